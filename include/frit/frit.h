@@ -1,0 +1,12 @@
+/* frit: a tensor-graph compiler and JIT executor. This header includes the whole API. */
+#ifndef FRIT_FRIT_H
+#define FRIT_FRIT_H
+
+#include <frit/buffer.h>
+#include <frit/core.h>
+#include <frit/function.h>
+#include <frit/graph.h>
+#include <frit/program.h>
+#include <frit/resources.h>
+
+#endif

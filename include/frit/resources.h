@@ -1,0 +1,33 @@
+/* The threads and memory of the whole process. These may be called from any thread at any time. */
+#ifndef FRIT_RESOURCES_H
+#define FRIT_RESOURCES_H
+
+#include <frit/core.h>
+
+#define FRIT_MAX_THREADS 1024
+
+/* Sets the threads that later compiles plan for. 0 restores the default: FRIT_THREADS if it is
+ * set, or else the cores that the process may use. */
+FRIT_API frit_status frit_set_threads(int threads);
+
+/* The setting in force, or 0 with an error if FRIT_THREADS holds a bad value. */
+FRIT_API int frit_get_threads(void);
+
+/* Bytes of buffers and workspaces. */
+typedef struct frit_memory_usage {
+    size_t in_use;
+    size_t reserved; /* in use, or kept for reuse */
+    size_t peak;     /* the most that has been in use */
+} frit_memory_usage;
+
+/* `device` is "cpu" in each of these. */
+FRIT_API frit_status frit_memory_stats(const char *device, frit_memory_usage *usage);
+
+/* Bounds the reserved bytes. 0 restores the default: FRIT_MEMORY_LIMIT if it is set, or no limit.
+ */
+FRIT_API frit_status frit_memory_set_limit(const char *device, size_t bytes);
+
+/* Returns the memory that is kept for reuse to the system. */
+FRIT_API frit_status frit_memory_release(const char *device);
+
+#endif

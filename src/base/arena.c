@@ -1,0 +1,101 @@
+#include "base/arena.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct ArenaChunk {
+    struct ArenaChunk *previous;
+    max_align_t data[];
+} ArenaChunk;
+
+enum { SMALLEST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20 };
+
+static void *exhausted(Arena *arena, size_t count, size_t size) {
+    fail(FRIT_ERROR_MEMORY, "out of memory: wanted %.0f bytes of working space, with %zu in use",
+         (double)count * (double)size, arena->total);
+    if (arena->escape)
+        arena_escape(arena, FRIT_ERROR_MEMORY);
+    return NULL;
+}
+
+static bool add_chunk(Arena *arena, size_t at_least) {
+    size_t size = arena->total < LARGEST_CHUNK ? arena->total + SMALLEST_CHUNK : LARGEST_CHUNK;
+    if (size < at_least)
+        size = at_least;
+    ArenaChunk *chunk = malloc(sizeof *chunk + size);
+    if (!chunk)
+        return false;
+    chunk->previous = arena->chunks;
+    arena->chunks = chunk;
+    arena->next = (char *)chunk->data;
+    arena->left = size;
+    arena->total += size;
+    return true;
+}
+
+void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
+        return exhausted(arena, count, size);
+    size_t padded = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    if ((!arena->next || padded > arena->left) && !add_chunk(arena, padded))
+        return exhausted(arena, count, size);
+    void *memory = arena->next;
+    arena->next += padded;
+    arena->left -= padded;
+    return memset(memory, 0, bytes);
+}
+
+void *arena_copy(Arena *arena, const void *data, size_t size) {
+    void *copy = arena_alloc(arena, 1, size);
+    return copy && size ? memcpy(copy, data, size) : copy;
+}
+
+char *arena_string(Arena *arena, const char *string) {
+    return arena_copy(arena, string, strlen(string) + 1);
+}
+
+void arena_free(Arena *arena) {
+    for (ArenaChunk *chunk = arena->chunks, *previous = NULL; chunk; chunk = previous) {
+        previous = chunk->previous;
+        free(chunk);
+    }
+    *arena = (Arena){0};
+}
+
+frit_status arena_run(Arena *arena, void (*work)(void *context), void *context) {
+    jmp_buf escape;
+    jmp_buf *outer = arena->escape;
+    arena->escape = &escape;
+    if (setjmp(escape)) {
+        arena->escape = outer;
+        return frit_last_status();
+    }
+    work(context);
+    arena->escape = outer;
+    return FRIT_OK;
+}
+
+void arena_escape(Arena *arena, frit_status status) {
+    longjmp(*arena->escape, (int)status);
+}
+
+bool vec_grow(Arena *arena, void *items, int count, int *capacity, size_t size) {
+    if (count < *capacity)
+        return true;
+    if (count > INT_MAX / 2)
+        return exhausted(arena, 2 * (size_t)count, size) != NULL;
+    int larger = count ? 2 * count : 4;
+    void *grown = arena_alloc(arena, (size_t)larger, size);
+    if (!grown)
+        return false;
+    void *old = NULL;
+    memcpy((void *)&old, items, sizeof old);
+    if (count)
+        memcpy(grown, old, (size_t)count * size);
+    memcpy(items, (void *)&grown, sizeof grown);
+    *capacity = larger;
+    return true;
+}

@@ -1,0 +1,58 @@
+/* Memory that is freed all at once, and arrays that grow in it. */
+#ifndef FRIT_BASE_ARENA_H
+#define FRIT_BASE_ARENA_H
+
+#include "base/error.h"
+
+#include <setjmp.h>
+
+/* A zeroed Arena is empty and ready. */
+typedef struct Arena {
+    struct ArenaChunk *chunks;
+    char *next;
+    size_t left;
+    size_t total;
+    jmp_buf *escape; /* set while arena_run is in progress */
+} Arena;
+
+/* Zeroed memory for `count` items. When there is none, this leaves the arena_run in progress, or
+ * returns NULL if there is no such run. */
+void *arena_alloc(Arena *arena, size_t count, size_t size);
+void *arena_copy(Arena *arena, const void *data, size_t size);
+char *arena_string(Arena *arena, const char *string);
+void arena_free(Arena *arena);
+
+#define NEW(arena, Type) ((Type *)arena_alloc(arena, 1, sizeof(Type)))
+#define NEW_ARRAY(arena, Type, count) ((Type *)arena_alloc(arena, (size_t)(count), sizeof(Type)))
+
+/* Calls `work`, which need not check its allocations from `arena` and must hold no other resource
+ * across one. Returns FRIT_OK, or the failure that ended the work early. */
+frit_status arena_run(Arena *arena, void (*work)(void *context), void *context);
+
+/* Ends the arena_run in progress with the thread's latest failure: arena_escape(a, fail(...)). */
+_Noreturn void arena_escape(Arena *arena, frit_status status);
+
+/* A growable array. Zeroed, it is empty. */
+#define VEC(Type)     \
+    struct {          \
+        Type *items;  \
+        int count;    \
+        int capacity; \
+    }
+
+typedef VEC(int) IntVec;
+
+/* Makes room for one more item. `items` is the address of the array's pointer. */
+bool vec_grow(Arena *arena, void *items, int count, int *capacity, size_t size);
+
+/* Appends an item, which must not itself change the array. False if memory ran out. */
+#define VEC_PUSH(arena, vec, ...)                                                                 \
+    (vec_grow(arena, (void *)&(vec).items, (vec).count, &(vec).capacity, sizeof(*(vec).items)) && \
+     ((vec).items[(vec).count] = (__VA_ARGS__), ++(vec).count))
+
+/* Loops with `item` pointing at each element of an array that does not grow meanwhile. */
+#define VEC_EACH(item, vec)                                                                      \
+    for (__typeof__(&*(vec).items) item = (vec).items; item && item < (vec).items + (vec).count; \
+         item++)
+
+#endif

@@ -1,0 +1,5 @@
+#include <frit/core.h>
+
+const char *frit_version(void) {
+    return FRIT_VERSION;
+}

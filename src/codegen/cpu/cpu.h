@@ -1,0 +1,33 @@
+/* The CPU back end: loop IR to object files, and object files to code in this process. Nothing of
+ * LLVM shows through. Everything here may be called from several threads at once. */
+#ifndef FRIT_CODEGEN_CPU_CPU_H
+#define FRIT_CODEGEN_CPU_CPU_H
+
+#include "ir/loop.h"
+#include "ir/target.h"
+
+/* Describes the target of this name; frit_options_set_target lists them. */
+frit_status cpu_target(const char *name, Target *target);
+
+typedef enum CpuFormat { CPU_OBJECT, CPU_LLVM_IR, CPU_ASSEMBLY } CpuFormat;
+
+/* Freed with free(). A zero byte follows the contents. */
+typedef struct Blob {
+    char *bytes;
+    size_t size;
+} Blob;
+
+/* Translates some functions of a module. Each becomes a global symbol: `prefix` and then its name.
+ * Callees that are not among them are left undefined, as are libm's functions. */
+frit_status cpu_emit(Function *const *functions, int count, const char *prefix,
+                     const Target *target, CpuFormat format, Blob *output);
+
+/* Objects linked into this process. */
+typedef struct CpuCode CpuCode;
+
+/* Links the objects and finds `symbol` in them. No other live CpuCode may define their symbols. */
+frit_status cpu_load(const Blob *objects, int count, const char *symbol, CpuCode **code,
+                     void (**address)(void));
+void cpu_unload(CpuCode *code);
+
+#endif

@@ -1,0 +1,119 @@
+/* The tensor graph: hash-consed nodes with static shapes.
+ *
+ * A graph is closed: its nodes refer only to its own nodes and inputs, and its arguments, results
+ * and effects are listed apart. So a graph can serve as a region, held in a node's attributes.
+ *
+ * Nothing is simplified as a graph is built. Like the public ops, the builders here return NULL
+ * after failing the graph, and pass NULL along. */
+#ifndef FRIT_IR_GRAPH_H
+#define FRIT_IR_GRAPH_H
+
+#include "base/hash.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "ir/op.h"
+
+#include <frit/graph.h>
+
+typedef struct frit_graph Graph;
+typedef struct frit_value Node;
+typedef VEC(Node *) NodeVec;
+
+enum { MAX_NODES = 1 << 22 };
+
+typedef struct Location {
+    const char *file; /* NULL if unknown */
+    int line;
+} Location;
+
+/* The derivative of a `composite` node, whose operands are its value and then its arguments.
+ * `tangents` has an entry for each operand, NULL where the tangent is zero. The result must be
+ * linear in them. */
+typedef struct CompositeRule {
+    const char *name;
+    Node *(*derivative)(Node *composite, Node *const *tangents);
+} CompositeRule;
+
+/* An evenly spaced selection along each axis. A step may be negative, but is not zero. */
+typedef struct Spacing {
+    int64_t start[FRIT_MAX_RANK];
+    int64_t step[FRIT_MAX_RANK];
+} Spacing;
+
+/* What an op needs besides its operands and its result's type. Unused fields are zero. */
+typedef struct Attributes {
+    int index;                      /* input: its position; iota, concat: the axis */
+    Op combine;                     /* reduce; scatter, where OP_SELECT replaces and OP_ADD adds */
+    AxisSet axes;                   /* reduce */
+    int permutation[FRIT_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
+    Spacing spacing;                /* slice, pad */
+    const void *data;               /* constant: the elements */
+    const CompositeRule *rule;      /* composite */
+    const char *message;            /* check */
+    frit_status status;             /* check */
+} Attributes;
+
+struct frit_value {
+    Graph *graph;
+    int id; /* its position in the graph, which is after that of every operand */
+    Op op;
+    Type type;
+    int operand_count;
+    Node *const *operands;
+    Attributes attributes;
+    Location location; /* no part of its identity */
+};
+
+typedef struct GraphInput {
+    Node *node;
+    bool donated;
+    Node *update; /* what the argument holds after a call, or NULL if it does not change */
+} GraphInput;
+
+struct frit_graph {
+    Arena arena;
+    NodeVec nodes;
+    HashSet unique;
+    VEC(GraphInput) inputs;
+    NodeVec outputs;
+    NodeVec effects; /* in order */
+    Location location;
+    frit_status status;
+    char error[ERROR_CAPACITY];
+};
+
+/* Fails the graph, citing its current location, unless it has failed already. Returns NULL. */
+Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) PRINTF_LIKE(3);
+/* The same with the thread's latest failure. */
+Node *graph_adopt_failure(Graph *graph);
+
+/* The graph of the operands. NULL if one is NULL or they are of different graphs, or if the graph
+ * has failed; in the first two cases the error names `who`. */
+Graph *graph_of(const char *who, Node *const *operands, int count);
+
+/* The node like `pattern`, whose op, operands, attributes and type are set; all are copied. The
+ * pattern is checked by node_verify. */
+Node *graph_add(Graph *graph, const Node *pattern);
+
+/* A node like `node`, in `graph` and on other operands. */
+Node *graph_clone(Graph *graph, const Node *node, Node *const *operands);
+
+/* Marks, by id, the nodes that an output, an update or an effect needs. */
+bool *graph_live_nodes(Arena *arena, const Graph *graph);
+
+/* Whether the node's operands, attributes and type agree; if not, the thread's failure says why. */
+frit_status node_verify(const Node *node);
+frit_status graph_verify(const Graph *graph);
+
+/* One line for each node that is live, then the results. */
+void graph_print(Text *text, const Graph *graph);
+
+static inline int node_rank(const Node *node) {
+    return node->type.shape.rank;
+}
+
+static inline int64_t node_elements(const Node *node) {
+    return shape_elements(&node->type.shape);
+}
+
+#endif

@@ -1,0 +1,175 @@
+/* The loop IR: functions of nested loops over scalars and short vectors, in SSA form.
+ *
+ * The builder numbers values, and places each pure instruction in the outermost loop that has its
+ * operands, so code is free of repeated and invariant work as it is made, and emitters only
+ * translate. Builders allocate inside an arena_run and never return NULL. */
+#ifndef FRIT_IR_LOOP_H
+#define FRIT_IR_LOOP_H
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "ir/op.h"
+
+typedef struct Inst Inst;
+typedef struct Function Function;
+typedef VEC(Inst *) InstVec;
+
+/* Operands are listed first, then what `number` holds. Where an instruction has vector operands
+ * they have its number of lanes, and a scalar operand stands for the same value in every lane. */
+typedef enum InstKind {
+    /* Leaves. Parameters and counters are in no block's list. */
+    INST_CONSTANT,  /* number: a Scalar */
+    INST_PARAMETER, /* number: its position */
+    INST_COUNTER,   /* the int64 that a `for` steps */
+    INST_LANE,      /* the int64 vector 0, 1, 2, ... */
+
+    /* Index arithmetic, in int64, which never overflows. ir/index.h builds these. */
+    INST_AFFINE,    /* number + the sum of coefficients[i] * operands[i] */
+    INST_QUOTIENT,  /* x, which is not negative; number: a positive divisor */
+    INST_REMAINDER, /* the same */
+
+    /* Arithmetic. */
+    INST_APPLY, /* the elementwise `op`; for an OP_MATH op and float `rem`, a call to libm */
+    INST_FMA,   /* a, b, c: a * b + c, in one rounding where the target can; integers too */
+    INST_PATCH, /* rare, x, usual: libm's unary `op` of x in lanes where `rare`, else `usual` */
+    INST_FOLD,  /* a vector: its lanes combined by `op`, as a fixed tree */
+    /* a, b, of a power of two of lanes: a0, b0, a1, b1, ... from their first halves if `number` is
+     * 0, and from their second halves if it is 1. */
+    INST_INTERLEAVE,
+
+    /* Memory. An access is to element `index + number` of an array of the instruction's type,
+     * aligned as one element. With a scalar index the lanes are consecutive elements; with a
+     * vector index each lane has its own. A bool is a byte, stored as 0 or 1, true unless 0. */
+    INST_LOAD,     /* pointer, index[, guard]: lanes with a false guard read nothing and give 0 */
+    INST_STORE,    /* pointer, index, value; it has the type of what is stored */
+    INST_PREFETCH, /* pointer, index: a hint, harmless at any address */
+    INST_ARRAY,    /* a pointer to stack memory, aligned as a cache line; number: its bytes */
+    INST_SLOT,     /* table: the pointer at position `number` in a table of pointers */
+    INST_OFFSET,   /* pointer, bytes: another pointer, which may lie outside the array */
+
+    /* Registers that loops may change. */
+    INST_VARIABLE, /* it has the type of its contents */
+    INST_GET,      /* variable */
+    INST_SET,      /* variable, value */
+
+    /* Control. */
+    INST_FOR, /* begin, end, step: runs `body` while `counter` is below end; the step is positive */
+    INST_IF,  /* a scalar bool: runs `body` if it is true */
+    INST_CALL, /* arguments: calls `callee`, and has the int64 that it returns */
+    /* context: calls the hook `int64_t (*)(void *context, int64_t number)` that is the context's
+     * first field, and has its result. See runtime/entry.h. */
+    INST_SYNC,
+    INST_RETURN, /* an int64; last in its block. A function that runs off its end returns 0. */
+    INST_KIND_COUNT
+} InstKind;
+
+typedef struct Block {
+    InstVec insts;
+    struct Block *parent;
+    int depth;
+    bool conditional; /* the body of an `if`: nothing is hoisted out of it */
+    bool closed;
+} Block;
+
+/* The least and greatest value that an int64 can have. */
+typedef struct Range {
+    int64_t low, high;
+} Range;
+
+struct Inst {
+    InstKind kind;
+    int id; /* below the function's inst_count; greater than that of any operand */
+    frit_dtype dtype;
+    int lanes; /* 1 for a scalar; any count up to MAX_LANES */
+    bool is_pointer;
+    bool read_only; /* of a pointer: loads through it may be merged and hoisted */
+    Op op;
+    int64_t number;
+    int operand_count;
+    Inst **operands;
+    const int64_t *coefficients;
+    Range range;
+    Block *block; /* where it is defined */
+    Block *body;
+    Inst *counter;
+    Function *callee;
+};
+
+enum { MAX_LANES = 64 };
+
+struct Function {
+    Arena *arena;
+    const char *name; /* its symbol; NULL until it is added to a module */
+    InstVec parameters;
+    Block body;
+    int inst_count;
+    /* The builder's state. */
+    Block *current;
+    InstVec open; /* the loops and conditionals being built */
+    HashSet values;
+};
+
+/* Functions, each after those that it calls. The last is the entry point. */
+typedef struct Module {
+    VEC(Function *) functions;
+    HashSet unique;
+} Module;
+
+Function *function_new(Arena *arena);
+
+/* Finishes a function: drops its unused instructions, names it and adds it to the module. If the
+ * module has an equal function already, that one is returned instead. */
+Function *module_add(Module *module, Function *function);
+
+Inst *loop_pointer_parameter(Function *f, bool read_only);
+Inst *loop_index_parameter(Function *f, Range range);
+/* A scalar of any type and value. */
+Inst *loop_parameter(Function *f, frit_dtype dtype);
+
+Inst *loop_constant(Function *f, frit_dtype dtype, Scalar value);
+/* `dtype` is a float type, or holds `value` exactly. */
+Inst *loop_number(Function *f, frit_dtype dtype, double value);
+
+/* An elementwise op on op_table[op].operand_count operands; `dtype` is that of the result. */
+Inst *loop_apply(Function *f, Op op, frit_dtype dtype, Inst *const *operands);
+Inst *loop_unary(Function *f, Op op, Inst *x);
+Inst *loop_binary(Function *f, Op op, Inst *a, Inst *b);
+Inst *loop_select(Function *f, Inst *condition, Inst *if_true, Inst *if_false);
+Inst *loop_cast(Function *f, Inst *x, frit_dtype dtype);
+Inst *loop_bitcast(Function *f, Inst *x, frit_dtype dtype);
+Inst *loop_fma(Function *f, Inst *a, Inst *b, Inst *c);
+Inst *loop_patch(Function *f, Op op, Inst *rare, Inst *x, Inst *usual);
+Inst *loop_fold(Function *f, Op combine, Inst *vector);
+Inst *loop_interleave(Function *f, Inst *a, Inst *b, int lanes, bool second_halves);
+
+/* These have the lanes of `index` (and of `guard`, which may be NULL). They find out whether the
+ * lanes are consecutive. */
+Inst *loop_load(Function *f, frit_dtype dtype, Inst *pointer, Inst *index, Inst *guard);
+void loop_store(Function *f, Inst *pointer, Inst *index, Inst *value);
+void loop_prefetch(Function *f, frit_dtype dtype, Inst *pointer, Inst *index);
+Inst *loop_array(Function *f, int64_t bytes);
+Inst *loop_slot(Function *f, Inst *table, int position);
+Inst *loop_offset(Function *f, Inst *pointer, Inst *bytes);
+
+/* A variable of `lanes` lanes, set to `initial`. */
+Inst *loop_variable(Function *f, Inst *initial, int lanes);
+Inst *loop_get(Function *f, Inst *variable);
+void loop_set(Function *f, Inst *variable, Inst *value);
+
+/* Each opens a block that loop_end closes. loop_for returns the counter. */
+Inst *loop_for(Function *f, Inst *begin, Inst *end, Inst *step);
+void loop_if(Function *f, Inst *condition);
+void loop_end(Function *f);
+
+Inst *loop_call(Function *f, Function *callee, Inst *const *arguments);
+Inst *loop_sync(Function *f, Inst *context, int64_t number);
+void loop_return(Function *f, Inst *value);
+
+/* The value like `pattern`, which has no effect: one already in scope, or else a new one. */
+Inst *loop_value(Function *f, const Inst *pattern);
+
+frit_status module_verify(const Module *module);
+void function_print(Text *text, const Function *function);
+void module_print(Text *text, const Module *module);
+
+#endif

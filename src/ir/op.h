@@ -1,0 +1,53 @@
+/* The primitives, as op.def declares them. The loop IR shares the elementwise ones. */
+#ifndef FRIT_IR_OP_H
+#define FRIT_IR_OP_H
+
+#include "base/dtype.h"
+
+typedef enum Op {
+#define OP(enumerator, ...) OP_##enumerator,
+#include "ir/op.def"
+#undef OP
+    OP_COUNT
+} Op;
+
+typedef enum OpClass {
+    CLASS_SOURCE,
+    CLASS_ELEMENTWISE,
+    CLASS_VIEW,     /* each result is one element of the operand, found by index arithmetic */
+    CLASS_INDEXING, /* the same, but which element takes a comparison or a load to find */
+    CLASS_ANCHOR,   /* needs a loop nest of its own */
+    CLASS_MARKER,
+    CLASS_EFFECT,
+} OpClass;
+
+enum {
+    OP_COMMUTES = 1,
+    OP_COMPARES = 2, /* the result is bool */
+    OP_MATH = 4,     /* approximated, not correctly rounded; its name is that of libm's function */
+    OP_UNIQUE = 8,   /* never merged with an equal node */
+};
+
+typedef struct OpInfo {
+    const char *name;
+    OpClass op_class;
+    int operand_count;
+    DtypeKind kinds;
+    int cost;
+    unsigned flags;
+} OpInfo;
+
+extern const OpInfo op_table[OP_COUNT];
+
+static inline bool op_has(Op op, unsigned flag) {
+    return (op_table[op].flags & flag) != 0;
+}
+
+static inline bool op_is(Op op, OpClass op_class) {
+    return op_table[op].op_class == op_class;
+}
+
+/* The result of reducing nothing with add, mul, max or min. */
+Scalar op_identity(Op combine, frit_dtype dtype);
+
+#endif

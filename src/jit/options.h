@@ -1,0 +1,19 @@
+/* The choices that change a compiled program. */
+#ifndef FRIT_JIT_OPTIONS_H
+#define FRIT_JIT_OPTIONS_H
+
+#include "ir/target.h"
+
+#include <frit/program.h>
+
+typedef struct frit_options {
+    int threads; /* 0 follows frit_get_threads */
+    bool keep_subnormals;
+    char target_name[32];
+    Target target;
+} Options;
+
+/* A copy of `options`, or the defaults if it is NULL. */
+frit_status options_copy(const Options *options, Options *copy);
+
+#endif

@@ -1,0 +1,36 @@
+/* The calling convention of compiled code, and the launcher that honours it. Freestanding. */
+#ifndef FRIT_RUNTIME_ENTRY_H
+#define FRIT_RUNTIME_ENTRY_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What the threads of one call share. Compiled code knows only the first field. */
+typedef struct CallContext {
+    /* Waits for every thread of the call. If `may_cancel`, which holds until the first write to an
+     * argument, it tells all threads alike whether to leave: nonzero if so. */
+    int64_t (*sync)(struct CallContext *context, int64_t may_cancel);
+} CallContext;
+
+enum { ENTRY_DONE = 0, ENTRY_CANCELLED = -1 }; /* a positive result is 1 + the check that failed */
+
+/* Each of `threads` threads calls the entry, with its own `thread`, and gets the same result. The
+ * work is cut into tasks at compile time, so any number of threads gives the same bits.
+ *
+ * `table` points to the arguments, then the outputs, then the constants, each dense and aligned as
+ * one element. An output that replaces an argument has the argument's pointer; nothing else that is
+ * written overlaps. `workspace` is aligned to 64 bytes, and its contents do not matter. */
+typedef int64_t (*Entry)(void *const *table, void *workspace, CallContext *context, int64_t thread,
+                         int64_t threads);
+
+typedef struct Launch {
+    Entry entry;
+    int threads; /* the most that have work */
+    bool flush_subnormals;
+} Launch;
+
+/* Runs the entry on a team of threads, and returns its result. `cancel` may be NULL. */
+int64_t launch(const Launch *code, void *const *table, void *workspace, const atomic_bool *cancel);
+
+#endif

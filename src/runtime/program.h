@@ -1,0 +1,57 @@
+/* A compiled program: all that is needed to run it, and nothing of how it was made. */
+#ifndef FRIT_RUNTIME_PROGRAM_H
+#define FRIT_RUNTIME_PROGRAM_H
+
+#include "base/arena.h"
+#include "base/shape.h"
+#include "runtime/entry.h"
+
+#include <frit/program.h>
+
+typedef enum ArgumentUse {
+    ARGUMENT_READ,
+    ARGUMENT_DONATED, /* the caller's buffer is spent, whether or not an output takes its memory */
+    ARGUMENT_UPDATED, /* the caller's buffer holds the output that replaces it */
+} ArgumentUse;
+
+typedef struct ProgramArgument {
+    Type type;
+    ArgumentUse use;
+} ProgramArgument;
+
+typedef struct ProgramOutput {
+    Type type;
+    int replaces; /* the argument whose memory it takes, or -1 */
+} ProgramOutput;
+
+typedef struct ProgramCheck {
+    frit_status status;
+    const char *message;
+} ProgramCheck;
+
+typedef struct frit_program {
+    Arena arena; /* owns every array and string below */
+    atomic_int references;
+
+    VEC(ProgramArgument) arguments;
+    VEC(ProgramOutput) outputs; /* the results, then the new contents of updated arguments */
+    int result_count;
+    VEC(void *) constants;
+    VEC(ProgramCheck) checks;
+    size_t workspace_bytes;
+
+    Launch launch; /* the entry is NULL if the code is for another processor */
+    const char *target;
+    void *code;
+    void (*free_code)(void *code);
+
+    VEC(const char *) kernels;
+    size_t peak_bytes;
+    const char *report;
+} Program;
+
+/* An empty program with one reference, or NULL. frit_program_free drops a reference. */
+Program *program_new(void);
+Program *program_retain(Program *program);
+
+#endif

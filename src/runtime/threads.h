@@ -1,0 +1,9 @@
+/* Threads for work other than running a program. */
+#ifndef FRIT_RUNTIME_THREADS_H
+#define FRIT_RUNTIME_THREADS_H
+
+/* Calls `work` once for each index below `count`, on up to `threads` threads. With one thread, and
+ * in a forked child, it starts no others. */
+void run_in_parallel(int count, int threads, void (*work)(int index, void *context), void *context);
+
+#endif

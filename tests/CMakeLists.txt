@@ -1,0 +1,19 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+if(support)
+  add_library(test_support STATIC ${support})
+  target_include_directories(test_support PUBLIC .)
+  target_link_libraries(test_support PUBLIC frit_internal PkgConfig::criterion)
+endif()
+
+# One program for each test_*.c; tests/ir/test_graph.c is the target ir_graph.
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+foreach(source ${tests})
+  string(REGEX REPLACE "test_|\\.c$" "" name ${source})
+  string(REPLACE "/" "_" name ${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:test_support> frit_internal PkgConfig::criterion)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
