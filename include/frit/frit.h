@@ -6,7 +6,12 @@
 #include <frit/core.h>
 #include <frit/function.h>
 #include <frit/graph.h>
+#include <frit/nn.h>
+#include <frit/ops.h>
+#include <frit/optim.h>
 #include <frit/program.h>
+#include <frit/random.h>
 #include <frit/resources.h>
+#include <frit/transforms.h>
 
 #endif

@@ -1,0 +1,242 @@
+/* Array operations, named and defined as in the Python array API standard.
+ *
+ * Each adds to the graph of its operands and returns a value that the graph owns, or fails the
+ * graph and returns NULL, as frit/graph.h describes. Operands are broadcast and promoted as in
+ * NumPy 2, except that new floats are float32 and that integers which meet a float take its type.
+ * Negative axes and indices count from the end. Arrays passed by pointer are not kept. */
+#ifndef FRIT_OPS_H
+#define FRIT_OPS_H
+
+#include <frit/graph.h>
+
+/* Host numbers: weakly typed scalars, which take the type of the array that they meet. An integer
+ * that does not fit that type is FRIT_ERROR_OVERFLOW, except in a comparison, which is exact. An
+ * elementwise function of host numbers alone is computed in 64 bits, and is a host number too. */
+FRIT_API frit_value *frit_float(frit_graph *graph, double number);
+FRIT_API frit_value *frit_int(frit_graph *graph, int64_t number);
+FRIT_API frit_value *frit_bool(frit_graph *graph, bool truth);
+
+/* ---- Element types ---- */
+
+/* The result is never weakly typed. Floats become integers toward zero, saturating. */
+FRIT_API frit_value *frit_astype(frit_value *x, frit_dtype dtype);
+
+/* The same bits as another type of number of the same size. */
+FRIT_API frit_value *frit_bitcast(frit_value *x, frit_dtype dtype);
+
+/* The type in which arrays of types `a` and `b` are combined. It needs no graph. */
+FRIT_API frit_status frit_promote_types(frit_dtype a, frit_dtype b, frit_dtype *result);
+
+/* ---- Creation ---- */
+
+/* A copy of the row-major `data`. */
+FRIT_API frit_value *frit_constant(frit_graph *graph, frit_dtype dtype, frit_shape shape,
+                                   const void *data);
+FRIT_API frit_value *frit_zeros(frit_graph *graph, frit_dtype dtype, frit_shape shape);
+FRIT_API frit_value *frit_ones(frit_graph *graph, frit_dtype dtype, frit_shape shape);
+/* `filler`, converted and broadcast. */
+FRIT_API frit_value *frit_full(frit_value *filler, frit_dtype dtype, frit_shape shape);
+
+/* Each element's position along `axis`. */
+FRIT_API frit_value *frit_iota(frit_graph *graph, frit_dtype dtype, frit_shape shape, int axis);
+/* For an integer type, `start` and `step` are whole numbers. */
+FRIT_API frit_value *frit_arange(frit_graph *graph, frit_dtype dtype, double start, double stop,
+                                 double step);
+FRIT_API frit_value *frit_linspace(frit_graph *graph, frit_dtype dtype, double start, double stop,
+                                   int64_t count, bool endpoint);
+
+/* `diagonal` is 0 for the main one, and positive above it. */
+FRIT_API frit_value *frit_eye(frit_graph *graph, frit_dtype dtype, int64_t rows, int64_t columns,
+                              int64_t diagonal);
+FRIT_API frit_value *frit_tril(frit_value *x, int64_t diagonal);
+FRIT_API frit_value *frit_triu(frit_value *x, int64_t diagonal);
+
+/* ---- Elementwise functions ---- */
+
+/* Integers wrap, and give 0 when divided by zero. The remainder has the sign of the divisor. An
+ * integer to a negative power is an error. */
+FRIT_API frit_value *frit_add(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_subtract(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_multiply(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_floor_divide(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_remainder(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_pow(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_negative(frit_value *x);
+FRIT_API frit_value *frit_positive(frit_value *x);
+FRIT_API frit_value *frit_abs(frit_value *x);
+FRIT_API frit_value *frit_sign(frit_value *x);
+FRIT_API frit_value *frit_square(frit_value *x);
+
+/* NaN if an operand is. Either bound of frit_clip may be NULL, for none. */
+FRIT_API frit_value *frit_maximum(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_minimum(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_clip(frit_value *x, frit_value *low, frit_value *high);
+
+/* Integers are returned as they are. frit_round takes ties to even. */
+FRIT_API frit_value *frit_floor(frit_value *x);
+FRIT_API frit_value *frit_ceil(frit_value *x);
+FRIT_API frit_value *frit_trunc(frit_value *x);
+FRIT_API frit_value *frit_round(frit_value *x);
+
+/* These take integers and bools as float32. */
+FRIT_API frit_value *frit_divide(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_reciprocal(frit_value *x);
+FRIT_API frit_value *frit_sqrt(frit_value *x);
+FRIT_API frit_value *frit_exp(frit_value *x);
+FRIT_API frit_value *frit_expm1(frit_value *x);
+FRIT_API frit_value *frit_log(frit_value *x);
+FRIT_API frit_value *frit_log1p(frit_value *x);
+FRIT_API frit_value *frit_log2(frit_value *x);
+FRIT_API frit_value *frit_log10(frit_value *x);
+FRIT_API frit_value *frit_sin(frit_value *x);
+FRIT_API frit_value *frit_cos(frit_value *x);
+FRIT_API frit_value *frit_tan(frit_value *x);
+FRIT_API frit_value *frit_asin(frit_value *x);
+FRIT_API frit_value *frit_acos(frit_value *x);
+FRIT_API frit_value *frit_atan(frit_value *x);
+FRIT_API frit_value *frit_sinh(frit_value *x);
+FRIT_API frit_value *frit_cosh(frit_value *x);
+FRIT_API frit_value *frit_tanh(frit_value *x);
+FRIT_API frit_value *frit_asinh(frit_value *x);
+FRIT_API frit_value *frit_acosh(frit_value *x);
+FRIT_API frit_value *frit_atanh(frit_value *x);
+FRIT_API frit_value *frit_erf(frit_value *x);
+FRIT_API frit_value *frit_atan2(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_hypot(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_logaddexp(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_copysign(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_nextafter(frit_value *a, frit_value *b);
+
+/* These give bools. */
+FRIT_API frit_value *frit_equal(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_not_equal(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_less(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_less_equal(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_greater(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_greater_equal(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_isnan(frit_value *x);
+FRIT_API frit_value *frit_isinf(frit_value *x);
+FRIT_API frit_value *frit_isfinite(frit_value *x);
+FRIT_API frit_value *frit_signbit(frit_value *x);
+FRIT_API frit_value *frit_logical_not(frit_value *x);
+FRIT_API frit_value *frit_logical_and(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_logical_or(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_logical_xor(frit_value *a, frit_value *b);
+
+/* A shift by a negative count, or by the width or more, moves every bit out. */
+FRIT_API frit_value *frit_bitwise_invert(frit_value *x);
+FRIT_API frit_value *frit_bitwise_and(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_bitwise_or(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_bitwise_xor(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_bitwise_left_shift(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_bitwise_right_shift(frit_value *a, frit_value *b);
+
+FRIT_API frit_value *frit_where(frit_value *condition, frit_value *if_true, frit_value *if_false);
+
+/* The functions of this section but frit_clip, by number, for bindings. Names lack the prefix
+ * "frit_". Numbers run from 0 and may change between versions. For a number or name that is no
+ * function's, the name is NULL, the arity 0 and the number -1. Any thread may look them up. */
+FRIT_API int frit_elementwise_count(void);
+FRIT_API const char *frit_elementwise_name(int function);
+FRIT_API int frit_elementwise_arity(int function);
+FRIT_API int frit_elementwise_find(const char *name);
+FRIT_API frit_value *frit_elementwise_apply(int function, frit_value *const *operands, int count);
+
+/* ---- Shapes ---- */
+
+FRIT_API frit_value *frit_broadcast_to(frit_value *x, frit_shape shape);
+/* The shape that `a` and `b` broadcast to. It needs no graph. */
+FRIT_API frit_status frit_broadcast_shapes(frit_shape a, frit_shape b, frit_shape *result);
+
+/* One extent may be -1, for whatever is left. */
+FRIT_API frit_value *frit_reshape(frit_value *x, frit_shape shape);
+/* `axes` are positions in the result. */
+FRIT_API frit_value *frit_expand_dims(frit_value *x, frit_axes axes);
+/* FRIT_ALL_AXES removes every axis of extent 1. */
+FRIT_API frit_value *frit_squeeze(frit_value *x, frit_axes axes);
+
+/* FRIT_ALL_AXES reverses the order of the axes. */
+FRIT_API frit_value *frit_permute_dims(frit_value *x, frit_axes axes);
+FRIT_API frit_value *frit_moveaxis(frit_value *x, frit_axes source, frit_axes destination);
+FRIT_API frit_value *frit_matrix_transpose(frit_value *x);
+
+FRIT_API frit_value *frit_flip(frit_value *x, frit_axes axes);
+/* One shift for each of `axes`. FRIT_ALL_AXES takes one shift, and rolls `x` as if it were flat. */
+FRIT_API frit_value *frit_roll(frit_value *x, const int64_t *shifts, frit_axes axes);
+FRIT_API frit_value *frit_tile(frit_value *x, frit_shape repetitions);
+FRIT_API frit_value *frit_repeat(frit_value *x, int64_t repetitions, int axis);
+
+FRIT_API frit_value *frit_concat(frit_value *const *pieces, int count, int axis);
+FRIT_API frit_value *frit_stack(frit_value *const *pieces, int count, int axis);
+/* `before` and `after` have a width for each axis. `filler` is a scalar. */
+FRIT_API frit_value *frit_pad(frit_value *x, frit_shape before, frit_shape after,
+                              frit_value *filler);
+
+/* ---- Indexing ---- */
+
+/* Python's start:stop:step. Bounds past an end are moved to it, so INT64_MIN and INT64_MAX serve as
+ * open ends. */
+typedef struct frit_range {
+    int64_t start;
+    int64_t stop;
+    int64_t step;
+} frit_range;
+
+/* `ranges` apply to the first `count` axes. The second and third give a copy of `x` in which
+ * `values`, broadcast and converted to the type of `x`, replace or are added to that part. */
+FRIT_API frit_value *frit_slice(frit_value *x, const frit_range *ranges, int count);
+FRIT_API frit_value *frit_slice_set(frit_value *x, const frit_range *ranges, int count,
+                                    frit_value *values);
+FRIT_API frit_value *frit_slice_add(frit_value *x, const frit_range *ranges, int count,
+                                    frit_value *values);
+
+/* In the rest, indices have any integer type. One that is out of range makes the call of the
+ * compiled program fail with FRIT_ERROR_INDEX. */
+FRIT_API frit_value *frit_take(frit_value *x, frit_value *indices, int axis);
+FRIT_API frit_value *frit_take_along_axis(frit_value *x, frit_value *indices, int axis);
+
+/* NumPy's x[i, j, ...], where `count` arrays, broadcast together, index the first axes. The
+ * scatters give a changed copy of `x`, as above. Of values set at one position, the last wins. */
+FRIT_API frit_value *frit_gather(frit_value *x, frit_value *const *indices, int count);
+FRIT_API frit_value *frit_scatter_set(frit_value *x, frit_value *const *indices, int count,
+                                      frit_value *values);
+FRIT_API frit_value *frit_scatter_add(frit_value *x, frit_value *const *indices, int count,
+                                      frit_value *values);
+
+/* ---- Reductions ---- */
+
+/* With `keepdims`, the reduced axes stay, with extent 1. Sums and products of integers and bools
+ * have 64 bits. The greatest or least of nothing is an error. */
+FRIT_API frit_value *frit_sum(frit_value *x, frit_axes axes, bool keepdims);
+FRIT_API frit_value *frit_prod(frit_value *x, frit_axes axes, bool keepdims);
+FRIT_API frit_value *frit_max(frit_value *x, frit_axes axes, bool keepdims);
+FRIT_API frit_value *frit_min(frit_value *x, frit_axes axes, bool keepdims);
+FRIT_API frit_value *frit_mean(frit_value *x, frit_axes axes, bool keepdims);
+FRIT_API frit_value *frit_all(frit_value *x, frit_axes axes, bool keepdims);
+FRIT_API frit_value *frit_any(frit_value *x, frit_axes axes, bool keepdims);
+FRIT_API frit_value *frit_count_nonzero(frit_value *x, frit_axes axes, bool keepdims);
+
+/* These divide by the number of elements less `correction`. */
+FRIT_API frit_value *frit_var(frit_value *x, frit_axes axes, bool keepdims, double correction);
+FRIT_API frit_value *frit_std(frit_value *x, frit_axes axes, bool keepdims, double correction);
+
+/* The int64 position of the first extreme element or NaN, counted row-major over `axes`. */
+FRIT_API frit_value *frit_argmax(frit_value *x, frit_axes axes, bool keepdims);
+FRIT_API frit_value *frit_argmin(frit_value *x, frit_axes axes, bool keepdims);
+
+/* With `include_initial`, the result starts with 0 or 1 and is one longer. */
+FRIT_API frit_value *frit_cumulative_sum(frit_value *x, int axis, bool include_initial);
+FRIT_API frit_value *frit_cumulative_prod(frit_value *x, int axis, bool include_initial);
+
+/* Differences of neighbours, taken `order` times. */
+FRIT_API frit_value *frit_diff(frit_value *x, int axis, int order);
+
+/* ---- Products ---- */
+
+FRIT_API frit_value *frit_matmul(frit_value *a, frit_value *b);
+FRIT_API frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis);
+/* Sums over pairs of axes. The result has the other axes of `a`, then those of `b`. */
+FRIT_API frit_value *frit_tensordot(frit_value *a, frit_value *b, frit_axes a_axes,
+                                    frit_axes b_axes);
+
+#endif

@@ -1,0 +1,41 @@
+/* Counter-based random numbers, shaped like jax.random and giving the same bits.
+ *
+ * A key is a uint32[2] value, and a draw is a function of its key alone: the same key gives the
+ * same numbers, on any number of threads. Derive a new key for each draw. The numbers are not fit
+ * for cryptography. Ownership, errors and threads are as in frit/ops.h. */
+#ifndef FRIT_RANDOM_H
+#define FRIT_RANDOM_H
+
+#include <frit/graph.h>
+
+/* The key for an integer scalar. */
+FRIT_API frit_value *frit_random_key(frit_value *seed);
+/* Stores `count` new keys; NULL after a failure. */
+FRIT_API void frit_random_split(frit_value *key, int count, frit_value **keys);
+/* The same keys as the rows of one uint32[count, 2] array. */
+FRIT_API frit_value *frit_random_split_array(frit_value *key, int64_t count);
+/* A new key for an integer scalar, such as the number of the step. */
+FRIT_API frit_value *frit_random_fold_in(frit_value *key, frit_value *data);
+
+/* `dtype` is an unsigned type. */
+FRIT_API frit_value *frit_random_bits(frit_value *key, frit_dtype dtype, frit_shape shape);
+
+/* In the rest, `low`, `high` and `probability` are broadcast to `shape`. */
+
+/* Floats from `low` up to `high`. NULL gives 0 and 1. */
+FRIT_API frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                         frit_value *low, frit_value *high);
+/* Floats of mean 0 and variance 1. */
+FRIT_API frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape shape);
+/* Bools, true with the given probability. */
+FRIT_API frit_value *frit_random_bernoulli(frit_value *key, frit_shape shape,
+                                           frit_value *probability);
+/* Integers in [low, high), or `low` if there are none. */
+FRIT_API frit_value *frit_random_randint(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                         frit_value *low, frit_value *high);
+
+/* Zeroes each element of `x` with probability `rate`, and divides the others by 1 - rate. A rate
+ * outside [0, 1] makes the call of the compiled program fail. */
+FRIT_API frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate);
+
+#endif
