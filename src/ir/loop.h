@@ -103,6 +103,7 @@ struct Function {
     InstVec parameters;
     Block body;
     int inst_count;
+    int size; /* the instructions that module_add left */
     /* The builder's state. */
     Block *current;
     InstVec open; /* the loops and conditionals being built */
@@ -168,7 +169,13 @@ void loop_return(Function *f, Inst *value);
 /* The value like `pattern`, which has no effect: one already in scope, or else a new one. */
 Inst *loop_value(Function *f, const Inst *pattern);
 
+/* Whether two instructions are alike but for their operands; and a hash that covers those too. */
+bool inst_same_operation(const Inst *a, const Inst *b);
+uint64_t inst_hash(const Inst *inst);
+
 frit_status module_verify(const Module *module);
+/* As an operand: "%7", or a constant's value. */
+void inst_print_name(Text *text, const Inst *inst);
 void function_print(Text *text, const Function *function);
 void module_print(Text *text, const Module *module);
 

@@ -19,8 +19,9 @@ typedef struct Target {
     bool has_masked_stores;
     int64_t l1_bytes; /* data caches of one core */
     int64_t l2_bytes;
+    int64_t sync_cycles; /* a barrier, with the cache misses that follow it */
 } Target;
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, TYPICAL_SYNC_CYCLES = 2000 };
 
 #endif
