@@ -28,9 +28,13 @@ typedef struct Launch {
     Entry entry;
     int threads; /* the most that have work */
     bool flush_subnormals;
+    bool keep_team; /* never fall back to one thread; for tests of how threads share work */
 } Launch;
 
 /* Runs the entry on a team of threads, and returns its result. `cancel` may be NULL. */
 int64_t launch(const Launch *code, void *const *table, void *workspace, const atomic_bool *cancel);
+
+/* False in a forked child, where an OpenMP region would wait for threads that are gone. */
+bool can_start_threads(void);
 
 #endif

@@ -54,4 +54,11 @@ typedef struct frit_program {
 Program *program_new(void);
 Program *program_retain(Program *program);
 
+/* frit_program_run, for a caller that knows the arguments to be live and of the program's types. */
+frit_status program_run(const Program *program, frit_buffer *const *arguments,
+                        frit_buffer **results, int result_count);
+
+/* Ends a call that failed: sets the results, if there are any, to NULL, and returns the status. */
+frit_status call_failed(frit_buffer **results, int result_count);
+
 #endif

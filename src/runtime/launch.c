@@ -1,0 +1,165 @@
+/* Runs an entry point on a team of OpenMP threads, and gives them a barrier. Freestanding: it needs
+ * only libc and OpenMP, so that an exported library can embed it. */
+#include "base/float_mode.h"
+#include "runtime/entry.h"
+#include "runtime/stall.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <omp.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdalign.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    CACHE_LINE = 64,
+    SPIN_NANOSECONDS = 30000,    /* a waiting thread spins for this long, */
+    YIELD_NANOSECONDS = 2000000, /* offers its core to others until this, and then sleeps */
+    SPINS_PER_CLOCK_READ = 16,
+    PHASE_CANCELLED = 1, /* the low bit of a barrier's phase; the rest counts barriers passed */
+    PHASE_STEP = 2,
+};
+
+/* Waiters poll `phase`, so it has a line of its own that arrivals do not disturb. */
+typedef struct Barrier {
+    alignas(CACHE_LINE) atomic_int arrived;
+    alignas(CACHE_LINE) atomic_uint phase;
+    atomic_int sleepers;
+} Barrier;
+
+/* One thread's view of a call. */
+typedef struct Member {
+    CallContext context;
+    Barrier *barrier;
+    const atomic_bool *cancel;
+    int threads;
+    unsigned phase;
+    int64_t waited; /* nanoseconds spent at barriers */
+} Member;
+
+static bool is_forked_child;
+static StallMonitor monitor;
+
+static void note_fork(void) {
+    is_forked_child = true;
+}
+
+/* This runs at load, as the host may have started OpenMP's threads before any call of ours. */
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+bool can_start_threads(void) {
+    return !is_forked_child;
+}
+
+static int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
+static bool spin_past(Barrier *barrier, unsigned phase) {
+    for (int spin = 0; spin < SPINS_PER_CLOCK_READ; spin++) {
+        if (atomic_load_explicit(&barrier->phase, memory_order_acquire) != phase)
+            return true;
+        relax();
+    }
+    return false;
+}
+
+/* The kernel checks the phase after the count has risen, so a wake-up cannot be missed. */
+static void sleep_through(Barrier *barrier, unsigned phase) {
+    atomic_fetch_add(&barrier->sleepers, 1);
+    syscall(SYS_futex, &barrier->phase, FUTEX_WAIT_PRIVATE, phase, NULL, NULL, 0);
+    atomic_fetch_sub(&barrier->sleepers, 1);
+}
+
+static void wait_for_team(Member *member) {
+    Barrier *barrier = member->barrier;
+    int64_t start = now();
+    while (!spin_past(barrier, member->phase)) {
+        int64_t waited = now() - start;
+        if (waited > YIELD_NANOSECONDS)
+            sleep_through(barrier, member->phase);
+        else if (waited > SPIN_NANOSECONDS)
+            sched_yield();
+    }
+    member->waited += now() - start;
+}
+
+static void release_team(const Member *member, bool cancelled) {
+    Barrier *barrier = member->barrier;
+    atomic_store_explicit(&barrier->arrived, 0, memory_order_relaxed);
+    atomic_store(&barrier->phase, (member->phase + PHASE_STEP) | (cancelled ? PHASE_CANCELLED : 0));
+    if (atomic_load(&barrier->sleepers))
+        syscall(SYS_futex, &barrier->phase, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static bool should_cancel(const Member *member, int64_t may_cancel) {
+    return may_cancel && member->cancel && atomic_load(member->cancel);
+}
+
+/* The last thread to arrive reads the cancel flag for all, so they cannot disagree. */
+static int64_t sync_team(CallContext *context, int64_t may_cancel) {
+    Member *member = (Member *)context;
+    Barrier *barrier = member->barrier;
+    if (atomic_fetch_add(&barrier->arrived, 1) == member->threads - 1)
+        release_team(member, should_cancel(member, may_cancel));
+    else
+        wait_for_team(member);
+    member->phase = atomic_load_explicit(&barrier->phase, memory_order_relaxed);
+    return member->phase & PHASE_CANCELLED;
+}
+
+static int64_t sync_alone(CallContext *context, int64_t may_cancel) {
+    return should_cancel((const Member *)context, may_cancel);
+}
+
+static int64_t enter(const Launch *code, void *const *table, void *workspace, Member *member,
+                     int thread) {
+    member->context.sync = member->threads > 1 ? sync_team : sync_alone;
+    FloatMode mode = float_mode_enter(code->flush_subnormals);
+    int64_t result = code->entry(table, workspace, &member->context, thread, member->threads);
+    float_mode_restore(mode);
+    return result;
+}
+
+static int64_t launch_team(const Launch *code, void *const *table, void *workspace,
+                           const atomic_bool *cancel) {
+    Barrier barrier = {0};
+    int64_t result = ENTRY_DONE;
+    _Atomic int64_t work = 0;
+    int64_t start = now();
+#pragma omp parallel num_threads(code->threads)
+    {
+        int64_t joined = now();
+        int thread = omp_get_thread_num();
+        Member member = {.barrier = &barrier, .cancel = cancel, .threads = omp_get_num_threads()};
+        int64_t own_result = enter(code, table, workspace, &member, thread);
+        if (thread == 0)
+            result = own_result;
+        atomic_fetch_add_explicit(&work, now() - joined - member.waited, memory_order_relaxed);
+    }
+    int64_t end = now();
+    stall_record(&monitor, end, end - start, work);
+    return result;
+}
+
+int64_t launch(const Launch *code, void *const *table, void *workspace, const atomic_bool *cancel) {
+    if (code->threads > 1 && can_start_threads() &&
+        (code->keep_team || !stall_is_resting(&monitor, now())))
+        return launch_team(code, table, workspace, cancel);
+    return enter(code, table, workspace, &(Member){.cancel = cancel, .threads = 1}, 0);
+}

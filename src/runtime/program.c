@@ -1,0 +1,69 @@
+/* A program's life, and what it tells of itself. */
+#include "runtime/program.h"
+
+#include "runtime/lock.h"
+
+#include <stdlib.h>
+
+Program *program_new(void) {
+    Program *program = calloc(1, sizeof *program);
+    if (program)
+        atomic_init(&program->references, 1);
+    else
+        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a program", sizeof *program);
+    return program;
+}
+
+Program *program_retain(Program *program) {
+    atomic_fetch_add_explicit(&program->references, 1, memory_order_relaxed);
+    return program;
+}
+
+void frit_program_free(frit_program *program) {
+    if (!program || atomic_fetch_sub(&program->references, 1) > 1)
+        return;
+    if (program->code && program->free_code) {
+        fork_defer();
+        program->free_code(program->code);
+        fork_allow();
+    }
+    arena_free(&program->arena);
+    free(program);
+}
+
+int frit_program_argument_count(const frit_program *program) {
+    return program ? program->arguments.count : 0;
+}
+
+int frit_program_result_count(const frit_program *program) {
+    return program ? program->result_count : 0;
+}
+
+int frit_program_kernel_count(const frit_program *program) {
+    return program ? program->kernels.count : 0;
+}
+
+const char *frit_program_kernel(const frit_program *program, int index) {
+    if (!program)
+        fail(FRIT_ERROR_VALUE, "program_kernel: the program is NULL");
+    else if (index < 0 || index >= program->kernels.count)
+        fail(FRIT_ERROR_INDEX, "program_kernel: there is no kernel %d in a program of %d", index,
+             program->kernels.count);
+    else
+        return program->kernels.items[index];
+    return NULL;
+}
+
+size_t frit_program_workspace_bytes(const frit_program *program) {
+    return program ? program->workspace_bytes : 0;
+}
+
+size_t frit_program_peak_bytes(const frit_program *program) {
+    return program ? program->peak_bytes : 0;
+}
+
+const char *frit_program_report(const frit_program *program) {
+    if (!program)
+        fail(FRIT_ERROR_VALUE, "program_report: the program is NULL");
+    return program ? program->report : NULL;
+}

@@ -1,0 +1,236 @@
+/* Runs a program on buffers.
+ *
+ * A call first gets all that it needs without changing any argument, then launches the code, and
+ * only on success hands out the results. So any failure leaves the arguments as they were. */
+#include "runtime/buffer.h"
+#include "runtime/program.h"
+
+#include <inttypes.h>
+
+enum { STACK_WORDS = 512 }; /* the arrays of a call that needs more come from the pool */
+
+typedef struct Call {
+    const Program *program;
+    Buffer *const *arguments;
+    void **table;
+    Storage **copies; /* for each argument, the copy that stands in for it, or NULL */
+    Buffer **results;
+    int result_count;    /* that have been made */
+    bool must_hand_over; /* some argument was copied or donated */
+    Storage *workspace;
+} Call;
+
+static bool is_changed(const Call *call, int index) {
+    return call->program->arguments.items[index].use != ARGUMENT_READ;
+}
+
+static frit_status use_copy(Call *call, int index) {
+    if (!call->copies[index])
+        call->copies[index] = buffer_copy_storage(call->arguments[index]);
+    if (!call->copies[index])
+        return frit_last_status();
+    call->table[index] = call->copies[index]->data;
+    call->must_hand_over = true;
+    return FRIT_OK;
+}
+
+/* The caller has these handles to itself, so they can be marked to find one that comes twice. */
+static frit_status bind_changed(Call *call, int index) {
+    Buffer *buffer = call->arguments[index];
+    if (buffer->claim)
+        return fail(FRIT_ERROR_VALUE,
+                    "arguments %d and %d are the same buffer, which a call cannot donate or update "
+                    "twice; pass frit_buffer_share of it as one of them",
+                    buffer->claim - 1, index);
+    buffer->claim = index + 1;
+    call->must_hand_over |= call->program->arguments.items[index].use == ARGUMENT_DONATED;
+    call->table[index] = buffer->storage->data;
+    return storage_is_exclusive(buffer->storage) ? FRIT_OK : use_copy(call, index);
+}
+
+/* Borrowed memory may be a view of the contents of another argument. */
+static bool views_changed_memory(const Call *call, const Buffer *view) {
+    for (int i = 0; i < call->program->arguments.count; i++)
+        if (is_changed(call, i) && !call->copies[i]) {
+            const Storage *storage = call->arguments[i]->storage;
+            if ((uintptr_t)view->storage->data - (uintptr_t)storage->data < storage->capacity)
+                return true;
+        }
+    return false;
+}
+
+static frit_status bind_read(Call *call, int index) {
+    const Buffer *buffer = call->arguments[index];
+    call->table[index] = buffer->storage->data;
+    if (buffer->claim && use_copy(call, buffer->claim - 1))
+        return frit_last_status();
+    if (buffer->storage->borrowed &&
+        (buffer->layout != LAYOUT_DENSE || views_changed_memory(call, buffer)))
+        return use_copy(call, index);
+    return FRIT_OK;
+}
+
+static frit_status bind_arguments(Call *call) {
+    int count = call->program->arguments.count;
+    frit_status status = FRIT_OK;
+    for (int i = 0; i < count; i++) {
+        call->copies[i] = NULL;
+        if (!status && is_changed(call, i))
+            status = bind_changed(call, i);
+    }
+    for (int i = 0; i < count && !status; i++)
+        if (!is_changed(call, i))
+            status = bind_read(call, i);
+    for (int i = 0; i < count; i++)
+        if (is_changed(call, i))
+            call->arguments[i]->claim = 0;
+    return status;
+}
+
+static frit_status bind_outputs(Call *call) {
+    const Program *program = call->program;
+    void **slots = call->table + program->arguments.count;
+    for (int i = 0; i < program->outputs.count; i++) {
+        const ProgramOutput *output = &program->outputs.items[i];
+        if (output->replaces >= 0)
+            slots[i] = call->table[output->replaces];
+        if (i >= program->result_count)
+            continue;
+        Buffer *result = buffer_handle(&output->type);
+        if (!result)
+            return frit_last_status();
+        call->results[call->result_count++] = result;
+        if (output->replaces >= 0)
+            continue;
+        result->storage = storage_new(type_bytes(&output->type));
+        if (!result->storage)
+            return frit_last_status();
+        slots[i] = result->storage->data;
+    }
+    for (int i = 0; i < program->constants.count; i++)
+        slots[program->outputs.count + i] = program->constants.items[i];
+    return FRIT_OK;
+}
+
+static frit_status execute(Call *call) {
+    const Program *program = call->program;
+    if (program->workspace_bytes) {
+        call->workspace = storage_new(program->workspace_bytes);
+        if (!call->workspace)
+            return frit_last_status();
+    }
+    int64_t outcome =
+        launch(&program->launch, call->table, call->workspace ? call->workspace->data : NULL, NULL);
+    if (outcome == ENTRY_DONE)
+        return FRIT_OK;
+    if (outcome == ENTRY_CANCELLED)
+        return fail(FRIT_ERROR_CANCELLED, "the call was cancelled");
+    if (outcome < 0 || outcome > program->checks.count)
+        return fail(FRIT_ERROR_INTERNAL, "compiled code returned %" PRId64, outcome);
+    const ProgramCheck *check = &program->checks.items[outcome - 1];
+    return fail(check->status, "%s", check->message);
+}
+
+/* Gives changed arguments their copies, and results the memory that was donated. */
+static void hand_over(Call *call) {
+    const Program *program = call->program;
+    for (int i = 0; i < program->arguments.count; i++)
+        if (is_changed(call, i) && call->copies[i]) {
+            buffer_set_storage(call->arguments[i], call->copies[i]);
+            call->copies[i] = NULL;
+        }
+    for (int i = 0; i < program->result_count; i++) {
+        int donor = program->outputs.items[i].replaces;
+        if (donor >= 0)
+            call->results[i]->storage = storage_retain(call->arguments[donor]->storage);
+    }
+    for (int i = 0; i < program->arguments.count; i++)
+        if (program->arguments.items[i].use == ARGUMENT_DONATED)
+            buffer_set_storage(call->arguments[i], NULL);
+}
+
+static frit_status perform(Call *call, Buffer **results) {
+    bool failed = bind_arguments(call) || bind_outputs(call) || execute(call);
+    frit_status status = failed ? frit_last_status() : FRIT_OK;
+    storage_release(call->workspace);
+    if (call->must_hand_over) {
+        if (!failed)
+            hand_over(call);
+        for (int i = 0; i < call->program->arguments.count; i++)
+            storage_release(call->copies[i]);
+    }
+    for (int i = 0; i < call->result_count; i++) {
+        if (failed)
+            frit_buffer_free(call->results[i]);
+        else
+            results[i] = call->results[i];
+    }
+    return status;
+}
+
+frit_status call_failed(Buffer **results, int result_count) {
+    for (int i = 0; results && i < result_count; i++)
+        results[i] = NULL;
+    return frit_last_status();
+}
+
+static frit_status validate_call(const Program *program, Buffer **results, int result_count) {
+    if (result_count != program->result_count)
+        return fail(FRIT_ERROR_VALUE, "the program has %d results, but the call has room for %d",
+                    program->result_count, result_count);
+    if (result_count && !results)
+        return fail(FRIT_ERROR_VALUE, "the array for %d results is NULL", result_count);
+    if (!program->launch.entry)
+        return fail(FRIT_ERROR_UNSUPPORTED,
+                    "the program was compiled for %s, which this processor cannot run",
+                    program->target ? program->target : "another target");
+    return FRIT_OK;
+}
+
+frit_status program_run(const Program *program, Buffer *const *arguments, Buffer **results,
+                        int result_count) {
+    if (validate_call(program, results, result_count))
+        return call_failed(results, result_count);
+    size_t argument_count = (size_t)program->arguments.count;
+    size_t slots = argument_count + program->outputs.count + program->constants.count;
+    size_t words = slots + argument_count + result_count;
+    void *stack[STACK_WORDS];
+    Storage *spill = words > STACK_WORDS ? storage_new(words * sizeof(void *)) : NULL;
+    if (words > STACK_WORDS && !spill)
+        return call_failed(results, result_count);
+    void **memory = spill ? (void **)spill->data : stack;
+    Call call = {.program = program,
+                 .arguments = arguments,
+                 .table = memory,
+                 .copies = (Storage **)(memory + slots),
+                 .results = (Buffer **)(memory + slots + argument_count)};
+    frit_status status = perform(&call, results);
+    storage_release(spill);
+    return status ? call_failed(results, result_count) : FRIT_OK;
+}
+
+static frit_status validate_arguments(const Program *program, Buffer *const *arguments, int count) {
+    if (!program)
+        return fail(FRIT_ERROR_VALUE, "the program is NULL");
+    if (count != program->arguments.count)
+        return fail(FRIT_ERROR_VALUE, "the program takes %d arguments, but was given %d",
+                    program->arguments.count, count);
+    if (buffers_validate(arguments, count))
+        return frit_last_status();
+    for (int i = 0; i < count; i++) {
+        const Type *wanted = &program->arguments.items[i].type;
+        const Type *given = &arguments[i]->type;
+        if (!buffer_has_type(arguments[i], wanted))
+            return fail(given->dtype == wanted->dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
+                        "argument %d is %s, but the program was compiled for %s", i,
+                        type_text(given).chars, type_text(wanted).chars);
+    }
+    return FRIT_OK;
+}
+
+frit_status frit_program_run(const frit_program *program, frit_buffer *const *arguments,
+                             int argument_count, frit_buffer **results, int result_count) {
+    if (validate_arguments(program, arguments, argument_count))
+        return call_failed(results, result_count);
+    return program_run(program, arguments, results, result_count);
+}

@@ -1,0 +1,167 @@
+/* Reads the FRIT_* variables, and finds how many cores the process may really use. */
+#include "runtime/settings.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+
+#include <frit/resources.h>
+#include <limits.h>
+#include <omp.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+/* An empty variable counts as one that is not set. */
+static const char *variable(const char *name) {
+    const char *text = getenv(name);
+    return text && *text ? text : NULL;
+}
+
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+/* Reads digits with an optional fraction. strtod would follow the locale, and take "nan". */
+static const char *parse_decimal(const char *text, double *number) {
+    double digits = 0;
+    double scale = 1;
+    for (; is_digit(*text); text++)
+        digits = digits * 10 + (*text - '0');
+    if (*text == '.')
+        for (text++; is_digit(*text); text++) {
+            digits = digits * 10 + (*text - '0');
+            scale *= 10;
+        }
+    *number = digits / scale;
+    return text;
+}
+
+/* The bytes in a unit, or 0 for text that is none. */
+static double unit_bytes(const char *name) {
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"", 1},      {"B", 1},        {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
+                 {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+    for (int i = 0; i < COUNT_OF(units); i++)
+        if (strcasecmp(name, units[i].name) == 0)
+            return units[i].bytes;
+    return 0;
+}
+
+frit_status default_memory_limit(size_t *bytes) {
+    const char *text = variable("FRIT_MEMORY_LIMIT");
+    if (!text) {
+        *bytes = SIZE_MAX;
+        return FRIT_OK;
+    }
+    double number = 0;
+    const char *unit = parse_decimal(text, &number);
+    number *= unit_bytes(unit + strspn(unit, " "));
+    if (!(number >= 1 && number < 0x1p63))
+        return fail(FRIT_ERROR_VALUE,
+                    "FRIT_MEMORY_LIMIT is \"%s\", but must be a positive size such as 1048576, "
+                    "500MB or 2GiB",
+                    text);
+    *bytes = (size_t)number;
+    return FRIT_OK;
+}
+
+/* The first two numbers in a file; 0 for any that is missing, such as the quota "max". */
+static void read_numbers(const char *folder, const char *name, int64_t numbers[2]) {
+    char path[PATH_MAX + 32];
+    char line[64];
+    numbers[0] = numbers[1] = 0;
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    if (fgets(line, sizeof line, file)) {
+        char *rest = NULL;
+        numbers[0] = strtoll(line, &rest, 10);
+        numbers[1] = strtoll(rest, NULL, 10);
+    }
+    fclose(file);
+}
+
+/* Version 2 of cgroups keeps the quota and its period in one file, and version 1 in two. */
+static int64_t folder_cores(const char *folder) {
+    int64_t quota[2];
+    read_numbers(folder, "cpu.max", quota);
+    if (quota[0] <= 0) {
+        int64_t period[2];
+        read_numbers(folder, "cpu.cfs_quota_us", quota);
+        read_numbers(folder, "cpu.cfs_period_us", period);
+        quota[1] = period[0];
+    }
+    return quota[0] > 0 && quota[1] > 0 ? ceil_div(quota[0], quota[1]) : INT_MAX;
+}
+
+/* A group is bound by each of its ancestors. In a container, only the topmost may be visible. */
+static int64_t group_cores(const char *root, const char *controllers, const char *group) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, group);
+    int64_t cores = INT_MAX;
+    for (char *slash = NULL; (slash = strrchr(folder, '/')) && slash >= folder + strlen(root);
+         *slash = '\0')
+        cores = min64(cores, folder_cores(folder));
+    return cores;
+}
+
+int cgroup_cores(const char *membership, const char *root) {
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return INT_MAX;
+    int64_t cores = INT_MAX;
+    char line[PATH_MAX / 2];
+    while (fgets(line, sizeof line, file)) { /* number:controllers:group */
+        char *controllers = strchr(line, ':');
+        char *group = controllers ? strchr(++controllers, ':') : NULL;
+        if (!group)
+            continue;
+        *group++ = '\0';
+        group[strcspn(group, "\n")] = '\0';
+        if (!*controllers || strstr(controllers, "cpu"))
+            cores = min64(cores, group_cores(root, controllers, group));
+    }
+    fclose(file);
+    return (int)cores;
+}
+
+static int64_t affinity_cores(void) {
+    /* Where OpenMP binds threads, it has narrowed this thread's affinity to a single place. */
+    if (omp_get_proc_bind() != omp_proc_bind_false)
+        return omp_get_num_procs();
+    cpu_set_t set;
+    if (sched_getaffinity(0, sizeof set, &set) == 0)
+        return CPU_COUNT(&set);
+    return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+/* The variable belongs to OpenMP, which reports a bad value itself. It may be a list. */
+static int64_t openmp_threads(void) {
+    const char *text = variable("OMP_NUM_THREADS");
+    int64_t threads = text ? strtoll(text, NULL, 10) : 0;
+    return threads > 0 ? threads : INT_MAX;
+}
+
+frit_status default_threads(int *threads) {
+    const char *text = variable("FRIT_THREADS");
+    if (!text) {
+        int64_t cores =
+            min64(affinity_cores(), cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
+        *threads = (int)clamp64(min64(cores, openmp_threads()), 1, FRIT_MAX_THREADS);
+        return FRIT_OK;
+    }
+    char *end = NULL;
+    int64_t number = strtoll(text, &end, 10);
+    if (*end || number < 1 || number > FRIT_MAX_THREADS)
+        return fail(FRIT_ERROR_VALUE,
+                    "FRIT_THREADS is \"%s\", but must be a whole number from 1 to %d", text,
+                    FRIT_MAX_THREADS);
+    *threads = (int)number;
+    return FRIT_OK;
+}

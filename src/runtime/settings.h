@@ -1,0 +1,17 @@
+/* Defaults that come from the environment and the system. Each call reads them afresh. */
+#ifndef FRIT_RUNTIME_SETTINGS_H
+#define FRIT_RUNTIME_SETTINGS_H
+
+#include <frit/core.h>
+
+/* FRIT_MEMORY_LIMIT in bytes, or SIZE_MAX if it is not set. */
+frit_status default_memory_limit(size_t *bytes);
+
+/* FRIT_THREADS, or else the least of what affinity, the cgroup and OMP_NUM_THREADS allow. */
+frit_status default_threads(int *threads);
+
+/* The cores, rounded up, that the tightest CPU quota on the process's cgroups allows, or INT_MAX.
+ * `membership` is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup. */
+int cgroup_cores(const char *membership, const char *root);
+
+#endif

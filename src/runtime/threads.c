@@ -1,0 +1,40 @@
+/* The thread setting, and parallel work outside programs. */
+#include "runtime/threads.h"
+
+#include "base/error.h"
+#include "runtime/entry.h"
+#include "runtime/settings.h"
+
+#include <frit/resources.h>
+
+static atomic_int setting; /* 0 until the default has been read */
+
+frit_status frit_set_threads(int threads) {
+    if (threads < 0 || threads > FRIT_MAX_THREADS)
+        return fail(FRIT_ERROR_VALUE,
+                    "set_threads: %d is neither a count from 1 to %d, nor 0 for the default",
+                    threads, FRIT_MAX_THREADS);
+    frit_status status = threads ? FRIT_OK : default_threads(&threads);
+    atomic_store(&setting, threads);
+    return status;
+}
+
+int frit_get_threads(void) {
+    int current = atomic_load_explicit(&setting, memory_order_relaxed);
+    int threads = 0;
+    if (current || default_threads(&threads))
+        return current;
+    return atomic_compare_exchange_strong(&setting, &current, threads) ? threads : current;
+}
+
+void run_in_parallel(int count, int threads, void (*work)(int index, void *context),
+                     void *context) {
+    if (threads <= 1 || count <= 1 || !can_start_threads()) {
+        for (int index = 0; index < count; index++)
+            work(index, context);
+        return;
+    }
+#pragma omp parallel for schedule(dynamic) num_threads(threads < count ? threads : count)
+    for (int index = 0; index < count; index++)
+        work(index, context);
+}
