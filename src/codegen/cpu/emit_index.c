@@ -1,0 +1,55 @@
+/* Index arithmetic. A vector of indices is computed in 32 bits where its range allows: it then
+ * takes half the registers, and has multiplications, which vectors of int64 mostly lack. */
+#include "codegen/cpu/emitter.h"
+
+bool fits_int32(const Inst *inst) {
+    return inst->dtype == FRIT_INT64 && inst->range.low >= INT32_MIN &&
+           inst->range.high <= INT32_MAX;
+}
+
+LLVMValueRef narrow_value_of(Emitter *e, const Inst *inst, int lanes) {
+    LLVMTypeRef narrow = register_type(e, FRIT_INT32, inst->lanes);
+    LLVMValueRef value = value_of(e, inst, inst->lanes);
+    bool was_widened = LLVMIsASExtInst(value) && LLVMTypeOf(LLVMGetOperand(value, 0)) == narrow;
+    value = was_widened ? LLVMGetOperand(value, 0) : LLVMBuildTrunc(e->builder, value, narrow, "");
+    return inst->lanes == 1 ? splat(e, value, lanes) : value;
+}
+
+static LLVMValueRef widen(Emitter *e, LLVMValueRef value) {
+    return LLVMBuildSExtOrBitCast(e->builder, value, with_element(LLVMTypeOf(value), e->int64), "");
+}
+
+static LLVMValueRef add_term(Emitter *e, LLVMValueRef sum, int64_t coefficient, LLVMValueRef x) {
+    LLVMTypeRef type = LLVMTypeOf(x);
+    if (coefficient != 1)
+        x = LLVMBuildMul(e->builder, x, constant_int(type, coefficient), "");
+    return sum == LLVMConstNull(type) ? x : LLVMBuildAdd(e->builder, x, sum, "");
+}
+
+LLVMValueRef emit_affine(Emitter *e, const Inst *inst) {
+    LLVMValueRef sum = constant_int(e->int64, inst->number);
+    for (int i = 0; i < inst->operand_count; i++)
+        if (inst->operands[i]->lanes == 1)
+            sum = add_term(e, sum, inst->coefficients[i], value_of(e, inst->operands[i], 1));
+    if (inst->lanes == 1)
+        return sum;
+
+    /* Terms may wrap in 32 bits: if the sum fits, it is right all the same. */
+    bool narrow = fits_int32(inst);
+    sum = splat(e, narrow ? LLVMBuildTrunc(e->builder, sum, e->int32, "") : sum, inst->lanes);
+    for (int i = 0; i < inst->operand_count; i++) {
+        const Inst *term = inst->operands[i];
+        if (term->lanes > 1)
+            sum = add_term(e, sum, inst->coefficients[i],
+                           narrow ? narrow_value_of(e, term, inst->lanes) : operand(e, inst, i));
+    }
+    return widen(e, sum);
+}
+
+LLVMValueRef emit_index_division(Emitter *e, const Inst *inst) {
+    const Inst *dividend = inst->operands[0];
+    bool narrow = inst->lanes > 1 && fits_int32(dividend) && inst->number <= INT32_MAX;
+    LLVMValueRef x = narrow ? narrow_value_of(e, dividend, inst->lanes) : operand(e, inst, 0);
+    return widen(e, LLVMBuildBinOp(e->builder, inst->kind == INST_QUOTIENT ? LLVMUDiv : LLVMURem, x,
+                                   constant_int(LLVMTypeOf(x), inst->number), ""));
+}

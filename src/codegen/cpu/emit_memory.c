@@ -1,0 +1,152 @@
+/* Loads and stores. Each touches the memory of its live lanes and no other. */
+#include "codegen/cpu/emitter.h"
+#include "codegen/cpu/target_features.h"
+
+LLVMValueRef advance(Emitter *e, LLVMTypeRef type, LLVMValueRef pointer, LLVMValueRef count) {
+    if (count == LLVMConstNull(e->int64))
+        return pointer;
+    return LLVMBuildGEP2(e->builder, type, pointer, &count, 1, "");
+}
+
+static LLVMTypeRef element_type(Emitter *e, const Inst *access) {
+    return register_type(e, access->dtype == FRIT_BOOL ? FRIT_UINT8 : access->dtype, 1);
+}
+
+static bool is_consecutive(const Inst *access) {
+    return access->operands[1]->lanes == 1;
+}
+
+/* Accesses that differ only in `number` share one address, and add a displacement to it. */
+static LLVMValueRef first_address(Emitter *e, const Inst *access) {
+    LLVMTypeRef element = element_type(e, access);
+    LLVMValueRef pointer = value_of(e, access->operands[0], 1);
+    const Inst *index = access->operands[1];
+    LLVMValueRef *shared = &e->emitted[index->id].address;
+    if (!is_at_hand(e, *shared) || !LLVMIsAGetElementPtrInst(*shared) ||
+        LLVMGetOperand(*shared, 0) != pointer ||
+        LLVMGetOperand(*shared, 1) != value_of(e, index, 1) ||
+        LLVMGetGEPSourceElementType(*shared) != element)
+        *shared = advance(e, element, pointer, value_of(e, index, 1));
+    return advance(e, element, *shared, constant_int(e->int64, access->number));
+}
+
+static LLVMValueRef lane_addresses(Emitter *e, const Inst *access) {
+    LLVMTypeRef element = element_type(e, access);
+    const Inst *index = access->operands[1];
+    LLVMValueRef base = advance(e, element, value_of(e, access->operands[0], 1),
+                                constant_int(e->int64, access->number));
+    return advance(e, element, base,
+                   fits_int32(index) ? narrow_value_of(e, index, access->lanes)
+                                     : operand(e, access, 1));
+}
+
+static LLVMValueRef live_lanes(Emitter *e, const Inst *access) {
+    return lane_mask(e, access->lanes, width_of(access->lanes));
+}
+
+/* Whether to leave out the spare lanes with a mask, given that the target has fast ones. AVX2 has
+ * none for elements under 32 bits. */
+static bool wants_mask(Emitter *e, const Inst *access) {
+    return access->lanes < width_of(access->lanes) &&
+           (dtype_size(access->dtype) >= 4 || target_has(e->target, "+avx512bw"));
+}
+
+/* Calls a masked load, store, gather or scatter. Before LLVM 22 these have a fourth argument, the
+ * alignment, which follows the address. */
+static LLVMValueRef call_masked(Emitter *e, const char *name, const Inst *access,
+                                LLVMValueRef address, LLVMValueRef mask, LLVMValueRef data) {
+    LLVMValueRef function =
+        intrinsic(e, name, (LLVMTypeRef[]){LLVMTypeOf(data), LLVMTypeOf(address)}, 2);
+    LLVMValueRef arguments[4];
+    int count = 0;
+    if (access->kind == INST_STORE)
+        arguments[count++] = data;
+    arguments[count++] = address;
+    if (LLVMCountParams(function) == 4)
+        arguments[count++] = constant_int(e->int32, dtype_size(access->dtype));
+    arguments[count++] = mask;
+    if (access->kind == INST_LOAD)
+        arguments[count] = data; /* what the other lanes give */
+    return call(e, function, arguments);
+}
+
+static LLVMValueRef load_masked(Emitter *e, const char *name, const Inst *inst,
+                                LLVMValueRef address, LLVMValueRef mask) {
+    LLVMTypeRef type = vector_type(element_type(e, inst), width_of(inst->lanes));
+    return call_masked(e, name, inst, address, mask, LLVMConstNull(type));
+}
+
+static LLVMValueRef load_consecutive(Emitter *e, const Inst *inst, LLVMValueRef address) {
+    if (e->target->has_masked_loads && wants_mask(e, inst))
+        return load_masked(e, "llvm.masked.load", inst, address, live_lanes(e, inst));
+    LLVMValueRef exact =
+        LLVMBuildLoad2(e->builder, vector_type(element_type(e, inst), inst->lanes), address, "");
+    LLVMSetAlignment(exact, (unsigned)dtype_size(inst->dtype));
+    return take_lanes(e, exact, 0, width_of(inst->lanes));
+}
+
+/* What a load reads when its guard is false, to do without a branch. */
+static LLVMValueRef zeros(Emitter *e) {
+    static const char name[] = "guard.zeros";
+    LLVMValueRef global = LLVMGetNamedGlobal(e->module, name);
+    if (global)
+        return global;
+    LLVMTypeRef type = LLVMArrayType2(e->int64, MAX_LANES);
+    global = LLVMAddGlobal(e->module, type, name);
+    LLVMSetInitializer(global, LLVMConstNull(type));
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    return global;
+}
+
+static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
+    const Inst *guard = inst->operand_count > 2 ? inst->operands[2] : NULL;
+    if (is_consecutive(inst) && (!guard || guard->lanes == 1)) {
+        LLVMValueRef address = first_address(e, inst);
+        if (guard)
+            address = choose(e, value_of(e, guard, 1), address, zeros(e));
+        return load_consecutive(e, inst, address);
+    }
+    LLVMValueRef mask = live_lanes(e, inst);
+    if (guard)
+        mask = LLVMBuildAnd(e->builder, operand(e, inst, 2), mask, "");
+    if (is_consecutive(inst))
+        return load_masked(e, "llvm.masked.load", inst, first_address(e, inst), mask);
+    return load_masked(e, "llvm.masked.gather", inst, lane_addresses(e, inst), mask);
+}
+
+LLVMValueRef emit_load(Emitter *e, const Inst *inst) {
+    LLVMValueRef elements = load_elements(e, inst);
+    if (inst->dtype != FRIT_BOOL)
+        return elements;
+    return LLVMBuildICmp(e->builder, LLVMIntNE, elements, LLVMConstNull(LLVMTypeOf(elements)), "");
+}
+
+LLVMValueRef emit_store(Emitter *e, const Inst *inst) {
+    LLVMValueRef elements = operand(e, inst, 2);
+    if (inst->dtype == FRIT_BOOL)
+        elements =
+            LLVMBuildZExt(e->builder, elements, register_type(e, FRIT_UINT8, inst->lanes), "");
+    if (!is_consecutive(inst))
+        return call_masked(e, "llvm.masked.scatter", inst, lane_addresses(e, inst),
+                           live_lanes(e, inst), elements);
+
+    LLVMValueRef address = first_address(e, inst);
+    if (e->target->has_masked_stores && wants_mask(e, inst))
+        return call_masked(e, "llvm.masked.store", inst, address, live_lanes(e, inst), elements);
+    LLVMValueRef store =
+        LLVMBuildStore(e->builder, take_lanes(e, elements, 0, inst->lanes), address);
+    LLVMSetAlignment(store, (unsigned)dtype_size(inst->dtype));
+    return store;
+}
+
+LLVMValueRef emit_prefetch(Emitter *e, const Inst *inst) {
+    enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, OF_DATA = 1 };
+    LLVMValueRef arguments[] = {
+        first_address(e, inst),
+        constant_int(e->int32, FOR_READING),
+        constant_int(e->int32, INTO_EVERY_LEVEL),
+        constant_int(e->int32, OF_DATA),
+    };
+    return call(e, intrinsic(e, "llvm.prefetch", &e->pointer, 1), arguments);
+}
