@@ -1,0 +1,237 @@
+/* The inline math functions against long double libm, with and without fused multiply-adds, and
+ * with subnormals kept and flushed. */
+#include "base/float_mode.h"
+#include "base/hash.h"
+#include "base/integer.h"
+#include "passes/expand_math.h"
+#include "support/rig.h"
+
+#include <criterion/criterion.h>
+#include <float.h>
+#include <math.h>
+
+enum { SAMPLES = 1 << 14, LANES = 16, MAX_ULP = 4 };
+
+static long double (*const references[OP_COUNT])(long double) = {
+    [OP_EXP] = expl,     [OP_EXPM1] = expm1l, [OP_LOG] = logl,   [OP_LOG1P] = log1pl,
+    [OP_LOG2] = log2l,   [OP_LOG10] = log10l, [OP_SIN] = sinl,   [OP_COS] = cosl,
+    [OP_TAN] = tanl,     [OP_ASIN] = asinl,   [OP_ACOS] = acosl, [OP_ATAN] = atanl,
+    [OP_SINH] = sinhl,   [OP_COSH] = coshl,   [OP_TANH] = tanhl, [OP_ASINH] = asinhl,
+    [OP_ACOSH] = acoshl, [OP_ATANH] = atanhl, [OP_ERF] = erfl,
+};
+
+static const double landmarks[] = {
+    0,       1,       2,       3,       0.5,          INFINITY,     NAN,   1e-8,   1e-20,
+    50,      1e10,    87.3,    88.7,    88.8,         89.4,         89.5,  103.9,  104,
+    708.3,   709.7,   709.8,   710.4,   710.5,        745.1,        745.2, 4096,   0x1p24 - 1,
+    FLT_MIN, FLT_MAX, DBL_MIN, DBL_MAX, FLT_TRUE_MIN, DBL_TRUE_MIN, 1e-40, 1e-310,
+};
+
+typedef union Numbers {
+    float narrow[SAMPLES];
+    double wide[SAMPLES];
+} Numbers;
+
+static Numbers xs, ys, results;
+
+static double get(const Numbers *numbers, frit_dtype dtype, int i) {
+    return dtype == FRIT_FLOAT32 ? numbers->narrow[i] : numbers->wide[i];
+}
+
+static void put(Numbers *numbers, frit_dtype dtype, int i, double value) {
+    if (dtype == FRIT_FLOAT32)
+        numbers->narrow[i] = (float)value;
+    else
+        numbers->wide[i] = value;
+}
+
+static RigCode compile(Rig *rig, const Target *target, Op op, frit_dtype dtype, int lanes) {
+    Function *f = rig->f;
+    Inst *counter = loop_for(f, index_constant(f, 0), rig->n, index_constant(f, lanes));
+    Inst *index = index_add(f, counter, index_lanes(f, lanes));
+    Inst *operands[] = {loop_load(f, dtype, rig->a, index, NULL),
+                        loop_load(f, dtype, rig->b, index, NULL)};
+    loop_store(f, rig->out, index, expand_math(f, target, op, operands));
+    loop_end(f);
+    return rig_load(rig, target);
+}
+
+static void evaluate(const Target *target, Op op, frit_dtype dtype, int lanes, Numbers *out) {
+    Rig *rig = rig_new();
+    compile(rig, target, op, dtype, lanes)(&xs, &ys, out, SAMPLES);
+    rig_free(rig);
+}
+
+static double landmark(int i) {
+    double size = landmarks[i / 2 % COUNT_OF(landmarks)];
+    return i % 2 ? -size : size;
+}
+
+static double sample(frit_dtype dtype, uint64_t seed) {
+    uint64_t bits = hash_mix(hash_mix(hash_mix(1, seed), 2), 3);
+    double signed_unit = (double)(int64_t)hash_mix(bits, 4) * 0x1p-63;
+    switch (bits % 5) {
+    case 0:
+        return scalar_to_double(dtype, hash_mix(bits, 5));
+    case 1:
+        return signed_unit * 4;
+    case 2:
+        return ldexp(signed_unit, (int)(bits / 5 % 48) - 24);
+    case 3:
+        return 1 + ldexp(signed_unit, -(int)(bits / 5 % 24));
+    default: /* where reducing an angle cancels the most */
+        return (double)(M_PI_2l * roundl(ldexpl(signed_unit, (int)(bits / 5 % 21))));
+    }
+}
+
+/* Every pair of landmarks comes first. */
+static void fill_samples(frit_dtype dtype) {
+    int count = 2 * COUNT_OF(landmarks);
+    for (int i = 0; i < SAMPLES; i++) {
+        put(&xs, dtype, i, i < count * count ? landmark(i) : sample(dtype, (uint64_t)i));
+        put(&ys, dtype, i, i < count * count ? landmark(i / count) : sample(dtype, ~(uint64_t)i));
+    }
+}
+
+static long double reference(Op op, long double x, long double y) {
+    if (references[op])
+        return references[op](x);
+    return op == OP_POW ? powl(x, y) : op == OP_ATAN2 ? atan2l(x, y) : hypotl(x, y);
+}
+
+static double least_normal(frit_dtype dtype) {
+    return dtype == FRIT_FLOAT32 ? FLT_MIN : DBL_MIN;
+}
+
+static bool is_subnormal(frit_dtype dtype, double x) {
+    return x != 0 && fabs(x) < least_normal(dtype);
+}
+
+static bool is_close(frit_dtype dtype, double got, long double wanted, bool flush) {
+    double rounded = dtype == FRIT_FLOAT32 ? (float)wanted : (double)wanted;
+    if (isnan(rounded) || isnan(got))
+        return isnan(rounded) && isnan(got);
+    if (!signbit(got) != !signbit(rounded))
+        return false;
+    if (isinf(rounded) || wanted == 0)
+        return got == rounded;
+    if (flush && got == 0 && fabsl(wanted) < least_normal(dtype))
+        return true;
+    int exponent = ilogbl(fmaxl(fabsl(wanted), least_normal(dtype)));
+    long double ulp = ldexpl(dtype == FRIT_FLOAT32 ? FLT_EPSILON : DBL_EPSILON, exponent);
+    return fabsl(got - wanted) <= MAX_ULP * ulp;
+}
+
+static void check_accuracy(const Target *target, Op op, frit_dtype dtype,
+                           const long double *wanted) {
+    Rig *rig = rig_new();
+    RigCode code = compile(rig, target, op, dtype, LANES);
+    for (int flush = 0; flush <= 1; flush++) {
+        FloatMode mode = float_mode_enter(flush);
+        code(&xs, &ys, &results, SAMPLES);
+        float_mode_restore(mode);
+        for (int i = 0; i < SAMPLES; i++) {
+            double x = get(&xs, dtype, i);
+            double y = get(&ys, dtype, i);
+            double got = get(&results, dtype, i);
+            bool is_flushed = flush && (is_subnormal(dtype, x) || is_subnormal(dtype, y));
+            if (!is_flushed && !is_close(dtype, got, wanted[i], flush))
+                cr_assert_fail("%s %s(%a, %a) is %a, not %La (%s, flush %d)",
+                               frit_dtype_name(dtype), op_table[op].name, x, y, got, wanted[i],
+                               target->cpu, flush);
+        }
+    }
+    rig_free(rig);
+}
+
+static void check_every_function(frit_dtype dtype) {
+    static long double wanted[SAMPLES];
+    Target fused = named_target("cpu");
+    Target unfused = fused;
+    unfused.has_fma = false;
+    fill_samples(dtype);
+    for (Op op = 0; op < OP_COUNT; op++) {
+        if (!op_has(op, OP_MATH))
+            continue;
+        for (int i = 0; i < SAMPLES; i++)
+            wanted[i] = reference(op, get(&xs, dtype, i), get(&ys, dtype, i));
+        check_accuracy(&fused, op, dtype, wanted);
+        check_accuracy(&unfused, op, dtype, wanted);
+    }
+}
+
+Test(expand_math, float32_is_within_4_ulp) {
+    check_every_function(FRIT_FLOAT32);
+}
+
+Test(expand_math, float64_is_within_4_ulp) {
+    check_every_function(FRIT_FLOAT64);
+}
+
+Test(expand_math, a_lane_does_not_depend_on_its_neighbours) {
+    static const Op ops[] = {OP_EXP, OP_TANH, OP_LOG1P, OP_SIN, OP_COSH, OP_ERF, OP_POW};
+    static Numbers scalars;
+    Target targets[MAX_RIG_TARGETS];
+    fill_samples(FRIT_FLOAT32);
+    for (int t = runnable_targets(targets) - 1; t >= 0; t--) {
+        for (int i = 0; i < COUNT_OF(ops); i++) {
+            evaluate(&targets[t], ops[i], FRIT_FLOAT32, 1, &scalars);
+            evaluate(&targets[t], ops[i], FRIT_FLOAT32, LANES, &results);
+            int differences = 0;
+            for (int j = 0; j < SAMPLES; j++)
+                differences += results.narrow[j] != scalars.narrow[j] &&
+                               !(isnan(results.narrow[j]) && isnan(scalars.narrow[j]));
+            cr_expect_eq(differences, 0, "%s on %s", op_table[ops[i]].name, targets[t].cpu);
+        }
+    }
+}
+
+Test(expand_math, well_known_values_are_exact) {
+    static const struct {
+        Op op;
+        double x, y, wanted;
+    } cases[] = {
+        {OP_TANH, 50, 0, 1},        {OP_TANH, -50, 0, -1}, {OP_TANH, 1e-20, 0, 1e-20},
+        {OP_EXP, 0, 0, 1},          {OP_EXP, -1e9, 0, 0},  {OP_EXPM1, -1e9, 0, -1},
+        {OP_COS, 0, 0, 1},          {OP_COSH, 0, 0, 1},    {OP_ERF, 7, 0, 1},
+        {OP_LOG2, 8, 0, 3},         {OP_LOG10, 10, 0, 1},  {OP_LOG10, 1000, 0, 3},
+        {OP_POW, -3, 3, -27},       {OP_POW, 49, 0.5, 7},  {OP_POW, 10, 7, 1e7},
+        {OP_POW, -1, -INFINITY, 1},
+    };
+    Target target = named_target("cpu");
+    for (frit_dtype dtype = FRIT_FLOAT32; dtype <= FRIT_FLOAT64; dtype++) {
+        for (int i = 0; i < COUNT_OF(cases); i++) {
+            put(&xs, dtype, 0, cases[i].x);
+            put(&ys, dtype, 0, cases[i].y);
+            evaluate(&target, cases[i].op, dtype, LANES, &results);
+            cr_expect_eq(scalar_load(dtype, &results), scalar_from_double(dtype, cases[i].wanted),
+                         "%s(%g) is %a", op_table[cases[i].op].name, cases[i].x,
+                         get(&results, dtype, 0));
+        }
+    }
+}
+
+Test(expand_math, tanh_is_odd_bounded_and_the_identity_near_zero) {
+    Target target = named_target("cpu");
+    for (int i = 0; i < SAMPLES; i++)
+        xs.narrow[i] = i % 2 ? -xs.narrow[i - 1] : 1e-8F + (float)i * 12 / SAMPLES;
+    evaluate(&target, OP_TANH, FRIT_FLOAT32, LANES, &results);
+    cr_expect_eq(results.narrow[0], 1e-8F);
+    for (int i = 0; i < SAMPLES; i += 2)
+        cr_assert(results.narrow[i] <= 1 && results.narrow[i] == -results.narrow[i + 1]);
+}
+
+Test(expand_math, flushed_subnormals_count_as_zero) {
+    static const struct {
+        Op op;
+        float wanted;
+    } cases[] = {{OP_LOG, -INFINITY}, {OP_EXP, 1}, {OP_TANH, 0}, {OP_LOG1P, 0}, {OP_SIN, 0}};
+    Target target = named_target("cpu");
+    xs.narrow[0] = 1e-40F;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        FloatMode mode = float_mode_enter(true);
+        evaluate(&target, cases[i].op, FRIT_FLOAT32, LANES, &results);
+        float_mode_restore(mode);
+        cr_expect_eq(results.narrow[0], cases[i].wanted, "%s", op_table[cases[i].op].name);
+    }
+}
