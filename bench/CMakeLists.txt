@@ -1,0 +1,9 @@
+add_executable(frit_bench main.c machine.c scaling.c timing.c workload.c)
+target_link_libraries(frit_bench PRIVATE frit::frit OpenMP::OpenMP_C m)
+
+# Peak speed is measured with the widest fused multiply-add that this processor has.
+set_source_files_properties(machine.c PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-ffp-contract=fast")
+
+if(FRIT_TESTS)
+  add_test(NAME bench COMMAND frit_bench tiny --widths 5,7,3 --loss cross_entropy --seconds 0.01)
+endif()

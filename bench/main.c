@@ -1,0 +1,212 @@
+/* frit_bench: its command line, and the measurement of one workload. */
+#include "bench.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char usage[] =
+    "usage: frit_bench mlp|tiny|mnist|wide|chain [options]   time a step\n"
+    "       frit_bench machine [--threads N] [--json]        peak FLOP/s and bandwidth\n"
+    "       frit_bench compile [--nodes N]                   compile time against graph size\n"
+    "\n"
+    "  --threads N        default: all cores\n"
+    "  --seconds S        how long to time for; default 1\n"
+    "  --report           print the program's kernels and memory\n"
+    "  --total-cost       also time the step without its running total, in turns\n"
+    "  --json             print one line for a program to read\n"
+    "  --widths A,B,...   the layers' widths, from the input to the output\n"
+    "  --batch N          rows; for chain, elements\n"
+    "  --activation NAME  relu, tanh, sigmoid, silu, softplus or gelu\n"
+    "  --loss NAME        mse or cross_entropy\n";
+
+enum { CHECKED_STEPS = 5 };
+
+typedef struct Settings {
+    Workload workload;
+    double seconds;
+    int nodes;
+    bool report;
+    bool total_cost;
+    bool json;
+} Settings;
+
+typedef struct Measurement {
+    double first_call;
+    double totals[CHECKED_STEPS]; /* the running total after each of the first steps */
+    double steps[2];              /* with the total, and without it if that was asked for */
+} Measurement;
+
+void die(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("frit_bench: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    exit(EXIT_FAILURE);
+}
+
+void check(bool succeeded) {
+    if (!succeeded)
+        die("%s", frit_last_error());
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count, size);
+    if (!memory)
+        die("out of memory");
+    return memory;
+}
+
+static int parse_count(const char *option, const char *text) {
+    char *end = NULL;
+    int64_t count = strtoll(text, &end, 10);
+    if (*end || count < 1 || count > INT32_MAX)
+        die("%s takes positive whole numbers, not \"%s\"", option, text);
+    return (int)count;
+}
+
+static double parse_seconds(const char *text) {
+    char *end = NULL;
+    double seconds = strtod(text, &end);
+    if (*end || !(seconds > 0 && seconds < 1e6))
+        die("--seconds takes a positive number, not \"%s\"", text);
+    return seconds;
+}
+
+static void parse_widths(char *text, Workload *workload) {
+    workload->width_count = 0;
+    for (char *width = NULL; (width = strsep(&text, ",")) && workload->width_count < MAX_WIDTHS;)
+        workload->widths[workload->width_count++] = parse_count("--widths", width);
+    if (workload->width_count < 2 || workload->width_count == MAX_WIDTHS)
+        die("--widths takes from 2 to %d widths", MAX_WIDTHS - 1);
+}
+
+static void set_option(Settings *settings, const char *option, char *value) {
+    Workload *workload = &settings->workload;
+    if (strcmp(option, "--threads") == 0)
+        check(!frit_set_threads(parse_count(option, value)));
+    else if (strcmp(option, "--seconds") == 0)
+        settings->seconds = parse_seconds(value);
+    else if (strcmp(option, "--nodes") == 0)
+        settings->nodes = parse_count(option, value);
+    else if (strcmp(option, "--batch") == 0)
+        workload->batch = parse_count(option, value);
+    else if (strcmp(option, "--widths") == 0 && workload->width_count)
+        parse_widths(value, workload);
+    else if (strcmp(option, "--activation") == 0 && workload->width_count)
+        workload->activation = value;
+    else if (strcmp(option, "--loss") == 0 && workload->width_count)
+        workload->loss = value;
+    else
+        die("%s is not an option of %s; try --help", option, workload->name);
+}
+
+static void parse_options(Settings *settings, char **words) {
+    for (char *option = NULL; (option = *words++);) {
+        if (strcmp(option, "--report") == 0)
+            settings->report = true;
+        else if (strcmp(option, "--total-cost") == 0)
+            settings->total_cost = true;
+        else if (strcmp(option, "--json") == 0)
+            settings->json = true;
+        else if (*words)
+            set_option(settings, option, *words++);
+        else
+            die("%s is not an option, or lacks its value; try --help", option);
+    }
+}
+
+static void print_report(frit_function *function, const Arguments *arguments) {
+    frit_program *program =
+        frit_function_program(function, arguments->buffers, arguments->count, NULL, 0);
+    check(program);
+    puts(frit_program_report(program));
+    frit_program_free(program);
+}
+
+static Measurement measure(Settings *settings) {
+    Measurement measured = {0};
+    Arguments arguments = workload_arguments(&settings->workload);
+    double start = seconds_now();
+    frit_function *functions[] = {
+        frit_function_new(trace_step, &settings->workload, NULL),
+        frit_function_new(trace_step_without_total, &settings->workload, NULL)};
+    for (int step = 0; step < CHECKED_STEPS; step++) {
+        check(!frit_function_call(functions[0], arguments.buffers, arguments.count, NULL, 0));
+        if (step == 0)
+            measured.first_call = seconds_now() - start;
+        check(!frit_buffer_item(arguments.buffers[arguments.count - 1], &measured.totals[step]));
+    }
+    if (settings->report)
+        print_report(functions[0], &arguments);
+    time_in_turns(functions, settings->total_cost ? 2 : 1, &arguments, settings->seconds,
+                  measured.steps);
+    frit_function_free(functions[0]);
+    frit_function_free(functions[1]);
+    arguments_free(&arguments);
+    return measured;
+}
+
+static void print_json(const Workload *workload, const Measurement *measured) {
+    printf("{\"workload\": {\"batch\": %" PRId64 ", \"activation\": \"%s\", \"loss\": \"%s\", "
+           "\"widths\": [",
+           workload->batch, workload->activation, workload->loss);
+    for (int i = 0; i < workload->width_count; i++)
+        printf("%s%" PRId64, i ? ", " : "", workload->widths[i]);
+    printf("]}, \"totals\": [");
+    for (int step = 0; step < CHECKED_STEPS; step++) /* as text, since JSON has no NaN */
+        printf("%s\"%.9g\"", step ? ", " : "", measured->totals[step]);
+    printf("], \"flops\": %.0f, \"bytes\": %.0f, \"first_call\": %g, \"step\": %g, "
+           "\"step_without_total\": %g}\n",
+           workload_flops(workload), workload_bytes(workload), measured->first_call,
+           measured->steps[0], measured->steps[1]);
+}
+
+static void print_summary(const Workload *workload, const Measurement *measured) {
+    double step = measured->steps[0];
+    printf("%s, threads %d: step %.2f us, %.1f %s, start-up %.3f s, loss %.7g then %.7g\n",
+           workload->name, frit_get_threads(), 1e6 * step,
+           1e-9 * (workload_flops(workload) + workload_bytes(workload)) / step,
+           workload->width_count ? "GFLOP/s" : "GB/s", measured->first_call - step,
+           measured->totals[0],
+           measured->totals[CHECKED_STEPS - 1] - measured->totals[CHECKED_STEPS - 2]);
+    if (measured->steps[1] > 0)
+        printf("the running total costs %+.2f%%\n", 100 * (step / measured->steps[1] - 1));
+}
+
+static void print_machine(bool json) {
+    int threads = frit_get_threads();
+    double flops = measure_peak_flops(threads);
+    double bandwidth = measure_bandwidth(threads);
+    if (json)
+        printf("{\"threads\": %d, \"flops\": %g, \"bytes\": %g}\n", threads, flops, bandwidth);
+    else
+        printf("threads %d: %.1f GFLOP/s, %.1f GB/s\n", threads, 1e-9 * flops, 1e-9 * bandwidth);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2 || strcmp(argv[argc - 1], "--help") == 0) {
+        fputs(usage, argc < 2 ? stderr : stdout);
+        return argc < 2 ? EXIT_FAILURE : EXIT_SUCCESS;
+    }
+    bool is_machine = strcmp(argv[1], "machine") == 0;
+    bool is_compile = strcmp(argv[1], "compile") == 0;
+    Settings settings = {.workload.name = argv[1], .seconds = 1, .nodes = 10000};
+    if (!is_machine && !is_compile)
+        settings.workload = workload_named(argv[1]);
+    parse_options(&settings, argv + 2);
+    check(frit_get_threads());
+    if (is_machine) {
+        print_machine(settings.json);
+    } else if (is_compile) {
+        print_compile_scaling(settings.nodes);
+    } else {
+        Measurement measured = measure(&settings);
+        (settings.json ? print_json : print_summary)(&settings.workload, &measured);
+    }
+    return EXIT_SUCCESS;
+}

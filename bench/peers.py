@@ -1,0 +1,196 @@
+"""Times one workload on one peer, as frit_bench does for frit, and prints a line of JSON.
+
+Usage: peers.py jax|torch|torch.compile WORKLOAD_JSON SECONDS
+"""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # NumPy's, JAX's or PyTorch's
+
+CHECKED_STEPS = 5
+MIN_SAMPLES = 5
+SAMPLE_SECONDS = 2e-3
+RATE, BETA1, BETA2, EPSILON = 1e-3, 0.9, 0.999, 1e-8
+
+
+@dataclass
+class Workload:
+    """A training step or, with no widths, the elementwise chain."""
+
+    batch: int
+    activation: str
+    loss: str
+    widths: list[int]
+
+
+@dataclass
+class Runner:
+    """`step` may return before its work is done; `wait` waits, and returns the running total."""
+
+    step: Callable[[], None]
+    wait: Callable[[], Array]
+
+
+def random_bits(stream: int, count: int) -> Array:
+    """The same bits as in workload.c."""
+    bits = np.arange(count, dtype=np.uint32) + np.uint32((stream + 1) * 0x9E3779B9 % 2**32)
+    bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
+    return bits >> 8
+
+
+def uniform(stream: int, shape: tuple[int, ...], bound: float) -> Array:
+    values = (random_bits(stream, int(np.prod(shape))) * 2.0**-23 - 1) * bound
+    return values.astype(np.float32).reshape(shape)
+
+
+def starting_data(workload: Workload) -> tuple[list[Array], list[Array]]:
+    """The parameters and the inputs."""
+    batch, widths = workload.batch, workload.widths
+    if not widths:
+        return [], [uniform(stream, (batch,), 1) for stream in range(3)]
+    parameters = []
+    for layer, shape in enumerate(zip(widths, widths[1:], strict=False)):
+        parameters.append(uniform(2 + 2 * layer, shape, (3 / shape[0]) ** 0.5))
+        parameters.append(uniform(3 + 2 * layer, shape[1:], 0.1))
+    if workload.loss == "cross_entropy":
+        targets = (random_bits(1, batch) % widths[-1]).astype(np.int32)
+    else:
+        targets = uniform(1, (batch, widths[-1]), 1)
+    return parameters, [uniform(0, (batch, widths[0]), 1), targets]
+
+
+def jax_runner(workload: Workload) -> Runner:
+    """The whole step is one jit, with its state donated."""
+    import jax
+    import jax.numpy as jnp
+
+    def loss_of(parameters: list[Array], x: Array, y: Array) -> Array:
+        for index in range(0, len(parameters), 2):
+            x = getattr(jax.nn, workload.activation)(x) if index else x
+            x = x @ parameters[index] + parameters[index + 1]
+        if workload.loss == "mse":
+            return jnp.mean((x - y) ** 2)
+        picked = jnp.take_along_axis(x, y[:, None], axis=1)[:, 0]
+        return jnp.mean(jax.nn.logsumexp(x, axis=1) - picked)
+
+    def train(state: tuple[Array, ...], x: Array, y: Array) -> tuple[Array, ...]:
+        total, count, parameters, means, squares = state
+        loss, gradients = jax.value_and_grad(loss_of)(parameters, x, y)
+        count += 1
+        means = jax.tree.map(lambda m, g: BETA1 * m + (1 - BETA1) * g, means, gradients)
+        squares = jax.tree.map(lambda v, g: BETA2 * v + (1 - BETA2) * g * g, squares, gradients)
+        rate, scale = RATE / (1 - BETA1**count), 1 / (1 - BETA2**count)
+        parameters = jax.tree.map(
+            lambda p, m, v: p - rate * m / (jnp.sqrt(v * scale) + EPSILON),
+            parameters,
+            means,
+            squares,
+        )
+        return total + loss, count, parameters, means, squares
+
+    def chain(state: tuple[Array], a: Array, b: Array, y: Array) -> tuple[Array]:
+        return (state[0] + jnp.sum((jnp.tanh(a * b + 0.5) * jax.nn.sigmoid(b) - y) ** 2),)
+
+    parameters, inputs = starting_data(workload)
+    zeros = [np.zeros_like(parameter) for parameter in parameters]
+    start = (np.float32(0), np.int32(0), parameters, zeros, zeros)
+    state, inputs = jax.block_until_ready(
+        jax.tree.map(jnp.array, (start if parameters else start[:1], inputs))
+    )
+    compiled = jax.jit(train if parameters else chain, donate_argnums=0)
+
+    def step() -> None:
+        nonlocal state
+        state = compiled(state, *inputs)
+
+    return Runner(step, lambda: jax.block_until_ready(state)[0])
+
+
+def torch_runner(workload: Workload, compiled: bool) -> Runner:
+    """Adam is fused. If `compiled`, the loss and its gradients go through torch.compile."""
+    import torch
+    import torch.nn.functional as functional
+
+    torch.set_flush_denormal(True)  # as frit and JAX do; before there are threads to inherit it
+    arrays, batch = starting_data(workload)
+    parameters = [torch.tensor(array.T.copy(), requires_grad=True) for array in arrays]
+    inputs = [torch.tensor(x).long() if x.dtype == np.int32 else torch.tensor(x) for x in batch]
+    total = torch.zeros(())
+
+    def activate(x: Array) -> Array:
+        if workload.activation == "gelu":
+            return functional.gelu(x, approximate="tanh")
+        return getattr(functional, workload.activation)(x)
+
+    def network(x: Array, y: Array) -> Array:
+        for index in range(0, len(parameters), 2):
+            x = functional.linear(activate(x) if index else x, *parameters[index : index + 2])
+        return (functional.mse_loss if workload.loss == "mse" else functional.cross_entropy)(x, y)
+
+    def chain(a: Array, b: Array, y: Array) -> Array:
+        return torch.sum((torch.tanh(a * b + 0.5) * torch.sigmoid(b) - y) ** 2)
+
+    loss_of: Callable[..., Array] = network if parameters else chain
+    if compiled:
+        from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+        if not pick_vec_isa():
+            sys.exit("torch.compile finds no vector instructions here, so its times would mislead")
+        loss_of = torch.compile(loss_of)
+    if not parameters:
+        return Runner(lambda: total.add_(loss_of(*inputs)), lambda: total)
+    optimizer = torch.optim.Adam(parameters, RATE, (BETA1, BETA2), EPSILON, fused=True)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss = loss_of(*inputs)
+        loss.backward()
+        optimizer.step()
+        total.add_(loss.detach())
+
+    return Runner(step, lambda: total)
+
+
+def sample(runner: Runner, steps: int) -> float:
+    """The mean time of a step."""
+    start = time.perf_counter()
+    for _ in range(steps):
+        runner.step()
+    runner.wait()
+    return (time.perf_counter() - start) / steps
+
+
+def measure(runner: Runner, seconds: float) -> dict[str, object]:
+    first_call = sample(runner, 1)
+    totals = [float(runner.wait())]
+    while len(totals) < CHECKED_STEPS:
+        runner.step()
+        totals.append(float(runner.wait()))
+    steps = 1
+    while sample(runner, steps) * steps < SAMPLE_SECONDS:
+        steps *= 2
+    samples: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(samples) < MIN_SAMPLES or time.perf_counter() < end:
+        samples.append(sample(runner, steps))
+    return {"totals": totals, "first_call": first_call, "step": statistics.median(samples)}
+
+
+def main() -> None:
+    peer, description, seconds = sys.argv[1:]
+    workload = Workload(**json.loads(description))
+    runner = jax_runner(workload) if peer == "jax" else torch_runner(workload, peer != "torch")
+    print(json.dumps(measure(runner, float(seconds))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+/* Compile time against the size of the graph. The graphs are varied, so that sharing identical
+ * kernels cannot hide their size. */
+#include "bench.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+/* The printed graph has a line that starts with "%" for each node. */
+static int node_count(const frit_graph *graph) {
+    char *text = frit_graph_text(graph);
+    check(text);
+    int count = 1;
+    for (const char *at = text; (at = strstr(at, "\n%")); at++)
+        count++;
+    frit_text_free(text);
+    return count;
+}
+
+static frit_graph *deep_chain(int depth) {
+    frit_value *(*const unary[])(frit_value *) = {frit_tanh, frit_abs, frit_sigmoid, frit_sin,
+                                                  frit_negative};
+    frit_value *(*const binary[])(frit_value *, frit_value *) = {frit_add, frit_multiply,
+                                                                 frit_subtract, frit_maximum};
+    frit_graph *graph = frit_graph_new();
+    frit_value *input = frit_input(graph, FRIT_FLOAT32, FRIT_SHAPE(4096));
+    frit_value *x = input;
+    uint32_t random = 1;
+    for (int i = 0; i < depth; i++) {
+        random = random * 1664525 + 1013904223;
+        frit_value *other = random >> 31 ? input : frit_float(graph, 1 + 1e-4 * i);
+        x = unary[(random >> 16) % 5](binary[(random >> 12) % 4](x, other));
+    }
+    frit_output(graph, x);
+    return graph;
+}
+
+static frit_graph *deep_mlp(int depth) {
+    Workload workload = workload_named("tiny");
+    workload.width_count = depth < MAX_WIDTHS ? depth + 1 : MAX_WIDTHS;
+    for (int i = 0; i < workload.width_count; i++)
+        workload.widths[i] = 16 + (i * i + 7 * i) % 53;
+    Arguments arguments = workload_arguments(&workload);
+    frit_graph *graph = frit_graph_new();
+    static frit_value *inputs[6 * MAX_WIDTHS];
+    for (int i = 0; i < arguments.count; i++)
+        inputs[i] = frit_input(graph, frit_buffer_dtype(arguments.buffers[i]),
+                               frit_buffer_shape(arguments.buffers[i]));
+    trace_step(&(frit_trace){graph, inputs, arguments.count, .user = &workload});
+    arguments_free(&arguments);
+    return graph;
+}
+
+static int nodes_at_depth(frit_graph *(*build)(int depth), int depth) {
+    frit_graph *graph = build(depth);
+    int nodes = node_count(graph);
+    frit_graph_free(graph);
+    return nodes;
+}
+
+static void print_series(const char *name, frit_graph *(*build)(int depth), int nodes) {
+    double nodes_per_level = (nodes_at_depth(build, 200) - nodes_at_depth(build, 100)) / 100.0;
+    for (int divisor = 16; divisor >= 1; divisor /= 2) {
+        frit_graph *graph = build((int)ceil(nodes / nodes_per_level / divisor));
+        double start = seconds_now();
+        frit_program *program = frit_compile(graph, NULL);
+        double seconds = seconds_now() - start;
+        check(program);
+        int count = node_count(graph);
+        printf("%-18s %7d %8d %9.3f s %9.0f us\n", name, count, frit_program_kernel_count(program),
+               seconds, 1e6 * seconds / count);
+        fflush(stdout);
+        frit_program_free(program);
+        frit_graph_free(graph);
+    }
+}
+
+void print_compile_scaling(int nodes) {
+    frit_graph *first = deep_chain(1); /* pays for starting LLVM */
+    frit_program_free(frit_compile(first, NULL));
+    frit_graph_free(first);
+    printf("%-18s %7s %8s %11s %12s\n", "graph", "nodes", "kernels", "compile", "per node");
+    print_series("elementwise chain", deep_chain, nodes);
+    print_series("MLP training step", deep_mlp, nodes);
+}
