@@ -17,3 +17,9 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:test_support> frit_internal PkgConfig::criterion)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# A sanitized library loads only into a sanitized program.
+if(NOT FRIT_SANITIZE)
+  add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check
+           ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
+endif()

@@ -1,0 +1,85 @@
+# What the scripts share: installing what is missing, and building. Source it from bash.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+llvm_versions=(19 22 21 20 18) # in order of preference, as in cmake/llvm.cmake
+missing=()
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+has_header() {
+    has cc && echo "#include <$1>" | cc -E -x c - >/dev/null 2>&1
+}
+
+# has_llvm [MAJOR]: whether that LLVM, or else any that frit supports, is there with its headers.
+has_llvm() {
+    local version config
+    for version in ${1:-${llvm_versions[*]}}; do
+        for config in "llvm-config-$version" llvm-config; do
+            has "$config" && [[ $("$config" --version) == "$version".* ]] &&
+                [[ -f $("$config" --includedir)/llvm-c/Core.h ]] && return 0
+        done
+    done
+    return 1
+}
+
+# need PACKAGE TEST...: notes a Debian package for install_missing, unless the test passes.
+need() {
+    "${@:2}" || missing+=("$1")
+}
+
+need_compiler() {
+    need build-essential has_header stdio.h
+    need cmake has cmake
+    need ninja-build has ninja
+    need llvm has_llvm
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Releases carry different versions of LLVM, and their default one may be too old.
+llvm_package() {
+    local version
+    for version in "${llvm_versions[@]}"; do
+        if apt-get install --simulate "llvm-$version-dev" >/dev/null 2>&1; then
+            echo "llvm-$version-dev"
+            return
+        fi
+    done
+    echo "This release has none of LLVM ${llvm_versions[*]}. Add LLVM 19 from the LLVM project's" \
+        "own packages, or put the llvm-config of another build on PATH, and run this again." >&2
+    return 1
+}
+
+install_missing() {
+    ((${#missing[@]})) || return 0
+    if ! has apt-get || { ((EUID != 0)) && ! has sudo; }; then
+        echo "Install these, which are given by their Debian names, and run this again:" >&2
+        printf '  %s\n' "${missing[@]}" | sed 's/^llvm$/llvm-19-dev/' >&2
+        exit 1
+    fi
+    echo "Installing: ${missing[*]}"
+    as_root apt-get update -qq || echo "Could not refresh every package list; going on." >&2
+    local index
+    for index in "${!missing[@]}"; do
+        [[ ${missing[index]} != llvm ]] || missing[index]=$(llvm_package) || exit 1
+    done
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+    missing=()
+}
+
+# build NAME [CMAKE_OPTION...]: configures and builds in build/NAME.
+build() {
+    cmake -S "$root" -B "$root/build/$1" -G Ninja --log-level=WARNING "${@:2}"
+    cmake --build "$root/build/$1"
+}
+
+# run_tests NAME [CTEST_OPTION...]: runs the tests of build/NAME.
+run_tests() {
+    ctest --test-dir "$root/build/$1" --output-on-failure --no-tests=error --timeout 600 \
+        --parallel "$(nproc)" "${@:2}"
+}
