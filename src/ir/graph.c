@@ -134,21 +134,25 @@ Node *graph_clone(Graph *graph, const Node *node, Node *const *operands) {
     return graph_add(graph, &pattern);
 }
 
-bool *graph_live_nodes(Arena *arena, const Graph *graph) {
-    bool *live = NEW_ARRAY(arena, bool, graph->nodes.count);
+int *graph_count_uses(Arena *arena, const Graph *graph) {
+    int *uses = NEW_ARRAY(arena, int, graph->nodes.count);
+    const Node **last_user = NEW_ARRAY(arena, const Node *, graph->nodes.count);
     VEC_EACH (output, graph->outputs)
-        live[(*output)->id] = true;
+        uses[(*output)->id]++;
     VEC_EACH (effect, graph->effects)
-        live[(*effect)->id] = true;
+        uses[(*effect)->id]++;
     VEC_EACH (input, graph->inputs) {
-        live[input->node->id] = true;
+        uses[input->node->id]++;
         if (input->update)
-            live[input->update->id] = true;
+            uses[input->update->id]++;
     }
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = graph->nodes.items[id];
-        for (int i = 0; live[id] && i < node->operand_count; i++)
-            live[node->operands[i]->id] = true;
+        for (int i = 0; uses[id] && i < node->operand_count; i++) {
+            int operand = node->operands[i]->id;
+            uses[operand] += last_user[operand] != node;
+            last_user[operand] = node;
+        }
     }
-    return live;
+    return uses;
 }

@@ -98,8 +98,9 @@ Node *graph_add(Graph *graph, const Node *pattern);
 /* A node like `node`, in `graph` and on other operands. */
 Node *graph_clone(Graph *graph, const Node *node, Node *const *operands);
 
-/* Marks, by id, the nodes that an output, an update or an effect needs. */
-bool *graph_live_nodes(Arena *arena, const Graph *graph);
+/* By id, the uses of each node: one for each live node that has it as an operand, and one for each
+ * time that it is an input, an output, an update or an effect. A node with none is dead. */
+int *graph_count_uses(Arena *arena, const Graph *graph);
 
 /* Whether the node's operands, attributes and type agree; if not, the thread's failure says why. */
 frit_status node_verify(const Node *node);

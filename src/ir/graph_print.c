@@ -82,9 +82,9 @@ static void print_node(Text *text, const Node *node) {
 }
 
 void graph_print(Text *text, const Graph *graph) {
-    const bool *live = graph_live_nodes(text->arena, graph);
+    const int *uses = graph_count_uses(text->arena, graph);
     VEC_EACH (node, graph->nodes)
-        if (live[(*node)->id])
+        if (uses[(*node)->id])
             print_node(text, *node);
     VEC_EACH (input, graph->inputs)
         if (input->update)

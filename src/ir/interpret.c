@@ -57,7 +57,7 @@ typedef struct Run {
     Arena arena;
     const Graph *graph;
     const void *const *inputs;
-    const bool *live;
+    const int *live;       /* nonzero, by node id */
     Slot *slots;           /* by node id */
     const void **operands; /* room for those of any node */
     NodeVec results;       /* the outputs, then the updates */
@@ -66,7 +66,7 @@ typedef struct Run {
 static void count_uses(void *context) {
     Run *run = context;
     const Graph *graph = run->graph;
-    run->live = graph_live_nodes(&run->arena, graph);
+    run->live = graph_count_uses(&run->arena, graph);
     run->slots = NEW_ARRAY(&run->arena, Slot, graph->nodes.count);
     int64_t most_operands = 0;
     for (int id = 0; id < graph->nodes.count; id++) {

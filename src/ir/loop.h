@@ -110,7 +110,7 @@ struct Function {
     HashSet values;
 };
 
-/* Functions, each after those that it calls. The last is the entry point. */
+/* Functions, each after those that it calls. */
 typedef struct Module {
     VEC(Function *) functions;
     HashSet unique;

@@ -9,7 +9,7 @@
 /* What the threads of one call share. Compiled code knows only the first field. */
 typedef struct CallContext {
     /* Waits for every thread of the call. If `may_cancel`, which holds until the first write to an
-     * argument, it tells all threads alike whether to leave: nonzero if so. */
+     * argument, it tells all threads alike whether to leave: ENTRY_CANCELLED if so, or else 0. */
     int64_t (*sync)(struct CallContext *context, int64_t may_cancel);
 } CallContext;
 

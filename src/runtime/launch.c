@@ -120,11 +120,11 @@ static int64_t sync_team(CallContext *context, int64_t may_cancel) {
     else
         wait_for_team(member);
     member->phase = atomic_load_explicit(&barrier->phase, memory_order_relaxed);
-    return member->phase & PHASE_CANCELLED;
+    return member->phase & PHASE_CANCELLED ? ENTRY_CANCELLED : ENTRY_DONE;
 }
 
 static int64_t sync_alone(CallContext *context, int64_t may_cancel) {
-    return should_cancel((const Member *)context, may_cancel);
+    return should_cancel((const Member *)context, may_cancel) ? ENTRY_CANCELLED : ENTRY_DONE;
 }
 
 static int64_t enter(const Launch *code, void *const *table, void *workspace, Member *member,

@@ -67,7 +67,8 @@ static bool host_runs(const NamedTarget *named) {
     return strcmp(named->triple, host.triple) == 0 && target_has(&host, named->features);
 }
 
-static void describe_vectors(Target *target) {
+static void describe_core(Target *target) {
+    target->sync_cycles = TYPICAL_SYNC_CYCLES;
     if (!target_is_x86(target)) {
         target->vector_bytes = 16;
         target->vector_registers = 32;
@@ -109,7 +110,7 @@ static void describe_host(void) {
     host.cpu = LLVMGetHostCPUName();
     host.features = LLVMGetHostCPUFeatures();
     host.runs_here = true;
-    describe_vectors(&host);
+    describe_core(&host);
     describe_host_caches();
 
     /* A processor newer than LLVM keeps its features, and is tuned as the best level it runs. */
@@ -131,7 +132,7 @@ static Target describe_named(const NamedTarget *named) {
         .l1_bytes = (int64_t)named->l1_kib * KIB,
         .l2_bytes = (int64_t)named->l2_kib * KIB,
     };
-    describe_vectors(&target);
+    describe_core(&target);
     return target;
 }
 

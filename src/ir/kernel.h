@@ -1,0 +1,140 @@
+/* Kernels: what fusion leaves, for any target.
+ *
+ * A kernel is a box of points, its domain, and a scalar body in the loop IR that says what happens
+ * at one point. It has no loops: how the domain is walked is a scheduler's choice. */
+#ifndef FRIT_IR_KERNEL_H
+#define FRIT_IR_KERNEL_H
+
+#include "ir/graph.h"
+#include "ir/loop.h"
+
+typedef struct Kernel Kernel;
+typedef VEC(Kernel *) KernelVec;
+
+typedef enum BufferKind {
+    BUFFER_INPUT,
+    BUFFER_OUTPUT, /* the graph's outputs, and then its updates */
+    BUFFER_CONSTANT,
+    BUFFER_CHECK, /* one bool: the call fails if it is false */
+    BUFFER_TEMPORARY,
+    BUFFER_KIND_COUNT
+} BufferKind;
+
+/* A dense, row-major array in memory. */
+typedef struct Buffer {
+    int id; /* among all buffers */
+    BufferKind kind;
+    int index; /* among those of its kind */
+    Type type;
+    const Node *node;        /* whose value it holds */
+    struct Buffer *replaces; /* of an output: the input whose memory it takes, if any */
+} Buffer;
+
+typedef VEC(Buffer *) BufferVec;
+
+/* A body has two parts. The inner one happens at every point. The outer one follows a reduction,
+ * and happens once for each point of the axes that are kept. Bits, since a value can serve both. */
+typedef enum Part { PART_INNER = 1, PART_OUTER = 2, PART_BOTH = 3 } Part;
+
+/* A buffer, and the parameter of the body that points to it. */
+typedef struct Binding {
+    Buffer *buffer;
+    Inst *pointer;
+} Binding;
+
+/* A load or a store. In a part, every load comes before any store. */
+typedef struct Access {
+    Buffer *buffer;
+    Inst *pointer;
+    Inst *index;
+    Inst *value; /* what is loaded or stored */
+    Part parts;
+    bool is_store;
+} Access;
+
+/* `result`, a parameter of the body, is `term` combined over the reduced axes. */
+typedef struct Reduction {
+    Op combine;
+    Inst *term;
+    Inst *factor; /* in a dot, what the term is multiplied by; otherwise NULL */
+    Inst *result;
+} Reduction;
+
+typedef enum KernelKind {
+    KERNEL_MAP,
+    KERNEL_REDUCE,
+    KERNEL_DOT, /* the axes are any of a batch, then rows, columns and the reduced depth */
+} KernelKind;
+
+enum { MAX_AXES = FRIT_MAX_RANK + 1 };
+
+struct Kernel {
+    KernelKind kind;
+    int rank;
+    int64_t extents[MAX_AXES]; /* each at least 2 */
+    AxisSet reduced;
+    AxisSet ordered; /* points that differ on these may store to one place, so they go in order */
+    Buffer *amends;  /* a buffer that another kernel writes first, and this one changes */
+
+    Function *body;
+    Inst *axes[MAX_AXES]; /* parameters: the position on each axis */
+    VEC(Binding) bindings;
+    VEC(Reduction) reductions;
+    VEC(Access) accesses;
+    NodeVec nodes; /* all that it computes, for reports */
+
+    /* By instruction id, from kernel_finish. */
+    unsigned char *parts; /* the parts that need it */
+    AxisSet *varies;      /* the axes that it depends on */
+};
+
+/* A whole graph as kernels. After order_kernels, a buffer's writers come before its readers. */
+typedef struct KernelList {
+    Arena *arena;
+    KernelVec kernels;
+    BufferVec buffers;
+    BufferVec of_kind[BUFFER_KIND_COUNT];
+} KernelList;
+
+/* A new buffer for the node's value. */
+Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node);
+
+/* A kernel with an empty body over `shape`, less its axes of extent 1. `position` receives the
+ * body's index for every axis of the shape, and the two sets are in terms of the shape too. */
+Kernel *kernel_new(Arena *arena, const int64_t *shape, int rank, AxisSet reduced, AxisSet ordered,
+                   Inst **position);
+Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard);
+/* A load from a buffer that the kernel also stores to. */
+Inst *kernel_reload(Kernel *kernel, Buffer *buffer, Inst *index);
+void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value);
+/* Returns the result. */
+Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor);
+void kernel_finish(Kernel *kernel);
+
+/* A finished kernel that copies one buffer to another of its size. */
+Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
+
+/* The number of points on a set of axes. */
+int64_t kernel_points(const Kernel *kernel, AxisSet axes);
+
+/* The row-major offset, built in `f`, of a position among the points on a set of axes. */
+Inst *kernel_offset(const Kernel *kernel, Function *f, Inst *const *position, AxisSet axes);
+
+/* The arithmetic that one point of these parts costs, in the units of the op table. */
+int kernel_cost(const Kernel *kernel, Part parts);
+
+/* Whether `index` is linear along the axis, with `stride` set if so. */
+bool kernel_stride(const Kernel *kernel, const Inst *index, int axis, int64_t *stride);
+
+/* Whether `axis` and the next can be walked as one, because these parts cannot tell. */
+bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis);
+
+/* Whether position i on the axis touches only the i-th of as many equal slabs of the buffer. */
+bool kernel_keeps_to_slab(const Kernel *kernel, const Access *access, int axis);
+
+frit_status kernels_verify(const KernelList *list);
+void kernels_print(Text *text, const KernelList *list);
+/* "dot [64, 10] over [784]: add, max" */
+void kernel_print_summary(Text *text, const Kernel *kernel);
+
+#endif

@@ -1,0 +1,114 @@
+/* The text of kernels. */
+#include "ir/kernel.h"
+
+#include <inttypes.h>
+
+static void print_extents(Text *text, const Kernel *kernel, AxisSet axes) {
+    const char *separator = "";
+    text_append(text, "[");
+    for (int axis = 0; axis < kernel->rank; axis++) {
+        if (axis_in(axes, axis)) {
+            text_append(text, "%s%" PRId64, separator, kernel->extents[axis]);
+            separator = ", ";
+        }
+    }
+    text_append(text, "]");
+}
+
+static const char *node_name(const Node *node) {
+    if (node->op != OP_REDUCE)
+        return op_table[node->op].name;
+    switch (node->attributes.combine) {
+    case OP_ADD:
+        return "sum";
+    case OP_MUL:
+        return "product";
+    default:
+        return node->attributes.combine == OP_MAX ? "maximum" : "minimum";
+    }
+}
+
+/* Each kind of work once, with a count if it recurs. Views and constants are no work. */
+static void print_work(Text *text, const Kernel *kernel) {
+    const NodeVec *nodes = &kernel->nodes;
+    const char *separator = ": ";
+    bool *counted = NEW_ARRAY(text->arena, bool, nodes->count);
+    for (int i = 0; i < nodes->count; i++) {
+        const Node *node = nodes->items[i];
+        if (counted[i] || op_is(node->op, CLASS_VIEW) || node->op == OP_CONSTANT)
+            continue;
+        int count = 0;
+        for (int j = i; j < nodes->count; j++) {
+            if (node_name(nodes->items[j]) == node_name(node)) {
+                counted[j] = true;
+                count++;
+            }
+        }
+        text_append(text, "%s%s", separator, node_name(node));
+        if (count > 1)
+            text_append(text, " x%d", count);
+        separator = ", ";
+    }
+    if (*separator == ':')
+        text_append(text, ": copy");
+}
+
+void kernel_print_summary(Text *text, const Kernel *kernel) {
+    static const char *const kinds[] = {
+        [KERNEL_MAP] = "map", [KERNEL_REDUCE] = "reduce", [KERNEL_DOT] = "dot"};
+    text_append(text, "%s ", kinds[kernel->kind]);
+    print_extents(text, kernel, ~kernel->reduced);
+    if (kernel->reduced) {
+        text_append(text, " over ");
+        print_extents(text, kernel, kernel->reduced);
+    }
+    print_work(text, kernel);
+}
+
+static void print_buffer(Text *text, const Buffer *buffer) {
+    static const char *const kinds[BUFFER_KIND_COUNT] = {"input", "output", "constant", "check",
+                                                         "temporary"};
+    text_append(text, "%s %d", kinds[buffer->kind], buffer->index);
+}
+
+static void print_kernel(Text *text, const Kernel *kernel) {
+    kernel_print_summary(text, kernel);
+    text_append(text, "\n");
+    function_print(text, kernel->body);
+    VEC_EACH (binding, kernel->bindings) {
+        text_append(text, "  %%%d is ", binding->pointer->id);
+        print_buffer(text, binding->buffer);
+        if (binding->buffer->replaces) {
+            text_append(text, " in place of ");
+            print_buffer(text, binding->buffer->replaces);
+        }
+        text_append(text, ", %s\n", type_text(&binding->buffer->type).chars);
+    }
+    VEC_EACH (reduction, kernel->reductions) {
+        text_append(text, "  %%%d is the %s over ", reduction->result->id,
+                    op_table[reduction->combine].name);
+        inst_print_name(text, reduction->term);
+        if (reduction->factor) {
+            text_append(text, " * ");
+            inst_print_name(text, reduction->factor);
+        }
+        text_append(text, "\n");
+    }
+    VEC_EACH (access, kernel->accesses) {
+        if (!access->is_store)
+            continue;
+        text_append(text, "  %s %%%d[", access->parts == PART_INNER ? "store" : "then store",
+                    access->pointer->id);
+        inst_print_name(text, access->index);
+        text_append(text, "] = ");
+        inst_print_name(text, access->value);
+        text_append(text, "\n");
+    }
+}
+
+void kernels_print(Text *text, const KernelList *list) {
+    for (int i = 0; i < list->kernels.count; i++) {
+        text_append(text, "kernel %d: ", i);
+        print_kernel(text, list->kernels.items[i]);
+    }
+}

@@ -1,0 +1,57 @@
+/* The state of one compile, and the parts of it that compile.c calls. All of them run inside an
+ * arena_run on the compilation's arena. */
+#ifndef FRIT_JIT_COMPILATION_H
+#define FRIT_JIT_COMPILATION_H
+
+#include "codegen/cpu/cpu.h"
+#include "jit/options.h"
+#include "passes/schedule.h"
+#include "runtime/program.h"
+
+/* What FRIT_DEBUG can name. */
+typedef enum View {
+    VIEW_GRAPH,
+    VIEW_SIMPLIFIED,
+    VIEW_KERNELS,
+    VIEW_REPORT,
+    VIEW_LOOPS,
+    VIEW_LLVM,
+    VIEW_ASSEMBLY,
+    VIEW_COUNT
+} View;
+
+typedef struct Compilation {
+    Arena arena;
+    Options options; /* with the number of threads settled */
+    bool shows[VIEW_COUNT];
+
+    const Graph *graph;
+    Graph *simple;
+    KernelList *kernels;
+    Schedule *schedule;
+    VEC(Blob) objects;
+    Program *program;
+} Compilation;
+
+/* Ends the compile unless the status is FRIT_OK. */
+static inline void require_ok(Compilation *c, frit_status status) {
+    if (status)
+        arena_escape(&c->arena, status);
+}
+
+/* A copy that the program owns. */
+void *keep(Compilation *c, const void *data, size_t size);
+const char *keep_string(Compilation *c, const char *string);
+
+/* Fills in the program's signature, constants and checks. */
+void describe_program(Compilation *c);
+/* Fills in what the program reports of itself. */
+void write_report(Compilation *c);
+/* Translates the module, and loads it as the program's code if this processor can run it. */
+void generate_code(Compilation *c);
+
+void read_debug_setting(Compilation *c);
+/* Verifies what a pass has left, in builds that do, and prints it if FRIT_DEBUG names it. */
+void inspect(Compilation *c, View view);
+
+#endif

@@ -1,0 +1,54 @@
+/* The pipeline, from a traced graph to a program. */
+#include "jit/compilation.h"
+#include "passes/fuse.h"
+#include "passes/simplify.h"
+
+#include <frit/resources.h>
+#include <stdlib.h>
+
+static void run_pipeline(void *context) {
+    Compilation *c = context;
+    const Options *options = &c->options;
+    read_debug_setting(c);
+    inspect(c, VIEW_GRAPH);
+
+    simplify(&c->arena, c->graph, !options->keep_subnormals, c->simple);
+    inspect(c, VIEW_SIMPLIFIED);
+
+    c->kernels = fuse(&c->arena, c->simple);
+    order_kernels(c->kernels);
+    inspect(c, VIEW_KERNELS);
+
+    c->schedule = schedule_kernels(c->kernels, &options->target, options->threads);
+    lower_steps(c->schedule);
+    plan_memory(c->schedule);
+    build_driver(c->schedule);
+    inspect(c, VIEW_LOOPS);
+
+    describe_program(c);
+    write_report(c);
+    inspect(c, VIEW_REPORT);
+
+    inspect(c, VIEW_LLVM);
+    inspect(c, VIEW_ASSEMBLY);
+    generate_code(c);
+}
+
+frit_program *frit_compile(const frit_graph *graph, const frit_options *options) {
+    Compilation c = {.graph = graph};
+    if (frit_graph_status(graph) || options_copy(options, &c.options))
+        return NULL;
+    if (!c.options.threads)
+        c.options.threads = frit_get_threads();
+    c.simple = c.options.threads ? frit_graph_new() : NULL;
+    c.program = c.simple ? program_new() : NULL;
+    if (c.program && arena_run(&c.arena, run_pipeline, &c)) {
+        frit_program_free(c.program);
+        c.program = NULL;
+    }
+    VEC_EACH (object, c.objects)
+        free(object->bytes);
+    frit_graph_free(c.simple);
+    arena_free(&c.arena);
+    return c.program;
+}

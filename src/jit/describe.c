@@ -1,0 +1,56 @@
+/* Copies into a program what the runtime needs to know of it. */
+#include "jit/compilation.h"
+
+#include <string.h>
+
+void *keep(Compilation *c, const void *data, size_t size) {
+    void *copy = arena_copy(&c->program->arena, data, size);
+    require_ok(c, copy ? FRIT_OK : FRIT_ERROR_MEMORY);
+    return copy;
+}
+
+const char *keep_string(Compilation *c, const char *string) {
+    return keep(c, string, strlen(string) + 1);
+}
+
+static ArgumentUse use_of(const GraphInput *input) {
+    if (input->update)
+        return ARGUMENT_UPDATED;
+    return input->donated ? ARGUMENT_DONATED : ARGUMENT_READ;
+}
+
+static ProgramCheck check_of(Compilation *c, const Node *check) {
+    Text message = {.arena = &c->arena};
+    text_append(&message, "%s", check->attributes.message);
+    if (check->location.file)
+        text_append(&message, " (at %s:%d)", check->location.file, check->location.line);
+    return (ProgramCheck){check->attributes.status, keep_string(c, message.chars)};
+}
+
+void describe_program(Compilation *c) {
+    Program *program = c->program;
+    Arena *arena = &program->arena;
+    const BufferVec *buffers = c->kernels->of_kind;
+    bool kept = true;
+    VEC_EACH (input, c->simple->inputs)
+        kept &= VEC_PUSH(arena, program->arguments,
+                         (ProgramArgument){input->node->type, use_of(input)});
+    VEC_EACH (output, buffers[BUFFER_OUTPUT]) {
+        int replaces = (*output)->replaces ? (*output)->replaces->index : -1;
+        kept &= VEC_PUSH(arena, program->outputs, (ProgramOutput){(*output)->type, replaces});
+    }
+    VEC_EACH (constant, buffers[BUFFER_CONSTANT]) {
+        const Node *node = (*constant)->node;
+        kept &= VEC_PUSH(arena, program->constants,
+                         keep(c, node->attributes.data, type_bytes(&node->type)));
+    }
+    VEC_EACH (check, buffers[BUFFER_CHECK])
+        kept &= VEC_PUSH(arena, program->checks, check_of(c, (*check)->node));
+    require_ok(c, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
+
+    program->result_count = c->simple->outputs.count;
+    program->workspace_bytes = (size_t)schedule_workspace_bytes(c->schedule);
+    program->launch.threads = c->schedule->threads;
+    program->launch.flush_subnormals = !c->options.keep_subnormals;
+    program->target = keep_string(c, c->options.target_name);
+}

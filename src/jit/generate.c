@@ -1,0 +1,83 @@
+/* Turns the module into native code, as several objects that are compiled side by side. */
+#include "base/integer.h"
+#include "jit/compilation.h"
+#include "runtime/threads.h"
+
+#include <stdio.h>
+
+/* In instructions. An object costs about as much to set up as the smallest does to compile. */
+enum { SMALLEST_OBJECT = 300, LARGEST_OBJECT = 20000, FUNCTION_OVERHEAD = 30 };
+
+typedef struct Job {
+    Function *const *functions;
+    int count;
+    frit_status status;
+    char error[ERROR_CAPACITY]; /* the failure belongs to the thread that met it */
+} Job;
+
+typedef struct Generation {
+    Compilation *c;
+    char prefix[32];
+    VEC(Job) jobs;
+} Generation;
+
+static void divide_into_jobs(Generation *generation) {
+    Compilation *c = generation->c;
+    const Module *module = &c->schedule->module;
+    int64_t total = 0;
+    VEC_EACH (function, module->functions)
+        total += (*function)->size + FUNCTION_OVERHEAD;
+    /* Twice as many jobs as threads, since size foretells time only roughly. */
+    int64_t ways = c->options.threads > 1 ? 2 * c->options.threads : 1;
+    int64_t share = clamp64(ceil_div(total, ways), SMALLEST_OBJECT, LARGEST_OBJECT);
+    int64_t room = 0;
+    VEC_EACH (function, module->functions) {
+        if (room <= 0) {
+            (void)VEC_PUSH(&c->arena, generation->jobs, (Job){.functions = function});
+            (void)VEC_PUSH(&c->arena, c->objects, (Blob){0});
+            room += share;
+        }
+        generation->jobs.items[generation->jobs.count - 1].count++;
+        room -= (*function)->size + FUNCTION_OVERHEAD;
+    }
+}
+
+static void run_job(int index, void *context) {
+    Generation *generation = context;
+    Compilation *c = generation->c;
+    Job *job = &generation->jobs.items[index];
+    job->status = cpu_emit(job->functions, job->count, generation->prefix, &c->options.target,
+                           CPU_OBJECT, &c->objects.items[index]);
+    if (job->status)
+        snprintf(job->error, sizeof job->error, "%s", frit_last_error());
+}
+
+static void unload(void *code) {
+    cpu_unload(code);
+}
+
+static void load(const Generation *generation) {
+    Compilation *c = generation->c;
+    Text symbol = {.arena = &c->arena};
+    text_append(&symbol, "%s%s", generation->prefix, c->schedule->entry->name);
+    CpuCode *code = NULL;
+    void (*entry)(void) = NULL;
+    require_ok(c, cpu_load(c->objects.items, c->objects.count, symbol.chars, &code, &entry));
+    c->program->code = code;
+    c->program->free_code = unload;
+    c->program->launch.entry = (Entry)entry;
+}
+
+void generate_code(Compilation *c) {
+    static atomic_ullong programs;
+    Generation generation = {.c = c};
+    snprintf(generation.prefix, sizeof generation.prefix, "frit%llu_",
+             atomic_fetch_add(&programs, 1));
+    divide_into_jobs(&generation);
+    run_in_parallel(generation.jobs.count, c->options.threads, run_job, &generation);
+    VEC_EACH (job, generation.jobs)
+        if (job->status)
+            arena_escape(&c->arena, fail(job->status, "%s", job->error));
+    if (c->options.target.runs_here)
+        load(&generation);
+}

@@ -1,0 +1,60 @@
+#include "jit/options.h"
+
+#include "codegen/cpu/cpu.h"
+
+#include <frit/resources.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+frit_status options_copy(const Options *options, Options *copy) {
+    *copy = options ? *options : (Options){0};
+    return options ? FRIT_OK : frit_options_set_target(copy, "cpu");
+}
+
+frit_options *frit_options_new(void) {
+    Options *options = malloc(sizeof *options);
+    if (!options) {
+        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for options", sizeof *options);
+    } else if (options_copy(NULL, options)) {
+        free(options);
+        return NULL;
+    }
+    return options;
+}
+
+void frit_options_free(frit_options *options) {
+    free(options);
+}
+
+static frit_status no_options(void) {
+    return fail(FRIT_ERROR_VALUE, "the options are NULL");
+}
+
+frit_status frit_options_set_threads(frit_options *options, int threads) {
+    if (!options)
+        return no_options();
+    if (threads < 0 || threads > FRIT_MAX_THREADS)
+        return fail(FRIT_ERROR_VALUE, "threads must be from 0 (the default) to %d, not %d",
+                    FRIT_MAX_THREADS, threads);
+    options->threads = threads;
+    return FRIT_OK;
+}
+
+frit_status frit_options_set_target(frit_options *options, const char *target) {
+    if (!options)
+        return no_options();
+    Target described;
+    frit_status status = cpu_target(target, &described);
+    if (status)
+        return status;
+    options->target = described;
+    snprintf(options->target_name, sizeof options->target_name, "%s", target);
+    return FRIT_OK;
+}
+
+frit_status frit_options_set_keep_subnormals(frit_options *options, bool keep) {
+    if (!options)
+        return no_options();
+    options->keep_subnormals = keep;
+    return FRIT_OK;
+}

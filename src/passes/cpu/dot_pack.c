@@ -1,0 +1,113 @@
+/* Copies a block of a dot's operand into the order in which the register tiles read it. */
+#include "base/integer.h"
+#include "passes/cpu/dot.h"
+
+enum { LARGEST_SQUARE = 8 };
+
+typedef struct Packing {
+    Lowering *l;
+    const DotPlan *plan;
+    const Operand *operand;
+    Span own, depth;
+} Packing;
+
+Inst *packed_index(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Inst *at,
+                   Span depth, Inst *k) {
+    int64_t deep = plan->depth_block;
+    return index_sum(l->f, (Inst *[]){at, own.begin, k, depth.begin},
+                     (int64_t[]){deep, -deep, operand->panel, -operand->panel}, 4,
+                     operand->scratch_offset);
+}
+
+static Inst *fetch(const Packing *p, Inst *at, Inst *k) {
+    p->l->position[p->operand->axis] = at;
+    p->l->position[depth_axis(p->l->kernel)] = k;
+    Point point = point_here(p->l);
+    return point_value(&point, p->operand->value);
+}
+
+/* `within` is the position in the panel, with the lanes of the value. */
+static void put(const Packing *p, const Strips *panel, Inst *within, Inst *k, Inst *value) {
+    Lowering *l = p->l;
+    Inst *start = packed_index(l, p->plan, p->operand, p->own, panel->at, p->depth, k);
+    loop_store(l->f, supplied(l, SUPPLY_SCRATCH, NULL), index_add(l->f, start, within), value);
+}
+
+/* Reads along the operand's own axis, across all the panels at each depth. */
+static void pack_by_rows(const Packing *p) {
+    Function *f = p->l->f;
+    int lanes = step_lanes(p->l->target, p->l->step);
+    for (Strips k = strips_of(f, p->depth, 1); next_strip(&k);) {
+        for (Strips panel = strips_of(f, p->own, p->operand->panel); next_strip(&panel);) {
+            for (int first = 0; first < panel.width; first += lanes) {
+                Inst *within =
+                    index_plus(f, index_lanes(f, (int)min64(lanes, panel.width - first)), first);
+                put(p, &panel, within, k.at, fetch(p, index_add(f, panel.at, within), k.at));
+            }
+        }
+    }
+}
+
+/* Each round moves every element's index one bit from its row to its lane, so log2(side) rounds
+ * exchange the two. */
+static void transpose_square(Function *f, Inst **rows, int side) {
+    for (int round = 1; round < side; round *= 2) {
+        Inst *mixed[LARGEST_SQUARE];
+        for (int i = 0; i < side; i++)
+            mixed[i] = loop_interleave(f, rows[i / 2], rows[(side + i) / 2], side, i % 2);
+        for (int i = 0; i < side; i++)
+            rows[i] = mixed[i];
+    }
+}
+
+static void pack_square(const Packing *p, const Strips *panel, Inst *within, Inst *k, int side) {
+    Function *f = p->l->f;
+    Inst *rows[LARGEST_SQUARE];
+    Inst *first = index_add(f, panel->at, within);
+    for (int i = 0; i < side; i++)
+        rows[i] = fetch(p, index_plus(f, first, i), index_add(f, k, index_lanes(f, side)));
+    transpose_square(f, rows, side);
+    for (int i = 0; i < side; i++)
+        put(p, panel, index_add(f, within, index_lanes(f, side)), index_plus(f, k, i), rows[i]);
+}
+
+static void pack_elements(const Packing *p, const Strips *panel, const Strips *across, Inst *from,
+                          Inst *to) {
+    Function *f = p->l->f;
+    Inst *k = loop_for(f, from, to, index_constant(f, 1));
+    for (Strips i = strips_of(f, whole_span(f, across->width), 1); next_strip(&i);) {
+        Inst *within = index_add(f, across->at, i.at);
+        put(p, panel, within, k, fetch(p, index_add(f, panel->at, within), k));
+    }
+    loop_end(f);
+}
+
+/* Reads along the depth, and turns squares over in registers. Edges go an element at a time. */
+static void pack_by_squares(const Packing *p) {
+    Function *f = p->l->f;
+    int side = (int)min64(p->plan->lanes, LARGEST_SQUARE);
+    Inst *depth = index_scale_add(f, p->depth.begin, -1, p->depth.end);
+    Inst *squares_end = index_scale_add(f, index_quotient(f, depth, side), side, p->depth.begin);
+    for (Strips panel = strips_of(f, p->own, p->operand->panel); next_strip(&panel);) {
+        for (Strips across = strips_of(f, whole_span(f, panel.width), side); next_strip(&across);) {
+            Inst *rest = p->depth.begin;
+            if (across.width == side && side > 1 && squares_end != rest) {
+                Inst *k = loop_for(f, rest, squares_end, index_constant(f, side));
+                pack_square(p, &panel, across.at, k, side);
+                loop_end(f);
+                rest = squares_end;
+            }
+            if (rest != p->depth.end)
+                pack_elements(p, &panel, &across, rest, p->depth.end);
+        }
+    }
+}
+
+void pack_block(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Span depth) {
+    Packing packing = {l, plan, operand, own, depth};
+    int64_t stride = 0;
+    if (operand_stride(l, operand, depth_axis(l->kernel), &stride) && stride == 1)
+        pack_by_squares(&packing);
+    else
+        pack_by_rows(&packing);
+}

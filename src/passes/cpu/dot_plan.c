@@ -1,0 +1,147 @@
+/* Chooses a dot's register tile and cache blocks, and which operands to pack, from the shapes and
+ * the target's description. */
+#include "base/integer.h"
+#include "passes/cpu/dot.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    TALLEST_TILE = 12,
+    WIDEST_TILE = 6, /* vectors */
+    FMA_LATENCY = 4,
+    CARRIED_ROWS = 512,
+};
+
+bool operand_stride(const Lowering *l, const Operand *operand, int axis, int64_t *stride) {
+    const Inst *load = operand->value;
+    return load->kind == INST_LOAD && load->operand_count == 2 &&
+           kernel_stride(l->kernel, load->operands[1], axis, stride);
+}
+
+/* The cycles of one step of depth, on a core that starts two loads and two FMAs in each. The last
+ * term stands for the traffic from the second-level cache, and favours tall tiles. */
+static double tile_cycles(int64_t rows, int64_t vectors) {
+    if (!rows || !vectors)
+        return 0;
+    double busiest = (double)max64(rows * vectors, rows + vectors) / 2;
+    return fmax(busiest, FMA_LATENCY) + 0.25 + 0.05 * (double)(rows + 3 * vectors);
+}
+
+/* The same for a whole area, cut into tiles with shorter ones at two of its edges. */
+static double area_cycles(int64_t rows, int64_t vectors, int tile_rows, int tile_vectors) {
+    int64_t down = rows / tile_rows;
+    int64_t across = vectors / tile_vectors;
+    int64_t last_rows = rows % tile_rows;
+    int64_t last_vectors = vectors % tile_vectors;
+    double cycles = (double)down * (double)across * tile_cycles(tile_rows, tile_vectors) +
+                    (double)down * tile_cycles(tile_rows, last_vectors) +
+                    (double)across * tile_cycles(last_rows, tile_vectors) +
+                    tile_cycles(last_rows, last_vectors);
+    /* Each edge is more code to compile. */
+    return cycles * (last_rows ? 1.015 : 1) * (last_vectors ? 1.01 : 1);
+}
+
+/* A span that varies from call to call can only be cut into divisors of its granule. */
+static bool can_cut(Lowering *l, int axis, int64_t size) {
+    return index_is_known(axis_span(l, axis).end) || l->step->band->granule % size == 0;
+}
+
+static void choose_register_tile(Lowering *l, DotPlan *plan) {
+    const Target *target = l->target;
+    while (!can_cut(l, plan->right.axis, plan->lanes))
+        plan->lanes /= 2;
+    int64_t rows = l->kernel->extents[plan->left.axis];
+    int64_t vectors = ceil_div(l->kernel->extents[plan->right.axis], plan->lanes);
+    int spare = target->has_fma ? 1 : 2; /* for the left element, and for a product */
+    double least = INFINITY;
+    for (int height = 1; height <= TALLEST_TILE; height++) {
+        for (int width = 1; width <= WIDEST_TILE; width++) {
+            double cycles = area_cycles(rows, vectors, height, width);
+            if ((height + 1) * width + spare <= target->vector_registers && cycles < least &&
+                can_cut(l, plan->left.axis, height) &&
+                can_cut(l, plan->right.axis, (int64_t)width * plan->lanes)) {
+                least = cycles;
+                plan->left.panel = height;
+                plan->right.panel = width * plan->lanes;
+            }
+        }
+    }
+}
+
+/* The size of the fewest equal blocks, multiples of `unit`, that are at most `limit` if they can.
+ */
+static int64_t even_block(int64_t extent, int64_t limit, int64_t unit) {
+    int64_t units = ceil_div(extent, unit);
+    return ceil_div(units, ceil_div(units, max64(limit / unit, 1))) * unit;
+}
+
+/* A block of the right operand fills half of the second-level cache, and the left's panel stays in
+ * the first while the right's panels stream past it. */
+static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
+    const Target *target = l->target;
+    int size = dtype_size(plan->dtype);
+    int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
+    int64_t columns = axis_span(l, plan->right.axis).longest;
+    int64_t room = target->l2_bytes / 2 / size;
+    int64_t deepest = LONGEST_DEPTH_BLOCK;
+    if (depth * columns > room)
+        deepest = clamp64(target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);
+    plan->depth_block = even_block(depth, deepest, 1);
+    plan->right.block = even_block(columns, room / plan->depth_block, plan->right.panel);
+    plan->left.block = round_up(4 * CACHE_LINE / size, plan->left.panel);
+    plan->carries_sums = plan->depth_block < depth;
+    int64_t rows = axis_span(l, plan->left.axis).longest;
+    plan->carried_rows =
+        even_block(rows, plan->carries_sums ? CARRIED_ROWS : rows + TALLEST_TILE, plan->left.panel);
+}
+
+/* Whether a panel, read where it lies, would be spread over more memory than the cache can map. */
+static bool is_scattered(const Lowering *l, const DotPlan *plan, const Operand *operand) {
+    int64_t stride = 0;
+    if (!operand_stride(l, operand, depth_axis(l->kernel), &stride))
+        return true;
+    return llabs(stride) * dtype_size(plan->dtype) > l->target->l2_bytes / 2 / plan->depth_block;
+}
+
+/* Packing costs a pass over the operand, so it needs reuse; but the right operand is read as
+ * vectors, and packing is the fast way to turn its rows into columns. */
+static void choose_packing(Lowering *l, DotPlan *plan) {
+    int64_t rows = l->kernel->extents[plan->left.axis];
+    int64_t stride = 0;
+    bool is_strided =
+        operand_stride(l, &plan->right, plan->right.axis, &stride) && stride != 0 && stride != 1;
+    bool is_computed = !operand_stride(l, &plan->right, plan->right.axis, &stride);
+    plan->right.is_packed = is_strided || (is_computed && rows > plan->left.panel) ||
+                            (is_scattered(l, plan, &plan->right) && rows >= 4 * plan->left.panel);
+    plan->left.is_packed =
+        is_scattered(l, plan, &plan->left) && plan->right.block > 2 * plan->right.panel;
+    plan->packs_right_once = plan->right.is_packed && l->step->axis == plan->left.axis &&
+                             !plan->left.axis && !plan->carries_sums &&
+                             plan->right.block >= l->kernel->extents[plan->right.axis];
+}
+
+static int64_t reserve_scratch(DotPlan *plan, bool needed, int64_t elements) {
+    int64_t offset = plan->scratch_elements;
+    if (needed)
+        plan->scratch_elements += round_up(elements, CACHE_LINE / dtype_size(plan->dtype));
+    return offset;
+}
+
+DotPlan plan_dot(Lowering *l) {
+    const Reduction *product = &l->kernel->reductions.items[0];
+    DotPlan plan = {.dtype = product->result->dtype,
+                    .lanes = step_lanes(l->target, l->step),
+                    .left = {.value = product->term, .axis = row_axis(l->kernel)},
+                    .right = {.value = product->factor, .axis = column_axis(l->kernel)}};
+    choose_register_tile(l, &plan);
+    choose_cache_blocks(l, &plan);
+    choose_packing(l, &plan);
+    plan.left.scratch_offset =
+        reserve_scratch(&plan, plan.left.is_packed, plan.left.block * plan.depth_block);
+    plan.right.scratch_offset =
+        reserve_scratch(&plan, plan.right.is_packed, plan.right.block * plan.depth_block);
+    plan.sums_offset =
+        reserve_scratch(&plan, plan.carries_sums, plan.carried_rows * plan.right.block);
+    return plan;
+}

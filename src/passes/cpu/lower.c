@@ -1,0 +1,189 @@
+/* A step's function: its parameters, and the kernel's body inside it. */
+#include "passes/cpu/lower.h"
+
+#include "base/integer.h"
+#include "passes/expand_math.h"
+
+static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
+    int64_t rows = l->step->band->rows;
+    switch (kind) {
+    case SUPPLY_BEGIN:
+        return loop_index_parameter(l->f, (Range){0, rows - 1});
+    case SUPPLY_END:
+        return loop_index_parameter(l->f, (Range){1, rows});
+    case SUPPLY_IS_FIRST:
+        return loop_parameter(l->f, FRIT_BOOL);
+    default:
+        VEC_EACH (binding, l->kernel->bindings)
+            if (binding->buffer == buffer)
+                return loop_pointer_parameter(l->f, binding->pointer->read_only);
+        return loop_pointer_parameter(l->f, l->step->phase == PHASE_FINISH);
+    }
+}
+
+Inst *supplied(Lowering *l, SupplyKind kind, const Buffer *buffer) {
+    Step *step = l->step;
+    for (int i = 0; i < step->supplies.count; i++)
+        if (step->supplies.items[i].kind == kind && step->supplies.items[i].buffer == buffer)
+            return l->f->parameters.items[i];
+    (void)VEC_PUSH(l->f->arena, step->supplies, (Supply){kind, buffer});
+    return new_parameter(l, kind, buffer);
+}
+
+Span axis_span(Lowering *l, int axis) {
+    const Band *band = l->step->band;
+    if (axis != l->step->axis || band->tile >= band->rows)
+        return whole_span(l->f, l->kernel->extents[axis]);
+    Inst *begin = supplied(l, SUPPLY_BEGIN, NULL);
+    return (Span){begin, supplied(l, SUPPLY_END, NULL), band->tile, band->rows};
+}
+
+Point point_here(Lowering *l) {
+    const Kernel *kernel = l->kernel;
+    Point point = {l, NEW_ARRAY(l->f->arena, Inst *, kernel->body->inst_count)};
+    for (int axis = 0; axis < kernel->rank; axis++)
+        point.values[kernel->axes[axis]->id] = l->position[axis];
+    return point;
+}
+
+static Inst *pointer_for(Lowering *l, const Inst *parameter) {
+    const Binding *binding = l->kernel->bindings.items;
+    while (binding->pointer != parameter)
+        binding++;
+    return supplied(l, SUPPLY_BUFFER, binding->buffer);
+}
+
+static Inst *rebuild(Lowering *l, const Inst *inst, Inst *const *operands) {
+    Function *f = l->f;
+    switch (inst->kind) {
+    case INST_CONSTANT:
+        return loop_constant(f, inst->dtype, (Scalar)inst->number);
+    case INST_PARAMETER:
+        return pointer_for(l, inst);
+    case INST_AFFINE:
+        return index_sum(f, operands, inst->coefficients, inst->operand_count, inst->number);
+    case INST_QUOTIENT:
+        return index_quotient(f, operands[0], inst->number);
+    case INST_REMAINDER:
+        return index_remainder(f, operands[0], inst->number);
+    case INST_LOAD:
+        return loop_load(f, inst->dtype, operands[0], index_plus(f, operands[1], inst->number),
+                         inst->operand_count > 2 ? operands[2] : NULL);
+    default:
+        return op_has(inst->op, OP_MATH) ? expand_math(f, l->target, inst->op, operands)
+                                         : loop_apply(f, inst->op, inst->dtype, operands);
+    }
+}
+
+Inst *point_value(Point *point, const Inst *body_value) {
+    Inst **value = &point->values[body_value->id];
+    if (!*value) {
+        Inst **operands = NEW_ARRAY(point->l->f->arena, Inst *, body_value->operand_count);
+        for (int i = 0; i < body_value->operand_count; i++)
+            operands[i] = point_value(point, body_value->operands[i]);
+        *value = rebuild(point->l, body_value, operands);
+    }
+    return *value;
+}
+
+void point_store(Point *point, Part part) {
+    const Kernel *kernel = point->l->kernel;
+    /* A store may overwrite an input, so all values come first. */
+    VEC_EACH (access, kernel->accesses)
+        if (access->is_store && access->parts == part)
+            point_value(point, access->value);
+    VEC_EACH (access, kernel->accesses) {
+        if (access->is_store && access->parts == part) {
+            Inst *pointer = point_value(point, access->pointer);
+            Inst *index = point_value(point, access->index);
+            loop_store(point->l->f, pointer, index, point_value(point, access->value));
+        }
+    }
+}
+
+/* Where a reduction's results begin among a task's, in bytes. */
+static int64_t partials_offset(const Kernel *kernel, int reduction) {
+    int64_t offset = 0;
+    for (int i = 0; i < reduction; i++)
+        offset += round_up(kernel_points(kernel, ~kernel->reduced) *
+                               dtype_size(kernel->reductions.items[i].result->dtype),
+                           CACHE_LINE);
+    return offset;
+}
+
+int64_t partials_stride(const Kernel *kernel) {
+    return partials_offset(kernel, kernel->reductions.count);
+}
+
+static Inst *partial_index(Lowering *l, int reduction, Inst *task) {
+    const Kernel *kernel = l->kernel;
+    int size = dtype_size(kernel->reductions.items[reduction].result->dtype);
+    Inst *index = kernel_offset(kernel, l->f, l->position, ~kernel->reduced);
+    index = index_plus(l->f, index, partials_offset(kernel, reduction) / size);
+    return index_scale_add(l->f, task, partials_stride(kernel) / size, index);
+}
+
+static Inst *load_partial(Lowering *l, int reduction, Inst *task) {
+    Inst *partials = supplied(l, SUPPLY_PARTIALS, NULL);
+    return loop_load(l->f, l->kernel->reductions.items[reduction].result->dtype, partials,
+                     partial_index(l, reduction, task), NULL);
+}
+
+static void accumulate(Lowering *l, int reduction, Inst *total) {
+    Function *f = l->f;
+    Inst *own = index_constant(f, 0);
+    Inst *combined = loop_binary(f, l->kernel->reductions.items[reduction].combine,
+                                 load_partial(l, reduction, own), total);
+    total = loop_select(f, supplied(l, SUPPLY_IS_FIRST, NULL), total, combined);
+    loop_store(f, supplied(l, SUPPLY_PARTIALS, NULL), partial_index(l, reduction, own), total);
+}
+
+void deliver_totals(Lowering *l, Inst *const *totals) {
+    const Kernel *kernel = l->kernel;
+    if (l->step->phase == PHASE_ACCUMULATE) {
+        for (int i = 0; i < kernel->reductions.count; i++)
+            accumulate(l, i, totals[i]);
+        return;
+    }
+    Point point = point_here(l);
+    for (int i = 0; i < kernel->reductions.count; i++)
+        point.values[kernel->reductions.items[i].result->id] = totals[i];
+    point_store(&point, PART_OUTER);
+}
+
+void combine_partials(Lowering *l, Inst **totals) {
+    Function *f = l->f;
+    Inst *tasks = index_constant(f, l->step->accumulation->band->tasks);
+    Span others = {index_constant(f, 1), tasks, tasks->number - 1, tasks->number};
+    for (int i = 0; i < l->kernel->reductions.count; i++) {
+        Inst *first = load_partial(l, i, index_constant(f, 0));
+        Inst *total = loop_variable(f, first, first->lanes);
+        for (Strips task = strips_of(f, others, 1); next_strip(&task);) {
+            Inst *partial = load_partial(l, i, task.at);
+            loop_set(f, total,
+                     loop_binary(f, l->kernel->reductions.items[i].combine, loop_get(f, total),
+                                 partial));
+        }
+        totals[i] = loop_get(f, total);
+    }
+}
+
+static void lower_step(Schedule *schedule, Step *step) {
+    Lowering l = {schedule->target, step, step->kernel, function_new(schedule->arena), {0}};
+    for (int axis = 0; axis < l.kernel->rank; axis++)
+        l.position[axis] = index_constant(l.f, 0);
+    if (l.kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH)
+        lower_dot(&l);
+    else
+        lower_nest(&l);
+    if (step->phase == PHASE_ACCUMULATE)
+        step->partials.bytes = step->band->tasks * partials_stride(l.kernel);
+    step->function = module_add(&schedule->module, l.f);
+}
+
+void lower_steps(Schedule *schedule) {
+    VEC_EACH (stage, schedule->stages)
+        VEC_EACH (band, stage->bands)
+            VEC_EACH (step, (*band)->steps)
+                lower_step(schedule, *step);
+}

@@ -1,0 +1,46 @@
+/* What the lowerings of a step share. They decide the loops; at each place in them, a `Point` turns
+ * the kernel's scalar body into code, which is vector code if the position has lanes. */
+#ifndef FRIT_PASSES_CPU_LOWER_H
+#define FRIT_PASSES_CPU_LOWER_H
+
+#include "passes/cpu/span.h"
+#include "passes/cpu/split.h"
+
+typedef struct Lowering {
+    const Target *target;
+    Step *step;
+    const Kernel *kernel;
+    Function *f;
+    Inst *position[MAX_AXES]; /* where the loops are */
+} Lowering;
+
+/* The function's parameter for something that the driver supplies, added on first use. */
+Inst *supplied(Lowering *l, SupplyKind kind, const Buffer *buffer);
+
+/* The part of an axis that one call of the function covers. */
+Span axis_span(Lowering *l, int axis);
+
+/* The body at the current position. */
+typedef struct Point {
+    Lowering *l;
+    Inst **values; /* by the id in the body */
+} Point;
+
+Point point_here(Lowering *l);
+Inst *point_value(Point *point, const Inst *body_value);
+void point_store(Point *point, Part part);
+
+/* Hands on one total for each reduction at the current position: to the outer part, or when
+ * accumulating, to the task's partial results. */
+void deliver_totals(Lowering *l, Inst *const *totals);
+
+/* For a finishing step: the totals at the current position, over all tasks. */
+void combine_partials(Lowering *l, Inst **totals);
+
+/* The bytes of one task's partial results. */
+int64_t partials_stride(const Kernel *kernel);
+
+void lower_nest(Lowering *l);
+void lower_dot(Lowering *l);
+
+#endif

@@ -1,0 +1,233 @@
+/* Lowers maps, reductions and finishing steps to a nest of loops, one of which is vectorised.
+ *
+ * Axes that the body cannot tell apart share a loop. Kept axes go outside reduced ones, so totals
+ * stay in registers, and a long reduction is summed in blocks of blocks. */
+#include "base/integer.h"
+#include "passes/cpu/lower.h"
+
+enum {
+    RUN_LENGTH = 128, /* terms added in a row, in each lane */
+    FOLD_COST = 8,
+    CHAINS = 4, /* independent sums that hide the latency of an addition */
+};
+
+typedef struct Loop {
+    int axis; /* the last of the axes that it walks; it stands for them all, and the rest stay 0 */
+    bool is_reduced;
+    Span span;
+    int widest; /* the most lanes that its span can be cut into */
+    int lanes;
+} Loop;
+
+typedef struct Nest {
+    Lowering *l;
+    Loop loops[MAX_AXES];
+    int count;
+} Nest;
+
+static void find_loops(Nest *nest) {
+    Lowering *l = nest->l;
+    const Kernel *kernel = l->kernel;
+    for (int axis = 0; axis < kernel->rank; axis++) {
+        if (!axis_in(step_axes(l->step), axis))
+            continue;
+        Span span = axis_span(l, axis);
+        int64_t granule = index_is_known(span.end) ? MAX_LANES : l->step->band->granule;
+        for (; axis + 1 < kernel->rank && axis + 1 != l->step->axis &&
+               kernel_axes_merge(kernel, step_parts(l->step), axis);
+             axis++) {
+            int64_t inner = kernel->extents[axis + 1];
+            span = (Span){index_times(l->f, span.begin, inner), index_times(l->f, span.end, inner),
+                          span.longest * inner, span.extent * inner};
+            granule = gcd64(granule * inner, MAX_LANES);
+        }
+        nest->loops[nest->count++] =
+            (Loop){axis, axis_in(kernel->reduced, axis), span, (int)granule, 1};
+    }
+}
+
+/* The instructions for one vector of a part, with its lanes along the loop. */
+static double vector_cost(const Kernel *kernel, Part part, const Loop *loop, int64_t lanes) {
+    double cost = kernel_cost(kernel, part) + 1;
+    VEC_EACH (access, kernel->accesses) {
+        int64_t stride = 0;
+        bool is_linear = kernel_stride(kernel, access->index, loop->axis, &stride);
+        if (access->parts & part)
+            cost += is_linear && (stride == 0 || stride == 1) ? 1 : (double)(2 * lanes);
+    }
+    return cost;
+}
+
+static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes) {
+    const Kernel *kernel = nest->l->kernel;
+    int64_t extent = loop->span.extent;
+    int64_t width = min64(min64(lanes, loop->widest), extent);
+    double vectors = (double)ceil_div(extent, width) / (double)extent; /* for each element */
+    double points = (double)kernel_points(kernel, step_axes(nest->l->step));
+    double results = (double)kernel_points(kernel, ~kernel->reduced);
+    double cost = 0;
+    if (nest->l->step->phase != PHASE_FINISH)
+        cost += points * vectors * vector_cost(kernel, PART_INNER, loop, width);
+    if (loop->is_reduced)
+        return cost + points / (double)extent * FOLD_COST * kernel->reductions.count +
+               results * kernel_cost(kernel, PART_OUTER);
+    return cost + results * vectors * vector_cost(kernel, PART_OUTER, loop, width);
+}
+
+static void choose_vector_loop(Nest *nest) {
+    const Lowering *l = nest->l;
+    int lanes = step_lanes(l->target, l->step);
+    Loop *best = NULL;
+    double least = 0;
+    for (Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++) {
+        double cost = cost_of_vectorising(nest, loop, lanes);
+        if (!axis_in(l->kernel->ordered, loop->axis) && (!best || cost <= least)) {
+            best = loop;
+            least = cost;
+        }
+    }
+    if (!best)
+        return;
+    /* A light reduction waits on its own additions, unless a wider vector keeps several going. */
+    bool is_light = l->step->phase != PHASE_FINISH && l->kernel->reductions.count &&
+                    kernel_cost(l->kernel, PART_BOTH) + l->kernel->reductions.count <= 64 &&
+                    kernel_cost(l->kernel, PART_INNER) + l->kernel->reductions.count <= 8;
+    if (is_light && (!best->is_reduced || best->span.longest >= (int64_t)4 * CHAINS * lanes))
+        lanes *= CHAINS;
+    best->lanes = (int)min64(lanes, best->widest);
+}
+
+/* Kept loops, then reduced ones; within each, the vector loop last and the others as they were. */
+static void order_loops(Nest *nest) {
+    Loop sorted[MAX_AXES];
+    int count = 0;
+    for (int rank = 0; rank < 4; rank++)
+        for (int i = 0; i < nest->count; i++)
+            if (2 * nest->loops[i].is_reduced + (nest->loops[i].lanes > 1) == rank)
+                sorted[count++] = nest->loops[i];
+    for (int i = 0; i < count; i++)
+        nest->loops[i] = sorted[i];
+}
+
+static void move_to(Nest *nest, const Loop *loop, const Strips *strip) {
+    Function *f = nest->l->f;
+    nest->l->position[loop->axis] = index_add(f, strip->at, index_lanes(f, strip->width));
+}
+
+static Inst **value_per_reduction(const Lowering *l) {
+    return NEW_ARRAY(l->f->arena, Inst *, l->kernel->reductions.count);
+}
+
+/* A variable for each reduction, holding its identity. */
+static Inst **begin_totals(Lowering *l, int lanes) {
+    Inst **variables = value_per_reduction(l);
+    for (int i = 0; i < l->kernel->reductions.count; i++) {
+        const Reduction *reduction = &l->kernel->reductions.items[i];
+        frit_dtype dtype = reduction->result->dtype;
+        Inst *identity = loop_constant(l->f, dtype, op_identity(reduction->combine, dtype));
+        variables[i] = loop_variable(l->f, identity, lanes);
+    }
+    return variables;
+}
+
+static void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values) {
+    for (int i = 0; i < l->kernel->reductions.count; i++) {
+        Inst *total = loop_get(l->f, variables[i]);
+        loop_set(l->f, variables[i],
+                 loop_binary(l->f, l->kernel->reductions.items[i].combine, total, values[i]));
+    }
+}
+
+static Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes) {
+    Inst **totals = value_per_reduction(l);
+    for (int i = 0; i < l->kernel->reductions.count; i++) {
+        totals[i] = loop_get(l->f, variables[i]);
+        if (across_lanes)
+            totals[i] = loop_fold(l->f, l->kernel->reductions.items[i].combine, totals[i]);
+    }
+    return totals;
+}
+
+/* The inner part at one point, which gives the reductions' terms. */
+static Inst **emit_point(Lowering *l) {
+    Point point = point_here(l);
+    Inst **terms = value_per_reduction(l);
+    for (int i = 0; i < l->kernel->reductions.count; i++)
+        terms[i] = point_value(&point, l->kernel->reductions.items[i].term);
+    point_store(&point, PART_INNER);
+    return terms;
+}
+
+static Inst **reduce_from(Nest *nest, int depth, int lanes);
+
+/* A run along the vector loop. The full strips and the short one have totals of their own. */
+static Inst **reduce_across_lanes(Nest *nest, const Loop *loop, Span span) {
+    Lowering *l = nest->l;
+    int rest = (int)(span.extent % loop->lanes);
+    Inst **full = span.extent >= loop->lanes ? begin_totals(l, loop->lanes) : NULL;
+    Inst **last = rest ? begin_totals(l, rest) : NULL;
+    for (Strips strip = strips_of(l->f, span, loop->lanes); next_strip(&strip);) {
+        move_to(nest, loop, &strip);
+        add_to_totals(l, strip.width == loop->lanes ? full : last, emit_point(l));
+    }
+    if (!full || !last)
+        return end_totals(l, full ? full : last, true);
+    Inst **totals = begin_totals(l, 1);
+    add_to_totals(l, totals, end_totals(l, full, true));
+    add_to_totals(l, totals, end_totals(l, last, true));
+    return end_totals(l, totals, false);
+}
+
+/* The totals over a span of one loop and all the loops inside it. They have `lanes` lanes. */
+static Inst **reduce_span(Nest *nest, int depth, Span span, int lanes) {
+    Lowering *l = nest->l;
+    const Loop *loop = &nest->loops[depth];
+    int64_t block = loop->lanes;
+    while (block * RUN_LENGTH < span.longest)
+        block *= RUN_LENGTH;
+    if (block == loop->lanes && loop->lanes > 1)
+        return reduce_across_lanes(nest, loop, span);
+
+    Inst **totals = begin_totals(l, lanes);
+    if (block > 1) {
+        for (Blocks part = blocks_of(l->f, span, block); next_block(&part);)
+            add_to_totals(l, totals, reduce_span(nest, depth, part.span, lanes));
+    } else {
+        for (Strips strip = strips_of(l->f, span, 1); next_strip(&strip);) {
+            move_to(nest, loop, &strip);
+            add_to_totals(l, totals, reduce_from(nest, depth + 1, lanes));
+        }
+    }
+    return end_totals(l, totals, false);
+}
+
+static Inst **reduce_from(Nest *nest, int depth, int lanes) {
+    if (depth == nest->count)
+        return emit_point(nest->l);
+    return reduce_span(nest, depth, nest->loops[depth].span, lanes);
+}
+
+static void emit_from(Nest *nest, int depth, int lanes) {
+    Lowering *l = nest->l;
+    if (depth < nest->count && !nest->loops[depth].is_reduced) {
+        const Loop *loop = &nest->loops[depth];
+        for (Strips strip = strips_of(l->f, loop->span, loop->lanes); next_strip(&strip);) {
+            move_to(nest, loop, &strip);
+            emit_from(nest, depth + 1, strip.width);
+        }
+    } else if (l->step->phase == PHASE_FINISH) {
+        Inst **totals = value_per_reduction(l);
+        combine_partials(l, totals);
+        deliver_totals(l, totals);
+    } else {
+        deliver_totals(l, reduce_from(nest, depth, lanes));
+    }
+}
+
+void lower_nest(Lowering *l) {
+    Nest nest = {.l = l};
+    find_loops(&nest);
+    choose_vector_loop(&nest);
+    order_loops(&nest);
+    emit_from(&nest, 0, 1);
+}

@@ -1,0 +1,196 @@
+/* Places kernels, in order, into bands and stages.
+ *
+ * A step joins the band that it depends on if it needs only the same rows from it, which is what
+ * carries a tile of a batch forward and backward through a network. Otherwise it waits for a
+ * barrier, in the earliest recent stage that will do. */
+#include "base/integer.h"
+#include "passes/cpu/split.h"
+
+enum { LARGEST_BAND = 64 }; /* steps, so that the driver's functions stay small */
+
+/* The latest of some steps: its stage or -1, and its band unless several bands tie. */
+typedef struct Frontier {
+    int stage;
+    Band *band;
+} Frontier;
+
+typedef struct BufferState {
+    Frontier written, read;
+    bool crosses_rows; /* some step writes rows of it that are not the step's own */
+} BufferState;
+
+typedef struct Scheduler {
+    Schedule *schedule;
+    BufferState *buffers; /* by id */
+} Scheduler;
+
+static void advance(Frontier *frontier, Frontier other) {
+    if (other.stage > frontier->stage)
+        *frontier = other;
+    else if (other.stage == frontier->stage && other.band != frontier->band)
+        frontier->band = NULL;
+}
+
+static bool keeps_to_rows(const Step *step, const Access *access) {
+    return step->axis != NO_AXIS && kernel_keeps_to_slab(step->kernel, access, step->axis);
+}
+
+/* Waits for steps that may have touched any row. Only a serial band needs no barrier for that. */
+static void wait_for_all(Frontier *needs, Frontier other) {
+    if (other.band && other.band->kind != BAND_SERIAL)
+        other.band = NULL;
+    advance(needs, other);
+}
+
+/* What the step must follow. It can go in any later stage, or in the frontier's band if any. */
+static Frontier dependencies(const Scheduler *s, const Step *step) {
+    Frontier needs = {-1, NULL};
+    if (step->accumulation)
+        needs.stage = step->accumulation->band->stage;
+    if (step->kernel->amends)
+        wait_for_all(&needs, s->buffers[step->kernel->amends->id].written);
+    VEC_EACH (access, step->kernel->accesses) {
+        const BufferState *state = &s->buffers[access->buffer->id];
+        if (!(access->parts & step_parts(step)))
+            continue;
+        if (!access->is_store && keeps_to_rows(step, access) && !state->crosses_rows) {
+            advance(&needs, state->written);
+        } else if (!access->is_store) {
+            wait_for_all(&needs, state->written);
+        } else if (access->buffer->replaces) {
+            wait_for_all(&needs, s->buffers[access->buffer->replaces->id].read);
+            advance(&needs, (Frontier){s->schedule->last_check, NULL});
+        }
+    }
+    return needs;
+}
+
+static Step *join(Scheduler *s, Step step, Band *band) {
+    Schedule *schedule = s->schedule;
+    Frontier here = {band->stage, band};
+    step.band = band;
+    band->resident_bytes += resident_bytes(&step);
+    VEC_EACH (access, step.kernel->accesses) {
+        BufferState *state = &s->buffers[access->buffer->id];
+        if (!(access->parts & step_parts(&step)))
+            continue;
+        advance(access->is_store ? &state->written : &state->read, here);
+        if (!access->is_store)
+            continue;
+        state->crosses_rows |= !keeps_to_rows(&step, access);
+        if (access->buffer->kind == BUFFER_CHECK)
+            schedule->last_check = (int)max64(schedule->last_check, band->stage);
+        if (access->buffer->replaces)
+            schedule->first_change = (int)min64(schedule->first_change, band->stage);
+    }
+    Step *placed = arena_copy(schedule->arena, &step, sizeof step);
+    (void)VEC_PUSH(schedule->arena, band->steps, placed);
+    return placed;
+}
+
+static int64_t rows_of(const Step *step) {
+    return step->axis == NO_AXIS ? 1 : step->kernel->extents[step->axis];
+}
+
+static bool has_room(const Scheduler *s, const Band *band, BandKind kind, const Step *step) {
+    if (!band || band->kind != kind || kind == BAND_ALONE || band->rows != rows_of(step) ||
+        band->steps.count == LARGEST_BAND)
+        return false;
+    return kind == BAND_SERIAL || suits_band(s->schedule, step, band);
+}
+
+/* Places the step in a tiled band that it reads from, if it can be split to match. */
+static Step *follow_tiles(Scheduler *s, Step step) {
+    for (int axis = 0; axis < step.kernel->rank; axis++) {
+        if (!axis_in(step_axes(&step), axis))
+            continue;
+        Step split = split_along(step, axis);
+        Band *band = dependencies(s, &split).band;
+        if (has_room(s, band, BAND_TILED, &split))
+            return join(s, split, band);
+    }
+    return NULL;
+}
+
+static Band *band_in_stage(Scheduler *s, int number, BandKind kind, const Step *step) {
+    Schedule *schedule = s->schedule;
+    if (number == schedule->stages.count)
+        (void)VEC_PUSH(schedule->arena, schedule->stages, (Stage){0});
+    Stage *stage = &schedule->stages.items[number];
+    for (int i = stage->bands.count - 1; i >= 0 && i >= stage->bands.count - LARGEST_BAND; i--)
+        if (has_room(s, stage->bands.items[i], kind, step))
+            return stage->bands.items[i];
+    Band *band = NEW(schedule->arena, Band);
+    *band = (Band){.kind = kind, .stage = number, .rows = rows_of(step)};
+    (void)VEC_PUSH(schedule->arena, stage->bands, band);
+    return band;
+}
+
+static Step *place(Scheduler *s, Step step) {
+    Step *follower = follow_tiles(s, step);
+    if (follower)
+        return follower;
+    const Schedule *schedule = s->schedule;
+    BandKind kind = BAND_SERIAL;
+    step = choose_split(schedule, step, &kind);
+    Frontier needs = dependencies(s, &step);
+    if (has_room(s, needs.band, kind, &step))
+        return join(s, step, needs.band);
+
+    /* Running early saves a barrier but holds memory for longer, so long steps do not. */
+    bool is_long =
+        step_cycles(schedule->target, &step) > 100.0 * (double)schedule->target->sync_cycles;
+    int64_t recent = schedule->stages.count - (is_long ? 1 : 2);
+    return join(s, step, band_in_stage(s, (int)max64(needs.stage + 1, recent), kind, &step));
+}
+
+static Schedule *schedule_for(const KernelList *list, const Target *target, int threads) {
+    Arena *arena = list->arena;
+    Schedule *schedule = NEW(arena, Schedule);
+    *schedule = (Schedule){.arena = arena,
+                           .list = list,
+                           .target = target,
+                           .threads = threads,
+                           .last_check = -1,
+                           .first_change = INT32_MAX};
+    Scheduler s = {schedule, NEW_ARRAY(arena, BufferState, list->buffers.count)};
+    for (int id = 0; id < list->buffers.count; id++)
+        s.buffers[id].written.stage = s.buffers[id].read.stage = -1;
+
+    VEC_EACH (kernel, list->kernels) {
+        Step *step = place(&s, (Step){.kernel = *kernel, .axis = NO_AXIS});
+        if (step->phase == PHASE_ACCUMULATE)
+            place(&s, (Step){*kernel, PHASE_FINISH, NO_AXIS, .accumulation = step});
+    }
+
+    const Band **seen = NEW_ARRAY(arena, const Band *, list->buffers.count);
+    int64_t most_tasks = 1;
+    VEC_EACH (stage, schedule->stages) {
+        VEC_EACH (band, stage->bands) {
+            size_band(schedule, *band, seen);
+            most_tasks = max64(most_tasks, (*band)->tasks);
+        }
+    }
+    schedule->threads = (int)min64(threads, most_tasks);
+    return schedule;
+}
+
+/* Whether the time that threads save is well above what starting and syncing them costs. */
+static bool threads_pay(const Schedule *schedule) {
+    enum { SYNCS_TO_START = 8 };
+    double saved = 0;
+    VEC_EACH (stage, schedule->stages) {
+        VEC_EACH (band, stage->bands) {
+            double ways = (double)min64((*band)->tasks, schedule->threads);
+            VEC_EACH (step, (*band)->steps)
+                saved += step_cycles(schedule->target, *step) * (1 - 1 / ways);
+        }
+    }
+    return saved >=
+           (double)((SYNCS_TO_START + schedule->stages.count) * schedule->target->sync_cycles);
+}
+
+Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads) {
+    Schedule *schedule = schedule_for(list, target, threads);
+    return threads == 1 || threads_pay(schedule) ? schedule : schedule_for(list, target, 1);
+}

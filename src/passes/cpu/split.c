@@ -1,0 +1,248 @@
+#include "passes/cpu/split.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+
+enum {
+    LARGEST_GRANULE = 64,
+    ROWS_OF_REUSE = 64, /* a dot wants this many rows to repay reading its other operand */
+    LONGEST_RUN = 256,  /* of tiles or blocks added in a row, which bounds rounding error */
+    BYTES_PER_CYCLE = 32,
+};
+
+int step_lanes(const Target *target, const Step *step) {
+    /* Floats decide, if there are any: wider integers are mostly indices and labels. */
+    const Kernel *kernel = step->kernel;
+    int widest[2] = {1, 0};
+    VEC_EACH (access, kernel->accesses) {
+        const Inst *value = access->value;
+        int *size = &widest[dtype_is(value->dtype, KIND_FLOAT)];
+        if (kernel->varies[access->index->id])
+            *size = (int)max64(*size, dtype_size(value->dtype));
+    }
+    VEC_EACH (inst, kernel->body->body.insts) {
+        int *size = &widest[dtype_is((*inst)->dtype, KIND_FLOAT)];
+        if ((*inst)->kind == INST_APPLY && kernel->varies[(*inst)->id])
+            *size = (int)max64(*size, dtype_size((*inst)->dtype));
+    }
+    int size = widest[1] ? widest[1] : widest[0];
+    if (kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH)
+        size = dtype_size(kernel->reductions.items[0].result->dtype);
+    return target->vector_bytes / size;
+}
+
+static double points_on(const Kernel *kernel, AxisSet axes) {
+    return (double)kernel_points(kernel, axes);
+}
+
+static double bytes_touched(const Step *step) {
+    const Kernel *kernel = step->kernel;
+    double bytes = 0;
+    VEC_EACH (access, kernel->accesses)
+        if (access->parts & step_parts(step))
+            bytes += points_on(kernel, kernel->varies[access->index->id]) *
+                     dtype_size(access->value->dtype);
+    return bytes;
+}
+
+double step_cycles(const Target *target, const Step *step) {
+    const Kernel *kernel = step->kernel;
+    double inner = (kernel_cost(kernel, PART_INNER) + kernel->reductions.count) *
+                   points_on(kernel, all_axes(kernel->rank));
+    double outer = kernel_cost(kernel, PART_OUTER) * points_on(kernel, ~kernel->reduced);
+    double operations =
+        (step->phase == PHASE_FINISH ? 0 : inner) + (step->phase == PHASE_ACCUMULATE ? 0 : outer);
+    return operations / (2 * step_lanes(target, step)) + bytes_touched(step) / BYTES_PER_CYCLE;
+}
+
+Step split_along(Step step, int axis) {
+    step.axis = axis;
+    if (axis_in(step.kernel->reduced, axis))
+        step.phase = PHASE_ACCUMULATE;
+    return step;
+}
+
+static bool is_product(const Step *step) {
+    return step->kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH;
+}
+
+static int64_t result_bytes(const Kernel *kernel) {
+    int64_t bytes = 0;
+    VEC_EACH (reduction, kernel->reductions)
+        bytes += kernel_points(kernel, ~kernel->reduced) * dtype_size(reduction->result->dtype);
+    return bytes;
+}
+
+static int64_t right_operand_bytes(const Kernel *dot) {
+    return dot->extents[column_axis(dot)] * dot->extents[depth_axis(dot)] *
+           dtype_size(dot->reductions.items[0].factor->dtype);
+}
+
+int64_t resident_bytes(const Step *step) {
+    if (step->phase == PHASE_ACCUMULATE)
+        return result_bytes(step->kernel);
+    bool shares_operand = is_product(step) && step->axis == row_axis(step->kernel);
+    return shares_operand ? right_operand_bytes(step->kernel) : 0;
+}
+
+/* Portions smaller than this would leave vector lanes or registers idle. */
+static int64_t least_granule(const Target *target, const Step *step) {
+    const Kernel *kernel = step->kernel;
+    int64_t lanes = step_lanes(target, step);
+    if (!is_product(step))
+        return step_axes(step) >> step->axis == 1 ? lanes : 1;
+    if (step->axis == column_axis(kernel))
+        return min64(2 * lanes, LARGEST_GRANULE);
+    return step->axis < row_axis(kernel) ? 1 : 8;
+}
+
+/* The share of the threads' time that is not spent waiting for the task with the most rows. */
+static double balance(int64_t rows, int64_t granule, int threads) {
+    int64_t most = min64(rows, ceil_div(ceil_div(rows, granule), threads) * granule);
+    return (double)rows / (double)(most * threads);
+}
+
+static bool is_too_deep(const Step *step) {
+    return is_product(step) && step->kernel->extents[depth_axis(step->kernel)] >
+                                   (int64_t)LONGEST_RUN * LONGEST_DEPTH_BLOCK;
+}
+
+/* Whether a split step can take its rows a tile at a time. What it needs for every tile must stay
+ * in cache, and a task's partial results must be smaller than the operands they save rereading. */
+static bool tiles_well(const Schedule *schedule, const Step *step) {
+    const Kernel *kernel = step->kernel;
+    int64_t cache = schedule->target->l2_bytes;
+    if (axis_in(kernel->ordered, step->axis))
+        return false;
+    if (is_too_deep(step))
+        return step->phase == PHASE_ACCUMULATE;
+    if (step->phase != PHASE_ACCUMULATE)
+        return resident_bytes(step) <= cache / 2 &&
+               !(is_product(step) && step->axis == column_axis(kernel));
+    if (resident_bytes(step) > cache / 4)
+        return false;
+    if (!is_product(step))
+        return true;
+    int64_t rows = kernel->extents[row_axis(kernel)];
+    int64_t columns = kernel->extents[column_axis(kernel)];
+    return rows * columns <= kernel->extents[step->axis] / schedule->threads * (rows + columns);
+}
+
+bool suits_band(const Schedule *schedule, const Step *step, const Band *band) {
+    return tiles_well(schedule, step) &&
+           band->resident_bytes + resident_bytes(step) <= schedule->target->l2_bytes;
+}
+
+static bool is_small(const Schedule *schedule, const Step *step) {
+    const Target *target = schedule->target;
+    if (is_too_deep(step))
+        return false;
+    if (schedule->threads == 1)
+        return bytes_touched(step) <= (double)target->l2_bytes / 4;
+    return step_cycles(target, step) < (double)target->sync_cycles;
+}
+
+/* How good a split is, from 0 (impossible) to 1. */
+static double merit(const Schedule *schedule, const Step *step) {
+    const Kernel *kernel = step->kernel;
+    int64_t rows = kernel->extents[step->axis];
+    double shared = balance(rows, least_granule(schedule->target, step), schedule->threads);
+    if (tiles_well(schedule, step))
+        return is_product(step) && step->phase == PHASE_ACCUMULATE ? 0.85 * shared : shared;
+    if (!is_product(step) || step->phase == PHASE_ACCUMULATE || is_too_deep(step))
+        return 0;
+    /* Each task reads all of one operand. That should be the smaller, or else the left one. */
+    bool by_columns = kernel->extents[column_axis(kernel)] >= kernel->extents[row_axis(kernel)];
+    return shared * (by_columns == (step->axis == column_axis(kernel)) ? 0.95 : 0.8);
+}
+
+Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
+    Step best = step;
+    double best_merit = 0;
+    AxisSet axes = is_small(schedule, &step) ? 0 : step_axes(&step);
+    for (int axis = 0; axis < step.kernel->rank; axis++) {
+        Step split = split_along(step, axis);
+        double score = axis_in(axes, axis) ? merit(schedule, &split) : 0;
+        /* An outer axis gives longer runs of memory, so an inner one must be clearly better. */
+        if (score > 1.1 * best_merit) {
+            best = split;
+            best_merit = score;
+        }
+    }
+    if (best.axis == NO_AXIS)
+        *kind = BAND_SERIAL;
+    else
+        *kind = tiles_well(schedule, &best) ? BAND_TILED : BAND_ALONE;
+    return best;
+}
+
+/* The bytes of one row in all the arrays that the band walks through. */
+static int64_t bytes_per_row(const Band *band, const Band **seen) {
+    int64_t bytes = 1;
+    VEC_EACH (step, band->steps) {
+        const Kernel *kernel = (*step)->kernel;
+        VEC_EACH (access, kernel->accesses) {
+            const Buffer *buffer = access->buffer;
+            if (seen[buffer->id] == band || !(access->parts & step_parts(*step)) ||
+                !axis_in(kernel->varies[access->index->id], (*step)->axis))
+                continue;
+            seen[buffer->id] = band;
+            bytes += (int64_t)type_bytes(&buffer->type) / band->rows;
+        }
+    }
+    return bytes;
+}
+
+static int64_t choose_tile(const Schedule *schedule, const Band *band, const Band **seen) {
+    if (band->kind != BAND_TILED)
+        return band->rows;
+    int64_t tile = schedule->target->l2_bytes / 4 / bytes_per_row(band, seen);
+    int64_t longest = INT64_MAX;
+    VEC_EACH (step, band->steps) {
+        if (is_product(*step) && (*step)->axis >= row_axis((*step)->kernel))
+            tile = max64(tile, ROWS_OF_REUSE);
+        if (is_product(*step) && (*step)->phase == PHASE_ACCUMULATE)
+            longest = LONGEST_DEPTH_BLOCK;
+    }
+    return clamp64(tile, 1, longest);
+}
+
+/* The largest granule that shares the rows out about as evenly as the least one would. */
+static int64_t choose_granule(const Schedule *schedule, const Band *band, int64_t tile) {
+    int64_t least = least_granule(schedule->target, band->steps.items[0]);
+    double attainable = balance(band->rows, least, schedule->threads);
+    int64_t granule = LARGEST_GRANULE;
+    while (granule > least &&
+           (granule > tile || balance(band->rows, granule, schedule->threads) < 0.985 * attainable))
+        granule /= 2;
+    return granule;
+}
+
+static bool accumulates(const Band *band) {
+    VEC_EACH (step, band->steps)
+        if ((*step)->phase == PHASE_ACCUMULATE)
+            return true;
+    return false;
+}
+
+void size_band(const Schedule *schedule, Band *band, const Band **seen) {
+    band->granule = band->tile = band->tasks = 1;
+    if (band->kind == BAND_SERIAL)
+        return;
+    int64_t tile = choose_tile(schedule, band, seen);
+    band->granule = choose_granule(schedule, band, tile);
+    int64_t granules = ceil_div(band->rows, band->granule);
+    int64_t tasks = schedule->threads;
+    if (accumulates(band)) {
+        int64_t tiles = ceil_div(band->rows, max64(tile, band->granule));
+        int64_t run = max64(LONGEST_RUN, (int64_t)sqrt((double)tiles));
+        tasks = round_up(ceil_div(tiles, run), schedule->threads);
+    }
+    band->tasks = (int)min64(tasks, granules);
+
+    /* Tiles of even size, as near as may be to the one wanted. */
+    int64_t share = ceil_div(granules, band->tasks);
+    int64_t tiles = ceil_div(share, ceil_div(tile, band->granule));
+    band->tile = ceil_div(share, tiles) * band->granule;
+}

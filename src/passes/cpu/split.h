@@ -1,0 +1,50 @@
+/* The cost model: which axis of a kernel to deal out to tasks, and in what portions. */
+#ifndef FRIT_PASSES_CPU_SPLIT_H
+#define FRIT_PASSES_CPU_SPLIT_H
+
+#include "passes/schedule.h"
+
+/* No dot adds up more products than this before it starts a new sum. */
+enum { LONGEST_DEPTH_BLOCK = 1024 };
+
+/* The axes of a dot's domain. */
+static inline int row_axis(const Kernel *dot) {
+    return dot->rank - 3;
+}
+
+static inline int column_axis(const Kernel *dot) {
+    return dot->rank - 2;
+}
+
+static inline int depth_axis(const Kernel *dot) {
+    return dot->rank - 1;
+}
+
+/* The axes that the step loops over. */
+static inline AxisSet step_axes(const Step *step) {
+    AxisSet axes = all_axes(step->kernel->rank);
+    return step->phase == PHASE_FINISH ? axes & ~step->kernel->reduced : axes;
+}
+
+/* The elements that one of the target's vectors holds in this step. */
+int step_lanes(const Target *target, const Step *step);
+
+/* About how long the step takes on one core. */
+double step_cycles(const Target *target, const Step *step);
+
+/* The step split along `axis`: a reduced axis leaves it only accumulating. */
+Step split_along(Step step, int axis);
+
+/* The split that suits the step on its own, and the kind of band for it. */
+Step choose_split(const Schedule *schedule, Step step, BandKind *kind);
+
+/* Whether a split step would do well as one more step of a tiled band with as many rows. */
+bool suits_band(const Schedule *schedule, const Step *step, const Band *band);
+
+/* The step's share of its band's resident bytes. */
+int64_t resident_bytes(const Step *step);
+
+/* Sets the granule, tile and tasks of a complete band. `seen` is scratch, by buffer id. */
+void size_band(const Schedule *schedule, Band *band, const Band **seen);
+
+#endif

@@ -1,0 +1,98 @@
+/* Runs the steps of fusion, and gives memory to the values that need it. */
+#include "passes/fuse.h"
+
+#include "passes/fuse/fusion.h"
+
+static void add_given_buffers(Fusion *fusion) {
+    VEC_EACH (node, fusion->graph->nodes) {
+        NodeFacts *facts = facts_of(fusion, *node);
+        if (facts->uses && is_given(*node))
+            facts->buffer = buffer_new(
+                fusion->list, (*node)->op == OP_INPUT ? BUFFER_INPUT : BUFFER_CONSTANT, *node);
+    }
+}
+
+/* A node is computed straight into the first output that wants it. */
+static Buffer *add_output(Fusion *fusion, const Node *node) {
+    Buffer *output = buffer_new(fusion->list, BUFFER_OUTPUT, node);
+    NodeFacts *facts = facts_of(fusion, node);
+    if (!node_elements(node))
+        return output;
+    if (facts->buffer) {
+        (void)VEC_PUSH(fusion->arena, fusion->list->kernels,
+                       kernel_copy(fusion->arena, facts->buffer, output));
+    } else {
+        facts->buffer = output;
+        facts->is_root = true;
+    }
+    return output;
+}
+
+/* Each donated input goes to itself if it is returned, or else to the first output of its type. */
+static void pair_donations(Fusion *fusion) {
+    const Graph *graph = fusion->graph;
+    Buffer **outputs = fusion->list->of_kind[BUFFER_OUTPUT].items;
+    Buffer **inputs = fusion->list->of_kind[BUFFER_INPUT].items;
+    bool *spare = NEW_ARRAY(fusion->arena, bool, graph->inputs.count);
+    for (int i = 0; i < graph->inputs.count; i++)
+        spare[i] = graph->inputs.items[i].donated;
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const Node *node = outputs[i]->node;
+        if (node->op == OP_INPUT && spare[node->attributes.index]) {
+            spare[node->attributes.index] = false;
+            outputs[i]->replaces = inputs[node->attributes.index];
+        }
+    }
+    int first_spare = 0;
+    for (int i = 0; i < graph->outputs.count; i++) {
+        while (first_spare < graph->inputs.count && !spare[first_spare])
+            first_spare++;
+        for (int j = first_spare; j < graph->inputs.count && !outputs[i]->replaces; j++) {
+            if (spare[j] && type_equal(&inputs[j]->type, &outputs[i]->type)) {
+                spare[j] = false;
+                outputs[i]->replaces = inputs[j];
+            }
+        }
+    }
+}
+
+static void add_result_buffers(Fusion *fusion) {
+    const Graph *graph = fusion->graph;
+    VEC_EACH (output, graph->outputs)
+        add_output(fusion, *output);
+    pair_donations(fusion);
+    VEC_EACH (input, graph->inputs)
+        if (input->update)
+            add_output(fusion, input->update)->replaces = facts_of(fusion, input->node)->buffer;
+    VEC_EACH (check, graph->effects)
+        facts_of(fusion, *check)->buffer = buffer_new(fusion->list, BUFFER_CHECK, *check);
+}
+
+static void add_temporaries(Fusion *fusion) {
+    VEC_EACH (node, fusion->graph->nodes) {
+        NodeFacts *facts = facts_of(fusion, *node);
+        if (facts->is_shared && !facts->buffer)
+            facts->buffer = buffer_new(fusion->list, BUFFER_TEMPORARY, *node);
+    }
+}
+
+KernelList *fuse(Arena *arena, const Graph *graph) {
+    Fusion fusion = {.arena = arena,
+                     .graph = graph,
+                     .facts = NEW_ARRAY(arena, NodeFacts, graph->nodes.count),
+                     .list = NEW(arena, KernelList)};
+    fusion.list->arena = arena;
+    const int *uses = graph_count_uses(arena, graph);
+    for (int id = 0; id < graph->nodes.count; id++)
+        fusion.facts[id].uses = uses[id];
+
+    add_given_buffers(&fusion);
+    add_result_buffers(&fusion);
+    choose_roots(&fusion);
+    group_roots(&fusion);
+    add_temporaries(&fusion);
+    VEC_EACH (group, fusion.groups)
+        if (!(*group)->merged_into)
+            push_indices(&fusion, *group);
+    return fusion.list;
+}

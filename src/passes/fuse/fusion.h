@@ -1,0 +1,74 @@
+/* What the steps of fusion share.
+ *
+ * 1. choose_roots decides which nodes are computed once, by one kernel. Every other node is
+ *    recomputed, or for a view merely indexed, wherever it is used.
+ * 2. group_roots gathers roots that can share a loop. A root that only its own group reads is
+ *    never stored.
+ * 3. push_indices turns each group into a kernel. */
+#ifndef FRIT_PASSES_FUSE_FUSION_H
+#define FRIT_PASSES_FUSE_FUSION_H
+
+#include "ir/kernel.h"
+
+typedef struct Group {
+    /* The first dot or reduction, whose operands give the domain; or a node that is written in
+     * pieces, which is alone in its group. NULL if all members are elementwise. */
+    const Node *anchor;
+    NodeVec members;
+    int size;                  /* about the instructions of its body */
+    int level;                 /* above that of every group that it reads */
+    bool is_read;              /* by another group */
+    struct Group *merged_into; /* set if it has become a part of another */
+    Part merged_as;
+} Group;
+
+typedef struct NodeFacts {
+    int uses;
+    bool is_root;
+    int cost; /* of recomputing it from roots, inputs and constants */
+    int size; /* the same, but of the code: views count too */
+    Group *group;
+    Part part;              /* where in its group's kernel a root is computed */
+    bool is_shared;         /* another group reads it */
+    Buffer *buffer;         /* NULL if it is never in memory */
+    Inst *value;            /* a root's element, in the body of its group's kernel */
+    const Kernel *noted_by; /* the latest kernel to list it */
+} NodeFacts;
+
+typedef struct Fusion {
+    Arena *arena;
+    const Graph *graph;
+    NodeFacts *facts; /* by node id */
+    VEC(Group *) groups;
+    KernelList *list;
+} Fusion;
+
+/* Kernels of bounded size keep compile time linear, and bound every recursion over a body. */
+enum { LARGEST_ROOT = 256, LARGEST_GROUP = 640 };
+
+static inline NodeFacts *facts_of(const Fusion *fusion, const Node *node) {
+    return &fusion->facts[node->id];
+}
+
+/* In memory from the start. */
+static inline bool is_given(const Node *node) {
+    return node->op == OP_INPUT || (node->op == OP_CONSTANT && node_elements(node) > 1);
+}
+
+/* Whether element i of the node, in row-major order, needs only element i of each operand. */
+static inline bool keeps_order(const Node *node) {
+    return op_is(node->op, CLASS_ELEMENTWISE) || node->op == OP_RESHAPE || node->op == OP_BARRIER ||
+           node->op == OP_CHECK;
+}
+
+/* Made by several kernels that each store a part. A short concatenation is instead a choice
+ * among its pieces, which fuses. */
+static inline bool is_written_in_pieces(const Node *node) {
+    return node->op == OP_SCATTER || (node->op == OP_CONCAT && node->operand_count > 4);
+}
+
+void choose_roots(Fusion *fusion);
+void group_roots(Fusion *fusion);
+void push_indices(Fusion *fusion, const Group *group);
+
+#endif

@@ -1,0 +1,202 @@
+/* Orders kernels, and makes updates in place safe.
+ *
+ * This is list scheduling in the order of the trace, with two kinds of wait. A kernel must wait for
+ * the writers of what it reads. It should also wait, if it overwrites an input, for the checks and
+ * for the other readers of that input. When only waits of the second kind are left, one kernel is
+ * freed by sending its result to a temporary, from which a copy does the waiting instead. */
+#include "passes/fuse.h"
+
+/* By buffer id. The counts are of kernels that have yet to be placed. */
+typedef struct BufferState {
+    IntVec readers, writers;
+    int readers_left, writers_left;
+    int replacement; /* of an input: the id of the output that takes its memory, or 0 */
+} BufferState;
+
+typedef enum Progress { WAITING, HELD, READY, PLACED } Progress;
+
+typedef struct Orderer {
+    KernelList *list;
+    Arena *arena;
+    VEC(BufferState) buffers;
+    VEC(Progress) progress; /* by position in the unordered list, as are the two heaps' items */
+    IntVec ready, held;
+    int checks_left;
+    KernelVec ordered;
+} Orderer;
+
+static void heap_push(Arena *arena, IntVec *heap, int item) {
+    (void)VEC_PUSH(arena, *heap, item);
+    int at = heap->count - 1;
+    for (; at && heap->items[(at - 1) / 2] > item; at = (at - 1) / 2)
+        heap->items[at] = heap->items[(at - 1) / 2];
+    heap->items[at] = item;
+}
+
+static int heap_pop_least(IntVec *heap) {
+    int least = heap->items[0];
+    int last = heap->items[--heap->count];
+    int at = 0;
+    for (int child = 1; child < heap->count; at = child, child = 2 * at + 1) {
+        child += child + 1 < heap->count && heap->items[child + 1] < heap->items[child];
+        if (heap->items[child] >= last)
+            break;
+        heap->items[at] = heap->items[child];
+    }
+    heap->items[at] = last;
+    return least;
+}
+
+static BufferState *state_of(const Orderer *o, const Buffer *buffer) {
+    return &o->buffers.items[buffer->id];
+}
+
+static bool is_read(const Binding *binding) {
+    return binding->pointer->read_only;
+}
+
+/* Copying an input over itself. */
+static bool does_nothing(const Kernel *kernel) {
+    if (kernel->accesses.count != 2)
+        return false;
+    const Access *load = &kernel->accesses.items[0];
+    const Access *store = &kernel->accesses.items[1];
+    return !load->is_store && store->buffer->replaces == load->buffer &&
+           store->value == load->value && store->index == load->index;
+}
+
+/* Whether the kernel can overwrite an input as it goes: it reads only the element that it stores.
+ */
+static bool can_overwrite(const Kernel *kernel, const Buffer *output) {
+    VEC_EACH (store, kernel->accesses) {
+        if (!store->is_store || store->buffer != output)
+            continue;
+        VEC_EACH (load, kernel->accesses)
+            if (load->buffer == output->replaces && (load->index != store->index || kernel->amends))
+                return false;
+    }
+    return true;
+}
+
+static bool must_wait(const Orderer *o, const Kernel *kernel) {
+    VEC_EACH (binding, kernel->bindings)
+        if (is_read(binding) && state_of(o, binding->buffer)->writers_left)
+            return true;
+    return kernel->amends && state_of(o, kernel->amends)->writers_left > 1;
+}
+
+/* An output that the kernel writes in place of an input that is not yet free, or NULL. */
+static Buffer *premature_output(const Orderer *o, const Kernel *kernel) {
+    VEC_EACH (write, kernel->bindings) {
+        const Buffer *input = write->buffer->replaces;
+        if (is_read(write) || !input || does_nothing(kernel))
+            continue;
+        int other_readers = state_of(o, input)->readers_left;
+        VEC_EACH (read, kernel->bindings)
+            other_readers -= read->buffer == input;
+        if (other_readers || o->checks_left || !can_overwrite(kernel, write->buffer))
+            return write->buffer;
+    }
+    return NULL;
+}
+
+static void reconsider(Orderer *o, int index) {
+    const Kernel *kernel = o->list->kernels.items[index];
+    Progress *progress = &o->progress.items[index];
+    if (*progress >= READY || must_wait(o, kernel))
+        return;
+    if (!premature_output(o, kernel)) {
+        *progress = READY;
+        heap_push(o->arena, &o->ready, index);
+    } else if (*progress == WAITING) {
+        *progress = HELD;
+        heap_push(o->arena, &o->held, index);
+    }
+}
+
+static void reconsider_all(Orderer *o, IntVec indices) {
+    VEC_EACH (index, indices)
+        reconsider(o, *index);
+}
+
+static void enrol(Orderer *o, int index) {
+    while (o->buffers.count < o->list->buffers.count)
+        (void)VEC_PUSH(o->arena, o->buffers, (BufferState){0});
+    (void)VEC_PUSH(o->arena, o->progress, WAITING);
+    VEC_EACH (binding, o->list->kernels.items[index]->bindings) {
+        BufferState *state = state_of(o, binding->buffer);
+        if (is_read(binding)) {
+            (void)VEC_PUSH(o->arena, state->readers, index);
+            state->readers_left++;
+        } else {
+            (void)VEC_PUSH(o->arena, state->writers, index);
+            state->writers_left++;
+            o->checks_left += binding->buffer->kind == BUFFER_CHECK;
+            if (binding->buffer->replaces)
+                state_of(o, binding->buffer->replaces)->replacement = binding->buffer->id;
+        }
+    }
+}
+
+static void place(Orderer *o, int index) {
+    Kernel *kernel = o->list->kernels.items[index];
+    o->progress.items[index] = PLACED;
+    (void)VEC_PUSH(o->arena, o->ordered, kernel);
+    VEC_EACH (binding, kernel->bindings) {
+        BufferState *state = state_of(o, binding->buffer);
+        if (is_read(binding)) {
+            if (--state->readers_left <= 1 && state->replacement)
+                reconsider_all(o, o->buffers.items[state->replacement].writers);
+        } else if (--state->writers_left <= 1) {
+            reconsider_all(o, state->writers_left ? state->writers : state->readers);
+        }
+        if (binding->buffer->kind == BUFFER_CHECK && !--o->checks_left)
+            for (int other = 0; other < o->progress.count; other++)
+                reconsider(o, other);
+    }
+}
+
+/* Turns the output into a temporary, and adds a kernel that copies it to a new output. */
+static void detour(Orderer *o, Buffer *buffer) {
+    KernelList *list = o->list;
+    Buffer *output = buffer_new(list, BUFFER_TEMPORARY, buffer->node);
+    Buffer temporary = *output;
+    *output = *buffer;
+    output->id = temporary.id;
+    temporary.id = buffer->id;
+    *buffer = temporary;
+    list->of_kind[BUFFER_OUTPUT].items[output->index] = output;
+    list->of_kind[BUFFER_TEMPORARY].items[buffer->index] = buffer;
+
+    (void)VEC_PUSH(o->arena, list->kernels, kernel_copy(o->arena, buffer, output));
+    enrol(o, list->kernels.count - 1);
+    reconsider_all(o, state_of(o, buffer)->writers);
+}
+
+static void free_first_held(Orderer *o) {
+    int index = heap_pop_least(&o->held);
+    while (o->progress.items[index] == HELD)
+        detour(o, premature_output(o, o->list->kernels.items[index]));
+}
+
+void order_kernels(KernelList *list) {
+    Orderer o = {.list = list, .arena = list->arena};
+    for (int index = 0; index < list->kernels.count; index++)
+        enrol(&o, index);
+    for (int index = 0; index < list->kernels.count; index++)
+        reconsider(&o, index);
+    while (o.ready.count || o.held.count) {
+        if (o.ready.count)
+            place(&o, heap_pop_least(&o.ready));
+        else
+            free_first_held(&o);
+    }
+    if (o.ordered.count != list->kernels.count)
+        arena_escape(o.arena,
+                     fail(FRIT_ERROR_INTERNAL, "the kernels depend on each other in a cycle"));
+
+    list->kernels.count = 0;
+    VEC_EACH (kernel, o.ordered)
+        if (!does_nothing(*kernel))
+            list->kernels.items[list->kernels.count++] = *kernel;
+}

@@ -1,0 +1,83 @@
+/* The choice between computing a value once and recomputing it at each use. */
+#include "passes/fuse/fusion.h"
+
+/* A load and two simple ops: no more than it would cost to store the value and load it back. */
+enum { LOAD_COST = 2, CHEAP = LOAD_COST + 2 };
+
+static bool is_leaf(const Fusion *fusion, const Node *node) {
+    return is_given(node) || facts_of(fusion, node)->is_root;
+}
+
+static int cost_as_operand(const Fusion *fusion, const Node *node) {
+    return is_leaf(fusion, node) ? LOAD_COST : facts_of(fusion, node)->cost;
+}
+
+static int size_as_operand(const Fusion *fusion, const Node *node) {
+    return is_leaf(fusion, node) ? LOAD_COST : facts_of(fusion, node)->size;
+}
+
+static bool repeats_operand(const Node *node, int i) {
+    return op_is(node->op, CLASS_ELEMENTWISE) && i && node->operands[i] == node->operands[i - 1];
+}
+
+static void measure(const Fusion *fusion, const Node *node) {
+    NodeFacts *facts = facts_of(fusion, node);
+    facts->cost = op_table[node->op].cost;
+    facts->size = facts->cost ? facts->cost : 1;
+    for (int i = 0; i < node->operand_count; i++) {
+        if (!repeats_operand(node, i)) {
+            facts->cost += cost_as_operand(fusion, node->operands[i]);
+            facts->size += size_as_operand(fusion, node->operands[i]);
+        }
+    }
+    /* What is broadcast is loaded from cache, if not once for the whole loop. */
+    if (node->op == OP_BROADCAST && facts->cost >= LOAD_COST)
+        facts->cost -= LOAD_COST;
+}
+
+/* Makes a root of the arithmetic that the node is a view of, if there is any. */
+static void root_under_views(const Fusion *fusion, const Node *node) {
+    if (is_leaf(fusion, node) || node->op == OP_CONSTANT)
+        return;
+    if (!op_is(node->op, CLASS_VIEW)) {
+        facts_of(fusion, node)->is_root = true;
+        return;
+    }
+    root_under_views(fusion, node->operands[0]);
+    measure(fusion, node);
+}
+
+/* Whether the node works out some element of this operand several times, or in vain. */
+static bool rereads(const Node *node, int i) {
+    switch (node->op) {
+    case OP_BROADCAST:
+    case OP_PAD:
+    case OP_GATHER:
+        return node_elements(node) >= 2 * node_elements(node->operands[i]);
+    case OP_CONCAT:
+        return !is_written_in_pieces(node);
+    default:
+        return false;
+    }
+}
+
+static void decide(const Fusion *fusion, const Node *node) {
+    NodeFacts *facts = facts_of(fusion, node);
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *operand = node->operands[i];
+        if (node->op == OP_DOT || (rereads(node, i) && cost_as_operand(fusion, operand) > CHEAP))
+            root_under_views(fusion, operand);
+    }
+    measure(fusion, node);
+    if (op_is(node->op, CLASS_ANCHOR) || op_is(node->op, CLASS_EFFECT) ||
+        is_written_in_pieces(node) || facts->size > LARGEST_ROOT)
+        facts->is_root = true;
+    else if (facts->uses > 1 && facts->cost > CHEAP && !facts->is_root)
+        root_under_views(fusion, node);
+}
+
+void choose_roots(Fusion *fusion) {
+    VEC_EACH (node, fusion->graph->nodes)
+        if (facts_of(fusion, *node)->uses && !is_given(*node))
+            decide(fusion, *node);
+}

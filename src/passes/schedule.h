@@ -1,0 +1,118 @@
+/* Scheduling for a CPU: from ordered kernels to a module of loops. The four passes run in this
+ * order, inside an arena_run.
+ *
+ * A program is a sequence of stages with a barrier between each and the next. A stage holds bands,
+ * which are independent of each other. A band is a range of rows and the steps that work on them:
+ * the rows are dealt out to tasks, and a task takes its rows a tile at a time through every step,
+ * while they are in cache. A step is a kernel, or one half of a kernel whose reduction is split. */
+#ifndef FRIT_PASSES_SCHEDULE_H
+#define FRIT_PASSES_SCHEDULE_H
+
+#include "ir/kernel.h"
+#include "ir/target.h"
+
+/* A piece of the workspace. */
+typedef struct Slot {
+    int64_t bytes;
+    int64_t offset;
+    bool is_private; /* each thread has its own, and `offset` is within the thread's area */
+    int first, last; /* when it is live: step numbers if private, or else stages */
+} Slot;
+
+typedef enum Phase {
+    PHASE_WHOLE,
+    PHASE_ACCUMULATE, /* the inner part, reducing each task's rows into partial results */
+    PHASE_FINISH,     /* the outer part, on the combined partial results */
+} Phase;
+
+/* What the driver passes to a step's function. */
+typedef enum SupplyKind {
+    SUPPLY_BUFFER,
+    SUPPLY_PARTIALS, /* this task's when accumulating; the first task's when finishing */
+    SUPPLY_SCRATCH,
+    SUPPLY_BEGIN, /* the tile's rows */
+    SUPPLY_END,
+    SUPPLY_IS_FIRST, /* whether this is the task's first tile */
+} SupplyKind;
+
+typedef struct Supply {
+    SupplyKind kind;
+    const Buffer *buffer;
+} Supply;
+
+typedef struct Step {
+    const Kernel *kernel;
+    Phase phase;
+    int axis; /* the kernel's axis that is the band's rows; NO_AXIS in a serial band */
+    struct Band *band;
+    struct Step *accumulation; /* what a finishing step finishes */
+
+    Function *function;
+    VEC(Supply) supplies;
+    Slot partials;
+    Slot scratch;
+    bool keeps_scratch; /* from one tile to the next */
+} Step;
+
+enum { NO_AXIS = -1 };
+
+typedef enum BandKind {
+    BAND_SERIAL, /* steps too small to split, run whole by one task */
+    BAND_TILED,
+    BAND_ALONE, /* one large dot, which blocks for the cache itself: a task's rows are one tile */
+} BandKind;
+
+typedef struct Band {
+    BandKind kind;
+    int stage;
+    VEC(Step *) steps;
+    int64_t rows;
+    int64_t granule; /* a power of two; tasks and tiles begin at multiples of it */
+    int64_t tile;
+    int tasks;
+    int64_t resident_bytes; /* packed operands and partial results, which stay through all tiles */
+} Band;
+
+typedef struct Stage {
+    VEC(Band *) bands;
+} Stage;
+
+typedef struct Schedule {
+    Arena *arena;
+    const KernelList *list;
+    const Target *target;
+    int threads;
+    VEC(Stage) stages;
+    int last_check;   /* the stage, or -1 */
+    int first_change; /* the first stage that overwrites an argument, or INT32_MAX */
+
+    Slot *slots; /* by buffer id, for temporaries and checks */
+    int64_t shared_bytes;
+    int64_t private_bytes; /* of each thread, after the shared area */
+    Module module;
+    const Function *entry;
+} Schedule;
+
+/* Makes the stages, for `threads` threads if that is faster than one. */
+Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads);
+
+/* Gives each step its function, and the sizes of its partial results and scratch memory. */
+void lower_steps(Schedule *schedule);
+
+/* Gives every slot its offset, reusing memory by liveness. */
+void plan_memory(Schedule *schedule);
+
+/* Ends the module with the entry point that runtime/entry.h describes. */
+void build_driver(Schedule *schedule);
+
+static inline int64_t schedule_workspace_bytes(const Schedule *schedule) {
+    return schedule->shared_bytes + schedule->threads * schedule->private_bytes;
+}
+
+static inline Part step_parts(const Step *step) {
+    if (step->phase == PHASE_WHOLE)
+        return PART_BOTH;
+    return step->phase == PHASE_ACCUMULATE ? PART_INNER : PART_OUTER;
+}
+
+#endif
