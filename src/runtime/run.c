@@ -6,6 +6,7 @@
 #include "runtime/program.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { STACK_WORDS = 512 }; /* the arrays of a call that needs more come from the pool */
 
@@ -34,20 +35,6 @@ static frit_status use_copy(Call *call, int index) {
     return FRIT_OK;
 }
 
-/* The caller has these handles to itself, so they can be marked to find one that comes twice. */
-static frit_status bind_changed(Call *call, int index) {
-    Buffer *buffer = call->arguments[index];
-    if (buffer->claim)
-        return fail(FRIT_ERROR_VALUE,
-                    "arguments %d and %d are the same buffer, which a call cannot donate or update "
-                    "twice; pass frit_buffer_share of it as one of them",
-                    buffer->claim - 1, index);
-    buffer->claim = index + 1;
-    call->must_hand_over |= call->program->arguments.items[index].use == ARGUMENT_DONATED;
-    call->table[index] = buffer->storage->data;
-    return storage_is_exclusive(buffer->storage) ? FRIT_OK : use_copy(call, index);
-}
-
 /* Borrowed memory may be a view of the contents of another argument. */
 static bool views_changed_memory(const Call *call, const Buffer *view) {
     for (int i = 0; i < call->program->arguments.count; i++)
@@ -59,9 +46,34 @@ static bool views_changed_memory(const Call *call, const Buffer *view) {
     return false;
 }
 
-static frit_status bind_read(Call *call, int index) {
+/* Points the table at the arguments. The caller has the handles that change to itself, so they can
+ * be marked with a claim, which finds one that comes twice with no search and no atomics. */
+static frit_status claim_arguments(Call *call) {
+    const ProgramArgument *wanted = call->program->arguments.items;
+    Buffer *const *arguments = call->arguments;
+    void **table = call->table;
+    for (int i = 0, count = call->program->arguments.count; i < count; i++) {
+        Buffer *buffer = arguments[i];
+        table[i] = buffer->storage->data;
+        if (wanted[i].use == ARGUMENT_READ)
+            continue;
+        if (buffer->claim)
+            return fail(FRIT_ERROR_VALUE,
+                        "arguments %d and %d are the same buffer, which a call cannot donate or "
+                        "update twice; pass frit_buffer_share of it as one of them",
+                        buffer->claim - 1, i);
+        buffer->claim = i + 1;
+        if (wanted[i].use == ARGUMENT_DONATED)
+            call->must_hand_over = true;
+        if (!storage_is_exclusive(buffer->storage) && use_copy(call, i))
+            return frit_last_status();
+    }
+    return FRIT_OK;
+}
+
+/* Makes sure that an argument which is only read is dense, and apart from all that is written. */
+static frit_status protect_read(Call *call, int index) {
     const Buffer *buffer = call->arguments[index];
-    call->table[index] = buffer->storage->data;
     if (buffer->claim && use_copy(call, buffer->claim - 1))
         return frit_last_status();
     if (buffer->storage->borrowed &&
@@ -71,44 +83,42 @@ static frit_status bind_read(Call *call, int index) {
 }
 
 static frit_status bind_arguments(Call *call) {
+    const ProgramArgument *wanted = call->program->arguments.items;
     int count = call->program->arguments.count;
-    frit_status status = FRIT_OK;
-    for (int i = 0; i < count; i++) {
-        call->copies[i] = NULL;
-        if (!status && is_changed(call, i))
-            status = bind_changed(call, i);
-    }
+    memset(call->copies, 0, (size_t)count * sizeof(Storage *));
+    frit_status status = claim_arguments(call);
     for (int i = 0; i < count && !status; i++)
-        if (!is_changed(call, i))
-            status = bind_read(call, i);
+        if (wanted[i].use == ARGUMENT_READ)
+            status = protect_read(call, i);
     for (int i = 0; i < count; i++)
-        if (is_changed(call, i))
+        if (wanted[i].use != ARGUMENT_READ)
             call->arguments[i]->claim = 0;
     return status;
 }
 
 static frit_status bind_outputs(Call *call) {
     const Program *program = call->program;
-    void **slots = call->table + program->arguments.count;
-    for (int i = 0; i < program->outputs.count; i++) {
-        const ProgramOutput *output = &program->outputs.items[i];
-        if (output->replaces >= 0)
-            slots[i] = call->table[output->replaces];
-        if (i >= program->result_count)
-            continue;
-        Buffer *result = buffer_handle(&output->type);
+    const ProgramOutput *outputs = program->outputs.items;
+    int count = program->outputs.count;
+    void **table = call->table;
+    void **slots = table + program->arguments.count;
+    for (int i = 0; i < count; i++)
+        if (outputs[i].replaces >= 0)
+            slots[i] = table[outputs[i].replaces];
+    for (int i = 0; i < program->constants.count; i++)
+        slots[count + i] = program->constants.items[i];
+    for (int i = 0; i < program->result_count; i++) {
+        Buffer *result = buffer_handle(&outputs[i].type);
         if (!result)
             return frit_last_status();
         call->results[call->result_count++] = result;
-        if (output->replaces >= 0)
+        if (outputs[i].replaces >= 0)
             continue;
-        result->storage = storage_new(type_bytes(&output->type));
+        result->storage = storage_new(type_bytes(&outputs[i].type));
         if (!result->storage)
             return frit_last_status();
         slots[i] = result->storage->data;
     }
-    for (int i = 0; i < program->constants.count; i++)
-        slots[program->outputs.count + i] = program->constants.items[i];
     return FRIT_OK;
 }
 
