@@ -1,0 +1,113 @@
+/* Short names for the elementwise builders, so that a formula reads as one. As with any primitive,
+ * the operands have one type and shape. */
+#ifndef FRIT_IR_FORMULA_H
+#define FRIT_IR_FORMULA_H
+
+#include "ir/build.h"
+
+#include <math.h>
+
+static inline Node *negate(Node *x) {
+    return build_unary(OP_NEG, x);
+}
+
+static inline Node *absolute(Node *x) {
+    return build_unary(OP_ABS, x);
+}
+
+static inline Node *add(Node *a, Node *b) {
+    return build_binary(OP_ADD, a, b);
+}
+
+static inline Node *subtract(Node *a, Node *b) {
+    return build_binary(OP_SUB, a, b);
+}
+
+static inline Node *multiply(Node *a, Node *b) {
+    return build_binary(OP_MUL, a, b);
+}
+
+static inline Node *divide(Node *a, Node *b) {
+    return build_binary(OP_DIV, a, b);
+}
+
+static inline Node *square(Node *x) {
+    return multiply(x, x);
+}
+
+static inline Node *equal(Node *a, Node *b) {
+    return build_binary(OP_EQ, a, b);
+}
+
+static inline Node *not_equal(Node *a, Node *b) {
+    return build_binary(OP_NE, a, b);
+}
+
+static inline Node *less(Node *a, Node *b) {
+    return build_binary(OP_LT, a, b);
+}
+
+static inline Node *both(Node *a, Node *b) {
+    return build_binary(OP_AND, a, b);
+}
+
+static inline Node *either(Node *a, Node *b) {
+    return build_binary(OP_OR, a, b);
+}
+
+static inline Node *zeros_like(Node *x) {
+    return build_like(x, 0);
+}
+
+static inline Node *ones_like(Node *x) {
+    return build_like(x, 1);
+}
+
+static inline Node *scale(Node *x, double factor) {
+    return multiply(x, build_like(x, factor));
+}
+
+static inline Node *offset_by(Node *x, double amount) {
+    return add(x, build_like(x, amount));
+}
+
+static inline Node *is_zero(Node *x) {
+    return equal(x, zeros_like(x));
+}
+
+static inline Node *is_negative(Node *x) {
+    return less(x, zeros_like(x));
+}
+
+static inline Node *is_positive(Node *x) {
+    return less(zeros_like(x), x);
+}
+
+static inline Node *is_nan(Node *x) {
+    return not_equal(x, x);
+}
+
+/* `x` is a float. */
+static inline Node *is_infinite(Node *x) {
+    return equal(absolute(x), build_like(x, INFINITY));
+}
+
+/* `x` where `condition` holds, and zero elsewhere. */
+static inline Node *masked(Node *condition, Node *x) {
+    return build_select(condition, x, zeros_like(x));
+}
+
+/* A reduction of an array of this shape, with the reduced axes back in place at extent 1. */
+static inline Node *keep_axes(Node *reduced, Shape shape, AxisSet axes) {
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (axis_in(axes, axis))
+            shape.dims[axis] = 1;
+    return build_reshape(reduced, shape);
+}
+
+/* The same, repeated along those axes. */
+static inline Node *spread(Node *reduced, Shape shape, AxisSet axes) {
+    return build_broadcast(keep_axes(reduced, shape, axes), shape);
+}
+
+#endif

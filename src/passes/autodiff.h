@@ -1,0 +1,48 @@
+/* Automatic differentiation, inside the graph that is being traced.
+ *
+ * Each op has one rule, which says how its result changes with its operands. That is forward mode.
+ * Reverse mode applies the same rules to placeholders, and then transposes the linear ops that
+ * they built. Throughout, a tangent or cotangent of NULL is zero. */
+#ifndef FRIT_PASSES_AUTODIFF_H
+#define FRIT_PASSES_AUTODIFF_H
+
+#include "ir/graph.h"
+
+/* The tangent of a float node, given one for each operand, of which at least one is not zero. The
+ * rule may overwrite `tangents`. All that it builds on them must have a transpose. */
+typedef Node *(*DerivativeRule)(Node *node, Node **tangents);
+
+extern const DerivativeRule derivative_rules[OP_COUNT];
+
+/* A node that is linear in some of its operands, and the cotangent of its result. */
+typedef struct Transposition {
+    const Node *node;
+    Node *cotangent;
+    const bool *linear; /* for each operand */
+    Node **shares;      /* for the rule to set: the cotangent of each linear operand */
+} Transposition;
+
+typedef void (*TransposeRule)(const Transposition *step);
+
+extern const TransposeRule transpose_rules[OP_COUNT];
+
+/* Arithmetic on tangents that may be zero. */
+Node *tangent_add(Node *a, Node *b);
+Node *tangent_subtract(Node *a, Node *b);
+Node *tangent_multiply(Node *tangent, Node *factor);
+
+typedef struct Pullback {
+    Graph *graph;
+    Node *const *outputs;
+    Node *const *cotangents; /* each of its output's type */
+    int output_count;
+    Node *const *inputs; /* floats */
+    int input_count;
+    Node **gradients; /* set for each input; may be `inputs` */
+} Pullback;
+
+/* Reverse mode. The new nodes carry the location of the node that they derive from. On failure,
+ * this fails the graph and the gradients mean nothing. */
+void pull_back(const Pullback *request);
+
+#endif

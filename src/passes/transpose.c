@@ -1,0 +1,159 @@
+/* The transpose of each primitive that derivative rules apply to tangents.
+ *
+ * Those rules never multiply two tangents or divide by one, and reduce one only by adding. An
+ * operand that is added or copied in but is not linear is zero. */
+#include "ir/formula.h"
+#include "ir/layout.h"
+#include "passes/autodiff.h"
+
+static Shape operand_shape(const Transposition *step, int i) {
+    return step->node->operands[i]->type.shape;
+}
+
+static void transpose_neg(const Transposition *step) {
+    step->shares[0] = negate(step->cotangent);
+}
+
+static void transpose_add(const Transposition *step) {
+    step->shares[0] = step->cotangent;
+    step->shares[1] = step->cotangent;
+}
+
+static void transpose_sub(const Transposition *step) {
+    step->shares[0] = step->cotangent;
+    step->shares[1] = negate(step->cotangent);
+}
+
+static void transpose_mul(const Transposition *step) {
+    int linear = step->linear[0] ? 0 : 1;
+    step->shares[linear] = multiply(step->cotangent, step->node->operands[1 - linear]);
+}
+
+static void transpose_div(const Transposition *step) {
+    step->shares[0] = divide(step->cotangent, step->node->operands[1]);
+}
+
+static void transpose_select(const Transposition *step) {
+    Node *condition = step->node->operands[0];
+    if (step->linear[1])
+        step->shares[1] = masked(condition, step->cotangent);
+    if (step->linear[2])
+        step->shares[2] = build_select(condition, zeros_like(step->cotangent), step->cotangent);
+}
+
+static void transpose_cast(const Transposition *step) {
+    step->shares[0] = build_cast(step->cotangent, step->node->operands[0]->type.dtype);
+}
+
+static void transpose_broadcast(const Transposition *step) {
+    Shape from = operand_shape(step, 0);
+    const Shape *to = &step->node->type.shape;
+    int added = to->rank - from.rank;
+    AxisSet repeated = all_axes(added);
+    for (int axis = added; axis < to->rank; axis++)
+        if (from.dims[axis - added] != to->dims[axis])
+            repeated |= 1U << axis;
+    step->shares[0] = build_reshape(build_reduce(OP_ADD, step->cotangent, repeated), from);
+}
+
+static void transpose_reduce(const Transposition *step) {
+    step->shares[0] = spread(step->cotangent, operand_shape(step, 0), step->node->attributes.axes);
+}
+
+static void transpose_reshape(const Transposition *step) {
+    step->shares[0] = build_reshape(step->cotangent, operand_shape(step, 0));
+}
+
+static void transpose_transpose(const Transposition *step) {
+    int inverse[FRIT_MAX_RANK] = {0};
+    for (int axis = 0; axis < node_rank(step->node); axis++)
+        inverse[step->node->attributes.permutation[axis]] = axis;
+    step->shares[0] = build_transpose(step->cotangent, inverse);
+}
+
+static void transpose_slice(const Transposition *step) {
+    const Node *node = step->node;
+    step->shares[0] = build_pad(step->cotangent, build_scalar(node->graph, node->type.dtype, 0),
+                                &node->attributes.spacing, operand_shape(step, 0));
+}
+
+static void transpose_pad(const Transposition *step) {
+    const Node *node = step->node;
+    const Spacing *spacing = &node->attributes.spacing;
+    if (step->linear[0])
+        step->shares[0] = build_slice(step->cotangent, spacing, operand_shape(step, 0));
+    if (step->linear[1]) {
+        Node *inside = build_filled(node->graph, (Type){FRIT_BOOL, operand_shape(step, 0)}, false);
+        Node *is_filler = build_pad(inside, build_scalar(node->graph, FRIT_BOOL, true), spacing,
+                                    node->type.shape);
+        step->shares[1] =
+            build_reduce(OP_ADD, masked(is_filler, step->cotangent), all_axes(node_rank(node)));
+    }
+}
+
+static void transpose_concat(const Transposition *step) {
+    int axis = step->node->attributes.index;
+    int64_t start = 0;
+    for (int i = 0; i < step->node->operand_count; i++) {
+        int64_t length = operand_shape(step, i).dims[axis];
+        if (step->linear[i])
+            step->shares[i] = slice_along(step->cotangent, axis, start, length);
+        start += length;
+    }
+}
+
+static void transpose_gather(const Transposition *step) {
+    const Node *node = step->node;
+    step->shares[0] = build_scatter(OP_ADD, zeros_like(node->operands[0]), step->cotangent,
+                                    node->operands + 1, node->operand_count - 1);
+}
+
+/* Which of a scatter's updates no later one overwrites: those that, having scattered their own
+ * numbers, read them back. */
+static Node *surviving_updates(const Node *scatter) {
+    Node *const *indices = scatter->operands + 2;
+    int count = scatter->operand_count - 2;
+    frit_dtype dtype = position_dtype(node_elements(indices[0]));
+    Type board = {dtype, shape_without(&scatter->type.shape, ~all_axes(count))};
+    AxisSet listed = all_axes(node_rank(indices[0]));
+    Node *numbers = flat_positions(scatter->graph, (Type){dtype, indices[0]->type.shape}, listed);
+    Node *winners =
+        build_scatter(OP_SELECT, build_filled(scatter->graph, board, 0), numbers, indices, count);
+    Node *survives = equal(build_gather(winners, indices, count), numbers);
+    return spread(survives, scatter->operands[1]->type.shape, ~listed);
+}
+
+static void transpose_scatter(const Transposition *step) {
+    const Node *node = step->node;
+    Node *const *indices = node->operands + 2;
+    int count = node->operand_count - 2;
+    bool replaces = node->attributes.combine == OP_SELECT;
+    step->shares[0] = step->cotangent;
+    if (step->linear[0] && replaces)
+        step->shares[0] = build_scatter(OP_SELECT, step->cotangent, zeros_like(node->operands[1]),
+                                        indices, count);
+    if (step->linear[1]) {
+        Node *gathered = build_gather(step->cotangent, indices, count);
+        step->shares[1] = replaces ? masked(surviving_updates(node), gathered) : gathered;
+    }
+}
+
+static void transpose_dot(const Transposition *step) {
+    Node *const *operands = step->node->operands;
+    if (step->linear[0])
+        step->shares[0] = build_dot(step->cotangent, build_matrix_transpose(operands[1]));
+    else
+        step->shares[1] = build_dot(build_matrix_transpose(operands[0]), step->cotangent);
+}
+
+const TransposeRule transpose_rules[OP_COUNT] = {
+    [OP_NEG] = transpose_neg,         [OP_ADD] = transpose_add,
+    [OP_SUB] = transpose_sub,         [OP_MUL] = transpose_mul,
+    [OP_DIV] = transpose_div,         [OP_SELECT] = transpose_select,
+    [OP_CAST] = transpose_cast,       [OP_BROADCAST] = transpose_broadcast,
+    [OP_RESHAPE] = transpose_reshape, [OP_TRANSPOSE] = transpose_transpose,
+    [OP_SLICE] = transpose_slice,     [OP_PAD] = transpose_pad,
+    [OP_CONCAT] = transpose_concat,   [OP_GATHER] = transpose_gather,
+    [OP_SCATTER] = transpose_scatter, [OP_REDUCE] = transpose_reduce,
+    [OP_DOT] = transpose_dot,
+};
