@@ -1,4 +1,4 @@
-/* Counter-based random numbers, shaped like jax.random and giving the same bits.
+/* Counter-based random numbers, shaped like jax.random, whose keys and bits they share.
  *
  * A key is a uint32[2] value, and a draw is a function of its key alone: the same key gives the
  * same numbers, on any number of threads. Derive a new key for each draw. The numbers are not fit

@@ -7,7 +7,8 @@
 
 /* Stores the gradient of the float scalar `y` with respect to each of `xs` in `gradients`: zeros
  * where `y` does not depend on it, and NULL throughout after a failure. `xs` are any floats in the
- * graph, inputs or not. Each gradient is the same whichever others are asked for. */
+ * graph, inputs or not. Each gradient is the same whichever others are asked for. To differentiate
+ * by a constant, wrap it in frit_variable first: ops may use the value of a bare one. */
 FRIT_API void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gradients);
 
 /* The same for the sum, over all `ys` and all their elements, of y times its cotangent, which has

@@ -1,0 +1,155 @@
+/* Checking the arguments of a public op. */
+#include "ops/call.h"
+
+#include "ir/build.h"
+
+#include <frit/ops.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+Call call_begin(const char *name, Node *const *operands, int count) {
+    if (operands && count > 0)
+        return (Call){name, operands, count, graph_of(name, operands, count)};
+    fail(FRIT_ERROR_VALUE, "%s: the list of operands is %s", name, operands ? "empty" : "NULL");
+    return (Call){.name = name};
+}
+
+Call call_on_graph(const char *name, Graph *graph) {
+    return (Call){.name = name, .graph = graph && !graph->status ? graph : NULL};
+}
+
+Node *call_fail(const Call *call, frit_status status, const char *format, ...) {
+    enum { SHOWN = 4 };
+    if (!call->graph)
+        return NULL;
+    char reason[ERROR_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    if (!call->count)
+        return graph_fail(call->graph, status, "%s: %s", call->name, reason);
+
+    char operands[SHOWN * (sizeof(TypeText) + 2)] = "";
+    for (int i = 0; i < call->count && i < SHOWN; i++) {
+        size_t length = strlen(operands);
+        snprintf(operands + length, sizeof operands - length, "%s%s", i ? ", " : "",
+                 type_text(&call->operands[i]->type).chars);
+    }
+    return graph_fail(call->graph, status, "%s(%s%s): %s", call->name, operands,
+                      call->count > SHOWN ? ", ..." : "", reason);
+}
+
+bool call_require(const Call *call, bool holds, frit_status status, const char *reason) {
+    if (!holds)
+        call_fail(call, status, "%s", reason);
+    return holds && call->graph;
+}
+
+bool call_check_list(const Call *call, const char *what, Node *const *values, int count) {
+    if (count < 0)
+        return call_fail(call, FRIT_ERROR_VALUE, "the number of %s is %d", what, count) != NULL;
+    if (count && !values)
+        return call_fail(call, FRIT_ERROR_VALUE, "the list of %s is NULL", what) != NULL;
+    for (int i = 0; i < count; i++)
+        if (!values[i] || values[i]->graph != call->graph)
+            return call_fail(call, FRIT_ERROR_VALUE, "entry %d of the %s is %s", i, what,
+                             values[i] ? "a value of another graph" : "NULL") != NULL;
+    return call->graph != NULL;
+}
+
+bool call_check_type(const Call *call, Type type) {
+    if (call->graph && type_validate(&type, call->name))
+        return graph_adopt_failure(call->graph) != NULL;
+    return call->graph != NULL;
+}
+
+bool call_resolve_axis(const Call *call, int *axis, int rank) {
+    if (*axis < -rank || *axis >= rank)
+        return call_fail(call, FRIT_ERROR_VALUE, "axis %d is out of range for rank %d", *axis,
+                         rank) != NULL;
+    if (*axis < 0)
+        *axis += rank;
+    return call->graph != NULL;
+}
+
+bool call_resolve_axes(const Call *call, frit_axes *axes, int rank) {
+    if (axes->count == -1)
+        *axes = (frit_axes){rank, {0, 1, 2, 3, 4, 5, 6, 7}};
+    if (axes->count < 0 || axes->count > FRIT_MAX_RANK)
+        return call_fail(call, FRIT_ERROR_VALUE, "the number of axes is %d", axes->count) != NULL;
+    AxisSet seen = 0;
+    for (int i = 0; i < axes->count; i++) {
+        if (!call_resolve_axis(call, &axes->axes[i], rank))
+            return false;
+        if (axis_in(seen, axes->axes[i]))
+            return call_fail(call, FRIT_ERROR_VALUE, "axis %d is repeated", axes->axes[i]) != NULL;
+        seen |= 1U << axes->axes[i];
+    }
+    return call->graph != NULL;
+}
+
+AxisSet axis_set(const frit_axes *axes) {
+    AxisSet set = 0;
+    for (int i = 0; i < axes->count; i++)
+        set |= 1U << axes->axes[i];
+    return set;
+}
+
+static bool merge_shapes(const Shape *a, const Shape *b, Shape *merged) {
+    const Shape *shorter = a->rank < b->rank ? a : b;
+    Shape shape = a->rank < b->rank ? *b : *a;
+    for (int axis = 0; axis < shorter->rank; axis++) {
+        int64_t *extent = &shape.dims[shape.rank - shorter->rank + axis];
+        if (*extent == 1)
+            *extent = shorter->dims[axis];
+        else if (shorter->dims[axis] != 1 && shorter->dims[axis] != *extent)
+            return false;
+    }
+    *merged = shape;
+    return true;
+}
+
+frit_status frit_broadcast_shapes(frit_shape a, frit_shape b, frit_shape *result) {
+    if (!result)
+        return fail(FRIT_ERROR_VALUE, "broadcast_shapes: the result is NULL");
+    if (type_validate(&(Type){.shape = a}, "broadcast_shapes") ||
+        type_validate(&(Type){.shape = b}, "broadcast_shapes"))
+        return frit_last_status();
+    if (!merge_shapes(&a, &b, result))
+        return fail(FRIT_ERROR_VALUE, "broadcast_shapes: %s and %s do not broadcast together",
+                    shape_text(&a).chars, shape_text(&b).chars);
+    return FRIT_OK;
+}
+
+bool call_merge_shapes(const Call *call, Shape *shape, const Shape *other) {
+    if (!merge_shapes(shape, other, shape))
+        return call_fail(call, FRIT_ERROR_VALUE, "shapes %s and %s do not broadcast together",
+                         shape_text(shape).chars, shape_text(other).chars) != NULL;
+    return call_check_type(call, (Type){.shape = *shape});
+}
+
+Node *call_broadcast(const Call *call, Node *x, Shape shape) {
+    if (!x || !call_check_type(call, (Type){.shape = shape}))
+        return NULL;
+    Shape merged = {0};
+    if (!merge_shapes(&x->type.shape, &shape, &merged) || !shape_equal(&merged, &shape))
+        return call_fail(call, FRIT_ERROR_VALUE, "shape %s does not broadcast to %s",
+                         shape_text(&x->type.shape).chars, shape_text(&shape).chars);
+    return build_broadcast(x, shape);
+}
+
+Node **call_new_list(const Call *call, int count) {
+    if (!call->graph)
+        return NULL;
+    Node **list = NEW_ARRAY(&call->graph->arena, Node *, count);
+    if (!list)
+        graph_adopt_failure(call->graph);
+    return list;
+}
+
+void clear_list(Node **values, int count) {
+    for (int i = 0; values && i < count; i++)
+        values[i] = NULL;
+}

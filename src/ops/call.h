@@ -1,0 +1,56 @@
+/* Checking the arguments of a public op, with errors that name it and its operands. */
+#ifndef FRIT_OPS_CALL_H
+#define FRIT_OPS_CALL_H
+
+#include "ir/graph.h"
+
+typedef struct Call {
+    const char *name;
+    Node *const *operands;
+    int count;
+    Graph *graph; /* NULL if an operand is, or if the graph has failed: the op then gives NULL */
+} Call;
+
+Call call_begin(const char *name, Node *const *operands, int count);
+
+/* For a fixed list of operands. The call lives until the end of the enclosing block. */
+#define CALL(name, ...) \
+    call_begin(name, (Node *[]){__VA_ARGS__}, sizeof((Node *[]){__VA_ARGS__}) / sizeof(Node *))
+
+/* The call of an op that has no operands. */
+Call call_on_graph(const char *name, Graph *graph);
+
+/* Fails the graph with "matmul(float32[2, 3], float32[4]): <reason>". Returns NULL. */
+Node *call_fail(const Call *call, frit_status status, const char *format, ...) PRINTF_LIKE(3);
+
+/* The rest return false or NULL after failing the graph, and do so at once if the call has none. */
+
+bool call_require(const Call *call, bool holds, frit_status status, const char *reason);
+
+/* Whether a list of values is there, and all of the call's graph. `what` is a plural noun. */
+bool call_check_list(const Call *call, const char *what, Node *const *values, int count);
+
+bool call_check_type(const Call *call, Type type);
+
+/* Turns an axis that may be negative into one in [0, rank). */
+bool call_resolve_axis(const Call *call, int *axis, int rank);
+
+/* The same for a list, which may not repeat an axis. "Every axis" is spelled out. */
+bool call_resolve_axes(const Call *call, frit_axes *axes, int rank);
+
+/* The members of a resolved list. */
+AxisSet axis_set(const frit_axes *axes);
+
+/* Widens `shape` to what it and `other` broadcast to. */
+bool call_merge_shapes(const Call *call, Shape *shape, const Shape *other);
+
+/* `x`, which must broadcast to exactly this shape. */
+Node *call_broadcast(const Call *call, Node *x, Shape shape);
+
+/* Room for `count` values, which lives as long as the graph. */
+Node **call_new_list(const Call *call, int count);
+
+/* Sets a caller's list of results to NULL, unless the list itself is. */
+void clear_list(Node **values, int count);
+
+#endif

@@ -1,0 +1,205 @@
+/* Type promotion. It follows NumPy 2, but for two rules: new floats are float32, and integers that
+ * meet a float take its type. Host numbers count by their kind alone. */
+#include "ops/promote.h"
+
+#include "ir/formula.h"
+#include "ir/interpret.h"
+
+#include <frit/ops.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Bool, integer, float. */
+static int category(frit_dtype dtype) {
+    return dtype_is(dtype, KIND_FLOAT) ? 2 : dtype != FRIT_BOOL;
+}
+
+static frit_dtype promote_pair(frit_dtype a, frit_dtype b) {
+    if (category(a) != category(b))
+        return category(a) > category(b) ? a : b;
+    if (dtype_table[a].kind == dtype_table[b].kind)
+        return dtype_size(a) > dtype_size(b) ? a : b;
+    frit_dtype with_sign = dtype_is(a, KIND_SIGNED) ? a : b;
+    frit_dtype without_sign = dtype_is(a, KIND_SIGNED) ? b : a;
+    if (dtype_size(with_sign) > dtype_size(without_sign))
+        return with_sign;
+    return without_sign == FRIT_UINT64 ? FRIT_FLOAT64
+                                       : dtype_with(KIND_SIGNED, 2 * dtype_size(without_sign));
+}
+
+frit_status frit_promote_types(frit_dtype a, frit_dtype b, frit_dtype *result) {
+    if (!result)
+        return fail(FRIT_ERROR_VALUE, "promote_types: the result is NULL");
+    if (type_validate(&(Type){.dtype = a}, "promote_types") ||
+        type_validate(&(Type){.dtype = b}, "promote_types"))
+        return FRIT_ERROR_TYPE;
+    *result = promote_pair(a, b);
+    return FRIT_OK;
+}
+
+bool all_weak(Node *const *values, int count) {
+    for (int i = 0; i < count; i++)
+        if (!frit_value_is_weak(values[i]))
+            return false;
+    return true;
+}
+
+frit_dtype common_dtype(Node *const *values, int count) {
+    /* Floats are kept apart, or uint64 with int64 would widen a float32 that came after them. */
+    frit_dtype integers = FRIT_BOOL;
+    frit_dtype floats = FRIT_BOOL;
+    frit_dtype numbers = FRIT_BOOL;
+    for (int i = 0; i < count; i++) {
+        frit_dtype dtype = values[i]->type.dtype;
+        if (frit_value_is_weak(values[i]))
+            numbers = promote_pair(numbers, dtype);
+        else if (dtype_is(dtype, KIND_FLOAT))
+            floats = promote_pair(floats, dtype);
+        else
+            integers = promote_pair(integers, dtype);
+    }
+    frit_dtype arrays = floats != FRIT_BOOL ? floats : integers;
+    if (category(numbers) <= category(arrays))
+        return arrays;
+    return numbers == FRIT_FLOAT64 ? FRIT_FLOAT32 : numbers;
+}
+
+frit_dtype accumulator_dtype(frit_dtype dtype) {
+    if (dtype_is(dtype, KIND_FLOAT))
+        return dtype;
+    return dtype_is(dtype, KIND_UNSIGNED) ? FRIT_UINT64 : FRIT_INT64;
+}
+
+static const Node *under_views(const Node *x) {
+    while (op_is(x->op, CLASS_VIEW) || x->op == OP_WEAK)
+        x = x->operands[0];
+    return x;
+}
+
+bool known_scalar(const Node *x, Scalar *value) {
+    x = under_views(x);
+    const Node *source = x->op == OP_CAST && !node_rank(x) ? under_views(x->operands[0]) : x;
+    if (source->op != OP_CONSTANT || node_elements(source) != 1)
+        return false;
+    *value = 0;
+    if (source == x)
+        *value = scalar_load(x->type.dtype, x->attributes.data);
+    else
+        interpret_node(x, &source->attributes.data, value);
+    return true;
+}
+
+/* The int64 values that an integer type holds. */
+static int64_t least_fit(frit_dtype dtype) {
+    return scalar_to_int(dtype, scalar_lowest(dtype));
+}
+
+static int64_t greatest_fit(frit_dtype dtype) {
+    return dtype == FRIT_UINT64 ? INT64_MAX : scalar_to_int(dtype, scalar_highest(dtype));
+}
+
+static bool known_to_fit(const Node *number, frit_dtype dtype) {
+    Scalar value = 0;
+    return known_scalar(number, &value) && (int64_t)value >= least_fit(dtype) &&
+           (int64_t)value <= greatest_fit(dtype);
+}
+
+Node *clamp_number(Node *number, frit_dtype dtype) {
+    Graph *graph = number->graph;
+    Node *least = build_scalar(graph, FRIT_INT64, (Scalar)least_fit(dtype));
+    Node *greatest = build_scalar(graph, FRIT_INT64, (Scalar)greatest_fit(dtype));
+    return build_binary(OP_MIN, build_binary(OP_MAX, number, least), greatest);
+}
+
+static void require_fit(const Call *call, Node *number, frit_dtype dtype) {
+    if (dtype == FRIT_INT64 || known_to_fit(number, dtype))
+        return;
+    Scalar value = 0;
+    if (known_scalar(number, &value)) {
+        call_fail(call, FRIT_ERROR_OVERFLOW, "the number %" PRId64 " does not fit %s",
+                  (int64_t)value, frit_dtype_name(dtype));
+        return;
+    }
+    char message[96];
+    snprintf(message, sizeof message, "%s: a host number does not fit %s", call->name,
+             frit_dtype_name(dtype));
+    build_check(equal(clamp_number(number, dtype), number), FRIT_ERROR_OVERFLOW, message);
+}
+
+/* A view that changes nothing hides the marker, and still lets a gradient reach it. */
+static Node *strong_cast(Node *x, frit_dtype dtype) {
+    x = build_cast(x, dtype);
+    return frit_value_is_weak(x) ? build_unary(OP_RESHAPE, x) : x;
+}
+
+Node *convert(const Call *call, Node *x, frit_dtype dtype) {
+    if (frit_value_is_weak(x) && x->type.dtype == FRIT_INT64 && dtype_is(dtype, KIND_INTEGER))
+        require_fit(call, x, dtype);
+    return strong_cast(x, dtype);
+}
+
+Node *as_array(Node *x) {
+    return x ? strong_cast(x, common_dtype(&x, 1)) : NULL;
+}
+
+Node *as_float_array(Node *x) {
+    return x ? strong_cast(x, promote_pair(common_dtype(&x, 1), FRIT_FLOAT32)) : NULL;
+}
+
+/* A host number that the integers it is compared with may not hold counts as an array of its own.
+ */
+static void widen_for_comparison(Node **number, const Node *other) {
+    if (frit_value_is_weak(*number) && !frit_value_is_weak(other) &&
+        dtype_is(other->type.dtype, KIND_BITS) &&
+        ((*number)->type.dtype == FRIT_FLOAT64 || !known_to_fit(*number, other->type.dtype)))
+        *number = strong_cast(*number, (*number)->type.dtype);
+}
+
+/* No type holds both uint64 and signed integers. Where the signed one is negative, the pair is
+ * replaced by 0 and 1, which compare the same way. */
+static void order_as_unsigned(Node **with_sign, Node **without_sign, Shape shape) {
+    if (frit_value_is_weak(*with_sign) || !dtype_is((*with_sign)->type.dtype, KIND_SIGNED) ||
+        (*without_sign)->type.dtype != FRIT_UINT64)
+        return;
+    Node *negative = build_broadcast(is_negative(*with_sign), shape);
+    Node *low = build_broadcast(build_cast(*with_sign, FRIT_UINT64), shape);
+    Node *high = build_broadcast(*without_sign, shape);
+    *with_sign = build_select(negative, zeros_like(low), low);
+    *without_sign = build_select(negative, ones_like(high), high);
+}
+
+static bool prepare_comparison(const Call *call, Node **pair, Shape shape) {
+    for (int i = 0; i < 2 && !call->graph->status; i++)
+        widen_for_comparison(&pair[i], pair[1 - i]);
+    for (int i = 0; i < 2 && !call->graph->status; i++)
+        order_as_unsigned(&pair[i], &pair[1 - i], shape);
+    return !call->graph->status;
+}
+
+static frit_dtype computing_dtype(Promotion promotion, frit_dtype common, bool weak) {
+    if (promotion == PROMOTE_LOGICAL)
+        return FRIT_BOOL;
+    if (promotion == PROMOTE_NUMBER && common == FRIT_BOOL)
+        common = FRIT_INT8;
+    if (promotion == PROMOTE_FLOAT)
+        common = promote_pair(common, FRIT_FLOAT32);
+    return weak && common != FRIT_BOOL ? dtype_with(dtype_table[common].kind, 8) : common;
+}
+
+bool promote_operands(const Call *call, Promotion promotion, Node **operands) {
+    Shape shape = {0};
+    for (int i = 0; i < call->count; i++) {
+        operands[i] = call->operands[i];
+        if (!call_merge_shapes(call, &shape, &operands[i]->type.shape))
+            return false;
+    }
+    if (promotion == PROMOTE_COMPARISON && !prepare_comparison(call, operands, shape))
+        return false;
+    int first = promotion == PROMOTE_CHOICE;
+    frit_dtype common = common_dtype(operands + first, call->count - first);
+    frit_dtype dtype = computing_dtype(promotion, common, all_weak(operands, call->count));
+    for (int i = 0; i < call->count; i++)
+        operands[i] =
+            build_broadcast(convert(call, operands[i], i < first ? FRIT_BOOL : dtype), shape);
+    return !call->graph->status;
+}

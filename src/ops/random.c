@@ -1,0 +1,248 @@
+/* Random numbers from the Threefry-2x32 block cipher with 20 rounds, of Salmon, Moraes, Dror and
+ * Shaw. Each element enciphers its own row-major position, as in JAX, so a draw is elementwise. */
+#include "base/integer.h"
+#include "ir/formula.h"
+#include "ir/layout.h"
+#include "ops/promote.h"
+
+#include <frit/ops.h>
+#include <frit/random.h>
+
+/* Two uint32 arrays of one shape. */
+typedef struct Block {
+    Node *high;
+    Node *low;
+} Block;
+
+static Node *shift_left(Node *x, int bits) {
+    return build_binary(OP_SHL, x, build_like(x, bits));
+}
+
+static Node *shift_right(Node *x, int bits) {
+    return build_binary(OP_SHR, x, build_like(x, bits));
+}
+
+static Node *rotate_left(Node *x, int bits) {
+    return either(shift_left(x, bits), shift_right(x, 32 - bits));
+}
+
+static Node *exclusive_or(Node *a, Node *b) {
+    return build_binary(OP_XOR, a, b);
+}
+
+static Node *key_word(Node *key, int index) {
+    return build_reshape(slice_along(key, 0, index, 1), FRIT_SCALAR);
+}
+
+static Block threefry(Node *key, Block block, Shape shape) {
+    static const int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
+    Node *words[3] = {key_word(key, 0), key_word(key, 1)};
+    words[2] = exclusive_or(exclusive_or(words[0], words[1]), build_like(words[0], 0x1BD11BDA));
+    for (int round = 0; round <= 20; round++) {
+        if (round % 4 == 0) {
+            int turn = round / 4;
+            block.high = add(block.high, build_broadcast(words[turn % 3], shape));
+            block.low =
+                add(block.low, build_broadcast(offset_by(words[(turn + 1) % 3], turn), shape));
+        }
+        if (round < 20) {
+            block.high = add(block.high, block.low);
+            block.low = exclusive_or(rotate_left(block.low, rotations[round % 8]), block.high);
+        }
+    }
+    return block;
+}
+
+/* The bits of integers. Of a type under 64 bits, the high word is zero. */
+static Block halves(Node *x) {
+    Node *low = build_cast(x, FRIT_UINT32);
+    if (!x || dtype_size(x->type.dtype) < 8)
+        return (Block){zeros_like(low), low};
+    return (Block){build_cast(shift_right(x, 32), FRIT_UINT32), low};
+}
+
+static Block encipher_positions(Node *key, Shape shape) {
+    Type type = {position_dtype(shape_elements(&shape)), shape};
+    return threefry(key, halves(flat_positions(key->graph, type, all_axes(shape.rank))), shape);
+}
+
+static Node *draw_bits(Node *key, Type type) {
+    Block block = encipher_positions(key, type.shape);
+    if (type.dtype != FRIT_UINT64)
+        return build_cast(exclusive_or(block.high, block.low), type.dtype);
+    return either(shift_left(build_cast(block.high, FRIT_UINT64), 32),
+                  build_cast(block.low, FRIT_UINT64));
+}
+
+/* Random bits under the exponent of 1 make a float in [1, 2). */
+static Node *draw_unit(Node *key, Type type) {
+    int size = dtype_size(type.dtype);
+    int sign_and_exponent = type.dtype == FRIT_FLOAT32 ? 9 : 12;
+    Type word = {dtype_with(KIND_UNSIGNED, size), type.shape};
+    Node *one = build_filled(key->graph, word, scalar_from_int(type.dtype, 1));
+    Node *bits = either(shift_right(draw_bits(key, word), sign_and_exponent), one);
+    return offset_by(build_bitcast(bits, type.dtype), -1);
+}
+
+/* Checks the key, which is the call's first operand, and the type that is to be drawn. */
+static bool check_draw(const Call *call, Type type, DtypeKind kinds) {
+    if (!call_check_type(call, type))
+        return false;
+    if (!dtype_is(type.dtype, kinds))
+        return call_fail(call, FRIT_ERROR_TYPE, "cannot give %s", frit_dtype_name(type.dtype)) !=
+               NULL;
+    return call_require(call,
+                        type_equal(&call->operands[0]->type, &(Type){FRIT_UINT32, FRIT_SHAPE(2)}),
+                        FRIT_ERROR_TYPE, "a key is uint32[2]");
+}
+
+static bool check_integer_scalar(const Call *call, const Node *x, const char *reason) {
+    return call->graph && call_require(call, dtype_is(x->type.dtype, KIND_INTEGER) && !node_rank(x),
+                                       FRIT_ERROR_TYPE, reason);
+}
+
+static Node *as_keys(Block block) {
+    return frit_stack((Node *[]){block.high, block.low}, 2, -1);
+}
+
+frit_value *frit_random_key(frit_value *seed) {
+    Call call = CALL("random_key", seed);
+    if (!check_integer_scalar(&call, seed, "the seed must be an integer scalar"))
+        return NULL;
+    return as_keys(halves(seed));
+}
+
+frit_value *frit_random_split_array(frit_value *key, int64_t count) {
+    Call call = CALL("random_split", key);
+    if (!check_draw(&call, (Type){FRIT_UINT32, FRIT_SHAPE(count)}, KIND_ANY))
+        return NULL;
+    return as_keys(encipher_positions(key, FRIT_SHAPE(count)));
+}
+
+void frit_random_split(frit_value *key, int count, frit_value **keys) {
+    Call call = CALL("random_split", key);
+    Node *rows = frit_random_split_array(key, count);
+    if (call_require(&call, keys || !count, FRIT_ERROR_VALUE, "the list of keys is NULL"))
+        for (int i = 0; i < count; i++)
+            keys[i] = build_reshape(slice_along(rows, 0, i, 1), FRIT_SHAPE(2));
+    if (!call.graph || call.graph->status)
+        clear_list(keys, count);
+}
+
+frit_value *frit_random_fold_in(frit_value *key, frit_value *data) {
+    Call call = CALL("random_fold_in", key, data);
+    if (!check_draw(&call, (Type){.dtype = FRIT_UINT32}, KIND_ANY) ||
+        !check_integer_scalar(&call, data, "the data must be an integer scalar"))
+        return NULL;
+    return as_keys(threefry(key, halves(data), FRIT_SCALAR));
+}
+
+frit_value *frit_random_bits(frit_value *key, frit_dtype dtype, frit_shape shape) {
+    Call call = CALL("random_bits", key);
+    Type type = {dtype, shape};
+    return check_draw(&call, type, KIND_UNSIGNED) ? draw_bits(key, type) : NULL;
+}
+
+static Node *fit_to(const Call *call, Node *x, Type type) {
+    return call_broadcast(call, convert(call, x, type.dtype), type.shape);
+}
+
+frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                frit_value *low, frit_value *high) {
+    Graph *graph = frit_value_graph(key);
+    Call call = CALL("random_uniform", key, low ? low : frit_float(graph, 0),
+                     high ? high : frit_float(graph, 1));
+    Type type = {dtype, shape};
+    if (!check_draw(&call, type, KIND_FLOAT))
+        return NULL;
+    Node *unit = draw_unit(key, type);
+    if (!low && !high)
+        return unit;
+    Node *start = fit_to(&call, call.operands[1], type);
+    return add(multiply(unit, subtract(fit_to(&call, call.operands[2], type), start)), start);
+}
+
+static Node *polynomial(Node *x, const double *coefficients, int count) {
+    Node *sum = build_like(x, coefficients[0]);
+    for (int i = 1; i < count; i++)
+        sum = offset_by(multiply(sum, x), coefficients[i]);
+    return sum;
+}
+
+/* erfinv(x) / x is smooth in w = -log(1 - x^2), and in the tails nearly linear in sqrt(w), as Giles
+ * observed. These are least-squares fits to SciPy's erfinv at Chebyshev points, highest power
+ * first, good to 1e-8: in w - 2 for w up to 4, and in sqrt(w) - 4 for w from 4 to 37. */
+static Node *inverse_erf(Node *x) {
+    static const double centre[] = {
+        -9.801555847e-09, 6.538983127e-08, 3.040482824e-07, -4.860533112e-06, 7.60587653e-06,
+        0.000215917262,   -0.001692167624, -0.001968133168, 0.2497680733,     1.377215211};
+    static const double tail[] = {
+        -2.684265509e-08, 6.730641659e-08, 3.84317915e-07,   -1.312840406e-06,
+        -6.358156054e-07, 6.393350791e-06, -8.81916121e-06,  1.251208089e-05,
+        -3.235942948e-05, 6.186992223e-05, -0.0001180286763, 0.0003178532461,
+        -0.0008689708047, 0.001260445304,  1.009493258,      3.839783778};
+    Node *w = absolute(build_unary(OP_LOG, multiply(subtract(ones_like(x), x), offset_by(x, 1))));
+    Node *ratio = build_select(
+        less(w, build_like(w, 4)), polynomial(offset_by(w, -2), centre, COUNT_OF(centre)),
+        polynomial(offset_by(build_unary(OP_SQRT, w), -4), tail, COUNT_OF(tail)));
+    return multiply(ratio, x);
+}
+
+frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape shape) {
+    Call call = CALL("random_normal", key);
+    Type type = {dtype, shape};
+    if (!check_draw(&call, type, KIND_FLOAT))
+        return NULL;
+    double above_minus_one = dtype == FRIT_FLOAT32 ? nextafterf(-1, 0) : nextafter(-1, 0);
+    return scale(inverse_erf(offset_by(scale(draw_unit(key, type), 2), above_minus_one)), M_SQRT2);
+}
+
+static Node *draw_bernoulli(const Call *call, Node *probability, Shape shape) {
+    Node *threshold = call_broadcast(call, as_float_array(probability), shape);
+    return threshold ? less(draw_unit(call->operands[0], threshold->type), threshold) : NULL;
+}
+
+frit_value *frit_random_bernoulli(frit_value *key, frit_shape shape, frit_value *probability) {
+    Call call = CALL("random_bernoulli", key, probability);
+    if (!check_draw(&call, (Type){FRIT_BOOL, shape}, KIND_BOOL))
+        return NULL;
+    return draw_bernoulli(&call, probability, shape);
+}
+
+/* 64 bits modulo the span: the bias is at most span / 2^64. An empty range has span 0, and so
+ * remainder 0. */
+frit_value *frit_random_randint(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                frit_value *low, frit_value *high) {
+    Call call = CALL("random_randint", key, low, high);
+    if (!check_draw(&call, (Type){dtype, shape}, KIND_INTEGER) ||
+        !call_require(&call,
+                      dtype_is(low->type.dtype, KIND_INTEGER) &&
+                          dtype_is(high->type.dtype, KIND_INTEGER),
+                      FRIT_ERROR_TYPE, "the bounds must be integers"))
+        return NULL;
+    Type word = {FRIT_UINT64, shape};
+    Node *start = call_broadcast(&call, build_cast(convert(&call, low, dtype), FRIT_UINT64), shape);
+    Node *end = call_broadcast(&call, build_cast(high, FRIT_UINT64), shape);
+    Node *greatest = build_scalar(call.graph, dtype, scalar_highest(dtype));
+    Node *last = frit_subtract(frit_maximum(high, ones_like(high)), ones_like(high));
+    build_check(frit_less_equal(last, greatest), FRIT_ERROR_OVERFLOW,
+                "random_randint: the range does not fit the element type");
+    Node *span = masked(build_broadcast(frit_less(low, high), shape), subtract(end, start));
+    return build_cast(add(start, build_binary(OP_REM, draw_bits(key, word), span)), dtype);
+}
+
+frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate) {
+    Call call = CALL("dropout", key, x, rate);
+    x = as_float_array(x);
+    if (!x || !check_draw(&call, x->type, KIND_FLOAT))
+        return NULL;
+    Node *wide_rate = convert(&call, rate, FRIT_FLOAT64);
+    Node *kept_share = subtract(ones_like(wide_rate), wide_rate);
+    build_check(both(build_binary(OP_LE, zeros_like(wide_rate), wide_rate),
+                     build_binary(OP_LE, wide_rate, ones_like(wide_rate))),
+                FRIT_ERROR_VALUE, "dropout: the rate is outside [0, 1]");
+    Node *kept = draw_bernoulli(&call, build_cast(kept_share, FRIT_FLOAT32), x->type.shape);
+    /* At a rate of 1 nothing is kept, but an infinite gain would make the gradient NaN. */
+    Node *gain = masked(is_positive(kept_share), divide(ones_like(kept_share), kept_share));
+    return masked(kept, multiply(x, fit_to(&call, gain, x->type)));
+}

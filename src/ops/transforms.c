@@ -1,0 +1,93 @@
+/* The public side of automatic differentiation: checking what is asked, and the markers. */
+#include "ir/formula.h"
+#include "ops/promote.h"
+#include "passes/autodiff.h"
+
+#include <frit/transforms.h>
+
+static Node *as_weak_as(Node *value, const Node *model) {
+    return frit_value_is_weak(model) ? build_unary(OP_WEAK, value) : value;
+}
+
+frit_value *frit_stop_gradient(frit_value *x) {
+    return as_weak_as(build_unary(OP_STOP_GRADIENT, x), x);
+}
+
+frit_value *frit_variable(frit_value *x) {
+    return as_weak_as(build_unary(OP_VARIABLE, x), x);
+}
+
+frit_value *frit_barrier(frit_value *x) {
+    return as_weak_as(build_unary(OP_BARRIER, x), x);
+}
+
+static bool check_variables(const Call *call, Node *const *xs, int count) {
+    if (!call_check_list(call, "variables", xs, count))
+        return false;
+    for (int i = 0; i < count; i++)
+        if (!dtype_is(xs[i]->type.dtype, KIND_FLOAT))
+            return call_fail(call, FRIT_ERROR_TYPE,
+                             "variable %d is %s, but only floats have gradients", i,
+                             type_text(&xs[i]->type).chars) != NULL;
+    return true;
+}
+
+/* A cotangent for each operand of the call, in exactly its type. */
+static Node **fit_cotangents(const Call *call, Node *const *cotangents) {
+    if (!call_check_list(call, "cotangents", cotangents, call->count))
+        return NULL;
+    Node **fitted = call_new_list(call, call->count);
+    for (int i = 0; fitted && i < call->count; i++) {
+        Node *y = call->operands[i];
+        if (!dtype_is(y->type.dtype, KIND_FLOAT))
+            continue;
+        bool adapts = frit_value_is_weak(y) || frit_value_is_weak(cotangents[i]);
+        fitted[i] = adapts ? convert(call, cotangents[i], y->type.dtype) : cotangents[i];
+        if (fitted[i] && !type_equal(&fitted[i]->type, &y->type))
+            call_fail(call,
+                      fitted[i]->type.dtype == y->type.dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
+                      "cotangent %d is %s, but its result is %s", i,
+                      type_text(&cotangents[i]->type).chars, type_text(&y->type).chars);
+    }
+    return call->graph->status ? NULL : fitted;
+}
+
+static bool differentiate(const Call *call, Node *const *cotangents, Node *const *xs, int count,
+                          Node **gradients) {
+    if (!check_variables(call, xs, count) ||
+        !call_require(call, gradients || !count, FRIT_ERROR_VALUE, "the list of gradients is NULL"))
+        return false;
+    Node **fitted = fit_cotangents(call, cotangents);
+    Node **found = call_new_list(call, count);
+    if (!fitted || !found)
+        return false;
+    pull_back(&(Pullback){call->graph, call->operands, fitted, call->count, xs, count, found});
+    for (int i = 0; i < count; i++)
+        gradients[i] = as_weak_as(found[i], xs[i]);
+    return !call->graph->status;
+}
+
+void frit_vjp(frit_value *const *ys, frit_value *const *cotangents, int y_count,
+              frit_value *const *xs, int x_count, frit_value **gradients) {
+    Call call = {.name = "vjp"};
+    if (ys && y_count > 0)
+        call = call_begin("vjp", ys, y_count);
+    else if (xs && x_count > 0)
+        call = call_on_graph("vjp", frit_value_graph(xs[0]));
+    if (!call_check_list(&call, "results", ys, y_count) ||
+        !differentiate(&call, cotangents, xs, x_count, gradients))
+        clear_list(gradients, x_count);
+}
+
+void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gradients) {
+    Call call = CALL("grad", y);
+    if (!y && xs && count > 0)
+        frit_graph_fail(frit_value_graph(xs[0]), FRIT_ERROR_VALUE, "grad: the result is NULL");
+    if (!call.graph ||
+        !call_require(&call, dtype_is(y->type.dtype, KIND_FLOAT), FRIT_ERROR_TYPE,
+                      "the result must be a float") ||
+        !call_require(&call, !node_rank(y), FRIT_ERROR_VALUE,
+                      "the result must be a scalar; sum it, or use vjp") ||
+        !differentiate(&call, (Node *[]){ones_like(y)}, xs, count, gradients))
+        clear_list(gradients, count);
+}
