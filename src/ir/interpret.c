@@ -50,7 +50,7 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
 typedef struct Slot {
     const void *contents;
     void *owned; /* the same, for a temporary that is not yet freed */
-    int uses;    /* by results, and by live nodes that have not run */
+    int reads;   /* still to come, from results and live nodes */
 } Slot;
 
 typedef struct Run {
@@ -63,7 +63,7 @@ typedef struct Run {
     NodeVec results;       /* the outputs, then the updates */
 } Run;
 
-static void count_uses(void *context) {
+static void prepare(void *context) {
     Run *run = context;
     const Graph *graph = run->graph;
     run->live = graph_count_uses(&run->arena, graph);
@@ -72,7 +72,7 @@ static void count_uses(void *context) {
     for (int id = 0; id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
         for (int i = 0; run->live[id] && i < node->operand_count; i++)
-            run->slots[node->operands[i]->id].uses++;
+            run->slots[node->operands[i]->id].reads++;
         most_operands = max64(most_operands, node->operand_count);
     }
     run->operands = NEW_ARRAY(&run->arena, const void *, most_operands);
@@ -83,7 +83,7 @@ static void count_uses(void *context) {
         if (input->update)
             (void)VEC_PUSH(&run->arena, run->results, input->update);
     VEC_EACH (result, run->results)
-        run->slots[(*result)->id].uses++;
+        run->slots[(*result)->id].reads++;
 }
 
 static frit_status run_check(const Node *check, const void *condition) {
@@ -120,7 +120,7 @@ static frit_status run_node(Run *run, const Node *node) {
 static void release_operands(Run *run, const Node *node) {
     for (int i = 0; i < node->operand_count; i++) {
         Slot *slot = &run->slots[node->operands[i]->id];
-        if (!--slot->uses) {
+        if (!--slot->reads) {
             free(slot->owned);
             slot->owned = NULL;
         }
@@ -149,7 +149,7 @@ frit_status interpret_graph(const Graph *graph, bool flush_subnormals, const voi
     Run run = {.graph = graph, .inputs = inputs};
     frit_status status = frit_graph_status(graph);
     if (!status)
-        status = arena_run(&run.arena, count_uses, &run);
+        status = arena_run(&run.arena, prepare, &run);
     if (!status) {
         FloatMode saved = float_mode_enter(flush_subnormals);
         status = run_graph(&run, outputs);

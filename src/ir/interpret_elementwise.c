@@ -24,9 +24,6 @@ static double (*const unary_functions[OP_COUNT])(double) = {
 static double (*const binary_functions[OP_COUNT])(double, double) = {
     [OP_REM] = fmod, [OP_POW] = pow, [OP_ATAN2] = atan2, [OP_HYPOT] = hypot};
 
-/* Each loop's condition counts toward this metric, but the switches are flat tables. */
-/* NOLINTBEGIN(readability-function-cognitive-complexity) */
-
 /* clang-format off */
 static void apply_to_floats(Op op, Chunk *x, const Chunk *y, int count) {
     const double *a = x->reals;
@@ -113,8 +110,6 @@ static void integers_to_floats(frit_dtype from, frit_dtype to, Chunk *x, int cou
     else
         MAP(reals, to == FRIT_FLOAT32 ? (float)x->integers[i] : (double)x->integers[i]);
 }
-
-/* NOLINTEND(readability-function-cognitive-complexity) */
 
 static void floats_to_integers(frit_dtype to, Chunk *x, int count) {
     Scalar lowest = scalar_lowest(to);
