@@ -1,0 +1,180 @@
+/* Compiled code against the interpreter, on random graphs.
+ *
+ * A seed fixes both the graph and the configuration. FRIT_TEST_SEED gives the first seed and
+ * FRIT_TEST_COUNT the number for each family, so that a failure is repeated by
+ *
+ *     FRIT_TEST_SEED=123 FRIT_TEST_COUNT=1 jit_random_graphs --filter 'random_graphs/dots'
+ */
+#include "base/integer.h"
+#include "support/generate.h"
+#include "support/harness.h"
+
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { QUICK_COUNT = 56, MOST_FAILURES = 5, SECONDS_FOR_A_SEED = 300 };
+
+static uint64_t setting(const char *name, uint64_t otherwise) {
+    const char *text = getenv(name);
+    if (!text)
+        return otherwise;
+    char *end = NULL;
+    uint64_t number = strtoull(text, &end, 10);
+    cr_assert(*text && !*end, "%s is not a number", name);
+    return number;
+}
+
+/* What to print if generated code crashes or hangs. */
+static const char *volatile last_words;
+
+static void say_last_words(int signal_number) {
+    const char *text = last_words;
+    if (text && write(STDERR_FILENO, text, strlen(text)) < 0)
+        _exit(EXIT_FAILURE);
+    (void)raise(signal_number);
+}
+
+static void catch_crashes(void) {
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT, SIGALRM};
+    struct sigaction action = {.sa_handler = say_last_words, .sa_flags = SA_RESETHAND};
+    for (int i = 0; i < COUNT_OF(signals); i++)
+        sigaction(signals[i], &action, NULL);
+}
+
+static const char *describe(const Reference *reference, const char *heading) {
+    Text text = {.arena = test_arena()};
+    graph_print(&text, reference->graph);
+    return test_format("%s\n%s", heading, text.chars);
+}
+
+/* Cuts the graph down to the first of its values that is wrong when it is the only result. */
+static void print_smallest_fault(Reference *reference, const Configuration *configuration) {
+    Graph *graph = reference->graph;
+    const int *uses = graph_count_uses(test_arena(), graph);
+    graph->effects.count = 0;
+    VEC_EACH (input, graph->inputs)
+        *input = (GraphInput){.node = input->node};
+    VEC_EACH (node, graph->nodes) {
+        if (!uses[(*node)->id] || !(*node)->operand_count || (*node)->op == OP_CHECK)
+            continue;
+        graph->outputs.count = 1;
+        graph->outputs.items[0] = *node;
+        last_words = describe(reference, "Cut down to:");
+        const char *fault = find_fault(reference, configuration);
+        if (fault) {
+            (void)fprintf(stderr, "%s%s\n", last_words, fault);
+            return;
+        }
+    }
+    (void)fprintf(stderr, "No value is wrong when it is the only result.\n");
+}
+
+static bool seed_passes(Family family, uint64_t seed, bool cut_down) {
+    Reference reference = generate_graph(family, seed);
+    Configuration configuration = configuration_numbered(seed);
+    const char *heading = test_format(
+        "%s, seed %" PRIu64 " (%s, subnormals %s)", criterion_current_test->name, seed,
+        configuration_text(&configuration), reference.flush_subnormals ? "flushed" : "kept");
+    last_words = describe(&reference, heading);
+    alarm(SECONDS_FOR_A_SEED);
+    const char *fault = find_fault(&reference, &configuration);
+    if (fault) {
+        (void)fprintf(stderr, "%s%s\n", last_words, fault);
+        cr_expect_fail("%s: %.*s", heading, (int)strcspn(fault, "\n"), fault);
+        if (cut_down)
+            print_smallest_fault(&reference, &configuration);
+    }
+    alarm(0);
+    last_words = NULL;
+    frit_graph_free(reference.graph);
+    arena_free(test_arena());
+    return !fault;
+}
+
+static void run_family(Family family) {
+    uint64_t first = setting("FRIT_TEST_SEED", 0);
+    uint64_t count = setting("FRIT_TEST_COUNT", QUICK_COUNT);
+    int failures = 0;
+    catch_crashes();
+    for (uint64_t i = 0; i < count && failures < MOST_FAILURES; i++)
+        failures += !seed_passes(family, first + i, !failures);
+    cr_assert_eq(failures, 0);
+}
+
+Test(random_graphs, mixed) {
+    run_family(FAMILY_MIXED);
+}
+
+Test(random_graphs, views) {
+    run_family(FAMILY_VIEWS);
+}
+
+Test(random_graphs, indexing) {
+    run_family(FAMILY_INDEXING);
+}
+
+Test(random_graphs, reductions) {
+    run_family(FAMILY_REDUCTIONS);
+}
+
+Test(random_graphs, dots) {
+    run_family(FAMILY_DOTS);
+}
+
+Test(random_graphs, training) {
+    run_family(FAMILY_TRAINING);
+}
+
+typedef struct Coverage {
+    bool ops[OP_COUNT];
+    bool dtypes[DTYPE_COUNT];
+    bool ranks[FRIT_MAX_RANK + 1];
+} Coverage;
+
+/* Returns the share of result elements that are closely bounded, with each result counting alike.
+ */
+static double survey(Reference *reference, Coverage *coverage) {
+    const Graph *graph = reference->graph;
+    const int *uses = graph_count_uses(test_arena(), graph);
+    VEC_EACH (node, graph->nodes) {
+        coverage->ops[(*node)->op] |= uses[(*node)->id] > 0;
+        coverage->dtypes[(*node)->type.dtype] |= uses[(*node)->id] > 0;
+        coverage->ranks[node_rank(*node)] |= uses[(*node)->id] > 0;
+    }
+    NodeVec results = results_of(graph);
+    double sharp = 0;
+    VEC_EACH (result, results) {
+        int64_t count = node_elements(*result);
+        const Expected *expected = reference_value(reference, *result);
+        sharp += count ? (double)expected_sharp_elements(expected) / (double)count : 1;
+    }
+    return sharp / results.count;
+}
+
+/* The tests above pass all too easily if the generator stops reaching something, or if the error
+ * bounds swell. */
+Test(generator, reaches_everything_with_sharp_bounds) {
+    enum { SEEDS = 150 };
+    Coverage coverage = {0};
+    for (Family family = 0; family < FAMILY_COUNT; family++) {
+        double sharp = 0;
+        for (uint64_t seed = 0; seed < SEEDS; seed++) {
+            Reference reference = generate_graph(family, seed);
+            sharp += survey(&reference, &coverage) / SEEDS;
+            frit_graph_free(reference.graph);
+            arena_free(test_arena());
+        }
+        cr_expect_gt(sharp, 0.85, "family %d: only %.2f of results are sharp", family, sharp);
+    }
+    for (Op op = 0; op < OP_COUNT; op++)
+        cr_expect(coverage.ops[op], "no graph has %s", op_table[op].name);
+    for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
+        cr_expect(coverage.dtypes[dtype], "no graph has %s", frit_dtype_name(dtype));
+    for (int rank = 0; rank <= FRIT_MAX_RANK; rank++)
+        cr_expect(coverage.ranks[rank], "no graph has rank %d", rank);
+}

@@ -1,0 +1,299 @@
+/* The rules by which error arises and spreads. See reference.h. */
+#include "base/float_mode.h"
+#include "ir/interpret.h"
+#include "support/reference.h"
+
+#include <float.h>
+
+typedef struct Precision {
+    double epsilon;
+    double tiny; /* the least normal number: a bound on underflow, and on the sign of a zero */
+    double huge;
+} Precision;
+
+static Precision precision_of(frit_dtype dtype) {
+    return dtype == FRIT_FLOAT32 ? (Precision){FLT_EPSILON, FLT_MIN, FLT_MAX}
+                                 : (Precision){DBL_EPSILON, DBL_MIN, DBL_MAX};
+}
+
+static bool is_float(const Expected *x) {
+    return dtype_is(x->value.type.dtype, KIND_FLOAT);
+}
+
+static double number(const Expected *x, int64_t i) {
+    return array_number(&x->value, i);
+}
+
+static int64_t length(const Expected *x) {
+    return array_elements(&x->value);
+}
+
+static bool is_subnormal(const Expected *x, int64_t i) {
+    return is_float(x) && number(x, i) != 0 &&
+           fabs(number(x, i)) < precision_of(x->value.type.dtype).tiny;
+}
+
+static bool may_be_zero(const Expected *x, int64_t i) {
+    return x->errors[i] > 0 && fabs(number(x, i)) <= 2 * x->errors[i];
+}
+
+static double *new_doubles(int64_t count) {
+    return NEW_ARRAY(test_arena(), double, count);
+}
+
+/* Runs the node with float64 in place of its element type. */
+static double *run_on_doubles(const Node *node, const void *const *operands) {
+    Node wide = *node;
+    wide.type.dtype = FRIT_FLOAT64;
+    double *result = new_doubles(node_elements(node));
+    interpret_node(&wide, operands, result);
+    return result;
+}
+
+/* Most ops are monotonic or convex in each operand, so they stray furthest at a corner of their
+ * operands' intervals. This finds where that fails: at poles and jumps, and on a NaN's bits. */
+static bool defies_corners(Op op, const Expected *a, const Expected *b, int64_t i) {
+    bool inexact = a->errors[i] > 0 || b->errors[i] > 0;
+    switch (op) {
+    case OP_BITCAST:
+        return inexact || isnan(number(a, i));
+    case OP_COPYSIGN:
+        return may_be_zero(b, i) || isnan(number(b, i));
+    case OP_DIV:
+        return may_be_zero(b, i);
+    case OP_REM:
+        return inexact || is_subnormal(a, i) || is_subnormal(b, i);
+    case OP_POW:
+        return inexact && (number(a, i) <= 0 || may_be_zero(a, i));
+    case OP_ATAN2:
+        return may_be_zero(a, i) || (number(a, i) == 0 && may_be_zero(b, i));
+    case OP_TAN:
+        return inexact && fabs(cos(number(a, i))) <= 2 * a->errors[i];
+    case OP_EQ:
+    case OP_NE:
+        return inexact && fabs(number(a, i) - number(b, i)) <= 2 * (a->errors[i] + b->errors[i]);
+    default:
+        return op_has(op, OP_MATH) && a->errors[i] > 0.25;
+    }
+}
+
+static const char *interval_end(const Expected *x, bool upper) {
+    if (x->exact || !is_float(x))
+        return x->value.data;
+    Array end = array_new(x->value.type);
+    for (int64_t i = 0; i < length(x); i++) {
+        double reach = (upper ? 1.01 : -1.01) * x->errors[i];
+        array_set_number(&end, i, reach == 0 ? number(x, i) : number(x, i) + reach);
+    }
+    return end.data;
+}
+
+static void widen_to_corner(const Node *node, const void *const *corner, bool flush,
+                            Expected *result) {
+    frit_dtype dtype = node->type.dtype;
+    Array other = array_new(node->type);
+    FloatMode saved = float_mode_enter(flush);
+    interpret_node(node, corner, other.data);
+    float_mode_restore(saved);
+    for (int64_t i = 0; i < length(result); i++) {
+        if (scalars_match(dtype, array_get(&other, i), array_get(&result->value, i)))
+            continue;
+        double gap = fabs(array_number(&other, i) - number(result, i));
+        gap = is_float(result) && isfinite(gap) ? fmax(gap, precision_of(dtype).tiny) : UNKNOWN;
+        result->errors[i] = fmax(result->errors[i], gap);
+    }
+}
+
+/* Compiled code is within 4 ULP of the truth, and the interpreter within 2. Nothing is promised for
+ * a subnormal operand. */
+static double math_error(Op op, const Expected *a, const Expected *b, const Expected *y,
+                         int64_t i) {
+    Precision precision = precision_of(y->value.type.dtype);
+    if (is_subnormal(a, i) || is_subnormal(b, i))
+        return UNKNOWN;
+    double spread = op == OP_SIN || op == OP_COS ? a->errors[i] : y->errors[i];
+    if (!isfinite(number(y, i)))
+        return y->errors[i];
+    return spread + 6 * precision.epsilon * (fabs(number(y, i)) + spread) + 2 * precision.tiny;
+}
+
+static void bound_elementwise(const Node *node, const Expected *a, const Expected *b, bool flush,
+                              Expected *result) {
+    Op op = node->op;
+    for (int corner = 0; corner < 1 << node->operand_count && !(a->exact && b->exact); corner++)
+        widen_to_corner(node,
+                        (const void *[]){interval_end(a, corner & 1), interval_end(b, corner & 2)},
+                        flush, result);
+    bool tests_zero = op == OP_CAST && node->type.dtype == FRIT_BOOL;
+    for (int64_t i = 0; i < length(result); i++) {
+        double *error = &result->errors[i];
+        if (a->errors[i] == UNKNOWN || b->errors[i] == UNKNOWN || defies_corners(op, a, b, i) ||
+            (tests_zero && may_be_zero(a, i)))
+            *error = UNKNOWN;
+        else if (op_has(op, OP_MATH))
+            *error = math_error(op, a, b, result, i);
+        else if (flush && is_float(result) && number(result, i) == 0 &&
+                 (is_subnormal(a, i) || is_subnormal(b, i)))
+            /* max(x, y) and x * 1 may hand a subnormal on without doing arithmetic on it. */
+            *error = fmax(*error, precision_of(a->value.type.dtype).tiny);
+    }
+}
+
+/* A float chosen by an unknown condition is still one of two, which keeps a network's gradients
+ * bounded when a few activations lie near zero. */
+static void bound_select(const Expected *const *operands, Expected *result) {
+    for (int64_t i = 0; i < length(result); i++) {
+        bool condition = array_get(&operands[0]->value, i);
+        const Expected *chosen = operands[condition ? 1 : 2];
+        const Expected *other = operands[condition ? 2 : 1];
+        double gap = 1.01 * fabs(number(chosen, i) - number(other, i)) + other->errors[i];
+        result->errors[i] = chosen->errors[i];
+        if (operands[0]->errors[i] > 0)
+            result->errors[i] +=
+                is_float(result) ? gap + precision_of(result->value.type.dtype).tiny : UNKNOWN;
+    }
+}
+
+/* Infinities and NaN count as zero, since they decide a sum in any order. */
+static double *magnitudes(const Expected *x) {
+    double *result = new_doubles(length(x));
+    for (int64_t i = 0; i < length(x); i++)
+        result[i] = x->errors[i] + (isfinite(number(x, i)) ? fabs(number(x, i)) : 0);
+    return result;
+}
+
+/* The greatest power of two that divides every element, or 0 if one is inexact or subnormal. */
+static double quantum(const Expected *x) {
+    double least = 0x1p100;
+    for (int64_t i = 0; i < length(x) && x->exact; i++) {
+        if (is_subnormal(x, i))
+            return 0;
+        while (isfinite(number(x, i)) && fmod(number(x, i), least) != 0)
+            least /= 2;
+    }
+    return x->exact ? least : 0;
+}
+
+/* Adds the rounding of `terms` terms in any order, where `sizes` bounds the sums of their
+ * magnitudes. There is none if they are multiples of `unit` and every partial sum fits. */
+static void add_rounding(Expected *result, const double *sizes, int64_t terms, double unit) {
+    Precision precision = precision_of(result->value.type.dtype);
+    for (int64_t i = 0; i < length(result) && is_float(result); i++) {
+        if (!(sizes[i] < precision.huge / 2))
+            result->errors[i] = UNKNOWN;
+        else if (unit < precision.tiny || sizes[i] > unit / precision.epsilon)
+            result->errors[i] +=
+                (double)(terms + 2) * (0.51 * precision.epsilon * sizes[i] + 2 * precision.tiny);
+    }
+}
+
+/* A partial product may overflow, or lose up to `tiny` and then grow by the other factors. */
+static void bound_product(const Node *node, const Expected *x, int64_t terms, Expected *result) {
+    Precision precision = precision_of(node->type.dtype);
+    double *sizes = magnitudes(x);
+    double *growths = new_doubles(length(x));
+    for (int64_t i = 0; i < length(x); i++)
+        growths[i] = isfinite(number(x, i)) ? fmax(1, sizes[i]) : UNKNOWN;
+    const double *size = run_on_doubles(node, (const void *[]){sizes});
+    const double *growth = run_on_doubles(node, (const void *[]){growths});
+    for (int64_t i = 0; i < length(result); i++) {
+        double rounding = precision.epsilon * size[i] + precision.tiny * growth[i];
+        result->errors[i] =
+            growth[i] < precision.huge / 2
+                ? fabs(size[i] - fabs(number(result, i))) + 2 * (double)terms * rounding
+                : UNKNOWN;
+    }
+}
+
+/* Of zeros with both signs, the order decides which is the greatest. */
+static void bound_extreme(const Expected *x, Expected *result) {
+    bool has_odd_zero = false;
+    for (int64_t i = 0; i < length(x); i++)
+        has_odd_zero |= is_subnormal(x, i) || (number(x, i) == 0 && signbit(number(x, i)));
+    for (int64_t i = 0; i < length(result) && has_odd_zero; i++)
+        if (number(result, i) == 0)
+            result->errors[i] += precision_of(x->value.type.dtype).tiny;
+}
+
+static void bound_reduce(const Node *node, const Expected *x, Expected *result) {
+    int64_t terms = length(x) / length(result);
+    Op combine = node->attributes.combine;
+    Node spread = *node;
+    spread.attributes.combine = combine == OP_ADD ? OP_ADD : OP_MAX;
+    if (!x->exact)
+        result->errors = run_on_doubles(&spread, (const void *[]){x->errors});
+    if (!is_float(x) || !terms)
+        return;
+    if (combine == OP_ADD)
+        add_rounding(result, run_on_doubles(node, (const void *[]){magnitudes(x)}), terms,
+                     quantum(x));
+    else if (combine == OP_MUL)
+        bound_product(node, x, terms, result);
+    else
+        bound_extreme(x, result);
+}
+
+static void add_doubles(double *total, const double *addend, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        total[i] += addend[i];
+}
+
+static void bound_dot(const Node *node, const Expected *a, const Expected *b, Expected *result) {
+    const double *a_sizes = magnitudes(a);
+    const double *b_sizes = magnitudes(b);
+    if (!a->exact)
+        result->errors = run_on_doubles(node, (const void *[]){a->errors, b_sizes});
+    if (!b->exact)
+        add_doubles(result->errors, run_on_doubles(node, (const void *[]){a_sizes, b->errors}),
+                    length(result));
+    if (!is_float(result))
+        return;
+    add_rounding(result, run_on_doubles(node, (const void *[]){a_sizes, b_sizes}),
+                 a->value.type.shape.dims[node_rank(node) - 1], quantum(a) * quantum(b));
+    /* An infinity times an inexact zero could be anything. */
+    for (int64_t i = 0; i < length(result) && !(a->exact && b->exact); i++)
+        if (!isfinite(number(result, i)))
+            result->errors[i] = UNKNOWN;
+}
+
+/* Errors move as their elements do. The operands from `first_index` on are indices. */
+static void bound_move(const Node *node, const Expected *const *operands, int first_index,
+                       Expected *result) {
+    const void **moved = NEW_ARRAY(test_arena(), const void *, node->operand_count);
+    bool exact = true;
+    bool exact_indices = true;
+    for (int i = 0; i < node->operand_count; i++) {
+        moved[i] = i < first_index ? (void *)operands[i]->errors : (void *)operands[i]->value.data;
+        exact &= operands[i]->exact;
+        exact_indices &= i < first_index || operands[i]->exact;
+    }
+    if (exact)
+        return;
+    result->errors = run_on_doubles(node, moved);
+    if (node->op == OP_SCATTER && node->attributes.combine == OP_ADD) {
+        moved[0] = magnitudes(operands[0]);
+        moved[1] = magnitudes(operands[1]);
+        add_rounding(result, run_on_doubles(node, moved), 2 * length(operands[2]), 0);
+    }
+    for (int64_t i = 0; i < length(result) && !exact_indices; i++)
+        result->errors[i] = UNKNOWN;
+}
+
+void bound_errors(const Node *node, const Expected *const *operands, bool flush_subnormals,
+                  Expected *result) {
+    int count = node->operand_count;
+    if (!count || !length(result))
+        return;
+    if (node->op == OP_SELECT)
+        bound_select(operands, result);
+    else if (op_is(node->op, CLASS_ELEMENTWISE))
+        bound_elementwise(node, operands[0], operands[count - 1], flush_subnormals, result);
+    else if (node->op == OP_REDUCE)
+        bound_reduce(node, operands[0], result);
+    else if (node->op == OP_DOT)
+        bound_dot(node, operands[0], operands[1], result);
+    else if (node->op == OP_GATHER || node->op == OP_SCATTER)
+        bound_move(node, operands, node->op == OP_GATHER ? 1 : 2, result);
+    else
+        bound_move(node, operands, count, result);
+}

@@ -1,0 +1,20 @@
+/* Random graphs with their inputs. A family and a seed fix everything. */
+#ifndef FRIT_TESTS_SUPPORT_GENERATE_H
+#define FRIT_TESTS_SUPPORT_GENERATE_H
+
+#include "support/reference.h"
+
+typedef enum Family {
+    FAMILY_MIXED,
+    FAMILY_VIEWS,      /* chains of views, pads and concats */
+    FAMILY_INDEXING,   /* gathers, scatters, checks and updates in place */
+    FAMILY_REDUCTIONS, /* with siblings, and broadcast back onto their operands */
+    FAMILY_DOTS,
+    FAMILY_TRAINING, /* a network's loss, gradients and update */
+    FAMILY_COUNT
+} Family;
+
+/* The caller frees the reference's graph. */
+Reference generate_graph(Family family, uint64_t seed);
+
+#endif

@@ -1,0 +1,24 @@
+/* Compiles a graph and holds the program to its reference and to the calling convention. */
+#ifndef FRIT_TESTS_SUPPORT_HARNESS_H
+#define FRIT_TESTS_SUPPORT_HARNESS_H
+
+#include "support/reference.h"
+
+/* Zeroed but for `threads`, this is what users get. */
+typedef struct Configuration {
+    int threads;
+    const char *target; /* the host stands in for NULL, and for a target that it cannot run */
+    bool neon_tiles;    /* plan for 32 registers of 16 bytes */
+    bool tiny_caches;   /* so that small shapes reach packing, blocking and many row tiles */
+    bool free_barriers; /* so that the smallest kernels are split among threads */
+} Configuration;
+
+/* Any 28 consecutive numbers pair every thread count with every target. */
+Configuration configuration_numbered(uint64_t number);
+const char *configuration_text(const Configuration *configuration);
+
+/* Launches the program several times, on guarded and poisoned memory and on fewer threads than
+ * planned. Returns NULL, or a description of the first fault. */
+const char *find_fault(Reference *reference, const Configuration *configuration);
+
+#endif
