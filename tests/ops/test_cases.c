@@ -1,0 +1,513 @@
+/* One table of op cases. Each row is compiled for every element type that it takes and compared
+ * with the interpreter, and its first and second gradients are compared with finite differences.
+ * A new op needs a row here and nothing else. */
+#include "base/integer.h"
+#include "ir/interpret.h"
+#include "support/dice.h"
+#include "support/harness.h"
+
+#include <criterion/criterion.h>
+#include <frit/frit.h>
+#include <string.h>
+
+enum { MOST_OPERANDS = 3 };
+
+typedef struct Operand {
+    const char *type; /* "int32[4]", or "[4]" for the element type under test */
+    double low;       /* the range of the elements; both are 0 for a default around zero */
+    double high;
+} Operand;
+
+/* With no function given, the name is that of an elementwise one, whose operands need no type. */
+typedef struct Case {
+    const char *name;
+    DtypeKind kinds;
+    Operand operands[MOST_OPERANDS];
+    Node *(*unary)(Node *x);
+    Node *(*binary)(Node *a, Node *b);
+    Node *(*along)(Node *x, frit_axes axes);
+    Node *(*reduction)(Node *x, frit_axes axes, bool keepdims);
+    Node *(*general)(Node *const *x);
+    frit_axes axes;
+    bool no_gradient; /* it is not the slope of the value */
+} Case;
+
+static const frit_range ranges[] = {{1, INT64_MAX, 2}, {INT64_MAX, INT64_MIN, -2}};
+
+static Node *clip(Node *const *x) {
+    return frit_clip(x[0], x[1], x[2]);
+}
+static Node *with_numbers(Node *x) {
+    return frit_add(frit_multiply(x, frit_int(x->graph, 3)), frit_float(x->graph, 0.5));
+}
+static Node *host_number(Node *x) {
+    return frit_int(x->graph, 3);
+}
+static Node *cube(Node *x) {
+    return frit_pow(x, frit_int(x->graph, 3));
+}
+static Node *to_float64(Node *x) {
+    return frit_astype(x, FRIT_FLOAT64);
+}
+static Node *to_int16(Node *x) {
+    return frit_astype(x, FRIT_INT16);
+}
+static Node *to_bits(Node *x) {
+    return frit_bitcast(x, dtype_with(KIND_UNSIGNED, dtype_size(x->type.dtype)));
+}
+static Node *full(Node *x) {
+    return frit_full(x, x->type.dtype, FRIT_SHAPE(2, 3, 5));
+}
+static Node *triangles(Node *a, Node *b) {
+    return frit_add(frit_tril(a, -1), frit_triu(b, 1));
+}
+static Node *times_ramps(Node *x) {
+    Node *ramp = frit_add(frit_arange(x->graph, x->type.dtype, 1, 10, 2),
+                          frit_linspace(x->graph, FRIT_FLOAT64, 0, 1, 5, true));
+    return frit_multiply(x, frit_add(ramp, frit_eye(x->graph, x->type.dtype, 3, 5, 1)));
+}
+static Node *reshape(Node *x) {
+    return frit_reshape(x, FRIT_SHAPE(3, -1, 2));
+}
+static Node *moveaxis(Node *x) {
+    return frit_moveaxis(x, FRIT_AXES(0), FRIT_AXES(-1));
+}
+static Node *roll_two_axes(Node *x) {
+    return frit_roll(x, (int64_t[]){1, -2}, FRIT_AXES(0, 1));
+}
+static Node *tile(Node *x) {
+    return frit_tile(x, FRIT_SHAPE(2, 1, 3));
+}
+static Node *repeat(Node *x) {
+    return frit_repeat(x, 3, 0);
+}
+static Node *concat(Node *const *x) {
+    return frit_concat(x, 3, -1);
+}
+static Node *stack(Node *const *x) {
+    return frit_stack(x, 2, 1);
+}
+static Node *pad(Node *x, Node *filler) {
+    return frit_pad(x, FRIT_SHAPE(1, 0), FRIT_SHAPE(2, 3), filler);
+}
+static Node *slice(Node *x) {
+    return frit_slice(x, ranges, 2);
+}
+static Node *slice_set(Node *x, Node *values) {
+    return frit_slice_set(x, ranges, 2, values);
+}
+static Node *slice_add(Node *x, Node *values) {
+    return frit_slice_add(x, ranges, 2, values);
+}
+static Node *take(Node *x, Node *indices) {
+    return frit_take(x, indices, 1);
+}
+static Node *take_along_axis(Node *x, Node *indices) {
+    return frit_take_along_axis(x, indices, 1);
+}
+static Node *gather(Node *const *x) {
+    return frit_gather(x[0], x + 1, 2);
+}
+static Node *scatter_set(Node *const *x) {
+    return frit_scatter_set(x[0], x + 1, 1, x[2]);
+}
+static Node *scatter_add(Node *const *x) {
+    return frit_scatter_add(x[0], x + 1, 1, x[2]);
+}
+static Node *variance(Node *x, frit_axes axes) {
+    return frit_var(x, axes, false, 1);
+}
+static Node *deviation(Node *x, frit_axes axes) {
+    return frit_std(x, axes, true, 0);
+}
+static Node *cumulative_sum(Node *x) {
+    return frit_cumulative_sum(x, 1, true);
+}
+static Node *cumulative_prod(Node *x) {
+    return frit_cumulative_prod(x, 0, false);
+}
+static Node *diff(Node *x) {
+    return frit_diff(x, -1, 2);
+}
+static Node *vecdot(Node *a, Node *b) {
+    return frit_vecdot(a, b, -1);
+}
+static Node *tensordot(Node *a, Node *b) {
+    return frit_tensordot(a, b, FRIT_AXES(0, 2), FRIT_AXES(2, 1));
+}
+static Node *gelu_by_erf(Node *x) {
+    return frit_gelu(x, false);
+}
+static Node *gelu_by_tanh(Node *x) {
+    return frit_gelu(x, true);
+}
+static Node *one_hot(Node *labels) {
+    return frit_one_hot(labels, 5, FRIT_FLOAT32);
+}
+static Node *uniform(Node *const *x) {
+    return frit_random_uniform(x[0], x[1]->type.dtype, FRIT_SHAPE(3, 7), x[1], x[2]);
+}
+static Node *scaled_normal(Node *key, Node *x) {
+    return frit_multiply(x, frit_random_normal(key, x->type.dtype, x->type.shape));
+}
+static Node *randint(Node *const *x) {
+    return frit_random_randint(x[0], x[1]->type.dtype, FRIT_SHAPE(3, 7), x[1], x[2]);
+}
+static Node *dropout(Node *key, Node *x) {
+    return frit_dropout(key, x, frit_float(x->graph, 0.25));
+}
+
+/* clang-format off */
+#define MATRIX {.type = "[3, 5]"}
+#define CUBE {.type = "[3, 4, 5]"}
+#define SHAPED(shape) {.type = (shape)}
+#define WITHIN(low, high) {NULL, low, high}
+#define KEY {"uint32[2]", 0, 1e9}
+
+static const Case cases[] = {
+    {"add", .kinds = KIND_NUMBER},
+    {"subtract", .kinds = KIND_NUMBER},
+    {"multiply", .kinds = KIND_NUMBER},
+    {"floor_divide", .kinds = KIND_NUMBER},
+    {"remainder", .kinds = KIND_NUMBER},
+    {"pow", .kinds = KIND_NUMBER, {WITHIN(0.5, 3), WITHIN(0, 3)}},
+    {"negative", .kinds = KIND_NUMBER},
+    {"positive", .kinds = KIND_NUMBER},
+    {"abs", .kinds = KIND_NUMBER},
+    {"sign", .kinds = KIND_NUMBER},
+    {"square", .kinds = KIND_NUMBER},
+    {"maximum", .kinds = KIND_ANY},
+    {"minimum", .kinds = KIND_ANY},
+    {"floor", .kinds = KIND_NUMBER},
+    {"ceil", .kinds = KIND_NUMBER},
+    {"trunc", .kinds = KIND_NUMBER},
+    {"round", .kinds = KIND_NUMBER},
+    {"divide", .kinds = KIND_ANY, {WITHIN(-2, 2), WITHIN(0.5, 3)}},
+    {"reciprocal", .kinds = KIND_FLOAT, {WITHIN(-3, -0.5)}},
+    {"sqrt", .kinds = KIND_ANY, {WITHIN(0.25, 9)}},
+    {"exp", .kinds = KIND_FLOAT},
+    {"expm1", .kinds = KIND_FLOAT},
+    {"log", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
+    {"log1p", .kinds = KIND_FLOAT, {WITHIN(-0.75, 2)}},
+    {"log2", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
+    {"log10", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
+    {"sin", .kinds = KIND_FLOAT, {WITHIN(-9, 9)}},
+    {"cos", .kinds = KIND_FLOAT, {WITHIN(-9, 9)}},
+    {"tan", .kinds = KIND_FLOAT, {WITHIN(-1.2, 1.2)}},
+    {"asin", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
+    {"acos", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
+    {"atan", .kinds = KIND_FLOAT},
+    {"sinh", .kinds = KIND_FLOAT},
+    {"cosh", .kinds = KIND_FLOAT},
+    {"tanh", .kinds = KIND_FLOAT},
+    {"asinh", .kinds = KIND_FLOAT},
+    {"acosh", .kinds = KIND_FLOAT, {WITHIN(1.1, 5)}},
+    {"atanh", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
+    {"erf", .kinds = KIND_FLOAT},
+    {"atan2", .kinds = KIND_FLOAT},
+    {"hypot", .kinds = KIND_FLOAT},
+    {"logaddexp", .kinds = KIND_FLOAT},
+    {"copysign", .kinds = KIND_FLOAT},
+    {"nextafter", .kinds = KIND_FLOAT, .no_gradient = true},
+    {"equal", .kinds = KIND_ANY},
+    {"not_equal", .kinds = KIND_ANY},
+    {"less", .kinds = KIND_ANY},
+    {"less_equal", .kinds = KIND_ANY},
+    {"greater", .kinds = KIND_ANY},
+    {"greater_equal", .kinds = KIND_ANY},
+    {"isnan", .kinds = KIND_NUMBER},
+    {"isinf", .kinds = KIND_NUMBER},
+    {"isfinite", .kinds = KIND_NUMBER},
+    {"signbit", .kinds = KIND_FLOAT},
+    {"logical_not", .kinds = KIND_ANY},
+    {"logical_and", .kinds = KIND_ANY},
+    {"logical_or", .kinds = KIND_ANY},
+    {"logical_xor", .kinds = KIND_ANY},
+    {"bitwise_invert", .kinds = KIND_BITS},
+    {"bitwise_and", .kinds = KIND_BITS},
+    {"bitwise_or", .kinds = KIND_BITS},
+    {"bitwise_xor", .kinds = KIND_BITS},
+    {"bitwise_left_shift", .kinds = KIND_INTEGER, {WITHIN(-99, 99), WITHIN(-2, 66)}},
+    {"bitwise_right_shift", .kinds = KIND_INTEGER, {WITHIN(-99, 99), WITHIN(-2, 18)}},
+    {"where", .kinds = KIND_ANY, {SHAPED("bool[3, 1]")}},
+
+    {"clip", KIND_NUMBER, {MATRIX, {"[5]", 0, 1}, {"[]", 1, 2}}, .general = clip},
+    {"host numbers", KIND_NUMBER, {MATRIX}, .unary = with_numbers},
+    {"host number alone", KIND_BOOL, {MATRIX}, .unary = host_number},
+    {"constant power", KIND_NUMBER, {MATRIX}, .unary = cube},
+    {"astype float64", KIND_ANY, {MATRIX}, .unary = to_float64},
+    {"astype int16", KIND_ANY, {{"[3, 5]", -5e4, 5e4}}, .unary = to_int16},
+    {"bitcast", KIND_NUMBER, {MATRIX}, .unary = to_bits, .no_gradient = true},
+    {"full", KIND_ANY, {SHAPED("[3, 1]")}, .unary = full},
+    {"tril, triu", KIND_NUMBER, {MATRIX, SHAPED("[2, 3, 5]")}, .binary = triangles},
+    {"arange, linspace, eye", KIND_NUMBER, {MATRIX}, .unary = times_ramps},
+
+    {"reshape", KIND_ANY, {CUBE}, .unary = reshape},
+    {"expand_dims", KIND_FLOAT, {MATRIX}, .along = frit_expand_dims, .axes = {2, {0, -1}}},
+    {"squeeze", KIND_FLOAT, {SHAPED("[1, 3, 1]")}, .along = frit_squeeze, .axes = {.count = -1}},
+    {"permute_dims", KIND_ANY, {CUBE}, .along = frit_permute_dims, .axes = {3, {1, 2, 0}}},
+    {"moveaxis", KIND_FLOAT, {CUBE}, .unary = moveaxis},
+    {"matrix_transpose", KIND_FLOAT, {CUBE}, .unary = frit_matrix_transpose},
+    {"flip", KIND_ANY, {CUBE}, .along = frit_flip, .axes = {2, {0, 2}}},
+    {"roll", KIND_FLOAT, {MATRIX}, .unary = roll_two_axes},
+    {"tile", KIND_FLOAT, {MATRIX}, .unary = tile},
+    {"repeat", KIND_FLOAT, {MATRIX}, .unary = repeat},
+    {"concat", KIND_ANY, {MATRIX, SHAPED("[3, 0]"), SHAPED("[3, 2]")}, .general = concat},
+    {"stack", KIND_FLOAT, {MATRIX, MATRIX}, .general = stack},
+    {"pad", KIND_ANY, {MATRIX, SHAPED("[]")}, .binary = pad},
+
+    {"slice", KIND_ANY, {CUBE}, .unary = slice},
+    {"slice_set", KIND_ANY, {CUBE, SHAPED("[2, 1]")}, .binary = slice_set},
+    {"slice_add", KIND_NUMBER, {CUBE, SHAPED("[5]")}, .binary = slice_add},
+    {"take", KIND_ANY, {CUBE, {"int32[2, 3]", -4, 3}}, .binary = take},
+    {"take_along_axis", KIND_FLOAT, {MATRIX, {"uint8[3, 7]", 0, 4}}, .binary = take_along_axis},
+    {"gather", KIND_FLOAT, {CUBE, {"int64[4, 1]", -3, 2}, {"int8[6]", -4, 3}}, .general = gather},
+    {"scatter_set", KIND_ANY, {MATRIX, {"int32[4]", -3, 0}, SHAPED("[4, 5]")}, .general = scatter_set},
+    {"scatter_add", KIND_NUMBER, {MATRIX, {"int32[6]", -3, 2}, SHAPED("[6, 1]")}, .general = scatter_add},
+
+    {"sum", KIND_ANY, {CUBE}, .reduction = frit_sum, .axes = {2, {0, 2}}},
+    {"sum of nothing", KIND_FLOAT, {SHAPED("[3, 0]")}, .reduction = frit_sum, .axes = {1, {1}}},
+    {"prod", KIND_ANY, {CUBE}, .reduction = frit_prod, .axes = {1, {1}}},
+    {"max", KIND_ANY, {CUBE}, .reduction = frit_max, .axes = {1, {-1}}},
+    {"min", KIND_ANY, {CUBE}, .reduction = frit_min, .axes = {2, {0, 1}}},
+    {"mean", KIND_ANY, {CUBE}, .reduction = frit_mean, .axes = {.count = -1}},
+    {"all", KIND_ANY, {CUBE}, .reduction = frit_all, .axes = {1, {0}}},
+    {"any", KIND_ANY, {CUBE}, .reduction = frit_any, .axes = {1, {0}}},
+    {"count_nonzero", KIND_ANY, {CUBE}, .reduction = frit_count_nonzero, .axes = {1, {2}}},
+    {"argmax", KIND_NUMBER, {CUBE}, .reduction = frit_argmax, .axes = {1, {1}}},
+    {"argmin", KIND_NUMBER, {CUBE}, .reduction = frit_argmin, .axes = {.count = -1}},
+    {"var", KIND_FLOAT, {CUBE}, .along = variance, .axes = {1, {1}}},
+    {"std", KIND_FLOAT, {CUBE}, .along = deviation, .axes = {2, {0, 2}}},
+    {"cumulative_sum", KIND_NUMBER, {MATRIX}, .unary = cumulative_sum},
+    {"cumulative_prod", KIND_NUMBER, {SHAPED("[5, 3]")}, .unary = cumulative_prod},
+    {"diff", KIND_NUMBER, {MATRIX}, .unary = diff},
+
+    {"matmul", KIND_NUMBER, {MATRIX, SHAPED("[5, 7]")}, .binary = frit_matmul},
+    {"matmul of batches", KIND_FLOAT, {SHAPED("[2, 1, 2, 4]"), CUBE}, .binary = frit_matmul},
+    {"matmul by a vector", KIND_FLOAT, {CUBE, SHAPED("[5]")}, .binary = frit_matmul},
+    {"matmul of vectors", KIND_FLOAT, {SHAPED("[5]"), SHAPED("[5]")}, .binary = frit_matmul},
+    {"vecdot", KIND_NUMBER, {MATRIX, SHAPED("[2, 1, 5]")}, .binary = vecdot},
+    {"tensordot", KIND_FLOAT, {CUBE, SHAPED("[2, 5, 3]")}, .binary = tensordot},
+
+    {"relu", KIND_NUMBER, {MATRIX}, .unary = frit_relu},
+    {"sigmoid", KIND_FLOAT, {{"[3, 5]", -9, 9}}, .unary = frit_sigmoid},
+    {"softplus", KIND_FLOAT, {{"[3, 5]", -9, 9}}, .unary = frit_softplus},
+    {"silu", KIND_FLOAT, {MATRIX}, .unary = frit_silu},
+    {"gelu by erf", KIND_FLOAT, {MATRIX}, .unary = gelu_by_erf},
+    {"gelu by tanh", KIND_FLOAT, {MATRIX}, .unary = gelu_by_tanh},
+    {"softmax", KIND_FLOAT, {CUBE}, .along = frit_softmax, .axes = {1, {-1}}},
+    {"log_softmax", KIND_FLOAT, {CUBE}, .along = frit_log_softmax, .axes = {2, {0, 1}}},
+    {"logsumexp", KIND_FLOAT, {CUBE}, .reduction = frit_logsumexp, .axes = {1, {1}}},
+    {"one_hot", KIND_INTEGER, {{"[3, 4]", 0, 4}}, .unary = one_hot},
+    {"cross_entropy", KIND_FLOAT, {CUBE, {"int32[3, 4]", 0, 4}}, .binary = frit_cross_entropy},
+    {"mean_squared_error", KIND_FLOAT, {MATRIX, MATRIX}, .binary = frit_mean_squared_error},
+
+    {"random_uniform", KIND_FLOAT, {KEY, {"[7]", -2, 0}, {"[]", 1, 2}}, .general = uniform},
+    {"random_normal", KIND_FLOAT, {KEY, MATRIX}, .binary = scaled_normal},
+    {"random_randint", KIND_INTEGER, {KEY, {"[7]", 0, 5}, {"[]", 9, 99}}, .general = randint},
+    {"dropout", KIND_FLOAT, {KEY, MATRIX}, .binary = dropout},
+
+    {"stop_gradient", KIND_FLOAT, {MATRIX}, .unary = frit_stop_gradient, .no_gradient = true},
+    {"variable", KIND_FLOAT, {MATRIX}, .unary = frit_variable},
+    {"barrier", KIND_ANY, {MATRIX}, .unary = frit_barrier},
+};
+/* clang-format on */
+
+static Dice dice;
+
+static Node *random_input(Reference *reference, Type type, double low, double high) {
+    bool is_float = dtype_is(type.dtype, KIND_FLOAT);
+    if (low == high || type.dtype == FRIT_BOOL) {
+        high = type.dtype == FRIT_BOOL ? 1 : is_float ? 2 : 4;
+        low = type.dtype == FRIT_BOOL ? 0 : -high;
+    }
+    Array array = array_new(type);
+    for (int64_t i = 0; i < array_elements(&array); i++)
+        array_set(&array, i,
+                  is_float ? scalar_from_double(type.dtype, roll_real(&dice, low, high))
+                           : scalar_from_int(type.dtype, roll(&dice, (int64_t)low, (int64_t)high)));
+    return reference_input(reference, array);
+}
+
+static Node *apply(const Case *c, Node *const *x, int count) {
+    if (c->unary)
+        return c->unary(x[0]);
+    if (c->binary)
+        return c->binary(x[0], x[1]);
+    if (c->along)
+        return c->along(x[0], c->axes);
+    if (c->reduction)
+        return c->reduction(x[0], c->axes, false);
+    if (c->general)
+        return c->general(x);
+    return frit_elementwise_apply(frit_elementwise_find(c->name), x, count);
+}
+
+/* Adds the case's operands as inputs, and returns its result. */
+static Node *trace(const Case *c, Reference *reference, frit_dtype dtype) {
+    static const char *const broadcasting[MOST_OPERANDS] = {"[3, 7]", "[7]", "[2, 1, 7]"};
+    int arity = frit_elementwise_arity(frit_elementwise_find(c->name));
+    Node *x[MOST_OPERANDS] = {0};
+    int count = 0;
+    for (; count < MOST_OPERANDS && (count < arity || c->operands[count].type); count++) {
+        const Operand *operand = &c->operands[count];
+        const char *type = operand->type ? operand->type : broadcasting[count];
+        type = test_format("%s%s", *type == '[' ? frit_dtype_name(dtype) : "", type);
+        x[count] = random_input(reference, array_parse(type).type, operand->low, operand->high);
+    }
+    Node *result = apply(c, x, count);
+    cr_assert(result, "%s of %s: %s", c->name, frit_dtype_name(dtype), frit_last_error());
+    return result;
+}
+
+static Reference new_reference(const Case *c) {
+    dice.state = hash_bytes(0, c->name, strlen(c->name));
+    return (Reference){.graph = frit_graph_new(), .flush_subnormals = true};
+}
+
+static Reference trace_every_dtype(const Case *c) {
+    Reference reference = new_reference(c);
+    for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
+        if (dtype_is(dtype, c->kinds))
+            frit_output(reference.graph, trace(c, &reference, dtype));
+    return reference;
+}
+
+static void expect_no_fault(const Case *c, Reference *reference) {
+    Configuration configuration = configuration_numbered((uint64_t)(c - cases));
+    const char *fault = find_fault(reference, &configuration);
+    cr_expect_null(fault, "%s (%s): %s", c->name, configuration_text(&configuration), fault);
+}
+
+Test(cases, compiled_values_match_the_interpreter) {
+    for (const Case *c = cases; c < cases + COUNT_OF(cases); c++) {
+        Reference reference = trace_every_dtype(c);
+        VEC_EACH (check, reference.graph->effects)
+            cr_expect(array_get(&reference_value(&reference, (*check)->operands[0])->value, 0),
+                      "%s fails a check, so its values go untested", c->name);
+        expect_no_fault(c, &reference);
+        frit_graph_free(reference.graph);
+    }
+}
+
+/* A case in float64, made into two scalar losses. The second is a weighted sum of the gradients of
+ * the first, so its own gradients are second derivatives. */
+typedef struct Derivatives {
+    Reference reference;
+    int count;
+    Node *xs[MOST_OPERANDS];
+    Node *losses[2];
+    Node *gradients[2][MOST_OPERANDS];
+} Derivatives;
+
+static Node *sum_of_products(Node *a, Node *b) {
+    return frit_sum(frit_multiply(a, b), FRIT_ALL_AXES, false);
+}
+
+static bool has_gradient(const Case *c) {
+    return (c->kinds & KIND_FLOAT) && !c->no_gradient;
+}
+
+/* The first loss is quadratic, so that the rules of linear ops are differentiated too. */
+static Derivatives differentiate(const Case *c) {
+    Derivatives d = {.reference = new_reference(c)};
+    Graph *graph = d.reference.graph;
+    Node *y = frit_astype(trace(c, &d.reference, FRIT_FLOAT64), FRIT_FLOAT64);
+    VEC_EACH (input, graph->inputs)
+        if (input->node->type.dtype == FRIT_FLOAT64)
+            d.xs[d.count++] = input->node;
+    d.losses[0] = sum_of_products(y, frit_add(y, random_input(&d.reference, y->type, -1, 1)));
+    frit_grad(d.losses[0], d.xs, d.count, d.gradients[0]);
+    d.losses[1] = frit_zeros(graph, FRIT_FLOAT64, FRIT_SCALAR);
+    for (int i = 0; i < d.count; i++) {
+        Node *weights = random_input(&d.reference, d.xs[i]->type, -1, 1);
+        d.losses[1] = frit_add(d.losses[1], sum_of_products(d.gradients[0][i], weights));
+    }
+    frit_grad(d.losses[1], d.xs, d.count, d.gradients[1]);
+    cr_assert_eq(frit_graph_status(graph), FRIT_OK, "%s: %s", c->name, frit_last_error());
+    return d;
+}
+
+/* The graph's only output. */
+static double loss_at(const Reference *reference, double *element, double value) {
+    const void *inputs[2 * MOST_OPERANDS + 1];
+    for (int i = 0; i < reference->inputs.count; i++)
+        inputs[i] = reference->inputs.items[i].data;
+    double original = *element;
+    double loss = NAN;
+    *element = value;
+    interpret_graph(reference->graph, false, inputs, (void *[]){&loss});
+    *element = original;
+    return loss;
+}
+
+static void expect_slopes(const char *label, Reference *reference, const Node *x, Node *gradient) {
+    const double step = 1e-6;
+    cr_assert(type_equal(&gradient->type, &x->type), "%s has the wrong type", label);
+    const Array *slopes = &reference_value(reference, gradient)->value;
+    double *elements = (void *)reference->inputs.items[x->attributes.index].data;
+    for (int64_t i = 0; i < node_elements(x); i++) {
+        double above = loss_at(reference, &elements[i], elements[i] + step);
+        double below = loss_at(reference, &elements[i], elements[i] - step);
+        double slope = (above - below) / (2 * step);
+        double rounding = 1e-15 * fabs(above) / step;
+        if (!(fabs(array_number(slopes, i) - slope) <= 1e-6 * (1 + fabs(slope)) + rounding)) {
+            cr_expect_fail("%s: element %d is %.9g, but the slope is %.9g", label, (int)i,
+                           array_number(slopes, i), slope);
+            return;
+        }
+    }
+}
+
+Test(cases, gradients_match_finite_differences) {
+    for (const Case *c = cases; c < cases + COUNT_OF(cases); c++) {
+        if (!has_gradient(c))
+            continue;
+        Derivatives d = differentiate(c);
+        for (int order = 0; order < 2; order++) {
+            d.reference.graph->outputs.count = 0;
+            frit_output(d.reference.graph, d.losses[order]);
+            for (int i = 0; i < d.count; i++)
+                expect_slopes(test_format("%s, derivative %d by operand %d", c->name, order + 1,
+                                          d.xs[i]->attributes.index),
+                              &d.reference, d.xs[i], d.gradients[order][i]);
+        }
+        frit_graph_free(d.reference.graph);
+    }
+}
+
+Test(cases, compiled_gradients_match_the_interpreter) {
+    for (const Case *c = cases; c < cases + COUNT_OF(cases); c++) {
+        if (!has_gradient(c))
+            continue;
+        Derivatives d = differentiate(c);
+        for (int order = 0; order < 2; order++)
+            for (int i = 0; i < d.count; i++)
+                frit_output(d.reference.graph, d.gradients[order][i]);
+        expect_no_fault(c, &d.reference);
+        frit_graph_free(d.reference.graph);
+    }
+}
+
+Test(cases, cover_every_primitive) {
+    bool seen[OP_COUNT] = {0};
+    for (const Case *c = cases; c < cases + COUNT_OF(cases); c++) {
+        Graph *graph = trace_every_dtype(c).graph;
+        const int *uses = graph_count_uses(test_arena(), graph);
+        VEC_EACH (node, graph->nodes)
+            seen[(*node)->op] |= uses[(*node)->id] > 0;
+        frit_graph_free(graph);
+    }
+    for (Op op = 0; op < OP_COUNT; op++)
+        cr_expect(seen[op], "no case uses the primitive %s", op_table[op].name);
+}
+
+Test(cases, cover_every_elementwise_function) {
+    for (int function = 0; function < frit_elementwise_count(); function++) {
+        const char *name = frit_elementwise_name(function);
+        bool seen = false;
+        for (int i = 0; i < COUNT_OF(cases); i++)
+            seen |= strcmp(cases[i].name, name) == 0;
+        cr_expect(seen, "no case for %s", name);
+    }
+}
