@@ -1,0 +1,98 @@
+/* The shape of CPU schedules: stages, tasks and memory. */
+#include "base/integer.h"
+#include "support/tracing.h"
+
+#include <criterion/criterion.h>
+
+static int count_dots(const Band *band) {
+    int dots = 0;
+    VEC_EACH (step, band->steps)
+        dots += (*step)->kernel->kind == KERNEL_DOT && (*step)->phase != PHASE_FINISH;
+    return dots;
+}
+
+static const Band *band_with_most_dots(const Schedule *schedule) {
+    const Band *best = NULL;
+    VEC_EACH (stage, schedule->stages)
+        VEC_EACH (band, stage->bands)
+            if (!best || count_dots(*band) > count_dots(best))
+                best = *band;
+    return best;
+}
+
+Test(schedule, row_tiles_go_forward_and_backward_with_one_barrier) {
+    trace_training(3001, (int64_t[]){7, 90, 70, 3}, 3);
+    const Schedule *schedule = traced_schedule(3);
+    const Band *band = band_with_most_dots(schedule);
+    cr_expect_eq(count_dots(band), 3 + 2 + 3);
+    cr_expect_eq(band->tasks, 3);
+    cr_expect_eq(schedule->stages.count, 2);
+    /* Less than one layer's activations, since only tiles of them exist. */
+    cr_expect_lt(schedule_workspace_bytes(schedule), 3001 * 90 * 4);
+}
+
+Test(schedule, a_small_program_runs_on_one_thread) {
+    trace_training(16, (int64_t[]){6, 20, 20, 1}, 3);
+    const Schedule *schedule = traced_schedule(8);
+    cr_expect_eq(schedule->threads, 1);
+    cr_expect_eq(schedule->stages.count, 1);
+}
+
+static void expect_every_dot_to_have(int tasks) {
+    const Schedule *schedule = traced_schedule(tasks);
+    VEC_EACH (stage, schedule->stages)
+        VEC_EACH (band, stage->bands)
+            if (count_dots(*band))
+                cr_expect_eq((*band)->tasks, tasks);
+}
+
+Test(schedule, narrow_layers_have_work_for_sixteen_cores) {
+    trace_training(1000, (int64_t[]){4, 100, 100, 100, 1}, 4);
+    expect_every_dot_to_have(16);
+}
+
+Test(schedule, a_short_batch_has_work_for_sixteen_cores) {
+    trace_training(128, (int64_t[]){784, 128, 10}, 2);
+    expect_every_dot_to_have(16);
+}
+
+Test(schedule, wide_layers_have_work_for_sixteen_cores) {
+    trace_training(512, (int64_t[]){1024, 1024, 1024, 10}, 3);
+    expect_every_dot_to_have(16);
+}
+
+Test(schedule, columns_are_split_when_rows_are_few) {
+    returns(frit_matmul(FLOATS(4, 2000), FLOATS(2000, 3000)));
+    const Band *band = band_with_most_dots(traced_schedule(16));
+    cr_expect_eq(band->rows, 3000);
+    cr_expect_eq(band->tasks, 16);
+}
+
+Test(schedule, a_long_sum_needs_no_array) {
+    returns(frit_sum(frit_tanh(FLOATS(1 << 22)), FRIT_ALL_AXES, false));
+    const Schedule *schedule = traced_schedule(4);
+    cr_expect_eq(schedule->threads, 4);
+    cr_expect_leq(schedule_workspace_bytes(schedule), 4 * CACHE_LINE);
+}
+
+Test(schedule, memory_and_code_are_reused_along_a_deep_network) {
+    enum { ROWS = 600, WIDTH = 700, LAYERS = 200 };
+    frit_value *x = FLOATS(ROWS, WIDTH);
+    for (int layer = 0; layer < LAYERS; layer++)
+        x = frit_relu(frit_matmul(x, FLOATS(WIDTH, WIDTH)));
+    returns(x);
+    const Schedule *schedule = traced_schedule(2);
+    cr_expect_lt(schedule_workspace_bytes(schedule), 3 * ROWS * WIDTH * 4);
+    const Function *first = schedule->stages.items[0].bands.items[0]->steps.items[0]->function;
+    VEC_EACH (stage, schedule->stages)
+        cr_assert_eq(stage->bands.items[0]->steps.items[0]->function, first);
+}
+
+Test(schedule, arguments_change_only_after_the_last_check) {
+    frit_value *x = FLOATS(1 << 20);
+    frit_update(x, frit_exp(x));
+    frit_check(frit_isfinite(FLOATS(1 << 20)), FRIT_ERROR_VALUE, "not finite");
+    const Schedule *schedule = traced_schedule(2);
+    cr_expect_geq(schedule->last_check, 0);
+    cr_expect_gt(schedule->first_change, schedule->last_check);
+}
