@@ -130,7 +130,7 @@ Test(cpu_memory, guarded_consecutive_lanes) {
     check_pattern(padded, 16);
 }
 
-Test(cpu_memory, gathers) {
+Test(cpu_memory, strided_loads) {
     check_pattern(gather, 16);
 }
 
@@ -138,7 +138,7 @@ Test(cpu_memory, guarded_gathers) {
     check_pattern(padded_gather, 16);
 }
 
-Test(cpu_memory, scatters) {
+Test(cpu_memory, strided_stores) {
     check_pattern(scatter, 16);
 }
 

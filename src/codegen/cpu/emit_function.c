@@ -207,8 +207,6 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
         return emit_interleave(e, inst);
     case INST_LOAD:
         return emit_load(e, inst);
-    case INST_STORE:
-        return emit_store(e, inst);
     case INST_PREFETCH:
         return emit_prefetch(e, inst);
     case INST_ARRAY:
@@ -227,6 +225,9 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
         return emit_call(e, inst);
     case INST_SYNC:
         return emit_sync(e, inst);
+    case INST_STORE:
+        emit_store(e, inst);
+        break;
     case INST_SET:
         emit_set(e, inst);
         break;

@@ -26,11 +26,29 @@ static LLVMValueRef add_term(Emitter *e, LLVMValueRef sum, int64_t coefficient, 
     return sum == LLVMConstNull(type) ? x : LLVMBuildAdd(e->builder, x, sum, "");
 }
 
-LLVMValueRef emit_affine(Emitter *e, const Inst *inst) {
+LLVMValueRef scalar_terms(Emitter *e, const Inst *inst) {
     LLVMValueRef sum = constant_int(e->int64, inst->number);
     for (int i = 0; i < inst->operand_count; i++)
         if (inst->operands[i]->lanes == 1)
             sum = add_term(e, sum, inst->coefficients[i], value_of(e, inst->operands[i], 1));
+    return sum;
+}
+
+int64_t lane_stride(const Inst *index) {
+    if (index->kind != INST_AFFINE)
+        return 0;
+    int64_t stride = 0;
+    for (int i = 0; i < index->operand_count; i++) {
+        if (index->operands[i]->kind == INST_LANE)
+            stride += index->coefficients[i];
+        else if (index->operands[i]->lanes > 1)
+            return 0;
+    }
+    return stride;
+}
+
+LLVMValueRef emit_affine(Emitter *e, const Inst *inst) {
+    LLVMValueRef sum = scalar_terms(e, inst);
     if (inst->lanes == 1)
         return sum;
 

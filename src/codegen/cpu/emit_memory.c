@@ -40,6 +40,44 @@ static LLVMValueRef lane_addresses(Emitter *e, const Inst *access) {
                                      : operand(e, access, 1));
 }
 
+/* Lanes a constant stride apart can go one at a time, at displacements from one address. That takes
+ * a third of the instructions that LLVM puts in place of a gather or scatter. AVX-512 has its own,
+ * which are about as fast and much shorter. */
+static bool goes_by_stride(Emitter *e, const Inst *access) {
+    bool in_hardware = dtype_size(access->dtype) >= 4 && target_has(e->target, "+avx512f");
+    return !in_hardware && !is_consecutive(access) && lane_stride(access->operands[1]) != 0;
+}
+
+static void strided_addresses(Emitter *e, const Inst *access, LLVMValueRef addresses[MAX_LANES]) {
+    LLVMTypeRef element = element_type(e, access);
+    const Inst *index = access->operands[1];
+    LLVMValueRef base =
+        advance(e, element, value_of(e, access->operands[0], 1), scalar_terms(e, index));
+    int64_t stride = lane_stride(index);
+    for (int i = 0; i < access->lanes; i++)
+        addresses[i] =
+            advance(e, element, base, constant_int(e->int64, access->number + i * stride));
+}
+
+static LLVMValueRef load_strided(Emitter *e, const Inst *inst) {
+    LLVMTypeRef element = element_type(e, inst);
+    LLVMValueRef addresses[MAX_LANES];
+    strided_addresses(e, inst, addresses);
+    LLVMValueRef vector = LLVMConstNull(vector_type(element, width_of(inst->lanes)));
+    for (int i = 0; i < inst->lanes; i++)
+        vector = LLVMBuildInsertElement(e->builder, vector,
+                                        LLVMBuildLoad2(e->builder, element, addresses[i], ""),
+                                        constant_int(e->int32, i), "");
+    return vector;
+}
+
+static void store_strided(Emitter *e, const Inst *inst, LLVMValueRef elements) {
+    LLVMValueRef addresses[MAX_LANES];
+    strided_addresses(e, inst, addresses);
+    for (int i = 0; i < inst->lanes; i++)
+        LLVMBuildStore(e->builder, take_lanes(e, elements, i, 1), addresses[i]);
+}
+
 static LLVMValueRef live_lanes(Emitter *e, const Inst *access) {
     return lane_mask(e, access->lanes, width_of(access->lanes));
 }
@@ -107,6 +145,8 @@ static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
             address = choose(e, value_of(e, guard, 1), address, zeros(e));
         return load_consecutive(e, inst, address);
     }
+    if (goes_by_stride(e, inst) && !guard)
+        return load_strided(e, inst);
     LLVMValueRef mask = live_lanes(e, inst);
     if (guard)
         mask = LLVMBuildAnd(e->builder, operand(e, inst, 2), mask, "");
@@ -122,22 +162,28 @@ LLVMValueRef emit_load(Emitter *e, const Inst *inst) {
     return LLVMBuildICmp(e->builder, LLVMIntNE, elements, LLVMConstNull(LLVMTypeOf(elements)), "");
 }
 
-LLVMValueRef emit_store(Emitter *e, const Inst *inst) {
+static void store_consecutive(Emitter *e, const Inst *inst, LLVMValueRef elements) {
+    LLVMValueRef address = first_address(e, inst);
+    if (e->target->has_masked_stores && wants_mask(e, inst)) {
+        call_masked(e, "llvm.masked.store", inst, address, live_lanes(e, inst), elements);
+        return;
+    }
+    LLVMValueRef exact = take_lanes(e, elements, 0, inst->lanes);
+    LLVMSetAlignment(LLVMBuildStore(e->builder, exact, address), (unsigned)dtype_size(inst->dtype));
+}
+
+void emit_store(Emitter *e, const Inst *inst) {
     LLVMValueRef elements = operand(e, inst, 2);
     if (inst->dtype == FRIT_BOOL)
         elements =
             LLVMBuildZExt(e->builder, elements, register_type(e, FRIT_UINT8, inst->lanes), "");
-    if (!is_consecutive(inst))
-        return call_masked(e, "llvm.masked.scatter", inst, lane_addresses(e, inst),
-                           live_lanes(e, inst), elements);
-
-    LLVMValueRef address = first_address(e, inst);
-    if (e->target->has_masked_stores && wants_mask(e, inst))
-        return call_masked(e, "llvm.masked.store", inst, address, live_lanes(e, inst), elements);
-    LLVMValueRef store =
-        LLVMBuildStore(e->builder, take_lanes(e, elements, 0, inst->lanes), address);
-    LLVMSetAlignment(store, (unsigned)dtype_size(inst->dtype));
-    return store;
+    if (is_consecutive(inst))
+        store_consecutive(e, inst, elements);
+    else if (goes_by_stride(e, inst))
+        store_strided(e, inst, elements);
+    else
+        call_masked(e, "llvm.masked.scatter", inst, lane_addresses(e, inst), live_lanes(e, inst),
+                    elements);
 }
 
 LLVMValueRef emit_prefetch(Emitter *e, const Inst *inst) {

@@ -91,6 +91,10 @@ LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMValueRef *argument
 bool fits_int32(const Inst *inst);
 /* The low halves of an int64. */
 LLVMValueRef narrow_value_of(Emitter *e, const Inst *inst, int lanes);
+/* The step from each lane of an index to the next, or 0 if that is not one constant. */
+int64_t lane_stride(const Inst *index);
+/* An affine sum without its vector terms. */
+LLVMValueRef scalar_terms(Emitter *e, const Inst *inst);
 LLVMValueRef emit_affine(Emitter *e, const Inst *inst);
 LLVMValueRef emit_index_division(Emitter *e, const Inst *inst);
 
@@ -109,7 +113,7 @@ LLVMValueRef emit_patch(Emitter *e, const Inst *inst);
 /* emit_memory.c */
 
 LLVMValueRef emit_load(Emitter *e, const Inst *inst);
-LLVMValueRef emit_store(Emitter *e, const Inst *inst);
+void emit_store(Emitter *e, const Inst *inst);
 LLVMValueRef emit_prefetch(Emitter *e, const Inst *inst);
 /* The address `count` elements of `type` from `pointer`; either may lie outside any array. */
 LLVMValueRef advance(Emitter *e, LLVMTypeRef type, LLVMValueRef pointer, LLVMValueRef count);
