@@ -339,6 +339,13 @@ Test(calls, a_forked_child_runs_and_compiles) {
     cr_expect_eq(status, 0);
 }
 
+/* No exception is raised, and an underflow is rounded up to a subnormal that counts as nonzero. */
+static bool is_quietly_rounding_up(void) {
+    static const volatile float least = FLT_MIN;
+    bool quiet = !fetestexcept(FE_ALL_EXCEPT & ~FE_INEXACT);
+    return quiet && least * least > 0;
+}
+
 Test(calls, no_thread_has_its_float_state_changed_or_used) {
     Job job = start_job();
     int changed = 0;
@@ -351,12 +358,7 @@ Test(calls, no_thread_has_its_float_state_changed_or_used) {
     }
     double result = run_job(&job);
 #pragma omp parallel num_threads(3) reduction(+ : changed)
-    {
-        changed += fetestexcept(FE_UNDERFLOW | FE_INVALID) != 0;
-        volatile float least = FLT_MIN;
-        volatile float tiny = least * least;
-        changed += tiny != FLT_TRUE_MIN || tiny == 0;
-    }
+    changed += !is_quietly_rounding_up();
     fesetround(FE_TONEAREST);
     cr_expect_eq(changed, 0);
     cr_expect_eq(result, job.first_result);
