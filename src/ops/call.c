@@ -41,12 +41,6 @@ Node *call_fail(const Call *call, frit_status status, const char *format, ...) {
                       call->count > SHOWN ? ", ..." : "", reason);
 }
 
-bool call_require(const Call *call, bool holds, frit_status status, const char *reason) {
-    if (!holds)
-        call_fail(call, status, "%s", reason);
-    return holds && call->graph;
-}
-
 bool call_check_list(const Call *call, const char *what, Node *const *values, int count) {
     if (count < 0)
         return call_fail(call, FRIT_ERROR_VALUE, "the number of %s is %d", what, count) != NULL;

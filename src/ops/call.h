@@ -25,7 +25,12 @@ Node *call_fail(const Call *call, frit_status status, const char *format, ...) P
 
 /* The rest return false or NULL after failing the graph, and do so at once if the call has none. */
 
-bool call_require(const Call *call, bool holds, frit_status status, const char *reason);
+static inline bool call_require(const Call *call, bool holds, frit_status status,
+                                const char *reason) {
+    if (!holds)
+        call_fail(call, status, "%s", reason);
+    return holds && call->graph;
+}
 
 /* Whether a list of values is there, and all of the call's graph. `what` is a plural noun. */
 bool call_check_list(const Call *call, const char *what, Node *const *values, int count);

@@ -132,8 +132,10 @@ static Node *roll_along(Node *x, int64_t shift, int axis) {
 
 frit_value *frit_roll(frit_value *x, const int64_t *shifts, frit_axes axes) {
     Call call = CALL("roll", x);
-    if (!call_require(&call, shifts || !axes.count, FRIT_ERROR_VALUE, "the shifts are NULL"))
+    if (!call.graph)
         return NULL;
+    if (!shifts)
+        return axes.count ? call_fail(&call, FRIT_ERROR_VALUE, "the shifts are NULL") : as_array(x);
     Shape shape = x->type.shape;
     if (axes.count == -1) {
         Node *flat = build_reshape(as_array(x), FRIT_SHAPE(node_elements(x)));

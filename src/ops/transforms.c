@@ -83,7 +83,7 @@ void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gra
     Call call = CALL("grad", y);
     if (!y && xs && count > 0)
         frit_graph_fail(frit_value_graph(xs[0]), FRIT_ERROR_VALUE, "grad: the result is NULL");
-    if (!call.graph ||
+    if (!y ||
         !call_require(&call, dtype_is(y->type.dtype, KIND_FLOAT), FRIT_ERROR_TYPE,
                       "the result must be a float") ||
         !call_require(&call, !node_rank(y), FRIT_ERROR_VALUE,
