@@ -1,7 +1,7 @@
 # What the scripts share: installing what is missing, and building. Source it from bash.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-llvm_versions=(19 22 21 20 18) # in order of preference, as in cmake/llvm.cmake
+llvm_versions=(19 22 21 20 18 17 16 15) # in order of preference, as in cmake/llvm.cmake
 missing=()
 
 has() {

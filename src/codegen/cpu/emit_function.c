@@ -43,7 +43,7 @@ LLVMValueRef stack_slot(Emitter *e, LLVMTypeRef type) {
 
 LLVMValueRef stack_bytes(Emitter *e, int64_t bytes) {
     LLVMValueRef slot =
-        stack_slot(e, LLVMArrayType2(LLVMInt8TypeInContext(e->context), (uint64_t)bytes));
+        stack_slot(e, LLVMArrayType(LLVMInt8TypeInContext(e->context), (unsigned)bytes));
     LLVMSetAlignment(slot, CACHE_LINE);
     return slot;
 }

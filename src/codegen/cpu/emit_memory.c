@@ -129,7 +129,7 @@ static LLVMValueRef zeros(Emitter *e) {
     LLVMValueRef global = LLVMGetNamedGlobal(e->module, name);
     if (global)
         return global;
-    LLVMTypeRef type = LLVMArrayType2(e->int64, MAX_LANES);
+    LLVMTypeRef type = LLVMArrayType(e->int64, MAX_LANES);
     global = LLVMAddGlobal(e->module, type, name);
     LLVMSetInitializer(global, LLVMConstNull(type));
     LLVMSetGlobalConstant(global, true);
