@@ -24,17 +24,21 @@ static Step random_step(Generator *g, Family family) {
     }
 }
 
-static void choose_character(Generator *g) {
+static void choose_character(Generator *g, Family family) {
     static const int small[] = {1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 17};
     static const int medium[] = {19, 23, 24, 31, 32, 33, 37, 48, 50, 63, 64, 65, 67, 97};
     static const int large[] = {100, 127, 128, 129, 200, 257, 384, 509, 1000, 1024, 2053, 4099};
     static const frit_dtype floats[] = {FRIT_FLOAT32, FRIT_FLOAT32, FRIT_FLOAT64};
-    int scale = roll(g->dice, 0, 9);
+    int scale = roll(g->dice, family == FAMILY_DOTS ? 2 : 0, family == FAMILY_DOTS ? 14 : 9);
     g->max_elements = scale < 3 ? 600 : scale < 7 ? 6000 : 40000;
     g->extents[0] = ONE_OF(g->dice, small);
     g->extents[1] = scale < 5 ? ONE_OF(g->dice, small) : ONE_OF(g->dice, medium);
     g->extents[2] = scale < 2 ? ONE_OF(g->dice, small) : ONE_OF(g->dice, medium);
     g->extents[3] = scale < 7 ? roll(g->dice, 1, 40) : ONE_OF(g->dice, large);
+    if (scale > 11) {
+        g->extents[2] = ONE_OF(g->dice, large);
+        g->max_elements = 150000;
+    }
     g->dtype = chance(g->dice, 70) ? ONE_OF(g->dice, floats)
                                    : (frit_dtype)roll(g->dice, 0, DTYPE_COUNT - 1);
     g->whole_numbers = chance(g->dice, 55);
@@ -42,10 +46,11 @@ static void choose_character(Generator *g) {
     g->reference->flush_subnormals = chance(g->dice, 75);
 }
 
-static void add_source(Generator *g) {
+static void add_source(Generator *g, Family family) {
     static const int ranks[] = {0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6, 7, 8};
     Type type = {.dtype = random_dtype(g, KIND_ANY)};
-    type.shape = random_shape(g, ONE_OF(g->dice, ranks), g->max_elements);
+    int rank = family == FAMILY_DOTS && chance(g->dice, 60) ? 2 : ONE_OF(g->dice, ranks);
+    type.shape = random_shape(g, rank, g->max_elements);
     (void)VEC_PUSH(test_arena(), g->pool, reference_input(g->reference, random_array(g, type)));
 }
 
@@ -146,7 +151,7 @@ static void replace_inputs(Generator *g, int percent) {
 static void take_steps(Generator *g, Family family, int count) {
     for (int i = 0; i < count && !g->graph->status; i++) {
         if (!g->pool.count || chance(g->dice, 6))
-            add_source(g);
+            add_source(g, family);
         Step step = random_step(g, family);
         offer_value(g, step(g, pick_value(g)));
     }
@@ -156,7 +161,7 @@ Reference generate_graph(Family family, uint64_t seed) {
     Reference reference = {.graph = frit_graph_new()};
     Dice dice = {hash_mix(hash_mix(0, family), seed)};
     Generator g = {.dice = &dice, .reference = &reference, .graph = reference.graph};
-    choose_character(&g);
+    choose_character(&g, family);
     if (family == FAMILY_TRAINING) {
         generate_training_step(&g);
         take_steps(&g, family, chance(&dice, 35) ? roll(&dice, 1, 4) : 0);

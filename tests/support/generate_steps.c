@@ -218,7 +218,7 @@ static Node *matrix_operand(Generator *g, Type type) {
 }
 
 Node *step_dot(Generator *g, Node *x) {
-    enum { MOST_PRODUCTS = 1 << 21 };
+    enum { MOST_PRODUCTS = 1 << 22 };
     x = as_number(g, x);
     if (node_rank(x) < 2)
         x = build_reshape(x, FRIT_SHAPE(node_elements(x), 1));
