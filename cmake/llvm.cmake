@@ -39,7 +39,10 @@ if(FRIT_STATIC_LLVM)
   ask_llvm_config(llvm_system_libraries --link-static --system-libs)
   list(FILTER llvm_system_libraries EXCLUDE REGEX "z3|xml2") # only parts that are dropped use them
   target_link_libraries(frit_llvm INTERFACE ${llvm_libraries} ${llvm_system_libraries} stdc++)
-  target_link_options(frit_llvm INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+  # Not for programs: Criterion finds tests in sections that nothing refers to.
+  set(is_shared "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>")
+  target_link_options(frit_llvm INTERFACE
+    LINKER:--exclude-libs,ALL "$<${is_shared}:LINKER:--gc-sections>")
 else()
   ask_llvm_config(llvm_libraries --link-shared --libfiles)
   target_link_libraries(frit_llvm INTERFACE ${llvm_libraries})

@@ -16,6 +16,8 @@ foreach(source ${tests})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:test_support> frit_internal PkgConfig::criterion)
   add_test(NAME ${name} COMMAND ${name})
+  # Criterion succeeds when it finds no tests, and when a leak is reported after a test has ended.
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Tested: 0 ;ERROR: [A-Za-z]+Sanitizer")
 endforeach()
 
 # A sanitized library loads only into a sanitized program.
