@@ -58,7 +58,7 @@ install_missing() {
     ((${#missing[@]})) || return 0
     if ! has apt-get || { ((EUID != 0)) && ! has sudo; }; then
         echo "Install these, which are given by their Debian names, and run this again:" >&2
-        printf '  %s\n' "${missing[@]}" | sed 's/^llvm$/llvm-19-dev/' >&2
+        printf '  %s\n' "${missing[@]}" | sed 's/ llvm$/ llvm-19-dev/' >&2
         exit 1
     fi
     echo "Installing: ${missing[*]}"

@@ -150,7 +150,7 @@ static frit_status verify_dot(const Node *node) {
     const Shape *b = operand_shape(node, 1);
     int rank = a->rank;
     if (rank < 2 || b->rank != rank ||
-        memcmp(a->dims, b->dims, (size_t)(rank - 2) * sizeof *a->dims))
+        memcmp(a->dims, b->dims, (size_t)(rank - 2) * sizeof *a->dims) != 0)
         return reject(node, FRIT_ERROR_VALUE, "the operands must be equal batches of matrices");
     if (a->dims[rank - 1] != b->dims[rank - 2])
         return reject(node, FRIT_ERROR_VALUE, "the inner dimensions differ");

@@ -109,6 +109,7 @@ static Shape shape_before_broadcasts(const Node *node) {
 static Node *elementwise(Simplifier *s, const Node *pattern) {
     Scalar condition = 0;
     if (pattern->op == OP_SELECT && node_is_filled(pattern->operands[0], &condition))
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): a select has three. */
         return pattern->operands[condition ? 1 : 2];
     Node core = *pattern;
     core.type.shape = shape_before_broadcasts(pattern);

@@ -130,6 +130,7 @@ static Inst **begin_totals(Lowering *l, int lanes) {
     return variables;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.NullDereference): each strip that exists has its totals. */
 static void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values) {
     for (int i = 0; i < l->kernel->reductions.count; i++) {
         Inst *total = loop_get(l->f, variables[i]);
@@ -147,6 +148,7 @@ static Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes)
     }
     return totals;
 }
+/* NOLINTEND(clang-analyzer-core.NullDereference) */
 
 /* The inner part at one point, which gives the reductions' terms. */
 static Inst **emit_point(Lowering *l) {
