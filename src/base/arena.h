@@ -45,10 +45,15 @@ typedef VEC(int) IntVec;
 /* Makes room for one more item. `items` is the address of the array's pointer. */
 bool vec_grow(Arena *arena, void *items, int count, int *capacity, size_t size);
 
+static inline bool vec_count_one(int *count) {
+    ++*count;
+    return true;
+}
+
 /* Appends an item, which must not itself change the array. False if memory ran out. */
 #define VEC_PUSH(arena, vec, ...)                                                                 \
     (vec_grow(arena, (void *)&(vec).items, (vec).count, &(vec).capacity, sizeof(*(vec).items)) && \
-     ((vec).items[(vec).count] = (__VA_ARGS__), ++(vec).count))
+     ((vec).items[(vec).count] = (__VA_ARGS__), vec_count_one(&(vec).count)))
 
 /* Loops with `item` pointing at each element of an array that does not grow meanwhile. */
 #define VEC_EACH(item, vec)                                                                      \
