@@ -10,7 +10,8 @@ list(TRANSFORM llvm_versions PREPEND llvm-config- OUTPUT_VARIABLE llvm_config_na
 find_program(LLVM_CONFIG NAMES ${llvm_config_names} llvm-config DOC "The llvm-config to build with")
 if(NOT LLVM_CONFIG)
   message(FATAL_ERROR "LLVM was not found. Install LLVM 19 with its headers (llvm-19-dev on Debian "
-                      "and Ubuntu), or pass -DLLVM_CONFIG=/path/to/llvm-config.")
+                      "and Ubuntu), or pass -DLLVM_CONFIG=/path/to/llvm-config. "
+                      "-DFRIT_LLVM=OFF builds frit for CUDA alone.")
 endif()
 
 function(ask_llvm_config variable)

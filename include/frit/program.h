@@ -24,6 +24,9 @@ FRIT_API frit_status frit_options_set_target(frit_options *options, const char *
 /* By default, arithmetic takes subnormal floats as zero, since they are slow. */
 FRIT_API frit_status frit_options_set_keep_subnormals(frit_options *options, bool keep);
 
+/* Whether the program keeps its source, for frit_program_source. By default it does not. */
+FRIT_API frit_status frit_options_set_keep_source(frit_options *options, bool keep);
+
 typedef struct frit_program frit_program;
 
 FRIT_API frit_program *frit_compile(const frit_graph *graph, const frit_options *options);
@@ -47,5 +50,8 @@ FRIT_API size_t frit_program_workspace_bytes(const frit_program *program);
 FRIT_API size_t frit_program_peak_bytes(const frit_program *program);
 /* All of the above, and how the kernels are shared among threads, as text for a person. */
 FRIT_API const char *frit_program_report(const frit_program *program);
+/* The generated code: LLVM IR for a CPU, CUDA C for a GPU. Fails unless the options said to keep
+ * it. */
+FRIT_API const char *frit_program_source(const frit_program *program);
 
 #endif

@@ -4,8 +4,8 @@
 #define FRIT_JIT_COMPILATION_H
 
 #include "codegen/cpu/cpu.h"
+#include "ir/kernel.h"
 #include "jit/options.h"
-#include "passes/schedule.h"
 #include "runtime/program.h"
 
 /* What FRIT_DEBUG can name. */
@@ -28,7 +28,7 @@ typedef struct Compilation {
     const Graph *graph;
     Graph *simple;
     KernelList *kernels;
-    Schedule *schedule;
+    const Module *module;
     VEC(Blob) objects;
     Program *program;
 } Compilation;
@@ -45,13 +45,24 @@ const char *keep_string(Compilation *c, const char *string);
 
 /* Fills in the program's signature, constants and checks. */
 void describe_program(Compilation *c);
-/* Fills in what the program reports of itself. */
-void write_report(Compilation *c);
-/* Translates the module, and loads it as the program's code if this processor can run it. */
-void generate_code(Compilation *c);
+/* Fills in the size of the workspace, and with it the peak. */
+void set_workspace(Compilation *c, int64_t bytes);
+/* Adds the next kernel to those that the program lists, and returns its summary. */
+const char *list_kernel(Compilation *c, const Kernel *kernel);
+/* The report's line on memory. */
+void report_memory(const Compilation *c, Text *text);
+
+static inline const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+/* A back end takes the ordered kernels, and gives the program its code and its report. */
+void compile_for_cpu(Compilation *c);
 
 void read_debug_setting(Compilation *c);
 /* Verifies what a pass has left, in builds that do, and prints it if FRIT_DEBUG names it. */
 void inspect(Compilation *c, View view);
+/* Prints a view that is text already, if FRIT_DEBUG names it. */
+void show(const Compilation *c, View view, const char *text);
 
 #endif

@@ -20,19 +20,9 @@ static void run_pipeline(void *context) {
     order_kernels(c->kernels);
     inspect(c, VIEW_KERNELS);
 
-    c->schedule = schedule_kernels(c->kernels, &options->target, options->threads);
-    lower_steps(c->schedule);
-    plan_memory(c->schedule);
-    build_driver(c->schedule);
-    inspect(c, VIEW_LOOPS);
-
     describe_program(c);
-    write_report(c);
-    inspect(c, VIEW_REPORT);
 
-    inspect(c, VIEW_LLVM);
-    inspect(c, VIEW_ASSEMBLY);
-    generate_code(c);
+    compile_for_cpu(c);
 }
 
 frit_program *frit_compile(const frit_graph *graph, const frit_options *options) {

@@ -49,8 +49,27 @@ void describe_program(Compilation *c) {
     require_ok(c, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
 
     program->result_count = c->simple->outputs.count;
-    program->workspace_bytes = (size_t)schedule_workspace_bytes(c->schedule);
-    program->launch.threads = c->schedule->threads;
     program->launch.flush_subnormals = !c->options.keep_subnormals;
     program->target = keep_string(c, c->options.target_name);
+}
+
+void set_workspace(Compilation *c, int64_t bytes) {
+    Program *program = c->program;
+    program->peak_bytes = program->workspace_bytes = (size_t)bytes;
+    VEC_EACH (buffer, c->kernels->buffers)
+        if ((*buffer)->kind <= BUFFER_CONSTANT && !(*buffer)->replaces)
+            program->peak_bytes += type_bytes(&(*buffer)->type);
+}
+
+const char *list_kernel(Compilation *c, const Kernel *kernel) {
+    Text summary = {.arena = &c->arena};
+    kernel_print_summary(&summary, kernel);
+    if (!VEC_PUSH(&c->program->arena, c->program->kernels, keep_string(c, summary.chars)))
+        arena_escape(&c->arena, FRIT_ERROR_MEMORY);
+    return summary.chars;
+}
+
+void report_memory(const Compilation *c, Text *text) {
+    text_append(text, "peak memory %zu bytes, of which workspace %zu\n", c->program->peak_bytes,
+                c->program->workspace_bytes);
 }

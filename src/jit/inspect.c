@@ -37,36 +37,26 @@ static frit_status verify(const Compilation *c, View view) {
     case VIEW_KERNELS:
         return kernels_verify(c->kernels);
     case VIEW_LOOPS:
-        return module_verify(&c->schedule->module);
+        return module_verify(c->module);
     default:
         return FRIT_OK;
     }
 }
 
-static void show_native(Compilation *c, CpuFormat format) {
-    const Module *module = &c->schedule->module;
-    Blob source = {0};
-    require_ok(c, cpu_emit(module->functions.items, module->functions.count, "", &c->options.target,
-                           format, &source));
-    fputs(source.bytes, stderr);
-    free(source.bytes);
+void show(const Compilation *c, View view, const char *text) {
+    if (c->shows[view])
+        fprintf(stderr, "== frit: %s ==\n%s", view_names[view], text ? text : "");
 }
 
-static void show(Compilation *c, View view) {
+static const char *print(Compilation *c, View view) {
     Text text = {.arena = &c->arena};
-    fprintf(stderr, "== frit: %s ==\n", view_names[view]);
-    if (view == VIEW_GRAPH || view == VIEW_SIMPLIFIED)
-        graph_print(&text, view == VIEW_GRAPH ? c->graph : c->simple);
-    else if (view == VIEW_KERNELS)
+    if (view == VIEW_KERNELS)
         kernels_print(&text, c->kernels);
-    else if (view == VIEW_REPORT)
-        text_append(&text, "%s", c->program->report);
     else if (view == VIEW_LOOPS)
-        module_print(&text, &c->schedule->module);
+        module_print(&text, c->module);
     else
-        show_native(c, view == VIEW_LLVM ? CPU_LLVM_IR : CPU_ASSEMBLY);
-    if (text.chars)
-        fputs(text.chars, stderr);
+        graph_print(&text, view == VIEW_GRAPH ? c->graph : c->simple);
+    return text.chars;
 }
 
 void inspect(Compilation *c, View view) {
@@ -76,7 +66,7 @@ void inspect(Compilation *c, View view) {
     const bool always_verifies = false;
 #endif
     if (c->shows[view])
-        show(c, view);
+        show(c, view, print(c, view));
     if (always_verifies || c->shows[view])
         require_ok(c, verify(c, view));
 }

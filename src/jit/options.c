@@ -58,3 +58,10 @@ frit_status frit_options_set_keep_subnormals(frit_options *options, bool keep) {
     options->keep_subnormals = keep;
     return FRIT_OK;
 }
+
+frit_status frit_options_set_keep_source(frit_options *options, bool keep) {
+    if (!options)
+        return no_options();
+    options->keep_source = keep;
+    return FRIT_OK;
+}

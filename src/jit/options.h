@@ -9,6 +9,7 @@
 typedef struct frit_options {
     int threads; /* 0 follows frit_get_threads */
     bool keep_subnormals;
+    bool keep_source;
     char target_name[32];
     Target target;
 } Options;

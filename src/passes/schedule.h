@@ -10,14 +10,7 @@
 
 #include "ir/kernel.h"
 #include "ir/target.h"
-
-/* A piece of the workspace. */
-typedef struct Slot {
-    int64_t bytes;
-    int64_t offset;
-    bool is_private; /* each thread has its own, and `offset` is within the thread's area */
-    int first, last; /* when it is live: step numbers if private, or else stages */
-} Slot;
+#include "passes/slots.h"
 
 typedef enum Phase {
     PHASE_WHOLE,

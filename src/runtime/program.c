@@ -67,3 +67,12 @@ const char *frit_program_report(const frit_program *program) {
         fail(FRIT_ERROR_VALUE, "program_report: the program is NULL");
     return program ? program->report : NULL;
 }
+
+const char *frit_program_source(const frit_program *program) {
+    if (!program)
+        fail(FRIT_ERROR_VALUE, "program_source: the program is NULL");
+    else if (!program->source)
+        fail(FRIT_ERROR_VALUE, "program_source: the program was compiled without "
+                               "frit_options_set_keep_source");
+    return program ? program->source : NULL;
+}

@@ -48,6 +48,7 @@ typedef struct frit_program {
     VEC(const char *) kernels;
     size_t peak_bytes;
     const char *report;
+    const char *source; /* NULL unless it was asked for */
 } Program;
 
 /* An empty program with one reference, or NULL. frit_program_free drops a reference. */

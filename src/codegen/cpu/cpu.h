@@ -6,6 +6,9 @@
 #include "ir/loop.h"
 #include "ir/target.h"
 
+/* Fails, and says what is missing, in a build without LLVM. */
+frit_status cpu_available(void);
+
 /* Describes the target of this name; frit_options_set_target lists them. */
 frit_status cpu_target(const char *name, Target *target);
 

@@ -136,6 +136,10 @@ static Target describe_named(const NamedTarget *named) {
     return target;
 }
 
+frit_status cpu_available(void) {
+    return FRIT_OK;
+}
+
 frit_status cpu_target(const char *name, Target *target) {
     if (!name)
         return fail(FRIT_ERROR_VALUE, "the target's name is NULL");

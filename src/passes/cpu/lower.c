@@ -2,7 +2,6 @@
 #include "passes/cpu/lower.h"
 
 #include "base/integer.h"
-#include "passes/expand_math.h"
 
 static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
     int64_t rows = l->step->band->rows;
@@ -38,67 +37,12 @@ Span axis_span(Lowering *l, int axis) {
     return (Span){begin, supplied(l, SUPPLY_END, NULL), band->tile, band->rows};
 }
 
+static Inst *supplied_buffer(void *lowering, const Binding *binding) {
+    return supplied(lowering, SUPPLY_BUFFER, binding->buffer);
+}
+
 Point point_here(Lowering *l) {
-    const Kernel *kernel = l->kernel;
-    Point point = {l, NEW_ARRAY(l->f->arena, Inst *, kernel->body->inst_count)};
-    for (int axis = 0; axis < kernel->rank; axis++)
-        point.values[kernel->axes[axis]->id] = l->position[axis];
-    return point;
-}
-
-static Inst *pointer_for(Lowering *l, const Inst *parameter) {
-    const Binding *binding = l->kernel->bindings.items;
-    while (binding->pointer != parameter)
-        binding++;
-    return supplied(l, SUPPLY_BUFFER, binding->buffer);
-}
-
-static Inst *rebuild(Lowering *l, const Inst *inst, Inst *const *operands) {
-    Function *f = l->f;
-    switch (inst->kind) {
-    case INST_CONSTANT:
-        return loop_constant(f, inst->dtype, (Scalar)inst->number);
-    case INST_PARAMETER:
-        return pointer_for(l, inst);
-    case INST_AFFINE:
-        return index_sum(f, operands, inst->coefficients, inst->operand_count, inst->number);
-    case INST_QUOTIENT:
-        return index_quotient(f, operands[0], inst->number);
-    case INST_REMAINDER:
-        return index_remainder(f, operands[0], inst->number);
-    case INST_LOAD:
-        return loop_load(f, inst->dtype, operands[0], index_plus(f, operands[1], inst->number),
-                         inst->operand_count > 2 ? operands[2] : NULL);
-    default:
-        return op_has(inst->op, OP_MATH) ? expand_math(f, l->target, inst->op, operands)
-                                         : loop_apply(f, inst->op, inst->dtype, operands);
-    }
-}
-
-Inst *point_value(Point *point, const Inst *body_value) {
-    Inst **value = &point->values[body_value->id];
-    if (!*value) {
-        Inst **operands = NEW_ARRAY(point->l->f->arena, Inst *, body_value->operand_count);
-        for (int i = 0; i < body_value->operand_count; i++)
-            operands[i] = point_value(point, body_value->operands[i]);
-        *value = rebuild(point->l, body_value, operands);
-    }
-    return *value;
-}
-
-void point_store(Point *point, Part part) {
-    const Kernel *kernel = point->l->kernel;
-    /* A store may overwrite an input, so all values come first. */
-    VEC_EACH (access, kernel->accesses)
-        if (access->is_store && access->parts == part)
-            point_value(point, access->value);
-    VEC_EACH (access, kernel->accesses) {
-        if (access->is_store && access->parts == part) {
-            Inst *pointer = point_value(point, access->pointer);
-            Inst *index = point_value(point, access->index);
-            loop_store(point->l->f, pointer, index, point_value(point, access->value));
-        }
-    }
+    return point_at((Site){l->kernel, l->f, l->target, supplied_buffer, l}, l->position);
 }
 
 /* Where a reduction's results begin among a task's, in bytes. */
@@ -146,9 +90,7 @@ void deliver_totals(Lowering *l, Inst *const *totals) {
         return;
     }
     Point point = point_here(l);
-    for (int i = 0; i < kernel->reductions.count; i++)
-        point.values[kernel->reductions.items[i].result->id] = totals[i];
-    point_store(&point, PART_OUTER);
+    point_finish(&point, totals);
 }
 
 void combine_partials(Lowering *l, Inst **totals) {

@@ -1,10 +1,10 @@
-/* What the lowerings of a step share. They decide the loops; at each place in them, a `Point` turns
- * the kernel's scalar body into code, which is vector code if the position has lanes. */
+/* What the lowerings of a step share. */
 #ifndef FRIT_PASSES_CPU_LOWER_H
 #define FRIT_PASSES_CPU_LOWER_H
 
-#include "passes/cpu/span.h"
 #include "passes/cpu/split.h"
+#include "passes/point.h"
+#include "passes/span.h"
 
 typedef struct Lowering {
     const Target *target;
@@ -21,14 +21,7 @@ Inst *supplied(Lowering *l, SupplyKind kind, const Buffer *buffer);
 Span axis_span(Lowering *l, int axis);
 
 /* The body at the current position. */
-typedef struct Point {
-    Lowering *l;
-    Inst **values; /* by the id in the body */
-} Point;
-
 Point point_here(Lowering *l);
-Inst *point_value(Point *point, const Inst *body_value);
-void point_store(Point *point, Part part);
 
 /* Hands on one total for each reduction at the current position: to the outer part, or when
  * accumulating, to the task's partial results. */

@@ -153,11 +153,7 @@ static Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes)
 /* The inner part at one point, which gives the reductions' terms. */
 static Inst **emit_point(Lowering *l) {
     Point point = point_here(l);
-    Inst **terms = value_per_reduction(l);
-    for (int i = 0; i < l->kernel->reductions.count; i++)
-        terms[i] = point_value(&point, l->kernel->reductions.items[i].term);
-    point_store(&point, PART_INNER);
-    return terms;
+    return point_terms(&point);
 }
 
 static Inst **reduce_from(Nest *nest, int depth, int lanes);

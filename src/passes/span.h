@@ -6,8 +6,8 @@
  *     for (Strips strip = strips_of(f, span, 16); next_strip(&strip);)
  *         ... strip.at, strip.width ...
  */
-#ifndef FRIT_PASSES_CPU_SPAN_H
-#define FRIT_PASSES_CPU_SPAN_H
+#ifndef FRIT_PASSES_SPAN_H
+#define FRIT_PASSES_SPAN_H
 
 #include "ir/index.h"
 

@@ -1,6 +1,6 @@
 /* Turns the module into native code, as several objects that are compiled side by side. */
 #include "base/integer.h"
-#include "jit/compilation.h"
+#include "jit/cpu.h"
 #include "runtime/threads.h"
 
 #include <stdio.h>
@@ -23,7 +23,7 @@ typedef struct Generation {
 
 static void divide_into_jobs(Generation *generation) {
     Compilation *c = generation->c;
-    const Module *module = &c->schedule->module;
+    const Module *module = c->module;
     int64_t total = 0;
     VEC_EACH (function, module->functions)
         total += (*function)->size + FUNCTION_OVERHEAD;
@@ -56,10 +56,10 @@ static void unload(void *code) {
     cpu_unload(code);
 }
 
-static void load(const Generation *generation) {
+static void load(const Generation *generation, const Function *function) {
     Compilation *c = generation->c;
     Text symbol = {.arena = &c->arena};
-    text_append(&symbol, "%s%s", generation->prefix, c->schedule->entry->name);
+    text_append(&symbol, "%s%s", generation->prefix, function->name);
     CpuCode *code = NULL;
     void (*entry)(void) = NULL;
     require_ok(c, cpu_load(c->objects.items, c->objects.count, symbol.chars, &code, &entry));
@@ -68,7 +68,7 @@ static void load(const Generation *generation) {
     c->program->launch.entry = (Entry)entry;
 }
 
-void generate_code(Compilation *c) {
+void generate_cpu_code(Compilation *c, const Function *entry) {
     static atomic_ullong programs;
     Generation generation = {.c = c};
     snprintf(generation.prefix, sizeof generation.prefix, "frit%llu_",
@@ -79,5 +79,5 @@ void generate_code(Compilation *c) {
         if (job->status)
             arena_escape(&c->arena, fail(job->status, "%s", job->error));
     if (c->options.target.runs_here)
-        load(&generation);
+        load(&generation, entry);
 }

@@ -1,4 +1,4 @@
-#include "passes/cpu/span.h"
+#include "passes/span.h"
 
 Span whole_span(Function *f, int64_t extent) {
     return (Span){index_constant(f, 0), index_constant(f, extent), extent, extent};

@@ -1,0 +1,40 @@
+/* The CPU's half of the pipeline, from ordered kernels to native code. */
+#include "jit/cpu.h"
+
+#include <stdlib.h>
+
+static const char *translation(Compilation *c, CpuFormat format) {
+    /* While it is among the objects, it is freed if the compile ends early. */
+    (void)VEC_PUSH(&c->arena, c->objects, (Blob){0});
+    Blob *text = &c->objects.items[c->objects.count - 1];
+    require_ok(c, cpu_emit(c->module->functions.items, c->module->functions.count, "",
+                           &c->options.target, format, text));
+    const char *copy = arena_string(&c->arena, text->bytes);
+    free(text->bytes);
+    c->objects.count--;
+    return copy;
+}
+
+void compile_for_cpu(Compilation *c) {
+    Program *program = c->program;
+    require_ok(c, cpu_available());
+    Schedule *schedule = schedule_kernels(c->kernels, &c->options.target, c->options.threads);
+    lower_steps(schedule);
+    plan_memory(schedule);
+    build_driver(schedule);
+    c->module = &schedule->module;
+    inspect(c, VIEW_LOOPS);
+
+    set_workspace(c, schedule_workspace_bytes(schedule));
+    program->launch.threads = schedule->threads;
+    write_cpu_report(c, schedule);
+    show(c, VIEW_REPORT, program->report);
+
+    if (c->options.keep_source)
+        program->source = keep_string(c, translation(c, CPU_LLVM_IR));
+    if (c->shows[VIEW_LLVM])
+        show(c, VIEW_LLVM, translation(c, CPU_LLVM_IR));
+    if (c->shows[VIEW_ASSEMBLY])
+        show(c, VIEW_ASSEMBLY, translation(c, CPU_ASSEMBLY));
+    generate_cpu_code(c, schedule->entry);
+}
