@@ -1,0 +1,180 @@
+"""The extension module: arrays, the ops of the C library, traces, and the call path.
+
+An *operand* is a frit array, a host number (weakly typed), or anything with the buffer protocol or
+`__dlpack__`, such as a NumPy array or scalar in any layout. Lists are not operands.
+"""
+
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import Any, TypeVar, final
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from frit._array import Array
+
+_Class = TypeVar("_Class", bound=type)
+
+version: str
+dtypes: tuple[np.dtype[Any], ...]
+"""The element types, in the order of frit_dtype."""
+
+class TracerError(TypeError):
+    """A traced array was asked for its contents, or used outside its trace."""
+
+class ArrayBase:
+    """The state of an array, which is concrete (it has memory) or traced (it is a graph's value).
+
+    Whatever reads the contents evaluates a traced array if all that it depends on is known, and
+    raises TracerError otherwise.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """For a weakly typed array, the type that it takes on its own."""
+    @property
+    def _is_traced(self) -> bool: ...
+    @property
+    def _is_weak(self) -> bool:
+        """Whether it is a traced host number, which takes the type of the array that it meets."""
+    @property
+    def _is_donated(self) -> bool: ...
+    @property
+    def _is_argument(self) -> bool:
+        """Whether it stands for an argument of a compiled or differentiated function."""
+    def _rebind(self, source: ArrayBase, /) -> None:
+        """Makes this object hold what `source` holds. Exports keep the old contents.
+
+        Raises TracerError for a concrete array during a trace, which has only captured it.
+        """
+    def _concrete(self) -> Array:
+        """This array if it is concrete, or else its value."""
+    def item(self) -> Any:
+        """The only element, as a host number."""
+    def __bool__(self) -> bool: ...
+    def __int__(self) -> int: ...
+    def __float__(self) -> float: ...
+    def __index__(self) -> int: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """A read-only view, unless a copy is asked for or needed."""
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __copy__(self) -> Array:
+        """Another object with the same contents, which costs no copy of them."""
+    def __deepcopy__(self, memo: object, /) -> Array: ...
+
+def array_class(cls: _Class, /) -> _Class:
+    """Registers the subclass of ArrayBase that every new array has. Its __init__ is never run."""
+
+def to_array(operand: object, copy: bool = True, /) -> Array:
+    """A new array object for an operand, of the operand's type; it is traced during a trace.
+
+    Host memory is copied, or with `copy=False` borrowed for good. A frit array's is shared. A host
+    float becomes float32, but stays weakly typed during a trace.
+    """
+
+def is_operand(candidate: object, /) -> bool:
+    """Whether the object is of a kind that ops take; its element type is not looked at."""
+
+def promote_types(a: DTypeLike, b: DTypeLike, /) -> np.dtype[Any]: ...
+
+class _Ops:
+    def __getattr__(self, name: str) -> Callable[..., Any]: ...
+
+ops: _Ops
+"""The C library's ops, without the prefix `frit_`: every elementwise function, and a row each of
+core/ops.def, which gives their parameters. Arguments are positional, and none is optional.
+
+During a trace an op adds to the graph. Otherwise it runs at once, and gives concrete arrays.
+"""
+
+elementwise: dict[str, int]
+"""The name and arity of each elementwise function in `ops`."""
+
+@final
+class Trace:
+    """A graph that is being recorded. Ops add to it on the thread that is inside `with trace:`.
+
+    An eager trace knows the contents of all its inputs, so each of its values can be evaluated. It
+    may be entered again after it was left.
+    """
+
+    def __new__(cls, name: str, eager: bool, /) -> Trace: ...
+    def __enter__(self) -> Trace: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+    def input(self, like: object, donate: bool, /) -> Array:
+        """Adds an argument of the program, with the type and shape of an operand."""
+    def evaluate(self, operands: Sequence[object], /) -> list[Array]:
+        """Runs the trace's checks and computes these, all in one go."""
+    def compile(self, results: object, target: str | None, /) -> Program:
+        """Compiles the graph, with a tree of operands as its results."""
+
+def current_trace() -> Trace | None: ...
+def as_argument(operand: object, /) -> Array:
+    """As to_array, but the new array's `_is_argument` is true."""
+
+@final
+class Layout:
+    """The containers of a tree, without its leaves. Dicts keep their order."""
+
+    def rebuild(self, leaves: Sequence[object], /) -> Any: ...
+
+def flatten(tree: object, /) -> tuple[list[Any], Layout]:
+    """The leaves, in the order in which a call passes them to its program."""
+
+@final
+class Program:
+    @property
+    def kernels(self) -> list[str]: ...
+    @property
+    def peak_bytes(self) -> int: ...
+    @property
+    def report(self) -> str: ...
+    @property
+    def source(self) -> str: ...
+
+class Dispatcher:
+    """The call path of a compiled function: flatten, look up, run, rebuild.
+
+    A subclass supplies `_compile(signature, args, kwargs)`, which returns the Program for a
+    signature that is not in `_programs`, and `_call_uncompiled(args, kwargs)`, which takes the
+    calls that are made during a trace or while compiling is disabled.
+    """
+
+    def __init__(
+        self, static_positions: frozenset[int], static_names: frozenset[str], /
+    ) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    @property
+    def _programs(self) -> dict[Layout, Program]: ...
+    @property
+    def _calls(self) -> int: ...
+
+def set_compile_disabled(disabled: bool, /) -> bool:
+    """Sets this thread's switch, and returns what it was."""
+
+def set_threads(threads: int, /) -> None: ...
+def get_threads() -> int: ...
+def memory_stats(device: str, /) -> tuple[int, int, int]: ...
+def memory_set_limit(device: str, limit: int, /) -> None: ...
+def memory_release(device: str, /) -> None: ...
