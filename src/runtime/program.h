@@ -44,6 +44,7 @@ typedef struct frit_program {
     const char *target;
     void *code;
     void (*free_code)(void *code);
+    const struct CudaPlan *cuda; /* in place of `launch` and `code`, if the target is a GPU */
 
     VEC(const char *) kernels;
     size_t peak_bytes;

@@ -1,0 +1,100 @@
+/* What a program compiled for CUDA is to the runtime, and what the compiler may ask of the runtime.
+ *
+ * A call runs the plan's steps one after another, as one CUDA graph. Every kernel is declared as
+ *
+ *     struct Frame { unsigned *status; void *slots[1]; };  // as many slots as the program has
+ *     extern "C" __global__ void name(const Frame *frame, char *workspace);
+ *
+ * Both parameters are fixed in the graph. The runtime's own first kernel fills the frame anew for
+ * each call, so other arguments and results need no other graph.
+ *
+ * `slots` is the table of runtime/entry.h: the arguments, then the outputs, then the constants,
+ * each dense and in device memory. A host number is an argument like any other. An array of at
+ * least CUDA_ARRAY_ALIGNMENT bytes is aligned to that, and a smaller one as its elements. An output
+ * that replaces an argument has the argument's pointer; nothing else that is written overlaps.
+ *
+ * `workspace` has Program.workspace_bytes, aligned to CUDA_BLOCK_ALIGNMENT. Its contents do not
+ * last from one call to the next, so a kernel that needs zeros must follow one that writes them.
+ *
+ * `*status` starts as CUDA_STATUS_FINE, or as 0 if an argument came from a call that failed. A
+ * kernel reports the failure of Program.checks[i] by atomicMin(status, i + 1), and must touch no
+ * memory out of bounds even so. Every step runs whatever the status, perhaps on garbage. Hence, in
+ * a program with no checks too, a kernel that writes to the memory of an argument comes after every
+ * check, and leaves that memory alone unless *status is CUDA_STATUS_FINE. */
+#ifndef FRIT_RUNTIME_CUDA_PLAN_H
+#define FRIT_RUNTIME_CUDA_PLAN_H
+
+#include "base/arena.h"
+
+#define CUDA_STATUS_FINE 0xffffffffU
+
+enum { CUDA_ARRAY_ALIGNMENT = 16, CUDA_BLOCK_ALIGNMENT = 256, CUDA_IN_WORKSPACE = -1 };
+
+typedef struct CudaLaunch {
+    const char *kernel; /* its name in the CUBIN; any number of launches may share one */
+    unsigned grid[3];   /* each at least 1 */
+    unsigned block[3];
+    unsigned shared_bytes; /* dynamic shared memory, which may be over 48 KiB */
+} CudaLaunch;
+
+/* A row-major matrix, or a batch of them. Its address is fixed in the graph, which is captured
+ * again whenever that address changes. So only what stays put may be named: the workspace, a
+ * constant, or an argument that is updated or donated. A kernel must copy anything else. */
+typedef struct CudaMatrix {
+    int slot;             /* or CUDA_IN_WORKSPACE */
+    int64_t offset;       /* in bytes */
+    bool transposed;      /* what is stored is the transpose of the operand */
+    int64_t row_stride;   /* in elements, between the rows that are stored; at least their length */
+    int64_t batch_stride; /* in elements; 0 uses one operand for the whole batch */
+} CudaMatrix;
+
+/* product[rows, columns] = left[rows, depth] @ right[depth, columns], by cuBLASLt, without TF32.
+ * No extent is 0 or over INT32_MAX. The product is in the workspace, and is not transposed. */
+typedef struct CudaMatmul {
+    frit_dtype dtype; /* float32 or float64 */
+    int64_t batch, rows, columns, depth;
+    CudaMatrix left, right, product;
+} CudaMatmul;
+
+typedef enum CudaStepKind { CUDA_STEP_LAUNCH, CUDA_STEP_MATMUL } CudaStepKind;
+
+typedef struct CudaStep {
+    CudaStepKind kind;
+    union {
+        CudaLaunch launch;
+        CudaMatmul matmul;
+    };
+} CudaStep;
+
+/* Program.cuda. It lives in the program's arena, and is loaded on a device by its first call. */
+typedef struct CudaPlan {
+    int architecture;  /* 90 for sm_90 */
+    int ordinal;       /* the device for a call that has no array to go by */
+    const void *cubin; /* may be NULL if no step is a launch */
+    size_t cubin_size;
+    VEC(CudaStep) steps;
+    VEC(size_t) constant_bytes; /* of each of Program.constants, which are in host memory */
+} CudaPlan;
+
+typedef struct CudaProperties {
+    int ordinal;
+    int architecture;
+    int multiprocessors;
+    int driver_version; /* 13000 for 13.0 */
+} CudaProperties;
+
+/* Describes the device "cuda" or "cuda:N", or fails with what is missing. It makes no context. */
+frit_status cuda_properties(const char *device, CudaProperties *properties);
+
+/* Whether a plan may have matmul steps. This loads cuBLASLt, which is slow, so ask only when there
+ * is a use for it. It needs no driver. */
+bool cuda_has_blas(void);
+
+/* dlopen for a library of the toolkit, by a name such as "libnvrtc.so.13": where the loader looks,
+ * then under CUDA_HOME, CUDA_PATH and /usr/local/cuda. NULL, with no error, if it is not found. */
+void *cuda_open_library(const char *file);
+
+/* The major version of the toolkit to prefer, which is the driver's, or 0 if there is no driver. */
+int cuda_preferred_major(void);
+
+#endif
