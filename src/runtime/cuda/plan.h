@@ -3,10 +3,11 @@
  * A call runs the plan's steps one after another, as one CUDA graph. Every kernel is declared as
  *
  *     struct Frame { unsigned *status; void *slots[1]; };  // as many slots as the program has
- *     extern "C" __global__ void name(const Frame *frame, char *workspace);
+ *     extern "C" __global__ void name(const Frame *frame, char *workspace, ...);
  *
- * Both parameters are fixed in the graph. The runtime's own first kernel fills the frame anew for
- * each call, so other arguments and results need no other graph.
+ * with a long long for each of the launch's `numbers`. All are fixed in the graph. The runtime's
+ * own first kernel fills the frame anew for each call, so other arguments and results need no other
+ * graph.
  *
  * `slots` is the table of runtime/entry.h: the arguments, then the outputs, then the constants,
  * each dense and in device memory. A host number is an argument like any other. An array of at
@@ -30,11 +31,17 @@
 
 enum { CUDA_ARRAY_ALIGNMENT = 16, CUDA_BLOCK_ALIGNMENT = 256, CUDA_IN_WORKSPACE = -1 };
 
+enum { CUDA_MAX_NUMBERS = 500 }; /* parameters stop at 4096 bytes before CUDA 12.1 */
+
 typedef struct CudaLaunch {
     const char *kernel; /* its name in the CUBIN; any number of launches may share one */
     unsigned grid[3];   /* each at least 1 */
     unsigned block[3];
     unsigned shared_bytes; /* dynamic shared memory, which may be over 48 KiB */
+    /* The parameters after the first two, by which equal launches on other arrays share a kernel.
+     */
+    const int64_t *numbers;
+    int number_count; /* at most CUDA_MAX_NUMBERS */
 } CudaLaunch;
 
 /* A row-major matrix, or a batch of them. Its address is fixed in the graph, which is captured
