@@ -172,6 +172,18 @@ FRIT_API frit_value *frit_stack(frit_value *const *pieces, int count, int axis);
 FRIT_API frit_value *frit_pad(frit_value *x, frit_shape before, frit_shape after,
                               frit_value *filler);
 
+/* How frit_extend continues 1 2 3. */
+typedef enum frit_border {
+    FRIT_BORDER_EDGE,      /* 1 1 | 1 2 3 | 3 3 */
+    FRIT_BORDER_REFLECT,   /* 3 2 | 1 2 3 | 2 1 */
+    FRIT_BORDER_SYMMETRIC, /* 2 1 | 1 2 3 | 3 2 */
+    FRIT_BORDER_WRAP,      /* 2 3 | 1 2 3 | 1 2 */
+} frit_border;
+
+/* Pads `x` with its own elements, to any width. An empty axis cannot be extended. */
+FRIT_API frit_value *frit_extend(frit_value *x, frit_shape before, frit_shape after,
+                                 frit_border border);
+
 /* ---- Indexing ---- */
 
 /* Python's start:stop:step. Bounds past an end are moved to it, so INT64_MIN and INT64_MAX serve as
@@ -202,6 +214,51 @@ FRIT_API frit_value *frit_scatter_set(frit_value *x, frit_value *const *indices,
                                       frit_value *values);
 FRIT_API frit_value *frit_scatter_add(frit_value *x, frit_value *const *indices, int count,
                                       frit_value *values);
+
+/* One entry between the brackets of NumPy's x[...]. */
+typedef enum frit_subscript_kind {
+    FRIT_SUBSCRIPT_POSITION, /* an integer known now; one out of range fails the graph */
+    FRIT_SUBSCRIPT_RANGE,
+    FRIT_SUBSCRIPT_ARRAY, /* integers of any rank, or a mask of bools */
+    FRIT_SUBSCRIPT_NEW_AXIS,
+    FRIT_SUBSCRIPT_ELLIPSIS,
+} frit_subscript_kind;
+
+/* Only the field that `kind` names is read. */
+typedef struct frit_subscript {
+    frit_subscript_kind kind;
+    int64_t position;
+    frit_range range;
+    frit_value *array;
+} frit_subscript;
+
+/* NumPy's x[subscripts]. The arrays are broadcast together, and their axes take their place in the
+ * result if arrays and positions are all adjacent, or else come first. A mask is
+ * FRIT_ERROR_UNSUPPORTED, since the shape would depend on the data. */
+FRIT_API frit_value *frit_index(frit_value *x, const frit_subscript *subscripts, int count);
+
+typedef enum frit_change {
+    FRIT_CHANGE_SET,
+    FRIT_CHANGE_ADD,
+    FRIT_CHANGE_MULTIPLY,
+    FRIT_CHANGE_MIN,
+    FRIT_CHANGE_MAX,
+} frit_change;
+
+/* A copy of `x` in which x[subscripts] is combined with `values`, broadcast and converted to the
+ * type of `x`. Arrays of several integers can set, where the last of duplicates wins, or add. A
+ * mask must be the only array, and `values` may not vary over the elements that it picks. */
+FRIT_API frit_value *frit_index_change(frit_value *x, const frit_subscript *subscripts, int count,
+                                       frit_change change, frit_value *values);
+
+/* ---- Searching ---- */
+
+/* The int64 places at which `values` would go into the ascending vector `sorted`: before equal
+ * elements, or with `after_equal` behind them. NaN sorts last. */
+FRIT_API frit_value *frit_searchsorted(frit_value *sorted, frit_value *values, bool after_equal);
+
+/* Whether each element of `x` equals one of `members`. Every pair is compared. */
+FRIT_API frit_value *frit_isin(frit_value *x, frit_value *members);
 
 /* ---- Reductions ---- */
 
@@ -238,5 +295,9 @@ FRIT_API frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis);
 /* Sums over pairs of axes. The result has the other axes of `a`, then those of `b`. */
 FRIT_API frit_value *frit_tensordot(frit_value *a, frit_value *b, frit_axes a_axes,
                                     frit_axes b_axes);
+
+/* NumPy's einsum of up to 64 operands, as in "bij,bjk->bik", "ii" or "...i,...i". They are
+ * contracted in pairs, the pair that saves the most memory first. */
+FRIT_API frit_value *frit_einsum(const char *equation, frit_value *const *operands, int count);
 
 #endif

@@ -6,17 +6,23 @@
 #include "ir/layout.h"
 #include "ops/promote.h"
 
-#include <frit/ops.h>
 #include <stdio.h>
-
-/* The elements that a list of ranges picks. */
-typedef struct Selection {
-    Spacing spacing;
-    Shape shape;
-} Selection;
 
 static int64_t resolve_bound(int64_t bound, int64_t extent, bool backward) {
     return clamp64(bound < 0 ? bound + extent : bound, -(int64_t)backward, extent - backward);
+}
+
+bool select_range(const Call *call, Selection *part, int axis, frit_range range) {
+    int64_t step = clamp64(range.step, -MAX_ELEMENTS, MAX_ELEMENTS);
+    if (!step)
+        return call_fail(call, FRIT_ERROR_VALUE, "the step of axis %d is zero", axis) != NULL;
+    int64_t start = resolve_bound(range.start, part->shape.dims[axis], step < 0);
+    int64_t stop = resolve_bound(range.stop, part->shape.dims[axis], step < 0);
+    int64_t length = step < 0 ? ceil_div(start - stop, -step) : ceil_div(stop - start, step);
+    part->spacing.start[axis] = start;
+    part->spacing.step[axis] = step;
+    part->shape.dims[axis] = max64(length, 0);
+    return true;
 }
 
 static bool resolve_ranges(const Call *call, const frit_range *ranges, int count, Selection *part) {
@@ -25,17 +31,9 @@ static bool resolve_ranges(const Call *call, const frit_range *ranges, int count
     *part = (Selection){spacing_dense(), call->operands[0]->type.shape};
     if (count < 0 || count > part->shape.rank)
         return call_fail(call, FRIT_ERROR_INDEX, "cannot take %d ranges", count) != NULL;
-    for (int axis = 0; axis < count; axis++) {
-        int64_t step = clamp64(ranges[axis].step, -MAX_ELEMENTS, MAX_ELEMENTS);
-        if (!step)
-            return call_fail(call, FRIT_ERROR_VALUE, "the step of axis %d is zero", axis) != NULL;
-        int64_t start = resolve_bound(ranges[axis].start, part->shape.dims[axis], step < 0);
-        int64_t stop = resolve_bound(ranges[axis].stop, part->shape.dims[axis], step < 0);
-        int64_t length = step < 0 ? ceil_div(start - stop, -step) : ceil_div(stop - start, step);
-        part->spacing.start[axis] = start;
-        part->spacing.step[axis] = step;
-        part->shape.dims[axis] = max64(length, 0);
-    }
+    for (int axis = 0; axis < count; axis++)
+        if (!select_range(call, part, axis, ranges[axis]))
+            return false;
     return true;
 }
 
@@ -55,6 +53,14 @@ static Node *place(Node *values, const Selection *part, Shape shape) {
     return build_pad(values, zero, &part->spacing, shape);
 }
 
+Node *replace_part(Node *x, const Selection *part, Node *values) {
+    Node *placed = place(values, part, x->type.shape);
+    if (shape_equal(&part->shape, &x->type.shape))
+        return placed;
+    Node *everywhere = build_filled(x->graph, (Type){FRIT_BOOL, part->shape}, true);
+    return build_select(place(everywhere, part, x->type.shape), placed, x);
+}
+
 static Node *change_slice(const Call *call, const frit_range *ranges, int count, bool adds) {
     Selection part;
     if (!resolve_ranges(call, ranges, count, &part))
@@ -64,10 +70,9 @@ static Node *change_slice(const Call *call, const frit_range *ranges, int count,
         return NULL;
     Node *values =
         call_broadcast(call, convert(call, call->operands[1], x->type.dtype), part.shape);
-    Node *placed = place(values, &part, x->type.shape);
-    Node *inside =
-        place(build_filled(x->graph, (Type){FRIT_BOOL, part.shape}, true), &part, x->type.shape);
-    return build_select(inside, adds ? frit_add(x, placed) : placed, x);
+    if (adds)
+        values = frit_add(build_slice(x, &part.spacing, part.shape), values);
+    return replace_part(x, &part, values);
 }
 
 frit_value *frit_slice_set(frit_value *x, const frit_range *ranges, int count, frit_value *values) {
@@ -86,8 +91,7 @@ void check_in_range(Node *indices, int64_t extent, const char *message) {
     build_check(less(wide, build_like(wide, (double)extent)), FRIT_ERROR_INDEX, message);
 }
 
-/* Checked int64 indices, none negative, along an axis of the call's first operand. */
-static Node *resolve_indices(const Call *call, Node *indices, int axis) {
+Node *resolve_indices(const Call *call, Node *indices, int axis) {
     const Type *indexed = &call->operands[0]->type;
     if (!dtype_is(indices->type.dtype, KIND_INTEGER))
         return call_fail(call, FRIT_ERROR_TYPE, "the indices must be integers, not %s",
@@ -103,7 +107,7 @@ static Node *resolve_indices(const Call *call, Node *indices, int axis) {
     return wide;
 }
 
-/* The same for each of the first axes, broadcast together. */
+/* resolve_indices for each of the first axes, broadcast together. */
 static bool resolve_index_list(const Call *call, Node *const *indices, int count, Node **resolved) {
     if (!call_check_list(call, "indices", indices, count))
         return false;
@@ -126,6 +130,14 @@ frit_value *frit_gather(frit_value *x, frit_value *const *indices, int count) {
     return build_gather(x, resolved, count);
 }
 
+Node *scatter_into(Op combine, Node *x, Node *values, Node *const *indices, int count) {
+    frit_dtype dtype = frit_value_dtype(x);
+    frit_dtype working = combine == OP_ADD && dtype == FRIT_BOOL ? FRIT_INT64 : dtype;
+    return build_cast(
+        build_scatter(combine, build_cast(x, working), build_cast(values, working), indices, count),
+        dtype);
+}
+
 static Node *scatter(const Call *call, Op combine, Node *const *indices, int count) {
     Node *resolved[FRIT_MAX_RANK] = {0};
     if (!resolve_index_list(call, indices, count, resolved))
@@ -134,12 +146,9 @@ static Node *scatter(const Call *call, Op combine, Node *const *indices, int cou
     Node *part = build_gather(x, resolved, count);
     if (!part)
         return NULL;
-    frit_dtype dtype = x->type.dtype;
-    Node *values = call_broadcast(call, convert(call, call->operands[1], dtype), part->type.shape);
-    frit_dtype working = combine == OP_ADD && dtype == FRIT_BOOL ? FRIT_INT64 : dtype;
-    return build_cast(build_scatter(combine, build_cast(x, working), build_cast(values, working),
-                                    resolved, count),
-                      dtype);
+    Node *values = convert(call, call->operands[1], x->type.dtype);
+    return scatter_into(combine, x, call_broadcast(call, values, part->type.shape), resolved,
+                        count);
 }
 
 frit_value *frit_scatter_set(frit_value *x, frit_value *const *indices, int count,

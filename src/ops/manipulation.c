@@ -219,24 +219,3 @@ frit_value *frit_stack(frit_value *const *pieces, int count, int axis) {
     }
     return build_concat(promoted, count, axis);
 }
-
-frit_value *frit_pad(frit_value *x, frit_shape before, frit_shape after, frit_value *filler) {
-    Call call = CALL("pad", x, filler);
-    if (!call.graph)
-        return NULL;
-    Shape shape = x->type.shape;
-    if (before.rank != shape.rank || after.rank != shape.rank)
-        return call_fail(&call, FRIT_ERROR_VALUE, "there must be two widths for each axis");
-    if (node_rank(filler))
-        return call_fail(&call, FRIT_ERROR_VALUE, "the filler must be a scalar");
-    Spacing spacing = spacing_dense();
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (min64(before.dims[axis], after.dims[axis]) < 0)
-            return call_fail(&call, FRIT_ERROR_VALUE, "a width of axis %d is negative", axis);
-        if (max64(before.dims[axis], after.dims[axis]) > MAX_ELEMENTS)
-            return call_fail(&call, FRIT_ERROR_LIMIT, "a width is over the limit of 2^48");
-        spacing.start[axis] = before.dims[axis];
-        shape.dims[axis] += before.dims[axis] + after.dims[axis];
-    }
-    return build_pad(as_array(x), convert(&call, filler, common_dtype(&x, 1)), &spacing, shape);
-}

@@ -162,3 +162,32 @@ Test(arrays, a_batch_times_one_matrix_is_one_plain_dot) {
     EXPECT_TYPE(y, "float64[2, 2, 1]");
     cr_expect_eq(count_needed(y, OP_DOT, 2), 1);
 }
+
+static frit_value *extended(frit_border border) {
+    return frit_extend(INTS(1, 2, 3), FRIT_SHAPE(5), FRIT_SHAPE(4), border);
+}
+
+Test(arrays, borders) {
+    EXPECT(extended(FRIT_BORDER_EDGE), 1, 1, 1, 1, 1, 1, 2, 3, 3, 3, 3, 3);
+    EXPECT(extended(FRIT_BORDER_REFLECT), 2, 1, 2, 3, 2, 1, 2, 3, 2, 1, 2, 3);
+    EXPECT(extended(FRIT_BORDER_SYMMETRIC), 2, 3, 3, 2, 1, 1, 2, 3, 3, 2, 1, 1);
+    EXPECT(extended(FRIT_BORDER_WRAP), 2, 3, 1, 2, 3, 1, 2, 3, 1, 2, 3, 1);
+    EXPECT(frit_extend(matrix(), FRIT_SHAPE(1, 0), FRIT_SHAPE(0, 1), FRIT_BORDER_REFLECT), 3, 4, 5,
+           4, 0, 1, 2, 1, 3, 4, 5, 4);
+    EXPECT_REFUSED(extended((frit_border)4), FRIT_ERROR_VALUE, "no border");
+    EXPECT_REFUSED(
+        frit_extend(counting(FRIT_SHAPE(0)), FRIT_SHAPE(1), FRIT_SHAPE(0), FRIT_BORDER_WRAP),
+        FRIT_ERROR_VALUE, "no element");
+}
+
+Test(arrays, searching) {
+    frit_value *sorted = FLOATS(1, 2, 2, 5, NAN);
+    frit_value *values = DOUBLES(0, 2, 3, INFINITY, NAN);
+    EXPECT(frit_searchsorted(sorted, values, false), 0, 1, 3, 4, 4);
+    EXPECT(frit_searchsorted(sorted, values, true), 0, 3, 3, 4, 5);
+    EXPECT(frit_searchsorted(counting(FRIT_SHAPE(0)), frit_int(graph, 1), true), 0);
+    EXPECT_REFUSED(frit_searchsorted(matrix(), values, false), FRIT_ERROR_VALUE, "vector");
+    EXPECT(frit_isin(values, sorted), 0, 1, 0, 0, 0);
+    EXPECT(frit_isin(matrix(), frit_int(graph, 4)), 0, 0, 0, 0, 1, 0);
+    EXPECT(frit_isin(INTS(1), counting(FRIT_SHAPE(0))), 0);
+}

@@ -114,6 +114,32 @@ static Node *scatter_set(Node *const *x) {
 static Node *scatter_add(Node *const *x) {
     return frit_scatter_add(x[0], x + 1, 1, x[2]);
 }
+static Node *reflect(Node *x) {
+    return frit_extend(x, FRIT_SHAPE(1, 0), FRIT_SHAPE(6, 3), FRIT_BORDER_REFLECT);
+}
+static Node *index_columns(Node *x, Node *indices) {
+    frit_subscript key[] = {{FRIT_SUBSCRIPT_RANGE, .range = ranges[1]},
+                            {FRIT_SUBSCRIPT_POSITION, .position = -2},
+                            {FRIT_SUBSCRIPT_ARRAY, .array = indices}};
+    return frit_index(x, key, 3);
+}
+static Node *change_columns(Node *const *x, frit_change change) {
+    frit_subscript key[] = {{FRIT_SUBSCRIPT_RANGE, .range = ranges[1]},
+                            {FRIT_SUBSCRIPT_ARRAY, .array = x[1]}};
+    return frit_index_change(x[0], key, 2, change, x[2]);
+}
+static Node *add_to_columns(Node *const *x) {
+    return change_columns(x, FRIT_CHANGE_ADD);
+}
+static Node *scale_columns(Node *const *x) {
+    return change_columns(x, FRIT_CHANGE_MULTIPLY);
+}
+static Node *searchsorted(Node *steps, Node *values) {
+    return frit_searchsorted(frit_cumulative_sum(steps, 0, false), values, true);
+}
+static Node *einsum(Node *const *x) {
+    return frit_einsum("bij,jb,kk->bki", x, 3);
+}
 static Node *variance(Node *x, frit_axes axes) {
     return frit_var(x, axes, false, 1);
 }
@@ -255,6 +281,7 @@ static const Case cases[] = {
     {"concat", KIND_ANY, {MATRIX, SHAPED("[3, 0]"), SHAPED("[3, 2]")}, .general = concat},
     {"stack", KIND_FLOAT, {MATRIX, MATRIX}, .general = stack},
     {"pad", KIND_ANY, {MATRIX, SHAPED("[]")}, .binary = pad},
+    {"extend", KIND_FLOAT, {MATRIX}, .unary = reflect},
 
     {"slice", KIND_ANY, {CUBE}, .unary = slice},
     {"slice_set", KIND_ANY, {CUBE, SHAPED("[2, 1]")}, .binary = slice_set},
@@ -264,6 +291,11 @@ static const Case cases[] = {
     {"gather", KIND_FLOAT, {CUBE, {"int64[4, 1]", -3, 2}, {"int8[6]", -4, 3}}, .general = gather},
     {"scatter_set", KIND_ANY, {MATRIX, {"int32[4]", -3, 0}, SHAPED("[4, 5]")}, .general = scatter_set},
     {"scatter_add", KIND_NUMBER, {MATRIX, {"int32[6]", -3, 2}, SHAPED("[6, 1]")}, .general = scatter_add},
+    {"index", KIND_FLOAT, {CUBE, {"int32[2, 3]", -5, 4}}, .binary = index_columns},
+    {"index_change", KIND_FLOAT, {MATRIX, {"int32[6]", -5, 4}, SHAPED("[2, 6]")}, .general = add_to_columns},
+    {"index_change by a mask", KIND_FLOAT, {MATRIX, SHAPED("bool[5]"), SHAPED("[2, 1]")}, .general = scale_columns},
+    {"searchsorted", KIND_FLOAT, {{"[6]", 0, 1}, {"[3, 5]", -1, 5}}, .binary = searchsorted},
+    {"isin", KIND_SIGNED, {MATRIX, SHAPED("[2, 2]")}, .binary = frit_isin},
 
     {"sum", KIND_ANY, {CUBE}, .reduction = frit_sum, .axes = {2, {0, 2}}},
     {"sum of nothing", KIND_FLOAT, {SHAPED("[3, 0]")}, .reduction = frit_sum, .axes = {1, {1}}},
@@ -288,6 +320,7 @@ static const Case cases[] = {
     {"matmul of vectors", KIND_FLOAT, {SHAPED("[5]"), SHAPED("[5]")}, .binary = frit_matmul},
     {"vecdot", KIND_NUMBER, {MATRIX, SHAPED("[2, 1, 5]")}, .binary = vecdot},
     {"tensordot", KIND_FLOAT, {CUBE, SHAPED("[2, 5, 3]")}, .binary = tensordot},
+    {"einsum", KIND_FLOAT, {CUBE, SHAPED("[5, 3]"), SHAPED("[2, 2]")}, .general = einsum},
 
     {"relu", KIND_NUMBER, {MATRIX}, .unary = frit_relu},
     {"sigmoid", KIND_FLOAT, {{"[3, 5]", -9, 9}}, .unary = frit_sigmoid},
