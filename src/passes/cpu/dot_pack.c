@@ -1,8 +1,9 @@
 /* Copies a block of a dot's operand into the order in which the register tiles read it. */
 #include "base/integer.h"
+
 #include "passes/cpu/dot.h"
 
-enum { LARGEST_SQUARE = 8 };
+enum { LARGEST_SQUARE = 8, ROWS_AHEAD = 12 /* that are prefetched */ };
 
 typedef struct Packing {
     Lowering *l;
@@ -19,9 +20,13 @@ Inst *packed_index(Lowering *l, const DotPlan *plan, const Operand *operand, Spa
                      operand->scratch_offset);
 }
 
-static Inst *fetch(const Packing *p, Inst *at, Inst *k) {
+static void move_to(const Packing *p, Inst *at, Inst *k) {
     p->l->position[p->operand->axis] = at;
     p->l->position[depth_axis(p->l->kernel)] = k;
+}
+
+static Inst *fetch(const Packing *p, Inst *at, Inst *k) {
+    move_to(p, at, k);
     Point point = point_here(p->l);
     return point_value(&point, p->operand->value);
 }
@@ -43,6 +48,8 @@ static void pack_by_rows(const Packing *p) {
                 Inst *within =
                     index_plus(f, index_lanes(f, (int)min64(lanes, panel.width - first)), first);
                 put(p, &panel, within, k.at, fetch(p, index_add(f, panel.at, within), k.at));
+                move_to(p, index_plus(f, panel.at, first), index_plus(f, k.at, ROWS_AHEAD));
+                prefetch_here(p->l, p->operand->value);
             }
         }
     }

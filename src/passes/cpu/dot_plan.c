@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 enum {
-    TALLEST_TILE = 12,
-    WIDEST_TILE = 6, /* vectors */
+    TALLEST_TILE = 8, /* rows a page apart compete for one set of the first-level cache */
+    WIDEST_TILE = 6,  /* vectors */
     FMA_LATENCY = 4,
     CARRIED_ROWS = 512,
 };
@@ -76,14 +76,14 @@ static int64_t even_block(int64_t extent, int64_t limit, int64_t unit) {
     return ceil_div(units, ceil_div(units, max64(limit / unit, 1))) * unit;
 }
 
-/* A block of the right operand fills half of the second-level cache, and the left's panel stays in
- * the first while the right's panels stream past it. */
+/* A block of the right operand fills nearly half of the second-level cache, and the left's panel
+ * stays in the first while the right's panels stream past it. */
 static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     const Target *target = l->target;
     int size = dtype_size(plan->dtype);
     int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
     int64_t columns = axis_span(l, plan->right.axis).longest;
-    int64_t room = target->l2_bytes / 2 / size;
+    int64_t room = target->l2_bytes * 3 / 8 / size;
     int64_t deepest = LONGEST_DEPTH_BLOCK;
     if (depth * columns > room)
         deepest = clamp64(target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);

@@ -45,6 +45,17 @@ Point point_here(Lowering *l) {
     return point_at((Site){l->kernel, l->f, l->target, supplied_buffer, l}, l->position);
 }
 
+void prefetch_here(Lowering *l, const Inst *load) {
+    VEC_EACH (access, l->kernel->accesses) {
+        if (access->is_store || access->value != load ||
+            (int64_t)type_bytes(&access->buffer->type) <= l->target->l2_bytes)
+            continue;
+        Point point = point_here(l);
+        Inst *pointer = point_value(&point, access->pointer);
+        loop_prefetch(l->f, load->dtype, pointer, point_value(&point, access->index));
+    }
+}
+
 /* Where a reduction's results begin among a task's, in bytes. */
 static int64_t partials_offset(const Kernel *kernel, int reduction) {
     int64_t offset = 0;

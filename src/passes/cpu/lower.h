@@ -23,6 +23,10 @@ Span axis_span(Lowering *l, int axis);
 /* The body at the current position. */
 Point point_here(Lowering *l);
 
+/* Asks for what a load of the body will want at the current position, which has no lanes, unless
+ * its array is small enough to be in cache already. */
+void prefetch_here(Lowering *l, const Inst *load);
+
 /* Hands on one total for each reduction at the current position: to the outer part, or when
  * accumulating, to the task's partial results. */
 void deliver_totals(Lowering *l, Inst *const *totals);

@@ -8,6 +8,7 @@
  *             for each panel of rows, panel of columns: one register tile
  */
 #include "base/integer.h"
+
 #include "passes/cpu/dot.h"
 
 /* An epilogue dearer than this is not repeated for each register, but loops over a copy of them. */
@@ -105,9 +106,28 @@ static bool has_light_epilogue(const Dot *dot) {
            (dot->l->step->phase == PHASE_ACCUMULATE || cost <= LARGEST_UNROLLED_EPILOGUE);
 }
 
+/* The outer part reads a few lines from each of many rows, which no hardware prefetcher foresees.
+ * They have the whole of the tile's arithmetic to arrive in. */
+static void prefetch_epilogue(Dot *dot) {
+    Lowering *l = dot->l;
+    Function *f = dot->f;
+    int per_line = CACHE_LINE / dtype_size(dot->plan.dtype);
+    Span rows = whole_span(f, dot->row_panel.width);
+    for (Strips row = strips_of(f, rows, 1); next_strip(&row);) {
+        l->position[dot->plan.left.axis] = index_add(f, dot->row_panel.at, row.at);
+        for (int column = 0; column < dot->column_panel.width; column += per_line) {
+            l->position[dot->plan.right.axis] = index_plus(f, dot->column_panel.at, column);
+            VEC_EACH (access, l->kernel->accesses)
+                if (access->parts & step_parts(l->step) & PART_OUTER)
+                    prefetch_here(l, access->value);
+        }
+    }
+}
+
 static void emit_tile(Dot *dot) {
     Function *f = dot->f;
     const DotPlan *plan = &dot->plan;
+    prefetch_epilogue(dot);
     Inst **sums = multiply_panels(dot);
     int vectors = vector_count(dot);
     int count = dot->row_panel.width * vectors;
