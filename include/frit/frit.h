@@ -5,6 +5,7 @@
 #include <frit/buffer.h>
 #include <frit/core.h>
 #include <frit/device.h>
+#include <frit/evaluate.h>
 #include <frit/function.h>
 #include <frit/graph.h>
 #include <frit/nn.h>

@@ -144,6 +144,17 @@ frit_buffer *frit_buffer_share(const frit_buffer *buffer) {
     return second;
 }
 
+frit_buffer *frit_buffer_copy(const frit_buffer *buffer) {
+    Buffer *copy = is_usable("buffer_copy", buffer) ? buffer_handle(&buffer->type) : NULL;
+    size_t bytes = frit_buffer_bytes(copy);
+    if (!copy || !with_storage(copy, storage_new(bytes)))
+        return NULL;
+    if (!frit_buffer_read(buffer, copy->storage->data, bytes))
+        return copy;
+    frit_buffer_free(copy);
+    return NULL;
+}
+
 void frit_buffer_free(frit_buffer *buffer) {
     if (!buffer)
         return;

@@ -1,0 +1,237 @@
+/* Evaluates part of a graph once: by the interpreter, or by a program for its structure.
+ *
+ * The two may round differently, so the choice never depends on what was evaluated before. */
+#include "ir/build.h"
+#include "ir/interpret.h"
+#include "jit/recent.h"
+#include "runtime/buffer.h"
+
+#include <frit/evaluate.h>
+#include <frit/resources.h>
+
+/* In the units of node_work, of which the interpreter does one or two a nanosecond. A compile is
+ * worth its time from about a tenth of it, since the same work tends to come again. */
+enum { COMPILE_WORK = 1 << 22, COMPILE_WORK_PER_NODE = 1 << 15 };
+
+typedef struct Evaluation {
+    Arena arena;
+    Graph *graph;
+    Buffer *const *arguments;
+    Node *const *values;
+    int count;
+    Buffer **results;
+
+    Graph part;      /* the graph's nodes, with the values as outputs and only the known checks */
+    const int *uses; /* in `part`, by node id */
+
+    Graph *structure;       /* the live nodes of `part`, with inputs in place of constants */
+    VEC(Buffer *) operands; /* a handle of our own for each of its inputs */
+    Program *program;
+} Evaluation;
+
+static void require_ok(Evaluation *e, frit_status status) {
+    if (status)
+        arena_escape(&e->arena, status);
+}
+
+static void require_made(Evaluation *e, const void *handle) {
+    if (!handle)
+        arena_escape(&e->arena, frit_last_status());
+}
+
+/* By id, whether a node depends on an argument that is not known. */
+static const bool *find_unknown(Evaluation *e) {
+    bool *unknown = NEW_ARRAY(&e->arena, bool, e->graph->nodes.count);
+    for (int id = 0; id < e->graph->nodes.count; id++) {
+        const Node *node = e->graph->nodes.items[id];
+        unknown[id] = node->op == OP_INPUT && !e->arguments[node->attributes.index];
+        for (int i = 0; i < node->operand_count; i++)
+            unknown[id] |= unknown[node->operands[i]->id];
+    }
+    return unknown;
+}
+
+static void select_part(Evaluation *e) {
+    for (int i = 0; i < e->count; i++) {
+        Node *value = e->values[i];
+        if (frit_value_is_weak(value) && value->type.dtype == FRIT_FLOAT64)
+            value = build_cast(value, FRIT_FLOAT32);
+        require_made(e, value);
+        (void)VEC_PUSH(&e->arena, e->part.outputs, value);
+    }
+    const bool *unknown = find_unknown(e);
+    for (int i = 0; i < e->count; i++)
+        if (unknown[e->values[i]->id])
+            require_ok(e, fail(FRIT_ERROR_UNSUPPORTED,
+                               "evaluate: value %d depends on an argument that is not known", i));
+    VEC_EACH (effect, e->graph->effects)
+        if (!unknown[(*effect)->id])
+            (void)VEC_PUSH(&e->arena, e->part.effects, *effect);
+    e->part.nodes = e->graph->nodes;
+    e->uses = graph_count_uses(&e->arena, &e->part);
+}
+
+static double node_work(const Node *node) {
+    double elements = (double)node_elements(node);
+    if (node->op == OP_INPUT || node->op == OP_CONSTANT)
+        return 0;
+    if (node->op == OP_REDUCE)
+        return elements + (double)node_elements(node->operands[0]);
+    if (node->op == OP_DOT) {
+        const Node *left = node->operands[0];
+        return elements * (double)(1 + left->type.shape.dims[node_rank(left) - 1]);
+    }
+    return op_has(node->op, OP_MATH) ? 8 * elements : elements;
+}
+
+/* One large node is enough, so that no large broadcast or temporary is ever stored. */
+static bool is_worth_compiling(const Evaluation *e) {
+    double spare = COMPILE_WORK;
+    VEC_EACH (node, e->part.nodes) {
+        if (!e->uses[(*node)->id])
+            continue;
+        double work = node_work(*node);
+        if (work > COMPILE_WORK)
+            return true;
+        spare += COMPILE_WORK_PER_NODE - work;
+    }
+    return spare < 0;
+}
+
+static const void *dense_contents(Evaluation *e, const Buffer *buffer) {
+    if (buffer->layout == LAYOUT_DENSE)
+        return buffer->storage->data;
+    size_t bytes = type_bytes(&buffer->type);
+    void *copy = arena_alloc(&e->arena, bytes, 1);
+    require_ok(e, frit_buffer_read(buffer, copy, bytes));
+    return copy;
+}
+
+static void interpret(Evaluation *e) {
+    const void **inputs = NEW_ARRAY(&e->arena, const void *, e->graph->inputs.count);
+    void **outputs = NEW_ARRAY(&e->arena, void *, e->count);
+    for (int i = 0; i < e->graph->inputs.count; i++)
+        if (e->uses[e->graph->inputs.items[i].node->id])
+            inputs[i] = dense_contents(e, e->arguments[i]);
+    for (int i = 0; i < e->count; i++) {
+        const Type *type = &e->part.outputs.items[i]->type;
+        require_made(e, e->results[i] = buffer_handle(type));
+        require_made(e, e->results[i]->storage = storage_new(type_bytes(type)));
+        outputs[i] = e->results[i]->storage->data;
+    }
+    require_ok(e, interpret_graph(&e->part, true, inputs, outputs));
+}
+
+static Node *lift_to_input(Evaluation *e, const Node *source) {
+    const Type *type = &source->type;
+    (void)VEC_PUSH(&e->arena, e->operands, NULL);
+    Buffer **operand = &e->operands.items[e->operands.count - 1];
+    *operand = source->op == OP_INPUT
+                   ? frit_buffer_share(e->arguments[source->attributes.index])
+                   : frit_buffer_borrow(type->dtype, type->shape, source->attributes.data, NULL,
+                                        NULL, NULL);
+    require_made(e, *operand);
+    return build_input(e->structure, *type);
+}
+
+static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *copies) {
+    if (node->op == OP_INPUT || node->op == OP_CONSTANT)
+        return lift_to_input(e, node);
+    Node **operands = NEW_ARRAY(&e->arena, Node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = copies[node->operands[i]->id];
+    /* Only the message of a check shows where a node came from. */
+    e->structure->location = op_is(node->op, CLASS_EFFECT) ? node->location : (Location){0};
+    Node *copy = graph_clone(e->structure, node, operands);
+    e->structure->location = (Location){0};
+    return copy;
+}
+
+static void extract_structure(Evaluation *e) {
+    require_made(e, e->structure = frit_graph_new());
+    Node **copies = NEW_ARRAY(&e->arena, Node *, e->part.nodes.count);
+    for (int id = 0; id < e->part.nodes.count; id++)
+        if (e->uses[id])
+            require_made(e, copies[id] = copy_to_structure(e, e->part.nodes.items[id], copies));
+    VEC_EACH (output, e->part.outputs)
+        frit_output(e->structure, copies[(*output)->id]);
+}
+
+static void compile_and_run(Evaluation *e) {
+    extract_structure(e);
+    Text key = {.arena = &e->arena};
+    text_append(&key, "%d threads\n", frit_get_threads());
+    VEC_EACH (effect, e->structure->effects)
+        text_append(&key, "status %d\n", (int)(*effect)->attributes.status);
+    graph_print(&key, e->structure);
+    e->program = recent_find(key.chars);
+    if (!e->program) {
+        require_made(e, e->program = frit_compile(e->structure, NULL));
+        recent_add(key.chars, e->program);
+    }
+    require_ok(e, frit_program_run(e->program, e->operands.items, e->operands.count, e->results,
+                                   e->count));
+}
+
+static void evaluate(void *context) {
+    Evaluation *e = context;
+    select_part(e);
+    if (is_worth_compiling(e))
+        compile_and_run(e);
+    else
+        interpret(e);
+}
+
+static frit_status validate_arguments(const Graph *graph, Buffer *const *arguments, int count) {
+    if (count != graph->inputs.count || (count && !arguments))
+        return fail(FRIT_ERROR_VALUE, "evaluate: the graph takes %d arguments, but was given %d",
+                    graph->inputs.count, arguments ? count : 0);
+    for (int i = 0; i < count; i++) {
+        const Type *wanted = &graph->inputs.items[i].node->type;
+        const Buffer *given = arguments[i];
+        if (given && !given->storage)
+            return fail(FRIT_ERROR_VALUE, "evaluate: argument %d was donated to a call", i);
+        if (given && !buffer_has_type(given, wanted))
+            return fail(given->type.dtype == wanted->dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
+                        "evaluate: argument %d is %s, but its input is %s", i,
+                        type_text(&given->type).chars, type_text(wanted).chars);
+    }
+    return FRIT_OK;
+}
+
+static frit_status validate_values(const Graph *graph, Node *const *values, int count,
+                                   Buffer **results) {
+    if (count < 0)
+        return fail(FRIT_ERROR_VALUE, "evaluate: the count, %d, is negative", count);
+    if (count && (!values || !results))
+        return fail(FRIT_ERROR_VALUE, "evaluate: the array of %d %s is NULL", count,
+                    values ? "results" : "values");
+    for (int i = 0; i < count; i++)
+        if (frit_value_graph(values[i]) != graph)
+            return fail(FRIT_ERROR_VALUE, "evaluate: value %d is %s", i,
+                        values[i] ? "of another graph" : "NULL");
+    return FRIT_OK;
+}
+
+frit_status frit_evaluate(frit_graph *graph, frit_buffer *const *arguments, int argument_count,
+                          frit_value *const *values, int count, frit_buffer **results) {
+    if (frit_graph_status(graph) || validate_arguments(graph, arguments, argument_count) ||
+        validate_values(graph, values, count, results))
+        return call_failed(results, count);
+    for (int i = 0; i < count; i++)
+        results[i] = NULL;
+    Evaluation e = {.graph = graph,
+                    .arguments = arguments,
+                    .values = values,
+                    .count = count,
+                    .results = results};
+    frit_status status = arena_run(&e.arena, evaluate, &e);
+    for (int i = 0; status && i < count; i++)
+        frit_buffer_free(results[i]);
+    VEC_EACH (operand, e.operands)
+        frit_buffer_free(*operand);
+    frit_program_free(e.program);
+    frit_graph_free(e.structure);
+    arena_free(&e.arena);
+    return status ? call_failed(results, count) : FRIT_OK;
+}
