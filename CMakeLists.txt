@@ -7,6 +7,7 @@ project(frit VERSION ${version} DESCRIPTION "A tensor-graph compiler and JIT exe
 option(FRIT_TESTS "Build the tests, which need Criterion" OFF)
 option(FRIT_EXAMPLES "Build the examples, which need zlib" OFF)
 option(FRIT_BENCH "Build the benchmark" OFF)
+option(FRIT_PYTHON "Build the Python package, which needs Python's headers" OFF)
 option(FRIT_LLVM "Build the CPU back end, which needs LLVM" ON)
 option(FRIT_STATIC_LLVM "Link LLVM into the library, with its symbols hidden" OFF)
 option(FRIT_WERROR "Make warnings errors" OFF)
@@ -71,6 +72,9 @@ set_target_properties(frit PROPERTIES
 include(cmake/install.cmake)
 
 enable_testing()
+if(FRIT_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
 if(FRIT_EXAMPLES)
   add_subdirectory(examples)
 endif()

@@ -126,22 +126,20 @@ class Trace:
         """Adds an argument of the program, with the type and shape of an operand."""
     def evaluate(self, operands: Sequence[object], /) -> list[Array]:
         """Runs the trace's checks and computes these, all in one go."""
-    def compile(self, results: object, target: str | None, /) -> Program:
+    def compile(self, results: object, target: str | None, keep_source: bool, /) -> Program:
         """Compiles the graph, with a tree of operands as its results."""
 
 def current_trace() -> Trace | None: ...
 def as_argument(operand: object, /) -> Array:
     """As to_array, but the new array's `_is_argument` is true."""
-
 @final
 class Layout:
     """The containers of a tree, without its leaves. Dicts keep their order."""
 
     def rebuild(self, leaves: Sequence[object], /) -> Any: ...
 
-def flatten(tree: object, /) -> tuple[list[Any], Layout]:
+def flatten(tree: object, /) -> tuple[tuple[Any, ...], Layout]:
     """The leaves, in the order in which a call passes them to its program."""
-
 @final
 class Program:
     @property
@@ -161,9 +159,8 @@ class Dispatcher:
     calls that are made during a trace or while compiling is disabled.
     """
 
-    def __init__(
-        self, static_positions: frozenset[int], static_names: frozenset[str], /
-    ) -> None: ...
+    def __init__(self, statics: frozenset[int | str], /) -> None:
+        """`statics` has the positions and names of the static arguments."""
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     @property
     def _programs(self) -> dict[Layout, Program]: ...
@@ -173,8 +170,12 @@ class Dispatcher:
 def set_compile_disabled(disabled: bool, /) -> bool:
     """Sets this thread's switch, and returns what it was."""
 
-def set_threads(threads: int, /) -> None: ...
-def get_threads() -> int: ...
+def set_threads(threads: int, /) -> None:
+    """Sets the threads that later calls use. 0 restores the default."""
+
+def get_threads() -> int:
+    """The threads that calls use."""
+
 def memory_stats(device: str, /) -> tuple[int, int, int]: ...
 def memory_set_limit(device: str, limit: int, /) -> None: ...
 def memory_release(device: str, /) -> None: ...

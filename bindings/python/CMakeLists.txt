@@ -1,0 +1,29 @@
+# The Python package. In a wheel, the extension module holds the whole library. Otherwise it links
+# to libfrit, and <build>/python/frit is a package to put on PYTHONPATH.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+
+file(GLOB core_sources CONFIGURE_DEPENDS core/*.c)
+Python_add_library(frit_python MODULE WITH_SOABI ${core_sources})
+set(package ${PROJECT_BINARY_DIR}/python/frit)
+set(module_exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(frit_python PROPERTIES
+  OUTPUT_NAME _core
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  C_VISIBILITY_PRESET hidden
+  LINK_DEPENDS ${module_exports})
+target_link_options(frit_python PRIVATE LINKER:--version-script=${module_exports})
+
+if(SKBUILD)
+  target_sources(frit_python PRIVATE $<TARGET_OBJECTS:frit_objects>)
+  target_include_directories(frit_python PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(frit_python PRIVATE ${dependencies})
+  install(TARGETS frit_python DESTINATION frit COMPONENT python)
+else()
+  target_link_libraries(frit_python PRIVATE frit)
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*)
+  list(REMOVE_ITEM modules __pycache__)
+  file(MAKE_DIRECTORY ${package})
+  foreach(module ${modules})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${module} ${package}/${module} SYMBOLIC)
+  endforeach()
+endif()

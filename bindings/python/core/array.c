@@ -1,0 +1,350 @@
+/* The array type: its state, its attributes, and reading one element. Python adds the rest. */
+#include "core.h"
+
+PyTypeObject *array_type = &ArrayBaseType;
+
+static Array *array_new(void) {
+    return (Array *)array_type->tp_alloc(array_type, 0);
+}
+
+Array *array_of_buffer(frit_buffer *buffer) {
+    Array *array = buffer ? array_new() : NULL;
+    if (!array) {
+        frit_buffer_free(buffer);
+        return NULL;
+    }
+    array->buffer = buffer;
+    array->dtype = frit_buffer_dtype(buffer);
+    array->shape = frit_buffer_shape(buffer);
+    array->is_weak = frit_buffer_is_weak(buffer);
+    return array;
+}
+
+Array *array_of_value(Trace *trace, frit_value *value) {
+    Array *array = value ? array_new() : NULL;
+    if (!array)
+        return NULL;
+    array->value = value;
+    array->trace = (Trace *)Py_NewRef(trace);
+    array->dtype = frit_value_dtype(value);
+    array->shape = frit_value_shape(value);
+    array->is_weak = frit_value_is_weak(value);
+    return array;
+}
+
+static void array_dealloc(Array *array) {
+    frit_buffer_free(array->buffer);
+    Py_XDECREF(array->trace);
+    Py_TYPE(array)->tp_free(array);
+}
+
+static PyObject *get_shape(const Array *array, void *Py_UNUSED(closure)) {
+    PyObject *shape = PyTuple_New(array->shape.rank);
+    for (int axis = 0; shape && axis < array->shape.rank; axis++) {
+        PyObject *extent = PyLong_FromLongLong(array->shape.dims[axis]);
+        if (extent)
+            PyTuple_SET_ITEM(shape, axis, extent);
+        else
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static int64_t element_count(const Array *array) {
+    uint64_t count = 1; /* the extents of an empty array may have any product */
+    for (int axis = 0; axis < array->shape.rank; axis++)
+        count *= (uint64_t)array->shape.dims[axis];
+    return (int64_t)count;
+}
+
+static frit_dtype shown_dtype(const Array *array) {
+    return array->is_weak && array->dtype == FRIT_FLOAT64 ? FRIT_FLOAT32 : array->dtype;
+}
+
+/* `format` has %s for the array's element type and then %S for its shape. */
+static void *raise_about(const Array *array, PyObject *type, const char *format) {
+    PyObject *shape = get_shape(array, NULL);
+    if (shape)
+        raise_at_user_line(type, format, frit_dtype_name(shown_dtype(array)), shape);
+    Py_XDECREF(shape);
+    return NULL;
+}
+
+void *raise_donated(const Array *array) {
+    return raise_about(array, PyExc_ValueError,
+                       "this %s array of shape %S was donated to a compiled function, which took "
+                       "its memory; use the function's result instead, and donate an array only "
+                       "once");
+}
+
+static frit_buffer *evaluate_traced(Array *array) {
+    if (!require_current_trace(array))
+        return NULL;
+    frit_buffer *buffer = NULL;
+    frit_status status = trace_evaluate(array->trace, &array->value, 1, &buffer);
+    if (status == FRIT_ERROR_UNSUPPORTED)
+        return raise_about(
+            array, TracerError,
+            "the contents of this traced %s array of shape %S are not known until the compiled "
+            "function runs, so Python cannot branch on them or convert them. Choose between values "
+            "with frit.where(condition, a, b), name the argument that they come from in "
+            "static_argnums or static_argnames, or debug under frit.disable_compile()");
+    return status ? raise_failure() : buffer;
+}
+
+frit_buffer *array_contents(Array *array) {
+    if (array->value)
+        return evaluate_traced(array);
+    if (!array->buffer)
+        return raise_donated(array);
+    frit_buffer *share = frit_buffer_share(array->buffer);
+    return share ? share : raise_failure();
+}
+
+static PyObject *get_ndim(const Array *array, void *Py_UNUSED(closure)) {
+    return PyLong_FromLong(array->shape.rank);
+}
+
+static PyObject *get_size(const Array *array, void *Py_UNUSED(closure)) {
+    return PyLong_FromLongLong(element_count(array));
+}
+
+static PyObject *get_dtype(const Array *array, void *Py_UNUSED(closure)) {
+    return Py_NewRef(dtype_object(shown_dtype(array)));
+}
+
+static PyObject *get_is_traced(const Array *array, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(array->value != NULL);
+}
+
+static PyObject *get_is_weak(const Array *array, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(array->is_weak);
+}
+
+static PyObject *get_is_donated(const Array *array, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(!array->value && !array->buffer);
+}
+
+static PyObject *get_is_argument(const Array *array, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(array->is_argument);
+}
+
+static PyObject *array_copy(Array *array, PyObject *Py_UNUSED(memo)) {
+    if (!array->value)
+        return (PyObject *)array_of_buffer(array_contents(array));
+    return require_current_trace(array) ? (PyObject *)array_of_value(array->trace, array->value)
+                                        : NULL;
+}
+
+static PyObject *array_concrete(Array *array, PyObject *Py_UNUSED(unused)) {
+    return array->buffer ? Py_NewRef(array) : (PyObject *)array_of_buffer(array_contents(array));
+}
+
+static PyObject *array_rebind(Array *array, PyObject *source) {
+    if (!is_array(source))
+        return PyErr_Format(PyExc_TypeError, "expected an array, not %s", Py_TYPE(source)->tp_name);
+    if (array->value && !require_current_trace(array))
+        return NULL;
+    if (!array->value && current_trace)
+        return raise_about(array, TracerError,
+                           "this %s array of shape %S was made outside the function that is being "
+                           "traced, which cannot change it; return the new value instead");
+    Array *copy = (Array *)array_copy((Array *)source, NULL);
+    if (!copy)
+        return NULL;
+    /* The copy dies with the old state. */
+    Array old = *array;
+    array->buffer = copy->buffer;
+    array->value = copy->value;
+    array->trace = copy->trace;
+    array->dtype = copy->dtype;
+    array->is_weak = copy->is_weak;
+    array->shape = copy->shape;
+    copy->buffer = old.buffer;
+    copy->trace = old.trace;
+    Py_DECREF(copy);
+    Py_RETURN_NONE;
+}
+
+typedef union Element {
+    int8_t int8;
+    int16_t int16;
+    int32_t int32;
+    int64_t int64;
+    uint8_t uint8;
+    uint16_t uint16;
+    uint32_t uint32;
+    uint64_t uint64;
+    float float32;
+    double float64;
+} Element;
+
+static PyObject *host_number(frit_dtype dtype, Element element) {
+    switch (dtype) {
+    case FRIT_BOOL:
+        return PyBool_FromLong(element.uint8);
+    case FRIT_INT8:
+        return PyLong_FromLong(element.int8);
+    case FRIT_INT16:
+        return PyLong_FromLong(element.int16);
+    case FRIT_INT32:
+        return PyLong_FromLong(element.int32);
+    case FRIT_INT64:
+        return PyLong_FromLongLong(element.int64);
+    case FRIT_UINT8:
+        return PyLong_FromLong(element.uint8);
+    case FRIT_UINT16:
+        return PyLong_FromLong(element.uint16);
+    case FRIT_UINT32:
+        return PyLong_FromUnsignedLong(element.uint32);
+    case FRIT_UINT64:
+        return PyLong_FromUnsignedLongLong(element.uint64);
+    case FRIT_FLOAT32:
+        return PyFloat_FromDouble(element.float32);
+    default:
+        return PyFloat_FromDouble(element.float64);
+    }
+}
+
+static PyObject *array_item(Array *array, PyObject *Py_UNUSED(unused)) {
+    if (element_count(array) != 1)
+        return raise_about(array, PyExc_ValueError,
+                           "this %s array of shape %S does not have exactly one element");
+    frit_buffer *buffer = array_contents(array);
+    if (!buffer)
+        return NULL;
+    Element element = {0};
+    PyObject *item = frit_buffer_read(buffer, &element, frit_buffer_bytes(buffer))
+                         ? raise_failure()
+                         : host_number(frit_buffer_dtype(buffer), element);
+    frit_buffer_free(buffer);
+    return item;
+}
+
+static int array_bool(Array *array) {
+    if (element_count(array) != 1) {
+        raise_about(array, PyExc_ValueError,
+                    "the truth value of a %s array of shape %S is ambiguous; use frit.any or "
+                    "frit.all, or choose element by element with frit.where");
+        return -1;
+    }
+    PyObject *item = array_item(array, NULL);
+    int truth = item ? PyObject_IsTrue(item) : -1;
+    Py_XDECREF(item);
+    return truth;
+}
+
+static PyObject *convert_item(Array *array, PyObject *(*convert)(PyObject *)) {
+    if (element_count(array) != 1)
+        return raise_about(array, PyExc_TypeError,
+                           "a %s array of shape %S cannot be converted to one number");
+    PyObject *item = array_item(array, NULL);
+    PyObject *number = item ? convert(item) : NULL;
+    Py_XDECREF(item);
+    return number;
+}
+
+static PyObject *array_int(Array *array) {
+    return convert_item(array, PyNumber_Long);
+}
+
+static PyObject *array_float(Array *array) {
+    return convert_item(array, PyNumber_Float);
+}
+
+static PyObject *array_index(Array *array) {
+    if (array->shape.rank || array->dtype < FRIT_INT8 || array->dtype > FRIT_UINT64)
+        return raise_about(array, PyExc_TypeError,
+                           "a %s array of shape %S is not an integer scalar, so it is no index");
+    return array_item(array, NULL);
+}
+
+static PyGetSetDef array_attributes[] = {
+    {"shape", (getter)get_shape, NULL, "The extent of each axis.", NULL},
+    {"ndim", (getter)get_ndim, NULL, "The number of axes.", NULL},
+    {"size", (getter)get_size, NULL, "The number of elements.", NULL},
+    {"dtype", (getter)get_dtype, NULL, "The element type.", NULL},
+    {"_is_traced", (getter)get_is_traced, NULL, NULL, NULL},
+    {"_is_weak", (getter)get_is_weak, NULL, NULL, NULL},
+    {"_is_donated", (getter)get_is_donated, NULL, NULL, NULL},
+    {"_is_argument", (getter)get_is_argument, NULL, NULL, NULL},
+    {0},
+};
+
+static PyMethodDef array_methods[] = {
+    {"item", METHOD(array_item), METH_NOARGS, "The only element, as a host number."},
+    {"_rebind", METHOD(array_rebind), METH_O, NULL},
+    {"_concrete", METHOD(array_concrete), METH_NOARGS, NULL},
+    {"__copy__", METHOD(array_copy), METH_NOARGS, NULL},
+    {"__deepcopy__", METHOD(array_copy), METH_O, NULL},
+    {"__reduce__", METHOD(array_reduce), METH_NOARGS, NULL},
+    {"__array__", METHOD(array_to_numpy), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"__dlpack__", METHOD(array_dlpack), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"__dlpack_device__", METHOD(array_dlpack_device), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyNumberMethods array_number_methods = {
+    .nb_bool = (inquiry)array_bool,
+    .nb_int = (unaryfunc)array_int,
+    .nb_float = (unaryfunc)array_float,
+    .nb_index = (unaryfunc)array_index,
+};
+
+PyTypeObject ArrayBaseType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "frit._core.ArrayBase",
+    .tp_basicsize = sizeof(Array),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_dealloc = (destructor)array_dealloc,
+    .tp_getset = array_attributes,
+    .tp_methods = array_methods,
+    .tp_as_number = &array_number_methods,
+    .tp_as_buffer = &array_buffer_procs,
+};
+
+static PyObject *array_class(PyObject *Py_UNUSED(module), PyObject *class) {
+    if (!PyType_Check(class) || !PyType_IsSubtype((PyTypeObject *)class, &ArrayBaseType))
+        return PyErr_Format(PyExc_TypeError, "%R is not a subclass of ArrayBase", class);
+    array_type = (PyTypeObject *)Py_NewRef(class);
+    return Py_NewRef(class);
+}
+
+static Array *operand_array(PyObject *operand, bool copy) {
+    if (current_trace)
+        return array_of_value(current_trace, trace_value(current_trace, operand));
+    if (is_host_number(operand) && PyFloat_Check(operand)) {
+        float number = (float)PyFloat_AS_DOUBLE(operand);
+        frit_buffer *scalar = frit_buffer_new(FRIT_FLOAT32, FRIT_SCALAR, &number);
+        return scalar ? array_of_buffer(scalar) : raise_failure();
+    }
+    frit_buffer *buffer = operand_buffer(operand, copy);
+    return array_of_buffer(frit_buffer_is_weak(buffer) ? own_copy(buffer) : buffer);
+}
+
+static PyObject *to_array(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *operand = NULL;
+    int copy = true;
+    if (!PyArg_ParseTuple(args, "O|p:to_array", &operand, &copy))
+        return NULL;
+    return (PyObject *)operand_array(operand, copy);
+}
+
+static PyObject *as_argument(PyObject *Py_UNUSED(module), PyObject *operand) {
+    Array *array = operand_array(operand, true);
+    if (array)
+        array->is_argument = true;
+    return (PyObject *)array;
+}
+
+static PyMethodDef functions[] = {
+    {"array_class", array_class, METH_O, NULL},
+    {"to_array", to_array, METH_VARARGS, NULL},
+    {"as_argument", as_argument, METH_O, NULL},
+    {0},
+};
+
+bool array_init(PyObject *module) {
+    return PyModule_AddType(module, &ArrayBaseType) == 0 &&
+           PyModule_AddFunctions(module, functions) == 0;
+}

@@ -1,0 +1,191 @@
+/* What the files of the extension module frit._core share.
+ *
+ * Everything here needs the GIL. As in Python's own API, a function that fails sets an exception,
+ * and returns NULL or false. */
+#ifndef FRIT_PYTHON_CORE_H
+#define FRIT_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <frit/frit.h>
+
+/* Method tables hold functions of several signatures. */
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+typedef struct Trace Trace;
+
+/* An array is concrete if it has a buffer, traced if it has a value, and otherwise donated. */
+typedef struct Array {
+    PyObject ob_base;
+    frit_buffer *buffer;
+    frit_value *value;
+    Trace *trace; /* owns the value */
+    frit_dtype dtype;
+    bool is_weak;
+    bool is_argument;
+    frit_shape shape;
+} Array;
+
+/* ---- module.c ---- */
+
+PyObject *import_attribute(const char *module_name, const char *name);
+
+/* ---- errors.c ---- */
+
+extern PyObject *TracerError;
+
+/* Raises the C library's latest failure on this thread. Returns NULL. */
+void *raise_failure(void);
+/* Raises an exception whose message ends with the user's line. Returns NULL. */
+void *raise_at_user_line(PyObject *type, const char *format, ...);
+/* Makes the graph cite the innermost line that is neither frit's nor NumPy's. */
+void locate_user_line(frit_graph *graph);
+bool errors_init(PyObject *module);
+
+/* ---- convert.c ---- */
+
+/* NumPy's object for the type; a borrowed reference. */
+PyObject *dtype_object(frit_dtype dtype);
+bool parse_dtype(PyObject *object, frit_dtype *dtype);
+
+bool is_host_number(PyObject *object);
+bool is_operand(PyObject *object);
+
+/* A new handle on the contents of an operand that is not traced. A host number gives a weak scalar.
+ * Host memory is borrowed unless `copy` is true. */
+frit_buffer *operand_buffer(PyObject *operand, bool copy);
+/* Frees the buffer, and gives one with the same contents in dense memory of its own. */
+frit_buffer *own_copy(frit_buffer *buffer);
+bool convert_init(PyObject *module);
+
+/* ---- array.c ---- */
+
+extern PyTypeObject ArrayBaseType;
+extern PyTypeObject *array_type; /* the class of new arrays */
+
+static inline bool is_array(PyObject *object) {
+    return Py_IS_TYPE(object, array_type) || PyObject_TypeCheck(object, &ArrayBaseType);
+}
+
+/* These pass NULL along. The first takes the buffer, even if it fails. */
+Array *array_of_buffer(frit_buffer *buffer);
+Array *array_of_value(Trace *trace, frit_value *value);
+
+/* A new handle on the contents. A traced array is evaluated, if it can be. */
+frit_buffer *array_contents(Array *array);
+void *raise_donated(const Array *array);
+bool array_init(PyObject *module);
+
+/* ---- export.c, dlpack.c ---- */
+
+/* As array_contents, but with memory that frit_buffer_data can show. */
+frit_buffer *array_dense_contents(Array *array);
+extern PyBufferProcs array_buffer_procs;
+PyObject *array_to_numpy(Array *array, PyObject *args, PyObject *kwargs);
+PyObject *array_reduce(Array *array, PyObject *unused);
+
+PyObject *array_dlpack(Array *array, PyObject *args, PyObject *kwargs);
+PyObject *array_dlpack_device(Array *array, PyObject *unused);
+/* Borrows the memory of an object that has __dlpack__. */
+frit_buffer *dlpack_borrow(PyObject *producer);
+
+/* ---- trace.c ---- */
+
+typedef enum TraceKind {
+    TRACE_COMPILED, /* concrete operands become constants */
+    TRACE_EAGER,    /* they become inputs, whose contents the trace keeps */
+    TRACE_ONE_OP,   /* the same, but it ends before host memory can change, so that is not copied */
+} TraceKind;
+
+struct Trace {
+    PyObject ob_base;
+    TraceKind kind;
+    PyObject *name; /* of the traced function */
+    frit_graph *graph;
+    frit_buffer **inputs; /* for each input of the graph, its contents or NULL */
+    bool *is_donated;     /* for each input */
+    int input_count;
+    int input_capacity;
+    size_t input_bytes;
+    bool is_entered;
+    Trace *outer; /* what was current when it was entered */
+};
+
+/* The trace that this thread's ops add to, or NULL. */
+extern _Thread_local Trace *current_trace;
+
+Trace *trace_new(TraceKind kind, PyObject *name);
+/* The operand as a value of the trace's graph. */
+frit_value *trace_value(Trace *trace, PyObject *operand);
+/* False, with an exception, if the graph has failed. The graph forgets the failure. */
+bool trace_check(Trace *trace);
+/* Fails unless the array, which is traced, belongs to the current trace. */
+bool require_current_trace(const Array *array);
+/* frit_evaluate on the trace's inputs. It sets no exception. */
+frit_status trace_evaluate(Trace *trace, frit_value *const *values, int count,
+                           frit_buffer **results);
+/* The same, as a list of concrete arrays. */
+PyObject *trace_evaluate_list(Trace *trace, frit_value *const *values, int count);
+bool trace_init(PyObject *module);
+
+/* ---- op.c ---- */
+
+bool ops_init(PyObject *module);
+
+/* ---- layout.c ---- */
+
+/* A growable array that starts in its owner's memory, where most stay. It must not be moved. */
+enum { INLINE_WORDS = 320, INLINE_OBJECTS = 96 };
+
+typedef struct Words {
+    int64_t *items;
+    Py_ssize_t count;
+    Py_ssize_t capacity;
+    int64_t first[INLINE_WORDS];
+} Words;
+
+typedef struct Objects {
+    PyObject **items; /* owned references */
+    Py_ssize_t count;
+    Py_ssize_t capacity;
+    PyObject *first[INLINE_OBJECTS];
+} Objects;
+
+/* A tree that is being taken apart. Its containers are written in prefix order, as words and the
+ * objects that they need (classes and keys). */
+typedef struct Flattening {
+    Words words;
+    Objects objects;
+    Objects leaves;
+} Flattening;
+
+/* The words and objects of a flattening, kept. It is hashable. */
+typedef struct Layout Layout;
+extern PyTypeObject LayoutType;
+
+void flattening_begin(Flattening *flat);
+void flattening_end(Flattening *flat);
+bool flatten(Flattening *flat, PyObject *tree);
+/* Room for `count` more words, which the caller fills. */
+int64_t *flattening_add_words(Flattening *flat, Py_ssize_t count);
+bool flattening_add_object(Flattening *flat, PyObject *object);
+
+Layout *layout_new(const Flattening *flat);
+/* 1 if it equals the flattening, 0 if not, and -1 after a failure. */
+int layout_matches(const Layout *layout, const Flattening *flat);
+/* The tree with these leaves, of which there are as many as were flattened. */
+PyObject *layout_rebuild(const Layout *layout, PyObject *const *leaves);
+bool layout_init(PyObject *module);
+
+/* ---- program.c, dispatch.c ---- */
+
+typedef struct Program Program;
+extern PyTypeObject ProgramType;
+
+/* Compiles the trace's graph, whose outputs are the leaves of `results`. */
+PyObject *program_compile(Trace *trace, Layout *results, const char *target, bool keep_source);
+/* Runs on the arrays, and gives the tree of results. */
+PyObject *program_call(Program *program, Array *const *arguments, int count);
+bool dispatch_init(PyObject *module);
+
+#endif

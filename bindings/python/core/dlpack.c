@@ -1,0 +1,227 @@
+/* DLPack, both ways. The structures are those of version 1 of its ABI, and of the one before. */
+#include "core.h"
+
+enum { DEVICE_CPU = 1, DEVICE_PINNED_HOST = 3 };
+enum { CODE_INT = 0, CODE_UINT = 1, CODE_FLOAT = 2, CODE_BOOL = 6 };
+enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
+
+typedef struct Tensor {
+    void *data;
+    int32_t device_type;
+    int32_t device_id;
+    int32_t rank;
+    uint8_t code;
+    uint8_t bits;
+    uint16_t lanes;
+    int64_t *shape;
+    int64_t *strides; /* in elements; NULL for row-major */
+    uint64_t byte_offset;
+} Tensor;
+
+typedef struct Unversioned {
+    Tensor tensor;
+    void *context;
+    void (*deleter)(struct Unversioned *self);
+} Unversioned;
+
+typedef struct Versioned {
+    uint32_t major;
+    uint32_t minor;
+    void *context;
+    void (*deleter)(struct Versioned *self);
+    uint64_t flags;
+    Tensor tensor;
+} Versioned;
+
+static const char UNVERSIONED[] = "dltensor";
+static const char VERSIONED[] = "dltensor_versioned";
+
+static uint8_t type_code(frit_dtype dtype) {
+    if (dtype == FRIT_BOOL)
+        return CODE_BOOL;
+    if (dtype <= FRIT_INT64)
+        return CODE_INT;
+    return dtype <= FRIT_UINT64 ? CODE_UINT : CODE_FLOAT;
+}
+
+/* ---- Export ---- */
+
+/* The consumer is given one of the two headers, and may delete it on any thread. */
+typedef struct Export {
+    Unversioned unversioned;
+    Versioned versioned;
+    frit_buffer *buffer;
+    frit_shape shape;
+    int64_t strides[FRIT_MAX_RANK];
+} Export;
+
+static void export_free(Export *export) {
+    frit_buffer_free(export->buffer);
+    free(export);
+}
+
+static void delete_unversioned(Unversioned *self) {
+    export_free(self->context);
+}
+
+static void delete_versioned(Versioned *self) {
+    export_free(self->context);
+}
+
+/* A consumer renames the capsule when it takes the tensor. */
+static void destroy_capsule(PyObject *capsule) {
+    if (PyCapsule_IsValid(capsule, VERSIONED))
+        delete_versioned(PyCapsule_GetPointer(capsule, VERSIONED));
+    else if (PyCapsule_IsValid(capsule, UNVERSIONED))
+        delete_unversioned(PyCapsule_GetPointer(capsule, UNVERSIONED));
+}
+
+/* Takes the buffer. */
+static PyObject *make_capsule(frit_buffer *buffer, bool is_versioned, uint64_t flags) {
+    Export *export = malloc(sizeof *export);
+    if (!export) {
+        frit_buffer_free(buffer);
+        return PyErr_NoMemory();
+    }
+    export->buffer = buffer;
+    export->shape = frit_buffer_shape(buffer);
+    uint64_t stride = 1;
+    for (int axis = export->shape.rank - 1; axis >= 0; axis--) {
+        export->strides[axis] = (int64_t)stride;
+        stride *= (uint64_t)export->shape.dims[axis];
+    }
+    frit_dtype dtype = frit_buffer_dtype(buffer);
+    Tensor tensor = {.data = (void *)frit_buffer_data(buffer),
+                     .device_type = DEVICE_CPU,
+                     .rank = export->shape.rank,
+                     .code = type_code(dtype),
+                     .bits = (uint8_t)(8 * frit_dtype_size(dtype)),
+                     .lanes = 1,
+                     .shape = export->shape.dims,
+                     .strides = export->strides};
+    export->unversioned = (Unversioned){tensor, export, delete_unversioned};
+    export->versioned = (Versioned){1, 0, export, delete_versioned, flags, tensor};
+    PyObject *capsule = is_versioned
+                            ? PyCapsule_New(&export->versioned, VERSIONED, destroy_capsule)
+                            : PyCapsule_New(&export->unversioned, UNVERSIONED, destroy_capsule);
+    if (!capsule)
+        export_free(export);
+    return capsule;
+}
+
+/* Leaves the numbers as they are for None. */
+static bool parse_pair(PyObject *pair, const char *name, int *first, int *second) {
+    if (pair == Py_None)
+        return true;
+    if (!PyTuple_Check(pair))
+        return PyErr_Format(PyExc_TypeError, "__dlpack__: %s must be a tuple of two ints", name);
+    return PyArg_ParseTuple(pair, "ii:__dlpack__", first, second);
+}
+
+PyObject *array_dlpack(Array *array, PyObject *args, PyObject *kwargs) {
+    static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
+    PyObject *stream = Py_None;
+    PyObject *version = Py_None;
+    PyObject *device = Py_None;
+    int copy = false;
+    int major = 0;
+    int minor = 0;
+    int device_type = DEVICE_CPU;
+    int device_id = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|$OOOp:__dlpack__", names, &stream, &version,
+                                     &device, &copy) ||
+        !parse_pair(version, "max_version", &major, &minor) ||
+        !parse_pair(device, "dl_device", &device_type, &device_id))
+        return NULL;
+    if (stream != Py_None)
+        return PyErr_Format(PyExc_ValueError, "__dlpack__: an array on the CPU takes no stream");
+    if (device_type != DEVICE_CPU || device_id != 0)
+        return PyErr_Format(PyExc_BufferError, "__dlpack__: cannot export to device %R", device);
+    frit_buffer *buffer = array_dense_contents(array);
+    if (buffer && copy)
+        buffer = own_copy(buffer);
+    return buffer ? make_capsule(buffer, major >= 1, copy ? FLAG_COPIED : FLAG_READ_ONLY) : NULL;
+}
+
+PyObject *array_dlpack_device(Array *Py_UNUSED(array), PyObject *Py_UNUSED(unused)) {
+    return Py_BuildValue("ii", DEVICE_CPU, 0);
+}
+
+/* ---- Import ---- */
+
+/* The capsule is never marked as taken, so dropping it calls the producer's deleter. */
+static void release_capsule(void *capsule) {
+    if (Py_IsInitialized()) {
+        PyGILState_STATE state = PyGILState_Ensure();
+        Py_DECREF((PyObject *)capsule);
+        PyGILState_Release(state);
+    }
+}
+
+static PyObject *ask_for_capsule(PyObject *producer) {
+    PyObject *method = PyObject_GetAttrString(producer, "__dlpack__");
+    PyObject *kwargs = method ? Py_BuildValue("{s(ii)}", "max_version", 1, 0) : NULL;
+    PyObject *capsule = kwargs ? PyObject_VectorcallDict(method, NULL, 0, kwargs) : NULL;
+    if (kwargs && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
+        PyErr_Clear();
+        capsule = PyObject_CallNoArgs(method);
+    }
+    Py_XDECREF(method);
+    Py_XDECREF(kwargs);
+    return capsule;
+}
+
+static const Tensor *capsule_tensor(PyObject *capsule) {
+    if (!PyCapsule_IsValid(capsule, VERSIONED)) {
+        const Unversioned *header = PyCapsule_GetPointer(capsule, UNVERSIONED);
+        return header ? &header->tensor : NULL;
+    }
+    const Versioned *header = PyCapsule_GetPointer(capsule, VERSIONED);
+    if (header->major != 1)
+        return raise_at_user_line(PyExc_BufferError, "DLPack %u is not supported", header->major);
+    return &header->tensor;
+}
+
+static bool tensor_dtype(const Tensor *tensor, frit_dtype *dtype) {
+    for (*dtype = 0; tensor->lanes == 1 && frit_dtype_size(*dtype); ++*dtype)
+        if (type_code(*dtype) == tensor->code && 8 * frit_dtype_size(*dtype) == tensor->bits)
+            return true;
+    raise_at_user_line(PyExc_TypeError,
+                       "frit does not support DLPack's element type %d of %d bits; it has bool, "
+                       "integers of 8 to 64 bits, float32 and float64",
+                       tensor->code, tensor->bits * tensor->lanes);
+    return false;
+}
+
+static frit_buffer *borrow_tensor(const Tensor *tensor, PyObject *capsule) {
+    frit_dtype dtype = FRIT_BOOL;
+    if (tensor->device_type != DEVICE_CPU && tensor->device_type != DEVICE_PINNED_HOST)
+        return raise_at_user_line(
+            PyExc_BufferError, "the array is on a device of DLPack's type %d; move it to the CPU",
+            tensor->device_type);
+    if (tensor->rank < 0 || tensor->rank > FRIT_MAX_RANK)
+        return raise_at_user_line(PyExc_ValueError, "an array has %d axes, over the limit of %d",
+                                  tensor->rank, FRIT_MAX_RANK);
+    if (!tensor_dtype(tensor, &dtype))
+        return NULL;
+    frit_shape shape = {.rank = tensor->rank};
+    int64_t strides[FRIT_MAX_RANK] = {0};
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        shape.dims[axis] = tensor->shape[axis];
+        if (tensor->strides)
+            strides[axis] = (int64_t)((uint64_t)tensor->strides[axis] * frit_dtype_size(dtype));
+    }
+    const char *data = tensor->data ? (const char *)tensor->data + tensor->byte_offset : NULL;
+    frit_buffer *buffer = frit_buffer_borrow(dtype, shape, data, tensor->strides ? strides : NULL,
+                                             release_capsule, capsule);
+    return buffer ? buffer : raise_failure();
+}
+
+frit_buffer *dlpack_borrow(PyObject *producer) {
+    PyObject *capsule = ask_for_capsule(producer);
+    const Tensor *tensor = capsule ? capsule_tensor(capsule) : NULL;
+    frit_buffer *buffer = tensor ? borrow_tensor(tensor, capsule) : NULL;
+    if (!buffer)
+        Py_XDECREF(capsule);
+    return buffer;
+}

@@ -1,0 +1,106 @@
+/* Arrays as read-only memory for NumPy and pickle. An export holds a share of the storage, so it
+ * outlives the array, and a call that is donated the array works on a copy. */
+#include "core.h"
+
+typedef struct Export {
+    frit_buffer *buffer;
+    Py_ssize_t shape[FRIT_MAX_RANK];
+    Py_ssize_t strides[FRIT_MAX_RANK];
+} Export;
+
+/* In the letters of the struct module. NumPy's own 64-bit integers are C's long. */
+static const char *const formats[] = {
+    [FRIT_BOOL] = "?",   [FRIT_INT8] = "b",    [FRIT_INT16] = "h",   [FRIT_INT32] = "i",
+    [FRIT_INT64] = "l",  [FRIT_UINT8] = "B",   [FRIT_UINT16] = "H",  [FRIT_UINT32] = "I",
+    [FRIT_UINT64] = "L", [FRIT_FLOAT32] = "f", [FRIT_FLOAT64] = "d",
+};
+_Static_assert(sizeof(long) == sizeof(int64_t), "the formats assume a long of 64 bits");
+
+frit_buffer *array_dense_contents(Array *array) {
+    frit_buffer *buffer = array_contents(array);
+    return !buffer || frit_buffer_data(buffer) ? buffer : own_copy(buffer);
+}
+
+static void describe(Export *export, int flags, Py_buffer *view) {
+    frit_dtype dtype = frit_buffer_dtype(export->buffer);
+    frit_shape shape = frit_buffer_shape(export->buffer);
+    size_t stride = frit_dtype_size(dtype);
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        export->shape[axis] = shape.dims[axis];
+        export->strides[axis] = (Py_ssize_t)stride;
+        stride *= (size_t)shape.dims[axis];
+    }
+    bool has_shape = (flags & PyBUF_ND) == PyBUF_ND;
+    *view = (Py_buffer){
+        .buf = (void *)frit_buffer_data(export->buffer),
+        .len = (Py_ssize_t)frit_buffer_bytes(export->buffer),
+        .itemsize = (Py_ssize_t)frit_dtype_size(dtype),
+        .readonly = true,
+        .ndim = has_shape ? shape.rank : 1,
+        .format = flags & PyBUF_FORMAT ? (char *)formats[dtype] : NULL,
+        .shape = has_shape && shape.rank ? export->shape : NULL,
+        .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES && shape.rank ? export->strides : NULL,
+        .internal = export,
+    };
+}
+
+static int get_buffer(Array *array, Py_buffer *view, int flags) {
+    view->obj = NULL;
+    bool wants_columns = (flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS;
+    if (flags & PyBUF_WRITABLE || (wants_columns && array->shape.rank > 1)) {
+        PyErr_SetString(PyExc_BufferError, "a frit array's memory is read-only and row-major");
+        return -1;
+    }
+    Export *export = PyMem_Malloc(sizeof *export);
+    if (!export) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    export->buffer = array_dense_contents(array);
+    if (!export->buffer) {
+        PyMem_Free(export);
+        return -1;
+    }
+    describe(export, flags, view);
+    view->obj = Py_NewRef(array);
+    return 0;
+}
+
+static void release_buffer(Array *Py_UNUSED(array), Py_buffer *view) {
+    Export *export = view->internal;
+    frit_buffer_free(export->buffer);
+    PyMem_Free(export);
+}
+
+PyBufferProcs array_buffer_procs = {(getbufferproc)get_buffer, (releasebufferproc)release_buffer};
+
+static PyObject *numpy_view(Array *array, PyObject *dtype, PyObject *copy) {
+    PyObject *memory = PyMemoryView_FromObject((PyObject *)array);
+    PyObject *asarray = memory ? import_attribute("numpy", "asarray") : NULL;
+    PyObject *args = asarray ? PyTuple_Pack(2, memory, dtype) : NULL;
+    PyObject *kwargs = args ? Py_BuildValue("{sO}", "copy", copy) : NULL;
+    PyObject *view = kwargs ? PyObject_Call(asarray, args, kwargs) : NULL;
+    Py_XDECREF(memory);
+    Py_XDECREF(asarray);
+    Py_XDECREF(args);
+    Py_XDECREF(kwargs);
+    return view;
+}
+
+PyObject *array_to_numpy(Array *array, PyObject *args, PyObject *kwargs) {
+    static char *names[] = {"dtype", "copy", NULL};
+    PyObject *dtype = Py_None;
+    PyObject *copy = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OO:__array__", names, &dtype, &copy))
+        return NULL;
+    return numpy_view(array, dtype, copy);
+}
+
+PyObject *array_reduce(Array *array, PyObject *Py_UNUSED(unused)) {
+    PyObject *restore = import_attribute("frit._core", "to_array");
+    PyObject *view = restore ? numpy_view(array, Py_None, Py_None) : NULL;
+    PyObject *recipe = view ? Py_BuildValue("O(O)", restore, view) : NULL;
+    Py_XDECREF(restore);
+    Py_XDECREF(view);
+    return recipe;
+}

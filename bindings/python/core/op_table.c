@@ -1,0 +1,48 @@
+/* The rows of ops.def as functions, and the ops that need more than an expression. */
+#include "op.h"
+
+static frit_value *refuse(frit_graph *graph, const char *message) {
+    frit_graph_fail(graph, FRIT_ERROR_VALUE, message);
+    return NULL;
+}
+
+static frit_value *roll(frit_graph *graph, const Argument *a) {
+    if (a[1].count != (a[2].axes.count < 0 ? 1 : a[2].axes.count))
+        return refuse(graph, "roll: there must be one shift for each axis");
+    return frit_roll(a[0].value, a[1].integers, a[2].axes);
+}
+
+/* y, xs */
+static frit_value *grad(OpCall *call, const Argument *a) {
+    frit_value **gradients = op_results(call, a[1].count);
+    if (gradients)
+        frit_grad(a[0].value, a[1].values, a[1].count, gradients);
+    return NULL;
+}
+
+/* ys, cotangents, xs */
+static frit_value *vjp(OpCall *call, const Argument *a) {
+    if (a[0].count != a[1].count)
+        return refuse(call->trace->graph, "vjp: there must be one cotangent for each result");
+    frit_value **gradients = op_results(call, a[2].count);
+    if (gradients)
+        frit_vjp(a[0].values, a[1].values, a[0].count, a[2].values, a[2].count, gradients);
+    return NULL;
+}
+
+#define OP(name, parameters, ...)                                                         \
+    static frit_value *build_##name(OpCall *call, frit_graph *graph, const Argument *a) { \
+        _Static_assert(sizeof(parameters) - 1 <= MAX_PARAMETERS, "too many parameters");  \
+        (void)call;                                                                       \
+        (void)graph;                                                                      \
+        return __VA_ARGS__;                                                               \
+    }
+#include "ops.def"
+#undef OP
+
+const OpRow op_rows[] = {
+#define OP(name, parameters, ...) {#name, parameters, build_##name},
+#include "ops.def"
+#undef OP
+    {0},
+};

@@ -1,0 +1,212 @@
+/* Compiled programs, and running one on arrays. */
+#include "core.h"
+
+#include <time.h>
+
+/* Taking the GIL back from a busy thread costs milliseconds, so a shorter call keeps it. */
+enum { BRIEF_NANOSECONDS = 50000, STACK_SLOTS = 256 };
+
+struct Program {
+    PyObject ob_base;
+    frit_program *program;
+    Layout *results;
+    bool *is_donated; /* for each argument */
+    bool is_brief;    /* its latest run was */
+};
+
+static frit_program *compile_graph(const frit_graph *graph, const char *target, bool keep_source) {
+    frit_options *options = frit_options_new();
+    frit_program *program = NULL;
+    if (options && !(target && frit_options_set_target(options, target)) &&
+        !frit_options_set_keep_source(options, keep_source))
+        program = frit_compile(graph, options);
+    frit_options_free(options);
+    return program;
+}
+
+PyObject *program_compile(Trace *trace, Layout *results, const char *target, bool keep_source) {
+    Program *program = (Program *)ProgramType.tp_alloc(&ProgramType, 0);
+    if (!program)
+        return NULL;
+    program->results = (Layout *)Py_NewRef(results);
+    program->is_donated = PyMem_New(bool, (size_t)trace->input_count);
+    if (!program->is_donated) {
+        Py_DECREF(program);
+        return PyErr_NoMemory();
+    }
+    for (int i = 0; i < trace->input_count; i++)
+        program->is_donated[i] = trace->is_donated[i];
+    PyThreadState *thread = PyEval_SaveThread();
+    program->program = compile_graph(trace->graph, target, keep_source);
+    PyEval_RestoreThread(thread);
+    if (!program->program) {
+        raise_failure();
+        Py_CLEAR(program);
+    }
+    return (PyObject *)program;
+}
+
+/* ---- Running ---- */
+
+typedef struct Run {
+    Program *program;
+    Array *const *arguments;
+    int count;
+    bool keeps_gil;
+    frit_buffer **buffers; /* for each argument; NULL until it is taken */
+    frit_buffer **results;
+    PyObject **leaves; /* for each result */
+    int result_count;
+} Run;
+
+/* A donated array gives up its handle. Without the GIL, any other array may be changed or donated
+ * by another thread, so the run has a share of it. Shares come first, as an array may be both. */
+static bool take_buffers(Run *run) {
+    const bool *is_donated = run->program->is_donated;
+    for (int i = 0; i < run->count; i++) {
+        Array *array = run->arguments[i];
+        if (is_donated[i])
+            continue;
+        run->buffers[i] = run->keeps_gil && array->buffer ? array->buffer : array_contents(array);
+        if (!run->buffers[i])
+            return false;
+    }
+    for (int i = 0; i < run->count; i++) {
+        Array *array = run->arguments[i];
+        if (!is_donated[i])
+            continue;
+        if (!array->buffer)
+            return raise_donated(array) != NULL;
+        run->buffers[i] = array->buffer;
+        array->buffer = NULL;
+    }
+    return true;
+}
+
+static void return_buffers(Run *run, bool succeeded) {
+    for (int i = 0; i < run->count; i++) {
+        Array *array = run->arguments[i];
+        bool is_donated = run->program->is_donated[i];
+        if (is_donated && !succeeded && !array->buffer)
+            array->buffer = run->buffers[i];
+        else if (is_donated || !run->keeps_gil)
+            frit_buffer_free(run->buffers[i]);
+    }
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool execute(Run *run) {
+    PyThreadState *thread = run->keeps_gil ? NULL : PyEval_SaveThread();
+    int64_t start = nanoseconds();
+    frit_status status = frit_program_run(run->program->program, run->buffers, run->count,
+                                          run->results, run->result_count);
+    int64_t duration = nanoseconds() - start;
+    if (thread)
+        PyEval_RestoreThread(thread);
+    if (status)
+        return raise_failure() != NULL;
+    run->program->is_brief = duration < BRIEF_NANOSECONDS;
+    return true;
+}
+
+static PyObject *rebuild_results(Run *run) {
+    bool ok = true;
+    for (int i = 0; i < run->result_count; i++) {
+        run->leaves[i] = (PyObject *)array_of_buffer(run->results[i]);
+        ok &= run->leaves[i] != NULL;
+    }
+    PyObject *tree = ok ? layout_rebuild(run->program->results, run->leaves) : NULL;
+    for (int i = 0; i < run->result_count; i++)
+        Py_XDECREF(run->leaves[i]);
+    return tree;
+}
+
+PyObject *program_call(Program *program, Array *const *arguments, int count) {
+    if (count != frit_program_argument_count(program->program))
+        return PyErr_Format(PyExc_RuntimeError, "the arguments changed while they were traced");
+    int result_count = frit_program_result_count(program->program);
+    size_t slots = (size_t)count + 2 * (size_t)result_count;
+    void *stack[STACK_SLOTS];
+    void **memory = slots <= STACK_SLOTS ? stack : PyMem_New(void *, slots);
+    if (!memory)
+        return PyErr_NoMemory();
+    memset((void *)memory, 0, (size_t)count * sizeof(void *));
+    Run run = {.program = program,
+               .arguments = arguments,
+               .count = count,
+               .keeps_gil = program->is_brief,
+               .buffers = (frit_buffer **)memory,
+               .results = (frit_buffer **)memory + count,
+               .leaves = (PyObject **)memory + count + result_count,
+               .result_count = result_count};
+    bool succeeded = take_buffers(&run) && execute(&run);
+    return_buffers(&run, succeeded);
+    PyObject *tree = succeeded ? rebuild_results(&run) : NULL;
+    if (memory != stack)
+        PyMem_Free((void *)memory);
+    return tree;
+}
+
+/* ---- The Python class ---- */
+
+static int program_traverse(Program *program, visitproc visit, void *arg) {
+    Py_VISIT(program->results);
+    return 0;
+}
+
+static void program_dealloc(Program *program) {
+    PyObject_GC_UnTrack(program);
+    frit_program_free(program->program);
+    PyMem_Free(program->is_donated);
+    Py_XDECREF(program->results);
+    Py_TYPE(program)->tp_free(program);
+}
+
+static PyObject *get_kernels(const Program *program, void *Py_UNUSED(closure)) {
+    int count = frit_program_kernel_count(program->program);
+    PyObject *kernels = PyList_New(count);
+    for (int i = 0; kernels && i < count; i++) {
+        PyObject *line = PyUnicode_FromFormat("%s", frit_program_kernel(program->program, i));
+        if (line)
+            PyList_SET_ITEM(kernels, i, line);
+        else
+            Py_CLEAR(kernels);
+    }
+    return kernels;
+}
+
+static PyObject *get_peak_bytes(const Program *program, void *Py_UNUSED(closure)) {
+    return PyLong_FromSize_t(frit_program_peak_bytes(program->program));
+}
+
+static PyObject *get_report(const Program *program, void *Py_UNUSED(closure)) {
+    return PyUnicode_FromFormat("%s", frit_program_report(program->program));
+}
+
+static PyObject *get_source(const Program *program, void *Py_UNUSED(closure)) {
+    const char *source = frit_program_source(program->program);
+    return source ? PyUnicode_FromFormat("%s", source) : raise_failure();
+}
+
+static PyGetSetDef program_attributes[] = {
+    {"kernels", (getter)get_kernels, NULL, NULL, NULL},
+    {"peak_bytes", (getter)get_peak_bytes, NULL, NULL, NULL},
+    {"report", (getter)get_report, NULL, NULL, NULL},
+    {"source", (getter)get_source, NULL, NULL, NULL},
+    {0},
+};
+
+PyTypeObject ProgramType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "frit._core.Program",
+    .tp_basicsize = sizeof(Program),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_traverse = (traverseproc)program_traverse,
+    .tp_dealloc = (destructor)program_dealloc,
+    .tp_getset = program_attributes,
+};

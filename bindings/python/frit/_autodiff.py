@@ -1,0 +1,186 @@
+"""Derivatives. During a trace they add to its graph; otherwise they record an eager trace."""
+
+import functools
+import operator
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from frit import _core, tree
+from frit._compile import name_of
+from frit._core import ops
+
+
+def _evaluate(trace: _core.Trace, results: Any) -> Any:
+    """Replaces the traced arrays of a tree with their values."""
+    leaves, layout = _core.flatten(results)
+    is_traced = [isinstance(leaf, _core.ArrayBase) and leaf._is_traced for leaf in leaves]
+    pairs = list(zip(leaves, is_traced, strict=True))
+    values = iter(trace.evaluate([leaf for leaf, traced in pairs if traced]))
+    return layout.rebuild([next(values) if traced else leaf for leaf, traced in pairs])
+
+
+def in_trace(name: str, work: Callable[[], Any]) -> Any:
+    """Does work that needs a graph: in the current trace, or else in one that is then evaluated."""
+    if _core.current_trace() is not None:
+        return work()
+    with _core.Trace(name, True) as trace:
+        return _evaluate(trace, work())
+
+
+class _Variables:
+    """The arguments to differentiate by, made distinct from every other value of the graph."""
+
+    def __init__(self, who: str, arguments: tuple[Any, ...]) -> None:
+        leaves, self._layout = _core.flatten(arguments)
+        for leaf in leaves:
+            if not _core.is_operand(leaf):
+                raise TypeError(f"{who}: cannot differentiate by a {type(leaf).__name__}")
+        self.arrays = [ops.variable(leaf) for leaf in leaves]
+        for array in self.arrays:
+            if array.dtype.kind != "f":
+                raise TypeError(
+                    f"{who}: only floats have gradients, but an argument holds {array.dtype} of "
+                    f"shape {array.shape}; convert it, or pass it in an argument of its own"
+                )
+        self.arguments = self.rebuild([_core.as_argument(array) for array in self.arrays])
+
+    def rebuild(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
+        arguments: tuple[Any, ...] = self._layout.rebuild(leaves)
+        return arguments
+
+
+def _split_aux(who: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
+    if not has_aux:
+        return result, None
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(f"{who}: with has_aux, the function must return a pair (result, aux)")
+    return result[0], result[1]
+
+
+def _positions(argnums: int | Sequence[int], count: int) -> list[int]:
+    numbers = [operator.index(i) for i in (argnums if isinstance(argnums, Sequence) else [argnums])]
+    for number in numbers:
+        if not -count <= number < count:
+            raise TypeError(
+                f"grad: argnums has {number}, but the call has {count} positional arguments"
+            )
+    positions = [number % count for number in numbers]
+    if len(set(positions)) != len(positions):
+        raise ValueError(f"grad: argnums {argnums} names an argument twice")
+    return positions
+
+
+def _scalar(result: Any) -> Any:
+    if not _core.is_operand(result):
+        raise TypeError(
+            f"grad: the function must return a float scalar, not a {type(result).__name__}; "
+            "pass has_aux=True to return more"
+        )
+    array = _core.to_array(result)
+    if array.shape or array.dtype.kind != "f":
+        raise TypeError(
+            f"grad: the function must return a float scalar, not {array.dtype} of shape "
+            f"{array.shape}; sum it, or use frit.vjp"
+        )
+    return array
+
+
+def _wraps(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    if not callable(function):
+        raise TypeError(f"grad takes a function, not {type(function).__name__}")
+    return functools.wraps(function, updated=())
+
+
+def value_and_grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives `fun`'s result, a float scalar, and its gradient.
+
+    The gradient is a tree like the argument `argnums`, or a tuple of them if that is a sequence.
+    With `has_aux`, `fun` returns `(result, aux)`, and this gives `((result, aux), gradient)`.
+    """
+
+    def differentiate(args: list[Any], kwargs: dict[str, Any]) -> Any:
+        positions = _positions(argnums, len(args))
+        variables = _Variables("grad", tuple(args[position] for position in positions))
+        for position, argument in zip(positions, variables.arguments, strict=True):
+            args[position] = argument
+        result, aux = _split_aux("grad", fun(*args, **kwargs), has_aux)
+        value = _scalar(result)
+        gradients = variables.rebuild(ops.grad(value, variables.arrays))
+        return (
+            (value, aux) if has_aux else value,
+            gradients if isinstance(argnums, Sequence) else gradients[0],
+        )
+
+    @_wraps(fun)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return in_trace(name_of(fun), lambda: differentiate(list(args), kwargs))
+
+    return wrapper
+
+
+def grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """As value_and_grad, but gives the gradient alone, or with `has_aux` `(gradient, aux)`."""
+    both = value_and_grad(fun, argnums, has_aux)
+
+    @_wraps(fun)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        value, gradient = both(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return wrapper
+
+
+class _Forward:
+    """One run of a function in the current trace, through which cotangents can be pulled back."""
+
+    def __init__(self, fun: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> None:
+        self._variables = _Variables("vjp", primals)
+        result, self.aux = _split_aux("vjp", fun(*self._variables.arguments), has_aux)
+        leaves, self._structure = tree.flatten(result)
+        self._outputs = [_core.to_array(leaf) for leaf in leaves]
+        self.result = tree.unflatten(self._structure, map(_core.to_array, self._outputs))
+
+    def pull_back(self, cotangent: Any) -> tuple[Any, ...]:
+        cotangents, structure = tree.flatten(cotangent)
+        if structure != self._structure:
+            raise TypeError(f"vjp: the result is {self._structure}, but the cotangent {structure}")
+        return self._variables.rebuild(ops.vjp(self._outputs, cotangents, self._variables.arrays))
+
+
+def _eager_vjp(fun: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
+    kept = tree.map(lambda x: x if isinstance(x, float) else _core.to_array(x), primals)
+    with _core.Trace(name_of(fun), True) as trace:
+        forward = _Forward(fun, kept, has_aux)
+        result, aux = _evaluate(trace, (forward.result, forward.aux))
+    in_use = threading.Lock()
+
+    def pullback(cotangent: Any) -> Any:
+        if _core.current_trace() is not None:
+            return _Forward(fun, kept, has_aux).pull_back(cotangent)
+        with in_use, trace:
+            return _evaluate(trace, forward.pull_back(cotangent))
+
+    return result, pullback, aux
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Gives `fun(*primals)` and its pullback, and with `has_aux` the function's `aux` as well.
+
+    The pullback takes a cotangent like the result, and gives a tuple with one for each primal.
+    """
+    if _core.current_trace() is None:
+        parts = _eager_vjp(fun, primals, has_aux)
+    else:
+        forward = _Forward(fun, primals, has_aux)
+        parts = forward.result, forward.pull_back, forward.aux
+    return parts if has_aux else parts[:2]
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same array, or tree of arrays, which derivatives take as a constant."""
+    return tree.map(_core.to_array if _core.current_trace() is None else ops.stop_gradient, x)

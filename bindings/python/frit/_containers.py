@@ -1,0 +1,120 @@
+"""Which classes are containers of a tree, and when two static values count as the same."""
+
+import dataclasses
+import struct
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Children = tuple[Any, ...]
+
+
+class Container(NamedTuple):
+    """`split` gives a node's hashable details and its children; `join` undoes that."""
+
+    split: Callable[[Any], tuple[Hashable, Children]]
+    join: Callable[[Any, Children], Any]
+
+
+def static_key(value: Any) -> Hashable:
+    """A key that is equal only for the same type and bits: not for 0.0 and -0.0, or 1 and 1.0."""
+    kind = type(value)
+    if isinstance(value, np.generic):
+        return kind, value.dtype, value.tobytes()
+    if isinstance(value, float | complex):
+        return kind, struct.pack("dd", value.real, value.imag)
+    if isinstance(value, tuple):
+        return kind, tuple(map(static_key, value))
+    if isinstance(value, frozenset):
+        return kind, frozenset(map(static_key, value))
+    if kind.__hash__ is None:
+        raise TypeError(
+            f"a static value must be hashable, and {kind.__name__} is not; "
+            "pass a tuple or a frozen dataclass, or do not make it static"
+        )
+    if dataclasses.is_dataclass(value) and kind.__eq__ is not object.__eq__:
+        fields = [field.name for field in dataclasses.fields(value) if field.compare]
+        return kind, tuple(static_key(getattr(value, name)) for name in fields)
+    return kind, value
+
+
+class _Statics:
+    """The values of a dataclass's static fields, compared by their static key."""
+
+    def __init__(self, values: Children) -> None:
+        self.values = values
+        self.key = static_key(values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Statics) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return repr(self.values)
+
+
+def _dataclass(cls: type) -> Container:
+    fields = dataclasses.fields(cls)
+    static = [field.name for field in fields if field.metadata.get("static")]
+    dynamic = [field.name for field in fields if field.name not in static]
+    set_field = object.__setattr__
+
+    def split(node: object) -> tuple[Hashable, Children]:
+        statics = _Statics(tuple([getattr(node, name) for name in static])) if static else None
+        return statics, tuple([getattr(node, name) for name in dynamic])
+
+    def join(statics: _Statics | None, children: Children) -> object:
+        # The fields have been through __init__ and __post_init__ once already.
+        node: object = object.__new__(cls)
+        for name, child in zip(dynamic, children, strict=True):
+            set_field(node, name, child)
+        if statics is not None:
+            for name, value in zip(static, statics.values, strict=True):
+                set_field(node, name, value)
+        return node
+
+    return Container(split, join)
+
+
+def _sequence(join: Callable[[Any, Children], Any]) -> Container:
+    return Container(lambda node: (None, tuple(node)), join)
+
+
+def _mapping(cls: type) -> Container:
+    return Container(
+        lambda node: (tuple(node), tuple(node.values())),
+        lambda keys, children: cls(zip(keys, children, strict=True)),
+    )
+
+
+class _Containers(dict[type, Container | None]):
+    def __missing__(self, cls: type) -> Container | None:
+        container = None
+        if issubclass(cls, tuple):
+            if hasattr(cls, "_fields"):
+                container = _sequence(lambda _, children: tuple.__new__(cls, children))
+        elif dataclasses.is_dataclass(cls):
+            container = _dataclass(cls)
+        return self.setdefault(cls, container)
+
+
+CONTAINERS = _Containers(
+    {
+        type(None): Container(lambda _: (None, ()), lambda *_: None),
+        tuple: _sequence(lambda _, children: children),
+        list: _sequence(lambda _, children: list(children)),
+        dict: _mapping(dict),
+        OrderedDict: _mapping(OrderedDict),
+        defaultdict: Container(
+            lambda node: ((node.default_factory, tuple(node)), tuple(node.values())),
+            lambda details, children: defaultdict(
+                details[0], zip(details[1], children, strict=True)
+            ),
+        ),
+    }
+)
+"""Gives None for the class of a leaf."""
