@@ -11,7 +11,8 @@
 
 typedef struct frit_buffer frit_buffer;
 
-/* A copy of the row-major `data`, or zeros if `data` is NULL. */
+/* A copy of the row-major `data`, or zeros if `data` is NULL, on the CPU. See also frit/device.h.
+ */
 FRIT_API frit_buffer *frit_buffer_new(frit_dtype dtype, frit_shape shape, const void *data);
 
 /* Borrows `data` without copying; frit never writes to it. `strides` are in bytes, of any sign and
@@ -40,7 +41,7 @@ FRIT_API size_t frit_buffer_bytes(const frit_buffer *buffer);
 FRIT_API bool frit_buffer_is_weak(const frit_buffer *buffer);
 
 /* The row-major contents, valid until the buffer is changed or freed. Fails on a donated buffer,
- * and on a borrowed one of another layout. */
+ * on a borrowed one of another layout, and on one that is not on the CPU. */
 FRIT_API const void *frit_buffer_data(const frit_buffer *buffer);
 
 /* Copy the whole contents out or in, row-major. `bytes` must be frit_buffer_bytes. */

@@ -29,6 +29,7 @@ typedef enum frit_status {
     FRIT_ERROR_UNSUPPORTED, /* not available in this build or on this machine */
     FRIT_ERROR_CANCELLED,   /* the call was stopped before it changed anything */
     FRIT_ERROR_INTERNAL,    /* a bug in frit */
+    FRIT_ERROR_DEVICE,      /* a GPU's driver or library failed */
 } frit_status;
 
 /* The latest failure on this thread. The text is valid until the thread's next failure. */

@@ -24,7 +24,7 @@ FRIT_API const char *frit_device_name(const char *device);
  * call that has not been reported yet, if there is one. */
 FRIT_API frit_status frit_synchronize(const char *device);
 
-/* The full name of the buffer's device, which is never freed; NULL for NULL. */
+/* The full name of the buffer's device, which is never freed. Fails on a donated buffer. */
 FRIT_API const char *frit_buffer_device(const frit_buffer *buffer);
 
 /* frit_buffer_new on any device. `data` is in host memory, and is not needed after the call. */

@@ -20,14 +20,17 @@ typedef struct frit_memory_usage {
     size_t peak;     /* the most that has been in use */
 } frit_memory_usage;
 
-/* `device` is "cpu" in each of these. */
+/* Each device has a pool of its own. `device` is a name as in frit/device.h. */
 FRIT_API frit_status frit_memory_stats(const char *device, frit_memory_usage *usage);
 
 /* Bounds the reserved bytes. 0 restores the default: FRIT_MEMORY_LIMIT if it is set, or no limit.
  */
 FRIT_API frit_status frit_memory_set_limit(const char *device, size_t bytes);
 
-/* Returns the memory that is kept for reuse to the system. */
+/* Sets the limit to a part, above 0 and at most 1, of all the memory that the device has. */
+FRIT_API frit_status frit_memory_set_fraction(const char *device, double fraction);
+
+/* Returns the memory that is kept for reuse to the system. On a GPU, this waits for its work. */
 FRIT_API frit_status frit_memory_release(const char *device);
 
 #endif

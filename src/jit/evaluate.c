@@ -3,9 +3,11 @@
  * The two may round differently, so the choice never depends on what was evaluated before. */
 #include "ir/build.h"
 #include "ir/interpret.h"
+#include "jit/options.h"
 #include "jit/recent.h"
 #include "runtime/buffer.h"
 
+#include <frit/device.h>
 #include <frit/evaluate.h>
 #include <frit/resources.h>
 
@@ -20,6 +22,7 @@ typedef struct Evaluation {
     Node *const *values;
     int count;
     Buffer **results;
+    Device *device;
 
     Graph part;      /* the graph's nodes, with the values as outputs and only the known checks */
     const int *uses; /* in `part`, by node id */
@@ -116,20 +119,30 @@ static void interpret(Evaluation *e) {
     for (int i = 0; i < e->count; i++) {
         const Type *type = &e->part.outputs.items[i]->type;
         require_made(e, e->results[i] = buffer_handle(type));
-        require_made(e, e->results[i]->storage = storage_new(type_bytes(type)));
+        require_made(e, e->results[i]->storage = storage_new(&cpu_device, type_bytes(type)));
         outputs[i] = e->results[i]->storage->data;
     }
     require_ok(e, interpret_graph(&e->part, true, inputs, outputs));
+}
+
+/* A single element goes to a GPU as a host number does, with the call. */
+static Buffer *constant_operand(const Evaluation *e, const Node *constant) {
+    const Type *type = &constant->type;
+    const void *data = constant->attributes.data;
+    if (e->device != &cpu_device && node_elements(constant) != 1)
+        return frit_buffer_new_on(e->device->name, type->dtype, type->shape, data);
+    Buffer *buffer = frit_buffer_borrow(type->dtype, type->shape, data, NULL, NULL, NULL);
+    if (buffer)
+        buffer->weak = e->device != &cpu_device;
+    return buffer;
 }
 
 static Node *lift_to_input(Evaluation *e, const Node *source) {
     const Type *type = &source->type;
     (void)VEC_PUSH(&e->arena, e->operands, NULL);
     Buffer **operand = &e->operands.items[e->operands.count - 1];
-    *operand = source->op == OP_INPUT
-                   ? frit_buffer_share(e->arguments[source->attributes.index])
-                   : frit_buffer_borrow(type->dtype, type->shape, source->attributes.data, NULL,
-                                        NULL, NULL);
+    *operand = source->op == OP_INPUT ? frit_buffer_share(e->arguments[source->attributes.index])
+                                      : constant_operand(e, source);
     require_made(e, *operand);
     return build_input(e->structure, *type);
 }
@@ -160,23 +173,36 @@ static void extract_structure(Evaluation *e) {
 static void compile_and_run(Evaluation *e) {
     extract_structure(e);
     Text key = {.arena = &e->arena};
-    text_append(&key, "%d threads\n", frit_get_threads());
+    text_append(&key, "%s, %d threads\n", e->device->name, frit_get_threads());
     VEC_EACH (effect, e->structure->effects)
         text_append(&key, "status %d\n", (int)(*effect)->attributes.status);
     graph_print(&key, e->structure);
     e->program = recent_find(key.chars);
     if (!e->program) {
-        require_made(e, e->program = frit_compile(e->structure, NULL));
+        Options options = {0};
+        require_ok(e, frit_options_set_target(&options, e->device->name));
+        require_made(e, e->program = frit_compile(e->structure, &options));
         recent_add(key.chars, e->program);
     }
     require_ok(e, frit_program_run(e->program, e->operands.items, e->operands.count, e->results,
                                    e->count));
 }
 
+static void find_device(Evaluation *e) {
+    VEC(Buffer *) known = {0};
+    for (int i = 0; i < e->graph->inputs.count; i++)
+        if (e->arguments[i])
+            (void)VEC_PUSH(&e->arena, known, e->arguments[i]);
+    require_ok(e, buffers_validate(known.items, known.count, &e->device));
+    if (!e->device)
+        e->device = &cpu_device;
+}
+
 static void evaluate(void *context) {
     Evaluation *e = context;
     select_part(e);
-    if (is_worth_compiling(e))
+    find_device(e);
+    if (e->device != &cpu_device || is_worth_compiling(e))
         compile_and_run(e);
     else
         interpret(e);
@@ -189,7 +215,7 @@ static frit_status validate_arguments(const Graph *graph, Buffer *const *argumen
     for (int i = 0; i < count; i++) {
         const Type *wanted = &graph->inputs.items[i].node->type;
         const Buffer *given = arguments[i];
-        if (given && !given->storage)
+        if (given && !buffer_is_live(given))
             return fail(FRIT_ERROR_VALUE, "evaluate: argument %d was donated to a call", i);
         if (given && !buffer_has_type(given, wanted))
             return fail(given->type.dtype == wanted->dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,

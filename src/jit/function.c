@@ -23,6 +23,7 @@ typedef struct Signature {
     int threads;
     const void *statics;
     size_t statics_size;
+    Device *device; /* of the arrays, or NULL if there are none */
 } Signature;
 
 /* Immutable once it is in the cache, where it stays for as long as the function lives. */
@@ -71,7 +72,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 static bool signature_equal(const Signature *a, const Signature *b) {
     if (a->argument_count != b->argument_count || a->threads != b->threads ||
-        a->statics_size != b->statics_size)
+        a->device != b->device || a->statics_size != b->statics_size)
         return false;
     for (int i = 0; i < a->argument_count; i++)
         if (a->arguments[i]->weak != b->arguments[i]->weak ||
@@ -141,7 +142,21 @@ static void trace(const frit_function *function, const Signature *signature, fri
                                        signature->statics_size, function->user});
 }
 
+/* Arrays on a GPU decide the target, unless the options name a CUDA architecture. */
+static frit_status choose_options(const frit_function *function, const Signature *signature,
+                                  Options *options) {
+    *options = function->options;
+    options->threads = signature->threads;
+    if (!signature->device || signature->device == &cpu_device ||
+        strstr(options->target_name, "cuda:sm_"))
+        return FRIT_OK;
+    return frit_options_set_target(options, signature->device->name);
+}
+
 static Program *trace_and_compile(frit_function *function, const Signature *signature) {
+    Options options;
+    if (choose_options(function, signature, &options))
+        return NULL;
     size_t bytes = ((size_t)signature->argument_count + 1) * sizeof(frit_value *);
     frit_value **inputs = (frit_value **)malloc(bytes);
     if (!inputs)
@@ -150,8 +165,6 @@ static Program *trace_and_compile(frit_function *function, const Signature *sign
     Program *program = NULL;
     if (graph) {
         trace(function, signature, graph, inputs);
-        Options options = function->options;
-        options.threads = signature->threads;
         program = frit_graph_status(graph) ? NULL : frit_compile(graph, &options);
     }
     frit_graph_free(graph);
@@ -228,7 +241,7 @@ static const Variant *find_or_compile(frit_function *function, const Signature *
     return variant;
 }
 
-/* The program belongs to the function. `signature` comes with all but its threads. */
+/* The program belongs to the function. `signature` comes with all but its threads and device. */
 static Program *lookup(frit_function *function, Signature *signature) {
     if (!function) {
         fail(FRIT_ERROR_VALUE, "the function is NULL");
@@ -236,7 +249,8 @@ static Program *lookup(frit_function *function, Signature *signature) {
     }
     atomic_fetch_add_explicit(&function->calls, 1, memory_order_relaxed);
     signature->threads = function->options.threads ? function->options.threads : frit_get_threads();
-    if (!signature->threads || buffers_validate(signature->arguments, signature->argument_count))
+    if (!signature->threads ||
+        buffers_validate(signature->arguments, signature->argument_count, &signature->device))
         return NULL;
     const Variant *variant = atomic_load_explicit(&function->latest, memory_order_acquire);
     if (variant && signature_equal(&variant->signature, signature))
@@ -278,9 +292,9 @@ void frit_function_free(frit_function *function) {
 
 frit_status frit_function_call(frit_function *function, frit_buffer *const *arguments,
                                int argument_count, frit_buffer **results, int result_count) {
-    const Program *program =
-        lookup(function, &(Signature){.arguments = arguments, .argument_count = argument_count});
-    return program ? program_run(program, arguments, results, result_count)
+    Signature signature = {.arguments = arguments, .argument_count = argument_count};
+    const Program *program = lookup(function, &signature);
+    return program ? program_run(program, signature.device, arguments, results, result_count)
                    : call_failed(results, result_count);
 }
 
@@ -291,7 +305,7 @@ frit_program *frit_function_program(frit_function *function, frit_buffer *const 
         return NULL;
     }
     Program *program =
-        lookup(function, &(Signature){arguments, argument_count, 0, statics, statics_size});
+        lookup(function, &(Signature){arguments, argument_count, 0, statics, statics_size, NULL});
     return program ? program_retain(program) : NULL;
 }
 

@@ -2,6 +2,7 @@
  * any graph exists, through the public API alone. */
 #include "base/error.h"
 
+#include <frit/device.h>
 #include <frit/optim.h>
 
 static frit_status keep_all_or_none(frit_buffer **buffers, int count) {
@@ -31,13 +32,16 @@ static frit_status zero_state(const char *name, bool counts_steps, int slots,
         if (!parameters || !parameters[i])
             return fail(FRIT_ERROR_VALUE, "%s: parameter %d is NULL", name, i);
 
+    const char *device = count ? frit_buffer_device(parameters[0]) : "cpu";
+    if (!device)
+        return frit_last_status();
     int made = 0;
     if (counts_steps)
-        state[made++] = frit_buffer_new(FRIT_INT64, FRIT_SCALAR, NULL);
+        state[made++] = frit_buffer_new_on(device, FRIT_INT64, FRIT_SCALAR, NULL);
     for (int slot = 0; slot < slots; slot++)
         for (int i = 0; i < count; i++)
-            state[made++] = frit_buffer_new(frit_buffer_dtype(parameters[i]),
-                                            frit_buffer_shape(parameters[i]), NULL);
+            state[made++] = frit_buffer_new_on(device, frit_buffer_dtype(parameters[i]),
+                                               frit_buffer_shape(parameters[i]), NULL);
     return keep_all_or_none(state, total);
 }
 

@@ -2,17 +2,25 @@
 #include "runtime/buffer.h"
 
 #include "base/error.h"
-#include "runtime/strided.h"
+#include "runtime/lock.h"
 
-#include <stdalign.h>
-#include <string.h>
+#include <frit/device.h>
 
-_Static_assert(sizeof(Buffer) <= POOL_RECORD_BYTES, "a handle is one of the pool's records");
+_Static_assert(sizeof(Buffer) <= RECORD_BYTES, "a handle is a record");
 
 Buffer *buffer_handle(const Type *type) {
     Buffer *buffer = record_new();
     if (buffer)
         *buffer = (Buffer){.type = *type};
+    return buffer;
+}
+
+Buffer *buffer_complete(Buffer *buffer, Storage *storage) {
+    if (!storage) {
+        record_free(buffer);
+        return NULL;
+    }
+    buffer->storage = storage;
     return buffer;
 }
 
@@ -23,97 +31,142 @@ void buffer_set_storage(Buffer *buffer, Storage *storage) {
     storage_release(previous);
 }
 
-static void copy_contents(void *target, const Buffer *buffer) {
-    if (buffer->layout == LAYOUT_STRIDED)
-        strided_gather(target, buffer->storage->data, &buffer->type, buffer->strides);
-    else
-        memmove(target, buffer->storage->data, type_bytes(&buffer->type));
+void buffer_spend(Buffer *buffer) {
+    if (!buffer->change) {
+        buffer_set_storage(buffer, NULL);
+        return;
+    }
+    storage_sleep(buffer->storage);
+    buffer->donated = buffer->storage;
+    buffer->storage = NULL;
 }
 
-Storage *buffer_copy_storage(const Buffer *buffer) {
-    Storage *storage = storage_new(type_bytes(&buffer->type));
-    if (storage)
-        copy_contents(storage->data, buffer);
+/* Whether a donated buffer has its contents back, because the call that took them failed. */
+static bool recover_donation(Buffer *buffer) {
+    runtime_lock();
+    Device *device = buffer->donated ? buffer->donated->device : NULL;
+    runtime_unlock();
+    if (device)
+        device->kind->queue->settle(device, buffer);
+    runtime_lock();
+    if (buffer->donated && outcome_has_failed(buffer->change)) {
+        storage_wake(buffer->donated);
+        buffer->storage = buffer->donated;
+        buffer->donated = NULL;
+    }
+    runtime_unlock();
+    return buffer->storage != NULL;
+}
+
+static Storage *storage_filled(Device *device, const void *data, size_t bytes) {
+    Storage *storage = storage_new(device, bytes);
+    if (storage && bytes && device->kind->write(storage, data, bytes)) {
+        storage_release(storage);
+        return NULL;
+    }
     return storage;
 }
 
-frit_status buffers_validate(Buffer *const *arguments, int count) {
+/* New storage with the contents, on the buffer's own device or the CPU. */
+static Storage *gather(const Buffer *buffer, Device *device) {
+    const Device *home = buffer->storage->device;
+    size_t bytes = type_bytes(&buffer->type);
+    Storage *storage = storage_new(device, bytes);
+    if (storage && bytes &&
+        (device == home ? home->kind->copy(storage, buffer)
+                        : home->kind->read(storage->data, buffer))) {
+        storage_release(storage);
+        return NULL;
+    }
+    return storage;
+}
+
+Storage *buffer_copy_storage(const Buffer *buffer, Device *device) {
+    const Device *home = buffer->storage->device;
+    if (device == home || device == &cpu_device)
+        return gather(buffer, device);
+    Storage *host = home == &cpu_device && buffer->layout != LAYOUT_STRIDED
+                        ? storage_retain(buffer->storage)
+                        : gather(buffer, &cpu_device);
+    Storage *storage = host ? storage_filled(device, host->data, type_bytes(&buffer->type)) : NULL;
+    storage_release(host);
+    return storage;
+}
+
+Buffer *buffer_copy(const Buffer *buffer, Device *device) {
+    Buffer *copy = buffer_handle(&buffer->type);
+    return copy ? buffer_complete(copy, buffer_copy_storage(buffer, device)) : NULL;
+}
+
+static frit_status on_different_devices(Buffer *const *arguments, int index, const Device *other) {
+    int first = 0;
+    while (arguments[first]->storage->device != other || buffer_is_host_number(arguments[first]))
+        first++;
+    return fail(FRIT_ERROR_VALUE,
+                "argument %d (%s) is on %s, but argument %d (%s) is on %s; move them to one device",
+                first, type_text(&arguments[first]->type).chars, other->name, index,
+                type_text(&arguments[index]->type).chars, arguments[index]->storage->device->name);
+}
+
+frit_status buffers_validate(Buffer *const *arguments, int count, Device **device) {
     if (count < 0)
         return fail(FRIT_ERROR_VALUE, "the argument count, %d, is negative", count);
     if (count && !arguments)
         return fail(FRIT_ERROR_VALUE, "the array of %d arguments is NULL", count);
+    Device *common = NULL;
     for (int i = 0; i < count; i++) {
-        if (!arguments[i])
+        Buffer *argument = arguments[i];
+        if (!argument)
             return fail(FRIT_ERROR_VALUE, "argument %d is NULL", i);
-        if (!arguments[i]->storage)
+        if (!argument->storage && !recover_donation(argument))
             return fail(FRIT_ERROR_VALUE,
                         "argument %d (%s) was donated to an earlier call, and can only be freed", i,
-                        type_text(&arguments[i]->type).chars);
+                        type_text(&argument->type).chars);
+        if (argument->storage->device == common || buffer_is_host_number(argument))
+            continue;
+        if (common)
+            return on_different_devices(arguments, i, common);
+        common = argument->storage->device;
     }
+    *device = common;
     return FRIT_OK;
+}
+
+bool buffer_is_live(const Buffer *buffer) {
+    return buffer->storage || recover_donation((Buffer *)buffer);
 }
 
 static bool is_usable(const char *who, const Buffer *buffer) {
     if (!buffer)
         fail(FRIT_ERROR_VALUE, "%s: the buffer is NULL", who);
-    else if (!buffer->storage)
+    else if (!buffer_is_live(buffer))
         fail(FRIT_ERROR_VALUE, "%s: the buffer (%s) was donated to a call, and can only be freed",
              who, type_text(&buffer->type).chars);
     return buffer && buffer->storage;
 }
 
-/* Completes a new handle, or frees it if its storage could not be had. */
-static Buffer *with_storage(Buffer *buffer, Storage *storage) {
-    if (!storage) {
-        record_free(buffer);
-        return NULL;
-    }
-    buffer->storage = storage;
-    return buffer;
+frit_status buffer_verify(const char *who, const Buffer *buffer) {
+    if (!is_usable(who, buffer))
+        return frit_last_status();
+    if (outcome_state(buffer->origin) == OUTCOME_FINE &&
+        outcome_state(buffer->change) == OUTCOME_FINE)
+        return FRIT_OK;
+    return buffer->storage->device->kind->queue->verify(buffer);
+}
+
+static Buffer *buffer_new(Device *device, const Type *type, const void *data) {
+    Buffer *buffer = type_validate(type, "buffer_new") ? NULL : buffer_handle(type);
+    return buffer ? buffer_complete(buffer, storage_filled(device, data, type_bytes(type))) : NULL;
 }
 
 frit_buffer *frit_buffer_new(frit_dtype dtype, frit_shape shape, const void *data) {
-    Type type = {dtype, shape};
-    Buffer *buffer = type_validate(&type, "buffer_new") ? NULL : buffer_handle(&type);
-    if (!buffer || !with_storage(buffer, storage_new(type_bytes(&type))))
-        return NULL;
-    if (data)
-        memcpy(buffer->storage->data, data, type_bytes(&type));
-    else
-        memset(buffer->storage->data, 0, type_bytes(&type));
-    return buffer;
+    return buffer_new(&cpu_device, &(Type){dtype, shape}, data);
 }
 
-static frit_status validate_borrow(const Type *type, const void *data, const int64_t *strides) {
-    if (type_validate(type, "buffer_borrow"))
-        return frit_last_status();
-    if (!type_bytes(type))
-        return FRIT_OK;
-    if (!data)
-        return fail(FRIT_ERROR_VALUE, "buffer_borrow: the data of %s is NULL",
-                    type_text(type).chars);
-    if (strides && !strided_is_addressable(type, strides))
-        return fail(FRIT_ERROR_VALUE, "buffer_borrow: the strides of %s span more than all memory",
-                    type_text(type).chars);
-    return FRIT_OK;
-}
-
-frit_buffer *frit_buffer_borrow(frit_dtype dtype, frit_shape shape, const void *data,
-                                const int64_t *strides, void (*release)(void *owner), void *owner) {
-    static alignas(POOL_ALIGNMENT) const char nothing[POOL_ALIGNMENT];
-    Type type = {dtype, shape};
-    Buffer *buffer = validate_borrow(&type, data, strides) ? NULL : buffer_handle(&type);
-    if (!buffer)
-        return NULL;
-    if (!type_bytes(&type)) {
-        data = nothing;
-    } else if (strides && !strided_is_dense(&type, strides)) {
-        buffer->layout = LAYOUT_STRIDED;
-        memcpy(buffer->strides, strides, (size_t)shape.rank * sizeof *strides);
-    } else if ((uintptr_t)data % (uintptr_t)dtype_size(dtype)) {
-        buffer->layout = LAYOUT_UNALIGNED;
-    }
-    return with_storage(buffer, storage_borrow(data, release, owner));
+frit_buffer *frit_buffer_new_on(const char *device, frit_dtype dtype, frit_shape shape,
+                                const void *data) {
+    Device *found = device_named("buffer_new", device);
+    return found ? buffer_new(found, &(Type){dtype, shape}, data) : NULL;
 }
 
 static Buffer *host_number(frit_dtype dtype, const void *number) {
@@ -139,26 +192,39 @@ frit_buffer *frit_buffer_share(const frit_buffer *buffer) {
     Buffer *second = is_usable("buffer_share", buffer) ? record_new() : NULL;
     if (second) {
         *second = *buffer;
+        second->reader = READER_NONE;
         storage_retain(second->storage);
+        outcome_retain(second->origin);
+        outcome_retain(second->change);
     }
     return second;
 }
 
 frit_buffer *frit_buffer_copy(const frit_buffer *buffer) {
-    Buffer *copy = is_usable("buffer_copy", buffer) ? buffer_handle(&buffer->type) : NULL;
-    size_t bytes = frit_buffer_bytes(copy);
-    if (!copy || !with_storage(copy, storage_new(bytes)))
+    return buffer_verify("buffer_copy", buffer) ? NULL : buffer_copy(buffer, &cpu_device);
+}
+
+frit_buffer *frit_buffer_to_device(const frit_buffer *buffer, const char *device) {
+    Device *found = device_named("buffer_to_device", device);
+    if (!found || !is_usable("buffer_to_device", buffer))
         return NULL;
-    if (!frit_buffer_read(buffer, copy->storage->data, bytes))
-        return copy;
-    frit_buffer_free(copy);
-    return NULL;
+    if (found == buffer->storage->device)
+        return frit_buffer_share(buffer);
+    return buffer_verify("buffer_to_device", buffer) ? NULL : buffer_copy(buffer, found);
 }
 
 void frit_buffer_free(frit_buffer *buffer) {
     if (!buffer)
         return;
+    if (buffer->donated) {
+        storage_wake(buffer->donated);
+        buffer->storage = buffer->donated;
+    }
+    if (buffer->reader && buffer->storage)
+        buffer->storage->device->kind->queue->take_back(buffer->storage->device, buffer->reader);
     storage_release(buffer->storage);
+    outcome_release(buffer->origin);
+    outcome_release(buffer->change);
     record_free(buffer);
 }
 
@@ -178,9 +244,19 @@ bool frit_buffer_is_weak(const frit_buffer *buffer) {
     return buffer && buffer->weak;
 }
 
+const char *frit_buffer_device(const frit_buffer *buffer) {
+    return is_usable("buffer_device", buffer) ? buffer->storage->device->name : NULL;
+}
+
 const void *frit_buffer_data(const frit_buffer *buffer) {
     if (!is_usable("buffer_data", buffer))
         return NULL;
+    if (buffer->storage->device != &cpu_device) {
+        fail(FRIT_ERROR_VALUE,
+             "buffer_data: the buffer (%s) is on %s; use frit_buffer_read or frit_buffer_export",
+             type_text(&buffer->type).chars, buffer->storage->device->name);
+        return NULL;
+    }
     if (buffer->layout != LAYOUT_DENSE) {
         fail(FRIT_ERROR_VALUE,
              "buffer_data: the buffer (%s) borrows memory that is not %s; use frit_buffer_read",
@@ -204,25 +280,29 @@ static frit_status validate_transfer(const char *who, const Buffer *buffer, cons
 }
 
 frit_status frit_buffer_read(const frit_buffer *buffer, void *data, size_t bytes) {
-    frit_status status = validate_transfer("buffer_read", buffer, data, bytes);
-    if (!status && bytes)
-        copy_contents(data, buffer);
-    return status;
+    if (validate_transfer("buffer_read", buffer, data, bytes) ||
+        buffer_verify("buffer_read", buffer))
+        return frit_last_status();
+    return bytes ? buffer->storage->device->kind->read(data, buffer) : FRIT_OK;
 }
 
+/* The memory of a result that may be void could still hold the argument that was donated for it. */
 frit_status frit_buffer_write(frit_buffer *buffer, const void *data, size_t bytes) {
     frit_status status = validate_transfer("buffer_write", buffer, data, bytes);
     if (status || !bytes)
         return status;
-    if (storage_is_exclusive(buffer->storage)) {
-        memmove(buffer->storage->data, data, bytes);
-        return FRIT_OK;
+    Device *device = buffer->storage->device;
+    if (storage_is_exclusive(buffer->storage) && outcome_state(buffer->origin) == OUTCOME_FINE) {
+        if (device->kind->write(buffer->storage, data, bytes))
+            return frit_last_status();
+    } else {
+        Storage *storage = storage_filled(device, data, bytes);
+        if (!storage)
+            return frit_last_status();
+        buffer_set_storage(buffer, storage);
     }
-    Storage *storage = storage_new(bytes);
-    if (!storage)
-        return frit_last_status();
-    memcpy(storage->data, data, bytes);
-    buffer_set_storage(buffer, storage);
+    outcome_assign(&buffer->origin, NULL);
+    outcome_assign(&buffer->change, NULL);
     return FRIT_OK;
 }
 
@@ -235,6 +315,9 @@ frit_status frit_buffer_item(const frit_buffer *buffer, double *item) {
         return fail(FRIT_ERROR_VALUE, "buffer_item: %s does not have exactly one element",
                     type_text(&buffer->type).chars);
     frit_dtype dtype = buffer->type.dtype;
-    *item = scalar_to_double(dtype, scalar_load(dtype, buffer->storage->data));
+    uint64_t element = 0;
+    if (frit_buffer_read(buffer, &element, (size_t)dtype_size(dtype)))
+        return frit_last_status();
+    *item = scalar_to_double(dtype, scalar_load(dtype, &element));
     return FRIT_OK;
 }

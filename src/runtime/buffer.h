@@ -3,7 +3,8 @@
 #define FRIT_RUNTIME_BUFFER_H
 
 #include "base/shape.h"
-#include "runtime/pool.h"
+#include "runtime/device.h"
+#include "runtime/outcome.h"
 
 #include <frit/buffer.h>
 
@@ -16,21 +17,47 @@ typedef struct frit_buffer {
     BufferLayout layout;
     int claim; /* 1 + its position, while a call that will change it is being prepared */
     bool weak;
+    Reader reader; /* of a handle from frit_buffer_export */
     Type type;
     int64_t strides[FRIT_MAX_RANK]; /* for LAYOUT_STRIDED */
+
+    /* On a device that queues work. If the call that made the buffer fails, the contents are void
+     * for good. If the latest that updated it or took it as a donation fails, they are as they
+     * were before, and the failure is reported once. */
+    Outcome *origin;
+    Outcome *change;
+    Storage *donated; /* a dormant reference, which is woken if `change` fails */
 } Buffer;
 
 /* A handle with no storage yet, or NULL with an error. */
 Buffer *buffer_handle(const Type *type);
 
+/* Gives a new handle its storage and returns it, or frees it if the storage is NULL. */
+Buffer *buffer_complete(Buffer *buffer, Storage *storage);
+
 /* Makes the buffer hold dense `storage` (or none), whose reference it takes. */
 void buffer_set_storage(Buffer *buffer, Storage *storage);
 
-/* New storage that holds the buffer's contents densely, or NULL with an error. */
-Storage *buffer_copy_storage(const Buffer *buffer);
+/* Leaves a buffer that was given to a call with no storage, unless that call turns out to fail. */
+void buffer_spend(Buffer *buffer);
 
-/* Fails unless there are `count` buffers, none of them NULL or donated. */
-frit_status buffers_validate(Buffer *const *arguments, int count);
+/* False if the buffer is spent. To find out may take waiting for the call that it was given to. */
+bool buffer_is_live(const Buffer *buffer);
+
+/* New storage, or a new buffer, that holds the contents densely on `device`; NULL with an error. */
+Storage *buffer_copy_storage(const Buffer *buffer, Device *device);
+Buffer *buffer_copy(const Buffer *buffer, Device *device);
+
+/* Fails unless the contents can be read, which may take waiting for the calls that wrote them. */
+frit_status buffer_verify(const char *who, const Buffer *buffer);
+
+/* Fails unless there are `count` buffers, none of them NULL or donated, and all but host numbers on
+ * one device. Sets `device` to that, or to NULL if there are only host numbers. */
+frit_status buffers_validate(Buffer *const *arguments, int count, Device **device);
+
+static inline bool buffer_is_host_number(const Buffer *buffer) {
+    return buffer->weak && buffer->storage->device == &cpu_device;
+}
 
 /* type_equal, inline because every call asks it of every argument. */
 static inline bool buffer_has_type(const Buffer *buffer, const Type *type) {

@@ -27,6 +27,7 @@ void frit_program_free(frit_program *program) {
         program->free_code(program->code);
         fork_allow();
     }
+    cuda_unload(program);
     arena_free(&program->arena);
     free(program);
 }

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/shape.h"
+#include "runtime/device.h"
 #include "runtime/entry.h"
 
 #include <frit/program.h>
@@ -45,6 +46,7 @@ typedef struct frit_program {
     void *code;
     void (*free_code)(void *code);
     const struct CudaPlan *cuda; /* in place of `launch` and `code`, if the target is a GPU */
+    _Atomic(struct CudaLoad *) cuda_loads; /* one for each GPU that it has run on */
 
     VEC(const char *) kernels;
     size_t peak_bytes;
@@ -56,8 +58,12 @@ typedef struct frit_program {
 Program *program_new(void);
 Program *program_retain(Program *program);
 
-/* frit_program_run, for a caller that knows the arguments to be live and of the program's types. */
-frit_status program_run(const Program *program, frit_buffer *const *arguments,
+/* Frees what the program holds on GPUs. */
+void cuda_unload(Program *program);
+
+/* frit_program_run, for a caller that knows the arguments to be live and of the program's types.
+ * `device` is what buffers_validate gave for them. */
+frit_status program_run(const Program *program, Device *device, frit_buffer *const *arguments,
                         frit_buffer **results, int result_count);
 
 /* Ends a call that failed: sets the results, if there are any, to NULL, and returns the status. */

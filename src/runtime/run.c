@@ -1,25 +1,14 @@
 /* Runs a program on buffers.
  *
- * A call first gets all that it needs without changing any argument, then launches the code, and
- * only on success hands out the results. So any failure leaves the arguments as they were. */
-#include "runtime/buffer.h"
-#include "runtime/program.h"
+ * A call first gets all that it needs without changing any argument, then has the device execute
+ * the program, and only on success hands out the results. So any failure leaves the arguments as
+ * they were. Where the device has only queued the work, what it writes is tied to its outcome. */
+#include "runtime/call.h"
+#include "runtime/cuda/plan.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { STACK_WORDS = 512 }; /* the arrays of a call that needs more come from the pool */
-
-typedef struct Call {
-    const Program *program;
-    Buffer *const *arguments;
-    void **table;
-    Storage **copies; /* for each argument, the copy that stands in for it, or NULL */
-    Buffer **results;
-    int result_count;    /* that have been made */
-    bool must_hand_over; /* some argument was copied or donated */
-    Storage *workspace;
-} Call;
 
 static bool is_changed(const Call *call, int index) {
     return call->program->arguments.items[index].use != ARGUMENT_READ;
@@ -27,7 +16,7 @@ static bool is_changed(const Call *call, int index) {
 
 static frit_status use_copy(Call *call, int index) {
     if (!call->copies[index])
-        call->copies[index] = buffer_copy_storage(call->arguments[index]);
+        call->copies[index] = buffer_copy_storage(call->arguments[index], call->device);
     if (!call->copies[index])
         return frit_last_status();
     call->table[index] = call->copies[index]->data;
@@ -65,7 +54,9 @@ static frit_status claim_arguments(Call *call) {
         buffer->claim = i + 1;
         if (wanted[i].use == ARGUMENT_DONATED)
             call->must_hand_over = true;
-        if (!storage_is_exclusive(buffer->storage) && use_copy(call, i))
+        bool is_writable =
+            storage_is_exclusive(buffer->storage) && buffer->storage->device == call->device;
+        if (!is_writable && use_copy(call, i))
             return frit_last_status();
     }
     return FRIT_OK;
@@ -114,7 +105,7 @@ static frit_status bind_outputs(Call *call) {
         call->results[call->result_count++] = result;
         if (outputs[i].replaces >= 0)
             continue;
-        result->storage = storage_new(type_bytes(&outputs[i].type));
+        result->storage = storage_new(call->device, type_bytes(&outputs[i].type));
         if (!result->storage)
             return frit_last_status();
         slots[i] = result->storage->data;
@@ -122,23 +113,12 @@ static frit_status bind_outputs(Call *call) {
     return FRIT_OK;
 }
 
-static frit_status execute(Call *call) {
-    const Program *program = call->program;
-    if (program->workspace_bytes) {
-        call->workspace = storage_new(program->workspace_bytes);
-        if (!call->workspace)
-            return frit_last_status();
-    }
-    int64_t outcome =
-        launch(&program->launch, call->table, call->workspace ? call->workspace->data : NULL, NULL);
-    if (outcome == ENTRY_DONE)
-        return FRIT_OK;
-    if (outcome == ENTRY_CANCELLED)
-        return fail(FRIT_ERROR_CANCELLED, "the call was cancelled");
-    if (outcome < 0 || outcome > program->checks.count)
-        return fail(FRIT_ERROR_INTERNAL, "compiled code returned %" PRId64, outcome);
-    const ProgramCheck *check = &program->checks.items[outcome - 1];
-    return fail(check->status, "%s", check->message);
+static void attach_outcome(Call *call) {
+    for (int i = 0; i < call->program->arguments.count; i++)
+        if (is_changed(call, i))
+            outcome_assign(&call->arguments[i]->change, call->outcome);
+    for (int i = 0; i < call->result_count; i++)
+        call->results[i]->origin = outcome_retain(call->outcome);
 }
 
 /* Gives changed arguments their copies, and results the memory that was donated. */
@@ -156,13 +136,15 @@ static void hand_over(Call *call) {
     }
     for (int i = 0; i < program->arguments.count; i++)
         if (program->arguments.items[i].use == ARGUMENT_DONATED)
-            buffer_set_storage(call->arguments[i], NULL);
+            buffer_spend(call->arguments[i]);
 }
 
 static frit_status perform(Call *call, Buffer **results) {
-    bool failed = bind_arguments(call) || bind_outputs(call) || execute(call);
+    bool failed = bind_arguments(call) || bind_outputs(call) || call->device->kind->execute(call);
     frit_status status = failed ? frit_last_status() : FRIT_OK;
-    storage_release(call->workspace);
+    if (!failed && call->device->kind->queue)
+        attach_outcome(call);
+    outcome_release(call->outcome);
     if (call->must_hand_over) {
         if (!failed)
             hand_over(call);
@@ -190,26 +172,39 @@ static frit_status validate_call(const Program *program, Buffer **results, int r
                     program->result_count, result_count);
     if (result_count && !results)
         return fail(FRIT_ERROR_VALUE, "the array for %d results is NULL", result_count);
-    if (!program->launch.entry)
+    if (!program->launch.entry && !program->cuda)
         return fail(FRIT_ERROR_UNSUPPORTED,
                     "the program was compiled for %s, which this processor cannot run",
                     program->target ? program->target : "another target");
     return FRIT_OK;
 }
 
-frit_status program_run(const Program *program, Buffer *const *arguments, Buffer **results,
-                        int result_count) {
-    if (validate_call(program, results, result_count))
+/* Where the call runs, given the device of its arrays, if it has any; or NULL with an error. */
+static Device *choose_device(const Program *program, Device *device) {
+    if (!device)
+        return program->cuda ? cuda_device(program->cuda->ordinal) : &cpu_device;
+    if ((device == &cpu_device) == !program->cuda)
+        return device;
+    fail(FRIT_ERROR_VALUE, "the program was compiled for %s, but its arguments are on %s",
+         program->cuda ? "CUDA" : "the CPU", device->name);
+    return NULL;
+}
+
+frit_status program_run(const Program *program, Device *device, Buffer *const *arguments,
+                        Buffer **results, int result_count) {
+    device = validate_call(program, results, result_count) ? NULL : choose_device(program, device);
+    if (!device)
         return call_failed(results, result_count);
     size_t argument_count = (size_t)program->arguments.count;
     size_t slots = argument_count + program->outputs.count + program->constants.count;
     size_t words = slots + argument_count + result_count;
     void *stack[STACK_WORDS];
-    Storage *spill = words > STACK_WORDS ? storage_new(words * sizeof(void *)) : NULL;
+    Storage *spill = words > STACK_WORDS ? storage_new(&cpu_device, words * sizeof(void *)) : NULL;
     if (words > STACK_WORDS && !spill)
         return call_failed(results, result_count);
     void **memory = spill ? (void **)spill->data : stack;
     Call call = {.program = program,
+                 .device = device,
                  .arguments = arguments,
                  .table = memory,
                  .copies = (Storage **)(memory + slots),
@@ -219,13 +214,14 @@ frit_status program_run(const Program *program, Buffer *const *arguments, Buffer
     return status ? call_failed(results, result_count) : FRIT_OK;
 }
 
-static frit_status validate_arguments(const Program *program, Buffer *const *arguments, int count) {
+static frit_status validate_arguments(const Program *program, Buffer *const *arguments, int count,
+                                      Device **device) {
     if (!program)
         return fail(FRIT_ERROR_VALUE, "the program is NULL");
     if (count != program->arguments.count)
         return fail(FRIT_ERROR_VALUE, "the program takes %d arguments, but was given %d",
                     program->arguments.count, count);
-    if (buffers_validate(arguments, count))
+    if (buffers_validate(arguments, count, device))
         return frit_last_status();
     for (int i = 0; i < count; i++) {
         const Type *wanted = &program->arguments.items[i].type;
@@ -240,7 +236,8 @@ static frit_status validate_arguments(const Program *program, Buffer *const *arg
 
 frit_status frit_program_run(const frit_program *program, frit_buffer *const *arguments,
                              int argument_count, frit_buffer **results, int result_count) {
-    if (validate_arguments(program, arguments, argument_count))
+    Device *device = NULL;
+    if (validate_arguments(program, arguments, argument_count, &device))
         return call_failed(results, result_count);
-    return program_run(program, arguments, results, result_count);
+    return program_run(program, device, arguments, results, result_count);
 }

@@ -52,7 +52,7 @@ static double unit_bytes(const char *name) {
     return 0;
 }
 
-frit_status default_memory_limit(size_t *bytes) {
+frit_status default_memory_limit(size_t total, size_t *bytes) {
     const char *text = variable("FRIT_MEMORY_LIMIT");
     if (!text) {
         *bytes = SIZE_MAX;
@@ -60,11 +60,18 @@ frit_status default_memory_limit(size_t *bytes) {
     }
     double number = 0;
     const char *unit = parse_decimal(text, &number);
-    number *= unit_bytes(unit + strspn(unit, " "));
+    unit += strspn(unit, " ");
+    bool is_percentage = strcmp(unit, "%") == 0;
+    if (is_percentage || (!*unit && strchr(text, '.'))) {
+        double fraction = is_percentage ? number / 100 : number;
+        number = fraction > 0 && fraction <= 1 ? (double)fraction_of(total, fraction) : 0;
+    } else {
+        number *= unit_bytes(unit);
+    }
     if (!(number >= 1 && number < 0x1p63))
         return fail(FRIT_ERROR_VALUE,
                     "FRIT_MEMORY_LIMIT is \"%s\", but must be a positive size such as 1048576, "
-                    "500MB or 2GiB",
+                    "500MB or 2GiB, or a fraction such as 0.5 or 50%%",
                     text);
     *bytes = (size_t)number;
     return FRIT_OK;

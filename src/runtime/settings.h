@@ -4,8 +4,14 @@
 
 #include <frit/core.h>
 
-/* FRIT_MEMORY_LIMIT in bytes, or SIZE_MAX if it is not set. */
-frit_status default_memory_limit(size_t *bytes);
+/* FRIT_MEMORY_LIMIT in bytes, for a device that has `total`; SIZE_MAX if it is not set. */
+frit_status default_memory_limit(size_t total, size_t *bytes);
+
+/* At least one byte, since a limit of 0 stands for the default. */
+static inline size_t fraction_of(size_t total, double fraction) {
+    double bytes = (double)total * fraction;
+    return bytes < 1 ? 1 : (size_t)bytes;
+}
 
 /* FRIT_THREADS, or else the least of what affinity, the cgroup and OMP_NUM_THREADS allow. */
 frit_status default_threads(int *threads);

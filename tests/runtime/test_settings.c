@@ -15,16 +15,19 @@ Test(settings, sizes) {
         const char *text;
         size_t bytes;
     } good[] = {{"123", 123},         {"2GiB", 2147483648}, {"1.5 MiB", 1572864},
-                {"500mb", 500000000}, {".5kB", 500},        {"", SIZE_MAX}};
+                {"500mb", 500000000}, {".5kB", 500},        {"", SIZE_MAX},
+                {"0.25", 250},        {"1.0", 1000},        {"12.5%", 125}};
     size_t bytes = 0;
-    for (int i = 0; i < 6; i++) {
-        setenv("FRIT_MEMORY_LIMIT", good[i].text, 1);
-        cr_expect(!default_memory_limit(&bytes) && bytes == good[i].bytes, "%s", good[i].text);
-    }
-    const char *bad[] = {"0", "-1", "GiB", "2G", "1,5GB", "nan", "1e9", "9999999999TiB", "1GiBs"};
     for (int i = 0; i < 9; i++) {
+        setenv("FRIT_MEMORY_LIMIT", good[i].text, 1);
+        cr_expect(!default_memory_limit(1000, &bytes) && bytes == good[i].bytes, "%s",
+                  good[i].text);
+    }
+    const char *bad[] = {"0",     "-1",  "GiB", "2G",   "1,5GB", "nan", "1e9", "9999999999TiB",
+                         "1GiBs", "1.5", "0.0", "101%", "%"};
+    for (int i = 0; i < 13; i++) {
         setenv("FRIT_MEMORY_LIMIT", bad[i], 1);
-        EXPECT_ERROR(default_memory_limit(&bytes), FRIT_ERROR_VALUE, "FRIT_MEMORY_LIMIT");
+        EXPECT_ERROR(default_memory_limit(1000, &bytes), FRIT_ERROR_VALUE, "FRIT_MEMORY_LIMIT");
     }
 }
 

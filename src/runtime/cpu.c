@@ -1,0 +1,68 @@
+/* The CPU as a device. */
+#include "runtime/call.h"
+#include "runtime/pool.h"
+#include "runtime/strided.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+static frit_status cpu_write(Storage *target, const void *data, size_t bytes) {
+    if (data)
+        memmove(target->data, data, bytes);
+    else
+        memset(target->data, 0, bytes);
+    return FRIT_OK;
+}
+
+static frit_status cpu_read(void *data, const Buffer *source) {
+    if (source->layout == LAYOUT_STRIDED)
+        strided_gather(data, source->storage->data, &source->type, source->strides);
+    else
+        memmove(data, source->storage->data, type_bytes(&source->type));
+    return FRIT_OK;
+}
+
+static frit_status cpu_copy(Storage *target, const Buffer *source) {
+    return cpu_read(target->data, source);
+}
+
+static frit_status cpu_execute(Call *call) {
+    const Program *program = call->program;
+    Storage *workspace = NULL;
+    if (program->workspace_bytes) {
+        workspace = pool_allocate(&cpu_device, program->workspace_bytes);
+        if (!workspace)
+            return frit_last_status();
+    }
+    int64_t result =
+        launch(&program->launch, call->table, workspace ? workspace->data : NULL, NULL);
+    storage_release(workspace);
+    if (result == ENTRY_DONE)
+        return FRIT_OK;
+    if (result == ENTRY_CANCELLED)
+        return fail(FRIT_ERROR_CANCELLED, "the call was cancelled");
+    if (result < 0 || result > program->checks.count)
+        return fail(FRIT_ERROR_INTERNAL, "compiled code returned %" PRId64, result);
+    const ProgramCheck *check = &program->checks.items[result - 1];
+    return fail(check->status, "%s", check->message);
+}
+
+static const DeviceKind cpu_kind = {
+    .array_alignment = 1,
+    .allocate = pool_allocate,
+    .free = pool_free,
+    .write = cpu_write,
+    .read = cpu_read,
+    .copy = cpu_copy,
+    .execute = cpu_execute,
+    .memory_stats = pool_stats,
+    .memory_set_limit = pool_set_limit,
+    .memory_release = pool_release,
+};
+
+Device cpu_device = {.kind = &cpu_kind, .name = "cpu"};
+
+__attribute__((constructor)) static void measure_memory(void) {
+    cpu_device.total_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+}

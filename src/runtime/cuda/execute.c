@@ -1,0 +1,108 @@
+/* Queues one call on a GPU: writes its frame, and launches the program's graph.
+ *
+ * The frame is what plan.h describes, followed by the values of host numbers, and then by either
+ * an Opening or, for a call that cannot fail, a status that stays fine. */
+#include "base/integer.h"
+#include "runtime/cuda/load.h"
+
+#include <string.h>
+
+typedef struct Frame {
+    uint64_t *words;
+    size_t count;
+    CUdeviceptr address;
+    CUdeviceptr opening; /* or 0 */
+} Frame;
+
+static CUdeviceptr frame_end(const Frame *frame) {
+    return frame->address + frame->count * sizeof(uint64_t);
+}
+
+static void write_slots(Frame *frame, const Call *call, const CudaLoad *load) {
+    const Program *program = call->program;
+    uint64_t *slots = frame->words + 1;
+    int count = program->arguments.count + program->outputs.count;
+    for (int i = 0; i < count; i++)
+        slots[i] = address_of(call->table[i]);
+    for (int i = 0; i < program->constants.count; i++)
+        slots[count + i] = load->constants[i]->address;
+    frame->count = 1 + (size_t)count + program->constants.count;
+}
+
+static void write_host_numbers(Frame *frame, const Call *call) {
+    for (int i = 0; i < call->program->arguments.count; i++) {
+        const Buffer *argument = call->arguments[i];
+        if (call->copies[i] || argument->storage->device == call->device)
+            continue;
+        frame->words[1 + i] = frame_end(frame);
+        uint64_t *word = &frame->words[frame->count++];
+        *word = 0;
+        memcpy(word, argument->storage->data, (size_t)dtype_size(argument->type.dtype));
+    }
+}
+
+static frit_status write_status(Frame *frame, Call *call, const CudaLoad *load) {
+    Opening *opening = (Opening *)&frame->words[frame->count];
+    if (ledger_prepare(load->gpu, call, load->check_base, opening))
+        return frit_last_status();
+    if (call->outcome) {
+        frame->words[0] = opening->verdict;
+        frame->opening = frame_end(frame);
+        frame->count += sizeof *opening / sizeof(uint64_t) + opening->source_count;
+    } else {
+        frame->words[0] = frame_end(frame);
+        frame->words[frame->count++] = CUDA_STATUS_FINE;
+    }
+    return FRIT_OK;
+}
+
+static Beginning part_of(const Frame *frame, size_t first, CUdeviceptr opening) {
+    Beginning part = {.target = frame->address + first * sizeof(uint64_t),
+                      .opening = opening,
+                      .count = (uint64_t)min64((int64_t)(frame->count - first), BEGIN_WORDS)};
+    memcpy(part.words, frame->words + first, part.count * sizeof(uint64_t));
+    return part;
+}
+
+/* What does not fit the parameters of the graph's root goes ahead of the graph. */
+static frit_status send_frame(const Frame *frame, CudaLoad *load) {
+    Gpu *gpu = load->gpu;
+    for (size_t first = BEGIN_WORDS; first < frame->count; first += BEGIN_WORDS) {
+        Beginning part = part_of(frame, first, 0);
+        if (gpu_queued(gpu, queue_beginning(gpu, &part, gpu->stream), "launch a kernel"))
+            return frit_last_status();
+    }
+    Beginning root = part_of(frame, 0, frame->opening);
+    return load_set_beginning(load, &root);
+}
+
+static frit_status queue_call(Gpu *gpu, Call *call) {
+    CudaLoad *load = load_program(gpu, call->program);
+    if (!load || gpu_reserve_scratch(gpu, load->scratch_bytes))
+        return frit_last_status();
+    Frame frame = {.words = load->frame, .address = gpu->scratch->address};
+    write_slots(&frame, call, load);
+    write_host_numbers(&frame, call);
+    if (load_graph(load, call->program->cuda, frame.words + 1) ||
+        write_status(&frame, call, load) || send_frame(&frame, load) ||
+        gpu_queued(gpu, driver.graph_launch(load->executable, gpu->stream), "launch a graph"))
+        return frit_last_status();
+    if (call->outcome)
+        ledger_commit(&gpu->ledger, call->outcome);
+    return FRIT_OK;
+}
+
+/* Modules, graphs and cuBLASLt take memory from the driver, and the pool's idle memory may be what
+ * they lack. */
+frit_status cuda_execute(Call *call) {
+    Gpu *gpu = gpu_of(call->device);
+    if (gpu_enter(gpu))
+        return frit_last_status();
+    frit_status status = queue_call(gpu, call);
+    if (status == FRIT_ERROR_MEMORY && heap_can_trim(&gpu->heap) && !gpu_trim(gpu)) {
+        outcome_release(call->outcome);
+        call->outcome = NULL;
+        status = queue_call(gpu, call);
+    }
+    return gpu_leave_and_return_loans(gpu, status);
+}

@@ -1,0 +1,126 @@
+/* One CUDA device, and what the files of the CUDA runtime ask of each other.
+ *
+ * All of frit's work for a device goes to one stream, in the order in which threads take the
+ * device's lock. So memory can be reused as soon as the work that uses it has been queued, and all
+ * programs can share one workspace. Unless it says otherwise, a function that takes a Gpu must be
+ * called between gpu_enter and gpu_leave, and one that serves DeviceKind enters by itself. */
+#ifndef FRIT_RUNTIME_CUDA_GPU_H
+#define FRIT_RUNTIME_CUDA_GPU_H
+
+#include "runtime/buffer.h"
+#include "runtime/call.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/heap.h"
+#include "runtime/cuda/kernels.h"
+#include "runtime/cuda/ledger.h"
+#include "runtime/cuda/plan.h"
+
+#include <pthread.h>
+
+enum { STAGING_CHUNKS = 4 };
+
+/* A ring of page-locked host memory, through which uploads pass without waiting for the device. */
+typedef struct Staging {
+    char *memory;
+    CUevent drained[STAGING_CHUNKS]; /* follows the last copy out of each chunk */
+    int chunk;
+    size_t used; /* of that chunk */
+} Staging;
+
+typedef struct CudaStorage {
+    Storage storage;
+    Range *range;     /* unless it is borrowed */
+    CUevent last_use; /* of borrowed memory that waits to be given back */
+    struct CudaStorage *next_loan;
+} CudaStorage;
+
+typedef struct Gpu {
+    Device device;
+    CudaProperties properties;
+    CUdevice handle;
+
+    pthread_mutex_t lock; /* guards the rest, and is taken before runtime_lock */
+    CUcontext context;    /* the primary one, from the first entry on */
+    CUstream stream;
+    CUstream capture_stream; /* apart, since other libraries may use `stream` at any time */
+    CUevent order;           /* makes one stream wait for another */
+    bool is_busy;            /* work was queued since the last wait */
+
+    Heap heap;
+    Range *scratch; /* every call's frame and workspace; between calls it counts as idle */
+    Staging staging;
+    Ledger ledger;
+    CUfunction kernels[RUNTIME_KERNEL_COUNT];
+    cublasLtHandle_t blas;
+    CudaStorage *first_loan, *last_loan; /* waiting to be given back, oldest first */
+} Gpu;
+
+static inline Gpu *gpu_of(Device *device) {
+    return (Gpu *)device;
+}
+
+/* gpu.c */
+
+/* Whether the device was ever entered. Called outside. */
+bool gpu_is_open(Gpu *gpu);
+
+/* Takes the lock and makes the context current on this thread. */
+frit_status gpu_enter(Gpu *gpu);
+/* The same for finalisers, which leave the thread's last error alone. */
+bool gpu_enter_quietly(Gpu *gpu);
+/* Returns `status`. */
+frit_status gpu_leave(Gpu *gpu, frit_status status);
+
+/* Notes that a call which queues work was made, and checks its result as driver_check does. */
+frit_status gpu_queued(Gpu *gpu, CUresult result, const char *action);
+/* Waits for all that was queued. */
+frit_status gpu_wait(Gpu *gpu);
+
+/* memory.c */
+
+/* Memory that counts as in use, or NULL with an error. */
+Range *gpu_allocate(Gpu *gpu, size_t bytes);
+void gpu_free(Gpu *gpu, Range *range);
+/* Makes gpu->scratch at least this large, for the call that is about to be queued. */
+frit_status gpu_reserve_scratch(Gpu *gpu, size_t bytes);
+/* Gives all idle memory back to the driver. */
+frit_status gpu_trim(Gpu *gpu);
+
+Storage *cuda_allocate(Device *device, size_t bytes);
+void cuda_free(Storage *storage);
+frit_status cuda_memory_stats(Device *device, frit_memory_usage *usage);
+frit_status cuda_memory_set_limit(Device *device, size_t bytes);
+frit_status cuda_memory_release(Device *device);
+
+/* transfer.c */
+
+frit_status gpu_upload(Gpu *gpu, CUdeviceptr target, const void *data, size_t bytes);
+/* Waits for the copy, and so for all earlier work. */
+frit_status gpu_download(Gpu *gpu, void *data, CUdeviceptr source, size_t bytes);
+/* With no upload in flight. */
+void gpu_free_staging(Gpu *gpu);
+
+frit_status cuda_write(Storage *target, const void *data, size_t bytes);
+frit_status cuda_read(void *data, const Buffer *source);
+frit_status cuda_copy(Storage *target, const Buffer *source);
+
+/* exchange.c */
+
+/* Gives back borrowed memory as soon as the work that is queued now is done. Called outside. */
+void gpu_return_loan(Gpu *gpu, CudaStorage *loan);
+/* gpu_leave, and then calls the owners of the loans whose time has come. */
+frit_status gpu_leave_and_return_loans(Gpu *gpu, frit_status status);
+
+frit_status cuda_stream(Device *device, intptr_t *stream);
+frit_status cuda_accept(const Buffer *borrowed, intptr_t stream);
+frit_status cuda_lend(Device *device, intptr_t stream);
+void cuda_take_back(Device *device, Reader reader);
+
+/* ledger.c and execute.c */
+
+frit_status cuda_settle(Device *device, const Buffer *buffer);
+frit_status cuda_verify(const Buffer *buffer);
+frit_status cuda_synchronize(Device *device);
+frit_status cuda_execute(Call *call);
+
+#endif

@@ -1,0 +1,34 @@
+/* The runtime's own two kernels. */
+#ifndef FRIT_RUNTIME_CUDA_KERNELS_H
+#define FRIT_RUNTIME_CUDA_KERNELS_H
+
+#include "base/shape.h"
+#include "runtime/cuda/api.h"
+
+struct Gpu;
+
+typedef enum RuntimeKernel { KERNEL_BEGIN, KERNEL_GATHER, RUNTIME_KERNEL_COUNT } RuntimeKernel;
+
+/* Their PTX, which the driver compiles for any GPU, so that moving data needs no NVRTC. */
+extern const char *const runtime_kernel_text[RUNTIME_KERNEL_COUNT];
+
+/* The kernel, loaded on first need, or NULL with an error. */
+CUfunction runtime_kernel(struct Gpu *gpu, RuntimeKernel which);
+
+enum { BEGIN_WORDS = 256 };
+
+/* The parameters of KERNEL_BEGIN, which runs as one block of BEGIN_WORDS threads. It stores `count`
+ * of the words at `target`, and then acts on the Opening (ledger.h) at `opening`, unless that is 0.
+ * The driver copies parameters when work is queued, so the host may run any distance ahead. */
+typedef struct Beginning {
+    CUdeviceptr target;
+    CUdeviceptr opening;
+    uint64_t count;
+    uint64_t words[BEGIN_WORDS];
+} Beginning;
+
+/* Queues a copy of the strided elements at `source` to `target`, in row-major order. */
+frit_status queue_gather(struct Gpu *gpu, CUdeviceptr target, CUdeviceptr source, const Type *type,
+                         const int64_t *strides);
+
+#endif

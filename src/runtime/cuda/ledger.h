@@ -1,0 +1,69 @@
+/* How failed checks get from a GPU to the host, with no copy or wait for the calls that succeed.
+ *
+ * A call that can fail is given a verdict in device memory, whose status its kernels set. So is a
+ * call on the results of one that may yet fail: it starts by looking at their verdicts, and if one
+ * is bad it takes that over and changes no argument. A buffer thus needs to remember only its
+ * latest calls. The host settles all verdicts with one copy, when it next has to know of any.
+ *
+ * A verdict that no buffer refers to is reused at once. If it holds a failure, the device first
+ * moves that to a log, from which frit_synchronize reports it. */
+#ifndef FRIT_RUNTIME_CUDA_LEDGER_H
+#define FRIT_RUNTIME_CUDA_LEDGER_H
+
+#include "runtime/call.h"
+#include "runtime/cuda/api.h"
+
+struct Gpu;
+
+enum { LEDGER_VERDICTS = 4032, LEDGER_LOG_ENTRIES = 63 };
+
+/* If it is not fine, `status + base - 1` is the index in Ledger.checks of what failed. A verdict
+ * that was taken over has status 0, and all of that sum in its base. */
+typedef struct Verdict {
+    uint32_t status;
+    uint32_t base;
+    uint64_t serial; /* of the call whose check failed */
+} Verdict;
+
+typedef struct LedgerPage {
+    uint64_t logged;
+    uint64_t unused;
+    Verdict log[LEDGER_LOG_ENTRIES];
+    Verdict verdicts[LEDGER_VERDICTS];
+} LedgerPage;
+
+/* Tells the first kernel of a call how to start its verdict. Addresses are on the device. */
+typedef struct Opening {
+    uint64_t verdict;
+    uint64_t page;
+    uint64_t base;
+    uint64_t serial;
+    uint64_t source_count;
+    uint64_t sources[]; /* the verdicts that the arguments depend on */
+} Opening;
+
+typedef struct CudaOutcome CudaOutcome;
+
+typedef struct Ledger {
+    Arena arena;
+    VEC(ProgramCheck) checks; /* of every program that was loaded, since a failure may outlive it */
+    CUdeviceptr page;         /* a LedgerPage, from the first call that can fail */
+    LedgerPage *copy;
+    CudaOutcome **pending; /* for each verdict in use */
+    int used;
+    int cursor; /* where the search for a verdict to reuse goes on */
+    uint64_t serial;
+    CudaOutcome *unreported;
+} Ledger;
+
+/* Records a program's checks, and gives the base that its verdicts start with. */
+frit_status ledger_add_checks(Ledger *ledger, const Program *program, uint32_t *base);
+
+/* Fails if an argument is known to be spoilt. Otherwise, if the call can fail, sets call->outcome
+ * and fills `opening`, which has room for two sources an argument. */
+frit_status ledger_prepare(struct Gpu *gpu, Call *call, uint32_t base, Opening *opening);
+
+/* Enters a prepared outcome, once its call has been queued. */
+void ledger_commit(Ledger *ledger, Outcome *outcome);
+
+#endif

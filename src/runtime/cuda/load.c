@@ -1,0 +1,259 @@
+#include "runtime/cuda/load.h"
+
+#include "base/integer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static size_t in_blocks(size_t bytes) {
+    return (size_t)round_up((int64_t)bytes, CUDA_BLOCK_ALIGNMENT);
+}
+
+/* A CUBIN runs on its own architecture, and on later ones of the same generation. */
+static frit_status check_architecture(const Gpu *gpu, const CudaPlan *plan) {
+    int actual = gpu->properties.architecture;
+    if (actual / 10 == plan->architecture / 10 && actual >= plan->architecture)
+        return FRIT_OK;
+    return fail(FRIT_ERROR_UNSUPPORTED, "the program was compiled for sm_%d, but %s is sm_%d",
+                plan->architecture, gpu->device.name, actual);
+}
+
+static frit_status allocate_tables(CudaLoad *load, const Program *program) {
+    size_t arguments = (size_t)program->arguments.count;
+    size_t slots = arguments + program->outputs.count + program->constants.count;
+    /* The status, the slots, host numbers, and an Opening with two sources an argument. */
+    size_t frame_bytes = (1 + slots + 3 * arguments) * sizeof(uint64_t) + sizeof(Opening);
+    load->workspace_offset = in_blocks(frame_bytes);
+    load->blas_offset = load->workspace_offset + in_blocks(program->workspace_bytes);
+    load->scratch_bytes = load->blas_offset;
+    load->frame = arena_alloc(&load->arena, 1, frame_bytes);
+    load->steps = NEW_ARRAY(&load->arena, LoadedStep, program->cuda->steps.count + 1);
+    load->constants = NEW_ARRAY(&load->arena, Range *, program->constants.count + 1);
+    return load->frame && load->steps && load->constants ? FRIT_OK : FRIT_ERROR_MEMORY;
+}
+
+/* The most that any launch of the kernel asks for, since the allowance belongs to the kernel. */
+static unsigned shared_bytes_of(const CudaPlan *plan, const char *kernel) {
+    unsigned most = 0;
+    VEC_EACH (step, plan->steps)
+        if (step->kind == CUDA_STEP_LAUNCH && step->launch.shared_bytes > most &&
+            strcmp(step->launch.kernel, kernel) == 0)
+            most = step->launch.shared_bytes;
+    return most;
+}
+
+static frit_status find_kernel(CudaLoad *load, const CudaPlan *plan, const CudaLaunch *launch,
+                               CUfunction *kernel) {
+    if (!load->module) {
+        CUmodule module = NULL;
+        if (driver_check(driver.module_load(&module, plan->cubin), "load a program"))
+            return frit_last_status();
+        load->module = module;
+    }
+    CUresult result = driver.module_function(kernel, load->module, launch->kernel);
+    if (!result && launch->shared_bytes)
+        result =
+            driver.function_set_attribute(*kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                          (int)shared_bytes_of(plan, launch->kernel));
+    return driver_check(result, "prepare a kernel");
+}
+
+static frit_status load_steps(CudaLoad *load, const CudaPlan *plan) {
+    for (int i = 0; i < plan->steps.count; i++) {
+        const CudaStep *step = &plan->steps.items[i];
+        LoadedStep *loaded = &load->steps[i];
+        if (step->kind == CUDA_STEP_LAUNCH) {
+            if (find_kernel(load, plan, &step->launch, &loaded->kernel))
+                return frit_last_status();
+            continue;
+        }
+        if (blas_choose(load->gpu, &step->matmul, &loaded->blas))
+            return frit_last_status();
+        size_t end = load->blas_offset + in_blocks(loaded->blas.workspace_bytes);
+        load->scratch_bytes = end > load->scratch_bytes ? end : load->scratch_bytes;
+    }
+    return FRIT_OK;
+}
+
+static frit_status upload_constants(CudaLoad *load, const Program *program) {
+    for (int i = 0; i < program->constants.count; i++) {
+        size_t bytes = program->cuda->constant_bytes.items[i];
+        load->constants[i] = gpu_allocate(load->gpu, bytes);
+        if (!load->constants[i] ||
+            gpu_upload(load->gpu, load->constants[i]->address, program->constants.items[i], bytes))
+            return frit_last_status();
+    }
+    return FRIT_OK;
+}
+
+/* The driver lets a graph that is in flight finish first. */
+static void drop_graph(CudaLoad *load) {
+    if (load->executable)
+        driver.executable_destroy(load->executable);
+    if (load->graph)
+        driver.graph_destroy(load->graph);
+    load->executable = NULL;
+    load->graph = NULL;
+}
+
+/* It makes no such promise for a module. */
+static void release_resources(CudaLoad *load) {
+    Gpu *gpu = load->gpu;
+    drop_graph(load);
+    if (load->module && gpu->is_busy)
+        gpu->is_busy = driver.stream_synchronize(gpu->stream) != CUDA_SUCCESS;
+    if (load->module)
+        driver.module_unload(load->module);
+    for (Range **constant = load->constants; constant && *constant; constant++)
+        gpu_free(gpu, *constant);
+}
+
+static void load_free(CudaLoad *load) {
+    arena_free(&load->arena);
+    free(load);
+}
+
+static CudaLoad *load_new(Gpu *gpu, const Program *program) {
+    if (check_architecture(gpu, program->cuda) || !runtime_kernel(gpu, KERNEL_BEGIN))
+        return NULL;
+    CudaLoad *load = calloc(1, sizeof *load);
+    if (!load) {
+        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes to load a program", sizeof *load);
+        return NULL;
+    }
+    load->gpu = gpu;
+    if (allocate_tables(load, program) || load_steps(load, program->cuda) ||
+        upload_constants(load, program) ||
+        ledger_add_checks(&gpu->ledger, program, &load->check_base)) {
+        release_resources(load);
+        load_free(load);
+        return NULL;
+    }
+    return load;
+}
+
+CudaLoad *load_program(Gpu *gpu, const Program *program) {
+    _Atomic(CudaLoad *) *loads = &((Program *)program)->cuda_loads;
+    for (CudaLoad *load = *loads; load; load = load->next)
+        if (load->gpu == gpu)
+            return load;
+    CudaLoad *load = load_new(gpu, program);
+    while (load && !atomic_compare_exchange_weak(loads, &load->next, load))
+        continue; /* another GPU's came first */
+    return load;
+}
+
+void cuda_unload(Program *program) {
+    for (CudaLoad *load = program->cuda_loads, *next = NULL; load; load = next) {
+        next = load->next;
+        if (gpu_enter_quietly(load->gpu)) {
+            release_resources(load);
+            gpu_leave(load->gpu, FRIT_OK);
+        }
+        load_free(load);
+    }
+}
+
+CUresult queue_beginning(const Gpu *gpu, Beginning *beginning, CUstream stream) {
+    void *parameters[] = {&beginning->target, &beginning->opening, &beginning->count,
+                          beginning->words};
+    return driver.launch(gpu->kernels[KERNEL_BEGIN], 1, 1, 1, BEGIN_WORDS, 1, 1, 0, stream,
+                         parameters, NULL);
+}
+
+frit_status load_set_beginning(CudaLoad *load, Beginning *beginning) {
+    size_t bytes = offsetof(Beginning, words) + beginning->count * sizeof(uint64_t);
+    if (memcmp(&load->beginning, beginning, bytes) == 0)
+        return FRIT_OK;
+    void *parameters[] = {&beginning->target, &beginning->opening, &beginning->count,
+                          beginning->words};
+    CUDA_KERNEL_NODE_PARAMS node = {.func = load->gpu->kernels[KERNEL_BEGIN],
+                                    .gridDimX = 1,
+                                    .gridDimY = 1,
+                                    .gridDimZ = 1,
+                                    .blockDimX = BEGIN_WORDS,
+                                    .blockDimY = 1,
+                                    .blockDimZ = 1,
+                                    .kernelParams = parameters};
+    if (driver_check(driver.graph_set_kernel(load->executable, load->root, &node),
+                     "give a graph its arguments"))
+        return frit_last_status();
+    memcpy(&load->beginning, beginning, bytes);
+    return FRIT_OK;
+}
+
+static frit_status queue_launch(CudaLoad *load, const CudaLaunch *launch, CUfunction kernel,
+                                CUstream stream) {
+    CUdeviceptr workspace = load->scratch + load->workspace_offset;
+    void *parameters[2 + CUDA_MAX_NUMBERS] = {&load->scratch, &workspace};
+    for (int i = 0; i < launch->number_count; i++)
+        parameters[2 + i] = (void *)&launch->numbers[i];
+    const unsigned *grid = launch->grid;
+    const unsigned *block = launch->block;
+    return driver_check(driver.launch(kernel, grid[0], grid[1], grid[2], block[0], block[1],
+                                      block[2], launch->shared_bytes, stream, parameters, NULL),
+                        "launch a kernel");
+}
+
+static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, CUstream stream) {
+    frit_status status =
+        driver_check(queue_beginning(load->gpu, &load->beginning, stream), "launch a kernel");
+    for (int i = 0; i < plan->steps.count && !status; i++) {
+        const CudaStep *step = &plan->steps.items[i];
+        status = step->kind == CUDA_STEP_MATMUL
+                     ? blas_queue(load->gpu, &step->matmul, &load->steps[i].blas, stream)
+                     : queue_launch(load, &step->launch, load->steps[i].kernel, stream);
+    }
+    return status;
+}
+
+/* In thread-local mode, so that other threads may use CUDA as they like meanwhile. */
+static frit_status capture(CudaLoad *load, const CudaPlan *plan) {
+    CUstream stream = load->gpu->capture_stream;
+    if (driver_check(driver.begin_capture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
+                     "start a graph"))
+        return frit_last_status();
+    frit_status status = queue_steps(load, plan, stream);
+    CUgraph graph = NULL;
+    CUresult result = driver.end_capture(stream, &graph);
+    load->graph = result ? NULL : graph;
+    if (status)
+        return status;
+    CUgraphExec executable = NULL;
+    if (!result)
+        result = driver.graph_roots(graph, &load->root, &(size_t){1});
+    if (!result)
+        result = driver.graph_instantiate(&executable, graph, 0);
+    load->executable = result ? NULL : executable;
+    return driver_check(result, "build a graph");
+}
+
+static bool move(CUdeviceptr *fixed, CUdeviceptr address) {
+    bool has_moved = *fixed != address;
+    *fixed = address;
+    return has_moved;
+}
+
+static CUdeviceptr locate(const CudaLoad *load, const CudaMatrix *matrix, const uint64_t *slots) {
+    bool is_temporary = matrix->slot == CUDA_IN_WORKSPACE;
+    return (is_temporary ? load->scratch + load->workspace_offset : slots[matrix->slot]) +
+           (CUdeviceptr)matrix->offset;
+}
+
+frit_status load_graph(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots) {
+    bool has_moved = move(&load->scratch, load->gpu->scratch->address);
+    for (int i = 0; i < plan->steps.count; i++) {
+        if (plan->steps.items[i].kind != CUDA_STEP_MATMUL)
+            continue;
+        const CudaMatmul *matmul = &plan->steps.items[i].matmul;
+        BlasCall *call = &load->steps[i].blas;
+        has_moved |= move(&call->left, locate(load, &matmul->left, slots));
+        has_moved |= move(&call->right, locate(load, &matmul->right, slots));
+        has_moved |= move(&call->product, locate(load, &matmul->product, slots));
+        call->workspace = load->scratch + load->blas_offset;
+    }
+    if (load->executable && !has_moved)
+        return FRIT_OK;
+    drop_graph(load);
+    return capture(load, plan);
+}

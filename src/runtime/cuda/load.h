@@ -1,0 +1,45 @@
+/* A program as it stands on one GPU: its module, its constants and its graph. */
+#ifndef FRIT_RUNTIME_CUDA_LOAD_H
+#define FRIT_RUNTIME_CUDA_LOAD_H
+
+#include "runtime/cuda/blas.h"
+
+typedef union LoadedStep {
+    CUfunction kernel;
+    BlasCall blas; /* with the addresses that are fixed in the graph */
+} LoadedStep;
+
+/* Guarded by its GPU's lock, but for `gpu` and `next`, which never change. */
+typedef struct CudaLoad {
+    Gpu *gpu;
+    struct CudaLoad *next;
+    Arena arena;
+    CUmodule module;
+    LoadedStep *steps;
+    Range **constants;
+    uint32_t check_base;
+
+    /* The scratch memory holds the frame, the workspace and cuBLASLt's workspace. */
+    size_t workspace_offset, blas_offset, scratch_bytes;
+    uint64_t *frame; /* where the host writes the next call's */
+
+    CUgraph graph; /* kept for as long as `root`, its first node, is used */
+    CUgraphNode root;
+    CUgraphExec executable;
+    CUdeviceptr scratch; /* where it was at the capture */
+    Beginning beginning; /* the root's parameters, as they were last set */
+} CudaLoad;
+
+/* The program on this GPU, where it is loaded on first need, or NULL with an error. */
+CudaLoad *load_program(Gpu *gpu, const Program *program);
+
+/* Makes sure that the graph is there, and suits the scratch memory and these slots. */
+frit_status load_graph(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots);
+
+/* Queues KERNEL_BEGIN, which load_program has loaded. */
+CUresult queue_beginning(const Gpu *gpu, Beginning *beginning, CUstream stream);
+
+/* Gives the graph's root other parameters, for later launches. */
+frit_status load_set_beginning(CudaLoad *load, Beginning *beginning);
+
+#endif

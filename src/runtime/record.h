@@ -1,0 +1,15 @@
+/* Small blocks of host memory for handles and the like. They are kept for reuse, and no device's
+ * statistics or limit counts them. Thread-safe. */
+#ifndef FRIT_RUNTIME_RECORD_H
+#define FRIT_RUNTIME_RECORD_H
+
+enum { RECORD_BYTES = 192 };
+
+/* NULL with an error if there is no memory. */
+void *record_new(void);
+void record_free(void *record);
+
+/* Frees the records that are kept. */
+void records_release(void);
+
+#endif
