@@ -16,6 +16,7 @@ typedef struct Access {
     Node *indices[FRIT_MAX_RANK];
     int index_count;
     Node *mask;
+    int array_count;   /* of masks and arrays of indices */
     Shape picked;      /* of the arrays, broadcast together; [1] stands for a mask's elements */
     Shape result;      /* lacks the axes of `picked` until the list has been read */
     int place;         /* how many axes of the result precede those of `picked` */
@@ -126,9 +127,7 @@ static bool read_subscript(const Call *call, Access *access, int *axis,
     case FRIT_SUBSCRIPT_NEW_AXIS:
         return insert_axis(call, &access->result, access->result.rank, 1);
     default:
-        if (access->mask || (is_mask(subscript) && access->index_count))
-            return call_fail(call, FRIT_ERROR_UNSUPPORTED,
-                             "a mask cannot be used with another array") != NULL;
+        access->array_count++;
         return is_mask(subscript) ? read_mask(call, access, axis, subscript->array)
                                   : read_indices(call, access, axis, subscript->array);
     }
@@ -152,7 +151,9 @@ static bool resolve_access(const Call *call, const frit_subscript *subscripts, i
         if (!read_subscript(call, access, &axis, &subscripts[i], unnamed))
             return false;
     }
-    if (!read_ranges(call, access, &axis, whole_axis, access->part.shape.rank - axis))
+    if (!read_ranges(call, access, &axis, whole_axis, access->part.shape.rank - axis) ||
+        !call_require(call, !access->mask || access->array_count == 1, FRIT_ERROR_UNSUPPORTED,
+                      "a mask cannot be used with another array"))
         return false;
     for (int i = 0; i < access->picked.rank; i++)
         if (!insert_axis(call, &access->result, access->place + i, access->picked.dims[i]))

@@ -1,6 +1,8 @@
 /* The array type: its state, its attributes, and reading one element. Python adds the rest. */
 #include "core.h"
 
+#include <structmember.h>
+
 PyTypeObject *array_type = &ArrayBaseType;
 
 static Array *array_new(void) {
@@ -33,6 +35,9 @@ Array *array_of_value(Trace *trace, frit_value *value) {
 }
 
 static void array_dealloc(Array *array) {
+    if (array->weak_references)
+        PyObject_ClearWeakRefs((PyObject *)array);
+    Py_XDECREF(array->alias);
     frit_buffer_free(array->buffer);
     Py_XDECREF(array->trace);
     Py_TYPE(array)->tp_free(array);
@@ -88,7 +93,8 @@ static frit_buffer *evaluate_traced(Array *array) {
             "the contents of this traced %s array of shape %S are not known until the compiled "
             "function runs, so Python cannot branch on them or convert them. Choose between values "
             "with frit.where(condition, a, b), name the argument that they come from in "
-            "static_argnums or static_argnames, or debug under frit.disable_compile()");
+            "static_argnums or static_argnames, or debug under frit.disable_compile(). A NumPy "
+            "array cannot hold them either: make it with frit.zeros or frit.asarray");
     return status ? raise_failure() : buffer;
 }
 
@@ -271,6 +277,11 @@ static PyGetSetDef array_attributes[] = {
     {0},
 };
 
+static PyMemberDef array_members[] = {
+    {"_alias", T_OBJECT, offsetof(Array, alias), 0, NULL},
+    {0},
+};
+
 static PyMethodDef array_methods[] = {
     {"item", METHOD(array_item), METH_NOARGS, "The only element, as a host number."},
     {"_rebind", METHOD(array_rebind), METH_O, NULL},
@@ -297,6 +308,8 @@ PyTypeObject ArrayBaseType = {
     .tp_basicsize = sizeof(Array),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_dealloc = (destructor)array_dealloc,
+    .tp_weaklistoffset = offsetof(Array, weak_references),
+    .tp_members = array_members,
     .tp_getset = array_attributes,
     .tp_methods = array_methods,
     .tp_as_number = &array_number_methods,

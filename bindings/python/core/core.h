@@ -24,6 +24,8 @@ typedef struct Array {
     bool is_weak;
     bool is_argument;
     frit_shape shape;
+    PyObject *alias; /* for frit._views, which makes no cycle through it */
+    PyObject *weak_references;
 } Array;
 
 /* ---- module.c ---- */

@@ -12,7 +12,7 @@ typedef struct Argument {
         frit_value *value;
         frit_value **values;
         int64_t *integers;
-        frit_range *ranges;
+        frit_subscript *subscripts;
         const char *text;
         PyObject *object;
         frit_dtype dtype;

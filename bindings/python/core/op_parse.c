@@ -20,10 +20,7 @@ static bool narrow(const OpCall *call, int64_t integer, int *small) {
     return true;
 }
 
-static bool parse_range(const OpCall *call, PyObject *object, frit_range *range) {
-    if (!PySlice_Check(object))
-        return raise_at_user_line(PyExc_TypeError, "%s: expected a slice, not %s", call->name,
-                                  Py_TYPE(object)->tp_name) != NULL;
+static bool parse_range(PyObject *object, frit_range *range) {
     Py_ssize_t start = 0;
     Py_ssize_t stop = 0;
     Py_ssize_t step = 0;
@@ -37,10 +34,29 @@ static bool parse_optional(const OpCall *call, PyObject *object, frit_value **va
     return *value || object == Py_None;
 }
 
+static bool parse_subscript(const OpCall *call, PyObject *object, frit_subscript *subscript) {
+    if (object == Py_None || object == Py_Ellipsis) {
+        subscript->kind = object == Py_None ? FRIT_SUBSCRIPT_NEW_AXIS : FRIT_SUBSCRIPT_ELLIPSIS;
+        return true;
+    }
+    if (PySlice_Check(object)) {
+        subscript->kind = FRIT_SUBSCRIPT_RANGE;
+        return parse_range(object, &subscript->range);
+    }
+    if (PyLong_CheckExact(object)) {
+        subscript->kind = FRIT_SUBSCRIPT_POSITION;
+        subscript->position = PyNumber_AsSsize_t(object, PyExc_IndexError);
+        return !PyErr_Occurred();
+    }
+    subscript->kind = FRIT_SUBSCRIPT_ARRAY;
+    subscript->array = trace_value(call->trace, object);
+    return subscript->array != NULL;
+}
+
 static bool parse_items(OpCall *call, char letter, PyObject *tuple, Argument *argument) {
     if (!narrow(call, PyTuple_GET_SIZE(tuple), &argument->count))
         return false;
-    size_t size = letter == 'R' ? sizeof(frit_range) : sizeof(int64_t);
+    size_t size = letter == 'K' ? sizeof(frit_subscript) : sizeof(int64_t);
     void *items = op_scratch(call, (size_t)argument->count, size);
     bool ok = items != NULL;
     argument->integers = items;
@@ -48,8 +64,8 @@ static bool parse_items(OpCall *call, char letter, PyObject *tuple, Argument *ar
         PyObject *item = PyTuple_GET_ITEM(tuple, i);
         if (letter == 'X')
             ok = parse_optional(call, item, &argument->values[i]);
-        else if (letter == 'R')
-            ok = parse_range(call, item, &argument->ranges[i]);
+        else if (letter == 'K')
+            ok = parse_subscript(call, item, &argument->subscripts[i]);
         else
             ok = parse_integer(call, item, &argument->integers[i]);
     }
@@ -121,7 +137,7 @@ bool op_parse(OpCall *call, char letter, PyObject *object, Argument *argument) {
         return parse_optional(call, object, &argument->value);
     case 'X':
     case 'I':
-    case 'R':
+    case 'K':
         return parse_sequence(call, letter, object, argument);
     case 'u':
         return parse_text(call, object, &argument->text);

@@ -30,6 +30,19 @@ static frit_value *vjp(OpCall *call, const Argument *a) {
     return NULL;
 }
 
+/* gradients, state. It gives the updates, and then the new state. */
+static frit_value *optimizer_step(OpCall *call, const Argument *a,
+                                  const frit_optimizer *optimizer) {
+    frit_value **updates = op_results(call, a[0].count + a[1].count);
+    if (!updates)
+        return NULL;
+    frit_value **state = updates + a[0].count;
+    for (int i = 0; i < a[1].count; i++)
+        state[i] = a[1].values[i];
+    frit_optimizer_update(optimizer, a[0].values, NULL, a[0].count, updates, state, a[1].count);
+    return NULL;
+}
+
 #define OP(name, parameters, ...)                                                         \
     static frit_value *build_##name(OpCall *call, frit_graph *graph, const Argument *a) { \
         _Static_assert(sizeof(parameters) - 1 <= MAX_PARAMETERS, "too many parameters");  \

@@ -1,24 +1,37 @@
-"""frit compiles NumPy-style functions, gradients included, into native programs."""
+"""frit compiles NumPy-style functions, gradients included, into native programs.
 
-from frit import memory, tree
-from frit._array import Array
-from frit._autodiff import grad, stop_gradient, value_and_grad, vjp
-from frit._compile import compile, disable_compile
-from frit._core import TracerError, get_threads, set_threads
-from frit._core import version as __version__
+The module is also an array API standard namespace.
+"""
 
-__all__ = [
-    "Array",
-    "TracerError",
-    "__version__",
-    "compile",
-    "disable_compile",
-    "get_threads",
-    "grad",
-    "memory",
-    "set_threads",
-    "stop_gradient",
-    "tree",
-    "value_and_grad",
-    "vjp",
-]
+import typing as _typing
+
+from frit import memory as memory
+from frit import nn as nn
+from frit import optim as optim
+from frit import random as random
+from frit import tree as tree
+from frit._array import Array as Array
+from frit._autodiff import grad as grad
+from frit._autodiff import stop_gradient as stop_gradient
+from frit._autodiff import value_and_grad as value_and_grad
+from frit._autodiff import vjp as vjp
+from frit._compile import compile as compile
+from frit._compile import disable_compile as disable_compile
+from frit._core import TracerError as TracerError
+from frit._core import get_threads as get_threads
+from frit._core import set_threads as set_threads
+from frit._core import version as _version
+from frit._functions.creation import *  # noqa: F403
+from frit._functions.dtypes import *  # noqa: F403
+from frit._functions.elementwise import *  # noqa: F403
+from frit._functions.info import *  # noqa: F403
+from frit._functions.joining import *  # noqa: F403
+from frit._functions.missing import *  # noqa: F403
+from frit._functions.products import *  # noqa: F403
+from frit._functions.reductions import *  # noqa: F403
+from frit._functions.shapes import *  # noqa: F403
+
+__version__ = _version
+
+if not _typing.TYPE_CHECKING:  # a checker would take every name to exist
+    from frit._functions.missing import missing_attribute as __getattr__  # noqa: F401

@@ -1,8 +1,287 @@
 """The array type: the extension's state, with NumPy's methods and operators."""
 
-from frit import _core
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from frit import _core, _devices, _indexing, _views
+from frit._core import ops
+from frit._functions import creation, elementwise, info, joining, products, reductions, shapes
+from frit._in_place import store
+from frit._numpy import functions, linear_algebra, numerics, ufuncs
+from frit._operands import SEQUENCES, operands
+from frit._types import ArrayLike, Axes, DTypeLike
+
+Operator = Callable[["Array", ArrayLike], "Array"]
+
+
+def _operator(name: str, *, reflected: bool = False) -> Operator:
+    op = getattr(ops, name)
+
+    def method(self: Array, other: ArrayLike, /) -> Any:
+        if isinstance(other, SEQUENCES):
+            other = operands(self, other)[1]
+        elif not _core.is_operand(other):
+            return NotImplemented
+        return op(other, self) if reflected else op(self, other)
+
+    return method
+
+
+def _operators(name: str) -> tuple[Operator, Operator, Operator]:
+    """The plain, reflected and in-place forms. As in NumPy, a scalar never changes."""
+    plain = _operator(name)
+
+    def in_place(self: Array, other: ArrayLike, /) -> Array:
+        result = plain(self, other)
+        if result is NotImplemented or _views.is_scalar(self):
+            return result
+        return store(name, self, result)
+
+    return plain, _operator(name, reflected=True), in_place
+
+
+def _listed(items: tuple[Any, ...]) -> Any:
+    """A method's extents or axes, which may be spread out or come as one sequence."""
+    return items[0] if len(items) == 1 else items
 
 
 @_core.array_class
 class Array(_core.ArrayBase):
+    """An array, which is traced inside a compiled function and concrete outside.
+
+    Make one with `frit.asarray` or a creation function.
+    """
+
     __slots__ = ()
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+
+    def __neg__(self) -> Array:
+        return ops.negative(self)
+
+    def __pos__(self) -> Array:
+        return ops.positive(self)
+
+    def __abs__(self) -> Array:
+        return ops.abs(self)
+
+    def __invert__(self) -> Array:
+        return ops.bitwise_invert(self)
+
+    def __divmod__(self, other: ArrayLike, /) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike, /) -> tuple[Array, Array]:
+        return ops.floor_divide(*operands(other, self)), ops.remainder(*operands(other, self))
+
+    def __getitem__(self, key: Any, /) -> Array:
+        return _indexing.get_item(self, key)
+
+    def __setitem__(self, key: Any, values: ArrayLike, /) -> None:
+        _indexing.set_item(self, key, values)
+
+    @property
+    def at(self) -> _indexing.At:
+        """`x.at[i].set(v)` is a copy of `x` after `x[i] = v`; there are also `add` and others."""
+        return _indexing.At(self)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("an array of rank 0 has no length, and cannot be iterated")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, element: ArrayLike, /) -> bool:
+        return bool(reductions.any(self == element))
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in info.REVISIONS:
+            raise ValueError(f"the array API version {api_version!r} is none of {info.REVISIONS}")
+        return importlib.import_module("frit")
+
+    __array_ufunc__ = ufuncs.array_ufunc
+    __array_function__ = functions.array_function
+
+    def __repr__(self) -> str:
+        if self._is_traced or self._is_donated:
+            state = "traced" if self._is_traced else "donated"
+            return f"Array({state} {self.dtype}{list(self.shape)})"
+        elements = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
+        shape = f", shape={self.shape}" if "..." in elements or not self.size else ""
+        return f"Array({elements}{shape}, dtype={self.dtype})"
+
+    def __str__(self) -> str:
+        return repr(self) if self._is_traced or self._is_donated else str(np.asarray(self))
+
+    def __format__(self, specification: str, /) -> str:
+        return format(np.asarray(self), specification) if specification else str(self)
+
+    def __complex__(self) -> complex:
+        return complex(float(self))
+
+    def __round__(self, digits: int | None = None, /) -> Any:
+        return round(self.item(), digits)
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of host numbers."""
+        return np.asarray(self).tolist()
+
+    @property
+    def device(self) -> str:
+        return _devices.device_of(self)
+
+    def to_device(self, device: str, /, *, stream: Any = None) -> Array:
+        if stream is not None:
+            raise ValueError("to_device: the stream must be None")
+        return _devices.place(self, device)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def T(self) -> Array:
+        """The view with the order of the axes reversed."""
+        return shapes.transpose(self)
+
+    @property
+    def mT(self) -> Array:
+        """The view with the last two axes exchanged."""
+        return shapes.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        return self
+
+    @property
+    def imag(self) -> Array:
+        return elementwise.imag(self)
+
+    # The rest are the functions of the same name in `frit`, with the signatures of NumPy's methods.
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
+        return creation.astype(self, dtype, copy=copy)
+
+    def copy(self) -> Array:
+        return creation.copy(self)
+
+    def fill(self, value: ArrayLike) -> None:
+        self[...] = value
+
+    def reshape(self, *shape: Any, copy: bool | None = None) -> Array:
+        return shapes.reshape(self, _listed(shape), copy=copy)
+
+    def ravel(self) -> Array:
+        return shapes.ravel(self)
+
+    def flatten(self) -> Array:
+        return joining.flattened(self)
+
+    def squeeze(self, axis: Axes = None) -> Array:
+        return shapes.squeeze(self, axis)
+
+    def transpose(self, *axes: Any) -> Array:
+        return shapes.transpose(self, _listed(axes) if axes else None)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Array:
+        return shapes.swapaxes(self, axis1, axis2)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+        return linear_algebra.diagonal(self, offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+        return linear_algebra.trace(self, offset, axis1, axis2)
+
+    def repeat(self, repeats: ArrayLike, axis: int | None = None) -> Array:
+        return joining.repeat(self, repeats, axis=axis)
+
+    def take(self, indices: ArrayLike, axis: int | None = None) -> Array:
+        return joining.take(self, indices, axis=axis)
+
+    def clip(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
+        return elementwise.clip(self, min, max)
+
+    def round(self, decimals: int = 0) -> Array:
+        return numerics.round(self, decimals)
+
+    def conj(self) -> Array:
+        return self
+
+    def dot(self, other: ArrayLike, /) -> Array:
+        return products.dot(self, other)
+
+    def sum(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Array:
+        return reductions.sum(self, axis=axis, dtype=dtype, keepdims=keepdims)
+
+    def prod(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Array:
+        return reductions.prod(self, axis=axis, dtype=dtype, keepdims=keepdims)
+
+    def mean(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Array:
+        return reductions.mean(self, axis=axis, dtype=dtype, keepdims=keepdims)
+
+    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+        return reductions.var(self, axis=axis, correction=ddof, keepdims=keepdims)
+
+    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+        return reductions.std(self, axis=axis, correction=ddof, keepdims=keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        return reductions.max(self, axis=axis, keepdims=keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        return reductions.min(self, axis=axis, keepdims=keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        return reductions.argmax(self, axis=axis, keepdims=keepdims)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        return reductions.argmin(self, axis=axis, keepdims=keepdims)
+
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        return reductions.all(self, axis=axis, keepdims=keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        return reductions.any(self, axis=axis, keepdims=keepdims)
+
+    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        return reductions.cumsum(self, axis, dtype)
+
+    def cumprod(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        return reductions.cumprod(self, axis, dtype)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from frit._array import Array
+from frit._views import Alias
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -29,6 +30,7 @@ class ArrayBase:
     raises TracerError otherwise.
     """
 
+    _alias: Alias | None
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
@@ -93,7 +95,11 @@ def is_operand(candidate: object, /) -> bool:
 def promote_types(a: DTypeLike, b: DTypeLike, /) -> np.dtype[Any]: ...
 
 class _Ops:
-    def __getattr__(self, name: str) -> Callable[..., Any]: ...
+    grad: Callable[..., list[Array]]
+    vjp: Callable[..., list[Array]]
+    sgd: Callable[..., list[Array]]
+    adam: Callable[..., list[Array]]
+    def __getattr__(self, name: str) -> Callable[..., Array]: ...
 
 ops: _Ops
 """The C library's ops, without the prefix `frit_`: every elementwise function, and a row each of

@@ -1,0 +1,253 @@
+"""New arrays, and conversions."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+from frit import _core, _views
+from frit._core import ops
+from frit._devices import device_of, place
+from frit._functions.dtypes import float32, float64, int64
+from frit._operands import SEQUENCES, as_array, from_sequence, operand, with_dtype
+from frit._types import Array, ArrayLike, DTypeLike, Shape, is_array
+
+__all__ = [
+    "arange", "array", "asarray", "astype", "empty", "empty_like", "eye", "from_dlpack", "full",
+    "full_like", "linspace", "meshgrid", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def _new(x: Array, device: str | None, *, row_major: bool = True) -> Array:
+    return _views.new_array(place(x, device), row_major=row_major)
+
+
+def _or(dtype: DTypeLike | None, default: DTypeLike) -> Any:
+    return default if dtype is None else dtype
+
+
+def _without_copy(obj: Any, dtype: DTypeLike | None, device: str | None) -> Array:
+    if isinstance(obj, SEQUENCES) or type(obj) in (bool, int, float):
+        raise ValueError(f"asarray: a {type(obj).__name__} cannot become an array without a copy")
+    x = obj if is_array(obj) else _views.borrowed(_core.to_array(obj, False))
+    if np.dtype(_or(dtype, x.dtype)) != x.dtype or place(x, device) is not x:
+        raise ValueError("asarray: another type or device takes a copy")
+    return x
+
+
+def asarray(
+    obj: Any,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """An array of numbers, nested sequences or another library's array.
+
+    Host memory is copied, unless `copy` is False. Python's floats become float32 by default.
+    """
+    if copy is not None and not copy:
+        return _without_copy(obj, dtype, device)
+    if isinstance(obj, SEQUENCES):
+        return _new(from_sequence(obj, dtype), device)
+    if dtype is None:
+        x = as_array(obj)
+        if x is not obj and not x._is_weak:
+            return _new(x, device, row_major=False)
+        obj, dtype = x, x.dtype
+    if is_array(obj) and obj.dtype == dtype and not (copy or _views.is_scalar(obj)):
+        return place(obj, device)
+    return _new(with_dtype(obj, dtype), device, row_major=False)
+
+
+def array(obj: Any, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """As asarray, but always a new array."""
+    return asarray(obj, dtype=dtype, device=device, copy=True)
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    """An array of a DLPack producer's memory, which is shared if its layout allows."""
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack: a {type(x).__name__} has no __dlpack__")
+    if copy:
+        return array(x, device=device)
+    try:
+        return place(_views.borrowed(_core.to_array(x, False)), device)
+    except ValueError as error:
+        if copy is not None:
+            raise BufferError(str(error)) from None
+    return array(x, device=device)
+
+
+def _like(x: Array, result: Array) -> Array:
+    """Marks a result that is a scalar only if `x` is."""
+    return result if _views.is_scalar(x) else _views.new_array(result, row_major=False)
+
+
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+) -> Array:
+    """`x` as another type. Floats become integers toward zero, saturating."""
+    if not is_array(x):
+        return place(with_dtype(x, dtype), device)
+    if not copy and x.dtype == dtype and not x._is_weak:
+        return place(x, device)
+    return _like(x, place(ops.astype(x, dtype), device))
+
+
+def copy(x: Array) -> Array:
+    """A row-major copy, which shares its contents with `x` until either is assigned to."""
+    return _core.to_array(x) if _views.is_scalar(x) else _new(_core.to_array(x), None)
+
+
+def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """Zeros, of float32 by default."""
+    return _new(ops.zeros(_or(dtype, float32), shape), device)
+
+
+def ones(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """Ones, of float32 by default."""
+    return _new(ops.ones(_or(dtype, float32), shape), device)
+
+
+def empty(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """The same as zeros."""
+    return zeros(shape, dtype=dtype, device=device)
+
+
+def full(
+    shape: Shape,
+    fill_value: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Array:
+    """`fill_value`, broadcast to `shape`."""
+    filler = as_array(fill_value) if dtype is None else with_dtype(fill_value, dtype)
+    return _new(ops.full(filler, filler.dtype, shape), device)
+
+
+def full_like(
+    x: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Array:
+    """`fill_value`, with the shape, type and device of `x`."""
+    x = as_array(x)
+    filled = full(x.shape, fill_value, dtype=_or(dtype, x.dtype))
+    return _new(filled, device or device_of(x), row_major=False)
+
+
+def zeros_like(
+    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
+    """Zeros, with the shape, type and device of `x`."""
+    return full_like(x, False, dtype=dtype, device=device)
+
+
+def ones_like(
+    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
+    """Ones, with the shape, type and device of `x`."""
+    return full_like(x, True, dtype=dtype, device=device)
+
+
+def empty_like(
+    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
+    """The same as zeros_like."""
+    return zeros_like(x, dtype=dtype, device=device)
+
+
+def _is_whole(number: Any) -> bool:
+    return isinstance(number, numbers.Integral) or (is_array(number) and number.dtype.kind in "iu")
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Array:
+    """Numbers from `start` up to `stop`: int64 if the three are integers, or else float32."""
+    bounds: tuple[Any, ...] = (0, start, step) if stop is None else (start, stop, step)
+    if not all(map(_is_whole, bounds)):
+        return _new(ops.arange(_or(dtype, float32), *map(float, bounds)), device)
+    first, end, stride = map(operator.index, bounds)
+    if max(abs(first), abs(end), abs(stride)) <= 2**52 or not stride:
+        return _new(ops.arange(_or(dtype, int64), first, end, stride), device)
+    # The C function takes doubles, which would round these.
+    places = ops.arange(int64, 0, len(range(first, end, stride)), 1)
+    return _new(ops.astype(places * stride + first, _or(dtype, int64)), device)
+
+
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    endpoint: bool = True,
+) -> Array:
+    """`num` evenly spaced numbers, along a new first axis if the ends are arrays."""
+    if isinstance(start, (int, float)) and isinstance(stop, (int, float)):
+        return _new(ops.linspace(_or(dtype, float32), start, stop, num, endpoint), device)
+    dtype = np.dtype(_or(dtype, as_array(ops.divide(operand(start), operand(stop))).dtype))
+    last = with_dtype(stop, float64)
+    span = last - with_dtype(start, float64)
+    fractions = ops.reshape(ops.linspace(float64, 0, 1, num, endpoint), (num,) + (1,) * span.ndim)
+    points = ops.where(fractions == 1, last, with_dtype(start, float64) + fractions * span)
+    return _new(ops.astype(points if dtype.kind == "f" else ops.floor(points), dtype), device)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Array:
+    """Ones on diagonal `k`, which is positive above the main one, and zeros elsewhere."""
+    columns = n_rows if n_cols is None else n_cols
+    return _new(ops.eye(_or(dtype, float32), n_rows, columns, k), device)
+
+
+def tril(x: ArrayLike, /, *, k: int = 0) -> Array:
+    """Each matrix, with zeros above diagonal `k`."""
+    return ops.tril(operand(x), k)
+
+
+def triu(x: ArrayLike, /, *, k: int = 0) -> Array:
+    """Each matrix, with zeros below diagonal `k`."""
+    return ops.triu(operand(x), k)
+
+
+def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Array, ...]:
+    """The coordinates of a grid. With "xy" in place of "ij", the first two axes are swapped."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing is 'xy' or 'ij', not {indexing!r}")
+    vectors = [as_array(x) for x in arrays]
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    shape = [vectors[axis].size for axis in axes]
+    return tuple(
+        ops.broadcast_to(
+            ops.reshape(x, [x.size if i == axis else 1 for i in range(len(axes))]), shape
+        )
+        for x, axis in zip(vectors, axes, strict=True)
+    )

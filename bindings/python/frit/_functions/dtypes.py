@@ -1,0 +1,106 @@
+"""Element types, which are NumPy's dtype objects, and questions about them."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frit import _core
+from frit._types import DType, DTypeLike
+
+__all__ = [
+    "bool", "can_cast", "finfo", "float32", "float64", "iinfo", "int8", "int16", "int32", "int64",
+    "isdtype", "result_type", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
+
+bool: DType = np.dtype("bool")
+int8: DType = np.dtype("int8")
+int16: DType = np.dtype("int16")
+int32: DType = np.dtype("int32")
+int64: DType = np.dtype("int64")
+uint8: DType = np.dtype("uint8")
+uint16: DType = np.dtype("uint16")
+uint32: DType = np.dtype("uint32")
+uint64: DType = np.dtype("uint64")
+float32: DType = np.dtype("float32")
+float64: DType = np.dtype("float64")
+
+# NumPy's letter for each kind that the standard names.
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+class FloatInfo(NamedTuple):
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+    @property
+    def tiny(self) -> float:
+        return self.smallest_normal
+
+
+class IntegerInfo(NamedTuple):
+    bits: int
+    max: int
+    min: int
+    dtype: DType
+
+
+def _dtype_of(x: Any) -> DType:
+    dtype = np.dtype(x if isinstance(x, type) else getattr(x, "dtype", x))
+    return _core.promote_types(dtype, dtype)
+
+
+def finfo(type: Any, /) -> FloatInfo:
+    """The limits of a float type, or of an array's."""
+    info = np.finfo(_dtype_of(type))
+    limits = map(float, (info.eps, info.max, info.min, info.smallest_normal))
+    eps, greatest, least, smallest_normal = limits
+    return FloatInfo(info.bits, eps, greatest, least, smallest_normal, info.dtype)
+
+
+def iinfo(type: Any, /) -> IntegerInfo:
+    """The limits of an integer type, or of an array's."""
+    info = np.iinfo(_dtype_of(type))
+    return IntegerInfo(info.bits, info.max, info.min, info.dtype)
+
+
+def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
+    """Whether the type is `kind`: a type, a name such as "integral", or one of a tuple of them."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, one) for one in kind)
+    if not isinstance(kind, str):
+        return builtins.bool(np.dtype(dtype) == np.dtype(kind))
+    if kind not in _KINDS:
+        raise ValueError(f"isdtype: {kind!r} is none of the kinds {', '.join(_KINDS)}")
+    return np.dtype(dtype).kind in _KINDS[kind]
+
+
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The type in which these arrays, types and host numbers are combined."""
+    if not arrays_and_dtypes:
+        raise ValueError("result_type: there must be an array or a type")
+    samples = [
+        x if type(x) in (builtins.bool, int, float) or getattr(x, "_is_weak", False)
+        else np.zeros((), _dtype_of(x))
+        for x in arrays_and_dtypes
+    ]  # fmt: skip
+    return _core.ops.stack(samples, 0).dtype
+
+
+def can_cast(from_: Any, to: DTypeLike, /) -> builtins.bool:
+    """Whether promotion can take a type, or an array's, to `to`."""
+    return _core.promote_types(_dtype_of(from_), to) == _dtype_of(to)

@@ -1,0 +1,24 @@
+"""Storing a result in an existing array, for `x += y` and NumPy's `out=`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from frit import _views
+from frit._core import ops
+from frit._types import Array, DType
+
+
+def fitted(who: str, result: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
+    """The result with the type and shape of its destination, if NumPy would store it there."""
+    if not np.can_cast(result.dtype, dtype, "same_kind"):
+        raise TypeError(f"{who}: cannot store {result.dtype} in an array of {dtype}")
+    try:
+        return ops.full(result, dtype, shape)
+    except ValueError:
+        raise ValueError(f"{who}: cannot store shape {result.shape} in shape {shape}") from None
+
+
+def store(who: str, destination: Array, result: Array) -> Array:
+    _views.assign(destination, fitted(who, result, destination.dtype, destination.shape))
+    return destination

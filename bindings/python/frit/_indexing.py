@@ -1,0 +1,156 @@
+"""x[key], x[key] = values and x.at[key]."""
+
+from __future__ import annotations
+
+import operator
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from frit import _core, _views
+from frit._core import ops
+from frit._operands import SEQUENCES, as_array, from_sequence, with_dtype
+from frit._types import Array, ArrayLike, is_array
+
+# Holds only what the extension reads: int, slice of int, None, Ellipsis and arrays.
+Key = tuple[Any, ...]
+
+
+class Change(IntEnum):
+    """frit_change."""
+
+    SET = 0
+    ADD = 1
+    MULTIPLY = 2
+    MIN = 3
+    MAX = 4
+
+
+def _bound(bound: Any) -> int | None:
+    return None if bound is None else operator.index(bound)
+
+
+def _subscript(item: Any) -> Any:
+    if type(item) is int or item is None or item is ...:
+        return item
+    if isinstance(item, slice):
+        return slice(_bound(item.start), _bound(item.stop), _bound(item.step))
+    if isinstance(item, SEQUENCES):
+        return from_sequence(item, None if item else np.int64)
+    if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
+        return int(item)
+    if _core.is_operand(item) and not isinstance(item, float):
+        array = as_array(item)
+        return array if is_array(item) else _views.new_array(array, row_major=False)
+    if hasattr(item, "__index__"):
+        return operator.index(item)
+    raise IndexError(
+        "an index is an integer, a slice, None, ... or an array of integers or bools, not"
+        f" {type(item).__name__}"
+    )
+
+
+def _parse(key: Any) -> Key:
+    return tuple(map(_subscript, key)) if isinstance(key, tuple) else (_subscript(key),)
+
+
+def _without_masks(key: Key, refusal: NotImplementedError) -> Key:
+    """The key with the positions that its masks pick, if those are known now."""
+    masks = [is_array(item) and item.dtype == np.bool_ and item.ndim > 0 for item in key]
+    if not any(masks):
+        raise refusal
+    expanded: list[Any] = []
+    for item, is_mask in zip(key, masks, strict=True):
+        try:
+            expanded += np.nonzero(np.asarray(item)) if is_mask else [item]
+        except _core.TracerError:
+            raise refusal from None
+    return tuple(expanded)
+
+
+def _get(x: Array, key: Key) -> Array:
+    try:
+        return ops.index(x, key)
+    except NotImplementedError as refusal:
+        return ops.index(x, _without_masks(key, refusal))
+
+
+def _change(x: Array, key: Key, change: Change, values: Any) -> Array:
+    if isinstance(values, SEQUENCES):
+        values = from_sequence(values, x.dtype)
+    try:
+        return ops.index_change(x, key, change, values)
+    except NotImplementedError as refusal:
+        return ops.index_change(x, _without_masks(key, refusal), change, values)
+
+
+def _gives_view(x: Array, key: Key) -> bool:
+    """Whether NumPy's indexing is basic, and gives more than a scalar."""
+    arrays = [item for item in key if is_array(item)]
+    if not all(_views.is_scalar(item) and item.dtype != np.bool_ for item in arrays):
+        return False
+    return len(arrays) + sum(type(item) is int for item in key) < max(x.ndim, len(key))
+
+
+def get_item(x: Array, key: Any) -> Array:
+    parsed = _parse(key)
+    if not _gives_view(x, parsed):
+        return _get(x, parsed)
+    fixed = tuple(_core.to_array(item) if is_array(item) else item for item in parsed)
+    return _views.view(
+        x,
+        lambda whole: ops.index(whole, fixed),
+        lambda whole, part: ops.index_change(whole, fixed, Change.SET, part),
+    )
+
+
+def set_item(x: Array, key: Any, values: ArrayLike) -> None:
+    _views.assign(x, _change(x, _parse(key), Change.SET, values))
+
+
+class Part:
+    """x.at[key]. Its methods leave `x` as it is, and return a changed copy.
+
+    Values are converted to the type of `x`. With arrays of several indices, only `get`, `set`,
+    `add` and `subtract` work; duplicates add up, and the last one that is set wins.
+    """
+
+    __slots__ = ("_key", "_x")
+
+    def __init__(self, x: Array, key: Any) -> None:
+        self._x = x
+        self._key = _parse(key)
+
+    def get(self) -> Array:
+        return _get(self._x, self._key)
+
+    def set(self, values: ArrayLike) -> Array:
+        return _change(self._x, self._key, Change.SET, values)
+
+    def add(self, values: ArrayLike) -> Array:
+        return _change(self._x, self._key, Change.ADD, values)
+
+    def subtract(self, values: ArrayLike) -> Array:
+        return self.add(ops.negative(with_dtype(values, self._x.dtype)))
+
+    def multiply(self, values: ArrayLike) -> Array:
+        return _change(self._x, self._key, Change.MULTIPLY, values)
+
+    def min(self, values: ArrayLike) -> Array:
+        return _change(self._x, self._key, Change.MIN, values)
+
+    def max(self, values: ArrayLike) -> Array:
+        return _change(self._x, self._key, Change.MAX, values)
+
+
+class At:
+    """x.at, which is there to be indexed."""
+
+    __slots__ = ("_x",)
+
+    def __init__(self, x: Array) -> None:
+        self._x = x
+
+    def __getitem__(self, key: Any) -> Part:
+        return Part(self._x, key)

@@ -1,0 +1,54 @@
+"""What becomes of a NumPy call that frit has no equivalent for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from frit import _core
+from frit._types import is_array
+
+
+class Unsupported(Exception):
+    """The call has no equivalent. The message, if there is one, says which part of it."""
+
+
+def require_operands(argument: Any) -> None:
+    """Refuses NumPy data that frit cannot hold, such as complex numbers or a masked array."""
+    if isinstance(argument, (list, tuple)):
+        for item in argument:
+            if type(item) not in (int, float):
+                require_operands(item)
+    elif isinstance(argument, (np.ndarray, np.generic, complex)):
+        if np.result_type(argument).newbyteorder("=") not in _core.dtypes:
+            raise Unsupported(f"an operand of {np.result_type(argument)}")
+        if isinstance(argument, np.ndarray) and type(argument) not in (np.ndarray, np.memmap):
+            raise Unsupported(f"a {type(argument).__name__}")
+
+
+def _on_host(argument: Any) -> Any:
+    if type(argument) in (list, tuple):
+        return type(argument)(map(_on_host, argument))
+    return np.asarray(argument) if is_array(argument) else argument
+
+
+def _is_traced(argument: Any) -> bool:
+    if isinstance(argument, (list, tuple)):
+        return any(map(_is_traced, argument))
+    return is_array(argument) and argument._is_traced
+
+
+def fall_back(
+    name: str,
+    reason: Unsupported,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    """Lets NumPy do the work on read-only views of concrete arrays. Traced ones are an error."""
+    if _is_traced((*args, *kwargs.values())):
+        detail = f" with {reason}" if reason.args else ""
+        raise TypeError(f"{name}{detail} is not supported on traced arrays") from None
+    return function(*_on_host(args), **{key: _on_host(value) for key, value in kwargs.items()})

@@ -1,0 +1,205 @@
+"""NumPy's other functions: the equivalent of each, and how its arguments get there."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from frit._functions import creation, dtypes, elementwise, joining, products, reductions, shapes
+from frit._in_place import store
+from frit._numpy import arranging, linear_algebra, numerics
+from frit._numpy.fallback import Unsupported, fall_back, require_operands
+from frit._types import Array, is_array
+
+_LIKE = "/ dtype order subok shape"
+_TOTAL = "a / axis dtype out keepdims initial where"
+_EXTREME = "a / axis out keepdims initial where"
+_SPREAD = "a / axis dtype out ddof=correction keepdims"
+
+# NumPy's name, the equivalent, and NumPy's positional parameters in order. Those before the slash
+# are passed on by position. The rest, and any other keywords, are passed by name if the equivalent
+# has it; "old=new" changes the name. A slash alone passes on every positional argument.
+FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
+    "all": (reductions.all, "a / axis out keepdims"),
+    "amax": (reductions.max, _EXTREME),
+    "amin": (reductions.min, _EXTREME),
+    "any": (reductions.any, "a / axis out keepdims"),
+    "append": (arranging.append, "arr values / axis"),
+    "argmax": (reductions.argmax, "a / axis out"),
+    "argmin": (reductions.argmin, "a / axis out"),
+    "around": (numerics.round, "a / decimals out"),
+    "array": (creation.array, "object / dtype"),
+    "array_split": (arranging.array_split, "ary indices_or_sections / axis"),
+    "asarray": (creation.asarray, "a / dtype order"),
+    "astype": (creation.astype, "x dtype /"),
+    "atleast_1d": (arranging.at_least(1), "/"),
+    "atleast_2d": (arranging.at_least(2), "/"),
+    "atleast_3d": (arranging.at_least(3), "/"),
+    "average": (numerics.average, "a / axis weights returned"),
+    "broadcast_arrays": (shapes.broadcast_arrays, "/"),
+    "broadcast_to": (shapes.broadcast_to, "array shape / subok"),
+    "clip": (elementwise.clip, "a / a_min=min a_max=max out"),
+    "column_stack": (arranging.column_stack, "tup /"),
+    "concatenate": (joining.concat, "arrays / axis out"),
+    "convolve": (numerics.convolve, "a v / mode"),
+    "copy": (creation.array, "a / order subok"),
+    "copyto": (arranging.copyto, "dst src / casting where"),
+    "correlate": (numerics.correlate, "a v / mode"),
+    "count_nonzero": (reductions.count_nonzero, "a / axis"),
+    "cross": (linear_algebra.cross, "a b / axisa axisb axisc axis"),
+    "cumprod": (reductions.cumprod, "a / axis dtype out"),
+    "cumsum": (reductions.cumsum, "a / axis dtype out"),
+    "cumulative_prod": (reductions.cumulative_prod, "x /"),
+    "cumulative_sum": (reductions.cumulative_sum, "x /"),
+    "diag": (linear_algebra.diag, "v / k"),
+    "diagonal": (linear_algebra.diagonal, "a / offset axis1 axis2"),
+    "diff": (reductions.diff, "a / n axis prepend append"),
+    "dot": (products.dot, "a b / out"),
+    "dstack": (arranging.dstack, "tup /"),
+    "einsum": (products.einsum, "/"),
+    "empty": (arranging.float64_by_default(creation.empty), "shape / dtype order"),
+    "empty_like": (creation.empty_like, f"prototype {_LIKE}"),
+    "expand_dims": (shapes.expand_dims, "a axis /"),
+    "flip": (shapes.flip, "m / axis"),
+    "fliplr": (lambda x: shapes.flip(x, axis=1), "m /"),
+    "flipud": (lambda x: shapes.flip(x, axis=0), "m /"),
+    "full": (creation.full, "shape fill_value / dtype order"),
+    "full_like": (creation.full_like, f"a fill_value {_LIKE}"),
+    "hstack": (arranging.hstack, "tup /"),
+    "imag": (elementwise.imag, "val /"),
+    "inner": (linear_algebra.inner, "a b /"),
+    "interp": (numerics.interp, "x xp fp / left right period"),
+    "isclose": (numerics.isclose, "a b / rtol atol equal_nan"),
+    "iscomplexobj": (lambda x: False, "x /"),
+    "isin": (joining.isin, "element test_elements / assume_unique invert"),
+    "kron": (linear_algebra.kron, "a b /"),
+    "linalg.cross": (linear_algebra.cross, "x1 x2 /"),
+    "linalg.norm": (linear_algebra.norm, "x / ord axis keepdims"),
+    "linalg.vector_norm": (linear_algebra.vector_norm, "x /"),
+    "linspace": (arranging.linspace, "start stop / num endpoint retstep dtype axis"),
+    "matrix_transpose": (shapes.matrix_transpose, "x /"),
+    "max": (reductions.max, _EXTREME),
+    "mean": (reductions.mean, _TOTAL),
+    "meshgrid": (creation.meshgrid, "/"),
+    "min": (reductions.min, _EXTREME),
+    "moveaxis": (shapes.moveaxis, "a source destination /"),
+    "nan_to_num": (numerics.nan_to_num, "x / copy nan posinf neginf"),
+    "nanmean": (numerics.nanmean, _TOTAL),
+    "nansum": (numerics.nansum, _TOTAL),
+    "ndim": (operator.attrgetter("ndim"), "a /"),
+    "ones": (arranging.float64_by_default(creation.ones), "shape / dtype order"),
+    "ones_like": (creation.ones_like, f"a {_LIKE}"),
+    "outer": (products.outer, "a b / out"),
+    "pad": (arranging.pad, "array pad_width / mode"),
+    "polyval": (numerics.polyval, "p x /"),
+    "prod": (reductions.prod, _TOTAL),
+    "ptp": (numerics.ptp, _EXTREME),
+    "ravel": (shapes.ravel, "a / order"),
+    "real": (elementwise.real, "val /"),
+    "repeat": (joining.repeat, "a repeats / axis"),
+    "reshape": (shapes.reshape, "a / shape order newshape=shape"),
+    "result_type": (dtypes.result_type, "/"),
+    "roll": (joining.roll, "a shift / axis"),
+    "round": (numerics.round, "a / decimals out"),
+    "searchsorted": (joining.searchsorted, "a v / side sorter"),
+    "select": (numerics.select, "condlist choicelist / default"),
+    "shape": (operator.attrgetter("shape"), "a /"),
+    "sinc": (numerics.sinc, "x /"),
+    "size": (lambda x, axis=None: x.size if axis is None else x.shape[axis], "a / axis"),
+    "split": (shapes.split, "ary indices_or_sections / axis"),
+    "squeeze": (shapes.squeeze, "a / axis"),
+    "stack": (joining.stack, "arrays / axis out"),
+    "std": (reductions.std, _SPREAD),
+    "sum": (reductions.sum, _TOTAL),
+    "swapaxes": (shapes.swapaxes, "a axis1 axis2 /"),
+    "take": (joining.take, "a indices / axis out mode"),
+    "take_along_axis": (joining.take_along_axis, "arr indices / axis"),
+    "tensordot": (products.tensordot, "a b / axes"),
+    "tile": (joining.tile, "A reps /"),
+    "trace": (linear_algebra.trace, "a / offset axis1 axis2 dtype out"),
+    "transpose": (shapes.transpose, "a / axes"),
+    "trapezoid": (numerics.trapezoid, "y / x dx axis"),
+    "tril": (creation.tril, "m / k"),
+    "triu": (creation.triu, "m / k"),
+    "unstack": (shapes.unstack, "x /"),
+    "var": (reductions.var, _SPREAD),
+    "vdot": (linear_algebra.vdot, "a b /"),
+    "vstack": (arranging.vstack, "tup /"),
+    "where": (arranging.where, "/"),
+    "zeros": (arranging.float64_by_default(creation.zeros), "shape / dtype order"),
+    "zeros_like": (creation.zeros_like, f"a {_LIKE}"),
+}
+
+# Values that ask for nothing, so that an equivalent need not have the parameter.
+_NEUTRAL: dict[str, tuple[Any, ...]] = {
+    "assume_unique": (False, True),
+    "casting": ("same_kind",),
+    "copy": (True,),
+    "dtype": (None,),
+    "mode": ("raise",),
+    "order": ("C", None),
+    "shape": (None,),
+    "subok": (False, True),
+    "where": (True,),
+}
+
+
+@functools.cache
+def _keywords_of(function: Callable[..., Any]) -> Collection[str]:
+    return inspect.signature(function).parameters
+
+
+def _translate(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments for the equivalent of a NumPy function, with `out` still among them."""
+    function, parameters = FUNCTIONS[name]
+    by_position, by_name = (part.split() for part in parameters.split("/"))
+    named = {key: value for key, value in kwargs.items() if value is not np._NoValue}
+    if not by_position:
+        positional = list(args)
+    else:
+        names = [entry.partition("=")[0] for entry in by_position + by_name]
+        named.update(zip(names, args, strict=False))
+        positional = [named.pop(key) for key in by_position]
+    renamed = dict(entry.split("=") for entry in by_name if "=" in entry)
+    keywords = {}
+    for key, value in named.items():
+        if key == "out" or renamed.get(key, key) in _keywords_of(function):
+            keywords[renamed.get(key, key)] = value
+        elif not isinstance(value, (str, bool, type(None))) or value not in _NEUTRAL.get(key, ()):
+            raise Unsupported(f"the keyword {key!r}")
+    return positional, keywords
+
+
+def _apply(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name not in FUNCTIONS:
+        raise Unsupported
+    require_operands((*args, *kwargs.values()))
+    positional, keywords = _translate(name, args, kwargs)
+    out = keywords.pop("out", None)
+    if out is not None and not is_array(out):
+        raise Unsupported("a NumPy array as 'out'")
+    result = FUNCTIONS[name][0](*positional, **keywords)
+    return result if out is None else store(f"numpy.{name}", out, result)
+
+
+def array_function(
+    self: Array,
+    function: Callable[..., Any],
+    types: Collection[type],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    if not all(issubclass(kind, (type(self), np.ndarray)) for kind in types):
+        return NotImplemented
+    name = f"{function.__module__}.{function.__name__}"
+    try:
+        return _apply(name.removeprefix("numpy."), args, kwargs)
+    except Unsupported as reason:
+        return fall_back(name, reason, function, args, kwargs)

@@ -1,0 +1,92 @@
+"""NumPy's norms, diagonals and further products, under NumPy's names and signatures."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from frit import _views
+from frit._core import ops
+from frit._functions import products
+from frit._functions.joining import flattened
+from frit._numpy.fallback import Unsupported
+from frit._numpy.numerics import as_float
+from frit._operands import as_array, operands, resolve_axes
+from frit._types import Array, ArrayLike, Axes
+
+
+def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    def take(whole: Array) -> Array:
+        matrices = ops.moveaxis(whole, (axis1, axis2), (-2, -1))
+        shifted = matrices[..., max(-offset, 0) :, max(offset, 0) :]
+        size = min(shifted.shape[-2:])
+        return ops.einsum("...ii->...i", [shifted[..., :size, :size]])
+
+    return _views.view(x, take, None)
+
+
+def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return ops.sum(diagonal(x, offset, axis1, axis2), -1, False)
+
+
+def diag(x: Array, k: int = 0) -> Array:
+    if x.ndim not in (1, 2):
+        raise ValueError(f"diag: shape {x.shape} is neither a vector's nor a matrix's")
+    if x.ndim == 2:
+        return diagonal(x, k)
+    columns = ops.pad(x, max(k, 0), max(-k, 0), False)
+    return ops.where(ops.eye(bool, columns.size, columns.size, k), columns, False)
+
+
+def inner(a: ArrayLike, b: ArrayLike) -> Array:
+    a, b = operands(a, b)
+    return (
+        ops.tensordot(a, b, -1, -1) if as_array(a).ndim and as_array(b).ndim else ops.multiply(a, b)
+    )
+
+
+def vdot(a: ArrayLike, b: ArrayLike) -> Array:
+    return products.vecdot(*map(flattened, operands(a, b)))
+
+
+def kron(a: ArrayLike, b: ArrayLike) -> Array:
+    a, b = map(as_array, operands(a, b))
+    rank = max(a.ndim, b.ndim)
+    outer, inner = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
+    blocks = ops.reshape(a, [n for extent in outer for n in (extent, 1)])
+    product = blocks * ops.reshape(b, [n for extent in inner for n in (1, extent)])
+    return ops.reshape(product, [m * n for m, n in zip(outer, inner, strict=True)])
+
+
+def cross(a: ArrayLike, b: ArrayLike, axis: int = -1) -> Array:
+    a, b = (ops.moveaxis(x, axis, -1) for x in operands(a, b))
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError(f"cross: the vectors have {a.shape[-1]} and {b.shape[-1]} elements, not 3")
+    parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return ops.stack(parts, axis)
+
+
+def vector_norm(x: ArrayLike, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    x = as_float(x)
+    if ord == 2:
+        return ops.sqrt(ops.sum(x * x, axis, keepdims))
+    if ord == 0:
+        return ops.astype(ops.count_nonzero(x, axis, keepdims), x.dtype)
+    if math.isinf(ord):
+        return (ops.max if ord > 0 else ops.min)(abs(x), axis, keepdims)
+    return ops.sum(abs(x) ** float(ord), axis, keepdims) ** (1 / float(ord))
+
+
+def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
+    x = as_float(x)
+    axes = resolve_axes("norm", axis, x.ndim)
+    if len(axes) not in (1, 2) and (ord is not None or axis is not None):
+        raise ValueError(f"norm: takes one or two axes of shape {x.shape}, not {len(axes)}")
+    if ord is None or (ord == "fro" and len(axes) == 2):
+        return vector_norm(x, axes, keepdims)
+    if isinstance(ord, str) or (len(axes) == 2 and abs(ord) not in (1, math.inf)):
+        raise Unsupported(f"ord={ord!r}")
+    if len(axes) == 1:
+        return vector_norm(x, axes, keepdims, ord)
+    sums = ops.sum(abs(x), axes[0] if abs(ord) == 1 else axes[1], True)
+    return (ops.max if ord > 0 else ops.min)(sums, axes, keepdims)

@@ -1,0 +1,167 @@
+"""NumPy's numerical functions that the standard lacks, under NumPy's names and signatures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from frit._core import ops
+from frit._functions import reductions
+from frit._functions.dtypes import finfo
+from frit._functions.joining import flattened
+from frit._operands import as_array, operand, operands, resolve_axis
+from frit._types import Array, ArrayLike, Axes
+
+
+def as_float(x: ArrayLike) -> Array:
+    x = as_array(x)
+    return x if x.dtype.kind == "f" else ops.astype(x, np.float32)
+
+
+def reciprocal(x: Array) -> Array:
+    """Unlike frit's, it keeps integers."""
+    return ops.reciprocal(x) if x.dtype.kind == "f" else ops.where(abs(x) == 1, x, 0)
+
+
+def cbrt(x: Array) -> Array:
+    """The exponent is not quite a third, so a step of Newton's method follows the power."""
+    x = as_float(x)
+    is_plain = ops.isfinite(x) & (x != 0)
+    plain = ops.where(is_plain, x, 1)
+    root = ops.copysign(abs(plain) ** (1 / 3), plain)
+    return ops.where(is_plain, root + (plain / (root * root) - root) / 3, x)
+
+
+def fmod(a: Any, b: Any) -> Array:
+    rest = ops.remainder(a, b)
+    if rest.dtype.kind == "f":
+        return ops.copysign(ops.remainder(ops.abs(a), ops.abs(b)), a)
+    return ops.where((rest != 0) & (ops.less(a, 0) != ops.less(b, 0)), rest - b, rest)
+
+
+def heaviside(x: Any, at_zero: Any) -> Array:
+    x = as_float(x)
+    return ops.where(x == 0, at_zero, ops.maximum(ops.sign(x), 0))
+
+
+def round(x: ArrayLike, decimals: int = 0) -> Array:
+    x = as_array(x)
+    if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
+        return ops.round(x)
+    scale = 10.0 ** abs(decimals)
+    if decimals > 0:
+        return ops.round(x * scale) / scale
+    wide = x if x.dtype.kind == "f" else ops.astype(x, np.float64)
+    return ops.astype(ops.round(wide / scale) * scale, x.dtype)
+
+
+def sinc(x: ArrayLike) -> Array:
+    x = as_float(x)
+    angle = math.pi * ops.where(x == 0, 1, x)
+    return ops.where(x == 0, 1, ops.sin(angle) / angle)
+
+
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Array:
+    a, b = operands(a, b)
+    y = ops.multiply(b, 1.0)
+    close = ((abs(y - a) <= atol + rtol * abs(y)) & ops.isfinite(y)) | ops.equal(a, y)
+    return close | (ops.isnan(a) & ops.isnan(y)) if equal_nan else close
+
+
+def nan_to_num(
+    x: ArrayLike, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Array:
+    x = as_array(x)
+    if x.dtype.kind != "f":
+        return x.copy()
+    limit = finfo(x).max
+    above = ops.where(x == math.inf, limit if posinf is None else posinf, x)
+    finite = ops.where(x == -math.inf, -limit if neginf is None else neginf, above)
+    return ops.astype(ops.where(ops.isnan(x), nan, finite), x.dtype)
+
+
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: Any = 0) -> Any:
+    for condition, choice in reversed([*zip(condlist, choicelist, strict=True)]):
+        default = ops.where(operand(condition), *operands(choice, default))
+    return default
+
+
+def nansum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    return ops.sum(ops.where(ops.isnan(x), False, x), axis, keepdims)
+
+
+def nanmean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    return nansum(x, axis, keepdims) / ops.count_nonzero(~ops.isnan(x), axis, keepdims)
+
+
+def ptp(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    return ops.max(x, axis, keepdims) - ops.min(x, axis, keepdims)
+
+
+def average(
+    x: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None, keepdims: bool = False
+) -> Array:
+    if weights is None:
+        return reductions.mean(x, axis=axis, keepdims=keepdims)
+    x, weights = map(as_float, operands(x, weights))
+    if weights.shape != x.shape:
+        if not isinstance(axis, int) or weights.shape != (x.shape[axis],):
+            raise ValueError(f"average: weights {weights.shape} fit no axis given of {x.shape}")
+        weights = ops.reshape(weights, (-1,) + (1,) * (x.ndim - 1 - axis % x.ndim))
+    total = ops.sum(ops.broadcast_to(weights, x.shape), axis, keepdims)
+    return ops.sum(x * weights, axis, keepdims) / total
+
+
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: int = -1) -> Array:
+    y, x = operands(y, x)
+    y = as_array(y)
+    y = ops.moveaxis(y, resolve_axis("trapezoid", axis, y.ndim), -1)
+    if x is not None:
+        x = as_array(x)
+        dx = ops.diff(x if x.ndim == 1 else ops.moveaxis(x, axis, -1), -1, 1)
+    return ops.sum(ops.multiply(dx, y[..., 1:] + y[..., :-1]) / 2, -1, False)
+
+
+def polyval(p: Any, x: ArrayLike) -> Array:
+    x = as_array(x)
+    total = ops.zeros(x.dtype, x.shape)
+    for coefficient in p:
+        total = total * x + coefficient
+    return total
+
+
+def interp(
+    x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: Any = None
+) -> Array:
+    x, xp, fp = map(as_float, operands(x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ValueError(f"interp: points {xp.shape} and values {fp.shape} must be equal vectors")
+    after = ops.minimum(ops.searchsorted(xp, x, True), xp.size - 1)
+    before = ops.maximum(after - 1, 0)
+    width = xp[after] - xp[before]
+    slope = (fp[after] - fp[before]) / ops.where(width == 0, 1, width)
+    inside = ops.where(x >= xp[-1], fp[-1], fp[before] + slope * (x - xp[before]))
+    inside = ops.where(x < xp[0], fp[0] if left is None else left, inside)
+    return ops.where(x > xp[-1], fp[-1] if right is None else right, inside)
+
+
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
+    a, v = map(flattened, operands(a, v))
+    if a.size < v.size:
+        return ops.flip(correlate(v, a, mode), 0)
+    margins = {"valid": (0, 0), "same": (v.size // 2, (v.size - 1) // 2), "full": (v.size - 1,) * 2}
+    if mode not in margins or not v.size:
+        raise ValueError("correlate: needs elements, and a mode of 'valid', 'same' or 'full'")
+    a = ops.pad(a, *margins[mode], False)
+    starts = ops.iota(np.int64, (a.size - v.size + 1, 1), 0)
+    return ops.vecdot(ops.take(a, starts + ops.iota(np.int64, v.size, 0), 0), v, -1)
+
+
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+    shorter, longer = sorted(map(flattened, operands(v, a)), key=len)
+    return correlate(longer, ops.flip(shorter, 0), mode)

@@ -1,0 +1,177 @@
+"""NumPy's assignment and views, on contents that never change.
+
+Assigning gives an array object new contents. A view remembers its base and the steps that lead
+from it. An assignment to a view is taken back along them, and every other view of that base is
+then taken again. Where that cannot give what NumPy would, the assignment is refused.
+
+Like NumPy, this tells scalars from arrays of rank 0. Only the latter have an `_alias`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from frit import _core
+from frit._types import Array
+
+_ARGUMENT = "is an argument of a compiled or differentiated function, or a view of one"
+_CAPTURED = "was made outside the function that is being traced, or is a view of such an array"
+_BORROWED = "borrows its memory"
+_LAYOUT = (
+    "may share memory with another array that is still in use: in NumPy that depends on the"
+    " layout, as after a reshape"
+)
+
+
+class Step(NamedTuple):
+    """How a view comes from the one before it."""
+
+    take: Callable[[Array], Array]
+    put: Callable[[Array, Array], Array] | None  # (whole, part) to a new whole; None if read-only
+    previous: Step | None
+
+
+class Family:
+    """The living arrays that could share memory in NumPy."""
+
+    __slots__ = ("members", "refusal")
+
+    def __init__(self, refusal: str | None) -> None:
+        self.members: WeakValueDictionary[int, Array] = WeakValueDictionary()
+        self.refusal = refusal
+
+
+class Alias(NamedTuple):
+    family: Family | None  # None until there is a second member or a refusal
+    base: Array | None = None  # None for the base itself
+    last_step: Step | None = None
+    is_row_major: bool = False  # whether NumPy's array is sure to be
+
+
+_ROW_MAJOR = Alias(None, is_row_major=True)
+_ANY_LAYOUT = Alias(None)
+
+
+def _join(x: Array, alias: Alias) -> Array:
+    x._alias = alias
+    if alias.family is not None:
+        alias.family.members[id(x)] = x
+    return x
+
+
+def new_array(x: Array, *, row_major: bool) -> Array:
+    """Marks a new result as one that NumPy never gives as a scalar."""
+    return _join(x, _ROW_MAJOR if row_major else _ANY_LAYOUT)
+
+
+def borrowed(x: Array) -> Array:
+    """Marks a new array whose memory another library can see, but would not see change."""
+    return _join(x, Alias(Family(_BORROWED)))
+
+
+def is_scalar(x: Array) -> bool:
+    return x.ndim == 0 and x._alias is None
+
+
+def is_row_major(x: Array) -> bool:
+    alias = x._alias or _ANY_LAYOUT
+    return alias.is_row_major or (alias.family is None and x.ndim < 2)
+
+
+def _is_captured(x: Array) -> bool:
+    return not x._is_traced and _core.current_trace() is not None
+
+
+def _with_family(x: Array) -> tuple[Alias, Family]:
+    alias = x._alias or _ANY_LAYOUT
+    family = alias.family
+    if family is None:
+        family = Family(_ARGUMENT if x._is_argument else None)
+        alias = Alias(family, is_row_major=is_row_major(x))
+        _join(x, alias)
+    return alias, family
+
+
+def possible_view(x: Array, result: Array) -> Array:
+    """Marks a result that NumPy gives as a view of `x` or as a copy, depending on the layout."""
+    if is_scalar(x):
+        return result
+    family = Family(_CAPTURED) if _is_captured(x) else _with_family(x)[1]
+    return _join(result, Alias(family))
+
+
+def view(
+    x: Array,
+    take: Callable[[Array], Array],
+    put: Callable[[Array, Array], Array] | None,
+    *,
+    keeps_order: bool = False,
+) -> Array:
+    """`take(x)`, as a view of `x`."""
+    if is_scalar(x) or _is_captured(x):
+        return possible_view(x, take(x))
+    alias, family = _with_family(x)
+    base = x if alias.base is None else alias.base
+    step = Step(take, put, alias.last_step)
+    return _join(take(x), Alias(family, base, step, keeps_order and alias.is_row_major))
+
+
+def _base_of(x: Array) -> Array:
+    return x if x._alias is None or x._alias.base is None else x._alias.base
+
+
+def _steps_of(x: Array) -> list[Step]:
+    steps = []
+    step = x._alias.last_step if x._alias else None
+    while step is not None:
+        steps.append(step)
+        step = step.previous
+    return steps[::-1]
+
+
+def _taken_from(base: Array, steps: list[Step]) -> list[Array]:
+    """The base, and the contents after each step."""
+    stages = [base]
+    for step in steps:
+        stages.append(step.take(stages[-1]))
+    return stages
+
+
+def _refuse(x: Array, reason: str) -> ValueError:
+    return ValueError(
+        f"cannot change this {x.dtype}{list(x.shape)} in place, as it {reason}. Change a .copy(),"
+        " or write x = x + y or x = x.at[i].set(v)"
+    )
+
+
+def _writable_relatives(x: Array) -> list[Array]:
+    """`x` and the arrays that change with it."""
+    family = x._alias.family if x._alias else None
+    if x._is_argument or _is_captured(x):
+        raise _refuse(x, _ARGUMENT if x._is_argument else _CAPTURED)
+    if family is None:
+        return [x]
+    if family.refusal:
+        raise _refuse(x, family.refusal)
+    members = [member for member in family.members.values() if not member._is_donated]
+    if any(_base_of(member) is not _base_of(x) for member in members):
+        raise _refuse(x, _LAYOUT)
+    return members
+
+
+def assign(x: Array, contents: Array) -> None:
+    """Changes `x` in place to `contents`, of its shape and type. A failure changes nothing."""
+    relatives = _writable_relatives(x)
+    steps = _steps_of(x)
+    whole = contents
+    for step, before in reversed(
+        list(zip(steps, _taken_from(_base_of(x), steps[:-1]), strict=False))
+    ):
+        if step.put is None:
+            raise _refuse(x, "is a read-only view")
+        whole = step.put(before, whole)
+    renewed = [contents if y is x else _taken_from(whole, _steps_of(y))[-1] for y in relatives]
+    for relative, new in zip(relatives, renewed, strict=True):
+        relative._rebind(new)

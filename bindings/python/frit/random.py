@@ -1,0 +1,75 @@
+"""Counter-based random numbers, shaped like jax.random.
+
+A key is a uint32[2] array, and a draw is a function of its key alone. Derive a new key for each
+draw, with `split` or `fold_in`.
+"""
+
+from __future__ import annotations
+
+from frit._core import ops
+from frit._functions.dtypes import float32, int64, uint32
+from frit._operands import as_array, operand
+from frit._types import Array, ArrayLike, DTypeLike, Shape
+
+__all__ = [
+    "PRNGKey",
+    "bernoulli",
+    "bits",
+    "fold_in",
+    "key",
+    "normal",
+    "randint",
+    "split",
+    "uniform",
+]
+
+
+def key(seed: ArrayLike) -> Array:
+    """The key for an integer."""
+    return ops.random_key(seed)
+
+
+PRNGKey = key
+
+
+def split(key: ArrayLike, num: int = 2) -> Array:
+    """`num` new keys, as the rows of one array."""
+    return ops.random_split(key, num)
+
+
+def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
+    """A new key for an integer, such as the number of the step."""
+    return ops.random_fold_in(key, data)
+
+
+def bits(key: ArrayLike, shape: Shape = (), dtype: DTypeLike = uint32) -> Array:
+    """Unsigned integers of random bits."""
+    return ops.random_bits(key, dtype, shape)
+
+
+def uniform(
+    key: ArrayLike,
+    shape: Shape = (),
+    dtype: DTypeLike = float32,
+    minval: ArrayLike | None = None,
+    maxval: ArrayLike | None = None,
+) -> Array:
+    """Floats from `minval` up to `maxval`, which by default are 0 and 1."""
+    return ops.random_uniform(key, dtype, shape, operand(minval), operand(maxval))
+
+
+def normal(key: ArrayLike, shape: Shape = (), dtype: DTypeLike = float32) -> Array:
+    """Floats of mean 0 and variance 1."""
+    return ops.random_normal(key, dtype, shape)
+
+
+def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Shape | None = None) -> Array:
+    """Bools that are true with probability `p`, by default in the shape of `p`."""
+    return ops.random_bernoulli(key, as_array(p).shape if shape is None else shape, operand(p))
+
+
+def randint(
+    key: ArrayLike, shape: Shape, minval: ArrayLike, maxval: ArrayLike, dtype: DTypeLike = int64
+) -> Array:
+    """Integers in [minval, maxval)."""
+    return ops.random_randint(key, dtype, shape, operand(minval), operand(maxval))
