@@ -17,11 +17,13 @@ FRIT_API void frit_options_free(frit_options *options);
 FRIT_API frit_status frit_options_set_threads(frit_options *options, int threads);
 
 /* "cpu" (the default: this machine), "cpu:x86-64-v2", "cpu:x86-64-v3", "cpu:x86-64-v4" or
- * "cpu:aarch64". A program for a processor that this one cannot stand in for can be inspected, but
- * fails to run. */
+ * "cpu:aarch64"; a GPU, such as "cuda" or "cuda:1"; or a GPU architecture, such as "cuda:sm_90",
+ * which needs NVRTC but no GPU. A program for a processor that this one cannot stand in for can be
+ * inspected, but fails to run. */
 FRIT_API frit_status frit_options_set_target(frit_options *options, const char *target);
 
-/* By default, arithmetic takes subnormal floats as zero, since they are slow. */
+/* By default, arithmetic takes subnormal floats as zero on a CPU, where they are slow. A GPU always
+ * keeps them. */
 FRIT_API frit_status frit_options_set_keep_subnormals(frit_options *options, bool keep);
 
 /* Whether the program keeps its source, for frit_program_source. By default it does not. */

@@ -220,12 +220,22 @@ Inst *loop_interleave(Function *f, Inst *a, Inst *b, int lanes, bool second_halv
                                  OPERANDS(a, b)});
 }
 
-/* Sets the lanes, index operand and displacement of an access. */
+static int alignment_at(const Inst *pointer, const Inst *index, frit_dtype dtype) {
+    int64_t multiple =
+        index->kind == INST_CONSTANT || index->kind == INST_AFFINE ? index->number : 1;
+    for (int i = 0; index->kind == INST_AFFINE && i < index->operand_count; i++)
+        multiple = gcd64(multiple, index->coefficients[i]);
+    return (int)gcd64(pointer->alignment, multiple % pointer->alignment * dtype_size(dtype));
+}
+
+/* Sets the lanes, alignment, index operand and displacement of an access. */
 static void address(Function *f, Inst *access, Inst *index) {
     access->lanes = index->lanes;
     Inst *first = index_scale_add(f, index_lanes(f, index->lanes), -1, index);
     if (first->lanes == 1)
         index = first;
+    if (index->lanes == 1 && access->operands[0]->alignment)
+        access->alignment = alignment_at(access->operands[0], index, access->dtype);
     if (index->kind == INST_CONSTANT || index->kind == INST_AFFINE)
         access->number = index->number;
     access->operands[1] = index_plus(f, index, -access->number);
@@ -321,6 +331,10 @@ void loop_end(Function *f) {
     append(f, owner);
 }
 
+void loop_unroll(Function *f, int times) {
+    f->open.items[f->open.count - 1]->number = times;
+}
+
 Inst *loop_call(Function *f, Function *callee, Inst *const *arguments) {
     return statement(f, &(Inst){.kind = INST_CALL,
                                 .dtype = FRIT_INT64,
@@ -338,6 +352,50 @@ void loop_return(Function *f, Inst *value) {
     statement(f, &(Inst){.kind = INST_RETURN, OPERANDS(value)});
 }
 
+static Inst *position_among(Function *f, InstKind kind, int64_t count) {
+    if (count == 1)
+        return index_constant(f, 0);
+    return statement(f, &(Inst){.kind = kind, .dtype = FRIT_INT64, .range = {0, count - 1}});
+}
+
+Inst *loop_block_index(Function *f, int64_t blocks) {
+    return position_among(f, INST_BLOCK_INDEX, blocks);
+}
+
+Inst *loop_thread_index(Function *f) {
+    return position_among(f, INST_THREAD_INDEX, f->block_threads);
+}
+
+Inst *loop_shared(Function *f, int64_t bytes) {
+    return statement(f, &(Inst){.kind = INST_SHARED,
+                                .is_pointer = true,
+                                .alignment = SHARED_ALIGNMENT,
+                                .number = bytes});
+}
+
+void loop_barrier(Function *f) {
+    statement(f, &(Inst){.kind = INST_BARRIER});
+}
+
+Inst *loop_shuffle(Function *f, Inst *x, int bits) {
+    return statement(f,
+                     &(Inst){.kind = INST_SHUFFLE, .dtype = x->dtype, .number = bits, OPERANDS(x)});
+}
+
+Inst *loop_vote(Function *f, Inst *condition) {
+    return statement(f, &(Inst){.kind = INST_VOTE, .dtype = FRIT_UINT32, OPERANDS(condition)});
+}
+
+Inst *loop_extract(Function *f, Inst *vector, int lane) {
+    if (vector->lanes == 1)
+        return vector;
+    return loop_value(f, &(Inst){.kind = INST_EXTRACT,
+                                 .dtype = vector->dtype,
+                                 .lanes = 1,
+                                 .number = lane,
+                                 OPERANDS(vector)});
+}
+
 uint64_t inst_hash(const Inst *inst) {
     uint64_t hash = hash_mix(hash_mix(inst->kind, inst->op), inst->dtype);
     hash = hash_mix(hash_mix(hash, (uint64_t)inst->lanes), (uint64_t)inst->number);
@@ -352,7 +410,7 @@ uint64_t inst_hash(const Inst *inst) {
 bool inst_same_operation(const Inst *a, const Inst *b) {
     return a->kind == b->kind && a->op == b->op && a->dtype == b->dtype && a->lanes == b->lanes &&
            a->number == b->number && a->is_pointer == b->is_pointer && a->callee == b->callee &&
-           a->operand_count == b->operand_count &&
+           a->alignment == b->alignment && a->operand_count == b->operand_count &&
            (!a->coefficients ||
             !memcmp(a->coefficients, b->coefficients, (size_t)a->operand_count * sizeof(int64_t)));
 }

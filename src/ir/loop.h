@@ -53,13 +53,25 @@ typedef enum InstKind {
     INST_SET,      /* variable, value */
 
     /* Control. */
-    INST_FOR, /* begin, end, step: runs `body` while `counter` is below end; the step is positive */
-    INST_IF,  /* a scalar bool: runs `body` if it is true */
+    /* begin, end, step: runs `body` while `counter` is below end; the step is positive.
+     * number: how many times a GPU unrolls it */
+    INST_FOR,
+    INST_IF,   /* a scalar bool: runs `body` if it is true */
     INST_CALL, /* arguments: calls `callee`, and has the int64 that it returns */
     /* context: calls the hook `int64_t (*)(void *context, int64_t number)` that is the context's
      * first field, and has its result. See runtime/entry.h. */
     INST_SYNC,
     INST_RETURN, /* an int64; last in its block. A function that runs off its end returns 0. */
+
+    /* On a GPU, where every thread runs the function. All the threads of a block must reach a
+     * barrier, and all those of a warp a shuffle or a vote. */
+    INST_BLOCK_INDEX,  /* this block's number in the launch */
+    INST_THREAD_INDEX, /* this thread's number in its block */
+    INST_SHARED,       /* a pointer to memory that the block shares; number: its bytes */
+    INST_BARRIER,      /* waits for the block, and shows it this thread's stores */
+    INST_SHUFFLE,      /* x: the x of the thread whose number differs by the bits of `number` */
+    INST_VOTE,         /* a scalar bool: the uint32 with a bit for each thread of the warp */
+    INST_EXTRACT,      /* a vector: its lane `number` */
     INST_KIND_COUNT
 } InstKind;
 
@@ -83,6 +95,7 @@ struct Inst {
     int lanes; /* 1 for a scalar; any count up to MAX_LANES */
     bool is_pointer;
     bool read_only; /* of a pointer: loads through it may be merged and hoisted */
+    int alignment;  /* in bytes, of a pointer or of an access's first lane; 0 if unknown */
     Op op;
     int64_t number;
     int operand_count;
@@ -95,7 +108,7 @@ struct Inst {
     Function *callee;
 };
 
-enum { MAX_LANES = 64 };
+enum { MAX_LANES = 64, WARP_THREADS = 32, SHARED_ALIGNMENT = 16 };
 
 struct Function {
     Arena *arena;
@@ -103,7 +116,8 @@ struct Function {
     InstVec parameters;
     Block body;
     int inst_count;
-    int size; /* the instructions that module_add left */
+    int size;          /* the instructions that module_add left */
+    int block_threads; /* of a function that a GPU launches; 0 for any other */
     /* The builder's state. */
     Block *current;
     InstVec open; /* the loops and conditionals being built */
@@ -161,10 +175,20 @@ void loop_set(Function *f, Inst *variable, Inst *value);
 Inst *loop_for(Function *f, Inst *begin, Inst *end, Inst *step);
 void loop_if(Function *f, Inst *condition);
 void loop_end(Function *f);
+/* Of the loop that was opened last. */
+void loop_unroll(Function *f, int times);
 
 Inst *loop_call(Function *f, Function *callee, Inst *const *arguments);
 Inst *loop_sync(Function *f, Inst *context, int64_t number);
 void loop_return(Function *f, Inst *value);
+
+Inst *loop_block_index(Function *f, int64_t blocks);
+Inst *loop_thread_index(Function *f);
+Inst *loop_shared(Function *f, int64_t bytes);
+void loop_barrier(Function *f);
+Inst *loop_shuffle(Function *f, Inst *x, int bits);
+Inst *loop_vote(Function *f, Inst *condition);
+Inst *loop_extract(Function *f, Inst *vector, int lane);
 
 /* The value like `pattern`, which has no effect: one already in scope, or else a new one. */
 Inst *loop_value(Function *f, const Inst *pattern);

@@ -9,6 +9,7 @@ static bool has_effect(const Inst *inst) {
     case INST_CALL:
     case INST_SYNC:
     case INST_RETURN:
+    case INST_BARRIER:
         return true;
     default:
         return inst->body && inst->body->insts.count;

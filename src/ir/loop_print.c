@@ -26,6 +26,13 @@ static const char *const kind_names[INST_KIND_COUNT] = {
     [INST_CALL] = "call",
     [INST_SYNC] = "sync",
     [INST_RETURN] = "return",
+    [INST_BLOCK_INDEX] = "block_index",
+    [INST_THREAD_INDEX] = "thread_index",
+    [INST_SHARED] = "shared",
+    [INST_BARRIER] = "barrier",
+    [INST_SHUFFLE] = "shuffle",
+    [INST_VOTE] = "vote",
+    [INST_EXTRACT] = "extract",
 };
 
 void inst_print_name(Text *text, const Inst *inst) {
@@ -46,7 +53,7 @@ static void print_definition(Text *text, const Inst *inst, const char *separator
 
 static bool has_result(const Inst *inst) {
     return !inst->body && inst->kind != INST_STORE && inst->kind != INST_PREFETCH &&
-           inst->kind != INST_SET && inst->kind != INST_RETURN;
+           inst->kind != INST_SET && inst->kind != INST_RETURN && inst->kind != INST_BARRIER;
 }
 
 static void print_operation(Text *text, const Inst *inst) {
@@ -67,8 +74,10 @@ static void print_operation(Text *text, const Inst *inst) {
     }
     bool displaces = inst->kind == INST_AFFINE || inst->kind == INST_LOAD ||
                      inst->kind == INST_STORE || inst->kind == INST_PREFETCH;
-    if (inst->number || inst->kind == INST_SLOT)
+    if (inst->number || inst->kind == INST_SLOT || inst->kind == INST_EXTRACT)
         text_append(text, displaces ? " %+" PRId64 : " #%" PRId64, inst->number);
+    if (inst->alignment && inst->lanes > 1)
+        text_append(text, " aligned %d", inst->alignment);
 }
 
 static void print_block(Text *text, const Block *block) {

@@ -79,6 +79,13 @@ static const char *check_types(const Inst *inst) {
     case INST_SLOT:
     case INST_SYNC:
         return unless(operands[0]->is_pointer, "it takes a pointer");
+    case INST_SHUFFLE:
+        return unless(inst->number > 0 && inst->number < WARP_THREADS,
+                      "a shuffle must stay in its warp");
+    case INST_EXTRACT:
+        return unless(inst->number >= 0 && inst->number < operands[0]->lanes,
+                      "the vector has no such lane");
+    case INST_VOTE:
     case INST_IF:
         return unless(operands[0]->dtype == FRIT_BOOL, "the condition must be bool");
     case INST_CALL:
@@ -89,14 +96,16 @@ static const char *check_types(const Inst *inst) {
 }
 
 static const char *check(const Inst *inst, const bool *in_scope) {
-    bool is_control = inst->body || inst->kind == INST_CALL || inst->kind == INST_RETURN;
+    bool is_control = inst->body || inst->kind == INST_CALL || inst->kind == INST_RETURN ||
+                      inst->kind == INST_VOTE;
     if (inst->lanes < 1 || inst->lanes > (is_control ? 1 : MAX_LANES))
         return "the number of lanes is out of range";
     for (int i = 0; i < inst->operand_count; i++) {
         const Inst *operand = inst->operands[i];
         if (operand->kind != INST_CONSTANT && operand->kind != INST_LANE && !in_scope[operand->id])
             return "an operand is not defined here";
-        if (operand->lanes != 1 && operand->lanes != inst->lanes && inst->kind != INST_FOLD)
+        if (operand->lanes != 1 && operand->lanes != inst->lanes && inst->kind != INST_FOLD &&
+            inst->kind != INST_EXTRACT)
             return "an operand has other lanes";
     }
     return check_types(inst);

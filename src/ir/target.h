@@ -22,6 +22,16 @@ typedef struct Target {
     int64_t sync_cycles; /* a barrier, with the cache misses that follow it */
 } Target;
 
+/* The same for a GPU. Nothing here is of one card, so a program for an architecture is the same
+ * wherever it is compiled, if the same libraries are installed. */
+typedef struct GpuTarget {
+    int architecture;     /* 90 for sm_90 */
+    int64_t busy_blocks;  /* as many as keep every multiprocessor at work */
+    int64_t library_side; /* the least rows, columns and depth of a matmul worth a library's call */
+    double library_flops; /* and its least work */
+    bool (*has_library)(void); /* slow, the first time */
+} GpuTarget;
+
 enum { CACHE_LINE = 64, TYPICAL_SYNC_CYCLES = 2000 };
 
 #endif

@@ -17,6 +17,7 @@ typedef enum View {
     VIEW_LOOPS,
     VIEW_LLVM,
     VIEW_ASSEMBLY,
+    VIEW_CUDA,
     VIEW_COUNT
 } View;
 
@@ -58,6 +59,7 @@ static inline const char *plural(int64_t count) {
 
 /* A back end takes the ordered kernels, and gives the program its code and its report. */
 void compile_for_cpu(Compilation *c);
+void compile_for_cuda(Compilation *c);
 
 void read_debug_setting(Compilation *c);
 /* Verifies what a pass has left, in builds that do, and prints it if FRIT_DEBUG names it. */

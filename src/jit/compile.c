@@ -22,13 +22,18 @@ static void run_pipeline(void *context) {
 
     describe_program(c);
 
-    compile_for_cpu(c);
+    if (targets_gpu(options))
+        compile_for_cuda(c);
+    else
+        compile_for_cpu(c);
 }
 
 frit_program *frit_compile(const frit_graph *graph, const frit_options *options) {
     Compilation c = {.graph = graph};
     if (frit_graph_status(graph) || options_copy(options, &c.options))
         return NULL;
+    /* A GPU computes with subnormals at full speed, and folded constants must agree with it. */
+    c.options.keep_subnormals |= targets_gpu(&c.options);
     if (!c.options.threads)
         c.options.threads = frit_get_threads();
     c.simple = c.options.threads ? frit_graph_new() : NULL;

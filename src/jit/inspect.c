@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const view_names[VIEW_COUNT] = {"graph", "simplified", "kernels", "report",
-                                                   "loops", "llvm",       "assembly"};
+static const char *const view_names[VIEW_COUNT] = {"graph", "simplified", "kernels",  "report",
+                                                   "loops", "llvm",       "assembly", "cuda"};
 
 static View view_named(Compilation *c, const char *name, size_t length) {
     Text known = {.arena = &c->arena};

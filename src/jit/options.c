@@ -1,10 +1,12 @@
 #include "jit/options.h"
 
 #include "codegen/cpu/cpu.h"
+#include "codegen/cuda/cuda.h"
 
 #include <frit/resources.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 frit_status options_copy(const Options *options, Options *copy) {
     *copy = options ? *options : (Options){0};
@@ -43,11 +45,16 @@ frit_status frit_options_set_threads(frit_options *options, int threads) {
 frit_status frit_options_set_target(frit_options *options, const char *target) {
     if (!options)
         return no_options();
-    Target described;
-    frit_status status = cpu_target(target, &described);
+    Target cpu = {0};
+    GpuTarget gpu = {0};
+    int ordinal = 0;
+    bool is_cuda = target && strncmp(target, "cuda", strlen("cuda")) == 0;
+    frit_status status = is_cuda ? cuda_target(target, &gpu, &ordinal) : cpu_target(target, &cpu);
     if (status)
         return status;
-    options->target = described;
+    options->target = cpu;
+    options->gpu = gpu;
+    options->ordinal = ordinal;
     snprintf(options->target_name, sizeof options->target_name, "%s", target);
     return FRIT_OK;
 }

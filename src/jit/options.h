@@ -12,7 +12,13 @@ typedef struct frit_options {
     bool keep_source;
     char target_name[32];
     Target target;
+    GpuTarget gpu; /* in place of `target`, unless it is zeroed */
+    int ordinal;   /* of the GPU that was named, if one was */
 } Options;
+
+static inline bool targets_gpu(const Options *options) {
+    return options->gpu.architecture != 0;
+}
 
 /* A copy of `options`, or the defaults if it is NULL. */
 frit_status options_copy(const Options *options, Options *copy);

@@ -91,3 +91,17 @@ Test(compile, debug_refuses_an_unknown_view) {
     cr_expect_null(frit_compile(traced(), NULL));
     expect_error("FRIT_DEBUG: \"grpah\"");
 }
+
+Test(compile, keeps_llvm_ir_as_its_source_on_request) {
+    frit_graph *graph = frit_graph_new();
+    frit_value *x = frit_input(graph, FRIT_FLOAT32, FRIT_SHAPE(40));
+    frit_output(graph, frit_multiply(x, x));
+    frit_options *options = frit_options_new();
+    cr_assert_eq(frit_options_set_keep_source(options, true), FRIT_OK);
+    frit_program *program = frit_compile(graph, options);
+    cr_expect(strstr(frit_program_source(program), "fmul"));
+    cr_expect_null(frit_program_source(NULL));
+    frit_program_free(program);
+    frit_options_free(options);
+    frit_graph_free(graph);
+}

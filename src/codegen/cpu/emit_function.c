@@ -244,6 +244,13 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
     case INST_PARAMETER:
     case INST_COUNTER:
     case INST_LANE:
+    case INST_BLOCK_INDEX:
+    case INST_THREAD_INDEX:
+    case INST_SHARED:
+    case INST_BARRIER:
+    case INST_SHUFFLE:
+    case INST_VOTE:
+    case INST_EXTRACT:
     case INST_KIND_COUNT:
         break;
     }

@@ -1,0 +1,30 @@
+/* The CUDA back end: loop IR to CUDA C, and CUDA C to a CUBIN through NVRTC, which is opened on
+ * first use. Neither needs a GPU or a driver. Everything here may be called from several threads at
+ * once. */
+#ifndef FRIT_CODEGEN_CUDA_CUDA_H
+#define FRIT_CODEGEN_CUDA_CUDA_H
+
+#include "ir/loop.h"
+#include "ir/target.h"
+
+/* Describes an architecture, as in "cuda:sm_90", or that of a device, as in "cuda:1". */
+frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal);
+
+/* One source that needs no headers. Functions with `block_threads` are kernels of the same name.
+ * Runs inside an arena_run. */
+void cuda_print(Text *text, const Module *module);
+
+typedef struct Cubin {
+    char *bytes;
+    size_t size;
+    char *log; /* ptxas's account of each kernel's registers and spills */
+} Cubin;
+
+/* Compiles for the architecture, which is 90 for sm_90. The result is in the arena. This returns
+ * when memory runs out, even inside an arena_run. */
+frit_status cuda_compile(Arena *arena, const char *source, int architecture, Cubin *cubin);
+
+/* The latest architecture that NVRTC knows; or 0, with an error, if NVRTC is missing. */
+int cuda_newest_architecture(void);
+
+#endif

@@ -1,0 +1,283 @@
+/* Functions, statements and memory accesses in CUDA C. */
+#include "base/integer.h"
+#include "codegen/cuda/printer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct Printer {
+    Text *text;
+    const Function *function;
+    int depth;
+} Printer;
+
+static void indent(const Printer *p) {
+    text_append(p->text, "%*s", 4 * p->depth, "");
+}
+
+static void print_declarator(Text *text, const Inst *inst, int lane) {
+    text_append(text, "%s%s%s", declared_type(inst), inst->is_pointer ? "" : " ",
+                value_word(inst, lane).chars);
+}
+
+static void begin_definition(const Printer *p, const Inst *inst, int lane) {
+    indent(p);
+    print_declarator(p->text, inst, lane);
+    text_append(p->text, " = ");
+}
+
+static Word operand(const Inst *inst, int i, int lane) {
+    return value_word(inst->operands[i], lane);
+}
+
+/* A bool in memory may be any byte. */
+static frit_dtype stored_dtype(const Inst *access) {
+    return access->dtype == FRIT_BOOL ? FRIT_UINT8 : access->dtype;
+}
+
+static void print_element(Text *text, const Inst *access, int lane) {
+    const Inst *index = access->operands[1];
+    int64_t displacement = access->number + (index->lanes == 1 ? lane : 0);
+    text_append(text, "((%s *)%s + %s)[%" PRId64 "]", c_type(stored_dtype(access)),
+                operand(access, 0, 0).chars, value_word(index, lane).chars, displacement);
+}
+
+/* The lanes that one instruction can move: 1, 2 or 4. */
+static int lanes_at_once(const Inst *access) {
+    bool is_guarded = access->kind == INST_LOAD && access->operand_count > 2;
+    int64_t aligned = max64(1, access->alignment / dtype_size(access->dtype));
+    return is_guarded ? 1 : (int)gcd64(gcd64(access->lanes, 4), aligned);
+}
+
+static Word vector_type(const Inst *access) {
+    static const char *const stems[DTYPE_COUNT] = {
+        [FRIT_INT8] = "char",      [FRIT_INT16] = "short",      [FRIT_INT32] = "int",
+        [FRIT_INT64] = "longlong", [FRIT_UINT8] = "uchar",      [FRIT_UINT16] = "ushort",
+        [FRIT_UINT32] = "uint",    [FRIT_UINT64] = "ulonglong", [FRIT_FLOAT32] = "float",
+        [FRIT_FLOAT64] = "double",
+    };
+    Word word;
+    snprintf(word.chars, sizeof word.chars, "%s%d", stems[stored_dtype(access)],
+             lanes_at_once(access));
+    return word;
+}
+
+static void print_vector_load(const Printer *p, const Inst *load, int first) {
+    Word type = vector_type(load);
+    Word name = value_word(load, first);
+    indent(p);
+    text_append(p->text, "%s %ss = *(%s *)&", type.chars, name.chars, type.chars);
+    print_element(p->text, load, first);
+    text_append(p->text, ";\n");
+    for (int i = 0; i < lanes_at_once(load); i++) {
+        begin_definition(p, load, first + i);
+        text_append(p->text, "%ss.%c;\n", name.chars, "xyzw"[i]);
+    }
+}
+
+static void print_scalar_load(const Printer *p, const Inst *load, int lane) {
+    begin_definition(p, load, lane);
+    if (load->operand_count > 2)
+        text_append(p->text, "!%s ? 0 : ", operand(load, 2, lane).chars);
+    print_element(p->text, load, lane);
+    text_append(p->text, ";\n");
+}
+
+static void print_store(const Printer *p, const Inst *store, int first) {
+    int lanes = lanes_at_once(store);
+    Word type = vector_type(store);
+    indent(p);
+    if (lanes > 1)
+        text_append(p->text, "*(%s *)&", type.chars);
+    print_element(p->text, store, first);
+    text_append(p->text, " = ");
+    if (lanes > 1)
+        text_append(p->text, "make_%s(", type.chars);
+    for (int i = 0; i < lanes; i++)
+        text_append(p->text, "%s%s", i ? ", " : "", operand(store, 2, first + i).chars);
+    text_append(p->text, "%s;\n", lanes > 1 ? ")" : "");
+}
+
+static void print_access(const Printer *p, const Inst *access) {
+    int lanes = lanes_at_once(access);
+    for (int first = 0; first < access->lanes; first += lanes) {
+        if (access->kind == INST_STORE)
+            print_store(p, access, first);
+        else if (lanes > 1)
+            print_vector_load(p, access, first);
+        else
+            print_scalar_load(p, access, first);
+    }
+}
+
+/* There are few lanes, so they are combined in a row. */
+static void print_fold(const Printer *p, const Inst *fold) {
+    Word name = value_word(fold, 0);
+    begin_definition(p, fold, 0);
+    text_append(p->text, "%s;\n", operand(fold, 0, 0).chars);
+    for (int lane = 1; lane < fold->operands[0]->lanes; lane++) {
+        indent(p);
+        text_append(p->text, "%s = ", name.chars);
+        print_combination(p->text, fold->op, fold->dtype, name, operand(fold, 0, lane));
+        text_append(p->text, ";\n");
+    }
+}
+
+static void print_call(Text *text, const Inst *call) {
+    text_append(text, "%s(", call->callee->name);
+    for (int i = 0; i < call->operand_count; i++)
+        text_append(text, "%s%s", i ? ", " : "", operand(call, i, 0).chars);
+    text_append(text, ")");
+}
+
+static void print_expression(Text *text, const Inst *inst, int lane) {
+    switch (inst->kind) {
+    case INST_AFFINE:
+    case INST_QUOTIENT:
+    case INST_REMAINDER:
+        print_index(text, inst, lane);
+        break;
+    case INST_APPLY:
+    case INST_FMA:
+        print_arithmetic(text, inst, lane);
+        break;
+    case INST_SLOT:
+        text_append(text, "in_global(((char **)%s)[%" PRId64 "])", operand(inst, 0, 0).chars,
+                    inst->number);
+        break;
+    case INST_OFFSET:
+        text_append(text, "%s + %s", operand(inst, 0, 0).chars, operand(inst, 1, 0).chars);
+        break;
+    case INST_VARIABLE:
+        text_append(text, "0");
+        break;
+    case INST_GET:
+    case INST_EXTRACT:
+        text_append(text, "%s", operand(inst, 0, lane + (int)inst->number).chars);
+        break;
+    case INST_CALL:
+        print_call(text, inst);
+        break;
+    case INST_BLOCK_INDEX:
+    case INST_THREAD_INDEX:
+        text_append(text, "%sIdx.x", inst->kind == INST_BLOCK_INDEX ? "block" : "thread");
+        break;
+    case INST_SHUFFLE:
+        text_append(text, "__shfl_xor_sync(~0u, %s, %" PRId64 ")", operand(inst, 0, lane).chars,
+                    inst->number);
+        break;
+    case INST_VOTE:
+        text_append(text, "__ballot_sync(~0u, %s)", operand(inst, 0, 0).chars);
+        break;
+    default:
+        arena_escape(text->arena,
+                     fail(FRIT_ERROR_INTERNAL, "CUDA has no instruction like %%%d", inst->id));
+    }
+}
+
+static void print_block(Printer *p, const Block *block);
+
+static void print_for(Printer *p, const Inst *loop) {
+    Word counter = value_word(loop->counter, 0);
+    indent(p);
+    text_append(p->text, "#pragma unroll %" PRId64 "\n", max64(1, loop->number));
+    indent(p);
+    text_append(p->text, "for (%s %s = %s; %s < %s; %s += %s)", declared_type(loop->counter),
+                counter.chars, operand(loop, 0, 0).chars, counter.chars, operand(loop, 1, 0).chars,
+                counter.chars, operand(loop, 2, 0).chars);
+    print_block(p, loop->body);
+}
+
+static void print_shared(const Printer *p, const Inst *shared) {
+    indent(p);
+    text_append(p->text, "__shared__ __align__(%d) char %s[%" PRId64 "];\n", shared->alignment,
+                value_word(shared, 0).chars, max64(1, shared->number));
+}
+
+static void print_set(const Printer *p, const Inst *set) {
+    for (int lane = 0; lane < set->lanes; lane++) {
+        indent(p);
+        text_append(p->text, "%s = %s;\n", operand(set, 0, lane).chars,
+                    operand(set, 1, lane).chars);
+    }
+}
+
+static void print_statement(Printer *p, const Inst *inst) {
+    switch (inst->kind) {
+    case INST_LOAD:
+    case INST_STORE:
+        print_access(p, inst);
+        break;
+    case INST_FOLD:
+        print_fold(p, inst);
+        break;
+    case INST_SET:
+        print_set(p, inst);
+        break;
+    case INST_SHARED:
+        print_shared(p, inst);
+        break;
+    case INST_FOR:
+        print_for(p, inst);
+        break;
+    case INST_IF:
+        indent(p);
+        text_append(p->text, "if (%s)", operand(inst, 0, 0).chars);
+        print_block(p, inst->body);
+        break;
+    case INST_RETURN:
+        indent(p);
+        text_append(p->text, "return %s;\n",
+                    p->function->block_threads ? "" : operand(inst, 0, 0).chars);
+        break;
+    case INST_BARRIER:
+        indent(p);
+        text_append(p->text, "__syncthreads();\n");
+        break;
+    default:
+        for (int lane = 0; lane < inst->lanes; lane++) {
+            begin_definition(p, inst, lane);
+            print_expression(p->text, inst, lane);
+            text_append(p->text, ";\n");
+        }
+    }
+}
+
+static void print_block(Printer *p, const Block *block) {
+    text_append(p->text, " {\n");
+    p->depth++;
+    VEC_EACH (inst, block->insts)
+        print_statement(p, *inst);
+    if (!block->parent && !p->function->block_threads)
+        text_append(p->text, "    return 0;\n");
+    p->depth--;
+    indent(p);
+    text_append(p->text, "}\n");
+}
+
+/* Without the bound's second number, ptxas spills registers in order to fit more blocks. */
+static void print_function(Text *text, const Function *function) {
+    if (function->block_threads)
+        text_append(text, "\nextern \"C\" __global__ void __launch_bounds__(%d, 1) ",
+                    function->block_threads);
+    else
+        text_append(text, "\nstatic __device__ __forceinline__ long long ");
+    text_append(text, "%s(", function->name);
+    for (int i = 0; i < function->parameters.count; i++) {
+        text_append(text, "%s", i ? ", " : "");
+        print_declarator(text, function->parameters.items[i], 0);
+    }
+    text_append(text, ")");
+    print_block(&(Printer){text, function, 0}, &function->body);
+}
+
+void cuda_print(Text *text, const Module *module) {
+    text_append(text,
+                "// A pointer that is read from memory could otherwise be to any kind of memory.\n"
+                "static __device__ __forceinline__ char *in_global(char *pointer) {\n"
+                "    __builtin_assume(__isGlobal(pointer));\n"
+                "    return pointer;\n"
+                "}\n");
+    VEC_EACH (function, module->functions)
+        print_function(text, *function);
+}

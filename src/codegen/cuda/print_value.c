@@ -1,0 +1,245 @@
+/* Values and arithmetic in CUDA C, with the meaning that op.def gives them. Nothing printed here
+ * has undefined behaviour, whatever the operands. */
+#include "base/integer.h"
+#include "codegen/cuda/printer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *c_type(frit_dtype dtype) {
+    static const char *const names[DTYPE_COUNT] = {
+        [FRIT_BOOL] = "bool",
+        [FRIT_INT8] = "signed char",
+        [FRIT_INT16] = "short",
+        [FRIT_INT32] = "int",
+        [FRIT_INT64] = "long long",
+        [FRIT_UINT8] = "unsigned char",
+        [FRIT_UINT16] = "unsigned short",
+        [FRIT_UINT32] = "unsigned",
+        [FRIT_UINT64] = "unsigned long long",
+        [FRIT_FLOAT32] = "float",
+        [FRIT_FLOAT64] = "double",
+    };
+    return names[dtype];
+}
+
+bool fits_int(Range range) {
+    return range.low >= -INT32_MAX && range.high <= INT32_MAX;
+}
+
+/* A counter steps once past its end. */
+static bool is_narrow(const Inst *inst) {
+    enum { LONGEST_STEP = 1 << 30 };
+    if (inst->kind == INST_COUNTER)
+        return inst->range.low >= -LONGEST_STEP && inst->range.high < LONGEST_STEP;
+    return inst->dtype == FRIT_INT64 && fits_int(inst->range);
+}
+
+const char *declared_type(const Inst *inst) {
+    if (inst->is_pointer)
+        return "char *";
+    return is_narrow(inst) ? "int" : c_type(inst->dtype);
+}
+
+/* A float is a whole number, or else is given by its bits. */
+static Word constant_word(frit_dtype dtype, Scalar bits) {
+    Word word;
+    char *chars = word.chars;
+    size_t size = sizeof word.chars;
+    double number = scalar_to_double(dtype, bits);
+    bool is_single = dtype == FRIT_FLOAT32;
+    if (dtype == FRIT_BOOL)
+        snprintf(chars, size, "%s", bits ? "true" : "false");
+    else if (dtype_is(dtype, KIND_SIGNED) && fabs(number) <= INT32_MAX)
+        snprintf(chars, size, number < 0 ? "(%d)" : "%d", (int)number);
+    else if (dtype_is(dtype, KIND_INTEGER))
+        snprintf(chars, size, "(%s)0x%" PRIx64 "u", c_type(dtype), bits);
+    else if (!bits || (number >= 1 && number <= 1e6 && number == floor(number)))
+        snprintf(chars, size, "%d.0%s", (int)number, is_single ? "f" : "");
+    else
+        snprintf(chars, size, "%s(0x%" PRIx64 "u)",
+                 is_single ? "__uint_as_float" : "__longlong_as_double", bits);
+    return word;
+}
+
+Word value_word(const Inst *inst, int lane) {
+    Word word;
+    if (inst->kind == INST_CONSTANT)
+        return constant_word(inst->dtype, (Scalar)inst->number);
+    if (inst->kind == INST_LANE)
+        snprintf(word.chars, sizeof word.chars, "%d", lane);
+    else if (inst->lanes == 1)
+        snprintf(word.chars, sizeof word.chars, "v%d", inst->id);
+    else
+        snprintf(word.chars, sizeof word.chars, "v%d_%d", inst->id, lane);
+    return word;
+}
+
+/* Whether no order of adding the terms can overflow an int. */
+static bool sums_as_int(const Inst *sum) {
+    double most = fabs((double)sum->number);
+    for (int i = 0; i < sum->operand_count; i++) {
+        Range range = sum->operands[i]->range;
+        most += fabs((double)sum->coefficients[i]) *
+                fmax(fabs((double)range.low), fabs((double)range.high));
+    }
+    return most <= INT32_MAX;
+}
+
+static void print_sum(Text *text, const Inst *sum, int lane) {
+    const char *widening = sums_as_int(sum) ? "" : "(long long)";
+    for (int i = 0; i < sum->operand_count; i++) {
+        int64_t coefficient = sum->coefficients[i];
+        text_append(text, "%s%s%s",
+                    coefficient < 0 ? " - "
+                    : i             ? " + "
+                                    : "",
+                    widening, value_word(sum->operands[i], lane).chars);
+        if (llabs(coefficient) != 1)
+            text_append(text, " * %lld", llabs(coefficient));
+    }
+    if (sum->number)
+        text_append(text, " %c %lld", sum->number < 0 ? '-' : '+', llabs(sum->number));
+}
+
+void print_index(Text *text, const Inst *inst, int lane) {
+    if (inst->kind == INST_AFFINE) {
+        print_sum(text, inst, lane);
+        return;
+    }
+    const Inst *x = inst->operands[0];
+    text_append(text, "(%s)%s %c %" PRId64 "u",
+                c_type(fits_int(x->range) ? FRIT_UINT32 : FRIT_UINT64), value_word(x, lane).chars,
+                inst->kind == INST_QUOTIENT ? '/' : '%', inst->number);
+}
+
+/* In a form, $0 to $2 are the operands, $T is their type, $W its width, $U the unsigned type in
+ * which it wraps, and $N is libm's name for the op. The first form that has the operands' kind is
+ * taken. */
+typedef struct Form {
+    Op op;
+    DtypeKind kinds;
+    const char *text;
+} Form;
+
+static const Form forms[] = {
+    {OP_NEG, KIND_FLOAT, "-$0"},
+    {OP_NEG, KIND_ANY, "0 - ($U)$0"},
+    {OP_ABS, KIND_SIGNED, "$0 < 0 ? 0 - ($U)$0 : ($U)$0"},
+    {OP_ABS, KIND_UNSIGNED, "$0"},
+    {OP_NOT, KIND_BOOL, "!$0"},
+    {OP_NOT, KIND_ANY, "~($U)$0"},
+    {OP_ADD, KIND_FLOAT, "$0 + $1"},
+    {OP_ADD, KIND_ANY, "($U)$0 + ($U)$1"},
+    {OP_SUB, KIND_FLOAT, "$0 - $1"},
+    {OP_SUB, KIND_ANY, "($U)$0 - ($U)$1"},
+    {OP_MUL, KIND_FLOAT, "$0 * $1"},
+    {OP_MUL, KIND_ANY, "($U)$0 * ($U)$1"},
+    {OP_DIV, KIND_FLOAT, "$0 / $1"},
+    {OP_DIV, KIND_SIGNED, "$1 == 0 ? 0 : $1 == -1 ? 0 - ($U)$0 : ($U)($0 / $1)"},
+    {OP_DIV, KIND_UNSIGNED, "$1 == 0 ? 0 : $0 / $1"},
+    {OP_REM, KIND_SIGNED, "$1 == 0 || $1 == -1 ? 0 : $0 % $1"},
+    {OP_REM, KIND_UNSIGNED, "$1 == 0 ? 0 : $0 % $1"},
+    {OP_MAX, KIND_FLOAT, "$0 > $1 || $0 != $0 ? $0 : $1"},
+    {OP_MAX, KIND_ANY, "$0 > $1 ? $0 : $1"},
+    {OP_MIN, KIND_FLOAT, "$0 < $1 || $0 != $0 ? $0 : $1"},
+    {OP_MIN, KIND_ANY, "$0 < $1 ? $0 : $1"},
+    {OP_AND, KIND_ANY, "$0 & $1"},
+    {OP_OR, KIND_ANY, "$0 | $1"},
+    {OP_XOR, KIND_ANY, "$0 ^ $1"},
+    {OP_SHL, KIND_ANY, "($U)$1 < $W ? ($U)$0 << $1 : 0"},
+    {OP_SHR, KIND_SIGNED, "($T)$0 >> (($U)$1 < $W ? $1 : $W - 1)"},
+    {OP_SHR, KIND_UNSIGNED, "($U)$1 < $W ? ($U)$0 >> $1 : 0"},
+    {OP_EQ, KIND_ANY, "$0 == $1"},
+    {OP_NE, KIND_ANY, "$0 != $1"},
+    {OP_LT, KIND_ANY, "$0 < $1"},
+    {OP_LE, KIND_ANY, "$0 <= $1"},
+    {OP_SELECT, KIND_ANY, "$0 ? $1 : $2"},
+};
+
+static const char *form_of(Op op, frit_dtype dtype) {
+    for (int i = 0; i < COUNT_OF(forms); i++)
+        if (forms[i].op == op && dtype_is(dtype, forms[i].kinds))
+            return forms[i].text;
+    return op_table[op].operand_count == 1 ? "$N($0)" : "$N($0, $1)";
+}
+
+static const char *libm_name(Op op) {
+    switch (op) {
+    case OP_ABS:
+        return "fabs";
+    case OP_ROUND:
+        return "rint";
+    case OP_REM:
+        return "fmod";
+    default:
+        return op_table[op].name;
+    }
+}
+
+static void print_form(Text *text, const char *form, Op op, frit_dtype dtype,
+                       const Word *operands) {
+    for (const char *mark = strchr(form, '$'); mark; form = mark + 2, mark = strchr(form, '$')) {
+        text_append(text, "%.*s", (int)(mark - form), form);
+        if (mark[1] == 'T')
+            text_append(text, "%s", c_type(dtype));
+        else if (mark[1] == 'U')
+            text_append(text, "%s", c_type(dtype_size(dtype) == 8 ? FRIT_UINT64 : FRIT_UINT32));
+        else if (mark[1] == 'W')
+            text_append(text, "%d", 8 * dtype_size(dtype));
+        else if (mark[1] == 'N')
+            text_append(text, "%s%s", libm_name(op), dtype == FRIT_FLOAT32 ? "f" : "");
+        else
+            text_append(text, "%s", operands[mark[1] - '0'].chars);
+    }
+    text_append(text, "%s", form);
+}
+
+void print_combination(Text *text, Op op, frit_dtype dtype, Word a, Word b) {
+    print_form(text, form_of(op, dtype), op, dtype, (Word[]){a, b, b});
+}
+
+static const char *bitcast_form(frit_dtype from, frit_dtype to) {
+    if (dtype_is(from, KIND_FLOAT) == dtype_is(to, KIND_FLOAT))
+        return "$0";
+    if (dtype_is(from, KIND_FLOAT))
+        return from == FRIT_FLOAT32 ? "__float_as_uint($0)" : "__double_as_longlong($0)";
+    return to == FRIT_FLOAT32 ? "__uint_as_float($0)" : "__longlong_as_double($0)";
+}
+
+static void print_saturation(Text *text, frit_dtype from, frit_dtype to, const char *x) {
+    Scalar limits[] = {scalar_lowest(to), scalar_highest(to)};
+    text_append(text, "%s != %s ? 0", x, x);
+    for (int i = 0; i < 2; i++) {
+        Scalar bound = scalar_from_double(from, scalar_to_double(to, limits[i]));
+        text_append(text, " : %s %s %s ? %s", x, i ? ">=" : "<=", constant_word(from, bound).chars,
+                    constant_word(to, limits[i]).chars);
+    }
+    text_append(text, " : (%s)%s", c_type(to), x);
+}
+
+void print_arithmetic(Text *text, const Inst *inst, int lane) {
+    Word operands[3] = {0};
+    for (int i = 0; i < inst->operand_count; i++)
+        operands[i] = value_word(inst->operands[i], lane);
+    frit_dtype dtype = inst->operands[0]->dtype;
+    bool is_float = dtype_is(dtype, KIND_FLOAT);
+    const char *form = NULL;
+    if (inst->kind == INST_FMA)
+        form = !is_float               ? "($U)$0 * ($U)$1 + ($U)$2"
+               : dtype == FRIT_FLOAT32 ? "fmaf($0, $1, $2)"
+                                       : "fma($0, $1, $2)";
+    else if (inst->op == OP_BITCAST)
+        form = bitcast_form(dtype, inst->dtype);
+    else if (inst->op != OP_CAST)
+        form = form_of(inst->op, dtype);
+    else if (is_float && dtype_is(inst->dtype, KIND_INTEGER))
+        print_saturation(text, dtype, inst->dtype, operands[0].chars);
+    else
+        text_append(text, "(%s)%s", c_type(inst->dtype), operands[0].chars);
+    if (form)
+        print_form(text, form, inst->op, dtype, operands);
+}

@@ -1,0 +1,37 @@
+/* The names of CUDA targets, and what is assumed of each. */
+#include "codegen/cuda/cuda.h"
+#include "runtime/cuda/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLDEST_ARCHITECTURE = 50 };
+
+static frit_status read_architecture(const char *name, const char *digits, int *architecture) {
+    size_t length = strspn(digits, "0123456789");
+    *architecture = length <= 3 ? (int)strtol(digits, NULL, 10) : 0;
+    if (digits[length] || *architecture < OLDEST_ARCHITECTURE)
+        return fail(FRIT_ERROR_VALUE,
+                    "unknown target \"%s\": an architecture is named as in cuda:sm_90", name);
+    return FRIT_OK;
+}
+
+frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal) {
+    static const char prefix[] = "cuda:sm_";
+    CudaProperties properties = {0};
+    frit_status status =
+        strncmp(name, prefix, strlen(prefix)) == 0
+            ? read_architecture(name, name + strlen(prefix), &properties.architecture)
+            : cuda_properties(name, &properties);
+    if (status)
+        return status;
+    /* Two blocks for each multiprocessor of a large card. A library's product pays for its own
+     * launch and that of its epilogue from about 10 microseconds of work. */
+    *target = (GpuTarget){.architecture = properties.architecture,
+                          .busy_blocks = 256,
+                          .library_side = 128,
+                          .library_flops = 5e8,
+                          .has_library = cuda_has_blas};
+    *ordinal = properties.ordinal;
+    return FRIT_OK;
+}

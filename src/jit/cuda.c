@@ -1,0 +1,59 @@
+/* CUDA's half of the pipeline, from ordered kernels to a plan with its CUBIN. */
+#include "jit/cuda.h"
+
+#include "codegen/cuda/cuda.h"
+
+static CudaStep keep_command(Compilation *c, CudaStep command) {
+    CudaLaunch *launch = &command.launch;
+    if (command.kind == CUDA_STEP_LAUNCH) {
+        launch->kernel = keep_string(c, launch->kernel);
+        launch->numbers = keep(c, launch->numbers, (size_t)launch->number_count * sizeof(int64_t));
+    }
+    return command;
+}
+
+static CudaPlan *keep_plan(Compilation *c, const GpuSchedule *schedule) {
+    Arena *arena = &c->program->arena;
+    CudaPlan plan = {.architecture = c->options.gpu.architecture, .ordinal = c->options.ordinal};
+    bool kept = true;
+    VEC_EACH (launch, schedule->launches)
+        kept &= VEC_PUSH(arena, plan.steps, keep_command(c, launch->command));
+    VEC_EACH (constant, c->kernels->of_kind[BUFFER_CONSTANT])
+        kept &= VEC_PUSH(arena, plan.constant_bytes, type_bytes(&(*constant)->type));
+    require_ok(c, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
+    return keep(c, &plan, sizeof plan);
+}
+
+/* Gives the plan its CUBIN, and returns ptxas's log. */
+static const char *compile_source(Compilation *c, const char *source, CudaPlan *plan) {
+    Cubin cubin;
+    if (!c->module->functions.count)
+        return "";
+    require_ok(c, cuda_compile(&c->arena, source, plan->architecture, &cubin));
+    plan->cubin = keep(c, cubin.bytes, cubin.size);
+    plan->cubin_size = cubin.size;
+    return cubin.log;
+}
+
+void compile_for_cuda(Compilation *c) {
+    Program *program = c->program;
+    GpuSchedule *schedule = make_gpu_steps(c->kernels, &c->options.gpu);
+    group_launches(schedule);
+    plan_gpu_memory(schedule);
+    build_launches(schedule);
+    c->module = &schedule->module;
+    inspect(c, VIEW_LOOPS);
+
+    Text source = {.arena = &c->arena};
+    cuda_print(&source, c->module);
+    show(c, VIEW_CUDA, source.chars);
+    if (c->options.keep_source)
+        program->source = keep_string(c, source.chars);
+
+    CudaPlan *plan = keep_plan(c, schedule);
+    const char *log = compile_source(c, source.chars, plan);
+    program->cuda = plan;
+    set_workspace(c, schedule->workspace_bytes);
+    write_cuda_report(c, schedule, log);
+    show(c, VIEW_REPORT, program->report);
+}

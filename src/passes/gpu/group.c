@@ -1,0 +1,155 @@
+/* Places steps, in order, into launches, and plans the memory between them.
+ *
+ * A step goes into the earliest recent launch that follows all it depends on. The exception is a
+ * plain update of an argument that nothing waits for. Those go last, so that an optimiser's update
+ * of all parameters is one launch. */
+#include "base/integer.h"
+#include "passes/gpu/schedule.h"
+
+enum {
+    RECENT_LAUNCHES = 16,
+    MOST_STEPS = 64, /* in a launch, which bounds the size of its kernel */
+    /* Moving a step from its place in the order holds its temporaries for longer. */
+    MOST_BYTES_EARLY = 4 << 20,
+    MOST_BYTES_LATE = 16 << 20,
+};
+
+/* Launches are counted from 1 here, and 0 is none. */
+typedef struct BufferState {
+    int written, read;
+    const GpuStep *last_step; /* to use it, or to overwrite it */
+} BufferState;
+
+typedef struct Grouper {
+    GpuSchedule *schedule;
+    BufferState *buffers; /* by id */
+    int last_check, verdict;
+} Grouper;
+
+/* The latest launch that the step must follow. */
+static int dependency(const Grouper *g, const GpuStep *step) {
+    int64_t latest = step->method == METHOD_VERDICT ? g->last_check : 0;
+    VEC_EACH (use, step->uses) {
+        const Buffer *buffer = use->buffer;
+        if (!use->writes || buffer == step->kernel->amends)
+            latest = max64(latest, g->buffers[buffer->id].written);
+        if (use->writes && buffer->replaces)
+            latest = max64(latest, max64(g->verdict, g->buffers[buffer->replaces->id].read));
+    }
+    return (int)latest;
+}
+
+static int64_t temporary_bytes(const GpuStep *step, bool written) {
+    int64_t bytes = 0;
+    VEC_EACH (use, step->uses)
+        if (use->writes == written && use->buffer->kind == BUFFER_TEMPORARY)
+            bytes += (int64_t)type_bytes(&use->buffer->type);
+    return bytes;
+}
+
+static bool has_room(const GpuLaunch *launch, const GpuStep *step) {
+    return !step->runs_alone && !launch->steps.items[0]->runs_alone &&
+           launch->steps.count < MOST_STEPS &&
+           launch->use_count + step->uses.count <= CUDA_MAX_NUMBERS &&
+           launch->blocks + step->blocks <= INT32_MAX;
+}
+
+/* Into the first launch with room, of those after launch `after`. */
+static void place(Grouper *g, GpuStep *step, int after) {
+    GpuSchedule *schedule = g->schedule;
+    if (step->uses.count > CUDA_MAX_NUMBERS)
+        arena_escape(schedule->arena,
+                     fail(FRIT_ERROR_LIMIT, "a kernel uses %d arrays, over a GPU's limit of %d",
+                          step->uses.count, CUDA_MAX_NUMBERS));
+    int index = (int)max64(after, dependency(g, step));
+    while (index < schedule->launches.count && !has_room(&schedule->launches.items[index], step))
+        index++;
+    if (index == schedule->launches.count)
+        (void)VEC_PUSH(schedule->arena, schedule->launches, (GpuLaunch){0});
+    GpuLaunch *launch = &schedule->launches.items[index];
+    (void)VEC_PUSH(schedule->arena, launch->steps, step);
+    launch->blocks += step->blocks;
+    launch->use_count += step->uses.count;
+
+    VEC_EACH (use, step->uses) {
+        BufferState *state = &g->buffers[use->buffer->id];
+        int *latest = use->writes ? &state->written : &state->read;
+        *latest = (int)max64(*latest, index + 1);
+        if (use->buffer->kind == BUFFER_CHECK)
+            g->last_check = (int)max64(g->last_check, index + 1);
+    }
+    if (step->method == METHOD_VERDICT)
+        g->verdict = index + 1;
+}
+
+static void find_last_steps(Grouper *g) {
+    VEC_EACH (step, g->schedule->steps) {
+        VEC_EACH (use, (*step)->uses) {
+            g->buffers[use->buffer->id].last_step = *step;
+            if (use->writes && use->buffer->replaces)
+                g->buffers[use->buffer->replaces->id].last_step = *step;
+        }
+    }
+}
+
+static bool goes_last(const Grouper *g, const GpuStep *step) {
+    if (!changes_argument(step) || !(step->finishes || step->kernel->kind == KERNEL_MAP) ||
+        temporary_bytes(step, false) > MOST_BYTES_LATE)
+        return false;
+    VEC_EACH (use, step->uses) {
+        const GpuStep *last = g->buffers[use->buffer->id].last_step;
+        if (last == step)
+            continue;
+        if (use->writes)
+            return false;
+        VEC_EACH (other, last->uses)
+            if (other->writes && other->buffer->replaces == use->buffer)
+                return false;
+    }
+    return true;
+}
+
+void group_launches(GpuSchedule *schedule) {
+    Arena *arena = schedule->arena;
+    Grouper g = {.schedule = schedule,
+                 .buffers = NEW_ARRAY(arena, BufferState, schedule->list->buffers.count)};
+    GpuStepVec updates = {0};
+    find_last_steps(&g);
+    VEC_EACH (step, schedule->steps) {
+        int recent = temporary_bytes(*step, true) > MOST_BYTES_EARLY ? 1 : RECENT_LAUNCHES;
+        if (goes_last(&g, *step))
+            (void)VEC_PUSH(arena, updates, *step);
+        else
+            place(&g, *step, schedule->launches.count - recent);
+    }
+    int64_t after = 0;
+    VEC_EACH (update, updates)
+        after = max64(after, dependency(&g, *update));
+    VEC_EACH (update, updates)
+        place(&g, *update, (int)max64(after, schedule->launches.count - RECENT_LAUNCHES));
+}
+
+void plan_gpu_memory(GpuSchedule *schedule) {
+    const KernelList *list = schedule->list;
+    SlotVec live = {0};
+    schedule->slots = NEW_ARRAY(schedule->arena, Slot, list->buffers.count);
+    for (int launch = 0; launch < schedule->launches.count; launch++) {
+        VEC_EACH (step, schedule->launches.items[launch].steps) {
+            VEC_EACH (use, (*step)->uses) {
+                Slot *slot = &schedule->slots[use->buffer->id];
+                if (use->buffer->kind == BUFFER_TEMPORARY && !slot->bytes) {
+                    slot->bytes =
+                        round_up((int64_t)type_bytes(&use->buffer->type), CUDA_BLOCK_ALIGNMENT);
+                    slot->first = launch;
+                    (void)VEC_PUSH(schedule->arena, live, slot);
+                }
+                slot->last = launch;
+            }
+        }
+    }
+    /* The checks' flags come first, side by side, where the verdict scans them. */
+    VEC_EACH (check, list->of_kind[BUFFER_CHECK])
+        schedule->slots[(*check)->id].offset = (*check)->index;
+    int64_t flags = round_up(list->of_kind[BUFFER_CHECK].count, CUDA_BLOCK_ALIGNMENT);
+    schedule->workspace_bytes = assign_offsets(schedule->arena, live, flags);
+}

@@ -1,0 +1,99 @@
+/* Scheduling for a GPU: from ordered kernels to launches and a module of loops. The four passes run
+ * in this order, inside an arena_run.
+ *
+ * A kernel becomes one step, or two if its reduction is split among blocks. A step is a function
+ * that every thread of some number of blocks calls. Steps that do not depend on each other share a
+ * launch, each taking a range of its blocks. */
+#ifndef FRIT_PASSES_GPU_SCHEDULE_H
+#define FRIT_PASSES_GPU_SCHEDULE_H
+
+#include "ir/kernel.h"
+#include "ir/target.h"
+#include "passes/slots.h"
+#include "runtime/cuda/plan.h"
+
+/* One size for all blocks, so that any steps can share a launch. */
+enum { BLOCK_THREADS = 256 };
+
+typedef enum Method {
+    METHOD_GRID,    /* each result has a thread, or a group of threads if it is a reduction */
+    METHOD_TILES,   /* a dot, through shared memory */
+    METHOD_SCATTER, /* each warp owns some rows of the array that is changed */
+    METHOD_LIBRARY, /* a dot by cuBLASLt, which has no function and a launch to itself */
+    METHOD_VERDICT, /* no kernel's: it sets the status from the checks' flags */
+} Method;
+
+typedef struct Use {
+    const Buffer *buffer;
+    bool writes;
+} Use;
+
+typedef struct GpuStep {
+    Method method;
+    const Kernel *kernel;
+    /* If there are partial results, each reduction has an array of `splits` sets of them. One step
+     * stores them, and a second finishes: it combines them and runs the outer part. */
+    BufferVec partials;
+    int64_t splits;
+    bool finishes;
+
+    /* Its parameters are the block, the thread, the block's shared memory, and then the uses. It
+     * ends with the shared memory free for the next call. */
+    Function *function;
+    VEC(Use) uses;
+    int64_t blocks;
+    int64_t shared_bytes;
+    bool runs_alone;   /* its registers would leave room for few blocks of another step */
+    CudaMatmul matmul; /* the library's; its uses are the left, the right and the product */
+} GpuStep;
+
+typedef VEC(GpuStep *) GpuStepVec;
+
+typedef struct GpuLaunch {
+    GpuStepVec steps;
+    int64_t blocks;
+    int use_count;
+    CudaStep command; /* it points into the schedule's arena */
+} GpuLaunch;
+
+typedef struct GpuSchedule {
+    Arena *arena;
+    KernelList *list; /* which gains temporaries */
+    const GpuTarget *target;
+    GpuStepVec steps;
+    VEC(GpuLaunch) launches;
+    Slot *slots; /* by buffer id, for temporaries and checks */
+    int64_t workspace_bytes;
+    Module module;
+} GpuSchedule;
+
+/* Chooses how each kernel runs, and gives each step its function. */
+GpuSchedule *make_gpu_steps(KernelList *list, const GpuTarget *target);
+
+/* Groups the steps into few launches. */
+void group_launches(GpuSchedule *schedule);
+
+/* Gives every temporary its offset, reusing memory from launch to launch. */
+void plan_gpu_memory(GpuSchedule *schedule);
+
+/* Gives each launch its command, and its entry point as runtime/cuda/plan.h describes it. */
+void build_launches(GpuSchedule *schedule);
+
+static inline bool is_in_workspace(const Buffer *buffer) {
+    return buffer->kind > BUFFER_CONSTANT;
+}
+
+static inline bool accumulates(const GpuStep *step) {
+    return step->partials.count && !step->finishes;
+}
+
+static inline Part gpu_step_parts(const GpuStep *step) {
+    if (!step->partials.count)
+        return PART_BOTH;
+    return step->finishes ? PART_OUTER : PART_INNER;
+}
+
+/* Whether the step writes to the memory of an argument. */
+bool changes_argument(const GpuStep *step);
+
+#endif

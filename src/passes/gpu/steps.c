@@ -1,0 +1,139 @@
+/* Chooses the method for each kernel, and lists the steps in an order that can run. */
+#include "passes/gpu/lower.h"
+
+typedef struct Stepper {
+    GpuSchedule *schedule;
+    /* By the id of an input or output: the buffer with its contents that the library may use. */
+    const Buffer **settled;
+} Stepper;
+
+bool changes_argument(const GpuStep *step) {
+    VEC_EACH (use, step->uses)
+        if (use->writes && use->buffer->replaces)
+            return true;
+    return false;
+}
+
+static GpuStep *add_step(GpuSchedule *schedule, GpuStep pattern) {
+    GpuStep *step = arena_copy(schedule->arena, &pattern, sizeof pattern);
+    (void)VEC_PUSH(schedule->arena, schedule->steps, step);
+    return step;
+}
+
+/* The library is given fixed addresses, so an array that moves from call to call is copied. */
+static const Buffer *settle(Stepper *s, Buffer *buffer) {
+    GpuSchedule *schedule = s->schedule;
+    if (buffer->kind > BUFFER_OUTPUT)
+        return buffer;
+    if (!s->settled[buffer->id]) {
+        Buffer *copy = buffer_new(schedule->list, BUFFER_TEMPORARY, buffer->node);
+        lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel_copy(schedule->arena,
+                                                                                buffer, copy)}));
+        s->settled[buffer->id] = copy;
+    }
+    return s->settled[buffer->id];
+}
+
+/* The temporary that a dot stores its product in, if it does nothing else. */
+static const Buffer *plain_product(const Kernel *kernel) {
+    const Buffer *product = NULL;
+    VEC_EACH (access, kernel->accesses) {
+        if (!access->is_store)
+            continue;
+        if (product || access->value != kernel->reductions.items[0].result ||
+            access->buffer->kind != BUFFER_TEMPORARY)
+            return NULL;
+        product = access->buffer;
+    }
+    return product;
+}
+
+static GpuStep *add_library_step(Stepper *s, GpuStep step, Buffer *const *operands) {
+    GpuSchedule *schedule = s->schedule;
+    const Buffer *product = plain_product(step.kernel);
+    if (!product) {
+        add_partials(schedule, &step, 1);
+        product = step.partials.items[0];
+    }
+    for (int i = 0; i < 2; i++)
+        (void)VEC_PUSH(schedule->arena, step.uses, (Use){settle(s, operands[i]), false});
+    (void)VEC_PUSH(schedule->arena, step.uses, (Use){product, true});
+    step.method = METHOD_LIBRARY;
+    step.runs_alone = true;
+    return add_step(schedule, step);
+}
+
+static GpuStep *add_first_step(Stepper *s, const Kernel *kernel) {
+    GpuSchedule *schedule = s->schedule;
+    GpuStep pattern = {.kernel = kernel};
+    Buffer *operands[2];
+    if (kernel->kind == KERNEL_DOT && suits_library(schedule->target, &pattern, operands))
+        return add_library_step(s, pattern, operands);
+    GpuStep *step = add_step(schedule, pattern);
+    if (kernel->ordered) {
+        step->method = METHOD_SCATTER;
+        lower_scatter(schedule, step);
+    } else if (kernel->kind == KERNEL_DOT && suits_tiles(kernel)) {
+        step->method = METHOD_TILES;
+        lower_tiles(schedule, step);
+    } else {
+        lower_grid(schedule, step);
+    }
+    return step;
+}
+
+/* One thread looks through the checks' flags, which lie side by side. Its two pointers are to
+ * those and to the status, and are no uses. */
+static void add_verdict(GpuSchedule *schedule) {
+    GpuLowering l =
+        begin_step(schedule, add_step(schedule, (GpuStep){.method = METHOD_VERDICT}), 1);
+    Function *f = l.f;
+    Inst *flags = loop_pointer_parameter(f, true);
+    Inst *status = loop_pointer_parameter(f, false);
+    Inst *zero = index_constant(f, 0);
+    loop_if(f, is_below(f, l.thread, 1));
+    Inst *check = loop_for(f, zero, index_constant(f, schedule->list->of_kind[BUFFER_CHECK].count),
+                           index_constant(f, 1));
+    loop_if(f, loop_unary(f, OP_NOT, loop_load(f, FRIT_BOOL, flags, check, NULL)));
+    Inst *failure = loop_cast(f, index_plus(f, check, 1), FRIT_UINT32);
+    loop_store(f, status, zero,
+               loop_binary(f, OP_MIN, loop_load(f, FRIT_UINT32, status, zero, NULL), failure));
+    loop_end(f);
+    loop_end(f);
+    loop_end(f);
+    end_step(&l);
+}
+
+static int count_checks(const Kernel *kernel) {
+    int count = 0;
+    VEC_EACH (binding, kernel->bindings)
+        count += binding->buffer->kind == BUFFER_CHECK;
+    return count;
+}
+
+GpuSchedule *make_gpu_steps(KernelList *list, const GpuTarget *target) {
+    GpuSchedule *schedule = NEW(list->arena, GpuSchedule);
+    *schedule = (GpuSchedule){.arena = list->arena, .list = list, .target = target};
+    Stepper s = {schedule, NEW_ARRAY(list->arena, const Buffer *, list->buffers.count)};
+    VEC_EACH (output, list->of_kind[BUFFER_OUTPUT]) {
+        const Buffer *input = (*output)->replaces;
+        if (input) {
+            s.settled[input->id] = input;
+            s.settled[(*output)->id] = *output;
+        }
+    }
+    int checks_left = list->of_kind[BUFFER_CHECK].count;
+    VEC_EACH (kernel, list->kernels) {
+        const GpuStep *first = add_first_step(&s, *kernel);
+        if (first->partials.count)
+            lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = *kernel,
+                                                              .partials = first->partials,
+                                                              .splits = first->splits,
+                                                              .finishes = true}));
+        int checks = count_checks(*kernel);
+        checks_left -= checks;
+        if (checks && !checks_left)
+            add_verdict(schedule);
+    }
+    return schedule;
+}
