@@ -8,12 +8,28 @@ if(support)
   target_link_libraries(test_support PUBLIC frit_internal PkgConfig::criterion)
 endif()
 
-# One program for each test_*.c; tests/ir/test_graph.c is the target ir_graph.
+include(standin/toolkit.cmake)
+if(cuda_major)
+  add_subdirectory(standin)
+elseif(FRIT_REQUIRE_CUDA)
+  message(FATAL_ERROR "The CUDA tests need the toolkit's cuda.h, cublasLt.h and NVRTC; set CUDA_HOME")
+endif()
+
+# One program for each test_*.c; tests/ir/test_graph.c is the target ir_graph. Those in a folder
+# named cuda or standin are linked to the stand-in driver, and so need the toolkit.
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
 foreach(source ${tests})
   string(REGEX REPLACE "test_|\\.c$" "" name ${source})
   string(REPLACE "/" "_" name ${name})
+  string(REGEX MATCH "(^|/)(cuda|standin)/" on_standin ${source})
+  if(on_standin AND NOT cuda_major)
+    add_skipped_test(${name})
+    continue()
+  endif()
   add_executable(${name} ${source})
+  if(on_standin)
+    target_link_libraries(${name} PRIVATE standin_libraries)
+  endif()
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:test_support> frit_internal PkgConfig::criterion)
   add_test(NAME ${name} COMMAND ${name})
   # Criterion succeeds when it finds no tests, and when a leak is reported after a test has ended.

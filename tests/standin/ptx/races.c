@@ -1,0 +1,106 @@
+/* The race detector. It remembers the last write and one read of each word in a table of fixed
+ * size, so a collision can hide a race but never invents one. */
+#include "ptx/races.h"
+
+typedef struct Stamp {
+    uint64_t time;
+    uint16_t thread;
+    uint8_t bytes; /* a mask of those of the word */
+} Stamp;
+
+typedef struct Cell {
+    uint64_t word;
+    Stamp write, read;
+} Cell;
+
+/* The reads and the writes of a block that other blocks may rely on: those before these times. */
+typedef struct Release {
+    uint64_t start, reads, writes;
+} Release;
+
+enum { CELL_BITS = 20 };
+
+static Cell cells[1 << CELL_BITS];
+static LIST(Release) releases;
+static uint64_t now, launch_start;
+
+uint64_t races_tick(void) {
+    return ++now;
+}
+
+void races_begin_launch(void) {
+    launch_start = races_tick();
+    releases.count = 0;
+}
+
+void races_begin_block(Block *block) {
+    block->history = (History){.start = races_tick()};
+    APPEND(releases, (Release){.start = now});
+}
+
+void races_note_atomic(Block *block) {
+    Release *release = &releases.items[releases.count - 1];
+    release->reads = races_tick();
+    release->writes = block->history.fence;
+    if (!block->history.first_atomic)
+        block->history.first_atomic = now;
+}
+
+static bool was_released(uint64_t time, bool is_write) {
+    int low = 0;
+    for (int high = releases.count; high - low > 1;) {
+        int middle = (low + high) / 2;
+        *(releases.items[middle].start <= time ? &low : &high) = middle;
+    }
+    return time < (is_write ? releases.items[low].writes : releases.items[low].reads);
+}
+
+/* Whether an earlier access is sure to come before what `thread` does now. */
+static bool precedes(const Stamp *stamp, bool is_write, const Thread *thread, bool is_shared) {
+    const History *history = &thread->block->history;
+    if (stamp->time < history->start)
+        return is_shared || stamp->time < launch_start ||
+               (history->first_atomic && was_released(stamp->time, is_write));
+    int warp = thread->number / WARP;
+    return stamp->thread == thread->number || stamp->time < history->barrier ||
+           (stamp->thread / WARP == warp && stamp->time < history->warp_barriers[warp]);
+}
+
+static void stamp_access(Stamp *stamp, const Thread *thread, uint8_t bytes) {
+    bool continues = stamp->time == now && stamp->thread == thread->number;
+    *stamp = (Stamp){now, (uint16_t)thread->number, continues ? stamp->bytes | bytes : bytes};
+}
+
+static const char *check_word(const Thread *thread, uint64_t word, uint8_t bytes, Access access,
+                              bool is_shared) {
+    Cell *cell = &cells[(word + (word >> CELL_BITS) * 0x9e3779b1) % LENGTH(cells)];
+    if (cell->word != word)
+        *cell = (Cell){.word = word};
+    bool written = cell->write.bytes & bytes;
+    bool write_races = written && !precedes(&cell->write, true, thread, is_shared);
+    bool read_pending = !precedes(&cell->read, false, thread, is_shared);
+    if (access == READS || access == READS_STALE) {
+        if (write_races)
+            return "a read races with another thread's write";
+        if (access == READS_STALE && written && cell->write.time >= launch_start)
+            return "a read through the read-only cache races with this kernel's write";
+        if (!read_pending)
+            stamp_access(&cell->read, thread, bytes);
+        return NULL;
+    }
+    if (access == WRITES && write_races)
+        return "a write races with another thread's write";
+    if (access == WRITES && read_pending && cell->read.bytes & bytes)
+        return "a write races with another thread's read";
+    stamp_access(&cell->write, thread, bytes);
+    return NULL;
+}
+
+const char *races_check(const Thread *thread, uint64_t address, int bytes, Access access,
+                        bool is_shared) {
+    uint8_t mask = bytes >= 4 ? 0xf : (uint8_t)(((1 << bytes) - 1) << address % 4);
+    const char *race = NULL;
+    for (int i = 0; i < bytes && !race; i += 4)
+        race = check_word(thread, (address + (uint64_t)i) / 4, mask, access, is_shared);
+    return race;
+}
