@@ -83,3 +83,27 @@ run_tests() {
     ctest --test-dir "$root/build/$1" --output-on-failure --no-tests=error --timeout 600 \
         --parallel "$(nproc)" "${@:2}"
 }
+
+has_python_headers() {
+    has python3 &&
+        test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"
+}
+
+need_python() {
+    need python3-venv python3 -c 'import ensurepip'
+    need python3-dev has_python_headers
+}
+
+# make_venv NAME PIP_ARGUMENT...: makes build/NAME a Python environment that has those packages,
+# unless it is one already. Arguments that are files count by their contents.
+make_venv() {
+    local venv=$root/build/$1 argument wanted
+    wanted=$(for argument in "${@:2}"; do
+        if [[ -f $argument ]]; then cat "$argument"; else echo "$argument"; fi
+    done)
+    [[ -x $venv/bin/python && -f $venv/wanted && $(<"$venv/wanted") == "$wanted" ]] && return
+    echo "Installing Python packages in $venv"
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+    echo "$wanted" >"$venv/wanted"
+}

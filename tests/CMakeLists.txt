@@ -41,3 +41,16 @@ if(NOT FRIT_SANITIZE)
   add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check
            ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
 endif()
+
+# One test for each python/test_*.py. Python_EXECUTABLE must have the packages of
+# python/requirements.txt.
+if(FRIT_PYTHON AND NOT FRIT_SANITIZE)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+  foreach(source ${python_tests})
+    cmake_path(GET source STEM name)
+    string(REPLACE "test_" "python_" name ${name})
+    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${source})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  endforeach()
+endif()

@@ -14,10 +14,7 @@ set_target_properties(frit_python PROPERTIES
 target_link_options(frit_python PRIVATE LINKER:--version-script=${module_exports})
 
 if(SKBUILD)
-  target_sources(frit_python PRIVATE $<TARGET_OBJECTS:frit_objects>)
-  target_include_directories(frit_python PRIVATE ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(frit_python PRIVATE ${dependencies})
-  install(TARGETS frit_python DESTINATION frit COMPONENT python)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
 else()
   target_link_libraries(frit_python PRIVATE frit)
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*)

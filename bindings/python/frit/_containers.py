@@ -10,6 +10,8 @@ import numpy as np
 
 Children = tuple[Any, ...]
 
+_IDENTITY_HASH: object = object.__hash__
+
 
 class Container(NamedTuple):
     """`split` gives a node's hashable details and its children; `join` undoes that."""
@@ -34,7 +36,7 @@ def static_key(value: Any) -> Hashable:
             f"a static value must be hashable, and {kind.__name__} is not; "
             "pass a tuple or a frozen dataclass, or do not make it static"
         )
-    if dataclasses.is_dataclass(value) and kind.__eq__ is not object.__eq__:
+    if dataclasses.is_dataclass(value) and kind.__hash__ is not _IDENTITY_HASH:
         fields = [field.name for field in dataclasses.fields(value) if field.compare]
         return kind, tuple(static_key(getattr(value, name)) for name in fields)
     return kind, value

@@ -1,0 +1,107 @@
+"""frit.tree, and the same containers as the arguments and results of a compiled function."""
+
+import dataclasses
+from collections import OrderedDict, defaultdict
+from typing import Any, NamedTuple
+
+import pytest
+
+import frit
+from frit import tree
+
+
+class Pair(NamedTuple):
+    first: Any
+    second: Any
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Layer:
+    weight: Any
+    bias: Any = None
+    name: Any = dataclasses.field(default="dense", metadata={"static": True})
+
+
+TREES = [
+    1,
+    None,
+    (),
+    [1, (2, [3]), None, {}],
+    {"b": 2, "a": 1},
+    {"x": 2, 7: 1},
+    Pair(1, Pair(2, None)),
+    Layer(1, [2, 3], name="first"),
+    OrderedDict(z=1, a=2),
+    defaultdict(list, k=1),
+    [{"deep": [Layer(i)]} for i in range(1, 200)],
+]
+
+
+@pytest.mark.parametrize("given", TREES)
+def test_flatten_and_unflatten_undo_each_other(given: Any) -> None:
+    leaves, structure = tree.flatten(given)
+    assert leaves == list(range(1, structure.num_leaves + 1))
+    assert repr(tree.unflatten(structure, leaves)) == repr(given)
+
+
+@pytest.mark.parametrize("given", TREES[:-1])
+def test_a_compiled_function_keeps_containers(given: Any) -> None:
+    assert repr(tree.map(int, frit.compile(lambda x: x)(given))) == repr(given)
+
+
+def test_map_pairs_dicts_by_key() -> None:
+    result = tree.map(lambda a, b: a - b, {"y": 10, "x": 20}, {"x": 2, "y": 1})
+    assert list(result.items()) == [("y", 9), ("x", 18)]
+    assert tree.structure({"y": 0, "x": 0}) == tree.structure({"x": 0, "y": 0})
+
+
+def test_map_takes_whole_subtrees_from_later_trees() -> None:
+    assert tree.map(lambda a, b: a * b, [1, 2], [(5,), [6]]) == [(5,), [6, 6]]
+
+
+def test_is_leaf_stops_the_descent() -> None:
+    assert tree.leaves([(1, 2), [3]], is_leaf=lambda x: type(x) is tuple) == [(1, 2), 3]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ([1], [1, 2]),
+        ([1], (1,)),
+        ({"a": 1}, {"b": 1}),
+        (Pair(1, 2), (1, 2)),
+        (None, 1),
+        (Layer(1, name=1), Layer(1, name=True)),
+    ],
+)
+def test_different_structures(one: Any, other: Any) -> None:
+    assert tree.structure(one) != tree.structure(other)
+    with pytest.raises(ValueError, match="the trees differ"):
+        tree.map(max, one, other)
+    identity = frit.compile(lambda x: x)
+    for given in (one, other, one):
+        assert tree.structure(identity(given)) == tree.structure(given)
+    assert identity.stats().compiles == 2
+
+
+def test_unflatten_counts_its_leaves() -> None:
+    with pytest.raises(ValueError, match="2 leaves, not 1"):
+        tree.unflatten(tree.structure([1, 2]), [1])
+
+
+def test_post_init_runs_once() -> None:
+    @dataclasses.dataclass
+    class Doubled:
+        value: int
+
+        def __post_init__(self) -> None:
+            self.value *= 2
+
+    assert tree.map(abs, Doubled(1)).value == 2
+
+
+def test_a_container_that_holds_itself_is_refused() -> None:
+    loop: list[Any] = []
+    loop.append(loop)
+    with pytest.raises(ValueError, match="hold themselves"):
+        frit.compile(lambda x: x)(loop)
