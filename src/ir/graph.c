@@ -34,6 +34,11 @@ Graph *graph_of(const char *who, Node *const *operands, int count) {
         } else if (operands[i]->graph != graph) {
             graph_fail(graph, FRIT_ERROR_VALUE, "%s: the operands are of different graphs", who);
             graph_fail(operands[i]->graph, graph->status, "%s", graph->error);
+        } else if (!node_is_in_scope(operands[i])) {
+            graph_fail(graph, FRIT_ERROR_VALUE,
+                       "%s: operand %d was made in a loop or branch that has ended; return it from "
+                       "there instead",
+                       who, i);
         }
     }
     return graph && !graph->status ? graph : NULL;
@@ -62,8 +67,8 @@ static bool attributes_equal(const Attributes *a, const Attributes *b) {
 static bool node_matches(const void *item, const void *key) {
     const Node *a = item;
     const Node *b = key;
-    if (a->op != b->op || a->operand_count != b->operand_count || !type_equal(&a->type, &b->type) ||
-        !attributes_equal(&a->attributes, &b->attributes))
+    if (a->op != b->op || a->scope != b->scope || a->operand_count != b->operand_count ||
+        !type_equal(&a->type, &b->type) || !attributes_equal(&a->attributes, &b->attributes))
         return false;
     for (int i = 0; i < a->operand_count; i++)
         if (a->operands[i] != b->operands[i])
@@ -117,14 +122,16 @@ Node *graph_add(Graph *graph, const Node *pattern) {
     if (node_verify(pattern))
         return graph_adopt_failure(graph);
 
-    uint64_t hash = node_hash(pattern);
-    Node *node = hash_set_find(&graph->unique, hash, node_matches, pattern);
+    Node wanted = *pattern;
+    wanted.scope = graph->scope;
+    uint64_t hash = hash_mix(node_hash(pattern), (uintptr_t)graph->scope);
+    Node *node = hash_set_find(&graph->unique, hash, node_matches, &wanted);
     if (node)
         return node;
     if (graph->nodes.count == MAX_NODES)
         return graph_fail(graph, FRIT_ERROR_LIMIT, "the graph is over the limit of %d nodes",
                           MAX_NODES);
-    node = copy_node(graph, pattern);
+    node = copy_node(graph, &wanted);
     return node && enter_node(graph, node, hash) ? node : graph_adopt_failure(graph);
 }
 

@@ -1,7 +1,7 @@
 /* The tensor graph: hash-consed nodes with static shapes.
  *
  * A graph is closed: its nodes refer only to its own nodes and inputs, and its arguments, results
- * and effects are listed apart. So a graph can serve as a region, held in a node's attributes.
+ * and effects are listed apart. So a graph can serve as a loop's body.
  *
  * Nothing is simplified as a graph is built. Like the public ops, the builders here return NULL
  * after failing the graph, and pass NULL along. */
@@ -42,7 +42,7 @@ typedef struct Spacing {
 
 /* What an op needs besides its operands and its result's type. Unused fields are zero. */
 typedef struct Attributes {
-    int index;                      /* input: its position; iota, concat: the axis */
+    int index;                      /* input, result, history: which; iota, concat: the axis */
     Op combine;                     /* reduce; scatter, where OP_SELECT replaces and OP_ADD adds */
     AxisSet axes;                   /* reduce */
     int permutation[FRIT_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
@@ -51,7 +51,17 @@ typedef struct Attributes {
     const CompositeRule *rule;      /* composite */
     const char *message;            /* check */
     frit_status status;             /* check */
+    Graph *body;      /* loop: shared by its copies, and gains outputs but never loses one */
+    int64_t capacity; /* loop */
+    bool recomputes;  /* loop */
 } Attributes;
+
+/* The extent of a region that is being traced. Its nodes are merged only with each other. */
+typedef struct Scope {
+    struct Scope *outer;
+    int depth;
+    bool is_closed; /* its nodes can no longer be operands */
+} Scope;
 
 struct frit_value {
     Graph *graph;
@@ -61,7 +71,8 @@ struct frit_value {
     int operand_count;
     Node *const *operands;
     Attributes attributes;
-    Location location; /* no part of its identity */
+    const Scope *scope; /* NULL outside any region */
+    Location location;  /* no part of its identity */
 };
 
 typedef struct GraphInput {
@@ -70,6 +81,12 @@ typedef struct GraphInput {
     Node *update; /* what the argument holds after a call, or NULL if it does not change */
 } GraphInput;
 
+/* The conjunction of the conditions of a graph's first few checks. */
+typedef struct Passed {
+    Node *all;
+    int checks;
+} Passed;
+
 struct frit_graph {
     Arena arena;
     NodeVec nodes;
@@ -77,6 +94,9 @@ struct frit_graph {
     VEC(GraphInput) inputs;
     NodeVec outputs;
     NodeVec effects; /* in order */
+    Passed passed;
+    Scope *scope;        /* of the nodes that are added now */
+    VEC(Graph *) bodies; /* of the loops that were made in it, which it frees */
     Location location;
     frit_status status;
     char error[ERROR_CAPACITY];
@@ -108,6 +128,10 @@ frit_status graph_verify(const Graph *graph);
 
 /* One line for each node that is live, then the results. */
 void graph_print(Text *text, const Graph *graph);
+
+static inline bool node_is_in_scope(const Node *node) {
+    return !node->scope || !node->scope->is_closed;
+}
 
 static inline int node_rank(const Node *node) {
     return node->type.shape.rank;

@@ -12,8 +12,11 @@ frit_graph *frit_graph_new(void) {
 }
 
 void frit_graph_free(frit_graph *graph) {
-    if (graph)
-        arena_free(&graph->arena);
+    if (!graph)
+        return;
+    VEC_EACH (body, graph->bodies)
+        frit_graph_free(*body);
+    arena_free(&graph->arena);
     free(graph);
 }
 
@@ -73,25 +76,34 @@ void frit_text_free(char *text) {
     free(text);
 }
 
+/* The graph, unless a region of it is being traced. */
+static Graph *outside_regions(const char *who, Graph *graph) {
+    if (graph && graph->scope)
+        graph_fail(graph, FRIT_ERROR_VALUE, "%s: not allowed inside a loop or a branch", who);
+    return graph && !graph->scope ? graph : NULL;
+}
+
 frit_value *frit_input(frit_graph *graph, frit_dtype dtype, frit_shape shape) {
-    return build_input(graph, (Type){dtype, shape});
+    return build_input(outside_regions("input", graph), (Type){dtype, shape});
 }
 
 frit_value *frit_number_input(frit_graph *graph, frit_dtype dtype) {
     if (graph && dtype != FRIT_FLOAT64 && dtype != FRIT_INT64 && dtype != FRIT_BOOL)
         return graph_fail(graph, FRIT_ERROR_TYPE,
                           "number_input: a host number is float64, int64 or bool");
-    return build_unary(OP_WEAK, build_input(graph, (Type){.dtype = dtype}));
+    return build_unary(OP_WEAK, frit_input(graph, dtype, FRIT_SCALAR));
 }
 
 void frit_output(frit_graph *graph, frit_value *value) {
-    if (!graph)
+    if (!outside_regions("output", graph))
         return;
     if (!value || value->graph != graph) {
         graph_fail(graph, FRIT_ERROR_VALUE, "output %d is %s", graph->outputs.count,
                    value ? "a value of another graph" : "NULL");
         return;
     }
+    if (!graph_of("output", &value, 1))
+        return;
     if (frit_value_is_weak(value) && value->type.dtype == FRIT_FLOAT64)
         value = build_cast(value, FRIT_FLOAT32);
     if (value && !VEC_PUSH(&graph->arena, graph->outputs, value))
@@ -117,7 +129,7 @@ static GraphInput *claim_input(const char *who, Node *value) {
 }
 
 void frit_update(frit_value *input, frit_value *value) {
-    Graph *graph = graph_of("update", (Node *[]){input, value}, 2);
+    Graph *graph = outside_regions("update", graph_of("update", (Node *[]){input, value}, 2));
     GraphInput *entry = graph ? claim_input("update", input) : NULL;
     if (!entry)
         return;

@@ -32,6 +32,14 @@ static void print_attributes(Text *text, const Node *node) {
         text_append(text, " %d%s", attributes->index,
                     node->graph->inputs.items[attributes->index].donated ? " donated" : "");
         break;
+    case OP_RESULT:
+    case OP_HISTORY:
+        text_append(text, " %d", attributes->index);
+        break;
+    case OP_LOOP:
+        text_append(text, " capacity=%" PRId64 "%s", attributes->capacity,
+                    attributes->recomputes ? " recomputes" : "");
+        break;
     case OP_CONSTANT:
         print_elements(text, node);
         break;
@@ -70,27 +78,41 @@ static void print_attributes(Text *text, const Node *node) {
     }
 }
 
-static void print_node(Text *text, const Node *node) {
-    text_append(text, "%%%d = %s %s", node->id, type_text(&node->type).chars,
-                op_table[node->op].name);
+static void print_graph(Text *text, const Graph *graph, int indent);
+
+static void print_node(Text *text, const Node *node, int indent) {
+    text_append(text, "%*s%%%d = ", indent, "", node->id);
+    if (node->op != OP_LOOP)
+        text_append(text, "%s ", type_text(&node->type).chars);
+    text_append(text, "%s", op_table[node->op].name);
     for (int i = 0; i < node->operand_count; i++)
         text_append(text, "%s %%%d", i ? "," : "", node->operands[i]->id);
     print_attributes(text, node);
+    if (node->op == OP_LOOP) {
+        text_append(text, " {\n");
+        print_graph(text, node->attributes.body, indent + 2);
+        text_append(text, "%*s}", indent, "");
+    }
     if (node->location.file)
         text_append(text, "  # %s:%d", node->location.file, node->location.line);
     text_append(text, "\n");
 }
 
-void graph_print(Text *text, const Graph *graph) {
+static void print_graph(Text *text, const Graph *graph, int indent) {
     const int *uses = graph_count_uses(text->arena, graph);
     VEC_EACH (node, graph->nodes)
         if (uses[(*node)->id])
-            print_node(text, *node);
+            print_node(text, *node, indent);
     VEC_EACH (input, graph->inputs)
         if (input->update)
-            text_append(text, "update %%%d = %%%d\n", input->node->id, input->update->id);
-    text_append(text, "return");
+            text_append(text, "%*supdate %%%d = %%%d\n", indent, "", input->node->id,
+                        input->update->id);
+    text_append(text, "%*sreturn", indent, "");
     for (int i = 0; i < graph->outputs.count; i++)
         text_append(text, "%s %%%d", i ? "," : "", graph->outputs.items[i]->id);
     text_append(text, "\n");
+}
+
+void graph_print(Text *text, const Graph *graph) {
+    print_graph(text, graph, 0);
 }

@@ -1,7 +1,7 @@
 /* The typing rules of the tensor graph. Every node passes them as it is built, so their messages
  * are the ones that users see. */
 #include "base/integer.h"
-#include "ir/graph.h"
+#include "ir/region.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -159,6 +159,42 @@ static frit_status verify_dot(const Node *node) {
     return require_result(node, shape_equal(&product, &node->type.shape));
 }
 
+static frit_status verify_loop(const Node *node) {
+    const Graph *body = node->attributes.body;
+    if (!body || body->effects.count || body->inputs.count != node->operand_count ||
+        node->operand_count < LOOP_FIRST_VALUE || body->inputs.items[LOOP_COUNTER].update ||
+        !type_equal(&node->operands[LOOP_COUNTER]->type, &(Type){.dtype = FRIT_INT64}) ||
+        !type_equal(&node->operands[LOOP_RUNNING]->type, &(Type){.dtype = FRIT_BOOL}))
+        return reject(node, FRIT_ERROR_VALUE,
+                      "it takes a bound, a condition and a body with no effects");
+    for (int i = 0; i < node->operand_count; i++) {
+        const GraphInput *input = &body->inputs.items[i];
+        if (!type_equal(&node->operands[i]->type, &input->node->type) ||
+            (input->update && !type_equal(&input->update->type, &input->node->type)))
+            return reject(node, FRIT_ERROR_TYPE, "an operand does not fit the body");
+    }
+    return FRIT_OK;
+}
+
+static frit_status verify_control(const Node *node) {
+    if (node->op == OP_LOOP || node->op == OP_PARAMETER)
+        return node->op == OP_LOOP ? verify_loop(node) : FRIT_OK;
+    const Node *loop = node->operands[0];
+    int index = node->attributes.index;
+    if (loop->op != OP_LOOP || index < 0 ||
+        index >=
+            (node->op == OP_RESULT ? loop->operand_count : loop->attributes.body->outputs.count))
+        return reject(node, FRIT_ERROR_VALUE, "there is no such value of a loop");
+    if (node->op == OP_RESULT)
+        return require_result(
+            node, type_equal(&node->type, &loop->operands[index]->type) &&
+                      (index == LOOP_COUNTER || loop->attributes.body->inputs.items[index].update));
+    Type entry = {node->type.dtype, shape_without(&node->type.shape, 1)};
+    return require_result(
+        node, node_rank(node) && node->type.shape.dims[0] == loop->attributes.capacity &&
+                  type_equal(&entry, &loop->attributes.body->outputs.items[index]->type));
+}
+
 static frit_status verify_shapes(const Node *node) {
     const Attributes *attributes = &node->attributes;
     const Shape *shape = &node->type.shape;
@@ -220,6 +256,8 @@ frit_status node_verify(const Node *node) {
                                 : node->operand_count != info->operand_count)
         return reject(node, FRIT_ERROR_VALUE, "the number of operands is wrong");
     frit_status status = type_validate(&node->type, info->name);
+    if (!status && op_is(node->op, CLASS_CONTROL))
+        return verify_control(node);
     if (!status)
         status = verify_dtypes(node);
     return status ? status : verify_shapes(node);
@@ -242,7 +280,7 @@ frit_status graph_verify(const Graph *graph) {
         for (int i = 0; i < node->operand_count; i++)
             if (!is_among_first(graph, node->operands[i], id))
                 return malformed("node", id, "an operand does not come before it");
-        if (node_verify(node))
+        if (node_verify(node) || (node->op == OP_LOOP && graph_verify(node->attributes.body)))
             return malformed("node", id, frit_last_error());
     }
     for (int i = 0; i < graph->inputs.count; i++) {

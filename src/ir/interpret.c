@@ -50,7 +50,8 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
 typedef struct Slot {
     const void *contents;
     void *owned; /* the same, for a temporary that is not yet freed */
-    int reads;   /* still to come, from results and live nodes */
+    LoopValues loop;
+    int reads; /* still to come, from results and live nodes */
 } Slot;
 
 typedef struct Run {
@@ -108,22 +109,38 @@ static frit_status run_node(Run *run, const Node *node) {
     if (node->op == OP_CHECK)
         return run_check(node, run->operands[0]);
 
+    if (node->op == OP_PARAMETER)
+        return fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended");
+    if (node->op == OP_LOOP)
+        return interpret_loop(node, run->operands, &slot->loop);
+
     size_t bytes = type_bytes(&node->type);
     slot->contents = slot->owned = malloc(bytes ? bytes : 1);
     if (!slot->owned)
         return fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for the %s result of %s",
                     bytes, type_text(&node->type).chars, op_table[node->op].name);
-    interpret_node(node, run->operands, slot->owned);
+    if (op_is(node->op, CLASS_CONTROL)) {
+        const LoopValues *loop = &run->slots[node->operands[0]->id].loop;
+        memcpy(slot->owned,
+               (node->op == OP_RESULT ? loop->results : loop->histories)[node->attributes.index],
+               bytes);
+    } else {
+        interpret_node(node, run->operands, slot->owned);
+    }
     return FRIT_OK;
+}
+
+static void empty_slot(Slot *slot) {
+    free(slot->owned);
+    slot->owned = NULL;
+    arena_free(&slot->loop.arena);
 }
 
 static void release_operands(Run *run, const Node *node) {
     for (int i = 0; i < node->operand_count; i++) {
         Slot *slot = &run->slots[node->operands[i]->id];
-        if (!--slot->reads) {
-            free(slot->owned);
-            slot->owned = NULL;
-        }
+        if (!--slot->reads)
+            empty_slot(slot);
     }
 }
 
@@ -144,19 +161,24 @@ static frit_status run_graph(Run *run, void *const *outputs) {
     return FRIT_OK;
 }
 
-frit_status interpret_graph(const Graph *graph, bool flush_subnormals, const void *const *inputs,
-                            void *const *outputs) {
+frit_status interpret_body(const Graph *graph, const void *const *inputs, void *const *outputs) {
     Run run = {.graph = graph, .inputs = inputs};
     frit_status status = frit_graph_status(graph);
     if (!status)
         status = arena_run(&run.arena, prepare, &run);
     if (!status) {
-        FloatMode saved = float_mode_enter(flush_subnormals);
         status = run_graph(&run, outputs);
-        float_mode_restore(saved);
         for (int id = 0; id < graph->nodes.count; id++)
-            free(run.slots[id].owned);
+            empty_slot(&run.slots[id]);
     }
     arena_free(&run.arena);
+    return status;
+}
+
+frit_status interpret_graph(const Graph *graph, bool flush_subnormals, const void *const *inputs,
+                            void *const *outputs) {
+    FloatMode saved = float_mode_enter(flush_subnormals);
+    frit_status status = interpret_body(graph, inputs, outputs);
+    float_mode_restore(saved);
     return status;
 }

@@ -5,9 +5,9 @@
 
 #include "ir/graph.h"
 
-/* Computes one node other than an input or an effect, given the contents of its operands, in the
- * thread's current floating-point mode. Only the types of the node's operands are looked at. It
- * allocates nothing. */
+/* Computes one node other than an input, an effect or control flow, given the contents of its
+ * operands, in the thread's current floating-point mode. Only the types of the node's operands are
+ * looked at. It allocates nothing. */
 void interpret_node(const Node *node, const void *const *operands, void *result);
 
 /* Runs a graph. `outputs` has memory for each output, and then for each input that has an update,

@@ -66,4 +66,16 @@ void interpret_scatter(const Node *node, const void *const *operands, char *resu
 void interpret_reduce(const Node *node, const char *x, char *result);
 void interpret_dot(const Node *node, const char *a, const char *b, char *result);
 
+/* What a loop leaves: by position, and by the number of an output. They live in the arena. */
+typedef struct LoopValues {
+    Arena arena;
+    void **results;
+    void **histories;
+} LoopValues;
+
+frit_status interpret_loop(const Node *loop, const void *const *operands, LoopValues *values);
+
+/* interpret_graph, in the thread's current floating-point mode. */
+frit_status interpret_body(const Graph *graph, const void *const *inputs, void *const *outputs);
+
 #endif

@@ -68,6 +68,15 @@ void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *
     (void)VEC_PUSH(kernel->body->arena, kernel->accesses, store);
 }
 
+void kernel_touch(Kernel *kernel, Buffer *buffer, bool writes) {
+    Function *body = kernel->body;
+    Inst *anywhere = loop_index_parameter(body, (Range){0, INT64_MAX});
+    Inst *value = loop_parameter(body, buffer->type.dtype);
+    (void)VEC_PUSH(
+        body->arena, kernel->accesses,
+        (Access){buffer, bind(kernel, buffer, !writes), anywhere, value, PART_INNER, writes});
+}
+
 Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor) {
     Inst *result = loop_parameter(kernel->body, term->dtype);
     kernel->kind = factor ? KERNEL_DOT : KERNEL_REDUCE;

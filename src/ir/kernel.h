@@ -68,6 +68,20 @@ typedef enum KernelKind {
 
 enum { MAX_AXES = FRIT_MAX_RANK + 1 };
 
+/* A loop over a list of kernels. The body's buffers are views of these: an input is the buffer at
+ * its position, an update is the input that it replaces, and any other output is one entry of its
+ * history. The body's first input, the number of the step, is for the target to supply. */
+typedef struct KernelLoop {
+    struct KernelList *body;
+    int64_t most_steps;
+    /* By position, as in ir/region.h. The first is a further bound on the steps, and the second the
+     * condition; each is NULL if there is none. */
+    Buffer **inputs;
+    Buffer **histories;
+    int history_count;
+    Buffer *steps; /* receives the number taken; may be NULL */
+} KernelLoop;
+
 struct Kernel {
     KernelKind kind;
     int rank;
@@ -75,6 +89,8 @@ struct Kernel {
     AxisSet reduced;
     AxisSet ordered; /* points that differ on these may store to one place, so they go in order */
     Buffer *amends;  /* a buffer that another kernel writes first, and this one changes */
+
+    KernelLoop *loop; /* if set, the kernel is this loop, and amends all that it writes */
 
     Function *body;
     Inst *axes[MAX_AXES]; /* parameters: the position on each axis */
@@ -91,6 +107,7 @@ struct Kernel {
 /* A whole graph as kernels. After order_kernels, a buffer's writers come before its readers. */
 typedef struct KernelList {
     Arena *arena;
+    bool is_body; /* of a loop, so that its inputs are not the caller's */
     KernelVec kernels;
     BufferVec buffers;
     BufferVec of_kind[BUFFER_KIND_COUNT];
@@ -107,12 +124,18 @@ Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard);
 /* A load from a buffer that the kernel also stores to. */
 Inst *kernel_reload(Kernel *kernel, Buffer *buffer, Inst *index);
 void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value);
+/* Records that a loop reads or writes any of the buffer. */
+void kernel_touch(Kernel *kernel, Buffer *buffer, bool writes);
 /* Returns the result. */
 Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor);
 void kernel_finish(Kernel *kernel);
 
 /* A finished kernel that copies one buffer to another of its size. */
 Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
+
+static inline bool kernel_amends(const Kernel *kernel, const Buffer *buffer) {
+    return kernel->amends == buffer || kernel->loop;
+}
 
 /* The number of points on a set of axes. */
 int64_t kernel_points(const Kernel *kernel, AxisSet axes);

@@ -1,5 +1,6 @@
 /* The text of kernels. */
 #include "ir/kernel.h"
+#include "ir/region.h"
 
 #include <inttypes.h>
 
@@ -53,9 +54,22 @@ static void print_work(Text *text, const Kernel *kernel) {
         text_append(text, ": copy");
 }
 
+static void print_loop_summary(Text *text, const KernelLoop *loop) {
+    bool may_stop = loop->inputs[LOOP_COUNTER] || loop->inputs[LOOP_RUNNING];
+    if (loop->most_steps == INT64_MAX)
+        text_append(text, "loop");
+    else
+        text_append(text, "loop of %s%" PRId64 " step%s", may_stop ? "up to " : "",
+                    loop->most_steps, loop->most_steps == 1 ? "" : "s");
+}
+
 void kernel_print_summary(Text *text, const Kernel *kernel) {
     static const char *const kinds[] = {
         [KERNEL_MAP] = "map", [KERNEL_REDUCE] = "reduce", [KERNEL_DOT] = "dot"};
+    if (kernel->loop) {
+        print_loop_summary(text, kernel->loop);
+        return;
+    }
     text_append(text, "%s ", kinds[kernel->kind]);
     print_extents(text, kernel, ~kernel->reduced);
     if (kernel->reduced) {
@@ -74,7 +88,13 @@ static void print_buffer(Text *text, const Buffer *buffer) {
 static void print_kernel(Text *text, const Kernel *kernel) {
     kernel_print_summary(text, kernel);
     text_append(text, "\n");
-    function_print(text, kernel->body);
+    if (kernel->loop) {
+        text_append(text, "{\n");
+        kernels_print(text, kernel->loop->body);
+        text_append(text, "}\n");
+    } else {
+        function_print(text, kernel->body);
+    }
     VEC_EACH (binding, kernel->bindings) {
         text_append(text, "  %%%d is ", binding->pointer->id);
         print_buffer(text, binding->buffer);

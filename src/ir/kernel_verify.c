@@ -75,7 +75,12 @@ static const char *check_kernel(Verifier *verifier, const Kernel *kernel) {
 frit_status kernels_verify(const KernelList *list) {
     Verifier verifier = {.history = NEW_ARRAY(list->arena, History, list->buffers.count)};
     for (int i = 0; i < list->kernels.count; i++) {
-        const char *broken = check_kernel(&verifier, list->kernels.items[i]);
+        const Kernel *kernel = list->kernels.items[i];
+        const char *broken = check_kernel(&verifier, kernel);
+        if (kernel->loop && verifier.changed_argument && !list->is_body)
+            broken = "it may be cancelled after an argument has changed";
+        if (!broken && kernel->loop && kernels_verify(kernel->loop->body))
+            broken = frit_last_error();
         if (broken)
             return fail(FRIT_ERROR_INTERNAL, "malformed kernel %d: %s", i, broken);
     }

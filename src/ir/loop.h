@@ -59,7 +59,7 @@ typedef enum InstKind {
     INST_IF,   /* a scalar bool: runs `body` if it is true */
     INST_CALL, /* arguments: calls `callee`, and has the int64 that it returns */
     /* context: calls the hook `int64_t (*)(void *context, int64_t number)` that is the context's
-     * first field, and has its result. See runtime/entry.h. */
+     * first field, and has its result. number: a SyncKind. */
     INST_SYNC,
     INST_RETURN, /* an int64; last in its block. A function that runs off its end returns 0. */
 

@@ -17,6 +17,7 @@ typedef enum OpClass {
     CLASS_VIEW,     /* each result is one element of the operand, found by index arithmetic */
     CLASS_INDEXING, /* the same, but which element takes a comparison or a load to find */
     CLASS_ANCHOR,   /* needs a loop nest of its own */
+    CLASS_CONTROL,
     CLASS_MARKER,
     CLASS_EFFECT,
 } OpClass;

@@ -22,7 +22,7 @@ void compile_for_cpu(Compilation *c) {
     lower_steps(schedule);
     plan_memory(schedule);
     build_driver(schedule);
-    c->module = &schedule->module;
+    c->module = schedule->module;
     inspect(c, VIEW_LOOPS);
 
     set_workspace(c, schedule_workspace_bytes(schedule));

@@ -3,38 +3,50 @@
 
 #include <inttypes.h>
 
-static void report_step(Compilation *c, Text *text, const Step *step) {
+static void report_stages(Compilation *c, Text *text, const Schedule *schedule, int indent);
+
+static void report_step(Compilation *c, Text *text, const Step *step, int indent) {
+    text_append(text, "%*s", indent, "");
     if (step->phase == PHASE_FINISH) {
-        text_append(text, "    end of ");
+        text_append(text, "end of ");
         kernel_print_summary(text, step->kernel);
         text_append(text, "\n");
     } else {
-        text_append(text, "    %s%s\n", list_kernel(c, step->kernel),
+        text_append(text, "%s%s\n", list_kernel(c, step->kernel),
                     step->phase == PHASE_ACCUMULATE ? " (partial results)" : "");
     }
+    if (step->body)
+        report_stages(c, text, step->body, indent + 2);
 }
 
-static void report_band(Compilation *c, Text *text, const Band *band) {
-    if (band->kind == BAND_SERIAL)
-        text_append(text, "  1 task\n");
+static void report_band(Compilation *c, Text *text, const Band *band, int indent) {
+    text_append(text, "%*s", indent, "");
+    if (band->kind == BAND_SERIAL || band->kind == BAND_TEAM)
+        text_append(text, "%s\n", band->kind == BAND_TEAM ? "all threads" : "1 task");
     else
-        text_append(text, "  %d task%s over %" PRId64 ", in tiles of %" PRId64 "\n", band->tasks,
+        text_append(text, "%d task%s over %" PRId64 ", in tiles of %" PRId64 "\n", band->tasks,
                     plural(band->tasks), band->rows, band->tile);
     VEC_EACH (step, band->steps)
-        report_step(c, text, *step);
+        report_step(c, text, *step, indent + 2);
+}
+
+static void report_stages(Compilation *c, Text *text, const Schedule *schedule, int indent) {
+    for (int stage = 0; stage < schedule->stages.count; stage++) {
+        text_append(text, "%*sstage %d\n", indent, "", stage);
+        VEC_EACH (band, schedule->stages.items[stage].bands)
+            report_band(c, text, *band, indent + 2);
+    }
 }
 
 void write_cpu_report(Compilation *c, const Schedule *schedule) {
     Program *program = c->program;
-    int kernels = c->kernels->kernels.count;
+    Text stages = {.arena = &c->arena};
+    report_stages(c, &stages, schedule, 0);
+    int kernels = program->kernels.count;
     Text text = {.arena = &c->arena};
     text_append(&text, "%d kernel%s for %s on %d thread%s\n", kernels, plural(kernels),
                 program->target, schedule->threads, plural(schedule->threads));
     report_memory(c, &text);
-    for (int stage = 0; stage < schedule->stages.count; stage++) {
-        text_append(&text, "stage %d\n", stage);
-        VEC_EACH (band, schedule->stages.items[stage].bands)
-            report_band(c, &text, *band);
-    }
+    text_append(&text, "%s", stages.chars ? stages.chars : "");
     program->report = keep_string(c, text.chars);
 }

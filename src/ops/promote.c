@@ -138,6 +138,10 @@ Node *convert(const Call *call, Node *x, frit_dtype dtype) {
     return strong_cast(x, dtype);
 }
 
+Node *as_weak_as(Node *value, const Node *model) {
+    return frit_value_is_weak(model) ? build_unary(OP_WEAK, value) : value;
+}
+
 Node *as_array(Node *x) {
     return x ? strong_cast(x, common_dtype(&x, 1)) : NULL;
 }

@@ -26,6 +26,9 @@ frit_dtype accumulator_dtype(frit_dtype dtype);
  * keep their 64 bits. */
 bool promote_operands(const Call *call, Promotion promotion, Node **operands);
 
+/* `value`, weak if `model` is. */
+Node *as_weak_as(Node *value, const Node *model);
+
 /* None of the next three gives a weak value. */
 
 /* Casts `x`. A weak integer must fit, or else the graph fails, or for a run-time one, the call. */

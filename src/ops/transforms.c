@@ -5,10 +5,6 @@
 
 #include <frit/transforms.h>
 
-static Node *as_weak_as(Node *value, const Node *model) {
-    return frit_value_is_weak(model) ? build_unary(OP_WEAK, value) : value;
-}
-
 frit_value *frit_stop_gradient(frit_value *x) {
     return as_weak_as(build_unary(OP_STOP_GRADIENT, x), x);
 }

@@ -1,4 +1,4 @@
-/* Reverse mode: linearise, then transpose.
+/* Forward mode, and reverse mode: linearise, then transpose.
  *
  * Ids are in topological order, so each phase is one sweep over a range of them. The linearised
  * nodes stay in the graph, but no gradient refers to them, so they are never compiled. */
@@ -10,7 +10,7 @@
 typedef struct Primal {
     bool is_input;
     bool needed; /* an output depends on it through floats */
-    Node *placeholder;
+    Node *seed;  /* of an input: the tangent given, or in reverse mode a placeholder */
     Node *tangent;
 } Primal;
 
@@ -18,9 +18,11 @@ typedef struct Primal {
 typedef struct Added {
     bool linear; /* it is, or depends on, a placeholder */
     Node *cotangent;
+    VEC(LoopUse) uses; /* of a loop */
 } Added;
 
-typedef struct Reversal {
+typedef struct Sweep {
+    const Pushforward *forward; /* in reverse mode, only its inputs and outputs are set */
     const Pullback *request;
     Graph *graph;
     Arena arena;
@@ -30,41 +32,41 @@ typedef struct Reversal {
     Added *added;
     int first_added;
     int added_count;
-} Reversal;
+} Sweep;
 
 /* NULL for a node outside the range, which is not between an input and an output. */
-static Primal *primal_of(const Reversal *reversal, const Node *node) {
-    int index = node->id - reversal->first_primal;
-    return index >= 0 && index < reversal->primal_count ? &reversal->primals[index] : NULL;
+static Primal *primal_of(const Sweep *sweep, const Node *node) {
+    int index = node->id - sweep->first_primal;
+    return index >= 0 && index < sweep->primal_count ? &sweep->primals[index] : NULL;
 }
 
-static Node *tangent_of(const Reversal *reversal, const Node *node) {
-    const Primal *primal = primal_of(reversal, node);
+static Node *tangent_of(const Sweep *sweep, const Node *node) {
+    const Primal *primal = primal_of(sweep, node);
     return primal ? primal->tangent : NULL;
 }
 
-static Added *added_of(const Reversal *reversal, const Node *node) {
-    return &reversal->added[node->id - reversal->first_added];
+static Added *added_of(const Sweep *sweep, const Node *node) {
+    return &sweep->added[node->id - sweep->first_added];
 }
 
-static bool is_linear(const Reversal *reversal, const Node *node) {
-    return node->id >= reversal->first_added && added_of(reversal, node)->linear;
+static bool is_linear(const Sweep *sweep, const Node *node) {
+    return node->id >= sweep->first_added && added_of(sweep, node)->linear;
 }
 
-static void stop_if_failed(Reversal *reversal) {
-    if (reversal->graph->status)
-        arena_escape(&reversal->arena, frit_graph_status(reversal->graph));
+static void stop_if_failed(Sweep *sweep) {
+    if (sweep->graph->status)
+        arena_escape(&sweep->arena, frit_graph_status(sweep->graph));
 }
 
-static void require_rule(Reversal *reversal, bool exists, const char *kind, Op op) {
+static void require_rule(Sweep *sweep, bool exists, const char *kind, Op op) {
     if (!exists)
-        graph_fail(reversal->graph, FRIT_ERROR_INTERNAL, "%s has no %s", op_table[op].name, kind);
-    stop_if_failed(reversal);
+        graph_fail(sweep->graph, FRIT_ERROR_INTERNAL, "%s has no %s", op_table[op].name, kind);
+    stop_if_failed(sweep);
 }
 
-static void find_range(Reversal *reversal) {
-    const Pullback *request = reversal->request;
-    int first = reversal->graph->nodes.count;
+static void find_range(Sweep *sweep) {
+    const Pushforward *request = sweep->forward;
+    int first = sweep->graph->nodes.count;
     int end = 0;
     for (int i = 0; i < request->input_count; i++)
         if (request->inputs[i]->id < first)
@@ -72,137 +74,189 @@ static void find_range(Reversal *reversal) {
     for (int i = 0; i < request->output_count; i++)
         if (request->outputs[i]->id >= end)
             end = request->outputs[i]->id + 1;
-    reversal->first_primal = first;
-    reversal->primal_count = end > first ? end - first : 0;
-    reversal->primals = NEW_ARRAY(&reversal->arena, Primal, reversal->primal_count);
-    for (int i = 0; i < request->input_count; i++)
-        if (request->inputs[i]->id < end)
-            primal_of(reversal, request->inputs[i])->is_input = true;
-}
-
-static void need(const Reversal *reversal, const Node *node) {
-    Primal *primal = primal_of(reversal, node);
-    if (primal && dtype_is(node->type.dtype, KIND_FLOAT))
-        primal->needed = true;
-}
-
-static void mark_needed(const Reversal *reversal) {
-    for (int i = 0; i < reversal->request->output_count; i++)
-        need(reversal, reversal->request->outputs[i]);
-    for (int index = reversal->primal_count - 1; index >= 0; index--) {
-        const Node *node = reversal->graph->nodes.items[reversal->first_primal + index];
-        if (reversal->primals[index].needed && node->op != OP_STOP_GRADIENT)
-            for (int i = 0; i < node->operand_count; i++)
-                need(reversal, node->operands[i]);
+    sweep->first_primal = first;
+    sweep->primal_count = end > first ? end - first : 0;
+    sweep->primals = NEW_ARRAY(&sweep->arena, Primal, sweep->primal_count);
+    for (int i = 0; i < request->input_count; i++) {
+        Primal *primal = primal_of(sweep, request->inputs[i]);
+        if (primal && request->tangents)
+            primal->seed = tangent_add(primal->seed, request->tangents[i]);
+        else if (primal)
+            primal->is_input = true;
     }
 }
 
-static Node *derive(Reversal *reversal, Node *node) {
-    Node **tangents = NEW_ARRAY(&reversal->arena, Node *, node->operand_count);
+static bool can_vary(const Node *node) {
+    return dtype_is(node->type.dtype, KIND_FLOAT) || node->op == OP_LOOP;
+}
+
+bool derivative_flows(const Node *user, const Node *operand) {
+    return user->op != OP_STOP_GRADIENT && can_vary(user) && can_vary(operand);
+}
+
+static void need(const Sweep *sweep, const Node *node) {
+    Primal *primal = primal_of(sweep, node);
+    if (primal && can_vary(node))
+        primal->needed = true;
+}
+
+static void mark_needed(const Sweep *sweep) {
+    for (int i = 0; i < sweep->forward->output_count; i++)
+        need(sweep, sweep->forward->outputs[i]);
+    for (int index = sweep->primal_count - 1; index >= 0; index--) {
+        const Node *node = sweep->graph->nodes.items[sweep->first_primal + index];
+        if (sweep->primals[index].needed && node->op != OP_STOP_GRADIENT)
+            for (int i = 0; i < node->operand_count; i++)
+                need(sweep, node->operands[i]);
+    }
+}
+
+static Node *derive(Sweep *sweep, Node *node) {
+    Node **tangents = NEW_ARRAY(&sweep->arena, Node *, node->operand_count);
     bool varies = false;
     for (int i = 0; i < node->operand_count; i++) {
-        tangents[i] = tangent_of(reversal, node->operands[i]);
+        tangents[i] = tangent_of(sweep, node->operands[i]);
         varies |= tangents[i] != NULL;
     }
     if (!varies)
         return NULL;
-    require_rule(reversal, derivative_rules[node->op] != NULL, "derivative", node->op);
+    require_rule(sweep, derivative_rules[node->op] != NULL, "derivative", node->op);
     return derivative_rules[node->op](node, tangents);
 }
 
-static void linearise(Reversal *reversal) {
-    Graph *graph = reversal->graph;
-    reversal->first_added = graph->nodes.count;
-    for (int index = 0; index < reversal->primal_count; index++) {
-        Primal *primal = &reversal->primals[index];
-        Node *node = graph->nodes.items[reversal->first_primal + index];
+static void linearise(Sweep *sweep) {
+    Graph *graph = sweep->graph;
+    find_range(sweep);
+    mark_needed(sweep);
+    sweep->first_added = graph->nodes.count;
+    for (int index = 0; index < sweep->primal_count; index++) {
+        Primal *primal = &sweep->primals[index];
+        Node *node = graph->nodes.items[sweep->first_primal + index];
         if (!primal->needed)
             continue;
         graph->location = node->location;
         if (primal->is_input)
-            primal->placeholder = build_unary(OP_VARIABLE, zeros_like(node));
+            primal->seed = build_unary(OP_VARIABLE, zeros_like(node));
         /* An input may itself depend on another input. */
-        primal->tangent = tangent_add(primal->placeholder, derive(reversal, node));
-        stop_if_failed(reversal);
+        primal->tangent = tangent_add(primal->seed, derive(sweep, node));
+        stop_if_failed(sweep);
     }
-    reversal->added_count = graph->nodes.count - reversal->first_added;
+    sweep->added_count = graph->nodes.count - sweep->first_added;
 }
 
-static void mark_linear(Reversal *reversal) {
-    reversal->added = NEW_ARRAY(&reversal->arena, Added, reversal->added_count);
-    for (int index = 0; index < reversal->primal_count; index++)
-        if (reversal->primals[index].placeholder)
-            added_of(reversal, reversal->primals[index].placeholder)->linear = true;
-    for (int index = 0; index < reversal->added_count; index++) {
-        const Node *node = reversal->graph->nodes.items[reversal->first_added + index];
+static void mark_linear(Sweep *sweep) {
+    sweep->added = NEW_ARRAY(&sweep->arena, Added, sweep->added_count);
+    for (int index = 0; index < sweep->primal_count; index++)
+        if (sweep->primals[index].seed)
+            added_of(sweep, sweep->primals[index].seed)->linear = true;
+    for (int index = 0; index < sweep->added_count; index++) {
+        const Node *node = sweep->graph->nodes.items[sweep->first_added + index];
         for (int i = 0; i < node->operand_count; i++)
-            reversal->added[index].linear |= is_linear(reversal, node->operands[i]);
+            sweep->added[index].linear |= is_linear(sweep, node->operands[i]);
     }
 }
 
-static void accumulate(const Reversal *reversal, const Node *node, Node *cotangent) {
-    Added *added = added_of(reversal, node);
-    added->cotangent = tangent_add(added->cotangent, cotangent);
+static bool adds_to_zeros(const Node *node) {
+    Scalar value = 0;
+    return node && node->op == OP_SCATTER && node->attributes.combine == OP_ADD &&
+           node_is_filled(node->operands[0], &value) && !value;
 }
 
-static void transpose_node(Reversal *reversal, const Node *node, Node *cotangent) {
-    bool *linear = NEW_ARRAY(&reversal->arena, bool, node->operand_count);
-    Node **shares = NEW_ARRAY(&reversal->arena, Node *, node->operand_count);
+/* A gather's cotangent is added where it lands, so that it costs nothing for the rest of the array.
+ */
+static void accumulate(const Sweep *sweep, const Node *node, Node *cotangent) {
+    Added *added = added_of(sweep, node);
+    Node *sparse = adds_to_zeros(cotangent) ? cotangent : added->cotangent;
+    Node *base = sparse == cotangent ? added->cotangent : cotangent;
+    if (base && adds_to_zeros(sparse))
+        added->cotangent = build_scatter(OP_ADD, base, sparse->operands[1], sparse->operands + 2,
+                                         sparse->operand_count - 2);
+    else
+        added->cotangent = tangent_add(added->cotangent, cotangent);
+}
+
+static void transpose_node(Sweep *sweep, const Node *node) {
+    const Added *added = added_of(sweep, node);
+    if (node->op == OP_RESULT || node->op == OP_HISTORY) {
+        (void)VEC_PUSH(&sweep->arena, added_of(sweep, node->operands[0])->uses,
+                       (LoopUse){node, added->cotangent});
+        return;
+    }
+    bool *linear = NEW_ARRAY(&sweep->arena, bool, node->operand_count);
+    Node **shares = NEW_ARRAY(&sweep->arena, Node *, node->operand_count);
     bool is_placeholder = true;
     for (int i = 0; i < node->operand_count; i++) {
-        linear[i] = is_linear(reversal, node->operands[i]);
+        linear[i] = is_linear(sweep, node->operands[i]);
         is_placeholder &= !linear[i];
     }
     if (is_placeholder)
         return;
-    reversal->graph->location = node->location;
-    require_rule(reversal, transpose_rules[node->op] != NULL, "transpose", node->op);
-    transpose_rules[node->op](&(Transposition){node, cotangent, linear, shares});
+    sweep->graph->location = node->location;
+    require_rule(sweep, transpose_rules[node->op] != NULL, "transpose", node->op);
+    transpose_rules[node->op](&(Transposition){node, added->cotangent, added->uses.items,
+                                               added->uses.count, linear, shares});
     for (int i = 0; i < node->operand_count; i++)
         if (linear[i])
-            accumulate(reversal, node->operands[i], shares[i]);
+            accumulate(sweep, node->operands[i], shares[i]);
 }
 
-static void transpose(Reversal *reversal) {
-    const Pullback *request = reversal->request;
+static void transpose(Sweep *sweep) {
+    const Pullback *request = sweep->request;
     for (int i = 0; i < request->output_count; i++) {
-        const Node *tangent = tangent_of(reversal, request->outputs[i]);
+        const Node *tangent = tangent_of(sweep, request->outputs[i]);
         if (tangent)
-            accumulate(reversal, tangent, request->cotangents[i]);
+            accumulate(sweep, tangent, request->cotangents[i]);
     }
-    for (int index = reversal->added_count - 1; index >= 0; index--)
-        if (reversal->added[index].cotangent)
-            transpose_node(reversal, reversal->graph->nodes.items[reversal->first_added + index],
-                           reversal->added[index].cotangent);
+    for (int index = sweep->added_count - 1; index >= 0; index--)
+        if (sweep->added[index].cotangent || sweep->added[index].uses.count)
+            transpose_node(sweep, sweep->graph->nodes.items[sweep->first_added + index]);
 }
 
-static void collect_gradients(const Reversal *reversal) {
-    const Pullback *request = reversal->request;
+static void collect_gradients(const Sweep *sweep) {
+    const Pullback *request = sweep->request;
     for (int i = 0; i < request->input_count; i++) {
-        const Primal *primal = primal_of(reversal, request->inputs[i]);
+        const Primal *primal = primal_of(sweep, request->inputs[i]);
         Node *gradient = NULL;
-        if (primal && primal->placeholder)
-            gradient = added_of(reversal, primal->placeholder)->cotangent;
+        if (primal && primal->seed)
+            gradient = added_of(sweep, primal->seed)->cotangent;
         request->gradients[i] = gradient ? gradient : zeros_like(request->inputs[i]);
     }
 }
 
 static void reverse(void *context) {
-    Reversal *reversal = context;
-    find_range(reversal);
-    mark_needed(reversal);
-    linearise(reversal);
-    mark_linear(reversal);
-    transpose(reversal);
-    collect_gradients(reversal);
+    Sweep *sweep = context;
+    linearise(sweep);
+    mark_linear(sweep);
+    transpose(sweep);
+    collect_gradients(sweep);
+}
+
+static void forward(void *context) {
+    Sweep *sweep = context;
+    linearise(sweep);
+    for (int i = 0; i < sweep->forward->output_count; i++)
+        sweep->forward->changes[i] = tangent_of(sweep, sweep->forward->outputs[i]);
+}
+
+static void run(void (*work)(void *context), const Pushforward *ends, const Pullback *request) {
+    Graph *graph = ends->graph;
+    Location location = graph->location;
+    Sweep sweep = {.forward = ends, .request = request, .graph = graph};
+    if (arena_run(&sweep.arena, work, &sweep))
+        graph_adopt_failure(graph);
+    graph->location = location;
+    arena_free(&sweep.arena);
+}
+
+void push_forward(const Pushforward *request) {
+    run(forward, request, NULL);
 }
 
 void pull_back(const Pullback *request) {
-    Graph *graph = request->graph;
-    Location location = graph->location;
-    Reversal reversal = {.request = request, .graph = graph};
-    if (arena_run(&reversal.arena, reverse, &reversal))
-        graph_adopt_failure(graph);
-    graph->location = location;
-    arena_free(&reversal.arena);
+    Pushforward ends = {.graph = request->graph,
+                        .inputs = request->inputs,
+                        .input_count = request->input_count,
+                        .outputs = request->outputs,
+                        .output_count = request->output_count};
+    run(reverse, &ends, request);
 }

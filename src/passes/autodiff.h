@@ -14,10 +14,18 @@ typedef Node *(*DerivativeRule)(Node *node, Node **tangents);
 
 extern const DerivativeRule derivative_rules[OP_COUNT];
 
+/* A `result` or `history` of a loop, and its cotangent. */
+typedef struct LoopUse {
+    const Node *node;
+    Node *cotangent;
+} LoopUse;
+
 /* A node that is linear in some of its operands, and the cotangent of its result. */
 typedef struct Transposition {
     const Node *node;
     Node *cotangent;
+    const LoopUse *uses; /* for a loop, in place of a cotangent */
+    int use_count;
     const bool *linear; /* for each operand */
     Node **shares;      /* for the rule to set: the cotangent of each linear operand */
 } Transposition;
@@ -26,10 +34,32 @@ typedef void (*TransposeRule)(const Transposition *step);
 
 extern const TransposeRule transpose_rules[OP_COUNT];
 
+/* The rules for control flow, which stand in the two tables. */
+Node *derive_loop(Node *node, Node **tangents);
+Node *derive_result(Node *node, Node **tangents);
+Node *derive_history(Node *node, Node **tangents);
+void transpose_loop(const Transposition *step);
+
+/* Whether a change in the operand can change its user, as far as derivatives go. */
+bool derivative_flows(const Node *user, const Node *operand);
+
 /* Arithmetic on tangents that may be zero. */
 Node *tangent_add(Node *a, Node *b);
 Node *tangent_subtract(Node *a, Node *b);
 Node *tangent_multiply(Node *tangent, Node *factor);
+
+typedef struct Pushforward {
+    Graph *graph;
+    Node *const *inputs;
+    Node *const *tangents; /* each of its input's type, or NULL */
+    int input_count;
+    Node *const *outputs;
+    int output_count;
+    Node **changes; /* set to the tangent of each output */
+} Pushforward;
+
+/* Forward mode. It fails as pull_back does. */
+void push_forward(const Pushforward *request);
 
 typedef struct Pullback {
     Graph *graph;

@@ -324,4 +324,7 @@ const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_REDUCE] = derive_reduce,
     [OP_DOT] = derive_dot,
     [OP_COMPOSITE] = derive_composite,
+    [OP_LOOP] = derive_loop,
+    [OP_RESULT] = derive_result,
+    [OP_HISTORY] = derive_history,
 };

@@ -39,6 +39,7 @@ typedef struct Step {
     int axis; /* the kernel's axis that is the band's rows; NO_AXIS in a serial band */
     struct Band *band;
     struct Step *accumulation; /* what a finishing step finishes */
+    struct Schedule *body;     /* of a loop */
 
     Function *function;
     VEC(Supply) supplies;
@@ -53,6 +54,7 @@ typedef enum BandKind {
     BAND_SERIAL, /* steps too small to split, run whole by one task */
     BAND_TILED,
     BAND_ALONE, /* one large dot, which blocks for the cache itself: a task's rows are one tile */
+    BAND_TEAM,  /* one loop, whose body has stages and barriers of its own */
 } BandKind;
 
 typedef struct Band {
@@ -75,14 +77,22 @@ typedef struct Schedule {
     const KernelList *list;
     const Target *target;
     int threads;
+    int64_t least_split; /* in cycles: a shorter step is not split for its own sake */
     VEC(Stage) stages;
-    int last_check;   /* the stage, or -1 */
+    int last_check;   /* the last stage with a check or a loop, or -1 */
     int first_change; /* the first stage that overwrites an argument, or INT32_MAX */
+
+    double cycles; /* an estimate of the time that it takes */
+
+    /* Of a loop's body, from lower_steps on. Its workspace is the `partials` of the loop's step. */
+    const struct Schedule *outer;
+    const Step *loop;
+    Slot counter; /* each thread's copy of the number of the step */
 
     Slot *slots; /* by buffer id, for temporaries and checks */
     int64_t shared_bytes;
     int64_t private_bytes; /* of each thread, after the shared area */
-    Module module;
+    Module *module;        /* shared with the bodies of its loops */
     const Function *entry;
 } Schedule;
 

@@ -1,277 +1,202 @@
-/* Simplification. Each node is rebuilt from simplified operands by the rule for its op, and rules
- * build their results through the same rules, so one pass in order reaches a fixed point. */
+/* Simplification: rebuilds the live nodes in order, each through the rules of rewrite.c.
+ *
+ * A loop's body is rebuilt in the same graph, as if it were being traced again. So the rules see
+ * through its boundary, and work that is the same in every step is simply built before the loop. */
 #include "passes/simplify.h"
 
-#include "base/float_mode.h"
 #include "base/integer.h"
 #include "ir/build.h"
-#include "ir/interpret.h"
+#include "ir/region.h"
+#include "passes/liveness.h"
+#include "passes/rewrite.h"
 
-/* Folding more would trade a little arithmetic for memory and compile time. */
-enum { LARGEST_FOLD = 4096 };
+/* What became of a loop's values: by position, and by the number of an output. */
+typedef struct LoopValues {
+    Node **results;
+    Node **histories;
+} LoopValues;
 
-typedef struct Simplifier {
-    Arena *arena;
-    Graph *simple;
-    bool flush_subnormals;
-} Simplifier;
+/* One graph, the whole or a body, being rebuilt. The arrays are by node id. */
+typedef struct Rebuild {
+    Simplifier *s;
+    const Graph *graph;
+    const Liveness *liveness;
+    const int *uses;
+    Node **simplified;
+    LoopValues *loops;
+} Rebuild;
 
-static Node *checked(Simplifier *s, Node *node) {
-    if (!node)
-        arena_escape(s->arena, frit_graph_status(s->simple));
-    return node;
+static Rebuild begin_rebuild(Simplifier *s, const Graph *graph, const Liveness *liveness) {
+    return (Rebuild){s,
+                     graph,
+                     liveness,
+                     graph_count_uses(s->arena, graph),
+                     NEW_ARRAY(s->arena, Node *, graph->nodes.count),
+                     NEW_ARRAY(s->arena, LoopValues, graph->nodes.count)};
 }
 
-static bool is_foldable(const Node *node) {
-    /* The interpreter's math functions would give other bits than compiled code's. */
-    if (!node->operand_count || node->op == OP_BROADCAST || op_has(node->op, OP_MATH | OP_UNIQUE) ||
-        node_elements(node) > LARGEST_FOLD)
-        return false;
+static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands);
+
+static Node *rebuild_node(Rebuild *r, const Node *node) {
+    Simplifier *s = r->s;
+    Node **operands = NEW_ARRAY(s->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
-        if (node->operands[i]->op != OP_CONSTANT || node_elements(node->operands[i]) > LARGEST_FOLD)
-            return false;
-    return true;
-}
-
-/* The node, or a constant if that is what it comes to. */
-static Node *fold(Simplifier *s, Node *node) {
-    if (!is_foldable(checked(s, node)))
-        return node;
-    const void **operands = NEW_ARRAY(s->arena, const void *, node->operand_count);
-    for (int i = 0; i < node->operand_count; i++)
-        operands[i] = node->operands[i]->attributes.data;
-    void *result = arena_alloc(s->arena, 1, type_bytes(&node->type));
-    FloatMode mode = float_mode_enter(s->flush_subnormals);
-    interpret_node(node, operands, result);
-    float_mode_restore(mode);
-    return checked(s, build_constant(s->simple, node->type, result));
-}
-
-static Node *filled(Simplifier *s, Type type, Scalar value) {
-    Node *scalar = checked(s, build_scalar(s->simple, type.dtype, value));
-    return shape_elements(&type.shape) == 1 ? fold(s, build_reshape(scalar, type.shape))
-                                            : checked(s, build_broadcast(scalar, type.shape));
-}
-
-static Node *reshape(Simplifier *s, Node *x, Shape shape) {
-    if (x->op == OP_RESHAPE)
-        x = x->operands[0];
-    return fold(s, build_reshape(x, shape));
-}
-
-static Node *broadcast(Simplifier *s, Node *x, Shape shape) {
-    if (node_elements(x) == shape_elements(&shape))
-        return reshape(s, x, shape);
-    if (x->op == OP_BROADCAST)
-        x = x->operands[0];
-    if (node_elements(x) == 1)
-        x = reshape(s, x, FRIT_SCALAR);
-    return checked(s, build_broadcast(x, shape));
-}
-
-static Node *transpose(Simplifier *s, Node *x, const int *axes) {
-    int permutation[FRIT_MAX_RANK] = {0};
-    bool composes = x->op == OP_TRANSPOSE;
-    for (int axis = 0; axis < node_rank(x); axis++)
-        permutation[axis] = composes ? x->attributes.permutation[axes[axis]] : axes[axis];
-    if (composes)
-        x = x->operands[0];
-
-    Shape shape = x->type.shape;
-    bool keeps_order = true;
-    for (int axis = 0, last = -1; axis < shape.rank; axis++) {
-        shape.dims[axis] = x->type.shape.dims[permutation[axis]];
-        if (shape.dims[axis] > 1) {
-            keeps_order &= permutation[axis] > last;
-            last = permutation[axis];
-        }
+        operands[i] = r->simplified[node->operands[i]->id];
+    s->simple->location = node->location;
+    if (node->op == OP_PARAMETER)
+        arena_escape(s->arena, fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended"));
+    if (node->op == OP_LOOP) {
+        rebuild_loop(r, node, operands);
+        return NULL;
     }
-    return keeps_order ? reshape(s, x, shape) : fold(s, build_transpose(x, permutation));
-}
-
-/* The smallest shape that all the operands are broadcast from. */
-static Shape shape_before_broadcasts(const Node *node) {
-    Shape core = node->type.shape;
-    for (int axis = 0; axis < core.rank; axis++)
-        core.dims[axis] = 1;
-    for (int i = 0; i < node->operand_count; i++) {
-        const Node *operand = node->operands[i];
-        const Shape *from =
-            &(operand->op == OP_BROADCAST ? operand->operands[0] : operand)->type.shape;
-        int64_t *dims = core.dims + core.rank - from->rank;
-        for (int axis = 0; axis < from->rank; axis++)
-            dims[axis] = max64(dims[axis], from->dims[axis]);
+    if (op_is(node->op, CLASS_CONTROL) && node_elements(node)) {
+        const LoopValues *loop = &r->loops[node->operands[0]->id];
+        return (node->op == OP_RESULT ? loop->results : loop->histories)[node->attributes.index];
     }
-    return shape_elements(&core) == 1 ? FRIT_SCALAR : core;
+    Node pattern = *node;
+    pattern.operands = operands;
+    bool owns_operand = node->operand_count && operands[0] && r->uses[node->operands[0]->id] == 1 &&
+                        node->operands[0]->op == operands[0]->op;
+    return rewrite(s, &pattern, owns_operand);
 }
 
-/* `pattern` is an elementwise node whose operands are simplified. */
-static Node *elementwise(Simplifier *s, const Node *pattern) {
-    Scalar condition = 0;
-    if (pattern->op == OP_SELECT && node_is_filled(pattern->operands[0], &condition))
-        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): a select has three. */
-        return pattern->operands[condition ? 1 : 2];
-    Node core = *pattern;
-    core.type.shape = shape_before_broadcasts(pattern);
-    if (node_elements(&core) == node_elements(pattern))
-        return fold(s, graph_add(s->simple, pattern));
-    Node *operands[3];
-    for (int i = 0; i < pattern->operand_count; i++)
-        operands[i] = broadcast(s, pattern->operands[i]->operands[0], core.type.shape);
-    return broadcast(s, fold(s, graph_clone(s->simple, &core, operands)), pattern->type.shape);
-}
-
-static Node *binary(Simplifier *s, Op op, Node *a, Node *b) {
-    return elementwise(
-        s, &(Node){.op = op, .type = a->type, .operand_count = 2, .operands = (Node *[]){a, b}});
-}
-
-static Node *reduce(Simplifier *s, Op combine, Node *x, AxisSet axes, Type type) {
-    for (int axis = 0; axis < node_rank(x); axis++)
-        if (x->type.shape.dims[axis] == 1)
-            axes &= ~(1U << axis);
-    if (axes)
-        return reshape(s, fold(s, build_reduce(combine, x, axes)), type.shape);
-    /* Not x itself: the sum of a lone -0 is 0. */
-    Node *identity = filled(s, type, op_identity(combine, type.dtype));
-    return binary(s, combine, identity, reshape(s, x, type.shape));
-}
-
-static Shape with_matrix(Shape shape, int64_t rows, int64_t columns) {
-    shape.dims[shape.rank - 2] = rows;
-    shape.dims[shape.rank - 1] = columns;
-    return shape;
-}
-
-/* A product with a vector reuses nothing, so it is a sum of products, which fuses more freely. */
-static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
-    int rank = type.shape.rank;
-    int64_t rows = type.shape.dims[rank - 2];
-    int64_t columns = type.shape.dims[rank - 1];
-    int64_t depth = a->type.shape.dims[rank - 1];
-    if (depth == 1) {
-        Node *product = binary(s, OP_MUL, broadcast(s, a, type.shape), broadcast(s, b, type.shape));
-        return reduce(s, OP_ADD, product, 0, type);
-    }
-    if (columns == 1) {
-        b = broadcast(s, reshape(s, b, with_matrix(type.shape, 1, depth)), a->type.shape);
-        return reduce(s, OP_ADD, binary(s, OP_MUL, a, b), 1U << (rank - 1), type);
-    }
-    if (rows == 1) {
-        a = broadcast(s, reshape(s, a, with_matrix(type.shape, depth, 1)), b->type.shape);
-        return reduce(s, OP_ADD, binary(s, OP_MUL, a, b), 1U << (rank - 2), type);
-    }
-    return fold(s, build_dot(a, b));
-}
-
-static bool swaps_matrix_axes(const Node *node) {
-    int rank = node_rank(node);
-    for (int axis = 0; axis < rank - 2; axis++)
-        if (node->attributes.permutation[axis] != axis)
-            return false;
-    return true;
-}
-
-static Node *concat(Simplifier *s, const Node *pattern) {
-    NodeVec pieces = {0};
-    for (int i = 0; i < pattern->operand_count; i++)
-        if (node_elements(pattern->operands[i]))
-            (void)VEC_PUSH(s->arena, pieces, pattern->operands[i]);
-    return fold(s, build_concat(pieces.items, pieces.count, pattern->attributes.index));
-}
-
-static bool has_empty_operand(const Node *node) {
-    for (int i = 0; i < node->operand_count; i++)
-        if (!node_elements(node->operands[i]))
-            return true;
-    return false;
-}
-
-static Node *without_empty_operands(Simplifier *s, const Node *pattern) {
-    switch (pattern->op) {
-    case OP_CONCAT:
-        return concat(s, pattern);
-    case OP_PAD:
-        return broadcast(s, pattern->operands[1], pattern->type.shape);
-    case OP_SCATTER:
-        return pattern->operands[0];
-    case OP_REDUCE:
-        return filled(s, pattern->type,
-                      op_identity(pattern->attributes.combine, pattern->type.dtype));
-    default: /* a dot or a gather */
-        return filled(s, pattern->type, 0);
+/* Rebuilds the live nodes that are not yet, less any that `later` marks. */
+static void rebuild_nodes(Rebuild *r, const bool *later) {
+    VEC_EACH (node, r->graph->nodes) {
+        int id = (*node)->id;
+        if (r->liveness->live[id] && !r->simplified[id] && !(later && later[id]))
+            r->simplified[id] = rebuild_node(r, *node);
     }
 }
 
-/* `pattern` has simplified operands. `owns_operand` if nothing else uses the first of them. */
-static Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
-    Node *x = pattern->operand_count ? pattern->operands[0] : NULL;
-    const Attributes *attributes = &pattern->attributes;
-    Scalar value = 0;
-    if (pattern->op != OP_INPUT && !node_elements(pattern))
-        return checked(s, build_constant(s->simple, pattern->type, NULL));
-    if (!x)
-        return checked(s, graph_add(s->simple, pattern));
-    if (op_is(pattern->op, CLASS_MARKER) && pattern->op != OP_BARRIER)
-        return x;
-    if (has_empty_operand(pattern))
-        return without_empty_operands(s, pattern);
-    if (op_is(pattern->op, CLASS_ELEMENTWISE))
-        return elementwise(s, pattern);
-    if (op_is(pattern->op, CLASS_VIEW) && node_is_filled(x, &value))
-        return filled(s, pattern->type, value);
+/* The steps that the loop takes, if that is known now; or else -1. */
+static int64_t known_steps(const Node *loop, Node *const *operands) {
+    const Node *update = loop->attributes.body->inputs.items[LOOP_RUNNING].update;
+    int64_t most = loop->attributes.capacity == UNBOUNDED ? INT64_MAX : loop->attributes.capacity;
+    Scalar running = 0;
+    Scalar bound = 0;
+    bool knows_running = node_is_filled(operands[LOOP_RUNNING], &running);
+    bool knows_bound = node_is_filled(operands[LOOP_COUNTER], &bound);
+    if (knows_bound)
+        most = clamp64((int64_t)bound, 0, most);
+    if (!most || (knows_running && !running))
+        return 0;
+    return knows_bound && knows_running && !update ? most : -1;
+}
 
-    switch (pattern->op) {
-    case OP_RESHAPE:
-        return reshape(s, x, pattern->type.shape);
-    case OP_BROADCAST:
-        return broadcast(s, x, pattern->type.shape);
-    case OP_TRANSPOSE:
-        /* A product made the other way round can take what follows it as its epilogue. */
-        if (x->op == OP_DOT && owns_operand && swaps_matrix_axes(pattern))
-            return dot(s, transpose(s, x->operands[1], attributes->permutation),
-                       transpose(s, x->operands[0], attributes->permutation), pattern->type);
-        return transpose(s, x, attributes->permutation);
-    case OP_REDUCE:
-        return reduce(s, attributes->combine, x, attributes->axes, pattern->type);
-    case OP_DOT:
-        return dot(s, x, pattern->operands[1], pattern->type);
-    case OP_CHECK:
-        return node_is_filled(x, &value) && value ? x : checked(s, graph_add(s->simple, pattern));
-    default:
-        return fold(s, graph_add(s->simple, pattern));
+static bool is_carried(const Rebuild *body, const GraphInput *input) {
+    return input->update && body->liveness->live[input->node->id] && node_elements(input->node);
+}
+
+/* The nodes that stay in the loop. A branch keeps all its work, and no loop is run on speculation,
+ * since it might not end. */
+static const bool *find_variants(const Rebuild *body, const Node *loop) {
+    const Graph *graph = body->graph;
+    bool *varies = NEW_ARRAY(body->s->arena, bool, graph->nodes.count);
+    VEC_EACH (node, graph->nodes)
+        varies[(*node)->id] =
+            (*node)->op == OP_LOOP || (loop->attributes.capacity == 1 && (*node)->op != OP_INPUT);
+    varies[graph->inputs.items[LOOP_COUNTER].node->id] = true;
+    VEC_EACH (input, graph->inputs)
+        varies[input->node->id] |= is_carried(body, input);
+    spread_forward(graph, NULL, varies);
+    return varies;
+}
+
+/* A loop of no steps, or of one that it has room for exactly, needs no loop. */
+static void unroll(Rebuild *body, const Node *loop, int64_t steps, LoopValues *values) {
+    Simplifier *s = body->s;
+    const Graph *graph = body->graph;
+    body->simplified[graph->inputs.items[LOOP_COUNTER].node->id] =
+        built(s, build_scalar(s->simple, FRIT_INT64, 0));
+    if (steps)
+        rebuild_nodes(body, NULL);
+    for (int position = 0; steps && position < graph->inputs.count; position++)
+        if (is_carried(body, &graph->inputs.items[position]))
+            values->results[position] = body->simplified[graph->inputs.items[position].update->id];
+    for (int i = 0; i < graph->outputs.count; i++) {
+        if (!body->liveness->live_outputs[i])
+            continue;
+        Type type = history_type(loop, i);
+        Node *entry = steps ? body->simplified[graph->outputs.items[i]->id]
+                            : built(s, build_scalar(s->simple, type.dtype, 0));
+        Node stack = {.op = OP_BROADCAST, .type = type, .operand_count = 1, .operands = &entry};
+        values->histories[i] = rewrite(s, &stack, false);
     }
 }
 
-static void keep_results(Simplifier *s, const Graph *graph, Node *const *simplified) {
-    Graph *simple = s->simple;
-    VEC_EACH (output, graph->outputs)
-        if (!VEC_PUSH(&simple->arena, simple->outputs, simplified[(*output)->id]))
-            arena_escape(s->arena, FRIT_ERROR_MEMORY);
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const GraphInput *input = &graph->inputs.items[i];
-        simple->inputs.items[i].donated = input->donated;
-        simple->inputs.items[i].update = input->update ? simplified[input->update->id] : NULL;
+static void trace_again(Rebuild *body, const Node *loop, LoopValues *values) {
+    Simplifier *s = body->s;
+    const Graph *graph = body->graph;
+    Node **operands = values->results;
+    rebuild_nodes(body, find_variants(body, loop));
+
+    Region *region =
+        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->attributes.capacity);
+    built(s, region_current(region, LOOP_RUNNING));
+    region->stands_alone = true;
+    int *positions =
+        NEW_ARRAY(s->arena, int, graph->inputs.count); /* in the new loop, if carried */
+    for (int k = 0; k < graph->inputs.count; k++) {
+        const GraphInput *input = &graph->inputs.items[k];
+        if (k != LOOP_COUNTER && !is_carried(body, input))
+            continue;
+        positions[k] = k < LOOP_FIRST_VALUE ? k : region->carries.count;
+        body->simplified[input->node->id] =
+            built(s, k < LOOP_FIRST_VALUE ? region_current(region, k)
+                                          : region_carry(region, operands[k]));
     }
+    rebuild_nodes(body, NULL);
+
+    int *outputs = NEW_ARRAY(s->arena, int, graph->outputs.count);
+    for (int k = LOOP_RUNNING; k < graph->inputs.count; k++)
+        if (positions[k])
+            region_set_next(region, positions[k],
+                            body->simplified[graph->inputs.items[k].update->id]);
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (body->liveness->live_outputs[i] && node_elements(graph->outputs.items[i]))
+            outputs[i] = 1 + region_output(region, body->simplified[graph->outputs.items[i]->id]);
+    s->simple->location = loop->location;
+    Node *simple = built(s, region_end(region));
+
+    for (int k = 0; k < graph->inputs.count; k++)
+        if (k == LOOP_COUNTER || positions[k])
+            values->results[k] = built(s, build_result(simple, positions[k]));
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (outputs[i])
+            values->histories[i] = built(s, build_history(simple, outputs[i] - 1));
+}
+
+static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands) {
+    Simplifier *s = outer->s;
+    const Graph *graph = loop->attributes.body;
+    Rebuild body = begin_rebuild(s, graph, outer->liveness->bodies[loop->id]);
+    LoopValues *values = &outer->loops[loop->id];
+    values->results = NEW_ARRAY(s->arena, Node *, graph->inputs.count);
+    values->histories = NEW_ARRAY(s->arena, Node *, graph->outputs.count);
+    for (int k = 0; k < graph->inputs.count; k++)
+        values->results[k] = body.simplified[graph->inputs.items[k].node->id] = operands[k];
+
+    int64_t steps = known_steps(loop, operands);
+    if (steps == 0 || (steps == 1 && loop->attributes.capacity == 1))
+        unroll(&body, loop, steps, values);
+    else
+        trace_again(&body, loop, values);
+    if (steps >= 0)
+        values->results[LOOP_COUNTER] =
+            built(s, build_scalar(s->simple, FRIT_INT64, (Scalar)steps));
 }
 
 void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple) {
     Simplifier s = {arena, simple, flush_subnormals};
-    const int *uses = graph_count_uses(arena, graph);
-    Node **simplified = NEW_ARRAY(arena, Node *, graph->nodes.count);
-    VEC_EACH (entry, graph->nodes) {
-        const Node *node = *entry;
-        if (!uses[node->id])
-            continue;
-        Node **operands = NEW_ARRAY(arena, Node *, node->operand_count);
-        for (int i = 0; i < node->operand_count; i++)
-            operands[i] = simplified[node->operands[i]->id];
-        Node pattern = *node;
-        pattern.operands = operands;
-        bool owns_operand = node->operand_count && uses[node->operands[0]->id] == 1 &&
-                            node->operands[0]->op == operands[0]->op;
-        simple->location = node->location;
-        simplified[node->id] = rewrite(&s, &pattern, owns_operand);
+    Rebuild whole = begin_rebuild(&s, graph, find_liveness(arena, graph));
+    rebuild_nodes(&whole, NULL);
+    VEC_EACH (output, graph->outputs)
+        if (!VEC_PUSH(&simple->arena, simple->outputs, whole.simplified[(*output)->id]))
+            arena_escape(arena, FRIT_ERROR_MEMORY);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const GraphInput *input = &graph->inputs.items[i];
+        simple->inputs.items[i].donated = input->donated;
+        simple->inputs.items[i].update = input->update ? whole.simplified[input->update->id] : NULL;
     }
-    keep_results(&s, graph, simplified);
 }

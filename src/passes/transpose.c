@@ -155,5 +155,5 @@ const TransposeRule transpose_rules[OP_COUNT] = {
     [OP_SLICE] = transpose_slice,     [OP_PAD] = transpose_pad,
     [OP_CONCAT] = transpose_concat,   [OP_GATHER] = transpose_gather,
     [OP_SCATTER] = transpose_scatter, [OP_REDUCE] = transpose_reduce,
-    [OP_DOT] = transpose_dot,
+    [OP_DOT] = transpose_dot,         [OP_LOOP] = transpose_loop,
 };

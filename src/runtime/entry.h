@@ -2,15 +2,17 @@
 #ifndef FRIT_RUNTIME_ENTRY_H
 #define FRIT_RUNTIME_ENTRY_H
 
+#include "base/sync_kind.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 /* What the threads of one call share. Compiled code knows only the first field. */
 typedef struct CallContext {
-    /* Waits for every thread of the call. If `may_cancel`, which holds until the first write to an
-     * argument, it tells all threads alike whether to leave: ENTRY_CANCELLED if so, or else 0. */
-    int64_t (*sync)(struct CallContext *context, int64_t may_cancel);
+    /* Does what a SyncKind says, and returns ENTRY_CANCELLED or 0. Code asks about cancellation
+     * only until its first write to an argument. */
+    int64_t (*sync)(struct CallContext *context, int64_t kind);
 } CallContext;
 
 enum { ENTRY_DONE = 0, ENTRY_CANCELLED = -1 }; /* a positive result is 1 + the check that failed */

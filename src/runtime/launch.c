@@ -107,24 +107,26 @@ static void release_team(const Member *member, bool cancelled) {
         syscall(SYS_futex, &barrier->phase, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static bool should_cancel(const Member *member, int64_t may_cancel) {
-    return may_cancel && member->cancel && atomic_load(member->cancel);
+static bool should_cancel(const Member *member, int64_t kind) {
+    return kind != SYNC_WAIT && member->cancel && atomic_load(member->cancel);
+}
+
+static int64_t sync_alone(CallContext *context, int64_t kind) {
+    return should_cancel((const Member *)context, kind) ? ENTRY_CANCELLED : ENTRY_DONE;
 }
 
 /* The last thread to arrive reads the cancel flag for all, so they cannot disagree. */
-static int64_t sync_team(CallContext *context, int64_t may_cancel) {
+static int64_t sync_team(CallContext *context, int64_t kind) {
     Member *member = (Member *)context;
     Barrier *barrier = member->barrier;
+    if (kind == SYNC_POLL)
+        return sync_alone(context, kind);
     if (atomic_fetch_add(&barrier->arrived, 1) == member->threads - 1)
-        release_team(member, should_cancel(member, may_cancel));
+        release_team(member, should_cancel(member, kind));
     else
         wait_for_team(member);
     member->phase = atomic_load_explicit(&barrier->phase, memory_order_relaxed);
     return member->phase & PHASE_CANCELLED ? ENTRY_CANCELLED : ENTRY_DONE;
-}
-
-static int64_t sync_alone(CallContext *context, int64_t may_cancel) {
-    return should_cancel((const Member *)context, may_cancel) ? ENTRY_CANCELLED : ENTRY_DONE;
 }
 
 static int64_t enter(const Launch *code, void *const *table, void *workspace, Member *member,

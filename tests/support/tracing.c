@@ -61,6 +61,6 @@ Schedule *traced_schedule(int threads) {
     lower_steps(schedule);
     plan_memory(schedule);
     build_driver(schedule);
-    cr_assert_eq(module_verify(&schedule->module), FRIT_OK, "%s", frit_last_error());
+    cr_assert_eq(module_verify(schedule->module), FRIT_OK, "%s", frit_last_error());
     return schedule;
 }

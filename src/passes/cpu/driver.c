@@ -1,69 +1,44 @@
-/* The code between the kernels: a function for each band, which walks its tasks and tiles, and an
- * entry point that calls them with barriers between the stages. All have the entry's parameters. */
+/* The code between the kernels: a function for each band, which walks its tasks and tiles; one for
+ * each loop; and an entry point that calls the bands with barriers between the stages. Each returns
+ * zero to go on, or else what the entry is to return. */
 #include "base/integer.h"
+#include "base/sync_kind.h"
+#include "ir/region.h"
+#include "passes/cpu/frame.h"
 #include "passes/cpu/lower.h"
 
 enum { LONGEST_SEQUENCE = 64 }; /* of calls in one function */
-
-typedef struct Frame {
-    const Schedule *schedule;
-    Function *f;
-    Inst *table, *workspace, *context, *thread, *threads;
-} Frame;
-
-static Frame new_frame(const Schedule *schedule) {
-    Function *f = function_new(schedule->arena);
-    Frame frame = {.schedule = schedule, .f = f};
-    frame.table = loop_pointer_parameter(f, true);
-    frame.workspace = loop_pointer_parameter(f, false);
-    frame.context = loop_pointer_parameter(f, false);
-    frame.thread = loop_index_parameter(f, (Range){0, schedule->threads - 1});
-    frame.threads = loop_index_parameter(f, (Range){1, schedule->threads});
-    return frame;
-}
 
 /* Where a band's function is in its loops. */
 typedef struct Tile {
     Inst *task, *begin, *end, *is_first;
 } Tile;
 
-static Inst *slot_pointer(const Frame *frame, const Slot *slot, Inst *displacement) {
-    const Schedule *schedule = frame->schedule;
-    Inst *offset = index_plus(frame->f, displacement, slot->offset);
-    if (slot->is_private)
-        offset = index_sum(frame->f, (Inst *[]){frame->thread, offset},
-                           (int64_t[]){schedule->private_bytes, 1}, 2, schedule->shared_bytes);
-    return loop_offset(frame->f, frame->workspace, offset);
-}
+static Function *stages_function(const Schedule *schedule);
 
-static Inst *buffer_pointer(const Frame *frame, const Buffer *buffer, const Band *band,
-                            const Tile *tile) {
-    const BufferVec *of_kind = frame->schedule->list->of_kind;
-    if (buffer->kind <= BUFFER_CONSTANT) {
-        int position = buffer->index;
-        for (BufferKind kind = 0; kind < buffer->kind; kind++)
-            position += of_kind[kind].count;
-        return loop_slot(frame->f, frame->table, position);
-    }
-    /* A private array holds only the tile's rows. Its pointer is moved back to where row 0 would
-     * be, so that kernels need not know. */
-    const Slot *slot = &frame->schedule->slots[buffer->id];
-    int64_t row_bytes = slot->is_private ? (int64_t)type_bytes(&buffer->type) / band->rows : 0;
-    return slot_pointer(frame, slot, index_times(frame->f, tile->begin, -row_bytes));
+/* A private array's pointer is moved back to where row 0 would be, so that kernels need not know
+ * that it holds only the tile's rows. */
+static Inst *tile_pointer(const Frame *frame, const Buffer *buffer, const Band *band,
+                          const Tile *tile) {
+    Inst *pointer = buffer_pointer(frame, frame->schedule, buffer);
+    if (!frame->schedule->slots[buffer->id].is_private)
+        return pointer;
+    int64_t row_bytes = (int64_t)type_bytes(&buffer->type) / band->rows;
+    return loop_offset(frame->f, pointer, index_times(frame->f, tile->begin, -row_bytes));
 }
 
 static Inst *supply(const Frame *frame, const Step *step, const Supply *wanted, const Tile *tile) {
-    Function *f = frame->f;
+    const Schedule *schedule = frame->schedule;
     switch (wanted->kind) {
     case SUPPLY_BUFFER:
-        return buffer_pointer(frame, wanted->buffer, step->band, tile);
+        return tile_pointer(frame, wanted->buffer, step->band, tile);
     case SUPPLY_PARTIALS:
         if (step->accumulation)
-            return slot_pointer(frame, &step->accumulation->partials, index_constant(f, 0));
-        return slot_pointer(frame, &step->partials,
-                            index_times(f, tile->task, partials_stride(step->kernel)));
+            return slot_pointer(frame, schedule, &step->accumulation->partials);
+        return loop_offset(frame->f, slot_pointer(frame, schedule, &step->partials),
+                           index_times(frame->f, tile->task, partials_stride(step->kernel)));
     case SUPPLY_SCRATCH:
-        return slot_pointer(frame, &step->scratch, index_constant(f, 0));
+        return slot_pointer(frame, schedule, &step->scratch);
     case SUPPLY_BEGIN:
         return tile->begin;
     case SUPPLY_END:
@@ -71,6 +46,73 @@ static Inst *supply(const Frame *frame, const Step *step, const Supply *wanted, 
     default:
         return tile->is_first;
     }
+}
+
+static void return_if(Function *f, Inst *condition, Inst *result) {
+    loop_if(f, condition);
+    loop_return(f, result);
+    loop_end(f);
+}
+
+static void return_unless_zero(Function *f, Inst *result) {
+    return_if(f, loop_binary(f, OP_NE, result, index_constant(f, 0)), result);
+}
+
+static Inst *load_scalar(const Frame *frame, const Buffer *buffer) {
+    return loop_load(frame->f, buffer->type.dtype, buffer_pointer(frame, frame->schedule, buffer),
+                     index_constant(frame->f, 0), NULL);
+}
+
+static void record_steps(const Frame *frame, const KernelLoop *loop, Inst *steps) {
+    Function *f = frame->f;
+    Inst *zero = index_constant(f, 0);
+    if (!loop->steps)
+        return;
+    loop_if(f, loop_binary(f, OP_EQ, frame->thread, zero));
+    loop_store(f, buffer_pointer(frame, frame->schedule, loop->steps), zero, steps);
+    loop_end(f);
+}
+
+/* Run by every thread if the body is planned for several, and otherwise by thread 0. */
+static Function *loop_function(const Schedule *schedule, const Step *step) {
+    const KernelLoop *loop = step->kernel->loop;
+    Function *body = stages_function(step->body);
+    Frame frame = new_frame(schedule);
+    Function *f = frame.f;
+    Inst *zero = index_constant(f, 0);
+    Inst *bound = index_constant(f, loop->most_steps);
+    if (loop->inputs[LOOP_COUNTER])
+        bound = index_min(f, bound, load_scalar(&frame, loop->inputs[LOOP_COUNTER]));
+    record_steps(&frame, loop, zero);
+
+    Inst *counter = loop_for(f, zero, bound, index_constant(f, 1));
+    if (loop->inputs[LOOP_RUNNING])
+        return_if(f, loop_unary(f, OP_NOT, load_scalar(&frame, loop->inputs[LOOP_RUNNING])), zero);
+    /* No thread may change the condition until all have read it. */
+    if (step->body->threads == 1 || loop->inputs[LOOP_RUNNING])
+        return_unless_zero(f,
+                           loop_sync(f, frame.context,
+                                     step->body->threads == 1 ? SYNC_POLL : SYNC_WAIT_OR_CANCEL));
+    loop_store(f, slot_pointer(&frame, step->body, &step->body->counter), zero, counter);
+    Inst *arguments[] = {frame.table, frame.workspace, frame.context, frame.thread,
+                         step->body->threads == 1 ? index_constant(f, 1) : frame.threads};
+    return_unless_zero(f, loop_call(f, body, arguments));
+    record_steps(&frame, loop, index_plus(f, counter, 1));
+    loop_end(f);
+    return module_add(schedule->module, f);
+}
+
+/* A loop that is cancelled in a serial band just ends. The barrier that follows reports it. */
+static void call_step(const Frame *frame, const Step *step, const Tile *tile) {
+    Function *f = frame->f;
+    if (step->body) {
+        loop_call(f, loop_function(frame->schedule, step), f->parameters.items);
+        return;
+    }
+    Inst **arguments = NEW_ARRAY(f->arena, Inst *, step->supplies.count);
+    for (int i = 0; i < step->supplies.count; i++)
+        arguments[i] = supply(frame, step, &step->supplies.items[i], tile);
+    loop_call(f, step->function, arguments);
 }
 
 /* The first row of a task. Granules are shared out evenly, and the first tasks take the spare. */
@@ -82,7 +124,9 @@ static Inst *first_row(Function *f, const Band *band, Inst *task) {
     return index_min(f, row, index_constant(f, band->rows));
 }
 
-static Function *band_function(Schedule *schedule, const Band *band) {
+static Function *band_function(const Schedule *schedule, const Band *band) {
+    if (band->kind == BAND_TEAM)
+        return loop_function(schedule, band->steps.items[0]);
     Frame frame = new_frame(schedule);
     Function *f = frame.f;
     Inst *task = loop_for(f, frame.thread, index_constant(f, band->tasks), frame.threads);
@@ -92,33 +136,20 @@ static Function *band_function(Schedule *schedule, const Band *band) {
     for (Blocks block = blocks_of(f, rows, band->tile); next_block(&block);) {
         Tile tile = {task, block.span.begin, block.span.end,
                      loop_binary(f, OP_EQ, block.span.begin, rows.begin)};
-        VEC_EACH (step, band->steps) {
-            Inst **arguments = NEW_ARRAY(f->arena, Inst *, (*step)->supplies.count);
-            for (int i = 0; i < (*step)->supplies.count; i++)
-                arguments[i] = supply(&frame, *step, &(*step)->supplies.items[i], &tile);
-            loop_call(f, (*step)->function, arguments);
-        }
+        VEC_EACH (step, band->steps)
+            call_step(&frame, *step, &tile);
     }
     loop_end(f);
-    return module_add(&schedule->module, f);
-}
-
-static void return_if(Function *f, Inst *condition, Inst *result) {
-    loop_if(f, condition);
-    loop_return(f, result);
-    loop_end(f);
-}
-
-static Inst *is_nonzero(Function *f, Inst *value) {
-    return loop_binary(f, OP_NE, value, index_constant(f, 0));
+    return module_add(schedule->module, f);
 }
 
 /* The barrier after a stage. All threads see the same flags, so they leave together. */
-static Function *barrier_function(Schedule *schedule, int stage) {
+static Function *barrier_function(const Schedule *schedule, int stage) {
     Frame frame = new_frame(schedule);
     Function *f = frame.f;
-    Inst *cancelled = loop_sync(f, frame.context, stage < schedule->first_change);
-    return_if(f, is_nonzero(f, cancelled), cancelled);
+    bool may_cancel = schedule->outer || stage < schedule->first_change;
+    return_unless_zero(f,
+                       loop_sync(f, frame.context, may_cancel ? SYNC_WAIT_OR_CANCEL : SYNC_WAIT));
     if (stage == schedule->last_check) {
         Span checks = whole_span(f, schedule->list->of_kind[BUFFER_CHECK].count);
         for (Strips check = strips_of(f, checks, 1); next_strip(&check);) {
@@ -126,33 +157,41 @@ static Function *barrier_function(Schedule *schedule, int stage) {
             return_if(f, loop_unary(f, OP_NOT, passed), index_plus(f, check.at, 1));
         }
     }
-    return module_add(&schedule->module, f);
+    return module_add(schedule->module, f);
 }
 
-/* Calls the functions in order, until one returns a result other than zero. */
-static Function *sequence(Schedule *schedule, Function *const *parts, int count) {
+static bool needs_barrier_after(const Schedule *schedule, int stage) {
+    if (schedule->outer)
+        return schedule->threads > 1;
+    return stage < schedule->stages.count - 1 || stage == schedule->last_check;
+}
+
+static Function *sequence(const Schedule *schedule, Function *const *parts, int count) {
+    if (count == 1)
+        return parts[0];
     int group = 1;
     while (group * LONGEST_SEQUENCE < count)
         group *= LONGEST_SEQUENCE;
     Frame frame = new_frame(schedule);
     Function *f = frame.f;
     for (int first = 0; first < count; first += group) {
-        Function *callee =
-            group == 1 ? parts[first]
-                       : sequence(schedule, parts + first, (int)min64(group, count - first));
-        Inst *result = loop_call(f, callee, f->parameters.items);
-        return_if(f, is_nonzero(f, result), result);
+        Function *callee = sequence(schedule, parts + first, (int)min64(group, count - first));
+        return_unless_zero(f, loop_call(f, callee, f->parameters.items));
     }
-    return module_add(&schedule->module, f);
+    return module_add(schedule->module, f);
 }
 
-void build_driver(Schedule *schedule) {
+static Function *stages_function(const Schedule *schedule) {
     VEC(Function *) parts = {0};
     for (int stage = 0; stage < schedule->stages.count; stage++) {
         VEC_EACH (band, schedule->stages.items[stage].bands)
             (void)VEC_PUSH(schedule->arena, parts, band_function(schedule, *band));
-        if (stage < schedule->stages.count - 1 || stage == schedule->last_check)
+        if (needs_barrier_after(schedule, stage))
             (void)VEC_PUSH(schedule->arena, parts, barrier_function(schedule, stage));
     }
-    schedule->entry = sequence(schedule, parts.items, parts.count);
+    return sequence(schedule, parts.items, parts.count);
+}
+
+void build_driver(Schedule *schedule) {
+    schedule->entry = stages_function(schedule);
 }

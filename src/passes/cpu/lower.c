@@ -131,12 +131,22 @@ static void lower_step(Schedule *schedule, Step *step) {
         lower_nest(&l);
     if (step->phase == PHASE_ACCUMULATE)
         step->partials.bytes = step->band->tasks * partials_stride(l.kernel);
-    step->function = module_add(&schedule->module, l.f);
+    step->function = module_add(schedule->module, l.f);
+}
+
+/* The loop itself is the driver's work. Its supplies only say which buffers it needs. */
+static void lower_loop(Schedule *schedule, Step *step) {
+    VEC_EACH (binding, step->kernel->bindings)
+        (void)VEC_PUSH(schedule->arena, step->supplies, (Supply){SUPPLY_BUFFER, binding->buffer});
+    step->body->outer = schedule;
+    step->body->loop = step;
+    step->body->module = schedule->module;
+    lower_steps(step->body);
 }
 
 void lower_steps(Schedule *schedule) {
     VEC_EACH (stage, schedule->stages)
         VEC_EACH (band, stage->bands)
             VEC_EACH (step, (*band)->steps)
-                lower_step(schedule, *step);
+                ((*step)->body ? lower_loop : lower_step)(schedule, *step);
 }

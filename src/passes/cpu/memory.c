@@ -43,6 +43,11 @@ static void survey_band(Planner *planner, const Band *band, int number) {
             add_slot(planner, &step->scratch, true, number, number + band->steps.count - 1);
         else
             add_slot(planner, &step->scratch, true, number + i, number + i);
+        if (step->body) {
+            plan_memory(step->body);
+            step->partials.bytes = schedule_workspace_bytes(step->body);
+            add_slot(planner, &step->partials, false, band->stage, band->stage);
+        }
         if (step->accumulation)
             add_slot(planner, &step->accumulation->partials, false, step->accumulation->band->stage,
                      band->stage);
@@ -76,6 +81,8 @@ void plan_memory(Schedule *schedule) {
             steps += (*band)->steps.count;
         }
     }
+    schedule->counter.bytes = list->is_body ? sizeof(int64_t) : 0;
+    add_slot(&planner, &schedule->counter, true, 0, steps);
     VEC_EACH (temporary, list->of_kind[BUFFER_TEMPORARY])
         add_temporary(&planner, *temporary);
 

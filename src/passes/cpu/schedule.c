@@ -19,8 +19,16 @@ typedef struct BufferState {
     bool crosses_rows; /* some step writes rows of it that are not the step's own */
 } BufferState;
 
+/* The schedule of a loop's body, which every attempt at the list around it shares. */
+typedef struct BodySchedule {
+    const KernelList *list;
+    int threads;
+    Schedule *schedule;
+} BodySchedule;
+
 typedef struct Scheduler {
     Schedule *schedule;
+    HashSet *bodies;
     BufferState *buffers; /* by id */
 } Scheduler;
 
@@ -47,12 +55,13 @@ static Frontier dependencies(const Scheduler *s, const Step *step) {
     Frontier needs = {-1, NULL};
     if (step->accumulation)
         needs.stage = step->accumulation->band->stage;
-    if (step->kernel->amends)
-        wait_for_all(&needs, s->buffers[step->kernel->amends->id].written);
+
     VEC_EACH (access, step->kernel->accesses) {
         const BufferState *state = &s->buffers[access->buffer->id];
         if (!(access->parts & step_parts(step)))
             continue;
+        if (access->is_store && kernel_amends(step->kernel, access->buffer))
+            wait_for_all(&needs, state->written);
         if (!access->is_store && keeps_to_rows(step, access) && !state->crosses_rows) {
             advance(&needs, state->written);
         } else if (!access->is_store) {
@@ -70,6 +79,8 @@ static Step *join(Scheduler *s, Step step, Band *band) {
     Frontier here = {band->stage, band};
     step.band = band;
     band->resident_bytes += resident_bytes(&step);
+    if (step.body && !schedule->list->is_body)
+        schedule->last_check = (int)max64(schedule->last_check, band->stage);
     VEC_EACH (access, step.kernel->accesses) {
         BufferState *state = &s->buffers[access->buffer->id];
         if (!(access->parts & step_parts(&step)))
@@ -93,8 +104,8 @@ static int64_t rows_of(const Step *step) {
 }
 
 static bool has_room(const Scheduler *s, const Band *band, BandKind kind, const Step *step) {
-    if (!band || band->kind != kind || kind == BAND_ALONE || band->rows != rows_of(step) ||
-        band->steps.count == LARGEST_BAND)
+    if (!band || band->kind != kind || kind == BAND_ALONE || kind == BAND_TEAM ||
+        band->rows != rows_of(step) || band->steps.count == LARGEST_BAND)
         return false;
     return kind == BAND_SERIAL || suits_band(s->schedule, step, band);
 }
@@ -132,7 +143,10 @@ static Step *place(Scheduler *s, Step step) {
         return follower;
     const Schedule *schedule = s->schedule;
     BandKind kind = BAND_SERIAL;
-    step = choose_split(schedule, step, &kind);
+    if (step.body && step.body->threads > 1)
+        kind = BAND_TEAM;
+    else if (!step.body)
+        step = choose_split(schedule, step, &kind);
     Frontier needs = dependencies(s, &step);
     if (has_room(s, needs.band, kind, &step))
         return join(s, step, needs.band);
@@ -144,53 +158,93 @@ static Step *place(Scheduler *s, Step step) {
     return join(s, step, band_in_stage(s, (int)max64(needs.stage + 1, recent), kind, &step));
 }
 
-static Schedule *schedule_for(const KernelList *list, const Target *target, int threads) {
-    Arena *arena = list->arena;
-    Schedule *schedule = NEW(arena, Schedule);
-    *schedule = (Schedule){.arena = arena,
-                           .list = list,
-                           .target = target,
-                           .threads = threads,
-                           .last_check = -1,
-                           .first_change = INT32_MAX};
-    Scheduler s = {schedule, NEW_ARRAY(arena, BufferState, list->buffers.count)};
+static Schedule *best_schedule(const KernelList *list, const Target *target, int threads,
+                               HashSet *bodies);
+
+static bool schedules_body(const void *item, const void *key) {
+    const BodySchedule *a = item;
+    const BodySchedule *b = key;
+    return a->list == b->list && a->threads == b->threads;
+}
+
+static Schedule *body_schedule(Scheduler *s, const KernelLoop *loop) {
+    const Schedule *outer = s->schedule;
+    BodySchedule wanted = {loop->body, outer->threads, NULL};
+    uint64_t hash = hash_mix((uintptr_t)loop->body, (uint64_t)outer->threads);
+    const BodySchedule *known = hash_set_find(s->bodies, hash, schedules_body, &wanted);
+    if (known)
+        return known->schedule;
+    wanted.schedule = best_schedule(loop->body, outer->target, outer->threads, s->bodies);
+    hash_set_add(outer->arena, s->bodies, hash, arena_copy(outer->arena, &wanted, sizeof wanted));
+    return wanted.schedule;
+}
+
+/* Sizes the bands, and adds up their time and that of the barriers. */
+static void measure(Schedule *schedule) {
+    enum { SYNCS_TO_START = 8 };
+    const KernelList *list = schedule->list;
+    const Band **seen = NEW_ARRAY(schedule->arena, const Band *, list->buffers.count);
+    int64_t most_tasks = 1;
+    VEC_EACH (stage, schedule->stages) {
+        VEC_EACH (entry, stage->bands) {
+            Band *band = *entry;
+            size_band(schedule, band, seen);
+            most_tasks = max64(most_tasks, band->tasks);
+            int64_t ways = band->kind == BAND_TEAM ? 1 : min64(band->tasks, schedule->threads);
+            VEC_EACH (step, band->steps)
+                schedule->cycles += step_cycles(schedule->target, *step) / (double)ways;
+        }
+    }
+    /* All the threads of a call come to a body's barriers, whether or not it has work for them. */
+    if (!list->is_body || most_tasks == 1)
+        schedule->threads = (int)min64(schedule->threads, most_tasks);
+    int64_t syncs = schedule->stages.count + (list->is_body ? 1 : SYNCS_TO_START);
+    if (schedule->threads > 1)
+        schedule->cycles += (double)(syncs * schedule->target->sync_cycles);
+}
+
+static Schedule *attempt(Schedule blank, HashSet *bodies) {
+    const KernelList *list = blank.list;
+    Schedule *schedule = arena_copy(list->arena, &blank, sizeof blank);
+    Scheduler s = {schedule, bodies, NEW_ARRAY(list->arena, BufferState, list->buffers.count)};
     for (int id = 0; id < list->buffers.count; id++)
         s.buffers[id].written.stage = s.buffers[id].read.stage = -1;
-
     VEC_EACH (kernel, list->kernels) {
-        Step *step = place(&s, (Step){.kernel = *kernel, .axis = NO_AXIS});
+        Schedule *body = (*kernel)->loop ? body_schedule(&s, (*kernel)->loop) : NULL;
+        Step *step = place(&s, (Step){.kernel = *kernel, .axis = NO_AXIS, .body = body});
         if (step->phase == PHASE_ACCUMULATE)
             place(&s, (Step){*kernel, PHASE_FINISH, NO_AXIS, .accumulation = step});
     }
-
-    const Band **seen = NEW_ARRAY(arena, const Band *, list->buffers.count);
-    int64_t most_tasks = 1;
-    VEC_EACH (stage, schedule->stages) {
-        VEC_EACH (band, stage->bands) {
-            size_band(schedule, *band, seen);
-            most_tasks = max64(most_tasks, (*band)->tasks);
-        }
-    }
-    schedule->threads = (int)min64(threads, most_tasks);
+    measure(schedule);
     return schedule;
 }
 
-/* Whether the time that threads save is well above what starting and syncing them costs. */
-static bool threads_pay(const Schedule *schedule) {
-    enum { SYNCS_TO_START = 8 };
-    double saved = 0;
-    VEC_EACH (stage, schedule->stages) {
-        VEC_EACH (band, stage->bands) {
-            double ways = (double)min64((*band)->tasks, schedule->threads);
-            VEC_EACH (step, (*band)->steps)
-                saved += step_cycles(schedule->target, *step) * (1 - 1 / ways);
-        }
-    }
-    return saved >=
-           (double)((SYNCS_TO_START + schedule->stages.count) * schedule->target->sync_cycles);
+/* Steps that are each too short to repay a barrier may do so as a band, so there are three ways to
+ * try: one thread, splitting only the long steps, and splitting short ones too. */
+static Schedule *best_schedule(const KernelList *list, const Target *target, int threads,
+                               HashSet *bodies) {
+    enum { FINER = 16 };
+    Schedule blank = {.arena = list->arena,
+                      .list = list,
+                      .target = target,
+                      .threads = 1,
+                      .last_check = -1,
+                      .first_change = INT32_MAX};
+    Schedule *best = attempt(blank, bodies);
+    if (threads == 1)
+        return best;
+    blank.threads = threads;
+    blank.least_split = target->sync_cycles;
+    Schedule *coarse = attempt(blank, bodies);
+    blank.least_split /= FINER;
+    Schedule *fine = attempt(blank, bodies);
+    if (coarse->threads > 1 && (coarse->cycles < best->cycles || !target->sync_cycles))
+        best = coarse;
+    return fine->threads > 1 && fine->cycles < 0.85 * best->cycles ? fine : best;
 }
 
 Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads) {
-    Schedule *schedule = schedule_for(list, target, threads);
-    return threads == 1 || threads_pay(schedule) ? schedule : schedule_for(list, target, 1);
+    Schedule *schedule = best_schedule(list, target, threads, NEW(list->arena, HashSet));
+    schedule->module = NEW(list->arena, Module);
+    return schedule;
 }

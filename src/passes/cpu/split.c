@@ -1,6 +1,7 @@
 #include "passes/cpu/split.h"
 
 #include "base/integer.h"
+#include "ir/region.h"
 
 #include <math.h>
 
@@ -9,6 +10,7 @@ enum {
     ROWS_OF_REUSE = 64, /* a dot wants this many rows to repay reading its other operand */
     LONGEST_RUN = 256,  /* of tiles or blocks added in a row, which bounds rounding error */
     BYTES_PER_CYCLE = 32,
+    USUAL_STEPS = 32, /* of a loop that decides for itself when to stop */
 };
 
 int step_lanes(const Target *target, const Step *step) {
@@ -48,6 +50,11 @@ static double bytes_touched(const Step *step) {
 
 double step_cycles(const Target *target, const Step *step) {
     const Kernel *kernel = step->kernel;
+    if (kernel->loop) {
+        bool may_stop = kernel->loop->inputs[LOOP_COUNTER] || kernel->loop->inputs[LOOP_RUNNING];
+        return step->body->cycles *
+               (double)min64(kernel->loop->most_steps, may_stop ? USUAL_STEPS : INT64_MAX);
+    }
     double inner = (kernel_cost(kernel, PART_INNER) + kernel->reductions.count) *
                    points_on(kernel, all_axes(kernel->rank));
     double outer = kernel_cost(kernel, PART_OUTER) * points_on(kernel, ~kernel->reduced);
@@ -140,7 +147,7 @@ static bool is_small(const Schedule *schedule, const Step *step) {
         return false;
     if (schedule->threads == 1)
         return bytes_touched(step) <= (double)target->l2_bytes / 4;
-    return step_cycles(target, step) < (double)target->sync_cycles;
+    return step_cycles(target, step) < (double)schedule->least_split;
 }
 
 /* How good a split is, from 0 (impossible) to 1. */
@@ -228,7 +235,9 @@ static bool accumulates(const Band *band) {
 
 void size_band(const Schedule *schedule, Band *band, const Band **seen) {
     band->granule = band->tile = band->tasks = 1;
-    if (band->kind == BAND_SERIAL)
+    if (band->kind == BAND_TEAM)
+        band->tasks = schedule->threads;
+    if (band->kind == BAND_SERIAL || band->kind == BAND_TEAM)
         return;
     int64_t tile = choose_tile(schedule, band, seen);
     band->granule = choose_granule(schedule, band, tile);

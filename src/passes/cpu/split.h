@@ -29,7 +29,7 @@ static inline AxisSet step_axes(const Step *step) {
 /* The elements that one of the target's vectors holds in this step. */
 int step_lanes(const Target *target, const Step *step);
 
-/* About how long the step takes on one core. */
+/* About how long the step takes on one core, or a loop on those that it is planned for. */
 double step_cycles(const Target *target, const Step *step);
 
 /* The step split along `axis`: a reduced axis leaves it only accumulating. */

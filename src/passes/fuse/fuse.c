@@ -69,10 +69,13 @@ static void add_result_buffers(Fusion *fusion) {
 }
 
 static void add_temporaries(Fusion *fusion) {
-    VEC_EACH (node, fusion->graph->nodes) {
-        NodeFacts *facts = facts_of(fusion, *node);
-        if (facts->is_shared && !facts->buffer)
-            facts->buffer = buffer_new(fusion->list, BUFFER_TEMPORARY, *node);
+    for (int id = fusion->graph->nodes.count - 1; id >= 0; id--) {
+        NodeFacts *facts = &fusion->facts[id];
+        if (facts->amended_by)
+            facts->buffer = facts_of(fusion, facts->amended_by)->buffer;
+        else if (facts->is_shared && !facts->buffer)
+            facts->buffer =
+                buffer_new(fusion->list, BUFFER_TEMPORARY, fusion->graph->nodes.items[id]);
     }
 }
 

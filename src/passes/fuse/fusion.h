@@ -12,7 +12,8 @@
 
 typedef struct Group {
     /* The first dot or reduction, whose operands give the domain; or a node that is written in
-     * pieces, which is alone in its group. NULL if all members are elementwise. */
+     * pieces, which is alone in its group but for a loop's results. NULL if all members are
+     * elementwise. */
     const Node *anchor;
     NodeVec members;
     int size;                  /* about the instructions of its body */
@@ -29,6 +30,8 @@ typedef struct NodeFacts {
     int size; /* the same, but of the code: views count too */
     Group *group;
     Part part;              /* where in its group's kernel a root is computed */
+    const Node *amended_by; /* a scatter, its only user, that goes on in its buffer */
+    const Node *origin;     /* of a scatter: the array that the first in such a chain changes */
     bool is_shared;         /* another group reads it */
     Buffer *buffer;         /* NULL if it is never in memory */
     Inst *value;            /* a root's element, in the body of its group's kernel */
@@ -64,11 +67,18 @@ static inline bool keeps_order(const Node *node) {
 /* Made by several kernels that each store a part. A short concatenation is instead a choice
  * among its pieces, which fuses. */
 static inline bool is_written_in_pieces(const Node *node) {
-    return node->op == OP_SCATTER || (node->op == OP_CONCAT && node->operand_count > 4);
+    return node->op == OP_SCATTER || node->op == OP_LOOP ||
+           (node->op == OP_CONCAT && node->operand_count > 4);
 }
 
 void choose_roots(Fusion *fusion);
 void group_roots(Fusion *fusion);
 void push_indices(Fusion *fusion, const Group *group);
+
+/* A kernel of the group that computes `value` into `buffer`. */
+void push_copy(Fusion *fusion, const Group *group, const Node *value, Buffer *buffer);
+void push_loop(Fusion *fusion, const Group *group);
+/* Whether the loop needs its operand at this position as a buffer. */
+bool loop_reads_from_memory(const Node *loop, int position);
 
 #endif

@@ -147,6 +147,10 @@ static void place(Grouper *grouper, const Node *root) {
     Fusion *fusion = grouper->fusion;
     bool reduces = root->op == OP_REDUCE || root->op == OP_DOT;
     bool stands_alone = root->op == OP_DOT || is_written_in_pieces(root);
+    if (root->op == OP_RESULT || root->op == OP_HISTORY) {
+        add_member(grouper, root, (Seat){group_of(grouper, root->operands[0]), PART_INNER});
+        return;
+    }
     grouper->leaves.count = 0;
     find_leaves(grouper, root, keeps_order(root) || root->op == OP_REDUCE);
 

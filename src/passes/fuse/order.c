@@ -21,7 +21,7 @@ typedef struct Orderer {
     VEC(BufferState) buffers;
     VEC(Progress) progress; /* by position in the unordered list, as are the two heaps' items */
     IntVec ready, held;
-    int checks_left;
+    int exits_left;
     KernelVec ordered;
 } Orderer;
 
@@ -55,6 +55,18 @@ static bool is_read(const Binding *binding) {
     return binding->pointer->read_only;
 }
 
+static int next_writer(const BufferState *state) {
+    return state->writers.items[state->writers.count - state->writers_left];
+}
+
+/* A loop may be cancelled, so the caller's arguments wait for it as they do for a check. */
+static int count_exits(const Orderer *o, const Kernel *kernel) {
+    int exits = kernel->loop && !o->list->is_body;
+    VEC_EACH (binding, kernel->bindings)
+        exits += binding->buffer->kind == BUFFER_CHECK;
+    return exits;
+}
+
 /* Copying an input over itself. */
 static bool does_nothing(const Kernel *kernel) {
     if (kernel->accesses.count != 2)
@@ -72,17 +84,24 @@ static bool can_overwrite(const Kernel *kernel, const Buffer *output) {
         if (!store->is_store || store->buffer != output)
             continue;
         VEC_EACH (load, kernel->accesses)
-            if (load->buffer == output->replaces && (load->index != store->index || kernel->amends))
+            if (load->buffer == output->replaces &&
+                (load->index != store->index || kernel_amends(kernel, output)))
                 return false;
     }
     return true;
 }
 
-static bool must_wait(const Orderer *o, const Kernel *kernel) {
-    VEC_EACH (binding, kernel->bindings)
-        if (is_read(binding) && state_of(o, binding->buffer)->writers_left)
+/* A buffer's amenders were enrolled after its first writer, in the order in which they must go. */
+static bool must_wait(const Orderer *o, int index) {
+    const Kernel *kernel = o->list->kernels.items[index];
+    VEC_EACH (binding, kernel->bindings) {
+        const BufferState *state = state_of(o, binding->buffer);
+        if (is_read(binding)
+                ? state->writers_left > 0
+                : kernel_amends(kernel, binding->buffer) && next_writer(state) != index)
             return true;
-    return kernel->amends && state_of(o, kernel->amends)->writers_left > 1;
+    }
+    return false;
 }
 
 /* An output that the kernel writes in place of an input that is not yet free, or NULL. */
@@ -94,7 +113,7 @@ static Buffer *premature_output(const Orderer *o, const Kernel *kernel) {
         int other_readers = state_of(o, input)->readers_left;
         VEC_EACH (read, kernel->bindings)
             other_readers -= read->buffer == input;
-        if (other_readers || o->checks_left || !can_overwrite(kernel, write->buffer))
+        if (other_readers || o->exits_left || !can_overwrite(kernel, write->buffer))
             return write->buffer;
     }
     return NULL;
@@ -103,7 +122,7 @@ static Buffer *premature_output(const Orderer *o, const Kernel *kernel) {
 static void reconsider(Orderer *o, int index) {
     const Kernel *kernel = o->list->kernels.items[index];
     Progress *progress = &o->progress.items[index];
-    if (*progress >= READY || must_wait(o, kernel))
+    if (*progress >= READY || must_wait(o, index))
         return;
     if (!premature_output(o, kernel)) {
         *progress = READY;
@@ -123,6 +142,7 @@ static void enrol(Orderer *o, int index) {
     while (o->buffers.count < o->list->buffers.count)
         (void)VEC_PUSH(o->arena, o->buffers, (BufferState){0});
     (void)VEC_PUSH(o->arena, o->progress, WAITING);
+    o->exits_left += count_exits(o, o->list->kernels.items[index]);
     VEC_EACH (binding, o->list->kernels.items[index]->bindings) {
         BufferState *state = state_of(o, binding->buffer);
         if (is_read(binding)) {
@@ -131,7 +151,7 @@ static void enrol(Orderer *o, int index) {
         } else {
             (void)VEC_PUSH(o->arena, state->writers, index);
             state->writers_left++;
-            o->checks_left += binding->buffer->kind == BUFFER_CHECK;
+
             if (binding->buffer->replaces)
                 state_of(o, binding->buffer->replaces)->replacement = binding->buffer->id;
         }
@@ -147,13 +167,16 @@ static void place(Orderer *o, int index) {
         if (is_read(binding)) {
             if (--state->readers_left <= 1 && state->replacement)
                 reconsider_all(o, o->buffers.items[state->replacement].writers);
-        } else if (--state->writers_left <= 1) {
-            reconsider_all(o, state->writers_left ? state->writers : state->readers);
+        } else if (--state->writers_left) {
+            reconsider(o, next_writer(state));
+        } else {
+            reconsider_all(o, state->readers);
         }
-        if (binding->buffer->kind == BUFFER_CHECK && !--o->checks_left)
-            for (int other = 0; other < o->progress.count; other++)
-                reconsider(o, other);
     }
+    int exits = count_exits(o, kernel);
+    o->exits_left -= exits;
+    for (int other = 0; exits && !o->exits_left && other < o->progress.count; other++)
+        reconsider(o, other);
 }
 
 /* Turns the output into a temporary, and adds a kernel that copies it to a new output. */

@@ -196,21 +196,27 @@ static void end_kernel(Pusher *p) {
 }
 
 /* A kernel that writes `piece` into `whole`, starting at `start` along one axis. */
-static void push_piece(Pusher *p, const Node *whole, const Node *piece, int axis, int64_t start) {
+static void push_piece(Pusher *p, Buffer *whole, const Node *piece, int axis, int64_t start) {
     begin_kernel(p, piece->type.shape.dims, node_rank(piece), 0, 0);
     Position target = p->domain;
-    target.at[axis] = index_plus(p->f, target.at[axis], start);
+    if (start)
+        target.at[axis] = index_plus(p->f, target.at[axis], start);
     Inst *value = element(p, piece, &p->domain);
-    kernel_store(p->kernel, PART_INNER, facts_of(p->fusion, whole)->buffer,
-                 offset_in(p, whole, &target), value);
+    const Shape *shape = &whole->type.shape;
+    kernel_store(p->kernel, PART_INNER, whole,
+                 index_flatten(p->f, target.at, shape->dims, shape->rank), value);
     end_kernel(p);
+}
+
+void push_copy(Fusion *fusion, const Group *group, const Node *value, Buffer *buffer) {
+    push_piece(&(Pusher){.fusion = fusion, .group = group}, buffer, value, 0, 0);
 }
 
 static void push_concat(Pusher *p, const Node *concat) {
     int axis = concat->attributes.index;
     int64_t start = 0;
     for (int i = 0; i < concat->operand_count; i++) {
-        push_piece(p, concat, concat->operands[i], axis, start);
+        push_piece(p, facts_of(p->fusion, concat)->buffer, concat->operands[i], axis, start);
         start += concat->operands[i]->type.shape.dims[axis];
     }
 }
@@ -219,7 +225,8 @@ static void push_concat(Pusher *p, const Node *concat) {
 static void push_scatter(Pusher *p, const Node *scatter) {
     const Node *updates = scatter->operands[1];
     Buffer *buffer = facts_of(p->fusion, scatter)->buffer;
-    push_piece(p, scatter, scatter->operands[0], 0, 0);
+    if (facts_of(p->fusion, scatter->operands[0])->amended_by != scatter)
+        push_piece(p, buffer, scatter->operands[0], 0, 0);
 
     begin_kernel(p, updates->type.shape.dims, node_rank(updates), 0,
                  all_axes(node_rank(scatter->operands[2])));
@@ -281,6 +288,8 @@ void push_indices(Fusion *fusion, const Group *group) {
     Pusher pusher = {.fusion = fusion, .group = group};
     if (!group->anchor || !is_written_in_pieces(group->anchor))
         push_members(&pusher);
+    else if (group->anchor->op == OP_LOOP)
+        push_loop(fusion, group);
     else if (group->anchor->op == OP_SCATTER)
         push_scatter(&pusher, group->anchor);
     else

@@ -20,6 +20,11 @@ static bool repeats_operand(const Node *node, int i) {
     return op_is(node->op, CLASS_ELEMENTWISE) && i && node->operands[i] == node->operands[i - 1];
 }
 
+/* A gather at scalar indices counts: it is a slice whose start is known only at run time. */
+static bool is_view(const Node *node) {
+    return op_is(node->op, CLASS_VIEW) || (node->op == OP_GATHER && !node_rank(node->operands[1]));
+}
+
 static void measure(const Fusion *fusion, const Node *node) {
     NodeFacts *facts = facts_of(fusion, node);
     facts->cost = op_table[node->op].cost;
@@ -30,6 +35,8 @@ static void measure(const Fusion *fusion, const Node *node) {
             facts->size += size_as_operand(fusion, node->operands[i]);
         }
     }
+    if (is_view(node))
+        facts->cost = cost_as_operand(fusion, node->operands[0]);
     /* What is broadcast is loaded from cache, if not once for the whole loop. */
     if (node->op == OP_BROADCAST && facts->cost >= LOAD_COST)
         facts->cost -= LOAD_COST;
@@ -39,7 +46,7 @@ static void measure(const Fusion *fusion, const Node *node) {
 static void root_under_views(const Fusion *fusion, const Node *node) {
     if (is_leaf(fusion, node) || node->op == OP_CONSTANT)
         return;
-    if (!op_is(node->op, CLASS_VIEW)) {
+    if (!is_view(node)) {
         facts_of(fusion, node)->is_root = true;
         return;
     }
@@ -61,16 +68,48 @@ static bool rereads(const Node *node, int i) {
     }
 }
 
+static void need_in_memory(const Fusion *fusion, const Node *node) {
+    facts_of(fusion, node)->is_root = !is_given(node);
+}
+
+static bool reads(const Fusion *fusion, const Node *node, const Node *leaf) {
+    for (int i = 0; !is_leaf(fusion, node) && i < node->operand_count; i++)
+        if (!repeats_operand(node, i) && reads(fusion, node->operands[i], leaf))
+            return true;
+    return node == leaf;
+}
+
+/* A scatter changes its array in place, at the cost of its updates alone, if it goes on from the
+ * scatter before it, or from an input that it does not read meanwhile. */
+static void prepare_scatter(const Fusion *fusion, const Node *scatter) {
+    const Node *base = scatter->operands[0];
+    NodeFacts *facts = facts_of(fusion, base);
+    bool continues = base->op == OP_SCATTER && facts->uses == 1;
+    for (int i = 1; i < scatter->operand_count; i++)
+        continues &= scatter->operands[i] != base;
+    const Node *origin = continues ? facts->origin : base;
+    facts->amended_by = continues ? scatter : NULL;
+    facts_of(fusion, scatter)->origin = origin;
+    for (int i = 1; origin->op == OP_INPUT && i < scatter->operand_count; i++)
+        if (reads(fusion, scatter->operands[i], origin))
+            need_in_memory(fusion, scatter->operands[i]);
+}
+
 static void decide(const Fusion *fusion, const Node *node) {
     NodeFacts *facts = facts_of(fusion, node);
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
-        if (node->op == OP_DOT || (rereads(node, i) && cost_as_operand(fusion, operand) > CHEAP))
+        if (node->op == OP_LOOP && loop_reads_from_memory(node, i))
+            need_in_memory(fusion, operand);
+        else if (node->op == OP_DOT ||
+                 (rereads(node, i) && cost_as_operand(fusion, operand) > CHEAP))
             root_under_views(fusion, operand);
     }
+    if (node->op == OP_SCATTER)
+        prepare_scatter(fusion, node);
     measure(fusion, node);
-    if (op_is(node->op, CLASS_ANCHOR) || op_is(node->op, CLASS_EFFECT) ||
-        is_written_in_pieces(node) || facts->size > LARGEST_ROOT)
+    if (op_is(node->op, CLASS_ANCHOR) || op_is(node->op, CLASS_CONTROL) ||
+        op_is(node->op, CLASS_EFFECT) || is_written_in_pieces(node) || facts->size > LARGEST_ROOT)
         facts->is_root = true;
     else if (facts->uses > 1 && facts->cost > CHEAP && !facts->is_root)
         root_under_views(fusion, node);

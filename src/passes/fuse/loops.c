@@ -1,0 +1,89 @@
+/* A loop as kernels: one for each carry, which writes its first value, and one for the loop itself,
+ * which holds the body's own kernels. */
+#include "ir/build.h"
+#include "ir/index.h"
+#include "ir/region.h"
+#include "passes/fuse.h"
+#include "passes/fuse/fusion.h"
+
+static bool is_carry(const Node *loop, int position) {
+    return loop->attributes.body->inputs.items[position].update != NULL;
+}
+
+bool loop_reads_from_memory(const Node *loop, int position) {
+    Scalar value = 0;
+    return !is_carry(loop, position) &&
+           (position >= LOOP_FIRST_VALUE || !node_is_filled(loop->operands[position], &value));
+}
+
+/* The loop touches the whole buffer, in no order that a scheduler could use. */
+static void touch(Kernel *kernel, Buffer *buffer, bool writes) {
+    if (buffer)
+        kernel_touch(kernel, buffer, writes);
+}
+
+static Buffer *temporary(Fusion *fusion, const Node *node, Type type) {
+    Buffer *buffer = buffer_new(fusion->list, BUFFER_TEMPORARY, node);
+    buffer->type = type;
+    return buffer;
+}
+
+/* Gives the loop the buffers of its group's members, and temporaries for what nothing reads. */
+static void find_buffers(Fusion *fusion, const Group *group, KernelLoop *loop) {
+    const Node *node = group->anchor;
+    const Graph *body = node->attributes.body;
+    VEC_EACH (member, group->members) {
+        Buffer *buffer = facts_of(fusion, *member)->buffer;
+        int index = (*member)->attributes.index;
+        if ((*member)->op == OP_HISTORY)
+            loop->histories[index] = buffer;
+        else if ((*member)->op == OP_RESULT)
+            *(index == LOOP_COUNTER ? &loop->steps : &loop->inputs[index]) = buffer;
+    }
+    for (int position = 0; position < node->operand_count; position++) {
+        const Node *operand = node->operands[position];
+        if (loop_reads_from_memory(node, position))
+            loop->inputs[position] = facts_of(fusion, operand)->buffer;
+        else if (is_carry(node, position) && !loop->inputs[position])
+            loop->inputs[position] = temporary(fusion, operand, operand->type);
+    }
+    for (int i = 0; i < body->outputs.count; i++)
+        if (!loop->histories[i])
+            loop->histories[i] = temporary(fusion, node, history_type(node, i));
+}
+
+static int64_t most_steps(const Node *loop) {
+    int64_t most = loop->attributes.capacity == UNBOUNDED ? INT64_MAX : loop->attributes.capacity;
+    Scalar bound = 0;
+    return node_is_filled(loop->operands[LOOP_COUNTER], &bound) && (int64_t)bound < most
+               ? (int64_t)bound
+               : most;
+}
+
+void push_loop(Fusion *fusion, const Group *group) {
+    Arena *arena = fusion->arena;
+    const Node *node = group->anchor;
+    const Graph *body = node->attributes.body;
+    KernelLoop *loop = NEW(arena, KernelLoop);
+    *loop = (KernelLoop){.body = fuse(arena, body),
+                         .most_steps = most_steps(node),
+                         .inputs = NEW_ARRAY(arena, Buffer *, node->operand_count),
+                         .histories = NEW_ARRAY(arena, Buffer *, body->outputs.count),
+                         .history_count = body->outputs.count};
+    loop->body->is_body = true;
+    order_kernels(loop->body);
+    find_buffers(fusion, group, loop);
+
+    Kernel *kernel = kernel_new(arena, NULL, 0, 0, 0, NULL);
+    kernel->loop = loop;
+    for (int position = 0; position < node->operand_count; position++) {
+        if (is_carry(node, position))
+            push_copy(fusion, group, node->operands[position], loop->inputs[position]);
+        touch(kernel, loop->inputs[position], is_carry(node, position));
+    }
+    for (int i = 0; i < loop->history_count; i++)
+        touch(kernel, loop->histories[i], true);
+    touch(kernel, loop->steps, true);
+    kernel_finish(kernel);
+    (void)VEC_PUSH(arena, fusion->list->kernels, kernel);
+}

@@ -1,0 +1,20 @@
+/* The local rules of simplification. */
+#ifndef FRIT_PASSES_REWRITE_H
+#define FRIT_PASSES_REWRITE_H
+
+#include "ir/graph.h"
+
+typedef struct Simplifier {
+    Arena *arena;
+    Graph *simple;
+    bool flush_subnormals;
+} Simplifier;
+
+/* The node, unless it is NULL: then the graph has failed, and this ends the arena_run. */
+Node *built(Simplifier *s, Node *node);
+
+/* The simplest form of `pattern`, which is not control flow and has simplified operands.
+ * `owns_operand` if nothing else uses the first of them. */
+Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand);
+
+#endif
