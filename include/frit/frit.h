@@ -10,6 +10,7 @@
 #include <frit/function.h>
 #include <frit/graph.h>
 #include <frit/nn.h>
+#include <frit/ode.h>
 #include <frit/ops.h>
 #include <frit/optim.h>
 #include <frit/program.h>

@@ -37,6 +37,10 @@ static const char *compile_source(Compilation *c, const char *source, CudaPlan *
 
 void compile_for_cuda(Compilation *c) {
     Program *program = c->program;
+    VEC_EACH (kernel, c->kernels->kernels)
+        if ((*kernel)->loop)
+            require_ok(c,
+                       fail(FRIT_ERROR_UNSUPPORTED, "loops and conditionals do not run on CUDA"));
     GpuSchedule *schedule = make_gpu_steps(c->kernels, &c->options.gpu);
     group_launches(schedule);
     plan_gpu_memory(schedule);
