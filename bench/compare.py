@@ -1,6 +1,7 @@
 """Runs frit beside JAX and PyTorch, each in a process of its own and in turns, and prints ratios.
 
-Start it with bench/run, which builds frit_bench first.
+Start it with bench/run, which builds frit first. Steps are called from Python. frit_bench, which
+runs the same steps from C, defines the workloads and gives the other figures.
 """
 
 import argparse
@@ -19,7 +20,9 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build"
 FRIT_BENCH = str(BUILD / "release" / "bench" / "frit_bench")
+FRIT_PACKAGE = BUILD / "release" / "python"
 
+FROM_C = "frit from C"
 PEERS = ["jax", "torch", "torch.compile"]
 SHAPE_OPTIONS = ["widths", "batch", "activation", "loss"]
 SECTIONS = ["steps", "threads", "total", "compile"]
@@ -95,22 +98,26 @@ def read_record(command: list[str], environment: dict[str, str] | None = None) -
     return record
 
 
-def run_frit(options: argparse.Namespace, workload: str, *extra: str) -> Record:
+def run_from_c(options: argparse.Namespace, workload: str, *extra: str) -> Record:
     shape = [word for name in shape_changes(options) for word in (f"--{name}", vars(options)[name])]
     seconds = ["--seconds", str(options.seconds)]
     return read_record([FRIT_BENCH, workload, "--json", *seconds, *shape, *extra])
 
 
-def run_peer(options: argparse.Namespace, peer: str, reference: Record) -> Record:
-    """Runs the workload that frit ran, and stops unless the two trained alike."""
-    script = [str(options.python), str(HERE / "peers.py")]
-    command = [*script, peer, json.dumps(reference["workload"]), str(options.seconds)]
-    record = read_record(command, peer_environment(options.python, peer))
+def run_from_python(options: argparse.Namespace, system: str, reference: Record) -> Record:
+    """Runs the workload that frit_bench ran, and stops unless the two trained alike."""
+    if system == "frit":
+        python, environment = sys.executable, os.environ | {"PYTHONPATH": str(FRIT_PACKAGE)}
+    else:
+        python, environment = str(options.python), peer_environment(options.python, system)
+    workload = json.dumps(reference["workload"])
+    command = [python, str(HERE / "runners.py"), system, workload, str(options.seconds)]
+    record = read_record(command, environment)
     ours, theirs = step_losses(reference), step_losses(record)
     if not all(
         math.isclose(a, b, rel_tol=LOSS_TOLERANCE) for a, b in zip(ours, theirs, strict=True)
     ):
-        sys.exit(f"The first losses differ on {reference['workload']}:\n{ours}\n{theirs} ({peer})")
+        sys.exit(f"The first losses differ on {workload}:\n{ours}\n{theirs} ({system})")
     return record
 
 
@@ -128,13 +135,13 @@ def run_rounds(options: argparse.Namespace, workload: str) -> Results:
     for number in range(options.rounds):
         print(f"{workload}: round {number + 1} of {options.rounds}", file=sys.stderr)
         if "steps" in options.sections:
-            reference = run_frit(options, workload)
-            results.records["frit"].append(reference)
-            for peer in options.peers:
-                results.records[peer].append(run_peer(options, peer, reference))
+            reference = run_from_c(options, workload)
+            results.records[FROM_C].append(reference)
+            for system in ["frit", *options.peers]:
+                results.records[system].append(run_from_python(options, system, reference))
         if "threads" in options.sections:
             for threads in "12":
-                results.records[threads].append(run_frit(options, workload, "--threads", threads))
+                results.records[threads].append(run_from_c(options, workload, "--threads", threads))
     return results
 
 
@@ -162,14 +169,14 @@ def step_row(
     options: argparse.Namespace, name: str, results: Results, peak: Record
 ) -> dict[str, str]:
     row = {"workload": name}
-    row |= {system: duration(results.step(system)) for system in ["frit", *options.peers]}
+    row |= {system: duration(results.step(system)) for system in [FROM_C, "frit", *options.peers]}
     if options.peers:
         ratio = min(results.step(peer) for peer in options.peers) / results.step("frit")
         row["speed-up"] = f"{ratio:.2f}x"
         if not shape_changes(options):
             must, goal = TARGETS[name]
             row |= {"must": f"{must}x", "goal": f"{goal}x", "reached": verdict(ratio, must, goal)}
-    work = results.records["frit"][0]
+    work = results.records[FROM_C][0]
     floor = work["flops"] / peak["flops"] + work["bytes"] / peak["bytes"]
     return row | {"of peak": f"{floor / results.step('frit'):.0%}"}
 
@@ -212,7 +219,7 @@ def print_steps(options: argparse.Namespace, results: dict[str, Results]) -> Non
 
 
 def print_total_cost(options: argparse.Namespace) -> None:
-    records = [run_frit(options, "mlp", "--total-cost") for _ in range(options.rounds)]
+    records = [run_from_c(options, "mlp", "--total-cost") for _ in range(options.rounds)]
     cost = statistics.median(each["step"] / each["step_without_total"] - 1 for each in records)
     print(f"\nAdding the loss to a running total, against returning it, costs {cost:+.2%} on mlp.")
 

@@ -1,6 +1,6 @@
-"""Times one workload on one peer, as frit_bench does for frit, and prints a line of JSON.
+"""Times one workload on one system, from Python, and prints a line of JSON.
 
-Usage: peers.py jax|torch|torch.compile WORKLOAD_JSON SECONDS
+Usage: runners.py frit|jax|torch|torch.compile WORKLOAD_JSON SECONDS
 """
 
 import json
@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = Any  # NumPy's, JAX's or PyTorch's
+Array: TypeAlias = Any  # NumPy's, frit's, JAX's or PyTorch's
 
 CHECKED_STEPS = 5
 MIN_SAMPLES = 5
@@ -41,7 +41,7 @@ class Runner:
 
 def random_bits(stream: int, count: int) -> Array:
     """The same bits as in workload.c."""
-    bits = np.arange(count, dtype=np.uint32) + np.uint32((stream + 1) * 0x9E3779B9 % 2**32)
+    bits: Array = np.arange(count, dtype=np.uint32) + np.uint32((stream + 1) * 0x9E3779B9 % 2**32)
     bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
     bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
     return bits >> 8
@@ -66,6 +66,39 @@ def starting_data(workload: Workload) -> tuple[list[Array], list[Array]]:
     else:
         targets = uniform(1, (batch, widths[-1]), 1)
     return parameters, [uniform(0, (batch, widths[0]), 1), targets]
+
+
+def frit_runner(workload: Workload) -> Runner:
+    """The whole step is one compiled function, with its state donated."""
+    import frit
+
+    optimizer = frit.optim.adam(RATE, BETA1, BETA2, EPSILON)
+
+    def loss_of(parameters: list[Array], x: Array, y: Array) -> Array:
+        for index in range(0, len(parameters), 2):
+            x = getattr(frit.nn, workload.activation)(x) if index else x
+            x = x @ parameters[index] + parameters[index + 1]
+        return frit.mean((x - y) ** 2) if workload.loss == "mse" else frit.nn.cross_entropy(x, y)
+
+    def train(state: tuple[Array, ...], x: Array, y: Array) -> tuple[Array, ...]:
+        total, parameters, moments = state
+        loss, gradients = frit.value_and_grad(loss_of)(parameters, x, y)
+        updates, moments = optimizer.update(gradients, moments)
+        return total + loss, frit.optim.apply_updates(parameters, updates), moments
+
+    def chain(state: tuple[Array], a: Array, b: Array, y: Array) -> tuple[Array]:
+        return (state[0] + frit.sum((frit.tanh(a * b + 0.5) * frit.nn.sigmoid(b) - y) ** 2),)
+
+    parameters, inputs = frit.tree.map(frit.asarray, starting_data(workload))
+    total = frit.zeros(())
+    state = (total, parameters, optimizer.init(parameters)) if parameters else (total,)
+    compiled = frit.compile(train if parameters else chain, donate_argnums=0)
+
+    def step() -> None:
+        nonlocal state
+        state = compiled(state, *inputs)
+
+    return Runner(step, lambda: state[0])
 
 
 def jax_runner(workload: Workload) -> Runner:
@@ -186,9 +219,12 @@ def measure(runner: Runner, seconds: float) -> dict[str, object]:
 
 
 def main() -> None:
-    peer, description, seconds = sys.argv[1:]
+    system, description, seconds = sys.argv[1:]
     workload = Workload(**json.loads(description))
-    runner = jax_runner(workload) if peer == "jax" else torch_runner(workload, peer != "torch")
+    if system.startswith("torch"):
+        runner = torch_runner(workload, compiled=system != "torch")
+    else:
+        runner = {"frit": frit_runner, "jax": jax_runner}[system](workload)
     print(json.dumps(measure(runner, float(seconds))))
 
 

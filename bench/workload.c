@@ -1,4 +1,4 @@
-/* The workloads: their shapes, their starting data, and their steps. peers.py mirrors the last two.
+/* The workloads: their shapes, starting data and steps. runners.py mirrors the last two.
  */
 #include "bench.h"
 
