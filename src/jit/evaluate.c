@@ -11,9 +11,9 @@
 #include <frit/evaluate.h>
 #include <frit/resources.h>
 
-/* In the units of node_work, of which the interpreter does one or two a nanosecond. A compile is
- * worth its time from about a tenth of it, since the same work tends to come again. */
-enum { COMPILE_WORK = 1 << 22, COMPILE_WORK_PER_NODE = 1 << 15 };
+/* In the units of node_work, each of which takes the interpreter a nanosecond or two. A compile
+ * pays once interpreting would take a tenth as long, since the same work tends to come again. */
+enum { COMPILE_WORK = 1 << 20, COMPILE_WORK_PER_NODE = 1 << 15 };
 
 typedef struct Evaluation {
     Arena arena;

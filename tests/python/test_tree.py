@@ -22,7 +22,14 @@ class Layer:
     name: Any = dataclasses.field(default="dense", metadata={"static": True})
 
 
+@dataclasses.dataclass(frozen=True)
+class Point:
+    x: Any
+    y: Any
+
+
 TREES = [
+    Point(1, Point(2, {"z": 3})),
     1,
     None,
     (),

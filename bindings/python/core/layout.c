@@ -9,6 +9,7 @@ typedef enum NodeKind {
     NODE_TUPLE, /* with its class among the objects */
     NODE_LIST,
     NODE_DICT,   /* with a key among the objects before each child */
+    NODE_RECORD, /* with its class, and then the names of its fields, among the objects */
     NODE_CUSTOM, /* with its class's `join`, and then its details, among the objects */
 } NodeKind;
 
@@ -21,7 +22,9 @@ struct Layout {
     Py_ssize_t leaf_count;
 };
 
-static PyObject *containers; /* maps a class to its (split, join), or to None for a leaf */
+enum { CONTAINER_SPLIT, CONTAINER_JOIN, CONTAINER_FIELDS };
+
+static PyObject *containers; /* maps a class to a tuple of those, or to None for a leaf */
 
 /* ---- Flattening ---- */
 
@@ -144,12 +147,24 @@ static bool flatten_dict(Flattening *flat, PyObject *dict, int depth) {
     return ok && is_unchanged(seen, count);
 }
 
+static bool flatten_record(Flattening *flat, PyObject *record, PyObject *fields, int depth) {
+    bool ok = add_node(flat, NODE_RECORD, PyTuple_GET_SIZE(fields)) &&
+              objects_push(&flat->objects, (PyObject *)Py_TYPE(record)) &&
+              objects_push(&flat->objects, fields);
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(fields); i++) {
+        PyObject *child = PyObject_GetAttr(record, PyTuple_GET_ITEM(fields, i));
+        ok = child && flatten_child(flat, child, depth);
+        Py_XDECREF(child);
+    }
+    return ok;
+}
+
 static bool flatten_custom(Flattening *flat, PyObject *node, PyObject *container, int depth) {
-    PyObject *parts = PyObject_CallOneArg(PyTuple_GET_ITEM(container, 0), node);
+    PyObject *parts = PyObject_CallOneArg(PyTuple_GET_ITEM(container, CONTAINER_SPLIT), node);
     PyObject *details = NULL;
     PyObject *children = NULL;
     bool ok = parts && PyArg_ParseTuple(parts, "OO!", &details, &PyTuple_Type, &children) &&
-              objects_push(&flat->objects, PyTuple_GET_ITEM(container, 1)) &&
+              objects_push(&flat->objects, PyTuple_GET_ITEM(container, CONTAINER_JOIN)) &&
               objects_push(&flat->objects, details) &&
               flatten_items(flat, NODE_CUSTOM, children, depth);
     Py_XDECREF(parts);
@@ -178,6 +193,8 @@ static bool flatten_node(Flattening *flat, PyObject *node, int depth) {
         ok = add_node(flat, NODE_LEAF, 0) && objects_push(&flat->leaves, node);
     else if (PyTuple_Check(node))
         ok = flatten_tuple(flat, node, depth);
+    else if (PyTuple_GET_ITEM(container, CONTAINER_FIELDS) != Py_None)
+        ok = flatten_record(flat, node, PyTuple_GET_ITEM(container, CONTAINER_FIELDS), depth);
     else
         ok = flatten_custom(flat, node, container, depth);
     Py_DECREF(container);
@@ -234,6 +251,21 @@ static PyObject *rebuild_dict(Cursor *cursor, Py_ssize_t count) {
     return dict;
 }
 
+static PyObject *rebuild_record(Cursor *cursor, Py_ssize_t count) {
+    PyTypeObject *class = (PyTypeObject *)*cursor->object++;
+    PyObject *fields = *cursor->object++;
+    PyObject *nothing = PyTuple_New(0);
+    PyObject *record = nothing ? PyBaseObject_Type.tp_new(class, nothing, NULL) : NULL;
+    Py_XDECREF(nothing);
+    for (Py_ssize_t i = 0; record && i < count; i++) {
+        PyObject *child = rebuild_node(cursor);
+        if (!child || PyObject_GenericSetAttr(record, PyTuple_GET_ITEM(fields, i), child) < 0)
+            Py_CLEAR(record);
+        Py_XDECREF(child);
+    }
+    return record;
+}
+
 static PyObject *rebuild_custom(Cursor *cursor, Py_ssize_t count) {
     PyObject *join = *cursor->object++;
     PyObject *details = *cursor->object++;
@@ -255,6 +287,8 @@ static PyObject *rebuild_node(Cursor *cursor) {
         return rebuild_items(cursor, PyList_New(count));
     case NODE_DICT:
         return rebuild_dict(cursor, count);
+    case NODE_RECORD:
+        return rebuild_record(cursor, count);
     case NODE_CUSTOM:
         return rebuild_custom(cursor, count);
     default:

@@ -129,16 +129,24 @@ class Array(_core.ArrayBase):
     __array_ufunc__ = ufuncs.array_ufunc
     __array_function__ = functions.array_function
 
+    def _known_contents(self) -> np.ndarray[Any, Any] | None:
+        try:
+            return None if self._is_donated else np.asarray(self)
+        except _core.TracerError:
+            return None
+
     def __repr__(self) -> str:
-        if self._is_traced or self._is_donated:
+        contents = self._known_contents()
+        if contents is None:
             state = "traced" if self._is_traced else "donated"
             return f"Array({state} {self.dtype}{list(self.shape)})"
-        elements = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
+        elements = np.array2string(contents, separator=", ", prefix="Array(")
         shape = f", shape={self.shape}" if "..." in elements or not self.size else ""
         return f"Array({elements}{shape}, dtype={self.dtype})"
 
     def __str__(self) -> str:
-        return repr(self) if self._is_traced or self._is_donated else str(np.asarray(self))
+        contents = self._known_contents()
+        return repr(self) if contents is None else str(contents)
 
     def __format__(self, specification: str, /) -> str:
         return format(np.asarray(self), specification) if specification else str(self)

@@ -14,10 +14,14 @@ _IDENTITY_HASH: object = object.__hash__
 
 
 class Container(NamedTuple):
-    """`split` gives a node's hashable details and its children; `join` undoes that."""
+    """`split` gives a node's hashable details and its children; `join` undoes that.
+
+    If a node is nothing but the attributes in `fields`, the extension calls neither.
+    """
 
     split: Callable[[Any], tuple[Hashable, Children]]
     join: Callable[[Any, Children], Any]
+    fields: tuple[str, ...] | None = None
 
 
 def static_key(value: Any) -> Hashable:
@@ -79,7 +83,7 @@ def _dataclass(cls: type) -> Container:
                 set_field(node, name, value)
         return node
 
-    return Container(split, join)
+    return Container(split, join, None if static else tuple(dynamic))
 
 
 def _sequence(join: Callable[[Any, Children], Any]) -> Container:
