@@ -18,7 +18,7 @@ FRIT_API frit_status frit_options_set_threads(frit_options *options, int threads
 
 /* "cpu" (the default: this machine), "cpu:x86-64-v2", "cpu:x86-64-v3", "cpu:x86-64-v4" or
  * "cpu:aarch64"; a GPU, such as "cuda" or "cuda:1"; or a GPU architecture, such as "cuda:sm_90",
- * which needs NVRTC but no GPU. A program for a processor that this one cannot stand in for can be
+ * which needs no GPU. A program for a processor that this one cannot stand in for can be
  * inspected, but fails to run. */
 FRIT_API frit_status frit_options_set_target(frit_options *options, const char *target);
 

@@ -3,6 +3,8 @@
 
 #include "codegen/cuda/cuda.h"
 
+#include <string.h>
+
 static CudaStep keep_command(Compilation *c, CudaStep command) {
     CudaLaunch *launch = &command.launch;
     if (command.kind == CUDA_STEP_LAUNCH) {
@@ -29,6 +31,11 @@ static const char *compile_source(Compilation *c, const char *source, CudaPlan *
     Cubin cubin;
     if (!c->module->functions.count)
         return "";
+    /* A program for an architecture can be inspected even where there is no toolkit. */
+    if (strstr(c->options.target_name, "sm_") && !cuda_newest_architecture()) {
+        plan->missing = keep_string(c, frit_last_error());
+        return "";
+    }
     require_ok(c, cuda_compile(&c->arena, source, plan->architecture, &cubin));
     plan->cubin = keep(c, cubin.bytes, cubin.size);
     plan->cubin_size = cubin.size;

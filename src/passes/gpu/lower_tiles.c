@@ -106,8 +106,8 @@ static int64_t plan_side(const Tiling *t, const Kernel *kernel, Side *side, int6
     side->width = (int)min64(side->share, lanes);
     side->base = base;
     side->runs_along_depth = is_consecutive(kernel, side->operand, t->depth_axis);
-    side->load_lanes =
-        (int)gcd64(min64(lanes, elements), side->runs_along_depth ? t->depth : side->extent);
+    int64_t extent = side->runs_along_depth ? t->depth : side->extent;
+    side->load_lanes = (int)clamp64(gcd64(lanes, extent), 1, elements);
     side->loads = elements / side->load_lanes;
     return base + (int64_t)t->slab_depth * (tile_of(side) + PADDING);
 }

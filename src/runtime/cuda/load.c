@@ -44,6 +44,8 @@ static unsigned shared_bytes_of(const CudaPlan *plan, const char *kernel) {
 
 static frit_status find_kernel(CudaLoad *load, const CudaPlan *plan, const CudaLaunch *launch,
                                CUfunction *kernel) {
+    if (plan->missing)
+        return fail(FRIT_ERROR_UNSUPPORTED, "%s", plan->missing);
     if (!load->module) {
         CUmodule module = NULL;
         if (driver_check(driver.module_load(&module, plan->cubin), "load a program"))

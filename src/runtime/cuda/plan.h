@@ -17,8 +17,8 @@
  * `workspace` has Program.workspace_bytes, aligned to CUDA_BLOCK_ALIGNMENT. Its contents do not
  * last from one call to the next, so a kernel that needs zeros must follow one that writes them.
  *
- * `*status` starts as CUDA_STATUS_FINE, or as 0 if an argument came from a call that failed. A
- * kernel reports the failure of Program.checks[i] by atomicMin(status, i + 1), and must touch no
+ * `*status` starts as CUDA_STATUS_FINE, or as 0 if an argument came from a call that failed. The
+ * failure of Program.checks[i] lowers it to i + 1, and kernels must touch no
  * memory out of bounds even so. Every step runs whatever the status, perhaps on garbage. Hence, in
  * a program with no checks too, a kernel that writes to the memory of an argument comes after every
  * check, and leaves that memory alone unless *status is CUDA_STATUS_FINE. */
@@ -79,6 +79,7 @@ typedef struct CudaPlan {
     int ordinal;       /* the device for a call that has no array to go by */
     const void *cubin; /* may be NULL if no step is a launch */
     size_t cubin_size;
+    const char *missing; /* why there is no CUBIN, in a program that can only be inspected */
     VEC(CudaStep) steps;
     VEC(size_t) constant_bytes; /* of each of Program.constants, which are in host memory */
 } CudaPlan;
