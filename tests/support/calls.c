@@ -39,6 +39,8 @@ void release_test_objects(void) {
         frit_buffer_free(buffers.items[--buffers.count]);
     while (programs.count)
         frit_program_free(programs.items[--programs.count]);
+    /* The lists are in the arena, which the test may free next. */
+    graphs.capacity = buffers.capacity = programs.capacity = 0;
 }
 
 frit_value *input_like(frit_graph *graph, const frit_buffer *buffer) {

@@ -1,0 +1,229 @@
+/* Every choice that the GPU scheduler can make, run on the stand-in against the interpreter.
+ *
+ * Shapes lie around the edges of warps, vectors and tiles, and the scheduler is told of devices of
+ * several sizes, so that small arrays reach what is meant for large ones. Elements are small whole
+ * numbers, so sums are exact in any order. FRIT_TEST_SEED and FRIT_TEST_COUNT choose the seeds. */
+#include "base/integer.h"
+#include "ir/formula.h"
+#include "jit/options.h"
+#include "runtime/program.h"
+#include "standin/standin.h"
+#include "support/calls.h"
+#include "support/dice.h"
+#include "support/generate.h"
+
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Case {
+    Dice dice;
+    Reference reference;
+} Case;
+
+static Node *numbers(Case *c, frit_dtype dtype, Shape shape, int low, int high) {
+    Array array = array_new((Type){dtype, shape});
+    for (int64_t i = 0; i < array_elements(&array); i++)
+        array_set(&array, i, scalar_from_int(dtype, roll(&c->dice, low, high)));
+    return reference_input(&c->reference, array);
+}
+
+static Node *operand(Case *c, frit_dtype dtype, Shape shape) {
+    if (shape.rank < 2 || chance(&c->dice, 60))
+        return numbers(c, dtype, shape, -3, 3);
+    Shape stored = shape;
+    stored.dims[shape.rank - 1] = shape.dims[shape.rank - 2];
+    stored.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
+    return build_matrix_transpose(numbers(c, dtype, stored, -3, 3));
+}
+
+static frit_dtype any_dtype(Case *c) {
+    static const frit_dtype dtypes[] = {FRIT_FLOAT32, FRIT_FLOAT32, FRIT_FLOAT32, FRIT_FLOAT64,
+                                        FRIT_INT8,    FRIT_UINT16,  FRIT_INT32,   FRIT_INT64};
+    return ONE_OF(&c->dice, dtypes);
+}
+
+/* Returns the value, perhaps through an epilogue, or adds it to an argument in place. */
+static void deliver(Case *c, Node *value) {
+    if (chance(&c->dice, 50)) {
+        frit_output(value->graph, value);
+        return;
+    }
+    Node *other = numbers(c, value->type.dtype, value->type.shape, -3, 3);
+    if (chance(&c->dice, 50))
+        frit_update(other, add(other, value));
+    else
+        frit_output(value->graph, build_binary(OP_MAX, value, other));
+}
+
+static void trace_dot(Case *c) {
+    static const int64_t sides[] = {2, 7, 16, 20, 33, 64, 66, 100, 128, 132};
+    static const int64_t depths[] = {3, 8, 10, 16, 33, 64, 100, 260, 513, 1100};
+    int64_t rows = ONE_OF(&c->dice, sides);
+    int64_t columns = ONE_OF(&c->dice, sides);
+    int64_t depth = ONE_OF(&c->dice, depths);
+    int64_t batch = rows * columns * depth < 200000 ? roll(&c->dice, 1, 3) : 1;
+    if (rows * columns * depth > 5000000)
+        depth = 40;
+    frit_dtype dtype = any_dtype(c);
+    Node *left = operand(c, dtype, FRIT_SHAPE(batch, rows, depth));
+    Node *right = operand(c, dtype, FRIT_SHAPE(chance(&c->dice, 50) ? batch : 1, depth, columns));
+    Node *product = build_dot(left, build_broadcast(right, FRIT_SHAPE(batch, depth, columns)));
+    deliver(c, chance(&c->dice, 30) ? build_matrix_transpose(product) : product);
+}
+
+static Shape any_shape(Case *c) {
+    static const int64_t extents[] = {1,  2,  3,   4,   8,    10,   31,   32,
+                                      36, 64, 100, 257, 1000, 4100, 70000};
+    for (;;) {
+        Shape shape = {roll(&c->dice, 1, 3), {0}};
+        for (int axis = 0; axis < shape.rank; axis++)
+            shape.dims[axis] = ONE_OF(&c->dice, extents);
+        if (shape_elements(&shape) >= 500 && shape_elements(&shape) <= 150000)
+            return shape;
+    }
+}
+
+static void trace_reduction(Case *c) {
+    Shape shape = any_shape(c);
+    frit_dtype dtype = any_dtype(c);
+    AxisSet axes = (AxisSet)roll(&c->dice, 1, all_axes(shape.rank));
+    Node *terms = add(operand(c, dtype, shape), operand(c, dtype, shape));
+    if (chance(&c->dice, 30))
+        frit_output(terms->graph, terms);
+    deliver(c, build_reduce(OP_ADD, terms, axes));
+    if (chance(&c->dice, 50))
+        deliver(c, build_reduce(OP_MIN, build_cast(terms, any_dtype(c)), axes));
+}
+
+static void trace_map(Case *c) {
+    Shape shape = any_shape(c);
+    Shape part = shape;
+    part.dims[roll(&c->dice, 0, shape.rank - 1)] = 1;
+    frit_dtype dtype = any_dtype(c);
+    Node *repeated = build_broadcast(build_cast(operand(c, any_dtype(c), part), dtype), shape);
+    deliver(c, subtract(operand(c, dtype, shape), repeated));
+}
+
+static void trace_scatter(Case *c) {
+    static const int64_t extents[] = {1, 2, 5, 32, 33, 100};
+    int64_t rows = ONE_OF(&c->dice, extents);
+    int64_t columns = ONE_OF(&c->dice, extents);
+    int64_t count = ONE_OF(&c->dice, extents) * roll(&c->dice, 1, 3);
+    frit_dtype dtype = any_dtype(c);
+    Node *indices = numbers(c, FRIT_INT64, FRIT_SHAPE(count), 0, (int)rows - 1);
+    Node *array = operand(c, dtype, FRIT_SHAPE(rows, columns));
+    Node *updates = operand(c, dtype, FRIT_SHAPE(count, columns));
+    deliver(c,
+            build_scatter(chance(&c->dice, 50) ? OP_ADD : OP_SELECT, array, updates, &indices, 1));
+}
+
+static Program *compile(const Graph *graph, uint64_t seed) {
+    static const int64_t busy_blocks[] = {1, 2, 16, 256};
+    Options options = {0};
+    cr_assert_eq(frit_options_set_target(&options, "cuda"), FRIT_OK, "%s", frit_last_error());
+    options.gpu.busy_blocks = busy_blocks[seed % COUNT_OF(busy_blocks)];
+    if (seed % 5 == 4) {
+        options.gpu.library_side = 2;
+        options.gpu.library_flops = 0;
+    }
+    Program *program = frit_compile(graph, &options);
+    cr_assert(program, "seed %" PRIu64 ": %s", seed, frit_last_error());
+    return program;
+}
+
+static const char *compare(Reference *reference, const Node *node, const frit_buffer *buffer) {
+    const Expected *expected = reference_value(reference, node);
+    Array actual = buffer_contents(buffer);
+    for (int64_t i = 0; i < node_elements(node); i++)
+        if (!expected_allows(expected, i, array_get(&actual, i)))
+            return test_format("element %" PRId64 " of %%%d is %g, not %g", i, node->id,
+                               array_number(&actual, i), array_number(&expected->value, i));
+    return NULL;
+}
+
+static bool checks_may_give(Reference *reference, bool success) {
+    VEC_EACH (check, reference->graph->effects)
+        if (success !=
+            expected_allows(reference_value(reference, (*check)->operands[0]), 0, success))
+            return !success;
+    return success;
+}
+
+static const char *run(Reference *reference, const Program *program) {
+    const Graph *graph = reference->graph;
+    frit_buffer **arguments = NEW_ARRAY(test_arena(), frit_buffer *, graph->inputs.count);
+    frit_buffer **results = NEW_ARRAY(test_arena(), frit_buffer *, graph->outputs.count);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Array *input = &reference->inputs.items[i];
+        arguments[i] = test_adopt(
+            frit_buffer_new_on("cuda", input->type.dtype, input->type.shape, input->data));
+    }
+    if (frit_program_run(program, arguments, graph->inputs.count, results, graph->outputs.count))
+        return test_format("%s", frit_last_error());
+    for (int i = 0; i < graph->outputs.count; i++)
+        test_adopt(results[i]);
+    bool succeeded = frit_synchronize("cuda") == FRIT_OK;
+    if (*standin_fault() || !checks_may_give(reference, succeeded))
+        return test_format("%s", succeeded ? "a check should have failed" : frit_last_error());
+
+    const char *fault = NULL;
+    for (int i = 0; i < graph->outputs.count && succeeded && !fault; i++)
+        fault = compare(reference, graph->outputs.items[i], results[i]);
+    for (int i = 0; i < graph->inputs.count && succeeded && !fault; i++)
+        if (graph->inputs.items[i].update)
+            fault = compare(reference, graph->inputs.items[i].update, arguments[i]);
+    return fault;
+}
+
+static void check(Reference *reference, uint64_t seed) {
+    reference->flush_subnormals = false;
+    reference->nodes.count = 0;
+    Program *program = compile(reference->graph, seed);
+    standin_set("reverse", (int64_t)(seed % 3));
+    const char *fault = run(reference, program);
+    cr_assert_null(fault, "seed %" PRIu64 ": %s\n%s", seed, fault, frit_program_report(program));
+    frit_program_free(program);
+    frit_graph_free(reference->graph);
+    release_test_objects();
+    arena_free(test_arena());
+}
+
+static uint64_t setting(const char *name, uint64_t otherwise) {
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+/* A program has several cases, which then share launches too. NULL takes random graphs. */
+static void sweep(void (*trace)(Case *c), uint64_t count) {
+    uint64_t first = setting("FRIT_TEST_SEED", 0);
+    for (uint64_t seed = first; seed < first + setting("FRIT_TEST_COUNT", count); seed++) {
+        Case c = {.dice = {seed}};
+        c.reference = trace ? (Reference){.graph = frit_graph_new()}
+                            : generate_graph((Family)(seed / 4 % FAMILY_COUNT), seed);
+        for (int i = 0; trace && i < 3; i++)
+            trace(&c);
+        check(&c.reference, seed);
+    }
+}
+
+Test(schedules, dots) {
+    sweep(trace_dot, 10);
+}
+
+Test(schedules, reductions) {
+    sweep(trace_reduction, 12);
+}
+
+Test(schedules, maps) {
+    sweep(trace_map, 8);
+}
+
+Test(schedules, scatters) {
+    sweep(trace_scatter, 4);
+}
+
+Test(schedules, random_graphs) {
+    sweep(NULL, 24);
+}
