@@ -178,6 +178,17 @@ static void insert_field(Thread *thread, const Instruction *in) {
     put(thread, in, 0, result);
 }
 
+/* The two halves of a word by two bytes of another, added to a third. */
+static void dot_halves(Thread *thread, const Instruction *in) {
+    uint64_t sum = get(thread, in, 3);
+    for (int i = 0; i < 2; i++) {
+        uint64_t bytes = get(thread, in, 2) >> (8 * i + (in->variant == HIGH_HALF ? 16 : 0));
+        sum += extend((DataType){in->type.kind, 16}, get(thread, in, 1) >> 16 * i) *
+               extend((DataType){in->source_type.kind, 8}, bytes);
+    }
+    put(thread, in, 0, sum);
+}
+
 static void count_ones(Thread *thread, const Instruction *in) {
     put(thread, in, 0, (uint64_t)__builtin_popcountll(get_integer(thread, in, 1)));
 }
@@ -222,6 +233,8 @@ const Opcode integer_opcodes[] = {
     {"mad.wide",    INTEGER,                4, 0,         multiply_add, BOTH_HALVES},
     {"madc.lo",     INTEGER,                4, CARRY_OUT, multiply_add, LOW_HALF | CARRY_IN},
     {"madc.hi",     INTEGER,                4, CARRY_OUT, multiply_add, HIGH_HALF | CARRY_IN},
+    {"dp2a.lo",     INTEGER,                4, 0,         dot_halves, LOW_HALF},
+    {"dp2a.hi",     INTEGER,                4, 0,         dot_halves, HIGH_HALF},
     {"div",         INTEGER,                3, 0,         divide, 0},
     {"rem",         INTEGER,                3, 0,         divide, 1},
     {"neg",         SIGNED,                 2, 0,         negate, 0},
