@@ -30,7 +30,7 @@ FRIT_API frit_buffer *frit_buffer_from_bool(bool truth);
 /* A second handle on the same contents, which keeps them when the first is changed or freed. */
 FRIT_API frit_buffer *frit_buffer_share(const frit_buffer *buffer);
 
-/* The same contents, row-major in new host memory that nothing shares. It is not weakly typed. */
+/* The same contents, row-major in new memory of its device. It is not weakly typed. */
 FRIT_API frit_buffer *frit_buffer_copy(const frit_buffer *buffer);
 
 FRIT_API void frit_buffer_free(frit_buffer *buffer);

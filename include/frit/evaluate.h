@@ -13,7 +13,8 @@
  * known. Checks that depend on such an input are left out; a value that does is
  * FRIT_ERROR_UNSUPPORTED.
  *
- * Small work is interpreted. Large work is compiled, and the process keeps the latest programs for
+ * The work is done on the device of the arguments, or else the CPU. Small work on the CPU is
+ * interpreted. Other work is compiled, and the process keeps the latest programs for
  * graphs that differ in nothing but their constants. The choice depends only on the graph. Several
  * threads may evaluate at once, each a graph of its own. */
 FRIT_API frit_status frit_evaluate(frit_graph *graph, frit_buffer *const *arguments,

@@ -201,7 +201,8 @@ frit_buffer *frit_buffer_share(const frit_buffer *buffer) {
 }
 
 frit_buffer *frit_buffer_copy(const frit_buffer *buffer) {
-    return buffer_verify("buffer_copy", buffer) ? NULL : buffer_copy(buffer, &cpu_device);
+    return buffer_verify("buffer_copy", buffer) ? NULL
+                                                : buffer_copy(buffer, buffer->storage->device);
 }
 
 frit_buffer *frit_buffer_to_device(const frit_buffer *buffer, const char *device) {

@@ -19,6 +19,7 @@ Array *array_of_buffer(frit_buffer *buffer) {
     array->dtype = frit_buffer_dtype(buffer);
     array->shape = frit_buffer_shape(buffer);
     array->is_weak = frit_buffer_is_weak(buffer);
+    array->device = array->is_weak ? NULL : frit_buffer_device(buffer);
     return array;
 }
 
@@ -39,6 +40,7 @@ static void array_dealloc(Array *array) {
         PyObject_ClearWeakRefs((PyObject *)array);
     Py_XDECREF(array->alias);
     frit_buffer_free(array->buffer);
+    frit_buffer_free(array->donated);
     Py_XDECREF(array->trace);
     Py_TYPE(array)->tp_free(array);
 }
@@ -98,10 +100,18 @@ static frit_buffer *evaluate_traced(Array *array) {
     return status ? raise_failure() : buffer;
 }
 
+bool array_is_concrete(Array *array) {
+    if (!array->buffer && array->donated && frit_buffer_device(array->donated)) {
+        array->buffer = array->donated;
+        array->donated = NULL;
+    }
+    return array->buffer != NULL;
+}
+
 frit_buffer *array_contents(Array *array) {
     if (array->value)
         return evaluate_traced(array);
-    if (!array->buffer)
+    if (!array_is_concrete(array))
         return raise_donated(array);
     frit_buffer *share = frit_buffer_share(array->buffer);
     return share ? share : raise_failure();
@@ -127,8 +137,8 @@ static PyObject *get_is_weak(const Array *array, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(array->is_weak);
 }
 
-static PyObject *get_is_donated(const Array *array, void *Py_UNUSED(closure)) {
-    return PyBool_FromLong(!array->value && !array->buffer);
+static PyObject *get_is_donated(Array *array, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(!array->value && !array_is_concrete(array));
 }
 
 static PyObject *get_is_argument(const Array *array, void *Py_UNUSED(closure)) {
@@ -161,12 +171,15 @@ static PyObject *array_rebind(Array *array, PyObject *source) {
     /* The copy dies with the old state. */
     Array old = *array;
     array->buffer = copy->buffer;
+    array->donated = NULL;
+    array->device = copy->device;
     array->value = copy->value;
     array->trace = copy->trace;
     array->dtype = copy->dtype;
     array->is_weak = copy->is_weak;
     array->shape = copy->shape;
     copy->buffer = old.buffer;
+    copy->donated = old.donated;
     copy->trace = old.trace;
     Py_DECREF(copy);
     Py_RETURN_NONE;
@@ -220,9 +233,10 @@ static PyObject *array_item(Array *array, PyObject *Py_UNUSED(unused)) {
     if (!buffer)
         return NULL;
     Element element = {0};
-    PyObject *item = frit_buffer_read(buffer, &element, frit_buffer_bytes(buffer))
-                         ? raise_failure()
-                         : host_number(frit_buffer_dtype(buffer), element);
+    PyThreadState *thread = release_gil_for(frit_buffer_device(buffer));
+    frit_status status = frit_buffer_read(buffer, &element, frit_buffer_bytes(buffer));
+    retake_gil(thread);
+    PyObject *item = status ? raise_failure() : host_number(frit_buffer_dtype(buffer), element);
     frit_buffer_free(buffer);
     return item;
 }

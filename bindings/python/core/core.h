@@ -19,7 +19,9 @@ typedef struct Array {
     PyObject ob_base;
     frit_buffer *buffer;
     frit_value *value;
-    Trace *trace; /* owns the value */
+    const char *device;   /* of the buffer; NULL for host memory that goes where it is needed */
+    frit_buffer *donated; /* the spent handle, which a late failure on a GPU brings back */
+    Trace *trace;         /* owns the value */
     frit_dtype dtype;
     bool is_weak;
     bool is_argument;
@@ -75,13 +77,37 @@ Array *array_of_value(Trace *trace, frit_value *value);
 
 /* A new handle on the contents. A traced array is evaluated, if it can be. */
 frit_buffer *array_contents(Array *array);
+/* Whether the array has a buffer, perhaps because the call that it was donated to has failed. */
+bool array_is_concrete(Array *array);
 void *raise_donated(const Array *array);
 bool array_init(PyObject *module);
 
+/* ---- device.c ---- */
+
+extern const char *cpu_name;
+
+static inline bool is_gpu(const char *device) {
+    return device && device != cpu_name;
+}
+
+const char *parse_device(PyObject *name);
+/* As Array.device, for any operand and its buffer. */
+const char *operand_device(PyObject *operand, const frit_buffer *buffer);
+/* Makes `common` the device that both it and `device` allow; NULL allows any. */
+bool join_device(const char **common, const char *device);
+
+/* These take the buffer, even if they fail, and pass NULL along. The second gives memory that
+ * frit_buffer_data can show. */
+frit_buffer *move_buffer(frit_buffer *buffer, const char *device);
+frit_buffer *host_dense(frit_buffer *buffer);
+
+/* Around a call that may wait for a GPU. */
+PyThreadState *release_gil_for(const char *device);
+void retake_gil(PyThreadState *thread);
+bool device_init(PyObject *module);
+
 /* ---- export.c, dlpack.c ---- */
 
-/* As array_contents, but with memory that frit_buffer_data can show. */
-frit_buffer *array_dense_contents(Array *array);
 extern PyBufferProcs array_buffer_procs;
 PyObject *array_to_numpy(Array *array, PyObject *args, PyObject *kwargs);
 PyObject *array_reduce(Array *array, PyObject *unused);
@@ -104,6 +130,7 @@ struct Trace {
     TraceKind kind;
     PyObject *name; /* of the traced function */
     frit_graph *graph;
+    const char *device;   /* where it runs, or NULL while nothing has decided that */
     frit_buffer **inputs; /* for each input of the graph, its contents or NULL */
     bool *is_donated;     /* for each input */
     int input_count;

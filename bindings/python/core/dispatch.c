@@ -60,8 +60,8 @@ static bool add_arguments(const Dispatcher *self, Flattening *flat, PyObject *ar
 /* Replaces the leaf with an array, which borrows its memory. */
 static bool make_concrete(PyObject **leaf) {
     if (is_array(*leaf)) {
-        const Array *array = (Array *)*leaf;
-        return array->buffer ||
+        Array *array = (Array *)*leaf;
+        return array->buffer || array_is_concrete(array) ||
                (array->value ? require_current_trace(array) : raise_donated(array) != NULL);
     }
     if (!is_operand(*leaf))
@@ -71,16 +71,21 @@ static bool make_concrete(PyObject **leaf) {
                                   "static_argnames",
                                   Py_TYPE(*leaf)->tp_name) != NULL;
     Array *array = array_of_buffer(operand_buffer(*leaf, false));
-    if (array)
-        Py_SETREF(*leaf, (PyObject *)array);
-    return array != NULL;
+    if (!array)
+        return false;
+    array->device = operand_device(*leaf, array->buffer);
+    Py_SETREF(*leaf, (PyObject *)array);
+    return true;
 }
 
 static bool add_types(Flattening *flat) {
+    const char *device = NULL;
     for (Py_ssize_t i = 0; i < flat->leaves.count; i++) {
         if (!make_concrete(&flat->leaves.items[i]))
             return false;
         const Array *array = (Array *)flat->leaves.items[i];
+        if (array->device != device && !join_device(&device, array->device))
+            return false;
         int rank = array->shape.rank;
         int64_t *words = flattening_add_words(flat, 1 + rank);
         if (!words)
@@ -90,7 +95,9 @@ static bool add_types(Flattening *flat) {
             words[1 + axis] = array->shape.dims[axis];
     }
     int threads = frit_get_threads();
-    return threads ? add_word(flat, threads) : raise_failure() != NULL;
+    if (!threads)
+        return raise_failure() != NULL;
+    return add_word(flat, threads) && (!is_gpu(device) || add_word(flat, (intptr_t)device));
 }
 
 static PyObject *look_up_or_compile(Dispatcher *self, PyObject *signature, PyObject *args,

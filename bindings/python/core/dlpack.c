@@ -1,7 +1,7 @@
 /* DLPack, both ways. The structures are those of version 1 of its ABI, and of the one before. */
 #include "core.h"
 
-enum { DEVICE_CPU = 1, DEVICE_PINNED_HOST = 3 };
+enum { DEVICE_CPU = 1, DEVICE_CUDA = 2, DEVICE_PINNED_HOST = 3, DEVICE_CUDA_MANAGED = 13 };
 enum { CODE_INT = 0, CODE_UINT = 1, CODE_FLOAT = 2, CODE_BOOL = 6 };
 enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 
@@ -44,6 +44,30 @@ static uint8_t type_code(frit_dtype dtype) {
     return dtype <= FRIT_UINT64 ? CODE_UINT : CODE_FLOAT;
 }
 
+typedef struct Place {
+    int type;
+    int id;
+} Place;
+
+static Place place_of(const char *device) {
+    if (!is_gpu(device))
+        return (Place){DEVICE_CPU, 0};
+    return (Place){DEVICE_CUDA, (int)strtol(strchr(device, ':') + 1, NULL, 10)};
+}
+
+static const char *device_at(Place place) {
+    if (place.type == DEVICE_CPU || place.type == DEVICE_PINNED_HOST)
+        return cpu_name;
+    if (place.type != DEVICE_CUDA && place.type != DEVICE_CUDA_MANAGED)
+        return raise_at_user_line(PyExc_BufferError,
+                                  "frit has no device of DLPack's type %d, only the CPU and CUDA",
+                                  place.type);
+    char name[24];
+    snprintf(name, sizeof name, "cuda:%d", place.id);
+    const char *device = frit_device_name(name);
+    return device ? device : raise_failure();
+}
+
 /* ---- Export ---- */
 
 /* The consumer is given one of the two headers, and may delete it on any thread. */
@@ -77,7 +101,18 @@ static void destroy_capsule(PyObject *capsule) {
 }
 
 /* Takes the buffer. */
-static PyObject *make_capsule(frit_buffer *buffer, bool is_versioned, uint64_t flags) {
+static PyObject *make_capsule(frit_buffer *contents, intptr_t stream, bool is_versioned,
+                              uint64_t flags) {
+    const char *device = frit_buffer_device(contents);
+    const void *data = NULL;
+    PyThreadState *thread = release_gil_for(device);
+    frit_buffer *buffer = frit_buffer_export(contents, stream, &data);
+    retake_gil(thread);
+    if (!buffer)
+        raise_failure();
+    frit_buffer_free(contents);
+    if (!buffer)
+        return NULL;
     Export *export = malloc(sizeof *export);
     if (!export) {
         frit_buffer_free(buffer);
@@ -91,8 +126,9 @@ static PyObject *make_capsule(frit_buffer *buffer, bool is_versioned, uint64_t f
         stride *= (uint64_t)export->shape.dims[axis];
     }
     frit_dtype dtype = frit_buffer_dtype(buffer);
-    Tensor tensor = {.data = (void *)frit_buffer_data(buffer),
-                     .device_type = DEVICE_CPU,
+    Tensor tensor = {.data = (void *)data,
+                     .device_type = place_of(device).type,
+                     .device_id = place_of(device).id,
                      .rank = export->shape.rank,
                      .code = type_code(dtype),
                      .bits = (uint8_t)(8 * frit_dtype_size(dtype)),
@@ -118,33 +154,64 @@ static bool parse_pair(PyObject *pair, const char *name, int *first, int *second
     return PyArg_ParseTuple(pair, "ii:__dlpack__", first, second);
 }
 
-PyObject *array_dlpack(Array *array, PyObject *args, PyObject *kwargs) {
-    static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
-    PyObject *stream = Py_None;
-    PyObject *version = Py_None;
-    PyObject *device = Py_None;
-    int copy = false;
-    int major = 0;
-    int minor = 0;
-    int device_type = DEVICE_CPU;
-    int device_id = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|$OOOp:__dlpack__", names, &stream, &version,
-                                     &device, &copy) ||
-        !parse_pair(version, "max_version", &major, &minor) ||
-        !parse_pair(device, "dl_device", &device_type, &device_id))
-        return NULL;
-    if (stream != Py_None)
+/* On a GPU, None stands for the legacy default stream. */
+static bool parse_stream(PyObject *object, const char *device, intptr_t *stream) {
+    *stream = FRIT_STREAM_LEGACY;
+    if (object == Py_None)
+        return true;
+    if (!is_gpu(device))
         return PyErr_Format(PyExc_ValueError, "__dlpack__: an array on the CPU takes no stream");
-    if (device_type != DEVICE_CPU || device_id != 0)
-        return PyErr_Format(PyExc_BufferError, "__dlpack__: cannot export to device %R", device);
-    frit_buffer *buffer = array_dense_contents(array);
-    if (buffer && copy)
-        buffer = own_copy(buffer);
-    return buffer ? make_capsule(buffer, major >= 1, copy ? FLAG_COPIED : FLAG_READ_ONLY) : NULL;
+    *stream = PyLong_AsSsize_t(object);
+    return !PyErr_Occurred();
 }
 
-PyObject *array_dlpack_device(Array *Py_UNUSED(array), PyObject *Py_UNUSED(unused)) {
-    return Py_BuildValue("ii", DEVICE_CPU, 0);
+static const char *home_of(const Array *array) {
+    const char *device = array->value ? array->trace->device : array->device;
+    return device ? device : cpu_name;
+}
+
+/* A consumer may ask for the array's own device, or for a copy on the CPU. */
+static const char *export_device(const Array *array, PyObject *pair, PyObject *copy) {
+    Place home = place_of(home_of(array));
+    Place wanted = home;
+    if (!parse_pair(pair, "dl_device", &wanted.type, &wanted.id))
+        return NULL;
+    if (wanted.type == home.type && wanted.id == home.id)
+        return home_of(array);
+    if (wanted.type == DEVICE_CPU && wanted.id == 0 && copy != Py_False)
+        return cpu_name;
+    PyErr_Format(PyExc_BufferError, "__dlpack__: cannot export to device %R", pair);
+    return NULL;
+}
+
+PyObject *array_dlpack(Array *array, PyObject *args, PyObject *kwargs) {
+    static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
+    PyObject *stream_object = Py_None;
+    PyObject *version = Py_None;
+    PyObject *pair = Py_None;
+    PyObject *copy = Py_None;
+    int major = 0;
+    int minor = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|$OOOO:__dlpack__", names, &stream_object,
+                                     &version, &pair, &copy) ||
+        !parse_pair(version, "max_version", &major, &minor))
+        return NULL;
+    int must_copy = PyObject_IsTrue(copy);
+    const char *device = must_copy < 0 ? NULL : export_device(array, pair, copy);
+    intptr_t stream = 0;
+    if (!device || !parse_stream(stream_object, device, &stream))
+        return NULL;
+    bool is_moved = device != home_of(array);
+    frit_buffer *buffer = move_buffer(array_contents(array), device);
+    if (buffer && must_copy && !is_moved)
+        buffer = own_copy(buffer);
+    uint64_t flags = must_copy || is_moved ? FLAG_COPIED : FLAG_READ_ONLY;
+    return buffer ? make_capsule(buffer, stream, major >= 1, flags) : NULL;
+}
+
+PyObject *array_dlpack_device(Array *array, PyObject *Py_UNUSED(unused)) {
+    Place place = place_of(home_of(array));
+    return Py_BuildValue("ii", place.type, place.id);
 }
 
 /* ---- Import ---- */
@@ -158,15 +225,36 @@ static void release_capsule(void *capsule) {
     }
 }
 
+/* What __dlpack__ needs to be told: for a GPU, the stream that must wait for the producer's work.
+ */
+static PyObject *stream_keywords(PyObject *producer) {
+    if (!PyObject_HasAttrString(producer, "__dlpack_device__"))
+        return PyDict_New();
+    Place place = {DEVICE_CPU, 0};
+    PyObject *pair = PyObject_CallMethod(producer, "__dlpack_device__", NULL);
+    bool ok = pair && parse_pair(pair, "the device", &place.type, &place.id);
+    Py_XDECREF(pair);
+    const char *device = ok ? device_at(place) : NULL;
+    if (!is_gpu(device))
+        return device ? PyDict_New() : NULL;
+    intptr_t stream = 0;
+    if (frit_device_stream(device, &stream))
+        return raise_failure();
+    return Py_BuildValue("{sn}", "stream", (Py_ssize_t)stream);
+}
+
 static PyObject *ask_for_capsule(PyObject *producer) {
     PyObject *method = PyObject_GetAttrString(producer, "__dlpack__");
-    PyObject *kwargs = method ? Py_BuildValue("{s(ii)}", "max_version", 1, 0) : NULL;
-    PyObject *capsule = kwargs ? PyObject_VectorcallDict(method, NULL, 0, kwargs) : NULL;
-    if (kwargs && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    PyObject *plain = method ? stream_keywords(producer) : NULL;
+    PyObject *kwargs = plain ? Py_BuildValue("{s(ii)}", "max_version", 1, 0) : NULL;
+    bool ok = kwargs && PyDict_Update(kwargs, plain) == 0;
+    PyObject *capsule = ok ? PyObject_VectorcallDict(method, NULL, 0, kwargs) : NULL;
+    if (ok && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Clear();
-        capsule = PyObject_CallNoArgs(method);
+        capsule = PyObject_VectorcallDict(method, NULL, 0, plain);
     }
     Py_XDECREF(method);
+    Py_XDECREF(plain);
     Py_XDECREF(kwargs);
     return capsule;
 }
@@ -195,10 +283,9 @@ static bool tensor_dtype(const Tensor *tensor, frit_dtype *dtype) {
 
 static frit_buffer *borrow_tensor(const Tensor *tensor, PyObject *capsule) {
     frit_dtype dtype = FRIT_BOOL;
-    if (tensor->device_type != DEVICE_CPU && tensor->device_type != DEVICE_PINNED_HOST)
-        return raise_at_user_line(
-            PyExc_BufferError, "the array is on a device of DLPack's type %d; move it to the CPU",
-            tensor->device_type);
+    const char *device = device_at((Place){tensor->device_type, tensor->device_id});
+    if (!device)
+        return NULL;
     if (tensor->rank < 0 || tensor->rank > FRIT_MAX_RANK)
         return raise_at_user_line(PyExc_ValueError, "an array has %d axes, over the limit of %d",
                                   tensor->rank, FRIT_MAX_RANK);
@@ -212,8 +299,9 @@ static frit_buffer *borrow_tensor(const Tensor *tensor, PyObject *capsule) {
             strides[axis] = (int64_t)((uint64_t)tensor->strides[axis] * frit_dtype_size(dtype));
     }
     const char *data = tensor->data ? (const char *)tensor->data + tensor->byte_offset : NULL;
-    frit_buffer *buffer = frit_buffer_borrow(dtype, shape, data, tensor->strides ? strides : NULL,
-                                             release_capsule, capsule);
+    frit_buffer *buffer =
+        frit_buffer_borrow_on(device, FRIT_STREAM_NONE, dtype, shape, data,
+                              tensor->strides ? strides : NULL, release_capsule, capsule);
     return buffer ? buffer : raise_failure();
 }
 

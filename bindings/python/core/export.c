@@ -16,11 +16,6 @@ static const char *const formats[] = {
 };
 _Static_assert(sizeof(long) == sizeof(int64_t), "the formats assume a long of 64 bits");
 
-frit_buffer *array_dense_contents(Array *array) {
-    frit_buffer *buffer = array_contents(array);
-    return !buffer || frit_buffer_data(buffer) ? buffer : own_copy(buffer);
-}
-
 static void describe(Export *export, int flags, Py_buffer *view) {
     frit_dtype dtype = frit_buffer_dtype(export->buffer);
     frit_shape shape = frit_buffer_shape(export->buffer);
@@ -51,12 +46,16 @@ static int get_buffer(Array *array, Py_buffer *view, int flags) {
         PyErr_SetString(PyExc_BufferError, "a frit array's memory is read-only and row-major");
         return -1;
     }
+    if (is_gpu(array->device)) {
+        PyErr_Format(PyExc_BufferError, "the array is on %s, not in host memory", array->device);
+        return -1;
+    }
     Export *export = PyMem_Malloc(sizeof *export);
     if (!export) {
         PyErr_NoMemory();
         return -1;
     }
-    export->buffer = array_dense_contents(array);
+    export->buffer = host_dense(array_contents(array));
     if (!export->buffer) {
         PyMem_Free(export);
         return -1;
@@ -74,12 +73,24 @@ static void release_buffer(Array *Py_UNUSED(array), Py_buffer *view) {
 
 PyBufferProcs array_buffer_procs = {(getbufferproc)get_buffer, (releasebufferproc)release_buffer};
 
+/* The array itself, or a copy if it is on a GPU. */
+static PyObject *on_host(Array *array, bool may_copy) {
+    if (!is_gpu(array->device))
+        return Py_NewRef(array);
+    if (!may_copy)
+        return PyErr_Format(PyExc_ValueError, "the array is on %s, so NumPy needs a copy of it",
+                            array->device);
+    return (PyObject *)array_of_buffer(host_dense(array_contents(array)));
+}
+
 static PyObject *numpy_view(Array *array, PyObject *dtype, PyObject *copy) {
-    PyObject *memory = PyMemoryView_FromObject((PyObject *)array);
+    PyObject *host = on_host(array, copy != Py_False);
+    PyObject *memory = host ? PyMemoryView_FromObject(host) : NULL;
     PyObject *asarray = memory ? import_attribute("numpy", "asarray") : NULL;
     PyObject *args = asarray ? PyTuple_Pack(2, memory, dtype) : NULL;
     PyObject *kwargs = args ? Py_BuildValue("{sO}", "copy", copy) : NULL;
     PyObject *view = kwargs ? PyObject_Call(asarray, args, kwargs) : NULL;
+    Py_XDECREF(host);
     Py_XDECREF(memory);
     Py_XDECREF(asarray);
     Py_XDECREF(args);

@@ -43,6 +43,14 @@ static PyObject *memory_set_limit(PyObject *Py_UNUSED(module), PyObject *args) {
     return none_unless(frit_memory_set_limit(device, (size_t)bytes));
 }
 
+static PyObject *memory_set_fraction(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *device = NULL;
+    double fraction = 0;
+    if (!PyArg_ParseTuple(args, "sd:set_limit", &device, &fraction))
+        return NULL;
+    return none_unless(frit_memory_set_fraction(device, fraction));
+}
+
 static PyObject *memory_release(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *device = NULL;
     if (!PyArg_ParseTuple(args, "s:release", &device))
@@ -71,6 +79,7 @@ static PyMethodDef functions[] = {
     {"get_threads", get_threads, METH_NOARGS, "The threads that calls use."},
     {"memory_stats", memory_stats, METH_VARARGS, NULL},
     {"memory_set_limit", memory_set_limit, METH_VARARGS, NULL},
+    {"memory_set_fraction", memory_set_fraction, METH_VARARGS, NULL},
     {"memory_release", memory_release, METH_VARARGS, NULL},
     {"promote_types", promote_types, METH_VARARGS, NULL},
     {"is_operand", check_operand, METH_O, NULL},
@@ -87,10 +96,10 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (module &&
-        !(PyModule_AddStringConstant(module, "version", frit_version()) == 0 &&
-          errors_init(module) && convert_init(module) && array_init(module) && trace_init(module) &&
-          ops_init(module) && layout_init(module) && dispatch_init(module)))
+    if (module && !(PyModule_AddStringConstant(module, "version", frit_version()) == 0 &&
+                    errors_init(module) && device_init(module) && convert_init(module) &&
+                    array_init(module) && trace_init(module) && ops_init(module) &&
+                    layout_init(module) && dispatch_init(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -10,6 +10,7 @@ struct Program {
     PyObject ob_base;
     frit_program *program;
     Layout *results;
+    const char *gpu;  /* where it runs, or NULL for the CPU */
     bool *is_donated; /* for each argument */
     bool is_brief;    /* its latest run was */
 };
@@ -36,8 +37,9 @@ PyObject *program_compile(Trace *trace, Layout *results, const char *target, boo
     }
     for (int i = 0; i < trace->input_count; i++)
         program->is_donated[i] = trace->is_donated[i];
+    program->gpu = is_gpu(trace->device) ? trace->device : NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    program->program = compile_graph(trace->graph, target, keep_source);
+    program->program = compile_graph(trace->graph, target ? target : program->gpu, keep_source);
     PyEval_RestoreThread(thread);
     if (!program->program) {
         raise_failure();
@@ -83,12 +85,28 @@ static bool take_buffers(Run *run) {
     return true;
 }
 
+/* Host arrays go to the GPU for this call. The run never borrows an array's own handle there. */
+static bool upload_buffers(Run *run) {
+    for (int i = 0; i < run->count; i++) {
+        if (run->arguments[i]->device == run->program->gpu || run->arguments[i]->is_weak)
+            continue;
+        frit_buffer *moved = move_buffer(frit_buffer_share(run->buffers[i]), run->program->gpu);
+        if (!moved)
+            return false;
+        frit_buffer_free(run->buffers[i]);
+        run->buffers[i] = moved;
+    }
+    return true;
+}
+
 static void return_buffers(Run *run, bool succeeded) {
     for (int i = 0; i < run->count; i++) {
         Array *array = run->arguments[i];
         bool is_donated = run->program->is_donated[i];
         if (is_donated && !succeeded && !array->buffer)
             array->buffer = run->buffers[i];
+        else if (is_donated && is_gpu(array->device) && !array->buffer && !array->donated)
+            array->donated = run->buffers[i];
         else if (is_donated || !run->keeps_gil)
             frit_buffer_free(run->buffers[i]);
     }
@@ -110,7 +128,7 @@ static bool execute(Run *run) {
         PyEval_RestoreThread(thread);
     if (status)
         return raise_failure() != NULL;
-    run->program->is_brief = duration < BRIEF_NANOSECONDS;
+    run->program->is_brief = duration < BRIEF_NANOSECONDS && !run->program->gpu;
     return true;
 }
 
@@ -144,7 +162,7 @@ PyObject *program_call(Program *program, Array *const *arguments, int count) {
                .results = (frit_buffer **)memory + count,
                .leaves = (PyObject **)memory + count + result_count,
                .result_count = result_count};
-    bool succeeded = take_buffers(&run) && execute(&run);
+    bool succeeded = take_buffers(&run) && (!program->gpu || upload_buffers(&run)) && execute(&run);
     return_buffers(&run, succeeded);
     PyObject *tree = succeeded ? rebuild_results(&run) : NULL;
     if (memory != stack)

@@ -99,7 +99,8 @@ static frit_value *add_known_input(Trace *trace, frit_buffer *buffer) {
 
 /* Takes the buffer. */
 static frit_value *add_constant(Trace *trace, frit_buffer *buffer) {
-    if (!frit_buffer_data(buffer) && !(buffer = own_copy(buffer)))
+    buffer = host_dense(buffer);
+    if (!buffer)
         return NULL;
     frit_graph *graph = trace->graph;
     frit_dtype dtype = frit_buffer_dtype(buffer);
@@ -124,9 +125,27 @@ frit_value *trace_value(Trace *trace, PyObject *operand) {
     frit_buffer *buffer = operand_buffer(operand, trace->kind == TRACE_EAGER);
     if (!buffer)
         return NULL;
-    return trace->kind == TRACE_COMPILED || frit_buffer_is_weak(buffer)
-               ? add_constant(trace, buffer)
-               : add_known_input(trace, buffer);
+    if (trace->kind == TRACE_COMPILED || frit_buffer_is_weak(buffer))
+        return add_constant(trace, buffer);
+    if (join_device(&trace->device, operand_device(operand, buffer)))
+        return add_known_input(trace, buffer);
+    frit_buffer_free(buffer);
+    return NULL;
+}
+
+/* Brings the inputs that are in host memory to the trace's GPU. */
+static frit_status upload_inputs(Trace *trace) {
+    for (int i = 0; i < trace->input_count; i++) {
+        frit_buffer *input = trace->inputs[i];
+        if (!input || frit_buffer_device(input) == trace->device)
+            continue;
+        frit_buffer *moved = frit_buffer_to_device(input, trace->device);
+        if (!moved)
+            return frit_last_status();
+        trace->inputs[i] = moved;
+        frit_buffer_free(input);
+    }
+    return FRIT_OK;
 }
 
 static bool is_brief(const Trace *trace, frit_value *const *values, int count) {
@@ -138,11 +157,13 @@ static bool is_brief(const Trace *trace, frit_value *const *values, int count) {
             size *= (double)shape.dims[axis];
         bytes += size;
     }
-    return trace->kind == TRACE_ONE_OP && bytes < BRIEF_BYTES;
+    return trace->kind == TRACE_ONE_OP && !is_gpu(trace->device) && bytes < BRIEF_BYTES;
 }
 
 frit_status trace_evaluate(Trace *trace, frit_value *const *values, int count,
                            frit_buffer **results) {
+    if (is_gpu(trace->device) && upload_inputs(trace))
+        return frit_last_status();
     PyThreadState *thread = is_brief(trace, values, count) ? NULL : PyEval_SaveThread();
     frit_status status =
         frit_evaluate(trace->graph, trace->inputs, trace->input_count, values, count, results);
@@ -215,7 +236,9 @@ static PyObject *trace_input(Trace *trace, PyObject *args) {
                                     : array_of_buffer(operand_buffer(operand, false));
     if (!like)
         return NULL;
-    frit_value *input = add_input(trace, like->dtype, like->shape, like->is_weak);
+    frit_value *input = join_device(&trace->device, operand_device(operand, like->buffer))
+                            ? add_input(trace, like->dtype, like->shape, like->is_weak)
+                            : NULL;
     if (input && donate && !like->is_weak) {
         frit_donate(input);
         trace->is_donated[trace->input_count - 1] = true;

@@ -21,6 +21,8 @@ from frit._core import TracerError as TracerError
 from frit._core import get_threads as get_threads
 from frit._core import set_threads as set_threads
 from frit._core import version as _version
+from frit._devices import devices as devices
+from frit._devices import synchronize as synchronize
 from frit._functions.creation import *  # noqa: F403
 from frit._functions.dtypes import *  # noqa: F403
 from frit._functions.elementwise import *  # noqa: F403

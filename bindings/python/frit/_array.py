@@ -142,7 +142,8 @@ class Array(_core.ArrayBase):
             return f"Array({state} {self.dtype}{list(self.shape)})"
         elements = np.array2string(contents, separator=", ", prefix="Array(")
         shape = f", shape={self.shape}" if "..." in elements or not self.size else ""
-        return f"Array({elements}{shape}, dtype={self.dtype})"
+        device = "" if self.device == _devices.DEFAULT_DEVICE else f", device={self.device!r}"
+        return f"Array({elements}{shape}, dtype={self.dtype}{device})"
 
     def __str__(self) -> str:
         contents = self._known_contents()

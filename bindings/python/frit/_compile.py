@@ -131,7 +131,7 @@ class Compiled(_core.Dispatcher):
     def explain(self, *args: Any, target: str | None = None, **kwargs: Any) -> Explanation:
         """Compiles for these arguments without running, and describes the program.
 
-        `target` names another machine to compile for, such as "cpu:x86-64-v4".
+        `target` names another machine to compile for, such as "cpu:x86-64-v4" or "cuda:sm_90".
         """
         program = self._trace(args, kwargs, target, keep_source=True)
         return Explanation(program.kernels, program.peak_bytes, program.source, program.report)

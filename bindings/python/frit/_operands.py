@@ -46,7 +46,7 @@ def with_dtype(x: Any, dtype: DTypeLike) -> Array:
 
 def operand(x: Any) -> Any:
     """`x`, or its array if it is a sequence. A host number stays weakly typed."""
-    return from_sequence(x) if isinstance(x, SEQUENCES) else x
+    return _core.unplace(from_sequence(x)) if isinstance(x, SEQUENCES) else x
 
 
 def operands(*xs: Any) -> Sequence[Any]:
@@ -55,7 +55,9 @@ def operands(*xs: Any) -> Sequence[Any]:
         return xs
     wide = any(getattr(x, "dtype", None) is np.dtype(np.float64) for x in xs)
     return [
-        from_sequence(x, np.float64 if wide else None) if isinstance(x, SEQUENCES) else x
+        _core.unplace(from_sequence(x, np.float64 if wide else None))
+        if isinstance(x, SEQUENCES)
+        else x
         for x in xs
     ]
 

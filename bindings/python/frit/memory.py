@@ -37,8 +37,17 @@ def _bytes(limit: int | str) -> int:
     return int(float(match[1]) * _UNITS[match[2]])
 
 
-def set_limit(limit: int | str | None, device: str = "cpu") -> None:
-    """Bounds the reserved bytes by a number, or a size such as "2GiB". None is the default."""
+def set_limit(limit: int | float | str | None, device: str = "cpu") -> None:
+    """Bounds the bytes that are reserved on a device. None restores the default.
+
+    The limit is a number of bytes, a size such as "2GiB", or a part of all the device's memory
+    such as 0.5 or "50%".
+    """
+    if isinstance(limit, str) and (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", limit)):
+        limit = float(match[1]) / 100
+    if isinstance(limit, float):
+        _core.memory_set_fraction(device, limit)
+        return
     size = 0 if limit is None else _bytes(limit)
     if limit is not None and size <= 0:
         raise ValueError(f"the memory limit must be positive or None, not {limit!r}")

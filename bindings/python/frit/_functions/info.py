@@ -29,7 +29,7 @@ class NamespaceInfo:
         return _devices.DEFAULT_DEVICE
 
     def devices(self) -> tuple[str, ...]:
-        return _devices.available_devices()
+        return _devices.devices()
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         _devices.check_device(device)
