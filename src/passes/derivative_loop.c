@@ -177,8 +177,8 @@ static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *
            op_table[node->op].cost >= DEAR;
 }
 
-/* By id in the body: the histories of the carries, and of what is worth keeping. Those that the
- * backward steps turn out not to need are never stored. */
+/* By id in the body: the histories of the outputs, the carries, and what is worth keeping. Those
+ * that the backward steps turn out not to need are never stored. */
 static Node **histories(Derivation *d) {
     bool *varies = new_marks(d);
     varies[input_at(d, LOOP_COUNTER)->id] = true;
@@ -189,6 +189,9 @@ static Node **histories(Derivation *d) {
     bool is_branch = d->loop->attributes.capacity <= 1; /* so nothing will be hoisted out of it */
 
     Node **kept = NEW_ARRAY(&d->arena, Node *, d->body->nodes.count);
+    for (int i = 0; i < d->body->outputs.count; i++)
+        if (varies[d->body->outputs.items[i]->id])
+            kept[d->body->outputs.items[i]->id] = build_history(d->loop, i);
     VEC_EACH (entry, d->body->nodes) {
         Node *node = *entry;
         bool is_carry = node->op == OP_INPUT && update_at(d, node->attributes.index);
