@@ -74,9 +74,12 @@ def frit_runner(workload: Workload) -> Runner:
 
     optimizer = frit.optim.adam(RATE, BETA1, BETA2, EPSILON)
 
+    def activate(x: Array) -> Array:
+        return getattr(frit if workload.activation == "tanh" else frit.nn, workload.activation)(x)
+
     def loss_of(parameters: list[Array], x: Array, y: Array) -> Array:
         for index in range(0, len(parameters), 2):
-            x = getattr(frit.nn, workload.activation)(x) if index else x
+            x = activate(x) if index else x
             x = x @ parameters[index] + parameters[index + 1]
         return frit.mean((x - y) ** 2) if workload.loss == "mse" else frit.nn.cross_entropy(x, y)
 
