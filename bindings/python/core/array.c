@@ -346,7 +346,10 @@ static Array *operand_array(PyObject *operand, bool copy) {
         return scalar ? array_of_buffer(scalar) : raise_failure();
     }
     frit_buffer *buffer = operand_buffer(operand, copy);
-    return array_of_buffer(frit_buffer_is_weak(buffer) ? own_copy(buffer) : buffer);
+    Array *array = array_of_buffer(frit_buffer_is_weak(buffer) ? own_copy(buffer) : buffer);
+    if (array && is_array(operand))
+        array->device = ((Array *)operand)->device;
+    return array;
 }
 
 static PyObject *to_array(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -127,7 +127,9 @@ static PyObject *place(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     if (array->value)
         return place_traced(array, device);
-    if (device == (array->device ? array->device : cpu_name))
+    if (!array->device && device == cpu_name)
+        array->device = cpu_name;
+    if (array->device == device)
         return Py_NewRef(array);
     return (PyObject *)array_of_buffer(move_buffer(array_contents(array), device));
 }

@@ -23,6 +23,11 @@ def check_device(device: str | None) -> None:
         _core.device_name(device)
 
 
+def beside(x: Array, model: Array) -> Array:
+    """`x` on the device of `model`."""
+    return _core.place(x, device_of(model))
+
+
 def place(x: Array, device: str | None) -> Array:
     """`x` on the device, which is `x` itself if it is there already or the device is None."""
     return x if device is None else _core.place(x, device)

@@ -37,7 +37,7 @@ def _subscript(item: Any) -> Any:
     if isinstance(item, slice):
         return slice(_bound(item.start), _bound(item.stop), _bound(item.step))
     if isinstance(item, SEQUENCES):
-        return from_sequence(item, None if item else np.int64)
+        return _core.unplace(from_sequence(item, None if item else np.int64))
     if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
         return int(item)
     if _core.is_operand(item) and not isinstance(item, float):
@@ -78,7 +78,7 @@ def _get(x: Array, key: Key) -> Array:
 
 def _change(x: Array, key: Key, change: Change, values: Any) -> Array:
     if isinstance(values, SEQUENCES):
-        values = from_sequence(values, x.dtype)
+        values = _core.unplace(from_sequence(values, x.dtype))
     try:
         return ops.index_change(x, key, change, values)
     except NotImplementedError as refusal:

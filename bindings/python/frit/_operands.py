@@ -63,10 +63,10 @@ def operands(*xs: Any) -> Sequence[Any]:
 
 
 def as_array(x: Any) -> Array:
-    """`x` itself if it is an array, or else a copy that is."""
+    """`x` itself if it is an array, or else a copy that is, and that goes to any device."""
     if is_array(x):
         return x
-    return from_sequence(x) if isinstance(x, SEQUENCES) else _core.to_array(x)
+    return _core.unplace(from_sequence(x) if isinstance(x, SEQUENCES) else _core.to_array(x))
 
 
 def as_tuple(extents: Shape) -> tuple[int, ...]:

@@ -82,7 +82,8 @@ def adam(
 
     def init(params: Any) -> AdamState:
         mu, nu = tree.map(zeros_like, params), tree.map(zeros_like, params)
-        return AdamState(zeros((), dtype=int64), mu, nu)
+        device = next((leaf.device for leaf in tree.leaves(mu)), None)
+        return AdamState(zeros((), dtype=int64, device=device), mu, nu)
 
     def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, AdamState]:
         grads = tree.leaves(updates)

@@ -22,7 +22,9 @@ __all__ = [
 
 
 def _new(x: Array, device: str | None, *, row_major: bool = True) -> Array:
-    return _views.new_array(place(x, device), row_major=row_major)
+    return _views.new_array(
+        place(x, device_of(x) if device is None else device), row_major=row_major
+    )
 
 
 def _or(dtype: DTypeLike | None, default: DTypeLike) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from frit import _core, _views
 from frit._core import ops
+from frit._devices import beside
 from frit._operands import as_array, operand, operands
 from frit._types import Array, ArrayLike
 
@@ -131,7 +132,7 @@ def real(x: ArrayLike, /) -> Array:
 def imag(x: ArrayLike, /) -> Array:
     """Zeros, as there are no complex types."""
     x = as_array(x)
-    return ops.zeros(x.dtype, x.shape)
+    return beside(ops.zeros(x.dtype, x.shape), x)
 
 
 def conj(x: ArrayLike, /) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from frit._core import ops
+from frit._devices import beside
 from frit._functions.joining import flattened
 from frit._operands import as_array, operand, operands, resolve_axis, with_dtype
 from frit._types import Array, ArrayLike, Axes, DTypeLike
@@ -153,7 +154,7 @@ def diff(
     if n == 0:
         return x
     pieces = [piece for piece in operands(prepend, x, append) if piece is not None]
-    blank = ops.zeros(x.dtype, edge)
+    blank = beside(ops.zeros(x.dtype, edge), x)
     # A scalar fills one position. Choosing it over zeros keeps a host number weakly typed.
     pieces = [p if getattr(p, "ndim", 0) else ops.where(True, p, blank) for p in pieces]
     return ops.diff(ops.concat(pieces, axis), axis, n)

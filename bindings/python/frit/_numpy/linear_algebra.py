@@ -7,6 +7,7 @@ from typing import Any
 
 from frit import _views
 from frit._core import ops
+from frit._devices import beside
 from frit._functions import products
 from frit._functions.joining import flattened
 from frit._numpy.fallback import Unsupported
@@ -35,7 +36,7 @@ def diag(x: Array, k: int = 0) -> Array:
     if x.ndim == 2:
         return diagonal(x, k)
     columns = ops.pad(x, max(k, 0), max(-k, 0), False)
-    return ops.where(ops.eye(bool, columns.size, columns.size, k), columns, False)
+    return ops.where(beside(ops.eye(bool, columns.size, columns.size, k), x), columns, False)
 
 
 def inner(a: ArrayLike, b: ArrayLike) -> Array:

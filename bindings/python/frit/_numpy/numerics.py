@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from frit._core import ops
+from frit._devices import beside
 from frit._functions import reductions
 from frit._functions.dtypes import finfo
 from frit._functions.joining import flattened
@@ -129,7 +130,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: int
 
 def polyval(p: Any, x: ArrayLike) -> Array:
     x = as_array(x)
-    total = ops.zeros(x.dtype, x.shape)
+    total = beside(ops.zeros(x.dtype, x.shape), x)
     for coefficient in p:
         total = total * x + coefficient
     return total
