@@ -240,3 +240,37 @@ int64_t index_coefficient(const Inst *index, const Inst *atom) {
             return index->coefficients[i];
     return index == atom;
 }
+
+/* False if the index depends on anything but the lane. */
+static bool value_in_lane(const Inst *index, int lane, int64_t *value) {
+    int64_t term = 0;
+    *value = index->kind == INST_LANE ? lane : index->number;
+    if (index->kind == INST_QUOTIENT || index->kind == INST_REMAINDER) {
+        if (!value_in_lane(index->operands[0], lane, &term))
+            return false;
+        *value = index->kind == INST_QUOTIENT ? term / index->number : term % index->number;
+        return true;
+    }
+    for (int i = 0; index->kind == INST_AFFINE && i < index->operand_count; i++) {
+        if (!value_in_lane(index->operands[i], lane, &term))
+            return false;
+        *value += index->coefficients[i] * term;
+    }
+    return index->kind == INST_LANE || index->kind == INST_AFFINE;
+}
+
+bool index_lane_offsets(const Inst *index, int64_t offsets[MAX_LANES]) {
+    bool is_known = true;
+    for (int lane = 0; lane < index->lanes && is_known; lane++) {
+        offsets[lane] = 0;
+        if (index->kind != INST_AFFINE)
+            is_known = value_in_lane(index, lane, &offsets[lane]);
+        for (int i = 0; index->kind == INST_AFFINE && i < index->operand_count; i++) {
+            int64_t term = 0;
+            if (index->operands[i]->lanes > 1)
+                is_known &= value_in_lane(index->operands[i], lane, &term);
+            offsets[lane] += index->coefficients[i] * term;
+        }
+    }
+    return is_known;
+}

@@ -32,6 +32,10 @@ void index_unflatten(Function *f, Inst *offset, const int64_t *extents, int rank
 /* The multiple of `atom` in the sum. The index may depend on the atom through other atoms too. */
 int64_t index_coefficient(const Inst *index, const Inst *atom);
 
+/* Whether the vector index is a scalar plus a known offset in each lane; if so, this stores them.
+ * The scalar is the sum of the index's terms that have no lanes. */
+bool index_lane_offsets(const Inst *index, int64_t offsets[MAX_LANES]);
+
 static inline bool index_is_known(const Inst *index) {
     return index->range.low == index->range.high;
 }

@@ -157,10 +157,13 @@ static Node *add_input(Lifting *lifting, Node *operand) {
     return checked(lifting, lifting->body, build_input(lifting->body, operand->type));
 }
 
-/* Not a transpose: done once before the loop, it lets every step read memory in order. */
+/* A transpose with long rows is not: done once before the loop, it lets every step read vectors. */
 static bool is_free(const Node *node) {
+    enum { LONG_ROW = 8 };
+    if (node->op == OP_TRANSPOSE)
+        return node->type.shape.dims[node_rank(node) - 1] < LONG_ROW;
     return node->op == OP_IOTA || (node->op == OP_CONSTANT && node_elements(node) <= 1) ||
-           (op_is(node->op, CLASS_VIEW) && node->op != OP_TRANSPOSE);
+           op_is(node->op, CLASS_VIEW);
 }
 
 static bool imports_node(const void *item, const void *key) {

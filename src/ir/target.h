@@ -32,6 +32,9 @@ typedef struct GpuTarget {
     bool (*has_library)(void); /* slow, the first time */
 } GpuTarget;
 
+/* A load whose lanes are at most this far apart costs little more than a consecutive one. */
+enum { NEARBY_STRIDE = 4 };
+
 enum { CACHE_LINE = 64, TYPICAL_SYNC_CYCLES = 2000 };
 
 #endif

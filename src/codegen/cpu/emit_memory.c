@@ -1,6 +1,8 @@
 /* Loads and stores. Each touches the memory of its live lanes and no other. */
+#include "base/integer.h"
 #include "codegen/cpu/emitter.h"
 #include "codegen/cpu/target_features.h"
+#include "ir/index.h"
 
 LLVMValueRef advance(Emitter *e, LLVMTypeRef type, LLVMValueRef pointer, LLVMValueRef count) {
     if (count == LLVMConstNull(e->int64))
@@ -123,6 +125,33 @@ static LLVMValueRef load_consecutive(Emitter *e, const Inst *inst, LLVMValueRef 
     return take_lanes(e, exact, 0, width_of(inst->lanes));
 }
 
+/* Lanes that lie close together in a known pattern are one consecutive load and a shuffle. NULL if
+ * they do not. */
+static LLVMValueRef load_nearby(Emitter *e, const Inst *inst) {
+    const Inst *index = inst->operands[1];
+    int64_t offsets[MAX_LANES];
+    if (!index_lane_offsets(index, offsets))
+        return NULL;
+    Range reach = {offsets[0], offsets[0]};
+    for (int lane = 1; lane < inst->lanes; lane++)
+        reach = (Range){min64(reach.low, offsets[lane]), max64(reach.high, offsets[lane])};
+    if (reach.high - reach.low >= min64(MAX_LANES, NEARBY_STRIDE * inst->lanes))
+        return NULL;
+
+    LLVMTypeRef element = element_type(e, inst);
+    LLVMValueRef address = value_of(e, inst->operands[0], 1);
+    if (index->kind == INST_AFFINE)
+        address = advance(e, element, address, scalar_terms(e, index));
+    address = advance(e, element, address, constant_int(e->int64, inst->number + reach.low));
+    Inst span = *inst;
+    span.lanes = (int)(reach.high - reach.low + 1);
+    LLVMValueRef elements = load_consecutive(e, &span, address);
+    int picks[MAX_LANES] = {0};
+    for (int lane = 0; lane < inst->lanes; lane++)
+        picks[lane] = (int)(offsets[lane] - reach.low);
+    return span.lanes > 1 ? shuffle(e, elements, elements, picks, width_of(inst->lanes)) : NULL;
+}
+
 /* What a load reads when its guard is false, to do without a branch. */
 static LLVMValueRef zeros(Emitter *e) {
     static const char name[] = "guard.zeros";
@@ -145,6 +174,9 @@ static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
             address = choose(e, value_of(e, guard, 1), address, zeros(e));
         return load_consecutive(e, inst, address);
     }
+    LLVMValueRef nearby = guard ? NULL : load_nearby(e, inst);
+    if (nearby)
+        return nearby;
     if (goes_by_stride(e, inst) && !guard)
         return load_strided(e, inst);
     LLVMValueRef mask = live_lanes(e, inst);

@@ -5,10 +5,15 @@
 #include "base/integer.h"
 #include "passes/cpu/lower.h"
 
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
 enum {
     RUN_LENGTH = 128, /* terms added in a row, in each lane */
     FOLD_COST = 8,
-    CHAINS = 4, /* independent sums that hide the latency of an addition */
+    LATENCY = 6, /* of an addition, in the instructions that could have run meanwhile */
+    CHAINS = 4,  /* independent sums that hide the latency of an addition */
 };
 
 typedef struct Loop {
@@ -17,6 +22,9 @@ typedef struct Loop {
     Span span;
     int widest; /* the most lanes that its span can be cut into */
     int lanes;
+    /* The next loop, if it is so short that each vector holds all of it for several positions. */
+    int short_axis;
+    int short_extent; /* or 1 */
 } Loop;
 
 typedef struct Nest {
@@ -42,19 +50,30 @@ static void find_loops(Nest *nest) {
             granule = gcd64(granule * inner, MAX_LANES);
         }
         nest->loops[nest->count++] =
-            (Loop){axis, axis_in(kernel->reduced, axis), span, (int)granule, 1};
+            (Loop){axis, axis_in(kernel->reduced, axis), span, (int)granule, 1, NO_AXIS, 1};
     }
+}
+
+static bool is_nearby(const Kernel *kernel, const Access *access, int axis, int64_t *stride) {
+    return kernel_stride(kernel, access->index, axis, stride) && llabs(*stride) <= NEARBY_STRIDE &&
+           (access->is_store ? *stride == 1 : access->value->operand_count == 2);
+}
+
+static double access_cost(const Kernel *kernel, const Access *access, int axis, int64_t lanes) {
+    int64_t stride = 0;
+    if (kernel_stride(kernel, access->index, axis, &stride) && (stride == 0 || stride == 1))
+        return 1;
+    bool is_shuffled =
+        is_nearby(kernel, access, axis, &stride) && llabs(stride) * lanes <= MAX_LANES;
+    return (double)(is_shuffled ? 2 * llabs(stride) : 2 * lanes);
 }
 
 /* The instructions for one vector of a part, with its lanes along the loop. */
 static double vector_cost(const Kernel *kernel, Part part, const Loop *loop, int64_t lanes) {
     double cost = kernel_cost(kernel, part) + 1;
-    VEC_EACH (access, kernel->accesses) {
-        int64_t stride = 0;
-        bool is_linear = kernel_stride(kernel, access->index, loop->axis, &stride);
+    VEC_EACH (access, kernel->accesses)
         if (access->parts & part)
-            cost += is_linear && (stride == 0 || stride == 1) ? 1 : (double)(2 * lanes);
-    }
+            cost += access_cost(kernel, access, loop->axis, lanes);
     return cost;
 }
 
@@ -66,12 +85,55 @@ static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes)
     double points = (double)kernel_points(kernel, step_axes(nest->l->step));
     double results = (double)kernel_points(kernel, ~kernel->reduced);
     double cost = 0;
+    double least = kernel->reduced && extent <= lanes && !loop->is_reduced ? LATENCY : 0;
     if (nest->l->step->phase != PHASE_FINISH)
-        cost += points * vectors * vector_cost(kernel, PART_INNER, loop, width);
+        cost += points * vectors * fmax(least, vector_cost(kernel, PART_INNER, loop, width));
     if (loop->is_reduced)
         return cost + points / (double)extent * FOLD_COST * kernel->reductions.count +
                results * kernel_cost(kernel, PART_OUTER);
     return cost + results * vectors * vector_cost(kernel, PART_OUTER, loop, width);
+}
+
+static bool is_consecutive_along(const Kernel *kernel, int axis) {
+    VEC_EACH (access, kernel->accesses)
+        if (access_cost(kernel, access, axis, MAX_LANES) > 1)
+            return false;
+    return true;
+}
+
+/* Whether vectors can run across the rows of a short loop, given the loop outside it. */
+static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loop *inner) {
+    if (outer->is_reduced || inner->is_reduced || axis_in(kernel->ordered, outer->axis) ||
+        !index_is_known(inner->span.end))
+        return false;
+    VEC_EACH (access, kernel->accesses) {
+        int64_t across = 0;
+        int64_t along = 0;
+        if (!kernel_stride(kernel, access->index, outer->axis, &across) ||
+            !kernel_stride(kernel, access->index, inner->axis, &along))
+            return false;
+        bool is_dense = along == 1 && across == inner->span.extent;
+        bool is_invariant = !along && !across;
+        if (!is_dense && !is_invariant &&
+            (access->is_store || access->value->operand_count > 2 || llabs(along) > 1 ||
+             llabs(across) > inner->span.extent))
+            return false;
+    }
+    return true;
+}
+
+/* Folds a vector loop that would fill half a vector or less into the loop outside it. */
+static bool share_vectors(Nest *nest, Loop *inner, int lanes) {
+    if (inner == nest->loops || 2 * inner->span.extent > lanes ||
+        !can_share_vectors(nest->l->kernel, inner - 1, inner))
+        return false;
+    Loop *outer = inner - 1;
+    outer->short_axis = inner->axis;
+    outer->short_extent = (int)inner->span.extent;
+    outer->lanes =
+        (int)min64(ceil_power_of_two(lanes / outer->short_extent + 1) / 2, outer->widest);
+    memmove(inner, inner + 1, (size_t)(nest->loops + --nest->count - inner) * sizeof *inner);
+    return true;
 }
 
 static void choose_vector_loop(Nest *nest) {
@@ -86,13 +148,14 @@ static void choose_vector_loop(Nest *nest) {
             least = cost;
         }
     }
-    if (!best)
+    if (!best || share_vectors(nest, best, lanes))
         return;
     /* A light reduction waits on its own additions, unless a wider vector keeps several going. */
     bool is_light = l->step->phase != PHASE_FINISH && l->kernel->reductions.count &&
                     kernel_cost(l->kernel, PART_BOTH) + l->kernel->reductions.count <= 64 &&
                     kernel_cost(l->kernel, PART_INNER) + l->kernel->reductions.count <= 8;
-    if (is_light && (!best->is_reduced || best->span.longest >= (int64_t)4 * CHAINS * lanes))
+    if (is_light && is_consecutive_along(l->kernel, best->axis) &&
+        (!best->is_reduced || best->span.longest >= (int64_t)4 * CHAINS * lanes))
         lanes *= CHAINS;
     best->lanes = (int)min64(lanes, best->widest);
 }
@@ -103,7 +166,9 @@ static void order_loops(Nest *nest) {
     int count = 0;
     for (int rank = 0; rank < 4; rank++)
         for (int i = 0; i < nest->count; i++)
-            if (2 * nest->loops[i].is_reduced + (nest->loops[i].lanes > 1) == rank)
+            if (2 * nest->loops[i].is_reduced +
+                    (nest->loops[i].lanes * nest->loops[i].short_extent > 1) ==
+                rank)
                 sorted[count++] = nest->loops[i];
     for (int i = 0; i < count; i++)
         nest->loops[i] = sorted[i];
@@ -111,7 +176,11 @@ static void order_loops(Nest *nest) {
 
 static void move_to(Nest *nest, const Loop *loop, const Strips *strip) {
     Function *f = nest->l->f;
-    nest->l->position[loop->axis] = index_add(f, strip->at, index_lanes(f, strip->width));
+    Inst *lanes = index_lanes(f, strip->width * loop->short_extent);
+    nest->l->position[loop->axis] =
+        index_add(f, strip->at, index_quotient(f, lanes, loop->short_extent));
+    if (loop->short_axis != NO_AXIS)
+        nest->l->position[loop->short_axis] = index_remainder(f, lanes, loop->short_extent);
 }
 
 static Inst **value_per_reduction(const Lowering *l) {
@@ -211,7 +280,7 @@ static void emit_from(Nest *nest, int depth, int lanes) {
         const Loop *loop = &nest->loops[depth];
         for (Strips strip = strips_of(l->f, loop->span, loop->lanes); next_strip(&strip);) {
             move_to(nest, loop, &strip);
-            emit_from(nest, depth + 1, strip.width);
+            emit_from(nest, depth + 1, strip.width * loop->short_extent);
         }
     } else if (l->step->phase == PHASE_FINISH) {
         Inst **totals = value_per_reduction(l);
