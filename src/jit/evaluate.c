@@ -1,6 +1,7 @@
 /* Evaluates part of a graph once: by the interpreter, or by a program for its structure.
  *
  * The two may round differently, so the choice never depends on what was evaluated before. */
+#include "codegen/cpu/cpu.h"
 #include "ir/build.h"
 #include "ir/interpret.h"
 #include "jit/options.h"
@@ -202,7 +203,7 @@ static void evaluate(void *context) {
     Evaluation *e = context;
     select_part(e);
     find_device(e);
-    if (e->device != &cpu_device || is_worth_compiling(e))
+    if (e->device != &cpu_device || (is_worth_compiling(e) && cpu_available() == FRIT_OK))
         compile_and_run(e);
     else
         interpret(e);

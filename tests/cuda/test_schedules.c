@@ -13,6 +13,7 @@
 #include "support/generate.h"
 
 #include <criterion/criterion.h>
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -226,4 +227,71 @@ Test(schedules, scatters) {
 
 Test(schedules, random_graphs) {
     sweep(NULL, 24);
+}
+
+/* Every pair of a type's awkward values is met by two of these, a first and a second. */
+static Node *awkward(Reference *reference, frit_dtype dtype, bool is_second) {
+    static const double reals[] = {0,   -0.0,   1,      -1,     0.5,   2.5,      -3.5,      7,
+                                   300, -70000, 0x1p31, 0x1p63, 1e-40, INFINITY, -INFINITY, NAN};
+    static const int64_t integers[] = {0,  1,  -1, 2,  7,  -7,  8,
+                                       16, 31, 32, 63, 64, 100, 0x123456789abcdef1};
+    enum { COUNT = COUNT_OF(reals) };
+    Array array = array_new((Type){dtype, FRIT_SHAPE((int64_t)COUNT * COUNT)});
+    for (int i = 0; i < COUNT * COUNT; i++) {
+        int which = is_second ? i % COUNT : i / COUNT;
+        if (dtype_is(dtype, KIND_FLOAT))
+            array_set(&array, i, scalar_from_double(dtype, reals[which]));
+        else if (which < COUNT_OF(integers))
+            array_set(&array, i, scalar_from_int(dtype, integers[which]));
+        else
+            array_set(&array, i, which % 2 ? scalar_lowest(dtype) : scalar_highest(dtype));
+    }
+    return reference_input(reference, array);
+}
+
+Test(schedules, every_primitive_on_awkward_values) {
+    for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++) {
+        Graph *graph = frit_graph_new();
+        Reference reference = {.graph = graph};
+        Node *x = awkward(&reference, dtype, false);
+        Node *y = awkward(&reference, dtype, true);
+        for (Op op = 0; op < OP_SELECT; op++)
+            if (op_is(op, CLASS_ELEMENTWISE) && dtype_is(dtype, op_table[op].kinds))
+                frit_output(graph, op_table[op].operand_count == 1 ? build_unary(op, x)
+                                                                   : build_binary(op, x, y));
+        for (frit_dtype other = 0; dtype_is_valid(other); other++) {
+            frit_output(graph, build_cast(x, other));
+            if (dtype_size(other) == dtype_size(dtype) && dtype != FRIT_BOOL && other != FRIT_BOOL)
+                frit_output(graph, build_bitcast(x, other));
+        }
+        check(&reference, dtype);
+    }
+}
+
+static frit_buffer *filled(float value, Shape shape) {
+    Array array = array_new((Type){FRIT_FLOAT32, shape});
+    for (int64_t i = 0; i < array_elements(&array); i++)
+        array_set_number(&array, i, value);
+    return test_adopt(frit_buffer_new_on("cuda", FRIT_FLOAT32, shape, array.data));
+}
+
+/* The device is so small that one thread has all the terms of a sum. Added in a row, they would be
+ * off by over 1000 epsilons. */
+Test(schedules, long_sums_stay_accurate_in_one_thread, .fini = release_test_objects) {
+    enum { LENGTH = 17000 };
+    frit_buffer *arguments[] = {filled(0.1F, FRIT_SHAPE(LENGTH, 257)),
+                                filled(0.1F, FRIT_SHAPE(9, LENGTH)),
+                                filled(1, FRIT_SHAPE(LENGTH, 9))};
+    Graph *graph = test_graph();
+    frit_output(graph, build_reduce(OP_ADD, input_like(graph, arguments[0]), 1));
+    Node *left = input_like(graph, arguments[1]);
+    frit_output(graph, build_dot(left, input_like(graph, arguments[2])));
+    Program *program = compile(graph, 0);
+    cr_expect_not(strstr(frit_program_report(program), "partial"));
+    frit_buffer **results = test_run(program, arguments);
+    for (int i = 0; i < 2; i++) {
+        Array sums = buffer_contents(results[i]);
+        cr_expect_lt(fabs(array_number(&sums, 0) / (LENGTH * (double)0.1F) - 1), 64 * FLT_EPSILON);
+    }
+    frit_program_free(program);
 }
