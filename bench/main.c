@@ -15,6 +15,7 @@ static const char usage[] =
     "  --threads N        default: all cores\n"
     "  --seconds S        how long to time for; default 1\n"
     "  --report           print the program's kernels and memory\n"
+    "  --explain TARGET   print them for a target such as cuda:sm_90, and time nothing\n"
     "  --total-cost       also time the step without its running total, in turns\n"
     "  --json             print one line for a program to read\n"
     "  --widths A,B,...   the layers' widths, from the input to the output\n"
@@ -28,6 +29,7 @@ typedef struct Settings {
     Workload workload;
     double seconds;
     int nodes;
+    const char *explained_target;
     bool report;
     bool total_cost;
     bool json;
@@ -93,6 +95,8 @@ static void set_option(Settings *settings, const char *option, char *value) {
         settings->seconds = parse_seconds(value);
     else if (strcmp(option, "--nodes") == 0)
         settings->nodes = parse_count(option, value);
+    else if (strcmp(option, "--explain") == 0)
+        settings->explained_target = value;
     else if (strcmp(option, "--batch") == 0)
         workload->batch = parse_count(option, value);
     else if (strcmp(option, "--widths") == 0 && workload->width_count)
@@ -126,6 +130,17 @@ static void print_report(frit_function *function, const Arguments *arguments) {
     check(program);
     puts(frit_program_report(program));
     frit_program_free(program);
+}
+
+static void explain(Settings *settings) {
+    Arguments arguments = workload_arguments(&settings->workload);
+    frit_options *options = frit_options_new();
+    check(!frit_options_set_target(options, settings->explained_target));
+    frit_function *function = frit_function_new(trace_step, &settings->workload, options);
+    print_report(function, &arguments);
+    frit_function_free(function);
+    frit_options_free(options);
+    arguments_free(&arguments);
 }
 
 static Measurement measure(Settings *settings) {
@@ -204,6 +219,8 @@ int main(int argc, char **argv) {
         print_machine(settings.json);
     } else if (is_compile) {
         print_compile_scaling(settings.nodes);
+    } else if (settings.explained_target) {
+        explain(&settings);
     } else {
         Measurement measured = measure(&settings);
         (settings.json ? print_json : print_summary)(&settings.workload, &measured);
