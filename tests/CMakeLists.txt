@@ -36,6 +36,10 @@ foreach(source ${tests})
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Tested: 0 ;ERROR: [A-Za-z]+Sanitizer")
 endforeach()
 
+if(FRIT_REQUIRE_CUDA)
+  set_tests_properties(codegen_cuda_compile PROPERTIES ENVIRONMENT FRIT_REQUIRE_CUDA=1)
+endif()
+
 # A sanitized library loads only into a sanitized program.
 if(NOT FRIT_SANITIZE)
   add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check
