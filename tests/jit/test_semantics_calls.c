@@ -25,10 +25,17 @@ static frit_buffer *counting(frit_shape shape) {
     Array array = array_new((Type){FRIT_FLOAT32, shape});
     for (int64_t i = 0; i < array_elements(&array); i++)
         array_set_number(&array, i, (double)i);
-    return test_adopt(frit_buffer_new(FRIT_FLOAT32, shape, array.data));
+    return test_upload(&array);
 }
 
-/* The memory is read-only, so a write in place would crash. */
+static const void *address_of(const frit_buffer *buffer) {
+    const void *address = NULL;
+    frit_buffer_free(frit_buffer_export(buffer, FRIT_STREAM_NONE, &address));
+    cr_assert(address, "%s", frit_last_error());
+    return address;
+}
+
+/* On the CPU the memory is read-only, so a write in place would crash. */
 Test(calls, any_layout_gives_the_same_result) {
     static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
     static const struct {
@@ -45,6 +52,9 @@ Test(calls, any_layout_gives_the_same_result) {
     memcpy(page, numbers, sizeof numbers);
     memcpy(page + 65, numbers, sizeof numbers);
     cr_assert_eq(mprotect(page, 4096, PROT_READ), 0);
+    const Array whole = {{FRIT_UINT8, FRIT_SHAPE(4096)}, page};
+    const char *memory = test_device_is_gpu() ? address_of(test_upload(&whole)) : page;
+    int usable = COUNT_OF(layouts) - test_device_is_gpu(); /* a GPU refuses the unaligned one */
     for (int donate = 0; donate < 2; donate++) {
         frit_graph *graph = test_graph();
         frit_value *x = frit_input(graph, FRIT_FLOAT32, FRIT_SHAPE(2, 2));
@@ -52,10 +62,10 @@ Test(calls, any_layout_gives_the_same_result) {
             frit_donate(x);
         frit_output(graph, twice(x));
         frit_program *program = test_compile(graph, 1, false);
-        for (int i = 0; i < COUNT_OF(layouts); i++) {
-            frit_buffer *view = test_adopt(frit_buffer_borrow(FRIT_FLOAT32, FRIT_SHAPE(2, 2),
-                                                              page + layouts[i].offset,
-                                                              layouts[i].strides, NULL, NULL));
+        for (int i = 0; i < usable; i++) {
+            frit_buffer *view = test_adopt(frit_buffer_borrow_on(
+                test_device(), FRIT_STREAM_NONE, FRIT_FLOAT32, FRIT_SHAPE(2, 2),
+                memory + layouts[i].offset, layouts[i].strides, NULL, NULL));
             expect_buffer(test_run(program, &view)[0], layouts[i].result);
         }
     }
@@ -80,17 +90,18 @@ Test(calls, a_result_outlives_later_calls) {
 
 static void expect_shift_in_place(int64_t length, int threads) {
     frit_buffer *buffer = counting(FRIT_SHAPE(length));
-    const void *memory = frit_buffer_data(buffer);
+    const void *memory = address_of(buffer);
     frit_value *x = input_like(test_graph(), buffer);
     frit_donate(x);
     frit_value *head = frit_slice(x, &(frit_range){0, -1, 1}, 1);
     frit_value *shifted = frit_slice_set(x, &(frit_range){1, INT64_MAX, 1}, 1, head);
-    const float *result = frit_buffer_data(test_evaluate(shifted, threads, &buffer));
+    frit_buffer *result = test_evaluate(shifted, threads, &buffer);
+    const float *numbers = (const float *)buffer_contents(result).data;
     int64_t wrong = 0;
     for (int64_t i = 0; i < length; i++)
-        wrong += result[i] != (float)max64(0, i - 1);
+        wrong += numbers[i] != (float)max64(0, i - 1);
     cr_expect_eq(wrong, 0);
-    cr_expect_eq(result, memory, "the result is not in the donated memory");
+    cr_expect_eq(address_of(result), memory, "the result is not in the donated memory");
 }
 
 Test(calls, a_donated_argument_may_overlap_its_result) {
@@ -127,7 +138,7 @@ Test(calls, donated_arguments_come_back_swapped_and_are_spent) {
     expect_buffer(results[1], "int32[2] 1 2");
     frit_buffer *unused[2];
     cr_expect_eq(frit_program_run(swap, arguments, 2, unused, 2), FRIT_ERROR_VALUE);
-    cr_expect_null(frit_buffer_data(arguments[0]));
+    cr_expect_eq(frit_buffer_read(arguments[0], (int32_t[2]){0}, 8), FRIT_ERROR_VALUE);
 }
 
 Test(calls, donating_a_buffer_twice_is_an_error) {
@@ -148,13 +159,19 @@ Test(calls, an_updated_buffer_may_also_be_read_as_another_argument) {
     expect_buffer(buffer, "float32[4] 6 7 8 9");
 }
 
+/* On a GPU, the failure may come to light only when the result is read. */
 static void expect_failure(const frit_program *program, frit_buffer *const *arguments,
                            frit_status status, const char *words) {
     frit_buffer *result = arguments[0];
-    cr_expect_eq(
-        frit_program_run(program, arguments, frit_program_argument_count(program), &result, 1),
-        status);
-    cr_expect_null(result);
+    frit_status outcome =
+        frit_program_run(program, arguments, frit_program_argument_count(program), &result, 1);
+    if (!outcome && test_device_is_gpu()) {
+        size_t bytes = frit_buffer_bytes(test_adopt(result));
+        outcome = frit_buffer_read(result, NEW_ARRAY(test_arena(), char, bytes), bytes);
+    } else {
+        cr_expect_null(result);
+    }
+    cr_expect_eq(outcome, status);
     cr_expect(strstr(frit_last_error(), words), "\"%s\" lacks \"%s\"", frit_last_error(), words);
 }
 
@@ -181,7 +198,7 @@ Test(calls, a_failed_call_leaves_its_arguments_as_they_were) {
                 0);
     }
     arguments[2] = test_buffer("int64[2] -1000000 999999");
-    cr_expect_eq(((const float *)frit_buffer_data(test_run(program, arguments)[0]))[21], 42);
+    cr_expect_eq(((const float *)buffer_contents(test_run(program, arguments)[0]).data)[21], 42);
 }
 
 Test(calls, a_negative_class_label_is_an_error) {
@@ -219,8 +236,8 @@ Test(calls, a_call_that_fits_works_after_running_out_of_memory) {
     frit_graph *graph = test_graph();
     frit_output(graph, twice(input_like(graph, buffer)));
     frit_program *program = test_compile(graph, 1, false);
-    cr_assert_eq(frit_memory_set_limit("cpu", 6000000), FRIT_OK);
-    expect_failure(program, &buffer, FRIT_ERROR_MEMORY, "6000000");
+    cr_assert_eq(frit_memory_set_limit(test_device(), 7000000), FRIT_OK);
+    expect_failure(program, &buffer, FRIT_ERROR_MEMORY, "7000000");
     frit_value *greatest = frit_max(input_like(test_graph(), buffer), FRIT_ALL_AXES, false);
     expect_buffer(test_evaluate(greatest, 1, &buffer), "float32[] 999999");
 }
@@ -230,6 +247,13 @@ static void trace_total(const frit_trace *trace) {
     frit_output(trace->graph, frit_add(trace->arguments[0], sum));
 }
 
+static frit_function *function_of(frit_tracer tracer) {
+    frit_options *options = test_options();
+    frit_function *function = frit_function_new(tracer, NULL, options);
+    frit_options_free(options);
+    return function;
+}
+
 static frit_buffer *call(frit_function *function, frit_buffer *a, frit_buffer *b) {
     frit_buffer *result = NULL;
     frit_function_call(function, (frit_buffer *[]){a, b}, 2, &result, 1);
@@ -237,7 +261,7 @@ static frit_buffer *call(frit_function *function, frit_buffer *a, frit_buffer *b
 }
 
 Test(calls, only_a_new_signature_compiles) {
-    frit_function *function = frit_function_new(trace_total, NULL, NULL);
+    frit_function *function = function_of(trace_total);
     frit_buffer *batch = test_buffer("float32[2] 1 2");
     expect_buffer(call(function, test_adopt(frit_buffer_from_float(0.5)), batch), "float32[] 3.5");
     frit_buffer *total = test_adopt(frit_buffer_from_float(0));
@@ -261,7 +285,7 @@ static void trace_static(const frit_trace *trace) {
 
 Test(calls, static_arguments_that_only_compare_equal_get_their_own_programs) {
     static const char *const statics[] = {"int64[] 1", "bool[] 1", "float64[] 1", "int64[] 1"};
-    frit_function *function = frit_function_new(trace_static, NULL, NULL);
+    frit_function *function = function_of(trace_static);
     for (int i = 0; i < COUNT_OF(statics); i++) {
         frit_program *program =
             frit_function_program(function, NULL, 0, statics[i], strlen(statics[i]) + 1);
@@ -290,7 +314,7 @@ static double run_job(const Job *job) {
 }
 
 static Job start_job(void) {
-    Job job = {.argument = counting(FRIT_SHAPE(500, 500))};
+    Job job = {.argument = counting(test_standin() ? FRIT_SHAPE(40, 40) : FRIT_SHAPE(500, 500))};
     frit_graph *graph = test_graph();
     frit_value *x = frit_softmax(frit_sqrt(input_like(graph, job.argument)), FRIT_AXES(0));
     frit_output(graph, frit_sum(frit_sqrt(x), FRIT_ALL_AXES, false));
@@ -328,6 +352,7 @@ static bool child_works(Job *job) {
 }
 
 Test(calls, a_forked_child_runs_and_compiles) {
+    skip_on_gpu("a forked child has no GPU");
     Job job = start_job();
     pid_t child = fork();
     if (!child) {
@@ -347,6 +372,7 @@ static bool is_quietly_rounding_up(void) {
 }
 
 Test(calls, no_thread_has_its_float_state_changed_or_used) {
+    skip_on_gpu("no thread of the host computes");
     Job job = start_job();
     int changed = 0;
     /* LLVM's OpenMP hands this thread's mode to the team, and puts it back after a region. */

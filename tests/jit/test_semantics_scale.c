@@ -17,8 +17,10 @@ static const float *long_array_of(float value) {
     return data;
 }
 
-static frit_buffer *borrow(const float *data, frit_shape shape) {
-    return test_adopt(frit_buffer_borrow(FRIT_FLOAT32, shape, data, NULL, NULL, NULL));
+/* A GPU gets a copy. */
+static frit_buffer *borrow(frit_dtype dtype, const void *data, frit_shape shape) {
+    frit_buffer *borrowed = test_adopt(frit_buffer_borrow(dtype, shape, data, NULL, NULL, NULL));
+    return test_adopt(frit_buffer_to_device(borrowed, test_device()));
 }
 
 /* Added one by one, a million tenths are out by 1%. */
@@ -33,7 +35,7 @@ static void expect_all_near(const frit_buffer *buffer, double exact, const char 
 }
 
 Test(scale, the_mean_of_many_ones_is_one) {
-    frit_buffer *ones = borrow(long_array_of(1), FRIT_SHAPE(LONG));
+    frit_buffer *ones = borrow(FRIT_FLOAT32, long_array_of(1), FRIT_SHAPE(LONG));
     for (int threads = 1; threads <= 2; threads++) {
         frit_value *argument = input_like(test_graph(), ones);
         frit_value *constant = frit_ones(test_graph(), FRIT_FLOAT32, FRIT_SHAPE(LONG));
@@ -59,7 +61,7 @@ Test(scale, sums_are_accurate_along_any_axis) {
     };
     const float *tenths = long_array_of(0.1F);
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        frit_buffer *x = borrow(tenths, cases[i].shape);
+        frit_buffer *x = borrow(FRIT_FLOAT32, tenths, cases[i].shape);
         for (int threads = 1; threads <= 3; threads += 2) {
             frit_value *sum = frit_sum(input_like(test_graph(), x), cases[i].axes, false);
             expect_all_near(
@@ -77,7 +79,7 @@ Test(scale, dots_are_accurate_in_either_layout) {
         int terms = LONG / width;
         bool tall = i % 2;
         frit_shape shape = tall ? FRIT_SHAPE(terms, width) : FRIT_SHAPE(width, terms);
-        frit_buffer *buffer = borrow(tenths, shape);
+        frit_buffer *buffer = borrow(FRIT_FLOAT32, tenths, shape);
         for (int threads = 1; threads <= 3; threads += 2) {
             frit_value *x = input_like(test_graph(), buffer);
             frit_value *turned = frit_matrix_transpose(x);
@@ -113,9 +115,8 @@ Test(scale, a_buffer_has_more_than_2_to_the_31_elements) {
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     cr_assert_neq(data, MAP_FAILED);
     data[past_int32 - 2] = 7;
-    frit_buffer *arguments[] = {
-        test_adopt(frit_buffer_borrow(FRIT_UINT8, FRIT_SHAPE(past_int32), data, NULL, NULL, NULL)),
-        test_buffer("int64[3] 2147483651 -2 3")};
+    frit_buffer *arguments[] = {borrow(FRIT_UINT8, data, FRIT_SHAPE(past_int32)),
+                                test_buffer("int64[3] 2147483651 -2 3")};
     frit_graph *graph = test_graph();
     frit_value *x = input_like(graph, arguments[0]);
     frit_output(graph, frit_max(x, FRIT_ALL_AXES, false));

@@ -278,6 +278,7 @@ Test(values, indices_and_odd_shapes) {
 }
 
 Test(values, subnormals_are_flushed_by_default) {
+    skip_on_gpu("only CPU code flushes");
     static const Case cases[] = {
         BINARY(frit_multiply, "float32[2] 0x1p-140 -0x1p-70", "float32[2] 0x1p40 0x1p-70",
                "float32[2] 0 -0"),
@@ -330,6 +331,6 @@ Test(values, dropout_masks_differ_between_and_within_steps) {
     const frit_buffer *masks[] = {first[0], first[1], second[0], second[1]};
     for (int i = 0; i < COUNT_OF(masks); i++)
         for (int j = 0; j < i; j++)
-            cr_expect_arr_neq(frit_buffer_data(masks[i]), frit_buffer_data(masks[j]),
+            cr_expect_arr_neq(buffer_contents(masks[i]).data, buffer_contents(masks[j]).data,
                               frit_buffer_bytes(masks[i]));
 }

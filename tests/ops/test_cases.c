@@ -3,6 +3,7 @@
  * A new op needs a row here and nothing else. */
 #include "base/integer.h"
 #include "ir/interpret.h"
+#include "support/device.h"
 #include "support/dice.h"
 #include "support/harness.h"
 
@@ -395,7 +396,7 @@ static Node *trace(const Case *c, Reference *reference, frit_dtype dtype) {
 
 static Reference new_reference(const Case *c) {
     dice.state = hash_bytes(0, c->name, strlen(c->name));
-    return (Reference){.graph = frit_graph_new(), .flush_subnormals = true};
+    return (Reference){.graph = frit_graph_new(), .flush_subnormals = !test_device_is_gpu()};
 }
 
 static Reference trace_every_dtype(const Case *c) {

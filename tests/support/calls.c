@@ -17,13 +17,24 @@ frit_buffer *test_adopt(frit_buffer *buffer) {
     return buffer;
 }
 
+frit_buffer *test_upload(const Array *array) {
+    return test_adopt(
+        frit_buffer_new_on(test_device(), array->type.dtype, array->type.shape, array->data));
+}
+
 frit_buffer *test_buffer(const char *text) {
     Array array = array_parse(text);
-    return test_adopt(frit_buffer_new(array.type.dtype, array.type.shape, array.data));
+    return test_upload(&array);
+}
+
+frit_options *test_options(void) {
+    frit_options *options = frit_options_new();
+    cr_assert_eq(frit_options_set_target(options, test_device()), FRIT_OK, "%s", frit_last_error());
+    return options;
 }
 
 frit_program *test_compile(const frit_graph *graph, int threads, bool keep_subnormals) {
-    frit_options *options = frit_options_new();
+    frit_options *options = test_options();
     cr_assert_eq(frit_options_set_threads(options, threads), FRIT_OK);
     cr_assert_eq(frit_options_set_keep_subnormals(options, keep_subnormals), FRIT_OK);
     frit_program *program = frit_compile(graph, options);
@@ -33,6 +44,8 @@ frit_program *test_compile(const frit_graph *graph, int threads, bool keep_subno
 }
 
 void release_test_objects(void) {
+    if (test_standin())
+        test_standin()->finish();
     while (graphs.count)
         frit_graph_free(graphs.items[--graphs.count]);
     while (buffers.count)

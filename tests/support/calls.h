@@ -3,15 +3,18 @@
 #define FRIT_TESTS_SUPPORT_CALLS_H
 
 #include "support/array.h"
+#include "support/device.h"
 
 #include <frit/frit.h>
 
 /* The graph, buffers and programs that these return are freed by release_test_objects, which suits
- * a suite's `.fini`. None is NULL. */
+ * a suite's `.fini`. None is NULL. Buffers and programs are for the device under test. */
 frit_graph *test_graph(void);
 frit_buffer *test_buffer(const char *text);
+frit_buffer *test_upload(const Array *array);
 frit_buffer *test_adopt(frit_buffer *buffer);
 frit_program *test_compile(const frit_graph *graph, int threads, bool keep_subnormals);
+frit_options *test_options(void); /* which the caller frees */
 void release_test_objects(void);
 
 frit_value *input_like(frit_graph *graph, const frit_buffer *buffer);

@@ -1,4 +1,5 @@
 /* The generator's driver: sets a graph's character, takes steps, and chooses the results. */
+#include "support/device.h"
 #include "support/generator.h"
 
 #include <criterion/criterion.h>
@@ -43,7 +44,7 @@ static void choose_character(Generator *g, Family family) {
                                    : (frit_dtype)roll(g->dice, 0, DTYPE_COUNT - 1);
     g->whole_numbers = chance(g->dice, 55);
     g->extremes = chance(g->dice, 25);
-    g->reference->flush_subnormals = chance(g->dice, 75);
+    g->reference->flush_subnormals = chance(g->dice, 75) && !test_device_is_gpu();
 }
 
 static void add_source(Generator *g, Family family) {

@@ -1,14 +1,15 @@
-#include "support/harness.h"
-
+/* The harness on the CPU, and the comparisons that hold on any device. */
 #include "base/integer.h"
-#include "jit/options.h"
-#include "runtime/program.h"
+#include "support/device.h"
 #include "support/guarded.h"
+#include "support/harness_parts.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 Configuration configuration_numbered(uint64_t number) {
+    if (test_device_is_gpu())
+        return gpu_configuration_numbered(number);
     static const int threads[] = {1, 2, 3, 7};
     static const Configuration targets[] = {
         {0},
@@ -26,6 +27,10 @@ Configuration configuration_numbered(uint64_t number) {
 }
 
 const char *configuration_text(const Configuration *configuration) {
+    if (test_device_is_gpu())
+        return test_format("%s%s%s", configuration->target,
+                           configuration->tiny_gpu ? ", tiny GPU" : "",
+                           configuration->eager_library ? ", eager library" : "");
     return test_format("%s, %d threads%s%s%s",
                        configuration->target ? configuration->target : "cpu",
                        configuration->threads, configuration->neon_tiles ? ", NEON tiles" : "",
@@ -34,7 +39,10 @@ const char *configuration_text(const Configuration *configuration) {
 }
 
 static Program *compile(const Reference *reference, const Configuration *configuration) {
-    Options options;
+    Options options = {0};
+    if (test_device_is_gpu())
+        return set_gpu_options(configuration, &options) ? NULL
+                                                        : frit_compile(reference->graph, &options);
     if (options_copy(NULL, &options))
         return NULL;
     Options other = options;
@@ -86,9 +94,7 @@ typedef struct Trial {
 
 typedef struct Call {
     VEC(Guarded) memory; /* the arguments, the outputs in new memory, the workspace */
-    void **table;
-    void **outputs; /* a part of the table */
-    int64_t result;
+    Ending ending;       /* its arguments and outputs are parts of one table */
 } Call;
 
 static void *add_memory(Call *call, const Trial *trial, size_t bytes, int alignment) {
@@ -103,15 +109,16 @@ static void *add_array(Call *call, const Trial *trial, const Type *type) {
 
 static Call make_call(const Reference *reference, const Program *program, const Trial *trial) {
     int entries = program->arguments.count + program->outputs.count + program->constants.count;
-    Call call = {.table = NEW_ARRAY(test_arena(), void *, entries)};
-    void **next = call.table;
+    void **table = NEW_ARRAY(test_arena(), void *, entries);
+    Call call = {.ending.arguments = table};
+    void **next = table;
     VEC_EACH (input, reference->inputs)
         *next++ =
             memcpy(add_array(&call, trial, &input->type), input->data, type_bytes(&input->type));
-    call.outputs = next;
+    call.ending.outputs = next;
     VEC_EACH (output, program->outputs)
-        *next++ = output->replaces < 0 ? add_array(&call, trial, &output->type)
-                                       : call.table[output->replaces];
+        *next++ =
+            output->replaces < 0 ? add_array(&call, trial, &output->type) : table[output->replaces];
     VEC_EACH (constant, program->constants)
         *next++ = *constant;
     void *workspace = add_memory(&call, trial, program->workspace_bytes, CACHE_LINE);
@@ -120,7 +127,7 @@ static Call make_call(const Reference *reference, const Program *program, const 
     code.threads = trial->threads;
     code.keep_team = true;
     atomic_bool cancel = trial->cancelled;
-    call.result = launch(&code, call.table, workspace, &cancel);
+    call.ending.result = launch(&code, table, workspace, &cancel);
     return call;
 }
 
@@ -129,20 +136,25 @@ static void free_call(Call *call) {
         guarded_free(guarded);
 }
 
+const char *find_argument_fault(const Reference *reference, const Ending *ending) {
+    for (int i = 0; i < reference->inputs.count; i++) {
+        const GraphInput *input = &reference->graph->inputs.items[i];
+        const Array *before = &reference->inputs.items[i];
+        bool may_change = ending->result == ENTRY_DONE && (input->donated || input->update);
+        if (!may_change &&
+            memcmp(ending->arguments[i], before->data, type_bytes(&before->type)) != 0)
+            return test_format("argument %d changed, in a call that returned %" PRId64, i,
+                               ending->result);
+    }
+    return NULL;
+}
+
 static const char *find_memory_fault(const Reference *reference, const Call *call) {
     for (int i = 0; i < call->memory.count; i++)
         if (!guarded_intact(&call->memory.items[i]))
             return test_format("a write beside block %d of %d (arguments, outputs, workspace)", i,
                                call->memory.count);
-    for (int i = 0; i < reference->inputs.count; i++) {
-        const GraphInput *input = &reference->graph->inputs.items[i];
-        const Array *before = &reference->inputs.items[i];
-        bool may_change = call->result == ENTRY_DONE && (input->donated || input->update);
-        if (!may_change && memcmp(call->table[i], before->data, type_bytes(&before->type)) != 0)
-            return test_format("argument %d changed, in a call that returned %" PRId64, i,
-                               call->result);
-    }
-    return NULL;
+    return find_argument_fault(reference, &call->ending);
 }
 
 /* The call must name the first check that fails. One that rests on rounding may go either way. */
@@ -191,21 +203,21 @@ static const char *find_value_fault(Reference *reference, const Node *node, void
                        expected->errors[first], wrong, node_elements(node));
 }
 
-static const char *compare_with_reference(Reference *reference, const Program *program,
-                                          const Call *call) {
-    const char *fault = find_check_fault(reference, program, call->result);
+const char *compare_with_reference(Reference *reference, const Program *program,
+                                   const Ending *ending) {
+    const char *fault = find_check_fault(reference, program, ending->result);
     NodeVec results = results_of(reference->graph);
-    for (int i = 0; i < results.count && !fault && call->result == ENTRY_DONE; i++)
-        fault = find_value_fault(reference, results.items[i], call->outputs[i]);
+    for (int i = 0; i < results.count && !fault && ending->result == ENTRY_DONE; i++)
+        fault = find_value_fault(reference, results.items[i], ending->outputs[i]);
     return fault;
 }
 
-static const char *compare_calls(const Program *program, const Call *first, const Call *call) {
-    if (call->result != first->result)
+const char *compare_calls(const Program *program, const Ending *first, const Ending *ending) {
+    if (ending->result != first->result)
         return test_format("the entry returned %" PRId64 " and then %" PRId64, first->result,
-                           call->result);
-    for (int i = 0; i < program->outputs.count && call->result == ENTRY_DONE; i++)
-        if (memcmp(first->outputs[i], call->outputs[i],
+                           ending->result);
+    for (int i = 0; i < program->outputs.count && ending->result == ENTRY_DONE; i++)
+        if (memcmp(first->outputs[i], ending->outputs[i],
                    type_bytes(&program->outputs.items[i].type)) != 0)
             return test_format("output %d has other bits than in the first launch", i);
     return NULL;
@@ -224,12 +236,12 @@ static const char *find_launch_fault(Reference *reference, const Program *progra
     Call first = make_call(reference, program, &trials[0]);
     const char *fault = find_memory_fault(reference, &first);
     if (!fault)
-        fault = compare_with_reference(reference, program, &first);
+        fault = compare_with_reference(reference, program, &first.ending);
     for (int i = 1; i < COUNT_OF(trials) && !fault; i++) {
         Call call = make_call(reference, program, &trials[i]);
         fault = find_memory_fault(reference, &call);
-        if (!fault && !(trials[i].cancelled && call.result == ENTRY_CANCELLED))
-            fault = compare_calls(program, &first, &call);
+        if (!fault && !(trials[i].cancelled && call.ending.result == ENTRY_CANCELLED))
+            fault = compare_calls(program, &first.ending, &call.ending);
         if (fault)
             fault = test_format("%s (launch %d, on %d threads)", fault, i, trials[i].threads);
         free_call(&call);
@@ -244,7 +256,8 @@ const char *find_fault(Reference *reference, const Configuration *configuration)
         return test_format("the compile failed: %s", frit_last_error());
     const char *fault = find_signature_fault(reference->graph, program);
     if (!fault)
-        fault = find_launch_fault(reference, program);
+        fault = test_device_is_gpu() ? find_gpu_fault(reference, program, configuration->target)
+                                     : find_launch_fault(reference, program);
     if (fault)
         fault = test_format("%s\n%s", fault, frit_program_report(program));
     frit_program_free(program);

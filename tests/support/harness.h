@@ -11,14 +11,17 @@ typedef struct Configuration {
     bool neon_tiles;    /* plan for 32 registers of 16 bytes */
     bool tiny_caches;   /* so that small shapes reach packing, blocking and many row tiles */
     bool free_barriers; /* so that the smallest kernels are split among threads */
+    bool tiny_gpu;      /* so that small shapes get the large tiles, and loop over their grid */
+    bool eager_library; /* so that small matmuls go to cuBLASLt */
 } Configuration;
 
-/* Any 28 consecutive numbers pair every thread count with every target. */
+/* For the device under test. Any 28 consecutive numbers pair every thread count with every target;
+ * on the stand-in, they go through its three architectures. */
 Configuration configuration_numbered(uint64_t number);
 const char *configuration_text(const Configuration *configuration);
 
 /* Launches the program several times, on guarded and poisoned memory and on fewer threads than
- * planned. Returns NULL, or a description of the first fault. */
+ * planned, or in another order. Returns NULL, or a description of the first fault. */
 const char *find_fault(Reference *reference, const Configuration *configuration);
 
 #endif
