@@ -24,7 +24,7 @@ typedef struct Arguments {
 
 /* workload.c */
 Workload workload_named(const char *name);
-Arguments workload_arguments(const Workload *workload);
+Arguments workload_arguments(const Workload *workload, const char *device);
 void arguments_free(Arguments *arguments);
 /* The step, with the workload as `user`. It adds the loss to the total. */
 void trace_step(const frit_trace *trace);

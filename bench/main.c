@@ -12,6 +12,7 @@ static const char usage[] =
     "       frit_bench machine [--threads N] [--json]        peak FLOP/s and bandwidth\n"
     "       frit_bench compile [--nodes N]                   compile time against graph size\n"
     "\n"
+    "  --device NAME      cpu, the default, or a GPU such as cuda\n"
     "  --threads N        default: all cores\n"
     "  --seconds S        how long to time for; default 1\n"
     "  --report           print the program's kernels and memory\n"
@@ -27,6 +28,7 @@ enum { CHECKED_STEPS = 5 };
 
 typedef struct Settings {
     Workload workload;
+    const char *device;
     double seconds;
     int nodes;
     const char *explained_target;
@@ -91,6 +93,8 @@ static void set_option(Settings *settings, const char *option, char *value) {
     Workload *workload = &settings->workload;
     if (strcmp(option, "--threads") == 0)
         check(!frit_set_threads(parse_count(option, value)));
+    else if (strcmp(option, "--device") == 0)
+        settings->device = value;
     else if (strcmp(option, "--seconds") == 0)
         settings->seconds = parse_seconds(value);
     else if (strcmp(option, "--nodes") == 0)
@@ -145,16 +149,16 @@ static void explain(Settings *settings) {
 
 static Measurement measure(Settings *settings) {
     Measurement measured = {0};
-    Arguments arguments = workload_arguments(&settings->workload);
+    Arguments arguments = workload_arguments(&settings->workload, settings->device);
     double start = seconds_now();
     frit_function *functions[] = {
         frit_function_new(trace_step, &settings->workload, NULL),
         frit_function_new(trace_step_without_total, &settings->workload, NULL)};
     for (int step = 0; step < CHECKED_STEPS; step++) {
         check(!frit_function_call(functions[0], arguments.buffers, arguments.count, NULL, 0));
+        check(!frit_buffer_item(arguments.buffers[arguments.count - 1], &measured.totals[step]));
         if (step == 0)
             measured.first_call = seconds_now() - start;
-        check(!frit_buffer_item(arguments.buffers[arguments.count - 1], &measured.totals[step]));
     }
     if (settings->report)
         print_report(functions[0], &arguments);
@@ -210,7 +214,7 @@ int main(int argc, char **argv) {
     }
     bool is_machine = strcmp(argv[1], "machine") == 0;
     bool is_compile = strcmp(argv[1], "compile") == 0;
-    Settings settings = {.workload.name = argv[1], .seconds = 1, .nodes = 10000};
+    Settings settings = {.workload.name = argv[1], .device = "cpu", .seconds = 1, .nodes = 10000};
     if (!is_machine && !is_compile)
         settings.workload = workload_named(argv[1]);
     parse_options(&settings, argv + 2);

@@ -40,7 +40,7 @@ static frit_graph *deep_mlp(int depth) {
     workload.width_count = depth < MAX_WIDTHS ? depth + 1 : MAX_WIDTHS;
     for (int i = 0; i < workload.width_count; i++)
         workload.widths[i] = 16 + (i * i + 7 * i) % 53;
-    Arguments arguments = workload_arguments(&workload);
+    Arguments arguments = workload_arguments(&workload, "cpu");
     frit_graph *graph = frit_graph_new();
     static frit_value *inputs[6 * MAX_WIDTHS];
     for (int i = 0; i < arguments.count; i++)

@@ -32,6 +32,7 @@ static double sample(frit_function *function, const Arguments *arguments, int st
             !frit_function_call(function, arguments->buffers, arguments->count, &result, results));
         frit_buffer_free(result);
     }
+    check(!frit_synchronize(frit_buffer_device(arguments->buffers[0])));
     return (seconds_now() - start) / steps;
 }
 

@@ -78,7 +78,7 @@ static void make_training_arguments(const Workload *workload, frit_buffer **buff
                                     : uniform(1, FRIT_SHAPE(workload->batch, outputs), 1);
 }
 
-Arguments workload_arguments(const Workload *workload) {
+Arguments workload_arguments(const Workload *workload, const char *device) {
     int parameters = parameter_count(workload);
     int count = workload->width_count ? parameters + FRIT_ADAM_STATE_COUNT(parameters) + 3 : 4;
     frit_buffer **buffers = allocate((size_t)count, sizeof(frit_buffer *));
@@ -89,6 +89,12 @@ Arguments workload_arguments(const Workload *workload) {
             buffers[i] = uniform(i, FRIT_SHAPE(workload->batch), 1);
     buffers[count - 1] = frit_buffer_new(FRIT_FLOAT32, FRIT_SCALAR, NULL);
     check(buffers[count - 1]);
+    for (int i = 0; i < count; i++) {
+        frit_buffer *moved = frit_buffer_to_device(buffers[i], device);
+        check(moved);
+        frit_buffer_free(buffers[i]);
+        buffers[i] = moved;
+    }
     return (Arguments){buffers, count};
 }
 

@@ -8,19 +8,20 @@ if(support)
   target_link_libraries(test_support PUBLIC frit_internal PkgConfig::criterion)
 endif()
 
+include(on_cuda.cmake)
 include(standin/toolkit.cmake)
 if(cuda_major)
   add_subdirectory(standin)
-elseif(FRIT_REQUIRE_CUDA)
-  message(FATAL_ERROR "The CUDA tests need the toolkit's cuda.h, cublasLt.h and NVRTC; set CUDA_HOME")
 endif()
 
-# One program for each test_*.c; tests/ir/test_graph.c is the target ir_graph. Those in a folder
-# named cuda or standin are linked to the stand-in driver, and so need the toolkit.
+# Criterion succeeds when it finds no tests, and when something fails after a test has ended.
+set(signs_of_failure "Tested: 0 ;Assertion Failed;ERROR: [A-Za-z]+Sanitizer")
+
+# One program for each test_*.c. Those in a folder named cuda or standin are linked to the
+# stand-in driver, and so need the toolkit.
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
 foreach(source ${tests})
-  string(REGEX REPLACE "test_|\\.c$" "" name ${source})
-  string(REPLACE "/" "_" name ${name})
+  name_test(${source} name)
   string(REGEX MATCH "(^|/)(cuda|standin)/" on_standin ${source})
   if(on_standin AND NOT cuda_major)
     add_skipped_test(${name})
@@ -32,8 +33,36 @@ foreach(source ${tests})
   endif()
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:test_support> frit_internal PkgConfig::criterion)
   add_test(NAME ${name} COMMAND ${name})
-  # Criterion succeeds when it finds no tests, and when a leak is reported after a test has ended.
-  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Tested: 0 ;ERROR: [A-Za-z]+Sanitizer")
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "${signs_of_failure}")
+endforeach()
+
+# The same programs on the stand-in's device number `ordinal`, which it makes an `architecture`.
+function(add_cuda_test name program filter)
+  set(name cuda_${architecture}_${name})
+  if(NOT cuda_major)
+    add_skipped_test(${name})
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND ${program} --filter ${filter})
+  set(libraries LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/standin:$ENV{LD_LIBRARY_PATH})
+  string(REGEX REPLACE ":$" "" libraries ${libraries})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "${libraries};FRIT_TEST_DEVICE=cuda:${ordinal};${ARGN}"
+    FAIL_REGULAR_EXPRESSION "${signs_of_failure};stand-in fault")
+endfunction()
+
+option(FRIT_FEW_CUDA_TESTS "Run only a sample of the tests on the stand-in driver" OFF)
+set(ordinal 0)
+foreach(architecture sm_90 sm_75 newest)
+  if(FRIT_FEW_CUDA_TESTS)
+    add_cuda_test(training jit_training "*/*")
+    add_cuda_test(semantics_calls jit_semantics_calls "*/*")
+    add_cuda_test(random_graphs jit_random_graphs "random_graphs/*" FRIT_TEST_COUNT=3)
+    break()
+  endif()
+  # The longest sums are left to real GPUs.
+  add_cuda_tests(20 "scale/@(the_mean*|views*|*_compiles)")
+  math(EXPR ordinal "${ordinal} + 1")
 endforeach()
 
 if(FRIT_REQUIRE_CUDA)

@@ -21,7 +21,7 @@
 /* Changes a setting, and returns 0 if there is one of that name. Each starts from the variable
  * STANDIN_<NAME>, in capitals, or else from the value given here.
  *
- *     devices          3      sm_90, sm_75 and sm_120, in turn; with 0, cuInit fails
+ *     devices          3      sm_90, sm_75 and the toolkit's newest; with 0, cuInit fails
  *     architecture     0      such as 80: that of every device
  *     driver_version   the toolkit's, as cuDriverGetVersion gives it
  *     memory           4 GiB  the bytes of each device

@@ -67,7 +67,7 @@ static int32_t first_result(const char *body, unsigned threads) {
 
 Test(broken_kernels, unknown_instructions_are_refused) {
     CUmodule module = NULL;
-    REFUSED(cuModuleLoadData(&module, ptx_kernel("dp4a.u32.u32 %r0, 1, 2, 3;")), "dp4a");
+    REFUSED(cuModuleLoadData(&module, ptx_kernel("sad.u32 %r0, 1, 2, 3;")), "sad.u32");
     REFUSED(cuModuleLoadData(&module, ptx_kernel("add.sat.s32 %r0, 1, 2;")), "add.sat.s32");
     REFUSED(cuModuleLoadData(&module, ptx_kernel("add.f16 %r0, %r0, %r0;")), "add.f16");
     REFUSED(cuModuleLoadData(&module, ptx_kernel("bar.sync 1, 32;")), "unknown form");

@@ -22,6 +22,8 @@ static const struct {
     {"mul.hi.u64 %d0, -1, -1;", 0xfffffffffffffffe},
     {"add.cc.u32 %r1, -1, 1; addc.u32 %r0, 5, 0;", 6},
     {"sub.cc.u32 %r1, 0, 1; subc.u32 %r0, 5, 0;", 4},
+    {"dp4a.s32.u32 %r0, 0xff010203, 0x80010101, 200;", 78},
+    {"dp2a.hi.u32.s32 %r0, 0x00020100, 0xff030000, 0;", 766},
     {"div.s32 %r0, -7, 2;", 0xfffffffd},
     {"rem.s32 %r0, -7, 2;", 0xffffffff},
     {"div.u32 %r0, -7, 2;", 0x7ffffffc},

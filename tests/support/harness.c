@@ -256,7 +256,7 @@ const char *find_fault(Reference *reference, const Configuration *configuration)
         return test_format("the compile failed: %s", frit_last_error());
     const char *fault = find_signature_fault(reference->graph, program);
     if (!fault)
-        fault = test_device_is_gpu() ? find_gpu_fault(reference, program, configuration->target)
+        fault = test_device_is_gpu() ? find_gpu_fault(reference, program)
                                      : find_launch_fault(reference, program);
     if (fault)
         fault = test_format("%s\n%s", fault, frit_program_report(program));

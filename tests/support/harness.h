@@ -15,8 +15,7 @@ typedef struct Configuration {
     bool eager_library; /* so that small matmuls go to cuBLASLt */
 } Configuration;
 
-/* For the device under test. Any 28 consecutive numbers pair every thread count with every target;
- * on the stand-in, they go through its three architectures. */
+/* For the device under test. Any 28 consecutive numbers make every combination. */
 Configuration configuration_numbered(uint64_t number);
 const char *configuration_text(const Configuration *configuration);
 

@@ -8,9 +8,8 @@
 #include <string.h>
 
 Configuration gpu_configuration_numbered(uint64_t number) {
-    static const char *const standin_devices[] = {"cuda:0", "cuda:1", "cuda:2"};
     return (Configuration){
-        .target = test_standin() ? standin_devices[number % 3] : test_device(),
+        .target = test_device(),
         .tiny_gpu = number % 2,
         .eager_library = number % 5 < 2,
     };
@@ -28,26 +27,26 @@ frit_status set_gpu_options(const Configuration *configuration, Options *options
 }
 
 typedef struct Call {
-    const char *device;
     frit_buffer **arguments, **results;
     VEC(frit_buffer *) moats; /* one after each argument */
     Ending ending;
 } Call;
 
 /* The call's memory will come from what this leaves in the pool. */
-static void poison_pool(const char *device, size_t bytes, unsigned char poison) {
+static void poison_pool(size_t bytes, unsigned char poison) {
     void *junk = memset(NEW_ARRAY(test_arena(), char, bytes), poison, bytes);
-    frit_memory_release(device);
-    frit_buffer_free(frit_buffer_new_on(device, FRIT_UINT8, FRIT_SHAPE((int64_t)bytes), junk));
+    frit_memory_release(test_device());
+    frit_buffer_free(
+        frit_buffer_new_on(test_device(), FRIT_UINT8, FRIT_SHAPE((int64_t)bytes), junk));
 }
 
 static void upload_arguments(const Reference *reference, Call *call) {
     for (int i = 0; i < reference->inputs.count; i++) {
         const Array *input = &reference->inputs.items[i];
         call->arguments[i] =
-            frit_buffer_new_on(call->device, input->type.dtype, input->type.shape, input->data);
+            frit_buffer_new_on(test_device(), input->type.dtype, input->type.shape, input->data);
         frit_buffer *moat =
-            frit_buffer_new_on(call->device, FRIT_UINT8, FRIT_SHAPE(CUDA_BLOCK_ALIGNMENT), NULL);
+            frit_buffer_new_on(test_device(), FRIT_UINT8, FRIT_SHAPE(CUDA_BLOCK_ALIGNMENT), NULL);
         (void)VEC_PUSH(test_arena(), call->moats, moat);
     }
 }
@@ -81,7 +80,7 @@ static frit_status run_within_bounds(const Program *program, Call *call) {
         standin->finish();
         standin->allow();
     }
-    return status ? status : frit_synchronize(call->device);
+    return status ? status : frit_synchronize(test_device());
 }
 
 /* One more than the number of the check that the thread's error reports, or -1. */
@@ -116,15 +115,14 @@ static void free_call(const Program *program, Call *call) {
         frit_buffer_free(call->results[i]);
 }
 
-static const char *make_call(const Reference *reference, const Program *program, const char *device,
-                             bool second, Ending *ending) {
+static const char *make_call(const Reference *reference, const Program *program, bool second,
+                             Ending *ending) {
     const StandIn *standin = test_standin();
     if (standin)
         standin->set("reverse", second);
-    Call call = {.device = device,
-                 .arguments = NEW_ARRAY(test_arena(), frit_buffer *, program->arguments.count),
+    Call call = {.arguments = NEW_ARRAY(test_arena(), frit_buffer *, program->arguments.count),
                  .results = NEW_ARRAY(test_arena(), frit_buffer *, program->result_count)};
-    poison_pool(device, program->peak_bytes + 65536, second ? 0x5a : 0xff);
+    poison_pool(program->peak_bytes + 65536, second ? 0x5a : 0xff);
     upload_arguments(reference, &call);
     call.ending.result = run_within_bounds(program, &call) ? failed_check(program) : ENTRY_DONE;
     const char *fault = NULL;
@@ -142,11 +140,11 @@ static const char *make_call(const Reference *reference, const Program *program,
 }
 
 /* The second call has another poison, and on the stand-in the other order of threads. */
-const char *find_gpu_fault(Reference *reference, const Program *program, const char *device) {
+const char *find_gpu_fault(Reference *reference, const Program *program) {
     Ending first, second;
-    const char *fault = make_call(reference, program, device, false, &first);
+    const char *fault = make_call(reference, program, false, &first);
     if (fault || (fault = compare_with_reference(reference, program, &first)))
         return fault;
-    fault = make_call(reference, program, device, true, &second);
+    fault = make_call(reference, program, true, &second);
     return fault ? fault : compare_calls(program, &first, &second);
 }

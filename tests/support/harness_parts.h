@@ -20,6 +20,6 @@ const char *compare_calls(const Program *program, const Ending *first, const End
 /* harness_gpu.c */
 Configuration gpu_configuration_numbered(uint64_t number);
 frit_status set_gpu_options(const Configuration *configuration, Options *options);
-const char *find_gpu_fault(Reference *reference, const Program *program, const char *device);
+const char *find_gpu_fault(Reference *reference, const Program *program);
 
 #endif

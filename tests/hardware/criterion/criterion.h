@@ -23,26 +23,26 @@ void fail_test(const char *file, int line, const char *condition, const char *fo
     __attribute__((format(printf, 4, 5)));
 _Noreturn void end_test(bool skipped);
 
-#define REGISTER_(identifier, ...)                                                                 \
-    __attribute__((constructor)) static void register_##identifier(void) {                         \
-        static TestEntry entry = {__VA_ARGS__};                                                    \
-        register_test(&entry);                                                                     \
+#define REGISTER_(identifier, ...)                                         \
+    __attribute__((constructor)) static void register_##identifier(void) { \
+        static TestEntry entry = {__VA_ARGS__};                            \
+        register_test(&entry);                                             \
     }
 
 #define TestSuite(group, ...) REGISTER_(group, .suite = #group, __VA_ARGS__) struct TestEntry
 
-#define Test(group, test)                                                                          \
-    static void group##_##test(void);                                                              \
-    REGISTER_(group##_##test, .suite = #group, .name = #test, .body = group##_##test)              \
+#define Test(group, test)                                                             \
+    static void group##_##test(void);                                                 \
+    REGISTER_(group##_##test, .suite = #group, .name = #test, .body = group##_##test) \
     static void group##_##test(void)
 
-#define CHECK_(fatal, condition, ...)                                                              \
-    do {                                                                                           \
-        if (!(condition)) {                                                                        \
-            fail_test(__FILE__, __LINE__, #condition, " " __VA_ARGS__);                            \
-            if (fatal)                                                                             \
-                end_test(false);                                                                   \
-        }                                                                                          \
+#define CHECK_(fatal, condition, ...)                                   \
+    do {                                                                \
+        if (!(condition)) {                                             \
+            fail_test(__FILE__, __LINE__, #condition, " " __VA_ARGS__); \
+            if (fatal)                                                  \
+                end_test(false);                                        \
+        }                                                               \
     } while (0)
 
 #define cr_skip_test(...) end_test(true)

@@ -8,7 +8,8 @@ bool is_device(int device) {
 }
 
 int architecture_of(int device) {
-    static const int architectures[] = {90, 75, 120};
+    enum { NEWEST = CUDA_VERSION >= 12090 ? 121 : CUDA_VERSION >= 12080 ? 120 : 90 };
+    static const int architectures[] = {90, 75, NEWEST};
     return settings.architecture ? (int)settings.architecture
                                  : architectures[device % LENGTH(architectures)];
 }

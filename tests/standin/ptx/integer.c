@@ -76,6 +76,19 @@ static void multiply_add(Thread *thread, const Instruction *in) {
     put_sum(thread, in, product(thread, in), get(thread, in, 3), false);
 }
 
+/* The variant is the number of terms, and with HIGH_HALF they use the upper bytes of the second. */
+static void dot_product(Thread *thread, const Instruction *in) {
+    int terms = in->variant & ~HIGH_HALF;
+    DataType left = {in->type.kind, (uint8_t)(32 / terms)};
+    DataType right = {in->source_type.kind, 8};
+    uint64_t bytes = get(thread, in, 2) >> (in->variant & HIGH_HALF ? 16 : 0);
+    uint64_t sum = get(thread, in, 3);
+    for (int i = 0; i < terms; i++)
+        sum +=
+            extend(left, get(thread, in, 1) >> (i * left.bits)) * extend(right, bytes >> (8 * i));
+    put(thread, in, 0, sum);
+}
+
 /* The variant is 1 for the remainder. */
 static void divide(Thread *thread, const Instruction *in) {
     uint64_t a = get_integer(thread, in, 1);
@@ -178,17 +191,6 @@ static void insert_field(Thread *thread, const Instruction *in) {
     put(thread, in, 0, result);
 }
 
-/* The two halves of a word by two bytes of another, added to a third. */
-static void dot_halves(Thread *thread, const Instruction *in) {
-    uint64_t sum = get(thread, in, 3);
-    for (int i = 0; i < 2; i++) {
-        uint64_t bytes = get(thread, in, 2) >> (8 * i + (in->variant == HIGH_HALF ? 16 : 0));
-        sum += extend((DataType){in->type.kind, 16}, get(thread, in, 1) >> 16 * i) *
-               extend((DataType){in->source_type.kind, 8}, bytes);
-    }
-    put(thread, in, 0, sum);
-}
-
 static void count_ones(Thread *thread, const Instruction *in) {
     put(thread, in, 0, (uint64_t)__builtin_popcountll(get_integer(thread, in, 1)));
 }
@@ -233,8 +235,9 @@ const Opcode integer_opcodes[] = {
     {"mad.wide",    INTEGER,                4, 0,         multiply_add, BOTH_HALVES},
     {"madc.lo",     INTEGER,                4, CARRY_OUT, multiply_add, LOW_HALF | CARRY_IN},
     {"madc.hi",     INTEGER,                4, CARRY_OUT, multiply_add, HIGH_HALF | CARRY_IN},
-    {"dp2a.lo",     INTEGER,                4, 0,         dot_halves, LOW_HALF},
-    {"dp2a.hi",     INTEGER,                4, 0,         dot_halves, HIGH_HALF},
+    {"dp4a",        INTEGER,                4, 0,         dot_product, 4},
+    {"dp2a.lo",     INTEGER,                4, 0,         dot_product, 2 | LOW_HALF},
+    {"dp2a.hi",     INTEGER,                4, 0,         dot_product, 2 | HIGH_HALF},
     {"div",         INTEGER,                3, 0,         divide, 0},
     {"rem",         INTEGER,                3, 0,         divide, 1},
     {"neg",         SIGNED,                 2, 0,         negate, 0},

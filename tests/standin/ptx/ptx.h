@@ -80,7 +80,7 @@ enum { MAX_OPERANDS = 10, WARP = 32 };
 
 struct Instruction {
     Execute execute;
-    DataType type, source_type; /* they differ only in a conversion */
+    DataType type, source_type; /* the first and last types in the mnemonic */
     uint8_t variant;            /* which of the opcodes that share `execute` */
     uint8_t lanes;              /* of the operand in braces, or 1 */
     uint8_t operand_count;

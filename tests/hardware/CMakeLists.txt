@@ -1,0 +1,23 @@
+# The device tests for a real GPU, with no need of Criterion. scripts/gpu-check runs them.
+
+cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH tests)
+include(${tests}/on_cuda.cmake)
+
+file(GLOB support CONFIGURE_DEPENDS ${tests}/support/*.c)
+add_library(test_runner STATIC runner.c ${support})
+target_include_directories(test_runner PUBLIC . ${tests})
+target_link_libraries(test_runner PUBLIC frit_internal ${CMAKE_DL_LIBS})
+
+foreach(source ${device_sources})
+  name_test(${source} name)
+  add_executable(${name} ${tests}/${source})
+  target_link_libraries(${name} PRIVATE test_runner)
+endforeach()
+
+function(add_cuda_test name program filter)
+  add_test(NAME cuda_${name} COMMAND ${program} --filter ${filter})
+  set_tests_properties(cuda_${name} PROPERTIES ENVIRONMENT "FRIT_TEST_DEVICE=cuda;${ARGN}")
+endfunction()
+
+set(FRIT_HARDWARE_SEEDS 60 CACHE STRING "The random graphs of each family that run on the GPU")
+add_cuda_tests(${FRIT_HARDWARE_SEEDS} "*/*")
