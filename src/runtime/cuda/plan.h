@@ -92,7 +92,7 @@ typedef struct CudaProperties {
 } CudaProperties;
 
 /* Describes the device "cuda" or "cuda:N", or fails with what is missing. It makes no context. */
-frit_status cuda_properties(const char *device, CudaProperties *properties);
+frit_status cuda_properties(const char *name, CudaProperties *properties);
 
 /* Whether a plan may have matmul steps. This loads cuBLASLt, which is slow, so ask only when there
  * is a use for it. It needs no driver. */
