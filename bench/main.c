@@ -137,7 +137,7 @@ static void print_report(frit_function *function, const Arguments *arguments) {
 }
 
 static void explain(Settings *settings) {
-    Arguments arguments = workload_arguments(&settings->workload);
+    Arguments arguments = workload_arguments(&settings->workload, "cpu");
     frit_options *options = frit_options_new();
     check(!frit_options_set_target(options, settings->explained_target));
     frit_function *function = frit_function_new(trace_step, &settings->workload, options);
