@@ -21,6 +21,9 @@ FRIT_API frit_value *frit_bool(frit_graph *graph, bool truth);
 /* The result is never weakly typed. Floats become integers toward zero, saturating. */
 FRIT_API frit_value *frit_astype(frit_value *x, frit_dtype dtype);
 
+/* A scalar as a host number: weakly typed, and widened to float64 or int64 unless it is a bool. */
+FRIT_API frit_value *frit_as_number(frit_value *x);
+
 /* The same bits as another type of number of the same size. */
 FRIT_API frit_value *frit_bitcast(frit_value *x, frit_dtype dtype);
 

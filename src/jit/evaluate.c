@@ -4,6 +4,7 @@
 #include "codegen/cpu/cpu.h"
 #include "ir/build.h"
 #include "ir/interpret.h"
+#include "ir/region.h"
 #include "jit/options.h"
 #include "jit/recent.h"
 #include "runtime/buffer.h"
@@ -11,10 +12,13 @@
 #include <frit/device.h>
 #include <frit/evaluate.h>
 #include <frit/resources.h>
+#include <math.h>
 
 /* In the units of node_work, each of which takes the interpreter a nanosecond or two. A compile
  * pays once interpreting would take a tenth as long, since the same work tends to come again. */
 enum { COMPILE_WORK = 1 << 20, COMPILE_WORK_PER_NODE = 1 << 15 };
+/* What the interpreter spends on visiting a node, which adds up only in a loop. */
+enum { VISIT_WORK = 1 << 9 };
 
 typedef struct Evaluation {
     Arena arena;
@@ -43,12 +47,13 @@ static void require_made(Evaluation *e, const void *handle) {
         arena_escape(&e->arena, frit_last_status());
 }
 
-/* By id, whether a node depends on an argument that is not known. */
+/* By id, whether a node depends on an argument that is not known, or on a step of a loop. */
 static const bool *find_unknown(Evaluation *e) {
     bool *unknown = NEW_ARRAY(&e->arena, bool, e->graph->nodes.count);
     for (int id = 0; id < e->graph->nodes.count; id++) {
         const Node *node = e->graph->nodes.items[id];
-        unknown[id] = node->op == OP_INPUT && !e->arguments[node->attributes.index];
+        unknown[id] = node->op == OP_PARAMETER ||
+                      (node->op == OP_INPUT && !e->arguments[node->attributes.index]);
         for (int i = 0; i < node->operand_count; i++)
             unknown[id] |= unknown[node->operands[i]->id];
     }
@@ -75,7 +80,22 @@ static void select_part(Evaluation *e) {
     e->uses = graph_count_uses(&e->arena, &e->part);
 }
 
+static double node_work(const Node *node);
+
+static double loop_work(const Node *loop) {
+    if (loop->attributes.capacity == UNBOUNDED)
+        return INFINITY;
+    if (!loop->attributes.capacity)
+        return 0;
+    double step = 0;
+    VEC_EACH (node, loop->attributes.body->nodes)
+        step += VISIT_WORK + node_work(*node);
+    return step * (double)loop->attributes.capacity;
+}
+
 static double node_work(const Node *node) {
+    if (node->op == OP_LOOP)
+        return loop_work(node);
     double elements = (double)node_elements(node);
     if (node->op == OP_INPUT || node->op == OP_CONSTANT)
         return 0;
@@ -145,7 +165,47 @@ static Node *lift_to_input(Evaluation *e, const Node *source) {
     *operand = source->op == OP_INPUT ? frit_buffer_share(e->arguments[source->attributes.index])
                                       : constant_operand(e, source);
     require_made(e, *operand);
-    return build_input(e->structure, *type);
+    /* An input belongs to no loop: one that is being copied captures it. */
+    Scope *scope = e->structure->scope;
+    e->structure->scope = NULL;
+    Node *input = build_input(e->structure, *type);
+    e->structure->scope = scope;
+    return input;
+}
+
+static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *copies);
+
+/* These stay in a body, where they are mostly arithmetic on positions. */
+static bool is_integer_constant(const Node *node) {
+    return node->op == OP_CONSTANT && !node_rank(node) && !dtype_is(node->type.dtype, KIND_FLOAT);
+}
+
+/* The loop keeps its operands' positions, and gains one for each constant that its body loses. */
+static Node *copy_loop(Evaluation *e, const Node *loop, Node *const *operands) {
+    const Graph *body = loop->attributes.body;
+    Region *region =
+        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->attributes.capacity);
+    require_made(e, region);
+    for (int i = LOOP_FIRST_VALUE; i < loop->operand_count; i++)
+        require_made(e, region_carry(region, operands[i]));
+
+    const int *uses = graph_count_uses(&e->arena, body);
+    Node **copies = NEW_ARRAY(&e->arena, Node *, body->nodes.count);
+    for (int id = 0; id < body->nodes.count; id++) {
+        const Node *node = body->nodes.items[id];
+        if (node->op == OP_INPUT)
+            copies[id] = region_current(region, node->attributes.index);
+        else if (uses[id])
+            require_made(e, copies[id] = is_integer_constant(node)
+                                             ? graph_clone(e->structure, node, NULL)
+                                             : copy_to_structure(e, node, copies));
+    }
+    for (int i = 0; i < body->inputs.count; i++)
+        if (body->inputs.items[i].update)
+            region_set_next(region, i, copies[body->inputs.items[i].update->id]);
+    VEC_EACH (output, body->outputs)
+        region_output(region, copies[(*output)->id]);
+    return region_end(region);
 }
 
 static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *copies) {
@@ -154,6 +214,8 @@ static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *cop
     Node **operands = NEW_ARRAY(&e->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = copies[node->operands[i]->id];
+    if (node->op == OP_LOOP)
+        return copy_loop(e, node, operands);
     /* Only the message of a check shows where a node came from. */
     e->structure->location = op_is(node->op, CLASS_EFFECT) ? node->location : (Location){0};
     Node *copy = graph_clone(e->structure, node, operands);
@@ -237,6 +299,10 @@ static frit_status validate_values(const Graph *graph, Node *const *values, int 
         if (frit_value_graph(values[i]) != graph)
             return fail(FRIT_ERROR_VALUE, "evaluate: value %d is %s", i,
                         values[i] ? "of another graph" : "NULL");
+    for (int i = 0; i < count; i++)
+        if (!node_is_in_scope(values[i]))
+            return fail(FRIT_ERROR_VALUE,
+                        "evaluate: value %d was made in a loop or branch that has ended", i);
     return FRIT_OK;
 }
 

@@ -27,6 +27,18 @@ frit_value *frit_astype(frit_value *x, frit_dtype dtype) {
     return call_check_type(&call, (Type){.dtype = dtype}) ? convert(&call, x, dtype) : NULL;
 }
 
+frit_value *frit_as_number(frit_value *x) {
+    Call call = CALL("as_number", x);
+    if (!call.graph || !call_require(&call, !node_rank(x), FRIT_ERROR_VALUE, "it is not a scalar"))
+        return NULL;
+    if (frit_value_is_weak(x))
+        return x;
+    frit_dtype dtype = x->type.dtype;
+    if (dtype != FRIT_BOOL)
+        dtype = dtype_is(dtype, KIND_FLOAT) ? FRIT_FLOAT64 : FRIT_INT64;
+    return build_unary(OP_WEAK, build_cast(x, dtype));
+}
+
 frit_value *frit_bitcast(frit_value *x, frit_dtype dtype) {
     return build_bitcast(as_array(x), dtype);
 }

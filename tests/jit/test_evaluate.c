@@ -82,6 +82,29 @@ Test(evaluate, graphs_of_one_structure_keep_their_constants_and_lines) {
         }
 }
 
+/* Adds `last`, the end of a long constant, at each step. */
+static double add_repeatedly(int64_t steps, double last) {
+    frit_graph *graph = test_graph();
+    frit_value *total = frit_zeros(graph, FRIT_FLOAT64, FRIT_SCALAR);
+    frit_region *loop = frit_scan_begin(graph, steps, false, &total, 1);
+    frit_value *terms =
+        frit_constant(graph, FRIT_FLOAT64, FRIT_SHAPE(40), (double[40]){[39] = last});
+    frit_value *inner = total = frit_add(total, frit_sum(terms, FRIT_ALL_AXES, false));
+    frit_buffer *result = NULL;
+    cr_expect_eq(frit_evaluate(graph, NULL, 0, &inner, 1, &result), FRIT_ERROR_UNSUPPORTED);
+    frit_scan_end(loop, &total, NULL, 0);
+    cr_expect_eq(frit_evaluate(graph, NULL, 0, &inner, 1, &result), FRIT_ERROR_VALUE);
+    double sum = 0;
+    cr_expect_eq(frit_buffer_item(evaluate_one(total, NULL, 0), &sum), FRIT_OK);
+    return sum;
+}
+
+Test(evaluate, loops_of_one_structure_keep_their_constants) {
+    cr_expect_eq(add_repeatedly(3, 2), 6);
+    cr_expect_eq(add_repeatedly(10000, 2), 20000);
+    cr_expect_eq(add_repeatedly(10000, 3), 30000);
+}
+
 Test(evaluate, refuses_bad_input) {
     frit_graph *graph = test_graph();
     frit_buffer *argument = test_buffer("float32[2] 1 2");

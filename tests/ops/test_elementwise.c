@@ -112,3 +112,10 @@ Test(elementwise, logaddexp_at_the_extremes) {
     EXPECT_NEAR(y, 1e-15, 1000 + M_LN2, -INFINITY, INFINITY, 3, exp(-50), NAN);
     EXPECT_NEAR(gradient(y, b), 1e-15, 0.5, 0.5, 0.5, 1, exp(-50), NAN);
 }
+
+Test(elementwise, a_scalar_as_a_host_number) {
+    frit_value *scalar = frit_reshape(DOUBLES(0.5), FRIT_SCALAR);
+    EXPECT_TYPE(frit_add(frit_as_number(scalar), FLOATS(1)), "float32[1]");
+    EXPECT(frit_add(frit_as_number(frit_reshape(INTS(3), FRIT_SCALAR)), FLOATS(1)), 4);
+    EXPECT_REFUSED(frit_as_number(FLOATS(1)), FRIT_ERROR_VALUE, "not a scalar");
+}

@@ -29,6 +29,7 @@ Array *array_of_value(Trace *trace, frit_value *value) {
         return NULL;
     array->value = value;
     array->trace = (Trace *)Py_NewRef(trace);
+    array->body = trace_body_number(trace);
     array->dtype = frit_value_dtype(value);
     array->shape = frit_value_shape(value);
     array->is_weak = frit_value_is_weak(value);
@@ -94,7 +95,8 @@ static frit_buffer *evaluate_traced(Array *array) {
             array, TracerError,
             "the contents of this traced %s array of shape %S are not known until the compiled "
             "function runs, so Python cannot branch on them or convert them. Choose between values "
-            "with frit.where(condition, a, b), name the argument that they come from in "
+            "with frit.where(condition, a, b), branch with frit.cond, loop with frit.while_loop, "
+            "name the argument that they come from in "
             "static_argnums or static_argnames, or debug under frit.disable_compile(). A NumPy "
             "array cannot hold them either: make it with frit.zeros or frit.asarray");
     return status ? raise_failure() : buffer;
@@ -145,6 +147,14 @@ static PyObject *get_is_argument(const Array *array, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(array->is_argument);
 }
 
+static bool is_captured(const Array *array) {
+    return current_trace && (!array->value || array->body != trace_body_number(current_trace));
+}
+
+static PyObject *get_is_captured(const Array *array, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(is_captured(array));
+}
+
 static PyObject *array_copy(Array *array, PyObject *Py_UNUSED(memo)) {
     if (!array->value)
         return (PyObject *)array_of_buffer(array_contents(array));
@@ -161,7 +171,7 @@ static PyObject *array_rebind(Array *array, PyObject *source) {
         return PyErr_Format(PyExc_TypeError, "expected an array, not %s", Py_TYPE(source)->tp_name);
     if (array->value && !require_current_trace(array))
         return NULL;
-    if (!array->value && current_trace)
+    if (is_captured(array))
         return raise_about(array, TracerError,
                            "this %s array of shape %S was made outside the function that is being "
                            "traced, which cannot change it; return the new value instead");
@@ -175,6 +185,7 @@ static PyObject *array_rebind(Array *array, PyObject *source) {
     array->device = copy->device;
     array->value = copy->value;
     array->trace = copy->trace;
+    array->body = copy->body;
     array->dtype = copy->dtype;
     array->is_weak = copy->is_weak;
     array->shape = copy->shape;
@@ -288,6 +299,7 @@ static PyGetSetDef array_attributes[] = {
     {"_is_weak", (getter)get_is_weak, NULL, NULL, NULL},
     {"_is_donated", (getter)get_is_donated, NULL, NULL, NULL},
     {"_is_argument", (getter)get_is_argument, NULL, NULL, NULL},
+    {"_is_captured", (getter)get_is_captured, NULL, NULL, NULL},
     {0},
 };
 

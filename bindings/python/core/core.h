@@ -22,6 +22,7 @@ typedef struct Array {
     const char *device;   /* of the buffer; NULL for host memory that goes where it is needed */
     frit_buffer *donated; /* the spent handle, which a late failure on a GPU brings back */
     Trace *trace;         /* owns the value */
+    uint64_t body;        /* the number of the trace's body that made the value, or 0 */
     frit_dtype dtype;
     bool is_weak;
     bool is_argument;
@@ -125,6 +126,12 @@ typedef enum TraceKind {
     TRACE_ONE_OP,   /* the same, but it ends before host memory can change, so that is not copied */
 } TraceKind;
 
+/* A call, in progress, of the function that is a loop's body or a branch. */
+typedef struct Body {
+    uint64_t number; /* from 1, within its trace */
+    const struct Body *outer;
+} Body;
+
 struct Trace {
     PyObject ob_base;
     TraceKind kind;
@@ -136,9 +143,15 @@ struct Trace {
     int input_count;
     int input_capacity;
     size_t input_bytes;
+    const Body *body; /* the innermost, or NULL */
+    uint64_t body_count;
     bool is_entered;
     Trace *outer; /* what was current when it was entered */
 };
+
+static inline uint64_t trace_body_number(const Trace *trace) {
+    return trace->body ? trace->body->number : 0;
+}
 
 /* The trace that this thread's ops add to, or NULL. */
 extern _Thread_local Trace *current_trace;
@@ -148,7 +161,8 @@ Trace *trace_new(TraceKind kind, PyObject *name);
 frit_value *trace_value(Trace *trace, PyObject *operand);
 /* False, with an exception, if the graph has failed. The graph forgets the failure. */
 bool trace_check(Trace *trace);
-/* Fails unless the array, which is traced, belongs to the current trace. */
+/* Fails unless the array, which is traced, belongs to the current trace and to no body that has
+ * returned. */
 bool require_current_trace(const Array *array);
 /* frit_evaluate on the trace's inputs. It sets no exception. */
 frit_status trace_evaluate(Trace *trace, frit_value *const *values, int count,

@@ -215,7 +215,12 @@ static PyObject *set_compile_disabled(PyObject *Py_UNUSED(module), PyObject *dis
     return PyBool_FromLong(previous);
 }
 
-static PyMethodDef functions[] = {{"set_compile_disabled", set_compile_disabled, METH_O, NULL},
+static PyObject *compile_disabled(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyBool_FromLong(is_compile_disabled);
+}
+
+static PyMethodDef functions[] = {{"compile_disabled", compile_disabled, METH_NOARGS, NULL},
+                                  {"set_compile_disabled", set_compile_disabled, METH_O, NULL},
                                   {0}};
 
 bool dispatch_init(PyObject *module) {

@@ -73,6 +73,14 @@ static PyObject *check_operand(PyObject *Py_UNUSED(module), PyObject *candidate)
     return PyBool_FromLong(is_operand(candidate));
 }
 
+static PyObject *fail(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *type = NULL;
+    PyObject *message = NULL;
+    if (!PyArg_ParseTuple(args, "OU:fail", &type, &message))
+        return NULL;
+    return raise_at_user_line(type, "%U", message);
+}
+
 static PyMethodDef functions[] = {
     {"set_threads", set_threads, METH_VARARGS,
      "Sets the threads that later calls use. 0 restores the default."},
@@ -82,6 +90,7 @@ static PyMethodDef functions[] = {
     {"memory_set_fraction", memory_set_fraction, METH_VARARGS, NULL},
     {"memory_release", memory_release, METH_VARARGS, NULL},
     {"promote_types", promote_types, METH_VARARGS, NULL},
+    {"fail", fail, METH_VARARGS, NULL},
     {"is_operand", check_operand, METH_O, NULL},
     {0},
 };

@@ -1,4 +1,5 @@
 /* The rows of ops.def as functions, and the ops that need more than an expression. */
+#include "control.h"
 #include "op.h"
 
 static frit_value *refuse(frit_graph *graph, const char *message) {

@@ -42,9 +42,21 @@ bool trace_check(Trace *trace) {
     return false;
 }
 
+static bool require_open_body(const Array *array) {
+    const Body *body = array->trace->body;
+    while (body && body->number != array->body)
+        body = body->outer;
+    if (body || !array->body)
+        return true;
+    return raise_at_user_line(TracerError,
+                              "this array was traced in a loop, branch, checkpoint or ODE field, "
+                              "and escaped from it; return it from there instead of storing it") !=
+           NULL;
+}
+
 bool require_current_trace(const Array *array) {
     if (array->trace == current_trace)
-        return true;
+        return require_open_body(array);
     raise_at_user_line(
         TracerError,
         array->trace->is_entered
@@ -122,13 +134,14 @@ frit_value *trace_value(Trace *trace, PyObject *operand) {
     const Array *array = is_array(operand) ? (Array *)operand : NULL;
     if (array && array->value)
         return require_current_trace(array) ? array->value : NULL;
-    frit_buffer *buffer = operand_buffer(operand, trace->kind == TRACE_EAGER);
+    frit_buffer *buffer = operand_buffer(operand, trace->kind == TRACE_EAGER && !trace->body);
     if (!buffer)
         return NULL;
     if (trace->kind == TRACE_COMPILED || frit_buffer_is_weak(buffer))
         return add_constant(trace, buffer);
+    /* A graph cannot gain an input inside a loop or a branch. */
     if (join_device(&trace->device, operand_device(operand, buffer)))
-        return add_known_input(trace, buffer);
+        return trace->body ? add_constant(trace, buffer) : add_known_input(trace, buffer);
     frit_buffer_free(buffer);
     return NULL;
 }

@@ -7,6 +7,7 @@ import typing as _typing
 
 from frit import memory as memory
 from frit import nn as nn
+from frit import ode as ode
 from frit import optim as optim
 from frit import random as random
 from frit import tree as tree
@@ -17,6 +18,11 @@ from frit._autodiff import value_and_grad as value_and_grad
 from frit._autodiff import vjp as vjp
 from frit._compile import compile as compile
 from frit._compile import disable_compile as disable_compile
+from frit._control import checkpoint as checkpoint
+from frit._control import cond as cond
+from frit._control import fori_loop as fori_loop
+from frit._control import scan as scan
+from frit._control import while_loop as while_loop
 from frit._core import TracerError as TracerError
 from frit._core import get_threads as get_threads
 from frit._core import set_threads as set_threads

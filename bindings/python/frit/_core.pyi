@@ -6,7 +6,7 @@ An *operand* is a frit array, a host number (weakly typed), or anything with the
 
 from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import Any, TypeVar, final
+from typing import Any, NoReturn, TypeVar, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -50,10 +50,13 @@ class ArrayBase:
     @property
     def _is_argument(self) -> bool:
         """Whether it stands for an argument of a compiled or differentiated function."""
+    @property
+    def _is_captured(self) -> bool:
+        """Whether it was made outside the function, or the loop's body, that is being traced."""
     def _rebind(self, source: ArrayBase, /) -> None:
         """Makes this object hold what `source` holds. Exports keep the old contents.
 
-        Raises TracerError for a concrete array during a trace, which has only captured it.
+        Raises TracerError for a captured array.
         """
     def _concrete(self) -> Array:
         """This array if it is concrete, or else its value."""
@@ -104,6 +107,9 @@ def place(x: Array, device: str, /) -> Array:
 def unplace(x: Array, /) -> Array:
     """Lets a new array on the CPU follow the arrays that it meets, as a NumPy array does."""
 
+def fail(kind: type[Exception], message: str, /) -> NoReturn:
+    """Raises an exception whose message ends with the user's line."""
+
 def promote_types(a: DTypeLike, b: DTypeLike, /) -> np.dtype[Any]: ...
 
 class _Ops:
@@ -111,6 +117,13 @@ class _Ops:
     vjp: Callable[..., list[Array]]
     sgd: Callable[..., list[Array]]
     adam: Callable[..., list[Array]]
+    scan: Callable[..., list[Array]]
+    for_loop: Callable[..., list[Array]]
+    while_loop: Callable[..., list[Array]]
+    cond: Callable[..., list[Array]]
+    checkpoint: Callable[..., list[Array]]
+    ode_tsit5: Callable[..., list[Array]]
+    ode_rk4: Callable[..., list[Array]]
     def __getattr__(self, name: str) -> Callable[..., Array]: ...
 
 ops: _Ops
@@ -185,6 +198,7 @@ class Dispatcher:
     @property
     def _calls(self) -> int: ...
 
+def compile_disabled() -> bool: ...
 def set_compile_disabled(disabled: bool, /) -> bool:
     """Sets this thread's switch, and returns what it was."""
 

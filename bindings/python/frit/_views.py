@@ -10,14 +10,17 @@ Like NumPy, this tells scalars from arrays of rank 0. Only the latter have an `_
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
 from frit import _core
 from frit._types import Array
 
 _ARGUMENT = "is an argument of a compiled or differentiated function, or a view of one"
-_CAPTURED = "was made outside the function that is being traced, or is a view of such an array"
+_CAPTURED = (
+    "was made outside the function, loop or branch that is being traced, or is a view of such an"
+    " array"
+)
 _BORROWED = "borrows its memory"
 _LAYOUT = (
     "may share memory with another array that is still in use: in NumPy that depends on the"
@@ -80,10 +83,6 @@ def is_row_major(x: Array) -> bool:
     return alias.is_row_major or (alias.family is None and x.ndim < 2)
 
 
-def _is_captured(x: Array) -> bool:
-    return not x._is_traced and _core.current_trace() is not None
-
-
 def _with_family(x: Array) -> tuple[Alias, Family]:
     alias = x._alias or _ANY_LAYOUT
     family = alias.family
@@ -98,7 +97,7 @@ def possible_view(x: Array, result: Array) -> Array:
     """Marks a result that NumPy gives as a view of `x` or as a copy, depending on the layout."""
     if is_scalar(x):
         return result
-    family = Family(_CAPTURED) if _is_captured(x) else _with_family(x)[1]
+    family = Family(_CAPTURED) if x._is_captured else _with_family(x)[1]
     return _join(result, Alias(family))
 
 
@@ -110,7 +109,7 @@ def view(
     keeps_order: bool = False,
 ) -> Array:
     """`take(x)`, as a view of `x`."""
-    if is_scalar(x) or _is_captured(x):
+    if is_scalar(x) or x._is_captured:
         return possible_view(x, take(x))
     alias, family = _with_family(x)
     base = x if alias.base is None else alias.base
@@ -139,25 +138,26 @@ def _taken_from(base: Array, steps: list[Step]) -> list[Array]:
     return stages
 
 
-def _refuse(x: Array, reason: str) -> ValueError:
-    return ValueError(
+def _refuse(x: Array, reason: str) -> NoReturn:
+    _core.fail(
+        ValueError,
         f"cannot change this {x.dtype}{list(x.shape)} in place, as it {reason}. Change a .copy(),"
-        " or write x = x + y or x = x.at[i].set(v)"
+        " or write x = x + y or x = x.at[i].set(v)",
     )
 
 
 def _writable_relatives(x: Array) -> list[Array]:
     """`x` and the arrays that change with it."""
     family = x._alias.family if x._alias else None
-    if x._is_argument or _is_captured(x):
-        raise _refuse(x, _ARGUMENT if x._is_argument else _CAPTURED)
+    if x._is_argument or x._is_captured:
+        _refuse(x, _ARGUMENT if x._is_argument else _CAPTURED)
     if family is None:
         return [x]
     if family.refusal:
-        raise _refuse(x, family.refusal)
+        _refuse(x, family.refusal)
     members = [member for member in family.members.values() if not member._is_donated]
     if any(_base_of(member) is not _base_of(x) for member in members):
-        raise _refuse(x, _LAYOUT)
+        _refuse(x, _LAYOUT)
     return members
 
 
@@ -170,7 +170,7 @@ def assign(x: Array, contents: Array) -> None:
         list(zip(steps, _taken_from(_base_of(x), steps[:-1]), strict=False))
     ):
         if step.put is None:
-            raise _refuse(x, "is a read-only view")
+            _refuse(x, "is a read-only view")
         whole = step.put(before, whole)
     renewed = [contents if y is x else _taken_from(whole, _steps_of(y))[-1] for y in relatives]
     for relative, new in zip(relatives, renewed, strict=True):

@@ -1,0 +1,153 @@
+/* Control flow and ODE solvers: calls a Python function between the two ends of a region. */
+#include "control.h"
+
+/* A copy of a list, with room for `spare` more values. */
+static frit_value **extended(OpCall *call, frit_value *const *values, int count, int spare) {
+    frit_value **copy =
+        (frit_value **)op_scratch(call, (size_t)count + (size_t)spare, sizeof(frit_value *));
+    for (int i = 0; copy && i < count; i++)
+        copy[i] = values[i];
+    return copy;
+}
+
+static PyObject *list_of_arrays(Trace *trace, frit_value *const *values, int count) {
+    PyObject *list = PyList_New(count);
+    for (int i = 0; list && i < count; i++) {
+        Array *array = array_of_value(trace, values[i]);
+        if (array)
+            PyList_SET_ITEM(list, i, (PyObject *)array);
+        else
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+/* Traces the function, unless the op has failed already. The arrays that it sees and makes cannot
+ * be used afterwards. It must give at least `wanted` results. */
+static bool trace_body(OpCall *call, PyObject *function, frit_value *const *values, int count,
+                       int wanted, Argument *results) {
+    Trace *trace = call->trace;
+    if (PyErr_Occurred() || frit_graph_status(trace->graph))
+        return false;
+    if (trace != current_trace)
+        return PyErr_Format(PyExc_RuntimeError, "%s needs a trace", call->name) != NULL;
+    Body body = {++trace->body_count, trace->body};
+    trace->body = &body;
+    PyObject *arrays = list_of_arrays(trace, values, count);
+    PyObject *returned = arrays ? PyObject_CallOneArg(function, arrays) : NULL;
+    bool ok = returned && op_parse(call, 'X', returned, results);
+    Py_XDECREF(arrays);
+    Py_XDECREF(returned);
+    trace->body = body.outer;
+    if (ok && results->count < wanted)
+        return PyErr_Format(PyExc_TypeError, "%s: the body gave %d arrays, not %d", call->name,
+                            results->count, wanted) != NULL;
+    if (ok)
+        locate_user_line(trace->graph);
+    return ok;
+}
+
+static frit_value *abandon(frit_region *region) {
+    frit_region_abandon(region);
+    return NULL;
+}
+
+static frit_value *give(OpCall *call, frit_value **values, int count) {
+    call->results = values;
+    call->result_count = count;
+    return NULL;
+}
+
+frit_value *trace_scan(OpCall *call, const Argument *a) {
+    int count = a[1].count;
+    frit_value **seen = extended(call, a[1].values, count, a[2].count);
+    if (!seen)
+        return NULL;
+    frit_region *scan = frit_scan_begin(call->trace->graph, a[3].integer, a[4].truth, seen, count);
+    for (int i = 0; i < a[2].count; i++)
+        seen[count + i] = frit_scan_element(scan, a[2].values[i]);
+    Argument next = {0};
+    if (!trace_body(call, a[0].object, seen, count + a[2].count, count, &next))
+        return abandon(scan);
+    frit_scan_end(scan, next.values, next.values + count, next.count - count);
+    return give(call, next.values, next.count);
+}
+
+frit_value *trace_for(OpCall *call, const Argument *a) {
+    int count = a[1].count;
+    frit_value **seen = extended(call, a[1].values, count, 1);
+    if (!seen)
+        return NULL;
+    frit_region *loop = frit_for_begin(a[2].value, a[3].value, seen, count);
+    seen[count] = frit_loop_position(loop);
+    Argument next = {0};
+    if (!trace_body(call, a[0].object, seen, count + 1, count, &next))
+        return abandon(loop);
+    frit_for_end(loop, next.values);
+    return give(call, next.values, count);
+}
+
+frit_value *trace_while(OpCall *call, const Argument *a) {
+    int count = a[1].count;
+    frit_region *loop = frit_while_begin(a[2].value, a[3].integer, a[1].values, count);
+    Argument next = {0};
+    if (!trace_body(call, a[0].object, a[1].values, count, count + 1, &next))
+        return abandon(loop);
+    frit_while_end(loop, next.values[count], next.values);
+    return give(call, next.values, count);
+}
+
+frit_value *trace_cond(OpCall *call, const Argument *a) {
+    frit_region *cond = frit_cond_begin(a[2].value);
+    Argument results = {0};
+    if (!trace_body(call, a[0].object, NULL, 0, 0, &results))
+        return abandon(cond);
+    frit_cond_else(cond, results.values, results.count);
+    if (!trace_body(call, a[1].object, NULL, 0, 0, &results))
+        return abandon(cond);
+    frit_cond_end(cond, results.values, results.count);
+    return give(call, results.values, results.count);
+}
+
+frit_value *trace_checkpoint(OpCall *call, const Argument *a) {
+    frit_region *checkpoint = frit_checkpoint_begin(call->trace->graph);
+    Argument results = {0};
+    if (!trace_body(call, a[0].object, NULL, 0, 0, &results))
+        return abandon(checkpoint);
+    frit_checkpoint_end(checkpoint, results.values, results.count);
+    return give(call, results.values, results.count);
+}
+
+typedef struct Field {
+    OpCall *call;
+    PyObject *function;
+} Field;
+
+static void trace_field(frit_value *const *u, frit_value *t, frit_value **rates, int count,
+                        void *user) {
+    const Field *field = user;
+    frit_value **seen = extended(field->call, u, count, 1);
+    Argument results = {0};
+    if (seen)
+        seen[count] = t;
+    if (seen && trace_body(field->call, field->function, seen, count + 1, count, &results))
+        memcpy((void *)rates, (void *)results.values, (size_t)count * sizeof(frit_value *));
+    else
+        frit_graph_fail(field->call->trace->graph, FRIT_ERROR_VALUE, "the field has failed");
+}
+
+frit_value *trace_tsit5(OpCall *call, const Argument *a) {
+    frit_value **solution = op_results(call, a[1].count);
+    if (solution)
+        frit_ode_tsit5(trace_field, &(Field){call, a[0].object}, a[1].values, a[1].count,
+                       a[2].value, a[3].value, a[4].value, a[5].integer, solution);
+    return NULL;
+}
+
+frit_value *trace_rk4(OpCall *call, const Argument *a) {
+    frit_value **solution = op_results(call, a[1].count);
+    if (solution)
+        frit_ode_rk4(trace_field, &(Field){call, a[0].object}, a[1].values, a[1].count, a[2].value,
+                     a[3].integer, solution);
+    return NULL;
+}

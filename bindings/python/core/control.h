@@ -1,0 +1,26 @@
+/* The rows of ops.def that trace a Python function, which is their first argument, as a region.
+ *
+ * The function takes a list of arrays and returns a sequence of operands. If it raises, the region
+ * is abandoned and the trace goes on as before. Each op gives a list. */
+#ifndef FRIT_PYTHON_CONTROL_H
+#define FRIT_PYTHON_CONTROL_H
+
+#include "op.h"
+
+/* body, carry, xs, length, reverse. The body maps carry + elements to carry + ys. */
+frit_value *trace_scan(OpCall *call, const Argument *a);
+/* body, carry, lower, upper. The body maps carry + [position] to the carry. */
+frit_value *trace_for(OpCall *call, const Argument *a);
+/* body, carry, condition, max_steps. The body maps the carry to carry + [next condition]. */
+frit_value *trace_while(OpCall *call, const Argument *a);
+/* first, second, condition. The branches take no arrays. */
+frit_value *trace_cond(OpCall *call, const Argument *a);
+/* body, which takes no arrays. */
+frit_value *trace_checkpoint(OpCall *call, const Argument *a);
+
+/* field, u0, ts, rtol, atol, max_steps. The field maps state + [time] to the rates. */
+frit_value *trace_tsit5(OpCall *call, const Argument *a);
+/* field, u0, ts, substeps. */
+frit_value *trace_rk4(OpCall *call, const Argument *a);
+
+#endif
