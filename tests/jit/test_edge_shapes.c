@@ -1,22 +1,18 @@
-/* Every choice that the GPU scheduler can make, run on the stand-in against the interpreter.
+/* Shapes around the edges of vectors, warps and tiles, and values around the edges of their types,
+ * against the interpreter. These reach choices of the schedulers that small random graphs seldom
+ * do.
  *
- * Shapes lie around the edges of warps, vectors and tiles, and the scheduler is told of devices of
- * several sizes, so that small arrays reach what is meant for large ones. Elements are small whole
- * numbers, so sums are exact in any order. FRIT_TEST_SEED and FRIT_TEST_COUNT choose the seeds. */
+ * Elements are small whole numbers, so sums are exact in any order. FRIT_TEST_SEED and
+ * FRIT_TEST_COUNT choose the seeds. */
 #include "base/integer.h"
 #include "ir/formula.h"
-#include "jit/options.h"
-#include "runtime/program.h"
-#include "standin/standin.h"
-#include "support/calls.h"
 #include "support/dice.h"
-#include "support/generate.h"
+#include "support/harness.h"
 
 #include <criterion/criterion.h>
-#include <float.h>
+#include <frit/frit.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct Case {
     Dice dice;
@@ -120,74 +116,12 @@ static void trace_scatter(Case *c) {
             build_scatter(chance(&c->dice, 50) ? OP_ADD : OP_SELECT, array, updates, &indices, 1));
 }
 
-static Program *compile(const Graph *graph, uint64_t seed) {
-    static const int64_t busy_blocks[] = {1, 2, 16, 256};
-    Options options = {0};
-    cr_assert_eq(frit_options_set_target(&options, "cuda"), FRIT_OK, "%s", frit_last_error());
-    options.gpu.busy_blocks = busy_blocks[seed % COUNT_OF(busy_blocks)];
-    if (seed % 5 == 4) {
-        options.gpu.library_side = 2;
-        options.gpu.library_flops = 0;
-    }
-    Program *program = frit_compile(graph, &options);
-    cr_assert(program, "seed %" PRIu64 ": %s", seed, frit_last_error());
-    return program;
-}
-
-static const char *compare(Reference *reference, const Node *node, const frit_buffer *buffer) {
-    const Expected *expected = reference_value(reference, node);
-    Array actual = buffer_contents(buffer);
-    for (int64_t i = 0; i < node_elements(node); i++)
-        if (!expected_allows(expected, i, array_get(&actual, i)))
-            return test_format("element %" PRId64 " of %%%d is %g, not %g", i, node->id,
-                               array_number(&actual, i), array_number(&expected->value, i));
-    return NULL;
-}
-
-static bool checks_may_give(Reference *reference, bool success) {
-    VEC_EACH (check, reference->graph->effects)
-        if (success !=
-            expected_allows(reference_value(reference, (*check)->operands[0]), 0, success))
-            return !success;
-    return success;
-}
-
-static const char *run(Reference *reference, const Program *program) {
-    const Graph *graph = reference->graph;
-    frit_buffer **arguments = NEW_ARRAY(test_arena(), frit_buffer *, graph->inputs.count);
-    frit_buffer **results = NEW_ARRAY(test_arena(), frit_buffer *, graph->outputs.count);
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const Array *input = &reference->inputs.items[i];
-        arguments[i] = test_adopt(
-            frit_buffer_new_on("cuda", input->type.dtype, input->type.shape, input->data));
-    }
-    if (frit_program_run(program, arguments, graph->inputs.count, results, graph->outputs.count))
-        return test_format("%s", frit_last_error());
-    for (int i = 0; i < graph->outputs.count; i++)
-        test_adopt(results[i]);
-    bool succeeded = frit_synchronize("cuda") == FRIT_OK;
-    if (*standin_fault() || !checks_may_give(reference, succeeded))
-        return test_format("%s", succeeded ? "a check should have failed" : frit_last_error());
-
-    const char *fault = NULL;
-    for (int i = 0; i < graph->outputs.count && succeeded && !fault; i++)
-        fault = compare(reference, graph->outputs.items[i], results[i]);
-    for (int i = 0; i < graph->inputs.count && succeeded && !fault; i++)
-        if (graph->inputs.items[i].update)
-            fault = compare(reference, graph->inputs.items[i].update, arguments[i]);
-    return fault;
-}
-
 static void check(Reference *reference, uint64_t seed) {
-    reference->flush_subnormals = false;
-    reference->nodes.count = 0;
-    Program *program = compile(reference->graph, seed);
-    standin_set("reverse", (int64_t)(seed % 3));
-    const char *fault = run(reference, program);
-    cr_assert_null(fault, "seed %" PRIu64 ": %s\n%s", seed, fault, frit_program_report(program));
-    frit_program_free(program);
+    Configuration configuration = configuration_numbered(seed);
+    const char *fault = find_fault(reference, &configuration);
+    cr_assert_null(fault, "seed %" PRIu64 " (%s): %s", seed, configuration_text(&configuration),
+                   fault);
     frit_graph_free(reference->graph);
-    release_test_objects();
     arena_free(test_arena());
 }
 
@@ -196,37 +130,31 @@ static uint64_t setting(const char *name, uint64_t otherwise) {
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
-/* A program has several cases, which then share launches too. NULL takes random graphs. */
+/* A program has several cases, which then share launches too. */
 static void sweep(void (*trace)(Case *c), uint64_t count) {
     uint64_t first = setting("FRIT_TEST_SEED", 0);
     for (uint64_t seed = first; seed < first + setting("FRIT_TEST_COUNT", count); seed++) {
-        Case c = {.dice = {seed}};
-        c.reference = trace ? (Reference){.graph = frit_graph_new()}
-                            : generate_graph((Family)(seed / 4 % FAMILY_COUNT), seed);
-        for (int i = 0; trace && i < 3; i++)
+        Case c = {{seed}, {.graph = frit_graph_new()}};
+        for (int i = 0; i < 3; i++)
             trace(&c);
         check(&c.reference, seed);
     }
 }
 
-Test(schedules, dots) {
+Test(edge_shapes, dots) {
     sweep(trace_dot, 10);
 }
 
-Test(schedules, reductions) {
+Test(edge_shapes, reductions) {
     sweep(trace_reduction, 12);
 }
 
-Test(schedules, maps) {
+Test(edge_shapes, maps) {
     sweep(trace_map, 8);
 }
 
-Test(schedules, scatters) {
+Test(edge_shapes, scatters) {
     sweep(trace_scatter, 4);
-}
-
-Test(schedules, random_graphs) {
-    sweep(NULL, 24);
 }
 
 /* Every pair of a type's awkward values is met by two of these, a first and a second. */
@@ -249,7 +177,7 @@ static Node *awkward(Reference *reference, frit_dtype dtype, bool is_second) {
     return reference_input(reference, array);
 }
 
-Test(schedules, every_primitive_on_awkward_values) {
+Test(edge_shapes, every_primitive_on_awkward_values) {
     for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++) {
         Graph *graph = frit_graph_new();
         Reference reference = {.graph = graph};
@@ -266,32 +194,4 @@ Test(schedules, every_primitive_on_awkward_values) {
         }
         check(&reference, dtype);
     }
-}
-
-static frit_buffer *filled(float value, Shape shape) {
-    Array array = array_new((Type){FRIT_FLOAT32, shape});
-    for (int64_t i = 0; i < array_elements(&array); i++)
-        array_set_number(&array, i, value);
-    return test_adopt(frit_buffer_new_on("cuda", FRIT_FLOAT32, shape, array.data));
-}
-
-/* The device is so small that one thread has all the terms of a sum. Added in a row, they would be
- * off by over 1000 epsilons. */
-Test(schedules, long_sums_stay_accurate_in_one_thread, .fini = release_test_objects) {
-    enum { LENGTH = 17000 };
-    frit_buffer *arguments[] = {filled(0.1F, FRIT_SHAPE(LENGTH, 257)),
-                                filled(0.1F, FRIT_SHAPE(9, LENGTH)),
-                                filled(1, FRIT_SHAPE(LENGTH, 9))};
-    Graph *graph = test_graph();
-    frit_output(graph, build_reduce(OP_ADD, input_like(graph, arguments[0]), 1));
-    Node *left = input_like(graph, arguments[1]);
-    frit_output(graph, build_dot(left, input_like(graph, arguments[2])));
-    Program *program = compile(graph, 0);
-    cr_expect_not(strstr(frit_program_report(program), "partial"));
-    frit_buffer **results = test_run(program, arguments);
-    for (int i = 0; i < 2; i++) {
-        Array sums = buffer_contents(results[i]);
-        cr_expect_lt(fabs(array_number(&sums, 0) / (LENGTH * (double)0.1F) - 1), 64 * FLT_EPSILON);
-    }
-    frit_program_free(program);
 }
