@@ -16,6 +16,10 @@ FRIT_API void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_va
 FRIT_API void frit_vjp(frit_value *const *ys, frit_value *const *cotangents, int y_count,
                        frit_value *const *xs, int x_count, frit_value **gradients);
 
+/* Whether a derivative could pass from `x` to a frit_variable; false for NULL. A binding asks this
+ * before it lets the contents of `x` leave the graph, where the derivative would be lost. */
+FRIT_API bool frit_reaches_variable(const frit_value *x);
+
 /* Each of these equals `x`, and is weakly typed if `x` is. */
 
 /* Derivatives take the result as a constant. */

@@ -4,6 +4,7 @@
 #include "passes/autodiff.h"
 
 #include <frit/transforms.h>
+#include <stdlib.h>
 
 frit_value *frit_stop_gradient(frit_value *x) {
     return as_weak_as(build_unary(OP_STOP_GRADIENT, x), x);
@@ -15,6 +16,26 @@ frit_value *frit_variable(frit_value *x) {
 
 frit_value *frit_barrier(frit_value *x) {
     return as_weak_as(build_unary(OP_BARRIER, x), x);
+}
+
+/* Without memory for the search, the cautious answer is yes. A loop has no one element type. */
+bool frit_reaches_variable(const frit_value *x) {
+    if (!x)
+        return false;
+    bool *reached = calloc((size_t)x->id + 1, sizeof *reached);
+    bool found = !reached;
+    for (int id = x->id; !found && id >= 0; id--) {
+        const Node *node = x->graph->nodes.items[id];
+        bool carries = dtype_is(node->type.dtype, KIND_FLOAT) ||
+                       (op_is(node->op, CLASS_CONTROL) && node->op != OP_RESULT);
+        if ((node != x && !reached[id]) || !carries || node->op == OP_STOP_GRADIENT)
+            continue;
+        found = node->op == OP_VARIABLE;
+        for (int i = 0; i < node->operand_count; i++)
+            reached[node->operands[i]->id] = true;
+    }
+    free(reached);
+    return found;
 }
 
 static bool check_variables(const Call *call, Node *const *xs, int count) {

@@ -149,3 +149,13 @@ Test(transforms, a_deep_chain_takes_a_linear_number_of_nodes) {
     EXPECT(gradient(y, x), DEPTH + 1);
     cr_expect_lt(graph->nodes.count, 4 * DEPTH);
 }
+
+Test(transforms, what_reaches_a_variable) {
+    frit_value *x = DOUBLES(1, 2);
+    frit_value *constant = counting(FRIT_SHAPE(2));
+    cr_expect(frit_reaches_variable(frit_add(constant, frit_exp(x))));
+    cr_expect_not(frit_reaches_variable(constant));
+    cr_expect_not(frit_reaches_variable(frit_exp(frit_stop_gradient(x))));
+    cr_expect_not(frit_reaches_variable(frit_exp(frit_astype(x, FRIT_INT32))));
+    cr_expect_not(frit_reaches_variable(NULL));
+}

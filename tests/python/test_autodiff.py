@@ -110,7 +110,7 @@ def test_an_eager_gradient_can_print_and_branch() -> None:
     def f(x: Any) -> Any:
         while abs(x) < 10:
             x = x * x
-            seen.append(float(x))
+            seen.append(x.item())
         assert "16" in str(x)
         return x
 
@@ -148,3 +148,15 @@ def test_an_eager_gradient_of_large_arrays() -> None:
 def test_misuse(wrap: Wrap, f: Callable[..., Any], argument: Any, message: str) -> None:
     with pytest.raises(TypeError, match=message):
         wrap(f)(argument)
+
+
+@pytest.mark.parametrize("leave", [float, math.exp, np.asarray, np.from_dlpack, memoryview])
+def test_a_derivative_is_not_lost_silently(leave: Any) -> None:
+    with pytest.raises(frit.TracerError, match="lose its derivative"):
+        frit.grad(lambda x: leave(x * 2))(1.0)
+
+    def constant_factor(x: Any) -> Any:
+        leave(frit.stop_gradient(x * 2))
+        return x * x.item()
+
+    assert frit.grad(constant_factor)(3.0) == 3

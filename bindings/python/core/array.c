@@ -119,6 +119,17 @@ frit_buffer *array_contents(Array *array) {
     return share ? share : raise_failure();
 }
 
+bool require_no_derivative(const Array *array) {
+    if (!array->value || array->trace != current_trace || !frit_reaches_variable(array->value))
+        return true;
+    return raise_about(
+               array, TracerError,
+               "this %s array of shape %S is being differentiated, and a host number or a "
+               "NumPy array would lose its derivative. Keep it in frit's arrays, such as "
+               "those of frit.zeros and frit.asarray, or take only its value, with .item(), "
+               ".tolist() or frit.stop_gradient") != NULL;
+}
+
 static PyObject *get_ndim(const Array *array, void *Py_UNUSED(closure)) {
     return PyLong_FromLong(array->shape.rank);
 }
@@ -280,7 +291,7 @@ static PyObject *array_int(Array *array) {
 }
 
 static PyObject *array_float(Array *array) {
-    return convert_item(array, PyNumber_Float);
+    return require_no_derivative(array) ? convert_item(array, PyNumber_Float) : NULL;
 }
 
 static PyObject *array_index(Array *array) {

@@ -78,6 +78,8 @@ Array *array_of_value(Trace *trace, frit_value *value);
 
 /* A new handle on the contents. A traced array is evaluated, if it can be. */
 frit_buffer *array_contents(Array *array);
+/* Fails if another library that took the contents would silently cut a derivative. */
+bool require_no_derivative(const Array *array);
 /* Whether the array has a buffer, perhaps because the call that it was donated to has failed. */
 bool array_is_concrete(Array *array);
 void *raise_donated(const Array *array);

@@ -199,7 +199,7 @@ PyObject *array_dlpack(Array *array, PyObject *args, PyObject *kwargs) {
     int must_copy = PyObject_IsTrue(copy);
     const char *device = must_copy < 0 ? NULL : export_device(array, pair, copy);
     intptr_t stream = 0;
-    if (!device || !parse_stream(stream_object, device, &stream))
+    if (!device || !parse_stream(stream_object, device, &stream) || !require_no_derivative(array))
         return NULL;
     bool is_moved = device != home_of(array);
     frit_buffer *buffer = move_buffer(array_contents(array), device);

@@ -50,6 +50,8 @@ static int get_buffer(Array *array, Py_buffer *view, int flags) {
         PyErr_Format(PyExc_BufferError, "the array is on %s, not in host memory", array->device);
         return -1;
     }
+    if (!require_no_derivative(array))
+        return -1;
     Export *export = PyMem_Malloc(sizeof *export);
     if (!export) {
         PyErr_NoMemory();
@@ -84,7 +86,7 @@ static PyObject *on_host(Array *array, bool may_copy) {
 }
 
 static PyObject *numpy_view(Array *array, PyObject *dtype, PyObject *copy) {
-    PyObject *host = on_host(array, copy != Py_False);
+    PyObject *host = require_no_derivative(array) ? on_host(array, copy != Py_False) : NULL;
     PyObject *memory = host ? PyMemoryView_FromObject(host) : NULL;
     PyObject *asarray = memory ? import_attribute("numpy", "asarray") : NULL;
     PyObject *args = asarray ? PyTuple_Pack(2, memory, dtype) : NULL;

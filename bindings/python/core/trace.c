@@ -230,14 +230,31 @@ static bool require_current(const Trace *trace) {
     return trace == current_trace;
 }
 
-static PyObject *trace_exit(Trace *trace, PyObject *Py_UNUSED(args)) {
-    if (!require_current(trace))
+/* When NumPy fails to store a traced element, it hides the reason behind an error of its own. */
+static PyObject *raise_hidden_cause(PyObject *error) {
+    PyObject *cause =
+        Py_IS_TYPE(error, (PyTypeObject *)PyExc_ValueError) ? PyException_GetCause(error) : NULL;
+    bool is_hidden = cause && Py_IS_TYPE(cause, (PyTypeObject *)TracerError);
+    if (is_hidden) {
+        PyException_SetCause(error, NULL);
+        PyErr_SetObject(TracerError, cause);
+    }
+    Py_XDECREF(cause);
+    return is_hidden ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *trace_exit(Trace *trace, PyObject *args) {
+    PyObject *kind = NULL;
+    PyObject *error = NULL;
+    PyObject *traceback = NULL;
+    if (!PyArg_ParseTuple(args, "OOO:__exit__", &kind, &error, &traceback) ||
+        !require_current(trace))
         return NULL;
     current_trace = trace->outer;
     trace->outer = NULL;
     trace->is_entered = false;
     Py_DECREF(trace);
-    Py_RETURN_NONE;
+    return raise_hidden_cause(error);
 }
 
 static PyObject *trace_input(Trace *trace, PyObject *args) {

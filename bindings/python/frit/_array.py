@@ -131,7 +131,7 @@ class Array(_core.ArrayBase):
 
     def _known_contents(self) -> np.ndarray[Any, Any] | None:
         try:
-            return None if self._is_donated else np.asarray(self)
+            return None if self._is_donated else np.asarray(self._concrete())
         except _core.TracerError:
             return None
 
@@ -150,7 +150,7 @@ class Array(_core.ArrayBase):
         return repr(self) if contents is None else str(contents)
 
     def __format__(self, specification: str, /) -> str:
-        return format(np.asarray(self), specification) if specification else str(self)
+        return format(np.asarray(self._concrete()), specification) if specification else str(self)
 
     def __complex__(self) -> complex:
         return complex(float(self))
@@ -160,7 +160,7 @@ class Array(_core.ArrayBase):
 
     def tolist(self) -> Any:
         """The elements as nested lists of host numbers."""
-        return np.asarray(self).tolist()
+        return np.asarray(self._concrete()).tolist()
 
     @property
     def device(self) -> str:
