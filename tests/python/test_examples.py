@@ -1,0 +1,38 @@
+"""The Python examples learn, compile each step once, and save a plot."""
+
+import gzip
+import re
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+def run(name: str, folder: Path, *arguments: Path) -> str:
+    command = [sys.executable, "-B", EXAMPLES / name, *arguments]
+    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    (plot,) = folder.glob("*.svg")
+    assert "validation" in ElementTree.parse(plot).getroot().itertext()
+    assert "with 2 compiles" in output
+    return output
+
+
+def test_regression(tmp_path: Path) -> None:
+    assert re.search(r"final loss [\d.]+e-0[4-9]", run("regression.py", tmp_path))
+
+
+def test_fashion_mnist_on_images_whose_label_is_a_bright_row(tmp_path: Path) -> None:
+    labels = np.arange(1000, dtype=np.uint8) % 10
+    images = np.random.default_rng(0).integers(0, 99, (1000, 28, 28), np.uint8)
+    images[np.arange(1000), labels] = 255
+    for part in ("train", "t10k"):
+        for name, x in (("images-idx3", images), ("labels-idx1", labels)):
+            header = bytes([0, 0, 8, x.ndim]) + np.array(x.shape, ">u4").tobytes()
+            (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(
+                gzip.compress(header + x.tobytes(), 1)
+            )
+    assert "test accuracy 1.00" in run("fashion_mnist.py", tmp_path, tmp_path)
