@@ -51,11 +51,9 @@ def _aligned_leaves(model: Any, other: Any) -> list[Any]:
     return tree.leaves(tree.map(lambda _, leaf: leaf, model, other))
 
 
-def _rebuild(model: Any, leaves: Sequence[Array], copies: int) -> list[Any]:
-    """Several trees like `model`, from their leaves end to end."""
-    structure = tree.structure(model)
-    size = len(leaves) // copies
-    return [tree.unflatten(structure, leaves[i * size : (i + 1) * size]) for i in range(copies)]
+def _rebuild(updates: Tree, state: Any, leaves: Sequence[Array]) -> tuple[Tree, Any]:
+    pair: tuple[Tree, Any] = tree.unflatten(tree.structure((updates, state)), leaves)
+    return pair
 
 
 def sgd(learning_rate: ArrayLike, momentum: ArrayLike | None = None) -> GradientTransformation:
@@ -67,10 +65,7 @@ def sgd(learning_rate: ArrayLike, momentum: ArrayLike | None = None) -> Gradient
     def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, SgdState]:
         velocity = [] if momentum is None else _aligned_leaves(updates, state.velocity)
         results = ops.sgd(tree.leaves(updates), velocity, learning_rate, momentum)
-        if momentum is None:
-            return _rebuild(updates, results, 1)[0], state
-        steps, velocity = _rebuild(updates, results, 2)
-        return steps, SgdState(velocity)
+        return _rebuild(updates, state, results)
 
     return GradientTransformation(init, update)
 
@@ -86,12 +81,11 @@ def adam(
         return AdamState(zeros((), dtype=int64, device=device), mu, nu)
 
     def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, AdamState]:
-        grads = tree.leaves(updates)
         moments = _aligned_leaves(updates, state.mu) + _aligned_leaves(updates, state.nu)
-        results = ops.adam(grads, [state.count, *moments], learning_rate, b1, b2, eps)
-        count = results.pop(len(grads))
-        steps, mu, nu = _rebuild(updates, results, 3)
-        return steps, AdamState(count, mu, nu)
+        results = ops.adam(
+            tree.leaves(updates), [state.count, *moments], learning_rate, b1, b2, eps
+        )
+        return _rebuild(updates, state, results)
 
     return GradientTransformation(init, update)
 

@@ -206,12 +206,12 @@ def linspace(
     """`num` evenly spaced numbers, along a new first axis if the ends are arrays."""
     if isinstance(start, (int, float)) and isinstance(stop, (int, float)):
         return _new(ops.linspace(_or(dtype, float32), start, stop, num, endpoint), device)
-    dtype = np.dtype(_or(dtype, as_array(ops.divide(operand(start), operand(stop))).dtype))
+    wanted = np.dtype(_or(dtype, as_array(ops.divide(operand(start), operand(stop))).dtype))
     last = with_dtype(stop, float64)
     span = last - with_dtype(start, float64)
     fractions = ops.reshape(ops.linspace(float64, 0, 1, num, endpoint), (num,) + (1,) * span.ndim)
     points = ops.where(fractions == 1, last, with_dtype(start, float64) + fractions * span)
-    return _new(ops.astype(points if dtype.kind == "f" else ops.floor(points), dtype), device)
+    return _new(ops.astype(points if wanted.kind == "f" else ops.floor(points), wanted), device)
 
 
 def eye(

@@ -89,16 +89,19 @@ def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
     return np.dtype(dtype).kind in _KINDS[kind]
 
 
+def _sample(x: Any) -> Any:
+    """A zero that is promoted as `x` is."""
+    if type(x) in (builtins.bool, int, float):
+        return type(x)()
+    zero = np.zeros((), _dtype_of(x))
+    return zero.item() if getattr(x, "_is_weak", False) else zero
+
+
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The type in which these arrays, types and host numbers are combined."""
     if not arrays_and_dtypes:
         raise ValueError("result_type: there must be an array or a type")
-    samples = [
-        x if type(x) in (builtins.bool, int, float) or getattr(x, "_is_weak", False)
-        else np.zeros((), _dtype_of(x))
-        for x in arrays_and_dtypes
-    ]  # fmt: skip
-    return _core.ops.stack(samples, 0).dtype
+    return _core.ops.stack([*map(_sample, arrays_and_dtypes)], 0).dtype
 
 
 def can_cast(from_: Any, to: DTypeLike, /) -> builtins.bool:

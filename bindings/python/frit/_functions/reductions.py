@@ -149,10 +149,10 @@ def diff(
 ) -> Array:
     """Differences of neighbours, taken `n` times, after joining `prepend`, `x` and `append`."""
     x = as_array(x)
-    edge = list(x.shape)
-    edge[resolve_axis("diff", axis, x.ndim)] = 1
     if n == 0:
         return x
+    edge = list(x.shape)
+    edge[resolve_axis("diff", axis, x.ndim)] = 1
     pieces = [piece for piece in operands(prepend, x, append) if piece is not None]
     blank = beside(ops.zeros(x.dtype, edge), x)
     # A scalar fills one position. Choosing it over zeros keeps a host number weakly typed.

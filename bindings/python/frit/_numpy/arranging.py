@@ -18,8 +18,8 @@ from frit._types import Array, ArrayLike, DTypeLike, Shape, is_array
 def float64_by_default(create: Callable[..., Array]) -> Callable[..., Array]:
     """For `like=`, where the caller expects NumPy's default type."""
 
-    def function(shape: Shape, dtype: DTypeLike = np.float64) -> Array:
-        return create(shape, dtype=dtype)
+    def function(shape: Shape, dtype: DTypeLike | None = None) -> Array:
+        return create(shape, dtype=np.dtype(dtype))
 
     return function
 

@@ -140,6 +140,7 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "assume_unique": (False, True),
     "casting": ("same_kind",),
     "copy": (True,),
+    "device": (None,),
     "dtype": (None,),
     "mode": ("raise",),
     "order": ("C", None),

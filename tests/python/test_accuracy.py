@@ -1,0 +1,54 @@
+"""Each math function is within 4 ULP wherever its inputs and its result are normal."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytest
+
+import frit
+
+POINTS = 20_000
+UNARY = """acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2
+    reciprocal sin sinh sqrt tan tanh sigmoid softplus""".split()
+BINARY = ["atan2", "hypot", "pow"]
+REFERENCES: dict[str, Callable[..., Any]] = {
+    "erf": lambda x: np.array([math.erf(number) for number in x.astype(float)]),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
+}
+
+
+def sweep(random: np.random.Generator, dtype: str) -> Any:
+    """Every binade, the ranges where results are finite, and the places where they cancel."""
+    bits = random.integers(0, 256, POINTS * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    spread = [random.uniform(-reach, reach, POINTS) for reach in (1, 10, 100, 750)]
+    small = random.choice([-1, 1], POINTS) * 2 ** random.uniform(-30, 0, POINTS)
+    turns = random.integers(1, 10_000, POINTS) * (np.pi / 2)
+    return np.concatenate([bits, *spread, small, 1 + small, small - 1, turns], dtype=dtype)
+
+
+def worst_error(actual: Any, exact: Any, inputs: list[Any]) -> tuple[float, list[float]]:
+    info = np.finfo(actual.dtype)
+    normal = np.all(
+        [(abs(x) >= info.smallest_normal) & (abs(x) < info.max) for x in (exact, *inputs)], 0
+    )
+    assert normal.sum() > POINTS
+    unit = np.ldexp(np.longdouble(info.eps), np.frexp(exact)[1] - 1)
+    errors = np.where(normal, np.nan_to_num(abs(actual - exact) / unit, nan=np.inf), 0)
+    return float(errors.max()), [float(x[errors.argmax()]) for x in inputs]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", UNARY + BINARY)
+def test_error_in_ulp(name: str, dtype: str) -> None:
+    random = np.random.default_rng(0)
+    function = getattr(frit, name, None) or getattr(frit.nn, name)
+    with np.errstate(all="ignore"):
+        inputs = [random.permutation(sweep(random, dtype)) for _ in range(1 + (name in BINARY))]
+        wider = np.float64 if dtype == "float32" else np.longdouble
+        exact = (REFERENCES.get(name) or getattr(np, name))(*(x.astype(wider) for x in inputs))
+        for run in (function, frit.compile(function)):
+            error, where = worst_error(np.asarray(run(*inputs)), exact, inputs)
+            assert error <= 4, f"{error} ULP at {where}"
