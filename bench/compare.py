@@ -1,7 +1,8 @@
 """Runs frit beside JAX and PyTorch, each in a process of its own and in turns, and prints ratios.
 
 Start it with bench/run, which builds frit first. Steps are called from Python. frit_bench, which
-runs the same steps from C, defines the workloads and gives the other figures.
+runs the same steps from C, defines the workloads and gives the other figures. Those that solve an
+ODE run only from Python.
 """
 
 import argparse
@@ -23,7 +24,7 @@ FRIT_BENCH = str(BUILD / "release" / "bench" / "frit_bench")
 FRIT_PACKAGE = BUILD / "release" / "python"
 
 FROM_C = "frit from C"
-PEERS = ["jax", "torch", "torch.compile"]
+PEERS = ["jax", "torch", "torch.compile", "diffrax"]
 SHAPE_OPTIONS = ["widths", "batch", "activation", "loss"]
 SECTIONS = ["steps", "threads", "total", "compile"]
 # The speed-ups over the fastest peer that frit must reach, and that it aims for.
@@ -33,8 +34,17 @@ TARGETS = {
     "mnist": (1.3, 1.8),
     "wide": (1.0, 1.25),
     "chain": (1.3, 2.0),
+    "rk4": (7.0, 15.0),
+    "ode": (7.0, 20.0),
 }
+SOLVES = {
+    "rk4": dict(solver="rk4", batch=100, widths=[2, 50, 2], activation="tanh", loss="mse"),
+    "ode": dict(solver="adaptive", batch=8, widths=[2, 2], activation="", loss="mse"),
+}
+USUAL_PEERS = ["jax", "torch", "torch.compile"]
+SOLVE_PEERS = {"rk4": ["jax", "torch"], "ode": ["jax", "diffrax"]}
 LOSS_TOLERANCE = 1e-3
+MACHINE = "machine"
 
 Record = dict[str, Any]
 
@@ -57,14 +67,14 @@ def install_peers() -> Path:
     """Makes a private environment, unless it is there already, and returns its Python."""
     prefix = BUILD / "peers"
     python, finished = prefix / "bin" / "python", prefix / "finished"
-    if finished.exists():
+    if finished.exists() and finished.read_text() == " ".join(PEERS):
         return python
-    print(f"Installing JAX and PyTorch in {prefix}", file=sys.stderr)
+    print(f"Installing JAX, diffrax and PyTorch in {prefix}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
     conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
     if conda:
         options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-        packages = ["python=3.12", "jax", "jaxlib=*=cpu*", "pytorch-cpu"]
+        packages = ["python=3.12", "jax", "jaxlib=*=cpu*", "pytorch-cpu", "pip"]
         subprocess.run([conda, "create", "--prefix", prefix, *options, *packages], check=True)
     else:
         print(
@@ -74,7 +84,8 @@ def install_peers() -> Path:
         )
         subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
         subprocess.run([python, "-m", "pip", "install", "jax", "torch", "setuptools"], check=True)
-    finished.touch()
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "diffrax"], check=True)
+    finished.write_text(" ".join(PEERS))
     return python
 
 
@@ -104,21 +115,33 @@ def run_from_c(options: argparse.Namespace, workload: str, *extra: str) -> Recor
     return read_record([FRIT_BENCH, workload, "--json", *seconds, *shape, *extra])
 
 
-def run_from_python(options: argparse.Namespace, system: str, reference: Record) -> Record:
-    """Runs the workload that frit_bench ran, and stops unless the two trained alike."""
+def run_from_python(options: argparse.Namespace, system: str, workload: Record) -> Record:
     if system == "frit":
         python, environment = sys.executable, os.environ | {"PYTHONPATH": str(FRIT_PACKAGE)}
     else:
         python, environment = str(options.python), peer_environment(options.python, system)
-    workload = json.dumps(reference["workload"])
-    command = [python, str(HERE / "runners.py"), system, workload, str(options.seconds)]
-    record = read_record(command, environment)
-    ours, theirs = step_losses(reference), step_losses(record)
-    if not all(
-        math.isclose(a, b, rel_tol=LOSS_TOLERANCE) for a, b in zip(ours, theirs, strict=True)
-    ):
-        sys.exit(f"The first losses differ on {workload}:\n{ours}\n{theirs} ({system})")
-    return record
+    arguments = [system, json.dumps(workload), str(options.seconds)]
+    return read_record([python, str(HERE / "runners.py"), *arguments], environment)
+
+
+def peers_of(options: argparse.Namespace, name: str) -> list[str]:
+    return [peer for peer in options.peers if peer in SOLVE_PEERS.get(name, USUAL_PEERS)]
+
+
+def run_systems(options: argparse.Namespace, name: str) -> dict[str, Record]:
+    """Gives each system a turn, and stops unless all of them trained alike."""
+    records = {} if name in SOLVES else {FROM_C: run_from_c(options, name)}
+    workload = SOLVES.get(name) or records[FROM_C]["workload"]
+    for system in ["frit", *peers_of(options, name)]:
+        records[system] = run_from_python(options, system, workload)
+    ours = step_losses(records["frit"])
+    for system, record in records.items():
+        theirs = step_losses(record)
+        if not all(
+            math.isclose(a, b, rel_tol=LOSS_TOLERANCE) for a, b in zip(ours, theirs, strict=True)
+        ):
+            sys.exit(f"The first losses differ on {name}:\n{ours} (frit)\n{theirs} ({system})")
+    return records
 
 
 def step_losses(record: Record) -> list[float]:
@@ -135,11 +158,10 @@ def run_rounds(options: argparse.Namespace, workload: str) -> Results:
     for number in range(options.rounds):
         print(f"{workload}: round {number + 1} of {options.rounds}", file=sys.stderr)
         if "steps" in options.sections:
-            reference = run_from_c(options, workload)
-            results.records[FROM_C].append(reference)
-            for system in ["frit", *options.peers]:
-                results.records[system].append(run_from_python(options, system, reference))
-        if "threads" in options.sections:
+            results.records[MACHINE].append(read_record([FRIT_BENCH, MACHINE, "--json"]))
+            for system, record in run_systems(options, workload).items():
+                results.records[system].append(record)
+        if "threads" in options.sections and workload not in SOLVES:
             for threads in "12":
                 results.records[threads].append(run_from_c(options, workload, "--threads", threads))
     return results
@@ -157,25 +179,29 @@ def verdict(ratio: float, must: float, goal: float) -> str:
 
 def print_table(title: str, rows: list[dict[str, str]]) -> None:
     """Prints Markdown that also reads well in a terminal."""
-    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+    names = dict.fromkeys(name for row in rows for name in row)
+    widths = {name: max(len(name), *(len(row.get(name, "")) for row in rows)) for name in names}
     header = {name: name for name in widths}
     rule = {name: "-" * width for name, width in widths.items()}
     print(f"\n{title}\n")
     for row in [header, rule, *rows]:
-        print("|", " | ".join(row[name].rjust(width) for name, width in widths.items()), "|")
+        print("|", " | ".join(row.get(name, "").rjust(n) for name, n in widths.items()), "|")
 
 
 def step_row(
     options: argparse.Namespace, name: str, results: Results, peak: Record
 ) -> dict[str, str]:
     row = {"workload": name}
-    row |= {system: duration(results.step(system)) for system in [FROM_C, "frit", *options.peers]}
-    if options.peers:
-        ratio = min(results.step(peer) for peer in options.peers) / results.step("frit")
+    for system in [FROM_C, "frit", *options.peers]:
+        row[system] = duration(results.step(system)) if results.records[system] else ""
+    if peers := peers_of(options, name):
+        ratio = min(results.step(peer) for peer in peers) / results.step("frit")
         row["speed-up"] = f"{ratio:.2f}x"
         if not shape_changes(options):
             must, goal = TARGETS[name]
             row |= {"must": f"{must}x", "goal": f"{goal}x", "reached": verdict(ratio, must, goal)}
+    if name in SOLVES:  # bound by latency
+        return row
     work = results.records[FROM_C][0]
     floor = work["flops"] / peak["flops"] + work["bytes"] / peak["bytes"]
     return row | {"of peak": f"{floor / results.step('frit'):.0%}"}
@@ -201,7 +227,9 @@ def thread_row(name: str, results: Results) -> dict[str, str]:
 
 
 def print_steps(options: argparse.Namespace, results: dict[str, Results]) -> None:
-    peak = read_record([FRIT_BENCH, "machine", "--json"])
+    # A shared machine can be slow for seconds on end, so the peak is the best of every round.
+    tries = [record for each in results.values() for record in each.records[MACHINE]]
+    peak = {name: max(record[name] for record in tries) for name in tries[0]}
     print(
         f"\nPeak on {peak['threads']} threads: {peak['flops'] / 1e9:.0f} GFLOP/s, "
         f"{peak['bytes'] / 1e9:.1f} GB/s."
@@ -226,7 +254,7 @@ def print_total_cost(options: argparse.Namespace) -> None:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__.splitlines()[0])
-    parser.add_argument("--workloads", nargs="+", choices=list(TARGETS), default=list(TARGETS))
+    parser.add_argument("--workloads", nargs="+", choices=list(TARGETS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--python", type=Path, help="a Python that has the peers already")
@@ -235,6 +263,10 @@ def parse_options() -> argparse.Namespace:
     for name in SHAPE_OPTIONS:
         parser.add_argument(f"--{name}", help="changes the workloads; see frit_bench --help")
     options = parser.parse_args()
+    possible = [name for name in TARGETS if name not in SOLVES or not shape_changes(options)]
+    options.workloads = options.workloads or possible
+    if not set(options.workloads) <= set(possible):
+        parser.error(f"--{shape_changes(options)[0]} does not apply to {' or '.join(SOLVES)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if options.python:
@@ -255,8 +287,7 @@ def main() -> None:
     results = {name: run_rounds(options, name) for name in options.workloads}
     if "steps" in options.sections:
         print_steps(options, results)
-    if "threads" in options.sections:
-        rows = [thread_row(name, each) for name, each in results.items()]
+    if rows := [thread_row(name, each) for name, each in results.items() if each.records["1"]]:
         print_table("Two threads against one.", rows)
     if "total" in options.sections and "mlp" in options.workloads:
         print_total_cost(options)

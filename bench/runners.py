@@ -1,8 +1,9 @@
 """Times one workload on one system, from Python, and prints a line of JSON.
 
-Usage: runners.py frit|jax|torch|torch.compile WORKLOAD_JSON SECONDS
+Usage: runners.py frit|jax|diffrax|torch|torch.compile WORKLOAD_JSON SECONDS
 """
 
+import functools
 import json
 import statistics
 import sys
@@ -19,16 +20,23 @@ CHECKED_STEPS = 5
 MIN_SAMPLES = 5
 SAMPLE_SECONDS = 2e-3
 RATE, BETA1, BETA2, EPSILON = 1e-3, 0.9, 0.999, 1e-8
+RK4_STEP = 0.04
+RTOL, ATOL = 1e-6, 1e-8
+MAX_STEPS = 64
 
 
 @dataclass
 class Workload:
-    """A training step or, with no widths, the elementwise chain."""
+    """A training step or, with no widths, the elementwise chain.
+
+    With a solver, the network is the field of an ODE, and `batch` counts the times of a trajectory.
+    """
 
     batch: int
     activation: str
     loss: str
     widths: list[int]
+    solver: str = ""  # "rk4" or "adaptive"
 
 
 @dataclass
@@ -52,6 +60,33 @@ def uniform(stream: int, shape: tuple[int, ...], bound: float) -> Array:
     return values.astype(np.float32).reshape(shape)
 
 
+def times(workload: Workload) -> Array:
+    if workload.solver == "rk4":
+        return RK4_STEP * np.arange(1, workload.batch + 1, dtype=np.float32)
+    return np.linspace(0, 1, workload.batch, dtype=np.float32)
+
+
+def spiral(ts: Array) -> list[Array]:
+    """A first state, and targets that a field can fit. So training settles, and an adaptive solver
+    has as much to do in a system that has trained for longer."""
+    targets = np.exp(-0.1 * ts)[:, None] * np.stack([np.cos(2 * ts), np.sin(2 * ts)], axis=1)
+    return [np.array([1, 0], np.float32), targets]
+
+
+def rk4_step(field: Callable[[Array], Array], u: Array) -> Array:
+    k1 = field(u)
+    k2 = field(u + RK4_STEP / 2 * k1)
+    k3 = field(u + RK4_STEP / 2 * k2)
+    k4 = field(u + RK4_STEP * k3)
+    return u + RK4_STEP / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+
+
+def rk4_scan(
+    scan: Callable[..., Any], field: Callable[[Array], Array], u0: Array, steps: int
+) -> Array:
+    return scan(lambda u, _: (rk4_step(field, u),) * 2, u0, length=steps)[1]
+
+
 def starting_data(workload: Workload) -> tuple[list[Array], list[Array]]:
     """The parameters and the inputs."""
     batch, widths = workload.batch, workload.widths
@@ -61,6 +96,8 @@ def starting_data(workload: Workload) -> tuple[list[Array], list[Array]]:
     for layer, shape in enumerate(zip(widths, widths[1:], strict=False)):
         parameters.append(uniform(2 + 2 * layer, shape, (3 / shape[0]) ** 0.5))
         parameters.append(uniform(3 + 2 * layer, shape[1:], 0.1))
+    if workload.solver:
+        return parameters, spiral(times(workload))
     if workload.loss == "cross_entropy":
         targets = (random_bits(1, batch) % widths[-1]).astype(np.int32)
     else:
@@ -77,10 +114,25 @@ def frit_runner(workload: Workload) -> Runner:
     def activate(x: Array) -> Array:
         return getattr(frit if workload.activation == "tanh" else frit.nn, workload.activation)(x)
 
-    def loss_of(parameters: list[Array], x: Array, y: Array) -> Array:
+    def network(parameters: list[Array], x: Array) -> Array:
         for index in range(0, len(parameters), 2):
             x = activate(x) if index else x
             x = x @ parameters[index] + parameters[index + 1]
+        return x
+
+    def loss_of(parameters: list[Array], x: Array, y: Array) -> Array:
+        model = functools.partial(network, parameters)
+        if workload.solver == "adaptive":
+            x = frit.ode.solve(
+                lambda u, t, _: model(u),
+                x,
+                times(workload),
+                rtol=RTOL,
+                atol=ATOL,
+                max_steps=MAX_STEPS,
+            )
+        else:
+            x = rk4_scan(frit.scan, model, x, workload.batch) if workload.solver else model(x)
         return frit.mean((x - y) ** 2) if workload.loss == "mse" else frit.nn.cross_entropy(x, y)
 
     def train(state: tuple[Array, ...], x: Array, y: Array) -> tuple[Array, ...]:
@@ -104,15 +156,55 @@ def frit_runner(workload: Workload) -> Runner:
     return Runner(step, lambda: state[0])
 
 
-def jax_runner(workload: Workload) -> Runner:
+def jax_solver() -> Callable[..., Array]:
+    from jax.experimental.ode import odeint
+
+    def solve(field: Callable[..., Array], parameters: list[Array], u0: Array, ts: Array) -> Array:
+        return odeint(lambda u, t, p: field(p, u), u0, ts, parameters, rtol=RTOL, atol=ATOL)
+
+    return solve
+
+
+def diffrax_solver() -> Callable[..., Array]:
+    """Tsit5 in its fastest form: it keeps every step for the gradient, and raises no errors."""
+    import diffrax
+
+    def solve(field: Callable[..., Array], parameters: list[Array], u0: Array, ts: Array) -> Array:
+        return diffrax.diffeqsolve(
+            diffrax.ODETerm(lambda t, u, p: field(p, u)),
+            diffrax.Tsit5(),
+            t0=ts[0],
+            t1=ts[-1],
+            dt0=None,
+            y0=u0,
+            args=parameters,
+            saveat=diffrax.SaveAt(ts=ts),
+            stepsize_controller=diffrax.PIDController(RTOL, ATOL),
+            adjoint=diffrax.RecursiveCheckpointAdjoint(checkpoints=MAX_STEPS),
+            max_steps=MAX_STEPS,
+            throw=False,
+        ).ys
+
+    return solve
+
+
+def jax_runner(workload: Workload, solve: Callable[..., Array]) -> Runner:
     """The whole step is one jit, with its state donated."""
     import jax
     import jax.numpy as jnp
 
-    def loss_of(parameters: list[Array], x: Array, y: Array) -> Array:
+    def network(parameters: list[Array], x: Array) -> Array:
         for index in range(0, len(parameters), 2):
             x = getattr(jax.nn, workload.activation)(x) if index else x
             x = x @ parameters[index] + parameters[index + 1]
+        return x
+
+    def loss_of(parameters: list[Array], x: Array, y: Array) -> Array:
+        model = functools.partial(network, parameters)
+        if workload.solver == "adaptive":
+            x = solve(network, parameters, x, times(workload))
+        else:
+            x = rk4_scan(jax.lax.scan, model, x, workload.batch) if workload.solver else model(x)
         if workload.loss == "mse":
             return jnp.mean((x - y) ** 2)
         picked = jnp.take_along_axis(x, y[:, None], axis=1)[:, 0]
@@ -167,15 +259,22 @@ def torch_runner(workload: Workload, compiled: bool) -> Runner:
             return functional.gelu(x, approximate="tanh")
         return getattr(functional, workload.activation)(x)
 
-    def network(x: Array, y: Array) -> Array:
+    def network(x: Array) -> Array:
         for index in range(0, len(parameters), 2):
             x = functional.linear(activate(x) if index else x, *parameters[index : index + 2])
+        return x
+
+    def trajectory(u: Array) -> Array:
+        return torch.stack([u := rk4_step(network, u) for _ in range(workload.batch)])
+
+    def loss(x: Array, y: Array) -> Array:
+        x = trajectory(x) if workload.solver else network(x)
         return (functional.mse_loss if workload.loss == "mse" else functional.cross_entropy)(x, y)
 
     def chain(a: Array, b: Array, y: Array) -> Array:
         return torch.sum((torch.tanh(a * b + 0.5) * torch.sigmoid(b) - y) ** 2)
 
-    loss_of: Callable[..., Array] = network if parameters else chain
+    loss_of: Callable[..., Array] = loss if parameters else chain
     if compiled:
         from torch._inductor.cpu_vec_isa import pick_vec_isa
 
@@ -188,10 +287,10 @@ def torch_runner(workload: Workload, compiled: bool) -> Runner:
 
     def step() -> None:
         optimizer.zero_grad()
-        loss = loss_of(*inputs)
-        loss.backward()
+        value = loss_of(*inputs)
+        value.backward()
         optimizer.step()
-        total.add_(loss.detach())
+        total.add_(value.detach())
 
     return Runner(step, lambda: total)
 
@@ -226,8 +325,10 @@ def main() -> None:
     workload = Workload(**json.loads(description))
     if system.startswith("torch"):
         runner = torch_runner(workload, compiled=system != "torch")
+    elif system == "frit":
+        runner = frit_runner(workload)
     else:
-        runner = {"frit": frit_runner, "jax": jax_runner}[system](workload)
+        runner = jax_runner(workload, {"jax": jax_solver, "diffrax": diffrax_solver}[system]())
     print(json.dumps(measure(runner, float(seconds))))
 
 

@@ -51,6 +51,36 @@ static frit_graph *deep_mlp(int depth) {
     return graph;
 }
 
+/* The gradient of a recurrent network, whose graph is the same at any length. */
+static frit_graph *long_scan(int length) {
+    frit_graph *graph = frit_graph_new();
+    frit_value *weights = frit_input(graph, FRIT_FLOAT32, FRIT_SHAPE(16, 16));
+    frit_value *inputs = frit_input(graph, FRIT_FLOAT32, FRIT_SHAPE(length, 16));
+    frit_value *state = frit_zeros(graph, FRIT_FLOAT32, FRIT_SHAPE(16));
+    frit_region *scan = frit_scan_begin(graph, length, false, &state, 1);
+    state = frit_tanh(frit_add(frit_matmul(state, weights), frit_scan_element(scan, inputs)));
+    frit_scan_end(scan, &state, NULL, 0);
+    frit_value *gradient = NULL;
+    frit_grad(frit_sum(state, FRIT_ALL_AXES, false), &weights, 1, &gradient);
+    frit_output(graph, gradient);
+    return graph;
+}
+
+/* The best of a few tries. */
+static double scan_compile_seconds(int length) {
+    frit_graph *graph = long_scan(length);
+    double best = INFINITY;
+    for (int try = 0; try < 5; try++) {
+        double start = seconds_now();
+        frit_program *program = frit_compile(graph, NULL);
+        best = fmin(best, seconds_now() - start);
+        check(program);
+        frit_program_free(program);
+    }
+    frit_graph_free(graph);
+    return best;
+}
+
 static int nodes_at_depth(frit_graph *(*build)(int depth), int depth) {
     frit_graph *graph = build(depth);
     int nodes = node_count(graph);
@@ -82,4 +112,6 @@ void print_compile_scaling(int nodes) {
     printf("%-18s %7s %8s %11s %12s\n", "graph", "nodes", "kernels", "compile", "per node");
     print_series("elementwise chain", deep_chain, nodes);
     print_series("MLP training step", deep_mlp, nodes);
+    printf("\nThe gradient of a scan compiles in %.3f s for 10 steps, and %.3f s for 10,000.\n",
+           scan_compile_seconds(10), scan_compile_seconds(10000));
 }
