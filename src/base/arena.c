@@ -57,12 +57,17 @@ char *arena_string(Arena *arena, const char *string) {
     return arena_copy(arena, string, strlen(string) + 1);
 }
 
-void arena_free(Arena *arena) {
-    for (ArenaChunk *chunk = arena->chunks, *previous = NULL; chunk; chunk = previous) {
+void arena_rewind(Arena *arena, Arena earlier) {
+    for (ArenaChunk *chunk = arena->chunks, *previous = NULL; chunk != earlier.chunks;
+         chunk = previous) {
         previous = chunk->previous;
         free(chunk);
     }
-    *arena = (Arena){0};
+    *arena = earlier;
+}
+
+void arena_free(Arena *arena) {
+    arena_rewind(arena, (Arena){0});
 }
 
 frit_status arena_run(Arena *arena, void (*work)(void *context), void *context) {

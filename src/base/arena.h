@@ -21,6 +21,8 @@ void *arena_alloc(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *data, size_t size);
 char *arena_string(Arena *arena, const char *string);
 void arena_free(Arena *arena);
+/* Frees all that has been allocated since `earlier` was copied from the arena. */
+void arena_rewind(Arena *arena, Arena earlier);
 
 #define NEW(arena, Type) ((Type *)arena_alloc(arena, 1, sizeof(Type)))
 #define NEW_ARRAY(arena, Type, count) ((Type *)arena_alloc(arena, (size_t)(count), sizeof(Type)))

@@ -49,12 +49,9 @@ Node *build_like(Node *like, double value) {
 }
 
 bool node_is_filled(const Node *node, Scalar *value) {
-    while (op_is(node->op, CLASS_VIEW) || (op_is(node->op, CLASS_MARKER) && node->op != OP_BARRIER))
-        node = node->operands[0];
-    if (node->op != OP_CONSTANT || node_elements(node) != 1)
-        return false;
-    *value = scalar_load(node->type.dtype, node->attributes.data);
-    return true;
+    if (node->filler)
+        *value = scalar_load(node->type.dtype, node->filler->attributes.data);
+    return node->filler != NULL;
 }
 
 Node *build_unary(Op op, Node *x) {

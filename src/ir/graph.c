@@ -77,6 +77,12 @@ static bool node_matches(const void *item, const void *key) {
     return !bytes || !memcmp(a->attributes.data, b->attributes.data, bytes);
 }
 
+static const Node *filler_of(const Node *node) {
+    if (op_is(node->op, CLASS_VIEW) || (op_is(node->op, CLASS_MARKER) && node->op != OP_BARRIER))
+        return node->operands[0]->filler;
+    return node->op == OP_CONSTANT && node_elements(node) == 1 ? node : NULL;
+}
+
 /* A copy of the pattern that the graph owns, or NULL if memory ran out. */
 static Node *copy_node(Graph *graph, const Node *pattern) {
     Arena *arena = &graph->arena;
@@ -99,7 +105,10 @@ static Node *copy_node(Graph *graph, const Node *pattern) {
         if (!attributes->message)
             return NULL;
     }
-    return node->operands ? node : NULL;
+    if (!node->operands)
+        return NULL;
+    node->filler = filler_of(node);
+    return node;
 }
 
 static bool enter_node(Graph *graph, Node *node, uint64_t hash) {

@@ -71,6 +71,7 @@ struct frit_value {
     int operand_count;
     Node *const *operands;
     Attributes attributes;
+    const Node *filler; /* the constant of one element that it is a view of, if any */
     const Scope *scope; /* NULL outside any region */
     Location location;  /* no part of its identity */
 };

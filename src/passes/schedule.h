@@ -26,6 +26,7 @@ typedef enum SupplyKind {
     SUPPLY_BEGIN, /* the tile's rows */
     SUPPLY_END,
     SUPPLY_IS_FIRST, /* whether this is the task's first tile */
+    SUPPLY_KIND_COUNT
 } SupplyKind;
 
 typedef struct Supply {

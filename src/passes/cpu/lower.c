@@ -121,7 +121,11 @@ void combine_partials(Lowering *l, Inst **totals) {
     }
 }
 
+/* If an equal function exists already, only the step's supplies outlive this. */
 static void lower_step(Schedule *schedule, Step *step) {
+    step->supplies.capacity = step->kernel->bindings.count + SUPPLY_KIND_COUNT;
+    step->supplies.items = NEW_ARRAY(schedule->arena, Supply, step->supplies.capacity);
+    Arena before = *schedule->arena;
     Lowering l = {schedule->target, step, step->kernel, function_new(schedule->arena), {0}};
     for (int axis = 0; axis < l.kernel->rank; axis++)
         l.position[axis] = index_constant(l.f, 0);
@@ -132,6 +136,8 @@ static void lower_step(Schedule *schedule, Step *step) {
     if (step->phase == PHASE_ACCUMULATE)
         step->partials.bytes = step->band->tasks * partials_stride(l.kernel);
     step->function = module_add(schedule->module, l.f);
+    if (step->function != l.f)
+        arena_rewind(schedule->arena, before);
 }
 
 /* The loop itself is the driver's work. Its supplies only say which buffers it needs. */
