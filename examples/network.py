@@ -1,12 +1,16 @@
-"""A network of dense layers with ReLU between them, and its training, for the Python examples."""
+"""A network of dense layers, and its training, for the Python examples."""
 
 import itertools
+import time
 from collections.abc import Callable
 from typing import Any
+
+import report
 
 import frit
 
 Layers = list[dict[str, frit.Array]]
+Activation = Callable[[frit.Array], frit.Array]
 Measure = Callable[[Layers, frit.Array, frit.Array], frit.Array]  # of inputs and targets
 
 
@@ -18,9 +22,9 @@ def new_layers(key: frit.Array, widths: list[int]) -> Layers:
     ]
 
 
-def apply(layers: Layers, x: frit.Array) -> frit.Array:
+def apply(layers: Layers, x: frit.Array, activation: Activation = frit.nn.relu) -> frit.Array:
     for layer in layers[:-1]:
-        x = frit.nn.relu(x @ layer["w"] + layer["b"])
+        x = activation(x @ layer["w"] + layer["b"])
     return x @ layers[-1]["w"] + layers[-1]["b"]
 
 
@@ -46,3 +50,24 @@ def validation_step(*measures: Measure) -> Any:
         return totals + frit.stack([f(layers, inputs[rows], targets[rows]) for f in measures])
 
     return step
+
+
+def fit(
+    loss: Callable[[Any, frit.Array], frit.Array], weights: Any, rate: float, steps: int
+) -> Any:
+    """Minimises `loss(weights, key)` by Adam, with a fresh key for each step and a falling rate."""
+
+    @frit.compile(donate_argnames=("weights", "state"))
+    def step(weights: Any, state: Any, number: int) -> Any:
+        value, grads = frit.value_and_grad(loss)(weights, frit.random.key(number))
+        updates, state = frit.optim.adam(rate * (1 - number / steps)).update(grads, state)
+        return frit.optim.apply_updates(weights, updates), state, value
+
+    state = frit.optim.adam(rate).init(weights)
+    start = time.perf_counter()
+    for number in range(1, steps + 1):
+        weights, state, value = step(weights, state, number)
+        if number % 100 == 0:
+            report.show_progress(number, steps, f"loss {value:.2e}")
+    print(f"{steps} steps in {time.perf_counter() - start:.2f} s, {step.stats().compiles} compile")
+    return weights

@@ -8,21 +8,35 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
-def run(name: str, folder: Path, *arguments: Path) -> str:
+def run(name: str, folder: Path, *arguments: Path, curve: str = "validation") -> str:
     command = [sys.executable, "-B", EXAMPLES / name, *arguments]
     output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
     (plot,) = folder.glob("*.svg")
-    assert "validation" in ElementTree.parse(plot).getroot().itertext()
-    assert "with 2 compiles" in output
+    assert curve in ElementTree.parse(plot).getroot().itertext()
+    assert ("with 2 compiles" if curve == "validation" else ", 1 compile\n") in output
     return output
 
 
 def test_regression(tmp_path: Path) -> None:
     assert re.search(r"final loss [\d.]+e-0[4-9]", run("regression.py", tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "curve", "bound"),
+    [
+        ("neural_ode.py", "learned", 0.25),
+        ("gru.py", "predicted", 0.2),
+        ("pinn.py", "learned", 0.01),
+    ],
+)
+def test_the_error_ends_small(tmp_path: Path, name: str, curve: str, bound: float) -> None:
+    (error,) = re.findall(r"error ([\d.]+)", run(name, tmp_path, curve=curve))
+    assert float(error) < bound
 
 
 def test_fashion_mnist_on_images_whose_label_is_a_bright_row(tmp_path: Path) -> None:
