@@ -157,6 +157,16 @@ Test(edge_shapes, scatters) {
     sweep(trace_scatter, 4);
 }
 
+/* Every term reads the number that the sum then replaces. */
+Test(edge_shapes, a_sum_replaces_its_own_operand) {
+    Case c = {.reference.graph = frit_graph_new()};
+    Node *centre = numbers(&c, FRIT_FLOAT32, FRIT_SCALAR, 1, 3);
+    Node *x = numbers(&c, FRIT_FLOAT32, FRIT_SHAPE(16), -3, 3);
+    Node *distances = subtract(x, build_broadcast(centre, x->type.shape));
+    frit_update(centre, build_reduce(OP_ADD, distances, 1));
+    check(&c.reference, 0);
+}
+
 /* Every pair of a type's awkward values is met by two of these, a first and a second. */
 static Node *awkward(Reference *reference, frit_dtype dtype, bool is_second) {
     static const double reals[] = {0,   -0.0,   1,      -1,     0.5,   2.5,      -3.5,      7,

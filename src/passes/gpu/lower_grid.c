@@ -192,6 +192,15 @@ static Inst *combine_team(Grid *grid, Op combine, Inst *total) {
     return distance < end ? combine_warps(grid, combine, total, distance, end / distance) : total;
 }
 
+static bool overwrites_what_terms_read(const Kernel *kernel) {
+    VEC_EACH (store, kernel->accesses)
+        VEC_EACH (load, kernel->accesses)
+            if (store->is_store && store->parts == PART_OUTER && (load->parts & PART_INNER) &&
+                store->buffer->replaces == load->buffer)
+                return true;
+    return false;
+}
+
 /* Threads with no result stay, since the others wait for them at shuffles and barriers. */
 static Inst **reduce_terms(Grid *grid, Inst *split, Inst *has_result) {
     const Kernel *kernel = grid->l.kernel;
@@ -202,6 +211,10 @@ static Inst **reduce_terms(Grid *grid, Inst *split, Inst *has_result) {
     loop_end(f);
     for (int i = 0; i < kernel->reductions.count; i++)
         totals[i] = combine_team(grid, kernel->reductions.items[i].combine, loop_get(f, totals[i]));
+    /* A shuffle does not order the team's reads before its first thread's write. */
+    if (grid->terms.threads > 1 && !grid->l.step->partials.count &&
+        overwrites_what_terms_read(kernel))
+        loop_barrier(f);
     return totals;
 }
 
