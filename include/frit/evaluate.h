@@ -11,7 +11,8 @@
  *
  * `arguments` has an entry for each input of the graph, which is NULL if its contents are not
  * known. Checks that depend on such an input are left out; a value that does is
- * FRIT_ERROR_UNSUPPORTED. The carries and position of a loop that has not ended are not known.
+ * FRIT_ERROR_UNSUPPORTED. The carries and position of a loop that has not ended are not known,
+ * and the checks of a loop or branch that has not ended are left out.
  *
  * The work is done on the device of the arguments, or else the CPU. Small work on the CPU is
  * interpreted. Other work is compiled, and the process keeps the latest programs for

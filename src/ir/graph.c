@@ -122,6 +122,14 @@ static bool enter_node(Graph *graph, Node *node, uint64_t hash) {
     return op_has(node->op, OP_UNIQUE) || hash_set_add(arena, &graph->unique, hash, node);
 }
 
+/* An input is outside every region. A loop's values are where the loop is, even if they are first
+ * asked for inside a later region, which cannot capture the loop itself. */
+static const Scope *scope_for(const Graph *graph, const Node *node) {
+    if (node->op == OP_RESULT || node->op == OP_HISTORY)
+        return node->operands[0]->scope;
+    return node->op == OP_INPUT ? NULL : graph->scope;
+}
+
 Node *graph_add(Graph *graph, const Node *pattern) {
     if (!graph || graph->status)
         return NULL;
@@ -132,8 +140,8 @@ Node *graph_add(Graph *graph, const Node *pattern) {
         return graph_adopt_failure(graph);
 
     Node wanted = *pattern;
-    wanted.scope = graph->scope;
-    uint64_t hash = hash_mix(node_hash(pattern), (uintptr_t)graph->scope);
+    wanted.scope = scope_for(graph, pattern);
+    uint64_t hash = hash_mix(node_hash(pattern), (uintptr_t)wanted.scope);
     Node *node = hash_set_find(&graph->unique, hash, node_matches, &wanted);
     if (node)
         return node;

@@ -68,14 +68,18 @@ void region_substitute(Region *region, Node *from, Node *to) {
         (void)PUSH_OR_FAIL(region->graph, region->substitutions, (Substitution){from, to});
 }
 
+void region_forget_checks(const Region *region) {
+    region->graph->effects.count = region->first_effect;
+    region->graph->passed = region->passed;
+}
+
 void region_abandon(Region *region) {
     if (!region || region->scope.is_closed)
         return;
     Graph *graph = region->graph;
     for (; graph->scope != region->scope.outer; graph->scope = graph->scope->outer)
         graph->scope->is_closed = true;
-    graph->effects.count = region->first_effect;
-    graph->passed = region->passed;
+    region_forget_checks(region);
 }
 
 Node *checks_passed(Graph *graph) {
@@ -91,6 +95,15 @@ static Node *status_code(Graph *graph, int code) {
     return build_scalar(graph, FRIT_INT32, scalar_from_int(FRIT_INT32, code));
 }
 
+/* Whether the region's loop, or one that a later step of it runs, has no bound on its steps. */
+static bool might_not_end(const Region *region) {
+    const NodeVec *nodes = &region->graph->nodes;
+    for (int id = region->first_node; region->capacity > 1 && id < nodes->count; id++)
+        if (nodes->items[id]->op == OP_LOOP && nodes->items[id]->attributes.capacity == UNBOUNDED)
+            return true;
+    return region->capacity == UNBOUNDED;
+}
+
 /* Carries the number, from 1, of the first check to fail in any step. Returns its position. */
 static int carry_status(Region *region, NodeVec checks) {
     Graph *graph = region->graph;
@@ -100,7 +113,7 @@ static int carry_status(Region *region, NodeVec checks) {
         status = build_select(is_zero(status), code, status);
     }
     region_set_next(region, region->carries.count - 1, status);
-    if (region->capacity == UNBOUNDED && status) {
+    if (status && might_not_end(region)) {
         Carry *running = &region->carries.items[LOOP_RUNNING];
         running->next = both(running->next ? running->next : running->current, is_zero(status));
     }

@@ -68,6 +68,8 @@ void region_substitute(Region *region, Node *from, Node *to);
 Node *region_end(Region *region);
 /* Closes the scope, and any inside it, and forgets their checks. */
 void region_abandon(Region *region);
+/* Forgets every check since the region began, even if it has ended. */
+void region_forget_checks(const Region *region);
 
 static inline Node *region_current(const Region *region, int position) {
     return region && position < region->carries.count ? region->carries.items[position].current
@@ -85,7 +87,8 @@ Node *checks_passed(Graph *graph);
 Node *build_result(Node *loop, int position);
 Type history_type(const Node *loop, int output);
 Node *build_history(Node *loop, int output);
-/* The history of any node of the loop's body, which becomes one of its outputs. */
+/* The history of any node of the loop's body, which becomes one of its outputs. A node with no room
+ * for another axis is flattened, which adds a node to the body. */
 Node *build_history_of(Node *loop, Node *value);
 /* The entry of a history, or of any array, at an int64 scalar position on its first axis. */
 Node *build_entry(Node *stack, Node *position);

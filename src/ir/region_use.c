@@ -34,6 +34,10 @@ Node *build_history_of(Node *loop, Node *value) {
     if (!loop)
         return NULL;
     Graph *body = loop->attributes.body;
+    if (node_rank(value) == FRIT_MAX_RANK)
+        value = build_reshape(value, FRIT_SHAPE(node_elements(value)));
+    if (!value)
+        return graph_adopt_failure(loop->graph);
     int output = 0;
     while (output < body->outputs.count && body->outputs.items[output] != value)
         output++;

@@ -71,10 +71,13 @@ static void select_part(Evaluation *e) {
     const bool *unknown = find_unknown(e);
     for (int i = 0; i < e->count; i++)
         if (unknown[e->values[i]->id])
-            require_ok(e, fail(FRIT_ERROR_UNSUPPORTED,
-                               "evaluate: value %d depends on an argument that is not known", i));
+            require_ok(
+                e, fail(FRIT_ERROR_UNSUPPORTED,
+                        "evaluate: value %d depends on an argument that is not known%s", i,
+                        e->values[i]->scope ? ", or on a step of a loop that has not ended" : ""));
+    /* A check in an open region may never be reached. */
     VEC_EACH (effect, e->graph->effects)
-        if (!unknown[(*effect)->id])
+        if (!unknown[(*effect)->id] && !(*effect)->scope)
             (void)VEC_PUSH(&e->arena, e->part.effects, *effect);
     e->part.nodes = e->graph->nodes;
     e->uses = graph_count_uses(&e->arena, &e->part);
@@ -165,12 +168,7 @@ static Node *lift_to_input(Evaluation *e, const Node *source) {
     *operand = source->op == OP_INPUT ? frit_buffer_share(e->arguments[source->attributes.index])
                                       : constant_operand(e, source);
     require_made(e, *operand);
-    /* An input belongs to no loop: one that is being copied captures it. */
-    Scope *scope = e->structure->scope;
-    e->structure->scope = NULL;
-    Node *input = build_input(e->structure, *type);
-    e->structure->scope = scope;
-    return input;
+    return build_input(e->structure, *type);
 }
 
 static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *copies);

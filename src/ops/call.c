@@ -50,6 +50,12 @@ bool call_check_list(const Call *call, const char *what, Node *const *values, in
         if (!values[i] || values[i]->graph != call->graph)
             return call_fail(call, FRIT_ERROR_VALUE, "entry %d of the %s is %s", i, what,
                              values[i] ? "a value of another graph" : "NULL") != NULL;
+    for (int i = 0; i < count; i++)
+        if (!node_is_in_scope(values[i]))
+            return call_fail(call, FRIT_ERROR_VALUE,
+                             "entry %d of the %s was made in a loop or branch that has ended; "
+                             "return it from there instead",
+                             i, what) != NULL;
     return call->graph != NULL;
 }
 

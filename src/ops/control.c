@@ -17,8 +17,10 @@ struct frit_region {
     int count;      /* of carries, or of a first branch's results */
     Node *position; /* of the step in hand */
     bool reverse;
-    Node *condition;      /* of a cond */
-    Node **first_results; /* of a cond whose first branch has ended */
+    Node *condition; /* of a cond */
+    /* Of a cond whose first branch has ended. */
+    Region *first_branch;
+    Node **first_results;
 };
 
 static Node *integer(Graph *graph, int64_t value) {
@@ -139,6 +141,10 @@ void frit_scan_end(frit_region *scan, frit_value **carry, frit_value **ys, int y
     for (int i = 0; loop && i < y_count; i++)
         ys[i] = scan->reverse ? frit_flip(build_history(loop, i), FRIT_AXES(0))
                               : build_history(loop, i);
+    if (loop && scan->graph->status) {
+        clear_list(carry, scan->count);
+        clear_list(ys, y_count);
+    }
 }
 
 static bool is_scalar_of(const Node *value, DtypeKind kinds) {
@@ -253,6 +259,7 @@ void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
     /* A host number keeps its 64 bits until it meets the other branch's result. */
     for (int i = 0; i < count; i++)
         first[i] = as_weak_as(first[i], results[i]);
+    cond->first_branch = cond->region;
     cond->first_results = first;
     cond->count = count;
     Region *second = region_begin(integer(call.graph, 1), build_unary(OP_NOT, cond->condition), 1);
@@ -306,6 +313,9 @@ void frit_checkpoint_end(frit_region *checkpoint, frit_value **results, int coun
 }
 
 void frit_region_abandon(frit_region *region) {
-    if (region)
-        region_abandon(region->region);
+    if (!region || region->region->scope.is_closed)
+        return;
+    region_abandon(region->region);
+    if (region->first_branch)
+        region_forget_checks(region->first_branch);
 }

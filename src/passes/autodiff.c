@@ -191,6 +191,12 @@ static void transpose_node(Sweep *sweep, const Node *node) {
     }
     if (is_placeholder)
         return;
+    for (int i = 0; node->op == OP_LOOP && i < node->operand_count; i++) {
+        if (linear[i]) {
+            shares[i] = added_of(sweep, node->operands[i])->cotangent;
+            added_of(sweep, node->operands[i])->cotangent = NULL;
+        }
+    }
     sweep->graph->location = node->location;
     require_rule(sweep, transpose_rules[node->op] != NULL, "transpose", node->op);
     transpose_rules[node->op](&(Transposition){node, added->cotangent, added->uses.items,
@@ -204,7 +210,7 @@ static void transpose(Sweep *sweep) {
     const Pullback *request = sweep->request;
     for (int i = 0; i < request->output_count; i++) {
         const Node *tangent = tangent_of(sweep, request->outputs[i]);
-        if (tangent)
+        if (tangent && is_linear(sweep, tangent))
             accumulate(sweep, tangent, request->cotangents[i]);
     }
     for (int index = sweep->added_count - 1; index >= 0; index--)

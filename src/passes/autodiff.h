@@ -27,7 +27,10 @@ typedef struct Transposition {
     const LoopUse *uses; /* for a loop, in place of a cotangent */
     int use_count;
     const bool *linear; /* for each operand */
-    Node **shares;      /* for the rule to set: the cotangent of each linear operand */
+    /* For the rule to set: the cotangent of each linear operand. A loop is handed what each has
+     * from its later uses, and adds to that, so that it need not start a sum of its own from zeros.
+     */
+    Node **shares;
 } Transposition;
 
 typedef void (*TransposeRule)(const Transposition *step);

@@ -7,6 +7,7 @@
  *
  * The transpose never runs the joint loop. It takes those steps backward, and reads the values that
  * were dear to make from histories of the original. */
+#include "base/integer.h"
 #include "ir/formula.h"
 #include "ir/region.h"
 #include "passes/autodiff.h"
@@ -168,8 +169,7 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
 static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *varies) {
     enum { DEAR = 8 };
     int64_t capacity = d->loop->attributes.capacity;
-    if (d->loop->attributes.recomputes || node_rank(node) == FRIT_MAX_RANK ||
-        node_elements(node) > MAX_ELEMENTS / (capacity + 1))
+    if (d->loop->attributes.recomputes || node_elements(node) > MAX_ELEMENTS / max64(capacity, 1))
         return false;
     if (node->op == OP_GATHER)
         return varies[node->operands[0]->id];
@@ -179,34 +179,37 @@ static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *
 
 /* By id in the body: the histories of the outputs, the carries, and what is worth keeping. Those
  * that the backward steps turn out not to need are never stored. */
-static Node **histories(Derivation *d) {
+static NodeVec histories(Derivation *d) {
     bool *varies = new_marks(d);
     varies[input_at(d, LOOP_COUNTER)->id] = true;
     VEC_EACH (input, d->body->inputs)
         varies[input->node->id] |= input->update != NULL;
     spread_forward(d->body, NULL, varies);
     const int *uses = graph_count_uses(&d->arena, d->body);
+    int count = d->body->nodes.count;
     bool is_branch = d->loop->attributes.capacity <= 1; /* so nothing will be hoisted out of it */
 
-    Node **kept = NEW_ARRAY(&d->arena, Node *, d->body->nodes.count);
+    NodeVec kept = {.items = NEW_ARRAY(&d->arena, Node *, count), .count = count};
     for (int i = 0; i < d->body->outputs.count; i++)
         if (varies[d->body->outputs.items[i]->id])
-            kept[d->body->outputs.items[i]->id] = build_history(d->loop, i);
-    VEC_EACH (entry, d->body->nodes) {
-        Node *node = *entry;
+            kept.items[d->body->outputs.items[i]->id] = build_history(d->loop, i);
+    for (int id = 0; id < count; id++) {
+        Node *node = d->body->nodes.items[id];
         bool is_carry = node->op == OP_INPUT && update_at(d, node->attributes.index);
-        if (is_carry || (uses[node->id] && (varies[node->id] || is_branch) &&
-                         is_worth_keeping(d, node, varies)))
-            kept[node->id] = build_history_of(d->loop, node);
+        if (is_carry ||
+            (uses[id] && (varies[id] || is_branch) && is_worth_keeping(d, node, varies)))
+            kept.items[id] = build_history_of(d->loop, node);
     }
     return kept;
 }
 
 /* Traces one of the original steps again, so that it can be differentiated. Sets its inputs, and
  * returns its nodes by id. */
-static Node **replay(Derivation *d, Node **kept, Node *number, Node **inputs) {
-    for (int id = 0; id < d->body->nodes.count; id++)
-        kept[id] = build_entry(kept[id], number);
+static Node **replay(Derivation *d, NodeVec stacks, Node *number, Node **inputs) {
+    Node **kept = NEW_ARRAY(&d->arena, Node *, d->body->nodes.count);
+    for (int id = 0; id < stacks.count; id++)
+        kept[id] = build_reshape(build_entry(stacks.items[id], number),
+                                 d->body->nodes.items[id]->type.shape);
     for (int k = 0; k < d->loop->operand_count; k++) {
         Node *value = update_at(d, k) ? kept[input_at(d, k)->id] : d->loop->operands[k];
         if (d->loop->attributes.recomputes)
@@ -233,12 +236,17 @@ static void build_backward_loop(void *context) {
     const bool *reached = positions_reached(d, seeds);
     IntVec positions = {0};
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++) {
-        if (reached[k] && !seeds[k])
+        if (!reached[k])
+            continue;
+        if (!update_at(d, k)) {
+            seeds[k] = step->shares[k];
+            step->shares[k] = NULL;
+        }
+        if (!seeds[k])
             seeds[k] = zeros_like(d->loop->operands[k]);
-        if (reached[k])
-            (void)VEC_PUSH(&d->arena, positions, k);
+        (void)VEC_PUSH(&d->arena, positions, k);
     }
-    Node **kept = histories(d);
+    NodeVec kept = histories(d);
     Node *steps = build_result(d->loop, LOOP_COUNTER);
     begin(d, steps, build_scalar(d->graph, FRIT_BOOL, true));
     Node *number = subtract(offset_by(steps, -1), region_current(d->region, LOOP_COUNTER));
@@ -270,8 +278,10 @@ static void build_backward_loop(void *context) {
     for (int i = 0; i < positions.count; i++)
         region_set_next(d->region, LOOP_FIRST_VALUE + i, variables.items[i]);
     Node *backward = region_end(d->region);
-    for (int i = 0; i < positions.count; i++)
-        step->shares[positions.items[i]] = build_result(backward, LOOP_FIRST_VALUE + i);
+    for (int i = 0; i < positions.count; i++) {
+        Node **share = &step->shares[positions.items[i]];
+        *share = tangent_add(*share, build_result(backward, LOOP_FIRST_VALUE + i));
+    }
 }
 
 void transpose_loop(const Transposition *step) {

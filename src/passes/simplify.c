@@ -43,8 +43,6 @@ static Node *rebuild_node(Rebuild *r, const Node *node) {
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = r->simplified[node->operands[i]->id];
     s->simple->location = node->location;
-    if (node->op == OP_PARAMETER)
-        arena_escape(s->arena, fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended"));
     if (node->op == OP_LOOP) {
         rebuild_loop(r, node, operands);
         return NULL;
@@ -188,6 +186,8 @@ static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands
 }
 
 void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple) {
+    if (graph->scope)
+        arena_escape(arena, fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended"));
     Simplifier s = {arena, simple, flush_subnormals};
     Rebuild whole = begin_rebuild(&s, graph, find_liveness(arena, graph));
     rebuild_nodes(&whole, NULL);

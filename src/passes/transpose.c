@@ -108,19 +108,40 @@ static void transpose_gather(const Transposition *step) {
                                     node->operands + 1, node->operand_count - 1);
 }
 
+/* For each of a scatter's few updates, the greatest of the numbers that go to the same place. */
+static Node *winners_by_pairs(Node *numbers, Node *const *indices, const Shape *places) {
+    int64_t count = node_elements(indices[0]);
+    Shape pairs = FRIT_SHAPE(count, count);
+    Node *rivals = spread(numbers, pairs, 1U << 0);
+    for (int axis = 0; axis < places->rank; axis++) {
+        Node *index = indices[axis];
+        index = build_binary(OP_MIN, index, build_like(index, (double)(places->dims[axis] - 1)));
+        index = build_binary(OP_MAX, index, zeros_like(index));
+        rivals =
+            masked(equal(spread(index, pairs, 1U << 0), spread(index, pairs, 1U << 1)), rivals);
+    }
+    return build_reshape(build_reduce(OP_MAX, rivals, 1U << 1), indices[0]->type.shape);
+}
+
 /* Which of a scatter's updates no later one overwrites: those that, having scattered their own
- * numbers, read them back. */
+ * numbers, read them back. A few updates of a large array cost nothing for the rest of it. */
 static Node *surviving_updates(const Node *scatter) {
     Node *const *indices = scatter->operands + 2;
     int count = scatter->operand_count - 2;
-    frit_dtype dtype = position_dtype(node_elements(indices[0]));
+    int64_t updates = node_elements(indices[0]);
+    frit_dtype dtype = position_dtype(updates);
     Type board = {dtype, shape_without(&scatter->type.shape, ~all_axes(count))};
     AxisSet listed = all_axes(node_rank(indices[0]));
     Node *numbers = flat_positions(scatter->graph, (Type){dtype, indices[0]->type.shape}, listed);
-    Node *winners =
-        build_scatter(OP_SELECT, build_filled(scatter->graph, board, 0), numbers, indices, count);
-    Node *survives = equal(build_gather(winners, indices, count), numbers);
-    return spread(survives, scatter->operands[1]->type.shape, ~listed);
+    Node *winners = NULL;
+    if (updates <= shape_elements(&board.shape) / updates) {
+        winners = winners_by_pairs(numbers, indices, &board.shape);
+    } else {
+        Node *blank = build_filled(scatter->graph, board, 0);
+        winners =
+            build_gather(build_scatter(OP_SELECT, blank, numbers, indices, count), indices, count);
+    }
+    return spread(equal(winners, numbers), scatter->operands[1]->type.shape, ~listed);
 }
 
 static void transpose_scatter(const Transposition *step) {
@@ -134,7 +155,8 @@ static void transpose_scatter(const Transposition *step) {
                                         indices, count);
     if (step->linear[1]) {
         Node *gathered = build_gather(step->cotangent, indices, count);
-        step->shares[1] = replaces ? masked(surviving_updates(node), gathered) : gathered;
+        bool may_collide = replaces && node_elements(indices[0]) > 1;
+        step->shares[1] = may_collide ? masked(surviving_updates(node), gathered) : gathered;
     }
 }
 

@@ -60,7 +60,8 @@ static void print_smallest_fault(Reference *reference, const Configuration *conf
     VEC_EACH (input, graph->inputs)
         *input = (GraphInput){.node = input->node};
     VEC_EACH (node, graph->nodes) {
-        if (!uses[(*node)->id] || !(*node)->operand_count || (*node)->op == OP_CHECK)
+        if (!uses[(*node)->id] || !(*node)->operand_count || (*node)->op == OP_CHECK ||
+            (*node)->op == OP_LOOP)
             continue;
         graph->outputs.count = 1;
         graph->outputs.items[0] = *node;
@@ -74,8 +75,16 @@ static void print_smallest_fault(Reference *reference, const Configuration *conf
     (void)fprintf(stderr, "No value is wrong when it is the only result.\n");
 }
 
-static bool seed_passes(Family family, uint64_t seed, bool cut_down) {
-    Reference reference = generate_graph(family, seed);
+/* One more kind of graph than there are families: each family in turn, with loops. */
+enum { WITH_LOOPS = FAMILY_COUNT, KIND_COUNT };
+
+static Reference graph_of_kind(int kind, uint64_t seed) {
+    return kind == WITH_LOOPS ? generate_graph_with_loops((Family)(seed / 4 % FAMILY_COUNT), seed)
+                              : generate_graph((Family)kind, seed);
+}
+
+static bool seed_passes(int kind, uint64_t seed, bool cut_down) {
+    Reference reference = graph_of_kind(kind, seed);
     Configuration configuration = configuration_numbered(seed);
     const char *heading = test_format(
         "%s, seed %" PRIu64 " (%s, subnormals %s)", criterion_current_test->name, seed,
@@ -96,38 +105,54 @@ static bool seed_passes(Family family, uint64_t seed, bool cut_down) {
     return !fault;
 }
 
-static void run_family(Family family) {
+static void run_seeds(int kind) {
     uint64_t first = setting("FRIT_TEST_SEED", 0);
     uint64_t count = setting("FRIT_TEST_COUNT", QUICK_COUNT);
     int failures = 0;
     catch_crashes();
     for (uint64_t i = 0; i < count && failures < MOST_FAILURES; i++)
-        failures += !seed_passes(family, first + i, !failures);
+        failures += !seed_passes(kind, first + i, !failures);
     cr_assert_eq(failures, 0);
 }
 
 Test(random_graphs, mixed) {
-    run_family(FAMILY_MIXED);
+    run_seeds(FAMILY_MIXED);
 }
 
 Test(random_graphs, views) {
-    run_family(FAMILY_VIEWS);
+    run_seeds(FAMILY_VIEWS);
 }
 
 Test(random_graphs, indexing) {
-    run_family(FAMILY_INDEXING);
+    run_seeds(FAMILY_INDEXING);
 }
 
 Test(random_graphs, reductions) {
-    run_family(FAMILY_REDUCTIONS);
+    run_seeds(FAMILY_REDUCTIONS);
 }
 
 Test(random_graphs, dots) {
-    run_family(FAMILY_DOTS);
+    run_seeds(FAMILY_DOTS);
 }
 
 Test(random_graphs, training) {
-    run_family(FAMILY_TRAINING);
+    run_seeds(FAMILY_TRAINING);
+}
+
+Test(random_graphs, loops) {
+    run_seeds(WITH_LOOPS);
+}
+
+/* The reference follows loops in its own way, so it checks the interpreter's too. */
+Test(random_graphs, interpreted_loops) {
+    uint64_t first = setting("FRIT_TEST_SEED", 0);
+    for (uint64_t seed = first; seed < first + setting("FRIT_TEST_COUNT", QUICK_COUNT); seed++) {
+        Reference reference = graph_of_kind(WITH_LOOPS, seed);
+        const char *fault = find_interpreter_fault(&reference);
+        cr_expect_null(fault, "seed %" PRIu64 ": %s", seed, fault);
+        frit_graph_free(reference.graph);
+        arena_free(test_arena());
+    }
 }
 
 typedef struct Coverage {
@@ -161,18 +186,19 @@ static double survey(Reference *reference, Coverage *coverage) {
 Test(generator, reaches_everything_with_sharp_bounds) {
     enum { SEEDS = 150 };
     Coverage coverage = {0};
-    for (Family family = 0; family < FAMILY_COUNT; family++) {
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
         double sharp = 0;
         for (uint64_t seed = 0; seed < SEEDS; seed++) {
-            Reference reference = generate_graph(family, seed);
+            Reference reference = graph_of_kind(kind, seed);
             sharp += survey(&reference, &coverage) / SEEDS;
             frit_graph_free(reference.graph);
             arena_free(test_arena());
         }
-        cr_expect_gt(sharp, 0.85, "family %d: only %.2f of results are sharp", family, sharp);
+        cr_expect_gt(sharp, 0.85, "kind %d: only %.2f of results are sharp", kind, sharp);
     }
+    /* A parameter is only ever in a region that is being traced. */
     for (Op op = 0; op < OP_COUNT; op++)
-        cr_expect(coverage.ops[op], "no graph has %s", op_table[op].name);
+        cr_expect_eq(coverage.ops[op], op != OP_PARAMETER, "%s", op_table[op].name);
     for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
         cr_expect(coverage.dtypes[dtype], "no graph has %s", frit_dtype_name(dtype));
     for (int rank = 0; rank <= FRIT_MAX_RANK; rank++)

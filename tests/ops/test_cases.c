@@ -183,6 +183,54 @@ static Node *randint(Node *const *x) {
 static Node *dropout(Node *key, Node *x) {
     return frit_dropout(key, x, frit_float(x->graph, 0.25));
 }
+static Node *recur(Node *const *x, bool reverse) {
+    Node *state = x[0];
+    frit_region *loop = frit_scan_begin(state->graph, 4, reverse, &state, 1);
+    state = frit_add(frit_multiply(state, x[1]), frit_scan_element(loop, x[2]));
+    Node *squares = frit_square(state);
+    frit_scan_end(loop, &state, &squares, 1);
+    return frit_add(squares, state);
+}
+static Node *scan_forward(Node *const *x) {
+    return recur(x, false);
+}
+static Node *scan_backward(Node *const *x) {
+    return recur(x, true);
+}
+/* Each entry is made from the one before it. */
+static Node *fill_by_for(Node *x, Node *factor) {
+    frit_region *loop = frit_for_begin(frit_int(x->graph, 1), frit_int(x->graph, 3), &x, 1);
+    Node *position = frit_loop_position(loop);
+    Node *before = frit_take(x, frit_subtract(position, frit_int(x->graph, 1)), 0);
+    x = frit_scatter_set(x, &position, 1, frit_multiply(frit_square(before), factor));
+    frit_for_end(loop, &x);
+    return x;
+}
+static Node *is_small(Node *x) {
+    return frit_less(frit_max(x, FRIT_ALL_AXES, false), frit_int(x->graph, 9));
+}
+static Node *grow_by_while(Node *x, Node *rate) {
+    frit_region *loop = frit_while_begin(is_small(x), 20, &x, 1);
+    x = frit_add(x, frit_multiply(frit_sqrt(x), rate));
+    frit_while_end(loop, is_small(x), &x);
+    return x;
+}
+static Node *branch(Node *condition, Node *a, Node *b) {
+    frit_region *cond = frit_cond_begin(condition);
+    frit_cond_else(cond, (Node *[]){frit_multiply(a, b)}, 1);
+    Node *result = frit_subtract(frit_square(a), b);
+    frit_cond_end(cond, &result, 1);
+    return result;
+}
+static Node *both_branches(Node *const *x) {
+    return branch(frit_logical_not(x[0]), branch(x[0], x[1], x[2]), x[2]);
+}
+static Node *checkpoint(Node *x, Node *weights) {
+    frit_region *region = frit_checkpoint_begin(x->graph);
+    x = frit_tanh(frit_matmul(frit_tanh(x), weights));
+    frit_checkpoint_end(region, &x, 1);
+    return x;
+}
 
 /* clang-format off */
 #define MATRIX {.type = "[3, 5]"}
@@ -341,6 +389,13 @@ static const Case cases[] = {
     {"random_randint", KIND_INTEGER, {KEY, {"[7]", 0, 5}, {"[]", 9, 99}}, .general = randint},
     {"dropout", KIND_FLOAT, {KEY, MATRIX}, .binary = dropout},
 
+    {"scan", KIND_NUMBER, {MATRIX, {"[5]", -1, 1}, SHAPED("[4, 3, 1]")}, .general = scan_forward},
+    {"scan in reverse", KIND_FLOAT, {MATRIX, {"[5]", -1, 1}, SHAPED("[4]")}, .general = scan_backward},
+    {"for", KIND_NUMBER, {MATRIX, {"[5]", -1, 1}}, .binary = fill_by_for},
+    {"while", KIND_FLOAT, {{"[3, 5]", 1, 2}, {"[5]", 0.5, 1}}, .binary = grow_by_while},
+    {"cond", KIND_NUMBER, {SHAPED("bool[]"), MATRIX, SHAPED("[5]")}, .general = both_branches},
+    {"checkpoint", KIND_FLOAT, {MATRIX, {"[5, 4]", -1, 1}}, .binary = checkpoint},
+
     {"stop_gradient", KIND_FLOAT, {MATRIX}, .unary = frit_stop_gradient, .no_gradient = true},
     {"variable", KIND_FLOAT, {MATRIX}, .unary = frit_variable},
     {"barrier", KIND_ANY, {MATRIX}, .unary = frit_barrier},
@@ -407,7 +462,14 @@ static Reference trace_every_dtype(const Case *c) {
     return reference;
 }
 
+/* CUDA refuses loops. */
+static bool device_takes(const Graph *graph) {
+    return !test_device_is_gpu() || !graph->bodies.count;
+}
+
 static void expect_no_fault(const Case *c, Reference *reference) {
+    if (!device_takes(reference->graph))
+        return;
     Configuration configuration = configuration_numbered((uint64_t)(c - cases));
     const char *fault = find_fault(reference, &configuration);
     cr_expect_null(fault, "%s (%s): %s", c->name, configuration_text(&configuration), fault);
@@ -532,8 +594,9 @@ Test(cases, cover_every_primitive) {
             seen[(*node)->op] |= uses[(*node)->id] > 0;
         frit_graph_free(graph);
     }
+    /* A parameter is only ever in a region that is being traced. */
     for (Op op = 0; op < OP_COUNT; op++)
-        cr_expect(seen[op], "no case uses the primitive %s", op_table[op].name);
+        cr_expect_eq(seen[op], op != OP_PARAMETER, "the primitive %s", op_table[op].name);
 }
 
 Test(cases, cover_every_elementwise_function) {

@@ -17,19 +17,24 @@ static const struct {
     {step_dot, {6, 2, 2, 3, 45, 10}},     {step_check, {2, 1, 6, 1, 1, 4}},
 };
 
-static Step random_step(Generator *g, Family family) {
+static Step random_step(Generator *g) {
+    if (g->has_loops && chance(g->dice, 30))
+        return chance(g->dice, 70) ? step_control : step_gradient;
+    if (g->graph->scope && chance(g->dice, 5))
+        return step_check;
     for (;;) {
         int i = roll(g->dice, 0, COUNT_OF(steps) - 1);
-        if (chance(g->dice, steps[i].weights[family]))
+        if (chance(g->dice, steps[i].weights[g->family]))
             return steps[i].step;
     }
 }
 
-static void choose_character(Generator *g, Family family) {
+static void choose_character(Generator *g) {
     static const int small[] = {1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 17};
     static const int medium[] = {19, 23, 24, 31, 32, 33, 37, 48, 50, 63, 64, 65, 67, 97};
     static const int large[] = {100, 127, 128, 129, 200, 257, 384, 509, 1000, 1024, 2053, 4099};
     static const frit_dtype floats[] = {FRIT_FLOAT32, FRIT_FLOAT32, FRIT_FLOAT64};
+    Family family = g->family;
     int scale = roll(g->dice, family == FAMILY_DOTS ? 2 : 0, family == FAMILY_DOTS ? 14 : 9);
     g->max_elements = scale < 3 ? 600 : scale < 7 ? 6000 : 40000;
     g->extents[0] = ONE_OF(g->dice, small);
@@ -45,12 +50,16 @@ static void choose_character(Generator *g, Family family) {
     g->whole_numbers = chance(g->dice, 55);
     g->extremes = chance(g->dice, 25);
     g->reference->flush_subnormals = chance(g->dice, 75) && !test_device_is_gpu();
+    if (g->has_loops) {
+        g->max_elements /= 10;
+        g->bounds_loops = chance(g->dice, 60);
+    }
 }
 
-static void add_source(Generator *g, Family family) {
+static void add_source(Generator *g) {
     static const int ranks[] = {0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6, 7, 8};
     Type type = {.dtype = random_dtype(g, KIND_ANY)};
-    int rank = family == FAMILY_DOTS && chance(g->dice, 60) ? 2 : ONE_OF(g->dice, ranks);
+    int rank = g->family == FAMILY_DOTS && chance(g->dice, 60) ? 2 : ONE_OF(g->dice, ranks);
     type.shape = random_shape(g, rank, g->max_elements);
     (void)VEC_PUSH(test_arena(), g->pool, reference_input(g->reference, random_array(g, type)));
 }
@@ -91,10 +100,9 @@ static Node *displace(Generator *g, Node *x) {
                      x->type.shape);
 }
 
-/* A value to take an input's memory, chosen so that writing it too early would show. */
-static Node *replacement_for(Generator *g, Node *x) {
+Node *replacement_for(Generator *g, Node *x) {
     Node *value = NULL;
-    switch (roll(g->dice, 0, 5)) {
+    switch (roll(g->dice, 0, g->has_loops && !g->graph->scope ? 7 : 5)) {
     case 0:
         value = displace(g, x);
         break;
@@ -109,6 +117,11 @@ static Node *replacement_for(Generator *g, Node *x) {
         break;
     case 4:
         value = chance(g->dice, 50) ? step_dot(g, x) : step_view(g, x);
+        break;
+    case 6:
+    case 7:
+        step_control(g, x);
+        value = g->pool.items[g->pool.count - 1];
         break;
     default:
         break;
@@ -149,31 +162,65 @@ static void replace_inputs(Generator *g, int percent) {
     }
 }
 
-static void take_steps(Generator *g, Family family, int count) {
-    for (int i = 0; i < count && !g->graph->status; i++) {
+void require_sound_graph(const Generator *g) {
+    if (frit_graph_status(g->graph))
+        cr_assert_fail("seed %llu gave a bad graph: %s", (unsigned long long)g->seed,
+                       frit_last_error());
+}
+
+void take_steps(Generator *g, int count) {
+    for (int i = 0; i < count; i++) {
         if (!g->pool.count || chance(g->dice, 6))
-            add_source(g, family);
-        Step step = random_step(g, family);
+            add_source(g);
+        Step step = random_step(g);
         offer_value(g, step(g, pick_value(g)));
+        require_sound_graph(g);
     }
 }
 
-Reference generate_graph(Family family, uint64_t seed) {
+/* At least one construct, and often a gradient through it. */
+static void take_steps_with_loops(Generator *g) {
+    take_steps(g, roll(g->dice, 1, 3));
+    step_control(g, pick_value(g));
+    take_steps(g, roll(g->dice, 0, 2));
+    if (g->bounds_loops)
+        offer_value(g, step_gradient(g, pick_value(g)));
+}
+
+static Reference generate(Family family, uint64_t seed, bool has_loops) {
     Reference reference = {.graph = frit_graph_new()};
-    Dice dice = {hash_mix(hash_mix(0, family), seed)};
-    Generator g = {.dice = &dice, .reference = &reference, .graph = reference.graph};
-    choose_character(&g, family);
-    if (family == FAMILY_TRAINING) {
+    Dice dice = {hash_mix(hash_mix(has_loops, family), seed)};
+    Generator g = {.dice = &dice,
+                   .reference = &reference,
+                   .graph = reference.graph,
+                   .family = family,
+                   .seed = seed,
+                   .has_loops = has_loops,
+                   .repeats = 1};
+    choose_character(&g);
+    if (has_loops) {
+        take_steps_with_loops(&g);
+        if (chance(&dice, 40))
+            replace_inputs(&g, 50);
+    } else if (family == FAMILY_TRAINING) {
         generate_training_step(&g);
-        take_steps(&g, family, chance(&dice, 35) ? roll(&dice, 1, 4) : 0);
+        take_steps(&g, chance(&dice, 35) ? roll(&dice, 1, 4) : 0);
     } else {
-        take_steps(&g, family, chance(&dice, 10) ? roll(&dice, 15, 50) : roll(&dice, 1, 12));
+        take_steps(&g, chance(&dice, 10) ? roll(&dice, 15, 50) : roll(&dice, 1, 12));
         if (chance(&dice, family == FAMILY_INDEXING ? 70 : 40))
             replace_inputs(&g, 50);
     }
     choose_outputs(&g);
-    if (frit_graph_status(g.graph) || graph_verify(g.graph))
-        cr_assert_fail("seed %llu gave a bad graph: %s", (unsigned long long)seed,
-                       frit_last_error());
+    if (!g.graph->status && graph_verify(g.graph))
+        graph_adopt_failure(g.graph);
+    require_sound_graph(&g);
     return reference;
+}
+
+Reference generate_graph(Family family, uint64_t seed) {
+    return generate(family, seed, false);
+}
+
+Reference generate_graph_with_loops(Family family, uint64_t seed) {
+    return generate(family, seed, true);
 }

@@ -17,4 +17,7 @@ typedef enum Family {
 /* The caller frees the reference's graph. */
 Reference generate_graph(Family family, uint64_t seed);
 
+/* The same, with control flow and transforms among the family's steps, and on smaller arrays. */
+Reference generate_graph_with_loops(Family family, uint64_t seed);
+
 #endif

@@ -40,15 +40,20 @@ Node *step_convert(Generator *g, Node *x) {
     return same_size && chance(g->dice, 60) ? build_bitcast(x, dtype) : build_cast(x, dtype);
 }
 
+static Node *derive_opaque(Node *composite, Node *const *tangents) {
+    (void)composite;
+    return tangents[0];
+}
+
 Node *step_mark(Generator *g, Node *x) {
     static const Op markers[] = {OP_BARRIER, OP_BARRIER, OP_STOP_GRADIENT, OP_VARIABLE, OP_WEAK};
-    static const CompositeRule rule = {.name = "opaque"};
+    static const CompositeRule rule = {.name = "opaque", .derivative = derive_opaque};
     if (dtype_is(x->type.dtype, KIND_FLOAT) && chance(g->dice, 25))
         return build_composite(&rule, x, (Node *[]){pick_value(g)}, 1);
     return build_unary(ONE_OF(g->dice, markers), x);
 }
 
-static Shape with_axis(Shape shape, int axis, int64_t extent) {
+Shape with_axis(Shape shape, int axis, int64_t extent) {
     for (int i = shape.rank++; i > axis; i--)
         shape.dims[i] = shape.dims[i - 1];
     shape.dims[axis] = extent;
@@ -248,6 +253,9 @@ Node *step_check(Generator *g, Node *x) {
     const Array *known = &reference_value(g->reference, x)->value;
     Node *other =
         chance(g->dice, 85) ? reference_input(g->reference, *known) : value_of_type(g, x->type);
+    /* Only the first step of a loop is known, and the others would seldom pass. */
+    if (g->repeats > 1 && chance(g->dice, 70))
+        other = build_binary(OP_MAX, other, x);
     Node *differs = build_binary(OP_LT, other, x);
     build_check(build_unary(OP_NOT, differs), ONE_OF(g->dice, statuses),
                 test_format("check %d.", g->graph->effects.count));

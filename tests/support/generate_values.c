@@ -151,8 +151,17 @@ static Node *new_value(Generator *g, Type type) {
     }
 }
 
-/* Repeats or cuts the elements of `x`, which has some, to fill a shape. */
-static Node *force_shape(Node *x, Shape shape) {
+Node *without_weakness(Node *x) {
+    while (x && x->op == OP_WEAK)
+        x = x->operands[0];
+    return x;
+}
+
+Node *fit_value(Node *x, Type type) {
+    Shape shape = type.shape;
+    x = build_cast(x, type.dtype);
+    if (node_elements(x) == shape_elements(&shape))
+        return build_reshape(x, shape);
     int64_t have = node_elements(x);
     int64_t want = shape_elements(&shape);
     int64_t copies = max64(1, ceil_div(want, have));
@@ -167,10 +176,9 @@ Node *value_of_type(Generator *g, Type type) {
         Node *x = g->pool.items[roll(g->dice, 0, g->pool.count - 1)];
         if (x->type.dtype != type.dtype && chance(g->dice, 60))
             continue;
-        if (node_elements(x) == shape_elements(&type.shape))
-            return build_reshape(build_cast(x, type.dtype), type.shape);
-        if (node_elements(x) && chance(g->dice, 4))
-            return force_shape(build_cast(x, type.dtype), type.shape);
+        if (node_elements(x) == shape_elements(&type.shape) ||
+            (node_elements(x) && chance(g->dice, 4)))
+            return fit_value(x, type);
     }
     return new_value(g, type);
 }

@@ -1,5 +1,6 @@
 /* The harness on the CPU, and the comparisons that hold on any device. */
 #include "base/integer.h"
+#include "ir/interpret.h"
 #include "support/device.h"
 #include "support/guarded.h"
 #include "support/harness_parts.h"
@@ -158,10 +159,7 @@ static const char *find_memory_fault(const Reference *reference, const Call *cal
 }
 
 /* The call must name the first check that fails. One that rests on rounding may go either way. */
-static const char *find_check_fault(Reference *reference, const Program *program, int64_t result) {
-    if (result < 0 || result > program->checks.count)
-        return test_format("the entry returned %" PRId64, result);
-    const ProgramCheck *reported = result ? &program->checks.items[result - 1] : NULL;
+static const char *find_check_fault(Reference *reference, const ProgramCheck *reported) {
     VEC_EACH (effect, reference->graph->effects) {
         const Attributes *check = &(*effect)->attributes;
         const Expected *condition = reference_value(reference, (*effect)->operands[0]);
@@ -205,7 +203,11 @@ static const char *find_value_fault(Reference *reference, const Node *node, void
 
 const char *compare_with_reference(Reference *reference, const Program *program,
                                    const Ending *ending) {
-    const char *fault = find_check_fault(reference, program, ending->result);
+    int64_t result = ending->result;
+    if (result < 0 || result > program->checks.count)
+        return test_format("the entry returned %" PRId64, result);
+    const char *fault =
+        find_check_fault(reference, result ? &program->checks.items[result - 1] : NULL);
     NodeVec results = results_of(reference->graph);
     for (int i = 0; i < results.count && !fault && ending->result == ENTRY_DONE; i++)
         fault = find_value_fault(reference, results.items[i], ending->outputs[i]);
@@ -261,5 +263,22 @@ const char *find_fault(Reference *reference, const Configuration *configuration)
     if (fault)
         fault = test_format("%s\n%s", fault, frit_program_report(program));
     frit_program_free(program);
+    return fault;
+}
+
+const char *find_interpreter_fault(Reference *reference) {
+    NodeVec results = results_of(reference->graph);
+    const void **inputs = NEW_ARRAY(test_arena(), const void *, reference->inputs.count);
+    void **outputs = NEW_ARRAY(test_arena(), void *, results.count);
+    for (int i = 0; i < reference->inputs.count; i++)
+        inputs[i] = reference->inputs.items[i].data;
+    for (int i = 0; i < results.count; i++)
+        outputs[i] = array_new(results.items[i]->type).data;
+    frit_status status =
+        interpret_graph(reference->graph, reference->flush_subnormals, inputs, outputs);
+    const ProgramCheck failed = {.status = status, .message = (char *)frit_last_error()};
+    const char *fault = find_check_fault(reference, status ? &failed : NULL);
+    for (int i = 0; i < results.count && !fault && !status; i++)
+        fault = find_value_fault(reference, results.items[i], outputs[i]);
     return fault;
 }

@@ -23,4 +23,7 @@ const char *configuration_text(const Configuration *configuration);
  * planned, or in another order. Returns NULL, or a description of the first fault. */
 const char *find_fault(Reference *reference, const Configuration *configuration);
 
+/* The same for the interpreter. */
+const char *find_interpreter_fault(Reference *reference);
+
 #endif

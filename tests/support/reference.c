@@ -10,6 +10,14 @@ Node *reference_input(Reference *reference, Array contents) {
     return build_input(reference->graph, contents.type);
 }
 
+Expected *expected_zeros(Type type) {
+    Expected *zeros = NEW(test_arena(), Expected);
+    *zeros = (Expected){.value = array_new(type),
+                        .errors = NEW_ARRAY(test_arena(), double, shape_elements(&type.shape)),
+                        .exact = true};
+    return zeros;
+}
+
 /* An infinity or a NaN is either certain or not. */
 static void settle_errors(Expected *expected) {
     expected->exact = true;
@@ -31,12 +39,14 @@ static Expected *evaluate(Reference *reference, const Node *node) {
         operands[i] = reference_value(reference, node->operands[i]);
         contents[i] = operands[i]->value.data;
     }
-    Expected *expected = NEW(arena, Expected);
-    expected->errors = NEW_ARRAY(arena, double, node_elements(node));
+    Expected *expected = expected_zeros(node->type);
     if (node->op == OP_INPUT) {
         expected->value = reference->inputs.items[node->attributes.index];
-    } else {
-        expected->value = array_new(node->type);
+    } else if (node->op == OP_LOOP) {
+        expected->steps = follow_loop(reference, node, operands);
+    } else if (node->op == OP_RESULT || node->op == OP_HISTORY) {
+        read_steps(operands[0]->steps, node, expected);
+    } else if (node->op != OP_PARAMETER) {
         FloatMode saved = float_mode_enter(reference->flush_subnormals);
         interpret_node(node, contents, expected->value.data);
         float_mode_restore(saved);
@@ -46,11 +56,15 @@ static Expected *evaluate(Reference *reference, const Node *node) {
     return expected;
 }
 
-const Expected *reference_value(Reference *reference, const Node *node) {
+void reference_assume(Reference *reference, const Node *node, const Expected *value) {
     while (reference->nodes.count <= node->id)
         (void)VEC_PUSH(test_arena(), reference->nodes, NULL);
-    if (!reference->nodes.items[node->id])
-        reference->nodes.items[node->id] = evaluate(reference, node);
+    reference->nodes.items[node->id] = value;
+}
+
+const Expected *reference_value(Reference *reference, const Node *node) {
+    if (node->id >= reference->nodes.count || !reference->nodes.items[node->id])
+        reference_assume(reference, node, evaluate(reference, node));
     return reference->nodes.items[node->id];
 }
 

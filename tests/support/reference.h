@@ -15,10 +15,13 @@
 /* The bound of an element that might be anything. Integers and bools are exact or unknown. */
 #define UNKNOWN ((double)INFINITY)
 
+typedef struct Steps Steps;
+
 typedef struct Expected {
     Array value;
-    double *errors; /* absolute; 0 asks for the same bits, or for any NaN in place of a NaN */
-    bool exact;     /* every bound is 0 */
+    double *errors;     /* absolute; 0 asks for the same bits, or for any NaN in place of a NaN */
+    bool exact;         /* every bound is 0 */
+    const Steps *steps; /* of a loop, which has no value */
 } Expected;
 
 /* Start with a graph and a mode, and the rest zeroed. */
@@ -26,7 +29,7 @@ typedef struct Reference {
     Graph *graph;
     bool flush_subnormals;
     VEC(Array) inputs;
-    VEC(Expected *) nodes; /* by id; NULL until asked for */
+    VEC(const Expected *) nodes; /* by id; NULL until asked for */
 } Reference;
 
 /* Adds an input to the graph, which will be given `contents`. */
@@ -34,6 +37,11 @@ Node *reference_input(Reference *reference, Array contents);
 
 /* Evaluates the node, and those it needs, the first time that it is asked for. */
 const Expected *reference_value(Reference *reference, const Node *node);
+
+/* Gives a node its value. A parameter that is given none is zeros. */
+void reference_assume(Reference *reference, const Node *node, const Expected *value);
+
+Expected *expected_zeros(Type type);
 
 bool expected_allows(const Expected *expected, int64_t i, Scalar actual);
 
@@ -46,5 +54,10 @@ NodeVec results_of(const Graph *graph);
 /* Fills in `result->errors`, given `result->value` and the node's operands. */
 void bound_errors(const Node *node, const Expected *const *operands, bool flush_subnormals,
                   Expected *result);
+
+/* Takes a loop's steps. It keeps the list of operands, and changes it. */
+const Steps *follow_loop(const Reference *outer, const Node *loop, const Expected **operands);
+/* Fills in the value and the errors of a `result` or a `history`. */
+void read_steps(const Steps *steps, const Node *use, Expected *result);
 
 #endif
