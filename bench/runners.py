@@ -1,6 +1,8 @@
 """Times one workload on one system, from Python, and prints a line of JSON.
 
-Usage: runners.py frit|jax|diffrax|torch|torch.compile WORKLOAD_JSON SECONDS
+Usage: runners.py frit|jax|diffrax|torch|torch.compile WORKLOAD_JSON SECONDS [TORCH_DEVICE]
+
+JAX takes its device from JAX_PLATFORMS.
 """
 
 import functools
@@ -17,6 +19,7 @@ import numpy as np
 Array: TypeAlias = Any  # NumPy's, frit's, JAX's or PyTorch's
 
 CHECKED_STEPS = 5
+WARM_UP_STEPS = 3  # so that the checked steps include replays of a CUDA graph
 MIN_SAMPLES = 5
 SAMPLE_SECONDS = 2e-3
 RATE, BETA1, BETA2, EPSILON = 1e-3, 0.9, 0.999, 1e-8
@@ -243,16 +246,42 @@ def jax_runner(workload: Workload, solve: Callable[..., Array]) -> Runner:
     return Runner(step, lambda: jax.block_until_ready(state)[0])
 
 
-def torch_runner(workload: Workload, compiled: bool) -> Runner:
+def as_cuda_graph(step: Callable[[], object]) -> Callable[[], None]:
+    """The first steps run on a side stream, as a capture requires. The rest replay a graph."""
+    import torch
+
+    graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), 0
+
+    def graphed_step() -> None:
+        nonlocal calls
+        calls += 1
+        if calls <= WARM_UP_STEPS:
+            torch.cuda.synchronize()
+            with torch.cuda.stream(side):
+                step()
+            torch.cuda.synchronize()
+            return
+        if calls == WARM_UP_STEPS + 1:
+            with torch.cuda.graph(graph, stream=side):
+                step()
+        graph.replay()
+
+    return graphed_step
+
+
+def torch_runner(workload: Workload, compiled: bool, device: str) -> Runner:
     """Adam is fused. If `compiled`, the loss and its gradients go through torch.compile."""
     import torch
     import torch.nn.functional as functional
 
     torch.set_flush_denormal(True)  # as frit and JAX do; before there are threads to inherit it
     arrays, batch = starting_data(workload)
-    parameters = [torch.tensor(array.T.copy(), requires_grad=True) for array in arrays]
-    inputs = [torch.tensor(x).long() if x.dtype == np.int32 else torch.tensor(x) for x in batch]
-    total = torch.zeros(())
+    parameters = [torch.tensor(x.T.copy(), device=device, requires_grad=True) for x in arrays]
+    inputs = [
+        torch.tensor(x.astype(np.int64) if x.dtype == np.int32 else x).to(device) for x in batch
+    ]
+    total = torch.zeros((), device=device)
+    on_gpu = device != "cpu"
 
     def activate(x: Array) -> Array:
         if workload.activation == "gelu":
@@ -278,12 +307,18 @@ def torch_runner(workload: Workload, compiled: bool) -> Runner:
     if compiled:
         from torch._inductor.cpu_vec_isa import pick_vec_isa
 
-        if not pick_vec_isa():
+        if not on_gpu and not pick_vec_isa():
             sys.exit("torch.compile finds no vector instructions here, so its times would mislead")
         loss_of = torch.compile(loss_of)
+
+    def runner_of(step: Callable[[], None]) -> Runner:
+        return Runner(as_cuda_graph(step), total.item) if on_gpu else Runner(step, lambda: total)
+
     if not parameters:
-        return Runner(lambda: total.add_(loss_of(*inputs)), lambda: total)
-    optimizer = torch.optim.Adam(parameters, RATE, (BETA1, BETA2), EPSILON, fused=True)
+        return runner_of(lambda: total.add_(loss_of(*inputs)))
+    optimizer = torch.optim.Adam(
+        parameters, RATE, (BETA1, BETA2), EPSILON, fused=True, capturable=on_gpu
+    )
 
     def step() -> None:
         optimizer.zero_grad()
@@ -292,7 +327,7 @@ def torch_runner(workload: Workload, compiled: bool) -> Runner:
         optimizer.step()
         total.add_(value.detach())
 
-    return Runner(step, lambda: total)
+    return runner_of(step)
 
 
 def sample(runner: Runner, steps: int) -> float:
@@ -321,10 +356,10 @@ def measure(runner: Runner, seconds: float) -> dict[str, object]:
 
 
 def main() -> None:
-    system, description, seconds = sys.argv[1:]
+    system, description, seconds, device = [*sys.argv[1:], "cpu"][:4]
     workload = Workload(**json.loads(description))
     if system.startswith("torch"):
-        runner = torch_runner(workload, compiled=system != "torch")
+        runner = torch_runner(workload, compiled=system != "torch", device=device)
     elif system == "frit":
         runner = frit_runner(workload)
     else:

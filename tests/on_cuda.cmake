@@ -1,8 +1,8 @@
 # The tests that run again with FRIT_TEST_DEVICE set to a GPU.
 
 set(device_sources ops/test_cases.c jit/test_random_graphs.c jit/test_semantics_calls.c
-    jit/test_semantics_scale.c jit/test_semantics_values.c jit/test_training.c
-    jit/test_edge_shapes.c)
+    jit/test_semantics_memory.c jit/test_semantics_scale.c jit/test_semantics_values.c
+    jit/test_training.c jit/test_edge_shapes.c)
 
 # tests/ir/test_graph.c is the target ir_graph.
 function(name_test source result)
@@ -17,6 +17,7 @@ function(add_cuda_tests seeds scale_filter)
   add_cuda_test(training jit_training "*/*")
   add_cuda_test(semantics_values jit_semantics_values "*/*")
   add_cuda_test(semantics_calls jit_semantics_calls "*/*")
+  add_cuda_test(semantics_memory jit_semantics_memory "*/*")
   add_cuda_test(semantics_scale jit_semantics_scale ${scale_filter})
   add_cuda_test(case_values ops_cases "cases/compiled_values*")
   add_cuda_test(case_gradients ops_cases "cases/compiled_gradients*")

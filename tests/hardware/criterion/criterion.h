@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 
 /* With no `body`, it gives the `init` and `fini` of a suite. */
@@ -45,7 +46,7 @@ _Noreturn void end_test(bool skipped);
         }                                                               \
     } while (0)
 
-#define cr_skip_test(...) end_test(true)
+#define cr_skip_test(...) (printf(__VA_ARGS__), putchar('\n'), end_test(true))
 
 #define cr_assert(a, ...) CHECK_(true, a, __VA_ARGS__)
 #define cr_assert_fail(...) CHECK_(true, false, __VA_ARGS__)
