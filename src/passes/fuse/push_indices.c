@@ -241,15 +241,20 @@ static void push_scatter(Pusher *p, const Node *scatter) {
     end_kernel(p);
 }
 
-/* The domain has the shape of the member with the most axes, so that few positions need division.
+/* The domain has the most axes that a member has, or had before a reshape, so that few positions
+ * need division.
  */
 static void begin_group_kernel(Pusher *p) {
     const Node *anchor = p->group->anchor;
     if (!anchor) {
         const Node *widest = p->group->members.items[0];
-        VEC_EACH (member, p->group->members)
+        VEC_EACH (member, p->group->members) {
+            const Node *source = (*member)->op == OP_RESHAPE ? (*member)->operands[0] : *member;
             if (node_rank(*member) > node_rank(widest))
                 widest = *member;
+            if (node_rank(source) > node_rank(widest))
+                widest = source;
+        }
         begin_kernel(p, widest->type.shape.dims, node_rank(widest), 0, 0);
     } else if (anchor->op == OP_REDUCE) {
         const Shape *terms = &anchor->operands[0]->type.shape;
