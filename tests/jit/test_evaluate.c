@@ -76,7 +76,7 @@ Test(evaluate, graphs_of_one_structure_keep_their_constants_and_lines) {
             int64_t count = counts[size];
             double sum = 0;
             cr_expect_eq(sum_multiples(count, factor, 0, 3, &sum), FRIT_OK);
-            cr_expect_eq(sum, (double)(factor * count * (count - 1) / 2));
+            cr_expect_eq(sum, (double)(factor * count * (count - 1)) / 2);
             cr_expect_eq(sum_multiples(count, factor, count, factor, &sum), FRIT_ERROR_INDEX);
             expect_error(factor == 3 ? "user.c:3" : "user.c:4");
         }
