@@ -1,8 +1,9 @@
-/* Derivatives. They are added to the graph as ordinary values, so they can be differentiated in
- * turn. Ownership, errors and threads are as in frit/ops.h. */
+/* Derivatives and vectorising. What they add to the graph are ordinary values, so they nest in any
+ * order. Ownership, errors and threads are as in frit/ops.h, and regions as in frit/control.h. */
 #ifndef FRIT_TRANSFORMS_H
 #define FRIT_TRANSFORMS_H
 
+#include <frit/control.h>
 #include <frit/graph.h>
 
 /* Stores the gradient of the float scalar `y` with respect to each of `xs` in `gradients`: zeros
@@ -15,6 +16,49 @@ FRIT_API void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_va
  * its shape and type. A `y` that is not a float adds nothing. */
 FRIT_API void frit_vjp(frit_value *const *ys, frit_value *const *cotangents, int y_count,
                        frit_value *const *xs, int x_count, frit_value **gradients);
+
+/* Forward mode: stores in `changes` the rate at which each of `ys` changes as the floats `xs` move
+ * along their tangents, which have their shapes and types. It is zeros if `y` is not a float. */
+FRIT_API void frit_jvp(frit_value *const *xs, frit_value *const *tangents, int x_count,
+                       frit_value *const *ys, int y_count, frit_value **changes);
+
+#define FRIT_UNMAPPED INT32_MIN
+
+/* Maps what is traced in the region over an axis of its arguments, whose positions are the lanes:
+ *
+ *     frit_region *map = frit_vmap_begin(graph, -1, &x, NULL, 1);
+ *     frit_value *y = frit_matmul(weights, x);
+ *     frit_vmap_end(map, &y, NULL, 1);
+ *
+ * The first call replaces each argument with one lane's part of it. The second replaces each result
+ * with those of all lanes, stacked. `axes` has an axis for each value, which counts from the end if
+ * it is negative, or is NULL for 0 throughout. A value with the axis FRIT_UNMAPPED is the same in
+ * every lane. `lanes` is their number, or -1 to take it from the arguments. */
+FRIT_API frit_region *frit_vmap_begin(frit_graph *graph, int64_t lanes, frit_value **arguments,
+                                      const int *axes, int count);
+FRIT_API void frit_vmap_end(frit_region *map, frit_value **results, const int *axes, int count);
+
+/* Gives results a gradient of your own, with respect to the arguments:
+ *
+ *     frit_region *custom = frit_custom_vjp_begin(graph, &x, 1);
+ *     frit_value *y = frit_exp(x), *cotangent = NULL;
+ *     frit_custom_vjp_backward(custom, &y, 1, &cotangent);
+ *     frit_value *gradient = frit_multiply(cotangent, y);
+ *     frit_custom_vjp_end(custom, &gradient, &y);
+ *
+ * The first call replaces the arguments with values to compute the results from. The second
+ * replaces the results with what the gradient may use as them, and stores a cotangent for each.
+ * Between it and the third is a region, which may use any earlier value as well. The third takes a
+ * gradient for each argument, or NULL for zeros, and stores the results.
+ *
+ * Only floats have gradients: those of other arguments are ignored, and the cotangents of other
+ * results are zeros. It is an error to take frit_jvp through the results, or a gradient by a value
+ * that they depend on other than through the arguments. */
+FRIT_API frit_region *frit_custom_vjp_begin(frit_graph *graph, frit_value **arguments, int count);
+FRIT_API void frit_custom_vjp_backward(frit_region *custom, frit_value **results, int count,
+                                       frit_value **cotangents);
+FRIT_API void frit_custom_vjp_end(frit_region *custom, frit_value *const *gradients,
+                                  frit_value **results);
 
 /* Whether a derivative could pass from `x` to a frit_variable; false for NULL. A binding asks this
  * before it lets the contents of `x` leave the graph, where the derivative would be lost. */

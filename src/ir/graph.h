@@ -42,7 +42,7 @@ typedef struct Spacing {
 
 /* What an op needs besides its operands and its result's type. Unused fields are zero. */
 typedef struct Attributes {
-    int index;                      /* input, result, history: which; iota, concat: the axis */
+    int index;                      /* input, result, history, custom: which; iota, concat: axis */
     Op combine;                     /* reduce; scatter, where OP_SELECT replaces and OP_ADD adds */
     AxisSet axes;                   /* reduce */
     int permutation[FRIT_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
@@ -51,7 +51,7 @@ typedef struct Attributes {
     const CompositeRule *rule;      /* composite */
     const char *message;            /* check */
     frit_status status;             /* check */
-    Graph *body;      /* loop: shared by its copies, and gains outputs but never loses one */
+    Graph *body;      /* loop, rule: shared by its copies, and gains outputs but never loses one */
     int64_t capacity; /* loop */
     bool recomputes;  /* loop */
 } Attributes;

@@ -34,6 +34,7 @@ static void print_attributes(Text *text, const Node *node) {
         break;
     case OP_RESULT:
     case OP_HISTORY:
+    case OP_CUSTOM:
         text_append(text, " %d", attributes->index);
         break;
     case OP_LOOP:

@@ -39,7 +39,7 @@ static const Shape *operand_shape(const Node *node, int i) {
 static void data_operands(const Node *node, int *first, int *end) {
     *first = node->op == OP_SELECT;
     *end = node->operand_count;
-    if (node->op == OP_GATHER || node->op == OP_COMPOSITE)
+    if (node->op == OP_GATHER || op_is(node->op, CLASS_MARKER))
         *end = 1;
     if (node->op == OP_SCATTER)
         *end = 2;
@@ -236,6 +236,11 @@ static frit_status verify_shapes(const Node *node) {
         return verify_dot(node);
     case OP_COMPOSITE:
         return require_result(node, attributes->rule && shape_equal(operand_shape(node, 0), shape));
+    case OP_RULE:
+        return require_result(node, !shape->rank && !operand_shape(node, 0)->rank);
+    case OP_CUSTOM:
+        return require_result(node, node->operands[1]->op == OP_RULE &&
+                                        shape_equal(operand_shape(node, 0), shape));
     case OP_CHECK:
         return require(node,
                        !shape->rank && !operand_shape(node, 0)->rank && attributes->message &&

@@ -14,9 +14,8 @@ static Node *add_carry(Region *region, Node *initial, Type type) {
     return NULL;
 }
 
-Region *region_begin(Node *bound, Node *running, int64_t capacity) {
-    Graph *graph = graph_of("loop", (Node *[]){bound, running}, 2);
-    if (!graph)
+Region *region_open(Graph *graph) {
+    if (!graph || graph->status)
         return NULL;
     int depth = graph->scope ? graph->scope->depth + 1 : 1;
     if (depth > MAX_NESTING) {
@@ -33,9 +32,20 @@ Region *region_begin(Node *bound, Node *running, int64_t capacity) {
                        .scope = {graph->scope, depth, false},
                        .first_node = graph->nodes.count,
                        .first_effect = graph->effects.count,
-                       .passed = graph->passed,
-                       .capacity = capacity};
+                       .passed = graph->passed};
     graph->scope = &region->scope;
+    return region;
+}
+
+Node *region_parameter(Region *region, Type type) {
+    return region ? add_carry(region, NULL, type) : NULL;
+}
+
+Region *region_begin(Node *bound, Node *running, int64_t capacity) {
+    Region *region = region_open(graph_of("loop", (Node *[]){bound, running}, 2));
+    if (!region)
+        return NULL;
+    region->capacity = capacity;
     add_carry(region, bound, bound->type);
     add_carry(region, running, running->type);
     return region;
@@ -142,6 +152,7 @@ typedef struct Lifting {
     Arena arena;
     Region *region;
     Graph *body;
+    NodeVec effects;  /* that the body keeps */
     NodeVec operands; /* of the loop */
     HashSet imports;
     /* For the nodes made since the region began, from the first on. */
@@ -220,6 +231,8 @@ static void find_live_nodes(Lifting *lifting, int count) {
         keep_alive(lifting, carry->next);
     VEC_EACH (output, region->outputs)
         keep_alive(lifting, *output);
+    VEC_EACH (effect, lifting->effects)
+        keep_alive(lifting, *effect);
     for (int offset = count - 1; offset >= 0; offset--) {
         const Node *node = region->graph->nodes.items[region->first_node + offset];
         if (!lifting->live[offset])
@@ -279,17 +292,21 @@ static void lift(void *context) {
     }
     if (region->last_capture)
         add_input(lifting, region->last_capture);
-
-    Attributes attributes = {
-        .body = body, .capacity = region->capacity, .recomputes = region->recomputes};
-    lifting->loop = graph_add(graph, &(Node){.op = OP_LOOP,
-                                             .operand_count = lifting->operands.count,
-                                             .operands = lifting->operands.items,
-                                             .attributes = attributes});
 }
 
-/* A graph that `owner` frees. */
-static Graph *new_body(Graph *owner) {
+static void lift_loop(void *context) {
+    Lifting *lifting = context;
+    const Region *region = lifting->region;
+    lift(lifting);
+    Attributes attributes = {
+        .body = lifting->body, .capacity = region->capacity, .recomputes = region->recomputes};
+    lifting->loop = graph_add(region->graph, &(Node){.op = OP_LOOP,
+                                                     .operand_count = lifting->operands.count,
+                                                     .operands = lifting->operands.items,
+                                                     .attributes = attributes});
+}
+
+Graph *graph_new_body(Graph *owner) {
     Graph *body = frit_graph_new();
     if (body && VEC_PUSH(&owner->arena, owner->bodies, body))
         return body;
@@ -305,18 +322,39 @@ static bool is_innermost(Region *region) {
     return !region->graph->status;
 }
 
-Node *region_end(Region *region) {
-    if (!region)
-        return NULL;
+static NodeVec checks_of(Region *region) {
     Graph *graph = region->graph;
     NodeVec checks = {0};
     for (int i = region->first_effect; is_innermost(region) && i < graph->effects.count; i++)
         (void)PUSH_OR_FAIL(graph, checks, graph->effects.items[i]);
+    return checks;
+}
+
+Graph *region_close(Region *region, NodeVec *captures) {
+    if (!region)
+        return NULL;
+    Graph *graph = region->graph;
+    Lifting lifting = {.region = region, .effects = checks_of(region)};
+    region_abandon(region);
+    lifting.body = graph->status ? NULL : graph_new_body(graph);
+    if (lifting.body && arena_run(&lifting.arena, lift, &lifting))
+        graph_adopt_failure(graph);
+    for (int i = region->carries.count; !graph->status && i < lifting.operands.count; i++)
+        (void)PUSH_OR_FAIL(graph, *captures, lifting.operands.items[i]);
+    arena_free(&lifting.arena);
+    return graph->status ? NULL : lifting.body;
+}
+
+Node *region_end(Region *region) {
+    if (!region)
+        return NULL;
+    Graph *graph = region->graph;
+    NodeVec checks = checks_of(region);
     int status = checks.count ? carry_status(region, checks) : 0;
     region_abandon(region);
 
-    Lifting lifting = {.region = region, .body = graph->status ? NULL : new_body(graph)};
-    if (lifting.body && arena_run(&lifting.arena, lift, &lifting))
+    Lifting lifting = {.region = region, .body = graph->status ? NULL : graph_new_body(graph)};
+    if (lifting.body && arena_run(&lifting.arena, lift_loop, &lifting))
         graph_adopt_failure(graph);
     arena_free(&lifting.arena);
     if (checks.count)

@@ -71,6 +71,18 @@ void region_abandon(Region *region);
 /* Forgets every check since the region began, even if it has ended. */
 void region_forget_checks(const Region *region);
 
+/* A region can also be traced into a graph that is no loop's body. It has no counter or condition,
+ * and keeps its checks as effects. */
+Region *region_open(Graph *graph);
+/* Adds an input, and returns what stands for it. */
+Node *region_parameter(Region *region, Type type);
+/* Closes the scope, whatever has failed, and returns the graph, which the region's own graph frees.
+ * Its inputs are the parameters, and then the values from outside that this stores in `captures`.
+ */
+Graph *region_close(Region *region, NodeVec *captures);
+/* An empty graph that `owner` frees. */
+Graph *graph_new_body(Graph *owner);
+
 static inline Node *region_current(const Region *region, int position) {
     return region && position < region->carries.count ? region->carries.items[position].current
                                                       : NULL;

@@ -1,27 +1,14 @@
 /* Scans, counted and conditional loops, conditionals and checkpoints, all as the one `loop`. */
+#include "ops/control.h"
+
 #include "base/integer.h"
 #include "ir/formula.h"
-#include "ir/region.h"
 #include "ops/promote.h"
 
-#include <frit/control.h>
 #include <frit/ops.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-struct frit_region {
-    const char *name; /* of the construct, which tells the kinds apart */
-    Graph *graph;
-    Region *region;
-    int count;      /* of carries, or of a first branch's results */
-    Node *position; /* of the step in hand */
-    bool reverse;
-    Node *condition; /* of a cond */
-    /* Of a cond whose first branch has ended. */
-    Region *first_branch;
-    Node **first_results;
-};
 
 static Node *integer(Graph *graph, int64_t value) {
     return build_scalar(graph, FRIT_INT64, (Scalar)value);
@@ -31,14 +18,19 @@ static Node *truth(Graph *graph) {
     return build_scalar(graph, FRIT_BOOL, true);
 }
 
+void *control_new(const Call *call, size_t size) {
+    frit_region *control = call->graph ? arena_alloc(&call->graph->arena, 1, size) : NULL;
+    if (control)
+        *control = (frit_region){.name = call->name, .graph = call->graph};
+    else if (call->graph)
+        graph_adopt_failure(call->graph);
+    return control;
+}
+
 static frit_region *begin(const Call *call, Node *bound, Node *running, int64_t capacity) {
-    frit_region *control = call->graph ? NEW(&call->graph->arena, frit_region) : NULL;
-    if (!control) {
-        if (call->graph)
-            graph_adopt_failure(call->graph);
+    frit_region *control = control_new(call, sizeof *control);
+    if (!control)
         return NULL;
-    }
-    *control = (frit_region){.name = call->name, .graph = call->graph};
     control->region = region_begin(bound, running, capacity);
     control->position = region_current(control->region, LOOP_COUNTER);
     return control->region ? control : NULL;
@@ -62,12 +54,15 @@ static frit_region *begin_loop(const Call *call, Node *bound, Node *running, int
     return loop;
 }
 
-/* The call that goes on with, or ends, a region of the kind that `name` begins. */
-static Call resume(const frit_region *control, const char *name) {
+bool control_is(const frit_region *control, const char *name) {
+    return control && strcmp(control->name, name) == 0;
+}
+
+Call control_resume(const frit_region *control, const char *name) {
     Call call = call_on_graph(name, control ? control->graph : NULL);
-    if (call.graph && strcmp(control->name, name) != 0)
+    if (call.graph && !control_is(control, name))
         call_fail(&call, FRIT_ERROR_VALUE, "the region is that of a %s", control->name);
-    else if (call.graph && control->region->scope.is_closed)
+    else if (call.graph && control->region && control->region->scope.is_closed)
         call_fail(&call, FRIT_ERROR_VALUE, "the region has ended");
     return call_on_graph(name, call.graph);
 }
@@ -120,7 +115,7 @@ frit_region *frit_scan_begin(frit_graph *graph, int64_t length, bool reverse, fr
 }
 
 frit_value *frit_scan_element(frit_region *scan, frit_value *xs) {
-    Call call = resume(scan, "scan");
+    Call call = control_resume(scan, "scan");
     if (!call_check_list(&call, "inputs", &xs, 1))
         return NULL;
     int64_t length = scan->region->capacity;
@@ -132,7 +127,7 @@ frit_value *frit_scan_element(frit_region *scan, frit_value *xs) {
 }
 
 void frit_scan_end(frit_region *scan, frit_value **carry, frit_value **ys, int y_count) {
-    Call call = resume(scan, "scan");
+    Call call = control_resume(scan, "scan");
     if (call_check_list(&call, "outputs", ys, y_count))
         for (int i = 0; i < y_count; i++)
             region_output(scan->region, as_array(ys[i]));
@@ -181,7 +176,7 @@ frit_region *frit_for_begin(frit_value *lower, frit_value *upper, frit_value **c
 }
 
 void frit_for_end(frit_region *loop, frit_value **carry) {
-    Call call = resume(loop, "for");
+    Call call = control_resume(loop, "for");
     end_loop(&call, loop, carry);
 }
 
@@ -210,7 +205,7 @@ frit_region *frit_while_begin(frit_value *condition, int64_t max_steps, frit_val
 }
 
 void frit_while_end(frit_region *loop, frit_value *next_condition, frit_value **carry) {
-    Call call = resume(loop, "while");
+    Call call = control_resume(loop, "while");
     if (call.graph)
         region_set_next(loop->region, LOOP_RUNNING, as_condition(&call, next_condition));
     Node *node = end_loop(&call, loop, carry);
@@ -223,7 +218,7 @@ void frit_while_end(frit_region *loop, frit_value *next_condition, frit_value **
 }
 
 frit_value *frit_loop_position(frit_region *loop) {
-    return loop && resume(loop, loop->name).graph ? loop->position : NULL;
+    return loop && control_resume(loop, loop->name).graph ? loop->position : NULL;
 }
 
 /* Ends a region of one step, and stores its results. They are zeros if the step is not taken. */
@@ -247,7 +242,7 @@ frit_region *frit_cond_begin(frit_value *condition) {
 }
 
 void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
-    Call call = resume(cond, "cond");
+    Call call = control_resume(cond, "cond");
     if (!cond)
         return;
     call_require(&call, !cond->first_results, FRIT_ERROR_VALUE, "it has two branches already");
@@ -282,7 +277,7 @@ static void carry_first_results(const Call *call, frit_region *cond, Node *const
 }
 
 void frit_cond_end(frit_region *cond, frit_value **results, int count) {
-    Call call = resume(cond, "cond");
+    Call call = control_resume(cond, "cond");
     if (call.graph && !cond->first_results)
         call_fail(&call, FRIT_ERROR_VALUE, "frit_cond_else has not been called");
     else if (call.graph && count != cond->count)
@@ -304,7 +299,7 @@ frit_region *frit_checkpoint_begin(frit_graph *graph) {
 }
 
 void frit_checkpoint_end(frit_region *checkpoint, frit_value **results, int count) {
-    Call call = resume(checkpoint, "checkpoint");
+    Call call = control_resume(checkpoint, "checkpoint");
     Node **ended =
         call_check_list(&call, "results", results, count) ? call_new_list(&call, count) : NULL;
     end_once(&call, checkpoint ? checkpoint->region : NULL, results, ended, count);
@@ -313,7 +308,7 @@ void frit_checkpoint_end(frit_region *checkpoint, frit_value **results, int coun
 }
 
 void frit_region_abandon(frit_region *region) {
-    if (!region || region->region->scope.is_closed)
+    if (!region || !region->region || region->region->scope.is_closed)
         return;
     region_abandon(region->region);
     if (region->first_branch)

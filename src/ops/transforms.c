@@ -49,22 +49,27 @@ static bool check_variables(const Call *call, Node *const *xs, int count) {
     return true;
 }
 
-/* A cotangent for each operand of the call, in exactly its type. */
-static Node **fit_cotangents(const Call *call, Node *const *cotangents) {
-    if (!call_check_list(call, "cotangents", cotangents, call->count))
+/* What the errors about a list of tangents or cotangents call things. */
+typedef struct Wording {
+    const char *list, *entry, *operand;
+} Wording;
+
+/* A tangent or cotangent for each operand of the call, in exactly its type. */
+static Node **fit_changes(const Call *call, Wording wording, Node *const *changes) {
+    if (!call_check_list(call, wording.list, changes, call->count))
         return NULL;
     Node **fitted = call_new_list(call, call->count);
     for (int i = 0; fitted && i < call->count; i++) {
         Node *y = call->operands[i];
         if (!dtype_is(y->type.dtype, KIND_FLOAT))
             continue;
-        bool adapts = frit_value_is_weak(y) || frit_value_is_weak(cotangents[i]);
-        fitted[i] = adapts ? convert(call, cotangents[i], y->type.dtype) : cotangents[i];
+        bool adapts = frit_value_is_weak(y) || frit_value_is_weak(changes[i]);
+        fitted[i] = adapts ? convert(call, changes[i], y->type.dtype) : changes[i];
         if (fitted[i] && !type_equal(&fitted[i]->type, &y->type))
-            call_fail(call,
-                      fitted[i]->type.dtype == y->type.dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
-                      "cotangent %d is %s, but its result is %s", i,
-                      type_text(&cotangents[i]->type).chars, type_text(&y->type).chars);
+            call_fail(
+                call, fitted[i]->type.dtype == y->type.dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
+                "%s %d is %s, but its %s is %s", wording.entry, i,
+                type_text(&changes[i]->type).chars, wording.operand, type_text(&y->type).chars);
     }
     return call->graph->status ? NULL : fitted;
 }
@@ -74,7 +79,7 @@ static bool differentiate(const Call *call, Node *const *cotangents, Node *const
     if (!check_variables(call, xs, count) ||
         !call_require(call, gradients || !count, FRIT_ERROR_VALUE, "the list of gradients is NULL"))
         return false;
-    Node **fitted = fit_cotangents(call, cotangents);
+    Node **fitted = fit_changes(call, (Wording){"cotangents", "cotangent", "result"}, cotangents);
     Node **found = call_new_list(call, count);
     if (!fitted || !found)
         return false;
@@ -107,4 +112,36 @@ void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gra
                       "the result must be a scalar; sum it, or use vjp") ||
         !differentiate(&call, (Node *[]){ones_like(y)}, xs, count, gradients))
         clear_list(gradients, count);
+}
+
+static bool push_tangents(const Call *call, Node *const *tangents, Node *const *ys, int count,
+                          Node **changes) {
+    if (!check_variables(call, call->operands, call->count) ||
+        !call_check_list(call, "results", ys, count) ||
+        !call_require(call, changes || !count, FRIT_ERROR_VALUE, "the list of changes is NULL"))
+        return false;
+    Node **fitted = fit_changes(call, (Wording){"tangents", "tangent", "variable"}, tangents);
+    Node **found = call_new_list(call, count);
+    if (!fitted || !found)
+        return false;
+    push_forward(
+        &(Pushforward){call->graph, call->operands, fitted, call->count, ys, count, found});
+    for (int i = 0; i < count; i++)
+        found[i] = as_weak_as(found[i] ? found[i] : zeros_like(ys[i]), ys[i]);
+    refuse_custom_tangents(call->graph, found, count);
+    for (int i = 0; i < count; i++)
+        changes[i] = found[i];
+    return !call->graph->status;
+}
+
+void frit_jvp(frit_value *const *xs, frit_value *const *tangents, int x_count,
+              frit_value *const *ys, int y_count, frit_value **changes) {
+    Call call = {.name = "jvp"};
+    if (xs && x_count > 0)
+        call = call_begin("jvp", xs, x_count);
+    else if (ys && y_count > 0)
+        call = call_on_graph("jvp", frit_value_graph(ys[0]));
+    if (!call_check_list(&call, "variables", xs, x_count) ||
+        !push_tangents(&call, tangents, ys, y_count, changes))
+        clear_list(changes, y_count);
 }

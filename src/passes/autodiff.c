@@ -18,7 +18,7 @@ typedef struct Primal {
 typedef struct Added {
     bool linear; /* it is, or depends on, a placeholder */
     Node *cotangent;
-    VEC(LoopUse) uses; /* of a loop */
+    VEC(LoopUse) uses; /* of a loop or a rule */
 } Added;
 
 typedef struct Sweep {
@@ -177,8 +177,9 @@ static void accumulate(const Sweep *sweep, const Node *node, Node *cotangent) {
 
 static void transpose_node(Sweep *sweep, const Node *node) {
     const Added *added = added_of(sweep, node);
-    if (node->op == OP_RESULT || node->op == OP_HISTORY) {
-        (void)VEC_PUSH(&sweep->arena, added_of(sweep, node->operands[0])->uses,
+    if (node->op == OP_RESULT || node->op == OP_HISTORY || node->op == OP_CUSTOM) {
+        const Node *whole = node->operands[node->operand_count - 1];
+        (void)VEC_PUSH(&sweep->arena, added_of(sweep, whole)->uses,
                        (LoopUse){node, added->cotangent});
         return;
     }

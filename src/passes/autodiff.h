@@ -14,7 +14,7 @@ typedef Node *(*DerivativeRule)(Node *node, Node **tangents);
 
 extern const DerivativeRule derivative_rules[OP_COUNT];
 
-/* A `result` or `history` of a loop, and its cotangent. */
+/* A `result` or `history` of a loop, or a `custom` of a rule, and its cotangent. */
 typedef struct LoopUse {
     const Node *node;
     Node *cotangent;
@@ -24,7 +24,7 @@ typedef struct LoopUse {
 typedef struct Transposition {
     const Node *node;
     Node *cotangent;
-    const LoopUse *uses; /* for a loop, in place of a cotangent */
+    const LoopUse *uses; /* for a loop or a rule, in place of a cotangent */
     int use_count;
     const bool *linear; /* for each operand */
     /* For the rule to set: the cotangent of each linear operand. A loop is handed what each has
@@ -42,6 +42,14 @@ Node *derive_loop(Node *node, Node **tangents);
 Node *derive_result(Node *node, Node **tangents);
 Node *derive_history(Node *node, Node **tangents);
 void transpose_loop(const Transposition *step);
+
+/* And those for custom gradients. */
+Node *derive_rule(Node *node, Node **tangents);
+Node *derive_custom(Node *node, Node **tangents);
+void transpose_rule(const Transposition *step);
+
+/* Fails the graph if one of these tangents passes through a custom gradient, which has none. */
+void refuse_custom_tangents(Graph *graph, Node **tangents, int count);
 
 /* Whether a change in the operand can change its user, as far as derivatives go. */
 bool derivative_flows(const Node *user, const Node *operand);

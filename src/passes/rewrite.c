@@ -105,6 +105,8 @@ static Node *elementwise(Simplifier *s, const Node *pattern) {
     if (pattern->op == OP_SELECT && node_is_filled(pattern->operands[0], &condition))
         /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): a select has three. */
         return pattern->operands[condition ? 1 : 2];
+    if (pattern->op == OP_SELECT && pattern->operands[1] == pattern->operands[2])
+        return pattern->operands[1];
     Node core = *pattern;
     core.type.shape = shape_before_broadcasts(pattern);
     if (node_elements(&core) == node_elements(pattern))

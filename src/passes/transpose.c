@@ -178,4 +178,5 @@ const TransposeRule transpose_rules[OP_COUNT] = {
     [OP_CONCAT] = transpose_concat,   [OP_GATHER] = transpose_gather,
     [OP_SCATTER] = transpose_scatter, [OP_REDUCE] = transpose_reduce,
     [OP_DOT] = transpose_dot,         [OP_LOOP] = transpose_loop,
+    [OP_RULE] = transpose_rule,
 };
