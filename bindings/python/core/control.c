@@ -22,28 +22,35 @@ static PyObject *list_of_arrays(Trace *trace, frit_value *const *values, int cou
     return list;
 }
 
-/* Traces the function, unless the op has failed already. The arrays that it sees and makes cannot
- * be used afterwards. It must give at least `wanted` results. */
-static bool trace_body(OpCall *call, PyObject *function, frit_value *const *values, int count,
-                       int wanted, Argument *results) {
+/* Traces the function, unless the op has failed already. It must give at least `wanted` results. */
+static bool trace_function(OpCall *call, PyObject *function, frit_value *const *values, int count,
+                           int wanted, Argument *results) {
     Trace *trace = call->trace;
     if (PyErr_Occurred() || frit_graph_status(trace->graph))
         return false;
     if (trace != current_trace)
         return PyErr_Format(PyExc_RuntimeError, "%s needs a trace", call->name) != NULL;
-    Body body = {++trace->body_count, trace->body};
-    trace->body = &body;
     PyObject *arrays = list_of_arrays(trace, values, count);
     PyObject *returned = arrays ? PyObject_CallOneArg(function, arrays) : NULL;
     bool ok = returned && op_parse(call, 'X', returned, results);
     Py_XDECREF(arrays);
     Py_XDECREF(returned);
-    trace->body = body.outer;
     if (ok && results->count < wanted)
         return PyErr_Format(PyExc_TypeError, "%s: the body gave %d arrays, not %d", call->name,
                             results->count, wanted) != NULL;
     if (ok)
         locate_user_line(trace->graph);
+    return ok;
+}
+
+/* The same, but the arrays that it sees and makes cannot be used afterwards. */
+static bool trace_body(OpCall *call, PyObject *function, frit_value *const *values, int count,
+                       int wanted, Argument *results) {
+    Trace *trace = call->trace;
+    Body body = {++trace->body_count, trace->body};
+    trace->body = &body;
+    bool ok = trace_function(call, function, values, count, wanted, results);
+    trace->body = body.outer;
     return ok;
 }
 
@@ -116,6 +123,61 @@ frit_value *trace_checkpoint(OpCall *call, const Argument *a) {
         return abandon(checkpoint);
     frit_checkpoint_end(checkpoint, results.values, results.count);
     return give(call, results.values, results.count);
+}
+
+static const int *axes_of(OpCall *call, const Argument *list, int count) {
+    if (list->count != count)
+        return (int *)PyErr_Format(PyExc_TypeError, "vmap: %d axes for %d arrays", list->count,
+                                   count);
+    int *axes = op_scratch(call, (size_t)count, sizeof *axes);
+    for (int i = 0; axes && i < count; i++)
+        axes[i] = (int)list->integers[i];
+    return axes;
+}
+
+frit_value *trace_vmap(OpCall *call, const Argument *a) {
+    int count = a[1].count;
+    const int *axes = axes_of(call, &a[2], count);
+    if (!axes)
+        return NULL;
+    frit_region *map = frit_vmap_begin(call->trace->graph, a[3].integer, a[1].values, axes, count);
+    Argument results = {0};
+    Argument out_axes = {0};
+    if (!trace_body(call, a[0].object, a[1].values, count, 0, &results) ||
+        !op_parse(call, 'I', a[4].object, &out_axes))
+        return abandon(map);
+    axes = axes_of(call, &out_axes, results.count);
+    if (!axes)
+        return abandon(map);
+    frit_vmap_end(map, results.values, axes, results.count);
+    return give(call, results.values, results.count);
+}
+
+static frit_value *trace_forward_and_backward(OpCall *call, const Argument *a) {
+    int count = a[2].count;
+    frit_region *custom = frit_custom_vjp_begin(call->trace->graph, a[2].values, count);
+    Argument results = {0};
+    if (!trace_function(call, a[0].object, a[2].values, count, 0, &results))
+        return abandon(custom);
+    frit_value **cotangents = extended(call, NULL, 0, results.count);
+    if (!cotangents)
+        return abandon(custom);
+    frit_custom_vjp_backward(custom, results.values, results.count, cotangents);
+    Argument gradients = {0};
+    if (!trace_body(call, a[1].object, cotangents, results.count, count, &gradients))
+        return abandon(custom);
+    frit_custom_vjp_end(custom, gradients.values, results.values);
+    return give(call, results.values, results.count);
+}
+
+/* An array that escaped from the forward function would take a gradient around the rule. */
+frit_value *trace_custom_vjp(OpCall *call, const Argument *a) {
+    Trace *trace = call->trace;
+    Body body = {++trace->body_count, trace->body};
+    trace->body = &body;
+    trace_forward_and_backward(call, a);
+    trace->body = body.outer;
+    return NULL;
 }
 
 typedef struct Field {

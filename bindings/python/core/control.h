@@ -18,6 +18,12 @@ frit_value *trace_cond(OpCall *call, const Argument *a);
 /* body, which takes no arrays. */
 frit_value *trace_checkpoint(OpCall *call, const Argument *a);
 
+/* body, arguments, in_axes, lanes, out_axes: a list that the body may fill. */
+frit_value *trace_vmap(OpCall *call, const Argument *a);
+/* forward, backward, arguments. The first maps the arguments to results, and the second their
+ * cotangents to gradients or None. It may use the arrays of the first. */
+frit_value *trace_custom_vjp(OpCall *call, const Argument *a);
+
 /* field, u0, ts, rtol, atol, max_steps. The field maps state + [time] to the rates. */
 frit_value *trace_tsit5(OpCall *call, const Argument *a);
 /* field, u0, ts, substeps. */

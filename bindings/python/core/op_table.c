@@ -31,6 +31,23 @@ static frit_value *vjp(OpCall *call, const Argument *a) {
     return NULL;
 }
 
+/* xs, tangents, ys */
+static frit_value *jvp(OpCall *call, const Argument *a) {
+    if (a[0].count != a[1].count)
+        return refuse(call->trace->graph, "jvp: there must be one tangent for each primal");
+    frit_value **changes = op_results(call, a[2].count);
+    if (changes)
+        frit_jvp(a[0].values, a[1].values, a[0].count, a[2].values, a[2].count, changes);
+    return NULL;
+}
+
+/* condition, message. It gives an empty list. */
+static frit_value *require(OpCall *call, const Argument *a) {
+    if (op_results(call, 0))
+        frit_check(a[0].value, FRIT_ERROR_UNSUPPORTED, a[1].text);
+    return NULL;
+}
+
 /* gradients, state. It gives the updates, and then the new state. */
 static frit_value *optimizer_step(OpCall *call, const Argument *a,
                                   const frit_optimizer *optimizer) {

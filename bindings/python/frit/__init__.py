@@ -13,6 +13,7 @@ from frit import random as random
 from frit import tree as tree
 from frit._array import Array as Array
 from frit._autodiff import grad as grad
+from frit._autodiff import jvp as jvp
 from frit._autodiff import stop_gradient as stop_gradient
 from frit._autodiff import value_and_grad as value_and_grad
 from frit._autodiff import vjp as vjp
@@ -27,6 +28,7 @@ from frit._core import TracerError as TracerError
 from frit._core import get_threads as get_threads
 from frit._core import set_threads as set_threads
 from frit._core import version as _version
+from frit._custom_vjp import custom_vjp as custom_vjp
 from frit._devices import devices as devices
 from frit._devices import synchronize as synchronize
 from frit._functions.creation import *  # noqa: F403
@@ -38,6 +40,7 @@ from frit._functions.missing import *  # noqa: F403
 from frit._functions.products import *  # noqa: F403
 from frit._functions.reductions import *  # noqa: F403
 from frit._functions.shapes import *  # noqa: F403
+from frit._vmap import vmap as vmap
 
 __version__ = _version
 

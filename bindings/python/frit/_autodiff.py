@@ -1,9 +1,10 @@
 """Derivatives. During a trace they add to its graph; otherwise they record an eager trace."""
 
+import contextlib
 import functools
 import operator
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from frit import _core, tree
@@ -26,6 +27,24 @@ def in_trace(name: str, work: Callable[[], Any]) -> Any:
         return work()
     with _core.Trace(name, True) as trace:
         return _evaluate(trace, work())
+
+
+class _Derivatives(threading.local):
+    """How many derivatives may yet be taken of what this thread is tracing, or None if none is."""
+
+    order: int | None = None
+
+    @contextlib.contextmanager
+    def more(self, count: int) -> Iterator[None]:
+        before = self.order
+        self.order = (before or 0) + count
+        try:
+            yield
+        finally:
+            self.order = before
+
+
+derivatives = _Derivatives()
 
 
 class _Variables:
@@ -106,7 +125,8 @@ def value_and_grad(
         variables = _Variables("grad", tuple(args[position] for position in positions))
         for position, argument in zip(positions, variables.arguments, strict=True):
             args[position] = argument
-        result, aux = _split_aux("grad", fun(*args, **kwargs), has_aux)
+        with derivatives.more(1):
+            result, aux = _split_aux("grad", fun(*args, **kwargs), has_aux)
         value = _scalar(result)
         gradients = variables.rebuild(ops.grad(value, variables.arrays))
         return (
@@ -140,7 +160,8 @@ class _Forward:
 
     def __init__(self, fun: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> None:
         self._variables = _Variables("vjp", primals)
-        result, self.aux = _split_aux("vjp", fun(*self._variables.arguments), has_aux)
+        with derivatives.more(2):  # the pullback may be differentiated in turn
+            result, self.aux = _split_aux("vjp", fun(*self._variables.arguments), has_aux)
         leaves, self._structure = tree.flatten(result)
         self._outputs = [_core.to_array(leaf) for leaf in leaves]
         self.result = tree.unflatten(self._structure, map(_core.to_array, self._outputs))
@@ -178,6 +199,33 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     else:
         forward = _Forward(fun, primals, has_aux)
         parts = forward.result, forward.pull_back, forward.aux
+    return parts if has_aux else parts[:2]
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """Gives `fun(*primals)`, and the rate at which it changes as they move along `tangents`.
+
+    With `has_aux`, `fun` returns `(result, aux)`, and `aux` comes third.
+    """
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp: the primals and tangents must be tuples, with an entry an argument")
+    structure, given = tree.structure(tuple(primals)), tree.structure(tuple(tangents))
+    if given != structure:
+        raise TypeError(f"jvp: the primals are {structure}, but the tangents {given}")
+    in_order = tree.unflatten(structure, tree.leaves(tuple(tangents)))  # of the primals' keys
+
+    def work() -> tuple[Any, ...]:
+        variables = _Variables("jvp", tuple(primals))
+        with derivatives.more(1):
+            result, aux = _split_aux("jvp", fun(*variables.arguments), has_aux)
+        leaves, layout = _core.flatten(result)
+        outputs = [_core.to_array(leaf) for leaf in leaves]
+        changes = ops.jvp(variables.arrays, _core.flatten(in_order)[0], outputs)
+        return layout.rebuild(outputs), layout.rebuild(changes), aux
+
+    parts: tuple[Any, ...] = in_trace(name_of(fun), work)
     return parts if has_aux else parts[:2]
 
 

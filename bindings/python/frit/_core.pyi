@@ -115,6 +115,9 @@ def promote_types(a: DTypeLike, b: DTypeLike, /) -> np.dtype[Any]: ...
 class _Ops:
     grad: Callable[..., list[Array]]
     vjp: Callable[..., list[Array]]
+    jvp: Callable[..., list[Array]]
+    vmap: Callable[..., list[Array]]
+    custom_vjp: Callable[..., list[Array]]
     sgd: Callable[..., list[Array]]
     adam: Callable[..., list[Array]]
     scan: Callable[..., list[Array]]
