@@ -18,8 +18,8 @@ static const struct {
 };
 
 static Step random_step(Generator *g) {
-    if (g->has_loops && chance(g->dice, 30))
-        return chance(g->dice, 70) ? step_control : step_gradient;
+    if (g->has_loops && chance(g->dice, 35))
+        return chance(g->dice, 60) ? step_control : step_transform;
     if (g->graph->scope && chance(g->dice, 5))
         return step_check;
     for (;;) {

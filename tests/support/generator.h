@@ -63,6 +63,7 @@ Node *step_dot(Generator *g, Node *x);
 Node *step_check(Generator *g, Node *x);
 Node *step_control(Generator *g, Node *x);
 Node *step_gradient(Generator *g, Node *y);
+Node *step_transform(Generator *g, Node *x);
 
 void take_steps(Generator *g, int count);
 /* Ends the test if the graph has failed. */

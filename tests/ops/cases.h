@@ -1,0 +1,497 @@
+/* One table of op cases, for test_cases.c and test_cases_transformed.c. A new op needs a row here
+ * and nothing else. */
+#ifndef FRIT_TESTS_OPS_CASES_H
+#define FRIT_TESTS_OPS_CASES_H
+
+#include "base/integer.h"
+#include "ir/interpret.h"
+#include "support/device.h"
+#include "support/dice.h"
+#include "support/harness.h"
+
+#include <criterion/criterion.h>
+#include <frit/frit.h>
+#include <string.h>
+
+enum { MOST_OPERANDS = 3 };
+
+typedef struct Operand {
+    const char *type; /* "int32[4]", or "[4]" for the element type under test */
+    double low;       /* the range of the elements; both are 0 for a default around zero */
+    double high;
+} Operand;
+
+/* With no function given, the name is that of an elementwise one, whose operands need no type. */
+typedef struct Case {
+    const char *name;
+    DtypeKind kinds;
+    Operand operands[MOST_OPERANDS];
+    Node *(*unary)(Node *x);
+    Node *(*binary)(Node *a, Node *b);
+    Node *(*along)(Node *x, frit_axes axes);
+    Node *(*reduction)(Node *x, frit_axes axes, bool keepdims);
+    Node *(*general)(Node *const *x);
+    frit_axes axes;
+    bool no_gradient; /* it is not the slope of the value */
+    bool no_tangent;
+} Case;
+
+static const frit_range ranges[] = {{1, INT64_MAX, 2}, {INT64_MAX, INT64_MIN, -2}};
+
+static Node *clip(Node *const *x) {
+    return frit_clip(x[0], x[1], x[2]);
+}
+static Node *with_numbers(Node *x) {
+    return frit_add(frit_multiply(x, frit_int(x->graph, 3)), frit_float(x->graph, 0.5));
+}
+static Node *host_number(Node *x) {
+    return frit_int(x->graph, 3);
+}
+static Node *cube(Node *x) {
+    return frit_pow(x, frit_int(x->graph, 3));
+}
+static Node *to_float64(Node *x) {
+    return frit_astype(x, FRIT_FLOAT64);
+}
+static Node *to_int16(Node *x) {
+    return frit_astype(x, FRIT_INT16);
+}
+static Node *to_bits(Node *x) {
+    return frit_bitcast(x, dtype_with(KIND_UNSIGNED, dtype_size(x->type.dtype)));
+}
+static Node *full(Node *x) {
+    return frit_full(x, x->type.dtype, FRIT_SHAPE(2, 3, 5));
+}
+static Node *triangles(Node *a, Node *b) {
+    return frit_add(frit_tril(a, -1), frit_triu(b, 1));
+}
+static Node *times_ramps(Node *x) {
+    Node *ramp = frit_add(frit_arange(x->graph, x->type.dtype, 1, 10, 2),
+                          frit_linspace(x->graph, FRIT_FLOAT64, 0, 1, 5, true));
+    return frit_multiply(x, frit_add(ramp, frit_eye(x->graph, x->type.dtype, 3, 5, 1)));
+}
+static Node *reshape(Node *x) {
+    return frit_reshape(x, FRIT_SHAPE(3, -1, 2));
+}
+static Node *moveaxis(Node *x) {
+    return frit_moveaxis(x, FRIT_AXES(0), FRIT_AXES(-1));
+}
+static Node *roll_two_axes(Node *x) {
+    return frit_roll(x, (int64_t[]){1, -2}, FRIT_AXES(0, 1));
+}
+static Node *tile(Node *x) {
+    return frit_tile(x, FRIT_SHAPE(2, 1, 3));
+}
+static Node *repeat(Node *x) {
+    return frit_repeat(x, 3, 0);
+}
+static Node *concat(Node *const *x) {
+    return frit_concat(x, 3, -1);
+}
+static Node *stack(Node *const *x) {
+    return frit_stack(x, 2, 1);
+}
+static Node *pad(Node *x, Node *filler) {
+    return frit_pad(x, FRIT_SHAPE(1, 0), FRIT_SHAPE(2, 3), filler);
+}
+static Node *slice(Node *x) {
+    return frit_slice(x, ranges, 2);
+}
+static Node *slice_set(Node *x, Node *values) {
+    return frit_slice_set(x, ranges, 2, values);
+}
+static Node *slice_add(Node *x, Node *values) {
+    return frit_slice_add(x, ranges, 2, values);
+}
+static Node *take(Node *x, Node *indices) {
+    return frit_take(x, indices, 1);
+}
+static Node *take_along_axis(Node *x, Node *indices) {
+    return frit_take_along_axis(x, indices, 1);
+}
+static Node *gather(Node *const *x) {
+    return frit_gather(x[0], x + 1, 2);
+}
+static Node *scatter_set(Node *const *x) {
+    return frit_scatter_set(x[0], x + 1, 1, x[2]);
+}
+static Node *scatter_add(Node *const *x) {
+    return frit_scatter_add(x[0], x + 1, 1, x[2]);
+}
+static Node *reflect(Node *x) {
+    return frit_extend(x, FRIT_SHAPE(1, 0), FRIT_SHAPE(6, 3), FRIT_BORDER_REFLECT);
+}
+static Node *index_columns(Node *x, Node *indices) {
+    frit_subscript key[] = {{FRIT_SUBSCRIPT_RANGE, .range = ranges[1]},
+                            {FRIT_SUBSCRIPT_POSITION, .position = -2},
+                            {FRIT_SUBSCRIPT_ARRAY, .array = indices}};
+    return frit_index(x, key, 3);
+}
+static Node *change_columns(Node *const *x, frit_change change) {
+    frit_subscript key[] = {{FRIT_SUBSCRIPT_RANGE, .range = ranges[1]},
+                            {FRIT_SUBSCRIPT_ARRAY, .array = x[1]}};
+    return frit_index_change(x[0], key, 2, change, x[2]);
+}
+static Node *add_to_columns(Node *const *x) {
+    return change_columns(x, FRIT_CHANGE_ADD);
+}
+static Node *scale_columns(Node *const *x) {
+    return change_columns(x, FRIT_CHANGE_MULTIPLY);
+}
+static Node *searchsorted(Node *steps, Node *values) {
+    return frit_searchsorted(frit_cumulative_sum(steps, 0, false), values, true);
+}
+static Node *einsum(Node *const *x) {
+    return frit_einsum("bij,jb,kk->bki", x, 3);
+}
+static Node *variance(Node *x, frit_axes axes) {
+    return frit_var(x, axes, false, 1);
+}
+static Node *deviation(Node *x, frit_axes axes) {
+    return frit_std(x, axes, true, 0);
+}
+static Node *cumulative_sum(Node *x) {
+    return frit_cumulative_sum(x, 1, true);
+}
+static Node *cumulative_prod(Node *x) {
+    return frit_cumulative_prod(x, 0, false);
+}
+static Node *diff(Node *x) {
+    return frit_diff(x, -1, 2);
+}
+static Node *vecdot(Node *a, Node *b) {
+    return frit_vecdot(a, b, -1);
+}
+static Node *tensordot(Node *a, Node *b) {
+    return frit_tensordot(a, b, FRIT_AXES(0, 2), FRIT_AXES(2, 1));
+}
+static Node *gelu_by_erf(Node *x) {
+    return frit_gelu(x, false);
+}
+static Node *gelu_by_tanh(Node *x) {
+    return frit_gelu(x, true);
+}
+static Node *one_hot(Node *labels) {
+    return frit_one_hot(labels, 5, FRIT_FLOAT32);
+}
+static Node *uniform(Node *const *x) {
+    return frit_random_uniform(x[0], x[1]->type.dtype, FRIT_SHAPE(3, 7), x[1], x[2]);
+}
+static Node *scaled_normal(Node *key, Node *x) {
+    return frit_multiply(x, frit_random_normal(key, x->type.dtype, x->type.shape));
+}
+static Node *randint(Node *const *x) {
+    return frit_random_randint(x[0], x[1]->type.dtype, FRIT_SHAPE(3, 7), x[1], x[2]);
+}
+static Node *dropout(Node *key, Node *x) {
+    return frit_dropout(key, x, frit_float(x->graph, 0.25));
+}
+static Node *recur(Node *const *x, bool reverse) {
+    Node *state = x[0];
+    frit_region *loop = frit_scan_begin(state->graph, 4, reverse, &state, 1);
+    state = frit_add(frit_multiply(state, x[1]), frit_scan_element(loop, x[2]));
+    Node *squares = frit_square(state);
+    frit_scan_end(loop, &state, &squares, 1);
+    return frit_add(squares, state);
+}
+static Node *scan_forward(Node *const *x) {
+    return recur(x, false);
+}
+static Node *scan_backward(Node *const *x) {
+    return recur(x, true);
+}
+/* Each entry is made from the one before it. */
+static Node *fill_by_for(Node *x, Node *factor) {
+    frit_region *loop = frit_for_begin(frit_int(x->graph, 1), frit_int(x->graph, 3), &x, 1);
+    Node *position = frit_loop_position(loop);
+    Node *before = frit_take(x, frit_subtract(position, frit_int(x->graph, 1)), 0);
+    x = frit_scatter_set(x, &position, 1, frit_multiply(frit_square(before), factor));
+    frit_for_end(loop, &x);
+    return x;
+}
+static Node *is_small(Node *x) {
+    return frit_less(frit_max(x, FRIT_ALL_AXES, false), frit_int(x->graph, 9));
+}
+static Node *grow_by_while(Node *x, Node *rate) {
+    frit_region *loop = frit_while_begin(is_small(x), 20, &x, 1);
+    x = frit_add(x, frit_multiply(frit_sqrt(x), rate));
+    frit_while_end(loop, is_small(x), &x);
+    return x;
+}
+static Node *branch(Node *condition, Node *a, Node *b) {
+    frit_region *cond = frit_cond_begin(condition);
+    frit_cond_else(cond, (Node *[]){frit_multiply(a, b)}, 1);
+    Node *result = frit_subtract(frit_square(a), b);
+    frit_cond_end(cond, &result, 1);
+    return result;
+}
+static Node *both_branches(Node *const *x) {
+    return branch(frit_logical_not(x[0]), branch(x[0], x[1], x[2]), x[2]);
+}
+static Node *checkpoint(Node *x, Node *weights) {
+    frit_region *region = frit_checkpoint_begin(x->graph);
+    x = frit_tanh(frit_matmul(frit_tanh(x), weights));
+    frit_checkpoint_end(region, &x, 1);
+    return x;
+}
+static Node *scaled_exp(Node *x, Node *factor) {
+    Node *arguments[] = {x, factor};
+    frit_region *custom = frit_custom_vjp_begin(x->graph, arguments, 2);
+    Node *power = frit_exp(arguments[0]);
+    Node *y = frit_multiply(power, arguments[1]);
+    Node *cotangent = NULL;
+    frit_custom_vjp_backward(custom, &y, 1, &cotangent);
+    Node *by_factor = frit_sum(frit_multiply(cotangent, power), FRIT_AXES(0), false);
+    frit_custom_vjp_end(custom, (Node *[]){frit_multiply(cotangent, y), by_factor}, &y);
+    return y;
+}
+static Node *mapped_product(Node *columns, Node *matrix) {
+    frit_region *map = frit_vmap_begin(matrix->graph, -1, &columns, (int[]){-1}, 1);
+    Node *y = frit_matmul(matrix, columns);
+    frit_vmap_end(map, &y, NULL, 1);
+    return y;
+}
+
+/* clang-format off */
+#define MATRIX {.type = "[3, 5]"}
+#define CUBE {.type = "[3, 4, 5]"}
+#define SHAPED(shape) {.type = (shape)}
+#define WITHIN(low, high) {NULL, low, high}
+#define KEY {"uint32[2]", 0, 1e9}
+
+static const Case cases[] = {
+    {"add", .kinds = KIND_NUMBER},
+    {"subtract", .kinds = KIND_NUMBER},
+    {"multiply", .kinds = KIND_NUMBER},
+    {"floor_divide", .kinds = KIND_NUMBER},
+    {"remainder", .kinds = KIND_NUMBER},
+    {"pow", .kinds = KIND_NUMBER, {WITHIN(0.5, 3), WITHIN(0, 3)}},
+    {"negative", .kinds = KIND_NUMBER},
+    {"positive", .kinds = KIND_NUMBER},
+    {"abs", .kinds = KIND_NUMBER},
+    {"sign", .kinds = KIND_NUMBER},
+    {"square", .kinds = KIND_NUMBER},
+    {"maximum", .kinds = KIND_ANY},
+    {"minimum", .kinds = KIND_ANY},
+    {"floor", .kinds = KIND_NUMBER},
+    {"ceil", .kinds = KIND_NUMBER},
+    {"trunc", .kinds = KIND_NUMBER},
+    {"round", .kinds = KIND_NUMBER},
+    {"divide", .kinds = KIND_ANY, {WITHIN(-2, 2), WITHIN(0.5, 3)}},
+    {"reciprocal", .kinds = KIND_FLOAT, {WITHIN(-3, -0.5)}},
+    {"sqrt", .kinds = KIND_ANY, {WITHIN(0.25, 9)}},
+    {"exp", .kinds = KIND_FLOAT},
+    {"expm1", .kinds = KIND_FLOAT},
+    {"log", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
+    {"log1p", .kinds = KIND_FLOAT, {WITHIN(-0.75, 2)}},
+    {"log2", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
+    {"log10", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
+    {"sin", .kinds = KIND_FLOAT, {WITHIN(-9, 9)}},
+    {"cos", .kinds = KIND_FLOAT, {WITHIN(-9, 9)}},
+    {"tan", .kinds = KIND_FLOAT, {WITHIN(-1.2, 1.2)}},
+    {"asin", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
+    {"acos", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
+    {"atan", .kinds = KIND_FLOAT},
+    {"sinh", .kinds = KIND_FLOAT},
+    {"cosh", .kinds = KIND_FLOAT},
+    {"tanh", .kinds = KIND_FLOAT},
+    {"asinh", .kinds = KIND_FLOAT},
+    {"acosh", .kinds = KIND_FLOAT, {WITHIN(1.1, 5)}},
+    {"atanh", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
+    {"erf", .kinds = KIND_FLOAT},
+    {"atan2", .kinds = KIND_FLOAT},
+    {"hypot", .kinds = KIND_FLOAT},
+    {"logaddexp", .kinds = KIND_FLOAT},
+    {"copysign", .kinds = KIND_FLOAT},
+    {"nextafter", .kinds = KIND_FLOAT, .no_gradient = true},
+    {"equal", .kinds = KIND_ANY},
+    {"not_equal", .kinds = KIND_ANY},
+    {"less", .kinds = KIND_ANY},
+    {"less_equal", .kinds = KIND_ANY},
+    {"greater", .kinds = KIND_ANY},
+    {"greater_equal", .kinds = KIND_ANY},
+    {"isnan", .kinds = KIND_NUMBER},
+    {"isinf", .kinds = KIND_NUMBER},
+    {"isfinite", .kinds = KIND_NUMBER},
+    {"signbit", .kinds = KIND_FLOAT},
+    {"logical_not", .kinds = KIND_ANY},
+    {"logical_and", .kinds = KIND_ANY},
+    {"logical_or", .kinds = KIND_ANY},
+    {"logical_xor", .kinds = KIND_ANY},
+    {"bitwise_invert", .kinds = KIND_BITS},
+    {"bitwise_and", .kinds = KIND_BITS},
+    {"bitwise_or", .kinds = KIND_BITS},
+    {"bitwise_xor", .kinds = KIND_BITS},
+    {"bitwise_left_shift", .kinds = KIND_INTEGER, {WITHIN(-99, 99), WITHIN(-2, 66)}},
+    {"bitwise_right_shift", .kinds = KIND_INTEGER, {WITHIN(-99, 99), WITHIN(-2, 18)}},
+    {"where", .kinds = KIND_ANY, {SHAPED("bool[3, 1]")}},
+
+    {"clip", KIND_NUMBER, {MATRIX, {"[5]", 0, 1}, {"[]", 1, 2}}, .general = clip},
+    {"host numbers", KIND_NUMBER, {MATRIX}, .unary = with_numbers},
+    {"host number alone", KIND_BOOL, {MATRIX}, .unary = host_number},
+    {"constant power", KIND_NUMBER, {MATRIX}, .unary = cube},
+    {"astype float64", KIND_ANY, {MATRIX}, .unary = to_float64},
+    {"astype int16", KIND_ANY, {{"[3, 5]", -5e4, 5e4}}, .unary = to_int16},
+    {"bitcast", KIND_NUMBER, {MATRIX}, .unary = to_bits, .no_gradient = true},
+    {"full", KIND_ANY, {SHAPED("[3, 1]")}, .unary = full},
+    {"tril, triu", KIND_NUMBER, {MATRIX, SHAPED("[2, 3, 5]")}, .binary = triangles},
+    {"arange, linspace, eye", KIND_NUMBER, {MATRIX}, .unary = times_ramps},
+
+    {"reshape", KIND_ANY, {CUBE}, .unary = reshape},
+    {"expand_dims", KIND_FLOAT, {MATRIX}, .along = frit_expand_dims, .axes = {2, {0, -1}}},
+    {"squeeze", KIND_FLOAT, {SHAPED("[1, 3, 1]")}, .along = frit_squeeze, .axes = {.count = -1}},
+    {"permute_dims", KIND_ANY, {CUBE}, .along = frit_permute_dims, .axes = {3, {1, 2, 0}}},
+    {"moveaxis", KIND_FLOAT, {CUBE}, .unary = moveaxis},
+    {"matrix_transpose", KIND_FLOAT, {CUBE}, .unary = frit_matrix_transpose},
+    {"flip", KIND_ANY, {CUBE}, .along = frit_flip, .axes = {2, {0, 2}}},
+    {"roll", KIND_FLOAT, {MATRIX}, .unary = roll_two_axes},
+    {"tile", KIND_FLOAT, {MATRIX}, .unary = tile},
+    {"repeat", KIND_FLOAT, {MATRIX}, .unary = repeat},
+    {"concat", KIND_ANY, {MATRIX, SHAPED("[3, 0]"), SHAPED("[3, 2]")}, .general = concat},
+    {"stack", KIND_FLOAT, {MATRIX, MATRIX}, .general = stack},
+    {"pad", KIND_ANY, {MATRIX, SHAPED("[]")}, .binary = pad},
+    {"extend", KIND_FLOAT, {MATRIX}, .unary = reflect},
+
+    {"slice", KIND_ANY, {CUBE}, .unary = slice},
+    {"slice_set", KIND_ANY, {CUBE, SHAPED("[2, 1]")}, .binary = slice_set},
+    {"slice_add", KIND_NUMBER, {CUBE, SHAPED("[5]")}, .binary = slice_add},
+    {"take", KIND_ANY, {CUBE, {"int32[2, 3]", -4, 3}}, .binary = take},
+    {"take_along_axis", KIND_FLOAT, {MATRIX, {"uint8[3, 7]", 0, 4}}, .binary = take_along_axis},
+    {"gather", KIND_FLOAT, {CUBE, {"int64[4, 1]", -3, 2}, {"int8[6]", -4, 3}}, .general = gather},
+    {"scatter_set", KIND_ANY, {MATRIX, {"int32[4]", -3, 0}, SHAPED("[4, 5]")}, .general = scatter_set},
+    {"scatter_add", KIND_NUMBER, {MATRIX, {"int32[6]", -3, 2}, SHAPED("[6, 1]")}, .general = scatter_add},
+    {"index", KIND_FLOAT, {CUBE, {"int32[2, 3]", -5, 4}}, .binary = index_columns},
+    {"index_change", KIND_FLOAT, {MATRIX, {"int32[6]", -5, 4}, SHAPED("[2, 6]")}, .general = add_to_columns},
+    {"index_change by a mask", KIND_FLOAT, {MATRIX, SHAPED("bool[5]"), SHAPED("[2, 1]")}, .general = scale_columns},
+    {"searchsorted", KIND_FLOAT, {{"[6]", 0, 1}, {"[3, 5]", -1, 5}}, .binary = searchsorted},
+    {"isin", KIND_SIGNED, {MATRIX, SHAPED("[2, 2]")}, .binary = frit_isin},
+
+    {"sum", KIND_ANY, {CUBE}, .reduction = frit_sum, .axes = {2, {0, 2}}},
+    {"sum of nothing", KIND_FLOAT, {SHAPED("[3, 0]")}, .reduction = frit_sum, .axes = {1, {1}}},
+    {"prod", KIND_ANY, {CUBE}, .reduction = frit_prod, .axes = {1, {1}}},
+    {"max", KIND_ANY, {CUBE}, .reduction = frit_max, .axes = {1, {-1}}},
+    {"min", KIND_ANY, {CUBE}, .reduction = frit_min, .axes = {2, {0, 1}}},
+    {"mean", KIND_ANY, {CUBE}, .reduction = frit_mean, .axes = {.count = -1}},
+    {"all", KIND_ANY, {CUBE}, .reduction = frit_all, .axes = {1, {0}}},
+    {"any", KIND_ANY, {CUBE}, .reduction = frit_any, .axes = {1, {0}}},
+    {"count_nonzero", KIND_ANY, {CUBE}, .reduction = frit_count_nonzero, .axes = {1, {2}}},
+    {"argmax", KIND_NUMBER, {CUBE}, .reduction = frit_argmax, .axes = {1, {1}}},
+    {"argmin", KIND_NUMBER, {CUBE}, .reduction = frit_argmin, .axes = {.count = -1}},
+    {"var", KIND_FLOAT, {CUBE}, .along = variance, .axes = {1, {1}}},
+    {"std", KIND_FLOAT, {CUBE}, .along = deviation, .axes = {2, {0, 2}}},
+    {"cumulative_sum", KIND_NUMBER, {MATRIX}, .unary = cumulative_sum},
+    {"cumulative_prod", KIND_NUMBER, {SHAPED("[5, 3]")}, .unary = cumulative_prod},
+    {"diff", KIND_NUMBER, {MATRIX}, .unary = diff},
+
+    {"matmul", KIND_NUMBER, {MATRIX, SHAPED("[5, 7]")}, .binary = frit_matmul},
+    {"matmul of batches", KIND_FLOAT, {SHAPED("[2, 1, 2, 4]"), CUBE}, .binary = frit_matmul},
+    {"matmul by a vector", KIND_FLOAT, {CUBE, SHAPED("[5]")}, .binary = frit_matmul},
+    {"matmul of vectors", KIND_FLOAT, {SHAPED("[5]"), SHAPED("[5]")}, .binary = frit_matmul},
+    {"vecdot", KIND_NUMBER, {MATRIX, SHAPED("[2, 1, 5]")}, .binary = vecdot},
+    {"tensordot", KIND_FLOAT, {CUBE, SHAPED("[2, 5, 3]")}, .binary = tensordot},
+    {"einsum", KIND_FLOAT, {CUBE, SHAPED("[5, 3]"), SHAPED("[2, 2]")}, .general = einsum},
+
+    {"relu", KIND_NUMBER, {MATRIX}, .unary = frit_relu},
+    {"sigmoid", KIND_FLOAT, {{"[3, 5]", -9, 9}}, .unary = frit_sigmoid},
+    {"softplus", KIND_FLOAT, {{"[3, 5]", -9, 9}}, .unary = frit_softplus},
+    {"silu", KIND_FLOAT, {MATRIX}, .unary = frit_silu},
+    {"gelu by erf", KIND_FLOAT, {MATRIX}, .unary = gelu_by_erf},
+    {"gelu by tanh", KIND_FLOAT, {MATRIX}, .unary = gelu_by_tanh},
+    {"softmax", KIND_FLOAT, {CUBE}, .along = frit_softmax, .axes = {1, {-1}}},
+    {"log_softmax", KIND_FLOAT, {CUBE}, .along = frit_log_softmax, .axes = {2, {0, 1}}},
+    {"logsumexp", KIND_FLOAT, {CUBE}, .reduction = frit_logsumexp, .axes = {1, {1}}},
+    {"one_hot", KIND_INTEGER, {{"[3, 4]", 0, 4}}, .unary = one_hot},
+    {"cross_entropy", KIND_FLOAT, {CUBE, {"int32[3, 4]", 0, 4}}, .binary = frit_cross_entropy},
+    {"mean_squared_error", KIND_FLOAT, {MATRIX, MATRIX}, .binary = frit_mean_squared_error},
+
+    {"random_uniform", KIND_FLOAT, {KEY, {"[7]", -2, 0}, {"[]", 1, 2}}, .general = uniform},
+    {"random_normal", KIND_FLOAT, {KEY, MATRIX}, .binary = scaled_normal},
+    {"random_randint", KIND_INTEGER, {KEY, {"[7]", 0, 5}, {"[]", 9, 99}}, .general = randint},
+    {"dropout", KIND_FLOAT, {KEY, MATRIX}, .binary = dropout},
+
+    {"scan", KIND_NUMBER, {MATRIX, {"[5]", -1, 1}, SHAPED("[4, 3, 1]")}, .general = scan_forward},
+    {"scan in reverse", KIND_FLOAT, {MATRIX, {"[5]", -1, 1}, SHAPED("[4]")}, .general = scan_backward},
+    {"for", KIND_NUMBER, {MATRIX, {"[5]", -1, 1}}, .binary = fill_by_for},
+    {"while", KIND_FLOAT, {{"[3, 5]", 1, 2}, {"[5]", 0.5, 1}}, .binary = grow_by_while},
+    {"cond", KIND_NUMBER, {SHAPED("bool[]"), MATRIX, SHAPED("[5]")}, .general = both_branches},
+    {"checkpoint", KIND_FLOAT, {MATRIX, {"[5, 4]", -1, 1}}, .binary = checkpoint},
+
+    {"stop_gradient", KIND_FLOAT, {MATRIX}, .unary = frit_stop_gradient, .no_gradient = true},
+    {"variable", KIND_FLOAT, {MATRIX}, .unary = frit_variable},
+    {"custom_vjp", KIND_FLOAT, {MATRIX, SHAPED("[5]")}, .binary = scaled_exp, .no_tangent = true},
+    {"vmap", KIND_NUMBER, {MATRIX, SHAPED("[4, 3]")}, .binary = mapped_product},
+    {"barrier", KIND_ANY, {MATRIX}, .unary = frit_barrier},
+};
+/* clang-format on */
+
+static Dice dice;
+
+static Node *random_input(Reference *reference, Type type, double low, double high) {
+    bool is_float = dtype_is(type.dtype, KIND_FLOAT);
+    if (low == high || type.dtype == FRIT_BOOL) {
+        high = type.dtype == FRIT_BOOL ? 1 : is_float ? 2 : 4;
+        low = type.dtype == FRIT_BOOL ? 0 : -high;
+    }
+    Array array = array_new(type);
+    for (int64_t i = 0; i < array_elements(&array); i++)
+        array_set(&array, i,
+                  is_float ? scalar_from_double(type.dtype, roll_real(&dice, low, high))
+                           : scalar_from_int(type.dtype, roll(&dice, (int64_t)low, (int64_t)high)));
+    return reference_input(reference, array);
+}
+
+static Node *apply(const Case *c, Node *const *x, int count) {
+    if (c->unary)
+        return c->unary(x[0]);
+    if (c->binary)
+        return c->binary(x[0], x[1]);
+    if (c->along)
+        return c->along(x[0], c->axes);
+    if (c->reduction)
+        return c->reduction(x[0], c->axes, false);
+    if (c->general)
+        return c->general(x);
+    return frit_elementwise_apply(frit_elementwise_find(c->name), x, count);
+}
+
+/* Adds the case's operands as inputs, and returns their number. */
+static int add_operands(const Case *c, Reference *reference, frit_dtype dtype, Node **x) {
+    static const char *const broadcasting[MOST_OPERANDS] = {"[3, 7]", "[7]", "[2, 1, 7]"};
+    int arity = frit_elementwise_arity(frit_elementwise_find(c->name));
+    int count = 0;
+    for (; count < MOST_OPERANDS && (count < arity || c->operands[count].type); count++) {
+        const Operand *operand = &c->operands[count];
+        const char *type = operand->type ? operand->type : broadcasting[count];
+        type = test_format("%s%s", *type == '[' ? frit_dtype_name(dtype) : "", type);
+        x[count] = random_input(reference, array_parse(type).type, operand->low, operand->high);
+    }
+    return count;
+}
+
+/* Adds the case's operands as inputs, and returns its result. */
+static Node *trace(const Case *c, Reference *reference, frit_dtype dtype) {
+    Node *x[MOST_OPERANDS] = {0};
+    Node *result = apply(c, x, add_operands(c, reference, dtype, x));
+    cr_assert(result, "%s of %s: %s", c->name, frit_dtype_name(dtype), frit_last_error());
+    return result;
+}
+
+static Reference new_reference(const Case *c) {
+    dice.state = hash_bytes(0, c->name, strlen(c->name));
+    return (Reference){.graph = frit_graph_new(), .flush_subnormals = !test_device_is_gpu()};
+}
+
+/* CUDA refuses loops. */
+static bool device_takes(const Graph *graph) {
+    return !test_device_is_gpu() || !graph->bodies.count;
+}
+
+static void expect_no_fault(const Case *c, Reference *reference) {
+    if (!device_takes(reference->graph))
+        return;
+    Configuration configuration = configuration_numbered((uint64_t)(c - cases));
+    const char *fault = find_fault(reference, &configuration);
+    cr_expect_null(fault, "%s (%s): %s", c->name, configuration_text(&configuration), fault);
+}
+
+#endif
