@@ -132,6 +132,12 @@ def test_types_spread_from_one_host_number_to_another(mode: Mode) -> None:
     assert clock(np.float64(1))[1] == 0.2
 
 
+def test_a_choice_between_host_numbers_is_one() -> None:
+    scale = frit.compile(lambda p, x: frit.cond(p, lambda: 0.1, lambda: 3) * x)
+    assert [scale(p, np.float64(1)).item() for p in (True, False)] == [0.1, 3]
+    assert scale(True, np.float32(1)).dtype == np.float32
+
+
 def test_a_body_is_traced_again_only_for_a_new_type() -> None:
     for first, traces in [(frit.zeros(()), 1), (0.0, 2)]:
         calls: list[Any] = []
@@ -371,3 +377,14 @@ def test_branches_must_agree(mode: Mode) -> None:
         mode(lambda x: frit.cond(True, lambda: x, lambda: (x,)))(np.ones(2))
     with pytest.raises(TypeError, match=r"float64\[2\] in the first.*float64\[\].*test_control.py"):
         mode(lambda x: frit.cond(True, lambda: x, x.sum))(np.ones(2))
+
+
+@every_mode
+def test_lanes_that_take_different_steps(mode: Mode) -> None:
+    batch = np.stack([WEIGHTS, -2 * WEIGHTS, WEIGHTS.T / 3])
+    assert_allclose(mode(frit.vmap(nested))(batch), [nested_in_numpy(w) for w in batch])
+
+    def triangle(n: Any) -> Any:
+        return frit.fori_loop(0, n, lambda i, c: c + frit.cond(i % 2, lambda: i, lambda: 0.5), 0)
+
+    assert mode(frit.vmap(triangle))(np.arange(5)).tolist() == [0, 0.5, 1.5, 2, 5]

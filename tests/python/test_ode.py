@@ -216,3 +216,30 @@ MISUSES: list[tuple[Function, type[Exception], str]] = [
 def test_misuse(misuse: Function, kind: type[Exception], message: str) -> None:
     with pytest.raises(kind, match=f"{message}.*test_ode.py:{misuse.__code__.co_firstlineno}"):
         misuse()
+
+
+def test_an_ensemble_whose_members_take_different_steps() -> None:
+    ts, scales = np.linspace(0, 2, 5), np.geomspace(0.05, 4, 19)
+    starts, rates = np.stack([1 + scales, 2 / (1 + scales)], 1), np.outer(scales, [1.5, 1, 3])
+    ours = frit.compile(frit.vmap(lambda u0, p: solve(predators, u0, ts, p, **TIGHT)))
+    wanted = [from_scipy(predators, u0, ts, p) for u0, p in zip(starts, rates, strict=True)]
+    assert_allclose(ours(starts, rates), wanted, rtol=1e-6, atol=1e-9)
+
+
+@both_methods
+def test_gradients_of_an_ensemble_with_times_of_its_own(options: dict[str, Any]) -> None:
+    def end(rate: Any, ts: Any) -> Any:
+        return solve(decay, 1, ts, rate, **options)[-1]
+
+    rates, ends = np.array([0.1, 1, 5, 2]), np.array([2.0, 0, 1, -1])
+    ts = np.outer(ends, [0, 0.5, 1])
+    inside = frit.vmap(frit.grad(end))(rates, ts)
+    outside = frit.grad(lambda rates: frit.vmap(end)(rates, ts).sum())(rates)
+    assert_allclose([inside, outside], [-ends * np.exp(-rates * ends)] * 2, rtol=1e-7)
+
+
+def test_one_member_that_fails_fails_the_ensemble() -> None:
+    run = frit.compile(frit.vmap(lambda u0: solve(lambda u, t, _: u * u, u0, [0, 2])[1]))
+    assert_allclose(run(np.array([-1, 0.25])), [-1 / 3, 0.5], rtol=1e-4)
+    with pytest.raises(ValueError, match="no step is short enough"):
+        run(np.array([-1.0, 1]))

@@ -183,6 +183,8 @@ def _scan_length(xs: list[Any], length: int | None) -> int:
 
 
 class _Scan:
+    """One call of scan, which is either run in Python or traced."""
+
     def __init__(
         self, f: Callable[..., Any], init: Any, xs: Any, length: int | None, reverse: bool
     ) -> None:
@@ -319,6 +321,49 @@ def while_loop(
     return work(carry.current(), left) if running is None else _as_arrays(carry.current())
 
 
+class _Branches:
+    """The two sides of a conditional. Where both give a host number, so does the conditional."""
+
+    def __init__(self, operands: tuple[Any, ...]) -> None:
+        self._operands = operands
+
+    def _call(self, function: Callable[..., Any]) -> tuple[list[Any], tree.Structure]:
+        leaves, structure = flatten("cond", "the operands", self._operands)
+        return flatten("cond", "a result", function(*tree.unflatten(structure, leaves)))
+
+    def run(self, function: Callable[..., Any]) -> Any:
+        leaves, structure = self._call(function)
+        return _as_arrays(tree.unflatten(structure, leaves))
+
+    def _trace_first(self, function: Callable[..., Any]) -> list[Any]:
+        self._first, self._structure = self._call(function)
+        return self._first
+
+    def _trace_second(self, function: Callable[..., Any]) -> list[Any]:
+        leaves, structure = self._call(function)
+        if structure != self._structure:
+            fail(
+                TypeError,
+                f"cond: the result is {self._structure} in the first branch, but in the second "
+                f"{structure}",
+            )
+        pairs = list(zip(self._first, leaves, strict=True))
+        self._numbers = {i for i, pair in enumerate(pairs) if all(map(is_number, pair))}
+        for i in self._numbers:
+            leaves[i] = ops.astype(leaves[i], _NUMBER_DTYPES[max(map(_kind, pairs[i]))])
+        return leaves
+
+    def trace(self, pred: Any, first: Callable[..., Any], second: Callable[..., Any]) -> Any:
+        results = ops.cond(
+            lambda _: self._trace_first(first),
+            lambda _: self._trace_second(second),
+            _condition("cond", pred),
+        )
+        for i in self._numbers:
+            results[i] = ops.as_number(results[i])
+        return tree.unflatten(self._structure, results)
+
+
 def cond(
     pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any
 ) -> Any:
@@ -327,32 +372,11 @@ def cond(
     Both are traced, and must give trees of the same shapes and types. Only one runs.
     """
     _require_functions("cond", true_fun, false_fun)
-    structures: list[tree.Structure] = []
-
-    def branch(function: Callable[..., Any]) -> list[Any]:
-        leaves, structure = flatten("cond", "the operands", operands)
-        leaves, structure = flatten(
-            "cond", "a result", function(*tree.unflatten(structure, leaves))
-        )
-        structures.append(structure)
-        if structure != structures[0]:
-            fail(
-                TypeError,
-                f"cond: the result is {structures[0]} in the first branch, but in the second "
-                f"{structure}",
-            )
-        return leaves
-
-    def work() -> Any:
-        condition = _condition("cond", pred)
-        leaves = ops.cond(lambda _: branch(true_fun), lambda _: branch(false_fun), condition)
-        return tree.unflatten(structures[0], leaves)
-
+    branches = _Branches(operands)
     taken = _read(_condition("cond", pred)) if _core.compile_disabled() else None
     if taken is None:
-        return in_trace("cond", work)
-    leaves = branch(true_fun if taken else false_fun)
-    return _as_arrays(tree.unflatten(structures[0], leaves))
+        return in_trace("cond", lambda: branches.trace(pred, true_fun, false_fun))
+    return branches.run(true_fun if taken else false_fun)
 
 
 def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
