@@ -155,8 +155,12 @@ static double merit(const Schedule *schedule, const Step *step) {
     const Kernel *kernel = step->kernel;
     int64_t rows = kernel->extents[step->axis];
     double shared = balance(rows, least_granule(schedule->target, step), schedule->threads);
+    if (step->phase ==
+        PHASE_ACCUMULATE) /* writing and combining partial results is like two more rows */
+        shared *=
+            (is_product(step) ? 0.85 : 1) * (double)rows / (double)(rows + 2 * schedule->threads);
     if (tiles_well(schedule, step))
-        return is_product(step) && step->phase == PHASE_ACCUMULATE ? 0.85 * shared : shared;
+        return shared;
     if (!is_product(step) || step->phase == PHASE_ACCUMULATE || is_too_deep(step))
         return 0;
     /* Each task reads all of one operand. That should be the smaller, or else the left one. */
