@@ -12,6 +12,8 @@
 #include "ir/region.h"
 #include "passes/autodiff.h"
 
+#include <inttypes.h>
+
 typedef struct Derivation {
     Arena arena;
     Graph *graph;
@@ -165,11 +167,14 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
     return reached;
 }
 
+static bool fits_a_history(const Derivation *d, const Node *node) {
+    return node_elements(node) <= MAX_ELEMENTS / max64(d->loop->attributes.capacity, 1);
+}
+
 /* Whether to keep a value that differs from step to step, rather than work it out again. */
 static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *varies) {
     enum { DEAR = 8 };
-    int64_t capacity = d->loop->attributes.capacity;
-    if (d->loop->attributes.recomputes || node_elements(node) > MAX_ELEMENTS / max64(capacity, 1))
+    if (d->loop->attributes.recomputes || !fits_a_history(d, node))
         return false;
     if (node->op == OP_GATHER)
         return varies[node->operands[0]->id];
@@ -196,6 +201,10 @@ static NodeVec histories(Derivation *d) {
     for (int id = 0; id < count; id++) {
         Node *node = d->body->nodes.items[id];
         bool is_carry = node->op == OP_INPUT && update_at(d, node->attributes.index);
+        if (is_carry && !fits_a_history(d, node))
+            graph_fail(d->graph, FRIT_ERROR_LIMIT,
+                       "a gradient cannot keep %s for each of %" PRId64 " steps: lower max_steps",
+                       type_text(&node->type).chars, d->loop->attributes.capacity);
         if (is_carry ||
             (uses[id] && (varies[id] || is_branch) && is_worth_keeping(d, node, varies)))
             kept.items[id] = build_history_of(d->loop, node);

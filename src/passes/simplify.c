@@ -1,7 +1,8 @@
 /* Simplification: rebuilds the live nodes in order, each through the rules of rewrite.c.
  *
  * A loop's body is rebuilt in the same graph, as if it were being traced again. So the rules see
- * through its boundary, and work that is the same in every step is simply built before the loop. */
+ * through its boundary, and work that is the same in every step is simply built outside the loop.
+ */
 #include "passes/simplify.h"
 
 #include "base/integer.h"
@@ -19,6 +20,7 @@ typedef struct LoopValues {
 /* One graph, the whole or a body, being rebuilt. The arrays are by node id. */
 typedef struct Rebuild {
     Simplifier *s;
+    const Scope *branch; /* the innermost one around it, or NULL */
     const Graph *graph;
     const Liveness *liveness;
     const int *uses;
@@ -26,8 +28,10 @@ typedef struct Rebuild {
     LoopValues *loops;
 } Rebuild;
 
-static Rebuild begin_rebuild(Simplifier *s, const Graph *graph, const Liveness *liveness) {
+static Rebuild begin_rebuild(Simplifier *s, const Scope *branch, const Graph *graph,
+                             const Liveness *liveness) {
     return (Rebuild){s,
+                     branch,
                      graph,
                      liveness,
                      graph_count_uses(s->arena, graph),
@@ -37,6 +41,18 @@ static Rebuild begin_rebuild(Simplifier *s, const Graph *graph, const Liveness *
 
 static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands);
 
+/* The outermost scope that has all of a node's operands. Work never leaves a branch, which may be
+ * there to avoid it. */
+static Scope *home_of(const Rebuild *r, const Node *node) {
+    Scope *scope = r->s->simple->scope;
+    for (; scope != r->branch; scope = scope->outer)
+        for (int i = 0; i < node->operand_count; i++)
+            if (node->operands[i] && node->operands[i]->scope == scope)
+                return scope;
+    return scope;
+}
+
+/* A loop stays where it is: run on speculation, it might not end. */
 static Node *rebuild_node(Rebuild *r, const Node *node) {
     Simplifier *s = r->s;
     Node **operands = NEW_ARRAY(s->arena, Node *, node->operand_count);
@@ -55,14 +71,17 @@ static Node *rebuild_node(Rebuild *r, const Node *node) {
     pattern.operands = operands;
     bool owns_operand = node->operand_count && operands[0] && r->uses[node->operands[0]->id] == 1 &&
                         node->operands[0]->op == operands[0]->op;
-    return rewrite(s, &pattern, owns_operand);
+    Scope *scope = s->simple->scope;
+    s->simple->scope = home_of(r, &pattern);
+    Node *simplified = rewrite(s, &pattern, owns_operand);
+    s->simple->scope = scope;
+    return simplified;
 }
 
-/* Rebuilds the live nodes that are not yet, less any that `later` marks. */
-static void rebuild_nodes(Rebuild *r, const bool *later) {
+static void rebuild_nodes(Rebuild *r) {
     VEC_EACH (node, r->graph->nodes) {
         int id = (*node)->id;
-        if (r->liveness->live[id] && !r->simplified[id] && !(later && later[id]))
+        if (r->liveness->live[id] && !r->simplified[id])
             r->simplified[id] = rebuild_node(r, *node);
     }
 }
@@ -86,21 +105,6 @@ static bool is_carried(const Rebuild *body, const GraphInput *input) {
     return input->update && body->liveness->live[input->node->id] && node_elements(input->node);
 }
 
-/* The nodes that stay in the loop. A branch keeps all its work, and no loop is run on speculation,
- * since it might not end. */
-static const bool *find_variants(const Rebuild *body, const Node *loop) {
-    const Graph *graph = body->graph;
-    bool *varies = NEW_ARRAY(body->s->arena, bool, graph->nodes.count);
-    VEC_EACH (node, graph->nodes)
-        varies[(*node)->id] =
-            (*node)->op == OP_LOOP || (loop->attributes.capacity == 1 && (*node)->op != OP_INPUT);
-    varies[graph->inputs.items[LOOP_COUNTER].node->id] = true;
-    VEC_EACH (input, graph->inputs)
-        varies[input->node->id] |= is_carried(body, input);
-    spread_forward(graph, NULL, varies);
-    return varies;
-}
-
 /* A loop of no steps, or of one that it has room for exactly, needs no loop. */
 static void unroll(Rebuild *body, const Node *loop, int64_t steps, LoopValues *values) {
     Simplifier *s = body->s;
@@ -108,7 +112,7 @@ static void unroll(Rebuild *body, const Node *loop, int64_t steps, LoopValues *v
     body->simplified[graph->inputs.items[LOOP_COUNTER].node->id] =
         built(s, build_scalar(s->simple, FRIT_INT64, 0));
     if (steps)
-        rebuild_nodes(body, NULL);
+        rebuild_nodes(body);
     for (int position = 0; steps && position < graph->inputs.count; position++)
         if (is_carried(body, &graph->inputs.items[position]))
             values->results[position] = body->simplified[graph->inputs.items[position].update->id];
@@ -127,12 +131,12 @@ static void trace_again(Rebuild *body, const Node *loop, LoopValues *values) {
     Simplifier *s = body->s;
     const Graph *graph = body->graph;
     Node **operands = values->results;
-    rebuild_nodes(body, find_variants(body, loop));
-
     Region *region =
         region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->attributes.capacity);
     built(s, region_current(region, LOOP_RUNNING));
     region->stands_alone = true;
+    if (loop->attributes.capacity == 1)
+        body->branch = &region->scope;
     int *positions =
         NEW_ARRAY(s->arena, int, graph->inputs.count); /* in the new loop, if carried */
     for (int k = 0; k < graph->inputs.count; k++) {
@@ -144,7 +148,7 @@ static void trace_again(Rebuild *body, const Node *loop, LoopValues *values) {
             built(s, k < LOOP_FIRST_VALUE ? region_current(region, k)
                                           : region_carry(region, operands[k]));
     }
-    rebuild_nodes(body, NULL);
+    rebuild_nodes(body);
 
     int *outputs = NEW_ARRAY(s->arena, int, graph->outputs.count);
     for (int k = LOOP_RUNNING; k < graph->inputs.count; k++)
@@ -168,7 +172,7 @@ static void trace_again(Rebuild *body, const Node *loop, LoopValues *values) {
 static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands) {
     Simplifier *s = outer->s;
     const Graph *graph = loop->attributes.body;
-    Rebuild body = begin_rebuild(s, graph, outer->liveness->bodies[loop->id]);
+    Rebuild body = begin_rebuild(s, outer->branch, graph, outer->liveness->bodies[loop->id]);
     LoopValues *values = &outer->loops[loop->id];
     values->results = NEW_ARRAY(s->arena, Node *, graph->inputs.count);
     values->histories = NEW_ARRAY(s->arena, Node *, graph->outputs.count);
@@ -189,8 +193,8 @@ void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *si
     if (graph->scope)
         arena_escape(arena, fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended"));
     Simplifier s = {arena, simple, flush_subnormals};
-    Rebuild whole = begin_rebuild(&s, graph, find_liveness(arena, graph));
-    rebuild_nodes(&whole, NULL);
+    Rebuild whole = begin_rebuild(&s, NULL, graph, find_liveness(arena, graph));
+    rebuild_nodes(&whole);
     VEC_EACH (output, graph->outputs)
         if (!VEC_PUSH(&simple->arena, simple->outputs, whole.simplified[(*output)->id]))
             arena_escape(arena, FRIT_ERROR_MEMORY);

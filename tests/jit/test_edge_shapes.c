@@ -125,15 +125,10 @@ static void check(Reference *reference, uint64_t seed) {
     arena_free(test_arena());
 }
 
-static uint64_t setting(const char *name, uint64_t otherwise) {
-    const char *text = getenv(name);
-    return text ? strtoull(text, NULL, 10) : otherwise;
-}
-
 /* A program has several cases, which then share launches too. */
 static void sweep(void (*trace)(Case *c), uint64_t count) {
-    uint64_t first = setting("FRIT_TEST_SEED", 0);
-    for (uint64_t seed = first; seed < first + setting("FRIT_TEST_COUNT", count); seed++) {
+    uint64_t first = test_setting("FRIT_TEST_SEED", 0);
+    for (uint64_t seed = first; seed < first + test_setting("FRIT_TEST_COUNT", count); seed++) {
         Case c = {{seed}, {.graph = frit_graph_new()}};
         for (int i = 0; i < 3; i++)
             trace(&c);

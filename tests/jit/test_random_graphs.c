@@ -20,16 +20,6 @@
 
 enum { QUICK_COUNT = 56, MOST_FAILURES = 5, SECONDS_FOR_A_SEED = 300 };
 
-static uint64_t setting(const char *name, uint64_t otherwise) {
-    const char *text = getenv(name);
-    if (!text)
-        return otherwise;
-    char *end = NULL;
-    uint64_t number = strtoull(text, &end, 10);
-    cr_assert(*text && !*end, "%s is not a number", name);
-    return number;
-}
-
 /* What to print if generated code crashes or hangs. */
 static const char *volatile last_words;
 
@@ -107,8 +97,8 @@ static bool seed_passes(int kind, uint64_t seed, bool cut_down) {
 }
 
 static void run_seeds(int kind) {
-    uint64_t first = setting("FRIT_TEST_SEED", 0);
-    uint64_t count = setting("FRIT_TEST_COUNT", QUICK_COUNT);
+    uint64_t first = test_setting("FRIT_TEST_SEED", 0);
+    uint64_t count = test_setting("FRIT_TEST_COUNT", QUICK_COUNT);
     int failures = 0;
     catch_crashes();
     for (uint64_t i = 0; i < count && failures < MOST_FAILURES; i++)
@@ -147,8 +137,9 @@ Test(random_graphs, loops) {
 
 /* The reference follows loops in its own way, so it checks the interpreter's too. */
 Test(random_graphs, interpreted_loops) {
-    uint64_t first = setting("FRIT_TEST_SEED", 0);
-    for (uint64_t seed = first; seed < first + setting("FRIT_TEST_COUNT", QUICK_COUNT); seed++) {
+    uint64_t first = test_setting("FRIT_TEST_SEED", 0);
+    for (uint64_t seed = first; seed < first + test_setting("FRIT_TEST_COUNT", QUICK_COUNT);
+         seed++) {
         Reference reference = graph_of_kind(WITH_LOOPS, seed);
         const char *fault = find_interpreter_fault(&reference);
         cr_expect_null(fault, "seed %" PRIu64 ": %s", seed, fault);

@@ -234,6 +234,15 @@ static Node *checkpoint(Node *x, Node *weights) {
     frit_checkpoint_end(region, &x, 1);
     return x;
 }
+static Node *nested(Node *x, Node *rate) {
+    frit_region *scan = frit_scan_begin(x->graph, 2, true, &x, 1);
+    frit_region *region = frit_checkpoint_begin(x->graph);
+    Node *y = frit_divide(grow_by_while(x, rate), frit_int(x->graph, 4));
+    frit_checkpoint_end(region, &y, 1);
+    x = branch(frit_astype(frit_loop_position(scan), FRIT_BOOL), y, rate);
+    frit_scan_end(scan, &x, &y, 1);
+    return frit_multiply(x, y);
+}
 static Node *scaled_exp(Node *x, Node *factor) {
     Node *arguments[] = {x, factor};
     frit_region *custom = frit_custom_vjp_begin(x->graph, arguments, 2);
@@ -415,6 +424,7 @@ static const Case cases[] = {
     {"while", KIND_FLOAT, {{"[3, 5]", 1, 2}, {"[5]", 0.5, 1}}, .binary = grow_by_while},
     {"cond", KIND_NUMBER, {SHAPED("bool[]"), MATRIX, SHAPED("[5]")}, .general = both_branches},
     {"checkpoint", KIND_FLOAT, {MATRIX, {"[5, 4]", -1, 1}}, .binary = checkpoint},
+    {"nested control flow", KIND_FLOAT, {{"[2, 3]", 1, 2}, {"[3]", 0.5, 1}}, .binary = nested},
 
     {"stop_gradient", KIND_FLOAT, {MATRIX}, .unary = frit_stop_gradient, .no_gradient = true},
     {"variable", KIND_FLOAT, {MATRIX}, .unary = frit_variable},

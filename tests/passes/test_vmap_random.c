@@ -13,11 +13,6 @@
 
 enum { MOST_LANES = 5 };
 
-static uint64_t setting(const char *name, uint64_t usual) {
-    const char *text = getenv(name);
-    return text ? strtoull(text, NULL, 10) : usual;
-}
-
 /* The elements in another order. A scalar, which may be a bound or a condition, changes a little.
  */
 static Array vary(Dice *dice, const Array *array) {
@@ -103,8 +98,8 @@ static bool compare(uint64_t seed, const Reference *source, Reference *reference
 }
 
 Test(vmap_random, matches_a_copy_for_each_lane) {
-    uint64_t first = setting("FRIT_TEST_SEED", 0);
-    uint64_t count = setting("FRIT_TEST_COUNT", 200);
+    uint64_t first = test_setting("FRIT_TEST_SEED", 0);
+    uint64_t count = test_setting("FRIT_TEST_COUNT", 200);
     uint64_t compared = 0;
     for (uint64_t seed = first; seed < first + count; seed++) {
         Reference source = generate_graph_with_loops((Family)(seed % FAMILY_COUNT), seed);

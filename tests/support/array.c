@@ -25,6 +25,16 @@ char *test_format(const char *format, ...) {
     return copy;
 }
 
+uint64_t test_setting(const char *name, uint64_t otherwise) {
+    const char *text = getenv(name);
+    if (!text)
+        return otherwise;
+    char *end = NULL;
+    uint64_t number = strtoull(text, &end, 10);
+    cr_assert(*text && !*end, "%s is not a number", name);
+    return number;
+}
+
 Array array_new(Type type) {
     Array array = {type, arena_alloc(test_arena(), 1, type_bytes(&type))};
     if (!array.data)

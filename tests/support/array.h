@@ -9,6 +9,9 @@
 Arena *test_arena(void);
 char *test_format(const char *format, ...) PRINTF_LIKE(1);
 
+/* The number in an environment variable. */
+uint64_t test_setting(const char *name, uint64_t otherwise);
+
 typedef struct Array {
     Type type;
     char *data;

@@ -30,8 +30,8 @@ typedef struct NodeFacts {
     int size; /* the same, but of the code: views count too */
     Group *group;
     Part part;              /* where in its group's kernel a root is computed */
-    const Node *amended_by; /* a scatter, its only user, that goes on in its buffer */
-    const Node *origin;     /* of a scatter: the array that the first in such a chain changes */
+    const Node *amended_by; /* a scatter or a carry, its only use, that goes on in its buffer */
+    const Node *origin;     /* of such a one: the array that the first in its chain changes */
     bool is_shared;         /* another group reads it */
     Buffer *buffer;         /* NULL if it is never in memory */
     Inst *value;            /* a root's element, in the body of its group's kernel */

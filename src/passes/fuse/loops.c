@@ -1,5 +1,5 @@
-/* A loop as kernels: one for each carry, which writes its first value, and one for the loop itself,
- * which holds the body's own kernels. */
+/* A loop as kernels: one for each carry, which writes its first value unless it is there, and one
+ * for the loop itself, which holds the body's own kernels. */
 #include "ir/build.h"
 #include "ir/index.h"
 #include "ir/region.h"
@@ -77,8 +77,9 @@ void push_loop(Fusion *fusion, const Group *group) {
     Kernel *kernel = kernel_new(arena, NULL, 0, 0, 0, NULL);
     kernel->loop = loop;
     for (int position = 0; position < node->operand_count; position++) {
-        if (is_carry(node, position))
-            push_copy(fusion, group, node->operands[position], loop->inputs[position]);
+        const Node *first = node->operands[position];
+        if (is_carry(node, position) && !facts_of(fusion, first)->amended_by)
+            push_copy(fusion, group, first, loop->inputs[position]);
         touch(kernel, loop->inputs[position], is_carry(node, position));
     }
     for (int i = 0; i < loop->history_count; i++)

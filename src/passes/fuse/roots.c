@@ -1,4 +1,5 @@
 /* The choice between computing a value once and recomputing it at each use. */
+#include "ir/region.h"
 #include "passes/fuse/fusion.h"
 
 /* A load and two simple ops: no more than it would cost to store the value and load it back. */
@@ -79,17 +80,27 @@ static bool reads(const Fusion *fusion, const Node *node, const Node *leaf) {
     return node == leaf;
 }
 
-/* A scatter changes its array in place, at the cost of its updates alone, if it goes on from the
- * scatter before it, or from an input that it does not read meanwhile. */
-static void prepare_scatter(const Fusion *fusion, const Node *scatter) {
-    const Node *base = scatter->operands[0];
+static bool is_amendment(const Node *node) {
+    return node->op == OP_SCATTER ||
+           (node->op == OP_RESULT && node->attributes.index != LOOP_COUNTER);
+}
+
+/* A scatter, or a loop's carry, goes on in the buffer of another that nothing else reads. */
+static void join_chain(const Fusion *fusion, const Node *amendment) {
+    const Node *user = amendment->op == OP_RESULT ? amendment->operands[0] : amendment;
+    int position = amendment->op == OP_RESULT ? amendment->attributes.index : 0;
+    const Node *base = user->operands[position];
     NodeFacts *facts = facts_of(fusion, base);
-    bool continues = base->op == OP_SCATTER && facts->uses == 1;
-    for (int i = 1; i < scatter->operand_count; i++)
-        continues &= scatter->operands[i] != base;
-    const Node *origin = continues ? facts->origin : base;
-    facts->amended_by = continues ? scatter : NULL;
-    facts_of(fusion, scatter)->origin = origin;
+    bool continues = is_amendment(base) && facts->uses == 1;
+    for (int i = 0; continues && i < user->operand_count; i++)
+        continues = i == position || user->operands[i] != base;
+    facts->amended_by = continues ? amendment : NULL;
+    facts_of(fusion, amendment)->origin = continues ? facts->origin : base;
+}
+
+/* A chain that starts from an input changes it in place, if it does not read it meanwhile. */
+static void prepare_scatter(const Fusion *fusion, const Node *scatter) {
+    const Node *origin = facts_of(fusion, scatter)->origin;
     for (int i = 1; origin->op == OP_INPUT && i < scatter->operand_count; i++)
         if (reads(fusion, scatter->operands[i], origin))
             need_in_memory(fusion, scatter->operands[i]);
@@ -105,6 +116,8 @@ static void decide(const Fusion *fusion, const Node *node) {
                  (rereads(node, i) && cost_as_operand(fusion, operand) > CHEAP))
             root_under_views(fusion, operand);
     }
+    if (is_amendment(node))
+        join_chain(fusion, node);
     if (node->op == OP_SCATTER)
         prepare_scatter(fusion, node);
     measure(fusion, node);
