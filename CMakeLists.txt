@@ -24,6 +24,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -ffp-contract=off)
+add_link_options(LINKER:--build-id) # the disk cache tells builds apart by it
 if(FRIT_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -73,6 +74,7 @@ set_target_properties(frit PROPERTIES
 include(cmake/install.cmake)
 
 enable_testing()
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${PROJECT_SOURCE_DIR}/tests/environment.cmake)
 if(FRIT_PYTHON)
   add_subdirectory(bindings/python)
 endif()

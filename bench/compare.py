@@ -13,6 +13,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ FRIT_BENCH = str(BUILD / "release" / "bench" / "frit_bench")
 FRIT_PACKAGE = BUILD / "release" / "python"
 
 FROM_C = "frit from C"
+WARM = "frit, warm"
 PEERS = ["jax", "torch", "torch.compile", "diffrax"]
 SHAPE_OPTIONS = ["widths", "batch", "activation", "loss"]
 SECTIONS = ["steps", "threads", "total", "compile"]
@@ -115,13 +117,26 @@ def run_from_c(options: argparse.Namespace, workload: str, *extra: str) -> Recor
     return read_record([FRIT_BENCH, workload, "--json", *seconds, *shape, *extra])
 
 
-def run_from_python(options: argparse.Namespace, system: str, workload: Record) -> Record:
-    if system == "frit":
-        python, environment = sys.executable, os.environ | {"PYTHONPATH": str(FRIT_PACKAGE)}
-    else:
-        python, environment = str(options.python), peer_environment(options.python, system)
-    arguments = [system, json.dumps(workload), str(options.seconds)]
-    return read_record([python, str(HERE / "runners.py"), *arguments], environment)
+def runner_command(system: str, workload: Record, seconds: float) -> list[str]:
+    return [str(HERE / "runners.py"), system, json.dumps(workload), str(seconds)]
+
+
+def run_peer(options: argparse.Namespace, peer: str, workload: Record) -> Record:
+    command = [str(options.python), *runner_command(peer, workload, options.seconds)]
+    return read_record(command, peer_environment(options.python, peer))
+
+
+def run_frit(options: argparse.Namespace, workload: Record) -> dict[str, Record]:
+    """One process with an empty disk cache, and then another with what the first left there."""
+    with tempfile.TemporaryDirectory() as cache:
+        settings = {"PYTHONPATH": str(FRIT_PACKAGE), "FRIT_CACHE": "1", "FRIT_CACHE_DIR": cache}
+        records = {}
+        for system, seconds in [("frit", options.seconds), (WARM, options.seconds / 10)]:
+            command = [sys.executable, *runner_command("frit", workload, seconds)]
+            records[system] = read_record(command, os.environ | settings)
+            if not os.listdir(cache):
+                sys.exit(f"frit left nothing in {cache}, so a warm start cannot be timed.")
+        return records
 
 
 def peers_of(options: argparse.Namespace, name: str) -> list[str]:
@@ -132,8 +147,9 @@ def run_systems(options: argparse.Namespace, name: str) -> dict[str, Record]:
     """Gives each system a turn, and stops unless all of them trained alike."""
     records = {} if name in SOLVES else {FROM_C: run_from_c(options, name)}
     workload = SOLVES.get(name) or records[FROM_C]["workload"]
-    for system in ["frit", *peers_of(options, name)]:
-        records[system] = run_from_python(options, system, workload)
+    records |= run_frit(options, workload)
+    for peer in peers_of(options, name):
+        records[peer] = run_peer(options, peer, workload)
     ours = step_losses(records["frit"])
     for system, record in records.items():
         theirs = step_losses(record)
@@ -213,6 +229,13 @@ def start_up_row(name: str, results: Results) -> dict[str, str]:
         ratio = results.start_up("jax") / results.start_up("frit")
         row["jax"] = duration(results.start_up("jax"))
         row |= {"speed-up": f"{ratio:.2f}x", "reached": verdict(ratio, 1, 3)}
+    row[WARM] = duration(results.start_up(WARM))
+    if results.records["jax"]:
+        ratio = results.start_up("jax") / results.start_up(WARM)
+        row |= {
+            "warm speed-up": f"{ratio:.1f}x",
+            "warm reached": "must" if ratio > 10 else "MISSED",
+        }
     return row
 
 
@@ -241,7 +264,8 @@ def print_steps(options: argparse.Namespace, results: dict[str, Results]) -> Non
         [step_row(options, name, each, peak) for name, each in results.items()],
     )
     print_table(
-        "Start-up: the first call less one step. Must: as fast as JAX. Goal: 3x.",
+        "Start-up: the first call less one step. Must: as fast as JAX. Goal: 3x. With a warm disk "
+        "cache, must: 10x.",
         [start_up_row(name, each) for name, each in results.items()],
     )
 

@@ -208,6 +208,7 @@ static void print_machine(bool json) {
 }
 
 int main(int argc, char **argv) {
+    frit_cache_set_enabled(false); /* compiles are among the things that it times */
     if (argc < 2 || strcmp(argv[argc - 1], "--help") == 0) {
         fputs(usage, argc < 2 ? stderr : stdout);
         return argc < 2 ? EXIT_FAILURE : EXIT_SUCCESS;

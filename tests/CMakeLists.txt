@@ -8,6 +8,8 @@ if(support)
   target_link_libraries(test_support PUBLIC frit_internal PkgConfig::criterion)
 endif()
 
+add_library(test_environment OBJECT environment.c)
+
 include(on_cuda.cmake)
 include(standin/toolkit.cmake)
 if(cuda_major)
@@ -27,7 +29,7 @@ foreach(source ${tests})
     add_skipped_test(${name})
     continue()
   endif()
-  add_executable(${name} ${source})
+  add_executable(${name} ${source} $<TARGET_OBJECTS:test_environment>)
   if(on_standin)
     target_link_libraries(${name} PRIVATE standin_libraries)
   endif()
@@ -35,6 +37,19 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "${signs_of_failure}")
 endforeach()
+
+target_link_options(jit_disk PRIVATE LINKER:--wrap=write)
+
+# This test stands between frit and its allocators. A static LLVM would be caught up in that.
+if(FRIT_STATIC_LLVM)
+  target_compile_definitions(jit_allocation_failures PRIVATE ARENAS_ONLY)
+else()
+  target_link_options(jit_allocation_failures PRIVATE
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=free
+    LINKER:--wrap=asprintf,--wrap=__asprintf_chk)
+endif()
+target_link_options(jit_allocation_failures PRIVATE
+  LINKER:--wrap=arena_alloc,--wrap=arena_copy,--wrap=vec_grow)
 
 # The same programs on the stand-in's device number `ordinal`, which it makes an `architecture`.
 function(add_cuda_test name program filter)

@@ -3,6 +3,7 @@
 #define FRIT_FRIT_H
 
 #include <frit/buffer.h>
+#include <frit/cache.h>
 #include <frit/control.h>
 #include <frit/core.h>
 #include <frit/device.h>

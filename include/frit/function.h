@@ -38,8 +38,10 @@ FRIT_API frit_program *frit_function_program(frit_function *function, frit_buffe
                                              int argument_count, const void *statics,
                                              size_t statics_size);
 
-/* How many programs the function has compiled, and how many times it was asked for one. */
+/* How many programs the function has compiled, how many of those had their code in the disk cache,
+ * and how many times it was asked for one. */
 FRIT_API int64_t frit_function_compiles(const frit_function *function);
+FRIT_API int64_t frit_function_disk_hits(const frit_function *function);
 FRIT_API int64_t frit_function_calls(const frit_function *function);
 
 #endif

@@ -6,6 +6,7 @@
 #ifndef FRIT_IR_LOOP_H
 #define FRIT_IR_LOOP_H
 
+#include "base/digest.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "ir/op.h"
@@ -17,7 +18,7 @@ typedef VEC(Inst *) InstVec;
 /* Operands are listed first, then what `number` holds. Where an instruction has vector operands
  * they have its number of lanes, and a scalar operand stands for the same value in every lane. */
 typedef enum InstKind {
-    /* Leaves. Parameters and counters are in no block's list. */
+    /* Leaves, which are in no block's list. */
     INST_CONSTANT,  /* number: a Scalar */
     INST_PARAMETER, /* number: its position */
     INST_COUNTER,   /* the int64 that a `for` steps */
@@ -88,6 +89,7 @@ typedef struct Range {
     int64_t low, high;
 } Range;
 
+/* Code is cached by module_digest, which must cover every field that an emitter reads. */
 struct Inst {
     InstKind kind;
     int id; /* below the function's inst_count; greater than that of any operand */
@@ -197,6 +199,7 @@ Inst *loop_value(Function *f, const Inst *pattern);
 bool inst_same_operation(const Inst *a, const Inst *b);
 uint64_t inst_hash(const Inst *inst);
 
+void module_digest(Digester *digester, const Module *module);
 frit_status module_verify(const Module *module);
 /* As an operand: "%7", or a constant's value. */
 void inst_print_name(Text *text, const Inst *inst);

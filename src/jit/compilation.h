@@ -5,6 +5,7 @@
 
 #include "codegen/cpu/cpu.h"
 #include "ir/kernel.h"
+#include "jit/disk.h"
 #include "jit/options.h"
 #include "runtime/program.h"
 
@@ -25,6 +26,7 @@ typedef struct Compilation {
     Arena arena;
     Options options; /* with the number of threads settled */
     bool shows[VIEW_COUNT];
+    DiskSettings disk;
 
     const Graph *graph;
     Graph *simple;
@@ -60,6 +62,10 @@ static inline const char *plural(int64_t count) {
 /* A back end takes the ordered kernels, and gives the program its code and its report. */
 void compile_for_cpu(Compilation *c);
 void compile_for_cuda(Compilation *c);
+
+/* What the code is called in the disk cache. */
+Digest cpu_code_key(Compilation *c);
+Digest cuda_code_key(Compilation *c, const char *source);
 
 void read_debug_setting(Compilation *c);
 /* Verifies what a pass has left, in builds that do, and prints it if FRIT_DEBUG names it. */

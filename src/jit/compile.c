@@ -11,6 +11,7 @@ static void run_pipeline(void *context) {
     Compilation *c = context;
     const Options *options = &c->options;
     read_debug_setting(c);
+    require_ok(c, read_disk_settings(&c->disk));
     inspect(c, VIEW_GRAPH);
 
     simplify(&c->arena, c->graph, !options->keep_subnormals, c->simple);

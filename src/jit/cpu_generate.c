@@ -17,7 +17,7 @@ typedef struct Job {
 
 typedef struct Generation {
     Compilation *c;
-    char prefix[32];
+    char prefix[48]; /* from the key, so only the same code has the same symbols */
     VEC(Job) jobs;
 } Generation;
 
@@ -68,16 +68,24 @@ static void load(const Generation *generation, const Function *function) {
     c->program->launch.entry = (Entry)entry;
 }
 
-void generate_cpu_code(Compilation *c, const Function *entry) {
-    static atomic_ullong programs;
-    Generation generation = {.c = c};
-    snprintf(generation.prefix, sizeof generation.prefix, "frit%llu_",
-             atomic_fetch_add(&programs, 1));
-    divide_into_jobs(&generation);
-    run_in_parallel(generation.jobs.count, c->options.threads, run_job, &generation);
-    VEC_EACH (job, generation.jobs)
+static void run_jobs(Generation *generation) {
+    Compilation *c = generation->c;
+    run_in_parallel(generation->jobs.count, c->options.threads, run_job, generation);
+    VEC_EACH (job, generation->jobs)
         if (job->status)
             arena_escape(&c->arena, fail(job->status, "%s", job->error));
+}
+
+void generate_cpu_code(Compilation *c, const Function *entry) {
+    Generation generation = {.c = c};
+    Digest key = cpu_code_key(c);
+    snprintf(generation.prefix, sizeof generation.prefix, "frit_%.40s_", digest_text(&key).chars);
+    divide_into_jobs(&generation);
+    c->program->is_from_disk = disk_read(&c->disk, &key, c->objects.items, c->objects.count);
+    if (!c->program->is_from_disk) {
+        run_jobs(&generation);
+        disk_write(&c->disk, &key, c->objects.items, c->objects.count);
+    }
     if (c->options.target.runs_here)
         load(&generation, entry);
 }

@@ -26,9 +26,25 @@ static CudaPlan *keep_plan(Compilation *c, const GpuSchedule *schedule) {
     return keep(c, &plan, sizeof plan);
 }
 
+enum { PART_CUBIN, PART_LOG, PART_COUNT };
+
+static Cubin find_or_compile(Compilation *c, const char *source) {
+    Digest key = cuda_code_key(c, source);
+    for (int part = 0; part < PART_COUNT; part++)
+        (void)VEC_PUSH(&c->arena, c->objects, (Blob){0});
+    Blob *found = &c->objects.items[c->objects.count - PART_COUNT];
+    c->program->is_from_disk = disk_read(&c->disk, &key, found, PART_COUNT);
+    if (c->program->is_from_disk)
+        return (Cubin){found[PART_CUBIN].bytes, found[PART_CUBIN].size, found[PART_LOG].bytes};
+    Cubin cubin;
+    require_ok(c, cuda_compile(&c->arena, source, c->options.gpu.architecture, &cubin));
+    Blob made[PART_COUNT] = {{cubin.bytes, cubin.size}, {cubin.log, strlen(cubin.log)}};
+    disk_write(&c->disk, &key, made, PART_COUNT);
+    return cubin;
+}
+
 /* Gives the plan its CUBIN, and returns ptxas's log. */
 static const char *compile_source(Compilation *c, const char *source, CudaPlan *plan) {
-    Cubin cubin;
     if (!c->module->functions.count)
         return "";
     /* A program for an architecture can be inspected even where there is no toolkit. */
@@ -36,7 +52,7 @@ static const char *compile_source(Compilation *c, const char *source, CudaPlan *
         plan->missing = keep_string(c, frit_last_error());
         return "";
     }
-    require_ok(c, cuda_compile(&c->arena, source, plan->architecture, &cubin));
+    Cubin cubin = find_or_compile(c, source);
     plan->cubin = keep(c, cubin.bytes, cubin.size);
     plan->cubin_size = cubin.size;
     return cubin.log;

@@ -231,20 +231,28 @@ static void extract_structure(Evaluation *e) {
         frit_output(e->structure, copies[(*output)->id]);
 }
 
+static Program *compile_structure(const Signature *signature, void *structure) {
+    Options options = {.threads = signature->threads};
+    if (frit_options_set_target(&options, signature->device->name))
+        return NULL;
+    return frit_compile(structure, &options);
+}
+
 static void compile_and_run(Evaluation *e) {
+    static Recent programs;
     extract_structure(e);
     Text key = {.arena = &e->arena};
-    text_append(&key, "%s, %d threads\n", e->device->name, frit_get_threads());
     VEC_EACH (effect, e->structure->effects)
         text_append(&key, "status %d\n", (int)(*effect)->attributes.status);
     graph_print(&key, e->structure);
-    e->program = recent_find(key.chars);
-    if (!e->program) {
-        Options options = {0};
-        require_ok(e, frit_options_set_target(&options, e->device->name));
-        require_made(e, e->program = frit_compile(e->structure, &options));
-        recent_add(key.chars, e->program);
-    }
+    Signature signature = {.threads = frit_get_threads(),
+                           .statics = key.chars,
+                           .statics_size = key.length,
+                           .device = e->device};
+    Variant *variant = recent_acquire(&programs, &signature, compile_structure, e->structure);
+    require_made(e, variant);
+    e->program = program_retain(variant->program);
+    recent_release(variant);
     require_ok(e, frit_program_run(e->program, e->operands.items, e->operands.count, e->results,
                                    e->count));
 }

@@ -4,12 +4,13 @@
 
 #include "ir/target.h"
 
-#include <frit/program.h>
+#include <frit/cache.h>
 
 typedef struct frit_options {
     int threads; /* 0 follows frit_get_threads */
     bool keep_subnormals;
     bool keep_source;
+    frit_recompile recompile;
     char target_name[32];
     Target target;
     GpuTarget gpu; /* in place of `target`, unless it is zeroed */

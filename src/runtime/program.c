@@ -3,6 +3,7 @@
 
 #include "runtime/lock.h"
 
+#include <frit/cache.h>
 #include <stdlib.h>
 
 Program *program_new(void) {
@@ -61,6 +62,10 @@ size_t frit_program_workspace_bytes(const frit_program *program) {
 
 size_t frit_program_peak_bytes(const frit_program *program) {
     return program ? program->peak_bytes : 0;
+}
+
+bool frit_program_is_from_disk(const frit_program *program) {
+    return program && program->is_from_disk;
 }
 
 const char *frit_program_report(const frit_program *program) {

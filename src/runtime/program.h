@@ -50,6 +50,7 @@ typedef struct frit_program {
 
     VEC(const char *) kernels;
     size_t peak_bytes;
+    bool is_from_disk;
     const char *report;
     const char *source; /* NULL unless it was asked for */
 } Program;

@@ -52,6 +52,22 @@ static double unit_bytes(const char *name) {
     return 0;
 }
 
+frit_status size_variable(const char *name, size_t usual, size_t *bytes) {
+    const char *text = variable(name);
+    *bytes = usual;
+    if (!text)
+        return FRIT_OK;
+    double number = 0;
+    const char *unit = parse_decimal(text, &number);
+    number *= unit_bytes(unit + strspn(unit, " "));
+    if (!(number >= 1 && number < 0x1p63))
+        return fail(FRIT_ERROR_VALUE,
+                    "%s is \"%s\", but must be a positive size such as 1048576, 500MB or 2GiB",
+                    name, text);
+    *bytes = (size_t)number;
+    return FRIT_OK;
+}
+
 frit_status default_memory_limit(size_t total, size_t *bytes) {
     const char *text = variable("FRIT_MEMORY_LIMIT");
     if (!text) {

@@ -7,6 +7,9 @@
 /* FRIT_MEMORY_LIMIT in bytes, for a device that has `total`; SIZE_MAX if it is not set. */
 frit_status default_memory_limit(size_t total, size_t *bytes);
 
+/* A variable that holds a size such as "2GiB", or `usual` if it is not set. */
+frit_status size_variable(const char *name, size_t usual, size_t *bytes);
+
 /* At least one byte, since a limit of 0 stands for the default. */
 static inline size_t fraction_of(size_t total, double fraction) {
     double bytes = (double)total * fraction;

@@ -1,5 +1,4 @@
 /* frit_evaluate, on work that is interpreted and on work that is compiled. */
-#include "jit/recent.h"
 #include "support/calls.h"
 
 #include <criterion/criterion.h>
@@ -120,19 +119,4 @@ Test(evaluate, refuses_bad_input) {
     cr_expect_eq(frit_evaluate(graph, &unknown, 1, &foreign, 1, &result), FRIT_ERROR_VALUE);
     expect_error("another graph");
     cr_expect_eq(frit_evaluate(graph, &unknown, 1, &x, 1, NULL), FRIT_ERROR_VALUE);
-}
-
-Test(evaluate, keeps_the_programs_that_were_used_last) {
-    Program *program = program_new();
-    recent_add("used", program);
-    for (int i = 0; i < RECENT_PROGRAMS; i++) {
-        char key[16];
-        snprintf(key, sizeof key, "%d", i);
-        recent_add(key, program);
-        cr_assert_eq(recent_find("used"), program);
-        frit_program_free(program);
-    }
-    cr_expect_null(recent_find("0"));
-    cr_expect_eq(program->references, 1 + RECENT_PROGRAMS);
-    frit_program_free(program);
 }

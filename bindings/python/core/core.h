@@ -231,6 +231,9 @@ extern PyTypeObject ProgramType;
 PyObject *program_compile(Trace *trace, Layout *results, const char *target, bool keep_source);
 /* Runs on the arrays, and gives the tree of results. */
 PyObject *program_call(Program *program, Array *const *arguments, int count);
+/* Notes the number of a call that chose the program, so that those unused for longest are known. */
+void program_mark_used(Program *program, long long call);
 bool dispatch_init(PyObject *module);
+bool cache_init(PyObject *module);
 
 #endif

@@ -128,6 +128,7 @@ static PyObject *find_program(Dispatcher *self, const Flattening *flat, PyObject
     signature = is_same ? NULL : (PyObject *)layout_new(flat);
     program = signature ? look_up_or_compile(self, signature, args, kwargs) : NULL;
     if (program) {
+        program_mark_used((Program *)program, self->calls);
         PyObject *previous = self->last_program;
         self->last_program = Py_NewRef(program);
         Py_XSETREF(self->last_signature, Py_NewRef(signature));

@@ -1,6 +1,7 @@
 /* Compiled programs, and running one on arrays. */
 #include "core.h"
 
+#include <structmember.h>
 #include <time.h>
 
 /* Taking the GIL back from a busy thread costs milliseconds, so a shorter call keeps it. */
@@ -13,6 +14,7 @@ struct Program {
     const char *gpu;  /* where it runs, or NULL for the CPU */
     bool *is_donated; /* for each argument */
     bool is_brief;    /* its latest run was */
+    long long last_use;
 };
 
 static frit_program *compile_graph(const frit_graph *graph, const char *target, bool keep_source) {
@@ -46,6 +48,10 @@ PyObject *program_compile(Trace *trace, Layout *results, const char *target, boo
         Py_CLEAR(program);
     }
     return (PyObject *)program;
+}
+
+void program_mark_used(Program *program, long long call) {
+    program->last_use = call;
 }
 
 /* ---- Running ---- */
@@ -211,7 +217,17 @@ static PyObject *get_source(const Program *program, void *Py_UNUSED(closure)) {
     return source ? PyUnicode_FromFormat("%s", source) : raise_failure();
 }
 
+static PyObject *get_is_from_disk(const Program *program, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(frit_program_is_from_disk(program->program));
+}
+
+static PyMemberDef program_members[] = {
+    {"last_use", T_LONGLONG, offsetof(Program, last_use), 0, NULL},
+    {0},
+};
+
 static PyGetSetDef program_attributes[] = {
+    {"is_from_disk", (getter)get_is_from_disk, NULL, NULL, NULL},
     {"kernels", (getter)get_kernels, NULL, NULL, NULL},
     {"peak_bytes", (getter)get_peak_bytes, NULL, NULL, NULL},
     {"report", (getter)get_report, NULL, NULL, NULL},
@@ -226,5 +242,6 @@ PyTypeObject ProgramType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_traverse = (traverseproc)program_traverse,
     .tp_dealloc = (destructor)program_dealloc,
+    .tp_members = program_members,
     .tp_getset = program_attributes,
 };

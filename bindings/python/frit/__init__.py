@@ -5,6 +5,7 @@ The module is also an array API standard namespace.
 
 import typing as _typing
 
+from frit import cache as cache
 from frit import memory as memory
 from frit import nn as nn
 from frit import ode as ode
@@ -40,6 +41,8 @@ from frit._functions.missing import *  # noqa: F403
 from frit._functions.products import *  # noqa: F403
 from frit._functions.reductions import *  # noqa: F403
 from frit._functions.shapes import *  # noqa: F403
+from frit._recompiles import RecompileError as RecompileError
+from frit._recompiles import RecompileWarning as RecompileWarning
 from frit._vmap import vmap as vmap
 
 __version__ = _version

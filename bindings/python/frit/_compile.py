@@ -12,6 +12,7 @@ from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from frit import _core
+from frit._recompiles import Call, Policy, Watch
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -117,16 +118,18 @@ class Compiled(_core.Dispatcher):
         function: Callable[..., Any],
         static: frozenset[int | str],
         donated: frozenset[int | str],
+        recompile: Policy | None = None,
     ) -> None:
         super().__init__(static)
         functools.update_wrapper(self, function)
         self._function = function
         self._static = static
         self._donated = donated
+        self._watch = Watch(function, name_of(function), recompile)
 
     def stats(self) -> Stats:
-        """How many programs were compiled, and how many calls ran one."""
-        return Stats(compiles=len(self._programs), disk_hits=0, calls=self._calls)
+        """How many programs were compiled, how many of those came from disk, and the calls."""
+        return Stats(self._watch.compiles, self._watch.disk_hits, self._calls)
 
     def explain(self, *args: Any, target: str | None = None, **kwargs: Any) -> Explanation:
         """Compiles for these arguments without running, and describes the program.
@@ -148,7 +151,8 @@ class Compiled(_core.Dispatcher):
         name = name_of(self._function)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Compiled, (self._function, self._static, self._donated))
+        arguments = self._function, self._static, self._donated, self._watch.policy
+        return name if found is self else (Compiled, arguments)
 
     def _apply(self, convert: Callable[[int | str, Any], Any], args: Args, kwargs: Kwargs) -> Any:
         """Calls the function, with each leaf of the arguments that are not static converted."""
@@ -176,11 +180,23 @@ class Compiled(_core.Dispatcher):
         job = id(self), signature
         try:
             with _compiling.setdefault(job, threading.RLock()):
-                if signature not in self._programs:
-                    self._programs[signature] = self._trace(args, kwargs)
-                return self._programs[signature]
+                return self._programs.get(signature) or self._add_program(signature, args, kwargs)
         finally:
             _compiling.pop(job, None)
+
+    def _add_program(self, signature: _core.Layout, args: Args, kwargs: Kwargs) -> _core.Program:
+        capacity = _core.cache_get_programs()
+        call = Call(args, kwargs, self._static)
+        self._watch.review(call)
+        program = self._trace(args, kwargs)
+        self._watch.record(call, program)
+        program.last_use = self._calls
+        # Other threads may change the dict meanwhile. A call in progress keeps its program alive.
+        kept = sorted(self._programs.copy().items(), key=lambda item: -item[1].last_use)
+        for unused, _ in kept[capacity - 1 :]:
+            self._programs.pop(unused, None)
+        self._programs[signature] = program
+        return program
 
     def _call_uncompiled(self, args: Args, kwargs: Kwargs) -> Any:
         results = self._apply(lambda _, leaf: _as_argument(leaf), args, kwargs)
@@ -204,6 +220,7 @@ def compile(
     static_argnames: Names = None,
     donate_argnums: Positions = None,
     donate_argnames: Names = None,
+    recompile: Policy | None = None,
 ) -> Compiled: ...
 @overload
 def compile(
@@ -212,6 +229,7 @@ def compile(
     static_argnames: Names = None,
     donate_argnums: Positions = None,
     donate_argnames: Names = None,
+    recompile: Policy | None = None,
 ) -> Callable[[Callable[..., Any]], Compiled]: ...
 def compile(
     function: Callable[..., Any] | None = None,
@@ -221,12 +239,14 @@ def compile(
     static_argnames: Names = None,
     donate_argnums: Positions = None,
     donate_argnames: Names = None,
+    recompile: Policy | None = None,
 ) -> Compiled | Callable[[Callable[..., Any]], Compiled]:
     """Compiles `function` into one native program for each signature that it is called with.
 
     Arguments and results are trees of arrays and numbers. A static argument is any hashable value,
     which the function sees as it is; each new one compiles again. The arrays of a donated argument
-    give their memory to the results, and cannot be used afterwards.
+    give their memory to the results, and cannot be used afterwards. `recompile` is "allow", "warn"
+    or "error", in place of what frit.cache.set_recompile has chosen.
     """
 
     def decorate(function: Callable[..., Any]) -> Compiled:
@@ -236,7 +256,7 @@ def compile(
         donated = _select(function, "donate", donate_argnums, donate_argnames)
         if both := static & donated:
             raise ValueError(f"argument {max(both, key=str)!r} is both static and donated")
-        return Compiled(function, static, donated)
+        return Compiled(function, static, donated, recompile)
 
     return decorate if function is None else decorate(function)
 

@@ -1,18 +1,12 @@
 """The memory that frit holds for arrays and for the temporaries of calls."""
 
-import operator
 import re
 from typing import NamedTuple
 
 from frit import _core
+from frit._sizes import limit_bytes
 
 __all__ = ["Stats", "release", "set_limit", "stats"]
-
-_UNITS = {"": 1, "b": 1} | {
-    prefix + suffix: base**power
-    for power, prefix in enumerate("kmgt", start=1)
-    for suffix, base in (("b", 1000), ("ib", 1024))
-}
 
 
 class Stats(NamedTuple):
@@ -28,15 +22,6 @@ def stats(device: str = "cpu") -> Stats:
     return Stats(*_core.memory_stats(device))
 
 
-def _bytes(limit: int | str) -> int:
-    if not isinstance(limit, str):
-        return operator.index(limit)
-    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", limit.lower())
-    if not match or match[2] not in _UNITS:
-        raise ValueError(f'the memory limit must be a size such as "512MiB", not {limit!r}')
-    return int(float(match[1]) * _UNITS[match[2]])
-
-
 def set_limit(limit: int | float | str | None, device: str = "cpu") -> None:
     """Bounds the bytes that are reserved on a device. None restores the default.
 
@@ -48,10 +33,7 @@ def set_limit(limit: int | float | str | None, device: str = "cpu") -> None:
     if isinstance(limit, float):
         _core.memory_set_fraction(device, limit)
         return
-    size = 0 if limit is None else _bytes(limit)
-    if limit is not None and size <= 0:
-        raise ValueError(f"the memory limit must be positive or None, not {limit!r}")
-    _core.memory_set_limit(device, size)
+    _core.memory_set_limit(device, limit_bytes(limit, "memory"))
 
 
 def release(device: str = "cpu") -> None:

@@ -3,6 +3,7 @@
 #ifndef FRIT_CODEGEN_CPU_CPU_H
 #define FRIT_CODEGEN_CPU_CPU_H
 
+#include "base/blob.h"
 #include "ir/loop.h"
 #include "ir/target.h"
 
@@ -14,11 +15,8 @@ frit_status cpu_target(const char *name, Target *target);
 
 typedef enum CpuFormat { CPU_OBJECT, CPU_LLVM_IR, CPU_ASSEMBLY } CpuFormat;
 
-/* Freed with free(). A zero byte follows the contents. */
-typedef struct Blob {
-    char *bytes;
-    size_t size;
-} Blob;
+/* Adds what tells this build of LLVM from others. False if nothing does. */
+bool cpu_digest_generator(Digester *digester);
 
 /* Translates some functions of a module. Each becomes a global symbol: `prefix` and then its name.
  * Callees that are not among them are left undefined, as are libm's functions. */
@@ -28,7 +26,8 @@ frit_status cpu_emit(Function *const *functions, int count, const char *prefix,
 /* Objects linked into this process. */
 typedef struct CpuCode CpuCode;
 
-/* Links the objects and finds `symbol` in them. No other live CpuCode may define their symbols. */
+/* Links the objects and finds `symbol` in them. If a live CpuCode was loaded for the same
+ * `symbol`, it is shared instead; no other may define their symbols. Each load needs an unload. */
 frit_status cpu_load(const Blob *objects, int count, const char *symbol, CpuCode **code,
                      void (**address)(void));
 void cpu_unload(CpuCode *code);

@@ -8,12 +8,16 @@
 #include <llvm-c/LLJIT.h>
 #include <math.h>
 #include <pthread.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct CpuCode {
     LLVMOrcResourceTrackerRef tracker;
+    LLVMOrcExecutorAddress address;
+    int loads;
+    char symbol[];
 };
 
 typedef struct Import {
@@ -43,6 +47,7 @@ static const Import imports[] = {
 /* The lock is held only inside LLVM, so it is free at any fork. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LLVMOrcLLJITRef linker;
+static void *live_code; /* a tree of tsearch's, by symbol */
 /* ORC reports the cause of a failed link apart from the failure, and by default prints it. */
 static char cause[ERROR_CAPACITY];
 
@@ -108,8 +113,9 @@ static void remove_objects(LLVMOrcResourceTrackerRef tracker) {
         LLVMOrcExecutionSessionGetSymbolStringPool(LLVMOrcLLJITGetExecutionSession(linker)));
 }
 
-static frit_status link_objects(const Blob *objects, int count, const char *symbol, CpuCode *code,
-                                LLVMOrcExecutorAddress *address) {
+static frit_status link_objects(const Blob *objects, int count, CpuCode *code) {
+    if (!linker && start_linker())
+        return FRIT_ERROR_INTERNAL;
     code->tracker = LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(linker));
     cause[0] = '\0';
     LLVMErrorRef error = NULL;
@@ -118,7 +124,7 @@ static frit_status link_objects(const Blob *objects, int count, const char *symb
             linker, code->tracker,
             LLVMCreateMemoryBufferWithMemoryRangeCopy(objects[i].bytes, objects[i].size, "frit"));
     if (!error)
-        error = LLVMOrcLLJITLookup(linker, address, symbol);
+        error = LLVMOrcLLJITLookup(linker, &code->address, code->symbol);
     if (!error)
         return FRIT_OK;
     record_cause(NULL, error);
@@ -126,28 +132,47 @@ static frit_status link_objects(const Blob *objects, int count, const char *symb
     return fail(FRIT_ERROR_INTERNAL, "LLVM failed to load the generated code: %s", cause);
 }
 
+static int compare_symbols(const void *a, const void *b) {
+    return strcmp(((const CpuCode *)a)->symbol, ((const CpuCode *)b)->symbol);
+}
+
+static frit_status out_of_memory(void) {
+    return fail(FRIT_ERROR_MEMORY, "out of memory while loading the generated code");
+}
+
+static frit_status share_or_link(const Blob *objects, int count, CpuCode *fresh, CpuCode **code) {
+    CpuCode **found = (CpuCode **)tsearch(fresh, &live_code, compare_symbols);
+    if (!found)
+        return out_of_memory();
+    frit_status status = *found == fresh ? link_objects(objects, count, fresh) : FRIT_OK;
+    if (status) {
+        tdelete(fresh, &live_code, compare_symbols);
+        return status;
+    }
+    *code = *found;
+    (*code)->loads++;
+    return FRIT_OK;
+}
+
 frit_status cpu_load(const Blob *objects, int count, const char *symbol, CpuCode **code,
                      void (**address)(void)) {
     *address = NULL;
-    *code = malloc(sizeof **code);
-    if (!*code)
-        return fail(FRIT_ERROR_MEMORY, "out of memory while loading the generated code");
+    *code = NULL;
+    CpuCode *fresh = calloc(1, sizeof *fresh + strlen(symbol) + 1);
+    if (!fresh)
+        return out_of_memory();
+    memcpy(fresh->symbol, symbol, strlen(symbol) + 1);
 
-    LLVMOrcExecutorAddress found = 0;
     llvm_enter();
     pthread_mutex_lock(&lock);
-    frit_status status = linker ? FRIT_OK : start_linker();
-    if (status == FRIT_OK)
-        status = link_objects(objects, count, symbol, *code, &found);
+    frit_status status = share_or_link(objects, count, fresh, code);
     pthread_mutex_unlock(&lock);
     llvm_leave();
 
-    if (status == FRIT_OK) {
-        memcpy((void *)address, &found, sizeof *address);
-    } else {
-        free(*code);
-        *code = NULL;
-    }
+    if (*code)
+        memcpy((void *)address, &(*code)->address, sizeof *address);
+    if (*code != fresh)
+        free(fresh);
     return status;
 }
 
@@ -156,8 +181,11 @@ void cpu_unload(CpuCode *code) {
         return;
     llvm_enter();
     pthread_mutex_lock(&lock);
-    remove_objects(code->tracker);
+    if (--code->loads == 0) {
+        tdelete(code, &live_code, compare_symbols);
+        remove_objects(code->tracker);
+        free(code);
+    }
     pthread_mutex_unlock(&lock);
     llvm_leave();
-    free(code);
 }

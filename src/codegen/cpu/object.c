@@ -2,6 +2,7 @@
  *
  * The loop IR arrives vectorised, with no repeated or invariant work, so LLVM's optimiser has
  * nothing to add that is worth its time. It only turns variables into SSA values. */
+#include "base/build_id.h"
 #include "codegen/cpu/cpu.h"
 #include "codegen/cpu/emitter.h"
 #include "codegen/cpu/llvm.h"
@@ -119,6 +120,10 @@ static frit_status compile(Function *const *functions, int count, const char *pr
     LLVMContextDispose(context);
     LLVMDisposeTargetMachine(machine);
     return status == FRIT_OK ? diagnosed : status;
+}
+
+bool cpu_digest_generator(Digester *digester) {
+    return digest_build(digester, (void (*)(void))LLVMTargetMachineEmitToMemoryBuffer);
 }
 
 frit_status cpu_emit(Function *const *functions, int count, const char *prefix,

@@ -23,6 +23,11 @@ frit_status cpu_available(void) {
     return no_llvm();
 }
 
+bool cpu_digest_generator(Digester *digester) {
+    (void)digester;
+    return false;
+}
+
 frit_status cpu_emit(Function *const *functions, int count, const char *prefix,
                      const Target *target, CpuFormat format, Blob *output) {
     (void)functions, (void)count, (void)prefix, (void)target, (void)format, (void)output;

@@ -24,6 +24,9 @@ typedef struct Cubin {
  * when memory runs out, even inside an arena_run. */
 frit_status cuda_compile(Arena *arena, const char *source, int architecture, Cubin *cubin);
 
+/* Adds what tells this build of NVRTC from others. False if nothing does, or it is missing. */
+bool cuda_digest_generator(Digester *digester);
+
 /* The latest architecture that NVRTC knows; or 0, with an error, if NVRTC is missing. */
 int cuda_newest_architecture(void);
 

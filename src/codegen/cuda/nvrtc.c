@@ -1,4 +1,5 @@
 /* CUDA C to a CUBIN. NVRTC is declared here, so that frit builds without the toolkit. */
+#include "base/build_id.h"
 #include "codegen/cuda/cuda.h"
 #include "runtime/cuda/plan.h"
 
@@ -83,6 +84,14 @@ static frit_status open_nvrtc(void) {
 
 int cuda_newest_architecture(void) {
     return open_nvrtc() ? 0 : nvrtc.architectures[nvrtc.architecture_count - 1];
+}
+
+bool cuda_digest_generator(Digester *digester) {
+    if (open_nvrtc())
+        return false;
+    digest_number(digester, nvrtc.major);
+    digest_number(digester, nvrtc.minor);
+    return digest_build(digester, (void (*)(void))nvrtc.compile);
 }
 
 static frit_status check_architecture(int architecture) {
