@@ -362,6 +362,10 @@ Inst *loop_block_index(Function *f, int64_t blocks) {
     return position_among(f, INST_BLOCK_INDEX, blocks);
 }
 
+Inst *loop_block_count(Function *f, int64_t most) {
+    return statement(f, &(Inst){.kind = INST_BLOCK_COUNT, .dtype = FRIT_INT64, .range = {1, most}});
+}
+
 Inst *loop_thread_index(Function *f) {
     return position_among(f, INST_THREAD_INDEX, f->block_threads);
 }
@@ -375,6 +379,10 @@ Inst *loop_shared(Function *f, int64_t bytes) {
 
 void loop_barrier(Function *f) {
     statement(f, &(Inst){.kind = INST_BARRIER});
+}
+
+void loop_grid_barrier(Function *f) {
+    statement(f, &(Inst){.kind = INST_GRID_BARRIER});
 }
 
 Inst *loop_shuffle(Function *f, Inst *x, int bits) {

@@ -67,9 +67,11 @@ typedef enum InstKind {
     /* On a GPU, where every thread runs the function. All the threads of a block must reach a
      * barrier, and all those of a warp a shuffle or a vote. */
     INST_BLOCK_INDEX,  /* this block's number in the launch */
+    INST_BLOCK_COUNT,  /* the blocks of the launch */
     INST_THREAD_INDEX, /* this thread's number in its block */
     INST_SHARED,       /* a pointer to memory that the block shares; number: its bytes */
     INST_BARRIER,      /* waits for the block, and shows it this thread's stores */
+    INST_GRID_BARRIER, /* the same for all the blocks, which must be running at once */
     INST_SHUFFLE,      /* x: the x of the thread whose number differs by the bits of `number` */
     INST_VOTE,         /* a scalar bool: the uint32 with a bit for each thread of the warp */
     INST_EXTRACT,      /* a vector: its lane `number` */
@@ -120,6 +122,7 @@ struct Function {
     int inst_count;
     int size;          /* the instructions that module_add left */
     int block_threads; /* of a function that a GPU launches; 0 for any other */
+    bool is_outlined;  /* on a GPU, its callers share one copy of it */
     /* The builder's state. */
     Block *current;
     InstVec open; /* the loops and conditionals being built */
@@ -185,9 +188,11 @@ Inst *loop_sync(Function *f, Inst *context, int64_t number);
 void loop_return(Function *f, Inst *value);
 
 Inst *loop_block_index(Function *f, int64_t blocks);
+Inst *loop_block_count(Function *f, int64_t most);
 Inst *loop_thread_index(Function *f);
 Inst *loop_shared(Function *f, int64_t bytes);
 void loop_barrier(Function *f);
+void loop_grid_barrier(Function *f);
 Inst *loop_shuffle(Function *f, Inst *x, int bits);
 Inst *loop_vote(Function *f, Inst *condition);
 Inst *loop_extract(Function *f, Inst *vector, int lane);

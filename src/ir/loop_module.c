@@ -10,6 +10,7 @@ static bool has_effect(const Inst *inst) {
     case INST_SYNC:
     case INST_RETURN:
     case INST_BARRIER:
+    case INST_GRID_BARRIER:
         return true;
     default:
         return inst->body && inst->body->insts.count;

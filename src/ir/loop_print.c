@@ -27,9 +27,11 @@ static const char *const kind_names[INST_KIND_COUNT] = {
     [INST_SYNC] = "sync",
     [INST_RETURN] = "return",
     [INST_BLOCK_INDEX] = "block_index",
+    [INST_BLOCK_COUNT] = "block_count",
     [INST_THREAD_INDEX] = "thread_index",
     [INST_SHARED] = "shared",
     [INST_BARRIER] = "barrier",
+    [INST_GRID_BARRIER] = "grid_barrier",
     [INST_SHUFFLE] = "shuffle",
     [INST_VOTE] = "vote",
     [INST_EXTRACT] = "extract",
@@ -53,7 +55,8 @@ static void print_definition(Text *text, const Inst *inst, const char *separator
 
 static bool has_result(const Inst *inst) {
     return !inst->body && inst->kind != INST_STORE && inst->kind != INST_PREFETCH &&
-           inst->kind != INST_SET && inst->kind != INST_RETURN && inst->kind != INST_BARRIER;
+           inst->kind != INST_SET && inst->kind != INST_RETURN && inst->kind != INST_BARRIER &&
+           inst->kind != INST_GRID_BARRIER;
 }
 
 static void print_operation(Text *text, const Inst *inst) {

@@ -30,6 +30,8 @@ typedef struct GpuTarget {
     int64_t library_side; /* the least rows, columns and depth of a matmul worth a library's call */
     double library_flops; /* and its least work */
     bool (*has_library)(void); /* slow, the first time */
+    int64_t block_points;      /* the most of a kernel in a loop that one block runs */
+    int loop_kernels;          /* the most of a loop that runs in one launch */
 } GpuTarget;
 
 /* A load whose lanes are at most this far apart costs little more than a consecutive one. */

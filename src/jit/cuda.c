@@ -5,21 +5,36 @@
 
 #include <string.h>
 
-static CudaStep keep_command(Compilation *c, CudaStep command) {
+static void keep_command(Compilation *c, CudaPlan *plan, CudaStep command) {
     CudaLaunch *launch = &command.launch;
     if (command.kind == CUDA_STEP_LAUNCH) {
         launch->kernel = keep_string(c, launch->kernel);
         launch->numbers = keep(c, launch->numbers, (size_t)launch->number_count * sizeof(int64_t));
     }
-    return command;
+    require_ok(c, VEC_PUSH(&c->program->arena, plan->steps, command) ? FRIT_OK : FRIT_ERROR_MEMORY);
+}
+
+static void keep_commands(Compilation *c, CudaPlan *plan, const GpuSchedule *schedule, int first) {
+    for (int i = first; i < schedule->launches.count; i++) {
+        const GpuLaunch *launch = &schedule->launches.items[i];
+        if (launch->command.kind != CUDA_STEP_LOOP) {
+            keep_command(c, plan, launch->command);
+            continue;
+        }
+        const GpuSchedule *body = launch->steps.items[0]->body;
+        keep_command(c, plan, body->launches.items[0].command);
+        int at = plan->steps.count;
+        keep_command(c, plan, launch->command);
+        keep_commands(c, plan, body, 1);
+        plan->steps.items[at].loop.length = plan->steps.count - at - 1;
+    }
 }
 
 static CudaPlan *keep_plan(Compilation *c, const GpuSchedule *schedule) {
     Arena *arena = &c->program->arena;
     CudaPlan plan = {.architecture = c->options.gpu.architecture, .ordinal = c->options.ordinal};
+    keep_commands(c, &plan, schedule, 0);
     bool kept = true;
-    VEC_EACH (launch, schedule->launches)
-        kept &= VEC_PUSH(arena, plan.steps, keep_command(c, launch->command));
     VEC_EACH (constant, c->kernels->of_kind[BUFFER_CONSTANT])
         kept &= VEC_PUSH(arena, plan.constant_bytes, type_bytes(&(*constant)->type));
     require_ok(c, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
@@ -60,15 +75,11 @@ static const char *compile_source(Compilation *c, const char *source, CudaPlan *
 
 void compile_for_cuda(Compilation *c) {
     Program *program = c->program;
-    VEC_EACH (kernel, c->kernels->kernels)
-        if ((*kernel)->loop)
-            require_ok(c,
-                       fail(FRIT_ERROR_UNSUPPORTED, "loops and conditionals do not run on CUDA"));
     GpuSchedule *schedule = make_gpu_steps(c->kernels, &c->options.gpu);
     group_launches(schedule);
     plan_gpu_memory(schedule);
     build_launches(schedule);
-    c->module = &schedule->module;
+    c->module = schedule->module;
     inspect(c, VIEW_LOOPS);
 
     Text source = {.arena = &c->arena};

@@ -19,10 +19,11 @@ static double bytes_touched(const GpuStep *step, const Buffer *buffer, bool writ
             bytes += (double)kernel_points(kernel, kernel->varies[access->index->id]) *
                      dtype_size(buffer->type.dtype);
     }
-    return is_bound ? fmin(bytes, whole) : whole;
+    return is_bound && !step->body ? fmin(bytes, whole) : whole;
 }
 
-/* The least is to read what is given once, and to write each result once. */
+/* The least is to read what is given once, and to write each result once. A loop counts as one pass
+ * over its arrays. */
 static void report_traffic(Compilation *c, Text *text, const GpuSchedule *schedule) {
     double *needed = NEW_ARRAY(&c->arena, double, c->kernels->buffers.count);
     double moved = 0;
@@ -75,50 +76,82 @@ static Usage *read_log(Compilation *c, const char *log) {
     return usage;
 }
 
-static void report_step(Compilation *c, Text *text, const GpuStep *step) {
-    text_append(text, "  ");
+typedef struct Report {
+    Compilation *c;
+    Text text;
+    const Usage *usage;
+    int depth;
+} Report;
+
+static void begin_line(Report *r) {
+    text_append(&r->text, "%*s", 2 * r->depth, "");
+}
+
+static void report_launches(Report *r, const GpuSchedule *schedule);
+
+static void report_step(Report *r, const GpuStep *step) {
+    Text *text = &r->text;
+    r->depth++;
+    begin_line(r);
     if (step->method == METHOD_VERDICT) {
         text_append(text, "the verdict of the checks");
+    } else if (step->method == METHOD_COUNT) {
+        text_append(text, "the count of the steps");
     } else if (step->finishes) {
         text_append(text, "end of ");
         kernel_print_summary(text, step->kernel);
     } else {
-        text_append(text, "%s", list_kernel(c, step->kernel));
+        text_append(text, "%s", list_kernel(r->c, step->kernel));
     }
     if (accumulates(step) && step->splits > 1)
         text_append(text, " (%" PRId64 " partial results)", step->splits);
     text_append(text, "\n");
+    r->depth++;
+    if (step->body)
+        report_launches(r, step->body);
+    r->depth -= 2;
 }
 
-static void report_command(Text *text, const GpuLaunch *launch, const Usage *usage) {
-    if (launch->command.kind == CUDA_STEP_MATMUL) {
-        text_append(text, "cuBLASLt\n");
+static void report_command(Report *r, const GpuLaunch *launch) {
+    Text *text = &r->text;
+    if (launch->command.kind != CUDA_STEP_LAUNCH) {
+        text_append(text, launch->command.kind == CUDA_STEP_MATMUL ? "cuBLASLt" : "from the host");
         return;
     }
-    const char *name = launch->command.launch.kernel;
-    usage += function_number(name);
-    text_append(text, "%s on %" PRId64 " block%s", name, launch->blocks, plural(launch->blocks));
+    const CudaLaunch *command = &launch->command.launch;
+    const Usage *usage = &r->usage[function_number(command->kernel)];
+    text_append(text, "%s on %s%" PRId64 " block%s", command->kernel,
+                command->is_cooperative ? "up to " : "", launch->blocks, plural(launch->blocks));
     if (usage->registers)
         text_append(text, ", %ld registers, %ld bytes spilled", usage->registers,
                     usage->spilled_bytes);
-    text_append(text, "\n");
+}
+
+static void report_launches(Report *r, const GpuSchedule *schedule) {
+    bool is_resident = schedule->runner != RUNNER_HOST;
+    for (int i = 0; i < schedule->launches.count; i++) {
+        const GpuLaunch *launch = &schedule->launches.items[i];
+        begin_line(r);
+        text_append(&r->text, is_resident ? "phase %d:" : "launch %d: ", i);
+        if (!is_resident)
+            report_command(r, launch);
+        text_append(&r->text, "\n");
+        VEC_EACH (step, launch->steps)
+            report_step(r, *step);
+    }
 }
 
 void write_cuda_report(Compilation *c, const GpuSchedule *schedule, const char *log) {
-    const Usage *usage = read_log(c, log);
-    int launches = schedule->launches.count;
-    Text body = {.arena = &c->arena};
-    report_memory(c, &body);
-    report_traffic(c, &body, schedule);
-    for (int i = 0; i < launches; i++) {
-        text_append(&body, "launch %d: ", i);
-        report_command(&body, &schedule->launches.items[i], usage);
-        VEC_EACH (step, schedule->launches.items[i].steps)
-            report_step(c, &body, *step);
-    }
+    Report r = {.c = c, .text = {.arena = &c->arena}, .usage = read_log(c, log)};
+    report_memory(c, &r.text);
+    report_traffic(c, &r.text, schedule);
+    report_launches(&r, schedule);
     int kernels = c->program->kernels.count;
+    int launches = 0;
+    VEC_EACH (step, c->program->cuda->steps)
+        launches += step->kind != CUDA_STEP_LOOP;
     Text text = {.arena = &c->arena};
     text_append(&text, "%d kernel%s for cuda:sm_%d in %d launch%s\n%s", kernels, plural(kernels),
-                c->options.gpu.architecture, launches, launches == 1 ? "" : "es", body.chars);
+                c->options.gpu.architecture, launches, launches == 1 ? "" : "es", r.text.chars);
     c->program->report = keep_string(c, text.chars);
 }

@@ -6,7 +6,6 @@
  *     FRIT_TEST_SEED=123 FRIT_TEST_COUNT=1 jit_random_graphs --filter 'random_graphs/dots'
  */
 #include "base/integer.h"
-#include "support/device.h"
 #include "support/generate.h"
 #include "support/harness.h"
 
@@ -131,7 +130,6 @@ Test(random_graphs, training) {
 }
 
 Test(random_graphs, loops) {
-    skip_on_gpu("loops do not run on CUDA");
     run_seeds(WITH_LOOPS);
 }
 

@@ -491,14 +491,7 @@ static Reference new_reference(const Case *c) {
     return (Reference){.graph = frit_graph_new(), .flush_subnormals = !test_device_is_gpu()};
 }
 
-/* CUDA refuses loops. */
-static bool device_takes(const Graph *graph) {
-    return !test_device_is_gpu() || !graph->bodies.count;
-}
-
 static void expect_no_fault(const Case *c, Reference *reference) {
-    if (!device_takes(reference->graph))
-        return;
     Configuration configuration = configuration_numbered((uint64_t)(c - cases));
     const char *fault = find_fault(reference, &configuration);
     cr_expect_null(fault, "%s (%s): %s", c->name, configuration_text(&configuration), fault);

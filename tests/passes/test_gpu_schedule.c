@@ -30,7 +30,7 @@ static GpuSchedule *schedule_for(KernelList *list, const GpuTarget *target) {
     group_launches(schedule);
     plan_gpu_memory(schedule);
     build_launches(schedule);
-    cr_assert_eq(module_verify(&schedule->module), FRIT_OK, "%s", frit_last_error());
+    cr_assert_eq(module_verify(schedule->module), FRIT_OK, "%s", frit_last_error());
     return schedule;
 }
 
@@ -70,7 +70,7 @@ static bool is_shuffle(const Inst *inst) {
 
 static int module_size(const GpuSchedule *schedule) {
     int size = 0;
-    VEC_EACH (function, schedule->module.functions)
+    VEC_EACH (function, schedule->module->functions)
         size += (*function)->size;
     return size;
 }
@@ -95,7 +95,7 @@ Test(gpu_schedule, equal_updates_are_one_launch_of_one_function) {
     }
     const GpuSchedule *schedule = scheduled();
     cr_expect_eq(schedule->launches.count, 1);
-    cr_expect_eq(schedule->module.functions.count, 2);
+    cr_expect_eq(schedule->module->functions.count, 2);
 }
 
 Test(gpu_schedule, equal_launches_share_a_kernel) {
@@ -106,7 +106,7 @@ Test(gpu_schedule, equal_launches_share_a_kernel) {
     const GpuSchedule *schedule = scheduled();
     cr_expect_eq(schedule->launches.count, 200);
     /* The layer, and an entry point each for the first, the last and all between. */
-    cr_expect_eq(schedule->module.functions.count, 4);
+    cr_expect_eq(schedule->module->functions.count, 4);
     cr_expect_eq(schedule->workspace_bytes, (int64_t)2 * 64 * 48 * 4);
 }
 
@@ -220,7 +220,7 @@ Test(gpu_schedule, steps_of_one_launch_never_race_in_random_graphs) {
         order_kernels(list);
         GpuTarget *target = target_with(yes);
         if (seed / FAMILY_COUNT % 2)
-            *target = (GpuTarget){90, 1, 2, 0, yes};
+            *target = (GpuTarget){.busy_blocks = 1, .library_side = 2, .has_library = yes};
         cr_expect_not(has_race(schedule_for(list, target)), "seed %d", (int)seed);
         frit_graph_free(simple);
         frit_graph_free(reference.graph);
@@ -230,7 +230,7 @@ Test(gpu_schedule, steps_of_one_launch_never_race_in_random_graphs) {
 
 static const char *source(void) {
     Text text = {.arena = test_arena()};
-    cuda_print(&text, &scheduled()->module);
+    cuda_print(&text, scheduled()->module);
     return text.chars;
 }
 

@@ -17,6 +17,7 @@ Settings settings = {
     .memory = INT64_C(4) << 30,
     .virtual_memory = 1,
     .cublas = 1,
+    .cooperative = 1,
     .races = 1,
     .watchdog = INT64_C(1) << 35,
     .patience = 2,
@@ -41,6 +42,7 @@ static const Named named_settings[] = {
     NAMED(settings, reverse),         NAMED(settings, races),
     NAMED(settings, watchdog),        NAMED(settings, patience),
     NAMED(settings, quiet),           NAMED(settings, trace),
+    NAMED(settings, multiprocessors), NAMED(settings, cooperative),
 };
 
 static const Named named_counts[] = {

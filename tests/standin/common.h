@@ -14,6 +14,7 @@ enum { POISON = 0xff };
 /* standin.h describes the fields of both. */
 typedef struct Settings {
     int64_t devices, architecture, driver_version, memory, virtual_memory, cublas;
+    int64_t multiprocessors, cooperative;
     int64_t fail_allocation, fail_call, reverse, races, watchdog, patience, quiet, trace;
 } Settings;
 

@@ -25,6 +25,8 @@
  *     architecture     0      such as 80: that of every device
  *     driver_version   the toolkit's, as cuDriverGetVersion gives it
  *     memory           4 GiB  the bytes of each device
+ *     multiprocessors  0      of every device; with 0, 40 of an sm_75 and 132 of any other
+ *     cooperative      1      whether devices have cooperative launches
  *     virtual_memory   1      whether devices have cuMemCreate and its relatives
  *     cublas           1      with 0, cublasLtCreate fails
  *     fail_allocation  0      with n, the nth allocation of device memory from now on fails

@@ -53,6 +53,51 @@ Test(broken_kernels, are_caught_in_both_orders) {
     }
 }
 
+/* Each of three blocks writes its own number, meets the others, and reads its neighbour's. */
+static CUresult run_meeting(const char *meeting) {
+    const char *source = test_format(
+        "extern \"C\" __global__ void k(int *x) { int b = blockIdx.x, t = threadIdx.x;\n"
+        "auto arrive = [&] { atomicAdd(x, 1); };\n"
+        "auto wait = [&](int n) { while (*(volatile int *)x < n) {} };\n"
+        "if (t == 1) x[1 + b] = b + 1; __syncthreads(); %s\n"
+        "if (t == 33) x[4 + b] = x[1 + (b + 1) %% 3]; }",
+        meeting);
+    CUfunction kernel = kernel_of(load(compile_cuda(source, 90)), "k");
+    int x[7] = {0};
+    CUdeviceptr data = upload(x, sizeof x);
+    CUresult result =
+        cuLaunchCooperativeKernel(kernel, 3, 1, 1, 64, 1, 1, 0, stream, (void *[]){&data});
+    if (result || (result = cuStreamSynchronize(stream)))
+        return result;
+    download(x, data, sizeof x);
+    cr_expect_arr_eq(x, ((int[]){3, 1, 2, 3, 2, 3, 1}), sizeof x);
+    return result;
+}
+
+Test(broken_kernels, a_barrier_among_blocks_needs_all_its_parts) {
+    MUST(run_meeting(
+        "if (!t) { __threadfence(); arrive(); wait(3); __threadfence(); } __syncthreads();"));
+    REFUSED(run_meeting("if (!t) { arrive(); wait(3); __threadfence(); } __syncthreads();"),
+            "races");
+    REFUSED(run_meeting("if (!t) { __threadfence(); arrive(); wait(3); } __syncthreads();"),
+            "races");
+    REFUSED(run_meeting("if (!t) { __threadfence(); arrive(); wait(3); __threadfence(); }"),
+            "races");
+    REFUSED(run_meeting("if (!t) { arrive(); wait(4); } __syncthreads();"), "for ever");
+}
+
+Test(broken_kernels, a_cooperative_launch_must_fit_the_device) {
+    CUfunction kernel = kernel_of(load(ptx_kernel("")), "k");
+    void *parameters[] = {&(CUdeviceptr){0}};
+    MUST(standin_set("multiprocessors", 2));
+    MUST(cuLaunchCooperativeKernel(kernel, 2, 1, 1, 256, 1, 1, 0, stream, parameters));
+    REFUSED(cuLaunchCooperativeKernel(kernel, 3, 1, 1, 256, 1, 1, 0, stream, parameters),
+            "at once");
+    MUST(standin_set("cooperative", 0));
+    REFUSED(cuLaunchCooperativeKernel(kernel, 1, 1, 1, 256, 1, 1, 0, stream, parameters),
+            "no cooperative");
+}
+
 static CUfunction ptx(const char *body) {
     return kernel_of(load(ptx_kernel(body)), "k");
 }

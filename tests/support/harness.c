@@ -29,9 +29,13 @@ Configuration configuration_numbered(uint64_t number) {
 
 const char *configuration_text(const Configuration *configuration) {
     if (test_device_is_gpu())
-        return test_format("%s%s%s", configuration->target,
+        return test_format("%s%s%s%s%s", configuration->target,
                            configuration->tiny_gpu ? ", tiny GPU" : "",
-                           configuration->eager_library ? ", eager library" : "");
+                           configuration->eager_library ? ", eager library" : "",
+                           configuration->grid_loops ? ", grid loops" : "",
+                           configuration->loop_kernels ? test_format(", host loops from %d kernels",
+                                                                     configuration->loop_kernels)
+                                                       : "");
     return test_format("%s, %d threads%s%s%s",
                        configuration->target ? configuration->target : "cpu",
                        configuration->threads, configuration->neon_tiles ? ", NEON tiles" : "",

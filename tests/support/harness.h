@@ -13,6 +13,8 @@ typedef struct Configuration {
     bool free_barriers; /* so that the smallest kernels are split among threads */
     bool tiny_gpu;      /* so that small shapes get the large tiles, and loop over their grid */
     bool eager_library; /* so that small matmuls go to cuBLASLt */
+    bool grid_loops;    /* so that small loops are shared among a GPU's blocks */
+    int loop_kernels;   /* if not 0, the host runs every loop that has at least this many */
 } Configuration;
 
 /* For the device under test. Any 28 consecutive numbers make every combination. */

@@ -8,10 +8,13 @@
 #include <string.h>
 
 Configuration gpu_configuration_numbered(uint64_t number) {
+    static const int loop_kernels[] = {0, 1, 0, 4, 0, 1, 0};
     return (Configuration){
         .target = test_device(),
         .tiny_gpu = number % 2,
         .eager_library = number % 5 < 2,
+        .grid_loops = number % 4 >= 2,
+        .loop_kernels = loop_kernels[number % COUNT_OF(loop_kernels)],
     };
 }
 
@@ -19,6 +22,10 @@ frit_status set_gpu_options(const Configuration *configuration, Options *options
     frit_status status = frit_options_set_target(options, configuration->target);
     if (configuration->tiny_gpu)
         options->gpu.busy_blocks = 2;
+    if (configuration->grid_loops)
+        options->gpu.block_points = 0;
+    if (configuration->loop_kernels)
+        options->gpu.loop_kernels = configuration->loop_kernels - 1;
     if (configuration->eager_library) {
         options->gpu.library_side = 2;
         options->gpu.library_flops = 0;

@@ -245,9 +245,11 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
     case INST_COUNTER:
     case INST_LANE:
     case INST_BLOCK_INDEX:
+    case INST_BLOCK_COUNT:
     case INST_THREAD_INDEX:
     case INST_SHARED:
     case INST_BARRIER:
+    case INST_GRID_BARRIER:
     case INST_SHUFFLE:
     case INST_VOTE:
     case INST_EXTRACT:

@@ -162,6 +162,9 @@ static void print_expression(Text *text, const Inst *inst, int lane) {
     case INST_THREAD_INDEX:
         text_append(text, "%sIdx.x", inst->kind == INST_BLOCK_INDEX ? "block" : "thread");
         break;
+    case INST_BLOCK_COUNT:
+        text_append(text, "gridDim.x");
+        break;
     case INST_SHUFFLE:
         text_append(text, "__shfl_xor_sync(~0u, %s, %" PRId64 ")", operand(inst, 0, lane).chars,
                     inst->number);
@@ -188,10 +191,11 @@ static void print_for(Printer *p, const Inst *loop) {
     print_block(p, loop->body);
 }
 
-static void print_shared(const Printer *p, const Inst *shared) {
+static void print_array(const Printer *p, const Inst *array) {
     indent(p);
-    text_append(p->text, "__shared__ __align__(%d) char %s[%" PRId64 "];\n", shared->alignment,
-                value_word(shared, 0).chars, max64(1, shared->number));
+    text_append(p->text, "%s__align__(%d) char %s[%" PRId64 "];\n",
+                array->kind == INST_SHARED ? "__shared__ " : "", SHARED_ALIGNMENT,
+                value_word(array, 0).chars, max64(1, array->number));
 }
 
 static void print_set(const Printer *p, const Inst *set) {
@@ -214,8 +218,9 @@ static void print_statement(Printer *p, const Inst *inst) {
     case INST_SET:
         print_set(p, inst);
         break;
+    case INST_ARRAY:
     case INST_SHARED:
-        print_shared(p, inst);
+        print_array(p, inst);
         break;
     case INST_FOR:
         print_for(p, inst);
@@ -231,8 +236,9 @@ static void print_statement(Printer *p, const Inst *inst) {
                     p->function->block_threads ? "" : operand(inst, 0, 0).chars);
         break;
     case INST_BARRIER:
+    case INST_GRID_BARRIER:
         indent(p);
-        text_append(p->text, "__syncthreads();\n");
+        text_append(p->text, "%s();\n", inst->kind == INST_BARRIER ? "__syncthreads" : "sync_grid");
         break;
     default:
         for (int lane = 0; lane < inst->lanes; lane++) {
@@ -261,7 +267,8 @@ static void print_function(Text *text, const Function *function) {
         text_append(text, "\nextern \"C\" __global__ void __launch_bounds__(%d, 1) ",
                     function->block_threads);
     else
-        text_append(text, "\nstatic __device__ __forceinline__ long long ");
+        text_append(text, "\nstatic __device__ %s long long ",
+                    function->is_outlined ? "__noinline__" : "__forceinline__");
     text_append(text, "%s(", function->name);
     for (int i = 0; i < function->parameters.count; i++) {
         text_append(text, "%s", i ? ", " : "");
@@ -271,13 +278,40 @@ static void print_function(Text *text, const Function *function) {
     print_block(&(Printer){text, function, 0}, &function->body);
 }
 
+/* A module's kernels run one at a time, so they can share the count. */
+static const char grid_barrier_source[] =
+    "\n// The blocks' shares add up to the top bit, which therefore flips when the last arrives.\n"
+    "static __device__ unsigned arrivals;\n"
+    "static __device__ __forceinline__ void sync_grid() {\n"
+    "    __syncthreads();\n"
+    "    if (threadIdx.x == 0) {\n"
+    "        __threadfence();\n"
+    "        unsigned before = atomicAdd(&arrivals, blockIdx.x ? 1 : 0x80000001 - gridDim.x);\n"
+    "        while ((*(volatile unsigned *)&arrivals ^ before) >> 31 == 0) {}\n"
+    "        __threadfence();\n"
+    "    }\n"
+    "    __syncthreads();\n"
+    "}\n";
+
+static bool has_grid_barrier(const Block *block) {
+    VEC_EACH (inst, block->insts)
+        if ((*inst)->kind == INST_GRID_BARRIER ||
+            ((*inst)->body && has_grid_barrier((*inst)->body)))
+            return true;
+    return false;
+}
+
 void cuda_print(Text *text, const Module *module) {
+    bool syncs_grid = false;
+    VEC_EACH (function, module->functions)
+        syncs_grid |= has_grid_barrier(&(*function)->body);
     text_append(text,
                 "// A pointer that is read from memory could otherwise be to any kind of memory.\n"
                 "static __device__ __forceinline__ char *in_global(char *pointer) {\n"
                 "    __builtin_assume(__isGlobal(pointer));\n"
                 "    return pointer;\n"
-                "}\n");
+                "}\n%s",
+                syncs_grid ? grid_barrier_source : "");
     VEC_EACH (function, module->functions)
         print_function(text, *function);
 }

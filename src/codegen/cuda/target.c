@@ -26,12 +26,15 @@ frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal) {
     if (status)
         return status;
     /* Two blocks for each multiprocessor of a large card. A library's product pays for its own
-     * launch and that of its epilogue from about 10 microseconds of work. */
+     * launch and that of its epilogue from about 10 microseconds of work. A block's threads take
+     * four points each in about the time of a barrier among blocks. */
     *target = (GpuTarget){.architecture = properties.architecture,
                           .busy_blocks = 256,
                           .library_side = 128,
                           .library_flops = 5e8,
-                          .has_library = cuda_has_blas};
+                          .has_library = cuda_has_blas,
+                          .block_points = 1024,
+                          .loop_kernels = 400};
     *ordinal = properties.ordinal;
     return FRIT_OK;
 }

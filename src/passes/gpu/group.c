@@ -23,7 +23,8 @@ typedef struct BufferState {
 typedef struct Grouper {
     GpuSchedule *schedule;
     BufferState *buffers; /* by id */
-    int last_check, verdict;
+    int last_check;
+    int last_exit; /* the verdict or a loop, which the caller's arguments wait for */
 } Grouper;
 
 /* The latest launch that the step must follow. */
@@ -31,10 +32,10 @@ static int dependency(const Grouper *g, const GpuStep *step) {
     int64_t latest = step->method == METHOD_VERDICT ? g->last_check : 0;
     VEC_EACH (use, step->uses) {
         const Buffer *buffer = use->buffer;
-        if (!use->writes || buffer == step->kernel->amends)
+        if (!use->writes || kernel_amends(step->kernel, buffer))
             latest = max64(latest, g->buffers[buffer->id].written);
         if (use->writes && buffer->replaces)
-            latest = max64(latest, max64(g->verdict, g->buffers[buffer->replaces->id].read));
+            latest = max64(latest, max64(g->last_exit, g->buffers[buffer->replaces->id].read));
     }
     return (int)latest;
 }
@@ -57,7 +58,7 @@ static bool has_room(const GpuLaunch *launch, const GpuStep *step) {
 /* Into the first launch with room, of those after launch `after`. */
 static void place(Grouper *g, GpuStep *step, int after) {
     GpuSchedule *schedule = g->schedule;
-    if (step->uses.count > CUDA_MAX_NUMBERS)
+    if (step->uses.count > CUDA_MAX_NUMBERS && !is_host_loop(step))
         arena_escape(schedule->arena,
                      fail(FRIT_ERROR_LIMIT, "a kernel uses %d arrays, over a GPU's limit of %d",
                           step->uses.count, CUDA_MAX_NUMBERS));
@@ -78,8 +79,8 @@ static void place(Grouper *g, GpuStep *step, int after) {
         if (use->buffer->kind == BUFFER_CHECK)
             g->last_check = (int)max64(g->last_check, index + 1);
     }
-    if (step->method == METHOD_VERDICT)
-        g->verdict = index + 1;
+    if (step->method == METHOD_VERDICT || (step->body && !schedule->outer))
+        g->last_exit = (int)max64(g->last_exit, index + 1);
 }
 
 static void find_last_steps(Grouper *g) {
@@ -93,7 +94,8 @@ static void find_last_steps(Grouper *g) {
 }
 
 static bool goes_last(const Grouper *g, const GpuStep *step) {
-    if (!changes_argument(step) || !(step->finishes || step->kernel->kind == KERNEL_MAP) ||
+    if (!changes_argument(step) || step->body ||
+        !(step->finishes || step->kernel->kind == KERNEL_MAP) ||
         temporary_bytes(step, false) > MOST_BYTES_LATE)
         return false;
     VEC_EACH (use, step->uses) {
@@ -131,6 +133,7 @@ void group_launches(GpuSchedule *schedule) {
 
 void plan_gpu_memory(GpuSchedule *schedule) {
     const KernelList *list = schedule->list;
+    int alignment = schedule->runner == RUNNER_BLOCK ? CUDA_ARRAY_ALIGNMENT : CUDA_BLOCK_ALIGNMENT;
     SlotVec live = {0};
     schedule->slots = NEW_ARRAY(schedule->arena, Slot, list->buffers.count);
     for (int launch = 0; launch < schedule->launches.count; launch++) {
@@ -139,7 +142,7 @@ void plan_gpu_memory(GpuSchedule *schedule) {
                 Slot *slot = &schedule->slots[use->buffer->id];
                 if (use->buffer->kind == BUFFER_TEMPORARY && !slot->bytes) {
                     slot->bytes =
-                        round_up((int64_t)type_bytes(&use->buffer->type), CUDA_BLOCK_ALIGNMENT);
+                        round_up(max64(1, (int64_t)type_bytes(&use->buffer->type)), alignment);
                     slot->first = launch;
                     (void)VEC_PUSH(schedule->arena, live, slot);
                 }

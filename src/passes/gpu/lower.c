@@ -3,7 +3,19 @@
 
 #include "base/integer.h"
 
-enum { LEADING_PARAMETERS = 3, LOADS_IN_FLIGHT = 8 };
+enum { LOADS_IN_FLIGHT = 8 };
+
+GpuStep *add_step(GpuSchedule *schedule, GpuStep pattern) {
+    GpuStep *step = arena_copy(schedule->arena, &pattern, sizeof pattern);
+    (void)VEC_PUSH(schedule->arena, schedule->steps, step);
+    return step;
+}
+
+Buffer *add_temporary(GpuSchedule *schedule, Type type) {
+    Node *nothing = NEW(schedule->arena, Node);
+    nothing->type = type;
+    return buffer_new(schedule->list, BUFFER_TEMPORARY, nothing);
+}
 
 GpuLowering begin_step(GpuSchedule *schedule, GpuStep *step, int64_t blocks) {
     Function *f = function_new(schedule->arena);
@@ -22,18 +34,30 @@ GpuLowering begin_step(GpuSchedule *schedule, GpuStep *step, int64_t blocks) {
 }
 
 void end_step(GpuLowering *l) {
-    l->step->function = module_add(&l->schedule->module, l->f);
+    l->step->function = module_add(l->schedule->module, l->f);
+}
+
+/* An entry of a history is only as aligned as its size. */
+static int alignment_of(const GpuSchedule *schedule, const Buffer *buffer) {
+    if (type_bytes(&buffer->type) < CUDA_ARRAY_ALIGNMENT)
+        return 0;
+    int64_t alignment = CUDA_ARRAY_ALIGNMENT;
+    for (; schedule->outer && !is_in_workspace(buffer); schedule = schedule->outer) {
+        if (is_entry(buffer))
+            alignment = gcd64(alignment, (int64_t)type_bytes(&buffer->type));
+        buffer = outer_buffer(schedule, buffer);
+    }
+    return (int)alignment;
 }
 
 Inst *use_buffer(GpuLowering *l, const Buffer *buffer, bool writes) {
     GpuStep *step = l->step;
     for (int i = 0; i < step->uses.count; i++)
         if (step->uses.items[i].buffer == buffer)
-            return l->f->parameters.items[LEADING_PARAMETERS + i];
+            return l->f->parameters.items[STEP_PARAMETERS + i];
     (void)VEC_PUSH(l->f->arena, step->uses, (Use){buffer, writes});
     Inst *pointer = loop_pointer_parameter(l->f, !writes);
-    if (type_bytes(&buffer->type) >= CUDA_ARRAY_ALIGNMENT)
-        pointer->alignment = CUDA_ARRAY_ALIGNMENT;
+    pointer->alignment = alignment_of(l->schedule, buffer);
     return pointer;
 }
 
@@ -102,4 +126,16 @@ Span share_of(Function *f, int64_t extent, int64_t share, Inst *which) {
 
 Inst *is_below(Function *f, Inst *index, int64_t limit) {
     return loop_binary(f, OP_LT, index, index_constant(f, limit));
+}
+
+Inst *begin_blocks(Function *f, Inst *block, int64_t first, int64_t count) {
+    Inst *among = index_plus(f, block, -first);
+    Inst *has_begun = loop_binary(f, OP_LE, index_constant(f, 0), among);
+    loop_if(f, loop_binary(f, OP_AND, has_begun, is_below(f, block, first + count)));
+    return among;
+}
+
+Inst *status_is_fine(Function *f, Inst *status) {
+    return loop_binary(f, OP_EQ, loop_load(f, FRIT_UINT32, status, index_constant(f, 0), NULL),
+                       loop_constant(f, FRIT_UINT32, CUDA_STATUS_FINE));
 }

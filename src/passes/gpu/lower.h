@@ -21,6 +21,12 @@ typedef struct GpuLowering {
     Inst *position[MAX_AXES];
 } GpuLowering;
 
+enum { STEP_PARAMETERS = 3 }; /* before the uses */
+
+GpuStep *add_step(GpuSchedule *schedule, GpuStep pattern);
+/* A buffer that holds the value of no node. */
+Buffer *add_temporary(GpuSchedule *schedule, Type type);
+
 /* Starts the step's function, for this many blocks. */
 GpuLowering begin_step(GpuSchedule *schedule, GpuStep *step, int64_t blocks);
 void end_step(GpuLowering *l);
@@ -44,6 +50,10 @@ void hand_on(GpuLowering *l, Inst *split, Inst *const *totals);
 /* One of the equal shares of a range. The last may be short. */
 Span share_of(Function *f, int64_t extent, int64_t share, Inst *which);
 Inst *is_below(Function *f, Inst *index, int64_t limit);
+/* Opens a conditional for `count` blocks from `first` on, and returns the block's number among
+ * them. */
+Inst *begin_blocks(Function *f, Inst *block, int64_t first, int64_t count);
+Inst *status_is_fine(Function *f, Inst *status);
 
 /* An order on the points of a set of axes, as a number with digits, the fastest last. Axes that the
  * body cannot tell apart are one digit: the last stands for them all, and the rest stay 0. */
@@ -74,6 +84,16 @@ void lower_grid(GpuSchedule *schedule, GpuStep *step);
 bool suits_tiles(const Kernel *kernel);
 void lower_tiles(GpuSchedule *schedule, GpuStep *step);
 void lower_scatter(GpuSchedule *schedule, GpuStep *step);
+
+/* An empty schedule for the loop's body, with its runner chosen. */
+GpuSchedule *new_body(GpuSchedule *outer, const KernelLoop *loop);
+/* Whether the input at this position changes from step to step. */
+bool is_carried(const GpuSchedule *body, int position);
+/* A new input of a body, which is a buffer of the outer schedule. */
+Buffer *import_buffer(GpuSchedule *body, Buffer *source);
+/* Finishes the schedule of a body whose kernels have their steps, and adds the loop's own step. */
+void add_loop_step(GpuSchedule *body, const Kernel *kernel);
+void lower_resident_loop(GpuSchedule *schedule, GpuStep *step);
 
 /* Whether the library should do this dot. If so, it sets the step's matmul but for where the
  * matrices are, and the buffers of the two operands. */

@@ -14,6 +14,7 @@ enum {
     PADDING = 4,          /* elements after a row of a slab, which spread it over the banks */
     DEPTH_IN_A_RUN = 512, /* that is added in a row */
     SHORTEST_SPLIT = 128,
+    FEW_TOTALS = 16, /* of a thread, which leave registers for other steps */
 };
 
 /* The rows with the left operand, or the columns with the right one. */
@@ -71,8 +72,11 @@ static Side new_side(const Kernel *kernel, int axis, const Inst *operand) {
 
 /* The largest tile that fits the registers and still leaves the device enough blocks. A long sum
  * needs a second set of totals. */
-static void choose_tile(Tiling *t, const GpuTarget *target) {
+static void choose_tile(Tiling *t, const GpuSchedule *schedule) {
+    const GpuTarget *target = schedule->target;
     int most = 256 / (int)max64(4, dtype_size(t->dtype)) / (t->depth > DEPTH_IN_A_RUN ? 2 : 1);
+    if (schedule->runner != RUNNER_HOST)
+        most = FEW_TOTALS;
     for (;;) {
         int totals = t->rows.share * t->columns.share;
         if (totals <= 4 || (totals <= most && 2 * tile_count(t) >= target->busy_blocks))
@@ -312,7 +316,7 @@ void lower_tiles(GpuSchedule *schedule, GpuStep *step) {
                 .depth_axis = batch_rank + 2,
                 .depth = kernel->extents[batch_rank + 2],
                 .batch = walk_in_order(step, all_axes(batch_rank))};
-    choose_tile(&t, schedule->target);
+    choose_tile(&t, schedule);
     int64_t splits = choose_splits(&t, schedule->target);
     if (splits > 1)
         add_partials(schedule, step, splits);
@@ -322,7 +326,7 @@ void lower_tiles(GpuSchedule *schedule, GpuStep *step) {
     t.vectors = t.rows.share * t.columns.share / t.columns.width;
 
     step->shared_bytes = shared_elements * dtype_size(t.dtype);
-    step->runs_alone = t.rows.share * t.columns.share > 16;
+    step->runs_alone = t.rows.share * t.columns.share > FEW_TOTALS;
     t.l = begin_step(schedule, step, splits * tile_count(&t));
     build_function(&t, splits);
     end_step(&t.l);

@@ -4,7 +4,8 @@
 typedef struct Stepper {
     GpuSchedule *schedule;
     /* By the id of an input or output: the buffer with its contents that the library may use. */
-    const Buffer **settled;
+    Buffer **settled;
+    struct Stepper *outer; /* of a loop's body */
 } Stepper;
 
 bool changes_argument(const GpuStep *step) {
@@ -14,23 +15,35 @@ bool changes_argument(const GpuStep *step) {
     return false;
 }
 
-static GpuStep *add_step(GpuSchedule *schedule, GpuStep pattern) {
-    GpuStep *step = arena_copy(schedule->arena, &pattern, sizeof pattern);
-    (void)VEC_PUSH(schedule->arena, schedule->steps, step);
-    return step;
+static Buffer *settle(Stepper *s, Buffer *buffer);
+
+/* Whether a buffer has the same address in every step and call. */
+static bool stays_put(const Stepper *s, const Buffer *buffer) {
+    for (; s->outer && !is_in_workspace(buffer); s = s->outer) {
+        if (is_entry(buffer))
+            return false;
+        buffer = outer_buffer(s->schedule, buffer);
+    }
+    return buffer->kind > BUFFER_OUTPUT;
+}
+
+/* What a loop only reads is copied, if at all, once before it starts. */
+static Buffer *find_settled(Stepper *s, Buffer *buffer) {
+    GpuSchedule *schedule = s->schedule;
+    if (s->outer && buffer->kind == BUFFER_INPUT && !is_carried(schedule, buffer->index))
+        return import_buffer(schedule, settle(s->outer, outer_buffer(schedule, buffer)));
+    Buffer *copy = add_temporary(schedule, buffer->type);
+    Kernel *kernel = kernel_copy(schedule->arena, buffer, copy);
+    lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel}));
+    return copy;
 }
 
 /* The library is given fixed addresses, so an array that moves from call to call is copied. */
-static const Buffer *settle(Stepper *s, Buffer *buffer) {
-    GpuSchedule *schedule = s->schedule;
-    if (buffer->kind > BUFFER_OUTPUT)
+static Buffer *settle(Stepper *s, Buffer *buffer) {
+    if (stays_put(s, buffer))
         return buffer;
-    if (!s->settled[buffer->id]) {
-        Buffer *copy = buffer_new(schedule->list, BUFFER_TEMPORARY, buffer->node);
-        lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel_copy(schedule->arena,
-                                                                                buffer, copy)}));
-        s->settled[buffer->id] = copy;
-    }
+    if (!s->settled[buffer->id])
+        s->settled[buffer->id] = find_settled(s, buffer);
     return s->settled[buffer->id];
 }
 
@@ -111,29 +124,53 @@ static int count_checks(const Kernel *kernel) {
     return count;
 }
 
+static Stepper new_stepper(GpuSchedule *schedule, Stepper *outer) {
+    return (Stepper){schedule, NEW_ARRAY(schedule->arena, Buffer *, schedule->list->buffers.count),
+                     outer};
+}
+
+static void add_steps(Stepper *s);
+
+static void add_kernel(Stepper *s, const Kernel *kernel) {
+    GpuSchedule *schedule = s->schedule;
+    if (kernel->loop) {
+        Stepper inner = new_stepper(new_body(schedule, kernel->loop), s);
+        add_steps(&inner);
+        add_loop_step(inner.schedule, kernel);
+        return;
+    }
+    const GpuStep *first = add_first_step(s, kernel);
+    if (first->partials.count)
+        lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel,
+                                                          .partials = first->partials,
+                                                          .splits = first->splits,
+                                                          .finishes = true}));
+}
+
+static void add_steps(Stepper *s) {
+    const KernelList *list = s->schedule->list;
+    int checks_left = list->of_kind[BUFFER_CHECK].count;
+    VEC_EACH (kernel, list->kernels) {
+        add_kernel(s, *kernel);
+        int checks = count_checks(*kernel);
+        checks_left -= checks;
+        if (checks && !checks_left)
+            add_verdict(s->schedule);
+    }
+}
+
 GpuSchedule *make_gpu_steps(KernelList *list, const GpuTarget *target) {
     GpuSchedule *schedule = NEW(list->arena, GpuSchedule);
-    *schedule = (GpuSchedule){.arena = list->arena, .list = list, .target = target};
-    Stepper s = {schedule, NEW_ARRAY(list->arena, const Buffer *, list->buffers.count)};
+    *schedule = (GpuSchedule){
+        .arena = list->arena, .list = list, .target = target, .module = NEW(list->arena, Module)};
+    Stepper s = new_stepper(schedule, NULL);
     VEC_EACH (output, list->of_kind[BUFFER_OUTPUT]) {
-        const Buffer *input = (*output)->replaces;
+        Buffer *input = (*output)->replaces;
         if (input) {
             s.settled[input->id] = input;
             s.settled[(*output)->id] = *output;
         }
     }
-    int checks_left = list->of_kind[BUFFER_CHECK].count;
-    VEC_EACH (kernel, list->kernels) {
-        const GpuStep *first = add_first_step(&s, *kernel);
-        if (first->partials.count)
-            lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = *kernel,
-                                                              .partials = first->partials,
-                                                              .splits = first->splits,
-                                                              .finishes = true}));
-        int checks = count_checks(*kernel);
-        checks_left -= checks;
-        if (checks && !checks_left)
-            add_verdict(schedule);
-    }
+    add_steps(&s);
     return schedule;
 }

@@ -1,4 +1,4 @@
-/* Queues one call on a GPU: writes its frame, and launches the program's graph.
+/* Queues one call on a GPU: writes its frame, and launches the program's graphs.
  *
  * The frame is what plan.h describes, followed by the values of host numbers, and then by either
  * an Opening or, for a call that cannot fail, a status that stays fine. */
@@ -76,20 +76,56 @@ static frit_status send_frame(const Frame *frame, CudaLoad *load) {
     return load_set_beginning(load, &root);
 }
 
+static frit_status launch_graph(const CudaLoad *load, int first) {
+    Gpu *gpu = load->gpu;
+    return gpu_queued(gpu, driver.graph_launch(load->steps[first].executable, gpu->stream),
+                      "launch a graph");
+}
+
+static frit_status run_steps(const CudaLoad *load, const CudaPlan *plan, int at, int limit);
+
+static frit_status run_loop(const CudaLoad *load, const CudaPlan *plan, int at) {
+    const CudaLoop *loop = &plan->steps.items[at].loop;
+    CUdeviceptr address = load->scratch + load->workspace_offset + (CUdeviceptr)loop->offset;
+    int64_t due = loop->most_trips;
+    for (int64_t trip = 0; trip < loop->most_trips; trip++, due--) {
+        bool reads =
+            loop->trips == CUDA_TRIPS_TESTED || (loop->trips == CUDA_TRIPS_COUNTED && !trip);
+        if (reads && gpu_download(load->gpu, &due, address, sizeof due))
+            return frit_last_status();
+        if (due <= 0)
+            break;
+        if (run_steps(load, plan, at + 1, at + 1 + loop->length))
+            return frit_last_status();
+    }
+    return FRIT_OK;
+}
+
+static frit_status run_steps(const CudaLoad *load, const CudaPlan *plan, int at, int limit) {
+    while (at < limit) {
+        const CudaStep *step = &plan->steps.items[at];
+        bool is_loop = step->kind == CUDA_STEP_LOOP;
+        if (is_loop ? run_loop(load, plan, at) : launch_graph(load, at))
+            return frit_last_status();
+        at = is_loop ? at + 1 + step->loop.length : load->steps[at].end;
+    }
+    return FRIT_OK;
+}
+
 static frit_status queue_call(Gpu *gpu, Call *call) {
+    const CudaPlan *plan = call->program->cuda;
     CudaLoad *load = load_program(gpu, call->program);
     if (!load || gpu_reserve_scratch(gpu, load->scratch_bytes))
         return frit_last_status();
     Frame frame = {.words = load->frame, .address = gpu->scratch->address};
     write_slots(&frame, call, load);
     write_host_numbers(&frame, call);
-    if (load_graph(load, call->program->cuda, frame.words + 1) ||
-        write_status(&frame, call, load) || send_frame(&frame, load) ||
-        gpu_queued(gpu, driver.graph_launch(load->executable, gpu->stream), "launch a graph"))
+    if (load_graphs(load, plan, frame.words + 1) || write_status(&frame, call, load) ||
+        send_frame(&frame, load) || launch_graph(load, 0))
         return frit_last_status();
     if (call->outcome)
         ledger_commit(&gpu->ledger, call->outcome);
-    return FRIT_OK;
+    return run_steps(load, plan, load->steps[0].end, plan->steps.count);
 }
 
 /* Modules, graphs and cuBLASLt take memory from the driver, and the pool's idle memory may be what

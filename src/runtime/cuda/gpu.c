@@ -48,7 +48,7 @@ static frit_status describe(Gpu *gpu, int ordinal) {
     if (!result)
         result = driver.device_memory(&gpu->device.total_bytes, gpu->handle);
     gpu->device.kind = &cuda_kind;
-    snprintf(gpu->device.name, sizeof gpu->device.name, "cuda:%u", (unsigned)ordinal);
+    snprintf(gpu->device.name, sizeof gpu->device.name, "cuda:%d", ordinal);
     gpu->properties.ordinal = ordinal;
     gpu->properties.architecture = 10 * major + minor;
     gpu->properties.driver_version = driver.version;

@@ -28,6 +28,7 @@ static frit_status allocate_tables(CudaLoad *load, const Program *program) {
     load->scratch_bytes = load->blas_offset;
     load->frame = arena_alloc(&load->arena, 1, frame_bytes);
     load->steps = NEW_ARRAY(&load->arena, LoadedStep, program->cuda->steps.count + 1);
+    load->step_count = load->steps ? program->cuda->steps.count + 1 : 0;
     load->constants = NEW_ARRAY(&load->arena, Range *, program->constants.count + 1);
     return load->frame && load->steps && load->constants ? FRIT_OK : FRIT_ERROR_MEMORY;
 }
@@ -60,15 +61,30 @@ static frit_status find_kernel(CudaLoad *load, const CudaPlan *plan, const CudaL
     return driver_check(result, "prepare a kernel");
 }
 
+/* A device that has no cooperative launch gets one block, which needs none. */
+static frit_status fit_blocks(const Gpu *gpu, const CudaLaunch *launch, LoadedStep *loaded) {
+    int is_supported = 0;
+    int each = 0;
+    CUresult result =
+        driver.device_attribute(&is_supported, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, gpu->handle);
+    if (!result && is_supported)
+        result =
+            driver.occupancy(&each, loaded->kernel, (int)launch->block[0], launch->shared_bytes);
+    loaded->cooperating =
+        (unsigned)clamp64((int64_t)each * gpu->properties.multiprocessors, 1, launch->grid[0]);
+    return driver_check(result, "prepare a loop");
+}
+
 static frit_status load_steps(CudaLoad *load, const CudaPlan *plan) {
     for (int i = 0; i < plan->steps.count; i++) {
         const CudaStep *step = &plan->steps.items[i];
         LoadedStep *loaded = &load->steps[i];
-        if (step->kind == CUDA_STEP_LAUNCH) {
-            if (find_kernel(load, plan, &step->launch, &loaded->kernel))
-                return frit_last_status();
+        if (step->kind == CUDA_STEP_LAUNCH &&
+            (find_kernel(load, plan, &step->launch, &loaded->kernel) ||
+             (step->launch.is_cooperative && fit_blocks(load->gpu, &step->launch, loaded))))
+            return frit_last_status();
+        if (step->kind != CUDA_STEP_MATMUL)
             continue;
-        }
         if (blas_choose(load->gpu, &step->matmul, &loaded->blas))
             return frit_last_status();
         size_t end = load->blas_offset + in_blocks(loaded->blas.workspace_bytes);
@@ -89,19 +105,21 @@ static frit_status upload_constants(CudaLoad *load, const Program *program) {
 }
 
 /* The driver lets a graph that is in flight finish first. */
-static void drop_graph(CudaLoad *load) {
-    if (load->executable)
-        driver.executable_destroy(load->executable);
+static void drop_graphs(CudaLoad *load) {
+    for (int i = 0; i < load->step_count; i++) {
+        if (load->steps[i].executable)
+            driver.executable_destroy(load->steps[i].executable);
+        load->steps[i].executable = NULL;
+    }
     if (load->graph)
         driver.graph_destroy(load->graph);
-    load->executable = NULL;
     load->graph = NULL;
 }
 
 /* It makes no such promise for a module. */
 static void release_resources(CudaLoad *load) {
     Gpu *gpu = load->gpu;
-    drop_graph(load);
+    drop_graphs(load);
     if (load->module && gpu->is_busy)
         gpu->is_busy = driver.stream_synchronize(gpu->stream) != CUDA_SUCCESS;
     if (load->module)
@@ -177,14 +195,14 @@ frit_status load_set_beginning(CudaLoad *load, Beginning *beginning) {
                                     .blockDimY = 1,
                                     .blockDimZ = 1,
                                     .kernelParams = parameters};
-    if (driver_check(driver.graph_set_kernel(load->executable, load->root, &node),
+    if (driver_check(driver.graph_set_kernel(load->steps[0].executable, load->root, &node),
                      "give a graph its arguments"))
         return frit_last_status();
     memcpy(&load->beginning, beginning, bytes);
     return FRIT_OK;
 }
 
-static frit_status queue_launch(CudaLoad *load, const CudaLaunch *launch, CUfunction kernel,
+static frit_status queue_launch(CudaLoad *load, const CudaLaunch *launch, const LoadedStep *loaded,
                                 CUstream stream) {
     CUdeviceptr workspace = load->scratch + load->workspace_offset;
     void *parameters[2 + CUDA_MAX_NUMBERS] = {&load->scratch, &workspace};
@@ -192,42 +210,72 @@ static frit_status queue_launch(CudaLoad *load, const CudaLaunch *launch, CUfunc
         parameters[2 + i] = (void *)&launch->numbers[i];
     const unsigned *grid = launch->grid;
     const unsigned *block = launch->block;
-    return driver_check(driver.launch(kernel, grid[0], grid[1], grid[2], block[0], block[1],
-                                      block[2], launch->shared_bytes, stream, parameters, NULL),
-                        "launch a kernel");
+    unsigned blocks = launch->is_cooperative ? loaded->cooperating : grid[0];
+    CUresult result =
+        loaded->cooperating > 1
+            ? driver.launch_cooperative(loaded->kernel, blocks, grid[1], grid[2], block[0],
+                                        block[1], block[2], launch->shared_bytes, stream,
+                                        parameters)
+            : driver.launch(loaded->kernel, blocks, grid[1], grid[2], block[0], block[1], block[2],
+                            launch->shared_bytes, stream, parameters, NULL);
+    return driver_check(result, "launch a kernel");
 }
 
-static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, CUstream stream) {
-    frit_status status =
-        driver_check(queue_beginning(load->gpu, &load->beginning, stream), "launch a kernel");
-    for (int i = 0; i < plan->steps.count && !status; i++) {
-        const CudaStep *step = &plan->steps.items[i];
+/* From `first` up to a loop or `limit`. */
+static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, int first, int limit) {
+    CUstream stream = load->gpu->capture_stream;
+    frit_status status = FRIT_OK;
+    if (!first)
+        status =
+            driver_check(queue_beginning(load->gpu, &load->beginning, stream), "launch a kernel");
+    int at = first;
+    for (; !status && at < limit && plan->steps.items[at].kind != CUDA_STEP_LOOP; at++) {
+        const CudaStep *step = &plan->steps.items[at];
         status = step->kind == CUDA_STEP_MATMUL
-                     ? blas_queue(load->gpu, &step->matmul, &load->steps[i].blas, stream)
-                     : queue_launch(load, &step->launch, load->steps[i].kernel, stream);
+                     ? blas_queue(load->gpu, &step->matmul, &load->steps[at].blas, stream)
+                     : queue_launch(load, &step->launch, &load->steps[at], stream);
     }
+    load->steps[first].end = at;
     return status;
 }
 
 /* In thread-local mode, so that other threads may use CUDA as they like meanwhile. */
-static frit_status capture(CudaLoad *load, const CudaPlan *plan) {
+static frit_status capture(CudaLoad *load, const CudaPlan *plan, int first, int limit) {
     CUstream stream = load->gpu->capture_stream;
     if (driver_check(driver.begin_capture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
                      "start a graph"))
         return frit_last_status();
-    frit_status status = queue_steps(load, plan, stream);
+    frit_status status = queue_steps(load, plan, first, limit);
     CUgraph graph = NULL;
     CUresult result = driver.end_capture(stream, &graph);
-    load->graph = result ? NULL : graph;
-    if (status)
-        return status;
+    if (result)
+        return status ? status : driver_check(result, "build a graph");
     CUgraphExec executable = NULL;
-    if (!result)
+    if (!status && !first)
         result = driver.graph_roots(graph, &load->root, &(size_t){1});
-    if (!result)
+    if (!status && !result)
         result = driver.graph_instantiate(&executable, graph, 0);
-    load->executable = result ? NULL : executable;
-    return driver_check(result, "build a graph");
+    load->steps[first].executable = result ? NULL : executable;
+    if (first)
+        driver.graph_destroy(graph);
+    else
+        load->graph = graph;
+    return status ? status : driver_check(result, "build a graph");
+}
+
+static frit_status capture_all(CudaLoad *load, const CudaPlan *plan, int at, int limit) {
+    frit_status status = FRIT_OK;
+    while (!status && at < limit) {
+        const CudaStep *step = &plan->steps.items[at];
+        if (step->kind == CUDA_STEP_LOOP) {
+            status = capture_all(load, plan, at + 1, at + 1 + step->loop.length);
+            at += 1 + step->loop.length;
+        } else {
+            status = capture(load, plan, at, limit);
+            at = load->steps[at].end;
+        }
+    }
+    return status;
 }
 
 static bool move(CUdeviceptr *fixed, CUdeviceptr address) {
@@ -242,7 +290,7 @@ static CUdeviceptr locate(const CudaLoad *load, const CudaMatrix *matrix, const 
            (CUdeviceptr)matrix->offset;
 }
 
-frit_status load_graph(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots) {
+frit_status load_graphs(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots) {
     bool has_moved = move(&load->scratch, load->gpu->scratch->address);
     for (int i = 0; i < plan->steps.count; i++) {
         if (plan->steps.items[i].kind != CUDA_STEP_MATMUL)
@@ -254,8 +302,13 @@ frit_status load_graph(CudaLoad *load, const CudaPlan *plan, const uint64_t *slo
         has_moved |= move(&call->product, locate(load, &matmul->product, slots));
         call->workspace = load->scratch + load->blas_offset;
     }
-    if (load->executable && !has_moved)
+    if (load->graph && !has_moved)
         return FRIT_OK;
-    drop_graph(load);
-    return capture(load, plan);
+    drop_graphs(load);
+    frit_status status = capture(load, plan, 0, plan->steps.count);
+    if (!status)
+        status = capture_all(load, plan, load->steps[0].end, plan->steps.count);
+    if (status)
+        drop_graphs(load);
+    return status;
 }

@@ -1,12 +1,17 @@
-/* A program as it stands on one GPU: its module, its constants and its graph. */
+/* A program as it stands on one GPU: its module, its constants and its graphs. */
 #ifndef FRIT_RUNTIME_CUDA_LOAD_H
 #define FRIT_RUNTIME_CUDA_LOAD_H
 
 #include "runtime/cuda/blas.h"
 
-typedef union LoadedStep {
+typedef struct LoadedStep {
     CUfunction kernel;
-    BlasCall blas; /* with the addresses that are fixed in the graph */
+    unsigned cooperating; /* the blocks of a cooperative launch */
+    BlasCall blas;        /* with the addresses that are fixed in the graph */
+    /* If a graph starts here: the graph, and the step that follows it. One starts at step 0 even in
+     * a plan that has none. */
+    CUgraphExec executable;
+    int end;
 } LoadedStep;
 
 /* Guarded by its GPU's lock, but for `gpu` and `next`, which never change. */
@@ -16,6 +21,7 @@ typedef struct CudaLoad {
     Arena arena;
     CUmodule module;
     LoadedStep *steps;
+    int step_count;
     Range **constants;
     uint32_t check_base;
 
@@ -23,9 +29,8 @@ typedef struct CudaLoad {
     size_t workspace_offset, blas_offset, scratch_bytes;
     uint64_t *frame; /* where the host writes the next call's */
 
-    CUgraph graph; /* kept for as long as `root`, its first node, is used */
+    CUgraph graph; /* the first one, kept for as long as `root`, its first node, is used */
     CUgraphNode root;
-    CUgraphExec executable;
     CUdeviceptr scratch; /* where it was at the capture */
     Beginning beginning; /* the root's parameters, as they were last set */
 } CudaLoad;
@@ -33,13 +38,13 @@ typedef struct CudaLoad {
 /* The program on this GPU, where it is loaded on first need, or NULL with an error. */
 CudaLoad *load_program(Gpu *gpu, const Program *program);
 
-/* Makes sure that the graph is there, and suits the scratch memory and these slots. */
-frit_status load_graph(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots);
+/* Makes sure that the graphs are there, and suit the scratch memory and these slots. */
+frit_status load_graphs(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots);
 
 /* Queues KERNEL_BEGIN, which load_program has loaded. */
 CUresult queue_beginning(const Gpu *gpu, Beginning *beginning, CUstream stream);
 
-/* Gives the graph's root other parameters, for later launches. */
+/* Gives the first graph's root other parameters, for later launches. */
 frit_status load_set_beginning(CudaLoad *load, Beginning *beginning);
 
 #endif

@@ -1,6 +1,7 @@
 /* What a program compiled for CUDA is to the runtime, and what the compiler may ask of the runtime.
  *
- * A call runs the plan's steps one after another, as one CUDA graph. Every kernel is declared as
+ * A call runs the plan's steps one after another, as one CUDA graph, or if some are loops, as one
+ * for each stretch between their ends. Every kernel is declared as
  *
  *     struct Frame { unsigned *status; void *slots[1]; };  // as many slots as the program has
  *     extern "C" __global__ void name(const Frame *frame, char *workspace, ...);
@@ -21,7 +22,8 @@
  * failure of Program.checks[i] lowers it to i + 1, and kernels must touch no
  * memory out of bounds even so. Every step runs whatever the status, perhaps on garbage. Hence, in
  * a program with no checks too, a kernel that writes to the memory of an argument comes after every
- * check, and leaves that memory alone unless *status is CUDA_STATUS_FINE. */
+ * check, and leaves that memory alone unless *status is CUDA_STATUS_FINE. It comes after every loop
+ * too, and a loop that garbage could prolong does not start unless the status is fine. */
 #ifndef FRIT_RUNTIME_CUDA_PLAN_H
 #define FRIT_RUNTIME_CUDA_PLAN_H
 
@@ -42,6 +44,9 @@ typedef struct CudaLaunch {
      */
     const int64_t *numbers;
     int number_count; /* at most CUDA_MAX_NUMBERS */
+    /* Its blocks wait for each other, so all must run at once. Any number of them from 1 to grid[0]
+     * gives the same result, and the runtime launches as many as the device holds. */
+    bool is_cooperative;
 } CudaLaunch;
 
 /* A row-major matrix, or a batch of them. Its address is fixed in the graph, which is captured
@@ -63,13 +68,29 @@ typedef struct CudaMatmul {
     CudaMatrix left, right, product;
 } CudaMatmul;
 
-typedef enum CudaStepKind { CUDA_STEP_LAUNCH, CUDA_STEP_MATMUL } CudaStepKind;
+/* What the host must read to know how often a loop's body runs. */
+typedef enum CudaTrips {
+    CUDA_TRIPS_KNOWN,   /* nothing */
+    CUDA_TRIPS_COUNTED, /* their number, before the first */
+    CUDA_TRIPS_TESTED,  /* before each, a number that is positive if it is to happen */
+} CudaTrips;
+
+/* Repeats the steps that follow it. It is never the first of a plan. */
+typedef struct CudaLoop {
+    int length; /* of its body in steps, with those of inner loops */
+    CudaTrips trips;
+    int64_t most_trips;
+    int64_t offset; /* in the workspace, of the int64 that the host reads */
+} CudaLoop;
+
+typedef enum CudaStepKind { CUDA_STEP_LAUNCH, CUDA_STEP_MATMUL, CUDA_STEP_LOOP } CudaStepKind;
 
 typedef struct CudaStep {
     CudaStepKind kind;
     union {
         CudaLaunch launch;
         CudaMatmul matmul;
+        CudaLoop loop;
     };
 } CudaStep;
 

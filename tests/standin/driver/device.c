@@ -14,6 +14,12 @@ int architecture_of(int device) {
                                  : architectures[device % LENGTH(architectures)];
 }
 
+int multiprocessors_of(int device) {
+    if (settings.multiprocessors)
+        return (int)settings.multiprocessors;
+    return architecture_of(device) < 80 ? 40 : 132;
+}
+
 int most_shared_bytes(int device) {
     int architecture = architecture_of(device);
     if (architecture == 90 || architecture == 100)
@@ -57,7 +63,9 @@ static int attribute_of(CUdevice device, CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
         return architecture_of(device) % 10;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        return architecture_of(device) < 80 ? 40 : 132;
+        return multiprocessors_of(device);
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
+        return settings.cooperative != 0;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
         return most_shared_bytes(device);
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:

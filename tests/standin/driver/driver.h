@@ -50,6 +50,7 @@ CUresult check_handle(const void *handle, const char *kind);
 
 bool is_device(int device);
 int architecture_of(int device);
+int multiprocessors_of(int device);
 int most_shared_bytes(int device);
 
 /* stream.c */

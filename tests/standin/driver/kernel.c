@@ -205,3 +205,46 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     counts.launches += !stream->capture;
     return issue(stream, work);
 }
+
+/* PTX does not say how many registers a thread will have, so it is taken to have the most. */
+static int resident_blocks(CUfunction function, int64_t threads, size_t dynamic_bytes) {
+    int64_t shared_bytes = function->kernel->extent.shared_bytes + (int64_t)dynamic_bytes;
+    int64_t by_registers = threads < 256 ? 256 / (int64_t)round_up((uint64_t)threads, WARP) : 1;
+    int64_t by_memory =
+        most_shared_bytes(function->handle.device) / (shared_bytes ? shared_bytes : 1);
+    return (int)(by_registers < by_memory ? by_registers : by_memory);
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
+                                                     size_t dynamic_bytes) {
+    ENTER(NEEDS_CONTEXT);
+    if (check_handle(function, "function"))
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (threads < 1)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "the block has no threads");
+    *blocks = resident_blocks(function, threads, dynamic_bytes);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
+                                   unsigned grid_z, unsigned block_x, unsigned block_y,
+                                   unsigned block_z, unsigned shared_bytes, CUstream stream,
+                                   void **parameters) {
+    ENTER(NEEDS_CONTEXT);
+    if (!settings.cooperative)
+        return refuse(CUDA_ERROR_NOT_SUPPORTED, "the device has no cooperative launches");
+    CUDA_KERNEL_NODE_PARAMS call = {function, grid_x,       grid_y,     grid_z, block_x, block_y,
+                                    block_z,  shared_bytes, parameters, NULL,   NULL,    NULL};
+    Work work;
+    CUresult result = resolve_stream(&stream);
+    if (result || (result = kernel_work(&call, current_device(), &work)))
+        return result;
+    int64_t each = resident_blocks(function, (int64_t)block_x * block_y * block_z, shared_bytes);
+    if ((int64_t)grid_x * grid_y * grid_z > each * multiprocessors_of(current_device())) {
+        free(work.data);
+        return refuse(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, "the blocks cannot all run at once");
+    }
+    ((KernelWork *)work.data)->launch.is_cooperative = true;
+    counts.launches += !stream->capture;
+    return issue(stream, work);
+}

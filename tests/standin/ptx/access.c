@@ -91,7 +91,7 @@ static void check_races(Thread *thread, const Instruction *in, const Place *plac
     if (place->space == LOCAL || !settings.races)
         return;
     /* A volatile read is no race itself, but still needs the fence that publishes the data. */
-    if (in->modifiers & COHERENT && !(access == READS && thread->block->history.first_atomic))
+    if (in->modifiers & COHERENT && !(access == READS && thread->block->history.acquired))
         return;
     const char *race = races_check(thread, place->address, in->lanes * in->type.bits / 8, access,
                                    place->space == SHARED);
@@ -125,6 +125,11 @@ static void load(Thread *thread, const Instruction *in) {
     check_races(thread, in, &place, in->modifiers & READ_ONLY ? READS_STALE : READS);
     for (int i = 0; i < in->lanes; i++)
         put(thread, in, i, read_element(place.host + i * in->type.bits / 8, in->type));
+    if (in->modifiers & COHERENT && place.space == GLOBAL && thread->state == RUNNING &&
+        thread->block->launch->is_cooperative) {
+        thread->block->history.poll = races_tick();
+        thread->state = HAS_POLLED;
+    }
 }
 
 static void store(Thread *thread, const Instruction *in) {
@@ -143,7 +148,10 @@ static void store(Thread *thread, const Instruction *in) {
 
 static void fence(Thread *thread, const Instruction *in) {
     (void)in;
-    thread->block->history.fence = races_tick();
+    History *history = &thread->block->history;
+    history->fence = races_tick();
+    if (history->poll > history->acquired)
+        history->acquired = history->poll;
 }
 
 static uint64_t combine(const Instruction *in, uint64_t old, uint64_t a, uint64_t b) {

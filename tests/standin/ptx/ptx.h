@@ -139,6 +139,7 @@ typedef struct Launch {
     unsigned grid[3], block[3];
     uint64_t dynamic_shared_bytes;
     char *parameters;
+    bool is_cooperative; /* its blocks run at once, and so may wait for each other */
 } Launch;
 
 /* Runs every thread, or reports a fault and returns false. */

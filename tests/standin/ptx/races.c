@@ -4,6 +4,7 @@
 
 typedef struct Stamp {
     uint64_t time;
+    uint32_t block;
     uint16_t thread;
     uint8_t bytes; /* a mask of those of the word */
 } Stamp;
@@ -13,9 +14,11 @@ typedef struct Cell {
     Stamp write, read;
 } Cell;
 
-/* The reads and the writes of a block that other blocks may rely on: those before these times. */
+/* The reads and the writes of one turn of a block that other blocks may rely on: those before these
+ * times. */
 typedef struct Release {
     uint64_t start, reads, writes;
+    int previous; /* the same block's turn, or -1 */
 } Release;
 
 enum { CELL_BITS = 20 };
@@ -34,33 +37,41 @@ void races_begin_launch(void) {
 }
 
 void races_begin_block(Block *block) {
-    block->history = (History){.start = races_tick()};
-    APPEND(releases, (Release){.start = now});
+    block->history = (History){.start = races_tick(), .turn = -1};
 }
 
+void races_begin_turn(Block *block) {
+    APPEND(releases, (Release){.start = races_tick(), .previous = block->history.turn});
+    block->history.turn = releases.count - 1;
+}
+
+/* It covers the block's turns since the last that had one. */
 void races_note_atomic(Block *block) {
-    Release *release = &releases.items[releases.count - 1];
-    release->reads = races_tick();
-    release->writes = block->history.fence;
-    if (!block->history.first_atomic)
-        block->history.first_atomic = now;
+    block->history.acquired = races_tick();
+    int turn = block->history.turn;
+    do {
+        releases.items[turn].reads = now;
+        releases.items[turn].writes = block->history.fence;
+        turn = releases.items[turn].previous;
+    } while (turn >= 0 && !releases.items[turn].reads);
 }
 
-static bool was_released(uint64_t time, bool is_write) {
+static bool was_released(uint64_t time, bool is_write, uint64_t acquired) {
     int low = 0;
     for (int high = releases.count; high - low > 1;) {
         int middle = (low + high) / 2;
         *(releases.items[middle].start <= time ? &low : &high) = middle;
     }
-    return time < (is_write ? releases.items[low].writes : releases.items[low].reads);
+    const Release *release = &releases.items[low];
+    return release->reads < acquired && time < (is_write ? release->writes : release->reads);
 }
 
 /* Whether an earlier access is sure to come before what `thread` does now. */
 static bool precedes(const Stamp *stamp, bool is_write, const Thread *thread, bool is_shared) {
     const History *history = &thread->block->history;
-    if (stamp->time < history->start)
+    if (stamp->time < history->start || stamp->block != thread->block->number)
         return is_shared || stamp->time < launch_start ||
-               (history->first_atomic && was_released(stamp->time, is_write));
+               (history->acquired && was_released(stamp->time, is_write, history->acquired));
     int warp = thread->number / WARP;
     return stamp->thread == thread->number || stamp->time < history->barrier ||
            (stamp->thread / WARP == warp && stamp->time < history->warp_barriers[warp]);
@@ -68,7 +79,8 @@ static bool precedes(const Stamp *stamp, bool is_write, const Thread *thread, bo
 
 static void stamp_access(Stamp *stamp, const Thread *thread, uint8_t bytes) {
     bool continues = stamp->time == now && stamp->thread == thread->number;
-    *stamp = (Stamp){now, (uint16_t)thread->number, continues ? stamp->bytes | bytes : bytes};
+    *stamp = (Stamp){now, thread->block->number, (uint16_t)thread->number,
+                     continues ? stamp->bytes | bytes : bytes};
 }
 
 static const char *check_word(const Thread *thread, uint64_t word, uint8_t bytes, Access access,

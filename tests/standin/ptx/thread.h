@@ -9,21 +9,33 @@ enum { MAX_THREADS = 1024, MAX_CALL_DEPTH = 8, CACHED_SPANS = 64 };
 /* The values of the race detector's clock at which a block did things. */
 typedef struct History {
     uint64_t start, barrier, fence, warp_barriers[MAX_THREADS / WARP];
-    uint64_t first_atomic; /* 0 if there has been none */
+    uint64_t poll; /* a volatile read of global memory */
+    uint64_t
+        acquired; /* an atomic, or a poll that a fence has followed; 0 if there has been none */
+    int turn;     /* its latest, in the detector's list */
 } History;
 
 typedef struct Block {
     const Launch *launch;
+    uint32_t number;
     unsigned index[3];
     Thread *threads;
     int thread_count;
     char *shared; /* offset 0 of the shared variables; dynamic memory follows them */
     History history;
     Span spans[2][CACHED_SPANS]; /* to read and to write, by a hash of the instruction */
-    bool failed;
+    bool failed, has_ended;
 } Block;
 
-typedef enum ThreadState { UNBORN, RUNNING, AWAITS_WARP, AWAITS_BLOCK, EXITED } ThreadState;
+/* In a cooperative launch, a thread that has polled memory rests until its block's next turn. */
+typedef enum ThreadState {
+    UNBORN,
+    RUNNING,
+    HAS_POLLED,
+    AWAITS_WARP,
+    AWAITS_BLOCK,
+    EXITED
+} ThreadState;
 
 /* Completes an instruction that `count` threads have all reached. */
 typedef void (*Meeting)(Thread *const *threads, int count);
