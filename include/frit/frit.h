@@ -4,6 +4,7 @@
 
 #include <frit/buffer.h>
 #include <frit/cache.h>
+#include <frit/cancel.h>
 #include <frit/control.h>
 #include <frit/core.h>
 #include <frit/device.h>

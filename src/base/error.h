@@ -12,4 +12,8 @@ enum { ERROR_CAPACITY = 1024 }; /* longer messages are cut */
  * previous message. */
 frit_status fail(frit_status status, const char *format, ...) PRINTF_LIKE(2);
 
+static inline frit_status fail_cancelled(void) {
+    return fail(FRIT_ERROR_CANCELLED, "the call was cancelled");
+}
+
 #endif

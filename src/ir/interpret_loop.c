@@ -1,4 +1,5 @@
 /* Interprets a loop, by interpreting its body once for each step. */
+#include "base/cancel.h"
 #include "base/integer.h"
 #include "ir/interpret.h"
 #include "ir/interpret_parts.h"
@@ -40,13 +41,16 @@ static void run_loop(void *context) {
     for (int i = 0; i < output_count; i++)
         histories[i] = room_for(arena, &body->outputs.items[i]->type, max64(capacity, 1));
 
+    Watch watch = {.token = current_cancel_token(), .is_caller = true};
     int64_t *step = state[LOOP_COUNTER];
     int64_t bound = capacity == UNBOUNDED ? *step : min64(*step, capacity);
     for (*step = 0; *step < bound && scalar_load(FRIT_BOOL, state[LOOP_RUNNING]); ++*step) {
         size_t entry = capacity == UNBOUNDED ? 0 : (size_t)*step;
         for (int i = 0; i < output_count; i++)
             outputs[i] = (char *)histories[i] + entry * type_bytes(&body->outputs.items[i]->type);
-        frit_status status = interpret_body(body, (const void *const *)state, outputs);
+        frit_status status = watch_poll(&watch)
+                                 ? fail_cancelled()
+                                 : interpret_body(body, (const void *const *)state, outputs);
         if (status)
             arena_escape(arena, status);
         for (int i = 0, at = 0; i < input_count; i++)

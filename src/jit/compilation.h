@@ -9,6 +9,8 @@
 #include "jit/options.h"
 #include "runtime/program.h"
 
+struct Schedule;
+
 /* What FRIT_DEBUG can name. */
 typedef enum View {
     VIEW_GRAPH,
@@ -50,6 +52,8 @@ const char *keep_string(Compilation *c, const char *string);
 void describe_program(Compilation *c);
 /* Fills in the size of the workspace, and with it the peak. */
 void set_workspace(Compilation *c, int64_t bytes);
+/* Lists the program's largest arrays. `schedule` is the CPU's, or NULL for a GPU. */
+void describe_largest_arrays(Compilation *c, const struct Schedule *schedule);
 /* Adds the next kernel to those that the program lists, and returns its summary. */
 const char *list_kernel(Compilation *c, const Kernel *kernel);
 /* The report's line on memory. */

@@ -92,6 +92,7 @@ void compile_for_cuda(Compilation *c) {
     const char *log = compile_source(c, source.chars, plan);
     program->cuda = plan;
     set_workspace(c, schedule->workspace_bytes);
+    describe_largest_arrays(c, NULL);
     write_cuda_report(c, schedule, log);
     show(c, VIEW_REPORT, program->report);
 }

@@ -1,4 +1,5 @@
 /* Copies into a program what the runtime needs to know of it. */
+#include "ir/region.h"
 #include "jit/compilation.h"
 
 #include <string.h>
@@ -27,6 +28,16 @@ static ProgramCheck check_of(Compilation *c, const Node *check) {
     return (ProgramCheck){check->attributes.status, keep_string(c, message.chars)};
 }
 
+static bool has_dynamic_work(const KernelList *list) {
+    VEC_EACH (kernel, list->kernels) {
+        const KernelLoop *loop = (*kernel)->loop;
+        if (loop && (loop->inputs[LOOP_COUNTER] || loop->inputs[LOOP_RUNNING] ||
+                     has_dynamic_work(loop->body)))
+            return true;
+    }
+    return false;
+}
+
 void describe_program(Compilation *c) {
     Program *program = c->program;
     Arena *arena = &program->arena;
@@ -49,6 +60,7 @@ void describe_program(Compilation *c) {
     require_ok(c, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
 
     program->result_count = c->simple->outputs.count;
+    program->has_dynamic_work = has_dynamic_work(c->kernels);
     program->launch.flush_subnormals = !c->options.keep_subnormals;
     program->target = keep_string(c, c->options.target_name);
 }

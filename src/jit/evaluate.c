@@ -135,6 +135,8 @@ static const void *dense_contents(Evaluation *e, const Buffer *buffer) {
 }
 
 static void interpret(Evaluation *e) {
+    if (cancel_token_is_cancelled(current_cancel_token()))
+        require_ok(e, fail_cancelled());
     const void **inputs = NEW_ARRAY(&e->arena, const void *, e->graph->inputs.count);
     void **outputs = NEW_ARRAY(&e->arena, void *, e->count);
     for (int i = 0; i < e->graph->inputs.count; i++)

@@ -26,6 +26,7 @@ typedef enum SupplyKind {
     SUPPLY_BEGIN, /* the tile's rows */
     SUPPLY_END,
     SUPPLY_IS_FIRST, /* whether this is the task's first tile */
+    SUPPLY_CONTEXT,  /* to a step so long that it asks whether the call is cancelled */
     SUPPLY_KIND_COUNT
 } SupplyKind;
 
@@ -111,6 +112,11 @@ void build_driver(Schedule *schedule);
 
 static inline int64_t schedule_workspace_bytes(const Schedule *schedule) {
     return schedule->shared_bytes + schedule->threads * schedule->private_bytes;
+}
+
+/* Whether the call can still stop, in this stage or after it, with its arguments as they were. */
+static inline bool may_cancel(const Schedule *schedule, int stage) {
+    return schedule->outer || stage < schedule->first_change;
 }
 
 static inline Part step_parts(const Step *step) {

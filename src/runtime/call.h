@@ -8,6 +8,7 @@
 typedef struct Call {
     const Program *program;
     Device *device;
+    CancelToken *token; /* or NULL */
     Buffer *const *arguments;
     /* As entry.h has it. Constants, and host numbers that are only read, are in host memory. */
     void **table;

@@ -36,12 +36,12 @@ static frit_status cpu_execute(Call *call) {
             return frit_last_status();
     }
     int64_t result =
-        launch(&program->launch, call->table, workspace ? workspace->data : NULL, NULL);
+        launch(&program->launch, call->table, workspace ? workspace->data : NULL, call->token);
     storage_release(workspace);
     if (result == ENTRY_DONE)
         return FRIT_OK;
     if (result == ENTRY_CANCELLED)
-        return fail(FRIT_ERROR_CANCELLED, "the call was cancelled");
+        return fail_cancelled();
     if (result < 0 || result > program->checks.count)
         return fail(FRIT_ERROR_INTERNAL, "compiled code returned %" PRId64, result);
     const ProgramCheck *check = &program->checks.items[result - 1];

@@ -2,9 +2,9 @@
 #ifndef FRIT_RUNTIME_ENTRY_H
 #define FRIT_RUNTIME_ENTRY_H
 
+#include "base/cancel.h"
 #include "base/sync_kind.h"
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -33,8 +33,8 @@ typedef struct Launch {
     bool keep_team; /* never fall back to one thread; for tests of how threads share work */
 } Launch;
 
-/* Runs the entry on a team of threads, and returns its result. `cancel` may be NULL. */
-int64_t launch(const Launch *code, void *const *table, void *workspace, const atomic_bool *cancel);
+/* Runs the entry on a team of threads, and returns its result. `token` may be NULL. */
+int64_t launch(const Launch *code, void *const *table, void *workspace, CancelToken *token);
 
 /* False in a forked child, where an OpenMP region would wait for threads that are gone. */
 bool can_start_threads(void);

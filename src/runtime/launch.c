@@ -1,5 +1,6 @@
 /* Runs an entry point on a team of OpenMP threads, and gives them a barrier. Freestanding: it needs
  * only libc and OpenMP, so that an exported library can embed it. */
+#include "base/clock.h"
 #include "base/float_mode.h"
 #include "runtime/entry.h"
 #include "runtime/stall.h"
@@ -11,7 +12,6 @@
 #include <sched.h>
 #include <stdalign.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -34,7 +34,8 @@ typedef struct Barrier {
 typedef struct Member {
     CallContext context;
     Barrier *barrier;
-    const atomic_bool *cancel;
+    Watch watch;
+    atomic_bool *is_stopping; /* shared: some thread has seen the token cancelled */
     int threads;
     unsigned phase;
     int64_t waited; /* nanoseconds spent at barriers */
@@ -54,12 +55,6 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 bool can_start_threads(void) {
     return !is_forked_child;
-}
-
-static int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 static void relax(void) {
@@ -88,15 +83,15 @@ static void sleep_through(Barrier *barrier, unsigned phase) {
 
 static void wait_for_team(Member *member) {
     Barrier *barrier = member->barrier;
-    int64_t start = now();
+    int64_t start = clock_nanoseconds();
     while (!spin_past(barrier, member->phase)) {
-        int64_t waited = now() - start;
+        int64_t waited = clock_nanoseconds() - start;
         if (waited > YIELD_NANOSECONDS)
             sleep_through(barrier, member->phase);
         else if (waited > SPIN_NANOSECONDS)
             sched_yield();
     }
-    member->waited += now() - start;
+    member->waited += clock_nanoseconds() - start;
 }
 
 static void release_team(const Member *member, bool cancelled) {
@@ -107,22 +102,29 @@ static void release_team(const Member *member, bool cancelled) {
         syscall(SYS_futex, &barrier->phase, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static bool should_cancel(const Member *member, int64_t kind) {
-    return kind != SYNC_WAIT && member->cancel && atomic_load(member->cancel);
+/* A thread that is told to stop leaves work undone, so the call fails even if the token is reset.
+ */
+static bool should_cancel(Member *member, int64_t kind) {
+    if (kind == SYNC_WAIT || !member->watch.token)
+        return false;
+    if (!atomic_load(member->is_stopping) && watch_poll(&member->watch))
+        atomic_store(member->is_stopping, true);
+    return atomic_load(member->is_stopping);
 }
 
 static int64_t sync_alone(CallContext *context, int64_t kind) {
-    return should_cancel((const Member *)context, kind) ? ENTRY_CANCELLED : ENTRY_DONE;
+    return should_cancel((Member *)context, kind) ? ENTRY_CANCELLED : ENTRY_DONE;
 }
 
-/* The last thread to arrive reads the cancel flag for all, so they cannot disagree. */
+/* The last thread to arrive decides for all whether to stop, so they cannot disagree. */
 static int64_t sync_team(CallContext *context, int64_t kind) {
     Member *member = (Member *)context;
     Barrier *barrier = member->barrier;
+    int64_t own_answer = sync_alone(context, kind);
     if (kind == SYNC_POLL)
-        return sync_alone(context, kind);
+        return own_answer;
     if (atomic_fetch_add(&barrier->arrived, 1) == member->threads - 1)
-        release_team(member, should_cancel(member, kind));
+        release_team(member, kind != SYNC_WAIT && atomic_load(member->is_stopping));
     else
         wait_for_team(member);
     member->phase = atomic_load_explicit(&barrier->phase, memory_order_relaxed);
@@ -139,29 +141,40 @@ static int64_t enter(const Launch *code, void *const *table, void *workspace, Me
 }
 
 static int64_t launch_team(const Launch *code, void *const *table, void *workspace,
-                           const atomic_bool *cancel) {
+                           CancelToken *token, atomic_bool *is_stopping) {
     Barrier barrier = {0};
     int64_t result = ENTRY_DONE;
     _Atomic int64_t work = 0;
-    int64_t start = now();
+    int64_t start = clock_nanoseconds();
 #pragma omp parallel num_threads(code->threads)
     {
-        int64_t joined = now();
+        int64_t joined = clock_nanoseconds();
         int thread = omp_get_thread_num();
-        Member member = {.barrier = &barrier, .cancel = cancel, .threads = omp_get_num_threads()};
+        Member member = {.barrier = &barrier,
+                         .watch = {token, thread == 0},
+                         .is_stopping = is_stopping,
+                         .threads = omp_get_num_threads()};
         int64_t own_result = enter(code, table, workspace, &member, thread);
         if (thread == 0)
             result = own_result;
-        atomic_fetch_add_explicit(&work, now() - joined - member.waited, memory_order_relaxed);
+        atomic_fetch_add_explicit(&work, clock_nanoseconds() - joined - member.waited,
+                                  memory_order_relaxed);
     }
-    int64_t end = now();
+    int64_t end = clock_nanoseconds();
     stall_record(&monitor, end, end - start, work);
     return result;
 }
 
-int64_t launch(const Launch *code, void *const *table, void *workspace, const atomic_bool *cancel) {
-    if (code->threads > 1 && can_start_threads() &&
-        (code->keep_team || !stall_is_resting(&monitor, now())))
-        return launch_team(code, table, workspace, cancel);
-    return enter(code, table, workspace, &(Member){.cancel = cancel, .threads = 1}, 0);
+static bool wants_team(const Launch *code) {
+    return code->threads > 1 && can_start_threads() &&
+           (code->keep_team || !stall_is_resting(&monitor, clock_nanoseconds()));
+}
+
+int64_t launch(const Launch *code, void *const *table, void *workspace, CancelToken *token) {
+    atomic_bool is_stopping = false;
+    Member alone = {.watch = {token, true}, .is_stopping = &is_stopping, .threads = 1};
+    int64_t result = wants_team(code) ? launch_team(code, table, workspace, token, &is_stopping)
+                                      : enter(code, table, workspace, &alone, 0);
+    /* No barrier follows the last stage, to report that it was cut short. */
+    return is_stopping ? ENTRY_CANCELLED : result;
 }

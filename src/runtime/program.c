@@ -68,6 +68,10 @@ bool frit_program_is_from_disk(const frit_program *program) {
     return program && program->is_from_disk;
 }
 
+bool frit_program_has_dynamic_work(const frit_program *program) {
+    return program && program->has_dynamic_work;
+}
+
 const char *frit_program_report(const frit_program *program) {
     if (!program)
         fail(FRIT_ERROR_VALUE, "program_report: the program is NULL");

@@ -50,6 +50,8 @@ typedef struct frit_program {
 
     VEC(const char *) kernels;
     size_t peak_bytes;
+    const char *largest_arrays; /* a line for each, for when memory runs out; or NULL */
+    bool has_dynamic_work;
     bool is_from_disk;
     const char *report;
     const char *source; /* NULL unless it was asked for */

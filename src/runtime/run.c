@@ -160,6 +160,12 @@ static frit_status perform(Call *call, Buffer **results) {
     return status;
 }
 
+static void explain_shortage(const Program *program) {
+    if (program->largest_arrays)
+        fail(FRIT_ERROR_MEMORY, "%s. The call's planned peak is %zu bytes. Its largest arrays:%s",
+             frit_last_error(), program->peak_bytes, program->largest_arrays);
+}
+
 frit_status call_failed(Buffer **results, int result_count) {
     for (int i = 0; results && i < result_count; i++)
         results[i] = NULL;
@@ -195,6 +201,11 @@ frit_status program_run(const Program *program, Device *device, Buffer *const *a
     device = validate_call(program, results, result_count) ? NULL : choose_device(program, device);
     if (!device)
         return call_failed(results, result_count);
+    CancelToken *token = current_cancel_token();
+    if (cancel_token_is_cancelled(token)) {
+        fail_cancelled();
+        return call_failed(results, result_count);
+    }
     size_t argument_count = (size_t)program->arguments.count;
     size_t slots = argument_count + program->outputs.count + program->constants.count;
     size_t words = slots + argument_count + result_count;
@@ -205,12 +216,15 @@ frit_status program_run(const Program *program, Device *device, Buffer *const *a
     void **memory = spill ? (void **)spill->data : stack;
     Call call = {.program = program,
                  .device = device,
+                 .token = token,
                  .arguments = arguments,
                  .table = memory,
                  .copies = (Storage **)(memory + slots),
                  .results = (Buffer **)(memory + slots + argument_count)};
     frit_status status = perform(&call, results);
     storage_release(spill);
+    if (status == FRIT_ERROR_MEMORY)
+        explain_shortage(program);
     return status ? call_failed(results, result_count) : FRIT_OK;
 }
 

@@ -23,9 +23,9 @@ static frit_value *forever(frit_value *x) {
 }
 
 /* The pause lets the loop get under way, but the test holds without it. */
-static void *cancel_soon(void *flag) {
+static void *cancel_soon(void *token) {
     usleep(20000);
-    atomic_store((atomic_bool *)flag, true);
+    frit_cancel(token);
     return NULL;
 }
 
@@ -38,10 +38,10 @@ static void expect_cancellation(frit_value *x, frit_value *y, int size, int thre
     void *workspace = aligned_alloc(CACHE_LINE, program->workspace_bytes);
     Launch code = program->launch;
     code.keep_team = true;
-    atomic_bool flag = false;
+    CancelToken token = {0};
     pthread_t canceller;
-    cr_assert_eq(pthread_create(&canceller, NULL, cancel_soon, &flag), 0);
-    cr_expect_eq(launch(&code, (void *[]){argument, argument}, workspace, &flag), ENTRY_CANCELLED);
+    cr_assert_eq(pthread_create(&canceller, NULL, cancel_soon, &token), 0);
+    cr_expect_eq(launch(&code, (void *[]){argument, argument}, workspace, &token), ENTRY_CANCELLED);
     pthread_join(canceller, NULL);
     free(workspace);
     cr_expect_arr_eq(argument, NEW_ARRAY(test_arena(), float, size), size * sizeof(float));

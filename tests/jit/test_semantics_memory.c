@@ -68,3 +68,23 @@ Test(memory, scattered_free_pieces_serve_a_large_request_within_the_limit) {
     cr_expect_leq(usage().reserved, 72 * MIB);
     release_test_objects();
 }
+
+Test(memory, a_call_that_cannot_fit_gives_its_peak_and_largest_arrays,
+     .fini = release_test_objects) {
+    frit_buffer *argument = test_buffer("float32[2] 1 2");
+    frit_graph *graph = test_graph();
+    frit_value *x = input_like(graph, argument);
+    frit_graph_set_location(graph, "model.c", 12);
+    frit_output(graph, frit_exp(frit_broadcast_to(x, FRIT_SHAPE(4 * MIB, 2))));
+    frit_program *program = test_compile(graph, 1, false);
+    cr_assert_eq(frit_memory_set_limit(test_device(), 16 * MIB), FRIT_OK);
+    frit_buffer *result = NULL;
+    cr_assert_eq(frit_program_run(program, &argument, 1, &result, 1), FRIT_ERROR_MEMORY);
+    const char *plan =
+        test_format("planned peak is %zu bytes. Its largest arrays:\n"
+                    "  33554432 bytes: float32[4194304, 2], result 0 (at model.c:12)",
+                    frit_program_peak_bytes(program));
+    cr_expect(strstr(frit_last_error(), plan), "%s", frit_last_error());
+    expect_buffer(test_evaluate(frit_negative(input_like(test_graph(), argument)), 1, &argument),
+                  "float32[2] -1 -2");
+}

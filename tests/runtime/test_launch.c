@@ -16,7 +16,7 @@ typedef struct Board {
     int marks[MAX_TEAM];
     atomic_int errors;
     atomic_int team;
-    atomic_bool cancel;
+    CancelToken token;
     int cancel_round; /* 0 for never */
     bool dawdle;
 } Board;
@@ -31,7 +31,7 @@ static int64_t take_rounds(void *const *table, void *workspace, CallContext *con
         if (thread == round % threads && board->dawdle && round % 50 == 0)
             usleep(10000); /* long enough for the others to fall asleep */
         if (thread == threads - 1 && round == board->cancel_round)
-            board->cancel = true;
+            board->token.is_cancelled = true;
         board->marks[thread] = round;
         if (context->sync(context, round <= ROUNDS / 2))
             return ENTRY_CANCELLED;
@@ -44,7 +44,7 @@ static int64_t take_rounds(void *const *table, void *workspace, CallContext *con
 
 static int64_t play(Board *board, int threads) {
     Launch code = {.entry = take_rounds, .threads = threads, .keep_team = true};
-    return launch(&code, NULL, board, &board->cancel);
+    return launch(&code, NULL, board, &board->token);
 }
 
 Test(launch, the_barrier_holds_for_any_team) {

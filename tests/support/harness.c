@@ -131,8 +131,8 @@ static Call make_call(const Reference *reference, const Program *program, const 
     Launch code = program->launch;
     code.threads = trial->threads;
     code.keep_team = true;
-    atomic_bool cancel = trial->cancelled;
-    call.ending.result = launch(&code, table, workspace, &cancel);
+    CancelToken token = {.is_cancelled = trial->cancelled};
+    call.ending.result = launch(&code, table, workspace, &token);
     return call;
 }
 

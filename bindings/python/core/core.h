@@ -47,6 +47,19 @@ void *raise_at_user_line(PyObject *type, const char *format, ...);
 void locate_user_line(frit_graph *graph);
 bool errors_init(PyObject *module);
 
+/* ---- signals.c ---- */
+
+/* A stretch without the GIL. On the main thread, a long call in it runs Python's signal handlers,
+ * and is cancelled if one raises. */
+typedef struct LongCall {
+    PyThreadState *thread; /* NULL if it has not begun, which makes ending it do nothing */
+    frit_cancel_token *outer;
+} LongCall;
+
+LongCall long_call_begin(void);
+void long_call_end(LongCall call);
+bool signals_init(void);
+
 /* ---- convert.c ---- */
 
 /* NumPy's object for the type; a borrowed reference. */

@@ -80,6 +80,8 @@ void *raise_at_user_line(PyObject *type, const char *format, ...) {
 }
 
 void *raise_failure(void) {
+    if (frit_last_status() == FRIT_ERROR_CANCELLED && PyErr_Occurred())
+        return NULL; /* a signal handler has raised */
     PyObject *type = exception_type(frit_last_status());
     const char *message = frit_last_error();
     if (strstr(message, " (at "))

@@ -13,7 +13,7 @@ struct Program {
     Layout *results;
     const char *gpu;  /* where it runs, or NULL for the CPU */
     bool *is_donated; /* for each argument */
-    bool is_brief;    /* its latest run was */
+    bool is_brief;    /* its latest run was, and the next has the same work */
     long long last_use;
 };
 
@@ -125,16 +125,16 @@ static int64_t nanoseconds(void) {
 }
 
 static bool execute(Run *run) {
-    PyThreadState *thread = run->keeps_gil ? NULL : PyEval_SaveThread();
+    LongCall call = run->keeps_gil ? (LongCall){0} : long_call_begin();
     int64_t start = nanoseconds();
     frit_status status = frit_program_run(run->program->program, run->buffers, run->count,
                                           run->results, run->result_count);
     int64_t duration = nanoseconds() - start;
-    if (thread)
-        PyEval_RestoreThread(thread);
+    long_call_end(call);
     if (status)
         return raise_failure() != NULL;
-    run->program->is_brief = duration < BRIEF_NANOSECONDS && !run->program->gpu;
+    run->program->is_brief = duration < BRIEF_NANOSECONDS && !run->program->gpu &&
+                             !frit_program_has_dynamic_work(run->program->program);
     return true;
 }
 

@@ -177,11 +177,10 @@ frit_status trace_evaluate(Trace *trace, frit_value *const *values, int count,
                            frit_buffer **results) {
     if (is_gpu(trace->device) && upload_inputs(trace))
         return frit_last_status();
-    PyThreadState *thread = is_brief(trace, values, count) ? NULL : PyEval_SaveThread();
+    LongCall call = is_brief(trace, values, count) ? (LongCall){0} : long_call_begin();
     frit_status status =
         frit_evaluate(trace->graph, trace->inputs, trace->input_count, values, count, results);
-    if (thread)
-        PyEval_RestoreThread(thread);
+    long_call_end(call);
     return status;
 }
 

@@ -43,6 +43,8 @@ static Inst *supply(const Frame *frame, const Step *step, const Supply *wanted, 
         return tile->begin;
     case SUPPLY_END:
         return tile->end;
+    case SUPPLY_CONTEXT:
+        return frame->context;
     default:
         return tile->is_first;
     }
@@ -102,17 +104,43 @@ static Function *loop_function(const Schedule *schedule, const Step *step) {
     return module_add(schedule->module, f);
 }
 
-/* A loop that is cancelled in a serial band just ends. The barrier that follows reports it. */
+/* Leaves a band if `answer` says that the call is cancelled. The other threads may not know, so
+ * this one goes on to the barrier, which tells them all. A body that runs on one thread has none.
+ */
+static void leave_band_if(const Frame *frame, Inst *answer) {
+    Function *f = frame->f;
+    Inst *zero = index_constant(f, 0);
+    bool is_alone = frame->schedule->outer && frame->schedule->threads == 1;
+    return_if(f, loop_binary(f, OP_NE, answer, zero), is_alone ? answer : zero);
+}
+
+static bool polls(const Step *step) {
+    VEC_EACH (wanted, step->supplies)
+        if (wanted->kind == SUPPLY_CONTEXT)
+            return true;
+    return false;
+}
+
+static bool polls_between_tiles(const Schedule *schedule, const Band *band) {
+    double cycles = 0;
+    VEC_EACH (step, band->steps)
+        cycles += step_cycles(schedule->target, *step);
+    return cycles > POLL_CYCLES && may_cancel(schedule, band->stage);
+}
+
 static void call_step(const Frame *frame, const Step *step, const Tile *tile) {
     Function *f = frame->f;
     if (step->body) {
-        loop_call(f, loop_function(frame->schedule, step), f->parameters.items);
+        leave_band_if(frame,
+                      loop_call(f, loop_function(frame->schedule, step), f->parameters.items));
         return;
     }
     Inst **arguments = NEW_ARRAY(f->arena, Inst *, step->supplies.count);
     for (int i = 0; i < step->supplies.count; i++)
         arguments[i] = supply(frame, step, &step->supplies.items[i], tile);
-    loop_call(f, step->function, arguments);
+    Inst *answer = loop_call(f, step->function, arguments);
+    if (polls(step))
+        leave_band_if(frame, answer);
 }
 
 /* The first row of a task. Granules are shared out evenly, and the first tasks take the spare. */
@@ -136,6 +164,8 @@ static Function *band_function(const Schedule *schedule, const Band *band) {
     for (Blocks block = blocks_of(f, rows, band->tile); next_block(&block);) {
         Tile tile = {task, block.span.begin, block.span.end,
                      loop_binary(f, OP_EQ, block.span.begin, rows.begin)};
+        if (polls_between_tiles(schedule, band))
+            leave_band_if(&frame, loop_sync(f, frame.context, SYNC_POLL));
         VEC_EACH (step, band->steps)
             call_step(&frame, *step, &tile);
     }
@@ -147,9 +177,8 @@ static Function *band_function(const Schedule *schedule, const Band *band) {
 static Function *barrier_function(const Schedule *schedule, int stage) {
     Frame frame = new_frame(schedule);
     Function *f = frame.f;
-    bool may_cancel = schedule->outer || stage < schedule->first_change;
-    return_unless_zero(f,
-                       loop_sync(f, frame.context, may_cancel ? SYNC_WAIT_OR_CANCEL : SYNC_WAIT));
+    SyncKind kind = may_cancel(schedule, stage) ? SYNC_WAIT_OR_CANCEL : SYNC_WAIT;
+    return_unless_zero(f, loop_sync(f, frame.context, kind));
     if (stage == schedule->last_check) {
         Span checks = whole_span(f, schedule->list->of_kind[BUFFER_CHECK].count);
         for (Strips check = strips_of(f, checks, 1); next_strip(&check);) {

@@ -2,6 +2,9 @@
 #include "passes/cpu/lower.h"
 
 #include "base/integer.h"
+#include "base/sync_kind.h"
+
+enum { FEWEST_POLLED_POINTS = 1 << 12 };
 
 static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
     int64_t rows = l->step->band->rows;
@@ -12,6 +15,8 @@ static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
         return loop_index_parameter(l->f, (Range){1, rows});
     case SUPPLY_IS_FIRST:
         return loop_parameter(l->f, FRIT_BOOL);
+    case SUPPLY_CONTEXT:
+        return loop_pointer_parameter(l->f, false);
     default:
         VEC_EACH (binding, l->kernel->bindings)
             if (binding->buffer == buffer)
@@ -54,6 +59,16 @@ void prefetch_here(Lowering *l, const Inst *load) {
         Inst *pointer = point_value(&point, access->pointer);
         loop_prefetch(l->f, load->dtype, pointer, point_value(&point, access->index));
     }
+}
+
+void poll_here(Lowering *l, int64_t points) {
+    Function *f = l->f;
+    if (!l->polls || points < FEWEST_POLLED_POINTS)
+        return;
+    Inst *answer = loop_sync(f, supplied(l, SUPPLY_CONTEXT, NULL), SYNC_POLL);
+    loop_if(f, loop_binary(f, OP_NE, answer, index_constant(f, 0)));
+    loop_return(f, answer);
+    loop_end(f);
 }
 
 /* Where a reduction's results begin among a task's, in bytes. */
@@ -121,12 +136,23 @@ void combine_partials(Lowering *l, Inst **totals) {
     }
 }
 
+static bool needs_polls(const Schedule *schedule, const Step *step) {
+    const Band *band = step->band;
+    double share = (double)band->tile / (double)band->rows;
+    return may_cancel(schedule, band->stage) &&
+           share * step_cycles(schedule->target, step) > POLL_CYCLES;
+}
+
 /* If an equal function exists already, only the step's supplies outlive this. */
 static void lower_step(Schedule *schedule, Step *step) {
     step->supplies.capacity = step->kernel->bindings.count + SUPPLY_KIND_COUNT;
     step->supplies.items = NEW_ARRAY(schedule->arena, Supply, step->supplies.capacity);
     Arena before = *schedule->arena;
-    Lowering l = {schedule->target, step, step->kernel, function_new(schedule->arena), {0}};
+    Lowering l = {.target = schedule->target,
+                  .step = step,
+                  .kernel = step->kernel,
+                  .f = function_new(schedule->arena),
+                  .polls = needs_polls(schedule, step)};
     for (int axis = 0; axis < l.kernel->rank; axis++)
         l.position[axis] = index_constant(l.f, 0);
     if (l.kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH)

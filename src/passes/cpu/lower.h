@@ -12,6 +12,7 @@ typedef struct Lowering {
     const Kernel *kernel;
     Function *f;
     Inst *position[MAX_AXES]; /* where the loops are */
+    bool polls;               /* one call of the function is long, and may be cancelled */
 } Lowering;
 
 /* The function's parameter for something that the driver supplies, added on first use. */
@@ -26,6 +27,10 @@ Point point_here(Lowering *l);
 /* Asks for what a load of the body will want at the current position, which has no lanes, unless
  * its array is small enough to be in cache already. */
 void prefetch_here(Lowering *l, const Inst *load);
+
+/* In a long step, returns from the function if the call is cancelled. `points` is the work from
+ * here to the next time that the code is here; too little is not worth a poll. */
+void poll_here(Lowering *l, int64_t points);
 
 /* Hands on one total for each reduction at the current position: to the outer part, or when
  * accumulating, to the task's partial results. */

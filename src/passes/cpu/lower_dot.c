@@ -176,6 +176,7 @@ static void multiply_blocks(Dot *dot) {
             pack_block(dot->l, plan, &plan->left, dot->rows, dot->depth);
         dot->row_panel = strips_of(f, dot->rows, plan->left.panel);
         while (next_strip(&dot->row_panel)) {
+            poll_here(dot->l, dot->row_panel.width * dot->columns.longest * dot->depth.longest);
             dot->column_panel = strips_of(f, dot->columns, plan->right.panel);
             while (next_strip(&dot->column_panel))
                 emit_tile(dot);

@@ -183,6 +183,14 @@ static void move_to(Nest *nest, const Loop *loop, const Strips *strip) {
         nest->l->position[loop->short_axis] = index_remainder(f, lanes, loop->short_extent);
 }
 
+/* At the start of a piece of the loop at `depth`, which covers `length` of its positions. */
+static void poll_in(Nest *nest, int depth, int64_t length) {
+    int64_t points = length;
+    for (int inner = depth + 1; inner < nest->count; inner++)
+        points *= nest->loops[inner].span.longest;
+    poll_here(nest->l, points);
+}
+
 static Inst **value_per_reduction(const Lowering *l) {
     return NEW_ARRAY(l->f->arena, Inst *, l->kernel->reductions.count);
 }
@@ -257,10 +265,13 @@ static Inst **reduce_span(Nest *nest, int depth, Span span, int lanes) {
 
     Inst **totals = begin_totals(l, lanes);
     if (block > 1) {
-        for (Blocks part = blocks_of(l->f, span, block); next_block(&part);)
+        for (Blocks part = blocks_of(l->f, span, block); next_block(&part);) {
+            poll_in(nest, depth, block);
             add_to_totals(l, totals, reduce_span(nest, depth, part.span, lanes));
+        }
     } else {
         for (Strips strip = strips_of(l->f, span, 1); next_strip(&strip);) {
+            poll_in(nest, depth, 1);
             move_to(nest, loop, &strip);
             add_to_totals(l, totals, reduce_from(nest, depth + 1, lanes));
         }
@@ -279,6 +290,7 @@ static void emit_from(Nest *nest, int depth, int lanes) {
     if (depth < nest->count && !nest->loops[depth].is_reduced) {
         const Loop *loop = &nest->loops[depth];
         for (Strips strip = strips_of(l->f, loop->span, loop->lanes); next_strip(&strip);) {
+            poll_in(nest, depth, strip.width);
             move_to(nest, loop, &strip);
             emit_from(nest, depth + 1, strip.width * loop->short_extent);
         }

@@ -6,7 +6,8 @@
 #include "base/integer.h"
 #include "passes/cpu/split.h"
 
-enum { LARGEST_BAND = 64 }; /* steps, so that the driver's functions stay small */
+enum { LARGEST_BAND = 64 };          /* steps, so that the driver's functions stay small */
+enum { VERY_LONG_CYCLES = 1 << 28 }; /* a step that a user may want to cancel */
 
 /* The latest of some steps: its stage or -1, and its band unless several bands tie. */
 typedef struct Frontier {
@@ -30,6 +31,7 @@ typedef struct Scheduler {
     Schedule *schedule;
     HashSet *bodies;
     BufferState *buffers; /* by id */
+    int last_very_long;   /* the last stage with such a step, or -1 */
 } Scheduler;
 
 static void advance(Frontier *frontier, Frontier other) {
@@ -81,6 +83,8 @@ static Step *join(Scheduler *s, Step step, Band *band) {
     band->resident_bytes += resident_bytes(&step);
     if (step.body && !schedule->list->is_body)
         schedule->last_check = (int)max64(schedule->last_check, band->stage);
+    if (!schedule->list->is_body && step_cycles(schedule->target, &step) > VERY_LONG_CYCLES)
+        s->last_very_long = (int)max64(s->last_very_long, band->stage);
     VEC_EACH (access, step.kernel->accesses) {
         BufferState *state = &s->buffers[access->buffer->id];
         if (!(access->parts & step_parts(&step)))
@@ -137,6 +141,13 @@ static Band *band_in_stage(Scheduler *s, int number, BandKind kind, const Step *
     return band;
 }
 
+static bool overwrites_argument(const Step *step) {
+    VEC_EACH (access, step->kernel->accesses)
+        if (access->is_store && access->buffer->replaces && access->parts & step_parts(step))
+            return true;
+    return false;
+}
+
 static Step *place(Scheduler *s, Step step) {
     Step *follower = follow_tiles(s, step);
     if (follower)
@@ -148,6 +159,9 @@ static Step *place(Scheduler *s, Step step) {
     else if (!step.body)
         step = choose_split(schedule, step, &kind);
     Frontier needs = dependencies(s, &step);
+    /* A stage that changes an argument cannot be cancelled. */
+    if (overwrites_argument(&step))
+        advance(&needs, (Frontier){s->last_very_long, NULL});
     if (has_room(s, needs.band, kind, &step))
         return join(s, step, needs.band);
 
@@ -206,7 +220,7 @@ static void measure(Schedule *schedule) {
 static Schedule *attempt(Schedule blank, HashSet *bodies) {
     const KernelList *list = blank.list;
     Schedule *schedule = arena_copy(list->arena, &blank, sizeof blank);
-    Scheduler s = {schedule, bodies, NEW_ARRAY(list->arena, BufferState, list->buffers.count)};
+    Scheduler s = {schedule, bodies, NEW_ARRAY(list->arena, BufferState, list->buffers.count), -1};
     for (int id = 0; id < list->buffers.count; id++)
         s.buffers[id].written.stage = s.buffers[id].read.stage = -1;
     VEC_EACH (kernel, list->kernels) {

@@ -7,6 +7,9 @@
 /* No dot adds up more products than this before it starts a new sum. */
 enum { LONGEST_DEPTH_BLOCK = 1024 };
 
+/* About the most cycles of work between one poll for cancellation and the next. */
+enum { POLL_CYCLES = 1 << 23 };
+
 /* The axes of a dot's domain. */
 static inline int row_axis(const Kernel *dot) {
     return dot->rank - 3;
