@@ -38,8 +38,14 @@ double workload_bytes(const Workload *workload);
 double measure_peak_flops(int threads);
 double measure_bandwidth(int threads);
 
-/* scaling.c: prints compile times for graphs of up to about `nodes` nodes. */
+/* scaling.c: prints compile time and memory for graphs of up to about `nodes` nodes. */
 void print_compile_scaling(int nodes);
+
+/* sharing.c: prints the step of a process alone, and beside another. */
+void print_sharing(double seconds);
+/* One of those processes: it compiles, stops, and when continued writes its mean step as a double.
+ */
+void work_when_continued(Workload *workload, double seconds);
 
 /* timing.c */
 double seconds_now(void);

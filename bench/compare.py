@@ -28,7 +28,7 @@ FROM_C = "frit from C"
 WARM = "frit, warm"
 PEERS = ["jax", "torch", "torch.compile", "diffrax"]
 SHAPE_OPTIONS = ["widths", "batch", "activation", "loss"]
-SECTIONS = ["steps", "threads", "total", "compile"]
+SECTIONS = ["steps", "threads", "total", "sharing", "compile"]
 # The speed-ups over the fastest peer that frit must reach, and that it aims for.
 TARGETS = {
     "mlp": (1.8, 2.5),
@@ -315,9 +315,12 @@ def main() -> None:
         print_table("Two threads against one.", rows)
     if "total" in options.sections and "mlp" in options.workloads:
         print_total_cost(options)
+    if "sharing" in options.sections:
+        print("\nMean step alone, and beside a second process. Must: at most 2.5x.\n", flush=True)
+        subprocess.run([FRIT_BENCH, "sharing", "--seconds", str(2 * options.seconds)], check=True)
     if "compile" in options.sections:
-        print("\nCompile time against the size of the graph.\n", flush=True)
-        sys.exit(subprocess.run([FRIT_BENCH, "compile"]).returncode)
+        print("\nCompile time and memory against the size of the graph.\n", flush=True)
+        sys.exit(subprocess.run([FRIT_BENCH, "compile", "--nodes", "100000"]).returncode)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@
 static const char usage[] =
     "usage: frit_bench mlp|tiny|mnist|wide|chain [options]   time a step\n"
     "       frit_bench machine [--threads N] [--json]        peak FLOP/s and bandwidth\n"
-    "       frit_bench compile [--nodes N]                   compile time against graph size\n"
+    "       frit_bench compile [--nodes N]                   compile cost against graph size\n"
+    "       frit_bench sharing [--threads N] [--seconds S]   two processes on the same cores\n"
     "\n"
     "  --device NAME      cpu, the default, or a GPU such as cuda\n"
     "  --threads N        default: all cores\n"
@@ -35,6 +36,7 @@ typedef struct Settings {
     bool report;
     bool total_cost;
     bool json;
+    bool is_worker; /* started by `sharing` */
 } Settings;
 
 typedef struct Measurement {
@@ -121,6 +123,8 @@ static void parse_options(Settings *settings, char **words) {
             settings->total_cost = true;
         else if (strcmp(option, "--json") == 0)
             settings->json = true;
+        else if (strcmp(option, "--worker") == 0)
+            settings->is_worker = true;
         else if (*words)
             set_option(settings, option, *words++);
         else
@@ -215,8 +219,9 @@ int main(int argc, char **argv) {
     }
     bool is_machine = strcmp(argv[1], "machine") == 0;
     bool is_compile = strcmp(argv[1], "compile") == 0;
+    bool is_sharing = strcmp(argv[1], "sharing") == 0;
     Settings settings = {.workload.name = argv[1], .device = "cpu", .seconds = 1, .nodes = 10000};
-    if (!is_machine && !is_compile)
+    if (!is_machine && !is_compile && !is_sharing)
         settings.workload = workload_named(argv[1]);
     parse_options(&settings, argv + 2);
     check(frit_get_threads());
@@ -224,6 +229,10 @@ int main(int argc, char **argv) {
         print_machine(settings.json);
     } else if (is_compile) {
         print_compile_scaling(settings.nodes);
+    } else if (is_sharing) {
+        print_sharing(settings.seconds);
+    } else if (settings.is_worker) {
+        work_when_continued(&settings.workload, settings.seconds);
     } else if (settings.explained_target) {
         explain(&settings);
     } else {

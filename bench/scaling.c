@@ -1,9 +1,10 @@
-/* Compile time against the size of the graph. The graphs are varied, so that sharing identical
- * kernels cannot hide their size. */
+/* Compile time and memory against the size of the graph. The graphs are varied, so that sharing
+ * identical kernels cannot hide their size. */
 #include "bench.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The printed graph has a line that starts with "%" for each node. */
@@ -88,28 +89,64 @@ static int nodes_at_depth(frit_graph *(*build)(int depth), int depth) {
     return nodes;
 }
 
+typedef struct Cost {
+    double seconds;
+    double bytes; /* by which the resident size rose at most; NaN if the system does not say */
+} Cost;
+
+static double peak_resident_bytes(void) {
+    FILE *status = fopen("/proc/self/status", "re");
+    double bytes = NAN;
+    char line[256];
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, "VmHWM:", strlen("VmHWM:")) == 0)
+            bytes = 1024 * strtod(line + strlen("VmHWM:"), NULL);
+    if (status)
+        fclose(status);
+    return bytes;
+}
+
+/* Returns what earlier compiles freed to the system, and lowers the peak to what is left. */
+static double reset_resident_peak(void) {
+    check(!frit_memory_release("cpu"));
+    FILE *control = fopen("/proc/self/clear_refs", "we");
+    if (!control)
+        return NAN;
+    fputs("5", control);
+    return fclose(control) == 0 ? peak_resident_bytes() : NAN;
+}
+
+static Cost print_compile(const char *name, frit_graph *graph) {
+    double resident = reset_resident_peak();
+    double start = seconds_now();
+    frit_program *program = frit_compile(graph, NULL);
+    Cost cost = {seconds_now() - start, peak_resident_bytes() - resident};
+    check(program);
+    int count = node_count(graph);
+    printf("%-18s %7d %8d %9.3f s %9.0f us %7.1f MB\n", name, count,
+           frit_program_kernel_count(program), cost.seconds, 1e6 * cost.seconds / count,
+           1e-6 * cost.bytes);
+    fflush(stdout);
+    frit_program_free(program);
+    frit_graph_free(graph);
+    return cost;
+}
+
 static void print_series(const char *name, frit_graph *(*build)(int depth), int nodes) {
-    double nodes_per_level = (nodes_at_depth(build, 200) - nodes_at_depth(build, 100)) / 100.0;
-    for (int divisor = 16; divisor >= 1; divisor /= 2) {
-        frit_graph *graph = build((int)ceil(nodes / nodes_per_level / divisor));
-        double start = seconds_now();
-        frit_program *program = frit_compile(graph, NULL);
-        double seconds = seconds_now() - start;
-        check(program);
-        int count = node_count(graph);
-        printf("%-18s %7d %8d %9.3f s %9.0f us\n", name, count, frit_program_kernel_count(program),
-               seconds, 1e6 * seconds / count);
-        fflush(stdout);
-        frit_program_free(program);
-        frit_graph_free(graph);
-    }
+    double depth = nodes * 100.0 / (nodes_at_depth(build, 200) - nodes_at_depth(build, 100));
+    print_compile(name, build((int)ceil(depth / 100)));
+    Cost tenth = print_compile(name, build((int)ceil(depth / 10)));
+    Cost whole = print_compile(name, build((int)ceil(depth)));
+    printf("    the last takes %.1fx the time and %.1fx the memory of the one before\n",
+           whole.seconds / tenth.seconds, whole.bytes / tenth.bytes);
 }
 
 void print_compile_scaling(int nodes) {
     frit_graph *first = deep_chain(1); /* pays for starting LLVM */
     frit_program_free(frit_compile(first, NULL));
     frit_graph_free(first);
-    printf("%-18s %7s %8s %11s %12s\n", "graph", "nodes", "kernels", "compile", "per node");
+    printf("%-18s %7s %8s %11s %12s %10s\n", "graph", "nodes", "kernels", "compile", "per node",
+           "memory");
     print_series("elementwise chain", deep_chain, nodes);
     print_series("MLP training step", deep_mlp, nodes);
     printf("\nThe gradient of a scan compiles in %.3f s for 10 steps, and %.3f s for 10,000.\n",
