@@ -339,8 +339,9 @@ Graph *region_close(Region *region, NodeVec *captures) {
     lifting.body = graph->status ? NULL : graph_new_body(graph);
     if (lifting.body && arena_run(&lifting.arena, lift, &lifting))
         graph_adopt_failure(graph);
-    for (int i = region->carries.count; !graph->status && i < lifting.operands.count; i++)
-        (void)PUSH_OR_FAIL(graph, *captures, lifting.operands.items[i]);
+    VEC_EACH (operand, lifting.operands)
+        if (operand - lifting.operands.items >= region->carries.count)
+            (void)PUSH_OR_FAIL(graph, *captures, *operand);
     arena_free(&lifting.arena);
     return graph->status ? NULL : lifting.body;
 }

@@ -59,7 +59,9 @@ bool control_is(const frit_region *control, const char *name) {
 }
 
 Call control_resume(const frit_region *control, const char *name) {
-    Call call = call_on_graph(name, control ? control->graph : NULL);
+    if (!control)
+        return call_on_graph(name, NULL);
+    Call call = call_on_graph(name, control->graph);
     if (call.graph && !control_is(control, name))
         call_fail(&call, FRIT_ERROR_VALUE, "the region is that of a %s", control->name);
     else if (call.graph && control->region && control->region->scope.is_closed)
@@ -249,7 +251,7 @@ void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
     Node **first =
         call_check_list(&call, "results", results, count) ? call_new_list(&call, count) : NULL;
     end_once(&call, cond->region, results, first, count);
-    if (cond->graph->status)
+    if (!first || cond->graph->status)
         return;
     /* A host number keeps its 64 bits until it meets the other branch's result. */
     for (int i = 0; i < count; i++)

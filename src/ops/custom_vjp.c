@@ -68,7 +68,8 @@ static void add_closure(CustomVjp *custom) {
         return;
     }
     for (int i = 0; i < custom->result_count; i++)
-        reached[custom->results[i]->id] = is_float(custom->results[i]);
+        if (is_float(custom->results[i]))
+            reached[custom->results[i]->id] = true;
     for (int id = end - 1, argument = custom->operands.count - 1; id >= 0; id--) {
         Node *node = graph->nodes.items[id];
         if (node == custom->operands.items[argument])
@@ -151,7 +152,7 @@ static void end_backward(const Call *call, CustomVjp *custom, Node *const *gradi
         return;
     Node *rule = build_rule(call->graph, body, region->carries.count / 2, custom->operands.items,
                             custom->operands.count);
-    for (int i = 0, number = 0; i < custom->result_count; i++)
+    for (int i = 0, number = 0; results && i < custom->result_count; i++)
         results[i] = is_float(custom->results[i]) ? build_custom(custom->results[i], rule, number++)
                                                   : custom->results[i];
 }

@@ -9,12 +9,16 @@ Node *made(const Batch *batch, Node *node) {
     return node;
 }
 
-Shape shape_with_lanes(const Batch *batch, Shape shape, int axis) {
-    if (shape.rank == FRIT_MAX_RANK)
+void require_room_for_lanes(const Batch *batch, const Shape *shape) {
+    if (shape->rank == FRIT_MAX_RANK)
         made(batch, graph_fail(batch->graph, FRIT_ERROR_LIMIT,
                                "vmap: with an axis for the lanes, an array of shape %s is over the "
                                "limit of %d axes",
-                               shape_text(&shape).chars, FRIT_MAX_RANK));
+                               shape_text(shape).chars, FRIT_MAX_RANK));
+}
+
+Shape shape_with_lanes(const Batch *batch, Shape shape, int axis) {
+    require_room_for_lanes(batch, &shape);
     for (int i = shape.rank++; i > axis; i--)
         shape.dims[i] = shape.dims[i - 1];
     shape.dims[axis] = batch->lanes;
@@ -65,6 +69,8 @@ Batched batch_node(const Batch *batch, const Node *node, const Batched *values) 
     if (!batching_rule(node->op))
         made(batch, graph_fail(batch->graph, FRIT_ERROR_INTERNAL, "%s has no rule for vmap",
                                op_table[node->op].name));
+    if (!op_is(node->op, CLASS_CONTROL))
+        require_room_for_lanes(batch, &node->type.shape);
     Batched result = batching_rule(node->op)(batch, node, operands);
     made(batch, result.node);
     return result;

@@ -61,6 +61,7 @@ static inline Batched on_axis(Node *node, int axis) {
 /* `node`, which is not NULL. */
 Node *made(const Batch *batch, Node *node);
 
+void require_room_for_lanes(const Batch *batch, const Shape *shape);
 Shape shape_with_lanes(const Batch *batch, Shape shape, int axis);
 
 /* Where lanes go when there is a choice: last for a small value, so that vectors run across them.

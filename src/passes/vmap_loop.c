@@ -38,17 +38,72 @@ static bool is_carried(const Looping *l, const GraphInput *input) {
     return input->update && is_live(l, input->node);
 }
 
+/* What differs between lanes in a body, and in the loops inside it. */
+typedef struct Differences {
+    const Graph *body;
+    bool *marks;                /* by id */
+    struct Differences **inner; /* by the id of a loop */
+    bool diverges;
+} Differences;
+
+static Differences *new_differences(Arena *arena, const Graph *body) {
+    Differences *d = NEW(arena, Differences);
+    *d = (Differences){.body = body,
+                       .marks = NEW_ARRAY(arena, bool, body->nodes.count),
+                       .inner = NEW_ARRAY(arena, Differences *, body->nodes.count)};
+    return d;
+}
+
+/* The counter is always shared. What may differ at its position is the number of steps. */
+static bool *input_mark(Differences *d, int position) {
+    return position == LOOP_COUNTER ? &d->diverges
+                                    : &d->marks[d->body->inputs.items[position].node->id];
+}
+
+static void spread_differences(Arena *arena, Differences *d);
+
+/* Unlike spread_forward, this tells the results of an inner loop apart, so that a counter that
+ * passes through a branch is still shared. */
+static void mark_node(Arena *arena, Differences *d, const Node *node) {
+    if (node->op == OP_LOOP) {
+        if (!d->inner[node->id])
+            d->inner[node->id] = new_differences(arena, node->attributes.body);
+        for (int k = 0; k < node->operand_count; k++)
+            *input_mark(d->inner[node->id], k) |= d->marks[node->operands[k]->id];
+        spread_differences(arena, d->inner[node->id]);
+    } else if (node->op == OP_RESULT || node->op == OP_HISTORY) {
+        Differences *inner = d->inner[node->operands[0]->id];
+        int index = node->attributes.index;
+        d->marks[node->id] = node->op == OP_RESULT
+                                 ? *input_mark(inner, index)
+                                 : inner->marks[inner->body->outputs.items[index]->id];
+    } else {
+        for (int i = 0; i < node->operand_count; i++)
+            d->marks[node->id] |= d->marks[node->operands[i]->id];
+    }
+}
+
+static void spread_differences(Arena *arena, Differences *d) {
+    for (bool changed = true; changed;) {
+        VEC_EACH (node, d->body->nodes)
+            mark_node(arena, d, *node);
+        d->diverges |= *input_mark(d, LOOP_RUNNING);
+        changed = false;
+        VEC_EACH (input, d->body->inputs) {
+            bool *mark = &d->marks[input->node->id];
+            if (input->update && !*mark && (d->diverges || d->marks[input->update->id]))
+                changed = *mark = true;
+        }
+    }
+}
+
 static void find_lanes(Looping *l) {
-    l->differs = NEW_ARRAY(&l->arena, bool, l->body->nodes.count);
-    for (int k = LOOP_RUNNING; k < l->loop->operand_count; k++)
-        l->differs[input_at(l, k)->node->id] =
-            is_live(l, input_at(l, k)->node) && has_lanes(l->operands[k]);
-    spread_forward(l->body, NULL, l->differs);
-    l->diverges =
-        has_lanes(l->operands[LOOP_COUNTER]) || l->differs[input_at(l, LOOP_RUNNING)->node->id];
-    VEC_EACH (input, l->body->inputs)
-        l->differs[input->node->id] |= l->diverges && input->update;
-    spread_forward(l->body, NULL, l->differs);
+    Differences *d = new_differences(&l->arena, l->body);
+    for (int k = 0; k < l->loop->operand_count; k++)
+        *input_mark(d, k) = is_live(l, input_at(l, k)->node) && has_lanes(l->operands[k]);
+    spread_differences(&l->arena, d);
+    l->differs = d->marks;
+    l->diverges = d->diverges;
 }
 
 /* The operand as the body takes it. A small one is transposed here, once, if that suits vectors. */
@@ -179,8 +234,9 @@ static void end(Looping *l) {
         Batched entry = l->values[l->body->outputs.items[i]->id];
         if (!l->batch.liveness->live_outputs[i])
             continue;
-        if (has_lanes(entry)) /* for the error, if there is no room for them */
-            shape_with_lanes(&l->batch, history_type(l->loop, i).shape, 0);
+        Type type = history_type(l->loop, i);
+        if (has_lanes(entry))
+            require_room_for_lanes(&l->batch, &type.shape);
         l->histories[i] =
             on_axis(build_history(loop, outputs[i]), has_lanes(entry) ? entry.axis + 1 : NO_AXIS);
     }

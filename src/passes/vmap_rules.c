@@ -7,6 +7,10 @@ static Node **new_list(const Batch *batch, int count) {
     return NEW_ARRAY(batch->arena, Node *, count);
 }
 
+static Shape lane_shape(Batched value) {
+    return shape_without(&value.node->type.shape, value.axis >= 0 ? 1U << value.axis : 0);
+}
+
 /* The axis of the operand that would cost most to transpose, or NO_AXIS if none has lanes. */
 static int common_axis(const Batched *operands, int count) {
     int axis = NO_AXIS;
@@ -161,13 +165,14 @@ static Indices shared_indices(const Batched *given, int count, int array_axis) {
 /* Indices for each lane. If `array` has lanes too, they index every axis up to that one, so that
  * the array, which may be far larger than what they pick, is never transposed. */
 static Indices lane_indices(const Batch *batch, const Batched *given, int count, Batched array) {
-    Shape positions = given[0].node->type.shape;
-    if (has_lanes(given[0]))
-        positions = shape_without(&positions, 1U << given[0].axis);
+    Shape positions = lane_shape(given[0]);
     int rank = positions.rank;
     int passed = array.axis > count ? array.axis - count : 0; /* axes that gain an index */
-    for (int i = 0; i < passed; i++)
+    AxisSet added = 0;
+    for (int i = 0; i < passed; i++) {
+        added |= 1U << positions.rank;
         positions.dims[positions.rank++] = array.node->type.shape.dims[count + i];
+    }
     int given_axis = passed ? rank : common_axis(given, count);
     if (given_axis == NO_AXIS)
         given_axis = 0;
@@ -176,8 +181,7 @@ static Indices lane_indices(const Batch *batch, const Batched *given, int count,
     Type type = {FRIT_INT64, shape_with_lanes(batch, positions, indices.axis)};
     for (int i = 0; i < count + passed; i++)
         indices.arrays[has_lanes(array) ? shifted(i, array.axis) : i] =
-            i < count ? spread(with_lanes(batch, given[i], given_axis), type.shape,
-                               all_axes(passed) << rank)
+            i < count ? spread(with_lanes(batch, given[i], given_axis), type.shape, added)
                       : build_iota(batch->graph, type, rank + i - count);
     if (has_lanes(array))
         indices.arrays[array.axis] = build_iota(batch->graph, type, indices.axis);
@@ -243,7 +247,7 @@ static Batched matrix_transpose(const Batch *batch, Batched x, int rank) {
  * gradient of the other sums over all lanes, so the idle ones become zeros. */
 static Node *merge_lanes(const Batch *batch, Batched x, int axis, int merged) {
     Node *node = with_lanes(batch, x, axis);
-    Shape shape = shape_without(&node->type.shape, 1U << axis);
+    Shape shape = lane_shape(x);
     shape.dims[merged] *= batch->lanes;
     if (batch->active)
         node = select_lanes(batch->active, axis, node, zeros_like(node));

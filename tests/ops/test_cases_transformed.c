@@ -55,7 +55,7 @@ static void map_and_loop(const Case *c, Reference *reference, Lanes lanes, Node 
         Node *parts[MOST_LANES];
         for (int lane = 0; lane < lanes.count; lane++)
             parts[lane] = x[lane][i];
-        axes[i] = lanes.place < 2 ? -lanes.place : (int)roll(&dice, 0, node_rank(parts[0]));
+        axes[i] = lanes.place < 2 ? -lanes.place : roll(&dice, 0, node_rank(parts[0]));
         arguments[i] = frit_stack(parts, lanes.count, axes[i]);
         if (!(lanes.mapped >> i & 1)) {
             arguments[i] = parts[0];
@@ -119,7 +119,7 @@ Test(transformed_cases, compiled_vmap_matches_the_interpreter) {
             continue;
         Reference reference = new_reference(c);
         Node *results[2];
-        Lanes lanes = {(int)roll(&dice, 2, 5), (unsigned)roll(&dice, 1, all_operands(c)), 2};
+        Lanes lanes = {roll(&dice, 2, 5), (unsigned)roll(&dice, 1, all_operands(c)), 2};
         map_and_loop(c, &reference, lanes, results);
         frit_output(reference.graph, results[0]);
         expect_no_fault(c, &reference);

@@ -229,6 +229,21 @@ Test(vmap, shared_work_stays_shared_and_a_product_grows) {
     }
 }
 
+Test(vmap, a_shared_carry_stays_shared_through_an_inner_loop) {
+    Node *carry[] = {DOUBLES(1, 2), number(0)};
+    const int axes[] = {0, FRIT_UNMAPPED};
+    frit_region *map = frit_vmap_begin(graph, -1, carry, axes, 2);
+    frit_region *loop = frit_while_begin(is_below(carry[1], 3), 9, carry, 2);
+    frit_region *scan = frit_scan_begin(graph, 2, false, carry, 2);
+    carry[0] = add(carry[0], carry[1]);
+    carry[1] = offset_by(carry[1], 1);
+    frit_scan_end(scan, carry, NULL, 0);
+    frit_while_end(loop, is_below(carry[1], 3), carry);
+    frit_vmap_end(map, carry, axes, 2);
+    EXPECT(carry[0], 7, 8);
+    EXPECT(carry[1], 4);
+}
+
 Test(vmap, small_carries_have_their_lanes_last) {
     Node *x = counting(FRIT_SHAPE(100, 2));
     frit_region *map = frit_vmap_begin(graph, -1, &x, NULL, 1);

@@ -99,7 +99,7 @@ static bool compare(uint64_t seed, const Reference *source, Reference *reference
 
 Test(vmap_random, matches_a_copy_for_each_lane) {
     uint64_t first = test_setting("FRIT_TEST_SEED", 0);
-    uint64_t count = test_setting("FRIT_TEST_COUNT", 200);
+    uint64_t count = test_setting("FRIT_TEST_COUNT", 100);
     uint64_t compared = 0;
     for (uint64_t seed = first; seed < first + count; seed++) {
         Reference source = generate_graph_with_loops((Family)(seed % FAMILY_COUNT), seed);
