@@ -2,7 +2,7 @@
 
 set(device_sources ops/test_cases.c jit/test_random_graphs.c jit/test_semantics_calls.c
     jit/test_semantics_memory.c jit/test_semantics_scale.c jit/test_semantics_values.c
-    jit/test_training.c jit/test_edge_shapes.c)
+    jit/test_training.c jit/test_edge_shapes.c jit/test_nans.c)
 
 # tests/ir/test_graph.c is the target ir_graph.
 function(name_test source result)
@@ -21,6 +21,7 @@ function(add_cuda_tests seeds scale_filter)
   add_cuda_test(semantics_scale jit_semantics_scale ${scale_filter})
   add_cuda_test(case_values ops_cases "cases/compiled_values*")
   add_cuda_test(case_gradients ops_cases "cases/compiled_gradients*")
+  add_cuda_test(nans jit_nans "nans/*")
   add_cuda_test(edge_shapes jit_edge_shapes "*/*")
   foreach(family mixed views indexing reductions dots training loops)
     add_cuda_test(random_${family} jit_random_graphs random_graphs/${family} FRIT_TEST_COUNT=${seeds})

@@ -8,6 +8,7 @@
 #include <frit/control.h>
 #include <frit/core.h>
 #include <frit/device.h>
+#include <frit/diagnostics.h>
 #include <frit/evaluate.h>
 #include <frit/function.h>
 #include <frit/graph.h>

@@ -1,8 +1,8 @@
 /* Functions: a tracing callback, compiled once for each signature that it is called with.
  *
  * A signature is the types, shapes and device of the arguments, the bytes of the static arguments,
- * and the thread setting. Arrays on a GPU make it the target, unless the options name a CUDA
- * architecture. A function may be called from several threads at once. */
+ * and the settings for threads and NaNs. Arrays on a GPU make it the target, unless the options
+ * name a CUDA architecture. A function may be called from several threads at once. */
 #ifndef FRIT_FUNCTION_H
 #define FRIT_FUNCTION_H
 

@@ -6,6 +6,13 @@ typedef enum SyncKind {
     SYNC_WAIT,           /* for every thread of the call */
     SYNC_WAIT_OR_CANCEL, /* the same, and tell all alike whether the call is cancelled */
     SYNC_POLL,           /* only tell this thread whether it is; the next wait tells the others */
+    SYNC_FIRST_MARK,     /* from here on, marks, which only a profile's program and context know */
 } SyncKind;
+
+typedef enum MarkKind { MARK_BEGIN, MARK_END, MARK_LOOP_STEP, MARK_KIND_COUNT } MarkKind;
+
+static inline int sync_mark(int kernel, MarkKind kind) {
+    return SYNC_FIRST_MARK + kernel * MARK_KIND_COUNT + (int)kind;
+}
 
 #endif

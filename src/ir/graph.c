@@ -5,6 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
+int location_compare(const Location *a, const Location *b) {
+    int order = a->file == b->file ? 0 : strcmp(a->file ? a->file : "", b->file ? b->file : "");
+    return order ? order : (a->line > b->line) - (a->line < b->line);
+}
+
 Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) {
     if (graph->status)
         return NULL;

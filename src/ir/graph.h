@@ -24,7 +24,11 @@ enum { MAX_NODES = 1 << 22 };
 typedef struct Location {
     const char *file; /* NULL if unknown */
     int line;
+    const char *derivative_of; /* the op on that line whose derivative this is part of, or NULL */
 } Location;
+
+/* Orders by file and line, as strcmp does. */
+int location_compare(const Location *a, const Location *b);
 
 /* The derivative of a `composite` node, whose operands are its value and then its arguments.
  * `tangents` has an entry for each operand, NULL where the tangent is zero. The result must be
@@ -129,6 +133,14 @@ frit_status graph_verify(const Graph *graph);
 
 /* One line for each node that is live, then the results. */
 void graph_print(Text *text, const Graph *graph);
+
+/* What a report calls the node's op. The string is static. */
+const char *node_name(const Node *node);
+
+/* Views and constants are no work. */
+static inline bool node_is_work(const Node *node) {
+    return !op_is(node->op, CLASS_VIEW) && node->op != OP_CONSTANT;
+}
 
 static inline bool node_is_in_scope(const Node *node) {
     return !node->scope || !node->scope->is_closed;

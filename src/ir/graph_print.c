@@ -117,3 +117,16 @@ static void print_graph(Text *text, const Graph *graph, int indent) {
 void graph_print(Text *text, const Graph *graph) {
     print_graph(text, graph, 0);
 }
+
+const char *node_name(const Node *node) {
+    if (node->op != OP_REDUCE)
+        return op_table[node->op].name;
+    switch (node->attributes.combine) {
+    case OP_ADD:
+        return "sum";
+    case OP_MUL:
+        return "product";
+    default:
+        return node->attributes.combine == OP_MAX ? "maximum" : "minimum";
+    }
+}

@@ -97,7 +97,11 @@ struct Kernel {
     VEC(Binding) bindings;
     VEC(Reduction) reductions;
     VEC(Access) accesses;
-    NodeVec nodes; /* all that it computes, for reports */
+
+    /* For reports. */
+    NodeVec nodes;       /* all that it computes */
+    const Kernel *outer; /* the loop whose body it is in, or NULL */
+    int number;          /* its place among the program's kernels, once that lists it */
 
     /* By instruction id, from kernel_finish. */
     unsigned char *parts; /* the parts that need it */
@@ -155,8 +159,17 @@ bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis);
 /* Whether position i on the axis touches only the i-th of as many equal slabs of the buffer. */
 bool kernel_keeps_to_slab(const Kernel *kernel, const Access *access, int axis);
 
+/* The float operations of one run, and the bytes that it reads and writes if a cache serves every
+ * repeat. A loop has neither. */
+double kernel_flops(const Kernel *kernel);
+double kernel_bytes(const Kernel *kernel);
+/* The bytes that these parts read, or else write, of one buffer; all of it for a loop, and for one
+ * that the kernel has no access to, such as a target's partial results. */
+double kernel_bytes_of(const Kernel *kernel, Part parts, const Buffer *buffer, bool written);
+
 frit_status kernels_verify(const KernelList *list);
 void kernels_print(Text *text, const KernelList *list);
+const char *kernel_kind_name(KernelKind kind);
 /* "dot [64, 10] over [784]: add, max" */
 void kernel_print_summary(Text *text, const Kernel *kernel);
 

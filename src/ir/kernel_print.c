@@ -16,27 +16,14 @@ static void print_extents(Text *text, const Kernel *kernel, AxisSet axes) {
     text_append(text, "]");
 }
 
-static const char *node_name(const Node *node) {
-    if (node->op != OP_REDUCE)
-        return op_table[node->op].name;
-    switch (node->attributes.combine) {
-    case OP_ADD:
-        return "sum";
-    case OP_MUL:
-        return "product";
-    default:
-        return node->attributes.combine == OP_MAX ? "maximum" : "minimum";
-    }
-}
-
-/* Each kind of work once, with a count if it recurs. Views and constants are no work. */
+/* Each kind of work once, with a count if it recurs. */
 static void print_work(Text *text, const Kernel *kernel) {
     const NodeVec *nodes = &kernel->nodes;
     const char *separator = ": ";
     bool *counted = NEW_ARRAY(text->arena, bool, nodes->count);
     for (int i = 0; i < nodes->count; i++) {
         const Node *node = nodes->items[i];
-        if (counted[i] || op_is(node->op, CLASS_VIEW) || node->op == OP_CONSTANT)
+        if (counted[i] || !node_is_work(node))
             continue;
         int count = 0;
         for (int j = i; j < nodes->count; j++) {
@@ -63,14 +50,18 @@ static void print_loop_summary(Text *text, const KernelLoop *loop) {
                     loop->most_steps, loop->most_steps == 1 ? "" : "s");
 }
 
-void kernel_print_summary(Text *text, const Kernel *kernel) {
-    static const char *const kinds[] = {
+const char *kernel_kind_name(KernelKind kind) {
+    static const char *const names[] = {
         [KERNEL_MAP] = "map", [KERNEL_REDUCE] = "reduce", [KERNEL_DOT] = "dot"};
+    return names[kind];
+}
+
+void kernel_print_summary(Text *text, const Kernel *kernel) {
     if (kernel->loop) {
         print_loop_summary(text, kernel->loop);
         return;
     }
-    text_append(text, "%s ", kinds[kernel->kind]);
+    text_append(text, "%s ", kernel_kind_name(kernel->kind));
     print_extents(text, kernel, ~kernel->reduced);
     if (kernel->reduced) {
         text_append(text, " over ");

@@ -11,12 +11,13 @@
 
 struct Schedule;
 
-/* What FRIT_DEBUG can name. */
+/* What FRIT_DEBUG and frit_explain can name. */
 typedef enum View {
     VIEW_GRAPH,
     VIEW_SIMPLIFIED,
     VIEW_KERNELS,
     VIEW_REPORT,
+    VIEW_DOT,
     VIEW_LOOPS,
     VIEW_LLVM,
     VIEW_ASSEMBLY,
@@ -26,17 +27,26 @@ typedef enum View {
 
 typedef struct Compilation {
     Arena arena;
-    Options options; /* with the number of threads settled */
-    bool shows[VIEW_COUNT];
+    Options options;        /* with the number of threads settled */
+    bool shows[VIEW_COUNT]; /* printed or wanted */
+    bool prints[VIEW_COUNT];
+    const char *wanted_name; /* for frit_explain: the name of a view, the view, and its text */
+    View wanted;
+    char *wanted_text;
     DiskSettings disk;
 
     const Graph *graph;
     Graph *simple;
+    Graph *unchecked, *checked; /* the simplified graph before and after blame_nans, if it runs */
     KernelList *kernels;
     const Module *module;
     VEC(Blob) objects;
     Program *program;
+    const char *latest_file; /* the program's copy of a source file's name */
 } Compilation;
+
+/* frit_compile, for a compilation that has only its graph and any name of a wanted view. */
+Program *compile(Compilation *c, const Options *options);
 
 /* Ends the compile unless the status is FRIT_OK. */
 static inline void require_ok(Compilation *c, frit_status status) {
@@ -54,8 +64,13 @@ void describe_program(Compilation *c);
 void set_workspace(Compilation *c, int64_t bytes);
 /* Lists the program's largest arrays. `schedule` is the CPU's, or NULL for a GPU. */
 void describe_largest_arrays(Compilation *c, const struct Schedule *schedule);
-/* Adds the next kernel to those that the program lists, and returns its summary. */
+/* Adds the next kernel to those that the program lists, and returns its line of the report. A
+ * loop comes before the kernels of its body. */
 const char *list_kernel(Compilation *c, const Kernel *kernel);
+/* "model.py:3,4 loss.py:9" */
+void print_source_lines(Text *text, const frit_kernel_info *info);
+/* For Graphviz, once the kernels are listed. */
+void draw_program(const Compilation *c, Text *text);
 /* The report's line on memory. */
 void report_memory(const Compilation *c, Text *text);
 
@@ -72,9 +87,9 @@ Digest cpu_code_key(Compilation *c);
 Digest cuda_code_key(Compilation *c, const char *source);
 
 void read_debug_setting(Compilation *c);
-/* Verifies what a pass has left, in builds that do, and prints it if FRIT_DEBUG names it. */
+/* Verifies what a pass has left, in builds that do, and shows it. */
 void inspect(Compilation *c, View view);
-/* Prints a view that is text already, if FRIT_DEBUG names it. */
-void show(const Compilation *c, View view, const char *text);
+/* Prints a view that is text already if FRIT_DEBUG names it, and keeps it if it is wanted. */
+void show(Compilation *c, View view, const char *text);
 
 #endif

@@ -1,11 +1,27 @@
 /* The pipeline, from a traced graph to a program. */
 #include "jit/compilation.h"
+#include "passes/blame.h"
 #include "passes/fuse.h"
 #include "passes/simplify.h"
 #include "runtime/lock.h"
 
 #include <frit/resources.h>
 #include <stdlib.h>
+
+static Graph *new_graph(Compilation *c) {
+    Graph *graph = frit_graph_new();
+    require_ok(c, graph ? FRIT_OK : FRIT_ERROR_MEMORY);
+    return graph;
+}
+
+static void add_nan_checks(Compilation *c) {
+    c->checked = new_graph(c);
+    blame_nans(&c->arena, c->simple, c->checked);
+    Graph *simple = new_graph(c);
+    c->unchecked = c->simple;
+    c->simple = simple;
+    simplify(&c->arena, c->checked, !c->options.keep_subnormals, c->simple);
+}
 
 static void run_pipeline(void *context) {
     Compilation *c = context;
@@ -15,6 +31,8 @@ static void run_pipeline(void *context) {
     inspect(c, VIEW_GRAPH);
 
     simplify(&c->arena, c->graph, !options->keep_subnormals, c->simple);
+    if (options->debug_nans == CHOICE_ON)
+        add_nan_checks(c);
     inspect(c, VIEW_SIMPLIFIED);
 
     c->kernels = fuse(&c->arena, c->simple);
@@ -27,27 +45,36 @@ static void run_pipeline(void *context) {
         compile_for_cuda(c);
     else
         compile_for_cpu(c);
+    inspect(c, VIEW_DOT);
+}
+
+Program *compile(Compilation *c, const Options *options) {
+    if (frit_graph_status(c->graph) || options_copy(options, &c->options))
+        return NULL;
+    c->options.debug_nans = settle_debug_nans(&c->options);
+    if (!c->options.debug_nans)
+        return NULL;
+    /* A GPU computes with subnormals at full speed, and folded constants must agree with it. */
+    c->options.keep_subnormals |= targets_gpu(&c->options);
+    if (!c->options.threads)
+        c->options.threads = frit_get_threads();
+    c->simple = c->options.threads ? frit_graph_new() : NULL;
+    c->program = c->simple ? program_new() : NULL;
+    fork_defer();
+    if (c->program && arena_run(&c->arena, run_pipeline, c)) {
+        frit_program_free(c->program);
+        c->program = NULL;
+    }
+    fork_allow();
+    VEC_EACH (object, c->objects)
+        free(object->bytes);
+    frit_graph_free(c->simple);
+    frit_graph_free(c->checked);
+    frit_graph_free(c->unchecked);
+    arena_free(&c->arena);
+    return c->program;
 }
 
 frit_program *frit_compile(const frit_graph *graph, const frit_options *options) {
-    Compilation c = {.graph = graph};
-    if (frit_graph_status(graph) || options_copy(options, &c.options))
-        return NULL;
-    /* A GPU computes with subnormals at full speed, and folded constants must agree with it. */
-    c.options.keep_subnormals |= targets_gpu(&c.options);
-    if (!c.options.threads)
-        c.options.threads = frit_get_threads();
-    c.simple = c.options.threads ? frit_graph_new() : NULL;
-    c.program = c.simple ? program_new() : NULL;
-    fork_defer();
-    if (c.program && arena_run(&c.arena, run_pipeline, &c)) {
-        frit_program_free(c.program);
-        c.program = NULL;
-    }
-    fork_allow();
-    VEC_EACH (object, c.objects)
-        free(object->bytes);
-    frit_graph_free(c.simple);
-    arena_free(&c.arena);
-    return c.program;
+    return compile(&(Compilation){.graph = graph}, options);
 }

@@ -21,15 +21,16 @@ void compile_for_cpu(Compilation *c) {
     Schedule *schedule = schedule_kernels(c->kernels, &c->options.target, c->options.threads);
     lower_steps(schedule);
     plan_memory(schedule);
-    build_driver(schedule);
-    c->module = schedule->module;
-    inspect(c, VIEW_LOOPS);
-
     set_workspace(c, schedule_workspace_bytes(schedule));
     describe_largest_arrays(c, schedule);
     program->launch.threads = schedule->threads;
     write_cpu_report(c, schedule);
     show(c, VIEW_REPORT, program->report);
+
+    schedule->marks_steps = c->options.marks_steps;
+    build_driver(schedule);
+    c->module = schedule->module;
+    inspect(c, VIEW_LOOPS);
 
     if (c->options.keep_source)
         program->source = keep_string(c, translation(c, CPU_LLVM_IR));
@@ -37,5 +38,6 @@ void compile_for_cpu(Compilation *c) {
         show(c, VIEW_LLVM, translation(c, CPU_LLVM_IR));
     if (c->shows[VIEW_ASSEMBLY])
         show(c, VIEW_ASSEMBLY, translation(c, CPU_ASSEMBLY));
-    generate_cpu_code(c, schedule->entry);
+    if (!c->wanted_name)
+        generate_cpu_code(c, schedule->entry);
 }

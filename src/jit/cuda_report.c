@@ -2,25 +2,8 @@
 #include "jit/cuda.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* The bytes that a step reads or writes of a buffer, if the cache serves every repeat. */
-static double bytes_touched(const GpuStep *step, const Buffer *buffer, bool written) {
-    const Kernel *kernel = step->kernel;
-    double whole = (double)type_bytes(&buffer->type);
-    double bytes = 0;
-    bool is_bound = false;
-    VEC_EACH (access, kernel->accesses) {
-        is_bound |= access->buffer == buffer;
-        if (access->buffer == buffer && access->is_store == written &&
-            (access->parts & gpu_step_parts(step)))
-            bytes += (double)kernel_points(kernel, kernel->varies[access->index->id]) *
-                     dtype_size(buffer->type.dtype);
-    }
-    return is_bound && !step->body ? fmin(bytes, whole) : whole;
-}
 
 /* The least is to read what is given once, and to write each result once. A loop counts as one pass
  * over its arrays. */
@@ -31,7 +14,8 @@ static void report_traffic(Compilation *c, Text *text, const GpuSchedule *schedu
     VEC_EACH (step, schedule->steps) {
         VEC_EACH (use, (*step)->uses) {
             const Buffer *buffer = use->buffer;
-            double bytes = bytes_touched(*step, buffer, use->writes);
+            double bytes =
+                kernel_bytes_of((*step)->kernel, gpu_step_parts(*step), buffer, use->writes);
             moved += buffer == (*step)->kernel->amends ? 2 * bytes : bytes;
             if (buffer->kind == BUFFER_OUTPUT)
                 bytes = (double)type_bytes(&buffer->type);

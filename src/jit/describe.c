@@ -73,14 +73,6 @@ void set_workspace(Compilation *c, int64_t bytes) {
             program->peak_bytes += type_bytes(&(*buffer)->type);
 }
 
-const char *list_kernel(Compilation *c, const Kernel *kernel) {
-    Text summary = {.arena = &c->arena};
-    kernel_print_summary(&summary, kernel);
-    if (!VEC_PUSH(&c->program->arena, c->program->kernels, keep_string(c, summary.chars)))
-        arena_escape(&c->arena, FRIT_ERROR_MEMORY);
-    return summary.chars;
-}
-
 void report_memory(const Compilation *c, Text *text) {
     text_append(text, "peak memory %zu bytes, of which workspace %zu\n", c->program->peak_bytes,
                 c->program->workspace_bytes);

@@ -234,7 +234,7 @@ static void extract_structure(Evaluation *e) {
 }
 
 static Program *compile_structure(const Signature *signature, void *structure) {
-    Options options = {.threads = signature->threads};
+    Options options = {.debug_nans = CHOICE_OFF, .threads = signature->threads};
     if (frit_options_set_target(&options, signature->device->name))
         return NULL;
     return frit_compile(structure, &options);

@@ -37,6 +37,7 @@ static frit_status choose_options(const frit_function *function, const Signature
                                   Options *options) {
     *options = function->options;
     options->threads = signature->threads;
+    options->debug_nans = signature->debug_nans;
     if (!signature->device || signature->device == &cpu_device ||
         strstr(options->target_name, "cuda:sm_"))
         return FRIT_OK;
@@ -99,7 +100,7 @@ static Program *make_program(const Signature *signature, void *context) {
     return program;
 }
 
-/* The caller releases the variant. `signature` comes with all but its threads and device. */
+/* The caller releases the variant. `signature` comes with all but its settings and device. */
 static Variant *lookup(frit_function *function, Signature *signature) {
     if (!function) {
         fail(FRIT_ERROR_VALUE, "the function is NULL");
@@ -107,7 +108,8 @@ static Variant *lookup(frit_function *function, Signature *signature) {
     }
     atomic_fetch_add_explicit(&function->calls, 1, memory_order_relaxed);
     signature->threads = function->options.threads ? function->options.threads : frit_get_threads();
-    if (!signature->threads ||
+    signature->debug_nans = settle_debug_nans(&function->options);
+    if (!signature->threads || !signature->debug_nans ||
         buffers_validate(signature->arguments, signature->argument_count, &signature->device))
         return NULL;
     return recent_acquire(&function->programs, signature, make_program, function);
@@ -157,8 +159,8 @@ frit_program *frit_function_program(frit_function *function, frit_buffer *const 
         fail(FRIT_ERROR_VALUE, "function_program: the %zu static bytes are NULL", statics_size);
         return NULL;
     }
-    Variant *variant =
-        lookup(function, &(Signature){arguments, argument_count, 0, statics, statics_size, NULL});
+    Variant *variant = lookup(function, &(Signature){arguments, argument_count, 0, statics,
+                                                     statics_size, NULL, CHOICE_OPEN});
     if (!variant)
         return NULL;
     Program *program = program_retain(variant->program);

@@ -1,31 +1,42 @@
-/* Looking at a compile between its passes: verification, and the FRIT_DEBUG setting. */
+/* Looking at a compile between its passes: verification, FRIT_DEBUG and frit_explain. */
 #include "jit/compilation.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const view_names[VIEW_COUNT] = {"graph", "simplified", "kernels",  "report",
-                                                   "loops", "llvm",       "assembly", "cuda"};
+static const char *const view_names[VIEW_COUNT] = {
+    "graph", "simplified", "kernels", "report", "dot", "loops", "llvm", "assembly", "cuda"};
 
-static View view_named(Compilation *c, const char *name, size_t length) {
+static View view_named(Compilation *c, const char *who, const char *name, size_t length) {
     Text known = {.arena = &c->arena};
     for (View view = 0; view < VIEW_COUNT; view++) {
         if (strlen(view_names[view]) == length && !strncmp(name, view_names[view], length))
             return view;
         text_append(&known, "%s%s", view ? ", " : "", view_names[view]);
     }
-    arena_escape(&c->arena, fail(FRIT_ERROR_VALUE, "FRIT_DEBUG: \"%.*s\" is not one of %s",
+    arena_escape(&c->arena, fail(FRIT_ERROR_VALUE, "%s: \"%.*s\" is not one of %s", who,
                                  (int)length, name, known.chars));
+}
+
+static void choose_wanted(Compilation *c) {
+    View view = c->wanted = view_named(c, "explain", c->wanted_name, strlen(c->wanted_name));
+    if (targets_gpu(&c->options) ? view == VIEW_LLVM || view == VIEW_ASSEMBLY : view == VIEW_CUDA)
+        require_ok(c, fail(FRIT_ERROR_VALUE, "explain: a program for %s has no \"%s\" view",
+                           c->options.target_name, c->wanted_name));
+    c->shows[view] = true;
 }
 
 void read_debug_setting(Compilation *c) {
     const char *list = getenv("FRIT_DEBUG");
     while (list && *list) {
         size_t length = strcspn(list, ",");
-        c->shows[view_named(c, list, length)] = true;
+        View view = view_named(c, "FRIT_DEBUG", list, length);
+        c->shows[view] = c->prints[view] = true;
         list += length + (list[length] == ',');
     }
+    if (c->wanted_name)
+        choose_wanted(c);
 }
 
 static frit_status verify(const Compilation *c, View view) {
@@ -43,15 +54,24 @@ static frit_status verify(const Compilation *c, View view) {
     }
 }
 
-void show(const Compilation *c, View view, const char *text) {
-    if (c->shows[view])
-        fprintf(stderr, "== frit: %s ==\n%s", view_names[view], text ? text : "");
+void show(Compilation *c, View view, const char *text) {
+    text = text ? text : "";
+    if (c->prints[view])
+        fprintf(stderr, "== frit: %s ==\n%s", view_names[view], text);
+    if (!c->wanted_name || view != c->wanted)
+        return;
+    c->wanted_text = strdup(text);
+    if (!c->wanted_text)
+        require_ok(
+            c, fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text", strlen(text)));
 }
 
 static const char *print(Compilation *c, View view) {
     Text text = {.arena = &c->arena};
     if (view == VIEW_KERNELS)
         kernels_print(&text, c->kernels);
+    else if (view == VIEW_DOT)
+        draw_program(c, &text);
     else if (view == VIEW_LOOPS)
         module_print(&text, c->module);
     else
@@ -69,4 +89,19 @@ void inspect(Compilation *c, View view) {
         show(c, view, print(c, view));
     if (always_verifies || c->shows[view])
         require_ok(c, verify(c, view));
+}
+
+char *frit_explain(const frit_graph *graph, const frit_options *options, const char *view) {
+    if (!view) {
+        fail(FRIT_ERROR_VALUE, "explain: the view is NULL");
+        return NULL;
+    }
+    Compilation c = {.graph = graph, .wanted_name = view};
+    Program *program = compile(&c, options);
+    if (!program) {
+        free(c.wanted_text);
+        return NULL;
+    }
+    frit_program_free(program);
+    return c.wanted_text;
 }

@@ -6,10 +6,15 @@
 
 #include <frit/cache.h>
 
+/* A switch that, while it is open, follows a setting of the process. */
+typedef enum Choice { CHOICE_OPEN, CHOICE_OFF, CHOICE_ON } Choice;
+
 typedef struct frit_options {
     int threads; /* 0 follows frit_get_threads */
     bool keep_subnormals;
     bool keep_source;
+    bool marks_steps; /* for a profile, whose context alone can run the program */
+    Choice debug_nans;
     frit_recompile recompile;
     char target_name[32];
     Target target;
@@ -23,5 +28,8 @@ static inline bool targets_gpu(const Options *options) {
 
 /* A copy of `options`, or the defaults if it is NULL. */
 frit_status options_copy(const Options *options, Options *copy);
+
+/* The option, or else the setting. Open only after failing, if FRIT_DEBUG_NANS is bad. */
+Choice settle_debug_nans(const Options *options);
 
 #endif

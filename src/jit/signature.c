@@ -67,6 +67,8 @@ void signature_describe_change(const Signature *old, const Signature *new, char 
                  device_name(new));
     else if (old->threads != new->threads)
         snprintf(text, size, "the threads changed from %d to %d", old->threads, new->threads);
+    else if (old->debug_nans != new->debug_nans)
+        snprintf(text, size, "debug_nans changed");
     else
         snprintf(text, size, "the static bytes changed");
 }

@@ -2,6 +2,7 @@
 #ifndef FRIT_JIT_SIGNATURE_H
 #define FRIT_JIT_SIGNATURE_H
 
+#include "jit/options.h"
 #include "runtime/buffer.h"
 
 #include <string.h>
@@ -14,6 +15,7 @@ typedef struct Signature {
     const void *statics;
     size_t statics_size;
     Device *device; /* of the arrays, or NULL if there are none */
+    Choice debug_nans;
 } Signature;
 
 static inline bool arguments_match(const Buffer *a, const Buffer *b) {
@@ -22,7 +24,8 @@ static inline bool arguments_match(const Buffer *a, const Buffer *b) {
 
 static inline bool signature_equal(const Signature *a, const Signature *b) {
     if (a->argument_count != b->argument_count || a->threads != b->threads ||
-        a->device != b->device || a->statics_size != b->statics_size)
+        a->device != b->device || a->debug_nans != b->debug_nans ||
+        a->statics_size != b->statics_size)
         return false;
     for (int i = 0; i < a->argument_count; i++)
         if (!arguments_match(a->arguments[i], b->arguments[i]))

@@ -124,6 +124,14 @@ static Node *derive(Sweep *sweep, Node *node) {
     return derivative_rules[node->op](node, tangents);
 }
 
+static Location derivative_location(const Node *node) {
+    Location location = node->location;
+    if (!location.derivative_of)
+        location.derivative_of =
+            node->op == OP_COMPOSITE ? node->attributes.rule->name : node_name(node);
+    return location;
+}
+
 static void linearise(Sweep *sweep) {
     Graph *graph = sweep->graph;
     find_range(sweep);
@@ -134,7 +142,7 @@ static void linearise(Sweep *sweep) {
         Node *node = graph->nodes.items[sweep->first_primal + index];
         if (!primal->needed)
             continue;
-        graph->location = node->location;
+        graph->location = derivative_location(node);
         if (primal->is_input)
             primal->seed = build_unary(OP_VARIABLE, zeros_like(node));
         /* An input may itself depend on another input. */

@@ -96,6 +96,7 @@ typedef struct Schedule {
     int64_t private_bytes; /* of each thread, after the shared area */
     Module *module;        /* shared with the bodies of its loops */
     const Function *entry;
+    bool marks_steps; /* set on the outermost before build_driver, for a profile */
 } Schedule;
 
 /* Makes the stages, for `threads` threads if that is faster than one. */

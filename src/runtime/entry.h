@@ -13,6 +13,7 @@ typedef struct CallContext {
     /* Does what a SyncKind says, and returns ENTRY_CANCELLED or 0. Code asks about cancellation
      * only until its first write to an argument. */
     int64_t (*sync)(struct CallContext *context, int64_t kind);
+    void *observer; /* the launch's */
 } CallContext;
 
 enum { ENTRY_DONE = 0, ENTRY_CANCELLED = -1 }; /* a positive result is 1 + the check that failed */
@@ -31,6 +32,7 @@ typedef struct Launch {
     int threads; /* the most that have work */
     bool flush_subnormals;
     bool keep_team; /* never fall back to one thread; for tests of how threads share work */
+    void *observer; /* for an entry that wraps the compiled one */
 } Launch;
 
 /* Runs the entry on a team of threads, and returns its result. `token` may be NULL. */

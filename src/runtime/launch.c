@@ -134,6 +134,7 @@ static int64_t sync_team(CallContext *context, int64_t kind) {
 static int64_t enter(const Launch *code, void *const *table, void *workspace, Member *member,
                      int thread) {
     member->context.sync = member->threads > 1 ? sync_team : sync_alone;
+    member->context.observer = code->observer;
     FloatMode mode = float_mode_enter(code->flush_subnormals);
     int64_t result = code->entry(table, workspace, &member->context, thread, member->threads);
     float_mode_restore(mode);

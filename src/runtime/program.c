@@ -45,15 +45,20 @@ int frit_program_kernel_count(const frit_program *program) {
     return program ? program->kernels.count : 0;
 }
 
-const char *frit_program_kernel(const frit_program *program, int index) {
+const frit_kernel_info *frit_program_kernel_info(const frit_program *program, int index) {
     if (!program)
         fail(FRIT_ERROR_VALUE, "program_kernel: the program is NULL");
     else if (index < 0 || index >= program->kernels.count)
         fail(FRIT_ERROR_INDEX, "program_kernel: there is no kernel %d in a program of %d", index,
              program->kernels.count);
     else
-        return program->kernels.items[index];
+        return &program->kernels.items[index];
     return NULL;
+}
+
+const char *frit_program_kernel(const frit_program *program, int index) {
+    const frit_kernel_info *info = frit_program_kernel_info(program, index);
+    return info ? info->summary : NULL;
 }
 
 size_t frit_program_workspace_bytes(const frit_program *program) {

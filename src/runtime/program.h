@@ -7,7 +7,7 @@
 #include "runtime/device.h"
 #include "runtime/entry.h"
 
-#include <frit/program.h>
+#include <frit/diagnostics.h>
 
 typedef enum ArgumentUse {
     ARGUMENT_READ,
@@ -48,7 +48,7 @@ typedef struct frit_program {
     const struct CudaPlan *cuda; /* in place of `launch` and `code`, if the target is a GPU */
     _Atomic(struct CudaLoad *) cuda_loads; /* one for each GPU that it has run on */
 
-    VEC(const char *) kernels;
+    VEC(frit_kernel_info) kernels;
     size_t peak_bytes;
     const char *largest_arrays; /* a line for each, for when memory runs out; or NULL */
     bool has_dynamic_work;

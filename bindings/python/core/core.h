@@ -235,6 +235,15 @@ int layout_matches(const Layout *layout, const Flattening *flat);
 PyObject *layout_rebuild(const Layout *layout, PyObject *const *leaves);
 bool layout_init(PyObject *module);
 
+/* ---- diagnostics.c ---- */
+
+/* A tuple of what frit/_core.pyi calls KernelFields. */
+PyObject *describe_kernels(const frit_program *program);
+/* Methods of a trace whose graph has its results. */
+PyObject *trace_explain(Trace *trace, PyObject *args);
+PyObject *trace_profile(Trace *trace, PyObject *args);
+bool diagnostics_init(PyObject *module);
+
 /* ---- program.c, dispatch.c ---- */
 
 typedef struct Program Program;

@@ -95,9 +95,11 @@ static bool add_types(Flattening *flat) {
             words[1 + axis] = array->shape.dims[axis];
     }
     int threads = frit_get_threads();
-    if (!threads)
+    int debug_nans = frit_get_debug_nans();
+    if (!threads || debug_nans < 0)
         return raise_failure() != NULL;
-    return add_word(flat, threads) && (!is_gpu(device) || add_word(flat, (intptr_t)device));
+    return add_word(flat, threads) && add_word(flat, debug_nans) &&
+           (!is_gpu(device) || add_word(flat, (intptr_t)device));
 }
 
 static PyObject *look_up_or_compile(Dispatcher *self, PyObject *signature, PyObject *args,

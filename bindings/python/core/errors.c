@@ -18,6 +18,8 @@ static PyObject *exception_type(frit_status status) {
         return PyExc_IndexError;
     case FRIT_ERROR_OVERFLOW:
         return PyExc_OverflowError;
+    case FRIT_ERROR_NAN:
+        return PyExc_FloatingPointError;
     case FRIT_ERROR_MEMORY:
         return PyExc_MemoryError;
     case FRIT_ERROR_UNSUPPORTED:

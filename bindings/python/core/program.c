@@ -192,16 +192,7 @@ static void program_dealloc(Program *program) {
 }
 
 static PyObject *get_kernels(const Program *program, void *Py_UNUSED(closure)) {
-    int count = frit_program_kernel_count(program->program);
-    PyObject *kernels = PyList_New(count);
-    for (int i = 0; kernels && i < count; i++) {
-        PyObject *line = PyUnicode_FromFormat("%s", frit_program_kernel(program->program, i));
-        if (line)
-            PyList_SET_ITEM(kernels, i, line);
-        else
-            Py_CLEAR(kernels);
-    }
-    return kernels;
+    return describe_kernels(program->program);
 }
 
 static PyObject *get_peak_bytes(const Program *program, void *Py_UNUSED(closure)) {

@@ -306,6 +306,10 @@ static bool add_output(Trace *trace, PyObject *leaf) {
     return value && trace_check(trace);
 }
 
+static PyObject *trace_output(Trace *trace, PyObject *leaf) {
+    return require_current(trace) && add_output(trace, leaf) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *trace_compile(Trace *trace, PyObject *args) {
     PyObject *results = NULL;
     const char *target = NULL;
@@ -330,6 +334,9 @@ static PyMethodDef trace_methods[] = {
     {"__exit__", METHOD(trace_exit), METH_VARARGS, NULL},
     {"input", METHOD(trace_input), METH_VARARGS, NULL},
     {"evaluate", METHOD(trace_evaluate_operands), METH_O, NULL},
+    {"output", METHOD(trace_output), METH_O, NULL},
+    {"explain", METHOD(trace_explain), METH_VARARGS, NULL},
+    {"profile", METHOD(trace_profile), METH_VARARGS, NULL},
     {"compile", METHOD(trace_compile), METH_VARARGS, NULL},
     {0},
 };

@@ -26,12 +26,15 @@ from frit._control import fori_loop as fori_loop
 from frit._control import scan as scan
 from frit._control import while_loop as while_loop
 from frit._core import TracerError as TracerError
+from frit._core import get_debug_nans as get_debug_nans
 from frit._core import get_threads as get_threads
+from frit._core import set_debug_nans as set_debug_nans
 from frit._core import set_threads as set_threads
 from frit._core import version as _version
 from frit._custom_vjp import custom_vjp as custom_vjp
 from frit._devices import devices as devices
 from frit._devices import synchronize as synchronize
+from frit._diagnostics import debug_nans as debug_nans
 from frit._functions.creation import *  # noqa: F403
 from frit._functions.dtypes import *  # noqa: F403
 from frit._functions.elementwise import *  # noqa: F403

@@ -7,11 +7,11 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from frit import _core
+from frit._diagnostics import Explanation, Profile
 from frit._recompiles import Call, Policy, Watch
 
 Args = tuple[Any, ...]
@@ -26,19 +26,6 @@ class Stats(NamedTuple):
     compiles: int
     disk_hits: int
     calls: int
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """What a call would do. Printing it shows the kernels, and how threads share them."""
-
-    kernels: list[str]
-    peak_bytes: int
-    source: str = field(repr=False)
-    report: str = field(repr=False)
-
-    def __str__(self) -> str:
-        return self.report.rstrip()
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -136,8 +123,17 @@ class Compiled(_core.Dispatcher):
 
         `target` names another machine to compile for, such as "cpu:x86-64-v4" or "cuda:sm_90".
         """
-        program = self._trace(args, kwargs, target, keep_source=True)
-        return Explanation(program.kernels, program.peak_bytes, program.source, program.report)
+        with _core.Trace(name_of(self._function), False) as trace:
+            program = trace.compile(self._record(trace, args, kwargs)[1], target, True)
+        return Explanation.of(program, trace, target)
+
+    def profile(self, *args: Any, calls: int = 10, **kwargs: Any) -> Profile:
+        """Times each kernel over `calls` calls. No argument changes, or is used up by donation."""
+        with _core.Trace(name_of(self._function), False) as trace:
+            operands, results = self._record(trace, args, kwargs)
+            for result in _core.flatten(results)[0]:
+                trace.output(result)
+        return Profile.of(trace, tuple(operands), calls)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -167,14 +163,19 @@ class Compiled(_core.Dispatcher):
             **{name: prepare(name, argument) for name, argument in kwargs.items()},
         )
 
-    def _trace(
-        self, args: Args, kwargs: Kwargs, target: str | None = None, keep_source: bool = False
-    ) -> _core.Program:
+    def _record(self, trace: _core.Trace, args: Args, kwargs: Kwargs) -> tuple[list[Any], Any]:
+        """Traces a call, and returns the operand of each of the graph's inputs, and the results."""
+        operands = []
+
+        def as_input(label: int | str, leaf: Any) -> Any:
+            operands.append(leaf)
+            return trace.input(leaf, label in self._donated)
+
+        return operands, self._apply(as_input, args, kwargs)
+
+    def _trace(self, args: Args, kwargs: Kwargs) -> _core.Program:
         with _core.Trace(name_of(self._function), False) as trace:
-            results = self._apply(
-                lambda label, leaf: trace.input(leaf, label in self._donated), args, kwargs
-            )
-            return trace.compile(results, target, keep_source)
+            return trace.compile(self._record(trace, args, kwargs)[1], None, False)
 
     def _compile(self, signature: _core.Layout, args: Args, kwargs: Kwargs) -> _core.Program:
         job = id(self), signature
@@ -204,11 +205,11 @@ class Compiled(_core.Dispatcher):
 
 
 class _Method(functools.partial[Any]):
-    """A compiled function that is bound to an instance, for `explain` as for a call."""
+    """A compiled function that is bound to an instance, for `explain` and `profile` too."""
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self.func, name)
-        return MethodType(attribute, self.args[0]) if name == "explain" else attribute
+        return MethodType(attribute, self.args[0]) if name in ("explain", "profile") else attribute
 
 
 @overload

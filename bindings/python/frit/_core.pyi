@@ -162,7 +162,21 @@ class Trace:
         """Runs the trace's checks and computes these, all in one go."""
     def compile(self, results: object, target: str | None, keep_source: bool, /) -> Program:
         """Compiles the graph, with a tree of operands as its results."""
+    def output(self, operand: object, /) -> None:
+        """Adds the graph's next result."""
+    def explain(self, view: str, target: str | None, /) -> str:
+        """frit_explain, for a trace that has ended."""
+    def profile(
+        self, operands: tuple[object, ...], calls: int, /
+    ) -> tuple[float, tuple[RowFields, ...], tuple[RowFields, ...], str, str]:
+        """For a trace that has ended: the seconds, kernels, classes, report and trace."""
 
+# As frit_kernel_info and frit_profile_row have them.
+KernelFields = tuple[str, str, tuple[str, ...], tuple[tuple[str, int], ...], int, float, float]
+RowFields = tuple[str, KernelFields | None, float, float, float, float, float]
+
+def get_debug_nans() -> bool: ...
+def set_debug_nans(on: bool, /) -> None: ...
 def current_trace() -> Trace | None: ...
 def as_argument(operand: object, /) -> Array:
     """As to_array, but the new array's `_is_argument` is true."""
@@ -180,7 +194,7 @@ class Program:
     @property
     def is_from_disk(self) -> bool: ...
     @property
-    def kernels(self) -> list[str]: ...
+    def kernels(self) -> tuple[KernelFields, ...]: ...
     @property
     def peak_bytes(self) -> int: ...
     @property

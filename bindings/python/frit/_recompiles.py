@@ -109,6 +109,7 @@ class Call:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], static: frozenset[int | str]
     ) -> None:
         self._threads = _core.get_threads()
+        self._debug_nans = _core.get_debug_nans()
         self._form = f"{len(args)} by position" + (f" and {list(kwargs)} by name" if kwargs else "")
         self._facts: dict[Path, _Fact] = {}
         arguments: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
@@ -129,6 +130,8 @@ class Call:
                 return f"argument {_name(function, path)} {change}"
         if old._threads != self._threads:
             return f"the threads changed from {old._threads} to {self._threads}"
+        if old._debug_nans != self._debug_nans:
+            return "debug_nans changed"
         return "its arguments have a signature that it has no program for"
 
 

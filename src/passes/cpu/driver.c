@@ -65,6 +65,14 @@ static Inst *load_scalar(const Frame *frame, const Buffer *buffer) {
                      index_constant(frame->f, 0), NULL);
 }
 
+static void mark(const Frame *frame, const Step *step, MarkKind kind) {
+    const Schedule *outermost = frame->schedule;
+    while (outermost->outer)
+        outermost = outermost->outer;
+    if (outermost->marks_steps)
+        loop_sync(frame->f, frame->context, sync_mark(step->kernel->number, kind));
+}
+
 static void record_steps(const Frame *frame, const KernelLoop *loop, Inst *steps) {
     Function *f = frame->f;
     Inst *zero = index_constant(f, 0);
@@ -95,6 +103,7 @@ static Function *loop_function(const Schedule *schedule, const Step *step) {
         return_unless_zero(f,
                            loop_sync(f, frame.context,
                                      step->body->threads == 1 ? SYNC_POLL : SYNC_WAIT_OR_CANCEL));
+    mark(&frame, step, MARK_LOOP_STEP);
     loop_store(f, slot_pointer(&frame, step->body, &step->body->counter), zero, counter);
     Inst *arguments[] = {frame.table, frame.workspace, frame.context, frame.thread,
                          step->body->threads == 1 ? index_constant(f, 1) : frame.threads};
@@ -138,7 +147,9 @@ static void call_step(const Frame *frame, const Step *step, const Tile *tile) {
     Inst **arguments = NEW_ARRAY(f->arena, Inst *, step->supplies.count);
     for (int i = 0; i < step->supplies.count; i++)
         arguments[i] = supply(frame, step, &step->supplies.items[i], tile);
+    mark(frame, step, MARK_BEGIN);
     Inst *answer = loop_call(f, step->function, arguments);
+    mark(frame, step, MARK_END);
     if (polls(step))
         leave_band_if(frame, answer);
 }

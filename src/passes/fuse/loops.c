@@ -76,6 +76,9 @@ void push_loop(Fusion *fusion, const Group *group) {
 
     Kernel *kernel = kernel_new(arena, NULL, 0, 0, 0, NULL);
     kernel->loop = loop;
+    (void)VEC_PUSH(arena, kernel->nodes, (Node *)node);
+    VEC_EACH (inner, loop->body->kernels)
+        (*inner)->outer = kernel;
     for (int position = 0; position < node->operand_count; position++) {
         const Node *first = node->operands[position];
         if (is_carry(node, position) && !facts_of(fusion, first)->amended_by)
