@@ -155,28 +155,38 @@ bool reserve_cache_space(int directory, size_t bytes, size_t limit) {
 
 /* ---- On request ---- */
 
-static frit_status directory_failure(const char *path) {
-    if (errno == EPERM)
+static frit_status open_failure(const char *path, int error) {
+    if (error == ENOENT) /* it is only empty */
+        return FRIT_OK;
+    if (error == EPERM)
         return fail(FRIT_ERROR_VALUE,
                     "the cache directory %s is not used, as it belongs to another user or others "
                     "can write it; make it private, or set FRIT_CACHE_DIR",
                     path);
-    return fail(errno == ENOMEM ? FRIT_ERROR_MEMORY : FRIT_ERROR_VALUE,
+    return fail(FRIT_ERROR_VALUE,
                 "the cache directory %s cannot be used: %s; set FRIT_CACHE_DIR to another", path,
-                strerror(errno));
+                strerror(error));
+}
+
+static frit_status remove_all(const char *path, int directory, Listing *listing) {
+    unlinkat(directory, TALLY_NAME, 0);
+    remove_oldest(directory, listing, 0);
+    if (listing->blocks)
+        return fail(FRIT_ERROR_VALUE, "the cache directory %s has files that cannot be removed",
+                    path);
+    return FRIT_OK;
 }
 
 static frit_status survey(const char *path, Listing *listing, bool clears) {
     int directory = open_cache_directory(path);
     if (directory < 0)
-        return errno == ENOENT ? FRIT_OK : directory_failure(path);
-    bool ok = list_files(directory, listing);
-    if (ok && clears) {
-        unlinkat(directory, TALLY_NAME, 0);
-        remove_oldest(directory, listing, 0);
-        ok = !listing->blocks;
-    }
-    frit_status status = ok ? FRIT_OK : directory_failure(path);
+        return open_failure(path, errno);
+    frit_status status = FRIT_OK;
+    if (!list_files(directory, listing))
+        status = fail(FRIT_ERROR_MEMORY,
+                      "out of memory or of file descriptors while listing the cache in %s", path);
+    else if (clears)
+        status = remove_all(path, directory, listing);
     close(directory);
     return status;
 }

@@ -217,7 +217,8 @@ Test(disk, a_writer_may_be_killed_at_any_point) {
         }
         int status = wait_for(child);
         cr_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-        cr_assert(usage().entries == 0 && scale(3) == COMPILER && scale(3) == DISK);
+        cr_assert(usage().entries == 0 && scale(3) == COMPILER);
+        cr_assert_eq(scale(3), DISK);
     }
     cr_expect_gt(find_files("*.frit.*", NULL), 0);
     cr_expect(!frit_cache_clear() && !find_files("*", NULL));
@@ -234,7 +235,8 @@ Test(disk, a_full_disk_keeps_no_part_of_an_entry) {
     if (!child)
         _exit(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, 100}) || scale(3) != COMPILER);
     cr_expect_eq(wait_for(child), 0);
-    cr_expect(scale(3) == COMPILER && scale(3) == DISK);
+    cr_expect_eq(scale(3), COMPILER);
+    cr_expect_eq(scale(3), DISK);
 }
 
 static bool works_read_only(void) {

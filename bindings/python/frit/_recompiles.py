@@ -49,7 +49,7 @@ def _leaf_fact(leaf: Any) -> _Fact:
         device = str(getattr(leaf, "device", "cpu"))
         key = getattr(leaf, "_is_weak", False), leaf.dtype, tuple(leaf.shape), device
         return _Fact(key, lambda: _describe_array(*key))
-    kind = type(leaf)
+    kind: type = type(leaf)
     return _Fact(kind, lambda: f"a Python {kind.__name__}")
 
 
