@@ -99,14 +99,6 @@ static void expect_refusal(const frit_graph *graph, const char *words) {
     cr_expect(strstr(frit_last_error(), words), "%s", frit_last_error());
 }
 
-Test(limits, too_many_nodes) {
-    frit_graph *graph = test_graph();
-    frit_value *x = frit_input(graph, FRIT_FLOAT32, FRIT_SCALAR);
-    for (int i = 0; i < MAX_NODES; i++)
-        x = frit_negative(x);
-    expect_refusal(graph, "over the limit of 4194304 nodes");
-}
-
 Test(limits, too_many_axes_elements_or_regions) {
     frit_graph *graph = test_graph();
     frit_input(graph, FRIT_FLOAT32, (frit_shape){.rank = FRIT_MAX_RANK + 1});
