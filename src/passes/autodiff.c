@@ -60,7 +60,8 @@ static void stop_if_failed(Sweep *sweep) {
 
 static void require_rule(Sweep *sweep, bool exists, const char *kind, Op op) {
     if (!exists)
-        graph_fail(sweep->graph, FRIT_ERROR_INTERNAL, "%s has no %s", op_table[op].name, kind);
+        arena_escape(&sweep->arena,
+                     fail(FRIT_ERROR_INTERNAL, "%s has no %s", op_table[op].name, kind));
     stop_if_failed(sweep);
 }
 

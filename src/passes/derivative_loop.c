@@ -264,13 +264,14 @@ static void build_backward_loop(void *context) {
 
     NodeVec outputs = {0};
     NodeVec cotangents = {0};
-    NodeVec variables = {0};
-    VEC_EACH (k, positions) {
-        Node *carried = region_carry(d->region, seeds[*k]);
+    Node **variables = new_list(d);
+    for (int i = 0; i < positions.count; i++) {
+        int k = positions.items[i];
+        Node *carried = region_carry(d->region, seeds[k]);
         (void)VEC_PUSH(&d->arena, outputs,
-                       update_at(d, *k) ? copies[update_at(d, *k)->id] : inputs[*k]);
+                       update_at(d, k) ? copies[update_at(d, k)->id] : inputs[k]);
         (void)VEC_PUSH(&d->arena, cotangents, carried);
-        (void)VEC_PUSH(&d->arena, variables, inputs[*k]);
+        variables[i] = inputs[k];
     }
     for (int i = 0; i < step->use_count; i++) {
         const Node *use = step->uses[i].node;
@@ -282,10 +283,10 @@ static void build_backward_loop(void *context) {
         }
     }
     stop_if_failed(d);
-    pull_back(&(Pullback){d->graph, outputs.items, cotangents.items, outputs.count, variables.items,
-                          variables.count, variables.items});
+    pull_back(&(Pullback){d->graph, outputs.items, cotangents.items, outputs.count, variables,
+                          positions.count, variables});
     for (int i = 0; i < positions.count; i++)
-        region_set_next(d->region, LOOP_FIRST_VALUE + i, variables.items[i]);
+        region_set_next(d->region, LOOP_FIRST_VALUE + i, variables[i]);
     Node *backward = region_end(d->region);
     for (int i = 0; i < positions.count; i++) {
         Node **share = &step->shares[positions.items[i]];

@@ -146,10 +146,10 @@ Test(control, a_while_loop_may_use_all_of_its_steps_but_no_more) {
 }
 
 Test(control, an_inner_loop_is_bounded_by_the_outer_position) {
-    int64_t expected = 0;
+    uint64_t expected = 0;
     for (int64_t i = 2; i < 9; i++)
         for (int64_t j = -1; j < i; j++)
-            expected = 3 * expected + i * j;
+            expected = 3 * expected + (uint64_t)(i * j);
     Node *total = given("int64[] 0");
     frit_region *outer = frit_for_begin(integer(2), integer(9), &total, 1);
     frit_region *inner = frit_for_begin(integer(-1), frit_loop_position(outer), &total, 1);
