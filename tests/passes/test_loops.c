@@ -75,7 +75,10 @@ Test(loops, code_does_not_grow_with_the_steps) {
     frit_value *many = gradient(recurrent(state, weights, 1000000), weights);
     cr_expect_eq(survey_of(few).kernels, survey_of(many).kernels);
     cr_expect_eq(survey_of(many).loops, 2);
-    cr_expect_eq(instructions_of(few), instructions_of(many));
+    /* Long work gains a poll for cancellation, and after that nothing changes. */
+    frit_value *more = gradient(recurrent(state, weights, 1000000000), weights);
+    cr_expect_leq(instructions_of(many), instructions_of(few) + 8);
+    cr_expect_eq(instructions_of(more), instructions_of(many));
 }
 
 Test(loops, invariant_work_leaves_loops_but_not_branches) {
