@@ -77,6 +77,9 @@ foreach(architecture sm_90 sm_75 newest)
   endif()
   # The longest sums are left to real GPUs.
   add_cuda_tests(20 "scale/@(the_mean*|views*|*_compiles)")
+  if(ordinal EQUAL 0)
+    add_cuda_test(control ops_control "*/*")
+  endif()
   math(EXPR ordinal "${ordinal} + 1")
 endforeach()
 

@@ -1,5 +1,6 @@
 /* Loops and conditionals against closed forms and plain C, both interpreted and compiled. */
 #include "ir/interpret.h"
+#include "support/device.h"
 #include "support/harness.h"
 
 #include <criterion/criterion.h>
@@ -39,11 +40,15 @@ static Node *gradient(Node *y, Node *x) {
 }
 
 static void expect_agreement(void) {
-    const Configuration configurations[] = {{.threads = 1}, {.threads = 3, .free_barriers = true}};
+    Configuration configurations[] = {{.threads = 1},
+                                      {.threads = 3, .free_barriers = true, .loop_kernels = 1}};
     cr_assert_eq(frit_graph_status(graph), FRIT_OK, "%s", frit_last_error());
     const char *fault = find_interpreter_fault(&reference);
-    for (int i = 0; i < 2 && !fault; i++)
+    for (int i = 0; i < 2 && !fault; i++) {
+        if (test_device_is_gpu())
+            configurations[i].target = test_device();
         fault = find_fault(&reference, &configurations[i]);
+    }
     cr_expect_null(fault, "%s", fault);
 }
 

@@ -101,6 +101,20 @@ def test_a_neural_ode_trains_in_one_graph_launch(solve: Any, widths: list[int]) 
         assert set(re.findall(r"(\d+) bytes spilled", report)) == {"0"}
 
 
+def test_the_gradient_of_an_ensemble_agrees_with_the_cpu() -> None:
+    @frit.compile
+    @frit.grad
+    def slopes(parameters: list[Any], starts: Any, ts: Any) -> Any:
+        return frit.sum(frit.vmap(lambda u0: tsit5(parameters, u0, ts))(starts))
+
+    random = np.random.default_rng(0)
+    *parameters, starts = (random.normal(0, 0.5, s) for s in [(2, 9), 9, (9, 2), 2, (6, 2)])
+    arguments = parameters, starts, np.linspace(0, 0.2, 3)
+    on_device = slopes(*frit.tree.map(on_gpu, arguments))
+    for actual, expected in zip(on_device, slopes(*arguments), strict=True):
+        np.testing.assert_allclose(np.asarray(actual), np.asarray(expected), rtol=1e-7)
+
+
 def test_control_flow_nests_and_has_gradients() -> None:
     def total(x: Any, xs: Any) -> Any:
         def step(u: Any, y: Any) -> Any:

@@ -46,12 +46,13 @@ GpuSchedule *new_body(GpuSchedule *outer, const KernelLoop *loop) {
                           .loop = loop};
     if (body->runner == RUNNER_BLOCK)
         target->busy_blocks = 1;
-    VEC_EACH (input, loop->body->of_kind[BUFFER_INPUT])
-        (void)VEC_PUSH(arena, body->sources, loop->inputs[(*input)->index]);
     /* The counter is followed by what the host reads. A resident loop's is in a register. */
-    body->sources.items[LOOP_COUNTER] =
-        body->runner == RUNNER_HOST ? add_temporary(outer, (Type){FRIT_INT64, FRIT_SHAPE(2)})
-                                    : NULL;
+    Type count = {FRIT_INT64, FRIT_SHAPE(2)};
+    (void)VEC_PUSH(arena, body->sources,
+                   body->runner == RUNNER_HOST ? add_temporary(outer, count) : NULL);
+    for (int position = LOOP_RUNNING; position < loop->body->of_kind[BUFFER_INPUT].count;
+         position++)
+        (void)VEC_PUSH(arena, body->sources, loop->inputs[position]);
     return body;
 }
 

@@ -20,6 +20,10 @@ static uint64_t parameter_address(const Function *function, int position) {
     return (uint64_t)(function->first_parameter + position + 1) << WINDOW_BITS;
 }
 
+static uint64_t passed_variable(const Thread *thread, const Instruction *call, int position) {
+    return module_of(thread)->passed.items[call->operands[1].constant + (uint64_t)position];
+}
+
 static void call(Thread *thread, const Instruction *in) {
     const Function *callee = callee_of(thread, in);
     bool recurses = thread->call_depth == MAX_CALL_DEPTH;
@@ -30,7 +34,7 @@ static void call(Thread *thread, const Instruction *in) {
         return;
     }
     for (int i = callee->has_result; i < callee->parameter_count; i++)
-        copy_variable(thread, parameter_address(callee, i), get(thread, in, 1 + i));
+        copy_variable(thread, parameter_address(callee, i), passed_variable(thread, in, i));
     thread->calls[thread->call_depth++] = in;
     thread->next = &module_of(thread)->code.items[callee->start];
 }
@@ -48,7 +52,7 @@ static void give_back(Thread *thread, const Instruction *in) {
     const Instruction *caller = thread->calls[--thread->call_depth];
     const Function *callee = callee_of(thread, caller);
     if (callee->has_result)
-        copy_variable(thread, get(thread, caller, 1), parameter_address(callee, 0));
+        copy_variable(thread, passed_variable(thread, caller, 0), parameter_address(callee, 0));
     thread->next = caller + 1;
 }
 

@@ -131,23 +131,33 @@ static int add_operands(Parser *parser, Instruction *instruction, const char *cl
     return count;
 }
 
-/* The operands become: the function's number, then the variables of its result and arguments. */
+static void add_passed(Parser *parser) {
+    while (!accept(parser, ")")) {
+        uint64_t variable = take_operand(parser).constant;
+        APPEND(parser->module->passed, variable);
+        accept(parser, ",");
+    }
+}
+
+/* The operands become: the function's number, then where its variables start in Module.passed. */
 static void parse_call(Parser *parser, Instruction *instruction) {
+    int first = parser->module->passed.count;
     add_operand(parser, instruction, (Operand){0});
+    add_operand(parser, instruction, (Operand){0, (uint64_t)first});
     if (accept(parser, "(")) {
-        add_operands(parser, instruction, ")");
+        add_passed(parser);
         expect(parser, ",");
     }
     Word name = take(parser);
     if (accept(parser, ",")) {
         expect(parser, "(");
-        add_operands(parser, instruction, ")");
+        add_passed(parser);
     }
     for (int i = 0; i < parser->module->functions.count; i++) {
         const Function *function = &parser->module->functions.items[i];
         instruction->operands[0].constant = (uint64_t)i;
         if (words_equal(function->name, name) &&
-            function->parameter_count == instruction->operand_count - 1)
+            function->parameter_count == parser->module->passed.count - first)
             return;
     }
     refuse_text(parser, "unknown function", name);

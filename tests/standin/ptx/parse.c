@@ -302,6 +302,7 @@ void module_free(Module *module) {
     free(module->functions.items);
     free(module->shareds.items);
     free(module->privates.items);
+    free(module->passed.items);
     free(module->data.items);
     free(module);
 }

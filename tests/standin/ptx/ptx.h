@@ -123,7 +123,8 @@ typedef struct Module {
     LIST(Instruction) code;
     LIST(Function) functions;
     VariableList shareds, privates;
-    LIST(char) data; /* the first contents of the global and constant variables */
+    LIST(uint64_t) passed; /* for each call, the variables of its result and arguments */
+    LIST(char) data;       /* the first contents of the global and constant variables */
     Extent common;
 } Module;
 
