@@ -1,6 +1,7 @@
 /* Building kernels, and the questions that schedulers ask of them. */
 #include "ir/kernel.h"
 
+#include "base/integer.h"
 #include "ir/index.h"
 
 Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node) {
@@ -198,11 +199,20 @@ bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis) {
     return merge;
 }
 
-bool kernel_keeps_to_slab(const Kernel *kernel, const Access *access, int axis) {
-    int64_t extent = kernel->extents[axis];
-    int64_t stride = index_coefficient(access->index, kernel->axes[axis]);
-    Range range = access->index->range;
-    /* The ends of a sum's range are those of its terms, so the axis's share can be taken out. */
-    return stride > 0 && stride * extent == shape_elements(&access->buffer->type.shape) &&
-           range.low >= 0 && range.high - stride * (extent - 1) < stride;
+int64_t kernel_row_stride(const Kernel *kernel, const Access *access, int axis) {
+    const Inst *index = access->index;
+    int64_t stride = index_coefficient(index, kernel->axes[axis]);
+    if (stride <= 0 || index->kind != INST_AFFINE)
+        return max64(stride, 0);
+    int64_t period = stride * kernel->extents[axis];
+    Range rest = {floor_mod(index->number, period), floor_mod(index->number, period)};
+    for (int i = 0; i < index->operand_count; i++) {
+        const Inst *term = index->operands[i];
+        int64_t coefficient = index->coefficients[i];
+        if (term != kernel->axes[axis] && coefficient % period) {
+            rest.low += min64(coefficient * term->range.low, coefficient * term->range.high);
+            rest.high += max64(coefficient * term->range.low, coefficient * term->range.high);
+        }
+    }
+    return rest.low >= 0 && rest.high < stride ? stride : 0;
 }

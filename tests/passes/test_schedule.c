@@ -96,3 +96,16 @@ Test(schedule, arguments_change_only_after_the_last_check) {
     cr_expect_geq(schedule->last_check, 0);
     cr_expect_gt(schedule->first_change, schedule->last_check);
 }
+
+Test(schedule, tiles_follow_a_long_last_axis) {
+    frit_value *state = FLOATS(3, 50000);
+    frit_value *x = state;
+    for (int i = 0; i < 4; i++) {
+        x = frit_tanh(frit_matmul(FLOATS(3, 3), x));
+        x = frit_divide(x, frit_exp(frit_sum(x, FRIT_AXES(0), true)));
+    }
+    frit_update(state, x);
+    const Schedule *schedule = traced_schedule(2);
+    cr_expect_eq(schedule->threads, 2);
+    cr_expect_eq(schedule->stages.count, 1);
+}

@@ -8,7 +8,7 @@
 /* Where a temporary is used. */
 typedef struct Usage {
     const Band *band; /* the first to use it */
-    bool leaves_band;
+    bool leaves_band; /* or a tile's rows do not lie together in it */
     int first_step, last_step, last_stage;
 } Usage;
 
@@ -39,6 +39,11 @@ static void survey_band(Planner *planner, const Band *band, int number) {
             usage->last_step = number + i;
             usage->last_stage = band->stage;
         }
+        VEC_EACH (access, step->kernel->accesses)
+            if (band->kind == BAND_TILED && (access->parts & step_parts(step)))
+                planner->usage[access->buffer->id].leaves_band |=
+                    kernel_row_stride(step->kernel, access, step->axis) * band->rows !=
+                    shape_elements(&access->buffer->type.shape);
         if (step->keeps_scratch)
             add_slot(planner, &step->scratch, true, number, number + band->steps.count - 1);
         else

@@ -13,11 +13,12 @@ enum { VERY_LONG_CYCLES = 1 << 28 }; /* a step that a user may want to cancel */
 typedef struct Frontier {
     int stage;
     Band *band;
+    int64_t row_stride; /* if they all touch a buffer by the band's rows in this one way; or 0 */
 } Frontier;
 
 typedef struct BufferState {
     Frontier written, read;
-    bool crosses_rows; /* some step writes rows of it that are not the step's own */
+
 } BufferState;
 
 /* The schedule of a loop's body, which every attempt at the list around it shares. */
@@ -39,22 +40,24 @@ static void advance(Frontier *frontier, Frontier other) {
         *frontier = other;
     else if (other.stage == frontier->stage && other.band != frontier->band)
         frontier->band = NULL;
+    else if (other.stage == frontier->stage && other.row_stride != frontier->row_stride)
+        frontier->row_stride = 0;
 }
 
-static bool keeps_to_rows(const Step *step, const Access *access) {
-    return step->axis != NO_AXIS && kernel_keeps_to_slab(step->kernel, access, step->axis);
+static int64_t row_stride(const Step *step, const Access *access) {
+    return step->axis == NO_AXIS ? 0 : kernel_row_stride(step->kernel, access, step->axis);
 }
 
-/* Waits for steps that may have touched any row. Only a serial band needs no barrier for that. */
-static void wait_for_all(Frontier *needs, Frontier other) {
-    if (other.band && other.band->kind != BAND_SERIAL)
+/* Waiting takes a barrier, unless the band is serial or each task needs only its own rows. */
+static void wait_for(Frontier *needs, Frontier other, int64_t stride) {
+    if (other.band && other.band->kind != BAND_SERIAL && (!stride || stride != other.row_stride))
         other.band = NULL;
     advance(needs, other);
 }
 
 /* What the step must follow. It can go in any later stage, or in the frontier's band if any. */
 static Frontier dependencies(const Scheduler *s, const Step *step) {
-    Frontier needs = {-1, NULL};
+    Frontier needs = {.stage = -1};
     if (step->accumulation)
         needs.stage = step->accumulation->band->stage;
 
@@ -63,14 +66,13 @@ static Frontier dependencies(const Scheduler *s, const Step *step) {
         if (!(access->parts & step_parts(step)))
             continue;
         if (access->is_store && kernel_amends(step->kernel, access->buffer))
-            wait_for_all(&needs, state->written);
-        if (!access->is_store && keeps_to_rows(step, access) && !state->crosses_rows) {
-            advance(&needs, state->written);
-        } else if (!access->is_store) {
-            wait_for_all(&needs, state->written);
+            wait_for(&needs, state->written, 0);
+        if (!access->is_store) {
+            wait_for(&needs, state->written, row_stride(step, access));
         } else if (access->buffer->replaces) {
-            wait_for_all(&needs, s->buffers[access->buffer->replaces->id].read);
-            advance(&needs, (Frontier){s->schedule->last_check, NULL});
+            wait_for(&needs, s->buffers[access->buffer->replaces->id].read,
+                     row_stride(step, access));
+            advance(&needs, (Frontier){.stage = s->schedule->last_check});
         }
     }
     return needs;
@@ -78,7 +80,7 @@ static Frontier dependencies(const Scheduler *s, const Step *step) {
 
 static Step *join(Scheduler *s, Step step, Band *band) {
     Schedule *schedule = s->schedule;
-    Frontier here = {band->stage, band};
+
     step.band = band;
     band->resident_bytes += resident_bytes(&step);
     if (step.body && !schedule->list->is_body)
@@ -89,10 +91,11 @@ static Step *join(Scheduler *s, Step step, Band *band) {
         BufferState *state = &s->buffers[access->buffer->id];
         if (!(access->parts & step_parts(&step)))
             continue;
-        advance(access->is_store ? &state->written : &state->read, here);
+        advance(access->is_store ? &state->written : &state->read,
+                (Frontier){band->stage, band, row_stride(&step, access)});
         if (!access->is_store)
             continue;
-        state->crosses_rows |= !keeps_to_rows(&step, access);
+
         if (access->buffer->kind == BUFFER_CHECK)
             schedule->last_check = (int)max64(schedule->last_check, band->stage);
         if (access->buffer->replaces)
@@ -161,7 +164,7 @@ static Step *place(Scheduler *s, Step step) {
     Frontier needs = dependencies(s, &step);
     /* A stage that changes an argument cannot be cancelled. */
     if (overwrites_argument(&step))
-        advance(&needs, (Frontier){s->last_very_long, NULL});
+        advance(&needs, (Frontier){.stage = s->last_very_long});
     if (has_room(s, needs.band, kind, &step))
         return join(s, step, needs.band);
 

@@ -124,9 +124,11 @@ static bool tiles_well(const Schedule *schedule, const Step *step) {
         return false;
     if (is_too_deep(step))
         return step->phase == PHASE_ACCUMULATE;
+    if (is_product(step) && step->axis == column_axis(kernel))
+        return kernel->extents[row_axis(kernel)] * kernel->extents[depth_axis(kernel)] <=
+               schedule->target->l1_bytes / 8;
     if (step->phase != PHASE_ACCUMULATE)
-        return resident_bytes(step) <= cache / 2 &&
-               !(is_product(step) && step->axis == column_axis(kernel));
+        return resident_bytes(step) <= cache / 2;
     if (resident_bytes(step) > cache / 4)
         return false;
     if (!is_product(step))
@@ -155,10 +157,10 @@ static double merit(const Schedule *schedule, const Step *step) {
     const Kernel *kernel = step->kernel;
     int64_t rows = kernel->extents[step->axis];
     double shared = balance(rows, least_granule(schedule->target, step), schedule->threads);
-    if (step->phase ==
-        PHASE_ACCUMULATE) /* writing and combining partial results is like two more rows */
-        shared *=
-            (is_product(step) ? 0.85 : 1) * (double)rows / (double)(rows + 2 * schedule->threads);
+    /* A few rows make no tiles, and partial results that are about as large as their terms. */
+    shared *= (double)rows / (double)(rows + 2 * schedule->threads);
+    if (is_product(step) && step->phase == PHASE_ACCUMULATE)
+        shared *= 0.85;
     if (tiles_well(schedule, step))
         return shared;
     if (!is_product(step) || step->phase == PHASE_ACCUMULATE || is_too_deep(step))
