@@ -101,12 +101,6 @@ static Shape shape_before_broadcasts(const Node *node) {
 
 /* `pattern` is an elementwise node whose operands are simplified. */
 static Node *elementwise(Simplifier *s, const Node *pattern) {
-    Scalar condition = 0;
-    if (pattern->op == OP_SELECT && node_is_filled(pattern->operands[0], &condition))
-        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): a select has three. */
-        return pattern->operands[condition ? 1 : 2];
-    if (pattern->op == OP_SELECT && pattern->operands[1] == pattern->operands[2])
-        return pattern->operands[1];
     Node core = *pattern;
     core.type.shape = shape_before_broadcasts(pattern);
     if (node_elements(&core) == node_elements(pattern))
@@ -211,6 +205,10 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return x;
     if (has_empty_operand(pattern))
         return without_empty_operands(s, pattern);
+    if (pattern->op == OP_SELECT && node_is_filled(x, &value))
+        return pattern->operands[value ? 1 : 2];
+    if (pattern->op == OP_SELECT && pattern->operands[1] == pattern->operands[2])
+        return pattern->operands[1];
     if (op_is(pattern->op, CLASS_ELEMENTWISE))
         return elementwise(s, pattern);
     if (op_is(pattern->op, CLASS_VIEW) && node_is_filled(x, &value))

@@ -196,6 +196,21 @@ static Schedule *body_schedule(Scheduler *s, const KernelLoop *loop) {
     return wanted.schedule;
 }
 
+/* The places where one task's part of an array that it writes ends and another's begins, beyond
+ * the one of a split by the first axis. Prefetchers run past each, into lines that the other core
+ * is writing, which costs about as much as a barrier. */
+static double count_seams(const Step *step) {
+    double seams = 0;
+    if (step->band->kind != BAND_TILED || step->band->tasks == 1)
+        return 0;
+    VEC_EACH (access, step->kernel->accesses) {
+        int64_t period = row_stride(step, access) * step->band->rows;
+        if (access->is_store && (access->parts & step_parts(step)) && period)
+            seams += (double)shape_elements(&access->buffer->type.shape) / (double)period - 1;
+    }
+    return seams;
+}
+
 /* Sizes the bands, and adds up their time and that of the barriers. */
 static void measure(Schedule *schedule) {
     enum { SYNCS_TO_START = 8 };
@@ -209,7 +224,8 @@ static void measure(Schedule *schedule) {
             most_tasks = max64(most_tasks, band->tasks);
             int64_t ways = band->kind == BAND_TEAM ? 1 : min64(band->tasks, schedule->threads);
             VEC_EACH (step, band->steps)
-                schedule->cycles += step_cycles(schedule->target, *step) / (double)ways;
+                schedule->cycles += step_cycles(schedule->target, *step) / (double)ways +
+                                    count_seams(*step) * (double)schedule->target->sync_cycles;
         }
     }
     /* All the threads of a call come to a body's barriers, whether or not it has work for them. */
