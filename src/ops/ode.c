@@ -16,7 +16,7 @@ State new_state(const Problem *problem) {
 static bool take_state(Problem *problem, Node *const *u0, frit_dtype *time) {
     const Call *call = &problem->call;
     if (!call_check_list(call, "state's arrays", u0, problem->count) ||
-        !call_require(call, problem->count > 0, FRIT_ERROR_VALUE, "the state has no arrays"))
+        !call_require(call, u0 && problem->count > 0, FRIT_ERROR_VALUE, "the state has no arrays"))
         return false;
     problem->u0 = new_state(problem);
     for (int i = 0; problem->u0 && i < problem->count; i++) {

@@ -159,4 +159,4 @@ def test_an_ensemble_is_one_kernel(lanes: int, blocks: str) -> None:
     np.testing.assert_allclose(np.asarray(states), np.exp(-rates)[:, None] * [1, 2], rtol=1e-3)
     assert costs.pop("kernels") < 16 and costs == {"graph_launches": 1}
     report = ensemble.explain(argument).report
-    assert re.search(rf"on {blocks}.*, 0 bytes spilled\n  loop of", report), report
+    assert re.search(rf"on {blocks}.*, 0 bytes spilled\n  #\d+ loop of", report), report
