@@ -22,6 +22,10 @@ set(signs_of_failure "Tested: 0 ;Assertion Failed;ERROR: [A-Za-z]+Sanitizer")
 # One program for each test_*.c. Those in a folder named cuda or standin are linked to the
 # stand-in driver, and so need the toolkit.
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+if(FRIT_SANITIZE)
+  # It stands in for the allocator, as a sanitizer does.
+  list(REMOVE_ITEM tests jit/test_steady_state.c)
+endif()
 foreach(source ${tests})
   name_test(${source} name)
   string(REGEX MATCH "(^|/)(cuda|standin)/" on_standin ${source})

@@ -69,8 +69,7 @@ Test(memory, scattered_free_pieces_serve_a_large_request_within_the_limit) {
     release_test_objects();
 }
 
-Test(memory, a_call_that_cannot_fit_gives_its_peak_and_largest_arrays,
-     .fini = release_test_objects) {
+Test(memory, a_call_that_cannot_fit_gives_its_peak_and_largest_arrays) {
     frit_buffer *argument = test_buffer("float32[2] 1 2");
     frit_graph *graph = test_graph();
     frit_value *x = input_like(graph, argument);
@@ -87,4 +86,5 @@ Test(memory, a_call_that_cannot_fit_gives_its_peak_and_largest_arrays,
     cr_expect(strstr(frit_last_error(), plan), "%s", frit_last_error());
     expect_buffer(test_evaluate(frit_negative(input_like(test_graph(), argument)), 1, &argument),
                   "float32[2] -1 -2");
+    release_test_objects();
 }
