@@ -18,7 +18,7 @@ typedef struct Account {
 /* Devices are never freed. */
 typedef struct Device {
     const struct DeviceKind *kind;
-    char name[16];
+    char name[24];
     size_t total_bytes;
     Account account;
 } Device;

@@ -211,11 +211,40 @@ static double count_seams(const Step *step) {
     return seams;
 }
 
+/* The bytes of inputs that are overwritten, in parts, and that every task of the step reads whole,
+ * as weights are. They cross between the cores on each call. `unsettled` marks, by buffer id, the
+ * overwritten inputs that are yet to be counted. */
+static double count_traded_bytes(const Step *step, bool *unsettled) {
+    double bytes = 0;
+    if (step->band->kind != BAND_TILED || step->band->tasks == 1)
+        return 0;
+    VEC_EACH (access, step->kernel->accesses) {
+        if (unsettled[access->buffer->id] && (access->parts & step_parts(step)) &&
+            !axis_in(step->kernel->varies[access->index->id], step->axis)) {
+            unsettled[access->buffer->id] = false;
+            bytes += (double)type_bytes(&access->buffer->type);
+        }
+    }
+    return bytes;
+}
+
+/* What a step loses to being shared among cores. A target with free barriers has no such losses. */
+static double sharing_cycles(const Target *target, const Step *step, bool *unsettled) {
+    enum { BYTES_PER_SYNC = 8192 };
+    return (count_seams(step) + count_traded_bytes(step, unsettled) / BYTES_PER_SYNC) *
+           (double)target->sync_cycles;
+}
+
 /* Sizes the bands, and adds up their time and that of the barriers. */
 static void measure(Schedule *schedule) {
-    enum { SYNCS_TO_START = 8 };
+
+    enum { SYNCS_TO_START = 20 };
     const KernelList *list = schedule->list;
     const Band **seen = NEW_ARRAY(schedule->arena, const Band *, list->buffers.count);
+    bool *unsettled = NEW_ARRAY(schedule->arena, bool, list->buffers.count);
+    VEC_EACH (output, list->of_kind[BUFFER_OUTPUT])
+        if ((*output)->replaces)
+            unsettled[(*output)->replaces->id] = true;
     int64_t most_tasks = 1;
     VEC_EACH (stage, schedule->stages) {
         VEC_EACH (entry, stage->bands) {
@@ -225,7 +254,7 @@ static void measure(Schedule *schedule) {
             int64_t ways = band->kind == BAND_TEAM ? 1 : min64(band->tasks, schedule->threads);
             VEC_EACH (step, band->steps)
                 schedule->cycles += step_cycles(schedule->target, *step) / (double)ways +
-                                    count_seams(*step) * (double)schedule->target->sync_cycles;
+                                    sharing_cycles(schedule->target, *step, unsettled);
         }
     }
     /* All the threads of a call come to a body's barriers, whether or not it has work for them. */
