@@ -127,6 +127,15 @@ Node *graph_clone(Graph *graph, const Node *node, Node *const *operands);
  * time that it is an input, an output, an update or an effect. A node with none is dead. */
 int *graph_count_uses(Arena *arena, const Graph *graph);
 
+enum { SHOWN_OPERANDS = 4 };
+
+/* For messages: "float32[2, 3], float32[4]", and then ", ..." if there are many. */
+typedef struct OperandsText {
+    char chars[SHOWN_OPERANDS * (sizeof(TypeText) + 2) + sizeof ", ..."];
+} OperandsText;
+
+OperandsText operands_text(Node *const *operands, int count);
+
 /* Whether the node's operands, attributes and type agree; if not, the thread's failure says why. */
 frit_status node_verify(const Node *node);
 frit_status graph_verify(const Graph *graph);

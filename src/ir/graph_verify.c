@@ -6,17 +6,20 @@
 #include <stdio.h>
 #include <string.h>
 
+OperandsText operands_text(Node *const *operands, int count) {
+    OperandsText text = {""};
+    for (int i = 0; i < count && i <= SHOWN_OPERANDS; i++) {
+        size_t length = strlen(text.chars);
+        snprintf(text.chars + length, sizeof text.chars - length, "%s%s", i ? ", " : "",
+                 i < SHOWN_OPERANDS ? type_text(&operands[i]->type).chars : "...");
+    }
+    return text;
+}
+
 /* Fails with "dot(float32[2, 3], float32[4, 5]): <reason>". */
 static frit_status reject(const Node *node, frit_status status, const char *reason) {
-    enum { SHOWN = 4 };
-    char operands[SHOWN * (sizeof(TypeText) + 2)] = "";
-    for (int i = 0; i < node->operand_count && i < SHOWN; i++) {
-        size_t length = strlen(operands);
-        snprintf(operands + length, sizeof operands - length, "%s%s", i ? ", " : "",
-                 type_text(&node->operands[i]->type).chars);
-    }
-    return fail(status, "%s(%s%s): %s", op_table[node->op].name, operands,
-                node->operand_count > SHOWN ? ", ..." : "", reason);
+    return fail(status, "%s(%s): %s", op_table[node->op].name,
+                operands_text(node->operands, node->operand_count).chars, reason);
 }
 
 static frit_status require(const Node *node, bool holds, const char *reason) {

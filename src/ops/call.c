@@ -20,7 +20,6 @@ Call call_on_graph(const char *name, Graph *graph) {
 }
 
 Node *call_fail(const Call *call, frit_status status, const char *format, ...) {
-    enum { SHOWN = 4 };
     if (!call->graph)
         return NULL;
     char reason[ERROR_CAPACITY];
@@ -30,15 +29,8 @@ Node *call_fail(const Call *call, frit_status status, const char *format, ...) {
     va_end(arguments);
     if (!call->count)
         return graph_fail(call->graph, status, "%s: %s", call->name, reason);
-
-    char operands[SHOWN * (sizeof(TypeText) + 2)] = "";
-    for (int i = 0; i < call->count && i < SHOWN; i++) {
-        size_t length = strlen(operands);
-        snprintf(operands + length, sizeof operands - length, "%s%s", i ? ", " : "",
-                 type_text(&call->operands[i]->type).chars);
-    }
-    return graph_fail(call->graph, status, "%s(%s%s): %s", call->name, operands,
-                      call->count > SHOWN ? ", ..." : "", reason);
+    return graph_fail(call->graph, status, "%s(%s): %s", call->name,
+                      operands_text(call->operands, call->count).chars, reason);
 }
 
 bool call_check_list(const Call *call, const char *what, Node *const *values, int count) {

@@ -201,8 +201,6 @@ static Schedule *body_schedule(Scheduler *s, const KernelLoop *loop) {
  * is writing, which costs about as much as a barrier. */
 static double count_seams(const Step *step) {
     double seams = 0;
-    if (step->band->kind != BAND_TILED || step->band->tasks == 1)
-        return 0;
     VEC_EACH (access, step->kernel->accesses) {
         int64_t period = row_stride(step, access) * step->band->rows;
         if (access->is_store && (access->parts & step_parts(step)) && period)
@@ -216,8 +214,6 @@ static double count_seams(const Step *step) {
  * overwritten inputs that are yet to be counted. */
 static double count_traded_bytes(const Step *step, bool *unsettled) {
     double bytes = 0;
-    if (step->band->kind != BAND_TILED || step->band->tasks == 1)
-        return 0;
     VEC_EACH (access, step->kernel->accesses) {
         if (unsettled[access->buffer->id] && (access->parts & step_parts(step)) &&
             !axis_in(step->kernel->varies[access->index->id], step->axis)) {
@@ -231,13 +227,14 @@ static double count_traded_bytes(const Step *step, bool *unsettled) {
 /* What a step loses to being shared among cores. A target with free barriers has no such losses. */
 static double sharing_cycles(const Target *target, const Step *step, bool *unsettled) {
     enum { BYTES_PER_SYNC = 8192 };
+    if (step->band->kind != BAND_TILED || step->band->tasks == 1)
+        return 0;
     return (count_seams(step) + count_traded_bytes(step, unsettled) / BYTES_PER_SYNC) *
            (double)target->sync_cycles;
 }
 
 /* Sizes the bands, and adds up their time and that of the barriers. */
 static void measure(Schedule *schedule) {
-
     enum { SYNCS_TO_START = 20 };
     const KernelList *list = schedule->list;
     const Band **seen = NEW_ARRAY(schedule->arena, const Band *, list->buffers.count);
