@@ -6,6 +6,7 @@
 #include <frit/cache.h>
 #include <frit/cancel.h>
 #include <frit/control.h>
+#include <frit/convolution.h>
 #include <frit/core.h>
 #include <frit/device.h>
 #include <frit/diagnostics.h>
