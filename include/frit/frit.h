@@ -11,6 +11,7 @@
 #include <frit/device.h>
 #include <frit/diagnostics.h>
 #include <frit/evaluate.h>
+#include <frit/export.h>
 #include <frit/function.h>
 #include <frit/graph.h>
 #include <frit/nn.h>
