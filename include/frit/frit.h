@@ -12,6 +12,7 @@
 #include <frit/diagnostics.h>
 #include <frit/evaluate.h>
 #include <frit/export.h>
+#include <frit/files.h>
 #include <frit/function.h>
 #include <frit/graph.h>
 #include <frit/nn.h>

@@ -55,6 +55,25 @@ FRIT_API void frit_donate(frit_value *input);
 /* Makes a call fail with `status` and `message` (copied) unless all of `condition` is true. */
 FRIT_API void frit_check(frit_value *condition, frit_status status, const char *message);
 
+/* The graph's arguments and results so far, or NULL with an error for an index out of range. */
+FRIT_API int frit_graph_argument_count(const frit_graph *graph);
+FRIT_API int frit_graph_result_count(const frit_graph *graph);
+FRIT_API frit_value *frit_graph_argument(const frit_graph *graph, int index);
+FRIT_API frit_value *frit_graph_result(const frit_graph *graph, int index);
+/* What frit_update gave an argument, or NULL; and whether frit_donate was called on it. */
+FRIT_API frit_value *frit_graph_argument_update(const frit_graph *graph, int index);
+FRIT_API bool frit_graph_argument_is_donated(const frit_graph *graph, int index);
+
+/* Names for the function, and for arguments and results that it has already. Graph files keep them,
+ * and exported code and the `frit` command use them. A name is any text that is not empty, and is
+ * copied. The getters give NULL for what has no name. */
+FRIT_API void frit_graph_set_name(frit_graph *graph, const char *name);
+FRIT_API void frit_graph_set_argument_name(frit_graph *graph, int index, const char *name);
+FRIT_API void frit_graph_set_result_name(frit_graph *graph, int index, const char *name);
+FRIT_API const char *frit_graph_name(const frit_graph *graph);
+FRIT_API const char *frit_graph_argument_name(const frit_graph *graph, int index);
+FRIT_API const char *frit_graph_result_name(const frit_graph *graph, int index);
+
 /* For NULL, these give NULL, FRIT_BOOL, a scalar's shape and false. */
 FRIT_API frit_graph *frit_value_graph(const frit_value *value);
 FRIT_API frit_dtype frit_value_dtype(const frit_value *value);

@@ -83,7 +83,8 @@ struct frit_value {
 typedef struct GraphInput {
     Node *node;
     bool donated;
-    Node *update; /* what the argument holds after a call, or NULL if it does not change */
+    Node *update;     /* what the argument holds after a call, or NULL if it does not change */
+    const char *name; /* or NULL */
 } GraphInput;
 
 /* The conjunction of the conditions of a graph's first few checks. */
@@ -98,7 +99,9 @@ struct frit_graph {
     HashSet unique;
     VEC(GraphInput) inputs;
     NodeVec outputs;
-    NodeVec effects; /* in order */
+    const char *name;               /* or NULL */
+    VEC(const char *) output_names; /* of the first few outputs; NULL for one with no name */
+    NodeVec effects;                /* in order */
     Passed passed;
     Scope *scope;        /* of the nodes that are added now */
     VEC(Graph *) bodies; /* of the loops that were made in it, which it frees */
