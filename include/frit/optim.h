@@ -18,16 +18,53 @@ typedef struct frit_optimizer frit_optimizer;
 /* Gradient descent. With a `momentum` of NULL it has no state. Otherwise its state is a velocity
  * for each parameter. */
 FRIT_API frit_optimizer *frit_sgd(frit_value *learning_rate, frit_value *momentum);
+/* The same with Nesterov's look ahead. `momentum` is not NULL. */
+FRIT_API frit_optimizer *frit_nesterov(frit_value *learning_rate, frit_value *momentum);
 
 /* Adam. NULL gives `beta1` 0.9, `beta2` 0.999 and `epsilon` 1e-8. Its state is the int64 number of
  * steps taken, the first moment of each parameter, then the second moment of each. */
 FRIT_API frit_optimizer *frit_adam(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
                                    frit_value *epsilon);
+/* The same, and each step also takes learning_rate * weight_decay of each parameter away. NULL
+ * gives `weight_decay` 1e-4. */
+FRIT_API frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
+                                    frit_value *epsilon, frit_value *weight_decay);
+
+/* Divides by sqrt(mean square + epsilon). NULL gives `decay` 0.9, `epsilon` 1e-8 and no momentum.
+ * Its state is the running mean square of each gradient, then with momentum a velocity for each. */
+FRIT_API frit_optimizer *frit_rmsprop(frit_value *learning_rate, frit_value *decay,
+                                      frit_value *epsilon, frit_value *momentum);
+
+/* These have no state, and change the gradients for a later part of a chain. The first scales them
+ * all down so that their frit_global_norm is at most `max_norm`. The second adds `weight_decay`
+ * times each parameter. */
+FRIT_API frit_optimizer *frit_clip_by_global_norm(frit_value *max_norm);
+FRIT_API frit_optimizer *frit_add_decayed_weights(frit_value *weight_decay);
+
+/* Each part takes the updates of the one before as its gradients. The state is that of each part in
+ * turn. There is at least one part. */
+FRIT_API frit_optimizer *frit_chain(frit_optimizer *const *parts, int count);
+
+/* Traces a scalar from `step`, the int64 number of steps already taken. */
+typedef frit_value *(*frit_schedule)(frit_value *step, void *context);
+
+/* A copy of the optimiser whose learning rate is multiplied by the schedule, which is called when a
+ * step is traced. The count of steps goes before the state of each part that has a learning rate.
+ */
+FRIT_API frit_optimizer *frit_with_schedule(const frit_optimizer *optimizer, frit_schedule schedule,
+                                            void *context);
+
+/* The initial state for `count` parameters, as new buffers on their device that the caller frees.
+ * After a failure they are all NULL. The optimiser may belong to any graph, such as one made for
+ * this call alone. `state_count` is what frit_optimizer_state_count gives. */
+FRIT_API frit_status frit_optimizer_state(const frit_optimizer *optimizer,
+                                          frit_buffer *const *parameters, int count,
+                                          frit_buffer **state, int state_count);
 
 #define FRIT_ADAM_STATE_COUNT(parameter_count) (1 + 2 * (parameter_count))
 
-/* The initial state for `count` parameters, as new buffers that the caller frees: `count` of them
- * for momentum, FRIT_ADAM_STATE_COUNT(count) for Adam. After a failure they are all NULL. */
+/* The same without a graph: `count` buffers for momentum, and FRIT_ADAM_STATE_COUNT(count) for Adam
+ * or AdamW. */
 FRIT_API frit_status frit_momentum_state(frit_buffer *const *parameters, int count,
                                          frit_buffer **state);
 FRIT_API frit_status frit_adam_state(frit_buffer *const *parameters, int count,
@@ -50,9 +87,33 @@ FRIT_API void frit_optimizer_init(const frit_optimizer *optimizer, frit_value *c
 
 /* Stores the amount to add to each parameter in `updates`, which may be `gradients`, and replaces
  * the entries of `state` with the new state. `parameters` may be NULL if the optimiser does not
- * read them, as SGD and Adam do not. */
+ * read them: only weight decay does. */
 FRIT_API void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *gradients,
                                     frit_value *const *parameters, int count, frit_value **updates,
                                     frit_value **state, int state_count);
+
+/* The root of the sum of the squares of all elements of at least one array of floats. */
+FRIT_API frit_value *frit_global_norm(frit_value *const *values, int count);
+
+/* Schedules, as optax defines them. `step` is a number that counts from 0, and the result is a host
+ * number; or `step` is an array, and the result is float32. */
+
+/* From `first` to `last` over the `steps` that follow `begin`. With no steps it stays at `first`.
+ */
+FRIT_API frit_value *frit_linear_schedule(frit_value *step, double first, double last,
+                                          int64_t steps, int64_t begin);
+/* `first`, times `rate` for every `steps` after `begin`: smoothly, or at once with `staircase`. */
+FRIT_API frit_value *frit_exponential_schedule(frit_value *step, double first, double rate,
+                                               int64_t steps, int64_t begin, bool staircase);
+/* From `first` to `last` over `steps`, along half a period of a cosine. */
+FRIT_API frit_value *frit_cosine_schedule(frit_value *step, double first, double last,
+                                          int64_t steps);
+/* Linear from `first` to `peak`, and then a cosine to `last`. `steps` includes the warm-up. */
+FRIT_API frit_value *frit_warmup_cosine_schedule(frit_value *step, double first, double peak,
+                                                 double last, int64_t warmup_steps, int64_t steps);
+/* `first`, times the scale of each boundary that `step` has reached. */
+FRIT_API frit_value *frit_piecewise_schedule(frit_value *step, double first,
+                                             const int64_t *boundaries, const double *scales,
+                                             int count);
 
 #endif
