@@ -1,6 +1,9 @@
 /* Each builder works out its result's type. Whether the node is sound is node_verify's business. */
 #include "ir/build.h"
 
+#include "base/integer.h"
+#include "ir/convolution.h"
+
 #include <string.h>
 
 enum { MAX_COMPOSITE_ARGUMENTS = 8 };
@@ -147,6 +150,17 @@ Node *build_slice(Node *x, const Spacing *spacing, Shape shape) {
     return add_view(OP_SLICE, x, shape, attributes);
 }
 
+Node *build_window(Node *x, int axis, Sliding sliding, int64_t positions, int64_t taps) {
+    if (!x)
+        return NULL;
+    Shape shape = x->type.shape;
+    for (int i = (int)min64(shape.rank++, FRIT_MAX_RANK - 1); i > axis; i--)
+        shape.dims[i] = i == axis + 1 ? taps : shape.dims[i - 1];
+    shape.dims[axis] = positions;
+    Sliding canonical = {positions > 1 ? sliding.stride : 1, taps > 1 ? sliding.dilation : 1, 0};
+    return add_view(OP_WINDOW, x, shape, (Attributes){.index = axis, .sliding[0] = canonical});
+}
+
 Node *build_pad(Node *x, Node *filler, const Spacing *spacing, Shape shape) {
     Node *operands[] = {x, filler};
     if (!graph_of("pad", operands, 2))
@@ -216,6 +230,14 @@ Node *build_dot(Node *a, Node *b) {
     if (node_rank(a) && node_rank(b))
         type.shape.dims[node_rank(a) - 1] = b->type.shape.dims[node_rank(b) - 1];
     return add(OP_DOT, type, operands, 2, (Attributes){0});
+}
+
+Node *build_convolve(const Convolution *c) {
+    Node *operands[] = {c->arrays[operand_role(c->role, 0)], c->arrays[operand_role(c->role, 1)]};
+    if (!graph_of("convolve", operands, 2))
+        return NULL;
+    return add(OP_CONVOLVE, (Type){operands[0]->type.dtype, c->shapes[c->role]}, operands, 2,
+               (Attributes){.index = (int)c->role, .sliding = {c->sliding[0], c->sliding[1]}});
 }
 
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count) {

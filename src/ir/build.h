@@ -29,6 +29,7 @@ Node *build_transpose(Node *x, const int *permutation);
 /* Swaps the last two axes. */
 Node *build_matrix_transpose(Node *x);
 Node *build_slice(Node *x, const Spacing *spacing, Shape shape);
+Node *build_window(Node *x, int axis, Sliding sliding, int64_t positions, int64_t taps);
 Node *build_pad(Node *x, Node *filler, const Spacing *spacing, Shape shape);
 Node *build_concat(Node *const *pieces, int count, int axis);
 Node *build_gather(Node *x, Node *const *indices, int count);

@@ -66,7 +66,8 @@ static uint64_t node_hash(const Node *node) {
 static bool attributes_equal(const Attributes *a, const Attributes *b) {
     return a->index == b->index && a->combine == b->combine && a->axes == b->axes &&
            a->rule == b->rule && !memcmp(a->permutation, b->permutation, sizeof a->permutation) &&
-           !memcmp(&a->spacing, &b->spacing, sizeof a->spacing);
+           !memcmp(&a->spacing, &b->spacing, sizeof a->spacing) &&
+           !memcmp(a->sliding, b->sliding, sizeof a->sliding);
 }
 
 static bool node_matches(const void *item, const void *key) {

@@ -44,13 +44,20 @@ typedef struct Spacing {
     int64_t step[FRIT_MAX_RANK];
 } Spacing;
 
+/* Along one axis, tap t at position p is element p * stride + t * dilation - before. */
+typedef struct Sliding {
+    int64_t stride, dilation; /* positive */
+    int64_t before;           /* 0 in a `window` */
+} Sliding;
+
 /* What an op needs besides its operands and its result's type. Unused fields are zero. */
 typedef struct Attributes {
-    int index;                      /* input, result, history, custom: which; iota, concat: axis */
+    int index;                      /* iota, concat, window: the axis; otherwise which of several */
     Op combine;                     /* reduce; scatter, where OP_SELECT replaces and OP_ADD adds */
     AxisSet axes;                   /* reduce */
     int permutation[FRIT_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
     Spacing spacing;                /* slice, pad */
+    Sliding sliding[2];             /* window: the first; convolve: one for each spatial axis */
     const void *data;               /* constant: the elements */
     const CompositeRule *rule;      /* composite */
     const char *message;            /* check */

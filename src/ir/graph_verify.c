@@ -1,6 +1,8 @@
 /* The typing rules of the tensor graph. Every node passes them as it is built, so their messages
  * are the ones that users see. */
 #include "base/integer.h"
+#include "ir/convolution.h"
+#include "ir/layout.h"
 #include "ir/region.h"
 
 #include <stdio.h>
@@ -107,6 +109,22 @@ static bool spacing_fits(const Spacing *spacing, const Shape *picked, const Shap
     return true;
 }
 
+static frit_status verify_window(const Node *node) {
+    int axis = node->attributes.index;
+    const Shape *from = operand_shape(node, 0);
+    const Shape *to = &node->type.shape;
+    if (axis < 0 || axis >= from->rank || to->rank != from->rank + 1)
+        return require_result(node, false);
+    Shape rest = shape_without(from, 1U << axis);
+    Shape kept = shape_without(to, 3U << axis);
+    Sliding sliding = node->attributes.sliding[0];
+    return require(node,
+                   shape_equal(&rest, &kept) && !sliding.before &&
+                       sliding_reach(sliding, to->dims[axis], to->dims[axis + 1]) <=
+                           from->dims[axis],
+                   "a window reaches outside the array");
+}
+
 static frit_status verify_concat(const Node *node) {
     int axis = node->attributes.index;
     if (axis < 0 || axis >= node_rank(node))
@@ -160,6 +178,28 @@ static frit_status verify_dot(const Node *node) {
     Shape product = *a;
     product.dims[rank - 1] = b->dims[rank - 1];
     return require_result(node, shape_equal(&product, &node->type.shape));
+}
+
+static frit_status verify_convolve(const Node *node) {
+    if (node->attributes.index < 0 || node->attributes.index >= ROLE_COUNT)
+        return reject(node, FRIT_ERROR_VALUE, "there is no such role");
+    Convolution c = convolution_of(node);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (c.shapes[role].rank != CONVOLUTION_RANK)
+            return reject(node, FRIT_ERROR_VALUE, "each array must have five axes");
+    const int64_t *image = c.shapes[ROLE_IMAGE].dims;
+    const int64_t *filter = c.shapes[ROLE_FILTER].dims;
+    const int64_t *response = c.shapes[ROLE_RESPONSE].dims;
+    for (int i = 0; i < SPATIAL_AXES; i++)
+        if (c.sliding[i].before < 0 || c.sliding[i].before > MAX_ELEMENTS ||
+            sliding_reach(c.sliding[i], response[AXIS_SPATIAL + i], filter[AXIS_TAPS + i]) >
+                MAX_ELEMENTS)
+            return reject(node, FRIT_ERROR_VALUE, "a stride, dilation or padding is out of range");
+    return require_result(node, image[AXIS_BATCH] == response[AXIS_BATCH] &&
+                                    image[AXIS_GROUP] == response[AXIS_GROUP] &&
+                                    image[AXIS_GROUP] == filter[AXIS_GROUP] &&
+                                    image[AXIS_CHANNEL] == filter[AXIS_FILTER_INPUT] &&
+                                    response[AXIS_CHANNEL] == filter[AXIS_CHANNEL]);
 }
 
 static frit_status verify_loop(const Node *node) {
@@ -218,6 +258,8 @@ static frit_status verify_shapes(const Node *node) {
     case OP_SLICE:
         return require(node, spacing_fits(&attributes->spacing, shape, operand_shape(node, 0)),
                        "the slice reaches outside the array");
+    case OP_WINDOW:
+        return verify_window(node);
     case OP_PAD:
         if (operand_shape(node, 1)->rank)
             return reject(node, FRIT_ERROR_VALUE, "the filler must be a scalar");
@@ -237,6 +279,8 @@ static frit_status verify_shapes(const Node *node) {
         return verify_reduce(node);
     case OP_DOT:
         return verify_dot(node);
+    case OP_CONVOLVE:
+        return verify_convolve(node);
     case OP_COMPOSITE:
         return require_result(node, attributes->rule && shape_equal(operand_shape(node, 0), shape));
     case OP_RULE:

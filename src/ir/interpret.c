@@ -37,6 +37,9 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
     case OP_DOT:
         interpret_dot(node, operands[0], operands[1], result);
         break;
+    case OP_CONVOLVE:
+        interpret_convolve(node, operands, result);
+        break;
     default:
         if (op_is(node->op, CLASS_ELEMENTWISE))
             interpret_elementwise(node, operands, result);

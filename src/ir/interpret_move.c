@@ -65,6 +65,15 @@ static Cursor view_cursor(const Node *node) {
         return spaced_cursor(from, &node->attributes.spacing, to);
     Cursor source = dense_cursor(from);
     Cursor cursor = {.shape = *to};
+    if (node->op == OP_WINDOW) {
+        int slid = node->attributes.index;
+        for (int axis = 0; axis < to->rank; axis++)
+            cursor.strides[axis] = source.strides[axis - (axis > slid)];
+        cursor.strides[slid] *= to->dims[slid] > 1 ? node->attributes.sliding[0].stride : 0;
+        cursor.strides[slid + 1] *=
+            to->dims[slid + 1] > 1 ? node->attributes.sliding[0].dilation : 0;
+        return cursor;
+    }
     for (int axis = 0; axis < from->rank; axis++) {
         if (node->op == OP_TRANSPOSE)
             cursor.strides[axis] = source.strides[node->attributes.permutation[axis]];

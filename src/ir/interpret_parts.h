@@ -65,6 +65,7 @@ void interpret_gather(const Node *node, const void *const *operands, char *resul
 void interpret_scatter(const Node *node, const void *const *operands, char *result);
 void interpret_reduce(const Node *node, const char *x, char *result);
 void interpret_dot(const Node *node, const char *a, const char *b, char *result);
+void interpret_convolve(const Node *node, const void *const *operands, char *result);
 
 /* What a loop leaves: by position, and by the number of an output. They live in the arena. */
 typedef struct LoopValues {

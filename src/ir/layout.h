@@ -16,6 +16,21 @@ Node *slice_along(Node *x, int axis, int64_t start, int64_t length);
 /* `x` at `start` along `axis`, which is filled out to `length`. */
 Node *pad_along(Node *x, Scalar filler, int axis, int64_t start, int64_t length);
 
+/* `length` elements along `axis`, from `start` on, with the filler for any beyond either end. */
+Node *frame_along(Node *x, Scalar filler, int axis, int64_t start, int64_t length);
+
+/* The elements from the first tap at the first position to the last at the last; INT64_MAX if the
+ * stride or the dilation is not positive, or is larger than any array. */
+int64_t sliding_reach(Sliding sliding, int64_t positions, int64_t taps);
+
+/* The windows of [batch, height, width, ...], with the filler beyond its edges, as
+ * [batch, positions, taps, positions, taps, ...]. Each list has an entry for the two axes. */
+Node *patches_of(Node *image, Scalar filler, const Sliding *sliding, const int64_t *positions,
+                 const int64_t *taps);
+
+/* The transpose of a window: each of `length` elements is the sum of the taps that fall on it. */
+Node *overlap_add(Node *windows, int axis, Sliding sliding, int64_t length);
+
 /* The matrix with a row for each position along the axes outside `columns`. */
 Node *as_matrix(Node *x, AxisSet columns);
 

@@ -3,6 +3,7 @@
  * The two may round differently, so the choice never depends on what was evaluated before. */
 #include "codegen/cpu/cpu.h"
 #include "ir/build.h"
+#include "ir/convolution.h"
 #include "ir/interpret.h"
 #include "ir/region.h"
 #include "jit/options.h"
@@ -107,6 +108,10 @@ static double node_work(const Node *node) {
     if (node->op == OP_DOT) {
         const Node *left = node->operands[0];
         return elements * (double)(1 + left->type.shape.dims[node_rank(left) - 1]);
+    }
+    if (node->op == OP_CONVOLVE) {
+        Convolution c = convolution_of(node);
+        return elements + VISIT_WORK * convolution_products(&c);
     }
     return op_has(node->op, OP_MATH) ? 8 * elements : elements;
 }

@@ -263,9 +263,11 @@ static Node *derive_reduce(Node *node, Node **tangents) {
     }
 }
 
-static Node *derive_dot(Node *node, Node **tangents) {
-    return tangent_add(tangents[0] ? build_dot(tangents[0], node->operands[1]) : NULL,
-                       tangents[1] ? build_dot(node->operands[0], tangents[1]) : NULL);
+static Node *derive_bilinear(Node *node, Node **tangents) {
+    Node *by_first[] = {tangents[0], node->operands[1]};
+    Node *by_second[] = {node->operands[0], tangents[1]};
+    return tangent_add(tangents[0] ? graph_clone(node->graph, node, by_first) : NULL,
+                       tangents[1] ? graph_clone(node->graph, node, by_second) : NULL);
 }
 
 const DerivativeRule derivative_rules[OP_COUNT] = {
@@ -284,6 +286,7 @@ const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_RESHAPE] = derive_linear,
     [OP_TRANSPOSE] = derive_linear,
     [OP_SLICE] = derive_linear,
+    [OP_WINDOW] = derive_linear,
     [OP_PAD] = derive_linear,
     [OP_CONCAT] = derive_linear,
     [OP_GATHER] = derive_linear,
@@ -322,7 +325,8 @@ const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_MAX] = derive_extreme,
     [OP_MIN] = derive_extreme,
     [OP_REDUCE] = derive_reduce,
-    [OP_DOT] = derive_dot,
+    [OP_DOT] = derive_bilinear,
+    [OP_CONVOLVE] = derive_bilinear,
     [OP_COMPOSITE] = derive_composite,
     [OP_RULE] = derive_rule,
     [OP_CUSTOM] = derive_custom,

@@ -7,6 +7,8 @@
 #include "ir/build.h"
 #include "ir/interpret.h"
 
+#include "passes/expand_convolve.h"
+
 /* Folding more would trade a little arithmetic for memory and compile time. */
 enum { LARGEST_FOLD = 4096 };
 
@@ -170,6 +172,34 @@ static Node *concat(Simplifier *s, const Node *pattern) {
     return fold(s, build_concat(pieces.items, pieces.count, pattern->attributes.index));
 }
 
+/* A window that repeats and skips nothing is a reshape. */
+static Node *window(Simplifier *s, const Node *pattern) {
+    Node *x = pattern->operands[0];
+    Sliding sliding = pattern->attributes.sliding[0];
+    const int64_t *dims = pattern->type.shape.dims + pattern->attributes.index;
+    if (node_elements(x) == node_elements(pattern) && (dims[1] == 1 || sliding.dilation == 1) &&
+        (dims[0] == 1 || sliding.stride == dims[1]))
+        return reshape(s, x, pattern->type.shape);
+    return fold(s, graph_add(s->simple, pattern));
+}
+
+/* Simplifies the few nodes that an expansion has built on the operands of `expanded`. */
+static Node *rewrite_expansion(Simplifier *s, Node *node, const Node *expanded) {
+    if (node == expanded->operands[0] || node == expanded->operands[1])
+        return node;
+    Node *operands[2];
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = rewrite_expansion(s, node->operands[i], expanded);
+    Node pattern = *node;
+    pattern.operands = operands;
+    return rewrite(s, &pattern, false);
+}
+
+static Node *convolve(Simplifier *s, const Node *pattern) {
+    Convolution c = convolution_of(pattern);
+    return rewrite_expansion(s, built(s, expand_convolve(&c)), pattern);
+}
+
 static bool has_empty_operand(const Node *node) {
     for (int i = 0; i < node->operand_count; i++)
         if (!node_elements(node->operands[i]))
@@ -188,7 +218,7 @@ static Node *without_empty_operands(Simplifier *s, const Node *pattern) {
     case OP_REDUCE:
         return filled(s, pattern->type,
                       op_identity(pattern->attributes.combine, pattern->type.dtype));
-    default: /* a dot or a gather */
+    default: /* a product or a gather */
         return filled(s, pattern->type, 0);
     }
 }
@@ -229,6 +259,10 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return reduce(s, attributes->combine, x, attributes->axes, pattern->type);
     case OP_DOT:
         return dot(s, x, pattern->operands[1], pattern->type);
+    case OP_WINDOW:
+        return window(s, pattern);
+    case OP_CONVOLVE:
+        return convolve(s, pattern);
     case OP_CHECK:
         return node_is_filled(x, &value) && value ? x : built(s, graph_add(s->simple, pattern));
     default:

@@ -2,6 +2,7 @@
  *
  * Those rules never multiply two tangents or divide by one, and reduce one only by adding. An
  * operand that is added or copied in but is not linear is zero. */
+#include "ir/convolution.h"
 #include "ir/formula.h"
 #include "ir/layout.h"
 #include "passes/autodiff.h"
@@ -75,6 +76,12 @@ static void transpose_slice(const Transposition *step) {
     const Node *node = step->node;
     step->shares[0] = build_pad(step->cotangent, build_scalar(node->graph, node->type.dtype, 0),
                                 &node->attributes.spacing, operand_shape(step, 0));
+}
+
+static void transpose_window(const Transposition *step) {
+    const Attributes *attributes = &step->node->attributes;
+    step->shares[0] = overlap_add(step->cotangent, attributes->index, attributes->sliding[0],
+                                  operand_shape(step, 0).dims[attributes->index]);
 }
 
 static void transpose_pad(const Transposition *step) {
@@ -168,15 +175,24 @@ static void transpose_dot(const Transposition *step) {
         step->shares[1] = build_dot(build_matrix_transpose(operands[0]), step->cotangent);
 }
 
+static void transpose_convolve(const Transposition *step) {
+    int linear = step->linear[0] ? 0 : 1;
+    Convolution c = convolution_of(step->node);
+    c.arrays[c.role] = step->cotangent;
+    c.role = operand_role(c.role, linear);
+    step->shares[linear] = build_convolve(&c);
+}
+
 const TransposeRule transpose_rules[OP_COUNT] = {
-    [OP_NEG] = transpose_neg,         [OP_ADD] = transpose_add,
-    [OP_SUB] = transpose_sub,         [OP_MUL] = transpose_mul,
-    [OP_DIV] = transpose_div,         [OP_SELECT] = transpose_select,
-    [OP_CAST] = transpose_cast,       [OP_BROADCAST] = transpose_broadcast,
-    [OP_RESHAPE] = transpose_reshape, [OP_TRANSPOSE] = transpose_transpose,
-    [OP_SLICE] = transpose_slice,     [OP_PAD] = transpose_pad,
-    [OP_CONCAT] = transpose_concat,   [OP_GATHER] = transpose_gather,
-    [OP_SCATTER] = transpose_scatter, [OP_REDUCE] = transpose_reduce,
-    [OP_DOT] = transpose_dot,         [OP_LOOP] = transpose_loop,
-    [OP_RULE] = transpose_rule,
+    [OP_NEG] = transpose_neg,           [OP_ADD] = transpose_add,
+    [OP_SUB] = transpose_sub,           [OP_MUL] = transpose_mul,
+    [OP_DIV] = transpose_div,           [OP_SELECT] = transpose_select,
+    [OP_CAST] = transpose_cast,         [OP_BROADCAST] = transpose_broadcast,
+    [OP_RESHAPE] = transpose_reshape,   [OP_TRANSPOSE] = transpose_transpose,
+    [OP_SLICE] = transpose_slice,       [OP_PAD] = transpose_pad,
+    [OP_CONCAT] = transpose_concat,     [OP_GATHER] = transpose_gather,
+    [OP_SCATTER] = transpose_scatter,   [OP_REDUCE] = transpose_reduce,
+    [OP_DOT] = transpose_dot,           [OP_LOOP] = transpose_loop,
+    [OP_RULE] = transpose_rule,         [OP_WINDOW] = transpose_window,
+    [OP_CONVOLVE] = transpose_convolve,
 };

@@ -1,4 +1,5 @@
 /* How each primitive works on many lanes. A rule leaves the lanes on their axis where it can. */
+#include "ir/convolution.h"
 #include "ir/formula.h"
 #include "ir/layout.h"
 #include "passes/vmap.h"
@@ -121,6 +122,13 @@ static Batched batch_slice(const Batch *batch, const Node *node, const Batched *
     Spacing spacing = spacing_with_lanes(node, axis);
     Shape shape = shape_with_lanes(batch, node->type.shape, axis);
     return on_axis(build_slice(operands[0].node, &spacing, shape), axis);
+}
+
+static Batched batch_window(const Batch *batch, const Node *node, const Batched *operands) {
+    int axis = operands[0].axis;
+    Node pattern = *node;
+    pattern.attributes.index = shifted(node->attributes.index, axis);
+    return widened(batch, &pattern, &operands[0].node, axis + (axis > node->attributes.index));
 }
 
 static Batched batch_pad(const Batch *batch, const Node *node, const Batched *operands) {
@@ -297,6 +305,27 @@ static Batched batch_dot(const Batch *batch, const Node *node, const Batched *op
     return matrix_transpose(batch, transposed, rank);
 }
 
+/* The lanes of one operand lengthen the axis that it shares with the result alone, and those of
+ * both become more groups. */
+static Batched batch_convolve(const Batch *batch, const Node *node, const Batched *operands) {
+    Convolution c = convolution_of(node);
+    bool has_both = has_lanes(operands[0]) && has_lanes(operands[1]);
+    int axis = AXIS_GROUP;
+    for (int i = 0; i < 2; i++) {
+        Role role = operand_role(c.role, i);
+        Role other = operand_role(c.role, 1 - i);
+        int merged = has_both ? AXIS_GROUP : summed_axis(other, role);
+        c.arrays[role] = operands[i].node;
+        if (has_lanes(operands[i]))
+            c.arrays[role] = merge_lanes(batch, operands[i], merged, merged);
+        if (has_lanes(operands[i]) && !has_both)
+            axis = summed_axis(other, c.role);
+    }
+    c.shapes[c.role].dims[axis] *= batch->lanes;
+    Shape shape = shape_with_lanes(batch, node->type.shape, axis);
+    return on_axis(build_reshape(build_convolve(&c), shape), axis);
+}
+
 static Batched batch_result(const Batch *batch, const Node *node, const Batched *operands) {
     (void)batch;
     return (node->op == OP_RESULT ? operands->results
@@ -322,12 +351,14 @@ static const BatchRule rules[OP_COUNT] = {
     [OP_RESHAPE] = batch_reshape,
     [OP_TRANSPOSE] = batch_transpose,
     [OP_SLICE] = batch_slice,
+    [OP_WINDOW] = batch_window,
     [OP_PAD] = batch_pad,
     [OP_CONCAT] = batch_concat,
     [OP_GATHER] = batch_gather,
     [OP_SCATTER] = batch_scatter,
     [OP_REDUCE] = batch_reduce,
     [OP_DOT] = batch_dot,
+    [OP_CONVOLVE] = batch_convolve,
     [OP_LOOP] = batch_loop,
     [OP_RESULT] = batch_result,
     [OP_HISTORY] = batch_result,

@@ -70,6 +70,23 @@ static Node *times_ramps(Node *x) {
                           frit_linspace(x->graph, FRIT_FLOAT64, 0, 1, 5, true));
     return frit_multiply(x, frit_add(ramp, frit_eye(x->graph, x->type.dtype, 3, 5, 1)));
 }
+static const frit_window uneven = {
+    .stride = {2, 3}, .dilation = {1, 2}, .before = {1, 2}, .after = {0, 1}};
+static Node *conv(Node *x, Node *filter) {
+    return frit_conv(x, filter, &(frit_window){.padding = FRIT_PADDING_SAME}, 1);
+}
+static Node *conv_in_groups(Node *x, Node *filter) {
+    return frit_conv(x, filter, &uneven, 2);
+}
+static Node *conv_transpose(Node *x, Node *filter) {
+    return frit_conv_transpose(x, filter, &uneven, 2, (int64_t[]){1, 0});
+}
+static Node *max_pool(Node *x) {
+    return frit_max_pool(x, (int64_t[]){3, 2}, &uneven);
+}
+static Node *avg_pool(Node *x) {
+    return frit_avg_pool(x, (int64_t[]){2}, &(frit_window){.padding = FRIT_PADDING_SAME}, false);
+}
 static Node *reshape(Node *x) {
     return frit_reshape(x, FRIT_SHAPE(3, -1, 2));
 }
@@ -393,6 +410,12 @@ static const Case cases[] = {
     {"diff", KIND_NUMBER, {MATRIX}, .unary = diff},
 
     {"matmul", KIND_NUMBER, {MATRIX, SHAPED("[5, 7]")}, .binary = frit_matmul},
+    {"conv", KIND_NUMBER, {SHAPED("[2, 5, 3]"), SHAPED("[3, 3, 2]")}, .binary = conv},
+    {"conv in groups", KIND_FLOAT, {SHAPED("[2, 4, 5, 4]"), SHAPED("[3, 2, 2, 4]")}, .binary = conv_in_groups},
+    {"conv by channel", KIND_FLOAT, {SHAPED("[2, 4, 5, 2]"), SHAPED("[3, 2, 1, 2]")}, .binary = conv_in_groups},
+    {"conv_transpose", KIND_FLOAT, {SHAPED("[2, 2, 3, 4]"), SHAPED("[3, 2, 2, 4]")}, .binary = conv_transpose},
+    {"max_pool", KIND_ANY, {SHAPED("[2, 4, 5, 2]")}, .unary = max_pool},
+    {"avg_pool", KIND_NUMBER, {SHAPED("[2, 5, 3]")}, .unary = avg_pool},
     {"matmul of batches", KIND_FLOAT, {SHAPED("[2, 1, 2, 4]"), CUBE}, .binary = frit_matmul},
     {"matmul by a vector", KIND_FLOAT, {CUBE, SHAPED("[5]")}, .binary = frit_matmul},
     {"matmul of vectors", KIND_FLOAT, {SHAPED("[5]"), SHAPED("[5]")}, .binary = frit_matmul},

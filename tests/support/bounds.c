@@ -1,5 +1,6 @@
 /* The rules by which error arises and spreads. See reference.h. */
 #include "base/float_mode.h"
+#include "ir/convolution.h"
 #include "ir/interpret.h"
 #include "support/reference.h"
 
@@ -238,6 +239,18 @@ static void add_doubles(double *total, const double *addend, int64_t count) {
         total[i] += addend[i];
 }
 
+/* The most that one result adds up. */
+static int64_t count_products(const Node *node) {
+    if (node->op == OP_DOT)
+        return node->operands[0]->type.shape.dims[node_rank(node) - 1];
+    Convolution c = convolution_of(node);
+    Role summed = c.role == ROLE_FILTER ? ROLE_RESPONSE : ROLE_FILTER;
+    Shape terms =
+        shape_without(&c.shapes[summed],
+                      1U << AXIS_GROUP | 1U << summed_axis(ROLE_COUNT - c.role - summed, summed));
+    return shape_elements(&terms);
+}
+
 static void bound_dot(const Node *node, const Expected *a, const Expected *b, Expected *result) {
     const double *a_sizes = magnitudes(a);
     const double *b_sizes = magnitudes(b);
@@ -249,7 +262,7 @@ static void bound_dot(const Node *node, const Expected *a, const Expected *b, Ex
     if (!is_float(result))
         return;
     add_rounding(result, run_on_doubles(node, (const void *[]){a_sizes, b_sizes}),
-                 a->value.type.shape.dims[node_rank(node) - 1], quantum(a) * quantum(b));
+                 count_products(node), quantum(a) * quantum(b));
     /* An infinity times an inexact zero could be anything. */
     for (int64_t i = 0; i < length(result) && !(a->exact && b->exact); i++)
         if (!isfinite(number(result, i)))
@@ -290,7 +303,7 @@ void bound_errors(const Node *node, const Expected *const *operands, bool flush_
         bound_elementwise(node, operands[0], operands[count - 1], flush_subnormals, result);
     else if (node->op == OP_REDUCE)
         bound_reduce(node, operands[0], result);
-    else if (node->op == OP_DOT)
+    else if (node->op == OP_DOT || node->op == OP_CONVOLVE)
         bound_dot(node, operands[0], operands[1], result);
     else if (node->op == OP_GATHER || node->op == OP_SCATTER)
         bound_move(node, operands, node->op == OP_GATHER ? 1 : 2, result);

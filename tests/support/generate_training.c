@@ -1,4 +1,4 @@
-/* Random training steps: a batch goes through dense layers to a loss, and sums over the batch come
+/* Random training steps: a batch goes through a few layers to a loss, and sums over the batch come
  * back as gradients that update the parameters in place. */
 #include "support/generator.h"
 
@@ -79,6 +79,43 @@ static Node *dense(Network *network, Node *x) {
     return width == width_of(x) && chance(g->dice, 50) ? frit_add(y, x) : y;
 }
 
+static Node *convolutional(Network *network, Node *x) {
+    static const int widths[] = {1, 3, 8, 16, 20};
+    Generator *g = network->g;
+    int64_t rows = x->type.shape.dims[0];
+    int64_t inputs = ONE_OF(g->dice, widths);
+    int64_t outputs = ONE_OF(g->dice, widths);
+    int64_t side = roll(g->dice, 2, rows > 40 ? 4 : 8);
+    int64_t taps = roll(g->dice, 1, 3);
+    Node *image = fit_value(x, (Type){network->dtype, FRIT_SHAPE(rows, side, side + 1, inputs)});
+    Node *filter = new_parameter(network, FRIT_SHAPE(taps, 2, inputs, outputs),
+                                 1 / sqrt((double)(taps * inputs)));
+    frit_window window = {.stride = {roll(g->dice, 1, 2), 1}, .padding = FRIT_PADDING_SAME};
+    Node *y = frit_conv(image, filter, &window, 1);
+    y = frit_relu(frit_add(y, new_parameter(network, FRIT_SHAPE(outputs), 0.5)));
+    window.stride[1] = roll(g->dice, 1, 2);
+    y = chance(g->dice, 50) ? frit_max_pool(y, (int64_t[]){2, 2}, &window)
+                            : frit_avg_pool(y, (int64_t[]){2, 2}, &window, true);
+    return frit_reshape(y, FRIT_SHAPE(rows, -1));
+}
+
+/* Each row is a sequence, whose items share weights and are then mixed, as in attention. */
+static Node *sequential(Network *network, Node *x) {
+    Generator *g = network->g;
+    int64_t rows = x->type.shape.dims[0];
+    int64_t items = roll(g->dice, 2, rows > 40 ? 4 : 16);
+    int64_t width = min64(random_width(g), 24);
+    Node *y = fit_value(x, (Type){network->dtype, FRIT_SHAPE(rows, items, width)});
+    y = frit_matmul(y, new_parameter(network, FRIT_SHAPE(width, width), 1 / sqrt((double)width)));
+    y = frit_matmul(frit_softmax(frit_matmul(y, build_matrix_transpose(y)), FRIT_AXES(2)), y);
+    return frit_reshape(y, FRIT_SHAPE(rows, -1));
+}
+
+static Node *layer(Network *network, Node *x) {
+    int kind = x->type.shape.dims[0] > 256 ? 2 : roll(network->g->dice, 0, 5);
+    return (kind == 0 ? convolutional : kind == 1 ? sequential : dense)(network, x);
+}
+
 static Node *activate(Network *network, Node *x) {
     Generator *g = network->g;
     Node *eighth = frit_float(g->graph, 0.125);
@@ -152,7 +189,7 @@ void generate_training_step(Generator *g) {
     g->max_elements = 100000;
     Node *x = new_batch(&network, ONE_OF(g->dice, batches));
     for (int layers = roll(g->dice, 1, MOST_LAYERS); layers > 0; layers--) {
-        x = dense(&network, x);
+        x = layer(&network, x);
         if (layers > 1)
             x = activate(&network, x);
         if (chance(g->dice, 12))

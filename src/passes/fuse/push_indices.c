@@ -49,11 +49,24 @@ static Inst *is_within(Pusher *p, Inst *index, int64_t extent) {
                 loop_binary(p->f, OP_LT, index, index_constant(p->f, extent)));
 }
 
+static Position through_window(Pusher *p, const Node *window, const Position *position) {
+    int slid = window->attributes.index;
+    Sliding sliding = window->attributes.sliding[0];
+    Position source = {.guard = position->guard};
+    for (int axis = 0; axis < node_rank(window) - 1; axis++)
+        source.at[axis] = position->at[axis + (axis > slid)];
+    source.at[slid] =
+        index_sum(p->f, &position->at[slid], (int64_t[]){sliding.stride, sliding.dilation}, 2, 0);
+    return source;
+}
+
 static Position through_view(Pusher *p, const Node *view, const Position *position) {
     const Node *x = view->operands[0];
     const Attributes *attributes = &view->attributes;
     if (view->op == OP_RESHAPE)
         return position_in(p, x, offset_in(p, view, position), position->guard);
+    if (view->op == OP_WINDOW)
+        return through_window(p, view, position);
     Position source = {.guard = position->guard};
     int added = node_rank(view) - node_rank(x);
     for (int axis = 0; axis < node_rank(x); axis++) {

@@ -59,6 +59,7 @@ static void root_under_views(const Fusion *fusion, const Node *node) {
 static bool rereads(const Node *node, int i) {
     switch (node->op) {
     case OP_BROADCAST:
+    case OP_WINDOW:
     case OP_PAD:
     case OP_GATHER:
         return node_elements(node) >= 2 * node_elements(node->operands[i]);

@@ -1,0 +1,265 @@
+/* Convolution and pooling. One spatial axis is the second of two, after one of extent 1. */
+#include "ir/convolution.h"
+
+#include "base/integer.h"
+#include "ir/formula.h"
+#include "ir/layout.h"
+#include "ops/promote.h"
+
+#include <frit/convolution.h>
+#include <inttypes.h>
+
+/* Keeps the arithmetic on extents from overflowing. */
+#define LARGEST_STEP ((int64_t)1 << 24)
+
+/* A caller's window along one spatial axis. */
+typedef struct Slide {
+    int64_t taps, stride, dilation, before, after;
+    bool keeps_size;
+} Slide;
+
+/* The spatial axes that the image lacks. */
+static int missing_axes(const Node *image) {
+    return SPATIAL_AXES + 2 - node_rank(image);
+}
+
+static bool check_image(const Call *call) {
+    return call->graph &&
+           call_require(call,
+                        node_rank(call->operands[0]) == 3 || node_rank(call->operands[0]) == 4,
+                        FRIT_ERROR_VALUE,
+                        "the image must be [batch, length, channels] or "
+                        "[batch, height, width, channels]");
+}
+
+static bool check_range(const Call *call, const char *what, int64_t value, int64_t least) {
+    if (value < least || value > LARGEST_STEP)
+        call_fail(call, FRIT_ERROR_VALUE,
+                  "the %s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, what, value,
+                  least, LARGEST_STEP);
+    return !call->graph->status;
+}
+
+static bool read_slides(const Call *call, const frit_window *given, const int64_t *taps,
+                        bool strides_by_size, Slide *slides) {
+    frit_window window = given ? *given : (frit_window){0};
+    int missing = missing_axes(call->operands[0]);
+    bool same = window.padding == FRIT_PADDING_SAME;
+    slides[0] = (Slide){.taps = 1, .stride = 1, .dilation = 1};
+    for (int i = 0; i + missing < SPATIAL_AXES; i++) {
+        int64_t usual_stride = strides_by_size ? taps[i] : 1;
+        Slide *s = &slides[missing + i];
+        *s = (Slide){taps[i],
+                     window.stride[i] ? window.stride[i] : usual_stride,
+                     window.dilation[i] ? window.dilation[i] : 1,
+                     window.before[i],
+                     window.after[i],
+                     same};
+        if (!check_range(call, "window's size", s->taps, 1) ||
+            !check_range(call, "stride", s->stride, 1) ||
+            !check_range(call, "dilation", s->dilation, 1) ||
+            !check_range(call, "padding", s->before, 0) ||
+            !check_range(call, "padding", s->after, 0) ||
+            !call_require(call,
+                          same ? !s->before && !s->after : window.padding == FRIT_PADDING_EXPLICIT,
+                          FRIT_ERROR_VALUE, "the padding must be either `same` or given amounts"))
+            return false;
+    }
+    return true;
+}
+
+static int64_t span_of(const Slide *s) {
+    return (s->taps - 1) * s->dilation + 1;
+}
+
+/* How the window slides over an image of this extent, and at how many positions. */
+static bool place(const Call *call, const Slide *s, int64_t extent, Sliding *sliding,
+                  int64_t *positions) {
+    *sliding = (Sliding){s->stride, s->dilation, s->before};
+    if (s->keeps_size) {
+        *positions = ceil_div(extent, s->stride);
+        sliding->before = max64((*positions - 1) * s->stride + span_of(s) - extent, 0) / 2;
+        return true;
+    }
+    int64_t padded = s->before + extent + s->after;
+    *positions = (padded - span_of(s)) / s->stride + 1;
+    if (padded < span_of(s))
+        call_fail(call, FRIT_ERROR_VALUE,
+                  "the window spans %" PRId64 " elements, but the padded image has only %" PRId64,
+                  span_of(s), padded);
+    return padded >= span_of(s);
+}
+
+/* [batch, height, width, channels] */
+static Shape as_planar(const Node *image) {
+    const int64_t *dims = image->type.shape.dims;
+    return missing_axes(image) ? FRIT_SHAPE(dims[0], 1, dims[1], dims[2]) : image->type.shape;
+}
+
+/* Gives a result, whose channels may be in groups, the rank of the call's image. */
+static Node *as_image(const Call *call, Node *x) {
+    if (!x)
+        return NULL;
+    const Shape *shape = &x->type.shape;
+    Shape planar = FRIT_SHAPE(shape->dims[0], shape->dims[1], shape->dims[2],
+                              axes_elements(shape, ~all_axes(AXIS_GROUP)));
+    return build_reshape(x, shape_without(&planar, missing_axes(call->operands[0]) ? 2 : 0));
+}
+
+/* Describes the call's filter, and its image as the array of role `given`. The spatial extents of
+ * the result are left to set. */
+static bool begin_convolution(const Call *call, Role given, const frit_window *window,
+                              int64_t groups, Convolution *c, Slide *slides) {
+    if (!check_image(call))
+        return false;
+    Node *x = call->operands[0];
+    Node *filter = call->operands[1];
+    int rank = node_rank(x);
+    frit_dtype dtype = common_dtype(call->operands, 2);
+    if (!call_require(call, node_rank(filter) == rank, FRIT_ERROR_VALUE,
+                      "the filter must have the image's spatial axes, and two of channels") ||
+        !call_require(call, dtype != FRIT_BOOL, FRIT_ERROR_TYPE, "not defined for bool") ||
+        !check_range(call, "number of groups", groups, 1) ||
+        !read_slides(call, window, filter->type.shape.dims, false, slides))
+        return false;
+    int64_t inputs = filter->type.shape.dims[rank - 2];
+    int64_t outputs = filter->type.shape.dims[rank - 1];
+    Shape planar = as_planar(x);
+    if (outputs % groups)
+        return call_fail(call, FRIT_ERROR_VALUE,
+                         "%" PRId64 " groups do not divide the filter's last axis", groups) != NULL;
+    int64_t channels = given == ROLE_IMAGE ? inputs : outputs / groups;
+    if (planar.dims[3] % groups || planar.dims[3] / groups != channels)
+        return call_fail(call, FRIT_ERROR_VALUE,
+                         "the image has %" PRId64 " channels, but the filter takes %" PRId64
+                         " in each of %" PRId64 " groups",
+                         planar.dims[3], channels, groups) != NULL;
+
+    c->role = given == ROLE_IMAGE ? ROLE_RESPONSE : ROLE_IMAGE;
+    const int64_t *dims = planar.dims;
+    c->shapes[ROLE_IMAGE] = FRIT_SHAPE(dims[0], dims[1], dims[2], groups, inputs);
+    c->shapes[ROLE_FILTER] =
+        FRIT_SHAPE(slides[0].taps, slides[1].taps, inputs, groups, outputs / groups);
+    c->shapes[ROLE_RESPONSE] = FRIT_SHAPE(dims[0], dims[1], dims[2], groups, outputs / groups);
+    c->arrays[given] = build_reshape(convert(call, x, dtype), c->shapes[given]);
+    c->arrays[ROLE_FILTER] = build_reshape(convert(call, filter, dtype), c->shapes[ROLE_FILTER]);
+    return true;
+}
+
+frit_value *frit_conv(frit_value *x, frit_value *filter, const frit_window *window,
+                      int64_t groups) {
+    Call call = CALL("conv", x, filter);
+    Convolution c = {0};
+    Slide slides[SPATIAL_AXES];
+    if (!begin_convolution(&call, ROLE_IMAGE, window, groups, &c, slides))
+        return NULL;
+    for (int i = 0; i < SPATIAL_AXES; i++)
+        if (!place(&call, &slides[i], c.shapes[ROLE_IMAGE].dims[AXIS_SPATIAL + i], &c.sliding[i],
+                   &c.shapes[ROLE_RESPONSE].dims[AXIS_SPATIAL + i]))
+            return NULL;
+    return as_image(&call, build_convolve(&c));
+}
+
+frit_value *frit_conv_transpose(frit_value *x, frit_value *filter, const frit_window *window,
+                                int64_t groups, const int64_t *extra) {
+    Call call = CALL("conv_transpose", x, filter);
+    Convolution c = {0};
+    Slide slides[SPATIAL_AXES];
+    if (!begin_convolution(&call, ROLE_RESPONSE, window, groups, &c, slides))
+        return NULL;
+    for (int i = 0; i < SPATIAL_AXES; i++) {
+        const Slide *s = &slides[i];
+        int64_t more = extra && i >= missing_axes(x) ? extra[i - missing_axes(x)] : 0;
+        int64_t positions = c.shapes[ROLE_RESPONSE].dims[AXIS_SPATIAL + i];
+        int64_t *extent = &c.shapes[ROLE_IMAGE].dims[AXIS_SPATIAL + i];
+        if (!call_require(
+                &call, more >= 0 && more < (s->keeps_size ? 1 : s->stride), FRIT_ERROR_VALUE,
+                "the output padding must be below the stride, and 0 with `same` padding") ||
+            !call_require(&call, positions <= MAX_ELEMENTS / s->stride, FRIT_ERROR_LIMIT,
+                          "the result would be too large"))
+            return NULL;
+        *extent = s->keeps_size
+                      ? positions * s->stride
+                      : (positions - 1) * s->stride + span_of(s) - s->before - s->after + more;
+        if (!call_require(&call, s->keeps_size || (positions && *extent >= 0), FRIT_ERROR_VALUE,
+                          "the padding is more than the whole result, or the image is empty") ||
+            !place(&call, s, *extent, &c.sliding[i], &positions))
+            return NULL;
+    }
+    return as_image(&call, build_convolve(&c));
+}
+
+/* The two axes of taps in [..., positions, taps, positions, taps, channels]. */
+static AxisSet tap_axes(const Node *patches) {
+    return (1U << 0 | 1U << 2) << (node_rank(patches) - 4);
+}
+
+/* `x` has the spatial axes of the call's image. */
+static Node *pool_patches(const Call *call, Node *x, Scalar filler, const int64_t *size,
+                          const frit_window *window) {
+    Slide slides[SPATIAL_AXES];
+    if (!x || !call_require(call, size != NULL, FRIT_ERROR_VALUE, "the size is NULL") ||
+        !read_slides(call, window, size, true, slides))
+        return NULL;
+    Shape planar = as_planar(x);
+    Sliding sliding[SPATIAL_AXES];
+    int64_t positions[SPATIAL_AXES];
+    for (int i = 0; i < SPATIAL_AXES; i++)
+        if (!place(call, &slides[i], planar.dims[AXIS_SPATIAL + i], &sliding[i], &positions[i]))
+            return NULL;
+    return patches_of(build_reshape(x, planar), filler, sliding, positions,
+                      (int64_t[]){slides[0].taps, slides[1].taps});
+}
+
+static Node *derive_max_pool(Node *node, Node *const *tangents) {
+    Node *patches = node->operands[1];
+    Shape shape = patches->type.shape;
+    AxisSet taps = tap_axes(patches);
+    int64_t count = axes_elements(&shape, taps);
+    if (!tangents[1])
+        return NULL;
+    Node *numbers = flat_positions(node->graph, (Type){position_dtype(count), shape}, taps);
+    Node *is_greatest = either(equal(patches, spread(node, shape, taps)), is_nan(patches));
+    Node *first = build_reduce(
+        OP_MIN, build_select(is_greatest, numbers, build_like(numbers, (double)count)), taps);
+    return build_reduce(OP_ADD, masked(equal(numbers, spread(first, shape, taps)), tangents[1]),
+                        taps);
+}
+
+frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window *window) {
+    static const CompositeRule rule = {"max_pool", derive_max_pool};
+    Call call = CALL("max_pool", x);
+    if (!check_image(&call))
+        return NULL;
+    Node *patches = pool_patches(&call, x, op_identity(OP_MAX, x->type.dtype), size, window);
+    if (!patches)
+        return NULL;
+    Node *greatest = build_reduce(OP_MAX, patches, tap_axes(patches));
+    if (dtype_is(x->type.dtype, KIND_FLOAT))
+        greatest = build_composite(&rule, greatest, &patches, 1);
+    return as_image(&call, greatest);
+}
+
+frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window *window,
+                          bool count_padding) {
+    Call call = CALL("avg_pool", x);
+    if (!check_image(&call))
+        return NULL;
+    x = as_float_array(x);
+    Node *patches = pool_patches(&call, x, 0, size, window);
+    if (!patches)
+        return NULL;
+    AxisSet taps = tap_axes(patches);
+    Node *sums = build_reduce(OP_ADD, patches, taps);
+    Type plane = x->type;
+    plane.shape.dims[0] = plane.shape.dims[plane.shape.rank - 1] = 1;
+    Scalar one = scalar_from_int(plane.dtype, 1);
+    Node *counted = pool_patches(&call, build_filled(call.graph, plane, one), 0, size, window);
+    Scalar throughout = 0;
+    if (!sums || !counted)
+        return NULL;
+    Node *counts = count_padding || node_is_filled(counted, &throughout)
+                       ? build_like(sums, (double)axes_elements(&patches->type.shape, taps))
+                       : build_broadcast(build_reduce(OP_ADD, counted, taps), sums->type.shape);
+    return as_image(&call, divide(sums, counts));
+}
