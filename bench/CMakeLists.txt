@@ -1,4 +1,4 @@
-add_executable(frit_bench main.c machine.c scaling.c sharing.c timing.c workload.c)
+add_executable(frit_bench main.c machine.c models.c scaling.c sharing.c timing.c workload.c)
 target_link_libraries(frit_bench PRIVATE frit::frit OpenMP::OpenMP_C m)
 
 # Peak speed is measured with the widest fused multiply-add that this processor has.

@@ -4,14 +4,32 @@
 
 #include <frit/frit.h>
 
-enum { MAX_WIDTHS = 1024 };
+enum {
+    MAX_WIDTHS = 1024,
+    TAPS = 3,         /* the side of a convolution's filter */
+    POOL = 2,         /* and of a pool */
+    TABLES = 2,       /* a transformer embeds tokens and positions */
+    BLOCK_LAYERS = 6, /* of its block: a norm and two dense layers, for attention and for the MLP */
+    EXPANSION = 4,    /* of the width, inside that MLP */
+};
 
-/* A training step of a multi-layer perceptron or, with no widths, the elementwise chain. */
+typedef enum Model {
+    MODEL_MLP,   /* the widths go from the input to the output */
+    MODEL_CHAIN, /* no training: a sum over `batch` elements */
+    MODEL_CNN,   /* the widths are the channels and then the classes */
+    MODEL_GPT,   /* the widths are the vocabulary and the width */
+} Model;
+
+/* A size that the model does not have is 0 or NULL. */
 typedef struct Workload {
     const char *name;
-    int64_t batch; /* the elements, for the chain */
+    Model model;
+    int64_t batch;
     const char *activation;
     const char *loss;
+    int64_t length; /* an image's side, or the context */
+    int depth;      /* a transformer's blocks */
+    int heads;
     int width_count;
     int64_t widths[MAX_WIDTHS];
 } Workload;
@@ -26,13 +44,17 @@ typedef struct Arguments {
 Workload workload_named(const char *name);
 Arguments workload_arguments(const Workload *workload, const char *device);
 void arguments_free(Arguments *arguments);
-/* The step, with the workload as `user`. It adds the loss to the total. */
-void trace_step(const frit_trace *trace);
-/* The same, but the loss is its one result. */
-void trace_step_without_total(const frit_trace *trace);
+int layer_count(const Workload *workload);
+int parameter_count(const Workload *workload);
+bool has_labels(const Workload *workload);
 /* What a step cannot do without: matmul FLOPs, or bytes read by the chain. The other is 0. */
 double workload_flops(const Workload *workload);
 double workload_bytes(const Workload *workload);
+
+/* models.c: the step, with the workload as `user`. It adds the loss to the total. */
+void trace_step(const frit_trace *trace);
+/* The same, but the loss is its one result. */
+void trace_step_without_total(const frit_trace *trace);
 
 /* machine.c: what all threads reach together, per second. */
 double measure_peak_flops(int threads);

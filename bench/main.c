@@ -1,18 +1,18 @@
 /* frit_bench: its command line, and the measurement of one workload. */
 #include "bench.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char usage[] =
-    "usage: frit_bench mlp|tiny|mnist|wide|chain [options]   time a step\n"
+    "usage: frit_bench WORKLOAD [options]                    time a step\n"
     "       frit_bench machine [--threads N] [--json]        peak FLOP/s and bandwidth\n"
     "       frit_bench compile [--nodes N]                   compile cost against graph size\n"
     "       frit_bench sharing [--threads N] [--seconds S]   two processes on the same cores\n"
     "\n"
+    "  WORKLOAD           mlp, tiny, mnist, wide, chain, cnn or gpt\n"
     "  --device NAME      cpu, the default, or a GPU such as cuda\n"
     "  --threads N        default: all cores\n"
     "  --seconds S        how long to time for; default 1\n"
@@ -20,7 +20,11 @@ static const char usage[] =
     "  --explain TARGET   print them for a target such as cuda:sm_90, and time nothing\n"
     "  --total-cost       also time the step without its running total, in turns\n"
     "  --json             print one line for a program to read\n"
-    "  --widths A,B,...   the layers' widths, from the input to the output\n"
+    "  --widths A,B,...   from the input to the output; for cnn, the channels and then the\n"
+    "                     classes; for gpt, the vocabulary and the width\n"
+    "  --length N         an image's side, or the context\n"
+    "  --depth N          a transformer's blocks\n"
+    "  --heads N          and its heads\n"
     "  --batch N          rows; for chain, elements\n"
     "  --activation NAME  relu, tanh, sigmoid, silu, softplus or gelu\n"
     "  --loss NAME        mse or cross_entropy\n";
@@ -105,6 +109,12 @@ static void set_option(Settings *settings, const char *option, char *value) {
         settings->explained_target = value;
     else if (strcmp(option, "--batch") == 0)
         workload->batch = parse_count(option, value);
+    else if (strcmp(option, "--length") == 0 && workload->length)
+        workload->length = parse_count(option, value);
+    else if (strcmp(option, "--depth") == 0 && workload->depth)
+        workload->depth = parse_count(option, value);
+    else if (strcmp(option, "--heads") == 0 && workload->heads)
+        workload->heads = parse_count(option, value);
     else if (strcmp(option, "--widths") == 0 && workload->width_count)
         parse_widths(value, workload);
     else if (strcmp(option, "--activation") == 0 && workload->width_count)
@@ -174,19 +184,12 @@ static Measurement measure(Settings *settings) {
     return measured;
 }
 
-static void print_json(const Workload *workload, const Measurement *measured) {
-    printf("{\"workload\": {\"batch\": %" PRId64 ", \"activation\": \"%s\", \"loss\": \"%s\", "
-           "\"widths\": [",
-           workload->batch, workload->activation, workload->loss);
-    for (int i = 0; i < workload->width_count; i++)
-        printf("%s%" PRId64, i ? ", " : "", workload->widths[i]);
-    printf("]}, \"totals\": [");
+static void print_json(const Measurement *measured) {
+    printf("{\"totals\": [");
     for (int step = 0; step < CHECKED_STEPS; step++) /* as text, since JSON has no NaN */
         printf("%s\"%.9g\"", step ? ", " : "", measured->totals[step]);
-    printf("], \"flops\": %.0f, \"bytes\": %.0f, \"first_call\": %g, \"step\": %g, "
-           "\"step_without_total\": %g}\n",
-           workload_flops(workload), workload_bytes(workload), measured->first_call,
-           measured->steps[0], measured->steps[1]);
+    printf("], \"first_call\": %g, \"step\": %g, \"step_without_total\": %g}\n",
+           measured->first_call, measured->steps[0], measured->steps[1]);
 }
 
 static void print_summary(const Workload *workload, const Measurement *measured) {
@@ -237,7 +240,10 @@ int main(int argc, char **argv) {
         explain(&settings);
     } else {
         Measurement measured = measure(&settings);
-        (settings.json ? print_json : print_summary)(&settings.workload, &measured);
+        if (settings.json)
+            print_json(&measured);
+        else
+            print_summary(&settings.workload, &measured);
     }
     return EXIT_SUCCESS;
 }

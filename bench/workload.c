@@ -1,5 +1,4 @@
-/* The workloads: their shapes, starting data and steps. runners.py mirrors the last two.
- */
+/* The workloads that run from C: their sizes and starting data, as in workloads.py. */
 #include "bench.h"
 
 #include <math.h>
@@ -7,11 +6,20 @@
 #include <string.h>
 
 static const Workload workloads[] = {
-    {"mlp", 1000, "relu", "mse", 5, {4, 100, 100, 100, 1}},
-    {"tiny", 32, "tanh", "mse", 4, {8, 32, 32, 1}},
-    {"mnist", 128, "relu", "cross_entropy", 3, {784, 128, 10}},
-    {"wide", 512, "relu", "cross_entropy", 4, {1024, 1024, 1024, 10}},
-    {"chain", 1 << 24, "", "", 0, {0}},
+    {"mlp", MODEL_MLP, 1000, "relu", "mse", .width_count = 5, {4, 100, 100, 100, 1}},
+    {"tiny", MODEL_MLP, 32, "tanh", "mse", .width_count = 4, {8, 32, 32, 1}},
+    {"mnist", MODEL_MLP, 128, "relu", "cross_entropy", .width_count = 3, {784, 128, 10}},
+    {"wide", MODEL_MLP, 512, "relu", "cross_entropy", .width_count = 4, {1024, 1024, 1024, 10}},
+    {"chain", MODEL_CHAIN, .batch = 1 << 24},
+    {"cnn",
+     MODEL_CNN,
+     64,
+     "relu",
+     "cross_entropy",
+     .length = 28,
+     .width_count = 4,
+     {1, 16, 32, 10}},
+    {"gpt", MODEL_GPT, 16, "gelu", "cross_entropy", 64, 2, 4, .width_count = 2, {256, 128}},
 };
 
 Workload workload_named(const char *name) {
@@ -21,11 +29,60 @@ Workload workload_named(const char *name) {
     die("there is no workload \"%s\"; try --help", name);
 }
 
-static int parameter_count(const Workload *workload) {
-    return 2 * (workload->width_count - 1);
+static int64_t element_count(frit_shape shape) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape.rank; axis++)
+        count *= shape.dims[axis];
+    return count;
 }
 
-static bool has_labels(const Workload *workload) {
+static int64_t side_after_pools(const Workload *workload, int pools) {
+    int64_t side = workload->length;
+    while (pools--)
+        side /= POOL;
+    return side;
+}
+
+/* Of the predictions. */
+static int64_t row_count(const Workload *workload) {
+    return workload->batch * (workload->model == MODEL_GPT ? workload->length : 1);
+}
+
+int layer_count(const Workload *workload) {
+    if (workload->model == MODEL_GPT)
+        return BLOCK_LAYERS * workload->depth + 2;
+    return workload->model == MODEL_CHAIN ? 0 : workload->width_count - 1;
+}
+
+static int table_count(const Workload *workload) {
+    return workload->model == MODEL_GPT ? TABLES : 0;
+}
+
+int parameter_count(const Workload *workload) {
+    return table_count(workload) + 2 * layer_count(workload);
+}
+
+/* One axis makes a norm, two a dense layer and four a convolution. */
+static frit_shape weight_shape(const Workload *workload, int layer) {
+    const int64_t *widths = workload->widths;
+    bool is_last = layer + 1 == layer_count(workload);
+    if (workload->model == MODEL_GPT) {
+        int64_t width = widths[1];
+        frit_shape block[BLOCK_LAYERS] = {FRIT_SHAPE(width),
+                                          FRIT_SHAPE(width, 3 * width),
+                                          FRIT_SHAPE(width, width),
+                                          FRIT_SHAPE(width),
+                                          FRIT_SHAPE(width, EXPANSION * width),
+                                          FRIT_SHAPE(EXPANSION * width, width)};
+        return is_last ? FRIT_SHAPE(width, widths[0]) : block[layer % BLOCK_LAYERS];
+    }
+    if (workload->model == MODEL_CNN && !is_last)
+        return FRIT_SHAPE(TAPS, TAPS, widths[layer], widths[layer + 1]);
+    int64_t side = workload->model == MODEL_CNN ? side_after_pools(workload, layer) : 1;
+    return FRIT_SHAPE(side * side * widths[layer], widths[layer + 1]);
+}
+
+bool has_labels(const Workload *workload) {
     if (strcmp(workload->loss, "mse") != 0 && strcmp(workload->loss, "cross_entropy") != 0)
         die("there is no loss \"%s\"; try --help", workload->loss);
     return strcmp(workload->loss, "cross_entropy") == 0;
@@ -39,54 +96,76 @@ static uint32_t random_bits(uint32_t stream, uint32_t index) {
     return bits >> 8;
 }
 
-/* Floats between -bound and bound. */
-static frit_buffer *uniform(int stream, frit_shape shape, double bound) {
-    size_t count = (size_t)shape.dims[0] * (size_t)(shape.rank > 1 ? shape.dims[1] : 1);
+/* Floats within `bound` of `middle`. */
+static frit_buffer *uniform(int stream, frit_shape shape, double middle, double bound) {
+    size_t count = (size_t)element_count(shape);
     float *data = allocate(count, sizeof *data);
     for (size_t i = 0; i < count; i++)
-        data[i] = (float)((random_bits((uint32_t)stream, (uint32_t)i) * 0x1p-23 - 1) * bound);
+        data[i] =
+            (float)(middle + (random_bits((uint32_t)stream, (uint32_t)i) * 0x1p-23 - 1) * bound);
     frit_buffer *buffer = frit_buffer_new(FRIT_FLOAT32, shape, data);
     check(buffer);
     free(data);
     return buffer;
 }
 
-static frit_buffer *labels(int stream, int64_t count, int64_t classes) {
-    int32_t *data = allocate((size_t)count, sizeof *data);
-    for (int64_t i = 0; i < count; i++)
+static frit_buffer *labels(int stream, frit_shape shape, int64_t classes) {
+    size_t count = (size_t)element_count(shape);
+    int32_t *data = allocate(count, sizeof *data);
+    for (size_t i = 0; i < count; i++)
         data[i] = (int32_t)(random_bits((uint32_t)stream, (uint32_t)i) % classes);
-    frit_buffer *buffer = frit_buffer_new(FRIT_INT32, FRIT_SHAPE(count), data);
+    frit_buffer *buffer = frit_buffer_new(FRIT_INT32, shape, data);
     check(buffer);
     free(data);
     return buffer;
 }
 
-static void make_training_arguments(const Workload *workload, frit_buffer **buffers) {
-    const int64_t *widths = workload->widths;
-    int count = parameter_count(workload);
-    for (int i = 0; i < count; i += 2) {
-        int64_t inputs = widths[i / 2];
-        int64_t outputs = widths[i / 2 + 1];
-        buffers[i] = uniform(2 + i, FRIT_SHAPE(inputs, outputs), sqrt(3.0 / (double)inputs));
-        buffers[i + 1] = uniform(3 + i, FRIT_SHAPE(outputs), 0.1);
+/* Any tables, and then each layer's weights and bias. Streams 0 and 1 are the batch's. */
+static void make_parameters(const Workload *workload, frit_buffer **buffers) {
+    int i = 0;
+    for (; i < table_count(workload); i++) {
+        int64_t rows = i ? workload->length : workload->widths[0];
+        buffers[i] = uniform(2 + i, FRIT_SHAPE(rows, workload->widths[1]), 0, 1);
     }
-    check(!frit_adam_state(buffers, count, buffers + count));
-    frit_buffer **batch = buffers + count + FRIT_ADAM_STATE_COUNT(count);
-    int64_t outputs = widths[workload->width_count - 1];
-    batch[0] = uniform(0, FRIT_SHAPE(workload->batch, widths[0]), 1);
-    batch[1] = has_labels(workload) ? labels(1, workload->batch, outputs)
-                                    : uniform(1, FRIT_SHAPE(workload->batch, outputs), 1);
+    for (int layer = 0; layer < layer_count(workload); layer++, i += 2) {
+        frit_shape shape = weight_shape(workload, layer);
+        int64_t outputs = shape.dims[shape.rank - 1];
+        double bound = sqrt(3.0 * (double)outputs / (double)element_count(shape));
+        buffers[i] = shape.rank > 1 ? uniform(2 + i, shape, 0, bound) : uniform(2 + i, shape, 1, 0);
+        buffers[i + 1] = uniform(3 + i, FRIT_SHAPE(outputs), 0, 0.1);
+    }
+}
+
+static frit_buffer *make_examples(const Workload *workload) {
+    int64_t batch = workload->batch;
+    int64_t length = workload->length;
+    int64_t width = workload->widths[0];
+    if (workload->model == MODEL_GPT)
+        return labels(0, FRIT_SHAPE(batch, length), width);
+    return uniform(0, length ? FRIT_SHAPE(batch, length, length, width) : FRIT_SHAPE(batch, width),
+                   0, 1);
+}
+
+static frit_buffer *make_targets(const Workload *workload) {
+    int64_t rows = row_count(workload);
+    int64_t outputs = weight_shape(workload, layer_count(workload) - 1).dims[1];
+    return has_labels(workload) ? labels(1, FRIT_SHAPE(rows), outputs)
+                                : uniform(1, FRIT_SHAPE(rows, outputs), 0, 1);
 }
 
 Arguments workload_arguments(const Workload *workload, const char *device) {
     int parameters = parameter_count(workload);
-    int count = workload->width_count ? parameters + FRIT_ADAM_STATE_COUNT(parameters) + 3 : 4;
+    int count = parameters ? parameters + FRIT_ADAM_STATE_COUNT(parameters) + 3 : 4;
     frit_buffer **buffers = allocate((size_t)count, sizeof(frit_buffer *));
-    if (workload->width_count)
-        make_training_arguments(workload, buffers);
-    else
+    if (parameters) {
+        make_parameters(workload, buffers);
+        check(!frit_adam_state(buffers, parameters, buffers + parameters));
+        buffers[count - 3] = make_examples(workload);
+        buffers[count - 2] = make_targets(workload);
+    } else {
         for (int i = 0; i < 3; i++)
-            buffers[i] = uniform(i, FRIT_SHAPE(workload->batch), 1);
+            buffers[i] = uniform(i, FRIT_SHAPE(workload->batch), 0, 1);
+    }
     buffers[count - 1] = frit_buffer_new(FRIT_FLOAT32, FRIT_SCALAR, NULL);
     check(buffers[count - 1]);
     for (int i = 0; i < count; i++) {
@@ -104,72 +183,21 @@ void arguments_free(Arguments *arguments) {
     free(arguments->buffers);
 }
 
-static frit_value *activate(const char *name, frit_value *x) {
-    static const struct {
-        const char *name;
-        frit_value *(*apply)(frit_value *x);
-    } activations[] = {{"relu", frit_relu},
-                       {"tanh", frit_tanh},
-                       {"sigmoid", frit_sigmoid},
-                       {"silu", frit_silu},
-                       {"softplus", frit_softplus}};
-    for (size_t i = 0; i < sizeof activations / sizeof *activations; i++)
-        if (strcmp(activations[i].name, name) == 0)
-            return activations[i].apply(x);
-    if (strcmp(name, "gelu") == 0)
-        return frit_gelu(x, true);
-    die("there is no activation \"%s\"; try --help", name);
-}
-
-static frit_value *train(const frit_trace *trace, const Workload *workload) {
-    int count = parameter_count(workload);
-    frit_value *const *parameters = trace->arguments;
-    frit_value *x = trace->arguments[trace->argument_count - 3];
-    frit_value *y = trace->arguments[trace->argument_count - 2];
-    for (int i = 0; i < count; i += 2) {
-        x = frit_add(frit_matmul(x, parameters[i]), parameters[i + 1]);
-        if (i + 2 < count)
-            x = activate(workload->activation, x);
-    }
-    frit_value *loss =
-        has_labels(workload) ? frit_cross_entropy(x, y) : frit_mean_squared_error(x, y);
-    frit_minimize(frit_adam(frit_float(trace->graph, 1e-3), NULL, NULL, NULL), loss, parameters,
-                  count, parameters + count, FRIT_ADAM_STATE_COUNT(count));
-    return loss;
-}
-
-static frit_value *chain(const frit_trace *trace) {
-    frit_value *a = trace->arguments[0];
-    frit_value *b = trace->arguments[1];
-    frit_value *y = trace->arguments[2];
-    frit_value *wave = frit_tanh(frit_add(frit_multiply(a, b), frit_float(trace->graph, 0.5)));
-    frit_value *error = frit_subtract(frit_multiply(wave, frit_sigmoid(b)), y);
-    return frit_sum(frit_square(error), FRIT_ALL_AXES, false);
-}
-
-static frit_value *step_loss(const frit_trace *trace) {
-    const Workload *workload = trace->user;
-    return workload->width_count ? train(trace, workload) : chain(trace);
-}
-
-void trace_step(const frit_trace *trace) {
-    frit_value *total = trace->arguments[trace->argument_count - 1];
-    frit_update(total, frit_add(total, step_loss(trace)));
-}
-
-void trace_step_without_total(const frit_trace *trace) {
-    frit_output(trace->graph, step_loss(trace));
-}
-
-/* Each layer has three products, but the first needs no gradient for its input. */
+/* A layer has three products, but one whose input is data needs no gradient for it. */
 double workload_flops(const Workload *workload) {
     double flops = 0;
-    for (int layer = 0; layer + 1 < workload->width_count; layer++)
-        flops += (layer ? 3 : 2) * 2 * (double)workload->batch * (double)workload->widths[layer] *
-                 (double)workload->widths[layer + 1];
-    return flops;
+    for (int layer = 0; layer < layer_count(workload); layer++) {
+        frit_shape shape = weight_shape(workload, layer);
+        int64_t side = shape.rank > 2 ? side_after_pools(workload, layer) : 1;
+        int products = layer || workload->model == MODEL_GPT ? 3 : 2;
+        if (shape.rank > 1)
+            flops += 2.0 * products * (double)(row_count(workload) * side * side) *
+                     (double)element_count(shape);
+    }
+    double scores = (double)(workload->depth * row_count(workload) * workload->length);
+    return flops + 2.0 * 3 * 2 * scores * (double)workload->widths[1];
 }
 
 double workload_bytes(const Workload *workload) {
-    return workload->width_count ? 0 : 3 * sizeof(float) * (double)workload->batch;
+    return workload->model == MODEL_CHAIN ? 3 * sizeof(float) * (double)workload->batch : 0;
 }
