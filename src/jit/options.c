@@ -1,7 +1,7 @@
 #include "jit/options.h"
 
 #include "codegen/cpu/cpu.h"
-#include "codegen/cuda/cuda.h"
+#include "jit/cuda_target.h"
 
 #include <frit/resources.h>
 #include <stdio.h>

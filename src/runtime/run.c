@@ -3,8 +3,8 @@
  * A call first gets all that it needs without changing any argument, then has the device execute
  * the program, and only on success hands out the results. So any failure leaves the arguments as
  * they were. Where the device has only queued the work, what it writes is tied to its outcome. */
+#include "base/cuda_plan.h"
 #include "runtime/call.h"
-#include "runtime/cuda/plan.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* NVRTC and ptxas accept what is printed, and keep it in registers. These tests are skipped where
  * NVRTC is missing, unless FRIT_REQUIRE_CUDA is set. */
+#include "base/cuda_plan.h"
 #include "base/integer.h"
 #include "codegen/cuda/cuda.h"
 #include "ir/build.h"
 #include "jit/options.h"
-#include "runtime/cuda/plan.h"
 #include "runtime/program.h"
 #include "support/generate.h"
 #include "support/tracing.h"

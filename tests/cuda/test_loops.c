@@ -1,8 +1,8 @@
 /* What loops cost on a GPU, in each of the ways that they can run, and how they fail. The values of
  * all kinds of loop are checked by the op cases and the random graphs. */
+#include "base/cuda_plan.h"
 #include "base/integer.h"
 #include "jit/options.h"
-#include "runtime/cuda/plan.h"
 #include "runtime/program.h"
 #include "standin/standin.h"
 #include "support/calls.h"

@@ -1,5 +1,6 @@
 /* The shape of GPU schedules: launches, sharing, accesses and memory. None of this needs NVRTC. */
 #include "codegen/cuda/cuda.h"
+#include "jit/cuda_target.h"
 #include "passes/fuse.h"
 #include "passes/gpu/schedule.h"
 #include "passes/simplify.h"

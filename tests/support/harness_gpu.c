@@ -1,7 +1,7 @@
 /* The harness on a GPU or the stand-in, where calls go through the runtime. */
+#include "base/cuda_plan.h"
 #include "base/integer.h"
 #include "runtime/buffer.h"
-#include "runtime/cuda/plan.h"
 #include "support/calls.h"
 #include "support/harness_parts.h"
 

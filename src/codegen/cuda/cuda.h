@@ -5,10 +5,6 @@
 #define FRIT_CODEGEN_CUDA_CUDA_H
 
 #include "ir/loop.h"
-#include "ir/target.h"
-
-/* Describes an architecture, as in "cuda:sm_90", or that of a device, as in "cuda:1". */
-frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal);
 
 /* One source that needs no headers. Functions with `block_threads` are kernels of the same name.
  * Runs inside an arena_run. */

@@ -1,7 +1,7 @@
 /* CUDA C to a CUBIN. NVRTC is declared here, so that frit builds without the toolkit. */
 #include "base/build_id.h"
+#include "base/cuda_toolkit.h"
 #include "codegen/cuda/cuda.h"
-#include "runtime/cuda/plan.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -38,9 +38,7 @@ static bool find(void *library, const char *name, void *function) {
 }
 
 static bool load(int major) {
-    char file[32];
-    snprintf(file, sizeof file, "libnvrtc.so.%d", major);
-    void *library = cuda_open_library(file);
+    void *library = cuda_open_library("nvrtc", major);
     return library && find(library, "nvrtcVersion", (void *)&nvrtc.version) &&
            find(library, "nvrtcGetNumSupportedArchs", (void *)&nvrtc.count_architectures) &&
            find(library, "nvrtcGetSupportedArchs", (void *)&nvrtc.list_architectures) &&
@@ -57,16 +55,8 @@ static bool load(int major) {
            !nvrtc.version(&nvrtc.major, &nvrtc.minor);
 }
 
-enum { OLDEST_MAJOR = 12, NEWEST_MAJOR = 13 };
-
-/* A driver loads the CUBINs of its own major version and of earlier ones. */
-static int newest_usable_major(void) {
-    int preferred = cuda_preferred_major();
-    return preferred ? preferred : NEWEST_MAJOR;
-}
-
 static void load_best(void) {
-    for (int major = newest_usable_major(); major >= OLDEST_MAJOR && !load(major); major--)
+    for (int major = cuda_usable_major(); major >= CUDA_OLDEST_MAJOR && !load(major); major--)
         continue;
 }
 
@@ -79,7 +69,7 @@ static frit_status open_nvrtc(void) {
                 "cannot compile for CUDA: NVRTC (libnvrtc.so.%d) was not found. Install the CUDA "
                 "toolkit, of version %d or later but no later than the driver, and put it in "
                 "LD_LIBRARY_PATH or CUDA_HOME.",
-                newest_usable_major(), OLDEST_MAJOR);
+                cuda_usable_major(), CUDA_OLDEST_MAJOR);
 }
 
 int cuda_newest_architecture(void) {

@@ -11,10 +11,10 @@
 #ifndef FRIT_PASSES_GPU_SCHEDULE_H
 #define FRIT_PASSES_GPU_SCHEDULE_H
 
+#include "base/cuda_plan.h"
 #include "ir/kernel.h"
 #include "ir/target.h"
 #include "passes/slots.h"
-#include "runtime/cuda/plan.h"
 
 /* One size for all blocks, so that any steps can share a launch. */
 enum { BLOCK_THREADS = 256 };
@@ -95,7 +95,7 @@ void group_launches(GpuSchedule *schedule);
 /* Gives every temporary its offset, reusing memory from launch to launch. */
 void plan_gpu_memory(GpuSchedule *schedule);
 
-/* Gives each launch its command, and its entry point as runtime/cuda/plan.h describes it. The same
+/* Gives each launch its command, and its entry point as base/cuda_plan.h describes it. The same
  * for the bodies of the host's loops. */
 void build_launches(GpuSchedule *schedule);
 

@@ -2,6 +2,7 @@
  * asked for product' = right' @ left': its A is the right operand, and its B the left. */
 #include "runtime/cuda/blas.h"
 
+#include "base/cuda_toolkit.h"
 #include "base/integer.h"
 
 #include <inttypes.h>
@@ -9,7 +10,6 @@
 
 /* What NVIDIA advises from Hopper on, and before it. Only what an algorithm needs is taken. */
 enum { HOPPER = 90, LARGE_WORKSPACE = 32 << 20, SMALL_WORKSPACE = 4 << 20 };
-enum { OLDEST_MAJOR = 12, NEWEST_MAJOR = 13 };
 
 typedef struct Blas {
 #define CALL(field, symbol, parameters) cublasStatus_t(*field) parameters; // NOLINT(*-parentheses)
@@ -28,12 +28,8 @@ static Blas blas;
 
 /* A library newer than the driver would load, and then fail to start. */
 static void bind_blas(void) {
-    int newest = cuda_preferred_major();
-    for (int major = newest ? newest : NEWEST_MAJOR; major >= OLDEST_MAJOR && !blas.is_bound;
-         major--) {
-        char file[32];
-        snprintf(file, sizeof file, "libcublasLt.so.%d", major);
-        void *library = cuda_open_library(file);
+    for (int major = cuda_usable_major(); major >= CUDA_OLDEST_MAJOR && !blas.is_bound; major--) {
+        void *library = cuda_open_library("cublasLt", major);
         blas.is_bound =
             library && !library_bind(library, blas_symbols, COUNT_OF(blas_symbols), &blas);
     }

@@ -1,15 +1,13 @@
-/* Finds NVIDIA's libraries, starts the driver, and words its errors. */
+/* Finds and starts NVIDIA's driver, and words its errors. */
 #include "runtime/cuda/driver.h"
 
+#include "base/error.h"
 #include "base/integer.h"
-#include "runtime/cuda/plan.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { OLDEST_DRIVER = 12000 };
@@ -36,20 +34,6 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 bool driver_is_inherited(void) {
     return is_inherited;
-}
-
-void *cuda_open_library(const char *file) {
-    const char *roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
-    const char *folders[] = {"lib64", "lib"};
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    for (int root = 0; root < COUNT_OF(roots); root++)
-        for (int folder = 0; folder < COUNT_OF(folders); folder++)
-            if (!library && roots[root] && *roots[root]) {
-                char path[PATH_MAX];
-                snprintf(path, sizeof path, "%s/%s/%s", roots[root], folders[folder], file);
-                library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-            }
-    return library;
 }
 
 const char *library_bind(void *library, const LibrarySymbol *symbols, int count, void *table) {
@@ -117,20 +101,12 @@ static void start_driver(void) {
     is_started = !*obstacle;
 }
 
-static bool is_usable(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    return !is_inherited && !pthread_once(&once, start_driver) && !*obstacle;
-}
-
 frit_status driver_open(void) {
-    if (is_usable())
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!is_inherited && !pthread_once(&once, start_driver) && !*obstacle)
         return FRIT_OK;
     return fail(FRIT_ERROR_UNSUPPORTED, "CUDA is not available: %s",
                 is_inherited ? "this process was forked after its parent had started CUDA; start "
                                "it by exec instead, as Python's \"spawn\" method does"
                              : obstacle);
-}
-
-int cuda_preferred_major(void) {
-    return is_usable() ? driver.version / 1000 : 0;
 }

@@ -7,13 +7,14 @@
 #ifndef FRIT_RUNTIME_CUDA_GPU_H
 #define FRIT_RUNTIME_CUDA_GPU_H
 
+#include "base/cuda_plan.h"
 #include "runtime/buffer.h"
 #include "runtime/call.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/heap.h"
 #include "runtime/cuda/kernels.h"
 #include "runtime/cuda/ledger.h"
-#include "runtime/cuda/plan.h"
+#include "runtime/cuda/properties.h"
 
 #include <pthread.h>
 

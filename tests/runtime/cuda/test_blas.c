@@ -1,6 +1,6 @@
 /* Matmul steps, in plans made by hand, against the definition of a product. */
+#include "base/cuda_plan.h"
 #include "common.h"
-#include "runtime/cuda/plan.h"
 
 enum { BATCH = 2, ROWS = 3, COLUMNS = 5, DEPTH = 4, ROOM = 128 };
 

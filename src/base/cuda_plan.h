@@ -1,4 +1,4 @@
-/* What a program compiled for CUDA is to the runtime, and what the compiler may ask of the runtime.
+/* A program compiled for CUDA: the contract between the compiler and the runtime.
  *
  * A call runs the plan's steps one after another, as one CUDA graph, or if some are loops, as one
  * for each stretch between their ends. Every kernel is declared as
@@ -24,8 +24,8 @@
  * a program with no checks too, a kernel that writes to the memory of an argument comes after every
  * check, and leaves that memory alone unless *status is CUDA_STATUS_FINE. It comes after every loop
  * too, and a loop that garbage could prolong does not start unless the status is fine. */
-#ifndef FRIT_RUNTIME_CUDA_PLAN_H
-#define FRIT_RUNTIME_CUDA_PLAN_H
+#ifndef FRIT_BASE_CUDA_PLAN_H
+#define FRIT_BASE_CUDA_PLAN_H
 
 #include "base/arena.h"
 
@@ -104,26 +104,5 @@ typedef struct CudaPlan {
     VEC(CudaStep) steps;
     VEC(size_t) constant_bytes; /* of each of Program.constants, which are in host memory */
 } CudaPlan;
-
-typedef struct CudaProperties {
-    int ordinal;
-    int architecture;
-    int multiprocessors;
-    int driver_version; /* 13000 for 13.0 */
-} CudaProperties;
-
-/* Describes the device "cuda" or "cuda:N", or fails with what is missing. It makes no context. */
-frit_status cuda_properties(const char *name, CudaProperties *properties);
-
-/* Whether a plan may have matmul steps. This loads cuBLASLt, which is slow, so ask only when there
- * is a use for it. It needs no driver. */
-bool cuda_has_blas(void);
-
-/* dlopen for a library of the toolkit, by a name such as "libnvrtc.so.13": where the loader looks,
- * then under CUDA_HOME, CUDA_PATH and /usr/local/cuda. NULL, with no error, if it is not found. */
-void *cuda_open_library(const char *file);
-
-/* The major version of the toolkit to prefer, which is the driver's, or 0 if there is no driver. */
-int cuda_preferred_major(void);
 
 #endif

@@ -1,6 +1,7 @@
-/* The names of CUDA targets, and what is assumed of each. */
-#include "codegen/cuda/cuda.h"
-#include "runtime/cuda/plan.h"
+#include "jit/cuda_target.h"
+
+#include "base/error.h"
+#include "runtime/cuda/properties.h"
 
 #include <stdlib.h>
 #include <string.h>
