@@ -17,6 +17,7 @@ USES = {
     "ops/": ["base/", "ir/", "passes/autodiff.h", "passes/vmap.h"],
     "codegen/": ["base/", "ir/"],
     "runtime/": ["base/", "runtime"],
+    "files/": ["base/", "ir/", "ops/", "runtime"],
     "jit/": ["base/", "ir/", "passes/", "codegen/", "runtime/"],
 }
 CLIENTS = ["include", "bindings", "tools", "examples", "bench"]  # they see nothing of src/

@@ -3,9 +3,9 @@
  * whatever a crash leaves. */
 #include "jit/disk.h"
 
+#include "base/file.h"
 #include "jit/disk_directory.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -39,28 +39,6 @@ static Digest checksum(const Digest *key, const Blob *parts, int count) {
         digest_bytes(&digester, parts[i].bytes, parts[i].size);
     }
     return digest_end(&digester);
-}
-
-static bool read_all(int file, void *data, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t step = read(file, (char *)data + done, size - done);
-        if (step > 0)
-            done += (size_t)step;
-        else if (!step || errno != EINTR)
-            return false;
-    }
-    return true;
-}
-
-static bool write_all(int file, const void *data, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t step = write(file, (const char *)data + done, size - done);
-        if (step > 0)
-            done += (size_t)step;
-        else if (!step || errno != EINTR)
-            return false;
-    }
-    return true;
 }
 
 static bool read_part(int file, size_t file_size, Blob *part) {

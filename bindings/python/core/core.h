@@ -244,6 +244,10 @@ PyObject *trace_explain(Trace *trace, PyObject *args);
 PyObject *trace_profile(Trace *trace, PyObject *args);
 bool diagnostics_init(PyObject *module);
 
+/* ---- files.c ---- */
+
+bool files_init(PyObject *module);
+
 /* ---- program.c, dispatch.c ---- */
 
 typedef struct Program Program;

@@ -81,7 +81,19 @@ void *raise_at_user_line(PyObject *type, const char *format, ...) {
     return NULL;
 }
 
+/* OSError picks its subclass, such as FileNotFoundError, by the number. */
+static void *raise_file_failure(int cause) {
+    PyObject *error = PyObject_CallFunction(PyExc_OSError, "iN", cause,
+                                            PyUnicode_DecodeFSDefault(frit_last_error()));
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    return NULL;
+}
+
 void *raise_failure(void) {
+    if (frit_last_status() == FRIT_ERROR_FILE)
+        return raise_file_failure(errno);
     if (frit_last_status() == FRIT_ERROR_CANCELLED && PyErr_Occurred())
         return NULL; /* a signal handler has raised */
     PyObject *type = exception_type(frit_last_status());

@@ -1,0 +1,143 @@
+/* Archives in memory: two ordered maps from text, one to buffers and one to text. */
+#include "files/archive.h"
+
+#include "base/hash.h"
+#include "base/quote.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Entry {
+    const char *key;
+    void *value;
+} Entry;
+
+typedef struct Map {
+    VEC(Entry *) entries;
+    HashSet by_key;
+} Map;
+
+struct frit_archive {
+    Arena arena;
+    Map arrays;
+    Map metadata;
+};
+
+static bool has_key(const void *entry, const void *key) {
+    return !strcmp(((const Entry *)entry)->key, key);
+}
+
+static uint64_t hash_key(const char *key) {
+    return hash_bytes(0, key, strlen(key));
+}
+
+static Entry *map_find(const Map *map, const char *key) {
+    return hash_set_find(&map->by_key, hash_key(key), has_key, key);
+}
+
+static bool map_add(Arena *arena, Map *map, const char *key, void *value) {
+    Entry *entry = NEW(arena, Entry);
+    if (!entry)
+        return false;
+    *entry = (Entry){arena_string(arena, key), value};
+    if (!entry->key || !VEC_PUSH(arena, map->entries, entry))
+        return false;
+    bool is_added = hash_set_add(arena, &map->by_key, hash_key(key), entry);
+    map->entries.count -= !is_added;
+    return is_added;
+}
+
+static const char *key_at(const Map *map, int index) {
+    int count = map ? map->entries.count : 0;
+    if (index >= 0 && index < count)
+        return map->entries.items[index]->key;
+    fail(FRIT_ERROR_INDEX, "there is no entry %d: the archive has %d", index, count);
+    return NULL;
+}
+
+frit_archive *frit_archive_new(void) {
+    frit_archive *archive = calloc(1, sizeof *archive);
+    if (!archive)
+        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for an archive", sizeof *archive);
+    return archive;
+}
+
+void frit_archive_free(frit_archive *archive) {
+    if (!archive)
+        return;
+    VEC_EACH (entry, archive->arrays.entries)
+        frit_buffer_free((*entry)->value);
+    arena_free(&archive->arena);
+    free(archive);
+}
+
+static bool accepts(const frit_archive *archive, const char *what, const char *text) {
+    if (!archive || !text)
+        fail(FRIT_ERROR_VALUE, "%s is NULL", archive ? what : "the archive");
+    else if (!is_utf8(text))
+        fail(FRIT_ERROR_VALUE, "%s is not UTF-8", what);
+    else
+        return true;
+    return false;
+}
+
+frit_status frit_archive_add(frit_archive *archive, const char *name, const frit_buffer *buffer) {
+    if (!accepts(archive, "an array's name", name))
+        return FRIT_ERROR_VALUE;
+    if (!strcmp(name, "__metadata__"))
+        return fail(FRIT_ERROR_VALUE, "safetensors reserves the name \"%s\"", name);
+    if (map_find(&archive->arrays, name))
+        return fail(FRIT_ERROR_VALUE, "two arrays are named \"%s\"", name);
+    frit_buffer *share = frit_buffer_share(buffer);
+    if (share && map_add(&archive->arena, &archive->arrays, name, share))
+        return FRIT_OK;
+    frit_buffer_free(share);
+    return frit_last_status();
+}
+
+frit_status frit_archive_set_metadata(frit_archive *archive, const char *key, const char *value) {
+    if (!accepts(archive, "a metadata key", key) || !accepts(archive, "a metadata value", value))
+        return FRIT_ERROR_VALUE;
+    char *copy = arena_string(&archive->arena, value);
+    Entry *entry = map_find(&archive->metadata, key);
+    if (copy && entry)
+        entry->value = copy;
+    else if (!copy || !map_add(&archive->arena, &archive->metadata, key, copy))
+        return FRIT_ERROR_MEMORY;
+    return FRIT_OK;
+}
+
+int frit_archive_count(const frit_archive *archive) {
+    return archive ? archive->arrays.entries.count : 0;
+}
+
+const char *frit_archive_name(const frit_archive *archive, int index) {
+    return key_at(archive ? &archive->arrays : NULL, index);
+}
+
+frit_buffer *frit_archive_get(const frit_archive *archive, const char *name) {
+    if (!accepts(archive, "an array's name", name))
+        return NULL;
+    const frit_buffer *buffer = archive_find(archive, name);
+    if (!buffer)
+        fail(FRIT_ERROR_VALUE, "no array is named \"%s\"", name);
+    return buffer ? frit_buffer_share(buffer) : NULL;
+}
+
+int frit_archive_metadata_count(const frit_archive *archive) {
+    return archive ? archive->metadata.entries.count : 0;
+}
+
+const char *frit_archive_metadata_key(const frit_archive *archive, int index) {
+    return key_at(archive ? &archive->metadata : NULL, index);
+}
+
+const char *frit_archive_metadata(const frit_archive *archive, const char *key) {
+    const Entry *entry = archive && key ? map_find(&archive->metadata, key) : NULL;
+    return entry ? entry->value : NULL;
+}
+
+const frit_buffer *archive_find(const frit_archive *archive, const char *name) {
+    const Entry *entry = map_find(&archive->arrays, name);
+    return entry ? entry->value : NULL;
+}
