@@ -241,6 +241,11 @@ Node *build_convolve(const Convolution *c) {
 }
 
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count) {
+    return build_composite_along(rule, value, arguments, count, 0);
+}
+
+Node *build_composite_along(const CompositeRule *rule, Node *value, Node *const *arguments,
+                            int count, AxisSet axes) {
     if (!value)
         return NULL;
     if (count > MAX_COMPOSITE_ARGUMENTS)
@@ -248,7 +253,8 @@ Node *build_composite(const CompositeRule *rule, Node *value, Node *const *argum
                           rule->name, MAX_COMPOSITE_ARGUMENTS);
     Node *operands[1 + MAX_COMPOSITE_ARGUMENTS] = {value};
     memcpy((void *)(operands + 1), (const void *)arguments, (size_t)count * sizeof(Node *));
-    return add(OP_COMPOSITE, value->type, operands, 1 + count, (Attributes){.rule = rule});
+    return add(OP_COMPOSITE, value->type, operands, 1 + count,
+               (Attributes){.rule = rule, .axes = axes});
 }
 
 Node *build_check(Node *condition, frit_status status, const char *message) {

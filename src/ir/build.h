@@ -40,6 +40,10 @@ Node *build_dot(Node *a, Node *b);
 
 /* The markers but `composite` are built by build_unary. */
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count);
+/* One whose rule is not elementwise, but mixes elements along `axes` and treats the others alike.
+ * The rule reads the axes from the node, since vmap moves them. */
+Node *build_composite_along(const CompositeRule *rule, Node *value, Node *const *arguments,
+                            int count, AxisSet axes);
 
 /* Adds an effect: the call fails unless all of the bool array `condition` is true. */
 Node *build_check(Node *condition, frit_status status, const char *message);

@@ -54,7 +54,7 @@ typedef struct Sliding {
 typedef struct Attributes {
     int index;                      /* iota, concat, window: the axis; otherwise which of several */
     Op combine;                     /* reduce; scatter, where OP_SELECT replaces and OP_ADD adds */
-    AxisSet axes;                   /* reduce */
+    AxisSet axes;                   /* reduce, composite */
     int permutation[FRIT_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
     Spacing spacing;                /* slice, pad */
     Sliding sliding[2];             /* window: the first; convolve: one for each spatial axis */

@@ -15,6 +15,14 @@ Call call_begin(const char *name, Node *const *operands, int count) {
     return (Call){.name = name};
 }
 
+Call call_begin_optional(const char *name, Node **operands, int required, int count) {
+    int present = required;
+    for (int i = required; i < count; i++)
+        if (operands[i])
+            operands[present++] = operands[i];
+    return call_begin(name, operands, present);
+}
+
 Call call_on_graph(const char *name, Graph *graph) {
     return (Call){.name = name, .graph = graph && !graph->status ? graph : NULL};
 }

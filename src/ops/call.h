@@ -17,6 +17,10 @@ Call call_begin(const char *name, Node *const *operands, int count);
 #define CALL(name, ...) \
     call_begin(name, (Node *[]){__VA_ARGS__}, sizeof((Node *[]){__VA_ARGS__}) / sizeof(Node *))
 
+/* The same, where any operand after the first `required` may be NULL. Those that are not are moved
+ * up in the list. */
+Call call_begin_optional(const char *name, Node **operands, int required, int count);
+
 /* The call of an op that has no operands. */
 Call call_on_graph(const char *name, Graph *graph);
 

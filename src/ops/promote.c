@@ -64,6 +64,10 @@ frit_dtype common_dtype(Node *const *values, int count) {
     return numbers == FRIT_FLOAT64 ? FRIT_FLOAT32 : numbers;
 }
 
+frit_dtype common_float_dtype(Node *const *values, int count) {
+    return promote_pair(common_dtype(values, count), FRIT_FLOAT32);
+}
+
 frit_dtype accumulator_dtype(frit_dtype dtype) {
     if (dtype_is(dtype, KIND_FLOAT))
         return dtype;
@@ -147,7 +151,7 @@ Node *as_array(Node *x) {
 }
 
 Node *as_float_array(Node *x) {
-    return x ? strong_cast(x, promote_pair(common_dtype(&x, 1), FRIT_FLOAT32)) : NULL;
+    return x ? strong_cast(x, common_float_dtype(&x, 1)) : NULL;
 }
 
 /* A host number that the integers it is compared with may not hold counts as an array of its own.

@@ -18,6 +18,8 @@ bool all_weak(Node *const *values, int count);
 
 /* The type of an array made from these values. */
 frit_dtype common_dtype(Node *const *values, int count);
+/* The same, with float32 for integers and bool. */
+frit_dtype common_float_dtype(Node *const *values, int count);
 
 /* The type that sums and products of this type are taken in. */
 frit_dtype accumulator_dtype(frit_dtype dtype);

@@ -188,13 +188,33 @@ static Node *inverse_erf(Node *x) {
     return multiply(ratio, x);
 }
 
+static double below_one(frit_dtype dtype) {
+    return dtype == FRIT_FLOAT32 ? nextafterf(1, 0) : nextafter(1, 0);
+}
+
 frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape shape) {
     Call call = CALL("random_normal", key);
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
-    double above_minus_one = dtype == FRIT_FLOAT32 ? nextafterf(-1, 0) : nextafter(-1, 0);
-    return scale(inverse_erf(offset_by(scale(draw_unit(key, type), 2), above_minus_one)), M_SQRT2);
+    return scale(inverse_erf(offset_by(scale(draw_unit(key, type), 2), -below_one(dtype))),
+                 M_SQRT2);
+}
+
+/* Far in a tail, erf rounds to 1 and has no inverse, so the draw is kept inside (-1, 1). */
+frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                         frit_value *low, frit_value *high) {
+    Call call = CALL("random_truncated_normal", key, low, high);
+    Type type = {dtype, shape};
+    if (!check_draw(&call, type, KIND_FLOAT))
+        return NULL;
+    low = convert(&call, low, dtype);
+    high = convert(&call, high, dtype);
+    Node *start = fit_to(&call, build_unary(OP_ERF, scale(low, M_SQRT1_2)), type);
+    Node *end = fit_to(&call, build_unary(OP_ERF, scale(high, M_SQRT1_2)), type);
+    Node *draw = add(multiply(draw_unit(key, type), subtract(end, start)), start);
+    draw = frit_clip(draw, build_like(draw, -below_one(dtype)), build_like(draw, below_one(dtype)));
+    return frit_clip(scale(inverse_erf(draw), M_SQRT2), low, high);
 }
 
 static Node *draw_bernoulli(const Call *call, Node *probability, Shape shape) {

@@ -27,6 +27,11 @@ static int common_axis(const Batched *operands, int count) {
     return axis;
 }
 
+/* Where axes of one lane's value are, once the lanes are on `axis`. */
+static AxisSet shifted_set(AxisSet own, int axis) {
+    return (own & all_axes(axis)) | (own & ~all_axes(axis)) << 1;
+}
+
 /* A node like `node` on other operands, with lanes on this axis. */
 static Batched widened(const Batch *batch, const Node *node, Node *const *operands, int axis) {
     Node pattern = *node;
@@ -53,7 +58,9 @@ static Batched batch_elementwise(const Batch *batch, const Node *node, const Bat
         if (is_nonlinear(node))
             aligned[i] = guarded(batch, aligned[i], axis);
     }
-    return widened(batch, node, aligned, axis);
+    Node pattern = *node;
+    pattern.attributes.axes = shifted_set(node->attributes.axes, axis);
+    return widened(batch, &pattern, aligned, axis);
 }
 
 /* Only a scalar can be a host number, and the ops on this one have chosen their types by now. */
@@ -233,11 +240,10 @@ static Batched batch_scatter(const Batch *batch, const Node *node, const Batched
 static Batched batch_reduce(const Batch *batch, const Node *node, const Batched *operands) {
     Op combine = node->attributes.combine;
     int axis = operands[0].axis;
-    AxisSet before = node->attributes.axes & all_axes(axis);
-    AxisSet after = node->attributes.axes & ~before;
+    AxisSet axes = node->attributes.axes;
     Node *x = combine == OP_ADD ? operands[0].node : guarded(batch, operands[0].node, axis);
-    return on_axis(build_reduce(combine, x, before | after << 1),
-                   axis - __builtin_popcount(before));
+    return on_axis(build_reduce(combine, x, shifted_set(axes, axis)),
+                   axis - __builtin_popcount(axes & all_axes(axis)));
 }
 
 /* Swaps the last two axes of each lane's value. */

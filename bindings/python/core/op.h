@@ -18,6 +18,7 @@ typedef struct Argument {
         frit_dtype dtype;
         frit_shape shape;
         frit_axes axes;
+        frit_window window;
         int64_t integer;
         int small;
         double real;

@@ -116,6 +116,24 @@ static bool parse_axes(OpCall *call, PyObject *object, frit_axes *axes) {
     return ok;
 }
 
+/* Whether the padding is `same`, then the stride, dilation and two paddings of each spatial axis.
+ */
+static bool parse_window(OpCall *call, PyObject *object, frit_window *window) {
+    Argument list = {0};
+    if (!parse_sequence(call, 'I', object, &list))
+        return false;
+    bool is_same = list.count && list.integers[0];
+    *window = (frit_window){.padding = is_same ? FRIT_PADDING_SAME : FRIT_PADDING_EXPLICIT};
+    const int64_t *fields = list.integers + 1;
+    for (int axis = 0; axis < FRIT_MAX_SPATIAL_AXES && 4 * axis + 4 < list.count; axis++) {
+        window->stride[axis] = *fields++;
+        window->dilation[axis] = *fields++;
+        window->before[axis] = *fields++;
+        window->after[axis] = *fields++;
+    }
+    return true;
+}
+
 static bool parse_text(const OpCall *call, PyObject *object, const char **text) {
     if (!PyUnicode_Check(object))
         return raise_at_user_line(PyExc_TypeError, "%s: expected a string, not %s", call->name,
@@ -147,6 +165,8 @@ bool op_parse(OpCall *call, char letter, PyObject *object, Argument *argument) {
         return parse_shape(call, object, &argument->shape);
     case 'a':
         return parse_axes(call, object, &argument->axes);
+    case 'w':
+        return parse_window(call, object, &argument->window);
     case 'i':
         return parse_integer(call, object, &argument->integer);
     case 'n':

@@ -48,6 +48,33 @@ static frit_value *require(OpCall *call, const Argument *a) {
     return NULL;
 }
 
+/* x, scale, bias, mean, variance, axis, epsilon, momentum. It gives y, mean and variance. */
+static frit_value *batch_norm_train(OpCall *call, const Argument *a) {
+    frit_value **results = op_results(call, 3);
+    if (!results)
+        return NULL;
+    results[1] = a[3].value;
+    results[2] = a[4].value;
+    results[0] = frit_batch_norm_train(a[0].value, a[1].value, a[2].value, &results[1], &results[2],
+                                       a[5].small, a[6].real, a[7].real);
+    return NULL;
+}
+
+/* query, key, value, then the options. The local window is two sizes, or none. */
+static frit_value *attention(const Argument *a) {
+    bool is_local = a[9].count == 2;
+    frit_attention_options options = {.scale = a[3].value,
+                                      .bias = a[4].value,
+                                      .mask = a[5].value,
+                                      .query_lengths = a[6].value,
+                                      .key_lengths = a[7].value,
+                                      .is_causal = a[8].truth,
+                                      .is_local = is_local,
+                                      .before = is_local ? a[9].integers[0] : 0,
+                                      .after = is_local ? a[9].integers[1] : 0};
+    return frit_dot_product_attention(a[0].value, a[1].value, a[2].value, &options);
+}
+
 /* gradients, state. It gives the updates, and then the new state. */
 static frit_value *optimizer_step(OpCall *call, const Argument *a,
                                   const frit_optimizer *optimizer) {

@@ -118,6 +118,7 @@ class _Ops:
     jvp: Callable[..., list[Array]]
     vmap: Callable[..., list[Array]]
     custom_vjp: Callable[..., list[Array]]
+    batch_norm_train: Callable[..., list[Array]]
     sgd: Callable[..., list[Array]]
     adam: Callable[..., list[Array]]
     scan: Callable[..., list[Array]]

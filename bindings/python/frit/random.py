@@ -6,6 +6,8 @@ draw, with `split` or `fold_in`.
 
 from __future__ import annotations
 
+import numpy as np
+
 from frit._core import ops
 from frit._functions.dtypes import float32, int64, uint32
 from frit._operands import as_array, operand
@@ -20,6 +22,7 @@ __all__ = [
     "normal",
     "randint",
     "split",
+    "truncated_normal",
     "uniform",
 ]
 
@@ -61,6 +64,19 @@ def uniform(
 def normal(key: ArrayLike, shape: Shape = (), dtype: DTypeLike = float32) -> Array:
     """Floats of mean 0 and variance 1."""
     return ops.random_normal(key, dtype, shape)
+
+
+def truncated_normal(
+    key: ArrayLike,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    shape: Shape | None = None,
+    dtype: DTypeLike = float32,
+) -> Array:
+    """Those of `normal` that lie between the bounds, by default in the shape of the bounds."""
+    if shape is None:
+        shape = np.broadcast_shapes(as_array(lower).shape, as_array(upper).shape)
+    return ops.random_truncated_normal(key, dtype, shape, operand(lower), operand(upper))
 
 
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Shape | None = None) -> Array:

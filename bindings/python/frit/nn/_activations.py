@@ -1,0 +1,62 @@
+"""Activations. All but relu take integers and bools as float32."""
+
+from __future__ import annotations
+
+from frit._core import ops
+from frit._operands import operand, operands
+from frit._types import Array, ArrayLike, Axes
+
+
+def relu(x: ArrayLike) -> Array:
+    """max(x, 0). NaN stays NaN, and the gradient at 0 is 0."""
+    return ops.relu(operand(x))
+
+
+def sigmoid(x: ArrayLike) -> Array:
+    """1 / (1 + exp(-x))."""
+    return ops.sigmoid(operand(x))
+
+
+def log_sigmoid(x: ArrayLike) -> Array:
+    """The logarithm of sigmoid, without underflow."""
+    return ops.log_sigmoid(operand(x))
+
+
+def softplus(x: ArrayLike) -> Array:
+    """log(1 + exp(x)), without overflow."""
+    return ops.softplus(operand(x))
+
+
+def silu(x: ArrayLike) -> Array:
+    """x * sigmoid(x)."""
+    return ops.silu(operand(x))
+
+
+def gelu(x: ArrayLike, approximate: bool = True) -> Array:
+    """x times the normal distribution function, approximated with tanh unless asked not to."""
+    return ops.gelu(operand(x), approximate)
+
+
+def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
+    """x, times the slope where it is negative."""
+    return ops.leaky_relu(*operands(x, negative_slope))
+
+
+def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
+    """x where it is positive, and elsewhere alpha * (exp(x) - 1)."""
+    return ops.elu(*operands(x, alpha))
+
+
+def softmax(x: ArrayLike, axis: Axes = -1) -> Array:
+    """exp(x), scaled to sum to 1 along `axis`. An element of -inf has weight 0."""
+    return ops.softmax(operand(x), axis)
+
+
+def log_softmax(x: ArrayLike, axis: Axes = -1) -> Array:
+    """The logarithm of softmax, without underflow."""
+    return ops.log_softmax(operand(x), axis)
+
+
+def logsumexp(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))), without overflow."""
+    return ops.logsumexp(operand(x), axis, keepdims)
