@@ -98,9 +98,13 @@ static void find_parts(Kernel *kernel) {
             parts[reduction->factor->id] |= PART_INNER;
     }
     const InstVec *insts = &kernel->body->body.insts;
-    for (int at = insts->count - 1; at >= 0; at--)
-        for (int i = 0; i < insts->items[at]->operand_count; i++)
-            parts[insts->items[at]->operands[i]->id] |= parts[insts->items[at]->id];
+    for (int at = insts->count - 1; at >= 0; at--) {
+        const Inst *inst = insts->items[at];
+        if (parts[inst->id] && kernel_follows_totals(kernel, inst))
+            parts[inst->id] = PART_OUTER;
+        for (int i = 0; i < inst->operand_count; i++)
+            parts[inst->operands[i]->id] |= parts[inst->id];
+    }
 
     int kept = 0;
     VEC_EACH (access, kernel->accesses) {
@@ -122,12 +126,44 @@ static void find_variation(Kernel *kernel) {
             kernel->varies[(*inst)->id] |= kernel->varies[(*inst)->operands[i]->id];
 }
 
+/* Works out the waits of the instructions from `at` on whose ids are below `end`, and returns the
+ * place of the next. */
+static int find_waits(Kernel *kernel, int at, int end) {
+    const InstVec *insts = &kernel->body->body.insts;
+    for (; at < insts->count && insts->items[at]->id < end; at++) {
+        const Inst *inst = insts->items[at];
+        for (int i = 0; i < inst->operand_count; i++)
+            kernel->waits[inst->id] =
+                (int)max64(kernel->waits[inst->id], kernel->waits[inst->operands[i]->id]);
+    }
+    return at;
+}
+
+/* Each reduction goes in the earliest sweep that can have its terms. */
+static void find_sweeps(Kernel *kernel) {
+    int at = 0;
+    int last = 0;
+    VEC_EACH (reduction, kernel->reductions) {
+        at = find_waits(kernel, at, reduction->result->id);
+        int sweep = kernel_sweep_of(kernel, reduction);
+        kernel->waits[reduction->result->id] = sweep + 1;
+        last = (int)max64(last, sweep);
+    }
+    find_waits(kernel, at, kernel->body->inst_count);
+    VEC_EACH (access, kernel->accesses)
+        if (access->is_store && access->parts == PART_INNER)
+            last = (int)max64(last, kernel->waits[access->value->id]);
+    kernel->sweeps = last + 1;
+}
+
 void kernel_finish(Kernel *kernel) {
     Function *body = kernel->body;
     kernel->parts = NEW_ARRAY(body->arena, unsigned char, body->inst_count);
     kernel->varies = NEW_ARRAY(body->arena, AxisSet, body->inst_count);
-    find_parts(kernel);
+    kernel->waits = NEW_ARRAY(body->arena, int, body->inst_count);
     find_variation(kernel);
+    find_sweeps(kernel);
+    find_parts(kernel);
 }
 
 Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to) {

@@ -1,7 +1,11 @@
 /* Kernels: what fusion leaves, for any target.
  *
  * A kernel is a box of points, its domain, and a scalar body in the loop IR that says what happens
- * at one point. It has no loops: how the domain is walked is a scheduler's choice. */
+ * at one point. It has no loops: how the domain is walked is a scheduler's choice.
+ *
+ * The points that share a position on the kept axes are a row. Work at a point may need a total of
+ * its own row, as softmax needs the greatest element; the row is then swept more than once. The
+ * reduced axes of such a kernel are its last, and it cannot be split along them. */
 #ifndef FRIT_IR_KERNEL_H
 #define FRIT_IR_KERNEL_H
 
@@ -33,7 +37,7 @@ typedef struct Buffer {
 typedef VEC(Buffer *) BufferVec;
 
 /* A body has two parts. The inner one happens at every point. The outer one follows a reduction,
- * and happens once for each point of the axes that are kept. Bits, since a value can serve both. */
+ * and happens once for each row. Bits, since a value can serve both. */
 typedef enum Part { PART_INNER = 1, PART_OUTER = 2, PART_BOTH = 3 } Part;
 
 /* A buffer, and the parameter of the body that points to it. */
@@ -42,7 +46,8 @@ typedef struct Binding {
     Inst *pointer;
 } Binding;
 
-/* A load or a store. In a part, every load comes before any store. */
+/* A load or a store. In a part, every load comes before any store. So the inner part stores in its
+ * last sweep, and the outer part after that. No load depends on a total. */
 typedef struct Access {
     Buffer *buffer;
     Inst *pointer;
@@ -106,6 +111,8 @@ struct Kernel {
     /* By instruction id, from kernel_finish. */
     unsigned char *parts; /* the parts that need it */
     AxisSet *varies;      /* the axes that it depends on */
+    int *waits;           /* the sweeps that must end before it is known */
+    int sweeps;
 };
 
 /* A whole graph as kernels. After order_kernels, a buffer's writers come before its readers. */
@@ -141,11 +148,25 @@ static inline bool kernel_amends(const Kernel *kernel, const Buffer *buffer) {
     return kernel->amends == buffer || kernel->loop;
 }
 
+/* The sweep, from 0, that takes the reduction's terms. */
+static inline int kernel_sweep_of(const Kernel *kernel, const Reduction *reduction) {
+    return kernel->waits[reduction->term->id];
+}
+
+/* Whether the value is a total, or is worked out from totals once for each row. */
+static inline bool kernel_follows_totals(const Kernel *kernel, const Inst *value) {
+    return kernel->waits[value->id] && !(kernel->varies[value->id] & kernel->reduced);
+}
+
 /* The number of points on a set of axes. */
 int64_t kernel_points(const Kernel *kernel, AxisSet axes);
 
 /* The row-major offset, built in `f`, of a position among the points on a set of axes. */
 Inst *kernel_offset(const Kernel *kernel, Function *f, Inst *const *position, AxisSet axes);
+
+/* In the units of the op table. A load and two simple ops are cheap: they cost no more than it
+ * would to store the value and load it back. */
+enum { LOAD_COST = 2, CHEAP = LOAD_COST + 2 };
 
 /* The arithmetic that one point of these parts costs, in the units of the op table. */
 int kernel_cost(const Kernel *kernel, Part parts);

@@ -67,6 +67,8 @@ void kernel_print_summary(Text *text, const Kernel *kernel) {
         text_append(text, " over ");
         print_extents(text, kernel, kernel->reduced);
     }
+    if (kernel->sweeps > 1)
+        text_append(text, " in %d sweeps", kernel->sweeps);
     print_work(text, kernel);
 }
 

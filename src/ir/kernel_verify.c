@@ -48,6 +48,8 @@ static const char *check_access(const Kernel *kernel, const Access *access) {
         return "an access is not of its buffer's type";
     if (!is_guarded && (range.high < 0 || range.low >= shape_elements(&access->buffer->type.shape)))
         return "an access lies outside its buffer";
+    if (kernel->waits[access->is_store ? access->index->id : access->value->id])
+        return "where it reads or writes depends on a total";
     if ((access->parts & PART_OUTER) &&
         ((kernel->varies[access->index->id] | kernel->varies[access->value->id]) & kernel->reduced))
         return "the outer part depends on a reduced axis";
@@ -58,9 +60,9 @@ static const char *check_kernel(Verifier *verifier, const Kernel *kernel) {
     const char *broken = NULL;
     if ((kernel->kind == KERNEL_MAP) != !kernel->reduced)
         return "its kind and its reduced axes disagree";
-    VEC_EACH (reduction, kernel->reductions)
-        if (kernel->parts[reduction->result->id] & PART_INNER)
-            return "the inner part needs the result of a reduction";
+    AxisSet kept = all_axes(kernel->rank) & ~kernel->reduced;
+    if (kernel->sweeps > 1 && (kernel->kind != KERNEL_REDUCE || (kept & (kept + 1))))
+        return "it has several sweeps, and is not a reduction over its last axes";
     VEC_EACH (access, kernel->accesses) {
         broken = broken ? broken : check_access(kernel, access);
         if (!broken && !access->is_store)

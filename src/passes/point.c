@@ -67,18 +67,24 @@ void point_store(Point *point, Part part) {
     }
 }
 
-Inst **point_terms(Point *point) {
+Inst **point_terms(Point *point, int sweep) {
     const Kernel *kernel = point->site.kernel;
     Inst **terms = NEW_ARRAY(point->site.f->arena, Inst *, kernel->reductions.count);
     for (int i = 0; i < kernel->reductions.count; i++)
-        terms[i] = point_value(point, kernel->reductions.items[i].term);
-    point_store(point, PART_INNER);
+        if (kernel_sweep_of(kernel, &kernel->reductions.items[i]) == sweep)
+            terms[i] = point_value(point, kernel->reductions.items[i].term);
+    if (sweep == kernel->sweeps - 1)
+        point_store(point, PART_INNER);
     return terms;
 }
 
-void point_finish(Point *point, Inst *const *totals) {
+void point_learn(Point *point, Inst *const *totals) {
     const Kernel *kernel = point->site.kernel;
     for (int i = 0; i < kernel->reductions.count; i++)
         point->values[kernel->reductions.items[i].result->id] = totals[i];
+}
+
+void point_finish(Point *point, Inst *const *totals) {
+    point_learn(point, totals);
     point_store(point, PART_OUTER);
 }

@@ -26,8 +26,11 @@ Point point_at(Site site, Inst *const *position);
 Inst *point_value(Point *point, const Inst *body_value);
 void point_store(Point *point, Part part);
 
-/* The inner part: makes its stores, and returns the term of each reduction. */
-Inst **point_terms(Point *point);
+/* One sweep of the inner part. Returns the term of each reduction that is in it, and NULL for the
+ * others. The last sweep makes the stores. */
+Inst **point_terms(Point *point, int sweep);
+/* Gives the point the total of each reduction, or NULL for one that is not yet known. */
+void point_learn(Point *point, Inst *const *totals);
 /* The outer part, given the total of each reduction. */
 void point_finish(Point *point, Inst *const *totals);
 

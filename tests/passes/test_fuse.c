@@ -68,6 +68,71 @@ Test(fuse, sibling_reductions_share_a_loop) {
     expect_counts(1, 0);
 }
 
+static void expect_one_kernel_of(int sweeps) {
+    expect_counts(1, 0);
+    cr_expect_eq(traced_kernels()->kernels.items[0]->sweeps, sweeps);
+}
+
+/* Returns the cotangent of `x`, for any cotangent of `y`. */
+static void returns_pullback(frit_value *x, frit_value *y) {
+    frit_value *cotangent = frit_input(traced(), FRIT_FLOAT32, frit_value_shape(y));
+    frit_value *gradient = NULL;
+    frit_grad(total_of(frit_multiply(y, cotangent)), &x, 1, &gradient);
+    returns(gradient);
+}
+
+/* As a user would write it: fusion knows no such op. */
+static frit_value *standardized(frit_value *x, frit_axes axes) {
+    frit_value *deviation = frit_subtract(x, frit_mean(x, axes, true));
+    return frit_divide(deviation, frit_sqrt(frit_add(frit_var(x, axes, true, 0), number(1e-5))));
+}
+
+Test(fuse, softmax_is_three_sweeps_of_a_row) {
+    returns(frit_softmax(FLOATS(7, 30, 50), FRIT_AXES(-1)));
+    expect_one_kernel_of(3);
+}
+
+Test(fuse, softmax_and_its_gradient_are_one_kernel) {
+    frit_value *x = frit_variable(FLOATS(30, 50));
+    returns_pullback(x, frit_softmax(x, FRIT_AXES(-1)));
+    expect_counts(1, 0);
+}
+
+Test(fuse, normalisation_over_several_axes_is_one_kernel_with_its_scale) {
+    returns(frit_multiply(standardized(FLOATS(30, 5, 50), FRIT_AXES(1, 2)), FLOATS(50)));
+    expect_one_kernel_of(3);
+}
+
+Test(fuse, normalisation_and_its_gradient_are_one_kernel) {
+    frit_value *x = frit_variable(FLOATS(30, 50));
+    returns_pullback(x, standardized(x, FRIT_AXES(-1)));
+    expect_counts(1, 0);
+}
+
+Test(fuse, rows_are_normalised_in_place) {
+    frit_value *x = FLOATS(30, 50);
+    frit_update(x, frit_softmax(x, FRIT_AXES(-1)));
+    expect_one_kernel_of(3);
+}
+
+Test(fuse, argmax_is_two_sweeps) {
+    returns(frit_argmax(FLOATS(30, 50), FRIT_AXES(-1), false));
+    expect_one_kernel_of(2);
+}
+
+Test(fuse, a_total_that_serves_another_row_ends_its_kernel) {
+    frit_value *x = FLOATS(50, 50);
+    returns(frit_subtract(x, frit_sum(x, FRIT_AXES(1), false)));
+    expect_counts(2, 1);
+}
+
+Test(fuse, a_long_lone_row_is_left_for_threads_to_share) {
+    returns(frit_softmax(FLOATS(1 << 20), FRIT_AXES(-1)));
+    const KernelList *list = traced_kernels();
+    VEC_EACH (kernel, list->kernels)
+        cr_expect_eq((*kernel)->sweeps, 1);
+}
+
 Test(fuse, costly_work_is_not_repeated_for_a_broadcast) {
     returns(frit_multiply(FLOATS(100, 50), frit_exp(FLOATS(50))));
     expect_counts(2, 1);

@@ -75,6 +75,14 @@ Test(schedule, a_long_sum_needs_no_array) {
     cr_expect_leq(schedule_workspace_bytes(schedule), 4 * CACHE_LINE);
 }
 
+Test(schedule, softmax_holds_only_what_fits_the_first_level_cache) {
+    returns(frit_softmax(FLOATS(5000, 300), FRIT_AXES(-1)));
+    const Schedule *schedule = traced_schedule(4);
+    cr_expect_eq(schedule->threads, 4);
+    cr_expect_eq(schedule->stages.count, 1);
+    cr_expect_leq(schedule_workspace_bytes(schedule), 4 * schedule->target->l1_bytes);
+}
+
 Test(schedule, memory_and_code_are_reused_along_a_deep_network) {
     enum { ROWS = 600, WIDTH = 700, LAYERS = 200 };
     frit_value *x = FLOATS(ROWS, WIDTH);

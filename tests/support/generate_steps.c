@@ -212,6 +212,29 @@ Node *step_reduce(Generator *g, Node *x) {
     return build_binary(OP_SUB, x, broadcast_back(result, &x->type.shape, axes));
 }
 
+/* Totals of the last axes, each fed back into its rows, as in softmax and normalisation. */
+Node *step_sweep(Generator *g, Node *x) {
+    int rank = node_rank(x);
+    if (!rank || !node_elements(x))
+        return NULL;
+    AxisSet axes =
+        all_axes(rank) & ~all_axes(chance(g->dice, 70) ? rank - 1 : roll(g->dice, 0, rank - 1));
+    x = as_number(g, x);
+    do {
+        Node *terms = chance(g->dice, 40) ? step_binary(g, x) : x;
+        Node *total = reduce(g, terms, axes);
+        while (chance(g->dice, 35))
+            total = chance(g->dice, 50) ? step_binary(g, total) : step_unary(g, total);
+        if (chance(g->dice, 25))
+            offer_value(g, chance(g->dice, 50) ? total : terms);
+        total = broadcast_back(build_cast(total, x->type.dtype), &x->type.shape, axes);
+        x = build_binary(chance(g->dice, 70) ? OP_SUB : OP_MAX, x, total);
+        while (chance(g->dice, 40))
+            x = as_number(g, chance(g->dice, 50) ? step_binary(g, x) : step_unary(g, x));
+    } while (chance(g->dice, 55));
+    return chance(g->dice, 25) ? reduce(g, x, axes) : x;
+}
+
 static Node *matrix_operand(Generator *g, Type type) {
     if (chance(g->dice, 60))
         return value_of_type(g, type);

@@ -59,6 +59,7 @@ Node *step_concat(Generator *g, Node *x);
 Node *step_gather(Generator *g, Node *x);
 Node *step_scatter(Generator *g, Node *x);
 Node *step_reduce(Generator *g, Node *x);
+Node *step_sweep(Generator *g, Node *x);
 Node *step_dot(Generator *g, Node *x);
 Node *step_window(Generator *g, Node *x);
 Node *step_convolve(Generator *g, Node *x);

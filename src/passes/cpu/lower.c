@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "base/sync_kind.h"
+#include "passes/cpu/legs.h"
 
 enum { FEWEST_POLLED_POINTS = 1 << 12 };
 
@@ -43,7 +44,9 @@ Span axis_span(Lowering *l, int axis) {
 }
 
 static Inst *supplied_buffer(void *lowering, const Binding *binding) {
-    return supplied(lowering, SUPPLY_BUFFER, binding->buffer);
+    Lowering *l = lowering;
+    const Buffer *buffer = binding->buffer;
+    return is_held(buffer) ? l->held[buffer->index] : supplied(l, SUPPLY_BUFFER, buffer);
 }
 
 Point point_here(Lowering *l) {

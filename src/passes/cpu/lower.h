@@ -13,6 +13,7 @@ typedef struct Lowering {
     Function *f;
     Inst *position[MAX_AXES]; /* where the loops are */
     bool polls;               /* one call of the function is long, and may be cancelled */
+    Inst **held;              /* pointers to what one leg of cpu/legs.h leaves for another */
 } Lowering;
 
 /* The function's parameter for something that the driver supplies, added on first use. */

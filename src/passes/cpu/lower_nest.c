@@ -1,8 +1,10 @@
 /* Lowers maps, reductions and finishing steps to a nest of loops, one of which is vectorised.
  *
  * Axes that the body cannot tell apart share a loop. Kept axes go outside reduced ones, so totals
- * stay in registers, and a long reduction is summed in blocks of blocks. */
+ * stay in registers, and a long reduction is summed in blocks of blocks. A kernel of several sweeps
+ * takes a few rows at a time through a nest for each of its legs. */
 #include "base/integer.h"
+#include "passes/cpu/legs.h"
 #include "passes/cpu/lower.h"
 
 #include <math.h>
@@ -11,9 +13,8 @@
 
 enum {
     RUN_LENGTH = 128, /* terms added in a row, in each lane */
-    FOLD_COST = 8,
-    LATENCY = 6, /* of an addition, in the instructions that could have run meanwhile */
-    CHAINS = 4,  /* independent sums that hide the latency of an addition */
+    LATENCY = 6,      /* of an addition, in the instructions that could have run meanwhile */
+    CHAINS = 4,       /* independent sums that hide the latency of an addition */
 };
 
 typedef struct Loop {
@@ -33,11 +34,11 @@ typedef struct Nest {
     int count;
 } Nest;
 
-static void find_loops(Nest *nest) {
+static void find_loops(Nest *nest, AxisSet axes) {
     Lowering *l = nest->l;
     const Kernel *kernel = l->kernel;
     for (int axis = 0; axis < kernel->rank; axis++) {
-        if (!axis_in(step_axes(l->step), axis))
+        if (!axis_in(axes, axis))
             continue;
         Span span = axis_span(l, axis);
         int64_t granule = index_is_known(span.end) ? MAX_LANES : l->step->band->granule;
@@ -230,7 +231,7 @@ static Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes)
 /* The inner part at one point, which gives the reductions' terms. */
 static Inst **emit_point(Lowering *l) {
     Point point = point_here(l);
-    return point_terms(&point);
+    return point_terms(&point, 0);
 }
 
 static Inst **reduce_from(Nest *nest, int depth, int lanes);
@@ -303,10 +304,68 @@ static void emit_from(Nest *nest, int depth, int lanes) {
     }
 }
 
-void lower_nest(Lowering *l) {
-    Nest nest = {.l = l};
-    find_loops(&nest);
+/* Completes a nest with loops over these axes, and emits it. */
+static void emit_nest(Nest nest, AxisSet axes) {
+    find_loops(&nest, axes);
     choose_vector_loop(&nest);
     order_loops(&nest);
     emit_from(&nest, 0, 1);
+}
+
+/* Runs the legs on the rows of `block`, or if that is NULL, on the only row. */
+static void emit_legs(Lowering *l, const Legs *legs, const Loop *block) {
+    Function *f = l->f;
+    Inst *scratch = supplied(l, SUPPLY_SCRATCH, NULL);
+    Inst *first = kernel_offset(l->kernel, f, l->position, ~l->kernel->reduced);
+    l->held = NEW_ARRAY(f->arena, Inst *, legs->held.count);
+    for (int i = 0; i < legs->held.count; i++) {
+        const Held *held = &legs->held.items[i];
+        Inst *bytes = index_sum(f, &first, (int64_t[]){-held->row_bytes}, 1, held->offset);
+        l->held[i] = loop_offset(f, scratch, bytes);
+    }
+    VEC_EACH (kernel, legs->kernels) {
+        Lowering leg = *l;
+        leg.kernel = *kernel;
+        Nest nest = {.l = &leg};
+        if (block)
+            nest.loops[nest.count++] = *block;
+        emit_nest(nest, l->kernel->reduced);
+    }
+}
+
+/* The nest has only the kept loops, and its last is cut into blocks. */
+static void sweep_from(Nest *nest, int depth, const Legs *legs) {
+    Lowering *l = nest->l;
+    const Loop *loop = &nest->loops[depth];
+    if (depth + 1 < nest->count) {
+        for (Strips strip = strips_of(l->f, loop->span, 1); next_strip(&strip);) {
+            move_to(nest, loop, &strip);
+            sweep_from(nest, depth + 1, legs);
+        }
+        return;
+    }
+    for (Blocks part = blocks_of(l->f, loop->span, legs->rows); next_block(&part);) {
+        Loop block = *loop;
+        block.span = part.span;
+        if (loop->span.longest > legs->rows)
+            block.widest = (int)gcd64(loop->widest, legs->rows);
+        poll_here(l, part.span.longest * kernel_points(l->kernel, l->kernel->reduced));
+        l->position[loop->axis] = part.span.begin;
+        emit_legs(l, legs, &block);
+    }
+}
+
+void lower_nest(Lowering *l) {
+    Nest nest = {.l = l};
+    if (l->kernel->sweeps == 1) {
+        emit_nest(nest, step_axes(l->step));
+        return;
+    }
+    find_loops(&nest, ~l->kernel->reduced);
+    Legs legs = plan_legs(l, nest.count ? nest.loops[nest.count - 1].span.longest : 1);
+    l->step->scratch.bytes = legs.bytes;
+    if (nest.count)
+        sweep_from(&nest, 0, &legs);
+    else
+        emit_legs(l, &legs, NULL);
 }

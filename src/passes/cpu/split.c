@@ -55,9 +55,13 @@ double step_cycles(const Target *target, const Step *step) {
         return step->body->cycles *
                (double)min64(kernel->loop->most_steps, may_stop ? USUAL_STEPS : INT64_MAX);
     }
-    double inner = (kernel_cost(kernel, PART_INNER) + kernel->reductions.count) *
-                   points_on(kernel, all_axes(kernel->rank));
-    double outer = kernel_cost(kernel, PART_OUTER) * points_on(kernel, ~kernel->reduced);
+    int rereads = kernel->sweeps - 1;
+    double inner =
+        (kernel_cost(kernel, PART_INNER) + kernel->reductions.count + rereads * LOAD_COST) *
+        points_on(kernel, all_axes(kernel->rank));
+    double outer =
+        (kernel_cost(kernel, PART_OUTER) + rereads * FOLD_COST * step_lanes(target, step)) *
+        points_on(kernel, ~kernel->reduced);
     double operations =
         (step->phase == PHASE_FINISH ? 0 : inner) + (step->phase == PHASE_ACCUMULATE ? 0 : outer);
     return operations / (2 * step_lanes(target, step)) + bytes_touched(step) / BYTES_PER_CYCLE;
@@ -120,7 +124,7 @@ static bool is_too_deep(const Step *step) {
 static bool tiles_well(const Schedule *schedule, const Step *step) {
     const Kernel *kernel = step->kernel;
     int64_t cache = schedule->target->l2_bytes;
-    if (axis_in(kernel->ordered, step->axis))
+    if (axis_in(kernel->ordered | (kernel->sweeps > 1 ? kernel->reduced : 0), step->axis))
         return false;
     if (is_too_deep(step))
         return step->phase == PHASE_ACCUMULATE;

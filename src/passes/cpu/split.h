@@ -10,6 +10,9 @@ enum { LONGEST_DEPTH_BLOCK = 1024 };
 /* About the most cycles of work between one poll for cancellation and the next. */
 enum { POLL_CYCLES = 1 << 23 };
 
+/* Of combining a vector's lanes, in the units of the op table. */
+enum { FOLD_COST = 8 };
+
 /* The axes of a dot's domain. */
 static inline int row_axis(const Kernel *dot) {
     return dot->rank - 3;

@@ -16,11 +16,12 @@ typedef struct Group {
      * elementwise. */
     const Node *anchor;
     NodeVec members;
+    int64_t row;               /* its length, if rows may be swept more than once; or else 0 */
     int size;                  /* about the instructions of its body */
     int level;                 /* above that of every group that it reads */
     bool is_read;              /* by another group */
     struct Group *merged_into; /* set if it has become a part of another */
-    Part merged_as;
+    Part merged_as;            /* where its inner part went */
 } Group;
 
 typedef struct NodeFacts {
@@ -30,6 +31,7 @@ typedef struct NodeFacts {
     int size; /* the same, but of the code: views count too */
     Group *group;
     Part part;              /* where in its group's kernel a root is computed */
+    int waits;              /* the sweeps of that kernel that it needs */
     const Node *amended_by; /* a scatter or a carry, its only use, that goes on in its buffer */
     const Node *origin;     /* of such a one: the array that the first in its chain changes */
     bool is_shared;         /* another group reads it */

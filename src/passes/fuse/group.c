@@ -2,16 +2,21 @@
  *
  * Roots are taken in order. Each joins the latest group that it reads element for element, as an
  * elementwise step or as the epilogue of a dot or reduction; failing that, a group that reads the
- * same array; failing that, a new one. It then draws in the elementwise groups that only it reads.
- * Levels keep the groups free of cycles without a search. */
+ * same array; failing that, a new one. It then draws in the groups of its domain that only it
+ * reads. A root that reads a reduction broadcast back along its rows may join it too, as a later
+ * sweep. Levels keep the groups free of cycles without a search. */
 #include "passes/fuse/fusion.h"
 
 #include "base/integer.h"
 
+/* A row that is swept several times belongs to one thread, or one block of a GPU. It must stay in
+ * cache meanwhile, and be no more work than a barrier or a launch unless there are rows for all. */
+enum { SHORT_ROW = 4096, LONGEST_ROW = 1 << 16, LENGTH_PER_ROW = 512, MOST_SWEEPS = 8 };
+
 /* A root, input or constant that the root in hand reads. */
 typedef struct Leaf {
     const Node *node;
-    bool in_order; /* element i is read for element i, and for no other */
+    int64_t repeats; /* element i needs element i / repeats of it, and no other; or else 0 */
 } Leaf;
 
 /* A place in a kernel. */
@@ -29,7 +34,8 @@ typedef struct Grouper {
 /* Where the work of a seat is done now. */
 static Seat follow_merges(Seat seat) {
     while (seat.group && seat.group->merged_into)
-        seat = (Seat){seat.group->merged_into, seat.group->merged_as};
+        seat = (Seat){seat.group->merged_into,
+                      seat.part == PART_INNER ? seat.group->merged_as : PART_OUTER};
     return seat;
 }
 
@@ -37,23 +43,62 @@ static Group *group_of(const Grouper *grouper, const Node *node) {
     return facts_of(grouper->fusion, node)->group;
 }
 
-static void find_leaves(Grouper *grouper, const Node *node, bool in_order) {
+/* The elements of a shape's last axes, as far back as they are in the set or have extent 1. */
+static int64_t trailing_elements(const Shape *shape, AxisSet axes) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        elements = axis_in(axes, axis) || shape->dims[axis] == 1 ? elements * shape->dims[axis] : 1;
+    return elements;
+}
+
+/* As for a leaf, of the node's own operands. */
+static int64_t repeats_of(const Node *node) {
+    if (node->op != OP_BROADCAST)
+        return keeps_order(node);
+    const Node *x = node->operands[0];
+    int added = node_rank(node) - node_rank(x);
+    AxisSet spread = all_axes(added);
+    for (int axis = 0; axis < node_rank(x); axis++)
+        spread |= (AxisSet)(x->type.shape.dims[axis] == 1) << (added + axis);
+    int64_t repeats = trailing_elements(&node->type.shape, spread);
+    return repeats * node_elements(x) == node_elements(node) ? repeats : 0;
+}
+
+static int64_t sweepable_row(const Node *anchor) {
+    if (anchor->op != OP_REDUCE)
+        return 0;
+    const Node *terms = anchor->operands[0];
+    int64_t length = trailing_elements(&terms->type.shape, anchor->attributes.axes);
+    int64_t rows = node_elements(anchor);
+    bool pays = length <= SHORT_ROW || (length <= LONGEST_ROW && length / LENGTH_PER_ROW <= rows);
+    return pays && length * rows == node_elements(terms) ? length : 0;
+}
+
+static void find_leaves(Grouper *grouper, const Node *node, int64_t repeats) {
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
         if (i && operand == node->operands[i - 1])
             continue;
         if (is_given(operand) || facts_of(grouper->fusion, operand)->is_root)
-            (void)VEC_PUSH(grouper->fusion->arena, grouper->leaves, (Leaf){operand, in_order});
+            (void)VEC_PUSH(grouper->fusion->arena, grouper->leaves, (Leaf){operand, repeats});
         else
-            find_leaves(grouper, operand, in_order && keeps_order(operand));
+            find_leaves(grouper, operand, repeats * repeats_of(operand));
     }
+}
+
+/* Whether a leaf of the seat's group is the value of the same point, or a total of its row. */
+static bool is_at_hand(const Grouper *grouper, const Leaf *leaf, Seat seat) {
+    const NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
+    if (facts->part == seat.part)
+        return leaf->repeats == 1;
+    return seat.part == PART_INNER && leaf->repeats && leaf->repeats == seat.group->row &&
+           facts->waits < MOST_SWEEPS;
 }
 
 /* Whether all that the root needs of the seat's group is at hand there. */
 static bool reads_in_place(const Grouper *grouper, Seat seat) {
     VEC_EACH (leaf, grouper->leaves)
-        if (group_of(grouper, leaf->node) == seat.group &&
-            (!leaf->in_order || facts_of(grouper->fusion, leaf->node)->part != seat.part))
+        if (group_of(grouper, leaf->node) == seat.group && !is_at_hand(grouper, leaf, seat))
             return false;
     return true;
 }
@@ -94,14 +139,14 @@ static Seat find_seat(const Grouper *grouper, const Node *root) {
     Seat best = {0};
     VEC_EACH (leaf, grouper->leaves) {
         const NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
-        Seat producer = {facts->group, facts->part};
-        if (leaf->in_order && can_take(grouper, root, producer) &&
+        Seat producer = {facts->group, leaf->repeats == 1 ? facts->part : PART_INNER};
+        if (leaf->repeats && can_take(grouper, root, producer) &&
             is_better(producer.group, best.group))
             best = producer;
     }
     VEC_EACH (leaf, grouper->leaves) {
         Seat sibling = follow_merges(grouper->last_reader[leaf->node->id]);
-        if (!best.group && leaf->in_order && can_take(grouper, root, sibling))
+        if (!best.group && leaf->repeats == 1 && can_take(grouper, root, sibling))
             best = sibling;
     }
     return best;
@@ -116,31 +161,40 @@ static void add_member(Grouper *grouper, const Node *root, Seat seat) {
 }
 
 static bool can_absorb(const Grouper *grouper, Seat seat, Group *other) {
-    return other && other != seat.group && !other->anchor && !other->is_read &&
-           other->size + seat.group->size <= LARGEST_GROUP &&
-           (!seat.group->is_read || other->level <= seat.group->level) &&
-           reads_in_place(grouper, (Seat){other, PART_INNER});
+    const Group *group = seat.group;
+    if (!other || other == group || other->is_read || other->size + group->size > LARGEST_GROUP ||
+        (group->is_read && other->level > group->level))
+        return false;
+    if (!other->anchor)
+        return reads_in_place(grouper, (Seat){other, PART_INNER});
+    return group->row && same_reduction(other->anchor, group->anchor) &&
+           reads_in_place(grouper, (Seat){other, seat.part});
 }
 
 static void absorb(Grouper *grouper, Seat seat, Group *other) {
-    VEC_EACH (member, other->members)
-        add_member(grouper, *member, seat);
-    seat.group->level = (int)max64(seat.group->level, other->level);
     other->merged_into = seat.group;
-    other->merged_as = seat.part;
+    other->merged_as = other->anchor ? PART_INNER : seat.part;
+    VEC_EACH (member, other->members)
+        add_member(grouper, *member,
+                   follow_merges((Seat){other, facts_of(grouper->fusion, *member)->part}));
+    seat.group->level = (int)max64(seat.group->level, other->level);
 }
 
-static void record_reads(Grouper *grouper, Seat seat) {
+static void record_reads(Grouper *grouper, const Node *root, Seat seat) {
+    int64_t waits = 0;
     VEC_EACH (leaf, grouper->leaves) {
         NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
-        if (leaf->in_order)
+        if (leaf->repeats == 1)
             grouper->last_reader[leaf->node->id] = seat;
-        if (facts->group && facts->group != seat.group) {
+        if (facts->group == seat.group) {
+            waits = max64(waits, facts->waits);
+        } else if (facts->group) {
             facts->is_shared = true;
             facts->group->is_read = true;
             seat.group->level = (int)max64(seat.group->level, facts->group->level + 1);
         }
     }
+    facts_of(grouper->fusion, root)->waits = (int)waits + (root->op == OP_REDUCE);
 }
 
 static void place(Grouper *grouper, const Node *root) {
@@ -152,20 +206,22 @@ static void place(Grouper *grouper, const Node *root) {
         return;
     }
     grouper->leaves.count = 0;
-    find_leaves(grouper, root, keeps_order(root) || root->op == OP_REDUCE);
+    find_leaves(grouper, root, root->op == OP_REDUCE ? 1 : repeats_of(root));
 
     Seat seat = stands_alone ? (Seat){0} : find_seat(grouper, root);
     if (!seat.group) {
         seat = (Seat){NEW(fusion->arena, Group), PART_INNER};
         (void)VEC_PUSH(fusion->arena, fusion->groups, seat.group);
     }
-    if (!seat.group->anchor && (reduces || stands_alone))
+    if (!seat.group->anchor && (reduces || stands_alone)) {
         seat.group->anchor = root;
+        seat.group->row = sweepable_row(root);
+    }
     add_member(grouper, root, (Seat){seat.group, reduces ? PART_OUTER : seat.part});
     VEC_EACH (leaf, grouper->leaves)
         if (can_absorb(grouper, seat, group_of(grouper, leaf->node)))
             absorb(grouper, seat, group_of(grouper, leaf->node));
-    record_reads(grouper, seat);
+    record_reads(grouper, root, seat);
 }
 
 void group_roots(Fusion *fusion) {

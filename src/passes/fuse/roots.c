@@ -2,9 +2,6 @@
 #include "ir/region.h"
 #include "passes/fuse/fusion.h"
 
-/* A load and two simple ops: no more than it would cost to store the value and load it back. */
-enum { LOAD_COST = 2, CHEAP = LOAD_COST + 2 };
-
 static bool is_leaf(const Fusion *fusion, const Node *node) {
     return is_given(node) || facts_of(fusion, node)->is_root;
 }

@@ -2,13 +2,15 @@
  *
  * A block's threads form a grid: some `beside` each other on different results, and for each result
  * a team that takes its terms in turns. Whichever way memory runs, thread numbers run the same way.
- * A team's totals are combined by shuffles and then through shared memory, always in one order. */
+ * A team's totals are combined by shuffles and then through shared memory, always in one order.
+ * Each of its threads ends with them, and so can go on to another sweep of the same terms. */
 #include "base/integer.h"
 #include "passes/gpu/lower.h"
 
 enum {
     LONGEST_UNSPLIT = 32, /* turns of a thread; about what one more launch costs */
     SHORTEST_SPLIT = 8,
+    LONGEST_SWEEP = 8,    /* turns of a thread, for the next sweep to find its terms in cache */
     BLOCKS_IN_FLIGHT = 4, /* on each multiprocessor, to hide the latency of memory */
     HEAVY_COST = 400,     /* of a body that is not worth repeating for several lanes */
 };
@@ -29,6 +31,8 @@ typedef struct Grid {
     int64_t share; /* of the terms' units, for one block */
     GpuLowering l;
     Inst *member; /* this thread's place in its team */
+    int sweep;
+    Inst **totals; /* by reduction, of the sweeps so far */
 } Grid;
 
 static void choose_walks(Grid *grid, const GpuTarget *target, const GpuStep *step) {
@@ -53,7 +57,7 @@ static void choose_walks(Grid *grid, const GpuTarget *target, const GpuStep *ste
 }
 
 /* Teams are as large as coalescing needs, and then grow until the device is busy. */
-static void choose_teams(Grid *grid, const GpuTarget *target) {
+static void choose_teams(Grid *grid, const GpuTarget *target, const Kernel *kernel) {
     Dimension *results = &grid->results;
     Dimension *terms = &grid->terms;
     int64_t team = 1;
@@ -67,6 +71,8 @@ static void choose_teams(Grid *grid, const GpuTarget *target) {
     while (team < largest && team * turns < terms->units &&
            results->units * team < target->busy_blocks * BLOCK_THREADS)
         team *= 2;
+    while (team < largest && kernel->sweeps > 1 && team * LONGEST_SWEEP < terms->units)
+        team *= 2;
     terms->threads = (int)team;
     results->threads = BLOCK_THREADS / terms->threads;
     terms->stride = grid->terms_run_fastest ? 1 : results->threads;
@@ -78,7 +84,8 @@ static void choose_teams(Grid *grid, const GpuTarget *target) {
 static int64_t choose_splits(Grid *grid, const GpuTarget *target, const GpuStep *step) {
     int64_t turns = ceil_div(grid->terms.units, grid->terms.threads);
     int64_t splits = 1;
-    if (!step->finishes && turns > LONGEST_UNSPLIT && grid->result_blocks <= target->busy_blocks)
+    if (!step->finishes && step->kernel->sweeps == 1 && turns > LONGEST_UNSPLIT &&
+        grid->result_blocks <= target->busy_blocks)
         splits = min64(turns / SHORTEST_SPLIT,
                        BLOCKS_IN_FLIGHT * target->busy_blocks / grid->result_blocks);
     grid->share = ceil_div(turns, splits) * grid->terms.threads;
@@ -91,15 +98,18 @@ static Inst *thread_along(const Grid *grid, const Dimension *dimension) {
                            dimension->threads);
 }
 
-static Inst **begin_totals(Grid *grid, int lanes) {
+/* A variable for each reduction of this sweep, and NULL for the others. */
+static Inst **begin_totals(Grid *grid) {
+    int lanes = grid->results.lanes * grid->terms.lanes;
     const Kernel *kernel = grid->l.kernel;
     Function *f = grid->l.f;
     Inst **variables = NEW_ARRAY(f->arena, Inst *, kernel->reductions.count);
     for (int i = 0; i < kernel->reductions.count; i++) {
         const Reduction *reduction = &kernel->reductions.items[i];
         frit_dtype dtype = reduction->result->dtype;
-        variables[i] = loop_variable(
-            f, loop_constant(f, dtype, op_identity(reduction->combine, dtype)), lanes);
+        if (kernel_sweep_of(kernel, reduction) == grid->sweep)
+            variables[i] = loop_variable(
+                f, loop_constant(f, dtype, op_identity(reduction->combine, dtype)), lanes);
     }
     return variables;
 }
@@ -118,7 +128,8 @@ static void add_unit(Grid *grid, Inst *const *totals, Inst *unit) {
     } else {
         walk_to(l, &grid->terms.walk, unit, grid->terms.lanes);
         Point point = loaded_point(l, PART_INNER);
-        terms = point_terms(&point);
+        point_learn(&point, grid->totals);
+        terms = point_terms(&point, grid->sweep);
         if (l->kernel->kind == KERNEL_DOT) {
             Inst *factor = point_value(&point, l->kernel->reductions.items[0].factor);
             loop_set(l->f, totals[0], loop_fma(l->f, terms[0], factor, loop_get(l->f, totals[0])));
@@ -126,7 +137,8 @@ static void add_unit(Grid *grid, Inst *const *totals, Inst *unit) {
         }
     }
     for (int i = 0; i < l->kernel->reductions.count; i++)
-        add_to_total(grid, i, totals[i], terms[i]);
+        if (totals[i])
+            add_to_total(grid, i, totals[i], terms[i]);
 }
 
 /* Unrolling keeps several loads in flight. */
@@ -153,10 +165,11 @@ static void add_span(Grid *grid, Inst *const *totals, Span span) {
         return;
     }
     for (Blocks part = blocks_of(f, span, run); next_block(&part);) {
-        Inst **subtotals = begin_totals(grid, totals[0]->lanes);
+        Inst **subtotals = begin_totals(grid);
         add_span(grid, subtotals, part.span);
         for (int i = 0; i < grid->l.kernel->reductions.count; i++)
-            add_to_total(grid, i, totals[i], loop_get(f, subtotals[i]));
+            if (totals[i])
+                add_to_total(grid, i, totals[i], loop_get(f, subtotals[i]));
     }
 }
 
@@ -180,7 +193,20 @@ static Inst *combine_warps(Grid *grid, Op combine, Inst *total, int apart, int w
     return total;
 }
 
-/* The team's total, for its first thread. */
+/* Two threads combine their totals. Which of 0 and -0 is the greater depends on their order, so if
+ * both threads go on to use the result, both put the lower thread's first. */
+static Inst *combine_pair(Grid *grid, Op combine, Inst *own, int distance) {
+    Function *f = grid->l.f;
+    Inst *other = loop_shuffle(f, own, distance);
+    if (grid->l.kernel->sweeps == 1 || op_has(combine, OP_COMMUTES))
+        return loop_binary(f, combine, own, other);
+    Inst *is_lower =
+        is_below(f, index_remainder(f, grid->l.thread, (int64_t)2 * distance), distance);
+    Inst *first = loop_select(f, is_lower, own, other);
+    return loop_binary(f, combine, first, loop_select(f, is_lower, other, own));
+}
+
+/* The team's total. */
 static Inst *combine_team(Grid *grid, Op combine, Inst *total) {
     Function *f = grid->l.f;
     int distance = grid->terms.stride;
@@ -188,14 +214,16 @@ static Inst *combine_team(Grid *grid, Op combine, Inst *total) {
     if (grid->terms.lanes > 1)
         total = loop_fold(f, combine, total);
     for (; distance < end && distance < WARP_THREADS; distance *= 2)
-        total = loop_binary(f, combine, total, loop_shuffle(f, total, distance));
+        total = combine_pair(grid, combine, total, distance);
     return distance < end ? combine_warps(grid, combine, total, distance, end / distance) : total;
 }
 
-static bool overwrites_what_terms_read(const Kernel *kernel) {
+/* Between sweeps, the whole team does the outer part's work. */
+static bool overwrites_what_team_reads(const Kernel *kernel) {
+    Part read = kernel->sweeps > 1 ? PART_BOTH : PART_INNER;
     VEC_EACH (store, kernel->accesses)
         VEC_EACH (load, kernel->accesses)
-            if (store->is_store && store->parts == PART_OUTER && (load->parts & PART_INNER) &&
+            if (store->is_store && store->parts == PART_OUTER && (load->parts & read) &&
                 store->buffer->replaces == load->buffer)
                 return true;
     return false;
@@ -205,17 +233,22 @@ static bool overwrites_what_terms_read(const Kernel *kernel) {
 static Inst **reduce_terms(Grid *grid, Inst *split, Inst *has_result) {
     const Kernel *kernel = grid->l.kernel;
     Function *f = grid->l.f;
-    Inst **totals = begin_totals(grid, grid->results.lanes * grid->terms.lanes);
-    loop_if(f, has_result);
-    add_span(grid, totals, share_of(f, grid->terms.units, grid->share, split));
-    loop_end(f);
-    for (int i = 0; i < kernel->reductions.count; i++)
-        totals[i] = combine_team(grid, kernel->reductions.items[i].combine, loop_get(f, totals[i]));
+    grid->totals = NEW_ARRAY(f->arena, Inst *, kernel->reductions.count);
+    for (grid->sweep = 0; grid->sweep < kernel->sweeps; grid->sweep++) {
+        Inst **variables = begin_totals(grid);
+        loop_if(f, has_result);
+        add_span(grid, variables, share_of(f, grid->terms.units, grid->share, split));
+        loop_end(f);
+        for (int i = 0; i < kernel->reductions.count; i++)
+            if (variables[i])
+                grid->totals[i] = combine_team(grid, kernel->reductions.items[i].combine,
+                                               loop_get(f, variables[i]));
+    }
     /* A shuffle does not order the team's reads before its first thread's write. */
     if (grid->terms.threads > 1 && !grid->l.step->partials.count &&
-        overwrites_what_terms_read(kernel))
+        overwrites_what_team_reads(kernel))
         loop_barrier(f);
-    return totals;
+    return grid->totals;
 }
 
 static void build_function(Grid *grid) {
@@ -243,7 +276,7 @@ static void build_function(Grid *grid) {
 void lower_grid(GpuSchedule *schedule, GpuStep *step) {
     Grid grid = {0};
     choose_walks(&grid, schedule->target, step);
-    choose_teams(&grid, schedule->target);
+    choose_teams(&grid, schedule->target, step->kernel);
     int64_t splits = choose_splits(&grid, schedule->target, step);
     if (splits > 1)
         add_partials(schedule, step, splits);
