@@ -41,11 +41,40 @@ static frit_value *cnn(const Workload *workload, frit_value *const *layers, frit
     return dense(frit_reshape(x, FRIT_SHAPE(workload->batch, -1)), layers);
 }
 
+static frit_value *norm(frit_value *x, frit_value *const *layer) {
+    return frit_layer_norm(x, layer[0], layer[1], FRIT_AXES(-1), 1e-5);
+}
+
+static frit_value *block(const Workload *workload, frit_value *const *layers, frit_value *x) {
+    frit_value *heads =
+        frit_reshape(dense(norm(x, layers), layers + 2),
+                     FRIT_SHAPE(workload->batch, workload->length, 3, workload->heads, -1));
+    frit_subscript all = {FRIT_SUBSCRIPT_RANGE, .range = {0, INT64_MAX, 1}};
+    frit_value *parts[3];
+    for (int i = 0; i < 3; i++) {
+        frit_subscript at[] = {all, all, {FRIT_SUBSCRIPT_POSITION, .position = i}};
+        parts[i] = frit_index(heads, at, 3);
+    }
+    frit_value *attended = frit_dot_product_attention(parts[0], parts[1], parts[2],
+                                                      &(frit_attention_options){.is_causal = true});
+    x = frit_add(x, dense(frit_reshape(attended, frit_value_shape(x)), layers + 4));
+    return frit_add(x, mlp(workload, layers + 8, 2, norm(x, layers + 6)));
+}
+
+static frit_value *gpt(const Workload *workload, frit_value *const *parameters,
+                       frit_value *tokens) {
+    frit_value *x = frit_add(frit_embedding(parameters[0], tokens), parameters[1]);
+    frit_value *const *layers = parameters + TABLES;
+    for (int i = 0; i < workload->depth; i++, layers += 2 * (ptrdiff_t)BLOCK_LAYERS)
+        x = block(workload, layers, x);
+    return frit_reshape(dense(norm(x, layers), layers + 2), FRIT_SHAPE(-1, workload->widths[0]));
+}
+
 static frit_value *predict(const Workload *workload, frit_value *const *parameters, frit_value *x) {
     if (workload->model == MODEL_CNN)
         return cnn(workload, parameters, x);
     if (workload->model == MODEL_GPT)
-        die("gpt needs layers that this library lacks");
+        return gpt(workload, parameters, x);
     return mlp(workload, parameters, layer_count(workload), x);
 }
 
