@@ -9,6 +9,7 @@ from frit import cache as cache
 from frit import memory as memory
 from frit import nn as nn
 from frit import ode as ode
+from frit import onnx as onnx
 from frit import optim as optim
 from frit import random as random
 from frit import tree as tree

@@ -1,0 +1,21 @@
+"""The standard operators, a module for each family. `table` says how one is written."""
+
+from frit.onnx._operators import (  # noqa: F401
+    activations,
+    control,
+    creation,
+    elementwise,
+    indexing,
+    normalization,
+    products,
+    quantization,
+    recurrent,
+    reductions,
+    resize,
+    sequences,
+    shapes,
+    windows,
+)
+from frit.onnx._operators.table import FIRST_OPSET, LAST_OPSET, Operator, find_operator
+
+__all__ = ["FIRST_OPSET", "LAST_OPSET", "Operator", "find_operator"]

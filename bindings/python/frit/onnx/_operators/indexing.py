@@ -1,0 +1,72 @@
+"""Gathers and scatters. An index that is out of range fails the call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import frit
+from frit import Array
+from frit.onnx._operators.table import along, choose, operator, positions, resolve
+
+Key = tuple[Array, ...]
+
+
+@operator("Gather")
+def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
+    return frit.take(x, indices, axis=axis)
+
+
+def _elements(x: Array, indices: Array, axis: int) -> Key:
+    """For each element of `indices`, its own position but along one axis."""
+    if indices.ndim != x.ndim:
+        raise ValueError(f"indices of shape {indices.shape} do not suit the shape {x.shape}")
+    axis = resolve(axis, x.ndim)
+    return tuple(indices if i == axis else positions(indices, i) for i in range(x.ndim))
+
+
+@operator("GatherElements")
+def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
+    return x[_elements(x, indices, axis)]
+
+
+@operator("GatherND")
+def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
+    batches = [along(frit.arange(x.shape[i]), i, indices.ndim - 1) for i in range(batch_dims)]
+    if not indices.shape[-1]:
+        raise NotImplementedError("frit does not support indices that have no coordinates")
+    return x[(*batches, *frit.unstack(indices, axis=-1))]
+
+
+def _mean(x: Array, key: Key, updates: Array) -> Array:
+    if x.dtype.kind != "f":
+        raise NotImplementedError("frit does not support the mean of integers")
+    return x.at[key].add(updates) / frit.ones_like(x).at[key].add(1)
+
+
+def _scatter(x: Array, key: Key, updates: Array, reduction: str) -> Array:
+    reductions: dict[str, Any] = {
+        "none": x.at[key].set,
+        "add": x.at[key].add,
+        "mean": lambda updates: _mean(x, key, updates),
+    }
+    scattered: Array = choose("reduction", reduction, reductions)(updates)
+    return scattered
+
+
+@operator("ScatterElements")
+def scatter_elements(
+    x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
+) -> Array:
+    return _scatter(x, _elements(x, indices, axis), updates, reduction)
+
+
+@operator("ScatterND")
+def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
+    return _scatter(x, frit.unstack(indices, axis=-1), updates, reduction)
+
+
+@operator("ReverseSequence")
+def reverse_sequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0) -> Array:
+    steps, ends = positions(x, time_axis), along(lengths, batch_axis, x.ndim)
+    sources = frit.where(steps < ends, ends - 1 - steps, steps)
+    return frit.take_along_axis(x, frit.broadcast_to(sources, x.shape), axis=time_axis)

@@ -1,0 +1,105 @@
+"""Normalisation. Statistics have the input's type, which is no narrower than any `stash_type`."""
+
+from __future__ import annotations
+
+import functools
+
+import frit
+from frit import Array
+from frit._types import DType
+from frit.onnx._operators.table import along, choose, operator, part, resolve
+
+
+def _standardize(x: Array, axes: tuple[int, ...], epsilon: float) -> tuple[Array, Array, Array]:
+    """The result, the mean and the inverse of the standard deviation."""
+    mean = frit.mean(x, axis=axes, keepdims=True)
+    inverse = 1 / frit.sqrt(frit.var(x, axis=axes, keepdims=True) + epsilon)
+    return (x - mean) * inverse, mean, inverse
+
+
+def _axes_from(axis: int, x: Array) -> tuple[int, ...]:
+    return tuple(range(resolve(axis, x.ndim), x.ndim))
+
+
+@operator("LayerNormalization", element_types=["stash_type"])
+def layer_norm(
+    x: Array,
+    scale: Array,
+    bias: Array | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: DType = frit.float32,
+) -> tuple[Array, ...]:
+    y, mean, inverse = _standardize(x, _axes_from(axis, x), epsilon)
+    y = y * scale if bias is None else y * scale + bias
+    return y, frit.astype(mean, stash_type), frit.astype(inverse, stash_type)
+
+
+@operator("GroupNormalization")
+def group_norm(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Array:
+    """`scale` and `bias` have an element for each channel, or before opset 21 for each group."""
+    groups = frit.reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
+    scale, bias = (frit.reshape(v, (num_groups, -1, *[1] * (x.ndim - 2))) for v in (scale, bias))
+    y = _standardize(groups, _axes_from(2, groups), epsilon)[0]
+    return frit.reshape(y * scale + bias, x.shape)
+
+
+@operator("InstanceNormalization")
+def instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
+    y = _standardize(x, _axes_from(2, x), epsilon)[0]
+    return y * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
+
+
+@operator("BatchNormalization", settings=slice(3, 5))
+def batch_norm(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    mean: Array,
+    variance: Array,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+    output_count: int,
+) -> tuple[Array, ...]:
+    if output_count > 1 and not training_mode:
+        raise NotImplementedError("frit does not support training mode before opset 14")
+    channel_axis = min(1, x.ndim - 1)
+    running: tuple[Array, ...] = ()
+    if training_mode:
+        axes = tuple(axis for axis in range(x.ndim) if axis != 1)
+        old = mean, variance
+        mean, variance = frit.mean(x, axis=axes), frit.var(x, axis=axes)
+        running = tuple(
+            frit.astype(before * momentum + batch * (1 - momentum), before.dtype)
+            for before, batch in zip(old, (mean, variance), strict=True)
+        )
+    factor = scale / frit.sqrt(variance + epsilon)
+    mean, factor, bias = (along(v, channel_axis, x.ndim) for v in (mean, factor, bias))
+    return frit.astype((x - mean) * factor + bias, x.dtype), *running
+
+
+@operator("LpNormalization")
+def lp_norm(x: Array, *, axis: int = -1, p: int = 2) -> Array:
+    """Where the norm is zero, so is the result."""
+    total = frit.sum(choose("p", p, {1: frit.abs, 2: frit.square})(x), axis=axis, keepdims=True)
+    return x / frit.where(total == 0, 1, total) ** (1 / p)
+
+
+@operator("LRN")
+def local_response_norm(
+    x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Array:
+    squares = frit.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    shifted = (part(squares, 1, slice(i, i + x.shape[1])) for i in range(size))
+    return x / (bias + alpha / size * functools.reduce(frit.add, shifted)) ** beta

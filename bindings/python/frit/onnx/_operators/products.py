@@ -1,0 +1,39 @@
+"""Matrix and tensor products."""
+
+from __future__ import annotations
+
+import frit
+from frit import Array
+from frit.onnx._operators.table import operator
+
+operator("MatMul")(frit.matmul)
+
+
+def _scaled(x: Array, factor: float) -> Array:
+    if factor == 1:
+        return x
+    return x * factor if x.dtype.kind == "f" else frit.astype(x, frit.float64) * factor
+
+
+@operator("Gemm")
+def gemm(
+    a: Array,
+    b: Array,
+    c: Array | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Array:
+    if b.ndim != 2:
+        raise ValueError(f"the second operand must be a matrix, not of shape {b.shape}")
+    y = _scaled((a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b), alpha)
+    if c is not None and beta:
+        y = y + frit.broadcast_to(_scaled(c, beta), y.shape)
+    return frit.astype(y, a.dtype)
+
+
+@operator("Einsum")
+def einsum(first: Array, *rest: Array, equation: str) -> Array:
+    return frit.astype(frit.einsum(equation, first, *rest), first.dtype)

@@ -1,0 +1,74 @@
+"""Element types, and the contents of tensors, in a model's file or in files beside it."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+
+from frit import _core
+from frit._types import DType
+
+TYPE_CODES = {dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in _core.dtypes}
+_DTYPES: dict[int, DType] = {code: dtype for dtype, code in TYPE_CODES.items()}
+
+
+def element_type(code: int) -> DType:
+    if code not in _DTYPES:
+        is_named = code in TensorProto.DataType.values()
+        name = TensorProto.DataType.Name(code).lower() if is_named else code
+        raise NotImplementedError(f"the element type {name}")
+    return _DTYPES[code]
+
+
+def read_tensor(tensor: TensorProto, folder: Path | None) -> NDArray[Any]:
+    """`folder` is that of the model's file, if it has one."""
+    dtype = element_type(tensor.data_type)
+    try:
+        if any(extent < 0 for extent in tensor.dims):
+            raise ValueError(f"its shape is {list(tensor.dims)}")
+        if tensor.data_location == TensorProto.EXTERNAL:
+            return _read_external(tensor, dtype, folder)
+        return numpy_helper.to_array(tensor)
+    except ValueError as error:
+        raise ValueError(f"tensor {tensor.name!r}: {error}") from None
+
+
+def read_sparse_tensor(tensor: SparseTensorProto, folder: Path | None) -> NDArray[Any]:
+    values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+    dense = np.zeros(tuple(tensor.dims), values.dtype)
+    coordinates = np.unravel_index(indices, dense.shape) if indices.ndim == 1 else indices.T
+    np.put(dense, np.ravel_multi_index(tuple(coordinates), dense.shape), values)
+    return dense
+
+
+def _locate(location: str, folder: Path | None) -> Path:
+    """A model comes from anywhere, so it must not be able to name the user's other files."""
+    if folder is None:
+        raise ValueError(f"its data is in {location!r}; load the model from its file")
+    try:
+        path = (folder / location).resolve()
+    except RuntimeError as error:  # a loop of links
+        raise ValueError(str(error)) from None
+    if Path(location).is_absolute() or not path.is_relative_to(folder):
+        raise ValueError(f"its data is in {location!r}, which is outside the model's folder")
+    if not path.is_file():
+        raise ValueError(f"its data is in {location!r}, but {folder} has no such regular file")
+    return path
+
+
+def _read_external(tensor: TensorProto, dtype: DType, folder: Path | None) -> NDArray[Any]:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    path = _locate(entries.get("location", ""), folder)
+    count = math.prod(tensor.dims)
+    size = count * dtype.itemsize
+    offset = int(entries.get("offset", 0))
+    if int(entries.get("length", size)) != size:
+        raise ValueError(f"its shape needs {size} bytes, but its length is {entries['length']}")
+    if not 0 <= offset <= path.stat().st_size - size:
+        raise ValueError(f"{path.name!r} does not hold its {size} bytes at offset {offset}")
+    return np.fromfile(path, dtype, count, offset=offset).reshape(tuple(tensor.dims))
