@@ -234,21 +234,3 @@ bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis) {
                 merge &= sees_merged(kernel, (*inst)->operands[i], axis);
     return merge;
 }
-
-int64_t kernel_row_stride(const Kernel *kernel, const Access *access, int axis) {
-    const Inst *index = access->index;
-    int64_t stride = index_coefficient(index, kernel->axes[axis]);
-    if (stride <= 0 || index->kind != INST_AFFINE)
-        return max64(stride, 0);
-    int64_t period = stride * kernel->extents[axis];
-    Range rest = {floor_mod(index->number, period), floor_mod(index->number, period)};
-    for (int i = 0; i < index->operand_count; i++) {
-        const Inst *term = index->operands[i];
-        int64_t coefficient = index->coefficients[i];
-        if (term != kernel->axes[axis] && coefficient % period) {
-            rest.low += min64(coefficient * term->range.low, coefficient * term->range.high);
-            rest.high += max64(coefficient * term->range.low, coefficient * term->range.high);
-        }
-    }
-    return rest.low >= 0 && rest.high < stride ? stride : 0;
-}

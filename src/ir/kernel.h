@@ -177,10 +177,6 @@ bool kernel_stride(const Kernel *kernel, const Inst *index, int axis, int64_t *s
 /* Whether `axis` and the next can be walked as one, because these parts cannot tell. */
 bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis);
 
-/* The s for which position i on the axis touches only elements whose offset / s % extent is i, as
- * when the axis is one of the buffer's own; or 0 if there is none. */
-int64_t kernel_row_stride(const Kernel *kernel, const Access *access, int axis);
-
 /* The float operations of one run, and the bytes that it reads and writes if a cache serves every
  * repeat. A loop has neither. */
 double kernel_flops(const Kernel *kernel);

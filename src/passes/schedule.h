@@ -4,7 +4,8 @@
  * A program is a sequence of stages with a barrier between each and the next. A stage holds bands,
  * which are independent of each other. A band is a range of rows and the steps that work on them:
  * the rows are dealt out to tasks, and a task takes its rows a tile at a time through every step,
- * while they are in cache. A step is a kernel, or one half of a kernel whose reduction is split. */
+ * while they are in cache. A step is a kernel, or one half of a kernel whose reduction is split.
+ * One row of a band may be many positions of a step's axis, as an image is many pixels. */
 #ifndef FRIT_PASSES_SCHEDULE_H
 #define FRIT_PASSES_SCHEDULE_H
 
@@ -67,6 +68,7 @@ typedef struct Band {
     int64_t granule; /* a power of two; tasks and tiles begin at multiples of it */
     int64_t tile;
     int tasks;
+    double widest_bytes;    /* the most that any one step streams through */
     int64_t resident_bytes; /* packed operands and partial results, which stay through all tiles */
 } Band;
 
@@ -118,6 +120,11 @@ static inline int64_t schedule_workspace_bytes(const Schedule *schedule) {
 /* Whether the call can still stop, in this stage or after it, with its arguments as they were. */
 static inline bool may_cancel(const Schedule *schedule, int stage) {
     return schedule->outer || stage < schedule->first_change;
+}
+
+/* The positions of the step's axis that make one row of its band. */
+static inline int64_t step_scale(const Step *step) {
+    return step->axis == NO_AXIS ? 1 : step->kernel->extents[step->axis] / step->band->rows;
 }
 
 static inline Part step_parts(const Step *step) {

@@ -4,6 +4,11 @@ Span whole_span(Function *f, int64_t extent) {
     return (Span){index_constant(f, 0), index_constant(f, extent), extent, extent};
 }
 
+Span span_times(Function *f, Span span, int64_t factor) {
+    return (Span){index_times(f, span.begin, factor), index_times(f, span.end, factor),
+                  span.longest * factor, span.extent * factor};
+}
+
 Strips strips_of(Function *f, Span span, int width) {
     return (Strips){.f = f, .span = span, .full_width = width};
 }
@@ -16,8 +21,17 @@ static bool begin_full_strips(Strips *strips) {
         return false;
     Inst *first = index_quotient(f, strips->span.begin, width);
     Inst *end = index_quotient(f, strips->span.end, width);
-    strips->is_open = index_plus(f, first, 1) != end;
-    Inst *number = strips->is_open ? loop_for(f, first, end, index_constant(f, 1)) : first;
+    /* A span may be only the short strip, and the full ones' loads must not be hoisted past that.
+     */
+    if (!index_is_known(strips->span.end) && strips->span.extent % width) {
+        loop_if(f, loop_binary(f, OP_LT, first, end));
+        strips->open_blocks++;
+    }
+    Inst *number = first;
+    if (index_plus(f, first, 1) != end) {
+        number = loop_for(f, first, end, index_constant(f, 1));
+        strips->open_blocks++;
+    }
     strips->at = index_times(f, number, width);
     strips->width = width;
     return true;
@@ -30,16 +44,16 @@ static bool begin_short_strip(Strips *strips) {
     if (!strips->width)
         return false;
     strips->at = index_constant(f, extent - strips->width);
-    strips->is_open = !index_is_known(strips->span.end);
-    if (strips->is_open)
-        loop_if(f, loop_binary(f, OP_EQ, strips->span.end, index_constant(f, extent)));
-    return strips->is_open || strips->span.end->range.low == extent;
+    if (index_is_known(strips->span.end))
+        return strips->span.end->range.low == extent;
+    loop_if(f, loop_binary(f, OP_EQ, strips->span.end, index_constant(f, extent)));
+    strips->open_blocks++;
+    return true;
 }
 
 bool next_strip(Strips *strips) {
-    if (strips->is_open)
+    for (; strips->open_blocks; strips->open_blocks--)
         loop_end(strips->f);
-    strips->is_open = false;
     if (strips->progress == BEFORE_STRIPS) {
         strips->progress = IN_FULL_STRIPS;
         if (begin_full_strips(strips))

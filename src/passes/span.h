@@ -20,6 +20,8 @@ typedef struct Span {
 } Span;
 
 Span whole_span(Function *f, int64_t extent);
+/* The same range of an axis that has `factor` positions for each. */
+Span span_times(Function *f, Span span, int64_t factor);
 
 /* Pieces of a width that is known at compile time: a loop of full ones, then the short one. */
 typedef struct Strips {
@@ -30,7 +32,7 @@ typedef struct Strips {
     Span span;
     int full_width;
     enum { BEFORE_STRIPS, IN_FULL_STRIPS, IN_SHORT_STRIP } progress;
-    bool is_open;
+    int open_blocks;
 } Strips;
 
 Strips strips_of(Function *f, Span span, int width);

@@ -1,32 +1,11 @@
 /* The index simplifier, against plain integer arithmetic. */
-#include "ir/index.h"
 #include "support/array.h"
 #include "support/dice.h"
+#include "support/indices.h"
 
 #include <criterion/criterion.h>
 
 enum { AXES = 3 };
-
-/* Parameter i has the value at[i]. */
-static int64_t evaluate(const Inst *index, const int64_t *at) {
-    int64_t value = index->number;
-    switch (index->kind) {
-    case INST_PARAMETER:
-        return at[index->number];
-    case INST_AFFINE:
-        for (int i = 0; i < index->operand_count; i++)
-            value += index->coefficients[i] * evaluate(index->operands[i], at);
-        return value;
-    case INST_QUOTIENT:
-    case INST_REMAINDER:
-        value = evaluate(index->operands[0], at);
-        cr_assert_geq(value, 0);
-        return index->kind == INST_QUOTIENT ? value / index->number : value % index->number;
-    default:
-        cr_assert_eq(index->kind, INST_CONSTANT);
-        return value;
-    }
-}
 
 static void check_random_expressions(Dice *dice) {
     enum { STEPS = 12 };
@@ -58,7 +37,7 @@ static void check_random_expressions(Dice *dice) {
             indices[i] = index_scale_add(f, indices[a], number, indices[b]);
             values[i] = values[a] * number + values[b];
         }
-        if (evaluate(indices[i], values) != values[i] || values[i] < indices[i]->range.low ||
+        if (evaluate_index(indices[i], values) != values[i] || values[i] < indices[i]->range.low ||
             values[i] > indices[i]->range.high)
             cr_assert_fail("step %d is wrong, or outside its range", i);
     }

@@ -54,6 +54,36 @@ static void deliver(Case *c, Node *value) {
         frit_output(value->graph, build_binary(OP_MAX, value, other));
 }
 
+/* Rows of a band that are whole images, and dots whose operands are windows. */
+static void trace_images(Case *c) {
+    static const int64_t sides[] = {4, 5, 7, 12, 13};
+    static const int64_t channels[] = {1, 3, 4, 16, 20};
+    frit_dtype dtype = chance(&c->dice, 75) ? FRIT_FLOAT32 : FRIT_FLOAT64;
+    Shape shape = FRIT_SHAPE(0, 0, 0, 0);
+    shape.dims[0] = roll(&c->dice, 1, 12);
+    shape.dims[1] = ONE_OF(&c->dice, sides);
+    shape.dims[2] = ONE_OF(&c->dice, sides);
+    shape.dims[3] = ONE_OF(&c->dice, channels);
+    Node *xs[3] = {numbers(c, dtype, shape, -1, 1)};
+    Node *y = xs[0];
+    for (int layer = 1; layer < COUNT_OF(xs); layer++) {
+        shape = FRIT_SHAPE(0, 0, y->type.shape.dims[3], 0);
+        shape.dims[0] = roll(&c->dice, 1, 3);
+        shape.dims[1] = roll(&c->dice, 1, 5);
+        shape.dims[3] = ONE_OF(&c->dice, channels);
+        xs[layer] = numbers(c, dtype, shape, -1, 1);
+        frit_window window = {{1, roll(&c->dice, 1, 2)}, .padding = FRIT_PADDING_SAME};
+        y = frit_relu(frit_conv(y, xs[layer], &window, 1));
+        if (chance(&c->dice, 50))
+            y = frit_max_pool(y, (int64_t[]){2, 2}, &(frit_window){.padding = FRIT_PADDING_SAME});
+    }
+    Node *gradients[COUNT_OF(xs)];
+    Node *weighted = multiply(y, numbers(c, dtype, y->type.shape, -1, 1));
+    frit_grad(frit_sum(weighted, FRIT_ALL_AXES, false), xs, COUNT_OF(xs), gradients);
+    for (int i = 0; i < COUNT_OF(xs); i++)
+        deliver(c, gradients[i]);
+}
+
 static void trace_dot(Case *c) {
     static const int64_t sides[] = {2, 7, 16, 20, 33, 64, 66, 100, 128, 132};
     static const int64_t depths[] = {3, 8, 10, 16, 33, 64, 100, 260, 513, 1100};
@@ -138,6 +168,10 @@ static void sweep(void (*trace)(Case *c), uint64_t count) {
 
 Test(edge_shapes, dots) {
     sweep(trace_dot, 10);
+}
+
+Test(edge_shapes, images) {
+    sweep(trace_images, 4);
 }
 
 Test(edge_shapes, reductions) {

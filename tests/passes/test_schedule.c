@@ -117,3 +117,36 @@ Test(schedule, tiles_follow_a_long_last_axis) {
     cr_expect_eq(schedule->threads, 2);
     cr_expect_eq(schedule->stages.count, 1);
 }
+
+static frit_value *convolve_and_pool(frit_value *x, frit_value *filter) {
+    x = frit_conv(x, filter, &(frit_window){.padding = FRIT_PADDING_SAME}, 1);
+    return frit_max_pool(frit_relu(x), (int64_t[]){2, 2}, NULL);
+}
+
+static const Schedule *schedule_convolutions(int64_t images, int64_t side) {
+    frit_value *filters[] = {FLOATS(3, 3, 3, 8), FLOATS(5, 5, 8, 24)};
+    frit_value *x = FLOATS(images, side, side, 3);
+    x = convolve_and_pool(convolve_and_pool(x, filters[0]), filters[1]);
+    frit_value *gradients[2];
+    frit_grad(frit_sum(frit_square(x), FRIT_ALL_AXES, false), filters, 2, gradients);
+    returns(gradients[0]);
+    returns(gradients[1]);
+    return traced_schedule(2);
+}
+
+Test(schedule, images_go_forward_and_backward_through_convolutions_in_one_band) {
+    const Schedule *schedule = schedule_convolutions(90, 26);
+    const Band *band = band_with_most_dots(schedule);
+    cr_expect_eq(count_dots(band), 2 + 1 + 2);
+    cr_expect_eq(band->rows, 90);
+    /* Less than the first layer's activations. */
+    cr_expect_lt(schedule_workspace_bytes(schedule), 90 * 26 * 26 * 8 * 4);
+}
+
+Test(schedule, one_image_is_shared_among_the_threads) {
+    const Schedule *schedule = schedule_convolutions(1, 200);
+    VEC_EACH (stage, schedule->stages)
+        VEC_EACH (band, stage->bands)
+            if (count_dots(*band))
+                cr_expect_eq((*band)->tasks, 2);
+}

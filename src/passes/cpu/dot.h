@@ -2,6 +2,7 @@
 #ifndef FRIT_PASSES_CPU_DOT_H
 #define FRIT_PASSES_CPU_DOT_H
 
+#include "ir/digits.h"
 #include "passes/cpu/lower.h"
 
 /* One side of the product. Its own axis is the rows for the left, and the columns for the right. */
@@ -21,6 +22,7 @@ typedef struct DotPlan {
     int lanes;
     Operand left, right;
     int64_t depth_block;
+    int64_t depth_run; /* a divisor of the block, over which the operands are linear; or 1 */
     /* With several blocks of depth, the sums so far are kept in scratch, for this many rows. */
     bool carries_sums;
     int64_t carried_rows;
@@ -38,7 +40,7 @@ void pack_block(Lowering *l, const DotPlan *plan, const Operand *operand, Span o
 Inst *packed_index(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Inst *at,
                    Span depth, Inst *k);
 
-/* The operand's stride in elements along an axis, or false if it is not a plain load. */
-bool operand_stride(const Lowering *l, const Operand *operand, int axis, int64_t *stride);
+/* The runs of an axis in which the operand is linear. Their size is 0 unless it is a plain load. */
+Digit operand_run(const Lowering *l, const Operand *operand, int axis);
 
 #endif

@@ -112,8 +112,8 @@ static void pack_by_squares(const Packing *p) {
 
 void pack_block(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Span depth) {
     Packing packing = {l, plan, operand, own, depth};
-    int64_t stride = 0;
-    if (operand_stride(l, operand, depth_axis(l->kernel), &stride) && stride == 1)
+    Digit run = operand_run(l, operand, depth_axis(l->kernel));
+    if (run.size == l->kernel->extents[depth_axis(l->kernel)] && run.stride == 1)
         pack_by_squares(&packing);
     else
         pack_by_rows(&packing);

@@ -6,6 +6,7 @@
 #include "passes/cpu/legs.h"
 
 enum { FEWEST_POLLED_POINTS = 1 << 12 };
+enum { LONG_ROW = 32 }; /* positions: enough for loops of their own */
 
 static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
     int64_t rows = l->step->band->rows;
@@ -35,12 +36,43 @@ Inst *supplied(Lowering *l, SupplyKind kind, const Buffer *buffer) {
     return new_parameter(l, kind, buffer);
 }
 
-Span axis_span(Lowering *l, int axis) {
+static Span tile_span(Lowering *l) {
     const Band *band = l->step->band;
-    if (axis != l->step->axis || band->tile >= band->rows)
-        return whole_span(l->f, l->kernel->extents[axis]);
+    if (band->tile >= band->rows)
+        return whole_span(l->f, band->rows);
     Inst *begin = supplied(l, SUPPLY_BEGIN, NULL);
     return (Span){begin, supplied(l, SUPPLY_END, NULL), band->tile, band->rows};
+}
+
+Span axis_span(Lowering *l, int axis) {
+    if (axis != l->step->axis)
+        return whole_span(l->f, l->kernel->extents[axis]);
+    int64_t scale = step_scale(l->step);
+    return l->row ? whole_span(l->f, scale) : span_times(l->f, tile_span(l), scale);
+}
+
+int64_t axis_cut(Lowering *l, int axis, int64_t size) {
+    if (index_is_known(axis_span(l, axis).end))
+        return size;
+    return gcd64(size, l->step->band->granule * step_scale(l->step));
+}
+
+Inst *is_first_visit(Lowering *l) {
+    Inst *is_first = supplied(l, SUPPLY_IS_FIRST, NULL);
+    if (!l->row)
+        return is_first;
+    return loop_binary(l->f, OP_AND, is_first,
+                       loop_binary(l->f, OP_EQ, l->row, tile_span(l).begin));
+}
+
+/* The current position in the kernel's whole domain. */
+static Inst *const *position_here(Lowering *l) {
+    if (!l->row)
+        return l->position;
+    Inst **position = arena_copy(l->f->arena, (void *)l->position, sizeof l->position);
+    int axis = l->step->axis;
+    position[axis] = index_scale_add(l->f, l->row, step_scale(l->step), position[axis]);
+    return position;
 }
 
 static Inst *supplied_buffer(void *lowering, const Binding *binding) {
@@ -49,8 +81,12 @@ static Inst *supplied_buffer(void *lowering, const Binding *binding) {
     return is_held(buffer) ? l->held[buffer->index] : supplied(l, SUPPLY_BUFFER, buffer);
 }
 
+Inst *result_offset(Lowering *l) {
+    return kernel_offset(l->kernel, l->f, position_here(l), ~l->kernel->reduced);
+}
+
 Point point_here(Lowering *l) {
-    return point_at((Site){l->kernel, l->f, l->target, supplied_buffer, l}, l->position);
+    return point_at((Site){l->kernel, l->f, l->target, supplied_buffer, l}, position_here(l));
 }
 
 void prefetch_here(Lowering *l, const Inst *load) {
@@ -91,7 +127,7 @@ int64_t partials_stride(const Kernel *kernel) {
 static Inst *partial_index(Lowering *l, int reduction, Inst *task) {
     const Kernel *kernel = l->kernel;
     int size = dtype_size(kernel->reductions.items[reduction].result->dtype);
-    Inst *index = kernel_offset(kernel, l->f, l->position, ~kernel->reduced);
+    Inst *index = result_offset(l);
     index = index_plus(l->f, index, partials_offset(kernel, reduction) / size);
     return index_scale_add(l->f, task, partials_stride(kernel) / size, index);
 }
@@ -102,20 +138,22 @@ static Inst *load_partial(Lowering *l, int reduction, Inst *task) {
                      partial_index(l, reduction, task), NULL);
 }
 
-static void accumulate(Lowering *l, int reduction, Inst *total) {
-    Function *f = l->f;
-    Inst *own = index_constant(f, 0);
-    Inst *combined = loop_binary(f, l->kernel->reductions.items[reduction].combine,
-                                 load_partial(l, reduction, own), total);
-    total = loop_select(f, supplied(l, SUPPLY_IS_FIRST, NULL), total, combined);
-    loop_store(f, supplied(l, SUPPLY_PARTIALS, NULL), partial_index(l, reduction, own), total);
+Inst *running_total(Lowering *l, int reduction, Inst *total) {
+    Inst *combined = loop_binary(l->f, l->kernel->reductions.items[reduction].combine,
+                                 load_partial(l, reduction, index_constant(l->f, 0)), total);
+    return loop_select(l->f, is_first_visit(l), total, combined);
+}
+
+void store_partial(Lowering *l, int reduction, Inst *total) {
+    Inst *index = partial_index(l, reduction, index_constant(l->f, 0));
+    loop_store(l->f, supplied(l, SUPPLY_PARTIALS, NULL), index, total);
 }
 
 void deliver_totals(Lowering *l, Inst *const *totals) {
     const Kernel *kernel = l->kernel;
     if (l->step->phase == PHASE_ACCUMULATE) {
         for (int i = 0; i < kernel->reductions.count; i++)
-            accumulate(l, i, totals[i]);
+            store_partial(l, i, running_total(l, i, totals[i]));
         return;
     }
     Point point = point_here(l);
@@ -146,6 +184,21 @@ static bool needs_polls(const Schedule *schedule, const Step *step) {
            share * step_cycles(schedule->target, step) > POLL_CYCLES;
 }
 
+/* A long row has loops of its own, whose bounds are known, so they can be cut into any sizes. The
+ * depth of a dot is not cut, and its sums should stay in registers for the whole tile. */
+static void lower_tile(Lowering *l) {
+    const Step *step = l->step;
+    void (*lower)(Lowering *) = is_product(step) ? lower_dot : lower_nest;
+    if (step_scale(step) < LONG_ROW || (is_product(step) && step->phase == PHASE_ACCUMULATE)) {
+        lower(l);
+        return;
+    }
+    for (Strips row = strips_of(l->f, tile_span(l), 1); next_strip(&row);) {
+        l->row = row.at;
+        lower(l);
+    }
+}
+
 /* If an equal function exists already, only the step's supplies outlive this. */
 static void lower_step(Schedule *schedule, Step *step) {
     step->supplies.capacity = step->kernel->bindings.count + SUPPLY_KIND_COUNT;
@@ -158,10 +211,7 @@ static void lower_step(Schedule *schedule, Step *step) {
                   .polls = needs_polls(schedule, step)};
     for (int axis = 0; axis < l.kernel->rank; axis++)
         l.position[axis] = index_constant(l.f, 0);
-    if (l.kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH)
-        lower_dot(&l);
-    else
-        lower_nest(&l);
+    lower_tile(&l);
     if (step->phase == PHASE_ACCUMULATE)
         step->partials.bytes = step->band->tasks * partials_stride(l.kernel);
     step->function = module_add(schedule->module, l.f);

@@ -13,6 +13,7 @@
 
 /* An epilogue dearer than this is not repeated for each register, but loops over a copy of them. */
 enum { LARGEST_UNROLLED_EPILOGUE = 8 };
+enum { LONGEST_UNROLLED_RUN = 4 };
 
 typedef struct Dot {
     Lowering *l;
@@ -49,37 +50,71 @@ static Inst *read_operand(Dot *dot, const Operand *operand, Inst *within, Inst *
     return point_value(&point, operand->value);
 }
 
+static void add_products(Dot *dot, Inst *const *sums, Inst *k) {
+    Function *f = dot->f;
+    int vectors = vector_count(dot);
+    Inst **right = NEW_ARRAY(f->arena, Inst *, vectors);
+    for (int vector = 0; vector < vectors; vector++)
+        right[vector] = read_operand(dot, &dot->plan.right, vector_columns(dot, vector), k);
+    for (int row = 0; row < dot->row_panel.width; row++) {
+        Inst *left = read_operand(dot, &dot->plan.left, index_constant(f, row), k);
+        for (int vector = 0; vector < vectors; vector++) {
+            Inst *sum = sums[row * vectors + vector];
+            loop_set(f, sum, loop_fma(f, left, right[vector], loop_get(f, sum)));
+        }
+    }
+}
+
 /* The tile's sums over the block of depth, as variables, row by row. */
 static Inst **multiply_panels(Dot *dot) {
     Function *f = dot->f;
     int vectors = vector_count(dot);
     int count = dot->row_panel.width * vectors;
     Inst **sums = NEW_ARRAY(f->arena, Inst *, count);
-    Inst **right = NEW_ARRAY(f->arena, Inst *, vectors);
     for (int i = 0; i < count; i++)
         sums[i] = loop_variable(f, loop_constant(f, dot->plan.dtype, 0),
                                 vector_columns(dot, i % vectors)->lanes);
-    for (Strips k = strips_of(f, dot->depth, 1); next_strip(&k);) {
-        for (int vector = 0; vector < vectors; vector++)
-            right[vector] = read_operand(dot, &dot->plan.right, vector_columns(dot, vector), k.at);
-        for (int row = 0; row < dot->row_panel.width; row++) {
-            Inst *left = read_operand(dot, &dot->plan.left, index_constant(f, row), k.at);
-            for (int vector = 0; vector < vectors; vector++) {
-                Inst *sum = sums[row * vectors + vector];
-                loop_set(f, sum, loop_fma(f, left, right[vector], loop_get(f, sum)));
-            }
-        }
+    for (Strips run = strips_of(f, dot->depth, (int)dot->plan.depth_run); next_strip(&run);) {
+        if (run.width <= LONGEST_UNROLLED_RUN)
+            for (int k = 0; k < run.width; k++)
+                add_products(dot, sums, index_plus(f, run.at, k));
+        else
+            for (Strips k = strips_of(f, whole_span(f, run.width), 1); next_strip(&k);)
+                add_products(dot, sums, index_add(f, run.at, k.at));
     }
     return sums;
 }
 
-/* Hands on the sums at a place in the tile, or carries them if there is more depth to come. */
-static void deliver(Dot *dot, Inst *row, Inst *columns, Inst *sum) {
+static void move_in_tile(Dot *dot, Inst *row, Inst *columns) {
+    dot->l->position[dot->plan.left.axis] = index_add(dot->f, dot->row_panel.at, row);
+    dot->l->position[dot->plan.right.axis] = index_add(dot->f, dot->column_panel.at, columns);
+}
+
+static void move_to_sum(Dot *dot, int number) {
+    int vectors = vector_count(dot);
+    move_in_tile(dot, index_constant(dot->f, number / vectors),
+                 vector_columns(dot, number % vectors));
+}
+
+/* All loads come first: one that followed the store of a short vector beside it would stall. */
+static void accumulate_tile(Dot *dot, Inst **sums, int count) {
+    for (int i = 0; i < count; i++) {
+        move_to_sum(dot, i);
+        sums[i] = running_total(dot->l, 0, loop_get(dot->f, sums[i]));
+    }
+    for (int i = 0; i < count; i++) {
+        move_to_sum(dot, i);
+        store_partial(dot->l, 0, sums[i]);
+    }
+}
+
+/* Hands on the sums at the current position, or carries them if there is more depth to come. */
+static void deliver(Dot *dot, Inst *sum) {
     Lowering *l = dot->l;
     Function *f = dot->f;
     const DotPlan *plan = &dot->plan;
-    row = l->position[plan->left.axis] = index_add(f, dot->row_panel.at, row);
-    columns = l->position[plan->right.axis] = index_add(f, dot->column_panel.at, columns);
+    Inst *row = l->position[plan->left.axis];
+    Inst *columns = l->position[plan->right.axis];
     if (!plan->carries_sums) {
         deliver_totals(l, &sum);
         return;
@@ -102,8 +137,7 @@ static bool has_light_epilogue(const Dot *dot) {
     int cost = kernel_cost(kernel, PART_OUTER);
     VEC_EACH (access, kernel->accesses)
         cost += (access->parts & PART_OUTER) != 0;
-    return !dot->plan.carries_sums &&
-           (dot->l->step->phase == PHASE_ACCUMULATE || cost <= LARGEST_UNROLLED_EPILOGUE);
+    return !dot->plan.carries_sums && cost <= LARGEST_UNROLLED_EPILOGUE;
 }
 
 /* The outer part reads a few lines from each of many rows, which no hardware prefetcher foresees.
@@ -114,9 +148,8 @@ static void prefetch_epilogue(Dot *dot) {
     int per_line = CACHE_LINE / dtype_size(dot->plan.dtype);
     Span rows = whole_span(f, dot->row_panel.width);
     for (Strips row = strips_of(f, rows, 1); next_strip(&row);) {
-        l->position[dot->plan.left.axis] = index_add(f, dot->row_panel.at, row.at);
         for (int column = 0; column < dot->column_panel.width; column += per_line) {
-            l->position[dot->plan.right.axis] = index_plus(f, dot->column_panel.at, column);
+            move_in_tile(dot, row.at, index_constant(f, column));
             VEC_EACH (access, l->kernel->accesses)
                 if (access->parts & step_parts(l->step) & PART_OUTER)
                     prefetch_here(l, access->value);
@@ -131,10 +164,15 @@ static void emit_tile(Dot *dot) {
     Inst **sums = multiply_panels(dot);
     int vectors = vector_count(dot);
     int count = dot->row_panel.width * vectors;
+    if (dot->l->step->phase == PHASE_ACCUMULATE && !plan->carries_sums) {
+        accumulate_tile(dot, sums, count);
+        return;
+    }
     if (has_light_epilogue(dot)) {
-        for (int i = 0; i < count; i++)
-            deliver(dot, index_constant(f, i / vectors), vector_columns(dot, i % vectors),
-                    loop_get(f, sums[i]));
+        for (int i = 0; i < count; i++) {
+            move_to_sum(dot, i);
+            deliver(dot, loop_get(f, sums[i]));
+        }
         return;
     }
 
@@ -150,7 +188,8 @@ static void emit_tile(Dot *dot) {
         for (Strips vector = strips_of(f, across, plan->lanes); next_strip(&vector);) {
             Inst *columns = index_add(f, vector.at, index_lanes(f, vector.width));
             Inst *index = index_scale_add(f, row.at, pitch, columns);
-            deliver(dot, row.at, columns, loop_load(f, plan->dtype, copy, index, NULL));
+            move_in_tile(dot, row.at, columns);
+            deliver(dot, loop_load(f, plan->dtype, copy, index, NULL));
         }
     }
 }
@@ -158,7 +197,7 @@ static void emit_tile(Dot *dot) {
 static void pack_right(Dot *dot) {
     const DotPlan *plan = &dot->plan;
     if (plan->packs_right_once)
-        loop_if(dot->f, supplied(dot->l, SUPPLY_IS_FIRST, NULL));
+        loop_if(dot->f, is_first_visit(dot->l));
     if (plan->right.is_packed)
         pack_block(dot->l, plan, &plan->right, dot->columns, dot->depth);
     if (plan->packs_right_once)

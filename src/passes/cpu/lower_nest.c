@@ -40,18 +40,23 @@ static void find_loops(Nest *nest, AxisSet axes) {
     for (int axis = 0; axis < kernel->rank; axis++) {
         if (!axis_in(axes, axis))
             continue;
-        Span span = axis_span(l, axis);
-        int64_t granule = index_is_known(span.end) ? MAX_LANES : l->step->band->granule;
-        for (; axis + 1 < kernel->rank && axis + 1 != l->step->axis &&
-               kernel_axes_merge(kernel, step_parts(l->step), axis);
-             axis++) {
-            int64_t inner = kernel->extents[axis + 1];
-            span = (Span){index_times(l->f, span.begin, inner), index_times(l->f, span.end, inner),
-                          span.longest * inner, span.extent * inner};
-            granule = gcd64(granule * inner, MAX_LANES);
+        int last = axis;
+        int64_t inner = 1;
+        while (last + 1 < kernel->rank && last + 1 != l->step->axis &&
+               kernel_axes_merge(kernel, step_parts(l->step), last))
+            inner *= kernel->extents[++last];
+        int64_t granule = axis_cut(l, axis, MAX_LANES);
+        /* Merged, an odd number of elements in each row could not be cut into vectors. */
+        int lanes = step_lanes(l->target, l->step);
+        if (inner >= lanes && granule * inner % lanes) {
+            last = axis;
+            inner = 1;
         }
+        Span span = span_times(l->f, axis_span(l, axis), inner);
+        int widest = (int)gcd64(granule * inner, MAX_LANES);
         nest->loops[nest->count++] =
-            (Loop){axis, axis_in(kernel->reduced, axis), span, (int)granule, 1, NO_AXIS, 1};
+            (Loop){last, axis_in(kernel->reduced, axis), span, widest, 1, NO_AXIS, 1};
+        axis = last;
     }
 }
 
@@ -316,7 +321,7 @@ static void emit_nest(Nest nest, AxisSet axes) {
 static void emit_legs(Lowering *l, const Legs *legs, const Loop *block) {
     Function *f = l->f;
     Inst *scratch = supplied(l, SUPPLY_SCRATCH, NULL);
-    Inst *first = kernel_offset(l->kernel, f, l->position, ~l->kernel->reduced);
+    Inst *first = result_offset(l);
     l->held = NEW_ARRAY(f->arena, Inst *, legs->held.count);
     for (int i = 0; i < legs->held.count; i++) {
         const Held *held = &legs->held.items[i];

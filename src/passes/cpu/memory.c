@@ -3,6 +3,7 @@
  * A temporary that never leaves its band is private, and holds one tile of rows. Private memory can
  * be reused from one step to the next; shared memory only across a barrier. */
 #include "base/integer.h"
+#include "ir/digits.h"
 #include "passes/schedule.h"
 
 /* Where a temporary is used. */
@@ -25,6 +26,13 @@ static void add_slot(Planner *planner, Slot *slot, bool is_private, int first, i
         (void)VEC_PUSH(planner->schedule->arena, *slots, slot);
 }
 
+/* Whether each row of the band touches one stretch of the buffer, in order. */
+static bool keeps_to_own_rows(const Step *step, const Access *access) {
+    RowMap map = kernel_row_map(step->kernel, access, step->axis);
+    return map.period == shape_elements(&access->buffer->type.shape) &&
+           map.parts % step->band->rows == 0;
+}
+
 /* The band's steps are numbered from `number`. */
 static void survey_band(Planner *planner, const Band *band, int number) {
     for (int i = 0; i < band->steps.count; i++) {
@@ -41,9 +49,7 @@ static void survey_band(Planner *planner, const Band *band, int number) {
         }
         VEC_EACH (access, step->kernel->accesses)
             if (band->kind == BAND_TILED && (access->parts & step_parts(step)))
-                planner->usage[access->buffer->id].leaves_band |=
-                    kernel_row_stride(step->kernel, access, step->axis) * band->rows !=
-                    shape_elements(&access->buffer->type.shape);
+                planner->usage[access->buffer->id].leaves_band |= !keeps_to_own_rows(step, access);
         if (step->keeps_scratch)
             add_slot(planner, &step->scratch, true, number, number + band->steps.count - 1);
         else

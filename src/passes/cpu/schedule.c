@@ -4,7 +4,10 @@
  * carries a tile of a batch forward and backward through a network. Otherwise it waits for a
  * barrier, in the earliest recent stage that will do. */
 #include "base/integer.h"
+#include "ir/digits.h"
 #include "passes/cpu/split.h"
+
+#include <math.h>
 
 enum { LARGEST_BAND = 64 };          /* steps, so that the driver's functions stay small */
 enum { VERY_LONG_CYCLES = 1 << 28 }; /* a step that a user may want to cancel */
@@ -13,12 +16,11 @@ enum { VERY_LONG_CYCLES = 1 << 28 }; /* a step that a user may want to cancel */
 typedef struct Frontier {
     int stage;
     Band *band;
-    int64_t row_stride; /* if they all touch a buffer by the band's rows in this one way; or 0 */
+    RowMap rows; /* that holds for all of their accesses to a buffer */
 } Frontier;
 
 typedef struct BufferState {
     Frontier written, read;
-
 } BufferState;
 
 /* The schedule of a loop's body, which every attempt at the list around it shares. */
@@ -35,27 +37,34 @@ typedef struct Scheduler {
     int last_very_long;   /* the last stage with such a step, or -1 */
 } Scheduler;
 
+static RowMap both_maps(RowMap a, RowMap b) {
+    return a.period == b.period ? (RowMap){a.period, gcd64(a.parts, b.parts)} : (RowMap){0};
+}
+
 static void advance(Frontier *frontier, Frontier other) {
     if (other.stage > frontier->stage)
         *frontier = other;
     else if (other.stage == frontier->stage && other.band != frontier->band)
         frontier->band = NULL;
-    else if (other.stage == frontier->stage && other.row_stride != frontier->row_stride)
-        frontier->row_stride = 0;
+    else if (other.stage == frontier->stage)
+        frontier->rows = both_maps(frontier->rows, other.rows);
 }
 
-static int64_t row_stride(const Step *step, const Access *access) {
-    return step->axis == NO_AXIS ? 0 : kernel_row_stride(step->kernel, access, step->axis);
+static RowMap row_map(const Step *step, const Access *access) {
+    return step->axis == NO_AXIS ? (RowMap){0} : kernel_row_map(step->kernel, access, step->axis);
 }
 
 /* Waiting takes a barrier, unless the band is serial or each task needs only its own rows. */
-static void wait_for(Frontier *needs, Frontier other, int64_t stride) {
-    if (other.band && other.band->kind != BAND_SERIAL && (!stride || stride != other.row_stride))
+static void wait_for(Frontier *needs, Frontier other, RowMap rows) {
+    /* Only the parts matter from here on, whatever the buffer. */
+    other.rows = (RowMap){.parts = both_maps(rows, other.rows).parts};
+    if (other.band && other.band->kind != BAND_SERIAL && !other.rows.parts)
         other.band = NULL;
     advance(needs, other);
 }
 
-/* What the step must follow. It can go in any later stage, or in the frontier's band if any. */
+/* What the step must follow. It can go in any later stage, or in the frontier's band if there is
+ * one and its rows divide the frontier's parts. */
 static Frontier dependencies(const Scheduler *s, const Step *step) {
     Frontier needs = {.stage = -1};
     if (step->accumulation)
@@ -66,12 +75,11 @@ static Frontier dependencies(const Scheduler *s, const Step *step) {
         if (!(access->parts & step_parts(step)))
             continue;
         if (access->is_store && kernel_amends(step->kernel, access->buffer))
-            wait_for(&needs, state->written, 0);
+            wait_for(&needs, state->written, (RowMap){0});
         if (!access->is_store) {
-            wait_for(&needs, state->written, row_stride(step, access));
+            wait_for(&needs, state->written, row_map(step, access));
         } else if (access->buffer->replaces) {
-            wait_for(&needs, s->buffers[access->buffer->replaces->id].read,
-                     row_stride(step, access));
+            wait_for(&needs, s->buffers[access->buffer->replaces->id].read, row_map(step, access));
             advance(&needs, (Frontier){.stage = s->schedule->last_check});
         }
     }
@@ -83,6 +91,7 @@ static Step *join(Scheduler *s, Step step, Band *band) {
 
     step.band = band;
     band->resident_bytes += resident_bytes(&step);
+    band->widest_bytes = fmax(band->widest_bytes, streamed_bytes(&step));
     if (step.body && !schedule->list->is_body)
         schedule->last_check = (int)max64(schedule->last_check, band->stage);
     if (!schedule->list->is_body && step_cycles(schedule->target, &step) > VERY_LONG_CYCLES)
@@ -92,7 +101,7 @@ static Step *join(Scheduler *s, Step step, Band *band) {
         if (!(access->parts & step_parts(&step)))
             continue;
         advance(access->is_store ? &state->written : &state->read,
-                (Frontier){band->stage, band, row_stride(&step, access)});
+                (Frontier){band->stage, band, row_map(&step, access)});
         if (!access->is_store)
             continue;
 
@@ -110,11 +119,24 @@ static int64_t rows_of(const Step *step) {
     return step->axis == NO_AXIS ? 1 : step->kernel->extents[step->axis];
 }
 
-static bool has_room(const Scheduler *s, const Band *band, BandKind kind, const Step *step) {
-    if (!band || band->kind != kind || kind == BAND_ALONE || kind == BAND_TEAM ||
-        band->rows != rows_of(step) || band->steps.count == LARGEST_BAND)
+/* Whether the band can take the step, if it is cut into this many rows. */
+static bool has_room(const Scheduler *s, const Band *band, BandKind kind, const Step *step,
+                     int64_t rows) {
+    if (band->kind != kind || kind == BAND_ALONE || kind == BAND_TEAM || rows_of(step) % rows ||
+        band->steps.count == LARGEST_BAND)
         return false;
-    return kind == BAND_SERIAL || suits_band(s->schedule, step, band);
+    return kind == BAND_SERIAL || suits_band(s->schedule, step, band, rows);
+}
+
+/* Places the step in the band that it must follow, whose rows may become fewer and larger. */
+static Step *follow(Scheduler *s, Step step, BandKind kind, Frontier needs) {
+    if (!needs.band)
+        return NULL;
+    int64_t rows = gcd64(needs.band->rows, needs.rows.parts);
+    if (!has_room(s, needs.band, kind, &step, rows))
+        return NULL;
+    needs.band->rows = rows;
+    return join(s, step, needs.band);
 }
 
 /* Places the step in a tiled band that it reads from, if it can be split to match. */
@@ -123,9 +145,9 @@ static Step *follow_tiles(Scheduler *s, Step step) {
         if (!axis_in(step_axes(&step), axis))
             continue;
         Step split = split_along(step, axis);
-        Band *band = dependencies(s, &split).band;
-        if (has_room(s, band, BAND_TILED, &split))
-            return join(s, split, band);
+        Step *follower = follow(s, split, BAND_TILED, dependencies(s, &split));
+        if (follower)
+            return follower;
     }
     return NULL;
 }
@@ -136,7 +158,7 @@ static Band *band_in_stage(Scheduler *s, int number, BandKind kind, const Step *
         (void)VEC_PUSH(schedule->arena, schedule->stages, (Stage){0});
     Stage *stage = &schedule->stages.items[number];
     for (int i = stage->bands.count - 1; i >= 0 && i >= stage->bands.count - LARGEST_BAND; i--)
-        if (has_room(s, stage->bands.items[i], kind, step))
+        if (has_room(s, stage->bands.items[i], kind, step, stage->bands.items[i]->rows))
             return stage->bands.items[i];
     Band *band = NEW(schedule->arena, Band);
     *band = (Band){.kind = kind, .stage = number, .rows = rows_of(step)};
@@ -165,8 +187,9 @@ static Step *place(Scheduler *s, Step step) {
     /* A stage that changes an argument cannot be cancelled. */
     if (overwrites_argument(&step))
         advance(&needs, (Frontier){.stage = s->last_very_long});
-    if (has_room(s, needs.band, kind, &step))
-        return join(s, step, needs.band);
+    follower = follow(s, step, kind, needs);
+    if (follower)
+        return follower;
 
     /* Running early saves a barrier but holds memory for longer, so long steps do not. */
     bool is_long =
@@ -202,7 +225,7 @@ static Schedule *body_schedule(Scheduler *s, const KernelLoop *loop) {
 static double count_seams(const Step *step) {
     double seams = 0;
     VEC_EACH (access, step->kernel->accesses) {
-        int64_t period = row_stride(step, access) * step->band->rows;
+        int64_t period = row_map(step, access).period;
         if (access->is_store && (access->parts & step_parts(step)) && period)
             seams += (double)shape_elements(&access->buffer->type.shape) / (double)period - 1;
     }

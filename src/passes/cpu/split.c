@@ -29,7 +29,7 @@ int step_lanes(const Target *target, const Step *step) {
             *size = (int)max64(*size, dtype_size((*inst)->dtype));
     }
     int size = widest[1] ? widest[1] : widest[0];
-    if (kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH)
+    if (is_product(step))
         size = dtype_size(kernel->reductions.items[0].result->dtype);
     return target->vector_bytes / size;
 }
@@ -43,8 +43,9 @@ static double bytes_touched(const Step *step) {
     double bytes = 0;
     VEC_EACH (access, kernel->accesses)
         if (access->parts & step_parts(step))
-            bytes += points_on(kernel, kernel->varies[access->index->id]) *
-                     dtype_size(access->value->dtype);
+            bytes += fmin(points_on(kernel, kernel->varies[access->index->id]) *
+                              dtype_size(access->value->dtype),
+                          (double)type_bytes(&access->buffer->type));
     return bytes;
 }
 
@@ -74,10 +75,6 @@ Step split_along(Step step, int axis) {
     return step;
 }
 
-static bool is_product(const Step *step) {
-    return step->kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH;
-}
-
 static int64_t result_bytes(const Kernel *kernel) {
     int64_t bytes = 0;
     VEC_EACH (reduction, kernel->reductions)
@@ -95,6 +92,10 @@ int64_t resident_bytes(const Step *step) {
         return result_bytes(step->kernel);
     bool shares_operand = is_product(step) && step->axis == row_axis(step->kernel);
     return shares_operand ? right_operand_bytes(step->kernel) : 0;
+}
+
+double streamed_bytes(const Step *step) {
+    return bytes_touched(step) - (double)resident_bytes(step);
 }
 
 /* Portions smaller than this would leave vector lanes or registers idle. */
@@ -142,8 +143,21 @@ static bool tiles_well(const Schedule *schedule, const Step *step) {
     return rows * columns <= kernel->extents[step->axis] / schedule->threads * (rows + columns);
 }
 
-bool suits_band(const Schedule *schedule, const Step *step, const Band *band) {
+static bool rows_fit(const Schedule *schedule, int64_t rows, double bytes) {
+    return bytes / (double)rows <= (double)schedule->target->l2_bytes / 2;
+}
+
+/* Fewer rows than a step has must still share out evenly, and each must fit in cache. */
+static bool can_coarsen(const Schedule *schedule, int64_t from, int64_t to, double bytes) {
+    return to == from ||
+           (balance(to, 1, schedule->threads) >= 0.9 * balance(from, 1, schedule->threads) &&
+            rows_fit(schedule, to, bytes));
+}
+
+bool suits_band(const Schedule *schedule, const Step *step, const Band *band, int64_t rows) {
     return tiles_well(schedule, step) &&
+           can_coarsen(schedule, step->kernel->extents[step->axis], rows, streamed_bytes(step)) &&
+           can_coarsen(schedule, band->rows, rows, band->widest_bytes) &&
            band->resident_bytes + resident_bytes(step) <= schedule->target->l2_bytes;
 }
 
@@ -161,8 +175,10 @@ static double merit(const Schedule *schedule, const Step *step) {
     const Kernel *kernel = step->kernel;
     int64_t rows = kernel->extents[step->axis];
     double shared = balance(rows, least_granule(schedule->target, step), schedule->threads);
-    /* A few rows make no tiles, and partial results that are about as large as their terms. */
-    shared *= (double)rows / (double)(rows + 2 * schedule->threads);
+    /* A few rows make partial results that are about as large as their terms, and large tiles. */
+    if (step->phase == PHASE_ACCUMULATE || is_product(step) ||
+        !rows_fit(schedule, rows, streamed_bytes(step)))
+        shared *= (double)rows / (double)(rows + 2 * schedule->threads);
     if (is_product(step) && step->phase == PHASE_ACCUMULATE)
         shared *= 0.85;
     if (tiles_well(schedule, step))
@@ -211,23 +227,42 @@ static int64_t bytes_per_row(const Band *band, const Band **seen) {
     return bytes;
 }
 
+/* The rows that the band's dots want in a tile, each with a say in proportion to its time. */
+static int64_t rows_of_reuse(const Target *target, const Band *band) {
+    double cycles = 0;
+    double wanted = 0;
+    VEC_EACH (step, band->steps) {
+        if (is_product(*step) && (*step)->axis >= row_axis((*step)->kernel)) {
+            cycles += step_cycles(target, *step);
+            wanted += step_cycles(target, *step) * ROWS_OF_REUSE / (double)step_scale(*step);
+        }
+    }
+    return cycles > 0 ? (int64_t)ceil(wanted / cycles) : 1;
+}
+
 static int64_t choose_tile(const Schedule *schedule, const Band *band, const Band **seen) {
     if (band->kind != BAND_TILED)
         return band->rows;
     int64_t tile = schedule->target->l2_bytes / 4 / bytes_per_row(band, seen);
-    int64_t longest = INT64_MAX;
-    VEC_EACH (step, band->steps) {
-        if (is_product(*step) && (*step)->axis >= row_axis((*step)->kernel))
-            tile = max64(tile, ROWS_OF_REUSE);
+    VEC_EACH (step, band->steps)
         if (is_product(*step) && (*step)->phase == PHASE_ACCUMULATE)
-            longest = LONGEST_DEPTH_BLOCK;
-    }
-    return clamp64(tile, 1, longest);
+            tile = min64(tile, LONGEST_DEPTH_BLOCK / step_scale(*step));
+    return max64(tile, rows_of_reuse(schedule->target, band));
+}
+
+static const Step *longest_step(const Target *target, const Band *band) {
+    const Step *longest = band->steps.items[0];
+    VEC_EACH (step, band->steps)
+        if (step_cycles(target, *step) > step_cycles(target, longest))
+            longest = *step;
+    return longest;
 }
 
 /* The largest granule that shares the rows out about as evenly as the least one would. */
 static int64_t choose_granule(const Schedule *schedule, const Band *band, int64_t tile) {
-    int64_t least = least_granule(schedule->target, band->steps.items[0]);
+    const Step *longest = longest_step(schedule->target, band);
+    int64_t least =
+        ceil_power_of_two(ceil_div(least_granule(schedule->target, longest), step_scale(longest)));
     double attainable = balance(band->rows, least, schedule->threads);
     int64_t granule = LARGEST_GRANULE;
     while (granule > least &&

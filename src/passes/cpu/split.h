@@ -26,6 +26,10 @@ static inline int depth_axis(const Kernel *dot) {
     return dot->rank - 1;
 }
 
+static inline bool is_product(const Step *step) {
+    return step->kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH;
+}
+
 /* The axes that the step loops over. */
 static inline AxisSet step_axes(const Step *step) {
     AxisSet axes = all_axes(step->kernel->rank);
@@ -44,11 +48,12 @@ Step split_along(Step step, int axis);
 /* The split that suits the step on its own, and the kind of band for it. */
 Step choose_split(const Schedule *schedule, Step step, BandKind *kind);
 
-/* Whether a split step would do well as one more step of a tiled band with as many rows. */
-bool suits_band(const Schedule *schedule, const Step *step, const Band *band);
+/* Whether a split step would do well as one more step of a tiled band, cut into `rows` rows. */
+bool suits_band(const Schedule *schedule, const Step *step, const Band *band, int64_t rows);
 
-/* The step's share of its band's resident bytes. */
+/* The step's share of its band's resident bytes, and about how many others it touches. */
 int64_t resident_bytes(const Step *step);
+double streamed_bytes(const Step *step);
 
 /* Sets the granule, tile and tasks of a complete band. `seen` is scratch, by buffer id. */
 void size_band(const Schedule *schedule, Band *band, const Band **seen);
