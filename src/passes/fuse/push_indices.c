@@ -60,11 +60,31 @@ static Position through_window(Pusher *p, const Node *window, const Position *po
     return source;
 }
 
+/* Each run of axes that is split or merged is taken apart from the others. Under a pad, a position
+ * may be out of range, and would otherwise seem to carry into the axes before it. */
+static Position through_reshape(Pusher *p, const Node *reshape, const Position *position) {
+    const Shape *from = &reshape->type.shape;
+    const Shape *to = &reshape->operands[0]->type.shape;
+    Position source = {.guard = position->guard};
+    for (int first = 0, start = 0, last = 0, end = 0; end < to->rank; first = last, start = end) {
+        int64_t wanted = to->dims[end++];
+        for (int64_t given = 1; given != wanted;) {
+            if (given < wanted)
+                given *= from->dims[last++];
+            else
+                wanted *= to->dims[end++];
+        }
+        Inst *offset = index_flatten(p->f, position->at + first, from->dims + first, last - first);
+        index_unflatten(p->f, offset, to->dims + start, end - start, source.at + start);
+    }
+    return source;
+}
+
 static Position through_view(Pusher *p, const Node *view, const Position *position) {
     const Node *x = view->operands[0];
     const Attributes *attributes = &view->attributes;
     if (view->op == OP_RESHAPE)
-        return position_in(p, x, offset_in(p, view, position), position->guard);
+        return through_reshape(p, view, position);
     if (view->op == OP_WINDOW)
         return through_window(p, view, position);
     Position source = {.guard = position->guard};
