@@ -42,14 +42,14 @@ FRIT_API frit_optimizer *frit_clip_by_global_norm(frit_value *max_norm);
 FRIT_API frit_optimizer *frit_add_decayed_weights(frit_value *weight_decay);
 
 /* Each part takes the updates of the one before as its gradients. The state is that of each part in
- * turn. There is at least one part. */
+ * turn. There are from 1 to 64 parts, counting those of inner chains. */
 FRIT_API frit_optimizer *frit_chain(frit_optimizer *const *parts, int count);
 
-/* Traces a scalar from `step`, the int64 number of steps already taken. */
+/* Traces a scalar from `step`, a host number: the steps already taken. */
 typedef frit_value *(*frit_schedule)(frit_value *step, void *context);
 
 /* A copy of the optimiser whose learning rate is multiplied by the schedule, which is called when a
- * step is traced. The count of steps goes before the state of each part that has a learning rate.
+ * step is traced. One count of steps goes before the state of each part that has a learning rate.
  */
 FRIT_API frit_optimizer *frit_with_schedule(const frit_optimizer *optimizer, frit_schedule schedule,
                                             void *context);
@@ -95,8 +95,8 @@ FRIT_API void frit_optimizer_update(const frit_optimizer *optimizer, frit_value 
 /* The root of the sum of the squares of all elements of at least one array of floats. */
 FRIT_API frit_value *frit_global_norm(frit_value *const *values, int count);
 
-/* Schedules, as optax defines them. `step` is a number that counts from 0, and the result is a host
- * number; or `step` is an array, and the result is float32. */
+/* Schedules, as optax defines them. `step` counts from 0. If it is a host number, so is the
+ * result; otherwise that is float32. No number of steps is negative. */
 
 /* From `first` to `last` over the `steps` that follow `begin`. With no steps it stays at `first`.
  */

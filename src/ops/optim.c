@@ -1,134 +1,117 @@
-/* Optimisers. A method says what state it keeps and how it takes a step; the rest is shared. */
+/* Making optimisers, checking their arguments, and taking each part's step in turn. */
+#include "ops/optim.h"
+
+#include "base/error.h"
 #include "ir/formula.h"
 #include "ops/promote.h"
 
 #include <frit/ops.h>
-#include <frit/optim.h>
 #include <frit/transforms.h>
 
-enum { MAX_SETTINGS = 4 };
-
-/* The lists of one step. A method reads the state and then overwrites it. */
-typedef struct Step {
-    Node *const *gradients;
-    Node *const *parameters; /* may be NULL */
-    int count;
-    Node **updates;
-    Node **state;
-} Step;
-
-/* The state is an int64 count of steps if the method keeps one, then each slot in turn, which has
- * an array like each parameter. All of it starts at zero. */
-typedef struct Method {
-    const char *name;
-    bool counts_steps;
-    int slots;
-    void (*step)(Node *const *settings, const Step *step);
-} Method;
-
-struct frit_optimizer {
-    const Method *method;
-    Graph *graph;
-    Node *settings[MAX_SETTINGS]; /* float64 scalars, in the order that the constructor has them */
-};
-
-/* Settings are combined as float64 scalars, and meet an array only at the end. */
-static Node *scalar_like(Node *scalar, const Node *x) {
-    return x ? build_broadcast(build_cast(scalar, x->type.dtype), x->type.shape) : NULL;
+/* A copy that lives as long as the graph, or NULL if that has failed. */
+static void *keep(Graph *graph, const void *original, size_t size) {
+    void *copy = arena_copy(&graph->arena, original, size);
+    if (!copy)
+        graph_adopt_failure(graph);
+    return graph->status ? NULL : copy;
 }
 
-static Node *times(Node *scalar, Node *x) {
-    return multiply(scalar_like(scalar, x), x);
+static frit_optimizer *from_parts(Graph *graph, const Part *parts, int count) {
+    frit_optimizer optimizer = {graph, keep(graph, parts, (size_t)count * sizeof *parts), count};
+    return keep(graph, &optimizer, sizeof optimizer);
 }
 
-static Node *complement(Node *x) {
-    return subtract(ones_like(x), x);
+static Node *as_setting(const Call *call, Node *value) {
+    return call_require(call, !node_rank(value), FRIT_ERROR_VALUE,
+                        "hyperparameters must be scalars")
+               ? convert(call, value, FRIT_FLOAT64)
+               : NULL;
 }
 
-static void step_sgd(Node *const *settings, const Step *step) {
-    for (int i = 0; i < step->count; i++)
-        step->updates[i] = times(negate(settings[0]), step->gradients[i]);
-}
-
-static void step_momentum(Node *const *settings, const Step *step) {
-    Node **velocities = step->state;
-    for (int i = 0; i < step->count; i++) {
-        velocities[i] = add(times(settings[1], velocities[i]), step->gradients[i]);
-        step->updates[i] = times(negate(settings[0]), velocities[i]);
-    }
-}
-
-static Node *moving_average(Node *decay, Node *average, Node *sample) {
-    return add(times(decay, average), times(complement(decay), sample));
-}
-
-/* With bias corrections c1 and c2, (m / c1) / (sqrt(v / c2) + epsilon) is
- * (sqrt(c2) / c1) * m / (sqrt(v) + epsilon * sqrt(c2)): one root and one division an element. */
-static void step_adam(Node *const *settings, const Step *step) {
-    Node *beta1 = settings[1];
-    Node *beta2 = settings[2];
-    step->state[0] = offset_by(step->state[0], 1);
-    Node *taken = build_cast(step->state[0], FRIT_FLOAT64);
-    Node *c1 = complement(build_binary(OP_POW, beta1, taken));
-    Node *root_c2 = build_unary(OP_SQRT, complement(build_binary(OP_POW, beta2, taken)));
-    Node *rate = negate(divide(multiply(settings[0], root_c2), c1));
-    Node *epsilon = multiply(settings[3], root_c2);
-
-    Node **first = step->state + 1;
-    Node **second = first + step->count;
-    for (int i = 0; i < step->count; i++) {
-        first[i] = moving_average(beta1, first[i], step->gradients[i]);
-        second[i] = moving_average(beta2, second[i], square(step->gradients[i]));
-        Node *norm = add(build_unary(OP_SQRT, second[i]), scalar_like(epsilon, second[i]));
-        step->updates[i] = divide(times(rate, first[i]), norm);
-    }
-}
-
-static const Method sgd = {"sgd", .step = step_sgd};
-static const Method sgd_momentum = {"sgd", .slots = 1, .step = step_momentum};
-static const Method adam = {"adam", .counts_steps = true, .slots = 2, .step = step_adam};
-
-static frit_optimizer *new_optimizer(const Method *method, Node *const *settings, int count) {
+frit_optimizer *optimizer_new(const Method *method, Node *const *settings, int count) {
     Call call = call_begin(method->name, settings, count);
     if (!call.graph)
         return NULL;
-    frit_optimizer optimizer = {.method = method, .graph = call.graph};
-    for (int i = 0; i < count; i++) {
-        if (!call_require(&call, !node_rank(settings[i]), FRIT_ERROR_VALUE,
-                          "hyperparameters must be scalars"))
-            return NULL;
-        optimizer.settings[i] = convert(&call, settings[i], FRIT_FLOAT64);
+    Part part = {.method = method};
+    for (int i = 0; i < count; i++)
+        part.settings[i] = as_setting(&call, settings[i]);
+    return from_parts(call.graph, &part, 1);
+}
+
+frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
+    if (!parts || count < 1) {
+        fail(FRIT_ERROR_VALUE, "chain: the list of parts is %s", parts ? "empty" : "NULL");
+        return NULL;
     }
-    frit_optimizer *copy = arena_copy(&call.graph->arena, &optimizer, sizeof optimizer);
-    if (!copy)
-        graph_adopt_failure(call.graph);
+    Graph *graph = NULL;
+    for (int i = 0; i < count && !graph; i++)
+        graph = parts[i] ? parts[i]->graph : NULL;
+    Call call = call_on_graph("chain", graph);
+    Part all[MAX_PARTS];
+    int total = 0;
+    for (int i = 0; i < count; i++) {
+        if (!parts[i] || parts[i]->graph != graph) {
+            call_fail(&call, FRIT_ERROR_VALUE, "part %d is %s", i,
+                      parts[i] ? "of another graph" : "NULL");
+            return NULL;
+        }
+        if (total + parts[i]->part_count > MAX_PARTS) {
+            call_fail(&call, FRIT_ERROR_LIMIT, "there are more than %d parts", MAX_PARTS);
+            return NULL;
+        }
+        for (int j = 0; j < parts[i]->part_count; j++)
+            all[total++] = parts[i]->parts[j];
+    }
+    return from_parts(graph, all, total);
+}
+
+frit_optimizer *frit_with_schedule(const frit_optimizer *optimizer, frit_schedule schedule,
+                                   void *context) {
+    Call call = call_on_graph("with_schedule", optimizer ? optimizer->graph : NULL);
+    if (!optimizer || !call_require(&call, schedule, FRIT_ERROR_VALUE, "the schedule is NULL"))
+        return NULL;
+    frit_optimizer *copy = from_parts(call.graph, optimizer->parts, optimizer->part_count);
+    bool has_rate = false;
+    for (int i = 0; copy && i < copy->part_count; i++) {
+        Part *part = &copy->parts[i];
+        RateSchedule added = {schedule, context, part->schedules};
+        if (part->method->has_rate)
+            part->schedules = keep(call.graph, &added, sizeof added);
+        has_rate |= part->method->has_rate;
+    }
+    call_require(&call, has_rate, FRIT_ERROR_VALUE, "the optimiser has no learning rate");
     return call.graph->status ? NULL : copy;
 }
 
-frit_optimizer *frit_sgd(frit_value *learning_rate, frit_value *momentum) {
-    Node *settings[] = {learning_rate, momentum};
-    return momentum ? new_optimizer(&sgd_momentum, settings, 2) : new_optimizer(&sgd, settings, 1);
+static int step_counts(const Part *part) {
+    return (part->schedules != NULL) + part->method->counts_steps;
 }
 
-frit_optimizer *frit_adam(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
-                          frit_value *epsilon) {
-    Graph *graph = frit_value_graph(learning_rate);
-    Node *settings[] = {learning_rate, beta1 ? beta1 : frit_float(graph, 0.9),
-                        beta2 ? beta2 : frit_float(graph, 0.999),
-                        epsilon ? epsilon : frit_float(graph, 1e-8)};
-    return new_optimizer(&adam, settings, 4);
+static int state_size(const Part *part, int count) {
+    return step_counts(part) + part->method->slots * count;
 }
 
 int frit_optimizer_state_count(const frit_optimizer *optimizer, int count) {
     if (!optimizer || count < 0 || count > MAX_NODES)
         return 0;
-    return optimizer->method->counts_steps + optimizer->method->slots * count;
+    int total = 0;
+    for (int i = 0; i < optimizer->part_count; i++)
+        total += state_size(&optimizer->parts[i], count);
+    return total;
+}
+
+int optimizer_state_model(const frit_optimizer *optimizer, int count, int entry) {
+    const Part *part = optimizer->parts;
+    for (; entry >= state_size(part, count); part++)
+        entry -= state_size(part, count);
+    return entry < step_counts(part) ? -1 : (entry - step_counts(part)) % count;
 }
 
 /* A NULL optimiser fails the graph of the first of `values`, unless that has failed already. */
 static Call begin(const frit_optimizer *optimizer, Node *const *values, int count) {
     if (optimizer)
-        return call_on_graph(optimizer->method->name, optimizer->graph);
+        return call_on_graph(optimizer->part_count > 1 ? "chain" : optimizer->parts->method->name,
+                             optimizer->graph);
     if (values && count > 0)
         frit_graph_fail(frit_value_graph(values[0]), FRIT_ERROR_VALUE, "the optimiser is NULL");
     return (Call){0};
@@ -136,8 +119,8 @@ static Call begin(const frit_optimizer *optimizer, Node *const *values, int coun
 
 /* The type of an entry of the state. `models` are shaped like the parameters. */
 static Type state_type(const frit_optimizer *optimizer, Node *const *models, int count, int entry) {
-    int slotted = entry - optimizer->method->counts_steps;
-    return slotted < 0 ? (Type){.dtype = FRIT_INT64} : models[slotted % count]->type;
+    int model = optimizer_state_model(optimizer, count, entry);
+    return model < 0 ? (Type){.dtype = FRIT_INT64} : models[model]->type;
 }
 
 static bool check_models(const Call *call, const frit_optimizer *optimizer, const char *what,
@@ -155,23 +138,61 @@ static bool check_models(const Call *call, const frit_optimizer *optimizer, cons
     return true;
 }
 
-static bool check_step(const Call *call, const frit_optimizer *optimizer, const Step *step,
-                       int state_count) {
-    if (!check_models(call, optimizer, "gradients", step->gradients, step->count, state_count) ||
-        !call_check_list(call, "state", step->state, state_count) ||
-        (step->parameters && !call_check_list(call, "parameters", step->parameters, step->count)))
+static bool check_state(const Call *call, const frit_optimizer *optimizer, Node *const *gradients,
+                        int count, Node *const *state, int state_count) {
+    if (!call_check_list(call, "state", state, state_count))
         return false;
     for (int i = 0; i < state_count; i++) {
-        Type wanted = state_type(optimizer, step->gradients, step->count, i);
-        const Type *given = &step->state[i]->type;
+        Type wanted = state_type(optimizer, gradients, count, i);
+        const Type *given = &state[i]->type;
         if (!type_equal(given, &wanted))
             return call_fail(call,
                              given->dtype == wanted.dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
                              "entry %d of the state must be %s, not %s", i,
                              type_text(&wanted).chars, type_text(given).chars) != NULL;
     }
-    return call_require(call, step->updates || !step->count, FRIT_ERROR_VALUE,
-                        "the list of updates is NULL");
+    return true;
+}
+
+static bool check_parameters(const Call *call, const frit_optimizer *optimizer,
+                             Node *const *gradients, Node *const *parameters, int count) {
+    bool are_read = false;
+    for (int i = 0; i < optimizer->part_count; i++)
+        are_read |= optimizer->parts[i].method->reads_parameters;
+    if (!parameters)
+        return call_require(call, !are_read || !count, FRIT_ERROR_VALUE,
+                            "weight decay needs the parameters");
+    if (!call_check_list(call, "parameters", parameters, count))
+        return false;
+    for (int i = 0; are_read && i < count; i++)
+        if (!type_equal(&parameters[i]->type, &gradients[i]->type))
+            return call_fail(call, FRIT_ERROR_VALUE, "parameter %d is %s, but its gradient is %s",
+                             i, type_text(&parameters[i]->type).chars,
+                             type_text(&gradients[i]->type).chars) != NULL;
+    return true;
+}
+
+/* Multiplies the part's learning rate by its schedules, and counts the step. */
+static void follow_schedules(const Call *call, Part *part, Node **taken) {
+    for (const RateSchedule *schedule = part->schedules; schedule; schedule = schedule->next) {
+        Node *factor = schedule->trace(frit_as_number(*taken), schedule->context);
+        if (!call_require(call, factor && factor->graph == call->graph && !node_rank(factor),
+                          FRIT_ERROR_VALUE, "a schedule must give a scalar of the step's graph"))
+            return;
+        part->settings[0] = multiply(part->settings[0], as_setting(call, factor));
+    }
+    *taken = offset_by(*taken, 1);
+}
+
+static void take_step(const Call *call, const frit_optimizer *optimizer, Step step) {
+    for (int i = 0; i < optimizer->part_count && !call->graph->status; i++) {
+        Part part = optimizer->parts[i];
+        if (part.schedules)
+            follow_schedules(call, &part, step.state++);
+        part.method->step(part.settings, &step);
+        if (step.state)
+            step.state += part.method->counts_steps + part.method->slots * step.count;
+    }
 }
 
 void frit_optimizer_init(const frit_optimizer *optimizer, frit_value *const *parameters, int count,
@@ -189,9 +210,14 @@ void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *g
                            frit_value *const *parameters, int count, frit_value **updates,
                            frit_value **state, int state_count) {
     Call call = begin(optimizer, gradients, count);
-    Step step = {gradients, parameters, count, updates, state};
-    if (check_step(&call, optimizer, &step, state_count))
-        optimizer->method->step(optimizer->settings, &step);
+    if (check_models(&call, optimizer, "gradients", gradients, count, state_count) &&
+        check_state(&call, optimizer, gradients, count, state, state_count) &&
+        check_parameters(&call, optimizer, gradients, parameters, count) &&
+        call_require(&call, updates || !count, FRIT_ERROR_VALUE, "the list of updates is NULL")) {
+        for (int i = 0; i < count; i++)
+            updates[i] = gradients[i];
+        take_step(&call, optimizer, (Step){count, parameters, updates, state});
+    }
     if (!call.graph || call.graph->status) {
         clear_list(updates, count);
         clear_list(state, state_count);

@@ -188,6 +188,34 @@ static Node *gelu_by_erf(Node *x) {
 static Node *gelu_by_tanh(Node *x) {
     return frit_gelu(x, true);
 }
+static Node *layer_norm(Node *const *x) {
+    return frit_layer_norm(x[0], x[1], x[2], FRIT_AXES(-1), 1e-3);
+}
+static Node *rms_norm(Node *x, frit_axes axes) {
+    return frit_rms_norm(x, NULL, axes, 1e-3);
+}
+static Node *batch_norm(Node *const *x) {
+    Node *mean = x[1];
+    Node *variance = x[2];
+    Node *y = frit_batch_norm_train(x[0], x[1], x[2], &mean, &variance, 1, 1e-3, 0.9);
+    return frit_batch_norm(y, NULL, NULL, x[1], x[2], 1, 1e-3);
+}
+static Node *attention(Node *const *x) {
+    return frit_dot_product_attention(x[0], x[1], x[1],
+                                      &(frit_attention_options){.bias = x[2], .is_causal = true});
+}
+/* Long enough to be taken in blocks, with few elements to take finite differences by. */
+static Node *long_attention(Node *x) {
+    Node *repeated = frit_tile(x, FRIT_SHAPE(27, 1, 1));
+    Node *y = frit_dot_product_attention(repeated, repeated, repeated, NULL);
+    return frit_sum(frit_reshape(y, FRIT_SHAPE(27, -1)), FRIT_AXES(0), false);
+}
+static Node *huber_loss(Node *a, Node *b) {
+    return frit_huber_loss(a, b, 1);
+}
+static Node *truncated_normal(Node *const *x) {
+    return frit_random_truncated_normal(x[0], x[1]->type.dtype, FRIT_SHAPE(3, 7), x[1], x[2]);
+}
 static Node *one_hot(Node *labels) {
     return frit_one_hot(labels, 5, FRIT_FLOAT32);
 }
@@ -429,15 +457,28 @@ static const Case cases[] = {
     {"silu", KIND_FLOAT, {MATRIX}, .unary = frit_silu},
     {"gelu by erf", KIND_FLOAT, {MATRIX}, .unary = gelu_by_erf},
     {"gelu by tanh", KIND_FLOAT, {MATRIX}, .unary = gelu_by_tanh},
+    {"log_sigmoid", KIND_FLOAT, {{"[3, 5]", -9, 9}}, .unary = frit_log_sigmoid},
+    {"leaky_relu", KIND_FLOAT, {MATRIX, SHAPED("[5]")}, .binary = frit_leaky_relu},
+    {"elu", KIND_FLOAT, {MATRIX, SHAPED("[]")}, .binary = frit_elu},
     {"softmax", KIND_FLOAT, {CUBE}, .along = frit_softmax, .axes = {1, {-1}}},
     {"log_softmax", KIND_FLOAT, {CUBE}, .along = frit_log_softmax, .axes = {2, {0, 1}}},
     {"logsumexp", KIND_FLOAT, {CUBE}, .reduction = frit_logsumexp, .axes = {1, {1}}},
     {"one_hot", KIND_INTEGER, {{"[3, 4]", 0, 4}}, .unary = one_hot},
+    {"embedding", KIND_FLOAT, {MATRIX, {"uint8[2, 4]", 0, 2}}, .binary = frit_embedding},
+    {"layer_norm", KIND_FLOAT, {MATRIX, SHAPED("[5]"), SHAPED("[5]")}, .general = layer_norm},
+    {"rms_norm", KIND_FLOAT, {MATRIX}, .along = rms_norm, .axes = {1, {0}}},
+    {"batch_norm", KIND_FLOAT, {SHAPED("[2, 3, 4]"), SHAPED("[3]"), {"[3]", 1, 2}}, .general = batch_norm},
+    {"attention", KIND_FLOAT, {SHAPED("[3, 2, 3]"), SHAPED("[4, 1, 3]"), SHAPED("[3, 4]")}, .general = attention},
+    {"long attention", KIND_FLOAT, {{"[5, 1, 1]", -1, 1}}, .unary = long_attention},
     {"cross_entropy", KIND_FLOAT, {CUBE, {"int32[3, 4]", 0, 4}}, .binary = frit_cross_entropy},
+    {"cross_entropy of weights", KIND_FLOAT, {MATRIX, {"[3, 5]", 0, 1}}, .binary = frit_cross_entropy},
+    {"binary_cross_entropy", KIND_FLOAT, {MATRIX, {"[3, 5]", 0, 1}}, .binary = frit_binary_cross_entropy},
+    {"huber_loss", KIND_FLOAT, {MATRIX, MATRIX}, .binary = huber_loss},
     {"mean_squared_error", KIND_FLOAT, {MATRIX, MATRIX}, .binary = frit_mean_squared_error},
 
     {"random_uniform", KIND_FLOAT, {KEY, {"[7]", -2, 0}, {"[]", 1, 2}}, .general = uniform},
     {"random_normal", KIND_FLOAT, {KEY, MATRIX}, .binary = scaled_normal},
+    {"random_truncated_normal", KIND_FLOAT, {KEY, {"[7]", -2, 0}, {"[]", 1, 2}}, .general = truncated_normal},
     {"random_randint", KIND_INTEGER, {KEY, {"[7]", 0, 5}, {"[]", 9, 99}}, .general = randint},
     {"dropout", KIND_FLOAT, {KEY, MATRIX}, .binary = dropout},
 

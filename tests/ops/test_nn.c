@@ -1,4 +1,4 @@
-/* Activations and losses, against JAX, PyTorch and their limits. */
+/* Activations, layers and losses, against JAX, PyTorch and their limits. */
 #include "evaluate.h"
 
 TestSuite(nn, .init = open_graph, .fini = close_graph);
@@ -84,4 +84,136 @@ Test(nn, mean_squared_error_does_not_broadcast) {
     EXPECT(frit_mean_squared_error(VECTOR(FRIT_UINT8, 1, 2), VECTOR(FRIT_UINT8, 4, 1)), 5);
     EXPECT_REFUSED(frit_mean_squared_error(counting(FRIT_SHAPE(2, 1)), DOUBLES(1, 2)),
                    FRIT_ERROR_VALUE, "the shapes differ");
+}
+
+Test(nn, activations_at_the_extremes) {
+    frit_value *x = FLOATS(-INFINITY, -200, 0, 200, NAN);
+    frit_value *half = frit_float(graph, 0.5);
+    EXPECT_NEAR(frit_log_sigmoid(x), 1e-6, -INFINITY, -200, -M_LN2, 0, NAN);
+    EXPECT(frit_leaky_relu(x, half), -INFINITY, -100, 0, 200, NAN);
+    EXPECT(frit_elu(x, half), -0.5, -0.5, 0, 200, NAN);
+    EXPECT(gradient(frit_elu(x, half), x), 0, 0, 0.5, 1, NAN);
+}
+
+Test(nn, a_class_of_no_weight_may_be_impossible) {
+    frit_value *logits = DOUBLES(0, -INFINITY, 0);
+    frit_value *loss = frit_cross_entropy(logits, DOUBLES(0.25, 0, 0.75));
+    EXPECT_NEAR(loss, 1e-15, M_LN2);
+    EXPECT_NEAR(gradient(loss, logits), 1e-15, 0.25, 0, -0.25);
+    EXPECT(frit_cross_entropy(logits, DOUBLES(0, 1, 0)), INFINITY);
+
+    logits = DOUBLES(INFINITY, -INFINITY, 1000, -1000);
+    loss = frit_binary_cross_entropy(logits, INTS(1, 0, 0, 1));
+    EXPECT(loss, 500);
+    EXPECT_NEAR(gradient(loss, logits), 1e-15, 0, 0, 0.25, -0.25);
+}
+
+Test(nn, huber_loss_is_linear_beyond_delta) {
+    frit_value *x = FLOATS(-0x1p100, -2, 1, 3);
+    frit_value *loss = frit_huber_loss(x, frit_int(graph, 0), 2);
+    EXPECT(loss, 0x1p99);
+    EXPECT(gradient(loss, x), -0.5, -0.5, 0.25, 0.5);
+    EXPECT_REFUSED(frit_huber_loss(x, x, NAN), FRIT_ERROR_VALUE, "delta");
+}
+
+Test(nn, embedding_adds_its_gradient_into_rows) {
+    frit_value *table = frit_variable(counting(FRIT_SHAPE(3, 2)));
+    frit_value *rows = frit_embedding(table, INTS(2, 0, 2));
+    EXPECT(rows, 4, 5, 0, 1, 4, 5);
+    EXPECT(gradient(rows, table), 1, 1, 0, 0, 2, 2);
+    cr_expect_eq(count_needed(gradient(rows, table), OP_SCATTER, 2), 1);
+    EXPECT_FAILED_CALL(frit_embedding(table, INTS(-1)), FRIT_ERROR_INDEX, "range for 3 rows");
+    EXPECT_FAILED_CALL(frit_embedding(table, INTS(3)), FRIT_ERROR_INDEX, "embedding");
+    EXPECT_REFUSED(frit_embedding(table, FLOATS(1)), FRIT_ERROR_TYPE, "must be integers");
+}
+
+Test(nn, normalisation_does_not_cancel_far_from_zero) {
+    frit_value *x = FLOATS(1e6 - 2, 1e6 + 2);
+    EXPECT(frit_layer_norm(x, NULL, FLOATS(0, 1), FRIT_AXES(0), 0), -1, 2);
+    EXPECT(frit_layer_norm(FLOATS(7, 7), NULL, NULL, FRIT_AXES(0), 1e-5), 0, 0);
+    frit_value *mean = FLOATS(0);
+    frit_value *variance = FLOATS(2);
+    x = frit_reshape(x, FRIT_SHAPE(2, 1));
+    EXPECT(frit_batch_norm_train(x, FLOATS(3), NULL, &mean, &variance, 1, 0, 0.75), -3, 3);
+    EXPECT(mean, 2.5e5);
+    EXPECT(variance, 2.5);
+}
+
+Test(nn, normalisation_refuses_what_does_not_fit) {
+    frit_value *x = counting(FRIT_SHAPE(2, 3));
+    frit_value *mean = FLOATS(0, 0, 0);
+    frit_value *variance = FLOATS(1, 1, 1);
+    EXPECT_REFUSED(frit_layer_norm(x, FLOATS(1, 2), NULL, FRIT_AXES(1), 0), FRIT_ERROR_VALUE,
+                   "layer_norm(float64[2, 3], float32[2])");
+    EXPECT_REFUSED(frit_rms_norm(x, NULL, FRIT_AXES(2), 0), FRIT_ERROR_VALUE, "axis 2");
+    EXPECT_REFUSED(frit_rms_norm(x, NULL, FRIT_AXES(1), -1), FRIT_ERROR_VALUE, "epsilon");
+    EXPECT_REFUSED(frit_batch_norm(x, NULL, NULL, mean, variance, 0, 0), FRIT_ERROR_VALUE,
+                   "must have shape [2], not [3]");
+    EXPECT_REFUSED(frit_batch_norm_train(x, NULL, NULL, NULL, &(frit_value *){variance}, 1, 0, 1),
+                   FRIT_ERROR_VALUE, "NULL");
+    EXPECT_REFUSED(frit_batch_norm_train(counting(FRIT_SHAPE(0, 3)), NULL, NULL,
+                                         &(frit_value *){mean}, &(frit_value *){variance}, 1, 0, 1),
+                   FRIT_ERROR_VALUE, "the batch is empty");
+    EXPECT_REFUSED(frit_batch_norm_train(x, NULL, NULL, &mean, &variance, 1, 0, 2),
+                   FRIT_ERROR_VALUE, "momentum");
+    cr_expect(!mean && !variance);
+}
+
+static frit_value *sequence(frit_value *x) {
+    return frit_reshape(x, FRIT_SHAPE(-1, 1, 1));
+}
+
+Test(nn, a_query_that_sees_no_key_gives_zeros) {
+    frit_value *queries = DOUBLES(0, 0, 0);
+    frit_value *values = DOUBLES(2, 4);
+    frit_attention_options options = {
+        .mask = frit_reshape(VECTOR(FRIT_BOOL, 1, 1, 0, 0, 1, 0), FRIT_SHAPE(3, 2)),
+        .bias = frit_reshape(DOUBLES(0, 0, -INFINITY), FRIT_SHAPE(3, 1))};
+    frit_value *y =
+        frit_dot_product_attention(sequence(queries), sequence(values), sequence(values), &options);
+    EXPECT(y, 3, 0, 0);
+    EXPECT_NEAR(gradient(y, queries), 1e-15, 1, 0, 0);
+    frit_value *nothing = counting(FRIT_SHAPE(0, 1, 1));
+    EXPECT(frit_dot_product_attention(sequence(queries), nothing, nothing, NULL), 0, 0, 0);
+}
+
+Test(nn, attention_refuses_what_does_not_fit) {
+    frit_value *x = counting(FRIT_SHAPE(2, 5, 3, 4));
+    frit_value *paired = counting(FRIT_SHAPE(2, 5, 2, 4));
+    EXPECT_TYPE(frit_dot_product_attention(x, x, counting(FRIT_SHAPE(2, 5, 3, 7)), NULL),
+                "float64[2, 5, 3, 7]");
+    EXPECT_REFUSED(frit_dot_product_attention(x, x, DOUBLES(1), NULL), FRIT_ERROR_VALUE,
+                   "[batch, length, heads, depth]");
+    EXPECT_REFUSED(frit_dot_product_attention(x, paired, paired, NULL), FRIT_ERROR_VALUE, "divide");
+    EXPECT_REFUSED(frit_dot_product_attention(x, x, paired, NULL), FRIT_ERROR_VALUE,
+                   "only in depth");
+    const struct {
+        frit_attention_options options;
+        frit_status status;
+        const char *text;
+    } mistakes[] = {
+        {{.scale = DOUBLES(1)}, FRIT_ERROR_VALUE, "scalar"},
+        {{.mask = DOUBLES(1)}, FRIT_ERROR_TYPE, "must be bools"},
+        {{.bias = VECTOR(FRIT_BOOL, 1)}, FRIT_ERROR_TYPE, "as the mask"},
+        {{.bias = DOUBLES(1, 2)}, FRIT_ERROR_VALUE, "[2, 3, 5, 5]"},
+        {{.key_lengths = INTS(1)}, FRIT_ERROR_VALUE, "lengths"},
+        {{.is_local = true, .before = -1}, FRIT_ERROR_VALUE, "local window"},
+    };
+    for (int i = 0; i < COUNT_OF(mistakes); i++)
+        EXPECT_REFUSED(frit_dot_product_attention(x, x, x, &mistakes[i].options),
+                       mistakes[i].status, mistakes[i].text);
+}
+
+static frit_value *weights(frit_shape shape, double scale, const frit_fan_axes *axes) {
+    return frit_variance_scaling(frit_random_key(frit_int(graph, 0)), FRIT_FLOAT64, shape, scale,
+                                 FRIT_FAN_IN, FRIT_DISTRIBUTION_TRUNCATED_NORMAL, axes);
+}
+
+Test(nn, variance_scaling_counts_taps) {
+    EXPECT_NEAR(frit_var(weights(FRIT_SHAPE(3, 3, 20, 50), 2, NULL), FRIT_ALL_AXES, false, 0), 0.05,
+                2.0 / 180);
+    frit_fan_axes same = {.in = FRIT_AXES(1), .out = FRIT_AXES(-1)};
+    EXPECT_REFUSED(weights(FRIT_SHAPE(2, 3), 1, &same), FRIT_ERROR_VALUE, "must differ");
+    EXPECT_REFUSED(weights(FRIT_SHAPE(2), 1, NULL), FRIT_ERROR_VALUE, "axis -2");
+    EXPECT_REFUSED(weights(FRIT_SHAPE(2, 3), -1, NULL), FRIT_ERROR_VALUE, "scale");
 }

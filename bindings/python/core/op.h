@@ -12,6 +12,7 @@ typedef struct Argument {
         frit_value *value;
         frit_value **values;
         int64_t *integers;
+        double *reals;
         frit_subscript *subscripts;
         const char *text;
         PyObject *object;

@@ -12,6 +12,11 @@ static bool parse_integer(const OpCall *call, PyObject *object, int64_t *integer
     return *integer != -1 || !PyErr_Occurred();
 }
 
+static bool parse_real(PyObject *object, double *real) {
+    *real = PyFloat_AsDouble(object);
+    return !PyErr_Occurred();
+}
+
 static bool narrow(const OpCall *call, int64_t integer, int *small) {
     if (integer < INT_MIN || integer > INT_MAX)
         return raise_at_user_line(PyExc_ValueError, "%s: %lld is out of range", call->name,
@@ -64,6 +69,8 @@ static bool parse_items(OpCall *call, char letter, PyObject *tuple, Argument *ar
         PyObject *item = PyTuple_GET_ITEM(tuple, i);
         if (letter == 'X')
             ok = parse_optional(call, item, &argument->values[i]);
+        else if (letter == 'F')
+            ok = parse_real(item, &argument->reals[i]);
         else if (letter == 'K')
             ok = parse_subscript(call, item, &argument->subscripts[i]);
         else
@@ -155,6 +162,7 @@ bool op_parse(OpCall *call, char letter, PyObject *object, Argument *argument) {
         return parse_optional(call, object, &argument->value);
     case 'X':
     case 'I':
+    case 'F':
     case 'K':
         return parse_sequence(call, letter, object, argument);
     case 'u':
@@ -172,8 +180,7 @@ bool op_parse(OpCall *call, char letter, PyObject *object, Argument *argument) {
     case 'n':
         return parse_integer(call, object, &integer) && narrow(call, integer, &argument->small);
     case 'f':
-        argument->real = PyFloat_AsDouble(object);
-        return !PyErr_Occurred();
+        return parse_real(object, &argument->real);
     case 'b':
         argument->truth = PyObject_IsTrue(object) > 0;
         return !PyErr_Occurred();

@@ -75,7 +75,7 @@ static frit_value *attention(const Argument *a) {
     return frit_dot_product_attention(a[0].value, a[1].value, a[2].value, &options);
 }
 
-/* gradients, state. It gives the updates, and then the new state. */
+/* gradients, state, parameters or an empty list. It gives the updates, and then the new state. */
 static frit_value *optimizer_step(OpCall *call, const Argument *a,
                                   const frit_optimizer *optimizer) {
     frit_value **updates = op_results(call, a[0].count + a[1].count);
@@ -84,7 +84,9 @@ static frit_value *optimizer_step(OpCall *call, const Argument *a,
     frit_value **state = updates + a[0].count;
     for (int i = 0; i < a[1].count; i++)
         state[i] = a[1].values[i];
-    frit_optimizer_update(optimizer, a[0].values, NULL, a[0].count, updates, state, a[1].count);
+    frit_value *const *parameters = a[2].count == a[0].count ? a[2].values : NULL;
+    frit_optimizer_update(optimizer, a[0].values, parameters, a[0].count, updates, state,
+                          a[1].count);
     return NULL;
 }
 

@@ -1,0 +1,197 @@
+/* The step that each optimiser takes. */
+#include "base/integer.h"
+#include "ir/formula.h"
+#include "ops/optim.h"
+#include "ops/promote.h"
+
+#include <frit/ops.h>
+
+/* Settings are combined as float64 scalars, and meet an array only at the end. */
+static Node *scalar_like(Node *scalar, const Node *x) {
+    return x ? build_broadcast(build_cast(scalar, x->type.dtype), x->type.shape) : NULL;
+}
+
+static Node *times(Node *scalar, Node *x) {
+    return multiply(scalar_like(scalar, x), x);
+}
+
+static Node *complement(Node *x) {
+    return subtract(ones_like(x), x);
+}
+
+static Node *moving_average(Node *decay, Node *average, Node *sample) {
+    return add(times(decay, average), times(complement(decay), sample));
+}
+
+static Node *or_default(Node *setting, const Node *learning_rate, double usual) {
+    return setting ? setting : frit_float(frit_value_graph(learning_rate), usual);
+}
+
+/* ---- Pieces of a step ---- */
+
+static void scale_updates(Node *factor, const Step *step) {
+    for (int i = 0; i < step->count; i++)
+        step->updates[i] = times(factor, step->updates[i]);
+}
+
+static void add_parameters(Node *factor, const Step *step) {
+    for (int i = 0; i < step->count; i++)
+        step->updates[i] = add(step->updates[i], times(factor, step->parameters[i]));
+}
+
+static void gather_momentum(Node *momentum, Node **velocities, bool looks_ahead, const Step *step) {
+    for (int i = 0; i < step->count; i++) {
+        Node *push = step->updates[i];
+        velocities[i] = add(times(momentum, velocities[i]), push);
+        step->updates[i] = looks_ahead ? add(times(momentum, velocities[i]), push) : velocities[i];
+    }
+}
+
+/* ---- Gradient descent ---- */
+
+static void step_sgd(Node *const *settings, const Step *step) {
+    scale_updates(negate(settings[0]), step);
+}
+
+static void step_momentum(Node *const *settings, const Step *step) {
+    gather_momentum(settings[1], step->state, false, step);
+    step_sgd(settings, step);
+}
+
+static void step_nesterov(Node *const *settings, const Step *step) {
+    gather_momentum(settings[1], step->state, true, step);
+    step_sgd(settings, step);
+}
+
+const Method momentum_method = {"sgd", step_momentum, .slots = 1, .has_rate = true};
+
+frit_optimizer *frit_sgd(frit_value *learning_rate, frit_value *momentum) {
+    static const Method plain = {"sgd", step_sgd, .has_rate = true};
+    Node *settings[] = {learning_rate, momentum};
+    return momentum ? optimizer_new(&momentum_method, settings, 2)
+                    : optimizer_new(&plain, settings, 1);
+}
+
+frit_optimizer *frit_nesterov(frit_value *learning_rate, frit_value *momentum) {
+    static const Method method = {"nesterov", step_nesterov, .slots = 1, .has_rate = true};
+    return optimizer_new(&method, (Node *[]){learning_rate, momentum}, 2);
+}
+
+/* ---- Adam ---- */
+
+/* With bias corrections c1 and c2, (m / c1) / (sqrt(v / c2) + epsilon) is
+ * (sqrt(c2) / c1) * m / (sqrt(v) + epsilon * sqrt(c2)): one root and one division an element. */
+static void step_adam(Node *const *settings, const Step *step) {
+    Node *beta1 = settings[1];
+    Node *beta2 = settings[2];
+    step->state[0] = offset_by(step->state[0], 1);
+    Node *taken = build_cast(step->state[0], FRIT_FLOAT64);
+    Node *c1 = complement(build_binary(OP_POW, beta1, taken));
+    Node *root_c2 = build_unary(OP_SQRT, complement(build_binary(OP_POW, beta2, taken)));
+    Node *rate = negate(divide(multiply(settings[0], root_c2), c1));
+    Node *epsilon = multiply(settings[3], root_c2);
+
+    Node **first = step->state + 1;
+    Node **second = first + step->count;
+    for (int i = 0; i < step->count; i++) {
+        first[i] = moving_average(beta1, first[i], step->updates[i]);
+        second[i] = moving_average(beta2, second[i], square(step->updates[i]));
+        Node *norm = add(build_unary(OP_SQRT, second[i]), scalar_like(epsilon, second[i]));
+        step->updates[i] = divide(times(rate, first[i]), norm);
+    }
+}
+
+static void step_adamw(Node *const *settings, const Step *step) {
+    step_adam(settings, step);
+    add_parameters(negate(multiply(settings[0], settings[4])), step);
+}
+
+const Method adam_method = {"adam", step_adam, .slots = 2, .counts_steps = true, .has_rate = true};
+
+/* NULL `weight_decay` stands for none. */
+static frit_optimizer *new_adam(const Method *method, Node *rate, Node *beta1, Node *beta2,
+                                Node *epsilon, Node *weight_decay) {
+    Node *settings[] = {rate, or_default(beta1, rate, 0.9), or_default(beta2, rate, 0.999),
+                        or_default(epsilon, rate, 1e-8), weight_decay};
+    return optimizer_new(method, settings, COUNT_OF(settings) - !weight_decay);
+}
+
+frit_optimizer *frit_adam(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
+                          frit_value *epsilon) {
+    return new_adam(&adam_method, learning_rate, beta1, beta2, epsilon, NULL);
+}
+
+frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
+                           frit_value *epsilon, frit_value *weight_decay) {
+    static const Method method = {"adamw",          step_adamw,
+                                  .slots = 2,       .counts_steps = true,
+                                  .has_rate = true, .reads_parameters = true};
+    return new_adam(&method, learning_rate, beta1, beta2, epsilon,
+                    or_default(weight_decay, learning_rate, 1e-4));
+}
+
+/* ---- RMSProp ---- */
+
+static void step_rmsprop(Node *const *settings, const Step *step) {
+    Node **squares = step->state;
+    for (int i = 0; i < step->count; i++) {
+        squares[i] = moving_average(settings[1], squares[i], square(step->updates[i]));
+        Node *norm = build_unary(OP_SQRT, add(squares[i], scalar_like(settings[2], squares[i])));
+        step->updates[i] = divide(step->updates[i], norm);
+    }
+    step_sgd(settings, step);
+}
+
+static void step_rmsprop_momentum(Node *const *settings, const Step *step) {
+    step_rmsprop(settings, step);
+    gather_momentum(settings[3], step->state + step->count, false, step);
+}
+
+frit_optimizer *frit_rmsprop(frit_value *learning_rate, frit_value *decay, frit_value *epsilon,
+                             frit_value *momentum) {
+    static const Method plain = {"rmsprop", step_rmsprop, .slots = 1, .has_rate = true};
+    static const Method heavy = {"rmsprop", step_rmsprop_momentum, .slots = 2, .has_rate = true};
+    Node *settings[] = {learning_rate, or_default(decay, learning_rate, 0.9),
+                        or_default(epsilon, learning_rate, 1e-8), momentum};
+    return momentum ? optimizer_new(&heavy, settings, 4) : optimizer_new(&plain, settings, 3);
+}
+
+/* ---- Changes to the gradients ---- */
+
+frit_value *frit_global_norm(frit_value *const *values, int count) {
+    Call call = call_begin("global_norm", values, count);
+    if (!call.graph)
+        return NULL;
+    frit_dtype dtype = common_float_dtype(values, count);
+    Node *total = build_scalar(call.graph, dtype, 0);
+    for (int i = 0; i < count; i++) {
+        if (!dtype_is(values[i]->type.dtype, KIND_FLOAT))
+            return call_fail(&call, FRIT_ERROR_TYPE, "entry %d is not an array of floats", i);
+        Node *squares = square(convert(&call, values[i], dtype));
+        total = add(total, frit_sum(squares, FRIT_ALL_AXES, false));
+    }
+    return build_unary(OP_SQRT, total);
+}
+
+/* A norm that is NaN makes every update so. */
+static void step_clip(Node *const *settings, const Step *step) {
+    if (!step->count)
+        return;
+    Node *norm = build_cast(frit_global_norm(step->updates, step->count), FRIT_FLOAT64);
+    Node *fits = build_binary(OP_LE, norm, settings[0]);
+    scale_updates(build_select(fits, ones_like(norm), divide(settings[0], norm)), step);
+}
+
+frit_optimizer *frit_clip_by_global_norm(frit_value *max_norm) {
+    static const Method method = {.name = "clip_by_global_norm", .step = step_clip};
+    return optimizer_new(&method, &max_norm, 1);
+}
+
+static void step_decay(Node *const *settings, const Step *step) {
+    add_parameters(settings[0], step);
+}
+
+frit_optimizer *frit_add_decayed_weights(frit_value *weight_decay) {
+    static const Method method = {"add_decayed_weights", step_decay, .reads_parameters = true};
+    return optimizer_new(&method, &weight_decay, 1);
+}

@@ -1,0 +1,102 @@
+"""frit.optim against optax."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import frit
+from frit import optim
+
+jax.config.update("jax_disable_most_optimizations", True)
+
+START = {"w": np.float32([[1, -2, 0.5], [0.3, 0, 1.5]]), "b": [np.float32([0.25, -1, 2])]}
+
+
+def gradients(params: Any) -> Any:
+    """Of sum((w * w + b) ** 2) / 2, with the keys in another order."""
+    residual = params["w"] * params["w"] + params["b"][0]
+    return {"b": [residual.sum(0)], "w": 2 * params["w"] * residual}
+
+
+def step(xp: Any, optimizer: Any, params: Any, state: Any) -> Any:
+    updates, state = optimizer.update(gradients(params), state, params)
+    return xp.apply_updates(params, updates), state
+
+
+def falling(xp: Any) -> Any:
+    return xp.warmup_cosine_decay_schedule(0.01, 0.05, 3, 8, 0.001)
+
+
+OPTIMIZERS = {
+    "sgd": lambda xp: xp.sgd(0.03),
+    "momentum": lambda xp: xp.sgd(falling(xp), momentum=0.8),
+    "nesterov": lambda xp: xp.sgd(0.02, 0.8, nesterov=True),
+    "adam": lambda xp: xp.adam(0.05),
+    "tuned adam": lambda xp: xp.adam(falling(xp), b1=0.5, b2=0.75, eps=0.1),
+    "adamw": lambda xp: xp.adamw(falling(xp), weight_decay=0.5),
+    "masked adamw": lambda xp: xp.adamw(0.05, weight_decay=2.0, mask={"w": True, "b": False}),
+    "rmsprop": lambda xp: xp.rmsprop(0.02),
+    "tuned rmsprop": lambda xp: xp.rmsprop(falling(xp), 0.7, 0.1, momentum=0.6),
+    "chain": lambda xp: xp.chain(
+        xp.clip_by_global_norm(9.0),
+        xp.add_decayed_weights(0.3, lambda params: jax.tree.map(lambda x: x.ndim < 2, params)),
+        xp.sgd(0.03, 0.5),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_ten_steps(name: str) -> None:
+    def train(xp: Any, compile: Any) -> Any:
+        optimizer = OPTIMIZERS[name](xp)
+        run = compile(lambda params, state: step(xp, optimizer, params, state))
+        params, state = START, optimizer.init(START)
+        for _ in range(10):
+            params, state = run(params, state)
+        assert compile is not frit.compile or run.stats().compiles == 1
+        return np.concatenate([np.ravel(x) for x in frit.tree.leaves(params)])
+
+    expected = train(optax, jax.jit)
+    for compile in (frit.compile, lambda f: f):
+        np.testing.assert_allclose(train(optim, compile), expected, atol=1e-5, strict=True)
+
+
+def test_schedules() -> None:
+    def rates(xp: Any, count: Any) -> Any:
+        schedules = [
+            xp.linear_schedule(1.0, 0.1, 5, 2),
+            xp.linear_schedule(1.0, 0.1, 0),
+            xp.exponential_decay(2.0, 3, 0.5),
+            xp.exponential_decay(2.0, 2, 0.5, 1, staircase=True, end_value=0.2),
+            xp.exponential_decay(1.0, 4, 2.0, end_value=3.0),
+            xp.cosine_decay_schedule(3.0, 7, 0.1),
+            xp.warmup_cosine_decay_schedule(0.5, 2.0, 0, 9),
+            falling(xp),
+            xp.piecewise_constant_schedule(2.0, {6: 0.1, 3: 0.5}),
+            xp.join_schedules([xp.constant_schedule(1.0), falling(xp)], [4]),
+        ]
+        return [schedule(count) + 0.0 * count for schedule in schedules]
+
+    counts = np.arange(13)
+    expected = np.array(jax.jit(lambda counts: rates(optax, counts))(counts))
+    np.testing.assert_allclose(rates(optim, frit.asarray(counts)), expected, 1e-5, 1e-7)
+    np.testing.assert_allclose([float(rate) for rate in rates(optim, 5)], expected[:, 5], 1e-5)
+
+
+def test_global_norm() -> None:
+    assert optim.global_norm({"a": frit.asarray([[3.0], [4]]), "b": [frit.full(4, 6.0)]}) == 13
+    assert optim.global_norm({}) == 0
+
+
+def test_mistakes() -> None:
+    with pytest.raises(ValueError, match="adamw: weight decay needs the parameters"):
+        optim.adamw(0.1).update(START, optim.adamw(0.1).init(START))
+    with pytest.raises(ValueError, match="state was made without one"):
+        optim.sgd(falling(optim)).update(START, optim.sgd(0.1).init(START))
+    with pytest.raises(ValueError, match="2 parts, but 1 states"):
+        optim.chain(optim.sgd(1), optim.sgd(1)).update(START, ((),))
+    with pytest.raises(ValueError, match="steps include the warm-up"):
+        optim.warmup_cosine_decay_schedule(0, 1, 10, 10)(0)
