@@ -1,11 +1,13 @@
 """Times frit on a GPU beside the peers that this Python has, against the targets for a GPU.
 
-Start it with scripts/gpu-check. Whatever fails or runs out of time is reported and left out. The
-status is a failure only if frit fails, or if its losses differ from a peer's.
+Start it with scripts/gpu-check. All processes compile at once, and then they are timed in turns.
+Whatever fails or runs out of time is reported and left out. The status is a failure only if frit
+fails, or if its losses differ from a peer's.
 """
 
 import argparse
 import ctypes
+import dataclasses
 import importlib.util
 import json
 import math
@@ -16,13 +18,20 @@ import sys
 import time
 from pathlib import Path
 
-from compare import HERE, LOSS_TOLERANCE, Record, duration, print_table, step_losses
+from runners import PEERS, READY, Record, agree, can_run, command, step_losses
+from tables import duration, print_table
+from workloads import WORKLOADS, Workload, least_bytes
 
-WORKLOADS = ["mlp", "tiny", "chain", "wide", "mnist"]
-PEERS = ["jax", "torch", "torch.compile"]  # the slowest to start comes last
-SPEED_UPS = {"mlp": 2.0, "tiny": 2.0, "wide": 1.0}  # over the fastest peer
+SPEED_UPS = {"mlp": 2.0, "tiny": 2.0, "wide": 1.0, "cnn": 1.0, "gpt": 1.0}  # over the fastest peer
 CHAIN_SHARE = 0.85  # of copy bandwidth
-MOST_SECONDS = 75  # for one process
+SHARE_FOR_COMPILING = 0.7  # of the time allowed
+# So that the processes can share the GPU and the cores.
+SETTINGS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+# The stand-in driver interprets every instruction.
+REHEARSED = {
+    "tiny": dataclasses.replace(WORKLOADS["tiny"], batch=8),
+    "chain": dataclasses.replace(WORKLOADS["chain"], batch=4096),
+}
 
 
 class Driver:
@@ -62,83 +71,102 @@ class Driver:
         return 2 * size * copies / statistics.median(times)
 
 
-class Session:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options = options
-        self.deadline = time.monotonic() + options.seconds
-        self.records: dict[str, dict[str, Record]] = {name: {} for name in WORKLOADS}
-        self.passed = True
+class Process:
+    """One system on some workloads. All that it prints goes to its log."""
 
-    def run(self, workload: str, system: str, command: list[str], **variables: str) -> None:
-        """Keeps the record that the command prints last, and logs all that it prints."""
-        left = min(self.deadline - time.monotonic(), MOST_SECONDS)
-        if left < 5:
-            print(f"{workload}, {system}: no time is left")
-            return
-        log = self.options.logs / f"{workload}-{system}.log"
+    def __init__(
+        self, options: argparse.Namespace, system: str, workloads: dict[str, Workload]
+    ) -> None:
+        self.system, self.names = system, list(workloads)
+        self.log: Path = options.logs / f"{system}-{self.names[0]}.log"
+        device = "cpu" if options.rehearse and system != "frit" else "cuda"
+        seconds = 0.01 if options.rehearse else 0.4
+        words = command(system, workloads, f"--device={device}", f"--seconds={seconds}", "--wait")
+        with self.log.open("w") as output:
+            self.child = subprocess.Popen(
+                [sys.executable, *words],
+                env=os.environ | SETTINGS | {"FRIT_CACHE": "0"},
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+            )
+
+    def lines(self) -> list[str]:
+        return self.log.read_text(errors="replace").splitlines()
+
+    def await_compiles(self, deadline: float) -> None:
+        while self.child.poll() is None and READY not in self.lines():
+            if time.monotonic() > deadline:
+                self.child.kill()
+            time.sleep(0.1)
+
+    def measure(self, deadline: float) -> dict[str, Record]:
         try:
-            with log.open("w") as output:
-                subprocess.run(
-                    command,
-                    env=os.environ | variables,
-                    stdout=output,
-                    stderr=output,
-                    timeout=left,
-                    check=True,
-                )
-            lines = [line for line in log.read_text().splitlines() if line.startswith('{"')]
-            record = self.records[workload][system] = json.loads(lines[-1])
-            print(f"{workload}, {system}: {duration(record['step'])}")
-        except (OSError, LookupError, ValueError, subprocess.SubprocessError) as error:
-            last_words = log.read_text(errors="replace").strip().rpartition("\n")[2][:240]
-            print(f"{workload}, {system}: FAILED, {type(error).__name__}; {last_words} ({log})")
-
-    def run_frit(self, workload: str) -> None:
-        command = [str(self.options.build / "bench" / "frit_bench"), workload, "--device", "cuda"]
-        command += ["--json", "--report", "--seconds", self.timed_seconds()]
-        if self.options.rehearse:
-            command += ["--batch", "4096" if workload == "chain" else "8"]
-            command += ["--widths", "32,16,10"] if workload in ("wide", "mnist") else []
-        self.run(workload, "frit", command)
-        self.passed &= "frit" in self.records[workload]
-
-    def run_peer(self, workload: str, peer: str) -> None:
-        """JAX is held to float32, which frit and PyTorch keep by default."""
-        records, device = self.records[workload], "cpu" if self.options.rehearse else "cuda"
-        shape = json.dumps(records["frit"]["workload"])
-        self.run(
-            workload,
-            peer,
-            [sys.executable, str(HERE / "runners.py"), peer, shape, self.timed_seconds(), device],
-            JAX_PLATFORMS=device,
-            JAX_DEFAULT_MATMUL_PRECISION="highest",
-            XLA_PYTHON_CLIENT_PREALLOCATE="false",
-        )
-        if peer in records:
-            ours, theirs = step_losses(records["frit"]), step_losses(records[peer])
-            pairs = zip(ours, theirs, strict=True)
-            if not all(math.isclose(a, b, rel_tol=LOSS_TOLERANCE) for a, b in pairs):
-                print(f"{workload}, {peer}: THE LOSSES DIFFER\n{ours}\n{theirs}")
-                self.passed = False
-
-    def timed_seconds(self) -> str:
-        return "0.01" if self.options.rehearse else "1"
+            self.child.communicate(b"\n", timeout=deadline - time.monotonic())
+        except subprocess.TimeoutExpired:
+            self.child.kill()
+            self.child.wait()
+        records = [json.loads(line) for line in self.lines() if line.startswith('{"name"')]
+        by_name = {record["name"]: record for record in records}
+        for name in self.names:
+            if name not in by_name:
+                print(f"{name}, {self.system}: FAILED, or ran out of time ({self.log})")
+        return by_name
 
 
-def step_row(workload: str, records: dict[str, Record], bandwidth: float) -> dict[str, str]:
+def start_processes(options: argparse.Namespace, workloads: dict[str, Workload]) -> list[Process]:
+    processes = [Process(options, "frit", workloads)]
+    for peer in options.peers:
+        if not importlib.util.find_spec(peer.partition(".")[0]):
+            print(f"{peer} is not installed")
+            continue
+        its = {name: each for name, each in workloads.items() if can_run(peer, each)}
+        # Its compiles are so slow that each needs a core.
+        shares = [{name: its[name]} for name in its] if peer == "torch.compile" else [its]
+        processes += [Process(options, peer, share) for share in shares if share]
+    return processes
+
+
+def measure(
+    options: argparse.Namespace, workloads: dict[str, Workload]
+) -> dict[str, dict[str, Record]]:
+    """By workload, and then by system."""
+    start, processes = time.monotonic(), start_processes(options, workloads)
+    for process in processes:
+        process.await_compiles(start + SHARE_FOR_COMPILING * options.seconds)
+    print(f"Compiling took {time.monotonic() - start:.0f} s.")
+    records: dict[str, dict[str, Record]] = {name: {} for name in workloads}
+    for process in processes:
+        for name, record in process.measure(start + options.seconds).items():
+            records[name][process.system] = record
+    return records
+
+
+def trains_alike(name: str, records: dict[str, Record]) -> bool:
+    ours = step_losses(records["frit"])
+    others = {system: step_losses(record) for system, record in records.items()}
+    differing = {system: losses for system, losses in others.items() if not agree(ours, losses)}
+    for system, losses in differing.items():
+        print(f"{name}: THE LOSSES DIFFER\n{ours} (frit)\n{losses} ({system})")
+    return not differing
+
+
+def step_row(
+    name: str, workload: Workload, records: dict[str, Record], bandwidth: float
+) -> dict[str, str]:
     steps = {system: record["step"] for system, record in records.items()}
-    row = {"workload": workload}
+    row = {"workload": name}
     row |= {
         system: duration(steps[system]) if system in steps else "" for system in ["frit", *PEERS]
     }
     fastest = min((steps[peer] for peer in PEERS if peer in steps), default=math.nan)
     speed_up = fastest / steps["frit"]
     row["speed-up"] = "" if math.isnan(speed_up) else f"{speed_up:.2f}x"
-    if workload == "chain":
-        reached, target = records["frit"]["bytes"] / steps["frit"] / bandwidth, CHAIN_SHARE
+    if least_bytes(workload):
+        reached, target = least_bytes(workload) / steps["frit"] / bandwidth, CHAIN_SHARE
         row["target"] = f"{target:.0%} of copy; has {reached:.0%}"
     else:
-        reached, target = speed_up, SPEED_UPS.get(workload, math.nan)
+        reached, target = speed_up, SPEED_UPS.get(name, math.nan)
         row["target"] = "" if math.isnan(target) else f"{target}x"
     row["reached"] = "yes" if reached >= target else "MISSED" if reached < target else ""
     return row | {"frit's first call": duration(records["frit"]["first_call"])}
@@ -146,8 +174,9 @@ def step_row(workload: str, records: dict[str, Record], bandwidth: float) -> dic
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, required=True, help="has bench/frit_bench")
     parser.add_argument("--logs", type=Path, required=True, help="gets each process's output")
+    parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--seconds", type=float, default=600, help="for everything")
     parser.add_argument("--rehearse", action="store_true", help="small shapes, peers on the CPU")
     return parser.parse_args()
@@ -155,28 +184,21 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    session = Session(options)
+    workloads = REHEARSED if options.rehearse else {n: WORKLOADS[n] for n in options.workloads}
     try:
         driver = Driver()
         bandwidth = driver.copy_bandwidth(2**20 if options.rehearse else 2**29)
     except OSError as error:
         sys.exit(f"No GPU can be used: {error}")
     print(f"{driver.device_name()}: a copy moves {bandwidth / 1e9:.0f} GB/s, read plus written.")
-    for workload in WORKLOADS:
-        session.run_frit(workload)
-    timed = {name: records for name, records in session.records.items() if records}
-    for peer in PEERS:
-        if not importlib.util.find_spec(peer.partition(".")[0]):
-            print(f"{peer} is not installed")
-            continue
-        for workload in timed:
-            session.run_peer(workload, peer)
+    timed = {name: each for name, each in measure(options, workloads).items() if "frit" in each}
+    alike = [trains_alike(name, records) for name, records in timed.items()]
     if timed:
         print_table(
-            "Median step. frit is called from C. On a GPU, PyTorch replays a CUDA graph.",
-            [step_row(name, records, bandwidth) for name, records in timed.items()],
+            "Median step, called from Python. On a GPU, PyTorch replays a CUDA graph.",
+            [step_row(name, workloads[name], each, bandwidth) for name, each in timed.items()],
         )
-    sys.exit(0 if session.passed else 1)
+    sys.exit(len(timed) < len(workloads) or not all(alike))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,68 @@
+"""Installs the peers for the CPU, and gives each process of the benchmark its environment."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from runners import PEERS
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+FRIT_BENCH = os.environ.get("FRIT_BENCH", str(BUILD / "release" / "bench" / "frit_bench"))
+
+
+def install_peers() -> Path:
+    """Makes a private environment, unless it is there already, and returns its Python."""
+    prefix = BUILD / "peers"
+    python, finished = prefix / "bin" / "python", prefix / "finished"
+    if finished.exists() and finished.read_text() == " ".join(PEERS):
+        return python
+    print(f"Installing JAX, diffrax and PyTorch in {prefix}", file=sys.stderr)
+    shutil.rmtree(prefix, ignore_errors=True)
+    conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    if conda:
+        options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+        packages = ["python=3.12", "jax", "jaxlib=*=cpu*", "pytorch-cpu", "pip"]
+        subprocess.run([conda, "create", "--prefix", prefix, *options, *packages], check=True)
+    else:
+        print(
+            "The default torch may bring several GB of CUDA libraries. To avoid them, set "
+            "PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds.",
+            file=sys.stderr,
+        )
+        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+        subprocess.run([python, "-m", "pip", "install", "jax", "torch", "setuptools"], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "diffrax"], check=True)
+    finished.write_text(" ".join(PEERS))
+    return python
+
+
+def peer_environment(python: Path, peer: str) -> dict[str, str]:
+    """Each peer in its best form."""
+    unwanted = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {name: value for name, value in os.environ.items() if name not in unwanted}
+    environment["TORCHINDUCTOR_CACHE_DIR"] = str(BUILD / "inductor")
+    sleef = python.parent.parent / "lib" / "libsleef.so"
+    if peer == "torch.compile" and sleef.exists():  # or conda-forge's build emits scalar code
+        environment["LD_PRELOAD"] = str(sleef)
+    return environment
+
+
+def program(name: str) -> Path:
+    found = shutil.which(name)
+    if not found:
+        raise argparse.ArgumentTypeError(f"{name} is not a program")
+    return Path(found).absolute()
+
+
+def add_python_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", type=program, help="a Python that has the peers already")
+
+
+def python_with_peers(options: argparse.Namespace) -> Path:
+    try:
+        return options.python or install_peers()
+    except subprocess.CalledProcessError:
+        sys.exit("Could not install the peers. Pass --python with a Python that has them.")

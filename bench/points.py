@@ -1,0 +1,224 @@
+"""The points of the sweep: shapes that nothing was tuned for, in families."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from runners import training_runner
+from systems import Function, Runner, System
+from workloads import WORKLOADS, Array, Workload, labels, uniform, with_dtype
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Point:
+    name: str
+    start: Callable[[System], Runner]
+    flops: float = 0  # if it is a large square product of float32, which is held to the peak
+
+
+@dataclass(frozen=True)
+class Indices:
+    count: int
+    limit: int
+
+
+def show(*shapes: Shape) -> str:
+    return " and ".join("x".join(map(str, shape)) or "scalar" for shape in shapes)
+
+
+def call(
+    name: str, function: Function, *operands: Shape | Indices, dtype: str = "float32"
+) -> Point:
+    """`function(system, *arrays)`, on random arrays."""
+
+    def array(stream: int, operand: Shape | Indices) -> Array:
+        if isinstance(operand, Indices):
+            return labels(stream, (operand.count,), operand.limit)
+        return uniform(stream, operand)
+
+    def start(system: System) -> Runner:
+        arrays = with_dtype(list(itertools.starmap(array, enumerate(operands))), dtype)
+        return system.repeat(functools.partial(function, system), arrays)
+
+    return Point(name if dtype == "float32" else f"{name}, {dtype}", start)
+
+
+def training(workload: Workload) -> Point:
+    words = [f"{workload.model} {'-'.join(map(str, workload.widths))}", f"batch {workload.batch}"]
+    words += [f"length {workload.length}"] if workload.length else []
+    words += [workload.activation, workload.loss] if workload.model == "mlp" else []
+    words += [workload.dtype] if workload.dtype != "float32" else []
+    return Point(", ".join(words), functools.partial(training_runner, workload=workload))
+
+
+def product(
+    rows: int, depth: int, columns: int, form: str = "NN", batch: Shape = (), dtype: str = "float32"
+) -> Point:
+    """In the form, T marks an operand that is stored transposed."""
+    left, right = (mark == "T" for mark in form)
+    shapes = (rows, depth)[:: -1 if left else 1], (depth, columns)[:: -1 if right else 1]
+    point = call(
+        f"{show((*batch, rows, depth))} @ {show((*batch, depth, columns))}, {form}",
+        lambda _, a, b: (a.mT if left else a) @ (b.mT if right else b),
+        *(batch + shape for shape in shapes),
+        dtype=dtype,
+    )
+    is_large_square = rows == depth == columns >= 1000 and dtype == "float32"
+    return replace(point, flops=2 * rows**3) if is_large_square else point
+
+
+def matmul(full: bool) -> Iterator[Point]:
+    forms = ["NN", "NT", "TN", "TT"]
+    for side in [1, 2, 7, 16, 31, 64, 127, 256, 509, 1024, 1531, 2048]:
+        for form in forms if full or side in (127, 1024) else forms[:1]:
+            yield product(side, side, side, form)
+    for side in [31, 257, 1024]:
+        yield product(side, side, side, dtype="float64")
+    for thin in [1, 2, 3, 5, 10, 17, 33] if full else [1, 3, 17]:
+        for form in forms if full or thin != 17 else forms[:1]:
+            yield product(thin, 1021, 1024, form)
+            yield product(1021, 1024, thin, form)
+        yield product(1021, thin, 1024)
+        yield product(thin, 8192, thin, "TN")
+        yield product(8192, thin, thin)
+    for batch, side in [(4096, 3), (509, 16), (64, 61), (5, 256)]:
+        for form in forms if full else forms[:2]:
+            yield product(side, side, side, form, (batch,))
+
+
+def mlp(full: bool) -> Iterator[Point]:
+    def step(width: int, batch: int, activation: str = "relu", dtype: str = "float32") -> Point:
+        widths = (width, width, width, min(width, 7))
+        loss = "cross_entropy" if width > 1 and batch % 2 else "mse"
+        return training(Workload("mlp", batch, widths, activation, loss, dtype=dtype))
+
+    widths, batches = [1, 3, 13, 67, 251, 769, 2048], [1, 7, 128, 1021, 8192]
+    for (i, width), (j, batch) in itertools.product(enumerate(widths), enumerate(batches)):
+        if width * batch < 2**22 and (full or (i + j) % 2 == 0):
+            yield step(width, batch)
+    for activation in ["tanh", "silu", "softplus", "gelu"]:
+        yield step(97, 509, activation)
+    for width, batch in [(13, 64), (251, 509)]:
+        yield step(width, batch, "tanh", "float64")
+
+
+def reduce(full: bool) -> Iterator[Point]:
+    def along(shape: Shape, axis: int) -> Iterator[Point]:
+        where = f"{show(shape)} along {axis}"
+        yield call(f"sum of {where}", lambda _, x: x.sum(axis=axis), shape)
+        if full or len(shape) == 2:
+            yield call(f"max of {where}", lambda system, x: system.maximum(x, axis), shape)
+        if full or shape == (2039, 2048):
+            yield call(f"sum of {where}", lambda _, x: x.sum(axis=axis), shape, dtype="float64")
+
+    shapes = [
+        (2**22,),
+        (2039, 2048),
+        (2**20, 3),
+        (3, 2**20),
+        (61, 67),
+        (127, 131, 137),
+        (8192, 5, 7),
+    ]
+    for shape in shapes:
+        for axis in range(len(shape)):
+            yield from along(shape, axis)
+
+
+def broadcast(full: bool) -> Iterator[Point]:
+    for rows, columns in [(2039, 2048), (2**19, 3), (3, 2**19), (61, 67)]:
+        whole, row, column = (rows, columns), (columns,), (rows, 1)
+        for shapes in [(whole, whole), (whole, row), (whole, column), (column, row)]:
+            for dtype in ["float32", "float64"] if full or rows == 2039 else ["float32"]:
+                yield call(
+                    f"product of {show(*shapes)}", lambda _, a, b: a * b, *shapes, dtype=dtype
+                )
+    crossed = (127, 1, 137), (131, 1)
+    yield call(f"product of {show(*crossed)}", lambda _, a, b: a * b, *crossed)
+
+
+def transpose(full: bool) -> Iterator[Point]:
+    def point(shape: Shape, axes: Shape) -> Point:
+        return call(f"{show(shape)} to {axes}", lambda system, x: system.permute(x, axes), shape)
+
+    for shape in [(2048, 2048), (1021, 1531), (2**19, 3), (3, 2**19), (61, 67)]:
+        yield point(shape, (1, 0))
+    for cube in [(127, 131, 137), (64, 128, 32)] if full else [(127, 131, 137)]:
+        for axes in list(itertools.permutations(range(3)))[1:]:
+            yield point(cube, axes)
+
+
+def gather(full: bool) -> Iterator[Point]:
+    def take(shape: Shape, axis: int, count: int) -> Point:
+        name, indices = f"take {count} of {show(shape)} along {axis}", Indices(count, shape[axis])
+        return call(name, lambda system, x, at: system.take(x, at, axis), shape, indices)
+
+    def lookups(table: Shape, count: int) -> Point:
+        def start(system: System) -> Runner:
+            return system.train(
+                lambda tables, at, y: system.mean_squared_error(system.embed(tables[0], at), y),
+                [uniform(0, table)],
+                [labels(1, (count,), table[0]), uniform(2, (count, table[1]))],
+                tables=1,
+            )
+
+        return Point(f"training a table of {show(table)} on {count} rows", start)
+
+    for count in [1, 61, 8192] if full else [61, 8192]:
+        for shape in [(2**20,), (50021, 3), (50021, 64), (251, 769)]:
+            yield take(shape, 0, count)
+        yield take((251, 769), 1, count)
+    for table, count in [((13, 3), 8192), ((251, 127), 8192), ((50021, 64), 1021)]:
+        yield lookups(table, count)
+
+
+def rows(full: bool) -> Iterator[Point]:
+    def softmax(shape: Shape, axis: int) -> Point:
+        name = f"softmax of {show(shape)} along {axis}"
+        return call(name, lambda system, x: system.softmax(x, axis), shape)
+
+    for shape in [(2**17, 3), (8192, 10), (8192, 127), (1021, 2048), (7, 50021)]:
+        yield softmax(shape, 1)
+        if full or shape == (8192, 127):
+            yield softmax(shape, 0)
+        operands = shape, shape[1:], shape[1:]
+        yield call(f"layer norm of {show(shape)}", lambda s, *x: s.layer_norm(*x), *operands)
+
+
+def cnn(full: bool) -> Iterator[Point]:
+    sizes = [(1, 32, (3, 16, 10)), (31, 17, (3, 7, 13, 5)), (32, 32, (3, 64, 128, 10))]
+    sizes += [(256, 8, (32, 32, 10)), (2, 127, (1, 8, 8, 3)), (16, 14, (127, 251, 10))] * full
+    for batch, length, widths in sizes:
+        yield training(replace(WORKLOADS["cnn"], batch=batch, length=length, widths=widths))
+
+
+def gpt(full: bool) -> Iterator[Point]:
+    def attention(shape: Shape) -> Point:
+        return call(
+            f"attention of {show(shape)}", lambda s, *x: s.causal_attention(*x), *[shape] * 3
+        )
+
+    yield from map(attention, [(1, 1021, 2, 64), (61, 13, 3, 8), (4, 256, 8, 32)])
+    sizes = [(1, 509, (67, 64), 2), (31, 13, (1021, 48), 3)]
+    sizes += [(4, 256, (251, 256), 8), (128, 8, (13, 16), 1)] * full
+    for batch, length, widths, heads in sizes:
+        yield training(
+            replace(
+                WORKLOADS["gpt"], batch=batch, length=length, widths=widths, heads=heads, depth=1
+            )
+        )
+
+
+FAMILIES = {
+    family.__name__: family
+    for family in [matmul, mlp, reduce, broadcast, transpose, gather, rows, cnn, gpt]
+}
+
+
+def all_points(families: list[str], full: bool) -> dict[str, Point]:
+    return {
+        f"{family}: {point.name}": point for family in families for point in FAMILIES[family](full)
+    }

@@ -1,0 +1,174 @@
+"""Looks for cliffs: times shapes that nothing was tuned for, beside JAX and PyTorch.
+
+Start it with bench/run sweep. Each system has a process of its own, which this program also is.
+"""
+
+import argparse
+import json
+import math
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import systems
+from peers import FRIT_BENCH, add_python_option, peer_environment, python_with_peers
+from points import FAMILIES, Point, all_points
+from runners import Record, agree, median_step, read_record
+from tables import duration, print_table
+from workloads import Array
+
+PEERS = ["jax", "torch"]
+LEAST_RATIO = 0.8  # of the faster peer's time to frit's
+LEAST_SHARE = 0.85  # of the peak, for a large square product
+LEAST_SAMPLES = 3
+
+
+def fingerprint(result: Array) -> list[float]:
+    """Sums with no cancellation, which change if elements are wrong or out of place."""
+    x = np.asarray(result).ravel()
+    sample = x[:: 1 + x.size // 1009].astype(np.float64)
+    weights = np.arange(sample.size) % 7 + 1
+    return [x.size, float(np.abs(sample) @ weights), float(np.abs(sample + 1) @ weights)]
+
+
+def serve(system_name: str, seconds: float) -> None:
+    """Prints a line of JSON for each point that a line of the input names."""
+    system, points = systems.load(system_name, "cpu"), all_points(list(FAMILIES), True)
+    points |= all_points(list(FAMILIES), False)
+    for name in sys.stdin.read().splitlines():
+        runner = points[name].start(system)
+        runner.step()
+        record = {"name": name, "fingerprint": fingerprint(runner.wait())}
+        print(json.dumps(record | {"step": median_step(runner, seconds, LEAST_SAMPLES)}))
+
+
+@dataclass
+class Result:
+    name: str
+    point: Point
+    steps: dict[str, float] = field(default_factory=dict)  # the best of each system's turns
+    fingerprints: dict[str, list[float]] = field(default_factory=dict)
+
+    def add(self, system: str, record: Record) -> None:
+        self.steps[system] = min(self.steps.get(system, math.inf), record["step"])
+        self.fingerprints[system] = record["fingerprint"]
+
+    def ratio(self) -> float:
+        peers = (self.steps[peer] for peer in PEERS if peer in self.steps)
+        return min(peers, default=math.inf) / self.steps["frit"]
+
+    def share(self, peak: float) -> float:
+        return self.point.flops / self.steps["frit"] / peak
+
+    def misses(self, peak: float) -> bool:
+        return self.ratio() < LEAST_RATIO or 0 < self.share(peak) < LEAST_SHARE
+
+    def differs(self) -> bool:
+        ours = self.fingerprints["frit"]
+        return not all(agree(ours, theirs) for theirs in self.fingerprints.values())
+
+    def row(self) -> dict[str, str]:
+        row = {"point": self.name} | {system: duration(step) for system, step in self.steps.items()}
+        return row | ({"ratio": f"{self.ratio():.2f}x"} if len(self.steps) > 1 else {})
+
+
+def take_turns(options: argparse.Namespace, results: dict[str, Result], seconds: float) -> None:
+    for system in ["frit", *options.peers]:
+        print(f"{len(results)} points on {system}", file=sys.stderr)
+        is_peer = system != "frit"
+        python = options.python if is_peer else sys.executable
+        process = subprocess.run(
+            [python, __file__, f"--serve={system}", f"--seconds={seconds}"],
+            env=peer_environment(options.python, system) if is_peer else None,
+            input="\n".join(results),
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        records = list(map(json.loads, process.stdout.splitlines()))
+        if len(records) < len(results):
+            sys.exit(f"{system} failed at {list(results)[len(records)]}")
+        for record in records:
+            results[record["name"]].add(system, record)
+
+
+def measure_peak() -> float:
+    return float(read_record([FRIT_BENCH, "machine", "--json"])["flops"])
+
+
+def print_families(results: list[Result]) -> None:
+    families = defaultdict(list)
+    for result in results:
+        families[result.name.partition(":")[0]].append(result.ratio())
+    rows = [
+        {
+            "family": family,
+            "points": str(len(ratios)),
+            f"under {LEAST_RATIO}x": str(sum(ratio < LEAST_RATIO for ratio in ratios)),
+            "worst": f"{min(ratios):.2f}x",
+            "geometric mean": f"{statistics.geometric_mean(ratios):.2f}x",
+        }
+        for family, ratios in families.items()
+    ]
+    print_table(f"The faster peer's time over frit's. Must: {LEAST_RATIO}x at every point.", rows)
+
+
+def print_results(options: argparse.Namespace, results: list[Result], peak: float) -> None:
+    if options.peers and not options.all:
+        worst = sorted(results, key=Result.ratio)
+        shown = max(10, sum(result.ratio() < LEAST_RATIO for result in results))
+        print_table("The worst points.", [result.row() for result in worst[:shown]])
+    else:
+        print_table("Median time of a call.", [result.row() for result in results])
+    if options.peers:
+        print_families(results)
+    if squares := [result for result in results if result.point.flops]:
+        print_table(
+            f"Large products, against a peak of {peak / 1e9:.0f} GFLOP/s. Must: {LEAST_SHARE:.0%}.",
+            [result.row() | {"of peak": f"{result.share(peak):.0%}"} for result in squares],
+        )
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run sweep", description=__doc__.splitlines()[0])
+    parser.add_argument("--families", nargs="+", choices=list(FAMILIES), default=list(FAMILIES))
+    parser.add_argument(
+        "--match", default="", metavar="TEXT", help="only points with it in their name"
+    )
+    parser.add_argument("--full", action="store_true", help="about twice as many points")
+    parser.add_argument("--all", action="store_true", help="print every point, not just the worst")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--seconds", type=float, default=0.08, help="timed at each point (0.08)")
+    add_python_option(parser)
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    if options.serve:
+        serve(options.serve, options.seconds)
+        return
+    points = all_points(options.families, options.full)
+    results = {name: Result(name, point) for name, point in points.items() if options.match in name}
+    if not results:
+        sys.exit(f'No point has "{options.match}" in its name.')
+    if options.peers:
+        options.python = python_with_peers(options)
+    needs_peak = any(result.point.flops for result in results.values())
+    peak = measure_peak() if needs_peak else math.inf
+    take_turns(options, results, options.seconds)
+    # A shared machine can be slow for a while, so a miss is timed again, on every system.
+    if missed := {name: result for name, result in results.items() if result.misses(peak)}:
+        take_turns(options, missed, 2 * options.seconds)
+        peak = max(peak, measure_peak()) if needs_peak else peak
+    print_results(options, list(results.values()), peak)
+    if differing := [name for name, result in results.items() if result.differs()]:
+        sys.exit("\nTHE RESULTS DIFFER at\n" + "\n".join(differing))
+
+
+if __name__ == "__main__":
+    main()
