@@ -7,6 +7,7 @@ import argparse
 import gzip
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import network
@@ -15,7 +16,7 @@ import report
 
 import frit
 
-BATCH, TEST_BATCH, EPOCHS = 128, 1_000, 10
+BATCH, TEST_BATCH = 128, 1_000
 
 
 def read_idx(path: Path, rank: int) -> frit.Array:
@@ -35,27 +36,28 @@ def load(folder: Path, part: str) -> tuple[frit.Array, frit.Array]:
     return images, read_idx(folder / f"{part}-labels-idx1-ubyte", 1)
 
 
-def logits(layers: network.Layers, images: frit.Array) -> frit.Array:
-    return network.apply(layers, images.reshape(len(images), -1) * (1 / 255))
-
-
-def loss(layers: network.Layers, images: frit.Array, labels: frit.Array) -> frit.Array:
-    return frit.nn.cross_entropy(logits(layers, images), labels)
-
-
-def accuracy(layers: network.Layers, images: frit.Array, labels: frit.Array) -> frit.Array:
-    return frit.mean(logits(layers, images).argmax(axis=1) == labels)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_options(description: str, plot: str, epochs: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", nargs="?", type=Path, default="/usr/share/datasets/fashion-mnist")
-    parser.add_argument("--plot", type=Path, default=Path("fashion-mnist-loss.svg"))
-    options = parser.parse_args()
+    parser.add_argument("--epochs", type=report.positive, default=epochs)
+    parser.add_argument("--plot", type=Path, default=Path(plot))
+    return parser.parse_args()
+
+
+def train_and_test(
+    logits: Callable[[network.Layers, frit.Array], frit.Array],
+    layers: network.Layers,
+    optimizer_for: Callable[[int], frit.optim.GradientTransformation],  # of the number of steps
+    options: argparse.Namespace,
+) -> None:
+    def loss(layers: network.Layers, images: frit.Array, labels: frit.Array) -> frit.Array:
+        return frit.nn.cross_entropy(logits(layers, images * (1 / 255)), labels)
+
+    def accuracy(layers: network.Layers, images: frit.Array, labels: frit.Array) -> frit.Array:
+        return frit.mean(logits(layers, images * (1 / 255)).argmax(axis=1) == labels)
 
     training, test = load(options.folder, "train"), load(options.folder, "t10k")
-    layers = network.new_layers(frit.random.key(0), [28 * 28, 128, 10])
-    optimizer = frit.optim.adam(1e-3)
+    optimizer = optimizer_for(options.epochs * (len(training[0]) // BATCH))
     state = optimizer.init(layers)
     train = network.training_step(loss, optimizer)
     validate = network.validation_step(loss, accuracy)
@@ -63,7 +65,7 @@ def main() -> None:
     shuffler = np.random.default_rng(0)
     curves: dict[str, list[float]] = {"training": [], "validation": []}
     start = time.perf_counter()
-    for epoch in range(1, EPOCHS + 1):
+    for epoch in range(1, options.epochs + 1):
         # A last, short batch would be another shape to compile for, so it is left out.
         order = shuffler.permutation(len(training[0]))
         total, batches = frit.zeros(()), order[len(order) % BATCH :].reshape(-1, BATCH)
@@ -76,12 +78,23 @@ def main() -> None:
             totals = validate(layers, totals, test, rows)
         test_loss, test_accuracy = (totals / len(batches)).tolist()
         curves["validation"].append(test_loss)
-        report.show_progress(epoch, EPOCHS, f"loss {test_loss:.4f}  accuracy {test_accuracy:.4f}")
+        note = f"loss {test_loss:.4f}  accuracy {test_accuracy:.4f}"
+        report.show_progress(epoch, options.epochs, note)
 
     seconds = time.perf_counter() - start
     compiles = train.stats().compiles + validate.stats().compiles
     print(f"test accuracy {test_accuracy:.2f} in {seconds:.2f} s, with {compiles} compiles")
     report.save_plot(options.plot, "Fashion-MNIST: cross-entropy", curves)
+
+
+def dense_logits(layers: network.Layers, images: frit.Array) -> frit.Array:
+    return network.apply(layers, images.reshape(len(images), -1))
+
+
+def main() -> None:
+    options = parse_options(__doc__, "fashion-mnist-loss.svg", epochs=10)
+    layers = network.new_layers(frit.random.key(0), [28 * 28, 128, 10])
+    train_and_test(dense_logits, layers, lambda steps: frit.optim.adam(1e-3), options)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def training_step(loss: Measure, optimizer: frit.optim.GradientTransformation) -
     def step(layers: Layers, state: Any, total: frit.Array, data: Any, rows: Any) -> Any:
         inputs, targets = data
         value, grads = frit.value_and_grad(loss)(layers, inputs[rows], targets[rows])
-        updates, state = optimizer.update(grads, state)
+        updates, state = optimizer.update(grads, state, layers)
         return frit.optim.apply_updates(layers, updates), state, total + value
 
     return step

@@ -11,6 +11,13 @@ LEFT, RIGHT, TOP, BOTTOM = 70, 610, 40, 350  # of the plot's frame, in pixels
 COLORS = ("#1f6fb2", "#d9730d", "#999")
 
 
+def positive(text: str) -> int:
+    """The type of a command-line option that counts epochs or steps."""
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def show_progress(epoch: int, epochs: int, note: str) -> None:
     """Redraws the bar on a terminal. Elsewhere it prints about ten lines in all."""
     filled = BAR_WIDTH * epoch // epochs

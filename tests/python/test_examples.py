@@ -13,9 +13,13 @@ import pytest
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
-def run(name: str, folder: Path, *arguments: Path, curve: str = "validation") -> str:
+def output_of(name: str, folder: Path, *arguments: Path | str) -> str:
     command = [sys.executable, "-B", EXAMPLES / name, *arguments]
-    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+
+
+def run(name: str, folder: Path, *arguments: Path | str, curve: str = "validation") -> str:
+    output = output_of(name, folder, *arguments)
     (plot,) = folder.glob("*.svg")
     assert curve in ElementTree.parse(plot).getroot().itertext()
     assert ("with 2 compiles" if curve == "validation" else ", 1 compile\n") in output
@@ -39,7 +43,8 @@ def test_the_error_ends_small(tmp_path: Path, name: str, curve: str, bound: floa
     assert float(error) < bound
 
 
-def test_fashion_mnist_on_images_whose_label_is_a_bright_row(tmp_path: Path) -> None:
+@pytest.mark.parametrize("command", ["fashion_mnist.py", "cnn.py --epochs=3"])
+def test_fashion_mnist_on_images_whose_label_is_a_bright_row(tmp_path: Path, command: str) -> None:
     labels = np.arange(1000, dtype=np.uint8) % 10
     images = np.random.default_rng(0).integers(0, 99, (1000, 28, 28), np.uint8)
     images[np.arange(1000), labels] = 255
@@ -49,4 +54,12 @@ def test_fashion_mnist_on_images_whose_label_is_a_bright_row(tmp_path: Path) -> 
             (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(
                 gzip.compress(header + x.tobytes(), 1)
             )
-    assert "test accuracy 1.00" in run("fashion_mnist.py", tmp_path, tmp_path)
+    name, *options = command.split()
+    assert "test accuracy 1.00" in run(name, tmp_path, tmp_path, *options)
+
+
+def test_the_transformer_continues_a_text_that_needs_context(tmp_path: Path) -> None:
+    text = "aabbcé" * 50
+    (tmp_path / "text").write_text(text, "utf-8")
+    output = output_of("transformer.py", tmp_path, "text", "--steps=50", "--length=20")
+    assert output.endswith(f", 1 compile\n\n{text[: 64 + 20]}\n")
