@@ -32,6 +32,7 @@ typedef enum frit_status {
     FRIT_ERROR_DEVICE,      /* a GPU's driver or library failed */
     FRIT_ERROR_NAN,         /* a result would hold a NaN, while they are being hunted */
     FRIT_ERROR_FILE,        /* a file could not be read or written */
+    FRIT_ERROR_DISTRIBUTED, /* another rank failed or disagrees, or MPI failed */
 } frit_status;
 
 /* The latest failure on this thread. The text is valid until the thread's next failure. */

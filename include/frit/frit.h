@@ -10,6 +10,7 @@
 #include <frit/core.h>
 #include <frit/device.h>
 #include <frit/diagnostics.h>
+#include <frit/distributed.h>
 #include <frit/evaluate.h>
 #include <frit/export.h>
 #include <frit/files.h>

@@ -50,8 +50,8 @@ FRIT_API const char *frit_program_kernel(const frit_program *program, int index)
 FRIT_API size_t frit_program_workspace_bytes(const frit_program *program);
 /* The bytes held during a call: arguments, constants, workspace, and results in new memory. */
 FRIT_API size_t frit_program_peak_bytes(const frit_program *program);
-/* Whether data decide how long a loop runs or which branch does, so that the time of one call says
- * nothing of the next. */
+/* Whether data decide how long a loop runs or which branch does, or it waits for other ranks, so
+ * that the time of one call says nothing of the next. */
 FRIT_API bool frit_program_has_dynamic_work(const frit_program *program);
 /* All of the above, and how the kernels are shared among threads, as text for a person. */
 FRIT_API const char *frit_program_report(const frit_program *program);

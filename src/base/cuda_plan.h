@@ -1,7 +1,7 @@
 /* A program compiled for CUDA: the contract between the compiler and the runtime.
  *
- * A call runs the plan's steps one after another, as one CUDA graph, or if some are loops, as one
- * for each stretch between their ends. Every kernel is declared as
+ * A call runs the plan's steps one after another, as one CUDA graph, or if some are the host's, as
+ * one for each stretch between those. Every kernel is declared as
  *
  *     struct Frame { unsigned *status; void *slots[1]; };  // as many slots as the program has
  *     extern "C" __global__ void name(const Frame *frame, char *workspace, ...);
@@ -83,7 +83,14 @@ typedef struct CudaLoop {
     int64_t offset; /* in the workspace, of the int64 that the host reads */
 } CudaLoop;
 
-typedef enum CudaStepKind { CUDA_STEP_LAUNCH, CUDA_STEP_MATMUL, CUDA_STEP_LOOP } CudaStepKind;
+typedef enum CudaStepKind {
+    CUDA_STEP_LAUNCH,
+    CUDA_STEP_MATMUL,
+    /* The host takes the rest, between graphs. */
+    CUDA_STEP_LOOP,
+    CUDA_STEP_EXCHANGE,
+    CUDA_STEP_COMMIT, /* the ranks learn of each other's status, before any argument changes */
+} CudaStepKind;
 
 typedef struct CudaStep {
     CudaStepKind kind;
@@ -91,8 +98,13 @@ typedef struct CudaStep {
         CudaLaunch launch;
         CudaMatmul matmul;
         CudaLoop loop;
+        int exchange; /* its number in the program */
     };
 } CudaStep;
+
+static inline bool is_in_graph(const CudaStep *step) {
+    return step->kind < CUDA_STEP_LOOP;
+}
 
 /* Program.cuda. It lives in the program's arena, and is loaded on a device by its first call. */
 typedef struct CudaPlan {

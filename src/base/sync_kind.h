@@ -6,8 +6,14 @@ typedef enum SyncKind {
     SYNC_WAIT,           /* for every thread of the call */
     SYNC_WAIT_OR_CANCEL, /* the same, and tell all alike whether the call is cancelled */
     SYNC_POLL,           /* only tell this thread whether it is; the next wait tells the others */
+    SYNC_COMMIT,         /* wait, and tell all alike whether any rank has failed; none can later */
     SYNC_FIRST_MARK,     /* from here on, marks, which only a profile's program and context know */
 } SyncKind;
+
+/* Thread 0 makes one of the program's exchanges. A failure is told as a cancel is by SYNC_POLL. */
+static inline int sync_exchange(int number) {
+    return -1 - number;
+}
 
 typedef enum MarkKind { MARK_BEGIN, MARK_END, MARK_LOOP_STEP, MARK_KIND_COUNT } MarkKind;
 

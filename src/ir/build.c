@@ -240,6 +240,18 @@ Node *build_convolve(const Convolution *c) {
                (Attributes){.index = (int)c->role, .sliding = {c->sliding[0], c->sliding[1]}});
 }
 
+Node *build_collective(Op op, Node *x, Attributes attributes) {
+    return x ? add(op, x->type, &x, 1, attributes) : NULL;
+}
+
+Node *build_all_reduce(Op combine, Node *x) {
+    return build_collective(OP_ALL_REDUCE, x, (Attributes){.combine = combine});
+}
+
+Node *build_arrived(Node *const *collectives, int count) {
+    return add(OP_ARRIVED, (Type){.dtype = FRIT_BOOL}, collectives, count, (Attributes){0});
+}
+
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count) {
     return build_composite_along(rule, value, arguments, count, 0);
 }

@@ -38,6 +38,10 @@ Node *build_scatter(Op combine, Node *x, Node *updates, Node *const *indices, in
 Node *build_reduce(Op combine, Node *x, AxisSet axes);
 Node *build_dot(Node *a, Node *b);
 
+Node *build_collective(Op op, Node *x, Attributes attributes);
+Node *build_all_reduce(Op combine, Node *x);
+Node *build_arrived(Node *const *collectives, int count);
+
 /* The markers but `composite` are built by build_unary. */
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count);
 /* One whose rule is not elementwise, but mixes elements along `axes` and treats the others alike.

@@ -53,7 +53,7 @@ typedef struct Sliding {
 /* What an op needs besides its operands and its result's type. Unused fields are zero. */
 typedef struct Attributes {
     int index;                      /* iota, concat, window: the axis; otherwise which of several */
-    Op combine;                     /* reduce; scatter, where OP_SELECT replaces and OP_ADD adds */
+    Op combine;                     /* reduce, all_reduce; scatter, where OP_SELECT replaces */
     AxisSet axes;                   /* reduce, composite */
     int permutation[FRIT_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
     Spacing spacing;                /* slice, pad */
@@ -71,7 +71,8 @@ typedef struct Attributes {
 typedef struct Scope {
     struct Scope *outer;
     int depth;
-    bool is_closed; /* its nodes can no longer be operands */
+    bool is_closed;   /* its nodes can no longer be operands */
+    bool may_diverge; /* ranks might take different numbers of steps in it */
 } Scope;
 
 struct frit_value {

@@ -68,6 +68,13 @@ static void print_attributes(Text *text, const Node *node) {
         text_append(text, " combine=%s", op_table[attributes->combine].name);
         print_list(text, "axes", list, count);
         break;
+    case OP_ALL_REDUCE:
+        text_append(text, " combine=%s", op_table[attributes->combine].name);
+        break;
+    case OP_FROM_ROOT:
+    case OP_TO_ROOT:
+        text_append(text, " root=%d", attributes->index);
+        break;
     case OP_COMPOSITE:
         text_append(text, " rule=%s", attributes->rule->name);
         break;

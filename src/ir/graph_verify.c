@@ -48,6 +48,8 @@ static void data_operands(const Node *node, int *first, int *end) {
         *end = 1;
     if (node->op == OP_SCATTER)
         *end = 2;
+    if (node->op == OP_ARRIVED)
+        *end = 0;
 }
 
 static frit_status verify_dtypes(const Node *node) {
@@ -202,6 +204,16 @@ static frit_status verify_convolve(const Node *node) {
                                     response[AXIS_CHANNEL] == filter[AXIS_CHANNEL]);
 }
 
+static frit_status verify_collective(const Node *node) {
+    Op combine = node->attributes.combine;
+    bool adds = combine == OP_ADD && node->type.dtype != FRIT_BOOL;
+    if (node->op == OP_ALL_REDUCE && !adds && combine != OP_MAX)
+        return reject(node, FRIT_ERROR_VALUE, "it either adds numbers or takes a maximum");
+    if (node->attributes.index < 0)
+        return reject(node, FRIT_ERROR_VALUE, "the root is negative");
+    return require_result(node, shape_equal(operand_shape(node, 0), &node->type.shape));
+}
+
 static frit_status verify_loop(const Node *node) {
     const Graph *body = node->attributes.body;
     if (!body || body->effects.count || body->inputs.count != node->operand_count ||
@@ -281,6 +293,12 @@ static frit_status verify_shapes(const Node *node) {
         return verify_dot(node);
     case OP_CONVOLVE:
         return verify_convolve(node);
+    case OP_ALL_REDUCE:
+    case OP_FROM_ROOT:
+    case OP_TO_ROOT:
+        return verify_collective(node);
+    case OP_ARRIVED:
+        return require_result(node, !shape->rank);
     case OP_COMPOSITE:
         return require_result(node, attributes->rule && shape_equal(operand_shape(node, 0), shape));
     case OP_RULE:

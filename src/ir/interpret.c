@@ -40,12 +40,15 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
     case OP_CONVOLVE:
         interpret_convolve(node, operands, result);
         break;
+    case OP_ARRIVED:
+        *(bool *)result = true;
+        break;
     default:
         if (op_is(node->op, CLASS_ELEMENTWISE))
             interpret_elementwise(node, operands, result);
         else if (op_is(node->op, CLASS_VIEW))
             interpret_view(node, operands[0], result);
-        else if (op_is(node->op, CLASS_MARKER))
+        else if (op_is(node->op, CLASS_MARKER) || op_has(node->op, OP_COLLECTIVE))
             memcpy(result, operands[0], type_bytes(&node->type));
     }
 }

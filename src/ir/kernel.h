@@ -32,6 +32,9 @@ typedef struct Buffer {
     Type type;
     const Node *node;        /* whose value it holds */
     struct Buffer *replaces; /* of an output: the input whose memory it takes, if any */
+    /* Of a temporary that has no memory of its own: the one that it lies in, and at what byte. */
+    struct Buffer *whole;
+    int64_t offset;
 } Buffer;
 
 typedef VEC(Buffer *) BufferVec;
@@ -87,6 +90,13 @@ typedef struct KernelLoop {
     Buffer *steps; /* receives the number taken; may be NULL */
 } KernelLoop;
 
+/* Collectives of one kind, whose arrays lie side by side and travel as one message, in place. */
+typedef struct KernelExchange {
+    Buffer *message;
+    int number;     /* among the program's, once that lists it */
+    int64_t offset; /* of the message in the program's workspace, once a back end has planned it */
+} KernelExchange;
+
 struct Kernel {
     KernelKind kind;
     int rank;
@@ -95,7 +105,8 @@ struct Kernel {
     AxisSet ordered; /* points that differ on these may store to one place, so they go in order */
     Buffer *amends;  /* a buffer that another kernel writes first, and this one changes */
 
-    KernelLoop *loop; /* if set, the kernel is this loop, and amends all that it writes */
+    KernelLoop *loop;         /* if set, the kernel is this loop, and amends all that it writes */
+    KernelExchange *exchange; /* likewise; the kernel's nodes are the collectives */
 
     Function *body;
     Inst *axes[MAX_AXES]; /* parameters: the position on each axis */
@@ -118,7 +129,8 @@ struct Kernel {
 /* A whole graph as kernels. After order_kernels, a buffer's writers come before its readers. */
 typedef struct KernelList {
     Arena *arena;
-    bool is_body; /* of a loop, so that its inputs are not the caller's */
+    bool is_body;      /* of a loop, so that its inputs are not the caller's */
+    bool communicates; /* it has an exchange, or a loop in it has */
     KernelVec kernels;
     BufferVec buffers;
     BufferVec of_kind[BUFFER_KIND_COUNT];
@@ -135,7 +147,7 @@ Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard);
 /* A load from a buffer that the kernel also stores to. */
 Inst *kernel_reload(Kernel *kernel, Buffer *buffer, Inst *index);
 void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value);
-/* Records that a loop reads or writes any of the buffer. */
+/* Records that a loop or an exchange reads or writes any of the buffer. */
 void kernel_touch(Kernel *kernel, Buffer *buffer, bool writes);
 /* Returns the result. */
 Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor);
@@ -145,7 +157,17 @@ void kernel_finish(Kernel *kernel);
 Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
 
 static inline bool kernel_amends(const Kernel *kernel, const Buffer *buffer) {
-    return kernel->amends == buffer || kernel->loop;
+    return kernel->amends == buffer || kernel->loop || kernel->exchange;
+}
+
+/* Whether a call may end in it, cancelled or failed, so that the caller's arguments wait for it. */
+static inline bool kernel_may_stop(const Kernel *kernel) {
+    return kernel->loop || kernel->exchange;
+}
+
+/* The buffer that owns this one's memory. */
+static inline const Buffer *buffer_whole(const Buffer *buffer) {
+    return buffer->whole ? buffer->whole : buffer;
 }
 
 /* The sweep, from 0, that takes the reduction's terms. */

@@ -61,6 +61,11 @@ void kernel_print_summary(Text *text, const Kernel *kernel) {
         print_loop_summary(text, kernel->loop);
         return;
     }
+    if (kernel->exchange) {
+        text_append(text, "exchange of %d array%s: %s", kernel->nodes.count,
+                    kernel->nodes.count == 1 ? "" : "s", node_name(kernel->nodes.items[0]));
+        return;
+    }
     text_append(text, "%s ", kernel_kind_name(kernel->kind));
     print_extents(text, kernel, ~kernel->reduced);
     if (kernel->reduced) {

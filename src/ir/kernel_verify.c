@@ -79,7 +79,7 @@ frit_status kernels_verify(const KernelList *list) {
     for (int i = 0; i < list->kernels.count; i++) {
         const Kernel *kernel = list->kernels.items[i];
         const char *broken = check_kernel(&verifier, kernel);
-        if (kernel->loop && verifier.changed_argument && !list->is_body)
+        if (kernel_may_stop(kernel) && verifier.changed_argument && !list->is_body)
             broken = "it may be cancelled after an argument has changed";
         if (!broken && kernel->loop && kernels_verify(kernel->loop->body))
             broken = frit_last_error();

@@ -30,13 +30,15 @@ double kernel_bytes_of(const Kernel *kernel, Part parts, const Buffer *buffer, b
             bytes += (double)kernel_points(kernel, kernel->varies[access->index->id]) *
                      dtype_size(buffer->type.dtype);
     }
-    return is_bound && !kernel->loop ? fmin(bytes, whole) : whole;
+    return is_bound && !kernel->loop && !kernel->exchange ? fmin(bytes, whole) : whole;
 }
 
 double kernel_bytes(const Kernel *kernel) {
     double bytes = 0;
     if (kernel->loop)
         return 0;
+    if (kernel->exchange)
+        return (double)type_bytes(&kernel->exchange->message->type);
     VEC_EACH (binding, kernel->bindings)
         bytes += kernel_bytes_of(kernel, PART_BOTH, binding->buffer, false) +
                  kernel_bytes_of(kernel, PART_BOTH, binding->buffer, true);

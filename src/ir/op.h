@@ -27,6 +27,7 @@ enum {
     OP_COMPARES = 2, /* the result is bool */
     OP_MATH = 4,     /* approximated, not correctly rounded; its name is that of libm's function */
     OP_UNIQUE = 8,   /* never merged with an equal node */
+    OP_COLLECTIVE = 16, /* its result depends on other ranks */
 };
 
 typedef struct OpInfo {

@@ -29,7 +29,7 @@ Region *region_open(Graph *graph) {
         return NULL;
     }
     *region = (Region){.graph = graph,
-                       .scope = {graph->scope, depth, false},
+                       .scope = {.outer = graph->scope, .depth = depth},
                        .first_node = graph->nodes.count,
                        .first_effect = graph->effects.count,
                        .passed = graph->passed};
@@ -46,6 +46,7 @@ Region *region_begin(Node *bound, Node *running, int64_t capacity) {
     if (!region)
         return NULL;
     region->capacity = capacity;
+    region->scope.may_diverge = true;
     add_carry(region, bound, bound->type);
     add_carry(region, running, running->type);
     return region;

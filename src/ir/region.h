@@ -109,6 +109,9 @@ Node *build_entry(Node *stack, Node *position);
  * copies by id. Call it inside an arena_run. */
 Node **graph_inline(Arena *arena, Graph *graph, const Graph *body, Node *const *inputs);
 
+/* Whether the node is a collective, or a loop that holds one. */
+bool node_communicates(const Node *node);
+
 /* Which edges a mark spreads along. */
 typedef bool (*EdgeFilter)(const Node *user, const Node *operand);
 

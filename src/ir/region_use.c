@@ -70,6 +70,14 @@ Node **graph_inline(Arena *arena, Graph *graph, const Graph *body, Node *const *
     return copies;
 }
 
+bool node_communicates(const Node *node) {
+    if (node->op == OP_LOOP)
+        VEC_EACH (inner, node->attributes.body->nodes)
+            if (node_communicates(*inner))
+                return true;
+    return op_has(node->op, OP_COLLECTIVE);
+}
+
 /* Whether that changed anything. */
 static bool pass_mark(bool *marks, const Node *from, const Node *to) {
     if (!from || !to || !marks[from->id] || marks[to->id])

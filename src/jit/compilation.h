@@ -39,6 +39,7 @@ typedef struct Compilation {
     Graph *simple;
     Graph *unchecked, *checked; /* the simplified graph before and after blame_nans, if it runs */
     KernelList *kernels;
+    KernelVec exchanges; /* by number, with those in loops */
     const Module *module;
     VEC(Blob) objects;
     Program *program;
@@ -60,6 +61,9 @@ const char *keep_string(Compilation *c, const char *string);
 
 /* Fills in the program's signature, constants and checks. */
 void describe_program(Compilation *c);
+/* A back end names exchanges by number, and the program lists them once that has placed them. */
+void number_exchanges(Compilation *c, const KernelList *list);
+void describe_exchanges(Compilation *c);
 /* Fills in the size of the workspace, and with it the peak. */
 void set_workspace(Compilation *c, int64_t bytes);
 /* Lists the program's largest arrays. `schedule` is the CPU's, or NULL for a GPU. */

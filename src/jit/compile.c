@@ -40,11 +40,13 @@ static void run_pipeline(void *context) {
     inspect(c, VIEW_KERNELS);
 
     describe_program(c);
+    number_exchanges(c, c->kernels);
 
     if (targets_gpu(options))
         compile_for_cuda(c);
     else
         compile_for_cpu(c);
+    describe_exchanges(c);
     inspect(c, VIEW_DOT);
 }
 

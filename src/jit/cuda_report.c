@@ -81,6 +81,8 @@ static void report_step(Report *r, const GpuStep *step) {
         text_append(text, "the verdict of the checks");
     } else if (step->method == METHOD_COUNT) {
         text_append(text, "the count of the steps");
+    } else if (step->method == METHOD_COMMIT) {
+        text_append(text, "the ranks' agreement that none has failed");
     } else if (step->finishes) {
         text_append(text, "end of ");
         kernel_print_summary(text, step->kernel);
@@ -133,7 +135,7 @@ void write_cuda_report(Compilation *c, const GpuSchedule *schedule, const char *
     int kernels = c->program->kernels.count;
     int launches = 0;
     VEC_EACH (step, c->program->cuda->steps)
-        launches += step->kind != CUDA_STEP_LOOP;
+        launches += is_in_graph(step);
     Text text = {.arena = &c->arena};
     text_append(&text, "%d kernel%s for cuda:sm_%d in %d launch%s\n%s", kernels, plural(kernels),
                 c->options.gpu.architecture, launches, launches == 1 ? "" : "es", r.text.chars);

@@ -48,12 +48,16 @@ static void require_made(Evaluation *e, const void *handle) {
         arena_escape(&e->arena, frit_last_status());
 }
 
-/* By id, whether a node depends on an argument that is not known, or on a step of a loop. */
+/* By id, whether a node depends on an argument that is not known, or on a step of a loop. While any
+ * argument is unknown the graph is being traced for later, and so no other rank is waiting. */
 static const bool *find_unknown(Evaluation *e) {
+    bool is_for_later = false;
+    for (int i = 0; i < e->graph->inputs.count; i++)
+        is_for_later |= !e->arguments[i];
     bool *unknown = NEW_ARRAY(&e->arena, bool, e->graph->nodes.count);
     for (int id = 0; id < e->graph->nodes.count; id++) {
         const Node *node = e->graph->nodes.items[id];
-        unknown[id] = node->op == OP_PARAMETER ||
+        unknown[id] = node->op == OP_PARAMETER || (is_for_later && node_communicates(node)) ||
                       (node->op == OP_INPUT && !e->arguments[node->attributes.index]);
         for (int i = 0; i < node->operand_count; i++)
             unknown[id] |= unknown[node->operands[i]->id];
@@ -274,11 +278,20 @@ static void find_device(Evaluation *e) {
         e->device = &cpu_device;
 }
 
+/* The interpreter knows of no other ranks. */
+static bool communicates(const Evaluation *e) {
+    VEC_EACH (node, e->part.nodes)
+        if (e->uses[(*node)->id] && node_communicates(*node))
+            return true;
+    return false;
+}
+
 static void evaluate(void *context) {
     Evaluation *e = context;
     select_part(e);
     find_device(e);
-    if (e->device != &cpu_device || (is_worth_compiling(e) && cpu_available() == FRIT_OK))
+    if (e->device != &cpu_device || communicates(e) ||
+        (is_worth_compiling(e) && cpu_available() == FRIT_OK))
         compile_and_run(e);
     else
         interpret(e);

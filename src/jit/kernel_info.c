@@ -7,6 +7,8 @@
 static const char *kind_of(const Kernel *kernel) {
     if (kernel->loop)
         return "loop";
+    if (kernel->exchange)
+        return "exchange";
     return kernel->amends ? "scatter" : kernel_kind_name(kernel->kind);
 }
 

@@ -24,7 +24,7 @@ static void consider_list(Largest *largest, const KernelList *list, const Slot *
     VEC_EACH (entry, list->buffers) {
         const Buffer *buffer = *entry;
         bool has_memory = buffer->kind == BUFFER_TEMPORARY
-                              ? !slots || !slots[buffer->id].is_private
+                              ? !buffer->whole && (!slots || !slots[buffer->id].is_private)
                               : !list->is_body && !buffer->replaces && buffer->kind != BUFFER_CHECK;
         if (has_memory)
             consider(largest, buffer);

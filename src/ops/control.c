@@ -109,6 +109,8 @@ frit_region *frit_scan_begin(frit_graph *graph, int64_t length, bool reverse, fr
                   length);
     frit_region *scan =
         begin_loop(&call, integer(graph, length), truth(graph), length, carry, carry_count);
+    if (scan)
+        scan->region->scope.may_diverge = false;
     if (scan && reverse) {
         scan->reverse = true;
         scan->position = subtract(integer(graph, length - 1), scan->position);
@@ -172,8 +174,10 @@ frit_region *frit_for_begin(frit_value *lower, frit_value *upper, frit_value **c
         running = both(running, checks_passed(call.graph));
     frit_region *loop =
         begin_loop(&call, subtract(last, first), running, capacity, carry, carry_count);
-    if (loop)
+    if (loop) {
         loop->position = add(loop->position, first);
+        loop->region->scope.may_diverge = capacity == UNBOUNDED;
+    }
     return loop;
 }
 
@@ -295,8 +299,10 @@ void frit_cond_end(frit_region *cond, frit_value **results, int count) {
 frit_region *frit_checkpoint_begin(frit_graph *graph) {
     Call call = call_on_graph("checkpoint", graph);
     frit_region *checkpoint = begin(&call, integer(graph, 1), truth(graph), 1);
-    if (checkpoint)
+    if (checkpoint) {
         checkpoint->region->recomputes = true;
+        checkpoint->region->scope.may_diverge = false;
+    }
     return checkpoint;
 }
 

@@ -90,7 +90,7 @@ static bool is_suspect(const Node *node) {
     case OP_DOT:
         return true;
     default:
-        return op_has(node->op, OP_MATH);
+        return op_has(node->op, OP_MATH | OP_COLLECTIVE);
     }
 }
 
@@ -100,6 +100,8 @@ static const char *accusation(Arena *arena, const Node *node) {
         text_append(&text, "a NaN came in through argument %d", node->attributes.index);
     else if (node->op == OP_CONSTANT)
         text_append(&text, "a NaN came from a constant, or from arithmetic on constants");
+    else if (op_has(node->op, OP_COLLECTIVE))
+        text_append(&text, "a NaN came from another rank, through %s", node_name(node));
     else
         text_append(&text, "a NaN was made by %s", node_name(node));
     if (node->location.derivative_of)

@@ -270,6 +270,14 @@ static Node *derive_bilinear(Node *node, Node **tangents) {
                        tangents[1] ? graph_clone(node->graph, node, by_second) : NULL);
 }
 
+static Node *derive_all_reduce(Node *node, Node **tangents) {
+    if (node->attributes.combine == OP_ADD)
+        return derive_linear(node, tangents);
+    Node *chosen = is_chosen(node->operands[0], node);
+    Node *ties = build_all_reduce(OP_ADD, build_cast(chosen, node->type.dtype));
+    return divide(build_all_reduce(OP_ADD, masked(chosen, tangents[0])), ties);
+}
+
 const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_FLOOR] = derive_constant,
     [OP_CEIL] = derive_constant,
@@ -327,6 +335,9 @@ const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_REDUCE] = derive_reduce,
     [OP_DOT] = derive_bilinear,
     [OP_CONVOLVE] = derive_bilinear,
+    [OP_ALL_REDUCE] = derive_all_reduce,
+    [OP_FROM_ROOT] = derive_linear,
+    [OP_TO_ROOT] = derive_linear,
     [OP_COMPOSITE] = derive_composite,
     [OP_RULE] = derive_rule,
     [OP_CUSTOM] = derive_custom,

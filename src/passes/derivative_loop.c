@@ -189,6 +189,8 @@ static NodeVec histories(Derivation *d) {
     varies[input_at(d, LOOP_COUNTER)->id] = true;
     VEC_EACH (input, d->body->inputs)
         varies[input->node->id] |= input->update != NULL;
+    VEC_EACH (node, d->body->nodes)
+        varies[(*node)->id] |= op_has((*node)->op, OP_COLLECTIVE);
     spread_forward(d->body, NULL, varies);
     const int *uses = graph_count_uses(&d->arena, d->body);
     int count = d->body->nodes.count;

@@ -233,7 +233,7 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return built(s, graph_add(s->simple, pattern));
     if (op_is(pattern->op, CLASS_MARKER) && pattern->op != OP_BARRIER)
         return x;
-    if (has_empty_operand(pattern))
+    if (pattern->op != OP_ARRIVED && has_empty_operand(pattern))
         return without_empty_operands(s, pattern);
     if (pattern->op == OP_SELECT && node_is_filled(x, &value))
         return pattern->operands[value ? 1 : 2];

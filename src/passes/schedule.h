@@ -83,7 +83,7 @@ typedef struct Schedule {
     int threads;
     int64_t least_split; /* in cycles: a shorter step is not split for its own sake */
     VEC(Stage) stages;
-    int last_check;   /* the last stage with a check or a loop, or -1 */
+    int last_check;   /* the last stage with a check, a loop or an exchange, or -1 */
     int first_change; /* the first stage that overwrites an argument, or INT32_MAX */
 
     double cycles; /* an estimate of the time that it takes */
@@ -117,9 +117,11 @@ static inline int64_t schedule_workspace_bytes(const Schedule *schedule) {
     return schedule->shared_bytes + schedule->threads * schedule->private_bytes;
 }
 
-/* Whether the call can still stop, in this stage or after it, with its arguments as they were. */
+/* Whether the call can still stop, in this stage or after it, with its arguments as they were.
+ * Ranks commit to it after their last check. */
 static inline bool may_cancel(const Schedule *schedule, int stage) {
-    return schedule->outer || stage < schedule->first_change;
+    return schedule->outer || (schedule->list->communicates ? stage <= schedule->last_check
+                                                            : stage < schedule->first_change);
 }
 
 /* The positions of the step's axis that make one row of its band. */

@@ -175,6 +175,14 @@ static void transpose_dot(const Transposition *step) {
         step->shares[1] = build_dot(build_matrix_transpose(operands[0]), step->cotangent);
 }
 
+/* A sum to every rank is its own transpose, and the two that have a root are each other's. */
+static void transpose_collective(const Transposition *step) {
+    Op op = step->node->op;
+    if (op != OP_ALL_REDUCE)
+        op = op == OP_FROM_ROOT ? OP_TO_ROOT : OP_FROM_ROOT;
+    step->shares[0] = build_collective(op, step->cotangent, step->node->attributes);
+}
+
 static void transpose_convolve(const Transposition *step) {
     int linear = step->linear[0] ? 0 : 1;
     Convolution c = convolution_of(step->node);
@@ -184,15 +192,28 @@ static void transpose_convolve(const Transposition *step) {
 }
 
 const TransposeRule transpose_rules[OP_COUNT] = {
-    [OP_NEG] = transpose_neg,           [OP_ADD] = transpose_add,
-    [OP_SUB] = transpose_sub,           [OP_MUL] = transpose_mul,
-    [OP_DIV] = transpose_div,           [OP_SELECT] = transpose_select,
-    [OP_CAST] = transpose_cast,         [OP_BROADCAST] = transpose_broadcast,
-    [OP_RESHAPE] = transpose_reshape,   [OP_TRANSPOSE] = transpose_transpose,
-    [OP_SLICE] = transpose_slice,       [OP_PAD] = transpose_pad,
-    [OP_CONCAT] = transpose_concat,     [OP_GATHER] = transpose_gather,
-    [OP_SCATTER] = transpose_scatter,   [OP_REDUCE] = transpose_reduce,
-    [OP_DOT] = transpose_dot,           [OP_LOOP] = transpose_loop,
-    [OP_RULE] = transpose_rule,         [OP_WINDOW] = transpose_window,
+    [OP_NEG] = transpose_neg,
+    [OP_ADD] = transpose_add,
+    [OP_SUB] = transpose_sub,
+    [OP_MUL] = transpose_mul,
+    [OP_DIV] = transpose_div,
+    [OP_SELECT] = transpose_select,
+    [OP_CAST] = transpose_cast,
+    [OP_BROADCAST] = transpose_broadcast,
+    [OP_RESHAPE] = transpose_reshape,
+    [OP_TRANSPOSE] = transpose_transpose,
+    [OP_SLICE] = transpose_slice,
+    [OP_PAD] = transpose_pad,
+    [OP_CONCAT] = transpose_concat,
+    [OP_GATHER] = transpose_gather,
+    [OP_SCATTER] = transpose_scatter,
+    [OP_REDUCE] = transpose_reduce,
+    [OP_DOT] = transpose_dot,
+    [OP_LOOP] = transpose_loop,
+    [OP_RULE] = transpose_rule,
+    [OP_WINDOW] = transpose_window,
     [OP_CONVOLVE] = transpose_convolve,
+    [OP_ALL_REDUCE] = transpose_collective,
+    [OP_FROM_ROOT] = transpose_collective,
+    [OP_TO_ROOT] = transpose_collective,
 };

@@ -345,6 +345,18 @@ static Batched batch_custom(const Batch *batch, const Node *node, const Batched 
                    axis);
 }
 
+/* The lanes go first, so that the ranks lay their arrays out alike. */
+static Batched batch_collective(const Batch *batch, const Node *node, const Batched *operands) {
+    return widened(batch, node, (Node *[]){with_lanes(batch, operands[0], 0)}, 0);
+}
+
+static Batched batch_arrived(const Batch *batch, const Node *node, const Batched *operands) {
+    Node **collectives = new_list(batch, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        collectives[i] = operands[i].node;
+    return on_axis(build_arrived(collectives, node->operand_count), NO_AXIS);
+}
+
 static Batched batch_check(const Batch *batch, const Node *node, const Batched *operands) {
     Node *holds = operands[0].node;
     if (batch->active)
@@ -365,6 +377,10 @@ static const BatchRule rules[OP_COUNT] = {
     [OP_REDUCE] = batch_reduce,
     [OP_DOT] = batch_dot,
     [OP_CONVOLVE] = batch_convolve,
+    [OP_ALL_REDUCE] = batch_collective,
+    [OP_FROM_ROOT] = batch_collective,
+    [OP_TO_ROOT] = batch_collective,
+    [OP_ARRIVED] = batch_arrived,
     [OP_LOOP] = batch_loop,
     [OP_RESULT] = batch_result,
     [OP_HISTORY] = batch_result,

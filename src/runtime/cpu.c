@@ -27,6 +27,23 @@ static frit_status cpu_copy(Storage *target, const Buffer *source) {
     return cpu_read(target->data, source);
 }
 
+typedef struct Delegate {
+    const Program *program;
+    char *workspace;
+    frit_status status;
+} Delegate;
+
+static bool meet(void *call, int64_t kind) {
+    Delegate *delegate = call;
+    if (kind == SYNC_COMMIT) {
+        delegate->status = meeting_commit();
+    } else {
+        const Exchange *exchange = &delegate->program->exchanges.items[sync_exchange(0) - kind];
+        delegate->status = meeting_exchange(exchange, delegate->workspace + exchange->offset);
+    }
+    return !delegate->status;
+}
+
 static frit_status cpu_execute(Call *call) {
     const Program *program = call->program;
     Storage *workspace = NULL;
@@ -35,13 +52,16 @@ static frit_status cpu_execute(Call *call) {
         if (!workspace)
             return frit_last_status();
     }
-    int64_t result =
-        launch(&program->launch, call->table, workspace ? workspace->data : NULL, call->token);
+    Delegate delegate = {program, workspace ? workspace->data : NULL, FRIT_OK};
+    Launch code = program->launch;
+    code.meet = meet;
+    code.call = &delegate;
+    int64_t result = launch(&code, call->table, delegate.workspace, call->token);
     storage_release(workspace);
     if (result == ENTRY_DONE)
         return FRIT_OK;
     if (result == ENTRY_CANCELLED)
-        return fail_cancelled();
+        return delegate.status ? delegate.status : fail_cancelled();
     if (result < 0 || result > program->checks.count)
         return fail(FRIT_ERROR_INTERNAL, "compiled code returned %" PRId64, result);
     const ProgramCheck *check = &program->checks.items[result - 1];

@@ -20,7 +20,7 @@ Device *device_named(const char *who, const char *name) {
     if (strcmp(name, "cpu") == 0)
         return &cpu_device;
     if (strcmp(name, "cuda") == 0)
-        return cuda_device(0);
+        return cuda_own_device();
     if (strncmp(name, prefix, strlen(prefix)) == 0) {
         const char *number = name + strlen(prefix);
         size_t digits = strspn(number, "0123456789");

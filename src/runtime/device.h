@@ -68,6 +68,7 @@ extern Device cpu_device;
 /* These return NULL with an error for a device that cannot be used. `who` prefixes bad names. */
 Device *device_named(const char *who, const char *name);
 Device *cuda_device(int ordinal);
+Device *cuda_own_device(void); /* "cuda": the ranks on a machine take its GPUs in turn */
 
 /* Reads the default limit, if none has been set. */
 frit_status account_open(Device *device);

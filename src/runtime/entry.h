@@ -33,6 +33,10 @@ typedef struct Launch {
     bool flush_subnormals;
     bool keep_team; /* never fall back to one thread; for tests of how threads share work */
     void *observer; /* for an entry that wraps the compiled one */
+    /* For code that has exchanges: does a sync_exchange or SYNC_COMMIT, on the calling thread.
+     * False stops the call as a cancel does. */
+    bool (*meet)(void *call, int64_t kind);
+    void *call;
 } Launch;
 
 /* Runs the entry on a team of threads, and returns its result. `token` may be NULL. */

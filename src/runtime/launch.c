@@ -33,9 +33,10 @@ typedef struct Barrier {
 /* One thread's view of a call. */
 typedef struct Member {
     CallContext context;
+    const Launch *code;
     Barrier *barrier;
     Watch watch;
-    atomic_bool *is_stopping; /* shared: some thread has seen the token cancelled */
+    atomic_bool *is_stopping; /* shared: some thread has seen a cancel, or a meeting fail */
     int threads;
     unsigned phase;
     int64_t waited; /* nanoseconds spent at barriers */
@@ -102,12 +103,18 @@ static void release_team(const Member *member, bool cancelled) {
         syscall(SYS_futex, &barrier->phase, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+static bool finds_reason_to_stop(Member *member, int64_t kind) {
+    if (kind == SYNC_COMMIT || kind <= sync_exchange(0))
+        return member->watch.is_caller && !member->code->meet(member->code->call, kind);
+    return watch_poll(&member->watch);
+}
+
 /* A thread that is told to stop leaves work undone, so the call fails even if the token is reset.
  */
 static bool should_cancel(Member *member, int64_t kind) {
-    if (kind == SYNC_WAIT || !member->watch.token)
+    if (kind == SYNC_WAIT)
         return false;
-    if (!atomic_load(member->is_stopping) && watch_poll(&member->watch))
+    if (!atomic_load(member->is_stopping) && finds_reason_to_stop(member, kind))
         atomic_store(member->is_stopping, true);
     return atomic_load(member->is_stopping);
 }
@@ -121,7 +128,7 @@ static int64_t sync_team(CallContext *context, int64_t kind) {
     Member *member = (Member *)context;
     Barrier *barrier = member->barrier;
     int64_t own_answer = sync_alone(context, kind);
-    if (kind == SYNC_POLL)
+    if (kind == SYNC_POLL || kind <= sync_exchange(0))
         return own_answer;
     if (atomic_fetch_add(&barrier->arrived, 1) == member->threads - 1)
         release_team(member, kind != SYNC_WAIT && atomic_load(member->is_stopping));
@@ -135,6 +142,7 @@ static int64_t enter(const Launch *code, void *const *table, void *workspace, Me
                      int thread) {
     member->context.sync = member->threads > 1 ? sync_team : sync_alone;
     member->context.observer = code->observer;
+    member->code = code;
     FloatMode mode = float_mode_enter(code->flush_subnormals);
     int64_t result = code->entry(table, workspace, &member->context, thread, member->threads);
     float_mode_restore(mode);

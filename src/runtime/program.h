@@ -6,6 +6,7 @@
 #include "base/shape.h"
 #include "runtime/device.h"
 #include "runtime/entry.h"
+#include "runtime/meeting.h"
 
 #include <frit/diagnostics.h>
 
@@ -39,6 +40,7 @@ typedef struct frit_program {
     int result_count;
     VEC(void *) constants;
     VEC(ProgramCheck) checks;
+    VEC(Exchange) exchanges;
     size_t workspace_bytes;
 
     Launch launch; /* the entry is NULL if the code is for another processor */

@@ -196,8 +196,8 @@ static Device *choose_device(const Program *program, Device *device) {
     return NULL;
 }
 
-frit_status program_run(const Program *program, Device *device, Buffer *const *arguments,
-                        Buffer **results, int result_count) {
+static frit_status run(const Program *program, Device *device, Buffer *const *arguments,
+                       Buffer **results, int result_count) {
     device = validate_call(program, results, result_count) ? NULL : choose_device(program, device);
     if (!device)
         return call_failed(results, result_count);
@@ -228,6 +228,22 @@ frit_status program_run(const Program *program, Device *device, Buffer *const *a
     return status ? call_failed(results, result_count) : FRIT_OK;
 }
 
+/* Makes the call, unless `refusal` is a failure. Either way, any other ranks hear how it went. */
+static frit_status attend(const Program *program, frit_status refusal, Device *device,
+                          Buffer *const *arguments, Buffer **results, int result_count) {
+    bool meets = program && program->exchanges.count;
+    if (meets && meeting_open())
+        return call_failed(results, result_count);
+    frit_status status = refusal ? call_failed(results, result_count)
+                                 : run(program, device, arguments, results, result_count);
+    return meets ? meeting_close(status) : status;
+}
+
+frit_status program_run(const Program *program, Device *device, Buffer *const *arguments,
+                        Buffer **results, int result_count) {
+    return attend(program, FRIT_OK, device, arguments, results, result_count);
+}
+
 static frit_status validate_arguments(const Program *program, Buffer *const *arguments, int count,
                                       Device **device) {
     if (!program)
@@ -251,7 +267,6 @@ static frit_status validate_arguments(const Program *program, Buffer *const *arg
 frit_status frit_program_run(const frit_program *program, frit_buffer *const *arguments,
                              int argument_count, frit_buffer **results, int result_count) {
     Device *device = NULL;
-    if (validate_arguments(program, arguments, argument_count, &device))
-        return call_failed(results, result_count);
-    return program_run(program, device, arguments, results, result_count);
+    frit_status refusal = validate_arguments(program, arguments, argument_count, &device);
+    return attend(program, refusal, device, arguments, results, result_count);
 }

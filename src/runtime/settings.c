@@ -171,11 +171,11 @@ static int64_t openmp_threads(void) {
     return threads > 0 ? threads : INT_MAX;
 }
 
-frit_status default_threads(int *threads) {
+frit_status default_threads(Sharing sharing, int *threads) {
     const char *text = variable("FRIT_THREADS");
     if (!text) {
-        int64_t cores =
-            min64(affinity_cores(), cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
+        int64_t cores = min64(affinity_cores() / sharing.cores,
+                              cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup") / sharing.quota);
         *threads = (int)clamp64(min64(cores, openmp_threads()), 1, FRIT_MAX_THREADS);
         return FRIT_OK;
     }

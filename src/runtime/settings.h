@@ -16,8 +16,13 @@ static inline size_t fraction_of(size_t total, double fraction) {
     return bytes < 1 ? 1 : (size_t)bytes;
 }
 
+/* How many ranks, this one among them, use the process's cores, and its cgroup's quota. */
+typedef struct Sharing {
+    int cores, quota;
+} Sharing;
+
 /* FRIT_THREADS, or else the least of what affinity, the cgroup and OMP_NUM_THREADS allow. */
-frit_status default_threads(int *threads);
+frit_status default_threads(Sharing sharing, int *threads);
 
 /* The cores, rounded up, that the tightest CPU quota on the process's cgroups allows, or INT_MAX.
  * `membership` is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup. */

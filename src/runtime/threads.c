@@ -3,18 +3,26 @@
 
 #include "base/error.h"
 #include "runtime/entry.h"
-#include "runtime/settings.h"
 
 #include <frit/resources.h>
 
 static atomic_int setting; /* 0 until the default has been read */
+static atomic_bool is_chosen;
+static Sharing sharing = {1, 1};
+
+void threads_share(Sharing among) {
+    sharing = among;
+    if (!is_chosen)
+        setting = 0;
+}
 
 frit_status frit_set_threads(int threads) {
     if (threads < 0 || threads > FRIT_MAX_THREADS)
         return fail(FRIT_ERROR_VALUE,
                     "set_threads: %d is neither a count from 1 to %d, nor 0 for the default",
                     threads, FRIT_MAX_THREADS);
-    frit_status status = threads ? FRIT_OK : default_threads(&threads);
+    is_chosen = threads != 0;
+    frit_status status = threads ? FRIT_OK : default_threads(sharing, &threads);
     atomic_store(&setting, threads);
     return status;
 }
@@ -22,7 +30,7 @@ frit_status frit_set_threads(int threads) {
 int frit_get_threads(void) {
     int current = atomic_load_explicit(&setting, memory_order_relaxed);
     int threads = 0;
-    if (current || default_threads(&threads))
+    if (current || default_threads(sharing, &threads))
         return current;
     return atomic_compare_exchange_strong(&setting, &current, threads) ? threads : current;
 }

@@ -187,9 +187,8 @@ Test(generator, reaches_everything_with_sharp_bounds) {
         }
         cr_expect_gt(sharp, 0.85, "kind %d: only %.2f of results are sharp", kind, sharp);
     }
-    /* A parameter is only ever in a region that is being traced. */
     for (Op op = 0; op < OP_COUNT; op++)
-        cr_expect_eq(coverage.ops[op], op != OP_PARAMETER, "%s", op_table[op].name);
+        cr_expect_eq(coverage.ops[op], has_reference(op), "%s", op_table[op].name);
     for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
         cr_expect(coverage.dtypes[dtype], "no graph has %s", frit_dtype_name(dtype));
     for (int rank = 0; rank <= FRIT_MAX_RANK; rank++)

@@ -129,9 +129,8 @@ Test(cases, cover_every_primitive) {
             seen[(*node)->op] |= uses[(*node)->id] > 0;
         frit_graph_free(graph);
     }
-    /* A parameter is only ever in a region that is being traced. */
     for (Op op = 0; op < OP_COUNT; op++)
-        cr_expect_eq(seen[op], op != OP_PARAMETER, "the primitive %s", op_table[op].name);
+        cr_expect_eq(seen[op], has_reference(op), "the primitive %s", op_table[op].name);
 }
 
 Test(cases, cover_every_elementwise_function) {

@@ -107,7 +107,11 @@ Test(launch, every_thread_gets_the_float_mode_and_then_its_own_back) {
                 feclearexcept(FE_ALL_EXCEPT);
             }
             atomic_int counts[2] = {0};
-            launch(&(Launch){count_modes, threads, flush, true, NULL}, NULL, counts, NULL);
+            launch(&(Launch){.entry = count_modes,
+                             .threads = threads,
+                             .flush_subnormals = flush,
+                             .keep_team = true},
+                   NULL, counts, NULL);
             int restored = 0;
 #pragma omp parallel num_threads(threads) reduction(+ : restored)
             restored += !fetestexcept(FE_ALL_EXCEPT) && keeps_subnormals() && rounds_upward();

@@ -55,6 +55,11 @@ NodeVec results_of(const Graph *graph);
 void bound_errors(const Node *node, const Expected *const *operands, bool flush_subnormals,
                   Expected *result);
 
+/* A parameter is only ever in a region that is being traced, and collectives need other ranks. */
+static inline bool has_reference(Op op) {
+    return op != OP_PARAMETER && op != OP_ARRIVED && !op_has(op, OP_COLLECTIVE);
+}
+
 /* Takes a loop's steps. It keeps the list of operands, and changes it. */
 const Steps *follow_loop(const Reference *outer, const Node *loop, const Expected **operands);
 /* Fills in the value and the errors of a `result` or a `history`. */

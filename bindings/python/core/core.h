@@ -98,6 +98,10 @@ bool array_is_concrete(Array *array);
 void *raise_donated(const Array *array);
 bool array_init(PyObject *module);
 
+/* ---- distributed.c ---- */
+
+bool distributed_init(PyObject *module);
+
 /* ---- device.c ---- */
 
 extern const char *cpu_name;
@@ -160,6 +164,7 @@ struct Trace {
     size_t input_bytes;
     const Body *body; /* the innermost, or NULL */
     uint64_t body_count;
+    bool communicates; /* so evaluating it may wait for other ranks */
     bool is_entered;
     Trace *outer; /* what was current when it was entered */
 };

@@ -41,6 +41,15 @@ static frit_value *jvp(OpCall *call, const Argument *a) {
     return NULL;
 }
 
+/* arrays. They become the op's results, for a collective to replace. */
+static frit_value **to_send(OpCall *call, const Argument *a) {
+    frit_value **values = op_results(call, a[0].count);
+    for (int i = 0; values && i < a[0].count; i++)
+        values[i] = a[0].values[i];
+    call->trace->communicates = true;
+    return values;
+}
+
 /* condition, message. It gives an empty list. */
 static frit_value *require(OpCall *call, const Argument *a) {
     if (op_results(call, 0))

@@ -170,7 +170,8 @@ static bool is_brief(const Trace *trace, frit_value *const *values, int count) {
             size *= (double)shape.dims[axis];
         bytes += size;
     }
-    return trace->kind == TRACE_ONE_OP && !is_gpu(trace->device) && bytes < BRIEF_BYTES;
+    return trace->kind == TRACE_ONE_OP && !is_gpu(trace->device) && !trace->communicates &&
+           bytes < BRIEF_BYTES;
 }
 
 frit_status trace_evaluate(Trace *trace, frit_value *const *values, int count,

@@ -6,6 +6,7 @@ The module is also an array API standard namespace.
 import typing as _typing
 
 from frit import cache as cache
+from frit import distributed as distributed
 from frit import memory as memory
 from frit import nn as nn
 from frit import ode as ode

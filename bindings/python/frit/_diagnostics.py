@@ -18,7 +18,7 @@ class SourceLine(NamedTuple):
 class Kernel(str):
     """A kernel's one-line summary, with its details as attributes."""
 
-    kind: str  # "map", "reduce", "dot", "scatter" or "loop"
+    kind: str  # "map", "reduce", "dot", "scatter", "loop" or "exchange"
     ops: tuple[str, ...]  # what was fused into it
     lines: tuple[SourceLine, ...]
     loop: int | None  # the index of the loop whose body it is in

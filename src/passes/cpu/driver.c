@@ -137,11 +137,25 @@ static bool polls_between_tiles(const Schedule *schedule, const Band *band) {
     return cycles > POLL_CYCLES && may_cancel(schedule, band->stage);
 }
 
+/* Its band is serial, so it falls to thread 0. */
+static void call_exchange(const Frame *frame, const Step *step) {
+    KernelExchange *exchange = step->kernel->exchange;
+    exchange->offset = slot_offset(frame->schedule, &frame->schedule->slots[exchange->message->id]);
+    mark(frame, step, MARK_BEGIN);
+    Inst *answer = loop_sync(frame->f, frame->context, sync_exchange(exchange->number));
+    mark(frame, step, MARK_END);
+    leave_band_if(frame, answer);
+}
+
 static void call_step(const Frame *frame, const Step *step, const Tile *tile) {
     Function *f = frame->f;
     if (step->body) {
         leave_band_if(frame,
                       loop_call(f, loop_function(frame->schedule, step), f->parameters.items));
+        return;
+    }
+    if (step->kernel->exchange) {
+        call_exchange(frame, step);
         return;
     }
     Inst **arguments = NEW_ARRAY(f->arena, Inst *, step->supplies.count);
@@ -196,6 +210,8 @@ static Function *barrier_function(const Schedule *schedule, int stage) {
             Inst *passed = loop_load(f, FRIT_BOOL, frame.workspace, check.at, NULL);
             return_if(f, loop_unary(f, OP_NOT, passed), index_plus(f, check.at, 1));
         }
+        if (schedule->list->communicates && !schedule->outer)
+            return_unless_zero(f, loop_sync(f, frame.context, SYNC_COMMIT));
     }
     return module_add(schedule->module, f);
 }

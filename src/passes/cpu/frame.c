@@ -14,11 +14,16 @@ Frame new_frame(const Schedule *schedule) {
     return frame;
 }
 
-/* A body that is planned for one thread is run by thread 0, so that is right at every level. */
-Inst *slot_pointer(const Frame *frame, const Schedule *owner, const Slot *slot) {
+int64_t slot_offset(const Schedule *owner, const Slot *slot) {
     int64_t offset = slot->offset + (slot->is_private ? owner->shared_bytes : 0);
     for (const Schedule *body = owner; body->outer; body = body->outer)
         offset += body->loop->partials.offset;
+    return offset;
+}
+
+/* A body that is planned for one thread is run by thread 0, so that is right at every level. */
+Inst *slot_pointer(const Frame *frame, const Schedule *owner, const Slot *slot) {
+    int64_t offset = slot_offset(owner, slot);
     int64_t stride = slot->is_private && owner->threads > 1 ? owner->private_bytes : 0;
     return loop_offset(frame->f, frame->workspace,
                        index_sum(frame->f, &frame->thread, &stride, 1, offset));
@@ -40,6 +45,9 @@ static Inst *body_buffer_pointer(const Frame *frame, const Schedule *body, const
 }
 
 Inst *buffer_pointer(const Frame *frame, const Schedule *owner, const Buffer *buffer) {
+    if (buffer->whole)
+        return loop_offset(frame->f, buffer_pointer(frame, owner, buffer->whole),
+                           index_constant(frame->f, buffer->offset));
     if (buffer->kind > BUFFER_CONSTANT)
         return slot_pointer(frame, owner, &owner->slots[buffer->id]);
     if (owner->outer)

@@ -13,6 +13,9 @@ typedef struct Frame {
 
 Frame new_frame(const Schedule *schedule);
 
+/* In the program's workspace; for a private slot, thread 0's. */
+int64_t slot_offset(const Schedule *owner, const Slot *slot);
+
 /* `slot` is one of `owner`, which is the frame's schedule, or one around it or inside it. */
 Inst *slot_pointer(const Frame *frame, const Schedule *owner, const Slot *slot);
 

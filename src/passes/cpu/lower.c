@@ -219,10 +219,12 @@ static void lower_step(Schedule *schedule, Step *step) {
         arena_rewind(schedule->arena, before);
 }
 
-/* The loop itself is the driver's work. Its supplies only say which buffers it needs. */
-static void lower_loop(Schedule *schedule, Step *step) {
+/* A loop or an exchange is the driver's work. Its supplies only say which buffers it needs. */
+static void lower_driven(Schedule *schedule, Step *step) {
     VEC_EACH (binding, step->kernel->bindings)
         (void)VEC_PUSH(schedule->arena, step->supplies, (Supply){SUPPLY_BUFFER, binding->buffer});
+    if (!step->body)
+        return;
     step->body->outer = schedule;
     step->body->loop = step;
     step->body->module = schedule->module;
@@ -233,5 +235,5 @@ void lower_steps(Schedule *schedule) {
     VEC_EACH (stage, schedule->stages)
         VEC_EACH (band, stage->bands)
             VEC_EACH (step, (*band)->steps)
-                ((*step)->body ? lower_loop : lower_step)(schedule, *step);
+                (kernel_may_stop((*step)->kernel) ? lower_driven : lower_step)(schedule, *step);
 }

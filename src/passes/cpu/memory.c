@@ -40,10 +40,10 @@ static void survey_band(Planner *planner, const Band *band, int number) {
         VEC_EACH (supply, step->supplies) {
             if (!supply->buffer)
                 continue;
-            Usage *usage = &planner->usage[supply->buffer->id];
+            Usage *usage = &planner->usage[buffer_whole(supply->buffer)->id];
             if (!usage->band)
                 *usage = (Usage){.band = band, .first_step = number + i};
-            usage->leaves_band |= usage->band != band;
+            usage->leaves_band |= usage->band != band || supply->buffer->whole;
             usage->last_step = number + i;
             usage->last_stage = band->stage;
         }

@@ -92,7 +92,7 @@ static Step *join(Scheduler *s, Step step, Band *band) {
     step.band = band;
     band->resident_bytes += resident_bytes(&step);
     band->widest_bytes = fmax(band->widest_bytes, streamed_bytes(&step));
-    if (step.body && !schedule->list->is_body)
+    if (kernel_may_stop(step.kernel) && !schedule->list->is_body)
         schedule->last_check = (int)max64(schedule->last_check, band->stage);
     if (!schedule->list->is_body && step_cycles(schedule->target, &step) > VERY_LONG_CYCLES)
         s->last_very_long = (int)max64(s->last_very_long, band->stage);

@@ -90,6 +90,7 @@ KernelList *fuse(Arena *arena, const Graph *graph) {
         fusion.facts[id].uses = uses[id];
 
     add_given_buffers(&fusion);
+    plan_exchanges(&fusion);
     add_result_buffers(&fusion);
     choose_roots(&fusion);
     group_roots(&fusion);
@@ -97,5 +98,6 @@ KernelList *fuse(Arena *arena, const Graph *graph) {
     VEC_EACH (group, fusion.groups)
         if (!(*group)->merged_into)
             push_indices(&fusion, *group);
+    push_exchanges(&fusion);
     return fusion.list;
 }

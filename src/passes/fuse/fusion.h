@@ -4,7 +4,9 @@
  *    recomputed, or for a view merely indexed, wherever it is used.
  * 2. group_roots gathers roots that can share a loop. A root that only its own group reads is
  *    never stored.
- * 3. push_indices turns each group into a kernel. */
+ * 3. push_indices turns each group into a kernel.
+ *
+ * plan_exchanges comes before these, and push_exchanges after. */
 #ifndef FRIT_PASSES_FUSE_FUSION_H
 #define FRIT_PASSES_FUSE_FUSION_H
 
@@ -20,6 +22,7 @@ typedef struct Group {
     int size;                  /* about the instructions of its body */
     int level;                 /* above that of every group that it reads */
     bool is_read;              /* by another group */
+    int round;                 /* of exchanges, that it follows */
     struct Group *merged_into; /* set if it has become a part of another */
     Part merged_as;            /* where its inner part went */
 } Group;
@@ -38,7 +41,15 @@ typedef struct NodeFacts {
     Buffer *buffer;         /* NULL if it is never in memory */
     Inst *value;            /* a root's element, in the body of its group's kernel */
     const Kernel *noted_by; /* the latest kernel to list it */
+    int round;              /* of exchanges, that it follows */
+    int ready;              /* the round that its users follow */
 } NodeFacts;
+
+/* What must keep its place among the ranks: an exchange, or a loop that has one. */
+typedef struct Turn {
+    NodeVec collectives;
+    const Node *loop;
+} Turn;
 
 typedef struct Fusion {
     Arena *arena;
@@ -46,6 +57,7 @@ typedef struct Fusion {
     NodeFacts *facts; /* by node id */
     VEC(Group *) groups;
     KernelList *list;
+    VEC(Turn) turns; /* in order */
 } Fusion;
 
 /* Kernels of bounded size keep compile time linear, and bound every recursion over a body. */
@@ -63,7 +75,7 @@ static inline bool is_given(const Node *node) {
 /* Whether element i of the node, in row-major order, needs only element i of each operand. */
 static inline bool keeps_order(const Node *node) {
     return op_is(node->op, CLASS_ELEMENTWISE) || node->op == OP_RESHAPE || node->op == OP_BARRIER ||
-           node->op == OP_CHECK;
+           node->op == OP_CHECK || op_has(node->op, OP_COLLECTIVE);
 }
 
 /* Made by several kernels that each store a part. A short concatenation is instead a choice
@@ -73,9 +85,11 @@ static inline bool is_written_in_pieces(const Node *node) {
            (node->op == OP_CONCAT && node->operand_count > 4);
 }
 
+void plan_exchanges(Fusion *fusion);
 void choose_roots(Fusion *fusion);
 void group_roots(Fusion *fusion);
 void push_indices(Fusion *fusion, const Group *group);
+void push_exchanges(Fusion *fusion);
 
 /* A kernel of the group that computes `value` into `buffer`. */
 void push_copy(Fusion *fusion, const Group *group, const Node *value, Buffer *buffer);

@@ -111,7 +111,8 @@ static bool same_reduction(const Node *a, const Node *b) {
 /* Whether the root can be computed there; or for a reduction, whether its terms can. */
 static bool can_take(const Grouper *grouper, const Node *root, Seat seat) {
     const Group *group = seat.group;
-    if (!group || (group->anchor && is_written_in_pieces(group->anchor)) ||
+    if (!group || group->round != facts_of(grouper->fusion, root)->round ||
+        (group->anchor && is_written_in_pieces(group->anchor)) ||
         group->size + facts_of(grouper->fusion, root)->size > LARGEST_GROUP)
         return false;
     if (root->op == OP_REDUCE) {
@@ -162,7 +163,8 @@ static void add_member(Grouper *grouper, const Node *root, Seat seat) {
 
 static bool can_absorb(const Grouper *grouper, Seat seat, Group *other) {
     const Group *group = seat.group;
-    if (!other || other == group || other->is_read || other->size + group->size > LARGEST_GROUP ||
+    if (!other || other == group || other->is_read || other->round != group->round ||
+        other->size + group->size > LARGEST_GROUP ||
         (group->is_read && other->level > group->level))
         return false;
     if (!other->anchor)
@@ -211,6 +213,7 @@ static void place(Grouper *grouper, const Node *root) {
     Seat seat = stands_alone ? (Seat){0} : find_seat(grouper, root);
     if (!seat.group) {
         seat = (Seat){NEW(fusion->arena, Group), PART_INNER};
+        seat.group->round = facts_of(fusion, root)->round;
         (void)VEC_PUSH(fusion->arena, fusion->groups, seat.group);
     }
     if (!seat.group->anchor && (reduces || stands_alone)) {

@@ -77,6 +77,7 @@ void push_loop(Fusion *fusion, const Group *group) {
     Kernel *kernel = kernel_new(arena, NULL, 0, 0, 0, NULL);
     kernel->loop = loop;
     (void)VEC_PUSH(arena, kernel->nodes, (Node *)node);
+    facts_of(fusion, node)->noted_by = kernel;
     VEC_EACH (inner, loop->body->kernels)
         (*inner)->outer = kernel;
     for (int position = 0; position < node->operand_count; position++) {

@@ -59,9 +59,8 @@ static int next_writer(const BufferState *state) {
     return state->writers.items[state->writers.count - state->writers_left];
 }
 
-/* A loop may be cancelled, so the caller's arguments wait for it as they do for a check. */
 static int count_exits(const Orderer *o, const Kernel *kernel) {
-    int exits = kernel->loop && !o->list->is_body;
+    int exits = kernel_may_stop(kernel) && !o->list->is_body;
     VEC_EACH (binding, kernel->bindings)
         exits += binding->buffer->kind == BUFFER_CHECK;
     return exits;

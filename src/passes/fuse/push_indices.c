@@ -188,6 +188,11 @@ static Inst *compute_value(Pusher *p, const Node *node, const Position *position
         return loop_constant(p->f, dtype, scalar_load(dtype, node->attributes.data));
     case OP_IOTA:
         return loop_cast(p->f, position->at[node->attributes.index], dtype);
+    case OP_ARRIVED:
+        return loop_constant(p->f, FRIT_BOOL, true);
+    case OP_ALL_REDUCE:
+    case OP_FROM_ROOT:
+    case OP_TO_ROOT:
     case OP_BARRIER:
     case OP_CHECK:
         return element(p, node->operands[0], position);

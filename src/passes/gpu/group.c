@@ -24,7 +24,7 @@ typedef struct Grouper {
     GpuSchedule *schedule;
     BufferState *buffers; /* by id */
     int last_check;
-    int last_exit; /* the verdict or a loop, which the caller's arguments wait for */
+    int last_exit; /* the verdict, a loop or the commit, which the caller's arguments wait for */
 } Grouper;
 
 /* The latest launch that the step must follow. */
@@ -58,7 +58,8 @@ static bool has_room(const GpuLaunch *launch, const GpuStep *step) {
 /* Into the first launch with room, of those after launch `after`. */
 static void place(Grouper *g, GpuStep *step, int after) {
     GpuSchedule *schedule = g->schedule;
-    if (step->uses.count > CUDA_MAX_NUMBERS && !is_host_loop(step))
+    if (step->uses.count > CUDA_MAX_NUMBERS && !is_host_loop(step) &&
+        step->method != METHOD_EXCHANGE)
         arena_escape(schedule->arena,
                      fail(FRIT_ERROR_LIMIT, "a kernel uses %d arrays, over a GPU's limit of %d",
                           step->uses.count, CUDA_MAX_NUMBERS));
@@ -79,7 +80,8 @@ static void place(Grouper *g, GpuStep *step, int after) {
         if (use->buffer->kind == BUFFER_CHECK)
             g->last_check = (int)max64(g->last_check, index + 1);
     }
-    if (step->method == METHOD_VERDICT || (step->body && !schedule->outer))
+    if (step->method == METHOD_VERDICT || step->method == METHOD_COMMIT ||
+        (step->body && !schedule->outer))
         g->last_exit = (int)max64(g->last_exit, index + 1);
 }
 
@@ -139,10 +141,10 @@ void plan_gpu_memory(GpuSchedule *schedule) {
     for (int launch = 0; launch < schedule->launches.count; launch++) {
         VEC_EACH (step, schedule->launches.items[launch].steps) {
             VEC_EACH (use, (*step)->uses) {
-                Slot *slot = &schedule->slots[use->buffer->id];
-                if (use->buffer->kind == BUFFER_TEMPORARY && !slot->bytes) {
-                    slot->bytes =
-                        round_up(max64(1, (int64_t)type_bytes(&use->buffer->type)), alignment);
+                const Buffer *buffer = buffer_whole(use->buffer);
+                Slot *slot = &schedule->slots[buffer->id];
+                if (buffer->kind == BUFFER_TEMPORARY && !slot->bytes) {
+                    slot->bytes = round_up(max64(1, (int64_t)type_bytes(&buffer->type)), alignment);
                     slot->first = launch;
                     (void)VEC_PUSH(schedule->arena, live, slot);
                 }
@@ -155,4 +157,8 @@ void plan_gpu_memory(GpuSchedule *schedule) {
         schedule->slots[(*check)->id].offset = (*check)->index;
     int64_t flags = round_up(list->of_kind[BUFFER_CHECK].count, CUDA_BLOCK_ALIGNMENT);
     schedule->workspace_bytes = assign_offsets(schedule->arena, live, flags);
+    VEC_EACH (part, list->of_kind[BUFFER_TEMPORARY])
+        if ((*part)->whole)
+            schedule->slots[(*part)->id].offset =
+                schedule->slots[(*part)->whole->id].offset + (*part)->offset;
 }

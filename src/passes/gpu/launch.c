@@ -198,12 +198,23 @@ static CudaLoop build_host_loop(GpuSchedule *body) {
                       .offset = counter_offset(body) + (int64_t)sizeof(int64_t)};
 }
 
+static int place_exchange(const GpuSchedule *schedule, KernelExchange *exchange) {
+    exchange->offset = place_of(schedule, exchange->message).offset;
+    return exchange->number;
+}
+
 void build_launches(GpuSchedule *schedule) {
     VEC_EACH (launch, schedule->launches) {
         const GpuStep *first = launch->steps.items[0];
         if (first->method == METHOD_LIBRARY)
             launch->command =
                 (CudaStep){.kind = CUDA_STEP_MATMUL, .matmul = locate_matrices(schedule, first)};
+        else if (first->method == METHOD_EXCHANGE)
+            launch->command =
+                (CudaStep){.kind = CUDA_STEP_EXCHANGE,
+                           .exchange = place_exchange(schedule, first->kernel->exchange)};
+        else if (first->method == METHOD_COMMIT)
+            launch->command = (CudaStep){.kind = CUDA_STEP_COMMIT};
         else if (is_host_loop(first))
             launch->command =
                 (CudaStep){.kind = CUDA_STEP_LOOP, .loop = build_host_loop(first->body)};

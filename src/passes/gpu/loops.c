@@ -1,8 +1,8 @@
 /* Chooses what runs a loop, and schedules its body.
  *
- * A loop stays on the device unless its body has a matmul that is worth a library's call, or is too
- * much code for one kernel. Then the host launches the body for each step, and the body's last
- * launch moves the counter on. */
+ * A loop stays on the device unless its body has a matmul that is worth a library's call, or an
+ * exchange, or is too much code for one kernel. Then the host launches the body for each step, and
+ * the body's last launch moves the counter on. */
 #include "base/integer.h"
 #include "ir/region.h"
 #include "passes/gpu/lower.h"
@@ -25,6 +25,8 @@ static Runner runner_for(const GpuTarget *target, const Kernel *kernel, int *ker
     ++*kernels;
     if (kernel->loop)
         return runner_for_loop(target, kernel->loop, kernels);
+    if (kernel->exchange)
+        return RUNNER_HOST;
     int64_t points = kernel_points(kernel, all_axes(kernel->rank));
     if (kernel->kind == KERNEL_DOT && 2.0 * (double)points >= target->library_flops)
         return RUNNER_HOST;

@@ -20,13 +20,15 @@
 enum { BLOCK_THREADS = 256 };
 
 typedef enum Method {
-    METHOD_GRID,    /* each result has a thread, or a group of threads if it is a reduction */
-    METHOD_TILES,   /* a dot, through shared memory */
-    METHOD_SCATTER, /* each warp owns some rows of the array that is changed */
-    METHOD_LIBRARY, /* a dot by cuBLASLt, which has no function and a launch to itself */
-    METHOD_VERDICT, /* no kernel's: it sets the status from the checks' flags */
-    METHOD_LOOP,    /* it has a launch to itself, and no function unless it is resident */
-    METHOD_COUNT,   /* no kernel's: it starts a host's loop, or moves that on by a step */
+    METHOD_GRID,     /* each result has a thread, or a group of threads if it is a reduction */
+    METHOD_TILES,    /* a dot, through shared memory */
+    METHOD_SCATTER,  /* each warp owns some rows of the array that is changed */
+    METHOD_LIBRARY,  /* a dot by cuBLASLt, which has no function and a launch to itself */
+    METHOD_VERDICT,  /* no kernel's: it sets the status from the checks' flags */
+    METHOD_LOOP,     /* it has a launch to itself, and no function unless it is resident */
+    METHOD_COUNT,    /* no kernel's: it starts a host's loop, or moves that on by a step */
+    METHOD_EXCHANGE, /* the host's, with no function and a launch to itself */
+    METHOD_COMMIT,   /* likewise, and no kernel's: the ranks agree that none has failed */
 } Method;
 
 /* What runs a schedule's launches one after another. Each can hold loops of the later kinds. */

@@ -129,6 +129,23 @@ static Stepper new_stepper(GpuSchedule *schedule, Stepper *outer) {
                      outer};
 }
 
+static void add_exchange(GpuSchedule *schedule, const Kernel *kernel) {
+    GpuStep *step = add_step(
+        schedule, (GpuStep){.method = METHOD_EXCHANGE, .kernel = kernel, .runs_alone = true});
+    VEC_EACH (binding, kernel->bindings)
+        (void)VEC_PUSH(schedule->arena, step->uses,
+                       (Use){binding->buffer, !binding->pointer->read_only});
+}
+
+/* The kernel after which the ranks commit, or NULL. */
+static const Kernel *last_exit(const KernelList *list) {
+    const Kernel *last = NULL;
+    VEC_EACH (kernel, list->kernels)
+        if (kernel_may_stop(*kernel) || count_checks(*kernel))
+            last = *kernel;
+    return list->communicates && !list->is_body ? last : NULL;
+}
+
 static void add_steps(Stepper *s);
 
 static void add_kernel(Stepper *s, const Kernel *kernel) {
@@ -137,6 +154,10 @@ static void add_kernel(Stepper *s, const Kernel *kernel) {
         Stepper inner = new_stepper(new_body(schedule, kernel->loop), s);
         add_steps(&inner);
         add_loop_step(inner.schedule, kernel);
+        return;
+    }
+    if (kernel->exchange) {
+        add_exchange(schedule, kernel);
         return;
     }
     const GpuStep *first = add_first_step(s, kernel);
@@ -149,6 +170,7 @@ static void add_kernel(Stepper *s, const Kernel *kernel) {
 
 static void add_steps(Stepper *s) {
     const KernelList *list = s->schedule->list;
+    const Kernel *commits = last_exit(list);
     int checks_left = list->of_kind[BUFFER_CHECK].count;
     VEC_EACH (kernel, list->kernels) {
         add_kernel(s, *kernel);
@@ -156,6 +178,8 @@ static void add_steps(Stepper *s) {
         checks_left -= checks;
         if (checks && !checks_left)
             add_verdict(s->schedule);
+        if (*kernel == commits)
+            add_step(s->schedule, (GpuStep){.method = METHOD_COMMIT, .runs_alone = true});
     }
 }
 

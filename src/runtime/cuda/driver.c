@@ -36,17 +36,6 @@ bool driver_is_inherited(void) {
     return is_inherited;
 }
 
-const char *library_bind(void *library, const LibrarySymbol *symbols, int count, void *table) {
-    const char *missing = NULL;
-    for (int i = 0; i < count; i++) {
-        void *function = dlsym(library, symbols[i].name);
-        memcpy((char *)table + symbols[i].offset, (const void *)&function, sizeof function);
-        if (!function && !missing)
-            missing = symbols[i].name;
-    }
-    return missing;
-}
-
 typedef struct ResultText {
     char chars[256];
 } ResultText;

@@ -3,6 +3,7 @@
 #define FRIT_RUNTIME_CUDA_DRIVER_H
 
 #include "runtime/cuda/api.h"
+#include "runtime/library.h"
 
 #include <frit/core.h>
 
@@ -26,15 +27,6 @@ bool driver_is_inherited(void);
 
 /* Turns a result into a status, with a message that starts "CUDA failed to " and `action`. */
 frit_status driver_check(CUresult result, const char *action);
-
-/* A function of a shared library, and the offset of the pointer in a table that will hold it. */
-typedef struct LibrarySymbol {
-    const char *name;
-    size_t offset;
-} LibrarySymbol;
-
-/* Fills `table`. Returns NULL, or the name of a symbol that the library lacks. */
-const char *library_bind(void *library, const LibrarySymbol *symbols, int count, void *table);
 
 /* Storage keeps a device's address as a pointer, which the host never follows. */
 static inline CUdeviceptr address_of(const void *pointer) {

@@ -82,10 +82,10 @@ static frit_status launch_graph(const CudaLoad *load, int first) {
                       "launch a graph");
 }
 
-static frit_status run_steps(const CudaLoad *load, const CudaPlan *plan, int at, int limit);
+static frit_status run_steps(const CudaLoad *load, const Call *call, int at, int limit);
 
-static frit_status run_loop(const CudaLoad *load, const CudaPlan *plan, int at) {
-    const CudaLoop *loop = &plan->steps.items[at].loop;
+static frit_status run_loop(const CudaLoad *load, const Call *call, int at) {
+    const CudaLoop *loop = &call->program->cuda->steps.items[at].loop;
     CUdeviceptr address = load->scratch + load->workspace_offset + (CUdeviceptr)loop->offset;
     int64_t due = loop->most_trips;
     for (int64_t trip = 0; trip < loop->most_trips; trip++, due--) {
@@ -95,19 +95,36 @@ static frit_status run_loop(const CudaLoad *load, const CudaPlan *plan, int at) 
             return frit_last_status();
         if (due <= 0)
             break;
-        if (run_steps(load, plan, at + 1, at + 1 + loop->length))
+        if (run_steps(load, call, at + 1, at + 1 + loop->length))
             return frit_last_status();
     }
     return FRIT_OK;
 }
 
-static frit_status run_steps(const CudaLoad *load, const CudaPlan *plan, int at, int limit) {
+static frit_status run_step(const CudaLoad *load, const Call *call, int at) {
+    const CudaStep *step = &call->program->cuda->steps.items[at];
+    switch (step->kind) {
+    case CUDA_STEP_LOOP:
+        return run_loop(load, call, at);
+    case CUDA_STEP_EXCHANGE:
+        return gpu_exchange(load->gpu, &call->program->exchanges.items[step->exchange],
+                            load->scratch + load->workspace_offset);
+    case CUDA_STEP_COMMIT:
+        return gpu_commit(load->gpu, load->frame[0], call->outcome);
+    default:
+        return launch_graph(load, at);
+    }
+}
+
+static frit_status run_steps(const CudaLoad *load, const Call *call, int at, int limit) {
     while (at < limit) {
-        const CudaStep *step = &plan->steps.items[at];
-        bool is_loop = step->kind == CUDA_STEP_LOOP;
-        if (is_loop ? run_loop(load, plan, at) : launch_graph(load, at))
+        const CudaStep *step = &call->program->cuda->steps.items[at];
+        if (run_step(load, call, at))
             return frit_last_status();
-        at = is_loop ? at + 1 + step->loop.length : load->steps[at].end;
+        if (is_in_graph(step))
+            at = load->steps[at].end;
+        else
+            at += 1 + (step->kind == CUDA_STEP_LOOP ? step->loop.length : 0);
     }
     return FRIT_OK;
 }
@@ -125,7 +142,7 @@ static frit_status queue_call(Gpu *gpu, Call *call) {
         return frit_last_status();
     if (call->outcome)
         ledger_commit(&gpu->ledger, call->outcome);
-    return run_steps(load, plan, load->steps[0].end, plan->steps.count);
+    return run_steps(load, call, load->steps[0].end, plan->steps.count);
 }
 
 /* Modules, graphs and cuBLASLt take memory from the driver, and the pool's idle memory may be what
@@ -135,7 +152,8 @@ frit_status cuda_execute(Call *call) {
     if (gpu_enter(gpu))
         return frit_last_status();
     frit_status status = queue_call(gpu, call);
-    if (status == FRIT_ERROR_MEMORY && heap_can_trim(&gpu->heap) && !gpu_trim(gpu)) {
+    bool can_retry = !call->program->exchanges.count || !meeting_has_begun();
+    if (status == FRIT_ERROR_MEMORY && can_retry && heap_can_trim(&gpu->heap) && !gpu_trim(gpu)) {
         outcome_release(call->outcome);
         call->outcome = NULL;
         status = queue_call(gpu, call);

@@ -85,6 +85,10 @@ Device *cuda_device(int ordinal) {
     return list ? &list[ordinal].device : NULL;
 }
 
+Device *cuda_own_device(void) {
+    return driver_open() ? NULL : cuda_device(local_rank_or_zero() % driver.devices);
+}
+
 int frit_cuda_device_count(void) {
     return driver_open() ? 0 : driver.devices;
 }

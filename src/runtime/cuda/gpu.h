@@ -117,6 +117,12 @@ frit_status cuda_accept(const Buffer *borrowed, intptr_t stream);
 frit_status cuda_lend(Device *device, intptr_t stream);
 void cuda_take_back(Device *device, Reader reader);
 
+/* meeting.c */
+
+frit_status gpu_exchange(Gpu *gpu, const Exchange *exchange, CUdeviceptr workspace);
+/* `status` is the address of the call's, and `outcome` is the call's. */
+frit_status gpu_commit(Gpu *gpu, CUdeviceptr status, const Outcome *outcome);
+
 /* ledger.c and execute.c */
 
 frit_status cuda_settle(Device *device, const Buffer *buffer);

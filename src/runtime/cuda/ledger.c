@@ -136,6 +136,12 @@ static frit_status report_known(Ledger *ledger, const Buffer *buffer) {
     return FRIT_OK;
 }
 
+frit_status ledger_report(Gpu *gpu, const Outcome *outcome) {
+    if (settle_all(gpu))
+        return frit_last_status();
+    return report(&gpu->ledger, ((const CudaOutcome *)outcome)->failure);
+}
+
 static frit_status settle_buffer(Gpu *gpu, const Buffer *buffer) {
     bool is_pending = outcome_state(buffer->origin) == OUTCOME_PENDING ||
                       outcome_state(buffer->change) == OUTCOME_PENDING;

@@ -66,4 +66,7 @@ frit_status ledger_prepare(struct Gpu *gpu, Call *call, uint32_t base, Opening *
 /* Enters a prepared outcome, once its call has been queued. */
 void ledger_commit(Ledger *ledger, Outcome *outcome);
 
+/* Fails with the error of an entered outcome whose status is known to be bad. */
+frit_status ledger_report(struct Gpu *gpu, const Outcome *outcome);
+
 #endif

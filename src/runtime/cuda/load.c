@@ -221,7 +221,7 @@ static frit_status queue_launch(CudaLoad *load, const CudaLaunch *launch, const 
     return driver_check(result, "launch a kernel");
 }
 
-/* From `first` up to a loop or `limit`. */
+/* From `first` up to a step of the host's, or `limit`. */
 static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, int first, int limit) {
     CUstream stream = load->gpu->capture_stream;
     frit_status status = FRIT_OK;
@@ -229,7 +229,7 @@ static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, int first, 
         status =
             driver_check(queue_beginning(load->gpu, &load->beginning, stream), "launch a kernel");
     int at = first;
-    for (; !status && at < limit && plan->steps.items[at].kind != CUDA_STEP_LOOP; at++) {
+    for (; !status && at < limit && is_in_graph(&plan->steps.items[at]); at++) {
         const CudaStep *step = &plan->steps.items[at];
         status = step->kind == CUDA_STEP_MATMUL
                      ? blas_queue(load->gpu, &step->matmul, &load->steps[at].blas, stream)
@@ -270,6 +270,8 @@ static frit_status capture_all(CudaLoad *load, const CudaPlan *plan, int at, int
         if (step->kind == CUDA_STEP_LOOP) {
             status = capture_all(load, plan, at + 1, at + 1 + step->loop.length);
             at += 1 + step->loop.length;
+        } else if (!is_in_graph(step)) {
+            at++;
         } else {
             status = capture(load, plan, at, limit);
             at = load->steps[at].end;

@@ -1,0 +1,113 @@
+"""One script in many processes, its ranks, which `mpirun` starts.
+
+    frit.distributed.init()
+    grads = frit.distributed.all_reduce(grads, "mean")  # in the compiled step
+
+Every rank must make the same calls that hold collectives, in the same order. Such a call succeeds
+on all ranks or on none.
+"""
+
+import contextlib
+import sys
+from types import TracebackType
+from typing import Literal, NoReturn, TypeVar
+
+from frit import _core
+from frit import tree as trees
+from frit._core import ops
+
+__all__ = [
+    "abort",
+    "all_reduce",
+    "broadcast",
+    "finalize",
+    "init",
+    "local_rank",
+    "local_size",
+    "rank",
+    "size",
+]
+
+Tree = TypeVar("Tree")
+
+_REDUCE_OPS = ("sum", "mean", "max")  # in the order of frit_reduce_op
+
+
+class _EndJob:
+    """Reports an uncaught exception as before, and then ends the job.
+
+    An ordinary exit would first wait for other threads, and perhaps for the other ranks.
+    """
+
+    def __init__(self) -> None:
+        self.report = sys.excepthook
+
+    def __call__(
+        self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    ) -> None:
+        try:
+            self.report(kind, error, traceback)
+        finally:
+            abort()
+
+
+def init() -> None:
+    """Joins the job that mpirun started, or without mpirun makes this process the only rank.
+
+    From here on, the default thread count is this rank's share of its machine's cores, "cuda" is
+    its own GPU, and an uncaught exception ends every rank. A second call does nothing.
+    """
+    _core.distributed_init()
+    if size() > 1 and not isinstance(sys.excepthook, _EndJob):
+        sys.excepthook = _EndJob()
+
+
+def finalize() -> None:
+    """Leaves the job for good, once all ranks do. The end of the script does this by itself."""
+    _core.distributed_finalize()
+
+
+def abort(status: int = 1) -> NoReturn:
+    """Ends every rank at once, this one too, with the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+    _core.distributed_abort(status)
+
+
+def rank() -> int:
+    """This process's number in the job, from 0."""
+    return _core.distributed_place()[0]
+
+
+def size() -> int:
+    """The number of ranks in the job."""
+    return _core.distributed_place()[1]
+
+
+def local_rank() -> int:
+    """This process's number among the ranks on its machine."""
+    return _core.distributed_place()[2]
+
+
+def local_size() -> int:
+    """The number of ranks on this machine."""
+    return _core.distributed_place()[3]
+
+
+def all_reduce(tree: Tree, op: Literal["sum", "mean", "max"] = "sum") -> Tree:
+    """Combines each array of the tree with the other ranks', element by element."""
+    if op not in _REDUCE_OPS:
+        _core.fail(ValueError, f'all_reduce: the op must be "sum", "mean" or "max", not {op!r}')
+    leaves, structure = trees.flatten(tree)
+    if not leaves:
+        return tree
+    combined: Tree = trees.unflatten(structure, ops.all_reduce(leaves, _REDUCE_OPS.index(op)))
+    return combined
+
+
+def broadcast(tree: Tree, root: int = 0) -> Tree:
+    """The tree of rank `root`. The other ranks' arrays supply only types and shapes."""
+    leaves, structure = trees.flatten(tree)
+    copy: Tree = trees.unflatten(structure, ops.broadcast_from(leaves, root) if leaves else [])
+    return copy

@@ -1,0 +1,86 @@
+/* The collectives, as users call them. No graph depends on the number of ranks. */
+#include "ir/formula.h"
+#include "ops/promote.h"
+
+#include <frit/distributed.h>
+
+static Call begin_collective(const char *name, Node *const *values, int count) {
+    Graph *graph = NULL;
+    for (int i = 0; values && i < count && !graph; i++)
+        graph = frit_value_graph(values[i]);
+    Call call = call_on_graph(name, graph);
+    call_check_list(&call, "values", values, count);
+    for (const Scope *scope = call.graph ? graph->scope : NULL; scope; scope = scope->outer)
+        call_require(&call, !scope->may_diverge, FRIT_ERROR_VALUE,
+                     "it is in a branch, or a loop whose length is decided at run time, which the "
+                     "ranks might take differently; move it out, or use a scan");
+    return call_on_graph(name, call.graph);
+}
+
+/* An empty array would vanish from the program, and a rank whose array is not empty would not find
+ * out. So one element goes in its place, in a shape that no other array is likely to have. */
+static Node *stand_in_if_empty(Node *x) {
+    if (!x || node_elements(x))
+        return x;
+    return build_filled(x->graph, (Type){x->type.dtype, FRIT_SHAPE(1, 1, 1, 1, 1, 1, 1, 1)}, 0);
+}
+
+/* Applies one collective to each value, and makes an effect of them. */
+static void exchange_all(const Call *call, Op op, Attributes attributes, Node **values, int count) {
+    Node **results = call_new_list(call, count);
+    for (int i = 0; results && i < count; i++) {
+        results[i] = build_collective(op, stand_in_if_empty(values[i]), attributes);
+        if (values[i] && node_elements(values[i]))
+            values[i] = results[i];
+    }
+    if (results && !call->graph->status)
+        build_check(build_arrived(results, count), FRIT_ERROR_INTERNAL, "a collective is missing");
+}
+
+static void end_collective(const Call *call, Node **values, int count) {
+    if (!call->graph || call->graph->status)
+        clear_list(values, count);
+}
+
+/* The ranks are counted along with the sums, in the same message. */
+static void divide_by_ranks(Graph *graph, Node **sums, int count) {
+    Node *ranks[DTYPE_COUNT] = {0};
+    for (int i = 0; i < count && sums[i]; i++) {
+        frit_dtype dtype = sums[i]->type.dtype;
+        if (!ranks[dtype])
+            ranks[dtype] =
+                build_all_reduce(OP_ADD, build_scalar(graph, dtype, scalar_from_int(dtype, 1)));
+        sums[i] = divide(sums[i], build_broadcast(ranks[dtype], sums[i]->type.shape));
+    }
+}
+
+static Node *as_term(Node *x, frit_reduce_op op) {
+    if (op == FRIT_REDUCE_MEAN)
+        return as_float_array(x);
+    return op == FRIT_REDUCE_SUM && x->type.dtype == FRIT_BOOL ? build_cast(x, FRIT_INT64)
+                                                               : as_array(x);
+}
+
+void frit_all_reduce(frit_value **values, int count, frit_reduce_op op) {
+    Call call = begin_collective("all_reduce", values, count);
+    if (call_require(&call, (unsigned)op <= FRIT_REDUCE_MAX, FRIT_ERROR_VALUE,
+                     "the op must be a sum, a mean or a maximum")) {
+        for (int i = 0; i < count; i++)
+            values[i] = as_term(values[i], op);
+        Attributes attributes = {.combine = op == FRIT_REDUCE_MAX ? OP_MAX : OP_ADD};
+        exchange_all(&call, OP_ALL_REDUCE, attributes, values, count);
+        if (op == FRIT_REDUCE_MEAN)
+            divide_by_ranks(call.graph, values, count);
+    }
+    end_collective(&call, values, count);
+}
+
+void frit_broadcast_from(frit_value **values, int count, int root) {
+    Call call = begin_collective("broadcast", values, count);
+    if (call_require(&call, root >= 0, FRIT_ERROR_VALUE, "the root must not be negative")) {
+        for (int i = 0; i < count; i++)
+            values[i] = as_array(values[i]);
+        exchange_all(&call, OP_FROM_ROOT, (Attributes){.index = root}, values, count);
+    }
+    end_collective(&call, values, count);
+}

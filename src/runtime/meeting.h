@@ -1,0 +1,58 @@
+/* A meeting: one call, on every rank, of a program that has exchanges.
+ *
+ * The ranks vote before each exchange, and once more to commit, before any argument changes. A
+ * ballot says what its rank is about to send, or that it has failed or is leaving the job. Whatever
+ * has befallen a rank, its next call to MPI is a vote, so none waits for a message that will not
+ * come, and all reach the same verdict.
+ *
+ * A process is in one meeting at a time, and these are for the thread that opened it. */
+#ifndef FRIT_RUNTIME_MEETING_H
+#define FRIT_RUNTIME_MEETING_H
+
+#include <frit/core.h>
+
+typedef enum ExchangeKind {
+    EXCHANGE_SUM,
+    EXCHANGE_MAX,
+    EXCHANGE_FROM_ROOT,
+    EXCHANGE_TO_ROOT,
+} ExchangeKind;
+
+/* One message, which the ranks change in place. */
+typedef struct Exchange {
+    ExchangeKind kind;
+    int root;
+    frit_dtype dtype;
+    int64_t elements;
+    int64_t offset; /* in the workspace */
+
+    /* What the ranks must agree on: a phrase for each array in the message, and a hash of those. */
+    const char **arrays;
+    int array_count;
+    uint64_t hash;
+} Exchange;
+
+enum { PHRASE_CAPACITY = 256 };
+
+frit_status meeting_open(void);
+
+/* Whether there are no other ranks, so that the steps below have nothing to wait for or change. */
+bool meeting_is_alone(void);
+
+/* Whether the ranks have voted, so that the call cannot start again. */
+bool meeting_has_begun(void);
+
+/* Whether the message may be in a GPU's memory. */
+bool exchange_takes_device_memory(const Exchange *exchange);
+
+/* A failure of either is one on all ranks, and ends the meeting. */
+frit_status meeting_exchange(const Exchange *exchange, void *message);
+frit_status meeting_commit(void);
+
+/* Tells the other ranks of a failure that they do not know of, and returns `status`. */
+frit_status meeting_close(frit_status status);
+
+/* This rank's number on its machine, or 0 before frit_distributed_init. */
+int local_rank_or_zero(void);
+
+#endif

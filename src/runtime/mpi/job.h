@@ -1,0 +1,40 @@
+/* This process's place among the ranks, and what the files of this folder ask of each other. */
+#ifndef FRIT_RUNTIME_MPI_JOB_H
+#define FRIT_RUNTIME_MPI_JOB_H
+
+#include "runtime/meeting.h"
+#include "runtime/mpi/mpi.h"
+
+#include <sys/types.h>
+
+typedef enum JobState { JOB_NOT_JOINED, JOB_JOINED, JOB_LEFT } JobState;
+
+typedef struct Job {
+    _Atomic JobState state;
+    int rank, size;
+    int local_rank, local_size;
+    pid_t process;   /* a forked child is no rank */
+    bool owns_mpi;   /* frit initialised it */
+    MpiHandle group; /* frit's own communicator, or NULL if there is no MPI */
+    MpiHandle op;    /* message_combine */
+} Job;
+
+extern Job job;
+
+/* job.c */
+
+/* One thread at a time may talk to the other ranks. Fails unless this one now can. */
+frit_status job_claim(void);
+void job_release(void);
+
+/* meeting.c */
+
+/* Turns down every meeting until all the ranks are leaving. */
+frit_status meeting_farewell(void);
+
+/* message.c */
+
+frit_status message_send(const Exchange *exchange, void *message);
+void message_combine(void *terms, void *totals, int *count, MpiHandle *type);
+
+#endif
