@@ -34,19 +34,57 @@ static Node *compose_log_sigmoid(Node *const *x) {
     return negate(compose_softplus((Node *[]){negate(x[0])}));
 }
 
+/* The rules of SiLU and GELU multiply the tangent by one slope, so that a gradient need keep only
+ * that array. This is the slope of x sigmoid(u), given that of u, or NULL if u is x. */
+static Node *gated_slope(Node *u, Node *x, Node *rate) {
+    Node *gate = sigmoid(u);
+    Node *bend = multiply(multiply(gate, subtract(ones_like(gate), gate)), x);
+    return add(gate, u == x ? bend : multiply(bend, rate));
+}
+
+static Node *derive_silu(Node *node, Node *const *tangents) {
+    return tangent_multiply(tangents[1], gated_slope(node->operands[1], node->operands[1], NULL));
+}
+
 static Node *compose_silu(Node *const *x) {
-    return multiply(x[0], sigmoid(x[0]));
+    static const CompositeRule rule = {"silu", derive_silu};
+    return build_composite(&rule, multiply(x[0], sigmoid(x[0])), x, 1);
+}
+
+static Node *twice_normal_cdf(Node *x) {
+    return offset_by(build_unary(OP_ERF, scale(x, M_SQRT1_2)), 1);
+}
+
+static Node *derive_gelu_erf(Node *node, Node *const *tangents) {
+    Node *x = node->operands[1];
+    Node *bell = build_unary(OP_EXP, scale(square(x), -0.5));
+    Node *slope = add(twice_normal_cdf(x), multiply(scale(x, M_2_SQRTPI * M_SQRT1_2), bell));
+    return tangent_multiply(tangents[1], scale(slope, 0.5));
 }
 
 static Node *compose_gelu_erf(Node *const *x) {
-    return multiply(scale(x[0], 0.5), offset_by(build_unary(OP_ERF, scale(x[0], M_SQRT1_2)), 1));
+    static const CompositeRule rule = {"gelu", derive_gelu_erf};
+    return build_composite(&rule, multiply(scale(x[0], 0.5), twice_normal_cdf(x[0])), x, 1);
+}
+
+/* With a `power` of 1, x times this is twice the argument of GELU's tanh; with 3, it is the slope
+ * of that. */
+static Node *gelu_quadratic(Node *x, double power) {
+    double slope = M_SQRT2 * M_2_SQRTPI;
+    return offset_by(scale(square(x), power * 0.044715 * slope), slope);
+}
+
+static Node *derive_gelu_tanh(Node *node, Node *const *tangents) {
+    Node *x = node->operands[1];
+    Node *slope = gated_slope(multiply(x, gelu_quadratic(x, 1)), x, gelu_quadratic(x, 3));
+    return tangent_multiply(tangents[1], slope);
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel for negative u. */
 static Node *compose_gelu_tanh(Node *const *x) {
-    double slope = M_SQRT2 * M_2_SQRTPI;
-    Node *twice_u = multiply(x[0], offset_by(scale(square(x[0]), 0.044715 * slope), slope));
-    return multiply(x[0], sigmoid(twice_u));
+    static const CompositeRule rule = {"gelu", derive_gelu_tanh};
+    return build_composite(&rule, multiply(x[0], sigmoid(multiply(x[0], gelu_quadratic(x[0], 1)))),
+                           x, 1);
 }
 
 static Node *activate(const char *name, Promotion promotion, Composition compose, Node *x) {

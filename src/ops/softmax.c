@@ -20,13 +20,15 @@ Node *log_sum(const Reduction *reduction, Node *x) {
     return build_unary(OP_LOG, build_reduce(OP_ADD, build_unary(OP_EXP, x), reduction->axes));
 }
 
-/* It reads only the result, so neither the operand nor the exponentials need be kept. */
+/* It reads only the result, so neither the operand nor the exponentials need be kept. Its transpose
+ * is y (g - sum(g y)), which has no product to keep from one sweep to the next. */
 static Node *derive_softmax(Node *node, Node *const *tangents) {
     if (!tangents[1])
         return NULL;
     AxisSet axes = node->attributes.axes;
-    Node *expected = build_reduce(OP_ADD, multiply(tangents[1], node), axes);
-    return multiply(subtract(tangents[1], spread(expected, node->type.shape, axes)), node);
+    Node *weighted = multiply(tangents[1], node);
+    Node *expected = build_reduce(OP_ADD, weighted, axes);
+    return subtract(weighted, multiply(spread(expected, node->type.shape, axes), node));
 }
 
 static const CompositeRule softmax_rule = {"softmax", derive_softmax};

@@ -133,6 +133,21 @@ Test(fuse, a_long_lone_row_is_left_for_threads_to_share) {
         cr_expect_eq((*kernel)->sweeps, 1);
 }
 
+Test(fuse, work_moves_back_to_where_its_operands_are_made) {
+    frit_value *product = frit_matmul(FLOATS(30, 20), FLOATS(20, 40));
+    frit_value *wave = frit_sin(product);
+    frit_value *later = frit_matmul(frit_multiply(wave, wave), FLOATS(40, 40));
+    returns(frit_multiply(later, frit_add(product, wave)));
+    expect_counts(2, 2); /* the square and the sum, but neither the product nor its sine */
+}
+
+Test(fuse, the_gradient_of_gelu_keeps_one_array) {
+    frit_value *x = frit_variable(FLOATS(30, 20));
+    frit_value *hidden = frit_gelu(frit_add(frit_matmul(x, FLOATS(20, 40)), FLOATS(40)), true);
+    returns_pullback(x, frit_tanh(frit_matmul(hidden, FLOATS(40, 10))));
+    expect_counts(4, 4); /* with the activations, and the cotangents of two products */
+}
+
 Test(fuse, costly_work_is_not_repeated_for_a_broadcast) {
     returns(frit_multiply(FLOATS(100, 50), frit_exp(FLOATS(50))));
     expect_counts(2, 1);

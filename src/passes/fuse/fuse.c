@@ -73,7 +73,7 @@ static void add_temporaries(Fusion *fusion) {
         NodeFacts *facts = &fusion->facts[id];
         if (facts->amended_by)
             facts->buffer = facts_of(fusion, facts->amended_by)->buffer;
-        else if (facts->is_shared && !facts->buffer)
+        else if (facts->outside_reads && !facts->buffer)
             facts->buffer =
                 buffer_new(fusion->list, BUFFER_TEMPORARY, fusion->graph->nodes.items[id]);
     }

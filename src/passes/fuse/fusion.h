@@ -37,7 +37,7 @@ typedef struct NodeFacts {
     int waits;              /* the sweeps of that kernel that it needs */
     const Node *amended_by; /* a scatter or a carry, its only use, that goes on in its buffer */
     const Node *origin;     /* of such a one: the array that the first in its chain changes */
-    bool is_shared;         /* another group reads it */
+    int outside_reads;      /* by other groups */
     Buffer *buffer;         /* NULL if it is never in memory */
     Inst *value;            /* a root's element, in the body of its group's kernel */
     const Kernel *noted_by; /* the latest kernel to list it */

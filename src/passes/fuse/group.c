@@ -4,7 +4,10 @@
  * elementwise step or as the epilogue of a dot or reduction; failing that, a group that reads the
  * same array; failing that, a new one. It then draws in the groups of its domain that only it
  * reads. A root that reads a reduction broadcast back along its rows may join it too, as a later
- * sweep. Levels keep the groups free of cycles without a search. */
+ * sweep. Levels keep the groups free of cycles without a search.
+ *
+ * Last, work on several values of an earlier group, such as an activation's slope, moves back to
+ * that group if one array then does for them all. */
 #include "passes/fuse/fusion.h"
 
 #include "base/integer.h"
@@ -191,7 +194,7 @@ static void record_reads(Grouper *grouper, const Node *root, Seat seat) {
         if (facts->group == seat.group) {
             waits = max64(waits, facts->waits);
         } else if (facts->group) {
-            facts->is_shared = true;
+            facts->outside_reads++;
             facts->group->is_read = true;
             seat.group->level = (int)max64(seat.group->level, facts->group->level + 1);
         }
@@ -227,9 +230,54 @@ static void place(Grouper *grouper, const Node *root) {
     record_reads(grouper, root, seat);
 }
 
+/* The bytes that the group would not store, if it did the work on the leaves itself. */
+static size_t bytes_spared(const Grouper *grouper, const Group *group) {
+    size_t bytes = 0;
+    VEC_EACH (leaf, grouper->leaves) {
+        const NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
+        int reads = 0;
+        for (const Leaf *other = grouper->leaves.items; other <= leaf; other++)
+            reads += other->node == leaf->node;
+        if (facts->group == group && !facts->buffer && reads == facts->outside_reads)
+            bytes += type_bytes(&leaf->node->type);
+    }
+    return bytes;
+}
+
+/* Moves a part of a root's work back to the group that it reads, if that then stores less. */
+static bool move_back(Grouper *grouper, const Node *part, const Group *reader) {
+    grouper->leaves.count = 0;
+    find_leaves(grouper, part, 1);
+    Seat seat = find_seat(grouper, part);
+    if (!seat.group || seat.group == reader ||
+        bytes_spared(grouper, seat.group) <= type_bytes(&part->type))
+        return false;
+    VEC_EACH (leaf, grouper->leaves)
+        facts_of(grouper->fusion, leaf->node)->outside_reads -=
+            group_of(grouper, leaf->node) != NULL;
+    add_member(grouper, part, seat);
+    record_reads(grouper, part, seat);
+    facts_of(grouper->fusion, part)->is_root = true;
+    facts_of(grouper->fusion, part)->outside_reads = 1;
+    return true;
+}
+
+static void move_parts_back(Grouper *grouper, const Node *node, const Group *reader) {
+    for (int i = 0; (keeps_order(node) || node->op == OP_REDUCE) && i < node->operand_count; i++) {
+        const Node *part = node->operands[i];
+        const NodeFacts *facts = facts_of(grouper->fusion, part);
+        if (keeps_order(part) && !facts->is_root && facts->uses == 1 &&
+            !move_back(grouper, part, reader))
+            move_parts_back(grouper, part, reader);
+    }
+}
+
 void group_roots(Fusion *fusion) {
     Grouper grouper = {fusion, NEW_ARRAY(fusion->arena, Seat, fusion->graph->nodes.count), {0}};
     VEC_EACH (node, fusion->graph->nodes)
         if (facts_of(fusion, *node)->is_root)
             place(&grouper, *node);
+    VEC_EACH (node, fusion->graph->nodes)
+        if (facts_of(fusion, *node)->is_root)
+            move_parts_back(&grouper, *node, group_of(&grouper, *node));
 }
