@@ -144,6 +144,13 @@ Inst *running_total(Lowering *l, int reduction, Inst *total) {
     return loop_select(l->f, is_first_visit(l), total, combined);
 }
 
+void prefetch_partial(Lowering *l, int reduction) {
+    if (l->step->band->resident_bytes > l->target->l2_bytes / 2)
+        loop_prefetch(l->f, l->kernel->reductions.items[reduction].result->dtype,
+                      supplied(l, SUPPLY_PARTIALS, NULL),
+                      partial_index(l, reduction, index_constant(l->f, 0)));
+}
+
 void store_partial(Lowering *l, int reduction, Inst *total) {
     Inst *index = partial_index(l, reduction, index_constant(l->f, 0));
     loop_store(l->f, supplied(l, SUPPLY_PARTIALS, NULL), index, total);

@@ -53,6 +53,9 @@ void deliver_totals(Lowering *l, Inst *const *totals);
 Inst *running_total(Lowering *l, int reduction, Inst *total);
 void store_partial(Lowering *l, int reduction, Inst *total);
 
+/* Asks for the task's partial result, unless the band has so few that they stay in cache. */
+void prefetch_partial(Lowering *l, int reduction);
+
 /* For a finishing step: the totals at the current position, over all tasks. */
 void combine_partials(Lowering *l, Inst **totals);
 

@@ -150,6 +150,8 @@ static void prefetch_epilogue(Dot *dot) {
     for (Strips row = strips_of(f, rows, 1); next_strip(&row);) {
         for (int column = 0; column < dot->column_panel.width; column += per_line) {
             move_in_tile(dot, row.at, index_constant(f, column));
+            if (l->step->phase == PHASE_ACCUMULATE)
+                prefetch_partial(l, 0);
             VEC_EACH (access, l->kernel->accesses)
                 if (access->parts & step_parts(l->step) & PART_OUTER)
                     prefetch_here(l, access->value);

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { LARGEST_BAND = 64 };          /* steps, so that the driver's functions stay small */
+enum { LARGEST_BAND = 128 };         /* steps, so that the driver's functions stay small */
 enum { VERY_LONG_CYCLES = 1 << 28 }; /* a step that a user may want to cancel */
 
 /* The latest of some steps: its stage or -1, and its band unless several bands tie. */

@@ -10,6 +10,9 @@ enum {
     ROWS_OF_REUSE = 64, /* a dot wants this many rows to repay reading its other operand */
     LONGEST_RUN = 256,  /* of tiles or blocks added in a row, which bounds rounding error */
     BYTES_PER_CYCLE = 32,
+    /* A band's weights may fill the second-level cache this many times. Streaming them from the
+     * third for each tile costs less than writing a whole batch's activations out. */
+    MOST_RESIDENT_CACHES = 8,
     USUAL_STEPS = 32, /* of a loop that decides for itself when to stop */
 };
 
@@ -120,7 +123,7 @@ static bool is_too_deep(const Step *step) {
                                    (int64_t)LONGEST_RUN * LONGEST_DEPTH_BLOCK;
 }
 
-/* Whether a split step can take its rows a tile at a time. What it needs for every tile must stay
+/* Whether a split step can take its rows a tile at a time. What it needs for every tile must fit
  * in cache, and a task's partial results must be smaller than the operands they save rereading. */
 static bool tiles_well(const Schedule *schedule, const Step *step) {
     const Kernel *kernel = step->kernel;
@@ -132,11 +135,12 @@ static bool tiles_well(const Schedule *schedule, const Step *step) {
     if (is_product(step) && step->axis == column_axis(kernel))
         return kernel->extents[row_axis(kernel)] * kernel->extents[depth_axis(kernel)] <=
                schedule->target->l1_bytes / 8;
-    if (step->phase != PHASE_ACCUMULATE)
-        return resident_bytes(step) <= cache / 2;
-    if (resident_bytes(step) > cache / 4)
+    /* With very many rows, keeping them in cache is worth more than keeping the weights there. */
+    bool is_long = kernel->extents[step->axis] / schedule->threads >= (int64_t)16 * ROWS_OF_REUSE;
+    int share = step->phase == PHASE_ACCUMULATE ? 4 : 2;
+    if (resident_bytes(step) > (is_long && is_product(step) ? cache : cache / share))
         return false;
-    if (!is_product(step))
+    if (step->phase != PHASE_ACCUMULATE || !is_product(step))
         return true;
     int64_t rows = kernel->extents[row_axis(kernel)];
     int64_t columns = kernel->extents[column_axis(kernel)];
@@ -144,7 +148,7 @@ static bool tiles_well(const Schedule *schedule, const Step *step) {
 }
 
 static bool rows_fit(const Schedule *schedule, int64_t rows, double bytes) {
-    return bytes / (double)rows <= (double)schedule->target->l2_bytes / 2;
+    return bytes / (double)rows <= (double)schedule->target->l2_bytes;
 }
 
 /* Fewer rows than a step has must still share out evenly, and each must fit in cache. */
@@ -158,7 +162,8 @@ bool suits_band(const Schedule *schedule, const Step *step, const Band *band, in
     return tiles_well(schedule, step) &&
            can_coarsen(schedule, step->kernel->extents[step->axis], rows, streamed_bytes(step)) &&
            can_coarsen(schedule, band->rows, rows, band->widest_bytes) &&
-           band->resident_bytes + resident_bytes(step) <= schedule->target->l2_bytes;
+           band->resident_bytes + resident_bytes(step) <=
+               MOST_RESIDENT_CACHES * schedule->target->l2_bytes;
 }
 
 static bool is_small(const Schedule *schedule, const Step *step) {
@@ -234,10 +239,11 @@ static int64_t rows_of_reuse(const Target *target, const Band *band) {
     VEC_EACH (step, band->steps) {
         if (is_product(*step) && (*step)->axis >= row_axis((*step)->kernel)) {
             cycles += step_cycles(target, *step);
-            wanted += step_cycles(target, *step) * ROWS_OF_REUSE / (double)step_scale(*step);
+            double rows = ROWS_OF_REUSE * (resident_bytes(*step) > target->l2_bytes / 2 ? 2 : 1);
+            wanted += step_cycles(target, *step) * rows / (double)step_scale(*step);
         }
     }
-    return cycles > 0 ? (int64_t)ceil(wanted / cycles) : 1;
+    return cycles > 0 ? (int64_t)(wanted / cycles + 0.9) : 0;
 }
 
 static int64_t choose_tile(const Schedule *schedule, const Band *band, const Band **seen) {
@@ -247,7 +253,7 @@ static int64_t choose_tile(const Schedule *schedule, const Band *band, const Ban
     VEC_EACH (step, band->steps)
         if (is_product(*step) && (*step)->phase == PHASE_ACCUMULATE)
             tile = min64(tile, LONGEST_DEPTH_BLOCK / step_scale(*step));
-    return max64(tile, rows_of_reuse(schedule->target, band));
+    return max64(max64(tile, 1), rows_of_reuse(schedule->target, band));
 }
 
 static const Step *longest_step(const Target *target, const Band *band) {
