@@ -18,6 +18,8 @@ USES = {
     "codegen/": ["base/", "ir/"],
     "runtime/": ["base/", "runtime"],
     "files/": ["base/", "ir/", "ops/", "runtime"],
+    "export/": ["base/", "ir/", "jit/options.h", "runtime"],
+    "export/entries/": ["base/", "runtime/"],
     "jit/": ["base/", "ir/", "passes/", "codegen/", "runtime/"],
 }
 CLIENTS = ["include", "bindings", "tools", "examples", "bench"]  # they see nothing of src/

@@ -7,7 +7,9 @@
  *
  * A function's `name` is its C symbol, and so must be an identifier. If it is NULL, the name is the
  * file's and the graph's: a graph called "predict" in "model.so" is model_predict, and one that has
- * no name is model_run. Parameters are named after the graph's arguments and results.
+ * no name is model_run. Parameters are named after the graph's arguments and results. A result
+ * that has the name and type of a donated argument is no parameter, but updates that one in place.
+ * frit/exported.h has the types that a caller sees.
  *
  * The options give the target, and the most threads that a call can use. */
 #ifndef FRIT_EXPORT_H
@@ -29,7 +31,7 @@ FRIT_API void frit_library_free(frit_library *library);
 FRIT_API frit_status frit_library_add(frit_library *library, const frit_graph *graph,
                                       const char *name);
 
-/* Functions share whatever code and weights they have in common. This may be called again. */
+/* Functions share the weights that they have in common. This may be called again. */
 FRIT_API frit_status frit_library_write(const frit_library *library, const char *path);
 
 #endif

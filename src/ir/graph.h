@@ -138,6 +138,10 @@ Node *graph_clone(Graph *graph, const Node *node, Node *const *operands);
  * time that it is an input, an output, an update or an effect. A node with none is dead. */
 int *graph_count_uses(Arena *arena, const Graph *graph);
 
+/* For each result, the donated argument that has its name and type, or else -1. No argument comes
+ * twice. */
+int *graph_find_namesakes(Arena *arena, const Graph *graph);
+
 enum { SHOWN_OPERANDS = 4 };
 
 /* For messages: "float32[2, 3], float32[4]", and then ", ..." if there are many. */

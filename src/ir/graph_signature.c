@@ -1,6 +1,8 @@
 /* A graph's arguments and results as its caller sees them: their values and their names. */
 #include "ir/graph.h"
 
+#include <string.h>
+
 int frit_graph_argument_count(const frit_graph *graph) {
     return graph ? graph->inputs.count : 0;
 }
@@ -79,4 +81,22 @@ const char *frit_graph_argument_name(const frit_graph *graph, int index) {
 const char *frit_graph_result_name(const frit_graph *graph, int index) {
     bool has_slot = frit_graph_result(graph, index) && index < graph->output_names.count;
     return has_slot ? graph->output_names.items[index] : NULL;
+}
+
+int *graph_find_namesakes(Arena *arena, const Graph *graph) {
+    int *namesakes = NEW_ARRAY(arena, int, graph->outputs.count);
+    bool *is_taken = NEW_ARRAY(arena, bool, graph->inputs.count);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const char *name = frit_graph_result_name(graph, i);
+        namesakes[i] = -1;
+        for (int k = 0; name && k < graph->inputs.count && namesakes[i] < 0; k++) {
+            const GraphInput *input = &graph->inputs.items[k];
+            if (input->donated && !is_taken[k] && input->name && strcmp(input->name, name) == 0 &&
+                type_equal(&input->node->type, &graph->outputs.items[i]->type)) {
+                namesakes[i] = k;
+                is_taken[k] = true;
+            }
+        }
+    }
+    return namesakes;
 }

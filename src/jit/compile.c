@@ -23,6 +23,23 @@ static void add_nan_checks(Compilation *c) {
     simplify(&c->arena, c->checked, !c->options.keep_subnormals, c->simple);
 }
 
+/* The caller of a library says where each result goes, so it has no use for a donation, unless that
+ * is an update by another name. */
+static void turn_donations_into_updates(Compilation *c) {
+    const int *namesakes = graph_find_namesakes(&c->arena, c->graph);
+    NodeVec *outputs = &c->simple->outputs;
+    int kept = 0;
+    for (int i = 0; i < outputs->count; i++) {
+        if (namesakes[i] < 0)
+            outputs->items[kept++] = outputs->items[i];
+        else
+            c->simple->inputs.items[namesakes[i]].update = outputs->items[i];
+    }
+    outputs->count = kept;
+    VEC_EACH (input, c->simple->inputs)
+        input->donated = false;
+}
+
 static void run_pipeline(void *context) {
     Compilation *c = context;
     const Options *options = &c->options;
@@ -31,6 +48,8 @@ static void run_pipeline(void *context) {
     inspect(c, VIEW_GRAPH);
 
     simplify(&c->arena, c->graph, !options->keep_subnormals, c->simple);
+    if (options->is_ahead_of_time)
+        turn_donations_into_updates(c);
     if (options->debug_nans == CHOICE_ON)
         add_nan_checks(c);
     inspect(c, VIEW_SIMPLIFIED);

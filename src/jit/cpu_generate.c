@@ -56,13 +56,20 @@ static void unload(void *code) {
     cpu_unload(code);
 }
 
-static void load(const Generation *generation, const Function *function) {
-    Compilation *c = generation->c;
-    Text symbol = {.arena = &c->arena};
-    text_append(&symbol, "%s%s", generation->prefix, function->name);
+static void keep_objects(Compilation *c, const char *symbol) {
+    Program *program = c->program;
+    program->entry_symbol = keep_string(c, symbol);
+    VEC_EACH (object, c->objects) {
+        Blob copy = {keep(c, object->bytes, object->size), object->size};
+        require_ok(c,
+                   VEC_PUSH(&program->arena, program->objects, copy) ? FRIT_OK : FRIT_ERROR_MEMORY);
+    }
+}
+
+static void load(Compilation *c, const char *symbol) {
     CpuCode *code = NULL;
     void (*entry)(void) = NULL;
-    require_ok(c, cpu_load(c->objects.items, c->objects.count, symbol.chars, &code, &entry));
+    require_ok(c, cpu_load(c->objects.items, c->objects.count, symbol, &code, &entry));
     c->program->code = code;
     c->program->free_code = unload;
     c->program->launch.entry = (Entry)entry;
@@ -86,6 +93,10 @@ void generate_cpu_code(Compilation *c, const Function *entry) {
         run_jobs(&generation);
         disk_write(&c->disk, &key, c->objects.items, c->objects.count);
     }
-    if (c->options.target.runs_here)
-        load(&generation, entry);
+    Text symbol = {.arena = &c->arena};
+    text_append(&symbol, "%s%s", generation.prefix, entry->name);
+    if (c->options.is_ahead_of_time)
+        keep_objects(c, symbol.chars);
+    else if (c->options.target.runs_here)
+        load(c, symbol.chars);
 }

@@ -31,13 +31,8 @@ static void keep_commands(Compilation *c, CudaPlan *plan, const GpuSchedule *sch
 }
 
 static CudaPlan *keep_plan(Compilation *c, const GpuSchedule *schedule) {
-    Arena *arena = &c->program->arena;
     CudaPlan plan = {.architecture = c->options.gpu.architecture, .ordinal = c->options.ordinal};
     keep_commands(c, &plan, schedule, 0);
-    bool kept = true;
-    VEC_EACH (constant, c->kernels->of_kind[BUFFER_CONSTANT])
-        kept &= VEC_PUSH(arena, plan.constant_bytes, type_bytes(&(*constant)->type));
-    require_ok(c, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
     return keep(c, &plan, sizeof plan);
 }
 
@@ -50,7 +45,8 @@ static Cubin find_or_compile(Compilation *c, const char *source) {
     Blob *found = &c->objects.items[c->objects.count - PART_COUNT];
     c->program->is_from_disk = disk_read(&c->disk, &key, found, PART_COUNT);
     if (c->program->is_from_disk)
-        return (Cubin){found[PART_CUBIN].bytes, found[PART_CUBIN].size, found[PART_LOG].bytes};
+        return (Cubin){found[PART_CUBIN].bytes, found[PART_CUBIN].size, found[PART_LOG].bytes,
+                       NULL};
     Cubin cubin;
     require_ok(c, cuda_compile(&c->arena, source, c->options.gpu.architecture, &cubin));
     Blob made[PART_COUNT] = {{cubin.bytes, cubin.size}, {cubin.log, strlen(cubin.log)}};
@@ -60,16 +56,23 @@ static Cubin find_or_compile(Compilation *c, const char *source) {
 
 /* Gives the plan its CUBIN, and returns ptxas's log. */
 static const char *compile_source(Compilation *c, const char *source, CudaPlan *plan) {
+    bool needs_ptx = c->options.is_ahead_of_time;
+    if (needs_ptx) {
+        c->disk.enabled = false; /* which holds none */
+        plan->ptx = "";
+    }
     if (!c->module->functions.count)
         return "";
     /* A program for an architecture can be inspected even where there is no toolkit. */
-    if (strstr(c->options.target_name, "sm_") && !cuda_newest_architecture()) {
+    if (!needs_ptx && strstr(c->options.target_name, "sm_") && !cuda_newest_architecture()) {
         plan->missing = keep_string(c, frit_last_error());
         return "";
     }
     Cubin cubin = find_or_compile(c, source);
     plan->cubin = keep(c, cubin.bytes, cubin.size);
     plan->cubin_size = cubin.size;
+    if (needs_ptx)
+        plan->ptx = keep_string(c, cubin.ptx);
     return cubin.log;
 }
 

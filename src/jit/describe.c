@@ -54,6 +54,7 @@ void describe_program(Compilation *c) {
         const Node *node = (*constant)->node;
         kept &= VEC_PUSH(arena, program->constants,
                          keep(c, node->attributes.data, type_bytes(&node->type)));
+        kept &= VEC_PUSH(arena, program->constant_bytes, type_bytes(&node->type));
     }
     VEC_EACH (check, buffers[BUFFER_CHECK])
         kept &= VEC_PUSH(arena, program->checks, check_of(c, (*check)->node));

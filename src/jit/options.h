@@ -13,7 +13,8 @@ typedef struct frit_options {
     int threads; /* 0 follows frit_get_threads */
     bool keep_subnormals;
     bool keep_source;
-    bool marks_steps; /* for a profile, whose context alone can run the program */
+    bool marks_steps;      /* for a profile, whose context alone can run the program */
+    bool is_ahead_of_time; /* the program keeps its code for a library, and does not run here */
     Choice debug_nans;
     frit_recompile recompile;
     char target_name[32];

@@ -3,7 +3,6 @@
 #include "runtime/pool.h"
 #include "runtime/strided.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -58,14 +57,7 @@ static frit_status cpu_execute(Call *call) {
     code.call = &delegate;
     int64_t result = launch(&code, call->table, delegate.workspace, call->token);
     storage_release(workspace);
-    if (result == ENTRY_DONE)
-        return FRIT_OK;
-    if (result == ENTRY_CANCELLED)
-        return delegate.status ? delegate.status : fail_cancelled();
-    if (result < 0 || result > program->checks.count)
-        return fail(FRIT_ERROR_INTERNAL, "compiled code returned %" PRId64, result);
-    const ProgramCheck *check = &program->checks.items[result - 1];
-    return fail(check->status, "%s", check->message);
+    return delegate.status ? delegate.status : entry_status(program, result);
 }
 
 static const DeviceKind cpu_kind = {

@@ -18,12 +18,14 @@ typedef struct CallContext {
 
 enum { ENTRY_DONE = 0, ENTRY_CANCELLED = -1 }; /* a positive result is 1 + the check that failed */
 
+enum { WORKSPACE_ALIGNMENT = 64 };
+
 /* Each of `threads` threads calls the entry, with its own `thread`, and gets the same result. The
  * work is cut into tasks at compile time, so any number of threads gives the same bits.
  *
  * `table` points to the arguments, then the outputs, then the constants, each dense and aligned as
  * one element. An output that replaces an argument has the argument's pointer; nothing else that is
- * written overlaps. `workspace` is aligned to 64 bytes, and its contents do not matter. */
+ * written overlaps. `workspace` has WORKSPACE_ALIGNMENT, and its contents do not matter. */
 typedef int64_t (*Entry)(void *const *table, void *workspace, CallContext *context, int64_t thread,
                          int64_t threads);
 

@@ -1,5 +1,6 @@
 /* Runs an entry point on a team of OpenMP threads, and gives them a barrier. Freestanding: it needs
- * only libc and OpenMP, so that an exported library can embed it. */
+ * only libc and OpenMP, and an exported library that has work for one thread builds it without
+ * that. */
 #include "base/clock.h"
 #include "base/float_mode.h"
 #include "runtime/entry.h"
@@ -7,12 +8,15 @@
 
 #include <limits.h>
 #include <linux/futex.h>
-#include <omp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdalign.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 enum {
     CACHE_LINE = 64,
@@ -43,7 +47,6 @@ typedef struct Member {
 } Member;
 
 static bool is_forked_child;
-static StallMonitor monitor;
 
 static void note_fork(void) {
     is_forked_child = true;
@@ -149,6 +152,9 @@ static int64_t enter(const Launch *code, void *const *table, void *workspace, Me
     return result;
 }
 
+#ifdef _OPENMP
+static StallMonitor monitor;
+
 static int64_t launch_team(const Launch *code, void *const *table, void *workspace,
                            CancelToken *token, atomic_bool *is_stopping) {
     Barrier barrier = {0};
@@ -178,6 +184,10 @@ static bool wants_team(const Launch *code) {
     return code->threads > 1 && can_start_threads() &&
            (code->keep_team || !stall_is_resting(&monitor, clock_nanoseconds()));
 }
+#else
+#define wants_team(code) false
+#define launch_team(...) ENTRY_DONE
+#endif
 
 int64_t launch(const Launch *code, void *const *table, void *workspace, CancelToken *token) {
     atomic_bool is_stopping = false;

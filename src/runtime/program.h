@@ -3,12 +3,14 @@
 #define FRIT_RUNTIME_PROGRAM_H
 
 #include "base/arena.h"
+#include "base/blob.h"
 #include "base/shape.h"
 #include "runtime/device.h"
 #include "runtime/entry.h"
 #include "runtime/meeting.h"
 
 #include <frit/diagnostics.h>
+#include <inttypes.h>
 
 typedef enum ArgumentUse {
     ARGUMENT_READ,
@@ -39,6 +41,7 @@ typedef struct frit_program {
     VEC(ProgramOutput) outputs; /* the results, then the new contents of updated arguments */
     int result_count;
     VEC(void *) constants;
+    VEC(size_t) constant_bytes;
     VEC(ProgramCheck) checks;
     VEC(Exchange) exchanges;
     size_t workspace_bytes;
@@ -47,6 +50,8 @@ typedef struct frit_program {
     const char *target;
     void *code;
     void (*free_code)(void *code);
+    VEC(Blob) objects; /* in place of the entry and `code`, if it was compiled ahead of time */
+    const char *entry_symbol;
     const struct CudaPlan *cuda; /* in place of `launch` and `code`, if the target is a GPU */
     _Atomic(struct CudaLoad *) cuda_loads; /* one for each GPU that it has run on */
 
@@ -62,6 +67,18 @@ typedef struct frit_program {
 /* An empty program with one reference, or NULL. frit_program_free drops a reference. */
 Program *program_new(void);
 Program *program_retain(Program *program);
+
+/* What the program's entry means by `result`. */
+static inline frit_status entry_status(const Program *program, int64_t result) {
+    if (result == ENTRY_DONE)
+        return FRIT_OK;
+    if (result == ENTRY_CANCELLED)
+        return fail_cancelled();
+    if (result < 0 || result > program->checks.count)
+        return fail(FRIT_ERROR_INTERNAL, "compiled code returned %" PRId64, result);
+    const ProgramCheck *check = &program->checks.items[result - 1];
+    return fail(check->status, "%s", check->message);
+}
 
 /* Frees what the program holds on GPUs. */
 void cuda_unload(Program *program);

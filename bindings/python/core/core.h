@@ -176,6 +176,8 @@ static inline uint64_t trace_body_number(const Trace *trace) {
 /* The trace that this thread's ops add to, or NULL. */
 extern _Thread_local Trace *current_trace;
 
+extern PyTypeObject TraceType;
+
 Trace *trace_new(TraceKind kind, PyObject *name);
 /* The operand as a value of the trace's graph. */
 frit_value *trace_value(Trace *trace, PyObject *operand);
@@ -249,9 +251,10 @@ PyObject *trace_explain(Trace *trace, PyObject *args);
 PyObject *trace_profile(Trace *trace, PyObject *args);
 bool diagnostics_init(PyObject *module);
 
-/* ---- files.c ---- */
+/* ---- files.c, library.c ---- */
 
 bool files_init(PyObject *module);
+bool library_init(PyObject *module);
 
 /* ---- program.c, dispatch.c ---- */
 

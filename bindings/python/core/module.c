@@ -110,7 +110,7 @@ PyMODINIT_FUNC PyInit__core(void) {
           errors_init(module) && signals_init() && device_init(module) && convert_init(module) &&
           array_init(module) && trace_init(module) && ops_init(module) && layout_init(module) &&
           dispatch_init(module) && cache_init(module) && distributed_init(module) &&
-          diagnostics_init(module) && files_init(module)))
+          diagnostics_init(module) && files_init(module) && library_init(module)))
         Py_CLEAR(module);
     return module;
 }

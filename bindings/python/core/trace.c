@@ -9,8 +9,6 @@ enum { BRIEF_BYTES = 1 << 14 };
 
 _Thread_local Trace *current_trace;
 
-static PyTypeObject TraceType;
-
 Trace *trace_new(TraceKind kind, PyObject *name) {
     Trace *trace = (Trace *)TraceType.tp_alloc(&TraceType, 0);
     if (!trace)
@@ -330,19 +328,45 @@ static PyObject *trace_compile(Trace *trace, PyObject *args) {
     return program;
 }
 
+static bool set_names(Trace *trace, PyObject *names, void (*set)(frit_graph *, int, const char *)) {
+    for (int i = 0; i < PyTuple_GET_SIZE(names); i++) {
+        const char *name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(names, i));
+        if (!name)
+            return false;
+        set(trace->graph, i, name);
+    }
+    return trace_check(trace);
+}
+
+static PyObject *trace_name(Trace *trace, PyObject *args) {
+    const char *name = NULL;
+    PyObject *arguments = NULL;
+    PyObject *results = NULL;
+    if (!PyArg_ParseTuple(args, "zO!O!:name", &name, &PyTuple_Type, &arguments, &PyTuple_Type,
+                          &results) ||
+        !require_current(trace))
+        return NULL;
+    if (name)
+        frit_graph_set_name(trace->graph, name);
+    bool ok = set_names(trace, arguments, frit_graph_set_argument_name) &&
+              set_names(trace, results, frit_graph_set_result_name);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef trace_methods[] = {
     {"__enter__", METHOD(trace_enter), METH_NOARGS, NULL},
     {"__exit__", METHOD(trace_exit), METH_VARARGS, NULL},
     {"input", METHOD(trace_input), METH_VARARGS, NULL},
     {"evaluate", METHOD(trace_evaluate_operands), METH_O, NULL},
     {"output", METHOD(trace_output), METH_O, NULL},
+    {"name", METHOD(trace_name), METH_VARARGS, NULL},
     {"explain", METHOD(trace_explain), METH_VARARGS, NULL},
     {"profile", METHOD(trace_profile), METH_VARARGS, NULL},
     {"compile", METHOD(trace_compile), METH_VARARGS, NULL},
     {0},
 };
 
-static PyTypeObject TraceType = {
+PyTypeObject TraceType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "frit._core.Trace",
     .tp_basicsize = sizeof(Trace),

@@ -37,6 +37,7 @@ from frit._custom_vjp import custom_vjp as custom_vjp
 from frit._devices import devices as devices
 from frit._devices import synchronize as synchronize
 from frit._diagnostics import debug_nans as debug_nans
+from frit._export import Library as Library
 from frit._files import load as load
 from frit._files import save as save
 from frit._functions.creation import *  # noqa: F403

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple, overload
 
-from frit import _core
+from frit import _core, _export
 from frit._diagnostics import Explanation, Profile
+from frit._files import FilePath
 from frit._recompiles import Call, Policy, Watch
 
 Args = tuple[Any, ...]
@@ -135,6 +136,21 @@ class Compiled(_core.Dispatcher):
                 trace.output(result)
         return Profile.of(trace, tuple(operands), calls)
 
+    def export(
+        self,
+        path: FilePath,
+        /,
+        *args: Any,
+        name: str | None = None,
+        target: str = "cpu",
+        threads: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Writes a library that runs without frit, as a frit.Library of this one function does."""
+        library = _export.Library(target, threads)
+        library.add(self, *args, name=name, **kwargs)
+        library.write(path)
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
@@ -205,11 +221,14 @@ class Compiled(_core.Dispatcher):
 
 
 class _Method(functools.partial[Any]):
-    """A compiled function that is bound to an instance, for `explain` and `profile` too."""
+    """A compiled function that is bound to an instance, for `explain` and the like too."""
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self.func, name)
         return MethodType(attribute, self.args[0]) if name in ("explain", "profile") else attribute
+
+    def export(self, path: FilePath, /, *args: Any, **kwargs: Any) -> None:
+        self.func.export(path, *self.args, *args, **kwargs)  # type: ignore[attr-defined]
 
 
 @overload

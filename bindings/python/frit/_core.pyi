@@ -170,12 +170,25 @@ class Trace:
         """Compiles the graph, with a tree of operands as its results."""
     def output(self, operand: object, /) -> None:
         """Adds the graph's next result."""
+    def name(
+        self, function: str | None, arguments: tuple[str, ...], results: tuple[str, ...], /
+    ) -> None:
+        """Names the graph, and the arguments and results that it has so far."""
     def explain(self, view: str, target: str | None, /) -> str:
         """frit_explain, for a trace that has ended."""
     def profile(
         self, operands: tuple[object, ...], calls: int, /
     ) -> tuple[float, tuple[RowFields, ...], tuple[RowFields, ...], str, str]:
         """For a trace that has ended: the seconds, kernels, classes, report and trace."""
+
+@final
+class Library:
+    """frit_library, for one thread at a time."""
+
+    def __new__(cls, target: str, threads: int, /) -> Library: ...
+    def add(self, trace: Trace, name: str | None, /) -> None:
+        """For a trace that has ended."""
+    def write(self, path: bytes, /) -> None: ...
 
 # As frit_kernel_info and frit_profile_row have them.
 KernelFields = tuple[str, str, tuple[str, ...], tuple[tuple[str, int], ...], int, float, float]

@@ -14,6 +14,7 @@ typedef struct Cubin {
     char *bytes;
     size_t size;
     char *log; /* ptxas's account of each kernel's registers and spills */
+    char *ptx; /* what ptxas was given */
 } Cubin;
 
 /* Compiles for the architecture, which is 90 for sm_90. The result is in the arena. This returns

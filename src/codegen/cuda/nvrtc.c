@@ -22,6 +22,8 @@ typedef struct Nvrtc {
     int (*log)(void *program, char *log);
     int (*cubin_size)(void *program, size_t *size);
     int (*cubin)(void *program, char *cubin);
+    int (*ptx_size)(void *program, size_t *size);
+    int (*ptx)(void *program, char *ptx);
     int (*destroy)(void **program);
 
     int major, minor; /* 0 if it is missing */
@@ -48,6 +50,8 @@ static bool load(int major) {
            find(library, "nvrtcGetProgramLog", (void *)&nvrtc.log) &&
            find(library, "nvrtcGetCUBINSize", (void *)&nvrtc.cubin_size) &&
            find(library, "nvrtcGetCUBIN", (void *)&nvrtc.cubin) &&
+           find(library, "nvrtcGetPTXSize", (void *)&nvrtc.ptx_size) &&
+           find(library, "nvrtcGetPTX", (void *)&nvrtc.ptx) &&
            find(library, "nvrtcDestroyProgram", (void *)&nvrtc.destroy) &&
            !nvrtc.count_architectures(&nvrtc.architecture_count) && nvrtc.architecture_count > 0 &&
            nvrtc.architecture_count <= MOST_ARCHITECTURES &&
@@ -144,6 +148,8 @@ frit_status cuda_compile(Arena *arena, const char *source, int architecture, Cub
         result = log_result ? log_result
                             : fetch(arena, program, nvrtc.cubin_size, nvrtc.cubin, &cubin->bytes,
                                     &cubin->size);
+    if (!result)
+        result = fetch(arena, program, nvrtc.ptx_size, nvrtc.ptx, &cubin->ptx, &(size_t){0});
     nvrtc.destroy(&program);
     return result ? failure(result, cubin->log) : FRIT_OK;
 }

@@ -20,6 +20,11 @@ static CUresult order_streams(Gpu *gpu, CUstream leader, CUstream follower) {
     return result ? result : driver.stream_wait_event(follower, gpu->order, 0);
 }
 
+frit_status gpu_follow(Gpu *gpu, intptr_t stream) {
+    return driver_check(order_streams(gpu, stream_of(stream), gpu->stream),
+                        "wait for the lender's stream");
+}
+
 frit_status cuda_stream(Device *device, intptr_t *stream) {
     Gpu *gpu = gpu_of(device);
     if (gpu_enter(gpu))
@@ -53,8 +58,7 @@ frit_status cuda_accept(const Buffer *borrowed, intptr_t stream) {
     frit_status status = type_bytes(&borrowed->type) ? check_residence(gpu, borrowed) : FRIT_OK;
     gpu->is_busy = true; /* the lender may have made the stream wait */
     if (!status && stream != FRIT_STREAM_NONE)
-        status = driver_check(order_streams(gpu, stream_of(stream), gpu->stream),
-                              "wait for the lender's stream");
+        status = gpu_follow(gpu, stream);
     return gpu_leave(gpu, status);
 }
 

@@ -107,6 +107,8 @@ frit_status cuda_copy(Storage *target, const Buffer *source);
 
 /* exchange.c */
 
+/* Makes later work wait for what is queued on another stream now. */
+frit_status gpu_follow(Gpu *gpu, intptr_t stream);
 /* Gives back borrowed memory as soon as the work that is queued now is done. Called outside. */
 void gpu_return_loan(Gpu *gpu, CudaStorage *loan);
 /* gpu_leave, and then calls the owners of the loans whose time has come. */

@@ -10,9 +10,13 @@ static size_t in_blocks(size_t bytes) {
 }
 
 /* A CUBIN runs on its own architecture, and on later ones of the same generation. */
+static bool is_of_generation(const Gpu *gpu, const CudaPlan *plan) {
+    return gpu->properties.architecture / 10 == plan->architecture / 10;
+}
+
 static frit_status check_architecture(const Gpu *gpu, const CudaPlan *plan) {
     int actual = gpu->properties.architecture;
-    if (actual / 10 == plan->architecture / 10 && actual >= plan->architecture)
+    if (actual >= plan->architecture && (plan->ptx || is_of_generation(gpu, plan)))
         return FRIT_OK;
     return fail(FRIT_ERROR_UNSUPPORTED, "the program was compiled for sm_%d, but %s is sm_%d",
                 plan->architecture, gpu->device.name, actual);
@@ -49,7 +53,8 @@ static frit_status find_kernel(CudaLoad *load, const CudaPlan *plan, const CudaL
         return fail(FRIT_ERROR_UNSUPPORTED, "%s", plan->missing);
     if (!load->module) {
         CUmodule module = NULL;
-        if (driver_check(driver.module_load(&module, plan->cubin), "load a program"))
+        const void *image = is_of_generation(load->gpu, plan) ? plan->cubin : plan->ptx;
+        if (driver_check(driver.module_load(&module, image), "load a program"))
             return frit_last_status();
         load->module = module;
     }
@@ -95,7 +100,7 @@ static frit_status load_steps(CudaLoad *load, const CudaPlan *plan) {
 
 static frit_status upload_constants(CudaLoad *load, const Program *program) {
     for (int i = 0; i < program->constants.count; i++) {
-        size_t bytes = program->cuda->constant_bytes.items[i];
+        size_t bytes = program->constant_bytes.items[i];
         load->constants[i] = gpu_allocate(load->gpu, bytes);
         if (!load->constants[i] ||
             gpu_upload(load->gpu, load->constants[i]->address, program->constants.items[i], bytes))

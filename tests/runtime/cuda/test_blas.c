@@ -19,7 +19,7 @@ static Program *matmul_program(const CudaMatmul *matmul, const double *numbers) 
     Type type = {matmul->dtype, FRIT_SHAPE(BATCH, ROWS, COLUMNS)};
     cr_assert(VEC_PUSH(arena, program->outputs, (ProgramOutput){type, -1}) &&
               VEC_PUSH(arena, program->constants, constant) &&
-              VEC_PUSH(arena, plan->constant_bytes, ROOM * size) &&
+              VEC_PUSH(arena, program->constant_bytes, ROOM * size) &&
               VEC_PUSH(arena, plan->steps, (CudaStep){CUDA_STEP_MATMUL, .matmul = *matmul}));
     plan->architecture = 90;
     program->result_count = 1;

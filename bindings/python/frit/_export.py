@@ -1,0 +1,139 @@
+"""Ahead of time: tracing a call into a graph whose parts have names, and libraries of those."""
+
+import dataclasses
+import inspect
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from frit import _compile, _core
+from frit._containers import CONTAINERS
+from frit._files import FilePath, encode_path
+
+Path = tuple[Any, ...]
+
+
+def _keys(node: Any) -> Iterator[Any]:
+    """What the children of a container are called, in the order in which it is split."""
+    if dataclasses.is_dataclass(node) and not isinstance(node, tuple):
+        return (f.name for f in dataclasses.fields(node) if not f.metadata.get("static"))
+    if isinstance(node, dict):
+        return iter(node)
+    return iter(getattr(node, "_fields", itertools.count()))
+
+
+def _subtrees(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each node of a tree, with a container before its children."""
+    yield path, node
+    if container := CONTAINERS[type(node)]:
+        for key, child in zip(_keys(node), container.split(node)[1], strict=False):
+            yield from _subtrees(child, (*path, key))
+
+
+def _leaves(tree: Any) -> dict[Path, Any]:
+    return {path: node for path, node in _subtrees(tree) if CONTAINERS[type(node)] is None}
+
+
+def _form(tree: Any) -> dict[Path, Any]:
+    return {
+        path: (getattr(leaf, "dtype", None), getattr(leaf, "shape", None))
+        for path, leaf in _leaves(tree).items()
+    }
+
+
+def _dotted(*path: Any) -> str:
+    return ".".join(map(str, path)) or "_"
+
+
+def _positional_names(function: Callable[..., Any]) -> Iterator[str]:
+    rest = "argument"
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        parameters = []
+    for parameter in parameters:
+        if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
+            yield parameter.name
+        elif parameter.kind == parameter.VAR_POSITIONAL:
+            rest = parameter.name
+    yield from (_dotted(rest, index) for index in itertools.count())
+
+
+def _result_names(results: Any, donated: dict[str, Any]) -> tuple[str, ...]:
+    """The part of the results that succeeds a donated argument takes that argument's names.
+
+    It has the same containers, types and shapes, and is under the argument's name or else first.
+    """
+    parts = [(path, _form(node)) for path, node in _subtrees(results)] if donated else []
+    names: dict[Path, str] = {}
+    for by_name, (name, argument) in itertools.product((True, False), list(donated.items())):
+        form = _form(argument)
+        for root, candidate in parts:
+            fits = name in donated and candidate == form and (not by_name or root[-1:] == (name,))
+            if fits and not any((*root, *path) in names for path in form):
+                names |= {(*root, *path): _dotted(name, *path) for path in form}
+                del donated[name]
+    return tuple(
+        names.get(path) or _dotted(*path if path and type(path[0]) is str else ("result", *path))
+        for path in _leaves(results)
+    )
+
+
+def trace_call(
+    compiled: "_compile.Compiled", args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> _core.Trace:
+    """A trace that has ended, of a graph that has its results and all its names."""
+    function = compiled._function
+    labelled = [*enumerate(args), *kwargs.items()]
+    names = [*itertools.islice(_positional_names(function), len(args)), *kwargs]
+    with _core.Trace(_compile.name_of(function), False) as trace:
+        results = compiled._record(trace, args, kwargs)[1]
+        for result in _core.flatten(results)[0]:
+            trace.output(result)
+        arguments, donated = [], {}
+        for name, (label, argument) in zip(names, labelled, strict=True):
+            if label not in compiled._static:
+                arguments += [_dotted(name, *path) for path in _leaves(argument)]
+            if label in compiled._donated:
+                donated[name] = argument
+        own_name = getattr(function, "__name__", "")
+        trace.name(
+            own_name if own_name.isidentifier() else None,
+            tuple(arguments),
+            _result_names(results, donated),
+        )
+    return trace
+
+
+class Library:
+    """Functions that are compiled ahead of time, to be written as one library for C and C++.
+
+    `target` is "cpu" (this machine), another such as "cpu:x86-64-v3" or "cpu:aarch64", or a GPU's,
+    such as "cuda:sm_90". `threads` is the most that a call can use; by default, frit.get_threads().
+    """
+
+    def __init__(self, target: str = "cpu", threads: int | None = None) -> None:
+        self._library = _core.Library(target, threads or 0)
+        self._lock = threading.Lock()
+
+    def add(
+        self, function: Callable[..., Any], /, *args: Any, name: str | None = None, **kwargs: Any
+    ) -> None:
+        """Compiles a function for the types and shapes of these arguments.
+
+        `name` is its name in C. By default, that of `predict` in "model.so" is model_predict.
+        """
+        if isinstance(function, _compile._Method):
+            args = (*function.args, *args)
+            function = function.func
+        if not isinstance(function, _compile.Compiled):
+            function = _compile.compile(function)
+        trace = trace_call(function, args, kwargs)
+        with self._lock:
+            self._library.add(trace, name)
+
+    def write(self, path: FilePath) -> None:
+        """Writes a ".so", ".a" or ".o" file and a header beside it, or after a failure neither."""
+        with self._lock:
+            self._library.write(encode_path("export", path))

@@ -1,0 +1,35 @@
+/* What the entries of an exported library run on. This folder is no part of libfrit, which carries
+ * it as text, with src/runtime and src/base, and compiles it into each library that it writes. */
+#ifndef FRIT_EXPORT_ENTRIES_ENTRIES_H
+#define FRIT_EXPORT_ENTRIES_ENTRIES_H
+
+#include "runtime/program.h"
+
+#include <frit/exported.h>
+
+typedef struct Exported {
+    frit_exported info;
+    /* The caller's arrays are not buffers, so the program lists no arguments. Its outputs stand for
+     * all that come before the constants in the table of runtime/entry.h. */
+    Program program;
+    const char *features;  /* of the processor that the code is for, in LLVM's terms */
+    _Atomic(void *) spare; /* a workspace that no call is using, or NULL */
+} Exported;
+
+static inline bool is_written(const frit_parameter *parameter) {
+    return parameter->role == FRIT_ROLE_UPDATED || parameter->role == FRIT_ROLE_RESULT;
+}
+
+/* The generic entry. `table` has room for the program's outputs and constants. */
+int call_exported(Exported *function, void *const *arrays, void **table, frit_call *call);
+
+/* Runs a valid call, whose table starts with its arrays. A library has cpu.c or cuda.c for this. */
+frit_status execute_exported(Exported *function, void **table, const frit_call *call);
+
+/* Points the outputs that replace arguments at those. */
+void bind_updates(const Program *program, void **table);
+
+/* Fails unless this processor has all of `features` that generated code can use. */
+frit_status require_features(const char *features, const char *target);
+
+#endif

@@ -1,0 +1,94 @@
+/* The parts of an export. All that take an arena run inside an arena_run on it.
+ *
+ * A function is compiled as it would be for the JIT, but keeps its objects. To write a library, the
+ * system's C compiler builds those together with the runtime's own sources and with glue: C text
+ * that holds each program as static data, and defines the entries. */
+#ifndef FRIT_EXPORT_EXPORT_H
+#define FRIT_EXPORT_EXPORT_H
+
+#include "base/text.h"
+#include "ir/graph.h"
+#include "jit/options.h"
+#include "runtime/program.h"
+
+#include <frit/exported.h>
+
+typedef struct Parameter {
+    const char *name;       /* the graph's, or else the identifier */
+    const char *identifier; /* unique in its function */
+    frit_role role;
+    Type type;
+} Parameter;
+
+typedef struct Routine {
+    const char *name;       /* NULL, if it was not given, until the library is written */
+    const char *graph_name; /* or NULL */
+    VEC(Parameter) parameters;
+    Program *program;
+} Routine;
+
+typedef VEC(Routine) RoutineVec;
+
+/* A routine's public symbols are its name followed by each of these. */
+enum { ENTRY_KINDS = 3 };
+extern const char *const entry_suffixes[ENTRY_KINDS];
+
+/* The glue defines them with this before the name, so that no name can clash with the runtime's. */
+#define GLUE_PREFIX "frit_public_"
+
+/* signature.c */
+
+void list_parameters(Arena *arena, const Graph *graph, Routine *routine);
+/* "model_predict", for the file "model.so". */
+const char *default_name(Arena *arena, const char *stem, const Routine *routine);
+/* Fails unless a C program can have a function of this name beside those of `others`. */
+frit_status check_name(const char *name, const Routine *others, int count);
+/* The typed entry's parameters, with `separator` between them. The glue numbers them instead. */
+void print_parameters(Text *text, const Routine *routine, const char *separator, bool is_numbered);
+/* As frit_exported has it. */
+size_t routine_workspace_bytes(const Routine *routine);
+
+/* header.c */
+
+typedef enum Form { FORM_SHARED, FORM_STATIC, FORM_OBJECT, FORM_COUNT } Form;
+
+/* A library that is being written. */
+typedef struct Export {
+    Arena arena;
+    const Options *options;
+    RoutineVec routines; /* all named */
+    Form form;
+    bool is_threaded;
+} Export;
+
+const char *write_header(Export *export, const char *file);
+
+/* glue.c */
+
+/* Data that the glue takes from a file of this name. */
+typedef struct Attachment {
+    const char *file;
+    const void *data;
+    size_t size;
+} Attachment;
+
+typedef VEC(Attachment) AttachmentVec;
+
+const char *write_glue(Export *export, AttachmentVec *attachments);
+
+/* build.c */
+
+/* Builds the library in the empty folder, and returns the path of the result. */
+const char *build_library(Export *export, const char *folder);
+/* What a program that links the static library or the object must link too. */
+const char *link_flags(const Export *export);
+
+/* cmake/carried.cmake: the files of which a library is built, each as a path from the root and then
+ * a text, both terminated. An empty path ends them. */
+extern const char carried_files[];
+
+/* The next file after the one whose path this is. */
+const char *next_carried_file(const char *path);
+const char *carried_text(const char *path);
+
+#endif

@@ -1,0 +1,195 @@
+/* The C text that makes a library of compiled programs: each as static data, and its entries. */
+#include "base/cuda_plan.h"
+#include "export/export.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct Glue {
+    Export *export;
+    Text data; /* declares the attachments */
+    Text text;
+    AttachmentVec *attachments;
+} Glue;
+
+/* Any bytes at all, with no trigraph among them. */
+static void print_string(Text *text, const char *string) {
+    text_append(text, "\"");
+    for (const unsigned char *at = (const unsigned char *)string; *at; at++)
+        text_append(text, *at < ' ' || *at > '~' || strchr("\"\\?", *at) ? "\\%03o" : "%c", *at);
+    text_append(text, "\"");
+}
+
+/* The name of an array that holds the data, which equal data share. */
+static const char *attach(Glue *glue, const void *data, size_t size) {
+    VEC_EACH (other, *glue->attachments)
+        if (other->size == size && (!size || memcmp(other->data, data, size) == 0))
+            return other->file;
+    Text name = {.arena = &glue->export->arena};
+    text_append(&name, "attachment_%d", glue->attachments->count);
+    (void)VEC_PUSH(name.arena, *glue->attachments, (Attachment){name.chars, data, size});
+    text_append(&glue->data, "ATTACH(%s);\n", name.chars);
+    return name.chars;
+}
+
+/* Starts a field that is a VEC, which end_list ends. Its array has an item to spare, as C has no
+ * empty ones. */
+static void begin_list(Text *text, const char *field, const char *type) {
+    text_append(text, "    .%s = {(%s[]){\n", field, type);
+}
+
+static void end_list(Text *text, const char *spare, int count) {
+    text_append(text, "      %s}, %d},\n", spare, count);
+}
+
+static void print_numbers(Text *text, const int64_t *numbers, int count) {
+    text_append(text, "(const int64_t[]){");
+    for (int i = 0; i < count; i++)
+        text_append(text, "%" PRId64 ", ", numbers[i]);
+    text_append(text, "0}");
+}
+
+static void print_info(Text *text, const Routine *routine) {
+    const Program *program = routine->program;
+    text_append(text,
+                "  .info = {\n    FRIT_EXPORTED_VERSION, \"%s\", \"frit \" FRIT_VERSION, \"%s\",\n",
+                routine->name, program->target);
+    text_append(text, "    %d, (const frit_parameter[]){\n", routine->parameters.count);
+    VEC_EACH (parameter, routine->parameters) {
+        const Type *type = &parameter->type;
+        text_append(text, "      {");
+        print_string(text, parameter->name);
+        text_append(text, ", %d, \"%s\", %d, ", parameter->role, frit_dtype_name(type->dtype),
+                    type->shape.rank);
+        print_numbers(text, type->shape.dims, type->shape.rank);
+        text_append(text, ", %zu},\n", type_bytes(type));
+    }
+    text_append(text, "      {0}},\n    %zu, %d, " GLUE_PREFIX "%s_generic},\n",
+                routine_workspace_bytes(routine), program->cuda ? 1 : program->launch.threads,
+                routine->name);
+}
+
+static void print_slot(Text *text, const Type *type, int replaces) {
+    text_append(text, "      {.type.dtype = %d, .replaces = %d},\n", type->dtype, replaces);
+}
+
+static void print_launch(Text *text, const CudaLaunch *launch) {
+    const unsigned *grid = launch->grid;
+    const unsigned *block = launch->block;
+    text_append(text, ".launch = {\"%s\", {%u, %u, %u}, {%u, %u, %u}, %u, ", launch->kernel,
+                grid[0], grid[1], grid[2], block[0], block[1], block[2], launch->shared_bytes);
+    print_numbers(text, launch->numbers, launch->number_count);
+    text_append(text, ", %d, %d}", launch->number_count, launch->is_cooperative);
+}
+
+/* It has launches and loops, and no matmul of cuBLASLt's. */
+static void print_plan(Glue *glue, const CudaPlan *plan) {
+    Text *text = &glue->text;
+    text_append(text, "    .cuda = &(const CudaPlan){.architecture = %d, .cubin = %s, .ptx = %s,\n",
+                plan->architecture, attach(glue, plan->cubin, plan->cubin_size),
+                attach(glue, plan->ptx, strlen(plan->ptx) + 1));
+    begin_list(text, "steps", "CudaStep");
+    VEC_EACH (step, plan->steps) {
+        const CudaLoop *loop = &step->loop;
+        text_append(text, "      {%d, ", step->kind);
+        if (step->kind == CUDA_STEP_LAUNCH)
+            print_launch(text, &step->launch);
+        else
+            text_append(text, ".loop = {%d, %d, %" PRId64 ", %" PRId64 "}", loop->length,
+                        loop->trips, loop->most_trips, loop->offset);
+        text_append(text, "},\n");
+    }
+    end_list(text, "{0}", plan->steps.count);
+    text_append(text, "    },\n");
+}
+
+static void print_program(Glue *glue, const Program *program) {
+    Text *text = &glue->text;
+    text_append(text, "  .program = {\n    .workspace_bytes = %zu,\n", program->workspace_bytes);
+    begin_list(text, "outputs", "ProgramOutput");
+    VEC_EACH (argument, program->arguments)
+        print_slot(text, &argument->type, -1);
+    VEC_EACH (output, program->outputs)
+        print_slot(text, &output->type, output->replaces);
+    end_list(text, "{0}", program->arguments.count + program->outputs.count);
+
+    begin_list(text, "constants", "void *");
+    for (int i = 0; i < program->constants.count; i++)
+        text_append(text, "      (void *)%s,\n",
+                    attach(glue, program->constants.items[i], program->constant_bytes.items[i]));
+    end_list(text, "0", program->constants.count);
+
+    begin_list(text, "checks", "ProgramCheck");
+    VEC_EACH (check, program->checks) {
+        text_append(text, "      {%d, ", check->status);
+        print_string(text, check->message);
+        text_append(text, "},\n");
+    }
+    end_list(text, "{0}", program->checks.count);
+
+    if (program->cuda)
+        print_plan(glue, program->cuda);
+    else
+        text_append(text, "    .launch = {.entry = %s, .threads = %d, .flush_subnormals = %d},\n",
+                    program->entry_symbol, program->launch.threads,
+                    program->launch.flush_subnormals);
+    text_append(text, "  },\n");
+}
+
+static void print_entries(Text *text, const Routine *routine, int index) {
+    const Program *program = routine->program;
+    const char *name = routine->name;
+    text_append(text,
+                "int " GLUE_PREFIX "%s_generic(void *const *arrays, frit_call *call) {\n"
+                "  void *table[%d];\n"
+                "  return call_exported(&function_%d, arrays, table, call);\n}\n",
+                name,
+                program->arguments.count + program->outputs.count + program->constants.count + 1,
+                index);
+    text_append(text, "int " GLUE_PREFIX "%s(", name);
+    print_parameters(text, routine, " ", true);
+    text_append(text, ") {\n  return " GLUE_PREFIX "%s_generic((void *[]){", name);
+    for (int i = 0; i < routine->parameters.count; i++)
+        text_append(text, "(void *)%sp%d, ",
+                    routine->parameters.items[i].role == FRIT_ROLE_NUMBER ? "&" : "", i);
+    text_append(text, "0}, call);\n}\n");
+    text_append(text,
+                "const frit_exported *" GLUE_PREFIX "%s_info(void) { return &function_%d.info; }\n"
+                "__attribute__((destructor)) static void unload_%d(void) {\n"
+                "  free(atomic_exchange(&function_%d.spare, NULL));\n}\n\n",
+                name, index, index, index);
+}
+
+static void print_routine(Glue *glue, const Routine *routine, int index) {
+    Text *text = &glue->text;
+    const Program *program = routine->program;
+    if (!program->cuda)
+        text_append(text, "__typeof__(*(Entry)0) %s;\n", program->entry_symbol);
+    text_append(text, "int " GLUE_PREFIX "%s_generic(void *const *, frit_call *);\n",
+                routine->name);
+    text_append(text, "static Exported function_%d = {\n", index);
+    print_info(text, routine);
+    print_program(glue, program);
+    if (!program->cuda)
+        text_append(text, "  .features = \"%s\",\n", glue->export->options->target.features);
+    text_append(text, "};\n");
+    print_entries(text, routine, index);
+}
+
+static const char preamble[] =
+    "#include \"base/cuda_plan.h\"\n"
+    "#include \"export/entries/entries.h\"\n"
+    "#include <stdlib.h>\n"
+    "#define ATTACH(name) \\\n"
+    "  __asm__(\".pushsection .rodata; .balign 64; \" #name \": .incbin \\\"\" #name \\\n"
+    "          \"\\\"; .popsection\"); \\\n"
+    "  extern const char name[] __attribute__((visibility(\"hidden\")))\n";
+
+const char *write_glue(Export *export, AttachmentVec *attachments) {
+    Glue glue = {export, {.arena = &export->arena}, {.arena = &export->arena}, attachments};
+    text_append(&glue.data, "%s", preamble);
+    for (int i = 0; i < export->routines.count; i++)
+        print_routine(&glue, &export->routines.items[i], i);
+    text_append(&glue.data, "\n%s", glue.text.chars);
+    return glue.data.chars;
+}
