@@ -75,6 +75,12 @@ frit_status frit_library_add(frit_library *library, const frit_graph *graph, con
     if (name && check_name(name, library->routines.items, library->routines.count))
         return frit_last_status();
     Program *program = frit_compile(graph, &library->options);
+    if (program && program->exchanges.count) {
+        frit_program_free(program);
+        return fail(FRIT_ERROR_UNSUPPORTED,
+                    "export: the function has a collective, such as all_reduce, and an exported "
+                    "library cannot reach other ranks");
+    }
     Addition addition = {library, graph, {.name = name, .program = program}};
     if (program && !arena_run(&library->arena, add_routine, &addition))
         return FRIT_OK;

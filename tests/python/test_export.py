@@ -347,6 +347,8 @@ def test_bad_requests(tmp_path):
         f.export(normal(2), 1.0)
     with pytest.raises(ValueError, match="unknown target"):
         f.export(tmp_path / "f.so", 1.0, target="cpu:z80")
+    with pytest.raises(NotImplementedError, match="has a collective"):
+        frit.compile(frit.distributed.all_reduce).export(tmp_path / "f.so", normal(2))
     library = frit.Library()
     library.add(f, 1.0)
     library.add(f, 1)
