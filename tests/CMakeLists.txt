@@ -42,6 +42,7 @@ foreach(source ${tests})
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "${signs_of_failure}")
 endforeach()
 
+target_compile_definitions(files_graphs PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_options(jit_disk PRIVATE LINKER:--wrap=write)
 
 # This test stands between frit and its allocators. A static LLVM would be caught up in that.

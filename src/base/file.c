@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -82,6 +84,12 @@ void source_close(Source *source) {
 const char *base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+const char *path_beside(Arena *arena, const char *path, const char *name) {
+    Text text = {.arena = arena};
+    text_append(&text, "%.*s%s", (int)(base_name(path) - path), path, name);
+    return text.chars;
 }
 
 static int folder_length(const Draft *draft) {

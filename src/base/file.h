@@ -4,7 +4,7 @@
 #ifndef FRIT_BASE_FILE_H
 #define FRIT_BASE_FILE_H
 
-#include "base/error.h"
+#include "base/arena.h"
 
 #include <limits.h>
 
@@ -44,5 +44,7 @@ frit_status draft_close(Draft *draft, frit_status status);
 
 /* What follows the last slash. */
 const char *base_name(const char *path);
+/* The path of the file `name` in the folder of `path`. Call it inside an arena_run. */
+const char *path_beside(Arena *arena, const char *path, const char *name);
 
 #endif

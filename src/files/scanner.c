@@ -165,11 +165,15 @@ static char *put_utf8(char *out, unsigned code) {
     return out;
 }
 
+bool scan_is_at_string(Scanner *scanner) {
+    return scan_peek(scanner) == '"' || scan_peek(scanner) == '\'';
+}
+
 char *scan_string(Scanner *scanner, const char *what) {
-    int quote = scan_peek(scanner);
-    if (quote != '"' && quote != '\'')
+    if (!scan_is_at_string(scanner))
         scan_expected(scanner, what);
-    const char *close = ++scanner->at;
+    char quote = *scanner->at++;
+    const char *close = scanner->at;
     while (close < scanner->end && *close != quote && !is_line_end(*close))
         close += 1 + (*close == '\\' && close + 1 < scanner->end);
     if (close == scanner->end || *close != quote)
@@ -189,19 +193,26 @@ char *scan_string(Scanner *scanner, const char *what) {
     return string;
 }
 
-static void skip_line_ends(Scanner *scanner) {
+void scan_blank_lines(Scanner *scanner) {
     while (scan_accept(scanner, '\n'))
         continue;
 }
 
+bool scan_accept_comma(Scanner *scanner) {
+    bool is_next = scan_accept(scanner, ',');
+    if (is_next)
+        scan_blank_lines(scanner);
+    return is_next;
+}
+
 bool scan_more(Scanner *scanner, int64_t index, char close) {
-    skip_line_ends(scanner);
+    scan_blank_lines(scanner);
     if (index && !scan_accept(scanner, ',') && scan_peek(scanner) != close) {
         char what[16];
         snprintf(what, sizeof what, "',' or '%c'", close);
         scan_expected(scanner, what);
     }
-    skip_line_ends(scanner);
+    scan_blank_lines(scanner);
     return !scan_accept(scanner, close);
 }
 

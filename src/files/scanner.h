@@ -30,10 +30,15 @@ _Noreturn void scan_expected(Scanner *scanner, const char *what);
 
 /* The first character of the next token: '\n' for any line end, and EOF at the end of the text. */
 int scan_peek(Scanner *scanner);
+bool scan_is_at_string(Scanner *scanner);
 
 /* These take the next token only if it is the one given. */
 bool scan_accept(Scanner *scanner, char mark);
 bool scan_accept_word(Scanner *scanner, const char *word);
+/* A line may break after it. */
+bool scan_accept_comma(Scanner *scanner);
+/* Any number of them. */
+void scan_blank_lines(Scanner *scanner);
 
 /* These take the next token, and fail if it is of another kind. `what` describes it. */
 void scan_mark(Scanner *scanner, char mark);

@@ -276,3 +276,39 @@ Node *build_check(Node *condition, frit_status status, const char *message) {
     return add(OP_CHECK, (Type){.dtype = FRIT_BOOL}, &all, 1,
                (Attributes){.status = status, .message = message});
 }
+
+static Node *rebuild(Graph *graph, const Node *pattern) {
+    const Attributes *attributes = &pattern->attributes;
+    const Shape *shape = &pattern->type.shape;
+    Node *const *x = pattern->operands;
+    int axis = attributes->index;
+    switch (pattern->op) {
+    case OP_INPUT:
+        return build_input(graph, pattern->type);
+    case OP_CAST:
+    case OP_BITCAST:
+        return convert(pattern->op, x[0], pattern->type.dtype);
+    case OP_TRANSPOSE:
+        return build_transpose(x[0], attributes->permutation);
+    case OP_SLICE:
+        return build_slice(x[0], &attributes->spacing, *shape);
+    case OP_WINDOW:
+        return build_window(x[0], axis, attributes->sliding[0], shape->dims[axis],
+                            shape->dims[axis + 1]);
+    case OP_PAD:
+        return build_pad(x[0], x[1], &attributes->spacing, *shape);
+    case OP_CONCAT:
+        return build_concat(x, pattern->operand_count, axis);
+    case OP_REDUCE:
+        return build_reduce(attributes->combine, x[0], attributes->axes);
+    default:
+        return graph_add(graph, pattern);
+    }
+}
+
+/* An op that changes nothing still makes an array of a host number. */
+Node *build_from(Graph *graph, const Node *pattern) {
+    Node *node = rebuild(graph, pattern);
+    bool stayed_weak = frit_value_is_weak(node) && pattern->op != OP_WEAK;
+    return stayed_weak ? add_view(OP_RESHAPE, node, node->type.shape, (Attributes){0}) : node;
+}

@@ -49,6 +49,9 @@ Node *build_composite(const CompositeRule *rule, Node *value, Node *const *argum
 Node *build_composite_along(const CompositeRule *rule, Node *value, Node *const *arguments,
                             int count, AxisSet axes);
 
+/* graph_add for a sound pattern from elsewhere, put in the form that its builder would give it. */
+Node *build_from(Graph *graph, const Node *pattern);
+
 /* Adds an effect: the call fails unless all of the bool array `condition` is true. */
 Node *build_check(Node *condition, frit_status status, const char *message);
 

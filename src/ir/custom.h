@@ -26,6 +26,10 @@ static inline bool is_rule_tangent(const Node *node) {
     return node->op == OP_RULE && !node->attributes.body;
 }
 
+static inline Node *rule_of_tangent(const Node *tangent) {
+    return tangent->operands[tangent->operand_count - 1];
+}
+
 /* Sets the first of `operands` itself. */
 Node *build_rule(Graph *graph, Graph *body, int result_count, Node **operands, int count);
 Node *build_custom(Node *value, Node *rule, int result);

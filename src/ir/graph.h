@@ -34,8 +34,10 @@ int location_compare(const Location *a, const Location *b);
  * `tangents` has an entry for each operand, NULL where the tangent is zero. The result must be
  * linear in them. */
 typedef struct CompositeRule {
-    const char *name;
+    const char *name; /* graph files keep it for good */
+    int argument_count;
     Node *(*derivative)(Node *composite, Node *const *tangents);
+    bool (*takes)(const Node *composite); /* if NULL, each argument has the type of the value */
 } CompositeRule;
 
 /* An evenly spaced selection along each axis. A step may be negative, but is not zero. */
@@ -155,8 +157,22 @@ OperandsText operands_text(Node *const *operands, int count);
 frit_status node_verify(const Node *node);
 frit_status graph_verify(const Graph *graph);
 
-/* One line for each node that is live, then the results. */
+enum { GRAPH_TEXT_VERSION = 1 };
+
+/* A constant that is too large for the text of a graph, which gives only this name. */
+typedef struct Weight {
+    const char *name;
+    const Node *constant;
+} Weight;
+
+typedef struct Weights {
+    const char *file; /* for the text to name, or NULL */
+    VEC(Weight) list; /* one that several bodies hold is there several times */
+} Weights;
+
+/* One line for each node that is live, then the results. Equal text means an equal graph. */
 void graph_print(Text *text, const Graph *graph);
+void graph_print_with_weights(Text *text, const Graph *graph, Weights *weights);
 
 /* What a report calls the node's op. The string is static. */
 const char *node_name(const Node *node);
@@ -164,6 +180,10 @@ const char *node_name(const Node *node);
 /* Views and constants are no work. */
 static inline bool node_is_work(const Node *node) {
     return !op_is(node->op, CLASS_VIEW) && node->op != OP_CONSTANT;
+}
+
+static inline bool node_has_value(const Node *node) {
+    return node->op != OP_LOOP && node->op != OP_RULE && !op_is(node->op, CLASS_EFFECT);
 }
 
 static inline bool node_is_in_scope(const Node *node) {

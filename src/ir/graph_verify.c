@@ -2,6 +2,7 @@
  * are the ones that users see. */
 #include "base/integer.h"
 #include "ir/convolution.h"
+#include "ir/custom.h"
 #include "ir/layout.h"
 #include "ir/region.h"
 
@@ -222,6 +223,8 @@ static frit_status verify_loop(const Node *node) {
         !type_equal(&node->operands[LOOP_RUNNING]->type, &(Type){.dtype = FRIT_BOOL}))
         return reject(node, FRIT_ERROR_VALUE,
                       "it takes a bound, a condition and a body with no effects");
+    if (node->attributes.capacity < UNBOUNDED)
+        return reject(node, FRIT_ERROR_VALUE, "the capacity is negative");
     for (int i = 0; i < node->operand_count; i++) {
         const GraphInput *input = &body->inputs.items[i];
         if (!type_equal(&node->operands[i]->type, &input->node->type) ||
@@ -248,6 +251,62 @@ static frit_status verify_control(const Node *node) {
     return require_result(
         node, node_rank(node) && node->type.shape.dims[0] == loop->attributes.capacity &&
                   type_equal(&entry, &loop->attributes.body->outputs.items[index]->type));
+}
+
+static frit_status verify_composite(const Node *node) {
+    const CompositeRule *rule = node->attributes.rule;
+    if (!rule || !shape_equal(operand_shape(node, 0), &node->type.shape))
+        return require_result(node, false);
+    bool fits = node->operand_count == 1 + rule->argument_count &&
+                !(node->attributes.axes & ~all_axes(node_rank(node)));
+    for (int i = 1; !rule->takes && i < node->operand_count; i++)
+        fits &= type_equal(&node->operands[i]->type, &node->type);
+    return require(node, fits && (!rule->takes || rule->takes(node)),
+                   "the arguments or axes do not fit the rule");
+}
+
+static bool rule_fits_body(const Node *rule) {
+    const Graph *body = rule->attributes.body;
+    int results = rule->attributes.index;
+    if (results < 0 || results > body->inputs.count / 2)
+        return false;
+    RuleParts parts = rule_parts(rule);
+    bool fits = parts.closure <= parts.results;
+    for (int i = 0; fits && i < parts.captures; i++)
+        fits = dtype_is(rule->operands[i]->type.dtype, KIND_FLOAT);
+    for (int i = 0; fits && i < body->outputs.count; i++)
+        fits =
+            type_equal(&body->outputs.items[i]->type, &rule->operands[parts.arguments + i]->type);
+    for (int i = 0; fits && i < body->inputs.count; i++) {
+        const Node *operand = rule->operands[parts.results + (i < results ? i : i - results)];
+        const GraphInput *input = &body->inputs.items[i];
+        fits = !input->update && type_equal(&input->node->type, &operand->type);
+    }
+    return fits;
+}
+
+static frit_status verify_rule(const Node *node) {
+    if (node_rank(node) || operand_shape(node, 0)->rank)
+        return require_result(node, false);
+    if (!is_rule_tangent(node))
+        return require(node, rule_fits_body(node), "the operands do not fit the body");
+    const Node *rule = rule_of_tangent(node);
+    return require(node,
+                   rule->op == OP_RULE && !is_rule_tangent(rule) &&
+                       node->operand_count == rule_parts(rule).results + 1,
+                   "it has no body, and is not the tangent of a rule that has");
+}
+
+static frit_status verify_custom(const Node *node) {
+    const Node *rule = node->operands[1];
+    if (rule->op == OP_RULE && is_rule_tangent(rule))
+        rule = rule_of_tangent(rule);
+    int index = node->attributes.index;
+    if (rule->op != OP_RULE || index < 0 || index >= rule->attributes.index)
+        return reject(node, FRIT_ERROR_VALUE, "there is no such result of a rule");
+    const Node *result = rule->operands[rule_parts(rule).results + index];
+    return require_result(node, type_equal(&node->operands[0]->type, &node->type) &&
+                                    type_equal(&result->type, &node->type));
 }
 
 static frit_status verify_shapes(const Node *node) {
@@ -300,12 +359,11 @@ static frit_status verify_shapes(const Node *node) {
     case OP_ARRIVED:
         return require_result(node, !shape->rank);
     case OP_COMPOSITE:
-        return require_result(node, attributes->rule && shape_equal(operand_shape(node, 0), shape));
+        return verify_composite(node);
     case OP_RULE:
-        return require_result(node, !shape->rank && !operand_shape(node, 0)->rank);
+        return verify_rule(node);
     case OP_CUSTOM:
-        return require_result(node, node->operands[1]->op == OP_RULE &&
-                                        shape_equal(operand_shape(node, 0), shape));
+        return verify_custom(node);
     case OP_CHECK:
         return require(node,
                        !shape->rank && !operand_shape(node, 0)->rank && attributes->message &&
@@ -319,12 +377,21 @@ static frit_status verify_shapes(const Node *node) {
     }
 }
 
+/* Whether operand `i` is the loop or rule that the node belongs to, which has no value. */
+static bool is_owner(const Node *node, int i) {
+    return node->op == OP_RESULT || node->op == OP_HISTORY ||
+           ((node->op == OP_CUSTOM || is_rule_tangent(node)) && i && i == node->operand_count - 1);
+}
+
 frit_status node_verify(const Node *node) {
     const OpInfo *info = &op_table[node->op];
     int least = node->op == OP_SCATTER ? 3 : 1;
     if (info->operand_count < 0 ? node->operand_count < least
                                 : node->operand_count != info->operand_count)
         return reject(node, FRIT_ERROR_VALUE, "the number of operands is wrong");
+    for (int i = 0; i < node->operand_count; i++)
+        if (!node_has_value(node->operands[i]) && !is_owner(node, i))
+            return reject(node, FRIT_ERROR_VALUE, "a loop, a rule or a check is not a value");
     frit_status status = type_validate(&node->type, info->name);
     if (!status && op_is(node->op, CLASS_CONTROL))
         return verify_control(node);

@@ -253,8 +253,6 @@ static void compile_and_run(Evaluation *e) {
     static Recent programs;
     extract_structure(e);
     Text key = {.arena = &e->arena};
-    VEC_EACH (effect, e->structure->effects)
-        text_append(&key, "status %d\n", (int)(*effect)->attributes.status);
     graph_print(&key, e->structure);
     Signature signature = {.threads = frit_get_threads(),
                            .statics = key.chars,

@@ -1,5 +1,6 @@
 /* Elementwise activations. */
 #include "ir/formula.h"
+#include "ops/composite.h"
 #include "ops/elementwise.h"
 #include "passes/autodiff.h"
 
@@ -14,20 +15,24 @@ static Node *derive_relu(Node *node, Node *const *tangents) {
     return tangents[1] ? masked(is_positive(node), tangents[1]) : NULL;
 }
 
+const CompositeRule relu_rule = {"relu", 1, derive_relu, NULL};
+
 static Node *compose_relu(Node *const *x) {
-    static const CompositeRule rule = {"relu", derive_relu};
     Node *value = build_binary(OP_MAX, x[0], zeros_like(x[0]));
-    return dtype_is(x[0]->type.dtype, KIND_FLOAT) ? build_composite(&rule, value, x, 1) : value;
+    return dtype_is(x[0]->type.dtype, KIND_FLOAT) ? build_composite(&relu_rule, value, x, 1)
+                                                  : value;
 }
 
 static Node *derive_softplus(Node *node, Node *const *tangents) {
     return tangent_multiply(tangents[1], sigmoid(node->operands[1]));
 }
 
+const CompositeRule softplus_rule = {"softplus", 1, derive_softplus, NULL};
+
 static Node *compose_softplus(Node *const *x) {
-    static const CompositeRule rule = {"softplus", derive_softplus};
     Node *bend = build_unary(OP_LOG1P, build_unary(OP_EXP, negate(absolute(x[0]))));
-    return build_composite(&rule, add(build_binary(OP_MAX, x[0], zeros_like(x[0])), bend), x, 1);
+    return build_composite(&softplus_rule, add(build_binary(OP_MAX, x[0], zeros_like(x[0])), bend),
+                           x, 1);
 }
 
 static Node *compose_log_sigmoid(Node *const *x) {
@@ -46,9 +51,10 @@ static Node *derive_silu(Node *node, Node *const *tangents) {
     return tangent_multiply(tangents[1], gated_slope(node->operands[1], node->operands[1], NULL));
 }
 
+const CompositeRule silu_rule = {"silu", 1, derive_silu, NULL};
+
 static Node *compose_silu(Node *const *x) {
-    static const CompositeRule rule = {"silu", derive_silu};
-    return build_composite(&rule, multiply(x[0], sigmoid(x[0])), x, 1);
+    return build_composite(&silu_rule, multiply(x[0], sigmoid(x[0])), x, 1);
 }
 
 static Node *twice_normal_cdf(Node *x) {
@@ -62,9 +68,11 @@ static Node *derive_gelu_erf(Node *node, Node *const *tangents) {
     return tangent_multiply(tangents[1], scale(slope, 0.5));
 }
 
+const CompositeRule gelu_erf_rule = {"gelu_erf", 1, derive_gelu_erf, NULL};
+
 static Node *compose_gelu_erf(Node *const *x) {
-    static const CompositeRule rule = {"gelu", derive_gelu_erf};
-    return build_composite(&rule, multiply(scale(x[0], 0.5), twice_normal_cdf(x[0])), x, 1);
+    return build_composite(&gelu_erf_rule, multiply(scale(x[0], 0.5), twice_normal_cdf(x[0])), x,
+                           1);
 }
 
 /* With a `power` of 1, x times this is twice the argument of GELU's tanh; with 3, it is the slope
@@ -80,11 +88,12 @@ static Node *derive_gelu_tanh(Node *node, Node *const *tangents) {
     return tangent_multiply(tangents[1], slope);
 }
 
+const CompositeRule gelu_tanh_rule = {"gelu_tanh", 1, derive_gelu_tanh, NULL};
+
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel for negative u. */
 static Node *compose_gelu_tanh(Node *const *x) {
-    static const CompositeRule rule = {"gelu", derive_gelu_tanh};
-    return build_composite(&rule, multiply(x[0], sigmoid(multiply(x[0], gelu_quadratic(x[0], 1)))),
-                           x, 1);
+    return build_composite(&gelu_tanh_rule,
+                           multiply(x[0], sigmoid(multiply(x[0], gelu_quadratic(x[0], 1)))), x, 1);
 }
 
 static Node *activate(const char *name, Promotion promotion, Composition compose, Node *x) {

@@ -1,5 +1,6 @@
 /* Elementwise functions that take more than a line of primitives. */
 #include "ir/formula.h"
+#include "ops/composite.h"
 #include "ops/elementwise.h"
 #include "passes/autodiff.h"
 
@@ -39,8 +40,9 @@ static Node *derive_remainder(Node *node, Node *const *tangents) {
     return tangent_subtract(tangents[1], tangent_multiply(tangents[2], quotient));
 }
 
+const CompositeRule remainder_rule = {"remainder", 2, derive_remainder, NULL};
+
 Node *compose_remainder(Node *const *x) {
-    static const CompositeRule rule = {"remainder", derive_remainder};
     frit_dtype dtype = x[0]->type.dtype;
     Node *rest = build_binary(OP_REM, x[0], x[1]);
     if (dtype_is(dtype, KIND_UNSIGNED))
@@ -48,7 +50,7 @@ Node *compose_remainder(Node *const *x) {
     rest = build_select(was_rounded_up(rest, x[1]), add(rest, x[1]), rest);
     if (dtype_is(dtype, KIND_SIGNED))
         return rest;
-    return build_composite(&rule, build_binary(OP_COPYSIGN, rest, x[1]), x, 2);
+    return build_composite(&remainder_rule, build_binary(OP_COPYSIGN, rest, x[1]), x, 2);
 }
 
 static Node *power_by_squaring(Node *base, uint64_t exponent) {
@@ -125,11 +127,12 @@ static Node *derive_sigmoid(Node *node, Node *const *tangents) {
     return tangent_multiply(tangents[1], multiply(node, subtract(ones_like(node), node)));
 }
 
+const CompositeRule sigmoid_rule = {"sigmoid", 1, derive_sigmoid, NULL};
+
 /* Where the exponential overflows, the result is below the least normal float anyway. */
 Node *compose_sigmoid(Node *const *x) {
-    static const CompositeRule rule = {"sigmoid", derive_sigmoid};
     Node *value = divide(ones_like(x[0]), offset_by(build_unary(OP_EXP, negate(x[0])), 1));
-    return build_composite(&rule, value, x, 1);
+    return build_composite(&sigmoid_rule, value, x, 1);
 }
 
 /* a - b, but 0 for equal infinities. */
@@ -143,9 +146,10 @@ static Node *derive_logaddexp(Node *node, Node *const *tangents) {
                        tangent_multiply(tangents[2], compose_sigmoid((Node *[]){negate(gap)})));
 }
 
+const CompositeRule logaddexp_rule = {"logaddexp", 2, derive_logaddexp, NULL};
+
 Node *compose_logaddexp(Node *const *x) {
-    static const CompositeRule rule = {"logaddexp", derive_logaddexp};
     Node *ratio = build_unary(OP_EXP, negate(absolute(gap_between(x[0], x[1]))));
     Node *value = add(build_binary(OP_MAX, x[0], x[1]), build_unary(OP_LOG1P, ratio));
-    return build_composite(&rule, value, x, 2);
+    return build_composite(&logaddexp_rule, value, x, 2);
 }

@@ -65,6 +65,15 @@ bool call_check_type(const Call *call, Type type) {
     return call->graph != NULL;
 }
 
+bool call_check_lockstep(const Call *call) {
+    const Scope *scope = call->graph ? call->graph->scope : NULL;
+    while (scope && !scope->may_diverge)
+        scope = scope->outer;
+    return call_require(call, !scope, FRIT_ERROR_VALUE,
+                        "it is in a branch, or a loop whose length is decided at run time, which "
+                        "the ranks might take differently; move it out, or use a scan");
+}
+
 bool call_resolve_axis(const Call *call, int *axis, int rank) {
     if (*axis < -rank || *axis >= rank)
         return call_fail(call, FRIT_ERROR_VALUE, "axis %d is out of range for rank %d", *axis,

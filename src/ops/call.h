@@ -41,6 +41,9 @@ bool call_check_list(const Call *call, const char *what, Node *const *values, in
 
 bool call_check_type(const Call *call, Type type);
 
+/* For a call that holds a collective: whether every rank is sure to reach it equally often. */
+bool call_check_lockstep(const Call *call);
+
 /* Turns an axis that may be negative into one in [0, rank). */
 bool call_resolve_axis(const Call *call, int *axis, int rank);
 

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "ir/formula.h"
 #include "ir/layout.h"
+#include "ops/composite.h"
 #include "ops/promote.h"
 
 #include <frit/convolution.h>
@@ -211,6 +212,14 @@ static Node *pool_patches(const Call *call, Node *x, Scalar filler, const int64_
                       (int64_t[]){slides[0].taps, slides[1].taps});
 }
 
+static bool takes_patches(const Node *node) {
+    const Node *patches = node->operands[1];
+    if (node_rank(patches) < 4)
+        return false;
+    Shape pooled = shape_without(&patches->type.shape, tap_axes(patches));
+    return type_equal(&node->type, &(Type){patches->type.dtype, pooled});
+}
+
 static Node *derive_max_pool(Node *node, Node *const *tangents) {
     Node *patches = node->operands[1];
     Shape shape = patches->type.shape;
@@ -226,8 +235,9 @@ static Node *derive_max_pool(Node *node, Node *const *tangents) {
                         taps);
 }
 
+const CompositeRule max_pool_rule = {"max_pool", 1, derive_max_pool, takes_patches};
+
 frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window *window) {
-    static const CompositeRule rule = {"max_pool", derive_max_pool};
     Call call = CALL("max_pool", x);
     if (!check_image(&call))
         return NULL;
@@ -236,7 +246,7 @@ frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window 
         return NULL;
     Node *greatest = build_reduce(OP_MAX, patches, tap_axes(patches));
     if (dtype_is(x->type.dtype, KIND_FLOAT))
-        greatest = build_composite(&rule, greatest, &patches, 1);
+        greatest = build_composite(&max_pool_rule, greatest, &patches, 1);
     return as_image(&call, greatest);
 }
 

@@ -10,10 +10,7 @@ static Call begin_collective(const char *name, Node *const *values, int count) {
         graph = frit_value_graph(values[i]);
     Call call = call_on_graph(name, graph);
     call_check_list(&call, "values", values, count);
-    for (const Scope *scope = call.graph ? graph->scope : NULL; scope; scope = scope->outer)
-        call_require(&call, !scope->may_diverge, FRIT_ERROR_VALUE,
-                     "it is in a branch, or a loop whose length is decided at run time, which the "
-                     "ranks might take differently; move it out, or use a scan");
+    call_check_lockstep(&call);
     return call_on_graph(name, call.graph);
 }
 

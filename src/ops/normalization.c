@@ -1,6 +1,7 @@
 /* Layer, RMS and batch normalisation. */
 #include "ir/formula.h"
 #include "ir/layout.h"
+#include "ops/composite.h"
 #include "ops/promote.h"
 #include "ops/reduction.h"
 
@@ -31,12 +32,16 @@ static Node *derive_rescaled(Node *node, Node *const *tangents) {
     return subtract(change, multiply(spread_mean(node, multiply(change, node)), node));
 }
 
+const CompositeRule rms_norm_rule = {"rms_norm", 2, derive_rescaled, NULL};
+
 static Node *derive_standardized(Node *node, Node *const *tangents) {
     if (!tangents[1])
         return NULL;
     Node *change = multiply(tangents[1], node->operands[2]);
     return subtract(derive_rescaled(node, tangents), spread_mean(node, change));
 }
+
+const CompositeRule normalization_rule = {"normalization", 2, derive_standardized, NULL};
 
 typedef struct Normalized {
     Node *value;
@@ -46,15 +51,13 @@ typedef struct Normalized {
 
 /* The variance is taken about the mean, in a second pass, so that nothing cancels. */
 static Normalized normalize(const Reduction *over, Node *x, bool centres, double epsilon) {
-    static const CompositeRule standardized = {"normalization", derive_standardized};
-    static const CompositeRule rescaled = {"rms_norm", derive_rescaled};
     Node *mean = centres ? mean_along(x, over->axes) : NULL;
     Node *deviation = centres ? subtract(x, reduction_spread(over, mean)) : x;
     Node *variance = mean_along(square(deviation), over->axes);
     Node *gain = reduction_spread(over, gain_for(variance, epsilon));
     Node *value =
-        build_composite_along(centres ? &standardized : &rescaled, multiply(deviation, gain),
-                              (Node *[]){x, gain}, 2, over->axes);
+        build_composite_along(centres ? &normalization_rule : &rms_norm_rule,
+                              multiply(deviation, gain), (Node *[]){x, gain}, 2, over->axes);
     return (Normalized){value, mean, variance};
 }
 

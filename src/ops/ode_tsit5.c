@@ -8,6 +8,7 @@
 #include "base/integer.h"
 #include "ir/formula.h"
 #include "ir/region.h"
+#include "ops/composite.h"
 #include "ops/ode.h"
 #include "ops/promote.h"
 
@@ -148,10 +149,11 @@ static Node *derive_stand_in(Node *node, Node *const *tangents) {
     return tangents[1];
 }
 
+const CompositeRule stand_in_rule = {"stand_in", 1, derive_stand_in, NULL};
+
 /* `value`, with the derivatives of `path`, which is equal to it. */
 static Node *differentiated_as(Node *value, Node *path) {
-    static const CompositeRule rule = {"stand_in", derive_stand_in};
-    return path ? build_composite(&rule, constant(value), &path, 1) : NULL;
+    return path ? build_composite(&stand_in_rule, constant(value), &path, 1) : NULL;
 }
 
 /* The polynomial that an accepted step follows, and the times that it covers. */

@@ -2,6 +2,7 @@
 #include "ops/softmax.h"
 
 #include "ir/formula.h"
+#include "ops/composite.h"
 #include "ops/promote.h"
 
 #include <float.h>
@@ -31,7 +32,7 @@ static Node *derive_softmax(Node *node, Node *const *tangents) {
     return subtract(weighted, multiply(spread(expected, node->type.shape, axes), node));
 }
 
-static const CompositeRule softmax_rule = {"softmax", derive_softmax};
+const CompositeRule softmax_rule = {"softmax", 1, derive_softmax, NULL};
 
 frit_value *frit_softmax(frit_value *x, frit_axes axes) {
     Call call = CALL("softmax", x);

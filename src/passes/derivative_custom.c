@@ -6,10 +6,6 @@
 #include "passes/autodiff.h"
 #include "passes/liveness.h"
 
-static Node *rule_of(const Node *tangent) {
-    return tangent->operands[tangent->operand_count - 1];
-}
-
 Node *derive_rule(Node *node, Node **tangents) {
     if (is_rule_tangent(node))
         return NULL;
@@ -41,7 +37,7 @@ typedef struct Backward {
 static void inline_backward(void *context) {
     Backward *backward = context;
     const Transposition *step = backward->step;
-    Node *rule = rule_of(step->node);
+    Node *rule = rule_of_tangent(step->node);
     const Graph *body = rule->attributes.body;
     RuleParts parts = rule_parts(rule);
     int result_count = parts.captures - parts.results;
@@ -64,7 +60,7 @@ static void inline_backward(void *context) {
 
 void transpose_rule(const Transposition *step) {
     Graph *graph = step->node->graph;
-    RuleParts parts = rule_parts(rule_of(step->node));
+    RuleParts parts = rule_parts(rule_of_tangent(step->node));
     for (int i = parts.closure; i < parts.results; i++)
         if (step->linear[i])
             graph_fail(graph, FRIT_ERROR_UNSUPPORTED,

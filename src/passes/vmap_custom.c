@@ -40,6 +40,9 @@ static Graph *batch_backward(const Batch *outer, const Node *rule, const Batched
 
 /* The new rule counts as having lanes, so that its results are batched too. */
 Batched batch_custom_rule(const Batch *batch, const Node *rule, const Batched *operands) {
+    if (is_rule_tangent(rule))
+        made(batch, graph_fail(batch->graph, FRIT_ERROR_UNSUPPORTED,
+                               "vmap: a custom_vjp function has no forward-mode derivative"));
     int count = rule->operand_count;
     Batched *placed = NEW_ARRAY(batch->arena, Batched, count);
     Node **nodes = NEW_ARRAY(batch->arena, Node *, count + 1);

@@ -293,15 +293,19 @@ Test(graph, prints_what_is_live) {
     frit_graph_set_location(graph, "model.py", 3);
     frit_check(constant("bool[] 1"), FRIT_ERROR_VALUE, "never");
     char *text = frit_graph_text(graph);
-    cr_expect_str_eq(text, "%0 = float32[2, 3] input 0 donated\n"
-                           "%1 = float32[] input 1\n"
-                           "%3 = float32[] reduce %0 combine=add axes=[0, 1]\n"
-                           "%4 = float32[3, 2] transpose %0 axes=[1, 0]\n"
-                           "%5 = float32[2, 2] slice %4 start=[2, 0] step=[-2, 1]\n"
-                           "%6 = float32[2] constant 0.5, -inf\n"
-                           "%7 = bool[] constant 1  # model.py:3\n"
-                           "%8 = bool[] check %7 \"never\"  # model.py:3\n"
-                           "update %1 = %3\n"
-                           "return %5, %6\n");
+    cr_expect_str_eq(text,
+                     "frit 1\n"
+                     "graph {\n"
+                     "  %0 = float32[2, 3] input donated\n"
+                     "  %1 = float32[] input\n"
+                     "  %2 = float32[] reduce %0 combine=add axes=[0, 1]\n"
+                     "  %3 = float32[3, 2] transpose %0 axes=[1, 0]\n"
+                     "  %4 = float32[2, 2] slice %3 start=[2, 0] step=[-2, 1]\n"
+                     "  %5 = float32[2] constant [0.5, -inf]\n"
+                     "  %6 = bool[] constant true  at \"model.py\":3\n"
+                     "  %7 = bool[] check %6 status=value message=\"never\"  at \"model.py\":3\n"
+                     "  update %1 = %2\n"
+                     "  return %4, %5\n"
+                     "}\n");
     frit_text_free(text);
 }

@@ -1,6 +1,7 @@
 /* Each row of the table of op cases is compiled for every element type that it takes and compared
  * with the interpreter, and its first and second gradients are compared with finite differences. */
 #include "cases.h"
+#include "support/round_trip.h"
 
 static Reference trace_every_dtype(const Case *c) {
     Reference reference = new_reference(c);
@@ -140,5 +141,23 @@ Test(cases, cover_every_elementwise_function) {
         for (int i = 0; i < COUNT_OF(cases); i++)
             seen |= strcmp(cases[i].name, name) == 0;
         cr_expect(seen, "no case for %s", name);
+    }
+}
+
+static void expect_round_trip(const Case *c, Graph *graph) {
+    const char *fault = round_trip_fault(graph);
+    cr_expect_null(fault, "%s: %.1000s", c->name, fault);
+    frit_graph_free(graph);
+}
+
+Test(cases, values_and_gradients_come_back_from_text) {
+    for (const Case *c = cases; c < cases + COUNT_OF(cases); c++) {
+        expect_round_trip(c, trace_every_dtype(c).graph);
+        if (!has_gradient(c))
+            continue;
+        Derivatives d = differentiate(c);
+        for (int i = 0; i < d.count; i++)
+            frit_output(d.reference.graph, d.gradients[1][i]);
+        expect_round_trip(c, d.reference.graph);
     }
 }

@@ -45,9 +45,14 @@ static Node *derive_opaque(Node *composite, Node *const *tangents) {
     return tangents[0];
 }
 
+static bool takes_anything(const Node *composite) {
+    (void)composite;
+    return true;
+}
+
 Node *step_mark(Generator *g, Node *x) {
     static const Op markers[] = {OP_BARRIER, OP_BARRIER, OP_STOP_GRADIENT, OP_VARIABLE, OP_WEAK};
-    static const CompositeRule rule = {.name = "opaque", .derivative = derive_opaque};
+    static const CompositeRule rule = {"opaque", 1, derive_opaque, takes_anything};
     if (dtype_is(x->type.dtype, KIND_FLOAT) && chance(g->dice, 25))
         return build_composite(&rule, x, (Node *[]){pick_value(g)}, 1);
     return build_unary(ONE_OF(g->dice, markers), x);

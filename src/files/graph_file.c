@@ -1,0 +1,99 @@
+/* A graph as two files: its text, and the safetensors of its large constants. */
+#include "base/file.h"
+#include "base/quote.h"
+#include "files/archive.h"
+#include "files/graph_parse.h"
+
+#include <string.h>
+
+typedef struct Saving {
+    Arena arena;
+    const Graph *graph;
+    const char *path;
+    frit_archive *archive;
+    Draft draft;
+} Saving;
+
+static void require(Saving *s, frit_status status) {
+    if (status)
+        arena_escape(&s->arena, status);
+}
+
+static const char *weights_file(Arena *arena, const char *path) {
+    const char *name = base_name(path);
+    const char *suffix = strrchr(name, '.');
+    size_t stem = suffix && !strcmp(suffix, ".frit") ? (size_t)(suffix - name) : strlen(name);
+    Text file = {.arena = arena};
+    text_append(&file, "%.*s.weights.safetensors", (int)stem, name);
+    return file.chars;
+}
+
+static void add_weight(Saving *s, const Weight *weight) {
+    const Node *constant = weight->constant;
+    frit_buffer *buffer = frit_buffer_borrow(constant->type.dtype, constant->type.shape,
+                                             constant->attributes.data, NULL, NULL, NULL);
+    frit_status status =
+        buffer ? frit_archive_add(s->archive, weight->name, buffer) : frit_last_status();
+    frit_buffer_free(buffer);
+    require(s, status);
+}
+
+/* A graph can be traced that is over a limit of the format. */
+static void require_readable(Saving *s, const Text *text) {
+    Graph *copy = graph_parse(&(GraphText){s->path, text->chars, text->length, s->archive, false});
+    if (!copy)
+        require(s,
+                fail(frit_last_status(), "the graph would not load again: %s", frit_last_error()));
+    frit_graph_free(copy);
+}
+
+/* The text is written before the weights, and takes its name just after they have taken theirs. */
+static void save(void *context) {
+    Saving *s = context;
+    require(s, draft_open(&s->draft, s->path));
+    Weights weights = {.file = weights_file(&s->arena, s->path)};
+    Text text = {.arena = &s->arena};
+    graph_print_with_weights(&text, s->graph, &weights);
+    VEC_EACH (weight, weights.list)
+        if (!archive_find(s->archive, weight->name))
+            add_weight(s, weight);
+    if (weights.list.count && !is_utf8(weights.file))
+        require(s, fail(FRIT_ERROR_VALUE, "the name of a graph file with weights must be UTF-8"));
+    require_readable(s, &text);
+    require(s, draft_write(&s->draft, text.chars, text.length));
+    if (weights.list.count)
+        require(s, frit_archive_save(s->archive, path_beside(&s->arena, s->path, weights.file)));
+}
+
+frit_status frit_graph_save(const frit_graph *graph, const char *path) {
+    if (frit_graph_status(graph))
+        return frit_last_status();
+    if (graph->scope)
+        return fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended");
+    Saving s = {.graph = graph, .path = path, .archive = frit_archive_new()};
+    frit_status status = s.archive ? arena_run(&s.arena, save, &s) : FRIT_ERROR_MEMORY;
+    frit_archive_free(s.archive);
+    arena_free(&s.arena);
+    return draft_close(&s.draft, status);
+}
+
+frit_graph *frit_graph_load(const char *path) {
+    Arena arena = {0};
+    Source source = {0};
+    Graph *graph = NULL;
+    if (!source_open(&source, path) && !check_text_length(path, source.size)) {
+        char *text = arena_alloc(&arena, source.size + 1, 1);
+        if (text && !source_read(&source, text, source.size))
+            graph = graph_parse(&(GraphText){path, text, source.size, NULL, true});
+    }
+    source_close(&source);
+    arena_free(&arena);
+    return graph;
+}
+
+frit_graph *frit_graph_parse(const char *text, size_t length, const frit_archive *weights) {
+    if (text)
+        return graph_parse(&(GraphText){"<text>", text, length, weights, false});
+    fail(FRIT_ERROR_VALUE, "the text is NULL");
+    return NULL;
+}

@@ -1,0 +1,26 @@
+/* The rules of composites, each defined beside its op. A graph file finds them by name. */
+#ifndef FRIT_OPS_COMPOSITE_H
+#define FRIT_OPS_COMPOSITE_H
+
+#include "ir/graph.h"
+
+#define COMPOSITE_RULES(X) \
+    X(gelu_erf)            \
+    X(gelu_tanh)           \
+    X(logaddexp)           \
+    X(max_pool)            \
+    X(normalization)       \
+    X(relu)                \
+    X(remainder)           \
+    X(rms_norm)            \
+    X(sigmoid)             \
+    X(silu)                \
+    X(softmax)             \
+    X(softplus)            \
+    X(stand_in)
+
+#define DECLARE_RULE(name) extern const CompositeRule name##_rule;
+COMPOSITE_RULES(DECLARE_RULE)
+#undef DECLARE_RULE
+
+#endif
