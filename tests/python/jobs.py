@@ -20,12 +20,14 @@ SETTINGS = {
 SECONDS = 240
 
 
-def run(ranks, *arguments, bind="none", cwd=None, **variables):
+def run(ranks, *arguments, cwd=None, **variables):
     """The finished job of `python ARGUMENTS`. One that hangs is ended, and fails the test."""
-    launcher = ["mpirun", "--oversubscribe", "--bind-to", bind, "-n", str(ranks)]
+    launcher = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
+    for name, value in variables.items():
+        launcher += ["-x", f"{name}={value}"]
     job = subprocess.run(
         ["timeout", "-k", "5", str(SECONDS), *launcher, sys.executable, "-B", *arguments],
-        env=os.environ | SETTINGS | variables,
+        env=os.environ | SETTINGS,
         cwd=cwd,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -36,8 +38,8 @@ def run(ranks, *arguments, bind="none", cwd=None, **variables):
     return job
 
 
-def run_cases(ranks, *arguments, **variables):
+def run_cases(ranks, *arguments):
     """Has every rank run the cases of rank_cases.py."""
-    job = run(ranks, Path(__file__).with_name("rank_cases.py"), *arguments, **variables)
-    assert job.returncode == 0, job.stdout + job.stderr
+    job = run(ranks, Path(__file__).with_name("rank_cases.py"), *arguments)
+    assert job.returncode == 0 and "stand-in fault" not in job.stderr, job.stdout + job.stderr
     assert job.stdout.count("passed") == ranks

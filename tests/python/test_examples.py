@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import jobs
 import numpy as np
 import pytest
 
@@ -43,8 +44,9 @@ def test_the_error_ends_small(tmp_path: Path, name: str, curve: str, bound: floa
     assert float(error) < bound
 
 
-@pytest.mark.parametrize("command", ["fashion_mnist.py", "cnn.py --epochs=3"])
-def test_fashion_mnist_on_images_whose_label_is_a_bright_row(tmp_path: Path, command: str) -> None:
+@pytest.fixture
+def bright_rows(tmp_path: Path) -> Path:
+    """A folder like Fashion-MNIST's, of images whose label is a bright row."""
     labels = np.arange(1000, dtype=np.uint8) % 10
     images = np.random.default_rng(0).integers(0, 99, (1000, 28, 28), np.uint8)
     images[np.arange(1000), labels] = 255
@@ -54,8 +56,21 @@ def test_fashion_mnist_on_images_whose_label_is_a_bright_row(tmp_path: Path, com
             (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(
                 gzip.compress(header + x.tobytes(), 1)
             )
+    return tmp_path
+
+
+@pytest.mark.parametrize("command", ["fashion_mnist.py", "cnn.py --epochs=3"])
+def test_fashion_mnist(bright_rows: Path, command: str) -> None:
     name, *options = command.split()
-    assert "test accuracy 1.00" in run(name, tmp_path, tmp_path, *options)
+    assert "test accuracy 1.00" in run(name, bright_rows, bright_rows, *options)
+
+
+def test_fashion_mnist_learns_the_same_on_three_ranks(bright_rows: Path) -> None:
+    alone = output_of("fashion_mnist_ranks.py", bright_rows, bright_rows)
+    job = jobs.run(3, EXAMPLES / "fashion_mnist_ranks.py", bright_rows, cwd=bright_rows)
+    assert re.search(r"test accuracy 1.00 .* ranks: 3", job.stdout), job.stderr
+    losses = [np.float64(re.findall(r"loss ([\d.]+)", text)) for text in (alone, job.stdout)]
+    np.testing.assert_allclose(*losses, atol=2e-3)
 
 
 def test_the_transformer_continues_a_text_that_needs_context(tmp_path: Path) -> None:

@@ -23,6 +23,9 @@ target_compile_definitions(standin_nvrtc PRIVATE REAL_NVRTC="${FRIT_NVRTC}")
 target_link_libraries(standin_nvrtc PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(standin_nvrtc PROPERTIES OUTPUT_NAME nvrtc SOVERSION ${cuda_major})
 
+add_library(aware_mpi MODULE aware_mpi.c)
+target_link_libraries(aware_mpi PRIVATE standin_cuda ${CMAKE_DL_LIBS})
+
 # A program that links these has them loaded already when it asks dlopen for the real ones.
 add_library(standin_libraries INTERFACE)
 target_link_libraries(standin_libraries INTERFACE
