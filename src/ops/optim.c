@@ -46,7 +46,9 @@ frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
     Graph *graph = NULL;
     for (int i = 0; i < count && !graph; i++)
         graph = parts[i] ? parts[i]->graph : NULL;
-    Call call = call_on_graph("chain", graph);
+    if (!graph)
+ return NULL;
+ Call call = call_on_graph("chain", graph);
     Part all[MAX_PARTS];
     int total = 0;
     for (int i = 0; i < count; i++) {
@@ -165,7 +167,7 @@ static bool check_parameters(const Call *call, const frit_optimizer *optimizer,
     if (!call_check_list(call, "parameters", parameters, count))
         return false;
     for (int i = 0; are_read && i < count; i++)
-        if (!type_equal(&parameters[i]->type, &gradients[i]->type))
+        if (!shape_equal(&parameters[i]->type.shape, &gradients[i]->type.shape))
             return call_fail(call, FRIT_ERROR_VALUE, "parameter %d is %s, but its gradient is %s",
                              i, type_text(&parameters[i]->type).chars,
                              type_text(&gradients[i]->type).chars) != NULL;

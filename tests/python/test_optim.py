@@ -86,6 +86,10 @@ def test_schedules() -> None:
     np.testing.assert_allclose([float(rate) for rate in rates(optim, 5)], expected[:, 5], 1e-5)
 
 
+def test_a_parameter_that_is_a_host_number_decays() -> None:
+    assert optim.add_decayed_weights(0.5).update(frit.ones(()), (), 4.0)[0] == 3
+
+
 def test_global_norm() -> None:
     assert optim.global_norm({"a": frit.asarray([[3.0], [4]]), "b": [frit.full(4, 6.0)]}) == 13
     assert optim.global_norm({}) == 0
