@@ -47,8 +47,8 @@ frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
     for (int i = 0; i < count && !graph; i++)
         graph = parts[i] ? parts[i]->graph : NULL;
     if (!graph)
- return NULL;
- Call call = call_on_graph("chain", graph);
+        return NULL;
+    Call call = call_on_graph("chain", graph);
     Part all[MAX_PARTS];
     int total = 0;
     for (int i = 0; i < count; i++) {

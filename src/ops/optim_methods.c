@@ -36,9 +36,9 @@ static void scale_updates(Node *factor, const Step *step) {
 
 static void add_parameters(Node *factor, const Step *step) {
     for (int i = 0; i < step->count; i++) {
- Node *parameter = build_cast(step->parameters[i], frit_value_dtype(step->updates[i]));
+        Node *parameter = build_cast(step->parameters[i], frit_value_dtype(step->updates[i]));
         step->updates[i] = add(step->updates[i], times(factor, parameter));
-}
+    }
 }
 
 static void gather_momentum(Node *momentum, Node **velocities, bool looks_ahead, const Step *step) {

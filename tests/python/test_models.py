@@ -1,14 +1,15 @@
-"""What whole models rely on: attention's memory, and errors from frit.nn."""
+"""What whole models rely on: attention's memory, checkpoints, and errors from frit.nn."""
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
 
 import frit
-from frit import nn
+from frit import nn, optim
 
 
 @pytest.mark.parametrize("is_causal", [False, True])
@@ -47,3 +48,26 @@ conv = partial(nn.conv2d, IMAGE, FILTER)
 def test_mistakes(mistake: Callable[[], Any], message: str) -> None:
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_every_optimizer_resumes_bit_for_bit(tmp_path: Path) -> None:
+    rate = optim.cosine_decay_schedule(0.1, 9)
+    parts = (
+        optim.clip_by_global_norm(1),
+        optim.adamw(rate),
+        optim.rmsprop(0.1),
+        optim.sgd(rate, 0.5),
+    )
+    optimizer = optim.chain(*parts)
+
+    @frit.compile
+    def step(w: Any, state: Any) -> Any:
+        updates, state = optimizer.update(w**3, state, w)
+        return optim.apply_updates(w, updates), state
+
+    w = frit.linspace(-1, 2, 7)
+    run = step(*step(w, optimizer.init(w)))
+    frit.save(tmp_path / "run", run)
+    ends = [frit.tree.leaves(step(*step(*start))) for start in (run, frit.load(tmp_path / "run"))]
+    assert [np.asarray(x).tobytes() for x in ends[0]] == [np.asarray(x).tobytes() for x in ends[1]]
+    assert step.stats().compiles == 1
