@@ -9,6 +9,8 @@
 
 #include "passes/expand_convolve.h"
 
+#include <string.h>
+
 /* Folding more would trade a little arithmetic for memory and compile time. */
 enum { LARGEST_FOLD = 4096 };
 
@@ -29,10 +31,8 @@ static bool is_foldable(const Node *node) {
     return true;
 }
 
-/* The node, or a constant if that is what it comes to. */
-static Node *fold(Simplifier *s, Node *node) {
-    if (!is_foldable(built(s, node)))
-        return node;
+/* The value of a node whose operands are constants. */
+static Node *as_constant(Simplifier *s, const Node *node) {
     const void **operands = NEW_ARRAY(s->arena, const void *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = node->operands[i]->attributes.data;
@@ -41,6 +41,11 @@ static Node *fold(Simplifier *s, Node *node) {
     interpret_node(node, operands, result);
     float_mode_restore(mode);
     return built(s, build_constant(s->simple, node->type, result));
+}
+
+/* The node, or a constant if that is what it comes to. */
+static Node *fold(Simplifier *s, Node *node) {
+    return is_foldable(built(s, node)) ? as_constant(s, node) : node;
 }
 
 static Node *filled(Simplifier *s, Type type, Scalar value) {
@@ -187,7 +192,7 @@ static Node *window(Simplifier *s, const Node *pattern) {
 static Node *rewrite_expansion(Simplifier *s, Node *node, const Node *expanded) {
     if (node == expanded->operands[0] || node == expanded->operands[1])
         return node;
-    Node *operands[2];
+    Node **operands = NEW_ARRAY(s->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = rewrite_expansion(s, node->operands[i], expanded);
     Node pattern = *node;
@@ -223,6 +228,67 @@ static Node *without_empty_operands(Simplifier *s, const Node *pattern) {
     }
 }
 
+/* The permutation of a node's transposed operands, if they agree and all others are broadcast. */
+static const int *shared_permutation(const Node *node) {
+    const int *shared = NULL;
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *operand = node->operands[i];
+        const int *own = operand->attributes.permutation;
+        if (operand->op == OP_BROADCAST)
+            continue;
+        if (operand->op != OP_TRANSPOSE ||
+            (shared && memcmp(shared, own, (size_t)node_rank(node) * sizeof *own) != 0))
+            return NULL;
+        shared = own;
+    }
+    return shared;
+}
+
+static Shape permuted(Shape shape, const int *permutation) {
+    Shape result = shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        result.dims[axis] = shape.dims[permutation[axis]];
+    return result;
+}
+
+static Node *transpose_before_broadcast(Simplifier *s, Node *x, const int *permutation) {
+    if (x->op != OP_BROADCAST)
+        return transpose(s, x, permutation);
+    const Shape *from = &x->operands[0]->type.shape;
+    Shape aligned = x->type.shape;
+    int added = aligned.rank - from->rank;
+    for (int axis = 0; axis < aligned.rank; axis++)
+        aligned.dims[axis] = axis < added ? 1 : from->dims[axis - added];
+    Node *source = transpose(s, reshape(s, x->operands[0], aligned), permutation);
+    return broadcast(s, source, permuted(x->type.shape, permutation));
+}
+
+/* Does an elementwise op, a slice or a concat before its operands' transposes. They then move
+ * toward the outputs and cancel where they meet their inverses, so what is stored on the way keeps
+ * the layout of its source. */
+static Node *sink_transposes(Simplifier *s, const Node *pattern, const int *permutation) {
+    Node before = *pattern;
+    int inverse[FRIT_MAX_RANK] = {0};
+    for (int axis = 0; axis < node_rank(pattern); axis++) {
+        inverse[permutation[axis]] = axis;
+        before.attributes.spacing.start[permutation[axis]] =
+            pattern->attributes.spacing.start[axis];
+        before.attributes.spacing.step[permutation[axis]] = pattern->attributes.spacing.step[axis];
+    }
+    if (pattern->op == OP_CONCAT)
+        before.attributes.index = permutation[pattern->attributes.index];
+    before.type.shape = permuted(pattern->type.shape, inverse);
+    Node **operands = NEW_ARRAY(s->arena, Node *, pattern->operand_count);
+    for (int i = 0; i < pattern->operand_count; i++)
+        operands[i] = transpose_before_broadcast(s, pattern->operands[i], inverse);
+    before.operands = operands;
+    return transpose(s, rewrite(s, &before, false), permutation);
+}
+
+static bool commutes_with_transposes(Op op) {
+    return op_is(op, CLASS_ELEMENTWISE) || op == OP_SLICE || op == OP_CONCAT;
+}
+
 Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
     Node *x = pattern->operand_count ? pattern->operands[0] : NULL;
     const Attributes *attributes = &pattern->attributes;
@@ -239,6 +305,10 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return pattern->operands[value ? 1 : 2];
     if (pattern->op == OP_SELECT && pattern->operands[1] == pattern->operands[2])
         return pattern->operands[1];
+    const int *permutation =
+        commutes_with_transposes(pattern->op) ? shared_permutation(pattern) : NULL;
+    if (permutation)
+        return sink_transposes(s, pattern, permutation);
     if (op_is(pattern->op, CLASS_ELEMENTWISE))
         return elementwise(s, pattern);
     if (op_is(pattern->op, CLASS_VIEW) && node_is_filled(x, &value))
@@ -254,6 +324,9 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         if (x->op == OP_DOT && owns_operand && swaps_matrix_axes(pattern))
             return dot(s, transpose(s, x->operands[1], attributes->permutation),
                        transpose(s, x->operands[0], attributes->permutation), pattern->type);
+        /* A weight that is read in only one order is stored in it, which takes no more memory. */
+        if (x->op == OP_CONSTANT && owns_operand)
+            return as_constant(s, pattern);
         return transpose(s, x, attributes->permutation);
     case OP_REDUCE:
         return reduce(s, attributes->combine, x, attributes->axes, pattern->type);
