@@ -33,7 +33,7 @@ def read_tensor(tensor: TensorProto, folder: Path | None) -> NDArray[Any]:
             raise ValueError(f"its shape is {list(tensor.dims)}")
         if tensor.data_location == TensorProto.EXTERNAL:
             return _read_external(tensor, dtype, folder)
-        return numpy_helper.to_array(tensor)
+        return np.asarray(numpy_helper.to_array(tensor))
     except ValueError as error:
         raise ValueError(f"tensor {tensor.name!r}: {error}") from None
 

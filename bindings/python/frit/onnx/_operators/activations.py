@@ -61,7 +61,7 @@ def softsign(x: Array) -> Array:
 
 def _log_softmax(x: Array, axis: int) -> Array:
     """The standard asks for relative accuracy near zero, so the peak's 1 stays out of the sum."""
-    shifted = x - frit.stop_gradient(frit.max(x, axis=axis, keepdims=True))
+    shifted = x - frit.max(frit.stop_gradient(x), axis=axis, keepdims=True)
     peaks = frit.astype(shifted == 0, x.dtype)
     rest = frit.sum(frit.exp(shifted) - peaks, axis=axis, keepdims=True)
     return shifted - frit.log1p(rest + (frit.sum(peaks, axis=axis, keepdims=True) - 1))

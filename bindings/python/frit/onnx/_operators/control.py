@@ -11,7 +11,7 @@ import numpy as np
 import frit
 from frit import Array
 from frit.onnx._graph import Body, Value, constant
-from frit.onnx._operators.table import known_scalar, operator, part, scalar
+from frit.onnx._operators.table import known_scalar, not_static, operator, part, scalar
 
 Values = tuple[Any, ...]
 
@@ -27,14 +27,30 @@ def _read(x: Array) -> Any:
         return None
 
 
+def _types(values: Values) -> Any:
+    leaves, structure = frit.tree.flatten(values)
+    return structure, [(leaf.dtype, leaf.shape) for leaf in leaves]
+
+
 @operator("If")
 def branch(condition: Array, *, then_branch: Body, else_branch: Body) -> Values:
     """A condition on shapes is known, and then the other branch need not even be valid."""
     taken = _read(condition)
-    if taken is None:
-        results: Values = frit.cond(scalar(condition), then_branch, else_branch)
+    if taken is not None:
+        return then_branch() if taken else else_branch()
+    types = []
+
+    def trace(body: Body) -> Values:
+        results = body()
+        types.append(_types(results))
+        if types[-1] != types[0]:
+            raise not_static("the choice between results of different shapes")
         return results
-    return then_branch() if taken else else_branch()
+
+    results: Values = frit.cond(
+        scalar(condition), lambda: trace(then_branch), lambda: trace(else_branch)
+    )
+    return results
 
 
 @operator("Scan")
@@ -65,11 +81,6 @@ def scan(
 
 class _Irregular(Exception):
     """The steps of a loop differ in their shapes, or the shape of its result is not known."""
-
-
-def _types(values: Values) -> Any:
-    leaves, structure = frit.tree.flatten(values)
-    return structure, [(leaf.dtype, leaf.shape) for leaf in leaves]
 
 
 class _Loop:

@@ -58,7 +58,7 @@ def arange(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> 
     first, end, step = (known_scalar("the range", bound) for bound in (start, limit, delta))
     if start.dtype.kind != "f":
         return frit.arange(first, end, step, dtype=start.dtype)
-    steps = known_scalar("the range", (limit - start) / delta)  # rounded as the model's type is
+    steps = (end - first) / step
     if not math.isfinite(steps):
         raise ValueError(f"there is no range from {first} to {end} in steps of {step}")
     return scalar(start) + frit.arange(math.ceil(steps), dtype=start.dtype) * scalar(delta)

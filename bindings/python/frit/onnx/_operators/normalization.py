@@ -5,16 +5,9 @@ from __future__ import annotations
 import functools
 
 import frit
-from frit import Array
+from frit import Array, nn
 from frit._types import DType
 from frit.onnx._operators.table import along, choose, operator, part, resolve
-
-
-def _standardize(x: Array, axes: tuple[int, ...], epsilon: float) -> tuple[Array, Array, Array]:
-    """The result, the mean and the inverse of the standard deviation."""
-    mean = frit.mean(x, axis=axes, keepdims=True)
-    inverse = 1 / frit.sqrt(frit.var(x, axis=axes, keepdims=True) + epsilon)
-    return (x - mean) * inverse, mean, inverse
 
 
 def _axes_from(axis: int, x: Array) -> tuple[int, ...]:
@@ -31,9 +24,11 @@ def layer_norm(
     epsilon: float = 1e-5,
     stash_type: DType = frit.float32,
 ) -> tuple[Array, ...]:
-    y, mean, inverse = _standardize(x, _axes_from(axis, x), epsilon)
-    y = y * scale if bias is None else y * scale + bias
-    return y, frit.astype(mean, stash_type), frit.astype(inverse, stash_type)
+    axes = _axes_from(axis, x)
+    mean = frit.mean(x, axis=axes, keepdims=True)
+    inverse_deviation = 1 / frit.sqrt(frit.var(x, axis=axes, keepdims=True) + epsilon)
+    y = nn.layer_norm(x, scale, bias, axis=axes, epsilon=epsilon)
+    return y, frit.astype(mean, stash_type), frit.astype(inverse_deviation, stash_type)
 
 
 @operator("GroupNormalization")
@@ -49,14 +44,14 @@ def group_norm(
     """`scale` and `bias` have an element for each channel, or before opset 21 for each group."""
     groups = frit.reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
     scale, bias = (frit.reshape(v, (num_groups, -1, *[1] * (x.ndim - 2))) for v in (scale, bias))
-    y = _standardize(groups, _axes_from(2, groups), epsilon)[0]
-    return frit.reshape(y * scale + bias, x.shape)
+    y = nn.layer_norm(groups, scale, bias, axis=_axes_from(2, groups), epsilon=epsilon)
+    return frit.reshape(y, x.shape)
 
 
 @operator("InstanceNormalization")
 def instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
-    y = _standardize(x, _axes_from(2, x), epsilon)[0]
-    return y * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
+    scale, bias = along(scale, 1, x.ndim), along(bias, 1, x.ndim)
+    return nn.layer_norm(x, scale, bias, axis=_axes_from(2, x), epsilon=epsilon)
 
 
 @operator("BatchNormalization", settings=slice(3, 5))
@@ -74,19 +69,14 @@ def batch_norm(
 ) -> tuple[Array, ...]:
     if output_count > 1 and not training_mode:
         raise NotImplementedError("frit does not support training mode before opset 14")
-    channel_axis = min(1, x.ndim - 1)
-    running: tuple[Array, ...] = ()
     if training_mode:
-        axes = tuple(axis for axis in range(x.ndim) if axis != 1)
-        old = mean, variance
-        mean, variance = frit.mean(x, axis=axes), frit.var(x, axis=axes)
-        running = tuple(
-            frit.astype(before * momentum + batch * (1 - momentum), before.dtype)
-            for before, batch in zip(old, (mean, variance), strict=True)
+        y, *running = nn.batch_norm_train(
+            x, scale, bias, mean, variance, axis=1, epsilon=epsilon, momentum=momentum
         )
-    factor = scale / frit.sqrt(variance + epsilon)
-    mean, factor, bias = (along(v, channel_axis, x.ndim) for v in (mean, factor, bias))
-    return frit.astype((x - mean) * factor + bias, x.dtype), *running
+        return frit.astype(y, x.dtype), *(frit.astype(r, mean.dtype) for r in running)
+    image = x if x.ndim > 1 else frit.expand_dims(x, 1)
+    y = nn.batch_norm(image, scale, bias, mean, variance, axis=1, epsilon=epsilon)
+    return (frit.astype(frit.reshape(y, x.shape), x.dtype),)
 
 
 @operator("LpNormalization")

@@ -59,7 +59,7 @@ def _clipped(x: Array, bound: float | None) -> Array:
 def _scan(
     step: Step, first: State, inputs: Array, lengths: Array | None, reverse: bool
 ) -> tuple[Array, ...]:
-    """Gives every hidden state, and then the last state. Past its end, a sequence gives zeros."""
+    """Gives every hidden state, and then the last state. Where a sequence has none, it is zero."""
 
     def advance(state: State, now: tuple[Array, Array]) -> tuple[State, Array]:
         time, x = now
@@ -71,6 +71,8 @@ def _scan(
         return kept, frit.where(is_live, new[0], 0)
 
     last, hidden = frit.scan(advance, first, (frit.arange(len(inputs)), inputs), reverse=reverse)
+    if lengths is not None:
+        last = tuple(frit.where((lengths > 0)[:, None], state, 0) for state in last)
     return hidden, *last
 
 

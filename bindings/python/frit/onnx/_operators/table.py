@@ -66,15 +66,19 @@ def find_operator(name: str, version: int) -> Operator | None:
     return meanings[max(versions)] if versions else None
 
 
+def not_static(what: str) -> Exception:
+    return frit.TracerError(
+        f"frit's shapes are static, so {what} cannot depend on the contents of a compiled "
+        "function's arguments, or on the step of a loop; pass the model a constant for it"
+    )
+
+
 def known(what: str, x: Array) -> list[Any]:
     """The elements of an input that decides a shape."""
     try:
         elements: list[Any] = frit.reshape(x, -1).tolist()
     except frit.TracerError:
-        raise frit.TracerError(
-            f"frit's shapes are static, so {what} cannot depend on the contents of a compiled "
-            "function's arguments, or on the step of a loop; pass the model a constant for it"
-        ) from None
+        raise not_static(what) from None
     return elements
 
 

@@ -160,6 +160,8 @@ def conv_transpose(
         reach = (count - 1) * slide.stride + slide.span
         if output_shape or _is_same(auto_pad):
             wanted = output_shape[axis - len(slides)] if output_shape else count * slide.stride
+            if _is_same(auto_pad) and wanted > reach + extra:
+                raise NotImplementedError(f"frit does not support negative {auto_pad} padding")
             slide = slide.padded_by(max(reach + extra - wanted, 0), auto_pad)
         else:
             wanted = reach + extra - slide.before - slide.after
@@ -262,8 +264,13 @@ def average_pool(
     rounded = _rounded_up(x, slides, ceil_mode, auto_pad)
     if not count_include_pad or rounded == slides:
         return _average(x, rounded, bool(count_include_pad))
-    # The padding counts, but an overhang does not.
+    # The padding counts, but an overhang does not, as in PyTorch.
     pairs = list(zip(slides, rounded, strict=True))
+    if any(a.dilation > 1 and b.after > a.after for a, b in pairs):
+        raise NotImplementedError(
+            "frit does not support count_include_pad with a dilated window that overhangs, for "
+            "which ONNX's own implementations give different results"
+        )
     x = frit.pad(x, [(0, 0), (0, 0), *((a.before, min(a.after, b.after)) for a, b in pairs)])
     return _average(
         x, [b._replace(before=0, after=max(b.after - a.after, 0)) for a, b in pairs], False
