@@ -334,4 +334,5 @@ def test_initializers_draw_what_those_of_jax_do() -> None:
         ]
         return [initializer(key, (2, 3, 5, 7)) for initializer in initializers]
 
-    assert_close(weights(frit, frit.random.key(3)), weights(jax, jax.random.key(3)))
+    expected = jax.jit(partial(weights, jax))(jax.random.key(3))
+    assert_close(weights(frit, frit.random.key(3)), expected)
