@@ -119,6 +119,11 @@ static void print_program(Glue *glue, const Program *program) {
                     attach(glue, program->constants.items[i], program->constant_bytes.items[i]));
     end_list(text, "0", program->constants.count);
 
+    begin_list(text, "constant_bytes", "size_t");
+    VEC_EACH (bytes, program->constant_bytes)
+        text_append(text, "      %zu,\n", *bytes);
+    end_list(text, "0", program->constants.count);
+
     begin_list(text, "checks", "ProgramCheck");
     VEC_EACH (check, program->checks) {
         text_append(text, "      {%d, ", check->status);

@@ -22,7 +22,8 @@ static frit_status adapt_options(Options *options) {
     if (targets_gpu(options))
         options->gpu.library_flops = INFINITY;
     /* A library cannot tell whether another AArch64 processor has all that this one has. */
-    else if (options->target.triple && strstr(options->target.triple, "aarch64"))
+    else if (options->target.triple && strstr(options->target.triple, "aarch64") &&
+             strcmp(options->target_name, "cpu") == 0)
         return frit_options_set_target(options, "cpu:aarch64");
     return FRIT_OK;
 }
