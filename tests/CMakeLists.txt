@@ -25,6 +25,8 @@ file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} t
 if(FRIT_SANITIZE)
   # It stands in for the allocator, as a sanitizer does.
   list(REMOVE_ITEM tests jit/test_steady_state.c)
+  # Its time goes to generated code and the emulator, where a sanitizer sees nothing.
+  list(REMOVE_ITEM tests export/test_aarch64.c)
 endif()
 foreach(source ${tests})
   name_test(${source} name)
@@ -43,6 +45,9 @@ foreach(source ${tests})
 endforeach()
 
 target_compile_definitions(files_graphs PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+if(TARGET export_aarch64)
+  target_compile_definitions(export_aarch64 PRIVATE SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
+endif()
 target_link_options(jit_disk PRIVATE LINKER:--wrap=write)
 
 # This test stands between frit and its allocators. A static LLVM would be caught up in that.
@@ -84,6 +89,7 @@ foreach(architecture sm_90 sm_75 newest)
   add_cuda_tests(20 "scale/@(the_mean*|views*|*_compiles)")
   if(ordinal EQUAL 0)
     add_cuda_test(control ops_control "*/*")
+    add_cuda_test(export export_device exported/runs_on_later_gpus)
   endif()
   math(EXPR ordinal "${ordinal} + 1")
 endforeach()

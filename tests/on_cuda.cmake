@@ -2,7 +2,7 @@
 
 set(device_sources ops/test_cases.c jit/test_random_graphs.c jit/test_semantics_calls.c
     jit/test_semantics_memory.c jit/test_semantics_scale.c jit/test_semantics_values.c
-    jit/test_training.c jit/test_edge_shapes.c jit/test_nans.c)
+    jit/test_training.c jit/test_edge_shapes.c jit/test_nans.c export/test_device.c)
 
 # tests/ir/test_graph.c is the target ir_graph.
 function(name_test source result)

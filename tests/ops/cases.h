@@ -1,4 +1,4 @@
-/* One table of op cases, for test_cases.c and test_cases_transformed.c. A new op needs a row here
+/* One table of op cases, for the tests beside it and those of AArch64. A new op needs a row here
  * and nothing else. */
 #ifndef FRIT_TESTS_OPS_CASES_H
 #define FRIT_TESTS_OPS_CASES_H
@@ -555,7 +555,15 @@ static Reference new_reference(const Case *c) {
     return (Reference){.graph = frit_graph_new(), .flush_subnormals = !test_device_is_gpu()};
 }
 
-static void expect_no_fault(const Case *c, Reference *reference) {
+static inline Reference trace_every_dtype(const Case *c) {
+    Reference reference = new_reference(c);
+    for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
+        if (dtype_is(dtype, c->kinds))
+            frit_output(reference.graph, trace(c, &reference, dtype));
+    return reference;
+}
+
+static inline void expect_no_fault(const Case *c, Reference *reference) {
     Configuration configuration = configuration_numbered((uint64_t)(c - cases));
     const char *fault = find_fault(reference, &configuration);
     cr_expect_null(fault, "%s (%s): %s", c->name, configuration_text(&configuration), fault);

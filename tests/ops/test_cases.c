@@ -3,14 +3,6 @@
 #include "cases.h"
 #include "support/round_trip.h"
 
-static Reference trace_every_dtype(const Case *c) {
-    Reference reference = new_reference(c);
-    for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
-        if (dtype_is(dtype, c->kinds))
-            frit_output(reference.graph, trace(c, &reference, dtype));
-    return reference;
-}
-
 Test(cases, compiled_values_match_the_interpreter) {
     for (const Case *c = cases; c < cases + COUNT_OF(cases); c++) {
         Reference reference = trace_every_dtype(c);
