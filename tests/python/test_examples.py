@@ -78,3 +78,14 @@ def test_the_transformer_continues_a_text_that_needs_context(tmp_path: Path) -> 
     (tmp_path / "text").write_text(text, "utf-8")
     output = output_of("transformer.py", tmp_path, "text", "--steps=50", "--length=20")
     assert output.endswith(f", 1 compile\n\n{text[: 64 + 20]}\n")
+
+
+def test_c_programs_classify_and_train_with_exported_libraries(bright_rows: Path) -> None:
+    output_of("export/export.py", bright_rows, bright_rows, "--epochs=5")
+    subprocess.run(["gunzip", *bright_rows.glob("*.gz")], check=True)
+    for program, library in ("classify", "./classifier.so"), ("train", "./trainer.so"):
+        source = EXAMPLES / "export" / f"{program}.c"
+        flags = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I."]
+        subprocess.run(["cc", *flags, source, library, "-o", program], cwd=bright_rows, check=True)
+        output = subprocess.check_output([f"./{program}"], cwd=bright_rows, text=True)
+        assert output.endswith("test accuracy 1.0000\n")
