@@ -37,8 +37,10 @@ static inline bool stall_is_resting(const StallMonitor *monitor, int64_t now) {
 
 /* Records a region that ended at `now`, and whose threads did `work` between them. */
 static inline void stall_record(StallMonitor *monitor, int64_t now, int64_t elapsed, int64_t work) {
-    int64_t forgiven = (now - monitor->last_region) / STALL_FORGIVENESS;
-    int64_t loss = min64(elapsed - work - STALL_OVERHEAD, STALL_LARGEST_LOSS);
+    /* A region's own time is forgiven before its loss is capped, or a long stall would be free. */
+    int64_t forgiven = max64(0, now - elapsed - monitor->last_region) / STALL_FORGIVENESS;
+    int64_t loss =
+        min64(elapsed - elapsed / STALL_FORGIVENESS - work - STALL_OVERHEAD, STALL_LARGEST_LOSS);
     int64_t lost = max64(0, max64(0, monitor->lost - forgiven) + loss);
     if (lost > STALL_PATIENCE) {
         bool relapsed = now - monitor->rest_end < STALL_LONGEST_REST;

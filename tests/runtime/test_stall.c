@@ -45,6 +45,10 @@ Test(stall, one_long_hiccup_is_no_stall) {
     cr_expect_eq(share_alone(0, 55 * us, 100 * us), 0);
 }
 
+Test(stall, very_long_stalls_lead_to_one_thread_too) {
+    cr_expect_gt(share_alone(0, 40 * ms, 100 * us), 0.99);
+}
+
 Test(stall, shared_cores_lead_to_one_thread_until_they_are_free) {
     int64_t start = now;
     cr_expect_gt(share_alone(0, 3 * ms, 100 * us), 0.99);
