@@ -85,7 +85,7 @@ static void trace_images(Case *c) {
 }
 
 static void trace_dot(Case *c) {
-    static const int64_t sides[] = {2, 7, 16, 20, 33, 64, 66, 100, 128, 132};
+    static const int64_t sides[] = {2, 3, 7, 16, 20, 33, 64, 66, 100, 128, 132};
     static const int64_t depths[] = {3, 8, 10, 16, 33, 64, 100, 260, 513, 1100};
     int64_t rows = ONE_OF(&c->dice, sides);
     int64_t columns = ONE_OF(&c->dice, sides);

@@ -3,7 +3,7 @@
 
 #include "passes/cpu/dot.h"
 
-enum { LARGEST_SQUARE = 8, ROWS_AHEAD = 12 /* that are prefetched */ };
+enum { ROWS_AHEAD = 12 }; /* that are prefetched */
 
 typedef struct Packing {
     Lowering *l;
@@ -13,11 +13,12 @@ typedef struct Packing {
 } Packing;
 
 Inst *packed_index(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Inst *at,
-                   Span depth, Inst *k) {
+                   Inst *within, Span depth, Inst *k) {
     int64_t deep = plan->depth_block;
-    return index_sum(l->f, (Inst *[]){at, own.begin, k, depth.begin},
-                     (int64_t[]){deep, -deep, operand->panel, -operand->panel}, 4,
-                     operand->scratch_offset);
+    int64_t across = plan->is_inner ? deep : 1;
+    int64_t down = plan->is_inner ? 1 : operand->panel;
+    return index_sum(l->f, (Inst *[]){at, own.begin, within, k, depth.begin},
+                     (int64_t[]){deep, -deep, across, down, -down}, 5, operand->scratch_offset);
 }
 
 static void move_to(const Packing *p, Inst *at, Inst *k) {
@@ -31,11 +32,11 @@ static Inst *fetch(const Packing *p, Inst *at, Inst *k) {
     return point_value(&point, p->operand->value);
 }
 
-/* `within` is the position in the panel, with the lanes of the value. */
+/* `within` is the position in the panel. Either it or `k` has the lanes of the value. */
 static void put(const Packing *p, const Strips *panel, Inst *within, Inst *k, Inst *value) {
     Lowering *l = p->l;
-    Inst *start = packed_index(l, p->plan, p->operand, p->own, panel->at, p->depth, k);
-    loop_store(l->f, supplied(l, SUPPLY_SCRATCH, NULL), index_add(l->f, start, within), value);
+    Inst *index = packed_index(l, p->plan, p->operand, p->own, panel->at, within, p->depth, k);
+    loop_store(l->f, supplied(l, SUPPLY_SCRATCH, NULL), index, value);
 }
 
 /* Reads along the operand's own axis, across all the panels at each depth. */
@@ -51,6 +52,17 @@ static void pack_by_rows(const Packing *p) {
                 move_to(p, index_plus(f, panel.at, first), index_plus(f, k.at, ROWS_AHEAD));
                 prefetch_here(p->l, p->operand->value);
             }
+        }
+    }
+}
+
+/* For vectors that run along the depth. */
+static void pack_by_columns(const Packing *p) {
+    Function *f = p->l->f;
+    for (Strips column = strips_of(f, p->own, 1); next_strip(&column);) {
+        for (Strips run = strips_of(f, p->depth, p->plan->lanes); next_strip(&run);) {
+            Inst *k = index_add(f, run.at, index_lanes(f, run.width));
+            put(p, &column, index_constant(f, 0), k, fetch(p, column.at, k));
         }
     }
 }
@@ -92,7 +104,7 @@ static void pack_elements(const Packing *p, const Strips *panel, const Strips *a
 /* Reads along the depth, and turns squares over in registers. Edges go an element at a time. */
 static void pack_by_squares(const Packing *p) {
     Function *f = p->l->f;
-    int side = (int)min64(p->plan->lanes, LARGEST_SQUARE);
+    int side = square_side(p->plan);
     Inst *depth = index_scale_add(f, p->depth.begin, -1, p->depth.end);
     Inst *squares_end = index_scale_add(f, index_quotient(f, depth, side), side, p->depth.begin);
     for (Strips panel = strips_of(f, p->own, p->operand->panel); next_strip(&panel);) {
@@ -112,8 +124,9 @@ static void pack_by_squares(const Packing *p) {
 
 void pack_block(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Span depth) {
     Packing packing = {l, plan, operand, own, depth};
-    Digit run = operand_run(l, operand, depth_axis(l->kernel));
-    if (run.size == l->kernel->extents[depth_axis(l->kernel)] && run.stride == 1)
+    if (plan->is_inner)
+        pack_by_columns(&packing);
+    else if (turns_squares(l, plan, operand))
         pack_by_squares(&packing);
     else
         pack_by_rows(&packing);

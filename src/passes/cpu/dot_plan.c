@@ -1,19 +1,12 @@
-/* Chooses a dot's register tile and cache blocks, and which operands to pack, from the shapes and
- * the target's description. */
+/* Chooses a dot's cache blocks, and which operands to pack, from the shapes and the target's
+ * description. */
 #include "base/integer.h"
 #include "passes/cpu/dot.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    TALLEST_TILE = 16,
-    TALLEST_SPREAD_TILE = 8, /* rows a page apart compete for one set of the first-level cache */
-    PAGE = 4096,
-    WIDEST_TILE = 6, /* vectors */
-    FMA_LATENCY = 4,
-    CARRIED_ROWS = 512,
-};
+enum { CARRIED_ROWS = 512 };
 
 Digit operand_run(const Lowering *l, const Operand *operand, int axis) {
     const Inst *load = operand->value;
@@ -21,74 +14,26 @@ Digit operand_run(const Lowering *l, const Operand *operand, int axis) {
     return is_plain ? kernel_lowest_digit(l->kernel, load->operands[1], axis) : (Digit){0};
 }
 
-/* Whether every aligned piece of this size lies within one run. */
-static bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t size) {
+bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t size) {
     int64_t run = operand_run(l, operand, axis).size;
     return run == l->kernel->extents[axis] || (run && run % size == 0);
 }
 
-/* The cycles of one step of depth, on a core that starts two loads and two FMAs in each. The last
- * term stands for the traffic from the second-level cache, and favours tall tiles. */
-static double tile_cycles(int64_t rows, int64_t vectors) {
-    if (!rows || !vectors)
-        return 0;
-    double busiest = (double)max64(rows * vectors, rows + vectors) / 2;
-    return fmax(busiest, FMA_LATENCY) + 0.25 + 0.05 * (double)(rows + 3 * vectors);
+bool reads_right_in_place(const Lowering *l, const DotPlan *plan) {
+    int64_t stride = operand_run(l, &plan->right, vector_axis(l, plan)).stride;
+    return stays_in_run(l, &plan->right, vector_axis(l, plan), plan->lanes) &&
+           (stride == 0 || stride == 1);
 }
 
-/* The same for a whole area, cut into tiles with shorter ones at two of its edges. */
-static double area_cycles(int64_t rows, int64_t vectors, int tile_rows, int tile_vectors) {
-    int64_t down = rows / tile_rows;
-    int64_t across = vectors / tile_vectors;
-    int64_t last_rows = rows % tile_rows;
-    int64_t last_vectors = vectors % tile_vectors;
-    double cycles = (double)down * (double)across * tile_cycles(tile_rows, tile_vectors) +
-                    (double)down * tile_cycles(tile_rows, last_vectors) +
-                    (double)across * tile_cycles(last_rows, tile_vectors) +
-                    tile_cycles(last_rows, last_vectors);
-    /* Each edge is more code to compile. */
-    return cycles * (last_rows ? 1.015 : 1) * (last_vectors ? 1.01 : 1);
+bool turns_squares(const Lowering *l, const DotPlan *plan, const Operand *operand) {
+    int64_t depth = l->kernel->extents[depth_axis(l->kernel)];
+    Digit run = operand_run(l, operand, depth_axis(l->kernel));
+    return !plan->is_inner && run.size == depth && run.stride == 1 &&
+           min64(depth, l->kernel->extents[operand->axis]) >= square_side(plan);
 }
 
-static bool can_cut(Lowering *l, int axis, int64_t size) {
-    return axis_cut(l, axis, size) == size;
-}
-
-/* The factor by which finding the rows slows a tile. Within a run, they share one address. */
-static double addressing_penalty(Lowering *l, const DotPlan *plan, int height, int64_t vectors) {
-    enum { DIVISION_STEPS = 12 }; /* of depth, which take as long as finding a row */
-    const Operand *left = &plan->left;
-    bool shares_address =
-        stays_in_run(l, left, left->axis, height) || height == l->kernel->extents[left->axis];
-    int64_t spread =
-        llabs(operand_run(l, left, left->axis).stride) * dtype_size(plan->dtype) * height;
-    if (height > TALLEST_SPREAD_TILE && (!shares_address || spread > PAGE || vectors > 2))
-        return INFINITY;
-    double depth = (double)axis_span(l, depth_axis(l->kernel)).longest;
-    return shares_address ? 1 : 1.02 + DIVISION_STEPS / (depth * (double)vectors);
-}
-
-static void choose_register_tile(Lowering *l, DotPlan *plan) {
-    const Target *target = l->target;
-    while (!can_cut(l, plan->right.axis, plan->lanes))
-        plan->lanes /= 2;
-    int64_t rows = axis_span(l, plan->left.axis).extent;
-    int64_t vectors = ceil_div(axis_span(l, plan->right.axis).extent, plan->lanes);
-    int spare = target->has_fma ? 1 : 2; /* for the left element, and for a product */
-    double least = INFINITY;
-    for (int height = 1; height <= TALLEST_TILE; height++) {
-        double penalty = addressing_penalty(l, plan, height, vectors);
-        for (int width = 1; width <= WIDEST_TILE; width++) {
-            double cycles = area_cycles(rows, vectors, height, width) * penalty;
-            if ((height + 1) * width + spare <= target->vector_registers && cycles < least &&
-                can_cut(l, plan->left.axis, height) &&
-                can_cut(l, plan->right.axis, (int64_t)width * plan->lanes)) {
-                least = cycles;
-                plan->left.panel = height;
-                plan->right.panel = width * plan->lanes;
-            }
-        }
-    }
+int64_t right_block_room(const Lowering *l, const DotPlan *plan) {
+    return l->target->l2_bytes * 3 / 8 / dtype_size(plan->dtype);
 }
 
 /* The size of the fewest equal blocks, multiples of `unit`, that are at most `limit` if they can.
@@ -119,13 +64,17 @@ static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     int size = dtype_size(plan->dtype);
     int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
     int64_t columns = axis_span(l, plan->right.axis).longest;
-    int64_t room = target->l2_bytes * 3 / 8 / size;
-    int64_t deepest = LONGEST_DEPTH_BLOCK;
+    int64_t room = right_block_room(l, plan);
+    int64_t deepest = (int64_t)LONGEST_DEPTH_BLOCK * (plan->is_inner ? plan->lanes : 1);
     if (depth * columns > room)
         deepest = clamp64(target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);
-    plan->depth_run = choose_depth_run(l, plan, deepest);
+    /* A left operand that lies across the depth is packed anew for each block of columns. */
+    if (depth * columns > room && operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1)
+        deepest = min64(deepest, (int64_t)sqrt((double)room));
+    plan->depth_run = plan->is_inner ? plan->lanes : choose_depth_run(l, plan, deepest);
     plan->depth_block = even_block(depth, deepest, plan->depth_run);
-    plan->right.block = even_block(columns, room / plan->depth_block, plan->right.panel);
+    plan->right.block =
+        even_block(columns, ceil_div(room, min64(plan->depth_block, depth)), plan->right.panel);
     plan->left.block = round_up(4 * CACHE_LINE / size, plan->left.panel);
     plan->carries_sums = plan->depth_block < depth;
     int64_t rows = axis_span(l, plan->left.axis).longest;
@@ -144,15 +93,14 @@ static bool is_scattered(const Lowering *l, const DotPlan *plan, const Operand *
  * vectors, and packing is the fast way to turn its rows into columns. */
 static void choose_packing(Lowering *l, DotPlan *plan) {
     int64_t rows = l->kernel->extents[plan->left.axis];
-    int64_t stride = operand_run(l, &plan->right, plan->right.axis).stride;
-    bool is_computed = !stays_in_run(l, &plan->right, plan->right.axis, plan->lanes);
-    bool is_strided = !is_computed && stride != 0 && stride != 1;
-    plan->right.is_packed = is_strided || (is_computed && rows > plan->left.panel) ||
-                            (is_scattered(l, plan, &plan->right) && rows >= 4 * plan->left.panel);
+    if (reads_right_in_place(l, plan))
+        plan->right.is_packed = is_scattered(l, plan, &plan->right) && rows >= 4 * plan->left.panel;
+    else
+        plan->right.is_packed = rows > plan->left.panel || turns_squares(l, plan, &plan->right);
     plan->left.is_packed =
         is_scattered(l, plan, &plan->left) && plan->right.block > 2 * plan->right.panel;
     plan->packs_right_once = plan->right.is_packed && l->step->axis == plan->left.axis &&
-                             !plan->left.axis && !plan->carries_sums &&
+                             !row_axis(l->kernel) && !plan->carries_sums &&
                              plan->right.block >= l->kernel->extents[plan->right.axis];
 }
 
@@ -164,12 +112,7 @@ static int64_t reserve_scratch(DotPlan *plan, bool needed, int64_t elements) {
 }
 
 DotPlan plan_dot(Lowering *l) {
-    const Reduction *product = &l->kernel->reductions.items[0];
-    DotPlan plan = {.dtype = product->result->dtype,
-                    .lanes = step_lanes(l->target, l->step),
-                    .left = {.value = product->term, .axis = row_axis(l->kernel)},
-                    .right = {.value = product->factor, .axis = column_axis(l->kernel)}};
-    choose_register_tile(l, &plan);
+    DotPlan plan = choose_register_tile(l);
     choose_cache_blocks(l, &plan);
     choose_packing(l, &plan);
     plan.left.scratch_offset =
