@@ -224,7 +224,7 @@ def parse_options() -> tuple[argparse.Namespace, dict[str, Workload]]:
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description=__doc__.splitlines()[0],
-        epilog="See also bench/run alone --help, and bench/run sweep --help.",
+        epilog="See also the --help of bench/run alone, bench/run sweep and bench/run ranks.",
     )
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)

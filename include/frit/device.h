@@ -1,8 +1,9 @@
 /* Devices: where buffers live and programs run.
  *
- * A device is named "cpu", or "cuda:N" for the driver's GPU number N; "cuda" means "cuda:0". Naming
- * one that cannot be used is an error that says what is missing. A call runs on the device of its
- * arrays, which must all be on the same one; host numbers go anywhere.
+ * A device is named "cpu", or "cuda:N" for the driver's GPU number N; "cuda" means "cuda:0", or a
+ * rank's own GPU (frit/distributed.h). Naming one that cannot be used is an error that says what is
+ * missing. A call runs on the device of its arrays, which must all be on the same one; host numbers
+ * go anywhere.
  *
  * Work on a GPU is queued, and a call returns before it is done. Reading a buffer waits for it, and
  * reports a failure of any call that the buffer's contents depend on.

@@ -1,4 +1,5 @@
 /* Collectives from C, on one rank. tests/python/test_distributed.py runs jobs of several. */
+#include "support/round_trip.h"
 #include "support/tracing.h"
 
 #include <criterion/criterion.h>
@@ -48,6 +49,20 @@ Test(distributed, only_a_dependence_or_another_kind_takes_another_message) {
     cr_expect_eq(count_exchanges(traced_kernels()), 2);
     frit_all_reduce(values, 3, FRIT_REDUCE_SUM);
     cr_expect_eq(count_exchanges(traced_kernels()), 3);
+}
+
+Test(distributed, collectives_and_their_gradients_survive_a_graph_file) {
+    frit_value *x = FLOATS(3);
+    frit_value *y = x;
+    frit_region *scan = frit_scan_begin(traced(), 3, false, &y, 1);
+    frit_all_reduce(&y, 1, FRIT_REDUCE_MAX);
+    frit_scan_end(scan, &y, NULL, 0);
+    frit_broadcast_from(&y, 1, 2);
+    frit_all_reduce(&y, 1, FRIT_REDUCE_MEAN);
+    frit_grad(frit_sum(y, FRIT_ALL_AXES, false), &x, 1, &y);
+    returns(y);
+    const char *fault = round_trip_fault(traced());
+    cr_expect_null(fault, "%s", fault);
 }
 
 static void add_mean_in_a_loop(const frit_trace *trace) {

@@ -20,9 +20,15 @@ SETTINGS = {
 SECONDS = 240
 
 
-def run(ranks, *arguments, cwd=None, **variables):
+def run(ranks, *arguments, cwd=None, binds=False, **variables):
     """The finished job of `python ARGUMENTS`. One that hangs is ended, and fails the test."""
-    launcher = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
+    launcher = [
+        "mpirun",
+        "--oversubscribe",
+        "-n",
+        str(ranks),
+        *([] if binds else ["--bind-to", "none"]),
+    ]
     for name, value in variables.items():
         launcher += ["-x", f"{name}={value}"]
     job = subprocess.run(

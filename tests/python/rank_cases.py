@@ -4,6 +4,7 @@ Every rank can make every other's data, so it works out for itself what to expec
 """
 
 import os
+import signal
 import sys
 
 import numpy as np
@@ -264,6 +265,25 @@ def a_rank_that_runs_out_of_memory():
     with pytest.raises(RuntimeError if RANK else MemoryError, match="over the memory limit"):
         step(x)
     frit.memory.set_limit(None, DEVICE)
+
+
+@case
+def a_call_that_is_cancelled_on_one_rank():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    @frit.compile(donate_argnums=0)
+    def endless(x):
+        return frit.fori_loop(0, 10**12, lambda _, x: all_reduce(x, "mean"), x)
+
+    x = own(samples())
+    with pytest.raises(RuntimeError, match="disagree"):  # so that it has been compiled
+        endless(x) if RANK == LAST else all_reduce(x, "max")
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.2 * (RANK == LAST))
+    with pytest.raises(KeyboardInterrupt if RANK == LAST else RuntimeError):
+        endless(x)
+    assert_close(all_reduce(x), samples().sum())
 
 
 @case

@@ -81,10 +81,24 @@ def test_mpi4py_may_start_and_end_mpi():
     assert job.returncode == 0, job.stderr
 
 
+def test_another_launcher_is_refused():
+    job = jobs.run(1, "-c", START, PMI_SIZE="4")
+    assert "4 ranks were started, but Open MPI finds only this one" in job.stderr
+
+
 def test_a_chosen_thread_count_is_kept():
     script = f"import frit; frit.set_threads(5)\n{START}assert frit.get_threads() == 5"
     job = jobs.run(2, "-c", script)
     assert job.returncode == 0, job.stderr
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core is all that there is")
+def test_a_rank_keeps_to_its_binding_and_warns_if_that_leaves_cores_idle():
+    script = "import os; print(frit.get_threads(), len(os.sched_getaffinity(0)))"
+    job = jobs.run(1, "-c", START + script, binds=True)
+    threads, cores = map(int, job.stdout.split())
+    assert threads <= cores
+    assert ("--bind-to none" in job.stderr) == (cores < len(os.sched_getaffinity(0)))
 
 
 @pytest.mark.parametrize(

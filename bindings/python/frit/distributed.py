@@ -8,7 +8,9 @@ on all ranks or on none.
 """
 
 import contextlib
+import os
 import sys
+import warnings
 from types import TracebackType
 from typing import Literal, NoReturn, TypeVar
 
@@ -51,6 +53,14 @@ class _EndJob:
             abort()
 
 
+def _is_confined() -> bool:
+    """Whether mpirun, unasked, has bound the ranks here to fewer cores than it has itself."""
+    choices = ("FRIT_THREADS", "OMPI_MCA_hwloc_base_binding_policy")
+    if "OMPI_MCA_orte_bound_at_launch" not in os.environ or any(map(os.getenv, choices)):
+        return False
+    return len(os.sched_getaffinity(0)) * local_size() < len(os.sched_getaffinity(os.getppid()))
+
+
 def init() -> None:
     """Joins the job that mpirun started, or without mpirun makes this process the only rank.
 
@@ -60,6 +70,9 @@ def init() -> None:
     _core.distributed_init()
     if size() > 1 and not isinstance(sys.excepthook, _EndJob):
         sys.excepthook = _EndJob()
+    if local_rank() == 0 and _is_confined():
+        message = "mpirun's binding leaves cores idle; pass it --bind-to none to share them out"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 def finalize() -> None:
