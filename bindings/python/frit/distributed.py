@@ -55,7 +55,11 @@ class _EndJob:
 
 def _is_confined() -> bool:
     """Whether mpirun, unasked, has bound the ranks here to fewer cores than it has itself."""
-    choices = ("FRIT_THREADS", "OMPI_MCA_hwloc_base_binding_policy")
+    choices = (
+        "FRIT_THREADS",
+        "OMPI_MCA_hwloc_base_binding_policy",
+        "OMPI_MCA_rmaps_base_mapping_policy",
+    )
     if "OMPI_MCA_orte_bound_at_launch" not in os.environ or any(map(os.getenv, choices)):
         return False
     return len(os.sched_getaffinity(0)) * local_size() < len(os.sched_getaffinity(os.getppid()))
