@@ -97,6 +97,12 @@ def their_padding(padding: Any, axes: int) -> Any:
     return [(side, side) if isinstance(side, int) else side for side in sides]
 
 
+def test_convolutions_that_differ_only_in_their_windows_share_no_program() -> None:
+    x, w = draw((4, 16, 8), (3, 8, 8))
+    for padding in [(2, 0)], [(0, 2)], [(1, 1)]:
+        assert_close(nn.conv1d(x, w, padding=padding), their_conv(x, w, padding=padding))
+
+
 @pytest.mark.parametrize(
     ("x", "w", "options"),
     [

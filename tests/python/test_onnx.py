@@ -1,5 +1,6 @@
 """Loading and calling ONNX models, and what the onnx package's node tests leave out."""
 
+import inspect
 import os
 import subprocess
 import sys
@@ -52,6 +53,13 @@ def test_names_and_example_inputs():
     ]:
         with pytest.raises(ValueError, match=message):
             model.example_inputs(dims)
+
+
+def test_the_signature_has_the_inputs_names():
+    model = load(
+        'g (float "input.1", float input_1, float "0", float weights) => (float weights) {}'
+    )
+    assert str(inspect.signature(model)) == "(input_1, input_1_, _0, weights_, /, *, weights=None)"
 
 
 def test_arguments_are_checked():

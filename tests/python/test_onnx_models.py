@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from test_export import find
 
 import frit
 
@@ -76,6 +77,17 @@ def test_fine_tuning():
         weights, state = step(weights, state)
     assert accuracy(weights) == 1
     assert_close(model(pytorch["x"])[0], pytorch["output0"])  # the model's own are as they were
+
+
+@pytest.mark.parametrize("network", ["cnn", "transformer"])
+def test_export(network, tmp_path):
+    model, pytorch = load(network, "dynamo")
+    path = tmp_path / f"{network}.so"
+    frit.compile(model).export(path, *model.example_inputs({"batch": 3}), name="forward")
+    forward, y = find(path, "forward"), np.zeros_like(pytorch["output0"])
+    assert forward.signature()[0][0] == "x"
+    assert forward(pytorch["x"], y) == 0
+    assert_close(y, pytorch["output0"])
 
 
 def test_vmap_over_an_ensemble():

@@ -67,7 +67,7 @@ def check(outcomes, least):
 
 
 def test_every_case(attainable):
-    check({case.name: outcome(case) for case in attainable}, 1700)
+    check({case.name: outcome(case) for case in attainable}, 1750)
 
 
 def compiled(model):

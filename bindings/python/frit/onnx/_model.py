@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+import keyword
 import operator
+import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -67,6 +70,20 @@ def _fits(shape: Sequence[int], declared: Sequence[int | str]) -> bool:
     )
 
 
+def _signature(names: Sequence[str]) -> inspect.Signature:
+    """It names the arguments in an exported header, and in the reasons for a recompile."""
+    kinds = inspect.Parameter
+    taken = ["weights"]
+    for name in names:
+        word = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII)
+        while word in taken or keyword.iskeyword(word):
+            word += "_"
+        taken.append(word)
+    inputs = [inspect.Parameter(word, kinds.POSITIONAL_ONLY) for word in taken[1:]]
+    weights = inspect.Parameter("weights", kinds.KEYWORD_ONLY, default=None)
+    return inspect.Signature([*inputs, weights])
+
+
 class Model:
     """A function of a model's inputs, in their order, that returns a tuple of its outputs."""
 
@@ -74,6 +91,7 @@ class Model:
         self, name: str, graph: Graph, inputs: Sequence[Parameter], weight_names: Sequence[str]
     ) -> None:
         self.__name__ = self.__qualname__ = name
+        self.__signature__ = _signature([parameter.name for parameter in inputs])
         self._graph = graph
         self._inputs = inputs
         self._weight_names = weight_names

@@ -68,6 +68,8 @@ class _Context:
 def _schema(node: NodeProto, opset: int) -> OpSchema:
     """The version of a standard operator that an opset has, if frit knows its meaning."""
     name = node.op_type
+    if not isinstance(name, str):
+        raise ValueError(f"the name of the operator {name!r} is not text")
     if _domain(node.domain):
         raise NotImplementedError(f"{node.domain}.{name}")
     if opset > onnx.defs.onnx_opset_version():

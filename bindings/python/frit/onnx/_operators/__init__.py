@@ -3,10 +3,13 @@
 from frit.onnx._operators import (  # noqa: F401
     activations,
     control,
+    convolution,
     creation,
     elementwise,
+    grid_sample,
     indexing,
     normalization,
+    pooling,
     products,
     quantization,
     recurrent,
@@ -14,7 +17,6 @@ from frit.onnx._operators import (  # noqa: F401
     resize,
     sequences,
     shapes,
-    windows,
 )
 from frit.onnx._operators.table import FIRST_OPSET, LAST_OPSET, Operator, find_operator
 

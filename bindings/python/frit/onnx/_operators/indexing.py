@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from collections.abc import Callable
 
 import frit
 from frit import Array
@@ -43,26 +44,38 @@ def _mean(x: Array, key: Key, updates: Array) -> Array:
     return x.at[key].add(updates) / frit.ones_like(x).at[key].add(1)
 
 
-def _scatter(x: Array, key: Key, updates: Array, reduction: str) -> Array:
-    reductions: dict[str, Any] = {
-        "none": x.at[key].set,
-        "add": x.at[key].add,
-        "mean": lambda updates: _mean(x, key, updates),
-    }
-    scattered: Array = choose("reduction", reduction, reductions)(updates)
-    return scattered
+def _in_turn(combine: Callable[[Array, Array], Array], x: Array, key: Key, updates: Array) -> Array:
+    """frit's scatters only set and add, so other updates are made one at a time."""
+
+    def update(flat: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        target, value = pair
+        return flat.at[target].set(combine(flat[target], value)), None
+
+    targets = frit.reshape(frit.arange(x.size), x.shape)[key]
+    pairs = frit.ravel(targets), frit.ravel(frit.broadcast_to(updates, targets.shape))
+    return frit.reshape(frit.scan(update, frit.ravel(x), pairs)[0], x.shape)
+
+
+_REDUCTIONS: dict[str, Callable[[Array, Key, Array], Array]] = {
+    "none": lambda x, key, updates: x.at[key].set(updates),
+    "add": lambda x, key, updates: x.at[key].add(updates),
+    "mean": _mean,
+    "mul": functools.partial(_in_turn, frit.multiply),
+    "max": functools.partial(_in_turn, frit.maximum),
+    "min": functools.partial(_in_turn, frit.minimum),
+}
 
 
 @operator("ScatterElements")
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
 ) -> Array:
-    return _scatter(x, _elements(x, indices, axis), updates, reduction)
+    return choose("reduction", reduction, _REDUCTIONS)(x, _elements(x, indices, axis), updates)
 
 
 @operator("ScatterND")
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
-    return _scatter(x, frit.unstack(indices, axis=-1), updates, reduction)
+    return choose("reduction", reduction, _REDUCTIONS)(x, frit.unstack(indices, axis=-1), updates)
 
 
 @operator("ReverseSequence")
