@@ -69,8 +69,10 @@ static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     if (depth * columns > room)
         deepest = clamp64(target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);
     /* A left operand that lies across the depth is packed anew for each block of columns. */
-    if (depth * columns > room && operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1)
-        deepest = min64(deepest, (int64_t)sqrt((double)room));
+    int64_t side = (int64_t)sqrt((double)room);
+    if (depth * columns > room && depth > 2 * side &&
+        operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1)
+        deepest = min64(deepest, side);
     plan->depth_run = plan->is_inner ? plan->lanes : choose_depth_run(l, plan, deepest);
     plan->depth_block = even_block(depth, deepest, plan->depth_run);
     plan->right.block =
