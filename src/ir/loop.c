@@ -262,8 +262,9 @@ void loop_store(Function *f, Inst *pointer, Inst *index, Inst *value) {
     statement(f, &store);
 }
 
-void loop_prefetch(Function *f, frit_dtype dtype, Inst *pointer, Inst *index) {
-    Inst prefetch = {.kind = INST_PREFETCH, .dtype = dtype, OPERANDS(pointer, index)};
+void loop_prefetch(Function *f, frit_dtype dtype, Inst *pointer, Inst *index, bool read_only) {
+    Inst prefetch = {
+        .kind = INST_PREFETCH, .dtype = dtype, .read_only = read_only, OPERANDS(pointer, index)};
     address(f, &prefetch, index);
     statement(f, &prefetch);
 }
@@ -418,7 +419,8 @@ uint64_t inst_hash(const Inst *inst) {
 bool inst_same_operation(const Inst *a, const Inst *b) {
     return a->kind == b->kind && a->op == b->op && a->dtype == b->dtype && a->lanes == b->lanes &&
            a->number == b->number && a->is_pointer == b->is_pointer && a->callee == b->callee &&
-           a->alignment == b->alignment && a->operand_count == b->operand_count &&
+           a->alignment == b->alignment && a->read_only == b->read_only &&
+           a->operand_count == b->operand_count &&
            (!a->coefficients ||
             !memcmp(a->coefficients, b->coefficients, (size_t)a->operand_count * sizeof(int64_t)));
 }

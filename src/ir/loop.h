@@ -43,7 +43,7 @@ typedef enum InstKind {
      * vector index each lane has its own. A bool is a byte, stored as 0 or 1, true unless 0. */
     INST_LOAD,     /* pointer, index[, guard]: lanes with a false guard read nothing and give 0 */
     INST_STORE,    /* pointer, index, value; it has the type of what is stored */
-    INST_PREFETCH, /* pointer, index: a hint, harmless at any address */
+    INST_PREFETCH, /* pointer, index: a hint, harmless anywhere; for writing, unless `read_only` */
     INST_ARRAY,    /* a pointer to stack memory, aligned as a cache line; number: its bytes */
     INST_SLOT,     /* table: the pointer at position `number` in a table of pointers */
     INST_OFFSET,   /* pointer, bytes: another pointer, which may lie outside the array */
@@ -166,7 +166,7 @@ Inst *loop_interleave(Function *f, Inst *a, Inst *b, int lanes, bool second_halv
  * lanes are consecutive. */
 Inst *loop_load(Function *f, frit_dtype dtype, Inst *pointer, Inst *index, Inst *guard);
 void loop_store(Function *f, Inst *pointer, Inst *index, Inst *value);
-void loop_prefetch(Function *f, frit_dtype dtype, Inst *pointer, Inst *index);
+void loop_prefetch(Function *f, frit_dtype dtype, Inst *pointer, Inst *index, bool read_only);
 Inst *loop_array(Function *f, int64_t bytes);
 Inst *loop_slot(Function *f, Inst *table, int position);
 Inst *loop_offset(Function *f, Inst *pointer, Inst *bytes);

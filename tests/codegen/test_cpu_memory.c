@@ -174,7 +174,8 @@ Test(cpu_memory, a_false_scalar_guard_reads_nothing) {
     Inst *guard = loop_cast(f, rig->n, FRIT_BOOL);
     loop_store(f, rig->out, rig_span(rig, 0, 3),
                loop_load(f, FRIT_INT64, rig->a, rig_span(rig, 1, 3), guard));
-    loop_prefetch(f, FRIT_INT64, rig->a, index_constant(f, 1 << 20));
+    loop_prefetch(f, FRIT_INT64, rig->a, index_constant(f, 1 << 20), true);
+    loop_prefetch(f, FRIT_INT64, rig->a, index_constant(f, 1 << 21), false);
     loop_return(f, loop_load(f, FRIT_INT64, rig->a, index_constant(f, 0), guard));
     Target target = named_target("cpu");
     RigCode code = rig_load(rig, &target);

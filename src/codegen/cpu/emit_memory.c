@@ -219,10 +219,10 @@ void emit_store(Emitter *e, const Inst *inst) {
 }
 
 LLVMValueRef emit_prefetch(Emitter *e, const Inst *inst) {
-    enum { FOR_READING = 0, INTO_EVERY_LEVEL = 3, OF_DATA = 1 };
+    enum { FOR_READING = 0, FOR_WRITING = 1, INTO_EVERY_LEVEL = 3, OF_DATA = 1 };
     LLVMValueRef arguments[] = {
         first_address(e, inst),
-        constant_int(e->int32, FOR_READING),
+        constant_int(e->int32, inst->read_only ? FOR_READING : FOR_WRITING),
         constant_int(e->int32, INTO_EVERY_LEVEL),
         constant_int(e->int32, OF_DATA),
     };

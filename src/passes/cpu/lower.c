@@ -89,14 +89,21 @@ Point point_here(Lowering *l) {
     return point_at((Site){l->kernel, l->f, l->target, supplied_buffer, l}, position_here(l));
 }
 
-void prefetch_here(Lowering *l, const Inst *load) {
+/* An argument that several tasks overwrite may be in the caches of all the cores that read it. */
+static bool is_far(const Lowering *l, const Access *access) {
+    if (access->is_store)
+        return access->buffer->replaces && l->step->band->tasks > 1;
+    return (int64_t)type_bytes(&access->buffer->type) > l->target->l2_bytes;
+}
+
+void prefetch_here(Lowering *l, const Inst *value) {
     VEC_EACH (access, l->kernel->accesses) {
-        if (access->is_store || access->value != load ||
-            (int64_t)type_bytes(&access->buffer->type) <= l->target->l2_bytes)
+        if (access->value != value || !is_far(l, access))
             continue;
         Point point = point_here(l);
         Inst *pointer = point_value(&point, access->pointer);
-        loop_prefetch(l->f, load->dtype, pointer, point_value(&point, access->index));
+        loop_prefetch(l->f, value->dtype, pointer, point_value(&point, access->index),
+                      !access->is_store);
     }
 }
 
@@ -148,7 +155,7 @@ void prefetch_partial(Lowering *l, int reduction) {
     if (l->step->band->resident_bytes > l->target->l2_bytes / 2)
         loop_prefetch(l->f, l->kernel->reductions.items[reduction].result->dtype,
                       supplied(l, SUPPLY_PARTIALS, NULL),
-                      partial_index(l, reduction, index_constant(l->f, 0)));
+                      partial_index(l, reduction, index_constant(l->f, 0)), false);
 }
 
 void store_partial(Lowering *l, int reduction, Inst *total) {

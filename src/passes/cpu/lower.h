@@ -37,9 +37,9 @@ Inst *result_offset(Lowering *l);
 /* The body at the current position. */
 Point point_here(Lowering *l);
 
-/* Asks for what a load of the body will want at the current position, which has no lanes, unless
- * its array is small enough to be in cache already. */
-void prefetch_here(Lowering *l, const Inst *load);
+/* Asks for where the body will load or store a value at the current position, which has no lanes,
+ * unless that is likely to be in this core's cache already. */
+void prefetch_here(Lowering *l, const Inst *value);
 
 /* In a long step, returns from the function if the call is cancelled. `points` is the work from
  * here to the next time that the code is here; too little is not worth a poll. */
