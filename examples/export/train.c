@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { EPOCHS = 5, MOST_ARRAYS = 256 };
+enum { EPOCHS = 5, MOST_ARRAYS = 256, CACHE_LINE = 64 };
 
 static int state_count;
 static void *state[MOST_ARRAYS];
@@ -23,8 +23,10 @@ static void start(int64_t seed) {
     const frit_exported *function = trainer_start_info();
     void *arrays[1 + MOST_ARRAYS] = {&seed};
     state_count = function->parameter_count - 1;
-    for (int i = 0; i < state_count; i++)
-        arrays[1 + i] = state[i] = require(malloc(function->parameters[1 + i].bytes), "state");
+    for (int i = 0; i < state_count; i++) {
+        size_t lines = function->parameters[1 + i].bytes / CACHE_LINE + 1;
+        arrays[1 + i] = state[i] = require(aligned_alloc(CACHE_LINE, lines * CACHE_LINE), "state");
+    }
     run(function, arrays);
 }
 

@@ -188,7 +188,7 @@ static void make_object(const Build *build) {
             const char *symbol = strstr(root.chars, GLUE_PREFIX);
             text_append(&renamings, "%s %s\n", symbol, symbol + strlen(GLUE_PREFIX));
         }
-    put_text(build, "renamings", renamings.chars);
+    put_file(build, "renamings", renamings.chars, renamings.length);
     add_runtime(build, &command);
     add_glue(build, &command);
     add_objects(build, &command);
