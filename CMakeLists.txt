@@ -74,6 +74,7 @@ set_target_properties(frit PROPERTIES
   LINK_DEPENDS ${exports}
   INSTALL_RPATH_USE_LINK_PATH ON)
 include(cmake/install.cmake)
+add_subdirectory(tools)
 
 enable_testing()
 set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${PROJECT_SOURCE_DIR}/tests/environment.cmake)

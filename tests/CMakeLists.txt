@@ -98,6 +98,9 @@ if(FRIT_REQUIRE_CUDA)
   set_tests_properties(codegen_cuda_compile PROPERTIES ENVIRONMENT FRIT_REQUIRE_CUDA=1)
 endif()
 
+# python/test_command.py has the details. This one also runs under the sanitizers.
+add_test(NAME command COMMAND frit_command explain ${CMAKE_CURRENT_SOURCE_DIR}/files/version1/model.frit)
+
 # A sanitized library loads only into a sanitized program.
 if(NOT FRIT_SANITIZE)
   add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check

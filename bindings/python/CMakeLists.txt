@@ -4,6 +4,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.c)
 Python_add_library(frit_python MODULE WITH_SOABI ${core_sources})
+target_link_libraries(frit_python PRIVATE frit_command_objects)
 set(package ${PROJECT_BINARY_DIR}/python/frit)
 set(module_exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(frit_python PROPERTIES

@@ -33,6 +33,10 @@ FRIT_API const frit_kernel_info *frit_program_kernel_info(const frit_program *pr
  * and "assembly" for a CPU; and "cuda" for a GPU. */
 FRIT_API char *frit_explain(const frit_graph *graph, const frit_options *options, const char *view);
 
+/* What frit finds on this machine, as text for a person, to be freed with frit_text_free: the
+ * processor, the threads, LLVM, NVRTC and each GPU, or why one of them cannot be used. */
+FRIT_API char *frit_system_report(void);
+
 /* ---- Profiling ---- */
 
 /* Immutable, so any number of threads may read one. All that it returns belongs to it. */

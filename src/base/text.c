@@ -24,3 +24,24 @@ void text_append(Text *text, const char *format, ...) {
         text->chars = grown;
     }
 }
+
+typedef struct Writing {
+    Text text;
+    void (*write)(Text *text, const void *subject);
+    const void *subject;
+} Writing;
+
+static void write_text(void *context) {
+    Writing *writing = context;
+    writing->write(&writing->text, writing->subject);
+}
+
+char *text_for_caller(void (*write)(Text *text, const void *subject), const void *subject) {
+    Arena arena = {0};
+    Writing writing = {{.arena = &arena}, write, subject};
+    char *copy = NULL;
+    if (!arena_run(&arena, write_text, &writing) && !(copy = strdup(writing.text.chars)))
+        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text", writing.text.length);
+    arena_free(&arena);
+    return copy;
+}

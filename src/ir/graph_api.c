@@ -48,28 +48,12 @@ void frit_graph_set_location(frit_graph *graph, const char *file, int line) {
     graph->location.line = line;
 }
 
-typedef struct Printing {
-    Text text;
-    const Graph *graph;
-} Printing;
-
-static void print(void *context) {
-    Printing *printing = context;
-    graph_print(&printing->text, printing->graph);
+static void print(Text *text, const void *graph) {
+    graph_print(text, graph);
 }
 
 char *frit_graph_text(const frit_graph *graph) {
-    Arena arena = {0};
-    Printing printing = {{.arena = &arena}, graph};
-    char *text = NULL;
-    if (!frit_graph_status(graph) && !arena_run(&arena, print, &printing)) {
-        text = strdup(printing.text.chars);
-        if (!text)
-            fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text",
-                 printing.text.length);
-    }
-    arena_free(&arena);
-    return text;
+    return frit_graph_status(graph) ? NULL : text_for_caller(print, graph);
 }
 
 void frit_text_free(char *text) {

@@ -3,6 +3,7 @@
 scripts/check-wheel runs this outside the checkout.
 """
 
+import ctypes
 import importlib
 import subprocess
 import sys
@@ -38,7 +39,23 @@ def check_files() -> None:
         assert name.startswith(SYSTEM_LIBRARIES) or (package / name).exists(), line
 
 
+def check_command() -> None:
+    command = Path(sys.executable).with_name("frit")
+    gradient.export("cosine.frit", x)
+    np.save("x.npy", x)
+    output_of(command, "run", "cosine.frit", "x.npy", "-o", "y.npy")
+    expect_cosine(np.load("y.npy"))
+    if onnx := modules.get("onnx"):
+        text = '<ir_version: 8, opset_import: ["": 17]> g (float[n] x) => (float[n] y) {y = Cos(x)}'
+        onnx.save(onnx.parser.parse_model(text), "model.onnx")
+        output_of(command, "build", "model.onnx", "--dim", f"n={x.size}", "-o", "model.so")
+        y = np.zeros_like(x)
+        assert ctypes.CDLL("./model.so").model_run(x.ctypes, y.ctypes, None) == 0
+        expect_cosine(y)
+
+
 check_files()
+check_command()
 expect_cosine(gradient(x))
 if torch := modules.get("torch"):
     expect_cosine(gradient(torch.from_numpy(x)))

@@ -46,16 +46,16 @@ static void array_dealloc(Array *array) {
     Py_TYPE(array)->tp_free(array);
 }
 
+static PyObject *extent_at(const void *shape, int axis) {
+    return PyLong_FromLongLong(((const frit_shape *)shape)->dims[axis]);
+}
+
+PyObject *shape_object(const frit_shape *shape) {
+    return tuple_of(shape, shape->rank, extent_at);
+}
+
 static PyObject *get_shape(const Array *array, void *Py_UNUSED(closure)) {
-    PyObject *shape = PyTuple_New(array->shape.rank);
-    for (int axis = 0; shape && axis < array->shape.rank; axis++) {
-        PyObject *extent = PyLong_FromLongLong(array->shape.dims[axis]);
-        if (extent)
-            PyTuple_SET_ITEM(shape, axis, extent);
-        else
-            Py_CLEAR(shape);
-    }
-    return shape;
+    return shape_object(&array->shape);
 }
 
 static int64_t element_count(const Array *array) {

@@ -34,6 +34,8 @@ typedef struct Array {
 /* ---- module.c ---- */
 
 PyObject *import_attribute(const char *module_name, const char *name);
+/* A tuple of what `item` makes of each index. */
+PyObject *tuple_of(const void *source, int count, PyObject *(*item)(const void *, int));
 
 /* ---- errors.c ---- */
 
@@ -96,6 +98,7 @@ bool require_no_derivative(const Array *array);
 /* Whether the array has a buffer, perhaps because the call that it was donated to has failed. */
 bool array_is_concrete(Array *array);
 void *raise_donated(const Array *array);
+PyObject *shape_object(const frit_shape *shape);
 bool array_init(PyObject *module);
 
 /* ---- distributed.c ---- */
@@ -251,8 +254,11 @@ PyObject *trace_explain(Trace *trace, PyObject *args);
 PyObject *trace_profile(Trace *trace, PyObject *args);
 bool diagnostics_init(PyObject *module);
 
-/* ---- files.c, library.c ---- */
+/* ---- files.c, library.c, command.c ---- */
 
+/* What load_graph has put in a capsule. */
+const frit_graph *loaded_graph(PyObject *capsule);
+bool command_init(PyObject *module);
 bool files_init(PyObject *module);
 bool library_init(PyObject *module);
 

@@ -6,19 +6,6 @@ static PyObject *text_object(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
-/* A tuple of what `item` makes of each index. */
-static PyObject *tuple_of(const void *source, int count, PyObject *(*item)(const void *, int)) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        PyObject *object = item(source, i);
-        if (object)
-            PyTuple_SET_ITEM(tuple, i, object);
-        else
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
 static PyObject *op_at(const void *kernel, int index) {
     return text_object(((const frit_kernel_info *)kernel)->ops[index]);
 }

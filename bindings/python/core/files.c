@@ -1,4 +1,4 @@
-/* Safetensors files, for frit/_files.py. */
+/* Safetensors files and graph files, for frit/_files.py and frit/_graph_files.py. */
 #include "core.h"
 
 /* NULL, with an exception, for text that C cannot hold. */
@@ -84,7 +84,61 @@ static PyObject *load_archive(PyObject *Py_UNUSED(module), PyObject *args) {
     return fields;
 }
 
+static PyObject *save_graph(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *path = NULL;
+    Trace *trace = NULL;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(args, "yO!z:export", &path, &TraceType, &trace, &name))
+        return NULL;
+    if (name)
+        frit_graph_set_name(trace->graph, name);
+    PyThreadState *thread = PyEval_SaveThread();
+    frit_status status = frit_graph_save(trace->graph, path);
+    PyEval_RestoreThread(thread);
+    return status ? raise_failure() : Py_NewRef(Py_None);
+}
+
+const frit_graph *loaded_graph(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, "frit.graph");
+}
+
+static void free_graph(PyObject *capsule) {
+    frit_graph_free((frit_graph *)loaded_graph(capsule));
+}
+
+static PyObject *argument_at(const void *graph, int index) {
+    const frit_value *argument = frit_graph_argument(graph, index);
+    frit_shape shape = frit_value_shape(argument);
+    return Py_BuildValue("zONN", frit_graph_argument_name(graph, index),
+                         dtype_object(frit_value_dtype(argument)), shape_object(&shape),
+                         PyBool_FromLong(frit_graph_argument_update(graph, index) != NULL));
+}
+
+static PyObject *result_name_at(const void *graph, int index) {
+    return Py_BuildValue("z", frit_graph_result_name(graph, index));
+}
+
+static PyObject *load_graph(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(args, "y:load_graph", &path))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    frit_graph *graph = frit_graph_load(path);
+    PyEval_RestoreThread(thread);
+    PyObject *capsule = graph ? PyCapsule_New(graph, "frit.graph", free_graph) : raise_failure();
+    if (!capsule) {
+        frit_graph_free(graph);
+        return NULL;
+    }
+    PyObject *arguments = tuple_of(graph, frit_graph_argument_count(graph), argument_at);
+    PyObject *results =
+        arguments ? tuple_of(graph, frit_graph_result_count(graph), result_name_at) : NULL;
+    return Py_BuildValue("NzNN", capsule, frit_graph_name(graph), arguments, results);
+}
+
 static PyMethodDef functions[] = {
+    {"save_graph", save_graph, METH_VARARGS, NULL},
+    {"load_graph", load_graph, METH_VARARGS, NULL},
     {"save_archive", save_archive, METH_VARARGS, NULL},
     {"load_archive", load_archive, METH_VARARGS, NULL},
     {0},

@@ -303,7 +303,7 @@ PyObject *layout_rebuild(const Layout *layout, PyObject *const *leaves) {
 
 /* ---- The Python class ---- */
 
-static PyObject *tuple_of(const Objects *objects) {
+static PyObject *tuple_of_objects(const Objects *objects) {
     PyObject *tuple = PyTuple_New(objects->count);
     for (Py_ssize_t i = 0; tuple && i < objects->count; i++)
         PyTuple_SET_ITEM(tuple, i, Py_NewRef(objects->items[i]));
@@ -317,7 +317,7 @@ Layout *layout_new(const Flattening *flat) {
     layout->leaf_count = flat->leaves.count;
     layout->words = PyBytes_FromStringAndSize((const char *)flat->words.items,
                                               flat->words.count * (Py_ssize_t)sizeof(int64_t));
-    layout->objects = layout->words ? tuple_of(&flat->objects) : NULL;
+    layout->objects = layout->words ? tuple_of_objects(&flat->objects) : NULL;
     if (!layout->objects)
         Py_CLEAR(layout);
     return layout;
@@ -400,7 +400,7 @@ PyTypeObject LayoutType = {
 static PyObject *flatten_tree(PyObject *Py_UNUSED(module), PyObject *tree) {
     Flattening flat;
     flattening_begin(&flat);
-    PyObject *leaves = flatten(&flat, tree) ? tuple_of(&flat.leaves) : NULL;
+    PyObject *leaves = flatten(&flat, tree) ? tuple_of_objects(&flat.leaves) : NULL;
     Layout *layout = leaves ? layout_new(&flat) : NULL;
     PyObject *pair = layout ? PyTuple_Pack(2, leaves, layout) : NULL;
     Py_XDECREF(leaves);

@@ -8,6 +8,18 @@ PyObject *import_attribute(const char *module_name, const char *name) {
     return attribute;
 }
 
+PyObject *tuple_of(const void *source, int count, PyObject *(*item)(const void *, int)) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *object = item(source, i);
+        if (object)
+            PyTuple_SET_ITEM(tuple, i, object);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 static PyObject *none_unless(frit_status status) {
     return status ? raise_failure() : Py_NewRef(Py_None);
 }
@@ -105,12 +117,12 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (module &&
-        !(PyModule_AddStringConstant(module, "version", frit_version()) == 0 &&
-          errors_init(module) && signals_init() && device_init(module) && convert_init(module) &&
-          array_init(module) && trace_init(module) && ops_init(module) && layout_init(module) &&
-          dispatch_init(module) && cache_init(module) && distributed_init(module) &&
-          diagnostics_init(module) && files_init(module) && library_init(module)))
+    if (module && !(PyModule_AddStringConstant(module, "version", frit_version()) == 0 &&
+                    errors_init(module) && signals_init() && device_init(module) &&
+                    convert_init(module) && array_init(module) && trace_init(module) &&
+                    ops_init(module) && layout_init(module) && dispatch_init(module) &&
+                    cache_init(module) && distributed_init(module) && diagnostics_init(module) &&
+                    files_init(module) && library_init(module) && command_init(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -84,6 +84,23 @@ static frit_value *attention(const Argument *a) {
     return frit_dot_product_attention(a[0].value, a[1].value, a[2].value, &options);
 }
 
+/* a loaded graph, its arguments. It gives the results, and then the arguments that were updated. */
+static frit_value *graph_call(OpCall *call, frit_graph *graph, const Argument *a) {
+    const frit_graph *callee = loaded_graph(a[0].object);
+    int count = frit_graph_result_count(callee);
+    int updates = 0;
+    for (int i = 0; i < frit_graph_argument_count(callee); i++)
+        updates += frit_graph_argument_update(callee, i) != NULL;
+    frit_value **results = callee ? op_results(call, count + updates) : NULL;
+    if (!results)
+        return NULL;
+    frit_graph_call(graph, callee, a[1].values, a[1].count, results, count);
+    for (int i = 0; i < a[1].count; i++)
+        if (frit_graph_argument_update(callee, i) && !frit_graph_status(graph))
+            results[count++] = a[1].values[i];
+    return NULL;
+}
+
 /* gradients, state, parameters or an empty list. It gives the updates, and then the new state. */
 static frit_value *optimizer_step(OpCall *call, const Argument *a,
                                   const frit_optimizer *optimizer) {

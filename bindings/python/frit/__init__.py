@@ -49,6 +49,7 @@ from frit._functions.missing import *  # noqa: F403
 from frit._functions.products import *  # noqa: F403
 from frit._functions.reductions import *  # noqa: F403
 from frit._functions.shapes import *  # noqa: F403
+from frit._graph_files import load_graph as load_graph
 from frit._recompiles import RecompileError as RecompileError
 from frit._recompiles import RecompileWarning as RecompileWarning
 from frit._vmap import vmap as vmap

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, overload
 
 from frit import _core, _export
 from frit._diagnostics import Explanation, Profile
-from frit._files import FilePath
+from frit._files import FilePath, encode_path
 from frit._recompiles import Call, Policy, Watch
 
 Args = tuple[Any, ...]
@@ -146,7 +146,14 @@ class Compiled(_core.Dispatcher):
         threads: int | None = None,
         **kwargs: Any,
     ) -> None:
-        """Writes a library that runs without frit, as a frit.Library of this one function does."""
+        """Writes a library that runs without frit, as a frit.Library of this one function does.
+
+        A path that ends in ".frit" gets a graph file instead, which is the same for every target.
+        """
+        if encode_path("export", path).endswith(b".frit"):
+            if target != "cpu" or threads is not None:
+                raise ValueError("a graph file has no target or threads; give them to `frit build`")
+            return _export.save_graph(path, self, args, kwargs, name)
         library = _export.Library(target, threads)
         library.add(self, *args, name=name, **kwargs)
         library.write(path)

@@ -126,6 +126,7 @@ class _Ops:
     rmsprop: Callable[..., list[Array]]
     clip_by_global_norm: Callable[..., list[Array]]
     add_decayed_weights: Callable[..., list[Array]]
+    graph_call: Callable[..., list[Array]]
     scan: Callable[..., list[Array]]
     for_loop: Callable[..., list[Array]]
     while_loop: Callable[..., list[Array]]
@@ -196,6 +197,23 @@ RowFields = tuple[str, KernelFields | None, float, float, float, float, float]
 
 def save_archive(path: bytes, arrays: dict[str, Any], metadata: dict[str, str], /) -> None: ...
 def load_archive(path: bytes, /) -> tuple[dict[str, Array], dict[str, str]]: ...
+def save_graph(path: bytes, trace: Trace, name: str | None, /) -> None: ...
+
+# A name, an element type, a shape, and whether the graph updates it.
+InputFields = tuple[str | None, np.dtype[Any], tuple[int, ...], bool]
+
+def load_graph(
+    path: bytes, /
+) -> tuple[object, str | None, tuple[InputFields, ...], tuple[str | None, ...]]:
+    """What `ops.graph_call` takes, the graph's name, its inputs, and the names of its results."""
+
+def command(
+    words: tuple[bytearray, ...],
+    importer: Callable[[str, tuple[tuple[str, int], ...]], Trace | None],
+    /,
+) -> int:
+    """Runs the frit command. The importer reads an ONNX model, or says why not and gives None."""
+
 def get_debug_nans() -> bool: ...
 def set_debug_nans(on: bool, /) -> None: ...
 def current_trace() -> Trace | None: ...

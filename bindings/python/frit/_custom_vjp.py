@@ -86,8 +86,9 @@ class _Call:
         """The backward function for a derivative of a higher order than any that was foreseen."""
         ops.require(
             False,
-            "custom_vjp: a pullback was differentiated more than once after its vjp had returned; "
-            "call vjp inside the function that is differentiated",
+            "custom_vjp: a pullback was differentiated more than once after its vjp had returned, "
+            "or a graph from a file more than twice; call vjp inside the function that is "
+            "differentiated",
         )
         return (None,) * len(self._primals)
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from frit import _compile, _core
+from frit import _autodiff, _compile, _core
 from frit._containers import CONTAINERS
 from frit._files import FilePath, encode_path
 
@@ -31,18 +31,18 @@ def _subtrees(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from _subtrees(child, (*path, key))
 
 
-def _leaves(tree: Any) -> dict[Path, Any]:
+def leaves_by_path(tree: Any) -> dict[Path, Any]:
     return {path: node for path, node in _subtrees(tree) if CONTAINERS[type(node)] is None}
 
 
 def _form(tree: Any) -> dict[Path, Any]:
     return {
         path: (getattr(leaf, "dtype", None), getattr(leaf, "shape", None))
-        for path, leaf in _leaves(tree).items()
+        for path, leaf in leaves_by_path(tree).items()
     }
 
 
-def _dotted(*path: Any) -> str:
+def dotted(*path: Any) -> str:
     return ".".join(map(str, path)) or "_"
 
 
@@ -57,7 +57,7 @@ def _positional_names(function: Callable[..., Any]) -> Iterator[str]:
             yield parameter.name
         elif parameter.kind == parameter.VAR_POSITIONAL:
             rest = parameter.name
-    yield from (_dotted(rest, index) for index in itertools.count())
+    yield from (dotted(rest, index) for index in itertools.count())
 
 
 def _result_names(results: Any, donated: dict[str, Any]) -> tuple[str, ...]:
@@ -72,11 +72,11 @@ def _result_names(results: Any, donated: dict[str, Any]) -> tuple[str, ...]:
         for root, candidate in parts:
             fits = name in donated and candidate == form and (not by_name or root[-1:] == (name,))
             if fits and not any((*root, *path) in names for path in form):
-                names |= {(*root, *path): _dotted(name, *path) for path in form}
+                names |= {(*root, *path): dotted(name, *path) for path in form}
                 del donated[name]
     return tuple(
-        names.get(path) or _dotted(*path if path and type(path[0]) is str else ("result", *path))
-        for path in _leaves(results)
+        names.get(path) or dotted(*path if path and type(path[0]) is str else ("result", *path))
+        for path in leaves_by_path(results)
     )
 
 
@@ -94,7 +94,7 @@ def trace_call(
         arguments, donated = [], {}
         for name, (label, argument) in zip(names, labelled, strict=True):
             if label not in compiled._static:
-                arguments += [_dotted(name, *path) for path in _leaves(argument)]
+                arguments += [dotted(name, *path) for path in leaves_by_path(argument)]
             if label in compiled._donated:
                 donated[name] = argument
         own_name = getattr(function, "__name__", "")
@@ -104,6 +104,19 @@ def trace_call(
             _result_names(results, donated),
         )
     return trace
+
+
+def save_graph(
+    path: FilePath,
+    compiled: "_compile.Compiled",
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    name: str | None,
+) -> None:
+    # Whoever loads the graph may differentiate it, so custom rules are traced as if they would.
+    with _autodiff.derivatives.more(2):
+        trace = trace_call(compiled, args, kwargs)
+    _core.save_graph(encode_path("export", path), trace, name)
 
 
 class Library:

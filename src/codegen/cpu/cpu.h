@@ -10,6 +10,9 @@
 /* Fails, and says what is missing, in a build without LLVM. */
 frit_status cpu_available(void);
 
+/* As in "19.1.7"; NULL in a build without LLVM. */
+const char *cpu_generator_version(void);
+
 /* Describes the target of this name; frit_options_set_target lists them. */
 frit_status cpu_target(const char *name, Target *target);
 

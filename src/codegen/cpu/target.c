@@ -6,6 +6,7 @@
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
+#include <llvm/Config/llvm-config.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
@@ -138,6 +139,10 @@ static Target describe_named(const NamedTarget *named) {
 
 frit_status cpu_available(void) {
     return FRIT_OK;
+}
+
+const char *cpu_generator_version(void) {
+    return LLVM_VERSION_STRING;
 }
 
 frit_status cpu_target(const char *name, Target *target) {

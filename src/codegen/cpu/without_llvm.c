@@ -23,6 +23,10 @@ frit_status cpu_available(void) {
     return no_llvm();
 }
 
+const char *cpu_generator_version(void) {
+    return NULL;
+}
+
 bool cpu_digest_generator(Digester *digester) {
     (void)digester;
     return false;
