@@ -110,47 +110,84 @@ static Node *phase_filter(const Convolution *c, const Phases *phases) {
                                     phases[0].count * phases[1].count * dims[AXIS_FILTER_INPUT]));
 }
 
-/* The part of the image that comes through these phases. */
-static Node *expand_phases(const Convolution *c, const Phases *phases) {
-    const Shape *image = &c->shapes[ROLE_IMAGE];
-    Node *filter = phase_filter(c, phases);
-    if (!filter)
-        return NULL;
-    Convolution dual = {.role = ROLE_RESPONSE,
-                        .arrays = {c->arrays[ROLE_RESPONSE], filter},
-                        .shapes = {c->shapes[ROLE_RESPONSE], filter->type.shape, *image}};
-    int64_t *dims = dual.shapes[ROLE_RESPONSE].dims;
-    dims[AXIS_CHANNEL] = filter->type.shape.dims[AXIS_CHANNEL];
-    Sliding placement[SPATIAL_AXES];
-    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        const Phases *p = &phases[axis];
-        Sliding s = c->sliding[axis];
-        /* Only the positions at which some phase falls inside the image. */
-        s.before -= p->first * s.dilation;
-        int64_t first = -floor_div((p->count - 1) * s.dilation - s.before, s.stride);
-        int64_t last = floor_div(image->dims[AXIS_SPATIAL + axis] - 1 + s.before, s.stride);
-        int64_t dilation = s.dilation / gcd64(s.stride, s.dilation);
-        dims[AXIS_SPATIAL + axis] = max64(last - first + 1, 1);
-        dual.sliding[axis] = (Sliding){1, dilation, (p->taps - 1) * dilation - first};
-        placement[axis] = (Sliding){s.stride, s.dilation, s.before - first * s.stride};
+/* A set of phases on each axis, as a convolution of the response. */
+typedef struct Dual {
+    Phases phases[SPATIAL_AXES];
+    int64_t positions[SPATIAL_AXES];
+    Sliding sliding[SPATIAL_AXES];   /* over the response */
+    Sliding placement[SPATIAL_AXES]; /* of the results in the image */
+} Dual;
+
+/* It has only the positions at which some phase falls inside the image. */
+static void place_phases(const Convolution *c, Dual *dual, int axis) {
+    const Phases *p = &dual->phases[axis];
+    Sliding s = c->sliding[axis];
+    s.before -= p->first * s.dilation;
+    int64_t first = -floor_div((p->count - 1) * s.dilation - s.before, s.stride);
+    int64_t last =
+        floor_div(c->shapes[ROLE_IMAGE].dims[AXIS_SPATIAL + axis] - 1 + s.before, s.stride);
+    int64_t dilation = s.dilation / gcd64(s.stride, s.dilation);
+    dual->positions[axis] = max64(last - first + 1, 1);
+    dual->sliding[axis] = (Sliding){1, dilation, (p->taps - 1) * dilation - first};
+    dual->placement[axis] = (Sliding){s.stride, s.dilation, s.before - first * s.stride};
+}
+
+/* Pads the response once for all the duals, which are left needing no padding of their own. */
+static Node *frame_response(Node *response, Dual *duals, int count, int axis) {
+    int64_t start = INT64_MAX;
+    int64_t end = INT64_MIN;
+    for (const Dual *dual = duals; dual < duals + count; dual++) {
+        Sliding s = dual->sliding[axis];
+        start = min64(start, -s.before);
+        end =
+            max64(end, sliding_reach(s, dual->positions[axis], dual->phases[axis].taps) - s.before);
     }
-    Node *x = build_reshape(expand_response(&dual),
-                            FRIT_SHAPE(dims[0], dims[1], dims[2], dims[AXIS_GROUP], phases[0].count,
-                                       phases[1].count, image->dims[AXIS_CHANNEL]));
+    for (Dual *dual = duals; dual < duals + count; dual++)
+        dual->sliding[axis].before += start;
+    return frame_along(response, 0, AXIS_SPATIAL + axis, start, end - start);
+}
+
+/* The part of the image that comes through these phases. */
+static Node *expand_phases(const Convolution *c, const Dual *dual, Node *response) {
+    const int64_t *image = c->shapes[ROLE_IMAGE].dims;
+    const int64_t *positions = dual->positions;
+    Node *filter = phase_filter(c, dual->phases);
+    if (!filter || !response)
+        return NULL;
+    Shape result = FRIT_SHAPE(image[AXIS_BATCH], positions[0], positions[1], image[AXIS_GROUP],
+                              filter->type.shape.dims[AXIS_CHANNEL]);
+    Node *x = expand_response(&(Convolution){ROLE_RESPONSE,
+                                             {response, filter},
+                                             {response->type.shape, filter->type.shape, result},
+                                             {dual->sliding[0], dual->sliding[1]}});
+    x = build_reshape(x, FRIT_SHAPE(image[AXIS_BATCH], positions[0], positions[1],
+                                    image[AXIS_GROUP], dual->phases[0].count, dual->phases[1].count,
+                                    image[AXIS_CHANNEL]));
     x = build_transpose(x, (int[]){0, 1, 4, 2, 5, 3, 6});
     for (int axis = 0; axis < SPATIAL_AXES; axis++)
-        x = overlap_add(x, AXIS_SPATIAL + axis, placement[axis], image->dims[AXIS_SPATIAL + axis]);
+        x = overlap_add(x, AXIS_SPATIAL + axis, dual->placement[axis], image[AXIS_SPATIAL + axis]);
     return x;
 }
 
 /* No product is taken with the zeros that a stride would put between the positions. */
 static Node *expand_image(const Convolution *c) {
-    Node *sum = NULL;
-    for (int set = 0; set < 4; set++) {
-        Phases phases[] = {phases_of(c, 0, set / 2), phases_of(c, 1, set % 2)};
-        if (phases[0].count && phases[0].taps && phases[1].count && phases[1].taps)
-            sum = sum ? add(sum, expand_phases(c, phases)) : expand_phases(c, phases);
+    Dual duals[4];
+    int count = 0;
+    for (int set = 0; set < COUNT_OF(duals); set++) {
+        Phases down = phases_of(c, 0, set / 2);
+        Phases across = phases_of(c, 1, set % 2);
+        if (down.count && down.taps && across.count && across.taps)
+            duals[count++] = (Dual){.phases = {down, across}};
     }
+    Node *response = c->arrays[ROLE_RESPONSE];
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        for (int i = 0; i < count; i++)
+            place_phases(c, &duals[i], axis);
+        response = frame_response(response, duals, count, axis);
+    }
+    Node *sum = expand_phases(c, &duals[0], response);
+    for (int i = 1; i < count; i++)
+        sum = add(sum, expand_phases(c, &duals[i], response));
     return sum;
 }
 
