@@ -10,6 +10,8 @@ endif()
 
 add_library(test_environment OBJECT environment.c)
 
+add_subdirectory(fuzz)
+
 include(on_cuda.cmake)
 include(standin/toolkit.cmake)
 if(cuda_major)

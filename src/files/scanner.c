@@ -36,8 +36,17 @@ void scan_fail(Scanner *scanner, frit_status status, const char *format, ...) {
     arena_escape(scanner->arena, fail(status, "%s:%d:%d: %s", scanner->path, line, column, reason));
 }
 
+/* Text that is pasted from a web page has these in place of spaces. */
+static bool is_at_no_break_space(const Scanner *scanner) {
+    return scanner->end - scanner->at >= 2 && !memcmp(scanner->at, "\xc2\xa0", 2);
+}
+
 int scan_peek(Scanner *scanner) {
     for (bool in_comment = false; scanner->at < scanner->end; scanner->at++) {
+        if (scanner->has_lines && is_at_no_break_space(scanner)) {
+            scanner->at++;
+            continue;
+        }
         char c = *scanner->at;
         in_comment |= scanner->has_lines && c == '#';
         if (is_line_end(c) ? scanner->has_lines : !in_comment && c != ' ' && c != '\t')

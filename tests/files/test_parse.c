@@ -29,7 +29,7 @@ Test(parse, takes_text_as_editors_and_people_leave_it) {
         "\t%row.1 = float32[1, 2] slice %same step = [9223372036854775807, -2] start=[+1,|2]|"
         "\t%c = float32[1, 2] constant [|\t\t1.0E-1,  # a tenth|\t\t-0x1p-149,|\t]|"
         "\t%sum = float32[1, 2] add %row.1,|\t\t%c|"
-        "\treturn %sum , %x   |}  # no line end";
+        "\treturn\u00a0%sum , %x   |}  # no line end";
     for (int i = 0; i < COUNT_OF(line_ends); i++) {
         Text text = {.arena = test_arena()};
         for (const char *at = edited; *at; at++)

@@ -108,6 +108,12 @@ def test_updated_arguments_follow_the_results():
     assert graph(frit.zeros((2, 5)), 0.5, 41)[-1] == 42
 
 
+def test_the_manual_s_graph_runs(path):
+    manual = (FIXTURE.parents[3] / "docs" / "files.md").read_text()
+    path.write_text(manual.split("```text\n")[1].split("```")[0])
+    np.testing.assert_array_equal(frit.load_graph(path)(frit.asarray([2.0, 3]))[0][2], [8, 27])
+
+
 def test_failures_are_ordinary_exceptions(path):
     with pytest.raises(FileNotFoundError):
         frit.load_graph(path)

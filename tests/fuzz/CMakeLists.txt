@@ -1,0 +1,12 @@
+# libFuzzer's targets, which need Clang. In other builds they are only compiled.
+foreach(name graph npy safetensors)
+  if(FRIT_FUZZ)
+    add_executable(fuzz_${name} ${name}.c)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.c)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE frit_internal)
+endforeach()
+target_sources(fuzz_graph PRIVATE words.c)
+target_include_directories(fuzz_graph PRIVATE ..)
