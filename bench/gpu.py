@@ -1,6 +1,6 @@
 """Times frit on a GPU beside the peers that this Python has, against the targets for a GPU.
 
-Start it with scripts/gpu-check. All processes compile at once, and then they are timed in turns.
+Start it with scripts/gpu-check. All processes compile first, and then they are timed in turns.
 Whatever fails or runs out of time is reported and left out. The status is a failure only if frit
 fails, or if its losses differ from a peer's.
 """
@@ -24,7 +24,8 @@ from workloads import WORKLOADS, Workload, least_bytes
 
 SPEED_UPS = {"mlp": 2.0, "tiny": 2.0, "wide": 1.0, "cnn": 1.0, "gpt": 1.0}  # over the fastest peer
 CHAIN_SHARE = 0.85  # of copy bandwidth
-SHARE_FOR_COMPILING = 0.7  # of the time allowed
+COMPILES_ALONE = "jax"  # it chooses among kernels by timing them, which others would disturb
+SHARE_FOR_COMPILING = 0.8  # of the time allowed
 # So that the processes can share the GPU and the cores.
 SETTINGS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
 # The stand-in driver interprets every instruction.
@@ -114,30 +115,36 @@ class Process:
         return by_name
 
 
-def start_processes(options: argparse.Namespace, workloads: dict[str, Workload]) -> list[Process]:
-    processes = [Process(options, "frit", workloads)]
-    for peer in options.peers:
-        if not importlib.util.find_spec(peer.partition(".")[0]):
-            print(f"{peer} is not installed")
-            continue
-        its = {name: each for name, each in workloads.items() if can_run(peer, each)}
-        # Its compiles are so slow that each needs a core.
-        shares = [{name: its[name]} for name in its] if peer == "torch.compile" else [its]
-        processes += [Process(options, peer, share) for share in shares if share]
-    return processes
+def start(
+    options: argparse.Namespace, system: str, workloads: dict[str, Workload]
+) -> list[Process]:
+    if not importlib.util.find_spec(system.partition(".")[0]):
+        print(f"{system} is not installed")
+        return []
+    its = {
+        name: each for name, each in workloads.items() if system == "frit" or can_run(system, each)
+    }
+    # Its compiles are so slow that each needs a core.
+    shares = [{name: its[name]} for name in its] if system == "torch.compile" else [its]
+    return [Process(options, system, share) for share in shares if share]
 
 
 def measure(
     options: argparse.Namespace, workloads: dict[str, Workload]
 ) -> dict[str, dict[str, Record]]:
     """By workload, and then by system."""
-    start, processes = time.monotonic(), start_processes(options, workloads)
-    for process in processes:
-        process.await_compiles(start + SHARE_FOR_COMPILING * options.seconds)
-    print(f"Compiling took {time.monotonic() - start:.0f} s.")
+    began, processes = time.monotonic(), []
+    systems = ["frit", *options.peers]
+    for is_alone in False, True:
+        for system in systems:
+            if (system == COMPILES_ALONE) == is_alone:
+                processes += start(options, system, workloads)
+        for process in processes:
+            process.await_compiles(began + SHARE_FOR_COMPILING * options.seconds)
+    print(f"Compiling took {time.monotonic() - began:.0f} s.")
     records: dict[str, dict[str, Record]] = {name: {} for name in workloads}
     for process in processes:
-        for name, record in process.measure(start + options.seconds).items():
+        for name, record in process.measure(began + options.seconds).items():
             records[name][process.system] = record
     return records
 

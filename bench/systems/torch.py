@@ -55,7 +55,12 @@ class Torch(System):
     def runner(self, step: Callable[[], object], result: Callable[[], Array]) -> Runner:
         if self.device == "cpu":
             return Runner(step, result)
-        return Runner(as_cuda_graph(step), lambda: result().cpu())
+
+        def wait() -> Array:
+            torch.cuda.synchronize()
+            return result()
+
+        return Runner(as_cuda_graph(step), wait)
 
     def train(
         self, loss: Function, parameters: list[Array], inputs: list[Array], tables: int = 0

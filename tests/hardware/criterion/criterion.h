@@ -13,6 +13,7 @@ typedef struct TestEntry {
     void (*body)(void);
     void (*init)(void);
     void (*fini)(void);
+    int timeout; /* left to CTest */
     struct TestEntry *next;
 } TestEntry;
 
@@ -32,9 +33,10 @@ _Noreturn void end_test(bool skipped);
 
 #define TestSuite(group, ...) REGISTER_(group, .suite = #group, __VA_ARGS__) struct TestEntry
 
-#define Test(group, test)                                                             \
-    static void group##_##test(void);                                                 \
-    REGISTER_(group##_##test, .suite = #group, .name = #test, .body = group##_##test) \
+#define Test(group, ...) TEST_(group, __VA_ARGS__, )
+#define TEST_(group, test, ...)                                                                    \
+    static void group##_##test(void);                                                              \
+    REGISTER_(group##_##test, .suite = #group, .name = #test, .body = group##_##test, __VA_ARGS__) \
     static void group##_##test(void)
 
 #define CHECK_(fatal, condition, ...)                                   \
