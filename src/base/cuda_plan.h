@@ -47,6 +47,8 @@ typedef struct CudaLaunch {
     /* Its blocks wait for each other, so all must run at once. Any number of them from 1 to grid[0]
      * gives the same result, and the runtime launches as many as the device holds. */
     bool is_cooperative;
+    /* It waits by itself for the kernel before it, and so may be launched while that still runs. */
+    bool may_start_early;
 } CudaLaunch;
 
 /* A row-major matrix, or a batch of them. Its address is fixed in the graph, which is captured

@@ -395,6 +395,14 @@ Inst *loop_vote(Function *f, Inst *condition) {
     return statement(f, &(Inst){.kind = INST_VOTE, .dtype = FRIT_UINT32, OPERANDS(condition)});
 }
 
+Inst *loop_count_bits(Function *f, Inst *bits) {
+    return loop_value(f, &(Inst){.kind = INST_COUNT_BITS, .dtype = FRIT_UINT32, OPERANDS(bits)});
+}
+
+void loop_await_launch(Function *f) {
+    statement(f, &(Inst){.kind = INST_AWAIT_LAUNCH});
+}
+
 Inst *loop_extract(Function *f, Inst *vector, int lane) {
     if (vector->lanes == 1)
         return vector;

@@ -74,6 +74,8 @@ typedef enum InstKind {
     INST_GRID_BARRIER, /* the same for all the blocks, which must be running at once */
     INST_SHUFFLE,      /* x: the x of the thread whose number differs by the bits of `number` */
     INST_VOTE,         /* a scalar bool: the uint32 with a bit for each thread of the warp */
+    INST_COUNT_BITS,   /* a uint32: how many of its bits are set */
+    INST_AWAIT_LAUNCH, /* waits until the kernel before has ended, and its stores show */
     INST_EXTRACT,      /* a vector: its lane `number` */
     INST_KIND_COUNT
 } InstKind;
@@ -195,6 +197,8 @@ void loop_barrier(Function *f);
 void loop_grid_barrier(Function *f);
 Inst *loop_shuffle(Function *f, Inst *x, int bits);
 Inst *loop_vote(Function *f, Inst *condition);
+Inst *loop_count_bits(Function *f, Inst *bits);
+void loop_await_launch(Function *f);
 Inst *loop_extract(Function *f, Inst *vector, int lane);
 
 /* The value like `pattern`, which has no effect: one already in scope, or else a new one. */

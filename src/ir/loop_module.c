@@ -11,6 +11,7 @@ static bool has_effect(const Inst *inst) {
     case INST_RETURN:
     case INST_BARRIER:
     case INST_GRID_BARRIER:
+    case INST_AWAIT_LAUNCH:
         return true;
     default:
         return inst->body && inst->body->insts.count;

@@ -34,6 +34,8 @@ static const char *const kind_names[INST_KIND_COUNT] = {
     [INST_GRID_BARRIER] = "grid_barrier",
     [INST_SHUFFLE] = "shuffle",
     [INST_VOTE] = "vote",
+    [INST_COUNT_BITS] = "count_bits",
+    [INST_AWAIT_LAUNCH] = "await_launch",
     [INST_EXTRACT] = "extract",
 };
 
@@ -56,7 +58,7 @@ static void print_definition(Text *text, const Inst *inst, const char *separator
 static bool has_result(const Inst *inst) {
     return !inst->body && inst->kind != INST_STORE && inst->kind != INST_PREFETCH &&
            inst->kind != INST_SET && inst->kind != INST_RETURN && inst->kind != INST_BARRIER &&
-           inst->kind != INST_GRID_BARRIER;
+           inst->kind != INST_GRID_BARRIER && inst->kind != INST_AWAIT_LAUNCH;
 }
 
 static void print_operation(Text *text, const Inst *inst) {

@@ -85,6 +85,8 @@ static const char *check_types(const Inst *inst) {
     case INST_EXTRACT:
         return unless(inst->number >= 0 && inst->number < operands[0]->lanes,
                       "the vector has no such lane");
+    case INST_COUNT_BITS:
+        return unless(operands[0]->dtype == FRIT_UINT32, "the bits must be uint32");
     case INST_VOTE:
     case INST_IF:
         return unless(operands[0]->dtype == FRIT_BOOL, "the condition must be bool");

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_ARCHITECTURE = 50 };
+enum { OLDEST_ARCHITECTURE = 50, HOPPER = 90 };
 
 static frit_status read_architecture(const char *name, const char *digits, int *architecture) {
     size_t length = strspn(digits, "0123456789");
@@ -35,7 +35,8 @@ frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal) {
                           .library_flops = 5e8,
                           .has_library = cuda_has_blas,
                           .block_points = 1024,
-                          .loop_kernels = 400};
+                          .loop_kernels = 400,
+                          .overlaps_launches = properties.architecture >= HOPPER};
     *ordinal = properties.ordinal;
     return FRIT_OK;
 }

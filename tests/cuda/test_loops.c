@@ -88,9 +88,11 @@ static void expect_cost(Cost actual, Cost wanted) {
 /* The runtime's first kernel, the copy of the first values, and the loop. */
 static const Cost resident = {.graph_launches = 1, .kernels = 3};
 
-/* Doubles a vector of equal elements, in two kernels of which each needs all of the other's. */
+/* Doubles a vector of equal elements, in two kernels of which each needs all of the other's. The
+ * slice keeps them from fusing. */
 static frit_value *doubled(frit_value *x) {
-    frit_value *greatest = frit_max(x, FRIT_ALL_AXES, false);
+    frit_value *rest = frit_slice(x, &(frit_range){1, INT64_MAX, 1}, 1);
+    frit_value *greatest = frit_max(rest, FRIT_ALL_AXES, false);
     return frit_add(x, greatest);
 }
 

@@ -146,6 +146,26 @@ static void trace_scatter(Case *c) {
             build_scatter(chance(&c->dice, 50) ? OP_ADD : OP_SELECT, array, updates, &indices, 1));
 }
 
+/* More updates than a GPU's warp lists at once, with one row far more common than the rest. */
+static void trace_long_scatter(Case *c) {
+    static const int64_t heights[] = {1, 3, 70, 3000};
+    static const int64_t widths[] = {1, 3, 33};
+    int64_t rows = ONE_OF(&c->dice, heights);
+    int64_t columns = ONE_OF(&c->dice, widths);
+    int64_t count = roll(&c->dice, 1020, 3100);
+    frit_dtype dtype = any_dtype(c);
+    Node *indices = numbers(c, FRIT_INT64, FRIT_SHAPE(count), -(int)rows / 2, (int)rows - 1);
+    indices = frit_maximum(indices, frit_int(indices->graph, 0));
+    Node *array = operand(c, dtype, FRIT_SHAPE(rows, columns));
+    Node *updates = operand(c, dtype, FRIT_SHAPE(count, columns));
+    Node *changed =
+        build_scatter(chance(&c->dice, 75) ? OP_ADD : OP_SELECT, array, updates, &indices, 1);
+    if (array->op == OP_INPUT && chance(&c->dice, 50))
+        frit_update(array, changed);
+    else
+        deliver(c, changed);
+}
+
 static void check(Reference *reference, uint64_t seed) {
     Configuration configuration = configuration_numbered(seed);
     const char *fault = find_fault(reference, &configuration);
@@ -184,6 +204,10 @@ Test(edge_shapes, maps) {
 
 Test(edge_shapes, scatters) {
     sweep(trace_scatter, 4);
+}
+
+Test(edge_shapes, long_scatters) {
+    sweep(trace_long_scatter, 2);
 }
 
 /* Every term reads the number that the sum then replaces. */

@@ -65,6 +65,10 @@ static bool is_wide_access(const Inst *inst) {
     return is_access(inst) && inst->alignment == 16 && inst->lanes * dtype_size(inst->dtype) == 16;
 }
 
+static bool is_narrow_operand(const Inst *inst) {
+    return inst->kind == INST_LOAD && inst->operands[0]->read_only && !is_wide_access(inst);
+}
+
 static bool is_shuffle(const Inst *inst) {
     return inst->kind == INST_SHUFFLE;
 }
@@ -147,7 +151,9 @@ Test(gpu_schedule, a_dot_is_split_along_a_long_depth) {
     returns(frit_matmul(FLOATS(40, 100000), FLOATS(100000, 24)));
     const GpuSchedule *schedule = scheduled();
     cr_expect_eq(count_method(schedule, METHOD_TILES), 1);
-    cr_expect_geq(schedule->launches.items[0].blocks, 256);
+    /* Close to one round of the device, since a block more would take a second. */
+    cr_expect_geq(schedule->launches.items[0].blocks, 224);
+    cr_expect_leq(schedule->launches.items[0].blocks, 256);
 }
 
 Test(gpu_schedule, only_large_dots_go_to_the_library_and_only_if_it_is_there) {
@@ -174,6 +180,22 @@ Test(gpu_schedule, a_scatter_of_rows_has_many_owners) {
     cr_assert_eq(count_method(schedule, METHOD_SCATTER), 1);
     VEC_EACH (step, schedule->steps)
         cr_expect((*step)->method != METHOD_SCATTER || (*step)->blocks >= 128);
+}
+
+Test(gpu_schedule, many_sums_into_few_rows_are_split) {
+    frit_value *rows = frit_input(traced(), FRIT_INT64, FRIT_SHAPE(1 << 20));
+    returns(frit_scatter_add(FLOATS(10), &rows, 1, FLOATS(1 << 20)));
+    const GpuSchedule *schedule = scheduled();
+    cr_assert_eq(count_method(schedule, METHOD_SCATTER), 1);
+    VEC_EACH (step, schedule->steps)
+        cr_expect((*step)->method != METHOD_SCATTER || (*step)->splits >= 256);
+}
+
+Test(gpu_schedule, a_convolution_reads_its_windows_sixteen_bytes_at_a_time) {
+    returns(frit_conv(FLOATS(64, 16, 16, 16), FLOATS(3, 3, 16, 32), NULL, 1));
+    const GpuSchedule *schedule = scheduled();
+    cr_assert_eq(schedule->steps.items[0]->method, METHOD_TILES);
+    cr_expect_eq(count_in_first_step(schedule, is_narrow_operand), 0);
 }
 
 static bool share_memory(const GpuSchedule *schedule, const Buffer *a, const Buffer *b) {

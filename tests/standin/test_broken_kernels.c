@@ -53,6 +53,23 @@ Test(broken_kernels, are_caught_in_both_orders) {
     }
 }
 
+Test(broken_kernels, one_that_starts_early_must_wait_before_it_touches_memory) {
+    CUmodule module =
+        load(compile_cuda("extern \"C\" __global__ void hasty(int *x) { *x = 1; }\n"
+                          "extern \"C\" __global__ void patient(int *x) {\n"
+                          "asm volatile(\"griddepcontrol.wait;\" ::: \"memory\"); *x = 1; }",
+                          90));
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {1, 1, 1, 1, 1, 1, 0, stream, &early, 1};
+    CUdeviceptr data = upload(NULL, sizeof(int));
+    MUST(cuLaunchKernelEx(&config, kernel_of(module, "patient"), (void *[]){&data}, NULL));
+    MUST(cuStreamSynchronize(stream));
+    MUST(cuLaunchKernelEx(&config, kernel_of(module, "hasty"), (void *[]){&data}, NULL));
+    cr_expect(cuStreamSynchronize(stream) && strstr(standin_fault(), "not waited for"));
+    standin_forgive();
+}
+
 /* Each of three blocks writes its own number, meets the others, and reads its neighbour's. */
 static CUresult run_meeting(const char *meeting) {
     const char *source = test_format(

@@ -252,6 +252,8 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
     case INST_GRID_BARRIER:
     case INST_SHUFFLE:
     case INST_VOTE:
+    case INST_COUNT_BITS:
+    case INST_AWAIT_LAUNCH:
     case INST_EXTRACT:
     case INST_KIND_COUNT:
         break;

@@ -169,6 +169,9 @@ static void print_expression(Text *text, const Inst *inst, int lane) {
         text_append(text, "__shfl_xor_sync(~0u, %s, %" PRId64 ")", operand(inst, 0, lane).chars,
                     inst->number);
         break;
+    case INST_COUNT_BITS:
+        text_append(text, "__popc(%s)", operand(inst, 0, lane).chars);
+        break;
     case INST_VOTE:
         text_append(text, "__ballot_sync(~0u, %s)", operand(inst, 0, 0).chars);
         break;
@@ -234,6 +237,10 @@ static void print_statement(Printer *p, const Inst *inst) {
         indent(p);
         text_append(p->text, "return %s;\n",
                     p->function->block_threads ? "" : operand(inst, 0, 0).chars);
+        break;
+    case INST_AWAIT_LAUNCH:
+        indent(p);
+        text_append(p->text, "asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n");
         break;
     case INST_BARRIER:
     case INST_GRID_BARRIER:

@@ -164,13 +164,18 @@ static CudaLaunch build_launch(GpuSchedule *schedule, const GpuLaunch *launch) {
     d.block = loop_block_index(f, launch->blocks);
     d.thread = loop_thread_index(f);
     d.shared = loop_shared(f, shared_bytes);
+    bool is_cooperative = spans_grid(launch->steps.items[0]);
+    bool may_start_early = schedule->target->overlaps_launches && !is_cooperative;
+    if (may_start_early)
+        loop_await_launch(f);
     call_all_steps(&d, launch->steps);
     return (CudaLaunch){.kernel = module_add(schedule->module, f)->name,
                         .grid = {(unsigned)launch->blocks, 1, 1},
                         .block = {BLOCK_THREADS, 1, 1},
                         .numbers = d.numbers.items,
                         .number_count = d.numbers.count,
-                        .is_cooperative = spans_grid(launch->steps.items[0])};
+                        .is_cooperative = is_cooperative,
+                        .may_start_early = may_start_early};
 }
 
 static CudaMatmul locate_matrices(const GpuSchedule *schedule, const GpuStep *step) {

@@ -8,8 +8,9 @@
 #include "passes/gpu/lower.h"
 
 enum {
-    LONGEST_UNSPLIT = 32, /* turns of a thread; about what one more launch costs */
-    SHORTEST_SPLIT = 8,
+    LONGEST_UNSPLIT = 16, /* turns of a thread; about what one more launch costs */
+    SHORTEST_SPLIT = 4,
+    TURNS_FOR_A_BARRIER = 8,
     LONGEST_SWEEP = 8,    /* turns of a thread, for the next sweep to find its terms in cache */
     BLOCKS_IN_FLIGHT = 4, /* on each multiprocessor, to hide the latency of memory */
     HEAVY_COST = 400,     /* of a body that is not worth repeating for several lanes */
@@ -49,7 +50,7 @@ static void choose_walks(Grid *grid, const GpuTarget *target, const GpuStep *ste
     results->lanes = terms->lanes = 1;
     Dimension *fastest = grid->terms_run_fastest ? terms : results;
     double points = (double)results->walk.points * (double)terms->walk.points;
-    if (points >= 2.0 * (double)target->busy_blocks * BLOCK_THREADS &&
+    if (points >= (double)target->busy_blocks * BLOCK_THREADS &&
         kernel_cost(kernel, gpu_step_parts(step)) < HEAVY_COST)
         fastest->lanes = walk_lanes(step, &fastest->walk);
     results->units = results->walk.points / results->lanes;
@@ -67,7 +68,7 @@ static void choose_teams(Grid *grid, const GpuTarget *target, const Kernel *kern
     else
         largest /= min64(ceil_power_of_two(results->units), WARP_THREADS / results->lanes);
     /* A team across memory meets at barriers, which a few turns do not pay for. */
-    int turns = grid->terms_run_fastest ? 1 : SHORTEST_SPLIT;
+    int turns = grid->terms_run_fastest ? 1 : TURNS_FOR_A_BARRIER;
     while (team < largest && team * turns < terms->units &&
            results->units * team < target->busy_blocks * BLOCK_THREADS)
         team *= 2;

@@ -1,7 +1,7 @@
 /* Scheduling for a GPU: from ordered kernels to launches and a module of loops. The four passes run
  * in this order, inside an arena_run.
  *
- * A kernel becomes one step, or two if its reduction is split among blocks. A step is a function
+ * A kernel becomes one step, or two if its sums are split among blocks. A step is a function
  * that every thread of some number of blocks calls. Steps that do not depend on each other share a
  * launch, each taking a range of its blocks.
  *

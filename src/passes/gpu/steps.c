@@ -161,11 +161,14 @@ static void add_kernel(Stepper *s, const Kernel *kernel) {
         return;
     }
     const GpuStep *first = add_first_step(s, kernel);
-    if (first->partials.count)
-        lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel,
-                                                          .partials = first->partials,
-                                                          .splits = first->splits,
-                                                          .finishes = true}));
+    if (!first->partials.count)
+        return;
+    if (first->method == METHOD_SCATTER)
+        kernel = finishing_kernel_of_scatter(schedule->arena, first);
+    lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel,
+                                                      .partials = first->partials,
+                                                      .splits = first->splits,
+                                                      .finishes = true}));
 }
 
 static void add_steps(Stepper *s) {

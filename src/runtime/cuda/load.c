@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { OLDEST_TO_OVERLAP = 12030 }; /* of the drivers */
+
 static size_t in_blocks(size_t bytes) {
     return (size_t)round_up((int64_t)bytes, CUDA_BLOCK_ALIGNMENT);
 }
@@ -208,7 +210,7 @@ frit_status load_set_beginning(CudaLoad *load, Beginning *beginning) {
 }
 
 static frit_status queue_launch(CudaLoad *load, const CudaLaunch *launch, const LoadedStep *loaded,
-                                CUstream stream) {
+                                bool starts_early, CUstream stream) {
     CUdeviceptr workspace = load->scratch + load->workspace_offset;
     void *parameters[2 + CUDA_MAX_NUMBERS] = {&load->scratch, &workspace};
     for (int i = 0; i < launch->number_count; i++)
@@ -216,14 +218,27 @@ static frit_status queue_launch(CudaLoad *load, const CudaLaunch *launch, const 
     const unsigned *grid = launch->grid;
     const unsigned *block = launch->block;
     unsigned blocks = launch->is_cooperative ? loaded->cooperating : grid[0];
-    CUresult result =
-        loaded->cooperating > 1
-            ? driver.launch_cooperative(loaded->kernel, blocks, grid[1], grid[2], block[0],
-                                        block[1], block[2], launch->shared_bytes, stream,
-                                        parameters)
-            : driver.launch(loaded->kernel, blocks, grid[1], grid[2], block[0], block[1], block[2],
-                            launch->shared_bytes, stream, parameters, NULL);
+    CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               {.programmaticStreamSerializationAllowed = 1}};
+    CUlaunchConfig config = {
+        blocks, grid[1], grid[2],     block[0], block[1], block[2], launch->shared_bytes,
+        stream, &early,  starts_early};
+    CUresult result = loaded->cooperating > 1
+                          ? driver.launch_cooperative(loaded->kernel, blocks, grid[1], grid[2],
+                                                      block[0], block[1], block[2],
+                                                      launch->shared_bytes, stream, parameters)
+                          : driver.launch_configured(&config, loaded->kernel, parameters, NULL);
     return driver_check(result, "launch a kernel");
+}
+
+/* Only after the runtime's first kernel or a plain launch, and only if the driver can capture it.
+ */
+static bool starts_early(const CudaPlan *plan, int first, int at) {
+    const CudaStep *step = &plan->steps.items[at];
+    if (!step->launch.may_start_early || driver.version < OLDEST_TO_OVERLAP)
+        return false;
+    return at == first ? !first
+                       : step[-1].kind == CUDA_STEP_LAUNCH && !step[-1].launch.is_cooperative;
 }
 
 /* From `first` up to a step of the host's, or `limit`. */
@@ -236,9 +251,11 @@ static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, int first, 
     int at = first;
     for (; !status && at < limit && is_in_graph(&plan->steps.items[at]); at++) {
         const CudaStep *step = &plan->steps.items[at];
+
         status = step->kind == CUDA_STEP_MATMUL
                      ? blas_queue(load->gpu, &step->matmul, &load->steps[at].blas, stream)
-                     : queue_launch(load, &step->launch, &load->steps[at], stream);
+                     : queue_launch(load, &step->launch, &load->steps[at],
+                                    starts_early(plan, first, at), stream);
     }
     load->steps[first].end = at;
     return status;

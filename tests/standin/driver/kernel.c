@@ -192,18 +192,44 @@ CUresult kernel_work(const CUDA_KERNEL_NODE_PARAMS *call, int device, Work *work
     return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void **parameters, void **extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **extra) {
     ENTER(NEEDS_CONTEXT);
-    CUDA_KERNEL_NODE_PARAMS call = {function, grid_x,       grid_y,     grid_z, block_x, block_y,
-                                    block_z,  shared_bytes, parameters, extra,  NULL,    NULL};
+    bool starts_early = false;
+    for (unsigned i = 0; i < config->numAttrs; i++) {
+        if (config->attrs[i].id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            return refuse(CUDA_ERROR_NOT_SUPPORTED,
+                          "the stand-in lacks this attribute of a launch");
+        starts_early = config->attrs[i].value.programmaticStreamSerializationAllowed;
+    }
+    CUDA_KERNEL_NODE_PARAMS call = {function,
+                                    config->gridDimX,
+                                    config->gridDimY,
+                                    config->gridDimZ,
+                                    config->blockDimX,
+                                    config->blockDimY,
+                                    config->blockDimZ,
+                                    config->sharedMemBytes,
+                                    parameters,
+                                    extra,
+                                    NULL,
+                                    NULL};
     Work work;
+    CUstream stream = config->hStream;
     CUresult result = resolve_stream(&stream);
     if (result || (result = kernel_work(&call, current_device(), &work)))
         return result;
+    ((KernelWork *)work.data)->launch.starts_early = starts_early;
     counts.launches += !stream->capture;
     return issue(stream, work);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra) {
+    CUlaunchConfig config = {grid_x,  grid_y,       grid_z, block_x, block_y,
+                             block_z, shared_bytes, stream, NULL,    0};
+    return cuLaunchKernelEx(&config, function, parameters, extra);
 }
 
 /* PTX does not say how many registers a thread will have, so it is taken to have the most. */

@@ -50,6 +50,10 @@ static char *locate_variable(Thread *thread, const VariableList *list, uint64_t 
 
 static char *locate_global(Thread *thread, uint64_t address, uint64_t bytes, bool write) {
     Block *block = thread->block;
+    if (block->launch->starts_early && !thread->has_awaited_launch) {
+        thread_fault(thread, "the access races with the kernel before, which was not waited for");
+        return NULL;
+    }
     size_t hash = (uintptr_t)thread->current / sizeof(Instruction) % CACHED_SPANS;
     Span *span = &block->spans[write][hash];
     if (address - span->start >= span->bytes || address + bytes - span->start > span->bytes) {

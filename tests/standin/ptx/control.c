@@ -147,6 +147,12 @@ static void shuffle(Thread *thread, const Instruction *in) {
     await_warp(thread, in, meet_shuffle);
 }
 
+/* Kernels run one at a time here, so this only allows what follows. */
+static void await_launch(Thread *thread, const Instruction *in) {
+    (void)in;
+    thread->has_awaited_launch = true;
+}
+
 /* clang-format off */
 const Opcode control_opcodes[] = {
     {"bra",              0,         0, HINT, branch, 0},
@@ -167,6 +173,7 @@ const Opcode control_opcodes[] = {
     {"shfl.sync.down",   BITS,      6, 0,    shuffle, SHUFFLE_DOWN},
     {"shfl.sync.bfly",   BITS,      6, 0,    shuffle, SHUFFLE_XOR},
     {"shfl.sync.idx",    BITS,      6, 0,    shuffle, SHUFFLE_INDEX},
+    {"griddepcontrol.wait", 0,      0, 0,    await_launch, 0},
     {0},
 };
 /* clang-format on */

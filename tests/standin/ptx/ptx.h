@@ -141,6 +141,7 @@ typedef struct Launch {
     uint64_t dynamic_shared_bytes;
     char *parameters;
     bool is_cooperative; /* its blocks run at once, and so may wait for each other */
+    bool starts_early;   /* the kernel before it may not have ended until it waits for that */
 } Launch;
 
 /* Runs every thread, or reports a fault and returns false. */

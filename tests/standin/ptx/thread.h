@@ -48,6 +48,7 @@ struct Thread {
     Block *block;
     char *locals;
     bool carry;
+    bool has_awaited_launch;
     const Instruction *current;
     Meeting meeting; /* while it waits */
     uint32_t warp_mask;
