@@ -35,7 +35,8 @@ if(FRIT_SANITIZE)
 endif()
 
 if(FRIT_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  # Clang's check of indirect calls reads a signature that generated code lacks.
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=function)
 endif()
 
 include(GNUInstallDirs)

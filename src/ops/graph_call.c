@@ -40,7 +40,7 @@ static Location copy_location(Splice *s, Location location) {
 }
 
 static bool might_not_end(const Node *node) {
-    if (node->op != OP_LOOP)
+    if (!node->attributes.body || node->op != OP_LOOP)
         return false;
     VEC_EACH (inner, node->attributes.body->nodes)
         if (might_not_end(*inner))
