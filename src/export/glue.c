@@ -79,7 +79,8 @@ static void print_launch(Text *text, const CudaLaunch *launch) {
     text_append(text, ".launch = {\"%s\", {%u, %u, %u}, {%u, %u, %u}, %u, ", launch->kernel,
                 grid[0], grid[1], grid[2], block[0], block[1], block[2], launch->shared_bytes);
     print_numbers(text, launch->numbers, launch->number_count);
-    text_append(text, ", %d, %d}", launch->number_count, launch->is_cooperative);
+    text_append(text, ", %d, %d, %d}", launch->number_count, launch->is_cooperative,
+                launch->may_start_early);
 }
 
 /* It has launches and loops, and no matmul of cuBLASLt's. */
