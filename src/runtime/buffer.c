@@ -31,14 +31,15 @@ void buffer_set_storage(Buffer *buffer, Storage *storage) {
     storage_release(previous);
 }
 
-void buffer_spend(Buffer *buffer) {
-    if (!buffer->change) {
-        buffer_set_storage(buffer, NULL);
-        return;
-    }
-    storage_sleep(buffer->storage);
-    buffer->donated = buffer->storage;
+Storage *buffer_spend(Buffer *buffer) {
+    Storage *storage = buffer->storage;
     buffer->storage = NULL;
+    buffer->layout = LAYOUT_DENSE;
+    if (buffer->change) {
+        buffer->donated = storage_retain(storage);
+        storage_sleep(storage);
+    }
+    return storage;
 }
 
 /* Whether a donated buffer has its contents back, because the call that took them failed. */

@@ -38,8 +38,9 @@ Buffer *buffer_complete(Buffer *buffer, Storage *storage);
 /* Makes the buffer hold dense `storage` (or none), whose reference it takes. */
 void buffer_set_storage(Buffer *buffer, Storage *storage);
 
-/* Leaves a buffer that was given to a call with no storage, unless that call turns out to fail. */
-void buffer_spend(Buffer *buffer);
+/* Leaves a buffer that was given to a call with no storage, unless that call turns out to fail.
+ * Returns its reference to the storage. */
+Storage *buffer_spend(Buffer *buffer);
 
 /* False if the buffer is spent. To find out may take waiting for the call that it was given to. */
 bool buffer_is_live(const Buffer *buffer);

@@ -9,7 +9,7 @@ enum { RECORD_BYTES = 192 };
 void *record_new(void);
 void record_free(void *record);
 
-/* Frees the records that are kept. */
+/* Frees the records that this thread keeps. */
 void records_release(void);
 
 #endif

@@ -132,11 +132,11 @@ static void hand_over(Call *call) {
     for (int i = 0; i < program->result_count; i++) {
         int donor = program->outputs.items[i].replaces;
         if (donor >= 0)
-            call->results[i]->storage = storage_retain(call->arguments[donor]->storage);
+            call->results[i]->storage = buffer_spend(call->arguments[donor]);
     }
     for (int i = 0; i < program->arguments.count; i++)
-        if (program->arguments.items[i].use == ARGUMENT_DONATED)
-            buffer_spend(call->arguments[i]);
+        if (program->arguments.items[i].use == ARGUMENT_DONATED && call->arguments[i]->storage)
+            storage_release(buffer_spend(call->arguments[i]));
 }
 
 static frit_status perform(Call *call, Buffer **results) {
