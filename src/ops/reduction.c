@@ -141,22 +141,57 @@ frit_value *frit_std(frit_value *x, frit_axes axes, bool keepdims, double correc
     return build_unary(OP_SQRT, variance("std", x, axes, keepdims, correction));
 }
 
-/* Each round doubles the number of elements that a result covers: n log n work in log n steps. */
+/* `x` moved along an axis. Adding -0 changes nothing, whereas adding 0 changes -0. */
+static Node *delayed(Op combine, Node *x, int axis, int64_t delay, int64_t length) {
+    frit_dtype dtype = frit_value_dtype(x);
+    Scalar neutral =
+        combine == OP_ADD ? scalar_from_double(dtype, -0.0) : op_identity(combine, dtype);
+    return frame_along(x, neutral, axis, -delay, length);
+}
+
+/* Each round multiplies by four the number of elements that a result covers. */
+static Node *run_in_rounds(Op combine, Node *x, int axis, int64_t extent) {
+    for (int64_t reach = 1; reach < extent; reach *= 4) {
+        Node *covered = x;
+        for (int64_t delay = reach; delay < min64(4 * reach, extent); delay += reach)
+            x = build_binary(combine, delayed(combine, covered, axis, delay, extent), x);
+    }
+    return x;
+}
+
+/* Along the middle axis of three. Each short block is run on its own, and then takes the running
+ * total of the blocks before it, so the work is linear. */
+static Node *run_in_blocks(Op combine, Node *x) {
+    enum { BLOCK_BYTES = 64 };
+    int64_t block = clamp64(BLOCK_BYTES / dtype_size(frit_value_dtype(x)), 1, 16);
+    Shape shape = frit_value_shape(x);
+    int64_t blocks = ceil_div(shape.dims[1], block);
+    if (!x || blocks <= 4)
+        return run_in_rounds(combine, x, 1, shape.dims[1]);
+    Shape cut = FRIT_SHAPE(shape.dims[0], blocks, block, shape.dims[2]);
+    Node *own = build_reshape(delayed(combine, x, 1, 0, blocks * block), cut);
+    own = run_in_rounds(combine, own, 2, block);
+    Node *totals = build_reshape(slice_along(own, 2, block - 1, 1), shape_without(&cut, 1U << 2));
+    Node *earlier = delayed(combine, run_in_blocks(combine, totals), 1, 1, blocks);
+    x = build_binary(combine, spread(earlier, cut, 1U << 2), own);
+    x = build_reshape(x, FRIT_SHAPE(shape.dims[0], blocks * block, shape.dims[2]));
+    return slice_along(x, 1, 0, shape.dims[1]);
+}
+
 static Node *running(const char *name, Op combine, Node *x, int axis, bool include_initial) {
     Call call = CALL(name, x);
     if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
         return NULL;
-    int64_t extent = x->type.shape.dims[axis];
+    Shape shape = x->type.shape;
+    Shape lines = FRIT_SHAPE(axes_elements(&shape, all_axes(axis)), shape.dims[axis],
+                             axes_elements(&shape, ~all_axes(axis + 1)));
     frit_dtype dtype = accumulator_dtype(x->type.dtype);
-    Scalar identity = op_identity(combine, dtype);
-    /* Adding -0 changes nothing, whereas adding 0 changes -0. */
-    Scalar neutral = combine == OP_ADD ? scalar_from_double(dtype, -0.0) : identity;
     x = build_cast(x, dtype);
-    for (int64_t reach = 1; reach < extent; reach *= 2) {
-        Node *earlier = slice_along(x, axis, 0, extent - reach);
-        x = build_binary(combine, pad_along(earlier, neutral, axis, reach, extent), x);
-    }
-    return include_initial ? pad_along(x, identity, axis, 1, extent + 1) : x;
+    if (shape_elements(&shape))
+        x = build_reshape(run_in_blocks(combine, build_reshape(x, lines)), shape);
+    return include_initial
+               ? pad_along(x, op_identity(combine, dtype), axis, 1, shape.dims[axis] + 1)
+               : x;
 }
 
 frit_value *frit_cumulative_sum(frit_value *x, int axis, bool include_initial) {

@@ -269,6 +269,23 @@ def test_running_totals(name: str) -> None:
     oracle.check(make, ulps=32)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [((20011,), 0, "float32"), ((3, 130, 5), 1, "float64"), ((7, 1030), 1, "int64")],
+)
+def test_long_running_totals(shape: tuple[int, ...], axis: int, dtype: str) -> None:
+    signs = np.random.default_rng(0).choice([-1, 1], shape).astype(dtype)
+    x = frit.asarray(signs)
+    assert np.array_equal(frit.cumulative_sum(x, axis=axis), signs.cumsum(axis))
+    assert np.array_equal(frit.cumulative_prod(x, axis=axis), signs.cumprod(axis))
+
+
+def test_long_running_sums_keep_signs_and_have_gradients() -> None:
+    assert np.signbit(frit.cumulative_sum(frit.full(300, -0.0))).all()
+    slope = frit.grad(lambda x: frit.cumulative_sum(x).sum())(frit.zeros(300))
+    assert np.array_equal(slope, np.arange(300, 0, -1))
+
+
 def factors(draw: Draw, *extents: tuple[int, ...]) -> list[Any]:
     dtype = one_of(draw, *DTYPES)
     return [array(draw, shape, [dtype], special=0.2 * (dtype in INTEGERS)) for shape in extents]
