@@ -403,13 +403,13 @@ void loop_await_launch(Function *f) {
     statement(f, &(Inst){.kind = INST_AWAIT_LAUNCH});
 }
 
-Inst *loop_extract(Function *f, Inst *vector, int lane) {
-    if (vector->lanes == 1)
+Inst *loop_extract(Function *f, Inst *vector, int first, int lanes) {
+    if (vector->lanes == 1 || (!first && lanes == vector->lanes))
         return vector;
     return loop_value(f, &(Inst){.kind = INST_EXTRACT,
                                  .dtype = vector->dtype,
-                                 .lanes = 1,
-                                 .number = lane,
+                                 .lanes = lanes,
+                                 .number = first,
                                  OPERANDS(vector)});
 }
 

@@ -37,6 +37,9 @@ typedef enum InstKind {
     /* a, b, of a power of two of lanes: a0, b0, a1, b1, ... from their first halves if `number` is
      * 0, and from their second halves if it is 1. */
     INST_INTERLEAVE,
+    /* a vector: its lanes from `number` on. Any past its end have no value. A GPU takes only one.
+     */
+    INST_EXTRACT,
 
     /* Memory. An access is to element `index + number` of an array of the instruction's type,
      * aligned as one element. With a scalar index the lanes are consecutive elements; with a
@@ -76,7 +79,6 @@ typedef enum InstKind {
     INST_VOTE,         /* a scalar bool: the uint32 with a bit for each thread of the warp */
     INST_COUNT_BITS,   /* a uint32: how many of its bits are set */
     INST_AWAIT_LAUNCH, /* waits until the kernel before has ended, and its stores show */
-    INST_EXTRACT,      /* a vector: its lane `number` */
     INST_KIND_COUNT
 } InstKind;
 
@@ -107,7 +109,7 @@ struct Inst {
     int operand_count;
     Inst **operands;
     const int64_t *coefficients;
-    Range range;
+    Range range;  /* of a pointer: the elements that are there, as a hint */
     Block *block; /* where it is defined */
     Block *body;
     Inst *counter;
@@ -163,6 +165,7 @@ Inst *loop_fma(Function *f, Inst *a, Inst *b, Inst *c);
 Inst *loop_patch(Function *f, Op op, Inst *rare, Inst *x, Inst *usual);
 Inst *loop_fold(Function *f, Op combine, Inst *vector);
 Inst *loop_interleave(Function *f, Inst *a, Inst *b, int lanes, bool second_halves);
+Inst *loop_extract(Function *f, Inst *vector, int first, int lanes);
 
 /* These have the lanes of `index` (and of `guard`, which may be NULL). They find out whether the
  * lanes are consecutive. */
@@ -199,7 +202,6 @@ Inst *loop_shuffle(Function *f, Inst *x, int bits);
 Inst *loop_vote(Function *f, Inst *condition);
 Inst *loop_count_bits(Function *f, Inst *bits);
 void loop_await_launch(Function *f);
-Inst *loop_extract(Function *f, Inst *vector, int lane);
 
 /* The value like `pattern`, which has no effect: one already in scope, or else a new one. */
 Inst *loop_value(Function *f, const Inst *pattern);

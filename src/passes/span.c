@@ -1,5 +1,7 @@
 #include "passes/span.h"
 
+#include "base/integer.h"
+
 Span whole_span(Function *f, int64_t extent) {
     return (Span){index_constant(f, 0), index_constant(f, extent), extent, extent};
 }
@@ -82,4 +84,28 @@ bool next_block(Blocks *blocks) {
     }
     blocks->has_begun = !blocks->has_begun;
     return blocks->has_begun;
+}
+
+Stretches stretches_of(Function *f, Span span, Cuts cuts) {
+    return (Stretches){.span = span, .f = f, .whole = span, .cuts = cuts};
+}
+
+bool next_stretch(Stretches *stretches) {
+    Function *f = stretches->f;
+    const Cuts *cuts = &stretches->cuts;
+    Span whole = stretches->whole;
+    int number = stretches->next++;
+    if (stretches->is_open)
+        loop_end(f);
+    if (!cuts->count || number > cuts->count)
+        return number == 0;
+    int64_t from = number ? cuts->at[number - 1] : 0;
+    int64_t to = number < cuts->count ? cuts->at[number] : whole.extent;
+    Inst *begin = loop_binary(f, OP_MAX, whole.begin, index_constant(f, from));
+    Inst *end = index_min(f, whole.end, index_constant(f, to));
+    stretches->span = (Span){begin, end, min64(whole.longest, to - from), to};
+    stretches->is_open = begin->range.high >= end->range.low;
+    if (stretches->is_open)
+        loop_if(f, loop_binary(f, OP_LT, begin, end));
+    return true;
 }

@@ -1,6 +1,6 @@
-/* Loops over a range of one axis, in blocks and in strips.
+/* Loops over a range of one axis, in blocks, stretches and strips.
  *
- * Both are written as C loops whose body builds the generated loop's body, once for each variant of
+ * All are written as C loops whose body builds the generated loop's body, once for each variant of
  * it that is needed:
  *
  *     for (Strips strip = strips_of(f, span, 16); next_strip(&strip);)
@@ -50,5 +50,27 @@ typedef struct Blocks {
 
 Blocks blocks_of(Function *f, Span span, int64_t size);
 bool next_block(Blocks *blocks);
+
+enum { MOST_CUTS = 6 };
+
+/* Positions inside an axis, in order, that are multiples of any size that it is then cut into. */
+typedef struct Cuts {
+    int64_t at[MOST_CUTS];
+    int count;
+} Cuts;
+
+/* The pieces between cuts, with a variant for each. */
+typedef struct Stretches {
+    Span span;
+
+    Function *f;
+    Span whole;
+    Cuts cuts;
+    int next;
+    bool is_open;
+} Stretches;
+
+Stretches stretches_of(Function *f, Span span, Cuts cuts);
+bool next_stretch(Stretches *stretches);
 
 #endif

@@ -133,6 +133,24 @@ static void trace_map(Case *c) {
     deliver(c, subtract(operand(c, dtype, shape), repeated));
 }
 
+/* Squares that are turned over, whole and in part, and loops that are cut where a piece ends. */
+static void trace_joins(Case *c) {
+    static const int64_t extents[] = {1, 1, 2, 3, 5, 16, 19, 70, 133};
+    Node *pieces[9];
+    int count = chance(&c->dice, 70) ? roll(&c->dice, 1, 4) : roll(&c->dice, 5, COUNT_OF(pieces));
+    int64_t rows = roll(&c->dice, 30, 300);
+    int64_t columns = ONE_OF(&c->dice, extents);
+    frit_dtype dtype = any_dtype(c);
+    for (int i = 0; i < count; i++)
+        pieces[i] = operand(c, dtype, FRIT_SHAPE(rows, columns + chance(&c->dice, 20)));
+    Node *joined = build_concat(pieces, count, 1);
+    if (chance(&c->dice, 25))
+        joined = build_matrix_transpose(joined);
+    if (chance(&c->dice, 25))
+        joined = frit_flip(joined, FRIT_AXES(1));
+    deliver(c, chance(&c->dice, 20) ? build_reduce(OP_ADD, joined, 1) : joined);
+}
+
 static void trace_scatter(Case *c) {
     static const int64_t extents[] = {1, 2, 5, 32, 33, 100};
     int64_t rows = ONE_OF(&c->dice, extents);
@@ -200,6 +218,10 @@ Test(edge_shapes, reductions) {
 
 Test(edge_shapes, maps) {
     sweep(trace_map, 8);
+}
+
+Test(edge_shapes, joins) {
+    sweep(trace_joins, 8);
 }
 
 Test(edge_shapes, scatters) {

@@ -205,6 +205,9 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
         return emit_fold(e, inst);
     case INST_INTERLEAVE:
         return emit_interleave(e, inst);
+    case INST_EXTRACT:
+        return take_lanes(e, value_of(e, inst->operands[0], inst->operands[0]->lanes),
+                          (int)inst->number, width_of(inst->lanes));
     case INST_LOAD:
         return emit_load(e, inst);
     case INST_PREFETCH:
@@ -254,7 +257,6 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
     case INST_VOTE:
     case INST_COUNT_BITS:
     case INST_AWAIT_LAUNCH:
-    case INST_EXTRACT:
     case INST_KIND_COUNT:
         break;
     }

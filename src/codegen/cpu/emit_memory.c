@@ -166,6 +166,20 @@ static LLVMValueRef zeros(Emitter *e) {
     return global;
 }
 
+/* A load with no live lane may lie far outside its array. Where nothing is mapped, x86 then takes a
+ * hundred times as long. */
+static LLVMValueRef guarded_address(Emitter *e, const Inst *load, LLVMValueRef mask) {
+    enum { FAR = 1 << 12 };
+    Range present = load->operands[0]->range;
+    Range wanted = load->operands[1]->range;
+    if ((double)wanted.low + (double)(load->number + FAR) > (double)present.low &&
+        (double)wanted.high + (double)(load->number - FAR) < (double)present.high)
+        return first_address(e, load);
+    LLVMTypeRef type = LLVMIntTypeInContext(e->context, (unsigned)width_of(load->lanes));
+    LLVMValueRef bits = LLVMBuildBitCast(e->builder, mask, type, "");
+    return choose(e, LLVMBuildIsNotNull(e->builder, bits, ""), first_address(e, load), zeros(e));
+}
+
 static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
     const Inst *guard = inst->operand_count > 2 ? inst->operands[2] : NULL;
     if (is_consecutive(inst) && (!guard || guard->lanes == 1)) {
@@ -183,7 +197,7 @@ static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
     if (guard)
         mask = LLVMBuildAnd(e->builder, operand(e, inst, 2), mask, "");
     if (is_consecutive(inst))
-        return load_masked(e, "llvm.masked.load", inst, first_address(e, inst), mask);
+        return load_masked(e, "llvm.masked.load", inst, guarded_address(e, inst, mask), mask);
     return load_masked(e, "llvm.masked.gather", inst, lane_addresses(e, inst), mask);
 }
 

@@ -2,6 +2,7 @@
 #include "base/integer.h"
 
 #include "passes/cpu/dot.h"
+#include "passes/cpu/nest.h"
 
 enum { ROWS_AHEAD = 12 }; /* that are prefetched */
 
@@ -67,25 +68,13 @@ static void pack_by_columns(const Packing *p) {
     }
 }
 
-/* Each round moves every element's index one bit from its row to its lane, so log2(side) rounds
- * exchange the two. */
-static void transpose_square(Function *f, Inst **rows, int side) {
-    for (int round = 1; round < side; round *= 2) {
-        Inst *mixed[LARGEST_SQUARE];
-        for (int i = 0; i < side; i++)
-            mixed[i] = loop_interleave(f, rows[i / 2], rows[(side + i) / 2], side, i % 2);
-        for (int i = 0; i < side; i++)
-            rows[i] = mixed[i];
-    }
-}
-
 static void pack_square(const Packing *p, const Strips *panel, Inst *within, Inst *k, int side) {
     Function *f = p->l->f;
     Inst *rows[LARGEST_SQUARE];
     Inst *first = index_add(f, panel->at, within);
     for (int i = 0; i < side; i++)
         rows[i] = fetch(p, index_plus(f, first, i), index_add(f, k, index_lanes(f, side)));
-    transpose_square(f, rows, side);
+    interleave_vectors(f, rows, side, side);
     for (int i = 0; i < side; i++)
         put(p, panel, index_add(f, within, index_lanes(f, side)), index_plus(f, k, i), rows[i]);
 }

@@ -8,6 +8,12 @@
 enum { FEWEST_POLLED_POINTS = 1 << 12 };
 enum { LONG_ROW = 32 }; /* positions: enough for loops of their own */
 
+static Inst *buffer_parameter(Function *f, const Binding *binding) {
+    Inst *pointer = loop_pointer_parameter(f, binding->pointer->read_only);
+    pointer->range = (Range){0, shape_elements(&binding->buffer->type.shape) - 1};
+    return pointer;
+}
+
 static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
     int64_t rows = l->step->band->rows;
     switch (kind) {
@@ -22,7 +28,7 @@ static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
     default:
         VEC_EACH (binding, l->kernel->bindings)
             if (binding->buffer == buffer)
-                return loop_pointer_parameter(l->f, binding->pointer->read_only);
+                return buffer_parameter(l->f, binding);
         return loop_pointer_parameter(l->f, l->step->phase == PHASE_FINISH);
     }
 }

@@ -1,184 +1,12 @@
-/* Lowers maps, reductions and finishing steps to a nest of loops, one of which is vectorised.
+/* Lowers maps, reductions and finishing steps to the loops of a nest.
  *
- * Axes that the body cannot tell apart share a loop. Kept axes go outside reduced ones, so totals
- * stay in registers, and a long reduction is summed in blocks of blocks. A kernel of several sweeps
- * takes a few rows at a time through a nest for each of its legs. */
+ * A long reduction is summed in blocks of blocks. A kernel of several sweeps takes a few rows at a
+ * time through a nest for each of its legs. */
 #include "base/integer.h"
 #include "passes/cpu/legs.h"
-#include "passes/cpu/lower.h"
+#include "passes/cpu/nest.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-enum {
-    RUN_LENGTH = 128, /* terms added in a row, in each lane */
-    LATENCY = 6,      /* of an addition, in the instructions that could have run meanwhile */
-    CHAINS = 4,       /* independent sums that hide the latency of an addition */
-};
-
-typedef struct Loop {
-    int axis; /* the last of the axes that it walks; it stands for them all, and the rest stay 0 */
-    bool is_reduced;
-    Span span;
-    int widest; /* the most lanes that its span can be cut into */
-    int lanes;
-    /* The next loop, if it is so short that each vector holds all of it for several positions. */
-    int short_axis;
-    int short_extent; /* or 1 */
-} Loop;
-
-typedef struct Nest {
-    Lowering *l;
-    Loop loops[MAX_AXES];
-    int count;
-} Nest;
-
-static void find_loops(Nest *nest, AxisSet axes) {
-    Lowering *l = nest->l;
-    const Kernel *kernel = l->kernel;
-    for (int axis = 0; axis < kernel->rank; axis++) {
-        if (!axis_in(axes, axis))
-            continue;
-        int last = axis;
-        int64_t inner = 1;
-        while (last + 1 < kernel->rank && last + 1 != l->step->axis &&
-               kernel_axes_merge(kernel, step_parts(l->step), last))
-            inner *= kernel->extents[++last];
-        int64_t granule = axis_cut(l, axis, MAX_LANES);
-        /* Merged, an odd number of elements in each row could not be cut into vectors. */
-        int lanes = step_lanes(l->target, l->step);
-        if (inner >= lanes && granule * inner % lanes) {
-            last = axis;
-            inner = 1;
-        }
-        Span span = span_times(l->f, axis_span(l, axis), inner);
-        int widest = (int)gcd64(granule * inner, MAX_LANES);
-        nest->loops[nest->count++] =
-            (Loop){last, axis_in(kernel->reduced, axis), span, widest, 1, NO_AXIS, 1};
-        axis = last;
-    }
-}
-
-static bool is_nearby(const Kernel *kernel, const Access *access, int axis, int64_t *stride) {
-    return kernel_stride(kernel, access->index, axis, stride) && llabs(*stride) <= NEARBY_STRIDE &&
-           (access->is_store ? *stride == 1 : access->value->operand_count == 2);
-}
-
-static double access_cost(const Kernel *kernel, const Access *access, int axis, int64_t lanes) {
-    int64_t stride = 0;
-    if (kernel_stride(kernel, access->index, axis, &stride) && (stride == 0 || stride == 1))
-        return 1;
-    bool is_shuffled =
-        is_nearby(kernel, access, axis, &stride) && llabs(stride) * lanes <= MAX_LANES;
-    return (double)(is_shuffled ? 2 * llabs(stride) : 2 * lanes);
-}
-
-/* The instructions for one vector of a part, with its lanes along the loop. */
-static double vector_cost(const Kernel *kernel, Part part, const Loop *loop, int64_t lanes) {
-    double cost = kernel_cost(kernel, part) + 1;
-    VEC_EACH (access, kernel->accesses)
-        if (access->parts & part)
-            cost += access_cost(kernel, access, loop->axis, lanes);
-    return cost;
-}
-
-static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes) {
-    const Kernel *kernel = nest->l->kernel;
-    int64_t extent = loop->span.extent;
-    int64_t width = min64(min64(lanes, loop->widest), extent);
-    double vectors = (double)ceil_div(extent, width) / (double)extent; /* for each element */
-    double points = (double)kernel_points(kernel, step_axes(nest->l->step));
-    double results = (double)kernel_points(kernel, ~kernel->reduced);
-    double cost = 0;
-    double least = kernel->reduced && extent <= lanes && !loop->is_reduced ? LATENCY : 0;
-    if (nest->l->step->phase != PHASE_FINISH)
-        cost += points * vectors * fmax(least, vector_cost(kernel, PART_INNER, loop, width));
-    if (loop->is_reduced)
-        return cost + points / (double)extent * FOLD_COST * kernel->reductions.count +
-               results * kernel_cost(kernel, PART_OUTER);
-    return cost + results * vectors * vector_cost(kernel, PART_OUTER, loop, width);
-}
-
-static bool is_consecutive_along(const Kernel *kernel, int axis) {
-    VEC_EACH (access, kernel->accesses)
-        if (access_cost(kernel, access, axis, MAX_LANES) > 1)
-            return false;
-    return true;
-}
-
-/* Whether vectors can run across the rows of a short loop, given the loop outside it. */
-static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loop *inner) {
-    if (outer->is_reduced || inner->is_reduced || axis_in(kernel->ordered, outer->axis) ||
-        !index_is_known(inner->span.end))
-        return false;
-    VEC_EACH (access, kernel->accesses) {
-        int64_t across = 0;
-        int64_t along = 0;
-        if (!kernel_stride(kernel, access->index, outer->axis, &across) ||
-            !kernel_stride(kernel, access->index, inner->axis, &along))
-            return false;
-        bool is_dense = along == 1 && across == inner->span.extent;
-        bool is_invariant = !along && !across;
-        if (!is_dense && !is_invariant &&
-            (access->is_store || access->value->operand_count > 2 || llabs(along) > 1 ||
-             llabs(across) > inner->span.extent))
-            return false;
-    }
-    return true;
-}
-
-/* Folds a vector loop that would fill half a vector or less into the loop outside it. */
-static bool share_vectors(Nest *nest, Loop *inner, int lanes) {
-    if (inner == nest->loops || 2 * inner->span.extent > lanes ||
-        !can_share_vectors(nest->l->kernel, inner - 1, inner))
-        return false;
-    Loop *outer = inner - 1;
-    outer->short_axis = inner->axis;
-    outer->short_extent = (int)inner->span.extent;
-    outer->lanes =
-        (int)min64(ceil_power_of_two(lanes / outer->short_extent + 1) / 2, outer->widest);
-    memmove(inner, inner + 1, (size_t)(nest->loops + --nest->count - inner) * sizeof *inner);
-    return true;
-}
-
-static void choose_vector_loop(Nest *nest) {
-    const Lowering *l = nest->l;
-    int lanes = step_lanes(l->target, l->step);
-    Loop *best = NULL;
-    double least = 0;
-    for (Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++) {
-        double cost = cost_of_vectorising(nest, loop, lanes);
-        if (!axis_in(l->kernel->ordered, loop->axis) && (!best || cost <= least)) {
-            best = loop;
-            least = cost;
-        }
-    }
-    if (!best || share_vectors(nest, best, lanes))
-        return;
-    /* A light reduction waits on its own additions, unless a wider vector keeps several going. */
-    bool is_light = l->step->phase != PHASE_FINISH && l->kernel->reductions.count &&
-                    kernel_cost(l->kernel, PART_BOTH) + l->kernel->reductions.count <= 64 &&
-                    kernel_cost(l->kernel, PART_INNER) + l->kernel->reductions.count <= 8;
-    if (is_light && is_consecutive_along(l->kernel, best->axis) &&
-        (!best->is_reduced || best->span.longest >= (int64_t)4 * CHAINS * lanes))
-        lanes *= CHAINS;
-    best->lanes = (int)min64(lanes, best->widest);
-}
-
-/* Kept loops, then reduced ones; within each, the vector loop last and the others as they were. */
-static void order_loops(Nest *nest) {
-    Loop sorted[MAX_AXES];
-    int count = 0;
-    for (int rank = 0; rank < 4; rank++)
-        for (int i = 0; i < nest->count; i++)
-            if (2 * nest->loops[i].is_reduced +
-                    (nest->loops[i].lanes * nest->loops[i].short_extent > 1) ==
-                rank)
-                sorted[count++] = nest->loops[i];
-    for (int i = 0; i < count; i++)
-        nest->loops[i] = sorted[i];
-}
+enum { RUN_LENGTH = 128 }; /* terms added in a row, in each lane */
 
 static void move_to(Nest *nest, const Loop *loop, const Strips *strip) {
     Function *f = nest->l->f;
@@ -291,15 +119,27 @@ static Inst **reduce_from(Nest *nest, int depth, int lanes) {
     return reduce_span(nest, depth, nest->loops[depth].span, lanes);
 }
 
+static void emit_from(Nest *nest, int depth, int lanes);
+
+static void emit_strips(Nest *nest, int depth, Span span) {
+    Loop *loop = &nest->loops[depth];
+    for (Strips strip = strips_of(nest->l->f, span, loop->lanes); next_strip(&strip);) {
+        poll_in(nest, depth, strip.width);
+        loop->at = strip.at;
+        loop->width = strip.width;
+        move_to(nest, loop, &strip);
+        emit_from(nest, depth + 1, strip.width * loop->short_extent);
+    }
+}
+
 static void emit_from(Nest *nest, int depth, int lanes) {
     Lowering *l = nest->l;
     if (depth < nest->count && !nest->loops[depth].is_reduced) {
         const Loop *loop = &nest->loops[depth];
-        for (Strips strip = strips_of(l->f, loop->span, loop->lanes); next_strip(&strip);) {
-            poll_in(nest, depth, strip.width);
-            move_to(nest, loop, &strip);
-            emit_from(nest, depth + 1, strip.width * loop->short_extent);
-        }
+        for (Stretches part = stretches_of(l->f, loop->span, loop->cuts); next_stretch(&part);)
+            emit_strips(nest, depth, part.span);
+    } else if (nest->squares.along) {
+        emit_square(l, &nest->squares);
     } else if (l->step->phase == PHASE_FINISH) {
         Inst **totals = value_per_reduction(l);
         combine_partials(l, totals);
@@ -312,8 +152,7 @@ static void emit_from(Nest *nest, int depth, int lanes) {
 /* Completes a nest with loops over these axes, and emits it. */
 static void emit_nest(Nest nest, AxisSet axes) {
     find_loops(&nest, axes);
-    choose_vector_loop(&nest);
-    order_loops(&nest);
+    plan_loops(&nest);
     emit_from(&nest, 0, 1);
 }
 

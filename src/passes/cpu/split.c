@@ -52,6 +52,13 @@ static double bytes_touched(const Step *step) {
     return bytes;
 }
 
+/* What does not stay in the second-level cache, beside other steps' arrays, comes half as fast. */
+static double memory_cycles(const Target *target, const Step *step) {
+    double bytes = bytes_touched(step);
+    bool spills = !is_product(step) && bytes > (double)target->l2_bytes / 2;
+    return bytes / BYTES_PER_CYCLE * (spills ? 2 : 1);
+}
+
 double step_cycles(const Target *target, const Step *step) {
     const Kernel *kernel = step->kernel;
     if (kernel->loop) {
@@ -68,7 +75,7 @@ double step_cycles(const Target *target, const Step *step) {
         points_on(kernel, ~kernel->reduced);
     double operations =
         (step->phase == PHASE_FINISH ? 0 : inner) + (step->phase == PHASE_ACCUMULATE ? 0 : outer);
-    return operations / (2 * step_lanes(target, step)) + bytes_touched(step) / BYTES_PER_CYCLE;
+    return operations / (2 * step_lanes(target, step)) + memory_cycles(target, step);
 }
 
 Step split_along(Step step, int axis) {
@@ -101,12 +108,25 @@ double streamed_bytes(const Step *step) {
     return bytes_touched(step) - (double)resident_bytes(step);
 }
 
+/* Whether an array is consecutive along the axis although it is not the last, as in a
+ * transposition. */
+static bool is_crossed(const Kernel *kernel, int axis) {
+    VEC_EACH (access, kernel->accesses) {
+        int64_t stride = 0;
+        const Inst *varying = access->is_store ? access->index : access->value;
+        if (kernel_stride(kernel, access->index, axis, &stride) && stride == 1 &&
+            kernel->varies[varying->id] >> axis > 1)
+            return true;
+    }
+    return false;
+}
+
 /* Portions smaller than this would leave vector lanes or registers idle. */
 static int64_t least_granule(const Target *target, const Step *step) {
     const Kernel *kernel = step->kernel;
     int64_t lanes = step_lanes(target, step);
     if (!is_product(step))
-        return step_axes(step) >> step->axis == 1 ? lanes : 1;
+        return step_axes(step) >> step->axis == 1 || is_crossed(kernel, step->axis) ? lanes : 1;
     if (step->axis == column_axis(kernel))
         return min64(2 * lanes, LARGEST_GRANULE);
     return step->axis < row_axis(kernel) ? 1 : 8;
@@ -180,6 +200,8 @@ static double merit(const Schedule *schedule, const Step *step) {
     const Kernel *kernel = step->kernel;
     int64_t rows = kernel->extents[step->axis];
     double shared = balance(rows, least_granule(schedule->target, step), schedule->threads);
+    if (!is_product(step) && is_crossed(kernel, step->axis))
+        rows = ceil_div(rows, least_granule(schedule->target, step));
     /* A few rows make partial results that are about as large as their terms, and large tiles. */
     if (step->phase == PHASE_ACCUMULATE || is_product(step) ||
         !rows_fit(schedule, rows, streamed_bytes(step)))

@@ -30,8 +30,9 @@ typedef struct Group {
 typedef struct NodeFacts {
     int uses;
     bool is_root;
-    int cost; /* of recomputing it from roots, inputs and constants */
-    int size; /* the same, but of the code: views count too */
+    bool is_written_in_pieces; /* by several kernels that each store a part */
+    int cost;                  /* of recomputing it from roots, inputs and constants */
+    int size;                  /* the same, but of the code: views count too */
     Group *group;
     Part part;              /* where in its group's kernel a root is computed */
     int waits;              /* the sweeps of that kernel that it needs */
@@ -76,13 +77,6 @@ static inline bool is_given(const Node *node) {
 static inline bool keeps_order(const Node *node) {
     return op_is(node->op, CLASS_ELEMENTWISE) || node->op == OP_RESHAPE || node->op == OP_BARRIER ||
            node->op == OP_CHECK || op_has(node->op, OP_COLLECTIVE);
-}
-
-/* Made by several kernels that each store a part. A short concatenation is instead a choice
- * among its pieces, which fuses. */
-static inline bool is_written_in_pieces(const Node *node) {
-    return node->op == OP_SCATTER || node->op == OP_LOOP ||
-           (node->op == OP_CONCAT && node->operand_count > 4);
 }
 
 void plan_exchanges(Fusion *fusion);

@@ -115,7 +115,7 @@ static bool same_reduction(const Node *a, const Node *b) {
 static bool can_take(const Grouper *grouper, const Node *root, Seat seat) {
     const Group *group = seat.group;
     if (!group || group->round != facts_of(grouper->fusion, root)->round ||
-        (group->anchor && is_written_in_pieces(group->anchor)) ||
+        (group->anchor && facts_of(grouper->fusion, group->anchor)->is_written_in_pieces) ||
         group->size + facts_of(grouper->fusion, root)->size > LARGEST_GROUP)
         return false;
     if (root->op == OP_REDUCE) {
@@ -205,7 +205,7 @@ static void record_reads(Grouper *grouper, const Node *root, Seat seat) {
 static void place(Grouper *grouper, const Node *root) {
     Fusion *fusion = grouper->fusion;
     bool reduces = root->op == OP_REDUCE || root->op == OP_DOT;
-    bool stands_alone = root->op == OP_DOT || is_written_in_pieces(root);
+    bool stands_alone = root->op == OP_DOT || facts_of(fusion, root)->is_written_in_pieces;
     if (root->op == OP_RESULT || root->op == OP_HISTORY) {
         add_member(grouper, root, (Seat){group_of(grouper, root->operands[0]), PART_INNER});
         return;

@@ -329,7 +329,7 @@ static void push_members(Pusher *p) {
 
 void push_indices(Fusion *fusion, const Group *group) {
     Pusher pusher = {.fusion = fusion, .group = group};
-    if (!group->anchor || !is_written_in_pieces(group->anchor))
+    if (!group->anchor || !facts_of(fusion, group->anchor)->is_written_in_pieces)
         push_members(&pusher);
     else if (group->anchor->op == OP_LOOP)
         push_loop(fusion, group);

@@ -1,4 +1,5 @@
 /* The choice between computing a value once and recomputing it at each use. */
+#include "ir/layout.h"
 #include "ir/region.h"
 #include "passes/fuse/fusion.h"
 
@@ -53,7 +54,7 @@ static void root_under_views(const Fusion *fusion, const Node *node) {
 }
 
 /* Whether the node works out some element of this operand several times, or in vain. */
-static bool rereads(const Node *node, int i) {
+static bool rereads(const Fusion *fusion, const Node *node, int i) {
     switch (node->op) {
     case OP_BROADCAST:
     case OP_WINDOW:
@@ -61,7 +62,7 @@ static bool rereads(const Node *node, int i) {
     case OP_GATHER:
         return node_elements(node) >= 2 * node_elements(node->operands[i]);
     case OP_CONCAT:
-        return !is_written_in_pieces(node);
+        return !facts_of(fusion, node)->is_written_in_pieces;
     default:
         return false;
     }
@@ -104,14 +105,28 @@ static void prepare_scatter(const Fusion *fusion, const Node *scatter) {
             need_in_memory(fusion, scatter->operands[i]);
 }
 
+/* A concatenation is either copied piece by piece, or is a choice among its pieces, which fuses.
+ * Copies are faster if there are many pieces, or if it is stored anyway; but not if each would
+ * write only a little of every row. */
+static bool is_copied(const Fusion *fusion, const Node *concat) {
+    enum { FEW_PIECES = 4, MOST_CHOICES = 16, SHORT_RUN = 16, MANY_ROWS = 64, LONG_RUN = 1024 };
+    int64_t rows = axes_elements(&concat->type.shape, all_axes(concat->attributes.index));
+    int64_t run = node_elements(concat) / rows / concat->operand_count;
+    if (concat->operand_count <= FEW_PIECES)
+        return facts_of(fusion, concat)->buffer && rows == 1 && run >= LONG_RUN;
+    return concat->operand_count > MOST_CHOICES || run >= SHORT_RUN || rows < MANY_ROWS;
+}
+
 static void decide(const Fusion *fusion, const Node *node) {
     NodeFacts *facts = facts_of(fusion, node);
+    facts->is_written_in_pieces = node->op == OP_SCATTER || node->op == OP_LOOP ||
+                                  (node->op == OP_CONCAT && is_copied(fusion, node));
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
         if (node->op == OP_LOOP && loop_reads_from_memory(node, i))
             need_in_memory(fusion, operand);
         else if (node->op == OP_DOT ||
-                 (rereads(node, i) && cost_as_operand(fusion, operand) > CHEAP))
+                 (rereads(fusion, node, i) && cost_as_operand(fusion, operand) > CHEAP))
             root_under_views(fusion, operand);
     }
     if (is_amendment(node))
@@ -120,7 +135,7 @@ static void decide(const Fusion *fusion, const Node *node) {
         prepare_scatter(fusion, node);
     measure(fusion, node);
     if (op_is(node->op, CLASS_ANCHOR) || op_is(node->op, CLASS_CONTROL) ||
-        op_is(node->op, CLASS_EFFECT) || is_written_in_pieces(node) || facts->size > LARGEST_ROOT)
+        op_is(node->op, CLASS_EFFECT) || facts->is_written_in_pieces || facts->size > LARGEST_ROOT)
         facts->is_root = true;
     else if (facts->uses > 1 && facts->cost > CHEAP && !facts->is_root)
         root_under_views(fusion, node);

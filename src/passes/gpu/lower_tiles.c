@@ -86,7 +86,7 @@ static void multiply_at(Tiling *t, Inst *const *totals, Inst *depth) {
     read_groups(t, &t->columns, depth, right);
     for (int i = 0; i < vector_count(t); i++) {
         int row = i / row_vectors;
-        Inst *element = loop_extract(f, left[row / t->rows.width], row % t->rows.width);
+        Inst *element = loop_extract(f, left[row / t->rows.width], row % t->rows.width, 1);
         loop_set(f, totals[i],
                  loop_fma(f, element, right[i % row_vectors], loop_get(f, totals[i])));
     }
