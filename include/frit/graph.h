@@ -33,7 +33,7 @@ FRIT_API void frit_graph_set_location(frit_graph *graph, const char *file, int l
 FRIT_API char *frit_graph_text(const frit_graph *graph);
 FRIT_API void frit_text_free(char *text);
 
-/* Adds the graph's next argument. */
+/* Adds the graph's next argument. Added inside a loop or a branch, it outlasts that too. */
 FRIT_API frit_value *frit_input(frit_graph *graph, frit_dtype dtype, frit_shape shape);
 
 /* Adds an argument that is a host number: a weakly typed scalar, which takes the type of the array

@@ -68,7 +68,7 @@ static Graph *outside_regions(const char *who, Graph *graph) {
 }
 
 frit_value *frit_input(frit_graph *graph, frit_dtype dtype, frit_shape shape) {
-    return build_input(outside_regions("input", graph), (Type){dtype, shape});
+    return build_input(graph, (Type){dtype, shape});
 }
 
 frit_value *frit_number_input(frit_graph *graph, frit_dtype dtype) {

@@ -97,13 +97,29 @@ Test(control_errors, bad_ends_of_loops) {
     expect_usable_graph();
 }
 
+Test(control_errors, an_input_that_is_added_in_a_body_is_outside_it) {
+    frit_value *x = FLOATS(1, 2);
+    frit_region *scan = scan_of(&x);
+    frit_value *factor = frit_input(graph, FRIT_FLOAT32, FRIT_SCALAR);
+    x = frit_multiply(x, factor);
+    frit_scan_end(scan, &x, NULL, 0);
+    frit_value *total = frit_add(frit_sum(x, FRIT_ALL_AXES, false), factor);
+
+    frit_buffer *three = frit_buffer_new(FRIT_FLOAT32, FRIT_SCALAR, &(float){3});
+    frit_buffer *result = NULL;
+    double item = 0;
+    cr_assert(!frit_evaluate(graph, &three, 1, &total, 1, &result), "%s", frit_last_error());
+    cr_expect(!frit_buffer_item(result, &item) && item == 9 + 18 + 3);
+    frit_buffer_free(result);
+    frit_buffer_free(three);
+}
+
 Test(control_errors, a_body_goes_on_after_its_error_is_taken) {
     frit_value *x = FLOATS(1, 2);
     frit_region *scan = scan_of(&x);
     EXPECT_REFUSED(frit_scan_element(scan, FLOATS(1, 2, 3)), FRIT_ERROR_VALUE, "the length, 2");
     EXPECT_REFUSED(frit_scan_element(scan, yes()), FRIT_ERROR_VALUE, "first axis");
     EXPECT_REFUSED(frit_scan_element(scan, NULL), FRIT_ERROR_VALUE, "NULL");
-    EXPECT_REFUSED(frit_input(graph, FRIT_BOOL, FRIT_SCALAR), FRIT_ERROR_VALUE, "inside a loop");
     EXPECT_REFUSED(frit_output(graph, x), FRIT_ERROR_VALUE, "inside a loop");
     EXPECT_REFUSED(end_scan_with(INTS(1), x), FRIT_ERROR_TYPE, "carry 0");
     x = frit_multiply(x, frit_scan_element(scan, FLOATS(3, 5)));
