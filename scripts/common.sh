@@ -84,6 +84,30 @@ run_tests() {
         --parallel "$(nproc)" "${@:2}"
 }
 
+has_julia() {
+    has julia && julia --startup-file=no -e 'exit(VERSION < v"1.10")'
+}
+
+# find_julia: sets `julia` to the one on PATH, or else to conda-forge's, installed in build/julia.
+# With no means to install it, `julia` is empty, unless FRIT_REQUIRE_JULIA makes that an error.
+find_julia() {
+    julia=$root/build/julia/bin/julia
+    if has_julia; then
+        julia=$(command -v julia)
+    elif [[ -x $julia ]]; then
+        return
+    elif has micromamba; then
+        echo "Installing Julia in $root/build/julia"
+        micromamba create --yes --quiet --prefix "$root/build/julia" --override-channels \
+            --channel conda-forge 'julia=1.12'
+    else
+        echo "The Julia package needs Julia 1.10 or later. Put julia on PATH, or micromamba, with" \
+            "which this script installs it." >&2
+        [[ -z ${FRIT_REQUIRE_JULIA:-} ]] || exit 1
+        julia=
+    fi
+}
+
 has_python_headers() {
     has python3 &&
         test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"

@@ -1,0 +1,87 @@
+# Times the Julia package: the `mlp` step in turns with C's, the cost of a call, and the time from
+# starting Julia to a first result. bench/run-julia builds what it needs and runs it.
+#
+#     julia --project=bindings/julia bench/julia.jl PATH_OF_FRIT_BENCH
+
+using Frit, Printf, Statistics
+
+struct Dense{W,B,F}
+    weight::W
+    bias::B
+    activation::F
+end
+
+(layer::Dense)(x) = layer.activation.(layer.weight * x .+ layer.bias)
+
+function train!(layers, state, total, x, y)
+    value, (grad,) = Frit.withgradient(layers) do layers
+        mean(abs2, foldl((x, layer) -> layer(x), layers; init = x) .- y)
+    end
+    Frit.update!(state, layers, grad)
+    total .+= value
+    return nothing
+end
+
+uniform(bound, size...) = Float32(bound) * (2rand(Float32, size...) .- 1)
+
+"As frit_bench makes them."
+function training_arguments(widths, batch)
+    layers = Frit.to_device(Tuple(
+        Dense(uniform(sqrt(3 / widths[i-1]), widths[i], widths[i-1]), uniform(0.1, widths[i]),
+              i < length(widths) ? Frit.relu : identity) for i in 2:length(widths)))
+    rest = Frit.to_device((zeros(Float32), uniform(1, widths[1], batch), uniform(1, widths[end], batch)))
+    return (layers, Frit.setup(Frit.Adam(1e-3), layers), rest...)
+end
+
+"The median seconds of a call, over runs of `calls` calls."
+function median_call(g, arguments, calls, seconds)
+    samples, stop = Float64[], time() + seconds
+    while time() < stop
+        elapsed = @elapsed for _ in 1:calls
+            g(arguments...)
+        end
+        push!(samples, elapsed / calls)
+    end
+    return median(samples)
+end
+
+function seconds_in_c(frit_bench, options...)
+    line = read(`$frit_bench mlp --json $options`, String)
+    return parse(Float64, match(r"\"step\": *([^,}]+)", line)[1])
+end
+
+"Medians over rounds in which Julia and C take turns."
+function beside_c(frit_bench, widths, batch, calls; rounds = 7, seconds = 0.5)
+    arguments = training_arguments(widths, batch)
+    step! = @compile train!(arguments...)
+    options = ("--widths", join(widths, ','), "--batch", batch, "--seconds", seconds)
+    times = [(median_call(step!, arguments, calls, seconds), seconds_in_c(frit_bench, options...))
+             for _ in 1:rounds]
+    return 1e6median(first.(times)), 1e6median(last.(times))
+end
+
+function first_result_seconds(script)
+    command = addenv(`$(Base.julia_cmd()) --startup-file=no --project=$(Base.active_project()) $script`,
+                     "FRIT_CACHE" => "0")
+    return minimum(_ -> @elapsed(run(command)), 1:3)
+end
+
+function main(frit_bench)
+    julia, c = beside_c(frit_bench, [4, 100, 100, 100, 1], 1000, 1)
+    @printf("mlp step: %.1f µs from Julia, %.1f µs from C (%+.1f%%)\n", julia, c, 100 * (julia / c - 1))
+    julia, c = beside_c(frit_bench, [1, 1, 1, 1, 1], 1, 1000)
+    @printf("a step on the same 28 arrays, of one element: %.2f µs from Julia, %.2f µs from C\n", julia, c)
+    for (label, x) in ("a device array" => Frit.to_device(ones(Float32, 4)), "an Array" => ones(Float32, 4))
+        @printf("x .+ 1 on %s: %.2f µs\n", label, 1e6median_call(Frit.compile(x -> x .+ 1), (x,), 10_000, 1))
+    end
+    small = "using Frit; f(x, y) = sum(abs2, tanh.(x * y)); x = ones(Float32, 8, 8); (@compile f(x, x))(x, x)"
+    @printf("from starting Julia to a first result: %.2f s\n", first_result_seconds(["-e", small]))
+    @printf("from starting Julia to a first mlp step: %.2f s\n", first_result_seconds([@__FILE__, "--one-step"]))
+end
+
+if only(ARGS) == "--one-step"
+    arguments = training_arguments([4, 100, 100, 100, 1], 1000)
+    (@compile train!(arguments...))(arguments...)
+else
+    main(only(ARGS))
+end

@@ -1,0 +1,157 @@
+# Activations, layers and losses, named as in NNlib and Flux. Features come first and the batch last.
+
+as_floats(x) = as_type(float_type(x), x)
+
+# Activations are functions of a number, to be broadcast.
+import .Runtime: elu, gelu, leakyrelu, logsigmoid, relu, sigmoid, softplus, swish
+
+for (f, name) in (:sigmoid => :frit_sigmoid, :logsigmoid => :frit_log_sigmoid,
+                  :softplus => :frit_softplus, :swish => :frit_silu)
+    @eval $f(x::TracedNumber) = as_number(@op $name(as_floats(x)::Value))
+end
+relu(x::TracedNumber) = as_number(@op frit_relu(x::Value))
+gelu(x::TracedNumber) = as_number(@op frit_gelu(as_floats(x)::Value, true::Bool))
+leakyrelu(x::TracedNumber, slope::Real = 0.01) =
+    as_number(@op frit_leaky_relu(as_floats(x)::Value, as_weak(slope)::Value))
+elu(x::TracedNumber, α::Real = 1) = as_number(@op frit_elu(as_floats(x)::Value, as_weak(α)::Value))
+
+"`exp.(x)`, scaled to sum to 1 along `dims`."
+@eager softmax(x::AbstractArray; dims = 1) =
+    as_array(@op frit_softmax(as_floats(x)::Value, dims_of(x, dims)::Axes))
+
+"`log.(softmax(x; dims))`, without underflow."
+@eager logsoftmax(x::AbstractArray; dims = 1) =
+    as_array(@op frit_log_softmax(as_floats(x)::Value, dims_of(x, dims)::Axes))
+
+"`log.(sum(exp, x; dims))`, without overflow."
+@eager function logsumexp(x::AbstractArray; dims = :)
+    value = @op frit_logsumexp(as_floats(x)::Value, dims_of(x, dims)::Axes, true::Bool)
+    return reduction_result(value, dims)
+end
+
+"Labels count from 1, so 0 becomes the negative label that the library refuses."
+function label_values(labels)
+    element_type(labels) <: Integer || throw(ArgumentError("labels must be integers, not $(element_type(labels))"))
+    return elementwise(:subtract, [as_type(Int, labels), Value(1)])
+end
+
+"A new first dimension of `classes` floats, with a 1 at each label. Labels are in `1:classes`."
+@eager onehot(labels::Operand, classes::Integer, T::Type = Float32) =
+    as_array(@op frit_one_hot(label_values(labels)::Value, classes::Int64, T::DType))
+
+"The position of the greatest element along the first dimension."
+@eager function onecold(x::AbstractArray)
+    position = elementwise(:add, [@op(frit_argmax(x::Value, [1]::Axes, false::Bool)), Value(1)])
+    return ndims(x) == 1 ? as_number(position) : as_array(position)
+end
+
+"`table[:, indices]`, for a table of features by words."
+@eager embedding(table::AbstractMatrix, indices::Operand) =
+    as_array(@op frit_embedding(table::Value, label_values(indices)::Value))
+
+"The mean squared error."
+@eager function mse(ŷ::AbstractArray, y::Operand)
+    a, b = float_pair(ŷ, y)
+    return as_number(@op frit_mean_squared_error(a::Value, b::Value))
+end
+
+"The mean of half the squared error, continued linearly beyond an error of `delta`."
+@eager function huber_loss(ŷ::AbstractArray, y::Operand; delta::Real = 1)
+    a, b = float_pair(ŷ, y)
+    return as_number(@op frit_huber_loss(a::Value, b::Value, delta::Cdouble))
+end
+
+"The mean cross-entropy of `sigmoid.(logits)` and the probabilities `y`."
+@eager function logitbinarycrossentropy(logits::AbstractArray, y::Operand)
+    a, b = float_pair(logits, y)
+    return as_number(@op frit_binary_cross_entropy(a::Value, b::Value))
+end
+
+"""
+    Frit.logitcrossentropy(logits, y)
+
+The mean cross-entropy of `softmax(logits)`. `y` has the size of `logits` and weighs each class, or
+lacks its first dimension and holds labels from 1.
+"""
+@eager function logitcrossentropy(logits::AbstractArray, y::Operand)
+    a, b = ndims(y) == ndims(logits) ? float_pair(logits, y) : (as_floats(logits), label_values(y))
+    return as_number(@op frit_cross_entropy(a::Value, b::Value))
+end
+
+function float_pair(a, b)
+    T = float(common_type(a, b))
+    return as_type(T, a), as_type(T, b)
+end
+
+"Normalises over `dims`, then multiplies by `scale` and adds `bias`, which are broadcast."
+@eager function layernorm(x::AbstractArray, scale = nothing, bias = nothing; dims = 1, eps::Real = 1e-5)
+    return as_array(@op frit_layer_norm(
+        as_floats(x)::Value, scale::Value, bias::Value, dims_of(x, dims)::Axes, eps::Cdouble))
+end
+
+"Divides by the root mean square over `dims`, then multiplies by `scale`."
+@eager rmsnorm(x::AbstractArray, scale = nothing; dims = 1, eps::Real = 1e-6) = as_array(
+    @op frit_rms_norm(as_floats(x)::Value, scale::Value, dims_of(x, dims)::Axes, eps::Cdouble))
+
+"""
+    Frit.batchnorm(x, scale, bias, mean, variance; dim = 1, eps = 1e-5)
+
+Normalises each channel, along `dim`, by the running `mean` and `variance`.
+"""
+@eager function batchnorm(x::AbstractArray, scale, bias, mean, variance; dim::Integer = 1, eps::Real = 1e-5)
+    return as_array(@op frit_batch_norm(as_floats(x)::Value, scale::Value, bias::Value, mean::Value,
+                                        variance::Value, axis_of(x, dim)::Cint, eps::Cdouble))
+end
+
+"""
+    Frit.batchnorm!(x, scale, bias, mean, variance; dim = 1, eps = 1e-5, momentum = 0.1)
+
+For training: normalises by the batch's own statistics, and moves `mean` and `variance` the part
+`momentum` of the way to them. `x` does not change.
+"""
+@eager function batchnorm!(x::AbstractArray, scale, bias, mean::AbstractArray, variance::AbstractArray;
+                           dim::Integer = 1, eps::Real = 1e-5, momentum::Real = 0.1)
+    means, variances = Value[mean], Value[variance]
+    value = @op frit_batch_norm_train(
+        as_floats(x)::Value, scale::Value, bias::Value, means::Ptr{Value}, variances::Ptr{Value},
+        axis_of(x, dim)::Cint, eps::Cdouble, (1 - momentum)::Cdouble)
+    store!(mean, as_type(eltype(mean), means[1]))
+    store!(variance, as_type(eltype(variance), variances[1]))
+    return as_array(value)
+end
+
+axis_of(x, dim::Integer) =
+    1 <= dim <= ndims(x) ? -dim : throw(ArgumentError("an array of size $(size(x)) has no dimension $dim"))
+
+"A `frit_attention_options`."
+struct AttentionOptions
+    scale::Value
+    bias::Value
+    mask::Value
+    query_lengths::Value
+    key_lengths::Value
+    is_causal::Bool
+    is_local::Bool
+    before::Int64
+    after::Int64
+end
+
+"""
+    Frit.dot_product_attention(q, k, v; nheads = 1, causal = false, mask, bias, scale)
+
+Attention over arrays of features by positions by batch, whose features are cut into `nheads` heads.
+`mask` and `bias` are broadcast to keys by queries by heads by batch.
+"""
+@eager function dot_product_attention(q::AbstractArray, k::AbstractArray, v::AbstractArray;
+                                      nheads::Integer = 1, causal::Bool = false, mask = nothing,
+                                      bias = nothing, scale = nothing)
+    function heads(x)
+        ndims(x) >= 2 && nheads > 0 && size(x, 1) % nheads == 0 || throw(DimensionMismatch(
+            "the features of an array of size $(size(x)) cannot be cut into $nheads heads"))
+        return reshaped(as_floats(x), [size(x, 1) ÷ nheads; nheads; size_of(x)[2:end]])
+    end
+    options = AttentionOptions(as_weak(scale), bias, mask, nothing, nothing, causal, false, 0, 0)
+    value = @op frit_dot_product_attention(
+        heads(q)::Value, heads(k)::Value, heads(v)::Value, options::Ref{AttentionOptions})
+    return as_array(reshaped(value, [size(v, 1); size_of(q)[2:end]]))
+end

@@ -1,0 +1,251 @@
+# Arithmetic on traced numbers. Types follow Julia: operands are converted before the library sees
+# them, so its own rules of promotion never apply.
+
+function elementwise(name::Symbol, operands::Vector{Value})
+    number = @c frit_elementwise_find(name::Cstring)::Cint
+    return @op frit_elementwise_apply(number::Cint, operands::Ptr{Value}, length(operands)::Cint)
+end
+
+"The library's elementwise function on numbers, each converted to `T`."
+function scalar_op(name::Symbol, T::Type, operands...)
+    return as_number(elementwise(name, Value[as_type(T, x) for x in operands]))
+end
+
+common_type(a, b) = promote_type(element_type(a), element_type(b))
+float_type(x) = float(element_type(x))
+arithmetic_type(T::Type) = T === Bool ? Int : T
+is_float(x) = element_type(x) <: AbstractFloat
+
+# Conversion
+
+Base.promote_rule(::Type{TracedNumber{T}}, ::Type{S}) where {T,S<:Real} =
+    TracedNumber{promote_type(T, plain_type(S))}
+Base.promote_rule(::Type{Bool}, ::Type{TracedNumber{T}}) where {T} = TracedNumber{T}
+Base.promote_rule(S::Type{<:AbstractIrrational}, ::Type{TracedNumber{T}}) where {T} =
+    TracedNumber{promote_type(T, S)}
+
+"As `T(x)`, which for an integer type fails unless it is exact."
+function exactly(T::Type, x::Union{TracedNumber,AbstractArray})
+    value, S = Value(x), element_type(x)
+    result = as_type(T, value)
+    T <: Integer && !(S <: Integer && typemin(T) <= typemin(S) && typemax(S) <= typemax(T)) ||
+        return result
+    fits = elementwise(:equal, [S <: Integer ? result : as_type(S, result), value])
+    if S <: AbstractFloat # the conversion saturates, and the greatest integer may round up
+        below = elementwise(:less, [value, constant(S(Float64(typemax(T)) + 1))])
+        fits = elementwise(:logical_and, [fits, below])
+    end
+    require(fits, :overflow, "InexactError: a $S is not exactly a $T")
+    return result
+end
+exactly(T::Type, x::Number) = constant(T(x))
+
+TracedNumber{T}(x::Real) where {T} = as_number(exactly(T, x))
+TracedNumber{T}(x::Rational) where {T} = as_number(exactly(T, x))
+TracedNumber{T}(x::TracedNumber{T}) where {T} = x
+for T in ELEMENT_TYPES
+    @eval Base.$(nameof(T))(x::TracedNumber) = as_number(exactly($T, x))
+end
+Base.float(x::TracedNumber) = as_number(as_type(float_type(x), x))
+Base.float(::Type{TracedNumber{T}}) where {T} = TracedNumber{float(T)}
+Base.rem(x::TracedNumber{<:Integer}, T::Type{<:Integer}) = as_number(as_type(T, x))
+Base.unsafe_trunc(T::Type{<:Integer}, x::TracedNumber) = as_number(as_type(T, x))
+Base.reinterpret(T::Type{<:Element}, x::TracedNumber) = as_number(@op frit_bitcast(x::Value, T::DType))
+
+for f in (:zero, :one, :oneunit, :typemin, :typemax, :floatmin, :floatmax)
+    @eval Base.$f(::Type{TracedNumber{T}}) where {T} = TracedNumber{T}($f(T))
+    @eval Base.$f(x::TracedNumber) = $f(typeof(x))
+end
+Base.eps(::Type{TracedNumber{T}}) where {T} = eps(T)
+
+function unknown_number(what::String)
+    throw(TraceError("$what needs the value of a traced number, which is not known until the " *
+                     "program runs"))
+end
+Base.hash(::TracedNumber, ::UInt) = unknown_number("hashing")
+Base.to_index(::TracedNumber) = throw(TraceError(
+    "a plain array cannot be indexed by a traced number; pass it as an argument, or write " *
+    "`FritArray(a)[i]`"))
+
+# Functions of one number
+
+for f in (:sqrt, :exp, :expm1, :log, :log1p, :log2, :log10, :sin, :cos, :tan, :asin, :acos, :atan,
+          :sinh, :cosh, :tanh, :asinh, :acosh, :atanh)
+    @eval Base.$f(x::TracedNumber) = scalar_op($(QuoteNode(f)), float_type(x), x)
+end
+for f in (:abs, :floor, :ceil, :trunc, :isnan, :isinf, :isfinite, :signbit)
+    @eval Base.$f(x::TracedNumber) = scalar_op($(QuoteNode(f)), element_type(x), x)
+end
+
+Base.:-(x::TracedNumber) = scalar_op(:negative, arithmetic_type(element_type(x)), x)
+Base.:~(x::TracedNumber{<:Integer}) = scalar_op(:bitwise_invert, element_type(x), x)
+Base.:!(x::TracedNumber{Bool}) = ~x
+Base.inv(x::TracedNumber) = scalar_op(:reciprocal, float_type(x), x)
+Base.sign(x::TracedNumber) = ifelse(iszero(x), x, scalar_op(:sign, element_type(x), x))
+Base.sign(x::TracedNumber{Bool}) = x
+Base.exp2(x::TracedNumber) = 2^float(x)
+Base.exp10(x::TracedNumber) = 10^float(x)
+Base.cbrt(x::TracedNumber) = copysign(abs(float(x))^(1 // 3), x)
+Base.deg2rad(x::TracedNumber) = x * (float_type(x)(π) / 180)
+Base.rad2deg(x::TracedNumber) = x * (180 / float_type(x)(π))
+Base.sincos(x::TracedNumber) = sin(x), cos(x)
+Base.iszero(x::TracedNumber) = x == 0
+Base.isone(x::TracedNumber) = x == 1
+Base.isinteger(x::TracedNumber) = isfinite(x) & (trunc(x) == x)
+Base.isodd(x::TracedNumber) = mod(x, 2) == 1
+Base.iseven(x::TracedNumber) = mod(x, 2) == 0
+
+function Base.round(x::TracedNumber, mode::RoundingMode = RoundNearest)
+    mode === RoundNearest && return scalar_op(:round, element_type(x), x)
+    mode === RoundDown && return floor(x)
+    mode === RoundUp && return ceil(x)
+    mode === RoundToZero && return trunc(x)
+    throw(ArgumentError("a traced number cannot be rounded by $mode"))
+end
+for f in (:round, :floor, :ceil, :trunc)
+    @eval Base.$f(::Type{T}, x::TracedNumber) where {T<:Element} = T($f(x))
+end
+
+"The error function, of a traced number."
+erf(x::TracedNumber) = scalar_op(:erf, float_type(x), x)
+
+# Functions of two
+
+add(a, b) = scalar_op(:add, arithmetic_type(common_type(a, b)), a, b)
+subtract(a, b) = scalar_op(:subtract, arithmetic_type(common_type(a, b)), a, b)
+on_floats(name::Symbol, a, b) = scalar_op(name, float(common_type(a, b)), a, b)
+on_common(name::Symbol, a, b) = scalar_op(name, common_type(a, b), a, b)
+
+"`false` is a strong zero, which even NaN does not survive."
+function multiply(a, b)
+    element_type(b) === Bool && is_float(a) && return multiply(b, a)
+    element_type(a) === Bool && is_float(b) && return ifelse(a, b, copysign(zero(b), b))
+    return on_common(:multiply, a, b)
+end
+
+function power(a, b)
+    element_type(b) <: Integer && !(element_type(a) <: AbstractIrrational) ||
+        return on_floats(:pow, a, b)
+    T = element_type(a)
+    return as_number(as_type(T, scalar_op(:pow, T <: Integer ? Int : T, a, b)))
+end
+
+"Comparisons are exact, so a float meets a number that it cannot hold in 64 bits."
+function compare(name::Symbol, a, b)
+    element_type(a) <: Integer && element_type(b) <: Integer &&
+        return as_number(elementwise(name, Value[a, b]))
+    T = float(common_type(a, b))
+    holds(x) = x isa TracedNumber ? is_float(x) || sizeof(element_type(x)) <= 2 : T(x) == x
+    return scalar_op(name, holds(a) && holds(b) ? T : Float64, a, b)
+end
+
+is_less(a, b) = (a < b) | (!isnan(a) & (isnan(b) | ((a == b) & signbit(a) & !signbit(b))))
+is_equal(a, b) = ((a == b) & (signbit(a) == signbit(b))) | (isnan(a) & isnan(b))
+
+"The library divides toward minus infinity. `f` gives the type of the result."
+function division(f, name::Symbol, a, b)
+    T = common_type(a, b)
+    T <: Integer || return on_common(name, a, b)
+    wide = T === UInt64 ? T : (element_type(a) <: Signed) == (element_type(b) <: Signed) ? T : Int64
+    result = elementwise(name, [exactly(wide, a), exactly(wide, b)])
+    return as_number(as_type(typeof(f(one(element_type(a)), one(element_type(b)))), result))
+end
+
+"Whether a quotient that is rounded down differs from one that is rounded toward zero."
+is_rounded_away(a, b) = (mod(a, b) != 0) & ((a < 0) != (b < 0))
+
+function remainder(a, b)
+    common_type(a, b) <: Integer || return copysign(mod(abs(a), abs(b)), a)
+    T = typeof(rem(one(element_type(a)), one(element_type(b))))
+    return as_number(as_type(T, a - quotient(a, b) * b))
+end
+
+function quotient(a, b)
+    common_type(a, b) <: Integer || return round((a - rem(a, b)) / b)
+    return fld(a, b) + is_rounded_away(a, b)
+end
+
+"A negative count shifts the other way."
+function shift(a, count, forward::Symbol, backward::Symbol)
+    T = arithmetic_type(element_type(a))
+    by(name, n) = scalar_op(name, T, a, min(n, 8 * sizeof(T)))
+    count isa TracedNumber || return count >= 0 ? by(forward, count) : by(backward, -count)
+    return ifelse(count >= 0, by(forward, count), by(backward, -count))
+end
+
+function logical_shift(a, count)
+    T = arithmetic_type(element_type(a))
+    return ((a % unsigned(T)) >> count) % T
+end
+
+function with_sign_of(a, b)
+    is_float(a) && return scalar_op(:copysign, element_type(a), a, b)
+    return ifelse(signbit(a) != signbit(b), -a, a)
+end
+
+const BINARY_FUNCTIONS = [
+    :+ => :(add(a, b)),
+    :- => :(subtract(a, b)),
+    :* => :(multiply(a, b)),
+    :/ => :(on_floats(:divide, a, b)),
+    :^ => :(power(a, b)),
+    :max => :(on_common(:maximum, a, b)),
+    :min => :(on_common(:minimum, a, b)),
+    :atan => :(on_floats(:atan2, float(a), float(b))),
+    :hypot => :(on_floats(:hypot, a, b)),
+    :copysign => :(with_sign_of(a, b)),
+    :flipsign => :(ifelse(signbit(b), -a, a)),
+    :fld => :(division(fld, :floor_divide, a, b)),
+    :mod => :(division(mod, :remainder, a, b)),
+    :cld => :(fld(a, b) + (mod(a, b) != 0)),
+    :div => :(quotient(a, b)),
+    :rem => :(remainder(a, b)),
+    :mod1 => :(ifelse(mod(a, b) == 0, b, mod(a, b))),
+    :(==) => :(compare(:equal, a, b)),
+    :< => :(compare(:less, a, b)),
+    :<= => :(compare(:less_equal, a, b)),
+    :isless => :(is_less(a, b)),
+    :isequal => :(is_equal(a, b)),
+    :& => :(on_common(:bitwise_and, a, b)),
+    :| => :(on_common(:bitwise_or, a, b)),
+    :xor => :(on_common(:bitwise_xor, a, b)),
+    :<< => :(shift(a, b, :bitwise_left_shift, :bitwise_right_shift)),
+    :>> => :(shift(a, b, :bitwise_right_shift, :bitwise_left_shift)),
+    :>>> => :(logical_shift(a, b)),
+    :(:) => :(unknown_number("a range")),
+]
+
+# Base has methods for a Real beside each of these, which one for Real alone would tie with.
+const PLAIN_NUMBERS = (Real, AbstractFloat, Float32, Float64, Integer, Signed, Bool, Rational,
+                       AbstractIrrational, Irrational{:ℯ})
+
+for (f, body) in BINARY_FUNCTIONS
+    @eval Base.$f(a::TracedNumber, b::TracedNumber) = $body
+    for Plain in PLAIN_NUMBERS
+        @eval Base.$f(a::TracedNumber, b::$Plain) = $body
+        @eval Base.$f(a::$Plain, b::TracedNumber) = $body
+    end
+end
+
+function Base.ifelse(condition::TracedNumber{Bool}, a::Number, b::Number)
+    T = common_type(a, b)
+    return as_number(elementwise(:where, Value[condition, as_type(T, a), as_type(T, b)]))
+end
+
+function Base.ifelse(condition::TracedNumber{Bool}, a::AbstractArray, b::AbstractArray)
+    size_of(a) == size_of(b) ||
+        throw(DimensionMismatch("ifelse on a traced condition has sizes $(size(a)) and $(size(b))"))
+    return ifelse.(condition, a, b)
+end
+
+Base.ifelse(condition::TracedNumber{Bool}, a::Tuple, b::Tuple) =
+    map((x, y) -> ifelse(condition, x, y), a, b)
+
+Base.minmax(a::TracedNumber, b::TracedNumber) = min(a, b), max(a, b)
+
+# As Base has it, but without a branch.
+for (X, L, H) in Iterators.product(ntuple(_ -> (TracedNumber, Element), 3)...)
+    TracedNumber in (X, L, H) || continue
+    @eval Base.clamp(x::$X, low::$L, high::$H) = clamped(promote(x, low, high)...)
+end
+clamped(x, low, high) = ifelse(x > high, high, ifelse(x < low, low, x))

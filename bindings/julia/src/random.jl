@@ -1,0 +1,76 @@
+# Counter-based random numbers. A draw depends on its key alone, so each needs a new key.
+
+"The key, a vector of two `UInt32`, for an integer."
+@eager random_key(seed::Number) = as_array(@op frit_random_key(seed::Value))
+
+"A vector of `count` new keys."
+@eager function random_split(key::AbstractVector, count::Integer = 2)
+    keys = Vector{Value}(undef, count)
+    @op frit_random_split(key::Value, count::Cint, keys::Ptr{Value})::Cvoid
+    return map(as_array, keys)
+end
+
+"A new key for an integer, such as the number of the step."
+@eager random_fold_in(key::AbstractVector, data::Number) =
+    as_array(@op frit_random_fold_in(key::Value, data::Value))
+
+"""
+    Frit.random_uniform(key, T = Float32, size...; low = 0, high = 1)
+
+Floats from `low` up to `high`.
+"""
+@eager function random_uniform(key::AbstractVector, T::Type, size::Integer...; low = nothing, high = nothing)
+    return as_array(@op frit_random_uniform(
+        key::Value, T::DType, size::Shape, as_weak(low)::Value, as_weak(high)::Value))
+end
+
+"""
+    Frit.random_normal(key, T = Float32, size...)
+
+Floats of mean 0 and variance 1.
+"""
+@eager random_normal(key::AbstractVector, T::Type, size::Integer...) =
+    as_array(@op frit_random_normal(key::Value, T::DType, size::Shape))
+
+"Bools, true with the given probability."
+@eager random_bernoulli(key::AbstractVector, probability::Number, size::Integer...) =
+    as_array(@op frit_random_bernoulli(key::Value, size::Shape, as_weak(probability)::Value))
+
+"Integers in a range, both ends included."
+@eager function random_integers(key::AbstractVector, range::AbstractUnitRange, size::Integer...)
+    isempty(range) && throw(ArgumentError("the range $range is empty"))
+    return as_array(@op frit_random_randint(key::Value, eltype(range)::DType, size::Shape,
+                                            as_weak(first(range))::Value, as_weak(last(range) + 1)::Value))
+end
+
+"The values of `frit_fan` and `frit_distribution`."
+const FANS, DISTRIBUTIONS = (:in, :out, :average), (:truncated_normal, :normal, :uniform)
+
+"A weight is `(out, in)` or, as for `conv`, `(out, in, taps...)`: the library's default, reversed."
+@eager function variance_scaling(key::AbstractVector, T::Type, size::Tuple, scale, fan, distribution)
+    code(name, names) = findfirst(==(name), names) - 1
+    return as_array(@op frit_variance_scaling(
+        key::Value, T::DType, size::Shape, scale::Cdouble, code(fan, FANS)::Cint,
+        code(distribution, DISTRIBUTIONS)::Cint, C_NULL::Ptr{Cvoid}))
+end
+
+for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)), distribution in (:uniform, :normal)
+    name = Symbol(f, :_, distribution)
+    @eval begin
+        """
+            Frit.$($(QuoteNode(name)))(key, T = Float32, out, in, taps...)
+
+        Initial weights of variance $($scale) / fan $($(QuoteNode(fan))).
+        """
+        $name(key::AbstractVector, T::Type, size::Integer...) =
+            variance_scaling(key, T, size, $scale, $(QuoteNode(fan)), $(QuoteNode(distribution)))
+    end
+end
+
+for f in (:random_uniform, :random_normal, :glorot_uniform, :glorot_normal, :kaiming_uniform, :kaiming_normal)
+    @eval $f(key::AbstractVector, size::Integer...; options...) = $f(key, Float32, size...; options...)
+end
+
+"Zeroes each element with probability `rate`, and divides the others by `1 - rate`."
+@eager dropout(key::AbstractVector, x::AbstractArray, rate::Number) =
+    as_array(@op frit_dropout(key::Value, x::Value, as_weak(rate)::Value))

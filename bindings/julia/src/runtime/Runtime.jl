@@ -1,0 +1,22 @@
+"The library, its memory, and all that runs on every call. It knows nothing of tracing."
+module Runtime
+
+using Libdl: Libdl
+
+# Code made for each of the user's types could not be precompiled.
+@nospecialize
+Base.Experimental.@max_methods 1
+
+include("library.jl")
+include("capi.jl")
+include("errors.jl")
+include("types.jl")
+include("resources.jl")
+include("buffers.jl")
+include("layout.jl")
+include("plan.jl")
+include("call.jl")
+include("dispatch.jl")
+include("activations.jl")
+
+end

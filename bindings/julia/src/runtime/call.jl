@@ -1,0 +1,183 @@
+# One call: from its objects to buffers, and from buffers to its results. It follows a plan
+# rather than the types, so Julia has nothing to compile.
+
+export Call, bind_inputs!, clear!, make_room!, perform!
+
+"Lists that calls reuse."
+mutable struct Call
+    const objects::Vector{Any}
+    const buffers::Vector{Buffer}
+    const owners::Vector{UInt} # what identifies the memory of each input
+    const borrowed::Vector{Any}
+    const results::Vector{Buffer}
+    const leaves::Vector{Any}
+end
+Call(objects::Vector{Any} = Any[]) = Call(objects, Buffer[], UInt[], Any[], Buffer[], Any[])
+
+"Whether `x` has this layout. If so, its objects are added to the list."
+function matches!(objects::Vector{Any}, layout::Layout, x)
+    kind, children = layout.kind, layout.children
+    kind == STATIC && return x === layout.data
+    typeof(x) === layout.type || return false
+    (kind == LEAF || layout.is_mutable) && push!(objects, x)
+    if kind == LEAF
+        x isa FritArray || return x isa Number || has_size(x, layout.size)::Bool
+        return contents(x).device == layout.device && same_size(contents(x).size, layout.size)
+    elseif kind == FIELDS
+        for i in eachindex(children)
+            isdefined(x, i) && matches!(objects, children[i], getfield(x, i)) || return false
+        end
+        return true
+    end
+    return items_match!(objects, layout, x)::Bool
+end
+
+function same_size(a::Vector{Int}, b::Vector{Int})
+    length(a) == length(b) || return false
+    for i in eachindex(a)
+        a[i] == b[i] || return false
+    end
+    return true
+end
+
+@specialize
+
+has_size(x::AbstractArray, wanted::Vector{Int}) = all(d -> size(x, d) == wanted[d], 1:ndims(x))
+
+function items_match!(objects::Vector{Any}, layout::Layout, x::Array)
+    has_size(x, layout.size) || return false
+    return all(i -> matches!(objects, layout.children[i], x[i]), 1:length(x))
+end
+
+function items_match!(objects::Vector{Any}, layout::Layout, x::Dict)
+    labels = layout.data::Vector{Any}
+    length(x) == length(labels) || return false
+    return all(eachindex(labels)) do i
+        haskey(x, labels[i]) && matches!(objects, layout.children[i], x[labels[i]])
+    end
+end
+
+number_buffer(x::AbstractFloat) = @c frit_buffer_from_float(x::Cdouble)::Buffer
+number_buffer(x::Integer) = @c frit_buffer_from_int((x % Int64)::Int64)::Buffer
+
+function borrow(x::Array{T,N}) where {T,N}
+    shape = Shape(N, ntuple(i -> i <= N ? size(x, N + 1 - i) : 0, Val(MAX_RANK)))
+    return @c frit_buffer_borrow(T::DType, shape::Shape, x::Ptr{T}, C_NULL::Ptr{Int64},
+                                 C_NULL::Ptr{Cvoid}, C_NULL::Ptr{Cvoid})::Buffer
+end
+
+owner(x::Array) = isempty(x) ? UInt(pointer_from_objref(x)) : first(Base.dataids(x))
+owner(x::AbstractArray) = parent(x) === x ? objectid(x) : owner(parent(x))
+
+@nospecialize
+
+owner(x::FritArray) = UInt(pointer_from_objref(contents(root(x))))
+
+"A buffer for this call alone."
+function temporary_buffer(call::Call, x, device::Device)
+    x isa Number && return checked(number_buffer(x)::Buffer)
+    x isa FritArray || !is_cpu(device) || return borrow_dense(call, x)
+    return upload(x, device)::Buffer
+end
+
+function borrow_dense(call::Call, x)
+    dense = x isa Array ? x : collect(x)
+    push!(call.borrowed, dense)
+    return checked(borrow(dense)::Buffer)
+end
+
+function bind_inputs!(call::Call, plan::Plan)
+    objects = append!(call.objects, plan.captured)
+    for input in plan.inputs
+        x = objects[input.object]
+        if input.origin == RESIDENT
+            resident = contents(x::FritArray)
+            resident.buffer == C_NULL && throw(ArgumentError("an argument has been freed"))
+            push!(call.buffers, resident.buffer)
+            push!(call.owners, UInt(pointer_from_objref(resident)))
+        else
+            push!(call.buffers, temporary_buffer(call, x, plan.device))
+            push!(call.owners, input.origin == NUMBER ? 0 : owner(x)::UInt)
+        end
+    end
+    return refuse_aliases(call, plan)
+end
+
+"The trace took its inputs to be apart, and so would miss a change to one through another."
+function refuse_aliases(call::Call, plan::Plan)
+    for (i, input) in enumerate(plan.inputs)
+        input.is_updated && count(==(call.owners[i]), call.owners) > 1 &&
+            refuse_alias(call.objects[input.object])
+    end
+    for assignment in plan.assignments
+        container = call.objects[assignment.object]
+        uses = 0
+        for x in call.objects
+            uses += x === container
+        end
+        uses > 1 && refuse_alias(container)
+    end
+    return
+end
+
+@noinline function refuse_alias(x)
+    throw(ArgumentError("the function changes a $(typeof(x)) that it is given twice, or that " *
+                        "shares memory with another argument; pass it once, or pass a copy"))
+end
+
+"Frees what the call still holds."
+function clear!(call::Call, plan::Plan)
+    for i in eachindex(call.buffers)
+        plan.inputs[i].origin == RESIDENT || free(call.buffers[i])
+    end
+    foreach(free, call.results)
+    foreach(empty!, (call.objects, call.borrowed, call.leaves))
+    empty!(call.buffers), empty!(call.owners), empty!(call.results)
+    return
+end
+
+function write_back!(x, buffer::Buffer)
+    x isa Array && return download!(x, buffer)
+    x isa FritArray && return copyto!(x, owning(checked(@c frit_buffer_share(buffer::Buffer)::Buffer)))
+    return copyto!(x, download!(Array{eltype(x)}(undef, size(x)), buffer))
+end
+
+"Does what the function did to its arguments, and gives its result."
+function conclude!(call::Call, plan::Plan)
+    objects = call.objects
+    for (i, input) in enumerate(plan.inputs)
+        input.is_updated && input.origin == HOST && write_back!(objects[input.object], call.buffers[i])
+    end
+    for (i, output) in enumerate(plan.outputs)
+        if output.is_number
+            push!(objects, download_number(output.type, call.results[i]))
+        else
+            push!(objects, owning(output.type, output.size, call.results[i], plan.device))
+            call.results[i] = C_NULL
+        end
+    end
+    for object in Iterators.reverse(plan.result_objects)
+        push!(call.leaves, objects[object])
+    end
+    result = unflatten!(plan.results.children[1], call.leaves)
+    for (i, assignment) in enumerate(plan.assignments)
+        value = unflatten!(plan.results.children[1 + i], call.leaves)
+        assign!(objects[assignment.object], assignment.key, value)
+    end
+    return result
+end
+
+"Makes a call, whose objects are those of its arguments so far. `runner` is given to `run!`."
+function perform!(call::Call, plan::Plan, runner)
+    try
+        plan.output_bytes > 0 && note_allocation(plan.device, plan.output_bytes)
+        bind_inputs!(call, plan)
+        status = run!(call, runner)::Cint
+        check(status != 0 && made_room() ? run!(call, runner)::Cint : status)
+        return conclude!(call, plan)
+    finally
+        clear!(call, plan)
+    end
+end
+
+make_room!(results::Vector{Buffer}, count::Int) = fill!(resize!(results, count), C_NULL)

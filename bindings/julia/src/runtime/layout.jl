@@ -1,0 +1,60 @@
+# The layout of a tree, and building trees from it.
+
+export ELEMENTS, ENTRIES, FIELDS, Kind, Layout, LEAF, STATIC, fits, unflatten
+
+@enum Kind STATIC LEAF FIELDS ELEMENTS ENTRIES
+
+"A tree without its leaves."
+mutable struct Layout
+    const kind::Kind
+    const type::DataType
+    const is_mutable::Bool # of a container
+    const data::Any        # a static value; a dictionary's keys; the size of a vector of children
+    const size::Vector{Int}
+    const device::Device   # of a leaf that has a buffer
+    const children::Vector{Layout}
+    rebuilt_type::DataType # what it was last rebuilt as, which is the first guess next time
+end
+
+"Puts a tree together again, with other leaves. Mutable containers are always new ones."
+unflatten(layout::Layout, leaves::Vector{Any}) = unflatten!(layout, reverse(leaves))
+
+function unflatten!(layout::Layout, reversed::Vector{Any})
+    layout.kind == STATIC && return layout.data
+    layout.kind == LEAF && return pop!(reversed)
+    parts = Vector{Any}(undef, length(layout.children))
+    for i in eachindex(parts)
+        parts[i] = unflatten!(layout.children[i], reversed)
+    end
+    return rebuild(layout, parts)
+end
+
+function rebuild(layout::Layout, parts::Vector{Any})
+    layout.kind == FIELDS && return rebuild_struct(layout, parts)
+    if layout.kind == ELEMENTS
+        array = Array{fitting_type(eltype(layout.type), parts)}(undef, layout.size...)
+        return copyto!(array, parts)
+    end
+    return Dict{keytype(layout.type),fitting_type(valtype(layout.type), parts)}(zip(layout.data, parts))
+end
+
+function fitting_type(old::Type, parts::Vector{Any})
+    all(part -> part isa old, parts) && return old
+    return mapreduce(typeof, typejoin, parts)
+end
+
+function fits(type::DataType, parts::Vector{Any})
+    for i in eachindex(parts)
+        parts[i] isa fieldtype(type, i) || return false
+    end
+    return true
+end
+
+"Defined with the tracer, since a call seldom needs it."
+function type_to_hold end
+
+function rebuild_struct(layout::Layout, parts::Vector{Any})
+    type = layout.rebuilt_type
+    fits(type, parts) || (type = layout.rebuilt_type = type_to_hold(layout.type, parts)::DataType)
+    return new_struct(type, parts)
+end

@@ -1,0 +1,155 @@
+# Making, copying, reshaping and joining arrays. What aliases its argument in Julia does so here.
+
+const FritVector{T} = FritArray{T,1}
+const FritMatrix{T} = FritArray{T,2}
+const FritVecOrMat{T} = Union{FritVector{T},FritMatrix{T}}
+
+@eager Base.copy(x::FritArray) = as_array(Value(x))
+
+"An array on the device of `x`."
+@eager filled_beside(x::FritArray, filler::Number, size::Vector{Int}) =
+    (Value(x); as_array(filled(filler, size)))
+
+Base.similar(x::FritArray, T::Type, size::Dims) = filled_beside(x, zero(plain_type(T)), integers(size))
+Base.zero(x::FritArray) = similar(x)
+
+"`Array{T}(x)`, on the device."
+@eager converted(T::Type, x::FritArray) = as_array(exactly(T, x))
+Base.AbstractArray{T,N}(x::FritArray{<:Any,N}) where {T,N} = converted(T, x)
+
+@eager function copy_into!(destination::FritArray, source::AbstractArray)
+    count = length(source)
+    count <= length(destination) || throw(BoundsError(destination, 1:count))
+    vec(destination)[1:count] = source
+    return destination
+end
+
+Base.copyto!(destination::FritArray, source::AbstractArray) = copy_into!(destination, source)
+Base.copyto!(destination::FritArray, source::FritArray) = copy_into!(destination, source)
+Base.copyto!(destination::Array, source::FritArray) = copyto!(destination, Array(source))
+
+function Base.reshape(x::FritArray, size::Dims)
+    new, old = integers(size), size_of(x)
+    all(>=(0), new) && prod(new) == prod(old) ||
+        throw(DimensionMismatch("an array of size $(Tuple(old)) cannot be reshaped to $size"))
+    return as_view(View(x, value -> reshaped(value, new), (_, value) -> reshaped(value, old), false), new)
+end
+
+function permuted(value::Value, order::Vector{Int})
+    return @op frit_permute_dims(value::Value, reverse(order)::Axes)
+end
+
+@eager function Base.permutedims(x::FritArray, order)
+    length(order) == ndims(x) && isperm(order) ||
+        throw(ArgumentError("$order is no permutation of $(ndims(x)) dimensions"))
+    return as_array(permuted(Value(x), integers(order)))
+end
+Base.permutedims(x::FritMatrix) = permutedims(x, (2, 1))
+
+is_row(x) = x isa FritArray && contents(x).source isa View && contents(x).source.is_row
+
+function Base.transpose(x::FritVector)
+    size = size_of(x)
+    view = View(x, value -> reshaped(value, [1; size]), (_, value) -> reshaped(value, size), true)
+    return as_view(view, [1; size])
+end
+
+function Base.transpose(x::FritMatrix)
+    is_row(x) && return contents(x).source.parent
+    flip(value) = permuted(value, [2, 1])
+    return as_view(View(x, flip, (_, value) -> flip(value), false), reverse(size_of(x)))
+end
+
+Base.adjoint(x::FritVecOrMat) = transpose(x)
+
+"The dimensions that `dims` names, leaving out those past the last."
+function dims_of(x, dims)
+    dims isa Colon && return collect(1:ndims(x))
+    list = integers(dims)
+    all(>=(1), list) || throw(ArgumentError("dims must be at least 1, and is $dims"))
+    return sort!(unique!(filter!(<=(ndims(x)), list)))
+end
+
+"`size`, with ones after it up to `rank`."
+extended(size::Vector{Int}, rank::Int) = Int[get(size, d, 1) for d in 1:max(rank, length(size))]
+extended(value::Value, rank::Int) = reshaped(value, extended(size_of(value), rank))
+
+@eager flipped(x::FritArray, dims) = as_array(@op frit_flip(x::Value, dims_of(x, dims)::Axes))
+Base.reverse(x::FritArray; dims = :) = flipped(x, dims)
+Base.reverse(x::FritVector; dims = :) = flipped(x, dims)
+
+@eager function rolled(x::FritArray, shifts::Vector{Int})
+    dims = collect(1:min(length(shifts), ndims(x)))
+    return as_array(@op frit_roll(x::Value, shifts::Ptr{Int64}, dims::Axes))
+end
+Base.circshift(x::FritArray, shift::Real) = rolled(x, integers(shift))
+Base.circshift(x::FritArray, shifts::Base.DimsInteger) = rolled(x, integers(shifts))
+
+@eager function Base.repeat(x::FritArray; inner = (), outer = ())
+    value = extended(Value(x), max(length(inner), length(outer)))
+    for (d, count) in enumerate(integers(inner))
+        value = @op frit_repeat(value::Value, count::Int64, (-d)::Cint)
+    end
+    return as_array(@op frit_tile(value::Value, integers(outer)::Shape))
+end
+
+@eager function Base.diff(x::FritArray; dims::Integer = ndims(x) == 1 ? 1 : 0)
+    1 <= dims <= ndims(x) || throw(ArgumentError("diff needs dims from 1 to $(ndims(x))"))
+    value = as_type(arithmetic_type(eltype(x)), x)
+    return as_array(@op frit_diff(value::Value, (-dims)::Cint, 1::Cint))
+end
+
+# Joining
+
+function common_values(pieces)
+    T = mapreduce(element_type, promote_type, pieces)
+    return Value[as_type(T, piece) for piece in pieces]
+end
+
+@eager function joined(pieces::Vector{Any}, dim::Integer)
+    dim >= 1 || throw(ArgumentError("dims must be at least 1, and is $dim"))
+    rank = max(dim, maximum(ndims, pieces))
+    values = Value[extended(value, rank) for value in common_values(pieces)]
+    allequal(deleteat!(size_of(value), dim) for value in values) || throw(DimensionMismatch(
+        "arrays of sizes $(join(map(size, pieces), ", ")) cannot be joined along dimension $dim"))
+    return as_array(@op frit_concat(values::Ptr{Value}, length(values)::Cint, (-dim)::Cint))
+end
+
+@eager function stacked(pieces::Vector{Any}, dims)
+    isempty(pieces) && throw(ArgumentError("there is nothing to stack"))
+    allequal(size_of(piece) for piece in pieces) ||
+        throw(DimensionMismatch("arrays of sizes $(join(map(size, pieces), ", ")) cannot be stacked"))
+    values, axis = common_values(pieces), dims isa Colon ? 0 : -dims
+    return as_array(@op frit_stack(values::Ptr{Value}, length(values)::Cint, axis::Cint))
+end
+
+function blocks(rows::Tuple, pieces::Vector{Any})
+    sum(rows) == length(pieces) ||
+        throw(ArgumentError("rows of $rows blocks cannot hold $(length(pieces))"))
+    ends = cumsum(integers(rows))
+    return joined(Any[joined(pieces[stop-count+1:stop], 2) for (count, stop) in zip(rows, ends)], 1)
+end
+
+# A signature cannot say "one of these is a FritArray", so there is a method for each of the first
+# few places. Base has methods for each of these families, which a wider one would tie with.
+const PlainArray = Union{Array,BitArray,SubArray,AbstractRange}
+for family in (AbstractVector, AbstractMatrix, AbstractVecOrMat, Union{Number,AbstractVecOrMat}, Operand),
+    place in 1:4
+
+    plain, frit = typeintersect(Union{Number,PlainArray}, family), typeintersect(FritArray, family)
+    names = [Symbol(:x, i) for i in 1:place]
+    parameters = [:($name::$(name === names[end] ? frit : plain)) for name in names]
+    push!(parameters, :(rest::$family...))
+    pieces = :(Any[$(names...), rest...])
+    @eval begin
+        Base.vcat($(parameters...)) = joined($pieces, 1)
+        Base.hcat($(parameters...)) = joined($pieces, 2)
+        Base.hvcat(rows::Tuple{Vararg{Int}}, $(parameters...)) = blocks(rows, $pieces)
+        Base.cat($(parameters...); dims) = joined($pieces, dims isa Val ? only(typeof(dims).parameters) : dims)
+    end
+end
+
+Base.reduce(::typeof(vcat), pieces::AbstractVector{<:FritVecOrMat}) = joined(collect(Any, pieces), 1)
+Base.reduce(::typeof(hcat), pieces::AbstractVector{<:FritVecOrMat}) = joined(collect(Any, pieces), 2)
+Base.stack(pieces::Union{AbstractVector{<:FritArray},Tuple{FritArray,Vararg{AbstractArray}}}; dims = :) =
+    stacked(collect(Any, pieces), dims)

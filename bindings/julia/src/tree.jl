@@ -1,0 +1,164 @@
+# Trees: arrays and numbers, nested in tuples, vectors, dictionaries and structs.
+
+function Layout(kind::Kind, x; data = nothing, size = Int[], children = Layout[])
+    device = x isa FritArray ? contents(x).device : C_NULL
+    is_mutable = kind != STATIC && kind != LEAF && ismutable(x)
+    return Layout(kind, typeof(x), is_mutable, data, size, device, children, typeof(x))
+end
+
+"A tree taken apart. `objects` has the leaves and the mutable containers, parents first."
+struct Flat
+    layout::Layout
+    leaves::Vector{Any}
+    objects::Vector{Any}
+end
+
+const MAX_DEPTH = 200
+
+"The structs of Julia's own that are containers. Others, such as ranges and files, are static."
+const BaseContainer = Union{
+    Tuple,NamedTuple,Pair,Some,Base.RefValue,Base.Fix1,Base.Fix2,ComposedFunction,Returns,
+}
+
+is_closure(x) = x isa Function && startswith(String(nameof(typeof(x))), '#')
+is_opaque(x) = Base.moduleroot(parentmodule(typeof(x))) in (Base, Core) || is_closure(x)
+
+function kind_of(x, numbers::Type)
+    x isa TracedNumber && return LEAF
+    x isa Number && return x isa numbers && x isa Element ? LEAF : STATIC
+    x isa AbstractRange && return STATIC
+    x isa AbstractArray && eltype(x) <: Number && return LEAF
+    x isa Array && return ELEMENTS
+    x isa Dict && return ENTRIES
+    x isa BaseContainer || !is_opaque(x) || return STATIC
+    return nfields(x) > 0 && all(i -> isdefined(x, i), 1:nfields(x)) ? FIELDS : STATIC
+end
+
+function children(kind::Kind, x)
+    kind == ELEMENTS && return Any[x[i] for i in 1:length(x)::Int]
+    kind == ENTRIES && return collect(Any, values(x))
+    return Any[getfield(x, i) for i in 1:nfields(x)]
+end
+
+"The field types as they were declared, in terms of the struct's parameters."
+declared_types(type::DataType) = Base.unwrap_unionall(type.name.wrapper).types
+
+mentions(type, variable::TypeVar) = !(UnionAll(variable, type) === type)
+
+"Whether the numbers in a field could be replaced with traced ones."
+function is_open(type::DataType, field::Int, fieldvalue)
+    type <: Union{Tuple,NamedTuple} && return true
+    declared = declared_types(type)[field]
+    if declared isa TypeVar
+        parameters = Base.unwrap_unionall(type.name.wrapper).parameters
+        uses = Any[declared_types(type)..., (parameter.ub for parameter in parameters)...]
+        any(use -> use !== declared && mentions(use, declared), uses) && return false
+        declared = declared.ub
+    end
+    Base.has_free_typevars(declared) && return false
+    fieldvalue isa Number && return TracedNumber <: declared
+    body = Base.unwrap_unionall(declared)
+    return body isa DataType && declared === body.name.wrapper && !isconcretetype(declared)
+end
+
+"""
+Takes a tree apart. Plain numbers of the type `numbers` are leaves where a traced number could
+stand in for them, and other numbers are static. An object that is in `whole` is a leaf.
+"""
+function flatten(tree, numbers::Type, whole = ())
+    leaves, objects = Any[], Any[]
+    return Flat(flatten!(leaves, objects, tree, numbers, whole, 0), leaves, objects)
+end
+
+function flatten!(leaves::Vector{Any}, objects::Vector{Any}, x, numbers::Type, whole, depth::Int)
+    depth < MAX_DEPTH ||
+        throw(ArgumentError("a $(typeof(x)) contains itself, or is nested over $MAX_DEPTH deep"))
+    kind = x in whole ? LEAF : kind_of(x, numbers)
+    kind == STATIC && return Layout(kind, x; data = x)
+    (kind == LEAF || ismutable(x)) && push!(objects, x)
+    size = x isa AbstractArray ? size_of(x) : Int[]
+    kind == LEAF && return (push!(leaves, x); Layout(kind, x; size))
+    layouts = Layout[]
+    for (i, child) in enumerate(children(kind, x))
+        wanted = kind != FIELDS || is_open(typeof(x), i, child) ? numbers : Union{}
+        push!(layouts, flatten!(leaves, objects, child, wanted, whole, depth + 1))
+    end
+    data = kind == ENTRIES ? collect(Any, keys(x)) : nothing
+    return Layout(kind, x; data, size, children = layouts)
+end
+
+"The key or the name of a container's child."
+function child_key(layout::Layout, i::Int)
+    layout.kind == ENTRIES && return layout.data[i]
+    return layout.kind == FIELDS ? fieldname(layout.type, i) : i
+end
+
+"""
+The parts of `tree` that are where `layout` has its leaves. Its containers may be of other types, as
+a gradient's are, and `nothing` stands for a whole subtree of `nothing`.
+"""
+function aligned(layout::Layout, tree, parts::Vector{Any} = Any[])
+    layout.kind == LEAF && push!(parts, tree)
+    isempty(layout.children) && return parts
+    count = tree isa Union{AbstractArray,AbstractDict} ? length(tree) : nfields(tree)
+    tree === nothing || count == length(layout.children) ||
+        throw(ArgumentError("a $(typeof(tree)) does not have the structure of a $(layout.type)"))
+    for (i, child) in enumerate(layout.children)
+        key = child_key(layout, i)
+        part = tree === nothing ? nothing : key isa Symbol && layout.kind == FIELDS ?
+               getfield(tree, key) : tree[key]
+        aligned(child, part, parts)
+    end
+    return parts
+end
+
+"""
+    Frit.fmap(f, x, others...)
+
+`x` with `f(a, bs...)` in place of each array `a`, where `bs` are at the same place in `others`.
+"""
+function fmap(f, x, others...)
+    flat = flatten(x, Union{})
+    columns = [aligned(flat.layout, other) for other in others]
+    leaves = Any[f(leaf, (c[i] for c in columns)...) for (i, leaf) in enumerate(flat.leaves)]
+    return unflatten(flat.layout, leaves)
+end
+
+"The arrays in `x`, in order."
+leaves(x) = flatten(x, Union{}).leaves
+
+"`type`, with its parameters changed so that it can have these fields."
+function type_to_hold(type::DataType, parts::Vector{Any})
+    type <: Tuple && return typeof((parts...,))
+    type <: NamedTuple && return NamedTuple{fieldnames(type),typeof((parts...,))}
+    variables = Base.unwrap_unionall(type.name.wrapper).parameters
+    chosen = IdDict{Any,Any}(zip(variables, type.parameters))
+    misfits = filter(i -> !(parts[i] isa fieldtype(type, i)), eachindex(parts))
+    for i in misfits
+        unify!(chosen, declared_types(type)[i], typeof(parts[i]))
+    end
+    changed = try
+        Core.apply_type(type.name.wrapper, (chosen[variable] for variable in variables)...)
+    catch error
+        error isa TypeError ? type : rethrow()
+    end
+    fits(changed, parts) && return changed::DataType
+    i = something(findfirst(i -> !(parts[i] isa fieldtype(changed, i)), eachindex(parts)))
+    throw(TraceError(
+        "the field `$(fieldname(type, i))::$(fieldtype(type, i))` of $(nameof(type)) cannot hold a " *
+        "$(typeof(parts[i])); give it a type parameter, or an abstract type such as AbstractArray"))
+end
+
+function unify!(chosen::IdDict{Any,Any}, declared, actual)
+    if declared isa TypeVar
+        chosen[declared] = actual
+    elseif declared isa Union
+        unify!(chosen, declared.a, actual)
+        unify!(chosen, declared.b, actual)
+    elseif declared isa Core.TypeofVararg
+        unify!(chosen, declared.T, actual)
+    elseif declared isa DataType && actual isa DataType && declared.name === actual.name
+        foreach((d, a) -> unify!(chosen, d, a), declared.parameters, actual.parameters)
+    end
+    return
+end

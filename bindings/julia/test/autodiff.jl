@@ -1,0 +1,36 @@
+@testset "gradients are finite differences" begin
+    A, v = randn(3, 4), randn(4)
+    @test gradient_is_right((A, v) -> sum(abs2, tanh.(A * v)) + mean(A .* v' ./ (1 .+ v' .^ 2)), A, v)
+    @test gradient_is_right((A, v) -> sum(maximum(A; dims = 1) * v) + norm(v) * std(A) + prod(v), A, v)
+    @test gradient_is_right((A, v) -> sum(sin, [A[[1, 1, 3], end:-1:1]; v'] .* A[2, 3]) + v[1]^3, A, v)
+    @test gradient_is_right(v -> sum(ifelse.(v .> 0, exp.(v), v .% 0.3) .* (v .< 1) .* cumsum(v)), v)
+    @test gradient_is_right(v -> (w = 2v; w[2] = v[1]^2; w[3:4] .*= v[1:2]; sum(abs2, w)), v)
+    model = Chain((Dense(4 => 3, tanh; T = Float64), Dense(3 => 1; T = Float64)))
+    @test gradient_is_right((model, x) -> mean(abs2, model(x)), model, randn(4, 5))
+end
+
+@testset "a gradient has Zygote's structure" begin
+    layer, x = Dense([1.0 2], [3.0], identity), [4.0, 5]
+    result = Frit.withgradient((layer, rest) -> (sum(layer(rest[1])) * rest[2], :extra), layer, (x, 2.0, [1], "a"))
+    @test result.val == (34, :extra)
+    @test result.grad == ((weight = [8 10], bias = [2], activation = nothing), ([2, 4], 17, nothing, nothing))
+    @test Frit.gradient(list -> sum(list[2]), [[1.0], [2.0]]) == ([[0], [1]],)
+    @test Frit.gradient((a, b) -> sum(a .* Frit.stop_gradient(a) .+ b), x, x) == ([4, 5], [1, 1])
+    @test_throws "real number" Frit.gradient(identity, x)
+end
+
+@testset "derivatives nest" begin
+    slope(f) = x -> Frit.gradient(f, x)[1]
+    @test slope(slope(sin))(0.5) ≈ -sin(0.5)
+    @test slope(x -> x * slope(y -> x + y)(x))(3.0) == 1
+    @test Array(@jit broadcast(slope(tanh), [0.1, 2])) ≈ sech.([0.1, 2]) .^ 2
+    A, v, w = randn(2, 3), randn(3), randn(2)
+    @test Array(Frit.vjp(v -> A * v, w, v).grad[1]) ≈ A' * w
+    @test Array(Frit.jvp((A, v) -> A * v, (nothing, 2v), A, v).tangent) ≈ 2A * v
+end
+
+@testset "what the function changes stays changed" begin
+    seen, x = [0.0], [1.0, 2]
+    grad = Frit.gradient((seen, x) -> (seen .= sum(x); sum(abs2, x)), seen, x)
+    @test seen == [3] && grad[2] == [2, 4]
+end

@@ -1,0 +1,70 @@
+plain_softmax(x; dims = 1) = exp.(x) ./ sum(exp, x; dims)
+
+@testset "activations" begin
+    for f in (Frit.relu, Frit.sigmoid, Frit.logsigmoid, Frit.softplus, Frit.swish, Frit.gelu, Frit.leakyrelu, Frit.elu)
+        @test matches_julia(map, f, Float32[-100, -2, 0, 0.5, 3, 100])
+    end
+    x = randn(3, 4)
+    @test agrees(Frit.softmax(x), plain_softmax(x))
+    @test agrees(Frit.logsoftmax(x; dims = 2), log.(plain_softmax(x; dims = 2)))
+    @test Frit.logsumexp(x .+ 1000) ≈ log(sum(exp, x)) + 1000
+end
+
+@testset "losses and labels" begin
+    x, y, labels = randn(3, 4), rand(3, 4), [1, 3, 2, 3]
+    hot = Float32.(1:3 .== labels')
+    @test agrees(Frit.onehot(labels, 3), hot) && Frit.onecold(hot) == labels
+    @test Frit.embedding(x, [4, 1]) == x[:, [4, 1]]
+    @test Frit.mse(x, y) ≈ mean(abs2, x - y)
+    @test Frit.huber_loss(x, y) ≈ mean(d -> abs(d) < 1 ? d^2 / 2 : abs(d) - 0.5, x - y)
+    @test Frit.logitbinarycrossentropy(x, y) ≈ mean(@. log1p(exp(x)) - x * y)
+    @test Frit.logitcrossentropy(x, labels) ≈ Frit.logitcrossentropy(x, hot) ≈ -sum(hot .* log.(plain_softmax(x))) / 4
+    @test_throws Frit.FritError Frit.logitcrossentropy(x, [0, 1, 1, 1])
+    @test_throws "Float64[3×4]" Frit.mse(x, ones(4, 3))
+end
+
+@testset "normalisation" begin
+    x, scale, bias = randn(3, 5), randn(3), randn(3)
+    standard(dims) = (x .- mean(x; dims)) ./ sqrt.(var(x; dims, corrected = false) .+ 1e-5)
+    @test agrees(Frit.layernorm(x, scale, bias), standard(1) .* scale .+ bias)
+    @test agrees(Frit.rmsnorm(x), x ./ sqrt.(mean(abs2, x; dims = 1) .+ 1e-6))
+    μ, σ² = Frit.to_device((zeros(3), ones(3)))
+    @test agrees(Frit.batchnorm!(x, scale, bias, μ, σ²), standard(2) .* scale .+ bias)
+    @test agrees(μ, 0.1vec(mean(x; dims = 2)))
+    @test agrees(Frit.batchnorm(x, scale, bias, μ, σ²), (x .- Array(μ)) ./ sqrt.(Array(σ²) .+ 1e-5) .* scale .+ bias)
+end
+
+@testset "attention" begin
+    q, k, v = randn(4, 3, 2), randn(4, 3, 2), randn(6, 3, 2)
+    function head(h, b)
+        scores = k[2h-1:2h, :, b]' * q[2h-1:2h, :, b] / sqrt(2)
+        return v[3h-2:3h, :, b] * plain_softmax(ifelse.(1:3 .<= (1:3)', scores, -Inf))
+    end
+    expected = stack([head(1, b); head(2, b)] for b in 1:2)
+    @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, causal = true), expected)
+    @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, mask = 1:3 .<= (1:3)'), expected)
+end
+
+@testset "convolution and pooling" begin
+    x, w = randn(2, 7, 4, 2), randn(3, 2, 3, 2)
+    y = [sum(w[o, :, :, :] .* x[:, 2i-1:2i+1, j:j+1, n]) for o in 1:3, i in 1:3, j in 1:3, n in 1:2]
+    @test agrees(Frit.conv(x, w; stride = (2, 1)), y)
+    @test dot(Frit.conv_transpose(y, w; stride = (2, 1)), x) ≈ dot(y, y)
+    @test size(Frit.conv(x, w; pad = :same)) == (3, 7, 4, 2) && size(Frit.conv(x, w; pad = (2, 0))) == (3, 9, 3, 2)
+    pooled(f) = [f(x[c, 3i-2:3i, 2j-1:2j, n]) for c in 1:2, i in 1:2, j in 1:2, n in 1:2]
+    @test agrees((Frit.maxpool(x, (3, 2)), Frit.meanpool(x, (3, 2))), (pooled(maximum), pooled(mean)))
+    @test_throws "stride" Frit.conv(x, w; stride = 0)
+end
+
+@testset "random numbers" begin
+    a, b = Frit.random_split(Frit.random_key(0))
+    normal, uniform = Array(Frit.random_normal(a, 100, 100)), Array(Frit.random_uniform(b, Float64, 10_000; low = 2, high = 4))
+    @test eltype(normal) == Float32 && abs(mean(normal)) < 0.05 && abs(std(normal) - 1) < 0.05
+    @test all(x -> 2 <= x < 4, uniform) && abs(mean(uniform) - 3) < 0.05
+    @test Frit.random_normal(a, 100, 100) == normal != Frit.random_normal(Frit.random_fold_in(a, 1), 100, 100)
+    @test extrema(Array(Frit.random_integers(a, 1:6, 1000))) == (1, 6)
+    @test abs(mean(Frit.random_bernoulli(a, 0.2, 10_000)) - 0.2) < 0.02
+    @test isapprox(var(Frit.kaiming_normal(a, 200, 50)), 2 / 50; rtol = 0.1)
+    @test isapprox(var(Frit.glorot_uniform(a, 30, 10, 5, 5)), 2 / (25 * 40); rtol = 0.1)
+    @test Set(Array(Frit.dropout(a, ones(100), 0.5))) == Set([0, 2])
+end

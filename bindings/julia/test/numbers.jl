@@ -1,0 +1,70 @@
+@testset "functions of floats" begin
+    x = Float32[-2.5, -1, -0.0, 0, 0.3, 1.5, 2.5, 7]
+    for f in (exp, expm1, exp2, exp10, sin, cos, tan, atan, sinh, cosh, tanh, asinh, abs, abs2, -, inv, sign,
+              floor, ceil, trunc, round, cbrt, iszero, isinteger, signbit, deg2rad, one, float)
+        @test matches_julia(map, f, x)
+    end
+    for f in (sqrt, log, log1p, log2, log10, asin, acos, atanh)
+        @test matches_julia(map, f, [0.1, 0.5, 0.99])
+    end
+    @cases (x = Float32[NaN, Inf, -Inf, 1, -0.0, 0],) begin
+        (isnan.(x), isinf.(x), isfinite.(x), max.(x, 0.5f0), min.(x, 0.5f0), sign.(x), clamp.(x, -1, 0.5f0))
+        (isless.(x, x'), isequal.(x, x'), x .< x', x .>= x', x .!= x')
+        (false .* x, (x .> 2) .* x)
+    end
+end
+
+@testset "operators follow Julia" begin
+    operators(a, b) = (a .+ b, a .- b, a .* b, a ./ b, a .% b, mod.(a, b), a .÷ b, fld.(a, b), cld.(a, b),
+                       max.(a, b), a .< b, a .== b)
+    @test matches_julia(operators, Int32[-7, -1, 0, 6, 7], Int32[-3 2 7])
+    @test matches_julia(operators, Float32[-7.5, -1, 0, 6, 7.25], [-3 2 7])
+    @test matches_julia(operators, UInt8[0, 7, 200], Int8[3 100])
+    @test matches_julia(operators, [true, false], [1.5 -2.0])
+    @cases (x = Float32[0.5, 2, 3], n = Int32[-9, 0, 5], b = [true, false, true]) begin
+        (x .* 0.1, x .* 2, x .+ π, x ./ (3 // 2), 2 .^ x, ℯ .^ x, x .^ 2, x .^ -3, x .^ 0.3f0, x .^ n, n .^ 3)
+        (b .+ b, b .* b, .-b, .!b, b .& (x .> 1), b .| false, xor.(b, true), b ./ 2)
+        (n .<< 2, n .>> 1, n .>>> 1, n .<< n, n .>> -1, .~n, n .& 3, n .% UInt8, isodd.(n), mod1.(n, 3))
+        (atan.(x, n), hypot.(x, 2), copysign.(x, n), flipsign.(n, -x), muladd.(x, x, 1), log.(2, x))
+        (Float64.(x), Float32.(n), Int.(b), round.(Int, x), floor.(Int32, x), float.(n), reinterpret.(Int32, x))
+    end
+    @cases (x = Float32[0.1, 16777216], n = [16777217, -1]) begin
+        (x .== 0.1, x .== 0.1f0, x .< 16777217, x .== n, n .< typemax(UInt64))
+    end
+end
+
+@testset "an inexact conversion fails the call" begin
+    for (T, x) in ((Int, [1.5]), (Int, [NaN]), (Int, [2.0^63]), (Int32, Float32[2^31]), (UInt8, [-1]), (Bool, [2]))
+        @test_throws "InexactError" @jit broadcast(T, x)
+    end
+end
+
+@testset "broadcasting" begin
+    huber(d, δ) = ifelse(abs(d) < δ, d^2 / 2, δ * (abs(d) - δ / 2))
+    typed(x::Real) = oftype(x, 0.5) * x + one(x)
+    @cases (x = randn(Float32, 3, 4), v = randn(Float32, 3), w = randn(Float32, 1, 1, 2), s = 0.5f0) begin
+        huber.(x .- v, s)
+        typed.(x) .+ w
+        @. 2x * tanh(x + v) - s
+        x .+ (1:3) .* Float32[1 2 3 4] .+ (1, 2, 3)
+        (s .* Float32[1, 2], s .+ 1, fill(s, 2) .+ v[1:2], (1, 2) .* s)
+        (a -> sum(v .* a) + v[2]).(x)
+        ((a, pair) -> a * pair.scale).(x, Ref((scale = 3,)))
+        (map(+, x, x), map(abs, v), (a -> 1).(x), x + x, 2x, -v, x / s)
+        zeros(Float32, 0, 4) .+ x[1:1, :]
+        [v, 2v] .* s
+    end
+    @test_throws DimensionMismatch @jit broadcast(+, ones(2), ones(3))
+    @test_throws "must return a number" @jit broadcast(sincos, ones(2))
+end
+
+@testset "a branch on a traced value says what to write" begin
+    branchy(x) = x > 0 ? x : 0
+    line = @__LINE__() - 1
+    @test_throws r"numbers.jl:" * string(line) * r".*ifelse.*Frit.cond" @jit broadcast(branchy, ones(2))
+    @test_throws "Frit.while_loop" @jit (x -> (while x[1] < 2 end; x))(ones(2))
+    @test_throws "similar(x)" @jit (x -> zeros(2)[1] = x[1])(ones(2))
+    @test_throws "similar(x)" @jit (x -> zeros(2) .= x)(ones(2))
+    @test_throws "FritArray(a)[i]" @jit (i -> [1, 2][i[1]])([1])
+    @test_throws "no contents" @jit Array(ones(2))
+end

@@ -1,0 +1,14 @@
+# Runs the named files of this folder, or else all of them: julia runtests.jl [numbers ...]
+
+using Frit, LinearAlgebra, Random, Statistics, Test
+
+include("support.jl")
+
+const TOPICS = ["numbers", "arrays", "calls", "autodiff", "control", "nn", "training", "resources", "files"]
+
+@testset "Frit" verbose = true begin
+    @testset "$topic" for topic in (isempty(ARGS) ? TOPICS : ARGS)
+        Random.seed!(1)
+        include("$topic.jl")
+    end
+end

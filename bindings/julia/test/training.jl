@@ -1,0 +1,82 @@
+"Three steps on sum(abs2, p), each by `change(p, gradient, step)`."
+function descended(change, p)
+    for step in 1:3
+        p = p - change(p, 2p, step)
+    end
+    return p
+end
+
+function adam_by_hand(eta; lambda = 0)
+    m = v = 0
+    return function (p, g, step)
+        m, v = 0.9 .* m .+ 0.1 .* g, 0.999 .* v .+ 0.001 .* g .^ 2
+        return @. eta * (m / (1 - 0.9^step) / (sqrt(v / (1 - 0.999^step)) + 1e-8) + lambda * p)
+    end
+end
+
+function running(next, change)
+    kept = 0
+    return (p, g, step) -> (kept = next.(kept, g); change.(kept, g))
+end
+
+@testset "optimisers" begin
+    step!(state, model) = Frit.update!(state, model, Frit.gradient(model -> sum(abs2, model.p), model)[1])
+    start = [3.0, -4]
+    for (rule, change) in Any[
+        Frit.Descent(0.1) => (p, g, _) -> 0.1g,
+        Frit.Momentum(0.1, 0.5) => running((v, g) -> 0.5v + g, (v, g) -> 0.1v),
+        Frit.Nesterov(0.1, 0.5) => running((v, g) -> 0.5v + g, (v, g) -> 0.1 * (g + 0.5v)),
+        Frit.RMSProp(0.1) => running((s, g) -> 0.9s + 0.1g^2, (s, g) -> 0.1g / sqrt(s + 1e-8)),
+        Frit.Adam(0.1) => adam_by_hand(0.1),
+        Frit.AdamW(0.1, (0.9, 0.999), 0.5) => adam_by_hand(0.1; lambda = 0.5),
+        Frit.OptimiserChain(Frit.ClipGlobalNorm(1), Frit.WeightDecay(0.2), Frit.Descent(0.1)) =>
+            (p, g, _) -> 0.1 * (normalize(g) + 0.2p),
+        Frit.Descent(step -> Frit.cosine_schedule(step, 0.1, 0, 4)) => (p, g, step) -> 0.05 * (1 + cospi((step - 1) / 4)) * g,
+    ]
+        model = Frit.to_device((p = start, labels = [1, 2]))
+        state, g = Frit.setup(rule, model), Frit.compile(step!)
+        foreach(_ -> g(state, model), 1:3)
+        @test agrees(model, (p = descended(change, start), labels = [1, 2]); rtol = 1e-3)
+        @test Frit.stats(g).compiles == 1
+    end
+
+    model, g = (p = [1.0],), Frit.compile(step!)
+    state = Frit.setup(Frit.Descent(0.25), model)
+    g(state, model)
+    g(Frit.adjust!(state, 0.125), model)
+    @test model.p == [0.375] && Frit.stats(g).compiles == 1
+    @test Frit.update(state, model, (p = [1.0],))[2].p == [0.25] && model.p == [0.375]
+    @test Frit.update!(state, model, (p = [3.0],))[2].p == model.p == [0]
+    @test_throws DimensionMismatch Frit.update!(state, model, (p = [1.0, 2],))
+    @test_throws "Frit.cond" Frit.update!(Frit.setup(Frit.Descent(n -> n < 3 ? 1.0 : 0.1), model), model, model)
+    @test Frit.linear_schedule(3, 1, 0, 4) ≈ 0.25 && Frit.exponential_schedule(4, 1, 0.5, 2) ≈ 0.25
+    @test Frit.warmup_cosine_schedule(1, 0, 1, 0, 2, 10) ≈ 0.5
+end
+
+@testset "a whole step is one program" begin
+    loss(model, x, y) = mean(abs2, model(x) .- y)
+    function train!(model, state, total, x, y)
+        value, (grad,) = Frit.withgradient(model -> loss(model, x, y), model)
+        Frit.update!(state, model, grad)
+        total .+= value
+        return nothing
+    end
+    validate(model, total, x, y) = total + loss(model, x, y)
+
+    plain = Chain((Dense(2 => 16, Frit.relu), Dense(16 => 1)))
+    x = rand(Float32, 2, 64)
+    y = x[1:1, :] .* x[2:2, :]
+    model, total = Frit.to_device((plain, fill(0f0)))
+    state = Frit.setup(Frit.Adam(0.01), model)
+    step! = @compile train!(model, state, total, x, y)
+    step!(model, state, total, x, y)
+    @test total[] ≈ loss(plain, x, y)
+    foreach(_ -> step!(model, state, total, x, y), 1:500)
+    score = @compile validate(model, 0f0, x, y)
+    @test score(model, score(model, 0f0, x, y), x, y) ≈ 2loss(Frit.to_host(model), x, y)
+    @test score(model, 0f0, x, y) < 1e-3
+    @test Frit.stats(step!).compiles == Frit.stats(score).compiles == 1
+
+    # Julia's layout is the library's, reversed, so nothing is transposed on the way forward.
+    @test !occursin("transpose", Frit.code(:simplified, model, x))
+end
