@@ -77,9 +77,10 @@ static void choose_slab(Tiling *t) {
 
 static void choose_splits(Tiling *t, const GpuTarget *target) {
     int64_t slabs = ceil_div(t->depth, t->slab_depth);
+    int64_t affordable = target->busy_blocks / max64(1, tile_count(t));
     int64_t splits = 1;
     if (2 * tile_count(t) < target->busy_blocks && t->depth >= 2 * (int64_t)SHORTEST_SPLIT)
-        splits = min64(ceil_div(t->depth, SHORTEST_SPLIT), target->busy_blocks / tile_count(t));
+        splits = min64(ceil_div(t->depth, SHORTEST_SPLIT), affordable);
     t->split_slabs = ceil_div(slabs, splits);
     t->splits = ceil_div(slabs, t->split_slabs);
 }
@@ -111,7 +112,7 @@ static int64_t plan_side(const Tiling *t, const Kernel *kernel, Side *side, int6
     side->pitch = side->tile + PADDING;
     side->runs_along_depth = down > across;
     int64_t whole = side->runs_along_depth ? gcd64(down, t->depth) : gcd64(across, side->extent);
-    side->load_lanes = (int)min64(gcd64(vector_lanes(t), whole), elements);
+    side->load_lanes = (int)clamp64(gcd64(vector_lanes(t), whole), 1, elements);
     side->loads = elements / side->load_lanes;
     return base + t->slab_depth * side->pitch;
 }

@@ -1,0 +1,29 @@
+"""The benchmark's models train as JAX's do, at small and odd sizes."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
+
+import systems  # noqa: E402
+from runners import first_steps, step_losses, training_runner  # noqa: E402
+from workloads import WORKLOADS  # noqa: E402
+
+SIZES = {
+    "cnn": {"batch": 3, "length": 9, "widths": (2, 3, 5, 4)},
+    "gpt": {"batch": 2, "length": 5, "widths": (7, 6), "heads": 2, "depth": 1},
+}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_the_first_losses_agree(name):
+    workload = dataclasses.replace(WORKLOADS[name], **SIZES[name])
+    ours, theirs = (
+        step_losses(first_steps(training_runner(systems.load(system, "cpu"), workload)))
+        for system in ("frit", "jax")
+    )
+    assert ours == pytest.approx(theirs, rel=1e-4)
+    assert ours[-1] < 0.99 * ours[0]
