@@ -148,8 +148,11 @@ static Node *derive_logaddexp(Node *node, Node *const *tangents) {
 
 const CompositeRule logaddexp_rule = {"logaddexp", 2, derive_logaddexp, NULL};
 
+/* The two terms cancel near a result of 0, so float32 is worked out in float64. */
 Node *compose_logaddexp(Node *const *x) {
-    Node *ratio = build_unary(OP_EXP, negate(absolute(gap_between(x[0], x[1]))));
-    Node *value = add(build_binary(OP_MAX, x[0], x[1]), build_unary(OP_LOG1P, ratio));
-    return build_composite(&logaddexp_rule, value, x, 2);
+    Node *a = build_cast(x[0], FRIT_FLOAT64);
+    Node *b = build_cast(x[1], FRIT_FLOAT64);
+    Node *ratio = build_unary(OP_EXP, negate(absolute(gap_between(a, b))));
+    Node *value = add(build_binary(OP_MAX, a, b), build_unary(OP_LOG1P, ratio));
+    return build_composite(&logaddexp_rule, build_cast(value, x[0]->type.dtype), x, 2);
 }

@@ -52,3 +52,15 @@ def test_error_in_ulp(name: str, dtype: str) -> None:
         for run in (function, frit.compile(function)):
             error, where = worst_error(np.asarray(run(*inputs)), exact, inputs)
             assert error <= 4, f"{error} ULP at {where}"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_logaddexp_of_probabilities_that_nearly_sum_to_one(dtype: str) -> None:
+    random = np.random.default_rng(0)
+    share = 2 ** random.uniform(-30, 0, POINTS)
+    excess = random.choice([-1, 1], POINTS) * 2 ** random.uniform(-30, 0, POINTS)
+    a, b = (np.log(share) + excess).astype(dtype), (np.log1p(-share) + excess).astype(dtype)
+    exact = np.logaddexp(a.astype(np.longdouble), b.astype(np.longdouble))
+    allowed = np.maximum(4 * np.spacing(abs(exact).astype(dtype)), 5e-16)
+    for run in (frit.logaddexp, frit.compile(frit.logaddexp)):
+        assert np.all(abs(np.asarray(run(a, b)) - exact) <= allowed)
