@@ -10,6 +10,13 @@ int location_compare(const Location *a, const Location *b) {
     return order ? order : (a->line > b->line) - (a->line < b->line);
 }
 
+LocationText location_suffix(const Location *location) {
+    LocationText text = {""};
+    if (location->file)
+        snprintf(text.chars, sizeof text.chars, " (at %s:%d)", location->file, location->line);
+    return text;
+}
+
 Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) {
     if (graph->status)
         return NULL;
@@ -17,10 +24,8 @@ Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(graph->error, sizeof graph->error, format, arguments);
     va_end(arguments);
-    size_t length = strlen(graph->error);
-    if (graph->location.file)
-        snprintf(graph->error + length, sizeof graph->error - length, " (at %s:%d)",
-                 graph->location.file, graph->location.line);
+    strncat(graph->error, location_suffix(&graph->location).chars,
+            sizeof graph->error - strlen(graph->error) - 1);
     graph->status = fail(status, "%s", graph->error);
     return NULL;
 }

@@ -30,6 +30,13 @@ typedef struct Location {
 /* Orders by file and line, as strcmp does. */
 int location_compare(const Location *a, const Location *b);
 
+typedef struct LocationText {
+    char chars[ERROR_CAPACITY];
+} LocationText;
+
+/* How a message ends: " (at file:line)", or nothing if the place is unknown. */
+LocationText location_suffix(const Location *location);
+
 /* The derivative of a `composite` node, whose operands are its value and then its arguments.
  * `tangents` has an entry for each operand, NULL where the tangent is zero. The result must be
  * linear in them. */

@@ -97,10 +97,8 @@ static frit_status run_check(const Node *check, const void *condition) {
     const Attributes *attributes = &check->attributes;
     if (scalar_load(FRIT_BOOL, condition))
         return FRIT_OK;
-    if (!check->location.file)
-        return fail(attributes->status, "%s", attributes->message);
-    return fail(attributes->status, "%s (at %s:%d)", attributes->message, check->location.file,
-                check->location.line);
+    return fail(attributes->status, "%s%s", attributes->message,
+                location_suffix(&check->location).chars);
 }
 
 static frit_status run_node(Run *run, const Node *node) {

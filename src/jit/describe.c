@@ -22,9 +22,8 @@ static ArgumentUse use_of(const GraphInput *input) {
 
 static ProgramCheck check_of(Compilation *c, const Node *check) {
     Text message = {.arena = &c->arena};
-    text_append(&message, "%s", check->attributes.message);
-    if (check->location.file)
-        text_append(&message, " (at %s:%d)", check->location.file, check->location.line);
+    text_append(&message, "%s%s", check->attributes.message,
+                location_suffix(&check->location).chars);
     return (ProgramCheck){check->attributes.status, keep_string(c, message.chars)};
 }
 

@@ -58,9 +58,7 @@ static void print_array(Text *text, const Buffer *buffer) {
         text_append(text, "result %d", buffer->index);
     else
         text_append(text, "a %s", buffer->kind == BUFFER_CONSTANT ? "constant" : "temporary");
-    const Location *location = &buffer->node->location;
-    if (location->file)
-        text_append(text, " (at %s:%d)", location->file, location->line);
+    text_append(text, "%s", location_suffix(&buffer->node->location).chars);
 }
 
 void describe_largest_arrays(Compilation *c, const Schedule *schedule) {
