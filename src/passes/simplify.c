@@ -148,6 +148,9 @@ static void trace_again(Rebuild *body, const Node *loop, LoopValues *values) {
             built(s, k < LOOP_FIRST_VALUE ? region_current(region, k)
                                           : region_carry(region, operands[k]));
     }
+    /* No body reads its condition, which has no memory unless it turns out to be carried. */
+    body->simplified[graph->inputs.items[LOOP_RUNNING].node->id] =
+        built(s, build_scalar(s->simple, FRIT_BOOL, true));
     rebuild_nodes(body);
 
     int *outputs = NEW_ARRAY(s->arena, int, graph->outputs.count);

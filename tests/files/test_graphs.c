@@ -171,6 +171,23 @@ Test(graphs, a_called_loop_does_not_start_after_a_failed_check) {
     frit_graph_free(callee);
 }
 
+/* Tracing gives a body no way to see its condition, but text does. */
+Test(graphs, a_body_may_read_a_condition_that_never_changes) {
+    static const char text[] =
+        "frit 1\ngraph {\n"
+        "%n = int64[] constant 2\n%t = bool[] constant true\n"
+        "%l = loop %n, %t capacity=2 {\n"
+        "%i = int64[] input\n%r = bool[] input\nupdate %r = %r\nreturn %r\n}\n"
+        "%h = bool[2] history %l index=0\nreturn %h\n}";
+    Graph *graph = frit_graph_parse(text, strlen(text), NULL);
+    frit_program *program = frit_compile(graph, NULL);
+    frit_buffer *result = NULL;
+    cr_assert(program && !frit_program_run(program, NULL, 0, &result, 1), "%s", frit_last_error());
+    expect_buffer(result, "bool[2] 1 1");
+    frit_program_free(program);
+    frit_graph_free(graph);
+}
+
 static Graph *graph_with_weights(double first) {
     Graph *graph = frit_graph_new();
     frit_output(graph, frit_constant(graph, FRIT_FLOAT64, FRIT_SHAPE(65), (double[65]){first}));

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import pickle
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -235,3 +237,17 @@ def test_a_forked_child_is_refused() -> None:
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_files_and_the_command(tmp_path) -> None:
+    state, graph = tmp_path / "state.safetensors", tmp_path / "square.frit"
+    frit.save(state, {"x": on_gpu()})
+    assert frit.load(state)["x"].device == "cpu"
+    for loaded in frit.load(state, like={"x": on_gpu()}), frit.load(state, device="cuda"):
+        assert loaded["x"].device == "cuda:0"
+        np.testing.assert_array_equal(loaded["x"].to_device("cpu"), HOST)
+    frit.compile(lambda x: x * x).export(graph, on_gpu())
+    command = [sys.executable, "-m", "frit"]
+    printed = subprocess.check_output([*command, "run", graph, state, "--target", "cuda:1"])
+    assert printed.splitlines()[1:] == [b"0 1 4", b"9 16 25"]
+    assert b"cuda:0:    sm_90" in subprocess.check_output([*command, "info"])
