@@ -280,13 +280,13 @@ static void bound_move(const Node *node, const Expected *const *operands, int fi
         exact &= operands[i]->exact;
         exact_indices &= i < first_index || operands[i]->exact;
     }
-    if (exact)
-        return;
-    result->errors = run_on_doubles(node, moved);
-    if (node->op == OP_SCATTER && node->attributes.combine == OP_ADD) {
+    if (!exact)
+        result->errors = run_on_doubles(node, moved);
+    if (node->op == OP_SCATTER && node->attributes.combine == OP_ADD && is_float(result)) {
         moved[0] = magnitudes(operands[0]);
         moved[1] = magnitudes(operands[1]);
-        add_rounding(result, run_on_doubles(node, moved), 2 * length(operands[2]), 0);
+        add_rounding(result, run_on_doubles(node, moved), 2 * length(operands[2]),
+                     fmin(quantum(operands[0]), quantum(operands[1])));
     }
     for (int64_t i = 0; i < length(result) && !exact_indices; i++)
         result->errors[i] = UNKNOWN;
