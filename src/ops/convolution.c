@@ -195,21 +195,53 @@ static AxisSet tap_axes(const Node *patches) {
     return (1U << 0 | 1U << 2) << (node_rank(patches) - 4);
 }
 
-/* `x` has the spatial axes of the call's image. */
-static Node *pool_patches(const Call *call, Node *x, Scalar filler, const int64_t *size,
-                          const frit_window *window) {
-    Slide slides[SPATIAL_AXES];
-    if (!x || !call_require(call, size != NULL, FRIT_ERROR_VALUE, "the size is NULL") ||
-        !read_slides(call, window, size, true, slides))
-        return NULL;
-    Shape planar = as_planar(x);
+typedef struct Pooling {
     Sliding sliding[SPATIAL_AXES];
-    int64_t positions[SPATIAL_AXES];
-    for (int i = 0; i < SPATIAL_AXES; i++)
-        if (!place(call, &slides[i], planar.dims[AXIS_SPATIAL + i], &sliding[i], &positions[i]))
-            return NULL;
-    return patches_of(build_reshape(x, planar), filler, sliding, positions,
-                      (int64_t[]){slides[0].taps, slides[1].taps});
+    int64_t positions[SPATIAL_AXES], taps[SPATIAL_AXES];
+} Pooling;
+
+static bool begin_pooling(const Call *call, const int64_t *size, const frit_window *window,
+                          Pooling *p) {
+    Slide slides[SPATIAL_AXES];
+    if (!check_image(call) ||
+        !call_require(call, size != NULL, FRIT_ERROR_VALUE, "the size is NULL") ||
+        !read_slides(call, window, size, true, slides))
+        return false;
+    Shape planar = as_planar(call->operands[0]);
+    for (int i = 0; i < SPATIAL_AXES; i++) {
+        p->taps[i] = slides[i].taps;
+        if (!place(call, &slides[i], planar.dims[AXIS_SPATIAL + i], &p->sliding[i],
+                   &p->positions[i]))
+            return false;
+    }
+    return true;
+}
+
+static Node *pool_patches(const Pooling *p, Node *x, Scalar filler) {
+    if (!x)
+        return NULL;
+    return patches_of(build_reshape(x, as_planar(x)), filler, p->sliding, p->positions, p->taps);
+}
+
+/* The part of a pooling along one axis, which keeps all `extent` positions of the other. */
+static Pooling only_along(Pooling p, int axis, int64_t extent) {
+    p.sliding[!axis] = (Sliding){1, 1, 0};
+    p.positions[!axis] = extent;
+    p.taps[!axis] = 1;
+    return p;
+}
+
+/* Windows that overlap enough are pooled along the rows and then down the columns, so that the work
+ * and a gradient's memory grow with a window's side, and not with its area. In that order, the
+ * first of equal elements stays the same one. */
+static Node *pool(const Pooling *p, Node *x, Scalar filler, Node *(*combine)(Node *patches)) {
+    Pooling last = *p;
+    if (x && p->sliding[0].stride * p->taps[1] + p->taps[0] < p->taps[0] * p->taps[1]) {
+        Pooling first = only_along(*p, 1, x->type.shape.dims[AXIS_SPATIAL]);
+        x = combine(pool_patches(&first, x, filler));
+        last = only_along(*p, 0, p->positions[1]);
+    }
+    return combine(pool_patches(&last, x, filler));
 }
 
 static bool takes_patches(const Node *node) {
@@ -237,39 +269,45 @@ static Node *derive_max_pool(Node *node, Node *const *tangents) {
 
 const CompositeRule max_pool_rule = {"max_pool", 1, derive_max_pool, takes_patches};
 
-frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window *window) {
-    Call call = CALL("max_pool", x);
-    if (!check_image(&call))
-        return NULL;
-    Node *patches = pool_patches(&call, x, op_identity(OP_MAX, x->type.dtype), size, window);
+static Node *greatest_tap(Node *patches) {
     if (!patches)
         return NULL;
     Node *greatest = build_reduce(OP_MAX, patches, tap_axes(patches));
-    if (dtype_is(x->type.dtype, KIND_FLOAT))
-        greatest = build_composite(&max_pool_rule, greatest, &patches, 1);
-    return as_image(&call, greatest);
+    return dtype_is(patches->type.dtype, KIND_FLOAT)
+               ? build_composite(&max_pool_rule, greatest, &patches, 1)
+               : greatest;
+}
+
+static Node *sum_of_taps(Node *patches) {
+    return patches ? build_reduce(OP_ADD, patches, tap_axes(patches)) : NULL;
+}
+
+frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window *window) {
+    Call call = CALL("max_pool", x);
+    Pooling p;
+    if (!begin_pooling(&call, size, window, &p))
+        return NULL;
+    return as_image(&call, pool(&p, x, op_identity(OP_MAX, x->type.dtype), greatest_tap));
 }
 
 frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window *window,
                           bool count_padding) {
     Call call = CALL("avg_pool", x);
-    if (!check_image(&call))
+    Pooling p;
+    if (!begin_pooling(&call, size, window, &p))
         return NULL;
-    x = as_float_array(x);
-    Node *patches = pool_patches(&call, x, 0, size, window);
-    if (!patches)
+    Node *sums = pool(&p, as_float_array(x), 0, sum_of_taps);
+    if (!sums)
         return NULL;
-    AxisSet taps = tap_axes(patches);
-    Node *sums = build_reduce(OP_ADD, patches, taps);
-    Type plane = x->type;
+    Type plane = {sums->type.dtype, as_planar(x)};
     plane.shape.dims[0] = plane.shape.dims[plane.shape.rank - 1] = 1;
-    Scalar one = scalar_from_int(plane.dtype, 1);
-    Node *counted = pool_patches(&call, build_filled(call.graph, plane, one), 0, size, window);
+    Node *ones = build_filled(call.graph, plane, scalar_from_int(plane.dtype, 1));
+    Node *counted = pool_patches(&p, ones, 0);
     Scalar throughout = 0;
-    if (!sums || !counted)
+    if (!counted)
         return NULL;
     Node *counts = count_padding || node_is_filled(counted, &throughout)
-                       ? build_like(sums, (double)axes_elements(&patches->type.shape, taps))
-                       : build_broadcast(build_reduce(OP_ADD, counted, taps), sums->type.shape);
+                       ? build_like(sums, (double)(p.taps[0] * p.taps[1]))
+                       : build_broadcast(pool(&p, ones, 0, sum_of_taps), sums->type.shape);
     return as_image(&call, divide(sums, counts));
 }

@@ -161,6 +161,7 @@ def their_pool(
     [
         ((2, 7, 6, 3), 2, {}),
         ((1, 7, 8, 5), (3, 2), {"stride": (2, 1), "padding": "same"}),
+        ((2, 9, 7, 2), (5, 4), {"stride": (2, 1), "padding": [(2, 1), (0, 3)]}),
         ((3, 10, 2), 3, {"stride": 4, "padding": [(2, 1)]}),
     ],
     ids=str,
@@ -186,6 +187,12 @@ def test_pooling(x: Any, size: Any, options: Any) -> None:
 def with_ties(xp: Any, transforms: Any, x: Any) -> Any:
     """Whole numbers, with the derivative of `x`."""
     return xp.round(x) + (x - transforms.stop_gradient(x))
+
+
+def test_the_memory_of_pooling_does_not_grow_with_the_area_of_a_window() -> None:
+    x = frit.zeros((1, 64, 64, 4))
+    slope = frit.compile(frit.grad(lambda x: frit.sum(nn.max_pool2d(x, 25, 1, "same") ** 2)))
+    assert slope.explain(x).peak_bytes < 4 * 25 * x.nbytes
 
 
 def test_dilated_pooling() -> None:
