@@ -82,9 +82,11 @@ static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loo
             return false;
         bool is_dense = along == 1 && across == inner->span.extent;
         bool is_invariant = !along && !across;
+        /* The lanes must lie close enough together for one load and a shuffle. */
+        int64_t spread = dtype_size(access->value->dtype) < 4 ? 1 : 2;
         if (!is_dense && !is_invariant &&
             (access->is_store || access->value->operand_count > 2 || llabs(along) > 1 ||
-             llabs(across) > inner->span.extent))
+             llabs(across) > spread * inner->span.extent))
             return false;
     }
     return true;

@@ -52,11 +52,26 @@ static double bytes_touched(const Step *step) {
     return bytes;
 }
 
+/* The elements that are picked one at a time, since no vector along the last axis holds them. */
+static double picked_elements(const Step *step) {
+    const Kernel *kernel = step->kernel;
+    double elements = 0;
+    VEC_EACH (access, kernel->accesses) {
+        int64_t stride = 0;
+        if (kernel->rank && (access->parts & step_parts(step)) &&
+            !kernel_stride(kernel, access->index, kernel->rank - 1, &stride))
+            elements += points_on(kernel, kernel->varies[access->index->id]);
+    }
+    return elements;
+}
+
 /* What does not stay in the second-level cache, beside other steps' arrays, comes half as fast. */
 static double memory_cycles(const Target *target, const Step *step) {
     double bytes = bytes_touched(step);
-    bool spills = !is_product(step) && bytes > (double)target->l2_bytes / 2;
-    return bytes / BYTES_PER_CYCLE * (spills ? 2 : 1);
+    if (is_product(step))
+        return bytes / BYTES_PER_CYCLE;
+    bool spills = bytes > (double)target->l2_bytes / 2;
+    return bytes / BYTES_PER_CYCLE * (spills ? 2 : 1) + picked_elements(step);
 }
 
 double step_cycles(const Target *target, const Step *step) {
@@ -269,7 +284,9 @@ static int64_t rows_of_reuse(const Target *target, const Band *band) {
 }
 
 static int64_t choose_tile(const Schedule *schedule, const Band *band, const Band **seen) {
-    if (band->kind != BAND_TILED)
+    /* A scatter is split by columns, and narrow tiles would only shorten its runs of memory. */
+    if (band->kind != BAND_TILED ||
+        (band->steps.count == 1 && band->steps.items[0]->kernel->ordered))
         return band->rows;
     int64_t tile = schedule->target->l2_bytes / 4 / bytes_per_row(band, seen);
     VEC_EACH (step, band->steps)
