@@ -124,6 +124,19 @@ static void trace_reduction(Case *c) {
         deliver(c, build_reduce(OP_MIN, build_cast(terms, any_dtype(c)), axes));
 }
 
+/* Totals that go back into their rows, in blocks of rows and teams of threads of every size. */
+static void trace_sweeps(Case *c) {
+    Shape shape = any_shape(c);
+    AxisSet axes = all_axes(shape.rank) & ~all_axes(roll(&c->dice, shape.rank > 1, shape.rank - 1));
+    Node *x = operand(c, any_dtype(c), shape);
+    Node *gaps = subtract(spread(build_reduce(OP_MAX, x, axes), shape, axes), x);
+    gaps = multiply(gaps, operand(c, x->type.dtype, shape));
+    Node *total = build_reduce(OP_ADD, gaps, axes);
+    if (chance(&c->dice, 50))
+        deliver(c, total);
+    deliver(c, add(gaps, spread(total, shape, axes)));
+}
+
 static void trace_map(Case *c) {
     Shape shape = any_shape(c);
     Shape part = shape;
@@ -214,6 +227,10 @@ Test(edge_shapes, images) {
 
 Test(edge_shapes, reductions) {
     sweep(trace_reduction, 12);
+}
+
+Test(edge_shapes, sweeps) {
+    sweep(trace_sweeps, 8);
 }
 
 Test(edge_shapes, maps) {

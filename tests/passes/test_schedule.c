@@ -83,6 +83,32 @@ Test(schedule, softmax_holds_only_what_fits_the_first_level_cache) {
     cr_expect_leq(schedule_workspace_bytes(schedule), 4 * schedule->target->l1_bytes);
 }
 
+/* Loads and stores whose lanes each have an address, or a guard, of their own. */
+static int count_irregular(const Block *block) {
+    int count = 0;
+    VEC_EACH (entry, block->insts) {
+        const Inst *inst = *entry;
+        if (inst->body)
+            count += count_irregular(inst->body);
+        else if (inst->kind == INST_LOAD || inst->kind == INST_STORE)
+            count += inst->operands[1]->lanes > 1 ||
+                     (inst->kind == INST_LOAD && inst->operand_count > 2 &&
+                      inst->operands[2]->lanes > 1);
+    }
+    return count;
+}
+
+Test(schedule, transpositions_stacks_and_joins_move_whole_vectors) {
+    returns(frit_matrix_transpose(FLOATS(301, 203)));
+    returns(frit_stack((frit_value *[]){FLOATS(5000), FLOATS(5000), FLOATS(5000)}, 3, 1));
+    returns(frit_concat((frit_value *[]){FLOATS(30, 200), FLOATS(30, 333)}, 2, 1));
+    returns(frit_sum(frit_multiply(FLOATS(100, 200), frit_matrix_transpose(FLOATS(200, 100))),
+                     FRIT_AXES(1), false));
+    const Schedule *schedule = traced_schedule(2);
+    VEC_EACH (function, schedule->module->functions)
+        cr_expect_eq(count_irregular(&(*function)->body), 0, "%s", (*function)->name);
+}
+
 Test(schedule, memory_and_code_are_reused_along_a_deep_network) {
     enum { ROWS = 600, WIDTH = 700, LAYERS = 200 };
     frit_value *x = FLOATS(ROWS, WIDTH);

@@ -8,8 +8,10 @@
 
 enum { RUN_LENGTH = 128 }; /* terms added in a row, in each lane */
 
-static void move_to(Nest *nest, const Loop *loop, const Strips *strip) {
+static void move_to(Nest *nest, Loop *loop, const Strips *strip) {
     Function *f = nest->l->f;
+    loop->at = strip->at;
+    loop->width = strip->width;
     Inst *lanes = index_lanes(f, strip->width * loop->short_extent);
     nest->l->position[loop->axis] =
         index_add(f, strip->at, index_quotient(f, lanes, loop->short_extent));
@@ -29,8 +31,7 @@ static Inst **value_per_reduction(const Lowering *l) {
     return NEW_ARRAY(l->f->arena, Inst *, l->kernel->reductions.count);
 }
 
-/* A variable for each reduction, holding its identity. */
-static Inst **begin_totals(Lowering *l, int lanes) {
+Inst **begin_totals(Lowering *l, int lanes) {
     Inst **variables = value_per_reduction(l);
     for (int i = 0; i < l->kernel->reductions.count; i++) {
         const Reduction *reduction = &l->kernel->reductions.items[i];
@@ -42,7 +43,7 @@ static Inst **begin_totals(Lowering *l, int lanes) {
 }
 
 /* NOLINTBEGIN(clang-analyzer-core.NullDereference): each strip that exists has its totals. */
-static void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values) {
+void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values) {
     for (int i = 0; i < l->kernel->reductions.count; i++) {
         Inst *total = loop_get(l->f, variables[i]);
         loop_set(l->f, variables[i],
@@ -50,7 +51,7 @@ static void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *valu
     }
 }
 
-static Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes) {
+Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes) {
     Inst **totals = value_per_reduction(l);
     for (int i = 0; i < l->kernel->reductions.count; i++) {
         totals[i] = loop_get(l->f, variables[i]);
@@ -61,23 +62,25 @@ static Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes)
 }
 /* NOLINTEND(clang-analyzer-core.NullDereference) */
 
-/* The inner part at one point, which gives the reductions' terms. */
-static Inst **emit_point(Lowering *l) {
-    Point point = point_here(l);
+/* The inner part at one point or square, which gives the reductions' terms. */
+static Inst **emit_point(Nest *nest) {
+    if (nest->squares.along)
+        return emit_square(nest->l, &nest->squares);
+    Point point = point_here(nest->l);
     return point_terms(&point, 0);
 }
 
 static Inst **reduce_from(Nest *nest, int depth, int lanes);
 
 /* A run along the vector loop. The full strips and the short one have totals of their own. */
-static Inst **reduce_across_lanes(Nest *nest, const Loop *loop, Span span) {
+static Inst **reduce_across_lanes(Nest *nest, Loop *loop, Span span) {
     Lowering *l = nest->l;
     int rest = (int)(span.extent % loop->lanes);
     Inst **full = span.extent >= loop->lanes ? begin_totals(l, loop->lanes) : NULL;
     Inst **last = rest ? begin_totals(l, rest) : NULL;
     for (Strips strip = strips_of(l->f, span, loop->lanes); next_strip(&strip);) {
         move_to(nest, loop, &strip);
-        add_to_totals(l, strip.width == loop->lanes ? full : last, emit_point(l));
+        add_to_totals(l, strip.width == loop->lanes ? full : last, emit_point(nest));
     }
     if (!full || !last)
         return end_totals(l, full ? full : last, true);
@@ -90,22 +93,22 @@ static Inst **reduce_across_lanes(Nest *nest, const Loop *loop, Span span) {
 /* The totals over a span of one loop and all the loops inside it. They have `lanes` lanes. */
 static Inst **reduce_span(Nest *nest, int depth, Span span, int lanes) {
     Lowering *l = nest->l;
-    const Loop *loop = &nest->loops[depth];
+    Loop *loop = &nest->loops[depth];
     int64_t block = loop->lanes;
     while (block * RUN_LENGTH < span.longest)
         block *= RUN_LENGTH;
-    if (block == loop->lanes && loop->lanes > 1)
+    if (block == loop->lanes && loop->lanes > 1 && loop != nest->squares.across)
         return reduce_across_lanes(nest, loop, span);
 
     Inst **totals = begin_totals(l, lanes);
-    if (block > 1) {
+    if (block > loop->lanes) {
         for (Blocks part = blocks_of(l->f, span, block); next_block(&part);) {
             poll_in(nest, depth, block);
             add_to_totals(l, totals, reduce_span(nest, depth, part.span, lanes));
         }
     } else {
-        for (Strips strip = strips_of(l->f, span, 1); next_strip(&strip);) {
-            poll_in(nest, depth, 1);
+        for (Strips strip = strips_of(l->f, span, loop->lanes); next_strip(&strip);) {
+            poll_in(nest, depth, strip.width);
             move_to(nest, loop, &strip);
             add_to_totals(l, totals, reduce_from(nest, depth + 1, lanes));
         }
@@ -115,7 +118,7 @@ static Inst **reduce_span(Nest *nest, int depth, Span span, int lanes) {
 
 static Inst **reduce_from(Nest *nest, int depth, int lanes) {
     if (depth == nest->count)
-        return emit_point(nest->l);
+        return emit_point(nest);
     return reduce_span(nest, depth, nest->loops[depth].span, lanes);
 }
 
@@ -125,8 +128,6 @@ static void emit_strips(Nest *nest, int depth, Span span) {
     Loop *loop = &nest->loops[depth];
     for (Strips strip = strips_of(nest->l->f, span, loop->lanes); next_strip(&strip);) {
         poll_in(nest, depth, strip.width);
-        loop->at = strip.at;
-        loop->width = strip.width;
         move_to(nest, loop, &strip);
         emit_from(nest, depth + 1, strip.width * loop->short_extent);
     }
@@ -135,11 +136,9 @@ static void emit_strips(Nest *nest, int depth, Span span) {
 static void emit_from(Nest *nest, int depth, int lanes) {
     Lowering *l = nest->l;
     if (depth < nest->count && !nest->loops[depth].is_reduced) {
-        const Loop *loop = &nest->loops[depth];
+        Loop *loop = &nest->loops[depth];
         for (Stretches part = stretches_of(l->f, loop->span, loop->cuts); next_stretch(&part);)
             emit_strips(nest, depth, part.span);
-    } else if (nest->squares.along) {
-        emit_square(l, &nest->squares);
     } else if (l->step->phase == PHASE_FINISH) {
         Inst **totals = value_per_reduction(l);
         combine_partials(l, totals);
@@ -180,7 +179,7 @@ static void emit_legs(Lowering *l, const Legs *legs, const Loop *block) {
 /* The nest has only the kept loops, and its last is cut into blocks. */
 static void sweep_from(Nest *nest, int depth, const Legs *legs) {
     Lowering *l = nest->l;
-    const Loop *loop = &nest->loops[depth];
+    Loop *loop = &nest->loops[depth];
     if (depth + 1 < nest->count) {
         for (Strips strip = strips_of(l->f, loop->span, 1); next_strip(&strip);) {
             move_to(nest, loop, &strip);

@@ -1,5 +1,5 @@
-/* A map's body on a square of two loops. Each access that is turned has the square on the stack,
- * as a vector for each position across it, so the body is emitted only once. */
+/* A kernel's inner part on a square of two loops. Each access that is turned has the square on the
+ * stack, as a vector for each position across it, so the body is emitted only once. */
 #include "base/integer.h"
 #include "passes/cpu/nest.h"
 
@@ -9,6 +9,7 @@ typedef struct Turner {
     const Loop *along, *across;
     int side;
     Inst **arrays; /* by access; NULL for one that is not turned */
+    Inst **totals;
 } Turner;
 
 /* Each round moves one bit of every element's place from its vector to its lane. */
@@ -93,7 +94,7 @@ static void turn_store(const Turner *t, const Access *store, Inst *array) {
     }
 }
 
-/* As point_store, along the square at one position across it. */
+/* As point_terms, along the square at one position across it. */
 static void emit_line(const Turner *t, Inst *across) {
     const Kernel *kernel = t->l->kernel;
     const Access *accesses = kernel->accesses.items;
@@ -104,12 +105,19 @@ static void emit_line(const Turner *t, Inst *across) {
             point.values[accesses[i].value->id] =
                 loop_load(t->f, accesses[i].value->dtype, t->arrays[i], index, NULL);
     VEC_EACH (access, kernel->accesses)
-        point_value(&point, access->value);
+        if (access->parts & PART_INNER)
+            point_value(&point, access->value);
+    Inst **terms = NEW_ARRAY(t->f->arena, Inst *, kernel->reductions.count);
+    for (int i = 0; i < kernel->reductions.count; i++)
+        terms[i] = point_value(&point, kernel->reductions.items[i].term);
+    add_to_totals(t->l, t->totals, terms);
     for (int i = 0; i < kernel->accesses.count; i++) {
+        if (!accesses[i].is_store || accesses[i].parts != PART_INNER)
+            continue;
         Inst *value = point_value(&point, accesses[i].value);
-        if (accesses[i].is_store && t->arrays[i])
+        if (t->arrays[i])
             loop_store(t->f, t->arrays[i], index, value);
-        else if (accesses[i].is_store)
+        else
             loop_store(t->f, point_value(&point, accesses[i].pointer),
                        point_value(&point, accesses[i].index), value);
     }
@@ -127,7 +135,7 @@ static bool chooses_across(const Turner *t) {
     return chooses && index_is_known(t->across->at) && kernel_cost(kernel, PART_INNER) <= LIGHT;
 }
 
-void emit_square(Lowering *l, const Squares *squares) {
+Inst **emit_square(Lowering *l, const Squares *squares) {
     const Kernel *kernel = l->kernel;
     const Access *accesses = kernel->accesses.items;
     Function *f = l->f;
@@ -137,7 +145,8 @@ void emit_square(Lowering *l, const Squares *squares) {
                 squares->along,
                 squares->across,
                 side,
-                NEW_ARRAY(f->arena, Inst *, kernel->accesses.count)};
+                NEW_ARRAY(f->arena, Inst *, kernel->accesses.count),
+                begin_totals(l, squares->along->width)};
     for (int i = 0; i < kernel->accesses.count; i++) {
         if (!is_turned(kernel, &accesses[i], squares))
             continue;
@@ -155,4 +164,6 @@ void emit_square(Lowering *l, const Squares *squares) {
     for (int i = 0; i < kernel->accesses.count; i++)
         if (t.arrays[i] && accesses[i].is_store)
             turn_store(&t, &accesses[i], t.arrays[i]);
+    l->position[t.along->axis] = index_add(f, t.along->at, index_lanes(f, t.along->width));
+    return end_totals(l, t.totals, false);
 }

@@ -1,7 +1,7 @@
 /* The loops of a map, a reduction or a finishing step, one of which is vectorised.
  *
  * Axes that the body cannot tell apart share a loop. Kept axes go outside reduced ones, so totals
- * stay in registers. A map whose arrays run along different axes, as in a transposition, takes a
+ * stay in registers. A kernel whose arrays run along different axes, as in a transposition, takes a
  * square of two loops at a time, and turns some of the arrays over in registers. */
 #ifndef FRIT_PASSES_CPU_NEST_H
 #define FRIT_PASSES_CPU_NEST_H
@@ -47,8 +47,13 @@ void plan_loops(Nest *nest);
 /* Whether the access goes across the squares, and is turned over. */
 bool is_turned(const Kernel *kernel, const Access *access, const Squares *squares);
 
-/* The body, on the square where the two loops' strips meet. */
-void emit_square(Lowering *l, const Squares *squares);
+/* A variable for each reduction, holding its identity; adding terms to them; and their values. */
+Inst **begin_totals(Lowering *l, int lanes);
+void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values);
+Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes);
+
+/* The inner part, on the square where the two loops' strips meet. Returns the totals across it. */
+Inst **emit_square(Lowering *l, const Squares *squares);
 
 /* Interleaves `count` vectors of `lanes` lanes, in place: lane j of vector i goes to place
  * j * count + i among all their lanes. Both are powers of two. If they are equal, this transposes.

@@ -9,9 +9,9 @@
 enum {
     LATENCY = 6, /* of an addition, in the instructions that could have run meanwhile */
     CHAINS = 4,  /* independent sums that hide the latency of an addition */
-    /* Turning an access takes much code, which a few points would not repay. */
+    /* Turning an access takes much code, which a small gain would not repay. */
     MOST_TURNED = 4,
-    FEWEST_TURNED_POINTS = 512,
+    LEAST_TURNING_GAIN = 3000,
     MOST_COPIED_COST = 200,
 };
 
@@ -120,17 +120,19 @@ static double strips_needed(const Loop *loop, int lanes) {
            (double)loop->span.extent;
 }
 
-static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes) {
+/* Of the whole nest, if `rows` rows share each vector, and each saves `gain` by turning. */
+static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes, int rows,
+                                  double gain) {
     const Kernel *kernel = nest->l->kernel;
     int64_t extent = loop->span.extent;
     int64_t width = width_of_strips(loop, lanes);
-    double vectors = strips_needed(loop, lanes) / sharing_rows(nest, loop, lanes);
+    double vectors = strips_needed(loop, lanes) / rows;
     double points = (double)kernel_points(kernel, step_axes(nest->l->step));
     double results = (double)kernel_points(kernel, ~kernel->reduced);
     double cost = 0;
     double least = kernel->reduced && extent <= lanes && !loop->is_reduced ? LATENCY : 0;
     if (nest->l->step->phase != PHASE_FINISH)
-        cost += points * vectors * fmax(least, vector_cost(kernel, PART_INNER, loop, width));
+        cost += points * vectors * fmax(least, vector_cost(kernel, PART_INNER, loop, width) - gain);
     if (loop->is_reduced)
         return cost + points / (double)extent * FOLD_COST * kernel->reductions.count +
                results * kernel_cost(kernel, PART_OUTER);
@@ -149,37 +151,45 @@ bool is_turned(const Kernel *kernel, const Access *access, const Squares *square
            access_cost(kernel, access, squares->along->axis, width) > turning_cost(squares);
 }
 
-static double cost_of_squares(const Nest *nest, const Squares *squares) {
-    const Kernel *kernel = nest->l->kernel;
+/* The instructions that turning saves for each vector; 0 if there would be too much to turn. */
+static double turning_gain(const Kernel *kernel, const Squares *squares) {
     int64_t width = width_of_strips(squares->along, squares->side);
-    double cost = vector_cost(kernel, PART_INNER, squares->along, width);
+    double gain = 0;
     int turned = 0;
     VEC_EACH (access, kernel->accesses) {
         if (is_turned(kernel, access, squares)) {
-            cost +=
-                turning_cost(squares) - access_cost(kernel, access, squares->along->axis, width);
+            gain +=
+                access_cost(kernel, access, squares->along->axis, width) - turning_cost(squares);
             turned++;
         }
     }
-    if (!turned || turned > MOST_TURNED)
-        return INFINITY;
-    return cost * strips_needed(squares->along, squares->side) *
-           (double)kernel_points(kernel, all_axes(kernel->rank));
+    return turned <= MOST_TURNED ? gain : 0;
 }
 
-/* Takes the best squares, if any cost less than `least`. The loops keep their order. */
-static bool choose_squares(Nest *nest, int lanes, double least) {
-    const Kernel *kernel = nest->l->kernel;
-    if (kernel->kind != KERNEL_MAP || kernel->ordered ||
-        kernel_points(kernel, all_axes(kernel->rank)) < FEWEST_TURNED_POINTS)
+/* A reduction adds up each square's lines, and needs its vector loop last among those of its kind.
+ */
+static bool can_take_squares(const Nest *nest, const Loop *along, const Loop *across) {
+    const Loop *next = along + 1;
+    if (along == across || nest->l->kernel->ordered || nest->l->step->phase == PHASE_FINISH)
         return false;
+    return !nest->l->kernel->reduced ||
+           (across->is_reduced &&
+            (next == nest->loops + nest->count || next->is_reduced != along->is_reduced));
+}
+
+/* Takes the best squares, if any cost clearly less than `least`. */
+static bool choose_squares(Nest *nest, int lanes, double least) {
     Squares *best = &nest->squares;
     int side = (int)min64(lanes, LARGEST_SIDE);
-    for (int along = nest->count - 1; along >= 0; along--) {
-        for (int across = 0; across < nest->count; across++) {
-            Squares squares = {&nest->loops[along], &nest->loops[across], side};
-            double cost = along == across ? INFINITY : cost_of_squares(nest, &squares);
-            if (cost < least) {
+    least -= LEAST_TURNING_GAIN;
+    for (int i = nest->count - 1; i >= 0; i--) {
+        for (int j = 0; j < nest->count; j++) {
+            Squares squares = {&nest->loops[i], &nest->loops[j], side};
+            if (!can_take_squares(nest, squares.along, squares.across))
+                continue;
+            double gain = turning_gain(nest->l->kernel, &squares);
+            double cost = cost_of_vectorising(nest, squares.along, side, 1, gain);
+            if (gain > 0 && cost < least) {
                 *best = squares;
                 least = cost;
             }
@@ -198,13 +208,27 @@ static bool is_consecutive_along(const Kernel *kernel, int axis) {
     return true;
 }
 
+/* Kept loops, then reduced ones; within each, the vector loop last and the others as they were. */
+static void order_loops(Nest *nest) {
+    Loop sorted[MAX_AXES];
+    int count = 0;
+    for (int rank = 0; rank < 4; rank++)
+        for (int i = 0; i < nest->count; i++)
+            if (2 * nest->loops[i].is_reduced +
+                    (nest->loops[i].lanes * nest->loops[i].short_extent > 1) ==
+                rank)
+                sorted[count++] = nest->loops[i];
+    for (int i = 0; i < count; i++)
+        nest->loops[i] = sorted[i];
+}
+
 static void choose_vector_loop(Nest *nest) {
     const Lowering *l = nest->l;
     int lanes = step_lanes(l->target, l->step);
     Loop *best = NULL;
     double least = 0;
     for (Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++) {
-        double cost = cost_of_vectorising(nest, loop, lanes);
+        double cost = cost_of_vectorising(nest, loop, lanes, sharing_rows(nest, loop, lanes), 0);
         if (!axis_in(l->kernel->ordered, loop->axis) && (!best || cost <= least)) {
             best = loop;
             least = cost;
@@ -225,20 +249,6 @@ static void choose_vector_loop(Nest *nest) {
         (!best->is_reduced || best->span.longest >= (int64_t)4 * CHAINS * lanes))
         lanes *= CHAINS;
     best->lanes = (int)min64(lanes, best->widest);
-}
-
-/* Kept loops, then reduced ones; within each, the vector loop last and the others as they were. */
-static void order_loops(Nest *nest) {
-    Loop sorted[MAX_AXES];
-    int count = 0;
-    for (int rank = 0; rank < 4; rank++)
-        for (int i = 0; i < nest->count; i++)
-            if (2 * nest->loops[i].is_reduced +
-                    (nest->loops[i].lanes * nest->loops[i].short_extent > 1) ==
-                rank)
-                sorted[count++] = nest->loops[i];
-    for (int i = 0; i < count; i++)
-        nest->loops[i] = sorted[i];
 }
 
 /* Whether the index is `start` plus a multiple of the position, and nothing else. */
@@ -304,6 +314,7 @@ static Cuts find_cuts(const Lowering *l, const Loop *loop) {
 }
 
 void plan_loops(Nest *nest) {
+    order_loops(nest);
     choose_vector_loop(nest);
     if (nest->squares.along)
         return;
