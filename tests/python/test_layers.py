@@ -209,6 +209,22 @@ def test_dilated_pooling() -> None:
     check(ours, theirs, (2, 7, 5, 3))
 
 
+def test_softmax_of_some_elements() -> None:
+    where = np.array([[1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 0, 0]], bool)
+
+    def all_of(xp: Any, layers: Any, x: Any) -> Any:
+        logarithms = layers.log_softmax(x, where=where), layers.logsumexp(x, 0, where=where)
+        return layers.softmax(x, where=where) + 2 * xp.exp(logarithms[0]) + logarithms[1]
+
+    check(partial(all_of, frit, nn), partial(all_of, jnp, jax.nn), (3, 4), lanes=False)
+
+
+def test_one_hot_along_any_axis() -> None:
+    labels = np.array([[0, 3, 1], [2, 2, 0]])
+    for axis in (0, 1, 2, -2):
+        assert_close(nn.one_hot(labels, 4, axis=axis), jax.nn.one_hot(labels, 4, axis=axis))
+
+
 def test_embedding() -> None:
     indices = np.array([[4, 0, 4], [6, 4, 1]], np.uint8)
     check(lambda table: nn.embedding(table, indices), lambda table: table[indices], (7, 5))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 from frit._core import ops
 from frit._operands import operand, operands
 from frit._types import Array, ArrayLike, Axes
@@ -47,16 +50,24 @@ def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     return ops.elu(*operands(x, alpha))
 
 
-def softmax(x: ArrayLike, axis: Axes = -1) -> Array:
-    """exp(x), scaled to sum to 1 along `axis`. An element of -inf has weight 0."""
-    return ops.softmax(operand(x), axis)
+def _masked(x: ArrayLike, where: ArrayLike | None, otherwise: float = -math.inf) -> Any:
+    return operand(x) if where is None else ops.where(operand(where), operand(x), otherwise)
 
 
-def log_softmax(x: ArrayLike, axis: Axes = -1) -> Array:
+def softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -> Array:
+    """exp(x), scaled to sum to 1 along `axis`. An element of -inf, or outside `where`, gives 0."""
+    weights: Array = _masked(ops.softmax(_masked(x, where), axis), where, 0.0)
+    return weights
+
+
+def log_softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of softmax, without underflow."""
-    return ops.log_softmax(operand(x), axis)
+    logarithms: Array = _masked(ops.log_softmax(_masked(x, where), axis), where)
+    return logarithms
 
 
-def logsumexp(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """log(sum(exp(x))), without overflow."""
-    return ops.logsumexp(operand(x), axis, keepdims)
+def logsumexp(
+    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: ArrayLike | None = None
+) -> Array:
+    """log(sum(exp(x))) over the elements of `where`, without overflow."""
+    return ops.logsumexp(_masked(x, where), axis, keepdims)

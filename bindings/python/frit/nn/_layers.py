@@ -8,9 +8,10 @@ from frit._operands import as_tuple, operand, operands
 from frit._types import Array, ArrayLike, Axes, DTypeLike
 
 
-def one_hot(x: ArrayLike, num_classes: int, *, dtype: DTypeLike = float32) -> Array:
-    """A new last axis with a 1 at each label. A label outside [0, num_classes) is an IndexError."""
-    return ops.one_hot(operand(x), num_classes, dtype)
+def one_hot(x: ArrayLike, num_classes: int, *, dtype: DTypeLike = float32, axis: int = -1) -> Array:
+    """A new axis with a 1 at each label. A label outside [0, num_classes) is an IndexError."""
+    rows = ops.one_hot(operand(x), num_classes, dtype)
+    return rows if axis == -1 else ops.moveaxis(rows, (-1,), (axis,))
 
 
 def embedding(table: ArrayLike, indices: ArrayLike) -> Array:
