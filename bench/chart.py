@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 TEXT, BAR = "#787f87", "#2f81d8"
 WIDTH, ROW, TOP, BOTTOM = 760, 28, 52, 30
-LEFT, LONGEST = 64, 400  # where the bars start, and the length of the scale
+LEFT, LONGEST = 64, 370  # where the bars start, and the length of the scale
 PEER_NAMES = {"jax": "JAX", "torch": "PyTorch"}
 
 
@@ -36,7 +36,7 @@ def draw(title: str, bars: list[Bar]) -> str:
     bars = sorted(bars, key=lambda bar: -bar.speed_up)
     most = math.ceil(max(1, bars[0].speed_up))
     scale, floor = LONGEST / most, TOP + ROW * len(bars)
-    ours, theirs = LEFT + LONGEST + 110, LEFT + LONGEST + 200
+    ours, theirs = LEFT + LONGEST + 130, LEFT + LONGEST + 220
     parts = [
         text(0, 16, title, weight="bold"),
         text(ours, TOP - 8, "frit", "end", "bold"),
