@@ -6,6 +6,7 @@
  * FRIT_TEST_COUNT choose the seeds. */
 #include "base/integer.h"
 #include "ir/formula.h"
+#include "ir/layout.h"
 #include "support/dice.h"
 #include "support/harness.h"
 
@@ -257,6 +258,19 @@ Test(edge_shapes, a_sum_replaces_its_own_operand) {
     Node *distances = subtract(x, build_broadcast(centre, x->type.shape));
     frit_update(centre, build_reduce(OP_ADD, distances, 1));
     check(&c.reference, 0);
+}
+
+/* A column sum takes several registers at a time. Where its last vector is short and its loads have
+ * guards, LLVM 19 read past the array on AVX2, or aborted. */
+Test(edge_shapes, a_short_vector_of_guarded_loads) {
+    enum { ON_AVX2 = 5 };
+    Case c = {.reference.graph = frit_graph_new()};
+    for (int64_t columns = 1473; columns < 1504; columns += 2) {
+        Node *x = numbers(&c, columns % 3 ? FRIT_FLOAT32 : FRIT_INT64, FRIT_SHAPE(columns), -3, 3);
+        x = build_reshape(pad_along(x, 0, 0, 0, 3 * columns), FRIT_SHAPE(3, columns));
+        frit_output(x->graph, build_reduce(OP_ADD, build_cast(x, FRIT_FLOAT32), 1));
+    }
+    check(&c.reference, ON_AVX2);
 }
 
 /* Every pair of a type's awkward values is met by two of these, a first and a second. */

@@ -4,6 +4,8 @@
 #include "codegen/cpu/target_features.h"
 #include "ir/index.h"
 
+enum { AVX_BYTES = 32 };
+
 LLVMValueRef advance(Emitter *e, LLVMTypeRef type, LLVMValueRef pointer, LLVMValueRef count) {
     if (count == LLVMConstNull(e->int64))
         return pointer;
@@ -180,6 +182,45 @@ static LLVMValueRef guarded_address(Emitter *e, const Inst *load, LLVMValueRef m
     return choose(e, LLVMBuildIsNotNull(e->builder, bits, ""), first_address(e, load), zeros(e));
 }
 
+/* Lanes `first` to `first + width` of a guarded load, given a mask as wide as its elements. */
+static LLVMValueRef load_by_registers(Emitter *e, const Inst *load, LLVMValueRef address,
+                                      LLVMValueRef signs, int first, int width) {
+    if (width * dtype_size(load->dtype) > AVX_BYTES) {
+        int picks[MAX_LANES];
+        for (int lane = 0; lane < width; lane++)
+            picks[lane] = lane;
+        LLVMValueRef low = load_by_registers(e, load, address, signs, first, width / 2);
+        return shuffle(e, low,
+                       load_by_registers(e, load, address, signs, first + width / 2, width / 2),
+                       picks, width);
+    }
+    Inst part = *load;
+    part.lanes = width;
+    signs = take_lanes(e, signs, first, width);
+    LLVMValueRef mask =
+        LLVMBuildICmp(e->builder, LLVMIntSLT, signs, LLVMConstNull(LLVMTypeOf(signs)), "");
+    if (!is_consecutive(load))
+        return load_masked(e, "llvm.masked.gather", &part, take_lanes(e, address, first, width),
+                           mask);
+    address = advance(e, element_type(e, load), address, constant_int(e->int64, first));
+    return load_masked(e, "llvm.masked.load", &part, address, mask);
+}
+
+/* On AVX without mask registers, LLVM 19 must not be left to split a mask that is partly constant:
+ * it may drop the mask from a part with no live lane, or abort. */
+static LLVMValueRef load_guarded(Emitter *e, const Inst *load, LLVMValueRef mask) {
+    int size = dtype_size(load->dtype);
+    int width = width_of(load->lanes);
+    LLVMValueRef address =
+        is_consecutive(load) ? guarded_address(e, load, mask) : lane_addresses(e, load);
+    if (size < 4 || width * size <= AVX_BYTES || !target_has(e->target, "+avx") ||
+        target_has(e->target, "+avx512f"))
+        return load_masked(e, is_consecutive(load) ? "llvm.masked.load" : "llvm.masked.gather",
+                           load, address, mask);
+    LLVMTypeRef type = register_type(e, dtype_with(KIND_SIGNED, size), width);
+    return load_by_registers(e, load, address, LLVMBuildSExt(e->builder, mask, type, ""), 0, width);
+}
+
 static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
     const Inst *guard = inst->operand_count > 2 ? inst->operands[2] : NULL;
     if (is_consecutive(inst) && (!guard || guard->lanes == 1)) {
@@ -195,9 +236,7 @@ static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
         return load_strided(e, inst);
     LLVMValueRef mask = live_lanes(e, inst);
     if (guard)
-        mask = LLVMBuildAnd(e->builder, operand(e, inst, 2), mask, "");
-    if (is_consecutive(inst))
-        return load_masked(e, "llvm.masked.load", inst, guarded_address(e, inst, mask), mask);
+        return load_guarded(e, inst, LLVMBuildAnd(e->builder, operand(e, inst, 2), mask, ""));
     return load_masked(e, "llvm.masked.gather", inst, lane_addresses(e, inst), mask);
 }
 
