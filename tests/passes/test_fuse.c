@@ -109,6 +109,16 @@ Test(fuse, normalisation_and_its_gradient_are_one_kernel) {
     expect_counts(1, 0);
 }
 
+Test(fuse, cross_entropy_and_its_gradient_share_their_sweeps) {
+    frit_value *logits = frit_variable(FLOATS(30, 50));
+    frit_value *loss = frit_cross_entropy(logits, frit_input(traced(), FRIT_INT32, FRIT_SHAPE(30)));
+    frit_value *gradient = NULL;
+    frit_grad(loss, &logits, 1, &gradient);
+    returns(loss);
+    returns(gradient);
+    expect_counts(3, 1); /* with the check of the labels, and the mean of the rows' losses */
+}
+
 Test(fuse, rows_are_normalised_in_place) {
     frit_value *x = FLOATS(30, 50);
     frit_update(x, frit_softmax(x, FRIT_AXES(-1)));

@@ -271,3 +271,12 @@ Test(cuda_source, indices_are_64_bits_only_where_they_must_be) {
     returns(frit_negative(FLOATS(5, 1 << 30)));
     cr_expect(strstr(source(), "(long long)"));
 }
+
+Test(gpu_schedule, softmax_and_normalisation_are_one_launch_with_no_workspace) {
+    returns(frit_softmax(FLOATS(300, 20000), FRIT_AXES(-1)));
+    returns(frit_layer_norm(FLOATS(5000, 70), FLOATS(70), FLOATS(70), FRIT_AXES(-1), 1e-5));
+    const GpuSchedule *schedule = scheduled();
+    cr_expect_eq(schedule->steps.count, 2);
+    cr_expect_eq(schedule->launches.count, 1);
+    cr_expect_eq(schedule->workspace_bytes, 0);
+}

@@ -166,8 +166,7 @@ static double turning_gain(const Kernel *kernel, const Squares *squares) {
     return turned <= MOST_TURNED ? gain : 0;
 }
 
-/* A reduction adds up each square's lines, and needs its vector loop last among those of its kind.
- */
+/* A reduction adds up each square's lines, and needs its vector loop last of those of its kind. */
 static bool can_take_squares(const Nest *nest, const Loop *along, const Loop *across) {
     const Loop *next = along + 1;
     if (along == across || nest->l->kernel->ordered || nest->l->step->phase == PHASE_FINISH)
@@ -261,7 +260,7 @@ static bool is_line(const Inst *index, const Inst *position, int64_t *start) {
 }
 
 /* The first position at which a comparison has changed its answer, or 0 if that is not known. */
-static int64_t turning_point(const Inst *test, const Inst *position) {
+static int64_t change_point(const Inst *test, const Inst *position) {
     int64_t starts[2] = {0};
     if (test->kind != INST_APPLY || (test->op != OP_LT && test->op != OP_LE) ||
         test->operands[0]->dtype != FRIT_INT64 ||
@@ -301,7 +300,7 @@ static Cuts find_cuts(const Lowering *l, const Loop *loop) {
         return cuts;
     VEC_EACH (inst, kernel->body->body.insts) {
         int64_t point = kernel->parts[(*inst)->id] & step_parts(l->step)
-                            ? turning_point(*inst, kernel->axes[loop->axis])
+                            ? change_point(*inst, kernel->axes[loop->axis])
                             : 0;
         if (point > 0 && point < extent &&
             !(add_cut(&cuts, point - point % loop->lanes, extent) &&
