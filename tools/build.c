@@ -42,7 +42,7 @@ Exit build_command(const Request *request) {
     for (int i = 0; ok && i < request->operand_count; i++)
         ok = add_graph(library, request, i);
     begin_writing();
-    ok = ok && require(!frit_library_write(library, output));
+    ok = ok && require(!frit_library_save(library, output));
     end_writing();
     frit_library_free(library);
     frit_options_free(options);

@@ -67,7 +67,7 @@ def main() -> None:
     trainer.add(start, 0)
     trainer.add(step, state, images[:BATCH], labels[:BATCH])
     trainer.add(count_right, state, images[:BATCH], labels[:BATCH])
-    trainer.write("trainer.so")
+    trainer.save("trainer.so")
     print("wrote classifier.so, classifier.h, trainer.so and trainer.h")
 
 

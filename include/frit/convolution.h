@@ -35,11 +35,11 @@ FRIT_API frit_value *frit_conv(frit_value *x, frit_value *filter, const frit_win
  * filter's last two axes are the result's channels of one group, then all those of `x`.
  *
  * Along an axis, the result has extent * stride elements for FRIT_PADDING_SAME, and otherwise
- * (extent - 1) * stride + (taps - 1) * dilation + 1 - before - after + extra. `extra` has an entry
- * below the stride for each spatial axis, or is NULL for zeros. */
+ * (extent - 1) * stride + (taps - 1) * dilation + 1 - before - after + output_padding. The last has
+ * an entry below the stride for each spatial axis, or is NULL for zeros. */
 FRIT_API frit_value *frit_conv_transpose(frit_value *x, frit_value *filter,
                                          const frit_window *window, int64_t groups,
-                                         const int64_t *extra);
+                                         const int64_t *output_padding);
 
 /* `size` has an entry for each spatial axis of `x`. */
 
@@ -47,9 +47,9 @@ FRIT_API frit_value *frit_conv_transpose(frit_value *x, frit_value *filter,
  * of the greatest elements. */
 FRIT_API frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window *window);
 
-/* Integers are taken as float32. `count_padding` averages padding in as zeros; otherwise the mean
- * is over the elements of the image, and NaN for a window that has none. */
+/* Integers are taken as float32. `count_include_pad` averages padding in as zeros; otherwise the
+ * mean is over the elements of the image, and NaN for a window that has none. */
 FRIT_API frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window *window,
-                                   bool count_padding);
+                                   bool count_include_pad);
 
 #endif

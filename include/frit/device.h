@@ -58,7 +58,7 @@ FRIT_API frit_buffer *frit_buffer_borrow_on(const char *device, intptr_t stream,
  * Work that is queued on `stream` from now on sees them complete, and work that is queued there
  * before the handle is freed may still read them. This waits for the device only if the contents
  * depend on a check that may yet fail. */
-FRIT_API frit_buffer *frit_buffer_export(const frit_buffer *buffer, intptr_t stream,
-                                         const void **data);
+FRIT_API frit_buffer *frit_buffer_lend(const frit_buffer *buffer, intptr_t stream,
+                                       const void **data);
 
 #endif

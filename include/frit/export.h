@@ -32,6 +32,6 @@ FRIT_API frit_status frit_library_add(frit_library *library, const frit_graph *g
                                       const char *name);
 
 /* Functions share the weights that they have in common. This may be called again. */
-FRIT_API frit_status frit_library_write(const frit_library *library, const char *path);
+FRIT_API frit_status frit_library_save(const frit_library *library, const char *path);
 
 #endif

@@ -46,13 +46,13 @@ FRIT_API frit_optimizer *frit_add_decayed_weights(frit_value *weight_decay);
 FRIT_API frit_optimizer *frit_chain(frit_optimizer *const *parts, int count);
 
 /* Traces a scalar from `step`, a host number: the steps already taken. */
-typedef frit_value *(*frit_schedule)(frit_value *step, void *context);
+typedef frit_value *(*frit_schedule)(frit_value *step, void *user);
 
 /* A copy of the optimiser whose learning rate is multiplied by the schedule, which is called when a
  * step is traced. One count of steps goes before the state of each part that has a learning rate.
  */
 FRIT_API frit_optimizer *frit_with_schedule(const frit_optimizer *optimizer, frit_schedule schedule,
-                                            void *context);
+                                            void *user);
 
 /* The initial state for `count` parameters, as new buffers on their device that the caller frees.
  * After a failure they are all NULL. The optimiser may belong to any graph, such as one made for

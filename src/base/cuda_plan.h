@@ -35,7 +35,6 @@ enum { CUDA_ARRAY_ALIGNMENT = 16, CUDA_BLOCK_ALIGNMENT = 256, CUDA_IN_WORKSPACE 
 
 enum { CUDA_MAX_NUMBERS = 500 }; /* parameters stop at 4096 bytes before CUDA 12.1 */
 
-/* export/glue.c prints the fields of this, and of CudaLoop, in order. */
 typedef struct CudaLaunch {
     const char *kernel; /* its name in the CUBIN; any number of launches may share one */
     unsigned grid[3];   /* each at least 1 */

@@ -5,6 +5,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* A field that the runtime reads and the glue does not print would be zero in every library. So
+ * each printer lists all the fields of its struct, in order, and one that is added to the struct
+ * stops this file from compiling. Print it, unless no call of an exported function can read it. */
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
+#define ALL_FIELDS(type, ...) (void)sizeof((type){__VA_ARGS__})
+
 typedef struct Glue {
     Export *export;
     Text data; /* declares the attachments */
@@ -73,9 +79,11 @@ static void print_slot(Text *text, const Type *type, int replaces) {
     text_append(text, "      {.type.dtype = %d, .replaces = %d},\n", type->dtype, replaces);
 }
 
-static void print_launch(Text *text, const CudaLaunch *launch) {
+static void print_cuda_launch(Text *text, const CudaLaunch *launch) {
     const unsigned *grid = launch->grid;
     const unsigned *block = launch->block;
+    ALL_FIELDS(CudaLaunch, launch->kernel, {*grid}, {*block}, launch->shared_bytes, launch->numbers,
+               launch->number_count, launch->is_cooperative, launch->may_start_early);
     text_append(text, ".launch = {\"%s\", {%u, %u, %u}, {%u, %u, %u}, %u, ", launch->kernel,
                 grid[0], grid[1], grid[2], block[0], block[1], block[2], launch->shared_bytes);
     print_numbers(text, launch->numbers, launch->number_count);
@@ -83,28 +91,60 @@ static void print_launch(Text *text, const CudaLaunch *launch) {
                 launch->may_start_early);
 }
 
-/* It has launches and loops, and no matmul of cuBLASLt's. */
-static void print_plan(Glue *glue, const CudaPlan *plan) {
+static void print_cuda_loop(Text *text, const CudaLoop *loop) {
+    ALL_FIELDS(CudaLoop, loop->length, loop->trips, loop->most_trips, loop->offset);
+    text_append(text, ".loop = {%d, %d, %" PRId64 ", %" PRId64 "}", loop->length, loop->trips,
+                loop->most_trips, loop->offset);
+}
+
+static void print_cuda_step(Text *text, const CudaStep *step) {
+    ALL_FIELDS(CudaStep, step->kind, {step->launch});
+    text_append(text, "      {%d, ", step->kind);
+    switch (step->kind) {
+    case CUDA_STEP_LAUNCH:
+        print_cuda_launch(text, &step->launch);
+        break;
+    case CUDA_STEP_LOOP:
+        print_cuda_loop(text, &step->loop);
+        break;
+    case CUDA_STEP_MATMUL:
+    case CUDA_STEP_EXCHANGE:
+    case CUDA_STEP_COMMIT:
+        arena_escape(text->arena,
+                     fail(FRIT_ERROR_INTERNAL, "export: a step needs cuBLASLt or MPI"));
+    }
+    text_append(text, "},\n");
+}
+
+static void print_cuda_plan(Glue *glue, const CudaPlan *plan) {
+    ALL_FIELDS(CudaPlan, plan->architecture, plan->ordinal, plan->cubin, plan->cubin_size,
+               plan->ptx, plan->missing, plan->steps);
     Text *text = &glue->text;
     text_append(text, "    .cuda = &(const CudaPlan){.architecture = %d, .cubin = %s, .ptx = %s,\n",
                 plan->architecture, attach(glue, plan->cubin, plan->cubin_size),
                 attach(glue, plan->ptx, strlen(plan->ptx) + 1));
     begin_list(text, "steps", "CudaStep");
-    VEC_EACH (step, plan->steps) {
-        const CudaLoop *loop = &step->loop;
-        text_append(text, "      {%d, ", step->kind);
-        if (step->kind == CUDA_STEP_LAUNCH)
-            print_launch(text, &step->launch);
-        else
-            text_append(text, ".loop = {%d, %d, %" PRId64 ", %" PRId64 "}", loop->length,
-                        loop->trips, loop->most_trips, loop->offset);
-        text_append(text, "},\n");
-    }
+    VEC_EACH (step, plan->steps)
+        print_cuda_step(text, step);
     end_list(text, "{0}", plan->steps.count);
     text_append(text, "    },\n");
 }
 
+static void print_cpu_launch(Text *text, const Launch *code, const char *entry_symbol) {
+    ALL_FIELDS(Launch, code->entry, code->threads, code->flush_subnormals, code->keep_team,
+               code->observer, code->meet, code->call);
+    text_append(text, "    .launch = {.entry = %s, .threads = %d, .flush_subnormals = %d},\n",
+                entry_symbol, code->threads, code->flush_subnormals);
+}
+
 static void print_program(Glue *glue, const Program *program) {
+    ALL_FIELDS(Program, program->arena, program->references, program->arguments, program->outputs,
+               program->result_count, program->constants, program->constant_bytes, program->checks,
+               program->exchanges, program->workspace_bytes, program->launch, program->target,
+               program->code, program->free_code, program->objects, program->entry_symbol,
+               program->cuda, program->cuda_loads, program->kernels, program->peak_bytes,
+               program->largest_arrays, program->has_dynamic_work, program->is_from_disk,
+               program->report, program->source);
     Text *text = &glue->text;
     text_append(text, "  .program = {\n    .workspace_bytes = %zu,\n", program->workspace_bytes);
     begin_list(text, "outputs", "ProgramOutput");
@@ -127,6 +167,7 @@ static void print_program(Glue *glue, const Program *program) {
 
     begin_list(text, "checks", "ProgramCheck");
     VEC_EACH (check, program->checks) {
+        ALL_FIELDS(ProgramCheck, check->status, check->message);
         text_append(text, "      {%d, ", check->status);
         print_string(text, check->message);
         text_append(text, "},\n");
@@ -134,11 +175,9 @@ static void print_program(Glue *glue, const Program *program) {
     end_list(text, "{0}", program->checks.count);
 
     if (program->cuda)
-        print_plan(glue, program->cuda);
+        print_cuda_plan(glue, program->cuda);
     else
-        text_append(text, "    .launch = {.entry = %s, .threads = %d, .flush_subnormals = %d},\n",
-                    program->entry_symbol, program->launch.threads,
-                    program->launch.flush_subnormals);
+        print_cpu_launch(text, &program->launch, program->entry_symbol);
     text_append(text, "  },\n");
 }
 

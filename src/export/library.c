@@ -172,7 +172,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return 0;
 }
 
-frit_status frit_library_write(const frit_library *library, const char *path) {
+frit_status frit_library_save(const frit_library *library, const char *path) {
     enum { OPEN_FOLDERS = 4 };
     if (!library)
         return no_library();
@@ -196,7 +196,7 @@ frit_status frit_export(const frit_graph *graph, const char *path, const char *n
     frit_library *library = frit_library_new(options);
     frit_status status = library ? frit_library_add(library, graph, name) : frit_last_status();
     if (!status)
-        status = frit_library_write(library, path);
+        status = frit_library_save(library, path);
     int cause = errno;
     frit_library_free(library);
     errno = cause;

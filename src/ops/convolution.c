@@ -162,7 +162,7 @@ frit_value *frit_conv(frit_value *x, frit_value *filter, const frit_window *wind
 }
 
 frit_value *frit_conv_transpose(frit_value *x, frit_value *filter, const frit_window *window,
-                                int64_t groups, const int64_t *extra) {
+                                int64_t groups, const int64_t *output_padding) {
     Call call = CALL("conv_transpose", x, filter);
     Convolution c = {0};
     Slide slides[SPATIAL_AXES];
@@ -170,7 +170,8 @@ frit_value *frit_conv_transpose(frit_value *x, frit_value *filter, const frit_wi
         return NULL;
     for (int i = 0; i < SPATIAL_AXES; i++) {
         const Slide *s = &slides[i];
-        int64_t more = extra && i >= missing_axes(x) ? extra[i - missing_axes(x)] : 0;
+        int64_t more =
+            output_padding && i >= missing_axes(x) ? output_padding[i - missing_axes(x)] : 0;
         int64_t positions = c.shapes[ROLE_RESPONSE].dims[AXIS_SPATIAL + i];
         int64_t *extent = &c.shapes[ROLE_IMAGE].dims[AXIS_SPATIAL + i];
         if (!call_require(
@@ -291,7 +292,7 @@ frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window 
 }
 
 frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window *window,
-                          bool count_padding) {
+                          bool count_include_pad) {
     Call call = CALL("avg_pool", x);
     Pooling p;
     if (!begin_pooling(&call, size, window, &p))
@@ -306,7 +307,7 @@ frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window 
     Scalar throughout = 0;
     if (!counted)
         return NULL;
-    Node *counts = count_padding || node_is_filled(counted, &throughout)
+    Node *counts = count_include_pad || node_is_filled(counted, &throughout)
                        ? build_like(sums, (double)(p.taps[0] * p.taps[1]))
                        : build_broadcast(pool(&p, ones, 0, sum_of_taps), sums->type.shape);
     return as_image(&call, divide(sums, counts));

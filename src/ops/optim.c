@@ -68,7 +68,7 @@ frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
 }
 
 frit_optimizer *frit_with_schedule(const frit_optimizer *optimizer, frit_schedule schedule,
-                                   void *context) {
+                                   void *user) {
     Call call = call_on_graph("with_schedule", optimizer ? optimizer->graph : NULL);
     if (!optimizer || !call_require(&call, schedule, FRIT_ERROR_VALUE, "the schedule is NULL"))
         return NULL;
@@ -76,7 +76,7 @@ frit_optimizer *frit_with_schedule(const frit_optimizer *optimizer, frit_schedul
     bool has_rate = false;
     for (int i = 0; copy && i < copy->part_count; i++) {
         Part *part = &copy->parts[i];
-        RateSchedule added = {schedule, context, part->schedules};
+        RateSchedule added = {schedule, user, part->schedules};
         if (part->method->has_rate)
             part->schedules = keep(call.graph, &added, sizeof added);
         has_rate |= part->method->has_rate;
@@ -177,7 +177,7 @@ static bool check_parameters(const Call *call, const frit_optimizer *optimizer,
 /* Multiplies the part's learning rate by its schedules, and counts the step. */
 static void follow_schedules(const Call *call, Part *part, Node **taken) {
     for (const RateSchedule *schedule = part->schedules; schedule; schedule = schedule->next) {
-        Node *factor = schedule->trace(frit_as_number(*taken), schedule->context);
+        Node *factor = schedule->trace(frit_as_number(*taken), schedule->user);
         if (!call_require(call, factor && factor->graph == call->graph && !node_rank(factor),
                           FRIT_ERROR_VALUE, "a schedule must give a scalar of the step's graph"))
             return;

@@ -30,7 +30,7 @@ typedef struct Method {
 
 typedef struct RateSchedule {
     frit_schedule trace;
-    void *context;
+    void *user;
     const struct RateSchedule *next;
 } RateSchedule;
 

@@ -77,15 +77,15 @@ frit_buffer *frit_buffer_borrow_on(const char *device, intptr_t stream, frit_dty
     return buffer;
 }
 
-frit_buffer *frit_buffer_export(const frit_buffer *buffer, intptr_t stream, const void **data) {
-    if (buffer_verify("buffer_export", buffer))
+frit_buffer *frit_buffer_lend(const frit_buffer *buffer, intptr_t stream, const void **data) {
+    if (buffer_verify("buffer_lend", buffer))
         return NULL;
     if (!data) {
-        fail(FRIT_ERROR_VALUE, "buffer_export: `data` is NULL");
+        fail(FRIT_ERROR_VALUE, "buffer_lend: `data` is NULL");
         return NULL;
     }
     Device *device = buffer->storage->device;
-    if (validate_stream("buffer_export", device, stream))
+    if (validate_stream("buffer_lend", device, stream))
         return NULL;
     Buffer *lent =
         buffer->layout == LAYOUT_DENSE ? frit_buffer_share(buffer) : buffer_copy(buffer, device);

@@ -255,7 +255,7 @@ const void *frit_buffer_data(const frit_buffer *buffer) {
         return NULL;
     if (buffer->storage->device != &cpu_device) {
         fail(FRIT_ERROR_VALUE,
-             "buffer_data: the buffer (%s) is on %s; use frit_buffer_read or frit_buffer_export",
+             "buffer_data: the buffer (%s) is on %s; use frit_buffer_read or frit_buffer_lend",
              type_text(&buffer->type).chars, buffer->storage->device->name);
         return NULL;
     }

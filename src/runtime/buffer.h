@@ -17,7 +17,7 @@ typedef struct frit_buffer {
     BufferLayout layout;
     int claim; /* 1 + its position, while a call that will change it is being prepared */
     bool weak;
-    Reader reader; /* of a handle from frit_buffer_export */
+    Reader reader; /* of a handle from frit_buffer_lend */
     Type type;
     int64_t strides[FRIT_MAX_RANK]; /* for LAYOUT_STRIDED */
 

@@ -56,7 +56,7 @@ static inline const char *temporary_path(const char *file) {
 }
 
 static inline const char *write_samples(const Samples *samples, const char *file) {
-    cr_assert_eq(frit_library_write(samples->library, temporary_path(file)), FRIT_OK, "%s",
+    cr_assert_eq(frit_library_save(samples->library, temporary_path(file)), FRIT_OK, "%s",
                  frit_last_error());
     return temporary_path(file);
 }

@@ -94,26 +94,26 @@ Test(library, bad_requests_write_nothing) {
     expect_failure(frit_export(broken, path, NULL, NULL), FRIT_ERROR_TYPE, "the graph's own");
     cr_expect_neq(frit_export(NULL, path, NULL, NULL), FRIT_OK);
     expect_failure(frit_library_add(NULL, negation(), NULL), FRIT_ERROR_VALUE, "library is NULL");
-    expect_failure(frit_library_write(NULL, path), FRIT_ERROR_VALUE, "library is NULL");
+    expect_failure(frit_library_save(NULL, path), FRIT_ERROR_VALUE, "library is NULL");
 
     frit_library *library = frit_library_new(NULL);
-    expect_failure(frit_library_write(library, path), FRIT_ERROR_VALUE, "has no function");
+    expect_failure(frit_library_save(library, path), FRIT_ERROR_VALUE, "has no function");
     cr_assert_eq(frit_library_add(library, negation(), NULL), FRIT_OK);
-    expect_failure(frit_library_write(library, NULL), FRIT_ERROR_VALUE, "path is NULL");
-    expect_failure(frit_library_write(library, temporary_path("model.dll")), FRIT_ERROR_VALUE,
+    expect_failure(frit_library_save(library, NULL), FRIT_ERROR_VALUE, "path is NULL");
+    expect_failure(frit_library_save(library, temporary_path("model.dll")), FRIT_ERROR_VALUE,
                    "must end in .so, .a or .o");
-    expect_failure(frit_library_write(library, temporary_path("3d.so")), FRIT_ERROR_VALUE,
+    expect_failure(frit_library_save(library, temporary_path("3d.so")), FRIT_ERROR_VALUE,
                    "cannot be called \"3d_run\"");
     cr_assert_eq(mkdir(temporary_path("taken.h"), S_IRWXU), 0);
-    expect_failure(frit_library_write(library, temporary_path("taken.a")), FRIT_ERROR_FILE,
+    expect_failure(frit_library_save(library, temporary_path("taken.a")), FRIT_ERROR_FILE,
                    "taken.h: Is a directory");
     setenv("TMPDIR", cache_path, 1);
     setenv("FRIT_CC", "false", 1);
-    expect_failure(frit_library_write(library, path), FRIT_ERROR_FILE, "false failed");
+    expect_failure(frit_library_save(library, path), FRIT_ERROR_FILE, "false failed");
     setenv("FRIT_CC", "./absent", 1);
-    expect_failure(frit_library_write(library, path), FRIT_ERROR_UNSUPPORTED, "FRIT_CC");
+    expect_failure(frit_library_save(library, path), FRIT_ERROR_UNSUPPORTED, "FRIT_CC");
     setenv("TMPDIR", temporary_path("absent"), 1);
-    expect_failure(frit_library_write(library, path), FRIT_ERROR_FILE, "absent/frit-export");
+    expect_failure(frit_library_save(library, path), FRIT_ERROR_FILE, "absent/frit-export");
     cr_expect_eq(files_in_folder(), 1);
     frit_library_free(library);
 }

@@ -30,7 +30,7 @@ static frit_buffer *counting(frit_shape shape) {
 
 static const void *address_of(const frit_buffer *buffer) {
     const void *address = NULL;
-    frit_buffer_free(frit_buffer_export(buffer, FRIT_STREAM_NONE, &address));
+    frit_buffer_free(frit_buffer_lend(buffer, FRIT_STREAM_NONE, &address));
     cr_assert(address, "%s", frit_last_error());
     return address;
 }

@@ -146,7 +146,7 @@ def model(folder):
         np.uint8([1]),
         call=3,
     )
-    library.write(folder / "model.so")
+    library.save(folder / "model.so")
     return folder / "model.so"
 
 
@@ -353,7 +353,7 @@ def test_bad_requests(tmp_path):
     library.add(f, 1.0)
     library.add(f, 1)
     with pytest.raises(ValueError, match='"f_run" clashes'):
-        library.write(tmp_path / "f.so")
+        library.save(tmp_path / "f.so")
     assert not os.listdir(tmp_path)
 
 

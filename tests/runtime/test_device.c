@@ -32,7 +32,7 @@ Test(device, the_cpu_is_one_like_any_other) {
         frit_buffer_borrow_on("cpu", FRIT_STREAM_NONE, FRIT_FLOAT32, FRIT_SHAPE(4), numbers + 3,
                               (int64_t[]){-4}, NULL, NULL);
     const void *data = NULL;
-    frit_buffer *lent = frit_buffer_export(reversed, FRIT_STREAM_NONE, &data);
+    frit_buffer *lent = frit_buffer_lend(reversed, FRIT_STREAM_NONE, &data);
     frit_buffer *moved = frit_buffer_to_device(lent, "cpu");
     cr_assert(moved, "%s", frit_last_error());
     cr_expect_arr_eq(data, ((float[]){3, 2, 1, 0}), sizeof numbers);

@@ -106,7 +106,7 @@ static PyObject *make_capsule(frit_buffer *contents, intptr_t stream, bool is_ve
     const char *device = frit_buffer_device(contents);
     const void *data = NULL;
     PyThreadState *thread = release_gil_for(device);
-    frit_buffer *buffer = frit_buffer_export(contents, stream, &data);
+    frit_buffer *buffer = frit_buffer_lend(contents, stream, &data);
     retake_gil(thread);
     if (!buffer)
         raise_failure();

@@ -42,19 +42,19 @@ static PyObject *library_add(Library *self, PyObject *args) {
     return status ? raise_failure() : Py_NewRef(Py_None);
 }
 
-static PyObject *library_write(Library *self, PyObject *args) {
+static PyObject *library_save(Library *self, PyObject *args) {
     const char *path = NULL;
-    if (!PyArg_ParseTuple(args, "y:write", &path))
+    if (!PyArg_ParseTuple(args, "y:save", &path))
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    frit_status status = frit_library_write(self->library, path);
+    frit_status status = frit_library_save(self->library, path);
     PyEval_RestoreThread(thread);
     return status ? raise_failure() : Py_NewRef(Py_None);
 }
 
 static PyMethodDef library_methods[] = {
     {"add", METHOD(library_add), METH_VARARGS, NULL},
-    {"write", METHOD(library_write), METH_VARARGS, NULL},
+    {"save", METHOD(library_save), METH_VARARGS, NULL},
     {0},
 };
 

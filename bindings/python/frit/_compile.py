@@ -156,7 +156,7 @@ class Compiled(_core.Dispatcher):
             return _export.save_graph(path, self, args, kwargs, name)
         library = _export.Library(target, threads)
         library.add(self, *args, name=name, **kwargs)
-        library.write(path)
+        library.save(path)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)

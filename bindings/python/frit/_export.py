@@ -146,7 +146,7 @@ class Library:
         with self._lock:
             self._library.add(trace, name)
 
-    def write(self, path: FilePath) -> None:
+    def save(self, path: FilePath) -> None:
         """Writes a ".so", ".a" or ".o" file and a header beside it, or after a failure neither."""
         with self._lock:
-            self._library.write(encode_path("export", path))
+            self._library.save(encode_path("export", path))

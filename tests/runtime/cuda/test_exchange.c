@@ -120,7 +120,7 @@ static void check_export(CUstream reader) {
     frit_buffer *x = gpu_vector(0, 1, 2, 3);
     frit_buffer *sum = call(add, ARGUMENTS(x, x));
     const void *data = NULL;
-    frit_buffer *lent = made(frit_buffer_export(sum, (intptr_t)reader, &data));
+    frit_buffer *lent = made(frit_buffer_lend(sum, (intptr_t)reader, &data));
     cr_expect_eq(standin_count("waits"), 0);
     CUDA(cuMemcpyDtoHAsync(pinned, (uintptr_t)data, 16, reader));
     frit_buffer_free(lent);
@@ -146,7 +146,7 @@ Test(cuda_exchange, a_void_result_is_not_exported) {
     frit_buffer *total = gpu_vector(0, 1, 2, 3);
     frit_buffer *result = call_with_number(step, total, -1);
     const void *data = NULL;
-    EXPECT_ERROR(status_of(frit_buffer_export(result, (intptr_t)stream, &data)), FRIT_ERROR_INDEX,
+    EXPECT_ERROR(status_of(frit_buffer_lend(result, (intptr_t)stream, &data)), FRIT_ERROR_INDEX,
                  "negative");
     free_buffers(ARGUMENTS(total, result));
     frit_function_free(step);
