@@ -34,6 +34,12 @@ frit_status arena_run(Arena *arena, void (*work)(void *context), void *context);
 /* Ends the arena_run in progress with the thread's latest failure: arena_escape(a, fail(...)). */
 _Noreturn void arena_escape(Arena *arena, frit_status status);
 
+/* The same, unless the status is FRIT_OK. */
+static inline void arena_require(Arena *arena, frit_status status) {
+    if (status)
+        arena_escape(arena, status);
+}
+
 /* A growable array. Zeroed, it is empty. */
 #define VEC(Type)     \
     struct {          \

@@ -35,10 +35,6 @@ static inline int64_t round_up(int64_t a, int64_t divisor) {
     return ceil_div(a, divisor) * divisor;
 }
 
-static inline int64_t round_down(int64_t a, int64_t divisor) {
-    return floor_div(a, divisor) * divisor;
-}
-
 static inline int64_t gcd64(int64_t a, int64_t b) {
     while (b) {
         int64_t remainder = a % b;

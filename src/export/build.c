@@ -39,7 +39,8 @@ typedef struct Build {
     const char *compiler;
 } Build;
 
-const char *next_carried_file(const char *path) {
+/* The next file after the one whose path this is. */
+static const char *next_carried_file(const char *path) {
     const char *text = path + strlen(path) + 1;
     return text + strlen(text) + 1;
 }
@@ -75,8 +76,7 @@ static void put_file(const Build *build, const char *file, const void *data, siz
         descriptor >= 0 && write_all(descriptor, data, size) ? FRIT_OK : fail_file("write", path);
     if (descriptor >= 0 && close(descriptor) && !status)
         status = fail_file("write", path);
-    if (status)
-        arena_escape(build->arena, status);
+    arena_require(build->arena, status);
 }
 
 static void put_text(const Build *build, const char *file, const char *text) {

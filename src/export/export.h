@@ -87,8 +87,7 @@ const char *link_flags(const Export *export);
  * a text, both terminated. An empty path ends them. */
 extern const char carried_files[];
 
-/* The next file after the one whose path this is. */
-const char *next_carried_file(const char *path);
+/* The text of the carried file that has this path. */
 const char *carried_text(const char *path);
 
 #endif

@@ -100,11 +100,6 @@ typedef struct Writing {
     Draft binary, header;
 } Writing;
 
-static void require(Writing *writing, frit_status status) {
-    if (status)
-        arena_escape(&writing->export.arena, status);
-}
-
 /* Sets the form, and returns the path without its suffix. */
 static char *split_path(Writing *writing) {
     static const char *const suffixes[FORM_COUNT] = {".so", ".a", ".o"};
@@ -126,7 +121,8 @@ static void name_routines(Writing *writing, const char *stem) {
         Routine routine = *added;
         if (!routine.name)
             routine.name = default_name(&export->arena, stem, &routine);
-        require(writing, check_name(routine.name, export->routines.items, export->routines.count));
+        arena_require(&export->arena,
+                      check_name(routine.name, export->routines.items, export->routines.count));
         (void)VEC_PUSH(&export->arena, export->routines, routine);
         export->is_threaded |= routine.program->launch.threads > 1;
     }
@@ -137,17 +133,18 @@ static void make_folder(Writing *writing) {
     Text folder = {.arena = &writing->export.arena};
     text_append(&folder, "%s/frit-export-XXXXXX", parent && *parent ? parent : "/tmp");
     writing->folder = mkdtemp(folder.chars);
-    require(writing, writing->folder ? FRIT_OK : fail_file("make", folder.chars));
+    arena_require(&writing->export.arena,
+                  writing->folder ? FRIT_OK : fail_file("make", folder.chars));
 }
 
 static void copy_product(Writing *writing, const char *path) {
     enum { PIECE_BYTES = 1 << 20 };
     void *piece = arena_alloc(&writing->export.arena, PIECE_BYTES, 1);
-    require(writing, source_open(&writing->product, path));
+    arena_require(&writing->export.arena, source_open(&writing->product, path));
     for (int64_t left = (int64_t)writing->product.size; left > 0; left -= PIECE_BYTES) {
         size_t size = (size_t)min64(left, PIECE_BYTES);
-        require(writing, source_read(&writing->product, piece, size));
-        require(writing, draft_write(&writing->binary, piece, size));
+        arena_require(&writing->export.arena, source_read(&writing->product, piece, size));
+        arena_require(&writing->export.arena, draft_write(&writing->binary, piece, size));
     }
 }
 
@@ -158,10 +155,10 @@ static void write_drafts(void *context) {
     name_routines(writing, base_name(stem));
     Text header_path = {.arena = &export->arena};
     text_append(&header_path, "%s.h", stem);
-    require(writing, draft_open(&writing->binary, writing->path));
-    require(writing, draft_open(&writing->header, header_path.chars));
+    arena_require(&export->arena, draft_open(&writing->binary, writing->path));
+    arena_require(&export->arena, draft_open(&writing->header, header_path.chars));
     const char *header = write_header(export, base_name(writing->path));
-    require(writing, draft_write(&writing->header, header, strlen(header)));
+    arena_require(&export->arena, draft_write(&writing->header, header, strlen(header)));
     make_folder(writing);
     copy_product(writing, build_library(export, writing->folder));
 }

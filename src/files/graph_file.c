@@ -14,11 +14,6 @@ typedef struct Saving {
     Draft draft;
 } Saving;
 
-static void require(Saving *s, frit_status status) {
-    if (status)
-        arena_escape(&s->arena, status);
-}
-
 static const char *weights_file(Arena *arena, const char *path) {
     const char *name = base_name(path);
     const char *suffix = strrchr(name, '.');
@@ -35,22 +30,22 @@ static void add_weight(Saving *s, const Weight *weight) {
     frit_status status =
         buffer ? frit_archive_add(s->archive, weight->name, buffer) : frit_last_status();
     frit_buffer_free(buffer);
-    require(s, status);
+    arena_require(&s->arena, status);
 }
 
 /* A graph can be traced that is over a limit of the format. */
 static void require_readable(Saving *s, const Text *text) {
     Graph *copy = graph_parse(&(GraphText){s->path, text->chars, text->length, s->archive, false});
     if (!copy)
-        require(s,
-                fail(frit_last_status(), "the graph would not load again: %s", frit_last_error()));
+        arena_escape(&s->arena, fail(frit_last_status(), "the graph would not load again: %s",
+                                     frit_last_error()));
     frit_graph_free(copy);
 }
 
 /* The text is written before the weights, and takes its name just after they have taken theirs. */
 static void save(void *context) {
     Saving *s = context;
-    require(s, draft_open(&s->draft, s->path));
+    arena_require(&s->arena, draft_open(&s->draft, s->path));
     Weights weights = {.file = weights_file(&s->arena, s->path)};
     Text text = {.arena = &s->arena};
     graph_print_with_weights(&text, s->graph, &weights);
@@ -58,11 +53,13 @@ static void save(void *context) {
         if (!archive_find(s->archive, weight->name))
             add_weight(s, weight);
     if (weights.list.count && !is_utf8(weights.file))
-        require(s, fail(FRIT_ERROR_VALUE, "the name of a graph file with weights must be UTF-8"));
+        arena_escape(&s->arena,
+                     fail(FRIT_ERROR_VALUE, "the name of a graph file with weights must be UTF-8"));
     require_readable(s, &text);
-    require(s, draft_write(&s->draft, text.chars, text.length));
+    arena_require(&s->arena, draft_write(&s->draft, text.chars, text.length));
     if (weights.list.count)
-        require(s, frit_archive_save(s->archive, path_beside(&s->arena, s->path, weights.file)));
+        arena_require(&s->arena,
+                      frit_archive_save(s->archive, path_beside(&s->arena, s->path, weights.file)));
 }
 
 frit_status frit_graph_save(const frit_graph *graph, const char *path) {

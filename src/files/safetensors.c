@@ -29,11 +29,6 @@ typedef struct Transfer {
     Draft draft;
 } Transfer;
 
-static void require(Transfer *t, frit_status status) {
-    if (status)
-        arena_escape(&t->arena, status);
-}
-
 /* Pointers to the tensors, in the order of `compare`. */
 static Tensor **sorted_tensors(Transfer *t, int (*compare)(const void *, const void *)) {
     Tensor **sorted = NEW_ARRAY(&t->arena, Tensor *, t->tensors.count);
@@ -92,14 +87,16 @@ static void save(void *context) {
     Text header = {.arena = &t->arena};
     print_header(&header, t);
     if (header.length > MAX_HEADER_BYTES)
-        require(t, fail(FRIT_ERROR_LIMIT, "the names and metadata are over the limit of %d bytes",
-                        MAX_HEADER_BYTES));
+        arena_escape(&t->arena,
+                     fail(FRIT_ERROR_LIMIT, "the names and metadata are over the limit of %d bytes",
+                          MAX_HEADER_BYTES));
 
-    require(t, draft_open(&t->draft, t->path));
-    require(t, draft_write(&t->draft, &(uint64_t){header.length}, sizeof(uint64_t)));
-    require(t, draft_write(&t->draft, header.chars, header.length));
+    arena_require(&t->arena, draft_open(&t->draft, t->path));
+    arena_require(&t->arena, draft_write(&t->draft, &(uint64_t){header.length}, sizeof(uint64_t)));
+    arena_require(&t->arena, draft_write(&t->draft, header.chars, header.length));
     for (int i = 0; i < t->tensors.count; i++)
-        require(t, elements_write(&t->draft, archive_find(t->archive, order[i]->name)));
+        arena_require(&t->arena,
+                      elements_write(&t->draft, archive_find(t->archive, order[i]->name)));
 }
 
 frit_status frit_archive_save(const frit_archive *archive, const char *path) {
@@ -125,7 +122,8 @@ static void scan_metadata(Transfer *t, Scanner *s) {
     scan_mark(s, '{');
     for (int i = 0; scan_more(s, i, '}'); i++) {
         const char *key = scan_key(s);
-        require(t, frit_archive_set_metadata(t->archive, key, scan_string(s, "a string")));
+        arena_require(&t->arena,
+                      frit_archive_set_metadata(t->archive, key, scan_string(s, "a string")));
     }
 }
 
@@ -189,20 +187,24 @@ static void scan_header(Transfer *t, Scanner *s) {
 static uint64_t read_header(Transfer *t) {
     uint64_t length = 0;
     if (t->source.size < sizeof length)
-        require(t, fail(FRIT_ERROR_VALUE,
-                        "%s is truncated, or not a safetensors file: it has only %" PRIu64 " bytes",
-                        t->path, t->source.size));
-    require(t, source_read(&t->source, &length, sizeof length));
+        arena_escape(&t->arena,
+                     fail(FRIT_ERROR_VALUE,
+                          "%s is truncated, or not a safetensors file: it has only %" PRIu64
+                          " bytes",
+                          t->path, t->source.size));
+    arena_require(&t->arena, source_read(&t->source, &length, sizeof length));
     if (length > MAX_HEADER_BYTES)
-        require(t, fail(FRIT_ERROR_VALUE,
-                        "%s is not a safetensors file: its header would be over %d bytes long",
-                        t->path, MAX_HEADER_BYTES));
+        arena_escape(&t->arena,
+                     fail(FRIT_ERROR_VALUE,
+                          "%s is not a safetensors file: its header would be over %d bytes long",
+                          t->path, MAX_HEADER_BYTES));
     if (length > t->source.size - sizeof length)
-        require(t, fail(FRIT_ERROR_VALUE,
-                        "%s is truncated: it has %" PRIu64 " bytes, and a header of %" PRIu64,
-                        t->path, t->source.size, length));
+        arena_escape(&t->arena,
+                     fail(FRIT_ERROR_VALUE,
+                          "%s is truncated: it has %" PRIu64 " bytes, and a header of %" PRIu64,
+                          t->path, t->source.size, length));
     char *header = arena_alloc(&t->arena, length, 1);
-    require(t, source_read(&t->source, header, length));
+    arena_require(&t->arena, source_read(&t->source, header, length));
     Scanner scanner = scanner_begin(&t->arena, t->path, header, length);
     scan_header(t, &scanner);
     return t->source.size - sizeof length - length;
@@ -220,28 +222,31 @@ static void check_ranges(Transfer *t, Tensor *const *order, uint64_t data_bytes)
     uint64_t end = 0;
     for (int i = 0; i < t->tensors.count; end = order[i++]->end)
         if (order[i]->begin != end)
-            require(t,
-                    fail(FRIT_ERROR_VALUE, "%s is inconsistent: \"%s\" %s", t->path, order[i]->name,
-                         order[i]->begin < end ? "overlaps another array" : "follows a gap"));
+            arena_escape(&t->arena,
+                         fail(FRIT_ERROR_VALUE, "%s is inconsistent: \"%s\" %s", t->path,
+                              order[i]->name,
+                              order[i]->begin < end ? "overlaps another array" : "follows a gap"));
     if (end != data_bytes)
-        require(t, fail(FRIT_ERROR_VALUE,
-                        "%s is %s: its arrays take %" PRIu64 " bytes, and it has %" PRIu64, t->path,
-                        end > data_bytes ? "truncated" : "inconsistent", end, data_bytes));
+        arena_escape(&t->arena,
+                     fail(FRIT_ERROR_VALUE,
+                          "%s is %s: its arrays take %" PRIu64 " bytes, and it has %" PRIu64,
+                          t->path, end > data_bytes ? "truncated" : "inconsistent", end,
+                          data_bytes));
 }
 
 static void load(void *context) {
     Transfer *t = context;
-    require(t, source_open(&t->source, t->path));
+    arena_require(&t->arena, source_open(&t->source, t->path));
     uint64_t data_bytes = read_header(t);
     Tensor **order = sorted_tensors(t, by_offset);
     check_ranges(t, order, data_bytes);
     for (int i = 0; i < t->tensors.count; i++) {
         order[i]->buffer = elements_read(&t->source, order[i]->encoding, order[i]->shape, false);
-        require(t, order[i]->buffer ? FRIT_OK : frit_last_status());
+        arena_require(&t->arena, order[i]->buffer ? FRIT_OK : frit_last_status());
     }
     VEC_EACH (tensor, t->tensors)
         if (frit_archive_add(t->archive, tensor->name, tensor->buffer))
-            require(t, fail(frit_last_status(), "%s: %s", t->path, frit_last_error()));
+            arena_escape(&t->arena, fail(frit_last_status(), "%s: %s", t->path, frit_last_error()));
 }
 
 frit_archive *frit_archive_load(const char *path) {

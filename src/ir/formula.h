@@ -97,6 +97,11 @@ static inline Node *masked(Node *condition, Node *x) {
     return build_select(condition, x, zeros_like(x));
 }
 
+/* The scalar in the type and shape of `like`. */
+static inline Node *spread_like(Node *scalar, const Node *like) {
+    return like ? build_broadcast(build_cast(scalar, like->type.dtype), like->type.shape) : NULL;
+}
+
 /* A reduction of an array of this shape, with the reduced axes back in place at extent 1. */
 static inline Node *keep_axes(Node *reduced, Shape shape, AxisSet axes) {
     for (int axis = 0; axis < shape.rank; axis++)

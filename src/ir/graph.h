@@ -132,6 +132,12 @@ Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) PRIN
 /* The same with the thread's latest failure. */
 Node *graph_adopt_failure(Graph *graph);
 
+/* Ends the arena_run in progress if the graph has failed. */
+static inline void stop_if_failed(Arena *arena, const Graph *graph) {
+    if (graph->status)
+        arena_escape(arena, frit_graph_status(graph));
+}
+
 /* The graph of the operands. NULL if one is NULL or they are of different graphs, or if the graph
  * has failed; in the first two cases the error names `who`. */
 Graph *graph_of(const char *who, Node *const *operands, int count);

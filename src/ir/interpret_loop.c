@@ -51,8 +51,7 @@ static void run_loop(void *context) {
         frit_status status = watch_poll(&watch)
                                  ? fail_cancelled()
                                  : interpret_body(body, (const void *const *)state, outputs);
-        if (status)
-            arena_escape(arena, status);
+        arena_require(arena, status);
         for (int i = 0, at = 0; i < input_count; i++)
             if (body->inputs.items[i].update)
                 memcpy(state[i], next[at++], type_bytes(&body->inputs.items[i].node->type));

@@ -49,12 +49,6 @@ typedef struct Compilation {
 /* frit_compile, for a compilation that has only its graph and any name of a wanted view. */
 Program *compile(Compilation *c, const Options *options);
 
-/* Ends the compile unless the status is FRIT_OK. */
-static inline void require_ok(Compilation *c, frit_status status) {
-    if (status)
-        arena_escape(&c->arena, status);
-}
-
 /* A copy that the program owns. */
 void *keep(Compilation *c, const void *data, size_t size);
 const char *keep_string(Compilation *c, const char *string);

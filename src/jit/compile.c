@@ -10,7 +10,7 @@
 
 static Graph *new_graph(Compilation *c) {
     Graph *graph = frit_graph_new();
-    require_ok(c, graph ? FRIT_OK : FRIT_ERROR_MEMORY);
+    arena_require(&c->arena, graph ? FRIT_OK : FRIT_ERROR_MEMORY);
     return graph;
 }
 
@@ -44,7 +44,7 @@ static void run_pipeline(void *context) {
     Compilation *c = context;
     const Options *options = &c->options;
     read_debug_setting(c);
-    require_ok(c, read_disk_settings(&c->disk));
+    arena_require(&c->arena, read_disk_settings(&c->disk));
     inspect(c, VIEW_GRAPH);
 
     simplify(&c->arena, c->graph, !options->keep_subnormals, c->simple);

@@ -7,8 +7,8 @@ static const char *translation(Compilation *c, CpuFormat format) {
     /* While it is among the objects, it is freed if the compile ends early. */
     (void)VEC_PUSH(&c->arena, c->objects, (Blob){0});
     Blob *text = &c->objects.items[c->objects.count - 1];
-    require_ok(c, cpu_emit(c->module->functions.items, c->module->functions.count, "",
-                           &c->options.target, format, text));
+    arena_require(&c->arena, cpu_emit(c->module->functions.items, c->module->functions.count, "",
+                                      &c->options.target, format, text));
     const char *copy = arena_string(&c->arena, text->bytes);
     free(text->bytes);
     c->objects.count--;
@@ -17,7 +17,7 @@ static const char *translation(Compilation *c, CpuFormat format) {
 
 void compile_for_cpu(Compilation *c) {
     Program *program = c->program;
-    require_ok(c, cpu_available());
+    arena_require(&c->arena, cpu_available());
     Schedule *schedule = schedule_kernels(c->kernels, &c->options.target, c->options.threads);
     lower_steps(schedule);
     plan_memory(schedule);

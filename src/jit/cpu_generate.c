@@ -61,15 +61,16 @@ static void keep_objects(Compilation *c, const char *symbol) {
     program->entry_symbol = keep_string(c, symbol);
     VEC_EACH (object, c->objects) {
         Blob copy = {keep(c, object->bytes, object->size), object->size};
-        require_ok(c,
-                   VEC_PUSH(&program->arena, program->objects, copy) ? FRIT_OK : FRIT_ERROR_MEMORY);
+        arena_require(&c->arena, VEC_PUSH(&program->arena, program->objects, copy)
+                                     ? FRIT_OK
+                                     : FRIT_ERROR_MEMORY);
     }
 }
 
 static void load(Compilation *c, const char *symbol) {
     CpuCode *code = NULL;
     void (*entry)(void) = NULL;
-    require_ok(c, cpu_load(c->objects.items, c->objects.count, symbol, &code, &entry));
+    arena_require(&c->arena, cpu_load(c->objects.items, c->objects.count, symbol, &code, &entry));
     c->program->code = code;
     c->program->free_code = unload;
     c->program->launch.entry = (Entry)entry;

@@ -11,7 +11,8 @@ static void keep_command(Compilation *c, CudaPlan *plan, CudaStep command) {
         launch->kernel = keep_string(c, launch->kernel);
         launch->numbers = keep(c, launch->numbers, (size_t)launch->number_count * sizeof(int64_t));
     }
-    require_ok(c, VEC_PUSH(&c->program->arena, plan->steps, command) ? FRIT_OK : FRIT_ERROR_MEMORY);
+    arena_require(&c->arena,
+                  VEC_PUSH(&c->program->arena, plan->steps, command) ? FRIT_OK : FRIT_ERROR_MEMORY);
 }
 
 static void keep_commands(Compilation *c, CudaPlan *plan, const GpuSchedule *schedule, int first) {
@@ -48,7 +49,7 @@ static Cubin find_or_compile(Compilation *c, const char *source) {
         return (Cubin){found[PART_CUBIN].bytes, found[PART_CUBIN].size, found[PART_LOG].bytes,
                        NULL};
     Cubin cubin;
-    require_ok(c, cuda_compile(&c->arena, source, c->options.gpu.architecture, &cubin));
+    arena_require(&c->arena, cuda_compile(&c->arena, source, c->options.gpu.architecture, &cubin));
     Blob made[PART_COUNT] = {{cubin.bytes, cubin.size}, {cubin.log, strlen(cubin.log)}};
     disk_write(&c->disk, &key, made, PART_COUNT);
     return cubin;

@@ -6,7 +6,7 @@
 
 void *keep(Compilation *c, const void *data, size_t size) {
     void *copy = arena_copy(&c->program->arena, data, size);
-    require_ok(c, copy ? FRIT_OK : FRIT_ERROR_MEMORY);
+    arena_require(&c->arena, copy ? FRIT_OK : FRIT_ERROR_MEMORY);
     return copy;
 }
 
@@ -57,7 +57,7 @@ void describe_program(Compilation *c) {
     }
     VEC_EACH (check, buffers[BUFFER_CHECK])
         kept &= VEC_PUSH(arena, program->checks, check_of(c, (*check)->node));
-    require_ok(c, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
+    arena_require(&c->arena, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
 
     program->result_count = c->simple->outputs.count;
     program->has_dynamic_work = has_dynamic_work(c->kernels) || c->kernels->communicates;

@@ -38,11 +38,6 @@ typedef struct Evaluation {
     Program *program;
 } Evaluation;
 
-static void require_ok(Evaluation *e, frit_status status) {
-    if (status)
-        arena_escape(&e->arena, status);
-}
-
 static void require_made(Evaluation *e, const void *handle) {
     if (!handle)
         arena_escape(&e->arena, frit_last_status());
@@ -76,10 +71,11 @@ static void select_part(Evaluation *e) {
     const bool *unknown = find_unknown(e);
     for (int i = 0; i < e->count; i++)
         if (unknown[e->values[i]->id])
-            require_ok(
-                e, fail(FRIT_ERROR_UNSUPPORTED,
-                        "evaluate: value %d depends on an argument that is not known%s", i,
-                        e->values[i]->scope ? ", or on a step of a loop that has not ended" : ""));
+            arena_escape(
+                &e->arena,
+                fail(FRIT_ERROR_UNSUPPORTED,
+                     "evaluate: value %d depends on an argument that is not known%s", i,
+                     e->values[i]->scope ? ", or on a step of a loop that has not ended" : ""));
     /* A check in an open region may never be reached. */
     VEC_EACH (effect, e->graph->effects)
         if (!unknown[(*effect)->id] && !(*effect)->scope)
@@ -139,13 +135,13 @@ static const void *dense_contents(Evaluation *e, const Buffer *buffer) {
         return buffer->storage->data;
     size_t bytes = type_bytes(&buffer->type);
     void *copy = arena_alloc(&e->arena, bytes, 1);
-    require_ok(e, frit_buffer_read(buffer, copy, bytes));
+    arena_require(&e->arena, frit_buffer_read(buffer, copy, bytes));
     return copy;
 }
 
 static void interpret(Evaluation *e) {
     if (cancel_token_is_cancelled(current_cancel_token()))
-        require_ok(e, fail_cancelled());
+        arena_escape(&e->arena, fail_cancelled());
     const void **inputs = NEW_ARRAY(&e->arena, const void *, e->graph->inputs.count);
     void **outputs = NEW_ARRAY(&e->arena, void *, e->count);
     for (int i = 0; i < e->graph->inputs.count; i++)
@@ -157,7 +153,7 @@ static void interpret(Evaluation *e) {
         require_made(e, e->results[i]->storage = storage_new(&cpu_device, type_bytes(type)));
         outputs[i] = e->results[i]->storage->data;
     }
-    require_ok(e, interpret_graph(&e->part, true, inputs, outputs));
+    arena_require(&e->arena, interpret_graph(&e->part, true, inputs, outputs));
 }
 
 /* A single element goes to a GPU as a host number does, with the call. */
@@ -262,8 +258,8 @@ static void compile_and_run(Evaluation *e) {
     require_made(e, variant);
     e->program = program_retain(variant->program);
     recent_release(variant);
-    require_ok(e, frit_program_run(e->program, e->operands.items, e->operands.count, e->results,
-                                   e->count));
+    arena_require(&e->arena, frit_program_run(e->program, e->operands.items, e->operands.count,
+                                              e->results, e->count));
 }
 
 static void find_device(Evaluation *e) {
@@ -271,7 +267,7 @@ static void find_device(Evaluation *e) {
     for (int i = 0; i < e->graph->inputs.count; i++)
         if (e->arguments[i])
             (void)VEC_PUSH(&e->arena, known, e->arguments[i]);
-    require_ok(e, buffers_validate(known.items, known.count, &e->device));
+    arena_require(&e->arena, buffers_validate(known.items, known.count, &e->device));
     if (!e->device)
         e->device = &cpu_device;
 }

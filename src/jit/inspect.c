@@ -22,8 +22,9 @@ static View view_named(Compilation *c, const char *who, const char *name, size_t
 static void choose_wanted(Compilation *c) {
     View view = c->wanted = view_named(c, "explain", c->wanted_name, strlen(c->wanted_name));
     if (targets_gpu(&c->options) ? view == VIEW_LLVM || view == VIEW_ASSEMBLY : view == VIEW_CUDA)
-        require_ok(c, fail(FRIT_ERROR_VALUE, "explain: a program for %s has no \"%s\" view",
-                           c->options.target_name, c->wanted_name));
+        arena_escape(&c->arena,
+                     fail(FRIT_ERROR_VALUE, "explain: a program for %s has no \"%s\" view",
+                          c->options.target_name, c->wanted_name));
     c->shows[view] = true;
 }
 
@@ -62,8 +63,8 @@ void show(Compilation *c, View view, const char *text) {
         return;
     c->wanted_text = strdup(text);
     if (!c->wanted_text)
-        require_ok(
-            c, fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text", strlen(text)));
+        arena_escape(&c->arena, fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text",
+                                     strlen(text)));
 }
 
 static const char *print(Compilation *c, View view) {
@@ -88,7 +89,7 @@ void inspect(Compilation *c, View view) {
     if (c->shows[view])
         show(c, view, print(c, view));
     if (always_verifies || c->shows[view])
-        require_ok(c, verify(c, view));
+        arena_require(&c->arena, verify(c, view));
 }
 
 char *frit_explain(const frit_graph *graph, const frit_options *options, const char *view) {

@@ -82,8 +82,7 @@ static void call_once(const Session *session) {
             : frit_program_run(program, handles, count, handles + count, program->result_count);
     for (int i = 0; i < count + (status ? 0 : program->result_count); i++)
         frit_buffer_free(handles[i]);
-    if (status)
-        arena_escape(&session->profile->arena, status);
+    arena_require(&session->profile->arena, status);
 }
 
 static Track **new_tracks(Arena *arena, const Program *program) {

@@ -15,11 +15,6 @@ typedef struct Splice {
     Location original, renamed; /* the latest of the callee's, and its copy */
 } Splice;
 
-static void require_sound(Splice *s, const Graph *graph) {
-    if (frit_graph_status(graph))
-        arena_escape(&s->arena, frit_last_status());
-}
-
 static const char *copy_string(Splice *s, const char *string) {
     const char *copy = string ? arena_string(&s->call.graph->arena, string) : NULL;
     if (string && !copy)
@@ -75,14 +70,14 @@ static Node **copy_nodes(Splice *s, Graph *graph, const Graph *source, Node *con
             copies[node->id] = inputs[node->attributes.index];
         else if (uses[node->id])
             copies[node->id] = copy_node(s, graph, node, copies);
-        require_sound(s, graph);
+        stop_if_failed(&s->arena, graph);
     }
     return copies;
 }
 
 static Graph *copy_body(Splice *s, const Graph *source) {
     Graph *body = graph_new_body(s->call.graph);
-    require_sound(s, s->call.graph);
+    stop_if_failed(&s->arena, s->call.graph);
     Node **copies = copy_nodes(s, body, source, NULL);
     for (int i = 0; i < source->inputs.count; i++)
         if (source->inputs.items[i].update)
@@ -125,7 +120,7 @@ static void splice(void *context) {
     for (int i = 0; i < callee->inputs.count; i++)
         inputs[i] = fit_argument(s, i);
     s->passed = graph->effects.count ? checks_passed(graph) : NULL;
-    require_sound(s, graph);
+    stop_if_failed(&s->arena, graph);
 
     Node **copies = copy_nodes(s, graph, callee, inputs);
     for (int i = 0; i < callee->inputs.count; i++)

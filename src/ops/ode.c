@@ -50,10 +50,6 @@ bool problem_begin(Problem *problem, const char *name, Node *const *u0, Node *ts
     return !graph->status;
 }
 
-Node *spread_like(Node *scalar, const Node *like) {
-    return like ? build_broadcast(build_cast(scalar, like->type.dtype), like->type.shape) : NULL;
-}
-
 State rates_at(const Problem *problem, State u, Node *t) {
     const Call *call = &problem->call;
     State rates = new_state(problem);

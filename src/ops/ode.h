@@ -29,9 +29,6 @@ static inline Node *part(const Problem *problem, State state, int i) {
     return problem->call.graph->status ? NULL : state[i];
 }
 
-/* The scalar in the type and shape of `like`. */
-Node *spread_like(Node *scalar, const Node *like);
-
 State rates_at(const Problem *problem, State u, Node *t);
 
 /* h * (weights[0] * rates[0] + ...), added to `u` unless that is NULL. */

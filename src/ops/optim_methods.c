@@ -7,12 +7,8 @@
 #include <frit/ops.h>
 
 /* Settings are combined as float64 scalars, and meet an array only at the end. */
-static Node *scalar_like(Node *scalar, const Node *x) {
-    return x ? build_broadcast(build_cast(scalar, x->type.dtype), x->type.shape) : NULL;
-}
-
 static Node *times(Node *scalar, Node *x) {
-    return multiply(scalar_like(scalar, x), x);
+    return multiply(spread_like(scalar, x), x);
 }
 
 static Node *complement(Node *x) {
@@ -98,7 +94,7 @@ static void step_adam(Node *const *settings, const Step *step) {
     for (int i = 0; i < step->count; i++) {
         first[i] = moving_average(beta1, first[i], step->updates[i]);
         second[i] = moving_average(beta2, second[i], square(step->updates[i]));
-        Node *norm = add(build_unary(OP_SQRT, second[i]), scalar_like(epsilon, second[i]));
+        Node *norm = add(build_unary(OP_SQRT, second[i]), spread_like(epsilon, second[i]));
         step->updates[i] = divide(times(rate, first[i]), norm);
     }
 }
@@ -138,7 +134,7 @@ static void step_rmsprop(Node *const *settings, const Step *step) {
     Node **squares = step->state;
     for (int i = 0; i < step->count; i++) {
         squares[i] = moving_average(settings[1], squares[i], square(step->updates[i]));
-        Node *norm = build_unary(OP_SQRT, add(squares[i], scalar_like(settings[2], squares[i])));
+        Node *norm = build_unary(OP_SQRT, add(squares[i], spread_like(settings[2], squares[i])));
         step->updates[i] = divide(step->updates[i], norm);
     }
     step_sgd(settings, step);

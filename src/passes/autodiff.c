@@ -53,16 +53,11 @@ static bool is_linear(const Sweep *sweep, const Node *node) {
     return node->id >= sweep->first_added && added_of(sweep, node)->linear;
 }
 
-static void stop_if_failed(Sweep *sweep) {
-    if (sweep->graph->status)
-        arena_escape(&sweep->arena, frit_graph_status(sweep->graph));
-}
-
 static void require_rule(Sweep *sweep, bool exists, const char *kind, Op op) {
     if (!exists)
         arena_escape(&sweep->arena,
                      fail(FRIT_ERROR_INTERNAL, "%s has no %s", op_table[op].name, kind));
-    stop_if_failed(sweep);
+    stop_if_failed(&sweep->arena, sweep->graph);
 }
 
 static void find_range(Sweep *sweep) {
@@ -148,7 +143,7 @@ static void linearise(Sweep *sweep) {
             primal->seed = build_unary(OP_VARIABLE, zeros_like(node));
         /* An input may itself depend on another input. */
         primal->tangent = tangent_add(primal->seed, derive(sweep, node));
-        stop_if_failed(sweep);
+        stop_if_failed(&sweep->arena, sweep->graph);
     }
     sweep->added_count = graph->nodes.count - sweep->first_added;
 }

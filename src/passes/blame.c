@@ -32,11 +32,6 @@ typedef struct Shadowed {
     int *value_carries, *blame_carries, *blame_outputs;
 } Shadowed;
 
-static void stop_if_failed(const Hunt *hunt) {
-    if (hunt->checked->status)
-        arena_escape(hunt->arena, frit_graph_status(hunt->checked));
-}
-
 static bool can_hold_nan(const Node *node) {
     return dtype_is(node->type.dtype, KIND_FLOAT) && node_elements(node);
 }
@@ -205,7 +200,7 @@ static Node *find_blame(Hunt *hunt, const Node *node, const Shadowed *map) {
     if (!is_suspect(node))
         return inherited;
     Node *own = filled_with_code(hunt, node->type.shape, code_of(hunt, node));
-    stop_if_failed(hunt);
+    stop_if_failed(hunt->arena, hunt->checked);
     return masked(is_nan(map[node->id].value),
                   inherited ? build_select(is_zero(inherited), own, inherited) : own);
 }
@@ -270,9 +265,9 @@ static void shadow_loop(Hunt *hunt, const Node *loop, Shadowed *map) {
     Region *region =
         region_begin(map[loop->operands[LOOP_COUNTER]->id].value,
                      map[loop->operands[LOOP_RUNNING]->id].value, loop->attributes.capacity);
-    stop_if_failed(hunt);
+    stop_if_failed(hunt->arena, hunt->checked);
     enter_body(region, loop, map, inner);
-    stop_if_failed(hunt);
+    stop_if_failed(hunt->arena, hunt->checked);
     shadow_nodes(hunt, body, inner);
     leave_body(hunt, region, body, made, inner);
     hunt->checked->location = loop->location;
@@ -295,7 +290,7 @@ static void shadow_node(Hunt *hunt, const Node *node, Shadowed *map) {
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = map[node->operands[i]->id].value;
     map[node->id].value = graph_clone(hunt->checked, node, operands);
-    stop_if_failed(hunt);
+    stop_if_failed(hunt->arena, hunt->checked);
     if (can_hold_nan(node))
         map[node->id].blame = find_blame(hunt, node, map);
 }
@@ -314,7 +309,7 @@ static void shadow_nodes(Hunt *hunt, const Graph *graph, Shadowed *map) {
             shadow_loop_value(node, map);
         else
             shadow_node(hunt, node, map);
-        stop_if_failed(hunt);
+        stop_if_failed(hunt->arena, hunt->checked);
     }
 }
 
@@ -344,5 +339,5 @@ void blame_nans(Arena *arena, const Graph *graph, Graph *checked) {
         build_check(not_equal(verdict, filled_with_code(&hunt, FRIT_SCALAR, suspect->code)),
                     FRIT_ERROR_NAN, suspect->message);
     }
-    stop_if_failed(&hunt);
+    stop_if_failed(arena, hunt.checked);
 }

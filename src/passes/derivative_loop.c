@@ -42,14 +42,9 @@ static Node **new_list(Derivation *d) {
     return NEW_ARRAY(&d->arena, Node *, d->loop->operand_count);
 }
 
-static void stop_if_failed(Derivation *d) {
-    if (d->graph->status)
-        arena_escape(&d->arena, frit_graph_status(d->graph));
-}
-
 static void begin(Derivation *d, Node *bound, Node *running) {
     d->region = region_begin(bound, running, d->loop->attributes.capacity);
-    stop_if_failed(d);
+    stop_if_failed(&d->arena, d->graph);
     d->region->recomputes = d->loop->attributes.recomputes;
 }
 
@@ -101,7 +96,7 @@ static void build_joint_loop(void *context) {
         values[k] = k < LOOP_FIRST_VALUE ? region_current(d->region, k)
                                          : region_carry(d->region, loop->operands[k]);
     Node **copies = graph_inline(&d->arena, d->graph, d->body, values);
-    stop_if_failed(d);
+    stop_if_failed(&d->arena, d->graph);
 
     /* The outputs, and then the update at each position. */
     Node **results = NEW_ARRAY(&d->arena, Node *, output_count + count);
@@ -228,7 +223,7 @@ static Node **replay(Derivation *d, NodeVec stacks, Node *number, Node **inputs)
         inputs[k] = k == LOOP_COUNTER ? number : build_unary(OP_VARIABLE, value);
     }
     Node **copies = graph_inline(&d->arena, d->graph, d->body, inputs);
-    stop_if_failed(d);
+    stop_if_failed(&d->arena, d->graph);
     VEC_EACH (node, d->body->nodes)
         if ((*node)->op != OP_INPUT)
             region_substitute(d->region, copies[(*node)->id], kept[(*node)->id]);
@@ -284,7 +279,7 @@ static void build_backward_loop(void *context) {
             (void)VEC_PUSH(&d->arena, cotangents, entry);
         }
     }
-    stop_if_failed(d);
+    stop_if_failed(&d->arena, d->graph);
     pull_back(&(Pullback){d->graph, outputs.items, cotangents.items, outputs.count, variables,
                           positions.count, variables});
     for (int i = 0; i < positions.count; i++)

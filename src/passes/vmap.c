@@ -4,8 +4,7 @@
 #include "ir/formula.h"
 
 Node *made(const Batch *batch, Node *node) {
-    if (batch->graph->status)
-        arena_escape(batch->arena, frit_graph_status(batch->graph));
+    stop_if_failed(batch->arena, batch->graph);
     return node;
 }
 

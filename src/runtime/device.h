@@ -23,7 +23,7 @@ typedef struct Device {
     Account account;
 } Device;
 
-/* The stream on which other code may be reading memory that was exported. */
+/* The stream on which other code may be reading memory that was lent. */
 typedef enum Reader { READER_NONE, READER_LEGACY_STREAM, READER_OTHER_STREAM } Reader;
 
 /* For a device whose work is queued, and may fail after its call has returned. */

@@ -86,7 +86,7 @@ Test(integer, division_rounds_as_named) {
             cr_assert_eq(floor_div(a, b), (int64_t)floor(quotient));
             cr_assert_eq(ceil_div(a, b), (int64_t)ceil(quotient));
             cr_assert_eq(round_up(a, b), (int64_t)ceil(quotient) * b);
-            cr_assert_eq(round_down(a, b) + floor_mod(a, b), a);
+            cr_assert_eq(floor_div(a, b) * b + floor_mod(a, b), a);
         }
     }
     cr_expect_eq(gcd64(-12, 18), 6);

@@ -36,6 +36,18 @@ Array *array_of_value(Trace *trace, frit_value *value) {
     return array;
 }
 
+PyObject *list_of_arrays(Trace *trace, frit_value *const *values, int count) {
+    PyObject *list = PyList_New(count);
+    for (int i = 0; list && i < count; i++) {
+        Array *array = array_of_value(trace, values[i]);
+        if (array)
+            PyList_SET_ITEM(list, i, (PyObject *)array);
+        else
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 static void array_dealloc(Array *array) {
     if (array->weak_references)
         PyObject_ClearWeakRefs((PyObject *)array);

@@ -10,18 +10,6 @@ static frit_value **extended(OpCall *call, frit_value *const *values, int count,
     return copy;
 }
 
-static PyObject *list_of_arrays(Trace *trace, frit_value *const *values, int count) {
-    PyObject *list = PyList_New(count);
-    for (int i = 0; list && i < count; i++) {
-        Array *array = array_of_value(trace, values[i]);
-        if (array)
-            PyList_SET_ITEM(list, i, (PyObject *)array);
-        else
-            Py_CLEAR(list);
-    }
-    return list;
-}
-
 /* Traces the function, unless the op has failed already. It must give at least `wanted` results. */
 static bool trace_function(OpCall *call, PyObject *function, frit_value *const *values, int count,
                            int wanted, Argument *results) {

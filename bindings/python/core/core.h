@@ -90,6 +90,7 @@ static inline bool is_array(PyObject *object) {
 /* These pass NULL along. The first takes the buffer, even if it fails. */
 Array *array_of_buffer(frit_buffer *buffer);
 Array *array_of_value(Trace *trace, frit_value *value);
+PyObject *list_of_arrays(Trace *trace, frit_value *const *values, int count);
 
 /* A new handle on the contents. A traced array is evaluated, if it can be. */
 frit_buffer *array_contents(Array *array);
@@ -113,7 +114,6 @@ static inline bool is_gpu(const char *device) {
     return device && device != cpu_name;
 }
 
-const char *parse_device(PyObject *name);
 /* As Array.device, for any operand and its buffer. */
 const char *operand_device(PyObject *operand, const frit_buffer *buffer);
 /* Makes `common` the device that both it and `device` allow; NULL allows any. */
@@ -129,7 +129,7 @@ PyThreadState *release_gil_for(const char *device);
 void retake_gil(PyThreadState *thread);
 bool device_init(PyObject *module);
 
-/* ---- export.c, dlpack.c ---- */
+/* ---- lend.c, dlpack.c ---- */
 
 extern PyBufferProcs array_buffer_procs;
 PyObject *array_to_numpy(Array *array, PyObject *args, PyObject *kwargs);

@@ -47,7 +47,7 @@ frit_buffer *host_dense(frit_buffer *buffer) {
     return !buffer || frit_buffer_data(buffer) ? buffer : own_copy(buffer);
 }
 
-const char *parse_device(PyObject *name) {
+static const char *parse_device(PyObject *name) {
     if (!PyUnicode_Check(name))
         return raise_at_user_line(
             PyExc_ValueError, "there is no device %R; a device is a name, such as \"cuda\"", name);

@@ -68,28 +68,28 @@ static const char *device_at(Place place) {
     return device ? device : raise_failure();
 }
 
-/* ---- Export ---- */
+/* ---- Lending ---- */
 
 /* The consumer is given one of the two headers, and may delete it on any thread. */
-typedef struct Export {
+typedef struct Loan {
     Unversioned unversioned;
     Versioned versioned;
     frit_buffer *buffer;
     frit_shape shape;
     int64_t strides[FRIT_MAX_RANK];
-} Export;
+} Loan;
 
-static void export_free(Export *export) {
-    frit_buffer_free(export->buffer);
-    free(export);
+static void loan_free(Loan *loan) {
+    frit_buffer_free(loan->buffer);
+    free(loan);
 }
 
 static void delete_unversioned(Unversioned *self) {
-    export_free(self->context);
+    loan_free(self->context);
 }
 
 static void delete_versioned(Versioned *self) {
-    export_free(self->context);
+    loan_free(self->context);
 }
 
 /* A consumer renames the capsule when it takes the tensor. */
@@ -113,35 +113,35 @@ static PyObject *make_capsule(frit_buffer *contents, intptr_t stream, bool is_ve
     frit_buffer_free(contents);
     if (!buffer)
         return NULL;
-    Export *export = malloc(sizeof *export);
-    if (!export) {
+    Loan *loan = malloc(sizeof *loan);
+    if (!loan) {
         frit_buffer_free(buffer);
         return PyErr_NoMemory();
     }
-    export->buffer = buffer;
-    export->shape = frit_buffer_shape(buffer);
+    loan->buffer = buffer;
+    loan->shape = frit_buffer_shape(buffer);
     uint64_t stride = 1;
-    for (int axis = export->shape.rank - 1; axis >= 0; axis--) {
-        export->strides[axis] = (int64_t)stride;
-        stride *= (uint64_t)export->shape.dims[axis];
+    for (int axis = loan->shape.rank - 1; axis >= 0; axis--) {
+        loan->strides[axis] = (int64_t)stride;
+        stride *= (uint64_t)loan->shape.dims[axis];
     }
     frit_dtype dtype = frit_buffer_dtype(buffer);
     Tensor tensor = {.data = (void *)data,
                      .device_type = place_of(device).type,
                      .device_id = place_of(device).id,
-                     .rank = export->shape.rank,
+                     .rank = loan->shape.rank,
                      .code = type_code(dtype),
                      .bits = (uint8_t)(8 * frit_dtype_size(dtype)),
                      .lanes = 1,
-                     .shape = export->shape.dims,
-                     .strides = export->strides};
-    export->unversioned = (Unversioned){tensor, export, delete_unversioned};
-    export->versioned = (Versioned){1, 0, export, delete_versioned, flags, tensor};
+                     .shape = loan->shape.dims,
+                     .strides = loan->strides};
+    loan->unversioned = (Unversioned){tensor, loan, delete_unversioned};
+    loan->versioned = (Versioned){1, 0, loan, delete_versioned, flags, tensor};
     PyObject *capsule = is_versioned
-                            ? PyCapsule_New(&export->versioned, VERSIONED, destroy_capsule)
-                            : PyCapsule_New(&export->unversioned, UNVERSIONED, destroy_capsule);
+                            ? PyCapsule_New(&loan->versioned, VERSIONED, destroy_capsule)
+                            : PyCapsule_New(&loan->unversioned, UNVERSIONED, destroy_capsule);
     if (!capsule)
-        export_free(export);
+        loan_free(loan);
     return capsule;
 }
 
@@ -171,7 +171,7 @@ static const char *home_of(const Array *array) {
 }
 
 /* A consumer may ask for the array's own device, or for a copy on the CPU. */
-static const char *export_device(const Array *array, PyObject *pair, PyObject *copy) {
+static const char *loan_device(const Array *array, PyObject *pair, PyObject *copy) {
     Place home = place_of(home_of(array));
     Place wanted = home;
     if (!parse_pair(pair, "dl_device", &wanted.type, &wanted.id))
@@ -197,7 +197,7 @@ PyObject *array_dlpack(Array *array, PyObject *args, PyObject *kwargs) {
         !parse_pair(version, "max_version", &major, &minor))
         return NULL;
     int must_copy = PyObject_IsTrue(copy);
-    const char *device = must_copy < 0 ? NULL : export_device(array, pair, copy);
+    const char *device = must_copy < 0 ? NULL : loan_device(array, pair, copy);
     intptr_t stream = 0;
     if (!device || !parse_stream(stream_object, device, &stream) || !require_no_derivative(array))
         return NULL;
@@ -214,7 +214,7 @@ PyObject *array_dlpack_device(Array *array, PyObject *Py_UNUSED(unused)) {
     return Py_BuildValue("ii", place.type, place.id);
 }
 
-/* ---- Import ---- */
+/* ---- Borrowing ---- */
 
 /* The capsule is never marked as taken, so dropping it calls the producer's deleter. */
 static void release_capsule(void *capsule) {

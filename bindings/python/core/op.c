@@ -63,15 +63,7 @@ static bool is_built(const OpCall *call, frit_value *value) {
 static PyObject *traced_results(const OpCall *call, frit_value *value) {
     if (!call->results)
         return (PyObject *)array_of_value(call->trace, value);
-    PyObject *list = PyList_New(call->result_count);
-    for (int i = 0; list && i < call->result_count; i++) {
-        Array *array = array_of_value(call->trace, call->results[i]);
-        if (array)
-            PyList_SET_ITEM(list, i, (PyObject *)array);
-        else
-            Py_CLEAR(list);
-    }
-    return list;
+    return list_of_arrays(call->trace, call->results, call->result_count);
 }
 
 static PyObject *concrete_results(const OpCall *call, frit_value *value) {

@@ -32,7 +32,8 @@ LLVMBasicBlockRef add_block(Emitter *e) {
     return LLVMAppendBasicBlockInContext(e->context, e->function, "");
 }
 
-LLVMValueRef stack_slot(Emitter *e, LLVMTypeRef type) {
+/* Memory in the current function's frame. */
+static LLVMValueRef stack_slot(Emitter *e, LLVMTypeRef type) {
     LLVMBasicBlockRef current = LLVMGetInsertBlock(e->builder);
     LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(e->function);
     LLVMPositionBuilder(e->builder, entry, LLVMGetFirstInstruction(entry));

@@ -42,8 +42,6 @@ frit_status emit_module(LLVMModuleRef module, Function *const *functions, int co
 LLVMValueRef add_function(Emitter *e, const char *name, LLVMTypeRef type);
 void add_attribute(Emitter *e, LLVMValueRef function, const char *name);
 LLVMBasicBlockRef add_block(Emitter *e);
-/* Memory in the current function's frame. */
-LLVMValueRef stack_slot(Emitter *e, LLVMTypeRef type);
 LLVMValueRef stack_bytes(Emitter *e, int64_t bytes);
 
 /* emit_value.c */

@@ -105,7 +105,7 @@ frit_status cuda_write(Storage *target, const void *data, size_t bytes);
 frit_status cuda_read(void *data, const Buffer *source);
 frit_status cuda_copy(Storage *target, const Buffer *source);
 
-/* exchange.c */
+/* interop.c */
 
 /* Makes later work wait for what is queued on another stream now. */
 frit_status gpu_follow(Gpu *gpu, intptr_t stream);

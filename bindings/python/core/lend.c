@@ -1,12 +1,12 @@
-/* Arrays as read-only memory for NumPy and pickle. An export holds a share of the storage, so it
+/* Arrays as read-only memory for NumPy and pickle. A loan holds a share of the storage, so it
  * outlives the array, and a call that is donated the array works on a copy. */
 #include "core.h"
 
-typedef struct Export {
+typedef struct Loan {
     frit_buffer *buffer;
     Py_ssize_t shape[FRIT_MAX_RANK];
     Py_ssize_t strides[FRIT_MAX_RANK];
-} Export;
+} Loan;
 
 /* In the letters of the struct module. NumPy's own 64-bit integers are C's long. */
 static const char *const formats[] = {
@@ -16,26 +16,26 @@ static const char *const formats[] = {
 };
 _Static_assert(sizeof(long) == sizeof(int64_t), "the formats assume a long of 64 bits");
 
-static void describe(Export *export, int flags, Py_buffer *view) {
-    frit_dtype dtype = frit_buffer_dtype(export->buffer);
-    frit_shape shape = frit_buffer_shape(export->buffer);
+static void describe(Loan *loan, int flags, Py_buffer *view) {
+    frit_dtype dtype = frit_buffer_dtype(loan->buffer);
+    frit_shape shape = frit_buffer_shape(loan->buffer);
     size_t stride = frit_dtype_size(dtype);
     for (int axis = shape.rank - 1; axis >= 0; axis--) {
-        export->shape[axis] = shape.dims[axis];
-        export->strides[axis] = (Py_ssize_t)stride;
+        loan->shape[axis] = shape.dims[axis];
+        loan->strides[axis] = (Py_ssize_t)stride;
         stride *= (size_t)shape.dims[axis];
     }
     bool has_shape = (flags & PyBUF_ND) == PyBUF_ND;
     *view = (Py_buffer){
-        .buf = (void *)frit_buffer_data(export->buffer),
-        .len = (Py_ssize_t)frit_buffer_bytes(export->buffer),
+        .buf = (void *)frit_buffer_data(loan->buffer),
+        .len = (Py_ssize_t)frit_buffer_bytes(loan->buffer),
         .itemsize = (Py_ssize_t)frit_dtype_size(dtype),
         .readonly = true,
         .ndim = has_shape ? shape.rank : 1,
         .format = flags & PyBUF_FORMAT ? (char *)formats[dtype] : NULL,
-        .shape = has_shape && shape.rank ? export->shape : NULL,
-        .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES && shape.rank ? export->strides : NULL,
-        .internal = export,
+        .shape = has_shape && shape.rank ? loan->shape : NULL,
+        .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES && shape.rank ? loan->strides : NULL,
+        .internal = loan,
     };
 }
 
@@ -52,25 +52,25 @@ static int get_buffer(Array *array, Py_buffer *view, int flags) {
     }
     if (!require_no_derivative(array))
         return -1;
-    Export *export = PyMem_Malloc(sizeof *export);
-    if (!export) {
+    Loan *loan = PyMem_Malloc(sizeof *loan);
+    if (!loan) {
         PyErr_NoMemory();
         return -1;
     }
-    export->buffer = host_dense(array_contents(array));
-    if (!export->buffer) {
-        PyMem_Free(export);
+    loan->buffer = host_dense(array_contents(array));
+    if (!loan->buffer) {
+        PyMem_Free(loan);
         return -1;
     }
-    describe(export, flags, view);
+    describe(loan, flags, view);
     view->obj = Py_NewRef(array);
     return 0;
 }
 
 static void release_buffer(Array *Py_UNUSED(array), Py_buffer *view) {
-    Export *export = view->internal;
-    frit_buffer_free(export->buffer);
-    PyMem_Free(export);
+    Loan *loan = view->internal;
+    frit_buffer_free(loan->buffer);
+    PyMem_Free(loan);
 }
 
 PyBufferProcs array_buffer_procs = {(getbufferproc)get_buffer, (releasebufferproc)release_buffer};

@@ -29,7 +29,7 @@ static void free_function(void) {
     frit_function_free(add);
 }
 
-TestSuite(cuda_exchange, .init = open_device, .fini = free_function);
+TestSuite(cuda_interop, .init = open_device, .fini = free_function);
 
 static void count_release(void *owner) {
     ++*(int *)owner;
@@ -42,7 +42,7 @@ static frit_buffer *try_borrow(frit_dtype dtype, frit_shape shape, size_t offset
                                  count_release, &releases);
 }
 
-Test(cuda_exchange, borrowed_memory_is_read_after_the_lenders_work_and_returned_after_frits) {
+Test(cuda_interop, borrowed_memory_is_read_after_the_lenders_work_and_returned_after_frits) {
     CUDA(cuMemcpyHtoDAsync(memory, pinned, 4096, stream));
     frit_buffer *x = made(try_borrow(FRIT_FLOAT32, FRIT_SHAPE(4), 16, NULL));
     frit_buffer *sum = call(add, ARGUMENTS(x, x));
@@ -54,7 +54,7 @@ Test(cuda_exchange, borrowed_memory_is_read_after_the_lenders_work_and_returned_
     expect_no_faults();
 }
 
-Test(cuda_exchange, borrowed_memory_is_never_written) {
+Test(cuda_interop, borrowed_memory_is_never_written) {
     frit_function *step = frit_function_new(trace_accumulate, NULL, NULL);
     CUDA(cuMemcpyHtoDAsync(memory, pinned, 4096, stream));
     frit_buffer *total = made(try_borrow(FRIT_FLOAT32, FRIT_SHAPE(4), 0, NULL));
@@ -68,7 +68,7 @@ Test(cuda_exchange, borrowed_memory_is_never_written) {
     expect_no_faults();
 }
 
-Test(cuda_exchange, any_layout_can_be_an_argument) {
+Test(cuda_interop, any_layout_can_be_an_argument) {
     CUDA(cuMemcpyHtoDAsync(memory, pinned, 4096, stream));
     frit_buffer *shifted = made(try_borrow(FRIT_FLOAT32, FRIT_SHAPE(4), 4, NULL));
     frit_buffer *reversed = made(try_borrow(FRIT_FLOAT32, FRIT_SHAPE(4), 400, (int64_t[]){-40}));
@@ -78,7 +78,7 @@ Test(cuda_exchange, any_layout_can_be_an_argument) {
     expect_no_faults();
 }
 
-Test(cuda_exchange, strided_memory_reads_as_it_does_on_the_cpu) {
+Test(cuda_interop, strided_memory_reads_as_it_does_on_the_cpu) {
     static const frit_dtype dtypes[] = {FRIT_UINT8, FRIT_INT16, FRIT_FLOAT32, FRIT_INT64};
     frit_shape shape = FRIT_SHAPE(3, 1, 7, 2, 9);
     for (int i = 0; i < 4096; i++)
@@ -100,7 +100,7 @@ Test(cuda_exchange, strided_memory_reads_as_it_does_on_the_cpu) {
     expect_no_faults();
 }
 
-Test(cuda_exchange, what_a_kernel_could_not_read_is_refused) {
+Test(cuda_interop, what_a_kernel_could_not_read_is_refused) {
     EXPECT_ERROR(status_of(try_borrow(FRIT_FLOAT32, FRIT_SHAPE(4), 2, NULL)), FRIT_ERROR_VALUE,
                  "aligned");
     EXPECT_ERROR(status_of(try_borrow(FRIT_FLOAT32, FRIT_SHAPE(4), 0, (int64_t[]){6})),
@@ -133,15 +133,15 @@ static void check_export(CUstream reader) {
     expect_no_faults();
 }
 
-Test(cuda_exchange, exported_memory_is_read_after_it_is_written_and_before_it_is_reused) {
+Test(cuda_interop, lent_memory_is_read_after_it_is_written_and_before_it_is_reused) {
     check_export(stream);
 }
 
-Test(cuda_exchange, on_the_legacy_stream_that_takes_no_wait) {
+Test(cuda_interop, on_the_legacy_stream_that_takes_no_wait) {
     check_export(CU_STREAM_LEGACY); // NOLINT(performance-no-int-to-ptr)
 }
 
-Test(cuda_exchange, a_void_result_is_not_exported) {
+Test(cuda_interop, a_void_result_is_not_lent) {
     frit_function *step = frit_function_new(trace_accumulate, NULL, NULL);
     frit_buffer *total = gpu_vector(0, 1, 2, 3);
     frit_buffer *result = call_with_number(step, total, -1);
