@@ -5,7 +5,7 @@
 
 using Frit, Printf, Random
 
-const STEPS = 3000
+const STEPS = 1000
 const TIMES = range(0f0, 1f0, 8)
 
 struct Dense{W,B}
@@ -28,8 +28,8 @@ end
 
 function main()
     Random.seed!(0)
-    u0 = Float32[2, 0]
-    observed = stack(2exp(-0.1f0t) * [cos(2t), -sin(2t)] for t in TIMES)
+    u0 = Float32[2 0 -1; 0 1 -1] # three trajectories
+    observed = stack(exp(-0.1f0 * t) * [cos(2t) sin(2t); -sin(2t) cos(2t)] * u0 for t in TIMES)
     layer = Frit.to_device(Dense(2, 2))
     state = Frit.setup(Frit.Adam(step -> Frit.cosine_schedule(step, 0.1, 0.001, STEPS)), layer)
     step! = @compile train!(layer, state, u0, observed)
@@ -37,7 +37,7 @@ function main()
     loss = NaN32
     seconds = @elapsed for step in 1:STEPS
         loss = step!(layer, state, u0, observed)
-        step % 500 == 0 && @printf("step %4d: loss %.2e\n", step, loss)
+        step % 200 == 0 && @printf("step %4d: loss %.2e\n", step, loss)
     end
     println("weight ", round.(Array(layer.weight); digits = 2), ", and truly [-0.1 2.0; -2.0 -0.1]")
     @printf("final loss %.2e in %.2f s\n", loss, seconds)

@@ -12,7 +12,6 @@ dimensions are reversed at the boundary, and data never is.
 module Frit
 
 using LinearAlgebra: LinearAlgebra
-using Statistics: Statistics
 
 export @compile, @jit, FritArray
 

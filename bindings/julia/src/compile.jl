@@ -48,10 +48,16 @@ function review_recompile(g::Compiled)
     end
 end
 
+random_state() = (current_task().rngState0, current_task().rngState1)
+
 function add_program!(objects::Vector{Any}, g::Compiled, arguments, keywords)
     review_recompile(g)
+    state = random_state()
     recording = record_call(apply, (g.f, arguments, keywords); cites_lines = get_debug_nans())
     program = try
+        random_state() == state || throw(TraceError(
+            "numbers from `rand` would be constants, the same at every call; pass them as an " *
+            "argument, or draw them from a key, as in `Frit.random_normal(key, size...)`"))
         with_options(options -> Program(recording, options), default_target(recording))::Program
     finally
         close(recording)

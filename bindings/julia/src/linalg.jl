@@ -4,6 +4,10 @@ using LinearAlgebra: Adjoint, Diagonal, Transpose, UniformScaling
 
 const PlainRow = Union{Adjoint{<:Any,<:AbstractVector},Transpose{<:Any,<:AbstractVector}}
 
+identity_mask(n::Int) = Matrix{Bool}(LinearAlgebra.I, n, n)
+
+Value(x::Diagonal{<:Any,<:FritVector}) = Value(ifelse.(identity_mask(size(x, 1)), x.diag, zero(eltype(x))))
+
 function matmul(a, b)
     T = arithmetic_type(common_type(a, b))
     return @op frit_matmul(as_type(T, b)::Value, as_type(T, a)::Value)
@@ -52,8 +56,7 @@ for f in (:+, :-)
 end
 
 function scaled_identity(x::FritMatrix, scaling::UniformScaling)
-    n = LinearAlgebra.checksquare(x)
-    return ifelse.(Matrix{Bool}(LinearAlgebra.I, n, n), scaling.λ, zero(scaling.λ))
+    return ifelse.(identity_mask(LinearAlgebra.checksquare(x)), scaling.λ, zero(scaling.λ))
 end
 Base.:+(x::FritMatrix, scaling::UniformScaling) = x .+ scaled_identity(x, scaling)
 Base.:-(scaling::UniformScaling, x::FritMatrix) = scaled_identity(x, scaling) .- x

@@ -11,7 +11,7 @@ function sample_loss(layers, x, y)
     for layer in layers
         x = layer(x)
     end
-    return Statistics.mean(abs2, x .- y) + sum(x[:, end] .* 2) / 3 + maximum(vcat(x', y'))
+    return mean_of(abs2, x .- y, :) + sum(x[:, end] .* 2) / 3 + maximum(vcat(x', y'))
 end
 
 function sample_step!(layers, state, total, x, y, rate)
@@ -22,29 +22,24 @@ function sample_step!(layers, state, total, x, y, rate)
 end
 
 function sample_workload()
-    for T in (Float32, Float64)
-        x, total = ones(T, 2, 3), zeros(T, 1)
-        plain = [SampleLayer(ones(T, 2, 2), ones(T, 2), f) for f in (relu, tanh)]
-        layers = to_device(plain)
-        arguments = (layers, setup(Adam(), layers), total, to_device(x), x, one(T))
-        step! = @compile sample_step!(arguments...)
-        step!(arguments...)
-        Array(step!(arguments...)[2].y)
-        @jit sample_loss(Tuple(plain), x, x)
-    end
+    x, layer = ones(Float32, 2, 3), SampleLayer(ones(Float32, 2, 2), ones(Float32, 2), relu)
+    layers = to_device([layer])
+    arguments = (layers, setup(Adam(), layers), zeros(Float32, 1), to_device(x), x, 1f0)
+    step! = @compile sample_step!(arguments...)
+    step!(arguments...)
+    Array(step!(arguments...)[2].y)
+    Array(@jit ones(2, 2) * ones(2))
 end
 
-function has_library()
+if ccall(:jl_generating_output, Cint, ()) == 1
+    # Keeps the methods of Base that the tracer reaches, too.
+    VERSION >= v"1.12" && ccall(:jl_tag_newly_inferred_enable, Cvoid, ())
     try
-        return isfile(library())
-    catch
-        return false
+        set_cache_enabled(false)
+        sample_workload()
+    catch error
+        # A missing library or a bad setting is reported when the package is used.
+        error isa FritError || rethrow()
     end
-end
-
-if ccall(:jl_generating_output, Cint, ()) == 1 && has_library()
-    set_cache_enabled(false)
-    set_debug_nans(false)
-    sample_workload()
-    Runtime.LIBRARY[] = "" # each process finds its own
+    VERSION >= v"1.12" && ccall(:jl_tag_newly_inferred_disable, Cvoid, ())
 end

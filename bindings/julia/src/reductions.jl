@@ -84,13 +84,12 @@ for (f, find, best) in ((:argmax, :findmax, :maximum), (:argmin, :findmin, :mini
     end
 end
 
-@eager function Statistics.mean(f, x::FritArray; dims = :)
+@eager function mean_of(f, x::FritArray, dims)
     terms = f === identity ? x : f.(x)
     return reduction_result(reduce_mean(as_type(float_type(terms), terms), dims_of(x, dims)), dims)
 end
-Statistics.mean(x::FritArray; dims = :) = Statistics.mean(identity, x; dims)
 
-@eager function Statistics.var(x::FritArray; corrected::Bool = true, mean = nothing, dims = :)
+@eager function variance_of(x::FritArray, corrected::Bool, mean, dims)
     list = dims_of(x, dims)
     if mean !== nothing
         return sum(abs2, x .- mean; dims) / (prod(size_of(x)[list]) - corrected)
@@ -98,7 +97,6 @@ Statistics.mean(x::FritArray; dims = :) = Statistics.mean(identity, x; dims)
     value = @op frit_var(as_type(float_type(x), x)::Value, list::Axes, true::Bool, corrected::Cdouble)
     return reduction_result(value, dims)
 end
-Statistics.std(x::FritArray; options...) = sqrt.(Statistics.var(x; options...))
 
 for (f, name) in ((:cumsum, :frit_cumulative_sum), (:cumprod, :frit_cumulative_prod))
     @eval @eager function Base.$f(x::FritArray; dims::Integer = ndims(x) == 1 ? 1 : 0)

@@ -31,7 +31,10 @@ function kind_of(x, numbers::Type)
     x isa Array && return ELEMENTS
     x isa Dict && return ENTRIES
     x isa BaseContainer || !is_opaque(x) || return STATIC
-    return nfields(x) > 0 && all(i -> isdefined(x, i), 1:nfields(x)) ? FIELDS : STATIC
+    for i in 1:nfields(x)
+        isdefined(x, i) || return STATIC
+    end
+    return nfields(x) > 0 ? FIELDS : STATIC
 end
 
 function children(kind::Kind, x)
@@ -133,8 +136,7 @@ function type_to_hold(type::DataType, parts::Vector{Any})
     type <: NamedTuple && return NamedTuple{fieldnames(type),typeof((parts...,))}
     variables = Base.unwrap_unionall(type.name.wrapper).parameters
     chosen = IdDict{Any,Any}(zip(variables, type.parameters))
-    misfits = filter(i -> !(parts[i] isa fieldtype(type, i)), eachindex(parts))
-    for i in misfits
+    for i in misfits(type, parts)
         unify!(chosen, declared_types(type)[i], typeof(parts[i]))
     end
     changed = try
@@ -143,10 +145,18 @@ function type_to_hold(type::DataType, parts::Vector{Any})
         error isa TypeError ? type : rethrow()
     end
     fits(changed, parts) && return changed::DataType
-    i = something(findfirst(i -> !(parts[i] isa fieldtype(changed, i)), eachindex(parts)))
+    i = first(misfits(changed, parts))
     throw(TraceError(
         "the field `$(fieldname(type, i))::$(fieldtype(type, i))` of $(nameof(type)) cannot hold a " *
         "$(typeof(parts[i])); give it a type parameter, or an abstract type such as AbstractArray"))
+end
+
+function misfits(type::DataType, parts::Vector{Any})
+    fields = Int[]
+    for i in eachindex(parts)
+        parts[i] isa fieldtype(type, i) || push!(fields, i)
+    end
+    return fields
 end
 
 function unify!(chosen::IdDict{Any,Any}, declared, actual)

@@ -4,7 +4,7 @@
         (v' * v, w' * A, w' * A * v, v * w', (2v') * v, (w' * A)', v'', (v' - v') * v)
         (ones(2, 3) * A, A * ones(Int, 4), ones(Float32, 3)' * w, A * ones(Float32, 2, 4)', Diagonal([1, 2, 3]) * A)
         (dot(v, v), dot(A, A), norm(A), norm(v, 1), norm(v, Inf), norm(v, 3), normalize(v))
-        (tr(A * A'), diag(A), tril(A), triu(A, 1), A * A' + I, A * [v[1], v[2], 1, 2])
+        (tr(A * A'), diag(A), tril(A), triu(A, 1), A * A' + I, Diagonal(w) * A, A * [v[1], v[2], 1, 2])
         mul!(w, A, v)
     end
     a, b = randn(2, 3, 4), randn(3, 5, 4)

@@ -51,6 +51,7 @@ end
     @test matches_julia(s -> s.scale * sum(s.layers) / s.width, Stack([randn(2), randn(2)]))
     @test_throws "`weight::Matrix{Float32}` of Rigid" @jit identity(Rigid(ones(1, 1)))
     cycle = Any[]
+    @test_throws "same at every call" @compile (x -> x .+ rand())(x)
     @test_throws "contains itself" @jit identity(push!(cycle, cycle))
 end
 

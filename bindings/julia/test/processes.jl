@@ -14,7 +14,7 @@ end
 
 function output_of(command)
     succeeded, output = outcome(command)
-    return succeeded ? output : error("$command failed:\n$output")
+    return succeeded ? output : error("$(join(command, ' ')) failed:\n$output")
 end
 
 @testset "the example $name" for (name, bound) in ("regression" => 1e-3, "neural_ode" => 1e-6)
@@ -30,8 +30,8 @@ end
           "name = \"Empty\"\nuuid = \"00000000-0000-4000-8000-000000000001\"\n[packages]\n")
     settings = ("JULIA_DEPOT_PATH" => join([depot; DEPOT_PATH], ':'), "JULIA_PKG_OFFLINE" => "true")
     output_of(addenv(julia("-e", "using Pkg; Pkg.develop(path = ARGS[1])", PACKAGE; project), settings...))
-    script = "using Frit; print(@jit sum(abs2, [3, 4]))"
-    @test endswith(output_of(setenv(julia("-e", script; project); dir = project)), "25")
+    code = "using Frit, Statistics; print(@jit mean(abs2, [3, 4]))"
+    @test endswith(output_of(setenv(julia("-e", code; project); dir = project)), "12.5")
 end
 
 @testset "finding the library" begin
@@ -41,12 +41,19 @@ end
 
     prefix = mktempdir()
     symlink(realpath(Frit.library()), joinpath(prefix, "libfrit.so.0"))
-    script = "using Frit; print(Frit.Runtime.open_library(first(Frit.Runtime.installed_copies())))"
-    @test startswith(output_of(addenv(julia("--compile=min", "-e", script), "LD_LIBRARY_PATH" => prefix)), prefix)
+    code = "using Frit; print(Frit.Runtime.open_library(first(Frit.Runtime.installed_copies())))"
+    @test startswith(output_of(addenv(julia("--compile=min", "-e", code), "LD_LIBRARY_PATH" => prefix)), prefix)
 end
 
-function run_script(name, launcher, settings...)
-    return output_of(addenv(`$launcher $(julia("--compile=min", "-O0", joinpath(@__DIR__, name)))`, settings...))
+script(name) = julia("--compile=min", "-O0", joinpath(@__DIR__, name))
+
+@testset "Ctrl-C ends an endless loop" begin
+    process = open(pipeline(script("on_interrupt.jl"); stderr))
+    @test readline(process) == "spinning"
+    sleep(1)
+    kill(process, Base.SIGINT)
+    timedwait(() -> process_exited(process), 120) === :ok || kill(process, Base.SIGKILL)
+    @test success(process)
 end
 
 @testset "two ranks" begin
@@ -55,14 +62,15 @@ end
                 "OMPI_MCA_pml" => "ob1", "OMPI_MCA_btl" => "self,vader", "OMPI_MCA_plm" => "isolated",
                 "OMPI_MCA_btl_vader_single_copy_mechanism" => "none", "OMPI_MCA_oob_tcp_if_include" => "lo",
                 "OMPI_MCA_mpi_yield_when_idle" => "1")
-    output = run_script("on_ranks.jl", `timeout 300 mpirun --oversubscribe --bind-to none -n 2`, settings...)
+    job = `timeout 300 mpirun --oversubscribe --bind-to none -n 2 $(script("on_ranks.jl"))`
+    output = output_of(addenv(job, settings...))
     @test occursin("rank 0 passed", output) && occursin("rank 1 passed", output)
 end
 
 # The stand-in for the CUDA driver is built where the toolkit is installed.
 if haskey(ENV, "FRIT_TEST_STANDIN")
     @testset "a CUDA device" begin
-        output = run_script("on_cuda.jl", ``, "LD_LIBRARY_PATH" => ENV["FRIT_TEST_STANDIN"])
+        output = output_of(addenv(script("on_cuda.jl"), "LD_LIBRARY_PATH" => ENV["FRIT_TEST_STANDIN"]))
         @test endswith(output, "passed\n") && !occursin("stand-in fault", output)
     end
 end

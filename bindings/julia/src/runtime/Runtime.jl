@@ -15,8 +15,17 @@ include("resources.jl")
 include("buffers.jl")
 include("layout.jl")
 include("plan.jl")
+include("interrupt.jl")
 include("call.jl")
 include("dispatch.jl")
 include("activations.jl")
+
+# Forgets what the workload of precompilation left.
+function __init__()
+    LIBRARY[] = ""
+    CANCEL_TOKEN[] = C_NULL
+    UNCHECKED_BYTES[] = 0
+    empty!(LIVE_BYTES)
+end
 
 end

@@ -131,7 +131,7 @@ function clear!(call::Call, plan::Plan)
         plan.inputs[i].origin == RESIDENT || free(call.buffers[i])
     end
     foreach(free, call.results)
-    foreach(empty!, (call.objects, call.borrowed, call.leaves))
+    empty!(call.objects), empty!(call.borrowed), empty!(call.leaves)
     empty!(call.buffers), empty!(call.owners), empty!(call.results)
     return
 end
@@ -169,14 +169,20 @@ end
 
 "Makes a call, whose objects are those of its arguments so far. `runner` is given to `run!`."
 function perform!(call::Call, plan::Plan, runner)
+    Base.sigatomic_begin()
     try
         plan.output_bytes > 0 && note_allocation(plan.device, plan.output_bytes)
         bind_inputs!(call, plan)
-        status = run!(call, runner)::Cint
-        check(status != 0 && made_room() ? run!(call, runner)::Cint : status)
-        return conclude!(call, plan)
+        status, was_interrupted = cancellably(() -> run!(call, runner))
+        if status != 0 && !was_interrupted && made_room()
+            status, was_interrupted = cancellably(() -> run!(call, runner))
+        end
+        result = status == 0 ? conclude!(call, plan) : nothing
+        was_interrupted ? throw(InterruptException()) : check(status)
+        return result
     finally
         clear!(call, plan)
+        Base.sigatomic_end()
     end
 end
 

@@ -42,11 +42,11 @@ function find_library()
         end
     end
     problem = isempty(setting) ? "Frit cannot find libfrit" : "FRIT_LIBRARY names no usable libfrit"
-    error("""
+    throw(FritError(:unsupported, """
         $problem:
         $(join(reasons, '\n'))
         Build it in frit's checkout with `cmake -B build && cmake --build build`, install it with \
-        `cmake --install build`, or set FRIT_LIBRARY to the path of libfrit.so.""")
+        `cmake --install build`, or set FRIT_LIBRARY to the path of libfrit.so."""))
 end
 
 """

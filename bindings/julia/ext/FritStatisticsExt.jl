@@ -1,0 +1,16 @@
+# Statistics is versioned apart from Julia, so depending on it would take a registry to install.
+module FritStatisticsExt
+
+using Frit: FritArray, mean_of, variance_of
+using Statistics: Statistics
+
+@nospecialize
+Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
+
+Statistics.mean(f, x::FritArray; dims = :) = mean_of(f, x, dims)
+Statistics.mean(x::FritArray; dims = :) = mean_of(identity, x, dims)
+Statistics.var(x::FritArray; corrected::Bool = true, mean = nothing, dims = :) =
+    variance_of(x, corrected, mean, dims)
+Statistics.std(x::FritArray; options...) = sqrt.(Statistics.var(x; options...))
+
+end
