@@ -1,7 +1,8 @@
 # Statistics is versioned apart from Julia, so depending on it would take a registry to install.
 module FritStatisticsExt
 
-using Frit: FritArray, mean_of, variance_of
+using Frit: FritArray
+using Frit.Tracer: mean_of, variance_of
 using Statistics: Statistics
 
 @nospecialize

@@ -9,8 +9,8 @@ all ranks or on none.
 """
 module Distributed
 
-using ..Frit: @c, @long, @op, Bundle, Value, active_trace, check, checked_op, jit, last_error, library,
-    unbundle
+using ..Runtime
+using ..Tracer: Bundle, checked_op, jit, unbundle
 
 @nospecialize
 Base.Experimental.@compiler_options compile = min optimize = 0 infer = false

@@ -11,7 +11,7 @@ function sample_loss(layers, x, y)
     for layer in layers
         x = layer(x)
     end
-    return mean_of(abs2, x .- y, :) + sum(x[:, end] .* 2) / 3 + maximum(vcat(x', y'))
+    return Tracer.mean_of(abs2, x .- y, :) + sum(x[:, end] .* 2) / 3 + maximum(vcat(x', y'))
 end
 
 function sample_step!(layers, state, total, x, y, rate)

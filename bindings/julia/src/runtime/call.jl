@@ -46,7 +46,10 @@ has_size(x::AbstractArray, wanted::Vector{Int}) = all(d -> size(x, d) == wanted[
 
 function items_match!(objects::Vector{Any}, layout::Layout, x::Array)
     has_size(x, layout.size) || return false
-    return all(i -> matches!(objects, layout.children[i], x[i]), 1:length(x))
+    for i in eachindex(layout.children)
+        matches!(objects, layout.children[i], x[i]) || return false
+    end
+    return true
 end
 
 function items_match!(objects::Vector{Any}, layout::Layout, x::Dict)
@@ -106,7 +109,7 @@ end
 "The trace took its inputs to be apart, and so would miss a change to one through another."
 function refuse_aliases(call::Call, plan::Plan)
     for (i, input) in enumerate(plan.inputs)
-        input.is_updated && count(==(call.owners[i]), call.owners) > 1 &&
+        input.is_updated && is_shared(call.owners, call.owners[i]) &&
             refuse_alias(call.objects[input.object])
     end
     for assignment in plan.assignments
@@ -118,6 +121,14 @@ function refuse_aliases(call::Call, plan::Plan)
         uses > 1 && refuse_alias(container)
     end
     return
+end
+
+function is_shared(owners::Vector{UInt}, owner::UInt)
+    uses = 0
+    @simd for i in eachindex(owners)
+        uses += @inbounds owners[i] == owner
+    end
+    return uses > 1
 end
 
 @noinline function refuse_alias(x)

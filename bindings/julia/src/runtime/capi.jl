@@ -25,10 +25,10 @@ struct DType
 end
 
 function Base.convert(::Type{DType}, T::Type)
-    position = findfirst(==(T), ELEMENT_TYPES)
-    position === nothing &&
-        throw(ArgumentError("Frit has Bool, integers of 8 to 64 bits, Float32 and Float64, not $T"))
-    return DType(position - 1)
+    for (position, known) in enumerate(ELEMENT_TYPES)
+        known === T && return DType(position - 1)
+    end
+    throw(ArgumentError("Frit has Bool, integers of 8 to 64 bits, Float32 and Float64, not $T"))
 end
 
 Base.eltype(dtype::DType) = ELEMENT_TYPES[dtype.code + 1]

@@ -31,17 +31,33 @@ end
 
 function rebuild(layout::Layout, parts::Vector{Any})
     layout.kind == FIELDS && return rebuild_struct(layout, parts)
-    if layout.kind == ELEMENTS
-        array = Array{fitting_type(eltype(layout.type), parts)}(undef, layout.size...)
-        return copyto!(array, parts)
-    end
+    layout.kind == ELEMENTS && return rebuild_array(layout, parts)
     return Dict{keytype(layout.type),fitting_type(valtype(layout.type), parts)}(zip(layout.data, parts))
 end
 
 function fitting_type(old::Type, parts::Vector{Any})
-    all(part -> part isa old, parts) && return old
-    return mapreduce(typeof, typejoin, parts)
+    return all_are(old, parts) ? old : mapreduce(typeof, typejoin, parts)
 end
+
+function all_are(type, parts::Vector{Any})
+    for part in parts
+        part isa type || return false
+    end
+    return true
+end
+
+function rebuild_array(layout::Layout, parts::Vector{Any})
+    type = layout.rebuilt_type
+    if !all_are(type.parameters[1], parts)
+        type = layout.rebuilt_type = Array{fitting_type(eltype(layout.type), parts),length(layout.size)}
+    end
+    return array_of(type, layout.size, parts)
+end
+
+@specialize
+array_of(::Type{Array{T,N}}, size::Vector{Int}, parts::Vector{Any}) where {T,N} =
+    copyto!(Array{T,N}(undef, ntuple(d -> size[d], Val(N))), parts)
+@nospecialize
 
 function fits(type::DataType, parts::Vector{Any})
     for i in eachindex(parts)

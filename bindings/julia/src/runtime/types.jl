@@ -67,7 +67,10 @@ const Operand = Union{Number,AbstractArray}
 contents(x::FritArray) = getfield(x, 1)::Contents
 
 array_type(T::DataType, size::Vector{Int}) = FritArray{T,length(size)}
-new_array(type::DataType, contents::Contents) = new_struct(type, Any[contents])
+
+function new_array(type::DataType, contents::Contents)
+    return @ccall jl_new_structv(type::Any, Ref{Any}(contents)::Ptr{Any}, 1::UInt32)::Any
+end
 
 "An instance with these fields, made without calling a constructor."
 function new_struct(type::DataType, fields::Vector{Any})

@@ -1,5 +1,7 @@
 # Ordinary differential equations, solved inside the compiled program.
 
+export ode_solve
+
 "The user's function as the library's callback sees it. No exception may pass through the library."
 mutable struct Callback
     const f::Any

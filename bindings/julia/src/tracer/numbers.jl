@@ -1,6 +1,8 @@
 # Arithmetic on traced numbers. Types follow Julia: operands are converted before the library sees
 # them, so its own rules of promotion never apply.
 
+export erf
+
 function elementwise(name::Symbol, operands::Vector{Value})
     number = @c frit_elementwise_find(name::Cstring)::Cint
     return @op frit_elementwise_apply(number::Cint, operands::Ptr{Value}, length(operands)::Cint)

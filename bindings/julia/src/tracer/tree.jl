@@ -1,5 +1,7 @@
 # Trees: arrays and numbers, nested in tuples, vectors, dictionaries and structs.
 
+export fmap, leaves
+
 function Layout(kind::Kind, x; data = nothing, size = Int[], children = Layout[])
     device = x isa FritArray ? contents(x).device : C_NULL
     is_mutable = kind != STATIC && kind != LEAF && ismutable(x)

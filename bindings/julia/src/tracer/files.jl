@@ -1,5 +1,7 @@
 # Files: arrays as safetensors, and functions as graph files and native libraries.
 
+export export_library, load, load_graph, save, save_graph
+
 "The path of each leaf, as in `layers.0.weight`. Positions count from 0, as other languages' do."
 function leaf_names(layout::Layout, path::Vector{String} = String[])
     layout.kind == LEAF && return [isempty(path) ? "array" : join(path, '.')]

@@ -1,5 +1,7 @@
 # Loops and branches that run inside the compiled program. Each body is traced once.
 
+export checkpoint, cond, for_loop, scan, vmap, while_loop
+
 "A tree whose leaves, plain numbers included, are values."
 struct Bundle
     flat::Flat

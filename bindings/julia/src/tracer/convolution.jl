@@ -1,6 +1,8 @@
 # Convolution and pooling. An image is channels by width by height by batch, or lacks the height,
 # and a filter is output channels by input channels by taps: the library's layouts, reversed.
 
+export conv, conv_transpose, maxpool, meanpool
+
 "A `frit_window`."
 struct Window
     stride::NTuple{2,Int64}

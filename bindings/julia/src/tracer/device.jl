@@ -1,5 +1,7 @@
 # Moving arrays between the host and devices.
 
+export device, free!, to_device, to_host
+
 "Calls `f` on a buffer with the contents of `x`, which lasts for the call."
 function with_buffer(f, x::FritArray)
     is_traced(x) && throw(TraceError(active_trace() === nothing ? STALE :

@@ -1,5 +1,7 @@
 # Compiled functions: one program for each signature.
 
+export @compile, @jit, compile, stats
+
 "Calls `f` on a `frit_options` for this target."
 function with_options(f, target::AbstractString; keep_source::Bool = false)
     options = checked(@c frit_options_new()::Ptr{Cvoid})

@@ -1,5 +1,7 @@
 # Looking into programs.
 
+export Explanation, Profile, code, explain, profile
+
 """
 Calls `action` on the recording of `f(arguments...)`, in which ops cite the user's lines. `f` may be
 compiled or not.

@@ -1,5 +1,7 @@
 # Products and norms. `A * B` is the library's `B @ A` on the same memory.
 
+export batched_mul, batched_transpose
+
 using LinearAlgebra: Adjoint, Diagonal, Transpose, UniformScaling
 
 const PlainRow = Union{Adjoint{<:Any,<:AbstractVector},Transpose{<:Any,<:AbstractVector}}
@@ -32,7 +34,7 @@ for Frit in (FritVector, FritMatrix)
     @eval Base.:*(a::FritVector, b::$Frit) = times(a, b)
     @eval Base.:*(a::FritMatrix, b::$Frit) = times(a, b)
     # LinearAlgebra has methods for each of these beside any array.
-    for Plain in (AbstractVector, AbstractMatrix, Adjoint{<:Any,<:AbstractVector},
+    for Plain in (AbstractVector, AbstractMatrix, PlainRow, Adjoint{<:Any,<:AbstractVector},
                   Adjoint{<:Number,<:AbstractVector}, Transpose{<:Any,<:AbstractVector},
                   Adjoint{<:Any,<:AbstractMatrix}, Transpose{<:Any,<:AbstractMatrix}, Diagonal,
                   LinearAlgebra.AbstractTriangular)

@@ -1,5 +1,9 @@
 # Optimisers, used as those of Optimisers.jl are: `setup`, then `update!`.
 
+export Adam, AdamW, ClipGlobalNorm, Descent, Momentum, Nesterov, OptimiserChain, RMSProp,
+    WeightDecay, adjust!, cosine_schedule, exponential_schedule, linear_schedule, setup, update,
+    update!, warmup_cosine_schedule
+
 """
 A rule for changing parameters. Its `eta` is a number, which is an input of the compiled program, or
 a function of the number of steps taken. Its other settings are constants.

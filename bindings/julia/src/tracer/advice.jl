@@ -1,10 +1,13 @@
 # Mistakes in traced code, and the user's line that made them.
 
+const OWN_FOLDERS = (pkgdir(@__MODULE__, "src"), pkgdir(@__MODULE__, "ext"))
+
 function is_user_code(frame::StackTraces.StackFrame)
     file = String(frame.file)
     (frame.from_c || frame.line <= 0) && return false
     if isabspath(file)
-        return !startswith(file, @__DIR__) && !occursin(r"/share/julia/(base|stdlib)/", file)
+        return !any(folder -> startswith(file, folder), OWN_FOLDERS) &&
+               !occursin(r"/share/julia/(base|stdlib)/", file)
     end
     return startswith(file, "REPL[") || file == "none"
 end

@@ -1,6 +1,8 @@
 # Derivatives. Gradients are shaped as Zygote's are: a struct's is a named tuple, and what has none
 # is `nothing`.
 
+export gradient, jvp, stop_gradient, vjp, withgradient
+
 "The gradient of a tree, from those of its leaves in reverse order."
 function gradient_tree!(layout::Layout, reversed::Vector{Any})
     layout.kind == STATIC && return nothing

@@ -1,5 +1,8 @@
 # Counter-based random numbers. A draw depends on its key alone, so each needs a new key.
 
+export dropout, glorot_normal, glorot_uniform, kaiming_normal, kaiming_uniform, random_bernoulli,
+    random_fold_in, random_integers, random_key, random_normal, random_split, random_uniform
+
 "The key, a vector of two `UInt32`, for an integer."
 @eager random_key(seed::Number) = as_array(@op frit_random_key(seed::Value))
 

@@ -1,9 +1,13 @@
 # Activations, layers and losses, named as in NNlib and Flux. Features come first and the batch last.
 
+export batchnorm, batchnorm!, dot_product_attention, embedding, huber_loss, layernorm,
+    logitbinarycrossentropy, logitcrossentropy, logsoftmax, logsumexp, mse, onecold, onehot,
+    rmsnorm, softmax
+
 as_floats(x) = as_type(float_type(x), x)
 
 # Activations are functions of a number, to be broadcast.
-import .Runtime: elu, gelu, leakyrelu, logsigmoid, relu, sigmoid, softplus, swish
+import ..Runtime: elu, gelu, leakyrelu, logsigmoid, relu, sigmoid, softplus, swish
 
 for (f, name) in (:sigmoid => :frit_sigmoid, :logsigmoid => :frit_log_sigmoid,
                   :softplus => :frit_softplus, :swish => :frit_silu)

@@ -149,6 +149,9 @@ for family in (AbstractVector, AbstractMatrix, AbstractVecOrMat, Union{Number,Ab
     end
 end
 
+Base.vcat(a::FritArray, b::AbstractArray) = joined(Any[a, b], 1)
+Base.hcat(a::FritArray, b::AbstractArray) = joined(Any[a, b], 2)
+
 Base.reduce(::typeof(vcat), pieces::AbstractVector{<:FritVecOrMat}) = joined(collect(Any, pieces), 1)
 Base.reduce(::typeof(hcat), pieces::AbstractVector{<:FritVecOrMat}) = joined(collect(Any, pieces), 2)
 Base.stack(pieces::Union{AbstractVector{<:FritArray},Tuple{FritArray,Vararg{AbstractArray}}}; dims = :) =

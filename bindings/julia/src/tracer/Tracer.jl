@@ -1,0 +1,39 @@
+"Julia's array functions as ops of a graph, and graphs as programs."
+module Tracer
+
+using LinearAlgebra: LinearAlgebra
+using ..Runtime
+import ..Runtime: FritArray, Layout, Output, Program, Trace, TracedNumber, Value, add_program!, free,
+    run!, type_to_hold, upload
+
+# This runs once for each signature. Compiling it would cost far more than it saved, and so would
+# inferring it whenever Julia compiles the user's code.
+@nospecialize
+Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
+
+include("advice.jl")
+include("trace.jl")
+include("device.jl")
+include("tree.jl")
+include("record.jl")
+include("compile.jl")
+
+include("numbers.jl")
+include("broadcast.jl")
+include("shapes.jl")
+include("indexing.jl")
+include("reductions.jl")
+include("linalg.jl")
+
+include("autodiff.jl")
+include("control.jl")
+include("ode.jl")
+include("random.jl")
+include("nn.jl")
+include("convolution.jl")
+include("optimisers.jl")
+
+include("diagnostics.jl")
+include("files.jl")
+
+end
