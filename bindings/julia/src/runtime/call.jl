@@ -40,9 +40,11 @@ function same_size(a::Vector{Int}, b::Vector{Int})
     return true
 end
 
+# Inlined where the type is unknown, these would be slower than a dispatch.
 @specialize
 
-has_size(x::AbstractArray, wanted::Vector{Int}) = all(d -> size(x, d) == wanted[d], 1:ndims(x))
+@noinline has_size(x::AbstractArray, wanted::Vector{Int}) =
+    all(d -> size(x, d) == wanted[d], 1:ndims(x))
 
 function items_match!(objects::Vector{Any}, layout::Layout, x::Array)
     has_size(x, layout.size) || return false
@@ -63,14 +65,14 @@ end
 number_buffer(x::AbstractFloat) = @c frit_buffer_from_float(x::Cdouble)::Buffer
 number_buffer(x::Integer) = @c frit_buffer_from_int((x % Int64)::Int64)::Buffer
 
-function borrow(x::Array{T,N}) where {T,N}
+@noinline function borrow(x::Array{T,N}) where {T,N}
     shape = Shape(N, ntuple(i -> i <= N ? size(x, N + 1 - i) : 0, Val(MAX_RANK)))
     return @c frit_buffer_borrow(T::DType, shape::Shape, x::Ptr{T}, C_NULL::Ptr{Int64},
                                  C_NULL::Ptr{Cvoid}, C_NULL::Ptr{Cvoid})::Buffer
 end
 
-owner(x::Array) = isempty(x) ? UInt(pointer_from_objref(x)) : first(Base.dataids(x))
-owner(x::AbstractArray) = parent(x) === x ? objectid(x) : owner(parent(x))
+@noinline owner(x::Array) = isempty(x) ? UInt(pointer_from_objref(x)) : first(Base.dataids(x))
+@noinline owner(x::AbstractArray) = parent(x) === x ? objectid(x) : owner(parent(x))
 
 @nospecialize
 

@@ -55,7 +55,7 @@ function rebuild_array(layout::Layout, parts::Vector{Any})
 end
 
 @specialize
-array_of(::Type{Array{T,N}}, size::Vector{Int}, parts::Vector{Any}) where {T,N} =
+@noinline array_of(::Type{Array{T,N}}, size::Vector{Int}, parts::Vector{Any}) where {T,N} =
     copyto!(Array{T,N}(undef, ntuple(d -> size[d], Val(N))), parts)
 @nospecialize
 
