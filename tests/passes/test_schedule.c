@@ -176,3 +176,14 @@ Test(schedule, one_image_is_shared_among_the_threads) {
             if (count_dots(*band))
                 cr_expect_eq((*band)->tasks, 2);
 }
+
+Test(schedule, threads_with_one_tile_each_keep_no_packed_weights) {
+    enum { THREADS = 16, WIDTH = 200, LAYERS = 6 };
+    frit_value *x = FLOATS(1024, WIDTH);
+    for (int layer = 0; layer < LAYERS; layer++)
+        x = frit_relu(frit_matmul(x, frit_matrix_transpose(FLOATS(WIDTH, WIDTH))));
+    returns(x);
+    const Schedule *schedule = traced_schedule(THREADS);
+    cr_expect_eq(schedule->threads, THREADS);
+    cr_expect_lt(schedule->private_bytes, WIDTH * WIDTH * 4);
+}

@@ -72,6 +72,9 @@ bool reads_right_in_place(const Lowering *l, const DotPlan *plan);
 /* Whether packing the operand would transpose squares of it in registers. */
 bool turns_squares(const Lowering *l, const DotPlan *plan, const Operand *operand);
 
+/* Whether the right operand, if packed whole, should be kept from one tile to the next. */
+bool can_keep_right(const Lowering *l, const DotPlan *plan);
+
 /* The elements of the right operand that a cache block may have. */
 int64_t right_block_room(const Lowering *l, const DotPlan *plan);
 

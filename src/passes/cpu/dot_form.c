@@ -96,8 +96,7 @@ static double packing_cycles(Lowering *l, const DotPlan *plan) {
     Span rows = axis_span(l, plan->left.axis);
     int64_t elements = axis_span(l, plan->right.axis).extent * axis_span(l, depth).longest;
     double times = (double)ceil_div(rows.extent, rows.longest);
-    if (l->step->axis == plan->left.axis && !row_axis(l->kernel) &&
-        elements <= right_block_room(l, plan))
+    if (can_keep_right(l, plan) && elements <= right_block_room(l, plan))
         times = l->step->band->tasks * (double)rows.extent /
                 (double)l->kernel->extents[plan->left.axis];
     return times * (double)elements * (turns_squares(l, plan, &plan->right) ? 0.3 : 1);

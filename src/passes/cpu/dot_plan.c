@@ -32,6 +32,15 @@ bool turns_squares(const Lowering *l, const DotPlan *plan, const Operand *operan
            min64(depth, l->kernel->extents[operand->axis]) >= square_side(plan);
 }
 
+/* Every thread would hold it for the whole band, which a task of very few tiles does not repay. */
+bool can_keep_right(const Lowering *l, const DotPlan *plan) {
+    enum { FEWEST_TILES = 3 };
+    const Band *band = l->step->band;
+    return l->step->axis == plan->left.axis && !row_axis(l->kernel) &&
+           (band->rows > band->tasks * band->tile * (FEWEST_TILES - 1) ||
+            (l->row && band->tile > 1));
+}
+
 int64_t right_block_room(const Lowering *l, const DotPlan *plan) {
     return l->target->l2_bytes * 3 / 8 / dtype_size(plan->dtype);
 }
@@ -101,9 +110,17 @@ static void choose_packing(Lowering *l, DotPlan *plan) {
         plan->right.is_packed = rows > plan->left.panel || turns_squares(l, plan, &plan->right);
     plan->left.is_packed =
         is_scattered(l, plan, &plan->left) && plan->right.block > 2 * plan->right.panel;
-    plan->packs_right_once = plan->right.is_packed && l->step->axis == plan->left.axis &&
-                             !row_axis(l->kernel) && !plan->carries_sums &&
+    plan->packs_right_once = plan->right.is_packed && can_keep_right(l, plan) &&
+                             !plan->carries_sums &&
                              plan->right.block >= l->kernel->extents[plan->right.axis];
+}
+
+/* If all of the left operand stays in cache, the right can be packed a panel at a time. */
+static void narrow_right_block(Lowering *l, DotPlan *plan) {
+    int64_t left_elements = axis_span(l, plan->left.axis).longest * plan->depth_block;
+    if (plan->right.is_packed && !plan->packs_right_once && !plan->left.is_packed &&
+        turns_squares(l, plan, &plan->right) && left_elements <= right_block_room(l, plan) / 2)
+        plan->right.block = plan->right.panel;
 }
 
 static int64_t reserve_scratch(DotPlan *plan, bool needed, int64_t elements) {
@@ -117,6 +134,7 @@ DotPlan plan_dot(Lowering *l) {
     DotPlan plan = choose_register_tile(l);
     choose_cache_blocks(l, &plan);
     choose_packing(l, &plan);
+    narrow_right_block(l, &plan);
     plan.left.scratch_offset =
         reserve_scratch(&plan, plan.left.is_packed, plan.left.block * plan.depth_block);
     plan.right.scratch_offset =
