@@ -29,7 +29,8 @@ function training_arguments(widths, batch)
     layers = Frit.to_device(Tuple(
         Dense(uniform(sqrt(3 / widths[i-1]), widths[i], widths[i-1]), uniform(0.1, widths[i]),
               i < length(widths) ? Frit.relu : identity) for i in 2:length(widths)))
-    rest = Frit.to_device((zeros(Float32), uniform(1, widths[1], batch), uniform(1, widths[end], batch)))
+    x, y = uniform(1, widths[1], batch), uniform(1, widths[end], batch)
+    rest = Frit.to_device((zeros(Float32), x, y))
     return (layers, Frit.setup(Frit.Adam(1e-3), layers), rest...)
 end
 
@@ -61,22 +62,25 @@ function beside_c(frit_bench, widths, batch, calls; rounds = 7, seconds = 0.5)
 end
 
 function first_result_seconds(script)
-    command = addenv(`$(Base.julia_cmd()) --startup-file=no --project=$(Base.active_project()) $script`,
-                     "FRIT_CACHE" => "0")
+    julia = `$(Base.julia_cmd()) --startup-file=no --project=$(Base.active_project())`
+    command = addenv(`$julia $script`, "FRIT_CACHE" => "0")
     return minimum(_ -> @elapsed(run(command)), 1:3)
 end
 
 function main(frit_bench)
     julia, c = beside_c(frit_bench, [4, 100, 100, 100, 1], 1000, 1)
-    @printf("mlp step: %.1f µs from Julia, %.1f µs from C (%+.1f%%)\n", julia, c, 100 * (julia / c - 1))
+    @printf("mlp step: %.1f µs from Julia, %.1f µs from C (%+.1f%%)\n",
+            julia, c, 100 * (julia / c - 1))
     julia, c = beside_c(frit_bench, [1, 1, 1, 1, 1], 1, 1000)
-    @printf("a step on the same 28 arrays, of one element: %.2f µs from Julia, %.2f µs from C\n", julia, c)
-    for (label, x) in ("a device array" => Frit.to_device(ones(Float32, 4)), "an Array" => ones(Float32, 4))
-        @printf("x .+ 1 on %s: %.2f µs\n", label, 1e6median_call(Frit.compile(x -> x .+ 1), (x,), 10_000, 1))
+    @printf("its 28 arrays with one element each: %.2f µs from Julia, %.2f µs from C\n", julia, c)
+    for x in (Frit.to_device(ones(Float32, 4)), ones(Float32, 4))
+        seconds = median_call(Frit.compile(x -> x .+ 1), (x,), 10_000, 1)
+        @printf("x .+ 1 on a small %s: %.2f µs\n", nameof(typeof(x)), 1e6seconds)
     end
-    small = "using Frit; f(x, y) = sum(abs2, tanh.(x * y)); x = ones(Float32, 8, 8); (@compile f(x, x))(x, x)"
+    small = "using Frit; f(x) = sum(abs2, tanh.(x * x)); x = ones(8, 8); (@compile f(x))(x)"
     @printf("from starting Julia to a first result: %.2f s\n", first_result_seconds(["-e", small]))
-    @printf("from starting Julia to a first mlp step: %.2f s\n", first_result_seconds([@__FILE__, "--one-step"]))
+    @printf("from starting Julia to a first mlp step: %.2f s\n",
+            first_result_seconds([@__FILE__, "--one-step"]))
 end
 
 if only(ARGS) == "--one-step"

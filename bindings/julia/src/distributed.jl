@@ -4,8 +4,8 @@ One script in many processes, its ranks, which `mpirun` starts.
     Frit.Distributed.init()
     grad = Frit.Distributed.all_reduce(grad, :mean)  # in the compiled step
 
-Every rank must make the same calls that hold collectives, in the same order. Such a call succeeds on
-all ranks or on none.
+Every rank must make the same calls that hold collectives, in the same order. Such a call succeeds
+on all ranks or on none.
 """
 module Distributed
 
@@ -54,9 +54,10 @@ Combines each array and number in `x` with the other ranks', by `:sum`, `:mean` 
 """
 function all_reduce(tree, op::Symbol = :sum)
     active_trace() === nothing && return jit(all_reduce, tree, op)
-    code = @something findfirst(==(op), REDUCTIONS) throw(ArgumentError("the op is :sum, :mean or :max, not :$op"))
+    code = findfirst(==(op), REDUCTIONS)
+    code === nothing && throw(ArgumentError("the op is :sum, :mean or :max, not :$op"))
     (; values) = bundle = Bundle(tree)
-    @op frit_all_reduce(values::Ptr{Value}, length(values)::Cint, (code - 1)::Cint)::Cvoid
+    @op frit_all_reduce(values::Values, (code - 1)::Cint)::Cvoid
     return unbundle(bundle)
 end
 
@@ -68,7 +69,7 @@ The `x` of rank `root`. The other ranks' arrays and numbers supply only types an
 function broadcast(tree; root::Integer = 0)
     active_trace() === nothing && return jit(tree -> broadcast(tree; root), tree)
     (; values) = bundle = Bundle(tree)
-    @op frit_broadcast_from(values::Ptr{Value}, length(values)::Cint, root::Cint)::Cvoid
+    @op frit_broadcast_from(values::Values, root::Cint)::Cvoid
     return unbundle(bundle)
 end
 

@@ -65,6 +65,7 @@ end
         (x[rows, 2] = v[1:3]; x[:, [3, 1]] .= v; v[rows[1]] = 9; x[[1, 2], [2, 3]] = [1 2; 3 4]; nothing)
         (v[2:end] .= v[1:end-1]; x[x .< 0] .= 0; nothing)
         (y = vec(x); z = x'; y[2] = 1; z[3, :] .= v; view(x, 1, :) .*= 2; (y, z))
+        (y = PermutedDimsArray(reshape(x, 2, 2, 3), (3, 1, 2)); y[:, 1, 2] .= 0; y)
         (old = copy(v); fill!(v, 1); copyto!(x, old); y = similar(v); y .= old; y[1] = 0; y)
         (for column in eachcol(x); column ./= sum(abs, column); end; map!(abs, v, v))
     end

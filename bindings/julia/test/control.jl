@@ -14,7 +14,7 @@
     captured = Frit.to_device([2.0])
     @test Frit.scan((x, _) -> (x .* captured, nothing), [1.0]; length = 3)[1] == [8]
     @test_throws "lengths 2 and 3" Frit.scan((s, x) -> (s, x), 0, (ones(2), ones(3)))
-    @test_throws "Int64 of size (), the other a Float64" Frit.scan((s, x) -> (s + x, nothing), 0, ones(2))
+    @test_throws "Int64 of size (), the other Float64" Frit.scan((s, x) -> (s + x, nothing), 0, ones(2))
     @test_throws "from outside it" @jit (y -> Frit.scan((s, _) -> (y .+= 1; (s, nothing)), 0; length = 2))([1])
 end
 

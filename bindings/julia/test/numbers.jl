@@ -53,6 +53,7 @@ end
         (map(+, x, x), map(abs, v), (a -> 1).(x), x + x, 2x, -v, x / s)
         zeros(Float32, 0, 4) .+ x[1:1, :]
         [v, 2v] .* s
+        (@.(x > 0 && v < 0), (x .> 0) .|| [true, false, true])
     end
     @test_throws DimensionMismatch @jit broadcast(+, ones(2), ones(3))
     @test_throws "must return a number" @jit broadcast(sincos, ones(2))
@@ -66,5 +67,7 @@ end
     @test_throws "similar(x)" @jit (x -> zeros(2)[1] = x[1])(ones(2))
     @test_throws "similar(x)" @jit (x -> zeros(2) .= x)(ones(2))
     @test_throws "FritArray(a)[i]" @jit (i -> [1, 2][i[1]])([1])
+    @test_throws "in Julia's `\\`" @jit ones(2, 2) \ ones(2)
+    @test_throws "Frit.onecold" @jit argmax(ones(2, 2); dims = 1)
     @test_throws "no contents" @jit Array(ones(2))
 end

@@ -1,6 +1,7 @@
 # Runs the named files of this folder, or else all of them: julia runtests.jl [numbers ...]
 
 using Frit, LinearAlgebra, Random, Statistics, Test
+using SparseArrays # whose methods for joining arrays must not tie with Frit's
 
 include("support.jl")
 

@@ -38,7 +38,8 @@ function upload(x::AbstractArray, device::Device)
     data = x isa Array ? x : collect(x)
     T, size = eltype(data), size_of(data)
     return GC.@preserve data allocated() do
-        @c frit_buffer_new_on(device::Device, T::DType, size::Shape, address(data)::Ptr{Cvoid})::Buffer
+        @c frit_buffer_new_on(
+            device::Device, T::DType, size::Shape, address(data)::Ptr{Cvoid})::Buffer
     end
 end
 

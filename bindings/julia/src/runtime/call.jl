@@ -151,7 +151,9 @@ end
 
 function write_back!(x, buffer::Buffer)
     x isa Array && return download!(x, buffer)
-    x isa FritArray && return copyto!(x, owning(checked(@c frit_buffer_share(buffer::Buffer)::Buffer)))
+    if x isa FritArray
+        return copyto!(x, owning(checked(@c frit_buffer_share(buffer::Buffer)::Buffer)))
+    end
     return copyto!(x, download!(Array{eltype(x)}(undef, size(x)), buffer))
 end
 
@@ -159,7 +161,8 @@ end
 function conclude!(call::Call, plan::Plan)
     objects = call.objects
     for (i, input) in enumerate(plan.inputs)
-        input.is_updated && input.origin == HOST && write_back!(objects[input.object], call.buffers[i])
+        input.is_updated && input.origin == HOST &&
+            write_back!(objects[input.object], call.buffers[i])
     end
     for (i, output) in enumerate(plan.outputs)
         if output.is_number

@@ -63,9 +63,15 @@ function integers(items)
     return result
 end
 
+"`list::Values` stands for two arguments: a vector of values, and its length."
+function c_arguments(argument::Expr)
+    list, type = argument.args
+    return type === :Values ? [:($list::Ptr{Value}), :(Base.length($list)::Cint)] : [argument]
+end
+
 function c_call(call::Expr, options...)
-    signature = copy(call)
-    signature.args[1].args[1] = :(library().$(signature.args[1].args[1]))
+    (name, arguments...), result = call.args[1].args, call.args[2]
+    signature = :(library().$name($(Iterators.flatmap(c_arguments, arguments)...))::$result)
     return Expr(:macrocall, Symbol("@ccall"), nothing, options..., signature)
 end
 

@@ -17,7 +17,8 @@ end
 function cancel_token()
     CANCEL_TOKEN[] == C_NULL || return CANCEL_TOKEN[]
     ask = @cfunction(is_interrupted, Bool, (Ptr{Cvoid},))
-    return CANCEL_TOKEN[] = @c frit_cancel_token_new(ask::Ptr{Cvoid}, C_NULL::Ptr{Cvoid})::Ptr{Cvoid}
+    CANCEL_TOKEN[] = @c frit_cancel_token_new(ask::Ptr{Cvoid}, C_NULL::Ptr{Cvoid})::Ptr{Cvoid}
+    return CANCEL_TOKEN[]
 end
 
 "The status of `run()`, a call into the library, and whether Ctrl-C was pressed meanwhile."

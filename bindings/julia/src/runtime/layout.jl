@@ -32,7 +32,8 @@ end
 function rebuild(layout::Layout, parts::Vector{Any})
     layout.kind == FIELDS && return rebuild_struct(layout, parts)
     layout.kind == ELEMENTS && return rebuild_array(layout, parts)
-    return Dict{keytype(layout.type),fitting_type(valtype(layout.type), parts)}(zip(layout.data, parts))
+    V = fitting_type(valtype(layout.type), parts)
+    return Dict{keytype(layout.type),V}(zip(layout.data, parts))
 end
 
 function fitting_type(old::Type, parts::Vector{Any})
@@ -49,7 +50,8 @@ end
 function rebuild_array(layout::Layout, parts::Vector{Any})
     type = layout.rebuilt_type
     if !all_are(type.parameters[1], parts)
-        type = layout.rebuilt_type = Array{fitting_type(eltype(layout.type), parts),length(layout.size)}
+        T = fitting_type(eltype(layout.type), parts)
+        type = layout.rebuilt_type = Array{T,length(layout.size)}
     end
     return array_of(type, layout.size, parts)
 end

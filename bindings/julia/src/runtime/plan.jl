@@ -25,7 +25,7 @@ struct Assignment
 end
 
 """
-A call's objects are those of `flatten` on its arguments, then the captured arrays, then the outputs.
+A call's objects are those of `flatten` on its arguments, the captured arrays, and then the outputs.
 `results` is the layout of a tuple: the function's result, then the value of each assignment.
 """
 struct Plan

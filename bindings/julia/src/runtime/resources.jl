@@ -48,7 +48,8 @@ end
 Bounds the bytes that are reserved on a device. The limit is a number of bytes, a part of the
 device's memory such as `0.5`, or `nothing` for the default.
 """
-function set_memory_limit(limit::Union{Integer,AbstractFloat,Nothing}, device::AbstractString = "cpu")
+function set_memory_limit(limit::Union{Integer,AbstractFloat,Nothing},
+                          device::AbstractString = "cpu")
     if limit isa AbstractFloat
         return check(@c frit_memory_set_fraction(device::Cstring, limit::Cdouble)::Cint)
     end

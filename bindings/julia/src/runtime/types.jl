@@ -47,7 +47,7 @@ end
 An array on a device, as `Frit.to_device` and compiled functions return; or, while a function is
 traced, the stand-in for one. `Array(x)` copies it to the host.
 """
-mutable struct FritArray{T,N} <: AbstractArray{T,N}
+mutable struct FritArray{T<:Number,N} <: AbstractArray{T,N}
     const contents::Contents
 end
 

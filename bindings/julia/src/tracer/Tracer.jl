@@ -3,8 +3,8 @@ module Tracer
 
 using LinearAlgebra: LinearAlgebra
 using ..Runtime
-import ..Runtime: FritArray, Layout, Output, Program, Trace, TracedNumber, Value, add_program!, free,
-    run!, type_to_hold, upload
+import ..Runtime: FritArray, Layout, Output, Program, Trace, TracedNumber, Value, add_program!,
+    free, run!, type_to_hold, upload
 
 # This runs once for each signature. Compiling it would cost far more than it saved, and so would
 # inferring it whenever Julia compiles the user's code.

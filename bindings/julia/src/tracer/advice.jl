@@ -2,22 +2,23 @@
 
 const OWN_FOLDERS = (pkgdir(@__MODULE__, "src"), pkgdir(@__MODULE__, "ext"))
 
-function is_user_code(frame::StackTraces.StackFrame)
+"Whose code a frame is in: `:user`, `:frit`, `:julia`, or `:none` if it has no line."
+function author(frame::StackTraces.StackFrame)
     file = String(frame.file)
-    (frame.from_c || frame.line <= 0) && return false
-    if isabspath(file)
-        return !any(folder -> startswith(file, folder), OWN_FOLDERS) &&
-               !occursin(r"/share/julia/(base|stdlib)/", file)
-    end
-    return startswith(file, "REPL[") || file == "none"
+    (frame.from_c || frame.line <= 0) && return :none
+    isabspath(file) || return startswith(file, "REPL[") || file == "none" ? :user : :julia
+    any(folder -> startswith(file, folder), OWN_FOLDERS) && return :frit
+    return occursin(r"/share/julia/(base|stdlib)/", file) ? :julia : :user
 end
 
-"The innermost frame of a backtrace that is in the user's code, or `nothing`."
-function user_frame(backtrace)
+"The frames of a backtrace that have lines, from the innermost up to the first of the user's."
+function frames_to_user(backtrace)
+    frames = StackTraces.StackFrame[]
     for address in backtrace, frame in StackTraces.lookup(address)
-        is_user_code(frame) && return frame
+        author(frame) === :none || push!(frames, frame)
+        author(frame) === :user && return frames
     end
-    return nothing
+    return empty!(frames)
 end
 
 const BRANCH_ADVICE = """
@@ -33,6 +34,9 @@ const STORE_ADVICE = """
 function explained(error)
     error isa TypeError && error.got isa TracedNumber || return error
     advice = error.context == "" && error.func === :if ? BRANCH_ADVICE : STORE_ADVICE
-    frame = user_frame(catch_backtrace())
-    return TraceError(frame === nothing ? advice : "at $(frame.file):$(frame.line): $advice")
+    frames = frames_to_user(catch_backtrace())
+    isempty(frames) && return TraceError(advice)
+    called = findfirst(frame -> author(frame) !== :julia, frames) - 1
+    within = called == 0 ? "" : ", in Julia's `$(frames[called].func)`"
+    return TraceError("at $(frames[end].file):$(frames[end].line)$within: $advice")
 end

@@ -8,9 +8,10 @@ function gradient_tree!(layout::Layout, reversed::Vector{Any})
     layout.kind == STATIC && return nothing
     layout.kind == LEAF && return pop!(reversed)
     parts = Any[gradient_tree!(child, reversed) for child in layout.children]
-    if layout.kind != FIELDS
-        items = layout.kind == ENTRIES ? Dict(zip(layout.data, parts)) : reshape(parts, layout.size...)
-        return items isa Array ? convert(Array{mapreduce(typeof, typejoin, parts; init = Union{})}, items) : items
+    layout.kind == ENTRIES && return Dict(zip(layout.data, parts))
+    if layout.kind == ELEMENTS
+        T = mapreduce(typeof, typejoin, parts; init = Union{})
+        return copyto!(Array{T}(undef, layout.size...), parts)
     end
     return layout.type <: Tuple ? (parts...,) : NamedTuple{fieldnames(layout.type)}((parts...,))
 end
@@ -40,16 +41,18 @@ function differentiate(f, arguments::Tuple)
         assign!(flat.objects[assignment.object], assignment.key, value)
     end
     for (outer, leaf) in zip(flat.leaves, leaves)
-        leaf isa FritArray && leaf !== outer && is_changed(binding(leaf)) && store!(outer, Value(leaf))
+        leaf isa FritArray && leaf !== outer && is_changed(binding(leaf)) &&
+            store!(outer, Value(leaf))
     end
     return Differentiation(flat, variables, result)
 end
 
 function pull_back(call::Differentiation, ys::Vector{Value}, cotangents::Vector{Value})
     gradients = similar(call.variables)
-    @op frit_vjp(ys::Ptr{Value}, cotangents::Ptr{Value}, length(ys)::Cint, call.variables::Ptr{Value},
-                 length(gradients)::Cint, gradients::Ptr{Value})::Cvoid
-    reversed = Any[is_float(leaf) ? like(leaf, pop!(gradients)) : nothing for leaf in reverse(call.flat.leaves)]
+    @op frit_vjp(ys::Ptr{Value}, cotangents::Values, call.variables::Values,
+                 gradients::Ptr{Value})::Cvoid
+    reversed = Any[is_float(leaf) ? like(leaf, pop!(gradients)) : nothing
+                   for leaf in reverse(call.flat.leaves)]
     return gradient_tree!(call.flat.layout, reversed)
 end
 
@@ -63,7 +66,7 @@ function withgradient(f, arguments...)
     active_trace() === nothing && return jit(withgradient, f, arguments...)
     call = differentiate(f, arguments)
     y = call.result isa Union{Tuple,NamedTuple} ? first(call.result) : call.result
-    y isa Real || throw(ArgumentError("a gradient is of a real number, but the function returned a $(typeof(y))"))
+    y isa Real || throw(ArgumentError("a gradient is of a real number, not of a $(typeof(y))"))
     grad = pull_back(call, Value[float(y)], Value[one(float_type(y))])
     return (; val = call.result, grad)
 end
@@ -71,7 +74,7 @@ end
 """
     Frit.gradient(f, args...) -> Tuple
 
-The gradient of the number `f(args...)` by each argument. That of a struct is a named tuple, and what
+The gradient of the number `f(args...)` by each argument. That of a struct is a named tuple; what
 is not made of floats has `nothing`. Gradients nest.
 """
 gradient(f, arguments...) = withgradient(f, arguments...).grad
@@ -107,12 +110,13 @@ end
 function jvp(f, tangents::Tuple, arguments...)
     active_trace() === nothing && return jit(jvp, f, tangents, arguments...)
     call = differentiate(f, arguments)
-    directions = values_like(call.flat, tangents, "a tangent")[Bool[is_float(x) for x in call.flat.leaves]]
+    floats = Bool[is_float(leaf) for leaf in call.flat.leaves]
+    directions = values_like(call.flat, tangents, "a tangent")[floats]
     result = flatten(call.result, AbstractFloat)
     ys = Value[result.leaves...]
     changes = similar(ys)
-    @op frit_jvp(call.variables::Ptr{Value}, directions::Ptr{Value}, length(directions)::Cint,
-                 ys::Ptr{Value}, length(ys)::Cint, changes::Ptr{Value})::Cvoid
+    @op frit_jvp(call.variables::Ptr{Value}, directions::Values,
+                 ys::Values, changes::Ptr{Value})::Cvoid
     reversed = reverse!(Any[like(leaf, change) for (leaf, change) in zip(result.leaves, changes)])
     return (; val = call.result, tangent = gradient_tree!(result.layout, reversed))
 end

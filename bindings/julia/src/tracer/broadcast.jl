@@ -109,10 +109,17 @@ function fill_from!(destination, source)
     return destination .= reshape([result[i] for i in eachindex(result)], size(result))
 end
 
-Broadcast.materialize!(::FritStyle, destination, source::Broadcasted) = fill_from!(destination, source)
+Broadcast.materialize!(::FritStyle, destination, source::Broadcasted) =
+    fill_from!(destination, source)
 Base.copyto!(destination::FritArray, source::Broadcasted{Nothing}) =
     fill_from!(destination, Broadcast.broadcasted(source.f, source.args...))
 Base.fill!(x::FritArray, filler) = fill_from!(x, filler)
+
+# Base would branch on the left side. Here both sides are computed.
+for (Lazy, op) in ((Broadcast.AndAnd, &), (Broadcast.OrOr, |)), Right in (Any, Broadcasted)
+    @eval Broadcast.broadcasted(::$Lazy, a::Union{FritArray,Broadcasted{<:FritStyle}}, b::$Right) =
+        Broadcast.broadcasted($op, a, b)
+end
 
 function Base.map(f, x::FritArray, others::AbstractArray...)
     all(other -> size(other) == size(x), others) ||

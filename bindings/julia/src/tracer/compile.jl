@@ -96,12 +96,14 @@ end
 "Turns `f(x; k)` into `receiver(f, x; k)`."
 function redirect(receiver, call)
     if Meta.isexpr(call, :.) && Meta.isexpr(call.args[2], :tuple)
-        call = Expr(:call, :($(Base.Broadcast.BroadcastFunction)($(call.args[1]))), call.args[2].args...)
+        dotted = :($(Broadcast.BroadcastFunction)($(call.args[1])))
+        call = Expr(:call, dotted, call.args[2].args...)
     end
     Meta.isexpr(call, :call) || throw(ArgumentError("expected a call such as f(x, y), not `$call`"))
     f, rest = call.args[1], call.args[2:end]
     is_keywords(x) = Meta.isexpr(x, :parameters)
-    return esc(Expr(:call, receiver, filter(is_keywords, rest)..., f, filter(!is_keywords, rest)...))
+    keywords, positional = filter(is_keywords, rest), filter(!is_keywords, rest)
+    return esc(Expr(:call, receiver, keywords..., f, positional...))
 end
 
 """

@@ -20,7 +20,8 @@ function unbundle(bundle::Bundle)
 end
 
 "The same, once every leaf has gained a last dimension."
-unbundle_stacked(bundle::Bundle) = unflatten(bundle.flat.layout, Any[as_array(v) for v in bundle.values])
+unbundle_stacked(bundle::Bundle) =
+    unflatten(bundle.flat.layout, Any[as_array(value) for value in bundle.values])
 
 function same_structure(a::Layout, b::Layout)
     a.kind == b.kind && length(a.children) == length(b.children) || return false
@@ -34,11 +35,12 @@ end
 function refill!(bundle::Bundle, tree, what::String)
     next = Bundle(tree)
     same_structure(bundle.flat.layout, next.flat.layout) || throw(TraceError(
-        "$what differ in structure or in a static part: $(bundle.flat.layout.type) and $(typeof(tree))"))
+        "$what differ in structure or in a static part: $(bundle.flat.layout.type) and " *
+        "$(typeof(tree))"))
     describe(value) = "$(element_type(value)) of size $(Tuple(size_of(value)))"
     for (old, new) in zip(bundle.values, next.values)
         describe(old) == describe(new) ||
-            throw(TraceError("$what differ: one has a $(describe(old)), the other a $(describe(new))"))
+            throw(TraceError("$what differ: one has $(describe(old)), the other $(describe(new))"))
     end
     copyto!(bundle.values, next.values)
     return bundle
@@ -67,7 +69,7 @@ function scan(f, init, xs = nothing; length = nothing, reverse::Bool = false)
         "scan needs `xs` or `length`" : "scan has inputs of lengths $(join(counts, " and "))"))
     arrays = Value[Value(x) for x in inputs.leaves]
     region = @op frit_scan_begin(graph()::Ptr{Cvoid}, counts[1]::Int64, reverse::Bool,
-                                 state.values::Ptr{Value}, Base.length(state.values)::Cint)::Ptr{Cvoid}
+                                 state.values::Values)::Ptr{Cvoid}
     ys = inside(region) do
         slices = Value[@op frit_scan_element(region::Ptr{Cvoid}, array::Value) for array in arrays]
         result = f(unbundle(state), unflatten_slices(inputs.layout, slices))
@@ -76,8 +78,7 @@ function scan(f, init, xs = nothing; length = nothing, reverse::Bool = false)
         refill!(state, result[1], STATES)
         Bundle(result[2])
     end
-    @op frit_scan_end(region::Ptr{Cvoid}, state.values::Ptr{Value}, ys.values::Ptr{Value},
-                      Base.length(ys.values)::Cint)::Cvoid
+    @op frit_scan_end(region::Ptr{Cvoid}, state.values::Ptr{Value}, ys.values::Values)::Cvoid
     return unbundle(state), unbundle_stacked(ys)
 end
 
@@ -88,10 +89,10 @@ Runs `state = f(i, state)` for each `i` in `first:last`. The bounds may be trace
 passes through the loop.
 """
 function for_loop(f, first::Number, last::Number, init)
-    active_trace() === nothing && return run_once(init -> for_loop(f, first, last, init), (init,), AbstractFloat)
+    active_trace() === nothing &&
+        return run_once(init -> for_loop(f, first, last, init), (init,), AbstractFloat)
     state = Bundle(init)
-    region = @op frit_for_begin(first::Value, (last + 1)::Value, state.values::Ptr{Value},
-                                length(state.values)::Cint)::Ptr{Cvoid}
+    region = @op frit_for_begin(first::Value, (last + 1)::Value, state.values::Values)::Ptr{Cvoid}
     inside(region) do
         i = as_number(@op frit_loop_position(region::Ptr{Cvoid}))
         refill!(state, f(i, unbundle(state)), STATES)
@@ -108,10 +109,11 @@ A gradient needs that bound.
 """
 function while_loop(condition, body, init; max_steps = nothing)
     active_trace() === nothing && return jit(while_loop, condition, body, init; max_steps)
-    max_steps === nothing || max_steps::Integer >= 0 || throw(ArgumentError("max_steps is $max_steps"))
+    something(max_steps, 0)::Integer >= 0 || throw(ArgumentError("max_steps is $max_steps"))
     state = Bundle(init)
-    region = @op frit_while_begin(truth(condition(unbundle(state)))::Value, something(max_steps, -1)::Int64,
-                                  state.values::Ptr{Value}, length(state.values)::Cint)::Ptr{Cvoid}
+    starts = truth(condition(unbundle(state)))
+    region = @op frit_while_begin(starts::Value, something(max_steps, -1)::Int64,
+                                  state.values::Values)::Ptr{Cvoid}
     goes_on = inside(region) do
         truth(condition(unbundle(refill!(state, body(unbundle(state)), STATES))))
     end
@@ -129,10 +131,10 @@ function cond(condition, if_true, if_false, arguments...)
     region = @op frit_cond_begin(truth(condition)::Value)::Ptr{Cvoid}
     results = inside(region) do
         first = Bundle(if_true(arguments...))
-        @op frit_cond_else(region::Ptr{Cvoid}, first.values::Ptr{Value}, length(first.values)::Cint)::Cvoid
+        @op frit_cond_else(region::Ptr{Cvoid}, first.values::Values)::Cvoid
         refill!(first, if_false(arguments...), "the results of the two branches")
     end
-    @op frit_cond_end(region::Ptr{Cvoid}, results.values::Ptr{Value}, length(results.values)::Cint)::Cvoid
+    @op frit_cond_end(region::Ptr{Cvoid}, results.values::Values)::Cvoid
     return unbundle(results)
 end
 
@@ -145,7 +147,7 @@ function checkpoint(f, arguments...)
     active_trace() === nothing && return f(arguments...)
     region = @op frit_checkpoint_begin(graph()::Ptr{Cvoid})::Ptr{Cvoid}
     results = inside(() -> Bundle(f(arguments...)), region)
-    @op frit_checkpoint_end(region::Ptr{Cvoid}, results.values::Ptr{Value}, length(results.values)::Cint)::Cvoid
+    @op frit_checkpoint_end(region::Ptr{Cvoid}, results.values::Values)::Cvoid
     return unbundle(results)
 end
 

@@ -15,16 +15,17 @@ end
 "A setting for each spatial dimension of `x`, in the library's order."
 function spatial(x, name::String, setting, least::Int)
     count = ndims(x) - 2
-    count in 1:2 || throw(DimensionMismatch("an image has 3 or 4 dimensions, not the size $(size(x))"))
+    count in 1:2 || throw(DimensionMismatch("an image has 3 or 4 dimensions, not size $(size(x))"))
     list = setting isa Integer ? fill(Int(setting), count) : reverse(integers(setting))
     length(list) == count && all(>=(least), list) ||
-        throw(ArgumentError("$name must be one integer or $count, each at least $least, and is $setting"))
+        throw(ArgumentError("$name must be 1 or $count integers of at least $least, not $setting"))
     return (list[1], get(list, 2, 0))
 end
 
 function Window(x, stride, pad, dilation)
     margin = pad === :same ? (0, 0) : spatial(x, "pad", pad, 0)
-    return Window(spatial(x, "stride", stride, 1), spatial(x, "dilation", dilation, 1), pad === :same, margin, margin)
+    return Window(spatial(x, "stride", stride, 1), spatial(x, "dilation", dilation, 1),
+                  pad === :same, margin, margin)
 end
 
 """
@@ -33,14 +34,16 @@ end
 Slides the filter `w`, of size `(out, in ÷ groups, taps...)`, over `x`, of size
 `(in, extents..., batch)`, without flipping it. `pad` is a width for both ends, or `:same`.
 """
-@eager function conv(x::AbstractArray, w::AbstractArray; stride = 1, pad = 0, dilation = 1, groups::Integer = 1)
+@eager function conv(x::AbstractArray, w::AbstractArray;
+                     stride = 1, pad = 0, dilation = 1, groups::Integer = 1)
     a, b = common_values((x, w))
-    return as_array(@op frit_conv(a::Value, b::Value, Window(x, stride, pad, dilation)::Ref{Window}, groups::Int64))
+    window = Window(x, stride, pad, dilation)
+    return as_array(@op frit_conv(a::Value, b::Value, window::Ref{Window}, groups::Int64))
 end
 
 "The gradient of [`conv`](@ref) by its image, where `x` has the size of that convolution's result."
-@eager function conv_transpose(x::AbstractArray, w::AbstractArray; stride = 1, pad = 0, dilation = 1,
-                               groups::Integer = 1, outpad = 0)
+@eager function conv_transpose(x::AbstractArray, w::AbstractArray; stride = 1, pad = 0,
+                               dilation = 1, groups::Integer = 1, outpad = 0)
     a, b = common_values((x, w))
     return as_array(@op frit_conv_transpose(
         a::Value, b::Value, Window(x, stride, pad, dilation)::Ref{Window}, groups::Int64,
@@ -49,12 +52,14 @@ end
 
 "The greatest element of each window of an image."
 @eager function maxpool(x::AbstractArray, window; stride = window, pad = 0)
-    return as_array(@op frit_max_pool(x::Value, spatial(x, "the window", window, 1)::Ref{NTuple{2,Int64}},
+    size = spatial(x, "the window", window, 1)
+    return as_array(@op frit_max_pool(x::Value, size::Ref{NTuple{2,Int64}},
                                       Window(x, stride, pad, 1)::Ref{Window}))
 end
 
 "The mean of each window of an image, in which padding counts as zeros."
 @eager function meanpool(x::AbstractArray, window; stride = window, pad = 0)
-    return as_array(@op frit_avg_pool(as_floats(x)::Value, spatial(x, "the window", window, 1)::Ref{NTuple{2,Int64}},
+    size = spatial(x, "the window", window, 1)
+    return as_array(@op frit_avg_pool(as_floats(x)::Value, size::Ref{NTuple{2,Int64}},
                                       Window(x, stride, pad, 1)::Ref{Window}, true::Bool))
 end

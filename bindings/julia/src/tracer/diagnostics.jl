@@ -61,7 +61,8 @@ function code(view::Symbol, f, arguments...; target = nothing)
     with_recording(f, arguments) do recording
         with_options(something(target, default_target(recording))) do options
             graph = finish!(recording)
-            take_text(@c frit_explain(graph::Ptr{Cvoid}, options::Ptr{Cvoid}, view::Cstring)::Ptr{UInt8})
+            take_text(@c frit_explain(
+                graph::Ptr{Cvoid}, options::Ptr{Cvoid}, view::Cstring)::Ptr{UInt8})
         end
     end
 end
@@ -80,7 +81,7 @@ end
 "What [`profile`](@ref) gives. It prints as a report."
 struct Profile
     seconds::Float64 # the mean of a call
-    kernels::Vector{@NamedTuple{name::String, runs::Float64, seconds::Float64, share::Float64, flops::Float64, bytes::Float64}}
+    kernels::Vector{NamedTuple} # name, runs, seconds, share, flops, bytes
     report::String
     trace::String # JSON, for Perfetto
 end
@@ -93,8 +94,9 @@ function Profile(handle::Ptr{Cvoid})
         name = with_julia_sizes(unsafe_string(row.name))
         (; name, row.runs, row.seconds, row.share, row.flops, row.bytes)
     end
+    report = unsafe_string(@c frit_profile_report(handle::Ptr{Cvoid})::Cstring)
     return Profile(@c(frit_profile_seconds(handle::Ptr{Cvoid})::Cdouble), kernels,
-                   with_julia_sizes(unsafe_string(@c frit_profile_report(handle::Ptr{Cvoid})::Cstring)),
+                   with_julia_sizes(report),
                    unsafe_string(@c frit_profile_trace(handle::Ptr{Cvoid})::Cstring))
 end
 

@@ -45,7 +45,7 @@ end
     Frit.load(path) -> Dict{String,FritArray}
     Frit.load(path, like)
 
-The arrays of a safetensors file. With `like`, they are put in its containers and on its devices, and
+The arrays of a safetensors file. With `like`, they are put in its containers and on its devices;
 the file must have exactly its arrays, by name, type and size.
 """
 function load(path::AbstractString)
@@ -64,7 +64,8 @@ function load(path::AbstractString, like)
     arrays, flat = load(path), flatten(like, Element)
     names = leaf_names(flat.layout)
     for name in symdiff(names, keys(arrays))
-        throw(ArgumentError("$path $(name in names ? "lacks the" : "has an extra") array \"$name\""))
+        problem = name in names ? "lacks the" : "has an extra"
+        throw(ArgumentError("$path $problem array \"$name\""))
     end
     leaves = Any[]
     for (name, leaf) in zip(names, flat.leaves)
@@ -81,7 +82,8 @@ end
 function parameter_names(f, count::Int)
     candidates = [method for method in methods(f) if method.nargs == count + 1 && !method.isva]
     names = length(candidates) == 1 ? Base.method_argnames(candidates[1])[2:end] : fill(:_, count)
-    return [occursin(r"^[a-zA-Z]\w*$"a, String(name)) ? String(name) : "argument$i" for (i, name) in enumerate(names)]
+    is_plain(name) = occursin(r"^[a-zA-Z]\w*$"a, String(name))
+    return [is_plain(name) ? String(name) : "argument$i" for (i, name) in enumerate(names)]
 end
 
 "Calls `action` on the recording of a function that is to stand alone, with its weights in it."
@@ -89,10 +91,11 @@ function with_frozen(action, f, arguments::Tuple)
     f isa Compiled && return with_frozen(action, f.f, arguments)
     with_recording((xs...) -> f(xs...), arguments; freezes = true) do recording
         isempty(recording.plan.assignments) || throw(TraceError(
-            "a function that is saved may change the arrays in its arguments, but not replace a field"))
+            "a saved function may change the arrays in its arguments, but not replace a field"))
         graph = finish!(recording)
         layouts = recording.plan.arguments.children[2].children
-        names = [leaf_names(layout, [name]) for (layout, name) in zip(layouts, parameter_names(f, length(layouts)))]
+        parameters = parameter_names(f, length(layouts))
+        names = [leaf_names(layout, [name]) for (layout, name) in zip(layouts, parameters)]
         for (i, name) in enumerate(Iterators.flatten(names))
             @c frit_graph_set_argument_name(graph::Ptr{Cvoid}, (i - 1)::Cint, name::Cstring)::Cvoid
         end
@@ -118,7 +121,7 @@ end
 """
     Frit.export_library(path, f, args...; name, target = "cpu")
 
-Compiles `f` into a `.so`, `.a` or `.o` that needs neither frit nor Julia, with a C header beside it.
+Compiles `f` into a `.so`, `.a` or `.o` that needs neither frit nor Julia, and writes its C header.
 The arrays that `f` holds or captures become constants.
 """
 function export_library(path::AbstractString, f, arguments...; name = nothing, target = nothing)
@@ -153,8 +156,8 @@ function (f::GraphFunction)(arguments::Operand...)
     after = copy(before)
     results = Vector{Value}(undef, @c frit_graph_result_count(f.handle::Ptr{Cvoid})::Cint)
     GC.@preserve f @op frit_graph_call(
-        graph()::Ptr{Cvoid}, f.handle::Ptr{Cvoid}, after::Ptr{Value}, length(after)::Cint,
-        results::Ptr{Value}, length(results)::Cint)::Cvoid
+        graph()::Ptr{Cvoid}, f.handle::Ptr{Cvoid}, after::Values,
+        results::Values)::Cvoid
     for (x, old, new) in zip(arguments, before, after)
         old === new || x isa Number || store!(x, new)
     end

@@ -60,7 +60,8 @@ function Selection(x::FritArray, given::Tuple)
         index isa Colon && (index = 1:whole[d])
         index isa Operand && element_type(index) <: Integer && !(index isa Bool) ||
             throw(ArgumentError("invalid index of type $(typeof(index))"))
-        is_traced_index(index) || checkindex(Bool, 1:whole[d], index) || throw(BoundsError(x, given))
+        is_traced_index(index) || checkindex(Bool, 1:whole[d], index) ||
+            throw(BoundsError(x, given))
         append!(size, size_of(index))
         indices[d] = index isa Integer ? (index:index) : index isa Array ? copy(index) : index
     end
@@ -85,7 +86,8 @@ end
 
 function read_part(value::Value, selection::Selection)
     ranges = spans(selection)
-    value = @op frit_slice(reshaped(value, selection.whole)::Value, ranges::Ptr{Span}, length(ranges)::Cint)
+    value = reshaped(value, selection.whole)
+    value = @op frit_slice(value::Value, ranges::Ptr{Span}, length(ranges)::Cint)
     for (d, index) in enumerate(selection.indices)
         index isa AbstractRange && continue
         value = @op frit_take(value::Value, positions(index, selection.whole[d])::Value, (-d)::Cint)
@@ -101,10 +103,12 @@ function write_part(value::Value, selection::Selection, part::Value)
             target::Value, spans(selection)::Ptr{Span}, length(whole)::Cint, part::Value)
     else
         # Dimensions that are taken whole, from the first on, need no indices.
-        start = findfirst(d -> indices[d] != 1:whole[d] || is_traced_index(indices[d]), eachindex(whole))
-        grid = Value[reshaped(positions(indices[d], whole[d]), [fill(1, d - start); length(indices[d])])
+        is_part(d) = is_traced_index(indices[d]) || indices[d] != 1:whole[d]
+        start = something(findfirst(is_part, eachindex(whole)), 1)
+        along(d) = [fill(1, d - start); length(indices[d])]
+        grid = Value[reshaped(positions(indices[d], whole[d]), along(d))
                      for d in length(whole):-1:start]
-        target = @op frit_scatter_set(target::Value, grid::Ptr{Value}, length(grid)::Cint, part::Value)
+        target = @op frit_scatter_set(target::Value, grid::Values, part::Value)
     end
     return reshaped(target, size_of(value))
 end

@@ -8,7 +8,8 @@ const PlainRow = Union{Adjoint{<:Any,<:AbstractVector},Transpose{<:Any,<:Abstrac
 
 identity_mask(n::Int) = Matrix{Bool}(LinearAlgebra.I, n, n)
 
-Value(x::Diagonal{<:Any,<:FritVector}) = Value(ifelse.(identity_mask(size(x, 1)), x.diag, zero(eltype(x))))
+Value(x::Diagonal{<:Any,<:FritVector}) =
+    Value(ifelse.(identity_mask(size(x, 1)), x.diag, zero(eltype(x))))
 
 function matmul(a, b)
     T = arithmetic_type(common_type(a, b))
@@ -19,7 +20,7 @@ end
     size(a, 2) == size(b, 1) && (ndims(a) == 2 || ndims(b) == 2) || throw(DimensionMismatch(
         "arrays of sizes $(size(a)) and $(size(b)) cannot be multiplied"))
     if is_row(a) || a isa PlainRow
-        return ndims(b) == 1 ? as_number(matmul(transpose(a), b)) : as_array(matmul(transpose(a), b))
+        return (ndims(b) == 1 ? as_number : as_array)(matmul(transpose(a), b))
     end
     return as_array(matmul(ndims(a) == 1 ? reshape(a, :, 1) : a, b))
 end
@@ -71,7 +72,7 @@ LinearAlgebra.mul!(c::FritMatrix, a::AbstractVecOrMat, b::AbstractVecOrMat, α::
 function multiply_into!(c, a, b, α, β)
     result = product(a, b)
     size(result) == size(c) ||
-        throw(DimensionMismatch("a product of size $(size(result)) cannot be put in one of size $(size(c))"))
+        throw(DimensionMismatch("a product of size $(size(result)) cannot go in size $(size(c))"))
     α === true || (result = α .* result)
     return β isa TracedNumber || !iszero(β) ? c .= result .+ β .* c : c .= result
 end

@@ -1,10 +1,8 @@
-# Activations, layers and losses, named as in NNlib and Flux. Features come first and the batch last.
+# Activations, layers and losses, named as in NNlib and Flux. Features come first, the batch last.
 
 export batchnorm, batchnorm!, dot_product_attention, embedding, huber_loss, layernorm,
     logitbinarycrossentropy, logitcrossentropy, logsoftmax, logsumexp, mse, onecold, onehot,
     rmsnorm, softmax
-
-as_floats(x) = as_type(float_type(x), x)
 
 # Activations are functions of a number, to be broadcast.
 import ..Runtime: elu, gelu, leakyrelu, logsigmoid, relu, sigmoid, softplus, swish
@@ -35,7 +33,8 @@ end
 
 "Labels count from 1, so 0 becomes the negative label that the library refuses."
 function label_values(labels)
-    element_type(labels) <: Integer || throw(ArgumentError("labels must be integers, not $(element_type(labels))"))
+    element_type(labels) <: Integer ||
+        throw(ArgumentError("labels must be integers, not $(element_type(labels))"))
     return elementwise(:subtract, [as_type(Int, labels), Value(1)])
 end
 
@@ -88,7 +87,8 @@ function float_pair(a, b)
 end
 
 "Normalises over `dims`, then multiplies by `scale` and adds `bias`, which are broadcast."
-@eager function layernorm(x::AbstractArray, scale = nothing, bias = nothing; dims = 1, eps::Real = 1e-5)
+@eager function layernorm(x::AbstractArray, scale = nothing, bias = nothing;
+                          dims = 1, eps::Real = 1e-5)
     return as_array(@op frit_layer_norm(
         as_floats(x)::Value, scale::Value, bias::Value, dims_of(x, dims)::Axes, eps::Cdouble))
 end
@@ -102,7 +102,8 @@ end
 
 Normalises each channel, along `dim`, by the running `mean` and `variance`.
 """
-@eager function batchnorm(x::AbstractArray, scale, bias, mean, variance; dim::Integer = 1, eps::Real = 1e-5)
+@eager function batchnorm(x::AbstractArray, scale, bias, mean, variance;
+                          dim::Integer = 1, eps::Real = 1e-5)
     return as_array(@op frit_batch_norm(as_floats(x)::Value, scale::Value, bias::Value, mean::Value,
                                         variance::Value, axis_of(x, dim)::Cint, eps::Cdouble))
 end
@@ -113,7 +114,7 @@ end
 For training: normalises by the batch's own statistics, and moves `mean` and `variance` the part
 `momentum` of the way to them. `x` does not change.
 """
-@eager function batchnorm!(x::AbstractArray, scale, bias, mean::AbstractArray, variance::AbstractArray;
+@eager function batchnorm!(x::AbstractArray, scale, bias, mean, variance;
                            dim::Integer = 1, eps::Real = 1e-5, momentum::Real = 0.1)
     means, variances = Value[mean], Value[variance]
     value = @op frit_batch_norm_train(
@@ -125,7 +126,7 @@ For training: normalises by the batch's own statistics, and moves `mean` and `va
 end
 
 axis_of(x, dim::Integer) =
-    1 <= dim <= ndims(x) ? -dim : throw(ArgumentError("an array of size $(size(x)) has no dimension $dim"))
+    dim in 1:ndims(x) ? -dim : throw(ArgumentError("a $(summary(x)) has no dimension $dim"))
 
 "A `frit_attention_options`."
 struct AttentionOptions

@@ -5,7 +5,7 @@ export erf
 
 function elementwise(name::Symbol, operands::Vector{Value})
     number = @c frit_elementwise_find(name::Cstring)::Cint
-    return @op frit_elementwise_apply(number::Cint, operands::Ptr{Value}, length(operands)::Cint)
+    return @op frit_elementwise_apply(number::Cint, operands::Values)
 end
 
 "The library's elementwise function on numbers, each converted to `T`."
@@ -15,6 +15,7 @@ end
 
 common_type(a, b) = promote_type(element_type(a), element_type(b))
 float_type(x) = float(element_type(x))
+as_floats(x) = as_type(float_type(x), x)
 arithmetic_type(T::Type) = T === Bool ? Int : T
 is_float(x) = element_type(x) <: AbstractFloat
 
@@ -52,7 +53,8 @@ Base.float(x::TracedNumber) = as_number(as_type(float_type(x), x))
 Base.float(::Type{TracedNumber{T}}) where {T} = TracedNumber{float(T)}
 Base.rem(x::TracedNumber{<:Integer}, T::Type{<:Integer}) = as_number(as_type(T, x))
 Base.unsafe_trunc(T::Type{<:Integer}, x::TracedNumber) = as_number(as_type(T, x))
-Base.reinterpret(T::Type{<:Element}, x::TracedNumber) = as_number(@op frit_bitcast(x::Value, T::DType))
+Base.reinterpret(T::Type{<:Element}, x::TracedNumber) =
+    as_number(@op frit_bitcast(x::Value, T::DType))
 
 for f in (:zero, :one, :oneunit, :typemin, :typemax, :floatmin, :floatmax)
     @eval Base.$f(::Type{TracedNumber{T}}) where {T} = TracedNumber{T}($f(T))

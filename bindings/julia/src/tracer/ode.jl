@@ -17,7 +17,8 @@ function guarded(action, address::Ptr{Cvoid})
         action(callback.f)
     catch error
         callback.failure = something(callback.failure, Some(explained(error)))
-        @c frit_graph_fail(trace.graph::Ptr{Cvoid}, status_code(:value)::Cint, "a callback failed"::Cstring)::Cvoid
+        @c frit_graph_fail(trace.graph::Ptr{Cvoid}, status_code(:value)::Cint,
+                           "a callback failed"::Cstring)::Cvoid
     end
     trace.region = outer
     return nothing
@@ -60,20 +61,21 @@ function ode_solve(f, u0, ts, p = nothing; method::Symbol = :tsit5, options...)
     callback = Callback(field, nothing)
     solution = Bundle(state.flat, similar(state.values))
     calling_back([callback]) do
-        (method === :tsit5 ? tsit5! : rk4!)(solution.values, callback, state.values, Value(ts); options...)
+        solve! = method === :tsit5 ? tsit5! : rk4!
+        solve!(solution.values, callback, state.values, Value(ts); options...)
     end
     return unbundle_stacked(solution)
 end
 
 field_pointer() = @cfunction(trace_field, Cvoid, (Ptr{Value}, Value, Ptr{Value}, Cint, Ptr{Cvoid}))
 
-function tsit5!(solution, callback, u0, ts; rtol = nothing, atol = nothing, max_steps::Integer = 4096)
-    @op frit_ode_tsit5(field_pointer()::Ptr{Cvoid}, callback::Any, u0::Ptr{Value}, length(u0)::Cint,
+function tsit5!(solution, callback, u0, ts; rtol = nothing, atol = nothing, max_steps = 4096)
+    @op frit_ode_tsit5(field_pointer()::Ptr{Cvoid}, callback::Any, u0::Values,
                        ts::Value, as_weak(rtol)::Value, as_weak(atol)::Value, max_steps::Int64,
                        solution::Ptr{Value})::Cvoid
 end
 
 function rk4!(solution, callback, u0, ts; substeps::Integer = 1)
-    @op frit_ode_rk4(field_pointer()::Ptr{Cvoid}, callback::Any, u0::Ptr{Value}, length(u0)::Cint,
+    @op frit_ode_rk4(field_pointer()::Ptr{Cvoid}, callback::Any, u0::Values,
                      ts::Value, substeps::Int64, solution::Ptr{Value})::Cvoid
 end

@@ -46,7 +46,10 @@ struct Adam{E} <: AbstractRule
     Adam(eta = 0.001, beta = (0.9, 0.999), epsilon = 1e-8) = new{typeof(eta)}(eta, beta, epsilon)
 end
 
-"`AdamW(eta = 0.001, beta = (0.9, 0.999), lambda = 0, epsilon = 1e-8)`, which decays by `eta * lambda`."
+"""
+`AdamW(eta = 0.001, beta = (0.9, 0.999), lambda = 0, epsilon = 1e-8)`, which takes `eta * lambda`
+of each parameter away at each step.
+"""
 struct AdamW{E} <: AbstractRule
     eta::E
     beta::NTuple{2,Float64}
@@ -82,7 +85,8 @@ optimizer(rule::RMSProp, eta) = @op frit_rmsprop(
 optimizer(rule::Adam, eta) = @op frit_adam(eta::Value, as_weak(rule.beta[1])::Value,
     as_weak(rule.beta[2])::Value, as_weak(rule.epsilon)::Value)::Optimizer
 optimizer(rule::AdamW, eta) = @op frit_adamw(eta::Value, as_weak(rule.beta[1])::Value,
-    as_weak(rule.beta[2])::Value, as_weak(rule.epsilon)::Value, as_weak(rule.lambda)::Value)::Optimizer
+    as_weak(rule.beta[2])::Value, as_weak(rule.epsilon)::Value,
+    as_weak(rule.lambda)::Value)::Optimizer
 
 function trace_schedule(step::Value, user::Ptr{Cvoid})
     rate = Ref(NO_VALUE)
@@ -96,7 +100,8 @@ function optimizer!(callbacks::Vector{Callback}, rule::AbstractRule)
     push!(callbacks, Callback(rule.eta, nothing))
     schedule = @cfunction(trace_schedule, Value, (Value, Ptr{Cvoid}))
     return @op frit_with_schedule(
-        optimizer(rule, as_weak(1.0))::Optimizer, schedule::Ptr{Cvoid}, callbacks[end]::Any)::Optimizer
+        optimizer(rule, as_weak(1.0))::Optimizer, schedule::Ptr{Cvoid},
+        callbacks[end]::Any)::Optimizer
 end
 
 optimizer!(::Vector{Callback}, rule::ClipGlobalNorm) =
@@ -127,9 +132,10 @@ function setup(rule::AbstractRule, model)
     parameters = Value[Value(leaf) for leaf in leaves(model) if is_parameter(leaf)]
     isempty(parameters) && throw(ArgumentError("a $(typeof(model)) has no float arrays to train"))
     handle, count = optimizer!(Callback[], rule), length(parameters)
-    state = Vector{Value}(undef, @c frit_optimizer_state_count(handle::Optimizer, count::Cint)::Cint)
+    state_count = @c frit_optimizer_state_count(handle::Optimizer, count::Cint)::Cint
+    state = Vector{Value}(undef, state_count)
     @op frit_optimizer_init(handle::Optimizer, parameters::Ptr{Value}, count::Cint,
-                            state::Ptr{Value}, length(state)::Cint)::Cvoid
+                            state::Values)::Cvoid
     return OptimiserState(rule, FritArray[as_array(value) for value in state])
 end
 
@@ -147,8 +153,8 @@ function update!(state::OptimiserState, model, grad)
     callbacks = Callback[]
     calling_back(callbacks) do
         @op frit_optimizer_update(
-            optimizer!(callbacks, state.rule)::Optimizer, updates::Ptr{Value}, parameters::Ptr{Value},
-            length(parameters)::Cint, updates::Ptr{Value}, kept::Ptr{Value}, length(kept)::Cint)::Cvoid
+            optimizer!(callbacks, state.rule)::Optimizer, updates::Ptr{Value}, parameters::Values,
+            updates::Ptr{Value}, kept::Values)::Cvoid
     end
     foreach(store!, state.arrays, kept)
     for (array, update) in zip(arrays, updates)
@@ -175,7 +181,8 @@ Changes the learning rate, which compiles nothing.
 """
 adjust!(state::OptimiserState, eta::Real) = (state.rule = with_rate(state.rule, eta); state)
 
-with_rate(chain::OptimiserChain, eta) = OptimiserChain(map(rule -> with_rate(rule, eta), chain.rules)...)
+with_rate(chain::OptimiserChain, eta) =
+    OptimiserChain(map(rule -> with_rate(rule, eta), chain.rules)...)
 
 function with_rate(rule::AbstractRule, eta)
     hasfield(typeof(rule), :eta) || return rule
@@ -189,23 +196,28 @@ end
 scheduled(value::Value) = as_number(as_type(Float64, value))
 
 "From `first` to `last` over the `steps` that follow `after`."
-@eager linear_schedule(step::Number, first::Real, last::Real, steps::Integer; after::Integer = 0) = scheduled(
-    @op frit_linear_schedule(as_weak(step)::Value, first::Cdouble, last::Cdouble, steps::Int64, after::Int64))
+@eager function linear_schedule(step::Number, first::Real, last::Real, steps::Integer;
+                                after::Integer = 0)
+    return scheduled(@op frit_linear_schedule(
+        as_weak(step)::Value, first::Cdouble, last::Cdouble, steps::Int64, after::Int64))
+end
 
-"`first`, times `rate` for every `steps` that follow `after`: smoothly, or at once with `staircase`."
+"`first`, times `rate` for every `steps` that follow `after`: smoothly, unless `staircase`."
 @eager function exponential_schedule(step::Number, first::Real, rate::Real, steps::Integer;
                                      after::Integer = 0, staircase::Bool = false)
     return scheduled(@op frit_exponential_schedule(
-        as_weak(step)::Value, first::Cdouble, rate::Cdouble, steps::Int64, after::Int64, staircase::Bool))
+        as_weak(step)::Value, first::Cdouble, rate::Cdouble, steps::Int64, after::Int64,
+        staircase::Bool))
 end
 
 "From `first` to `last` over `steps`, along half a period of a cosine."
 @eager cosine_schedule(step::Number, first::Real, last::Real, steps::Integer) = scheduled(
     @op frit_cosine_schedule(as_weak(step)::Value, first::Cdouble, last::Cdouble, steps::Int64))
 
-"Linear from `first` to `peak` over `warmup` steps, and then a cosine that reaches `last` at `steps`."
+"Linear from `first` to `peak` over `warmup` steps, then a cosine that reaches `last` at `steps`."
 @eager function warmup_cosine_schedule(step::Number, first::Real, peak::Real, last::Real,
                                        warmup::Integer, steps::Integer)
     return scheduled(@op frit_warmup_cosine_schedule(
-        as_weak(step)::Value, first::Cdouble, peak::Cdouble, last::Cdouble, warmup::Int64, steps::Int64))
+        as_weak(step)::Value, first::Cdouble, peak::Cdouble, last::Cdouble, warmup::Int64,
+        steps::Int64))
 end

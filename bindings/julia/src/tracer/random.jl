@@ -22,7 +22,8 @@ end
 
 Floats from `low` up to `high`.
 """
-@eager function random_uniform(key::AbstractVector, T::Type, size::Integer...; low = nothing, high = nothing)
+@eager function random_uniform(key::AbstractVector, T::Type, size::Integer...;
+                               low = nothing, high = nothing)
     return as_array(@op frit_random_uniform(
         key::Value, T::DType, size::Shape, as_weak(low)::Value, as_weak(high)::Value))
 end
@@ -42,22 +43,25 @@ Floats of mean 0 and variance 1.
 "Integers in a range, both ends included."
 @eager function random_integers(key::AbstractVector, range::AbstractUnitRange, size::Integer...)
     isempty(range) && throw(ArgumentError("the range $range is empty"))
-    return as_array(@op frit_random_randint(key::Value, eltype(range)::DType, size::Shape,
-                                            as_weak(first(range))::Value, as_weak(last(range) + 1)::Value))
+    low, high = as_weak(first(range)), as_weak(last(range) + 1)
+    return as_array(@op frit_random_randint(
+        key::Value, eltype(range)::DType, size::Shape, low::Value, high::Value))
 end
 
 "The values of `frit_fan` and `frit_distribution`."
 const FANS, DISTRIBUTIONS = (:in, :out, :average), (:truncated_normal, :normal, :uniform)
 
 "A weight is `(out, in)` or, as for `conv`, `(out, in, taps...)`: the library's default, reversed."
-@eager function variance_scaling(key::AbstractVector, T::Type, size::Tuple, scale, fan, distribution)
+@eager function variance_scaling(key, T::Type, size::Tuple, scale, fan, distribution)
     code(name, names) = findfirst(==(name), names) - 1
     return as_array(@op frit_variance_scaling(
         key::Value, T::DType, size::Shape, scale::Cdouble, code(fan, FANS)::Cint,
         code(distribution, DISTRIBUTIONS)::Cint, C_NULL::Ptr{Cvoid}))
 end
 
-for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)), distribution in (:uniform, :normal)
+for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)),
+    distribution in (:uniform, :normal)
+
     name = Symbol(f, :_, distribution)
     @eval begin
         """
@@ -70,8 +74,10 @@ for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)), distributio
     end
 end
 
-for f in (:random_uniform, :random_normal, :glorot_uniform, :glorot_normal, :kaiming_uniform, :kaiming_normal)
-    @eval $f(key::AbstractVector, size::Integer...; options...) = $f(key, Float32, size...; options...)
+for f in (:random_uniform, :random_normal, :glorot_uniform, :glorot_normal, :kaiming_uniform,
+          :kaiming_normal)
+    @eval $f(key::AbstractVector, size::Integer...; options...) =
+        $f(key, Float32, size...; options...)
 end
 
 "Zeroes each element with probability `rate`, and divides the others by `1 - rate`."

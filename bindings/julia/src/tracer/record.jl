@@ -159,7 +159,7 @@ function run!(call::Call, recording::Recording)
     results = make_room!(call.results, length(values))
     status = @long frit_evaluate(
         recording.trace.graph::Ptr{Cvoid}, call.buffers::Ptr{Buffer}, length(call.buffers)::Cint,
-        values::Ptr{Value}, length(values)::Cint, results::Ptr{Buffer})::Cint
+        values::Values, results::Ptr{Buffer})::Cint
     status == 0 || return status
     position = length(recording.outputs)
     for (i, input) in enumerate(recording.plan.inputs)

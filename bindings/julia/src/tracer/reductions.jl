@@ -1,7 +1,8 @@
 # Reductions. Base's `sum`, `prod`, `maximum`, `minimum` and `reduce` all come through `mapreduce`.
 
 "A number for `dims = :`, and otherwise an array that has kept its dimensions."
-reduction_result(value::Value, dims) = dims isa Colon ? as_number(reshaped(value, Int[])) : as_array(value)
+reduction_result(value::Value, dims) =
+    dims isa Colon ? as_number(reshaped(value, Int[])) : as_array(value)
 
 for name in (:sum, :prod, :max, :min, :all, :any, :mean)
     @eval $(Symbol(:reduce_, name))(x::Value, dims::Vector{Int}) =
@@ -34,13 +35,17 @@ struct NoInit end
     terms = f === identity ? x : ndims(x) == 0 ? as_array(Value(f(x[]))) : f.(x)
     list, T = dims_of(x, dims), eltype(terms)
     primitive = primitive_reduction(op, T)
-    if any(d -> size(x, d) == 0, list) && !(primitive in (reduce_sum, reduce_prod) && init isa NoInit)
+    has_identity = primitive in (reduce_sum, reduce_prod) && init isa NoInit
+    if any(d -> size(x, d) == 0, list) && !has_identity
         init isa NoInit && (init = Base.reduce_empty(op, T))
         kept = Int[d in list ? 1 : size(x, d) for d in 1:ndims(x)]
         return reduction_result(filled(init, kept), dims)
     end
-    value = primitive === nothing ? Value(foldl((y, d) -> reduce_pairwise(op, y, d), list; init = terms)) :
-            as_type(typeof(op(one(T), one(T))), primitive(Value(terms), list))
+    value = if primitive === nothing
+        Value(foldl((y, d) -> reduce_pairwise(op, y, d), list; init = terms))
+    else
+        as_type(typeof(op(one(T), one(T))), primitive(Value(terms), list))
+    end
     result = reduction_result(value, dims)
     init isa NoInit && return result
     return dims isa Colon ? op(init, result) : converted(element_type(init), op.(init, result))
@@ -68,12 +73,16 @@ for f in (:any, :all, :count)
     @eval Base.$f(x::FritArray; options...) = $f(identity, x; options...)
 end
 
-Base.extrema(x::FritArray) = minimum(x), maximum(x)
+Base.extrema(f, x::FritArray) = minimum(f, x), maximum(f, x)
+Base.extrema(x::FritArray) = extrema(identity, x)
 Base.in(item, x::FritArray) = any(x .== item)
 
 for (A, B) in ((FritArray, AbstractArray), (AbstractArray, FritArray), (FritArray, FritArray))
     @eval Base.:(==)(a::$A, b::$B) = size(a) == size(b) && all(a .== b)
 end
+
+const CARTESIAN_ADVICE = "there are no traced Cartesian indices; write `argmax(vec(x))`, or " *
+                         "`Frit.onecold(x)` for each column"
 
 for (f, find, best) in ((:argmax, :findmax, :maximum), (:argmin, :findmin, :minimum))
     @eval begin
@@ -81,12 +90,13 @@ for (f, find, best) in ((:argmax, :findmax, :maximum), (:argmin, :findmin, :mini
             return as_number(@op $(Symbol(:frit_, f))(x::Value, [1]::Axes, false::Bool)) + 1
         end
         Base.$find(x::FritVector) = $best(x), $f(x)
+        Base.$f(::FritArray; dims = :) = throw(TraceError(CARTESIAN_ADVICE))
     end
 end
 
 @eager function mean_of(f, x::FritArray, dims)
     terms = f === identity ? x : f.(x)
-    return reduction_result(reduce_mean(as_type(float_type(terms), terms), dims_of(x, dims)), dims)
+    return reduction_result(reduce_mean(as_floats(terms), dims_of(x, dims)), dims)
 end
 
 @eager function variance_of(x::FritArray, corrected::Bool, mean, dims)
@@ -94,7 +104,7 @@ end
     if mean !== nothing
         return sum(abs2, x .- mean; dims) / (prod(size_of(x)[list]) - corrected)
     end
-    value = @op frit_var(as_type(float_type(x), x)::Value, list::Axes, true::Bool, corrected::Cdouble)
+    value = @op frit_var(as_floats(x)::Value, list::Axes, true::Bool, corrected::Cdouble)
     return reduction_result(value, dims)
 end
 

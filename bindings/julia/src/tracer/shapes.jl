@@ -10,7 +10,8 @@ const FritVecOrMat{T} = Union{FritVector{T},FritMatrix{T}}
 @eager filled_beside(x::FritArray, filler::Number, size::Vector{Int}) =
     (Value(x); as_array(filled(filler, size)))
 
-Base.similar(x::FritArray, T::Type, size::Dims) = filled_beside(x, zero(plain_type(T)), integers(size))
+Base.similar(x::FritArray, T::Type, size::Dims) =
+    filled_beside(x, zero(plain_type(T)), integers(size))
 Base.zero(x::FritArray) = similar(x)
 
 "`Array{T}(x)`, on the device."
@@ -32,18 +33,23 @@ function Base.reshape(x::FritArray, size::Dims)
     new, old = integers(size), size_of(x)
     all(>=(0), new) && prod(new) == prod(old) ||
         throw(DimensionMismatch("an array of size $(Tuple(old)) cannot be reshaped to $size"))
-    return as_view(View(x, value -> reshaped(value, new), (_, value) -> reshaped(value, old), false), new)
+    view = View(x, value -> reshaped(value, new), (_, value) -> reshaped(value, old), false)
+    return as_view(view, new)
 end
 
 function permuted(value::Value, order::Vector{Int})
     return @op frit_permute_dims(value::Value, reverse(order)::Axes)
 end
 
-@eager function Base.permutedims(x::FritArray, order)
+function Base.PermutedDimsArray(x::FritArray, permutation)
+    order = integers(permutation)
     length(order) == ndims(x) && isperm(order) ||
-        throw(ArgumentError("$order is no permutation of $(ndims(x)) dimensions"))
-    return as_array(permuted(Value(x), integers(order)))
+        throw(ArgumentError("$permutation is no permutation of $(ndims(x)) dimensions"))
+    write(_, value) = permuted(value, invperm(order))
+    return as_view(View(x, value -> permuted(value, order), write, false), size_of(x)[order])
 end
+
+Base.permutedims(x::FritArray, permutation) = copy(PermutedDimsArray(x, permutation))
 Base.permutedims(x::FritMatrix) = permutedims(x, (2, 1))
 
 is_row(x) = x isa FritArray && contents(x).source isa View && contents(x).source.is_row
@@ -54,12 +60,7 @@ function Base.transpose(x::FritVector)
     return as_view(view, [1; size])
 end
 
-function Base.transpose(x::FritMatrix)
-    is_row(x) && return contents(x).source.parent
-    flip(value) = permuted(value, [2, 1])
-    return as_view(View(x, flip, (_, value) -> flip(value), false), reverse(size_of(x)))
-end
-
+Base.transpose(x::FritMatrix) = is_row(x) ? contents(x).source.parent : PermutedDimsArray(x, (2, 1))
 Base.adjoint(x::FritVecOrMat) = transpose(x)
 
 "The dimensions that `dims` names, leaving out those past the last."
@@ -112,15 +113,15 @@ end
     values = Value[extended(value, rank) for value in common_values(pieces)]
     allequal(deleteat!(size_of(value), dim) for value in values) || throw(DimensionMismatch(
         "arrays of sizes $(join(map(size, pieces), ", ")) cannot be joined along dimension $dim"))
-    return as_array(@op frit_concat(values::Ptr{Value}, length(values)::Cint, (-dim)::Cint))
+    return as_array(@op frit_concat(values::Values, (-dim)::Cint))
 end
 
 @eager function stacked(pieces::Vector{Any}, dims)
     isempty(pieces) && throw(ArgumentError("there is nothing to stack"))
     allequal(size_of(piece) for piece in pieces) ||
-        throw(DimensionMismatch("arrays of sizes $(join(map(size, pieces), ", ")) cannot be stacked"))
+        throw(DimensionMismatch("sizes $(join(map(size, pieces), ", ")) cannot be stacked"))
     values, axis = common_values(pieces), dims isa Colon ? 0 : -dims
-    return as_array(@op frit_stack(values::Ptr{Value}, length(values)::Cint, axis::Cint))
+    return as_array(@op frit_stack(values::Values, axis::Cint))
 end
 
 function blocks(rows::Tuple, pieces::Vector{Any})
@@ -131,11 +132,13 @@ function blocks(rows::Tuple, pieces::Vector{Any})
 end
 
 # A signature cannot say "one of these is a FritArray", so there is a method for each of the first
-# few places. Base has methods for each of these families, which a wider one would tie with.
+# few places. Base or SparseArrays has methods for each family, which a wider one would tie with.
 const PlainArray = Union{Array,BitArray,SubArray,AbstractRange}
-for family in (AbstractVector, AbstractMatrix, AbstractVecOrMat, Union{Number,AbstractVecOrMat}, Operand),
-    place in 1:4
-
+const FAMILIES = (
+    AbstractVector{<:Number}, AbstractMatrix{<:Number}, AbstractVecOrMat{<:Number},
+    Union{Number,AbstractVecOrMat{<:Number}}, Union{Number,AbstractArray{<:Number}},
+)
+for family in FAMILIES, place in 1:4
     plain, frit = typeintersect(Union{Number,PlainArray}, family), typeintersect(FritArray, family)
     names = [Symbol(:x, i) for i in 1:place]
     parameters = [:($name::$(name === names[end] ? frit : plain)) for name in names]
@@ -145,14 +148,16 @@ for family in (AbstractVector, AbstractMatrix, AbstractVecOrMat, Union{Number,Ab
         Base.vcat($(parameters...)) = joined($pieces, 1)
         Base.hcat($(parameters...)) = joined($pieces, 2)
         Base.hvcat(rows::Tuple{Vararg{Int}}, $(parameters...)) = blocks(rows, $pieces)
-        Base.cat($(parameters...); dims) = joined($pieces, dims isa Val ? only(typeof(dims).parameters) : dims)
     end
+    family === last(FAMILIES) && @eval Base.cat($(parameters...); dims) =
+        joined($pieces, dims isa Val ? only(typeof(dims).parameters) : dims)
 end
 
-Base.vcat(a::FritArray, b::AbstractArray) = joined(Any[a, b], 1)
-Base.hcat(a::FritArray, b::AbstractArray) = joined(Any[a, b], 2)
+Base.vcat(a::FritArray, b::AbstractArray{<:Number}) = joined(Any[a, b], 1)
+Base.hcat(a::FritArray, b::AbstractArray{<:Number}) = joined(Any[a, b], 2)
 
-Base.reduce(::typeof(vcat), pieces::AbstractVector{<:FritVecOrMat}) = joined(collect(Any, pieces), 1)
-Base.reduce(::typeof(hcat), pieces::AbstractVector{<:FritVecOrMat}) = joined(collect(Any, pieces), 2)
-Base.stack(pieces::Union{AbstractVector{<:FritArray},Tuple{FritArray,Vararg{AbstractArray}}}; dims = :) =
+Base.reduce(::typeof(vcat), xs::AbstractVector{<:FritVecOrMat}) = joined(collect(Any, xs), 1)
+Base.reduce(::typeof(hcat), xs::AbstractVector{<:FritVecOrMat}) = joined(collect(Any, xs), 2)
+Base.stack(pieces::AbstractVector{<:FritArray}; dims = :) = stacked(collect(Any, pieces), dims)
+Base.stack(pieces::Tuple{FritArray,Vararg{AbstractArray}}; dims = :) =
     stacked(collect(Any, pieces), dims)

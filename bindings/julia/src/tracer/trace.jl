@@ -32,10 +32,10 @@ end
 
 "The current graph, told of the user's line if the trace wants that."
 function graph(trace::Trace = current_trace())
-    frame = trace.cites_lines ? user_frame(backtrace()) : nothing
-    if frame !== nothing
-        @c frit_graph_set_location(
-            trace.graph::Ptr{Cvoid}, frame.file::Cstring, frame.line::Cint)::Cvoid
+    frames = trace.cites_lines ? frames_to_user(backtrace()) : ()
+    if !isempty(frames)
+        (; file, line) = frames[end]
+        @c frit_graph_set_location(trace.graph::Ptr{Cvoid}, file::Cstring, line::Cint)::Cvoid
     end
     return trace.graph
 end
@@ -100,7 +100,7 @@ function Value(x::AbstractArray)
     T = mapreduce(element_type, promote_type, x; init = isempty(x) ? element_type(x) : Bool)
     isempty(x) && return filled(zero(T), size_of(x))
     elements = Value[as_type(T, element) for element in vec(x)]
-    flat = @op frit_stack(elements::Ptr{Value}, length(elements)::Cint, 0::Cint)
+    flat = @op frit_stack(elements::Values, 0::Cint)
     return reshaped(flat, size_of(x))
 end
 

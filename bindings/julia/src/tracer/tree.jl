@@ -149,8 +149,9 @@ function type_to_hold(type::DataType, parts::Vector{Any})
     fits(changed, parts) && return changed::DataType
     i = first(misfits(changed, parts))
     throw(TraceError(
-        "the field `$(fieldname(type, i))::$(fieldtype(type, i))` of $(nameof(type)) cannot hold a " *
-        "$(typeof(parts[i])); give it a type parameter, or an abstract type such as AbstractArray"))
+        "the field `$(fieldname(type, i))::$(fieldtype(type, i))` of $(nameof(type)) cannot " *
+        "hold a $(typeof(parts[i])); give it a type parameter, or an abstract type such as " *
+        "AbstractArray"))
 end
 
 function misfits(type::DataType, parts::Vector{Any})
