@@ -67,6 +67,11 @@ void point_store(Point *point, Part part) {
     }
 }
 
+Inst *new_total(Function *f, const Reduction *reduction, int lanes) {
+    frit_dtype dtype = reduction->result->dtype;
+    return loop_variable(f, loop_constant(f, dtype, op_identity(reduction->combine, dtype)), lanes);
+}
+
 Inst **point_terms(Point *point, int sweep) {
     const Kernel *kernel = point->site.kernel;
     Inst **terms = NEW_ARRAY(point->site.f->arena, Inst *, kernel->reductions.count);

@@ -200,7 +200,7 @@ bool trace_init(PyObject *module);
 
 bool ops_init(PyObject *module);
 
-/* ---- layout.c ---- */
+/* ---- flatten.c, layout.c ---- */
 
 /* A growable array that starts in its owner's memory, where most stay. It must not be moved. */
 enum { INLINE_WORDS = 320, INLINE_OBJECTS = 96 };
@@ -237,6 +237,7 @@ bool flatten(Flattening *flat, PyObject *tree);
 /* Room for `count` more words, which the caller fills. */
 int64_t *flattening_add_words(Flattening *flat, Py_ssize_t count);
 bool flattening_add_object(Flattening *flat, PyObject *object);
+bool flatten_init(void);
 
 Layout *layout_new(const Flattening *flat);
 /* 1 if it equals the flattening, 0 if not, and -1 after a failure. */

@@ -33,12 +33,8 @@ static Inst **value_per_reduction(const Lowering *l) {
 
 Inst **begin_totals(Lowering *l, int lanes) {
     Inst **variables = value_per_reduction(l);
-    for (int i = 0; i < l->kernel->reductions.count; i++) {
-        const Reduction *reduction = &l->kernel->reductions.items[i];
-        frit_dtype dtype = reduction->result->dtype;
-        Inst *identity = loop_constant(l->f, dtype, op_identity(reduction->combine, dtype));
-        variables[i] = loop_variable(l->f, identity, lanes);
-    }
+    for (int i = 0; i < l->kernel->reductions.count; i++)
+        variables[i] = new_total(l->f, &l->kernel->reductions.items[i], lanes);
     return variables;
 }
 

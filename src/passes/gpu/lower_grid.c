@@ -107,10 +107,8 @@ static Inst **begin_totals(Grid *grid) {
     Inst **variables = NEW_ARRAY(f->arena, Inst *, kernel->reductions.count);
     for (int i = 0; i < kernel->reductions.count; i++) {
         const Reduction *reduction = &kernel->reductions.items[i];
-        frit_dtype dtype = reduction->result->dtype;
         if (kernel_sweep_of(kernel, reduction) == grid->sweep)
-            variables[i] = loop_variable(
-                f, loop_constant(f, dtype, op_identity(reduction->combine, dtype)), lanes);
+            variables[i] = new_total(f, reduction, lanes);
     }
     return variables;
 }
