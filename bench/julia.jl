@@ -22,20 +22,23 @@ function train!(layers, state, total, x, y)
     return nothing
 end
 
-uniform(bound, size...) = Float32(bound) * (2rand(Float32, size...) .- 1)
+uniform(bound, size...) = Float32(2bound) .* (rand(Float32, size) .- 0.5f0)
 
 "As frit_bench makes them."
 function training_arguments(widths, batch)
-    layers = Frit.to_device(Tuple(
-        Dense(uniform(sqrt(3 / widths[i-1]), widths[i], widths[i-1]), uniform(0.1, widths[i]),
-              i < length(widths) ? Frit.relu : identity) for i in 2:length(widths)))
+    layers = ()
+    for i in 2:length(widths)
+        weight = uniform(sqrt(3 / widths[i-1]), widths[i], widths[i-1])
+        activation = i < length(widths) ? Frit.relu : identity
+        layers = (layers..., Frit.to_device(Dense(weight, uniform(0.1, widths[i]), activation)))
+    end
     x, y = uniform(1, widths[1], batch), uniform(1, widths[end], batch)
     rest = Frit.to_device((zeros(Float32), x, y))
     return (layers, Frit.setup(Frit.Adam(1e-3), layers), rest...)
 end
 
 "The median seconds of a call, over runs of `calls` calls."
-function median_call(g, arguments, calls, seconds)
+function median_call(g::G, arguments, calls, seconds) where {G}
     samples, stop = Float64[], time() + seconds
     while time() < stop
         elapsed = @elapsed for _ in 1:calls
@@ -71,10 +74,10 @@ function main(frit_bench)
     julia, c = beside_c(frit_bench, [4, 100, 100, 100, 1], 1000, 1)
     @printf("mlp step: %.1f µs from Julia, %.1f µs from C (%+.1f%%)\n",
             julia, c, 100 * (julia / c - 1))
-    julia, c = beside_c(frit_bench, [1, 1, 1, 1, 1], 1, 1000)
+    julia, c = beside_c(frit_bench, [1, 1, 1, 1, 1], 1, 100)
     @printf("its 28 arrays with one element each: %.2f µs from Julia, %.2f µs from C\n", julia, c)
     for x in (Frit.to_device(ones(Float32, 4)), ones(Float32, 4))
-        seconds = median_call(Frit.compile(x -> x .+ 1), (x,), 10_000, 1)
+        seconds = median_call(Frit.compile(x -> x .+ 1), (x,), 100, 1)
         @printf("x .+ 1 on a small %s: %.2f µs\n", nameof(typeof(x)), 1e6seconds)
     end
     small = "using Frit; f(x) = sum(abs2, tanh.(x * x)); x = ones(8, 8); (@compile f(x))(x)"

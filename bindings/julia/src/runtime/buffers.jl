@@ -55,7 +55,7 @@ function download_number(T::DataType, buffer::Buffer)
     return @ccall jl_new_bits(T::Any, bits::Ptr{UInt64})::Any
 end
 
-is_cpu(device::Device) = unsafe_load(device, 2) == UInt8('p')
+is_cpu(device::Device) = @ccall(strcmp(device::Device, "cpu"::Cstring)::Cint) == 0
 
 address(data::Array) = Ptr{Cvoid}(pointer(data))
 address(data::Base.RefValue) = pointer_from_objref(data)

@@ -25,7 +25,8 @@ function matches!(objects::Vector{Any}, layout::Layout, x)
         return contents(x).device == layout.device && same_size(contents(x).size, layout.size)
     elseif kind == FIELDS
         for i in eachindex(children)
-            isdefined(x, i) && matches!(objects, children[i], getfield(x, i)) || return false
+            layout.is_mutable && !isdefined(x, i) && return false
+            matches!(objects, children[i], getfield(x, i)) || return false
         end
         return true
     end

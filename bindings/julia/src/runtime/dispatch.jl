@@ -62,7 +62,7 @@ function program_for!(objects::Vector{Any}, g::Compiled, arguments, keywords)
                             add_program!(objects, g, arguments, keywords))::Program
 end
 
-function call_compiled(g::Compiled, arguments, keywords)
+@noinline function call_compiled(g::Compiled, arguments, keywords)
     active_trace() === nothing || return apply(g.f, arguments, keywords)
     call = @something (@atomicswap g.spare = nothing) Call()
     program = program_for!(call.objects, g, arguments, keywords)
