@@ -24,8 +24,9 @@ Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(graph->error, sizeof graph->error, format, arguments);
     va_end(arguments);
-    strncat(graph->error, location_suffix(&graph->location).chars,
-            sizeof graph->error - strlen(graph->error) - 1);
+    size_t length = strlen(graph->error);
+    (void)snprintf(graph->error + length, sizeof graph->error - length, "%s",
+                   location_suffix(&graph->location).chars);
     graph->status = fail(status, "%s", graph->error);
     return NULL;
 }
