@@ -87,12 +87,15 @@ foreach(architecture sm_90 sm_75 newest)
     add_cuda_test(random_graphs jit_random_graphs "random_graphs/*" FRIT_TEST_COUNT=3)
     break()
   endif()
-  # The longest sums are left to real GPUs.
-  add_cuda_tests(20 "scale/@(the_mean*|views*|*_compiles)")
+  # The architectures share nearly all their code, so only the first has many random graphs.
+  set(seeds 8)
   if(ordinal EQUAL 0)
+    set(seeds 20)
     add_cuda_test(control ops_control "*/*")
     add_cuda_test(export export_device exported/runs_on_later_gpus)
   endif()
+  # The longest sums are left to real GPUs.
+  add_cuda_tests(${seeds} "scale/@(the_mean*|views*|*_compiles)")
   math(EXPR ordinal "${ordinal} + 1")
 endforeach()
 

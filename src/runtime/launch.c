@@ -166,7 +166,7 @@ static int64_t launch_team(const Launch *code, void *const *table, void *workspa
         int64_t joined = clock_nanoseconds();
         int thread = omp_get_thread_num();
         Member member = {.barrier = &barrier,
-                         .watch = {token, thread == 0},
+                         .watch = {.token = token, .is_caller = thread == 0},
                          .is_stopping = is_stopping,
                          .threads = omp_get_num_threads()};
         int64_t own_result = enter(code, table, workspace, &member, thread);
@@ -191,7 +191,8 @@ static bool wants_team(const Launch *code) {
 
 int64_t launch(const Launch *code, void *const *table, void *workspace, CancelToken *token) {
     atomic_bool is_stopping = false;
-    Member alone = {.watch = {token, true}, .is_stopping = &is_stopping, .threads = 1};
+    Member alone = {
+        .watch = {.token = token, .is_caller = true}, .is_stopping = &is_stopping, .threads = 1};
     int64_t result = wants_team(code) ? launch_team(code, table, workspace, token, &is_stopping)
                                       : enter(code, table, workspace, &alone, 0);
     /* No barrier follows the last stage, to report that it was cut short. */
