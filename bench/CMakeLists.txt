@@ -6,4 +6,5 @@ set_source_files_properties(machine.c PROPERTIES COMPILE_OPTIONS "-O3;-march=nat
 
 if(FRIT_TESTS)
   add_test(NAME bench COMMAND frit_bench tiny --widths 5,7,3 --loss cross_entropy --seconds 0.01)
+  add_test(NAME bench_compile COMMAND frit_bench compile --nodes 1000)
 endif()

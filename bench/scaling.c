@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The printed graph has a line that starts with "%" for each node. */
+/* The printed graph has a line such as "%7 = ..." for each node. */
 static int node_count(const frit_graph *graph) {
     char *text = frit_graph_text(graph);
     check(text);
-    int count = 1;
-    for (const char *at = text; (at = strstr(at, "\n%")); at++)
-        count++;
+    int count = 0;
+    for (const char *at = text; (at = strchr(at, '\n')); at++)
+        count += at[strspn(at, "\n ")] == '%';
     frit_text_free(text);
     return count;
 }
