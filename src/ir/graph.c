@@ -135,10 +135,12 @@ static bool enter_node(Graph *graph, Node *node, uint64_t hash) {
 }
 
 /* An input is outside every region. A loop's values are where the loop is, even if they are first
- * asked for inside a later region, which cannot capture the loop itself. */
+ * asked for inside a later region, which cannot capture the loop itself; and likewise a rule's. */
 static const Scope *scope_for(const Graph *graph, const Node *node) {
     if (node->op == OP_RESULT || node->op == OP_HISTORY)
         return node->operands[0]->scope;
+    if (node->op == OP_CUSTOM && node->operands[0]->id < node->operands[1]->id)
+        return node->operands[1]->scope;
     return node->op == OP_INPUT ? NULL : graph->scope;
 }
 

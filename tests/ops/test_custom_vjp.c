@@ -100,3 +100,19 @@ Test(custom_vjp, refuses_bad_requests) {
                    "that of a custom_vjp");
     EXPECT_REFUSED(frit_custom_vjp_begin(graph, NULL, 1), FRIT_ERROR_VALUE, "NULL");
 }
+
+Test(custom_vjp, a_rule_that_reads_its_result_is_pulled_back_inside_a_later_loop) {
+    Node *x = DOUBLES(3);
+    Node *argument = x;
+    frit_region *custom = frit_custom_vjp_begin(graph, &argument, 1);
+    Node *y = scale(argument, 2);
+    Node *cotangent = NULL;
+    frit_custom_vjp_backward(custom, &y, 1, &cotangent);
+    frit_custom_vjp_end(custom, (Node *[]){frit_multiply(cotangent, y)}, &y);
+
+    Node *carry = DOUBLES(1);
+    frit_region *scan = frit_scan_begin(graph, 2, false, &carry, 1);
+    carry = gradient(frit_multiply(y, carry), x);
+    frit_scan_end(scan, &carry, NULL, 0);
+    EXPECT(carry, 6 * 6);
+}
