@@ -35,7 +35,7 @@ typedef struct Watch {
 static inline bool watch_is_due(Watch *watch) {
     if (--watch->polls_left > 0)
         return false;
-    int64_t now = clock_nanoseconds();
+    int64_t now = coarse_nanoseconds();
     if (!watch->stride)
         watch->last_check = now;
     if (!watch->stride || now - watch->last_read > QUICK_STRIDE_NANOSECONDS)
@@ -56,7 +56,7 @@ static inline bool watch_poll(Watch *watch) {
         FloatMode mode = float_mode_enter(false);
         bool cancels = token->check(token->user);
         float_mode_restore(mode);
-        watch->last_check = clock_nanoseconds();
+        watch->last_check = coarse_nanoseconds();
         if (cancels) {
             atomic_store(&token->is_cancelled, true);
             return true;
