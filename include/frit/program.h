@@ -36,11 +36,21 @@ FRIT_API void frit_program_free(frit_program *program);
 
 FRIT_API int frit_program_argument_count(const frit_program *program);
 FRIT_API int frit_program_result_count(const frit_program *program);
+/* Where there is no such result, these give what they would for a scalar of bool. */
+FRIT_API frit_dtype frit_program_result_dtype(const frit_program *program, int index);
+FRIT_API frit_shape frit_program_result_shape(const frit_program *program, int index);
 
 /* Runs the program and stores new buffers, which the caller frees, in `results`. A call that fails
  * sets the results to NULL and leaves every argument as it was. */
 FRIT_API frit_status frit_program_run(const frit_program *program, frit_buffer *const *arguments,
                                       int argument_count, frit_buffer **results, int result_count);
+
+/* The same, but quicker, for a caller that would only free the handles that it donates. A call on
+ * the CPU that succeeds takes them, and sets their places in `arguments` to NULL. One on a GPU
+ * leaves them, as it may yet fail. */
+FRIT_API frit_status frit_program_run_moving(const frit_program *program, frit_buffer **arguments,
+                                             int argument_count, frit_buffer **results,
+                                             int result_count);
 
 /* What a call does and needs. Text belongs to the program. */
 FRIT_API int frit_program_kernel_count(const frit_program *program);

@@ -10,8 +10,16 @@ _Static_assert(sizeof(Buffer) <= RECORD_BYTES, "a handle is a record");
 
 Buffer *buffer_handle(const Type *type) {
     Buffer *buffer = record_new();
-    if (buffer)
-        *buffer = (Buffer){.type = *type};
+    if (!buffer)
+        return NULL;
+    /* Field by field, as clearing the whole would take longer than all the rest. */
+    buffer->storage = buffer->donated = NULL;
+    buffer->layout = LAYOUT_DENSE;
+    buffer->position = 0;
+    buffer->weak = false;
+    buffer->reader = READER_NONE;
+    buffer->type = *type;
+    buffer->origin = buffer->change = NULL;
     return buffer;
 }
 

@@ -15,7 +15,7 @@ typedef enum BufferLayout { LAYOUT_DENSE, LAYOUT_UNALIGNED, LAYOUT_STRIDED } Buf
 typedef struct frit_buffer {
     Storage *storage; /* NULL once donated */
     BufferLayout layout;
-    int claim; /* 1 + its position, while a call that will change it is being prepared */
+    int position; /* among the arguments of the latest call that would change it, if any has */
     bool weak;
     Reader reader; /* of a handle from frit_buffer_lend */
     Type type;

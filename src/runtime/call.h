@@ -10,13 +10,14 @@ typedef struct Call {
     Device *device;
     CancelToken *token; /* or NULL */
     Buffer *const *arguments;
+    Buffer **movable; /* the same, if the call is to take the donated handles; or else NULL */
     /* As entry.h has it. Constants, and host numbers that are only read, are in host memory. */
     void **table;
     Storage **copies; /* for each argument, the copy that stands in for it, or NULL */
     Buffer **results;
-    int result_count;    /* that have been made */
-    bool must_hand_over; /* some argument was copied or donated */
-    Outcome *outcome;    /* a reference, set by a device that cannot yet say if the call worked */
+    int result_count; /* that have been made */
+    bool has_copies;
+    Outcome *outcome; /* a reference, set by a device that cannot yet say if the call worked */
 } Call;
 
 #endif

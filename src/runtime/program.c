@@ -41,6 +41,19 @@ int frit_program_result_count(const frit_program *program) {
     return program ? program->result_count : 0;
 }
 
+static Type result_type(const Program *program, int index) {
+    bool exists = index >= 0 && index < frit_program_result_count(program);
+    return exists ? program->outputs.items[index].type : (Type){FRIT_BOOL, FRIT_SCALAR};
+}
+
+frit_dtype frit_program_result_dtype(const frit_program *program, int index) {
+    return result_type(program, index).dtype;
+}
+
+frit_shape frit_program_result_shape(const frit_program *program, int index) {
+    return result_type(program, index).shape;
+}
+
 int frit_program_kernel_count(const frit_program *program) {
     return program ? program->kernels.count : 0;
 }

@@ -20,7 +20,7 @@ static frit_status use_copy(Call *call, int index) {
     if (!call->copies[index])
         return frit_last_status();
     call->table[index] = call->copies[index]->data;
-    call->must_hand_over = true;
+    call->has_copies = true;
     return FRIT_OK;
 }
 
@@ -35,37 +35,35 @@ static bool views_changed_memory(const Call *call, const Buffer *view) {
     return false;
 }
 
-/* Points the table at the arguments. The caller has the handles that change to itself, so they can
- * be marked with a claim, which finds one that comes twice with no search and no atomics. */
-static frit_status claim_arguments(Call *call) {
-    const ProgramArgument *wanted = call->program->arguments.items;
-    Buffer *const *arguments = call->arguments;
-    void **table = call->table;
-    for (int i = 0, count = call->program->arguments.count; i < count; i++) {
-        Buffer *buffer = arguments[i];
-        table[i] = buffer->storage->data;
-        if (wanted[i].use == ARGUMENT_READ)
-            continue;
-        if (buffer->claim)
-            return fail(FRIT_ERROR_VALUE,
-                        "arguments %d and %d are the same buffer, which a call cannot donate or "
-                        "update twice; pass frit_buffer_share of it as one of them",
-                        buffer->claim - 1, i);
-        buffer->claim = i + 1;
-        if (wanted[i].use == ARGUMENT_DONATED)
-            call->must_hand_over = true;
-        bool is_writable =
-            storage_is_exclusive(buffer->storage) && buffer->storage->device == call->device;
-        if (!is_writable && use_copy(call, i))
-            return frit_last_status();
-    }
-    return FRIT_OK;
+/* Where, among its first `count` arguments, the call changes this handle; or -1. The caller has
+ * such handles to itself, so each can be marked with its position, and there is no search. The
+ * mark that another call has left fails the test. */
+static int changed_at(const Call *call, const Buffer *buffer, int count) {
+    int position = buffer->position;
+    return position < count && call->arguments[position] == buffer && is_changed(call, position)
+               ? position
+               : -1;
+}
+
+/* Makes sure that an argument which is changed comes once, and has memory that may be written. */
+static frit_status claim(Call *call, int index) {
+    Buffer *buffer = call->arguments[index];
+    if (changed_at(call, buffer, index) >= 0)
+        return fail(FRIT_ERROR_VALUE,
+                    "arguments %d and %d are the same buffer, which a call cannot donate or "
+                    "update twice; pass frit_buffer_share of it as one of them",
+                    buffer->position, index);
+    buffer->position = index;
+    bool is_writable =
+        storage_is_exclusive(buffer->storage) && buffer->storage->device == call->device;
+    return is_writable ? FRIT_OK : use_copy(call, index);
 }
 
 /* Makes sure that an argument which is only read is dense, and apart from all that is written. */
 static frit_status protect_read(Call *call, int index) {
     const Buffer *buffer = call->arguments[index];
-    if (buffer->claim && use_copy(call, buffer->claim - 1))
+    int changed = changed_at(call, buffer, call->program->arguments.count);
+    if (changed >= 0 && use_copy(call, changed))
         return frit_last_status();
     if (buffer->storage->borrowed &&
         (buffer->layout != LAYOUT_DENSE || views_changed_memory(call, buffer)))
@@ -76,15 +74,23 @@ static frit_status protect_read(Call *call, int index) {
 static frit_status bind_arguments(Call *call) {
     const ProgramArgument *wanted = call->program->arguments.items;
     int count = call->program->arguments.count;
+    Buffer *const *arguments = call->arguments;
+    void **table = call->table;
     memset(call->copies, 0, (size_t)count * sizeof(Storage *));
-    frit_status status = claim_arguments(call);
-    for (int i = 0; i < count && !status; i++)
-        if (wanted[i].use == ARGUMENT_READ)
-            status = protect_read(call, i);
+    for (int i = 0; i < count; i++) {
+        table[i] = arguments[i]->storage->data;
+        if (wanted[i].use != ARGUMENT_READ && claim(call, i))
+            return frit_last_status();
+    }
     for (int i = 0; i < count; i++)
-        if (wanted[i].use != ARGUMENT_READ)
-            call->arguments[i]->claim = 0;
-    return status;
+        if (wanted[i].use == ARGUMENT_READ && protect_read(call, i))
+            return frit_last_status();
+    return FRIT_OK;
+}
+
+/* Whether a result is the very handle that was donated for it. */
+static bool is_moved(const Call *call, int result) {
+    return call->movable && call->program->outputs.items[result].replaces >= 0;
 }
 
 static frit_status bind_outputs(Call *call) {
@@ -99,11 +105,13 @@ static frit_status bind_outputs(Call *call) {
     for (int i = 0; i < program->constants.count; i++)
         slots[count + i] = program->constants.items[i];
     for (int i = 0; i < program->result_count; i++) {
-        Buffer *result = buffer_handle(&outputs[i].type);
+        int donor = outputs[i].replaces;
+        Buffer *result =
+            is_moved(call, i) ? call->arguments[donor] : buffer_handle(&outputs[i].type);
         if (!result)
             return frit_last_status();
         call->results[call->result_count++] = result;
-        if (outputs[i].replaces >= 0)
+        if (donor >= 0)
             continue;
         result->storage = storage_new(call->device, type_bytes(&outputs[i].type));
         if (!result->storage)
@@ -121,14 +129,19 @@ static void attach_outcome(Call *call) {
         call->results[i]->origin = outcome_retain(call->outcome);
 }
 
-/* Gives changed arguments their copies, and results the memory that was donated. */
-static void hand_over(Call *call) {
-    const Program *program = call->program;
-    for (int i = 0; i < program->arguments.count; i++)
-        if (is_changed(call, i) && call->copies[i]) {
+/* If the call worked, changed arguments get their copies. All other copies are dropped. */
+static void settle_copies(Call *call, bool failed) {
+    for (int i = 0; i < call->program->arguments.count; i++) {
+        if (!failed && call->copies[i] && is_changed(call, i))
             buffer_set_storage(call->arguments[i], call->copies[i]);
-            call->copies[i] = NULL;
-        }
+        else
+            storage_release(call->copies[i]);
+    }
+}
+
+/* Gives results the memory that was donated for them, and frees what else was. */
+static void spend_donations(Call *call) {
+    const Program *program = call->program;
     for (int i = 0; i < program->result_count; i++) {
         int donor = program->outputs.items[i].replaces;
         if (donor >= 0)
@@ -139,23 +152,38 @@ static void hand_over(Call *call) {
             storage_release(buffer_spend(call->arguments[i]));
 }
 
+/* The same, where the handles go with their memory. */
+static void move_donations(Call *call) {
+    const Program *program = call->program;
+    for (int i = 0; i < program->result_count; i++) {
+        int donor = program->outputs.items[i].replaces;
+        if (donor >= 0) {
+            call->results[i]->weak = false;
+            call->movable[donor] = NULL;
+        }
+    }
+    for (int i = 0; i < program->arguments.count; i++)
+        if (call->movable[i] && program->arguments.items[i].use == ARGUMENT_DONATED) {
+            frit_buffer_free(call->movable[i]);
+            call->movable[i] = NULL;
+        }
+}
+
 static frit_status perform(Call *call, Buffer **results) {
     bool failed = bind_arguments(call) || bind_outputs(call) || call->device->kind->execute(call);
     frit_status status = failed ? frit_last_status() : FRIT_OK;
     if (!failed && call->device->kind->queue)
         attach_outcome(call);
     outcome_release(call->outcome);
-    if (call->must_hand_over) {
-        if (!failed)
-            hand_over(call);
-        for (int i = 0; i < call->program->arguments.count; i++)
-            storage_release(call->copies[i]);
-    }
+    if (call->has_copies)
+        settle_copies(call, failed);
+    if (!failed)
+        (call->movable ? move_donations : spend_donations)(call);
     for (int i = 0; i < call->result_count; i++) {
-        if (failed)
-            frit_buffer_free(call->results[i]);
-        else
+        if (!failed)
             results[i] = call->results[i];
+        else if (!is_moved(call, i))
+            frit_buffer_free(call->results[i]);
     }
     return status;
 }
@@ -197,7 +225,7 @@ static Device *choose_device(const Program *program, Device *device) {
 }
 
 static frit_status run(const Program *program, Device *device, Buffer *const *arguments,
-                       Buffer **results, int result_count) {
+                       Buffer **movable, Buffer **results, int result_count) {
     device = validate_call(program, results, result_count) ? NULL : choose_device(program, device);
     if (!device)
         return call_failed(results, result_count);
@@ -218,6 +246,7 @@ static frit_status run(const Program *program, Device *device, Buffer *const *ar
                  .device = device,
                  .token = token,
                  .arguments = arguments,
+                 .movable = device->kind->queue ? NULL : movable,
                  .table = memory,
                  .copies = (Storage **)(memory + slots),
                  .results = (Buffer **)(memory + slots + argument_count)};
@@ -230,18 +259,19 @@ static frit_status run(const Program *program, Device *device, Buffer *const *ar
 
 /* Makes the call, unless `refusal` is a failure. Either way, any other ranks hear how it went. */
 static frit_status attend(const Program *program, frit_status refusal, Device *device,
-                          Buffer *const *arguments, Buffer **results, int result_count) {
+                          Buffer *const *arguments, Buffer **movable, Buffer **results,
+                          int result_count) {
     bool meets = program && program->exchanges.count;
     if (meets && meeting_open())
         return call_failed(results, result_count);
     frit_status status = refusal ? call_failed(results, result_count)
-                                 : run(program, device, arguments, results, result_count);
+                                 : run(program, device, arguments, movable, results, result_count);
     return meets ? meeting_close(status) : status;
 }
 
 frit_status program_run(const Program *program, Device *device, Buffer *const *arguments,
                         Buffer **results, int result_count) {
-    return attend(program, FRIT_OK, device, arguments, results, result_count);
+    return attend(program, FRIT_OK, device, arguments, NULL, results, result_count);
 }
 
 static frit_status validate_arguments(const Program *program, Buffer *const *arguments, int count,
@@ -268,5 +298,12 @@ frit_status frit_program_run(const frit_program *program, frit_buffer *const *ar
                              int argument_count, frit_buffer **results, int result_count) {
     Device *device = NULL;
     frit_status refusal = validate_arguments(program, arguments, argument_count, &device);
-    return attend(program, refusal, device, arguments, results, result_count);
+    return attend(program, refusal, device, arguments, NULL, results, result_count);
+}
+
+frit_status frit_program_run_moving(const frit_program *program, frit_buffer **arguments,
+                                    int argument_count, frit_buffer **results, int result_count) {
+    Device *device = NULL;
+    frit_status refusal = validate_arguments(program, arguments, argument_count, &device);
+    return attend(program, refusal, device, arguments, arguments, results, result_count);
 }

@@ -76,6 +76,39 @@ Test(run, a_result_takes_donated_memory) {
     frit_program_free(program);
 }
 
+Test(run, a_moving_call_takes_donated_handles) {
+    Program *program = handmade(add_reversed, "dd", "0n");
+    frit_buffer *kept = vector(1, 2, 3, 4);
+    frit_buffer *in[] = {frit_buffer_share(kept), vector(-1, 2, 3, 4)};
+    frit_buffer *out[2];
+    EXPECT_ERROR(frit_program_run_moving(program, in, 2, out, 2), FRIT_ERROR_INDEX, "negative");
+    cr_expect(!out[0] && holds(in[0], 1, 2, 3, 4) && holds(in[1], -1, 2, 3, 4));
+    frit_buffer_free(in[1]);
+    in[1] = vector(10, 20, 30, 40);
+    cr_assert_eq(frit_program_run_moving(program, in, 2, out, 2), FRIT_OK);
+    cr_expect(!in[0] && !in[1]);
+    cr_expect(holds(out[0], 41, 32, 23, 14) && holds(kept, 1, 2, 3, 4));
+    cr_expect_eq(frit_program_result_dtype(program, 1), FRIT_FLOAT32);
+    cr_expect_eq(frit_program_result_shape(program, 1).dims[0], LENGTH);
+    cr_expect_eq(frit_program_result_shape(program, 2).rank, 0);
+    free_buffers((frit_buffer *[]){kept, out[0], out[1]}, 3);
+    cr_expect_eq(memory_usage().in_use, 0);
+    frit_program_free(program);
+}
+
+Test(run, a_handle_may_change_its_place_between_calls) {
+    Program *program = handmade(add_reversed, "ur", "");
+    frit_buffer *x = vector(1, 2, 3, 4);
+    frit_buffer *y = vector(0, 0, 0, 0);
+    const void *memory = frit_buffer_data(y);
+    cr_assert_eq(frit_program_run(program, (frit_buffer *[]){x, y}, 2, NULL, 0), FRIT_OK);
+    cr_assert_eq(frit_program_run(program, (frit_buffer *[]){y, x}, 2, NULL, 0), FRIT_OK);
+    cr_expect(holds(y, 4, 3, 2, 1));
+    cr_expect_eq(frit_buffer_data(y), memory);
+    free_buffers((frit_buffer *[]){x, y}, 2);
+    frit_program_free(program);
+}
+
 Test(run, changing_one_handle_twice_is_refused) {
     const char *uses[] = {"uu", "ud", "du", "dd"};
     frit_buffer *x = vector(1, 2, 3, 4);
