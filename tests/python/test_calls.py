@@ -1,8 +1,10 @@
 """What a call promises: layouts, donation, failure, threads, forks and memory."""
 
+import gc
 import os
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -99,6 +101,22 @@ def test_one_array_in_two_places() -> None:
         with pytest.raises(ValueError, match="only once"):
             twice(x, x)
         assert_array_equal(read_too(x, x), GRID + GRID[::-1])
+
+
+def test_a_donated_number_gives_an_array_like_any_other() -> None:
+    count = frit.compile(lambda n: frit.asarray(n, dtype=frit.int64) + 1, donate_argnums=0)
+    assert (count(1) + frit.ones(1, dtype=frit.int8)).dtype == frit.int64
+    assert frit.asarray(count(1)).device == "cpu"
+
+
+def test_dead_arrays_leave_nothing_to_new_ones() -> None:
+    results = [double(GRID) for _ in range(1000)]
+    watchers = [weakref.ref(result) for result in results]
+    assert not gc.is_tracked(results[0])
+    del results
+    results = [double(GRID) for _ in range(1000)]
+    assert not any(map(weakref.getweakrefcount, results))
+    assert all(watcher() is None for watcher in watchers)
 
 
 def test_a_failed_call_leaves_donated_arguments_as_they_were() -> None:

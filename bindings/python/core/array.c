@@ -3,36 +3,60 @@
 
 #include <structmember.h>
 
-PyTypeObject *array_type = &ArrayBaseType;
+PyTypeObject *array_type;
 
-static Array *array_new(void) {
-    return (Array *)array_type->tp_alloc(array_type, 0);
+/* The memory of dead arrays, since a step that is called in a loop drops as many as it makes. */
+enum { MOST_IDLE_ARRAYS = 256 };
+static Array *idle_arrays[MOST_IDLE_ARRAYS];
+static int idle_count;
+
+static Array *array_new(const ArrayType *type) {
+    Array *array = idle_count ? idle_arrays[--idle_count] : PyObject_Malloc(sizeof *array);
+    if (!array)
+        return (Array *)PyErr_NoMemory();
+    PyObject_Init(&array->ob_base, array_type);
+    array->buffer = array->donated = NULL;
+    array->value = NULL;
+    array->device = NULL;
+    array->trace = NULL;
+    array->body = 0;
+    array->is_argument = false;
+    array->alias = array->weak_references = NULL;
+    array->dtype = type->dtype;
+    array->is_weak = type->is_weak;
+    array->shape = type->shape;
+    return array;
 }
 
-Array *array_of_buffer(frit_buffer *buffer) {
-    Array *array = buffer ? array_new() : NULL;
+Array *array_of_typed_buffer(frit_buffer *buffer, const ArrayType *type, const char *device) {
+    Array *array = array_new(type);
     if (!array) {
         frit_buffer_free(buffer);
         return NULL;
     }
     array->buffer = buffer;
-    array->dtype = frit_buffer_dtype(buffer);
-    array->shape = frit_buffer_shape(buffer);
-    array->is_weak = frit_buffer_is_weak(buffer);
-    array->device = array->is_weak ? NULL : frit_buffer_device(buffer);
+    array->device = device;
     return array;
 }
 
+Array *array_of_buffer(frit_buffer *buffer) {
+    if (!buffer)
+        return NULL;
+    ArrayType type = {frit_buffer_dtype(buffer), frit_buffer_is_weak(buffer),
+                      frit_buffer_shape(buffer)};
+    return array_of_typed_buffer(buffer, &type, type.is_weak ? NULL : frit_buffer_device(buffer));
+}
+
 Array *array_of_value(Trace *trace, frit_value *value) {
-    Array *array = value ? array_new() : NULL;
+    if (!value)
+        return NULL;
+    Array *array = array_new(
+        &(ArrayType){frit_value_dtype(value), frit_value_is_weak(value), frit_value_shape(value)});
     if (!array)
         return NULL;
     array->value = value;
     array->trace = (Trace *)Py_NewRef(trace);
     array->body = trace_body_number(trace);
-    array->dtype = frit_value_dtype(value);
-    array->shape = frit_value_shape(value);
-    array->is_weak = frit_value_is_weak(value);
     return array;
 }
 
@@ -52,10 +76,16 @@ static void array_dealloc(Array *array) {
     if (array->weak_references)
         PyObject_ClearWeakRefs((PyObject *)array);
     Py_XDECREF(array->alias);
-    frit_buffer_free(array->buffer);
-    frit_buffer_free(array->donated);
+    if (array->buffer)
+        frit_buffer_free(array->buffer);
+    if (array->donated)
+        frit_buffer_free(array->donated);
     Py_XDECREF(array->trace);
-    Py_TYPE(array)->tp_free(array);
+    Py_DECREF(Py_TYPE(array));
+    if (idle_count < MOST_IDLE_ARRAYS)
+        idle_arrays[idle_count++] = array;
+    else
+        PyObject_Free(array);
 }
 
 static PyObject *extent_at(const void *shape, int axis) {
@@ -351,12 +381,11 @@ static PyNumberMethods array_number_methods = {
     .nb_index = (unaryfunc)array_index,
 };
 
-PyTypeObject ArrayBaseType = {
+static PyTypeObject ArrayBaseType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "frit._core.ArrayBase",
     .tp_basicsize = sizeof(Array),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_dealloc = (destructor)array_dealloc,
     .tp_weaklistoffset = offsetof(Array, weak_references),
     .tp_members = array_members,
     .tp_getset = array_attributes,
@@ -365,11 +394,29 @@ PyTypeObject ArrayBaseType = {
     .tp_as_buffer = &array_buffer_procs,
 };
 
-static PyObject *array_class(PyObject *Py_UNUSED(module), PyObject *class) {
-    if (!PyType_Check(class) || !PyType_IsSubtype((PyTypeObject *)class, &ArrayBaseType))
-        return PyErr_Format(PyExc_TypeError, "%R is not a subclass of ArrayBase", class);
-    array_type = (PyTypeObject *)Py_NewRef(class);
-    return Py_NewRef(class);
+static bool copy_attributes(PyObject *class, PyTypeObject *model) {
+    PyObject *name = NULL;
+    PyObject *value = NULL;
+    for (Py_ssize_t position = 0; PyDict_Next(model->tp_dict, &position, &name, &value);)
+        if (PyObject_SetAttr(class, name, value) < 0)
+            return false;
+    return true;
+}
+
+/* The instances of a class statement's class are tracked by the collector, and die by a general
+ * routine. Arrays need neither, so their class is made here, with the attributes of such a one. */
+static PyObject *array_class(PyObject *Py_UNUSED(module), PyObject *model) {
+    if (!PyType_Check(model) || ((PyTypeObject *)model)->tp_base != &ArrayBaseType)
+        return PyErr_Format(PyExc_TypeError, "%R is not a subclass of ArrayBase", model);
+    PyType_Slot slots[] = {
+        {Py_tp_base, &ArrayBaseType}, {Py_tp_dealloc, __extension__(void *) array_dealloc}, {0}};
+    PyTypeObject *class = (PyTypeObject *)PyType_FromSpec(&(PyType_Spec){
+        .name = "frit.Array", .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, .slots = slots});
+    if (class && copy_attributes((PyObject *)class, (PyTypeObject *)model))
+        array_type = (PyTypeObject *)Py_NewRef(class);
+    else
+        Py_CLEAR(class);
+    return (PyObject *)class;
 }
 
 static Array *operand_array(PyObject *operand, bool copy) {

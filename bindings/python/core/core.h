@@ -14,6 +14,12 @@
 
 typedef struct Trace Trace;
 
+typedef struct ArrayType {
+    frit_dtype dtype;
+    bool is_weak;
+    frit_shape shape;
+} ArrayType;
+
 /* An array is concrete if it has a buffer, traced if it has a value, and otherwise donated. */
 typedef struct Array {
     PyObject ob_base;
@@ -80,16 +86,17 @@ bool convert_init(PyObject *module);
 
 /* ---- array.c ---- */
 
-extern PyTypeObject ArrayBaseType;
-extern PyTypeObject *array_type; /* the class of new arrays */
+extern PyTypeObject *array_type; /* the class of every array */
 
 static inline bool is_array(PyObject *object) {
-    return Py_IS_TYPE(object, array_type) || PyObject_TypeCheck(object, &ArrayBaseType);
+    return Py_IS_TYPE(object, array_type);
 }
 
 /* These pass NULL along. The first takes the buffer, even if it fails. */
 Array *array_of_buffer(frit_buffer *buffer);
 Array *array_of_value(Trace *trace, frit_value *value);
+/* array_of_buffer, for a caller that need not ask what the buffer holds, or where. */
+Array *array_of_typed_buffer(frit_buffer *buffer, const ArrayType *type, const char *device);
 PyObject *list_of_arrays(Trace *trace, frit_value *const *values, int count);
 
 /* A new handle on the contents. A traced array is evaluated, if it can be. */
@@ -234,15 +241,24 @@ extern PyTypeObject LayoutType;
 void flattening_begin(Flattening *flat);
 void flattening_end(Flattening *flat);
 bool flatten(Flattening *flat, PyObject *tree);
-/* Room for `count` more words, which the caller fills. */
-int64_t *flattening_add_words(Flattening *flat, Py_ssize_t count);
+bool words_grow(Words *words, Py_ssize_t more);
 bool flattening_add_object(Flattening *flat, PyObject *object);
 bool flatten_init(void);
+
+/* Room for `count` more words, which the caller fills. */
+static inline int64_t *flattening_add_words(Flattening *flat, Py_ssize_t count) {
+    Words *words = &flat->words;
+    if (words->count + count > words->capacity && !words_grow(words, count))
+        return NULL;
+    words->count += count;
+    return words->items + words->count - count;
+}
 
 Layout *layout_new(const Flattening *flat);
 /* 1 if it equals the flattening, 0 if not, and -1 after a failure. */
 int layout_matches(const Layout *layout, const Flattening *flat);
-/* The tree with these leaves, of which there are as many as were flattened. */
+/* The tree with these leaves, of which there are as many as were flattened. It takes their
+ * references, even if it fails. */
 PyObject *layout_rebuild(const Layout *layout, PyObject *const *leaves);
 bool layout_init(PyObject *module);
 

@@ -35,25 +35,30 @@ static bool add_static(Flattening *flat, PyObject *argument) {
     return ok;
 }
 
-/* `label` is the argument's position or name. */
-static bool add_argument(Flattening *flat, PyObject *statics, PyObject *label, PyObject *argument) {
-    int is_static = label ? PySet_Contains(statics, label) : -1;
+/* `name` is NULL for an argument that came by position. */
+static int is_static(const Dispatcher *self, Py_ssize_t position, PyObject *name) {
+    if (!PySet_GET_SIZE(self->statics))
+        return false;
+    PyObject *label = name ? Py_NewRef(name) : PyLong_FromSsize_t(position);
+    int found = label ? PySet_Contains(self->statics, label) : -1;
+    Py_XDECREF(label);
+    return found;
+}
+
+static bool add_argument(Flattening *flat, int is_static, PyObject *argument) {
     return is_static >= 0 && (is_static ? add_static(flat, argument) : flatten(flat, argument));
 }
 
 static bool add_arguments(const Dispatcher *self, Flattening *flat, PyObject *args,
                           PyObject *kwargs) {
     bool ok = true;
-    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(args); i++) {
-        PyObject *position = PyLong_FromSsize_t(i);
-        ok = add_argument(flat, self->statics, position, PyTuple_GET_ITEM(args, i));
-        Py_XDECREF(position);
-    }
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(args); i++)
+        ok = add_argument(flat, is_static(self, i, NULL), PyTuple_GET_ITEM(args, i));
     PyObject *name = NULL;
     PyObject *value = NULL;
     for (Py_ssize_t position = 0; ok && kwargs && PyDict_Next(kwargs, &position, &name, &value);)
         ok = add_word(flat, WORD_KEYWORD) && flattening_add_object(flat, name) &&
-             add_argument(flat, self->statics, name, value);
+             add_argument(flat, is_static(self, 0, name), value);
     return ok;
 }
 

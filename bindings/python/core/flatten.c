@@ -18,18 +18,14 @@ static void *grow(void *items, const void *first, Py_ssize_t count, Py_ssize_t w
     return grown;
 }
 
-int64_t *flattening_add_words(Flattening *flat, Py_ssize_t count) {
-    Words *words = &flat->words;
-    if (words->count + count > words->capacity) {
-        Py_ssize_t capacity = 2 * (words->count + count);
-        int64_t *items = grow(words->items, words->first, words->count, capacity);
-        if (!items)
-            return NULL;
-        words->items = items;
-        words->capacity = capacity;
-    }
-    words->count += count;
-    return words->items + words->count - count;
+bool words_grow(Words *words, Py_ssize_t more) {
+    Py_ssize_t capacity = 2 * (words->count + more);
+    int64_t *items = grow(words->items, words->first, words->count, capacity);
+    if (!items)
+        return false;
+    words->items = items;
+    words->capacity = capacity;
+    return true;
 }
 
 static inline bool objects_push(Objects *objects, PyObject *object) {
@@ -156,6 +152,13 @@ static bool flatten_tuple(Flattening *flat, PyObject *tuple, int depth) {
            flatten_items(flat, NODE_TUPLE, tuple, depth);
 }
 
+/* Subscripting a subclass of dict is slow, and only a class that is new to it needs that. */
+static PyObject *container_of(PyObject *node) {
+    PyObject *class = (PyObject *)Py_TYPE(node);
+    PyObject *known = PyDict_GetItemWithError(containers, class);
+    return known || PyErr_Occurred() ? Py_XNewRef(known) : PyObject_GetItem(containers, class);
+}
+
 static bool flatten_node(Flattening *flat, PyObject *node, int depth) {
     if (PyTuple_CheckExact(node))
         return flatten_tuple(flat, node, depth);
@@ -165,7 +168,7 @@ static bool flatten_node(Flattening *flat, PyObject *node, int depth) {
         return flatten_dict(flat, node, depth);
     if (node == Py_None)
         return add_node(flat, NODE_NONE, 0);
-    PyObject *container = PyObject_GetItem(containers, (PyObject *)Py_TYPE(node));
+    PyObject *container = container_of(node);
     if (!container)
         return false;
     bool ok = false;

@@ -16,16 +16,25 @@ typedef struct Cursor {
     PyObject *const *leaf;
 } Cursor;
 
-static PyObject *rebuild_node(Cursor *cursor);
+static PyObject *rebuild_container(Cursor *cursor, NodeKind kind, Py_ssize_t count);
+
+static inline PyObject *rebuild_node(Cursor *cursor) {
+    int64_t word = *cursor->word++;
+    NodeKind kind = (NodeKind)(word & ((1 << KIND_BITS) - 1));
+    return kind == NODE_LEAF ? *cursor->leaf++ : rebuild_container(cursor, kind, word >> KIND_BITS);
+}
 
 /* Fills a new tuple or list. */
 static PyObject *rebuild_items(Cursor *cursor, PyObject *sequence) {
-    for (Py_ssize_t i = 0; sequence && i < Py_SIZE(sequence); i++) {
-        PyObject *child = rebuild_node(cursor);
-        if (child)
-            PySequence_Fast_ITEMS(sequence)[i] = child;
-        else
-            Py_CLEAR(sequence);
+    if (!sequence)
+        return NULL;
+    PyObject **items = PySequence_Fast_ITEMS(sequence);
+    for (Py_ssize_t i = 0, count = Py_SIZE(sequence); i < count; i++) {
+        items[i] = rebuild_node(cursor);
+        if (!items[i]) {
+            Py_DECREF(sequence);
+            return NULL;
+        }
     }
     return sequence;
 }
@@ -78,12 +87,8 @@ static PyObject *rebuild_custom(Cursor *cursor, Py_ssize_t count) {
     return node;
 }
 
-static PyObject *rebuild_node(Cursor *cursor) {
-    int64_t word = *cursor->word++;
-    Py_ssize_t count = word >> KIND_BITS;
-    switch ((NodeKind)(word & ((1 << KIND_BITS) - 1))) {
-    case NODE_LEAF:
-        return Py_NewRef(*cursor->leaf++);
+static PyObject *rebuild_container(Cursor *cursor, NodeKind kind, Py_ssize_t count) {
+    switch (kind) {
     case NODE_TUPLE:
         return rebuild_tuple(cursor, count);
     case NODE_LIST:
@@ -100,8 +105,12 @@ static PyObject *rebuild_node(Cursor *cursor) {
 }
 
 PyObject *layout_rebuild(const Layout *layout, PyObject *const *leaves) {
-    return rebuild_node(&(Cursor){(const int64_t *)PyBytes_AS_STRING(layout->words),
-                                  PySequence_Fast_ITEMS(layout->objects), leaves});
+    Cursor cursor = {(const int64_t *)PyBytes_AS_STRING(layout->words),
+                     PySequence_Fast_ITEMS(layout->objects), leaves};
+    PyObject *tree = rebuild_node(&cursor);
+    for (; cursor.leaf < leaves + layout->leaf_count; cursor.leaf++)
+        Py_DECREF(*cursor.leaf);
+    return tree;
 }
 
 /* ---- The Python class ---- */
@@ -178,10 +187,15 @@ static PyObject *layout_rebuild_from(const Layout *layout, PyObject *sequence) {
     PyObject *leaves = PySequence_Tuple(sequence);
     if (!leaves)
         return NULL;
-    PyObject *tree = PyTuple_GET_SIZE(leaves) == layout->leaf_count
-                         ? layout_rebuild(layout, PySequence_Fast_ITEMS(leaves))
-                         : PyErr_Format(PyExc_ValueError, "expected %zd leaves, not %zd",
-                                        layout->leaf_count, PyTuple_GET_SIZE(leaves));
+    PyObject *tree = NULL;
+    if (PyTuple_GET_SIZE(leaves) == layout->leaf_count) {
+        for (Py_ssize_t i = 0; i < layout->leaf_count; i++)
+            Py_INCREF(PyTuple_GET_ITEM(leaves, i));
+        tree = layout_rebuild(layout, PySequence_Fast_ITEMS(leaves));
+    } else {
+        PyErr_Format(PyExc_ValueError, "expected %zd leaves, not %zd", layout->leaf_count,
+                     PyTuple_GET_SIZE(leaves));
+    }
     Py_DECREF(leaves);
     return tree;
 }

@@ -5,7 +5,7 @@
 #include <time.h>
 
 /* Taking the GIL back from a busy thread costs milliseconds, so a shorter call keeps it. */
-enum { BRIEF_NANOSECONDS = 50000, STACK_SLOTS = 256 };
+enum { BRIEF_NANOSECONDS = 50000, UNTIMED_RUNS = 15, STACK_SLOTS = 256 };
 
 struct Program {
     PyObject ob_base;
@@ -13,7 +13,11 @@ struct Program {
     Layout *results;
     const char *gpu;  /* where it runs, or NULL for the CPU */
     bool *is_donated; /* for each argument */
-    bool is_brief;    /* its latest run was, and the next has the same work */
+    int argument_count, result_count;
+    ArrayType *result_types;
+    bool has_steady_time; /* so the time of one run foretells the next */
+    bool is_brief;        /* when it was last timed */
+    int untimed_runs;     /* that are left until it is timed again */
     long long last_use;
 };
 
@@ -27,26 +31,37 @@ static frit_program *compile_graph(const frit_graph *graph, const char *target, 
     return program;
 }
 
+/* Notes what each call would otherwise ask the library. */
+static bool describe(Program *program, const Trace *trace) {
+    const frit_program *compiled = program->program;
+    program->argument_count = trace->input_count;
+    program->result_count = frit_program_result_count(compiled);
+    program->has_steady_time = !program->gpu && !frit_program_has_dynamic_work(compiled);
+    program->is_donated = PyMem_New(bool, (size_t)program->argument_count);
+    program->result_types = PyMem_New(ArrayType, (size_t)program->result_count);
+    if (!program->is_donated || !program->result_types)
+        return PyErr_NoMemory() != NULL;
+    for (int i = 0; i < program->argument_count; i++)
+        program->is_donated[i] = trace->is_donated[i];
+    for (int i = 0; i < program->result_count; i++)
+        program->result_types[i] = (ArrayType){.dtype = frit_program_result_dtype(compiled, i),
+                                               .shape = frit_program_result_shape(compiled, i)};
+    return true;
+}
+
 PyObject *program_compile(Trace *trace, Layout *results, const char *target, bool keep_source) {
     Program *program = (Program *)ProgramType.tp_alloc(&ProgramType, 0);
     if (!program)
         return NULL;
     program->results = (Layout *)Py_NewRef(results);
-    program->is_donated = PyMem_New(bool, (size_t)trace->input_count);
-    if (!program->is_donated) {
-        Py_DECREF(program);
-        return PyErr_NoMemory();
-    }
-    for (int i = 0; i < trace->input_count; i++)
-        program->is_donated[i] = trace->is_donated[i];
     program->gpu = is_gpu(trace->device) ? trace->device : NULL;
     PyThreadState *thread = PyEval_SaveThread();
     program->program = compile_graph(trace->graph, target ? target : program->gpu, keep_source);
     PyEval_RestoreThread(thread);
-    if (!program->program) {
+    if (!program->program)
         raise_failure();
+    if (!program->program || !describe(program, trace))
         Py_CLEAR(program);
-    }
     return (PyObject *)program;
 }
 
@@ -61,7 +76,7 @@ typedef struct Run {
     Array *const *arguments;
     int count;
     bool keeps_gil;
-    frit_buffer **buffers; /* for each argument; NULL until it is taken */
+    frit_buffer **buffers; /* for each argument, while the run holds it */
     frit_buffer **results;
     PyObject **leaves; /* for each result */
     int result_count;
@@ -107,6 +122,8 @@ static bool upload_buffers(Run *run) {
 
 static void return_buffers(Run *run, bool succeeded) {
     for (int i = 0; i < run->count; i++) {
+        if (!run->buffers[i])
+            continue;
         Array *array = run->arguments[i];
         bool is_donated = run->program->is_donated[i];
         if (is_donated && !succeeded && !array->buffer)
@@ -125,35 +142,44 @@ static int64_t nanoseconds(void) {
 }
 
 static bool execute(Run *run) {
+    Program *program = run->program;
+    bool is_timed = program->has_steady_time && !program->untimed_runs;
     LongCall call = run->keeps_gil ? (LongCall){0} : long_call_begin();
-    int64_t start = nanoseconds();
-    frit_status status = frit_program_run(run->program->program, run->buffers, run->count,
-                                          run->results, run->result_count);
-    int64_t duration = nanoseconds() - start;
+    int64_t start = is_timed ? nanoseconds() : 0;
+    frit_status status = frit_program_run_moving(program->program, run->buffers, run->count,
+                                                 run->results, run->result_count);
+    int64_t end = is_timed ? nanoseconds() : 0;
     long_call_end(call);
     if (status)
         return raise_failure() != NULL;
-    run->program->is_brief = duration < BRIEF_NANOSECONDS && !run->program->gpu &&
-                             !frit_program_has_dynamic_work(run->program->program);
+    if (is_timed) {
+        program->is_brief = end - start < BRIEF_NANOSECONDS;
+        program->untimed_runs = program->is_brief ? UNTIMED_RUNS : 0;
+    } else if (program->untimed_runs) {
+        program->untimed_runs--;
+    }
     return true;
 }
 
 static PyObject *rebuild_results(Run *run) {
+    const ArrayType *types = run->program->result_types;
+    const char *device = run->program->gpu ? run->program->gpu : cpu_name;
     bool ok = true;
     for (int i = 0; i < run->result_count; i++) {
-        run->leaves[i] = (PyObject *)array_of_buffer(run->results[i]);
+        run->leaves[i] = (PyObject *)array_of_typed_buffer(run->results[i], &types[i], device);
         ok &= run->leaves[i] != NULL;
     }
-    PyObject *tree = ok ? layout_rebuild(run->program->results, run->leaves) : NULL;
+    if (ok)
+        return layout_rebuild(run->program->results, run->leaves);
     for (int i = 0; i < run->result_count; i++)
         Py_XDECREF(run->leaves[i]);
-    return tree;
+    return NULL;
 }
 
 PyObject *program_call(Program *program, Array *const *arguments, int count) {
-    if (count != frit_program_argument_count(program->program))
+    if (count != program->argument_count)
         return PyErr_Format(PyExc_RuntimeError, "the arguments changed while they were traced");
-    int result_count = frit_program_result_count(program->program);
+    int result_count = program->result_count;
     size_t slots = (size_t)count + 2 * (size_t)result_count;
     void *stack[STACK_SLOTS];
     void **memory = slots <= STACK_SLOTS ? stack : PyMem_New(void *, slots);
@@ -187,6 +213,7 @@ static void program_dealloc(Program *program) {
     PyObject_GC_UnTrack(program);
     frit_program_free(program->program);
     PyMem_Free(program->is_donated);
+    PyMem_Free(program->result_types);
     Py_XDECREF(program->results);
     Py_TYPE(program)->tp_free(program);
 }

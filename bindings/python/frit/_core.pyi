@@ -83,7 +83,7 @@ class ArrayBase:
     def __deepcopy__(self, memo: object, /) -> Array: ...
 
 def array_class(cls: _Class, /) -> _Class:
-    """Registers the subclass of ArrayBase that every new array has. Its __init__ is never run."""
+    """Makes the class of every array, with the attributes of this subclass of ArrayBase."""
 
 def to_array(operand: object, copy: bool = True, /) -> Array:
     """A new array object for an operand, of the operand's type; it is traced during a trace.
