@@ -31,6 +31,17 @@ class Runner:
     peak_bytes: Callable[[], int | None] = lambda: None  # that the compiler plans for a step
 
 
+def repeating(compiled: Function, inputs: list[Array], finished: Function) -> Runner:
+    """A step calls `compiled`, and `finished` waits for a result."""
+    result = None
+
+    def step() -> None:
+        nonlocal result
+        result = compiled(*inputs)
+
+    return Runner(step, lambda: finished(result))
+
+
 class System(abc.ABC):
     """Images are NHWC, and attention's operands are [batch, time, heads, width]."""
 

@@ -17,6 +17,7 @@ from systems import (
     Layer,
     Runner,
     System,
+    repeating,
 )
 from workloads import Array
 
@@ -65,13 +66,7 @@ class Frit(System):
         )
 
     def repeat(self, function: Function, inputs: list[Array]) -> Runner:
-        compiled, inputs, result = frit.compile(function), self.place(inputs), None
-
-        def step() -> None:
-            nonlocal result
-            result = compiled(*inputs)
-
-        return Runner(step, lambda: self.finished(result))
+        return repeating(frit.compile(function), self.place(inputs), self.finished)
 
     def activate(self, name: str, x: Array) -> Array:
         return getattr(frit if name == "tanh" else frit.nn, name)(x)

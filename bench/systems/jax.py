@@ -19,6 +19,7 @@ from systems import (
     Layer,
     Runner,
     System,
+    repeating,
 )
 from workloads import Array
 
@@ -76,13 +77,7 @@ class Jax(System):
         return Runner(step, lambda: jax.block_until_ready(state)[0], peak_bytes)
 
     def repeat(self, function: Function, inputs: list[Array]) -> Runner:
-        compiled, inputs, result = jax.jit(function), self.place(inputs), None
-
-        def step() -> None:
-            nonlocal result
-            result = compiled(*inputs)
-
-        return Runner(step, lambda: jax.block_until_ready(result))
+        return repeating(jax.jit(function), self.place(inputs), jax.block_until_ready)
 
     def activate(self, name: str, x: Array) -> Array:
         return getattr(jax.nn, name)(x)
