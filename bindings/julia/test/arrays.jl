@@ -32,7 +32,8 @@ end
     @cases (x = randn(Float32, 2, 3, 4), A = randn(Float32, 2, 3), v = randn(Float32, 2)) begin
         (reshape(x, 6, :), vec(x), reshape(A, 3, 2, 1), dropdims(sum(x; dims = 2); dims = 2), size(x), length(x))
         (permutedims(x, (3, 1, 2)), permutedims(A), permutedims(v), transpose(A))
-        (vcat(A, A), hcat(A, v), [v; v; 1], [1.0; v], [ones(Int, 2) A], vcat(v), [x; x], [ones(2, 1, 4) x], cat(x, A; dims = 3))
+        (vcat(A, A), hcat(A, v), [v; v; 1], [1.0; v], [ones(Int, 2) A], vcat(v))
+        ([x; x], [ones(2, 1, 4) x], cat(x, A; dims = 3))
         ([A v; v' v'], [v[1]; v], [v[2], v[1]], reduce(hcat, [v, 2v]), stack([A, A]), stack((v, v); dims = 1))
         (reverse(v), reverse(x; dims = 2), reverse(A), circshift(A, (1, -1)), diff(A; dims = 2))
         (repeat(v, 2), repeat(A, 2, 3), repeat(A; inner = (2, 1), outer = (1, 1, 2)), zero(A), copy(A), collect(v))

@@ -43,7 +43,8 @@ end
 @testset "containers" begin
     model, x = Chain((Dense(3 => 4, tanh), Dense(4 => 2))), randn(Float32, 3, 5)
     @test agrees((@compile model(x))(x), model(x))
-    @cases (model = model, x = x, rest = (list = [randn(2), randn(3)], table = Dict(:a => [1], :b => [2]), label = "a")) begin
+    rest = (list = [randn(2), randn(3)], table = Dict(:a => [1], :b => [2]), label = "a")
+    @cases (model = model, x = x, rest = rest) begin
         (y = model(x), model = Frit.fmap(-, model), label = rest.label, none = nothing)
         ([2v for v in rest.list], Dict(k => v .+ 1 for (k, v) in rest.table), 1 => x)
         (model.layers[2] ∘ model.layers[1])(x)

@@ -45,7 +45,8 @@ end
     @test Array(solved(A, u0)) ≈ exact(A, u0)
     loss(f) = (A, u0) -> sum(abs2, f(A, u0))
     @test gradient_is_right(loss(solved), A, u0; reference = loss(exact))
-    @test Array(Frit.ode_solve((u, _, t) -> [u[2], -u[1]], u0, ts; method = :rk4, substeps = 50)) ≈ [cos.(ts)'; -sin.(ts)']
+    circle = Frit.ode_solve((u, _, t) -> [u[2], -u[1]], u0, ts; method = :rk4, substeps = 50)
+    @test Array(circle) ≈ [cos.(ts)'; -sin.(ts)']
     @test Array(Frit.ode_solve((u, _, t) -> (x = 2t,), (x = 0f0,), ts).x) ≈ ts .^ 2
     @test_throws "Frit.cond" Frit.ode_solve((u, _, t) -> t > 1 ? u : -u, u0, ts)
     @test_throws DimensionMismatch Frit.ode_solve((u, _, t) -> u[1:1], u0, ts)

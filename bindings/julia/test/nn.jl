@@ -18,7 +18,8 @@ end
     @test Frit.mse(x, y) ≈ mean(abs2, x - y)
     @test Frit.huber_loss(x, y) ≈ mean(d -> abs(d) < 1 ? d^2 / 2 : abs(d) - 0.5, x - y)
     @test Frit.logitbinarycrossentropy(x, y) ≈ mean(@. log1p(exp(x)) - x * y)
-    @test Frit.logitcrossentropy(x, labels) ≈ Frit.logitcrossentropy(x, hot) ≈ -sum(hot .* log.(plain_softmax(x))) / 4
+    @test Frit.logitcrossentropy(x, labels) ≈ Frit.logitcrossentropy(x, hot) ≈
+          -sum(hot .* log.(plain_softmax(x))) / 4
     @test_throws Frit.FritError Frit.logitcrossentropy(x, [0, 1, 1, 1])
     @test_throws "Float64[3×4]" Frit.mse(x, ones(4, 3))
 end
@@ -31,7 +32,8 @@ end
     μ, σ² = Frit.to_device((zeros(3), ones(3)))
     @test agrees(Frit.batchnorm!(x, scale, bias, μ, σ²), standard(2) .* scale .+ bias)
     @test agrees(μ, 0.1vec(mean(x; dims = 2)))
-    @test agrees(Frit.batchnorm(x, scale, bias, μ, σ²), (x .- Array(μ)) ./ sqrt.(Array(σ²) .+ 1e-5) .* scale .+ bias)
+    @test agrees(Frit.batchnorm(x, scale, bias, μ, σ²),
+                 (x .- Array(μ)) ./ sqrt.(Array(σ²) .+ 1e-5) .* scale .+ bias)
 end
 
 @testset "attention" begin
@@ -58,7 +60,8 @@ end
 
 @testset "random numbers" begin
     a, b = Frit.random_split(Frit.random_key(0))
-    normal, uniform = Array(Frit.random_normal(a, 100, 100)), Array(Frit.random_uniform(b, Float64, 10_000; low = 2, high = 4))
+    normal = Array(Frit.random_normal(a, 100, 100))
+    uniform = Array(Frit.random_uniform(b, Float64, 10_000; low = 2, high = 4))
     @test eltype(normal) == Float32 && abs(mean(normal)) < 0.05 && abs(std(normal) - 1) < 0.05
     @test all(x -> 2 <= x < 4, uniform) && abs(mean(uniform) - 3) < 0.05
     @test Frit.random_normal(a, 100, 100) == normal != Frit.random_normal(Frit.random_fold_in(a, 1), 100, 100)

@@ -31,7 +31,8 @@ end
         Frit.AdamW(0.1, (0.9, 0.999), 0.5) => adam_by_hand(0.1; lambda = 0.5),
         Frit.OptimiserChain(Frit.ClipGlobalNorm(1), Frit.WeightDecay(0.2), Frit.Descent(0.1)) =>
             (p, g, _) -> 0.1 * (normalize(g) + 0.2p),
-        Frit.Descent(step -> Frit.cosine_schedule(step, 0.1, 0, 4)) => (p, g, step) -> 0.05 * (1 + cospi((step - 1) / 4)) * g,
+        Frit.Descent(step -> Frit.cosine_schedule(step, 0.1, 0, 4)) =>
+            (p, g, step) -> 0.05 * (1 + cospi((step - 1) / 4)) * g,
     ]
         model = Frit.to_device((p = start, labels = [1, 2]))
         state, g = Frit.setup(rule, model), Frit.compile(step!)
