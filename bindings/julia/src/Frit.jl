@@ -18,6 +18,7 @@ include("tracer/Tracer.jl")
 using .Runtime, .Tracer
 
 include("distributed.jl")
+VERSION >= v"1.11" && include("public.jl") # where `public` became a keyword
 include("precompile.jl")
 
 end

@@ -20,6 +20,7 @@ end
 "Makes a call that would give a NaN fail, and name the line that made it."
 set_debug_nans(on::Bool) = @c frit_set_debug_nans(on::Bool)::Cvoid
 
+"Whether calls that would give a NaN fail."
 function get_debug_nans()
     setting = @c frit_get_debug_nans()::Cint
     return setting < 0 ? throw(last_error()) : setting == 1
