@@ -1,6 +1,8 @@
 """The namespace has the array API standard's names and signatures, and what is not arithmetic."""
 
 import inspect
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -81,6 +83,17 @@ def test_every_standard_function_has_its_signature() -> None:
                     continue
                 assert parameter.kind == standard[key].kind, name
                 assert standard[key].default in (parameter.default, parameter.empty), name
+
+
+def test_no_helper_is_a_public_name() -> None:
+    manual = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
+    constants = {"e", "inf", "nan", "newaxis", "pi", *oracle.DTYPES}
+    known = {*re.findall(r"\w+", SIGNATURES + manual), *constants}
+    public = {name: value for name, value in vars(frit).items() if not name.startswith("_")}
+    assert set(public) - known == set()
+    for value in public.values():
+        if inspect.ismodule(value):
+            assert value.__name__.startswith("frit.") and value.__all__
 
 
 def test_constants_and_inspection() -> None:

@@ -11,7 +11,7 @@ from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from frit import _core, _export
-from frit._diagnostics import Explanation, Profile
+from frit._diagnostics import Explanation, Profile, explanation_of, profile_of
 from frit._files import FilePath, encode_path
 from frit._recompiles import Call, Policy, Watch
 
@@ -126,7 +126,7 @@ class Compiled(_core.Dispatcher):
         """
         with _core.Trace(name_of(self._function), False) as trace:
             program = trace.compile(self._record(trace, args, kwargs)[1], target, True)
-        return Explanation.of(program, trace, target)
+        return explanation_of(program, trace, target)
 
     def profile(self, *args: Any, calls: int = 10, **kwargs: Any) -> Profile:
         """Times each kernel over `calls` calls. No argument changes, or is used up by donation."""
@@ -134,7 +134,7 @@ class Compiled(_core.Dispatcher):
             operands, results = self._record(trace, args, kwargs)
             for result in _core.flatten(results)[0]:
                 trace.output(result)
-        return Profile.of(trace, tuple(operands), calls)
+        return profile_of(trace, tuple(operands), calls)
 
     def export(
         self,

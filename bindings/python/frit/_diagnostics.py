@@ -47,17 +47,17 @@ class Explanation:
     _trace: _core.Trace = field(repr=False, compare=False)
     _target: str | None = field(repr=False, compare=False)
 
-    @classmethod
-    def of(cls, program: "_core.Program", trace: _core.Trace, target: str | None) -> "Explanation":
-        kernels = [_kernel(fields) for fields in program.kernels]
-        return cls(kernels, program.peak_bytes, program.source, program.report, trace, target)
-
     def view(self, name: str) -> str:
         """Compiles the same trace again for one view of it, such as "assembly" or "dot"."""
         return self._trace.explain(name, self._target)
 
     def __str__(self) -> str:
         return self.report.rstrip()
+
+
+def explanation_of(program: "_core.Program", trace: _core.Trace, target: str | None) -> Explanation:
+    kernels = [_kernel(fields) for fields in program.kernels]
+    return Explanation(kernels, program.peak_bytes, program.source, program.report, trace, target)
 
 
 class Row(NamedTuple):
@@ -94,18 +94,18 @@ class Profile:
     report: str
     trace: str
 
-    @classmethod
-    def of(cls, trace: _core.Trace, operands: tuple[object, ...], calls: int) -> "Profile":
-        seconds, kernels, classes, report, events = trace.profile(operands, calls)
-        by_kind = {fields[0]: _row(fields) for fields in classes}
-        return cls(seconds, [_row(fields) for fields in kernels], by_kind, report, events)
-
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes the trace as a JSON file that Perfetto opens."""
         pathlib.Path(path).write_text(self.trace, encoding="utf-8")
 
     def __repr__(self) -> str:
         return self.report.rstrip()
+
+
+def profile_of(trace: _core.Trace, operands: tuple[object, ...], calls: int) -> Profile:
+    seconds, kernels, classes, report, events = trace.profile(operands, calls)
+    by_kind = {fields[0]: _row(fields) for fields in classes}
+    return Profile(seconds, [_row(fields) for fields in kernels], by_kind, report, events)
 
 
 @contextlib.contextmanager
