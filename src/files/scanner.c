@@ -87,7 +87,7 @@ void scan_expected(Scanner *scanner, const char *what) {
     scan_fail(scanner, FRIT_ERROR_VALUE, "expected %s, but found %s", what, found);
 }
 
-bool scan_accept(Scanner *scanner, char mark) {
+static bool scan_accept(Scanner *scanner, char mark) {
     bool is_next = scan_peek(scanner) == mark;
     scanner->at += is_next;
     return is_next;

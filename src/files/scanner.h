@@ -32,8 +32,7 @@ _Noreturn void scan_expected(Scanner *scanner, const char *what);
 int scan_peek(Scanner *scanner);
 bool scan_is_at_string(Scanner *scanner);
 
-/* These take the next token only if it is the one given. */
-bool scan_accept(Scanner *scanner, char mark);
+/* These take the next token only if it is the one wanted. */
 bool scan_accept_word(Scanner *scanner, const char *word);
 /* A line may break after it. */
 bool scan_accept_comma(Scanner *scanner);

@@ -109,6 +109,8 @@ Test(graphs, a_version_1_file_still_runs) {
     cr_expect_str_eq(frit_graph_name(graph), "model");
     cr_expect_str_eq(frit_graph_argument_name(graph, 1), "rate");
     cr_expect_null(frit_graph_result_name(graph, 2));
+    cr_expect(frit_graph_argument_is_donated(graph, 0) &&
+              !frit_graph_argument_is_donated(graph, 1));
     frit_program *program = frit_compile(graph, NULL);
     frit_graph_free(graph);
     cr_assert(program, "%s", frit_last_error());

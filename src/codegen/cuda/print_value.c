@@ -26,7 +26,7 @@ const char *c_type(frit_dtype dtype) {
     return names[dtype];
 }
 
-bool fits_int(Range range) {
+static bool fits_int(Range range) {
     return range.low >= -INT32_MAX && range.high <= INT32_MAX;
 }
 

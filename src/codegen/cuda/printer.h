@@ -13,7 +13,6 @@ typedef struct Word {
 } Word;
 
 const char *c_type(frit_dtype dtype);
-bool fits_int(Range range);
 /* The type that holds the instruction's value. */
 const char *declared_type(const Inst *inst);
 

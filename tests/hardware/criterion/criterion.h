@@ -61,9 +61,7 @@ _Noreturn void end_test(bool skipped);
 #define cr_assert_leq(a, b, ...) CHECK_(true, (a) <= (b), __VA_ARGS__)
 #define cr_assert_gt(a, b, ...) CHECK_(true, (a) > (b), __VA_ARGS__)
 #define cr_assert_geq(a, b, ...) CHECK_(true, (a) >= (b), __VA_ARGS__)
-#define cr_assert_str_eq(a, b, ...) CHECK_(true, strcmp(a, b) == 0, __VA_ARGS__)
 #define cr_assert_arr_eq(a, b, bytes, ...) CHECK_(true, memcmp(a, b, bytes) == 0, __VA_ARGS__)
-#define cr_assert_arr_neq(a, b, bytes, ...) CHECK_(true, memcmp(a, b, bytes) != 0, __VA_ARGS__)
 
 #define cr_expect(a, ...) CHECK_(false, a, __VA_ARGS__)
 #define cr_expect_fail(...) CHECK_(false, false, __VA_ARGS__)
