@@ -175,6 +175,35 @@ Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to) {
     return kernel;
 }
 
+/* An element whose total is zero keeps its bits, as one that no update reached must. */
+Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials) {
+    Buffer *array = scatter->amends;
+    int64_t shape[] = {partials ? partials->type.shape.dims[0] : 2,
+                       shape_elements(&array->type.shape)};
+    Inst *position[2];
+    Kernel *kernel = kernel_new(arena, shape, 2, 1, 0, position);
+    Function *f = kernel->body;
+    Inst *zero = loop_constant(f, array->type.dtype, 0);
+    Inst *term =
+        partials ? kernel_load(kernel, partials, index_flatten(f, position, shape, 2), NULL) : zero;
+    Inst *total = kernel_reduce(kernel, OP_ADD, term, NULL);
+    Inst *old = kernel_reload(kernel, array, position[1]);
+    kernel_store(kernel, PART_OUTER, array, position[1],
+                 loop_select(f, loop_binary(f, OP_EQ, total, zero), old,
+                             loop_binary(f, OP_ADD, old, total)));
+    kernel->amends = array;
+    kernel->nodes = scatter->nodes;
+    kernel_finish(kernel);
+    return kernel;
+}
+
+bool kernel_adds_updates(const Kernel *kernel) {
+    VEC_EACH (access, kernel->accesses)
+        if (kernel->ordered && access->buffer == kernel->amends && !access->is_store)
+            return true;
+    return false;
+}
+
 int64_t kernel_points(const Kernel *kernel, AxisSet axes) {
     int64_t points = 1;
     for (int axis = 0; axis < kernel->rank; axis++)

@@ -156,6 +156,14 @@ void kernel_finish(Kernel *kernel);
 /* A finished kernel that copies one buffer to another of its size. */
 Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
 
+/* Whether it is a scatter that adds. Its updates can then be shared out, and each share added into
+ * an array of zeros. */
+bool kernel_adds_updates(const Kernel *kernel);
+
+/* The reduction that adds those arrays to the scatter's own. They are the rows of `partials`; or if
+ * that is NULL, the scheduler runs only the outer part, on totals that it has itself. */
+Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials);
+
 static inline bool kernel_amends(const Kernel *kernel, const Buffer *buffer) {
     return kernel->amends == buffer || kernel->loop || kernel->exchange;
 }

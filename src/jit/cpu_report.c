@@ -9,7 +9,7 @@ static void report_step(Compilation *c, Text *text, const Step *step, int indent
     text_append(text, "%*s", indent, "");
     if (step->phase == PHASE_FINISH) {
         text_append(text, "end of ");
-        kernel_print_summary(text, step->kernel);
+        kernel_print_summary(text, step_origin(step));
         text_append(text, "\n");
     } else {
         text_append(text, "%s%s\n", list_kernel(c, step->kernel),

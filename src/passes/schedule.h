@@ -43,6 +43,7 @@ typedef struct Step {
     struct Band *band;
     struct Step *accumulation; /* what a finishing step finishes */
     struct Schedule *body;     /* of a loop */
+    double cycles;             /* an estimate for all its rows, once it has a band */
 
     Function *function;
     VEC(Supply) supplies;
@@ -56,7 +57,7 @@ enum { NO_AXIS = -1 };
 typedef enum BandKind {
     BAND_SERIAL, /* steps too small to split, run whole by one task */
     BAND_TILED,
-    BAND_ALONE, /* one large dot, which blocks for the cache itself: a task's rows are one tile */
+    BAND_ALONE, /* one large step that tiles would not help: a task's rows are one tile */
     BAND_TEAM,  /* one loop, whose body has stages and barriers of its own */
 } BandKind;
 
@@ -133,6 +134,21 @@ static inline Part step_parts(const Step *step) {
     if (step->phase == PHASE_WHOLE)
         return PART_BOTH;
     return step->phase == PHASE_ACCUMULATE ? PART_INNER : PART_OUTER;
+}
+
+/* Whether the step has its task's partial results in place of the buffer, as a scatter may. */
+static inline bool step_diverts(const Step *step, const Buffer *buffer) {
+    return step->phase == PHASE_ACCUMULATE && buffer == step->kernel->amends;
+}
+
+/* Whether the access is the step's, and reaches its buffer. */
+static inline bool step_makes(const Step *step, const Access *access) {
+    return (access->parts & step_parts(step)) && !step_diverts(step, access->buffer);
+}
+
+/* The kernel that reports know the step by. */
+static inline const Kernel *step_origin(const Step *step) {
+    return (step->accumulation ? step->accumulation : step)->kernel;
 }
 
 #endif

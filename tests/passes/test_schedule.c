@@ -187,3 +187,45 @@ Test(schedule, threads_with_one_tile_each_keep_no_packed_weights) {
     cr_expect_eq(schedule->threads, THREADS);
     cr_expect_lt(schedule->private_bytes, WIDTH * WIDTH * 4);
 }
+
+static const Step *scatter_step(const Schedule *schedule) {
+    VEC_EACH (stage, schedule->stages)
+        VEC_EACH (band, stage->bands)
+            VEC_EACH (step, (*band)->steps)
+                if ((*step)->kernel->ordered)
+                    return *step;
+    return NULL;
+}
+
+static const Schedule *schedule_lookups(int64_t rows, int64_t width, int64_t lookups) {
+    frit_value *table = FLOATS(rows, width);
+    frit_value *found = frit_embedding(table, frit_astype(FLOATS(lookups), FRIT_INT32));
+    frit_value *gradient = NULL;
+    frit_grad(frit_sum(frit_tanh(found), FRIT_ALL_AXES, false), &table, 1, &gradient);
+    frit_update(table, frit_subtract(table, frit_tanh(gradient)));
+    return traced_schedule(2);
+}
+
+Test(schedule, tasks_add_into_copies_of_a_small_table) {
+    const Step *scatter = scatter_step(schedule_lookups(100, 50, 9000));
+    cr_expect_eq(scatter->phase, PHASE_ACCUMULATE);
+    cr_expect_eq(scatter->band->tasks, 2);
+}
+
+Test(schedule, a_scatter_into_a_large_table_leaves_the_rest_to_all_threads) {
+    const Schedule *schedule = schedule_lookups(60000, 48, 500);
+    cr_expect_eq(scatter_step(schedule)->phase, PHASE_WHOLE);
+    const Band *update = schedule->stages.items[schedule->stages.count - 1].bands.items[0];
+    cr_expect_eq(update->rows, 60000);
+    cr_expect_eq(update->tasks, 2);
+}
+
+Test(schedule, a_large_array_does_not_follow_a_band_by_narrow_columns) {
+    frit_value *weights = FLOATS(1500, 1500);
+    frit_value *totals = frit_sum(frit_tanh(FLOATS(8, 1500)), FRIT_AXES(0), false);
+    frit_update(weights, frit_multiply(weights, totals));
+    const Schedule *schedule = traced_schedule(2);
+    cr_assert_eq(schedule->threads, 2);
+    const Band *update = schedule->stages.items[schedule->stages.count - 1].bands.items[0];
+    cr_expect_eq(update->steps.items[update->steps.count - 1]->axis, 0);
+}

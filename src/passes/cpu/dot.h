@@ -66,8 +66,8 @@ Digit operand_run(const Lowering *l, const Operand *operand, int axis);
 /* Whether every aligned piece of this size lies within one run. */
 bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t size);
 
-/* Whether the plan's vectors of the right operand are consecutive elements where it lies. */
-bool reads_right_in_place(const Lowering *l, const DotPlan *plan);
+/* Whether the plan's vectors of the operand can each be one load from where it lies. */
+bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *operand);
 
 /* Whether packing the operand would transpose squares of it in registers. */
 bool turns_squares(const Lowering *l, const DotPlan *plan, const Operand *operand);

@@ -90,7 +90,7 @@ static double fit_tile(Lowering *l, DotPlan *plan) {
 /* For the same depth. Tasks that share the rows each pack the right operand, as does every tile if
  * it is too large to keep. */
 static double packing_cycles(Lowering *l, const DotPlan *plan) {
-    if (reads_right_in_place(l, plan))
+    if (reads_in_place(l, plan, &plan->right))
         return 0;
     int depth = depth_axis(l->kernel);
     Span rows = axis_span(l, plan->left.axis);
@@ -110,10 +110,6 @@ static double form_cycles(Lowering *l, DotPlan *plan, double result_cycles) {
     return cycles + packing_cycles(l, plan) + results * result_cycles;
 }
 
-static bool is_consecutive(const Lowering *l, const Operand *operand, int axis, int lanes) {
-    return stays_in_run(l, operand, axis, lanes) && operand_run(l, operand, axis).stride == 1;
-}
-
 DotPlan choose_register_tile(Lowering *l) {
     const Reduction *product = &l->kernel->reductions.items[0];
     int depth = depth_axis(l->kernel);
@@ -127,13 +123,13 @@ DotPlan choose_register_tile(Lowering *l) {
 
     /* The others are estimated more roughly, so they must be clearly better. */
     double least = 0.8 * form_cycles(l, &best, 0);
-    if (is_consecutive(l, &exchanged.right, exchanged.right.axis, lanes)) {
+    if (reads_in_place(l, &exchanged, &exchanged.right)) {
         double cycles =
             form_cycles(l, &exchanged, SCATTER_CYCLES + kernel_cost(l->kernel, PART_OUTER) / 8.0);
         best = cycles < least ? exchanged : best;
         least = fmin(least, cycles);
     }
-    if (is_consecutive(l, &inner.left, depth, lanes) && axis_span(l, depth).longest >= lanes) {
+    if (reads_in_place(l, &inner, &inner.left) && axis_span(l, depth).longest >= lanes) {
         int folds = l->kernel->extents[depth] % lanes ? 2 : 1;
         best = form_cycles(l, &inner, folds * FOLD_CYCLES) < least ? inner : best;
     }

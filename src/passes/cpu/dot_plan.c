@@ -19,9 +19,9 @@ bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t s
     return run == l->kernel->extents[axis] || (run && run % size == 0);
 }
 
-bool reads_right_in_place(const Lowering *l, const DotPlan *plan) {
-    int64_t stride = operand_run(l, &plan->right, vector_axis(l, plan)).stride;
-    return stays_in_run(l, &plan->right, vector_axis(l, plan), plan->lanes) &&
+bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *operand) {
+    int64_t stride = operand_run(l, operand, vector_axis(l, plan)).stride;
+    return stays_in_run(l, operand, vector_axis(l, plan), plan->lanes) &&
            (stride == 0 || stride == 1);
 }
 
@@ -75,13 +75,13 @@ static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     int64_t columns = axis_span(l, plan->right.axis).longest;
     int64_t room = right_block_room(l, plan);
     int64_t deepest = (int64_t)LONGEST_DEPTH_BLOCK * (plan->is_inner ? plan->lanes : 1);
-    if (depth * columns > room)
+    if (depth * columns > room) {
         deepest = clamp64(target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);
-    /* A left operand that lies across the depth is packed anew for each block of columns. */
-    int64_t side = (int64_t)sqrt((double)room);
-    if (depth * columns > room && depth > 2 * side &&
-        operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1)
-        deepest = min64(deepest, side);
+        /* A left operand that lies across the depth is packed anew for each block of columns. */
+        int64_t side = (int64_t)sqrt((double)room);
+        if (depth > 2 * side && operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1)
+            deepest = min64(deepest, side);
+    }
     plan->depth_run = plan->is_inner ? plan->lanes : choose_depth_run(l, plan, deepest);
     plan->depth_block = even_block(depth, deepest, plan->depth_run);
     plan->right.block =
@@ -104,7 +104,7 @@ static bool is_scattered(const Lowering *l, const DotPlan *plan, const Operand *
  * vectors, and packing is the fast way to turn its rows into columns. */
 static void choose_packing(Lowering *l, DotPlan *plan) {
     int64_t rows = l->kernel->extents[plan->left.axis];
-    if (reads_right_in_place(l, plan))
+    if (reads_in_place(l, plan, &plan->right))
         plan->right.is_packed = is_scattered(l, plan, &plan->right) && rows >= 4 * plan->left.panel;
     else
         plan->right.is_packed = rows > plan->left.panel || turns_squares(l, plan, &plan->right);

@@ -70,7 +70,7 @@ static void mark(const Frame *frame, const Step *step, MarkKind kind) {
     while (outermost->outer)
         outermost = outermost->outer;
     if (outermost->marks_steps)
-        loop_sync(frame->f, frame->context, sync_mark(step->kernel->number, kind));
+        loop_sync(frame->f, frame->context, sync_mark(step_origin(step)->number, kind));
 }
 
 static void record_steps(const Frame *frame, const KernelLoop *loop, Inst *steps) {
@@ -133,7 +133,7 @@ static bool polls(const Step *step) {
 static bool polls_between_tiles(const Schedule *schedule, const Band *band) {
     double cycles = 0;
     VEC_EACH (step, band->steps)
-        cycles += step_cycles(schedule->target, *step);
+        cycles += (*step)->cycles;
     return cycles > POLL_CYCLES && may_cancel(schedule, band->stage);
 }
 

@@ -84,6 +84,8 @@ static Inst *const *position_here(Lowering *l) {
 static Inst *supplied_buffer(void *lowering, const Binding *binding) {
     Lowering *l = lowering;
     const Buffer *buffer = binding->buffer;
+    if (step_diverts(l->step, buffer))
+        return supplied(l, SUPPLY_PARTIALS, NULL);
     return is_held(buffer) ? l->held[buffer->index] : supplied(l, SUPPLY_BUFFER, buffer);
 }
 
@@ -134,7 +136,8 @@ static int64_t partials_offset(const Kernel *kernel, int reduction) {
 }
 
 int64_t partials_stride(const Kernel *kernel) {
-    return partials_offset(kernel, kernel->reductions.count);
+    return kernel->ordered ? round_up((int64_t)type_bytes(&kernel->amends->type), CACHE_LINE)
+                           : partials_offset(kernel, kernel->reductions.count);
 }
 
 static Inst *partial_index(Lowering *l, int reduction, Inst *task) {
@@ -200,8 +203,21 @@ void combine_partials(Lowering *l, Inst **totals) {
 static bool needs_polls(const Schedule *schedule, const Step *step) {
     const Band *band = step->band;
     double share = (double)band->tile / (double)band->rows;
-    return may_cancel(schedule, band->stage) &&
-           share * step_cycles(schedule->target, step) > POLL_CYCLES;
+    return may_cancel(schedule, band->stage) && share * step->cycles > POLL_CYCLES;
+}
+
+/* Before a task's first updates, of a scatter that has partial results. */
+static void clear_partials(Lowering *l) {
+    Function *f = l->f;
+    const Type *type = &l->kernel->amends->type;
+    Span all = whole_span(f, shape_elements(&type->shape));
+    loop_if(f, is_first_visit(l));
+    for (Strips strip = strips_of(f, all, l->target->vector_bytes / dtype_size(type->dtype));
+         next_strip(&strip);)
+        loop_store(f, supplied(l, SUPPLY_PARTIALS, NULL),
+                   index_add(f, strip.at, index_lanes(f, strip.width)),
+                   loop_constant(f, type->dtype, 0));
+    loop_end(f);
 }
 
 /* A long row has loops of its own, whose bounds are known, so they can be cut into any sizes. The
@@ -209,6 +225,8 @@ static bool needs_polls(const Schedule *schedule, const Step *step) {
 static void lower_tile(Lowering *l) {
     const Step *step = l->step;
     void (*lower)(Lowering *) = is_product(step) ? lower_dot : lower_nest;
+    if (step->kernel->ordered && step->phase == PHASE_ACCUMULATE)
+        clear_partials(l);
     if (step_scale(step) < LONG_ROW || (is_product(step) && step->phase == PHASE_ACCUMULATE)) {
         lower(l);
         return;

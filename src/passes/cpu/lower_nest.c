@@ -58,10 +58,33 @@ Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes) {
 }
 /* NOLINTEND(clang-analyzer-core.NullDereference) */
 
+/* Asks for what a later strip of the loop will load from the row that is being reduced. */
+static void prefetch_row(Nest *nest, const Loop *loop) {
+    enum { BYTES_AHEAD = 256 };
+    Lowering *l = nest->l;
+    Inst *position = l->position[loop->axis];
+    VEC_EACH (load, l->kernel->accesses) {
+        int64_t stride = 0;
+        int size = dtype_size(load->value->dtype);
+        if (load->is_store || load->parts != PART_INNER ||
+            !(l->kernel->varies[load->index->id] & l->kernel->reduced) ||
+            !kernel_stride(l->kernel, load->index, loop->axis, &stride) || stride != 1)
+            continue;
+        for (int lane = 0; lane < loop->width; lane += CACHE_LINE / size) {
+            l->position[loop->axis] = index_plus(l->f, loop->at, lane + BYTES_AHEAD / size);
+            prefetch_here(l, load->value);
+        }
+    }
+    l->position[loop->axis] = position;
+}
+
 /* The inner part at one point or square, which gives the reductions' terms. */
 static Inst **emit_point(Nest *nest) {
     if (nest->squares.along)
         return emit_square(nest->l, &nest->squares);
+    for (const Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++)
+        if (loop->prefetches)
+            prefetch_row(nest, loop);
     Point point = point_here(nest->l);
     return point_terms(&point, 0);
 }

@@ -48,7 +48,7 @@ static void survey_band(Planner *planner, const Band *band, int number) {
             usage->last_stage = band->stage;
         }
         VEC_EACH (access, step->kernel->accesses)
-            if (band->kind == BAND_TILED && (access->parts & step_parts(step)))
+            if (band->kind == BAND_TILED && step_makes(step, access))
                 planner->usage[access->buffer->id].leaves_band |= !keeps_to_own_rows(step, access);
         if (step->keeps_scratch)
             add_slot(planner, &step->scratch, true, number, number + band->steps.count - 1);

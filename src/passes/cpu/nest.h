@@ -20,6 +20,7 @@ typedef struct Loop {
     int short_axis;
     int short_extent; /* or 1 */
     Cuts cuts;        /* where tests of its position change their answers */
+    bool prefetches;  /* for its later strips, inside the reduced loops */
     /* The strip that is being emitted. */
     Inst *at;
     int width;

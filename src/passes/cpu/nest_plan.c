@@ -312,12 +312,22 @@ static Cuts find_cuts(const Lowering *l, const Loop *loop) {
     return pays ? cuts : (Cuts){0};
 }
 
+/* A reduction inside the vector loop takes a line or two from each of its rows in turn. A processor
+ * foresees that for only a few rows, or if they are so short as to follow each other closely. */
+static bool outruns_prefetcher(const Kernel *kernel, const Loop *loop) {
+    enum { MOST_STREAMS = 16, SHORT_ROW = 256 };
+    return loop->lanes > 1 && loop->short_axis == NO_AXIS && loop->span.extent > SHORT_ROW &&
+           kernel_points(kernel, kernel->reduced) > MOST_STREAMS;
+}
+
 void plan_loops(Nest *nest) {
     order_loops(nest);
     choose_vector_loop(nest);
     if (nest->squares.along)
         return;
     order_loops(nest);
-    for (Loop *loop = nest->loops; loop < nest->loops + nest->count && !loop->is_reduced; loop++)
+    for (Loop *loop = nest->loops; loop < nest->loops + nest->count && !loop->is_reduced; loop++) {
         loop->cuts = find_cuts(nest->l, loop);
+        loop->prefetches = outruns_prefetcher(nest->l->kernel, loop);
+    }
 }

@@ -19,6 +19,14 @@ typedef struct Frontier {
     RowMap rows; /* that holds for all of their accesses to a buffer */
 } Frontier;
 
+/* What a step must follow. It can go in any later stage, or in the band if there is one and its
+ * rows divide `parts`. */
+typedef struct Needs {
+    int stage;
+    Band *band;
+    int64_t parts;
+} Needs;
+
 typedef struct BufferState {
     Frontier written, read;
 } BufferState;
@@ -55,24 +63,25 @@ static RowMap row_map(const Step *step, const Access *access) {
 }
 
 /* Waiting takes a barrier, unless the band is serial or each task needs only its own rows. */
-static void wait_for(Frontier *needs, Frontier other, RowMap rows) {
-    /* Only the parts matter from here on, whatever the buffer. */
-    other.rows = (RowMap){.parts = both_maps(rows, other.rows).parts};
-    if (other.band && other.band->kind != BAND_SERIAL && !other.rows.parts)
-        other.band = NULL;
-    advance(needs, other);
+static void wait_for(Needs *needs, Frontier other, RowMap rows) {
+    int64_t parts = both_maps(rows, other.rows).parts;
+    Band *band = other.band && (parts || other.band->kind == BAND_SERIAL) ? other.band : NULL;
+    if (other.stage > needs->stage)
+        *needs = (Needs){other.stage, band, parts};
+    else if (other.stage == needs->stage)
+        *needs =
+            (Needs){other.stage, band == needs->band ? band : NULL, gcd64(needs->parts, parts)};
 }
 
-/* What the step must follow. It can go in any later stage, or in the frontier's band if there is
- * one and its rows divide the frontier's parts. */
-static Frontier dependencies(const Scheduler *s, const Step *step) {
-    Frontier needs = {.stage = -1};
-    if (step->accumulation)
-        needs.stage = step->accumulation->band->stage;
+static void wait_for_stage(Needs *needs, int stage) {
+    wait_for(needs, (Frontier){.stage = stage}, (RowMap){0});
+}
 
+static Needs dependencies(const Scheduler *s, const Step *step) {
+    Needs needs = {.stage = step->accumulation ? step->accumulation->band->stage : -1};
     VEC_EACH (access, step->kernel->accesses) {
         const BufferState *state = &s->buffers[access->buffer->id];
-        if (!(access->parts & step_parts(step)))
+        if (!step_makes(step, access))
             continue;
         if (access->is_store && kernel_amends(step->kernel, access->buffer))
             wait_for(&needs, state->written, (RowMap){0});
@@ -80,7 +89,7 @@ static Frontier dependencies(const Scheduler *s, const Step *step) {
             wait_for(&needs, state->written, row_map(step, access));
         } else if (access->buffer->replaces) {
             wait_for(&needs, s->buffers[access->buffer->replaces->id].read, row_map(step, access));
-            advance(&needs, (Frontier){.stage = s->schedule->last_check});
+            wait_for_stage(&needs, s->schedule->last_check);
         }
     }
     return needs;
@@ -90,15 +99,16 @@ static Step *join(Scheduler *s, Step step, Band *band) {
     Schedule *schedule = s->schedule;
 
     step.band = band;
+    step.cycles = step_cycles(schedule->target, &step);
     band->resident_bytes += resident_bytes(&step);
     band->widest_bytes = fmax(band->widest_bytes, streamed_bytes(&step));
     if (kernel_may_stop(step.kernel) && !schedule->list->is_body)
         schedule->last_check = (int)max64(schedule->last_check, band->stage);
-    if (!schedule->list->is_body && step_cycles(schedule->target, &step) > VERY_LONG_CYCLES)
+    if (!schedule->list->is_body && step.cycles > VERY_LONG_CYCLES)
         s->last_very_long = (int)max64(s->last_very_long, band->stage);
     VEC_EACH (access, step.kernel->accesses) {
         BufferState *state = &s->buffers[access->buffer->id];
-        if (!(access->parts & step_parts(&step)))
+        if (!step_makes(&step, access))
             continue;
         advance(access->is_store ? &state->written : &state->read,
                 (Frontier){band->stage, band, row_map(&step, access)});
@@ -129,10 +139,10 @@ static bool has_room(const Scheduler *s, const Band *band, BandKind kind, const 
 }
 
 /* Places the step in the band that it must follow, whose rows may become fewer and larger. */
-static Step *follow(Scheduler *s, Step step, BandKind kind, Frontier needs) {
+static Step *follow(Scheduler *s, Step step, BandKind kind, Needs needs) {
     if (!needs.band)
         return NULL;
-    int64_t rows = gcd64(needs.band->rows, needs.rows.parts);
+    int64_t rows = gcd64(needs.band->rows, needs.parts);
     if (!has_room(s, needs.band, kind, &step, rows))
         return NULL;
     needs.band->rows = rows;
@@ -168,7 +178,7 @@ static Band *band_in_stage(Scheduler *s, int number, BandKind kind, const Step *
 
 static bool overwrites_argument(const Step *step) {
     VEC_EACH (access, step->kernel->accesses)
-        if (access->is_store && access->buffer->replaces && access->parts & step_parts(step))
+        if (access->is_store && access->buffer->replaces && step_makes(step, access))
             return true;
     return false;
 }
@@ -183,10 +193,10 @@ static Step *place(Scheduler *s, Step step) {
         kind = BAND_TEAM;
     else if (!step.body)
         step = choose_split(schedule, step, &kind);
-    Frontier needs = dependencies(s, &step);
+    Needs needs = dependencies(s, &step);
     /* A stage that changes an argument cannot be cancelled. */
     if (overwrites_argument(&step))
-        advance(&needs, (Frontier){.stage = s->last_very_long});
+        wait_for_stage(&needs, s->last_very_long);
     follower = follow(s, step, kind, needs);
     if (follower)
         return follower;
@@ -219,26 +229,13 @@ static Schedule *body_schedule(Scheduler *s, const KernelLoop *loop) {
     return wanted.schedule;
 }
 
-/* The places where one task's part of an array that it writes ends and another's begins, beyond
- * the one of a split by the first axis. Prefetchers run past each, into lines that the other core
- * is writing, which costs about as much as a barrier. */
-static double count_seams(const Step *step) {
-    double seams = 0;
-    VEC_EACH (access, step->kernel->accesses) {
-        int64_t period = row_map(step, access).period;
-        if (access->is_store && (access->parts & step_parts(step)) && period)
-            seams += (double)shape_elements(&access->buffer->type.shape) / (double)period - 1;
-    }
-    return seams;
-}
-
 /* The bytes of inputs that are overwritten, in parts, and that every task of the step reads whole,
  * as weights are. They cross between the cores on each call. `unsettled` marks, by buffer id, the
  * overwritten inputs that are yet to be counted. */
 static double count_traded_bytes(const Step *step, bool *unsettled) {
     double bytes = 0;
     VEC_EACH (access, step->kernel->accesses) {
-        if (unsettled[access->buffer->id] && (access->parts & step_parts(step)) &&
+        if (unsettled[access->buffer->id] && step_makes(step, access) &&
             !axis_in(step->kernel->varies[access->index->id], step->axis)) {
             unsettled[access->buffer->id] = false;
             bytes += (double)type_bytes(&access->buffer->type);
@@ -250,10 +247,11 @@ static double count_traded_bytes(const Step *step, bool *unsettled) {
 /* What a step loses to being shared among cores. A target with free barriers has no such losses. */
 static double sharing_cycles(const Target *target, const Step *step, bool *unsettled) {
     enum { BYTES_PER_SYNC = 8192 };
-    if (step->band->kind != BAND_TILED || step->band->tasks == 1)
+    if (step->band->tasks == 1 || step->band->kind == BAND_TEAM ||
+        (step->band->kind == BAND_ALONE && is_product(step)))
         return 0;
-    return (count_seams(step) + count_traded_bytes(step, unsettled) / BYTES_PER_SYNC) *
-           (double)target->sync_cycles;
+    return seam_cycles(target, step) +
+           count_traded_bytes(step, unsettled) / BYTES_PER_SYNC * (double)target->sync_cycles;
 }
 
 /* Sizes the bands, and adds up their time and that of the barriers. */
@@ -273,7 +271,7 @@ static void measure(Schedule *schedule) {
             most_tasks = max64(most_tasks, band->tasks);
             int64_t ways = band->kind == BAND_TEAM ? 1 : min64(band->tasks, schedule->threads);
             VEC_EACH (step, band->steps)
-                schedule->cycles += step_cycles(schedule->target, *step) / (double)ways +
+                schedule->cycles += (*step)->cycles / (double)ways +
                                     sharing_cycles(schedule->target, *step, unsettled);
         }
     }
@@ -283,6 +281,12 @@ static void measure(Schedule *schedule) {
     int64_t syncs = schedule->stages.count + (list->is_body ? 1 : SYNCS_TO_START);
     if (schedule->threads > 1)
         schedule->cycles += (double)(syncs * schedule->target->sync_cycles);
+}
+
+static Step finishing_step(Arena *arena, Step *accumulation) {
+    const Kernel *kernel = accumulation->kernel;
+    return (Step){kernel->ordered ? kernel_finishing_scatter(arena, kernel, NULL) : kernel,
+                  PHASE_FINISH, NO_AXIS, .accumulation = accumulation};
 }
 
 static Schedule *attempt(Schedule blank, HashSet *bodies) {
@@ -295,7 +299,7 @@ static Schedule *attempt(Schedule blank, HashSet *bodies) {
         Schedule *body = (*kernel)->loop ? body_schedule(&s, (*kernel)->loop) : NULL;
         Step *step = place(&s, (Step){.kernel = *kernel, .axis = NO_AXIS, .body = body});
         if (step->phase == PHASE_ACCUMULATE)
-            place(&s, (Step){*kernel, PHASE_FINISH, NO_AXIS, .accumulation = step});
+            place(&s, finishing_step(list->arena, step));
     }
     measure(schedule);
     return schedule;

@@ -84,8 +84,6 @@ void lower_grid(GpuSchedule *schedule, GpuStep *step);
 bool suits_tiles(const Kernel *kernel);
 void lower_tiles(GpuSchedule *schedule, GpuStep *step);
 void lower_scatter(GpuSchedule *schedule, GpuStep *step);
-/* The reduction that adds a scatter's partial results to its array. */
-const Kernel *finishing_kernel_of_scatter(Arena *arena, const GpuStep *scatter);
 
 /* An empty schedule for the loop's body, with its runner chosen. */
 GpuSchedule *new_body(GpuSchedule *outer, const KernelLoop *loop);

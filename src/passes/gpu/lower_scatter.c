@@ -221,23 +221,3 @@ void lower_scatter(GpuSchedule *schedule, GpuStep *step) {
     build_function(&s);
     end_step(&s.l);
 }
-
-/* An element whose total is zero keeps its bits, as one that no update reached must. */
-const Kernel *finishing_kernel_of_scatter(Arena *arena, const GpuStep *scatter) {
-    Buffer *partials = scatter->partials.items[0];
-    Buffer *array = scatter->kernel->amends;
-    const int64_t *shape = partials->type.shape.dims;
-    Inst *position[2];
-    Kernel *kernel = kernel_new(arena, shape, 2, 1, 0, position);
-    Function *f = kernel->body;
-    Inst *partial = kernel_load(kernel, partials, index_flatten(f, position, shape, 2), NULL);
-    Inst *total = kernel_reduce(kernel, OP_ADD, partial, NULL);
-    Inst *old = kernel_reload(kernel, array, position[1]);
-    Inst *is_zero = loop_binary(f, OP_EQ, total, loop_constant(f, total->dtype, 0));
-    kernel_store(kernel, PART_OUTER, array, position[1],
-                 loop_select(f, is_zero, old, loop_binary(f, OP_ADD, old, total)));
-    kernel->amends = array;
-    kernel->nodes = scatter->kernel->nodes;
-    kernel_finish(kernel);
-    return kernel;
-}

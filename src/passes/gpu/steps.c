@@ -164,7 +164,7 @@ static void add_kernel(Stepper *s, const Kernel *kernel) {
     if (!first->partials.count)
         return;
     if (first->method == METHOD_SCATTER)
-        kernel = finishing_kernel_of_scatter(schedule->arena, first);
+        kernel = kernel_finishing_scatter(schedule->arena, kernel, first->partials.items[0]);
     lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel,
                                                       .partials = first->partials,
                                                       .splits = first->splits,
