@@ -124,7 +124,9 @@ struct Function {
     InstVec parameters;
     Block body;
     int inst_count;
-    int size;          /* the instructions that module_add left */
+    int size;          /* the instructions that module_add left, and those inlined since */
+    int call_count;    /* for module_choose_inlined */
+    bool is_inlined;   /* on a CPU, its code stands in each caller, and it has no symbol */
     int block_threads; /* of a function that a GPU launches; 0 for any other */
     bool is_outlined;  /* on a GPU, its callers share one copy of it */
     /* The builder's state. */
@@ -144,6 +146,9 @@ Function *function_new(Arena *arena);
 /* Finishes a function: drops its unused instructions, names it and adds it to the module. If the
  * module has an equal function already, that one is returned instead. */
 Function *module_add(Module *module, Function *function);
+
+/* For a CPU's module, once it is complete. What it chooses has no call and no return. */
+void module_choose_inlined(Module *module);
 
 Inst *loop_pointer_parameter(Function *f, bool read_only);
 Inst *loop_index_parameter(Function *f, Range range);

@@ -50,6 +50,7 @@ void module_digest(Digester *digester, const Module *module) {
     VEC_EACH (function, module->functions) {
         digest_string(digester, (*function)->name);
         digest_number(digester, (*function)->block_threads);
+        digest_number(digester, (*function)->is_inlined);
         digest_list(digester, &(*function)->parameters);
         digest_list(digester, &(*function)->body.insts);
     }

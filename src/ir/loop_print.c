@@ -109,7 +109,7 @@ void function_print(Text *text, const Function *function) {
         text_append(text, "%s", i ? ", " : "");
         print_definition(text, function->parameters.items[i], ": ");
     }
-    text_append(text, ")");
+    text_append(text, function->is_inlined ? ") inlined" : ")");
     print_block(text, &function->body);
 }
 

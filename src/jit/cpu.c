@@ -30,6 +30,7 @@ void compile_for_cpu(Compilation *c) {
     schedule->marks_steps = c->options.marks_steps;
     build_driver(schedule);
     c->module = schedule->module;
+    module_choose_inlined(schedule->module);
     inspect(c, VIEW_LOOPS);
 
     if (c->options.keep_source)

@@ -21,12 +21,16 @@ typedef struct Generation {
     VEC(Job) jobs;
 } Generation;
 
+static int effort(const Function *function) {
+    return function->is_inlined ? 0 : function->size + FUNCTION_OVERHEAD;
+}
+
 static void divide_into_jobs(Generation *generation) {
     Compilation *c = generation->c;
     const Module *module = c->module;
     int64_t total = 0;
     VEC_EACH (function, module->functions)
-        total += (*function)->size + FUNCTION_OVERHEAD;
+        total += effort(*function);
     /* Twice as many jobs as threads, since size foretells time only roughly. */
     int64_t ways = c->options.threads > 1 ? 2 * c->options.threads : 1;
     int64_t share = clamp64(ceil_div(total, ways), SMALLEST_OBJECT, LARGEST_OBJECT);
@@ -38,7 +42,7 @@ static void divide_into_jobs(Generation *generation) {
             room += share;
         }
         generation->jobs.items[generation->jobs.count - 1].count++;
-        room -= (*function)->size + FUNCTION_OVERHEAD;
+        room -= effort(*function);
     }
 }
 

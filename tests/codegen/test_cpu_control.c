@@ -94,6 +94,38 @@ static int64_t append_digit(void *opaque, int64_t number) {
     return -context->digits;
 }
 
+/* Doubles each of the first `count` elements, `trips` at most, and adds its index. */
+static Function *adder(Rig *rig, int64_t trips) {
+    Function *f = function_new(&rig->arena);
+    Inst *out = loop_pointer_parameter(f, false);
+    Inst *count = loop_index_parameter(f, (Range){0, trips});
+    Inst *i = loop_for(f, index_constant(f, 0), count, index_constant(f, 1));
+    Inst *sum = loop_variable(f, i, 1);
+    for (int twice = 0; twice < 2; twice++)
+        increase(f, sum, loop_load(f, FRIT_INT64, out, i, NULL));
+    loop_store(f, out, i, loop_get(f, sum));
+    loop_end(f);
+    return module_add(&rig->module, f);
+}
+
+Test(cpu_control, only_a_brief_function_with_one_call_is_inlined) {
+    Rig *rig = rig_new();
+    Function *f = rig->f;
+    Function *brief = adder(rig, 2);
+    Function *shared = adder(rig, 3);
+    Function *lengthy = adder(rig, 1000);
+    Function *calls[] = {shared, brief, lengthy, shared};
+    for (int i = 0; i < 4; i++)
+        loop_call(f, calls[i], (Inst *[]){rig->out, index_constant(f, 2)});
+    module_add(&rig->module, f);
+    module_choose_inlined(&rig->module);
+    cr_expect(brief->is_inlined && !shared->is_inlined && !lengthy->is_inlined);
+    int64_t out[] = {1, 1, 1};
+    cr_expect_eq(load_for_host(rig)(NULL, NULL, out, 0), 0);
+    cr_expect(out[0] == 16 && out[1] == 31 && out[2] == 1);
+    rig_free(rig);
+}
+
 Test(cpu_control, sync_calls_the_hook_in_order) {
     Rig *rig = rig_new();
     loop_sync(rig->f, rig->out, 1);

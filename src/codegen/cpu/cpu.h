@@ -21,8 +21,9 @@ typedef enum CpuFormat { CPU_OBJECT, CPU_LLVM_IR, CPU_ASSEMBLY } CpuFormat;
 /* Adds what tells this build of LLVM from others. False if nothing does. */
 bool cpu_digest_generator(Digester *digester);
 
-/* Translates some functions of a module. Each becomes a global symbol: `prefix` and then its name.
- * Callees that are not among them are left undefined, as are libm's functions. */
+/* Translates some functions of a module. Each that is not inlined becomes a global symbol: `prefix`
+ * and then its name. Other callees that are not among them are left undefined, as are libm's
+ * functions. */
 frit_status cpu_emit(Function *const *functions, int count, const char *prefix,
                      const Target *target, CpuFormat format, Blob *output);
 

@@ -81,18 +81,36 @@ static LLVMValueRef declare(Emitter *e, const Function *function) {
     return declared;
 }
 
-static LLVMValueRef emit_call(Emitter *e, const Inst *inst) {
-    LLVMValueRef callee = declare(e, inst->callee);
-    LLVMValueRef *arguments =
-        (LLVMValueRef *)calloc((size_t)inst->operand_count + 1, sizeof(LLVMValueRef));
-    LLVMValueRef result = LLVMConstNull(e->int64);
-    if (callee && arguments) {
-        for (int i = 0; i < inst->operand_count; i++)
-            arguments[i] = value_of(e, inst->operands[i], 1);
-        result = call(e, callee, arguments);
+/* Where the builder stands, with these values for the parameters, or if NULL the function's own. */
+static void emit_body(Emitter *e, const Function *function, LLVMValueRef *arguments) {
+    Emitted *outer = e->emitted;
+    e->emitted = calloc((size_t)function->inst_count + 1, sizeof(Emitted));
+    if (e->emitted) {
+        for (int i = 0; i < function->parameters.count; i++)
+            e->emitted[function->parameters.items[i]->id].value =
+                arguments ? arguments[i] : LLVMGetParam(e->function, (unsigned)i);
+        emit_block(e, &function->body);
     } else {
         run_out_of_memory(e);
     }
+    free(e->emitted);
+    e->emitted = outer;
+}
+
+static LLVMValueRef emit_call(Emitter *e, const Inst *inst) {
+    bool is_inlined = inst->callee->is_inlined;
+    LLVMValueRef callee = is_inlined ? NULL : declare(e, inst->callee);
+    LLVMValueRef *arguments =
+        (LLVMValueRef *)calloc((size_t)inst->operand_count + 1, sizeof(LLVMValueRef));
+    LLVMValueRef result = LLVMConstNull(e->int64);
+    for (int i = 0; arguments && i < inst->operand_count; i++)
+        arguments[i] = value_of(e, inst->operands[i], 1);
+    if (arguments && is_inlined)
+        emit_body(e, inst->callee, arguments);
+    else if (arguments && callee)
+        result = call(e, callee, arguments);
+    else
+        run_out_of_memory(e);
     free((void *)arguments);
     return result;
 }
@@ -271,19 +289,14 @@ static void emit_block(Emitter *e, const Block *block) {
 
 static void emit_function(Emitter *e, const Function *function) {
     e->function = declare(e, function);
-    e->emitted = calloc((size_t)function->inst_count + 1, sizeof(Emitted));
     e->scratch = NULL;
-    if (e->function && e->emitted) {
-        for (int i = 0; i < function->parameters.count; i++)
-            e->emitted[function->parameters.items[i]->id].value =
-                LLVMGetParam(e->function, (unsigned)i);
-        LLVMPositionBuilderAtEnd(e->builder, add_block(e));
-        emit_block(e, &function->body);
-        LLVMBuildRet(e->builder, LLVMConstNull(e->int64));
-    } else {
+    if (!e->function) {
         run_out_of_memory(e);
+        return;
     }
-    free(e->emitted);
+    LLVMPositionBuilderAtEnd(e->builder, add_block(e));
+    emit_body(e, function, NULL);
+    LLVMBuildRet(e->builder, LLVMConstNull(e->int64));
 }
 
 frit_status emit_module(LLVMModuleRef module, Function *const *functions, int count,
@@ -300,7 +313,8 @@ frit_status emit_module(LLVMModuleRef module, Function *const *functions, int co
         .pointer = LLVMPointerTypeInContext(context, 0),
     };
     for (int i = 0; i < count && e.status == FRIT_OK; i++)
-        emit_function(&e, functions[i]);
+        if (!functions[i]->is_inlined)
+            emit_function(&e, functions[i]);
     LLVMDisposeBuilder(e.builder);
     return e.status;
 }
