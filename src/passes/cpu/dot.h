@@ -17,6 +17,7 @@ typedef struct Operand {
     /* A packed block is in the step's scratch, as [panel][depth][position in the panel]; or if
      * vectors run along the depth, as [position][depth]. */
     bool is_packed;
+    bool is_kept; /* for all blocks of columns, with its blocks of depth one after another */
     int64_t scratch_offset; /* in elements */
 } Operand;
 
@@ -29,9 +30,8 @@ typedef struct DotPlan {
     Operand left, right;
     int64_t depth_block;
     int64_t depth_run; /* a divisor of the block, over which the operands are linear; or 1 */
-    /* With several blocks of depth, the sums so far are kept in scratch, for this many rows. */
-    bool carries_sums;
-    int64_t carried_rows;
+    int64_t held_rows; /* whose sums or packed operand scratch memory holds at once */
+    bool carries_sums; /* from one block of depth to the next */
     int64_t sums_offset;
     int64_t scratch_elements;
     bool packs_right_once; /* for all the tiles of a task */
@@ -42,7 +42,7 @@ typedef struct Dot {
     Lowering *l;
     Function *f;
     DotPlan plan;
-    Span carried, rows, columns, depth; /* the blocks in hand */
+    Span held, rows, columns, depth; /* the blocks in hand */
     Strips row_panel, column_panel;
 } Dot;
 
@@ -53,12 +53,11 @@ DotPlan plan_dot(Lowering *l);
 /* Multiplies the two panels in hand, and hands on the sums. */
 void emit_tile(Dot *dot);
 
-/* Copies the operand's elements within two spans into its scratch. */
-void pack_block(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Span depth);
+/* Copies the operand's block in hand into its scratch. */
+void pack_block(const Dot *dot, const Operand *operand);
 
-/* Where a packed block holds position `within` of the panel at `at`, at depth `k`. */
-Inst *packed_index(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Inst *at,
-                   Inst *within, Span depth, Inst *k);
+/* Where the packed block in hand holds position `within` of the panel at `at`, at depth `k`. */
+Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *within, Inst *k);
 
 /* The runs of an axis in which the operand is linear. Their size is 0 unless it is a plain load. */
 Digit operand_run(const Lowering *l, const Operand *operand, int axis);

@@ -7,19 +7,27 @@
 enum { ROWS_AHEAD = 12 }; /* that are prefetched */
 
 typedef struct Packing {
+    const Dot *dot;
     Lowering *l;
-    const DotPlan *plan;
     const Operand *operand;
     Span own, depth;
 } Packing;
 
-Inst *packed_index(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Inst *at,
-                   Inst *within, Span depth, Inst *k) {
+static Span own_block(const Dot *dot, const Operand *operand) {
+    return operand == &dot->plan.left ? dot->rows : dot->columns;
+}
+
+Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *within, Inst *k) {
+    const DotPlan *plan = &dot->plan;
     int64_t deep = plan->depth_block;
     int64_t across = plan->is_inner ? deep : 1;
     int64_t down = plan->is_inner ? 1 : operand->panel;
-    return index_sum(l->f, (Inst *[]){at, own.begin, within, k, depth.begin},
-                     (int64_t[]){deep, -deep, across, down, -down}, 5, operand->scratch_offset);
+    int64_t kept = operand->is_kept ? plan->held_rows : 0;
+    Inst *first = operand->is_kept ? dot->held.begin : own_block(dot, operand).begin;
+    Inst *top = axis_span(dot->l, depth_axis(dot->l->kernel)).begin;
+    return index_sum(dot->f, (Inst *[]){at, first, within, k, dot->depth.begin, top},
+                     (int64_t[]){deep, -deep, across, down, kept - down, -kept}, 6,
+                     operand->scratch_offset);
 }
 
 static void move_to(const Packing *p, Inst *at, Inst *k) {
@@ -36,7 +44,7 @@ static Inst *fetch(const Packing *p, Inst *at, Inst *k) {
 /* `within` is the position in the panel. Either it or `k` has the lanes of the value. */
 static void put(const Packing *p, const Strips *panel, Inst *within, Inst *k, Inst *value) {
     Lowering *l = p->l;
-    Inst *index = packed_index(l, p->plan, p->operand, p->own, panel->at, within, p->depth, k);
+    Inst *index = packed_index(p->dot, p->operand, panel->at, within, k);
     loop_store(l->f, supplied(l, SUPPLY_SCRATCH, NULL), index, value);
 }
 
@@ -61,7 +69,7 @@ static void pack_by_rows(const Packing *p) {
 static void pack_by_columns(const Packing *p) {
     Function *f = p->l->f;
     for (Strips column = strips_of(f, p->own, 1); next_strip(&column);) {
-        for (Strips run = strips_of(f, p->depth, p->plan->lanes); next_strip(&run);) {
+        for (Strips run = strips_of(f, p->depth, p->dot->plan.lanes); next_strip(&run);) {
             Inst *k = index_add(f, run.at, index_lanes(f, run.width));
             put(p, &column, index_constant(f, 0), k, fetch(p, column.at, k));
         }
@@ -93,7 +101,7 @@ static void pack_elements(const Packing *p, const Strips *panel, const Strips *a
 /* Reads along the depth, and turns squares over in registers. Edges go an element at a time. */
 static void pack_by_squares(const Packing *p) {
     Function *f = p->l->f;
-    int side = square_side(p->plan);
+    int side = square_side(&p->dot->plan);
     Inst *depth = index_scale_add(f, p->depth.begin, -1, p->depth.end);
     Inst *squares_end = index_scale_add(f, index_quotient(f, depth, side), side, p->depth.begin);
     for (Strips panel = strips_of(f, p->own, p->operand->panel); next_strip(&panel);) {
@@ -111,11 +119,11 @@ static void pack_by_squares(const Packing *p) {
     }
 }
 
-void pack_block(Lowering *l, const DotPlan *plan, const Operand *operand, Span own, Span depth) {
-    Packing packing = {l, plan, operand, own, depth};
-    if (plan->is_inner)
+void pack_block(const Dot *dot, const Operand *operand) {
+    Packing packing = {dot, dot->l, operand, own_block(dot, operand), dot->depth};
+    if (dot->plan.is_inner)
         pack_by_columns(&packing);
-    else if (turns_squares(l, plan, operand))
+    else if (turns_squares(dot->l, &dot->plan, operand))
         pack_by_squares(&packing);
     else
         pack_by_rows(&packing);

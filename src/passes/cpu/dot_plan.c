@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { CARRIED_ROWS = 512 };
+enum { MOST_HELD_ROWS = 512, FEWEST_HELD_ROWS = 128 };
 
 Digit operand_run(const Lowering *l, const Operand *operand, int axis) {
     const Inst *load = operand->value;
@@ -66,31 +66,34 @@ static int64_t choose_depth_run(Lowering *l, const DotPlan *plan, int64_t limit)
     return divisor;
 }
 
+/* The rows of the left operand that may be kept packed, at their whole depth, in the third-level
+ * cache; or 0 if they would be too few to repay packing the right operand for them. */
+static int64_t keepable_rows(Lowering *l, const DotPlan *plan) {
+    int64_t row_bytes = axis_span(l, depth_axis(l->kernel)).longest * dtype_size(plan->dtype);
+    int64_t rows = min64(4 * l->target->l2_bytes / row_bytes, MOST_HELD_ROWS);
+    return rows >= FEWEST_HELD_ROWS ? rows : 0;
+}
+
 /* A block of the right operand fills nearly half of the second-level cache, and the left's panel
  * stays in the first while the right's panels stream past it. */
 static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
-    const Target *target = l->target;
     int size = dtype_size(plan->dtype);
     int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
     int64_t columns = axis_span(l, plan->right.axis).longest;
     int64_t room = right_block_room(l, plan);
     int64_t deepest = (int64_t)LONGEST_DEPTH_BLOCK * (plan->is_inner ? plan->lanes : 1);
     if (depth * columns > room) {
-        deepest = clamp64(target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);
-        /* A left operand that lies across the depth is packed anew for each block of columns. */
-        int64_t side = (int64_t)sqrt((double)room);
-        if (depth > 2 * side && operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1)
-            deepest = min64(deepest, side);
+        deepest = clamp64(l->target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);
+        /* A left operand that is packed anew for each block of columns needs those to be wide. */
+        if (operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1 &&
+            !keepable_rows(l, plan))
+            deepest = min64(deepest, (int64_t)sqrt((double)room));
     }
     plan->depth_run = plan->is_inner ? plan->lanes : choose_depth_run(l, plan, deepest);
     plan->depth_block = even_block(depth, deepest, plan->depth_run);
     plan->right.block =
         even_block(columns, ceil_div(room, min64(plan->depth_block, depth)), plan->right.panel);
-    plan->left.block = round_up(4 * CACHE_LINE / size, plan->left.panel);
     plan->carries_sums = plan->depth_block < depth;
-    int64_t rows = axis_span(l, plan->left.axis).longest;
-    plan->carried_rows = even_block(
-        rows, plan->carries_sums ? CARRIED_ROWS : rows + plan->left.panel, plan->left.panel);
 }
 
 /* Whether a panel, read where it lies, would be spread over more memory than the cache can map. */
@@ -108,11 +111,22 @@ static void choose_packing(Lowering *l, DotPlan *plan) {
         plan->right.is_packed = is_scattered(l, plan, &plan->right) && rows >= 4 * plan->left.panel;
     else
         plan->right.is_packed = rows > plan->left.panel || turns_squares(l, plan, &plan->right);
-    plan->left.is_packed =
-        is_scattered(l, plan, &plan->left) && plan->right.block > 2 * plan->right.panel;
+    int64_t columns = axis_span(l, plan->right.axis).longest;
+    bool can_keep = plan->right.block < columns && keepable_rows(l, plan);
+    plan->left.is_packed = is_scattered(l, plan, &plan->left) &&
+                           (can_keep ? columns : plan->right.block) > 2 * plan->right.panel;
+    plan->left.is_kept = plan->left.is_packed && can_keep;
     plan->packs_right_once = plan->right.is_packed && can_keep_right(l, plan) &&
                              !plan->carries_sums &&
                              plan->right.block >= l->kernel->extents[plan->right.axis];
+}
+
+static void choose_row_blocks(Lowering *l, DotPlan *plan) {
+    Operand *left = &plan->left;
+    int64_t rows = axis_span(l, left->axis).longest;
+    int64_t most = plan->carries_sums ? MOST_HELD_ROWS : rows + left->panel;
+    plan->held_rows = even_block(rows, left->is_kept ? keepable_rows(l, plan) : most, left->panel);
+    left->block = round_up(4 * CACHE_LINE / dtype_size(plan->dtype), left->panel);
 }
 
 /* If all of the left operand stays in cache, the right can be packed a panel at a time. */
@@ -134,12 +148,14 @@ DotPlan plan_dot(Lowering *l) {
     DotPlan plan = choose_register_tile(l);
     choose_cache_blocks(l, &plan);
     choose_packing(l, &plan);
+    choose_row_blocks(l, &plan);
     narrow_right_block(l, &plan);
-    plan.left.scratch_offset =
-        reserve_scratch(&plan, plan.left.is_packed, plan.left.block * plan.depth_block);
+    int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
+    int64_t left_elements = plan.left.is_kept ? plan.held_rows * round_up(depth, plan.depth_block)
+                                              : plan.left.block * plan.depth_block;
+    plan.left.scratch_offset = reserve_scratch(&plan, plan.left.is_packed, left_elements);
     plan.right.scratch_offset =
         reserve_scratch(&plan, plan.right.is_packed, plan.right.block * plan.depth_block);
-    plan.sums_offset =
-        reserve_scratch(&plan, plan.carries_sums, plan.carried_rows * plan.right.block);
+    plan.sums_offset = reserve_scratch(&plan, plan.carries_sums, plan.held_rows * plan.right.block);
     return plan;
 }

@@ -29,11 +29,9 @@ static Inst *vector_columns(const Dot *dot, int vector) {
 
 static Inst *read_operand(Dot *dot, const Operand *operand, Inst *within, Inst *k) {
     Lowering *l = dot->l;
-    bool is_left = operand == &dot->plan.left;
-    Inst *panel = is_left ? dot->row_panel.at : dot->column_panel.at;
+    Inst *panel = operand == &dot->plan.left ? dot->row_panel.at : dot->column_panel.at;
     if (operand->is_packed) {
-        Inst *index = packed_index(l, &dot->plan, operand, is_left ? dot->rows : dot->columns,
-                                   panel, within, dot->depth, k);
+        Inst *index = packed_index(dot, operand, panel, within, k);
         return loop_load(dot->f, dot->plan.dtype, supplied(l, SUPPLY_SCRATCH, NULL), index, NULL);
     }
     l->position[operand->axis] = index_add(dot->f, panel, within);
@@ -138,7 +136,7 @@ static void deliver(Dot *dot, Inst *sum) {
     Span depth = axis_span(l, depth_axis(l->kernel));
     Inst *scratch = supplied(l, SUPPLY_SCRATCH, NULL);
     Inst *index =
-        index_sum(f, (Inst *[]){row, dot->carried.begin, columns, dot->columns.begin},
+        index_sum(f, (Inst *[]){row, dot->held.begin, columns, dot->columns.begin},
                   (int64_t[]){plan->right.block, -plan->right.block, 1, -1}, 4, plan->sums_offset);
     Inst *longer = loop_binary(f, OP_ADD, loop_load(f, plan->dtype, scratch, index, NULL), sum);
     sum = loop_select(f, loop_binary(f, OP_EQ, dot->depth.begin, depth.begin), sum, longer);

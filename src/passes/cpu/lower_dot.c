@@ -1,9 +1,9 @@
 /* Lowers a dot: loops over cache blocks, around register tiles.
  *
- *     for each batch, block of columns, block of rows, block of depth:
+ *     for each batch, block of rows, block of columns, block of depth:
  *         pack the right block
  *         for each few panels of rows:
- *             pack them
+ *             pack them, unless they are kept from the first block of columns
  *             for each panel of rows, panel of columns: one register tile
  */
 #include "passes/cpu/dot.h"
@@ -13,8 +13,19 @@ static void pack_right(Dot *dot) {
     if (plan->packs_right_once)
         loop_if(dot->f, is_first_visit(dot->l));
     if (plan->right.is_packed)
-        pack_block(dot->l, plan, &plan->right, dot->columns, dot->depth);
+        pack_block(dot, &plan->right);
     if (plan->packs_right_once)
+        loop_end(dot->f);
+}
+
+static void pack_left(Dot *dot) {
+    const DotPlan *plan = &dot->plan;
+    if (plan->left.is_kept)
+        loop_if(dot->f, loop_binary(dot->f, OP_EQ, dot->columns.begin,
+                                    axis_span(dot->l, plan->right.axis).begin));
+    if (plan->left.is_packed)
+        pack_block(dot, &plan->left);
+    if (plan->left.is_kept)
         loop_end(dot->f);
 }
 
@@ -22,11 +33,10 @@ static void multiply_blocks(Dot *dot) {
     Function *f = dot->f;
     const DotPlan *plan = &dot->plan;
     pack_right(dot);
-    int64_t block = plan->left.is_packed ? plan->left.block : dot->carried.longest;
-    for (Blocks rows = blocks_of(f, dot->carried, block); next_block(&rows);) {
+    int64_t block = plan->left.is_packed ? plan->left.block : dot->held.longest;
+    for (Blocks rows = blocks_of(f, dot->held, block); next_block(&rows);) {
         dot->rows = rows.span;
-        if (plan->left.is_packed)
-            pack_block(dot->l, plan, &plan->left, dot->rows, dot->depth);
+        pack_left(dot);
         dot->row_panel = strips_of(f, dot->rows, plan->left.panel);
         while (next_strip(&dot->row_panel)) {
             poll_here(dot->l, dot->row_panel.width * dot->columns.longest * dot->depth.longest);
@@ -40,15 +50,15 @@ static void multiply_blocks(Dot *dot) {
 static void multiply_matrices(Dot *dot) {
     Lowering *l = dot->l;
     const DotPlan *plan = &dot->plan;
-    Blocks columns = blocks_of(dot->f, axis_span(l, plan->right.axis), plan->right.block);
-    while (next_block(&columns)) {
-        Blocks rows = blocks_of(dot->f, axis_span(l, plan->left.axis), plan->carried_rows);
-        while (next_block(&rows)) {
+    Blocks rows = blocks_of(dot->f, axis_span(l, plan->left.axis), plan->held_rows);
+    while (next_block(&rows)) {
+        Blocks columns = blocks_of(dot->f, axis_span(l, plan->right.axis), plan->right.block);
+        while (next_block(&columns)) {
             Blocks depth =
                 blocks_of(dot->f, axis_span(l, depth_axis(l->kernel)), plan->depth_block);
             while (next_block(&depth)) {
                 dot->columns = columns.span;
-                dot->carried = rows.span;
+                dot->held = rows.span;
                 dot->depth = depth.span;
                 multiply_blocks(dot);
             }
