@@ -125,6 +125,11 @@ static Inst **reduce_span(Nest *nest, int depth, Span span, int lanes) {
             poll_in(nest, depth, block);
             add_to_totals(l, totals, reduce_span(nest, depth, part.span, lanes));
         }
+    } else if (loop->is_unrolled) {
+        for (int at = 0; at < span.extent; at++) {
+            move_to(nest, loop, &(Strips){.at = index_constant(l->f, at), .width = 1});
+            add_to_totals(l, totals, emit_point(nest));
+        }
     } else {
         for (Strips strip = strips_of(l->f, span, loop->lanes); next_strip(&strip);) {
             poll_in(nest, depth, strip.width);

@@ -21,7 +21,8 @@ typedef struct Loop {
     int short_extent; /* or 1 */
     Cuts cuts;        /* where tests of its position change their answers */
     bool prefetches;  /* for its later strips, inside the reduced loops */
-    /* The strip that is being emitted. */
+    bool is_unrolled; /* only the innermost may be, if it is reduced */
+                      /* The strip that is being emitted. */
     Inst *at;
     int width;
 } Loop;

@@ -320,6 +320,15 @@ static bool outruns_prefetcher(const Kernel *kernel, const Loop *loop) {
            kernel_points(kernel, kernel->reduced) > MOST_STREAMS;
 }
 
+/* A loop of very few terms costs as much as they do. */
+static bool is_worth_unrolling(const Kernel *kernel, const Loop *loop) {
+    enum { MOST_TERMS = 4, MOST_COST = 64 };
+    return loop->is_reduced && loop->lanes == 1 && index_is_known(loop->span.end) &&
+           loop->span.extent <= MOST_TERMS &&
+           loop->span.extent * (kernel_cost(kernel, PART_INNER) + kernel->accesses.count) <=
+               MOST_COST;
+}
+
 void plan_loops(Nest *nest) {
     order_loops(nest);
     choose_vector_loop(nest);
@@ -330,4 +339,7 @@ void plan_loops(Nest *nest) {
         loop->cuts = find_cuts(nest->l, loop);
         loop->prefetches = outruns_prefetcher(nest->l->kernel, loop);
     }
+    if (nest->count)
+        nest->loops[nest->count - 1].is_unrolled =
+            is_worth_unrolling(nest->l->kernel, &nest->loops[nest->count - 1]);
 }
