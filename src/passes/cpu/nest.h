@@ -16,7 +16,7 @@ typedef struct Loop {
     Span span;
     int widest; /* the most lanes that its span can be cut into */
     int lanes;
-    /* The next loop, if it is so short that each vector holds all of it for several positions. */
+    /* The next loop, if it is so short that a strip holds all of it for several positions. */
     int short_axis;
     int short_extent; /* or 1 */
     Cuts cuts;        /* where tests of its position change their answers */

@@ -92,13 +92,36 @@ static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loo
     return true;
 }
 
-/* The positions of the loop outside that would share each vector, if this one were the vector loop.
- * They do so only if it would fill half a vector or less. */
+/* The vectors for each row of a short loop, if this many rows lie end to end in them. */
+static double vectors_per_row(const Loop *inner, int64_t rows, int lanes) {
+    return (double)ceil_div(rows * inner->span.extent, lanes) / (double)rows;
+}
+
+/* The most rows whose elements one load of each array can hold. */
+static int64_t rows_within_reach(const Kernel *kernel, const Loop *outer) {
+    int64_t widest = 1;
+    VEC_EACH (access, kernel->accesses)
+        widest = max64(widest, llabs(index_coefficient(access->index, kernel->axes[outer->axis])));
+    return MAX_LANES / widest;
+}
+
+/* The positions of the loop outside that would share vectors, if this one were the vector loop.
+ * In a long kernel they may take a few vectors between them, which they fill better than one. */
 static int sharing_rows(const Nest *nest, const Loop *inner, int lanes) {
-    if (inner == nest->loops || 2 * inner->span.extent > lanes ||
-        !can_share_vectors(nest->l->kernel, inner - 1, inner))
+    enum { LONG = 1 << 12 };
+    const Kernel *kernel = nest->l->kernel;
+    if (inner == nest->loops || !can_share_vectors(kernel, inner - 1, inner))
         return 1;
-    return (int)min64(ceil_power_of_two(lanes / inner->span.extent + 1) / 2, inner[-1].widest);
+    const Loop *outer = inner - 1;
+    int64_t most = lanes / inner->span.extent;
+    if (!kernel->reduced && kernel_points(kernel, all_axes(kernel->rank)) >= LONG &&
+        kernel_cost(kernel, PART_INNER) <= MOST_COPIED_COST)
+        most = max64(most, min64(MAX_LANES / inner->span.extent, rows_within_reach(kernel, outer)));
+    int best = 1;
+    for (int rows = 2; rows <= min64(most, outer->widest); rows *= 2)
+        if (vectors_per_row(inner, rows, lanes) < 0.9 * vectors_per_row(inner, best, lanes))
+            best = rows;
+    return best;
 }
 
 /* Folds the loop into the one outside it. */
@@ -120,13 +143,14 @@ static double strips_needed(const Loop *loop, int lanes) {
            (double)loop->span.extent;
 }
 
-/* Of the whole nest, if `rows` rows share each vector, and each saves `gain` by turning. */
+/* Of the whole nest, if `rows` rows share vectors, and each vector saves `gain` by turning. */
 static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes, int rows,
                                   double gain) {
     const Kernel *kernel = nest->l->kernel;
     int64_t extent = loop->span.extent;
     int64_t width = width_of_strips(loop, lanes);
-    double vectors = strips_needed(loop, lanes) / rows;
+    double vectors =
+        rows > 1 ? vectors_per_row(loop, rows, lanes) / (double)extent : strips_needed(loop, lanes);
     double points = (double)kernel_points(kernel, step_axes(nest->l->step));
     double results = (double)kernel_points(kernel, ~kernel->reduced);
     double cost = 0;
