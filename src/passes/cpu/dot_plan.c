@@ -45,8 +45,7 @@ int64_t right_block_room(const Lowering *l, const DotPlan *plan) {
     return l->target->l2_bytes * 3 / 8 / dtype_size(plan->dtype);
 }
 
-/* The size of the fewest equal blocks, multiples of `unit`, that are at most `limit` if they can.
- */
+/* The size of the fewest equal blocks, in whole units, that are at most `limit` if they can be. */
 static int64_t even_block(int64_t extent, int64_t limit, int64_t unit) {
     int64_t units = ceil_div(extent, unit);
     return ceil_div(units, ceil_div(units, max64(limit / unit, 1))) * unit;
@@ -71,7 +70,7 @@ static int64_t choose_depth_run(Lowering *l, const DotPlan *plan, int64_t limit)
 static int64_t keepable_rows(Lowering *l, const DotPlan *plan) {
     int64_t row_bytes = axis_span(l, depth_axis(l->kernel)).longest * dtype_size(plan->dtype);
     int64_t rows = min64(4 * l->target->l2_bytes / row_bytes, MOST_HELD_ROWS);
-    return rows >= FEWEST_HELD_ROWS ? rows : 0;
+    return rows >= min64(FEWEST_HELD_ROWS, axis_span(l, plan->left.axis).longest) ? rows : 0;
 }
 
 /* A block of the right operand fills nearly half of the second-level cache, and the left's panel

@@ -46,8 +46,7 @@ static bool is_too_deep(const Step *step) {
                                    (int64_t)LONGEST_RUN * LONGEST_DEPTH_BLOCK;
 }
 
-/* A scatter's tasks can each add into a copy of its array, if that is small beside their updates.
- */
+/* A scatter's tasks can each add into a copy of its array, if they have many more updates. */
 static bool can_split(const Schedule *schedule, const Step *step) {
     enum { UPDATES_PER_ELEMENT = 2 };
     const Kernel *kernel = step->kernel;
@@ -114,7 +113,7 @@ static bool is_small(const Schedule *schedule, const Step *step) {
     if (is_too_deep(step))
         return false;
     if (schedule->threads == 1)
-        return bytes_touched(step) <= (double)target->l2_bytes / 4;
+        return bytes_touched(step) <= (double)tile_room(target);
     return step_cycles(target, step) < (double)schedule->least_split;
 }
 
