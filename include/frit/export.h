@@ -18,8 +18,8 @@
 #include <frit/program.h>
 
 /* Writes a library of one function. */
-FRIT_API frit_status frit_export(const frit_graph *graph, const char *path, const char *name,
-                                 const frit_options *options);
+FRIT_API frit_status frit_export(const frit_graph *graph, const frit_options *options,
+                                 const char *path, const char *name);
 
 /* A library of several functions, in the making. One thread at a time may use it. */
 typedef struct frit_library frit_library;

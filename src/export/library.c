@@ -188,8 +188,8 @@ frit_status frit_library_save(const frit_library *library, const char *path) {
     return status;
 }
 
-frit_status frit_export(const frit_graph *graph, const char *path, const char *name,
-                        const frit_options *options) {
+frit_status frit_export(const frit_graph *graph, const frit_options *options, const char *path,
+                        const char *name) {
     frit_library *library = frit_library_new(options);
     frit_status status = library ? frit_library_add(library, graph, name) : frit_last_status();
     if (!status)

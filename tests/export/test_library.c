@@ -91,8 +91,8 @@ Test(library, bad_requests_write_nothing) {
     const char *path = temporary_path("model.so");
     frit_graph *broken = test_graph();
     frit_graph_fail(broken, FRIT_ERROR_TYPE, "the graph's own");
-    expect_failure(frit_export(broken, path, NULL, NULL), FRIT_ERROR_TYPE, "the graph's own");
-    cr_expect_neq(frit_export(NULL, path, NULL, NULL), FRIT_OK);
+    expect_failure(frit_export(broken, NULL, path, NULL), FRIT_ERROR_TYPE, "the graph's own");
+    cr_expect_neq(frit_export(NULL, NULL, path, NULL), FRIT_OK);
     expect_failure(frit_library_add(NULL, negation(), NULL), FRIT_ERROR_VALUE, "library is NULL");
     expect_failure(frit_library_save(NULL, path), FRIT_ERROR_VALUE, "library is NULL");
 

@@ -127,8 +127,8 @@ The arrays that `f` holds or captures become constants.
 function export_library(path::AbstractString, f, arguments...; name = nothing, target = nothing)
     with_frozen(f, arguments) do recording
         with_options(something(target, default_target(recording))) do options
-            check(@long frit_export(recording.trace.graph::Ptr{Cvoid}, path::Cstring,
-                                    something(name, C_NULL)::Cstring, options::Ptr{Cvoid})::Cint)
+            check(@long frit_export(recording.trace.graph::Ptr{Cvoid}, options::Ptr{Cvoid},
+                                    path::Cstring, something(name, C_NULL)::Cstring)::Cint)
         end
     end
 end
