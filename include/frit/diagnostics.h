@@ -53,7 +53,7 @@ FRIT_API void frit_profile_free(frit_profile *profile);
 /* Means for one call. Only frit makes these, and later versions may add fields at the end. */
 typedef struct frit_profile_row {
     const char *name;
-    const frit_kernel_info *kernel; /* NULL in the row of a class */
+    const frit_kernel_info *kernel; /* NULL in the row of a kind */
     double runs;
     double seconds; /* on the thread that spent longest in it */
     double share;   /* of the time in all kernels, from 0 to 1 */
@@ -65,8 +65,8 @@ typedef struct frit_profile_row {
 FRIT_API int frit_profile_kernel_count(const frit_profile *profile);
 FRIT_API const frit_profile_row *frit_profile_kernel(const frit_profile *profile, int index);
 /* A row for each kind of kernel that the program has, other than loops. */
-FRIT_API int frit_profile_class_count(const frit_profile *profile);
-FRIT_API const frit_profile_row *frit_profile_class(const frit_profile *profile, int index);
+FRIT_API int frit_profile_kind_count(const frit_profile *profile);
+FRIT_API const frit_profile_row *frit_profile_kind(const frit_profile *profile, int index);
 
 /* The mean time of a call, which includes waiting for other threads and reading the clock. */
 FRIT_API double frit_profile_seconds(const frit_profile *profile);

@@ -31,7 +31,7 @@ typedef struct frit_profile {
     Track **tracks; /* by thread; NULL while warming up */
 
     VEC(frit_profile_row) kernels;
-    VEC(frit_profile_row) classes;
+    VEC(frit_profile_row) kinds;
     double seconds;
     const char *report, *trace;
 } Profile;

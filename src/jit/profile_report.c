@@ -34,12 +34,12 @@ static bool is_loop(const frit_profile_row *row) {
     return row->kernel && strcmp(row->kernel->kind, "loop") == 0;
 }
 
-static frit_profile_row *class_row(Profile *profile, const char *kind) {
-    VEC_EACH (row, profile->classes)
+static frit_profile_row *kind_row(Profile *profile, const char *kind) {
+    VEC_EACH (row, profile->kinds)
         if (strcmp(row->name, kind) == 0)
             return row;
-    (void)VEC_PUSH(&profile->arena, profile->classes, (frit_profile_row){.name = kind});
-    return &profile->classes.items[profile->classes.count - 1];
+    (void)VEC_PUSH(&profile->arena, profile->kinds, (frit_profile_row){.name = kind});
+    return &profile->kinds.items[profile->kinds.count - 1];
 }
 
 static void make_rows(Profile *profile) {
@@ -52,7 +52,7 @@ static void make_rows(Profile *profile) {
         if (is_loop(row))
             continue;
         row->share = total > 0 ? row->seconds / total : 0;
-        frit_profile_row *sum = class_row(profile, row->kernel->kind);
+        frit_profile_row *sum = kind_row(profile, row->kernel->kind);
         sum->runs += row->runs;
         sum->seconds += row->seconds;
         sum->share += row->share;
@@ -106,7 +106,7 @@ static const char *make_report(Profile *profile) {
     text_append(&text, "%.2f us a call on %d thread%s, the mean of %d call%s\n",
                 profile->seconds * 1e6, program->launch.threads, plural(program->launch.threads),
                 profile->calls, plural(profile->calls));
-    print_table(&text, program, "class", profile->classes.items, profile->classes.count);
+    print_table(&text, program, "kind", profile->kinds.items, profile->kinds.count);
     print_table(&text, program, "kernel", profile->kernels.items, profile->kernels.count);
     return text.chars;
 }
@@ -188,12 +188,12 @@ const frit_profile_row *frit_profile_kernel(const frit_profile *profile, int ind
     return exists(profile) ? row_at(profile->kernels.items, profile->kernels.count, index) : NULL;
 }
 
-int frit_profile_class_count(const frit_profile *profile) {
-    return profile ? profile->classes.count : 0;
+int frit_profile_kind_count(const frit_profile *profile) {
+    return profile ? profile->kinds.count : 0;
 }
 
-const frit_profile_row *frit_profile_class(const frit_profile *profile, int index) {
-    return exists(profile) ? row_at(profile->classes.items, profile->classes.count, index) : NULL;
+const frit_profile_row *frit_profile_kind(const frit_profile *profile, int index) {
+    return exists(profile) ? row_at(profile->kinds.items, profile->kinds.count, index) : NULL;
 }
 
 double frit_profile_seconds(const frit_profile *profile) {

@@ -119,10 +119,10 @@ Test(diagnostics, a_profile_counts_every_step_and_bounds_its_trace) {
     cr_expect_eq(body->runs, STEPS);
     cr_expect_eq(body->flops, 8 * STEPS);
     cr_expect_eq(body->bytes, 2 * sizeof(float[8]) * STEPS);
-    cr_assert_eq(frit_profile_class_count(profile), 1);
-    cr_expect_str_eq(frit_profile_class(profile, 0)->name, "map");
-    cr_expect_float_eq(frit_profile_class(profile, 0)->share, 1, 1e-9);
-    cr_expect_null(frit_profile_class(profile, 1));
+    cr_assert_eq(frit_profile_kind_count(profile), 1);
+    cr_expect_str_eq(frit_profile_kind(profile, 0)->name, "map");
+    cr_expect_float_eq(frit_profile_kind(profile, 0)->share, 1, 1e-9);
+    cr_expect_null(frit_profile_kind(profile, 1));
     cr_expect(strstr(frit_profile_report(profile), "map [8]: cos"));
     cr_expect_eq(count_of(frit_profile_trace(profile), "\"ph\":\"X\""), 50000);
     cr_expect(strstr(frit_profile_trace(profile), "cut short"));

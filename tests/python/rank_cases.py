@@ -289,7 +289,7 @@ def a_call_that_is_cancelled_on_one_rank():
 @case
 def diagnostics():
     step = frit.compile(lambda x: all_reduce(frit.sqrt(x)) + 1)
-    assert step.profile(own(np.ones(SIZE, np.float32))).classes["exchange"].runs == 1
+    assert step.profile(own(np.ones(SIZE, np.float32))).kinds["exchange"].runs == 1
     blamed = "made by sqrt" if RANK == LAST else "came from another rank"
     with frit.debug_nans(), pytest.raises(FloatingPointError, match=blamed):
         step(own(np.float32(LAST - 0.5 - np.arange(SIZE))))

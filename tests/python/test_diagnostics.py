@@ -63,7 +63,7 @@ def test_profile_traces_each_thread_and_spares_its_arguments(tmp_path: pathlib.P
     finally:
         frit.set_threads(0)
     assert np.all(np.asarray(x) == 1) and np.all(w == 1)
-    assert profile.classes["dot"].flops == 2 * 256**3 + 256**2
+    assert profile.kinds["dot"].flops == 2 * 256**3 + 256**2
     assert sum(row.share for row in profile.kernels) == pytest.approx(1)
     profile.save_trace(tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]

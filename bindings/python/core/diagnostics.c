@@ -71,16 +71,16 @@ static PyObject *kernel_row_at(const void *profile, int index) {
     return row_fields(frit_profile_kernel(profile, index));
 }
 
-static PyObject *class_row_at(const void *profile, int index) {
-    return row_fields(frit_profile_class(profile, index));
+static PyObject *kind_row_at(const void *profile, int index) {
+    return row_fields(frit_profile_kind(profile, index));
 }
 
 static PyObject *profile_fields(const frit_profile *profile) {
     PyObject *kernels = tuple_of(profile, frit_profile_kernel_count(profile), kernel_row_at);
-    PyObject *classes =
-        kernels ? tuple_of(profile, frit_profile_class_count(profile), class_row_at) : NULL;
-    PyObject *report = classes ? text_object(frit_profile_report(profile)) : NULL;
-    return Py_BuildValue("dNNNs", frit_profile_seconds(profile), kernels, classes, report,
+    PyObject *kinds =
+        kernels ? tuple_of(profile, frit_profile_kind_count(profile), kind_row_at) : NULL;
+    PyObject *report = kinds ? text_object(frit_profile_report(profile)) : NULL;
+    return Py_BuildValue("dNNNs", frit_profile_seconds(profile), kernels, kinds, report,
                          frit_profile_trace(profile));
 }
 

@@ -180,7 +180,7 @@ class Trace:
     def profile(
         self, operands: tuple[object, ...], calls: int, /
     ) -> tuple[float, tuple[RowFields, ...], tuple[RowFields, ...], str, str]:
-        """For a trace that has ended: the seconds, kernels, classes, report and trace."""
+        """For a trace that has ended: the seconds, kernels, kinds, report and trace."""
 
 @final
 class Library:

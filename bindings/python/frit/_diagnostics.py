@@ -61,7 +61,7 @@ def explanation_of(program: "_core.Program", trace: _core.Trace, target: str | N
 
 
 class Row(NamedTuple):
-    """The means for one call, of a kernel or of a class of them."""
+    """The means for one call, of a kernel or of all those of one kind."""
 
     name: str
     kernel: Kernel | None
@@ -90,7 +90,7 @@ class Profile:
 
     seconds: float
     kernels: list[Row]
-    classes: dict[str, Row]
+    kinds: dict[str, Row]
     report: str
     trace: str
 
@@ -103,8 +103,8 @@ class Profile:
 
 
 def profile_of(trace: _core.Trace, operands: tuple[object, ...], calls: int) -> Profile:
-    seconds, kernels, classes, report, events = trace.profile(operands, calls)
-    by_kind = {fields[0]: _row(fields) for fields in classes}
+    seconds, kernels, kinds, report, events = trace.profile(operands, calls)
+    by_kind = {fields[0]: _row(fields) for fields in kinds}
     return Profile(seconds, [_row(fields) for fields in kernels], by_kind, report, events)
 
 
