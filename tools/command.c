@@ -162,6 +162,10 @@ static Exit perform(const Subcommand *subcommand, Request *request, int count, c
     return check_operands(subcommand, request) ? EXIT_MISUSED : subcommand->perform(request);
 }
 
+static bool asks_for_help(const char *word) {
+    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+}
+
 static Exit dispatch(Request *request, int count, char **words) {
     if (count < 1) {
         print_overview(stderr);
@@ -171,8 +175,8 @@ static Exit dispatch(Request *request, int count, char **words) {
         printf("frit %s\n", frit_version());
         return EXIT_DONE;
     }
-    if (!strcmp(words[0], "--help") || !strcmp(words[0], "-h") || !strcmp(words[0], "help")) {
-        if (count > 1)
+    if (asks_for_help(words[0])) {
+        if (count > 1 && !asks_for_help(words[1]))
             return dispatch(request, 2, (char *[]){words[1], "--help", NULL});
         print_overview(stdout);
         return EXIT_DONE;

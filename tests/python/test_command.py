@@ -136,6 +136,7 @@ def test_help_and_version():
         assert f"\n  {name} " in run("--help")
         assert run(f"{name} --help") == run(f"help {name}")
         assert run(f"{name} -h").startswith(f"Usage: frit {name}")
+    assert run("help help") == run("help --help") == run("-h -h") == run("--help")
     with open("/dev/full", "w") as full:
         assert subprocess.run([*NATIVE, "info"], stdout=full, stderr=full).returncode == 1
 
