@@ -154,7 +154,8 @@ static const char gather_text[] =
                "  ret;\n"
                "}\n";
 
-const char *const runtime_kernel_text[RUNTIME_KERNEL_COUNT] = {begin_text, gather_text};
+/* PTX, which the driver compiles for any GPU, so that moving data needs no NVRTC. */
+static const char *const runtime_kernel_text[RUNTIME_KERNEL_COUNT] = {begin_text, gather_text};
 
 CUfunction runtime_kernel(Gpu *gpu, RuntimeKernel which) {
     static const char *const names[RUNTIME_KERNEL_COUNT] = {"frit_begin", "frit_gather"};

@@ -9,9 +9,6 @@ struct Gpu;
 
 typedef enum RuntimeKernel { KERNEL_BEGIN, KERNEL_GATHER, RUNTIME_KERNEL_COUNT } RuntimeKernel;
 
-/* Their PTX, which the driver compiles for any GPU, so that moving data needs no NVRTC. */
-extern const char *const runtime_kernel_text[RUNTIME_KERNEL_COUNT];
-
 /* The kernel, loaded on first need, or NULL with an error. */
 CUfunction runtime_kernel(struct Gpu *gpu, RuntimeKernel which);
 
