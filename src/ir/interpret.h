@@ -11,8 +11,8 @@
 void interpret_node(const Node *node, const void *const *operands, void *result);
 
 /* Runs a graph. `outputs` has memory for each output, and then for each input that has an update,
- * in the order of the inputs; none of it overlaps an input. Fails with the first check that does.
- */
+ * in the order of the inputs; none of it overlaps an input. Fails with the first check that does,
+ * and may by then have written some outputs. */
 frit_status interpret_graph(const Graph *graph, bool flush_subnormals, const void *const *inputs,
                             void *const *outputs);
 

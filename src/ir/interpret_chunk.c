@@ -3,77 +3,55 @@
 
 #include <string.h>
 
-/* Inlined with a constant size, these two are typed loops. */
-static inline void load_bits(Chunk *chunk, const char *data, int64_t stride, int count, int size) {
-    for (int i = 0; i < count; i++) {
-        uint64_t bits = 0;
-        memcpy(&bits, data + i * stride * size, (size_t)size);
-        chunk->bits[i] = bits;
+/* Converting a float32 passes it through the processor, which flushes it or not. Multiplying by
+ * this does the same for a float64, which libm might otherwise take apart bit by bit. */
+static const volatile double opaque_one = 1;
+
+/* Sets each element of the chunk to an expression in `x`, the array's element. */
+#define LOAD(Element, field, expression)           \
+    for (size_t i = 0; i < (size_t)count; i++) {   \
+        Element x;                                 \
+        memcpy(&x, data + i * sizeof x, sizeof x); \
+        chunk->field[i] = (expression);            \
     }
-}
 
-static inline void store_bits(const Chunk *chunk, char *data, int count, int size) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(data + i * size, &chunk->bits[i], (size_t)size);
-}
+/* Sets each element of the array to an expression in `i`. */
+#define STORE(Element, expression)                 \
+    for (size_t i = 0; i < (size_t)count; i++) {   \
+        Element x = (Element)(expression);         \
+        memcpy(data + i * sizeof x, &x, sizeof x); \
+    }
 
-/* Converting a float32 passes it through the processor, which flushes it or not. This does the
- * same for a float64, which libm might otherwise take apart bit by bit. */
-static void apply_float_mode(Chunk *chunk, int count) {
-    static const volatile double opaque_one = 1;
+/* clang-format off */
+void chunk_load(Chunk *restrict chunk, frit_dtype dtype, const char *restrict data, int count) {
     double one = opaque_one;
-    for (int i = 0; i < count; i++)
-        chunk->reals[i] *= one;
-}
-
-typedef union Float32 {
-    float value;
-    uint32_t bits;
-} Float32;
-
-static void widen(Chunk *chunk, frit_dtype dtype, int count) {
-    if (dtype == FRIT_FLOAT32) {
-        for (int i = 0; i < count; i++)
-            chunk->reals[i] = (Float32){.bits = (uint32_t)chunk->bits[i]}.value;
-    } else if (dtype == FRIT_FLOAT64) {
-        apply_float_mode(chunk, count);
-    } else if (dtype == FRIT_BOOL) {
-        for (int i = 0; i < count; i++)
-            chunk->bits[i] = chunk->bits[i] != 0;
-    } else if (dtype_is(dtype, KIND_SIGNED)) {
-        uint64_t sign = scalar_lowest(dtype);
-        for (int i = 0; i < count; i++)
-            chunk->bits[i] = (chunk->bits[i] ^ sign) - sign;
+    switch (dtype) {
+    case FRIT_BOOL:    LOAD(uint8_t, bits, x != 0); break;
+    case FRIT_INT8:    LOAD(int8_t, integers, (int64_t)x); break;
+    case FRIT_INT16:   LOAD(int16_t, integers, x); break;
+    case FRIT_INT32:   LOAD(int32_t, integers, x); break;
+    case FRIT_UINT8:   LOAD(uint8_t, bits, x); break;
+    case FRIT_UINT16:  LOAD(uint16_t, bits, x); break;
+    case FRIT_UINT32:  LOAD(uint32_t, bits, x); break;
+    case FRIT_FLOAT32: LOAD(float, reals, x); break;
+    case FRIT_FLOAT64: LOAD(double, reals, x * one); break;
+    default:           LOAD(uint64_t, bits, x); break;
     }
 }
 
-void chunk_load(Chunk *chunk, frit_dtype dtype, const char *data, int64_t stride, int count) {
-    int size = dtype_size(dtype);
-    if (size == 1)
-        load_bits(chunk, data, stride, count, 1);
-    else if (size == 2)
-        load_bits(chunk, data, stride, count, 2);
-    else if (size == 4)
-        load_bits(chunk, data, stride, count, 4);
-    else
-        load_bits(chunk, data, stride, count, 8);
-    widen(chunk, dtype, count);
-}
-
-void chunk_store(Chunk *chunk, frit_dtype dtype, char *data, int count) {
-    if (dtype == FRIT_FLOAT32) {
-        for (int i = 0; i < count; i++)
-            chunk->bits[i] = (Float32){.value = (float)chunk->reals[i]}.bits;
-    } else if (dtype == FRIT_FLOAT64) {
-        apply_float_mode(chunk, count);
+void chunk_store(const Chunk *restrict chunk, frit_dtype dtype, char *restrict data, int count) {
+    double one = opaque_one;
+    switch (dtype) {
+    case FRIT_BOOL:
+    case FRIT_INT8:
+    case FRIT_UINT8:   STORE(uint8_t, chunk->bits[i]); break;
+    case FRIT_INT16:
+    case FRIT_UINT16:  STORE(uint16_t, chunk->bits[i]); break;
+    case FRIT_INT32:
+    case FRIT_UINT32:  STORE(uint32_t, chunk->bits[i]); break;
+    case FRIT_FLOAT32: STORE(float, chunk->reals[i]); break;
+    case FRIT_FLOAT64: STORE(double, chunk->reals[i] * one); break;
+    default:           STORE(uint64_t, chunk->bits[i]); break;
     }
-    int size = dtype_size(dtype);
-    if (size == 1)
-        store_bits(chunk, data, count, 1);
-    else if (size == 2)
-        store_bits(chunk, data, count, 2);
-    else if (size == 4)
-        store_bits(chunk, data, count, 4);
-    else
-        store_bits(chunk, data, count, 8);
 }
+/* clang-format on */

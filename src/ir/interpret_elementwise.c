@@ -14,11 +14,11 @@
 
 static double (*const unary_functions[OP_COUNT])(double) = {
     [OP_FLOOR] = floor, [OP_CEIL] = ceil,   [OP_TRUNC] = trunc, [OP_ROUND] = nearbyint,
-    [OP_SQRT] = sqrt,   [OP_EXP] = exp,     [OP_EXPM1] = expm1, [OP_LOG] = log,
-    [OP_LOG1P] = log1p, [OP_LOG2] = log2,   [OP_LOG10] = log10, [OP_SIN] = sin,
-    [OP_COS] = cos,     [OP_TAN] = tan,     [OP_ASIN] = asin,   [OP_ACOS] = acos,
-    [OP_ATAN] = atan,   [OP_SINH] = sinh,   [OP_COSH] = cosh,   [OP_TANH] = tanh,
-    [OP_ASINH] = asinh, [OP_ACOSH] = acosh, [OP_ATANH] = atanh, [OP_ERF] = erf,
+    [OP_EXP] = exp,     [OP_EXPM1] = expm1, [OP_LOG] = log,     [OP_LOG1P] = log1p,
+    [OP_LOG2] = log2,   [OP_LOG10] = log10, [OP_SIN] = sin,     [OP_COS] = cos,
+    [OP_TAN] = tan,     [OP_ASIN] = asin,   [OP_ACOS] = acos,   [OP_ATAN] = atan,
+    [OP_SINH] = sinh,   [OP_COSH] = cosh,   [OP_TANH] = tanh,   [OP_ASINH] = asinh,
+    [OP_ACOSH] = acosh, [OP_ATANH] = atanh, [OP_ERF] = erf,
 };
 
 static double (*const binary_functions[OP_COUNT])(double, double) = {
@@ -29,16 +29,17 @@ static void apply_to_floats(Op op, Chunk *x, const Chunk *y, int count) {
     const double *a = x->reals;
     const double *b = y->reals;
     switch (op) {
-    case OP_ADD: MAP(reals, a[i] + b[i]); break;
-    case OP_SUB: MAP(reals, a[i] - b[i]); break;
-    case OP_MUL: MAP(reals, a[i] * b[i]); break;
-    case OP_DIV: MAP(reals, a[i] / b[i]); break;
-    case OP_MAX: MAP(reals, a[i] > b[i] || isnan(a[i]) ? a[i] : b[i]); break;
-    case OP_MIN: MAP(reals, a[i] < b[i] || isnan(a[i]) ? a[i] : b[i]); break;
-    case OP_EQ:  MAP(bits, x->reals[i] == b[i]); break;
-    case OP_NE:  MAP(bits, x->reals[i] != b[i]); break;
-    case OP_LT:  MAP(bits, x->reals[i] < b[i]); break;
-    case OP_LE:  MAP(bits, x->reals[i] <= b[i]); break;
+    case OP_SQRT: MAP(reals, sqrt(a[i])); break;
+    case OP_ADD:  MAP(reals, a[i] + b[i]); break;
+    case OP_SUB:  MAP(reals, a[i] - b[i]); break;
+    case OP_MUL:  MAP(reals, a[i] * b[i]); break;
+    case OP_DIV:  MAP(reals, a[i] / b[i]); break;
+    case OP_MAX:  MAP(reals, real_max(a[i], b[i])); break;
+    case OP_MIN:  MAP(reals, real_min(a[i], b[i])); break;
+    case OP_EQ:   MAP(bits, x->reals[i] == b[i]); break;
+    case OP_NE:   MAP(bits, x->reals[i] != b[i]); break;
+    case OP_LT:   MAP(bits, x->reals[i] < b[i]); break;
+    case OP_LE:   MAP(bits, x->reals[i] <= b[i]); break;
     default:
         if (unary_functions[op])
             MAP(reals, unary_functions[op](a[i]));
@@ -154,7 +155,7 @@ static void apply(const Node *node, Chunk *x, int count) {
     if (op == OP_BITCAST)
         return;
     if (op == OP_SELECT)
-        MAP(bits, x->bits[i] ? x[1].bits[i] : x[2].bits[i]);
+        MAP(bits, (x[1].bits[i] & -x->bits[i]) | (x[2].bits[i] & ~-x->bits[i]));
     else if (op == OP_CAST)
         cast(dtype, node->type.dtype, x, count);
     else if (dtype_is(dtype, KIND_SIGNED))
@@ -167,16 +168,22 @@ static void apply(const Node *node, Chunk *x, int count) {
         apply_to_floats(op, x, &x[1], count);
 }
 
-void interpret_elementwise(const Node *node, const void *const *operands, char *result) {
+void interpret_elementwise(const Node *node, const View *operands, char *result) {
+    const Shape *shape = &node->type.shape;
     int64_t elements = node_elements(node);
     frit_dtype result_dtype = working_dtype(node->op, node->type.dtype);
-    Chunk chunks[3];
+    Cursor cursors[MOST_ELEMENTWISE_OPERANDS];
+    Chunk chunks[MOST_ELEMENTWISE_OPERANDS];
+    for (int i = 0; i < node->operand_count; i++)
+        cursors[i] = cursor_along(shape, operands[i].strides, all_axes(shape->rank));
     for (int64_t start = 0; start < elements; start += CHUNK_LENGTH) {
         int count = (int)min64(CHUNK_LENGTH, elements - start);
         for (int i = 0; i < node->operand_count; i++) {
+            /* A broadcast scalar is still in its chunk, unless the result has replaced it. */
+            if (start && i && cursors[i].shape.rank == 1 && !cursors[i].strides[0])
+                continue;
             frit_dtype dtype = working_dtype(node->op, node->operands[i]->type.dtype);
-            const char *data = operands[i];
-            chunk_load(&chunks[i], dtype, data + start * dtype_size(dtype), 1, count);
+            chunk_read(&chunks[i], dtype, operands[i].data, &cursors[i], count);
         }
         apply(node, chunks, count);
         chunk_store(chunks, result_dtype, result + start * dtype_size(result_dtype), count);
@@ -187,18 +194,19 @@ void interpret_accumulate(frit_dtype dtype, char *total, const char *addend, int
     Node term = {.type = {dtype, FRIT_SHAPE(count)}};
     Node sum = {
         .op = OP_ADD, .type = term.type, .operand_count = 2, .operands = (Node *[]){&term, &term}};
-    interpret_elementwise(&sum, (const void *[]){total, addend}, total);
+    interpret_elementwise(&sum, (View[]){{total, {1}}, {addend, {1}}}, total);
 }
 
+/* The offsets of an array that moves only along the axis, and there by one. */
 void interpret_iota(const Node *node, char *result) {
     frit_dtype dtype = node->type.dtype;
     int64_t elements = node_elements(node);
     Cursor cursor = {.shape = node->type.shape};
+    cursor.strides[node->attributes.index] = 1;
     Chunk chunk;
     for (int64_t start = 0; start < elements; start += CHUNK_LENGTH) {
         int count = (int)min64(CHUNK_LENGTH, elements - start);
-        for (int i = 0; i < count; i++, cursor_advance(&cursor))
-            chunk.integers[i] = cursor.position[node->attributes.index];
+        cursor_list(&cursor, chunk.integers, count);
         cast(FRIT_INT64, dtype, &chunk, count);
         chunk_store(&chunk, dtype, result + start * dtype_size(dtype), count);
     }

@@ -4,104 +4,206 @@
 
 #include <string.h>
 
-static Cursor dense_cursor(const Shape *shape) {
-    Cursor cursor = {.shape = *shape};
-    shape_strides(shape, cursor.strides);
-    return cursor;
-}
-
-/* Visits the elements of `whole` that the spacing picks. */
-static Cursor spaced_cursor(const Shape *whole, const Spacing *spacing, const Shape *picked) {
-    Cursor cursor = dense_cursor(whole);
-    cursor.shape = *picked;
-    for (int axis = 0; axis < picked->rank; axis++) {
-        cursor.offset += spacing->start[axis] * cursor.strides[axis];
-        cursor.strides[axis] *= spacing->step[axis];
+/* Runs the statement with `size` as a constant, so that each memcpy of an element is one move. */
+#define WITH_CONSTANT_SIZE(dtype, statement) \
+    switch (dtype_size(dtype)) {             \
+        SIZE_CASE(1, statement)              \
+        SIZE_CASE(2, statement)              \
+        SIZE_CASE(4, statement)              \
+    default:                                 \
+        SIZE_CASE(8, statement)              \
     }
-    return cursor;
-}
-
-/* Inlined with a constant size, this is a typed loop. */
-static inline void copy_sized(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                              int64_t count, int size) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
-}
-
-static void copy_row(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                     int64_t count, int size) {
-    if (size == 1)
-        copy_sized(to, to_stride, from, from_stride, count, 1);
-    else if (size == 2)
-        copy_sized(to, to_stride, from, from_stride, count, 2);
-    else if (size == 4)
-        copy_sized(to, to_stride, from, from_stride, count, 4);
-    else
-        copy_sized(to, to_stride, from, from_stride, count, 8);
-}
-
-/* The cursors have one shape. */
-static void copy(frit_dtype dtype, char *to, Cursor writer, const char *from, Cursor reader) {
-    int size = dtype_size(dtype);
-    int64_t to_stride = 0;
-    int64_t from_stride = 0;
-    int64_t length = cursor_take_row(&writer, &to_stride);
-    cursor_take_row(&reader, &from_stride);
-    for (int64_t rows = length ? shape_elements(&writer.shape) : 0; rows > 0; rows--) {
-        copy_row(to + writer.offset * size, to_stride, from + reader.offset * size, from_stride,
-                 length, size);
-        cursor_advance(&writer);
-        cursor_advance(&reader);
+#define SIZE_CASE(bytes, statement) \
+    case bytes: {                   \
+        const int size = bytes;     \
+        statement;                  \
+        break;                      \
     }
+
+View view_dense(const void *data, const Shape *shape) {
+    View view = {.data = data};
+    shape_strides(shape, view.strides);
+    return view;
 }
 
-/* Visits the operand's element for each of the result's. */
-static Cursor view_cursor(const Node *node) {
+bool view_is_dense(const View *view, const Shape *shape) {
+    View dense = view_dense(view->data, shape);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] > 1 && view->strides[axis] != dense.strides[axis])
+            return false;
+    return true;
+}
+
+/* The stride of `extent` elements that are `step` apart. A step that is never taken may be huge. */
+static int64_t stride_by(int64_t stride, int64_t step, int64_t extent) {
+    return extent > 1 ? stride * step : 0;
+}
+
+/* The elements of `whole` that the spacing picks, of which there is at least one. */
+static View view_spaced(const View *whole, const Spacing *spacing, const Type *picked) {
+    View view = {.data = whole->data};
+    for (int axis = 0; axis < picked->shape.rank; axis++) {
+        int64_t stride = whole->strides[axis];
+        view.data += spacing->start[axis] * stride * dtype_size(picked->dtype);
+        view.strides[axis] = stride_by(stride, spacing->step[axis], picked->shape.dims[axis]);
+    }
+    return view;
+}
+
+View view_through(const Node *node, const View *operand) {
     const Shape *from = &node->operands[0]->type.shape;
     const Shape *to = &node->type.shape;
-    if (node->op == OP_RESHAPE)
-        return dense_cursor(to);
+    if (node_keeps_order(node) || !node_elements(node))
+        return view_dense(operand->data, to);
     if (node->op == OP_SLICE)
-        return spaced_cursor(from, &node->attributes.spacing, to);
-    Cursor source = dense_cursor(from);
-    Cursor cursor = {.shape = *to};
+        return view_spaced(operand, &node->attributes.spacing, &node->type);
+    View view = {.data = operand->data};
     if (node->op == OP_WINDOW) {
         int slid = node->attributes.index;
+        Sliding sliding = node->attributes.sliding[0];
         for (int axis = 0; axis < to->rank; axis++)
-            cursor.strides[axis] = source.strides[axis - (axis > slid)];
-        cursor.strides[slid] *= to->dims[slid] > 1 ? node->attributes.sliding[0].stride : 0;
-        cursor.strides[slid + 1] *=
-            to->dims[slid + 1] > 1 ? node->attributes.sliding[0].dilation : 0;
-        return cursor;
+            view.strides[axis] = operand->strides[axis - (axis > slid)];
+        view.strides[slid] = stride_by(operand->strides[slid], sliding.stride, to->dims[slid]);
+        view.strides[slid + 1] =
+            stride_by(operand->strides[slid], sliding.dilation, to->dims[slid + 1]);
+        return view;
     }
     for (int axis = 0; axis < from->rank; axis++) {
         if (node->op == OP_TRANSPOSE)
-            cursor.strides[axis] = source.strides[node->attributes.permutation[axis]];
+            view.strides[axis] = operand->strides[node->attributes.permutation[axis]];
         else if (from->dims[axis] != 1)
-            cursor.strides[to->rank - from->rank + axis] = source.strides[axis];
+            view.strides[to->rank - from->rank + axis] = operand->strides[axis];
+    }
+    return view;
+}
+
+Cursor cursor_along(const Shape *shape, const int64_t *strides, AxisSet axes) {
+    Cursor cursor = {.shape = FRIT_SHAPE(1), .strides = {1}};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t extent = shape->dims[axis];
+        if (!axis_in(axes, axis) || extent == 1)
+            continue;
+        int last = cursor.shape.rank - 1;
+        if (cursor.shape.dims[last] != 1 && cursor.strides[last] != strides[axis] * extent)
+            cursor.shape.dims[last = cursor.shape.rank++] = 1;
+        cursor.shape.dims[last] *= extent;
+        cursor.strides[last] = strides[axis];
     }
     return cursor;
 }
 
-void interpret_view(const Node *node, const char *x, char *result) {
-    copy(node->type.dtype, result, dense_cursor(&node->type.shape), x, view_cursor(node));
+static Cursor cursor_over(const Shape *shape, const View *view) {
+    return cursor_along(shape, view->strides, all_axes(shape->rank));
+}
+
+static Cursor cursor_dense(int64_t count) {
+    return (Cursor){.shape = FRIT_SHAPE(count), .strides = {1}};
+}
+
+static int64_t row_stride(const Cursor *cursor) {
+    return cursor->strides[cursor->shape.rank - 1];
+}
+
+static int64_t rest_of_row(const Cursor *cursor) {
+    return cursor->shape.dims[cursor->shape.rank - 1] - cursor->position[cursor->shape.rank - 1];
+}
+
+void cursor_list(Cursor *cursor, int64_t *offsets, int count) {
+    for (int64_t done = 0, length = 0; done < count; done += length) {
+        int64_t first = cursor->offset;
+        int64_t stride = row_stride(cursor);
+        length = min64(count - done, rest_of_row(cursor));
+        for (int64_t i = 0; i < length; i++)
+            offsets[done + i] = first + i * stride;
+        cursor_advance(cursor, length);
+    }
+}
+
+static inline void copy_row(char *restrict to, int64_t to_stride, const char *restrict from,
+                            int64_t from_stride, int64_t count, int size) {
+    if (to_stride == 1 && from_stride == 1) {
+        memcpy(to, from, (size_t)(count * size));
+    } else if (to_stride == 1 && !from_stride) {
+        for (int64_t i = 0; i < count; i++)
+            memcpy(to + i * size, from, (size_t)size);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            memcpy(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
+    }
+}
+
+/* Copies the next `count` elements that one cursor visits to the next that another does. */
+static void copy(frit_dtype dtype, char *to, Cursor *writer, const char *from, Cursor *reader,
+                 int64_t count) {
+    while (count) {
+        int64_t length = min64(count, min64(rest_of_row(writer), rest_of_row(reader)));
+        WITH_CONSTANT_SIZE(dtype, copy_row(to + writer->offset * size, row_stride(writer),
+                                           from + reader->offset * size, row_stride(reader), length,
+                                           size));
+        cursor_advance(writer, length);
+        cursor_advance(reader, length);
+        count -= length;
+    }
+}
+
+static void copy_out(frit_dtype dtype, char *to, const char *from, Cursor *reader, int64_t count) {
+    Cursor writer = cursor_dense(count);
+    copy(dtype, to, &writer, from, reader, count);
+}
+
+void view_copy(const View *view, const Type *type, char *result) {
+    Cursor reader = cursor_over(&type->shape, view);
+    copy_out(type->dtype, result, view->data, &reader, shape_elements(&type->shape));
+}
+
+/* The inverse of view_copy, for a view of a result. */
+static void view_fill(const View *view, const Type *type, const char *elements) {
+    int64_t count = shape_elements(&type->shape);
+    Cursor writer = cursor_over(&type->shape, view);
+    Cursor reader = cursor_dense(count);
+    copy(type->dtype, (char *)view->data, &writer, elements, &reader, count);
+}
+
+void chunk_read(Chunk *chunk, frit_dtype dtype, const char *data, Cursor *cursor, int count) {
+    if (row_stride(cursor) == 1 && rest_of_row(cursor) >= count) {
+        chunk_load(chunk, dtype, data + cursor->offset * dtype_size(dtype), count);
+        cursor_advance(cursor, count);
+        return;
+    }
+    char adjacent[sizeof *chunk];
+    copy_out(dtype, adjacent, data, cursor, count);
+    chunk_load(chunk, dtype, adjacent, count);
+}
+
+static inline void pick(char *to, const char *from, const int64_t *offsets, int count, int size) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * size, from + offsets[i] * size, (size_t)size);
+}
+
+void chunk_pick(Chunk *chunk, frit_dtype dtype, const char *data, const int64_t *offsets,
+                int count) {
+    char adjacent[sizeof *chunk];
+    WITH_CONSTANT_SIZE(dtype, pick(adjacent, data, offsets, count, size));
+    chunk_load(chunk, dtype, adjacent, count);
 }
 
 void interpret_pad(const Node *node, const char *x, const char *filler, char *result) {
-    const Shape *inner = &node->operands[0]->type.shape;
-    copy_row(result, 1, filler, 0, node_elements(node), dtype_size(node->type.dtype));
-    copy(node->type.dtype, result,
-         spaced_cursor(&node->type.shape, &node->attributes.spacing, inner), x,
-         dense_cursor(inner));
+    Type inner = {node->type.dtype, node->operands[0]->type.shape};
+    view_copy(&(View){.data = filler}, &node->type, result);
+    if (!shape_elements(&inner.shape))
+        return;
+    View whole = view_dense(result, &node->type.shape);
+    View place = view_spaced(&whole, &node->attributes.spacing, &inner);
+    view_fill(&place, &inner, x);
 }
 
 void interpret_concat(const Node *node, const void *const *pieces, char *result) {
     int axis = node->attributes.index;
-    Cursor writer = dense_cursor(&node->type.shape);
+    View place = view_dense(result, &node->type.shape);
     for (int i = 0; i < node->operand_count; i++) {
-        writer.shape = node->operands[i]->type.shape;
-        copy(node->type.dtype, result, writer, pieces[i], dense_cursor(&writer.shape));
-        writer.offset += writer.shape.dims[axis] * writer.strides[axis];
+        Type piece = {node->type.dtype, node->operands[i]->type.shape};
+        view_fill(&place, &piece, pieces[i]);
+        place.data += piece.shape.dims[axis] * place.strides[axis] * dtype_size(piece.dtype);
     }
 }
 

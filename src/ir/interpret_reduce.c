@@ -7,176 +7,171 @@
 #include <math.h>
 #include <string.h>
 
-/* One result in the making. */
-typedef struct Total {
+/* With fewer results than this, a chunk holds terms of one result, and not a term of each. */
+enum { FEWEST_SIDE_BY_SIDE = 8 };
+
+/* Results in the making. */
+typedef struct Totals {
     Op combine;
     frit_dtype dtype;
-    union {
-        double real;
-        int64_t integer;
-        uint64_t bits;
-    };
-    double lost; /* what rounding has taken from a sum of floats */
-} Total;
+    int count;
+    Chunk values;
+    double lost[CHUNK_LENGTH]; /* what rounding has taken from a sum of floats */
+} Totals;
 
-static Total total_new(Op combine, frit_dtype dtype) {
-    Total total = {.combine = combine, .dtype = dtype};
+static void totals_begin(Totals *totals, Op combine, frit_dtype dtype, int count) {
+    totals->combine = combine;
+    totals->dtype = dtype;
+    totals->count = count;
     Scalar identity = op_identity(combine, dtype);
-    if (dtype_is(dtype, KIND_FLOAT))
-        total.real = scalar_to_double(dtype, identity);
-    else
-        total.integer = scalar_to_int(dtype, identity);
-    return total;
-}
-
-/* Knuth's two-sum finds the error of each addition exactly. */
-static void add_floats(Total *total, const double *terms, int count) {
-    double sum = total->real;
-    double lost = total->lost;
+    chunk_load(&totals->values, dtype, (const char *)&identity, 1);
     for (int i = 0; i < count; i++) {
-        double next = sum + terms[i];
-        double taken = next - sum;
-        lost += (sum - (next - taken)) + (terms[i] - taken);
-        sum = next;
+        totals->values.bits[i] = totals->values.bits[0];
+        totals->lost[i] = 0;
     }
-    total->real = sum;
-    total->lost = lost;
 }
 
-static void fold_floats(Total *total, const double *terms, int count) {
-    double value = total->real;
-    for (int i = 0; i < count && !isnan(value); i++) {
-        if (total->combine == OP_MUL)
-            value *= terms[i];
-        else if (total->combine == OP_MAX)
-            value = value > terms[i] ? value : terms[i];
-        else
-            value = value < terms[i] ? value : terms[i];
-    }
-    total->real = value;
+/* Runs a statement on each term `i` and its total `t`: the only one, or else its own. */
+#define EACH_TERM(statement)                           \
+    do {                                               \
+        if (totals->count == 1)                        \
+            for (int i = 0, t = 0; i < count; i++)     \
+                (statement);                           \
+        else                                           \
+            for (int i = 0, t = 0; i < count; t = ++i) \
+                (statement);                           \
+    } while (0)
+
+/* Knuth's two-sum finds the error of an addition exactly. */
+static inline void add_compensated(double *sum, double *lost, double term) {
+    double next = *sum + term;
+    double taken = next - *sum;
+    *lost += (*sum - (next - taken)) + (term - taken);
+    *sum = next;
 }
 
-static void fold_integers(Total *total, const uint64_t *terms, int count) {
-    /* Flipping the top bit maps the signed order onto the unsigned one. */
-    uint64_t flip = dtype_is(total->dtype, KIND_SIGNED) ? (uint64_t)1 << 63 : 0;
-    uint64_t value = total->bits;
-    for (int i = 0; i < count; i++) {
-        if (total->combine == OP_ADD)
-            value += terms[i];
-        else if (total->combine == OP_MUL)
-            value *= terms[i];
-        else if (((terms[i] ^ flip) > (value ^ flip)) == (total->combine == OP_MAX))
-            value = terms[i];
-    }
-    total->bits = value;
-}
-
-static void total_include(Total *total, const Chunk *terms, int count) {
-    if (!dtype_is(total->dtype, KIND_FLOAT))
-        fold_integers(total, terms->bits, count);
-    else if (total->combine == OP_ADD)
-        add_floats(total, terms->reals, count);
+static void include_floats(Totals *restrict totals, const double *restrict terms, int count) {
+    double *values = totals->values.reals;
+    if (totals->combine == OP_ADD)
+        EACH_TERM(add_compensated(&values[t], &totals->lost[t], terms[i]));
+    else if (totals->combine == OP_MUL)
+        EACH_TERM(values[t] *= terms[i]);
+    else if (totals->combine == OP_MAX)
+        EACH_TERM(values[t] = real_max(values[t], terms[i]));
     else
-        fold_floats(total, terms->reals, count);
+        EACH_TERM(values[t] = real_min(values[t], terms[i]));
 }
 
-static void total_store(const Total *total, char *element) {
-    Chunk chunk;
-    chunk.bits[0] = total->bits;
+static void include_integers(Totals *restrict totals, const uint64_t *restrict terms, int count) {
+    uint64_t *values = totals->values.bits;
+    /* Flipping the top bit maps the signed order onto the unsigned one, and flipping all of them
+     * reverses that. */
+    uint64_t flip = dtype_is(totals->dtype, KIND_SIGNED) ? (uint64_t)1 << 63 : 0;
+    flip = totals->combine == OP_MIN ? ~flip : flip;
+    if (totals->combine == OP_ADD)
+        EACH_TERM(values[t] += terms[i]);
+    else if (totals->combine == OP_MUL)
+        EACH_TERM(values[t] *= terms[i]);
+    else
+        EACH_TERM(values[t] = (terms[i] ^ flip) > (values[t] ^ flip) ? terms[i] : values[t]);
+}
+
+/* Each term is the product of an element of each chunk, of which there are one or two. */
+static void totals_include(Totals *totals, Chunk *factors, int factor_count, int count) {
+    if (dtype_is(totals->dtype, KIND_FLOAT)) {
+        for (int i = 0; factor_count > 1 && i < count; i++)
+            factors[0].reals[i] *= factors[1].reals[i];
+        include_floats(totals, factors->reals, count);
+    } else {
+        for (int i = 0; factor_count > 1 && i < count; i++)
+            factors[0].bits[i] *= factors[1].bits[i];
+        include_integers(totals, factors->bits, count);
+    }
+}
+
+static void totals_store(Totals *totals, char *result) {
     /* Once a sum is infinite or NaN, so is its error, and the plain sum is the answer. */
-    if (total->lost != 0 && isfinite(total->lost))
-        chunk.reals[0] += total->lost;
-    chunk_store(&chunk, total->dtype, element, 1);
+    for (int i = 0; i < totals->count; i++)
+        if (totals->lost[i] != 0 && isfinite(totals->lost[i]))
+            totals->values.reals[i] += totals->lost[i];
+    chunk_store(&totals->values, totals->dtype, result, totals->count);
 }
 
-/* Visits some axes of a dense array. */
-static Cursor cursor_along(const Shape *shape, AxisSet axes) {
-    int64_t strides[FRIT_MAX_RANK];
-    shape_strides(shape, strides);
-    Cursor cursor = {0};
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (axis_in(axes, axis)) {
-            cursor.strides[cursor.shape.rank] = strides[axis];
-            cursor.shape.dims[cursor.shape.rank++] = shape->dims[axis];
-        }
+/* An operand. Its element for a term of a result is at the sum of the two cursors' offsets. */
+typedef struct Factor {
+    const char *data;
+    Cursor results;
+    Cursor terms;
+} Factor;
+
+/* Gives one total all the terms of the next result. */
+static void include_along(Totals *total, Factor *factors, int factor_count, int64_t terms) {
+    int size = dtype_size(total->dtype);
+    Chunk chunks[2];
+    for (int64_t start = 0; start < terms; start += CHUNK_LENGTH) {
+        int count = (int)min64(CHUNK_LENGTH, terms - start);
+        for (int i = 0; i < factor_count; i++)
+            chunk_read(&chunks[i], total->dtype, factors[i].data + factors[i].results.offset * size,
+                       &factors[i].terms, count);
+        totals_include(total, chunks, factor_count, count);
     }
-    return cursor;
+    for (int i = 0; i < factor_count; i++)
+        cursor_advance(&factors[i].results, 1);
 }
 
-static void include_row(Total *total, const char *row, int64_t stride, int64_t length) {
-    Chunk terms;
-    for (int64_t start = 0; start < length; start += CHUNK_LENGTH) {
-        int count = (int)min64(CHUNK_LENGTH, length - start);
-        const char *first = row + start * stride * dtype_size(total->dtype);
-        chunk_load(&terms, total->dtype, first, stride, count);
-        total_include(total, &terms, count);
+/* The same for several totals, side by side. Each takes its terms in the same order. */
+static void include_across(Totals *totals, Factor *factors, int factor_count, int64_t terms) {
+    int size = dtype_size(totals->dtype);
+    int64_t offsets[2][CHUNK_LENGTH];
+    Chunk chunks[2];
+    for (int i = 0; i < factor_count; i++)
+        cursor_list(&factors[i].results, offsets[i], totals->count);
+    for (int64_t term = 0; term < terms; term++) {
+        for (int i = 0; i < factor_count; i++) {
+            chunk_pick(&chunks[i], totals->dtype, factors[i].data + factors[i].terms.offset * size,
+                       offsets[i], totals->count);
+            cursor_advance(&factors[i].terms, 1);
+        }
+        totals_include(totals, chunks, factor_count, totals->count);
+    }
+}
+
+static void contract(const Node *node, Op combine, Factor *factors, int factor_count,
+                     char *result) {
+    frit_dtype dtype = node->type.dtype;
+    int64_t terms = shape_elements(&factors->terms.shape);
+    Totals totals;
+    for (int64_t left = node_elements(node); left; left -= totals.count) {
+        bool is_across = left >= FEWEST_SIDE_BY_SIDE;
+        totals_begin(&totals, combine, dtype, is_across ? (int)min64(left, CHUNK_LENGTH) : 1);
+        (is_across ? include_across : include_along)(&totals, factors, factor_count, terms);
+        totals_store(&totals, result);
+        result += (int64_t)totals.count * dtype_size(dtype);
     }
 }
 
 void interpret_reduce(const Node *node, const char *x, char *result) {
     const Shape *shape = &node->operands[0]->type.shape;
-    int size = dtype_size(node->type.dtype);
-    Cursor kept = cursor_along(shape, ~node->attributes.axes);
-    Cursor reduced = cursor_along(shape, node->attributes.axes);
-    int64_t stride = 0;
-    int64_t length = cursor_take_row(&reduced, &stride);
-    int64_t rows = length ? shape_elements(&reduced.shape) : 0;
-    int64_t elements = node_elements(node);
-    Total identity = total_new(node->attributes.combine, node->type.dtype);
-    for (int64_t i = 0; i < elements; i++, cursor_advance(&kept)) {
-        Total total = identity;
-        for (int64_t row = 0; row < rows; row++, cursor_advance(&reduced))
-            include_row(&total, x + (kept.offset + reduced.offset) * size, stride, length);
-        total_store(&total, result + i * size);
-    }
+    View view = view_dense(x, shape);
+    Factor factor = {x, cursor_along(shape, view.strides, ~node->attributes.axes),
+                     cursor_along(shape, view.strides, node->attributes.axes)};
+    contract(node, node->attributes.combine, &factor, 1, result);
 }
 
-static void multiply(frit_dtype dtype, Chunk *x, const Chunk *y, int count) {
-    if (dtype_is(dtype, KIND_FLOAT)) {
-        for (int i = 0; i < count; i++)
-            x->reals[i] *= y->reals[i];
-    } else {
-        for (int i = 0; i < count; i++)
-            x->bits[i] *= y->bits[i];
-    }
-}
-
-/* Elements that are evenly spaced. */
-typedef struct Line {
-    const char *first;
-    int64_t stride;
-} Line;
-
-static void include_products(Total *total, Line a, Line b, int64_t length) {
-    int size = dtype_size(total->dtype);
-    Chunk x;
-    Chunk y;
-    for (int64_t k = 0; k < length; k += CHUNK_LENGTH) {
-        int count = (int)min64(CHUNK_LENGTH, length - k);
-        chunk_load(&x, total->dtype, a.first + k * a.stride * size, a.stride, count);
-        chunk_load(&y, total->dtype, b.first + k * b.stride * size, b.stride, count);
-        multiply(total->dtype, &x, &y, count);
-        total_include(total, &x, count);
-    }
+/* The operand that is the same all along axis `spread` of the result, which is its depth. */
+static Factor dot_factor(const Node *node, int operand, const char *data, int spread) {
+    const Shape *shape = &node->operands[operand]->type.shape;
+    View view = view_dense(data, shape);
+    Cursor terms = cursor_along(shape, view.strides, 1U << spread);
+    view.strides[spread] = 0;
+    return (Factor){data, cursor_along(&node->type.shape, view.strides, all_axes(shape->rank)),
+                    terms};
 }
 
 void interpret_dot(const Node *node, const char *a, const char *b, char *result) {
-    int size = dtype_size(node->type.dtype);
     int rank = node_rank(node);
-    int64_t rows = node->type.shape.dims[rank - 2];
-    int64_t columns = node->type.shape.dims[rank - 1];
-    int64_t depth = node->operands[0]->type.shape.dims[rank - 1];
-    int64_t elements = node_elements(node);
-    Total zero = total_new(OP_ADD, node->type.dtype);
-    for (int64_t i = 0; i < elements; i++) {
-        int64_t row = i / columns * depth;
-        int64_t column = i / (rows * columns) * depth * columns + i % columns;
-        Total total = zero;
-        if (depth)
-            include_products(&total, (Line){a + row * size, 1}, (Line){b + column * size, columns},
-                             depth);
-        total_store(&total, result + i * size);
-    }
+    Factor factors[] = {dot_factor(node, 0, a, rank - 1), dot_factor(node, 1, b, rank - 2)};
+    contract(node, OP_ADD, factors, 2, result);
 }
 
 /* Where each array of a convolution is being read. */
@@ -200,19 +195,23 @@ static bool meet(const Convolution *c, Meeting *m, int axis, int64_t choice) {
     return *element == *position * sliding.stride + offset;
 }
 
-/* The elements of an operand that a result sums over besides the spatial ones. */
-static Line line_at(const Convolution *c, const Meeting *m, int operand, const char *data,
-                    int size) {
+/* Points a factor at the elements of an operand that a result sums over besides the spatial ones.
+ */
+static void aim(Factor *factor, const Convolution *c, const Meeting *m, int operand,
+                const char *data, int size) {
     static const Scalar zero = 0;
     Role role = operand_role(c->role, operand);
     int64_t strides[FRIT_MAX_RANK];
     shape_strides(&c->shapes[role], strides);
+    factor->data = (const char *)&zero;
+    factor->terms.strides[0] = 0;
     for (int axis = 0; axis < CONVOLUTION_RANK; axis++) {
         if (m->at[role][axis] < 0 || m->at[role][axis] >= c->shapes[role].dims[axis])
-            return (Line){(const char *)&zero, 0};
+            return;
         data += m->at[role][axis] * strides[axis] * size;
     }
-    return (Line){data, strides[summed_axis(c->role, role)]};
+    factor->data = data;
+    factor->terms.strides[0] = strides[summed_axis(c->role, role)];
 }
 
 void interpret_convolve(const Node *node, const void *const *operands, char *result) {
@@ -224,8 +223,9 @@ void interpret_convolve(const Node *node, const void *const *operands, char *res
     int64_t length = c.shapes[first].dims[summed_axis(c.role, first)];
     if (!node_elements(node->operands[0]) || !node_elements(node->operands[1]))
         length = 0;
+    Factor factors[] = {{.terms.shape = FRIT_SHAPE(length)}, {.terms.shape = FRIT_SHAPE(length)}};
     Cursor cursor = {.shape = node->type.shape};
-    for (int64_t i = 0, count = node_elements(node); i < count; i++, cursor_advance(&cursor)) {
+    for (int64_t i = 0, count = node_elements(node); i < count; i++, cursor_advance(&cursor, 1)) {
         Meeting m = {0};
         memcpy(m.at[c.role], cursor.position, sizeof m.at[c.role]);
         for (int operand = 0; operand < 2; operand++) {
@@ -234,12 +234,16 @@ void interpret_convolve(const Node *node, const void *const *operands, char *res
             m.at[role][AXIS_GROUP] = cursor.position[AXIS_GROUP];
             m.at[role][summed_axis(other, role)] = cursor.position[summed_axis(other, c.role)];
         }
-        Total total = total_new(OP_ADD, node->type.dtype);
+        Totals total;
+        totals_begin(&total, OP_ADD, node->type.dtype, 1);
         for (int64_t y = 0; length && y < choices[0]; y++)
-            for (int64_t x = 0; x < choices[1]; x++)
-                if (meet(&c, &m, 0, y) && meet(&c, &m, 1, x))
-                    include_products(&total, line_at(&c, &m, 0, operands[0], size),
-                                     line_at(&c, &m, 1, operands[1], size), length);
-        total_store(&total, result + i * size);
+            for (int64_t x = 0; x < choices[1]; x++) {
+                if (!meet(&c, &m, 0, y) || !meet(&c, &m, 1, x))
+                    continue;
+                aim(&factors[0], &c, &m, 0, operands[0], size);
+                aim(&factors[1], &c, &m, 1, operands[1], size);
+                include_along(&total, factors, 2, length);
+            }
+        totals_store(&total, result + i * size);
     }
 }

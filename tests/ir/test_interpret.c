@@ -360,6 +360,19 @@ Test(interpret, sums_are_accurate) {
     expect(build_reduce(OP_ADD, constant("float64[3] 1e100 1 -1e100"), 1), "float64[] 1");
 }
 
+Test(interpret, totals_side_by_side_are_as_accurate) {
+    enum { COLUMNS = 131 };
+    Shape shape = FRIT_SHAPE(3, COLUMNS);
+    Node *x = build_binary(OP_ADD, build_cast(counting(shape), FRIT_FLOAT64),
+                           build_broadcast(constant("float64[3, 1] 1e100 0 -1e100"), shape));
+    Array sums = evaluate(build_reduce(OP_ADD, x, 1), false);
+    Array products = evaluate(build_dot(constant("float64[1, 3] 2 2 2"), x), false);
+    for (int64_t i = 0; i < COLUMNS; i++) {
+        cr_assert_eq(array_number(&sums, i), (double)(COLUMNS + i));
+        cr_assert_eq(array_number(&products, i), (double)(2 * (COLUMNS + i)));
+    }
+}
+
 Test(interpret, dot) {
     expect(build_dot(counting(FRIT_SHAPE(2, 2, 3)), counting(FRIT_SHAPE(2, 3, 2))),
            "int32[2, 2, 2] 10 13 28 40 172 193 244 274");
@@ -382,6 +395,24 @@ Test(interpret, results_are_outputs_and_then_updates) {
                                  (void *[]){&results[0], &results[1], &results[2], &results[3]}),
                  FRIT_OK);
     cr_expect_arr_eq(results, ((int32_t[]){5, 5, 25, 2}), sizeof results);
+}
+
+Test(interpret, results_may_be_views_of_each_other) {
+    Node *x = build_unary(OP_NEG, counting(FRIT_SHAPE(2, 3)));
+    Node *turned = build_matrix_transpose(x);
+    Node *line = build_reshape(turned, FRIT_SHAPE(6));
+    Node *outputs[] = {turned, line, x, build_binary(OP_ADD, line, line)};
+    for (int i = 0; i < COUNT_OF(outputs); i++)
+        frit_output(graph, outputs[i]);
+    int32_t results[4][6] = {0};
+    cr_assert_eq(interpret_graph(graph, true, NULL,
+                                 (void *[]){results[0], results[1], results[2], results[3]}),
+                 FRIT_OK);
+    const int32_t expected[4][6] = {{0, -3, -1, -4, -2, -5},
+                                    {0, -3, -1, -4, -2, -5},
+                                    {0, -1, -2, -3, -4, -5},
+                                    {0, -6, -2, -8, -4, -10}};
+    cr_expect_arr_eq(results, expected, sizeof results);
 }
 
 Test(interpret, reports_the_first_check_that_fails) {
