@@ -13,11 +13,11 @@
 #include <frit/evaluate.h>
 #include <math.h>
 
-/* In the units of node_work, each of which takes the interpreter a nanosecond or two. A compile
- * pays once interpreting would take a tenth as long, since the same work tends to come again. */
-enum { COMPILE_WORK = 1 << 20, COMPILE_WORK_PER_NODE = 1 << 15 };
+/* In the units of node_work, each of which takes the interpreter a little under a nanosecond. A
+ * compile is worth a few dozen interpretations, since the same work tends to come again. */
+enum { COMPILE_WORK = 1 << 19, COMPILE_WORK_PER_NODE = 1 << 15 };
 /* What the interpreter spends on visiting a node, which adds up only in a loop. */
-enum { VISIT_WORK = 1 << 9 };
+enum { VISIT_WORK = 1 << 8 };
 
 /* By id, whether a node depends on an argument that is not known, or on a step of a loop. While any
  * argument is unknown the graph is being traced for later, and so no other rank is waiting. */
@@ -74,22 +74,29 @@ static double loop_work(const Node *loop) {
 }
 
 static double node_work(const Node *node) {
-    if (node->op == OP_LOOP)
-        return loop_work(node);
     double elements = (double)node_elements(node);
-    if (node->op == OP_INPUT || node->op == OP_CONSTANT)
+    switch (node->op) {
+    case OP_INPUT:
+    case OP_CONSTANT:
+    /* These are at most one copy, and each place that a slice starts would need its own program. */
+    case OP_RESHAPE:
+    case OP_SLICE:
         return 0;
-    if (node->op == OP_REDUCE)
-        return elements + (double)node_elements(node->operands[0]);
-    if (node->op == OP_DOT) {
-        const Node *left = node->operands[0];
-        return elements * (double)(1 + left->type.shape.dims[node_rank(left) - 1]);
-    }
-    if (node->op == OP_CONVOLVE) {
+    case OP_BROADCAST:
+        return elements / 4;
+    case OP_REDUCE:
+        return elements + 2 * (double)node_elements(node->operands[0]);
+    case OP_DOT:
+        return elements * (1 + 3 * (double)node->operands[0]->type.shape.dims[node_rank(node) - 1]);
+    case OP_CONVOLVE: {
         Convolution c = convolution_of(node);
         return elements + VISIT_WORK * convolution_products(&c);
     }
-    return op_has(node->op, OP_MATH) ? 8 * elements : elements;
+    case OP_LOOP:
+        return loop_work(node);
+    default:
+        return op_has(node->op, OP_MATH) ? 8 * elements : elements;
+    }
 }
 
 /* One large node is enough, so that no large broadcast or temporary is ever stored. */
