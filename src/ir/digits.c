@@ -148,8 +148,7 @@ RowMap kernel_row_map(const Kernel *kernel, const Access *access, int axis) {
         return (RowMap){0};
 
     int64_t period = top.stride * top.size;
-    const Inst *load = access->is_store ? NULL : access->value;
-    const Inst *guard = load && load->operand_count > 2 ? load->operands[2] : NULL;
+    const Inst *guard = access_guard(access);
     Range rest = {constant_term(index), constant_term(index)};
     for (int i = 0; i < e.count - 1; i++)
         widen(&rest, period, e.digits[i].stride, (Range){0, e.digits[i].size - 1});

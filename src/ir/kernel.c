@@ -204,6 +204,13 @@ bool kernel_adds_updates(const Kernel *kernel) {
     return false;
 }
 
+int kernel_check_count(const Kernel *kernel) {
+    int count = 0;
+    VEC_EACH (binding, kernel->bindings)
+        count += binding->buffer->kind == BUFFER_CHECK;
+    return count;
+}
+
 int64_t kernel_points(const Kernel *kernel, AxisSet axes) {
     int64_t points = 1;
     for (int axis = 0; axis < kernel->rank; axis++)

@@ -11,6 +11,7 @@
 
 #include "ir/graph.h"
 #include "ir/loop.h"
+#include "ir/region.h"
 
 typedef struct Kernel Kernel;
 typedef VEC(Kernel *) KernelVec;
@@ -49,6 +50,10 @@ typedef struct Binding {
     Inst *pointer;
 } Binding;
 
+static inline bool binding_writes(const Binding *binding) {
+    return !binding->pointer->read_only;
+}
+
 /* A load or a store. In a part, every load comes before any store. So the inner part stores in its
  * last sweep, and the outer part after that. No load depends on a total. */
 typedef struct Access {
@@ -59,6 +64,11 @@ typedef struct Access {
     Part parts;
     bool is_store;
 } Access;
+
+/* NULL unless the access is a load that has one. */
+static inline Inst *access_guard(const Access *access) {
+    return access->is_store ? NULL : load_guard(access->value);
+}
 
 /* `result`, a parameter of the body, is `term` combined over the reduced axes. */
 typedef struct Reduction {
@@ -89,6 +99,11 @@ typedef struct KernelLoop {
     int history_count;
     Buffer *steps; /* receives the number taken; may be NULL */
 } KernelLoop;
+
+/* Whether it may take fewer than its most steps. */
+static inline bool loop_may_end_early(const KernelLoop *loop) {
+    return loop->inputs[LOOP_COUNTER] || loop->inputs[LOOP_RUNNING];
+}
 
 /* Collectives of one kind, whose arrays lie side by side and travel as one message, in place. */
 typedef struct KernelExchange {
@@ -172,6 +187,9 @@ static inline bool kernel_amends(const Kernel *kernel, const Buffer *buffer) {
 static inline bool kernel_may_stop(const Kernel *kernel) {
     return kernel->loop || kernel->exchange;
 }
+
+/* The checks whose flags it stores. */
+int kernel_check_count(const Kernel *kernel);
 
 /* The buffer that owns this one's memory. */
 static inline const Buffer *buffer_whole(const Buffer *buffer) {

@@ -42,11 +42,10 @@ static void print_work(Text *text, const Kernel *kernel) {
 }
 
 static void print_loop_summary(Text *text, const KernelLoop *loop) {
-    bool may_stop = loop->inputs[LOOP_COUNTER] || loop->inputs[LOOP_RUNNING];
     if (loop->most_steps == INT64_MAX)
         text_append(text, "loop");
     else
-        text_append(text, "loop of %s%" PRId64 " step%s", may_stop ? "up to " : "",
+        text_append(text, "loop of %s%" PRId64 " step%s", loop_may_end_early(loop) ? "up to " : "",
                     loop->most_steps, loop->most_steps == 1 ? "" : "s");
 }
 

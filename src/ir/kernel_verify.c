@@ -42,11 +42,11 @@ static const char *check_store(Verifier *verifier, const Access *store) {
 }
 
 static const char *check_access(const Kernel *kernel, const Access *access) {
-    bool is_guarded = !access->is_store && access->value->operand_count > 2;
     Range range = access->index->range;
     if (access->value->dtype != access->buffer->type.dtype)
         return "an access is not of its buffer's type";
-    if (!is_guarded && (range.high < 0 || range.low >= shape_elements(&access->buffer->type.shape)))
+    if (!access_guard(access) &&
+        (range.high < 0 || range.low >= shape_elements(&access->buffer->type.shape)))
         return "an access lies outside its buffer";
     if (kernel->waits[access->is_store ? access->index->id : access->value->id])
         return "where it reads or writes depends on a total";

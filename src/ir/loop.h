@@ -177,6 +177,12 @@ Inst *loop_extract(Function *f, Inst *vector, int first, int lanes);
 Inst *loop_load(Function *f, frit_dtype dtype, Inst *pointer, Inst *index, Inst *guard);
 void loop_store(Function *f, Inst *pointer, Inst *index, Inst *value);
 void loop_prefetch(Function *f, frit_dtype dtype, Inst *pointer, Inst *index, bool read_only);
+
+/* NULL unless the instruction is a load that has one. */
+static inline Inst *load_guard(const Inst *inst) {
+    return inst->kind == INST_LOAD && inst->operand_count > 2 ? inst->operands[2] : NULL;
+}
+
 Inst *loop_array(Function *f, int64_t bytes);
 Inst *loop_slot(Function *f, Inst *table, int position);
 Inst *loop_offset(Function *f, Inst *pointer, Inst *bytes);

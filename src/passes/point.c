@@ -33,7 +33,7 @@ static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) 
         return index_remainder(f, operands[0], inst->number);
     case INST_LOAD:
         return loop_load(f, inst->dtype, operands[0], index_plus(f, operands[1], inst->number),
-                         inst->operand_count > 2 ? operands[2] : NULL);
+                         load_guard(inst) ? operands[2] : NULL);
     default:
         return op_has(inst->op, OP_MATH) && site->math_target
                    ? expand_math(f, site->math_target, inst->op, operands)

@@ -44,9 +44,8 @@ static void print_element(Text *text, const Inst *access, int lane) {
 
 /* The lanes that one instruction can move: 1, 2 or 4. */
 static int lanes_at_once(const Inst *access) {
-    bool is_guarded = access->kind == INST_LOAD && access->operand_count > 2;
     int64_t aligned = max64(1, access->alignment / dtype_size(access->dtype));
-    return is_guarded ? 1 : (int)gcd64(gcd64(access->lanes, 4), aligned);
+    return load_guard(access) ? 1 : (int)gcd64(gcd64(access->lanes, 4), aligned);
 }
 
 static Word vector_type(const Inst *access) {
@@ -77,7 +76,7 @@ static void print_vector_load(const Printer *p, const Inst *load, int first) {
 
 static void print_scalar_load(const Printer *p, const Inst *load, int lane) {
     begin_definition(p, load, lane);
-    if (load->operand_count > 2)
+    if (load_guard(load))
         text_append(p->text, "!%s ? 0 : ", operand(load, 2, lane).chars);
     print_element(p->text, load, lane);
     text_append(p->text, ";\n");

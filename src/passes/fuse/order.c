@@ -52,18 +52,16 @@ static BufferState *state_of(const Orderer *o, const Buffer *buffer) {
 }
 
 static bool is_read(const Binding *binding) {
-    return binding->pointer->read_only;
+    return !binding_writes(binding);
 }
 
 static int next_writer(const BufferState *state) {
     return state->writers.items[state->writers.count - state->writers_left];
 }
 
+/* The ways in which a call may end in the kernel. */
 static int count_exits(const Orderer *o, const Kernel *kernel) {
-    int exits = kernel_may_stop(kernel) && !o->list->is_body;
-    VEC_EACH (binding, kernel->bindings)
-        exits += binding->buffer->kind == BUFFER_CHECK;
-    return exits;
+    return kernel_check_count(kernel) + (kernel_may_stop(kernel) && !o->list->is_body);
 }
 
 /* Copying an input over itself. */

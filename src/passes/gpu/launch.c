@@ -190,10 +190,9 @@ static CudaMatmul locate_matrices(const GpuSchedule *schedule, const GpuStep *st
 }
 
 static CudaTrips trips_of(const GpuSchedule *body) {
-    Buffer *const *inputs = body->loop->inputs;
     if (is_carried(body, LOOP_RUNNING))
         return CUDA_TRIPS_TESTED;
-    return inputs[LOOP_COUNTER] || inputs[LOOP_RUNNING] ? CUDA_TRIPS_COUNTED : CUDA_TRIPS_KNOWN;
+    return loop_may_end_early(body->loop) ? CUDA_TRIPS_COUNTED : CUDA_TRIPS_KNOWN;
 }
 
 static CudaLoop build_host_loop(GpuSchedule *body) {

@@ -26,7 +26,7 @@ static Buffer *find_matrix(const Kernel *kernel, const Inst *operand, int row_ax
             continue;
         int64_t down = 0;
         int64_t across = 0;
-        if (operand->operand_count > 2 || !kernel_stride(kernel, load->index, row_axis, &down) ||
+        if (load_guard(operand) || !kernel_stride(kernel, load->index, row_axis, &down) ||
             !kernel_stride(kernel, load->index, column_axis, &across) ||
             !find_batch_stride(kernel, load->index, &matrix->batch_stride))
             return NULL;

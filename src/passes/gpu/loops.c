@@ -134,7 +134,7 @@ static void plan_host_loop(GpuSchedule *body, GpuStep *step) {
     (void)VEC_PUSH(arena, step->uses, (Use){body->area, true});
     (void)VEC_PUSH(arena, step->uses, (Use){body->sources.items[LOOP_COUNTER], true});
     VEC_EACH (binding, step->kernel->bindings)
-        (void)VEC_PUSH(arena, step->uses, (Use){binding->buffer, !binding->pointer->read_only});
+        (void)VEC_PUSH(arena, step->uses, (Use){binding->buffer, binding_writes(binding)});
     VEC_EACH (source, body->sources)
         if (*source)
             (void)VEC_PUSH(arena, step->uses, (Use){*source, false});

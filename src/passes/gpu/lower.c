@@ -62,7 +62,7 @@ Inst *use_buffer(GpuLowering *l, const Buffer *buffer, bool writes) {
 }
 
 static Inst *bound_buffer(void *lowering, const Binding *binding) {
-    return use_buffer(lowering, binding->buffer, !binding->pointer->read_only);
+    return use_buffer(lowering, binding->buffer, binding_writes(binding));
 }
 
 Point current_point(GpuLowering *l) {

@@ -251,7 +251,7 @@ void lower_resident_loop(GpuSchedule *schedule, GpuStep *step) {
     VEC_EACH (inner, body->steps)
         step->shared_bytes = max64(step->shared_bytes, (*inner)->shared_bytes);
     VEC_EACH (binding, step->kernel->bindings)
-        use_buffer(&l, binding->buffer, !binding->pointer->read_only);
+        use_buffer(&l, binding->buffer, binding_writes(binding));
 
     Inst **arguments = NEW_ARRAY(f->arena, Inst *, repeater->parameters.count);
     Inst **next = arguments;

@@ -117,13 +117,6 @@ static void add_verdict(GpuSchedule *schedule) {
     end_step(&l);
 }
 
-static int count_checks(const Kernel *kernel) {
-    int count = 0;
-    VEC_EACH (binding, kernel->bindings)
-        count += binding->buffer->kind == BUFFER_CHECK;
-    return count;
-}
-
 static Stepper new_stepper(GpuSchedule *schedule, Stepper *outer) {
     return (Stepper){schedule, NEW_ARRAY(schedule->arena, Buffer *, schedule->list->buffers.count),
                      outer};
@@ -134,14 +127,14 @@ static void add_exchange(GpuSchedule *schedule, const Kernel *kernel) {
         schedule, (GpuStep){.method = METHOD_EXCHANGE, .kernel = kernel, .runs_alone = true});
     VEC_EACH (binding, kernel->bindings)
         (void)VEC_PUSH(schedule->arena, step->uses,
-                       (Use){binding->buffer, !binding->pointer->read_only});
+                       (Use){binding->buffer, binding_writes(binding)});
 }
 
 /* The kernel after which the ranks commit, or NULL. */
 static const Kernel *last_exit(const KernelList *list) {
     const Kernel *last = NULL;
     VEC_EACH (kernel, list->kernels)
-        if (kernel_may_stop(*kernel) || count_checks(*kernel))
+        if (kernel_may_stop(*kernel) || kernel_check_count(*kernel))
             last = *kernel;
     return list->communicates && !list->is_body ? last : NULL;
 }
@@ -177,7 +170,7 @@ static void add_steps(Stepper *s) {
     int checks_left = list->of_kind[BUFFER_CHECK].count;
     VEC_EACH (kernel, list->kernels) {
         add_kernel(s, *kernel);
-        int checks = count_checks(*kernel);
+        int checks = kernel_check_count(*kernel);
         checks_left -= checks;
         if (checks && !checks_left)
             add_verdict(s->schedule);
