@@ -172,6 +172,18 @@ Node *graph_clone(Graph *graph, const Node *node, Node *const *operands) {
     return graph_add(graph, &pattern);
 }
 
+Node **node_copied_operands(Arena *arena, const Node *node, Node *const *copies) {
+    Node **operands = NEW_ARRAY(arena, Node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = copies[node->operands[i]->id];
+    return operands;
+}
+
+void graph_add_output(Arena *arena, Graph *graph, Node *output) {
+    if (!VEC_PUSH(&graph->arena, graph->outputs, output))
+        arena_escape(arena, FRIT_ERROR_MEMORY);
+}
+
 int *graph_count_uses(Arena *arena, const Graph *graph) {
     int *uses = NEW_ARRAY(arena, int, graph->nodes.count);
     const Node **last_user = NEW_ARRAY(arena, const Node *, graph->nodes.count);

@@ -149,6 +149,12 @@ Node *graph_add(Graph *graph, const Node *pattern);
 /* A node like `node`, in `graph` and on other operands. */
 Node *graph_clone(Graph *graph, const Node *node, Node *const *operands);
 
+/* The node's operands as they are in a copy of its graph, whose nodes are `copies` by id. */
+Node **node_copied_operands(Arena *arena, const Node *node, Node *const *copies);
+
+/* For a pass that builds a graph. If memory runs out, this ends the arena_run on `arena`. */
+void graph_add_output(Arena *arena, Graph *graph, Node *output);
+
 /* By id, the uses of each node: one for each live node that has it as an operand, and one for each
  * time that it is an input, an output, an update or an effect. A node with none is dead. */
 int *graph_count_uses(Arena *arena, const Graph *graph);

@@ -286,11 +286,8 @@ static void lift(void *context) {
             carry->next && carry->next != carry->current ? copy_of(lifting, carry->next) : NULL;
         body->inputs.items[position].update = update;
     }
-    VEC_EACH (output, region->outputs) {
-        Node *copy = copy_of(lifting, *output);
-        if (!VEC_PUSH(&body->arena, body->outputs, copy))
-            arena_escape(&lifting->arena, FRIT_ERROR_MEMORY);
-    }
+    VEC_EACH (output, region->outputs)
+        graph_add_output(&lifting->arena, body, copy_of(lifting, *output));
     if (region->last_capture)
         add_input(lifting, region->last_capture);
 }

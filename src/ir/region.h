@@ -120,4 +120,7 @@ typedef bool (*EdgeFilter)(const Node *user, const Node *operand);
 void spread_forward(const Graph *body, EdgeFilter filter, bool *marks);
 void spread_backward(const Graph *body, EdgeFilter filter, bool *marks);
 
+/* Marks the counter and the carries, and all that depends on a marked node. */
+void mark_varying(const Graph *body, bool *marks);
+
 #endif

@@ -59,9 +59,7 @@ Node **graph_inline(Arena *arena, Graph *graph, const Graph *body, Node *const *
         if (node->op == OP_INPUT) {
             copies[node->id] = inputs[node->attributes.index];
         } else if (uses[node->id]) {
-            Node **operands = NEW_ARRAY(arena, Node *, node->operand_count);
-            for (int i = 0; i < node->operand_count; i++)
-                operands[i] = copies[node->operands[i]->id];
+            Node **operands = node_copied_operands(arena, node, copies);
             graph->location = node->location;
             copies[node->id] = graph_clone(graph, node, operands);
         }
@@ -110,4 +108,11 @@ void spread_backward(const Graph *body, EdgeFilter filter, bool *marks) {
         VEC_EACH (input, body->inputs)
             changed |= pass_mark(marks, input->node, input->update);
     }
+}
+
+void mark_varying(const Graph *body, bool *marks) {
+    marks[body->inputs.items[LOOP_COUNTER].node->id] = true;
+    VEC_EACH (input, body->inputs)
+        marks[input->node->id] |= input->update != NULL;
+    spread_forward(body, NULL, marks);
 }

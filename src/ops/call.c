@@ -65,6 +65,12 @@ bool call_check_type(const Call *call, Type type) {
     return call->graph != NULL;
 }
 
+bool call_check_rank(const Call *call, int64_t rank) {
+    if (rank > FRIT_MAX_RANK)
+        call_fail(call, FRIT_ERROR_LIMIT, "the rank would be over the limit of %d", FRIT_MAX_RANK);
+    return rank <= FRIT_MAX_RANK && call->graph;
+}
+
 bool call_check_lockstep(const Call *call) {
     const Scope *scope = call->graph ? call->graph->scope : NULL;
     while (scope && !scope->may_diverge)

@@ -41,6 +41,9 @@ bool call_check_list(const Call *call, const char *what, Node *const *values, in
 
 bool call_check_type(const Call *call, Type type);
 
+/* For a result's rank, before there is a shape that could hold it. */
+bool call_check_rank(const Call *call, int64_t rank);
+
 /* For a call that holds a collective: whether every rank is sure to reach it equally often. */
 bool call_check_lockstep(const Call *call);
 

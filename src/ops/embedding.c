@@ -12,9 +12,8 @@
 Node *match_labels(const Call *call, Node *labels, int64_t classes) {
     if (!dtype_is(labels->type.dtype, KIND_INTEGER))
         return call_fail(call, FRIT_ERROR_TYPE, "the labels must be integers");
-    if (node_rank(labels) == FRIT_MAX_RANK)
-        return call_fail(call, FRIT_ERROR_LIMIT, "the rank would be over the limit of %d",
-                         FRIT_MAX_RANK);
+    if (!call_check_rank(call, node_rank(labels) + 1))
+        return NULL;
     int axis = node_rank(labels);
     Type type = {position_dtype(classes), labels->type.shape};
     type.shape.dims[type.shape.rank++] = classes;
@@ -43,9 +42,8 @@ frit_value *frit_embedding(frit_value *table, frit_value *indices) {
         return call_fail(&call, FRIT_ERROR_VALUE, "the table is a scalar");
     if (!dtype_is(indices->type.dtype, KIND_INTEGER))
         return call_fail(&call, FRIT_ERROR_TYPE, "the indices must be integers");
-    if (node_rank(indices) + node_rank(table) - 1 > FRIT_MAX_RANK)
-        return call_fail(&call, FRIT_ERROR_LIMIT, "the rank would be over the limit of %d",
-                         FRIT_MAX_RANK);
+    if (!call_check_rank(&call, node_rank(indices) + node_rank(table) - 1))
+        return NULL;
     int64_t rows = table->type.shape.dims[0];
     char message[96];
     snprintf(message, sizeof message, "embedding: an index is out of range for %" PRId64 " rows",

@@ -47,9 +47,7 @@ static Graph *copy_body(Splice *s, const Graph *source);
 
 static Node *copy_node(Splice *s, Graph *graph, const Node *node, Node *const *copies) {
     Node pattern = *node;
-    Node **operands = NEW_ARRAY(&s->arena, Node *, node->operand_count);
-    for (int i = 0; i < node->operand_count; i++)
-        operands[i] = copies[node->operands[i]->id];
+    Node **operands = node_copied_operands(&s->arena, node, copies);
     if (node->attributes.body)
         pattern.attributes.body = copy_body(s, node->attributes.body);
     graph->location = copy_location(s, node->location);
@@ -83,8 +81,7 @@ static Graph *copy_body(Splice *s, const Graph *source) {
         if (source->inputs.items[i].update)
             body->inputs.items[i].update = copies[source->inputs.items[i].update->id];
     VEC_EACH (output, source->outputs)
-        if (!VEC_PUSH(&body->arena, body->outputs, copies[(*output)->id]))
-            arena_escape(&s->arena, FRIT_ERROR_MEMORY);
+        graph_add_output(&s->arena, body, copies[(*output)->id]);
     return body;
 }
 

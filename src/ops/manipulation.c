@@ -37,9 +37,8 @@ frit_value *frit_reshape(frit_value *x, frit_shape shape) {
 static Node *expand_dims(const Call *call, Node *x, frit_axes axes) {
     if (!x || !call_require(call, axes.count >= 0, FRIT_ERROR_VALUE, "the axes must be listed"))
         return NULL;
-    if (axes.count > FRIT_MAX_RANK - node_rank(x))
-        return call_fail(call, FRIT_ERROR_LIMIT, "the rank would be over the limit of %d",
-                         FRIT_MAX_RANK);
+    if (!call_check_rank(call, (int64_t)node_rank(x) + axes.count))
+        return NULL;
     Shape shape = {.rank = node_rank(x) + axes.count};
     if (!call_resolve_axes(call, &axes, shape.rank))
         return NULL;

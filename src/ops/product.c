@@ -113,9 +113,8 @@ frit_value *frit_tensordot(frit_value *a, frit_value *b, frit_axes a_axes, frit_
                              a_axes.axes[i], b_axes.axes[i]);
     Shape shape = shape_without(&a->type.shape, axis_set(&a_axes));
     Shape b_kept = shape_without(&b->type.shape, axis_set(&b_axes));
-    if (shape.rank + b_kept.rank > FRIT_MAX_RANK)
-        return call_fail(&call, FRIT_ERROR_LIMIT, "the rank would be over the limit of %d",
-                         FRIT_MAX_RANK);
+    if (!call_check_rank(&call, shape.rank + b_kept.rank))
+        return NULL;
     for (int axis = 0; axis < b_kept.rank; axis++)
         shape = with_axis(shape, b_kept.dims[axis]);
     Node *product = build_dot(contracted_last(as_factor(&call, a), a_axes),

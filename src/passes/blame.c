@@ -321,8 +321,7 @@ void blame_nans(Arena *arena, const Graph *graph, Graph *checked) {
     Node *verdict = NULL;
     checked->location = (Location){0};
     VEC_EACH (output, graph->outputs) {
-        if (!VEC_PUSH(&checked->arena, checked->outputs, map[(*output)->id].value))
-            arena_escape(arena, FRIT_ERROR_MEMORY);
+        graph_add_output(arena, checked, map[(*output)->id].value);
         verdict = earlier(verdict, earliest(map[(*output)->id].blame));
     }
     for (int i = 0; i < graph->inputs.count; i++) {

@@ -181,12 +181,9 @@ static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *
  * that the backward steps turn out not to need are never stored. */
 static NodeVec histories(Derivation *d) {
     bool *varies = new_marks(d);
-    varies[input_at(d, LOOP_COUNTER)->id] = true;
-    VEC_EACH (input, d->body->inputs)
-        varies[input->node->id] |= input->update != NULL;
     VEC_EACH (node, d->body->nodes)
-        varies[(*node)->id] |= op_has((*node)->op, OP_COLLECTIVE);
-    spread_forward(d->body, NULL, varies);
+        varies[(*node)->id] = op_has((*node)->op, OP_COLLECTIVE);
+    mark_varying(d->body, varies);
     const int *uses = graph_count_uses(&d->arena, d->body);
     int count = d->body->nodes.count;
     bool is_branch = d->loop->attributes.capacity <= 1; /* so nothing will be hoisted out of it */

@@ -55,9 +55,7 @@ static Scope *home_of(const Rebuild *r, const Node *node) {
 /* A loop stays where it is: run on speculation, it might not end. */
 static Node *rebuild_node(Rebuild *r, const Node *node) {
     Simplifier *s = r->s;
-    Node **operands = NEW_ARRAY(s->arena, Node *, node->operand_count);
-    for (int i = 0; i < node->operand_count; i++)
-        operands[i] = r->simplified[node->operands[i]->id];
+    Node **operands = node_copied_operands(s->arena, node, r->simplified);
     s->simple->location = node->location;
     if (node->op == OP_LOOP) {
         rebuild_loop(r, node, operands);
@@ -199,8 +197,7 @@ void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *si
     Rebuild whole = begin_rebuild(&s, NULL, graph, find_liveness(arena, graph));
     rebuild_nodes(&whole);
     VEC_EACH (output, graph->outputs)
-        if (!VEC_PUSH(&simple->arena, simple->outputs, whole.simplified[(*output)->id]))
-            arena_escape(arena, FRIT_ERROR_MEMORY);
+        graph_add_output(arena, simple, whole.simplified[(*output)->id]);
     for (int i = 0; i < graph->inputs.count; i++) {
         const GraphInput *input = &graph->inputs.items[i];
         simple->inputs.items[i].donated = input->donated;

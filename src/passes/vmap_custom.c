@@ -32,8 +32,7 @@ static Graph *batch_backward(const Batch *outer, const Node *rule, const Batched
     batch_graph(&batch, body, inputs, gradients);
     for (int i = 0; i < body->outputs.count; i++) {
         Node *gradient = with_lanes(&batch, gradients[i], operands[parts.arguments + i].axis);
-        if (!VEC_PUSH(&batch.graph->arena, batch.graph->outputs, gradient))
-            arena_escape(batch.arena, FRIT_ERROR_MEMORY);
+        graph_add_output(batch.arena, batch.graph, gradient);
     }
     return batch.graph;
 }

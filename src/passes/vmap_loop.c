@@ -167,10 +167,7 @@ static void add_carries(Looping *l) {
  */
 static void batch_body(Looping *l) {
     bool *varies = NEW_ARRAY(&l->arena, bool, l->body->nodes.count);
-    varies[input_at(l, LOOP_COUNTER)->node->id] = true;
-    VEC_EACH (input, l->body->inputs)
-        varies[input->node->id] |= input->update != NULL;
-    spread_forward(l->body, NULL, varies);
+    mark_varying(l->body, varies);
     Batch batch = l->batch;
     VEC_EACH (node, l->body->nodes) {
         int id = (*node)->id;
