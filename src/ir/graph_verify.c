@@ -235,8 +235,10 @@ static frit_status verify_loop(const Node *node) {
 }
 
 static frit_status verify_control(const Node *node) {
-    if (node->op == OP_LOOP || node->op == OP_PARAMETER)
-        return node->op == OP_LOOP ? verify_loop(node) : FRIT_OK;
+    if (node->op == OP_LOOP)
+        return verify_loop(node);
+    if (node->op == OP_PARAMETER)
+        return FRIT_OK;
     const Node *loop = node->operands[0];
     int index = node->attributes.index;
     if (loop->op != OP_LOOP || index < 0 ||

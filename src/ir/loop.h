@@ -95,7 +95,7 @@ typedef struct Range {
     int64_t low, high;
 } Range;
 
-/* Code is cached by module_digest, which must cover every field that an emitter reads. */
+/* A CPU's code is cached by module_digest, which must cover every field that its emitter reads. */
 struct Inst {
     InstKind kind;
     int id; /* below the function's inst_count; greater than that of any operand */
@@ -125,7 +125,7 @@ struct Function {
     Block body;
     int inst_count;
     int size;          /* the instructions that module_add left, and those inlined since */
-    int call_count;    /* for module_choose_inlined */
+    int call_count;    /* the places that call it, from module_choose_inlined */
     bool is_inlined;   /* on a CPU, its code stands in each caller, and it has no symbol */
     int block_threads; /* of a function that a GPU launches; 0 for any other */
     bool is_outlined;  /* on a GPU, its callers share one copy of it */

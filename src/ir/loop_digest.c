@@ -1,4 +1,5 @@
-/* A digest of all that an emitter can read in a module. Equal digests stand for equal code. */
+/* A digest of all that the CPU's emitter can read in a module. Equal digests stand for equal code.
+ */
 #include "base/integer.h"
 #include "ir/loop.h"
 

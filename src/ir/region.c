@@ -182,7 +182,8 @@ static Node *add_input(Lifting *lifting, Node *operand) {
     return checked(lifting, lifting->body, build_input(lifting->body, operand->type));
 }
 
-/* A transpose with long rows is not: done once before the loop, it lets every step read vectors. */
+/* Whether it costs nothing to repeat the node in every step. A transpose with long rows is better
+ * done once before the loop, so that the steps read vectors. */
 static bool is_free(const Node *node) {
     enum { LONG_ROW = 8 };
     if (node->op == OP_TRANSPOSE)

@@ -32,8 +32,7 @@ typedef struct GpuTarget {
     bool (*has_library)(void); /* slow, the first time */
     int64_t block_points;      /* the most of a kernel in a loop that one block runs */
     int loop_kernels;          /* the most of a loop that runs in one launch */
-    bool overlaps_launches; /* whether a kernel can be launched before the one that it follows ends
-                             */
+    bool overlaps_launches;    /* a kernel can be launched before the one before it ends */
 } GpuTarget;
 
 /* A load whose lanes are at most this far apart costs little more than a consecutive one. */

@@ -40,7 +40,7 @@ static Node *compose_log_sigmoid(Node *const *x) {
 }
 
 /* The rules of SiLU and GELU multiply the tangent by one slope, so that a gradient need keep only
- * that array. This is the slope of x sigmoid(u), given that of u, or NULL if u is x. */
+ * that array. This is the slope of x sigmoid(u). `rate` is that of u, and is unused if u is x. */
 static Node *gated_slope(Node *u, Node *x, Node *rate) {
     Node *gate = sigmoid(u);
     Node *bend = multiply(multiply(gate, subtract(ones_like(gate), gate)), x);

@@ -34,7 +34,7 @@ static Buffer *find_settled(Stepper *s, Buffer *buffer) {
         return import_buffer(schedule, settle(s->outer, outer_buffer(schedule, buffer)));
     Buffer *copy = add_temporary(schedule, buffer->type);
     Kernel *kernel = kernel_copy(schedule->arena, buffer, copy);
-    lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel}));
+    lower_grid(schedule, add_step(schedule, (GpuStep){.method = METHOD_GRID, .kernel = kernel}));
     return copy;
 }
 
@@ -78,7 +78,7 @@ static GpuStep *add_library_step(Stepper *s, GpuStep step, Buffer *const *operan
 
 static GpuStep *add_first_step(Stepper *s, const Kernel *kernel) {
     GpuSchedule *schedule = s->schedule;
-    GpuStep pattern = {.kernel = kernel};
+    GpuStep pattern = {.method = METHOD_GRID, .kernel = kernel};
     Buffer *operands[2];
     if (kernel->kind == KERNEL_DOT && suits_library(schedule->target, &pattern, operands))
         return add_library_step(s, pattern, operands);
@@ -158,7 +158,8 @@ static void add_kernel(Stepper *s, const Kernel *kernel) {
         return;
     if (first->method == METHOD_SCATTER)
         kernel = kernel_finishing_scatter(schedule->arena, kernel, first->partials.items[0]);
-    lower_grid(schedule, add_step(schedule, (GpuStep){.kernel = kernel,
+    lower_grid(schedule, add_step(schedule, (GpuStep){.method = METHOD_GRID,
+                                                      .kernel = kernel,
                                                       .partials = first->partials,
                                                       .splits = first->splits,
                                                       .finishes = true}));
