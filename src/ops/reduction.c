@@ -149,12 +149,15 @@ static Node *delayed(Op combine, Node *x, int axis, int64_t delay, int64_t lengt
     return frame_along(x, neutral, axis, -delay, length);
 }
 
-/* Each round multiplies by four the number of elements that a result covers. */
+/* Each round multiplies the number of elements that a result covers by four, or by up to seven if
+ * that saves a last round. */
 static Node *run_in_rounds(Op combine, Node *x, int axis, int64_t extent) {
-    for (int64_t reach = 1; reach < extent; reach *= 4) {
+    for (int64_t reach = 1; reach < extent;) {
+        int64_t further = extent <= 7 * reach ? extent : 4 * reach;
         Node *covered = x;
-        for (int64_t delay = reach; delay < min64(4 * reach, extent); delay += reach)
+        for (int64_t delay = reach; delay < further; delay += reach)
             x = build_binary(combine, delayed(combine, covered, axis, delay, extent), x);
+        reach = further;
     }
     return x;
 }
