@@ -78,9 +78,7 @@ static double node_work(const Node *node) {
     switch (node->op) {
     case OP_INPUT:
     case OP_CONSTANT:
-    /* These are at most one copy, and each place that a slice starts would need its own program. */
     case OP_RESHAPE:
-    case OP_SLICE:
         return 0;
     case OP_BROADCAST:
         return elements / 4;
@@ -99,8 +97,20 @@ static double node_work(const Node *node) {
     }
 }
 
+/* A program would do no better than one copy, and each place that a slice starts needs its own. */
+static bool only_slices(const Evaluation *e) {
+    VEC_EACH (node, e->part.nodes) {
+        Op op = (*node)->op;
+        if (e->uses[(*node)->id] && op != OP_INPUT && op != OP_SLICE && op != OP_RESHAPE)
+            return false;
+    }
+    return true;
+}
+
 /* One large node is enough, so that no large broadcast or temporary is ever stored. */
 static bool is_worth_compiling(const Evaluation *e) {
+    if (only_slices(e))
+        return false;
     double spare = COMPILE_WORK;
     VEC_EACH (node, e->part.nodes) {
         if (!e->uses[(*node)->id])
