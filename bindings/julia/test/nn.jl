@@ -28,7 +28,7 @@ end
     x, scale, bias = randn(3, 5), randn(3), randn(3)
     standard(dims) = (x .- mean(x; dims)) ./ sqrt.(var(x; dims, corrected = false) .+ 1e-5)
     @test agrees(Frit.layernorm(x, scale, bias), standard(1) .* scale .+ bias)
-    @test agrees(Frit.rmsnorm(x), x ./ sqrt.(mean(abs2, x; dims = 1) .+ 1e-6))
+    @test agrees(Frit.rmsnorm(x), x ./ sqrt.(mean(abs2, x; dims = 1) .+ 1e-5))
     μ, σ² = Frit.to_device((zeros(3), ones(3)))
     @test agrees(Frit.batchnorm!(x, scale, bias, μ, σ²), standard(2) .* scale .+ bias)
     @test agrees(μ, 0.1vec(mean(x; dims = 2)))
@@ -43,7 +43,7 @@ end
         return v[3h-2:3h, :, b] * plain_softmax(ifelse.(1:3 .<= (1:3)', scores, -Inf))
     end
     expected = stack([head(1, b); head(2, b)] for b in 1:2)
-    @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, causal = true), expected)
+    @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, is_causal = true), expected)
     @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, mask = 1:3 .<= (1:3)'), expected)
 end
 

@@ -26,8 +26,12 @@ function get_debug_nans()
     return setting < 0 ? throw(last_error()) : setting == 1
 end
 
-"Waits for the work that is queued on a device, and throws its earliest failure."
-synchronize(device::AbstractString) = check(@c frit_synchronize(device::Cstring)::Cint)
+"""
+    Frit.synchronize(device = "cuda")
+
+Waits for the work that is queued on a device, and throws its earliest failure.
+"""
+synchronize(device::AbstractString = "cuda") = check(@c frit_synchronize(device::Cstring)::Cint)
 
 "The names of the devices that can be used."
 devices() = ["cpu"; ["cuda:$i" for i in 0:(@c frit_cuda_device_count()::Cint) - 1]]

@@ -124,9 +124,9 @@ end
 Compiles `f` into a `.so`, `.a` or `.o` that needs neither frit nor Julia, and writes its C header.
 The arrays that `f` holds or captures become constants.
 """
-function export_library(path::AbstractString, f, arguments...; name = nothing, target = nothing)
+function export_library(path::AbstractString, f, arguments...; name = nothing, target = "cpu")
     with_frozen(f, arguments) do recording
-        with_options(something(target, default_target(recording))) do options
+        with_options(target) do options
             check(@long frit_export(recording.trace.graph::Ptr{Cvoid}, options::Ptr{Cvoid},
                                     path::Cstring, something(name, C_NULL)::Cstring)::Cint)
         end

@@ -94,7 +94,7 @@ end
 end
 
 "Divides by the root mean square over `dims`, then multiplies by `scale`."
-@eager rmsnorm(x::AbstractArray, scale = nothing; dims = 1, eps::Real = 1e-6) = as_array(
+@eager rmsnorm(x::AbstractArray, scale = nothing; dims = 1, eps::Real = 1e-5) = as_array(
     @op frit_rms_norm(as_floats(x)::Value, scale::Value, dims_of(x, dims)::Axes, eps::Cdouble))
 
 """
@@ -142,20 +142,20 @@ struct AttentionOptions
 end
 
 """
-    Frit.dot_product_attention(q, k, v; nheads = 1, causal = false, mask, bias, scale)
+    Frit.dot_product_attention(q, k, v; nheads = 1, is_causal = false, mask, bias, scale)
 
 Attention over arrays of features by positions by batch, whose features are cut into `nheads` heads.
 `mask` and `bias` are broadcast to keys by queries by heads by batch.
 """
 @eager function dot_product_attention(q::AbstractArray, k::AbstractArray, v::AbstractArray;
-                                      nheads::Integer = 1, causal::Bool = false, mask = nothing,
-                                      bias = nothing, scale = nothing)
+                                      nheads::Integer = 1, is_causal::Bool = false,
+                                      mask = nothing, bias = nothing, scale = nothing)
     function heads(x)
         ndims(x) >= 2 && nheads > 0 && size(x, 1) % nheads == 0 || throw(DimensionMismatch(
             "the features of an array of size $(size(x)) cannot be cut into $nheads heads"))
         return reshaped(as_floats(x), [size(x, 1) ÷ nheads; nheads; size_of(x)[2:end]])
     end
-    options = AttentionOptions(as_weak(scale), bias, mask, nothing, nothing, causal, false, 0, 0)
+    options = AttentionOptions(as_weak(scale), bias, mask, nothing, nothing, is_causal, false, 0, 0)
     value = @op frit_dot_product_attention(
         heads(q)::Value, heads(k)::Value, heads(v)::Value, options::Ref{AttentionOptions})
     return as_array(reshaped(value, [size(v, 1); size_of(q)[2:end]]))
