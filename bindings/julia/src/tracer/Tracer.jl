@@ -27,6 +27,7 @@ include("linalg.jl")
 
 include("autodiff.jl")
 include("control.jl")
+include("callbacks.jl")
 include("ode.jl")
 include("random.jl")
 include("nn.jl")
