@@ -66,6 +66,9 @@ end
     @test all(x -> 2 <= x < 4, uniform) && abs(mean(uniform) - 3) < 0.05
     @test Frit.random_normal(a, 100, 100) == normal != Frit.random_normal(Frit.random_fold_in(a, 1), 100, 100)
     @test extrema(Array(Frit.random_integers(a, 1:6, 1000))) == (1, 6)
+    for range in (typemax(Int)-1:typemax(Int), typemax(UInt64)-1:typemax(UInt64), Int8(-128):Int8(127))
+        @test extrema(Array(Frit.random_integers(a, range, 4000))) === (first(range), last(range))
+    end
     @test abs(mean(Frit.random_bernoulli(a, 0.2, 10_000)) - 0.2) < 0.02
     @test isapprox(var(Frit.kaiming_normal(a, 200, 50)), 2 / 50; rtol = 0.1)
     @test isapprox(var(Frit.glorot_uniform(a, 30, 10, 5, 5)), 2 / (25 * 40); rtol = 0.1)

@@ -43,9 +43,14 @@ Floats of mean 0 and variance 1.
 "Integers in a range, both ends included."
 @eager function random_integers(key::AbstractVector, range::AbstractUnitRange, size::Integer...)
     isempty(range) && throw(ArgumentError("the range $range is empty"))
-    low, high = as_weak(first(range)), as_weak(last(range) + 1)
-    return as_array(@op frit_random_randint(
-        key::Value, eltype(range)::DType, size::Shape, low::Value, high::Value))
+    # The end after `last(range)` may not fit the type, so the draw is a distance from the start.
+    T = eltype(range)
+    U = unsigned(T)
+    start = first(range) % U
+    count = last(range) % U - start + one(U) # 0 for all of the type
+    distance = iszero(count) ? @op(frit_random_bits(key::Value, U::DType, size::Shape)) :
+        @op(frit_random_randint(key::Value, U::DType, size::Shape, zero(U)::Value, count::Value))
+    return as_array(as_type(T, elementwise(:add, Value[distance, start])))
 end
 
 "The values of `frit_fan` and `frit_distribution`."
