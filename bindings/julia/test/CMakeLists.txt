@@ -7,7 +7,7 @@ if(TARGET standin_cuda)
   list(APPEND environment FRIT_TEST_STANDIN=$<TARGET_FILE_DIR:standin_cuda>)
 endif()
 
-add_test(NAME julia_precompile COMMAND ${julia} -e "using Frit, Statistics")
+add_test(NAME julia_precompile COMMAND ${julia} -e "using Frit, Serialization, Statistics")
 set_tests_properties(julia_precompile PROPERTIES ENVIRONMENT "${environment}" FIXTURES_SETUP julia)
 
 # Most of the tests' code runs once, and is quicker to interpret. `processes` starts Julia afresh,

@@ -21,6 +21,21 @@ end
     @test_throws "saved function" Frit.save_graph(path, x -> resident.layers[1].bias .= 0, x)
 end
 
+@testset "deepcopy and serialize copy no handle" begin
+    revived(x) = (io = IOBuffer(); serialize(io, x); deserialize(seekstart(io)))
+    for copied in (deepcopy, revived)
+        layer = Frit.to_device(model.layers[1])
+        g, expected = Frit.compile(layer), model.layers[1](x)
+        g(x)
+        h, weight = copied((g, layer.weight))
+        foreach(finalize, g.programs)
+        Frit.free!(layer)
+        @test agrees(h(x), expected) && weight === h.f.weight
+    end
+    graph = Frit.load_graph(joinpath(folder, "model.frit"))
+    @test deepcopy(graph) === graph && (@jit (s -> deepcopy(s) + s)(1.0)) == 2
+end
+
 @testset "a native library" begin
     path = joinpath(folder, "model.so")
     resident, y = Frit.to_device(model), zeros(Float32, 2, 5)

@@ -1,6 +1,6 @@
 # Runs the named files of this folder, or else all of them: julia runtests.jl [numbers ...]
 
-using Frit, LinearAlgebra, Random, Statistics, Test
+using Frit, LinearAlgebra, Random, Serialization, Statistics, Test
 using SparseArrays # whose methods for joining arrays must not tie with Frit's
 
 include("support.jl")

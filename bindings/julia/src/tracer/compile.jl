@@ -35,6 +35,10 @@ Base.show(io::IO, ::MIME"text/plain", g::Compiled) = show(io, g)
 compile(f) = Compiled(f, ReentrantLock(), Program[], nothing, 0, 0, 0)
 compile(g::Compiled) = g
 
+# A copy of a program's handle would outlive the program.
+Base.deepcopy_internal(g::Compiled, copies::IdDict) =
+    get!(() -> compile(Base.deepcopy_internal(g.f, copies)), copies, g)
+
 "The values of `frit_recompile`, and `FRIT_RECOMPILE_WARNING_COUNT`."
 const RECOMPILE_WARN, RECOMPILE_ERROR, RECOMPILE_WARNING_COUNT = 2, 3, 8
 

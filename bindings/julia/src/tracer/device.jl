@@ -58,6 +58,7 @@ Base.Array(x::FritArray) = with_buffer(b -> download!(Array{eltype(x)}(undef, si
 Base.Array{T,N}(x::FritArray{<:Any,N}) where {T,N} = convert(Array{T,N}, Array(x))
 Base.collect(x::FritArray) = active_trace() === nothing ? Array(x) : copy(x)
 Base.deepcopy_internal(x::FritArray, copies::IdDict) = get!(() -> copy(x), copies, x)
+Base.deepcopy_internal(x::TracedNumber, ::IdDict) = x
 
 function Base.show(io::IO, x::FritArray)
     is_traced(x) ? print(io, "traced ", summary(x)) : show(io, Array(x))

@@ -140,6 +140,7 @@ end
 
 free(f::GraphFunction) = @c frit_graph_free(f.handle::Ptr{Cvoid})::Cvoid
 is_opaque(::GraphFunction) = true
+Base.deepcopy_internal(f::GraphFunction, ::IdDict) = f # which never changes
 
 """
     Frit.load_graph(path)
