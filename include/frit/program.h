@@ -41,7 +41,7 @@ FRIT_API frit_dtype frit_program_result_dtype(const frit_program *program, int i
 FRIT_API frit_shape frit_program_result_shape(const frit_program *program, int index);
 
 /* Runs the program and stores new buffers, which the caller frees, in `results`. A call that fails
- * sets the results to NULL and leaves every argument as it was. */
+ * sets the results to NULL and leaves every argument as it was. The two lists must not overlap. */
 FRIT_API frit_status frit_program_run(const frit_program *program, frit_buffer *const *arguments,
                                       int argument_count, frit_buffer **results, int result_count);
 

@@ -20,6 +20,10 @@ uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
     return hash_mix(hash, word ^ (uint64_t)size << 56);
 }
 
+uint64_t hash_string(const char *string) {
+    return hash_bytes(0, string, strlen(string));
+}
+
 void *hash_set_find(const HashSet *set, uint64_t hash,
                     bool (*matches)(const void *item, const void *key), const void *key) {
     if (!set->capacity)

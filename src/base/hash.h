@@ -10,6 +10,7 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
 }
 
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t size);
+uint64_t hash_string(const char *string);
 
 /* A zeroed HashSet is empty. */
 typedef struct HashSet {

@@ -27,12 +27,8 @@ static bool has_key(const void *entry, const void *key) {
     return !strcmp(((const Entry *)entry)->key, key);
 }
 
-static uint64_t hash_key(const char *key) {
-    return hash_bytes(0, key, strlen(key));
-}
-
 static Entry *map_find(const Map *map, const char *key) {
-    return hash_set_find(&map->by_key, hash_key(key), has_key, key);
+    return hash_set_find(&map->by_key, hash_string(key), has_key, key);
 }
 
 static bool map_add(Arena *arena, Map *map, const char *key, void *value) {
@@ -42,7 +38,7 @@ static bool map_add(Arena *arena, Map *map, const char *key, void *value) {
     *entry = (Entry){arena_string(arena, key), value};
     if (!entry->key || !VEC_PUSH(arena, map->entries, entry))
         return false;
-    bool is_added = hash_set_add(arena, &map->by_key, hash_key(key), entry);
+    bool is_added = hash_set_add(arena, &map->by_key, hash_string(key), entry);
     map->entries.count -= !is_added;
     return is_added;
 }

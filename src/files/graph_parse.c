@@ -82,12 +82,8 @@ static bool binds(const void *binding, const void *name) {
     return !strcmp(((const Binding *)binding)->name, name);
 }
 
-static uint64_t hash_name(const char *name) {
-    return hash_bytes(0, name, strlen(name));
-}
-
 static const Binding *find_binding(const Body *body, const char *name) {
-    return hash_set_find(&body->values, hash_name(name), binds, name);
+    return hash_set_find(&body->values, hash_string(name), binds, name);
 }
 
 static Word scan_value_name(Scanner *s) {
@@ -231,7 +227,7 @@ static void parse_definition(Body *body) {
     scan_mark(s, '=');
     Binding *binding = NEW(&p->arena, Binding);
     *binding = (Binding){arena_string(&p->arena, name.chars), parse_node(body)};
-    hash_set_add(&p->arena, &body->values, hash_name(name.chars), binding);
+    hash_set_add(&p->arena, &body->values, hash_string(name.chars), binding);
 }
 
 static void parse_update(Body *body) {

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/integer.h"
-#include "jit/options.h"
 #include "runtime/lock.h"
 #include "runtime/settings.h"
 
@@ -117,25 +116,16 @@ int frit_cache_get_programs(void) {
     return 0;
 }
 
-static frit_status validate_policy(frit_recompile policy) {
+frit_status validate_recompile(frit_recompile policy) {
     if ((unsigned)policy > FRIT_RECOMPILE_ERROR)
         return fail(FRIT_ERROR_VALUE, "set_recompile: %d is not a frit_recompile", (int)policy);
     return FRIT_OK;
 }
 
 frit_status frit_cache_set_recompile(frit_recompile policy) {
-    if (validate_policy(policy))
+    if (validate_recompile(policy))
         return FRIT_ERROR_VALUE;
     chosen_recompile = policy;
-    return FRIT_OK;
-}
-
-frit_status frit_options_set_recompile(frit_options *options, frit_recompile policy) {
-    if (!options)
-        return fail(FRIT_ERROR_VALUE, "the options are NULL");
-    if (validate_policy(policy))
-        return FRIT_ERROR_VALUE;
-    options->recompile = policy;
     return FRIT_OK;
 }
 

@@ -13,6 +13,9 @@ typedef struct DiskSettings {
 
 frit_status read_disk_settings(DiskSettings *settings);
 
+/* Fails unless the policy is one of those in the enum. */
+frit_status validate_recompile(frit_recompile policy);
+
 /* Calls the user's handler, so no lock may be held. */
 void give_warning(const char *message);
 

@@ -65,7 +65,7 @@ static const char *compile_source(Compilation *c, const char *source, CudaPlan *
     if (!c->module->functions.count)
         return "";
     /* A program for an architecture can be inspected even where there is no toolkit. */
-    if (!needs_ptx && strstr(c->options.target_name, "sm_") && !cuda_newest_architecture()) {
+    if (!needs_ptx && targets_architecture(&c->options) && !cuda_newest_architecture()) {
         plan->missing = keep_string(c, frit_last_error());
         return "";
     }

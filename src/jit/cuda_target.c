@@ -18,7 +18,7 @@ static frit_status read_architecture(const char *name, const char *digits, int *
 }
 
 frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal) {
-    static const char prefix[] = "cuda:sm_";
+    static const char prefix[] = ARCHITECTURE_PREFIX;
     CudaProperties properties = {0};
     frit_status status =
         strncmp(name, prefix, strlen(prefix)) == 0

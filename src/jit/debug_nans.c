@@ -1,4 +1,4 @@
-/* Whether compiles hunt NaNs: the process's setting, and the option that overrides it. */
+/* Whether compiles hunt NaNs: the process's setting, unless an option overrides it. */
 #include "base/error.h"
 #include "jit/options.h"
 
@@ -25,13 +25,6 @@ int frit_get_debug_nans(void) {
     }
     atomic_compare_exchange_strong(&setting, &current, on ? CHOICE_ON : CHOICE_OFF);
     return setting == CHOICE_ON;
-}
-
-frit_status frit_options_set_debug_nans(frit_options *options, bool on) {
-    if (!options)
-        return fail(FRIT_ERROR_VALUE, "the options are NULL");
-    options->debug_nans = on ? CHOICE_ON : CHOICE_OFF;
-    return FRIT_OK;
 }
 
 Choice settle_debug_nans(const Options *options) {

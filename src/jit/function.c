@@ -38,8 +38,7 @@ static frit_status choose_options(const frit_function *function, const Signature
     *options = function->options;
     options->threads = signature->threads;
     options->debug_nans = signature->debug_nans;
-    if (!signature->device || signature->device == &cpu_device ||
-        strstr(options->target_name, "cuda:sm_"))
+    if (!signature->device || signature->device == &cpu_device || targets_architecture(options))
         return FRIT_OK;
     return frit_options_set_target(options, signature->device->name);
 }

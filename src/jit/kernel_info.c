@@ -1,4 +1,5 @@
 /* What a program tells of each kernel, whichever the back end. */
+#include "base/file.h"
 #include "jit/compilation.h"
 
 #include <stdlib.h>
@@ -50,11 +51,10 @@ static void find_lines(Compilation *c, const Kernel *kernel, frit_kernel_info *i
 void print_source_lines(Text *text, const frit_kernel_info *info) {
     for (int i = 0; i < info->line_count; i++) {
         const frit_source_line *line = &info->lines[i];
-        const char *slash = strrchr(line->file, '/');
         if (i && strcmp(line->file, line[-1].file) == 0)
             text_append(text, ",%d", line->line);
         else
-            text_append(text, "%s%s:%d", i ? " " : "", slash ? slash + 1 : line->file, line->line);
+            text_append(text, "%s%s:%d", i ? " " : "", base_name(line->file), line->line);
     }
 }
 

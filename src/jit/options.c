@@ -1,12 +1,18 @@
 #include "jit/options.h"
 
 #include "codegen/cpu/cpu.h"
+#include "jit/cache_settings.h"
 #include "jit/cuda_target.h"
 
+#include <frit/diagnostics.h>
 #include <frit/resources.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+bool targets_architecture(const Options *options) {
+    return strncmp(options->target_name, ARCHITECTURE_PREFIX, strlen(ARCHITECTURE_PREFIX)) == 0;
+}
 
 frit_status options_copy(const Options *options, Options *copy) {
     *copy = options ? *options : (Options){0};
@@ -70,5 +76,21 @@ frit_status frit_options_set_keep_source(frit_options *options, bool keep) {
     if (!options)
         return no_options();
     options->keep_source = keep;
+    return FRIT_OK;
+}
+
+frit_status frit_options_set_debug_nans(frit_options *options, bool on) {
+    if (!options)
+        return no_options();
+    options->debug_nans = on ? CHOICE_ON : CHOICE_OFF;
+    return FRIT_OK;
+}
+
+frit_status frit_options_set_recompile(frit_options *options, frit_recompile policy) {
+    if (!options)
+        return no_options();
+    if (validate_recompile(policy))
+        return FRIT_ERROR_VALUE;
+    options->recompile = policy;
     return FRIT_OK;
 }

@@ -27,6 +27,9 @@ static inline bool targets_gpu(const Options *options) {
     return options->gpu.architecture != 0;
 }
 
+/* Whether the target is such as "cuda:sm_90", rather than a GPU of this machine or a CPU. */
+bool targets_architecture(const Options *options);
+
 /* A copy of `options`, or the defaults if it is NULL. */
 frit_status options_copy(const Options *options, Options *copy);
 
