@@ -28,6 +28,23 @@ end
     end
 end
 
+@testset "caches" begin
+    g, folder = Frit.compile(x -> x .+ 1), mktempdir()
+    Frit.set_cache_directory(folder)
+    Frit.set_cache_limit(1 << 20)
+    Frit.set_cache_programs(1)
+    @test Frit.cache_stats()[(:directory, :entries, :limit)] == (directory = folder, entries = 0, limit = 1 << 20)
+    @test [g(x) for x in ([1], [1.0], [1])] == [[2], [2], [2]] && Frit.stats(g).compiles == 3
+    Frit.set_cache_recompile(:error)
+    @test_throws "would compile again" g([1.0])
+    @test_throws ArgumentError Frit.set_cache_recompile(:never)
+    @test_throws "must be positive" Frit.set_cache_limit(0)
+    for set in (Frit.set_cache_directory, Frit.set_cache_limit, Frit.set_cache_programs, Frit.set_cache_recompile)
+        set(nothing)
+    end
+    @test g([1.0]) == [2]
+end
+
 @testset "explain and profile" begin
     f!(x, w) = (x .= tanh.(w * x); sum(x))
     line = "resources.jl:$(@__LINE__() - 1)"

@@ -1,8 +1,7 @@
-# The threads, memory and caches of the whole process.
+# The threads and memory of the whole process.
 
-export clear_cache, devices, get_debug_nans, get_threads, memory_stats, release_memory,
-    set_cache_directory, set_cache_enabled, set_debug_nans, set_memory_limit, set_threads,
-    synchronize
+export devices, get_debug_nans, get_threads, memory_stats, release_memory, set_debug_nans,
+    set_memory_limit, set_threads, synchronize
 
 """
     Frit.set_threads(n)
@@ -58,8 +57,14 @@ function set_memory_limit(limit::Union{Integer,AbstractFloat,Nothing},
     if limit isa AbstractFloat
         return check(@c frit_memory_set_fraction(device::Cstring, limit::Cdouble)::Cint)
     end
-    limit === nothing || limit > 0 || throw(ArgumentError("the memory limit is $limit bytes"))
-    return check(@c frit_memory_set_limit(device::Cstring, something(limit, 0)::Csize_t)::Cint)
+    bytes = positive_or_default(limit, "the memory limit")
+    return check(@c frit_memory_set_limit(device::Cstring, bytes::Csize_t)::Cint)
+end
+
+"The library takes 0 for a setting's default."
+function positive_or_default(setting::Union{Integer,Nothing}, what::String)
+    setting === nothing && return 0
+    return setting > 0 ? setting : throw(ArgumentError("$what must be positive, not $setting"))
 end
 
 "Collects the arrays that are out of reach, and returns a device's idle memory to the system."
@@ -67,15 +72,6 @@ function release_memory(device::AbstractString = "cpu")
     GC.gc()
     return check(@c frit_memory_release(device::Cstring)::Cint)
 end
-
-"Whether compiles use the disk cache."
-set_cache_enabled(enabled::Bool) = @c frit_cache_set_enabled(enabled::Bool)::Cvoid
-
-"Moves the disk cache."
-set_cache_directory(path::AbstractString) = check(@c frit_cache_set_directory(path::Cstring)::Cint)
-
-"Empties the disk cache."
-clear_cache() = check(@c frit_cache_clear()::Cint)
 
 # Julia's collector sees only the small objects that own buffers, and so would let those pile up.
 

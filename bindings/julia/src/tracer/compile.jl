@@ -39,17 +39,16 @@ compile(g::Compiled) = g
 Base.deepcopy_internal(g::Compiled, copies::IdDict) =
     get!(() -> compile(Base.deepcopy_internal(g.f, copies)), copies, g)
 
-"The values of `frit_recompile`, and `FRIT_RECOMPILE_WARNING_COUNT`."
-const RECOMPILE_WARN, RECOMPILE_ERROR, RECOMPILE_WARNING_COUNT = 2, 3, 8
+"As `FRIT_RECOMPILE_WARNING_COUNT`."
+const RECOMPILE_WARNING_COUNT = 8
 
 function review_recompile(g::Compiled)
-    policy = @c frit_cache_get_recompile()::Cint
-    policy == 0 && throw(last_error())
+    policy = recompile_policy()
     causes = "a new size or type, or a new value of something static such as a range, a closure, " *
              "an integer that is used as a size, or a field of a concrete type"
-    if policy == RECOMPILE_ERROR && g.compiles > 0
+    if policy === :error && g.compiles > 0
         throw(FritError(:value, "$g would compile again, for $causes"))
-    elseif policy == RECOMPILE_WARN && g.compiles + 1 == RECOMPILE_WARNING_COUNT
+    elseif policy === :warn && g.compiles + 1 == RECOMPILE_WARNING_COUNT
         @warn "$g has been compiled $RECOMPILE_WARNING_COUNT times, each for $causes"
     end
 end
