@@ -197,9 +197,14 @@ Inst *loop_fma(Function *f, Inst *a, Inst *b, Inst *c) {
     return loop_value(f, &(Inst){.kind = INST_FMA, .dtype = a->dtype, OPERANDS(a, b, c)});
 }
 
-Inst *loop_patch(Function *f, Op op, Inst *rare, Inst *x, Inst *usual) {
+Inst *loop_patch(Function *f, Op op, Inst *rare, Inst *usual, Inst *const *operands) {
+    int count = op_table[op].operand_count;
     return loop_value(
-        f, &(Inst){.kind = INST_PATCH, .op = op, .dtype = x->dtype, OPERANDS(rare, x, usual)});
+        f, &(Inst){.kind = INST_PATCH,
+                   .op = op,
+                   .dtype = usual->dtype,
+                   .operand_count = 2 + count,
+                   .operands = (Inst *[]){rare, usual, operands[0], operands[count - 1]}});
 }
 
 Inst *loop_fold(Function *f, Op combine, Inst *vector) {

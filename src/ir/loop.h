@@ -30,9 +30,9 @@ typedef enum InstKind {
     INST_REMAINDER, /* the same */
 
     /* Arithmetic. */
-    INST_APPLY, /* the elementwise `op`; for an OP_MATH op and float `rem`, a call to libm */
+    INST_APPLY, /* the elementwise `op`; a call, if op_is_in_libm */
     INST_FMA,   /* a, b, c: a * b + c, in one rounding where the target can; integers too */
-    INST_PATCH, /* rare, x, usual: libm's unary `op` of x in lanes where `rare`, else `usual` */
+    INST_PATCH, /* rare, usual, operands: libm's `op` in lanes where `rare`, else `usual` */
     INST_FOLD,  /* a vector: its lanes combined by `op`, as a fixed tree */
     /* a, b, of a power of two of lanes: a0, b0, a1, b1, ... from their first halves if `number` is
      * 0, and from their second halves if it is 1. */
@@ -167,7 +167,7 @@ Inst *loop_select(Function *f, Inst *condition, Inst *if_true, Inst *if_false);
 Inst *loop_cast(Function *f, Inst *x, frit_dtype dtype);
 Inst *loop_bitcast(Function *f, Inst *x, frit_dtype dtype);
 Inst *loop_fma(Function *f, Inst *a, Inst *b, Inst *c);
-Inst *loop_patch(Function *f, Op op, Inst *rare, Inst *x, Inst *usual);
+Inst *loop_patch(Function *f, Op op, Inst *rare, Inst *usual, Inst *const *operands);
 Inst *loop_fold(Function *f, Op combine, Inst *vector);
 Inst *loop_interleave(Function *f, Inst *a, Inst *b, int lanes, bool second_halves);
 Inst *loop_extract(Function *f, Inst *vector, int first, int lanes);

@@ -57,7 +57,7 @@ static const char *check_types(const Inst *inst) {
         return unless(apply_is_typed(inst), "the types do not suit the op");
     case INST_PATCH:
         return unless(operands[0]->dtype == FRIT_BOOL && all_have_dtype(inst, 1, inst->dtype),
-                      "a patch takes a bool and two of its own type");
+                      "a patch takes a bool and then its own type");
     case INST_GET:
     case INST_SET:
         return unless(operands[0]->kind == INST_VARIABLE && operands[0]->lanes == inst->lanes &&

@@ -45,6 +45,11 @@ static inline bool op_has(Op op, unsigned flag) {
     return (op_table[op].flags & flag) != 0;
 }
 
+/* Whether C has a function for it, and processors no instruction. */
+static inline bool op_is_in_libm(Op op, frit_dtype dtype) {
+    return op_has(op, OP_MATH) || (op == OP_REM && dtype_is(dtype, KIND_FLOAT));
+}
+
 static inline bool op_is(Op op, OpClass op_class) {
     return op_table[op].op_class == op_class;
 }

@@ -5,9 +5,9 @@
 #include "ir/loop.h"
 #include "ir/target.h"
 
-/* Builds the OP_MATH `op`, within 4 ULP wherever operands and result are normal, and with C's
- * results for zeros, infinities and NaN. A lane's bits depend on that lane's operands alone, and
- * not on the number of lanes. Rare functions stay calls to libm. */
+/* Builds an op that op_is_in_libm, within 4 ULP wherever operands and result are normal, and with
+ * C's results for zeros, infinities and NaN. A remainder is exact. A lane's bits depend on that
+ * lane's operands alone, and not on the number of lanes. Only extreme operands go to libm. */
 Inst *expand_math(Function *f, const Target *target, Op op, Inst *const *operands);
 
 #endif

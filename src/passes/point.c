@@ -35,7 +35,7 @@ static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) 
         return loop_load(f, inst->dtype, operands[0], index_plus(f, operands[1], inst->number),
                          load_guard(inst) ? operands[2] : NULL);
     default:
-        return op_has(inst->op, OP_MATH) && site->math_target
+        return op_is_in_libm(inst->op, inst->dtype) && site->math_target
                    ? expand_math(f, site->math_target, inst->op, operands)
                    : loop_apply(f, inst->op, inst->dtype, operands);
     }

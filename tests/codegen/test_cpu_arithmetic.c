@@ -347,7 +347,7 @@ Test(cpu_arithmetic, a_patch_replaces_only_rare_lanes) {
         Inst *v = loop_load(f, FRIT_FLOAT64, rig->a, rig_span(rig, first, 3), NULL);
         Inst *rare = loop_binary(f, OP_LT, loop_number(f, FRIT_FLOAT64, 100), v);
         loop_store(f, rig->out, rig_span(rig, first, 3),
-                   loop_patch(f, OP_SIN, rare, v, loop_unary(f, OP_NEG, v)));
+                   loop_patch(f, OP_SIN, rare, loop_unary(f, OP_NEG, v), &v));
     }
     Target target = named_target("cpu");
     double out[6];

@@ -20,6 +20,9 @@ static long double (*const references[OP_COUNT])(long double) = {
     [OP_ACOSH] = acoshl, [OP_ATANH] = atanhl, [OP_ERF] = erfl,
 };
 
+static long double (*const binary_references[OP_COUNT])(long double, long double) = {
+    [OP_POW] = powl, [OP_ATAN2] = atan2l, [OP_HYPOT] = hypotl, [OP_REM] = fmodl};
+
 static const double landmarks[] = {
     0,       1,       2,       3,       0.5,          INFINITY,     NAN,   1e-8,   1e-20,
     50,      1e10,    87.3,    88.7,    88.8,         89.4,         89.5,  103.9,  104,
@@ -94,9 +97,7 @@ static void fill_samples(frit_dtype dtype) {
 }
 
 static long double reference(Op op, long double x, long double y) {
-    if (references[op])
-        return references[op](x);
-    return op == OP_POW ? powl(x, y) : op == OP_ATAN2 ? atan2l(x, y) : hypotl(x, y);
+    return references[op] ? references[op](x) : binary_references[op](x, y);
 }
 
 static double least_normal(frit_dtype dtype) {
@@ -107,7 +108,7 @@ static bool is_subnormal(frit_dtype dtype, double x) {
     return x != 0 && fabs(x) < least_normal(dtype);
 }
 
-static bool is_close(frit_dtype dtype, double got, long double wanted, bool flush) {
+static bool is_close(frit_dtype dtype, double got, long double wanted, int max_ulp, bool flush) {
     double rounded = dtype == FRIT_FLOAT32 ? (float)wanted : (double)wanted;
     if (isnan(rounded) || isnan(got))
         return isnan(rounded) && isnan(got);
@@ -119,11 +120,11 @@ static bool is_close(frit_dtype dtype, double got, long double wanted, bool flus
         return true;
     int exponent = ilogbl(fmaxl(fabsl(wanted), least_normal(dtype)));
     long double ulp = ldexpl(dtype == FRIT_FLOAT32 ? FLT_EPSILON : DBL_EPSILON, exponent);
-    return fabsl(got - wanted) <= MAX_ULP * ulp;
+    return fabsl(got - wanted) <= max_ulp * ulp;
 }
 
-static void check_accuracy(const Target *target, Op op, frit_dtype dtype,
-                           const long double *wanted) {
+static void check_accuracy(const Target *target, Op op, frit_dtype dtype, const long double *wanted,
+                           int max_ulp) {
     Rig *rig = rig_new();
     RigCode code = compile(rig, target, op, dtype, LANES);
     for (int flush = 0; flush <= 1; flush++) {
@@ -135,7 +136,7 @@ static void check_accuracy(const Target *target, Op op, frit_dtype dtype,
             double y = get(&ys, dtype, i);
             double got = get(&results, dtype, i);
             bool is_flushed = flush && (is_subnormal(dtype, x) || is_subnormal(dtype, y));
-            if (!is_flushed && !is_close(dtype, got, wanted[i], flush))
+            if (!is_flushed && !is_close(dtype, got, wanted[i], max_ulp, flush))
                 cr_assert_fail("%s %s(%a, %a) is %a, not %La (%s, flush %d)",
                                frit_dtype_name(dtype), op_table[op].name, x, y, got, wanted[i],
                                target->cpu, flush);
@@ -144,20 +145,22 @@ static void check_accuracy(const Target *target, Op op, frit_dtype dtype,
     rig_free(rig);
 }
 
-static void check_every_function(frit_dtype dtype) {
+static void check_function(Op op, frit_dtype dtype, int max_ulp) {
     static long double wanted[SAMPLES];
     Target fused = named_target("cpu");
     Target unfused = fused;
     unfused.has_fma = false;
+    for (int i = 0; i < SAMPLES; i++)
+        wanted[i] = reference(op, get(&xs, dtype, i), get(&ys, dtype, i));
+    check_accuracy(&fused, op, dtype, wanted, max_ulp);
+    check_accuracy(&unfused, op, dtype, wanted, max_ulp);
+}
+
+static void check_every_function(frit_dtype dtype) {
     fill_samples(dtype);
-    for (Op op = 0; op < OP_COUNT; op++) {
-        if (!op_has(op, OP_MATH))
-            continue;
-        for (int i = 0; i < SAMPLES; i++)
-            wanted[i] = reference(op, get(&xs, dtype, i), get(&ys, dtype, i));
-        check_accuracy(&fused, op, dtype, wanted);
-        check_accuracy(&unfused, op, dtype, wanted);
-    }
+    for (Op op = 0; op < OP_COUNT; op++)
+        if (op_is_in_libm(op, dtype))
+            check_function(op, dtype, op == OP_REM ? 0 : MAX_ULP);
 }
 
 Test(expand_math, float32_is_within_4_ulp) {
@@ -168,8 +171,45 @@ Test(expand_math, float64_is_within_4_ulp) {
     check_every_function(FRIT_FLOAT64);
 }
 
+/* Dividends within an ULP of a multiple, at every scale and on both sides of the largest quotient.
+ */
+Test(expand_math, a_remainder_is_exact_where_its_quotient_rounds_up) {
+    for (frit_dtype dtype = FRIT_FLOAT32; dtype <= FRIT_FLOAT64; dtype++) {
+        for (int i = 0; i < SAMPLES; i++) {
+            uint64_t bits = hash_mix(hash_mix(1, (uint64_t)i), 2);
+            put(&ys, dtype, i, scalar_to_double(dtype, hash_mix(bits, 3)));
+            put(&xs, dtype, i, get(&ys, dtype, i) * (double)(bits >> (8 + i % 56)));
+        }
+        check_function(OP_REM, dtype, 0);
+    }
+}
+
+/* A large result magnifies the error of the logarithm most for a base near sqrt(2) or sqrt(1/2). */
+Test(expand_math, float64_pow_is_accurate_over_its_whole_range) {
+    for (int i = 0; i < SAMPLES; i++) {
+        xs.wide[i] = 0.69 + 0.75 * i / SAMPLES;
+        ys.wide[i] = (i % 1451 - 742) / log(xs.wide[i]);
+    }
+    check_function(OP_POW, FRIT_FLOAT64, 2);
+}
+
+Test(expand_math, powers_that_are_floats_are_exact) {
+    for (frit_dtype dtype = FRIT_FLOAT32; dtype <= FRIT_FLOAT64; dtype++) {
+        int count = 0;
+        for (int base = 3; count < SAMPLES; base += 2) {
+            double limit = 2 / (dtype == FRIT_FLOAT32 ? FLT_EPSILON : DBL_EPSILON);
+            for (int n = 1; count < SAMPLES && powl(base, n) < limit; n++, count++) {
+                put(&xs, dtype, count, ldexp(base, count % 9 - 4));
+                put(&ys, dtype, count, n);
+            }
+        }
+        check_function(OP_POW, dtype, 0);
+    }
+}
+
 Test(expand_math, a_lane_does_not_depend_on_its_neighbours) {
-    static const Op ops[] = {OP_EXP, OP_TANH, OP_LOG1P, OP_SIN, OP_COSH, OP_ERF, OP_POW};
+    static const Op ops[] = {OP_EXP, OP_TANH, OP_LOG1P, OP_SIN, OP_COSH,
+                             OP_ERF, OP_POW,  OP_ATAN2, OP_REM};
     static Numbers scalars;
     Target targets[MAX_RIG_TARGETS];
     fill_samples(FRIT_FLOAT32);
@@ -191,12 +231,19 @@ Test(expand_math, well_known_values_are_exact) {
         Op op;
         double x, y, wanted;
     } cases[] = {
-        {OP_TANH, 50, 0, 1},        {OP_TANH, -50, 0, -1}, {OP_TANH, 1e-20, 0, 1e-20},
-        {OP_EXP, 0, 0, 1},          {OP_EXP, -1e9, 0, 0},  {OP_EXPM1, -1e9, 0, -1},
-        {OP_COS, 0, 0, 1},          {OP_COSH, 0, 0, 1},    {OP_ERF, 7, 0, 1},
-        {OP_LOG2, 8, 0, 3},         {OP_LOG10, 10, 0, 1},  {OP_LOG10, 1000, 0, 3},
-        {OP_POW, -3, 3, -27},       {OP_POW, 49, 0.5, 7},  {OP_POW, 10, 7, 1e7},
-        {OP_POW, -1, -INFINITY, 1},
+        {OP_TANH, 50, 0, 1},         {OP_TANH, -50, 0, -1},
+        {OP_TANH, 1e-20, 0, 1e-20},  {OP_EXP, 0, 0, 1},
+        {OP_EXP, -1e9, 0, 0},        {OP_EXPM1, -1e9, 0, -1},
+        {OP_COS, 0, 0, 1},           {OP_COSH, 0, 0, 1},
+        {OP_ERF, 7, 0, 1},           {OP_LOG2, 8, 0, 3},
+        {OP_LOG10, 10, 0, 1},        {OP_LOG10, 1000, 0, 3},
+        {OP_POW, -3, 3, -27},        {OP_POW, 49, 0.5, 7},
+        {OP_POW, 10, 7, 1e7},        {OP_POW, -1, -INFINITY, 1},
+        {OP_POW, 2, -126, 0x1p-126}, {OP_ASIN, 1, 0, M_PI_2},
+        {OP_ACOS, 0, 0, M_PI_2},     {OP_ACOS, -1, 0, M_PI},
+        {OP_ATAN, 1, 0, M_PI_4},     {OP_ATAN, INFINITY, 0, M_PI_2},
+        {OP_ATAN2, 0, -0.0, M_PI},   {OP_ATAN2, 2, -2, 3 * M_PI_4},
+        {OP_HYPOT, 3, -4, 5},
     };
     Target target = named_target("cpu");
     for (frit_dtype dtype = FRIT_FLOAT32; dtype <= FRIT_FLOAT64; dtype++) {
@@ -225,7 +272,8 @@ Test(expand_math, flushed_subnormals_count_as_zero) {
     static const struct {
         Op op;
         float wanted;
-    } cases[] = {{OP_LOG, -INFINITY}, {OP_EXP, 1}, {OP_TANH, 0}, {OP_LOG1P, 0}, {OP_SIN, 0}};
+    } cases[] = {{OP_LOG, -INFINITY}, {OP_EXP, 1},  {OP_TANH, 0},  {OP_LOG1P, 0}, {OP_SIN, 0},
+                 {OP_ASIN, 0},        {OP_ATAN, 0}, {OP_ASINH, 0}, {OP_ATANH, 0}, {OP_HYPOT, 0}};
     Target target = named_target("cpu");
     xs.narrow[0] = 1e-40F;
     for (int i = 0; i < COUNT_OF(cases); i++) {

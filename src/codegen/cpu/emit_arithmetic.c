@@ -208,7 +208,7 @@ static LLVMValueRef binary(Emitter *e, Op op, frit_dtype dtype, LLVMValueRef a, 
 
 LLVMValueRef emit_apply(Emitter *e, const Inst *inst) {
     Op op = inst->op;
-    if (op_has(op, OP_MATH) || (op == OP_REM && dtype_is(inst->dtype, KIND_FLOAT)))
+    if (op_is_in_libm(op, inst->dtype))
         return emit_libm_call(e, inst);
     if (op_has(op, OP_COMPARES))
         return emit_comparison(e, inst);

@@ -123,7 +123,7 @@ static void mark_rarely_taken(Emitter *e, LLVMValueRef branch) {
 LLVMValueRef emit_patch(Emitter *e, const Inst *inst) {
     LLVMBuilderRef builder = e->builder;
     LLVMValueRef rare = operand(e, inst, 0);
-    LLVMValueRef usual = operand(e, inst, 2);
+    LLVMValueRef usual = operand(e, inst, 1);
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
     LLVMBasicBlockRef slow = add_block(e);
     LLVMBasicBlockRef after = add_block(e);
@@ -131,7 +131,7 @@ LLVMValueRef emit_patch(Emitter *e, const Inst *inst) {
                       LLVMBuildCondBr(builder, any_live_lane(e, rare, inst->lanes), slow, after));
 
     LLVMPositionBuilderAtEnd(builder, slow);
-    LLVMValueRef patched = choose(e, rare, call_libm(e, inst, inst->operands + 1), usual);
+    LLVMValueRef patched = choose(e, rare, call_libm(e, inst, inst->operands + 2), usual);
     LLVMBuildBr(builder, after);
 
     LLVMPositionBuilderAtEnd(builder, after);

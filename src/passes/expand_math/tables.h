@@ -25,11 +25,17 @@ typedef struct MathTables {
     Terms cos;      /* cos(r) = 1 + r^2 P(r^2), for the same r */
     Terms erf;      /* erf(x) = x P(x^2), for |x| <= 1 */
     Terms erf_tail; /* erf(x) = 1 - exp(P(x - 1)), for x from 1 to erf_limit */
+    Terms asin;     /* asin(x) = x + x^3 P(x^2), for |x| <= 1/2 */
+    Terms atan;     /* atan(x) = x + x^3 P(x^2), for |x| <= 1 */
 
     /* Constants as sums of positive parts, largest first. All parts but the last are short enough
      * that their products with an exponent, or a count of quadrants, are exact. */
     Terms ln2, log10_2, half_pi;
     Terms half_pi_fused; /* its parts are not short, so it needs a fused multiply-add */
+
+    /* For float64 alone, whose pow needs a logarithm to 64 bits. */
+    Terms log_tail; /* 2 atanh(s) = 2 s + 2/3 s^3 + s^5 P(s^2), for the s of `log` */
+    Terms two_thirds;
 } MathTables;
 
 extern const MathTables float32_math_tables, float64_math_tables;

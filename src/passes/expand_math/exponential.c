@@ -1,0 +1,91 @@
+/* Exponentials, and the functions that are made of one. */
+#include "passes/expand_math/functions.h"
+
+/* The float whose exponent field is the low bits of `tally`. */
+static Inst *power_of_two(const Math *m, Inst *tally) {
+    return as_real(m, with_integer(m, OP_SHL, tally, m->tables->fraction_bits));
+}
+
+/* exp(x) = exp(rest) * first * second. Two factors reach past both ends of the exponent range, so
+ * that the last product overflows or underflows as it should. */
+typedef struct Exponential {
+    Inst *rest, *first, *second;
+    Inst *clamped, *count; /* rest = clamped - count * ln(2) */
+} Exponential;
+
+static Exponential split_exponential(const Math *m, Inst *x, int least_exponent) {
+    int bias = m->tables->exponent_bias;
+    x = clamp(m, x, least_exponent * M_LN2, (bias + 2) * M_LN2);
+    Reduction reduced = reduce(m, x, &m->tables->ln2, 2 * bias);
+    Inst *first = power_of_two(m, with_integer(m, OP_SHR, reduced.tally, 1));
+    Inst *both = with_integer(m, OP_SHL, reduced.tally, m->tables->fraction_bits);
+    Inst *second = as_real(m, sub(m, both, loop_bitcast(m->f, first, m->bits)));
+    return (Exponential){reduced.rest, first, second, x, reduced.count};
+}
+
+Inst *expand_exp(const Math *m, Inst *x) {
+    const MathTables *tables = m->tables;
+    Exponential e = split_exponential(m, x, -tables->exponent_bias - tables->fraction_bits - 2);
+    return mul(m, mul(m, one_plus_series(m, &tables->exp, e.rest), e.first), e.second);
+}
+
+Inst *exp_of_pair(const Math *m, Pair x) {
+    const MathTables *tables = m->tables;
+    Exponential e =
+        split_exponential(m, x.high, -tables->exponent_bias - tables->fraction_bits - 2);
+    Inst *low = loop_select(m->f, loop_binary(m->f, OP_EQ, e.clamped, x.high), x.low, number(m, 0));
+    Pair r = exact_sum(m, mul_add(m, e.count, number(m, -tables->ln2.terms[0]), e.clamped),
+                       mul_add(m, e.count, number(m, -tables->ln2.terms[1]), low));
+    Pair linear = exact_sum(m, number(m, 1), r.high);
+    Inst *small = mul_add(m, mul(m, r.high, r.high), polynomial(m, &tables->expm1, r.high),
+                          mul_add(m, r.low, linear.high, linear.low));
+    return mul(m, mul(m, add(m, linear.high, small), e.first), e.second);
+}
+
+/* (expm1(rest) * first + (first - 1 / second)) * second */
+Inst *expand_expm1(const Math *m, Inst *x) {
+    const MathTables *tables = m->tables;
+    Exponential e = split_exponential(m, x, -tables->fraction_bits - 4);
+    Inst *small = mul(m, e.rest, one_plus_series(m, &tables->expm1, e.rest));
+    Inst *inverse = invert_power_of_two(m, e.second);
+    return mul(m, mul_add(m, small, e.first, neutral_difference(m, e.first, inverse)), e.second);
+}
+
+/* With x = n ln(2) / 2 + r, the first part has the tanh (2^n - 1) / (2^n + 1), and the addition
+ * formula gives the whole in one division. The result is exactly odd, and never above 1. */
+Inst *expand_tanh(const Math *m, Inst *x) {
+    static const Terms half_ln2 = {1, {M_LN2 / 2}};
+    double limit = (m->tables->fraction_bits + 5) * M_LN2 / 2;
+    Reduction reduced = reduce(m, clamp(m, x, -limit, limit), &half_ln2, m->tables->exponent_bias);
+    Inst *r = reduced.rest;
+    Inst *small = mul(m, r, one_plus_series(m, &m->tables->tanh, mul(m, r, r)));
+    Inst *power = power_of_two(m, reduced.tally);
+    Inst *below = neutral_difference(m, power, number(m, 1));
+    Inst *above = with_number(m, OP_ADD, power, 1);
+    return divide(m, mul_add(m, above, small, below), mul_add(m, below, small, above));
+}
+
+/* These overflow a little later than expm1 does, and libm covers the gap. */
+Inst *expand_hyperbolic(const Math *m, Op op, Inst *x) {
+    Inst *size = magnitude(m, x);
+    Inst *excess = expand_expm1(m, size);
+    Inst *power = with_number(m, OP_ADD, excess, 1);
+    Inst *ratio = divide(m, excess, power);
+    Inst *usual = op == OP_COSH
+                      ? mul_add(m, with_number(m, OP_MUL, excess, 0.5), ratio, number(m, 1))
+                      : mul(m, add(m, excess, ratio), with_sign_of(m, number(m, 0.5), x));
+    return loop_patch(m->f, op, exceeds(m, size, m->tables->exponent_bias * M_LN2), usual, &x);
+}
+
+Inst *expand_erf(const Math *m, Inst *x) {
+    const MathTables *tables = m->tables;
+    Inst *near = mul(m, x, polynomial(m, &tables->erf, mul(m, x, x)));
+
+    Inst *size = with_number(m, OP_MIN, magnitude(m, x), tables->erf_limit);
+    Inst *log_tail = polynomial(m, &tables->erf_tail, with_number(m, OP_SUB, size, 1));
+    Reduction reduced = reduce(m, log_tail, &(Terms){1, {M_LN2}}, tables->exponent_bias);
+    Inst *tail = one_plus_series(m, &tables->exp, reduced.rest);
+    Inst *far =
+        mul_add(m, loop_unary(m->f, OP_NEG, tail), power_of_two(m, reduced.tally), number(m, 1));
+    return loop_select(m->f, exceeds(m, size, 1), with_sign_of(m, far, x), near);
+}
