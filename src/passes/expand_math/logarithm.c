@@ -15,13 +15,9 @@ static Inst *log_near_one(const Math *m, Inst *x) {
     return mul_add(m, s, mul_add(m, square, series, loop_unary(m->f, OP_NEG, d)), d);
 }
 
-/* For a positive, finite x. */
-static Factors factorize(const Math *m, Inst *x) {
+/* For a positive, normal x, whose exponent is taken to be `offset` more than it is. */
+static Factors factorize_normal(const Math *m, Inst *x, Inst *offset) {
     int fraction_bits = m->tables->fraction_bits;
-    int bias = m->tables->exponent_bias;
-    double unit_spaced = ldexp(1, fraction_bits);
-    Inst *subnormal = with_number(m, OP_LT, x, ldexp(1, 1 - bias));
-    x = loop_select(m->f, subnormal, with_number(m, OP_MUL, x, unit_spaced), x);
 
     /* The shift makes the exponent field step at sqrt(1/2) times a power of two. */
     int64_t least = (int64_t)scalar_from_double(m->real, M_SQRT1_2);
@@ -30,11 +26,20 @@ static Factors factorize(const Math *m, Inst *x) {
     Inst *near_one = as_real(m, with_integer(m, OP_ADD, fraction, least));
 
     /* The field becomes a float by way of the low bits of one, as few targets convert int64. */
+    double unit_spaced = ldexp(1, fraction_bits);
     Inst *field = with_integer(m, OP_SHR, shifted, fraction_bits);
     Inst *tally = with_integer(m, OP_OR, field, (int64_t)scalar_from_double(m->real, unit_spaced));
-    Inst *offset = loop_select(m->f, subnormal, number(m, unit_spaced + bias + fraction_bits),
-                               number(m, unit_spaced + bias));
-    return (Factors){sub(m, as_real(m, tally), offset), near_one};
+    Inst *origin = sub(m, number(m, unit_spaced + m->tables->exponent_bias), offset);
+    return (Factors){sub(m, as_real(m, tally), origin), near_one};
+}
+
+/* For a positive, finite x. */
+static Factors factorize(const Math *m, Inst *x) {
+    int fraction_bits = m->tables->fraction_bits;
+    Inst *subnormal = with_number(m, OP_LT, x, ldexp(1, 1 - m->tables->exponent_bias));
+    Inst *scaled = with_number(m, OP_MUL, x, ldexp(1, fraction_bits));
+    return factorize_normal(m, loop_select(m->f, subnormal, scaled, x),
+                            loop_select(m->f, subnormal, number(m, -fraction_bits), number(m, 0)));
 }
 
 /* count * constant + sum, from the smallest part up */
@@ -93,27 +98,25 @@ Pair log_as_pair(const Math *m, Inst *x) {
     return (Pair){with_log_limits(m, x, sum.high), sum.low};
 }
 
-/* log(1 + x), or log(2 (1 + x)) in the lanes of `doubled`, which may be NULL. It is the logarithm
- * of the rounded sum, corrected to first order for what the rounding lost. */
-static Inst *log_of_one_plus(const Math *m, Inst *x, Inst *doubled) {
+/* log((1 + x) * 2^doublings): that of the rounded sum, corrected to first order for what the
+ * rounding lost. */
+static Inst *log_of_one_plus(const Math *m, Inst *x, Inst *doublings) {
     Inst *sum = with_number(m, OP_ADD, x, 1);
     Inst *correction = divide(m, sub(m, x, with_number(m, OP_SUB, sum, 1)), sum);
-    Factors split = factorize(m, sum);
-    Inst *exponent = split.exponent;
-    if (doubled)
-        exponent = loop_select(m->f, doubled, with_number(m, OP_ADD, exponent, 1), exponent);
+    Factors split = factorize_normal(m, sum, doublings);
     Inst *rest = add(m, log_near_one(m, split.near_one), correction);
-    return with_log_limits(m, sum, add_multiple(m, exponent, &m->tables->ln2, rest));
+    return with_log_limits(m, sum, add_multiple(m, split.exponent, &m->tables->ln2, rest));
 }
 
 Inst *expand_log1p(const Math *m, Inst *x) {
-    return with_sign_of(m, log_of_one_plus(m, x, NULL), x);
+    return with_sign_of(m, log_of_one_plus(m, x, number(m, 0)), x);
 }
 
 /* log(1 + x + root), for a root that nears x as x grows, and that may overflow once it has. */
 static Inst *log_of_one_plus_both(const Math *m, Inst *x, Inst *root) {
     Inst *huge = exceeds(m, x, ldexp(1, m->tables->fraction_bits + 1));
-    return log_of_one_plus(m, loop_select(m->f, huge, x, add(m, x, root)), huge);
+    return log_of_one_plus(m, loop_select(m->f, huge, x, add(m, x, root)),
+                           loop_select(m->f, huge, number(m, 1), number(m, 0)));
 }
 
 /* log(x + sqrt(x^2 + 1)), with the 1 taken out of the root so that nothing cancels */
@@ -135,5 +138,6 @@ Inst *expand_acosh(const Math *m, Inst *x) {
 Inst *expand_atanh(const Math *m, Inst *x) {
     Inst *size = magnitude(m, x);
     Inst *excess = divide(m, add(m, size, size), sub(m, number(m, 1), size));
-    return with_sign_of(m, with_number(m, OP_MUL, log_of_one_plus(m, excess, NULL), 0.5), x);
+    return with_sign_of(m, with_number(m, OP_MUL, log_of_one_plus(m, excess, number(m, 0)), 0.5),
+                        x);
 }
