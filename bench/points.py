@@ -25,18 +25,28 @@ class Indices:
     limit: int
 
 
+@dataclass(frozen=True)
+class Positive:
+    """Numbers from 1 to 3, for functions that are not defined about 0."""
+
+    shape: Shape
+
+
+Operand = Shape | Indices | Positive
+
+
 def show(*shapes: Shape) -> str:
     return " and ".join("x".join(map(str, shape)) or "scalar" for shape in shapes)
 
 
-def call(
-    name: str, function: Function, *operands: Shape | Indices, dtype: str = "float32"
-) -> Point:
+def call(name: str, function: Function, *operands: Operand, dtype: str = "float32") -> Point:
     """`function(system, *arrays)`, on random arrays."""
 
-    def array(stream: int, operand: Shape | Indices) -> Array:
+    def array(stream: int, operand: Operand) -> Array:
         if isinstance(operand, Indices):
             return labels(stream, (operand.count,), operand.limit)
+        if isinstance(operand, Positive):
+            return uniform(stream, operand.shape) + 2
         return uniform(stream, operand)
 
     def start(system: System) -> Runner:
@@ -140,6 +150,24 @@ def broadcast(full: bool) -> Iterator[Point]:
     yield call(f"product of {show(*crossed)}", lambda _, a, b: a * b, *crossed)
 
 
+def elementwise(full: bool) -> Iterator[Point]:
+    def point(name: str, dtype: str) -> Point:
+        shape = 1021, 1024
+        first = Positive(shape) if name in of_positives else shape
+        operands = [first, shape] if name in binary else [first]
+        return call(name, lambda system, *x: system.elementwise(name, *x), *operands, dtype=dtype)
+
+    binary = ["pow", "atan2", "hypot", "remainder", "floor_divide", "logaddexp"]
+    of_positives = ["sqrt", "log", "log2", "log10", "acosh", "pow"]
+    names = ["exp", "log", "sin", "asin", "pow", "atan2", "remainder"]
+    if full:
+        # Not atan, which JAX 0.10.2 gets wrong on an array this large. frit builds it from atan2.
+        names += ["sqrt", "expm1", "log1p", "log2", "log10", "erf", "cos", "tan", "acos"]
+        names += ["sinh", "cosh", "tanh", "asinh", "acosh", "atanh"]
+        names += ["hypot", "floor_divide", "logaddexp"]
+    yield from itertools.starmap(point, itertools.product(names, ["float32", "float64"]))
+
+
 def transpose(full: bool) -> Iterator[Point]:
     def point(shape: Shape, axes: Shape) -> Point:
         return call(f"{show(shape)} to {axes}", lambda system, x: system.permute(x, axes), shape)
@@ -214,7 +242,7 @@ def gpt(full: bool) -> Iterator[Point]:
 
 FAMILIES = {
     family.__name__: family
-    for family in [matmul, mlp, reduce, broadcast, transpose, gather, rows, cnn, gpt]
+    for family in [matmul, mlp, reduce, broadcast, elementwise, transpose, gather, rows, cnn, gpt]
 }
 
 

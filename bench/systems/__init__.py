@@ -62,6 +62,10 @@ class System(abc.ABC):
         """A step calls the function."""
 
     @abc.abstractmethod
+    def elementwise(self, name: str, *operands: Array) -> Array:
+        """`erf`, or a function of the array API standard."""
+
+    @abc.abstractmethod
     def activate(self, name: str, x: Array) -> Array: ...
 
     @abc.abstractmethod

@@ -68,6 +68,9 @@ class Frit(System):
     def repeat(self, function: Function, inputs: list[Array]) -> Runner:
         return repeating(frit.compile(function), self.place(inputs), self.finished)
 
+    def elementwise(self, name: str, *operands: Array) -> Array:
+        return getattr(frit, name)(*operands)
+
     def activate(self, name: str, x: Array) -> Array:
         return getattr(frit if name == "tanh" else frit.nn, name)(x)
 

@@ -79,6 +79,9 @@ class Jax(System):
     def repeat(self, function: Function, inputs: list[Array]) -> Runner:
         return repeating(jax.jit(function), self.place(inputs), jax.block_until_ready)
 
+    def elementwise(self, name: str, *operands: Array) -> Array:
+        return getattr(jax.lax if name == "erf" else jnp, name)(*operands)
+
     def activate(self, name: str, x: Array) -> Array:
         return getattr(jax.nn, name)(x)
 

@@ -96,6 +96,9 @@ class Torch(System):
 
         return self.runner(step, lambda: result)
 
+    def elementwise(self, name: str, *operands: Array) -> Array:
+        return getattr(torch, name)(*operands)
+
     def activate(self, name: str, x: Array) -> Array:
         if name == "gelu":
             return functional.gelu(x, approximate="tanh")
