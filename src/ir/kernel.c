@@ -82,7 +82,7 @@ Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor) {
     Inst *result = loop_parameter(kernel->body, term->dtype);
     kernel->kind = factor ? KERNEL_DOT : KERNEL_REDUCE;
     (void)VEC_PUSH(kernel->body->arena, kernel->reductions,
-                   (Reduction){combine, term, factor, result});
+                   (Reduction){combine, term, factor, result, op_identity(combine, term->dtype)});
     return result;
 }
 
@@ -175,7 +175,7 @@ Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to) {
     return kernel;
 }
 
-/* An element whose total is zero keeps its bits, as one that no update reached must. */
+/* An element whose total is blank keeps its bits, as one that no update reached must. */
 Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials) {
     Buffer *array = scatter->amends;
     int64_t shape[] = {partials ? partials->type.shape.dims[0] : 2,
@@ -183,14 +183,19 @@ Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *pa
     Inst *position[2];
     Kernel *kernel = kernel_new(arena, shape, 2, 1, 0, position);
     Function *f = kernel->body;
-    Inst *zero = loop_constant(f, array->type.dtype, 0);
-    Inst *term =
-        partials ? kernel_load(kernel, partials, index_flatten(f, position, shape, 2), NULL) : zero;
+    frit_dtype dtype = array->type.dtype;
+    Inst *blank = loop_constant(f, dtype, scatter_blank(dtype));
+    Inst *term = partials
+                     ? kernel_load(kernel, partials, index_flatten(f, position, shape, 2), NULL)
+                     : blank;
     Inst *total = kernel_reduce(kernel, OP_ADD, term, NULL);
+    kernel->reductions.items[0].start = scatter_blank(dtype);
+    frit_dtype bits = dtype_with(KIND_UNSIGNED, dtype_size(dtype));
+    Inst *is_blank =
+        loop_binary(f, OP_EQ, loop_bitcast(f, total, bits), loop_bitcast(f, blank, bits));
     Inst *old = kernel_reload(kernel, array, position[1]);
     kernel_store(kernel, PART_OUTER, array, position[1],
-                 loop_select(f, loop_binary(f, OP_EQ, total, zero), old,
-                             loop_binary(f, OP_ADD, old, total)));
+                 loop_select(f, is_blank, old, loop_binary(f, OP_ADD, old, total)));
     kernel->amends = array;
     kernel->nodes = scatter->nodes;
     kernel_finish(kernel);

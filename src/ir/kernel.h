@@ -76,6 +76,7 @@ typedef struct Reduction {
     Inst *term;
     Inst *factor; /* in a dot, what the term is multiplied by; otherwise NULL */
     Inst *result;
+    Scalar start; /* what a total is before its first term */
 } Reduction;
 
 typedef enum KernelKind {
@@ -172,8 +173,13 @@ void kernel_finish(Kernel *kernel);
 Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
 
 /* Whether it is a scatter that adds. Its updates can then be shared out, and each share added into
- * an array of zeros. */
+ * a blank array. */
 bool kernel_adds_updates(const Kernel *kernel);
+
+/* An element of one. For floats it is -0, the only number that changes no sum, not even -0. */
+static inline Scalar scatter_blank(frit_dtype dtype) {
+    return scalar_from_double(dtype, -0.0);
+}
 
 /* The reduction that adds those arrays to the scatter's own. They are the rows of `partials`; or if
  * that is NULL, the scheduler runs only the outer part, on totals that it has itself. */

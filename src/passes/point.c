@@ -68,8 +68,7 @@ void point_store(Point *point, Part part) {
 }
 
 Inst *new_total(Function *f, const Reduction *reduction, int lanes) {
-    frit_dtype dtype = reduction->result->dtype;
-    return loop_variable(f, loop_constant(f, dtype, op_identity(reduction->combine, dtype)), lanes);
+    return loop_variable(f, loop_constant(f, reduction->result->dtype, reduction->start), lanes);
 }
 
 Inst **point_terms(Point *point, int sweep) {

@@ -26,7 +26,7 @@ Point point_at(Site site, Inst *const *position);
 Inst *point_value(Point *point, const Inst *body_value);
 void point_store(Point *point, Part part);
 
-/* A variable for the reduction's running total, which starts as its identity. */
+/* A variable for the reduction's running total. */
 Inst *new_total(Function *f, const Reduction *reduction, int lanes);
 
 /* One sweep of the inner part. Returns the term of each reduction that is in it, and NULL for the

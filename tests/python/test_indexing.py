@@ -159,3 +159,14 @@ def test_bad_keys(key: Any) -> None:
         for run in (access, frit.compile(access)):
             with pytest.raises(IndexError):
                 run(frit.ones((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_additions_into_a_small_array_give_zeros_their_signs(dtype):
+    x = np.full(4, -0.0, dtype)
+    indices = np.tile([0, 1, 2, 2], 50_000)
+    updates = np.tile(np.array([0.0, -0.0, 1, -1], dtype), 50_000)
+    add = frit.compile(lambda x, indices, updates: x.at[indices].add(updates))
+    result = np.asarray(add(x, indices, updates))
+    np.add.at(x, indices, updates)
+    assert result.tobytes() == x.tobytes()

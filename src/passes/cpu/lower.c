@@ -216,7 +216,7 @@ static void clear_partials(Lowering *l) {
          next_strip(&strip);)
         loop_store(f, supplied(l, SUPPLY_PARTIALS, NULL),
                    index_add(f, strip.at, index_lanes(f, strip.width)),
-                   loop_constant(f, type->dtype, 0));
+                   loop_constant(f, type->dtype, scatter_blank(type->dtype)));
     loop_end(f);
 }
 

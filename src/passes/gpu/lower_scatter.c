@@ -8,7 +8,7 @@
  * first. An update takes the old value from an earlier one of its batch if that has the same row.
  *
  * Many sums into a small array would leave most of the device idle. So they are split: each share
- * of the chunks is added into zeros of its own, and a finishing step adds those to the array. */
+ * of the chunks is added into a blank array, and a finishing step adds those to the real one. */
 #include "base/integer.h"
 #include "passes/gpu/lower.h"
 
@@ -136,7 +136,7 @@ static Inst *begin_partials(Scatter *s, Inst *split) {
                            is_below(f, s->column, s->columns.points)));
     Inst *row = loop_for(f, s->owner, index_constant(f, s->rows), index_constant(f, s->owners));
     loop_store(f, own, index_scale_add(f, row, s->columns.points, s->column),
-               loop_constant(f, type->dtype, 0));
+               loop_constant(f, type->dtype, scatter_blank(type->dtype)));
     loop_end(f);
     loop_end(f);
     return own;
