@@ -7,6 +7,10 @@
         (tr(A * A'), diag(A), tril(A), triu(A, 1), A * A' + I, Diagonal(w) * A, A * [v[1], v[2], 1, 2])
         mul!(w, A, v)
     end
+    @cases (large = [3e200, -4e200], small = [3e-200, 4e-200], v = Float32[1e30, 2e30], n = [3, 4]) begin
+        (norm(large), norm(large, 3), norm(small) * 1e200, norm(small, -3) * 1e200, norm(v), norm(v, 20), norm(n))
+        (norm(0 .* large), norm(large .* Inf), norm(large .* NaN))
+    end
     a, b = randn(2, 3, 4), randn(3, 5, 4)
     @test agrees(Frit.batched_mul(a, b), stack(a[:, :, k] * b[:, :, k] for k in 1:4))
     @test_throws r"sizes \(2, 3\) and \(2, 3\)" @jit ones(2, 3) * ones(2, 3)

@@ -85,14 +85,18 @@ for (A, B) in ((FritArray, AbstractArray), (AbstractArray, FritArray), (FritArra
     end
 end
 
-"Squares are summed in 64 bits, where those of Float32 cannot overflow."
+"Powers are summed in 64 bits. Unless they are squares of Float32, they are scaled not to overflow."
 @eager function LinearAlgebra.norm(x::FritArray, p::Real = 2)
     T = float_type(x)
     isempty(x) && return zero(T)
     p == 0 && return T(count(!iszero, x))
     p == 1 && return sum(abs ∘ float, x)
     isinf(p) && return p > 0 ? maximum(abs ∘ float, x) : minimum(abs ∘ float, x)
-    return T(p == 2 ? sqrt(sum(abs2 ∘ Float64, x)) : sum(y -> abs(Float64(y))^p, x)^inv(p))
+    unscaled(v) = p == 2 ? sqrt(sum(abs2 ∘ Float64, v)) : sum(y -> abs(Float64(y))^p, v)^inv(p)
+    p == 2 && T == Float32 && return T(unscaled(x))
+    extreme = Float64(stop_gradient(LinearAlgebra.norm(x, p * Inf)))
+    unit = ifelse((extreme > 0) & isfinite(extreme), extreme, 1.0)
+    return T(unit * unscaled(x ./ unit))
 end
 
 LinearAlgebra.normalize(x::FritArray, p::Real = 2) = x ./ LinearAlgebra.norm(x, p)
