@@ -16,6 +16,13 @@ Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node) {
     return buffer;
 }
 
+int table_position(const KernelList *list, const Buffer *buffer) {
+    int position = buffer->index;
+    for (BufferKind kind = 0; kind < buffer->kind; kind++)
+        position += list->of_kind[kind].count;
+    return position;
+}
+
 Kernel *kernel_new(Arena *arena, const int64_t *shape, int rank, AxisSet reduced, AxisSet ordered,
                    Inst **position) {
     Kernel *kernel = NEW(arena, Kernel);

@@ -197,6 +197,26 @@ static inline bool kernel_may_stop(const Kernel *kernel) {
 /* The checks whose flags it stores. */
 int kernel_check_count(const Kernel *kernel);
 
+/* The axes of a dot's domain. */
+static inline int row_axis(const Kernel *dot) {
+    return dot->rank - 3;
+}
+
+static inline int column_axis(const Kernel *dot) {
+    return dot->rank - 2;
+}
+
+static inline int depth_axis(const Kernel *dot) {
+    return dot->rank - 1;
+}
+
+static inline bool is_in_workspace(const Buffer *buffer) {
+    return buffer->kind > BUFFER_CONSTANT;
+}
+
+/* Of any other buffer: its place in the table of pointers that a call passes. */
+int table_position(const KernelList *list, const Buffer *buffer);
+
 /* The buffer that owns this one's memory. */
 static inline const Buffer *buffer_whole(const Buffer *buffer) {
     return buffer->whole ? buffer->whole : buffer;

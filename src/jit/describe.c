@@ -1,5 +1,5 @@
 /* Copies into a program what the runtime needs to know of it. */
-#include "ir/region.h"
+
 #include "jit/compilation.h"
 
 #include <string.h>
@@ -30,8 +30,7 @@ static ProgramCheck check_of(Compilation *c, const Node *check) {
 static bool has_dynamic_work(const KernelList *list) {
     VEC_EACH (kernel, list->kernels) {
         const KernelLoop *loop = (*kernel)->loop;
-        if (loop && (loop->inputs[LOOP_COUNTER] || loop->inputs[LOOP_RUNNING] ||
-                     has_dynamic_work(loop->body)))
+        if (loop && (loop_may_end_early(loop) || has_dynamic_work(loop->body)))
             return true;
     }
     return false;

@@ -222,7 +222,7 @@ static LLVMValueRef load_guarded(Emitter *e, const Inst *load, LLVMValueRef mask
 }
 
 static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
-    const Inst *guard = inst->operand_count > 2 ? inst->operands[2] : NULL;
+    const Inst *guard = load_guard(inst);
     if (is_consecutive(inst) && (!guard || guard->lanes == 1)) {
         LLVMValueRef address = first_address(e, inst);
         if (guard)

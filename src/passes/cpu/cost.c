@@ -2,7 +2,6 @@
 
 #include "base/integer.h"
 #include "ir/digits.h"
-#include "ir/region.h"
 
 #include <math.h>
 
@@ -71,11 +70,10 @@ static double memory_cycles(const Target *target, const Step *step) {
 
 double step_cycles(const Target *target, const Step *step) {
     const Kernel *kernel = step->kernel;
-    if (kernel->loop) {
-        bool may_stop = kernel->loop->inputs[LOOP_COUNTER] || kernel->loop->inputs[LOOP_RUNNING];
+    if (kernel->loop)
         return step->body->cycles *
-               (double)min64(kernel->loop->most_steps, may_stop ? USUAL_STEPS : INT64_MAX);
-    }
+               (double)min64(kernel->loop->most_steps,
+                             loop_may_end_early(kernel->loop) ? USUAL_STEPS : INT64_MAX);
     int rereads = kernel->sweeps - 1;
     double inner =
         (kernel_cost(kernel, PART_INNER) + kernel->reductions.count + rereads * LOAD_COST) *

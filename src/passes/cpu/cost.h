@@ -10,19 +10,6 @@ enum { POLL_CYCLES = 1 << 23 };
 /* Of combining a vector's lanes, in the units of the op table. */
 enum { FOLD_COST = 8 };
 
-/* The axes of a dot's domain. */
-static inline int row_axis(const Kernel *dot) {
-    return dot->rank - 3;
-}
-
-static inline int column_axis(const Kernel *dot) {
-    return dot->rank - 2;
-}
-
-static inline int depth_axis(const Kernel *dot) {
-    return dot->rank - 1;
-}
-
 static inline bool is_product(const Step *step) {
     return step->kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH;
 }

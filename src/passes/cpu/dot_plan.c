@@ -10,7 +10,7 @@ enum { MOST_HELD_ROWS = 512, FEWEST_HELD_ROWS = 128 };
 
 Digit operand_run(const Lowering *l, const Operand *operand, int axis) {
     const Inst *load = operand->value;
-    bool is_plain = load->kind == INST_LOAD && load->operand_count == 2;
+    bool is_plain = load->kind == INST_LOAD && !load_guard(load);
     return is_plain ? kernel_lowest_digit(l->kernel, load->operands[1], axis) : (Digit){0};
 }
 

@@ -48,12 +48,9 @@ Inst *buffer_pointer(const Frame *frame, const Schedule *owner, const Buffer *bu
     if (buffer->whole)
         return loop_offset(frame->f, buffer_pointer(frame, owner, buffer->whole),
                            index_constant(frame->f, buffer->offset));
-    if (buffer->kind > BUFFER_CONSTANT)
+    if (is_in_workspace(buffer))
         return slot_pointer(frame, owner, &owner->slots[buffer->id]);
     if (owner->outer)
         return body_buffer_pointer(frame, owner, buffer);
-    int position = buffer->index;
-    for (BufferKind kind = 0; kind < buffer->kind; kind++)
-        position += owner->list->of_kind[kind].count;
-    return loop_slot(frame->f, frame->table, position);
+    return loop_slot(frame->f, frame->table, table_position(owner->list, buffer));
 }

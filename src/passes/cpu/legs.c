@@ -108,7 +108,7 @@ static Inst *load_in(Splitter *s, Leg *leg, const Inst *load) {
     const Access *access = s->whole->accesses.items;
     while (access->is_store || access->value != load)
         access++;
-    Inst *guard = load->operand_count > 2 ? value_in(s, leg, load->operands[2]) : NULL;
+    Inst *guard = load_guard(load) ? value_in(s, leg, load_guard(load)) : NULL;
     return kernel_load(leg->kernel, access->buffer, value_in(s, leg, access->index), guard);
 }
 

@@ -130,8 +130,8 @@ static bool chooses_across(const Turner *t) {
     const Kernel *kernel = t->l->kernel;
     bool chooses = false;
     VEC_EACH (access, kernel->accesses)
-        chooses |= !access->is_store && access->value->operand_count > 2 &&
-                   kernel->varies[access->value->operands[2]->id] == 1U << t->across->axis;
+        chooses |= access_guard(access) &&
+                   kernel->varies[access_guard(access)->id] == 1U << t->across->axis;
     return chooses && index_is_known(t->across->at) && kernel_cost(kernel, PART_INNER) <= LIGHT;
 }
 

@@ -22,7 +22,8 @@ typedef struct Loop {
     Cuts cuts;        /* where tests of its position change their answers */
     bool prefetches;  /* for its later strips, inside the reduced loops */
     bool is_unrolled; /* only the innermost may be, if it is reduced */
-                      /* The strip that is being emitted. */
+
+    /* The strip that is being emitted. */
     Inst *at;
     int width;
 } Loop;

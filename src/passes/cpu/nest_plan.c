@@ -48,7 +48,7 @@ void find_loops(Nest *nest, AxisSet axes) {
 
 static bool is_nearby(const Kernel *kernel, const Access *access, int axis, int64_t *stride) {
     return kernel_stride(kernel, access->index, axis, stride) && llabs(*stride) <= NEARBY_STRIDE &&
-           (access->is_store ? *stride == 1 : access->value->operand_count == 2);
+           (access->is_store ? *stride == 1 : !access_guard(access));
 }
 
 static double access_cost(const Kernel *kernel, const Access *access, int axis, int64_t lanes) {
@@ -85,7 +85,7 @@ static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loo
         /* The lanes must lie close enough together for one load and a shuffle. */
         int64_t spread = dtype_size(access->value->dtype) < 4 ? 1 : 2;
         if (!is_dense && !is_invariant &&
-            (access->is_store || access->value->operand_count > 2 || llabs(along) > 1 ||
+            (access->is_store || access_guard(access) || llabs(along) > 1 ||
              llabs(across) > spread * inner->span.extent))
             return false;
     }

@@ -15,13 +15,6 @@ typedef struct Dealer {
     int64_t blocks_dealt;
 } Dealer;
 
-static int table_position(const KernelList *list, const Buffer *buffer) {
-    int position = buffer->index;
-    for (BufferKind kind = 0; kind < buffer->kind; kind++)
-        position += list->of_kind[kind].count;
-    return position;
-}
-
 /* Where an array begins, or for an entry, its history. */
 typedef struct Place {
     int slot;       /* or CUDA_IN_WORKSPACE */

@@ -51,18 +51,18 @@ static bool is_large(const GpuTarget *target, const CudaMatmul *m) {
 bool suits_library(const GpuTarget *target, GpuStep *step, Buffer *operands[2]) {
     const Kernel *kernel = step->kernel;
     const Reduction *dot = kernel->reductions.items;
-    int row_axis = kernel->rank - 3;
-    int column_axis = kernel->rank - 2;
-    int depth_axis = kernel->rank - 1;
+    int row = row_axis(kernel);
+    int column = column_axis(kernel);
+    int depth = depth_axis(kernel);
     CudaMatmul *m = &step->matmul;
     *m = (CudaMatmul){.dtype = dot->result->dtype,
-                      .batch = kernel_points(kernel, all_axes(row_axis)),
-                      .rows = kernel->extents[row_axis],
-                      .columns = kernel->extents[column_axis],
-                      .depth = kernel->extents[depth_axis]};
+                      .batch = kernel_points(kernel, all_axes(row)),
+                      .rows = kernel->extents[row],
+                      .columns = kernel->extents[column],
+                      .depth = kernel->extents[depth]};
     m->product = (CudaMatrix){.row_stride = m->columns, .batch_stride = m->rows * m->columns};
-    operands[0] = find_matrix(kernel, dot->term, row_axis, depth_axis, &m->left);
-    operands[1] = find_matrix(kernel, dot->factor, depth_axis, column_axis, &m->right);
+    operands[0] = find_matrix(kernel, dot->term, row, depth, &m->left);
+    operands[1] = find_matrix(kernel, dot->factor, depth, column, &m->right);
     return dtype_is(m->dtype, KIND_FLOAT) && is_large(target, m) && operands[0] && operands[1] &&
            target->has_library();
 }

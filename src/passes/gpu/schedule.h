@@ -101,10 +101,6 @@ void plan_gpu_memory(GpuSchedule *schedule);
  * for the bodies of the host's loops. */
 void build_launches(GpuSchedule *schedule);
 
-static inline bool is_in_workspace(const Buffer *buffer) {
-    return buffer->kind > BUFFER_CONSTANT;
-}
-
 static inline bool is_host_loop(const GpuStep *step) {
     return step->body && step->body->runner == RUNNER_HOST;
 }

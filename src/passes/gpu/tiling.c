@@ -14,7 +14,7 @@ enum {
 };
 
 bool suits_tiles(const Kernel *kernel) {
-    const int64_t *extents = kernel->extents + kernel->rank - 3;
+    const int64_t *extents = kernel->extents + row_axis(kernel);
     return extents[2] >= 8 && extents[0] * extents[1] > 64;
 }
 
@@ -120,7 +120,7 @@ static int64_t plan_side(const Tiling *t, const Kernel *kernel, Side *side, int6
 Tiling choose_tiling(const GpuSchedule *schedule, const GpuStep *step) {
     const Kernel *kernel = step->kernel;
     const Reduction *dot = kernel->reductions.items;
-    int batch_rank = kernel->rank - 3;
+    int batch_rank = row_axis(kernel);
     Tiling t = {.dtype = dot->result->dtype,
                 .rows = new_side(kernel, batch_rank, dot->term),
                 .columns = new_side(kernel, batch_rank + 1, dot->factor),
