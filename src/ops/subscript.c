@@ -55,9 +55,8 @@ static bool count_unnamed(const Call *call, const frit_subscript *subscripts, in
 }
 
 static bool insert_axis(const Call *call, Shape *shape, int place, int64_t extent) {
-    if (shape->rank == FRIT_MAX_RANK)
-        return call_fail(call, FRIT_ERROR_LIMIT, "the rank would be over the limit of %d",
-                         FRIT_MAX_RANK) != NULL;
+    if (!call_check_rank(call, shape->rank + 1))
+        return false;
     for (int axis = shape->rank++; axis > place; axis--)
         shape->dims[axis] = shape->dims[axis - 1];
     shape->dims[place] = extent;

@@ -64,3 +64,16 @@ def test_logaddexp_of_probabilities_that_nearly_sum_to_one(dtype: str) -> None:
     allowed = np.maximum(4 * np.spacing(abs(exact).astype(dtype)), 5e-16)
     for run in (frit.logaddexp, frit.compile(frit.logaddexp)):
         assert np.all(abs(np.asarray(run(a, b)) - exact) <= allowed)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["sin", "pow"])
+def test_long_arrays_are_as_accurate(name: str, dtype: str) -> None:
+    """They take several vectors at a time."""
+    random = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        inputs = [random.choice(sweep(random, dtype), 200_003) for _ in range(1 + (name in BINARY))]
+        exact = getattr(np, name)(*(x.astype(np.longdouble) for x in inputs))
+        actual = np.asarray(frit.compile(getattr(frit, name))(*inputs))
+        error, where = worst_error(actual, exact, inputs)
+    assert error <= 4, f"{error} ULP at {where}"

@@ -245,6 +245,31 @@ static void order_loops(Nest *nest) {
         nest->loops[i] = sorted[i];
 }
 
+static bool has_math(const Kernel *kernel) {
+    VEC_EACH (inst, kernel->body->body.insts)
+        if ((*inst)->kind == INST_APPLY && op_has((*inst)->op, OP_MATH) &&
+            kernel->varies[(*inst)->id])
+            return true;
+    return false;
+}
+
+/* A light reduction waits on its own additions, and a math function on its own polynomial, unless a
+ * wider vector keeps several going. For math that is much more code, so it takes a long map. */
+static int chains_wanted(const Lowering *l) {
+    enum { LONG_MAP = 1 << 17, REGISTERS_PER_CHAIN = 8 };
+    const Kernel *kernel = l->kernel;
+    int count = kernel->reductions.count;
+    int cost = kernel_cost(kernel, PART_INNER) + count;
+    if (count)
+        return l->step->phase != PHASE_FINISH && cost <= 8 &&
+                       kernel_cost(kernel, PART_BOTH) + count <= 64
+                   ? CHAINS
+                   : 1;
+    bool repays =
+        kernel_points(kernel, all_axes(kernel->rank)) >= LONG_MAP && cost <= MOST_COPIED_COST / 2;
+    return repays && has_math(kernel) ? l->target->vector_registers / REGISTERS_PER_CHAIN : 1;
+}
+
 static void choose_vector_loop(Nest *nest) {
     const Lowering *l = nest->l;
     int lanes = step_lanes(l->target, l->step);
@@ -264,13 +289,10 @@ static void choose_vector_loop(Nest *nest) {
         share_vectors(nest, best, rows);
         return;
     }
-    /* A light reduction waits on its own additions, unless a wider vector keeps several going. */
-    bool is_light = l->step->phase != PHASE_FINISH && l->kernel->reductions.count &&
-                    kernel_cost(l->kernel, PART_BOTH) + l->kernel->reductions.count <= 64 &&
-                    kernel_cost(l->kernel, PART_INNER) + l->kernel->reductions.count <= 8;
-    if (is_light && is_consecutive_along(l->kernel, best->axis) &&
-        (!best->is_reduced || best->span.longest >= (int64_t)4 * CHAINS * lanes))
-        lanes *= CHAINS;
+    bool is_long = best->span.longest >= (int64_t)4 * CHAINS * lanes;
+    if (is_consecutive_along(l->kernel, best->axis) &&
+        (is_long || (l->kernel->reduced && !best->is_reduced)))
+        lanes *= chains_wanted(l);
     best->lanes = (int)min64(lanes, best->widest);
 }
 
