@@ -25,6 +25,7 @@ PEERS = ["jax", "torch"]
 LEAST_RATIO = 0.8  # of the faster peer's time to frit's
 LEAST_SHARE = 0.85  # of the peak, for a large square product
 LEAST_SAMPLES = 3
+RETRIES = 3
 
 
 def fingerprint(result: Array) -> list[float]:
@@ -162,7 +163,10 @@ def main() -> None:
     peak = measure_peak() if needs_peak else math.inf
     take_turns(options, results, options.seconds)
     # A shared machine can be slow for a while, so a miss is timed again, on every system.
-    if missed := {name: result for name, result in results.items() if result.misses(peak)}:
+    for _ in range(RETRIES):
+        missed = {name: result for name, result in results.items() if result.misses(peak)}
+        if not missed:
+            break
         take_turns(options, missed, 2 * options.seconds)
         peak = max(peak, measure_peak()) if needs_peak else peak
     print_results(options, list(results.values()), peak)
