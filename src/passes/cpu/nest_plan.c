@@ -359,11 +359,13 @@ static Cuts find_cuts(const Lowering *l, const Loop *loop) {
 }
 
 /* A reduction inside the vector loop takes a line or two from each of its rows in turn. A processor
- * foresees that for only a few rows, or if they are so short as to follow each other closely. */
-static bool outruns_prefetcher(const Kernel *kernel, const Loop *loop) {
-    enum { MOST_STREAMS = 16, SHORT_ROW = 256 };
+ * foresees that for only a few rows, or if they are so short as to follow each other closely. It
+ * matters once they are too many for the third-level cache. */
+static bool outruns_prefetcher(const Lowering *l, const Loop *loop) {
+    enum { MOST_STREAMS = 16, SHORT_ROW = 256, LEAST_CACHES = 8 };
     return loop->lanes > 1 && loop->short_axis == NO_AXIS && loop->span.extent > SHORT_ROW &&
-           kernel_points(kernel, kernel->reduced) > MOST_STREAMS;
+           kernel_points(l->kernel, l->kernel->reduced) > MOST_STREAMS &&
+           bytes_touched(l->step) > (double)(LEAST_CACHES * l->target->l2_bytes);
 }
 
 /* A loop of very few terms costs as much as they do. */
@@ -383,7 +385,7 @@ void plan_loops(Nest *nest) {
     order_loops(nest);
     for (Loop *loop = nest->loops; loop < nest->loops + nest->count && !loop->is_reduced; loop++) {
         loop->cuts = find_cuts(nest->l, loop);
-        loop->prefetches = outruns_prefetcher(nest->l->kernel, loop);
+        loop->prefetches = outruns_prefetcher(nest->l, loop);
     }
     if (nest->count)
         nest->loops[nest->count - 1].is_unrolled =

@@ -35,10 +35,26 @@ static int64_t rows_of_reuse(const Target *target, const Band *band) {
     return cycles > 0 ? (int64_t)(wanted / cycles + 0.9) : 0;
 }
 
+/* Each tile reads and writes its task's partial results, which takes several rows to repay. A
+ * reduction has a say in proportion to its time, as larger tiles cost the other steps their cache.
+ */
+static int64_t rows_of_terms(const Band *band) {
+    enum { ROWS_OF_TERMS = 16 };
+    double cycles = 1;
+    double wanted = 0;
+    VEC_EACH (step, band->steps) {
+        cycles += (*step)->cycles;
+        if ((*step)->phase == PHASE_ACCUMULATE && (*step)->kernel->kind == KERNEL_REDUCE)
+            wanted += (*step)->cycles * ROWS_OF_TERMS / (double)step_scale(*step);
+    }
+    return (int64_t)(wanted / cycles + 0.5);
+}
+
 static int64_t choose_tile(const Schedule *schedule, const Band *band, const Band **seen) {
     if (band->kind != BAND_TILED)
         return band->rows;
-    int64_t tile = tile_room(schedule->target) / bytes_per_row(band, seen);
+    int64_t tile =
+        max64(tile_room(schedule->target) / bytes_per_row(band, seen), rows_of_terms(band));
     VEC_EACH (step, band->steps)
         if (is_product(*step) && (*step)->phase == PHASE_ACCUMULATE)
             tile = min64(tile, LONGEST_DEPTH_BLOCK / step_scale(*step));
