@@ -37,8 +37,7 @@ typedef enum InstKind {
     /* a, b, of a power of two of lanes: a0, b0, a1, b1, ... from their first halves if `number` is
      * 0, and from their second halves if it is 1. */
     INST_INTERLEAVE,
-    /* a vector: its lanes from `number` on. Any past its end have no value. A GPU takes only one.
-     */
+    /* a vector: its lanes from `number` on; any past its end have no value. A GPU takes one. */
     INST_EXTRACT,
 
     /* Memory. An access is to element `index + number` of an array of the instruction's type,

@@ -91,6 +91,17 @@ static Inst **emit_point(Nest *nest) {
 
 static Inst **reduce_from(Nest *nest, int depth, int lanes);
 
+/* Fills out totals of `live` lanes, in place, with lanes that add nothing. */
+static Inst **widen_totals(Lowering *l, Inst **totals, int live, int lanes) {
+    Function *f = l->f;
+    Inst *is_live = loop_binary(f, OP_LT, index_lanes(f, lanes), index_constant(f, live));
+    for (int i = 0; i < l->kernel->reductions.count; i++)
+        totals[i] =
+            loop_select(f, is_live, loop_extract(f, totals[i], 0, lanes),
+                        loop_constant(f, totals[i]->dtype, l->kernel->reductions.items[i].start));
+    return totals;
+}
+
 /* A run along the vector loop. The full strips and the short one have totals of their own. */
 static Inst **reduce_across_lanes(Nest *nest, Loop *loop, Span span) {
     Lowering *l = nest->l;
@@ -101,12 +112,9 @@ static Inst **reduce_across_lanes(Nest *nest, Loop *loop, Span span) {
         move_to(nest, loop, &strip);
         add_to_totals(l, strip.width == loop->lanes ? full : last, emit_point(nest));
     }
-    if (!full || !last)
-        return end_totals(l, full ? full : last, true);
-    Inst **totals = begin_totals(l, 1);
-    add_to_totals(l, totals, end_totals(l, full, true));
-    add_to_totals(l, totals, end_totals(l, last, true));
-    return end_totals(l, totals, false);
+    if (full && last)
+        add_to_totals(l, full, widen_totals(l, end_totals(l, last, false), rest, loop->lanes));
+    return end_totals(l, full ? full : last, true);
 }
 
 /* The totals over a span of one loop and all the loops inside it. They have `lanes` lanes. */
