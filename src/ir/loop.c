@@ -341,6 +341,11 @@ void loop_unroll(Function *f, int times) {
     f->open.items[f->open.count - 1]->number = times;
 }
 
+double loop_most_trips(const Inst *loop) {
+    double span = (double)loop->operands[1]->range.high - (double)loop->operands[0]->range.low;
+    return span <= 0 ? 0 : 1 + (span - 1) / (double)max64(loop->operands[2]->range.low, 1);
+}
+
 Inst *loop_call(Function *f, Function *callee, Inst *const *arguments) {
     return statement(f, &(Inst){.kind = INST_CALL,
                                 .dtype = FRIT_INT64,

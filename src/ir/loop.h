@@ -197,6 +197,8 @@ void loop_if(Function *f, Inst *condition);
 void loop_end(Function *f);
 /* Of the loop that was opened last. */
 void loop_unroll(Function *f, int times);
+/* A bound, from the ranges of the loop's operands. */
+double loop_most_trips(const Inst *loop);
 
 Inst *loop_call(Function *f, Function *callee, Inst *const *arguments);
 Inst *loop_sync(Function *f, Inst *context, int64_t number);

@@ -2,7 +2,6 @@
  *
  * Passing a kernel its dozen pointers can cost more than the work that it does on a few elements.
  * Nothing is chosen that would make the code larger, so compile time does not grow. */
-#include "base/integer.h"
 #include "ir/loop.h"
 
 enum {
@@ -10,11 +9,6 @@ enum {
     TRIVIAL = 8,           /* instructions, which take no more room than a call */
     LARGEST_CALLER = 2048, /* instructions, since LLVM's time grows faster than a function */
 };
-
-static double most_trips(const Inst *loop) {
-    double span = (double)loop->operands[1]->range.high - (double)loop->operands[0]->range.low;
-    return span <= 0 ? 0 : 1 + (span - 1) / (double)max64(loop->operands[2]->range.low, 1);
-}
 
 /* Whether the block only computes, and runs no more instructions than are `left`. */
 static bool is_brief(const Block *block, double runs, double *left) {
@@ -25,7 +19,8 @@ static bool is_brief(const Block *block, double runs, double *left) {
             inst->kind == INST_ARRAY)
             return false;
         if (inst->body &&
-            !is_brief(inst->body, inst->kind == INST_FOR ? runs * most_trips(inst) : runs, left))
+            !is_brief(inst->body, inst->kind == INST_FOR ? runs * loop_most_trips(inst) : runs,
+                      left))
             return false;
     }
     return *left >= 0;

@@ -2,6 +2,7 @@
 #include "codegen/cpu/emitter.h"
 
 #include <llvm-c/DebugInfo.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,19 @@ LLVMValueRef add_function(Emitter *e, const char *name, LLVMTypeRef type) {
 
 LLVMBasicBlockRef add_block(Emitter *e) {
     return LLVMAppendBasicBlockInContext(e->context, e->function, "");
+}
+
+void set_odds(Emitter *e, LLVMValueRef branch, int taken, int not_taken) {
+    static const char tag[] = "branch_weights";
+    static const char kind[] = "prof";
+    LLVMMetadataRef weights[] = {
+        LLVMMDStringInContext2(e->context, tag, sizeof tag - 1),
+        LLVMValueAsMetadata(constant_int(e->int32, taken)),
+        LLVMValueAsMetadata(constant_int(e->int32, not_taken)),
+    };
+    LLVMMetadataRef node = LLVMMDNodeInContext2(e->context, weights, COUNT_OF(weights));
+    LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(e->context, kind, sizeof kind - 1),
+                    LLVMMetadataAsValue(e->context, node));
 }
 
 /* Memory in the current function's frame. */
@@ -145,6 +159,13 @@ static void align_loop(Emitter *e, LLVMValueRef back_edge) {
                     LLVMMetadataAsValue(e->context, loop));
 }
 
+/* Left to guess, LLVM takes all loops to be equally long. It would then keep a product's sums on
+ * the stack, to spare registers for the two short loops of its epilogue. */
+static void weigh_loop(Emitter *e, const Inst *loop, LLVMValueRef back_edge) {
+    enum { MOST_REPEATS = 1024 }; /* so that the frequencies in a deep nest stay in range */
+    set_odds(e, back_edge, (int)fmin(fmax(loop_most_trips(loop) - 1, 1), MOST_REPEATS), 1);
+}
+
 static void resume_at(Emitter *e, LLVMBasicBlockRef block) {
     LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(e->builder));
     LLVMPositionBuilderAtEnd(e->builder, block);
@@ -173,6 +194,7 @@ static void emit_for(Emitter *e, const Inst *inst) {
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(builder)}, 2);
     LLVMValueRef back_edge =
         LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, next, end, ""), body, after);
+    weigh_loop(e, inst, back_edge);
     if (is_innermost(inst))
         align_loop(e, back_edge);
     resume_at(e, after);

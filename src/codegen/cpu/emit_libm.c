@@ -106,29 +106,16 @@ static LLVMValueRef any_live_lane(Emitter *e, LLVMValueRef bools, int lanes) {
                          LLVMConstNull(type), "");
 }
 
-/* This keeps the spills around the call out of the usual path. */
-static void mark_rarely_taken(Emitter *e, LLVMValueRef branch) {
-    static const char tag[] = "branch_weights";
-    static const char kind[] = "prof";
-    LLVMMetadataRef weights[] = {
-        LLVMMDStringInContext2(e->context, tag, sizeof tag - 1),
-        LLVMValueAsMetadata(constant_int(e->int32, 1)),
-        LLVMValueAsMetadata(constant_int(e->int32, 1 << 20)),
-    };
-    LLVMMetadataRef node = LLVMMDNodeInContext2(e->context, weights, COUNT_OF(weights));
-    LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(e->context, kind, sizeof kind - 1),
-                    LLVMMetadataAsValue(e->context, node));
-}
-
 LLVMValueRef emit_patch(Emitter *e, const Inst *inst) {
+    enum { USUAL_FOR_EACH_RARE = 1 << 20 };
     LLVMBuilderRef builder = e->builder;
     LLVMValueRef rare = operand(e, inst, 0);
     LLVMValueRef usual = operand(e, inst, 1);
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
     LLVMBasicBlockRef slow = add_block(e);
     LLVMBasicBlockRef after = add_block(e);
-    mark_rarely_taken(e,
-                      LLVMBuildCondBr(builder, any_live_lane(e, rare, inst->lanes), slow, after));
+    LLVMValueRef test = any_live_lane(e, rare, inst->lanes);
+    set_odds(e, LLVMBuildCondBr(builder, test, slow, after), 1, USUAL_FOR_EACH_RARE);
 
     LLVMPositionBuilderAtEnd(builder, slow);
     LLVMValueRef patched = choose(e, rare, call_libm(e, inst, inst->operands + 2), usual);

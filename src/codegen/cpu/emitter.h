@@ -42,6 +42,8 @@ frit_status emit_module(LLVMModuleRef module, Function *const *functions, int co
 LLVMValueRef add_function(Emitter *e, const char *name, LLVMTypeRef type);
 void add_attribute(Emitter *e, LLVMValueRef function, const char *name);
 LLVMBasicBlockRef add_block(Emitter *e);
+/* Tells LLVM how often a conditional branch goes each way, so that it spills on the rarer paths. */
+void set_odds(Emitter *e, LLVMValueRef branch, int taken, int not_taken);
 LLVMValueRef stack_bytes(Emitter *e, int64_t bytes);
 
 /* emit_value.c */
