@@ -124,6 +124,9 @@ def reduce(full: bool) -> Iterator[Point]:
         if full or shape == (2039, 2048):
             yield call(f"sum of {where}", lambda _, x: x.sum(axis=axis), shape, dtype="float64")
 
+    def transposed_sum(_: System, x: Array, axis: int) -> Array:
+        return x.mT.sum(axis=axis)
+
     shapes = [
         (2**22,),
         (2039, 2048),
@@ -136,6 +139,9 @@ def reduce(full: bool) -> Iterator[Point]:
     for shape in shapes:
         for axis in range(len(shape)):
             yield from along(shape, axis)
+    for axis in [0, 1]:
+        name = f"sum of 1021x1024, transposed, along {axis}"
+        yield call(name, functools.partial(transposed_sum, axis=axis), (1021, 1024))
 
 
 def broadcast(full: bool) -> Iterator[Point]:

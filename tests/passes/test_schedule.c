@@ -68,6 +68,15 @@ Test(schedule, columns_are_split_when_rows_are_few) {
     cr_expect_eq(band->tasks, 16);
 }
 
+Test(schedule, a_transposed_matrix_is_shared_out_by_its_rows_in_memory) {
+    returns(frit_matmul(FLOATS(1, 900), frit_matrix_transpose(FLOATS(700, 900))));
+    const Schedule *schedule = traced_schedule(2);
+    cr_assert_eq(schedule->stages.count, 1);
+    const Band *band = schedule->stages.items[0].bands.items[0];
+    cr_expect_eq(band->rows, 700);
+    cr_expect_eq(band->tasks, 2);
+}
+
 Test(schedule, a_long_sum_needs_no_array) {
     returns(frit_sum(frit_tanh(FLOATS(1 << 22)), FRIT_ALL_AXES, false));
     const Schedule *schedule = traced_schedule(4);

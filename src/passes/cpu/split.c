@@ -150,6 +150,12 @@ static double merit(const Schedule *schedule, const Step *step) {
     return shared * (by_columns == (step->axis == column_axis(kernel)) ? 0.95 : 0.8);
 }
 
+/* An outer axis usually has them, but a reduction's may be the last one of a transposed operand. */
+static bool has_longer_runs(const Step *inner, const Step *outer) {
+    return !is_product(outer) && outer->phase == PHASE_ACCUMULATE &&
+           count_seams(inner) < count_seams(outer);
+}
+
 Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
     Step best = step;
     double best_merit = 0;
@@ -157,8 +163,8 @@ Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
     for (int axis = 0; axis < step.kernel->rank; axis++) {
         Step split = split_along(step, axis);
         double score = axis_in(axes, axis) ? merit(schedule, &split) : 0;
-        /* An outer axis gives longer runs of memory, so an inner one must be clearly better. */
-        if (score > 1.1 * best_merit) {
+        /* The axis with the shorter runs of memory must be clearly better. */
+        if (score > (has_longer_runs(&split, &best) ? 0.9 : 1.1) * best_merit) {
             best = split;
             best_merit = score;
         }
