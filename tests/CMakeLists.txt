@@ -21,6 +21,10 @@ endif()
 # Criterion succeeds when it finds no tests, and when something fails after a test has ended.
 set(signs_of_failure "Tested: 0 ;Assertion Failed;ERROR: [A-Za-z]+Sanitizer")
 
+# The default linker takes about a second for each program, which is ten times as long as mold.
+include(CheckLinkerFlag)
+check_linker_flag(C -fuse-ld=mold HAS_MOLD)
+
 # One program for each test_*.c. Those in a folder named cuda or standin are linked to the
 # stand-in driver, and so need the toolkit.
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
@@ -42,6 +46,7 @@ foreach(source ${tests})
     target_link_libraries(${name} PRIVATE standin_libraries)
   endif()
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:test_support> frit_internal PkgConfig::criterion)
+  target_link_options(${name} PRIVATE $<$<BOOL:${HAS_MOLD}>:-fuse-ld=mold>)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "${signs_of_failure}")
 endforeach()
