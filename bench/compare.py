@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,12 +19,13 @@ import chart
 from peers import FRIT_BENCH, add_python_option, peer_environment, python_with_peers
 from runners import LOSS_TOLERANCE, PEERS, Record, agree, can_run, command, read_record, step_losses
 from tables import duration, print_table, size
+from turns import play, start_player
 from workloads import WORKLOADS, Workload, add_size_options, least_bytes, least_flops, resized
 
 FROM_C = "frit from C"
 WARM = "frit, warm"
 MACHINE = "machine"
-FAR_BEHIND = 2  # a peer that takes this many times as long as another gets only one turn
+FAR_BEHIND = 2  # a peer that takes this many times as long as another runs in only one round
 SECTIONS = ["steps", "memory", "threads", "total", "sharing", "compile"]
 # The speed-ups over the fastest peer that frit must reach, and that it aims for.
 TARGETS = {
@@ -59,7 +61,7 @@ class Results:
         return min(self.peers, key=self.step)
 
     def contenders(self) -> list[str]:
-        """The peers that are worth another turn."""
+        """The peers that are worth another round."""
         if not all(self.records[peer] for peer in self.peers):
             return self.peers
         limit = FAR_BEHIND * min(map(self.step, self.peers), default=0)
@@ -78,31 +80,35 @@ def run_from_c(options: argparse.Namespace, workload: Workload, *extra: str) -> 
     return read_record([FRIT_BENCH, *words])
 
 
-def run_peer(options: argparse.Namespace, peer: str, workload: Workload, *extra: str) -> Record:
+def peer_process(
+    options: argparse.Namespace, peer: str, workload: Workload, *extra: str
+) -> tuple[list[str], dict[str, str]]:
     words = [str(options.python), *command(peer, {"": workload}, *extra)]
-    return read_record(words, peer_environment(options.python, peer))
+    return words, peer_environment(options.python, peer)
 
 
-def run_frit(options: argparse.Namespace, workload: Workload) -> dict[str, Record]:
-    """One process with an empty disk cache, and then another with what the first left there."""
-    with tempfile.TemporaryDirectory() as cache:
-        settings = {"FRIT_CACHE": "1", "FRIT_CACHE_DIR": cache}
-        records = {}
-        for system, seconds in [("frit", options.seconds), (WARM, options.seconds / 10)]:
-            words = [sys.executable, *command("frit", {"": workload}, f"--seconds={seconds}")]
-            records[system] = read_record(words, os.environ | settings)
-            if not os.listdir(cache):
-                sys.exit(f"frit left nothing in {cache}, so a warm start cannot be timed.")
-        return records
+def run_from_python(options: argparse.Namespace, results: Results) -> dict[str, Record]:
+    """frit starts with an empty disk cache, and then again with what that left there."""
+    words = [sys.executable, *command("frit", {"": results.workload})]
+    with ExitStack() as stack:
+        cache = stack.enter_context(tempfile.TemporaryDirectory())
+        environment = os.environ | {"FRIT_CACHE": "1", "FRIT_CACHE_DIR": cache}
+        players = {"frit": stack.enter_context(start_player(words, environment))}
+        if not os.listdir(cache):
+            sys.exit(f"frit left nothing in {cache}, so a warm start cannot be timed.")
+        warm = read_record([*words, f"--seconds={options.seconds / 10}"], environment)
+        for peer in results.contenders():
+            process = peer_process(options, peer, results.workload)
+            players[peer] = stack.enter_context(start_player(*process))
+        play(list(players.values()), options.seconds)
+        return {system: player.record() for system, player in players.items()} | {WARM: warm}
 
 
 def run_systems(options: argparse.Namespace, results: Results) -> dict[str, Record]:
-    """Gives each system a turn, and stops unless all of them trained alike."""
+    """Runs one round, and stops unless all the systems trained alike."""
     workload = results.workload
     records = {FROM_C: run_from_c(options, workload)} if runs_from_c(workload) else {}
-    records |= run_frit(options, workload)
-    for peer in results.contenders():
-        records[peer] = run_peer(options, peer, workload, f"--seconds={options.seconds}")
+    records |= run_from_python(options, results)
     ours = step_losses(records["frit"])
     for system, record in records.items():
         if not agree(ours, theirs := step_losses(record)):
@@ -209,7 +215,7 @@ def memory_row(options: argparse.Namespace, results: Results) -> dict[str, str]:
     ours = read_record(words)["peak_bytes"]
     row = {"workload": results.name, "frit": size(ours)}
     if "jax" in results.peers:
-        theirs = run_peer(options, "jax", results.workload, *extra)["peak_bytes"]
+        theirs = read_record(*peer_process(options, "jax", results.workload, *extra))["peak_bytes"]
         row |= {"XLA": size(theirs), "ratio": f"{ours / theirs:.2f}"}
     return row
 
@@ -230,8 +236,12 @@ def parse_options() -> tuple[argparse.Namespace, dict[str, Workload]]:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
     add_python_option(parser)
-    parser.add_argument("--rounds", type=int, default=2, help="turns for each system (2)")
-    parser.add_argument("--seconds", type=float, default=1, help="timed in each turn (1)")
+    parser.add_argument(
+        "--rounds", type=int, default=2, help="times that each system is started (2)"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=1, help="timed on each system in a round (1)"
+    )
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draws the speed-ups there")
     add_size_options(parser)
     options = parser.parse_args()

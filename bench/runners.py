@@ -1,6 +1,6 @@
 """Times workloads on one system, from Python, and prints a line of JSON for each.
 
-compare.py and gpu.py start this once for each system, so that no two share a process.
+turns.py and gpu.py start this once for each system, so that no two share a process.
 """
 
 import argparse
@@ -97,6 +97,12 @@ def median_step(runner: Runner, seconds: float, least_samples: int = MIN_SAMPLES
     return statistics.median(samples)
 
 
+def take_turns(runner: Runner, record: Record) -> None:
+    print(json.dumps(record), flush=True)
+    for seconds in sys.stdin:
+        print(json.dumps({"step": median_step(runner, float(seconds), 1)}), flush=True)
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("system", choices=list(systems.SYSTEMS))
@@ -106,6 +112,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--memory", action="store_true", help="also give the planned peak")
     parser.add_argument(
         "--wait", action="store_true", help=f"print '{READY}' once compiled, and wait for a line"
+    )
+    parser.add_argument(
+        "--turns", action="store_true", help="time the step for the seconds on each line of input"
     )
     return parser.parse_args()
 
@@ -125,6 +134,9 @@ def main() -> None:
         print(READY, flush=True)
         sys.stdin.readline()
     for runner, record in started:
+        if options.turns:
+            take_turns(runner, record)
+            continue
         if options.seconds:
             record["step"] = median_step(runner, options.seconds)
         if options.memory:
