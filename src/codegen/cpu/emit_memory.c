@@ -118,8 +118,23 @@ static LLVMValueRef load_masked(Emitter *e, const char *name, const Inst *inst,
     return call_masked(e, name, inst, address, mask, LLVMConstNull(type));
 }
 
+static bool is_stored_back(const Inst *load) {
+    VEC_EACH (inst, load->block->insts)
+        if ((*inst)->kind == INST_STORE && (*inst)->operands[0] == load->operands[0] &&
+            (*inst)->operands[1] == load->operands[1] && (*inst)->number == load->number)
+            return true;
+    return false;
+}
+
+/* A scatter may soon load again what it has stored in pieces. A masked load would stall behind
+ * those stores. Loads of the same pieces do not, and two of them cost little more than the mask. */
+static bool follows_pieces(Emitter *e, const Inst *load) {
+    return !e->target->has_masked_stores && __builtin_popcount((unsigned)load->lanes) <= 2 &&
+           is_stored_back(load);
+}
+
 static LLVMValueRef load_consecutive(Emitter *e, const Inst *inst, LLVMValueRef address) {
-    if (e->target->has_masked_loads && wants_mask(e, inst))
+    if (e->target->has_masked_loads && wants_mask(e, inst) && !follows_pieces(e, inst))
         return load_masked(e, "llvm.masked.load", inst, address, live_lanes(e, inst));
     LLVMValueRef exact =
         LLVMBuildLoad2(e->builder, vector_type(element_type(e, inst), inst->lanes), address, "");
