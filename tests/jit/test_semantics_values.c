@@ -290,6 +290,24 @@ Test(values, subnormals_are_flushed_by_default) {
     expect_cases(cases, COUNT_OF(cases), false);
 }
 
+static Value *where_less(Value *a, Value *b) {
+    return frit_where(frit_less(a, b), a, b);
+}
+static Value *where_not_at_least(Value *a, Value *b) {
+    return frit_where(frit_logical_not(frit_greater_equal(a, b)), b, a);
+}
+
+Test(values, where_hands_on_a_subnormal_that_it_compares) {
+    static const Case cases[] = {
+        BINARY(where_less, "float64[] 1", "float64[] 1e-310", "float64[] 1e-310"),
+        BINARY(where_less, "float32[4] 1 1e-40 2 -1", "float32[4] 1e-40 1 3 1e-40",
+               "float32[4] 1e-40 1e-40 2 -1"),
+        BINARY(where_not_at_least, "float64[2] -1 1e-310", "float64[2] 1e-310 -1",
+               "float64[2] 1e-310 1e-310"),
+    };
+    expect_cases(cases, COUNT_OF(cases), false);
+}
+
 Test(values, an_option_keeps_subnormals) {
     static const Case cases[] = {
         BINARY(frit_multiply, "float32[2] 0x1p-140 -0x1p-70", "float32[2] 0x1p40 0x1p-70",

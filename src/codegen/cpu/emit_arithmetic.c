@@ -206,6 +206,31 @@ static LLVMValueRef binary(Emitter *e, Op op, frit_dtype dtype, LLVMValueRef a, 
                           "");
 }
 
+/* Whether the condition is made from just these two values. */
+static bool tests_pair(const Inst *condition, const Inst *x, const Inst *y) {
+    if (condition->kind != INST_APPLY)
+        return false;
+    Inst *const *tested = condition->operands;
+    if (condition->operand_count == 1)
+        return tests_pair(tested[0], x, y);
+    return (tested[0] == x && tested[1] == y) || (tested[0] == y && tested[1] == x);
+}
+
+/* LLVM would make a minimum of `x < y ? x : y`, and that flushes a subnormal where a select hands
+ * it on. Such floats are chosen as integers. */
+static LLVMValueRef emit_select(Emitter *e, const Inst *inst, LLVMValueRef condition) {
+    LLVMValueRef x = operand(e, inst, 1);
+    LLVMValueRef y = operand(e, inst, 2);
+    if (!dtype_is(inst->dtype, KIND_FLOAT) ||
+        !tests_pair(inst->operands[0], inst->operands[1], inst->operands[2]))
+        return choose(e, condition, x, y);
+    frit_dtype integer = dtype_with(KIND_SIGNED, dtype_size(inst->dtype));
+    LLVMTypeRef bits = register_type(e, integer, inst->lanes);
+    LLVMValueRef chosen =
+        choose(e, condition, convert(e, LLVMBitCast, x, bits), convert(e, LLVMBitCast, y, bits));
+    return convert(e, LLVMBitCast, chosen, LLVMTypeOf(x));
+}
+
 LLVMValueRef emit_apply(Emitter *e, const Inst *inst) {
     Op op = inst->op;
     if (op_is_in_libm(op, inst->dtype))
@@ -220,10 +245,9 @@ LLVMValueRef emit_apply(Emitter *e, const Inst *inst) {
         return convert(e, LLVMBitCast, a, register_type(e, inst->dtype, inst->lanes));
     if (inst->operand_count == 1)
         return unary(e, op, inst->dtype, a);
-    LLVMValueRef b = operand(e, inst, 1);
     if (op == OP_SELECT)
-        return choose(e, a, b, operand(e, inst, 2));
-    return binary(e, op, inst->dtype, a, b);
+        return emit_select(e, inst, a);
+    return binary(e, op, inst->dtype, a, operand(e, inst, 1));
 }
 
 LLVMValueRef emit_fma(Emitter *e, const Inst *inst) {
