@@ -97,7 +97,8 @@ def take_turns(options: argparse.Namespace, results: dict[str, Result], seconds:
 
 
 def measure_peak() -> float:
-    return float(read_record([FRIT_BENCH, "machine", "--json"])["flops"])
+    tries = [read_record([FRIT_BENCH, "machine", "--json"]) for _ in range(RETRIES)]
+    return max(float(record["flops"]) for record in tries)
 
 
 def print_families(results: list[Result]) -> None:
@@ -159,16 +160,18 @@ def main() -> None:
         sys.exit(f'No point has "{options.match}" in its name.')
     if options.peers:
         options.python = python_with_peers(options)
+    # A shared machine can be slow for a while. So the peak is the best of several tries, and a miss
+    # is timed again, on every system.
     needs_peak = any(result.point.flops for result in results.values())
     peak = measure_peak() if needs_peak else math.inf
-    take_turns(options, results, options.seconds)
-    # A shared machine can be slow for a while, so a miss is timed again, on every system.
-    for _ in range(RETRIES):
-        missed = {name: result for name, result in results.items() if result.misses(peak)}
-        if not missed:
-            break
-        take_turns(options, missed, 2 * options.seconds)
+    pending, seconds = results, options.seconds
+    for _ in range(1 + RETRIES):
+        take_turns(options, pending, seconds)
         peak = max(peak, measure_peak()) if needs_peak else peak
+        pending = {name: result for name, result in results.items() if result.misses(peak)}
+        seconds = 2 * options.seconds
+        if not pending:
+            break
     print_results(options, list(results.values()), peak)
     if differing := [name for name, result in results.items() if result.differs()]:
         sys.exit("\nTHE RESULTS DIFFER at\n" + "\n".join(differing))
