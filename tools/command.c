@@ -22,15 +22,21 @@ static const Option options[] = {
     {'n', "name", "    --name NAME", "a function's name in C; give one for each graph, or none"},
     {'v', "view", "    --view VIEW",
      "report (the default), graph, simplified, kernels, dot, loops,\n"
-     "                       llvm, assembly or cuda"},
+     "                         llvm, assembly or cuda"},
     {'t', "target", "    --target TARGET",
-     "cpu (the default: this one), cpu:x86-64-v2, -v3 or -v4,\n"
-     "                       cpu:aarch64, cuda, cuda:1, or such as cuda:sm_90"},
+     "cpu (the default: this one), cpu:x86-64-v2, -v3, -v4,\n"
+     "                         cpu:aarch64, cuda, cuda:1, or such as cuda:sm_90"},
     {'j', "threads", "    --threads N", "the threads to plan for; by default, FRIT_THREADS or all"},
     {'d', "dim", "    --dim NAME=SIZE",
      "fixes a dynamic dimension of an ONNX model; may be repeated"},
+    {'f', "flush-subnormals", "    --flush-subnormals",
+     "takes subnormal floats as zero on a CPU, for speed"},
     {'h', "help", "-h, --help", "shows this help"},
 };
+
+static bool takes_value(const Option *option) {
+    return option->letter != 'f' && option->letter != 'h';
+}
 
 typedef struct Subcommand {
     const char *name;
@@ -41,16 +47,16 @@ typedef struct Subcommand {
 } Subcommand;
 
 static const Subcommand subcommands[] = {
-    {"build", build_command, "ontjdh", 1, INT_MAX, " GRAPH... -o FILE",
+    {"build", build_command, "ontjdfh", 1, INT_MAX, " GRAPH... -o FILE",
      "Compiles graphs into a library that runs without frit",
      "FILE ends in .so, .a or .o, and a header for C and C++ goes beside it. If it ends\n"
      "in .frit, one graph is written as text instead.\n"},
-    {"run", run_command, "otjdh", 1, INT_MAX, " GRAPH [[NAME=]INPUT]...",
+    {"run", run_command, "otjdfh", 1, INT_MAX, " GRAPH [[NAME=]INPUT]...",
      "Runs a graph, and prints or saves its results",
      "An INPUT is a .npy file or a number, for the argument NAME or else for the next one\n"
      "that has no value; or a .safetensors file, for each argument that it has by name.\n"
      "FILE ends in .safetensors, or for a single result, in .npy.\n"},
-    {"explain", explain_command, "vtjdh", 1, 1, " GRAPH",
+    {"explain", explain_command, "vtjdfh", 1, 1, " GRAPH",
      "Shows the kernels and the memory that a graph compiles to", ""},
     {"info", info_command, "h", 0, 0, "", "Shows the processor, the threads, LLVM and CUDA", ""},
     {"cache", cache_command, "h", 0, 1, " [stats | clear]",
@@ -74,7 +80,7 @@ static void print_help(const Subcommand *subcommand) {
            subcommand->usage, subcommand->summary, subcommand->details);
     for (int i = 0; i < COUNT_OF(options); i++)
         if (strchr(subcommand->letters, options[i].letter))
-            printf("  %-20s %s\n", options[i].spelling, options[i].help);
+            printf("  %-22s %s\n", options[i].spelling, options[i].help);
 }
 
 /* -1 unless the text is a whole number up to `most`. */
@@ -115,6 +121,9 @@ static Exit take_option(Request *request, int letter, char *value) {
             return misuse(request, "--threads takes a number from 1 to %d, not '%s'",
                           FRIT_MAX_THREADS, value);
         break;
+    case 'f':
+        request->flush_subnormals = true;
+        break;
     default:
         return take_dimension(request, value);
     }
@@ -141,7 +150,7 @@ static Exit perform(const Subcommand *subcommand, Request *request, int count, c
     for (int i = 0, at = 0; i < COUNT_OF(options); i++)
         if (strchr(subcommand->letters, options[i].letter))
             known[at++] =
-                (struct option){options[i].name, options[i].letter != 'h', NULL, options[i].letter};
+                (struct option){options[i].name, takes_value(&options[i]), NULL, options[i].letter};
     const char *letters = strchr(subcommand->letters, 'o') ? ":ho:" : ":h";
     optind = 0;
     for (int letter = 0; (letter = getopt_long(count, words, letters, known, NULL)) != -1;) {

@@ -17,6 +17,7 @@ typedef struct Request {
     const char *target;
     const char *view;
     int threads;
+    bool flush_subnormals;
     const char **names;
     int name_count;
     Dimension *dimensions;

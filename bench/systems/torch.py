@@ -37,7 +37,7 @@ def as_cuda_graph(step: Callable[[], object]) -> Callable[[], None]:
 class Torch(System):
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        torch.set_flush_denormal(True)  # as frit and JAX do; before there are threads to inherit it
+        torch.set_flush_denormal(True)  # as JAX does; before there are threads to inherit it
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = False
 

@@ -22,8 +22,10 @@ FRIT_API frit_status frit_options_set_threads(frit_options *options, int threads
  * inspected, but fails to run. */
 FRIT_API frit_status frit_options_set_target(frit_options *options, const char *target);
 
-/* By default, arithmetic takes subnormal floats as zero on a CPU, where they are slow. A GPU always
- * keeps them. */
+/* Subnormal floats are kept by default, whatever the mode of the calling thread. A program that
+ * flushes them takes them as zero in arithmetic on a CPU, where they can be slow. A GPU always
+ * keeps them. The second call is the first with the opposite sense. */
+FRIT_API frit_status frit_options_set_flush_subnormals(frit_options *options, bool flush);
 FRIT_API frit_status frit_options_set_keep_subnormals(frit_options *options, bool keep);
 
 /* Whether the program keeps its source, for frit_program_source. By default it does not. */

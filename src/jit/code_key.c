@@ -23,7 +23,7 @@ Digest cpu_code_key(Compilation *c) {
     digest_number(&digester, target->has_masked_loads);
     digest_number(&digester, target->has_masked_stores);
     digest_number(&digester, c->options.threads); /* they decide the division into objects */
-    digest_number(&digester, c->options.keep_subnormals);
+    digest_number(&digester, c->options.flush_subnormals);
     module_digest(&digester, c->module);
     return digest_end(&digester);
 }

@@ -20,7 +20,7 @@ static void add_nan_checks(Compilation *c) {
     Graph *simple = new_graph(c);
     c->unchecked = c->simple;
     c->simple = simple;
-    simplify(&c->arena, c->checked, !c->options.keep_subnormals, c->simple);
+    simplify(&c->arena, c->checked, c->options.flush_subnormals, c->simple);
 }
 
 /* The caller of a library says where each result goes, so it has no use for a donation, unless that
@@ -47,7 +47,7 @@ static void run_pipeline(void *context) {
     arena_require(&c->arena, read_disk_settings(&c->disk));
     inspect(c, VIEW_GRAPH);
 
-    simplify(&c->arena, c->graph, !options->keep_subnormals, c->simple);
+    simplify(&c->arena, c->graph, options->flush_subnormals, c->simple);
     if (options->is_ahead_of_time)
         turn_donations_into_updates(c);
     if (options->debug_nans == CHOICE_ON)
@@ -76,7 +76,7 @@ Program *compile(Compilation *c, const Options *options) {
     if (!c->options.debug_nans)
         return NULL;
     /* A GPU computes with subnormals at full speed, and folded constants must agree with it. */
-    c->options.keep_subnormals |= targets_gpu(&c->options);
+    c->options.flush_subnormals &= !targets_gpu(&c->options);
     if (!c->options.threads)
         c->options.threads = frit_get_threads();
     c->simple = c->options.threads ? frit_graph_new() : NULL;

@@ -60,7 +60,7 @@ void describe_program(Compilation *c) {
 
     program->result_count = c->simple->outputs.count;
     program->has_dynamic_work = has_dynamic_work(c->kernels) || c->kernels->communicates;
-    program->launch.flush_subnormals = !c->options.keep_subnormals;
+    program->launch.flush_subnormals = c->options.flush_subnormals;
     program->target = keep_string(c, c->options.target_name);
 }
 

@@ -146,7 +146,7 @@ static void interpret(Evaluation *e) {
         require_made(e, e->results[i]->storage = storage_new(&cpu_device, type_bytes(type)));
         outputs[i] = e->results[i]->storage->data;
     }
-    arena_require(&e->arena, interpret_graph(&e->part, true, inputs, outputs));
+    arena_require(&e->arena, interpret_graph(&e->part, false, inputs, outputs));
 }
 
 static void find_device(Evaluation *e) {

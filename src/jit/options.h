@@ -11,7 +11,7 @@ typedef enum Choice { CHOICE_OPEN, CHOICE_OFF, CHOICE_ON } Choice;
 
 typedef struct frit_options {
     int threads; /* 0 follows frit_get_threads */
-    bool keep_subnormals;
+    bool flush_subnormals;
     bool keep_source;
     bool marks_steps;      /* for a profile, whose context alone can run the program */
     bool is_ahead_of_time; /* the program keeps its code for a library, and does not run here */

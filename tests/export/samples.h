@@ -21,7 +21,7 @@ typedef struct Samples {
 } Samples;
 
 static inline Samples new_samples(const Options *options) {
-    Samples samples = {frit_library_new(options), !options->keep_subnormals, {0}};
+    Samples samples = {frit_library_new(options), options->flush_subnormals, {0}};
     cr_assert(samples.library, "%s", frit_last_error());
     return samples;
 }

@@ -64,6 +64,7 @@ Test(aarch64, op_cases) {
 
 Test(aarch64, random_graphs_on_threads) {
     Options options = aarch64_options(3);
+    options.flush_subnormals = true;
     options.target.sync_cycles = 0;
     Samples samples = new_samples(&options);
     add_random_samples(&samples, 3);
@@ -72,7 +73,6 @@ Test(aarch64, random_graphs_on_threads) {
 
 Test(aarch64, random_graphs_with_subnormals_and_tiny_caches) {
     Options options = aarch64_options(1);
-    options.keep_subnormals = true;
     options.target.l1_bytes = 1024;
     options.target.l2_bytes = 8192;
     Samples samples = new_samples(&options);

@@ -130,7 +130,7 @@ static void call_sample(void *library, Sample *sample, int device, int first_pla
 }
 
 static void export_and_call(const char *target, int devices) {
-    Options options = {.threads = 2, .keep_subnormals = test_device_is_gpu()};
+    Options options = {.threads = 2};
     Configuration configuration = {
         .target = target, .eager_library = true, .grid_loops = true, .loop_kernels = 4};
     frit_status status = test_device_is_gpu() ? set_gpu_options(&configuration, &options)

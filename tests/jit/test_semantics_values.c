@@ -22,7 +22,7 @@ typedef struct Case {
 #define BINARY(function, a, b, ...) {NULL, function, {a, b}, .result = __VA_ARGS__}
 #define CLOSE .tolerance = 5e-7 /* 4 ULP of float32 */
 
-static void expect_case(const Case *c, bool as_constants, bool keep_subnormals) {
+static void expect_case(const Case *c, bool as_constants, bool flush_subnormals) {
     frit_graph *graph = test_graph();
     frit_buffer *arguments[2] = {0};
     Value *x[2] = {0};
@@ -33,16 +33,17 @@ static void expect_case(const Case *c, bool as_constants, bool keep_subnormals) 
                             : input_like(graph, arguments[i]);
     }
     frit_output(graph, c->unary ? c->unary(x[0]) : c->binary(x[0], x[1]));
-    Array result = buffer_contents(test_run(test_compile(graph, 1, keep_subnormals), arguments)[0]);
+    Array result =
+        buffer_contents(test_run(test_compile(graph, 1, flush_subnormals), arguments)[0]);
     expect_array(
         &result, c->result, c->tolerance,
         test_format("%s as %s", c->operands[0], as_constants ? "a constant" : "an argument"));
 }
 
-static void expect_cases(const Case *cases, int count, bool keep_subnormals) {
+static void expect_cases(const Case *cases, int count, bool flush_subnormals) {
     for (int i = 0; i < count; i++) {
-        expect_case(&cases[i], false, keep_subnormals);
-        expect_case(&cases[i], true, keep_subnormals);
+        expect_case(&cases[i], false, flush_subnormals);
+        expect_case(&cases[i], true, flush_subnormals);
     }
 }
 
@@ -277,7 +278,7 @@ Test(values, indices_and_odd_shapes) {
     expect_cases(cases, COUNT_OF(cases), false);
 }
 
-Test(values, subnormals_are_flushed_by_default) {
+Test(values, an_option_flushes_subnormals) {
     skip_on_gpu("only CPU code flushes");
     static const Case cases[] = {
         BINARY(frit_multiply, "float32[2] 0x1p-140 -0x1p-70", "float32[2] 0x1p40 0x1p-70",
@@ -287,7 +288,7 @@ Test(values, subnormals_are_flushed_by_default) {
         BINARY(frit_greater, "float32[] 1e-40", "float32[] 0", "bool[] 0"),
         UNARY(frit_negative, "float32[] 1e-40", "float32[] -1e-40"),
     };
-    expect_cases(cases, COUNT_OF(cases), false);
+    expect_cases(cases, COUNT_OF(cases), true);
 }
 
 static Value *where_less(Value *a, Value *b) {
@@ -305,10 +306,10 @@ Test(values, where_hands_on_a_subnormal_that_it_compares) {
         BINARY(where_not_at_least, "float64[2] -1 1e-310", "float64[2] 1e-310 -1",
                "float64[2] 1e-310 1e-310"),
     };
-    expect_cases(cases, COUNT_OF(cases), false);
+    expect_cases(cases, COUNT_OF(cases), true);
 }
 
-Test(values, an_option_keeps_subnormals) {
+Test(values, subnormals_are_kept_by_default) {
     static const Case cases[] = {
         BINARY(frit_multiply, "float32[2] 0x1p-140 -0x1p-70", "float32[2] 0x1p40 0x1p-70",
                "float32[2] 0x1p-100 -0x1p-140"),
@@ -316,7 +317,7 @@ Test(values, an_option_keeps_subnormals) {
         BINARY(frit_matmul, "float32[1] 0x1p-70", "float32[1] 0x1p-70", "float32[] 0x1p-140"),
         BINARY(frit_greater, "float32[] 1e-40", "float32[] 0", "bool[] 1"),
     };
-    expect_cases(cases, COUNT_OF(cases), true);
+    expect_cases(cases, COUNT_OF(cases), false);
 }
 
 /* Reversal moves each element to another lane, and some into the tail of the loop. */

@@ -552,7 +552,7 @@ static Node *trace(const Case *c, Reference *reference, frit_dtype dtype) {
 
 static Reference new_reference(const Case *c) {
     dice.state = hash_bytes(0, c->name, strlen(c->name));
-    return (Reference){.graph = frit_graph_new(), .flush_subnormals = !test_device_is_gpu()};
+    return (Reference){.graph = frit_graph_new()};
 }
 
 static inline Reference trace_every_dtype(const Case *c) {

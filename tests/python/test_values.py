@@ -66,7 +66,7 @@ CASES: dict[str, tuple[Callable[[Any], Any], Any, Any]] = {
     "x - x is not 0": (lambda x: x - x, floats(inf), [nan]),
     "no reassociation": (lambda x: (x + 1e8) - 1e8, floats(1), [0]),
     "no fused multiply-add": (lambda x: x * x - (1 + 2**-11), floats(1 + 2**-12), [0]),
-    "subnormals are flushed": (lambda x: x * 1e-10, floats(1e-30), [0]),
+    "subnormals are kept": (lambda x: x * 2**-40, floats(2**-100), [2**-140]),
 }
 
 

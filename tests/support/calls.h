@@ -13,7 +13,7 @@ frit_graph *test_graph(void);
 frit_buffer *test_buffer(const char *text);
 frit_buffer *test_upload(const Array *array);
 frit_buffer *test_adopt(frit_buffer *buffer);
-frit_program *test_compile(const frit_graph *graph, int threads, bool keep_subnormals);
+frit_program *test_compile(const frit_graph *graph, int threads, bool flush_subnormals);
 frit_options *test_options(void); /* which the caller frees */
 void release_test_objects(void);
 

@@ -51,7 +51,7 @@ static void choose_character(Generator *g) {
                                    : (frit_dtype)roll(g->dice, 0, DTYPE_COUNT - 1);
     g->whole_numbers = chance(g->dice, 55);
     g->extremes = chance(g->dice, 25);
-    g->reference->flush_subnormals = chance(g->dice, 75) && !test_device_is_gpu();
+    g->reference->flush_subnormals = !chance(g->dice, 75) && !test_device_is_gpu();
     if (g->has_loops) {
         g->max_elements /= 10;
         g->bounds_loops = chance(g->dice, 60);

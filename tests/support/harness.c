@@ -55,7 +55,7 @@ static Program *compile(const Reference *reference, const Configuration *configu
         other.target.runs_here)
         options = other;
     options.threads = configuration->threads;
-    options.keep_subnormals = !reference->flush_subnormals;
+    options.flush_subnormals = reference->flush_subnormals;
     if (configuration->neon_tiles) {
         options.target.vector_bytes = 16;
         options.target.vector_registers = 32;
