@@ -217,8 +217,12 @@ frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit
     return frit_clip(scale(inverse_erf(draw), M_SQRT2), low, high);
 }
 
+/* The draws are new floats, so they are float32 unless the probability has a type of its own. */
 static Node *draw_bernoulli(const Call *call, Node *probability, Shape shape) {
-    Node *threshold = call_broadcast(call, as_float_array(probability), shape);
+    bool is_wide =
+        probability && probability->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(probability);
+    Node *threshold =
+        call_broadcast(call, is_wide ? probability : build_cast(probability, FRIT_FLOAT32), shape);
     return threshold ? less(draw_unit(call->operands[0], threshold->type), threshold) : NULL;
 }
 
