@@ -33,7 +33,8 @@ typedef struct Array {
     bool is_weak;
     bool is_argument;
     frit_shape shape;
-    PyObject *alias; /* for frit._views, which makes no cycle through it */
+    uint64_t version; /* counts the assignments to it */
+    PyObject *alias;  /* for frit._views, which makes no cycle through it */
     PyObject *weak_references;
 } Array;
 
@@ -176,7 +177,10 @@ struct Trace {
     uint64_t body_count;
     bool communicates; /* so evaluating it may wait for other ranks */
     bool is_entered;
-    Trace *outer; /* what was current when it was entered */
+    bool was_evaluated;    /* so the host may have seen the contents of its inputs */
+    bool flush_subnormals; /* an option of whatever is compiled from it */
+    PyObject *on_capture;  /* see captured_value; or NULL */
+    Trace *outer;          /* what was current when it was entered */
 };
 
 static inline uint64_t trace_body_number(const Trace *trace) {
@@ -202,6 +206,18 @@ frit_status trace_evaluate(Trace *trace, frit_value *const *values, int count,
 /* The same, as a list of concrete arrays. */
 PyObject *trace_evaluate_list(Trace *trace, frit_value *const *values, int count);
 bool trace_init(PyObject *module);
+
+/* ---- hooks.c ---- */
+
+/* Shows a concrete operand to whoever watches the trace's captures, and gives the value that they
+ * put in its place. NULL with no exception leaves it a constant. */
+frit_value *captured_value(Trace *trace, PyObject *operand);
+/* An exact ndarray for a subclass's instance or an object with __array__, if nothing is lost. */
+PyObject *plain_array(PyObject *foreign);
+/* After a failure to read the array's contents: if they are not known yet, words the exception for
+ * `use`, one of those in frit/_unknown.py. Returns NULL. */
+void *explain_unknown(Array *array, const char *use);
+bool hooks_init(PyObject *module);
 
 /* ---- op.c ---- */
 

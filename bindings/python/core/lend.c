@@ -60,6 +60,7 @@ static int get_buffer(Array *array, Py_buffer *view, int flags) {
     loan->buffer = host_dense(array_contents(array));
     if (!loan->buffer) {
         PyMem_Free(loan);
+        explain_unknown(array, "numpy");
         return -1;
     }
     describe(loan, flags, view);

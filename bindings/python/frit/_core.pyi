@@ -154,7 +154,7 @@ class Trace:
     may be entered again after it was left.
     """
 
-    def __new__(cls, name: str, eager: bool, /) -> Trace: ...
+    def __new__(cls, name: str, eager: bool, flush_subnormals: bool = False, /) -> Trace: ...
     def __enter__(self) -> Trace: ...
     def __exit__(
         self,
@@ -165,6 +165,8 @@ class Trace:
     ) -> None: ...
     def input(self, like: object, donate: bool, /) -> Array:
         """Adds an argument of the program, with the type and shape of an operand."""
+    def known_input(self, operand: object, /) -> Array:
+        """The same for one whose memory is borrowed, so that what depends on it can be evaluated."""
     def evaluate(self, operands: Sequence[object], /) -> list[Array]:
         """Runs the trace's checks and computes these, all in one go."""
     def compile(self, results: object, target: str | None, keep_source: bool, /) -> Program:
@@ -182,11 +184,15 @@ class Trace:
     ) -> tuple[float, tuple[RowFields, ...], tuple[RowFields, ...], str, str]:
         """For a trace that has ended: the seconds, kernels, kinds, report and trace."""
 
+def watch_captures(trace: Trace, on_capture: Callable[[Any], Array | None] | None, /) -> bool:
+    """Has the trace show each concrete array that it meets to `on_capture`, which may give a traced
+    one to use instead. Returns whether any value of the trace has been evaluated so far.
+    """
 @final
 class Library:
     """frit_library, for one thread at a time."""
 
-    def __new__(cls, target: str, threads: int, /) -> Library: ...
+    def __new__(cls, target: str, threads: int, flush_subnormals: bool = False, /) -> Library: ...
     def add(self, trace: Trace, name: str | None, /) -> None:
         """For a trace that has ended."""
     def save(self, path: bytes, /) -> None: ...
