@@ -11,12 +11,14 @@ static PyObject *library_construct(PyTypeObject *type, PyObject *args,
                                    PyObject *Py_UNUSED(kwargs)) {
     const char *target = NULL;
     int threads = 0;
-    if (!PyArg_ParseTuple(args, "si:Library", &target, &threads))
+    int flush_subnormals = false;
+    if (!PyArg_ParseTuple(args, "si|p:Library", &target, &threads, &flush_subnormals))
         return NULL;
     Library *self = (Library *)type->tp_alloc(type, 0);
     frit_options *options = self ? frit_options_new() : NULL;
     if (options && !frit_options_set_target(options, target) &&
-        !frit_options_set_threads(options, threads))
+        !frit_options_set_threads(options, threads) &&
+        !frit_options_set_flush_subnormals(options, flush_subnormals))
         self->library = frit_library_new(options);
     frit_options_free(options);
     if (self && !self->library) {

@@ -25,6 +25,12 @@ def element_type(code: int) -> DType:
     return _DTYPES[code]
 
 
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A compiled function need not watch an array that cannot change."""
+    array.flags.writeable = False
+    return array
+
+
 def read_tensor(tensor: TensorProto, folder: Path | None) -> NDArray[Any]:
     """`folder` is that of the model's file, if it has one."""
     dtype = element_type(tensor.data_type)
@@ -32,8 +38,8 @@ def read_tensor(tensor: TensorProto, folder: Path | None) -> NDArray[Any]:
         if any(extent < 0 for extent in tensor.dims):
             raise ValueError(f"its shape is {list(tensor.dims)}")
         if tensor.data_location == TensorProto.EXTERNAL:
-            return _read_external(tensor, dtype, folder)
-        return np.asarray(numpy_helper.to_array(tensor))
+            return _frozen(_read_external(tensor, dtype, folder))
+        return _frozen(np.asarray(numpy_helper.to_array(tensor)))
     except ValueError as error:
         raise ValueError(f"tensor {tensor.name!r}: {error}") from None
 
@@ -43,7 +49,7 @@ def read_sparse_tensor(tensor: SparseTensorProto, folder: Path | None) -> NDArra
     dense = np.zeros(tuple(tensor.dims), values.dtype)
     coordinates = np.unravel_index(indices, dense.shape) if indices.ndim == 1 else indices.T
     np.put(dense, np.ravel_multi_index(tuple(coordinates), dense.shape), values)
-    return dense
+    return _frozen(dense)
 
 
 def _locate(location: str, folder: Path | None) -> Path:
