@@ -216,13 +216,17 @@ PyObject *array_dlpack_device(Array *array, PyObject *Py_UNUSED(unused)) {
 
 /* ---- Borrowing ---- */
 
-/* The capsule is never marked as taken, so dropping it calls the producer's deleter. */
-static void release_capsule(void *capsule) {
-    if (Py_IsInitialized()) {
-        PyGILState_STATE state = PyGILState_Ensure();
-        Py_DECREF((PyObject *)capsule);
-        PyGILState_Release(state);
-    }
+/* A producer's deleter may be called on any thread, but most need the interpreter. */
+static void release_versioned(void *owner) {
+    Versioned *header = owner;
+    if (header->deleter && Py_IsInitialized())
+        header->deleter(header);
+}
+
+static void release_unversioned(void *owner) {
+    Unversioned *header = owner;
+    if (header->deleter && Py_IsInitialized())
+        header->deleter(header);
 }
 
 /* What __dlpack__ needs to be told: for a GPU, the stream that must wait for the producer's work.
@@ -259,17 +263,6 @@ static PyObject *ask_for_capsule(PyObject *producer) {
     return capsule;
 }
 
-static const Tensor *capsule_tensor(PyObject *capsule) {
-    if (!PyCapsule_IsValid(capsule, VERSIONED)) {
-        const Unversioned *header = PyCapsule_GetPointer(capsule, UNVERSIONED);
-        return header ? &header->tensor : NULL;
-    }
-    const Versioned *header = PyCapsule_GetPointer(capsule, VERSIONED);
-    if (header->major != 1)
-        return raise_at_user_line(PyExc_BufferError, "DLPack %u is not supported", header->major);
-    return &header->tensor;
-}
-
 static bool tensor_dtype(const Tensor *tensor, frit_dtype *dtype) {
     for (*dtype = 0; tensor->lanes == 1 && frit_dtype_size(*dtype); ++*dtype)
         if (type_code(*dtype) == tensor->code && 8 * frit_dtype_size(*dtype) == tensor->bits)
@@ -281,7 +274,7 @@ static bool tensor_dtype(const Tensor *tensor, frit_dtype *dtype) {
     return false;
 }
 
-static frit_buffer *borrow_tensor(const Tensor *tensor, PyObject *capsule) {
+static frit_buffer *borrow_tensor(const Tensor *tensor, void (*release)(void *), void *header) {
     frit_dtype dtype = FRIT_BOOL;
     const char *device = device_at((Place){tensor->device_type, tensor->device_id});
     if (!device)
@@ -299,17 +292,34 @@ static frit_buffer *borrow_tensor(const Tensor *tensor, PyObject *capsule) {
             strides[axis] = (int64_t)((uint64_t)tensor->strides[axis] * frit_dtype_size(dtype));
     }
     const char *data = tensor->data ? (const char *)tensor->data + tensor->byte_offset : NULL;
-    frit_buffer *buffer =
-        frit_buffer_borrow_on(device, FRIT_STREAM_NONE, dtype, shape, data,
-                              tensor->strides ? strides : NULL, release_capsule, capsule);
+    frit_buffer *buffer = frit_buffer_borrow_on(device, FRIT_STREAM_NONE, dtype, shape, data,
+                                                tensor->strides ? strides : NULL, release, header);
     return buffer ? buffer : raise_failure();
+}
+
+static frit_buffer *borrow_versioned(Versioned *header) {
+    if (header->major != 1)
+        return raise_at_user_line(PyExc_BufferError, "DLPack %u is not supported", header->major);
+    return borrow_tensor(&header->tensor, release_versioned, header);
+}
+
+/* A capsule keeps its name, and so frees its tensor, unless that is taken. */
+static frit_buffer *consume(PyObject *capsule) {
+    bool is_versioned = PyCapsule_IsValid(capsule, VERSIONED);
+    void *header = PyCapsule_GetPointer(capsule, is_versioned ? VERSIONED : UNVERSIONED);
+    if (!header)
+        return NULL;
+    frit_buffer *buffer =
+        is_versioned ? borrow_versioned(header)
+                     : borrow_tensor(&((Unversioned *)header)->tensor, release_unversioned, header);
+    if (buffer)
+        PyCapsule_SetName(capsule, is_versioned ? "used_dltensor_versioned" : "used_dltensor");
+    return buffer;
 }
 
 frit_buffer *dlpack_borrow(PyObject *producer) {
     PyObject *capsule = ask_for_capsule(producer);
-    const Tensor *tensor = capsule ? capsule_tensor(capsule) : NULL;
-    frit_buffer *buffer = tensor ? borrow_tensor(tensor, capsule) : NULL;
-    if (!buffer)
-        Py_XDECREF(capsule);
+    frit_buffer *buffer = capsule ? consume(capsule) : NULL;
+    Py_XDECREF(capsule);
     return buffer;
 }

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from frit import _core, _devices, _indexing, _views
+from frit import _core, _devices, _indexing, _unknown, _views
 from frit._core import ops
 from frit._functions import creation, elementwise, info, joining, products, reductions, shapes
 from frit._in_place import store
@@ -150,7 +150,17 @@ class Array(_core.ArrayBase):
         return repr(self) if contents is None else str(contents)
 
     def __format__(self, specification: str, /) -> str:
-        return format(np.asarray(self._concrete()), specification) if specification else str(self)
+        if not specification:
+            return str(self)
+        if self._is_traced and _core.current_trace() and self._known_contents() is None:
+            _unknown.refuse(self, "text")
+        return format(np.asarray(self._concrete()), specification)
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object, /) -> Array:
+        return self.copy()
 
     def __complex__(self) -> complex:
         return complex(float(self))
@@ -161,6 +171,10 @@ class Array(_core.ArrayBase):
     def tolist(self) -> Any:
         """The elements as nested lists of host numbers."""
         return np.asarray(self._concrete()).tolist()
+
+    def to_numpy(self) -> np.ndarray[Any, Any]:
+        """np.asarray(self), under the name that Matplotlib looks for."""
+        return np.asarray(self)
 
     @property
     def device(self) -> str:

@@ -1,10 +1,14 @@
-"""Other libraries' arrays, which frit takes only if they are nothing but their elements."""
+"""Other libraries: their arrays, which frit takes if they are nothing but their elements, and their
+calls of NumPy."""
 
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from frit import _core
+
+NUMPY_USERS = ("matplotlib", "pandas", "scipy", "seaborn", "sklearn")
 
 _UNITS = ("unit", "units")
 _ARITHMETIC = ("__array_ufunc__", "__array_function__", "__add__", "__mul__")
@@ -31,3 +35,9 @@ def plain_array(foreign: Any) -> np.ndarray[Any, Any]:
             TypeError, f"frit does not take a {type(foreign).__name__}: it would lose {loss}"
         )
     return np.asarray(foreign)
+
+
+def expects_numpy(caller: FrameType) -> bool:
+    """Whether the caller of a NumPy function relies on getting NumPy's own arrays from it."""
+    package = str(caller.f_globals.get("__name__")).partition(".")[0]
+    return package in NUMPY_USERS and _core.current_trace() is None

@@ -17,10 +17,10 @@ else:
     Array = ArrayBase
     DTypeLike = Any
 
-DType: TypeAlias = "np.dtype[Any]"
-ArrayLike: TypeAlias = "Array | np.ndarray[Any, Any] | np.generic | float | Sequence[Any]"
-Axes: TypeAlias = "int | Sequence[int] | None"
-Shape: TypeAlias = "int | Sequence[int]"
+DType: TypeAlias = np.dtype[Any]
+ArrayLike: TypeAlias = Array | np.ndarray[Any, Any] | np.generic | float | Sequence[Any]
+Axes: TypeAlias = int | Sequence[int] | None
+Shape: TypeAlias = int | Sequence[int]
 
 
 def is_array(candidate: object) -> TypeGuard[Array]:

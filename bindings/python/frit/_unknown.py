@@ -1,10 +1,12 @@
-"""What to tell a user whose code needs the contents of a traced array, by what it wants them for."""
+"""What to tell a user whose code needs the contents of a traced array, by what it does."""
 
+import itertools
 import sys
 import traceback
 from typing import Literal, NoReturn
 
 from frit import _core
+from frit._foreign import NUMPY_USERS
 from frit._types import Array
 
 Use = Literal["numpy", "index", "number", "text"]
@@ -27,35 +29,34 @@ _REPLACEMENTS = {
     "scipy.integrate.solve_ivp": "frit.ode.solve",
     "scipy.integrate.odeint": "frit.ode.solve",
 }
-_CONVERTERS = ("numpy", "scipy", "pandas", "sklearn", "matplotlib")
 
 
-def _library_call() -> str | None:
-    """The function of a library that the user called, if it is that which asks."""
+def _asker() -> tuple[str | None, str]:
+    """The function of a library that the user called, if it is that which asks; and their line."""
     called = None
-    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+    for frame, line in traceback.walk_stack(sys._getframe()):
         module = str(frame.f_globals.get("__name__")).split(".")
-        if module[0] in _CONVERTERS:
-            if module[-1] == "_index_tricks_impl" and frame.f_code.co_name == "__getitem__":
-                called = "numpy.r_ or numpy.c_"
-            elif not module[min(1, len(module) - 1)].startswith("_"):
-                called = ".".join([*module[:2], frame.f_code.co_name])
+        if module[0] not in ("frit", "numpy", *NUMPY_USERS):
+            return called, f" (at {frame.f_code.co_filename}:{line})"
+        if module[-1] == "_index_tricks_impl" and frame.f_code.co_name == "__getitem__":
+            called = "numpy.r_ or numpy.c_"
         elif module[0] != "frit":
-            break
-    return called
+            public = itertools.takewhile(lambda part: not part.startswith("_"), module)
+            called = ".".join([*public, frame.f_code.co_name])
+    return called, ""
 
 
 def refuse(x: Array, use: Use) -> NoReturn:
     advice = _ADVICE[use]
-    if called := _library_call():
+    called, place = _asker()
+    if called:
         replacement = _REPLACEMENTS.get(called, "the same with frit's functions")
-        advice = f"{called} cannot make a NumPy array of them, as it must. Write {replacement}"
+        advice = f"{called} cannot make the NumPy array that it needs. Write {replacement}"
     elif use == "numpy" and x.dtype.kind in "iu":
         advice += f". {_TABLE}"
-    _core.fail(
-        _core.TracerError,
+    raise _core.TracerError(
         f"the contents of this traced {x.dtype} array of shape {x.shape} are not known until the "
         f"compiled function runs, so {advice}. Otherwise choose between values with frit.where, "
         "name a setting in static_argnums or static_argnames, or debug under "
-        "frit.disable_compile()",
-    )
+        f"frit.disable_compile(){place}"
+    ) from None
