@@ -8,7 +8,7 @@
 #include "base/integer.h"
 #include "ir/formula.h"
 #include "ir/region.h"
-#include "ops/composite.h"
+#include "ir/stand_in.h"
 #include "ops/ode.h"
 #include "ops/promote.h"
 
@@ -142,18 +142,6 @@ static Node *next_size(Node *size, Node *error) {
     Node *least = build_like(size, 0.2);
     Node *factor = smaller(scale(power(error, -0.1), 0.9), build_like(size, 10));
     return multiply(size, build_select(less(least, factor), factor, least));
-}
-
-static Node *derive_stand_in(Node *node, Node *const *tangents) {
-    (void)node;
-    return tangents[1];
-}
-
-const CompositeRule stand_in_rule = {"stand_in", 1, derive_stand_in, NULL};
-
-/* `value`, with the derivatives of `path`, which is equal to it. */
-static Node *differentiated_as(Node *value, Node *path) {
-    return path ? build_composite(&stand_in_rule, constant(value), &path, 1) : NULL;
 }
 
 /* The polynomial that an accepted step follows, and the times that it covers. */

@@ -191,6 +191,11 @@ static void transpose_convolve(const Transposition *step) {
     step->shares[linear] = build_convolve(&c);
 }
 
+/* Of the composites, only a stand-in is applied to tangents. Its cotangent takes its path. */
+static void transpose_stand_in(const Transposition *step) {
+    step->shares[1] = step->cotangent;
+}
+
 const TransposeRule transpose_rules[OP_COUNT] = {
     [OP_NEG] = transpose_neg,
     [OP_ADD] = transpose_add,
@@ -209,6 +214,7 @@ const TransposeRule transpose_rules[OP_COUNT] = {
     [OP_SCATTER] = transpose_scatter,
     [OP_REDUCE] = transpose_reduce,
     [OP_DOT] = transpose_dot,
+    [OP_COMPOSITE] = transpose_stand_in,
     [OP_LOOP] = transpose_loop,
     [OP_RULE] = transpose_rule,
     [OP_WINDOW] = transpose_window,
