@@ -19,7 +19,7 @@ static Array *array_new(const ArrayType *type) {
     array->value = NULL;
     array->device = NULL;
     array->trace = NULL;
-    array->body = 0;
+    array->body = array->version = 0;
     array->is_argument = false;
     array->alias = array->weak_references = NULL;
     array->dtype = type->dtype;
@@ -139,8 +139,7 @@ static frit_buffer *evaluate_traced(Array *array) {
             "function runs, so Python cannot branch on them or convert them. Choose between values "
             "with frit.where(condition, a, b), branch with frit.cond, loop with frit.while_loop, "
             "name the argument that they come from in "
-            "static_argnums or static_argnames, or debug under frit.disable_compile(). A NumPy "
-            "array cannot hold them either: make it with frit.zeros or frit.asarray");
+            "static_argnums or static_argnames, or debug under frit.disable_compile()");
     return status ? raise_failure() : buffer;
 }
 
@@ -242,6 +241,7 @@ static PyObject *array_rebind(Array *array, PyObject *source) {
     array->dtype = copy->dtype;
     array->is_weak = copy->is_weak;
     array->shape = copy->shape;
+    array->version++;
     copy->buffer = old.buffer;
     copy->donated = old.donated;
     copy->trace = old.trace;
@@ -323,7 +323,7 @@ static PyObject *convert_item(Array *array, PyObject *(*convert)(PyObject *)) {
         return raise_about(array, PyExc_TypeError,
                            "a %s array of shape %S cannot be converted to one number");
     PyObject *item = array_item(array, NULL);
-    PyObject *number = item ? convert(item) : NULL;
+    PyObject *number = item ? convert(item) : explain_unknown(array, "number");
     Py_XDECREF(item);
     return number;
 }
@@ -340,7 +340,8 @@ static PyObject *array_index(Array *array) {
     if (array->shape.rank || array->dtype < FRIT_INT8 || array->dtype > FRIT_UINT64)
         return raise_about(array, PyExc_TypeError,
                            "a %s array of shape %S is not an integer scalar, so it is no index");
-    return array_item(array, NULL);
+    PyObject *item = array_item(array, NULL);
+    return item ? item : explain_unknown(array, "index");
 }
 
 static PyGetSetDef array_attributes[] = {

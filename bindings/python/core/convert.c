@@ -51,12 +51,17 @@ static bool has_dlpack(PyObject *object) {
     return PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__dlpack__");
 }
 
+static bool converts_to_numpy(PyObject *object) {
+    return PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__array__");
+}
+
 static bool has_memory(PyObject *object) {
     return PyObject_CheckBuffer(object) && !PyBytes_Check(object) && !PyUnicode_Check(object);
 }
 
 bool is_operand(PyObject *object) {
-    return is_array(object) || is_host_number(object) || has_memory(object) || has_dlpack(object);
+    return is_array(object) || is_host_number(object) || has_memory(object) || has_dlpack(object) ||
+           converts_to_numpy(object);
 }
 
 static frit_buffer *checked(frit_buffer *buffer) {
@@ -167,7 +172,7 @@ static frit_buffer *borrow_swapped(PyObject *array) {
     return buffer;
 }
 
-static frit_buffer *borrow(PyObject *object) {
+static frit_buffer *borrow_plain(PyObject *object) {
     /* Times show their memory as bytes when they are scalars, so those go by their dtype. */
     bool is_time = PyObject_TypeCheck(object, (PyTypeObject *)numpy_scalar) &&
                    (strstr(Py_TYPE(object)->tp_name, "time") != NULL);
@@ -180,6 +185,17 @@ static frit_buffer *borrow(PyObject *object) {
         return dlpack_borrow(object);
     return raise_at_user_line(PyExc_TypeError, "expected an array or a real number, not %s",
                               Py_TYPE(object)->tp_name);
+}
+
+/* A subclass of ndarray, or what only converts to one, may be more than its elements. */
+static frit_buffer *borrow(PyObject *object) {
+    bool is_foreign = PyObject_TypeCheck(object, (PyTypeObject *)numpy_array)
+                          ? !Py_IS_TYPE(object, (PyTypeObject *)numpy_array)
+                          : !has_memory(object) && !has_dlpack(object) && converts_to_numpy(object);
+    PyObject *plain = is_foreign ? plain_array(object) : Py_NewRef(object);
+    frit_buffer *buffer = plain ? borrow_plain(plain) : NULL;
+    Py_XDECREF(plain);
+    return buffer;
 }
 
 frit_buffer *own_copy(frit_buffer *buffer) {

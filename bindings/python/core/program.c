@@ -21,12 +21,13 @@ struct Program {
     long long last_use;
 };
 
-static frit_program *compile_graph(const frit_graph *graph, const char *target, bool keep_source) {
+static frit_program *compile_graph(const Trace *trace, const char *target, bool keep_source) {
     frit_options *options = frit_options_new();
     frit_program *program = NULL;
     if (options && !(target && frit_options_set_target(options, target)) &&
-        !frit_options_set_keep_source(options, keep_source))
-        program = frit_compile(graph, options);
+        !frit_options_set_keep_source(options, keep_source) &&
+        !frit_options_set_flush_subnormals(options, trace->flush_subnormals))
+        program = frit_compile(trace->graph, options);
     frit_options_free(options);
     return program;
 }
@@ -56,7 +57,7 @@ PyObject *program_compile(Trace *trace, Layout *results, const char *target, boo
     program->results = (Layout *)Py_NewRef(results);
     program->gpu = is_gpu(trace->device) ? trace->device : NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    program->program = compile_graph(trace->graph, target ? target : program->gpu, keep_source);
+    program->program = compile_graph(trace, target ? target : program->gpu, keep_source);
     PyEval_RestoreThread(thread);
     if (!program->program)
         raise_failure();

@@ -30,6 +30,7 @@ static void trace_dealloc(Trace *trace) {
     PyMem_Free(trace->is_donated);
     frit_graph_free(trace->graph);
     Py_DECREF(trace->name);
+    Py_XDECREF(trace->on_capture);
     Py_TYPE(trace)->tp_free(trace);
 }
 
@@ -132,6 +133,9 @@ frit_value *trace_value(Trace *trace, PyObject *operand) {
     const Array *array = is_array(operand) ? (Array *)operand : NULL;
     if (array && array->value)
         return require_current_trace(array) ? array->value : NULL;
+    frit_value *stand_in = captured_value(trace, operand);
+    if (stand_in || PyErr_Occurred())
+        return stand_in;
     frit_buffer *buffer = operand_buffer(operand, trace->kind == TRACE_EAGER && !trace->body);
     if (!buffer)
         return NULL;
@@ -180,6 +184,7 @@ frit_status trace_evaluate(Trace *trace, frit_value *const *values, int count,
     frit_status status =
         frit_evaluate(trace->graph, trace->inputs, trace->input_count, values, count, results);
     long_call_end(call);
+    trace->was_evaluated |= !status;
     return status;
 }
 
@@ -208,9 +213,13 @@ static PyObject *trace_construct(PyTypeObject *Py_UNUSED(type), PyObject *args,
                                  PyObject *Py_UNUSED(kwargs)) {
     PyObject *name = NULL;
     int is_eager = false;
-    if (!PyArg_ParseTuple(args, "Up:Trace", &name, &is_eager))
+    int flush_subnormals = false;
+    if (!PyArg_ParseTuple(args, "Up|p:Trace", &name, &is_eager, &flush_subnormals))
         return NULL;
-    return (PyObject *)trace_new(is_eager ? TRACE_EAGER : TRACE_COMPILED, name);
+    Trace *trace = trace_new(is_eager ? TRACE_EAGER : TRACE_COMPILED, name);
+    if (trace)
+        trace->flush_subnormals = flush_subnormals;
+    return (PyObject *)trace;
 }
 
 static PyObject *trace_enter(Trace *trace, PyObject *Py_UNUSED(unused)) {
@@ -276,6 +285,11 @@ static PyObject *trace_input(Trace *trace, PyObject *args) {
     if (array)
         array->is_argument = true;
     return (PyObject *)array;
+}
+
+static PyObject *trace_known_input(Trace *trace, PyObject *operand) {
+    frit_buffer *buffer = require_current(trace) ? operand_buffer(operand, false) : NULL;
+    return buffer ? (PyObject *)array_of_value(trace, add_known_input(trace, buffer)) : NULL;
 }
 
 static PyObject *trace_evaluate_operands(Trace *trace, PyObject *sequence) {
@@ -357,6 +371,7 @@ static PyMethodDef trace_methods[] = {
     {"__enter__", METHOD(trace_enter), METH_NOARGS, NULL},
     {"__exit__", METHOD(trace_exit), METH_VARARGS, NULL},
     {"input", METHOD(trace_input), METH_VARARGS, NULL},
+    {"known_input", METHOD(trace_known_input), METH_O, NULL},
     {"evaluate", METHOD(trace_evaluate_operands), METH_O, NULL},
     {"output", METHOD(trace_output), METH_O, NULL},
     {"name", METHOD(trace_name), METH_VARARGS, NULL},

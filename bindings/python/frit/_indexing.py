@@ -97,6 +97,8 @@ def get_item(x: Array, key: Any) -> Array:
     parsed = _parse(key)
     if not _gives_view(x, parsed):
         return _get(x, parsed)
+    if _views.is_scalar(x):
+        return _views.new_array(_get(x, parsed), row_major=True)
     fixed = tuple(_core.to_array(item) if is_array(item) else item for item in parsed)
     return _views.view(
         x,
