@@ -3,7 +3,6 @@
 #include "passes/blame.h"
 #include "passes/fuse.h"
 #include "passes/simplify.h"
-#include "runtime/lock.h"
 
 #include <frit/resources.h>
 #include <stdlib.h>
@@ -81,12 +80,10 @@ Program *compile(Compilation *c, const Options *options) {
         c->options.threads = frit_get_threads();
     c->simple = c->options.threads ? frit_graph_new() : NULL;
     c->program = c->simple ? program_new() : NULL;
-    fork_defer();
     if (c->program && arena_run(&c->arena, run_pipeline, c)) {
         frit_program_free(c->program);
         c->program = NULL;
     }
-    fork_allow();
     VEC_EACH (object, c->objects)
         free(object->bytes);
     frit_graph_free(c->simple);

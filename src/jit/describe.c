@@ -1,5 +1,6 @@
 /* Copies into a program what the runtime needs to know of it. */
 
+#include "base/file.h"
 #include "jit/compilation.h"
 
 #include <string.h>
@@ -21,9 +22,11 @@ static ArgumentUse use_of(const GraphInput *input) {
 }
 
 static ProgramCheck check_of(Compilation *c, const Node *check) {
+    Location location = check->location;
+    if (c->options.is_ahead_of_time && location.file)
+        location.file = base_name(location.file); /* a library does not show its author's folders */
     Text message = {.arena = &c->arena};
-    text_append(&message, "%s%s", check->attributes.message,
-                location_suffix(&check->location).chars);
+    text_append(&message, "%s%s", check->attributes.message, location_suffix(&location).chars);
     return (ProgramCheck){check->attributes.status, keep_string(c, message.chars)};
 }
 
