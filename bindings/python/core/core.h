@@ -73,6 +73,10 @@ bool signals_init(void);
 
 /* NumPy's object for the type; a borrowed reference. */
 PyObject *dtype_object(frit_dtype dtype);
+/* The same for an array's. Weak floats show a float64 of their own, which makes weak arrays again,
+ * so that `zeros(n, dtype=x.dtype)` does not widen a model. */
+PyObject *array_dtype_object(const Array *array);
+bool is_weak_dtype(const PyObject *object);
 bool parse_dtype(PyObject *object, frit_dtype *dtype);
 
 bool is_host_number(PyObject *object);

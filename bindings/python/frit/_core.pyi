@@ -18,6 +18,8 @@ _Class = TypeVar("_Class", bound=type)
 
 version: str
 dtypes: tuple[np.dtype[Any], ...]
+weak_dtype: np.dtype[Any]
+"""The float64 that weak arrays show. Ops that are given this very object make weak arrays."""
 """The element types, in the order of frit_dtype."""
 
 class TracerError(TypeError):
@@ -39,7 +41,7 @@ class ArrayBase:
     def size(self) -> int: ...
     @property
     def dtype(self) -> np.dtype[Any]:
-        """For a weakly typed array, the type that it takes on its own."""
+        """For a weak float, `weak_dtype`."""
     @property
     def _is_traced(self) -> bool: ...
     @property
@@ -86,7 +88,7 @@ def to_array(operand: object, copy: bool = True, /) -> Array:
     """A new array object for an operand, of the operand's type; it is traced during a trace.
 
     Host memory is copied, or with `copy=False` borrowed for good. A frit array's is shared. A host
-    float becomes float32, but stays weakly typed during a trace.
+    float stays weak; so does any host number during a trace.
     """
 
 def is_operand(candidate: object, /) -> bool:
