@@ -38,6 +38,8 @@ FRIT_API void frit_buffer_free(frit_buffer *buffer);
 FRIT_API frit_dtype frit_buffer_dtype(const frit_buffer *buffer);
 FRIT_API frit_shape frit_buffer_shape(const frit_buffer *buffer);
 FRIT_API size_t frit_buffer_bytes(const frit_buffer *buffer);
+/* Whether it is a host number, or a result that was a weak float. frit_function traces either as
+ * weak again. */
 FRIT_API bool frit_buffer_is_weak(const frit_buffer *buffer);
 
 /* The row-major contents, valid until the buffer is changed or freed. Fails on a donated buffer,

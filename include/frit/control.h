@@ -12,7 +12,8 @@
  *
  * A carry is a list of values that pass from each step to the next. Beginning a loop replaces them
  * with what the body sees; ending it takes their next values, of the same shapes and types, and
- * replaces them with the final ones. Host numbers in a carry take their default types.
+ * replaces them with the final ones. A weak float in a carry ends with the type that a step
+ * gives it. Other host numbers there are int64 or bool.
  *
  * A region belongs to its graph. Errors are as in frit/ops.h: a failure gives a NULL region, sets
  * the lists to NULL, and still ends the region that it was asked to. */

@@ -33,7 +33,7 @@ FRIT_API frit_buffer *frit_buffer_new_on(const char *device, frit_dtype dtype, f
                                          const void *data);
 
 /* A new buffer with the same contents on `device`: a copy, or frit_buffer_share if it is there
- * already. A host number that is copied becomes an ordinary scalar. */
+ * already. A weak float stays weak; any other host number becomes an ordinary scalar. */
 FRIT_API frit_buffer *frit_buffer_to_device(const frit_buffer *buffer, const char *device);
 
 /* Streams are given as DLPack gives them: a CUstream cast to an integer, or one of these. */

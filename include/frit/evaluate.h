@@ -7,7 +7,7 @@
 
 /* Runs the graph's checks, and stores a new buffer for each of `values` in `results`, or NULL
  * throughout after a failure. The graph's own outputs, updates and donations play no part, no
- * argument changes, and tracing can go on afterwards. A weakly typed float becomes float32.
+ * argument changes, and tracing can go on afterwards. A weak float gives a weak buffer.
  *
  * `arguments` has an entry for each input of the graph, which is NULL if its contents are not
  * known. Checks that depend on such an input are left out; a value that does is

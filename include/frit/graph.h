@@ -40,7 +40,7 @@ FRIT_API frit_value *frit_input(frit_graph *graph, frit_dtype dtype, frit_shape 
  * that it meets. `dtype` is FRIT_FLOAT64, FRIT_INT64 or FRIT_BOOL. */
 FRIT_API frit_value *frit_number_input(frit_graph *graph, frit_dtype dtype);
 
-/* Adds the graph's next result. A weakly typed float becomes float32. */
+/* Adds the graph's next result. A weak float gives a buffer of float64, which is weak too. */
 FRIT_API void frit_output(frit_graph *graph, frit_value *value);
 
 /* Makes a call replace the contents of the argument `input` with `value`, in place. The two have

@@ -2,7 +2,9 @@
  *
  * Each adds to the graph of its operands and returns a value that the graph owns, or fails the
  * graph and returns NULL, as frit/graph.h describes. Operands are broadcast and promoted as in
- * NumPy 2, except that new floats are float32 and that integers which meet a float take its type.
+ * NumPy 2, except that integers which meet a float take its type, and that a float which is made
+ * from integers and host numbers alone is weak: it is held in float64, and takes the type of the
+ * float array that it meets.
  * Negative axes and indices count from the end. Arrays passed by pointer are not kept. */
 #ifndef FRIT_OPS_H
 #define FRIT_OPS_H
@@ -23,6 +25,9 @@ FRIT_API frit_value *frit_astype(frit_value *x, frit_dtype dtype);
 
 /* A scalar as a host number: weakly typed, and widened to float64 or int64 unless it is a bool. */
 FRIT_API frit_value *frit_as_number(frit_value *x);
+
+/* An array of any type and rank as a weak float. */
+FRIT_API frit_value *frit_as_weak(frit_value *x);
 
 /* The same bits as another type of number of the same size. */
 FRIT_API frit_value *frit_bitcast(frit_value *x, frit_dtype dtype);

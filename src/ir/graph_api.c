@@ -86,11 +86,7 @@ void frit_output(frit_graph *graph, frit_value *value) {
                    value ? "a value of another graph" : "NULL");
         return;
     }
-    if (!graph_of("output", &value, 1))
-        return;
-    if (frit_value_is_weak(value) && value->type.dtype == FRIT_FLOAT64)
-        value = build_cast(value, FRIT_FLOAT32);
-    if (value && !VEC_PUSH(&graph->arena, graph->outputs, value))
+    if (graph_of("output", &value, 1) && !VEC_PUSH(&graph->arena, graph->outputs, value))
         graph_adopt_failure(graph);
 }
 

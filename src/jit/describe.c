@@ -39,6 +39,13 @@ static bool has_dynamic_work(const KernelList *list) {
     return false;
 }
 
+/* Only a float stays weak. A library has no handles that could say so. */
+static bool is_weak_result(const Compilation *c, const Buffer *output) {
+    const NodeVec *results = &c->graph->outputs;
+    return !c->options.is_ahead_of_time && output->index < results->count &&
+           output->type.dtype == FRIT_FLOAT64 && frit_value_is_weak(results->items[output->index]);
+}
+
 void describe_program(Compilation *c) {
     Program *program = c->program;
     Arena *arena = &program->arena;
@@ -49,7 +56,8 @@ void describe_program(Compilation *c) {
                          (ProgramArgument){input->node->type, use_of(input)});
     VEC_EACH (output, buffers[BUFFER_OUTPUT]) {
         int replaces = (*output)->replaces ? (*output)->replaces->index : -1;
-        kept &= VEC_PUSH(arena, program->outputs, (ProgramOutput){(*output)->type, replaces});
+        kept &= VEC_PUSH(arena, program->outputs,
+                         (ProgramOutput){(*output)->type, replaces, is_weak_result(c, *output)});
     }
     VEC_EACH (constant, buffers[BUFFER_CONSTANT]) {
         const Node *node = (*constant)->node;

@@ -37,13 +37,8 @@ static const bool *find_unknown(Evaluation *e) {
 }
 
 static void select_part(Evaluation *e) {
-    for (int i = 0; i < e->count; i++) {
-        Node *value = e->values[i];
-        if (frit_value_is_weak(value) && value->type.dtype == FRIT_FLOAT64)
-            value = build_cast(value, FRIT_FLOAT32);
-        require_made(e, value);
-        (void)VEC_PUSH(&e->arena, e->part.outputs, value);
-    }
+    for (int i = 0; i < e->count; i++)
+        (void)VEC_PUSH(&e->arena, e->part.outputs, e->values[i]);
     const bool *unknown = find_unknown(e);
     for (int i = 0; i < e->count; i++)
         if (unknown[e->values[i]->id])
@@ -79,6 +74,7 @@ static double node_work(const Node *node) {
     case OP_INPUT:
     case OP_CONSTANT:
     case OP_RESHAPE:
+    case OP_WEAK:
         return 0;
     case OP_BROADCAST:
         return elements / 4;
@@ -101,7 +97,8 @@ static double node_work(const Node *node) {
 static bool only_slices(const Evaluation *e) {
     VEC_EACH (node, e->part.nodes) {
         Op op = (*node)->op;
-        if (e->uses[(*node)->id] && op != OP_INPUT && op != OP_SLICE && op != OP_RESHAPE)
+        if (e->uses[(*node)->id] && op != OP_INPUT && op != OP_SLICE && op != OP_RESHAPE &&
+            op != OP_WEAK)
             return false;
     }
     return true;
@@ -144,6 +141,7 @@ static void interpret(Evaluation *e) {
         const Type *type = &e->part.outputs.items[i]->type;
         require_made(e, e->results[i] = buffer_handle(type));
         require_made(e, e->results[i]->storage = storage_new(&cpu_device, type_bytes(type)));
+        e->results[i]->weak = frit_value_is_weak(e->values[i]) && type->dtype == FRIT_FLOAT64;
         outputs[i] = e->results[i]->storage->data;
     }
     arena_require(&e->arena, interpret_graph(&e->part, false, inputs, outputs));

@@ -1,4 +1,5 @@
 /* Functions: a tracer, a cache of its programs, and a watch on how often it compiles. */
+#include "ir/build.h"
 #include "jit/cache_settings.h"
 #include "jit/options.h"
 #include "jit/recent.h"
@@ -24,8 +25,9 @@ static void trace(const frit_function *function, const Signature *signature, fri
                   frit_value **inputs) {
     for (int i = 0; i < signature->argument_count; i++) {
         const Type *type = &signature->arguments[i]->type;
-        inputs[i] = signature->arguments[i]->weak ? frit_number_input(graph, type->dtype)
-                                                  : frit_input(graph, type->dtype, type->shape);
+        inputs[i] = build_input(graph, *type);
+        if (signature->arguments[i]->weak)
+            inputs[i] = build_unary(OP_WEAK, inputs[i]);
     }
     if (!frit_graph_status(graph))
         function->tracer(&(frit_trace){graph, inputs, signature->argument_count, signature->statics,

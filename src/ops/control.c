@@ -38,19 +38,17 @@ static frit_region *begin(const Call *call, Node *bound, Node *running, int64_t 
 
 static frit_region *begin_loop(const Call *call, Node *bound, Node *running, int64_t capacity,
                                Node **carry, int count) {
-    frit_region *loop = NULL;
-    if (call_check_list(call, "carries", carry, count)) {
-        for (int i = 0; i < count; i++)
-            carry[i] = as_array(carry[i]);
-        loop = begin(call, bound, running, capacity);
-    }
+    Node **carries =
+        call_check_list(call, "carries", carry, count) ? call_new_list(call, count) : NULL;
+    frit_region *loop = carries ? begin(call, bound, running, capacity) : NULL;
     if (!loop) {
         clear_list(carry, count);
         return NULL;
     }
     loop->count = count;
+    loop->carries = carries;
     for (int i = 0; i < count; i++)
-        carry[i] = region_carry(loop->region, carry[i]);
+        carries[i] = carry[i] = as_made_from(region_carry(loop->region, carry[i]), &carry[i], 1);
     return loop;
 }
 
@@ -72,8 +70,9 @@ Call control_resume(const frit_region *control, const char *name) {
 /* `value` in exactly the type of `model`. `change` says how the two are related. */
 static Node *fit(const Call *call, const char *what, int number, Node *value, const Node *model,
                  const char *change) {
-    if (frit_value_is_weak(value) &&
-        (dtype_is(model->type.dtype, KIND_FLOAT) || !dtype_is(value->type.dtype, KIND_FLOAT)))
+    bool is_float = dtype_is(value->type.dtype, KIND_FLOAT);
+    if (frit_value_is_weak(value) ? dtype_is(model->type.dtype, KIND_FLOAT) || !is_float
+                                  : frit_value_is_weak(model) && is_float)
         value = convert(call, value, model->type.dtype);
     value = as_array(value);
     if (!value || type_equal(&value->type, &model->type))
@@ -82,22 +81,31 @@ static Node *fit(const Call *call, const char *what, int number, Node *value, co
                      type_text(&model->type).chars, change, type_text(&value->type).chars);
 }
 
+/* A weak carry is held in float64 to the end, and then takes the type that a step gave it. */
+static Node *last_carry(Node *held, Node *current, Node *next) {
+    if (!held || !frit_value_is_weak(current))
+        return held;
+    Node *met[] = {current, next};
+    return as_made_from(build_cast(held, common_dtype(met, 2)), met, 2);
+}
+
 /* Ends the region, whether or not the call has failed. */
 static Node *end_loop(const Call *call, frit_region *control, Node **carry) {
     if (!control)
         return NULL;
     Region *region = control->region;
     if (call_check_list(call, "carries", carry, control->count)) {
-        for (int i = 0; i < control->count; i++) {
-            const Node *current = region_current(region, LOOP_FIRST_VALUE + i);
-            region_set_next(
-                region, LOOP_FIRST_VALUE + i,
-                fit(call, "carry", i, carry[i], current, "before a step, but after it"));
-        }
+        for (int i = 0; i < control->count; i++)
+            region_set_next(region, LOOP_FIRST_VALUE + i,
+                            fit(call, "carry", i, carry[i], control->carries[i],
+                                "before a step, but after it"));
     }
     Node *loop = region_end(region);
-    for (int i = 0; carry && i < control->count; i++)
-        carry[i] = build_result(loop, LOOP_FIRST_VALUE + i);
+    for (int i = 0; loop && carry && i < control->count; i++)
+        carry[i] =
+            last_carry(build_result(loop, LOOP_FIRST_VALUE + i), control->carries[i], carry[i]);
+    if (!loop)
+        clear_list(carry, control->count);
     return loop;
 }
 
@@ -127,7 +135,7 @@ frit_value *frit_scan_element(frit_region *scan, frit_value *xs) {
         return call_fail(&call, FRIT_ERROR_VALUE,
                          "an input is %s, but the first axis must have the length, %" PRId64,
                          type_text(&xs->type).chars, length);
-    return build_entry(xs, scan->position);
+    return as_weak_as(build_entry(xs, scan->position), xs);
 }
 
 void frit_scan_end(frit_region *scan, frit_value **carry, frit_value **ys, int y_count) {
@@ -136,14 +144,14 @@ void frit_scan_end(frit_region *scan, frit_value **carry, frit_value **ys, int y
         for (int i = 0; i < y_count; i++)
             region_output(scan->region, as_array(ys[i]));
     Node *loop = end_loop(&call, scan, carry);
-    clear_list(ys, y_count);
-    for (int i = 0; loop && i < y_count; i++)
-        ys[i] = scan->reverse ? frit_flip(build_history(loop, i), FRIT_AXES(0))
-                              : build_history(loop, i);
-    if (loop && scan->graph->status) {
-        clear_list(carry, scan->count);
-        clear_list(ys, y_count);
+    for (int i = 0; loop && i < y_count; i++) {
+        Node *stacked = as_made_from(build_history(loop, i), &ys[i], 1);
+        ys[i] = scan->reverse ? frit_flip(stacked, FRIT_AXES(0)) : stacked;
     }
+    if (loop && scan->graph->status)
+        clear_list(carry, scan->count);
+    if (!loop || scan->graph->status)
+        clear_list(ys, y_count);
 }
 
 static bool is_scalar_of(const Node *value, DtypeKind kinds) {
@@ -257,7 +265,7 @@ void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
     end_once(&call, cond->region, results, first, count);
     if (!first || cond->graph->status)
         return;
-    /* A host number keeps its 64 bits until it meets the other branch's result. */
+    /* A weak value keeps its 64 bits until it meets the other branch's result. */
     for (int i = 0; i < count; i++)
         first[i] = as_weak_as(first[i], results[i]);
     cond->first_branch = cond->region;
@@ -291,9 +299,13 @@ void frit_cond_end(frit_region *cond, frit_value **results, int count) {
                   count);
     else if (call_check_list(&call, "results", results, count))
         carry_first_results(&call, cond, results);
-    Node *loop = region_end(cond ? cond->region : NULL);
-    for (int i = 0; results && i < count; i++)
-        results[i] = build_result(loop, LOOP_FIRST_VALUE + i);
+    Node *loop = cond ? region_end(cond->region) : NULL;
+    Node *const *first = loop ? cond->first_results : NULL;
+    for (int i = 0; first && results && i < count; i++)
+        results[i] = as_made_from(build_result(loop, LOOP_FIRST_VALUE + i),
+                                  (Node *[]){first[i], results[i]}, 2);
+    if (!first)
+        clear_list(results, count);
 }
 
 frit_region *frit_checkpoint_begin(frit_graph *graph) {

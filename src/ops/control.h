@@ -12,6 +12,7 @@ struct frit_region {
     Graph *graph;
     Region *region;
     int count;      /* of carries, or of a first branch's results */
+    Node **carries; /* as the body sees them */
     Node *position; /* of the step in hand */
     bool reverse;
     Node *condition; /* of a cond */

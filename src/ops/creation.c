@@ -39,7 +39,14 @@ frit_value *frit_as_number(frit_value *x) {
     return build_unary(OP_WEAK, build_cast(x, dtype));
 }
 
+frit_value *frit_as_weak(frit_value *x) {
+    Call call = CALL("as_weak", x);
+    return call.graph ? as_made_from(build_cast(x, FRIT_FLOAT64), NULL, 0) : NULL;
+}
+
 frit_value *frit_bitcast(frit_value *x, frit_dtype dtype) {
+    if (frit_value_is_weak(x) && x->type.dtype == FRIT_FLOAT64 && frit_dtype_size(dtype) == 4)
+        x = build_cast(x, FRIT_FLOAT32);
     return build_bitcast(as_array(x), dtype);
 }
 
@@ -152,7 +159,8 @@ static Node *triangle(const char *name, Node *x, int64_t diagonal, bool upper) {
         return NULL;
     if (node_rank(x) < 2)
         return call_fail(&call, FRIT_ERROR_VALUE, "it needs two axes");
-    return masked(compare_diagonal(x->graph, x->type.shape, OP_LE, diagonal, upper), x);
+    Node *is_kept = compare_diagonal(x->graph, x->type.shape, OP_LE, diagonal, upper);
+    return as_result(&call, masked(is_kept, x));
 }
 
 frit_value *frit_tril(frit_value *x, int64_t diagonal) {

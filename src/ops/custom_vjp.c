@@ -15,6 +15,7 @@ typedef struct CustomVjp {
     int argument_count, result_count;
     Node **arguments; /* the floats among them are variables, made from `first_node` on */
     Node **results;
+    Node **given;     /* the results as they came, of which some may be weak */
     NodeVec operands; /* of the rule */
 } CustomVjp;
 
@@ -83,11 +84,17 @@ static void add_closure(CustomVjp *custom) {
     free(reached);
 }
 
+static Node *parameter_like(Region *region, const Node *model) {
+    return as_weak_as(region_parameter(region, model->type), model);
+}
+
 static void begin_backward(CustomVjp *custom, Node **results, Node **cotangents) {
     Graph *graph = custom->control.graph;
     int count = custom->result_count;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        custom->given[i] = results[i];
         custom->results[i] = graph_of("custom_vjp", &results[i], 1) ? as_array(results[i]) : NULL;
+    }
     if (graph->status)
         return;
     add_closure(custom);
@@ -99,13 +106,11 @@ static void begin_backward(CustomVjp *custom, Node **results, Node **cotangents)
     }
     Region *region = custom->control.region = region_open(graph);
     for (int i = 0; i < count; i++)
-        cotangents[i] = is_float(custom->results[i])
-                            ? region_parameter(region, custom->results[i]->type)
-                            : zeros_like(custom->results[i]);
+        cotangents[i] = is_float(custom->results[i]) ? parameter_like(region, custom->given[i])
+                                                     : zeros_like(custom->results[i]);
     for (int i = 0; i < count; i++)
-        results[i] = is_float(custom->results[i])
-                         ? region_parameter(region, custom->results[i]->type)
-                         : custom->results[i];
+        results[i] = is_float(custom->results[i]) ? parameter_like(region, custom->given[i])
+                                                  : custom->results[i];
 }
 
 void frit_custom_vjp_backward(frit_region *custom, frit_value **results, int count,
@@ -118,7 +123,8 @@ void frit_custom_vjp_backward(frit_region *custom, frit_value **results, int cou
         CustomVjp *state = (CustomVjp *)custom;
         state->result_count = count;
         state->results = call_new_list(&call, count);
-        if (state->results)
+        state->given = call_new_list(&call, count);
+        if (state->results && state->given)
             begin_backward(state, results, cotangents);
     }
     if (!call.graph || call.graph->status) {
@@ -153,8 +159,10 @@ static void end_backward(const Call *call, CustomVjp *custom, Node *const *gradi
     Node *rule = build_rule(call->graph, body, region->carries.count / 2, custom->operands.items,
                             custom->operands.count);
     for (int i = 0, number = 0; results && i < custom->result_count; i++)
-        results[i] = is_float(custom->results[i]) ? build_custom(custom->results[i], rule, number++)
-                                                  : custom->results[i];
+        results[i] =
+            is_float(custom->results[i])
+                ? as_weak_as(build_custom(custom->results[i], rule, number++), custom->given[i])
+                : custom->results[i];
 }
 
 void frit_custom_vjp_end(frit_region *custom, frit_value *const *gradients, frit_value **results) {

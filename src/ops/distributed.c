@@ -4,6 +4,7 @@
 
 #include <frit/distributed.h>
 
+/* The call keeps the values as they were given, though its errors do not list them. */
 static Call begin_collective(const char *name, Node *const *values, int count) {
     Graph *graph = NULL;
     for (int i = 0; values && i < count && !graph; i++)
@@ -11,7 +12,12 @@ static Call begin_collective(const char *name, Node *const *values, int count) {
     Call call = call_on_graph(name, graph);
     call_check_list(&call, "values", values, count);
     call_check_lockstep(&call);
-    return call_on_graph(name, call.graph);
+    Node **given = graph && !graph->status ? call_new_list(&call, count) : NULL;
+    for (int i = 0; given && i < count; i++)
+        given[i] = values[i];
+    call = call_on_graph(name, call.graph);
+    call.operands = given;
+    return call;
 }
 
 /* An empty array would vanish from the program, and a rank whose array is not empty would not find
@@ -35,6 +41,8 @@ static void exchange_all(const Call *call, Op op, Attributes attributes, Node **
 }
 
 static void end_collective(const Call *call, Node **values, int count) {
+    for (int i = 0; call->graph && i < count; i++)
+        values[i] = as_made_from(values[i], &call->operands[i], 1);
     if (!call->graph || call->graph->status)
         clear_list(values, count);
 }
@@ -54,8 +62,7 @@ static void divide_by_ranks(Graph *graph, Node **sums, int count) {
 static Node *as_term(Node *x, frit_reduce_op op) {
     if (op == FRIT_REDUCE_MEAN)
         return as_float_array(x);
-    return op == FRIT_REDUCE_SUM && x->type.dtype == FRIT_BOOL ? build_cast(x, FRIT_INT64)
-                                                               : as_array(x);
+    return op == FRIT_REDUCE_SUM && x->type.dtype == FRIT_BOOL ? build_cast(x, FRIT_INT64) : x;
 }
 
 void frit_all_reduce(frit_value **values, int count, frit_reduce_op op) {
@@ -74,10 +81,7 @@ void frit_all_reduce(frit_value **values, int count, frit_reduce_op op) {
 
 void frit_broadcast_from(frit_value **values, int count, int root) {
     Call call = begin_collective("broadcast", values, count);
-    if (call_require(&call, root >= 0, FRIT_ERROR_VALUE, "the root must not be negative")) {
-        for (int i = 0; i < count; i++)
-            values[i] = as_array(values[i]);
+    if (call_require(&call, root >= 0, FRIT_ERROR_VALUE, "the root must not be negative"))
         exchange_all(&call, OP_FROM_ROOT, (Attributes){.index = root}, values, count);
-    }
     end_collective(&call, values, count);
 }

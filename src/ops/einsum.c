@@ -348,5 +348,7 @@ frit_value *frit_einsum(const char *equation, frit_value *const *operands, int c
         terms[i] = contract(&parsed, &terms[i], &terms[j], needed_after(&parsed, i, j));
         terms[j] = terms[--parsed.count];
     }
-    return call.graph->status ? NULL : build_cast(arranged(&parsed, terms, &parsed.output), dtype);
+    if (call.graph->status)
+        return NULL;
+    return as_result(&call, build_cast(arranged(&parsed, terms, &parsed.output), dtype));
 }

@@ -103,7 +103,10 @@ Node *elementwise_apply(const Elementwise *function, Node *const *operands) {
     Node *result = evaluate(function, promoted);
     if (call.graph->status)
         return NULL;
-    return all_weak(operands, function->arity) ? build_unary(OP_WEAK, result) : result;
+    if (!node_rank(result) && all_weak(operands, function->arity))
+        return as_weak_as(result, operands[0]);
+    int first = function->promotion == PROMOTE_CHOICE;
+    return as_made_from(result, operands + first, function->arity - first);
 }
 
 #define DEFINE_1(name, row)                                       \

@@ -4,6 +4,7 @@
 #include "ir/formula.h"
 #include "ir/layout.h"
 #include "ops/indexing.h"
+#include "ops/promote.h"
 
 #include <frit/nn.h>
 #include <inttypes.h>
@@ -49,5 +50,5 @@ frit_value *frit_embedding(frit_value *table, frit_value *indices) {
     snprintf(message, sizeof message, "embedding: an index is out of range for %" PRId64 " rows",
              rows);
     check_in_range(indices, rows, message);
-    return build_gather(table, (Node *[]){build_cast(indices, FRIT_INT64)}, 1);
+    return as_result(&call, build_gather(table, (Node *[]){build_cast(indices, FRIT_INT64)}, 1));
 }

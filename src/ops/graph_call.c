@@ -85,7 +85,7 @@ static Graph *copy_body(Splice *s, const Graph *source) {
     return body;
 }
 
-/* In the type that it is held in, even if it is a host number. */
+/* In the type that it is held in, even if it is weak. */
 static Node *as_held(Node *value) {
     while (frit_value_is_weak(value))
         value = value->operands[0];
@@ -124,7 +124,8 @@ static void splice(void *context) {
         if (callee->inputs.items[i].update)
             s->arguments[i] = as_held(copies[callee->inputs.items[i].update->id]);
     for (int i = 0; i < callee->outputs.count; i++)
-        s->results[i] = as_held(copies[callee->outputs.items[i]->id]);
+        s->results[i] =
+            as_made_from(copies[callee->outputs.items[i]->id], &callee->outputs.items[i], 1);
 }
 
 static bool accepts(const Call *call, const Graph *callee, int argument_count, int result_count) {

@@ -42,7 +42,7 @@ frit_value *frit_slice(frit_value *x, const frit_range *ranges, int count) {
     Selection part;
     if (!resolve_ranges(&call, ranges, count, &part))
         return NULL;
-    return build_slice(as_array(x), &part.spacing, part.shape);
+    return as_result(&call, build_slice(x, &part.spacing, part.shape));
 }
 
 /* `values` in the place of the part, in an array of the given shape that is zero elsewhere. */
@@ -65,14 +65,14 @@ static Node *change_slice(const Call *call, const frit_range *ranges, int count,
     Selection part;
     if (!resolve_ranges(call, ranges, count, &part))
         return NULL;
-    Node *x = as_array(call->operands[0]);
+    Node *x = as_destination(call);
     if (!x)
         return NULL;
     Node *values =
         call_broadcast(call, convert(call, call->operands[1], x->type.dtype), part.shape);
     if (adds)
         values = frit_add(build_slice(x, &part.spacing, part.shape), values);
-    return replace_part(x, &part, values);
+    return as_result(call, replace_part(x, &part, values));
 }
 
 frit_value *frit_slice_set(frit_value *x, const frit_range *ranges, int count, frit_value *values) {
@@ -127,7 +127,7 @@ frit_value *frit_gather(frit_value *x, frit_value *const *indices, int count) {
     Node *resolved[FRIT_MAX_RANK] = {0};
     if (!resolve_index_list(&call, indices, count, resolved))
         return NULL;
-    return build_gather(x, resolved, count);
+    return as_result(&call, build_gather(x, resolved, count));
 }
 
 Node *scatter_into(Op combine, Node *x, Node *values, Node *const *indices, int count) {
@@ -142,13 +142,13 @@ static Node *scatter(const Call *call, Op combine, Node *const *indices, int cou
     Node *resolved[FRIT_MAX_RANK] = {0};
     if (!resolve_index_list(call, indices, count, resolved))
         return NULL;
-    Node *x = call->operands[0];
+    Node *x = as_destination(call);
     Node *part = build_gather(x, resolved, count);
     if (!part)
         return NULL;
     Node *values = convert(call, call->operands[1], x->type.dtype);
-    return scatter_into(combine, x, call_broadcast(call, values, part->type.shape), resolved,
-                        count);
+    values = call_broadcast(call, values, part->type.shape);
+    return as_result(call, scatter_into(combine, x, values, resolved, count));
 }
 
 frit_value *frit_scatter_set(frit_value *x, frit_value *const *indices, int count,
@@ -173,7 +173,7 @@ frit_value *frit_take(frit_value *x, frit_value *indices, int axis) {
     frit_axes in_place = front;
     for (int i = 0; i < front.count; i++)
         in_place.axes[i] += axis;
-    return frit_moveaxis(taken, front, in_place);
+    return as_result(&call, frit_moveaxis(taken, front, in_place));
 }
 
 frit_value *frit_take_along_axis(frit_value *x, frit_value *indices, int axis) {
@@ -195,5 +195,5 @@ frit_value *frit_take_along_axis(frit_value *x, frit_value *indices, int axis) {
         else
             positions[i] = build_iota(x->graph, type, i);
     }
-    return build_gather(x, positions, node_rank(x));
+    return as_result(&call, build_gather(x, positions, node_rank(x)));
 }

@@ -9,7 +9,7 @@
 
 frit_value *frit_broadcast_to(frit_value *x, frit_shape shape) {
     Call call = CALL("broadcast_to", x);
-    return call_broadcast(&call, as_array(x), shape);
+    return as_result(&call, call_broadcast(&call, x, shape));
 }
 
 frit_value *frit_reshape(frit_value *x, frit_shape shape) {
@@ -31,7 +31,7 @@ frit_value *frit_reshape(frit_value *x, frit_shape shape) {
         full.dims[open] = node_elements(x) / given;
     if (shape_elements(&full) != node_elements(x) || (open >= 0 && !given))
         return call_fail(&call, FRIT_ERROR_VALUE, "cannot give shape %s", shape_text(&shape).chars);
-    return build_reshape(as_array(x), full);
+    return as_result(&call, build_reshape(x, full));
 }
 
 static Node *expand_dims(const Call *call, Node *x, frit_axes axes) {
@@ -49,7 +49,7 @@ static Node *expand_dims(const Call *call, Node *x, frit_axes axes) {
 
 frit_value *frit_expand_dims(frit_value *x, frit_axes axes) {
     Call call = CALL("expand_dims", x);
-    return expand_dims(&call, as_array(x), axes);
+    return as_result(&call, expand_dims(&call, x, axes));
 }
 
 frit_value *frit_squeeze(frit_value *x, frit_axes axes) {
@@ -65,7 +65,7 @@ frit_value *frit_squeeze(frit_value *x, frit_axes axes) {
         else if (listed)
             return call_fail(&call, FRIT_ERROR_VALUE, "the extent of axis %d is not 1", axis);
     }
-    return build_reshape(as_array(x), shape_without(&x->type.shape, dropped));
+    return as_result(&call, build_reshape(x, shape_without(&x->type.shape, dropped)));
 }
 
 frit_value *frit_permute_dims(frit_value *x, frit_axes axes) {
@@ -78,7 +78,7 @@ frit_value *frit_permute_dims(frit_value *x, frit_axes axes) {
         return NULL;
     if (axes.count != node_rank(x))
         return call_fail(&call, FRIT_ERROR_VALUE, "every axis must be listed");
-    return build_transpose(as_array(x), axes.axes);
+    return as_result(&call, build_transpose(x, axes.axes));
 }
 
 frit_value *frit_moveaxis(frit_value *x, frit_axes source, frit_axes destination) {
@@ -99,11 +99,11 @@ frit_value *frit_moveaxis(frit_value *x, frit_axes source, frit_axes destination
             place++;
         permutation[place++] = axis;
     }
-    return build_transpose(as_array(x), permutation);
+    return as_result(&call, build_transpose(x, permutation));
 }
 
 frit_value *frit_matrix_transpose(frit_value *x) {
-    return build_matrix_transpose(x);
+    return as_made_from(build_matrix_transpose(x), &x, 1);
 }
 
 frit_value *frit_flip(frit_value *x, frit_axes axes) {
@@ -116,7 +116,7 @@ frit_value *frit_flip(frit_value *x, frit_axes axes) {
         spacing.start[axis] = x->type.shape.dims[axis] - 1;
         spacing.step[axis] = -1;
     }
-    return build_slice(as_array(x), &spacing, x->type.shape);
+    return as_result(&call, build_slice(x, &spacing, x->type.shape));
 }
 
 static Node *roll_along(Node *x, int64_t shift, int axis) {
@@ -133,19 +133,18 @@ frit_value *frit_roll(frit_value *x, const int64_t *shifts, frit_axes axes) {
     Call call = CALL("roll", x);
     if (!call.graph)
         return NULL;
-    if (!shifts)
-        return axes.count ? call_fail(&call, FRIT_ERROR_VALUE, "the shifts are NULL") : as_array(x);
+    if (!shifts && axes.count)
+        return call_fail(&call, FRIT_ERROR_VALUE, "the shifts are NULL");
     Shape shape = x->type.shape;
     if (axes.count == -1) {
-        Node *flat = build_reshape(as_array(x), FRIT_SHAPE(node_elements(x)));
-        return build_reshape(roll_along(flat, shifts[0], 0), shape);
+        Node *flat = build_reshape(x, FRIT_SHAPE(node_elements(x)));
+        return as_result(&call, build_reshape(roll_along(flat, shifts[0], 0), shape));
     }
     if (!call_resolve_axes(&call, &axes, shape.rank))
         return NULL;
-    x = as_array(x);
-    for (int i = 0; i < axes.count; i++)
+    for (int i = 0; shifts && i < axes.count; i++)
         x = roll_along(x, shifts[i], axes.axes[i]);
-    return x;
+    return as_result(&call, x);
 }
 
 /* Lengthens `axis` by repeating each block, which is the part of `x` along the axes from `first`
@@ -171,19 +170,19 @@ frit_value *frit_tile(frit_value *x, frit_shape repetitions) {
     if (!call_check_type(&call, (Type){.shape = repetitions}))
         return NULL;
     int rank = (int)max64(node_rank(x), repetitions.rank);
-    x = expand_dims(&call, as_array(x), (frit_axes){rank - node_rank(x), {0, 1, 2, 3, 4, 5, 6, 7}});
+    x = expand_dims(&call, x, (frit_axes){rank - node_rank(x), {0, 1, 2, 3, 4, 5, 6, 7}});
     for (int i = 0; i < repetitions.rank; i++) {
         int axis = rank - repetitions.rank + i;
         x = repeat_blocks(&call, x, repetitions.dims[i], axis, axis);
     }
-    return x;
+    return as_result(&call, x);
 }
 
 frit_value *frit_repeat(frit_value *x, int64_t repetitions, int axis) {
     Call call = CALL("repeat", x);
     if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
         return NULL;
-    return repeat_blocks(&call, x, repetitions, axis, axis + 1);
+    return as_result(&call, repeat_blocks(&call, x, repetitions, axis, axis + 1));
 }
 
 /* The call's operands, in their common type. */
@@ -202,7 +201,7 @@ frit_value *frit_concat(frit_value *const *pieces, int count, int axis) {
     Node **promoted = promoted_pieces(&call);
     if (!promoted || !call_resolve_axis(&call, &axis, node_rank(pieces[0])))
         return NULL;
-    return build_concat(promoted, count, axis);
+    return as_result(&call, build_concat(promoted, count, axis));
 }
 
 frit_value *frit_stack(frit_value *const *pieces, int count, int axis) {
@@ -216,5 +215,5 @@ frit_value *frit_stack(frit_value *const *pieces, int count, int axis) {
                              shape_text(&pieces[i]->type.shape).chars);
         promoted[i] = expand_dims(&call, promoted[i], FRIT_AXES(axis));
     }
-    return build_concat(promoted, count, axis);
+    return as_result(&call, build_concat(promoted, count, axis));
 }

@@ -34,7 +34,9 @@ frit_value *frit_pad(frit_value *x, frit_shape before, frit_shape after, frit_va
     Spacing spacing = spacing_dense();
     for (int axis = 0; axis < shape.rank; axis++)
         spacing.start[axis] = before.dims[axis];
-    return build_pad(as_array(x), convert(&call, filler, common_dtype(&x, 1)), &spacing, shape);
+    x = as_destination(&call);
+    filler = convert(&call, filler, frit_value_dtype(x));
+    return as_result(&call, build_pad(x, filler, &spacing, shape));
 }
 
 /* What repeats without end along `axis`, beginning with `x` itself. */
@@ -84,5 +86,5 @@ frit_value *frit_extend(frit_value *x, frit_shape before, frit_shape after, frit
             return call_fail(&call, FRIT_ERROR_VALUE, "axis %d has no element to repeat", axis);
         x = extend_along(x, axis, before.dims[axis], after.dims[axis], border);
     }
-    return x;
+    return as_result(&call, x);
 }

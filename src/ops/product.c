@@ -12,7 +12,7 @@ static Node *as_factor(const Call *call, Node *x) {
 }
 
 static Node *as_product(const Call *call, Node *x, Shape shape) {
-    return build_cast(build_reshape(x, shape), common_dtype(call->operands, 2));
+    return as_result(call, build_cast(build_reshape(x, shape), common_dtype(call->operands, 2)));
 }
 
 /* The caller knows that there is room. */

@@ -1,5 +1,5 @@
-/* Type promotion. It follows NumPy 2, but for two rules: new floats are float32, and integers that
- * meet a float take its type. Host numbers count by their kind alone. */
+/* Type promotion. It follows NumPy 2, but integers that meet a float take its type, and weak values
+ * count by their kind alone. */
 #include "ops/promote.h"
 
 #include "ir/formula.h"
@@ -59,13 +59,15 @@ frit_dtype common_dtype(Node *const *values, int count) {
             integers = promote_pair(integers, dtype);
     }
     frit_dtype arrays = floats != FRIT_BOOL ? floats : integers;
-    if (category(numbers) <= category(arrays))
-        return arrays;
-    return numbers == FRIT_FLOAT64 ? FRIT_FLOAT32 : numbers;
+    return category(numbers) <= category(arrays) ? arrays : numbers;
+}
+
+static frit_dtype float_for(frit_dtype dtype) {
+    return dtype_is(dtype, KIND_FLOAT) ? dtype : FRIT_FLOAT64;
 }
 
 frit_dtype common_float_dtype(Node *const *values, int count) {
-    return promote_pair(common_dtype(values, count), FRIT_FLOAT32);
+    return float_for(common_dtype(values, count));
 }
 
 frit_dtype accumulator_dtype(frit_dtype dtype) {
@@ -142,25 +144,46 @@ Node *convert(const Call *call, Node *x, frit_dtype dtype) {
     return strong_cast(x, dtype);
 }
 
+static Node *as_weak(Node *x) {
+    return frit_value_is_weak(x) ? x : build_unary(OP_WEAK, x);
+}
+
 Node *as_weak_as(Node *value, const Node *model) {
-    return frit_value_is_weak(model) ? build_unary(OP_WEAK, value) : value;
+    return frit_value_is_weak(model) ? as_weak(value) : value;
+}
+
+Node *as_made_from(Node *result, Node *const *sources, int count) {
+    bool is_weak = result && result->type.dtype == FRIT_FLOAT64;
+    for (int i = 0; is_weak && i < count; i++)
+        is_weak = frit_value_is_weak(sources[i]) || !dtype_is(sources[i]->type.dtype, KIND_FLOAT);
+    return is_weak ? as_weak(result) : as_array(result);
+}
+
+Node *as_result(const Call *call, Node *result) {
+    return call->graph ? as_made_from(result, call->operands, call->count) : NULL;
 }
 
 Node *as_array(Node *x) {
-    return x ? strong_cast(x, common_dtype(&x, 1)) : NULL;
+    return x ? strong_cast(x, x->type.dtype) : NULL;
 }
 
 Node *as_float_array(Node *x) {
-    return x ? strong_cast(x, common_float_dtype(&x, 1)) : NULL;
+    return x ? strong_cast(x, float_for(x->type.dtype)) : NULL;
+}
+
+Node *as_destination(const Call *call) {
+    Node *x = call->operands[0];
+    bool adapts = frit_value_is_weak(x) && x->type.dtype == FRIT_FLOAT64;
+    return strong_cast(x, adapts ? common_dtype(call->operands, 2) : x->type.dtype);
 }
 
 /* A host number that the integers it is compared with may not hold counts as an array of its own.
  */
 static void widen_for_comparison(Node **number, const Node *other) {
     if (frit_value_is_weak(*number) && !frit_value_is_weak(other) &&
-        dtype_is(other->type.dtype, KIND_BITS) &&
-        ((*number)->type.dtype == FRIT_FLOAT64 || !known_to_fit(*number, other->type.dtype)))
-        *number = strong_cast(*number, (*number)->type.dtype);
+        dtype_is(other->type.dtype, KIND_BITS) && (*number)->type.dtype != FRIT_FLOAT64 &&
+        !known_to_fit(*number, other->type.dtype))
+        *number = as_array(*number);
 }
 
 /* No type holds both uint64 and signed integers. Where the signed one is negative, the pair is
@@ -188,10 +211,8 @@ static frit_dtype computing_dtype(Promotion promotion, frit_dtype common, bool w
     if (promotion == PROMOTE_LOGICAL)
         return FRIT_BOOL;
     if (promotion == PROMOTE_NUMBER && common == FRIT_BOOL)
-        common = FRIT_INT8;
-    if (promotion == PROMOTE_FLOAT)
-        common = promote_pair(common, FRIT_FLOAT32);
-    return weak && common != FRIT_BOOL ? dtype_with(dtype_table[common].kind, 8) : common;
+        return weak ? FRIT_INT64 : FRIT_INT8;
+    return promotion == PROMOTE_FLOAT ? float_for(common) : common;
 }
 
 bool promote_operands(const Call *call, Promotion promotion, Node **operands) {

@@ -1,4 +1,8 @@
-/* Type promotion, and what becomes of host numbers. Functions that take a value pass NULL along. */
+/* Type promotion, and weak values. Functions that take a value pass NULL along.
+ *
+ * A weak value has yet to take a type. It is a host number, or a float of any rank that was made
+ * from integers and other weak values alone, and it is held in 64 bits. The builders of ir/build.h
+ * drop the mark, so an op works on converted operands and ends with as_result. */
 #ifndef FRIT_OPS_PROMOTE_H
 #define FRIT_OPS_PROMOTE_H
 
@@ -16,29 +20,35 @@ typedef enum Promotion {
 
 bool all_weak(Node *const *values, int count);
 
-/* The type of an array made from these values. */
+/* The type that these values are combined in. */
 frit_dtype common_dtype(Node *const *values, int count);
-/* The same, with float32 for integers and bool. */
+/* The same, with float64 for integers and bool. */
 frit_dtype common_float_dtype(Node *const *values, int count);
 
 /* The type that sums and products of this type are taken in. */
 frit_dtype accumulator_dtype(frit_dtype dtype);
 
-/* Stores the call's operands in `operands`, promoted and broadcast together. Host numbers alone
- * keep their 64 bits. */
+/* Stores the call's operands in `operands`, promoted and broadcast together. */
 bool promote_operands(const Call *call, Promotion promotion, Node **operands);
 
 /* `value`, weak if `model` is. */
 Node *as_weak_as(Node *value, const Node *model);
 
-/* None of the next three gives a weak value. */
+/* What was made from `sources`: weak if it is a float and no source is a float with a type. */
+Node *as_made_from(Node *result, Node *const *sources, int count);
+/* The same for the call's operands. */
+Node *as_result(const Call *call, Node *result);
+
+/* None of the next four gives a weak value. */
 
 /* Casts `x`. A weak integer must fit, or else the graph fails, or for a run-time one, the call. */
 Node *convert(const Call *call, Node *x, frit_dtype dtype);
-/* `x`, with its default type if it is weak. */
+/* `x`, in the type that it is held in. */
 Node *as_array(Node *x);
-/* The same, with float32 for integers and bool. */
+/* The same, with float64 for integers and bool. */
 Node *as_float_array(Node *x);
+/* The call's first operand, which the second is to be stored in. A weak float takes its type. */
+Node *as_destination(const Call *call);
 
 /* The int64 nearest to the weak integer `number` that the integer type holds. */
 Node *clamp_number(Node *number, frit_dtype dtype);

@@ -26,12 +26,11 @@ Node *reduction_spread(const Reduction *reduction, Node *reduced) {
 }
 
 static Node *as_accumulator(Node *x) {
-    x = as_array(x);
     return x ? build_cast(x, accumulator_dtype(x->type.dtype)) : NULL;
 }
 
 static Node *as_truth(Node *x) {
-    return build_cast(as_array(x), FRIT_BOOL);
+    return build_cast(x, FRIT_BOOL);
 }
 
 /* Reduces `terms`, which stand for the elements of `x`. */
@@ -41,7 +40,8 @@ static Node *reduce(const char *name, Node *x, Op combine, Node *terms, frit_axe
     Reduction reduction;
     if (!reduction_begin(&call, axes, keepdims, &reduction))
         return NULL;
-    return reduction_end(&reduction, build_reduce(combine, terms, reduction.axes));
+    Node *total = build_reduce(combine, terms, reduction.axes);
+    return as_result(&call, reduction_end(&reduction, total));
 }
 
 frit_value *frit_sum(frit_value *x, frit_axes axes, bool keepdims) {
@@ -87,10 +87,9 @@ static Node *extreme(const char *name, Op combine, Sought sought, Node *x, frit_
         return NULL;
     if (!reduction.count)
         return call_fail(&call, FRIT_ERROR_VALUE, "there is no element to choose");
-    x = as_array(x);
     Node *best = build_reduce(combine, x, reduction.axes);
-    return reduction_end(&reduction,
-                         sought == SEEK_VALUE ? best : first_position(&reduction, x, best));
+    Node *found = sought == SEEK_VALUE ? best : first_position(&reduction, x, best);
+    return as_result(&call, reduction_end(&reduction, found));
 }
 
 frit_value *frit_max(frit_value *x, frit_axes axes, bool keepdims) {
@@ -120,7 +119,7 @@ frit_value *frit_mean(frit_value *x, frit_axes axes, bool keepdims) {
     Reduction reduction;
     if (!reduction_begin(&call, axes, keepdims, &reduction))
         return NULL;
-    return reduction_end(&reduction, average(&reduction, as_float_array(x), 0));
+    return as_result(&call, reduction_end(&reduction, average(&reduction, as_float_array(x), 0)));
 }
 
 static Node *variance(const char *name, Node *x, frit_axes axes, bool keepdims, double correction) {
@@ -134,11 +133,15 @@ static Node *variance(const char *name, Node *x, frit_axes axes, bool keepdims, 
 }
 
 frit_value *frit_var(frit_value *x, frit_axes axes, bool keepdims, double correction) {
-    return variance("var", x, axes, keepdims, correction);
+    return as_made_from(variance("var", x, axes, keepdims, correction), &x, 1);
 }
 
+/* Equal elements are a kink, where the slope is taken as 0, as that of abs is. */
 frit_value *frit_std(frit_value *x, frit_axes axes, bool keepdims, double correction) {
-    return build_unary(OP_SQRT, variance("std", x, axes, keepdims, correction));
+    Node *squared = variance("std", x, axes, keepdims, correction);
+    Node *varies = not_equal(squared, zeros_like(squared));
+    Node *root = build_unary(OP_SQRT, build_select(varies, squared, ones_like(squared)));
+    return as_made_from(masked(varies, root), &x, 1);
 }
 
 /* `x` moved along an axis. Adding -0 changes nothing, whereas adding 0 changes -0. */
@@ -192,9 +195,9 @@ static Node *running(const char *name, Op combine, Node *x, int axis, bool inclu
     x = build_cast(x, dtype);
     if (shape_elements(&shape))
         x = build_reshape(run_in_blocks(combine, build_reshape(x, lines)), shape);
-    return include_initial
-               ? pad_along(x, op_identity(combine, dtype), axis, 1, shape.dims[axis] + 1)
-               : x;
+    if (include_initial)
+        x = pad_along(x, op_identity(combine, dtype), axis, 1, shape.dims[axis] + 1);
+    return as_result(&call, x);
 }
 
 frit_value *frit_cumulative_sum(frit_value *x, int axis, bool include_initial) {
@@ -216,5 +219,5 @@ frit_value *frit_diff(frit_value *x, int axis, int order) {
     for (int64_t length = extent - 1; x && length >= max64(extent - order, 0); length--)
         x = build_binary(difference, slice_along(x, axis, 1, length),
                          slice_along(x, axis, 0, length));
-    return x;
+    return as_result(&call, x);
 }

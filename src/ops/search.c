@@ -21,7 +21,7 @@ frit_value *frit_searchsorted(frit_value *sorted, frit_value *values, bool after
     Node *places = build_filled(call.graph, (Type){FRIT_INT64, values->type.shape}, 0);
     for (int64_t stride = ceil_power_of_two(length + 1) / 2; stride; stride /= 2) {
         Node *probe = offset_by(places, (double)(stride - 1));
-        Node *element = build_gather(sorted, &probe, 1);
+        Node *element = as_weak_as(build_gather(sorted, &probe, 1), sorted);
         Node *is_passed = after_equal ? build_unary(OP_NOT, sorts_before(values, element))
                                       : sorts_before(element, values);
         Node *exists = less(probe, build_like(probe, (double)length));
@@ -37,7 +37,7 @@ frit_value *frit_isin(frit_value *x, frit_value *members) {
     /* A host number stays one, so that it takes the other operand's type. */
     if (!node_rank(members))
         return as_array(frit_equal(x, members));
-    Node *column = node_rank(x) ? build_reshape(x, FRIT_SHAPE(node_elements(x), 1)) : x;
-    Node *row = build_reshape(members, FRIT_SHAPE(1, node_elements(members)));
+    Node *column = node_rank(x) ? frit_reshape(x, FRIT_SHAPE(node_elements(x), 1)) : x;
+    Node *row = frit_reshape(members, FRIT_SHAPE(1, node_elements(members)));
     return build_reshape(frit_any(frit_equal(column, row), FRIT_AXES(1), false), x->type.shape);
 }

@@ -216,9 +216,8 @@ frit_value *frit_index(frit_value *x, const frit_subscript *subscripts, int coun
                          "the shape of what a mask picks depends on the data; use where");
     Node *picked = pick(open_part(as_array(x), &access), &access);
     int rank = access.picked.rank;
-    return build_reshape(
-        frit_moveaxis(picked, axes_from(0, rank), axes_from(access.ranges_before, rank)),
-        access.result);
+    picked = frit_moveaxis(picked, axes_from(0, rank), axes_from(access.ranges_before, rank));
+    return as_result(&call, build_reshape(picked, access.result));
 }
 
 /* The call's values, laid out as a scatter takes them. NumPy lets them have spare axes in front. */
@@ -284,10 +283,11 @@ frit_value *frit_index_change(frit_value *x, const frit_subscript *subscripts, i
         return NULL;
     if ((unsigned)change > FRIT_CHANGE_MAX)
         return call_fail(&call, FRIT_ERROR_VALUE, "no change has the number %d", (int)change);
-    x = as_array(x);
+    x = as_destination(&call);
     Node *opened = open_part(x, &access);
     values = opened ? arrange_values(&call, &access, opened->type.dtype) : NULL;
     if (!values)
         return NULL;
-    return close_part(x, &access, change_opened(&call, &access, opened, change, values));
+    Node *changed = change_opened(&call, &access, opened, change, values);
+    return as_result(&call, close_part(x, &access, changed));
 }

@@ -31,8 +31,7 @@ static bool is_foldable(const Node *node) {
     return true;
 }
 
-/* The value of a node whose operands are constants. */
-static Node *as_constant(Simplifier *s, const Node *node) {
+Node *as_constant(Simplifier *s, const Node *node) {
     const void **operands = NEW_ARRAY(s->arena, const void *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = node->operands[i]->attributes.data;

@@ -8,10 +8,14 @@ typedef struct Simplifier {
     Arena *arena;
     Graph *simple;
     bool flush_subnormals;
+    NodeVec narrowed; /* by id in `simple`: the node as float32, if that has been built */
 } Simplifier;
 
 /* The node, unless it is NULL: then the graph has failed, and this ends the arena_run. */
 Node *built(Simplifier *s, Node *node);
+
+/* The value of a node whose operands are constants. */
+Node *as_constant(Simplifier *s, const Node *node);
 
 /* The simplest form of `pattern`, which is not control flow and has simplified operands.
  * `owns_operand` if nothing else uses the first of them. */

@@ -9,6 +9,7 @@
 #include "ir/build.h"
 #include "ir/region.h"
 #include "passes/liveness.h"
+#include "passes/narrow.h"
 #include "passes/rewrite.h"
 
 /* What became of a loop's values: by position, and by the number of an output. */
@@ -71,7 +72,9 @@ static Node *rebuild_node(Rebuild *r, const Node *node) {
                         node->operands[0]->op == operands[0]->op;
     Scope *scope = s->simple->scope;
     s->simple->scope = home_of(r, &pattern);
-    Node *simplified = rewrite(s, &pattern, owns_operand);
+    Node *simplified = is_narrowing(node) && node_elements(node)
+                           ? narrow(s, operands[0])
+                           : rewrite(s, &pattern, owns_operand);
     s->simple->scope = scope;
     return simplified;
 }
@@ -193,7 +196,7 @@ static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands
 void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple) {
     if (graph->scope)
         arena_escape(arena, fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended"));
-    Simplifier s = {arena, simple, flush_subnormals};
+    Simplifier s = {.arena = arena, .simple = simple, .flush_subnormals = flush_subnormals};
     Rebuild whole = begin_rebuild(&s, NULL, graph, find_liveness(arena, graph));
     rebuild_nodes(&whole);
     VEC_EACH (output, graph->outputs)

@@ -63,7 +63,7 @@ static Batched batch_elementwise(const Batch *batch, const Node *node, const Bat
     return widened(batch, &pattern, aligned, axis);
 }
 
-/* Only a scalar can be a host number, and the ops on this one have chosen their types by now. */
+/* The ops on a weak value have chosen their types by now. */
 static Batched batch_weak(const Batch *batch, const Node *node, const Batched *operands) {
     (void)batch;
     (void)node;

@@ -220,7 +220,10 @@ frit_buffer *frit_buffer_to_device(const frit_buffer *buffer, const char *device
         return NULL;
     if (found == buffer->storage->device)
         return frit_buffer_share(buffer);
-    return buffer_verify("buffer_to_device", buffer) ? NULL : buffer_copy(buffer, found);
+    Buffer *copy = buffer_verify("buffer_to_device", buffer) ? NULL : buffer_copy(buffer, found);
+    if (copy)
+        copy->weak = buffer->weak && buffer->type.dtype == FRIT_FLOAT64;
+    return copy;
 }
 
 void frit_buffer_free(frit_buffer *buffer) {

@@ -57,7 +57,8 @@ frit_status buffer_verify(const char *who, const Buffer *buffer);
 frit_status buffers_validate(Buffer *const *arguments, int count, Device **device);
 
 static inline bool buffer_is_host_number(const Buffer *buffer) {
-    return buffer->weak && buffer->storage->device == &cpu_device;
+    return buffer->weak && buffer->storage->device == &cpu_device &&
+           shape_elements(&buffer->type.shape) == 1;
 }
 
 /* type_equal, inline because every call asks it of every argument. */

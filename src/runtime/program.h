@@ -26,6 +26,7 @@ typedef struct ProgramArgument {
 typedef struct ProgramOutput {
     Type type;
     int replaces; /* the argument whose memory it takes, or -1 */
+    bool is_weak;
 } ProgramOutput;
 
 typedef struct ProgramCheck {

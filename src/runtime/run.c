@@ -157,10 +157,8 @@ static void move_donations(Call *call) {
     const Program *program = call->program;
     for (int i = 0; i < program->result_count; i++) {
         int donor = program->outputs.items[i].replaces;
-        if (donor >= 0) {
-            call->results[i]->weak = false;
+        if (donor >= 0)
             call->movable[donor] = NULL;
-        }
     }
     for (int i = 0; i < program->arguments.count; i++)
         if (call->movable[i] && program->arguments.items[i].use == ARGUMENT_DONATED) {
@@ -180,10 +178,12 @@ static frit_status perform(Call *call, Buffer **results) {
     if (!failed)
         (call->movable ? move_donations : spend_donations)(call);
     for (int i = 0; i < call->result_count; i++) {
-        if (!failed)
+        if (!failed) {
             results[i] = call->results[i];
-        else if (!is_moved(call, i))
+            results[i]->weak = call->program->outputs.items[i].is_weak;
+        } else if (!is_moved(call, i)) {
             frit_buffer_free(call->results[i]);
+        }
     }
     return status;
 }

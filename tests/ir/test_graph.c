@@ -251,11 +251,11 @@ Test(graph, an_input_is_donated_or_updated_once) {
     expect_error(FRIT_ERROR_VALUE, "already updated");
 }
 
-Test(graph, a_host_number_is_weak_until_it_is_a_result) {
+Test(graph, a_host_number_is_weak_and_keeps_its_width_as_a_result) {
     Node *rate = frit_number_input(graph, FRIT_FLOAT64);
     cr_expect(frit_value_is_weak(rate));
     frit_output(graph, rate);
-    expect_type(graph->outputs.items[0], "float32[]");
+    expect_type(graph->outputs.items[0], "float64[]");
     expect_refusal(frit_number_input(graph, FRIT_FLOAT32), FRIT_ERROR_TYPE, "host number");
 }
 

@@ -28,7 +28,7 @@ Test(evaluate, leaves_the_graph_and_its_arguments_alone) {
     frit_update(x, square);
     expect_buffer(evaluate_one(square, &argument, 1), "float32[3] 1 4 9");
     expect_buffer(evaluate_one(frit_add(square, x), &argument, 1), "float32[3] 2 6 12");
-    expect_buffer(evaluate_one(frit_float(graph, 0.5), &argument, 1), "float32[] 0.5");
+    expect_buffer(evaluate_one(frit_float(graph, 0.5), &argument, 1), "float64[] 0.5");
     expect_buffer(argument, "float32[3] 1 2 3");
 }
 

@@ -173,15 +173,20 @@ Test(control, host_numbers_take_the_type_that_they_meet) {
     frit_cond_else(cond, (Node *[]){number(0.1), integer(3), given("float64[] 4")}, 3);
     frit_cond_end(cond, results, 3);
     expect(results[0], "float64[] 0.1");
-    expect(results[1], "float32[] 3");
+    cr_expect(frit_value_is_weak(results[1]) && !frit_value_is_weak(results[0]));
+    expect(results[1], "float64[] 3");
     expect(results[2], "float64[] 4");
 
-    Node *carry[] = {number(1), given("float64[] 1")};
-    frit_region *scan = frit_scan_begin(graph, 2, false, carry, 2);
+    Node *carry[] = {number(1), given("float64[] 1"), number(0)};
+    Node *term = given("float32[] 1.5");
+    frit_region *scan = frit_scan_begin(graph, 2, false, carry, 3);
+    carry[2] = frit_add(carry[2], term);
     carry[0] = frit_multiply(carry[0], integer(3));
     carry[1] = number(0.1);
     frit_scan_end(scan, carry, NULL, 0);
-    expect(carry[0], "float32[] 9");
+    cr_expect(frit_value_is_weak(carry[0]));
+    expect(carry[0], "float64[] 9");
+    expect(carry[2], "float32[] 3");
     expect(carry[1], "float64[] 0.1");
     expect_success();
 }

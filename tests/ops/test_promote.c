@@ -7,6 +7,10 @@ static frit_value *pair_of(frit_dtype dtype) {
     return frit_ones(graph, dtype, FRIT_SHAPE(2));
 }
 
+static bool is_weak_float(const frit_value *value) {
+    return frit_value_is_weak(value) && frit_value_dtype(value) == FRIT_FLOAT64;
+}
+
 /* The first nine rows and columns are numpy.promote_types. */
 Test(promote, every_pair_of_types) {
     static const char *const table[DTYPE_COUNT] = {
@@ -38,15 +42,15 @@ Test(promote, order_does_not_matter) {
 Test(promote, each_rule) {
     frit_value *truths = pair_of(FRIT_BOOL);
     frit_value *bytes = pair_of(FRIT_UINT8);
-    EXPECT_TYPE(frit_divide(pair_of(FRIT_INT64), bytes), "float32[2]");
-    EXPECT_TYPE(frit_exp(truths), "float32[2]");
+    cr_expect(is_weak_float(frit_divide(pair_of(FRIT_INT64), bytes)));
+    cr_expect(is_weak_float(frit_exp(truths)));
     EXPECT_TYPE(frit_floor(bytes), "uint8[2]");
     EXPECT_TYPE(frit_floor_divide(truths, truths), "int8[2]");
     EXPECT_TYPE(frit_logical_and(bytes, pair_of(FRIT_FLOAT64)), "bool[2]");
     EXPECT_TYPE(frit_where(pair_of(FRIT_FLOAT64), bytes, frit_int(graph, 3)), "uint8[2]");
     EXPECT_TYPE(frit_sum(bytes, FRIT_ALL_AXES, false), "uint64[]");
     EXPECT_TYPE(frit_prod(truths, FRIT_ALL_AXES, true), "int64[1]");
-    EXPECT_TYPE(frit_mean(bytes, FRIT_ALL_AXES, false), "float32[]");
+    cr_expect(is_weak_float(frit_mean(bytes, FRIT_ALL_AXES, false)));
     EXPECT_TYPE(frit_vecdot(bytes, bytes, -1), "uint8[]");
     EXPECT_REFUSED(frit_subtract(truths, truths), FRIT_ERROR_TYPE, "subtract(bool[2], bool[2])");
     EXPECT_REFUSED(frit_bitwise_or(pair_of(FRIT_UINT64), pair_of(FRIT_INT8)), FRIT_ERROR_TYPE,
@@ -58,10 +62,10 @@ Test(promote, numbers_take_the_type_of_the_array) {
     frit_value *two = frit_int(graph, 2);
     EXPECT_TYPE(frit_add(pair_of(FRIT_INT8), two), "int8[2]");
     EXPECT_TYPE(frit_add(pair_of(FRIT_BOOL), two), "int64[2]");
-    EXPECT_TYPE(frit_add(pair_of(FRIT_INT64), half), "float32[2]");
+    cr_expect(is_weak_float(frit_add(pair_of(FRIT_INT64), half)));
     EXPECT_TYPE(frit_add(half, frit_ones(graph, FRIT_FLOAT32, FRIT_SCALAR)), "float32[]");
     EXPECT_TYPE(frit_add(pair_of(FRIT_BOOL), frit_bool(graph, true)), "bool[2]");
-    EXPECT_TYPE(frit_where(pair_of(FRIT_BOOL), half, two), "float32[2]");
+    cr_expect(is_weak_float(frit_where(pair_of(FRIT_FLOAT32), half, two)));
     EXPECT(frit_multiply(DOUBLES(1), frit_float(graph, 0.1)), 0.1);
 }
 
@@ -72,8 +76,19 @@ Test(promote, numbers_alone_stay_weak_and_wide) {
     cr_expect(frit_value_is_weak(frit_variable(frit_stop_gradient(frit_barrier(third)))));
     EXPECT(third, 1.0 / 3);
     EXPECT_TYPE(frit_astype(third, FRIT_FLOAT64), "float64[]");
-    EXPECT_TYPE(frit_reshape(third, FRIT_SCALAR), "float32[]");
+    cr_expect(is_weak_float(frit_reshape(third, FRIT_SCALAR)));
     EXPECT_TYPE(frit_sum(frit_int(graph, 1), FRIT_ALL_AXES, false), "int64[]");
+}
+
+Test(promote, a_weak_array_takes_the_type_that_it_meets) {
+    frit_value *thirds = frit_divide(INTS(1, 2), frit_int(graph, 3));
+    frit_value *singles = pair_of(FRIT_FLOAT32);
+    EXPECT(frit_multiply(thirds, DOUBLES(1, 1)), 1.0 / 3, 2.0 / 3);
+    EXPECT_TYPE(frit_multiply(thirds, singles), "float32[2]");
+    EXPECT_TYPE(frit_concat((frit_value *[]){thirds, singles}, 2, 0), "float32[4]");
+    EXPECT_TYPE(frit_scatter_add(thirds, (frit_value *[]){INTS(0, 1)}, 1, singles), "float32[2]");
+    EXPECT_TYPE(frit_add(frit_as_weak(DOUBLES(1, 2)), singles), "float32[2]");
+    EXPECT_TYPE(frit_less(thirds, thirds), "bool[2]");
 }
 
 Test(promote, integers_must_fit) {

@@ -53,8 +53,7 @@ def test_aux(wrap: Wrap) -> None:
 
 def test_nesting_in_every_order(wrap: Wrap) -> None:
     second = wrap(frit.grad(frit.compile(frit.grad(frit.compile(frit.sin)))))(1.0)
-    assert second.dtype == np.float32
-    assert_allclose(second, -math.sin(1), rtol=1e-6)
+    assert_allclose(second, -math.sin(1), rtol=1e-15)
     # The inner derivative, by y, is 1 whatever x is.
     assert float(wrap(frit.grad(lambda x: x * frit.grad(lambda y: x + y)(x)))(1.0)) == 1
 

@@ -50,7 +50,7 @@ def case_of(name: str, *arrays: Any) -> Case:
     case = oracle.call(name, *arrays)
     dtype = np.result_type(*floats) if floats else np.result_type(*arrays)
     if dtype.kind != "f" and name in OF_FLOATS:
-        dtype = np.dtype("float32")
+        dtype = np.dtype("float64")
     if name == "logaddexp":  # NumPy's own loses digits near a result of 0
         wide = (x.astype(dtype).astype(np.float64) for x in arrays)
         case.expected = oracle.numpy_result(oracle.call(name, *wide)).astype(dtype)

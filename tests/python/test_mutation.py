@@ -109,23 +109,14 @@ def scalars_do_not_change(xp: Any, x: Any) -> Any:
     return first, total, cell, same
 
 
-def numpy_accumulator(xp: Any, x: Any) -> Any:
-    total = np.zeros(4)
-    for row in x:
-        total += row * row
-    total[0] = x[1, 1]
-    return total
-
-
 @pytest.mark.parametrize(
     "function",
-    [fill_rows, through_views, reshaped_temporary, scalars_do_not_change, numpy_accumulator],
+    [fill_rows, through_views, reshaped_temporary, scalars_do_not_change],
 )
 def test_everyday_code_works(function: Callable[..., Any]) -> None:
     case = Case(function, [oracle.elements(0, "float32", (3, 4))])
     oracle.check_compiled([case], frit)
-    if function is not numpy_accumulator:
-        oracle.check_eager(case, frit)
+    oracle.check_eager(case, frit)
 
 
 def test_a_running_total_is_a_scalar() -> None:
@@ -154,11 +145,10 @@ OUTSIDE = np.zeros(4, np.float32)
         ("y = x * 2; y.reshape(-1)[0] = 1", ValueError, "layout"),
         ("y = x * 2; flat = y.ravel(); y += 1", ValueError, "layout"),
         ("np.broadcast_to(x * 2, (2, 3, 4))[0] = 1", ValueError, "read-only"),
-        ("y = x.astype(int); y += 0.5", TypeError, "cannot store float32"),
+        ("y = x.astype(int); y += 0.5", TypeError, "cannot store float64"),
         ("y = x[0] * 2; y += x", ValueError, r"cannot store shape \(3, 4\)"),
         ("y = OUTSIDE; y += x[0]", TypeError, "NumPy array to change in place"),
-        ("y = z = np.zeros(4); y += x[0]", TypeError, "NumPy array to change in place"),
-        ("y = np.zeros(4); z = y[:2]; y += x[0]", TypeError, "NumPy array to change in place"),
+        ("y = np.zeros(4); y += x[0]", TypeError, r"write `total = total \+ x`"),
         ("y = OUTSIDE[:]; y += x[0]", TypeError, "NumPy array to change in place"),
         ("y = np.zeros((3, 4)); y[0] += x[0]", TypeError, "NumPy array to change in place"),
         ("y = [np.zeros(4)]; y[0] += x[0]", TypeError, "NumPy array to change in place"),

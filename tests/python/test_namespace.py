@@ -121,7 +121,7 @@ def test_questions_about_types() -> None:
     assert frit.isdtype(frit.uint8, "integral") and frit.isdtype(frit.int8, ("bool", frit.int8))
     assert not frit.isdtype(frit.bool, "numeric")
     assert frit.result_type(frit.int8, 1000) == frit.int8
-    assert frit.result_type(frit.int8, 1.0) == frit.float32
+    assert frit.result_type(frit.int8, 1.0) == frit.float64
     with pytest.raises(ValueError, match="integer"):
         frit.isdtype(frit.int8, "integer")
 

@@ -52,14 +52,14 @@ static inline Program *handmade(Entry entry, const char *uses, const char *resul
     Arena *arena = &program->arena;
     for (const char *result = results; *result; result++)
         cr_assert(VEC_PUSH(arena, program->outputs,
-                           (ProgramOutput){type, *result == 'n' ? -1 : *result - '0'}));
+                           (ProgramOutput){type, *result == 'n' ? -1 : *result - '0', false}));
     for (int i = 0; uses[i]; i++) {
         ArgumentUse use = uses[i] == 'r'   ? ARGUMENT_READ
                           : uses[i] == 'd' ? ARGUMENT_DONATED
                                            : ARGUMENT_UPDATED;
         cr_assert(VEC_PUSH(arena, program->arguments, (ProgramArgument){type, use}));
         if (use == ARGUMENT_UPDATED)
-            cr_assert(VEC_PUSH(arena, program->outputs, (ProgramOutput){type, i}));
+            cr_assert(VEC_PUSH(arena, program->outputs, (ProgramOutput){type, i, false}));
     }
     cr_assert(VEC_PUSH(arena, program->checks, (ProgramCheck){FRIT_ERROR_INDEX, "negative"}));
     program->result_count = (int)strlen(results);

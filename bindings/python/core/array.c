@@ -44,7 +44,9 @@ Array *array_of_buffer(frit_buffer *buffer) {
         return NULL;
     ArrayType type = {frit_buffer_dtype(buffer), frit_buffer_is_weak(buffer),
                       frit_buffer_shape(buffer)};
-    return array_of_typed_buffer(buffer, &type, type.is_weak ? NULL : frit_buffer_device(buffer));
+    const char *device = frit_buffer_device(buffer);
+    bool is_number = type.is_weak && !type.shape.rank && !is_gpu(device);
+    return array_of_typed_buffer(buffer, &type, is_number ? NULL : device);
 }
 
 Array *array_of_value(Trace *trace, frit_value *value) {
@@ -107,15 +109,11 @@ static int64_t element_count(const Array *array) {
     return (int64_t)count;
 }
 
-static frit_dtype shown_dtype(const Array *array) {
-    return array->is_weak && array->dtype == FRIT_FLOAT64 ? FRIT_FLOAT32 : array->dtype;
-}
-
 /* `format` has %s for the array's element type and then %S for its shape. */
 static void *raise_about(const Array *array, PyObject *type, const char *format) {
     PyObject *shape = get_shape(array, NULL);
     if (shape)
-        raise_at_user_line(type, format, frit_dtype_name(shown_dtype(array)), shape);
+        raise_at_user_line(type, format, frit_dtype_name(array->dtype), shape);
     Py_XDECREF(shape);
     return NULL;
 }
@@ -180,7 +178,7 @@ static PyObject *get_size(const Array *array, void *Py_UNUSED(closure)) {
 }
 
 static PyObject *get_dtype(const Array *array, void *Py_UNUSED(closure)) {
-    return Py_NewRef(dtype_object(shown_dtype(array)));
+    return Py_NewRef(array_dtype_object(array));
 }
 
 static PyObject *get_is_traced(const Array *array, void *Py_UNUSED(closure)) {
@@ -207,7 +205,7 @@ static PyObject *get_is_captured(const Array *array, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(is_captured(array));
 }
 
-static PyObject *array_copy(Array *array, PyObject *Py_UNUSED(memo)) {
+static PyObject *array_share(Array *array) {
     if (!array->value)
         return (PyObject *)array_of_buffer(array_contents(array));
     return require_current_trace(array) ? (PyObject *)array_of_value(array->trace, array->value)
@@ -227,7 +225,7 @@ static PyObject *array_rebind(Array *array, PyObject *source) {
         return raise_about(array, TracerError,
                            "this %s array of shape %S was made outside the function that is being "
                            "traced, which cannot change it; return the new value instead");
-    Array *copy = (Array *)array_copy((Array *)source, NULL);
+    Array *copy = (Array *)array_share((Array *)source);
     if (!copy)
         return NULL;
     /* The copy dies with the old state. */
@@ -366,8 +364,6 @@ static PyMethodDef array_methods[] = {
     {"item", METHOD(array_item), METH_NOARGS, "The only element, as a host number."},
     {"_rebind", METHOD(array_rebind), METH_O, NULL},
     {"_concrete", METHOD(array_concrete), METH_NOARGS, NULL},
-    {"__copy__", METHOD(array_copy), METH_NOARGS, NULL},
-    {"__deepcopy__", METHOD(array_copy), METH_O, NULL},
     {"__reduce__", METHOD(array_reduce), METH_NOARGS, NULL},
     {"__array__", METHOD(array_to_numpy), METH_VARARGS | METH_KEYWORDS, NULL},
     {"__dlpack__", METHOD(array_dlpack), METH_VARARGS | METH_KEYWORDS, NULL},
@@ -423,13 +419,11 @@ static PyObject *array_class(PyObject *Py_UNUSED(module), PyObject *model) {
 static Array *operand_array(PyObject *operand, bool copy) {
     if (current_trace)
         return array_of_value(current_trace, trace_value(current_trace, operand));
-    if (is_host_number(operand) && PyFloat_Check(operand)) {
-        float number = (float)PyFloat_AS_DOUBLE(operand);
-        frit_buffer *scalar = frit_buffer_new(FRIT_FLOAT32, FRIT_SCALAR, &number);
-        return scalar ? array_of_buffer(scalar) : raise_failure();
-    }
     frit_buffer *buffer = operand_buffer(operand, copy);
-    Array *array = array_of_buffer(frit_buffer_is_weak(buffer) ? own_copy(buffer) : buffer);
+    /* Outside a trace, only floats are weak. */
+    if (frit_buffer_is_weak(buffer) && frit_buffer_dtype(buffer) != FRIT_FLOAT64)
+        buffer = own_copy(buffer);
+    Array *array = array_of_buffer(buffer);
     if (array && is_array(operand))
         array->device = ((Array *)operand)->device;
     return array;

@@ -2,12 +2,21 @@
 #include "core.h"
 
 static PyObject *dtypes;       /* a tuple, indexed by frit_dtype */
+static PyObject *weak_dtype;   /* equal to float64, but another object */
 static PyObject *numpy_dtype;  /* the class */
 static PyObject *numpy_array;  /* the class */
 static PyObject *numpy_scalar; /* the class */
 
 PyObject *dtype_object(frit_dtype dtype) {
     return PyTuple_GET_ITEM(dtypes, dtype);
+}
+
+PyObject *array_dtype_object(const Array *array) {
+    return array->is_weak && array->dtype == FRIT_FLOAT64 ? weak_dtype : dtype_object(array->dtype);
+}
+
+bool is_weak_dtype(const PyObject *object) {
+    return object == weak_dtype;
 }
 
 static void raise_unsupported_dtype(PyObject *dtype) {
@@ -224,12 +233,15 @@ static bool make_dtypes(void) {
             return false;
         PyTuple_SET_ITEM(dtypes, i, dtype);
     }
-    return dtypes != NULL;
+    weak_dtype =
+        dtypes ? PyObject_CallFunction(numpy_dtype, "sOO", "float64", Py_False, Py_True) : NULL;
+    return weak_dtype != NULL;
 }
 
 bool convert_init(PyObject *module) {
     numpy_dtype = import_attribute("numpy", "dtype");
     numpy_array = numpy_dtype ? import_attribute("numpy", "ndarray") : NULL;
     numpy_scalar = numpy_array ? import_attribute("numpy", "generic") : NULL;
-    return numpy_scalar && make_dtypes() && PyModule_AddObjectRef(module, "dtypes", dtypes) == 0;
+    return numpy_scalar && make_dtypes() && PyModule_AddObjectRef(module, "dtypes", dtypes) == 0 &&
+           PyModule_AddObjectRef(module, "weak_dtype", weak_dtype) == 0;
 }

@@ -5,6 +5,7 @@
 
 PyObject *TracerError;
 
+static PyObject *AxisError;       /* NumPy's, which is both a ValueError and an IndexError */
 static PyObject *library_folders; /* a tuple of the folders whose code is not the user's */
 
 static PyObject *exception_type(frit_status status) {
@@ -91,13 +92,19 @@ static void *raise_file_failure(int cause) {
     return NULL;
 }
 
+/* To C, an axis that is out of range is a bad value like any other. */
+static bool is_axis_failure(void) {
+    const char *axis = strstr(frit_last_error(), ": axis ");
+    return frit_last_status() == FRIT_ERROR_VALUE && axis && strstr(axis, " is out of range for ");
+}
+
 void *raise_failure(void) {
     if (frit_last_status() == FRIT_ERROR_FILE)
         return raise_file_failure(errno);
     if (frit_last_status() == FRIT_ERROR_CANCELLED && PyErr_Occurred())
         return NULL; /* a signal handler has raised */
-    PyObject *type = exception_type(frit_last_status());
     const char *message = frit_last_error();
+    PyObject *type = is_axis_failure() ? AxisError : exception_type(frit_last_status());
     if (strstr(message, " (at "))
         return PyErr_Format(type, "%s", message);
     return raise_at_user_line(type, "%s", message);
@@ -118,7 +125,8 @@ bool errors_init(PyObject *module) {
     library_folders = numpy ? PyTuple_Pack(2, own, numpy) : NULL;
     Py_XDECREF(own);
     Py_XDECREF(numpy);
-    if (!library_folders)
+    AxisError = library_folders ? import_attribute("numpy.exceptions", "AxisError") : NULL;
+    if (!AxisError)
         return false;
     TracerError = PyErr_NewExceptionWithDoc(
         "frit.TracerError", "A traced array was asked for its contents, or used outside its trace.",

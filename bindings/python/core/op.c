@@ -36,8 +36,10 @@ static frit_value *build(const Op *op, OpCall *call, PyObject *const *args, int 
     for (int i = 0; i < count; i++)
         if (!op_parse(call, op->row.parameters[i], args[i], &a[i]))
             return NULL;
-    if (op->row.build)
-        return op->row.build(call, call->trace->graph, a);
+    if (op->row.build) {
+        frit_value *value = op->row.build(call, call->trace->graph, a);
+        return call->gives_weak ? frit_as_weak(value) : value;
+    }
     frit_value *operands[MAX_PARAMETERS];
     for (int i = 0; i < count; i++)
         operands[i] = a[i].value;

@@ -33,6 +33,7 @@ typedef struct OpCall {
     Trace *trace;
     frit_value **results; /* NULL unless the op gives a list */
     int result_count;
+    bool gives_weak;
     struct Scratch *scratch;
 } OpCall;
 

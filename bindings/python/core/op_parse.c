@@ -168,6 +168,10 @@ bool op_parse(OpCall *call, char letter, PyObject *object, Argument *argument) {
     case 'u':
         return parse_text(call, object, &argument->text);
     case 't':
+        return parse_dtype(is_weak_dtype(object) ? dtype_object(FRIT_FLOAT32) : object,
+                           &argument->dtype);
+    case 'T':
+        call->gives_weak = is_weak_dtype(object);
         return parse_dtype(object, &argument->dtype);
     case 's':
         return parse_shape(call, object, &argument->shape);

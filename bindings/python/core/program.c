@@ -110,7 +110,8 @@ static bool take_buffers(Run *run) {
 /* Host arrays go to the GPU for this call. The run never borrows an array's own handle there. */
 static bool upload_buffers(Run *run) {
     for (int i = 0; i < run->count; i++) {
-        if (run->arguments[i]->device == run->program->gpu || run->arguments[i]->is_weak)
+        const Array *array = run->arguments[i];
+        if (array->device == run->program->gpu || (array->is_weak && !array->shape.rank))
             continue;
         frit_buffer *moved = move_buffer(frit_buffer_share(run->buffers[i]), run->program->gpu);
         if (!moved)
@@ -167,8 +168,11 @@ static PyObject *rebuild_results(Run *run) {
     const char *device = run->program->gpu ? run->program->gpu : cpu_name;
     bool ok = true;
     for (int i = 0; i < run->result_count; i++) {
-        run->leaves[i] = (PyObject *)array_of_typed_buffer(run->results[i], &types[i], device);
-        ok &= run->leaves[i] != NULL;
+        Array *array = array_of_typed_buffer(run->results[i], &types[i], device);
+        if (array && array->dtype == FRIT_FLOAT64)
+            array->is_weak = frit_buffer_is_weak(array->buffer);
+        run->leaves[i] = (PyObject *)array;
+        ok &= array != NULL;
     }
     if (ok)
         return layout_rebuild(run->program->results, run->leaves);

@@ -82,12 +82,17 @@ static bool make_room_for_input(Trace *trace) {
     return true;
 }
 
+static frit_value *weakened(frit_value *x) {
+    return frit_value_dtype(x) == FRIT_FLOAT64 ? frit_as_weak(x) : frit_as_number(x);
+}
+
 /* An input whose contents are not known yet. */
 static frit_value *add_input(Trace *trace, frit_dtype dtype, frit_shape shape, bool is_weak) {
     if (!make_room_for_input(trace))
         return NULL;
-    frit_value *input =
-        is_weak ? frit_number_input(trace->graph, dtype) : frit_input(trace->graph, dtype, shape);
+    frit_value *input = frit_input(trace->graph, dtype, shape);
+    if (is_weak)
+        input = weakened(input);
     if (!trace_check(trace))
         return NULL;
     trace->inputs[trace->input_count] = NULL;
@@ -97,8 +102,8 @@ static frit_value *add_input(Trace *trace, frit_dtype dtype, frit_shape shape, b
 
 /* Takes the buffer. */
 static frit_value *add_known_input(Trace *trace, frit_buffer *buffer) {
-    frit_value *input =
-        add_input(trace, frit_buffer_dtype(buffer), frit_buffer_shape(buffer), false);
+    frit_value *input = add_input(trace, frit_buffer_dtype(buffer), frit_buffer_shape(buffer),
+                                  frit_buffer_is_weak(buffer));
     if (!input) {
         frit_buffer_free(buffer);
         return NULL;
@@ -113,18 +118,10 @@ static frit_value *add_constant(Trace *trace, frit_buffer *buffer) {
     buffer = host_dense(buffer);
     if (!buffer)
         return NULL;
-    frit_graph *graph = trace->graph;
-    frit_dtype dtype = frit_buffer_dtype(buffer);
-    const void *data = frit_buffer_data(buffer);
-    frit_value *constant = NULL;
-    if (!frit_buffer_is_weak(buffer))
-        constant = frit_constant(graph, dtype, frit_buffer_shape(buffer), data);
-    else if (dtype == FRIT_FLOAT64)
-        constant = frit_float(graph, *(const double *)data);
-    else if (dtype == FRIT_INT64)
-        constant = frit_int(graph, *(const int64_t *)data);
-    else
-        constant = frit_bool(graph, *(const bool *)data);
+    frit_value *constant = frit_constant(trace->graph, frit_buffer_dtype(buffer),
+                                         frit_buffer_shape(buffer), frit_buffer_data(buffer));
+    if (frit_buffer_is_weak(buffer))
+        constant = weakened(constant);
     frit_buffer_free(buffer);
     return trace_check(trace) ? constant : NULL;
 }
@@ -139,7 +136,7 @@ frit_value *trace_value(Trace *trace, PyObject *operand) {
     frit_buffer *buffer = operand_buffer(operand, trace->kind == TRACE_EAGER && !trace->body);
     if (!buffer)
         return NULL;
-    if (trace->kind == TRACE_COMPILED || frit_buffer_is_weak(buffer))
+    if (trace->kind == TRACE_COMPILED || (!array && frit_buffer_is_weak(buffer)))
         return add_constant(trace, buffer);
     /* A graph cannot gain an input inside a loop or a branch. */
     if (join_device(&trace->device, operand_device(operand, buffer)))
@@ -276,7 +273,7 @@ static PyObject *trace_input(Trace *trace, PyObject *args) {
     frit_value *input = join_device(&trace->device, operand_device(operand, like->buffer))
                             ? add_input(trace, like->dtype, like->shape, like->is_weak)
                             : NULL;
-    if (input && donate && !like->is_weak) {
+    if (input && donate && (like->shape.rank || !like->is_weak)) {
         frit_donate(input);
         trace->is_donated[trace->input_count - 1] = true;
     }

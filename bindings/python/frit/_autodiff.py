@@ -174,7 +174,7 @@ class _Forward:
 
 
 def _eager_vjp(fun: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
-    kept = tree.map(lambda x: x if isinstance(x, float) else _core.to_array(x), primals)
+    kept = tree.map(_core.to_array, primals)
     with _core.Trace(name_of(fun), True) as trace:
         forward = _Forward(fun, kept, has_aux)
         result, aux = _evaluate(trace, (forward.result, forward.aux))

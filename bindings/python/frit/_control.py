@@ -24,13 +24,17 @@ _UNBOUNDED = -1
 
 
 def is_number(leaf: Any) -> bool:
-    """Whether it is a host number, traced or not."""
+    """Whether it is a host number, traced or not, or any other weak value."""
     return leaf._is_weak if is_array(leaf) else type(leaf) in (bool, int, float)
 
 
 def _own(leaf: Any) -> Any:
-    """An object that a body can change in place. Only a trace has arrays that are host numbers."""
-    return leaf if is_number(leaf) and _core.current_trace() is None else _core.to_array(leaf)
+    """An object that a body can change in place. Only a trace has weak integers."""
+    return (
+        leaf
+        if type(leaf) in (bool, int, float) and _core.current_trace() is None
+        else _core.to_array(leaf)
+    )
 
 
 def flatten(who: str, what: str, values: Any) -> tuple[list[Any], tree.Structure]:
@@ -73,23 +77,27 @@ def _can_follow(old: Any, new: Any) -> bool:
     return bool(old.dtype == new.dtype)
 
 
+def _weakened(x: Array) -> Array:
+    return ops.as_weak(x) if x.dtype.kind == "f" else ops.as_number(x)
+
+
 def _as_type_of(leaf: Any, model: Any) -> Any:
-    """Converts a host number to the model's type, if that is of no lower a kind."""
+    """Converts a weak value to the model's type, if that is of no lower a kind."""
     if not _takes_type(leaf, model) or (is_number(model) and _kind(leaf) == _kind(model)):
         return leaf
     if not is_number(model):
-        return ops.full(leaf, model.dtype, ())
+        return ops.astype(leaf, model.dtype)
     if not is_array(leaf):
         return type(model)(leaf)
-    return ops.as_number(ops.astype(leaf, _NUMBER_DTYPES[_kind(model)]))
+    return _weakened(ops.astype(leaf, _NUMBER_DTYPES[_kind(model)]))
 
 
 class _TraceAgain(Exception):
-    """A step gave another type to a host number of the first carry."""
+    """A step gave another type to a weak value of the first carry."""
 
 
 class _Carry:
-    """What passes from step to step. A host number stays one until a step gives it a type."""
+    """What passes from step to step. A weak value stays so until a step gives it a type."""
 
     def __init__(self, who: str, init: Any) -> None:
         self._who = who
@@ -125,7 +133,7 @@ class _Carry:
     def unpack(self, arrays: Sequence[Array]) -> Any:
         """The carry that the first of a region's arrays stand for."""
         pairs = zip(self._leaves, arrays, strict=False)
-        leaves = [ops.as_number(x) if is_number(first) else x for first, x in pairs]
+        leaves = [_weakened(x) if is_number(first) else x for first, x in pairs]
         return tree.unflatten(self._structure, leaves)
 
     def pack(self, carry: Any) -> list[Any]:
@@ -322,7 +330,7 @@ def while_loop(
 
 
 class _Branches:
-    """The two sides of a conditional. Where both give a host number, so does the conditional."""
+    """The two sides of a conditional. Where both give a weak value, so does the conditional."""
 
     def __init__(self, operands: tuple[Any, ...]) -> None:
         self._operands = operands
@@ -360,7 +368,7 @@ class _Branches:
             _condition("cond", pred),
         )
         for i in self._numbers:
-            results[i] = ops.as_number(results[i])
+            results[i] = _weakened(results[i])
         return tree.unflatten(self._structure, results)
 
 

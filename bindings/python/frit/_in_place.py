@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from frit import _views
+from frit import _core, _views
 from frit._core import ops
 from frit._types import Array, DType
 
@@ -13,6 +13,8 @@ def fitted(who: str, result: Array, dtype: DType, shape: tuple[int, ...]) -> Arr
     """The result with the type and shape of its destination, if NumPy would store it there."""
     if not np.can_cast(result.dtype, dtype, "same_kind"):
         raise TypeError(f"{who}: cannot store {result.dtype} in an array of {dtype}")
+    if dtype is _core.weak_dtype and result.dtype.kind == "f":
+        dtype = result.dtype  # a weak array takes the type that it meets
     try:
         return ops.full(result, dtype, shape)
     except ValueError:

@@ -17,22 +17,22 @@ _NUMBERS = frozenset((bool, int, float))
 _MAX_RANK = 8
 
 
-def _holds_only_numbers(items: Iterable[Any], depth: int = 1) -> bool:
+def holds_only_numbers(items: Iterable[Any], depth: int = 1) -> bool:
     if depth > _MAX_RANK:
         raise ValueError(f"asarray: the sequences nest deeper than the limit of {_MAX_RANK}")
     return _NUMBERS.issuperset(map(type, items)) or all(
         type(item) in _NUMBERS
-        or (isinstance(item, SEQUENCES) and _holds_only_numbers(item, depth + 1))
+        or (isinstance(item, SEQUENCES) and holds_only_numbers(item, depth + 1))
         for item in items
     )
 
 
 def from_sequence(items: Sequence[Any], dtype: DTypeLike | None = None) -> Array:
-    """The array that nested sequences of numbers and arrays spell out."""
-    if _holds_only_numbers(items):
+    """The array that nested sequences of numbers and arrays spell out. Host floats stay weak."""
+    if holds_only_numbers(items):
         host = np.array(items, dtype=dtype)
-        narrows = dtype is None and host.dtype == np.float64
-        return ops.astype(host, np.float32) if narrows else _core.to_array(host)
+        is_weak = host.dtype == np.float64 and (dtype is None or dtype is _core.weak_dtype)
+        return ops.as_weak(host) if is_weak else _core.to_array(host)
     rows = operands(*items) if dtype is None else [with_dtype(item, dtype) for item in items]
     return ops.stack(rows, 0)
 
@@ -50,23 +50,18 @@ def operand(x: Any) -> Any:
 
 
 def operands(*xs: Any) -> Sequence[Any]:
-    """The same for the operands of one op. Beside float64, listed floats keep their 64 bits."""
-    if not any(isinstance(x, SEQUENCES) for x in xs):
-        return xs
-    wide = any(getattr(x, "dtype", None) is np.dtype(np.float64) for x in xs)
-    return [
-        _core.unplace(from_sequence(x, np.float64 if wide else None))
-        if isinstance(x, SEQUENCES)
-        else x
-        for x in xs
-    ]
+    return [operand(x) for x in xs]
 
 
 def as_array(x: Any) -> Array:
-    """`x` itself if it is an array, or else a copy that is, and that goes to any device."""
-    if is_array(x):
-        return x
-    return _core.unplace(from_sequence(x) if isinstance(x, SEQUENCES) else _core.to_array(x))
+    """`x` itself if it is an array, or else a copy that is, and that goes to any device.
+
+    As in NumPy, a host integer becomes int64. Only a float stays weak.
+    """
+    if not is_array(x):
+        x = _core.unplace(from_sequence(x) if isinstance(x, SEQUENCES) else _core.to_array(x))
+    array: Array = ops.astype(x, x.dtype) if x._is_weak and x.dtype.kind != "f" else x
+    return array
 
 
 def as_tuple(extents: Shape) -> tuple[int, ...]:
@@ -79,7 +74,7 @@ def as_tuple(extents: Shape) -> tuple[int, ...]:
 
 def resolve_axis(who: str, axis: int, rank: int) -> int:
     if not -rank <= operator.index(axis) < rank:
-        raise ValueError(f"{who}: axis {axis} is out of range for rank {rank}")
+        raise np.exceptions.AxisError(f"{who}: axis {axis} is out of range for rank {rank}")
     return operator.index(axis) % rank
 
 

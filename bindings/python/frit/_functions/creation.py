@@ -12,7 +12,7 @@ from frit import _core, _views
 from frit._core import ops
 from frit._devices import device_of, place
 from frit._functions.dtypes import float32, float64, int64
-from frit._operands import SEQUENCES, as_array, from_sequence, operand, with_dtype
+from frit._operands import SEQUENCES, as_array, holds_only_numbers, operand, with_dtype
 from frit._types import Array, ArrayLike, DTypeLike, Shape, is_array
 
 __all__ = [
@@ -31,11 +31,15 @@ def _or(dtype: DTypeLike | None, default: DTypeLike) -> Any:
     return default if dtype is None else dtype
 
 
+def _has_dtype(x: Array, dtype: DTypeLike) -> bool:
+    return bool(x.dtype == dtype) and x._is_weak == (dtype is _core.weak_dtype)
+
+
 def _without_copy(obj: Any, dtype: DTypeLike | None, device: str | None) -> Array:
     if isinstance(obj, SEQUENCES) or type(obj) in (bool, int, float):
         raise ValueError(f"asarray: a {type(obj).__name__} cannot become an array without a copy")
     x = obj if is_array(obj) else _views.borrowed(_core.to_array(obj, False))
-    if np.dtype(_or(dtype, x.dtype)) != x.dtype or place(x, device) is not x:
+    if not _has_dtype(x, _or(dtype, x.dtype)) or place(x, device) is not x:
         raise ValueError("asarray: another type or device takes a copy")
     return x
 
@@ -54,16 +58,15 @@ def asarray(
     """
     if copy is not None and not copy:
         return _without_copy(obj, dtype, device)
-    if isinstance(obj, SEQUENCES):
-        return _new(from_sequence(obj, dtype), device)
-    if dtype is None:
+    if dtype is None and not is_array(obj):
         x = as_array(obj)
-        if x is not obj and not x._is_weak:
-            return _new(x, device, row_major=False)
-        obj, dtype = x, x.dtype
-    if is_array(obj) and obj.dtype == dtype and not (copy or _views.is_scalar(obj)):
+        if x._is_weak and holds_only_numbers(obj if isinstance(obj, SEQUENCES) else [obj]):
+            x = ops.astype(x, float32)
+        return _new(x, device, row_major=isinstance(obj, SEQUENCES))
+    dtype = obj.dtype if dtype is None else dtype
+    if is_array(obj) and _has_dtype(obj, dtype) and not (copy or _views.is_scalar(obj)):
         return place(obj, device)
-    return _new(with_dtype(obj, dtype), device, row_major=False)
+    return _new(with_dtype(obj, dtype), device, row_major=isinstance(obj, SEQUENCES))
 
 
 def array(obj: Any, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
@@ -96,14 +99,15 @@ def astype(
     """`x` as another type. Floats become integers toward zero, saturating."""
     if not is_array(x):
         return place(with_dtype(x, dtype), device)
-    if not copy and x.dtype == dtype and not x._is_weak:
+    if not copy and _has_dtype(x, dtype):
         return place(x, device)
     return _like(x, place(ops.astype(x, dtype), device))
 
 
 def copy(x: Array) -> Array:
-    """A row-major copy, which shares its contents with `x` until either is assigned to."""
-    return _core.to_array(x) if _views.is_scalar(x) else _new(_core.to_array(x), None)
+    """A row-major copy. It has memory of its own, as another library may write through DLPack."""
+    own = _core.to_array(x) if x._is_traced else ops.reshape(x, x.shape)
+    return own if _views.is_scalar(x) else _new(own, None)
 
 
 def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
@@ -128,9 +132,10 @@ def full(
     dtype: DTypeLike | None = None,
     device: str | None = None,
 ) -> Array:
-    """`fill_value`, broadcast to `shape`."""
+    """`fill_value`, broadcast to `shape`. A float with no type yet becomes float32 by default."""
     filler = as_array(fill_value) if dtype is None else with_dtype(fill_value, dtype)
-    return _new(ops.full(filler, filler.dtype, shape), device)
+    is_new_float = dtype is None and filler._is_weak
+    return _new(ops.full(filler, float32 if is_new_float else filler.dtype, shape), device)
 
 
 def full_like(
@@ -228,14 +233,20 @@ def eye(
     return _new(ops.eye(_or(dtype, float32), n_rows, columns, k), device)
 
 
+def _as_matrices(x: ArrayLike) -> Array:
+    """As in NumPy, a vector is every row of a square matrix."""
+    x = as_array(x)
+    return ops.broadcast_to(x, x.shape * 2) if x.ndim == 1 else x
+
+
 def tril(x: ArrayLike, /, *, k: int = 0) -> Array:
     """Each matrix, with zeros above diagonal `k`."""
-    return ops.tril(operand(x), k)
+    return ops.tril(_as_matrices(x), k)
 
 
 def triu(x: ArrayLike, /, *, k: int = 0) -> Array:
     """Each matrix, with zeros below diagonal `k`."""
-    return ops.triu(operand(x), k)
+    return ops.triu(_as_matrices(x), k)
 
 
 def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Array, ...]:

@@ -31,21 +31,20 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: int | Sequence[Shape] = 
             raise ValueError(f"tensordot: the number of axes is {axes}")
         axes = (range(-axes, 0), range(axes))
     first, second = axes
-    return _views.new_array(ops.tensordot(*operands(x1, x2), first, second), row_major=False)
+    product = ops.tensordot(as_array(x1), as_array(x2), first, second)
+    return _views.new_array(product, row_major=False)
 
 
 def dot(a: ArrayLike, b: ArrayLike, /) -> Array:
     """NumPy's dot: sums over the last axis of `a` and the last but one of `b`."""
-    a, b = operands(a, b)
-    ranks = as_array(a).ndim, as_array(b).ndim
-    if not all(ranks):
+    a, b = as_array(a), as_array(b)
+    if not a.ndim or not b.ndim:
         return ops.multiply(a, b)
-    return ops.matmul(a, b) if ranks[1] <= 2 else ops.tensordot(a, b, -1, -2)
+    return ops.matmul(a, b) if b.ndim <= 2 else ops.tensordot(a, b, -1, -2)
 
 
 def outer(a: ArrayLike, b: ArrayLike, /) -> Array:
     """The matrix of each element of `a` times each of `b`."""
-    a, b = operands(a, b)
     return ops.multiply(ops.expand_dims(flattened(a), 1), flattened(b))
 
 
@@ -58,7 +57,7 @@ def einsum(subscripts: str, /, *arrays: ArrayLike, optimize: object = True) -> A
     """Einstein summation, as in einsum("bij,bjk->bik", a, b). frit always chooses the order."""
     if not isinstance(subscripts, str):
         raise TypeError("einsum: the equation must be a string; lists of labels are not supported")
-    result = ops.einsum(subscripts, operands(*arrays))
+    result = ops.einsum(subscripts, [*map(as_array, arrays)])
     # NumPy gives a view of a lone operand if nothing is summed.
     if len(arrays) == 1 and is_array(arrays[0]) and result.ndim and not _sums(subscripts):
         return _views.possible_view(arrays[0], result)

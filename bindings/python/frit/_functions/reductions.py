@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from frit import _core
 from frit._core import ops
-from frit._devices import beside
 from frit._functions.joining import flattened
-from frit._operands import as_array, operand, operands, resolve_axis, with_dtype
+from frit._operands import as_array, operand, resolve_axis, with_dtype
 from frit._types import Array, ArrayLike, Axes, DTypeLike
 
 __all__ = [
@@ -42,7 +42,7 @@ def prod(
 def mean(
     x: ArrayLike, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Array:
-    """The mean. By default, that of integers or bools is float32."""
+    """The mean. By default, that of integers or bools is a weak float."""
     return _in_dtype(ops.mean, x, dtype, axis, keepdims)
 
 
@@ -153,8 +153,8 @@ def diff(
         return x
     edge = list(x.shape)
     edge[resolve_axis("diff", axis, x.ndim)] = 1
-    pieces = [piece for piece in operands(prepend, x, append) if piece is not None]
-    blank = beside(ops.zeros(x.dtype, edge), x)
-    # A scalar fills one position. Choosing it over zeros keeps a host number weakly typed.
-    pieces = [p if getattr(p, "ndim", 0) else ops.where(True, p, blank) for p in pieces]
+    given = [as_array(piece) for piece in (prepend, x, append) if piece is not None]
+    pieces = [
+        piece if piece.ndim else _core.unplace(ops.broadcast_to(piece, edge)) for piece in given
+    ]
     return ops.diff(ops.concat(pieces, axis), axis, n)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from frit._functions import creation, elementwise, joining, shapes
+from frit._core import ops
+from frit._functions import creation, dtypes, elementwise, joining, shapes
 from frit._in_place import store
-from frit._numpy.fallback import Unsupported
-from frit._operands import as_array, operands
+from frit._numpy.fallback import NumPyDestination, Unsupported
+from frit._operands import SEQUENCES, as_array, holds_only_numbers, operands, resolve_axis
 from frit._types import Array, ArrayLike, DTypeLike, Shape, is_array
 
 
@@ -24,9 +25,24 @@ def float64_by_default(create: Callable[..., Array]) -> Callable[..., Array]:
     return function
 
 
+def array(x: Any, dtype: DTypeLike | None = None) -> Array:
+    """For `like=`, as the next two are. Host floats keep their 64 bits."""
+    if dtype is None and isinstance(x, SEQUENCES) and not holds_only_numbers(x):
+        x = stack(map(array, x))
+    return creation.array(as_array(x) if dtype is None else x, dtype)
+
+
+def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
+    return creation.asarray(x, dtype=dtype) if is_array(x) else array(x, dtype)
+
+
+def full(shape: Shape, filler: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    return creation.full(shape, filler, dtype=as_array(filler).dtype if dtype is None else dtype)
+
+
 def copyto(destination: Any, source: ArrayLike, where: ArrayLike = True) -> None:
     if not is_array(destination):
-        raise Unsupported("a NumPy array to change in place")
+        raise NumPyDestination
     store("numpy.copyto", destination, elementwise.where(where, source, destination))
 
 
@@ -59,21 +75,34 @@ def at_least(rank: int) -> Callable[..., Any]:
     return function
 
 
+def concatenate(arrays: Iterable[ArrayLike], axis: int | None = 0) -> Array:
+    """Of NumPy's ways to join, only this one lets a host integer take the others' type."""
+    pieces = operands(*arrays)
+    if axis is None:
+        dtype = dtypes.result_type(*pieces)
+        pieces = [ops.astype(piece, dtype) for piece in pieces]
+    return joining.concat(pieces, axis=axis)
+
+
+def stack(arrays: Iterable[ArrayLike], axis: int = 0) -> Array:
+    return joining.stack(map(as_array, arrays), axis=axis)
+
+
 def hstack(arrays: Iterable[ArrayLike]) -> Array:
-    pieces = [with_rank(1, x) for x in operands(*arrays)]
+    pieces = [with_rank(1, x) for x in arrays]
     return joining.concat(pieces, axis=int(pieces[0].ndim > 1))
 
 
 def vstack(arrays: Iterable[ArrayLike]) -> Array:
-    return joining.concat(with_rank(2, x) for x in operands(*arrays))
+    return joining.concat(with_rank(2, x) for x in arrays)
 
 
 def dstack(arrays: Iterable[ArrayLike]) -> Array:
-    return joining.concat((with_rank(3, x) for x in operands(*arrays)), axis=2)
+    return joining.concat((with_rank(3, x) for x in arrays), axis=2)
 
 
 def column_stack(arrays: Iterable[ArrayLike]) -> Array:
-    pieces = map(as_array, operands(*arrays))
+    pieces = map(as_array, arrays)
     return joining.concat((x if x.ndim > 1 else x.reshape(x.size, 1) for x in pieces), axis=1)
 
 
@@ -84,7 +113,8 @@ def append(x: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
 def array_split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     if np.iterable(indices_or_sections):
         return shapes.split(x, [*indices_or_sections], axis)
-    lengths = map(len, np.array_split(range(x.shape[axis]), indices_or_sections))
+    extent = x.shape[resolve_axis("array_split", axis, x.ndim)]
+    lengths = map(len, np.array_split(range(extent), indices_or_sections))
     return shapes.split(x, [*itertools.accumulate(lengths)][:-1], axis)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core
+from frit._operands import as_array
 from frit._types import is_array
 
 
@@ -15,12 +16,33 @@ class Unsupported(Exception):
     """The call has no equivalent. The message, if there is one, says which part of it."""
 
 
+class NumPyDestination(Unsupported):
+    """The call would store its result in a NumPy array."""
+
+
+_NO_ROOM = (
+    "with a NumPy array to change in place is not supported on traced arrays, which NumPy's memory"
+    " cannot hold. For `total += x`, write `total = total + x`, or make `total` with frit.zeros or"
+    " numpy.zeros_like(x)"
+)
+
+
+def with_numpy_integers(result: Any) -> Any:
+    """NumPy's functions give int64 or bool for host numbers, where frit's give host numbers."""
+    if isinstance(result, tuple):
+        return tuple(map(with_numpy_integers, result))
+    return as_array(result) if is_array(result) else result
+
+
 def require_operands(argument: Any) -> None:
     """Refuses NumPy data that frit cannot hold, such as complex numbers or a masked array."""
     if isinstance(argument, (list, tuple)):
         for item in argument:
-            if type(item) not in (int, float):
+            if type(item) is not float:
                 require_operands(item)
+    elif type(argument) is int:
+        if not -(2**63) <= argument < 2**64:
+            raise Unsupported("an integer of more than 64 bits")
     elif isinstance(argument, (np.ndarray, np.generic, complex)):
         if np.result_type(argument).newbyteorder("=") not in _core.dtypes:
             raise Unsupported(f"an operand of {np.result_type(argument)}")
@@ -42,13 +64,20 @@ def _is_traced(argument: Any) -> bool:
 
 def fall_back(
     name: str,
-    reason: Unsupported,
+    reason: Unsupported | TypeError,
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    """Lets NumPy do the work on read-only views of concrete arrays. Traced ones are an error."""
-    if _is_traced((*args, *kwargs.values())):
-        detail = f" with {reason}" if reason.args else ""
-        raise TypeError(f"{name}{detail} is not supported on traced arrays") from None
-    return function(*_on_host(args), **{key: _on_host(value) for key, value in kwargs.items()})
+    """Lets NumPy do the work on read-only views of concrete arrays. Traced ones are an error.
+
+    A TypeError is frit's refusal of an operand or an element type, such as a string or float16.
+    """
+    if not _is_traced((*args, *kwargs.values())):
+        return function(*_on_host(args), **{key: _on_host(value) for key, value in kwargs.items()})
+    if isinstance(reason, TypeError):
+        raise reason
+    if isinstance(reason, NumPyDestination):
+        raise TypeError(f"{name} {_NO_ROOM}") from None
+    detail = f" with {reason}" if reason.args else ""
+    raise TypeError(f"{name}{detail} is not supported on traced arrays") from None

@@ -5,15 +5,23 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
+from frit._foreign import expects_numpy
 from frit._functions import creation, dtypes, elementwise, joining, products, reductions, shapes
 from frit._in_place import store
 from frit._numpy import arranging, linear_algebra, numerics
-from frit._numpy.fallback import Unsupported, fall_back, require_operands
+from frit._numpy.fallback import (
+    NumPyDestination,
+    Unsupported,
+    fall_back,
+    require_operands,
+    with_numpy_integers,
+)
 from frit._types import Array, is_array
 
 _LIKE = "/ dtype order subok shape"
@@ -33,9 +41,9 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "argmax": (reductions.argmax, "a / axis out"),
     "argmin": (reductions.argmin, "a / axis out"),
     "around": (numerics.round, "a / decimals out"),
-    "array": (creation.array, "object / dtype"),
+    "array": (arranging.array, "object / dtype"),
     "array_split": (arranging.array_split, "ary indices_or_sections / axis"),
-    "asarray": (creation.asarray, "a / dtype order"),
+    "asarray": (arranging.asarray, "a / dtype order"),
     "astype": (creation.astype, "x dtype /"),
     "atleast_1d": (arranging.at_least(1), "/"),
     "atleast_2d": (arranging.at_least(2), "/"),
@@ -45,7 +53,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "broadcast_to": (shapes.broadcast_to, "array shape / subok"),
     "clip": (elementwise.clip, "a / a_min=min a_max=max out"),
     "column_stack": (arranging.column_stack, "tup /"),
-    "concatenate": (joining.concat, "arrays / axis out"),
+    "concatenate": (arranging.concatenate, "arrays / axis out"),
     "convolve": (numerics.convolve, "a v / mode"),
     "copy": (creation.array, "a / order subok"),
     "copyto": (arranging.copyto, "dst src / casting where"),
@@ -68,7 +76,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "flip": (shapes.flip, "m / axis"),
     "fliplr": (lambda x: shapes.flip(x, axis=1), "m /"),
     "flipud": (lambda x: shapes.flip(x, axis=0), "m /"),
-    "full": (creation.full, "shape fill_value / dtype order"),
+    "full": (arranging.full, "shape fill_value / dtype order"),
     "full_like": (creation.full_like, f"a fill_value {_LIKE}"),
     "hstack": (arranging.hstack, "tup /"),
     "imag": (elementwise.imag, "val /"),
@@ -113,7 +121,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "size": (lambda x, axis=None: x.size if axis is None else x.shape[axis], "a / axis"),
     "split": (shapes.split, "ary indices_or_sections / axis"),
     "squeeze": (shapes.squeeze, "a / axis"),
-    "stack": (joining.stack, "arrays / axis out"),
+    "stack": (arranging.stack, "arrays / axis out"),
     "std": (reductions.std, _SPREAD),
     "sum": (reductions.sum, _TOTAL),
     "swapaxes": (shapes.swapaxes, "a axis1 axis2 /"),
@@ -178,16 +186,16 @@ def _translate(
     return positional, keywords
 
 
-def _apply(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _apply(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """The result, and the array that it is to be stored in, if any."""
     if name not in FUNCTIONS:
         raise Unsupported
     require_operands((*args, *kwargs.values()))
     positional, keywords = _translate(name, args, kwargs)
     out = keywords.pop("out", None)
     if out is not None and not is_array(out):
-        raise Unsupported("a NumPy array as 'out'")
-    result = FUNCTIONS[name][0](*positional, **keywords)
-    return result if out is None else store(f"numpy.{name}", out, result)
+        raise NumPyDestination
+    return with_numpy_integers(FUNCTIONS[name][0](*positional, **keywords)), out
 
 
 def array_function(
@@ -200,7 +208,12 @@ def array_function(
     if not all(issubclass(kind, (type(self), np.ndarray)) for kind in types):
         return NotImplemented
     name = f"{function.__module__}.{function.__name__}"
+    if expects_numpy(sys._getframe(1)):
+        return fall_back(name, Unsupported(), function, args, kwargs)
     try:
-        return _apply(name.removeprefix("numpy."), args, kwargs)
-    except Unsupported as reason:
+        result, out = _apply(name.removeprefix("numpy."), args, kwargs)
+    except (Unsupported, TypeError) as reason:
+        if name == "numpy.copyto" and isinstance(reason, TypeError):
+            raise
         return fall_back(name, reason, function, args, kwargs)
+    return result if out is None else store(name, out, result)

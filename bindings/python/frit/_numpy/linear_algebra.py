@@ -40,18 +40,16 @@ def diag(x: Array, k: int = 0) -> Array:
 
 
 def inner(a: ArrayLike, b: ArrayLike) -> Array:
-    a, b = operands(a, b)
-    return (
-        ops.tensordot(a, b, -1, -1) if as_array(a).ndim and as_array(b).ndim else ops.multiply(a, b)
-    )
+    a, b = as_array(a), as_array(b)
+    return ops.tensordot(a, b, -1, -1) if a.ndim and b.ndim else ops.multiply(a, b)
 
 
 def vdot(a: ArrayLike, b: ArrayLike) -> Array:
-    return products.vecdot(*map(flattened, operands(a, b)))
+    return products.vecdot(flattened(a), flattened(b))
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> Array:
-    a, b = map(as_array, operands(a, b))
+    a, b = as_array(a), as_array(b)
     rank = max(a.ndim, b.ndim)
     outer, inner = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
     blocks = ops.reshape(a, [n for extent in outer for n in (extent, 1)])
@@ -67,15 +65,22 @@ def cross(a: ArrayLike, b: ArrayLike, axis: int = -1) -> Array:
     return ops.stack(parts, axis)
 
 
+def _root(total: Array, order: float) -> Array:
+    """Zeros are a kink of a norm, where the slope is taken as 0, as that of abs is."""
+    vanishes = total == 0
+    return ops.where(vanishes, 0, ops.where(vanishes, 1, total) ** (1 / order))
+
+
 def vector_norm(x: ArrayLike, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Array:
     x = as_float(x)
     if ord == 2:
-        return ops.sqrt(ops.sum(x * x, axis, keepdims))
+        return _root(ops.sum(x * x, axis, keepdims), 2)
     if ord == 0:
         return ops.astype(ops.count_nonzero(x, axis, keepdims), x.dtype)
     if math.isinf(ord):
         return (ops.max if ord > 0 else ops.min)(abs(x), axis, keepdims)
-    return ops.sum(abs(x) ** float(ord), axis, keepdims) ** (1 / float(ord))
+    total = ops.sum(abs(x) ** float(ord), axis, keepdims)
+    return _root(total, float(ord)) if ord > 0 else total ** (1 / float(ord))
 
 
 def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:

@@ -11,15 +11,17 @@ import numpy as np
 from frit._core import ops
 from frit._devices import beside
 from frit._functions import reductions
-from frit._functions.dtypes import finfo
+from frit._functions.dtypes import finfo, result_type
 from frit._functions.joining import flattened
 from frit._operands import as_array, operand, operands, resolve_axis
 from frit._types import Array, ArrayLike, Axes
 
+_SINC_DEGREE = 22  # the next term, and its first four derivatives, are below 1e-19 up to 1
+
 
 def as_float(x: ArrayLike) -> Array:
     x = as_array(x)
-    return x if x.dtype.kind == "f" else ops.astype(x, np.float32)
+    return x if x.dtype.kind == "f" else ops.as_weak(x)
 
 
 def reciprocal(x: Array) -> Array:
@@ -33,13 +35,17 @@ def cbrt(x: Array) -> Array:
     is_plain = ops.isfinite(x) & (x != 0)
     plain = ops.where(is_plain, x, 1)
     root = ops.copysign(abs(plain) ** (1 / 3), plain)
-    return ops.where(is_plain, root + (plain / (root * root) - root) / 3, x)
+    # At 0 the square root has the same value, and is as steep.
+    edge = ops.where(x == 0, ops.sqrt(ops.where(x == 0, x, 1)), ops.stop_gradient(x))
+    return ops.where(is_plain, root + (plain / (root * root) - root) / 3, edge)
 
 
 def fmod(a: Any, b: Any) -> Array:
+    if result_type(a, b).kind == "f":
+        a, b = as_float(a), as_float(b)
+        sign = ops.stop_gradient(ops.copysign(1, a))
+        return sign * ops.remainder(sign * a, abs(b))
     rest = ops.remainder(a, b)
-    if rest.dtype.kind == "f":
-        return ops.copysign(ops.remainder(ops.abs(a), ops.abs(b)), a)
     return ops.where((rest != 0) & (ops.less(a, 0) != ops.less(b, 0)), rest - b, rest)
 
 
@@ -60,9 +66,15 @@ def round(x: ArrayLike, decimals: int = 0) -> Array:
 
 
 def sinc(x: ArrayLike) -> Array:
-    x = as_float(x)
-    angle = math.pi * ops.where(x == 0, 1, x)
-    return ops.where(x == 0, 1, ops.sin(angle) / angle)
+    """The derivatives of sin(a) / a cancel near 0, so there it is a Taylor series."""
+    angle = math.pi * as_float(x)
+    is_near = abs(angle) < 1
+    far = ops.where(is_near, 1, angle)
+    square = ops.square(ops.where(is_near, angle, 0))
+    series: Any = 0
+    for power in range(_SINC_DEGREE, -1, -2):
+        series = 1 / math.factorial(power + 1) - square * series
+    return ops.where(is_near, series, ops.sin(far) / far)
 
 
 def isclose(
@@ -87,9 +99,11 @@ def nan_to_num(
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: Any = 0) -> Any:
-    for condition, choice in reversed([*zip(condlist, choicelist, strict=True)]):
-        default = ops.where(operand(condition), *operands(choice, default))
-    return default
+    *choices, chosen = operands(*choicelist, default)
+    chosen = ops.astype(chosen, result_type(*choices, chosen))
+    for condition, choice in reversed([*zip(condlist, choices, strict=True)]):
+        chosen = ops.where(operand(condition), choice, chosen)
+    return chosen
 
 
 def nansum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
@@ -111,7 +125,9 @@ def average(
         return reductions.mean(x, axis=axis, keepdims=keepdims)
     x, weights = map(as_float, operands(x, weights))
     if weights.shape != x.shape:
-        if not isinstance(axis, int) or weights.shape != (x.shape[axis],):
+        if not isinstance(axis, int) or weights.shape != (
+            x.shape[resolve_axis("average", axis, x.ndim)],
+        ):
             raise ValueError(f"average: weights {weights.shape} fit no axis given of {x.shape}")
         weights = ops.reshape(weights, (-1,) + (1,) * (x.ndim - 1 - axis % x.ndim))
     total = ops.sum(ops.broadcast_to(weights, x.shape), axis, keepdims)
@@ -131,7 +147,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: int
 def polyval(p: Any, x: ArrayLike) -> Array:
     x = as_array(x)
     total = beside(ops.zeros(x.dtype, x.shape), x)
-    for coefficient in p:
+    for coefficient in as_array(p):
         total = total * x + coefficient
     return total
 
@@ -146,7 +162,13 @@ def interp(
     before = ops.maximum(after - 1, 0)
     width = xp[after] - xp[before]
     slope = (fp[after] - fp[before]) / ops.where(width == 0, 1, width)
-    inside = ops.where(x >= xp[-1], fp[-1], fp[before] + slope * (x - xp[before]))
+    within = ops.where((x < xp[0]) | (x >= xp[-1]), xp[before], x)
+    inside = fp[before] + slope * (within - xp[before])
+    # Beside a value that is not finite, NumPy takes the line from its other end, or else a point.
+    from_after = fp[after] + slope * (within - xp[after])
+    is_at_point = (x == xp[before]) | ((fp[before] == fp[after]) & (x == x))
+    inside = ops.where(ops.isnan(inside), ops.where(is_at_point, fp[before], from_after), inside)
+    inside = ops.where((x >= xp[-1]) | (xp.size == 1), fp[-1], inside)
     inside = ops.where(x < xp[0], fp[0] if left is None else left, inside)
     return ops.where(x > xp[-1], fp[-1] if right is None else right, inside)
 

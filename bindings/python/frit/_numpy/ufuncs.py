@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +13,14 @@ from frit._core import ops
 from frit._functions import elementwise, products, reductions
 from frit._in_place import fitted, store
 from frit._indexing import Part
-from frit._numpy import accumulator, numerics
-from frit._numpy.fallback import Unsupported, fall_back, require_operands
+from frit._numpy import numerics
+from frit._numpy.fallback import (
+    NumPyDestination,
+    Unsupported,
+    fall_back,
+    require_operands,
+    with_numpy_integers,
+)
 from frit._operands import as_array, operands, with_dtype
 from frit._types import Array, is_array
 
@@ -100,27 +105,17 @@ def _apply(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     change = _look_up(_CHANGES, ufunc)
     x, key, values = inputs
     if not is_array(x):
-        raise Unsupported("a NumPy array to change")
+        raise NumPyDestination
     return _views.assign(x, change(Part(x, key), values))
 
 
-def _into(name: str, out: Any, result: Array, where: Any, replaceable: bool) -> Array:
+def _into(name: str, out: Any, result: Array, where: Any) -> Array:
     if where is not True:
         result = ops.where(operands(where)[0], fitted(name, result, out.dtype, out.shape), out)
-    if replaceable:
-        return _views.new_array(fitted(name, result, out.dtype, out.shape), row_major=False)
     return store(name, out, result)
 
 
-NUMPY_DESTINATION = (
-    "a NumPy array to change in place (make it with frit.zeros or numpy.zeros_like, or write"
-    " x = x + y)"
-)
-
-
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    # This comes first, while nothing here has taken a reference of its own.
-    count = accumulator.references(kwargs["out"]) if "out" in kwargs else 0
     if any(hasattr(x, "__array_ufunc__") and not _core.is_operand(x) for x in inputs):
         return NotImplemented
     name = f"numpy.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
@@ -131,14 +126,13 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwarg
         require_operands(inputs)
         if more or (where is not True and (out is None or method != "__call__")):
             raise Unsupported(f"the keyword {'out' if more else 'where'!r}")
-        replaces = isinstance(out, np.ndarray)
-        if replaces and not (
-            self._is_traced and accumulator.can_replace(out, count, sys._getframe(1))
-        ):
-            raise Unsupported(NUMPY_DESTINATION)
-        result = _apply(ufunc, method, inputs, options)
-    except Unsupported as reason:
+        if out is not None and not is_array(out):
+            raise NumPyDestination
+        result = with_numpy_integers(_apply(ufunc, method, inputs, options))
+    except (Unsupported, TypeError) as reason:
         if method == "at" and is_array(inputs[0]):
+            if isinstance(reason, TypeError):
+                raise
             raise TypeError(f"{name} is not supported on frit arrays") from None
         return fall_back(name, reason, getattr(ufunc, method), inputs, kwargs)
-    return result if out is None else _into(name, out, result, where, replaces)
+    return result if out is None else _into(name, out, result, where)
