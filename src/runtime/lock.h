@@ -1,4 +1,4 @@
-/* The one lock on frit's process-wide state, and what keeps that state whole across a fork. */
+/* The one lock on frit's process-wide state. A fork takes it, so a child finds that state whole. */
 #ifndef FRIT_RUNTIME_LOCK_H
 #define FRIT_RUNTIME_LOCK_H
 
@@ -9,10 +9,5 @@ void runtime_unlock(void);
 /* With the lock held: gives it up until some runtime_notify, or for no reason, and retakes it. */
 void runtime_wait(void);
 void runtime_notify(void);
-
-/* A fork waits while any thread is between these two, so that the child inherits none of LLVM's
- * locks held. Pairs may nest, and any number of threads may be inside one. */
-void fork_defer(void);
-void fork_allow(void);
 
 #endif

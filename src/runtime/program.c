@@ -1,8 +1,6 @@
 /* A program's life, and what it tells of itself. */
 #include "runtime/program.h"
 
-#include "runtime/lock.h"
-
 #include <frit/cache.h>
 #include <stdlib.h>
 
@@ -23,11 +21,8 @@ Program *program_retain(Program *program) {
 void frit_program_free(frit_program *program) {
     if (!program || atomic_fetch_sub(&program->references, 1) > 1)
         return;
-    if (program->code && program->free_code) {
-        fork_defer();
+    if (program->code && program->free_code)
         program->free_code(program->code);
-        fork_allow();
-    }
     cuda_unload(program);
     arena_free(&program->arena);
     free(program);

@@ -1,6 +1,6 @@
 /* Teams of threads: the barrier, cancelling, the floating-point state, and forks. */
+#include "base/fork.h"
 #include "handmade.h"
-#include "runtime/lock.h"
 #include "runtime/threads.h"
 
 #include <fenv.h>
@@ -137,9 +137,7 @@ static void *keep_locks_busy(void *unused) {
     while (!stop) {
         fork_defer();
         deferring++;
-        fork_defer();
         frit_buffer_free(frit_buffer_from_int(1));
-        fork_allow();
         deferring--;
         fork_allow();
         for (int i = 0; i < 100; i++)
