@@ -1,8 +1,9 @@
 /* Files: arrays as safetensors or .npy, and graphs as .frit text.
  *
- * Saving is atomic: a file is written in full under another name and then renamed, so a save that
- * fails leaves what was there. Loading trusts nothing in a file. A failure of the file system is
- * FRIT_ERROR_FILE, and leaves its cause in errno; malformed contents are FRIT_ERROR_VALUE. */
+ * Saving is atomic: a file is written in full and then renamed into place, so a save that fails or
+ * is killed leaves the old version or the new. Loading trusts nothing in a file. A failure of the
+ * file system is FRIT_ERROR_FILE, and leaves its cause in errno; malformed contents are
+ * FRIT_ERROR_VALUE. */
 #ifndef FRIT_FILES_H
 #define FRIT_FILES_H
 
@@ -48,7 +49,8 @@ FRIT_API frit_buffer *frit_buffer_load(const char *path);
 /* ---- Graphs ---- */
 
 /* Writes the graph as text. If it has large constants, they go in a safetensors file in the same
- * folder, which the text names: "model.frit" has "model.weights.safetensors" beside it. */
+ * folder, which the text names: "model.frit" has "model.weights.safetensors" beside it. Locations
+ * name their files without the folders. */
 FRIT_API frit_status frit_graph_save(const frit_graph *graph, const char *path);
 
 /* A graph that compiles and differentiates as the saved one did. Errors cite line and column. */

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,14 +91,19 @@ const char *path_beside(Arena *arena, const char *path, const char *name) {
     return text.chars;
 }
 
-static int folder_length(const Draft *draft) {
-    return (int)(base_name(draft->target) - draft->target);
+typedef struct Folder {
+    char path[PATH_MAX + 1];
+} Folder;
+
+static Folder folder_of(const char *path) {
+    Folder folder;
+    snprintf(folder.path, sizeof folder.path, "%.*s.", (int)(base_name(path) - path), path);
+    return folder;
 }
 
 frit_status draft_open(Draft *draft, const char *path) {
-    static atomic_uint drafts;
     draft->path = path;
-    draft->is_open = false;
+    draft->file.is_open = false;
     if (!path)
         return fail(FRIT_ERROR_VALUE, "the path is NULL");
     struct stat old;
@@ -112,25 +116,26 @@ frit_status draft_open(Draft *draft, const char *path) {
         return fail_because("write", path, ENAMETOOLONG, NULL);
 
     mode_t mode = replaces ? old.st_mode & ACCESSPERMS : DEFFILEMODE;
-    do {
-        snprintf(draft->name, sizeof draft->name, "%.*s.frit-%d-%u.tmp", folder_length(draft),
-                 draft->target, (int)getpid(), drafts++);
-        draft->descriptor = open(draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    } while (draft->descriptor < 0 && errno == EEXIST);
-    draft->is_open = draft->descriptor >= 0;
-    if (draft->is_open && replaces)
-        fchmod(draft->descriptor, mode); /* past the umask, where the file system allows */
-    return draft->is_open ? FRIT_OK : fail_file("write", path);
+    if (!temporary_file(&draft->file, folder_of(draft->target).path, mode))
+        return fail_file("write", path);
+    if (replaces)
+        fchmod(draft->file.descriptor, mode); /* past the umask, where the file system allows */
+    return FRIT_OK;
 }
 
 frit_status draft_write(Draft *draft, const void *data, size_t size) {
-    return write_all(draft->descriptor, data, size) ? FRIT_OK : fail_file("write", draft->path);
+    return write_all(draft->file.descriptor, data, size) ? FRIT_OK
+                                                         : fail_file("write", draft->path);
+}
+
+frit_status draft_flush(Draft *draft) {
+    return fsync(draft->file.descriptor) && errno != EINVAL ? fail_file("write", draft->path)
+                                                            : FRIT_OK;
 }
 
 /* Makes a new name outlast a loss of power, where the file system can. */
-static void flush_folder(Draft *draft) {
-    snprintf(draft->name, sizeof draft->name, "%.*s.", folder_length(draft), draft->target);
-    int folder = open(draft->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+static void flush_folder(const Draft *draft) {
+    int folder = open(folder_of(draft->target).path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0) {
         fsync(folder);
         close(folder);
@@ -138,20 +143,14 @@ static void flush_folder(Draft *draft) {
 }
 
 frit_status draft_close(Draft *draft, frit_status status) {
-    if (!draft->is_open)
+    if (!draft->file.is_open)
         return status;
-    draft->is_open = false;
-    if (!status && fsync(draft->descriptor) && errno != EINVAL)
+    if (!status)
+        status = draft_flush(draft);
+    if (!status && !temporary_keep(&draft->file, draft->target))
         status = fail_file("write", draft->path);
-    if (close(draft->descriptor) && !status)
-        status = fail_file("write", draft->path);
-    if (!status && rename(draft->name, draft->target))
-        status = fail_file("write", draft->path);
-    int cause = errno;
-    if (status)
-        unlink(draft->name);
-    else
+    temporary_close(&draft->file);
+    if (!status)
         flush_folder(draft);
-    errno = cause;
     return status;
 }

@@ -5,8 +5,7 @@
 #define FRIT_BASE_FILE_H
 
 #include "base/arena.h"
-
-#include <limits.h>
+#include "base/temporary.h"
 
 /* False at an error, or at the end of the file. */
 bool read_all(int descriptor, void *data, size_t size);
@@ -31,14 +30,14 @@ void source_close(Source *source);
  * Zeroed, it is closed. */
 typedef struct Draft {
     const char *path;
-    bool is_open;
-    int descriptor;
     char target[PATH_MAX]; /* `path`, past any symbolic links */
-    char name[PATH_MAX + 64];
+    Temporary file;
 } Draft;
 
 frit_status draft_open(Draft *draft, const char *path);
 frit_status draft_write(Draft *draft, const void *data, size_t size);
+/* Waits until what was written is on the disk, so that a commit has only to rename it. */
+frit_status draft_flush(Draft *draft);
 /* Commits the draft if `status` is FRIT_OK, and otherwise removes it. Returns the outcome. */
 frit_status draft_close(Draft *draft, frit_status status);
 

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <frit/export.h>
-#include <ftw.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,7 +94,7 @@ typedef struct Writing {
     Export export;
     const frit_library *library;
     const char *path;
-    char *folder; /* a temporary one, once it exists */
+    Temporary folder;
     Source product;
     Draft binary, header;
 } Writing;
@@ -130,11 +129,9 @@ static void name_routines(Writing *writing, const char *stem) {
 
 static void make_folder(Writing *writing) {
     const char *parent = getenv("TMPDIR");
-    Text folder = {.arena = &writing->export.arena};
-    text_append(&folder, "%s/frit-export-XXXXXX", parent && *parent ? parent : "/tmp");
-    writing->folder = mkdtemp(folder.chars);
-    arena_require(&writing->export.arena,
-                  writing->folder ? FRIT_OK : fail_file("make", folder.chars));
+    parent = parent && *parent ? parent : "/tmp";
+    if (!temporary_folder(&writing->folder, parent))
+        arena_escape(&writing->export.arena, fail_file("make a folder in", parent));
 }
 
 static void copy_product(Writing *writing, const char *path) {
@@ -160,17 +157,11 @@ static void write_drafts(void *context) {
     const char *header = write_header(export, base_name(writing->path));
     arena_require(&export->arena, draft_write(&writing->header, header, strlen(header)));
     make_folder(writing);
-    copy_product(writing, build_library(export, writing->folder));
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    (void)remove(path);
-    return 0;
+    copy_product(writing, build_library(export, writing->folder.path));
+    arena_require(&export->arena, draft_flush(&writing->header));
 }
 
 frit_status frit_library_save(const frit_library *library, const char *path) {
-    enum { OPEN_FOLDERS = 4 };
     if (!library)
         return no_library();
     if (!path || !library->routines.count)
@@ -181,8 +172,7 @@ frit_status frit_library_save(const frit_library *library, const char *path) {
     status = draft_close(&writing.header, draft_close(&writing.binary, status));
     int cause = errno;
     source_close(&writing.product);
-    if (writing.folder)
-        nftw(writing.folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    temporary_close(&writing.folder);
     arena_free(&writing.export.arena);
     errno = cause;
     return status;

@@ -2,15 +2,18 @@
 #include "base/file.h"
 #include "base/quote.h"
 #include "files/archive.h"
+#include "files/foreign.h"
 #include "files/graph_parse.h"
 
 #include <string.h>
+#include <unistd.h>
 
 typedef struct Saving {
     Arena arena;
     const Graph *graph;
     const char *path;
     frit_archive *archive;
+    frit_archive *both; /* the weights of the graph that is being replaced, and these */
     Draft draft;
 } Saving;
 
@@ -42,7 +45,25 @@ static void require_readable(Saving *s, const Text *text) {
     frit_graph_free(copy);
 }
 
-/* The text is written before the weights, and takes its name just after they have taken theirs. */
+/* Two files cannot be replaced at once. So while the text is, the file of weights serves both the
+ * old text and the new, which it can since a weight is named by its contents. */
+static void commit_with_weights(Saving *s, const char *weights_path) {
+    if (!access(weights_path, F_OK) && !(s->both = frit_archive_load(weights_path)) &&
+        frit_last_status() == FRIT_ERROR_MEMORY)
+        arena_escape(&s->arena, FRIT_ERROR_MEMORY);
+    for (int i = 0; s->both && i < frit_archive_count(s->archive); i++) {
+        const char *name = frit_archive_name(s->archive, i);
+        if (!archive_find(s->both, name))
+            arena_require(&s->arena,
+                          frit_archive_add(s->both, name, archive_find(s->archive, name)));
+    }
+    bool has_old = frit_archive_count(s->both) > frit_archive_count(s->archive);
+    arena_require(&s->arena, frit_archive_save(has_old ? s->both : s->archive, weights_path));
+    arena_require(&s->arena, draft_close(&s->draft, FRIT_OK));
+    if (has_old)
+        (void)frit_archive_save(s->archive, weights_path); /* the graph is saved, whatever comes */
+}
+
 static void save(void *context) {
     Saving *s = context;
     arena_require(&s->arena, draft_open(&s->draft, s->path));
@@ -58,8 +79,7 @@ static void save(void *context) {
     require_readable(s, &text);
     arena_require(&s->arena, draft_write(&s->draft, text.chars, text.length));
     if (weights.list.count)
-        arena_require(&s->arena,
-                      frit_archive_save(s->archive, path_beside(&s->arena, s->path, weights.file)));
+        commit_with_weights(s, path_beside(&s->arena, s->path, weights.file));
 }
 
 frit_status frit_graph_save(const frit_graph *graph, const char *path) {
@@ -70,6 +90,7 @@ frit_status frit_graph_save(const frit_graph *graph, const char *path) {
     Saving s = {.graph = graph, .path = path, .archive = frit_archive_new()};
     frit_status status = s.archive ? arena_run(&s.arena, save, &s) : FRIT_ERROR_MEMORY;
     frit_archive_free(s.archive);
+    frit_archive_free(s.both);
     arena_free(&s.arena);
     return draft_close(&s.draft, status);
 }
@@ -83,6 +104,8 @@ frit_graph *frit_graph_load(const char *path) {
         if (text && !source_read(&source, text, source.size))
             graph = graph_parse(&(GraphText){path, text, source.size, NULL, true});
     }
+    if (!graph)
+        name_foreign_format(&source, FORMAT_GRAPH);
     source_close(&source);
     arena_free(&arena);
     return graph;

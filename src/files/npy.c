@@ -1,6 +1,7 @@
 /* NumPy's .npy format: a signature, a version, the length of a header, that header, which is a
  * Python dict, and the elements. */
 #include "files/elements.h"
+#include "files/foreign.h"
 #include "files/scanner.h"
 
 #include <frit/files.h>
@@ -140,6 +141,8 @@ frit_buffer *frit_buffer_load(const char *path) {
     Buffer *buffer = NULL;
     if (!source_open(&l.source, path) && !arena_run(&l.arena, read_header, &l))
         buffer = elements_read(&l.source, l.encoding, l.shape, l.is_big_endian);
+    if (!buffer)
+        name_foreign_format(&l.source, FORMAT_NPY);
     source_close(&l.source);
     arena_free(&l.arena);
     return buffer && l.is_column_major ? to_row_major(buffer) : buffer;

@@ -3,6 +3,7 @@
 #include "base/quote.h"
 #include "files/archive.h"
 #include "files/elements.h"
+#include "files/foreign.h"
 #include "files/scanner.h"
 
 #include <inttypes.h>
@@ -10,7 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_HEADER_BYTES = 100 * 1000 * 1000 }; /* as the format's own library has it */
+/* As the format's own library has them. */
+enum { MAX_HEADER_BYTES = 100 * 1000 * 1000, MAX_NESTING = 128 };
 
 typedef struct Tensor {
     const char *name;
@@ -144,20 +146,47 @@ static void scan_range(Scanner *s, Tensor *tensor) {
     scan_mark(s, ']');
 }
 
+/* Any JSON value. */
+static void skip_value(Scanner *s, int depth) {
+    if (depth > MAX_NESTING)
+        scan_fail(s, FRIT_ERROR_LIMIT, "values are nested over the limit of %d deep", MAX_NESTING);
+    int open = scan_peek(s);
+    if (open == '{' || open == '[') {
+        scan_mark(s, (char)open);
+        for (int64_t i = 0; scan_more(s, i, open == '{' ? '}' : ']'); i++) {
+            if (open == '{')
+                scan_key(s);
+            skip_value(s, depth + 1);
+        }
+    } else if (scan_is_at_string(s)) {
+        scan_string(s, "a string");
+    } else {
+        scan_word(s, "a value");
+    }
+}
+
+static void require_first(Scanner *s, bool is_first, const char *array, const char *key) {
+    if (!is_first)
+        scan_fail(s, FRIT_ERROR_VALUE, "\"%s\" has a repeated field, \"%s\"", array, key);
+}
+
 static Tensor scan_tensor(Scanner *s, const char *name) {
     Tensor tensor = {.name = name, .shape.rank = -1, .end = UINT64_MAX};
     scan_mark(s, '{');
     for (int i = 0; scan_more(s, i, '}'); i++) {
         const char *key = scan_key(s);
-        if (!strcmp(key, "dtype") && !tensor.encoding)
+        if (!strcmp(key, "dtype")) {
+            require_first(s, !tensor.encoding, name, key);
             tensor.encoding = scan_encoding(s, name);
-        else if (!strcmp(key, "shape") && tensor.shape.rank < 0)
+        } else if (!strcmp(key, "shape")) {
+            require_first(s, tensor.shape.rank < 0, name, key);
             tensor.shape = scan_shape(s, "[]");
-        else if (!strcmp(key, "data_offsets") && tensor.end == UINT64_MAX)
+        } else if (!strcmp(key, "data_offsets")) {
+            require_first(s, tensor.end == UINT64_MAX, name, key);
             scan_range(s, &tensor);
-        else
-            scan_fail(s, FRIT_ERROR_VALUE, "\"%s\" has an unknown or repeated field, \"%s\"", name,
-                      key);
+        } else {
+            skip_value(s, 1);
+        }
     }
     if (!tensor.encoding || tensor.shape.rank < 0 || tensor.end == UINT64_MAX)
         scan_fail(s, FRIT_ERROR_VALUE, "\"%s\" needs a dtype, a shape and data_offsets", name);
@@ -252,6 +281,7 @@ static void load(void *context) {
 frit_archive *frit_archive_load(const char *path) {
     Transfer t = {.path = path, .archive = frit_archive_new()};
     if (t.archive && arena_run(&t.arena, load, &t)) {
+        name_foreign_format(&t.source, FORMAT_SAFETENSORS);
         frit_archive_free(t.archive);
         t.archive = NULL;
     }

@@ -1,5 +1,6 @@
 /* The text of a tensor graph, which is also its file format: docs/files.md has the grammar. */
 #include "base/digest.h"
+#include "base/file.h"
 #include "base/literal.h"
 #include "base/quote.h"
 #include "ir/field.h"
@@ -99,11 +100,12 @@ static void print_input(Text *text, const GraphInput *input) {
     text_append(text, "%s", input->donated ? " donated" : "");
 }
 
-static void print_location(Text *text, const Location *location) {
+/* A graph that is saved does not show its author's folders. */
+static void print_location(Text *text, const Location *location, bool is_saved) {
     if (!location->file)
         return;
     text_append(text, "  at ");
-    text_append_quoted(text, location->file);
+    text_append_quoted(text, is_saved ? base_name(location->file) : location->file);
     text_append(text, ":%d", location->line);
     if (location->derivative_of)
         text_append(text, " deriving %s", location->derivative_of);
@@ -126,7 +128,7 @@ static void print_node(const Printer *p, const Node *node) {
     for (const Field *field = NULL; (field = next_field(node->op, field));)
         if (!field->is_optional || field_get(field, node, 0))
             print_field(text, field, node);
-    print_location(text, &node->location);
+    print_location(text, &node->location, p->weights->file != NULL);
     if (node->attributes.body)
         print_body(p, node->attributes.body);
     text_append(text, "\n");

@@ -113,7 +113,7 @@ Test(library, bad_requests_write_nothing) {
     setenv("FRIT_CC", "./absent", 1);
     expect_failure(frit_library_save(library, path), FRIT_ERROR_UNSUPPORTED, "FRIT_CC");
     setenv("TMPDIR", temporary_path("absent"), 1);
-    expect_failure(frit_library_save(library, path), FRIT_ERROR_FILE, "absent/frit-export");
+    expect_failure(frit_library_save(library, path), FRIT_ERROR_FILE, "absent: No such file");
     cr_expect_eq(files_in_folder(), 1);
     frit_library_free(library);
 }

@@ -5,9 +5,11 @@ import dataclasses
 import errno
 import json
 import os
+import pickle
 import resource
 import signal
 import struct
+import zipfile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -240,3 +242,57 @@ def test_a_save_keeps_permissions_and_follows_links(path):
     frit.save(link, [2])
     assert link.is_symlink()
     assert (frit.load(path), path.stat().st_mode & 0o777) == ([2], 0o600)
+
+
+def test_numpy_s_files(tmp_path):
+    arrays = assorted() | {"half": np.float16([1.5, -2]), "swapped": np.array([1, 2], ">i4")}
+    arrays["columns"] = np.asfortranarray(np.arange(6.0).reshape(2, 3))
+    np.savez(tmp_path / "plain.npz", **arrays)
+    np.savez_compressed(tmp_path / "packed.npz", **arrays)
+    singles = {}
+    for name, x in arrays.items():
+        np.save(tmp_path / "x.npy", x)
+        singles[name] = frit.load(tmp_path / "x.npy")
+    for loaded in singles, frit.load(tmp_path / "plain.npz"), frit.load(tmp_path / "packed.npz"):
+        assert list(loaded) == list(arrays)
+        for name, x in arrays.items():
+            assert isinstance(loaded[name], frit.Array)
+            assert loaded[name].dtype.name == ("float32" if name == "half" else x.dtype.name)
+            np.testing.assert_array_equal(loaded[name], x)
+    with pytest.raises(ValueError, match=r"as float64\[2, 3\], not float32\[6\]"):
+        frit.load(tmp_path / "x.npy", like=frit.zeros(6))
+
+
+def test_a_bad_npz_file_is_refused(tmp_path):
+    path = tmp_path / "x.npz"
+    np.savez(path, x=np.array([{}]))
+    with pytest.raises(ValueError, match=r"x\.npz cannot be read .* Object arrays"):
+        frit.load(path)
+    np.savez(path, x=np.complex64([1]))
+    with pytest.raises(TypeError, match="'x' has the element type complex64"):
+        frit.load(path)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(ValueError, match=r"x\.npz cannot be read"):
+        frit.load(path)
+
+
+def test_other_formats_are_named(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("model/data.pkl", pickle.dumps({}))
+    for contents, name in [
+        (path.read_bytes(), "a PyTorch checkpoint"),
+        (pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2), "a PyTorch checkpoint"),
+        (pickle.dumps({"w": [1.0]}), "a Python pickle"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "a Git LFS pointer"),
+        (b"<!DOCTYPE html>\n<html>", "a web page"),
+    ]:
+        path.write_bytes(contents)
+        for load in frit.load, frit.load_graph:
+            with pytest.raises(ValueError, match=f"is {name}"):
+                load(path)
+
+
+def test_a_tensor_may_have_fields_that_the_format_lacks(path):
+    extra = {"note": "}", "scale": -1.5e-3, "more": {"a": [None, True, {}], "b": []}}
+    write(path, {"a": extra | entry(0, 2, dtype="U8") | {"shape": [2], "last": 1}}, b"\1\2")
+    assert frit.load(path)["a"].tolist() == safetensors.numpy.load_file(path)["a"].tolist()

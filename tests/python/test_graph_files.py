@@ -102,6 +102,18 @@ def test_a_check_still_cites_the_line_that_was_traced(path):
         graph(frit.zeros(3), 3)
 
 
+@pytest.mark.parametrize("suffix", [".frit", ".so", ".a", ".o"])
+def test_no_folder_of_the_author_s_is_written(tmp_path, suffix):
+    def function(x, i):
+        return frit.grad(decay)(x)[i] + recurrence(x)
+
+    frit.compile(function).export(tmp_path / f"model{suffix}", np.ones(3), 0)
+    contents = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    assert b"test_graph_files.py" in contents
+    for folder in Path(__file__).parent, Path(frit.__file__).parent, tmp_path:
+        assert bytes(folder) not in contents
+
+
 def test_updated_arguments_follow_the_results():
     graph = frit.load_graph(FIXTURE)
     assert graph.output_names == ("sums", "added", "result.2", "powers", "cube", "calls")

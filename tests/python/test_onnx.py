@@ -218,6 +218,27 @@ def test_external_data(with_external_data):
         frit.onnx.load(onnx.load(path, load_external_data=False))
 
 
+def test_external_data_in_a_download_cache(with_external_data, tmp_path):
+    """Hugging Face keeps the files in blobs/, and links to them from a snapshot."""
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main" / "onnx"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    for name in "m.onnx", "m.onnx_data":
+        (snapshot / name).symlink_to(f"../../../blobs/{len(name)}")
+    np.float32([4, 5, 6]).tofile(blobs / "11")
+    with_external_data(location="m.onnx_data").rename(blobs / "6")
+    assert frit.onnx.load(snapshot / "m.onnx").weights()["w"].tolist() == [4, 5, 6]
+    for name in "11", "6":
+        (blobs / name).write_text("version https://git-lfs.github.com/spec/v1\n")
+        with pytest.raises(ValueError, match="is a Git LFS pointer"):
+            frit.onnx.load(snapshot / "m.onnx")
+    (snapshot / "link").symlink_to(tmp_path / "secret.bin")
+    for location in "link", "../../../blobs/11":
+        with_external_data(location=location).rename(blobs / "6")
+        with pytest.raises(ValueError, match="outside the model's folder"):
+            frit.onnx.load(snapshot / "m.onnx")
+
+
 def test_external_data_stays_in_the_folder(with_external_data, tmp_path):
     for location in ("../secret.bin", tmp_path / "secret.bin", "link", "up/secret.bin"):
         with pytest.raises(ValueError, match="tensor 'w': .* outside the model's folder"):

@@ -1,4 +1,4 @@
-/* Safetensors files and graph files, for frit/_files.py and frit/_graph_files.py. */
+/* Safetensors, .npy and graph files, for frit/_files.py and frit/_graph_files.py. */
 #include "core.h"
 
 /* NULL, with an exception, for text that C cannot hold. */
@@ -84,6 +84,16 @@ static PyObject *load_archive(PyObject *Py_UNUSED(module), PyObject *args) {
     return fields;
 }
 
+static PyObject *load_array(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(args, "y:load", &path))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    frit_buffer *buffer = frit_buffer_load(path);
+    PyEval_RestoreThread(thread);
+    return buffer ? (PyObject *)array_of_buffer(buffer) : raise_failure();
+}
+
 static PyObject *save_graph(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path = NULL;
     Trace *trace = NULL;
@@ -141,6 +151,7 @@ static PyMethodDef functions[] = {
     {"load_graph", load_graph, METH_VARARGS, NULL},
     {"save_archive", save_archive, METH_VARARGS, NULL},
     {"load_archive", load_archive, METH_VARARGS, NULL},
+    {"load_array", load_array, METH_VARARGS, NULL},
     {0},
 };
 

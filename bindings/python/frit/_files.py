@@ -1,4 +1,4 @@
-"""frit.save and frit.load: trees of arrays as safetensors files.
+"""frit.save and frit.load: trees of arrays as safetensors files, and NumPy's files.
 
 An array is named by its path in the tree, as in "layers.0.w". The containers are described apart,
 by an outline: JSON in the file's metadata, in which each node is a list that starts with its kind.
@@ -12,8 +12,11 @@ from collections import OrderedDict, defaultdict, namedtuple
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from frit import _core
 from frit import tree as trees
+from frit._functions.creation import asarray
 from frit._types import Array, is_array
 
 FilePath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -21,6 +24,7 @@ Outline = list[Any]
 
 _OUTLINE_KEY = "frit.tree"
 _OUTLINE_VERSION = 1
+_ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")  # with members, and with none
 _NUMBERS = (bool, int, float)
 _SEQUENCES = {"tuple": tuple, "list": list}
 _MAPPINGS = {"dict": dict, "OrderedDict": OrderedDict, "defaultdict": defaultdict}
@@ -193,17 +197,56 @@ def save(path: FilePath, tree: Any) -> None:
     _core.save_archive(target, parts.leaves, metadata)
 
 
+def _signature(path: bytes) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(4)
+
+
+def _load_npz(path: str) -> dict[str, Array] | None:
+    """None for a zip archive of something else."""
+    import zipfile  # slow to import, and seldom needed
+    import zlib
+
+    try:
+        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+            if not all(name.endswith(".npy") for name in archive.zip.namelist()):
+                return None
+            arrays = {name: np.asarray(x) for name, x in archive.items()}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path} cannot be read as a .npz file: {error}") from None
+    for name, x in arrays.items():
+        dtype = x.dtype.newbyteorder("=")
+        if dtype != np.float16 and dtype not in _core.dtypes:
+            raise TypeError(f"{path}: {name!r} has the element type {dtype}, which frit lacks")
+        arrays[name] = x.astype(np.float32 if dtype == np.float16 else dtype, copy=False)
+    return {name: asarray(x) for name, x in arrays.items()}
+
+
+def _read(path: bytes) -> tuple[dict[str, Array], str | None]:
+    """The arrays of a file in any of the formats, and its outline if it has one."""
+    signature = _signature(path)
+    if signature == b"\x93NUM":
+        return {"array": _core.load_array(path)}, json.dumps([_OUTLINE_VERSION, ["array", "array"]])
+    if signature in _ZIP_SIGNATURES and (arrays := _load_npz(os.fsdecode(path))) is not None:
+        return arrays, None
+    arrays, metadata = _core.load_archive(path)
+    return arrays, metadata.get(_OUTLINE_KEY)
+
+
 def load(path: FilePath, like: Any = None, *, device: str | None = None) -> Any:
-    """The tree that `save` wrote, or for any other safetensors file, a dict of its arrays.
+    """The tree that `save` wrote, a .npy file's array, or a dict of the arrays of a .npz file or
+    of any other safetensors file.
 
     With `like`, the result has that tree's containers, and the file must have exactly its arrays,
     by name, type and shape. Arrays go to `device`, or else to that of `like`'s, or else to the CPU.
     """
-    arrays, metadata = _core.load_archive(encode_path("load", path))
+    arrays, outline = _read(encode_path("load", path))
     if device is not None:
         arrays = {name: array.to_device(device) for name, array in arrays.items()}
     if like is not None:
         return _from_like(os.fsdecode(path), like, arrays, device)
-    if _OUTLINE_KEY in metadata:
-        return _from_outline(os.fsdecode(path), metadata[_OUTLINE_KEY], arrays)
+    if outline is not None:
+        return _from_outline(os.fsdecode(path), outline, arrays)
     return arrays

@@ -17,7 +17,8 @@ def load(model: str | os.PathLike[str] | ModelProto, /) -> Model:
     """Reads a model, from a file or as the `onnx` package holds it.
 
     Raises NotImplementedError, naming all that frit lacks, or ValueError for a malformed model.
-    External data must lie in the file's folder, or below it.
+    External data must lie in the file's folder or below it, or be a link to the same folder as
+    the file is, as in Hugging Face's cache.
     """
     try:
         import onnx  # noqa: F401

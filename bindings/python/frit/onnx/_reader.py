@@ -23,7 +23,13 @@ from onnx.defs import OpSchema
 from frit.onnx._graph import Graph, Node, Value, call_function
 from frit.onnx._model import Model, Parameter
 from frit.onnx._operators import FIRST_OPSET, LAST_OPSET, Operator, find_operator
-from frit.onnx._tensors import TYPE_CODES, element_type, read_sparse_tensor, read_tensor
+from frit.onnx._tensors import (
+    TYPE_CODES,
+    element_type,
+    read_sparse_tensor,
+    read_tensor,
+    refuse_pointer,
+)
 
 _MAX_CALL_DEPTH = 64
 
@@ -104,9 +110,9 @@ def _text(value: Any) -> Any:
 
 
 class _Reader:
-    def __init__(self, functions: Iterable[FunctionProto], folder: Path | None) -> None:
+    def __init__(self, functions: Iterable[FunctionProto], file: Path | None) -> None:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
-        self._folder = folder
+        self._file = file
         self._unsupported: set[str] = set()
         self.settings: set[str] = set()  # the values that some operator takes as a fixed setting
 
@@ -205,9 +211,9 @@ class _Reader:
 
     def _decode(self, value: Any) -> Any:
         if isinstance(value, onnx.TensorProto):
-            return read_tensor(value, self._folder)
+            return read_tensor(value, self._file)
         if isinstance(value, onnx.SparseTensorProto):
-            return read_sparse_tensor(value, self._folder)
+            return read_sparse_tensor(value, self._file)
         return list(map(_text, value)) if isinstance(value, list) else _text(value)
 
     def _function(
@@ -285,10 +291,10 @@ def _parameter(name: str, declared: TypeProto) -> Parameter:
     )
 
 
-def _read(proto: ModelProto, name: str, folder: Path | None) -> Model:
+def _read(proto: ModelProto, name: str, file: Path | None) -> Model:
     if not proto.graph.output:
         raise ValueError("this is not an ONNX model: it has no graph with an output")
-    reader = _Reader(proto.functions, folder)
+    reader = _Reader(proto.functions, file)
     graph = reader.graph(proto.graph, _Context(_opsets(proto)))
     types = {declared.name: declared.type for declared in proto.graph.input}
     inputs = []
@@ -310,7 +316,9 @@ def read_model(source: str | os.PathLike[str] | ModelProto) -> Model:
         return _read(source, source.graph.name or "model", None)
     path = Path(source)
     try:
-        return _read(ModelProto.FromString(path.read_bytes()), path.stem, path.parent.resolve())
+        contents = path.read_bytes()
+        refuse_pointer(contents, "this")
+        return _read(ModelProto.FromString(contents), path.stem, path.absolute())
     except DecodeError as error:
         raise ValueError(f"{path}: this is not an ONNX model: {error}") from None
     except ValueError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -31,45 +32,61 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def read_tensor(tensor: TensorProto, folder: Path | None) -> NDArray[Any]:
-    """`folder` is that of the model's file, if it has one."""
+def read_tensor(tensor: TensorProto, model: Path | None) -> NDArray[Any]:
+    """`model` is the model's file, if it has one."""
     dtype = element_type(tensor.data_type)
     try:
         if any(extent < 0 for extent in tensor.dims):
             raise ValueError(f"its shape is {list(tensor.dims)}")
         if tensor.data_location == TensorProto.EXTERNAL:
-            return _frozen(_read_external(tensor, dtype, folder))
+            return _frozen(_read_external(tensor, dtype, model))
         return _frozen(np.asarray(numpy_helper.to_array(tensor)))
     except ValueError as error:
         raise ValueError(f"tensor {tensor.name!r}: {error}") from None
 
 
-def read_sparse_tensor(tensor: SparseTensorProto, folder: Path | None) -> NDArray[Any]:
-    values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+def read_sparse_tensor(tensor: SparseTensorProto, model: Path | None) -> NDArray[Any]:
+    values, indices = read_tensor(tensor.values, model), read_tensor(tensor.indices, model)
     dense = np.zeros(tuple(tensor.dims), values.dtype)
     coordinates = np.unravel_index(indices, dense.shape) if indices.ndim == 1 else indices.T
     np.put(dense, np.ravel_multi_index(tuple(coordinates), dense.shape), values)
     return _frozen(dense)
 
 
-def _locate(location: str, folder: Path | None) -> Path:
-    """A model comes from anywhere, so it must not be able to name the user's other files."""
-    if folder is None:
+def refuse_pointer(start: bytes, what: str) -> None:
+    if start.startswith(b"version https://git-lfs"):
+        raise ValueError(
+            f"{what} is a Git LFS pointer; fetch the file that it stands for, with git lfs pull"
+        )
+
+
+def _locate(location: str, model: Path | None) -> Path:
+    """A model comes from anywhere, so it must not be able to name the user's other files.
+
+    A download cache, such as Hugging Face's, makes the model and its data links into one folder.
+    """
+    if model is None:
         raise ValueError(f"its data is in {location!r}; load the model from its file")
+    folder = model.parent.resolve()
+    absent = ValueError(f"its data is in {location!r}, but {folder} has no such regular file")
     try:
-        path = (folder / location).resolve()
-    except RuntimeError as error:  # a loop of links
-        raise ValueError(str(error)) from None
-    if Path(location).is_absolute() or not path.is_relative_to(folder):
+        path = Path(os.path.realpath(folder / location, strict=True))
+    except OSError:
+        raise absent from None
+    is_named_inside = Path(os.path.normpath(folder / location)).is_relative_to(folder)
+    is_cached = is_named_inside and path.parent == model.resolve().parent
+    if Path(location).is_absolute() or not (path.is_relative_to(folder) or is_cached):
         raise ValueError(f"its data is in {location!r}, which is outside the model's folder")
     if not path.is_file():
-        raise ValueError(f"its data is in {location!r}, but {folder} has no such regular file")
+        raise absent
+    with path.open("rb") as file:
+        refuse_pointer(file.read(64), f"its data, {location!r},")
     return path
 
 
-def _read_external(tensor: TensorProto, dtype: DType, folder: Path | None) -> NDArray[Any]:
+def _read_external(tensor: TensorProto, dtype: DType, model: Path | None) -> NDArray[Any]:
     entries = {entry.key: entry.value for entry in tensor.external_data}
-    path = _locate(entries.get("location", ""), folder)
+    path = _locate(entries.get("location", ""), model)
     count = math.prod(tensor.dims)
     size = count * dtype.itemsize
     offset = int(entries.get("offset", 0))

@@ -1,0 +1,50 @@
+#include "files/foreign.h"
+
+#include "base/integer.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* A file that has `mark` at `offset`, and `word` somewhere near its start. */
+typedef struct Format {
+    size_t offset;
+    const char *mark, *word;
+    const char *name, *advice;
+} Format;
+
+#define FROM_PYTORCH "; load it with PyTorch, and save its tensors as safetensors"
+
+/* A safetensors file starts with a number, which may look like any signature; so it comes first. */
+static const Format formats[] = {
+    {8, "{\"", "", FORMAT_SAFETENSORS, ""},
+    {0, "\x93NUMPY", "", FORMAT_NPY, ""},
+    {0, "frit ", "", FORMAT_GRAPH, ""},
+    {0, "version https://git-lfs", "", "a Git LFS pointer",
+     "; fetch the file that it stands for, with git lfs pull"},
+    {0, "PK\3\4", ".npy", "a .npz file", "; frit.load reads those in Python"},
+    {0, "PK\3\4", ".pkl", "a PyTorch checkpoint (.pt)", FROM_PYTORCH},
+    {0, "PK\3\4", "", "a zip archive", ""},
+    {0, "\x80\2\x8a\n", "", "a PyTorch checkpoint (.pt)", FROM_PYTORCH},
+    {0, "\x80\4\x95", "", "a Python pickle", ""},
+    {0, "\x80\5\x95", "", "a Python pickle", ""},
+    {0, "\x89HDF", "", "an HDF5 file", ""},
+    {0, "GGUF", "", "a GGUF file", ""},
+    {0, "\x1f\x8b\b", "", "compressed with gzip", ""},
+    {0, "<", "html", "a web page", "; its download may have failed"},
+};
+
+void name_foreign_format(const Source *source, const char *expected) {
+    char start[512] = "";
+    if (frit_last_status() != FRIT_ERROR_VALUE || !source->is_open ||
+        pread(source->descriptor, start, sizeof start, 0) < 0)
+        return;
+    for (const Format *format = formats; format < formats + COUNT_OF(formats); format++) {
+        if (memcmp(start + format->offset, format->mark, strlen(format->mark)) != 0 ||
+            !memmem(start, sizeof start, format->word, strlen(format->word)))
+            continue;
+        if (strcmp(format->name, expected) != 0)
+            fail(FRIT_ERROR_VALUE, "%s is %s, not %s%s", source->path, format->name, expected,
+                 format->advice);
+        return;
+    }
+}
