@@ -1,10 +1,10 @@
 /* The CPU as a device. */
 #include "runtime/call.h"
 #include "runtime/pool.h"
+#include "runtime/settings.h"
 #include "runtime/strided.h"
 
 #include <string.h>
-#include <unistd.h>
 
 static frit_status cpu_write(Storage *target, const void *data, size_t bytes) {
     if (data)
@@ -76,5 +76,5 @@ static const DeviceKind cpu_kind = {
 Device cpu_device = {.kind = &cpu_kind, .name = "cpu"};
 
 __attribute__((constructor)) static void measure_memory(void) {
-    cpu_device.total_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    cpu_device.total_bytes = usable_memory();
 }

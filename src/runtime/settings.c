@@ -1,4 +1,4 @@
-/* Reads the FRIT_* variables, and finds how many cores the process may really use. */
+/* Reads the FRIT_* variables, and finds how many cores and bytes the process may really use. */
 #include "runtime/settings.h"
 
 #include "base/error.h"
@@ -13,6 +13,9 @@
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
+
+#define OWN_CGROUPS "/proc/self/cgroup"
+#define CGROUP_ROOT "/sys/fs/cgroup"
 
 /* An empty variable counts as one that is not set. */
 static const char *variable(const char *name) {
@@ -120,25 +123,38 @@ static int64_t folder_cores(const char *folder) {
         read_numbers(folder, "cpu.cfs_period_us", period);
         quota[1] = period[0];
     }
-    return quota[0] > 0 && quota[1] > 0 ? ceil_div(quota[0], quota[1]) : INT_MAX;
+    return quota[0] > 0 && quota[1] > 0 ? ceil_div(quota[0], quota[1]) : INT64_MAX;
 }
+
+static int64_t folder_bytes(const char *folder) {
+    int64_t limit[2];
+    read_numbers(folder, "memory.max", limit);
+    if (limit[0] <= 0)
+        read_numbers(folder, "memory.limit_in_bytes", limit);
+    return limit[0] > 0 ? limit[0] : INT64_MAX;
+}
+
+/* What one group's folder allows of a resource, or INT64_MAX. */
+typedef int64_t Allowance(const char *folder);
 
 /* A group is bound by each of its ancestors. In a container, only the topmost may be visible. */
-static int64_t group_cores(const char *root, const char *controllers, const char *group) {
+static int64_t group_limit(const char *root, const char *controllers, const char *group,
+                           Allowance *allowance) {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, group);
-    int64_t cores = INT_MAX;
+    int64_t limit = INT64_MAX;
     for (char *slash = NULL; (slash = strrchr(folder, '/')) && slash >= folder + strlen(root);
          *slash = '\0')
-        cores = min64(cores, folder_cores(folder));
-    return cores;
+        limit = min64(limit, allowance(folder));
+    return limit;
 }
 
-int cgroup_cores(const char *membership, const char *root) {
+static int64_t cgroup_limit(const char *membership, const char *root, const char *controller,
+                            Allowance *allowance) {
     FILE *file = fopen(membership, "re");
     if (!file)
-        return INT_MAX;
-    int64_t cores = INT_MAX;
+        return INT64_MAX;
+    int64_t limit = INT64_MAX;
     char line[PATH_MAX / 2];
     while (fgets(line, sizeof line, file)) { /* number:controllers:group */
         char *controllers = strchr(line, ':');
@@ -147,11 +163,24 @@ int cgroup_cores(const char *membership, const char *root) {
             continue;
         *group++ = '\0';
         group[strcspn(group, "\n")] = '\0';
-        if (!*controllers || strstr(controllers, "cpu"))
-            cores = min64(cores, group_cores(root, controllers, group));
+        if (!*controllers || strstr(controllers, controller))
+            limit = min64(limit, group_limit(root, controllers, group, allowance));
     }
     fclose(file);
-    return (int)cores;
+    return limit;
+}
+
+int cgroup_cores(const char *membership, const char *root) {
+    return (int)min64(cgroup_limit(membership, root, "cpu", folder_cores), INT_MAX);
+}
+
+int64_t cgroup_bytes(const char *membership, const char *root) {
+    return cgroup_limit(membership, root, "memory", folder_bytes);
+}
+
+size_t usable_memory(void) {
+    int64_t physical = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    return (size_t)min64(physical, cgroup_bytes(OWN_CGROUPS, CGROUP_ROOT));
 }
 
 static int64_t affinity_cores(void) {
@@ -175,7 +204,7 @@ frit_status default_threads(Sharing sharing, int *threads) {
     const char *text = variable("FRIT_THREADS");
     if (!text) {
         int64_t cores = min64(affinity_cores() / sharing.cores,
-                              cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup") / sharing.quota);
+                              cgroup_cores(OWN_CGROUPS, CGROUP_ROOT) / sharing.quota);
         *threads = (int)clamp64(min64(cores, openmp_threads()), 1, FRIT_MAX_THREADS);
         return FRIT_OK;
     }

@@ -28,4 +28,10 @@ frit_status default_threads(Sharing sharing, int *threads);
  * `membership` is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup. */
 int cgroup_cores(const char *membership, const char *root);
 
+/* The same for the tightest limit on memory, or INT64_MAX. */
+int64_t cgroup_bytes(const char *membership, const char *root);
+
+/* The machine's physical memory, or the part of it that the process's cgroups allow. */
+size_t usable_memory(void);
+
 #endif

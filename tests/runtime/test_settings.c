@@ -75,6 +75,22 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
+Test(settings, the_tightest_cgroup_memory_limit_counts) {
+    char root[] = "/tmp/frit-cgroup-XXXXXX";
+    cr_assert(mkdtemp(root) && chdir(root) == 0);
+    cr_assert(!mkdir("a", 0700) && !mkdir("a/b", 0700) && !mkdir("memory", 0700));
+    write_file("member", "0::/a/b\n");
+    write_file("a/b/memory.max", "max\n");
+    cr_expect_eq(cgroup_bytes("member", root), INT64_MAX);
+    write_file("a/memory.max", "8589934592\n");
+    cr_expect_eq(cgroup_bytes("member", root), INT64_C(8) << 30);
+
+    write_file("member", "4:memory:/hidden/group\n1:cpu:/a\n");
+    write_file("memory/memory.limit_in_bytes", "1048576\n");
+    cr_expect_eq(cgroup_bytes("member", root), 1 << 20);
+    cr_expect_eq(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
 Test(settings, the_tightest_cgroup_quota_counts) {
     char root[] = "/tmp/frit-cgroup-XXXXXX";
     cr_assert(mkdtemp(root) && chdir(root) == 0);
