@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 typedef enum OutcomeState {
     OUTCOME_FINE,
@@ -18,6 +19,7 @@ typedef enum OutcomeState {
 typedef struct Outcome {
     atomic_int references;
     _Atomic OutcomeState state; /* changes only under the device's lock */
+    char *message;              /* of its failure, for free(); or NULL */
 } Outcome;
 
 static inline OutcomeState outcome_state(const Outcome *outcome) {
@@ -35,8 +37,10 @@ static inline Outcome *outcome_retain(Outcome *outcome) {
 }
 
 static inline void outcome_release(Outcome *outcome) {
-    if (outcome && atomic_fetch_sub(&outcome->references, 1) == 1)
-        record_free(outcome);
+    if (!outcome || atomic_fetch_sub(&outcome->references, 1) > 1)
+        return;
+    free(outcome->message);
+    record_free(outcome);
 }
 
 /* Makes `*holder` refer to `outcome`, in place of what it did. */

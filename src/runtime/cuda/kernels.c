@@ -5,11 +5,10 @@
 
 enum { GATHER_THREADS = 256, GATHER_BLOCKS_PER_MULTIPROCESSOR = 8 };
 
-#define PTX_HEADER ".version 6.0\n.target sm_60\n.address_size 64\n"
+#define PTX_HEADER ".version 6.0\n.target sm_50\n.address_size 64\n"
 
-_Static_assert(BEGIN_WORDS * sizeof(uint64_t) == 2048 && LEDGER_LOG_ENTRIES == 63 &&
-                   sizeof(Verdict) == 16 && offsetof(LedgerPage, log) == 16 &&
-                   sizeof(Opening) == 40 && FRIT_MAX_RANK == 8,
+_Static_assert(BEGIN_WORDS * sizeof(uint64_t) == 2048 && sizeof(Verdict) == 16 &&
+                   sizeof(LedgerPage) == 64528 && sizeof(Opening) == 40 && FRIT_MAX_RANK == 8,
                "the PTX has these figures written out");
 
 static const char begin_text[] =
@@ -45,23 +44,21 @@ static const char begin_text[] =
                "  setp.eq.u64 %p2, %rd5, 0;\n"
                "  @%p2 bra $L_done;\n"
                "  ld.global.u64 %rd6, [%rd5];\n"
-               /* If the verdict holds an earlier call's own failure, log it while there is room. */
+               /* If the verdict holds an earlier call's own failure, log it after the page. */
                "  ld.global.u32 %r2, [%rd6];\n"
                "  add.s32 %r3, %r2, 1;\n"
                "  setp.le.u32 %p3, %r3, 1;\n"
                "  @%p3 bra $L_logged;\n"
                "  ld.global.u64 %rd7, [%rd5+8];\n"
                "  ld.global.u64 %rd8, [%rd7];\n"
-               "  setp.ge.u64 %p4, %rd8, 63;\n"
-               "  @%p4 bra $L_logged;\n"
-               "  add.s64 %rd8, %rd8, 1;\n"
-               "  st.global.u64 [%rd7], %rd8;\n"
+               "  add.s64 %rd9, %rd8, 1;\n"
+               "  st.global.u64 [%rd7], %rd9;\n"
                "  shl.b64 %rd8, %rd8, 4;\n"
                "  add.s64 %rd7, %rd7, %rd8;\n"
                "  ld.global.u64 %rd9, [%rd6];\n"
-               "  st.global.u64 [%rd7], %rd9;\n"
+               "  st.global.u64 [%rd7+64528], %rd9;\n"
                "  ld.global.u64 %rd9, [%rd6+8];\n"
-               "  st.global.u64 [%rd7+8], %rd9;\n"
+               "  st.global.u64 [%rd7+64536], %rd9;\n"
                "$L_logged:\n"
                /* The new verdict is (r4, r5, rd10): fine, or the earliest failure it inherits. */
                "  mov.u32 %r4, -1;\n"

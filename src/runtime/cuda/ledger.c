@@ -1,8 +1,10 @@
 #include "runtime/cuda/ledger.h"
 
+#include "base/integer.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/record.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { REUSE_TRIES = 8 };
@@ -11,33 +13,65 @@ struct CudaOutcome {
     Outcome outcome;
     int index;        /* of its verdict, while it is pending */
     uint64_t used_by; /* the serial of the latest call to list it as a source */
-    Verdict failure;
+    uint64_t culprit; /* once it has failed: the serial of the call whose check did */
+    frit_status status;
     CudaOutcome *next_unreported;
 };
 
 _Static_assert(sizeof(CudaOutcome) <= RECORD_BYTES, "an outcome is a record");
 
-static bool has_checks_at(const Ledger *ledger, int base, const Program *program) {
-    for (int i = 0; i < program->checks.count; i++) {
-        const ProgramCheck *known = &ledger->checks.items[base + i];
-        const ProgramCheck *check = &program->checks.items[i];
-        if (known->status != check->status || strcmp(known->message, check->message) != 0)
-            return false;
+/* A program's checks, which are numbered from `base`. They are copies, since a program that is
+ * freed while its GPU cannot be entered never removes them. */
+struct CheckBlock {
+    Arena arena;
+    uint32_t base;
+    VEC(ProgramCheck) checks;
+    CheckBlock *next;
+};
+
+static void block_free(CheckBlock *block) {
+    arena_free(&block->arena);
+    free(block);
+}
+
+static CheckBlock *block_new(const Program *program) {
+    CheckBlock *block = calloc(1, sizeof *block);
+    if (!block) {
+        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for checks", sizeof *block);
+        return NULL;
     }
-    return true;
+    VEC_EACH (check, program->checks) {
+        ProgramCheck copy = {check->status, arena_string(&block->arena, check->message)};
+        if (!copy.message || !VEC_PUSH(&block->arena, block->checks, copy)) {
+            block_free(block);
+            return NULL;
+        }
+    }
+    return block;
 }
 
 frit_status ledger_add_checks(Ledger *ledger, const Program *program, uint32_t *base) {
-    for (*base = 0; (int)*base + program->checks.count <= ledger->checks.count; ++*base)
-        if (has_checks_at(ledger, (int)*base, program))
-            return FRIT_OK;
-    *base = (uint32_t)ledger->checks.count;
-    VEC_EACH (check, program->checks) {
-        ProgramCheck copy = {check->status, arena_string(&ledger->arena, check->message)};
-        if (!copy.message || !VEC_PUSH(&ledger->arena, ledger->checks, copy))
-            return FRIT_ERROR_MEMORY;
-    }
+    *base = 0;
+    if (!program->checks.count)
+        return FRIT_OK;
+    CheckBlock *block = block_new(program);
+    if (!block)
+        return FRIT_ERROR_MEMORY;
+    CheckBlock **link = &ledger->blocks;
+    for (; *link && (*link)->base < *base + (uint32_t)block->checks.count; link = &(*link)->next)
+        *base = (*link)->base + (uint32_t)(*link)->checks.count;
+    block->base = *base;
+    block->next = *link;
+    *link = block;
     return FRIT_OK;
+}
+
+static ProgramCheck failed_check(const Ledger *ledger, Verdict verdict) {
+    uint32_t number = verdict.base + verdict.status - 1;
+    for (const CheckBlock *block = ledger->blocks; block; block = block->next)
+        if (number - block->base < (uint32_t)block->checks.count)
+            return block->checks.items[number - block->base];
+    return (ProgramCheck){FRIT_ERROR_INTERNAL, "a kernel reported a check that does not exist"};
 }
 
 static size_t bytes_before(int verdict) {
@@ -57,7 +91,8 @@ static frit_status open_page(Gpu *gpu) {
     if (!ledger->copy || !ledger->pending)
         return FRIT_ERROR_MEMORY;
     CUdeviceptr page = 0;
-    if (driver_check(driver.allocate(&page, sizeof(LedgerPage)), "allocate memory for checks"))
+    size_t bytes = sizeof(LedgerPage) + LEDGER_LOG_ENTRIES * sizeof(Verdict);
+    if (driver_check(driver.allocate(&page, bytes), "allocate memory for checks"))
         return frit_last_status();
     if (clear_page(gpu, page)) {
         driver.free(page);
@@ -70,16 +105,36 @@ static frit_status open_page(Gpu *gpu) {
 static CudaOutcome *outcome_new(int index) {
     CudaOutcome *outcome = record_new();
     if (outcome)
-        *outcome = (CudaOutcome){.outcome = {1, OUTCOME_PENDING}, .index = index};
+        *outcome = (CudaOutcome){.outcome = {1, OUTCOME_PENDING, NULL}, .index = index};
     return outcome;
 }
 
 /* The list takes the caller's reference. */
 static void add_unreported(Ledger *ledger, CudaOutcome *outcome, Verdict verdict) {
-    outcome->failure = verdict;
+    ProgramCheck check = failed_check(ledger, verdict);
+    outcome->culprit = verdict.serial;
+    outcome->status = check.status;
+    outcome->outcome.message = strdup(check.message);
     outcome->outcome.state = OUTCOME_FAILED;
     outcome->next_unreported = ledger->unreported;
     ledger->unreported = outcome;
+}
+
+/* Reads the log, through the room that the host's copy of the page has for verdicts. */
+static frit_status settle_log(Gpu *gpu, int64_t count) {
+    Ledger *ledger = &gpu->ledger;
+    Verdict *entries = ledger->copy->verdicts;
+    for (int64_t i = 0; i < count; i++) {
+        CUdeviceptr address = ledger->page + sizeof(LedgerPage) + (size_t)i * sizeof(Verdict);
+        size_t bytes = (size_t)min64(count - i, LEDGER_VERDICTS) * sizeof(Verdict);
+        if (i % LEDGER_VERDICTS == 0 && gpu_download(gpu, entries, address, bytes))
+            return frit_last_status();
+        CudaOutcome *orphan = outcome_new(0);
+        if (!orphan)
+            return frit_last_status();
+        add_unreported(ledger, orphan, entries[i % LEDGER_VERDICTS]);
+    }
+    return FRIT_OK;
 }
 
 /* Waits for every pending outcome, which frees all the verdicts. */
@@ -90,12 +145,6 @@ static frit_status settle_all(Gpu *gpu) {
         return FRIT_OK;
     if (gpu_download(gpu, ledger->copy, ledger->page, bytes_before(ledger->used)))
         return frit_last_status();
-    for (uint64_t i = 0; i < page->logged && i < LEDGER_LOG_ENTRIES; i++) {
-        CudaOutcome *orphan = outcome_new(0);
-        if (!orphan)
-            return frit_last_status();
-        add_unreported(ledger, orphan, page->log[i]);
-    }
     bool is_clean = !page->logged;
     for (int i = 0; i < ledger->used; i++) {
         if (page->verdicts[i].status == CUDA_STATUS_FINE) {
@@ -106,15 +155,33 @@ static frit_status settle_all(Gpu *gpu) {
             is_clean = false;
         }
     }
-    ledger->used = ledger->cursor = 0;
-    return is_clean ? FRIT_OK : clear_page(gpu, ledger->page);
+    ledger->used = ledger->cursor = ledger->reuses = 0;
+    if (is_clean)
+        return FRIT_OK;
+    return clear_page(gpu, ledger->page) ? frit_last_status()
+                                         : settle_log(gpu, (int64_t)page->logged);
+}
+
+void ledger_remove_checks(Gpu *gpu, const Program *program, uint32_t base) {
+    if (!program->checks.count || settle_all(gpu))
+        return;
+    CheckBlock **link = &gpu->ledger.blocks;
+    while ((*link)->base != base)
+        link = &(*link)->next;
+    CheckBlock *block = *link;
+    *link = block->next;
+    block_free(block);
 }
 
 /* Fails with what went wrong, which from now on counts as reported for all the calls it stopped. */
-static frit_status report(Ledger *ledger, Verdict failure) {
+static frit_status report(Ledger *ledger, const Outcome *failed) {
+    const CudaOutcome *failure = (const CudaOutcome *)failed;
+    uint64_t culprit = failure->culprit;
+    frit_status status =
+        fail(failure->status, "%s", failed->message ? failed->message : "a check failed");
     for (CudaOutcome **link = &ledger->unreported; *link;) {
         CudaOutcome *outcome = *link;
-        if (outcome->failure.serial != failure.serial) {
+        if (outcome->culprit != culprit) {
             link = &outcome->next_unreported;
             continue;
         }
@@ -122,24 +189,21 @@ static frit_status report(Ledger *ledger, Verdict failure) {
         outcome->outcome.state = OUTCOME_REPORTED;
         outcome_release(&outcome->outcome);
     }
-    uint32_t index = failure.base + failure.status - 1;
-    if (index >= (uint32_t)ledger->checks.count)
-        return fail(FRIT_ERROR_INTERNAL, "a kernel reported check %u, which does not exist", index);
-    return fail(ledger->checks.items[index].status, "%s", ledger->checks.items[index].message);
+    return status;
 }
 
 static frit_status report_known(Ledger *ledger, const Buffer *buffer) {
     if (outcome_has_failed(buffer->origin))
-        return report(ledger, ((const CudaOutcome *)buffer->origin)->failure);
+        return report(ledger, buffer->origin);
     if (outcome_state(buffer->change) == OUTCOME_FAILED)
-        return report(ledger, ((const CudaOutcome *)buffer->change)->failure);
+        return report(ledger, buffer->change);
     return FRIT_OK;
 }
 
 frit_status ledger_report(Gpu *gpu, const Outcome *outcome) {
     if (settle_all(gpu))
         return frit_last_status();
-    return report(&gpu->ledger, ((const CudaOutcome *)outcome)->failure);
+    return report(&gpu->ledger, outcome);
 }
 
 static frit_status settle_buffer(Gpu *gpu, const Buffer *buffer) {
@@ -164,9 +228,9 @@ frit_status cuda_verify(const Buffer *buffer) {
 static frit_status report_earliest(Ledger *ledger) {
     const CudaOutcome *earliest = ledger->unreported;
     for (const CudaOutcome *other = earliest; other; other = other->next_unreported)
-        if (other->failure.serial < earliest->failure.serial)
+        if (other->culprit < earliest->culprit)
             earliest = other;
-    return earliest ? report(ledger, earliest->failure) : FRIT_OK;
+    return earliest ? report(ledger, &earliest->outcome) : FRIT_OK;
 }
 
 frit_status cuda_synchronize(Device *device) {
@@ -201,7 +265,8 @@ static void add_source(const Ledger *ledger, Opening *opening, Outcome *source) 
 
 frit_status ledger_prepare(Gpu *gpu, Call *call, uint32_t base, Opening *opening) {
     Ledger *ledger = &gpu->ledger;
-    if (ledger->used == LEDGER_VERDICTS && settle_all(gpu))
+    bool is_full = ledger->used == LEDGER_VERDICTS || ledger->reuses == LEDGER_LOG_ENTRIES;
+    if (is_full && settle_all(gpu))
         return frit_last_status();
     *opening = (Opening){.base = base, .serial = ++ledger->serial};
     for (int i = 0; i < call->program->arguments.count; i++) {
@@ -225,9 +290,11 @@ frit_status ledger_prepare(Gpu *gpu, Call *call, uint32_t base, Opening *opening
 
 void ledger_commit(Ledger *ledger, Outcome *outcome) {
     CudaOutcome *entered = (CudaOutcome *)outcome_retain(outcome);
-    if (entered->index == ledger->used)
+    if (entered->index == ledger->used) {
         ledger->used++;
-    else
+    } else {
+        ledger->reuses++;
         outcome_release(&ledger->pending[entered->index]->outcome);
+    }
     ledger->pending[entered->index] = entered;
 }

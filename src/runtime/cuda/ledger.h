@@ -6,7 +6,8 @@
  * latest calls. The host settles all verdicts with one copy, when it next has to know of any.
  *
  * A verdict that no buffer refers to is reused at once. If it holds a failure, the device first
- * moves that to a log, from which frit_synchronize reports it. */
+ * moves that to a log, from which frit_synchronize reports it. The host settles before the log
+ * can fill, so no failure is lost. */
 #ifndef FRIT_RUNTIME_CUDA_LEDGER_H
 #define FRIT_RUNTIME_CUDA_LEDGER_H
 
@@ -15,9 +16,9 @@
 
 struct Gpu;
 
-enum { LEDGER_VERDICTS = 4032, LEDGER_LOG_ENTRIES = 63 };
+enum { LEDGER_VERDICTS = 4032, LEDGER_LOG_ENTRIES = 32768 };
 
-/* If it is not fine, `status + base - 1` is the index in Ledger.checks of what failed. A verdict
+/* If it is not fine, `status + base - 1` is the number of the check that failed. A verdict
  * that was taken over has status 0, and all of that sum in its base. */
 typedef struct Verdict {
     uint32_t status;
@@ -25,10 +26,10 @@ typedef struct Verdict {
     uint64_t serial; /* of the call whose check failed */
 } Verdict;
 
+/* On the device, the log follows it. */
 typedef struct LedgerPage {
     uint64_t logged;
     uint64_t unused;
-    Verdict log[LEDGER_LOG_ENTRIES];
     Verdict verdicts[LEDGER_VERDICTS];
 } LedgerPage;
 
@@ -43,21 +44,27 @@ typedef struct Opening {
 } Opening;
 
 typedef struct CudaOutcome CudaOutcome;
+typedef struct CheckBlock CheckBlock;
 
 typedef struct Ledger {
     Arena arena;
-    VEC(ProgramCheck) checks; /* of every program that was loaded, since a failure may outlive it */
-    CUdeviceptr page;         /* a LedgerPage, from the first call that can fail */
+    CheckBlock
+        *blocks;      /* one for each loaded program that has checks, in the order of their bases */
+    CUdeviceptr page; /* a LedgerPage, from the first call that can fail */
     LedgerPage *copy;
     CudaOutcome **pending; /* for each verdict in use */
     int used;
     int cursor; /* where the search for a verdict to reuse goes on */
+    int reuses; /* since the last settling; each may have logged a failure */
     uint64_t serial;
     CudaOutcome *unreported;
 } Ledger;
 
 /* Records a program's checks, and gives the base that its verdicts start with. */
 frit_status ledger_add_checks(Ledger *ledger, const Program *program, uint32_t *base);
+
+/* Forgets them, after settling, which gives each failure a copy of its message. */
+void ledger_remove_checks(struct Gpu *gpu, const Program *program, uint32_t base);
 
 /* Fails if an argument is known to be spoilt. Otherwise, if the call can fail, sets call->outcome
  * and fills `opening`, which has room for two sources an argument. */

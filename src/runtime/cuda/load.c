@@ -174,6 +174,7 @@ void cuda_unload(Program *program) {
     for (CudaLoad *load = program->cuda_loads, *next = NULL; load; load = next) {
         next = load->next;
         if (gpu_enter_quietly(load->gpu)) {
+            ledger_remove_checks(load->gpu, program, load->check_base);
             release_resources(load);
             gpu_leave(load->gpu, FRIT_OK);
         }

@@ -1,6 +1,6 @@
 /* Checks that fail on a GPU, after their call has returned. */
 #include "common.h"
-#include "runtime/cuda/ledger.h"
+#include "runtime/cuda/gpu.h"
 
 static frit_function *step, *add;
 
@@ -92,6 +92,47 @@ Test(cuda_failures, those_that_no_buffer_remembers_are_not_lost) {
     for (int i = 0; i < 2; i++)
         EXPECT_ERROR(frit_synchronize("cuda"), FRIT_ERROR_INDEX, "negative");
     MUST(frit_synchronize("cuda"));
+    expect_no_faults();
+}
+
+Test(cuda_failures, any_number_of_them_may_go_unread) {
+    enum { COUNT = LEDGER_VERDICTS + 100 }; /* so that the log is read in two parts */
+    for (int i = 0; i < COUNT; i++) {
+        frit_buffer *total = gpu_vector(0, 0, 0, 0);
+        run_step(total, i == COUNT - 10 ? 5000 : -1);
+        frit_buffer_free(total);
+    }
+    for (int i = 0; i < COUNT; i++)
+        cr_assert_eq(frit_synchronize("cuda"),
+                     i == COUNT - 10 ? FRIT_ERROR_VALUE : FRIT_ERROR_INDEX);
+    MUST(frit_synchronize("cuda"));
+    expect_no_faults();
+}
+
+static void trace_named_check(const frit_trace *trace) {
+    frit_value *x = trace->arguments[1];
+    frit_check(frit_greater_equal(x, frit_float(trace->graph, 0)), FRIT_ERROR_INDEX, trace->user);
+    trace_add(trace);
+}
+
+Test(cuda_failures, a_message_lasts_as_long_as_its_program_or_its_failure) {
+    frit_buffer *x = gpu_vector(0, 1, 2, 3);
+    char *messages[] = {"first", "second", "third"};
+    frit_function *functions[3];
+    frit_buffer *results[3];
+    for (int i = 0; i < 3; i++) {
+        if (i == 2) /* whose check's number the third then takes */
+            frit_function_free(functions[0]);
+        functions[i] = frit_function_new(trace_named_check, messages[i], NULL);
+        results[i] = call_with_number(functions[i], x, -1);
+    }
+    frit_function_free(functions[1]);
+    frit_function_free(functions[2]);
+    cr_expect_null(gpu_of(x->storage->device)->ledger.blocks);
+    for (int i = 0; i < 3; i++)
+        EXPECT_ERROR(try_read(results[i]), FRIT_ERROR_INDEX, messages[i]);
+    free_buffers(results, 3);
+    frit_buffer_free(x);
     expect_no_faults();
 }
 
