@@ -13,8 +13,9 @@
 #include <frit/graph.h>
 
 /* Joins the job that mpirun started, by loading MPI, and initialising it unless the host has. A
- * process that no launcher started is the only rank, and loads nothing. Every rank must call this,
- * before other threads use frit. A second call does nothing.
+ * process that no launcher started is the only rank, and loads nothing. One that was started as one
+ * of several, and cannot reach the others, fails. Every rank must call this, before other threads
+ * use frit. A second call does nothing.
  *
  * From here on, the default thread count is this rank's share of its machine's cores, and the
  * device "cuda" is the GPU whose number is the local rank, modulo the number of GPUs. */

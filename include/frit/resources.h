@@ -1,4 +1,5 @@
-/* The threads and memory of the whole process. These may be called from any thread at any time. */
+/* The threads, memory and libraries of the whole process. These may be called from any thread at
+ * any time. */
 #ifndef FRIT_RESOURCES_H
 #define FRIT_RESOURCES_H
 
@@ -12,6 +13,10 @@ FRIT_API frit_status frit_set_threads(int threads);
 
 /* The setting in force, or 0 with an error if FRIT_THREADS holds a bad value. */
 FRIT_API int frit_get_threads(void);
+
+/* Adds a folder in which to look for NVRTC, cuBLASLt and MPI when they are first needed: after
+ * LD_LIBRARY_PATH and the folders added earlier, and before the system's. */
+FRIT_API frit_status frit_add_library_folder(const char *path);
 
 /* Bytes of buffers and workspaces. */
 typedef struct frit_memory_usage {
@@ -27,7 +32,8 @@ FRIT_API frit_status frit_memory_stats(const char *device, frit_memory_usage *us
  */
 FRIT_API frit_status frit_memory_set_limit(const char *device, size_t bytes);
 
-/* Sets the limit to a part, above 0 and at most 1, of all the memory that the device has. */
+/* Sets the limit to a part, above 0 and at most 1, of all the memory that the device has. For
+ * the CPU, that is no more than the process's cgroup allows. */
 FRIT_API frit_status frit_memory_set_fraction(const char *device, double fraction);
 
 /* Returns the memory that is kept for reuse to the system. On a GPU, this waits for its work. */

@@ -1,9 +1,9 @@
 #include "base/cuda_toolkit.h"
 
 #include "base/integer.h"
+#include "base/search.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,16 +21,12 @@ int cuda_usable_major(void) {
 
 void *cuda_open_library(const char *name, int major) {
     const char *roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
-    const char *folders[] = {"lib64", "lib"};
+    const char *folders[] = {"lib64/", "lib/"};
     char file[64];
     snprintf(file, sizeof file, "lib%s.so.%d", name, major);
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    void *library = search_library(file, RTLD_NOW | RTLD_LOCAL, NULL);
     for (int root = 0; root < COUNT_OF(roots); root++)
-        for (int folder = 0; folder < COUNT_OF(folders); folder++)
-            if (!library && roots[root] && *roots[root]) {
-                char path[PATH_MAX];
-                snprintf(path, sizeof path, "%s/%s/%s", roots[root], folders[folder], file);
-                library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-            }
+        for (int folder = 0; folder < COUNT_OF(folders) && !library; folder++)
+            library = open_library_in(roots[root], folders[folder], file, RTLD_NOW | RTLD_LOCAL);
     return library;
 }

@@ -8,7 +8,7 @@ enum { CUDA_OLDEST_MAJOR = 12, CUDA_NEWEST_MAJOR = 13 };
  * ones. This does not start the driver, and needs none. */
 int cuda_usable_major(void);
 
-/* dlopen for a library such as "nvrtc", of a major version: where the loader looks, then under
+/* dlopen for a library such as "nvrtc", of a major version: where search_library looks, then under
  * CUDA_HOME, CUDA_PATH and /usr/local/cuda. NULL, with no error, if it is not found. */
 void *cuda_open_library(const char *name, int major);
 

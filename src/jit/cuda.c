@@ -37,9 +37,9 @@ static CudaPlan *keep_plan(Compilation *c, const GpuSchedule *schedule) {
     return keep(c, &plan, sizeof plan);
 }
 
-enum { PART_CUBIN, PART_LOG, PART_COUNT };
+enum { PART_CUBIN, PART_LOG, PART_PTX, PART_COUNT };
 
-static Cubin find_or_compile(Compilation *c, const char *source) {
+static Cubin find_or_compile(Compilation *c, const char *source, int architecture) {
     Digest key = cuda_code_key(c, source);
     for (int part = 0; part < PART_COUNT; part++)
         (void)VEC_PUSH(&c->arena, c->objects, (Blob){0});
@@ -47,32 +47,39 @@ static Cubin find_or_compile(Compilation *c, const char *source) {
     c->program->is_from_disk = disk_read(&c->disk, &key, found, PART_COUNT);
     if (c->program->is_from_disk)
         return (Cubin){found[PART_CUBIN].bytes, found[PART_CUBIN].size, found[PART_LOG].bytes,
-                       NULL};
+                       found[PART_PTX].bytes};
     Cubin cubin;
-    arena_require(&c->arena, cuda_compile(&c->arena, source, c->options.gpu.architecture, &cubin));
-    Blob made[PART_COUNT] = {{cubin.bytes, cubin.size}, {cubin.log, strlen(cubin.log)}};
+    arena_require(&c->arena, cuda_compile(&c->arena, source, architecture, &cubin));
+    Blob made[PART_COUNT] = {
+        {cubin.bytes, cubin.size}, {cubin.log, strlen(cubin.log)}, {cubin.ptx, strlen(cubin.ptx)}};
     disk_write(&c->disk, &key, made, PART_COUNT);
     return cubin;
 }
 
+/* A named architecture that NVRTC skips over is more likely a slip than a GPU. */
+static int choose_architecture(const Options *options) {
+    int wanted = options->gpu.architecture;
+    bool is_real = !targets_architecture(options) || wanted > cuda_newest_architecture();
+    return is_real ? cuda_nearest_architecture(wanted) : wanted;
+}
+
 /* Gives the plan its CUBIN, and returns ptxas's log. */
 static const char *compile_source(Compilation *c, const char *source, CudaPlan *plan) {
-    bool needs_ptx = c->options.is_ahead_of_time;
-    if (needs_ptx) {
-        c->disk.enabled = false; /* which holds none */
+    bool is_exported = c->options.is_ahead_of_time;
+    if (is_exported)
         plan->ptx = "";
-    }
     if (!c->module->functions.count)
         return "";
     /* A program for an architecture can be inspected even where there is no toolkit. */
-    if (!needs_ptx && targets_architecture(&c->options) && !cuda_newest_architecture()) {
+    if (!is_exported && targets_architecture(&c->options) && !cuda_newest_architecture()) {
         plan->missing = keep_string(c, frit_last_error());
         return "";
     }
-    Cubin cubin = find_or_compile(c, source);
+    plan->architecture = choose_architecture(&c->options);
+    Cubin cubin = find_or_compile(c, source, plan->architecture);
     plan->cubin = keep(c, cubin.bytes, cubin.size);
     plan->cubin_size = cubin.size;
-    if (needs_ptx)
+    if (is_exported || plan->architecture != c->options.gpu.architecture)
         plan->ptx = keep_string(c, cubin.ptx);
     return cubin.log;
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_ARCHITECTURE = 50, HOPPER = 90 };
+enum { OLDEST_ARCHITECTURE = 50, TURING = 75, HOPPER = 90 };
 
 static frit_status read_architecture(const char *name, const char *digits, int *architecture) {
     size_t length = strspn(digits, "0123456789");
@@ -29,14 +29,16 @@ frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal) {
     /* Two blocks for each multiprocessor of a large card. A library's product pays for its own
      * launch and that of its epilogue from about 10 microseconds of work. A block's threads take
      * four points each in about the time of a barrier among blocks. */
-    *target = (GpuTarget){.architecture = properties.architecture,
-                          .busy_blocks = 256,
-                          .library_side = 128,
-                          .library_flops = 5e8,
-                          .has_library = cuda_has_blas,
-                          .block_points = 1024,
-                          .loop_kernels = 400,
-                          .overlaps_launches = properties.architecture >= HOPPER};
+    *target =
+        (GpuTarget){.architecture = properties.architecture,
+                    .busy_blocks = 256,
+                    .library_side = 128,
+                    .library_flops = 5e8,
+                    .has_library = properties.architecture < TURING ? cuda_has_blas_before_turing
+                                                                    : cuda_has_blas,
+                    .block_points = 1024,
+                    .loop_kernels = 400,
+                    .overlaps_launches = properties.architecture >= HOPPER};
     *ordinal = properties.ordinal;
     return FRIT_OK;
 }

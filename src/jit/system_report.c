@@ -54,7 +54,7 @@ static void describe_cpu(Text *text) {
 static void describe_cuda(Text *text) {
     int newest = cuda_newest_architecture();
     if (heading_if(text, "nvrtc", newest))
-        text_append(text, " compiles for up to sm_%d\n", newest);
+        text_append(text, " compiles for up to sm_%d (%s)\n", newest, cuda_generator_path());
     int count = frit_cuda_device_count();
     if (!count)
         heading_if(text, "cuda", false);

@@ -30,3 +30,18 @@ assert x.device == f"cuda:{frit.distributed.rank() % 2}"
 """
     job = jobs.run(3, "-c", script, LD_PRELOAD=str(AWARE_MPI), STANDIN_DEVICES="2")
     assert job.returncode == 0 and "stand-in fault" not in job.stderr, job.stderr
+
+
+def test_an_mpi_that_is_built_for_cuda_but_has_it_off_is_not_given_device_memory():
+    """So it is with conda-forge's Open MPI 4.1, whose query tells only how it was built."""
+    script = """
+import ctypes, frit
+frit.distributed.init()
+process = ctypes.CDLL(None)
+ctypes.c_bool.in_dll(process, "opal_built_with_cuda_support").value = True
+ctypes.c_bool.in_dll(process, "opal_cuda_support").value = False
+assert frit.distributed.all_reduce(frit.ones(2, device="cuda")).tolist() == [2, 2]
+assert ctypes.c_int.in_dll(process, "device_calls").value == 0
+"""
+    job = jobs.run(2, "-c", script, LD_PRELOAD=str(AWARE_MPI))
+    assert job.returncode == 0 and "stand-in fault" not in job.stderr, job.stderr

@@ -86,6 +86,30 @@ def test_another_launcher_is_refused():
     assert "4 ranks were started, but Open MPI finds only this one" in job.stderr
 
 
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "0"}, "srun (SLURM_STEP_NUM_TASKS=2)"),
+        ({"SLURM_NTASKS": "2", "SLURM_PROCID": "1"}, "srun (SLURM_PROCID=1)"),
+        ({"WORLD_SIZE": "2", "LOCAL_RANK": "0"}, "torchrun"),
+        ({"OMPI_COMM_WORLD_SIZE": "2"}, "mpirun (OMPI_COMM_WORLD_SIZE=2) and the library is /"),
+        ({"PMI_SIZE": "2", "PMI_RANK": "0"}, "MPICH's (PMI_SIZE=2)"),
+    ],
+)
+def test_a_rank_that_cannot_reach_the_others_fails(variables, cause):
+    job = alone(START, **jobs.SETTINGS, **variables)
+    assert job.returncode == 1 and cause in job.stderr, job.stderr
+
+
+def test_one_process_in_a_larger_slurm_job_is_a_job_of_its_own():
+    script = START + "assert d.size() == 1"
+    for job in (
+        alone(script, SLURM_NTASKS="4", SLURM_PROCID="0"),  # a batch script
+        jobs.run(1, "-c", script, SLURM_STEP_NUM_TASKS="4", SLURM_PROCID="2"),
+    ):
+        assert job.returncode == 0, job.stderr
+
+
 def test_a_chosen_thread_count_is_kept():
     script = f"import frit; frit.set_threads(5)\n{START}assert frit.get_threads() == 5"
     job = jobs.run(2, "-c", script)

@@ -61,6 +61,13 @@ static PyObject *device_name(PyObject *Py_UNUSED(module), PyObject *name) {
     return device ? PyUnicode_FromString(device) : NULL;
 }
 
+static PyObject *add_library_folder(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(args, "y:add_library_folder", &path))
+        return NULL;
+    return frit_add_library_folder(path) ? raise_failure() : Py_NewRef(Py_None);
+}
+
 static PyObject *cuda_device_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     return PyLong_FromLong(frit_cuda_device_count());
 }
@@ -145,6 +152,7 @@ static PyObject *unplace(PyObject *Py_UNUSED(module), PyObject *object) {
 
 static PyMethodDef functions[] = {
     {"device_name", device_name, METH_O, NULL},
+    {"add_library_folder", add_library_folder, METH_VARARGS, NULL},
     {"cuda_device_count", cuda_device_count, METH_NOARGS, NULL},
     {"synchronize", synchronize, METH_O, NULL},
     {"device_of", device_of, METH_O, NULL},

@@ -50,11 +50,14 @@ from frit._functions.products import *  # noqa: F403
 from frit._functions.reductions import *  # noqa: F403
 from frit._functions.shapes import *  # noqa: F403
 from frit._graph_files import load_graph as load_graph
+from frit._libraries import add_environment_folders as _add_environment_folders
 from frit._recompiles import RecompileError as RecompileError
 from frit._recompiles import RecompileWarning as RecompileWarning
 from frit._vmap import vmap as vmap
 
 __version__ = _version
+
+_add_environment_folders()
 
 if not _typing.TYPE_CHECKING:  # a checker would take every name to exist
     from frit._functions.missing import missing_attribute as __getattr__  # noqa: F401

@@ -33,6 +33,15 @@ __all__ = [
 Tree = TypeVar("Tree")
 
 _REDUCE_OPS = ("sum", "mean", "max")  # in the order of frit_reduce_op
+_BOUND_VARIABLES = {"OMPI_MCA_orte_bound_at_launch", "PRTE_LAUNCHED"}  # Open MPI 4, and 5
+_BINDING_OPTIONS = (b"bind-to", b"map-by", b"cpu-list", b"cpu-set", b"rankfile")
+_BINDING_VARIABLES = (
+    "FRIT_THREADS",
+    "OMPI_MCA_hwloc_base_binding_policy",
+    "OMPI_MCA_rmaps_base_mapping_policy",
+    "PRTE_MCA_hwloc_default_binding_policy",
+    "PRTE_MCA_rmaps_default_mapping_policy",
+)
 
 
 class _EndJob:
@@ -53,14 +62,20 @@ class _EndJob:
             abort()
 
 
+def _binding_was_chosen() -> bool:
+    """Open MPI 4 passes its options on as variables, and 5 has them only on its command line."""
+    if any(map(os.getenv, _BINDING_VARIABLES)):
+        return True
+    with contextlib.suppress(OSError), open(f"/proc/{os.getppid()}/cmdline", "rb") as file:
+        return any(
+            word.lstrip(b"-").startswith(_BINDING_OPTIONS) for word in file.read().split(b"\0")
+        )
+    return False
+
+
 def _is_confined() -> bool:
     """Whether mpirun, unasked, has bound the ranks here to fewer cores than it has itself."""
-    choices = (
-        "FRIT_THREADS",
-        "OMPI_MCA_hwloc_base_binding_policy",
-        "OMPI_MCA_rmaps_base_mapping_policy",
-    )
-    if "OMPI_MCA_orte_bound_at_launch" not in os.environ or any(map(os.getenv, choices)):
+    if not os.environ.keys() & _BOUND_VARIABLES or _binding_was_chosen():
         return False
     return len(os.sched_getaffinity(0)) * local_size() < len(os.sched_getaffinity(os.getppid()))
 
@@ -74,7 +89,7 @@ def init() -> None:
     _core.distributed_init()
     if size() > 1 and not isinstance(sys.excepthook, _EndJob):
         sys.excepthook = _EndJob()
-    if local_rank() == 0 and _is_confined():
+    if rank() == 0 and _is_confined():
         message = "mpirun's binding leaves cores idle; pass it --bind-to none to share them out"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 

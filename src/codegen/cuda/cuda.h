@@ -17,14 +17,21 @@ typedef struct Cubin {
     char *ptx; /* what ptxas was given */
 } Cubin;
 
-/* Compiles for the architecture, which is 90 for sm_90. The result is in the arena. This returns
- * when memory runs out, even inside an arena_run. */
+/* Compiles for the architecture, which is 90 for sm_90, with the newest NVRTC that knows it. The
+ * result is in the arena. This returns when memory runs out, even inside an arena_run. */
 frit_status cuda_compile(Arena *arena, const char *source, int architecture, Cubin *cubin);
 
-/* Adds what tells this build of NVRTC from others. False if nothing does, or it is missing. */
+/* Adds what tells the newest NVRTC from other builds. False if nothing does, or it is missing. */
 bool cuda_digest_generator(Digester *digester);
 
 /* The latest architecture that NVRTC knows; or 0, with an error, if NVRTC is missing. */
 int cuda_newest_architecture(void);
+
+/* Where that NVRTC is; or NULL, with an error. */
+const char *cuda_generator_path(void);
+
+/* What to compile for, to run on a GPU of this architecture: itself, or if no NVRTC knows it, the
+ * first of its generation or of an earlier one, whose PTX the driver can compile. */
+int cuda_nearest_architecture(int architecture);
 
 #endif

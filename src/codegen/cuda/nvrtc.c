@@ -1,6 +1,10 @@
 /* CUDA C to a CUBIN. NVRTC is declared here, so that frit builds without the toolkit. */
 #include "base/build_id.h"
 #include "base/cuda_toolkit.h"
+#include "base/file.h"
+#include "base/fork.h"
+#include "base/integer.h"
+#include "base/search.h"
 #include "codegen/cuda/cuda.h"
 
 #include <dlfcn.h>
@@ -8,7 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { NVRTC_OUT_OF_MEMORY = 1, MOST_ARCHITECTURES = 128 };
+enum { NVRTC_OUT_OF_MEMORY = 1, MOST_ARCHITECTURES = 128, MOST_VERSIONS = 8 };
 
 /* Each returns 0 for success. */
 typedef struct Nvrtc {
@@ -26,12 +30,11 @@ typedef struct Nvrtc {
     int (*ptx)(void *program, char *ptx);
     int (*destroy)(void **program);
 
+    bool was_sought;
     int major, minor; /* 0 if it is missing */
     int architecture_count;
     int architectures[MOST_ARCHITECTURES]; /* in rising order */
 } Nvrtc;
-
-static Nvrtc nvrtc;
 
 static bool find(void *library, const char *name, void *function) {
     void *address = dlsym(library, name);
@@ -39,63 +42,116 @@ static bool find(void *library, const char *name, void *function) {
     return address != NULL;
 }
 
-static bool load(int major) {
+static bool load(Nvrtc *nvrtc, int major) {
     void *library = cuda_open_library("nvrtc", major);
-    return library && find(library, "nvrtcVersion", (void *)&nvrtc.version) &&
-           find(library, "nvrtcGetNumSupportedArchs", (void *)&nvrtc.count_architectures) &&
-           find(library, "nvrtcGetSupportedArchs", (void *)&nvrtc.list_architectures) &&
-           find(library, "nvrtcCreateProgram", (void *)&nvrtc.create) &&
-           find(library, "nvrtcCompileProgram", (void *)&nvrtc.compile) &&
-           find(library, "nvrtcGetProgramLogSize", (void *)&nvrtc.log_size) &&
-           find(library, "nvrtcGetProgramLog", (void *)&nvrtc.log) &&
-           find(library, "nvrtcGetCUBINSize", (void *)&nvrtc.cubin_size) &&
-           find(library, "nvrtcGetCUBIN", (void *)&nvrtc.cubin) &&
-           find(library, "nvrtcGetPTXSize", (void *)&nvrtc.ptx_size) &&
-           find(library, "nvrtcGetPTX", (void *)&nvrtc.ptx) &&
-           find(library, "nvrtcDestroyProgram", (void *)&nvrtc.destroy) &&
-           !nvrtc.count_architectures(&nvrtc.architecture_count) && nvrtc.architecture_count > 0 &&
-           nvrtc.architecture_count <= MOST_ARCHITECTURES &&
-           !nvrtc.list_architectures(nvrtc.architectures) &&
-           !nvrtc.version(&nvrtc.major, &nvrtc.minor);
+    return library && find(library, "nvrtcVersion", (void *)&nvrtc->version) &&
+           find(library, "nvrtcGetNumSupportedArchs", (void *)&nvrtc->count_architectures) &&
+           find(library, "nvrtcGetSupportedArchs", (void *)&nvrtc->list_architectures) &&
+           find(library, "nvrtcCreateProgram", (void *)&nvrtc->create) &&
+           find(library, "nvrtcCompileProgram", (void *)&nvrtc->compile) &&
+           find(library, "nvrtcGetProgramLogSize", (void *)&nvrtc->log_size) &&
+           find(library, "nvrtcGetProgramLog", (void *)&nvrtc->log) &&
+           find(library, "nvrtcGetCUBINSize", (void *)&nvrtc->cubin_size) &&
+           find(library, "nvrtcGetCUBIN", (void *)&nvrtc->cubin) &&
+           find(library, "nvrtcGetPTXSize", (void *)&nvrtc->ptx_size) &&
+           find(library, "nvrtcGetPTX", (void *)&nvrtc->ptx) &&
+           find(library, "nvrtcDestroyProgram", (void *)&nvrtc->destroy) &&
+           !nvrtc->count_architectures(&nvrtc->architecture_count) &&
+           nvrtc->architecture_count > 0 && nvrtc->architecture_count <= MOST_ARCHITECTURES &&
+           !nvrtc->list_architectures(nvrtc->architectures) &&
+           !nvrtc->version(&nvrtc->major, &nvrtc->minor);
 }
 
-static void load_best(void) {
-    for (int major = cuda_usable_major(); major >= CUDA_OLDEST_MAJOR && !load(major); major--)
-        continue;
+/* NVRTC opens these by name alone, and some releases do not look in their own folder. */
+static void load_builtins(const Nvrtc *nvrtc) {
+    const char *own = library_of((void (*)(void))nvrtc->version);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*slibnvrtc-builtins.so.%d.%d", (int)(base_name(own) - own), own,
+             nvrtc->major, nvrtc->minor);
+    (void)dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
-static frit_status open_nvrtc(void) {
-    static pthread_once_t opened = PTHREAD_ONCE_INIT;
-    pthread_once(&opened, load_best);
-    if (nvrtc.major)
-        return FRIT_OK;
-    return fail(FRIT_ERROR_UNSUPPORTED,
-                "cannot compile for CUDA: NVRTC (libnvrtc.so.%d) was not found. Install the CUDA "
-                "toolkit, of version %d or later but no later than the driver, and put it in "
-                "LD_LIBRARY_PATH or CUDA_HOME.",
-                cuda_usable_major(), CUDA_OLDEST_MAJOR);
+/* The newest NVRTC that is older than `newer`, or NULL. The first, after NULL, is the newest that
+ * the driver allows. Each is loaded on first need. */
+static const Nvrtc *next_older(const Nvrtc *newer) {
+    static Nvrtc versions[MOST_VERSIONS]; /* from CUDA_OLDEST_MAJOR up */
+    static int count;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    fork_defer();
+    pthread_mutex_lock(&lock);
+    if (!count)
+        count = (int)min64(cuda_usable_major() - CUDA_OLDEST_MAJOR + 1, MOST_VERSIONS);
+    const Nvrtc *found = NULL;
+    for (int i = (newer ? (int)(newer - versions) : count) - 1; i >= 0 && !found; i--) {
+        if (!versions[i].was_sought && load(&versions[i], CUDA_OLDEST_MAJOR + i))
+            load_builtins(&versions[i]);
+        versions[i].was_sought = true;
+        found = versions[i].major ? &versions[i] : NULL;
+    }
+    pthread_mutex_unlock(&lock);
+    fork_allow();
+    return found;
+}
+
+static const Nvrtc *newest_nvrtc(void) {
+    const Nvrtc *nvrtc = next_older(NULL);
+    if (!nvrtc)
+        fail(FRIT_ERROR_UNSUPPORTED,
+             "cannot compile for CUDA: NVRTC (libnvrtc.so.%d) was not found. Install version %d or "
+             "later, but no later than the driver: from pip (nvidia-cuda-nvrtc, or "
+             "nvidia-cuda-nvrtc-cu12), from conda (cuda-nvrtc), or the CUDA toolkit, named in "
+             "LD_LIBRARY_PATH or CUDA_HOME.",
+             cuda_usable_major(), CUDA_OLDEST_MAJOR);
+    return nvrtc;
+}
+
+/* The newest that knows the architecture, or NULL. Each major version drops some old ones. */
+static const Nvrtc *nvrtc_knowing(int architecture) {
+    for (const Nvrtc *nvrtc = NULL; (nvrtc = next_older(nvrtc));)
+        for (int i = 0; i < nvrtc->architecture_count; i++)
+            if (nvrtc->architectures[i] == architecture)
+                return nvrtc;
+    return NULL;
 }
 
 int cuda_newest_architecture(void) {
-    return open_nvrtc() ? 0 : nvrtc.architectures[nvrtc.architecture_count - 1];
+    const Nvrtc *nvrtc = newest_nvrtc();
+    return nvrtc ? nvrtc->architectures[nvrtc->architecture_count - 1] : 0;
+}
+
+const char *cuda_generator_path(void) {
+    const Nvrtc *nvrtc = newest_nvrtc();
+    return nvrtc ? library_of((void (*)(void))nvrtc->version) : NULL;
+}
+
+int cuda_nearest_architecture(int architecture) {
+    if (nvrtc_knowing(architecture))
+        return architecture;
+    for (int first = architecture / 10 * 10; first > 0; first -= 10)
+        if (nvrtc_knowing(first))
+            return first;
+    return architecture;
 }
 
 bool cuda_digest_generator(Digester *digester) {
-    if (open_nvrtc())
+    const Nvrtc *nvrtc = newest_nvrtc();
+    if (!nvrtc)
         return false;
-    digest_number(digester, nvrtc.major);
-    digest_number(digester, nvrtc.minor);
-    return digest_build(digester, (void (*)(void))nvrtc.compile);
+    digest_number(digester, nvrtc->major);
+    digest_number(digester, nvrtc->minor);
+    return digest_build(digester, (void (*)(void))nvrtc->compile);
 }
 
-static frit_status check_architecture(int architecture) {
-    for (int i = 0; i < nvrtc.architecture_count; i++)
-        if (nvrtc.architectures[i] == architecture)
-            return FRIT_OK;
-    return fail(FRIT_ERROR_UNSUPPORTED,
-                "NVRTC %d.%d cannot compile for sm_%d: it knows some from sm_%d to sm_%d",
-                nvrtc.major, nvrtc.minor, architecture, nvrtc.architectures[0],
-                cuda_newest_architecture());
+static frit_status refuse_architecture(int architecture) {
+    const Nvrtc *nvrtc = newest_nvrtc();
+    if (!nvrtc)
+        return FRIT_ERROR_UNSUPPORTED;
+    bool needs_older = architecture < nvrtc->architectures[0] && nvrtc->major > CUDA_OLDEST_MAJOR;
+    return fail(
+        FRIT_ERROR_UNSUPPORTED,
+        "NVRTC %d.%d cannot compile for sm_%d: it knows some from sm_%d to sm_%d%s", nvrtc->major,
+        nvrtc->minor, architecture, nvrtc->architectures[0], cuda_newest_architecture(),
+        needs_older ? ". Install NVRTC 12 beside it (from pip, nvidia-cuda-nvrtc-cu12)" : "");
 }
 
 static frit_status failure(int result, const char *log) {
@@ -104,20 +160,20 @@ static frit_status failure(int result, const char *log) {
     return fail(FRIT_ERROR_INTERNAL, "NVRTC failed with error %d: %s", result, log ? log : "");
 }
 
-static bool is_at_least(int major, int minor) {
-    return nvrtc.major > major || (nvrtc.major == major && nvrtc.minor >= minor);
+static bool is_at_least(const Nvrtc *nvrtc, int major, int minor) {
+    return nvrtc->major > major || (nvrtc->major == major && nvrtc->minor >= minor);
 }
 
-static int compile(void *program, int architecture) {
+static int compile(const Nvrtc *nvrtc, void *program, int architecture) {
     char target[40];
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d", architecture);
     const char *options[8] = {target, "--fmad=false", "--disable-warnings", "--ptxas-options=-v"};
     int count = 4;
-    if (is_at_least(12, 4))
+    if (is_at_least(nvrtc, 12, 4))
         options[count++] = "--minimal"; /* leaves out built-in headers that take time to parse */
-    if (is_at_least(12, 9))
+    if (is_at_least(nvrtc, 12, 9))
         options[count++] = "--no-cache"; /* which would start the driver, and leave no log */
-    return nvrtc.compile(program, count, options);
+    return nvrtc->compile(program, count, options);
 }
 
 static int fetch(Arena *arena, void *program, int (*measure)(void *, size_t *),
@@ -133,23 +189,32 @@ static int fetch(Arena *arena, void *program, int (*measure)(void *, size_t *),
     return *bytes ? copy(program, *bytes) : NVRTC_OUT_OF_MEMORY;
 }
 
-frit_status cuda_compile(Arena *arena, const char *source, int architecture, Cubin *cubin) {
-    *cubin = (Cubin){0};
-    if (open_nvrtc() || check_architecture(architecture))
-        return FRIT_ERROR_UNSUPPORTED;
+static frit_status generate(const Nvrtc *nvrtc, Arena *arena, const char *source, int architecture,
+                            Cubin *cubin) {
     void *program = NULL;
-    int result = nvrtc.create(&program, source, "frit.cu", 0, NULL, NULL);
+    int result = nvrtc->create(&program, source, "frit.cu", 0, NULL, NULL);
     if (result)
         return failure(result, NULL);
-    result = compile(program, architecture);
+    result = compile(nvrtc, program, architecture);
     size_t log_size = 0;
-    int log_result = fetch(arena, program, nvrtc.log_size, nvrtc.log, &cubin->log, &log_size);
+    int log_result = fetch(arena, program, nvrtc->log_size, nvrtc->log, &cubin->log, &log_size);
     if (!result)
         result = log_result ? log_result
-                            : fetch(arena, program, nvrtc.cubin_size, nvrtc.cubin, &cubin->bytes,
+                            : fetch(arena, program, nvrtc->cubin_size, nvrtc->cubin, &cubin->bytes,
                                     &cubin->size);
     if (!result)
-        result = fetch(arena, program, nvrtc.ptx_size, nvrtc.ptx, &cubin->ptx, &(size_t){0});
-    nvrtc.destroy(&program);
+        result = fetch(arena, program, nvrtc->ptx_size, nvrtc->ptx, &cubin->ptx, &(size_t){0});
+    nvrtc->destroy(&program);
     return result ? failure(result, cubin->log) : FRIT_OK;
+}
+
+frit_status cuda_compile(Arena *arena, const char *source, int architecture, Cubin *cubin) {
+    *cubin = (Cubin){0};
+    const Nvrtc *nvrtc = nvrtc_knowing(architecture);
+    if (!nvrtc)
+        return refuse_architecture(architecture);
+    fork_defer();
+    frit_status status = generate(nvrtc, arena, source, architecture, cubin);
+    fork_allow();
+    return status;
 }

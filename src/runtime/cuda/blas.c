@@ -11,11 +11,13 @@
 /* What NVIDIA advises from Hopper on, and before it. Only what an algorithm needs is taken. */
 enum { HOPPER = 90, LARGE_WORKSPACE = 32 << 20, SMALL_WORKSPACE = 4 << 20 };
 
+enum { FIRST_TO_NEED_TURING = 13 }; /* of the major versions */
+
 typedef struct Blas {
 #define CALL(field, symbol, parameters) cublasStatus_t(*field) parameters; // NOLINT(*-parentheses)
 #include "runtime/cuda/blas.def"
 #undef CALL
-    bool is_bound;
+    int major; /* 0 if it is missing */
 } Blas;
 
 static const LibrarySymbol blas_symbols[] = {
@@ -28,16 +30,20 @@ static Blas blas;
 
 /* A library newer than the driver would load, and then fail to start. */
 static void bind_blas(void) {
-    for (int major = cuda_usable_major(); major >= CUDA_OLDEST_MAJOR && !blas.is_bound; major--) {
+    for (int major = cuda_usable_major(); major >= CUDA_OLDEST_MAJOR && !blas.major; major--) {
         void *library = cuda_open_library("cublasLt", major);
-        blas.is_bound =
-            library && !library_bind(library, blas_symbols, COUNT_OF(blas_symbols), &blas);
+        if (library && !library_bind(library, blas_symbols, COUNT_OF(blas_symbols), &blas))
+            blas.major = major;
     }
 }
 
 bool cuda_has_blas(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    return !pthread_once(&once, bind_blas) && blas.is_bound;
+    return !pthread_once(&once, bind_blas) && blas.major;
+}
+
+bool cuda_has_blas_before_turing(void) {
+    return cuda_has_blas() && blas.major < FIRST_TO_NEED_TURING;
 }
 
 static frit_status blas_check(cublasStatus_t result, const char *action, const CudaMatmul *matmul) {

@@ -17,5 +17,7 @@ frit_status cuda_properties(const char *name, CudaProperties *properties);
 /* Whether a plan may have matmul steps. This loads cuBLASLt, which is slow, so ask only when there
  * is a use for it. It needs no driver. */
 bool cuda_has_blas(void);
+/* The same for a GPU that is older than sm_75, which later versions do not serve. */
+bool cuda_has_blas_before_turing(void);
 
 #endif

@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/search.h"
+#include "runtime/mpi/launcher.h"
 #include "runtime/threads.h"
 
 #include <frit/distributed.h>
@@ -116,16 +118,6 @@ static frit_status join_group(void) {
     return mpi_check(code, "join the job");
 }
 
-/* Under another MPI's launcher, Open MPI takes each process for a job of its own. */
-static frit_status check_launcher(void) {
-    const char *started = getenv("PMI_SIZE");
-    if (job.size > 1 || !started || strtol(started, NULL, 10) <= 1)
-        return FRIT_OK;
-    return fail(FRIT_ERROR_UNSUPPORTED,
-                "%s ranks were started, but Open MPI finds only this one; use its own mpirun",
-                started);
-}
-
 /* The launcher may have bound each rank to cores of its own, or several to one socket, or none. */
 static frit_status divide_cores(MpiHandle machine) {
     int32_t users[CPU_SETSIZE];
@@ -155,8 +147,14 @@ static frit_status share_machine(void) {
     return status;
 }
 
-static bool was_launched(void) {
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+/* Under another MPI's launcher, Open MPI takes each process for a job of its own. */
+static frit_status join(void) {
+    if (!launcher_serves_mpi())
+        return launcher_require_alone(NULL);
+    if (start_mpi() || join_group() ||
+        (job.size == 1 && launcher_require_alone(library_of((void (*)(void))mpi.size))))
+        return frit_last_status();
+    return share_machine();
 }
 
 frit_status frit_distributed_init(void) {
@@ -166,7 +164,7 @@ frit_status frit_distributed_init(void) {
         return fail(FRIT_ERROR_DISTRIBUTED, "this rank has left the job, and cannot join again");
     job.size = job.local_size = 1;
     job.process = getpid();
-    if (was_launched() && (start_mpi() || join_group() || check_launcher() || share_machine()))
+    if (join())
         return frit_last_status();
     if (job.owns_mpi && on_exit(finalize_if_successful, NULL))
         return fail(FRIT_ERROR_MEMORY, "out of memory for a handler of exits");

@@ -49,8 +49,7 @@ static bool adds_floats(const Exchange *exchange) {
 
 /* Only sums of floats, which is what gradients are, need nothing from the host. */
 bool exchange_takes_device_memory(const Exchange *exchange) {
-    return exchange->kind == EXCHANGE_SUM && adds_floats(exchange) && mpi.takes_cuda &&
-           mpi.takes_cuda();
+    return exchange->kind == EXCHANGE_SUM && adds_floats(exchange) && mpi_takes_cuda();
 }
 
 static MpiHandle element_type(const Exchange *exchange) {

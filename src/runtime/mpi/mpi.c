@@ -2,9 +2,11 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/search.h"
 #include "runtime/library.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 
 Mpi mpi;
 
@@ -16,12 +18,18 @@ static const LibrarySymbol symbols[] = {
 #undef HANDLE
 };
 
+static const LibrarySymbol extensions[] = {
+    {"MPIX_Query_cuda_support", offsetof(Mpi, query_cuda)},
+    {"opal_built_with_cuda_support", offsetof(Mpi, is_built_for_cuda)},
+    {"opal_cuda_support", offsetof(Mpi, is_cuda_on)},
+};
+
 /* The library is global because its plug-ins need that. Symbols are sought in the whole process,
- * since a host that links MPI has its own copies of the handles, and profilers wrap the calls. */
+ * since a host that links MPI has its own copies of the handles, and profilers wrap the calls.
+ * From version 5 on, mpirun says where its own library is. */
 frit_status mpi_open(void) {
-    static const LibrarySymbol extension = {"MPIX_Query_cuda_support", offsetof(Mpi, takes_cuda)};
     if (!dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world") &&
-        !dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL))
+        !search_library("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL, getenv("OMPI_LIBDIR_LOC")))
         return fail(FRIT_ERROR_UNSUPPORTED,
                     "this process is a rank of an MPI job, but Open MPI cannot be loaded (%s); "
                     "install it, or put its folder in LD_LIBRARY_PATH",
@@ -30,8 +38,16 @@ frit_status mpi_open(void) {
     if (missing)
         return fail(FRIT_ERROR_UNSUPPORTED, "the MPI library lacks %s; frit needs Open MPI",
                     missing);
-    (void)library_bind(RTLD_DEFAULT, &extension, 1, &mpi);
+    (void)library_bind(RTLD_DEFAULT, extensions, COUNT_OF(extensions), &mpi);
     return FRIT_OK;
+}
+
+/* Before version 5, the query tells only how the library was built. conda-forge's is built for
+ * CUDA, and then has that turned off. */
+bool mpi_takes_cuda(void) {
+    bool is_off =
+        mpi.is_built_for_cuda && *mpi.is_built_for_cuda && mpi.is_cuda_on && !*mpi.is_cuda_on;
+    return mpi.query_cuda && mpi.query_cuda() && !is_off;
 }
 
 frit_status mpi_check(int code, const char *action) {

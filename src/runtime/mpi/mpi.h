@@ -16,7 +16,9 @@ typedef struct Mpi {
 #include "runtime/mpi/mpi.def"
 #undef CALL
 #undef HANDLE
-    int (*takes_cuda)(void); /* or NULL */
+    /* Any of these may be NULL. */
+    int (*query_cuda)(void);
+    const bool *is_built_for_cuda, *is_cuda_on;
 } Mpi;
 
 /* Valid once mpi_open has succeeded. */
@@ -24,6 +26,9 @@ extern Mpi mpi;
 
 /* Finds the MPI that the process has, or else loads one. */
 frit_status mpi_open(void);
+
+/* Whether MPI, once started, can be given a GPU's memory. */
+bool mpi_takes_cuda(void);
 
 /* Turns an error code into a status, with a message that starts "MPI failed to " and `action`. */
 frit_status mpi_check(int code, const char *action);

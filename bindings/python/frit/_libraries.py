@@ -1,0 +1,21 @@
+"""Tells the C library where pip and conda put NVRTC, cuBLASLt and MPI."""
+
+import os
+import sys
+
+from frit import _core
+
+# NVIDIA's wheels share one folder from CUDA 13 on, and had one each before.
+_NVIDIA_FOLDERS = ("cu13", "cuda_nvrtc", "cublas")
+
+
+def add_environment_folders() -> None:
+    roots = [os.path.join(entry, "nvidia") for entry in sys.path if isinstance(entry, str)]
+    prefixes = [
+        os.path.join(root, name)
+        for root in roots
+        if os.path.isdir(root)
+        for name in _NVIDIA_FOLDERS
+    ]
+    for prefix in dict.fromkeys([*prefixes, sys.prefix, sys.base_prefix]):
+        _core.add_library_folder(os.fsencode(os.path.abspath(os.path.join(prefix, "lib"))))
