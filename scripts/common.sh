@@ -84,6 +84,11 @@ run_tests() {
         --parallel "$(nproc)" "${@:2}"
 }
 
+# make_conda PREFIX PACKAGE...
+make_conda() {
+    micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+}
+
 has_julia() {
     has julia && julia --startup-file=no -e 'exit(VERSION < v"1.10")'
 }
@@ -98,8 +103,7 @@ find_julia() {
         return
     elif has micromamba; then
         echo "Installing Julia in $root/build/julia"
-        micromamba create --yes --quiet --prefix "$root/build/julia" --override-channels \
-            --channel conda-forge 'julia=1.12'
+        make_conda "$root/build/julia" 'julia=1.12'
     else
         echo "The Julia package needs Julia 1.10 or later. Put julia on PATH, or micromamba, with" \
             "which this script installs it." >&2
@@ -130,4 +134,30 @@ make_venv() {
     python3 -m venv "$venv"
     "$venv/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
     echo "$wanted" >"$venv/wanted"
+}
+
+need_wheel_tools() {
+    need_compiler
+    need git has git
+    need g++ has c++
+    need zlib1g-dev has_header zlib.h
+    need libzstd-dev has_header zstd.h
+}
+
+# Goes to a new folder outside the checkout, which is removed at the end.
+enter_temporary_folder() {
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    cd "$work"
+    unset PYTHONPATH
+    export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+}
+
+# build_wheel PYTHON: builds the latest commit into wheel/ of the working folder. Its paths from
+# there are always the same, so that with ccache only the binding is compiled for another Python.
+build_wheel() {
+    rm -rf source objects wheel
+    git -c advice.detachedHead=false clone --quiet "$root" source
+    CCACHE_BASEDIR=$PWD "$1" -m pip wheel --no-deps --wheel-dir wheel \
+        --config-settings build-dir="$PWD/objects" ./source
 }
