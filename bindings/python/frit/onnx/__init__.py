@@ -9,6 +9,8 @@ from frit.onnx._model import Model
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+else:
+    ModelProto = object  # for typing.get_type_hints, without importing onnx
 
 __all__ = ["Model", "load"]
 
