@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import inspect
+import operator
 import pickle
 import threading
 import weakref
@@ -145,13 +146,20 @@ def test_compiled_functions_call_each_other() -> None:
     assert len(outer.explain(X).kernels) == 1
 
 
-def test_captured_arrays_are_constants() -> None:
+def test_a_result_does_not_follow_a_captured_array() -> None:
     captured = X.copy()
     f = frit.compile(lambda x: x + captured.T)
     first = f(1.0)
     captured[:] = 0
     assert_array_equal(first, X.T + 1)
-    assert_array_equal(f(1.0), X.T + 1)
+    assert_array_equal(f(1.0), np.ones((3, 2)))
+
+
+def test_flushing_subnormals_is_an_option() -> None:
+    a, b = np.float32(2**-100), np.float32(2**-40)
+    assert frit.compile(operator.mul)(a, b).item() == 2**-140
+    flushing = frit.compile(operator.mul, flush_subnormals=True)
+    assert flushing(a, b).item() == pickle.loads(pickle.dumps(flushing))(a, b).item() == 0
 
 
 def test_python_can_read_what_depends_on_no_argument() -> None:

@@ -227,7 +227,7 @@ bool hooks_init(PyObject *module);
 
 bool ops_init(PyObject *module);
 
-/* ---- flatten.c, layout.c ---- */
+/* ---- flatten.c, arguments.c, layout.c ---- */
 
 /* A growable array that starts in its owner's memory, where most stay. It must not be moved. */
 enum { INLINE_WORDS = 320, INLINE_OBJECTS = 96 };
@@ -252,6 +252,12 @@ typedef struct Flattening {
     Words words;
     Objects objects;
     Objects leaves;
+
+    /* For a call's arguments: the frozenset of attributes that ordinary objects are opened for, or
+     * None for all. It is NULL for a tree, where they are leaves. */
+    PyObject *attributes;
+    Objects opened;
+    bool in_object;
 } Flattening;
 
 /* The words and objects of a flattening, kept. It is hashable. */
@@ -272,6 +278,13 @@ static inline int64_t *flattening_add_words(Flattening *flat, Py_ssize_t count) 
         return NULL;
     words->count += count;
     return words->items + words->count - count;
+}
+
+static inline bool flattening_add_word(Flattening *flat, int64_t word) {
+    int64_t *room = flattening_add_words(flat, 1);
+    if (room)
+        *room = word;
+    return room != NULL;
 }
 
 Layout *layout_new(const Flattening *flat);
@@ -298,6 +311,15 @@ const frit_graph *loaded_graph(PyObject *capsule);
 bool command_init(PyObject *module);
 bool files_init(PyObject *module);
 bool library_init(PyObject *module);
+
+/* ---- guards.c ---- */
+
+/* What must be true of the host for a program to be used. */
+typedef struct Check Check;
+
+/* 1 if all of it is, 0 if not, and -1 after a failure. It may run Python code. */
+int check_holds(const Check *check);
+bool guards_init(PyObject *module);
 
 /* ---- program.c, dispatch.c ---- */
 

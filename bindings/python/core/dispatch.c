@@ -1,36 +1,31 @@
 /* The call path of a compiled function: flatten the arguments, find the program for their
- * signature, and run it. Whatever is rare is left to the subclass in frit/_compile.py. */
-#include "core.h"
+ * signature whose guards hold, and run it. Whatever is rare is left to the subclass in
+ * frit/_compile.py. */
+#include "layout.h"
 
 #include <structmember.h>
 
 typedef struct Dispatcher {
     PyObject ob_base;
     PyObject *statics;        /* a frozenset of the positions and names of static arguments */
-    PyObject *programs;       /* a dict from signatures, which are layouts */
+    PyObject *attributes;     /* as a flattening's */
+    PyObject *versions;       /* a dict from signatures, which are layouts, to tuples of versions */
     PyObject *last_signature; /* of the latest call, or NULL */
-    PyObject *last_program;
+    PyObject *last_version;
     long long calls;
 } Dispatcher;
 
-/* Words of a signature that no tree has. */
-enum { WORD_STATIC = -1, WORD_KEYWORD = -2 };
+/* The first fields of a Version of frit/_guards.py. */
+enum { VERSION_PROGRAM, VERSION_CHECK, VERSION_CAPTURED, VERSION_ATTRIBUTES };
 
 static _Thread_local bool is_compile_disabled;
 static PyObject *static_key; /* gives a hashable object that is equal only for the same bits */
-
-static bool add_word(Flattening *flat, int64_t word) {
-    int64_t *room = flattening_add_words(flat, 1);
-    if (room)
-        *room = word;
-    return room != NULL;
-}
 
 static bool add_static(Flattening *flat, PyObject *argument) {
     bool is_plain = PyLong_CheckExact(argument) || PyBool_Check(argument) ||
                     PyUnicode_CheckExact(argument) || argument == Py_None;
     PyObject *key = is_plain ? Py_NewRef(argument) : PyObject_CallOneArg(static_key, argument);
-    bool ok = key && add_word(flat, WORD_STATIC) && flattening_add_object(flat, key);
+    bool ok = key && flattening_add_word(flat, WORD_STATIC) && flattening_add_object(flat, key);
     Py_XDECREF(key);
     return ok;
 }
@@ -57,7 +52,7 @@ static bool add_arguments(const Dispatcher *self, Flattening *flat, PyObject *ar
     PyObject *name = NULL;
     PyObject *value = NULL;
     for (Py_ssize_t position = 0; ok && kwargs && PyDict_Next(kwargs, &position, &name, &value);)
-        ok = add_word(flat, WORD_KEYWORD) && flattening_add_object(flat, name) &&
+        ok = flattening_add_word(flat, WORD_KEYWORD) && flattening_add_object(flat, name) &&
              add_argument(flat, is_static(self, 0, name), value);
     return ok;
 }
@@ -71,8 +66,9 @@ static bool make_concrete(PyObject **leaf) {
     }
     if (!is_operand(*leaf))
         return raise_at_user_line(PyExc_TypeError,
-                                  "a compiled function takes arrays, numbers and containers of "
-                                  "them, not %s; name such an argument in static_argnums or "
+                                  "a compiled function takes arrays, numbers, and containers and "
+                                  "your own objects that hold them, not %s; name such an argument "
+                                  "in static_argnums or "
                                   "static_argnames",
                                   Py_TYPE(*leaf)->tp_name) != NULL;
     Array *array = array_of_buffer(operand_buffer(*leaf, false));
@@ -103,68 +99,116 @@ static bool add_types(Flattening *flat) {
     int debug_nans = frit_get_debug_nans();
     if (!threads || debug_nans < 0)
         return raise_failure() != NULL;
-    return add_word(flat, threads) && add_word(flat, debug_nans) &&
-           (!is_gpu(device) || add_word(flat, (intptr_t)device));
+    return flattening_add_word(flat, threads) && flattening_add_word(flat, debug_nans) &&
+           (!is_gpu(device) || flattening_add_word(flat, (intptr_t)device));
 }
 
-static PyObject *look_up_or_compile(Dispatcher *self, PyObject *signature, PyObject *args,
-                                    PyObject *kwargs) {
-    PyObject *program = PyDict_GetItemWithError(self->programs, signature);
-    if (program || PyErr_Occurred())
-        Py_XINCREF(program);
-    else
-        program = PyObject_CallMethod((PyObject *)self, "_compile", "OON", signature, args,
-                                      kwargs ? Py_NewRef(kwargs) : PyDict_New());
-    if (program && !Py_IS_TYPE(program, &ProgramType)) {
-        PyErr_Format(PyExc_TypeError, "expected a program, not %R", program);
-        Py_CLEAR(program);
-    }
-    return program;
+/* `flat` need not have begun, and must be ended. */
+static bool flatten_call(const Dispatcher *self, Flattening *flat, PyObject *attributes,
+                         PyObject *args, PyObject *kwargs) {
+    flattening_begin(flat);
+    flat->attributes = Py_NewRef(attributes);
+    bool ok = add_arguments(self, flat, args, kwargs) && add_types(flat);
+    Py_DECREF(attributes);
+    return ok;
+}
+
+static int version_holds(PyObject *version) {
+    return check_holds((Check *)PyTuple_GET_ITEM(version, VERSION_CHECK));
+}
+
+/* NULL with no exception if there is none. */
+static PyObject *look_up(const Dispatcher *self, PyObject *signature) {
+    PyObject *versions = Py_XNewRef(PyDict_GetItemWithError(self->versions, signature));
+    PyObject *found = NULL;
+    int holds = 0;
+    for (Py_ssize_t i = 0; versions && !holds && i < PyTuple_GET_SIZE(versions); i++)
+        if ((holds = version_holds(PyTuple_GET_ITEM(versions, i))) > 0)
+            found = Py_NewRef(PyTuple_GET_ITEM(versions, i));
+    Py_XDECREF(versions);
+    return found;
 }
 
 /* Comparing or dropping a signature may run Python code, and so other calls of the function. */
-static PyObject *find_program(Dispatcher *self, const Flattening *flat, PyObject *args,
-                              PyObject *kwargs) {
+static PyObject *find_version(Dispatcher *self, const Flattening *flat) {
     PyObject *signature = Py_XNewRef(self->last_signature);
-    PyObject *program = Py_XNewRef(self->last_program);
-    int is_same = signature ? layout_matches((Layout *)signature, flat) : 0;
+    PyObject *version = Py_XNewRef(self->last_version);
+    int is_same = signature && version ? layout_matches((Layout *)signature, flat) : 0;
     Py_XDECREF(signature);
-    if (is_same > 0)
-        return program;
-    Py_XDECREF(program);
+    if (is_same > 0 && (is_same = version_holds(version)) > 0)
+        return version;
+    Py_XDECREF(version);
     signature = is_same ? NULL : (PyObject *)layout_new(flat);
-    program = signature ? look_up_or_compile(self, signature, args, kwargs) : NULL;
-    if (program) {
-        program_mark_used((Program *)program, self->calls);
-        PyObject *previous = self->last_program;
-        self->last_program = Py_NewRef(program);
+    version = signature ? look_up(self, signature) : NULL;
+    if (version) {
+        program_mark_used((Program *)PyTuple_GET_ITEM(version, VERSION_PROGRAM), self->calls);
+        PyObject *previous = self->last_version;
+        self->last_version = Py_NewRef(version);
         Py_XSETREF(self->last_signature, Py_NewRef(signature));
         Py_XDECREF(previous);
     }
     Py_XDECREF(signature);
-    return program;
+    return version;
+}
+
+/* Tracing may find that more attributes are needed, so this flattens the call again. */
+static PyObject *compile_version(Dispatcher *self, Flattening *flat, PyObject *args,
+                                 PyObject *kwargs) {
+    PyObject *previous = self->last_version;
+    self->last_version = NULL;
+    Py_CLEAR(self->last_signature);
+    Py_XDECREF(previous);
+    PyObject *version = PyObject_CallMethod((PyObject *)self, "_compile", "ON", args,
+                                            kwargs ? Py_NewRef(kwargs) : PyDict_New());
+    if (!version)
+        return NULL;
+    flattening_end(flat);
+    if (!flatten_call(self, flat, PyTuple_GET_ITEM(version, VERSION_ATTRIBUTES), args, kwargs))
+        Py_CLEAR(version);
+    return version;
+}
+
+static PyObject *run_version(PyObject *version, Objects *inputs) {
+    PyObject *captured = PyTuple_GET_ITEM(version, VERSION_CAPTURED);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(captured); i++)
+        if (!objects_add(inputs, PyTuple_GET_ITEM(captured, i)))
+            return NULL;
+    return program_call((Program *)PyTuple_GET_ITEM(version, VERSION_PROGRAM),
+                        (Array **)inputs->items, (int)inputs->count);
 }
 
 static PyObject *dispatcher_call(Dispatcher *self, PyObject *args, PyObject *kwargs) {
-    if (!self->programs)
+    if (!self->versions)
         return PyErr_Format(PyExc_RuntimeError, "the compiled function is not initialised");
     if (current_trace || is_compile_disabled)
         return PyObject_CallMethod((PyObject *)self, "_call_uncompiled", "ON", args,
                                    kwargs ? Py_NewRef(kwargs) : PyDict_New());
     Flattening flat;
-    flattening_begin(&flat);
-    PyObject *program = add_arguments(self, &flat, args, kwargs) && add_types(&flat)
-                            ? find_program(self, &flat, args, kwargs)
+    PyObject *version = flatten_call(self, &flat, self->attributes, args, kwargs)
+                            ? find_version(self, &flat)
                             : NULL;
+    if (!version && !PyErr_Occurred())
+        version = compile_version(self, &flat, args, kwargs);
     PyObject *results = NULL;
-    if (program) {
+    if (version) {
         self->calls++;
-        results =
-            program_call((Program *)program, (Array **)flat.leaves.items, (int)flat.leaves.count);
-        Py_DECREF(program);
+        results = run_version(version, &flat.leaves);
+        Py_DECREF(version);
     }
     flattening_end(&flat);
     return results;
+}
+
+static PyObject *dispatcher_signature(Dispatcher *self, PyObject *call) {
+    PyObject *attributes = NULL;
+    PyObject *args = NULL;
+    PyObject *kwargs = NULL;
+    if (!PyArg_ParseTuple(call, "OO!O!", &attributes, &PyTuple_Type, &args, &PyDict_Type, &kwargs))
+        return NULL;
+    Flattening flat;
+    Layout *layout = flatten_call(self, &flat, attributes, args, kwargs) ? layout_new(&flat) : NULL;
+    flattening_end(&flat);
+    return (PyObject *)layout;
 }
 
 static int dispatcher_init(Dispatcher *self, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
@@ -172,22 +216,24 @@ static int dispatcher_init(Dispatcher *self, PyObject *args, PyObject *Py_UNUSED
     if (!PyArg_ParseTuple(args, "O!", &PyFrozenSet_Type, &statics))
         return -1;
     Py_XSETREF(self->statics, Py_NewRef(statics));
-    Py_XSETREF(self->programs, PyDict_New());
-    return self->programs ? 0 : -1;
+    Py_XSETREF(self->attributes, PyFrozenSet_New(NULL));
+    Py_XSETREF(self->versions, self->attributes ? PyDict_New() : NULL);
+    return self->versions ? 0 : -1;
 }
 
 static int dispatcher_traverse(Dispatcher *self, visitproc visit, void *arg) {
-    Py_VISIT(self->programs);
+    Py_VISIT(self->versions);
     Py_VISIT(self->last_signature);
-    Py_VISIT(self->last_program);
+    Py_VISIT(self->last_version);
     return 0;
 }
 
 static int dispatcher_clear(Dispatcher *self) {
-    Py_CLEAR(self->programs);
+    Py_CLEAR(self->versions);
     Py_CLEAR(self->last_signature);
-    Py_CLEAR(self->last_program);
+    Py_CLEAR(self->last_version);
     Py_CLEAR(self->statics);
+    Py_CLEAR(self->attributes);
     return 0;
 }
 
@@ -198,8 +244,14 @@ static void dispatcher_dealloc(Dispatcher *self) {
 }
 
 static PyMemberDef dispatcher_members[] = {
-    {"_programs", T_OBJECT_EX, offsetof(Dispatcher, programs), READONLY, NULL},
+    {"_attributes", T_OBJECT_EX, offsetof(Dispatcher, attributes), 0, NULL},
+    {"_versions", T_OBJECT_EX, offsetof(Dispatcher, versions), READONLY, NULL},
     {"_calls", T_LONGLONG, offsetof(Dispatcher, calls), READONLY, NULL},
+    {0},
+};
+
+static PyMethodDef dispatcher_methods[] = {
+    {"_signature", METHOD(dispatcher_signature), METH_VARARGS, NULL},
     {0},
 };
 
@@ -215,6 +267,7 @@ static PyTypeObject DispatcherType = {
     .tp_clear = (inquiry)dispatcher_clear,
     .tp_dealloc = (destructor)dispatcher_dealloc,
     .tp_members = dispatcher_members,
+    .tp_methods = dispatcher_methods,
 };
 
 static PyObject *set_compile_disabled(PyObject *Py_UNUSED(module), PyObject *disabled) {

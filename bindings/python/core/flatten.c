@@ -4,7 +4,13 @@
 
 enum { MAX_DEPTH = 200 };
 
-enum { CONTAINER_SPLIT, CONTAINER_JOIN, CONTAINER_FIELDS };
+enum {
+    CONTAINER_SPLIT,
+    CONTAINER_JOIN,
+    CONTAINER_FIELDS,
+    CONTAINER_ALL_FIELDS,
+    CONTAINER_HAS_MEMBERS
+};
 
 static PyObject *containers; /* maps a class to a tuple of those, or to None for a leaf */
 
@@ -41,6 +47,10 @@ static inline bool objects_push(Objects *objects, PyObject *object) {
     return true;
 }
 
+bool objects_add(Objects *objects, PyObject *object) {
+    return objects_push(objects, object);
+}
+
 bool flattening_add_object(Flattening *flat, PyObject *object) {
     return objects_push(&flat->objects, object);
 }
@@ -64,6 +74,9 @@ void flattening_begin(Flattening *flat) {
     flat->words.capacity = INLINE_WORDS;
     objects_begin(&flat->objects);
     objects_begin(&flat->leaves);
+    objects_begin(&flat->opened);
+    flat->attributes = NULL;
+    flat->in_object = false;
 }
 
 void flattening_end(Flattening *flat) {
@@ -71,6 +84,7 @@ void flattening_end(Flattening *flat) {
         PyMem_Free(flat->words.items);
     objects_end(&flat->objects);
     objects_end(&flat->leaves);
+    objects_end(&flat->opened);
 }
 
 static inline bool add_node(Flattening *flat, NodeKind kind, Py_ssize_t children) {
@@ -78,6 +92,10 @@ static inline bool add_node(Flattening *flat, NodeKind kind, Py_ssize_t children
     if (word)
         *word = children << KIND_BITS | kind;
     return word != NULL;
+}
+
+bool flatten_leaf(Flattening *flat, PyObject *leaf) {
+    return add_node(flat, NODE_LEAF, 0) && objects_push(&flat->leaves, leaf);
 }
 
 static bool flatten_node(Flattening *flat, PyObject *node, int depth);
@@ -93,6 +111,10 @@ static inline bool flatten_child(Flattening *flat, PyObject *child, int depth) {
     bool ok = flatten_node(flat, child, depth + 1);
     Py_DECREF(child);
     return ok;
+}
+
+bool flatten_part(Flattening *flat, PyObject *child, int depth) {
+    return flatten_child(flat, child, depth);
 }
 
 /* Opening a custom container runs Python code, and so lets other threads change a list or dict. */
@@ -153,10 +175,37 @@ static bool flatten_tuple(Flattening *flat, PyObject *tuple, int depth) {
 }
 
 /* Subscripting a subclass of dict is slow, and only a class that is new to it needs that. */
-static PyObject *container_of(PyObject *node) {
+PyObject *class_entry(PyObject *table, PyObject *node) {
     PyObject *class = (PyObject *)Py_TYPE(node);
-    PyObject *known = PyDict_GetItemWithError(containers, class);
-    return known || PyErr_Occurred() ? Py_XNewRef(known) : PyObject_GetItem(containers, class);
+    PyObject *known = PyDict_GetItemWithError(table, class);
+    return known || PyErr_Occurred() ? Py_XNewRef(known) : PyObject_GetItem(table, class);
+}
+
+/* Whether an instance of a dataclass has attributes beside its fields. Looking takes time, so this
+ * looks only where their loss could be silent: otherwise a read of one raises. */
+static bool has_extras(const Flattening *flat, PyObject *node, PyObject *container) {
+    PyObject *fields = PyTuple_GET_ITEM(container, CONTAINER_ALL_FIELDS);
+    bool looks = PyTuple_GET_ITEM(container, CONTAINER_HAS_MEMBERS) == Py_True ||
+                 (flat->attributes == Py_None && fields != Py_None);
+    PyObject *dict = looks ? own_attributes(node) : NULL;
+    PyObject *name = NULL;
+    bool found = false;
+    for (Py_ssize_t i = 0, next = 0; dict && !found && PyDict_Next(dict, &next, &name, NULL); i++)
+        found = (i >= PyTuple_GET_SIZE(fields) || PyTuple_GET_ITEM(fields, i) != name) &&
+                PySequence_Contains(fields, name) <= 0;
+    Py_XDECREF(dict);
+    return found;
+}
+
+static bool flatten_container(Flattening *flat, PyObject *node, PyObject *container, int depth) {
+    if (PyTuple_Check(node))
+        return flatten_tuple(flat, node, depth);
+    bool is_more = has_extras(flat, node, container);
+    if (is_more && flat->attributes)
+        return flatten_object(flat, node, depth);
+    PyObject *fields = PyTuple_GET_ITEM(container, CONTAINER_FIELDS);
+    return is_more || fields == Py_None ? flatten_custom(flat, node, container, depth)
+                                        : flatten_record(flat, node, fields, depth);
 }
 
 static bool flatten_node(Flattening *flat, PyObject *node, int depth) {
@@ -168,18 +217,14 @@ static bool flatten_node(Flattening *flat, PyObject *node, int depth) {
         return flatten_dict(flat, node, depth);
     if (node == Py_None)
         return add_node(flat, NODE_NONE, 0);
-    PyObject *container = container_of(node);
+    PyObject *container = class_entry(containers, node);
     if (!container)
         return false;
     bool ok = false;
-    if (container == Py_None)
-        ok = add_node(flat, NODE_LEAF, 0) && objects_push(&flat->leaves, node);
-    else if (PyTuple_Check(node))
-        ok = flatten_tuple(flat, node, depth);
-    else if (PyTuple_GET_ITEM(container, CONTAINER_FIELDS) != Py_None)
-        ok = flatten_record(flat, node, PyTuple_GET_ITEM(container, CONTAINER_FIELDS), depth);
+    if (container != Py_None)
+        ok = flatten_container(flat, node, container, depth);
     else
-        ok = flatten_custom(flat, node, container, depth);
+        ok = flat->attributes ? flatten_object(flat, node, depth) : flatten_leaf(flat, node);
     Py_DECREF(container);
     return ok;
 }

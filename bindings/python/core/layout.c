@@ -229,6 +229,6 @@ static PyObject *flatten_tree(PyObject *Py_UNUSED(module), PyObject *tree) {
 static PyMethodDef functions[] = {{"flatten", flatten_tree, METH_O, NULL}, {0}};
 
 bool layout_init(PyObject *module) {
-    return flatten_init() && PyModule_AddType(module, &LayoutType) == 0 &&
+    return flatten_init() && arguments_init() && PyModule_AddType(module, &LayoutType) == 0 &&
            PyModule_AddFunctions(module, functions) == 0;
 }

@@ -17,4 +17,33 @@ typedef enum NodeKind {
 
 enum { KIND_BITS = 3 };
 
+/* Words that only a call's signature has, which is never rebuilt. */
+enum {
+    WORD_STATIC = -1,  /* with its key among the objects */
+    WORD_KEYWORD = -2, /* with its name there */
+    WORD_FALSE = -3,
+    WORD_TRUE = -4,
+    WORD_FLOAT = -5,  /* and then its bits */
+    WORD_OBJECT = -6, /* with its class among the objects, and a name before each attribute */
+    WORD_END = -7,    /* of an object's attributes */
+    WORD_REPEAT = -8, /* and then the number of an object that came earlier */
+};
+
+/* ---- flatten.c ---- */
+
+bool objects_add(Objects *objects, PyObject *object);
+bool flatten_leaf(Flattening *flat, PyObject *leaf);
+/* A child of the node at `depth`. */
+bool flatten_part(Flattening *flat, PyObject *child, int depth);
+/* What a table that fills itself has for the node's class. */
+PyObject *class_entry(PyObject *table, PyObject *node);
+
+/* ---- arguments.c ---- */
+
+/* Flattens a part of a call's arguments that is not taken as a container. */
+bool flatten_object(Flattening *flat, PyObject *node, int depth);
+/* The object's __dict__, or NULL with no exception. */
+PyObject *own_attributes(PyObject *object);
+bool arguments_init(void);
+
 #endif

@@ -3,47 +3,24 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from frit import _core, _devices, _indexing, _unknown, _views
+from frit import _core, _devices, _indexing, _unknown
 from frit._core import ops
 from frit._functions import creation, elementwise, info, joining, products, reductions, shapes
-from frit._in_place import store
 from frit._numpy import functions, linear_algebra, numerics, ufuncs
-from frit._operands import SEQUENCES, operands
+from frit._operands import operands
+from frit._operators import all_forms, binary, unary
 from frit._types import ArrayLike, Axes, DTypeLike
 
-Operator = Callable[["Array", ArrayLike], "Array"]
 
-
-def _operator(name: str, *, reflected: bool = False) -> Operator:
-    op = getattr(ops, name)
-
-    def method(self: Array, other: ArrayLike, /) -> Any:
-        if isinstance(other, SEQUENCES):
-            other = operands(self, other)[1]
-        elif not _core.is_operand(other):
-            return NotImplemented
-        return op(other, self) if reflected else op(self, other)
-
-    return method
-
-
-def _operators(name: str) -> tuple[Operator, Operator, Operator]:
-    """The plain, reflected and in-place forms. As in NumPy, a scalar never changes."""
-    plain = _operator(name)
-
-    def in_place(self: Array, other: ArrayLike, /) -> Array:
-        result = plain(self, other)
-        if result is NotImplemented or _views.is_scalar(self):
-            return result
-        return store(name, self, result)
-
-    return plain, _operator(name, reflected=True), in_place
+def weak_array(contents: ArrayLike) -> Array:
+    """What a weak array is unpickled by."""
+    return ops.as_weak(contents)
 
 
 def _listed(items: tuple[Any, ...]) -> Any:
@@ -61,37 +38,29 @@ class Array(_core.ArrayBase):
     __slots__ = ()
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
-    __eq__ = _operator("equal")  # type: ignore[assignment]
-    __ne__ = _operator("not_equal")  # type: ignore[assignment]
-    __lt__ = _operator("less")
-    __le__ = _operator("less_equal")
-    __gt__ = _operator("greater")
-    __ge__ = _operator("greater_equal")
-
-    def __neg__(self) -> Array:
-        return ops.negative(self)
-
-    def __pos__(self) -> Array:
-        return ops.positive(self)
-
-    def __abs__(self) -> Array:
-        return ops.abs(self)
-
-    def __invert__(self) -> Array:
-        return ops.bitwise_invert(self)
+    __add__, __radd__, __iadd__ = all_forms("add")
+    __sub__, __rsub__, __isub__ = all_forms("subtract")
+    __mul__, __rmul__, __imul__ = all_forms("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = all_forms("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = all_forms("floor_divide")
+    __mod__, __rmod__, __imod__ = all_forms("remainder")
+    __pow__, __rpow__, __ipow__ = all_forms("pow")
+    __matmul__, __rmatmul__, __imatmul__ = all_forms("matmul")
+    __and__, __rand__, __iand__ = all_forms("bitwise_and")
+    __or__, __ror__, __ior__ = all_forms("bitwise_or")
+    __xor__, __rxor__, __ixor__ = all_forms("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = all_forms("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = all_forms("bitwise_right_shift")
+    __eq__ = binary("equal")  # type: ignore[assignment]
+    __ne__ = binary("not_equal")  # type: ignore[assignment]
+    __lt__ = binary("less")
+    __le__ = binary("less_equal")
+    __gt__ = binary("greater")
+    __ge__ = binary("greater_equal")
+    __neg__ = unary("negative")
+    __pos__ = unary("positive")
+    __abs__ = unary("abs")
+    __invert__ = unary("bitwise_invert")
 
     def __divmod__(self, other: ArrayLike, /) -> tuple[Array, Array]:
         return self // other, self % other

@@ -10,10 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple, overload
 
-from frit import _core, _export
+from frit import _authors, _core, _export
+from frit._arguments import Arguments, Label, Part, Role
 from frit._diagnostics import Explanation, Profile, explanation_of, profile_of
 from frit._files import FilePath, encode_path
+from frit._guards import Guard, Version
 from frit._recompiles import Call, Policy, Watch
+from frit._recording import Purpose, Recording, call_with
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -70,20 +73,17 @@ def _select(
     return frozenset(chosen)
 
 
-def _map_leaves(convert: Callable[[Any], Any], tree: Any) -> Any:
-    leaves, layout = _core.flatten(tree)
-    return layout.rebuild([convert(leaf) for leaf in leaves])
-
-
-def _as_argument(leaf: Any) -> Any:
+def _as_argument(part: Part) -> Any:
     """An argument of a function that is not being compiled on its own."""
+    leaf = part.value
     if not _core.is_operand(leaf):
         raise TypeError(
-            f"a compiled function takes arrays, numbers and containers of them, not "
-            f"{type(leaf).__name__}; name such an argument in static_argnums or static_argnames"
+            "a compiled function takes arrays, numbers, and containers and your own objects that "
+            f"hold them, not {type(leaf).__name__}; name such an argument in static_argnums or "
+            "static_argnames"
         )
-    # Only a traced array can be weakly typed, so outside a trace a host number stays as it is.
-    if type(leaf) in (bool, int, float) and _core.current_trace() is None:
+    # Only a traced integer can be weak, so outside a trace a host number stays as it is.
+    if part.role is Role.FLAG or (type(leaf) in (int, float) and _core.current_trace() is None):
         return leaf
     return _core.as_argument(leaf)
 
@@ -107,13 +107,16 @@ class Compiled(_core.Dispatcher):
         static: frozenset[int | str],
         donated: frozenset[int | str],
         recompile: Policy | None = None,
+        flush_subnormals: bool = False,
     ) -> None:
         super().__init__(static)
         functools.update_wrapper(self, function)
         self._function = function
         self._static = static
         self._donated = donated
-        self._watch = Watch(function, name_of(function), recompile)
+        self._flush_subnormals = flush_subnormals
+        self._watch = Watch(name_of(function), recompile)
+        _authors.adopt(function)
 
     def stats(self) -> Stats:
         """How many programs were compiled, how many of those came from disk, and the calls."""
@@ -124,17 +127,14 @@ class Compiled(_core.Dispatcher):
 
         `target` names another machine to compile for, such as "cpu:x86-64-v4" or "cuda:sm_90".
         """
-        with _core.Trace(name_of(self._function), False) as trace:
-            program = trace.compile(self._record(trace, args, kwargs)[1], target, True)
-        return explanation_of(program, trace, target)
+        recording = self._record(args, kwargs, "report")
+        return explanation_of(recording.compile(target, True), recording.trace, target)
 
     def profile(self, *args: Any, calls: int = 10, **kwargs: Any) -> Profile:
         """Times each kernel over `calls` calls. No argument changes, or is used up by donation."""
-        with _core.Trace(name_of(self._function), False) as trace:
-            operands, results = self._record(trace, args, kwargs)
-            for result in _core.flatten(results)[0]:
-                trace.output(result)
-        return profile_of(trace, tuple(operands), calls)
+        recording = self._record(args, kwargs, "report")
+        recording.add_outputs()
+        return profile_of(recording.trace, tuple(part.value for part in recording.inputs), calls)
 
     def export(
         self,
@@ -154,7 +154,7 @@ class Compiled(_core.Dispatcher):
             if target != "cpu" or threads is not None:
                 raise ValueError("a graph file has no target or threads; give them to `frit build`")
             return _export.save_graph(path, self, args, kwargs, name)
-        library = _export.Library(target, threads)
+        library = _export.Library(target, threads, flush_subnormals=self._flush_subnormals)
         library.add(self, *args, name=name, **kwargs)
         library.save(path)
 
@@ -170,61 +170,86 @@ class Compiled(_core.Dispatcher):
         name = name_of(self._function)
         for part in name.split("."):
             found = getattr(found, part, None)
-        arguments = self._function, self._static, self._donated, self._watch.policy
-        return name if found is self else (Compiled, arguments)
+        options = self._static, self._donated, self._watch.policy, self._flush_subnormals
+        return name if found is self else (Compiled, (self._function, *options))
 
-    def _apply(self, convert: Callable[[int | str, Any], Any], args: Args, kwargs: Kwargs) -> Any:
-        """Calls the function, with each leaf of the arguments that are not static converted."""
+    @functools.cached_property
+    def _parameters(self) -> list[str]:
+        try:
+            parameters = inspect.signature(self._function).parameters.values()
+        except ValueError:
+            return []
+        return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
-        def prepare(label: int | str, argument: Any) -> Any:
-            if label in self._static:
-                return argument
-            return _map_leaves(functools.partial(convert, label), argument)
+    def _arguments(self, args: Args, kwargs: Kwargs, opens: bool = True) -> Arguments:
+        def name(label: Label) -> str:
+            is_named = isinstance(label, int) and label < len(self._parameters)
+            return self._parameters[int(label)] if is_named else str(label)
 
-        return self._function(
-            *[prepare(position, argument) for position, argument in enumerate(args)],
-            **{name: prepare(name, argument) for name, argument in kwargs.items()},
-        )
+        given = dict[Label, Any]([*enumerate(args), *kwargs.items()])
+        return Arguments(given, name, self._static, self._attributes, opens)
 
-    def _record(self, trace: _core.Trace, args: Args, kwargs: Kwargs) -> tuple[list[Any], Any]:
-        """Traces a call, and returns the operand of each of the graph's inputs, and the results."""
-        operands = []
+    def _record(self, args: Args, kwargs: Kwargs, purpose: Purpose) -> Recording:
+        """Traces a call, once its objects are opened for all the attributes that it needs."""
+        name = name_of(self._function)
+        while True:
+            arguments = self._arguments(args, kwargs)
+            trace = _core.Trace(name, False, self._flush_subnormals)
+            recording = Recording(self._function, name, arguments, trace)
+            needed = recording.attributes()
+            if needed == arguments.attributes:
+                try:
+                    recording.run(self._donated, purpose)
+                    return recording
+                except AttributeError as error:
+                    if not arguments.withheld(error):
+                        raise
+                    needed = None
+            self._attributes = needed
 
-        def as_input(label: int | str, leaf: Any) -> Any:
-            operands.append(leaf)
-            return trace.input(leaf, label in self._donated)
-
-        return operands, self._apply(as_input, args, kwargs)
-
-    def _trace(self, args: Args, kwargs: Kwargs) -> _core.Program:
-        with _core.Trace(name_of(self._function), False) as trace:
-            return trace.compile(self._record(trace, args, kwargs)[1], None, False)
-
-    def _compile(self, signature: _core.Layout, args: Args, kwargs: Kwargs) -> _core.Program:
-        job = id(self), signature
+    def _compile(self, args: Args, kwargs: Kwargs) -> Version:
+        job = id(self), self._signature(self._attributes, args, kwargs)
         try:
             with _compiling.setdefault(job, threading.RLock()):
-                return self._programs.get(signature) or self._add_program(signature, args, kwargs)
+                signature = self._signature(self._attributes, args, kwargs)
+                failure = None
+                for version in reversed(self._versions.get(signature, ())):
+                    if not (failures := version.check.failures()):
+                        return version
+                    failure = failures[0]
+                return self._add_version(args, kwargs, failure)
         finally:
             _compiling.pop(job, None)
 
-    def _add_program(self, signature: _core.Layout, args: Args, kwargs: Kwargs) -> _core.Program:
+    def _add_version(self, args: Args, kwargs: Kwargs, failure: Guard | None) -> Version:
         capacity = _core.cache_get_programs()
-        call = Call(args, kwargs, self._static)
-        self._watch.review(call)
-        program = self._trace(args, kwargs)
-        self._watch.record(call, program)
-        program.last_use = self._calls
+        self._watch.review(Call(self._arguments(args, kwargs)), failure)
+        recording = self._record(args, kwargs, "call")
+        version = recording.version()
+        self._watch.record(Call(recording.arguments), failure, version.program)
+        version.program.last_use = self._calls
+        self._keep(self._signature(version.attributes, args, kwargs), version, capacity)
+        return version
+
+    def _keep(self, signature: _core.Layout, version: Version, capacity: int) -> None:
+        """Older versions for the signature stay only if a change of setting may bring them back."""
+        versions = self._versions
+        older = versions.get(signature, ())
+        settings = [old for old in older if all(x.is_setting for x in old.check.failures())]
+        versions[signature] = version, *settings
         # Other threads may change the dict meanwhile. A call in progress keeps its program alive.
-        kept = sorted(self._programs.copy().items(), key=lambda item: -item[1].last_use)
-        for unused, _ in kept[capacity - 1 :]:
-            self._programs.pop(unused, None)
-        self._programs[signature] = program
-        return program
+        others = [(key, x) for key, xs in versions.copy().items() for x in xs if x is not version]
+        others.sort(key=lambda pair: -pair[1].program.last_use)
+        for key, unused in others[capacity - 1 :]:
+            if rest := tuple(x for x in versions.pop(key, ()) if x is not unused):
+                versions[key] = rest
 
     def _call_uncompiled(self, args: Args, kwargs: Kwargs) -> Any:
-        results = self._apply(lambda _, leaf: _as_argument(leaf), args, kwargs)
-        return _map_leaves(_as_result, results)
+        arguments = self._arguments(args, kwargs, opens=False)
+        copies = arguments.copy(_as_argument)
+        results = call_with(self._function, name_of(self._function), arguments, copies)
+        leaves, layout = _core.flatten(results)
+        return layout.rebuild([_as_result(leaf) for leaf in leaves])
 
 
 class _Method(functools.partial[Any]):
@@ -248,6 +273,7 @@ def compile(
     donate_argnums: Positions = None,
     donate_argnames: Names = None,
     recompile: Policy | None = None,
+    flush_subnormals: bool = False,
 ) -> Compiled: ...
 @overload
 def compile(
@@ -257,6 +283,7 @@ def compile(
     donate_argnums: Positions = None,
     donate_argnames: Names = None,
     recompile: Policy | None = None,
+    flush_subnormals: bool = False,
 ) -> Callable[[Callable[..., Any]], Compiled]: ...
 def compile(
     function: Callable[..., Any] | None = None,
@@ -267,13 +294,17 @@ def compile(
     donate_argnums: Positions = None,
     donate_argnames: Names = None,
     recompile: Policy | None = None,
+    flush_subnormals: bool = False,
 ) -> Compiled | Callable[[Callable[..., Any]], Compiled]:
     """Compiles `function` into one native program for each signature that it is called with.
 
     Arguments and results are trees of arrays and numbers. A static argument is any hashable value,
     which the function sees as it is; each new one compiles again. The arrays of a donated argument
     give their memory to the results, and cannot be used afterwards. `recompile` is "allow", "warn"
-    or "error", in place of what frit.cache.set_recompile has chosen.
+    or "error", in place of what frit.cache.set_recompile has chosen. With `flush_subnormals`,
+    arithmetic on a CPU takes subnormal floats as zero.
+
+    It compiles again when something that it captured has changed.
     """
 
     def decorate(function: Callable[..., Any]) -> Compiled:
@@ -283,7 +314,7 @@ def compile(
         donated = _select(function, "donate", donate_argnums, donate_argnames)
         if both := static & donated:
             raise ValueError(f"argument {max(both, key=str)!r} is both static and donated")
-        return Compiled(function, static, donated, recompile)
+        return Compiled(function, static, donated, recompile, bool(flush_subnormals))
 
     return decorate if function is None else decorate(function)
 

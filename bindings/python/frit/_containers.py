@@ -1,9 +1,11 @@
 """Which classes are containers of a tree, and when two static values count as the same."""
 
 import dataclasses
+import functools
+import itertools
 import struct
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 Children = tuple[Any, ...]
 
 _IDENTITY_HASH: object = object.__hash__
+_COMPUTED = (property, functools.cached_property)
 
 
 class Container(NamedTuple):
@@ -22,6 +25,8 @@ class Container(NamedTuple):
     split: Callable[[Any], tuple[Hashable, Children]]
     join: Callable[[Any, Children], Any]
     fields: tuple[str, ...] | None = None
+    all_fields: tuple[str, ...] | None = None  # of a dataclass, with the static ones
+    has_members: bool = False  # whether the dataclass has attributes that an instance could hide
 
 
 def static_key(value: Any) -> Hashable:
@@ -47,11 +52,11 @@ def static_key(value: Any) -> Hashable:
 
 
 class _Statics:
-    """The values of a dataclass's static fields, compared by their static key."""
+    """A dataclass's static fields, and attributes that hide its class's, by their static key."""
 
-    def __init__(self, values: Children) -> None:
-        self.values = values
-        self.key = static_key(values)
+    def __init__(self, attributes: dict[str, Any]) -> None:
+        self.attributes = attributes
+        self.key = tuple(attributes), static_key(tuple(attributes.values()))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Statics) and self.key == other.key
@@ -60,18 +65,26 @@ class _Statics:
         return hash(self.key)
 
     def __repr__(self) -> str:
-        return repr(self.values)
+        return repr(tuple(self.attributes.values()))
 
 
 def _dataclass(cls: type) -> Container:
-    fields = dataclasses.fields(cls)
-    static = [field.name for field in fields if field.metadata.get("static")]
-    dynamic = [field.name for field in fields if field.name not in static]
+    names = tuple(field.name for field in dataclasses.fields(cls))
+    static = [field.name for field in dataclasses.fields(cls) if field.metadata.get("static")]
+    dynamic = tuple(name for name in names if name not in static)
+    members = {
+        name
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if not name.startswith(("__", "_abc_")) and not isinstance(member, _COMPUTED)
+    }.difference(names)
     set_field = object.__setattr__
 
     def split(node: object) -> tuple[Hashable, Children]:
-        statics = _Statics(tuple([getattr(node, name) for name in static])) if static else None
-        return statics, tuple([getattr(node, name) for name in dynamic])
+        hiding = sorted(members.intersection(getattr(node, "__dict__", ()))) if members else ()
+        statics = {name: getattr(node, name) for name in (*static, *hiding)}
+        children = tuple([getattr(node, name) for name in dynamic])
+        return _Statics(statics) if statics else None, children
 
     def join(statics: _Statics | None, children: Children) -> object:
         # The fields have been through __init__ and __post_init__ once already.
@@ -79,11 +92,20 @@ def _dataclass(cls: type) -> Container:
         for name, child in zip(dynamic, children, strict=True):
             set_field(node, name, child)
         if statics is not None:
-            for name, value in zip(static, statics.values, strict=True):
+            for name, value in statics.attributes.items():
                 set_field(node, name, value)
         return node
 
-    return Container(split, join, None if static else tuple(dynamic))
+    return Container(split, join, None if static else dynamic, names, bool(members))
+
+
+def keys_of(node: Any) -> Iterable[Any]:
+    """What the children of a container are called, in the order in which it is split."""
+    if dataclasses.is_dataclass(node) and not isinstance(node, tuple):
+        return (f.name for f in dataclasses.fields(node) if not f.metadata.get("static"))
+    if isinstance(node, dict):
+        return node
+    return iter(getattr(node, "_fields", itertools.count()))
 
 
 def _sequence(join: Callable[[Any, Children], Any]) -> Container:

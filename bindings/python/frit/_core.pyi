@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from frit._array import Array
+from frit._guards import Guard, Version
 from frit._views import Alias
 
 _Class = TypeVar("_Class", bound=type)
 
 version: str
 dtypes: tuple[np.dtype[Any], ...]
+"""The element types, in the order of frit_dtype."""
 weak_dtype: np.dtype[Any]
 """The float64 that weak arrays show. Ops that are given this very object make weak arrays."""
-"""The element types, in the order of frit_dtype."""
 
 class TracerError(TypeError):
     """A traced array was asked for its contents, or used outside its trace."""
@@ -248,19 +249,34 @@ class Program:
     @property
     def source(self) -> str: ...
 
+missing: object
+
+@final
+class Check:
+    """Guards, in the form in which a call checks them."""
+
+    def __new__(cls, guards: Sequence[Guard], /) -> Check: ...
+    def failures(self) -> list[Guard]: ...
+
 class Dispatcher:
     """The call path of a compiled function: flatten, look up, run, rebuild.
 
-    A subclass supplies `_compile(signature, args, kwargs)`, which returns the Program for a
-    signature that is not in `_programs`, and `_call_uncompiled(args, kwargs)`, which takes the
-    calls that are made during a trace or while compiling is disabled.
+    A subclass supplies `_compile(args, kwargs)`, which returns the Version for a call that none in
+    `_versions` is for, and `_call_uncompiled(args, kwargs)`, which takes the calls that are made
+    during a trace or while compiling is disabled.
     """
+
+    _attributes: frozenset[str] | None
+    """Those that ordinary objects among the arguments are opened for, or None for all."""
 
     def __init__(self, statics: frozenset[int | str], /) -> None:
         """`statics` has the positions and names of the static arguments."""
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _signature(
+        self, attributes: frozenset[str] | None, args: tuple[Any, ...], kwargs: dict[str, Any], /
+    ) -> Layout: ...
     @property
-    def _programs(self) -> dict[Layout, Program]: ...
+    def _versions(self) -> dict[Layout, tuple[Version, ...]]: ...
     @property
     def _calls(self) -> int: ...
 

@@ -1,6 +1,5 @@
 """Ahead of time: tracing a call into a graph whose parts have names, and libraries of those."""
 
-import dataclasses
 import inspect
 import itertools
 import threading
@@ -8,26 +7,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from frit import _autodiff, _compile, _core
-from frit._containers import CONTAINERS
+from frit._containers import CONTAINERS, keys_of
 from frit._files import FilePath, encode_path
 
 Path = tuple[Any, ...]
-
-
-def _keys(node: Any) -> Iterator[Any]:
-    """What the children of a container are called, in the order in which it is split."""
-    if dataclasses.is_dataclass(node) and not isinstance(node, tuple):
-        return (f.name for f in dataclasses.fields(node) if not f.metadata.get("static"))
-    if isinstance(node, dict):
-        return iter(node)
-    return iter(getattr(node, "_fields", itertools.count()))
 
 
 def _subtrees(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Each node of a tree, with a container before its children."""
     yield path, node
     if container := CONTAINERS[type(node)]:
-        for key, child in zip(_keys(node), container.split(node)[1], strict=False):
+        for key, child in zip(keys_of(node), container.split(node)[1], strict=False):
             yield from _subtrees(child, (*path, key))
 
 
@@ -85,23 +75,22 @@ def trace_call(
 ) -> _core.Trace:
     """A trace that has ended, of a graph that has its results and all its names."""
     function = compiled._function
-    labelled = [*enumerate(args), *kwargs.items()]
-    names = [*itertools.islice(_positional_names(function), len(args)), *kwargs]
-    with _core.Trace(_compile.name_of(function), False) as trace:
-        results = compiled._record(trace, args, kwargs)[1]
-        for result in _core.flatten(results)[0]:
-            trace.output(result)
-        arguments, donated = [], {}
-        for name, (label, argument) in zip(names, labelled, strict=True):
-            if label not in compiled._static:
-                arguments += [dotted(name, *path) for path in leaves_by_path(argument)]
-            if label in compiled._donated:
-                donated[name] = argument
-        own_name = getattr(function, "__name__", "")
+    labels: list[int | str] = [*range(len(args)), *kwargs]
+    positional = itertools.islice(_positional_names(function), len(args))
+    names = dict(zip(labels, [*positional, *kwargs], strict=True))
+    recording = compiled._record(args, kwargs, "export")
+    recording.add_outputs()
+    donated = {
+        names[label]: part.value
+        for label, part in recording.arguments.top.items()
+        if label in compiled._donated
+    }
+    own_name = getattr(function, "__name__", "")
+    with recording.trace as trace:
         trace.name(
             own_name if own_name.isidentifier() else None,
-            tuple(arguments),
-            _result_names(results, donated),
+            tuple(dotted(names[part.path[0]], *part.path[1:]) for part in recording.inputs),
+            _result_names(recording.results, donated),
         )
     return trace
 
@@ -124,10 +113,13 @@ class Library:
 
     `target` is "cpu" (this machine), another such as "cpu:x86-64-v3" or "cpu:aarch64", or a GPU's,
     such as "cuda:sm_90". `threads` is the most that a call can use; by default, frit.get_threads().
+    `flush_subnormals` is as for frit.compile, and holds for all the functions.
     """
 
-    def __init__(self, target: str = "cpu", threads: int | None = None) -> None:
-        self._library = _core.Library(target, threads or 0)
+    def __init__(
+        self, target: str = "cpu", threads: int | None = None, *, flush_subnormals: bool = False
+    ) -> None:
+        self._library = _core.Library(target, threads or 0, flush_subnormals)
         self._lock = threading.Lock()
 
     def add(

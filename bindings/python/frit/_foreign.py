@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-
-NUMPY_USERS = ("matplotlib", "pandas", "scipy", "seaborn", "sklearn")
+from frit._authors import NUMPY_USERS
 
 _UNITS = ("unit", "units")
 _ARITHMETIC = ("__array_ufunc__", "__array_function__", "__add__", "__mul__")

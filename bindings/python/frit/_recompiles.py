@@ -1,16 +1,18 @@
 """Noticing that a function compiles again, and telling its user why."""
 
-import inspect
+import collections
 import reprlib
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any, Literal, NamedTuple
 
 from frit import _core
-from frit._containers import CONTAINERS, static_key
+from frit._arguments import Arguments, Part, Role
+from frit._containers import static_key
+from frit._guards import Guard
+from frit._objects import constant_key
 
 Policy = Literal["allow", "warn", "error"]
-Path = tuple[int | str, str]  # an argument's position or name, and the way to a part of it
 
 _POLICIES = (None, "allow", "warn", "error")  # as frit_recompile numbers them
 
@@ -41,7 +43,7 @@ class _Fact(NamedTuple):
 
 
 def _static_fact(value: Any) -> _Fact:
-    return _Fact(static_key(value), lambda: f"{reprlib.repr(value)} ({type(value).__name__})")
+    return _Fact(constant_key(value), lambda: f"{reprlib.repr(value)} ({type(value).__name__})")
 
 
 def _leaf_fact(leaf: Any) -> _Fact:
@@ -66,68 +68,45 @@ def _container_fact(kind: type, details: Hashable, length: int) -> _Fact:
     return _Fact((kind, static_key(details), length), describe)
 
 
-def _steps(node: Any, length: int) -> Iterable[str]:
-    if isinstance(node, dict):
-        return [f"[{key!r}]" for key in node]
-    fields = getattr(node, "__dataclass_fields__", {}).values()
-    names = getattr(node, "_fields", [f.name for f in fields if not f.metadata.get("static")])
-    return (
-        [f".{name}" for name in names]
-        if len(names) == length
-        else map("[{}]".format, range(length))
-    )
-
-
-def _tree_facts(label: int | str, tree: Any) -> Iterator[tuple[Path, _Fact]]:
-    pending = [("", tree)]
-    while pending:
-        path, node = pending.pop()
-        container = CONTAINERS[type(node)]
-        if container is None:
-            yield (label, path), _leaf_fact(node)
-            continue
-        details, children = container.split(node)
-        yield (label, path), _container_fact(type(node), details, len(children))
-        paths = [path + step for step in _steps(node, len(children))]
-        pending += reversed(list(zip(paths, children, strict=True)))
-
-
-def _name(function: Callable[..., Any], path: Path) -> str:
-    label, steps = path
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:
-        return f"{label}{steps}"
-    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return f"{names[label] if isinstance(label, int) and label < len(names) else label}{steps}"
+def _fact(part: Part) -> _Fact:
+    kind = type(part.value)
+    if part.role is Role.INPUT:
+        return _leaf_fact(part.value)
+    if part.role is Role.CONTAINER:
+        return _container_fact(kind, part.details, len(part.children))
+    if part.role in (Role.OBJECT, Role.REPEAT):
+        return _container_fact(kind, tuple(child.path[-1] for child in part.children), 0)
+    return _static_fact(part.value)
 
 
 class Call:
     """What counts of a call's arguments. It holds none of their arrays."""
 
-    def __init__(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], static: frozenset[int | str]
-    ) -> None:
+    def __init__(self, arguments: Arguments) -> None:
         self._threads = _core.get_threads()
         self._debug_nans = _core.get_debug_nans()
-        self._form = f"{len(args)} by position" + (f" and {list(kwargs)} by name" if kwargs else "")
-        self._facts: dict[Path, _Fact] = {}
-        arguments: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
-        for label, argument in arguments:
-            if label in static:
-                self._facts[label, ""] = _static_fact(argument)
-            else:
-                self._facts.update(_tree_facts(label, argument))
+        named = [label for label in arguments.top if isinstance(label, str)]
+        self._form = f"{len(arguments.top) - len(named)} by position"
+        self._form += f" and {named} by name" if named else ""
+        self._facts = [(part.name, _fact(part)) for part in arguments.parts]
+        roles = [part.role for part in arguments.parts]
+        keys = [
+            role is Role.FLAG or fact.key
+            for role, (_, fact) in zip(roles, self._facts, strict=True)
+        ]
+        self.apart_from_flags = (
+            hash((self._form, self._threads, *keys)) if Role.FLAG in roles else None
+        )
 
-    def change_from(self, old: "Call", function: Callable[..., Any]) -> str:
+    def change_from(self, old: "Call") -> str:
         """Words the first difference."""
         if old._form != self._form:
             return f"its arguments changed from {old._form} to {self._form}"
-        for (path, after), before in zip(self._facts.items(), old._facts.values(), strict=False):
+        for (name, after), (_, before) in zip(self._facts, old._facts, strict=False):
             if before.key != after.key:
                 was, now = before.describe(), after.describe()
                 change = f"changed from {was} to {now}" if was != now else f"is a new {now}"
-                return f"argument {_name(function, path)} {change}"
+                return f"argument {name} {change}"
         if old._threads != self._threads:
             return f"the threads changed from {old._threads} to {self._threads}"
         if old._debug_nans != self._debug_nans:
@@ -138,31 +117,40 @@ class Call:
 class Watch:
     """Counts a function's compiles, and applies its policy to each new one."""
 
-    def __init__(self, function: Callable[..., Any], name: str, policy: Policy | None) -> None:
+    def __init__(self, name: str, policy: Policy | None) -> None:
         policy_number(policy)
         self.policy = policy
         self.compiles = 0
         self.disk_hits = 0
-        self._function = function
         self._name = name
         self._latest: Call | None = None
+        self._count = 0  # of the compiles that were not for a flag
+        self._flagged: collections.Counter[int | None] = collections.Counter()
         self._has_warned = False
 
-    def review(self, call: Call) -> None:
+    def _is_for_flag(self, call: Call, failure: Guard | None) -> bool:
+        """A few programs that differ only in the bools that they were given count as one."""
+        before = self._flagged[call.apart_from_flags] if call.apart_from_flags else 0
+        return failure is None and 0 < before < _core.recompile_warning_count
+
+    def review(self, call: Call, failure: Guard | None) -> None:
+        """`failure` is why the program for the call's signature will not do, if there is one."""
         policy = self.policy or _POLICIES[_core.cache_get_recompile()]
-        if self._latest is None:
+        if self._latest is None or self._is_for_flag(call, failure):
             return
-        if policy == "error":
-            change = call.change_from(self._latest, self._function)
-            raise RecompileError(f"{self._name} may not compile again, but {change}")
-        count = self.compiles + 1
-        if policy == "warn" and count >= _core.recompile_warning_count and not self._has_warned:
+        warns = policy == "warn" and self._count + 1 >= _core.recompile_warning_count
+        if policy == "error" or (warns and not self._has_warned):
+            change = failure.change() if failure else call.change_from(self._latest)
+            if policy == "error":
+                raise RecompileError(f"{self._name} may not compile again, but {change}")
             self._has_warned = True
-            change = call.change_from(self._latest, self._function)
+            count = self.compiles + 1
             message = f"{self._name} has needed {count} compiles, this one because {change}"
             warnings.warn(message, RecompileWarning, stacklevel=4)
 
-    def record(self, call: Call, program: _core.Program) -> None:
+    def record(self, call: Call, failure: Guard | None, program: _core.Program) -> None:
+        self._count += not self._is_for_flag(call, failure)
+        self._flagged[call.apart_from_flags] += 1
         self._latest = call
         self.compiles += 1
         self.disk_hits += program.is_from_disk

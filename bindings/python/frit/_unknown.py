@@ -6,7 +6,7 @@ import traceback
 from typing import Literal, NoReturn
 
 from frit import _core
-from frit._foreign import NUMPY_USERS
+from frit._authors import NUMPY_USERS
 from frit._types import Array
 
 Use = Literal["numpy", "index", "number", "text"]
@@ -18,7 +18,8 @@ _ADVICE = {
     "index": f"it cannot be an index of Python's, a size or a count. {_TABLE}; for x[i:i + n], "
     "x[i + frit.arange(n)]; and for a loop over range(n), frit.fori_loop",
     "number": "it cannot become a Python number, as float(x) and the functions of `math` need. "
-    "Keep it an array, and use the function of frit or NumPy that has the same name",
+    "Keep it an array, and use the function of frit or NumPy that has the same name. "
+    "To assign it to an element, make the array with frit.zeros",
     "text": "they cannot be formatted. Return the array, and format it after the call",
 }
 _REPLACEMENTS = {

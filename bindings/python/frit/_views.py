@@ -74,6 +74,10 @@ def borrowed(x: Array) -> Array:
     return _join(x, Alias(Family(_BORROWED)))
 
 
+def is_borrowed(x: Array) -> bool:
+    return bool(x._alias and x._alias.family and x._alias.family.refusal == _BORROWED)
+
+
 def is_scalar(x: Array) -> bool:
     return x.ndim == 0 and x._alias is None
 

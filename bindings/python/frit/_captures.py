@@ -1,0 +1,167 @@
+"""Keeping a program true to the arrays that its function captured.
+
+A frit array counts its changes. Host memory does not, so a call compares it with a copy. A large
+NumPy array is spared that if the function only hands it, or dense parts of it, to frit's ops: it
+becomes one more input, which the program reads in place.
+"""
+
+import array
+import contextlib
+import dataclasses
+import sys
+import traceback
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from frit import _authors, _core, _views
+from frit._core import ops
+from frit._foreign import plain_array
+from frit._guards import Guard, Kind, unchanged
+from frit._types import Array, is_array
+
+Host = np.ndarray[Any, Any]
+
+_LARGE_BYTES = 1 << 16  # less is compared in about a microsecond
+_SAMPLES = 64
+_DLPACK_CPU = 1
+
+
+def _root(host: Host) -> Host:
+    while isinstance(host.base, np.ndarray):
+        host = host.base
+    return host
+
+
+def _dense(host: Host) -> tuple[Host, list[int]] | None:
+    """The row-major array of which `host` is a permutation, and the order of its axes there."""
+    order = sorted(range(host.ndim), key=lambda axis: -host.strides[axis])
+    order = list(range(host.ndim)) if host.flags.c_contiguous else order
+    permuted = host.transpose(order)
+    return (permuted, order) if permuted.flags.c_contiguous else None
+
+
+def _memory_of(value: Any) -> Host | None:
+    """A view of the host memory that an array holds its elements in, if that can change."""
+    if isinstance(value, np.ndarray):
+        return value.view(np.ndarray) if type(value) is not np.ndarray else value
+    if is_array(value) and not _views.is_borrowed(value):
+        return None
+    if hasattr(type(value), "__dlpack_device__"):
+        with contextlib.suppress(BufferError, RuntimeError, TypeError, ValueError):
+            return np.asarray(value) if value.__dlpack_device__()[0] == _DLPACK_CPU else None
+    return None
+
+
+def _contents_guard(host: Host, name: str) -> Guard:
+    dense = _dense(host)
+    if dense is None:
+        return unchanged(host, np.ndarray.tobytes, name)
+    return Guard(Kind.MEMORY, host, byte_bounds(host)[0], dense[0].tobytes(), name)
+
+
+def _call_site() -> Hashable:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return tuple((f.f_code, f.f_lasti) for f in frames if not _authors.is_fixed(f.f_globals))
+
+
+@dataclasses.dataclass
+class _Large:
+    host: Host
+    name: str
+    mentions: int = 0
+    sites: set[Hashable] = dataclasses.field(default_factory=set)  # where an op took it as `input`
+    input: Array | None = None
+
+    def part(self, operand: Host) -> Array | None:
+        """The operand as a view of the input, if it is a dense part of that."""
+        (low, high), (start, end) = byte_bounds(self.host), byte_bounds(operand)
+        first, misalignment = divmod(start - low, self.host.itemsize)
+        is_inside = low <= start < end <= high and operand.dtype == self.host.dtype
+        dense = _dense(operand) if is_inside and not misalignment else None
+        if dense is None or self.input is None:
+            return None
+        self.sites.add(_call_site())
+        part, (permuted, order) = self.input, dense
+        if operand.size < part.size:
+            part = ops.index(ops.reshape(part, -1), (slice(first, first + operand.size),))
+        return ops.permute_dims(ops.reshape(part, permuted.shape), np.argsort(order).tolist())
+
+    def guard(self, was_evaluated: bool) -> Guard:
+        """A mention that no op accounts for may be NumPy's own work on it, which was not traced.
+        The samples are for such work in a function that it was handed to."""
+        if was_evaluated or len(self.sites) < self.mentions:
+            return _contents_guard(self.host, self.name)
+        samples = self.host.ravel("K")[:: self.host.size // _SAMPLES | 1]
+        return unchanged(samples, np.ndarray.tobytes, self.name)
+
+
+class Memory:
+    """The arrays that a function names, and then those that its trace meets."""
+
+    def __init__(self, watch: Callable[[Guard], None]) -> None:
+        self._watch = watch
+        self._named: dict[int, Host] = {}  # the roots, by id
+        self._small: dict[Hashable, Host] = {}
+        self._large: dict[Hashable, _Large] = {}
+        self._met: list[list[weakref.ref[Any]]] = []  # an operand, and what it is a view of
+        self.inputs: list[Host] = []
+
+    def add(self, value: Any, name: str) -> bool:
+        """Notes a mention of the contents. False if the value is no array."""
+        if is_array(value) and not value._is_traced:
+            self._watch(Guard(Kind.VERSION, value, None, None, name))
+        if (host := _memory_of(value)) is not None:
+            self._add_host(host, name, is_array(value) or _root(host).flags.writeable)
+            if hasattr(type(value), "mask"):
+                self._watch(unchanged(value, lambda x: np.asarray(x.mask).tobytes(), name, "mask"))
+        elif isinstance(value, array.array | bytearray):
+            self._watch(unchanged(value, bytes, name))
+        elif hasattr(type(value), "__array__") and hasattr(type(value), "equals"):  # of pandas
+            before = value.copy()
+            self._watch(Guard(Kind.TEST, value, None, lambda: value.equals(before), name))
+        else:
+            return hasattr(type(value), "__dlpack__")
+        self._named[id(value)] = value
+        return True
+
+    def _add_host(self, host: Host, name: str, can_change: bool) -> None:
+        self._named[id(_root(host))] = _root(host)
+        key = byte_bounds(host), host.shape, host.strides
+        if host.nbytes < _LARGE_BYTES:
+            self._watch(_contents_guard(self._small.setdefault(key, host), name))
+        elif can_change:
+            self._large.setdefault(key, _Large(host, name)).mentions += 1
+
+    def add_inputs(self, trace: _core.Trace) -> None:
+        """A graph cannot gain an input inside a loop, so each large array gets one beforehand."""
+        for large in sorted(self._large.values(), key=lambda large: large.host.size):
+            dense = _dense(large.host)
+            if dense and large.host.flags.aligned and large.host.dtype in _core.dtypes:
+                large.input = trace.known_input(dense[0])
+                self.inputs.append(dense[0])
+
+    def meet(self, operand: Any) -> Array | None:
+        """For _core.watch_captures."""
+        plain = plain_array(operand) if isinstance(operand, np.ndarray) else operand
+        if self.inputs and (host := _memory_of(plain)) is not None:
+            for large in sorted(self._large.values(), key=lambda large: large.host.size):
+                if (part := large.part(host)) is not None:
+                    return part
+        if type(operand).__weakrefoffset__:
+            viewed = [_root(operand)] if isinstance(operand, np.ndarray) else []
+            self._met.append([weakref.ref(each) for each in (operand, *viewed)])
+        return None
+
+    def finish(self, was_evaluated: bool) -> None:
+        """After the trace, guards the large arrays, and any that it met and that outlive it."""
+        for references in self._met:
+            alive = [each for reference in references if (each := reference()) is not None]
+            is_fixed = alive and isinstance(alive[0], np.ndarray) and not alive[0].flags.writeable
+            if alive and not is_fixed and not any(id(each) in self._named for each in alive):
+                self.add(alive[0], f"an array of shape {np.shape(alive[0])} that it captured")
+        for large in self._large.values():
+            self._watch(large.guard(was_evaluated))

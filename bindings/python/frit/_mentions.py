@@ -1,0 +1,196 @@
+"""What a function's code names: variables, and the attributes and constant items that follow them.
+
+Instructions are known only by the family that their name shows. A sequence that is not recognised
+ends a mention early, as a use of the whole value, so an unknown one makes frit watch more.
+"""
+
+import dis
+import enum
+import functools
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+
+class Root(enum.Enum):
+    GLOBAL = enum.auto()
+    FREE = enum.auto()
+    FIRST = enum.auto()  # the first parameter, which is `self` in a method
+    MODULE = enum.auto()  # of an import statement
+    UNKNOWN = enum.auto()  # any other value, of which an attribute is taken
+
+
+class Use(enum.Enum):
+    READ = enum.auto()
+    MEASURED = enum.auto()  # len(x)
+    COUNTED = enum.auto()  # read only to be replaced, as in n += 1
+    UNREAD = enum.auto()  # printed or assigned to, which no result depends on
+    PROBED = enum.auto()  # by getattr or hasattr, so it may be absent
+
+
+class Step(NamedTuple):
+    key: Any
+    is_item: bool = False
+
+    def __str__(self) -> str:
+        return f"[{self.key!r}]" if self.is_item else f".{self.key}"
+
+
+class Mention(NamedTuple):
+    root: Root
+    name: str
+    steps: tuple[Step, ...] = ()
+    use: Use = Use.READ
+
+
+ANY_ATTRIBUTE = Step("__dict__")
+"""What code mentions that can read an attribute without naming it."""
+
+
+class _Instruction(NamedTuple):
+    name: str
+    argument: Any = None
+    is_joined: bool = False  # by a jump, so that another value than the last may be on the stack
+    follows_copy: bool = False
+
+
+_END = _Instruction("RETURN")
+_PADDING = ("EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL")
+_COPIES = ("COPY", "DUP_TOP", "DUP_TOP_TWO")
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_ENDS_OF_EXPRESSIONS = ("STORE", "POP", "JUMP", "RETURN", "UNPACK", "YIELD")
+
+
+def _instructions(code: CodeType) -> list[_Instruction]:
+    kept = []
+    is_joined = follows_copy = False
+    for each in dis.get_instructions(code):
+        is_joined |= each.is_jump_target
+        follows_copy |= each.opname in _COPIES
+        if each.opname not in _PADDING + _COPIES:
+            is_subscript = each.opname == "BINARY_OP" and each.argrepr == "[]"
+            name = "BINARY_SUBSCR" if is_subscript else each.opname
+            kept.append(_Instruction(name, each.argval, is_joined, follows_copy))
+            is_joined = follows_copy = False
+    return [*kept, _END, _END]
+
+
+class _Reader:
+    """Reads one code object, which is a function's own or nested in it."""
+
+    def __init__(self, code: CodeType, function: CodeType) -> None:
+        self._code = _instructions(code)
+        self._is_nested = code is not function
+        self._free = function.co_freevars
+        self._first = function.co_varnames[0] if function.co_argcount else None
+
+    def _find(self, start: int, prefixes: tuple[str, ...]) -> int:
+        while not self._code[start].name.startswith((*prefixes, "RETURN")):
+            start += 1
+        return start
+
+    def _root(self, instruction: _Instruction) -> tuple[Root, str] | None:
+        kind, name = instruction.name, instruction.argument
+        if kind == "IMPORT_NAME":
+            return Root.MODULE, name
+        if "LOAD" not in kind:
+            return None
+        if "GLOBAL" in kind or "NAME" in kind:
+            return Root.GLOBAL, name
+        if "DEREF" in kind and name in self._free:
+            return Root.FREE, name
+        if "DEREF" in kind or ("FAST" in kind and not self._is_nested):
+            last = name[-1] if isinstance(name, tuple) else name  # of two in one instruction
+            return (Root.FIRST, last) if last == self._first else None
+        return None
+
+    def _steps(self, end: int) -> tuple[tuple[Step, ...], int]:
+        steps = []
+        while not (first := self._code[end]).is_joined:
+            second = self._code[end + 1]
+            if first.name in ("LOAD_ATTR", "LOAD_METHOD"):
+                steps.append(Step(first.argument))
+                end += 1
+            elif (
+                first.name in _CONSTANTS
+                and type(first.argument) in (int, str)
+                and second.name == "BINARY_SUBSCR"
+                and not second.is_joined
+            ):
+                steps.append(Step(first.argument, is_item=True))
+                end += 2
+            else:
+                break
+        return tuple(steps), end
+
+    def _is_assigned_to(self, end: int) -> bool:
+        """Whether the value before `end` is the `x` of `x.a = v` or `x[k] = v`."""
+        first, second = self._code[end : end + 2]
+        is_key = first.name.startswith("LOAD") and not isinstance(first.argument, tuple)
+        return first.name == "STORE_ATTR" or (is_key and second.name == "STORE_SUBSCR")
+
+    def _is_stored_back(self, start: int, end: int, name: str, last: Any) -> bool:
+        stop = self._find(end, _ENDS_OF_EXPRESSIONS)
+        store = self._code[stop]
+        if store.name == "STORE_SUBSCR":
+            is_augmented = any(each.follows_copy for each in self._code[start + 1 : stop])
+            return is_augmented or any(each.argument == name for each in self._code[end:stop])
+        is_shared = store.name in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL")
+        return is_shared and store.argument == last and not store.follows_copy
+
+    def _probe(self, start: int) -> Mention:
+        """For the call of getattr or hasattr whose arguments begin at `start`."""
+        call = self._code[start : self._find(start, ("CALL",))]
+        loads = [each for each in call if each.name != "LOAD_ATTR"]
+        is_plain = len(loads) in (2, 3) and all(each.name.startswith("LOAD") for each in loads)
+        if is_plain and loads[1].name in _CONSTANTS:
+            return Mention(Root.UNKNOWN, "", (Step(loads[1].argument),), Use.PROBED)
+        return Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
+
+    def _use(self, start: int, end: int, name: str, steps: tuple[Step, ...]) -> Use:
+        if self._code[start - 1][:2] == ("LOAD_GLOBAL", "len") and "CALL" in self._code[end].name:
+            return Use.MEASURED
+        is_counted = self._is_stored_back(start, end, name, steps[-1].key if steps else name)
+        return Use.COUNTED if is_counted else Use.READ
+
+    def __iter__(self) -> Iterator[Mention]:
+        start = end_of_print = 0
+        while (instruction := self._code[start]) is not _END:
+            kind, argument = instruction.name, instruction.argument
+            if "FAST" in kind and isinstance(argument, tuple) and argument[0] == self._first:
+                yield Mention(Root.FIRST, argument[0])
+            if kind == "MATCH_CLASS":
+                yield Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
+            is_attribute = kind.startswith("LOAD") and kind.endswith(("ATTR", "METHOD"))
+            takes_attribute = is_attribute or kind == "IMPORT_FROM"
+            root = (Root.UNKNOWN, "") if takes_attribute else self._root(instruction)
+            if root is None:
+                start += 1
+                continue
+            steps, end = self._steps(start + 1)
+            steps = (Step(argument), *steps) if takes_attribute else steps
+            if root == (Root.GLOBAL, "print"):
+                end_of_print = self._find(end, ("CALL",))
+            elif root in ((Root.GLOBAL, "getattr"), (Root.GLOBAL, "hasattr")):
+                yield self._probe(end)
+            elif root == (Root.GLOBAL, "vars"):
+                yield Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
+            elif root == (Root.GLOBAL, "super"):
+                yield Mention(Root.FIRST, self._first or "self")
+            elif start < end_of_print or self._is_assigned_to(end):
+                yield Mention(*root, steps, Use.UNREAD)
+            else:
+                yield Mention(*root, steps, self._use(start, end, root[1], steps))
+            start = end
+
+
+@functools.lru_cache(maxsize=1024)
+def mentions(function: CodeType) -> tuple[Mention, ...]:
+    """Those of a function's code, and of all that is defined in it."""
+    found: list[Mention] = []
+    pending = [function]
+    while pending:
+        code = pending.pop()
+        found += _Reader(code, function)
+        pending += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return tuple(found)

@@ -1,0 +1,730 @@
+"""A compiled function gives what calling the function would give now, or raises."""
+
+import array
+import collections
+import dataclasses
+import functools
+import gc
+import random
+import sys
+import threading
+import types
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import frit
+
+X = np.arange(1, 4, dtype=np.float32)
+
+# Each defines f(x), and then makes a change, after the line of dashes, that f's result shows.
+CHANGES = """
+w = 2.0
+def f(x): return x * w
+--
+w = 3.0
+
+w = 0.0
+def f(x): return np.copysign(x, w)
+--
+w = -0.0
+
+w = np.ones(3)
+def f(x): return x * w
+--
+w[1] = 2
+
+w = np.ones((3, 2))[:, 0]
+def f(x): return x * float(w.sum())
+--
+w[1] = 2
+
+w = frit.ones(3)
+def f(x): return x * w
+--
+w += 1; w += 1
+
+w = frit.ones((2, 3)); row = w[0]
+def f(x): return x * row
+--
+w[0, 1] = 5
+
+host = np.ones(3); w = frit.asarray(host, copy=False)
+def f(x): return x * w
+--
+host[0] = 7
+
+w = array.array("d", [1, 1, 1])
+def f(x): return x * w[0]
+--
+w[0] = 2; w.append(1)
+
+table = pd.DataFrame({"a": [1.0, 2, 3], "b": list("xyz")})
+def f(x): return x * table["a"]
+--
+table["a"] = 5.0
+
+def make():
+    w = 1
+    def f(x): return sum(x * w for _ in range(2))
+    def change():
+        nonlocal w
+        w = 2
+    return f, change
+f, change = make()
+--
+change()
+
+def helper(x): return x
+def f(x): return helper(x)
+--
+def helper(x): return -x
+
+def helper(x): return x
+def f(x): return helper(x)
+--
+helper.__code__ = (lambda x: -x).__code__
+
+w = 1
+inner = frit.compile(lambda x: x * w)
+def f(x): return frit.grad(lambda x: frit.vmap(inner)(x).sum())(x)
+--
+w = 2
+
+w = 1
+g = frit.custom_vjp(lambda x: x.sum())
+g.defvjp(lambda x: (x.sum(), x), lambda x, dy: (x * w,))
+f = frit.grad(g)
+--
+w = 2
+
+def f(x, w=np.ones(3)): return x * w
+--
+f.__defaults__[0][0] = 2
+
+def f(x, *, w=1): return x * w
+--
+f.__kwdefaults__["w"] = 2
+
+w = np.ones(3)
+f = functools.partial(lambda x, w: x * w, w=w)
+--
+w *= 2
+
+settings = types.ModuleType("settings"); settings.w = 1
+def f(x): return x * settings.w
+--
+settings.w = 2
+
+sys.modules["some_settings"] = types.ModuleType("some_settings")
+sys.modules["some_settings"].w = 1
+def f(x):
+    from some_settings import w
+    return x * w
+--
+sys.modules["some_settings"].w = 2
+
+config = {"a": [1, {"b": 1}]}
+def f(x): return x * config["a"][1]["b"]
+--
+config["a"][1]["b"] = 2
+
+config = {}
+def f(x): return x * config.get("w", 1)
+--
+config["w"] = 2
+
+ws = [1]
+def f(x): return x * sum(ws)
+--
+ws.append(1)
+
+ws = [1]
+def f(x): return x * len(ws)
+--
+ws.append(1)
+
+ws = {1}; queue = collections.deque([1])
+def f(x): return x * sum(ws) * queue[0]
+--
+queue.appendleft(4)
+
+config = collections.UserDict(w=1)
+def f(x): return x * config["w"]
+--
+config["w"] = 2
+
+class Config(dict):
+    def __getattr__(self, name):
+        if name in self: return self[name]
+        raise AttributeError(name)
+config = Config(w=1)
+def f(x): return x * config.w
+--
+config["w"] = 2
+
+a, b = types.SimpleNamespace(w=1), types.SimpleNamespace(w=1)
+def f(x): return x * (a if x.ndim else b).w
+--
+a.w = 2
+
+config = types.SimpleNamespace()
+def f(x): return x * getattr(config, "w", 1)
+--
+config.w = 2
+
+config = types.SimpleNamespace(w0=1)
+def f(x): return x * getattr(config, f"w{x.ndim - 1}")
+--
+config.w0 = 2
+
+class Config:
+    w = 1
+def f(x): return x * Config.w
+--
+Config.w = 2
+
+class Config:
+    w = 1
+config = Config()
+def f(x): return x * config.w
+--
+config.w = 2
+
+class Layer:
+    __slots__ = ("_w",)
+    @property
+    def w(self): return self._w
+    def __call__(self, x): return x * self.w
+layers = [Layer()]; layers[0]._w = 1
+def f(x):
+    for layer in layers: x = layer(x)
+    return x
+--
+layers[0]._w = 2
+
+class Base:
+    def apply(self, x): return x * self.w
+class Model(Base):
+    def apply(self, x): return super().apply(x) + 1
+model = Model(); model.w = 1
+f = model.apply
+--
+model.w = 2
+
+class Model:
+    w = 1
+    @classmethod
+    def apply(cls, x): return x * cls.w
+    @staticmethod
+    def twice(x): return Model().apply(x)
+def f(x): return Model.twice(x)
+--
+Model.w = 2
+
+w = 1
+class Model:
+    def __init__(self): self.w = w
+def f(x): return x * Model().w
+--
+w = 2
+
+@dataclasses.dataclass
+class Weights:
+    a: float
+weights = Weights(1.0)
+def f(x): return x * frit.tree.leaves(weights)[0]
+--
+weights.a = 2.0
+
+Pair = collections.namedtuple("Pair", "a b"); pair = Pair(np.ones(3), 1)
+def f(x): return x * pair.a
+--
+pair.a[:] = 2
+
+w = 1
+def logged(g):
+    @functools.wraps(g)
+    def wrapper(*args): return g(*args)
+    return wrapper
+@logged
+def f(x): return x * w
+--
+w = 2
+
+@functools.cache
+def table(): return np.ones(3)
+def f(x): return x * table()
+--
+table()[0] = 2
+
+w = np.ones(3)
+def f(x): return w
+--
+w[0] = 2
+
+w = None
+def f(x):
+    global w
+    if w is None: w = 1
+    return x * w
+--
+w = 2
+
+w = np.ones(100_001)
+def f(x): return x * frit.sum(w)
+--
+w[777] = 2
+
+w = np.ones(100_001)
+def f(x): return x * w.sum()
+--
+w[777] = 2
+
+w = np.ones(100_001)
+def f(x): return x * frit.sum(w) - w.max()
+--
+w[777] = 2
+
+w = np.ones(100_001)
+def f(x): return x * float(frit.sum(w))
+--
+w[777] = 2
+
+w = np.ones(100_001)
+def scaled(x, w): return x * w[:3] / w.sum()
+def f(x): return scaled(x, w)
+--
+w *= np.arange(w.size)
+
+w = np.ones((3, 200_000))[:, ::2]
+def f(x): return (x @ w)[:3]
+--
+w[1, 1] = 2
+""".strip().split("\n\n")
+
+
+def run(source: str, namespace: dict[str, Any] | None = None) -> dict[str, Any]:
+    modules = array, collections, dataclasses, frit, functools, random, sys, types
+    names = {"np": np, "pd": pd} | {module.__name__: module for module in modules}
+    namespace = {"__name__": __name__, **names} if namespace is None else namespace
+    exec(source, namespace)
+    return namespace
+
+
+@pytest.mark.parametrize("case", CHANGES, ids=range(len(CHANGES)))
+def test_a_change_is_noticed(case: str) -> None:
+    before, change = case.split("\n--\n")
+    namespace = run(before)
+    f = frit.compile(namespace["f"])
+    first = np.array(f(X))
+    assert_array_equal(f(X), first)
+    assert f.stats().compiles == 1
+    run(change, namespace)
+    with frit.disable_compile():
+        expected = np.array(namespace["f"](X))
+    assert not np.array_equal(expected, first)
+    for _ in range(2):
+        assert_allclose(f(X), expected, rtol=1e-6)
+    assert f.stats().compiles <= 2
+
+
+# The same, but the change is of no concern to f.
+BYSTANDERS = """
+w = float("1.5")
+def f(x): return x * w
+--
+w = float("1.5")
+
+config = {"w": 2, "step": 0}
+def f(x): return x * config["w"]
+--
+config["step"] += 1
+
+class Trainer:
+    def loss(self, x): return x * self.w
+trainer = Trainer(); trainer.w, trainer.step, trainer.history = 2, 0, []
+f = trainer.loss
+--
+trainer.step += 1; trainer.history.append(1)
+
+data = np.ones((10, 3))
+def f(x): return x / len(data) / data.shape[1]
+--
+data += 1
+
+step = 0
+def f(x):
+    print(f"traced at {step}")
+    return x
+--
+step += 1
+
+traces = 0
+def f(x):
+    global traces
+    traces += 1
+    print("trace", traces)
+    return x
+--
+traces += 1
+
+traces, counts, tally = [0], {"f": 0}, collections.Counter()
+def f(x):
+    traces[0] += 1
+    counts["f"] = counts.get("f", 0) + 1
+    tally[x.ndim] += 1
+    f.traces += 1
+    return x
+f.traces = 0
+--
+traces[0] = counts["f"] = f.traces = 0; tally.clear()
+
+seen = []; note = seen.append
+def f(x):
+    seen.append(x.shape)
+    note(x)
+    return x
+--
+seen.clear()
+
+cache = {}
+def f(x):
+    if x.shape not in cache: cache[x.shape] = np.ones(x.shape)
+    return x * cache[x.shape]
+--
+pass
+
+def f(x): return x + np.random.default_rng(0).normal() + np.random.RandomState(0).rand()
+--
+np.random.rand()
+
+def f(x): return x + random.Random(0).random()
+--
+random.random()
+""".strip().split("\n\n")
+
+
+@pytest.mark.parametrize("case", BYSTANDERS, ids=range(len(BYSTANDERS)))
+def test_other_changes_compile_nothing(case: str) -> None:
+    before, change = case.split("\n--\n")
+    namespace = run(before)
+    f = frit.compile(namespace["f"], recompile="error")
+    first = f(X)
+    for _ in range(3):
+        assert_array_equal(f(X), first)
+        run(change, namespace)
+
+
+def test_counting_traces_over_several_signatures() -> None:
+    traces = 0
+
+    @frit.compile
+    def f(x: Any) -> Any:
+        nonlocal traces
+        traces += 1
+        return x
+
+    for x in [X, X[:2]] * 3:
+        f(x)
+    assert traces == 2
+
+
+def test_a_counter_that_decides_the_result_goes_on_counting() -> None:
+    state = {"step": 0}
+
+    @frit.compile
+    def f(x: Any) -> Any:
+        state["step"] += 1
+        return x * state["step"]
+
+    with pytest.warns(frit.RecompileWarning, match=r"`state\['step'\]`"):
+        assert [float(f(1.0)) for _ in range(9)] == list(range(1, 10))
+
+
+def test_a_setting_that_comes_back_finds_its_program() -> None:
+    training = True
+    f = frit.compile(lambda x: x * 2 if training else x)
+    for training in (True, False) * 3:
+        assert_array_equal(f(X), X * (1 + training))
+    assert f.stats().compiles == 2
+
+
+def test_what_keeps_changing_meets_the_policy_by_name() -> None:
+    rate, w = 0.0, np.ones(3)
+    f = frit.compile(lambda x: x * rate)
+    with pytest.warns(frit.RecompileWarning, match="`rate` changed from 6.0"):
+        for rate in map(float, range(8)):
+            assert_array_equal(f(X), X * rate)
+    g = frit.compile(lambda x: x * w, recompile="error")
+    g(X)
+    w[0] = 2
+    with pytest.raises(frit.RecompileError, match="`w` changed; pass .* as an argument"):
+        g(X)
+
+
+def test_a_replaced_array_is_let_go() -> None:
+    w = np.ones(100_000)
+    f = frit.compile(lambda x: x * frit.sum(w))
+    f(X)
+    old = weakref.ref(w)
+    w = np.zeros(100_000)
+    assert not f(X).any()
+    gc.collect()
+    assert old() is None
+
+
+def test_a_captured_array_that_was_donated() -> None:
+    w = frit.ones(3)
+    f = frit.compile(lambda x: x * w)
+    f(X)
+    frit.compile(lambda w: w + 1, donate_argnums=0)(w)
+    with pytest.raises(ValueError, match="donated"):
+        f(X)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_array_is_read_in_place(order: Any) -> None:
+    table = np.ones((200, 200), np.float32, order)
+    part = (slice(1, 3),) if order == "C" else (slice(None), slice(1, 3))
+
+    @frit.compile(recompile="error")
+    def f(x: Any) -> Any:
+        looped = frit.fori_loop(0, 2, lambda _, y: y + x @ table.T, x)
+        return looped + frit.asarray(table)[1] + frit.sum(table[part])
+
+    x = np.arange(200, dtype=np.float32)
+    for value in (1, 2, 3):
+        table[1, 2] = value
+        assert_array_equal(f(x), x + 2 * x @ table.T + table[1] + table[part].sum())
+
+
+def test_an_export_holds_a_captured_array(tmp_path: Any) -> None:
+    w = np.ones(100_000, np.float32)
+    frit.compile(lambda x: x * frit.sum(w)).export(tmp_path / "f.frit", X)
+    w[:] = 0
+    assert_array_equal(frit.load_graph(tmp_path / "f.frit")(X)[0], X * 100_000)
+
+
+def test_assigning_a_traced_array_to_captured_state_is_refused() -> None:
+    state = {"key": frit.random.key(0)}
+    key = state["key"]
+
+    @frit.compile
+    def noise() -> Any:
+        state["key"], own = frit.random.split(state["key"])
+        return frit.random.normal(own)
+
+    with pytest.raises(frit.TracerError, match=r"assigns an array to `state\['key'\]`"):
+        noise()
+    assert state["key"] is key
+
+
+DRAWS = """
+def f(x): return x + np.random.rand()
+
+def f(x): return x + random.gauss(0, 1)
+
+from numpy.random import normal
+def f(x): return x + normal(size=3)
+
+def f(x):
+    import random as host
+    return x + host.random()
+
+rng = np.random.default_rng(0)
+def f(x): return frit.grad(lambda x: (x * rng.normal()).sum())(x)
+
+def f(x, rng=np.random.RandomState(0)): return x + rng.randn()
+
+class Dropout:
+    def __call__(self, x): return x * (self.rng.random() < 2)
+f = Dropout(); f.rng = random.Random(0)
+
+def f(x): return x + np.random.default_rng().normal()
+""".strip().split("\n\n")
+
+
+@pytest.mark.parametrize("case", DRAWS, ids=range(len(DRAWS)))
+def test_drawing_from_the_host_is_refused(case: str) -> None:
+    f = frit.compile(run(case)["f"])
+    for _ in range(2):
+        with pytest.raises(frit.TracerError, match=r"frit\.random"):
+            f(X)
+    assert np.random.default_rng().random() != np.random.default_rng().random()
+
+
+def test_another_thread_may_draw_meanwhile() -> None:
+    asked, drawn = threading.Event(), threading.Event()
+    loader = threading.Thread(target=lambda: (asked.wait(), np.random.rand(), drawn.set()))
+    loader.start()
+
+    def f(x: Any) -> Any:
+        asked.set()
+        drawn.wait()
+        return x
+
+    assert_array_equal(frit.compile(f)(X), X)
+    loader.join()
+
+
+# ---- Objects as arguments ----
+
+
+class Dense:
+    training = True
+
+    def __init__(self, w: Any, activation: Callable[[Any], Any] = frit.negative) -> None:
+        self.w = w
+        self.activation = activation
+        self.repeats = 2
+        self.name = "dense"
+        self.history: list[float] = []
+        self.owner: Any = self
+
+    def apply(self, x: Any) -> Any:
+        for _ in range(self.owner.repeats):
+            x = x * self.w
+        return self.activation(x) if self.training else x
+
+
+def test_an_object_s_arrays_are_inputs() -> None:
+    f = frit.compile(Dense.apply, recompile="error")
+    for scale in (1, 2, 3):
+        layer = Dense(X * scale)
+        layer.history += [0.0] * scale
+        assert_array_equal(f(layer, X), layer.apply(X))
+        layer.w[0] = 7
+        assert_array_equal(f(layer, X), layer.apply(X))
+    assert f.explain(layer, X).kernels and f.profile(layer, X, calls=1).kernels
+    layer.repeats = 3
+    with pytest.raises(frit.RecompileError, match="self.repeats changed from 2"):
+        f(layer, X)
+
+
+@pytest.mark.parametrize("static", [None, 0])
+def test_an_argument_s_attributes_are_noticed(static: Any, monkeypatch: Any) -> None:
+    f = frit.compile(lambda model, x: model.apply(x), static_argnums=static, recompile="allow")
+    layer = Dense(X.copy())
+    for owner, name, value in [
+        (layer, "w", X * 5),
+        (layer, "repeats", 1),
+        (layer, "activation", frit.square),
+        (Dense, "training", False),
+        (layer, "training", True),
+        (layer, "owner", Dense(X)),
+        (layer, "apply", frit.positive),
+    ]:
+        assert_array_equal(f(layer, X), layer.apply(X))
+        monkeypatch.setattr(owner, name, value)
+        assert_array_equal(f(layer, X), layer.apply(X))
+
+
+def test_objects_within_objects(tmp_path: Any) -> None:
+    class Stack:
+        __slots__ = ("layers", "unset")
+
+        def __init__(self, *layers: Any) -> None:
+            self.layers = list(layers)
+
+        @frit.compile
+        def __call__(self, x: Any) -> Any:
+            for layer in self.layers:
+                x = layer.apply(x)
+            return x
+
+    a, b = Dense(X), Dense(2 * X)
+    for first, second in [(a, a), (a, b), (b, a)]:
+        assert_array_equal(Stack(first, second)(X), second.apply(first.apply(X)))
+    assert Stack.__call__.stats().compiles == 2
+    assert_array_equal(frit.grad(lambda x: Stack(a)(x).sum())(X), -(X**2))
+    Stack.__call__.export(tmp_path / "stack.frit", Stack(a), X)
+    assert frit.load_graph(tmp_path / "stack.frit").input_names == ("self.layers.0.w", "x")
+
+
+def test_an_attribute_that_no_code_names() -> None:
+    f = frit.compile(lambda model: X * int("{0.repeats}".format(model)))  # noqa: UP030, UP032
+    layer = Dense(X)
+    for layer.repeats in (2, 3):
+        assert_array_equal(f(layer), X * layer.repeats)
+
+
+@dataclasses.dataclass
+class Model:
+    w: Any
+    training = True
+
+    def apply(self, x: Any) -> Any:
+        return x * self.w * (2 if self.training else 1)
+
+
+def test_a_dataclass_keeps_attributes_that_are_not_fields() -> None:
+    f, model = frit.compile(Model.apply), Model(3.0)
+    assert_array_equal(f(model, X), 6 * X)
+    model.training = False
+    assert_array_equal(f(model, X), 3 * X)
+    assert frit.grad(lambda model: model.apply(X).sum())(model).w == X.sum()
+    assert not frit.tree.map(abs, model).training
+    assert not frit.compile(lambda model: model)(model).training
+
+
+def test_a_dataclass_keeps_what_post_init_made() -> None:
+    @dataclasses.dataclass
+    class Scaled:
+        w: Any
+
+        def __post_init__(self) -> None:
+            self.twice = 2 * self.w
+
+    for read in (lambda m: m.twice, lambda m: getattr(m, "twice", 0.0)):
+        f = frit.compile(read)
+        assert_array_equal([f(Scaled(X)), f(Scaled(2 * X))], [2 * X, 4 * X])
+
+
+@pytest.mark.parametrize(
+    ("make", "static"), [(Dense, None), (Dense, 0), (Model, None)], ids=["object", "static", "data"]
+)
+def test_assigning_to_an_argument_is_refused(make: Any, static: Any) -> None:
+    @frit.compile(static_argnums=static)
+    def step(model: Any, x: Any) -> Any:
+        model.w = model.w - x
+        return model.w
+
+    model = make(X)
+    with pytest.raises(frit.TracerError, match="assigns to `model.w`.*Return the new value"):
+        step(model, X)
+    assert model.w is X
+
+
+def test_a_changed_container_must_be_returned() -> None:
+    def count(state: Any) -> Any:
+        state["n"] = state["n"] + 1
+        return state
+
+    assert frit.compile(count)({"n": 1})["n"] == 2
+    dropping = frit.compile(lambda state: count(state)["n"] * 2)
+    for f in (dropping, frit.compile(lambda state: dropping(state))):
+        with pytest.raises(frit.TracerError, match=r"assigns to `state\['n'\]`"):
+            f({"n": 1})
+
+
+def test_a_generator_in_an_argument() -> None:
+    f = frit.compile(lambda holder: holder.rng.normal())
+    with pytest.raises(frit.TracerError, match=r"`holder\.rng`.*frit\.random"):
+        f(types.SimpleNamespace(rng=np.random.default_rng(0)))
+
+
+def test_a_bool_is_part_of_the_signature() -> None:
+    f = frit.compile(lambda x, train: x * (2 if train is True else 1), recompile="error")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for train in (True, False, True):
+            assert_array_equal(f(X, train), X * (1 + train))
+            assert_array_equal(frit.compile(lambda x, on=train: f(x, on))(X), X * (1 + train))
+    assert f.stats().compiles == 2
