@@ -82,6 +82,7 @@ def assign(x: Any) -> Any:
         lambda x: np.diff(x, prepend=1),
         lambda x: np.diag(x[0]),
         lambda x: np.polyval([1, 2], x),
+        lambda x: np.convolve(np.append(x, 2), [1, 2]),
         lambda x: np.imag(x),
         assign,
     ],
@@ -251,3 +252,14 @@ def test_files_and_the_command(tmp_path) -> None:
     printed = subprocess.check_output([*command, "run", graph, state, "--target", "cuda:1"])
     assert printed.splitlines()[1:] == [b"0 1 4", b"9 16 25"]
     assert b"cuda:0:    sm_90" in subprocess.check_output([*command, "info"])
+
+
+def test_weak_floats_stay_weak_on_a_gpu() -> None:
+    counts = on_gpu(np.array([1, 2, 4]))
+    step = frit.compile(lambda x, scales, rate: (x * scales * rate, scales / 3, rate / 3))
+    state = on_gpu(), (frit.arange(3) / 7).to_device("cuda"), 0.1
+    for _ in range(2):
+        state = step(*state)
+    assert (state[0].dtype, state[2].item(), step.stats().compiles) == (np.float32, 0.1 / 3 / 3, 1)
+    assert (state[1] * counts.mean() * on_gpu()).dtype == np.float32
+    assert (counts - counts.mean()).tolist() == [1 - 7 / 3, 2 - 7 / 3, 4 - 7 / 3]

@@ -54,6 +54,17 @@ def test_interp_beside_values_that_are_not_finite() -> None:
             assert_array_equal(compiled(x, points, fp), np.interp(x, points, fp), str(fp))
 
 
+def test_no_term_is_made_up_and_no_total_wraps() -> None:
+    kernel, counts = np.array([np.inf, 1, 2]), np.full(3, 2**62)
+    for mode in ("full", "same", "valid"):
+        signal = frit.asarray([1.0, 2, 3, 4])
+        assert_array_equal(
+            np.convolve(signal, kernel, mode), np.convolve([1, 2, 3, 4], kernel, mode)
+        )
+    for mean in (np.mean, np.nanmean, np.average):
+        assert mean(frit.asarray(counts)) == 2.0**62
+
+
 def test_slopes_at_the_edges() -> None:
     by_values = frit.grad(lambda fp: np.interp([-np.inf, 0.25, np.inf], [0, 1], fp).sum())
     assert by_values(frit.ones(2)).tolist() == [1.75, 1.25]

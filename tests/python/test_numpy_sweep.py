@@ -43,7 +43,7 @@ np.matmul(m, [s, 1, 0.1, 2]); np.vecdot(m, v); np.einsum("i,->i", v, s); np.eins
 np.cross(v[:3], [s, 1, 2]); np.linalg.cross(v[:3], v[1:]); np.convolve(v, s); np.convolve(v, v)
 np.correlate(v, [s, 1]); np.polyval([s, 2, 1], v); np.polyval(v, s); np.polyval([3, 2, 1], v)
 np.interp(v, [0, 0.7, 300], [0.1, s, 0.3]); np.interp(s, [0, 1, 2, 5], v); np.sinc(m / 7)
-np.interp(v, [1, 2], [0.1, 0.2], s, 0.7); np.clip(m, 0.1, s); np.clip(m, None, s); np.round(m, 1)
+np.interp(v, [1, 2], [0.1, 0.2], s, 0.7); np.polyval([s], v); np.clip(m, 0.1, s); np.clip(m, None, s); np.round(m, 1)
 np.around(m / 7, 3); np.round(m / 7, -1); np.nan_to_num(m, nan=s); np.isclose(m, s); np.isin(m, s)
 np.isin(v / 10, [0.1, 0.3]); np.searchsorted([0.1, 3, 200], v); np.searchsorted(v[:1], s)
 np.where(m > 2, m, s); np.where(m > 2, s, 0.3); v * np.where(v > 2, 100, s); np.where(e, s, v)

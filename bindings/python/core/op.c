@@ -74,7 +74,11 @@ static PyObject *concrete_results(const OpCall *call, frit_value *value) {
     frit_buffer *buffer = NULL;
     if (trace_evaluate(call->trace, &value, 1, &buffer))
         return raise_failure();
-    return (PyObject *)array_of_buffer(buffer);
+    Array *result = array_of_buffer(buffer);
+    /* What is made of host arrays alone goes where it is needed, as they do. */
+    if (result && call->trace->input_count && !call->trace->device)
+        result->device = NULL;
+    return (PyObject *)result;
 }
 
 static PyObject *op_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names) {

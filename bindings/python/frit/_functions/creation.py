@@ -212,10 +212,11 @@ def linspace(
     if isinstance(start, (int, float)) and isinstance(stop, (int, float)):
         return _new(ops.linspace(_or(dtype, float32), start, stop, num, endpoint), device)
     wanted = np.dtype(_or(dtype, as_array(ops.divide(operand(start), operand(stop))).dtype))
-    last = with_dtype(stop, float64)
-    span = last - with_dtype(start, float64)
-    fractions = ops.reshape(ops.linspace(float64, 0, 1, num, endpoint), (num,) + (1,) * span.ndim)
-    points = ops.where(fractions == 1, last, with_dtype(start, float64) + fractions * span)
+    first, last = (ops.astype(as_array(end), float64) for end in (start, stop))
+    span = last - first
+    fractions = _core.unplace(ops.linspace(float64, 0, 1, num, endpoint))
+    fractions = ops.reshape(fractions, (num,) + (1,) * span.ndim)
+    points = ops.where(fractions == 1, last, first + fractions * span)
     return _new(ops.astype(points if wanted.kind == "f" else ops.floor(points), wanted), device)
 
 

@@ -94,7 +94,7 @@ def _sample(x: Any) -> Any:
     if type(x) in (builtins.bool, int, float):
         return type(x)()
     zero = np.zeros((), _dtype_of(x))
-    return zero.item() if getattr(x, "_is_weak", False) else zero
+    return zero.item() if x is _core.weak_dtype or getattr(x, "_is_weak", False) else zero
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:

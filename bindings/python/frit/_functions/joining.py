@@ -22,7 +22,7 @@ BORDERS = ("edge", "reflect", "symmetric", "wrap")
 
 
 def flattened(x: ArrayLike) -> Array:
-    return ops.reshape(operand(x), -1)
+    return ops.reshape(as_array(x), -1)
 
 
 def concat(arrays: Iterable[ArrayLike], /, *, axis: int | None = 0) -> Array:

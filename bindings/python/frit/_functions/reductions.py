@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from frit import _core
 from frit._core import ops
 from frit._functions.joining import flattened
 from frit._operands import as_array, operand, resolve_axis, with_dtype
@@ -154,7 +153,5 @@ def diff(
     edge = list(x.shape)
     edge[resolve_axis("diff", axis, x.ndim)] = 1
     given = [as_array(piece) for piece in (prepend, x, append) if piece is not None]
-    pieces = [
-        piece if piece.ndim else _core.unplace(ops.broadcast_to(piece, edge)) for piece in given
-    ]
+    pieces = [piece if piece.ndim else ops.broadcast_to(piece, edge) for piece in given]
     return ops.diff(ops.concat(pieces, axis), axis, n)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from frit import _core
 from frit._core import ops
 from frit._functions import creation, dtypes, elementwise, joining, shapes
 from frit._in_place import store
@@ -28,7 +29,7 @@ def float64_by_default(create: Callable[..., Array]) -> Callable[..., Array]:
 def array(x: Any, dtype: DTypeLike | None = None) -> Array:
     """For `like=`, as the next two are. Host floats keep their 64 bits."""
     if dtype is None and isinstance(x, SEQUENCES) and not holds_only_numbers(x):
-        x = stack(map(array, x))
+        x = stack(array(row) if isinstance(row, SEQUENCES) else row for row in x)
     return creation.array(as_array(x) if dtype is None else x, dtype)
 
 
@@ -80,7 +81,7 @@ def concatenate(arrays: Iterable[ArrayLike], axis: int | None = 0) -> Array:
     pieces = operands(*arrays)
     if axis is None:
         dtype = dtypes.result_type(*pieces)
-        pieces = [ops.astype(piece, dtype) for piece in pieces]
+        pieces = [_core.unplace(ops.astype(piece, dtype)) for piece in pieces]
     return joining.concat(pieces, axis=axis)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from frit import _core
 from frit._core import ops
-from frit._devices import beside
 from frit._functions import reductions
 from frit._functions.dtypes import finfo, result_type
 from frit._functions.joining import flattened
@@ -46,7 +46,7 @@ def fmod(a: Any, b: Any) -> Array:
         sign = ops.stop_gradient(ops.copysign(1, a))
         return sign * ops.remainder(sign * a, abs(b))
     rest = ops.remainder(a, b)
-    return ops.where((rest != 0) & (ops.less(a, 0) != ops.less(b, 0)), rest - b, rest)
+    return ops.where((rest != 0) & ((as_array(a) < 0) != (as_array(b) < 0)), rest - b, rest)
 
 
 def heaviside(x: Any, at_zero: Any) -> Array:
@@ -81,7 +81,7 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Array:
     a, b = operands(a, b)
-    y = ops.multiply(b, 1.0)
+    y = as_float(b)
     close = ((abs(y - a) <= atol + rtol * abs(y)) & ops.isfinite(y)) | ops.equal(a, y)
     return close | (ops.isnan(a) & ops.isnan(y)) if equal_nan else close
 
@@ -100,7 +100,7 @@ def nan_to_num(
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: Any = 0) -> Any:
     *choices, chosen = operands(*choicelist, default)
-    chosen = ops.astype(chosen, result_type(*choices, chosen))
+    chosen = ops.astype(as_array(chosen), result_type(*choices, chosen))
     for condition, choice in reversed([*zip(condlist, choices, strict=True)]):
         chosen = ops.where(operand(condition), choice, chosen)
     return chosen
@@ -111,7 +111,7 @@ def nansum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
 
 
 def nanmean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    return nansum(x, axis, keepdims) / ops.count_nonzero(~ops.isnan(x), axis, keepdims)
+    return nansum(as_float(x), axis, keepdims) / ops.count_nonzero(~ops.isnan(x), axis, keepdims)
 
 
 def ptp(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
@@ -146,7 +146,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: int
 
 def polyval(p: Any, x: ArrayLike) -> Array:
     x = as_array(x)
-    total = beside(ops.zeros(x.dtype, x.shape), x)
+    total = ops.where(False, x, False)
     for coefficient in as_array(p):
         total = total * x + coefficient
     return total
@@ -180,9 +180,12 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     margins = {"valid": (0, 0), "same": (v.size // 2, (v.size - 1) // 2), "full": (v.size - 1,) * 2}
     if mode not in margins or not v.size:
         raise ValueError("correlate: needs elements, and a mode of 'valid', 'same' or 'full'")
-    a = ops.pad(a, *margins[mode], False)
-    starts = ops.iota(np.int64, (a.size - v.size + 1, 1), 0)
-    return ops.vecdot(ops.take(a, starts + ops.iota(np.int64, v.size, 0), 0), v, -1)
+    before, after = margins[mode]
+    starts = ops.iota(np.int64, (before + a.size + after - v.size + 1, 1), 0)
+    places = _core.unplace(starts + ops.iota(np.int64, v.size, 0))
+    # Past the ends both factors are 0, as one that is infinite would give NaN.
+    taps = ops.where((before <= places) & (places < before + a.size), v, False)
+    return ops.vecdot(ops.take(ops.pad(a, before, after, False), places, 0), taps, -1)
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:

@@ -45,7 +45,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "fabs": lambda x: ops.abs(numerics.as_float(x)),
     "rint": lambda x: ops.round(numerics.as_float(x)),
     "exp2": lambda x: ops.pow(2, numerics.as_float(x)),
-    "float_power": lambda a, b: ops.pow(ops.astype(a, np.float64), b),
+    "float_power": lambda a, b: ops.pow(ops.astype(as_array(a), np.float64), b),
     "fmax": lambda a, b: ops.where(ops.logical_or(ops.isnan(b), ops.greater_equal(a, b)), a, b),
     "fmin": lambda a, b: ops.where(ops.logical_or(ops.isnan(b), ops.less_equal(a, b)), a, b),
     "divmod": lambda a, b: (ops.floor_divide(a, b), ops.remainder(a, b)),
