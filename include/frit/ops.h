@@ -86,7 +86,7 @@ FRIT_API frit_value *frit_ceil(frit_value *x);
 FRIT_API frit_value *frit_trunc(frit_value *x);
 FRIT_API frit_value *frit_round(frit_value *x);
 
-/* These take integers and bools as float32. */
+/* These give a weak float for integers and bools. */
 FRIT_API frit_value *frit_divide(frit_value *a, frit_value *b);
 FRIT_API frit_value *frit_reciprocal(frit_value *x);
 FRIT_API frit_value *frit_sqrt(frit_value *x);
