@@ -47,7 +47,7 @@ FRIT_API int frit_distributed_local_size(void);
 
 typedef enum frit_reduce_op {
     FRIT_REDUCE_SUM,  /* integers wrap, and bools are counted as int64 */
-    FRIT_REDUCE_MEAN, /* integers and bools are taken as float32 */
+    FRIT_REDUCE_MEAN, /* that of integers and bools is a weak float */
     FRIT_REDUCE_MAX,  /* NaN if any is; ranks that tie share the gradient equally */
 } frit_reduce_op;
 

@@ -296,3 +296,14 @@ def test_a_tensor_may_have_fields_that_the_format_lacks(path):
     extra = {"note": "}", "scale": -1.5e-3, "more": {"a": [None, True, {}], "b": []}}
     write(path, {"a": extra | entry(0, 2, dtype="U8") | {"shape": [2], "last": 1}}, b"\1\2")
     assert frit.load(path)["a"].tolist() == safetensors.numpy.load_file(path)["a"].tolist()
+
+
+def test_a_weak_float_stays_weak(path):
+    tree = {"rates": frit.arange(3) / 10, "wide": frit.asarray(np.zeros(3))}
+    frit.save(path, tree)
+    for loaded in frit.load(path), frit.load(path, like=tree):
+        assert loaded["rates"].tolist() == [0, 0.1, 0.2]
+        assert (loaded["rates"] * frit.ones(3)).dtype == np.float32
+        assert (loaded["wide"] * frit.ones(3)).dtype == np.float64
+    frit.save(path, tree | {"rates": frit.ones(3)})  # as 0.1.0 saved such a value
+    assert frit.load(path, like=tree)["rates"].tolist() == [1, 1, 1]

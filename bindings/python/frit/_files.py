@@ -52,6 +52,13 @@ def _literal(value: Any) -> Outline:
     return ["value", value] if is_plain else ["absent", type(value).__qualname__]
 
 
+def _kind_of(leaf: Any) -> str:
+    """A weak float must come back weak, or it would widen the float32 arrays that it meets."""
+    if type(leaf) in _NUMBERS:
+        return "number"
+    return "weak" if is_array(leaf) and leaf._is_weak and leaf.dtype.kind == "f" else "array"
+
+
 class _Outliner:
     """Takes a tree apart, into its outline and its leaves by name."""
 
@@ -69,7 +76,7 @@ class _Outliner:
             items = [[_literal(key), self._visit(node[key], (*path, key))] for key in node]
             return [cls.__name__, items]
         if (fields := _fields(cls)) is None:
-            return ["number" if cls in _NUMBERS else "array", self._add_leaf(node, path)]
+            return [_kind_of(node), self._add_leaf(node, path)]
         values = {
             name: _literal(getattr(node, name))
             if _is_static(cls, name)
@@ -114,7 +121,7 @@ def _build(outline: Outline, take: Callable[[str, str], Any]) -> Any:
     match outline:
         case ["value", value]:
             return value
-        case ["array" | "number" as kind, str(name)]:
+        case ["array" | "number" | "weak" as kind, str(name)]:
             return take(kind, name)
         case ["absent", str(kind)]:
             raise _Unbuildable(f"a key or static field of type {kind}")
@@ -133,7 +140,10 @@ def _from_outline(path: str, text: str, arrays: dict[str, Array]) -> Any:
     def take(kind: str, name: str) -> Any:
         if name not in arrays:
             raise ValueError(f"it lacks the array {name!r}")
-        return arrays.pop(name).item() if kind == "number" else arrays.pop(name)
+        array = arrays.pop(name)
+        if kind == "number":
+            return array.item()
+        return _core.ops.as_weak(array) if kind == "weak" else array
 
     try:
         version, outline = json.loads(text)
@@ -158,6 +168,8 @@ def _fitted(path: str, name: str, array: Array, like: Any, device: str | None) -
         if array.shape:
             raise ValueError(f"{path} has {name!r} as {_describe(array)}, not as a number")
         return array.item()
+    if _kind_of(like) == "weak" and array.dtype.kind == "f":
+        array = _core.ops.as_weak(array)
     if hasattr(like, "dtype") and _describe(array) != _describe(like):
         raise ValueError(f"{path} has {name!r} as {_describe(array)}, not {_describe(like)}")
     return array.to_device(like.device) if is_array(like) and device is None else array
