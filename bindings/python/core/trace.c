@@ -286,7 +286,10 @@ static PyObject *trace_input(Trace *trace, PyObject *args) {
 
 static PyObject *trace_known_input(Trace *trace, PyObject *operand) {
     frit_buffer *buffer = require_current(trace) ? operand_buffer(operand, false) : NULL;
-    return buffer ? (PyObject *)array_of_value(trace, add_known_input(trace, buffer)) : NULL;
+    Array *array = buffer ? array_of_value(trace, add_known_input(trace, buffer)) : NULL;
+    if (array)
+        array->body = 0; /* an input outlasts the body that first needs it */
+    return (PyObject *)array;
 }
 
 static PyObject *trace_evaluate_operands(Trace *trace, PyObject *sequence) {
