@@ -5,6 +5,7 @@
 
 #include "ir/build.h"
 
+#include <float.h>
 #include <math.h>
 
 static inline Node *negate(Node *x) {
@@ -90,6 +91,15 @@ static inline Node *is_nan(Node *x) {
 /* `x` is a float. */
 static inline Node *is_infinite(Node *x) {
     return equal(absolute(x), build_like(x, INFINITY));
+}
+
+/* `x` is a float. */
+static inline Node *is_finite(Node *x) {
+    return less(absolute(x), build_like(x, INFINITY));
+}
+
+static inline double least_normal(frit_dtype dtype) {
+    return dtype == FRIT_FLOAT32 ? FLT_MIN : DBL_MIN;
 }
 
 /* `x` where `condition` holds, and zero elsewhere. */

@@ -12,13 +12,18 @@
     for (int i = 0; i < count; i++) \
     x->field[i] = (expression)
 
+static double sech2(double x) {
+    double inverse = 1 / cosh(x);
+    return inverse * inverse;
+}
+
 static double (*const unary_functions[OP_COUNT])(double) = {
     [OP_FLOOR] = floor, [OP_CEIL] = ceil,   [OP_TRUNC] = trunc, [OP_ROUND] = nearbyint,
     [OP_EXP] = exp,     [OP_EXPM1] = expm1, [OP_LOG] = log,     [OP_LOG1P] = log1p,
     [OP_LOG2] = log2,   [OP_LOG10] = log10, [OP_SIN] = sin,     [OP_COS] = cos,
     [OP_TAN] = tan,     [OP_ASIN] = asin,   [OP_ACOS] = acos,   [OP_ATAN] = atan,
     [OP_SINH] = sinh,   [OP_COSH] = cosh,   [OP_TANH] = tanh,   [OP_ASINH] = asinh,
-    [OP_ACOSH] = acosh, [OP_ATANH] = atanh, [OP_ERF] = erf,
+    [OP_ACOSH] = acosh, [OP_ATANH] = atanh, [OP_ERF] = erf,     [OP_SECH2] = sech2,
 };
 
 static double (*const binary_functions[OP_COUNT])(double, double) = {

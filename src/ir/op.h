@@ -25,8 +25,8 @@ typedef enum OpClass {
 enum {
     OP_COMMUTES = 1,
     OP_COMPARES = 2, /* the result is bool */
-    OP_MATH = 4,     /* approximated, not correctly rounded; its name is that of libm's function */
-    OP_UNIQUE = 8,   /* never merged with an equal node */
+    OP_MATH = 4, /* approximated, not correctly rounded; named as in libm, which lacks only sech2 */
+    OP_UNIQUE = 8,      /* never merged with an equal node */
     OP_COLLECTIVE = 16, /* its result depends on other ranks */
 };
 

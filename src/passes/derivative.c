@@ -111,8 +111,13 @@ static Node *derive_acos(Node *node, Node **tangents) {
     return negate(derive_asin(node, tangents));
 }
 
+/* A square that overflows is divided by one factor at a time. */
 static Node *derive_atan(Node *node, Node **tangents) {
-    return divide(tangents[0], offset_by(square(node->operands[0]), 1));
+    Node *x = node->operands[0];
+    Node *overflows = is_infinite(square(x));
+    Node *first = build_select(overflows, x, ones_like(x));
+    Node *rest = offset_by(square(one_where(overflows, x)), 1);
+    return divide(divide(tangents[0], first), build_select(overflows, x, rest));
 }
 
 static Node *derive_sinh(Node *node, Node **tangents) {
@@ -123,8 +128,14 @@ static Node *derive_cosh(Node *node, Node **tangents) {
     return multiply(tangents[0], build_unary(OP_SINH, node->operands[0]));
 }
 
+/* 1 - tanh(x)^2 would cancel as tanh saturates. */
 static Node *derive_tanh(Node *node, Node **tangents) {
-    return multiply(tangents[0], one_minus_square(node));
+    return multiply(tangents[0], build_unary(OP_SECH2, node->operands[0]));
+}
+
+static Node *derive_sech2(Node *node, Node **tangents) {
+    Node *y = build_unary(OP_TANH, node->operands[0]);
+    return multiply(tangents[0], multiply(scale(y, -2), node));
 }
 
 static Node *derive_asinh(Node *node, Node **tangents) {
@@ -173,15 +184,23 @@ static Node *derive_rem(Node *node, Node **tangents) {
     return tangent_subtract(tangents[0], tangent_multiply(tangents[1], quotient));
 }
 
-/* At a base of 0, each formula would multiply zero by infinity where the slope is zero. */
+/* Where the slope is zero, each formula would multiply zero by infinity: at a base whose inverse
+ * overflows, and at a base of 0 or infinity. */
 static Node *derive_pow(Node *node, Node **tangents) {
     Node *base = node->operands[0];
     Node *exponent = node->operands[1];
-    Node *safe_base = one_where(both(is_zero(base), is_zero(exponent)), base);
+    Node *is_tiny = less(absolute(base), build_like(base, least_normal(node->type.dtype)));
+    Node *safe_base = one_where(both(is_tiny, is_zero(exponent)), base);
     Node *by_base = multiply(exponent, build_binary(OP_POW, safe_base, offset_by(exponent, -1)));
-    Node *by_exponent = multiply(node, build_unary(OP_LOG, one_where(is_zero(base), base)));
+    Node *is_flat = either(is_zero(base), both(is_zero(node), is_infinite(base)));
+    Node *by_exponent = multiply(node, build_unary(OP_LOG, one_where(is_flat, base)));
     return tangent_add(tangent_multiply(tangents[0], by_base),
                        tangent_multiply(tangents[1], by_exponent));
+}
+
+/* The cosine of the angle between a point at this radius and the axis of its coordinate `x`. */
+static Node *direction(Node *x, Node *radius) {
+    return build_select(is_infinite(x), unit_sign(x), divide(x, radius));
 }
 
 /* Dividing twice by the radius avoids its square, which may overflow. */
@@ -189,15 +208,15 @@ static Node *derive_atan2(Node *node, Node **tangents) {
     Node *y = node->operands[0];
     Node *x = node->operands[1];
     Node *radius = build_binary(OP_HYPOT, y, x);
-    Node *arc = tangent_subtract(tangent_multiply(tangents[0], divide(x, radius)),
-                                 tangent_multiply(tangents[1], divide(y, radius)));
+    Node *arc = tangent_subtract(tangent_multiply(tangents[0], direction(x, radius)),
+                                 tangent_multiply(tangents[1], direction(y, radius)));
     return divide(arc, radius);
 }
 
 static Node *derive_hypot(Node *node, Node **tangents) {
     Node *radius = one_where(is_zero(node), node);
-    return tangent_add(tangent_multiply(tangents[0], divide(node->operands[0], radius)),
-                       tangent_multiply(tangents[1], divide(node->operands[1], radius)));
+    return tangent_add(tangent_multiply(tangents[0], direction(node->operands[0], radius)),
+                       tangent_multiply(tangents[1], direction(node->operands[1], radius)));
 }
 
 static Node *derive_copysign(Node *node, Node **tangents) {
@@ -211,13 +230,13 @@ static Node *is_chosen(Node *x, Node *choice) {
     return either(equal(x, choice), is_nan(x));
 }
 
-/* Operands that tie have half each. */
+/* Operands that tie have half each, and so do two NaNs. */
 static Node *derive_extreme(Node *node, Node **tangents) {
     Node *sum = NULL;
     for (int i = 0; i < 2; i++)
         if (tangents[i])
             sum = tangent_add(sum, masked(is_chosen(node->operands[i], node), tangents[i]));
-    Node *tie = equal(node->operands[0], node->operands[1]);
+    Node *tie = both(is_chosen(node->operands[0], node), is_chosen(node->operands[1], node));
     return multiply(sum, build_select(tie, build_like(node, 0.5), ones_like(node)));
 }
 
@@ -317,6 +336,7 @@ const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_SINH] = derive_sinh,
     [OP_COSH] = derive_cosh,
     [OP_TANH] = derive_tanh,
+    [OP_SECH2] = derive_sech2,
     [OP_ASINH] = derive_asinh,
     [OP_ACOSH] = derive_acosh,
     [OP_ATANH] = derive_atanh,

@@ -183,6 +183,7 @@ static const Known math_cases[] = {
     {OP_SINH, {"float64[2] 0.75 -inf"}, "float64[2] 0.82231673193583 -inf"},
     {OP_COSH, {"float64[2] 0.75 -inf"}, "float64[2] 1.2946832846768448 inf"},
     {OP_TANH, {"float64[2] 0.75 -inf"}, "float64[2] 0.6351489523872873 -1"},
+    {OP_SECH2, {"float64[2] 0.75 -inf"}, "float64[2] 0.5965858082813315 0"},
     {OP_ASINH, {"float64[2] 0.75 -inf"}, "float64[2] 0.6931471805599453 -inf"},
     {OP_ACOSH, {"float64[2] 1.25 -inf"}, "float64[2] 0.6931471805599453 nan"},
     {OP_ATANH, {"float64[2] 0.75 -inf"}, "float64[2] 0.9729550745276566 nan"},

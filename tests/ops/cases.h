@@ -4,6 +4,7 @@
 #define FRIT_TESTS_OPS_CASES_H
 
 #include "base/integer.h"
+#include "ir/build.h"
 #include "ir/interpret.h"
 #include "support/device.h"
 #include "support/dice.h"
@@ -185,6 +186,10 @@ static Node *tensordot(Node *a, Node *b) {
 static Node *gelu_by_erf(Node *x) {
     return frit_gelu(x, false);
 }
+static Node *slope_of_tanh(Node *x) {
+    return build_unary(OP_SECH2, x);
+}
+
 static Node *gelu_by_tanh(Node *x) {
     return frit_gelu(x, true);
 }
@@ -456,6 +461,7 @@ static const Case cases[] = {
     {"softplus", KIND_FLOAT, {{"[3, 5]", -9, 9}}, .unary = frit_softplus},
     {"silu", KIND_FLOAT, {MATRIX}, .unary = frit_silu},
     {"gelu by erf", KIND_FLOAT, {MATRIX}, .unary = gelu_by_erf},
+    {"slope of tanh", KIND_FLOAT, {MATRIX}, .unary = slope_of_tanh},
     {"gelu by tanh", KIND_FLOAT, {MATRIX}, .unary = gelu_by_tanh},
     {"log_sigmoid", KIND_FLOAT, {{"[3, 5]", -9, 9}}, .unary = frit_log_sigmoid},
     {"leaky_relu", KIND_FLOAT, {MATRIX, SHAPED("[5]")}, .binary = frit_leaky_relu},

@@ -7,17 +7,22 @@
 #include "support/rig.h"
 
 #include <criterion/criterion.h>
+#include <fenv.h>
 #include <float.h>
 #include <math.h>
 
 enum { SAMPLES = 1 << 14, LANES = 16, MAX_ULP = 4 };
+
+static long double sech2l(long double x) {
+    return powl(coshl(x), -2);
+}
 
 static long double (*const references[OP_COUNT])(long double) = {
     [OP_EXP] = expl,     [OP_EXPM1] = expm1l, [OP_LOG] = logl,   [OP_LOG1P] = log1pl,
     [OP_LOG2] = log2l,   [OP_LOG10] = log10l, [OP_SIN] = sinl,   [OP_COS] = cosl,
     [OP_TAN] = tanl,     [OP_ASIN] = asinl,   [OP_ACOS] = acosl, [OP_ATAN] = atanl,
     [OP_SINH] = sinhl,   [OP_COSH] = coshl,   [OP_TANH] = tanhl, [OP_ASINH] = asinhl,
-    [OP_ACOSH] = acoshl, [OP_ATANH] = atanhl, [OP_ERF] = erfl,
+    [OP_ACOSH] = acoshl, [OP_ATANH] = atanhl, [OP_ERF] = erfl,   [OP_SECH2] = sech2l,
 };
 
 static long double (*const binary_references[OP_COUNT])(long double, long double) = {
@@ -136,6 +141,7 @@ static void check_accuracy(const Target *target, Op op, frit_dtype dtype, const 
             double y = get(&ys, dtype, i);
             double got = get(&results, dtype, i);
             bool is_flushed = flush && (is_subnormal(dtype, x) || is_subnormal(dtype, y));
+            is_flushed |= op == OP_SECH2 && got == 0 && wanted[i] < 4 * least_normal(dtype);
             if (!is_flushed && !is_close(dtype, got, wanted[i], max_ulp, flush))
                 cr_assert_fail("%s %s(%a, %a) is %a, not %La (%s, flush %d)",
                                frit_dtype_name(dtype), op_table[op].name, x, y, got, wanted[i],
@@ -266,6 +272,23 @@ Test(expand_math, tanh_is_odd_bounded_and_the_identity_near_zero) {
     cr_expect_eq(results.narrow[0], 1e-8F);
     for (int i = 0; i < SAMPLES; i += 2)
         cr_assert(results.narrow[i] <= 1 && results.narrow[i] == -results.narrow[i + 1]);
+}
+
+Test(expand_math, the_exponential_of_a_mask_does_not_underflow) {
+    static const double masks[] = {-INFINITY, -FLT_MAX, -1e9, -1e4};
+    Target target = named_target("cpu");
+    for (frit_dtype dtype = FRIT_FLOAT32; dtype <= FRIT_FLOAT64; dtype++) {
+        for (int i = 0; i < SAMPLES; i++)
+            put(&xs, dtype, i, masks[i % COUNT_OF(masks)]);
+        Rig *rig = rig_new();
+        RigCode code = compile(rig, &target, OP_EXP, dtype, LANES);
+        feclearexcept(FE_ALL_EXCEPT);
+        code(&xs, &ys, &results, SAMPLES);
+        cr_expect(!fetestexcept(FE_UNDERFLOW));
+        for (int i = 0; i < COUNT_OF(masks); i++)
+            cr_expect_eq(get(&results, dtype, i), 0);
+        rig_free(rig);
+    }
 }
 
 Test(expand_math, flushed_subnormals_count_as_zero) {

@@ -115,7 +115,8 @@ static double math_error(Op op, const Expected *a, const Expected *b, const Expe
     double spread = op == OP_SIN || op == OP_COS ? a->errors[i] : y->errors[i];
     if (!isfinite(number(y, i)))
         return y->errors[i];
-    return spread + 6 * precision.epsilon * (fabs(number(y, i)) + spread) + 2 * precision.tiny;
+    double least = (op == OP_SECH2 ? 4 : 2) * precision.tiny;
+    return spread + 6 * precision.epsilon * (fabs(number(y, i)) + spread) + least;
 }
 
 static void bound_elementwise(const Node *node, const Expected *a, const Expected *b, bool flush,

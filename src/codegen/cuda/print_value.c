@@ -157,6 +157,7 @@ static const Form forms[] = {
     {OP_NE, KIND_ANY, "$0 != $1"},
     {OP_LT, KIND_ANY, "$0 < $1"},
     {OP_LE, KIND_ANY, "$0 <= $1"},
+    {OP_SECH2, KIND_FLOAT, "1 / ($N($0) * $N($0))"},
     {OP_SELECT, KIND_ANY, "$0 ? $1 : $2"},
 };
 
@@ -175,6 +176,8 @@ static const char *libm_name(Op op) {
         return "rint";
     case OP_REM:
         return "fmod";
+    case OP_SECH2:
+        return "cosh";
     default:
         return op_table[op].name;
     }

@@ -11,6 +11,8 @@ Inst *expand_math(Function *f, const Target *target, Op op, Inst *const *operand
         return expand_expm1(&m, x);
     case OP_TANH:
         return expand_tanh(&m, x);
+    case OP_SECH2:
+        return expand_sech2(&m, x);
     case OP_SINH:
     case OP_COSH:
         return expand_hyperbolic(&m, op, x);

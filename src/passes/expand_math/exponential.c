@@ -23,16 +23,21 @@ static Exponential split_exponential(const Math *m, Inst *x, int least_exponent)
     return (Exponential){reduced.rest, first, second, x, reduced.count};
 }
 
+/* At this exponent both factors are exactly 0. So the exponential of a mask, such as -inf or -1e9,
+ * does not underflow, which would be slow on some processors. */
+static int vanishing_exponent(const Math *m) {
+    return -2 * m->tables->exponent_bias;
+}
+
 Inst *expand_exp(const Math *m, Inst *x) {
     const MathTables *tables = m->tables;
-    Exponential e = split_exponential(m, x, -tables->exponent_bias - tables->fraction_bits - 2);
+    Exponential e = split_exponential(m, x, vanishing_exponent(m));
     return mul(m, mul(m, one_plus_series(m, &tables->exp, e.rest), e.first), e.second);
 }
 
 Inst *exp_of_pair(const Math *m, Pair x) {
     const MathTables *tables = m->tables;
-    Exponential e =
-        split_exponential(m, x.high, -tables->exponent_bias - tables->fraction_bits - 2);
+    Exponential e = split_exponential(m, x.high, vanishing_exponent(m));
     Inst *low = loop_select(m->f, loop_binary(m->f, OP_EQ, e.clamped, x.high), x.low, number(m, 0));
     Pair r = exact_sum(m, mul_add(m, e.count, number(m, -tables->ln2.terms[0]), e.clamped),
                        mul_add(m, e.count, number(m, -tables->ln2.terms[1]), low));
@@ -52,17 +57,44 @@ Inst *expand_expm1(const Math *m, Inst *x) {
 }
 
 /* With x = n ln(2) / 2 + r, the first part has the tanh (2^n - 1) / (2^n + 1), and the addition
- * formula gives the whole in one division. The result is exactly odd, and never above 1. */
-Inst *expand_tanh(const Math *m, Inst *x) {
-    static const Terms half_ln2 = {1, {M_LN2 / 2}};
-    double limit = (m->tables->fraction_bits + 5) * M_LN2 / 2;
-    Reduction reduced = reduce(m, clamp(m, x, -limit, limit), &half_ln2, m->tables->exponent_bias);
+ * formula gives the whole as one fraction. */
+typedef struct Tanh {
+    Inst *power, *small; /* 2^n and tanh(r) */
+    Inst *numerator, *denominator;
+} Tanh;
+
+/* Within this, 2^n and 2^-n are normal. */
+static double tanh_limit(const Math *m) {
+    return (m->tables->exponent_bias - 0.75) * M_LN2 / 2;
+}
+
+static Tanh split_tanh(const Math *m, Inst *x) {
+    const MathTables *tables = m->tables;
+    Terms half_ln2 = {2, {tables->ln2.terms[0] / 2, tables->ln2.terms[1] / 2}};
+    x = clamp(m, x, -tanh_limit(m), tanh_limit(m));
+    Reduction reduced = reduce(m, x, &half_ln2, tables->exponent_bias);
     Inst *r = reduced.rest;
-    Inst *small = mul(m, r, one_plus_series(m, &m->tables->tanh, mul(m, r, r)));
+    Inst *small = mul(m, r, one_plus_series(m, &tables->tanh, mul(m, r, r)));
     Inst *power = power_of_two(m, reduced.tally);
     Inst *below = neutral_difference(m, power, number(m, 1));
     Inst *above = with_number(m, OP_ADD, power, 1);
-    return divide(m, mul_add(m, above, small, below), mul_add(m, below, small, above));
+    return (Tanh){power, small, mul_add(m, above, small, below), mul_add(m, below, small, above)};
+}
+
+/* The result is exactly odd, and never above 1. */
+Inst *expand_tanh(const Math *m, Inst *x) {
+    Tanh t = split_tanh(m, x);
+    return divide(m, t.numerator, t.denominator);
+}
+
+/* The squares of the denominator and the numerator differ by 4 2^n (1 - tanh(r)^2). Beside a tanh
+ * of the same value, as in a layer that is trained, this adds only a few instructions. */
+Inst *expand_sech2(const Math *m, Inst *x) {
+    Tanh t = split_tanh(m, x);
+    Inst *top = mul_add(m, with_number(m, OP_MUL, t.small, -4), t.small, number(m, 4));
+    Inst *bottom = mul(m, t.denominator, mul(m, t.denominator, invert_power_of_two(m, t.power)));
+    Inst *is_beyond = exceeds(m, magnitude(m, x), tanh_limit(m));
+    return loop_select(m->f, is_beyond, number(m, 0), divide(m, top, bottom));
 }
 
 /* These overflow a little later than expm1 does, and libm covers the gap. */

@@ -12,6 +12,7 @@
 Inst *expand_exp(const Math *m, Inst *x);
 Inst *expand_expm1(const Math *m, Inst *x);
 Inst *expand_tanh(const Math *m, Inst *x);
+Inst *expand_sech2(const Math *m, Inst *x);
 Inst *expand_hyperbolic(const Math *m, Op op, Inst *x);
 Inst *expand_erf(const Math *m, Inst *x);
 /* For float64. It is off by under half an ULP before its last rounding. */
