@@ -42,8 +42,9 @@ static Node *map_argument(const Call *call, Mapping *map, int number, Node *argu
                          "has %" PRId64,
                          map->lanes, axis, number, type_text(&type).chars, type.shape.dims[axis]);
     type.shape = shape_without(&type.shape, 1U << axis);
-    return add_input(call, map, argument, axis) ? region_parameter(map->control.region, type)
-                                                : NULL;
+    if (!add_input(call, map, argument, axis))
+        return NULL;
+    return as_weak_as(region_parameter(map->control.region, type), argument);
 }
 
 frit_region *frit_vmap_begin(frit_graph *graph, int64_t lanes, frit_value **arguments,
@@ -97,15 +98,19 @@ static void batch_results(void *context) {
     Ending *e = context;
     Batch batch = {.arena = &e->arena, .graph = e->call->graph, .lanes = e->map->lanes};
     Batched *values = NEW_ARRAY(&e->arena, Batched, e->lane->outputs.count);
-    batch_graph(&batch, e->lane, e->map->inputs.items, values);
-    for (int i = 0; i < e->lane->outputs.count; i++)
-        e->results[i] = stack_lanes(e, &batch, i, values[i]);
+    map_graph(&batch, e->lane, e->map->inputs.items, values);
+    for (int i = 0; i < e->lane->outputs.count; i++) {
+        Node *stacked = stack_lanes(e, &batch, i, values[i]);
+        e->results[i] = e->axes && e->axes[i] == FRIT_UNMAPPED
+                            ? as_weak_as(stacked, e->results[i])
+                            : as_made_from(stacked, &e->results[i], 1);
+    }
 }
 
 static void end_map(const Call *call, Mapping *map, Node **results, const int *axes, int count) {
     Region *region = map->control.region;
     for (int i = 0; i < count && graph_of("vmap", &results[i], 1); i++)
-        region_output(region, axes && axes[i] == FRIT_UNMAPPED ? results[i] : as_array(results[i]));
+        region_output(region, results[i]);
     NodeVec captures = {0};
     Ending e = {.call = call, .map = map, .results = results, .axes = axes};
     e.lane = region_close(region, &captures);

@@ -33,6 +33,10 @@ typedef struct Batch {
 /* Adds the work of `graph` and its checks, and stores its outputs. */
 void batch_graph(const Batch *outer, const Graph *graph, const Batched *inputs, Batched *outputs);
 
+/* The same for a graph that is no loop's body. If some value in it has no room for another axis,
+ * the lanes take turns in a loop. */
+void map_graph(const Batch *batch, const Graph *graph, const Batched *inputs, Batched *outputs);
+
 /* The value with its lanes on this axis: moved there, or repeated along it. */
 Node *with_lanes(const Batch *batch, Batched value, int axis);
 
