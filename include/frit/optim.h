@@ -13,7 +13,9 @@
 
 typedef struct frit_optimizer frit_optimizer;
 
-/* Hyperparameters are scalars: constants, run-time numbers, or computed, as by a schedule. */
+/* Hyperparameters are scalars: constants, run-time numbers, or computed, as by a schedule. A
+ * velocity or moment that decays below the least normal float becomes 0, so that a long run does
+ * not slow down. */
 
 /* Gradient descent. With a `momentum` of NULL it has no state. Otherwise its state is a velocity
  * for each parameter. */
@@ -34,6 +36,9 @@ FRIT_API frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1
  * Its state is the running mean square of each gradient, then with momentum a velocity for each. */
 FRIT_API frit_optimizer *frit_rmsprop(frit_value *learning_rate, frit_value *decay,
                                       frit_value *epsilon, frit_value *momentum);
+/* The same without momentum, but divides by sqrt(mean square) + epsilon. */
+FRIT_API frit_optimizer *frit_rmsprop_epsilon_outside(frit_value *learning_rate, frit_value *decay,
+                                                      frit_value *epsilon);
 
 /* These have no state, and change the gradients for a later part of a chain. The first scales them
  * all down so that their frit_global_norm is at most `max_norm`. The second adds `weight_decay`
@@ -95,8 +100,8 @@ FRIT_API void frit_optimizer_update(const frit_optimizer *optimizer, frit_value 
 /* The root of the sum of the squares of all elements of at least one array of floats. */
 FRIT_API frit_value *frit_global_norm(frit_value *const *values, int count);
 
-/* Schedules, as optax defines them. `step` counts from 0. If it is a host number, so is the
- * result; otherwise that is float32. No number of steps is negative. */
+/* Schedules, as optax defines them. `step` counts from 0. The result has its type if that is a
+ * float's, and is otherwise weak, as a host number is. No number of steps is negative. */
 
 /* From `first` to `last` over the `steps` that follow `begin`. With no steps it stays at `first`.
  */

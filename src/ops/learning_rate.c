@@ -13,8 +13,7 @@ static Node *position(const Call *call) {
 static Node *as_rate(const Call *call, Node *rate) {
     if (!rate || call->graph->status)
         return NULL;
-    Node *step = call->operands[0];
-    return frit_value_is_weak(step) ? as_weak_as(rate, step) : build_cast(rate, FRIT_FLOAT32);
+    return as_result(call, build_cast(rate, common_float_dtype(call->operands, 1)));
 }
 
 static bool check_span(const Call *call, int64_t steps, int64_t begin) {

@@ -130,7 +130,7 @@ static bool check_models(const Call *call, const frit_optimizer *optimizer, cons
     if (!call_check_list(call, what, models, count))
         return false;
     for (int i = 0; i < count; i++)
-        if (!dtype_is(models[i]->type.dtype, KIND_FLOAT) || frit_value_is_weak(models[i]))
+        if (!dtype_is(models[i]->type.dtype, KIND_FLOAT))
             return call_fail(call, FRIT_ERROR_TYPE, "entry %d of the %s is not an array of floats",
                              i, what) != NULL;
     int wanted = frit_optimizer_state_count(optimizer, count);
@@ -216,9 +216,12 @@ void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *g
         check_state(&call, optimizer, gradients, count, state, state_count) &&
         check_parameters(&call, optimizer, gradients, parameters, count) &&
         call_require(&call, updates || !count, FRIT_ERROR_VALUE, "the list of updates is NULL")) {
-        for (int i = 0; i < count; i++)
-            updates[i] = gradients[i];
-        take_step(&call, optimizer, (Step){count, parameters, updates, state});
+        Node **changes = call_new_list(&call, count);
+        for (int i = 0; changes && i < count; i++)
+            changes[i] = as_array(gradients[i]);
+        take_step(&call, optimizer, (Step){count, parameters, changes, state});
+        for (int i = 0; changes && i < count; i++)
+            updates[i] = as_weak_as(changes[i], gradients[i]);
     }
     if (!call.graph || call.graph->status) {
         clear_list(updates, count);

@@ -48,6 +48,11 @@ struct frit_optimizer {
 
 extern const Method momentum_method, adam_method;
 
+/* A running average, or 0 once it is subnormal. One that is fed zeros would stay subnormal for
+ * good, since its decay rounds to nothing, and would slow every later step. Derivatives pass
+ * through. */
+Node *zero_if_decayed(Node *average);
+
 /* An optimiser of one part. */
 frit_optimizer *optimizer_new(const Method *method, Node *const *settings, int count);
 

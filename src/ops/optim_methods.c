@@ -1,8 +1,10 @@
 /* The step that each optimiser takes. */
 #include "base/integer.h"
 #include "ir/formula.h"
+#include "ir/stand_in.h"
 #include "ops/optim.h"
 #include "ops/promote.h"
+#include "ops/squares.h"
 
 #include <frit/ops.h>
 
@@ -15,8 +17,31 @@ static Node *complement(Node *x) {
     return subtract(ones_like(x), x);
 }
 
+static Node *zero_below(Node *x, Node *least) {
+    return differentiated_as(build_select(less(absolute(x), least), zeros_like(x), x), x);
+}
+
+Node *zero_if_decayed(Node *average) {
+    return zero_below(average, build_like(average, least_normal(frit_value_dtype(average))));
+}
+
 static Node *moving_average(Node *decay, Node *average, Node *sample) {
-    return add(times(decay, average), times(complement(decay), sample));
+    return zero_if_decayed(add(times(decay, average), times(complement(decay), sample)));
+}
+
+/* A sample whose share would be subnormal is taken as 0, before it is squared. */
+static Node *moving_mean_square(Node *decay, Node *average, Node *sample) {
+    Node *least_share = build_like(decay, least_normal(frit_value_dtype(sample)));
+    Node *least = build_unary(OP_SQRT, divide(least_share, complement(decay)));
+    return moving_average(decay, average, square(zero_below(sample, spread_like(least, sample))));
+}
+
+/* The root of a mean square. Its slope at 0 is taken as 0, like that of an absolute value. The
+ * derivative is 0 / 0 there, so it is masked on the way out in either mode. */
+static Node *root(Node *x) {
+    Node *varies = not_equal(x, zeros_like(x));
+    Node *y = build_unary(OP_SQRT, differentiated_as(x, masked(varies, x)));
+    return differentiated_as(y, masked(varies, y));
 }
 
 static Node *or_default(Node *setting, const Node *learning_rate, double usual) {
@@ -40,7 +65,7 @@ static void add_parameters(Node *factor, const Step *step) {
 static void gather_momentum(Node *momentum, Node **velocities, bool looks_ahead, const Step *step) {
     for (int i = 0; i < step->count; i++) {
         Node *push = step->updates[i];
-        velocities[i] = add(times(momentum, velocities[i]), push);
+        velocities[i] = zero_if_decayed(add(times(momentum, velocities[i]), push));
         step->updates[i] = looks_ahead ? add(times(momentum, velocities[i]), push) : velocities[i];
     }
 }
@@ -77,6 +102,13 @@ frit_optimizer *frit_nesterov(frit_value *learning_rate, frit_value *momentum) {
 
 /* ---- Adam ---- */
 
+/* 1 - beta^taken. The power stops falling at about exp(-44), which is too small to tell from 0
+ * here, and far from underflow. */
+static Node *bias_correction(Node *beta, Node *taken) {
+    Node *enough = build_unary(OP_STOP_GRADIENT, divide(build_like(beta, 44), complement(beta)));
+    return complement(build_binary(OP_POW, beta, build_binary(OP_MIN, taken, enough)));
+}
+
 /* With bias corrections c1 and c2, (m / c1) / (sqrt(v / c2) + epsilon) is
  * (sqrt(c2) / c1) * m / (sqrt(v) + epsilon * sqrt(c2)): one root and one division an element. */
 static void step_adam(Node *const *settings, const Step *step) {
@@ -84,8 +116,8 @@ static void step_adam(Node *const *settings, const Step *step) {
     Node *beta2 = settings[2];
     step->state[0] = offset_by(step->state[0], 1);
     Node *taken = build_cast(step->state[0], FRIT_FLOAT64);
-    Node *c1 = complement(build_binary(OP_POW, beta1, taken));
-    Node *root_c2 = build_unary(OP_SQRT, complement(build_binary(OP_POW, beta2, taken)));
+    Node *c1 = bias_correction(beta1, taken);
+    Node *root_c2 = build_unary(OP_SQRT, bias_correction(beta2, taken));
     Node *rate = negate(divide(multiply(settings[0], root_c2), c1));
     Node *epsilon = multiply(settings[3], root_c2);
 
@@ -93,8 +125,8 @@ static void step_adam(Node *const *settings, const Step *step) {
     Node **second = first + step->count;
     for (int i = 0; i < step->count; i++) {
         first[i] = moving_average(beta1, first[i], step->updates[i]);
-        second[i] = moving_average(beta2, second[i], square(step->updates[i]));
-        Node *norm = add(build_unary(OP_SQRT, second[i]), spread_like(epsilon, second[i]));
+        second[i] = moving_mean_square(beta2, second[i], step->updates[i]);
+        Node *norm = add(root(second[i]), spread_like(epsilon, second[i]));
         step->updates[i] = divide(times(rate, first[i]), norm);
     }
 }
@@ -130,13 +162,23 @@ frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1, frit_va
 
 /* ---- RMSProp ---- */
 
-static void step_rmsprop(Node *const *settings, const Step *step) {
+static void divide_by_root_mean_square(Node *const *settings, bool adds_outside, const Step *step) {
     Node **squares = step->state;
     for (int i = 0; i < step->count; i++) {
-        squares[i] = moving_average(settings[1], squares[i], square(step->updates[i]));
-        Node *norm = build_unary(OP_SQRT, add(squares[i], spread_like(settings[2], squares[i])));
+        squares[i] = moving_mean_square(settings[1], squares[i], step->updates[i]);
+        Node *epsilon = spread_like(settings[2], squares[i]);
+        Node *norm = adds_outside ? add(root(squares[i]), epsilon) : root(add(squares[i], epsilon));
         step->updates[i] = divide(step->updates[i], norm);
     }
+}
+
+static void step_rmsprop(Node *const *settings, const Step *step) {
+    divide_by_root_mean_square(settings, false, step);
+    step_sgd(settings, step);
+}
+
+static void step_rmsprop_epsilon_outside(Node *const *settings, const Step *step) {
+    divide_by_root_mean_square(settings, true, step);
     step_sgd(settings, step);
 }
 
@@ -145,39 +187,63 @@ static void step_rmsprop_momentum(Node *const *settings, const Step *step) {
     gather_momentum(settings[3], step->state + step->count, false, step);
 }
 
+/* NULL `momentum` stands for none. */
+static frit_optimizer *new_rmsprop(const Method *method, Node *rate, Node *decay, Node *epsilon,
+                                   Node *momentum) {
+    Node *settings[] = {rate, or_default(decay, rate, 0.9), or_default(epsilon, rate, 1e-8),
+                        momentum};
+    return optimizer_new(method, settings, COUNT_OF(settings) - !momentum);
+}
+
 frit_optimizer *frit_rmsprop(frit_value *learning_rate, frit_value *decay, frit_value *epsilon,
                              frit_value *momentum) {
     static const Method plain = {"rmsprop", step_rmsprop, .slots = 1, .has_rate = true};
     static const Method heavy = {"rmsprop", step_rmsprop_momentum, .slots = 2, .has_rate = true};
-    Node *settings[] = {learning_rate, or_default(decay, learning_rate, 0.9),
-                        or_default(epsilon, learning_rate, 1e-8), momentum};
-    return momentum ? optimizer_new(&heavy, settings, 4) : optimizer_new(&plain, settings, 3);
+    return new_rmsprop(momentum ? &heavy : &plain, learning_rate, decay, epsilon, momentum);
+}
+
+frit_optimizer *frit_rmsprop_epsilon_outside(frit_value *learning_rate, frit_value *decay,
+                                             frit_value *epsilon) {
+    static const Method method = {"rmsprop", step_rmsprop_epsilon_outside, .slots = 1,
+                                  .has_rate = true};
+    return new_rmsprop(&method, learning_rate, decay, epsilon, NULL);
 }
 
 /* ---- Changes to the gradients ---- */
 
-frit_value *frit_global_norm(frit_value *const *values, int count) {
-    Call call = call_begin("global_norm", values, count);
-    if (!call.graph)
-        return NULL;
-    frit_dtype dtype = common_float_dtype(values, count);
-    Node *total = build_scalar(call.graph, dtype, 0);
-    for (int i = 0; i < count; i++) {
-        if (!dtype_is(values[i]->type.dtype, KIND_FLOAT))
-            return call_fail(&call, FRIT_ERROR_TYPE, "entry %d is not an array of floats", i);
-        Node *squares = square(convert(&call, values[i], dtype));
-        total = add(total, frit_sum(squares, FRIT_ALL_AXES, false));
-    }
-    return build_unary(OP_SQRT, total);
+/* Of all the elements of the call's operands. */
+static Squares global_squares(const Call *call) {
+    Node **arrays = call->graph ? call_new_list(call, call->count) : NULL;
+    if (!arrays)
+        return (Squares){0};
+    frit_dtype dtype = common_float_dtype(call->operands, call->count);
+    for (int i = 0; i < call->count; i++)
+        arrays[i] = dtype_is(call->operands[i]->type.dtype, KIND_FLOAT)
+                        ? convert(call, call->operands[i], dtype)
+                        : call_fail(call, FRIT_ERROR_TYPE, "entry %d is not an array of floats", i);
+    return sum_of_squares(arrays, call->count, all_axes(FRIT_MAX_RANK), 0);
 }
 
-/* A norm that is NaN makes every update so. */
+frit_value *frit_global_norm(frit_value *const *values, int count) {
+    Call call = call_begin("global_norm", values, count);
+    Squares squares = global_squares(&call);
+    return as_result(&call, divide(root(squares.total), squares.unit));
+}
+
+/* The norm may be beyond the range of floats, and so may its inverse, so the updates take its unit
+ * first. A norm that is NaN makes every update so. */
 static void step_clip(Node *const *settings, const Step *step) {
     if (!step->count)
         return;
-    Node *norm = build_cast(frit_global_norm(step->updates, step->count), FRIT_FLOAT64);
-    Node *fits = build_binary(OP_LE, norm, settings[0]);
-    scale_updates(build_select(fits, ones_like(norm), divide(settings[0], norm)), step);
+    Call call = call_begin("clip_by_global_norm", step->updates, step->count);
+    Squares squares = global_squares(&call);
+    Node *unit = build_cast(squares.unit, FRIT_FLOAT64);
+    Node *norm = build_cast(root(squares.total), FRIT_FLOAT64);
+    Node *fits = build_binary(OP_LE, divide(norm, unit), settings[0]);
+    Node *one = ones_like(norm);
+    scale_updates(build_select(fits, one, unit), step);
+    scale_updates(divide(build_select(fits, one, settings[0]), build_select(fits, one, norm)),
+                  step);
 }
 
 frit_optimizer *frit_clip_by_global_norm(frit_value *max_norm) {

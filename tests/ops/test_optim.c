@@ -103,6 +103,17 @@ Test(optim, clipping_passes_zeros_and_nan_on) {
     EXPECT_TYPE(changes[0], "float32[1]");
 }
 
+Test(optim, rmsprop_may_add_epsilon_outside_the_root) {
+    frit_optimizer *rmsprop = frit_rmsprop_epsilon_outside(
+        frit_float(graph, 0.5), frit_float(graph, 0.75), frit_float(graph, 1));
+    frit_value *change = DOUBLES(2, -6);
+    frit_value *squares = NULL;
+    frit_optimizer_init(rmsprop, &change, 1, &squares, 1);
+    frit_optimizer_update(rmsprop, &change, NULL, 1, &change, &squares, 1);
+    EXPECT(squares, 1, 9);
+    EXPECT(change, -0.5, 0.75);
+}
+
 Test(optim, schedules) {
     frit_value *steps = INTS(0, 2, 4, 6, 9);
     EXPECT(frit_linear_schedule(steps, 1, 3, 4, 2), 1, 1, 2, 3, 3);
@@ -111,7 +122,8 @@ Test(optim, schedules) {
     EXPECT(frit_warmup_cosine_schedule(steps, 1, 4, 0, 2, 6), 1, 4, 2, 0, 0);
     EXPECT(frit_piecewise_schedule(steps, 1, (int64_t[]){6, 2}, (double[]){3, 2}, 2), 1, 2, 2, 6,
            6);
-    EXPECT_TYPE(frit_cosine_schedule(steps, 3, 1, 4), "float32[5]");
+    EXPECT_TYPE(frit_cosine_schedule(FLOATS(0, 2), 3, 1, 4), "float32[2]");
+    cr_expect(frit_value_is_weak(frit_cosine_schedule(steps, 3, 1, 4)));
     cr_expect(frit_value_is_weak(frit_cosine_schedule(frit_int(graph, 1), 3, 1, 4)));
     EXPECT_REFUSED(frit_linear_schedule(steps, 1, 0, -1, 0), FRIT_ERROR_VALUE, "negative");
     EXPECT_REFUSED(frit_exponential_schedule(steps, 1, 0, 1, 0, false), FRIT_ERROR_VALUE,

@@ -38,6 +38,8 @@ OPTIMIZERS = {
     "tuned adam": lambda xp: xp.adam(falling(xp), b1=0.5, b2=0.75, eps=0.1),
     "adamw": lambda xp: xp.adamw(falling(xp), weight_decay=0.5),
     "masked adamw": lambda xp: xp.adamw(0.05, weight_decay=2.0, mask={"w": True, "b": False}),
+    "scheduled decay": lambda xp: xp.adamw(0.05, weight_decay=xp.linear_schedule(2.0, 0.0, 7.5)),
+    "scheduled penalty": lambda xp: xp.chain(xp.add_decayed_weights(falling(xp)), xp.sgd(0.03)),
     "rmsprop": lambda xp: xp.rmsprop(0.02),
     "tuned rmsprop": lambda xp: xp.rmsprop(falling(xp), 0.7, 0.1, momentum=0.6),
     "chain": lambda xp: xp.chain(
@@ -77,6 +79,12 @@ def test_schedules() -> None:
             falling(xp),
             xp.piecewise_constant_schedule(2.0, {6: 0.1, 3: 0.5}),
             xp.join_schedules([xp.constant_schedule(1.0), falling(xp)], [4]),
+            xp.linear_schedule(1.0, 0.1, 4.5, 1.25),
+            xp.exponential_decay(2.0, 2.5, 0.5, 0.5, staircase=True),
+            xp.cosine_decay_schedule(3.0, 7.5),
+            xp.warmup_cosine_decay_schedule(0.0, 2.0, 0.3 * 11, 11.0),
+            xp.piecewise_constant_schedule(2.0, {6.0: 0.1, 3.5: 0.5}),
+            xp.join_schedules([xp.constant_schedule(1.0), falling(xp)], [2.5]),
         ]
         return [schedule(count) + 0.0 * count for schedule in schedules]
 
@@ -84,6 +92,22 @@ def test_schedules() -> None:
     expected = np.array(jax.jit(lambda counts: rates(optax, counts))(counts))
     np.testing.assert_allclose(rates(optim, frit.asarray(counts)), expected, 1e-5, 1e-7)
     np.testing.assert_allclose([float(rate) for rate in rates(optim, 5)], expected[:, 5], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [("sgd", "momentum"), ("adam", "b1"), ("adam", "eps"), ("rmsprop", "decay")],
+)
+def test_any_setting_may_be_a_schedule(name: str, setting: str) -> None:
+    def train(xp: Any, make: Any) -> Any:
+        optimizer = make(0.01, **{setting: xp.linear_schedule(0.9, 0.5, 3)})
+        params, state = START, optimizer.init(START)
+        for _ in range(4):
+            params, state = step(xp, optimizer, params, state)
+        return params["w"]
+
+    expected = train(optax, optax.inject_hyperparams(getattr(optax, name)))
+    np.testing.assert_allclose(train(optim, getattr(optim, name)), expected, atol=1e-5)
 
 
 def test_a_parameter_that_is_a_host_number_decays() -> None:

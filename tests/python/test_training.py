@@ -92,6 +92,7 @@ def test_random_numbers_are_those_of_jax() -> None:
         key = random.key(seed)
         return [
             random.split(key),
+            random.split(key, (2, 1)),
             random.fold_in(key, 7),
             random.bits(key, (2,)),
             random.bernoulli(key, 0.6, (4,)),
@@ -101,6 +102,7 @@ def test_random_numbers_are_those_of_jax() -> None:
 
     expected = [
         [[1832780943, 270669613], [64467757, 2916123636]],
+        [[[1832780943, 270669613]], [[64467757, 2916123636]]],
         [2547012911, 1371500959],
         [2098992034, 2919706841],
         [True, False, False, True],

@@ -5,8 +5,8 @@
     updates, state = optimizer.update(grads, state, params)
     params = frit.optim.apply_updates(params, updates)
 
-Parameters are any tree of float arrays. A hyperparameter is a scalar, and may be traced. A learning
-rate may also be a schedule: a function of the number of steps taken.
+Parameters are any tree of float arrays. A hyperparameter is a scalar, and may be traced. Any but
+`max_norm` may also be a schedule: a function of the number of steps taken.
 """
 
 from __future__ import annotations
@@ -32,15 +32,15 @@ from frit._schedules import (
 from frit._types import Array, ArrayLike
 
 __all__ = [
-    "AdamState", "GradientTransformation", "RmsPropState", "Schedule", "SgdState", "adam", "adamw",
-    "add_decayed_weights", "apply_updates", "chain", "clip_by_global_norm", "constant_schedule",
-    "cosine_decay_schedule", "exponential_decay", "global_norm", "join_schedules",
-    "linear_schedule", "piecewise_constant_schedule", "rmsprop", "sgd",
-    "warmup_cosine_decay_schedule",
+    "AdamState", "GradientTransformation", "RmsPropState", "Schedule", "SgdState",
+    "WeightDecayState", "adam", "adamw", "add_decayed_weights", "apply_updates", "chain",
+    "clip_by_global_norm", "constant_schedule", "cosine_decay_schedule", "exponential_decay",
+    "global_norm", "join_schedules", "linear_schedule", "piecewise_constant_schedule", "rmsprop",
+    "sgd", "warmup_cosine_decay_schedule",
 ]  # fmt: skip
 
 Tree = TypeVar("Tree")
-LearningRate: TypeAlias = "ArrayLike | Schedule"
+Setting: TypeAlias = ArrayLike | Schedule
 
 
 class Update(Protocol):
@@ -75,6 +75,10 @@ class RmsPropState(NamedTuple):
     velocity: Any  # None without momentum
 
 
+class WeightDecayState(NamedTuple):
+    count: Array | None  # type: ignore[assignment]
+
+
 def _no_steps(params: Any) -> Array:
     device = next((as_array(leaf).device for leaf in tree.leaves(params)), None)
     return zeros((), dtype=int64, device=device)
@@ -94,12 +98,15 @@ def _rebuild(updates: Tree, state: Any, leaves: Sequence[Array]) -> tuple[Tree, 
     return pair
 
 
-def _rate(learning_rate: LearningRate, state: Any) -> ArrayLike:
-    if not callable(learning_rate):
-        return learning_rate
-    if state.count is None:
+def _first_count(params: Any, *settings: Setting | None) -> Array | None:
+    return _no_steps(params) if any(map(callable, settings)) else None
+
+
+def _now(count: Array | None, *settings: Setting | None) -> list[Any]:
+    """Each setting as it is once `count` steps have been taken."""
+    if count is None and any(map(callable, settings)):
         raise ValueError("a schedule needs a count of steps, but this state was made without one")
-    return learning_rate(state.count)
+    return [setting(count) if callable(setting) else setting for setting in settings]
 
 
 def _counted(updates: Tree, state: Any, results: list[Array]) -> tuple[Tree, Any]:
@@ -119,18 +126,18 @@ def _decayed(updates: Any, params: Any, mask: Any) -> list[Any]:
 
 
 def sgd(
-    learning_rate: LearningRate, momentum: ArrayLike | None = None, nesterov: bool = False
+    learning_rate: Setting, momentum: Setting | None = None, nesterov: bool = False
 ) -> GradientTransformation:
     """Gradient descent, with or without momentum."""
     op = ops.nesterov if nesterov and momentum is not None else ops.sgd
 
     def init(params: Any) -> SgdState:
-        count = _no_steps(params) if callable(learning_rate) else None
+        count = _first_count(params, learning_rate, momentum)
         return SgdState(count, None if momentum is None else _zeros(params))
 
     def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, SgdState]:
         slots = [] if momentum is None else _aligned_leaves(updates, state.velocity)
-        results = op(tree.leaves(updates), slots, [], _rate(learning_rate, state), momentum)
+        results = op(tree.leaves(updates), slots, [], *_now(state.count, learning_rate, momentum))
         return _counted(updates, state, results)
 
     return GradientTransformation(init, update)
@@ -145,25 +152,25 @@ def _adam_leaves(updates: Any, state: AdamState) -> tuple[list[Any], list[Any]]:
 
 
 def adam(
-    learning_rate: LearningRate, b1: ArrayLike = 0.9, b2: ArrayLike = 0.999, eps: ArrayLike = 1e-8
+    learning_rate: Setting, b1: Setting = 0.9, b2: Setting = 0.999, eps: Setting = 1e-8
 ) -> GradientTransformation:
     """Adam, with bias correction."""
 
     def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, AdamState]:
-        rate = _rate(learning_rate, state)
-        results = ops.adam(*_adam_leaves(updates, state), [], rate, b1, b2, eps)
+        settings = _now(state.count, learning_rate, b1, b2, eps)
+        results = ops.adam(*_adam_leaves(updates, state), [], *settings)
         return _rebuild(updates, state, results)
 
     return GradientTransformation(_init_adam, update)
 
 
 def adamw(
-    learning_rate: LearningRate,
-    b1: ArrayLike = 0.9,
-    b2: ArrayLike = 0.999,
-    eps: ArrayLike = 1e-8,
+    learning_rate: Setting,
+    b1: Setting = 0.9,
+    b2: Setting = 0.999,
+    eps: Setting = 1e-8,
     *,
-    weight_decay: ArrayLike = 1e-4,
+    weight_decay: Setting = 1e-4,
     mask: Any = None,
 ) -> GradientTransformation:
     """Adam that also takes learning_rate * weight_decay of each parameter away.
@@ -172,30 +179,31 @@ def adamw(
     """
 
     def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, AdamState]:
-        rate, decayed = _rate(learning_rate, state), _decayed(updates, params, mask)
-        results = ops.adamw(*_adam_leaves(updates, state), decayed, rate, b1, b2, eps, weight_decay)
+        settings = _now(state.count, learning_rate, b1, b2, eps, weight_decay)
+        decayed = _decayed(updates, params, mask)
+        results = ops.adamw(*_adam_leaves(updates, state), decayed, *settings)
         return _rebuild(updates, state, results)
 
     return GradientTransformation(_init_adam, update)
 
 
 def rmsprop(
-    learning_rate: LearningRate,
-    decay: ArrayLike = 0.9,
-    eps: ArrayLike = 1e-8,
+    learning_rate: Setting,
+    decay: Setting = 0.9,
+    eps: Setting = 1e-8,
     *,
-    momentum: ArrayLike | None = None,
+    momentum: Setting | None = None,
 ) -> GradientTransformation:
     """Divides each gradient by sqrt(its running mean square + eps)."""
 
     def init(params: Any) -> RmsPropState:
-        count = _no_steps(params) if callable(learning_rate) else None
+        count = _first_count(params, learning_rate, decay, eps, momentum)
         return RmsPropState(count, _zeros(params), None if momentum is None else _zeros(params))
 
     def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, RmsPropState]:
         slots = _aligned_leaves(updates, state.nu, *([] if momentum is None else [state.velocity]))
-        rate = _rate(learning_rate, state)
-        results = ops.rmsprop(tree.leaves(updates), slots, [], rate, decay, eps, momentum)
+        settings = _now(state.count, learning_rate, decay, eps, momentum)
+        results = ops.rmsprop(tree.leaves(updates), slots, [], *settings)
         return _counted(updates, state, results)
 
     return GradientTransformation(init, update)
@@ -212,15 +220,19 @@ def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
     return GradientTransformation(lambda params: (), update)
 
 
-def add_decayed_weights(weight_decay: ArrayLike = 0.0, mask: Any = None) -> GradientTransformation:
+def add_decayed_weights(weight_decay: Setting = 0.0, mask: Any = None) -> GradientTransformation:
     """Adds `weight_decay` times each parameter to its gradient. `mask` is as for adamw."""
 
-    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, tuple[()]]:
-        decayed = _decayed(updates, params, mask)
-        results = ops.add_decayed_weights(tree.leaves(updates), [], decayed, weight_decay)
-        return _rebuild(updates, (), results)
+    def init(params: Any) -> WeightDecayState | tuple[()]:
+        return WeightDecayState(_no_steps(params)) if callable(weight_decay) else ()
 
-    return GradientTransformation(lambda params: (), update)
+    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, Any]:
+        counted = WeightDecayState(state[0] if state else None)
+        decayed, settings = _decayed(updates, params, mask), _now(counted.count, weight_decay)
+        results = ops.add_decayed_weights(tree.leaves(updates), [], decayed, *settings)
+        return _counted(updates, counted, results) if state else _rebuild(updates, (), results)
+
+    return GradientTransformation(init, update)
 
 
 def chain(*parts: GradientTransformation) -> GradientTransformation:

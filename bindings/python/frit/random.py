@@ -6,6 +6,8 @@ draw, with `split` or `fold_in`.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from frit._core import ops
@@ -35,9 +37,10 @@ def key(seed: ArrayLike) -> Array:
 PRNGKey = key
 
 
-def split(key: ArrayLike, num: int = 2) -> Array:
-    """`num` new keys, as the rows of one array."""
-    return ops.random_split(key, num)
+def split(key: ArrayLike, num: Shape = 2) -> Array:
+    """New keys, as the rows of one array: `num` of them, or so many along each of its axes."""
+    shape = np.broadcast_shapes(num)
+    return ops.reshape(ops.random_split(key, math.prod(shape)), (*shape, 2))
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:

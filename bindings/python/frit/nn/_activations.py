@@ -1,4 +1,4 @@
-"""Activations. All but relu take integers and bools as float32."""
+"""Activations. All but relu give weak floats for integers and bools."""
 
 from __future__ import annotations
 

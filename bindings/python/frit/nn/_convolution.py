@@ -13,7 +13,7 @@ from frit._core import ops
 from frit._operands import SEQUENCES, as_array, as_tuple, operand, operands
 from frit._types import Array, ArrayLike, Shape
 
-Padding: TypeAlias = "str | int | Sequence[int | Sequence[int]]"
+Padding: TypeAlias = str | int | Sequence[int | Sequence[int]]
 
 
 class _Call(NamedTuple):
