@@ -47,7 +47,7 @@ FRIT_API frit_value *frit_conv_transpose(frit_value *x, frit_value *filter,
  * of the greatest elements. */
 FRIT_API frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window *window);
 
-/* Integers are taken as float32. `count_include_pad` averages padding in as zeros; otherwise the
+/* Integers give a weak float. `count_include_pad` averages padding in as zeros; otherwise the
  * mean is over the elements of the image, and NaN for a window that has none. */
 FRIT_API frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window *window,
                                    bool count_include_pad);

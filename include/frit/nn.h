@@ -11,7 +11,7 @@
 /* NaN stays NaN. The gradient at 0 is 0. */
 FRIT_API frit_value *frit_relu(frit_value *x);
 
-/* From here on, integers and bools are taken as float32. */
+/* From here on, integers and bools give weak floats. */
 FRIT_API frit_value *frit_sigmoid(frit_value *x);
 FRIT_API frit_value *frit_log_sigmoid(frit_value *x);
 FRIT_API frit_value *frit_softplus(frit_value *x);
@@ -80,8 +80,9 @@ typedef struct frit_attention_options {
  *     key    [batch, keys, key heads, depth]       result [batch, queries, heads, value depth]
  *
  * All may lack the batch axis. Each key head serves a run of heads / key heads query heads. A query
- * that sees no key, or whose scores are all -inf, gives zeros. Memory grows linearly with the
- * lengths, in derivatives too. */
+ * that sees no key, or whose scores are all -inf, gives zeros. Keys and values that a query does
+ * not see cannot change its result, even if they are NaN; a bias of -inf hides them too. Memory
+ * grows linearly with the lengths, in derivatives too. */
 FRIT_API frit_value *frit_dot_product_attention(frit_value *query, frit_value *key,
                                                 frit_value *value,
                                                 const frit_attention_options *options);

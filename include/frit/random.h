@@ -27,7 +27,7 @@ FRIT_API frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit
                                          frit_value *low, frit_value *high);
 /* Floats of mean 0 and variance 1. */
 FRIT_API frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape shape);
-/* The same, but only those between `low` and `high`, which should be within about 5 of zero. */
+/* The same, but only those between `low` and `high`, however far out they are. */
 FRIT_API frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype,
                                                   frit_shape shape, frit_value *low,
                                                   frit_value *high);

@@ -1,13 +1,49 @@
 /* Elementwise activations. */
 #include "ir/formula.h"
+#include "ir/stand_in.h"
 #include "ops/composite.h"
 #include "ops/elementwise.h"
+#include "ops/gaussian.h"
 #include "passes/autodiff.h"
 
 #include <frit/nn.h>
 
+/* exp(-|x|), which cannot overflow. */
+static Node *decay(Node *x) {
+    return build_unary(OP_EXP, negate(absolute(x)));
+}
+
+/* sigmoid(|x|) and sigmoid(-|x|). Neither is taken from the other, which would cancel. */
+typedef struct Shares {
+    Node *greater, *lesser;
+} Shares;
+
+static Shares shares_of(Node *x) {
+    Node *greater = divide(ones_like(x), offset_by(decay(x), 1));
+    return (Shares){greater, multiply(greater, decay(x))};
+}
+
 static Node *sigmoid(Node *x) {
-    return compose_sigmoid(&x);
+    Shares shares = shares_of(x);
+    return build_composite(&sigmoid_rule,
+                           build_select(is_negative(x), shares.lesser, shares.greater), &x, 1);
+}
+
+/* `y` is sigmoid(x). */
+static Node *sigmoid_slope(Node *x, Node *y) {
+    Shares shares = shares_of(x);
+    return differentiated_as(multiply(shares.greater, shares.lesser),
+                             multiply(y, subtract(ones_like(y), y)));
+}
+
+static Node *derive_sigmoid(Node *node, Node *const *tangents) {
+    return tangent_multiply(tangents[1], sigmoid_slope(node->operands[1], node));
+}
+
+const CompositeRule sigmoid_rule = {"sigmoid", 1, derive_sigmoid, NULL};
+
+Node *compose_sigmoid(Node *const *x) {
+    return sigmoid(x[0]);
 }
 
 /* It tests the result, which the next layer needs anyway, so the operand need not be stored. */
@@ -30,7 +66,7 @@ static Node *derive_softplus(Node *node, Node *const *tangents) {
 const CompositeRule softplus_rule = {"softplus", 1, derive_softplus, NULL};
 
 static Node *compose_softplus(Node *const *x) {
-    Node *bend = build_unary(OP_LOG1P, build_unary(OP_EXP, negate(absolute(x[0]))));
+    Node *bend = build_unary(OP_LOG1P, decay(x[0]));
     return build_composite(&softplus_rule, add(build_binary(OP_MAX, x[0], zeros_like(x[0])), bend),
                            x, 1);
 }
@@ -39,61 +75,71 @@ static Node *compose_log_sigmoid(Node *const *x) {
     return negate(compose_softplus((Node *[]){negate(x[0])}));
 }
 
-/* The rules of SiLU and GELU multiply the tangent by one slope, so that a gradient need keep only
- * that array. This is the slope of x sigmoid(u). `rate` is that of u, and is unused if u is x. */
-static Node *gated_slope(Node *u, Node *x, Node *rate) {
+/* SiLU and GELU are x times a gate. Their rules multiply the tangent by one slope, so that a
+ * gradient need keep only that array.
+ *
+ * This far from 0 every gate is 0 or 1, even in float64. Formulas take x no further where they can,
+ * or they would multiply that 0 by an infinity. */
+enum { SATURATED = 1000 };
+
+static Node *bounded_below(Node *x) {
+    return build_binary(OP_MAX, x, build_like(x, -SATURATED));
+}
+
+static Node *bounded(Node *x) {
+    return build_binary(OP_MIN, bounded_below(x), build_like(x, SATURATED));
+}
+
+static Node *gated(const CompositeRule *rule, Node *x, Node *gate) {
+    return build_composite(rule, multiply(bounded_below(x), gate), &x, 1);
+}
+
+/* The slope of x sigmoid(u). `leverage` is x times the slope of u. */
+static Node *gated_slope(Node *u, Node *leverage) {
     Node *gate = sigmoid(u);
-    Node *bend = multiply(multiply(gate, subtract(ones_like(gate), gate)), x);
-    return add(gate, u == x ? bend : multiply(bend, rate));
+    return add(gate, multiply(sigmoid_slope(u, gate), leverage));
 }
 
 static Node *derive_silu(Node *node, Node *const *tangents) {
-    return tangent_multiply(tangents[1], gated_slope(node->operands[1], node->operands[1], NULL));
+    Node *x = node->operands[1];
+    return tangent_multiply(tangents[1], gated_slope(x, bounded(x)));
 }
 
 const CompositeRule silu_rule = {"silu", 1, derive_silu, NULL};
 
 static Node *compose_silu(Node *const *x) {
-    return build_composite(&silu_rule, multiply(x[0], sigmoid(x[0])), x, 1);
-}
-
-static Node *twice_normal_cdf(Node *x) {
-    return offset_by(build_unary(OP_ERF, scale(x, M_SQRT1_2)), 1);
+    return gated(&silu_rule, x[0], sigmoid(x[0]));
 }
 
 static Node *derive_gelu_erf(Node *node, Node *const *tangents) {
-    Node *x = node->operands[1];
-    Node *bell = build_unary(OP_EXP, scale(square(x), -0.5));
-    Node *slope = add(twice_normal_cdf(x), multiply(scale(x, M_2_SQRTPI * M_SQRT1_2), bell));
-    return tangent_multiply(tangents[1], scale(slope, 0.5));
+    Node *x = bounded(node->operands[1]);
+    return tangent_multiply(tangents[1], add(normal_cdf(x), multiply(x, normal_density(x))));
 }
 
 const CompositeRule gelu_erf_rule = {"gelu_erf", 1, derive_gelu_erf, NULL};
 
 static Node *compose_gelu_erf(Node *const *x) {
-    return build_composite(&gelu_erf_rule, multiply(scale(x[0], 0.5), twice_normal_cdf(x[0])), x,
-                           1);
+    return gated(&gelu_erf_rule, x[0], normal_cdf(bounded(x[0])));
 }
 
-/* With a `power` of 1, x times this is twice the argument of GELU's tanh; with 3, it is the slope
+/* With a `power` of 1, this is twice the argument of GELU's tanh; with 3, it is x times the slope
  * of that. */
-static Node *gelu_quadratic(Node *x, double power) {
+static Node *gelu_cubic(Node *x, double power) {
     double slope = M_SQRT2 * M_2_SQRTPI;
-    return offset_by(scale(square(x), power * 0.044715 * slope), slope);
+    x = bounded(x);
+    return multiply(x, offset_by(scale(square(x), power * 0.044715 * slope), slope));
 }
 
 static Node *derive_gelu_tanh(Node *node, Node *const *tangents) {
     Node *x = node->operands[1];
-    Node *slope = gated_slope(multiply(x, gelu_quadratic(x, 1)), x, gelu_quadratic(x, 3));
-    return tangent_multiply(tangents[1], slope);
+    return tangent_multiply(tangents[1], gated_slope(gelu_cubic(x, 1), gelu_cubic(x, 3)));
 }
 
 const CompositeRule gelu_tanh_rule = {"gelu_tanh", 1, derive_gelu_tanh, NULL};
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel for negative u. */
 static Node *compose_gelu_tanh(Node *const *x) {
-    return build_composite(&gelu_tanh_rule,
-                           multiply(x[0], sigmoid(multiply(x[0], gelu_quadratic(x[0], 1)))), x, 1);
+    return gated(&gelu_tanh_rule, x[0], sigmoid(gelu_cubic(x[0], 1)));
 }
 
 static Node *activate(const char *name, Promotion promotion, Composition compose, Node *x) {
@@ -124,8 +170,10 @@ frit_value *frit_gelu(frit_value *x, bool approximate) {
     return activate("gelu", PROMOTE_FLOAT, approximate ? compose_gelu_tanh : compose_gelu_erf, x);
 }
 
+/* The product is fed zeros where it is not chosen, or an infinity would reach the gradient. */
 static Node *compose_leaky_relu(Node *const *x) {
-    return build_select(is_negative(x[0]), multiply(x[1], x[0]), x[0]);
+    Node *negative = is_negative(x[0]);
+    return build_select(negative, multiply(x[1], masked(negative, x[0])), x[0]);
 }
 
 frit_value *frit_leaky_relu(frit_value *x, frit_value *slope) {

@@ -123,18 +123,6 @@ Node *compose_nextafter(Node *const *x) {
     return build_select(either(is_nan(x[0]), is_nan(x[1])), build_like(result, NAN), result);
 }
 
-static Node *derive_sigmoid(Node *node, Node *const *tangents) {
-    return tangent_multiply(tangents[1], multiply(node, subtract(ones_like(node), node)));
-}
-
-const CompositeRule sigmoid_rule = {"sigmoid", 1, derive_sigmoid, NULL};
-
-/* Where the exponential overflows, the result is below the least normal float anyway. */
-Node *compose_sigmoid(Node *const *x) {
-    Node *value = divide(ones_like(x[0]), offset_by(build_unary(OP_EXP, negate(x[0])), 1));
-    return build_composite(&sigmoid_rule, value, x, 1);
-}
-
 /* a - b, but 0 for equal infinities. */
 static Node *gap_between(Node *a, Node *b) {
     return build_select(both(equal(a, b), is_infinite(a)), zeros_like(a), subtract(a, b));

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "ir/formula.h"
 #include "ir/layout.h"
+#include "ir/stand_in.h"
 #include "ops/promote.h"
 #include "ops/softmax.h"
 
@@ -55,11 +56,16 @@ static Node *key_positions(const Attention *a, const Node *bound) {
     return offset_by(build_iota(bound->graph, type, 0), (double)a->first_key);
 }
 
-/* NULL if every query sees every key. */
+/* NULL if every query sees every key. A bias of -inf hides a key as a mask does. */
 static Node *visible(const Attention *a, Shape shape) {
     Node *first = a->parts[FIRST_KEY];
     Node *last = a->parts[LAST_KEY];
     Node *seen = build_broadcast(a->parts[MASK], shape);
+    if (a->parts[BIAS]) {
+        Node *bias = a->parts[BIAS];
+        seen = both_or_second(seen,
+                              build_broadcast(not_equal(bias, build_like(bias, -INFINITY)), shape));
+    }
     if (first)
         seen = both_or_second(seen, at_most(first, key_positions(a, first), shape));
     if (last)
@@ -68,24 +74,54 @@ static Node *visible(const Attention *a, Shape shape) {
 }
 
 static Node *for_each_head(Node *shared, const Node *queries) {
-    Shape shape = shared->type.shape;
-    shape.dims[GROUP] = extent(queries, GROUP);
+    Shape shape = frit_value_shape(shared);
+    shape.dims[GROUP] = frit_value_shape(queries).dims[GROUP];
     return build_broadcast(shared, shape);
+}
+
+static Node *scaled_products(const Attention *a, Node *queries, Node *keys) {
+    Node *products = build_dot(queries, build_matrix_transpose(for_each_head(keys, queries)));
+    return multiply(products, build_broadcast(a->scale, frit_value_shape(products)));
+}
+
+/* What a query does not see has a weight of 0, but 0 times NaN or an infinity is NaN. So products
+ * with weights, and with their derivatives, take this in place of their other factor. */
+static Node *finite_part(Node *x) {
+    return differentiated_as(masked(is_finite(x), x), x);
+}
+
+/* Adds what finite_part took from the values, for each query that sees some of it. */
+static Node *restore_non_finite(Node *result, Node *values, Node *seen) {
+    Shape shape = frit_value_shape(result);
+    Node *is_taken = build_unary(OP_NOT, is_finite(values));
+    Node *taken = build_reduce(OP_ADD, masked(is_taken, values), 1U << ROWS);
+    Node *by_key =
+        keep_axes(build_reduce(OP_MAX, is_taken, 1U << COLUMNS), values->type.shape, 1U << COLUMNS);
+    Node *meets = both(seen, build_broadcast(build_matrix_transpose(by_key), seen->type.shape));
+    Node *is_hit = spread(build_reduce(OP_MAX, meets, 1U << COLUMNS), shape, 1U << COLUMNS);
+    taken = build_broadcast(keep_axes(taken, values->type.shape, 1U << ROWS), shape);
+    return differentiated_as(build_select(is_hit, add(result, taken), result), result);
 }
 
 static Node *attend(const Attention *a) {
     Node *queries = a->parts[QUERIES];
     if (!queries || queries->graph->status)
         return NULL;
-    Node *scores = build_dot(queries, build_matrix_transpose(for_each_head(a->keys, queries)));
+    Node *scores = scaled_products(a, queries, a->keys);
     Shape shape = frit_value_shape(scores);
-    scores = multiply(scores, build_broadcast(a->scale, shape));
+    Node *seen = visible(a, shape);
+    if (!seen)
+        return build_dot(softmax_or_zeros(scores, 1U << COLUMNS),
+                         for_each_head(a->values, queries));
+
+    scores =
+        differentiated_as(scores, scaled_products(a, finite_part(queries), finite_part(a->keys)));
     if (a->parts[BIAS])
         scores = add(scores, build_broadcast(a->parts[BIAS], shape));
-    Node *seen = visible(a, shape);
-    if (seen)
-        scores = build_select(seen, scores, build_like(scores, -INFINITY));
-    return build_dot(softmax_or_zeros(scores, 1U << COLUMNS), for_each_head(a->values, queries));
+    scores = build_select(seen, scores, build_like(scores, -INFINITY));
+    Node *result = build_dot(softmax_or_zeros(scores, 1U << COLUMNS),
+                             for_each_head(finite_part(a->values), queries));
+    return restore_non_finite(result, a->values, seen);
 }
 
 /* ---- Many blocks ---- */
@@ -308,5 +344,6 @@ frit_value *frit_dot_product_attention(frit_value *query, frit_value *key, frit_
     Node *result = is_long ? attend_by_blocks(&a) : attend(&a);
     Shape shape = query->type.shape;
     shape.dims[shape.rank - 1] = sizes.value_depth;
-    return build_reshape(frit_moveaxis(result, FRIT_AXES(ROWS), FRIT_AXES(1)), shape);
+    result = build_reshape(frit_moveaxis(result, FRIT_AXES(ROWS), FRIT_AXES(1)), shape);
+    return as_made_from(result, operands, 3);
 }

@@ -104,7 +104,8 @@ static Node *as_image(const Call *call, Node *x) {
     const Shape *shape = &x->type.shape;
     Shape planar = FRIT_SHAPE(shape->dims[0], shape->dims[1], shape->dims[2],
                               axes_elements(shape, ~all_axes(AXIS_GROUP)));
-    return build_reshape(x, shape_without(&planar, missing_axes(call->operands[0]) ? 2 : 0));
+    Shape own = shape_without(&planar, missing_axes(call->operands[0]) ? 2 : 0);
+    return as_result(call, build_reshape(x, own));
 }
 
 /* Describes the call's filter, and its image as the array of role `given`. The spatial extents of
@@ -232,25 +233,45 @@ static Pooling only_along(Pooling p, int axis, int64_t extent) {
     return p;
 }
 
+typedef Node *(*PoolingPass)(const Pooling *p, Node *x);
+
 /* Windows that overlap enough are pooled along the rows and then down the columns, so that the work
  * and a gradient's memory grow with a window's side, and not with its area. In that order, the
  * first of equal elements stays the same one. */
-static Node *pool(const Pooling *p, Node *x, Scalar filler, Node *(*combine)(Node *patches)) {
+static Node *pool(const Pooling *p, Node *x, PoolingPass pass) {
     Pooling last = *p;
     if (x && p->sliding[0].stride * p->taps[1] + p->taps[0] < p->taps[0] * p->taps[1]) {
         Pooling first = only_along(*p, 1, x->type.shape.dims[AXIS_SPATIAL]);
-        x = combine(pool_patches(&first, x, filler));
+        x = pass(&first, x);
         last = only_along(*p, 0, p->positions[1]);
     }
-    return combine(pool_patches(&last, x, filler));
+    return pass(&last, x);
 }
+
+/* Ones, for one image of one channel. */
+static Node *plane_of_ones(const Node *image) {
+    Type plane = {image->type.dtype, as_planar(image)};
+    plane.shape.dims[0] = plane.shape.dims[plane.shape.rank - 1] = 1;
+    return build_filled(image->graph, plane, scalar_from_int(plane.dtype, 1));
+}
+
+/* The patches of that plane, with 0 for padding; NULL if no tap reads any. */
+static Node *coverage(const Pooling *p, const Node *image) {
+    Node *patches = pool_patches(p, plane_of_ones(image), 0);
+    Scalar throughout = 0;
+    return patches && !(node_is_filled(patches, &throughout) && throughout) ? patches : NULL;
+}
+
+/* The two rules take the patches. Padding is -inf there, and may tie with elements that are too, so
+ * the second also takes the coverage. */
 
 static bool takes_patches(const Node *node) {
     const Node *patches = node->operands[1];
     if (node_rank(patches) < 4)
         return false;
     Shape pooled = shape_without(&patches->type.shape, tap_axes(patches));
-    return type_equal(&node->type, &(Type){patches->type.dtype, pooled});
+    return type_equal(&node->type, &(Type){patches->type.dtype, pooled}) &&
+           type_equal(&patches->type, &node->operands[node->operand_count - 1]->type);
 }
 
 static Node *derive_max_pool(Node *node, Node *const *tangents) {
@@ -262,6 +283,8 @@ static Node *derive_max_pool(Node *node, Node *const *tangents) {
         return NULL;
     Node *numbers = flat_positions(node->graph, (Type){position_dtype(count), shape}, taps);
     Node *is_greatest = either(equal(patches, spread(node, shape, taps)), is_nan(patches));
+    if (node->operand_count > 2)
+        is_greatest = both(is_greatest, is_positive(node->operands[2]));
     Node *first = build_reduce(
         OP_MIN, build_select(is_greatest, numbers, build_like(numbers, (double)count)), taps);
     return build_reduce(OP_ADD, masked(equal(numbers, spread(first, shape, taps)), tangents[1]),
@@ -269,17 +292,22 @@ static Node *derive_max_pool(Node *node, Node *const *tangents) {
 }
 
 const CompositeRule max_pool_rule = {"max_pool", 1, derive_max_pool, takes_patches};
+const CompositeRule padded_max_pool_rule = {"padded_max_pool", 2, derive_max_pool, takes_patches};
 
-static Node *greatest_tap(Node *patches) {
+static Node *greatest_tap(const Pooling *p, Node *x) {
+    Node *patches = x ? pool_patches(p, x, op_identity(OP_MAX, x->type.dtype)) : NULL;
     if (!patches)
         return NULL;
     Node *greatest = build_reduce(OP_MAX, patches, tap_axes(patches));
-    return dtype_is(patches->type.dtype, KIND_FLOAT)
-               ? build_composite(&max_pool_rule, greatest, &patches, 1)
-               : greatest;
+    if (!dtype_is(x->type.dtype, KIND_FLOAT))
+        return greatest;
+    Node *arguments[] = {patches, build_broadcast(coverage(p, x), patches->type.shape)};
+    const CompositeRule *rule = arguments[1] ? &padded_max_pool_rule : &max_pool_rule;
+    return build_composite(rule, greatest, arguments, rule->argument_count);
 }
 
-static Node *sum_of_taps(Node *patches) {
+static Node *sum_of_taps(const Pooling *p, Node *x) {
+    Node *patches = pool_patches(p, x, 0);
     return patches ? build_reduce(OP_ADD, patches, tap_axes(patches)) : NULL;
 }
 
@@ -288,7 +316,7 @@ frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window 
     Pooling p;
     if (!begin_pooling(&call, size, window, &p))
         return NULL;
-    return as_image(&call, pool(&p, x, op_identity(OP_MAX, x->type.dtype), greatest_tap));
+    return as_image(&call, pool(&p, x, greatest_tap));
 }
 
 frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window *window,
@@ -297,18 +325,12 @@ frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window 
     Pooling p;
     if (!begin_pooling(&call, size, window, &p))
         return NULL;
-    Node *sums = pool(&p, as_float_array(x), 0, sum_of_taps);
+    x = as_float_array(x);
+    Node *sums = pool(&p, x, sum_of_taps);
     if (!sums)
         return NULL;
-    Type plane = {sums->type.dtype, as_planar(x)};
-    plane.shape.dims[0] = plane.shape.dims[plane.shape.rank - 1] = 1;
-    Node *ones = build_filled(call.graph, plane, scalar_from_int(plane.dtype, 1));
-    Node *counted = pool_patches(&p, ones, 0);
-    Scalar throughout = 0;
-    if (!counted)
-        return NULL;
-    Node *counts = count_include_pad || node_is_filled(counted, &throughout)
+    Node *counts = count_include_pad || !coverage(&p, x)
                        ? build_like(sums, (double)(p.taps[0] * p.taps[1]))
-                       : build_broadcast(pool(&p, ones, 0, sum_of_taps), sums->type.shape);
+                       : build_broadcast(pool(&p, plane_of_ones(x), sum_of_taps), sums->type.shape);
     return as_image(&call, divide(sums, counts));
 }

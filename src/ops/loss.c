@@ -1,5 +1,6 @@
 /* Losses. Each is a mean, and so a scalar. */
 #include "ir/formula.h"
+#include "ir/stand_in.h"
 #include "ops/embedding.h"
 #include "ops/promote.h"
 #include "ops/softmax.h"
@@ -7,8 +8,8 @@
 #include <frit/nn.h>
 #include <frit/ops.h>
 
-static Node *mean_of_all(Node *losses) {
-    return frit_mean(losses, FRIT_ALL_AXES, false);
+static Node *mean_loss(const Call *call, Node *losses) {
+    return as_result(call, frit_mean(losses, FRIT_ALL_AXES, false));
 }
 
 /* Broadcasting [n, 1] against [n] would give a wrong loss in silence, so shapes must match. */
@@ -42,6 +43,8 @@ static Node *soft_cross_entropy(const Call *call, const Reduction *classes) {
     return build_reduce(OP_ADD, weighted(pair[1], surprise), classes->axes);
 }
 
+/* The loss of a confident prediction, and its gradient, come from the small weights of the other
+ * classes, which the total of all weights would round away. */
 static Node *hard_cross_entropy(const Call *call, const Reduction *classes) {
     Node *labels = call->operands[1];
     Shape batch = shape_without(&classes->shape, classes->axes);
@@ -50,8 +53,12 @@ static Node *hard_cross_entropy(const Call *call, const Reduction *classes) {
                          shape_text(&batch).chars);
     Node *is_label = match_labels(call, labels, classes->count);
     Node *shifted = shift_down(classes, as_float_array(call->operands[0]));
-    Node *labelled = build_reduce(OP_ADD, masked(is_label, shifted), classes->axes);
-    return subtract(log_sum(classes, shifted), labelled);
+    Node *labelled = build_unary(OP_STOP_GRADIENT,
+                                 build_reduce(OP_ADD, masked(is_label, shifted), classes->axes));
+    Node *weights = build_unary(OP_EXP, relative_to(classes, shifted, is_label));
+    Node *others =
+        build_reduce(OP_ADD, build_select(is_label, zeros_like(weights), weights), classes->axes);
+    return subtract(build_unary(OP_LOG1P, add(others, build_unary(OP_EXPM1, labelled))), labelled);
 }
 
 frit_value *frit_cross_entropy(frit_value *logits, frit_value *labels) {
@@ -59,9 +66,9 @@ frit_value *frit_cross_entropy(frit_value *logits, frit_value *labels) {
     Reduction classes;
     if (!reduction_begin(&call, FRIT_AXES(-1), false, &classes))
         return NULL;
-    return mean_of_all(dtype_is(labels->type.dtype, KIND_FLOAT)
-                           ? soft_cross_entropy(&call, &classes)
-                           : hard_cross_entropy(&call, &classes));
+    return mean_loss(&call, dtype_is(labels->type.dtype, KIND_FLOAT)
+                                ? soft_cross_entropy(&call, &classes)
+                                : hard_cross_entropy(&call, &classes));
 }
 
 frit_value *frit_binary_cross_entropy(frit_value *logits, frit_value *labels) {
@@ -71,13 +78,13 @@ frit_value *frit_binary_cross_entropy(frit_value *logits, frit_value *labels) {
         return NULL;
     Node *if_true = weighted(pair[1], frit_softplus(negate(pair[0])));
     Node *if_false = weighted(subtract(ones_like(pair[1]), pair[1]), frit_softplus(pair[0]));
-    return mean_of_all(add(if_true, if_false));
+    return mean_loss(&call, add(if_true, if_false));
 }
 
 frit_value *frit_mean_squared_error(frit_value *predictions, frit_value *targets) {
     Call call = CALL("mean_squared_error", predictions, targets);
     Node *pair[2];
-    return promote_pair(&call, pair) ? mean_of_all(square(subtract(pair[0], pair[1]))) : NULL;
+    return promote_pair(&call, pair) ? mean_loss(&call, square(subtract(pair[0], pair[1]))) : NULL;
 }
 
 frit_value *frit_huber_loss(frit_value *predictions, frit_value *targets, double delta) {
@@ -90,5 +97,9 @@ frit_value *frit_huber_loss(frit_value *predictions, frit_value *targets, double
     Node *slope = build_select(
         less(error, build_like(error, -delta)), build_like(error, -delta),
         build_select(less(build_like(error, delta), error), build_like(error, delta), error));
-    return mean_of_all(multiply(slope, subtract(error, scale(slope, 0.5))));
+    /* The product rule would multiply a change of 0 in the slope by an infinite error. */
+    Node *path = add(scale(square(slope), 0.5),
+                     multiply(build_unary(OP_STOP_GRADIENT, slope), subtract(error, slope)));
+    Node *losses = multiply(slope, subtract(error, scale(slope, 0.5)));
+    return mean_loss(&call, differentiated_as(losses, path));
 }

@@ -2,18 +2,16 @@
 #include "ir/formula.h"
 #include "ir/layout.h"
 #include "ops/composite.h"
+#include "ops/optim.h"
 #include "ops/promote.h"
 #include "ops/reduction.h"
+#include "ops/squares.h"
 
 #include <frit/nn.h>
 
 static Node *mean_along(Node *x, AxisSet axes) {
     Node *sum = build_reduce(OP_ADD, x, axes);
     return sum ? divide(sum, build_like(sum, (double)axes_elements(&x->type.shape, axes))) : NULL;
-}
-
-static Node *gain_for(Node *variance, double epsilon) {
-    return divide(ones_like(variance), build_unary(OP_SQRT, offset_by(variance, epsilon)));
 }
 
 /* The two composites have `x` and the gain as their arguments. A change in `x` is multiplied by the
@@ -53,12 +51,15 @@ typedef struct Normalized {
 static Normalized normalize(const Reduction *over, Node *x, bool centres, double epsilon) {
     Node *mean = centres ? mean_along(x, over->axes) : NULL;
     Node *deviation = centres ? subtract(x, reduction_spread(over, mean)) : x;
-    Node *variance = mean_along(square(deviation), over->axes);
-    Node *gain = reduction_spread(over, gain_for(variance, epsilon));
+    Squares squares = sum_of_squares(&deviation, 1, over->axes, epsilon);
+    Node *unit = squares.unit;
+    Node *variance = divide(squares.total, build_like(unit, (double)over->count));
+    Node *padded = add(variance, multiply(scale(unit, epsilon), unit));
+    Node *gain = reduction_spread(over, divide(unit, build_unary(OP_SQRT, padded)));
     Node *value =
         build_composite_along(centres ? &normalization_rule : &rms_norm_rule,
                               multiply(deviation, gain), (Node *[]){x, gain}, 2, over->axes);
-    return (Normalized){value, mean, variance};
+    return (Normalized){value, mean, divide(divide(variance, unit), unit)};
 }
 
 static bool check_epsilon(const Call *call, double epsilon) {
@@ -75,7 +76,7 @@ static Node *like_x(const Call *call, Node *operand) {
 static Node *scale_and_shift(const Call *call, Node *x, Node *factor, Node *bias) {
     if (factor)
         x = multiply(x, like_x(call, factor));
-    return bias ? add(x, like_x(call, bias)) : x;
+    return as_result(call, bias ? add(x, like_x(call, bias)) : x);
 }
 
 static Node *normalize_layer(const char *name, Node *x, Node *factor, Node *bias, frit_axes axes,
@@ -125,7 +126,8 @@ frit_value *frit_batch_norm(frit_value *x, frit_value *scale, frit_value *bias, 
     if (!begin_batch(&call, axis, epsilon, &batch))
         return NULL;
     frit_dtype dtype = common_float_dtype(call.operands, call.count);
-    Node *gain = gain_for(build_cast(variance, dtype), epsilon);
+    Node *padded = offset_by(build_cast(variance, dtype), epsilon);
+    Node *gain = divide(ones_like(padded), build_unary(OP_SQRT, padded));
     if (scale)
         gain = multiply(gain, build_cast(scale, dtype));
     Node *deviation = subtract(like_x(&call, x), like_x(&call, by_channel(&batch, mean)));
@@ -134,7 +136,8 @@ frit_value *frit_batch_norm(frit_value *x, frit_value *scale, frit_value *bias, 
 
 static Node *running_average(Node *average, Node *sample, double momentum) {
     sample = build_cast(build_unary(OP_STOP_GRADIENT, sample), average->type.dtype);
-    return add(scale(average, momentum), scale(sample, 1 - momentum));
+    Node *next = add(scale(average, momentum), scale(sample, 1 - momentum));
+    return as_weak_as(zero_if_decayed(next), average);
 }
 
 static bool check_running(const Call *call, const Reduction *batch, double momentum) {

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "ir/formula.h"
 #include "ir/layout.h"
+#include "ops/gaussian.h"
 #include "ops/promote.h"
 
 #include <frit/ops.h>
@@ -159,37 +160,12 @@ frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit_shape sh
     if (!low && !high)
         return unit;
     Node *start = fit_to(&call, call.operands[1], type);
-    return add(multiply(unit, subtract(fit_to(&call, call.operands[2], type), start)), start);
-}
-
-static Node *polynomial(Node *x, const double *coefficients, int count) {
-    Node *sum = build_like(x, coefficients[0]);
-    for (int i = 1; i < count; i++)
-        sum = offset_by(multiply(sum, x), coefficients[i]);
-    return sum;
-}
-
-/* erfinv(x) / x is smooth in w = -log(1 - x^2), and in the tails nearly linear in sqrt(w), as Giles
- * observed. These are least-squares fits to SciPy's erfinv at Chebyshev points, highest power
- * first, good to 1e-8: in w - 2 for w up to 4, and in sqrt(w) - 4 for w from 4 to 37. */
-static Node *inverse_erf(Node *x) {
-    static const double centre[] = {
-        -9.801555847e-09, 6.538983127e-08, 3.040482824e-07, -4.860533112e-06, 7.60587653e-06,
-        0.000215917262,   -0.001692167624, -0.001968133168, 0.2497680733,     1.377215211};
-    static const double tail[] = {
-        -2.684265509e-08, 6.730641659e-08, 3.84317915e-07,   -1.312840406e-06,
-        -6.358156054e-07, 6.393350791e-06, -8.81916121e-06,  1.251208089e-05,
-        -3.235942948e-05, 6.186992223e-05, -0.0001180286763, 0.0003178532461,
-        -0.0008689708047, 0.001260445304,  1.009493258,      3.839783778};
-    Node *w = absolute(build_unary(OP_LOG, multiply(subtract(ones_like(x), x), offset_by(x, 1))));
-    Node *ratio = build_select(
-        less(w, build_like(w, 4)), polynomial(offset_by(w, -2), centre, COUNT_OF(centre)),
-        polynomial(offset_by(build_unary(OP_SQRT, w), -4), tail, COUNT_OF(tail)));
-    return multiply(ratio, x);
-}
-
-static double below_one(frit_dtype dtype) {
-    return dtype == FRIT_FLOAT32 ? nextafterf(1, 0) : nextafter(1, 0);
+    Node *end = fit_to(&call, call.operands[2], type);
+    /* A range that is wider than the greatest float is drawn at half its size. */
+    Node *size =
+        build_select(is_infinite(subtract(end, start)), build_like(end, 2), ones_like(end));
+    start = divide(start, size);
+    return multiply(add(multiply(unit, subtract(divide(end, size), start)), start), size);
 }
 
 frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape shape) {
@@ -197,11 +173,9 @@ frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape sha
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
-    return scale(inverse_erf(offset_by(scale(draw_unit(key, type), 2), -below_one(dtype))),
-                 M_SQRT2);
+    return normal_quantile(offset_by(scale(draw_unit(key, type), 2), -below_one(dtype)));
 }
 
-/* Far in a tail, erf rounds to 1 and has no inverse, so the draw is kept inside (-1, 1). */
 frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit_shape shape,
                                          frit_value *low, frit_value *high) {
     Call call = CALL("random_truncated_normal", key, low, high);
@@ -210,11 +184,9 @@ frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit
         return NULL;
     low = convert(&call, low, dtype);
     high = convert(&call, high, dtype);
-    Node *start = fit_to(&call, build_unary(OP_ERF, scale(low, M_SQRT1_2)), type);
-    Node *end = fit_to(&call, build_unary(OP_ERF, scale(high, M_SQRT1_2)), type);
-    Node *draw = add(multiply(draw_unit(key, type), subtract(end, start)), start);
-    draw = frit_clip(draw, build_like(draw, -below_one(dtype)), build_like(draw, below_one(dtype)));
-    return frit_clip(scale(inverse_erf(draw), M_SQRT2), low, high);
+    if (!call_broadcast(&call, low, shape) || !call_broadcast(&call, high, shape))
+        return NULL;
+    return frit_clip(truncated_normal_quantile(draw_unit(key, type), low, high), low, high);
 }
 
 /* The draws are new floats, so they are float32 unless the probability has a type of its own. */
@@ -268,5 +240,6 @@ frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate) {
     Node *kept = draw_bernoulli(&call, build_cast(kept_share, FRIT_FLOAT32), x->type.shape);
     /* At a rate of 1 nothing is kept, but an infinite gain would make the gradient NaN. */
     Node *gain = masked(is_positive(kept_share), divide(ones_like(kept_share), kept_share));
-    return masked(kept, multiply(x, fit_to(&call, gain, x->type)));
+    Node *y = masked(kept, multiply(x, fit_to(&call, gain, x->type)));
+    return as_made_from(y, &call.operands[1], 1);
 }

@@ -2,6 +2,7 @@
 #include "ops/softmax.h"
 
 #include "ir/formula.h"
+#include "ir/stand_in.h"
 #include "ops/composite.h"
 #include "ops/promote.h"
 
@@ -17,8 +18,22 @@ Node *shift_down(const Reduction *reduction, Node *x) {
     return subtract(x, reduction_spread(reduction, shift));
 }
 
-Node *log_sum(const Reduction *reduction, Node *x) {
-    return build_unary(OP_LOG, build_reduce(OP_ADD, build_unary(OP_EXP, x), reduction->axes));
+/* Of the exponentials of `shifted`. One of them is 1, which would round the small ones away. */
+static Node *log_sum(const Reduction *reduction, Node *shifted) {
+    Node *weights = build_unary(OP_EXP, shifted);
+    Node *is_peak = is_zero(shifted);
+    Node *peaks =
+        build_reduce(OP_ADD, build_cast(is_peak, frit_value_dtype(shifted)), reduction->axes);
+    Node *others =
+        build_reduce(OP_ADD, build_select(is_peak, zeros_like(weights), weights), reduction->axes);
+    Node *excess = add(others, offset_by(peaks, -1));
+    return build_unary(OP_LOG1P,
+                       differentiated_as(excess, build_reduce(OP_ADD, weights, reduction->axes)));
+}
+
+Node *relative_to(const Reduction *reduction, Node *x, Node *is_origin) {
+    Node *origin = build_reduce(OP_ADD, masked(is_origin, x), reduction->axes);
+    return differentiated_as(x, subtract(x, reduction_spread(reduction, origin)));
 }
 
 /* It reads only the result, so neither the operand nor the exponentials need be kept. Its transpose
@@ -43,7 +58,8 @@ frit_value *frit_softmax(frit_value *x, frit_axes axes) {
     Node *weights = build_unary(OP_EXP, shift_down(&reduction, x));
     Node *total = build_reduce(OP_ADD, weights, reduction.axes);
     Node *value = divide(weights, reduction_spread(&reduction, total));
-    return build_composite_along(&softmax_rule, value, &x, 1, reduction.axes);
+    x = relative_to(&reduction, x, less(build_like(value, 0.5), value));
+    return as_result(&call, build_composite_along(&softmax_rule, value, &x, 1, reduction.axes));
 }
 
 static Node *at_least(Node *x, double least) {
@@ -70,7 +86,9 @@ frit_value *frit_log_softmax(frit_value *x, frit_axes axes) {
     if (!reduction_begin(&call, axes, false, &reduction))
         return NULL;
     Node *shifted = shift_down(&reduction, as_float_array(x));
-    return subtract(shifted, reduction_spread(&reduction, log_sum(&reduction, shifted)));
+    shifted = relative_to(&reduction, shifted, is_zero(shifted));
+    Node *normalizer = reduction_spread(&reduction, log_sum(&reduction, shifted));
+    return as_result(&call, subtract(shifted, normalizer));
 }
 
 /* If the greatest element is infinite, it is the result. The other branch is then fed zeros, or
@@ -86,5 +104,5 @@ frit_value *frit_logsumexp(frit_value *x, frit_axes axes, bool keepdims) {
     Node *shifted = build_select(reduction_spread(&reduction, infinite), zeros_like(x),
                                  shift_down(&reduction, x));
     Node *finite = add(log_sum(&reduction, shifted), build_unary(OP_STOP_GRADIENT, peak));
-    return reduction_end(&reduction, build_select(infinite, peak, finite));
+    return as_result(&call, reduction_end(&reduction, build_select(infinite, peak, finite)));
 }

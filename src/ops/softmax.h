@@ -8,8 +8,10 @@
  * caller's result, since it has no derivative. */
 Node *shift_down(const Reduction *reduction, Node *x);
 
-/* The logarithm of the sum of the exponentials. */
-Node *log_sum(const Reduction *reduction, Node *x);
+/* `x`, whose changes are measured from those of the elements that `is_origin` marks. A softmax
+ * cannot tell. But if one has a weight p near 1, its derivative then sums the other weights, where
+ * it would take 1 - p. */
+Node *relative_to(const Reduction *reduction, Node *x, Node *is_origin);
 
 /* Softmax, but zeros where all the elements are -inf. */
 Node *softmax_or_zeros(Node *x, AxisSet axes);

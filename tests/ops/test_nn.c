@@ -19,11 +19,11 @@ Test(nn, relu) {
 Test(nn, sigmoid_and_softplus_at_the_extremes) {
     frit_value *x = FLOATS(-INFINITY, -200, -50, 0, 100, INFINITY);
     EXPECT_NEAR(frit_sigmoid(x), 1e-6, 0, 0, exp(-50), 0.5, 1, 1);
-    EXPECT_NEAR(gradient(frit_sigmoid(x), x), 1e-6, 0, 0, exp(-50), 0.25, 0, 0);
+    EXPECT_NEAR(gradient(frit_sigmoid(x), x), 1e-6, 0, 0, exp(-50), 0.25, (float)exp(-100), 0);
     EXPECT_NEAR(frit_softplus(x), 1e-6, 0, 0, exp(-50), M_LN2, 100, INFINITY);
     frit_value *slope = gradient(frit_softplus(x), x);
     EXPECT_NEAR(slope, 1e-6, 0, 0, exp(-50), 0.5, 1, 1);
-    EXPECT_NEAR(gradient(slope, x), 1e-6, 0, 0, exp(-50), 0.25, 0, 0);
+    EXPECT_NEAR(gradient(slope, x), 1e-6, 0, 0, exp(-50), 0.25, (float)exp(-100), 0);
     cr_expect_eq(count_needed(gradient(frit_sigmoid(x), x), OP_EXP, 1), 1);
     cr_expect_eq(count_needed(gradient(frit_sigmoid(x), x), OP_DIV, 1), 1);
 }

@@ -115,7 +115,7 @@ def test_host_numbers_are_weak() -> None:
         return [small + whole, small * number, wide * number, small / small, frit.full(1, number)]
 
     for results in (dtypes(0.1, 2), frit.compile(dtypes)(0.1, 2)):
-        assert [x.dtype for x in results] == ["int8", "float32", "float64", "float32", "float32"]
+        assert [x.dtype for x in results] == ["int8", "float64", "float64", "float64", "float32"]
         assert results[2].item() == 0.1
     with pytest.raises(OverflowError, match="300"):
         frit.ones(1, dtype=frit.uint8) + 300
