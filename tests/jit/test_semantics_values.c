@@ -234,9 +234,9 @@ Test(values, types_promote_as_documented) {
         BINARY(frit_add, "int64[] 1", "float32[] 0.5", "float32[] 1.5"),
         BINARY(frit_add, "float64[] 0.1", "float32[] 0", "float64[] 0.1"),
         BINARY(frit_add, "int8[] -1", "uint8[] 255", "int16[] 254"),
-        BINARY(frit_divide, "int32[] 1", "int32[] 2", "float32[] 0.5"),
+        BINARY(frit_divide, "int32[] 1", "int32[] 2", "float64[] 0.5"),
         UNARY(plus_a_tenth, "float64[] 0", "float64[] 0.1"),
-        UNARY(plus_a_tenth, "int32[] 0", "float32[] 0.1"),
+        UNARY(plus_a_tenth, "int32[] 0", "float64[] 0.1"),
         UNARY(plus_one, "uint8[] 255", "uint8[] 0"),
         UNARY(total, "bool[3] 2 0 255", "int64[] 2"),
     };
