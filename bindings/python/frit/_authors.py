@@ -57,5 +57,5 @@ def is_users(namespace: Namespace) -> bool:
 
 
 def is_users_class(cls: type) -> bool:
-    module = sys.modules.get(cls.__module__)
+    module = sys.modules.get(str(cls.__module__))
     return module is None or is_users(vars(module))

@@ -334,7 +334,7 @@ class Survey:
         classes = [cls for cls in _classes(value) if _authors.is_users_class(cls)]
         if not classes and (isinstance(value, type) or not hasattr(value, "__dict__")):
             return
-        if isinstance(value, _core.Dispatcher) or type(value).__module__.startswith("frit."):
+        if isinstance(value, _core.Dispatcher) or str(type(value).__module__).startswith("frit."):
             return self._escape_wrapped(list(own.values()), name)
         self._escape(own.get("__wrapped__"), name)
         members = [(key, member) for cls in classes for key, member in list(vars(cls).items())]
