@@ -2,6 +2,7 @@
 
 import array
 import collections
+import cProfile
 import dataclasses
 import functools
 import gc
@@ -269,6 +270,35 @@ def f(x): return w
 --
 w[0] = 2
 
+w = 1
+g = functools.singledispatch(abs)
+g.register(object, lambda x: x * w)
+def f(x): return g(x)
+--
+w = 2
+
+import threading; local = threading.local(); local.w = 1
+def f(x): return x * local.w
+--
+local.w = 2
+
+import contextvars; w = contextvars.ContextVar("w", default=1)
+def f(x): return x * w.get()
+--
+w.set(2)
+
+import weakref
+class Config: pass
+config = Config(); config.w = 1; reference = weakref.ref(config)
+def f(x): return x * reference().w
+--
+config.w = 2
+
+import scipy.sparse; w = scipy.sparse.csr_array(np.eye(3))
+def f(x): return x @ w.toarray()
+--
+w.data[0] = 2
+
 w = None
 def f(x):
     global w
@@ -386,6 +416,12 @@ f.traces = 0
 --
 traces[0] = counts["f"] = f.traces = 0; tally.clear()
 
+w = 1
+def unused(x): return x * w
+def f(x): return x if x.ndim else unused(x)
+--
+w += 1
+
 seen = []; note = seen.append
 def f(x):
     seen.append(x.shape)
@@ -423,17 +459,18 @@ def test_other_changes_compile_nothing(case: str) -> None:
 
 
 def test_counting_traces_over_several_signatures() -> None:
-    traces = 0
+    traces, tally = 0, np.zeros(1)
 
     @frit.compile
     def f(x: Any) -> Any:
         nonlocal traces
         traces += 1
+        tally[0] += 1
         return x
 
     for x in [X, X[:2]] * 3:
         f(x)
-    assert traces == 2
+    assert traces == tally[0] == 2
 
 
 def test_a_counter_that_decides_the_result_goes_on_counting() -> None:
@@ -446,6 +483,22 @@ def test_a_counter_that_decides_the_result_goes_on_counting() -> None:
 
     with pytest.warns(frit.RecompileWarning, match=r"`state\['step'\]`"):
         assert [float(f(1.0)) for _ in range(9)] == list(range(1, 10))
+
+
+def test_a_list_that_decides_the_result_goes_on_growing() -> None:
+    seen = []
+
+    def count() -> int:
+        return len(seen[:])
+
+    f = frit.compile(lambda: seen.append(0) or count())
+    assert [int(f()) for _ in range(3)] == [1, 2, 3]
+
+
+def test_an_iterator_goes_on() -> None:
+    numbers = iter(range(3))
+    f = frit.compile(lambda: next(numbers))
+    assert [int(f()) for _ in range(3)] == [0, 1, 2]
 
 
 def test_a_setting_that_comes_back_finds_its_program() -> None:
@@ -505,6 +558,42 @@ def test_a_large_array_is_read_in_place(order: Any) -> None:
         assert_array_equal(f(x), x + 2 * x @ table.T + table[1] + table[part].sum())
 
 
+def test_a_large_array_that_is_first_met_in_a_loop() -> None:
+    table = np.ones((200, 200), np.float32)
+
+    def step(y: Any, _: Any) -> Any:
+        return y + frit.sum(table, axis=0), None
+
+    def loss(x: Any) -> Any:
+        y = frit.scan(step, x, length=2)[0]
+        return frit.sum(frit.scan(step, y, length=1)[0] ** 2) / 2
+
+    f = frit.compile(frit.grad(loss), recompile="error")
+    for value in (1, 2):
+        table[1, 2] = value
+        assert_array_equal(f(table[0]), 1 + 3 * table.sum(0))
+
+
+def test_a_large_array_that_the_function_reuses() -> None:
+    scratch = np.zeros(100_000, np.float32)
+
+    def total(value: float) -> Any:
+        scratch.fill(value)
+        return frit.sum(scratch)
+
+    f = frit.compile(lambda: total(1) + total(2))
+    assert f() == f() == 300_000
+
+
+def test_changes_are_noticed_under_a_profiler() -> None:
+    w = 1
+    f = frit.compile(lambda x: x * w)
+    with cProfile.Profile():
+        f(X)
+    w = 2
+    assert_array_equal(f(X), 2 * X)
+
+
 def test_an_export_holds_a_captured_array(tmp_path: Any) -> None:
     w = np.ones(100_000, np.float32)
     frit.compile(lambda x: x * frit.sum(w)).export(tmp_path / "f.frit", X)
@@ -548,6 +637,13 @@ class Dropout:
 f = Dropout(); f.rng = random.Random(0)
 
 def f(x): return x + np.random.default_rng().normal()
+
+def f(x): return x + np.random.RandomState().rand()
+
+def f(x): return x + random.Random(0).random() + random.Random().random()
+
+import scipy.stats
+def f(x): return x + scipy.stats.norm().rvs()
 """.strip().split("\n\n")
 
 
@@ -557,7 +653,6 @@ def test_drawing_from_the_host_is_refused(case: str) -> None:
     for _ in range(2):
         with pytest.raises(frit.TracerError, match=r"frit\.random"):
             f(X)
-    assert np.random.default_rng().random() != np.random.default_rng().random()
 
 
 def test_another_thread_may_draw_meanwhile() -> None:

@@ -175,7 +175,7 @@ static bool parse_guard(PyObject *source, Guard *guard) {
         locate_key(dict, guard);
         Py_DECREF(dict);
     } else if (kind == GUARD_VERSION) {
-        guard->version = version_of((Array *)guard->owner);
+        guard->version = PyLong_AsUnsignedLongLong(guard->value);
     } else if (kind == GUARD_MEMORY) {
         guard->memory = PyLong_AsVoidPtr(guard->key);
     }
@@ -232,8 +232,18 @@ static PyTypeObject CheckType = {
     .tp_methods = check_methods,
 };
 
+static PyObject *get_version(PyObject *Py_UNUSED(module), PyObject *args) {
+    Array *array = NULL;
+    if (!PyArg_ParseTuple(args, "O!:version_of", array_type, &array))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(version_of(array));
+}
+
+static PyMethodDef functions[] = {{"version_of", get_version, METH_VARARGS, NULL}, {0}};
+
 bool guards_init(PyObject *module) {
     missing = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type);
     return missing && PyModule_AddObjectRef(module, "missing", missing) == 0 &&
-           PyModule_AddType(module, &CheckType) == 0;
+           PyModule_AddType(module, &CheckType) == 0 &&
+           PyModule_AddFunctions(module, functions) == 0;
 }

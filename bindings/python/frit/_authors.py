@@ -1,5 +1,6 @@
 """Whose code is the user's, so that what it names is watched."""
 
+import functools
 import os
 import sys
 from collections.abc import Mapping
@@ -22,12 +23,16 @@ def _package(module_name: object) -> str:
     return str(module_name).partition(".")[0]
 
 
+@functools.cache
+def _is_fixed(name: str | None, file: str | None) -> bool:
+    is_beside_python = file is None or file.startswith(_STANDARD_FOLDER)
+    is_standard = _package(name) in sys.stdlib_module_names and is_beside_python
+    return is_standard or _package(name) in ("frit", "numpy")
+
+
 def is_fixed(namespace: Namespace) -> bool:
     """Whether it is part of Python, NumPy or frit, whose variables nobody changes."""
-    package = _package(namespace.get("__name__"))
-    file = namespace.get("__file__") or _STANDARD_FOLDER
-    is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)
-    return is_standard or package in ("frit", "numpy")
+    return _is_fixed(namespace.get("__name__"), namespace.get("__file__"))
 
 
 def _is_frits(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """Keeping a program true to the arrays that its function captured.
 
 A frit array counts its changes. Host memory does not, so a call compares it with a copy. A large
-NumPy array is spared that if the function only hands it, or dense parts of it, to frit's ops: it
+NumPy array is spared that if the function only hands it, or views of it, to frit's ops: each
 becomes one more input, which the program reads in place.
 """
 
@@ -34,6 +34,10 @@ def _root(host: Host) -> Host:
     while isinstance(host.base, np.ndarray):
         host = host.base
     return host
+
+
+def _key(host: Host) -> Hashable:
+    return byte_bounds(host), host.shape, host.strides, host.dtype
 
 
 def _dense(host: Host) -> tuple[Host, list[int]] | None:
@@ -73,22 +77,12 @@ class _Large:
     host: Host
     name: str
     mentions: int = 0
-    sites: set[Hashable] = dataclasses.field(default_factory=set)  # where an op took it as `input`
-    input: Array | None = None
+    sites: set[Hashable] = dataclasses.field(default_factory=set)  # where an op took it in place
 
-    def part(self, operand: Host) -> Array | None:
-        """The operand as a view of the input, if it is a dense part of that."""
-        (low, high), (start, end) = byte_bounds(self.host), byte_bounds(operand)
-        first, misalignment = divmod(start - low, self.host.itemsize)
-        is_inside = low <= start < end <= high and operand.dtype == self.host.dtype
-        dense = _dense(operand) if is_inside and not misalignment else None
-        if dense is None or self.input is None:
-            return None
-        self.sites.add(_call_site())
-        part, (permuted, order) = self.input, dense
-        if operand.size < part.size:
-            part = ops.index(ops.reshape(part, -1), (slice(first, first + operand.size),))
-        return ops.permute_dims(ops.reshape(part, permuted.shape), np.argsort(order).tolist())
+    def holds(self, view: Host) -> bool:
+        (low, high), (start, end) = byte_bounds(self.host), byte_bounds(view)
+        is_usable = view.dtype in _core.dtypes and view.nbytes <= self.host.nbytes
+        return is_usable and low <= start < end <= high and _dense(self.host) is not None
 
     def guard(self, was_evaluated: bool) -> Guard:
         """A mention that no op accounts for may be NumPy's own work on it, which was not traced.
@@ -108,12 +102,12 @@ class Memory:
         self._small: dict[Hashable, Host] = {}
         self._large: dict[Hashable, _Large] = {}
         self._met: list[list[weakref.ref[Any]]] = []  # an operand, and what it is a view of
-        self.inputs: list[Host] = []
+        self._inputs: dict[Hashable, tuple[Host, bytes, Array]] = {}  # with its contents when met
 
     def add(self, value: Any, name: str) -> bool:
         """Notes a mention of the contents. False if the value is no array."""
         if is_array(value) and not value._is_traced:
-            self._watch(Guard(Kind.VERSION, value, None, None, name))
+            self._watch(Guard(Kind.VERSION, value, None, _core.version_of(value), name))
         if (host := _memory_of(value)) is not None:
             self._add_host(host, name, is_array(value) or _root(host).flags.writeable)
             if hasattr(type(value), "mask"):
@@ -130,27 +124,36 @@ class Memory:
 
     def _add_host(self, host: Host, name: str, can_change: bool) -> None:
         self._named[id(_root(host))] = _root(host)
-        key = byte_bounds(host), host.shape, host.strides
+        key = _key(host)
         if host.nbytes < _LARGE_BYTES:
             self._watch(_contents_guard(self._small.setdefault(key, host), name))
         elif can_change:
             self._large.setdefault(key, _Large(host, name)).mentions += 1
 
-    def add_inputs(self, trace: _core.Trace) -> None:
-        """A graph cannot gain an input inside a loop, so each large array gets one beforehand."""
-        for large in sorted(self._large.values(), key=lambda large: large.host.size):
-            dense = _dense(large.host)
-            if dense and large.host.flags.aligned and large.host.dtype in _core.dtypes:
-                large.input = trace.known_input(dense[0])
-                self.inputs.append(dense[0])
+    def _input(self, trace: _core.Trace, view: Host) -> Array:
+        host, order = _dense(view) or (view, list(range(view.ndim)))
+        if _key(host) not in self._inputs:
+            self._inputs[_key(host)] = host, host.tobytes(), trace.known_input(host)
+        return ops.permute_dims(self._inputs[_key(host)][2], np.argsort(order).tolist())
 
-    def meet(self, operand: Any) -> Array | None:
-        """For _core.watch_captures."""
+    @property
+    def inputs(self) -> list[Host]:
+        return [host for host, _, _ in self._inputs.values()]
+
+    def has_rewritten_inputs(self) -> bool:
+        """Whether the function has changed an array after it was taken in place."""
+        return any(host.tobytes() != before for host, before, _ in self._inputs.values())
+
+    def meet(self, trace: _core.Trace | None, operand: Any) -> Array | None:
+        """For _core.watch_captures. Without a trace, nothing is read in place."""
         plain = plain_array(operand) if isinstance(operand, np.ndarray) else operand
-        if self.inputs and (host := _memory_of(plain)) is not None:
-            for large in sorted(self._large.values(), key=lambda large: large.host.size):
-                if (part := large.part(host)) is not None:
-                    return part
+        view = _memory_of(plain) if self._large else None
+        holders = [
+            large for large in self._large.values() if view is not None and large.holds(view)
+        ]
+        if trace and view is not None and holders and _core.to_array(0.0).device == "cpu":
+            min(holders, key=lambda large: large.host.nbytes).sites.add(_call_site())
+            return self._input(trace, view)
         if type(operand).__weakrefoffset__:
             viewed = [_root(operand)] if isinstance(operand, np.ndarray) else []
             self._met.append([weakref.ref(each) for each in (operand, *viewed)])

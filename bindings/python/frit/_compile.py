@@ -16,7 +16,7 @@ from frit._diagnostics import Explanation, Profile, explanation_of, profile_of
 from frit._files import FilePath, encode_path
 from frit._guards import Guard, Version
 from frit._recompiles import Call, Policy, Watch
-from frit._recording import Purpose, Recording, call_with
+from frit._recording import Recording, attributes_to_open, call_with
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -127,12 +127,12 @@ class Compiled(_core.Dispatcher):
 
         `target` names another machine to compile for, such as "cpu:x86-64-v4" or "cuda:sm_90".
         """
-        recording = self._record(args, kwargs, "report")
+        recording = self._record(args, kwargs)
         return explanation_of(recording.compile(target, True), recording.trace, target)
 
     def profile(self, *args: Any, calls: int = 10, **kwargs: Any) -> Profile:
         """Times each kernel over `calls` calls. No argument changes, or is used up by donation."""
-        recording = self._record(args, kwargs, "report")
+        recording = self._record(args, kwargs)
         recording.add_outputs()
         return profile_of(recording.trace, tuple(part.value for part in recording.inputs), calls)
 
@@ -189,23 +189,29 @@ class Compiled(_core.Dispatcher):
         given = dict[Label, Any]([*enumerate(args), *kwargs.items()])
         return Arguments(given, name, self._static, self._attributes, opens)
 
-    def _record(self, args: Args, kwargs: Kwargs, purpose: Purpose) -> Recording:
+    def _record(
+        self, args: Args, kwargs: Kwargs, *, takes_flags: bool = False, reads_in_place: bool = False
+    ) -> Recording:
         """Traces a call, once its objects are opened for all the attributes that it needs."""
         name = name_of(self._function)
         while True:
             arguments = self._arguments(args, kwargs)
+            needed = attributes_to_open(name, self._function, arguments)
+            if needed != arguments.attributes:
+                self._attributes = needed
+                continue
             trace = _core.Trace(name, False, self._flush_subnormals)
-            recording = Recording(self._function, name, arguments, trace)
-            needed = recording.attributes()
-            if needed == arguments.attributes:
-                try:
-                    recording.run(self._donated, purpose)
+            recording = Recording(name, self._function, arguments, trace)
+            try:
+                if recording.run(
+                    self._donated, takes_flags=takes_flags, reads_in_place=reads_in_place
+                ):
                     return recording
-                except AttributeError as error:
-                    if not arguments.withheld(error):
-                        raise
-                    needed = None
-            self._attributes = needed
+                reads_in_place = False
+            except AttributeError as error:
+                if not arguments.withheld(error):
+                    raise
+                self._attributes = None
 
     def _compile(self, args: Args, kwargs: Kwargs) -> Version:
         job = id(self), self._signature(self._attributes, args, kwargs)
@@ -224,8 +230,10 @@ class Compiled(_core.Dispatcher):
     def _add_version(self, args: Args, kwargs: Kwargs, failure: Guard | None) -> Version:
         capacity = _core.cache_get_programs()
         self._watch.review(Call(self._arguments(args, kwargs)), failure)
-        recording = self._record(args, kwargs, "call")
+        recording = self._record(args, kwargs, reads_in_place=True)
         version = recording.version()
+        if version.attributes is None:
+            self._attributes = None
         self._watch.record(Call(recording.arguments), failure, version.program)
         version.program.last_use = self._calls
         self._keep(self._signature(version.attributes, args, kwargs), version, capacity)

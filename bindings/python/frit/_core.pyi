@@ -251,6 +251,8 @@ class Program:
 
 missing: object
 
+def version_of(x: ArrayBase, /) -> int:
+    """A number that changes when the array is assigned to or donated."""
 @final
 class Check:
     """Guards, in the form in which a call checks them."""

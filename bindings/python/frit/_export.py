@@ -78,7 +78,7 @@ def trace_call(
     labels: list[int | str] = [*range(len(args)), *kwargs]
     positional = itertools.islice(_positional_names(function), len(args))
     names = dict(zip(labels, [*positional, *kwargs], strict=True))
-    recording = compiled._record(args, kwargs, "export")
+    recording = compiled._record(args, kwargs, takes_flags=True)
     recording.add_outputs()
     donated = {
         names[label]: part.value

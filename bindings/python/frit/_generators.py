@@ -1,20 +1,22 @@
 """Refusing to trace a draw from the host's random generators, which every call would repeat."""
 
 import contextlib
+import dis
 import importlib
 import pickle
 import random
 import sys
 import threading
 from collections.abc import Iterator
-from types import ModuleType
-from typing import Any, NoReturn
+from types import FrameType, ModuleType
+from typing import Any
 
 from frit import _authors, _core
 
+_SOURCES = random.Random.seed, random.SystemRandom.getrandbits, random.SystemRandom.random
 _REMEDY = (
-    "so every call would get the same numbers. Pass a key as an argument and use frit.random, as "
-    "in frit.random.normal(key, shape); or draw outside, and pass the numbers"
+    "so every call, step or lane would get the same numbers. Pass a key as an argument and use "
+    "frit.random, as in frit.random.normal(key, shape); or draw outside, and pass the numbers"
 )
 
 
@@ -31,54 +33,50 @@ def is_generator(value: Any) -> bool:
     return isinstance(value, tuple(getattr(module, kind, random.Random) for kind in kinds))
 
 
-def _global_generators() -> dict[str, Any]:
-    modules = {
-        name: sys.modules[name] for name in ("numpy.random", "random") if name in sys.modules
-    }
-    return {name: module.random.__self__ for name, module in modules.items()}
+def _takes_entropy(frame: FrameType) -> bool:
+    """Whether the user's code has called one of _SOURCES, perhaps through NumPy, to seed from the
+    system. NumPy's RandomState(seed) does that too, and then discards what it got."""
+    if frame.f_code is random.Random.seed.__code__ and frame.f_locals["a"] is not None:
+        return False
+    caller = frame.f_back
+    while caller and caller.f_globals is frame.f_globals:
+        caller = caller.f_back
+    if caller is None or not _authors.is_users(caller.f_globals):
+        return False
+    done = [x for x in dis.get_instructions(caller.f_code) if x.offset <= caller.f_lasti]
+    return "RandomState" not in caller.f_code.co_names or not done[-1].arg
 
 
-class _Entropy(threading.local):
-    """Stands between NumPy and the system's entropy, to see a generator being made with no seed."""
+class Generators:
+    """Those that a function can reach, and their states before it does."""
 
-    is_refused = False
+    def __init__(self) -> None:
+        self._states: dict[int, tuple[Any, str, bytes]] = {}
+        self._has_unseeded = False
 
-    def __init__(self, source: Any) -> None:
-        self._source = source
+    def hear(self, frame: FrameType) -> bool:
+        """Whether the function that is being entered can be a source of entropy."""
+        is_source = any(frame.f_code is source.__code__ for source in _SOURCES)
+        self._has_unseeded |= is_source and _takes_entropy(frame)
+        return is_source
 
-    def __call__(self, bits: int) -> Any:
-        caller = sys._getframe(1)
-        # RandomState(seed) takes entropy too, and then discards it.
-        is_kept = "RandomState" not in caller.f_code.co_names
-        if self.is_refused and is_kept and _authors.is_users(caller.f_globals):
-            _refuse("a compiled function makes a generator with no seed only while it is traced")
-        return self._source(bits)
+    def add(self, generator: Any, name: str) -> None:
+        if id(generator) not in self._states:
+            self._states[id(generator)] = generator, name, pickle.dumps(generator)
 
-
-def _entropy() -> _Entropy:
-    namespace = getattr(sys.modules.get("numpy.random.bit_generator"), "__dict__", {})
-    source = namespace.get("randbits")
-    if not isinstance(source, _Entropy):
-        source = namespace["randbits"] = _Entropy(source)
-    return source
-
-
-def _refuse(cause: str) -> NoReturn:
-    _core.fail(_core.TracerError, f"{cause}, {_REMEDY}")
-
-
-@contextlib.contextmanager
-def no_draws(function: str, named: dict[str, Any]) -> Iterator[None]:
-    """Fails if a generator moves meanwhile. The global ones count even if no code of the user's
-    names them, unless another thread could be what draws."""
-    generators = (_global_generators() if threading.active_count() == 1 else {}) | named
-    states = {name: pickle.dumps(generator) for name, generator in generators.items()}
-    entropy = _entropy()
-    was_refused, entropy.is_refused = entropy.is_refused, True
-    try:
+    @contextlib.contextmanager
+    def unused(self, function: str) -> Iterator[None]:
+        """Fails if one moves meanwhile. The global ones count even if no code of the user's names
+        them, unless another thread could be what draws."""
+        for name in ("numpy.random", "random") if threading.active_count() == 1 else ():
+            if module := sys.modules.get(name):
+                self.add(module.random.__self__, name)
         yield
-    finally:
-        entropy.is_refused = was_refused
-    for name, generator in generators.items():
-        if pickle.dumps(generator) != states[name]:
-            _refuse(f"{function} draws from the host's generator `{name}` only while it is traced")
+        drawn = [
+            f"the host's generator `{name}`"
+            for generator, name, state in self._states.values()
+            if pickle.dumps(generator) != state
+        ]
+        for source in drawn + ["a host generator with no seed"] * self._has_unseeded:
+            message = f"{function} draws from {source} only while it is traced, {_REMEDY}"
+            _core.fail(_core.TracerError, message)

@@ -23,7 +23,7 @@ class Kind(enum.IntEnum):
     FUNCTION = 4  # its code, defaults and keyword defaults
     ITEMS = 5  # a tuple of a list's items, or of a dict's keys and values in turn
     LENGTH = 6  # len(owner)
-    VERSION = 7  # nothing: the frit array is as it was when the guards were made
+    VERSION = 7  # _core.version_of(owner)
     MEMORY = 8  # the bytes at the address `key`, which the owner keeps
     TEST = 9  # a function that gives True
 
@@ -37,7 +37,8 @@ class Guard(NamedTuple):
 
     @property
     def place(self) -> Hashable:
-        return self.kind, id(self.owner), self.key
+        extent = len(self.value) if self.kind is Kind.MEMORY else id(self.owner)
+        return self.kind, extent, self.key
 
     @property
     def is_setting(self) -> bool:

@@ -23,6 +23,7 @@ class Root(enum.Enum):
 class Use(enum.Enum):
     READ = enum.auto()
     MEASURED = enum.auto()  # len(x)
+    ADVANCED = enum.auto()  # next(x)
     COUNTED = enum.auto()  # read only to be replaced, as in n += 1
     UNREAD = enum.auto()  # printed or assigned to, which no result depends on
     PROBED = enum.auto()  # by getattr or hasattr, so it may be absent
@@ -148,8 +149,12 @@ class _Reader:
         return Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
 
     def _use(self, start: int, end: int, name: str, steps: tuple[Step, ...]) -> Use:
-        if self._code[start - 1][:2] == ("LOAD_GLOBAL", "len") and "CALL" in self._code[end].name:
+        before, after, next_after = self._code[start - 1], *self._code[end : end + 2]
+        callee = before.argument if before.name == "LOAD_GLOBAL" and "CALL" in after.name else None
+        if callee == "len":
             return Use.MEASURED
+        if callee == "next":
+            return Use.UNREAD if next_after.name == "POP_TOP" else Use.ADVANCED
         is_counted = self._is_stored_back(start, end, name, steps[-1].key if steps else name)
         return Use.COUNTED if is_counted else Use.READ
 
@@ -184,13 +189,14 @@ class _Reader:
             start = end
 
 
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
+    """A function's code, and that of all that is defined in it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_codes(constant)
+
+
 @functools.lru_cache(maxsize=1024)
 def mentions(function: CodeType) -> tuple[Mention, ...]:
-    """Those of a function's code, and of all that is defined in it."""
-    found: list[Mention] = []
-    pending = [function]
-    while pending:
-        code = pending.pop()
-        found += _Reader(code, function)
-        pending += [each for each in code.co_consts if isinstance(each, CodeType)]
-    return tuple(found)
+    return tuple(each for code in nested_codes(function) for each in _Reader(code, function))

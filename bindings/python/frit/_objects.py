@@ -80,12 +80,12 @@ def is_input(attribute: Any) -> bool:
     return hasattr(type(attribute), "__dlpack__")
 
 
-class _Identity:
+class Identity:
     def __init__(self, value: Any) -> None:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and self.value is other.value
+        return isinstance(other, Identity) and self.value is other.value
 
     def __hash__(self) -> int:
         return id(self.value)
@@ -97,5 +97,5 @@ def constant_key(attribute: Any) -> Hashable:
         key = static_key(attribute)
         hash(key)
     except TypeError:
-        return _Identity(attribute)
+        return Identity(attribute)
     return key

@@ -1,15 +1,16 @@
 """One traced call of a compiled function, and what its program takes for granted."""
 
+import dataclasses
+import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
-from frit import _core, _generators
+from frit import _core
 from frit._arguments import Arguments, Label, Part, Role
+from frit._entries import Entries
 from frit._guards import MISSING, Guard, Kind, Version
 from frit._mentions import ANY_ATTRIBUTE
 from frit._survey import Survey
-
-Purpose = Literal["call", "report", "export"]
 
 
 def call_with(function: Callable[..., Any], name: str, arguments: Arguments, copies: Any) -> Any:
@@ -47,69 +48,82 @@ def _was_filled(before: Guard, after: Guard | None) -> bool:
     )
 
 
-class Recording:
-    """Surveys a call when it is made. `run` then traces it."""
+def _survey(name: str, function: Any, arguments: Arguments, entries: Entries) -> Survey:
+    copied = arguments.having(Role.CONTAINER, Role.OBJECT)
+    classes = dict.fromkeys(type(part.value) for part in copied)
+    return Survey([(name, function), *_roots(arguments)], classes, entries)
 
+
+def _records(arguments: Arguments) -> list[Any]:
+    nodes = [part.value for part in arguments.having(Role.CONTAINER)]
+    return [node for node in nodes if dataclasses.is_dataclass(node)]
+
+
+def _needed_attributes(arguments: Arguments, survey: Survey) -> frozenset[str] | None:
+    opened, named = arguments.attributes, survey.attributes
+    reads_any = ANY_ATTRIBUTE.key in named
+    if opened is None or ((reads_any or survey.probes) and _records(arguments)):
+        return None
+    if not arguments.having(Role.OBJECT) or named <= opened:
+        return opened
+    return None if reads_any else opened | named
+
+
+def attributes_to_open(name: str, function: Any, arguments: Arguments) -> frozenset[str] | None:
+    """Those that any code under the function may take of the arguments' objects; None for all."""
+    has_extras = any(
+        vars(node).keys() - node.__dataclass_fields__.keys()
+        for node in _records(arguments)
+        if hasattr(node, "__dict__")
+    )
+    if arguments.attributes is None or not (has_extras or arguments.having(Role.OBJECT)):
+        return arguments.attributes
+    return _needed_attributes(arguments, _survey(name, function, arguments, Entries(knows=False)))
+
+
+class Recording:
     def __init__(
-        self, function: Callable[..., Any], name: str, arguments: Arguments, trace: _core.Trace
+        self, name: str, function: Callable[..., Any], arguments: Arguments, trace: _core.Trace
     ) -> None:
         self.arguments = arguments
         self.trace = trace
         self.inputs: list[Part] = []
         self.results: Any = None
-        self._function = function
         self._name = name
-        self._survey = self._take_survey()
+        self._function = function
+        self._entries = Entries(knows=True)
+        self._survey = _survey(name, function, arguments, self._entries)
         self._was_evaluated = False
 
-    def _take_survey(self) -> Survey:
-        copied = self.arguments.having(Role.CONTAINER, Role.OBJECT)
-        classes = dict.fromkeys(type(part.value) for part in copied)
-        return Survey(self._function, self._name, _roots(self.arguments), classes)
-
-    def attributes(self) -> frozenset[str] | None:
-        """Those that the arguments' objects must be opened for, or None for all."""
-        opened, named = self.arguments.attributes, self._survey.attributes
-        reads_any = ANY_ATTRIBUTE.key in named
-        containers = self.arguments.having(Role.CONTAINER)
-        has_records = any(hasattr(part.value, "__dataclass_fields__") for part in containers)
-        if opened is None or (has_records and (reads_any or self._survey.probes)):
-            return None
-        if not self.arguments.having(Role.OBJECT) or named <= opened:
-            return opened
-        return None if reads_any else opened | named
-
-    def run(self, donated: frozenset[Label], purpose: Purpose) -> None:
-        trace = self.trace
+    def run(self, donated: frozenset[Label], *, takes_flags: bool, reads_in_place: bool) -> bool:
+        """Traces the call. False if that must be done again without `reads_in_place`."""
+        trace, memory = self.trace, self._survey.memory
 
         def as_input(part: Part) -> Any:
-            if part.role is Role.FLAG and purpose != "export":
+            if part.role is Role.FLAG and not takes_flags:
                 return part.value
             self.inputs.append(part)
-            traced.append(trace.input(part.value, part.path[0] in donated))
-            return traced[-1]
+            return trace.input(part.value, part.path[0] in donated)
 
-        traced: list[Any] = []
-        memory = self._survey.memory
-        check = _core.Check(list(self._survey.guards.values()))
-        with _generators.no_draws(self._name, self._survey.generators), trace:
+        with trace:
             copies = self.arguments.copy(as_input)
-            if purpose == "call" and (not traced or traced[0].device == "cpu"):
-                memory.add_inputs(trace)
-            _core.watch_captures(trace, memory.meet)
+            meet = functools.partial(memory.meet, trace if reads_in_place else None)
+            _core.watch_captures(trace, meet)
             try:
-                results = call_with(self._function, self._name, self.arguments, copies)
+                with self._survey.running(self._name):
+                    results = call_with(self._function, self._name, self.arguments, copies)
                 leaves, layout = _core.flatten(results)
                 self.results = layout.rebuild([_traced(leaf) for leaf in leaves])
             finally:
                 self._was_evaluated = _core.watch_captures(trace, None)
-        if changed := check.failures():
+        if changed := _core.Check(list(self._survey.guards.values())).failures():
             self._review(changed)
+        return not memory.has_rewritten_inputs()
 
     def _review(self, changed: list[Guard]) -> None:
         """Decides what becomes of the guards that the function itself has broken. It may count its
         traces or fill a cache; if it reads what it changes otherwise, the trace serves one call."""
-        after = self._take_survey().guards
+        after = _survey(self._name, self._function, self.arguments, self._entries).guards
         guards = self._survey.guards
         guards.update(after)
         for guard in changed:
@@ -145,9 +159,12 @@ class Recording:
     def version(self) -> Version:
         memory = self._survey.memory
         memory.finish(self._was_evaluated)
-        check = _core.Check(list(self._survey.guards.values()))
+        check = self._survey.check()
         captured = tuple(_core.to_array(host, False) for host in memory.inputs)
-        return Version(self.compile(), check, captured, self.arguments.attributes)
+        attributes = self.arguments.attributes
+        if not self.arguments.having(Role.OBJECT):  # a later call's dataclasses may hold more
+            attributes = _needed_attributes(self.arguments, self._survey)
+        return Version(self.compile(), check, captured, attributes)
 
 
 def _traced(result: Any) -> Any:

@@ -1,28 +1,36 @@
-"""Finding the host state that a function can read, before it is traced.
+"""Finding the host state that a traced function reads.
 
 This follows each mention in the function's code through the objects that are there now, and guards
-every place on the way. The user's functions that it comes to are read in turn. A value at the end
-of a mention *escapes*: it may go anywhere, so a container's items all escape too, and an object is
-asked for each attribute that any of the code takes of an unknown value. Nothing of the user's runs.
+every place on the way. The user's functions that it comes to are read in turn, each just before it
+first runs. A value at the end of a mention *escapes*: it may go anywhere, so a container's items
+all escape too, and an object is asked for each attribute that the code takes of an unknown value.
 """
 
 import collections
+import contextlib
+import contextvars
 import dataclasses
 import functools
 import inspect
 import itertools
+import threading
 import types
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from frit import _authors, _core, _generators
 from frit._captures import Memory
+from frit._containers import static_key
+from frit._entries import Entries
 from frit._guards import MISSING, PLAIN, Guard, Kind, unchanged
-from frit._mentions import ANY_ATTRIBUTE, Mention, Root, Step, Use, mentions
+from frit._mentions import ANY_ATTRIBUTE, Mention, Root, Step, Use, mentions, nested_codes
+from frit._objects import Identity
 
 _UNKNOWN = object()  # what a step gives if only running code would tell
+_is_running = contextvars.ContextVar("is_running", default=False)
 
 _COLLECTIONS = (list, dict, set, collections.deque)
 _WRITERS = frozenset(["add", "append", "appendleft", "clear", "extend", "insert", "update"])
@@ -48,26 +56,45 @@ def _classes(value: Any) -> tuple[type, ...]:
 
 def _identities(collection: Any) -> list[Any]:
     items = collection.items() if isinstance(collection, Mapping) else zip(collection)
-    return [part if type(part) in PLAIN else id(part) for item in items for part in item]
+    return [_identity(part) for item in items for part in item]
+
+
+def _identity(value: Any) -> Any:
+    return static_key(value) if type(value) in PLAIN else Identity(value)
+
+
+def _items_guard(owner: list[Any] | dict[Any, Any], name: str) -> Guard:
+    if isinstance(owner, dict):
+        items = tuple(itertools.chain.from_iterable(dict.items(owner)))
+    else:
+        items = tuple(list.__iter__(owner))
+    return Guard(Kind.ITEMS, owner, None, items, name)
+
+
+def _is_users(function: Any) -> bool:
+    return isinstance(function, types.FunctionType) and _authors.is_users(function.__globals__)
 
 
 class Survey:
-    """`roots` are the values, beside the function, that it is given, by name. `classes` are those
-    of the arguments that it is given copies of."""
+    """`roots` are the function and the values that it is given as they are, by name. `classes` are
+    those of the arguments that it is given copies of."""
 
     def __init__(
-        self, function: Any, name: str, roots: Iterable[tuple[str, Any]], classes: Iterable[type]
+        self, roots: Iterable[tuple[str, Any]], classes: Iterable[type], entries: Entries
     ) -> None:
         self.guards: dict[Hashable, Guard] = {}
         self.read: set[Hashable] = set()
         """The places whose values may decide a result, as that of a mere counter does not."""
         self.memory = Memory(self._add)
-        self.generators: dict[str, Any] = {}
+        self.generators = _generators.Generators()
         self.attributes: set[str] = set()
         """All that the code takes of unknown values."""
         self.probes = False
 
+        self._entries = entries
+        self._codes: set[int] = set()  # the ids of those that have been read
         self._use = Use.READ
+        self._appended: dict[Hashable, Guard] = {}  # which count only if they are read as well
         self._pending: collections.deque[Callable[[], None]] = collections.deque()
         self._seen: dict[Hashable, Any] = {}  # keeps alive whatever has its id in a key
         self._loose: dict[str, list[Mention]] = collections.defaultdict(list)
@@ -76,11 +103,51 @@ class Survey:
 
         for cls in classes:
             self._escape_object(cls, cls.__name__, _CONSTRUCTORS)
-        for root_name, root in [(name, function), *roots]:
-            self._escape(root, root_name)
+        for name, root in roots:
+            self._escape(root, name)
+        self._finish()
+
+    @contextlib.contextmanager
+    def running(self, name: str) -> Iterator[None]:
+        """Goes on with the survey while the function runs, and fails if that draws on the host."""
+        token = _is_running.set(True)
+        try:
+            with self.generators.unused(name), self._entries.heard(self._hear):
+                yield
+        finally:
+            _is_running.reset(token)
+
+    def _hear(self, frame: types.FrameType) -> bool:
+        """Reads a function that no mention led to, as a library's registry may hold one. Its frame
+        shows what its closure holds, but not the cells."""
+        code = frame.f_code
+        is_function = code.co_flags & inspect.CO_OPTIMIZED
+        if id(code) not in self._codes and is_function and _authors.is_users(frame.f_globals):
+            values = dict(frame.f_locals) if code.co_freevars else {}
+            cells = tuple(types.CellType(values.get(name)) for name in code.co_freevars)
+            self._call(types.FunctionType(code, frame.f_globals, closure=cells), code.co_name)
+            self._finish()
+        return self.generators.hear(frame)
+
+    def check(self) -> _core.Check:
+        """The guards, but for those on attributes of an object whose whole dict has one."""
+        return _core.Check([
+            guard
+            for guard in self.guards.values()
+            if guard.kind is not Kind.ATTRIBUTE
+            or (Kind.ITEMS, id(_own_attributes(guard.owner)), None) not in self.guards
+        ])  # fmt: skip
+
+    def _finish(self, *work: Callable[[], None]) -> None:
+        self._pending += work
         while self._pending:
             self._use = Use.READ
             self._pending.popleft()()
+
+    def _defers(self, function: Any, work: Callable[..., None], *arguments: Any) -> bool:
+        """Puts work off until the function runs, if it has not yet."""
+        resume = functools.partial(self._finish, functools.partial(work, *arguments))
+        return self._entries.defers(function.__code__, resume)
 
     def _later(self, work: Callable[..., None], *arguments: Any) -> None:
         self._pending.append(functools.partial(work, *arguments))
@@ -90,7 +157,7 @@ class Survey:
         return key not in self._seen and self._seen.setdefault(key, values) is values
 
     def _add(self, guard: Guard) -> None:
-        self.guards.setdefault(guard.place, guard)
+        self.guards.setdefault(guard.place, self._appended.get(guard.place, guard))
         if self._use is not Use.COUNTED:
             self.read.add(guard.place)
 
@@ -99,29 +166,25 @@ class Survey:
         return value
 
     def _watch_items(self, owner: list[Any] | dict[Any, Any], name: str) -> None:
-        if isinstance(owner, dict):
-            items = tuple(itertools.chain.from_iterable(dict.items(owner)))
-        else:
-            items = tuple(list.__iter__(owner))
-        self._watch(Kind.ITEMS, owner, None, items, name)
+        self._add(_items_guard(owner, name))
 
     # ---- Code ----
 
     def _call(self, function: Any, name: str, instance: Any = _UNKNOWN, own_name: str = "") -> None:
         """Reads a function, which is a method of `instance` if that is given."""
-        is_users = isinstance(function, types.FunctionType) and _authors.is_users(
-            function.__globals__
-        )
+        is_users = _is_users(function)
         if instance is not _UNKNOWN and not (is_users and function.__code__.co_argcount):
             self._escape(instance, own_name)
             instance = _UNKNOWN
-        if is_users and self._is_new("call", function, instance):
-            self._later(self._read, function, instance, own_name)
-        elif not is_users:
+        work = self._read, function, instance, own_name
+        if not is_users:
             self._escape(function, name)
+        elif self._is_new("call", function, instance) and not self._defers(function, *work):
+            self._later(*work)
 
     def _read(self, function: types.FunctionType, instance: Any, own_name: str) -> None:
         code, name = function.__code__, function.__qualname__
+        self._codes.update(map(id, nested_codes(code)))
         parts = code, function.__defaults__, function.__kwdefaults__
         self._watch(Kind.FUNCTION, function, None, parts, name)
         parameters = reversed(code.co_varnames[: code.co_argcount])
@@ -166,7 +229,9 @@ class Survey:
                 return self._loosen(mention.steps[index:], mention.use)
             value = (self._item if step.is_item else self._attribute)(value, name, step.key)
             name += str(step)
-        if mention.use is not Use.MEASURED or _authors.is_users_class(type(value)):
+        if mention.use is Use.ADVANCED and isinstance(value, Iterator):
+            self._watch(Kind.TEST, value, None, lambda: False, name)
+        elif mention.use is not Use.MEASURED or _authors.is_users_class(type(value)):
             self._escape(value, name)
         elif hasattr(type(value), "__len__") and not hasattr(type(value), "__dlpack__"):
             self._watch(Kind.LENGTH, value, None, len(value), name)
@@ -210,6 +275,9 @@ class Survey:
             return self._all_attributes(owner, name)
         own = {} if isinstance(owner, type) else _own_attributes(owner)
         member = next((vars(cls)[key] for cls in _classes(owner) if key in vars(cls)), MISSING)
+        is_method = key not in own and _is_users(_function_of(member))
+        if is_method and self._defers(_function_of(member), self._method, owner, name, key):
+            return _UNKNOWN
         if not inspect.isdatadescriptor(member) and type(own) is dict:
             can_differ = member is MISSING or _authors.is_users_class(type(owner))
             if key in own or (can_differ and _own_attributes(owner) is own):
@@ -221,6 +289,9 @@ class Survey:
             if key in vars(cls):
                 break
         return self._bind(member, owner, name, key)
+
+    def _method(self, owner: Any, name: str, key: str) -> None:
+        self._escape(self._attribute(owner, name, key), f"{name}.{key}")
 
     def _member_of_module(self, module: types.ModuleType, name: str, key: str) -> Any:
         namespace = vars(module)
@@ -235,7 +306,9 @@ class Survey:
         if type(own) is dict:
             self._watch_items(own, f"vars({name})")
         members = [vars(cls) for cls in _classes(owner) if _authors.is_users_class(cls)]
-        for key in {key for keys in (own, *members) for key in keys if key[:2] != "__"}:
+        for key in {
+            key for keys in (own, *members) for key in keys if not key.startswith(("__", "_abc_"))
+        }:
             self._later(self._follow, owner, name, Mention(Root.UNKNOWN, "", (Step(key),)))
         return _UNKNOWN
 
@@ -256,25 +329,27 @@ class Survey:
             return self._watch(Kind.SLOT, owner, member, _slot(member, owner), full_name)
         elif key in getattr(type(owner), "_fields", ()) and isinstance(owner, tuple):
             return member.__get__(owner)
-        elif not (isinstance(owner, _COLLECTIONS) and key in _WRITERS):
+        elif isinstance(owner, _COLLECTIONS) and key in _WRITERS and not _is_users(member):
+            if isinstance(owner, list):
+                guard = _items_guard(owner, name)
+                self._appended.setdefault(guard.place, guard)
+        else:
             self._call(_function_of(member), full_name, owner, name)
         return _UNKNOWN
 
     def _computed_attribute(self, owner: Any, name: str, key: str) -> Any:
-        """One that only `__getattr__` can give. That of a library's object is asked."""
-        if not hasattr(type(owner), "__getattr__"):
-            return MISSING
-        self._escape(owner, name)
-        if not _authors.is_users_class(type(owner)):
-            value = getattr(owner, key, MISSING)
-            if type(value) in PLAIN:
-                read = functools.partial(_described_attribute, key)
-                self._add(unchanged(owner, read, f"{name}.{key}", key))
-            elif value is getattr(owner, key, MISSING):
-                test = lambda: getattr(owner, key, MISSING) is value  # noqa: E731
-                self._watch(Kind.TEST, owner, key, test, f"{name}.{key}")
-                return value
-        return _UNKNOWN
+        """One that only `__getattr__` or the like can give. A library's object is asked for it."""
+        if hasattr(type(owner), "__getattr__"):
+            self._escape(owner, name)
+        if _authors.is_users_class(type(owner)) and not isinstance(owner, threading.local):
+            return _UNKNOWN
+        value = getattr(owner, key, MISSING)
+        is_steady = type(value) in PLAIN or value is getattr(owner, key, MISSING)
+        if value is MISSING or not is_steady:
+            return _UNKNOWN
+        read = lambda owner: _identity(getattr(owner, key, MISSING))  # noqa: E731
+        self._add(unchanged(owner, read, f"{name}.{key}", key))
+        return value
 
     # ---- Values that escape ----
 
@@ -288,7 +363,7 @@ class Survey:
 
     def _open(self, value: Any, name: str) -> None:
         if _generators.is_generator(value):
-            self.generators[name] = value
+            self.generators.add(value, name)
         elif isinstance(value, types.FunctionType):
             self._open_function(value, name)
         elif isinstance(value, types.MethodType):
@@ -298,6 +373,11 @@ class Survey:
         elif isinstance(value, functools.partial | functools.partialmethod):
             self._escape(value.func, name)
             self._escape((*value.args, *value.keywords.values()), f"{name}.args")
+        elif isinstance(value, weakref.ref):
+            self._escape(value(), name)
+        elif isinstance(value, contextvars.ContextVar):
+            self._add(unchanged(value, lambda variable: _identity(variable.get(None)), name))
+            self._escape(value.get(None), name)
         elif _function_of(value) is not value:
             self._escape(_function_of(value), name)
         else:
@@ -305,9 +385,10 @@ class Survey:
             self._escape_object(value, name, () if isinstance(value, type) else _CONSTRUCTORS)
 
     def _open_function(self, function: types.FunctionType, name: str) -> None:
-        if _authors.is_users(function.__globals__):
+        if _is_users(function):
             self._call(function, name)
-            self._escape_object(function, name, ())
+            if any(key[:2] != "__" for key in vars(function)):
+                self._escape_object(function, name, ())
         else:
             self._escape_wrapped(map(_contents, function.__closure__ or ()), name)
 
@@ -354,11 +435,28 @@ class Survey:
                     self._later(self._follow, value, name, Mention(Root.UNKNOWN, "", (Step(key),)))
                 if counts[key] > 1:
                     self._escape(member, f"{name}.{key}")
-        is_container = any(cls.__module__ == "collections" for cls in type(value).__mro__)
-        if is_container or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
-            fields = own if is_container else [field.name for field in dataclasses.fields(value)]
-            for key in fields:
-                self._later(self._follow, value, name, Mention(Root.UNKNOWN, "", (Step(key),)))
+        for key in _unnamed_attributes(value, is_users=bool(classes)):
+            self._later(self._follow, value, name, Mention(Root.UNKNOWN, "", (Step(key),)))
+
+
+def without_host_draws(name: str, *functions: Any) -> contextlib.AbstractContextManager[None]:
+    """For tracing functions once, to stand for many steps or lanes."""
+    if _is_running.get():
+        return contextlib.nullcontext()
+    return Survey([(name, function) for function in functions], (), Entries(True)).running(name)
+
+
+def _unnamed_attributes(value: Any, is_users: bool) -> list[str]:
+    """Those that a library's code may read of the value."""
+    own = {} if isinstance(value, type | types.ModuleType) else _own_attributes(value)
+    if any(cls.__module__ == "collections" for cls in type(value).__mro__):
+        return list(own)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [field.name for field in dataclasses.fields(value)]
+    is_namespace = isinstance(value, types.SimpleNamespace)
+    return [
+        key for key in own if isinstance(own[key], np.ndarray) and not (is_users or is_namespace)
+    ]
 
 
 def _contents(cell: types.CellType) -> Any:
@@ -373,10 +471,6 @@ def _slot(descriptor: types.MemberDescriptorType, owner: Any) -> Any:
         return descriptor.__get__(owner)
     except AttributeError:
         return MISSING
-
-
-def _described_attribute(key: str, owner: Any) -> str:
-    return repr(getattr(owner, key, MISSING))
 
 
 def _function_of(member: Any) -> Any:
