@@ -68,7 +68,7 @@ typedef struct Slot {
     void *owned;         /* a temporary that is not yet freed */
     struct Slot *lender; /* whose elements a view shows */
     LoopValues loop;
-    int reads; /* still to come, from results, live nodes and views */
+    int reads; /* still to come, from results, effects, live nodes and views */
 } Slot;
 
 typedef struct Run {
@@ -76,26 +76,24 @@ typedef struct Run {
     const Graph *graph;
     const void *const *inputs;
     void *const *outputs;
-    const int *live;       /* nonzero, by node id */
     Slot *slots;           /* by node id */
     const void **operands; /* room for those of any node */
     NodeVec results;       /* the outputs, then the updates */
 } Run;
 
+/* The arguments of a composite are there for its derivative alone. */
+static int operands_read(const Node *node) {
+    return node->op == OP_COMPOSITE ? 1 : node->operand_count;
+}
+
+static bool is_live(const Run *run, const Node *node) {
+    return run->slots[node->id].reads > 0;
+}
+
 static void prepare(void *context) {
     Run *run = context;
     const Graph *graph = run->graph;
-    run->live = graph_count_uses(&run->arena, graph);
     run->slots = NEW_ARRAY(&run->arena, Slot, graph->nodes.count);
-    int64_t most_operands = 0;
-    for (int id = 0; id < graph->nodes.count; id++) {
-        const Node *node = graph->nodes.items[id];
-        for (int i = 0; run->live[id] && i < node->operand_count; i++)
-            run->slots[node->operands[i]->id].reads++;
-        most_operands = max64(most_operands, node->operand_count);
-    }
-    run->operands = NEW_ARRAY(&run->arena, const void *, most_operands);
-
     VEC_EACH (output, graph->outputs)
         (void)VEC_PUSH(&run->arena, run->results, *output);
     VEC_EACH (input, graph->inputs)
@@ -108,6 +106,17 @@ static void prepare(void *context) {
             result = result->operands[0];
         run->slots[result->id].output = run->outputs[i];
     }
+    VEC_EACH (effect, graph->effects)
+        run->slots[(*effect)->id].reads++;
+
+    int64_t most_operands = 0;
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        for (int i = 0; is_live(run, node) && i < operands_read(node); i++)
+            run->slots[node->operands[i]->id].reads++;
+        most_operands = max64(most_operands, node->operand_count);
+    }
+    run->operands = NEW_ARRAY(&run->arena, const void *, most_operands);
 }
 
 static frit_status run_check(const Node *check, const void *condition) {
@@ -220,12 +229,12 @@ static frit_status run_node(Run *run, const Node *node) {
 
 static frit_status run_graph(Run *run) {
     VEC_EACH (node, run->graph->nodes) {
-        if (!run->live[(*node)->id])
+        if (!is_live(run, *node))
             continue;
         frit_status status = run_node(run, *node);
         if (status)
             return status;
-        for (int i = 0; i < (*node)->operand_count; i++)
+        for (int i = 0; i < operands_read(*node); i++)
             release(&run->slots[(*node)->operands[i]->id]);
     }
     for (int i = 0; i < run->results.count; i++) {
