@@ -59,7 +59,8 @@ Inst *expand_expm1(const Math *m, Inst *x) {
 /* With x = n ln(2) / 2 + r, the first part has the tanh (2^n - 1) / (2^n + 1), and the addition
  * formula gives the whole as one fraction. */
 typedef struct Tanh {
-    Inst *power, *small; /* 2^n and tanh(r) */
+    Inst *count, *power, *small; /* n, 2^n and tanh(r) */
+    double shortfall;            /* of the period that was taken from ln(2) / 2 */
     Inst *numerator, *denominator;
 } Tanh;
 
@@ -70,15 +71,27 @@ static double tanh_limit(const Math *m) {
 
 static Tanh split_tanh(const Math *m, Inst *x) {
     const MathTables *tables = m->tables;
-    Terms half_ln2 = {2, {tables->ln2.terms[0] / 2, tables->ln2.terms[1] / 2}};
+    Terms period = {2, {tables->ln2.terms[0] / 2, tables->ln2.terms[1] / 2}};
+    double shortfall = 0;
+    /* One rounded term is enough for tanh, which flattens as the error grows. */
+    if (m->has_fma) {
+        double rounded = scalar_to_double(m->real, scalar_from_double(m->real, M_LN2 / 2));
+        shortfall = period.terms[0] - rounded + period.terms[1];
+        period = (Terms){1, {rounded}};
+    }
     x = clamp(m, x, -tanh_limit(m), tanh_limit(m));
-    Reduction reduced = reduce(m, x, &half_ln2, tables->exponent_bias);
+    Reduction reduced = reduce(m, x, &period, tables->exponent_bias);
     Inst *r = reduced.rest;
     Inst *small = mul(m, r, one_plus_series(m, &tables->tanh, mul(m, r, r)));
     Inst *power = power_of_two(m, reduced.tally);
     Inst *below = neutral_difference(m, power, number(m, 1));
     Inst *above = with_number(m, OP_ADD, power, 1);
-    return (Tanh){power, small, mul_add(m, above, small, below), mul_add(m, below, small, above)};
+    return (Tanh){reduced.count,
+                  power,
+                  small,
+                  shortfall,
+                  mul_add(m, above, small, below),
+                  mul_add(m, below, small, above)};
 }
 
 /* The result is exactly odd, and never above 1. */
@@ -87,11 +100,13 @@ Inst *expand_tanh(const Math *m, Inst *x) {
     return divide(m, t.numerator, t.denominator);
 }
 
-/* The squares of the denominator and the numerator differ by 4 2^n (1 - tanh(r)^2). Beside a tanh
+/* The squares of the denominator and the numerator differ by 4 2^n (1 - tanh(r)^2), where the
+ * 4 makes up for the shortfall. Beside a tanh
  * of the same value, as in a layer that is trained, this adds only a few instructions. */
 Inst *expand_sech2(const Math *m, Inst *x) {
     Tanh t = split_tanh(m, x);
-    Inst *top = mul_add(m, with_number(m, OP_MUL, t.small, -4), t.small, number(m, 4));
+    Inst *four = mul_add(m, magnitude(m, t.count), number(m, 8 * t.shortfall), number(m, 4));
+    Inst *top = mul_add(m, mul(m, t.small, t.small), loop_unary(m->f, OP_NEG, four), four);
     Inst *bottom = mul(m, t.denominator, mul(m, t.denominator, invert_power_of_two(m, t.power)));
     Inst *is_beyond = exceeds(m, magnitude(m, x), tanh_limit(m));
     return loop_select(m->f, is_beyond, number(m, 0), divide(m, top, bottom));

@@ -244,14 +244,15 @@ static size_t bytes_spared(const Grouper *grouper, const Group *group) {
     return bytes;
 }
 
-/* Moves a part of a root's work back to the group that it reads, if that then stores no more. It
- * may share instructions there, as the slope of tanh does with tanh. */
+/* Moves a part of a root's work back to the group that it reads, if that then stores less. The
+ * slope of a tanh need only store no more, since it shares most of the tanh's instructions there.
+ */
 static bool move_back(Grouper *grouper, const Node *part, const Group *reader) {
     grouper->leaves.count = 0;
     find_leaves(grouper, part, 1);
     Seat seat = find_seat(grouper, part);
-    if (!seat.group || seat.group == reader ||
-        bytes_spared(grouper, seat.group) < type_bytes(&part->type))
+    size_t least_spared = type_bytes(&part->type) + (part->op != OP_SECH2);
+    if (!seat.group || seat.group == reader || bytes_spared(grouper, seat.group) < least_spared)
         return false;
     VEC_EACH (leaf, grouper->leaves)
         facts_of(grouper->fusion, leaf->node)->outside_reads -=
