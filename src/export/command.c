@@ -30,8 +30,20 @@ void command_add_all(Command *command, const char *words) {
         command_add(command, word);
 }
 
+/* The command keeps its own temporary files in its folder, so that they go when that does. */
+static char **environment(Arena *arena) {
+    VEC(char *) variables = {0};
+    (void)VEC_PUSH(arena, variables, "TMPDIR=.");
+    for (char **variable = environ; variable && *variable; variable++)
+        if (strncmp(*variable, "TMPDIR=", strlen("TMPDIR=")) != 0)
+            (void)VEC_PUSH(arena, variables, *variable);
+    (void)VEC_PUSH(arena, variables, NULL);
+    return variables.items;
+}
+
 /* Returns 0 or an errno. */
 static int spawn(const Command *command, pid_t *child) {
+    char **variables = environment(command->arena);
     posix_spawn_file_actions_t actions;
     int cause = posix_spawn_file_actions_init(&actions);
     if (cause)
@@ -55,7 +67,7 @@ static int spawn(const Command *command, pid_t *child) {
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
     if (!cause)
         cause = posix_spawnp(child, command->words.items[0], &actions, &attributes,
-                             command->words.items, environ);
+                             command->words.items, variables);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return cause;

@@ -124,3 +124,15 @@ def test_a_kill_at_each_step_in_turn(is_killed, tmp_path, files):
     assert sorted(os.listdir(path.parent)) == sorted(files)
     if path.suffix == ".frit":
         assert len(frit.load(path.with_name(files[1]))) == 1
+
+
+def test_what_a_compiler_leaves_goes_with_the_export_s_folder(tmp_path, monkeypatch):
+    compiler, out = tmp_path / "cc", tmp_path / "out"
+    compiler.write_text("#!/bin/sh\nmktemp\nkill -9 $$\n")
+    compiler.chmod(0o700)
+    out.mkdir()
+    monkeypatch.setenv("FRIT_CC", str(compiler))
+    monkeypatch.setenv("TMPDIR", str(out))
+    with pytest.raises(OSError, match="cc failed"):
+        save(str(out / "m.so"), 1)
+    assert not os.listdir(out)
