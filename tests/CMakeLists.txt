@@ -31,6 +31,8 @@ file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} t
 if(FRIT_SANITIZE)
   # It stands in for the allocator, as a sanitizer does.
   list(REMOVE_ITEM tests jit/test_steady_state.c)
+  # A sanitizer's allocator is not safe across a fork.
+  list(REMOVE_ITEM tests jit/test_fork.c)
   # Its time goes to generated code and the emulator, where a sanitizer sees nothing.
   list(REMOVE_ITEM tests export/test_aarch64.c)
 endif()

@@ -38,9 +38,6 @@ static void *keep_compiling(void *unused) {
 }
 
 Test(forking, neither_process_hangs_while_other_threads_compile) {
-#ifdef __SANITIZE_ADDRESS__
-    cr_skip_test("a sanitizer's malloc is not safe across a fork");
-#endif
     alarm(PATIENCE_SECONDS);
     cr_assert(!frit_set_threads(2) && compiles_a_sum(1), "%s", frit_last_error());
     pthread_t workers[WORKERS];
