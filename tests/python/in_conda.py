@@ -41,8 +41,8 @@ assert sys.prefix + "/lib/libmpi.so" in open("/proc/self/maps").read()
 
 def test_another_mpirun_never_leaves_a_rank_alone(monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
-    job = jobs.run(2, "-c", START + "print('size', d.size())")
-    assert job.stdout.count("size 2") == 2 or "finds only this one" in job.stderr, job.stderr
+    job = jobs.run(2, "-c", START + "assert d.size() == 2")
+    assert job.returncode == 0 or "finds only this one" in job.stderr, job.stderr
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core is all that there is")
