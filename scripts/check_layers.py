@@ -14,7 +14,7 @@ USES = {
     "base/": [],
     "ir/": ["base/"],
     "passes/": ["base/", "ir/", "passes"],
-    "ops/": ["base/", "ir/", "passes/autodiff.h", "passes/vmap.h"],
+    "ops/": ["base/", "ir/", "ops", "passes/autodiff.h", "passes/vmap.h"],
     "codegen/": ["base/", "ir/"],
     "runtime/": ["base/", "runtime"],
     "files/": ["base/", "ir/", "ops/", "runtime"],

@@ -2,35 +2,58 @@
  * are as in frit/ops.h.
  *
  * The state is a list of float arrays of any shapes. The field may use any value of the graph, and
- * gradients reach all that it uses, the first state and the times, through the steps that were
- * taken. The choice of step sizes is not differentiated. */
+ * derivatives reach all that it uses, the first state, the times and the stops. Those of an
+ * adaptive solve meet its tolerance. Steps end wherever the field switches with the time. */
 #ifndef FRIT_ODE_H
 #define FRIT_ODE_H
 
 #include <frit/graph.h>
 
 /* Stores the rate of change of each array of `u`, with that array's shape, at the scalar time `t`.
- * It is called several times while the solve is traced, and fails by failing the graph. */
+ * It is called while the solve is traced, and fails by failing the graph. */
 typedef void (*frit_ode_field)(frit_value *const *u, frit_value *t, frit_value **rates, int count,
                                void *user);
 
-/* Both solvers take the state `u0` at the first of the times `ts`, a vector that never rises after
- * falling or falls after rising. They store the state at each time in `solution`, stacked on a new
- * first axis. Time has the widest type among the state's. */
+typedef enum frit_ode_method {
+    FRIT_ODE_TSIT5, /* Tsitouras' adaptive method of order 5, interpolated to order 4 */
+    FRIT_ODE_RK4,   /* the classical method of order 4, in equal steps */
+} frit_ode_method;
 
-/* Tsitouras' adaptive method of order 5, with an interpolant of order 4 at the times. Each step
- * keeps the root mean square of error / (atol + rtol * |u|) under 1, where `rtol` is taken as no
- * less than the state's type can meet. NULL gives `rtol` 1e-5 and `atol` 1e-7.
+/* Each value may be NULL. A method reads only its own options. */
+typedef struct frit_ode_options {
+    frit_ode_method method;
+    /* Times, in any order, at which the field switches in a way that its graph does not show. */
+    frit_value *stops;
+
+    /* For an adaptive method. Each step keeps the root mean square of error / (atol + rtol * |u|)
+     * under 1, where `rtol` is taken as no less than the state's type can meet. */
+    frit_value *rtol;     /* NULL for 1e-5 */
+    frit_value *atol;     /* NULL for 1e-7 */
+    frit_value *max_step; /* the longest step */
+    int64_t max_steps;    /* the most attempts, rejected ones included */
+
+    /* For equal steps: how many there are from each time to the next. */
+    int64_t substeps;
+} frit_ode_options;
+
+/* Takes the state `u0` at the first of the times `ts`, a vector that never rises after falling or
+ * falls after rising. Stores the state at each time in `solution`, stacked on a new first axis.
  *
- * The call of the compiled program fails with FRIT_ERROR_LIMIT if it needs more than `max_steps`
- * steps, rejected ones included; and with FRIT_ERROR_VALUE if the times are out of order, or no
- * step is short enough to keep the state finite and within tolerance. */
+ * A weak value in the state is float64 if the state, the times or its own rate has that type, and
+ * otherwise float32. Time is float32 if `ts` and the whole state are, and otherwise float64. Beside
+ * a state that is all float32, the field sees a float64 time as a host number.
+ *
+ * The call of the compiled program fails with FRIT_ERROR_LIMIT if the solve or a derivative needs
+ * more than `max_steps`; and with FRIT_ERROR_VALUE if the state does not stay finite, or for an
+ * adaptive method, if the times are out of order or no step is short enough for the tolerance. */
+FRIT_API void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int count,
+                             frit_value *ts, const frit_ode_options *options,
+                             frit_value **solution);
+
+/* The same for each method, with its usual options. */
 FRIT_API void frit_ode_tsit5(frit_ode_field field, void *user, frit_value *const *u0, int count,
                              frit_value *ts, frit_value *rtol, frit_value *atol, int64_t max_steps,
                              frit_value **solution);
-
-/* The classical method of order 4, with `substeps` equal steps from each time to the next. The
- * call fails with FRIT_ERROR_VALUE if the state does not stay finite. */
 FRIT_API void frit_ode_rk4(frit_ode_field field, void *user, frit_value *const *u0, int count,
                            frit_value *ts, int64_t substeps, frit_value **solution);
 

@@ -5,11 +5,13 @@
 #include "ir/graph.h"
 
 #define COMPOSITE_RULES(X) \
+    X(decision)            \
     X(gelu_erf)            \
     X(gelu_tanh)           \
     X(logaddexp)           \
     X(max_pool)            \
     X(normalization)       \
+    X(padded_max_pool)     \
     X(relu)                \
     X(remainder)           \
     X(rms_norm)            \
@@ -17,7 +19,8 @@
     X(silu)                \
     X(softmax)             \
     X(softplus)            \
-    X(stand_in)
+    X(stand_in)            \
+    X(step_error)
 
 #define DECLARE_RULE(name) extern const CompositeRule name##_rule;
 COMPOSITE_RULES(DECLARE_RULE)

@@ -4,6 +4,7 @@
  * nodes stay in the graph, but no gradient refers to them, so they are never compiled. */
 #include "passes/autodiff.h"
 
+#include "ir/adaptive.h"
 #include "ir/formula.h"
 
 /* What is known about a node from the first input to the last output. */
@@ -12,6 +13,8 @@ typedef struct Primal {
     bool needed; /* an output depends on it through floats */
     Node *seed;  /* of an input: the tangent given, or in reverse mode a placeholder */
     Node *tangent;
+    /* If set, what is differentiated in its place: a probed loop, or work on that loop's steps. */
+    Node *twin;
 } Primal;
 
 /* What is known about a node that linearisation added. */
@@ -107,7 +110,54 @@ static void mark_needed(const Sweep *sweep) {
     }
 }
 
-static Node *derive(Sweep *sweep, Node *node) {
+/* An adaptive loop's float results are the same, within its tolerance, whatever steps it takes.
+ * Whatever reads the steps themselves, as a gradient's backward loop does, must follow the twin. */
+static Node *twin_of(const Sweep *sweep, const Node *node) {
+    const Primal *primal = primal_of(sweep, node);
+    if (!primal || !primal->twin)
+        return NULL;
+    bool is_solution =
+        node->op == OP_RESULT && can_vary(node) && is_adaptive_loop(node->operands[0]);
+    return is_solution ? NULL : primal->twin;
+}
+
+static Node *follow_twins(Sweep *sweep, const Node *node) {
+    bool follows = false;
+    for (int i = 0; i < node->operand_count; i++)
+        follows |= twin_of(sweep, node->operands[i]) != NULL;
+    if (!follows || node->op == OP_CHECK || !node_is_in_scope(node))
+        return NULL;
+    Node **operands = NEW_ARRAY(&sweep->arena, Node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++) {
+        Node *twin = twin_of(sweep, node->operands[i]);
+        operands[i] = twin ? twin : node->operands[i];
+    }
+    return graph_clone(sweep->graph, node, operands);
+}
+
+/* In reverse mode a tangent is never computed, so no check may keep it alive. */
+static Node *apply_rule(const Sweep *sweep, Node *node, Node **tangents) {
+    Graph *graph = sweep->graph;
+    int effects = graph->effects.count;
+    Node *tangent = derivative_rules[node->op](node, tangents);
+    if (sweep->request)
+        graph->effects.count = effects;
+    return tangent;
+}
+
+static Node *derive_adaptive_loop(Sweep *sweep, Primal *primal, Node *loop, Node **tangents) {
+    bool is_forward = !sweep->request;
+    primal->twin = probed_loop(loop, tangents, is_forward);
+    stop_if_failed(&sweep->arena, sweep->graph);
+    Node **padded = NEW_ARRAY(&sweep->arena, Node *, primal->twin->operand_count);
+    for (int i = 0; i < loop->operand_count; i++)
+        padded[i] = tangents[i];
+    Node *tangent = apply_rule(sweep, primal->twin, padded);
+    check_probed_loop(is_forward ? tangent : primal->twin);
+    return tangent;
+}
+
+static Node *derive(Sweep *sweep, Primal *primal, Node *node) {
     Node **tangents = NEW_ARRAY(&sweep->arena, Node *, node->operand_count);
     bool varies = false;
     for (int i = 0; i < node->operand_count; i++) {
@@ -117,7 +167,9 @@ static Node *derive(Sweep *sweep, Node *node) {
     if (!varies)
         return NULL;
     require_rule(sweep, derivative_rules[node->op] != NULL, "derivative", node->op);
-    return derivative_rules[node->op](node, tangents);
+    node = primal->twin ? primal->twin : node;
+    return is_adaptive_loop(node) ? derive_adaptive_loop(sweep, primal, node, tangents)
+                                  : apply_rule(sweep, node, tangents);
 }
 
 static Location derivative_location(const Node *node) {
@@ -136,13 +188,14 @@ static void linearise(Sweep *sweep) {
     for (int index = 0; index < sweep->primal_count; index++) {
         Primal *primal = &sweep->primals[index];
         Node *node = graph->nodes.items[sweep->first_primal + index];
+        graph->location = derivative_location(node);
+        primal->twin = follow_twins(sweep, node);
         if (!primal->needed)
             continue;
-        graph->location = derivative_location(node);
         if (primal->is_input)
             primal->seed = build_unary(OP_VARIABLE, zeros_like(node));
         /* An input may itself depend on another input. */
-        primal->tangent = tangent_add(primal->seed, derive(sweep, node));
+        primal->tangent = tangent_add(primal->seed, derive(sweep, primal, node));
         stop_if_failed(&sweep->arena, sweep->graph);
     }
     sweep->added_count = graph->nodes.count - sweep->first_added;

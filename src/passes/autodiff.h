@@ -43,7 +43,16 @@ Node *derive_result(Node *node, Node **tangents);
 Node *derive_history(Node *node, Node **tangents);
 void transpose_loop(const Transposition *step);
 
-/* And those for custom gradients. */
+/* By id in the loop's body: whether the node changes with the operands that have tangents. */
+bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents);
+
+/* The copy of an adaptive loop whose steps suit its derivatives too: those along `tangents` if it
+ * follows them, and otherwise all those by the operands that have one. */
+Node *probed_loop(const Node *loop, Node *const *tangents, bool follows_tangents);
+/* Fails the call if such a loop, or its tangent, runs out of steps. */
+void check_probed_loop(Node *loop);
+
+/* The rules for custom gradients. */
 Node *derive_rule(Node *node, Node **tangents);
 Node *derive_custom(Node *node, Node **tangents);
 void transpose_rule(const Transposition *step);

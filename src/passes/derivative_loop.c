@@ -8,6 +8,7 @@
  * The transpose never runs the joint loop. It takes those steps backward, and reads the values that
  * were dear to make from histories of the original. */
 #include "base/integer.h"
+#include "ir/adaptive.h"
 #include "ir/formula.h"
 #include "ir/region.h"
 #include "passes/autodiff.h"
@@ -68,12 +69,18 @@ static Node **carry_tangents(Derivation *d, Node **first) {
     return current;
 }
 
+bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents) {
+    const Graph *body = loop->attributes.body;
+    bool *varies = NEW_ARRAY(arena, bool, body->nodes.count);
+    for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
+        varies[body->inputs.items[k].node->id] = tangents[k] != NULL;
+    spread_forward(body, derivative_flows, varies);
+    return varies;
+}
+
 static Node **first_tangents(Derivation *d) {
     const Node *loop = d->loop;
-    bool *varies = new_marks(d);
-    for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
-        varies[input_at(d, k)->id] = d->tangents[k] != NULL;
-    spread_forward(d->body, derivative_flows, varies);
+    const bool *varies = loop_varies(&d->arena, loop, d->tangents);
     Node **first = new_list(d);
     for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
         if (varies[input_at(d, k)->id] && dtype_is(input_at(d, k)->type.dtype, KIND_FLOAT))
@@ -169,6 +176,8 @@ static bool fits_a_history(const Derivation *d, const Node *node) {
 /* Whether to keep a value that differs from step to step, rather than work it out again. */
 static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *varies) {
     enum { DEAR = 8 };
+    if (is_decision(node))
+        return true;
     if (d->loop->attributes.recomputes || !fits_a_history(d, node))
         return false;
     if (node->op == OP_GATHER)

@@ -73,6 +73,43 @@ Test(ode, a_solve_that_cannot_finish_fails_the_call) {
     EXPECT_FAILED_CALL(fixed(FLOATS(1), FLOATS(0, 2), 50), FRIT_ERROR_VALUE, "not finite");
 }
 
+/* u' = a - 5 u, with a as `user`. */
+static void relaxation(frit_value *const *u, frit_value *t, frit_value **rates, int count,
+                       void *user) {
+    (void)t;
+    (void)count;
+    rates[0] = frit_subtract(user, frit_multiply(frit_float(graph, 5), u[0]));
+}
+
+/* u' = 2 before the time `user`, and 0.5 after it. */
+static void two_rates(frit_value *const *u, frit_value *t, frit_value **rates, int count,
+                      void *user) {
+    (void)u;
+    (void)count;
+    rates[0] = frit_where(frit_less(t, user), frit_float(graph, 2), frit_float(graph, 0.5));
+}
+
+Test(ode, gradients_at_an_equilibrium_and_by_a_switch) {
+    frit_value *a = FLOATS(5);
+    frit_value *u0 = FLOATS(1);
+    frit_value *u = NULL;
+    frit_ode_tsit5(relaxation, a, &u0, 1, FLOATS(0, 10), NULL, NULL, 4096, &u);
+    EXPECT_NEAR(gradient(u, a), 1e-5, 0.2);
+
+    frit_value *when = FLOATS(1);
+    frit_ode_options options = {.stops = FLOATS(2.5F, 1),
+                                .max_step = frit_float(graph, 0.5),
+                                .max_steps = 99,
+                                .substeps = 2};
+    for (options.method = FRIT_ODE_TSIT5; options.method <= FRIT_ODE_RK4; options.method++) {
+        frit_ode_solve(two_rates, when, &u0, 1, FLOATS(0, 3), &options, &u);
+        EXPECT_NEAR(u, 1e-5, 1, 4);
+        EXPECT_NEAR(gradient(u, when), 1e-5, 1.5);
+    }
+    EXPECT_REFUSED(frit_ode_solve(two_rates, when, &u0, 1, u0, &options, &u), FRIT_ERROR_VALUE,
+                   "no method");
+}
+
 Test(ode, refuses_bad_input) {
     frit_value *u = FLOATS(1);
     frit_value *ts = FLOATS(0, 1);

@@ -115,6 +115,17 @@ def test_the_gradient_of_an_ensemble_agrees_with_the_cpu() -> None:
         np.testing.assert_allclose(np.asarray(actual), np.asarray(expected), rtol=1e-7)
 
 
+def test_derivatives_through_switches_in_time_and_in_the_state() -> None:
+    def end(when: Any) -> Any:
+        def field(u: Any, t: Any, _: Any) -> Any:
+            return frit.where(t < when, 2, frit.where(u < 3, 1, 0.5))
+
+        return frit.ode.solve(field, np.float64(0), [0, 4], max_steps=200)[-1]
+
+    slopes = frit.compile(frit.vmap(frit.grad(end)))(on_gpu(np.array([0.5, 1, 2, 5])))
+    np.testing.assert_allclose(np.asarray(slopes), [0.5, 0.5, 1.5, 0], atol=1e-5)
+
+
 def test_control_flow_nests_and_has_gradients() -> None:
     def total(x: Any, xs: Any) -> Any:
         def step(u: Any, y: Any) -> Any:

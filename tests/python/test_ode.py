@@ -56,12 +56,13 @@ def test_tsit5_has_order_five_and_its_dense_output_four() -> None:
     """The error of one step is of an order more. It shows above rounding in a state near zero."""
 
     def field(u: Any, t: Any, _: Any) -> Any:
-        return riccati(1 + u[0], t, None), 0  # the second array lets the first step be long
+        """The state's own clock takes the place of `t`, which would split the step."""
+        return riccati(1 + u[0], u[1], None), 1, 0  # the last array lets the first step be long
 
     errors = []
     for h in (1 / 64, 1 / 128):
         ts = h * np.array([0, 0.4, 1])
-        ours, _ = solve(field, (0, 1), ts, rtol=1, atol=1, max_steps=1)
+        ours, _, _ = solve(field, (0, 0, 1), ts, rtol=1, atol=1, max_steps=1)
         errors.append(np.asarray(ours) + np.sin(ts) / (1 + np.sin(ts)))
     _, within, at_end = np.transpose(errors)
     assert order(within) == pytest.approx(5, abs=0.3)
@@ -187,10 +188,8 @@ def test_a_field_may_hold_control_flow_and_a_loop_a_solve() -> None:
 @both_methods
 def test_an_exception_in_the_field_leaves_the_trace_usable(options: dict[str, Any]) -> None:
     def run(u0: Any) -> Any:
-        for good_calls in range(4):
-            supply = [u0] * good_calls
-            with pytest.raises(IndexError, match="empty list"):
-                solve(lambda u, t, supply: supply.pop() * u, u0, [0, 1], supply, **options)
+        with pytest.raises(IndexError, match="empty list"):
+            solve(lambda u, t, rates: frit.sin(u) * rates.pop(), u0, [0, 1], [], **options)
         return solve(decay, u0, [0, 1], 1, **options)[1]
 
     assert_allclose(frit.compile(run)(np.float64(1)), np.exp(-1))

@@ -186,18 +186,17 @@ static void trace_field(frit_value *const *u, frit_value *t, frit_value **rates,
         frit_graph_fail(field->call->trace->graph, FRIT_ERROR_VALUE, "the field has failed");
 }
 
-frit_value *trace_tsit5(OpCall *call, const Argument *a) {
+frit_value *trace_ode(OpCall *call, const Argument *a) {
+    frit_ode_options options = {.method = (frit_ode_method)a[3].small,
+                                .stops = a[4].value,
+                                .rtol = a[5].value,
+                                .atol = a[6].value,
+                                .max_step = a[7].value,
+                                .max_steps = a[8].integer,
+                                .substeps = a[9].integer};
     frit_value **solution = op_results(call, a[1].count);
     if (solution)
-        frit_ode_tsit5(trace_field, &(Field){call, a[0].object}, a[1].values, a[1].count,
-                       a[2].value, a[3].value, a[4].value, a[5].integer, solution);
-    return NULL;
-}
-
-frit_value *trace_rk4(OpCall *call, const Argument *a) {
-    frit_value **solution = op_results(call, a[1].count);
-    if (solution)
-        frit_ode_rk4(trace_field, &(Field){call, a[0].object}, a[1].values, a[1].count, a[2].value,
-                     a[3].integer, solution);
+        frit_ode_solve(trace_field, &(Field){call, a[0].object}, a[1].values, a[1].count,
+                       a[2].value, &options, solution);
     return NULL;
 }

@@ -24,9 +24,8 @@ frit_value *trace_vmap(OpCall *call, const Argument *a);
  * cotangents to gradients or None. It may use the arrays of the first. */
 frit_value *trace_custom_vjp(OpCall *call, const Argument *a);
 
-/* field, u0, ts, rtol, atol, max_steps. The field maps state + [time] to the rates. */
-frit_value *trace_tsit5(OpCall *call, const Argument *a);
-/* field, u0, ts, substeps. */
-frit_value *trace_rk4(OpCall *call, const Argument *a);
+/* field, u0, ts, and the members of frit_ode_options. The field maps state + [time] to the rates.
+ */
+frit_value *trace_ode(OpCall *call, const Argument *a);
 
 #endif

@@ -133,8 +133,7 @@ class _Ops:
     while_loop: Callable[..., list[Array]]
     cond: Callable[..., list[Array]]
     checkpoint: Callable[..., list[Array]]
-    ode_tsit5: Callable[..., list[Array]]
-    ode_rk4: Callable[..., list[Array]]
+    ode_solve: Callable[..., list[Array]]
     def __getattr__(self, name: str) -> Callable[..., Array]: ...
 
 ops: _Ops

@@ -8,16 +8,36 @@ function trace_field(u::Ptr{Value}, t::Value, rates::Ptr{Value}, count::Cint, us
     end
 end
 
+# As frit_ode_options.
+struct OdeOptions
+    method::Cint
+    stops::Value
+    rtol::Value
+    atol::Value
+    max_step::Value
+    max_steps::Int64
+    substeps::Int64
+end
+
+function tsit5_options(stops; rtol = nothing, atol = nothing, max_step = nothing, max_steps = 4096)
+    return OdeOptions(0, stops, as_weak(rtol), as_weak(atol), as_weak(max_step), max_steps, 0)
+end
+
+function rk4_options(stops; substeps::Integer = 1)
+    return OdeOptions(1, stops, NO_VALUE, NO_VALUE, NO_VALUE, 0, substeps)
+end
+
 """
-    Frit.ode_solve(f, u0, ts, p = nothing; rtol = 1e-5, atol = 1e-7, max_steps = 4096)
-    Frit.ode_solve(f, u0, ts, p = nothing; method = :rk4, substeps = 1)
+    Frit.ode_solve(f, u0, ts, p = nothing; rtol = 1e-5, atol = 1e-7, max_steps = 4096, max_step, stops)
+    Frit.ode_solve(f, u0, ts, p = nothing; method = :rk4, substeps = 1, stops)
 
 Solves `du/dt = f(u, p, t)` from `u0` at `ts[1]`, and gives the states at `ts` along a new last
-dimension. The state is a tree of floats. The default method, `:tsit5`, adapts its steps. Gradients
-reach `u0`, `ts`, `p` and whatever `f` captures.
+dimension. The state is a tree of floats. The default method, `:tsit5`, adapts its steps to the states
+and to their derivatives, and takes none longer than `max_step`. Steps end wherever `f` switches with
+`t`, and at `stops`. Gradients reach `u0`, `ts`, `p` and whatever `f` captures.
 """
-function ode_solve(f, u0, ts, p = nothing; method::Symbol = :tsit5, options...)
-    active_trace() === nothing && return jit(ode_solve, f, u0, ts, p; method, options...)
+function ode_solve(f, u0, ts, p = nothing; method::Symbol = :tsit5, stops = nothing, options...)
+    active_trace() === nothing && return jit(ode_solve, f, u0, ts, p; method, stops, options...)
     method in (:tsit5, :rk4) || throw(ArgumentError("the method is :tsit5 or :rk4, not :$method"))
     state = Bundle(u0)
     function field(u::Vector{Value}, t::Value)
@@ -26,22 +46,16 @@ function ode_solve(f, u0, ts, p = nothing; method::Symbol = :tsit5, options...)
     end
     callback = Callback(field, nothing)
     solution = Bundle(state.flat, similar(state.values))
+    make_options = method === :tsit5 ? tsit5_options : rk4_options
+    settings = Ref(make_options(stops === nothing ? NO_VALUE : Value(stops); options...))
     calling_back([callback]) do
-        solve! = method === :tsit5 ? tsit5! : rk4!
-        solve!(solution.values, callback, state.values, Value(ts); options...)
+        solve!(solution.values, callback, state.values, Value(ts), settings)
     end
     return unbundle_stacked(solution)
 end
 
-field_pointer() = @cfunction(trace_field, Cvoid, (Ptr{Value}, Value, Ptr{Value}, Cint, Ptr{Cvoid}))
-
-function tsit5!(solution, callback, u0, ts; rtol = nothing, atol = nothing, max_steps = 4096)
-    @op frit_ode_tsit5(field_pointer()::Ptr{Cvoid}, callback::Any, u0::Values,
-                       ts::Value, as_weak(rtol)::Value, as_weak(atol)::Value, max_steps::Int64,
-                       solution::Ptr{Value})::Cvoid
-end
-
-function rk4!(solution, callback, u0, ts; substeps::Integer = 1)
-    @op frit_ode_rk4(field_pointer()::Ptr{Cvoid}, callback::Any, u0::Values,
-                     ts::Value, substeps::Int64, solution::Ptr{Value})::Cvoid
+function solve!(solution, callback, u0, ts, options)
+    field = @cfunction(trace_field, Cvoid, (Ptr{Value}, Value, Ptr{Value}, Cint, Ptr{Cvoid}))
+    @op frit_ode_solve(field::Ptr{Cvoid}, callback::Any, u0::Values, ts::Value,
+                       options::Ptr{OdeOptions}, solution::Ptr{Value})::Cvoid
 end

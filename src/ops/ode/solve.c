@@ -1,0 +1,147 @@
+/* The public side of the ODE solvers: checking what they are given. */
+#include "base/integer.h"
+#include "ops/ode/ode.h"
+#include "ops/promote.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static const Method *const methods[] = {
+    [FRIT_ODE_TSIT5] = &tsit5_method, [FRIT_ODE_RK4] = &rk4_method};
+
+void check_solve(const Problem *problem, Node *condition, frit_status status, const char *format,
+                 ...) {
+    char message[128];
+    int length = snprintf(message, sizeof message, "%s: ", problem->method->name);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + length, sizeof message - (size_t)length, format, arguments);
+    va_end(arguments);
+    build_check(condition, status, message);
+}
+
+static bool adapts(const Problem *problem) {
+    return problem->method->error_order > 0;
+}
+
+static bool check_state(const Problem *problem, Node *const *u0) {
+    const Call *call = &problem->call;
+    if (!call_check_list(call, "state's arrays", u0, problem->count) ||
+        !call_require(call, u0 && problem->count > 0, FRIT_ERROR_VALUE, "the state has no arrays"))
+        return false;
+    for (int i = 0; i < problem->count; i++)
+        if (!dtype_is(u0[i]->type.dtype, KIND_FLOAT) && !frit_value_is_weak(u0[i]))
+            return call_fail(call, FRIT_ERROR_TYPE, "array %d of the state is %s, not a float", i,
+                             type_text(&u0[i]->type).chars) != NULL;
+    return true;
+}
+
+static bool check_times(const Problem *problem, Node *ts) {
+    if (!call_check_list(&problem->call, "times", &ts, 1) || !ts)
+        return false;
+    if (node_rank(ts) != 1 || !node_elements(ts))
+        call_fail(&problem->call, FRIT_ERROR_VALUE,
+                  "the times must be a vector that is not empty, not %s",
+                  type_text(&ts->type).chars);
+    return !problem->graph->status;
+}
+
+static bool check_options(const Problem *problem) {
+    const Call *call = &problem->call;
+    const frit_ode_options *options = problem->options;
+    Node *stops = options->stops;
+    if (stops && call_check_list(call, "stops", &stops, 1))
+        check_solve(problem, equal(stops, stops), FRIT_ERROR_VALUE, "a stop is NaN");
+    if (adapts(problem) && options->max_steps < 0)
+        call_fail(call, FRIT_ERROR_VALUE, "max_steps is negative: %" PRId64, options->max_steps);
+    if (!adapts(problem) && options->substeps < 1)
+        call_fail(call, FRIT_ERROR_VALUE, "substeps must be positive, not %" PRId64,
+                  options->substeps);
+    return !problem->graph->status;
+}
+
+static bool holds_float64(Node *const *values, int count) {
+    for (int i = 0; i < count; i++)
+        if (frit_value_dtype(values[i]) == FRIT_FLOAT64 && !frit_value_is_weak(values[i]))
+            return true;
+    return false;
+}
+
+/* Gives the state's weak arrays this type. Time is float32 only if the times and the state are. */
+static void settle_types(Problem *problem, Node *const *u0, Node *ts, frit_dtype for_weak) {
+    const Call *call = &problem->call;
+    frit_dtype time = frit_value_dtype(ts) == FRIT_FLOAT32 ? FRIT_FLOAT32 : FRIT_FLOAT64;
+    problem->u0 = call_new_list(call, problem->count);
+    for (int i = 0; problem->u0 && i < problem->count; i++) {
+        frit_dtype dtype = frit_value_is_weak(u0[i]) ? for_weak : u0[i]->type.dtype;
+        problem->u0[i] = convert(call, u0[i], dtype);
+        time = dtype == FRIT_FLOAT64 ? dtype : time;
+    }
+    problem->ts = convert(call, ts, time);
+    problem->time_count = node_elements(ts);
+}
+
+/* A weak array of the state is float32, unless it meets a float64 one: in the state, in the times,
+ * or in the field, which is then traced again. */
+static bool take_field(Problem *problem, Node *const *u0, Node *ts, frit_ode_field field,
+                       void *user) {
+    bool is_wide = holds_float64(u0, problem->count) || holds_float64(&ts, 1);
+    for (;; is_wide = true) {
+        settle_types(problem, u0, ts, is_wide ? FRIT_FLOAT64 : FRIT_FLOAT32);
+        State rates = call_new_list(&problem->call, problem->count);
+        if (!trace_field(problem, field, user, adapts(problem), rates))
+            return false;
+        bool widens = false;
+        for (int i = 0; i < problem->count; i++)
+            widens |= frit_value_is_weak(u0[i]) && holds_float64(&rates[i], 1);
+        if (is_wide || !widens)
+            return true;
+    }
+}
+
+static void build_solve(void *context) {
+    Problem *problem = context;
+    find_switches(problem, adapts(problem));
+    analyse_field(problem);
+    (adapts(problem) ? solve_adaptive : solve_fixed)(problem);
+}
+
+void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int count,
+                    frit_value *ts, const frit_ode_options *options, frit_value **solution) {
+    Graph *graph = frit_value_graph(ts || !u0 || count < 1 ? ts : u0[0]);
+    bool is_known = options && (unsigned)options->method < (unsigned)COUNT_OF(methods);
+    const Method *method = is_known ? methods[options->method] : NULL;
+    Problem problem = {.call = call_on_graph(method ? method->name : "ode_solve", graph),
+                       .graph = graph,
+                       .options = options,
+                       .method = method,
+                       .count = count,
+                       .solution = solution};
+    const Call *call = &problem.call;
+    call_require(call, method, FRIT_ERROR_VALUE, "the options are NULL, or name no method");
+    bool is_sound = method &&
+                    call_require(call, field && solution, FRIT_ERROR_VALUE,
+                                 "the field or the list for the solution is NULL") &&
+                    check_state(&problem, u0) && check_times(&problem, ts) &&
+                    check_options(&problem) && take_field(&problem, u0, ts, field, user);
+    if (is_sound && arena_run(&problem.arena, build_solve, &problem))
+        graph_adopt_failure(graph);
+    region_abandon(problem.outermost);
+    arena_free(&problem.arena);
+    if (!is_sound || graph->status)
+        clear_list(solution, count);
+}
+
+void frit_ode_tsit5(frit_ode_field field, void *user, frit_value *const *u0, int count,
+                    frit_value *ts, frit_value *rtol, frit_value *atol, int64_t max_steps,
+                    frit_value **solution) {
+    frit_ode_options options = {FRIT_ODE_TSIT5, .rtol = rtol, .atol = atol, .max_steps = max_steps};
+    frit_ode_solve(field, user, u0, count, ts, &options, solution);
+}
+
+void frit_ode_rk4(frit_ode_field field, void *user, frit_value *const *u0, int count,
+                  frit_value *ts, int64_t substeps, frit_value **solution) {
+    frit_ode_options options = {FRIT_ODE_RK4, .substeps = substeps};
+    frit_ode_solve(field, user, u0, count, ts, &options, solution);
+}

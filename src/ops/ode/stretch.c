@@ -1,0 +1,102 @@
+/* Ending a step where the field switches in time.
+ *
+ * Bisection finds the two neighbouring floats between which the field changes, so each step reads
+ * it on its own side. The end of such a step has the derivative of the switch's time, by the
+ * implicit function theorem. Crossings at one time are passed one by one, with steps of no length
+ * between. */
+#include "ir/adaptive.h"
+#include "ir/stand_in.h"
+#include "ops/ode/ode.h"
+#include "passes/autodiff.h"
+
+static Node **read_switches(Problem *problem, Node *t) {
+    return evaluate_field(problem, problem->in_time.needed, NULL, NULL, t);
+}
+
+/* The times just before and just after a switch. If there is none, both are the end of the search.
+ */
+typedef struct Bracket {
+    Node *before, *after;
+} Bracket;
+
+static Bracket bisect(Problem *problem, Node *from, Node *to) {
+    enum { HALVINGS = 64 }; /* more than a float64 has digits; only a switch at 0 needs them all */
+    Node **start = read_switches(problem, from);
+    Node *is_found = any_flips(problem, &problem->in_time, start, read_switches(problem, to));
+    Region *region = region_begin(whole_number(problem, HALVINGS), is_found, HALVINGS);
+    Node *before = region_carry(region, from);
+    Node *after = region_carry(region, to);
+    Node *middle = add(before, scale(subtract(after, before), 0.5));
+    Node *has_flipped =
+        any_flips(problem, &problem->in_time, start, read_switches(problem, middle));
+    region_set_next(region, LOOP_RUNNING,
+                    both(not_equal(middle, before), not_equal(middle, after)));
+    region_set_next(region, LOOP_FIRST_VALUE, build_select(has_flipped, before, middle));
+    region_set_next(region, LOOP_FIRST_VALUE + 1, build_select(has_flipped, middle, after));
+    Node *loop = region_end(region);
+    return (Bracket){decision(build_select(is_found, build_result(loop, LOOP_FIRST_VALUE), to)),
+                     decision(build_result(loop, LOOP_FIRST_VALUE + 1))};
+}
+
+/* The bracket's end that is the crossing, with the derivatives of a root of the gap. Each of
+ * Newton's steps from there doubles the orders that are right. */
+static Node *crossing_time(Problem *problem, Bracket bracket, const Crossings *crossings,
+                           Node *number) {
+    Node *t = bracket.before;
+    Node *level = constant(gap_of(problem, crossings, number, read_switches(problem, t)));
+    Node *value = build_select(is_zero(level), t, bracket.after);
+    for (int round = 0; round < 2; round++) {
+        Node *gap = subtract(gap_of(problem, crossings, number, read_switches(problem, t)), level);
+        Node *one = ones_like(t);
+        Node *slope = NULL;
+        stop_if_failed(&problem->arena, problem->graph);
+        push_forward(&(Pushforward){problem->graph, &t, &one, 1, &gap, 1, &slope});
+        if (!slope)
+            break;
+        t = differentiated_as(bracket.before, subtract(t, newton_shift(gap, slope)));
+    }
+    return differentiated_as(value, t);
+}
+
+Stretch whole_stretch(Node *t, Node *end) {
+    return (Stretch){.t = t,
+                     .h = subtract(end, t),
+                     .earliest = constant(smaller(t, end)),
+                     .latest = constant(larger(t, end)),
+                     .is_checked = true,
+                     .next = {end, constant(end), NULL}};
+}
+
+static Node *later_of(Node *direction, Node *a, Node *b) {
+    return build_select(precedes(direction, a, b), b, a);
+}
+
+Stretch stretch_toward(Problem *problem, Cursor cursor, Node *target, Node *direction) {
+    if (!problem->in_time.list.count) {
+        Stretch stretch = whole_stretch(cursor.t, target);
+        stretch.is_cut = build_scalar(problem->graph, FRIT_BOOL, false);
+        stretch.next.passed = cursor.passed;
+        return stretch;
+    }
+    Bracket bracket =
+        bisect(problem, cursor.clock, later_of(direction, cursor.clock, constant(target)));
+    Node **before = read_switches(problem, bracket.before);
+    Crossings crossings =
+        find_crossings(problem, &problem->in_time, before, read_switches(problem, bracket.after));
+    Node *number = next_crossing(&crossings, cursor.passed);
+    Node *crossing = crossing_time(problem, bracket, &crossings, number);
+    crossing = differentiated_as(later_of(direction, cursor.t, crossing), crossing);
+
+    Node *is_cut = not_equal(bracket.before, bracket.after);
+    Node *end = build_select(is_cut, crossing, target);
+    Node *has_more = less(number, crossings.last);
+    Stretch stretch = {.t = cursor.t,
+                       .h = subtract(end, cursor.t),
+                       .earliest = smaller(cursor.clock, bracket.before),
+                       .latest = larger(cursor.clock, bracket.before),
+                       .is_checked = true,
+                       .is_cut = is_cut,
+                       .next = {end, build_select(has_more, bracket.before, bracket.after),
+                                masked(has_more, number)}};
+    return having_passed(problem, stretch, &crossings, cursor.passed);
+}
