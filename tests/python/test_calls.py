@@ -239,6 +239,7 @@ def test_a_million_calls_leak_nothing() -> None:
         return frit.memory.stats().in_use, sys.getrefcount(x)
 
     run(10_000)
+    gc.collect()  # or what earlier tests left in cycles may be freed meanwhile
     before, resident = holdings(), resident_bytes()
     run(1_000_000)
     assert holdings() == before
