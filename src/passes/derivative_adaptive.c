@@ -157,6 +157,9 @@ static Node *joint_error(const Node *marker, Node **values, Node **probes) {
         return error;
     for (int i = ERROR_ESTIMATE; i <= ERROR_DRIFT; i++)
         values[i] = probes[i] ? probes[i] : zeros_like(values[i]);
+    /* An `atol` that suits a state of millions would hide a probe, whose size is about 1. */
+    Node *loosest = build_binary(OP_MAX, values[ERROR_RTOL], build_like(values[ERROR_RTOL], 1e-5));
+    values[ERROR_ATOL] = build_binary(OP_MIN, values[ERROR_ATOL], loosest);
     Node *squares = squared_error(values);
     values[0] = masked(both(may_shrink, equal(squares, squares)), squares);
     return build_binary(OP_MAX, error, graph_clone(graph, marker, values));

@@ -92,6 +92,11 @@ def test_a_derivative_that_settles_before_the_state(derive, dtype, rtol):
     assert_allclose(frit.compile(derive(end))(dtype(5)), 0.2, rtol=5e-5)
 
 
+@both_modes
+def test_an_absolute_tolerance_for_a_large_state(derive):
+    assert_allclose(derive(lambda a: relax(a, 1e6, atol=10))(np.float32(5e6)), 0.2, rtol=1e-4)
+
+
 def test_a_strong_force_on_a_spring_at_rest():
     def end(p):
         field = lambda u, t, _: frit.stack([u[1], 1e4 * p[0] - p[1] * u[0] - u[1]])  # noqa: E731
