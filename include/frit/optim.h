@@ -14,8 +14,8 @@
 typedef struct frit_optimizer frit_optimizer;
 
 /* Hyperparameters are scalars: constants, run-time numbers, or computed, as by a schedule. A
- * velocity or moment that decays below the least normal float becomes 0, so that a long run does
- * not slow down. */
+ * velocity or moment becomes 0 once it, or the step that it gives, would be subnormal, so that a
+ * long run does not slow down. */
 
 /* Gradient descent. With a `momentum` of NULL it has no state. Otherwise its state is a velocity
  * for each parameter. */
@@ -24,7 +24,8 @@ FRIT_API frit_optimizer *frit_sgd(frit_value *learning_rate, frit_value *momentu
 FRIT_API frit_optimizer *frit_nesterov(frit_value *learning_rate, frit_value *momentum);
 
 /* Adam. NULL gives `beta1` 0.9, `beta2` 0.999 and `epsilon` 1e-8. Its state is the int64 number of
- * steps taken, the first moment of each parameter, then the second moment of each. */
+ * steps taken, the first moment of each parameter, then the second moment of each. In place
+ * of that number, a step also takes a vector with one for each parameter. */
 FRIT_API frit_optimizer *frit_adam(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
                                    frit_value *epsilon);
 /* The same, and each step also takes learning_rate * weight_decay of each parameter away. NULL

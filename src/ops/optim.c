@@ -147,6 +147,8 @@ static bool check_state(const Call *call, const frit_optimizer *optimizer, Node 
     for (int i = 0; i < state_count; i++) {
         Type wanted = state_type(optimizer, gradients, count, i);
         const Type *given = &state[i]->type;
+        if (node_rank(state[i]) == 1 && optimizer_state_model(optimizer, count, i) < 0)
+            wanted.shape = (Shape){1, {count}}; /* a count of steps for each parameter */
         if (!type_equal(given, &wanted))
             return call_fail(call,
                              given->dtype == wanted.dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,

@@ -1,6 +1,7 @@
 /* The step that each optimiser takes. */
 #include "base/integer.h"
 #include "ir/formula.h"
+#include "ir/layout.h"
 #include "ir/stand_in.h"
 #include "ops/optim.h"
 #include "ops/promote.h"
@@ -25,15 +26,29 @@ Node *zero_if_decayed(Node *average) {
     return zero_below(average, build_like(average, least_normal(frit_value_dtype(average))));
 }
 
+/* An average that is about to be multiplied by `rate` goes once that product would be subnormal, at
+ * this many times the least normal. For a rate of 1e-3 and a decay of 0.9, that is 66 steps sooner.
+ */
+static Node *margin_for(Node *rate) {
+    Node *size = frit_clip(absolute(rate), build_like(rate, 0x1p-24), ones_like(rate));
+    return divide(ones_like(rate), size);
+}
+
+static Node *zero_if_spent(Node *average, Node *margin) {
+    return zero_below(average,
+                      scale(spread_like(margin, average), least_normal(frit_value_dtype(average))));
+}
+
 static Node *moving_average(Node *decay, Node *average, Node *sample) {
-    return zero_if_decayed(add(times(decay, average), times(complement(decay), sample)));
+    return add(times(decay, average), times(complement(decay), sample));
 }
 
 /* A sample whose share would be subnormal is taken as 0, before it is squared. */
 static Node *moving_mean_square(Node *decay, Node *average, Node *sample) {
     Node *least_share = build_like(decay, least_normal(frit_value_dtype(sample)));
     Node *least = build_unary(OP_SQRT, divide(least_share, complement(decay)));
-    return moving_average(decay, average, square(zero_below(sample, spread_like(least, sample))));
+    sample = zero_below(sample, spread_like(least, sample));
+    return zero_if_decayed(moving_average(decay, average, square(sample)));
 }
 
 /* The root of a mean square. Its slope at 0 is taken as 0, like that of an absolute value. The
@@ -62,10 +77,12 @@ static void add_parameters(Node *factor, const Step *step) {
     }
 }
 
-static void gather_momentum(Node *momentum, Node **velocities, bool looks_ahead, const Step *step) {
+/* `rate` is what the updates are still to be multiplied by. */
+static void gather_momentum(Node *momentum, Node *rate, Node **velocities, bool looks_ahead,
+                            const Step *step) {
     for (int i = 0; i < step->count; i++) {
         Node *push = step->updates[i];
-        velocities[i] = zero_if_decayed(add(times(momentum, velocities[i]), push));
+        velocities[i] = zero_if_spent(add(times(momentum, velocities[i]), push), margin_for(rate));
         step->updates[i] = looks_ahead ? add(times(momentum, velocities[i]), push) : velocities[i];
     }
 }
@@ -77,12 +94,12 @@ static void step_sgd(Node *const *settings, const Step *step) {
 }
 
 static void step_momentum(Node *const *settings, const Step *step) {
-    gather_momentum(settings[1], step->state, false, step);
+    gather_momentum(settings[1], settings[0], step->state, false, step);
     step_sgd(settings, step);
 }
 
 static void step_nesterov(Node *const *settings, const Step *step) {
-    gather_momentum(settings[1], step->state, true, step);
+    gather_momentum(settings[1], settings[0], step->state, true, step);
     step_sgd(settings, step);
 }
 
@@ -109,6 +126,11 @@ static Node *bias_correction(Node *beta, Node *taken) {
     return complement(build_binary(OP_POW, beta, build_binary(OP_MIN, taken, enough)));
 }
 
+/* What applies to parameter `i`, of a value that is one for all or has an element for each. */
+static Node *of_parameter(Node *x, int i) {
+    return x && node_rank(x) ? build_reshape(slice_along(x, 0, i, 1), FRIT_SCALAR) : x;
+}
+
 /* With bias corrections c1 and c2, (m / c1) / (sqrt(v / c2) + epsilon) is
  * (sqrt(c2) / c1) * m / (sqrt(v) + epsilon * sqrt(c2)): one root and one division an element. */
 static void step_adam(Node *const *settings, const Step *step) {
@@ -116,18 +138,20 @@ static void step_adam(Node *const *settings, const Step *step) {
     Node *beta2 = settings[2];
     step->state[0] = offset_by(step->state[0], 1);
     Node *taken = build_cast(step->state[0], FRIT_FLOAT64);
-    Node *c1 = bias_correction(beta1, taken);
-    Node *root_c2 = build_unary(OP_SQRT, bias_correction(beta2, taken));
-    Node *rate = negate(divide(multiply(settings[0], root_c2), c1));
-    Node *epsilon = multiply(settings[3], root_c2);
+    Node *c1 = bias_correction(spread_like(beta1, taken), taken);
+    Node *root_c2 = build_unary(OP_SQRT, bias_correction(spread_like(beta2, taken), taken));
+    Node *rate = negate(divide(times(settings[0], root_c2), c1));
+    Node *epsilon = times(settings[3], root_c2);
+    Node *margin = margin_for(rate);
 
     Node **first = step->state + 1;
     Node **second = first + step->count;
     for (int i = 0; i < step->count; i++) {
-        first[i] = moving_average(beta1, first[i], step->updates[i]);
+        first[i] = zero_if_spent(moving_average(beta1, first[i], step->updates[i]),
+                                 of_parameter(margin, i));
         second[i] = moving_mean_square(beta2, second[i], step->updates[i]);
-        Node *norm = add(root(second[i]), spread_like(epsilon, second[i]));
-        step->updates[i] = divide(times(rate, first[i]), norm);
+        Node *norm = add(root(second[i]), spread_like(of_parameter(epsilon, i), second[i]));
+        step->updates[i] = divide(times(of_parameter(rate, i), first[i]), norm);
     }
 }
 
@@ -184,7 +208,7 @@ static void step_rmsprop_epsilon_outside(Node *const *settings, const Step *step
 
 static void step_rmsprop_momentum(Node *const *settings, const Step *step) {
     step_rmsprop(settings, step);
-    gather_momentum(settings[3], step->state + step->count, false, step);
+    gather_momentum(settings[3], ones_like(settings[0]), step->state + step->count, false, step);
 }
 
 /* NULL `momentum` stands for none. */

@@ -103,6 +103,18 @@ Test(optim, clipping_passes_zeros_and_nan_on) {
     EXPECT_TYPE(changes[0], "float32[1]");
 }
 
+Test(optim, adam_may_count_steps_for_each_parameter) {
+    frit_value *half = frit_float(graph, 0.5);
+    frit_optimizer *adam = frit_adam(frit_float(graph, 1), half, half, frit_float(graph, 0));
+    frit_value *changes[] = {DOUBLES(4), DOUBLES(4)};
+    frit_value *state[5];
+    frit_optimizer_init(adam, changes, 2, state, 5);
+    state[0] = frit_astype(INTS(0, 1), FRIT_INT64);
+    frit_optimizer_update(adam, changes, NULL, 2, changes, state, 5);
+    EXPECT(state[0], 1, 2);
+    EXPECT_NEAR(frit_concat(changes, 2, 0), 1e-15, -1, -(2 / 0.75) / sqrt(8 / 0.75));
+}
+
 Test(optim, rmsprop_may_add_epsilon_outside_the_root) {
     frit_optimizer *rmsprop = frit_rmsprop_epsilon_outside(
         frit_float(graph, 0.5), frit_float(graph, 0.75), frit_float(graph, 1));
