@@ -76,13 +76,15 @@ static Node *draw_bits(Node *key, Type type) {
 }
 
 /* Random bits under the exponent of 1 make a float in [1, 2). */
+static Node *as_unit(Node *bits, frit_dtype dtype) {
+    int sign_and_exponent = dtype == FRIT_FLOAT32 ? 9 : 12;
+    Node *one = bits ? build_filled(bits->graph, bits->type, scalar_from_int(dtype, 1)) : NULL;
+    return offset_by(build_bitcast(either(shift_right(bits, sign_and_exponent), one), dtype), -1);
+}
+
 static Node *draw_unit(Node *key, Type type) {
-    int size = dtype_size(type.dtype);
-    int sign_and_exponent = type.dtype == FRIT_FLOAT32 ? 9 : 12;
-    Type word = {dtype_with(KIND_UNSIGNED, size), type.shape};
-    Node *one = build_filled(key->graph, word, scalar_from_int(type.dtype, 1));
-    Node *bits = either(shift_right(draw_bits(key, word), sign_and_exponent), one);
-    return offset_by(build_bitcast(bits, type.dtype), -1);
+    Type word = {dtype_with(KIND_UNSIGNED, dtype_size(type.dtype)), type.shape};
+    return as_unit(draw_bits(key, word), type.dtype);
 }
 
 /* Checks the key, which is the call's first operand, and the type that is to be drawn. */
@@ -189,20 +191,30 @@ frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit
     return frit_clip(truncated_normal_quantile(draw_unit(key, type), low, high), low, high);
 }
 
-/* The draws are new floats, so they are float32 unless the probability has a type of its own. */
-static Node *draw_bernoulli(const Call *call, Node *probability, Shape shape) {
-    bool is_wide =
-        probability && probability->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(probability);
-    Node *threshold =
-        call_broadcast(call, is_wide ? probability : build_cast(probability, FRIT_FLOAT32), shape);
-    return threshold ? less(draw_unit(call->operands[0], threshold->type), threshold) : NULL;
+/* A float32 draw is a multiple of 2^-23, which would make a rare event too likely. It is made of
+ * the exclusive or of two words, so either word is independent of it, and can give it more digits.
+ */
+static Node *draw_float32_below(Node *key, Node *threshold) {
+    const double rare = 0x1p-13; /* from here on the plain draw is right to 0.1%, and is JAX's */
+    Node *unit = draw_unit(key, threshold->type);
+    Node *digits = as_unit(encipher_positions(key, threshold->type.shape).low, FRIT_FLOAT32);
+    return build_select(less(threshold, build_like(threshold, rare)),
+                        less(scale(digits, FLT_EPSILON), subtract(threshold, unit)),
+                        less(unit, threshold));
 }
 
+/* The draws are new floats, so they are float32 unless the probability has a type of its own. */
 frit_value *frit_random_bernoulli(frit_value *key, frit_shape shape, frit_value *probability) {
     Call call = CALL("random_bernoulli", key, probability);
     if (!check_draw(&call, (Type){FRIT_BOOL, shape}, KIND_BOOL))
         return NULL;
-    return draw_bernoulli(&call, probability, shape);
+    bool is_wide = probability->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(probability);
+    Node *threshold =
+        call_broadcast(&call, is_wide ? probability : build_cast(probability, FRIT_FLOAT32), shape);
+    if (!threshold)
+        return NULL;
+    return is_wide ? less(draw_unit(key, threshold->type), threshold)
+                   : draw_float32_below(key, threshold);
 }
 
 /* 64 bits modulo the span: the bias is at most span / 2^64. An empty range has span 0, and so
@@ -237,7 +249,8 @@ frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate) {
     build_check(both(build_binary(OP_LE, zeros_like(wide_rate), wide_rate),
                      build_binary(OP_LE, wide_rate, ones_like(wide_rate))),
                 FRIT_ERROR_VALUE, "dropout: the rate is outside [0, 1]");
-    Node *kept = draw_bernoulli(&call, build_cast(kept_share, FRIT_FLOAT32), x->type.shape);
+    Node *unit = draw_unit(key, (Type){FRIT_FLOAT32, x->type.shape});
+    Node *kept = less(unit, spread_like(kept_share, unit));
     /* At a rate of 1 nothing is kept, but an infinite gain would make the gradient NaN. */
     Node *gain = masked(is_positive(kept_share), divide(ones_like(kept_share), kept_share));
     Node *y = masked(kept, multiply(x, fit_to(&call, gain, x->type)));

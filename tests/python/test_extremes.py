@@ -320,6 +320,15 @@ def test_truncated_normal_moves_with_its_bounds() -> None:
     np.testing.assert_allclose(slope(draw)(low), differences, rtol=1e-6)
 
 
+def test_rare_events_are_as_rare_as_asked() -> None:
+    """The counts are Poisson's. A float32 draw alone would give about 16 for both of the first."""
+    count = frit.compile(lambda key, p: frit.random.bernoulli(key, p, (2**27,)).sum())
+    key = frit.random.key(0)
+    assert count(key, 1e-12) == 0
+    assert count(key, 2.0**-26) < 8
+    assert abs(int(count(key, 2.0**-17)) - 1024) < 4 * 32
+
+
 def test_uniform_over_the_whole_range() -> None:
     key = frit.random.key(0)
     shares = np.asarray(frit.random.uniform(key, (100,)), float)
