@@ -1,5 +1,6 @@
 #include "base/dtype.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -50,7 +51,16 @@ Scalar scalar_from_int(frit_dtype dtype, int64_t number) {
     return dtype == FRIT_BOOL ? number != 0 : (Scalar)number & all_bits(dtype);
 }
 
+/* A subnormal float32 is a sign and a count of the least one. It is converted by way of that count,
+ * since the host's thread may be flushing subnormals. */
+static const Scalar float32_sign = (Scalar)1 << 31;
+static const Scalar float32_fraction = ((Scalar)1 << (FLT_MANT_DIG - 1)) - 1;
+static const double least_float32 = 0x1p-149;
+
 Scalar scalar_from_double(frit_dtype dtype, double number) {
+    if (dtype == FRIT_FLOAT32 && fabs(number) < FLT_MIN)
+        return (Scalar)nearbyint(fabs(number) / least_float32) |
+               (signbit(number) ? float32_sign : 0);
     if (dtype == FRIT_FLOAT32)
         return scalar_load(dtype, &(float){(float)number});
     if (dtype == FRIT_FLOAT64)
@@ -69,6 +79,9 @@ double scalar_to_double(frit_dtype dtype, Scalar scalar) {
         float narrow;
         double wide;
     } view = {scalar};
+    if (dtype == FRIT_FLOAT32 && !(scalar & ~(float32_sign | float32_fraction)))
+        return (double)(scalar & float32_fraction) *
+               (scalar & float32_sign ? -least_float32 : least_float32);
     if (dtype_is(dtype, KIND_FLOAT))
         return dtype == FRIT_FLOAT32 ? view.narrow : view.wide;
     return dtype == FRIT_UINT64 ? (double)scalar : (double)scalar_to_int(dtype, scalar);

@@ -1,4 +1,5 @@
 /* Element types, scalars, shapes and integer arithmetic. */
+#include "base/float_mode.h"
 #include "base/integer.h"
 #include "base/shape.h"
 
@@ -93,4 +94,21 @@ Test(integer, division_rounds_as_named) {
     cr_expect_eq(gcd64(0, -5), 5);
     cr_expect_eq(ceil_power_of_two(16), 16);
     cr_expect_eq(ceil_power_of_two(17), 32);
+}
+
+Test(dtype, float32_subnormals_convert_in_a_thread_that_flushes) {
+    static const struct {
+        double given, rounded;
+        Scalar bits;
+    } cases[] = {{0x3p-149, 0x3p-149, 3},
+                 {-0x5p-150, -0x2p-149, 0x80000002},
+                 {-1e-60, -0.0, 0x80000000},
+                 {0x1.ffffffp-127, 0x1p-126, 0x00800000}};
+    FloatMode mode = float_mode_enter(true);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        cr_expect_eq(scalar_from_double(FRIT_FLOAT32, cases[i].given), cases[i].bits);
+        double back = scalar_to_double(FRIT_FLOAT32, cases[i].bits);
+        cr_expect(back == cases[i].rounded && !signbit(back) == !signbit(cases[i].rounded));
+    }
+    float_mode_restore(mode);
 }

@@ -105,8 +105,8 @@ def assert_same(actual: Any, expected: Any, ulps: float = 0, label: Any = None) 
         np.testing.assert_array_equal(actual, expected, err_msg=str(label))
         return
     info = np.finfo(expected.dtype)
-    # A subnormal result may be flushed.
-    close = np.isclose(actual, expected, ulps * info.eps, info.smallest_normal, equal_nan=True)
+    floor = ulps * info.smallest_subnormal
+    close = np.isclose(actual, expected, ulps * info.eps, floor, equal_nan=True)
     if not ulps:
         close &= (np.signbit(actual) == np.signbit(expected)) | np.isnan(expected)
     assert close.all(), f"{label}: {actual[~close]}, not {expected[~close]}"

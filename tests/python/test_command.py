@@ -92,6 +92,19 @@ def test_build_puts_several_graphs_in_one_library():
     assert "one(" in Path("model.h").read_text()
 
 
+@pytest.mark.parametrize(("option", "product"), [("", 2.0**-140), ("--flush-subnormals", 0)])
+def test_subnormals_are_kept_unless_an_option_flushes_them(option, product):
+    x = np.float32([2.0**-100])
+    frit.compile(lambda x: x * 2.0**-40).export("shrink.frit", x)
+    np.save("x.npy", x)
+    assert np.float32(run(f"run shrink.frit x.npy {option}").split()[-1]) == product
+    library = f"./shrink{option}.so"
+    run(f"build shrink.frit --name shrink --threads 1 -o {library} {option}")
+    y = np.ones(1, np.float32)
+    assert ctypes.CDLL(library).shrink(*(ctypes.c_void_p(a.ctypes.data) for a in (x, y)), None) == 0
+    assert y[0] == product
+
+
 def test_a_signal_or_a_failure_during_a_build_leaves_no_part_of_a_file():
     Path("cc").write_text("#!/bin/sh\nkill -TERM $PPID\nexit 1\n")
     Path("cc").chmod(0o755)
