@@ -185,6 +185,11 @@ def f(x): return x * getattr(config, f"w{x.ndim - 1}")
 --
 config.w0 = 2
 
+settings = types.ModuleType("settings"); settings.w = 1
+def f(x, name="w"): return x * getattr(settings, name)
+--
+settings.w = 2
+
 class Config:
     w = 1
 def f(x): return x * Config.w
@@ -384,6 +389,12 @@ f = trainer.loss
 --
 trainer.step += 1; trainer.history.append(1)
 
+class Trainer:
+    def __call__(self, x): return getattr(frit.nn, self.activation)(x)
+f = Trainer(); f.activation, f.step = "relu", 0
+--
+f.step += 1
+
 data = np.ones((10, 3))
 def f(x): return x / len(data) / data.shape[1]
 --
@@ -429,6 +440,17 @@ def f(x):
     return x
 --
 seen.clear()
+
+training = False; model = types.SimpleNamespace(scale=1)
+def apply(x): return x * model.scale * (1 + training)
+def f(x):
+    global training
+    training, model.scale = True, 2
+    y = apply(x)
+    training, model.scale = False, 1
+    return y
+--
+pass
 
 cache = {}
 def f(x):
@@ -613,6 +635,15 @@ def test_assigning_a_traced_array_to_captured_state_is_refused() -> None:
     with pytest.raises(frit.TracerError, match=r"assigns an array to `state\['key'\]`"):
         noise()
     assert state["key"] is key
+    holder = types.SimpleNamespace(w=X)
+
+    @frit.compile
+    def overwrite(x: Any) -> None:
+        holder.w = x
+
+    with pytest.raises(frit.TracerError, match="assigns an array to `holder.w`"):
+        overwrite(X)
+    assert holder.w is X
 
 
 DRAWS = """
@@ -823,3 +854,23 @@ def test_a_bool_is_part_of_the_signature() -> None:
             assert_array_equal(f(X, train), X * (1 + train))
             assert_array_equal(frit.compile(lambda x, on=train: f(x, on))(X), X * (1 + train))
     assert f.stats().compiles == 2
+
+
+def test_a_bool_is_an_input_of_an_export(tmp_path: Any) -> None:
+    path = tmp_path / "f.frit"
+    frit.compile(lambda x, train: frit.where(train, 2 * x, x)).export(path, X, True)
+    assert_array_equal(frit.load_graph(path)(X, False)[0], X)
+    with pytest.raises(frit.TracerError, match="`train` is a run-time input"):
+        frit.compile(lambda x, train: x * (2 if train is True else 1)).export(path, X, True)
+
+
+def test_awkward_values_in_a_branch_that_is_not_taken() -> None:
+    class Own(random.Random):
+        def __getattr__(self, name: str) -> Any:
+            raise RuntimeError(name)
+
+    own, number, cycle = Own(0), 1, []
+    cycle.append(cycle)
+    gone = weakref.proxy(Model(1))
+    f = frit.compile(lambda x: x if x.ndim else [gone, gone.w, own.a, len(number), cycle])
+    assert_array_equal(f(X), X)

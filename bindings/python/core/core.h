@@ -318,7 +318,7 @@ bool library_init(PyObject *module);
 typedef struct Check Check;
 
 /* 1 if all of it is, 0 if not, and -1 after a failure. It may run Python code. */
-int check_holds(const Check *check);
+int check_holds(Check *check);
 bool guards_init(PyObject *module);
 
 /* ---- program.c, dispatch.c ---- */

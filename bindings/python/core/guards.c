@@ -21,8 +21,9 @@ typedef struct Guard {
     PyObject *owner;
     PyObject *key;
     PyObject *value;
+    uint64_t stamp; /* of the dict that it reads, when it last held; or 0 */
     union {
-        Py_ssize_t position; /* where PyDict_Next last found the key */
+        Py_ssize_t position; /* where PyDict_Next first found the key, or -1 */
         uint64_t version;
         const void *memory;
     };
@@ -37,7 +38,7 @@ struct Check {
 static PyObject *missing;
 
 /* A number or a string that was made anew is as good as the old one. `value` may be NULL. */
-static bool is_same(PyObject *value, PyObject *expected) {
+static inline bool is_same(PyObject *value, PyObject *expected) {
     if (!value || value == expected)
         return value || expected == missing;
     if (!Py_IS_TYPE(value, Py_TYPE(expected)))
@@ -58,14 +59,7 @@ static inline bool has_entry(PyObject *dict, const Guard *guard) {
     PyObject *value = NULL;
     if (position < 0 || !PyDict_Next(dict, &position, &key, &value) || key != guard->key)
         value = PyDict_GetItemWithError(dict, guard->key);
-    return value == guard->value || is_same(value, guard->value);
-}
-
-static bool has_attribute(const Guard *guard) {
-    PyObject *dict = PyObject_GenericGetDict(guard->owner, NULL);
-    bool holds = dict && has_entry(dict, guard);
-    Py_XDECREF(dict);
-    return holds;
+    return is_same(value, guard->value);
 }
 
 static bool has_slot(const Guard *guard) {
@@ -87,18 +81,48 @@ static inline bool has_parts(PyObject *function, PyObject *parts) {
            or_none(PyFunction_GET_KW_DEFAULTS(function)) == PyTuple_GET_ITEM(parts, 2);
 }
 
-static bool has_items(PyObject *owner, PyObject *items) {
-    Py_ssize_t count = PyTuple_GET_SIZE(items);
-    bool is_list = PyList_Check(owner);
-    bool holds = count == (is_list ? PyList_GET_SIZE(owner) : 2 * PyDict_GET_SIZE(owner));
-    for (Py_ssize_t i = 0; holds && is_list && i < count; i++)
-        holds = is_same(PyList_GET_ITEM(owner, i), PyTuple_GET_ITEM(items, i));
+static bool has_items(PyObject *list, PyObject *items) {
+    bool holds = PyList_GET_SIZE(list) == PyTuple_GET_SIZE(items);
+    for (Py_ssize_t i = 0; holds && i < PyList_GET_SIZE(list); i++)
+        holds = is_same(PyList_GET_ITEM(list, i), PyTuple_GET_ITEM(items, i));
+    return holds;
+}
+
+static bool has_entries(PyObject *dict, PyObject *items) {
+    bool holds = 2 * PyDict_GET_SIZE(dict) == PyTuple_GET_SIZE(items);
     PyObject *key = NULL;
     PyObject *value = NULL;
-    for (Py_ssize_t i = 0, position = 0;
-         holds && !is_list && PyDict_Next(owner, &position, &key, &value); i += 2)
+    for (Py_ssize_t i = 0, position = 0; holds && PyDict_Next(dict, &position, &key, &value);
+         i += 2)
         holds = is_same(key, PyTuple_GET_ITEM(items, i)) &&
                 is_same(value, PyTuple_GET_ITEM(items, i + 1));
+    return holds;
+}
+
+/* Until Python 3.12, each change gives a dict a number that no other has had (PEP 509). */
+static inline uint64_t stamp_of(PyObject *dict) {
+#if PY_VERSION_HEX < 0x030C0000
+    return ((PyDictObject *)dict)->ma_version_tag;
+#else
+    (void)dict;
+    return 0;
+#endif
+}
+
+static inline bool dict_holds(PyObject *dict, Guard *guard) {
+    uint64_t stamp = stamp_of(dict);
+    if (stamp && stamp == guard->stamp)
+        return true;
+    bool holds =
+        guard->kind == GUARD_ITEMS ? has_entries(dict, guard->value) : has_entry(dict, guard);
+    guard->stamp = holds ? stamp : 0;
+    return holds;
+}
+
+static bool has_attribute(Guard *guard) {
+    PyObject *dict = PyObject_GenericGetDict(guard->owner, NULL);
+    bool holds = dict && dict_holds(dict, guard);
+    Py_XDECREF(dict);
     return holds;
 }
 
@@ -113,21 +137,21 @@ static bool passes(PyObject *test) {
     return holds;
 }
 
-static inline bool guard_holds(const Guard *guard) {
+static inline bool guard_holds(Guard *guard) {
     PyObject *owner = guard->owner;
     switch (guard->kind) {
     case GUARD_ENTRY:
-        return has_entry(owner, guard);
+        return dict_holds(owner, guard);
     case GUARD_ATTRIBUTE:
         return has_attribute(guard);
     case GUARD_SLOT:
         return has_slot(guard);
     case GUARD_CELL:
-        return PyCell_GET(owner) == guard->value || is_same(PyCell_GET(owner), guard->value);
+        return is_same(PyCell_GET(owner), guard->value);
     case GUARD_FUNCTION:
         return has_parts(owner, guard->value);
     case GUARD_ITEMS:
-        return has_items(owner, guard->value);
+        return PyList_Check(owner) ? has_items(owner, guard->value) : dict_holds(owner, guard);
     case GUARD_LENGTH:
         return PyObject_Size(owner) == PyLong_AsSsize_t(guard->value);
     case GUARD_VERSION:
@@ -140,7 +164,7 @@ static inline bool guard_holds(const Guard *guard) {
     }
 }
 
-int check_holds(const Check *check) {
+int check_holds(Check *check) {
     for (Py_ssize_t i = 0, count = Py_SIZE(check); i < count; i++)
         if (!guard_holds(&check->guards[i]))
             return PyErr_Occurred() ? -1 : 0;
@@ -209,7 +233,7 @@ static void check_dealloc(Check *check) {
     Py_TYPE(check)->tp_free(check);
 }
 
-static PyObject *check_failures(const Check *check, PyObject *Py_UNUSED(unused)) {
+static PyObject *check_failures(Check *check, PyObject *Py_UNUSED(unused)) {
     PyObject *failures = PyList_New(0);
     for (Py_ssize_t i = 0; failures && i < Py_SIZE(check); i++)
         if (!guard_holds(&check->guards[i]) &&

@@ -11,7 +11,7 @@ from typing import Any
 
 from frit import _core
 from frit._containers import CONTAINERS, keys_of
-from frit._objects import OBJECTS, attributes_of, blank, is_input
+from frit._objects import OBJECTS, attributes_of, blank, is_input, set_attribute
 
 Label = int | str  # an argument's position or name
 
@@ -141,7 +141,7 @@ class Arguments:
         if part.role is Role.OBJECT:
             node = self._copies[id(part.value)] = blank(type(node))
             for child in part.children:
-                object.__setattr__(node, child.path[-1], self._copy(child, convert))
+                set_attribute(node, child.path[-1], self._copy(child, convert))
         elif part.role is Role.CONTAINER and (container := CONTAINERS[type(node)]):
             children = tuple([self._copy(child, convert) for child in part.children])
             node = container.join(part.details, children)
@@ -169,7 +169,7 @@ class Arguments:
                 if old is new or self._is_harmless(part, node, key, old, new, results):
                     continue
                 if part.role is Role.STATIC and key in before:
-                    object.__setattr__(node, key, old)
+                    set_attribute(node, key, old)
                 _core.fail(
                     _core.TracerError,
                     f"{function} assigns to `{_child_name(part.name, node, key)}`, but a compiled "

@@ -7,6 +7,7 @@ becomes one more input, which the program reads in place.
 
 import array
 import contextlib
+import copy
 import dataclasses
 import sys
 import traceback
@@ -115,7 +116,7 @@ class Memory:
         elif isinstance(value, array.array | bytearray):
             self._watch(unchanged(value, bytes, name))
         elif hasattr(type(value), "__array__") and hasattr(type(value), "equals"):  # of pandas
-            before = value.copy()
+            before = copy.deepcopy(value)
             self._watch(Guard(Kind.TEST, value, None, lambda: value.equals(before), name))
         else:
             return hasattr(type(value), "__dlpack__")

@@ -47,6 +47,10 @@ def _takes_entropy(frame: FrameType) -> bool:
     return "RandomState" not in caller.f_code.co_names or not done[-1].arg
 
 
+def _state(generator: Any) -> bytes:
+    return pickle.dumps(generator.getstate() if isinstance(generator, random.Random) else generator)
+
+
 class Generators:
     """Those that a function can reach, and their states before it does."""
 
@@ -62,7 +66,7 @@ class Generators:
 
     def add(self, generator: Any, name: str) -> None:
         if id(generator) not in self._states:
-            self._states[id(generator)] = generator, name, pickle.dumps(generator)
+            self._states[id(generator)] = generator, name, _state(generator)
 
     @contextlib.contextmanager
     def unused(self, function: str) -> Iterator[None]:
@@ -75,7 +79,7 @@ class Generators:
         drawn = [
             f"the host's generator `{name}`"
             for generator, name, state in self._states.values()
-            if pickle.dumps(generator) != state
+            if _state(generator) != state
         ]
         for source in drawn + ["a host generator with no seed"] * self._has_unseeded:
             message = f"{function} draws from {source} only while it is traced, {_REMEDY}"

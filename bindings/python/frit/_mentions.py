@@ -25,8 +25,10 @@ class Use(enum.Enum):
     MEASURED = enum.auto()  # len(x)
     ADVANCED = enum.auto()  # next(x)
     COUNTED = enum.auto()  # read only to be replaced, as in n += 1
-    UNREAD = enum.auto()  # printed or assigned to, which no result depends on
+    WRITTEN = enum.auto()
+    DISCARDED = enum.auto()  # printed, say, so that no result depends on it
     PROBED = enum.auto()  # by getattr or hasattr, so it may be absent
+    SEARCHED = enum.auto()  # begins the first argument of one of those, whose second is computed
 
 
 class Step(NamedTuple):
@@ -47,6 +49,8 @@ class Mention(NamedTuple):
 ANY_ATTRIBUTE = Step("__dict__")
 """What code mentions that can read an attribute without naming it."""
 
+_ANYTHING = Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
+
 
 class _Instruction(NamedTuple):
     name: str
@@ -59,6 +63,7 @@ _END = _Instruction("RETURN")
 _PADDING = ("EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL")
 _COPIES = ("COPY", "DUP_TOP", "DUP_TOP_TWO")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_STORES = ("STORE_DEREF", "STORE_GLOBAL")
 _ENDS_OF_EXPRESSIONS = ("STORE", "POP", "JUMP", "RETURN", "UNPACK", "YIELD")
 
 
@@ -84,6 +89,7 @@ class _Reader:
         self._is_nested = code is not function
         self._free = function.co_freevars
         self._first = function.co_varnames[0] if function.co_argcount else None
+        self._end_of_print = 0
 
     def _find(self, start: int, prefixes: tuple[str, ...]) -> int:
         while not self._code[start].name.startswith((*prefixes, "RETURN")):
@@ -94,7 +100,7 @@ class _Reader:
         kind, name = instruction.name, instruction.argument
         if kind == "IMPORT_NAME":
             return Root.MODULE, name
-        if "LOAD" not in kind:
+        if "LOAD" not in kind and kind not in _STORES:
             return None
         if "GLOBAL" in kind or "NAME" in kind:
             return Root.GLOBAL, name
@@ -124,11 +130,16 @@ class _Reader:
                 break
         return tuple(steps), end
 
-    def _is_assigned_to(self, end: int) -> bool:
-        """Whether the value before `end` is the `x` of `x.a = v` or `x[k] = v`."""
+    def _assigned_step(self, end: int) -> tuple[Step, ...] | None:
+        """If the value before `end` is the `x` of `x.a = v` or `x[k] = v`: the step, if known."""
         first, second = self._code[end : end + 2]
+        if first.name == "STORE_ATTR":
+            return (Step(first.argument),)
         is_key = first.name.startswith("LOAD") and not isinstance(first.argument, tuple)
-        return first.name == "STORE_ATTR" or (is_key and second.name == "STORE_SUBSCR")
+        if not is_key or second.name != "STORE_SUBSCR":
+            return None
+        is_known = first.name in _CONSTANTS and type(first.argument) in (int, str)
+        return (Step(first.argument, is_item=True),) if is_known else ()
 
     def _is_stored_back(self, start: int, end: int, name: str, last: Any) -> bool:
         stop = self._find(end, _ENDS_OF_EXPRESSIONS)
@@ -136,7 +147,7 @@ class _Reader:
         if store.name == "STORE_SUBSCR":
             is_augmented = any(each.follows_copy for each in self._code[start + 1 : stop])
             return is_augmented or any(each.argument == name for each in self._code[end:stop])
-        is_shared = store.name in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL")
+        is_shared = store.name in ("STORE_ATTR", *_STORES)
         return is_shared and store.argument == last and not store.follows_copy
 
     def _probe(self, start: int) -> Mention:
@@ -146,7 +157,10 @@ class _Reader:
         is_plain = len(loads) in (2, 3) and all(each.name.startswith("LOAD") for each in loads)
         if is_plain and loads[1].name in _CONSTANTS:
             return Mention(Root.UNKNOWN, "", (Step(loads[1].argument),), Use.PROBED)
-        return Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
+        root = self._root(self._code[start])
+        if root and root[0] is not Root.FIRST and not any("JUMP" in each.name for each in call):
+            return Mention(*root, self._steps(start + 1)[0], Use.SEARCHED)
+        return _ANYTHING
 
     def _use(self, start: int, end: int, name: str, steps: tuple[Step, ...]) -> Use:
         before, after, next_after = self._code[start - 1], *self._code[end : end + 2]
@@ -154,39 +168,55 @@ class _Reader:
         if callee == "len":
             return Use.MEASURED
         if callee == "next":
-            return Use.UNREAD if next_after.name == "POP_TOP" else Use.ADVANCED
+            return Use.DISCARDED if next_after.name == "POP_TOP" else Use.ADVANCED
         is_counted = self._is_stored_back(start, end, name, steps[-1].key if steps else name)
         return Use.COUNTED if is_counted else Use.READ
 
+    def _mention(
+        self, start: int, end: int, root: tuple[Root, str], steps: tuple[Step, ...]
+    ) -> Mention:
+        if root in ((Root.GLOBAL, "getattr"), (Root.GLOBAL, "hasattr")):
+            return self._probe(end)
+        if root == (Root.GLOBAL, "vars"):
+            return _ANYTHING
+        if root == (Root.GLOBAL, "super"):
+            return Mention(Root.FIRST, self._first or "self")
+        if root == (Root.GLOBAL, "print"):
+            self._end_of_print = self._find(end, ("CALL",))
+        if start < self._end_of_print:
+            return Mention(*root, steps, Use.DISCARDED)
+        if (assigned := self._assigned_step(end)) is not None:
+            return Mention(*root, steps + assigned, Use.WRITTEN)
+        return Mention(*root, steps, self._use(start, end, root[1], steps))
+
     def __iter__(self) -> Iterator[Mention]:
-        start = end_of_print = 0
+        start = 0
         while (instruction := self._code[start]) is not _END:
-            kind, argument = instruction.name, instruction.argument
+            kind, argument = instruction[:2]
+            end = start + 1
             if "FAST" in kind and isinstance(argument, tuple) and argument[0] == self._first:
                 yield Mention(Root.FIRST, argument[0])
             if kind == "MATCH_CLASS":
-                yield Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
-            is_attribute = kind.startswith("LOAD") and kind.endswith(("ATTR", "METHOD"))
-            takes_attribute = is_attribute or kind == "IMPORT_FROM"
-            root = (Root.UNKNOWN, "") if takes_attribute else self._root(instruction)
-            if root is None:
-                start += 1
-                continue
-            steps, end = self._steps(start + 1)
-            steps = (Step(argument), *steps) if takes_attribute else steps
-            if root == (Root.GLOBAL, "print"):
-                end_of_print = self._find(end, ("CALL",))
-            elif root in ((Root.GLOBAL, "getattr"), (Root.GLOBAL, "hasattr")):
-                yield self._probe(end)
-            elif root == (Root.GLOBAL, "vars"):
-                yield Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
-            elif root == (Root.GLOBAL, "super"):
-                yield Mention(Root.FIRST, self._first or "self")
-            elif start < end_of_print or self._is_assigned_to(end):
-                yield Mention(*root, steps, Use.UNREAD)
-            else:
-                yield Mention(*root, steps, self._use(start, end, root[1], steps))
+                yield _ANYTHING
+            elif kind == "STORE_ATTR":
+                yield Mention(Root.UNKNOWN, "", (Step(argument),), Use.WRITTEN)
+            elif kind == "IMPORT_FROM" or ("LOAD" in kind and kind.endswith(("ATTR", "METHOD"))):
+                steps, end = self._steps(end)
+                yield self._mention(start, end, (Root.UNKNOWN, ""), (Step(argument), *steps))
+            elif (root := self._root(instruction)) and kind in _STORES:
+                yield Mention(*root, (), Use.WRITTEN)
+            elif root:
+                steps, end = self._steps(end)
+                yield self._mention(start, end, root, steps)
             start = end
+
+
+def compared_with_bools(code: CodeType) -> Iterator[Any]:
+    """The variables and attributes that are followed by `is True` or `is False`."""
+    instructions = _instructions(code)
+    for value, other, test in zip(instructions, instructions[1:], instructions[2:], strict=False):
+        if test.name == "IS_OP" and type(other.argument) is bool:
+            yield value.argument[-1] if isinstance(value.argument, tuple) else value.argument
 
 
 def nested_codes(code: CodeType) -> Iterator[CodeType]:

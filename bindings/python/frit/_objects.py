@@ -76,6 +76,15 @@ def attributes_of(node: Any) -> dict[str, Any]:
     return {**getattr(node, "__dict__", {}), **{slot: getattr(node, slot) for slot in slots}}
 
 
+def set_attribute(node: Any, key: str, value: Any) -> None:
+    """Sets one of `attributes_of`, and runs none of the class's code."""
+    opening = OBJECTS[type(node)]
+    if opening and key in opening.slots:
+        object.__setattr__(node, key, value)
+    else:
+        vars(node)[key] = value
+
+
 def is_input(attribute: Any) -> bool:
     return hasattr(type(attribute), "__dlpack__")
 

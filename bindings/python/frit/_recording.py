@@ -9,7 +9,7 @@ from frit import _core
 from frit._arguments import Arguments, Label, Part, Role
 from frit._entries import Entries
 from frit._guards import MISSING, Guard, Kind, Version
-from frit._mentions import ANY_ATTRIBUTE
+from frit._mentions import ANY_ATTRIBUTE, compared_with_bools
 from frit._survey import Survey
 
 
@@ -116,20 +116,35 @@ class Recording:
                 self.results = layout.rebuild([_traced(leaf) for leaf in leaves])
             finally:
                 self._was_evaluated = _core.watch_captures(trace, None)
-        if changed := _core.Check(list(self._survey.guards.values())).failures():
+        if takes_flags:
+            self._refuse_tests_of_flags()
+        watched = self._survey.written | self._survey.guards
+        if changed := _core.Check(list(watched.values())).failures():
             self._review(changed)
         return not memory.has_rewritten_inputs()
+
+    def _refuse_tests_of_flags(self) -> None:
+        codes = self._survey.codes.values()
+        for part in self.arguments.having(Role.FLAG):
+            name = part.path[-1] if len(part.path) > 1 else part.name
+            if any(name in compared_with_bools(code) for code in codes):
+                _core.fail(
+                    _core.TracerError,
+                    f"`{part.name}` is a run-time input of the export, so it is never True or "
+                    "False itself; name it in static_argnames, or choose with frit.where",
+                )
 
     def _review(self, changed: list[Guard]) -> None:
         """Decides what becomes of the guards that the function itself has broken. It may count its
         traces or fill a cache; if it reads what it changes otherwise, the trace serves one call."""
-        after = _survey(self._name, self._function, self.arguments, self._entries).guards
+        second = _survey(self._name, self._function, self.arguments, self._entries)
+        after = second.written | second.guards
         guards = self._survey.guards
-        guards.update(after)
+        guards.update(second.guards)
         for guard in changed:
             self._refuse_traced(guard, after.get(guard.place))
             if guard.place not in self._survey.read:
-                del guards[guard.place]
+                guards.pop(guard.place, None)
             elif not _was_filled(guard, after.get(guard.place)):
                 guards[guard.place] = guard._replace(kind=Kind.TEST, value=lambda: False)
 

@@ -9,7 +9,6 @@ all escape too, and an object is asked for each attribute that the code takes of
 import collections
 import contextlib
 import contextvars
-import dataclasses
 import functools
 import inspect
 import itertools
@@ -28,6 +27,15 @@ from frit._entries import Entries
 from frit._guards import MISSING, PLAIN, Guard, Kind, unchanged
 from frit._mentions import ANY_ATTRIBUTE, Mention, Root, Step, Use, mentions, nested_codes
 from frit._objects import Identity
+from frit._reflection import (
+    asked,
+    cell_contents,
+    classes_of,
+    function_of,
+    own_attributes,
+    slot_contents,
+    unnamed_attributes,
+)
 
 _UNKNOWN = object()  # what a step gives if only running code would tell
 _is_running = contextvars.ContextVar("is_running", default=False)
@@ -40,18 +48,6 @@ _BOOKKEEPING = frozenset([
     "__annotate__", "__annotate_func__", "__del__", "__eq__", "__getstate__", "__hash__",
     "__init_subclass__", "__reduce__", "__replace__", "__repr__", "__setstate__", "__str__",
 ])  # fmt: skip
-
-
-def _own_attributes(value: Any) -> Mapping[str, Any]:
-    try:
-        attributes: Mapping[str, Any] = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-    return attributes
-
-
-def _classes(value: Any) -> tuple[type, ...]:
-    return (value if isinstance(value, type) else type(value)).__mro__
 
 
 def _identities(collection: Any) -> list[Any]:
@@ -85,21 +81,22 @@ class Survey:
         self.guards: dict[Hashable, Guard] = {}
         self.read: set[Hashable] = set()
         """The places whose values may decide a result, as that of a mere counter does not."""
+        self.written: dict[Hashable, Guard] = {}
+        """What places held before the function could assign to them, in case it reads them too."""
         self.memory = Memory(self._add)
         self.generators = _generators.Generators()
         self.attributes: set[str] = set()
         """All that the code takes of unknown values."""
         self.probes = False
+        self.codes: dict[int, types.CodeType] = {}
+        """Those that have been read, by id."""
 
         self._entries = entries
-        self._codes: set[int] = set()  # the ids of those that have been read
         self._use = Use.READ
-        self._appended: dict[Hashable, Guard] = {}  # which count only if they are read as well
         self._pending: collections.deque[Callable[[], None]] = collections.deque()
         self._seen: dict[Hashable, Any] = {}  # keeps alive whatever has its id in a key
         self._loose: dict[str, list[Mention]] = collections.defaultdict(list)
         self._holders: dict[str, list[tuple[Any, str]]] = collections.defaultdict(list)
-        self._objects: list[tuple[Any, str]] = []
 
         for cls in classes:
             self._escape_object(cls, cls.__name__, _CONSTRUCTORS)
@@ -122,7 +119,7 @@ class Survey:
         shows what its closure holds, but not the cells."""
         code = frame.f_code
         is_function = code.co_flags & inspect.CO_OPTIMIZED
-        if id(code) not in self._codes and is_function and _authors.is_users(frame.f_globals):
+        if id(code) not in self.codes and is_function and _authors.is_users(frame.f_globals):
             values = dict(frame.f_locals) if code.co_freevars else {}
             cells = tuple(types.CellType(values.get(name)) for name in code.co_freevars)
             self._call(types.FunctionType(code, frame.f_globals, closure=cells), code.co_name)
@@ -135,7 +132,7 @@ class Survey:
             guard
             for guard in self.guards.values()
             if guard.kind is not Kind.ATTRIBUTE
-            or (Kind.ITEMS, id(_own_attributes(guard.owner)), None) not in self.guards
+            or (Kind.ITEMS, id(own_attributes(guard.owner)), None) not in self.guards
         ])  # fmt: skip
 
     def _finish(self, *work: Callable[[], None]) -> None:
@@ -157,7 +154,10 @@ class Survey:
         return key not in self._seen and self._seen.setdefault(key, values) is values
 
     def _add(self, guard: Guard) -> None:
-        self.guards.setdefault(guard.place, self._appended.get(guard.place, guard))
+        if self._use is Use.WRITTEN:
+            self.written.setdefault(guard.place, guard)
+            return
+        self.guards.setdefault(guard.place, self.written.get(guard.place, guard))
         if self._use is not Use.COUNTED:
             self.read.add(guard.place)
 
@@ -184,7 +184,7 @@ class Survey:
 
     def _read(self, function: types.FunctionType, instance: Any, own_name: str) -> None:
         code, name = function.__code__, function.__qualname__
-        self._codes.update(map(id, nested_codes(code)))
+        self.codes.update((id(each), each) for each in nested_codes(code))
         parts = code, function.__defaults__, function.__kwdefaults__
         self._watch(Kind.FUNCTION, function, None, parts, name)
         parameters = reversed(code.co_varnames[: code.co_argcount])
@@ -199,7 +199,9 @@ class Survey:
                 self._loosen(mention.steps, mention.use)
             elif mention.root is Root.FIRST:
                 self._follow(instance, own_name, mention)
-            elif mention.use is not Use.UNREAD:
+            elif mention.use is Use.SEARCHED:
+                self._search(self._variable(function, mention), mention)
+            elif mention.use is not Use.DISCARDED:
                 self._use = mention.use
                 self._follow(self._variable(function, mention), mention.name, mention)
 
@@ -216,12 +218,12 @@ class Survey:
                 return _UNKNOWN
             return self._watch(Kind.ENTRY, namespace, name, namespace.get(name, MISSING), name)
         cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
-        return self._watch(Kind.CELL, cell, None, _contents(cell), name)
+        return self._watch(Kind.CELL, cell, None, cell_contents(cell), name)
 
     # ---- Mentions ----
 
     def _follow(self, value: Any, name: str, mention: Mention) -> None:
-        if mention.use is Use.UNREAD:
+        if mention.use is Use.DISCARDED:
             return
         self._use = mention.use
         for index, step in enumerate(mention.steps):
@@ -229,18 +231,32 @@ class Survey:
                 return self._loosen(mention.steps[index:], mention.use)
             value = (self._item if step.is_item else self._attribute)(value, name, step.key)
             name += str(step)
+        if mention.use is Use.WRITTEN:
+            return
         if mention.use is Use.ADVANCED and isinstance(value, Iterator):
             self._watch(Kind.TEST, value, None, lambda: False, name)
         elif mention.use is not Use.MEASURED or _authors.is_users_class(type(value)):
             self._escape(value, name)
-        elif hasattr(type(value), "__len__") and not hasattr(type(value), "__dlpack__"):
-            self._watch(Kind.LENGTH, value, None, len(value), name)
+        elif not hasattr(type(value), "__dlpack__"):
+            with contextlib.suppress(TypeError):  # in a branch that is not taken
+                self._watch(Kind.LENGTH, value, None, len(value), name)
+
+    def _take_later(self, owner: Any, name: str, key: str) -> None:
+        self._later(self._follow, owner, name, Mention(Root.UNKNOWN, "", (Step(key),)))
+
+    def _search(self, value: Any, mention: Mention) -> None:
+        """getattr(np, name) reads nothing of the user's. Any other might read anything."""
+        for step in mention.steps:
+            value = vars(value).get(step.key) if isinstance(value, types.ModuleType) else None
+        if not isinstance(value, types.ModuleType) or _authors.is_users(vars(value)):
+            self._loosen((ANY_ATTRIBUTE,), Use.READ)
 
     def _loosen(self, steps: tuple[Step, ...], use: Use) -> None:
         """Takes steps from a value that may be any that has escaped."""
         steps = tuple(itertools.dropwhile(lambda step: step.is_item, steps))
-        self.attributes.update(step.key for step in steps if not step.is_item)
-        if not steps or use is Use.UNREAD:
+        if use is not Use.WRITTEN or len(steps) > 1:
+            self.attributes.update(step.key for step in steps if not step.is_item)
+        if not steps or use is Use.DISCARDED:
             return
         self.probes |= use is Use.PROBED
         mention = Mention(Root.UNKNOWN, "", steps, use)
@@ -267,24 +283,26 @@ class Survey:
 
     def _attribute(self, owner: Any, name: str, key: str) -> Any:
         full_name = f"{name}.{key}"
+        if type(owner) in weakref.ProxyTypes:
+            return self._computed_attribute(owner, name, key)
+        if key == ANY_ATTRIBUTE.key:
+            return self._all_attributes(owner, name)
         if isinstance(owner, types.ModuleType):
             return self._member_of_module(owner, full_name, key)
         if key in _METADATA and hasattr(type(owner), "__dlpack__"):
             return _UNKNOWN
-        if key == ANY_ATTRIBUTE.key:
-            return self._all_attributes(owner, name)
-        own = {} if isinstance(owner, type) else _own_attributes(owner)
-        member = next((vars(cls)[key] for cls in _classes(owner) if key in vars(cls)), MISSING)
-        is_method = key not in own and _is_users(_function_of(member))
-        if is_method and self._defers(_function_of(member), self._method, owner, name, key):
+        own = {} if isinstance(owner, type) else own_attributes(owner)
+        member = next((vars(cls)[key] for cls in classes_of(owner) if key in vars(cls)), MISSING)
+        is_method = key not in own and _is_users(function_of(member))
+        if is_method and self._defers(function_of(member), self._method, owner, name, key):
             return _UNKNOWN
         if not inspect.isdatadescriptor(member) and type(own) is dict:
             can_differ = member is MISSING or _authors.is_users_class(type(owner))
-            if key in own or (can_differ and _own_attributes(owner) is own):
+            if key in own or (can_differ and own_attributes(owner) is own):
                 self._watch(Kind.ATTRIBUTE, owner, key, own.get(key, MISSING), full_name)
             if key in own:
                 return own[key]
-        for cls in filter(_authors.is_users_class, _classes(owner)):
+        for cls in filter(_authors.is_users_class, classes_of(owner)):
             self._watch(Kind.ENTRY, cls, key, vars(cls).get(key, MISSING), full_name)
             if key in vars(cls):
                 break
@@ -297,19 +315,18 @@ class Survey:
         namespace = vars(module)
         if not _authors.is_fixed(namespace):
             return self._watch(Kind.ENTRY, namespace, key, namespace.get(key, MISSING), name)
-        value = namespace.get(key) or _generators.loaded(f"{module.__name__}.{key}")
+        value = namespace.get(key, _generators.loaded(f"{module.__name__}.{key}"))
         is_random = _generators.is_generator(getattr(value, "__self__", None))
         return value if is_random or isinstance(value, types.ModuleType) else _UNKNOWN
 
     def _all_attributes(self, owner: Any, name: str) -> Any:
-        own = _own_attributes(owner)
+        own = own_attributes(owner)
         if type(own) is dict:
             self._watch_items(own, f"vars({name})")
-        members = [vars(cls) for cls in _classes(owner) if _authors.is_users_class(cls)]
-        for key in {
-            key for keys in (own, *members) for key in keys if not key.startswith(("__", "_abc_"))
-        }:
-            self._later(self._follow, owner, name, Mention(Root.UNKNOWN, "", (Step(key),)))
+        members = [vars(cls) for cls in classes_of(owner) if _authors.is_users_class(cls)]
+        for key in set(itertools.chain(own, *members)):
+            if not key.startswith(("__", "_abc_")):
+                self._take_later(owner, name, key)
         return _UNKNOWN
 
     def _bind(self, member: Any, owner: Any, name: str, key: str) -> Any:
@@ -322,19 +339,21 @@ class Survey:
         if not hasattr(type(member), "__get__"):
             return member
         if isinstance(member, classmethod):
-            self._call(member.__func__, full_name, _classes(owner)[0], _classes(owner)[0].__name__)
+            self._call(
+                member.__func__, full_name, classes_of(owner)[0], classes_of(owner)[0].__name__
+            )
         elif isinstance(owner, type):
             return member
         elif isinstance(member, types.MemberDescriptorType):
-            return self._watch(Kind.SLOT, owner, member, _slot(member, owner), full_name)
+            return self._watch(Kind.SLOT, owner, member, slot_contents(member, owner), full_name)
         elif key in getattr(type(owner), "_fields", ()) and isinstance(owner, tuple):
             return member.__get__(owner)
         elif isinstance(owner, _COLLECTIONS) and key in _WRITERS and not _is_users(member):
             if isinstance(owner, list):
                 guard = _items_guard(owner, name)
-                self._appended.setdefault(guard.place, guard)
+                self.written.setdefault(guard.place, guard)
         else:
-            self._call(_function_of(member), full_name, owner, name)
+            self._call(function_of(member), full_name, owner, name)
         return _UNKNOWN
 
     def _computed_attribute(self, owner: Any, name: str, key: str) -> Any:
@@ -343,18 +362,19 @@ class Survey:
             self._escape(owner, name)
         if _authors.is_users_class(type(owner)) and not isinstance(owner, threading.local):
             return _UNKNOWN
-        value = getattr(owner, key, MISSING)
-        is_steady = type(value) in PLAIN or value is getattr(owner, key, MISSING)
+        value = asked(owner, key)
+        is_steady = type(value) in PLAIN or value is asked(owner, key)
         if value is MISSING or not is_steady:
             return _UNKNOWN
-        read = lambda owner: _identity(getattr(owner, key, MISSING))  # noqa: E731
-        self._add(unchanged(owner, read, f"{name}.{key}", key))
+        self._add(unchanged(owner, lambda x: _identity(asked(x, key)), f"{name}.{key}", key))
         return value
 
     # ---- Values that escape ----
 
     def _escape(self, value: Any, name: str) -> None:
-        if type(value) in PLAIN or isinstance(value, np.generic) or self.memory.add(value, name):
+        if type(value) in PLAIN or type(value) in weakref.ProxyTypes:
+            return
+        if isinstance(value, np.generic) or self.memory.add(value, name):
             return
         if isinstance(value, list | dict):
             self._watch_items(value, name)
@@ -378,8 +398,8 @@ class Survey:
         elif isinstance(value, contextvars.ContextVar):
             self._add(unchanged(value, lambda variable: _identity(variable.get(None)), name))
             self._escape(value.get(None), name)
-        elif _function_of(value) is not value:
-            self._escape(_function_of(value), name)
+        elif function_of(value) is not value:
+            self._escape(function_of(value), name)
         else:
             self._escape_items(value, name)
             self._escape_object(value, name, () if isinstance(value, type) else _CONSTRUCTORS)
@@ -390,7 +410,7 @@ class Survey:
             if any(key[:2] != "__" for key in vars(function)):
                 self._escape_object(function, name, ())
         else:
-            self._escape_wrapped(map(_contents, function.__closure__ or ()), name)
+            self._escape_wrapped(map(cell_contents, function.__closure__ or ()), name)
 
     def _escape_wrapped(self, held: Iterable[Any], name: str) -> None:
         """A library's function or object may call what it holds, as frit.grad(f) does."""
@@ -411,8 +431,8 @@ class Survey:
 
     def _escape_object(self, value: Any, name: str, unused: Iterable[str]) -> None:
         """`unused` are special methods that will not be called."""
-        own = _own_attributes(value)
-        classes = [cls for cls in _classes(value) if _authors.is_users_class(cls)]
+        own = own_attributes(value)
+        classes = [cls for cls in classes_of(value) if _authors.is_users_class(cls)]
         if not classes and (isinstance(value, type) or not hasattr(value, "__dict__")):
             return
         if isinstance(value, _core.Dispatcher) or str(type(value).__module__).startswith("frit."):
@@ -430,13 +450,13 @@ class Survey:
         counts = collections.Counter(key for key, _ in members)
         for key, member in members:
             # An operator calls a special method, and super() one that is overridden.
-            if callable(_function_of(member)) and key not in skipped:
+            if callable(function_of(member)) and key not in skipped:
                 if key[:2] == "__":
-                    self._later(self._follow, value, name, Mention(Root.UNKNOWN, "", (Step(key),)))
+                    self._take_later(value, name, key)
                 if counts[key] > 1:
                     self._escape(member, f"{name}.{key}")
-        for key in _unnamed_attributes(value, is_users=bool(classes)):
-            self._later(self._follow, value, name, Mention(Root.UNKNOWN, "", (Step(key),)))
+        for key in unnamed_attributes(value, is_users=bool(classes)):
+            self._take_later(value, name, key)
 
 
 def without_host_draws(name: str, *functions: Any) -> contextlib.AbstractContextManager[None]:
@@ -444,39 +464,3 @@ def without_host_draws(name: str, *functions: Any) -> contextlib.AbstractContext
     if _is_running.get():
         return contextlib.nullcontext()
     return Survey([(name, function) for function in functions], (), Entries(True)).running(name)
-
-
-def _unnamed_attributes(value: Any, is_users: bool) -> list[str]:
-    """Those that a library's code may read of the value."""
-    own = {} if isinstance(value, type | types.ModuleType) else _own_attributes(value)
-    if any(cls.__module__ == "collections" for cls in type(value).__mro__):
-        return list(own)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [field.name for field in dataclasses.fields(value)]
-    is_namespace = isinstance(value, types.SimpleNamespace)
-    return [
-        key for key in own if isinstance(own[key], np.ndarray) and not (is_users or is_namespace)
-    ]
-
-
-def _contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
-
-
-def _slot(descriptor: types.MemberDescriptorType, owner: Any) -> Any:
-    try:
-        return descriptor.__get__(owner)
-    except AttributeError:
-        return MISSING
-
-
-def _function_of(member: Any) -> Any:
-    """What a class's member runs when it is taken or called."""
-    if isinstance(member, staticmethod | classmethod):
-        return member.__func__
-    if isinstance(member, functools.cached_property):
-        return member.func
-    return member.fget if isinstance(member, property) else member
