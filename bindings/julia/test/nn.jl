@@ -38,24 +38,37 @@ end
 
 @testset "attention" begin
     q, k, v = randn(4, 3, 2), randn(4, 3, 2), randn(6, 3, 2)
-    function head(h, b)
-        scores = k[2h-1:2h, :, b]' * q[2h-1:2h, :, b] / sqrt(2)
-        return v[3h-2:3h, :, b] * plain_softmax(ifelse.(1:3 .<= (1:3)', scores, -Inf))
-    end
-    expected = stack([head(1, b); head(2, b)] for b in 1:2)
+    scores(h, b) = k[2h-1:2h, :, b]' * q[2h-1:2h, :, b] / sqrt(2)
+    weights = stack(plain_softmax(ifelse.(1:3 .<= (1:3)', scores(h, b), -Inf)) for h in 1:2, b in 1:2)
+    y = stack([v[1:3, :, b] * weights[:, :, 1, b]; v[4:6, :, b] * weights[:, :, 2, b]] for b in 1:2)
+    expected, bias = (y, weights), ifelse.(1:3 .<= (1:3)', 0, -Inf)
+    @test agrees(Frit.dot_product_attention(q, k, v, bias; nheads = 2), expected)
+    @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, bias, fdrop = w -> 2w), 2 .* expected)
+    deep = map(x -> reshape(x, :, 3, 1, 2), (q, k, v))
+    @test agrees(Frit.dot_product_attention(deep..., bias; nheads = 2), (reshape(y, 6, 3, 1, 2), reshape(weights, 3, 3, 2, 1, 2)))
+    @test all(iszero ∘ Array, Frit.dot_product_attention(q, k, v; mask = falses(3, 3)))
     @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, is_causal = true), expected)
     @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, mask = 1:3 .<= (1:3)'), expected)
 end
 
 @testset "convolution and pooling" begin
-    x, w = randn(2, 7, 4, 2), randn(3, 2, 3, 2)
-    y = [sum(w[o, :, :, :] .* x[:, 2i-1:2i+1, j:j+1, n]) for o in 1:3, i in 1:3, j in 1:3, n in 1:2]
-    @test agrees(Frit.conv(x, w; stride = (2, 1)), y)
+    x, w = randn(7, 4, 2, 2), randn(3, 2, 2, 3)
+    slid(w) = [sum(w[:, :, :, o] .* x[2i-1:2i+1, j:j+1, :, n]) for i in 1:3, j in 1:3, o in 1:3, n in 1:2]
+    y = slid(reverse(w; dims = (1, 2)))
+    @test agrees(Frit.conv(x, w; stride = (2, 1)), y) && agrees(Frit.conv(x, w; stride = (2, 1), flipped = true), slid(w))
     @test dot(Frit.conv_transpose(y, w; stride = (2, 1)), x) ≈ dot(y, y)
-    @test size(Frit.conv(x, w; pad = :same)) == (3, 7, 4, 2) && size(Frit.conv(x, w; pad = (2, 0))) == (3, 9, 3, 2)
-    pooled(f) = [f(x[c, 3i-2:3i, 2j-1:2j, n]) for c in 1:2, i in 1:2, j in 1:2, n in 1:2]
+    @test size(Frit.conv(x, w; pad = :same)) == (7, 4, 3, 2) && size(Frit.conv(x, w; pad = (2, 0))) == (9, 3, 3, 2)
+    @test Frit.conv([1.0; 2;;;], [1.0; 10;;;]; pad = (1, 0)) == [1; 12;;;]
+    @test agrees(Frit.conv(x, w; pad = (0, 1, 0, 0)), Array(Frit.conv([x; zeros(1, 4, 2, 2)], w)))
+    pooled(f) = [f(x[3i-2:3i, 2j-1:2j, c, n]) for i in 1:2, j in 1:2, c in 1:2, n in 1:2]
     @test agrees((Frit.maxpool(x, (3, 2)), Frit.meanpool(x, (3, 2))), (pooled(maximum), pooled(mean)))
     @test_throws "stride" Frit.conv(x, w; stride = 0)
+
+    first_of(x) = permutedims(x, (3, 1, 2, 4))
+    image, filter = first_of(x), permutedims(w, (4, 3, 1, 2))
+    @test agrees(Frit.conv(image, filter; stride = (2, 1), channels_first = true), first_of(slid(w)))
+    @test agrees(Frit.maxpool(image, (3, 2); channels_first = true), first_of(pooled(maximum)))
+    @test_throws "channels_first = true" Frit.conv(image, filter)
 end
 
 @testset "random numbers" begin
@@ -71,6 +84,8 @@ end
     end
     @test abs(mean(Frit.random_bernoulli(a, 0.2, 10_000)) - 0.2) < 0.02
     @test isapprox(var(Frit.kaiming_normal(a, 200, 50)), 2 / 50; rtol = 0.1)
-    @test isapprox(var(Frit.glorot_uniform(a, 30, 10, 5, 5)), 2 / (25 * 40); rtol = 0.1)
+    @test isapprox(var(Frit.glorot_uniform(a, 30, 10, 5, 5; channels_first = true)), 2 / (25 * 40); rtol = 0.1)
+    filter = Frit.kaiming_uniform(a, 5, 4, 10, 30)
+    @test size(filter) == (5, 4, 10, 30) && isapprox(var(filter), 2 / (20 * 10); rtol = 0.1)
     @test Set(Array(Frit.dropout(a, ones(100), 0.5))) == Set([0, 2])
 end

@@ -142,21 +142,52 @@ struct AttentionOptions
 end
 
 """
-    Frit.dot_product_attention(q, k, v; nheads = 1, is_causal = false, mask, bias, scale)
+    y, weights = Frit.dot_product_attention(q, k, v, bias; nheads = 1, mask, fdrop, is_causal, scale)
 
 Attention over arrays of features by positions by batch, whose features are cut into `nheads` heads.
-`mask` and `bias` are broadcast to keys by queries by heads by batch.
+The weights are keys by queries by heads by batch, and so are `mask` and `bias` once broadcast.
+`fdrop` is applied to the weights. A query that sees no key gives zeros.
+
+A compiled function that has no `fdrop` and does not use the weights never stores them.
 """
-@eager function dot_product_attention(q::AbstractArray, k::AbstractArray, v::AbstractArray;
-                                      nheads::Integer = 1, is_causal::Bool = false,
-                                      mask = nothing, bias = nothing, scale = nothing)
+@eager function dot_product_attention(q::AbstractArray, k::AbstractArray, v::AbstractArray,
+                                      shift = nothing; nheads::Integer = 1, mask = nothing,
+                                      fdrop = identity, is_causal::Bool = false, bias = shift,
+                                      scale = nothing)
+    batch = size_of(q)[3:end]
+    batch == size_of(k)[3:end] == size_of(v)[3:end] || throw(DimensionMismatch(
+        "arrays of sizes $(size(q)), $(size(k)) and $(size(v)) differ in their batch dimensions"))
     function heads(x)
         ndims(x) >= 2 && nheads > 0 && size(x, 1) % nheads == 0 || throw(DimensionMismatch(
             "the features of an array of size $(size(x)) cannot be cut into $nheads heads"))
-        return reshaped(as_floats(x), [size(x, 1) ÷ nheads; nheads; size_of(x)[2:end]])
+        cut = [size(x, 1) ÷ nheads, nheads, size(x, 2), prod(batch)]
+        return as_array(reshaped(as_floats(x), cut))
     end
+    parts = map(heads, (q, k, v))
     options = AttentionOptions(as_weak(scale), bias, mask, nothing, nothing, is_causal, false, 0, 0)
-    value = @op frit_dot_product_attention(
-        heads(q)::Value, heads(k)::Value, heads(v)::Value, options::Ref{AttentionOptions})
-    return as_array(reshaped(value, [size(v, 1); size_of(q)[2:end]]))
+    y = @op frit_dot_product_attention(
+        parts[1]::Value, parts[2]::Value, parts[3]::Value, options::Ref{AttentionOptions})
+    weights = fdrop(attention_weights(parts[1], parts[2], scale, bias, mask, is_causal))
+    if fdrop !== identity
+        y = Value(swap_middle(batched_mul(swap_middle(parts[3]), weights)))
+    end
+    return as_array(reshaped(y, [size(v, 1); size_of(q)[2:end]])),
+           as_array(reshaped(Value(weights), [size_of(weights)[1:3]; batch]))
+end
+
+swap_middle(x::FritArray) = permutedims(x, (1, 3, 2, 4))
+
+"`q` and `k` are depth by heads by positions by batch."
+function attention_weights(q::FritArray, k::FritArray, scale, bias, mask, is_causal::Bool)
+    scores = batched_mul(batched_transpose(swap_middle(k)), swap_middle(q))
+    T = eltype(scores)
+    scores = scores .* T(something(scale, 1 / sqrt(size(q, 1))))
+    bias === nothing || (scores = scores .+ bias)
+    mask === nothing || (scores = ifelse.(mask, scores, T(-Inf)))
+    if is_causal
+        keys, queries = FritArray(1:size(scores, 1)), FritArray(1:size(scores, 2))
+        scores = ifelse.(keys .<= queries', scores, T(-Inf))
+    end
+    is_blind = all(scores .== T(-Inf); dims = 1)
+    return ifelse.(is_blind, zero(T), softmax(ifelse.(is_blind, zero(T), scores)))
 end

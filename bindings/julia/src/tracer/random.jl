@@ -56,12 +56,16 @@ end
 "The values of `frit_fan` and `frit_distribution`."
 const FANS, DISTRIBUTIONS = (:in, :out, :average), (:truncated_normal, :normal, :uniform)
 
-"A weight is `(out, in)` or, as for `conv`, `(out, in, taps...)`: the library's default, reversed."
-@eager function variance_scaling(key, T::Type, size::Tuple, scale, fan, distribution)
+"The library takes a weight as `(out, in, taps...)`, reversed."
+@eager function variance_scaling(key, T::Type, size::Tuple, scale, fan, distribution,
+                                 channels_first::Bool)
     code(name, names) = findfirst(==(name), names) - 1
-    return as_array(@op frit_variance_scaling(
-        key::Value, T::DType, size::Shape, scale::Cdouble, code(fan, FANS)::Cint,
-        code(distribution, DISTRIBUTIONS)::Cint, C_NULL::Ptr{Cvoid}))
+    rank = length(size)
+    order = channels_first || rank < 3 ? collect(1:rank) : filter_order(rank)
+    value = @op frit_variance_scaling(
+        key::Value, T::DType, integers(size)[order]::Shape, scale::Cdouble, code(fan, FANS)::Cint,
+        code(distribution, DISTRIBUTIONS)::Cint, C_NULL::Ptr{Cvoid})
+    return as_array(permuted(value, invperm(order)))
 end
 
 for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)),
@@ -70,12 +74,14 @@ for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)),
     name = Symbol(f, :_, distribution)
     @eval begin
         """
-            Frit.$($(QuoteNode(name)))(key, T = Float32, out, in, taps...)
+            Frit.$($(QuoteNode(name)))(key, T = Float32, size...; channels_first = false)
 
-        Initial weights of variance $($scale) / fan $($(QuoteNode(fan))).
+        Initial weights of variance $($scale) / fan $($(QuoteNode(fan))). The size is `(out, in)`,
+        or that of a filter for [`conv`](@ref).
         """
-        $name(key::AbstractVector, T::Type, size::Integer...) =
-            variance_scaling(key, T, size, $scale, $(QuoteNode(fan)), $(QuoteNode(distribution)))
+        $name(key::AbstractVector, T::Type, size::Integer...; channels_first::Bool = false) =
+            variance_scaling(key, T, size, $scale, $(QuoteNode(fan)), $(QuoteNode(distribution)),
+                             channels_first)
     end
 end
 
@@ -87,4 +93,4 @@ end
 
 "Zeroes each element with probability `rate`, and divides the others by `1 - rate`."
 @eager dropout(key::AbstractVector, x::AbstractArray, rate::Number) =
-    as_array(@op frit_dropout(key::Value, x::Value, as_weak(rate)::Value))
+    as_array(@op frit_dropout(key::Value, as_floats(x)::Value, as_weak(rate)::Value))
