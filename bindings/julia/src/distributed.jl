@@ -10,7 +10,7 @@ on all ranks or on none.
 module Distributed
 
 using ..Runtime
-using ..Tracer: Bundle, checked_op, jit, unbundle
+using ..Tracer: Bundle, checked_op, jit, unbundle_tied
 
 @nospecialize
 Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
@@ -58,7 +58,7 @@ function all_reduce(tree, op::Symbol = :sum)
     code === nothing && throw(ArgumentError("the op is :sum, :mean or :max, not :$op"))
     (; values) = bundle = Bundle(tree)
     @op frit_all_reduce(values::Values, (code - 1)::Cint)::Cvoid
-    return unbundle(bundle)
+    return unbundle_tied(bundle)
 end
 
 """
@@ -70,7 +70,7 @@ function broadcast(tree; root::Integer = 0)
     active_trace() === nothing && return jit(tree -> broadcast(tree; root), tree)
     (; values) = bundle = Bundle(tree)
     @op frit_broadcast_from(values::Values, root::Cint)::Cvoid
-    return unbundle(bundle)
+    return unbundle_tied(bundle)
 end
 
 end

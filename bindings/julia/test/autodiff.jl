@@ -16,7 +16,56 @@ end
     @test result.grad == ((weight = [8 10], bias = [2], activation = nothing), ([2, 4], 17, nothing, nothing))
     @test Frit.gradient(list -> sum(list[2]), [[1.0], [2.0]]) == ([[0], [1]],)
     @test Frit.gradient((a, b) -> sum(a .* Frit.stop_gradient(a) .+ b), x, x) == ([4, 5], [1, 1])
+    @test Frit.gradient(row -> row * x, x') == (x',)
     @test_throws "real number" Frit.gradient(identity, x)
+end
+
+struct Affine
+    a::Float32
+    b::Float64
+    n::Int
+end
+(m::Affine)(x; power = 1) = (m.a .* x .+ m.b) .^ power ./ m.n
+
+mutable struct Linked{T<:AbstractFloat,W<:AbstractArray{T}}
+    gain::T
+    w::W
+    inner::Vector{Affine}
+end
+
+struct Gate{W}
+    w::W
+    threshold::Float32
+end
+
+@testset "floats in fields of concrete types have gradients" begin
+    m, x = Affine(2, 3, 4), [1.0, 2]
+    slopes = (a = 0.75f0, b = 0.5, n = nothing)
+    total(m::Affine) = sum(m(x))
+    total(_) = 0.0
+    triple(a::Float32) = 3a
+    triple(_) = 0.0
+    for f in (m -> (triple(m.a) + 2m.b) / 4, m -> sum(m(x)), total, m -> sum(map(total, [m, 1])), m -> sum(y -> m(y), x))
+        @test Frit.gradient(f, m)[1] === slopes
+    end
+    @test Frit.compile(Frit.gradient)(m -> sum(m(x; power = 2)), m)[1].a == 2 * (5 + 14) / 4
+    @test Frit.gradient(c -> sum(c(x)), Chain((m, m)))[1].layers == ((a = 0.375f0, b = 0.25, n = nothing), (a = 0.75f0, b = 0.5, n = nothing))
+    function linked(l::Linked{T}) where {T}
+        y = zero(T)
+        for layer in l.inner
+            y += sum(layer(l.w))
+        end
+        return l.gain * y
+    end
+    @test Frit.gradient(linked, Linked(2.0, x, [m]))[1] == (gain = 3, w = [1, 1], inner = [(a = 1.5, b = 1, n = nothing)])
+    @test Frit.jvp(total, ((a = 1, b = 1, n = nothing),), m).tangent == 1.25
+
+    # A setting that is branched on leaves the other gradients, and the effects, as they would be.
+    calls = Frit.to_device([0])
+    (grad,) = Frit.gradient(g -> (calls .+= 1; g.threshold > 0 ? sum(abs2, g.w) : 0.0), Gate(x, 1f0))
+    @test grad.w == [2, 4] && calls == [1]
+    @test_throws r"no gradient by this field.*branch" 0.1 * grad.threshold
+    @test Frit.gradient(x -> max(norm(x), 1e-6), zeros(2)) == ([0, 0],)
 end
 
 @testset "derivatives nest" begin

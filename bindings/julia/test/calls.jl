@@ -63,6 +63,29 @@ end
     end
 end
 
+struct Shifted <: AbstractVector{Float64} end
+Base.size(::Shifted) = (2,)
+Base.axes(::Shifted) = (Base.IdentityUnitRange(0:1),)
+Base.getindex(::Shifted, i::Int) = 1.0i
+
+struct Censored <: AbstractVector{Float64}
+    data::Vector{Float64}
+end
+Base.size(x::Censored) = size(x.data)
+Base.getindex(x::Censored, i::Int) = x.data[i]
+Base.sum(x::Censored) = sum(filter(>(0), x.data))
+
+@testset "an array keeps its meaning, or is refused" begin
+    g, v = Frit.compile(*), [1.0, 2]
+    @test g(v', v) === 5.0 === g(Frit.to_device(v)', v) && g(view(Frit.to_device([1.0 2]), :, :), v) == [5]
+    @test g(Diagonal(v), v) == [1, 4] && (@jit (row -> row .*= 2)(v')) == [2 4]
+    @test_throws "count from 1" @jit first(Shifted())
+    @test_throws "count from 1" @jit (x -> x .+ Shifted())(v)
+    @test_throws "pass `Array(x)`" @jit sum(Censored([1, -9999]))
+    @test_throws "Diagonal would lose" Frit.to_device((weight = Diagonal(v),))
+    @test FritArray(Diagonal(v)) == [2 0; 0 4]
+end
+
 @testset "arguments change as they would in Julia" begin
     descend!(p, g, rate) = p .-= rate .* g
     step = Frit.compile(descend!)

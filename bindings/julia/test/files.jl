@@ -11,6 +11,17 @@ model, x = Chain((Dense(3 => 4, tanh), Dense(4 => 2))), randn(Float32, 3, 5)
     @test_throws Frit.FritError Frit.load(joinpath(folder, "absent"))
 end
 
+mutable struct Progress
+    epoch::Int
+    best::Float32
+end
+
+@testset "numbers in fields of concrete types" begin
+    path = joinpath(folder, "progress.safetensors")
+    Frit.save(path, Progress(7, 0.5))
+    @test agrees(Frit.load(path, Progress(0, 0)), Progress(7, 0.5))
+end
+
 @testset "graphs" begin
     path, resident = joinpath(folder, "model.frit"), Frit.to_device(model)
     predict!(total, input, scale) = (total .+= 1; scale * resident(input))

@@ -39,6 +39,43 @@ end
     end
 end
 
+@testset "integer division fails where Julia's does" begin
+    for f in (div, rem, mod, fld, cld, mod1, (a, b) -> div(a, b, RoundUp))
+        @test_throws DivideError @jit broadcast(f, Int32[7, 7], Int32[1, 0])
+        @test_throws DivideError @jit (x -> f.(x, 0x0))(UInt8[7])
+    end
+    for f in (div, fld, cld)
+        @test_throws DivideError @jit broadcast(f, Int8[-128], Int8[-1])
+        @test matches_julia(broadcast, f, Int8[-128], [-1])
+    end
+    @cases (a = Int8[-128, 7], b = Int8[-1, -2], z = [0, 2]) begin
+        (rem.(a, b), mod.(a, b), div.(a, 2, RoundUp), divrem(a[2], b[2]), 1.0 .÷ z, rem.(1.0, z))
+        ((a, z) -> Frit.cond(z == 0, () -> -1, () -> a ÷ z)).(a, z)
+    end
+    @test_throws "negative integer power" @jit broadcast(^, [2], [-1])
+    @test_throws "InexactError" @jit broadcast(max, [-1], UInt[1])
+    @test_throws "InexactError" @jit vcat([-1], UInt[1])
+    @test_throws "InexactError" @jit broadcast(ifelse, [true], [-1], UInt[1])
+end
+
+@testset "no bits are lost on the way" begin
+    @cases (n = [2^53 + 1, typemax(Int), typemin(Int), 3], x = [2.0^53, 2.0^63, -2.0^63, NaN], z = [0.0, -0.0]) begin
+        (n .== x', n .< x', x .< n', n .<= x', x .<= n', n .== 2.0^53, x .< 2^53 + 1)
+        (signbit.(max.(z, z')), signbit.(min.(z, z')), signbit.(max.(0, z)), signbit.(min.(z, 0)))
+    end
+    @test matches_julia((x, n) -> x .^ n, [-1f0], 2^24 + 1)
+    @test (@jit *(5.97e24, 1.99e30)) == 5.97e24 * 1.99e30
+    @test (@jit (t -> t .- mean(t))([1700000001, 1700000031, 1700000061])) == [-30, 0, 30]
+end
+
+@testset "subnormals are kept unless they are flushed" begin
+    a, b = [2f0^-100], [2f0^-40]
+    times(a, b) = a .* b
+    flushing = @compile flush_subnormals = true times(a, b)
+    @test Frit.compile(times)(a, b)[1] == 2f0^-140 == Frit.compile(flushing; flush_subnormals = false)(a, b)[1]
+    @test flushing(a, b)[1] == 0 == deepcopy(flushing)(a, b)[1]
+end
+
 @testset "broadcasting" begin
     huber(d, δ) = ifelse(abs(d) < δ, d^2 / 2, δ * (abs(d) - δ / 2))
     typed(x::Real) = oftype(x, 0.5) * x + one(x)
@@ -67,7 +104,10 @@ end
     @test_throws "similar(x)" @jit (x -> zeros(2)[1] = x[1])(ones(2))
     @test_throws "similar(x)" @jit (x -> zeros(2) .= x)(ones(2))
     @test_throws "FritArray(a)[i]" @jit (i -> [1, 2][i[1]])([1])
-    @test_throws "in Julia's `\\`" @jit ones(2, 2) \ ones(2)
+    @test_throws r"in Julia's `\\`: Frit has no traced form.*outside the compiled" @jit ones(2, 2) \ ones(2)
+    for f in (sort ∘ vec, svd, exp, x -> kron(x, x), x -> sinpi.(x))
+        @test_throws "Frit has no traced form" @jit f(ones(2, 2))
+    end
     @test_throws "Frit.onecold" @jit argmax(ones(2, 2); dims = 1)
     @test_throws "no contents" @jit Array(ones(2))
 end

@@ -11,6 +11,9 @@ rank = Distributed.rank()
 @test Distributed.all_reduce((a = [rank, 10], b = 1.5 + rank)) == (a = [1, 20], b = 4)
 @test Distributed.all_reduce([rank, -rank], :max) == [1, 0]
 @test Distributed.broadcast([rank + 5]; root = 1) == [6]
+tied = [1.0 + rank]
+shared = Distributed.broadcast((a = tied, b = tied))
+@test shared.a === shared.b && shared.a == [1]
 
 # Each rank has half of the batch, and together they take the step of the whole.
 x, y = [1.0 2 3 4], [2.0 1 5 3]

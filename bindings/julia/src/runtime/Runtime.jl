@@ -1,7 +1,10 @@
 "The library, its memory, and all that runs on every call. It knows nothing of tracing."
 module Runtime
 
+using Base: moduleroot
 using Libdl: Libdl
+using LinearAlgebra: Adjoint, Transpose
+using Random: AbstractRNG
 
 # Code made for each of the user's types could not be precompiled.
 @nospecialize
@@ -15,6 +18,8 @@ include("resources.jl")
 include("cache.jl")
 include("buffers.jl")
 include("layout.jl")
+include("ties.jl")
+include("watch.jl")
 include("plan.jl")
 include("interrupt.jl")
 include("call.jl")

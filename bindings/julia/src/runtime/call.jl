@@ -1,18 +1,21 @@
 # One call: from its objects to buffers, and from buffers to its results. It follows a plan
 # rather than the types, so Julia has nothing to compile.
 
-export Call, bind_inputs!, clear!, make_room!, perform!
+export Call, bind_inputs!, clear!, gather!, make_room!, perform!
 
 "Lists that calls reuse."
 mutable struct Call
     const objects::Vector{Any}
     const buffers::Vector{Buffer}
-    const owners::Vector{UInt} # what identifies the memory of each input
+    const owners::Vector{UInt} # what identifies the memory of each input, or 0 for a number
+    const table::Vector{UInt}  # a hash set of those
+    is_sharing::Bool           # whether two inputs have one owner
     const borrowed::Vector{Any}
     const results::Vector{Buffer}
     const leaves::Vector{Any}
 end
-Call(objects::Vector{Any} = Any[]) = Call(objects, Buffer[], UInt[], Any[], Buffer[], Any[])
+Call(objects::Vector{Any} = Any[]) =
+    Call(objects, Buffer[], UInt[], UInt[], false, Any[], Buffer[], Any[])
 
 "Whether `x` has this layout. If so, its objects are added to the list."
 function matches!(objects::Vector{Any}, layout::Layout, x)
@@ -22,7 +25,9 @@ function matches!(objects::Vector{Any}, layout::Layout, x)
     (kind == LEAF || layout.is_mutable) && push!(objects, x)
     if kind == LEAF
         x isa FritArray || return x isa Number || has_size(x, layout.size)::Bool
-        return contents(x).device == layout.device && same_size(contents(x).size, layout.size)
+        contents(x).device == layout.device || return false
+        layout.device == C_NULL && is_row(x) !== layout.data && return false
+        return same_size(contents(x).size, layout.size)
     elseif kind == FIELDS
         for i in eachindex(children)
             layout.is_mutable && !isdefined(x, i) && return false
@@ -92,18 +97,50 @@ function borrow_dense(call::Call, x)
     return checked(borrow(dense)::Buffer)
 end
 
-function bind_inputs!(call::Call, plan::Plan)
+"Completes a call's objects, which so far are its arguments', and finds who owns each input."
+function gather!(call::Call, plan::Plan)
     objects = append!(call.objects, plan.captured)
-    for input in plan.inputs
+    owners = resize!(call.owners, length(plan.inputs))
+    for (i, input) in enumerate(plan.inputs)
         x = objects[input.object]
+        owners[i] = input.origin == RESIDENT ? UInt(pointer_from_objref(contents(x::FritArray))) :
+                    input.origin == NUMBER ? 0 : owner(x)::UInt
+    end
+    call.is_sharing = length(owners) > 1 && has_repeats!(call.table, owners)
+    return call
+end
+
+"Whether an owner is listed twice, by open addressing in a table that stays half empty."
+function has_repeats!(table::Vector{UInt}, owners::Vector{UInt})
+    mask = typemax(UInt) >> leading_zeros(2length(owners))
+    fill!(resize!(table, mask + 1), 0)
+    for owner in owners
+        owner == 0 && continue
+        slot = hash(owner) & mask
+        while table[slot+1] != 0
+            table[slot+1] == owner && return true
+            slot = (slot + 1) & mask
+        end
+        table[slot+1] = owner
+    end
+    return false
+end
+
+"Whether a call that has been gathered has the ties of the plan, and no others."
+function has_ties_of(call::Call, plan::Plan)
+    call.is_sharing && return ties_among(call.objects, plan.scopes) == plan.ties
+    return all(tie -> holds(tie, call.objects), plan.ties)
+end
+
+function bind_inputs!(call::Call, plan::Plan)
+    for input in plan.inputs
+        x = call.objects[input.object]
         if input.origin == RESIDENT
-            resident = contents(x::FritArray)
-            resident.buffer == C_NULL && throw(ArgumentError("an argument has been freed"))
-            push!(call.buffers, resident.buffer)
-            push!(call.owners, UInt(pointer_from_objref(resident)))
+            buffer = contents(x::FritArray).buffer
+            buffer == C_NULL && throw(ArgumentError("an argument has been freed"))
+            push!(call.buffers, buffer)
         else
             push!(call.buffers, temporary_buffer(call, x, plan.device))
-            push!(call.owners, input.origin == NUMBER ? 0 : owner(x)::UInt)
         end
     end
     return refuse_aliases(call, plan)
@@ -112,7 +149,7 @@ end
 "The trace took its inputs to be apart, and so would miss a change to one through another."
 function refuse_aliases(call::Call, plan::Plan)
     for (i, input) in enumerate(plan.inputs)
-        input.is_updated && is_shared(call.owners, call.owners[i]) &&
+        call.is_sharing && input.is_updated && count(==(call.owners[i]), call.owners) > 1 &&
             refuse_alias(call.objects[input.object])
     end
     for assignment in plan.assignments
@@ -124,14 +161,6 @@ function refuse_aliases(call::Call, plan::Plan)
         uses > 1 && refuse_alias(container)
     end
     return
-end
-
-function is_shared(owners::Vector{UInt}, owner::UInt)
-    uses = 0
-    @simd for i in eachindex(owners)
-        uses += @inbounds owners[i] == owner
-    end
-    return uses > 1
 end
 
 @noinline function refuse_alias(x)
@@ -176,6 +205,7 @@ function conclude!(call::Call, plan::Plan)
     for object in Iterators.reverse(plan.result_objects)
         push!(call.leaves, objects[object])
     end
+    tie!(call.leaves, plan.result_ties)
     result = unflatten!(plan.results.children[1], call.leaves)
     for (i, assignment) in enumerate(plan.assignments)
         value = unflatten!(plan.results.children[1 + i], call.leaves)
@@ -184,7 +214,7 @@ function conclude!(call::Call, plan::Plan)
     return result
 end
 
-"Makes a call, whose objects are those of its arguments so far. `runner` is given to `run!`."
+"Makes a call that has been gathered. `runner` is given to `run!`."
 function perform!(call::Call, plan::Plan, runner)
     Base.sigatomic_begin()
     try

@@ -2,10 +2,11 @@
 
 export Compiled, Program, apply, program_for!
 
-"A program, and the settings that it was compiled under."
+"A program, and the state and the settings that it was compiled under."
 mutable struct Program
     const handle::Ptr{Cvoid}
     const plan::Plan
+    const watch::Watch
     const threads::Int
     const debug_nans::Bool
     last_use::Int
@@ -27,6 +28,7 @@ What `@compile` and `Frit.compile` give. Any number of tasks may call one at onc
 """
 mutable struct Compiled <: Function
     const f::Any
+    const flush_subnormals::Bool
     const lock::ReentrantLock # held while compiling
     @atomic programs::Vector{Program} # replaced, never changed
     @atomic spare::Union{Nothing,Call}
@@ -38,15 +40,17 @@ end
 # The function is an argument like the others, since a callable layer holds arrays.
 apply(f, arguments::Tuple, keywords::NamedTuple) = f(arguments...; keywords...)
 
-"The program for a call, if there is one, with the call's objects in the list."
-function find_program!(objects::Vector{Any}, g::Compiled, arguments, keywords)
-    threads, debug_nans = get_threads(), get_debug_nans()
+"The program for a call, if there is one, with the call gathered for it."
+function find_program!(call::Call, g::Compiled, arguments, keywords)
+    threads, debug_nans, objects = get_threads(), get_debug_nans(), call.objects
     programs = @atomic :acquire g.programs
     for program in programs
         program.threads == threads && program.debug_nans == debug_nans || continue
-        parts = program.plan.arguments.children
+        plan = program.plan
+        parts = plan.arguments.children
         matches!(objects, parts[1], g.f) && matches!(objects, parts[2], arguments) &&
-            matches!(objects, parts[3], keywords) && return program
+            matches!(objects, parts[3], keywords) && has_ties_of(gather!(call, plan), plan) &&
+            is_current(program.watch) && return program
         empty!(objects)
     end
     return nothing
@@ -55,17 +59,17 @@ end
 "Traces and compiles. It is defined with the tracer."
 function add_program! end
 
-function program_for!(objects::Vector{Any}, g::Compiled, arguments, keywords)
-    program = find_program!(objects, g, arguments, keywords)
+function program_for!(call::Call, g::Compiled, arguments, keywords)
+    program = find_program!(call, g, arguments, keywords)
     program === nothing || return program
-    @lock g.lock @something(find_program!(objects, g, arguments, keywords),
-                            add_program!(objects, g, arguments, keywords))::Program
+    @lock g.lock @something(find_program!(call, g, arguments, keywords),
+                            add_program!(call, g, arguments, keywords))::Program
 end
 
 @noinline function call_compiled(g::Compiled, arguments, keywords)
     active_trace() === nothing || return apply(g.f, arguments, keywords)
     call = @something (@atomicswap g.spare = nothing) Call()
-    program = program_for!(call.objects, g, arguments, keywords)
+    program = program_for!(call, g, arguments, keywords)
     program.last_use = @atomic :monotonic g.calls += 1
     result = perform!(call, program.plan, program)
     @atomic :release g.spare = call

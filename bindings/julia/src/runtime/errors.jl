@@ -1,6 +1,7 @@
 # The library's failures, and the user's mistakes in traced code, as exceptions.
 
-export FritError, TraceError, check, checked, last_error, status_code, with_julia_sizes
+export DIVIDE_ERROR, FritError, TraceError, check, checked, last_error, status_code,
+    with_julia_sizes
 
 "The values of `frit_status` after `FRIT_OK`."
 const STATUSES =
@@ -42,9 +43,14 @@ function with_julia_sizes(message::String)
     return replace(message, pattern => rewrite)
 end
 
+"The message of the check that stands for Julia's `DivideError`."
+const DIVIDE_ERROR = "DivideError: an integer is divided by zero, or the least one by -1"
+
 @noinline function last_error()
     status = get(STATUSES, @c(frit_last_status()::Cint), :internal)
-    return FritError(status, with_julia_sizes(unsafe_string(@c frit_last_error()::Cstring)))
+    message = unsafe_string(@c frit_last_error()::Cstring)
+    status === :value && occursin(DIVIDE_ERROR, message) && return DivideError()
+    return FritError(status, with_julia_sizes(message))
 end
 
 @specialize

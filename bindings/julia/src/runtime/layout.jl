@@ -9,7 +9,7 @@ mutable struct Layout
     const kind::Kind
     const type::DataType
     const is_mutable::Bool # of a container
-    const data::Any        # a static value; a dictionary's keys; the size of a vector of children
+    const data::Any        # a static value; a dictionary's keys; whether a leaf is a row
     const size::Vector{Int}
     const device::Device   # of a leaf that has a buffer
     const children::Vector{Layout}

@@ -30,6 +30,8 @@ A call's objects are those of `flatten` on its arguments, the captured arrays, a
 """
 struct Plan
     arguments::Layout
+    scopes::Vector{UnitRange{Int}} # the objects of each argument, within which ties are kept
+    ties::Vector{Tie}              # a tied object is no input of its own
     captured::Vector{Any}
     device::Device
     inputs::Vector{Input}
@@ -38,6 +40,7 @@ struct Plan
     assignments::Vector{Assignment}
     results::Layout
     result_objects::Vector{Int} # for each leaf of `results`
+    result_ties::Vector{Tie}    # among those, counted from the last
 end
 
 function assign!(container, key, value)

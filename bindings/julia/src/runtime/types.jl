@@ -6,10 +6,10 @@ export Binding, Contents, FritArray, Operand, Trace, Traced,
 
 "How an array that aliases another is read from its parent's value, and written into it."
 struct View
-    parent::Any  # a FritArray
-    read::Any    # parent's value -> this value
-    write::Any   # (parent's value, this value) -> parent's value
-    is_row::Bool # of a transposed vector, which multiplies differently from a matrix of one row
+    parent::Any # a FritArray
+    read::Any   # parent's value -> this value
+    write::Any  # (parent's value, this value) -> parent's value
+    is_transpose::Bool
 end
 
 "What an array holds during a trace. Changing the array replaces the value."
@@ -26,6 +26,8 @@ mutable struct Trace
     region::Ptr{Cvoid}
     const captured::Vector{Any}            # device arrays that it has met, other than as arguments
     const bindings::IdDict{Any,Binding}    # of those
+    const inputs::Vector{Value}
+    const stores::Vector{Pair{Binding,Value}} # each change of an array, with the value before it
 end
 
 struct Traced

@@ -2,6 +2,7 @@
 module Tracer
 
 using LinearAlgebra: LinearAlgebra
+using Random: AbstractRNG
 using ..Runtime
 import ..Runtime: FritArray, Layout, Output, Program, Trace, TracedNumber, Value, add_program!,
     free, run!, type_to_hold, upload
@@ -12,6 +13,7 @@ import ..Runtime: FritArray, Layout, Output, Program, Trace, TracedNumber, Value
 Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
 
 include("advice.jl")
+include("foreign.jl")
 include("trace.jl")
 include("device.jl")
 include("tree.jl")
@@ -25,6 +27,7 @@ include("indexing.jl")
 include("reductions.jl")
 include("linalg.jl")
 
+include("mimic.jl")
 include("autodiff.jl")
 include("control.jl")
 include("callbacks.jl")
@@ -32,7 +35,9 @@ include("ode.jl")
 include("random.jl")
 include("nn.jl")
 include("convolution.jl")
+include("rules.jl")
 include("optimisers.jl")
+include("schedules.jl")
 
 include("diagnostics.jl")
 include("files.jl")

@@ -8,6 +8,7 @@ function gradient_tree!(layout::Layout, reversed::Vector{Any})
     layout.kind == STATIC && return nothing
     layout.kind == LEAF && return pop!(reversed)
     parts = Any[gradient_tree!(child, reversed) for child in layout.children]
+    layout.type <: Mimic && return only(parts)
     layout.kind == ENTRIES && return Dict(zip(layout.data, parts))
     if layout.kind == ELEMENTS
         T = mapreduce(typeof, typejoin, parts; init = Union{})
@@ -16,44 +17,100 @@ function gradient_tree!(layout::Layout, reversed::Vector{Any})
     return layout.type <: Tuple ? (parts...,) : NamedTuple{fieldnames(layout.type)}((parts...,))
 end
 
+"""
+Takes the place of the gradient by a field of a concrete type, where the function could not be
+traced with a variable there. Any use of it throws the reason.
+"""
+struct NoGradient <: Real
+    reason::String
+end
+
+Base.show(io::IO, gradient::NoGradient) = print(io, "no gradient (", gradient.reason, ")")
+
+function refuse(gradient::NoGradient)
+    throw(TraceError("there is no gradient by this field of a concrete type, since with a traced " *
+                     "number in such fields the function fails: $(gradient.reason)"))
+end
+
+for Other in (Real, TracedNumber, AbstractIrrational, Bool)
+    @eval Base.promote(gradient::NoGradient, ::$Other) = refuse(gradient)
+    @eval Base.promote(::$Other, gradient::NoGradient) = refuse(gradient)
+end
+Base.AbstractFloat(gradient::NoGradient) = refuse(gradient)
+
 "A call whose float leaves have been made variables."
 struct Differentiation
     flat::Flat
     variables::Vector{Value}
     result::Any
+    gaps::Vector{Any} # for each leaf, what stands for its gradient if it is no variable
 end
 
+is_variable(call::Differentiation) =
+    Bool[is_float(leaf) && gap === nothing for (leaf, gap) in zip(call.flat.leaves, call.gaps)]
+
+"""
+Floats in fields of concrete types are variables too, by way of mimics. Such a field is often a
+setting that the function branches on, so if that fails they are constants and have no gradient.
+"""
 function differentiate(f, arguments::Tuple)
-    flat = flatten(arguments, AbstractFloat)
+    flat = flatten(arguments, AbstractFloat; in_any_field = true)
+    open_names = Set{String}(part_names(flatten(arguments, AbstractFloat).layout))
+    gaps = Any[nothing for _ in flat.leaves]
+    length(open_names) == length(gaps) && return differentiate(f, flat, gaps)
+    trace = current_trace()
+    stores = length(trace.stores)
+    try
+        return differentiate(Interpreted(f), flat, gaps)
+    catch error
+        error isa InterruptException && rethrow()
+        undo_stores!(trace, stores)
+        gap = NoGradient(first(split(sprint(showerror, explained(error)), '\n')))
+        gaps = Any[name in open_names ? nothing : gap for name in part_names(flat.layout)]
+    end
+    return differentiate(f, flat, gaps)
+end
+
+"Each place has a variable of its own, and so its own gradient, even where arrays are tied."
+function differentiate(f, flat::Flat, gaps::Vector{Any})
     variables, leaves = Value[], copy(flat.leaves)
     for (i, leaf) in enumerate(flat.leaves)
-        is_float(leaf) || continue
+        is_float(leaf) && gaps[i] === nothing || continue
         push!(variables, @op frit_variable(leaf::Value))
         leaves[i] = like(leaf, variables[end])
     end
-    inner = unflatten(flat.layout, leaves)
+    inner = (f isa Interpreted ? mimic! : Runtime.unflatten!)(flat.layout, reverse(leaves))
     objects = objects_of(flat.layout, inner)
     snapshots = Vector{Pair{Any,Any}}[snapshot(x) for x in objects]
     result = f(inner...)
+    f isa Interpreted && holds_mimic(result) && throw(TraceError("it returns the struct"))
 
     # What the function changes, such as running statistics, changes for the caller too.
+    changed = Int[i for (i, x) in enumerate(leaves)
+                  if x isa FritArray && x !== flat.leaves[i] && is_changed(binding(root(x)))]
+    for tie in (isempty(changed) ? Tie[] : ties_among(flat.leaves))
+        (tie.place in changed || tie.source in changed) && throw(TraceError(
+            "a function that is differentiated cannot change an array that is at two places in " *
+            "its arguments; let it capture that array"))
+    end
     for (assignment, value) in assignments_since(snapshots, objects)
         assign!(flat.objects[assignment.object], assignment.key, value)
     end
-    for (outer, leaf) in zip(flat.leaves, leaves)
-        leaf isa FritArray && leaf !== outer && is_changed(binding(leaf)) &&
-            store!(outer, Value(leaf))
+    for i in changed
+        store!(flat.leaves[i], Value(leaves[i]))
     end
-    return Differentiation(flat, variables, result)
+    return Differentiation(flat, variables, result, gaps)
 end
 
 function pull_back(call::Differentiation, ys::Vector{Value}, cotangents::Vector{Value})
     gradients = similar(call.variables)
     @op frit_vjp(ys::Ptr{Value}, cotangents::Values, call.variables::Values,
                  gradients::Ptr{Value})::Cvoid
-    reversed = Any[is_float(leaf) ? like(leaf, pop!(gradients)) : nothing
-                   for leaf in reverse(call.flat.leaves)]
-    return gradient_tree!(call.flat.layout, reversed)
+    leaves = copy(call.gaps)
+    for (i, gradient) in zip(findall(is_variable(call)), gradients)
+        leaves[i] = like(call.flat.leaves[i], gradient)
+    end
+    return gradient_tree!(call.flat.layout, reverse!(leaves))
 end
 
 """
@@ -75,7 +132,8 @@ end
     Frit.gradient(f, args...) -> Tuple
 
 The gradient of the number `f(args...)` by each argument. That of a struct is a named tuple; what
-is not made of floats has `nothing`. Gradients nest.
+is not made of floats has `nothing`. A tied array has a part of its gradient at each of its places.
+Gradients nest.
 """
 gradient(f, arguments...) = withgradient(f, arguments...).grad
 
@@ -110,8 +168,10 @@ end
 function jvp(f, tangents::Tuple, arguments...)
     active_trace() === nothing && return jit(jvp, f, tangents, arguments...)
     call = differentiate(f, arguments)
-    floats = Bool[is_float(leaf) for leaf in call.flat.leaves]
-    directions = values_like(call.flat, tangents, "a tangent")[floats]
+    for (gap, tangent) in zip(call.gaps, aligned(call.flat.layout, tangents))
+        gap === nothing || tangent === nothing || refuse(gap)
+    end
+    directions = values_like(call.flat, tangents, "a tangent")[is_variable(call)]
     result = flatten(call.result, AbstractFloat)
     ys = Value[result.leaves...]
     changes = similar(ys)

@@ -71,14 +71,15 @@ function broadcast_call(f, arguments::Vector{Any})
         end
     end
     any(x -> x isa Varying, operands) || return f(operands...)
-    value = over_elements(f, operands, size)
+    value = without_draws(() -> over_elements(f, operands, size), Any[f; operands])
     return isempty(size) ? as_number(value) : as_array(value)
 end
 
 "Parts that have nothing traced in them are left to Julia."
 function evaluated(x)
     x isa Broadcasted || return x
-    x isa Broadcasted{<:FritStyle} || return Broadcast.materialize(x)
+    x isa Broadcasted{<:FritStyle} ||
+        return without_draws(() -> Broadcast.materialize(x), Any[x.f, x.args...])
     arguments = Any[]
     for i in 1:nfields(x.args)
         push!(arguments, evaluated(getfield(x.args, i)))

@@ -1,4 +1,4 @@
-# Julia functions that the library calls while it traces: an ODE's field, and a schedule.
+# Julia functions that the library calls while it traces: an ODE's field.
 
 "The user's function as the library's callback sees it. No exception may pass through the library."
 mutable struct Callback
@@ -12,7 +12,7 @@ function guarded(action, address::Ptr{Cvoid})
     trace = current_trace()
     outer, trace.region = trace.region, address # the library may call from a loop of its own
     try
-        action(callback.f)
+        without_draws(() -> action(callback.f))
     catch error
         callback.failure = something(callback.failure, Some(explained(error)))
         @c frit_graph_fail(trace.graph::Ptr{Cvoid}, status_code(:value)::Cint,

@@ -3,11 +3,12 @@
 export @compile, @jit, compile, stats
 
 "Calls `f` on a `frit_options` for this target."
-function with_options(f, target::AbstractString; keep_source::Bool = false)
+function with_options(f, target::AbstractString, flush::Bool; keep_source::Bool = false)
     options = checked(@c frit_options_new()::Ptr{Cvoid})
     try
         check(@c frit_options_set_target(options::Ptr{Cvoid}, target::Cstring)::Cint)
         check(@c frit_options_set_keep_source(options::Ptr{Cvoid}, keep_source::Bool)::Cint)
+        check(@c frit_options_set_flush_subnormals(options::Ptr{Cvoid}, flush::Bool)::Cint)
         return f(options)
     finally
         @c frit_options_free(options::Ptr{Cvoid})::Cvoid
@@ -16,10 +17,10 @@ end
 
 default_target(recording::Recording) = unsafe_string(recording.plan.device)
 
-function Program(recording::Recording, options::Ptr{Cvoid})
+function Program(recording::Recording, watch::Watch, options::Ptr{Cvoid})
     threads, debug_nans, graph = get_threads(), get_debug_nans(), finish!(recording)
     handle = checked(@long frit_compile(graph::Ptr{Cvoid}, options::Ptr{Cvoid})::Ptr{Cvoid})
-    return finalizer(free, Program(handle, recording.plan, threads, debug_nans, 0))
+    return finalizer(free, Program(handle, recording.plan, watch, threads, debug_nans, 0))
 end
 
 is_opaque(::Compiled) = true
@@ -28,24 +29,30 @@ Base.show(io::IO, g::Compiled) = print(io, "compiled ", g.f isa Function ? g.f :
 Base.show(io::IO, ::MIME"text/plain", g::Compiled) = show(io, g)
 
 """
-    Frit.compile(f) -> Compiled
+    Frit.compile(f; flush_subnormals = false) -> Compiled
 
-`f`, compiled at its first call with each signature. See also [`@compile`](@ref).
+`f`, compiled at its first call with each signature. With `flush_subnormals`, arithmetic on a CPU
+takes subnormal floats as zero. See also [`@compile`](@ref).
 """
-compile(f) = Compiled(f, ReentrantLock(), Program[], nothing, 0, 0, 0)
-compile(g::Compiled) = g
+compile(f; flush_subnormals::Bool = false) =
+    Compiled(f, flush_subnormals, ReentrantLock(), Program[], nothing, 0, 0, 0)
+compile(g::Compiled; flush_subnormals::Bool = g.flush_subnormals) =
+    flush_subnormals == g.flush_subnormals ? g : compile(g.f; flush_subnormals)
+
+flushes(f) = f isa Compiled && f.flush_subnormals
 
 # A copy of a program's handle would outlive the program.
 Base.deepcopy_internal(g::Compiled, copies::IdDict) =
-    get!(() -> compile(Base.deepcopy_internal(g.f, copies)), copies, g)
+    get!(() -> compile(Base.deepcopy_internal(g.f, copies); g.flush_subnormals), copies, g)
 
 "As `FRIT_RECOMPILE_WARNING_COUNT`."
 const RECOMPILE_WARNING_COUNT = 8
 
 function review_recompile(g::Compiled)
     policy = recompile_policy()
-    causes = "a new size or type, or a new value of something static such as a range, a closure, " *
-             "an integer that is used as a size, or a field of a concrete type"
+    causes = "a new size or type; a new value of something static such as a range, a closure, " *
+             "an integer that is used as a size, or a field of a concrete type; or a change to " *
+             "a variable, a plain array or a method that it uses"
     if policy === :error && g.compiles > 0
         throw(FritError(:value, "$g would compile again, for $causes"))
     elseif policy === :warn && g.compiles + 1 == RECOMPILE_WARNING_COUNT
@@ -53,27 +60,25 @@ function review_recompile(g::Compiled)
     end
 end
 
-random_state() = (current_task().rngState0, current_task().rngState1)
-
-function add_program!(objects::Vector{Any}, g::Compiled, arguments, keywords)
+function add_program!(call::Call, g::Compiled, arguments, keywords)
     review_recompile(g)
-    state = random_state()
-    recording = record_call(apply, (g.f, arguments, keywords); cites_lines = get_debug_nans())
+    recording, watch = record_to_keep((g.f, arguments, keywords); cites_lines = get_debug_nans())
     program = try
-        random_state() == state || throw(TraceError(
-            "numbers from `rand` would be constants, the same at every call; pass them as an " *
-            "argument, or draw them from a key, as in `Frit.random_normal(key, size...)`"))
-        with_options(options -> Program(recording, options), default_target(recording))::Program
+        with_options(default_target(recording), g.flush_subnormals) do options
+            Program(recording, watch, options)
+        end::Program
     finally
         close(recording)
     end
     capacity = @c frit_cache_get_programs()::Cint
     capacity == 0 && throw(last_error())
-    recent = sort(g.programs; by = program -> -program.last_use, alg = InsertionSort)
+    recent = filter(program -> !is_obsolete(program.watch), g.programs)
+    sort!(recent; by = program -> -program.last_use, alg = InsertionSort)
     @atomic :release g.programs = Program[program; first(recent, capacity - 1)]
     g.compiles += 1
     g.disk_hits += @c frit_program_is_from_disk(program.handle::Ptr{Cvoid})::Bool
-    append!(objects, recording.objects)
+    append!(call.objects, recording.objects)
+    gather!(call, program.plan)
     return program
 end
 
@@ -86,7 +91,7 @@ stats(g::Compiled) = (; g.compiles, g.disk_hits, g.calls)
 
 function compile_for(f, arguments...; keywords...)
     g = compile(f)
-    program_for!(Any[], g, arguments, values(keywords))
+    program_for!(Call(), g, arguments, values(keywords))
     return g
 end
 
@@ -96,8 +101,8 @@ function jit(f, arguments...; keywords...)
     return run_once(record_call(apply, (f, arguments, values(keywords))))
 end
 
-"Turns `f(x; k)` into `receiver(f, x; k)`."
-function redirect(receiver, call)
+"Turns `f(x; k)` into `receiver(wrap(f), x; k)`."
+function redirect(receiver, call, wrap = identity)
     if Meta.isexpr(call, :.) && Meta.isexpr(call.args[2], :tuple)
         dotted = :($(Broadcast.BroadcastFunction)($(call.args[1])))
         call = Expr(:call, dotted, call.args[2].args...)
@@ -106,17 +111,19 @@ function redirect(receiver, call)
     f, rest = call.args[1], call.args[2:end]
     is_keywords(x) = Meta.isexpr(x, :parameters)
     keywords, positional = filter(is_keywords, rest), filter(!is_keywords, rest)
-    return esc(Expr(:call, receiver, keywords..., f, positional...))
+    return esc(Expr(:call, receiver, keywords..., wrap(f), positional...))
 end
 
 """
     g = @compile f(args...)
+    g = @compile flush_subnormals = true f(args...)
 
 Compiles `f` for arguments like these, without running it. `g(args...)` runs it, and compiles again
 when it meets another signature.
 """
-macro compile(call)
-    return redirect(compile_for, call)
+macro compile(parts...)
+    options, call = parts[1:end-1], parts[end]
+    return redirect(compile_for, call, f -> :($compile($f; $(options...))))
 end
 
 """

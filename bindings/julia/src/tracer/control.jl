@@ -19,6 +19,18 @@ function unbundle(bundle::Bundle)
     return unflatten(bundle.flat.layout, leaves)
 end
 
+"The same with the ties that the tree had, which the new values must bear out."
+function unbundle_tied(bundle::Bundle)
+    leaves = Any[like(leaf, value) for (leaf, value) in zip(bundle.flat.leaves, bundle.values)]
+    ties = ties_among(bundle.flat.leaves)
+    tied = tie!(copy(leaves), ties)
+    for (; place) in ties
+        require(isequal.(leaves[place], tied[place]), :value,
+                "an array that is at two places would get different values there; pass a copy")
+    end
+    return unflatten(bundle.flat.layout, tied)
+end
+
 "The same, once every leaf has gained a last dimension."
 unbundle_stacked(bundle::Bundle) =
     unflatten(bundle.flat.layout, Any[as_array(value) for value in bundle.values])

@@ -5,7 +5,8 @@ export device, free!, to_device, to_host
 "Calls `f` on a buffer with the contents of `x`, which lasts for the call."
 function with_buffer(f, x::FritArray)
     is_traced(x) && throw(TraceError(active_trace() === nothing ? STALE :
-        "a traced array has no contents until the program runs; return it from the function"))
+        "a traced array has no contents until the program runs; return it from the function, " *
+        "and then do what needs them, such as `Array`, `median` or printing"))
     dense = contents(x).source === nothing ? x : run_once(() -> copy(x), (), Union{})
     contents(dense).buffer == C_NULL && throw(ArgumentError("the array has been freed"))
     return GC.@preserve dense f(contents(dense).buffer)
@@ -21,11 +22,14 @@ end
     Frit.to_device(x, device = "cpu")
 
 A copy of `x` on a device, such as `"cpu"`, `"cuda"` or `"cuda:1"`. `x` is an array, or any nest of
-containers and structs, whose arrays are copied.
+containers and structs, whose arrays are copied. Tied arrays stay tied.
 """
 function to_device(x, device::AbstractString = "cpu")
     target = device_named(device)
-    return fmap(array -> owning(upload(array, target)), x isa AbstractRange ? collect(x) : x)
+    return fmap(x isa AbstractRange ? collect(x) : x) do array
+        refuse_foreign(array)
+        owning(upload(array, target))
+    end
 end
 
 """
@@ -52,12 +56,18 @@ function free!(x)
     end
 end
 
-FritArray(x::AbstractArray) = active_trace() === nothing ? to_device(x) : as_array(Value(x))
+function FritArray(x::AbstractArray)
+    active_trace() === nothing || return as_array(Value(x))
+    refuse_offsets(x)
+    return owning(upload(x, device_named("cpu")))
+end
 
 Base.Array(x::FritArray) = with_buffer(b -> download!(Array{eltype(x)}(undef, size(x)), b), x)
 Base.Array{T,N}(x::FritArray{<:Any,N}) where {T,N} = convert(Array{T,N}, Array(x))
 Base.collect(x::FritArray) = active_trace() === nothing ? Array(x) : copy(x)
-Base.deepcopy_internal(x::FritArray, copies::IdDict) = get!(() -> copy(x), copies, x)
+Base.deepcopy_internal(x::FritArray, copies::IdDict) = get!(copies, x) do
+    is_transpose(x) ? transpose(Base.deepcopy_internal(transpose(x), copies)) : copy(x)
+end
 Base.deepcopy_internal(x::TracedNumber, ::IdDict) = x
 
 function Base.show(io::IO, x::FritArray)

@@ -3,14 +3,14 @@
 export Explanation, Profile, code, explain, profile
 
 """
-Calls `action` on the recording of `f(arguments...)`, in which ops cite the user's lines. `f` may be
-compiled or not.
+Calls `action` on the recording of `f(arguments...)`, in which ops cite the user's lines, and on its
+watch. `f` may be compiled or not.
 """
 function with_recording(action, f, arguments::Tuple; freezes::Bool = false)
     call = (f isa Compiled ? f.f : f, arguments, (;))
-    recording = record_call(apply, call; cites_lines = true, freezes)
+    recording, watch = record_to_keep(call; cites_lines = true, freezes)
     try
-        return action(recording)
+        return action(recording, watch)
     finally
         close(recording)
     end
@@ -44,9 +44,10 @@ Compiles `f` for these arguments without running it, and describes the program b
 `peak_bytes` and `source`. `target` names another machine, such as `"cuda:sm_90"`.
 """
 function explain(f, arguments...; target = nothing)
-    with_recording(f, arguments) do recording
-        with_options(something(target, default_target(recording)); keep_source = true) do options
-            Explanation(Program(recording, options))
+    with_recording(f, arguments) do recording, watch
+        target = something(target, default_target(recording))
+        with_options(target, flushes(f); keep_source = true) do options
+            Explanation(Program(recording, watch, options))
         end
     end
 end
@@ -58,8 +59,8 @@ One stage of the compile as text. The views are `:graph`, `:simplified`, `:kerne
 `:dot`, `:loops`, `:llvm`, `:assembly` and `:cuda`. Their shapes are row-major, and so reversed.
 """
 function code(view::Symbol, f, arguments...; target = nothing)
-    with_recording(f, arguments) do recording
-        with_options(something(target, default_target(recording))) do options
+    with_recording(f, arguments) do recording, _
+        with_options(something(target, default_target(recording)), flushes(f)) do options
             graph = finish!(recording)
             take_text(@c frit_explain(
                 graph::Ptr{Cvoid}, options::Ptr{Cvoid}, view::Cstring)::Ptr{UInt8})
@@ -107,11 +108,11 @@ Times each kernel of `f`, and gives `seconds`, `kernels` and a `trace` for Perfe
 changes.
 """
 function profile(f, arguments...; calls::Integer = 10)
-    with_recording(f, arguments) do recording
-        call, handle = Call(recording.objects), C_NULL
+    with_recording(f, arguments) do recording, _
+        call, handle = Call(recording), C_NULL
         try
             bind_inputs!(call, recording.plan)
-            handle = with_options(default_target(recording)) do options
+            handle = with_options(default_target(recording), flushes(f)) do options
                 checked(@long frit_profile_new(
                     finish!(recording)::Ptr{Cvoid}, options::Ptr{Cvoid}, call.buffers::Ptr{Buffer},
                     length(call.buffers)::Cint, calls::Cint)::Ptr{Cvoid})

@@ -2,14 +2,18 @@
 
 export export_library, load, load_graph, save, save_graph
 
-"The path of each leaf, as in `layers.0.weight`. Positions count from 0, as other languages' do."
-function leaf_names(layout::Layout, path::Vector{String} = String[])
-    layout.kind == LEAF && return [isempty(path) ? "array" : join(path, '.')]
+"""
+The path of each leaf, or other wanted part, as in `layers.0.weight`. Positions count from 0, as
+other languages' do.
+"""
+function part_names(layout::Layout, path::Vector{String} = String[],
+                    is_wanted = layout -> layout.kind == LEAF)
+    is_wanted(layout) && return [isempty(path) && layout.kind == LEAF ? "array" : join(path, '.')]
     names = String[]
     for (i, child) in enumerate(layout.children)
         key = child_key(layout, i)
         label = layout.kind != ENTRIES && key isa Int ? key - 1 : key
-        append!(names, leaf_names(child, [path; string(label)]))
+        append!(names, part_names(child, [path; string(label)], is_wanted))
     end
     return names
 end
@@ -29,9 +33,9 @@ end
 Writes the arrays and numbers in `x` as a safetensors file, whole or not at all.
 """
 function save(path::AbstractString, tree)
-    flat = flatten(tree, Element)
+    flat = flatten(tree, Element; in_any_field = true)
     with_archive(@c frit_archive_new()::Ptr{Cvoid}) do archive
-        for (name, leaf) in zip(leaf_names(flat.layout), flat.leaves)
+        for (name, leaf) in zip(part_names(flat.layout), flat.leaves)
             array = leaf isa FritArray ? leaf : FritArray(leaf isa Number ? fill(leaf) : leaf)
             with_buffer(array) do buffer
                 check(@c frit_archive_add(archive::Ptr{Cvoid}, name::Cstring, buffer::Buffer)::Cint)
@@ -46,7 +50,7 @@ end
     Frit.load(path, like)
 
 The arrays of a safetensors file. With `like`, they are put in its containers and on its devices;
-the file must have exactly its arrays, by name, type and size.
+the file must have exactly its arrays, by name, type and size. What is tied in `like` stays tied.
 """
 function load(path::AbstractString)
     with_archive(@long frit_archive_load(path::Cstring)::Ptr{Cvoid}) do archive
@@ -61,21 +65,49 @@ function load(path::AbstractString)
 end
 
 function load(path::AbstractString, like)
-    arrays, flat = load(path), flatten(like, Element)
-    names = leaf_names(flat.layout)
-    for name in symdiff(names, keys(arrays))
-        problem = name in names ? "lacks the" : "has an extra"
-        throw(ArgumentError("$path $problem array \"$name\""))
+    arrays, flat = load(path), flatten(like, Element; in_any_field = true)
+    names = part_names(flat.layout)
+    upgrade_states!(arrays, flat)
+    # A number in a field of a concrete type is often a setting, which other writers leave out.
+    for name in setdiff(part_names(flatten(like, Element).layout), keys(arrays))
+        throw(ArgumentError("$path lacks the array \"$name\""))
     end
-    leaves = Any[]
-    for (name, leaf) in zip(names, flat.leaves)
+    for name in setdiff(keys(arrays), names)
+        throw(ArgumentError("$path has an extra array \"$name\""))
+    end
+    leaves = copy(flat.leaves)
+    for (i, (name, leaf)) in enumerate(zip(names, flat.leaves))
+        haskey(arrays, name) || continue
         array = arrays[name]
         size(array) == size(leaf) && eltype(array) == eltype(leaf) || throw(ArgumentError(
             "$path has \"$name\" as a $(summary(array)), not a $(summary(leaf))"))
-        push!(leaves, leaf isa FritArray ? to_device(array, device(leaf)) :
-                      leaf isa Number ? array[] : Array(array))
+        leaves[i] = leaf isa FritArray ? to_device(array, device(leaf)) :
+                    leaf isa Number ? array[] : Array(array)
     end
-    return unflatten(flat.layout, leaves)
+    ties = ties_among(flat.leaves)
+    for (; place, source, is_transposed) in ties
+        a, b = Array(arrays[names[place]]), Array(arrays[names[source]])
+        isequal(a, is_transposed ? b' : b) || throw(ArgumentError(
+            "$path has different values for \"$(names[source])\" and \"$(names[place])\", which " *
+            "are one array in what they are loaded into; give that a copy at one of the places"))
+    end
+    return unflatten(flat.layout, tie!(leaves, ties))
+end
+
+"Brings the optimiser states among a file's arrays to the format of those in `like`."
+function upgrade_states!(arrays::Dict{String,FritArray}, like::Flat)
+    prefixes = part_names(like.layout, String[], layout -> layout.type <: OptimiserState)
+    for (prefix, state) in zip(prefixes, filter(x -> x isa OptimiserState, like.objects))
+        path = isempty(prefix) ? String[] : [prefix]
+        names = [join([path; "arrays"; i - 1], '.') for i in eachindex(state.arrays)]
+        findfirst(name -> !haskey(arrays, name), names) == length(names) || continue
+        rule = flatten(state.rule, Element)
+        rates = Any[haskey(arrays, name) ? Array(arrays[name])[] : rate
+                    for (name, rate) in zip(part_names(rule.layout, [path; "rule"]), rule.leaves)]
+        old = FritArray[arrays[name] for name in names[1:end-1]]
+        new = upgraded(unflatten(rule.layout, rates), old, length(state.arrays[end]))
+        merge!(arrays, Dict(zip(names, new)))
+    end
 end
 
 "The names of the parameters of `f`, if it is clear which method takes `count` of them."
@@ -89,13 +121,13 @@ end
 "Calls `action` on the recording of a function that is to stand alone, with its weights in it."
 function with_frozen(action, f, arguments::Tuple)
     f isa Compiled && return with_frozen(action, f.f, arguments)
-    with_recording((xs...) -> f(xs...), arguments; freezes = true) do recording
+    with_recording((xs...) -> f(xs...), arguments; freezes = true) do recording, _
         isempty(recording.plan.assignments) || throw(TraceError(
             "a saved function may change the arrays in its arguments, but not replace a field"))
         graph = finish!(recording)
         layouts = recording.plan.arguments.children[2].children
         parameters = parameter_names(f, length(layouts))
-        names = [leaf_names(layout, [name]) for (layout, name) in zip(layouts, parameters)]
+        names = [part_names(layout, [name]) for (layout, name) in zip(layouts, parameters)]
         for (i, name) in enumerate(Iterators.flatten(names))
             @c frit_graph_set_argument_name(graph::Ptr{Cvoid}, (i - 1)::Cint, name::Cstring)::Cvoid
         end
@@ -119,14 +151,15 @@ function save_graph(path::AbstractString, f, arguments...)
 end
 
 """
-    Frit.export_library(path, f, args...; name, target = "cpu")
+    Frit.export_library(path, f, args...; name, target = "cpu", flush_subnormals = false)
 
 Compiles `f` into a `.so`, `.a` or `.o` that needs neither frit nor Julia, and writes its C header.
 The arrays that `f` holds or captures become constants.
 """
-function export_library(path::AbstractString, f, arguments...; name = nothing, target = "cpu")
+function export_library(path::AbstractString, f, arguments...; name = nothing, target = "cpu",
+                        flush_subnormals::Bool = flushes(f))
     with_frozen(f, arguments) do recording
-        with_options(target) do options
+        with_options(target, flush_subnormals) do options
             check(@long frit_export(recording.trace.graph::Ptr{Cvoid}, options::Ptr{Cvoid},
                                     path::Cstring, something(name, C_NULL)::Cstring)::Cint)
         end

@@ -19,7 +19,7 @@ end
 @eager function product(a::AbstractVecOrMat, b::AbstractVecOrMat)
     size(a, 2) == size(b, 1) && (ndims(a) == 2 || ndims(b) == 2) || throw(DimensionMismatch(
         "arrays of sizes $(size(a)) and $(size(b)) cannot be multiplied"))
-    if is_row(a) || a isa PlainRow
+    if is_row(a)
         return (ndims(b) == 1 ? as_number : as_array)(matmul(transpose(a), b))
     end
     return as_array(matmul(ndims(a) == 1 ? reshape(a, :, 1) : a, b))
@@ -28,7 +28,7 @@ end
 "A transposed vector times a matrix is a transposed vector."
 function times(a, b)
     result = product(a, b)
-    return (is_row(a) || a isa PlainRow) && ndims(b) == 2 ? transpose(result) : result
+    return is_row(a) && ndims(b) == 2 ? transpose(result) : result
 end
 
 for Frit in (FritVector, FritMatrix)
@@ -92,7 +92,13 @@ end
     p == 0 && return T(count(!iszero, x))
     p == 1 && return sum(abs ∘ float, x)
     isinf(p) && return p > 0 ? maximum(abs ∘ float, x) : minimum(abs ∘ float, x)
-    unscaled(v) = p == 2 ? sqrt(sum(abs2 ∘ Float64, v)) : sum(y -> abs(Float64(y))^p, v)^inv(p)
+    function unscaled(v)
+        total = p == 2 ? sum(abs2 ∘ Float64, v) : sum(y -> abs(Float64(y))^p, v)
+        # The root has no slope at zero, where that of the norm is taken as zero.
+        is_zero = (total == 0) & (p > 0)
+        safe = ifelse(is_zero, 1.0, total)
+        return ifelse(is_zero, 0.0, p == 2 ? sqrt(safe) : safe^inv(p))
+    end
     p == 2 && T == Float32 && return T(unscaled(x))
     extreme = Float64(stop_gradient(LinearAlgebra.norm(x, p * Inf)))
     unit = ifelse((extreme > 0) & isfinite(extreme), extreme, 1.0)

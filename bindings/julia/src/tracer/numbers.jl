@@ -131,28 +131,61 @@ function power(a, b)
     element_type(b) <: Integer && !(element_type(a) <: AbstractIrrational) ||
         return on_floats(:pow, a, b)
     T = element_type(a)
-    return as_number(as_type(T, scalar_op(:pow, T <: Integer ? Int : T, a, b)))
+    wide = T <: Integer ? Int : fits_in(T, b) ? T : Float64
+    return as_number(as_type(T, scalar_op(:pow, wide, a, b)))
 end
+
+"As `require`, but a condition that is known to hold costs nothing."
+require_of(condition, status::Symbol, message::String) =
+    condition === true || require(condition, status, message)
+
+"Whether the float type `T` is sure to hold `x` exactly."
+fits_in(T::Type, x::TracedNumber) = is_float(x) || 8sizeof(element_type(x)) <= precision(T)
+fits_in(T::Type, x::Number) = T(x) == x
 
 "Comparisons are exact, so a float meets a number that it cannot hold in 64 bits."
 function compare(name::Symbol, a, b)
     element_type(a) <: Integer && element_type(b) <: Integer &&
         return as_number(elementwise(name, Value[a, b]))
     T = float(common_type(a, b))
-    holds(x) = x isa TracedNumber ? is_float(x) || sizeof(element_type(x)) <= 2 : T(x) == x
-    return scalar_op(name, holds(a) && holds(b) ? T : Float64, a, b)
+    fits_in(T, a) && fits_in(T, b) && return scalar_op(name, T, a, b)
+    rounded, I = scalar_op(name, Float64, a, b), element_type(is_float(a) ? b : a)
+    I <: Union{Int64,UInt64} || return rounded
+    # An integer may round to the float that it meets. That one is whole, or else above them all.
+    is_above = (is_float(a) ? a : b) >= Float64(typemax(I))
+    above_result = name !== :equal && !is_float(a)
+    whole(x) = is_float(x) ? as_number(as_type(I, Value(x))) : x
+    exact = ifelse(is_above, above_result, compare(name, whole(a), whole(b)))
+    return ifelse(scalar_op(:equal, Float64, a, b), exact, rounded)
+end
+
+"The library gives the second of two zeros, so the one that should win goes there."
+function extreme(name::Symbol, a, b)
+    T = common_type(a, b)
+    T <: AbstractFloat || return as_number(elementwise(name, [exactly(T, a), exactly(T, b)]))
+    a isa TracedNumber || return extreme(name, b, a)
+    swaps = signbit(b) == (name === :maximum)
+    return scalar_op(name, T, ifelse(swaps, b, a), ifelse(swaps, a, b))
 end
 
 is_less(a, b) = (a < b) | (!isnan(a) & (isnan(b) | ((a == b) & signbit(a) & !signbit(b))))
 is_equal(a, b) = ((a == b) & (signbit(a) == signbit(b))) | (isnan(a) & isnan(b))
 
-"The library divides toward minus infinity. `f` gives the type of the result."
+"The library divides toward minus infinity, and wraps. `f` gives the type of the result."
 function division(f, name::Symbol, a, b)
     T = common_type(a, b)
     T <: Integer || return on_common(name, a, b)
+    require_of(b != 0, :value, DIVIDE_ERROR)
     wide = T === UInt64 ? T : (element_type(a) <: Signed) == (element_type(b) <: Signed) ? T : Int64
     result = elementwise(name, [exactly(wide, a), exactly(wide, b)])
     return as_number(as_type(typeof(f(one(element_type(a)), one(element_type(b)))), result))
+end
+
+function floor_quotient(a, b)
+    if element_type(a) <: Signed && element_type(b) <: Signed && (b != -1) !== true
+        require_of((b != -1) | (a != typemin(common_type(a, b))), :value, DIVIDE_ERROR)
+    end
+    return division(fld, :floor_divide, a, b)
 end
 
 "Whether a quotient that is rounded down differs from one that is rounded toward zero."
@@ -161,12 +194,19 @@ is_rounded_away(a, b) = (mod(a, b) != 0) & ((a < 0) != (b < 0))
 function remainder(a, b)
     common_type(a, b) <: Integer || return copysign(mod(abs(a), abs(b)), a)
     T = typeof(rem(one(element_type(a)), one(element_type(b))))
-    return as_number(as_type(T, a - quotient(a, b) * b))
+    return as_number(as_type(T, mod(a, b) - is_rounded_away(a, b) * b))
 end
 
 function quotient(a, b)
     common_type(a, b) <: Integer || return round((a - rem(a, b)) / b)
     return fld(a, b) + is_rounded_away(a, b)
+end
+
+function rounded_quotient(a, b, mode::RoundingMode)
+    mode === RoundToZero && return div(a, b)
+    mode === RoundDown && return fld(a, b)
+    mode === RoundUp && return cld(a, b)
+    throw(ArgumentError("a quotient of traced numbers cannot be rounded by $mode"))
 end
 
 "A negative count shifts the other way."
@@ -193,13 +233,13 @@ const BINARY_FUNCTIONS = [
     :* => :(multiply(a, b)),
     :/ => :(on_floats(:divide, a, b)),
     :^ => :(power(a, b)),
-    :max => :(on_common(:maximum, a, b)),
-    :min => :(on_common(:minimum, a, b)),
+    :max => :(extreme(:maximum, a, b)),
+    :min => :(extreme(:minimum, a, b)),
     :atan => :(on_floats(:atan2, float(a), float(b))),
     :hypot => :(on_floats(:hypot, a, b)),
     :copysign => :(with_sign_of(a, b)),
     :flipsign => :(ifelse(signbit(b), -a, a)),
-    :fld => :(division(fld, :floor_divide, a, b)),
+    :fld => :(floor_quotient(a, b)),
     :mod => :(division(mod, :remainder, a, b)),
     :cld => :(fld(a, b) + (mod(a, b) != 0)),
     :div => :(quotient(a, b)),
@@ -231,8 +271,16 @@ for (f, body) in BINARY_FUNCTIONS
     end
 end
 
+for (A, B) in ((TracedNumber, TracedNumber), (TracedNumber, Element), (Element, TracedNumber))
+    @eval Base.div(a::$A, b::$B, mode::RoundingMode) = rounded_quotient(a, b, mode)
+end
+
 function Base.ifelse(condition::TracedNumber{Bool}, a::Number, b::Number)
     T = common_type(a, b)
+    if T <: Unsigned && (element_type(a) <: Signed || element_type(b) <: Signed)
+        require_of(ifelse(condition, a >= 0, b >= 0), :overflow,
+                   "InexactError: `ifelse` gives a $T, which a negative number is not")
+    end
     return as_number(elementwise(:where, Value[condition, as_type(T, a), as_type(T, b)]))
 end
 

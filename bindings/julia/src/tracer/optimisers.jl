@@ -1,164 +1,126 @@
-# Optimisers, used as those of Optimisers.jl are: `setup`, then `update!`.
+# Training, as with Optimisers.jl: `setup`, then `update!`.
 
-export Adam, AdamW, ClipGlobalNorm, Descent, Momentum, Nesterov, OptimiserChain, RMSProp,
-    WeightDecay, adjust!, cosine_schedule, exponential_schedule, linear_schedule, setup, update,
-    update!, warmup_cosine_schedule
+export adjust!, setup, update, update!
 
 """
-A rule for changing parameters. Its `eta` is a number, which is an input of the compiled program, or
-a function of the number of steps taken. Its other settings are constants.
+What [`setup`](@ref) gives: a rule, and the arrays that it keeps from step to step. Those of each
+link of a chain come in turn. The last counts the steps that each parameter has had no gradient in.
 """
-abstract type AbstractRule end
-
-"`Descent(eta = 0.1)`"
-struct Descent{E} <: AbstractRule
-    eta::E
-end
-Descent() = Descent(0.1)
-
-"`Momentum(eta = 0.01, rho = 0.9)`"
-struct Momentum{E} <: AbstractRule
-    eta::E
-    rho::Float64
-    Momentum(eta = 0.01, rho = 0.9) = new{typeof(eta)}(eta, rho)
-end
-
-"`Nesterov(eta = 0.001, rho = 0.9)`"
-struct Nesterov{E} <: AbstractRule
-    eta::E
-    rho::Float64
-    Nesterov(eta = 0.001, rho = 0.9) = new{typeof(eta)}(eta, rho)
-end
-
-"`RMSProp(eta = 0.001, rho = 0.9, epsilon = 1e-8)`, with `epsilon` under the root."
-struct RMSProp{E} <: AbstractRule
-    eta::E
-    rho::Float64
-    epsilon::Float64
-    RMSProp(eta = 0.001, rho = 0.9, epsilon = 1e-8) = new{typeof(eta)}(eta, rho, epsilon)
-end
-
-"`Adam(eta = 0.001, beta = (0.9, 0.999), epsilon = 1e-8)`"
-struct Adam{E} <: AbstractRule
-    eta::E
-    beta::NTuple{2,Float64}
-    epsilon::Float64
-    Adam(eta = 0.001, beta = (0.9, 0.999), epsilon = 1e-8) = new{typeof(eta)}(eta, beta, epsilon)
-end
-
-"""
-`AdamW(eta = 0.001, beta = (0.9, 0.999), lambda = 0, epsilon = 1e-8)`, which takes `eta * lambda`
-of each parameter away at each step.
-"""
-struct AdamW{E} <: AbstractRule
-    eta::E
-    beta::NTuple{2,Float64}
-    lambda::Float64
-    epsilon::Float64
-    AdamW(eta = 0.001, beta = (0.9, 0.999), lambda = 0, epsilon = 1e-8) =
-        new{typeof(eta)}(eta, beta, lambda, epsilon)
-end
-
-"`ClipGlobalNorm(limit)` scales all gradients so that the norm of them together is at most `limit`."
-struct ClipGlobalNorm <: AbstractRule
-    limit::Float64
-end
-
-"`WeightDecay(lambda)` adds `lambda` times each parameter to its gradient."
-struct WeightDecay <: AbstractRule
-    lambda::Float64
-end
-
-"`OptimiserChain(rules...)`, in which each takes the updates of the one before as its gradients."
-struct OptimiserChain{R<:Tuple} <: AbstractRule
-    rules::R
-    OptimiserChain(rules::AbstractRule...) = new{typeof(rules)}(rules)
-end
-
-const Optimizer = Ptr{Cvoid}
-
-optimizer(::Descent, eta) = @op frit_sgd(eta::Value, NO_VALUE::Value)::Optimizer
-optimizer(rule::Momentum, eta) = @op frit_sgd(eta::Value, as_weak(rule.rho)::Value)::Optimizer
-optimizer(rule::Nesterov, eta) = @op frit_nesterov(eta::Value, as_weak(rule.rho)::Value)::Optimizer
-optimizer(rule::RMSProp, eta) = @op frit_rmsprop(
-    eta::Value, as_weak(rule.rho)::Value, as_weak(rule.epsilon)::Value, NO_VALUE::Value)::Optimizer
-optimizer(rule::Adam, eta) = @op frit_adam(eta::Value, as_weak(rule.beta[1])::Value,
-    as_weak(rule.beta[2])::Value, as_weak(rule.epsilon)::Value)::Optimizer
-optimizer(rule::AdamW, eta) = @op frit_adamw(eta::Value, as_weak(rule.beta[1])::Value,
-    as_weak(rule.beta[2])::Value, as_weak(rule.epsilon)::Value,
-    as_weak(rule.lambda)::Value)::Optimizer
-
-function trace_schedule(step::Value, user::Ptr{Cvoid})
-    rate = Ref(NO_VALUE)
-    guarded(schedule -> rate[] = as_weak(schedule(as_number(as_type(Int, step)))), user)
-    return rate[]
-end
-
-"The library's optimiser for a rule. The callbacks of its schedules are added to the list."
-function optimizer!(callbacks::Vector{Callback}, rule::AbstractRule)
-    rule.eta isa Number && return optimizer(rule, as_weak(rule.eta))
-    push!(callbacks, Callback(rule.eta, nothing))
-    schedule = @cfunction(trace_schedule, Value, (Value, Ptr{Cvoid}))
-    return @op frit_with_schedule(
-        optimizer(rule, as_weak(1.0))::Optimizer, schedule::Ptr{Cvoid},
-        callbacks[end]::Any)::Optimizer
-end
-
-optimizer!(::Vector{Callback}, rule::ClipGlobalNorm) =
-    @op frit_clip_by_global_norm(as_weak(rule.limit)::Value)::Optimizer
-optimizer!(::Vector{Callback}, rule::WeightDecay) =
-    @op frit_add_decayed_weights(as_weak(rule.lambda)::Value)::Optimizer
-
-function optimizer!(callbacks::Vector{Callback}, chain::OptimiserChain)
-    parts = Optimizer[optimizer!(callbacks, rule) for rule in chain.rules]
-    return @op frit_chain(parts::Ptr{Optimizer}, length(parts)::Cint)::Optimizer
-end
-
-"What [`setup`](@ref) gives: a rule, and the arrays that it keeps from step to step."
 mutable struct OptimiserState{R<:AbstractRule}
     rule::R
     const arrays::Vector{FritArray}
 end
 
-is_parameter(leaf) = leaf isa AbstractArray && is_float(leaf)
+"A link of a chain, and where its arrays are in the state."
+struct Link
+    rule::AbstractRule
+    schedule::UnitRange{Int} # the count of steps for a schedule, if it has one
+    counts::UnitRange{Int}   # the count that the rule itself keeps, if any
+    slots::Matrix{Int}       # parameters by kinds of moment
+end
+
+"The links of a rule for `count` parameters, and how many arrays they keep."
+function lay_out(rule::AbstractRule, count::Int)
+    found, used = Link[], 0
+    next(length) = used+1:(used += length)
+    for link in links(rule)
+        handle = optimizer(link, 0)
+        kept(count) = Int(@c frit_optimizer_state_count(handle::Optimizer, count::Cint)::Cint)
+        kinds = kept(1) - kept(0)
+        schedule, counts = next(is_scheduled(link)), next(kept(0))
+        slots = reshape(collect(next(count * kinds)), count, kinds)
+        push!(found, Link(link, schedule, counts, slots))
+    end
+    return found, used
+end
+
+"The places of a model's float arrays, of which tied ones count once."
+function parameter_places(flat::Flat, ties::Vector{Tie})
+    places = Int[i for (i, x) in enumerate(flat.leaves) if x isa AbstractArray && is_float(x)]
+    return setdiff(places, Int[tie.place for tie in ties])
+end
+
+zero_array(T::Type, size::Vector{Int}) = as_array(filled(zero(T), size))
 
 """
     state = Frit.setup(rule, model)
 
-The state of an optimiser for the float arrays in `model`, on their device.
+The state of an optimiser for the float arrays in `model`, on their device. An array that is at
+several places, as it is or transposed, is one parameter.
 """
 function setup(rule::AbstractRule, model)
     active_trace() === nothing && return run_once(model -> setup(rule, model), (model,), Union{})
-    parameters = Value[Value(leaf) for leaf in leaves(model) if is_parameter(leaf)]
+    flat = flatten(model, Union{})
+    parameters = flat.leaves[parameter_places(flat, ties_among(flat.leaves))]
     isempty(parameters) && throw(ArgumentError("a $(typeof(model)) has no float arrays to train"))
-    handle, count = optimizer!(Callback[], rule), length(parameters)
-    state_count = @c frit_optimizer_state_count(handle::Optimizer, count::Cint)::Cint
-    state = Vector{Value}(undef, state_count)
-    @op frit_optimizer_init(handle::Optimizer, parameters::Ptr{Value}, count::Cint,
-                            state::Values)::Cvoid
-    return OptimiserState(rule, FritArray[as_array(value) for value in state])
+    chain, total = lay_out(rule, length(parameters))
+    arrays = FritArray[zero_array(Int, Int[]) for _ in 1:total]
+    for link in chain, (i, parameter) in enumerate(parameters), entry in link.slots[i, :]
+        arrays[entry] = zero_array(element_type(parameter), size_of(parameter))
+    end
+    return OptimiserState(rule, push!(arrays, zero_array(Int, [length(parameters)])))
+end
+
+"The gradient of each leaf, or `nothing`. That of a tie's source is the sum over all its places."
+function summed_gradients(flat::Flat, ties::Vector{Tie}, grad)
+    parts = Any[part === nothing ? nothing : as_array(value) for (part, value) in
+                zip(aligned(flat.layout, grad), values_like(flat, grad, "a gradient"))]
+    for (; place, source, is_transposed) in ties
+        parts[place] === nothing && continue
+        part = is_transposed ? reshape(parts[place]', size(flat.leaves[source])) : parts[place]
+        parts[source] = parts[source] === nothing ? part : parts[source] .+ part
+    end
+    return parts
+end
+
+"Passes `steps`, of the parameters that `active` lists, through a link."
+function apply_link!(link::Link, arrays::Vector{FritArray}, steps::Vector{Value},
+                     parameters::Vector{Value}, active::Vector{Int})
+    rule, missed = link.rule, arrays[end]
+    rate = is_scheduled(rule) ? rule.eta(arrays[only(link.schedule)][]) :
+           has_rate(rule) ? rule.eta : 0
+    moments = FritArray[arrays[link.slots[i, kind]] for kind in axes(link.slots, 2) for i in active]
+    # Each parameter goes by the number of steps that it has taken itself.
+    kept = Value[]
+    for j in link.counts
+        own = length(active) == length(missed) ? missed : missed[active]
+        push!(kept, elementwise(:subtract, Value[arrays[j], own]))
+    end
+    append!(kept, Value[moment for moment in moments])
+    @op frit_optimizer_update(optimizer(rule, rate)::Optimizer, steps::Ptr{Value},
+                              parameters::Values, steps::Ptr{Value}, kept::Values)::Cvoid
+    foreach(store!, moments, last(kept, length(moments)))
+    for j in [link.schedule; link.counts]
+        store!(arrays[j], elementwise(:add, Value[arrays[j], 1]))
+    end
 end
 
 """
     Frit.update!(state, model, grad) -> (state, model)
 
-Takes one step, in place. `grad` has the structure of `model`, as [`gradient`](@ref) gives it.
+Takes one step, in place. `grad` has the structure of `model`, as [`gradient`](@ref) gives it. Where
+it has `nothing`, the parameter and its state stay as they are.
 """
 function update!(state::OptimiserState, model, grad)
     active_trace() === nothing && return (jit(update!, state, model, grad); (state, model))
-    flat = flatten(model, Union{})
-    chosen = Bool[is_parameter(leaf) for leaf in flat.leaves]
-    updates, arrays = values_like(flat, grad, "a gradient")[chosen], flat.leaves[chosen]
-    parameters, kept = Value[Value(x) for x in arrays], Value[Value(x) for x in state.arrays]
-    callbacks = Callback[]
-    calling_back(callbacks) do
-        @op frit_optimizer_update(
-            optimizer!(callbacks, state.rule)::Optimizer, updates::Ptr{Value}, parameters::Values,
-            updates::Ptr{Value}, kept::Values)::Cvoid
+    flat, missed = flatten(model, Union{}), state.arrays[end]
+    ties = ties_among(flat.leaves)
+    places = parameter_places(flat, ties)
+    length(missed) in (0, length(places)) || throw(ArgumentError(
+        "the state was set up for $(length(missed)) arrays, and the model has $(length(places)). " *
+        "Tied arrays count once, but come apart in the state of a loop and in the arguments of " *
+        "a saved function"))
+    gradients = summed_gradients(flat, ties, grad)[places]
+    is_idle = Bool[gradient === nothing for gradient in gradients]
+    active = findall(!, is_idle)
+    arrays = flat.leaves[places[active]]
+    steps, parameters = Value[gradients[i] for i in active], Value[x for x in arrays]
+    for link in first(lay_out(state.rule, length(places)))
+        apply_link!(link, state.arrays, steps, parameters, active)
     end
-    foreach(store!, state.arrays, kept)
-    for (array, update) in zip(arrays, updates)
-        store!(array, elementwise(:add, Value[array, update]))
+    any(is_idle) && !isempty(missed) && (missed .+= is_idle)
+    for (array, step) in zip(arrays, steps)
+        store!(array, elementwise(:subtract, Value[array, step]))
     end
     return state, model
 end
@@ -176,48 +138,40 @@ end
 
 """
     Frit.adjust!(state, eta)
+    Frit.adjust!(state; eta)
 
 Changes the learning rate, which compiles nothing.
 """
 adjust!(state::OptimiserState, eta::Real) = (state.rule = with_rate(state.rule, eta); state)
+adjust!(state::OptimiserState; eta::Real) = adjust!(state, eta)
 
-with_rate(chain::OptimiserChain, eta) =
-    OptimiserChain(map(rule -> with_rate(rule, eta), chain.rules)...)
+# Saved states come in a second format, the library's own. It lacks the last array, a velocity is
+# without its rate, and each link that has a rate negates what the later ones see.
 
-function with_rate(rule::AbstractRule, eta)
-    hasfield(typeof(rule), :eta) || return rule
-    rule.eta isa Number || throw(ArgumentError("a rate that follows a schedule cannot be adjusted"))
-    return new_struct(typeof(rule), Any[oftype(rule.eta, eta); children(FIELDS, rule)[2:end]])
+"The arrays of a state for `count` parameters, from those in the library's format."
+@eager function upgraded(rule::AbstractRule, arrays::Vector{FritArray}, count::Int)
+    chain = first(lay_out(rule, count))
+    arrays, sign = FritArray[map(copy, arrays); [zero_array(Int, [count])]], 1
+    for link in chain
+        factor = link.rule isa RMSProp ? 1 : sign
+        if link.rule isa Union{Momentum,Nesterov}
+            eta = link.rule.eta
+            factor *= eta isa Number ? eta : eta(max(arrays[only(link.schedule)][] - 1, 0))
+        end
+        for entry in first(vec(link.slots), count)
+            arrays[entry] .*= factor
+        end
+        has_rate(link.rule) && (sign = -sign)
+    end
+    return arrays
 end
 
-# Schedules, of the number of steps already taken.
-
-"A schedule's result, at full precision."
-scheduled(value::Value) = as_number(as_type(Float64, value))
-
-"From `first` to `last` over the `steps` that follow `after`."
-@eager function linear_schedule(step::Number, first::Real, last::Real, steps::Integer;
-                                after::Integer = 0)
-    return scheduled(@op frit_linear_schedule(
-        as_weak(step)::Value, first::Cdouble, last::Cdouble, steps::Int64, after::Int64))
-end
-
-"`first`, times `rate` for every `steps` that follow `after`: smoothly, unless `staircase`."
-@eager function exponential_schedule(step::Number, first::Real, rate::Real, steps::Integer;
-                                     after::Integer = 0, staircase::Bool = false)
-    return scheduled(@op frit_exponential_schedule(
-        as_weak(step)::Value, first::Cdouble, rate::Cdouble, steps::Int64, after::Int64,
-        staircase::Bool))
-end
-
-"From `first` to `last` over `steps`, along half a period of a cosine."
-@eager cosine_schedule(step::Number, first::Real, last::Real, steps::Integer) = scheduled(
-    @op frit_cosine_schedule(as_weak(step)::Value, first::Cdouble, last::Cdouble, steps::Int64))
-
-"Linear from `first` to `peak` over `warmup` steps, then a cosine that reaches `last` at `steps`."
-@eager function warmup_cosine_schedule(step::Number, first::Real, peak::Real, last::Real,
-                                       warmup::Integer, steps::Integer)
-    return scheduled(@op frit_warmup_cosine_schedule(
-        as_weak(step)::Value, first::Cdouble, peak::Cdouble, last::Cdouble, warmup::Int64,
-        steps::Int64))
+"Brings a state to today's format. If it keeps no moments, it cannot tell its count of parameters."
+function upgrade!(state::OptimiserState)
+    (; rule, arrays) = state
+    !isempty(arrays) && arrays[end] isa FritVector{Int} && return state
+    shared, with_one = run_once(() -> (last(lay_out(rule, 0)), last(lay_out(rule, 1))), (), Union{})
+    count = (length(arrays) - shared) ÷ max(with_one - shared, 1)
+    copy!(arrays, upgraded(rule, arrays, count))
+    return state
 end

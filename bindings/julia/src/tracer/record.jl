@@ -10,6 +10,8 @@ end
 
 Base.close(recording::Recording) = close(recording.trace)
 
+Runtime.Call(recording::Recording) = gather!(Call(recording.objects), recording.plan)
+
 function origin_of(leaf)
     leaf isa Number && return NUMBER
     return leaf isa FritArray && contents(leaf).source === nothing ? RESIDENT : HOST
@@ -17,10 +19,13 @@ end
 
 "A number goes as a host number, which is at home on any device."
 function stand_in(leaf)
-    leaf isa AbstractArray && return as_array(input(eltype(leaf), size_of(leaf)))
+    if leaf isa AbstractArray
+        refuse_foreign_argument(leaf)
+        return like(leaf, input(eltype(leaf), size_of(leaf)))
+    end
     leaf isa TracedNumber && throw(TraceError(STALE))
     wide = leaf isa Integer ? Int64 : Float64
-    number = as_type(wide, @op frit_number_input(graph()::Ptr{Cvoid}, wide::DType))
+    number = as_type(wide, number_input(wide))
     return as_number(as_type(typeof(leaf), number))
 end
 
@@ -38,7 +43,7 @@ function objects_of(layout::Layout, tree)
     (layout.kind == LEAF || layout.is_mutable) && push!(objects, tree)
     for (i, child) in enumerate(layout.children)
         key = child_key(layout, i)
-        append!(objects, objects_of(child, layout.kind == FIELDS ? getfield(tree, i) : tree[key]))
+        append!(objects, objects_of(child, layout.kind == FIELDS ? field(tree, i) : tree[key]))
     end
     return objects
 end
@@ -73,6 +78,21 @@ end
 
 bytes_of(value::Value) = prod(size_of(value)) * sizeof(element_type(value))
 
+object_count(layout::Layout) =
+    sum(object_count, layout.children; init = Int(layout.kind == LEAF || layout.is_mutable))
+
+"The range of objects that each argument has, or none if the program is to stand alone."
+function argument_scopes(trace::Trace, f, layout::Layout)
+    trace.freezes && return UnitRange{Int}[]
+    parts = layout.children
+    f === apply && (parts = Layout[parts[1]; parts[2].children; parts[3].children])
+    scopes, stop = UnitRange{Int}[], 0
+    for part in parts
+        push!(scopes, stop+1:(stop += object_count(part)))
+    end
+    return scopes
+end
+
 """
 Traces `f(arguments...)`. Plain numbers of the type `numbers` are inputs, and others are static. The
 caller closes the recording.
@@ -88,7 +108,15 @@ function record(f, arguments::Tuple, numbers::Type; options...)
 end
 
 function record!(trace::Trace, f, flat::Flat)
-    arguments = unflatten(flat.layout, Any[stand_in(leaf) for leaf in flat.leaves])
+    scopes = argument_scopes(trace, f, flat.layout)
+    ties = ties_among(flat.objects, scopes)
+    places = Int[i for (i, x) in enumerate(flat.objects) if kind_of(x, Real) == LEAF]
+    sources = setdiff(places, Int[tie.place for tie in ties])
+    stand_ins = copy(flat.objects)
+    for i in sources
+        stand_ins[i] = stand_in(flat.objects[i])
+    end
+    arguments = unflatten(flat.layout, tie!(stand_ins, ties)[places])
     objects = objects_of(flat.layout, arguments)
     snapshots = Vector{Pair{Any,Any}}[snapshot(x) for x in objects]
     result = f(arguments...)
@@ -96,9 +124,14 @@ function record!(trace::Trace, f, flat::Flat)
 
     # An argument or a captured array that is returned is that very object, as in Julia.
     whole = Base.IdSet{Any}(x for x in objects if !(x isa Number))
-    results = flatten((result, (entry.second for entry in assignments)...), Union{}, whole)
-    fresh, outputs = Any[], Value[]
-    for leaf in results.leaves
+    results = flatten((result, (entry.second for entry in assignments)...), Union{}; whole)
+    reversed = reverse(results.leaves)
+    result_ties = Tie[tie for tie in ties_among(reversed) if tie.is_transposed]
+    for tie in result_ties
+        reversed[tie.place] = reversed[tie.source]
+    end
+    leaves, fresh, outputs = reverse(reversed), Any[], Value[]
+    for leaf in leaves
         leaf in whole && continue
         value = Value(leaf)
         push!(whole, leaf)
@@ -108,19 +141,19 @@ function record!(trace::Trace, f, flat::Flat)
     positions = IdDict{Any,Int}(x => i for (i, x) in enumerate(everything))
 
     originals = Any[flat.objects; trace.captured]
+    append!(sources, length(objects)+1:length(originals))
     inputs, updates = Input[], Pair{Value,Value}[]
-    for (i, original) in enumerate(originals)
+    for (i, value) in zip(sources, trace.inputs)
         x = everything[i]
-        x isa Union{FritArray,TracedNumber} || continue
-        is_updated = x isa FritArray && is_changed(binding(x))
-        is_updated && push!(updates, binding(x).initial => binding(x).value)
-        push!(inputs, Input(i, origin_of(original), is_updated))
+        is_updated = x isa FritArray && is_changed(binding(root(x)))
+        is_updated && push!(updates, value => Value(x))
+        push!(inputs, Input(i, origin_of(originals[i]), is_updated))
     end
-    plan = Plan(flat.layout, trace.captured, common_device(originals), inputs,
+    plan = Plan(flat.layout, scopes, ties, trace.captured, common_device(originals), inputs,
                 Output[Output(leaf, value) for (leaf, value) in zip(fresh, outputs)],
                 sum(bytes_of, outputs; init = 0),
                 Assignment[entry.first for entry in assignments], results.layout,
-                Int[positions[leaf] for leaf in results.leaves])
+                Int[positions[leaf] for leaf in leaves], result_ties)
     return Recording(trace, plan, flat.objects, outputs, updates)
 end
 
@@ -138,6 +171,31 @@ function record_call(f, arguments::Tuple; options...)
         end
     end
     return record(f, arguments, AbstractFloat; options...)
+end
+
+"The static parts of a tree, and the types of its containers, which may be callable."
+function static_parts!(parts::Vector{Any}, layout::Layout)
+    layout.kind == LEAF || push!(parts, layout.kind == STATIC ? layout.data : layout.type)
+    for child in layout.children
+        static_parts!(parts, child)
+    end
+    return parts
+end
+
+holds_traced(tree) =
+    any(x -> x isa TracedNumber || x isa FritArray && !is_resident(x), leaves(tree))
+
+"Records a call whose program will run again, and gives a `Watch` of what else it may have read."
+function record_to_keep(call::Tuple; options...)
+    watch = Watch(static_parts!(Any[], flatten(call, Element).layout))
+    recording = record_call(apply, call; options...)
+    if has_drawn(watch)
+        close(recording)
+        throw(TraceError("numbers from `rand` would be constants, the same at every call; " *
+                         RANDOM_ADVICE))
+    end
+    # An inner function that assigns to a name of the enclosing one has used it as its own.
+    return recording, forget_changes!(holds_traced, watch)
 end
 
 "Gives the graph its results and updates, so that it can be compiled."
@@ -173,7 +231,7 @@ end
 
 function run_once(recording::Recording)
     try
-        return perform!(Call(recording.objects), recording.plan, recording)
+        return perform!(Call(recording), recording.plan, recording)
     finally
         close(recording)
     end

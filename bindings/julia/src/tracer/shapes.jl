@@ -46,13 +46,12 @@ function Base.PermutedDimsArray(x::FritArray, permutation)
     length(order) == ndims(x) && isperm(order) ||
         throw(ArgumentError("$permutation is no permutation of $(ndims(x)) dimensions"))
     write(_, value) = permuted(value, invperm(order))
-    return as_view(View(x, value -> permuted(value, order), write, false), size_of(x)[order])
+    view = View(x, value -> permuted(value, order), write, order == [2, 1])
+    return as_view(view, size_of(x)[order])
 end
 
 Base.permutedims(x::FritArray, permutation) = copy(PermutedDimsArray(x, permutation))
 Base.permutedims(x::FritMatrix) = permutedims(x, (2, 1))
-
-is_row(x) = x isa FritArray && contents(x).source isa View && contents(x).source.is_row
 
 function Base.transpose(x::FritVector)
     size = size_of(x)
@@ -60,7 +59,8 @@ function Base.transpose(x::FritVector)
     return as_view(view, [1; size])
 end
 
-Base.transpose(x::FritMatrix) = is_row(x) ? contents(x).source.parent : PermutedDimsArray(x, (2, 1))
+Base.transpose(x::FritMatrix) =
+    is_transpose(x) ? contents(x).source.parent : PermutedDimsArray(x, (2, 1))
 Base.adjoint(x::FritVecOrMat) = transpose(x)
 
 "The dimensions that `dims` names, leaving out those past the last."
@@ -104,7 +104,7 @@ end
 
 function common_values(pieces)
     T = mapreduce(element_type, promote_type, pieces)
-    return Value[as_type(T, piece) for piece in pieces]
+    return Value[exactly(T, piece) for piece in pieces]
 end
 
 @eager function joined(pieces::Vector{Any}, dim::Integer)

@@ -7,7 +7,8 @@ current_trace() = @something active_trace() throw(TraceError(STALE))
 
 function Trace(; cites_lines::Bool = false, freezes::Bool = false)
     graph = checked(@c frit_graph_new()::Ptr{Cvoid})
-    return Trace(graph, cites_lines, freezes, C_NULL, Any[], IdDict{Any,Binding}())
+    return Trace(graph, cites_lines, freezes, C_NULL, Any[], IdDict{Any,Binding}(), Value[],
+                 Pair{Binding,Value}[])
 end
 
 function Base.close(trace::Trace)
@@ -65,7 +66,7 @@ function inside(f, region::Ptr{Cvoid})
     trace = current_trace()
     outer, trace.region = trace.region, region
     try
-        return f()
+        return without_draws(f)
     catch
         @c frit_region_abandon(region::Ptr{Cvoid})::Cvoid
         rethrow()
@@ -123,9 +124,13 @@ function frozen(x::FritArray)
     return Binding(value, value, Ptr{Cvoid}(-1))
 end
 
-input(T::Type, size::Vector{Int}) = @op frit_input(graph()::Ptr{Cvoid}, T::DType, size::Shape)
+input(T::Type, size::Vector{Int}) =
+    noted_input(@op frit_input(graph()::Ptr{Cvoid}, T::DType, size::Shape))
+number_input(T::Type) = noted_input(@op frit_number_input(graph()::Ptr{Cvoid}, T::DType))
+noted_input(value::Value) = (push!(current_trace().inputs, value); value)
 
 function constant(x)
+    x isa AbstractArray && refuse_offsets(x)
     data = x isa Number ? Ref(x) : x isa Array ? x : collect(x)
     T = eltype(data)
     convert(DType, T)
@@ -166,8 +171,11 @@ function as_number(value::Value)
     return new_struct(TracedNumber{element_type(value)}, Any[value, current_trace()])
 end
 
-"A number if `model` is one, and otherwise an array."
-like(model, value::Value) = model isa Number ? as_number(value) : as_array(value)
+"A number or a transposed vector if `model` is one, and otherwise an array."
+function like(model, value::Value)
+    model isa Number && return as_number(value)
+    return is_row(model) ? transpose(as_array(reshaped(value, [length(model)]))) : as_array(value)
+end
 
 function as_view(view::View, size::Vector{Int})
     return new_array(array_type(eltype(view.parent), size), Contents(size, C_NULL, C_NULL, view))
@@ -184,8 +192,17 @@ function store!(x::FritArray, value::Value)
     target.region == current_trace().region || throw(TraceError(
         "a loop, a branch, a broadcast function or a saved function cannot change an array from " *
         "outside it; return the new array, or carry it from step to step"))
+    push!(current_trace().stores, target => target.value)
     target.value = value
     return x
+end
+
+"Takes back all but the first `count` changes of arrays."
+function undo_stores!(trace::Trace, count::Int)
+    while length(trace.stores) > count
+        target, value = pop!(trace.stores)
+        target.value = value
+    end
 end
 
 store!(::AbstractArray, ::Value) = throw(TraceError(STORE_ADVICE))

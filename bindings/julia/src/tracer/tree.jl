@@ -24,6 +24,7 @@ const BaseContainer = Union{
 
 is_closure(x) = x isa Function && startswith(String(nameof(typeof(x))), '#')
 is_opaque(x) = Base.moduleroot(parentmodule(typeof(x))) in (Base, Core) || is_closure(x)
+is_opaque(::AbstractRNG) = true
 
 function kind_of(x, numbers::Type)
     x isa TracedNumber && return LEAF
@@ -68,28 +69,28 @@ end
 
 """
 Takes a tree apart. Plain numbers of the type `numbers` are leaves where a traced number could
-stand in for them, and other numbers are static. An object that is in `whole` is a leaf.
+stand in for them, or with `in_any_field` everywhere. Other numbers are static. An object that is in
+`whole` is a leaf.
 """
-function flatten(tree, numbers::Type, whole = ())
+function flatten(tree, numbers::Type; whole = (), in_any_field::Bool = false)
     leaves, objects = Any[], Any[]
-    return Flat(flatten!(leaves, objects, tree, numbers, whole, 0), leaves, objects)
-end
-
-function flatten!(leaves::Vector{Any}, objects::Vector{Any}, x, numbers::Type, whole, depth::Int)
-    depth < MAX_DEPTH ||
-        throw(ArgumentError("a $(typeof(x)) contains itself, or is nested over $MAX_DEPTH deep"))
-    kind = x in whole ? LEAF : kind_of(x, numbers)
-    kind == STATIC && return Layout(kind, x; data = x)
-    (kind == LEAF || ismutable(x)) && push!(objects, x)
-    size = x isa AbstractArray ? size_of(x) : Int[]
-    kind == LEAF && return (push!(leaves, x); Layout(kind, x; size))
-    layouts = Layout[]
-    for (i, child) in enumerate(children(kind, x))
-        wanted = kind != FIELDS || is_open(typeof(x), i, child) ? numbers : Union{}
-        push!(layouts, flatten!(leaves, objects, child, wanted, whole, depth + 1))
+    function layout_of(x, numbers::Type, depth::Int)
+        depth < MAX_DEPTH || throw(ArgumentError(
+            "a $(typeof(x)) contains itself, or is nested over $MAX_DEPTH deep"))
+        kind = x in whole ? LEAF : kind_of(x, numbers)
+        kind == STATIC && return Layout(kind, x; data = x)
+        (kind == LEAF || ismutable(x)) && push!(objects, x)
+        size = x isa AbstractArray ? size_of(x) : Int[]
+        kind == LEAF && return (push!(leaves, x); Layout(kind, x; data = is_row(x), size))
+        layouts = Layout[]
+        for (i, child) in enumerate(children(kind, x))
+            is_wanted = in_any_field || kind != FIELDS || is_open(typeof(x), i, child)
+            push!(layouts, layout_of(child, is_wanted ? numbers : Union{}, depth + 1))
+        end
+        data = kind == ENTRIES ? collect(Any, keys(x)) : nothing
+        return Layout(kind, x; data, size, children = layouts)
     end
-    data = kind == ENTRIES ? collect(Any, keys(x)) : nothing
-    return Layout(kind, x; data, size, children = layouts)
+    return Flat(layout_of(tree, numbers, 0), leaves, objects)
 end
 
 "The key or the name of a container's child."
@@ -121,15 +122,30 @@ end
     Frit.fmap(f, x, others...)
 
 `x` with `f(a, bs...)` in place of each array `a`, where `bs` are at the same place in `others`.
+Tied arrays stay tied. `f` is called once for them, unless `others` differ between their places, as
+a gradient does; it must then change `a` in place, or give no array.
 """
 function fmap(f, x, others...)
     flat = flatten(x, Union{})
-    columns = [aligned(flat.layout, other) for other in others]
-    leaves = Any[f(leaf, (c[i] for c in columns)...) for (i, leaf) in enumerate(flat.leaves)]
+    columns = Vector{Any}[flat.leaves, (aligned(flat.layout, other) for other in others)...]
+    ties = Dict{Int,Tie}(tie.place => tie for tie in ties_among(flat.leaves))
+    at(i) = f((column[i] for column in columns)...)
+    leaves = Any[haskey(ties, i) ? nothing : at(i) for i in eachindex(flat.leaves)]
+    for (i, tie) in ties
+        is_array = leaves[tie.source] isa AbstractArray
+        if all(column -> holds(tie, column), columns) && (is_array || !tie.is_transposed)
+            tie!(leaves, [tie])
+        else
+            leaves[i] = at(i)
+            !is_array || holds(tie, leaves) || throw(ArgumentError(
+                "fmap would make two arrays of one that is at two places in a $(typeof(x)); " *
+                "change it in place, or use `Frit.update!`, which adds up its gradients"))
+        end
+    end
     return unflatten(flat.layout, leaves)
 end
 
-"The arrays in `x`, in order."
+"The array at each place in `x`, in order."
 leaves(x) = flatten(x, Union{}).leaves
 
 "`type`, with its parameters changed so that it can have these fields."
