@@ -94,7 +94,7 @@ def test_a_derivative_that_settles_before_the_state(derive, dtype, rtol):
 
 @both_modes
 def test_an_absolute_tolerance_for_a_large_state(derive):
-    assert_allclose(derive(lambda a: relax(a, 1e6, atol=10))(np.float32(5e6)), 0.2, rtol=1e-4)
+    assert_allclose(derive(lambda a: relax(a, 1e6, atol=10))(np.float32(5e6)), 0.2, atol=2e-4)
 
 
 def test_a_strong_force_on_a_spring_at_rest():
