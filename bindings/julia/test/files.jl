@@ -56,4 +56,10 @@ end
     entry = Libc.Libdl.dlsym(Libc.Libdl.dlopen(path), :scores)
     @test 0 == @ccall $entry(x::Ptr{Float32}, 2::Cdouble, y::Ptr{Float32}, C_NULL::Ptr{Cvoid})::Cint
     @test agrees(y, 2model(x))
+
+    path, tiny = joinpath(folder, "flushing.so"), [2f0^-100]
+    Frit.export_library(path, x -> x .* 2f0^-40, tiny; name = "shrink", flush_subnormals = true)
+    entry = Libc.Libdl.dlsym(Libc.Libdl.dlopen(path), :shrink)
+    @test 0 == @ccall $entry(tiny::Ptr{Float32}, y::Ptr{Float32}, C_NULL::Ptr{Cvoid})::Cint
+    @test y[1] == 0
 end

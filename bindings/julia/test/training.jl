@@ -129,6 +129,10 @@ end
         @test model.p ≈ descended(change(), [3.0, -4])
     end
 
+    path = tempname()
+    Frit.save(path, (rule = Frit.Descent(0.25),))
+    @test Frit.load(path, Frit.setup(Frit.Descent(), blank)).rule.eta == 0.25
+
     state, io = Frit.setup(Frit.Momentum(0.1), blank), IOBuffer()
     pop!(state.arrays)
     state.arrays[1] .= 2

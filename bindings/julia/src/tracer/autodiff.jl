@@ -55,9 +55,8 @@ setting that the function branches on, so if that fails they are constants and h
 """
 function differentiate(f, arguments::Tuple)
     flat = flatten(arguments, AbstractFloat; in_any_field = true)
-    open_names = Set{String}(part_names(flatten(arguments, AbstractFloat).layout))
-    gaps = Any[nothing for _ in flat.leaves]
-    length(open_names) == length(gaps) && return differentiate(f, flat, gaps)
+    open, gaps = flatten(arguments, AbstractFloat), Any[nothing for _ in flat.leaves]
+    length(open.leaves) == length(gaps) && return differentiate(f, flat, gaps)
     trace = current_trace()
     stores = length(trace.stores)
     try
@@ -66,6 +65,7 @@ function differentiate(f, arguments::Tuple)
         error isa InterruptException && rethrow()
         undo_stores!(trace, stores)
         gap = NoGradient(first(split(sprint(showerror, explained(error)), '\n')))
+        open_names = Set{String}(part_names(open.layout))
         gaps = Any[name in open_names ? nothing : gap for name in part_names(flat.layout)]
     end
     return differentiate(f, flat, gaps)
