@@ -336,6 +336,19 @@ w = np.ones(100_001)
 def scaled(x, w): return x * w[:3] / w.sum()
 def f(x): return scaled(x, w)
 --
+w[777] = 1000
+
+ws = [np.ones(100_001)]
+def f(x):
+    for w in ws: x = x * w[:3] / w.max()
+    return x
+--
+ws[0][777] = 2
+
+w = np.ones(100_001)
+def weights(): return w
+def f(x): return x * weights()[:3] / weights().sum()
+--
 w *= np.arange(w.size)
 
 w = np.ones((3, 200_000))[:, ::2]
@@ -569,10 +582,13 @@ def test_a_large_array_is_read_in_place(order: Any) -> None:
     table = np.ones((200, 200), np.float32, order)
     part = (slice(1, 3),) if order == "C" else (slice(None), slice(1, 3))
 
+    def row(rows: Any) -> Any:
+        return frit.asarray(rows)[rows.ndim - 1]
+
     @frit.compile(recompile="error")
     def f(x: Any) -> Any:
         looped = frit.fori_loop(0, 2, lambda _, y: y + x @ table.T, x)
-        return looped + frit.asarray(table)[1] + frit.sum(table[part])
+        return looped + row(table) + frit.sum(table[part])
 
     x = np.arange(200, dtype=np.float32)
     for value in (1, 2, 3):

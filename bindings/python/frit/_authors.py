@@ -24,8 +24,8 @@ def _package(module_name: object) -> str:
 
 
 @functools.cache
-def _is_fixed(name: str | None, file: str | None) -> bool:
-    is_beside_python = file is None or file.startswith(_STANDARD_FOLDER)
+def _is_fixed(name: object, file: object) -> bool:
+    is_beside_python = file is None or str(file).startswith(_STANDARD_FOLDER)
     is_standard = _package(name) in sys.stdlib_module_names and is_beside_python
     return is_standard or _package(name) in ("frit", "numpy")
 

@@ -9,10 +9,12 @@ import array
 import contextlib
 import copy
 import dataclasses
+import itertools
 import sys
 import traceback
 import weakref
 from collections.abc import Callable, Hashable
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from frit import _authors, _core, _views
 from frit._core import ops
 from frit._foreign import plain_array
 from frit._guards import Guard, Kind, unchanged
+from frit._mentions import reads_of_local
 from frit._types import Array, is_array
 
 Host = np.ndarray[Any, Any]
@@ -68,9 +71,11 @@ def _contents_guard(host: Host, name: str) -> Guard:
     return Guard(Kind.MEMORY, host, byte_bounds(host)[0], dense[0].tobytes(), name)
 
 
-def _call_site() -> Hashable:
+def _traced_frames() -> list[FrameType]:
+    """The user's, from the innermost out to the compiled function."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    return tuple((f.f_code, f.f_lasti) for f in frames if not _authors.is_fixed(f.f_globals))
+    inside = itertools.takewhile(lambda f: f.f_globals.get("__name__") != "frit._recording", frames)
+    return [frame for frame in inside if not _authors.is_fixed(frame.f_globals)]
 
 
 @dataclasses.dataclass
@@ -79,6 +84,18 @@ class _Large:
     name: str
     mentions: int = 0
     sites: set[Hashable] = dataclasses.field(default_factory=set)  # where an op took it in place
+    # For each local variable that held it then, the reads beyond the one that a mention stands for.
+    more_reads: dict[Hashable, int] = dataclasses.field(default_factory=dict)
+
+    def note_site(self) -> None:
+        frames = _traced_frames()
+        self.sites.add(tuple((frame.f_code, frame.f_lasti) for frame in frames))
+        for frame in frames:
+            code = frame.f_code
+            for name, value in frame.f_locals.items():
+                is_own = isinstance(value, np.ndarray) and name not in code.co_freevars
+                if is_own and self.holds(value):
+                    self.more_reads[code, name] = max(reads_of_local(code, name) - 1, 0)
 
     def holds(self, view: Host) -> bool:
         (low, high), (start, end) = byte_bounds(self.host), byte_bounds(view)
@@ -86,9 +103,9 @@ class _Large:
         return is_usable and low <= start < end <= high and _dense(self.host) is not None
 
     def guard(self, was_evaluated: bool) -> Guard:
-        """A mention that no op accounts for may be NumPy's own work on it, which was not traced.
-        The samples are for such work in a function that it was handed to."""
-        if was_evaluated or len(self.sites) < self.mentions:
+        """A read that no op accounts for may be NumPy's own work on it, which was not traced.
+        The samples are for such work that the count misses."""
+        if was_evaluated or len(self.sites) < self.mentions + sum(self.more_reads.values()):
             return _contents_guard(self.host, self.name)
         samples = self.host.ravel("K")[:: self.host.size // _SAMPLES | 1]
         return unchanged(samples, np.ndarray.tobytes, self.name)
@@ -153,7 +170,7 @@ class Memory:
             large for large in self._large.values() if view is not None and large.holds(view)
         ]
         if trace and view is not None and holders and _core.to_array(0.0).device == "cpu":
-            min(holders, key=lambda large: large.host.nbytes).sites.add(_call_site())
+            min(holders, key=lambda large: large.host.nbytes).note_site()
             return self._input(trace, view)
         if type(operand).__weakrefoffset__:
             viewed = [_root(operand)] if isinstance(operand, np.ndarray) else []

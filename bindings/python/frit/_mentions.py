@@ -7,6 +7,7 @@ ends a mention early, as a use of the whole value, so an unknown one makes frit 
 import dis
 import enum
 import functools
+import itertools
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
@@ -48,6 +49,9 @@ class Mention(NamedTuple):
 
 ANY_ATTRIBUTE = Step("__dict__")
 """What code mentions that can read an attribute without naming it."""
+
+METADATA = frozenset(["device", "dtype", "itemsize", "nbytes", "ndim", "shape", "size"])
+"""The attributes of an array that do not depend on its contents."""
 
 _ANYTHING = Mention(Root.UNKNOWN, "", (ANY_ATTRIBUTE,))
 
@@ -209,6 +213,22 @@ class _Reader:
                 steps, end = self._steps(end)
                 yield self._mention(start, end, root, steps)
             start = end
+
+
+@functools.lru_cache(maxsize=1024)
+def reads_of_local(function: CodeType, name: str) -> int:
+    """How many places may read the contents of the array that a local variable holds."""
+    count = 0
+    for code in nested_codes(function):
+        for load, after in itertools.pairwise(_instructions(code)):
+            if "LOAD_FAST" in load.name or load.name == "LOAD_DEREF":
+                *others, last = (
+                    load.argument if isinstance(load.argument, tuple) else [load.argument]
+                )
+                is_metadata = after.name == "LOAD_ATTR" and after.argument in METADATA
+                count += last == name and not is_metadata
+                count += name in others and load.name.startswith("LOAD")
+    return count
 
 
 def compared_with_bools(code: CodeType) -> Iterator[Any]:

@@ -25,7 +25,7 @@ from frit._captures import Memory
 from frit._containers import static_key
 from frit._entries import Entries
 from frit._guards import MISSING, PLAIN, Guard, Kind, unchanged
-from frit._mentions import ANY_ATTRIBUTE, Mention, Root, Step, Use, mentions, nested_codes
+from frit._mentions import ANY_ATTRIBUTE, METADATA, Mention, Root, Step, Use, mentions, nested_codes
 from frit._objects import Identity
 from frit._reflection import (
     asked,
@@ -42,7 +42,6 @@ _is_running = contextvars.ContextVar("is_running", default=False)
 
 _COLLECTIONS = (list, dict, set, collections.deque)
 _WRITERS = frozenset(["add", "append", "appendleft", "clear", "extend", "insert", "update"])
-_METADATA = frozenset(["device", "dtype", "itemsize", "nbytes", "ndim", "shape", "size"])
 _CONSTRUCTORS = frozenset(["__init__", "__new__", "__post_init__"])
 _BOOKKEEPING = frozenset([
     "__annotate__", "__annotate_func__", "__del__", "__eq__", "__getstate__", "__hash__",
@@ -289,7 +288,7 @@ class Survey:
             return self._all_attributes(owner, name)
         if isinstance(owner, types.ModuleType):
             return self._member_of_module(owner, full_name, key)
-        if key in _METADATA and hasattr(type(owner), "__dlpack__"):
+        if key in METADATA and hasattr(type(owner), "__dlpack__"):
             return _UNKNOWN
         own = {} if isinstance(owner, type) else own_attributes(owner)
         member = next((vars(cls)[key] for cls in classes_of(owner) if key in vars(cls)), MISSING)
