@@ -5,7 +5,6 @@ import collections
 import cProfile
 import dataclasses
 import functools
-import gc
 import random
 import sys
 import threading
@@ -564,7 +563,6 @@ def test_a_replaced_array_is_let_go() -> None:
     old = weakref.ref(w)
     w = np.zeros(100_000)
     assert not f(X).any()
-    gc.collect()
     assert old() is None
 
 
@@ -727,13 +725,14 @@ class Dense:
         self.activation = activation
         self.repeats = 2
         self.name = "dense"
+        self.ranks = {1}
         self.history: list[float] = []
         self.owner: Any = self
 
     def apply(self, x: Any) -> Any:
         for _ in range(self.owner.repeats):
             x = x * self.w
-        return self.activation(x) if self.training else x
+        return self.activation(x) if self.training and x.ndim in self.ranks else x
 
 
 def test_an_object_s_arrays_are_inputs() -> None:

@@ -103,7 +103,7 @@ class Identity:
 def constant_key(attribute: Any) -> Hashable:
     """As static_key, but what is not hashable counts by its identity."""
     try:
-        key = static_key(attribute)
+        key = static_key(frozenset(attribute) if type(attribute) is set else attribute)
         hash(key)
     except TypeError:
         return Identity(attribute)

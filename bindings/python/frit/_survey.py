@@ -82,7 +82,8 @@ class Survey:
         """The places whose values may decide a result, as that of a mere counter does not."""
         self.written: dict[Hashable, Guard] = {}
         """What places held before the function could assign to them, in case it reads them too."""
-        self.memory = Memory(self._add)
+        # A cycle would keep the copies of large arrays until the next collection.
+        self.memory = Memory(functools.partial(Survey._add, weakref.proxy(self)))
         self.generators = _generators.Generators()
         self.attributes: set[str] = set()
         """All that the code takes of unknown values."""
