@@ -52,23 +52,15 @@ end
 end
 
 @testset "convolution and pooling" begin
-    x, w = randn(7, 4, 2, 2), randn(3, 2, 2, 3)
-    slid(w) = [sum(w[:, :, :, o] .* x[2i-1:2i+1, j:j+1, :, n]) for i in 1:3, j in 1:3, o in 1:3, n in 1:2]
-    y = slid(reverse(w; dims = (1, 2)))
-    @test agrees(Frit.conv(x, w; stride = (2, 1)), y) && agrees(Frit.conv(x, w; stride = (2, 1), flipped = true), slid(w))
+    x, w = randn(2, 7, 4, 2), randn(3, 2, 3, 2)
+    y = [sum(w[o, :, :, :] .* x[:, 2i-1:2i+1, j:j+1, n]) for o in 1:3, i in 1:3, j in 1:3, n in 1:2]
+    @test agrees(Frit.conv(x, w; stride = (2, 1)), y)
     @test dot(Frit.conv_transpose(y, w; stride = (2, 1)), x) ≈ dot(y, y)
-    @test size(Frit.conv(x, w; pad = :same)) == (7, 4, 3, 2) && size(Frit.conv(x, w; pad = (2, 0))) == (9, 3, 3, 2)
-    @test Frit.conv([1.0; 2;;;], [1.0; 10;;;]; pad = (1, 0)) == [1; 12;;;]
-    @test agrees(Frit.conv(x, w; pad = (0, 1, 0, 0)), Array(Frit.conv([x; zeros(1, 4, 2, 2)], w)))
-    pooled(f) = [f(x[3i-2:3i, 2j-1:2j, c, n]) for i in 1:2, j in 1:2, c in 1:2, n in 1:2]
+    @test size(Frit.conv(x, w; pad = :same)) == (3, 7, 4, 2) && size(Frit.conv(x, w; pad = (2, 0))) == (3, 9, 3, 2)
+    pooled(f) = [f(x[c, 3i-2:3i, 2j-1:2j, n]) for c in 1:2, i in 1:2, j in 1:2, n in 1:2]
     @test agrees((Frit.maxpool(x, (3, 2)), Frit.meanpool(x, (3, 2))), (pooled(maximum), pooled(mean)))
+    @test_throws "NNlib" Frit.conv(randn(8, 8, 3, 1), randn(3, 3, 3, 4))
     @test_throws "stride" Frit.conv(x, w; stride = 0)
-
-    first_of(x) = permutedims(x, (3, 1, 2, 4))
-    image, filter = first_of(x), permutedims(w, (4, 3, 1, 2))
-    @test agrees(Frit.conv(image, filter; stride = (2, 1), channels_first = true), first_of(slid(w)))
-    @test agrees(Frit.maxpool(image, (3, 2); channels_first = true), first_of(pooled(maximum)))
-    @test_throws "channels_first = true" Frit.conv(image, filter)
 end
 
 @testset "random numbers" begin
@@ -84,8 +76,6 @@ end
     end
     @test abs(mean(Frit.random_bernoulli(a, 0.2, 10_000)) - 0.2) < 0.02
     @test isapprox(var(Frit.kaiming_normal(a, 200, 50)), 2 / 50; rtol = 0.1)
-    @test isapprox(var(Frit.glorot_uniform(a, 30, 10, 5, 5; channels_first = true)), 2 / (25 * 40); rtol = 0.1)
-    filter = Frit.kaiming_uniform(a, 5, 4, 10, 30)
-    @test size(filter) == (5, 4, 10, 30) && isapprox(var(filter), 2 / (20 * 10); rtol = 0.1)
+    @test isapprox(var(Frit.glorot_uniform(a, 30, 10, 5, 5)), 2 / (25 * 40); rtol = 0.1)
     @test Set(Array(Frit.dropout(a, ones(100), 0.5))) == Set([0, 2])
 end

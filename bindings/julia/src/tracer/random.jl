@@ -56,16 +56,12 @@ end
 "The values of `frit_fan` and `frit_distribution`."
 const FANS, DISTRIBUTIONS = (:in, :out, :average), (:truncated_normal, :normal, :uniform)
 
-"The library takes a weight as `(out, in, taps...)`, reversed."
-@eager function variance_scaling(key, T::Type, size::Tuple, scale, fan, distribution,
-                                 channels_first::Bool)
+"A weight is `(out, in)` or, as for `conv`, `(out, in, taps...)`: the library's default, reversed."
+@eager function variance_scaling(key, T::Type, size::Tuple, scale, fan, distribution)
     code(name, names) = findfirst(==(name), names) - 1
-    rank = length(size)
-    order = channels_first || rank < 3 ? collect(1:rank) : filter_order(rank)
-    value = @op frit_variance_scaling(
-        key::Value, T::DType, integers(size)[order]::Shape, scale::Cdouble, code(fan, FANS)::Cint,
-        code(distribution, DISTRIBUTIONS)::Cint, C_NULL::Ptr{Cvoid})
-    return as_array(permuted(value, invperm(order)))
+    return as_array(@op frit_variance_scaling(
+        key::Value, T::DType, size::Shape, scale::Cdouble, code(fan, FANS)::Cint,
+        code(distribution, DISTRIBUTIONS)::Cint, C_NULL::Ptr{Cvoid}))
 end
 
 for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)),
@@ -74,14 +70,12 @@ for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)),
     name = Symbol(f, :_, distribution)
     @eval begin
         """
-            Frit.$($(QuoteNode(name)))(key, T = Float32, size...; channels_first = false)
+            Frit.$($(QuoteNode(name)))(key, T = Float32, out, in, taps...)
 
-        Initial weights of variance $($scale) / fan $($(QuoteNode(fan))). The size is `(out, in)`,
-        or that of a filter for [`conv`](@ref).
+        Initial weights of variance $($scale) / fan $($(QuoteNode(fan))).
         """
-        $name(key::AbstractVector, T::Type, size::Integer...; channels_first::Bool = false) =
-            variance_scaling(key, T, size, $scale, $(QuoteNode(fan)), $(QuoteNode(distribution)),
-                             channels_first)
+        $name(key::AbstractVector, T::Type, size::Integer...) =
+            variance_scaling(key, T, size, $scale, $(QuoteNode(fan)), $(QuoteNode(distribution)))
     end
 end
 
