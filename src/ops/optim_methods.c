@@ -48,7 +48,7 @@ static Node *moving_mean_square(Node *decay, Node *average, Node *sample) {
     Node *least_share = build_like(decay, least_normal(frit_value_dtype(sample)));
     Node *least = build_unary(OP_SQRT, divide(least_share, complement(decay)));
     sample = zero_below(sample, spread_like(least, sample));
-    return zero_if_decayed(moving_average(decay, average, square(sample)));
+    return moving_average(decay, average, square(sample));
 }
 
 /* The root of a mean square. Its slope at 0 is taken as 0, like that of an absolute value. The
@@ -119,11 +119,11 @@ frit_optimizer *frit_nesterov(frit_value *learning_rate, frit_value *momentum) {
 
 /* ---- Adam ---- */
 
-/* 1 - beta^taken. The power stops falling at about exp(-44), which is too small to tell from 0
- * here, and far from underflow. */
+/* 1 - beta^taken. This form is cheaper than the power, and does not underflow in a long run, but
+ * its derivative is NaN where beta is 0. */
 static Node *bias_correction(Node *beta, Node *taken) {
-    Node *enough = build_unary(OP_STOP_GRADIENT, divide(build_like(beta, 44), complement(beta)));
-    return complement(build_binary(OP_POW, beta, build_binary(OP_MIN, taken, enough)));
+    Node *value = negate(build_unary(OP_EXPM1, multiply(taken, build_unary(OP_LOG, beta))));
+    return differentiated_as(value, negate(build_binary(OP_POW, beta, taken)));
 }
 
 /* What applies to parameter `i`, of a value that is one for all or has an element for each. */
@@ -147,11 +147,12 @@ static void step_adam(Node *const *settings, const Step *step) {
     Node **first = step->state + 1;
     Node **second = first + step->count;
     for (int i = 0; i < step->count; i++) {
-        first[i] = zero_if_spent(moving_average(beta1, first[i], step->updates[i]),
-                                 of_parameter(margin, i));
-        second[i] = moving_mean_square(beta2, second[i], step->updates[i]);
-        Node *norm = add(root(second[i]), spread_like(of_parameter(epsilon, i), second[i]));
-        step->updates[i] = divide(times(of_parameter(rate, i), first[i]), norm);
+        Node *mean = moving_average(beta1, first[i], step->updates[i]);
+        Node *mean_square = moving_mean_square(beta2, second[i], step->updates[i]);
+        Node *norm = add(root(mean_square), spread_like(of_parameter(epsilon, i), mean));
+        step->updates[i] = divide(times(of_parameter(rate, i), mean), norm);
+        first[i] = zero_if_spent(mean, of_parameter(margin, i));
+        second[i] = zero_if_decayed(mean_square);
     }
 }
 
@@ -189,10 +190,12 @@ frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1, frit_va
 static void divide_by_root_mean_square(Node *const *settings, bool adds_outside, const Step *step) {
     Node **squares = step->state;
     for (int i = 0; i < step->count; i++) {
-        squares[i] = moving_mean_square(settings[1], squares[i], step->updates[i]);
-        Node *epsilon = spread_like(settings[2], squares[i]);
-        Node *norm = adds_outside ? add(root(squares[i]), epsilon) : root(add(squares[i], epsilon));
+        Node *mean_square = moving_mean_square(settings[1], squares[i], step->updates[i]);
+        Node *epsilon = spread_like(settings[2], mean_square);
+        Node *norm =
+            adds_outside ? add(root(mean_square), epsilon) : root(add(mean_square, epsilon));
         step->updates[i] = divide(step->updates[i], norm);
+        squares[i] = zero_if_decayed(mean_square);
     }
 }
 
