@@ -5,6 +5,7 @@
 
 /* An epilogue dearer than this is not repeated for each register, but loops over a copy of them. */
 enum { LARGEST_UNROLLED_EPILOGUE = 8 };
+enum { LEAST_PAIRED_EPILOGUE = 32 };
 enum { LONGEST_UNROLLED_RUN = 4 };
 
 static int columns_in_register(const Dot *dot) {
@@ -173,6 +174,13 @@ static void prefetch_epilogue(Dot *dot) {
     }
 }
 
+/* A long epilogue, such as a tanh with its slope or a step of Adam, waits on its own results unless
+ * two registers go through it side by side. */
+static int epilogue_lanes(const Dot *dot) {
+    bool is_long = kernel_cost(dot->l->kernel, PART_OUTER) >= LEAST_PAIRED_EPILOGUE;
+    return (int)min64(MAX_LANES, (int64_t)dot->plan.lanes * (is_long ? 2 : 1));
+}
+
 /* The outer part is a loop over a copy of the sums. */
 static void deliver_from_copy(Dot *dot, Inst *const *sums) {
     Function *f = dot->f;
@@ -185,7 +193,7 @@ static void deliver_from_copy(Dot *dot, Inst *const *sums) {
                    sums[i]);
     Span across = whole_span(f, dot->column_panel.width);
     for (Strips row = strips_of(f, whole_span(f, dot->row_panel.width), 1); next_strip(&row);) {
-        for (Strips vector = strips_of(f, across, plan->lanes); next_strip(&vector);) {
+        for (Strips vector = strips_of(f, across, epilogue_lanes(dot)); next_strip(&vector);) {
             Inst *columns = index_add(f, vector.at, index_lanes(f, vector.width));
             Inst *index = index_scale_add(f, row.at, pitch, columns);
             move_in_tile(dot, row.at, columns);
