@@ -51,7 +51,7 @@ frit_options *request_options(const Request *request) {
     frit_options *options = frit_options_new();
     if (require(options && !frit_options_set_target(options, request->target) &&
                 !frit_options_set_threads(options, request->threads) &&
-                !frit_options_set_flush_subnormals(options, request->flush_subnormals)))
+                !frit_options_set_keep_subnormals(options, !request->flush_subnormals)))
         return options;
     frit_options_free(options);
     return NULL;

@@ -23,9 +23,8 @@ FRIT_API frit_status frit_options_set_threads(frit_options *options, int threads
 FRIT_API frit_status frit_options_set_target(frit_options *options, const char *target);
 
 /* Subnormal floats are kept by default, whatever the mode of the calling thread. A program that
- * flushes them takes them as zero in arithmetic on a CPU, where they can be slow. A GPU always
- * keeps them. The second call is the first with the opposite sense. */
-FRIT_API frit_status frit_options_set_flush_subnormals(frit_options *options, bool flush);
+ * does not keep them flushes them: arithmetic on a CPU, where they can be slow, takes them as zero.
+ * A GPU always keeps them. */
 FRIT_API frit_status frit_options_set_keep_subnormals(frit_options *options, bool keep);
 
 /* Whether the program keeps its source, for frit_program_source. By default it does not. */

@@ -65,15 +65,11 @@ frit_status frit_options_set_target(frit_options *options, const char *target) {
     return FRIT_OK;
 }
 
-frit_status frit_options_set_flush_subnormals(frit_options *options, bool flush) {
+frit_status frit_options_set_keep_subnormals(frit_options *options, bool keep) {
     if (!options)
         return no_options();
-    options->flush_subnormals = flush;
+    options->flush_subnormals = !keep;
     return FRIT_OK;
-}
-
-frit_status frit_options_set_keep_subnormals(frit_options *options, bool keep) {
-    return frit_options_set_flush_subnormals(options, !keep);
 }
 
 frit_status frit_options_set_keep_source(frit_options *options, bool keep) {

@@ -27,7 +27,7 @@ Test(compile, bad_options_are_named) {
     expect_error("threads");
     cr_expect_neq(frit_options_set_target(options, "cpu:z80"), FRIT_OK);
     expect_error("cpu:z80");
-    cr_expect_eq(frit_options_set_flush_subnormals(NULL, true), FRIT_ERROR_VALUE);
+    cr_expect_eq(frit_options_set_keep_subnormals(NULL, false), FRIT_ERROR_VALUE);
     frit_options_free(options);
 }
 

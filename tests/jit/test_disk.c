@@ -114,7 +114,7 @@ Test(disk, a_later_process_finds_the_code) {
 Test(disk, constants_options_and_targets_have_entries_of_their_own) {
     cr_expect(scale(3) == COMPILER && scale(5) == COMPILER && scale(-3) == COMPILER);
     frit_options *options = frit_options_new();
-    frit_options_set_flush_subnormals(options, true);
+    frit_options_set_keep_subnormals(options, false);
     cr_expect_eq(run_and_free(compile_scaling(3, options), 3), COMPILER);
     const char *targets[] = {"cpu:x86-64-v2", "cpu:x86-64-v3", "cpu:aarch64"};
     for (int i = 0; i < 6; i++) {

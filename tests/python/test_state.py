@@ -700,6 +700,29 @@ def test_drawing_from_the_host_is_refused(case: str) -> None:
             f(X)
 
 
+REPEATERS = {
+    "scan": lambda f: frit.scan(lambda x, _: (f(x), None), X, length=2)[0],
+    "fori_loop": lambda f: frit.fori_loop(0, 2, lambda _, x: f(x), X),
+    "while_loop": lambda f: frit.while_loop(lambda x: x[0] < 2, f, X),
+    "vmap": lambda f: frit.vmap(f)(X),
+    "ode.solve": lambda f: frit.ode.solve(lambda u, t, args: f(u), X, [0.0, 1.0])[1],
+    "grad of a loop": lambda f: frit.grad(lambda x: frit.fori_loop(0, 2, lambda _, x: f(x), x))(
+        1.0
+    ),
+}
+
+
+@pytest.mark.parametrize("repeat", REPEATERS.values(), ids=REPEATERS)
+def test_one_draw_does_not_stand_for_many(repeat: Any) -> None:
+    rng = np.random.default_rng(0)
+    for noisy in (lambda x: x + np.random.rand(), lambda x: x + rng.random()):
+        with pytest.raises(frit.TracerError, match=r"frit\.random"):
+            repeat(noisy)
+    fixed = np.random.default_rng(0).random()
+    seeded = repeat(lambda x: x + np.random.default_rng(0).random())
+    assert_array_equal(seeded, repeat(lambda x: x + fixed))
+
+
 def test_another_thread_may_draw_meanwhile() -> None:
     asked, drawn = threading.Event(), threading.Event()
     loader = threading.Thread(target=lambda: (asked.wait(), np.random.rand(), drawn.set()))

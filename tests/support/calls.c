@@ -36,7 +36,7 @@ frit_options *test_options(void) {
 frit_program *test_compile(const frit_graph *graph, int threads, bool flush_subnormals) {
     frit_options *options = test_options();
     cr_assert_eq(frit_options_set_threads(options, threads), FRIT_OK);
-    cr_assert_eq(frit_options_set_flush_subnormals(options, flush_subnormals), FRIT_OK);
+    cr_assert_eq(frit_options_set_keep_subnormals(options, !flush_subnormals), FRIT_OK);
     frit_program *program = frit_compile(graph, options);
     frit_options_free(options);
     cr_assert(program && VEC_PUSH(test_arena(), programs, program), "%s", frit_last_error());

@@ -41,7 +41,7 @@ static frit_options *options_for(const Trace *trace, const char *target) {
         target = is_gpu(trace->device) ? trace->device : "cpu";
     frit_options *options = frit_options_new();
     if (options && !frit_options_set_target(options, target) &&
-        !frit_options_set_flush_subnormals(options, trace->flush_subnormals))
+        !frit_options_set_keep_subnormals(options, !trace->flush_subnormals))
         return options;
     frit_options_free(options);
     return raise_failure();

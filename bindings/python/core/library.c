@@ -18,7 +18,7 @@ static PyObject *library_construct(PyTypeObject *type, PyObject *args,
     frit_options *options = self ? frit_options_new() : NULL;
     if (options && !frit_options_set_target(options, target) &&
         !frit_options_set_threads(options, threads) &&
-        !frit_options_set_flush_subnormals(options, flush_subnormals))
+        !frit_options_set_keep_subnormals(options, !flush_subnormals))
         self->library = frit_library_new(options);
     frit_options_free(options);
     if (self && !self->library) {

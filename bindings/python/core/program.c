@@ -26,7 +26,7 @@ static frit_program *compile_graph(const Trace *trace, const char *target, bool 
     frit_program *program = NULL;
     if (options && !(target && frit_options_set_target(options, target)) &&
         !frit_options_set_keep_source(options, keep_source) &&
-        !frit_options_set_flush_subnormals(options, trace->flush_subnormals))
+        !frit_options_set_keep_subnormals(options, !trace->flush_subnormals))
         program = frit_compile(trace->graph, options);
     frit_options_free(options);
     return program;

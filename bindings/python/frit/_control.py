@@ -16,6 +16,7 @@ import numpy as np
 from frit import _core, tree
 from frit._autodiff import in_trace
 from frit._core import fail, ops
+from frit._survey import without_host_draws
 from frit._types import Array, is_array
 
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2}
@@ -249,7 +250,8 @@ def scan(
     # With no step to run, only a trace can tell what ys holds.
     if _core.compile_disabled() and (plain := loop()).length > 0:
         return plain.run()
-    result: tuple[Any, Any] = in_trace("scan", lambda: loop().trace())
+    with without_host_draws("scan", f):
+        result: tuple[Any, Any] = in_trace("scan", lambda: loop().trace())
     return result
 
 
@@ -284,7 +286,8 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_
 
         return carry.trace(lambda first: ops.for_loop(body, first, *bounds))[0]
 
-    return in_trace("fori_loop", work)
+    with without_host_draws("fori_loop", body_fun):
+        return in_trace("fori_loop", work)
 
 
 def while_loop(
@@ -318,7 +321,8 @@ def while_loop(
         )[0]
 
     if not _core.compile_disabled():
-        return in_trace("while_loop", lambda: work(init_val, limit))
+        with without_host_draws("while_loop", cond_fun, body_fun):
+            return in_trace("while_loop", lambda: work(init_val, limit))
     carry = _Carry("while_loop", init_val)
     left = limit
     while running := _read(goes_on(carry.current())):

@@ -11,6 +11,7 @@ from frit import _core, tree
 from frit._autodiff import in_trace
 from frit._compile import name_of
 from frit._core import fail, ops
+from frit._survey import without_host_draws
 from frit._types import Array
 
 _UNMAPPED = -(2**31)
@@ -103,6 +104,7 @@ def vmap(
         axes = _axis_of_each_leaf("in_axes", in_axes, args) + [0] * len(tree.leaves(kwargs))
         mapping = _Mapping(fun, (args, kwargs), out_axes)
         lanes = -1 if axis_size is None else axis_size
-        return in_trace(name_of(fun), lambda: mapping.trace(axes, lanes))
+        with without_host_draws(name_of(fun), fun):
+            return in_trace(name_of(fun), lambda: mapping.trace(axes, lanes))
 
     return wrapper

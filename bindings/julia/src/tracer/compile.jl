@@ -8,7 +8,7 @@ function with_options(f, target::AbstractString, flush::Bool; keep_source::Bool 
     try
         check(@c frit_options_set_target(options::Ptr{Cvoid}, target::Cstring)::Cint)
         check(@c frit_options_set_keep_source(options::Ptr{Cvoid}, keep_source::Bool)::Cint)
-        check(@c frit_options_set_flush_subnormals(options::Ptr{Cvoid}, flush::Bool)::Cint)
+        check(@c frit_options_set_keep_subnormals(options::Ptr{Cvoid}, (!flush)::Bool)::Cint)
         return f(options)
     finally
         @c frit_options_free(options::Ptr{Cvoid})::Cvoid
