@@ -6,6 +6,7 @@
 
 #include "ir/adaptive.h"
 #include "ir/formula.h"
+#include "passes/support.h"
 
 /* What is known about a node from the first input to the last output. */
 typedef struct Primal {
@@ -35,6 +36,7 @@ typedef struct Sweep {
     Added *added;
     int first_added;
     int added_count;
+    Supports supports; /* of the derivatives that are computed: tangents, or else cotangents */
 } Sweep;
 
 /* NULL for a node outside the range, which is not between an input and an output. */
@@ -63,6 +65,11 @@ static void require_rule(Sweep *sweep, bool exists, const char *kind, Op op) {
     stop_if_failed(&sweep->arena, sweep->graph);
 }
 
+/* A node of its own, so that all that is built on it is new, and has a support. */
+static Node *as_seed(Node *derivative) {
+    return derivative ? build_unary(OP_VARIABLE, derivative) : NULL;
+}
+
 static void find_range(Sweep *sweep) {
     const Pushforward *request = sweep->forward;
     int first = sweep->graph->nodes.count;
@@ -79,7 +86,7 @@ static void find_range(Sweep *sweep) {
     for (int i = 0; i < request->input_count; i++) {
         Primal *primal = primal_of(sweep, request->inputs[i]);
         if (primal && request->tangents)
-            primal->seed = tangent_add(primal->seed, request->tangents[i]);
+            primal->seed = tangent_add(primal->seed, as_seed(request->tangents[i]));
         else if (primal)
             primal->is_input = true;
     }
@@ -136,12 +143,13 @@ static Node *follow_twins(Sweep *sweep, const Node *node) {
 }
 
 /* In reverse mode a tangent is never computed, so no check may keep it alive. */
-static Node *apply_rule(const Sweep *sweep, Node *node, Node **tangents) {
+static Node *apply_rule(Sweep *sweep, Node *node, Node **tangents) {
     Graph *graph = sweep->graph;
     int effects = graph->effects.count;
     Node *tangent = derivative_rules[node->op](node, tangents);
-    if (sweep->request)
-        graph->effects.count = effects;
+    if (!sweep->request)
+        return confine(&sweep->supports, tangent);
+    graph->effects.count = effects;
     return tangent;
 }
 
@@ -193,7 +201,7 @@ static void linearise(Sweep *sweep) {
         if (!primal->needed)
             continue;
         if (primal->is_input)
-            primal->seed = build_unary(OP_VARIABLE, zeros_like(node));
+            primal->seed = as_seed(zeros_like(node));
         /* An input may itself depend on another input. */
         primal->tangent = tangent_add(primal->seed, derive(sweep, primal, node));
         stop_if_failed(&sweep->arena, sweep->graph);
@@ -261,15 +269,16 @@ static void transpose_node(Sweep *sweep, const Node *node) {
                                                added->uses.count, linear, shares});
     for (int i = 0; i < node->operand_count; i++)
         if (linear[i])
-            accumulate(sweep, node->operands[i], shares[i]);
+            accumulate(sweep, node->operands[i], confine(&sweep->supports, shares[i]));
 }
 
 static void transpose(Sweep *sweep) {
     const Pullback *request = sweep->request;
+    sweep->supports = (Supports){&sweep->arena, sweep->graph->nodes.count, {0}};
     for (int i = 0; i < request->output_count; i++) {
         const Node *tangent = tangent_of(sweep, request->outputs[i]);
         if (tangent && is_linear(sweep, tangent))
-            accumulate(sweep, tangent, request->cotangents[i]);
+            accumulate(sweep, tangent, as_seed(request->cotangents[i]));
     }
     for (int index = sweep->added_count - 1; index >= 0; index--)
         if (sweep->added[index].cotangent || sweep->added[index].uses.count)
@@ -297,6 +306,7 @@ static void reverse(void *context) {
 
 static void forward(void *context) {
     Sweep *sweep = context;
+    sweep->supports = (Supports){&sweep->arena, sweep->graph->nodes.count, {0}};
     linearise(sweep);
     for (int i = 0; i < sweep->forward->output_count; i++)
         sweep->forward->changes[i] = tangent_of(sweep, sweep->forward->outputs[i]);
