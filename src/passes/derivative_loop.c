@@ -186,9 +186,25 @@ static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *
            op_table[node->op].cost >= DEAR;
 }
 
+/* The slope of a tanh costs little beside it, and as much again in the backward steps. */
+static void keep_slopes(Derivation *d) {
+    const int *uses = graph_count_uses(&d->arena, d->body);
+    bool *varies = new_marks(d);
+    mark_varying(d->body, varies);
+    for (int id = 0, count = d->body->nodes.count; id < count; id++) {
+        const Node *node = d->body->nodes.items[id];
+        if (node->op != OP_TANH || !uses[id] || !varies[id] || !is_worth_keeping(d, node, varies))
+            continue;
+        Node *slope = build_unary(OP_SECH2, node->operands[0]);
+        arena_require(&d->arena, d->body->status);
+        build_history_of(d->loop, slope);
+    }
+}
+
 /* By id in the body: the histories of the outputs, the carries, and what is worth keeping. Those
  * that the backward steps turn out not to need are never stored. */
 static NodeVec histories(Derivation *d) {
+    keep_slopes(d);
     bool *varies = new_marks(d);
     VEC_EACH (node, d->body->nodes)
         varies[(*node)->id] = op_has((*node)->op, OP_COLLECTIVE);

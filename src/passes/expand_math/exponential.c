@@ -101,8 +101,8 @@ Inst *expand_tanh(const Math *m, Inst *x) {
 }
 
 /* The squares of the denominator and the numerator differ by 4 2^n (1 - tanh(r)^2), where the
- * 4 makes up for the shortfall. Beside a tanh
- * of the same value, as in a layer that is trained, this adds only a few instructions. */
+ * 4 makes up for the shortfall. Beside a tanh of the same value, as in a layer that is trained,
+ * this adds only a few instructions. */
 Inst *expand_sech2(const Math *m, Inst *x) {
     Tanh t = split_tanh(m, x);
     Inst *four = mul_add(m, magnitude(m, t.count), number(m, 8 * t.shortfall), number(m, 4));
