@@ -6,6 +6,7 @@ first runs. A value at the end of a mention *escapes*: it may go anywhere, so a 
 all escape too, and an object is asked for each attribute that the code takes of an unknown value.
 """
 
+import builtins
 import collections
 import contextlib
 import contextvars
@@ -214,7 +215,7 @@ class Survey:
                 self._escape(_generators.loaded(module), module)
             return _UNKNOWN
         if mention.root is Root.GLOBAL:
-            if name not in namespace and name in function.__builtins__:  # type: ignore[attr-defined]
+            if name not in namespace and hasattr(builtins, name):
                 return _UNKNOWN
             return self._watch(Kind.ENTRY, namespace, name, namespace.get(name, MISSING), name)
         cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
