@@ -264,7 +264,8 @@ Node *build_composite_along(const CompositeRule *rule, Node *value, Node *const 
         return graph_fail(value->graph, FRIT_ERROR_LIMIT, "%s: over the limit of %d arguments",
                           rule->name, MAX_COMPOSITE_ARGUMENTS);
     Node *operands[1 + MAX_COMPOSITE_ARGUMENTS] = {value};
-    memcpy((void *)(operands + 1), (const void *)arguments, (size_t)count * sizeof(Node *));
+    for (int i = 0; i < count; i++)
+        operands[i + 1] = arguments[i];
     return add(OP_COMPOSITE, value->type, operands, 1 + count,
                (Attributes){.rule = rule, .axes = axes});
 }
