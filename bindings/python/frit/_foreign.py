@@ -1,6 +1,7 @@
 """Other libraries: their arrays, which frit takes if they are nothing but their elements, and their
 calls of NumPy."""
 
+import sys
 from types import FrameType
 from typing import Any
 
@@ -16,7 +17,7 @@ _ARITHMETIC = ("__array_ufunc__", "__array_function__", "__add__", "__mul__")
 def _loss(foreign: Any) -> str | None:
     """What its elements do not hold, and the remedy."""
     kind = type(foreign)
-    if isinstance(foreign, np.ma.MaskedArray):
+    if "numpy.ma" in sys.modules and isinstance(foreign, np.ma.MaskedArray):  # it is slow to load
         return "its mask; pass x.filled(value), and np.ma.getmaskarray(x) beside it"
     if any(hasattr(kind, name) or name in getattr(foreign, "__dict__", ()) for name in _UNITS):
         return "its unit; convert it to the unit that you want, and pass the plain numbers"
