@@ -114,8 +114,7 @@ typedef struct CudaPlan {
     int ordinal;       /* the device for a call that has no array to go by */
     const void *cubin; /* may be NULL if no step is a launch */
     size_t cubin_size;
-    const char
-        *ptx; /* for later generations than the CUBIN's, where it may have to run on one; or NULL */
+    const char *ptx;     /* if it may have to run on a later generation than the CUBIN's; or NULL */
     const char *missing; /* why there is no CUBIN, in a program that can only be inspected */
     VEC(CudaStep) steps;
 } CudaPlan;

@@ -2,8 +2,6 @@
 
 #include "ir/formula.h"
 
-#include <float.h>
-
 static Node *derive_nothing(Node *node, Node *const *tangents) {
     (void)node;
     (void)tangents;
@@ -15,10 +13,9 @@ const CompositeRule decision_rule = {"decision", 0, derive_nothing, NULL};
 
 Node *squared_error(Node *const *operands) {
     Node *after = operands[ERROR_AFTER];
-    Node *size = build_binary(OP_MAX, absolute(operands[ERROR_BEFORE]), absolute(after));
+    Node *size = larger(absolute(operands[ERROR_BEFORE]), absolute(after));
     Node *unit = add(operands[ERROR_ATOL], multiply(operands[ERROR_RTOL], size));
-    double least = frit_value_dtype(unit) == FRIT_FLOAT64 ? DBL_MIN : FLT_MIN;
-    unit = build_binary(OP_MAX, unit, build_like(unit, least));
+    unit = at_least(unit, least_normal(frit_value_dtype(unit)));
     return add(square(divide(operands[ERROR_ESTIMATE], unit)), scale(after, 0));
 }
 

@@ -36,6 +36,14 @@ static inline Node *square(Node *x) {
     return multiply(x, x);
 }
 
+static inline Node *larger(Node *a, Node *b) {
+    return build_binary(OP_MAX, a, b);
+}
+
+static inline Node *smaller(Node *a, Node *b) {
+    return build_binary(OP_MIN, a, b);
+}
+
 static inline Node *equal(Node *a, Node *b) {
     return build_binary(OP_EQ, a, b);
 }
@@ -46,6 +54,14 @@ static inline Node *not_equal(Node *a, Node *b) {
 
 static inline Node *less(Node *a, Node *b) {
     return build_binary(OP_LT, a, b);
+}
+
+static inline Node *less_equal(Node *a, Node *b) {
+    return build_binary(OP_LE, a, b);
+}
+
+static inline Node *is_not(Node *flags) {
+    return build_unary(OP_NOT, flags);
 }
 
 static inline Node *both(Node *a, Node *b) {
@@ -70,6 +86,14 @@ static inline Node *scale(Node *x, double factor) {
 
 static inline Node *offset_by(Node *x, double amount) {
     return add(x, build_like(x, amount));
+}
+
+static inline Node *at_least(Node *x, double least) {
+    return larger(x, build_like(x, least));
+}
+
+static inline Node *at_most(Node *x, double most) {
+    return smaller(x, build_like(x, most));
 }
 
 static inline Node *is_zero(Node *x) {
@@ -100,6 +124,17 @@ static inline Node *is_finite(Node *x) {
 
 static inline double least_normal(frit_dtype dtype) {
     return dtype == FRIT_FLOAT32 ? FLT_MIN : DBL_MIN;
+}
+
+/* Whether the node is known to hold nothing but +0. */
+static inline bool is_zeros(const Node *node) {
+    Scalar value = 0;
+    return node_is_filled(node, &value) && !value;
+}
+
+/* Of the type of `x`, which is a float. */
+static inline double epsilon_of(const Node *x) {
+    return frit_value_dtype(x) == FRIT_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
 }
 
 /* `x` where `condition` holds, and zero elsewhere. */

@@ -54,7 +54,7 @@ static Node *derive_relu(Node *node, Node *const *tangents) {
 const CompositeRule relu_rule = {"relu", 1, derive_relu, NULL};
 
 static Node *compose_relu(Node *const *x) {
-    Node *value = build_binary(OP_MAX, x[0], zeros_like(x[0]));
+    Node *value = larger(x[0], zeros_like(x[0]));
     return dtype_is(x[0]->type.dtype, KIND_FLOAT) ? build_composite(&relu_rule, value, x, 1)
                                                   : value;
 }
@@ -67,8 +67,7 @@ const CompositeRule softplus_rule = {"softplus", 1, derive_softplus, NULL};
 
 static Node *compose_softplus(Node *const *x) {
     Node *bend = build_unary(OP_LOG1P, decay(x[0]));
-    return build_composite(&softplus_rule, add(build_binary(OP_MAX, x[0], zeros_like(x[0])), bend),
-                           x, 1);
+    return build_composite(&softplus_rule, add(larger(x[0], zeros_like(x[0])), bend), x, 1);
 }
 
 static Node *compose_log_sigmoid(Node *const *x) {
@@ -82,16 +81,12 @@ static Node *compose_log_sigmoid(Node *const *x) {
  * or they would multiply that 0 by an infinity. */
 enum { SATURATED = 1000 };
 
-static Node *bounded_below(Node *x) {
-    return build_binary(OP_MAX, x, build_like(x, -SATURATED));
-}
-
 static Node *bounded(Node *x) {
-    return build_binary(OP_MIN, bounded_below(x), build_like(x, SATURATED));
+    return at_most(at_least(x, -SATURATED), SATURATED);
 }
 
 static Node *gated(const CompositeRule *rule, Node *x, Node *gate) {
-    return build_composite(rule, multiply(bounded_below(x), gate), &x, 1);
+    return build_composite(rule, multiply(at_least(x, -SATURATED), gate), &x, 1);
 }
 
 /* The slope of x sigmoid(u). `leverage` is x times the slope of u. */

@@ -47,8 +47,8 @@ static Node *both_or_second(Node *a, Node *b) {
     return a ? both(a, b) : b;
 }
 
-static Node *at_most(Node *a, Node *b, Shape shape) {
-    return build_binary(OP_LE, build_broadcast(a, shape), build_broadcast(b, shape));
+static Node *is_ordered(Node *a, Node *b, Shape shape) {
+    return less_equal(build_broadcast(a, shape), build_broadcast(b, shape));
 }
 
 static Node *key_positions(const Attention *a, const Node *bound) {
@@ -67,9 +67,9 @@ static Node *visible(const Attention *a, Shape shape) {
                               build_broadcast(not_equal(bias, build_like(bias, -INFINITY)), shape));
     }
     if (first)
-        seen = both_or_second(seen, at_most(first, key_positions(a, first), shape));
+        seen = both_or_second(seen, is_ordered(first, key_positions(a, first), shape));
     if (last)
-        seen = both_or_second(seen, at_most(key_positions(a, last), last, shape));
+        seen = both_or_second(seen, is_ordered(key_positions(a, last), last, shape));
     return seen;
 }
 
@@ -93,7 +93,7 @@ static Node *finite_part(Node *x) {
 /* Adds what finite_part took from the values, for each query that sees some of it. */
 static Node *restore_non_finite(Node *result, Node *values, Node *seen) {
     Shape shape = frit_value_shape(result);
-    Node *is_taken = build_unary(OP_NOT, is_finite(values));
+    Node *is_taken = is_not(is_finite(values));
     Node *taken = build_reduce(OP_ADD, masked(is_taken, values), 1U << ROWS);
     Node *by_key =
         keep_axes(build_reduce(OP_MAX, is_taken, 1U << COLUMNS), values->type.shape, 1U << COLUMNS);
@@ -301,8 +301,7 @@ static void bound_keys(Attention *a, Graph *graph, const frit_attention_options 
     Node *own = build_iota(graph, type, ROWS);
     Node *last = offset_by(own, (double)a->after);
     if (options->key_lengths)
-        last = build_binary(OP_MIN, last,
-                            offset_by(clamp_lengths(options->key_lengths, sizes->keys, type), -1));
+        last = smaller(last, offset_by(clamp_lengths(options->key_lengths, sizes->keys, type), -1));
     if (options->query_lengths)
         last = build_select(less(own, clamp_lengths(options->query_lengths, sizes->queries, type)),
                             last, build_like(last, -1));

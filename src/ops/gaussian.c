@@ -12,10 +12,6 @@ static Node *polynomial(Node *x, const double *coefficients, int count) {
     return sum;
 }
 
-static Node *at_most(Node *x, double most) {
-    return build_binary(OP_MIN, x, build_like(x, most));
-}
-
 double below_one(frit_dtype dtype) {
     return dtype == FRIT_FLOAT32 ? nextafterf(1, 0) : nextafter(1, 0);
 }
@@ -93,7 +89,7 @@ static Node *central_quantile(Node *share, Node *low, Node *high) {
     Node *end = spread_to(build_unary(OP_ERF, scale(high, M_SQRT1_2)), share);
     Node *level = add(multiply(share, subtract(end, start)), start);
     double limit = below_one(frit_value_dtype(share));
-    return normal_quantile(at_most(build_binary(OP_MAX, level, build_like(level, -limit)), limit));
+    return normal_quantile(at_most(at_least(level, -limit), limit));
 }
 
 /* The logarithm of the mass above `start`, less that of the mass above `start + distance`. Its

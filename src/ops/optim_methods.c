@@ -266,7 +266,7 @@ static void step_clip(Node *const *settings, const Step *step) {
     Squares squares = global_squares(&call);
     Node *unit = build_cast(squares.unit, FRIT_FLOAT64);
     Node *norm = build_cast(root(squares.total), FRIT_FLOAT64);
-    Node *fits = build_binary(OP_LE, divide(norm, unit), settings[0]);
+    Node *fits = less_equal(divide(norm, unit), settings[0]);
     Node *one = ones_like(norm);
     scale_updates(build_select(fits, one, unit), step);
     scale_updates(divide(build_select(fits, one, settings[0]), build_select(fits, one, norm)),

@@ -62,10 +62,6 @@ frit_value *frit_softmax(frit_value *x, frit_axes axes) {
     return as_result(&call, build_composite_along(&softmax_rule, value, &x, 1, reduction.axes));
 }
 
-static Node *at_least(Node *x, double least) {
-    return build_binary(OP_MAX, x, build_like(x, least));
-}
-
 /* Any other row has a finite peak or a NaN, and a total of at least 1, so neither bound moves it.
  */
 Node *softmax_or_zeros(Node *x, AxisSet axes) {

@@ -24,7 +24,7 @@ static Node *plus_squares(Node *total, Node *x, AxisSet axes) {
 /* |x| * unit, but raised to where its square is normal, since subnormals can be slow. */
 static Node *in_units(Node *x, double unit) {
     double least = sqrt(least_normal(x->type.dtype)) / unit;
-    return scale(build_binary(OP_MAX, absolute(x), build_like(x, least)), unit);
+    return scale(at_least(absolute(x), least), unit);
 }
 
 static Squares choose(Node *condition, Node *total, double unit, Squares otherwise) {

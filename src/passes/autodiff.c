@@ -222,9 +222,8 @@ static void mark_linear(Sweep *sweep) {
 }
 
 static bool adds_to_zeros(const Node *node) {
-    Scalar value = 0;
     return node && node->op == OP_SCATTER && node->attributes.combine == OP_ADD &&
-           node_is_filled(node->operands[0], &value) && !value;
+           is_zeros(node->operands[0]);
 }
 
 /* A gather's cotangent is added where it lands, so that it costs nothing for the rest of the array.

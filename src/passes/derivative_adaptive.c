@@ -13,8 +13,6 @@
 #include "ir/region.h"
 #include "passes/autodiff.h"
 
-#include <float.h>
-
 typedef struct Probing {
     Arena arena;
     Graph *graph;
@@ -49,7 +47,7 @@ static Node *noise_like(Node *like, int salt) {
 /* The larger of a float64 scalar and the sizes of the elements of `x`. */
 static Node *with_largest(Node *size, Node *x) {
     Node *largest = x ? build_reduce(OP_MAX, absolute(x), all_axes(node_rank(x))) : NULL;
-    return build_binary(OP_MAX, size, build_cast(largest, FRIT_FLOAT64));
+    return larger(size, build_cast(largest, FRIT_FLOAT64));
 }
 
 /* By position, how much each element of the operands that vary changes the first step's drifts,
@@ -140,7 +138,7 @@ static Node **first_probes(Probing *p) {
  * so each step shakes it by a few roundings. It may be NaN where a gradient is not, as it is for
  * sqrt(max(u, 0)), and then starts again. */
 static Node *next_probe(Node *probe, Node *noise) {
-    double epsilon = frit_value_dtype(probe) == FRIT_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
+    double epsilon = epsilon_of(probe);
     probe = masked(is_finite(probe), probe);
     return add(probe, multiply(scale(offset_by(absolute(probe), epsilon), 16 * epsilon), noise));
 }
@@ -158,11 +156,11 @@ static Node *joint_error(const Node *marker, Node **values, Node **probes) {
     for (int i = ERROR_ESTIMATE; i <= ERROR_DRIFT; i++)
         values[i] = probes[i] ? probes[i] : zeros_like(values[i]);
     /* An `atol` that suits a state of millions would hide a probe, whose size is about 1. */
-    Node *loosest = build_binary(OP_MAX, values[ERROR_RTOL], build_like(values[ERROR_RTOL], 1e-5));
-    values[ERROR_ATOL] = build_binary(OP_MIN, values[ERROR_ATOL], loosest);
+    Node *loosest = at_least(values[ERROR_RTOL], 1e-5);
+    values[ERROR_ATOL] = smaller(values[ERROR_ATOL], loosest);
     Node *squares = squared_error(values);
     values[0] = masked(both(may_shrink, equal(squares, squares)), squares);
-    return build_binary(OP_MAX, error, graph_clone(graph, marker, values));
+    return larger(error, graph_clone(graph, marker, values));
 }
 
 /* A custom gradient has no tangent, so the probe follows the function's own formula. Its result is
@@ -249,7 +247,7 @@ Node *probed_loop(const Node *loop, Node *const *tangents, bool follows_tangents
 }
 
 void check_probed_loop(Node *loop) {
-    build_check(build_unary(OP_NOT, build_result(loop, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
+    build_check(is_not(build_result(loop, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
                 "ode: the derivative of the solve needs more than max_steps to meet the "
                 "tolerance, as it may if the field is stiff or has many kinks, such as relu's");
 }

@@ -5,11 +5,6 @@
 /* Every rule's result is confined, so a search only has to pass through the nodes of one rule. */
 enum { DEEPEST_SEARCH = 32 };
 
-static bool is_zeros(const Node *node) {
-    Scalar value = 0;
-    return node_is_filled(node, &value) && !value;
-}
-
 /* Whether a zero times it, or over it, is surely zero. */
 static bool is_harmless(const Node *factor) {
     Scalar value = 0;
@@ -60,7 +55,7 @@ static Support work_out(Supports *supports, const Node *node, int depth) {
     case OP_SELECT:
         if (is_zeros(x[2]))
             return selected(x[0], of[1]);
-        return is_zeros(x[1]) ? selected(build_unary(OP_NOT, x[0]), of[2]) : unite(of[1], of[2]);
+        return is_zeros(x[1]) ? selected(is_not(x[0]), of[2]) : unite(of[1], of[2]);
     case OP_ADD:
     case OP_SUB:
         return unite(of[0], of[1]);

@@ -6,11 +6,11 @@ core/arguments.c takes them apart in the same way on every call, for their signa
 import dataclasses
 import enum
 import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from frit import _core
-from frit._containers import CONTAINERS, keys_of
+from frit._containers import CONTAINERS, keys_of, subtrees
 from frit._objects import OBJECTS, attributes_of, blank, is_input, set_attribute
 
 Label = int | str  # an argument's position or name
@@ -51,13 +51,6 @@ def _entries(node: Any) -> dict[Any, Any]:
 def _child_name(name: str, node: Any, key: Any) -> str:
     is_attribute = _has_attributes(node) or hasattr(node, "_fields")
     return f"{name}.{key}" if is_attribute else f"{name}[{key!r}]"
-
-
-def _nodes(tree: Any) -> Iterator[Any]:
-    yield tree
-    if container := CONTAINERS[type(tree)]:
-        for child in container.split(tree)[1]:
-            yield from _nodes(child)
 
 
 class Arguments:
@@ -181,7 +174,7 @@ class Arguments:
         if isinstance(getattr(type(node), str(key), None), functools.cached_property):
             return True
         if part.role is Role.STATIC:  # it fills a cache, which is the caller's own
-            is_traced = any(getattr(leaf, "_is_traced", False) for leaf in _nodes(new))
+            is_traced = any(getattr(leaf, "_is_traced", False) for _, leaf in subtrees(new))
             return (old is None or old is self) and not is_traced
         kept = (node,) if _has_attributes(node) else (node, new)
-        return any(returned is each for returned in _nodes(out) for each in kept)
+        return any(returned is each for _, returned in subtrees(out) for each in kept)

@@ -19,15 +19,15 @@ _adopted: set[str] = set()
 _examined: set[str] = set()
 
 
-def _package(module_name: object) -> str:
+def package_of(module_name: object) -> str:
     return str(module_name).partition(".")[0]
 
 
 @functools.cache
 def _is_fixed(name: object, file: object) -> bool:
     is_beside_python = file is None or str(file).startswith(_STANDARD_FOLDER)
-    is_standard = _package(name) in sys.stdlib_module_names and is_beside_python
-    return is_standard or _package(name) in ("frit", "numpy")
+    is_standard = package_of(name) in sys.stdlib_module_names and is_beside_python
+    return is_standard or package_of(name) in ("frit", "numpy")
 
 
 def is_fixed(namespace: Namespace) -> bool:
@@ -37,13 +37,13 @@ def is_fixed(namespace: Namespace) -> bool:
 
 def _is_frits(value: Any) -> bool:
     if type(value) is ModuleType:
-        return _package(value.__name__) == "frit"
-    return type(value) in (FunctionType, type) and _package(value.__module__) == "frit"
+        return package_of(value.__name__) == "frit"
+    return type(value) in (FunctionType, type) and package_of(value.__module__) == "frit"
 
 
 def adopt(function: object) -> None:
     """The package of a function that is compiled is the user's, wherever it is installed."""
-    package = _package(getattr(function, "__module__", None))
+    package = package_of(getattr(function, "__module__", None))
     if package not in NUMPY_USERS:
         _adopted.add(package)
 
@@ -56,9 +56,9 @@ def is_users(namespace: Namespace) -> bool:
     if "/site-packages/" not in file and "/dist-packages/" not in file:
         return True
     if name not in _examined and any(map(_is_frits, list(namespace.values()))):
-        _adopted.add(_package(name))
+        _adopted.add(package_of(name))
     _examined.add(name)
-    return _package(name) in _adopted
+    return package_of(name) in _adopted
 
 
 def is_users_class(cls: type) -> bool:

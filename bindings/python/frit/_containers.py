@@ -5,12 +5,13 @@ import functools
 import itertools
 import struct
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Children = tuple[Any, ...]
+Path = tuple[Any, ...]  # the keys that lead to a node
 
 _IDENTITY_HASH: object = object.__hash__
 _COMPUTED = (property, functools.cached_property)
@@ -146,3 +147,11 @@ CONTAINERS = _Containers(
     }
 )
 """Gives None for the class of a leaf."""
+
+
+def subtrees(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each node of a tree, with a container before its children."""
+    yield path, node
+    if container := CONTAINERS[type(node)]:
+        for key, child in zip(keys_of(node), container.split(node)[1], strict=False):
+            yield from subtrees(child, (*path, key))

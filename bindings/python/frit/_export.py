@@ -7,22 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from frit import _autodiff, _compile, _core
-from frit._containers import CONTAINERS, keys_of
+from frit._containers import CONTAINERS, Path, subtrees
 from frit._files import FilePath, encode_path
-
-Path = tuple[Any, ...]
-
-
-def _subtrees(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each node of a tree, with a container before its children."""
-    yield path, node
-    if container := CONTAINERS[type(node)]:
-        for key, child in zip(keys_of(node), container.split(node)[1], strict=False):
-            yield from _subtrees(child, (*path, key))
 
 
 def leaves_by_path(tree: Any) -> dict[Path, Any]:
-    return {path: node for path, node in _subtrees(tree) if CONTAINERS[type(node)] is None}
+    return {path: node for path, node in subtrees(tree) if CONTAINERS[type(node)] is None}
 
 
 def _form(tree: Any) -> dict[Path, Any]:
@@ -55,7 +45,7 @@ def _result_names(results: Any, donated: dict[str, Any]) -> tuple[str, ...]:
 
     It has the same containers, types and shapes, and is under the argument's name or else first.
     """
-    parts = [(path, _form(node)) for path, node in _subtrees(results)] if donated else []
+    parts = [(path, _form(node)) for path, node in subtrees(results)] if donated else []
     names: dict[Path, str] = {}
     for by_name, (name, argument) in itertools.product((True, False), list(donated.items())):
         form = _form(argument)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._authors import NUMPY_USERS
+from frit._authors import NUMPY_USERS, package_of
 
 _UNITS = ("unit", "units")
 _ARITHMETIC = ("__array_ufunc__", "__array_function__", "__add__", "__mul__")
@@ -39,5 +39,5 @@ def plain_array(foreign: Any) -> np.ndarray[Any, Any]:
 
 def expects_numpy(caller: FrameType) -> bool:
     """Whether the caller of a NumPy function relies on getting NumPy's own arrays from it."""
-    package = str(caller.f_globals.get("__name__")).partition(".")[0]
+    package = package_of(caller.f_globals.get("__name__"))
     return package in NUMPY_USERS and _core.current_trace() is None

@@ -30,27 +30,18 @@ static Node *power(Node *x, double exponent) {
     return build_unary(OP_EXP, scale(build_unary(OP_LOG, x), exponent));
 }
 
-static double epsilon_of(const Node *x) {
-    return frit_value_dtype(x) == FRIT_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
-}
-
 /* Sets the operands that give the tolerance for an array of the state. */
 static void set_tolerance(const Controller *c, Node **operands, const Node *like) {
-    Node *rtol = larger(c->rtol, build_like(c->rtol, 2 * epsilon_of(like)));
+    Node *rtol = at_least(c->rtol, 2 * epsilon_of(like));
     operands[ERROR_ATOL] = spread_like(c->atol, like);
     operands[ERROR_RTOL] = spread_like(rtol, like);
 }
 
 static Node *mean_of(const Controller *c, State x) {
-    Node *total = zeros_like(c->start);
     int64_t count = 0;
-    for (int i = 0; i < c->problem->count; i++) {
-        const Node *like = c->problem->u0[i];
-        Node *sum = build_reduce(OP_ADD, x[i], all_axes(node_rank(like)));
-        total = add(total, spread_like(sum, total));
-        count += node_elements(like);
-    }
-    return scale(total, 1.0 / (double)max64(count, 1));
+    for (int i = 0; i < c->problem->count; i++)
+        count += node_elements(c->problem->u0[i]);
+    return scale(total_of(c->problem, x), 1.0 / (double)max64(count, 1));
 }
 
 /* The root mean square of `x`, in units of the tolerance for the first state. */
@@ -108,7 +99,7 @@ static Node *first_size(const Controller *c, const Stretch *whole, State rates) 
 static Node *next_size(const Controller *c, Node *size, Node *error) {
     Node *least = build_like(size, 0.2);
     Node *factor = scale(power(error, -0.5 / c->problem->method->error_order), 0.9);
-    factor = smaller(factor, build_like(size, 10));
+    factor = at_most(factor, 10);
     return multiply(size, build_select(less(least, factor), factor, least));
 }
 
@@ -137,9 +128,9 @@ typedef struct Aim {
 static Aim take_aim(const Controller *c, Node *now, Node *size, Node *sampled) {
     size = larger(size, least_size(c, now));
     Node *left = absolute(subtract(c->end, now));
-    Node *is_near = at_most(left, scale(size, 1.01));
+    Node *is_near = less_equal(left, scale(size, 1.01));
     if (c->max_step) {
-        is_near = both(is_near, at_most(left, c->max_step));
+        is_near = both(is_near, less_equal(left, c->max_step));
         size = smaller(size, c->max_step);
     }
     Node *time = build_select(is_near, c->end, add(now, multiply(c->direction, size)));
@@ -212,7 +203,7 @@ static void trace_step(const Controller *c, Region *region) {
     State u = carried(problem, region, STATE);
     Arc tried = try_step(problem, &stretch, u, carried(problem, region, RATES));
     Node *error = error_of(c, &tried, may_shrink);
-    Node *accepted = at_most(error, ones_like(error));
+    Node *accepted = less_equal(error, ones_like(error));
     Node *has_arrived = both(accepted, is_not(stretch.is_cut));
     Arc path = retrace_step(problem, stretch, u, accepted);
     Node *jumped = has_jumped(problem, &stretch, &tried);
@@ -255,7 +246,7 @@ static Node *tolerance(const Controller *c, Node *given, double usual, const cha
     if (!given)
         return build_like(c->start, usual);
     given = scalar_option(c, given, name);
-    check_solve(c->problem, at_most(zeros_like(given), given), FRIT_ERROR_VALUE,
+    check_solve(c->problem, less_equal(zeros_like(given), given), FRIT_ERROR_VALUE,
                 "a tolerance is negative or NaN");
     return given;
 }
@@ -270,7 +261,8 @@ static Controller new_controller(Problem *problem) {
     c.direction = direction_of(c.start, c.end);
     Node *gaps = frit_diff(ts, 0, 1);
     check_solve(problem, frit_isfinite(ts), FRIT_ERROR_VALUE, "a time is not finite");
-    check_solve(problem, at_most(zeros_like(gaps), multiply(gaps, spread_like(c.direction, gaps))),
+    check_solve(problem,
+                less_equal(zeros_like(gaps), multiply(gaps, spread_like(c.direction, gaps))),
                 FRIT_ERROR_VALUE, "the times are out of order");
     c.rtol = tolerance(&c, options->rtol, 1e-5, "rtol");
     c.atol = tolerance(&c, options->atol, 1e-7, "atol");

@@ -57,10 +57,6 @@ bool trace_field(Problem *problem, frit_ode_field function, void *user, bool ada
     return problem->field.graph != NULL;
 }
 
-static bool *new_marks(Problem *problem) {
-    return NEW_ARRAY(&problem->arena, bool, problem->field.graph->nodes.count);
-}
-
 bool *field_dependents(Problem *problem, int first_input, int count) {
     const Graph *graph = problem->field.graph;
     bool *marks = new_marks(problem);

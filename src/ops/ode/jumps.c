@@ -43,12 +43,10 @@ static State difference(Problem *problem, State a, State b) {
 }
 
 static Node *total_size(Problem *problem, State x) {
-    Node *total = build_scalar(problem->graph, problem->ts->type.dtype, 0);
-    for (int i = 0; i < problem->count; i++) {
-        Node *sum = build_reduce(OP_ADD, absolute(x[i]), all_axes(node_rank(problem->u0[i])));
-        total = add(total, spread_like(sum, total));
-    }
-    return total;
+    State sizes = new_state(problem);
+    for (int i = 0; i < problem->count; i++)
+        sizes[i] = absolute(x[i]);
+    return total_of(problem, sizes);
 }
 
 /* Most switches leave the field continuous, as that of `where(u > 0, u, 0.1 * u)` does, and a

@@ -26,6 +26,15 @@ State step_by(Problem *problem, State u, Node *h, const double *weights, const S
     return result;
 }
 
+Node *total_of(const Problem *problem, State x) {
+    Node *total = build_scalar(problem->graph, problem->ts->type.dtype, 0);
+    for (int i = 0; i < problem->count; i++) {
+        Node *sum = build_reduce(OP_ADD, x[i], all_axes(node_rank(problem->u0[i])));
+        total = add(total, spread_like(sum, total));
+    }
+    return total;
+}
+
 /* Sets the rates of the stages after the first, and returns the last stage's state. */
 static State take_stages(Problem *problem, const Tableau *tableau, const Stretch *stretch, State u,
                          State *rates) {

@@ -68,24 +68,13 @@ static inline State new_state(Problem *problem) {
     return NEW_ARRAY(&problem->arena, Node *, problem->count);
 }
 
+/* By id in the field. */
+static inline bool *new_marks(Problem *problem) {
+    return NEW_ARRAY(&problem->arena, bool, problem->field.graph->nodes.count);
+}
+
 static inline Node *constant(Node *x) {
     return build_unary(OP_STOP_GRADIENT, x);
-}
-
-static inline Node *larger(Node *a, Node *b) {
-    return build_binary(OP_MAX, a, b);
-}
-
-static inline Node *smaller(Node *a, Node *b) {
-    return build_binary(OP_MIN, a, b);
-}
-
-static inline Node *at_most(Node *a, Node *b) {
-    return build_binary(OP_LE, a, b);
-}
-
-static inline Node *is_not(Node *flags) {
-    return build_unary(OP_NOT, flags);
 }
 
 static inline Node *whole_number(const Problem *problem, int64_t value) {
@@ -222,6 +211,9 @@ extern const Method tsit5_method, rk4_method;
  */
 State step_by(Problem *problem, State u, Node *h, const double *weights, const State *rates,
               int count);
+
+/* The sum of all the elements, in the type of time. */
+Node *total_of(const Problem *problem, State x);
 
 /* An attempt, and where it starts. */
 typedef struct Arc {

@@ -77,10 +77,6 @@ static void add_turn(Problem *problem, const Node *node) {
     add_switch(problem, &problem->in_time, (Switch){node, side, NULL, false});
 }
 
-static bool *new_marks(Problem *problem) {
-    return NEW_ARRAY(&problem->arena, bool, problem->field.graph->nodes.count);
-}
-
 /* By id, what the switches so far are made from. */
 static bool *find_needed(Problem *problem, const Switches *switches) {
     bool *needed = new_marks(problem);

@@ -48,9 +48,8 @@ typedef struct CheckBlock CheckBlock;
 
 typedef struct Ledger {
     Arena arena;
-    CheckBlock
-        *blocks;      /* one for each loaded program that has checks, in the order of their bases */
-    CUdeviceptr page; /* a LedgerPage, from the first call that can fail */
+    CheckBlock *blocks; /* one for each loaded program that has checks, ordered by base */
+    CUdeviceptr page;   /* a LedgerPage, from the first call that can fail */
     LedgerPage *copy;
     CudaOutcome **pending; /* for each verdict in use */
     int used;
