@@ -45,11 +45,13 @@ end
     total(_) = 0.0
     triple(a::Float32) = 3a
     triple(_) = 0.0
-    for f in (m -> (triple(m.a) + 2m.b) / 4, m -> sum(m(x)), total, m -> sum(map(total, [m, 1])), m -> sum(y -> m(y), x))
+    for f in (m -> (triple(m.a) + 2m.b) / 4, m -> sum(m(x)), total,
+              m -> sum(map(total, [m, 1])), m -> sum(y -> m(y), x))
         @test Frit.gradient(f, m)[1] === slopes
     end
     @test Frit.compile(Frit.gradient)(m -> sum(m(x; power = 2)), m)[1].a == 2 * (5 + 14) / 4
-    @test Frit.gradient(c -> sum(c(x)), Chain((m, m)))[1].layers == ((a = 0.375f0, b = 0.25, n = nothing), (a = 0.75f0, b = 0.5, n = nothing))
+    @test Frit.gradient(c -> sum(c(x)), Chain((m, m)))[1].layers ==
+          ((a = 0.375f0, b = 0.25, n = nothing), (a = 0.75f0, b = 0.5, n = nothing))
     function linked(l::Linked{T}) where {T}
         y = zero(T)
         for layer in l.inner
@@ -57,7 +59,8 @@ end
         end
         return l.gain * y
     end
-    @test Frit.gradient(linked, Linked(2.0, x, [m]))[1] == (gain = 3, w = [1, 1], inner = [(a = 1.5, b = 1, n = nothing)])
+    @test Frit.gradient(linked, Linked(2.0, x, [m]))[1] ==
+          (gain = 3, w = [1, 1], inner = [(a = 1.5, b = 1, n = nothing)])
     @test Frit.jvp(total, ((a = 1, b = 1, n = nothing),), m).tangent == 1.25
 
     # A setting that is branched on leaves the other gradients, and the effects, as they would be.

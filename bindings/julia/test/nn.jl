@@ -45,7 +45,8 @@ end
     @test agrees(Frit.dot_product_attention(q, k, v, bias; nheads = 2), expected)
     @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, bias, fdrop = w -> 2w), 2 .* expected)
     deep = map(x -> reshape(x, :, 3, 1, 2), (q, k, v))
-    @test agrees(Frit.dot_product_attention(deep..., bias; nheads = 2), (reshape(y, 6, 3, 1, 2), reshape(weights, 3, 3, 2, 1, 2)))
+    @test agrees(Frit.dot_product_attention(deep..., bias; nheads = 2),
+                 (reshape(y, 6, 3, 1, 2), reshape(weights, 3, 3, 2, 1, 2)))
     @test all(iszero ∘ Array, Frit.dot_product_attention(q, k, v; mask = falses(3, 3)))
     @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, is_causal = true), expected)
     @test agrees(Frit.dot_product_attention(q, k, v; nheads = 2, mask = 1:3 .<= (1:3)'), expected)

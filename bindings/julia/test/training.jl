@@ -32,7 +32,8 @@ end
         Frit.OptimiserChain(Frit.ClipGlobalNorm(1), Frit.WeightDecay(0.2), Frit.Descent(0.1)) =>
             (p, g, _) -> 0.1 * (normalize(g) + 0.2p),
         Frit.OptimiserChain(Frit.Adam(0.1), Frit.WeightDecay(0.2)) => adam_by_hand(0.1; lambda = 2),
-        Frit.OptimiserChain(Frit.OptimiserChain(Frit.Descent(2), Frit.AdamW(0.1, (0.9, 0.999), 0.5)), Frit.Descent(3)) =>
+        Frit.OptimiserChain(Frit.OptimiserChain(Frit.Descent(2), Frit.AdamW(0.1, (0.9, 0.999), 0.5)),
+                            Frit.Descent(3)) =>
             adam_by_hand(0.3; lambda = 0.5),
         Frit.WeightDecay(0.2) => (p, g, _) -> g + 0.2p,
         Frit.ClipGlobalNorm(1) => (p, g, _) -> normalize(g),
@@ -117,9 +118,11 @@ end
         momentum = Frit.Momentum(0.1, 0.5) => () -> running((v, g) -> 0.5v + g, (v, g) -> 0.1v),
         nesterov = Frit.Nesterov(Base.Fix1(^, 0.5), 0.5) => function ()
             v = 0
-            return (p, g, step) -> (v = 0.5v .+ g; step < 3 ? 0.5^(step - 1) * (g + 0.5v) : 0.25 * 1.5g + 0.5^2 * 0.5 * 2(v - g))
+            return (p, g, step) -> (v = 0.5v .+ g;
+                step < 3 ? 0.5^(step - 1) * (g + 0.5v) : 0.25 * 1.5g + 0.5^2 * 0.5 * 2(v - g))
         end,
-        chain = Frit.OptimiserChain(Frit.WeightDecay(0.2), Frit.AdamW(0.1, (0.9, 0.999), 0.5)) => () -> adam_by_hand(0.1; lambda = 0.5),
+        chain = Frit.OptimiserChain(Frit.WeightDecay(0.2), Frit.AdamW(0.1, (0.9, 0.999), 0.5)) =>
+            () -> adam_by_hand(0.1; lambda = 0.5),
     )
     blank = (p = zeros(2), q = zeros(1))
     like = map(case -> (model = deepcopy(blank), state = Frit.setup(case.first, blank)), cases)

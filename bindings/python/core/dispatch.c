@@ -15,7 +15,7 @@ typedef struct Dispatcher {
     long long calls;
 } Dispatcher;
 
-/* The first fields of a Version of frit/_guards.py. */
+/* The first fields of a Version of frit/_state/guards.py. */
 enum { VERSION_PROGRAM, VERSION_CHECK, VERSION_CAPTURED, VERSION_ATTRIBUTES };
 
 static _Thread_local bool is_compile_disabled;

@@ -1,5 +1,5 @@
 /* Checking, on every call, that the host state which a program was traced in is still there.
- * frit/_guards.py describes the kinds of guard. */
+ * frit/_state/guards.py describes the kinds of guard. */
 #include "core.h"
 
 typedef enum GuardKind {

@@ -14,9 +14,9 @@ from frit import _authors, _core, _export
 from frit._arguments import Arguments, Label, Part, Role
 from frit._diagnostics import Explanation, Profile, explanation_of, profile_of
 from frit._files import FilePath, encode_path
-from frit._guards import Guard, Version
 from frit._recompiles import Call, Policy, Watch
 from frit._recording import Recording, attributes_to_open, call_with
+from frit._state.guards import Guard, Version
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from frit._array import Array
-from frit._guards import Guard, Version
+from frit._state.guards import Guard, Version
 from frit._views import Alias
 
 _Class = TypeVar("_Class", bound=type)

@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 from frit import _core
 from frit._arguments import Arguments, Part, Role
 from frit._containers import static_key
-from frit._guards import Guard
 from frit._objects import constant_key
+from frit._state.guards import Guard
 
 Policy = Literal["allow", "warn", "error"]
 

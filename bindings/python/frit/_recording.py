@@ -7,10 +7,10 @@ from typing import Any
 
 from frit import _core
 from frit._arguments import Arguments, Label, Part, Role
-from frit._entries import Entries
-from frit._guards import MISSING, Guard, Kind, Version
-from frit._mentions import ANY_ATTRIBUTE, compared_with_bools
-from frit._survey import Survey
+from frit._state.entries import Entries
+from frit._state.guards import MISSING, Guard, Kind, Version
+from frit._state.mentions import ANY_ATTRIBUTE, compared_with_bools
+from frit._state.survey import Survey
 
 
 def call_with(function: Callable[..., Any], name: str, arguments: Arguments, copies: Any) -> Any:

@@ -11,7 +11,7 @@ from frit import _core, tree
 from frit._autodiff import in_trace
 from frit._compile import name_of
 from frit._core import fail, ops
-from frit._survey import without_host_draws
+from frit._state.survey import without_host_draws
 from frit._types import Array
 
 _UNMAPPED = -(2**31)

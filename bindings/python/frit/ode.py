@@ -10,7 +10,7 @@ from frit._autodiff import in_trace
 from frit._control import flatten
 from frit._core import fail, ops
 from frit._operands import operand
-from frit._survey import without_host_draws
+from frit._state.survey import without_host_draws
 from frit._types import Array, ArrayLike
 
 __all__ = ["solve"]

@@ -21,14 +21,24 @@ from typing import Any
 
 import numpy as np
 
-from frit import _authors, _core, _generators
-from frit._captures import Memory
+from frit import _authors, _core
 from frit._containers import static_key
-from frit._entries import Entries
-from frit._guards import MISSING, PLAIN, Guard, Kind, unchanged
-from frit._mentions import ANY_ATTRIBUTE, METADATA, Mention, Root, Step, Use, mentions, nested_codes
 from frit._objects import Identity
-from frit._reflection import (
+from frit._state.captures import Memory
+from frit._state.entries import Entries
+from frit._state.generators import Generators, is_generator, loaded
+from frit._state.guards import MISSING, PLAIN, Guard, Kind, unchanged
+from frit._state.mentions import (
+    ANY_ATTRIBUTE,
+    METADATA,
+    Mention,
+    Root,
+    Step,
+    Use,
+    mentions,
+    nested_codes,
+)
+from frit._state.reflection import (
     asked,
     cell_contents,
     classes_of,
@@ -85,7 +95,7 @@ class Survey:
         """What places held before the function could assign to them, in case it reads them too."""
         # A cycle would keep the copies of large arrays until the next collection.
         self.memory = Memory(functools.partial(Survey._add, weakref.proxy(self)))
-        self.generators = _generators.Generators()
+        self.generators = Generators()
         self.attributes: set[str] = set()
         """All that the code takes of unknown values."""
         self.probes = False
@@ -212,7 +222,7 @@ class Survey:
             package = namespace.get("__package__")
             parts = itertools.accumulate(name.split("."), "{}.{}".format)
             for module in (*parts, f"{package}.{name}".rstrip(".")):
-                self._escape(_generators.loaded(module), module)
+                self._escape(loaded(module), module)
             return _UNKNOWN
         if mention.root is Root.GLOBAL:
             if name not in namespace and hasattr(builtins, name):
@@ -316,8 +326,8 @@ class Survey:
         namespace = vars(module)
         if not _authors.is_fixed(namespace):
             return self._watch(Kind.ENTRY, namespace, key, namespace.get(key, MISSING), name)
-        value = namespace.get(key, _generators.loaded(f"{module.__name__}.{key}"))
-        is_random = _generators.is_generator(getattr(value, "__self__", None))
+        value = namespace.get(key, loaded(f"{module.__name__}.{key}"))
+        is_random = is_generator(getattr(value, "__self__", None))
         return value if is_random or isinstance(value, types.ModuleType) else _UNKNOWN
 
     def _all_attributes(self, owner: Any, name: str) -> Any:
@@ -383,7 +393,7 @@ class Survey:
             self._later(self._open, value, name)
 
     def _open(self, value: Any, name: str) -> None:
-        if _generators.is_generator(value):
+        if is_generator(value):
             self.generators.add(value, name)
         elif isinstance(value, types.FunctionType):
             self._open_function(value, name)

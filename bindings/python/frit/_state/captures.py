@@ -23,8 +23,8 @@ from numpy.lib.array_utils import byte_bounds
 from frit import _authors, _core, _views
 from frit._core import ops
 from frit._foreign import plain_array
-from frit._guards import Guard, Kind, unchanged
-from frit._mentions import reads_of_local
+from frit._state.guards import Guard, Kind, unchanged
+from frit._state.mentions import reads_of_local
 from frit._types import Array, is_array
 
 Host = np.ndarray[Any, Any]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from frit._guards import MISSING
+from frit._state.guards import MISSING
 
 
 def own_attributes(value: Any) -> Mapping[str, Any]:

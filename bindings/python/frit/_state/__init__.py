@@ -1,0 +1,1 @@
+"""The host state that a traced function reads: finding it, and noticing when it changes."""
