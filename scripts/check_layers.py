@@ -10,17 +10,24 @@ SOURCE = ROOT / "src"
 
 # What the files in each folder of src/ may include, besides those beside them and the public API.
 # A name that ends in a slash also stands for all that is under it. The longest key applies.
+GRAPH = ["base/", "ir", "ir/graph"]
 USES = {
-    "base/": [],
-    "ir/": ["base/"],
-    "passes/": ["base/", "ir/", "passes"],
-    "ops/": ["base/", "ir/", "ops", "passes/autodiff.h", "passes/vmap.h"],
-    "codegen/": ["base/", "ir/"],
-    "runtime/": ["base/", "runtime"],
-    "files/": ["base/", "ir/", "ops/", "runtime"],
-    "export/": ["base/", "ir/", "jit/options.h", "runtime"],
+    "base/": ["base/"],
+    "ir/": ["base/", "ir"],
+    "ir/interpreter/": GRAPH,
+    "ir/kernel/": [*GRAPH, "ir/loop"],
+    "passes/": [*GRAPH, "ir/interpreter", "passes"],
+    "passes/expand_math/": ["base/", "ir", "ir/loop"],
+    "passes/fuse/": ["base/", "ir/"],
+    "passes/schedule/": ["base/", "ir/", "passes/expand_math/expand_math.h", "passes/schedule"],
+    "passes/schedule/cpu/": ["base/", "ir/", "passes/schedule", "passes/schedule/cpu/"],
+    "ops/": [*GRAPH, "ir/interpreter", "ops/", "passes/autodiff/autodiff.h", "passes/vmap/vmap.h"],
+    "codegen/": ["base/", "ir", "ir/loop"],
+    "runtime/": ["base/", "runtime", "runtime/cpu"],
+    "files/": [*GRAPH, "ops/", "runtime"],
+    "export/": [*GRAPH, "jit/options.h", "runtime"],
     "export/entries/": ["base/", "runtime/"],
-    "jit/": ["base/", "ir/", "passes/", "codegen/", "runtime/"],
+    "jit/": ["base/", "ir/", "passes/", "codegen/", "runtime/", "jit/"],
 }
 CLIENTS = ["include", "bindings", "tools", "examples", "bench"]  # they see nothing of src/
 SUFFIXES = {".c", ".h", ".def"}

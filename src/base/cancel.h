@@ -2,8 +2,8 @@
 #ifndef FRIT_BASE_CANCEL_H
 #define FRIT_BASE_CANCEL_H
 
-#include "base/clock.h"
-#include "base/float_mode.h"
+#include "base/system/clock.h"
+#include "base/system/float_mode.h"
 
 #include <stdatomic.h>
 

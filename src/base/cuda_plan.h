@@ -10,7 +10,7 @@
  * own first kernel fills the frame anew for each call, so other arguments and results need no other
  * graph.
  *
- * `slots` is the table of runtime/entry.h: the arguments, then the outputs, then the constants,
+ * `slots` is the table of runtime/cpu/entry.h: the arguments, then the outputs, then the constants,
  * each dense and in device memory. A host number is an argument like any other. An array of at
  * least CUDA_ARRAY_ALIGNMENT bytes is aligned to that, and a smaller one as its elements. An output
  * that replaces an argument has the argument's pointer; nothing else that is written overlaps.

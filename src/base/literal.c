@@ -1,6 +1,6 @@
 #include "base/literal.h"
 
-#include "base/float_mode.h"
+#include "base/system/float_mode.h"
 
 #include <errno.h>
 #include <float.h>

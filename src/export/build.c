@@ -2,8 +2,8 @@
  *
  * Every form starts as one object in which only the entries are global. So nothing of one library
  * can meet another's, or frit's own, however they are linked. */
-#include "base/file.h"
 #include "base/integer.h"
+#include "base/system/file.h"
 #include "export/command.h"
 #include "export/export.h"
 
@@ -25,7 +25,7 @@
 static const char *const cpu_sources[] = {"src/export/entries/call",
                                           "src/export/entries/cpu",
                                           "src/export/entries/processor",
-                                          "src/runtime/launch",
+                                          "src/runtime/cpu/launch",
                                           "src/base/dtype",
                                           "src/base/error",
                                           NULL};

@@ -7,7 +7,7 @@
 #define FRIT_EXPORT_EXPORT_H
 
 #include "base/text.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "jit/options.h"
 #include "runtime/program.h"
 

@@ -1,6 +1,6 @@
 /* The public calls: gathering compiled functions, and putting a library's two files in place. */
-#include "base/file.h"
 #include "base/integer.h"
+#include "base/system/file.h"
 #include "export/export.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/literal.h"
-#include "ir/field.h"
+#include "ir/graph/field.h"
 #include "ops/composite.h"
 
 #include <inttypes.h>

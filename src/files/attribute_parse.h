@@ -3,7 +3,7 @@
 #define FRIT_FILES_ATTRIBUTE_PARSE_H
 
 #include "files/scanner.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 /* A constant's data: one literal, or unless it is a scalar, a flat list of them. */
 const void *scan_elements(Scanner *scanner, const Type *type);

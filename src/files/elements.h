@@ -2,7 +2,7 @@
 #ifndef FRIT_FILES_ELEMENTS_H
 #define FRIT_FILES_ELEMENTS_H
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "runtime/buffer.h"
 
 /* A kind of element that files hold, and the type that it is read as. */

@@ -2,7 +2,7 @@
 #ifndef FRIT_FILES_FOREIGN_H
 #define FRIT_FILES_FOREIGN_H
 
-#include "base/file.h"
+#include "base/system/file.h"
 
 #define FORMAT_SAFETENSORS "a safetensors file"
 #define FORMAT_NPY "a .npy file"

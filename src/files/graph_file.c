@@ -1,6 +1,6 @@
 /* A graph as two files: its text, and the safetensors of its large constants. */
-#include "base/file.h"
 #include "base/quote.h"
+#include "base/system/file.h"
 #include "files/archive.h"
 #include "files/foreign.h"
 #include "files/graph_parse.h"

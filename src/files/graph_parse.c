@@ -1,11 +1,11 @@
-/* Reads what ir/graph_print.c writes. Each node is verified as it is built, as a traced one is. */
+/* Reads what ir/graph/print.c writes. Each node is verified as it is built, as a traced one is. */
 #include "files/graph_parse.h"
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "files/archive.h"
 #include "files/attribute_parse.h"
-#include "ir/build.h"
-#include "ir/region.h"
+#include "ir/graph/build.h"
+#include "ir/graph/region.h"
 
 #include <stdio.h>
 #include <string.h>

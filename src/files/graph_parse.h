@@ -1,7 +1,7 @@
 #ifndef FRIT_FILES_GRAPH_PARSE_H
 #define FRIT_FILES_GRAPH_PARSE_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 #include <frit/files.h>
 

@@ -4,8 +4,8 @@
 #define FRIT_JIT_COMPILATION_H
 
 #include "codegen/cpu/cpu.h"
-#include "ir/kernel.h"
-#include "jit/disk.h"
+#include "ir/kernel/kernel.h"
+#include "jit/cache/disk.h"
 #include "jit/options.h"
 #include "runtime/program.h"
 

@@ -1,8 +1,8 @@
 /* The pipeline, from a traced graph to a program. */
 #include "jit/compilation.h"
-#include "passes/blame.h"
-#include "passes/fuse.h"
-#include "passes/simplify.h"
+#include "passes/fuse/fuse.h"
+#include "passes/nan_provenance.h"
+#include "passes/simplify/simplify.h"
 
 #include <frit/resources.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define FRIT_JIT_CPU_H
 
 #include "jit/compilation.h"
-#include "passes/schedule.h"
+#include "passes/schedule/cpu/schedule.h"
 
 /* Fills in what the program reports of itself. */
 void write_cpu_report(Compilation *c, const Schedule *schedule);

@@ -1,7 +1,7 @@
 /* Turns the module into native code, as several objects that are compiled side by side. */
 #include "base/integer.h"
 #include "jit/cpu.h"
-#include "runtime/threads.h"
+#include "runtime/cpu/threads.h"
 
 #include <stdio.h>
 

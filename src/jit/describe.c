@@ -1,6 +1,6 @@
 /* Copies into a program what the runtime needs to know of it. */
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "jit/compilation.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "jit/options.h"
 
 #include "codegen/cpu/cpu.h"
-#include "jit/cache_settings.h"
+#include "jit/cache/settings.h"
 #include "jit/cuda_target.h"
 
 #include <frit/diagnostics.h>

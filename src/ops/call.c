@@ -1,7 +1,7 @@
 /* Checking the arguments of a public op. */
 #include "ops/call.h"
 
-#include "ir/build.h"
+#include "ir/graph/build.h"
 
 #include <frit/ops.h>
 #include <stdarg.h>

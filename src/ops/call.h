@@ -2,7 +2,7 @@
 #ifndef FRIT_OPS_CALL_H
 #define FRIT_OPS_CALL_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 typedef struct Call {
     const char *name;

@@ -2,7 +2,7 @@
 #ifndef FRIT_OPS_COMPOSITE_H
 #define FRIT_OPS_COMPOSITE_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 #define COMPOSITE_RULES(X) \
     X(decision)            \

@@ -1,5 +1,5 @@
 /* The collectives, as users call them. No graph depends on the number of ranks. */
-#include "ir/formula.h"
+#include "ir/graph/formula.h"
 #include "ops/promote.h"
 
 #include <frit/distributed.h>

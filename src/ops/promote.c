@@ -2,8 +2,8 @@
  * count by their kind alone. */
 #include "ops/promote.h"
 
-#include "ir/formula.h"
-#include "ir/interpret.h"
+#include "ir/graph/formula.h"
+#include "ir/interpreter/interpret.h"
 
 #include <frit/ops.h>
 #include <inttypes.h>

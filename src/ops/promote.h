@@ -1,8 +1,8 @@
 /* Type promotion, and weak values. Functions that take a value pass NULL along.
  *
  * A weak value has yet to take a type. It is a host number, or a float of any rank that was made
- * from integers and other weak values alone, and it is held in 64 bits. The builders of ir/build.h
- * drop the mark, so an op works on converted operands and ends with as_result. */
+ * from integers and other weak values alone, and it is held in 64 bits. The builders of
+ * ir/graph/build.h drop the mark, so an op works on converted operands and ends with as_result. */
 #ifndef FRIT_OPS_PROMOTE_H
 #define FRIT_OPS_PROMOTE_H
 

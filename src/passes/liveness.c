@@ -1,6 +1,6 @@
 #include "passes/liveness.h"
 
-#include "ir/region.h"
+#include "ir/graph/region.h"
 
 static Liveness *new_liveness(Arena *arena, const Graph *graph) {
     Liveness *liveness = NEW(arena, Liveness);

@@ -3,7 +3,7 @@
 #ifndef FRIT_PASSES_LIVENESS_H
 #define FRIT_PASSES_LIVENESS_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 typedef struct Liveness {
     bool *live;               /* by node id */

@@ -1,7 +1,7 @@
 /* Buffers on other code's memory, and other code's use of a buffer's. */
 #include "base/error.h"
 #include "runtime/buffer.h"
-#include "runtime/pool.h"
+#include "runtime/cpu/pool.h"
 #include "runtime/strided.h"
 
 #include <frit/device.h>

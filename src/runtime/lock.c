@@ -1,7 +1,7 @@
 /* The process-wide lock, and the fork handlers that hand it to a child in a usable state. */
 #include "runtime/lock.h"
 
-#include "base/fork.h"
+#include "base/system/fork.h"
 
 #include <pthread.h>
 

@@ -5,8 +5,8 @@
 #include "base/arena.h"
 #include "base/blob.h"
 #include "base/shape.h"
+#include "runtime/cpu/entry.h"
 #include "runtime/device.h"
-#include "runtime/entry.h"
 #include "runtime/meeting.h"
 
 #include <frit/diagnostics.h>

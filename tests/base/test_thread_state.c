@@ -1,6 +1,6 @@
 /* What each thread keeps for itself: its latest failure and its floating-point mode. */
 #include "base/error.h"
-#include "base/float_mode.h"
+#include "base/system/float_mode.h"
 
 #include <criterion/criterion.h>
 #include <fenv.h>

@@ -1,7 +1,7 @@
 /* Element types, scalars, shapes and integer arithmetic. */
-#include "base/float_mode.h"
 #include "base/integer.h"
 #include "base/shape.h"
+#include "base/system/float_mode.h"
 
 #include <criterion/criterion.h>
 #include <math.h>

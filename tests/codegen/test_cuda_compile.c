@@ -3,7 +3,7 @@
 #include "base/cuda_plan.h"
 #include "base/integer.h"
 #include "codegen/cuda/cuda.h"
-#include "ir/build.h"
+#include "ir/graph/build.h"
 #include "jit/options.h"
 #include "runtime/program.h"
 #include "support/generate.h"

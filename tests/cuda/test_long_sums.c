@@ -1,5 +1,5 @@
 /* The error of a sum on a GPU does not grow with its length. */
-#include "ir/build.h"
+#include "ir/graph/build.h"
 #include "jit/options.h"
 #include "support/calls.h"
 

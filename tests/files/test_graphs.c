@@ -1,6 +1,6 @@
 /* Graph files: saving, loading and calling. test_parse.c has the text that people write. */
 #include "files/folder.h"
-#include "ir/interpret.h"
+#include "ir/interpreter/interpret.h"
 #include "support/generate.h"
 #include "support/round_trip.h"
 

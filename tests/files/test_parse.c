@@ -1,9 +1,9 @@
 /* The text of a graph, as people write it and get it wrong. */
-#include "base/float_mode.h"
 #include "base/integer.h"
 #include "base/literal.h"
+#include "base/system/float_mode.h"
 #include "files/folder.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "support/array.h"
 #include "support/dice.h"
 

@@ -1,6 +1,6 @@
 /* What is claimed of an index along an axis, against its value at every position. */
 #include "base/integer.h"
-#include "ir/digits.h"
+#include "ir/kernel/mixed_radix.h"
 #include "support/array.h"
 #include "support/dice.h"
 #include "support/indices.h"

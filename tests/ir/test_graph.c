@@ -1,5 +1,5 @@
 /* The tensor graph: its builders, typing rules, sticky errors, limits, verifier and printer. */
-#include "ir/build.h"
+#include "ir/graph/build.h"
 #include "support/array.h"
 
 #include <criterion/criterion.h>

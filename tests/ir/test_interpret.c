@@ -1,7 +1,7 @@
 /* The interpreter, pinned by values from NumPy and, where NumPy leaves a result open, by op.def. */
 #include "base/integer.h"
-#include "ir/build.h"
-#include "ir/interpret.h"
+#include "ir/graph/build.h"
+#include "ir/interpreter/interpret.h"
 #include "support/array.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 /* The loop IR's builder, verifier and printer. */
-#include "ir/index.h"
+#include "ir/loop/index.h"
 #include "support/array.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 /* Stopping calls. The programs here would run for hours, so a test that ends has stopped one. */
-#include "ir/interpret.h"
+#include "ir/interpreter/interpret.h"
 #include "support/calls.h"
 
 #include <criterion/criterion.h>

@@ -5,8 +5,8 @@
  * Elements are small whole numbers, so sums are exact in any order. FRIT_TEST_SEED and
  * FRIT_TEST_COUNT choose the seeds. */
 #include "base/integer.h"
-#include "ir/formula.h"
-#include "ir/layout.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
 #include "support/dice.h"
 #include "support/harness.h"
 

@@ -1,5 +1,5 @@
 /* Graphs as large as real use could make them, and refusals past the stated limits. */
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "support/calls.h"
 
 #include <criterion/criterion.h>

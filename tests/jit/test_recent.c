@@ -1,6 +1,6 @@
 /* The caches in memory: their bound, that they free code, and what they say of recompiles. */
 #include "../runtime/handmade.h"
-#include "jit/recent.h"
+#include "jit/cache/recent.h"
 
 #include <frit/frit.h>
 #include <malloc.h>

@@ -1,6 +1,6 @@
 /* A short training run on the device under test, against the same run in the CPU's interpreter. */
 #include "base/integer.h"
-#include "ir/interpret.h"
+#include "ir/interpreter/interpret.h"
 #include "support/calls.h"
 #include "support/dice.h"
 

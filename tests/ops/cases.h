@@ -4,8 +4,8 @@
 #define FRIT_TESTS_OPS_CASES_H
 
 #include "base/integer.h"
-#include "ir/build.h"
-#include "ir/interpret.h"
+#include "ir/graph/build.h"
+#include "ir/interpreter/interpret.h"
 #include "support/device.h"
 #include "support/dice.h"
 #include "support/harness.h"

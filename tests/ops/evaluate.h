@@ -3,8 +3,8 @@
 #define FRIT_TESTS_OPS_EVALUATE_H
 
 #include "base/integer.h"
-#include "ir/build.h"
-#include "ir/interpret.h"
+#include "ir/graph/build.h"
+#include "ir/interpreter/interpret.h"
 
 #include <criterion/criterion.h>
 #include <frit/frit.h>

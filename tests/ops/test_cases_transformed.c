@@ -1,8 +1,8 @@
 /* Each row of the table of op cases under vmap, against a loop over the lanes, and under jvp,
  * against finite differences. */
 #include "cases.h"
-#include "ir/formula.h"
-#include "passes/vmap.h"
+#include "ir/graph/formula.h"
+#include "passes/vmap/vmap.h"
 
 static frit_dtype widest_dtype(const Case *c) {
     if (c->kinds & KIND_FLOAT)

@@ -1,5 +1,5 @@
 /* Loops and conditionals against closed forms and plain C, both interpreted and compiled. */
-#include "ir/interpret.h"
+#include "ir/interpreter/interpret.h"
 #include "support/device.h"
 #include "support/harness.h"
 

@@ -1,6 +1,6 @@
 /* Custom gradients, and forward mode's side of them. */
 #include "evaluate.h"
-#include "ir/formula.h"
+#include "ir/graph/formula.h"
 
 TestSuite(custom_vjp, .init = open_graph, .fini = close_graph);
 

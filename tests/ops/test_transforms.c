@@ -1,6 +1,6 @@
 /* Gradients: the awkward points, higher orders, and the machinery. Values are closed forms. */
 #include "evaluate.h"
-#include "passes/autodiff.h"
+#include "passes/autodiff/autodiff.h"
 
 TestSuite(transforms, .init = open_graph, .fini = close_graph);
 

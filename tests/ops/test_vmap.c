@@ -1,7 +1,7 @@
 /* vmap over loops and checks, and the transforms applied to one another. */
 #include "evaluate.h"
-#include "ir/formula.h"
-#include "ir/region.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/region.h"
 
 TestSuite(vmap, .init = open_graph, .fini = close_graph);
 

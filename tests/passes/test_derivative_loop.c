@@ -2,9 +2,9 @@
  *
  * FRIT_TEST_SEED and FRIT_TEST_COUNT choose the graphs. About one in 2,000 differs innocently,
  * because huge terms cancel. */
-#include "ir/formula.h"
-#include "ir/region.h"
-#include "passes/autodiff.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/region.h"
+#include "passes/autodiff/autodiff.h"
 #include "support/generate.h"
 
 #include <criterion/criterion.h>

@@ -1,9 +1,9 @@
 /* The inline math functions against long double libm, with and without fused multiply-adds, and
  * with subnormals kept and flushed. */
-#include "base/float_mode.h"
 #include "base/hash.h"
 #include "base/integer.h"
-#include "passes/expand_math.h"
+#include "base/system/float_mode.h"
+#include "passes/expand_math/expand_math.h"
 #include "support/rig.h"
 
 #include <criterion/criterion.h>

@@ -1,9 +1,9 @@
 /* The shape of GPU schedules: launches, sharing, accesses and memory. None of this needs NVRTC. */
 #include "codegen/cuda/cuda.h"
 #include "jit/cuda_target.h"
-#include "passes/fuse.h"
-#include "passes/gpu/schedule.h"
-#include "passes/simplify.h"
+#include "passes/fuse/fuse.h"
+#include "passes/schedule/gpu/schedule.h"
+#include "passes/simplify/simplify.h"
 #include "support/generate.h"
 #include "support/tracing.h"
 

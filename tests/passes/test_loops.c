@@ -1,6 +1,6 @@
 /* What loops cost: the work in a step, the memory of a tape, and the size of the code. */
 #include "base/integer.h"
-#include "ir/region.h"
+#include "ir/graph/region.h"
 #include "support/tracing.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 /* What simplification removes, and what it must leave. Random graphs test that values are kept. */
-#include "ir/build.h"
+#include "ir/graph/build.h"
 #include "support/array.h"
 #include "support/tracing.h"
 

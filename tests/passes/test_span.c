@@ -1,5 +1,5 @@
 /* Loops over a part of an axis. */
-#include "passes/span.h"
+#include "passes/schedule/span.h"
 #include "support/array.h"
 
 #include <criterion/criterion.h>

@@ -1,7 +1,7 @@
 /* vmap of whole random graphs, against a copy of the graph for each lane. FRIT_TEST_SEED and
  * FRIT_TEST_COUNT choose the graphs. */
-#include "ir/build.h"
-#include "ir/region.h"
+#include "ir/graph/build.h"
+#include "ir/graph/region.h"
 #include "support/dice.h"
 #include "support/generate.h"
 

@@ -1,7 +1,7 @@
 /* Teams of threads: the barrier, cancelling, the floating-point state, and forks. */
-#include "base/fork.h"
+#include "base/system/fork.h"
 #include "handmade.h"
-#include "runtime/threads.h"
+#include "runtime/cpu/threads.h"
 
 #include <fenv.h>
 #include <float.h>

@@ -1,6 +1,6 @@
 /* The memory pool: reuse, the limit, and giving memory back. */
 #include "handmade.h"
-#include "runtime/pool.h"
+#include "runtime/cpu/pool.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* The decision to fall back to one thread, on a simulated clock. */
-#include "runtime/stall.h"
+#include "runtime/cpu/stall.h"
 
 #include <criterion/criterion.h>
 

@@ -1,7 +1,7 @@
 /* The rules by which error arises and spreads. See reference.h. */
-#include "base/float_mode.h"
-#include "ir/convolution.h"
-#include "ir/interpret.h"
+#include "base/system/float_mode.h"
+#include "ir/graph/convolution.h"
+#include "ir/interpreter/interpret.h"
 #include "support/reference.h"
 
 #include <float.h>

@@ -1,7 +1,7 @@
 /* Steps with sliding windows: the view, its transpose, and a convolution in each of its roles. */
 #include "base/integer.h"
-#include "ir/convolution.h"
-#include "ir/layout.h"
+#include "ir/graph/convolution.h"
+#include "ir/graph/layout.h"
 #include "support/generator.h"
 
 static int64_t random_step_size(Generator *g) {

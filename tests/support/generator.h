@@ -2,7 +2,7 @@
 #ifndef FRIT_TESTS_SUPPORT_GENERATOR_H
 #define FRIT_TESTS_SUPPORT_GENERATOR_H
 
-#include "ir/build.h"
+#include "ir/graph/build.h"
 #include "support/dice.h"
 #include "support/generate.h"
 

@@ -1,6 +1,6 @@
 /* The harness on the CPU, and the comparisons that hold on any device. */
 #include "base/integer.h"
-#include "ir/interpret.h"
+#include "ir/interpreter/interpret.h"
 #include "support/device.h"
 #include "support/guarded.h"
 #include "support/harness_parts.h"

@@ -1,9 +1,9 @@
 /* Evaluating a graph's nodes on demand, each with its error bounds. */
 #include "support/reference.h"
 
-#include "base/float_mode.h"
-#include "ir/build.h"
-#include "ir/interpret.h"
+#include "base/system/float_mode.h"
+#include "ir/graph/build.h"
+#include "ir/interpreter/interpret.h"
 
 Node *reference_input(Reference *reference, Array contents) {
     (void)VEC_PUSH(test_arena(), reference->inputs, contents);

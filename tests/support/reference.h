@@ -7,7 +7,7 @@
 #ifndef FRIT_TESTS_SUPPORT_REFERENCE_H
 #define FRIT_TESTS_SUPPORT_REFERENCE_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "support/array.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* The reference for a loop: one for its body at each step, so that bounds flow from step to step.
  * It shares nothing with the interpreter's own loops. */
-#include "ir/region.h"
+#include "ir/graph/region.h"
 #include "support/reference.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 #define FRIT_TESTS_SUPPORT_RIG_H
 
 #include "codegen/cpu/cpu.h"
-#include "ir/index.h"
+#include "ir/loop/index.h"
 
 enum { MAX_RIG_TARGETS = 5 };
 

@@ -1,7 +1,7 @@
 #ifndef FRIT_TESTS_SUPPORT_ROUND_TRIP_H
 #define FRIT_TESTS_SUPPORT_ROUND_TRIP_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 /* How the live parts of two graphs differ, or NULL. It uses neither the printer nor its table. */
 const char *graph_difference(const Graph *a, const Graph *b);

@@ -1,8 +1,8 @@
 #include "support/tracing.h"
 
 #include "codegen/cpu/cpu.h"
-#include "passes/fuse.h"
-#include "passes/simplify.h"
+#include "passes/fuse/fuse.h"
+#include "passes/simplify/simplify.h"
 #include "support/array.h"
 
 #include <criterion/criterion.h>

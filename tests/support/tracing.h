@@ -2,7 +2,7 @@
 #ifndef FRIT_TESTS_SUPPORT_TRACING_H
 #define FRIT_TESTS_SUPPORT_TRACING_H
 
-#include "passes/schedule.h"
+#include "passes/schedule/cpu/schedule.h"
 
 #include <frit/frit.h>
 

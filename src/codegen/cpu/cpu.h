@@ -4,7 +4,7 @@
 #define FRIT_CODEGEN_CPU_CPU_H
 
 #include "base/blob.h"
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 #include "ir/target.h"
 
 /* Fails, and says what is missing, in a build without LLVM. */

@@ -2,7 +2,7 @@
 #include "base/integer.h"
 #include "codegen/cpu/emitter.h"
 #include "codegen/cpu/target_features.h"
-#include "ir/index.h"
+#include "ir/loop/index.h"
 
 enum { AVX_BYTES = 32 };
 

@@ -7,7 +7,7 @@
 #define FRIT_CODEGEN_CPU_EMITTER_H
 
 #include "base/integer.h"
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 #include "ir/target.h"
 
 #include <llvm-c/Core.h>

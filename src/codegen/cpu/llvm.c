@@ -1,6 +1,6 @@
 #include "codegen/cpu/llvm.h"
 
-#include "base/fork.h"
+#include "base/system/fork.h"
 
 #include <llvm-c/Target.h>
 #include <pthread.h>

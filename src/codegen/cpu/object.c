@@ -2,7 +2,7 @@
  *
  * The loop IR arrives vectorised, with no repeated or invariant work, so LLVM's optimiser has
  * nothing to add that is worth its time. It only turns variables into SSA values. */
-#include "base/build_id.h"
+#include "base/system/build_id.h"
 #include "codegen/cpu/cpu.h"
 #include "codegen/cpu/emitter.h"
 #include "codegen/cpu/llvm.h"

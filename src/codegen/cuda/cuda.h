@@ -4,7 +4,7 @@
 #ifndef FRIT_CODEGEN_CUDA_CUDA_H
 #define FRIT_CODEGEN_CUDA_CUDA_H
 
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 
 /* One source that needs no headers. Functions with `block_threads` are kernels of the same name.
  * Runs inside an arena_run. */

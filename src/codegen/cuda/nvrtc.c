@@ -1,10 +1,10 @@
 /* CUDA C to a CUBIN. NVRTC is declared here, so that frit builds without the toolkit. */
-#include "base/build_id.h"
-#include "base/cuda_toolkit.h"
-#include "base/file.h"
-#include "base/fork.h"
 #include "base/integer.h"
-#include "base/search.h"
+#include "base/system/build_id.h"
+#include "base/system/cuda_toolkit.h"
+#include "base/system/file.h"
+#include "base/system/fork.h"
+#include "base/system/search.h"
 #include "codegen/cuda/cuda.h"
 
 #include <dlfcn.h>

@@ -10,7 +10,7 @@
 typedef struct Exported {
     frit_exported info;
     /* The caller's arrays are not buffers, so the program lists no arguments. Its outputs stand for
-     * all that come before the constants in the table of runtime/entry.h. */
+     * all that come before the constants in the table of runtime/cpu/entry.h. */
     Program program;
     const char *features;  /* of the processor that the code is for, in LLVM's terms */
     _Atomic(void *) spare; /* a workspace that no call is using, or NULL */

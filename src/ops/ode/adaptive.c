@@ -4,10 +4,10 @@
  * and decides. The second, its path, gives only gradients, and has a length of zero if the attempt
  * is rejected, so that an overflow in a rejected attempt cannot reach one. It runs only in the
  * backward pass, and so a gradient keeps no more than the state for each step. */
-#include "ir/adaptive.h"
+#include "ir/graph/adaptive.h"
 
 #include "base/integer.h"
-#include "ir/stand_in.h"
+#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
 
 #include <float.h>

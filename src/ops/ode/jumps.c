@@ -3,10 +3,10 @@
  * The error's control makes such a step short, so the states are right. But the time of the jump
  * moves with the state, and the step's own derivative knows nothing of that. This adds the missing
  * term, which is known as the saltation: the jump in the rates, times the change in its time. */
-#include "ir/adaptive.h"
-#include "ir/stand_in.h"
+#include "ir/graph/adaptive.h"
+#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
-#include "passes/autodiff.h"
+#include "passes/autodiff/autodiff.h"
 
 /* A place on the straight line through a step. */
 typedef struct Place {

@@ -14,8 +14,8 @@
 #ifndef FRIT_OPS_ODE_H
 #define FRIT_OPS_ODE_H
 
-#include "ir/formula.h"
-#include "ir/region.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/region.h"
 #include "ops/call.h"
 
 #include <frit/ode.h>

@@ -1,6 +1,6 @@
 /* The states at the times that were asked for, from the polynomial that each step follows. */
 #include "base/integer.h"
-#include "ir/stand_in.h"
+#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
 
 #include <frit/ops.h>

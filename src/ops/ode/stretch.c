@@ -4,10 +4,10 @@
  * it on its own side. The end of such a step has the derivative of the switch's time, by the
  * implicit function theorem. Crossings at one time are passed one by one, with steps of no length
  * between. */
-#include "ir/adaptive.h"
-#include "ir/stand_in.h"
+#include "ir/graph/adaptive.h"
+#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
-#include "passes/autodiff.h"
+#include "passes/autodiff/autodiff.h"
 
 static Node **read_switches(Problem *problem, Node *t) {
     return evaluate_field(problem, problem->in_time.needed, NULL, NULL, t);

@@ -2,7 +2,7 @@
 #ifndef FRIT_PASSES_EXPAND_MATH_BUILDER_H
 #define FRIT_PASSES_EXPAND_MATH_BUILDER_H
 
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 #include "passes/expand_math/tables.h"
 
 #include <math.h>

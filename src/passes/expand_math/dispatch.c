@@ -1,4 +1,4 @@
-#include "passes/expand_math.h"
+#include "passes/expand_math/expand_math.h"
 #include "passes/expand_math/functions.h"
 
 Inst *expand_math(Function *f, const Target *target, Op op, Inst *const *operands) {

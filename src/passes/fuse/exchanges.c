@@ -9,7 +9,7 @@
  * share a kernel, so no kernel both feeds an exchange and waits for it. None of this depends on the
  * target, so all ranks send the same messages. */
 #include "base/integer.h"
-#include "ir/region.h"
+#include "ir/graph/region.h"
 #include "passes/fuse/fusion.h"
 
 enum { PART_ALIGNMENT = 64 }; /* in bytes: a cache line, and as much as any vector needs */

@@ -1,5 +1,5 @@
 /* Runs the steps of fusion, and gives memory to the values that need it. */
-#include "passes/fuse.h"
+#include "passes/fuse/fuse.h"
 
 #include "passes/fuse/fusion.h"
 

@@ -10,7 +10,7 @@
 #ifndef FRIT_PASSES_FUSE_FUSION_H
 #define FRIT_PASSES_FUSE_FUSION_H
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 
 typedef struct Group {
     /* The first dot or reduction, whose operands give the domain; or a node that is written in

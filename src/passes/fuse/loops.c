@@ -1,9 +1,9 @@
 /* A loop as kernels: one for each carry, which writes its first value unless it is there, and one
  * for the loop itself, which holds the body's own kernels. */
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/region.h"
-#include "passes/fuse.h"
+#include "ir/graph/build.h"
+#include "ir/graph/region.h"
+#include "ir/loop/index.h"
+#include "passes/fuse/fuse.h"
 #include "passes/fuse/fusion.h"
 
 static bool is_carry(const Node *loop, int position) {

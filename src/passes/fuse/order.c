@@ -4,7 +4,7 @@
  * the writers of what it reads. It should also wait, if it overwrites an input, for the checks and
  * for the other readers of that input. When only waits of the second kind are left, one kernel is
  * freed by sending its result to a temporary, from which a copy does the waiting instead. */
-#include "passes/fuse.h"
+#include "passes/fuse/fuse.h"
 
 /* By buffer id. The counts are of kernels that have yet to be placed. */
 typedef struct BufferState {

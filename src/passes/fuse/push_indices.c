@@ -2,7 +2,7 @@
  * changes the position that it asks its operand for, and so leaves nothing in the kernel. */
 #include "passes/fuse/fusion.h"
 
-#include "ir/index.h"
+#include "ir/loop/index.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The choice between computing a value once and recomputing it at each use. */
-#include "ir/layout.h"
-#include "ir/region.h"
+#include "ir/graph/layout.h"
+#include "ir/graph/region.h"
 #include "passes/fuse/fusion.h"
 
 static bool is_leaf(const Fusion *fusion, const Node *node) {

@@ -2,8 +2,8 @@
  * asked for product' = right' @ left': its A is the right operand, and its B the left. */
 #include "runtime/cuda/blas.h"
 
-#include "base/cuda_toolkit.h"
 #include "base/integer.h"
+#include "base/system/cuda_toolkit.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,9 +3,9 @@
 
 #include "base/error.h"
 #include "base/integer.h"
-#include "base/search.h"
+#include "base/system/search.h"
+#include "runtime/cpu/threads.h"
 #include "runtime/mpi/launcher.h"
-#include "runtime/threads.h"
 
 #include <frit/distributed.h>
 #include <sched.h>

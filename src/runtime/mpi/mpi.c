@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
-#include "base/search.h"
+#include "base/system/search.h"
 #include "runtime/library.h"
 
 #include <dlfcn.h>

@@ -1,0 +1,74 @@
+#include "base/system/build_id.h"
+
+#include <link.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef ElfW(Phdr) Segment;
+typedef ElfW(Nhdr) Note;
+
+typedef struct Search {
+    Digester *digester;
+    uintptr_t address;
+    bool is_identified;
+} Search;
+
+static bool holds(const struct dl_phdr_info *object, uintptr_t address) {
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const Segment *segment = &object->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD &&
+            address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+static bool digest_note(Digester *digester, uintptr_t base, const Segment *segment) {
+    const char *notes = (const char *)(base + segment->p_vaddr); // NOLINT(*-no-int-to-ptr)
+    size_t slack = segment->p_align == 8 ? 7 : 3;
+    for (size_t at = 0; at + sizeof(Note) <= segment->p_memsz;) {
+        Note note;
+        memcpy(&note, notes + at, sizeof note);
+        const char *owner = notes + at + sizeof note;
+        size_t contents = (at + sizeof note + note.n_namesz + slack) & ~slack;
+        at = (contents + note.n_descsz + slack) & ~slack;
+        if (at <= segment->p_memsz && note.n_type == NT_GNU_BUILD_ID &&
+            note.n_namesz == sizeof "GNU" && !memcmp(owner, "GNU", sizeof "GNU")) {
+            digest_number(digester, note.n_descsz);
+            digest_bytes(digester, notes + contents, note.n_descsz);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool digest_file(Digester *digester, const char *path) {
+    struct stat file;
+    if (stat(*path ? path : "/proc/self/exe", &file))
+        return false;
+    digest_number(digester, (int64_t)file.st_ino);
+    digest_number(digester, file.st_size);
+    digest_number(digester, file.st_mtim.tv_sec);
+    digest_number(digester, file.st_mtim.tv_nsec);
+    return true;
+}
+
+static int visit(struct dl_phdr_info *object, size_t size, void *context) {
+    (void)size;
+    Search *search = context;
+    if (!holds(object, search->address))
+        return 0;
+    for (int i = 0; i < object->dlpi_phnum && !search->is_identified; i++)
+        search->is_identified =
+            object->dlpi_phdr[i].p_type == PT_NOTE &&
+            digest_note(search->digester, object->dlpi_addr, &object->dlpi_phdr[i]);
+    if (!search->is_identified)
+        search->is_identified = digest_file(search->digester, object->dlpi_name);
+    return 1;
+}
+
+bool digest_build(Digester *digester, void (*function)(void)) {
+    Search search = {digester, (uintptr_t)function, false};
+    dl_iterate_phdr(visit, &search);
+    return search.is_identified;
+}

@@ -1,0 +1,34 @@
+#include "base/system/fork.h"
+
+#include <pthread.h>
+
+/* Those who defer are the readers. Fork is the writer, and a stream of compiles cannot starve it.
+ */
+#ifdef PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP
+#define GATE_OPEN PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP
+#else
+#define GATE_OPEN PTHREAD_RWLOCK_INITIALIZER
+#endif
+
+static pthread_rwlock_t gate = GATE_OPEN;
+
+void fork_defer(void) {
+    pthread_rwlock_rdlock(&gate);
+}
+
+void fork_allow(void) {
+    pthread_rwlock_unlock(&gate);
+}
+
+static void close_gate(void) {
+    pthread_rwlock_wrlock(&gate);
+}
+
+/* The lock records its writer's thread id, which is not the child's, so it cannot be unlocked. */
+static void renew_gate(void) {
+    gate = (pthread_rwlock_t)GATE_OPEN;
+}
+
+__attribute__((constructor(FORK_GATE_PRIORITY))) static void watch_forks(void) {
+    pthread_atfork(close_gate, fork_allow, renew_gate);
+}

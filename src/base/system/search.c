@@ -1,0 +1,75 @@
+/* The loader alone would not do. It prefers the system's libraries to those of a Python
+ * environment, and ignores the DT_RPATH of conda's programs when the caller has a DT_RUNPATH, as
+ * frit does. */
+#include "base/system/search.h"
+
+#include "base/error.h"
+
+#include <dlfcn.h>
+#include <frit/resources.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Folder {
+    _Atomic(struct Folder *) next;
+    char path[];
+} Folder;
+
+static _Atomic(Folder *) folders; /* only ever appended to */
+
+frit_status frit_add_library_folder(const char *path) {
+    if (!path || !*path)
+        return fail(FRIT_ERROR_VALUE, "add_library_folder: the path is %s",
+                    path ? "empty" : "NULL");
+    size_t bytes = strlen(path) + 1;
+    Folder *folder = calloc(1, sizeof *folder + bytes);
+    if (!folder)
+        return fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a path", bytes);
+    memcpy(folder->path, path, bytes);
+    _Atomic(Folder *) *link = &folders;
+    for (Folder *last = NULL; !atomic_compare_exchange_strong(link, &last, folder); last = NULL)
+        link = &last->next;
+    return FRIT_OK;
+}
+
+void *open_library_in(const char *root, const char *folder, const char *file, int flags) {
+    char path[PATH_MAX];
+    if (!root || !*root || snprintf(path, sizeof path, "%s/%s%s", root, folder, file) >= PATH_MAX)
+        return NULL;
+    return dlopen(path, flags);
+}
+
+static void *search_list(const char *list, const char *file, int flags) {
+    void *library = NULL;
+    while (!library && list && *list) {
+        char folder[PATH_MAX];
+        int length = (int)strcspn(list, ":");
+        snprintf(folder, sizeof folder, "%.*s", length, list);
+        library = open_library_in(folder, "", file, flags);
+        list += length + (list[length] == ':');
+    }
+    return library;
+}
+
+void *search_library(const char *file, int flags, const char *hint) {
+    void *library = dlopen(file, flags | RTLD_NOLOAD);
+    if (!library)
+        library = search_list(secure_getenv("LD_LIBRARY_PATH"), file, flags);
+    if (!library)
+        library = open_library_in(hint, "", file, flags);
+    for (Folder *folder = folders; folder && !library; folder = folder->next)
+        library = open_library_in(folder->path, "", file, flags);
+    if (!library)
+        library = open_library_in(secure_getenv("CONDA_PREFIX"), "lib/", file, flags);
+    return library ? library : dlopen(file, flags);
+}
+
+const char *library_of(void (*function)(void)) {
+    void *address = NULL;
+    memcpy((void *)&address, (void *)&function, sizeof address);
+    Dl_info info;
+    return dladdr(address, &info) ? info.dli_fname : "";
+}

@@ -1,0 +1,58 @@
+/* One builder for each primitive. op.def gives their meaning. A view or cast that would change
+ * nothing returns its operand. */
+#ifndef FRIT_IR_GRAPH_BUILD_H
+#define FRIT_IR_GRAPH_BUILD_H
+
+#include "ir/graph/graph.h"
+
+Node *build_input(Graph *graph, Type type);
+Node *build_constant(Graph *graph, Type type, const void *data);
+Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value);
+Node *build_iota(Graph *graph, Type type, int axis);
+
+/* A broadcast scalar. */
+Node *build_filled(Graph *graph, Type type, Scalar value);
+/* The same with the type of `like`, which is a float type or holds `value` exactly. */
+Node *build_like(Node *like, double value);
+/* Whether the node is a scalar constant or a view of one, under any markers but a barrier. */
+bool node_is_filled(const Node *node, Scalar *value);
+
+Node *build_unary(Op op, Node *x);
+Node *build_binary(Op op, Node *a, Node *b);
+Node *build_select(Node *condition, Node *if_true, Node *if_false);
+Node *build_cast(Node *x, frit_dtype dtype);
+Node *build_bitcast(Node *x, frit_dtype dtype);
+
+Node *build_broadcast(Node *x, Shape shape);
+Node *build_reshape(Node *x, Shape shape);
+Node *build_transpose(Node *x, const int *permutation);
+/* Swaps the last two axes. */
+Node *build_matrix_transpose(Node *x);
+Node *build_slice(Node *x, const Spacing *spacing, Shape shape);
+Node *build_window(Node *x, int axis, Sliding sliding, int64_t positions, int64_t taps);
+Node *build_pad(Node *x, Node *filler, const Spacing *spacing, Shape shape);
+Node *build_concat(Node *const *pieces, int count, int axis);
+Node *build_gather(Node *x, Node *const *indices, int count);
+
+Node *build_scatter(Op combine, Node *x, Node *updates, Node *const *indices, int count);
+Node *build_reduce(Op combine, Node *x, AxisSet axes);
+Node *build_dot(Node *a, Node *b);
+
+Node *build_collective(Op op, Node *x, Attributes attributes);
+Node *build_all_reduce(Op combine, Node *x);
+Node *build_arrived(Node *const *collectives, int count);
+
+/* The markers but `composite` are built by build_unary. */
+Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count);
+/* One whose rule is not elementwise, but mixes elements along `axes` and treats the others alike.
+ * The rule reads the axes from the node, since vmap moves them. */
+Node *build_composite_along(const CompositeRule *rule, Node *value, Node *const *arguments,
+                            int count, AxisSet axes);
+
+/* graph_add for a sound pattern from elsewhere, put in the form that its builder would give it. */
+Node *build_from(Graph *graph, const Node *pattern);
+
+/* Adds an effect: the call fails unless all of the bool array `condition` is true. */
+Node *build_check(Node *condition, frit_status status, const char *message);
+
+#endif

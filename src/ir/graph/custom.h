@@ -1,0 +1,37 @@
+/* Results whose gradient the user gives.
+ *
+ * Each result is a `custom` node, whose operands are its value and a `rule` that all of them share.
+ * A rule has no value that matters. Its operands are floats, but for the captures:
+ *
+ *     a scalar zero, arguments, closure, results, captures
+ *
+ * Its body takes a cotangent for each result, then the results and captures, and gives a gradient
+ * for each argument. The closure is whatever else the results depend on, which has no gradient.
+ *
+ * The tangent of a rule is one with no body, whose operands are a zero, the tangents of the
+ * arguments and closure, and then the rule. It can be transposed, but never evaluated. */
+#ifndef FRIT_IR_GRAPH_CUSTOM_H
+#define FRIT_IR_GRAPH_CUSTOM_H
+
+#include "ir/graph/graph.h"
+
+/* Where each kind of a rule's operands starts. */
+typedef struct RuleParts {
+    int arguments, closure, results, captures;
+} RuleParts;
+
+RuleParts rule_parts(const Node *rule);
+
+static inline bool is_rule_tangent(const Node *node) {
+    return node->op == OP_RULE && !node->attributes.body;
+}
+
+static inline Node *rule_of_tangent(const Node *tangent) {
+    return tangent->operands[tangent->operand_count - 1];
+}
+
+/* Sets the first of `operands` itself. */
+Node *build_rule(Graph *graph, Graph *body, int result_count, Node **operands, int count);
+Node *build_custom(Node *value, Node *rule, int result);
+
+#endif

@@ -1,0 +1,220 @@
+/* The tensor graph: hash-consed nodes with static shapes.
+ *
+ * A graph is closed: its nodes refer only to its own nodes and inputs, and its arguments, results
+ * and effects are listed apart. So a graph can serve as a loop's body.
+ *
+ * Nothing is simplified as a graph is built. Like the public ops, the builders here return NULL
+ * after failing the graph, and pass NULL along. */
+#ifndef FRIT_IR_GRAPH_GRAPH_H
+#define FRIT_IR_GRAPH_GRAPH_H
+
+#include "base/hash.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "ir/op.h"
+
+#include <frit/graph.h>
+
+typedef struct frit_graph Graph;
+typedef struct frit_value Node;
+typedef VEC(Node *) NodeVec;
+
+enum { MAX_NODES = 1 << 22 };
+
+typedef struct Location {
+    const char *file; /* NULL if unknown */
+    int line;
+    const char *derivative_of; /* the op on that line whose derivative this is part of, or NULL */
+} Location;
+
+/* Orders by file and line, as strcmp does. */
+int location_compare(const Location *a, const Location *b);
+
+typedef struct LocationText {
+    char chars[ERROR_CAPACITY];
+} LocationText;
+
+/* How a message ends: " (at file:line)", or nothing if the place is unknown. */
+LocationText location_suffix(const Location *location);
+
+/* The derivative of a `composite` node, whose operands are its value and then its arguments.
+ * `tangents` has an entry for each operand, NULL where the tangent is zero. The result must be
+ * linear in them. */
+typedef struct CompositeRule {
+    const char *name; /* graph files keep it for good */
+    int argument_count;
+    Node *(*derivative)(Node *composite, Node *const *tangents);
+    bool (*takes)(const Node *composite); /* if NULL, each argument has the type of the value */
+} CompositeRule;
+
+/* An evenly spaced selection along each axis. A step may be negative, but is not zero. */
+typedef struct Spacing {
+    int64_t start[FRIT_MAX_RANK];
+    int64_t step[FRIT_MAX_RANK];
+} Spacing;
+
+/* Along one axis, tap t at position p is element p * stride + t * dilation - before. */
+typedef struct Sliding {
+    int64_t stride, dilation; /* positive */
+    int64_t before;           /* 0 in a `window` */
+} Sliding;
+
+/* What an op needs besides its operands and its result's type. Unused fields are zero. */
+typedef struct Attributes {
+    int index;                      /* iota, concat, window: the axis; otherwise which of several */
+    Op combine;                     /* reduce, all_reduce; scatter, where OP_SELECT replaces */
+    AxisSet axes;                   /* reduce, composite */
+    int permutation[FRIT_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
+    Spacing spacing;                /* slice, pad */
+    Sliding sliding[2];             /* window: the first; convolve: one for each spatial axis */
+    const void *data;               /* constant: the elements */
+    const CompositeRule *rule;      /* composite */
+    const char *message;            /* check */
+    frit_status status;             /* check */
+    Graph *body;      /* loop, rule: shared by its copies, and gains outputs but never loses one */
+    int64_t capacity; /* loop */
+    bool recomputes;  /* loop */
+} Attributes;
+
+/* The extent of a region that is being traced. Its nodes are merged only with each other. */
+typedef struct Scope {
+    struct Scope *outer;
+    int depth;
+    bool is_closed;   /* its nodes can no longer be operands */
+    bool may_diverge; /* ranks might take different numbers of steps in it */
+} Scope;
+
+struct frit_value {
+    Graph *graph;
+    int id; /* its position in the graph, which is after that of every operand */
+    Op op;
+    Type type;
+    int operand_count;
+    Node *const *operands;
+    Attributes attributes;
+    const Node *filler; /* the constant of one element that it is a view of, if any */
+    const Scope *scope; /* NULL outside any region */
+    Location location;  /* no part of its identity */
+};
+
+typedef struct GraphInput {
+    Node *node;
+    bool donated;
+    Node *update;     /* what the argument holds after a call, or NULL if it does not change */
+    const char *name; /* or NULL */
+} GraphInput;
+
+/* The conjunction of the conditions of a graph's first few checks. */
+typedef struct Passed {
+    Node *all;
+    int checks;
+} Passed;
+
+struct frit_graph {
+    Arena arena;
+    NodeVec nodes;
+    HashSet unique;
+    VEC(GraphInput) inputs;
+    NodeVec outputs;
+    const char *name;               /* or NULL */
+    VEC(const char *) output_names; /* of the first few outputs; NULL for one with no name */
+    NodeVec effects;                /* in order */
+    Passed passed;
+    Scope *scope;        /* of the nodes that are added now */
+    VEC(Graph *) bodies; /* of the loops that were made in it, which it frees */
+    Location location;
+    frit_status status;
+    char error[ERROR_CAPACITY];
+};
+
+/* Fails the graph, citing its current location, unless it has failed already. Returns NULL. */
+Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) PRINTF_LIKE(3);
+/* The same with the thread's latest failure. */
+Node *graph_adopt_failure(Graph *graph);
+
+/* Ends the arena_run in progress if the graph has failed. */
+static inline void stop_if_failed(Arena *arena, const Graph *graph) {
+    if (graph->status)
+        arena_escape(arena, frit_graph_status(graph));
+}
+
+/* The graph of the operands. NULL if one is NULL or they are of different graphs, or if the graph
+ * has failed; in the first two cases the error names `who`. */
+Graph *graph_of(const char *who, Node *const *operands, int count);
+
+/* The node like `pattern`, whose op, operands, attributes and type are set; all are copied. The
+ * pattern is checked by node_verify. */
+Node *graph_add(Graph *graph, const Node *pattern);
+
+/* A node like `node`, in `graph` and on other operands. */
+Node *graph_clone(Graph *graph, const Node *node, Node *const *operands);
+
+/* The node's operands as they are in a copy of its graph, whose nodes are `copies` by id. */
+Node **node_copied_operands(Arena *arena, const Node *node, Node *const *copies);
+
+/* For a pass that builds a graph. If memory runs out, this ends the arena_run on `arena`. */
+void graph_add_output(Arena *arena, Graph *graph, Node *output);
+
+/* By id, the uses of each node: one for each live node that has it as an operand, and one for each
+ * time that it is an input, an output, an update or an effect. A node with none is dead. */
+int *graph_count_uses(Arena *arena, const Graph *graph);
+
+/* For each result, the donated argument that has its name and type, or else -1. No argument comes
+ * twice. */
+int *graph_find_namesakes(Arena *arena, const Graph *graph);
+
+enum { SHOWN_OPERANDS = 4 };
+
+/* For messages: "float32[2, 3], float32[4]", and then ", ..." if there are many. */
+typedef struct OperandsText {
+    char chars[SHOWN_OPERANDS * (sizeof(TypeText) + 2) + sizeof ", ..."];
+} OperandsText;
+
+OperandsText operands_text(Node *const *operands, int count);
+
+/* Whether the node's operands, attributes and type agree; if not, the thread's failure says why. */
+frit_status node_verify(const Node *node);
+frit_status graph_verify(const Graph *graph);
+
+enum { GRAPH_TEXT_VERSION = 1 };
+
+/* A constant that is too large for the text of a graph, which gives only this name. */
+typedef struct Weight {
+    const char *name;
+    const Node *constant;
+} Weight;
+
+typedef struct Weights {
+    const char *file; /* for the text to name, or NULL */
+    VEC(Weight) list; /* one that several bodies hold is there several times */
+} Weights;
+
+/* One line for each node that is live, then the results. Equal text means an equal graph. */
+void graph_print(Text *text, const Graph *graph);
+void graph_print_with_weights(Text *text, const Graph *graph, Weights *weights);
+
+/* What a report calls the node's op. The string is static. */
+const char *node_name(const Node *node);
+
+/* Views and constants are no work. */
+static inline bool node_is_work(const Node *node) {
+    return !op_is(node->op, CLASS_VIEW) && node->op != OP_CONSTANT;
+}
+
+static inline bool node_has_value(const Node *node) {
+    return node->op != OP_LOOP && node->op != OP_RULE && !op_is(node->op, CLASS_EFFECT);
+}
+
+static inline bool node_is_in_scope(const Node *node) {
+    return !node->scope || !node->scope->is_closed;
+}
+
+static inline int node_rank(const Node *node) {
+    return node->type.shape.rank;
+}
+
+static inline int64_t node_elements(const Node *node) {
+    return shape_elements(&node->type.shape);
+}
+
+#endif

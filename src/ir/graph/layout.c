@@ -1,0 +1,132 @@
+/* Views and position arrays shared by the array ops and their derivatives. */
+#include "ir/graph/layout.h"
+
+#include "base/integer.h"
+#include "ir/graph/formula.h"
+
+Spacing spacing_dense(void) {
+    Spacing spacing = {0};
+    for (int axis = 0; axis < FRIT_MAX_RANK; axis++)
+        spacing.step[axis] = 1;
+    return spacing;
+}
+
+int64_t axes_elements(const Shape *shape, AxisSet axes) {
+    Shape chosen = shape_without(shape, ~axes);
+    return shape_elements(&chosen);
+}
+
+Node *slice_along(Node *x, int axis, int64_t start, int64_t length) {
+    if (!x)
+        return NULL;
+    Spacing spacing = spacing_dense();
+    Shape shape = x->type.shape;
+    spacing.start[axis] = start;
+    shape.dims[axis] = length;
+    return build_slice(x, &spacing, shape);
+}
+
+static Node *pad_spaced(Node *x, Scalar filler, int axis, int64_t start, int64_t step,
+                        int64_t length) {
+    if (!x)
+        return NULL;
+    Spacing spacing = spacing_dense();
+    Shape shape = x->type.shape;
+    spacing.start[axis] = start;
+    spacing.step[axis] = step;
+    shape.dims[axis] = length;
+    return build_pad(x, build_scalar(x->graph, x->type.dtype, filler), &spacing, shape);
+}
+
+Node *pad_along(Node *x, Scalar filler, int axis, int64_t start, int64_t length) {
+    return pad_spaced(x, filler, axis, start, 1, length);
+}
+
+Node *frame_along(Node *x, Scalar filler, int axis, int64_t start, int64_t length) {
+    if (!x)
+        return NULL;
+    int64_t first = max64(start, 0);
+    int64_t inside = max64(min64(start + length, x->type.shape.dims[axis]) - first, 0);
+    return pad_along(slice_along(x, axis, first, inside), filler, axis, first - start, length);
+}
+
+int64_t sliding_reach(Sliding sliding, int64_t positions, int64_t taps) {
+    int64_t steps[] = {sliding.stride, sliding.dilation};
+    int64_t gaps[] = {max64(positions - 1, 1), max64(taps - 1, 1)};
+    for (int i = 0; i < 2; i++)
+        if (steps[i] < 1 || steps[i] > MAX_ELEMENTS / gaps[i])
+            return INT64_MAX;
+    if (!positions || !taps)
+        return 0;
+    return (positions - 1) * sliding.stride + (taps - 1) * sliding.dilation + 1;
+}
+
+Node *patches_of(Node *image, Scalar filler, const Sliding *sliding, const int64_t *positions,
+                 const int64_t *taps) {
+    for (int i = 0; i < 2; i++)
+        image = frame_along(image, filler, 1 + i, -sliding[i].before,
+                            sliding_reach(sliding[i], positions[i], taps[i]));
+    for (int i = 1; i >= 0; i--)
+        image = build_window(image, 1 + i, sliding[i], positions[i], taps[i]);
+    return image;
+}
+
+/* Taps that are within one stride never meet, so each such run of them is only laid end to end. */
+Node *overlap_add(Node *windows, int axis, Sliding sliding, int64_t length) {
+    if (!windows)
+        return NULL;
+    Shape shape = shape_without(&windows->type.shape, 2U << axis);
+    int64_t positions = shape.dims[axis];
+    int64_t taps = windows->type.shape.dims[axis + 1];
+    int64_t run = ceil_div(sliding.stride, sliding.dilation);
+    if (!node_elements(windows)) {
+        shape.dims[axis] = length;
+        return build_filled(windows->graph, (Type){windows->type.dtype, shape}, 0);
+    }
+    /* Positions and taps are alike but for their names, so the fewer runs can be had. */
+    if (positions < ceil_div(taps, run)) {
+        int swap[FRIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+        swap[axis] = axis + 1;
+        swap[axis + 1] = axis;
+        return overlap_add(build_transpose(windows, swap), axis,
+                           (Sliding){sliding.dilation, sliding.stride, sliding.before}, length);
+    }
+    shape.dims[axis] = positions * sliding.stride;
+    Node *sum = NULL;
+    for (int64_t tap = 0; tap < taps; tap += run) {
+        Node *piece = slice_along(windows, axis + 1, tap, min64(run, taps - tap));
+        piece = pad_spaced(piece, 0, axis + 1, 0, sliding.dilation, sliding.stride);
+        piece = frame_along(build_reshape(piece, shape), 0, axis,
+                            sliding.before - tap * sliding.dilation, length);
+        sum = tap ? add(sum, piece) : piece;
+    }
+    return sum;
+}
+
+Node *as_matrix(Node *x, AxisSet columns) {
+    if (!x)
+        return NULL;
+    const Shape *shape = &x->type.shape;
+    int permutation[FRIT_MAX_RANK] = {0};
+    int next_row = 0;
+    int next_column = shape_without(shape, columns).rank;
+    for (int axis = 0; axis < shape->rank; axis++)
+        permutation[axis_in(columns, axis) ? next_column++ : next_row++] = axis;
+    return build_reshape(build_transpose(x, permutation),
+                         FRIT_SHAPE(axes_elements(shape, ~columns), axes_elements(shape, columns)));
+}
+
+frit_dtype position_dtype(int64_t count) {
+    return count <= INT32_MAX ? FRIT_INT32 : FRIT_INT64;
+}
+
+Node *flat_positions(Graph *graph, Type type, AxisSet axes) {
+    Node *positions = NULL;
+    for (int axis = 0; axis < type.shape.rank; axis++) {
+        if (!axis_in(axes, axis))
+            continue;
+        Node *along = build_iota(graph, type, axis);
+        positions = positions ? add(scale(positions, (double)type.shape.dims[axis]), along) : along;
+    }
+    return positions ? positions : build_filled(graph, type, 0);
+}

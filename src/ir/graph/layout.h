@@ -1,0 +1,43 @@
+/* Views and position arrays that take a few primitives to build. Axes are in range. */
+#ifndef FRIT_IR_GRAPH_LAYOUT_H
+#define FRIT_IR_GRAPH_LAYOUT_H
+
+#include "ir/graph/graph.h"
+
+/* The spacing that picks every element. */
+Spacing spacing_dense(void);
+
+/* The product of the extents of `axes`. */
+int64_t axes_elements(const Shape *shape, AxisSet axes);
+
+/* `length` elements along `axis`, from `start` on. */
+Node *slice_along(Node *x, int axis, int64_t start, int64_t length);
+
+/* `x` at `start` along `axis`, which is filled out to `length`. */
+Node *pad_along(Node *x, Scalar filler, int axis, int64_t start, int64_t length);
+
+/* `length` elements along `axis`, from `start` on, with the filler for any beyond either end. */
+Node *frame_along(Node *x, Scalar filler, int axis, int64_t start, int64_t length);
+
+/* The elements from the first tap at the first position to the last at the last; INT64_MAX if the
+ * stride or the dilation is not positive, or is larger than any array. */
+int64_t sliding_reach(Sliding sliding, int64_t positions, int64_t taps);
+
+/* The windows of [batch, height, width, ...], with the filler beyond its edges, as
+ * [batch, positions, taps, positions, taps, ...]. Each list has an entry for the two axes. */
+Node *patches_of(Node *image, Scalar filler, const Sliding *sliding, const int64_t *positions,
+                 const int64_t *taps);
+
+/* The transpose of a window: each of `length` elements is the sum of the taps that fall on it. */
+Node *overlap_add(Node *windows, int axis, Sliding sliding, int64_t length);
+
+/* The matrix with a row for each position along the axes outside `columns`. */
+Node *as_matrix(Node *x, AxisSet columns);
+
+/* int32 if it holds `count`, since as many fit in a vector as float32 elements; or else int64. */
+frit_dtype position_dtype(int64_t count);
+
+/* Each element's row-major position, counting along `axes` alone. */
+Node *flat_positions(Graph *graph, Type type, AxisSet axes);
+
+#endif

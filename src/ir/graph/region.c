@@ -1,0 +1,363 @@
+/* Tracing a loop's body, and lifting it into a graph of its own. */
+#include "ir/graph/region.h"
+
+#include "ir/graph/build.h"
+#include "ir/graph/formula.h"
+
+#define PUSH_OR_FAIL(graph, vec, ...) \
+    (VEC_PUSH(&(graph)->arena, vec, __VA_ARGS__) || graph_adopt_failure(graph) != NULL)
+
+static Node *add_carry(Region *region, Node *initial, Type type) {
+    Node *current = graph_add(region->graph, &(Node){.op = OP_PARAMETER, .type = type});
+    if (current && PUSH_OR_FAIL(region->graph, region->carries, (Carry){initial, current, NULL}))
+        return current;
+    return NULL;
+}
+
+Region *region_open(Graph *graph) {
+    if (!graph || graph->status)
+        return NULL;
+    int depth = graph->scope ? graph->scope->depth + 1 : 1;
+    if (depth > MAX_NESTING) {
+        graph_fail(graph, FRIT_ERROR_LIMIT, "control flow is nested over the limit of %d deep",
+                   MAX_NESTING);
+        return NULL;
+    }
+    Region *region = NEW(&graph->arena, Region);
+    if (!region) {
+        graph_adopt_failure(graph);
+        return NULL;
+    }
+    *region = (Region){.graph = graph,
+                       .scope = {.outer = graph->scope, .depth = depth},
+                       .first_node = graph->nodes.count,
+                       .first_effect = graph->effects.count,
+                       .passed = graph->passed};
+    graph->scope = &region->scope;
+    return region;
+}
+
+Node *region_parameter(Region *region, Type type) {
+    return region ? add_carry(region, NULL, type) : NULL;
+}
+
+Region *region_begin(Node *bound, Node *running, int64_t capacity) {
+    Region *region = region_open(graph_of("loop", (Node *[]){bound, running}, 2));
+    if (!region)
+        return NULL;
+    region->capacity = capacity;
+    region->scope.may_diverge = true;
+    add_carry(region, bound, bound->type);
+    add_carry(region, running, running->type);
+    return region;
+}
+
+Node *region_carry(Region *region, Node *initial) {
+    return region && initial ? add_carry(region, initial, initial->type) : NULL;
+}
+
+Node *region_carry_as(Region *region, Node *initial, frit_dtype dtype) {
+    return region && initial ? add_carry(region, initial, (Type){dtype, initial->type.shape})
+                             : NULL;
+}
+
+int region_yield(Region *region, Node *next) {
+    if (!region || !next || !add_carry(region, NULL, next->type))
+        return 0;
+    region_set_next(region, region->carries.count - 1, next);
+    return region->carries.count - 1;
+}
+
+int region_output(Region *region, Node *value) {
+    if (!region || !value || !PUSH_OR_FAIL(region->graph, region->outputs, value))
+        return 0;
+    return region->outputs.count - 1;
+}
+
+void region_substitute(Region *region, Node *from, Node *to) {
+    if (region && from && to && from->scope == &region->scope && to->id < from->id)
+        (void)PUSH_OR_FAIL(region->graph, region->substitutions, (Substitution){from, to});
+}
+
+void region_forget_checks(const Region *region) {
+    region->graph->effects.count = region->first_effect;
+    region->graph->passed = region->passed;
+}
+
+void region_abandon(Region *region) {
+    if (!region || region->scope.is_closed)
+        return;
+    Graph *graph = region->graph;
+    for (; graph->scope != region->scope.outer; graph->scope = graph->scope->outer)
+        graph->scope->is_closed = true;
+    region_forget_checks(region);
+}
+
+Node *checks_passed(Graph *graph) {
+    Passed *passed = &graph->passed;
+    for (; passed->checks < graph->effects.count && !graph->status; passed->checks++) {
+        Node *condition = graph->effects.items[passed->checks]->operands[0];
+        passed->all = passed->all ? both(passed->all, condition) : condition;
+    }
+    return passed->all ? passed->all : build_scalar(graph, FRIT_BOOL, true);
+}
+
+static Node *status_code(Graph *graph, int code) {
+    return build_scalar(graph, FRIT_INT32, scalar_from_int(FRIT_INT32, code));
+}
+
+/* Whether the region's loop, or one that a later step of it runs, has no bound on its steps. */
+static bool might_not_end(const Region *region) {
+    const NodeVec *nodes = &region->graph->nodes;
+    for (int id = region->first_node; region->capacity > 1 && id < nodes->count; id++)
+        if (nodes->items[id]->op == OP_LOOP && nodes->items[id]->attributes.capacity == UNBOUNDED)
+            return true;
+    return region->capacity == UNBOUNDED;
+}
+
+/* Carries the number, from 1, of the first check to fail in any step. Returns its position. */
+static int carry_status(Region *region, NodeVec checks) {
+    Graph *graph = region->graph;
+    Node *status = add_carry(region, NULL, (Type){.dtype = FRIT_INT32});
+    for (int i = 0; i < checks.count; i++) {
+        Node *code = build_select(checks.items[i]->operands[0], status, status_code(graph, i + 1));
+        status = build_select(is_zero(status), code, status);
+    }
+    region_set_next(region, region->carries.count - 1, status);
+    if (status && might_not_end(region)) {
+        Carry *running = &region->carries.items[LOOP_RUNNING];
+        running->next = both(running->next ? running->next : running->current, is_zero(status));
+    }
+    return region->carries.count - 1;
+}
+
+static void check_status(Node *status, NodeVec checks) {
+    Graph *graph = checks.items[0]->graph;
+    Location location = graph->location;
+    for (int i = 0; i < checks.count; i++) {
+        const Node *check = checks.items[i];
+        graph->location = check->location;
+        build_check(not_equal(status, status_code(graph, i + 1)), check->attributes.status,
+                    check->attributes.message);
+    }
+    graph->location = location;
+}
+
+/* A node from outside the region, and what stands for it in the body. */
+typedef struct Import {
+    const Node *outer;
+    Node *inner;
+} Import;
+
+typedef struct Lifting {
+    Arena arena;
+    Region *region;
+    Graph *body;
+    NodeVec effects;  /* that the body keeps */
+    NodeVec operands; /* of the loop */
+    HashSet imports;
+    /* For the nodes made since the region began, from the first on. */
+    bool *live;
+    Node **stand_ins;
+    Node **copies;
+    Node *loop;
+} Lifting;
+
+static bool is_inside(const Lifting *lifting, const Node *node) {
+    return node->scope == &lifting->region->scope;
+}
+
+static int offset_of(const Lifting *lifting, const Node *node) {
+    return node->id - lifting->region->first_node;
+}
+
+static Node *checked(Lifting *lifting, const Graph *graph, Node *node) {
+    if (!node)
+        arena_escape(&lifting->arena, frit_graph_status(graph));
+    return node;
+}
+
+static Node *add_input(Lifting *lifting, Node *operand) {
+    (void)VEC_PUSH(&lifting->arena, lifting->operands, operand);
+    return checked(lifting, lifting->body, build_input(lifting->body, operand->type));
+}
+
+/* Whether it costs nothing to repeat the node in every step. A transpose with long rows is better
+ * done once before the loop, so that the steps read vectors. */
+static bool is_free(const Node *node) {
+    enum { LONG_ROW = 8 };
+    if (node->op == OP_TRANSPOSE)
+        return node->type.shape.dims[node_rank(node) - 1] < LONG_ROW;
+    return node->op == OP_IOTA || (node->op == OP_CONSTANT && node_elements(node) <= 1) ||
+           op_is(node->op, CLASS_VIEW);
+}
+
+static bool imports_node(const void *item, const void *key) {
+    return ((const Import *)item)->outer == key;
+}
+
+static Node *import(Lifting *lifting, Node *outer, int depth) {
+    enum { DEEPEST_COPY = 8 };
+    uint64_t hash = hash_mix(0, (uint64_t)outer->id);
+    Import *entry = hash_set_find(&lifting->imports, hash, imports_node, outer);
+    if (entry)
+        return entry->inner;
+    entry = NEW(&lifting->arena, Import);
+    entry->outer = outer;
+    if (lifting->region->stands_alone && is_free(outer) && depth < DEEPEST_COPY) {
+        Node *operand =
+            outer->operand_count ? import(lifting, outer->operands[0], depth + 1) : NULL;
+        entry->inner = checked(lifting, lifting->body, graph_clone(lifting->body, outer, &operand));
+    } else {
+        entry->inner = add_input(lifting, outer);
+    }
+    hash_set_add(&lifting->arena, &lifting->imports, hash, entry);
+    return entry->inner;
+}
+
+static Node *copy_of(Lifting *lifting, Node *node) {
+    return is_inside(lifting, node) ? lifting->copies[offset_of(lifting, node)]
+                                    : import(lifting, node, 0);
+}
+
+static void keep_alive(Lifting *lifting, const Node *node) {
+    if (node && is_inside(lifting, node))
+        lifting->live[offset_of(lifting, node)] = true;
+}
+
+static void find_live_nodes(Lifting *lifting, int count) {
+    const Region *region = lifting->region;
+    VEC_EACH (substitution, region->substitutions)
+        lifting->stand_ins[offset_of(lifting, substitution->from)] = substitution->to;
+    VEC_EACH (carry, region->carries)
+        keep_alive(lifting, carry->next);
+    VEC_EACH (output, region->outputs)
+        keep_alive(lifting, *output);
+    VEC_EACH (effect, lifting->effects)
+        keep_alive(lifting, *effect);
+    for (int offset = count - 1; offset >= 0; offset--) {
+        const Node *node = region->graph->nodes.items[region->first_node + offset];
+        if (!lifting->live[offset])
+            continue;
+        keep_alive(lifting, lifting->stand_ins[offset]);
+        for (int i = 0; !lifting->stand_ins[offset] && i < node->operand_count; i++)
+            keep_alive(lifting, node->operands[i]);
+    }
+}
+
+static Node *copy_node(Lifting *lifting, Node *node) {
+    Graph *graph = lifting->region->graph;
+    Node *stand_in = lifting->stand_ins[offset_of(lifting, node)];
+    if (stand_in)
+        return copy_of(lifting, stand_in);
+    if (lifting->region->stands_alone && node->op == OP_CONSTANT && !is_free(node))
+        return import(lifting, checked(lifting, graph, graph_clone(graph, node, NULL)), 0);
+    Node **operands = NEW_ARRAY(&lifting->arena, Node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = copy_of(lifting, node->operands[i]);
+    lifting->body->location = node->location;
+    return checked(lifting, lifting->body, graph_clone(lifting->body, node, operands));
+}
+
+static void lift(void *context) {
+    Lifting *lifting = context;
+    const Region *region = lifting->region;
+    Graph *graph = region->graph;
+    Graph *body = lifting->body;
+    int count = graph->nodes.count - region->first_node;
+    lifting->live = NEW_ARRAY(&lifting->arena, bool, count);
+    lifting->stand_ins = NEW_ARRAY(&lifting->arena, Node *, count);
+    lifting->copies = NEW_ARRAY(&lifting->arena, Node *, count);
+    find_live_nodes(lifting, count);
+
+    VEC_EACH (carry, region->carries) {
+        Type type = carry->current->type;
+        Node *initial =
+            carry->initial ? build_cast(carry->initial, type.dtype) : build_filled(graph, type, 0);
+        lifting->copies[offset_of(lifting, carry->current)] =
+            add_input(lifting, checked(lifting, graph, initial));
+    }
+    for (int offset = 0; offset < count; offset++)
+        if (lifting->live[offset] && !lifting->copies[offset])
+            lifting->copies[offset] =
+                copy_node(lifting, graph->nodes.items[region->first_node + offset]);
+    for (int position = 0; position < region->carries.count; position++) {
+        const Carry *carry = &region->carries.items[position];
+        Node *update =
+            carry->next && carry->next != carry->current ? copy_of(lifting, carry->next) : NULL;
+        body->inputs.items[position].update = update;
+    }
+    VEC_EACH (output, region->outputs)
+        graph_add_output(&lifting->arena, body, copy_of(lifting, *output));
+    if (region->last_capture)
+        add_input(lifting, region->last_capture);
+}
+
+static void lift_loop(void *context) {
+    Lifting *lifting = context;
+    const Region *region = lifting->region;
+    lift(lifting);
+    Attributes attributes = {
+        .body = lifting->body, .capacity = region->capacity, .recomputes = region->recomputes};
+    lifting->loop = graph_add(region->graph, &(Node){.op = OP_LOOP,
+                                                     .operand_count = lifting->operands.count,
+                                                     .operands = lifting->operands.items,
+                                                     .attributes = attributes});
+}
+
+Graph *graph_new_body(Graph *owner) {
+    Graph *body = frit_graph_new();
+    if (body && VEC_PUSH(&owner->arena, owner->bodies, body))
+        return body;
+    graph_adopt_failure(owner);
+    frit_graph_free(body);
+    return NULL;
+}
+
+static bool is_innermost(Region *region) {
+    if (region->graph->scope != &region->scope)
+        graph_fail(region->graph, FRIT_ERROR_VALUE,
+                   "control flow must end once, and in the reverse of the order in which it began");
+    return !region->graph->status;
+}
+
+static NodeVec checks_of(Region *region) {
+    Graph *graph = region->graph;
+    NodeVec checks = {0};
+    for (int i = region->first_effect; is_innermost(region) && i < graph->effects.count; i++)
+        (void)PUSH_OR_FAIL(graph, checks, graph->effects.items[i]);
+    return checks;
+}
+
+Graph *region_close(Region *region, NodeVec *captures) {
+    if (!region)
+        return NULL;
+    Graph *graph = region->graph;
+    Lifting lifting = {.region = region, .effects = checks_of(region)};
+    region_abandon(region);
+    lifting.body = graph->status ? NULL : graph_new_body(graph);
+    if (lifting.body && arena_run(&lifting.arena, lift, &lifting))
+        graph_adopt_failure(graph);
+    VEC_EACH (operand, lifting.operands)
+        if (operand - lifting.operands.items >= region->carries.count)
+            (void)PUSH_OR_FAIL(graph, *captures, *operand);
+    arena_free(&lifting.arena);
+    return graph->status ? NULL : lifting.body;
+}
+
+Node *region_end(Region *region) {
+    if (!region)
+        return NULL;
+    Graph *graph = region->graph;
+    NodeVec checks = checks_of(region);
+    int status = checks.count ? carry_status(region, checks) : 0;
+    region_abandon(region);
+
+    Lifting lifting = {.region = region, .body = graph->status ? NULL : graph_new_body(graph)};
+    if (lifting.body && arena_run(&lifting.arena, lift_loop, &lifting))
+        graph_adopt_failure(graph);
+    arena_free(&lifting.arena);
+    if (checks.count)
+        check_status(build_result(lifting.loop, status), checks);
+    return graph->status ? NULL : lifting.loop;
+}

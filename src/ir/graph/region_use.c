@@ -1,0 +1,118 @@
+/* Using a finished loop: its results, and walks over its body. */
+#include "ir/graph/build.h"
+#include "ir/graph/region.h"
+
+static Node *project(Op op, Node *loop, int index, Type type) {
+    return graph_add(loop->graph, &(Node){.op = op,
+                                          .type = type,
+                                          .operand_count = 1,
+                                          .operands = &loop,
+                                          .attributes.index = index});
+}
+
+Node *build_result(Node *loop, int position) {
+    if (!loop)
+        return NULL;
+    if (position != LOOP_COUNTER && !loop->attributes.body->inputs.items[position].update)
+        return loop->operands[position];
+    return project(OP_RESULT, loop, position, loop->operands[position]->type);
+}
+
+Type history_type(const Node *loop, int output) {
+    const Type *entry = &loop->attributes.body->outputs.items[output]->type;
+    Type type = {entry->dtype, {entry->shape.rank + 1, {loop->attributes.capacity}}};
+    for (int axis = 0; axis < entry->shape.rank && axis + 1 < FRIT_MAX_RANK; axis++)
+        type.shape.dims[axis + 1] = entry->shape.dims[axis];
+    return type;
+}
+
+Node *build_history(Node *loop, int output) {
+    return loop ? project(OP_HISTORY, loop, output, history_type(loop, output)) : NULL;
+}
+
+Node *build_history_of(Node *loop, Node *value) {
+    if (!loop)
+        return NULL;
+    Graph *body = loop->attributes.body;
+    if (node_rank(value) == FRIT_MAX_RANK)
+        value = build_reshape(value, FRIT_SHAPE(node_elements(value)));
+    if (!value)
+        return graph_adopt_failure(loop->graph);
+    int output = 0;
+    while (output < body->outputs.count && body->outputs.items[output] != value)
+        output++;
+    if (output == body->outputs.count && !VEC_PUSH(&body->arena, body->outputs, value))
+        return graph_adopt_failure(loop->graph);
+    return build_history(loop, output);
+}
+
+Node *build_entry(Node *stack, Node *position) {
+    return build_gather(stack, &position, 1);
+}
+
+Node **graph_inline(Arena *arena, Graph *graph, const Graph *body, Node *const *inputs) {
+    const int *uses = graph_count_uses(arena, body);
+    Node **copies = NEW_ARRAY(arena, Node *, body->nodes.count);
+    Location location = graph->location;
+    VEC_EACH (entry, body->nodes) {
+        const Node *node = *entry;
+        if (node->op == OP_INPUT) {
+            copies[node->id] = inputs[node->attributes.index];
+        } else if (uses[node->id]) {
+            Node **operands = node_copied_operands(arena, node, copies);
+            graph->location = node->location;
+            copies[node->id] = graph_clone(graph, node, operands);
+        }
+    }
+    graph->location = location;
+    return copies;
+}
+
+bool node_communicates(const Node *node) {
+    if (node->op == OP_LOOP)
+        VEC_EACH (inner, node->attributes.body->nodes)
+            if (node_communicates(*inner))
+                return true;
+    return op_has(node->op, OP_COLLECTIVE);
+}
+
+/* Whether that changed anything. */
+static bool pass_mark(bool *marks, const Node *from, const Node *to) {
+    if (!from || !to || !marks[from->id] || marks[to->id])
+        return false;
+    marks[to->id] = true;
+    return true;
+}
+
+void spread_forward(const Graph *body, EdgeFilter filter, bool *marks) {
+    for (bool changed = true; changed;) {
+        VEC_EACH (node, body->nodes)
+            for (int i = 0; i < (*node)->operand_count; i++)
+                if (!filter || filter(*node, (*node)->operands[i]))
+                    pass_mark(marks, (*node)->operands[i], *node);
+        changed = false;
+        VEC_EACH (input, body->inputs)
+            changed |= pass_mark(marks, input->update, input->node);
+    }
+}
+
+void spread_backward(const Graph *body, EdgeFilter filter, bool *marks) {
+    for (bool changed = true; changed;) {
+        for (int id = body->nodes.count - 1; id >= 0; id--) {
+            const Node *node = body->nodes.items[id];
+            for (int i = 0; i < node->operand_count; i++)
+                if (!filter || filter(node, node->operands[i]))
+                    pass_mark(marks, node, node->operands[i]);
+        }
+        changed = false;
+        VEC_EACH (input, body->inputs)
+            changed |= pass_mark(marks, input->node, input->update);
+    }
+}
+
+void mark_varying(const Graph *body, bool *marks) {
+    marks[body->inputs.items[LOOP_COUNTER].node->id] = true;
+    VEC_EACH (input, body->inputs)
+        marks[input->node->id] |= input->update != NULL;
+    spread_forward(body, NULL, marks);
+}

@@ -1,0 +1,269 @@
+/* The interpreter's driver: picks the routine for a node, and runs a graph's live nodes in order.
+ */
+#include "ir/interpreter/interpret.h"
+
+#include "base/integer.h"
+#include "base/system/float_mode.h"
+#include "ir/interpreter/parts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static View dense_operand(const Node *node, const void *const *operands, int i) {
+    return view_dense(operands[i], &node->operands[i]->type.shape);
+}
+
+void interpret_node(const Node *node, const void *const *operands, void *result) {
+    if (!node_elements(node))
+        return;
+    switch (node->op) {
+    case OP_CONSTANT:
+        memcpy(result, node->attributes.data, type_bytes(&node->type));
+        break;
+    case OP_IOTA:
+        interpret_iota(node, result);
+        break;
+    case OP_PAD:
+        interpret_pad(node, operands[0], operands[1], result);
+        break;
+    case OP_CONCAT:
+        interpret_concat(node, operands, result);
+        break;
+    case OP_GATHER:
+        interpret_gather(node, operands, result);
+        break;
+    case OP_SCATTER:
+        interpret_scatter(node, operands, result);
+        break;
+    case OP_REDUCE:
+        interpret_reduce(node, operands[0], result);
+        break;
+    case OP_DOT:
+        interpret_dot(node, operands[0], operands[1], result);
+        break;
+    case OP_CONVOLVE:
+        interpret_convolve(node, operands, result);
+        break;
+    case OP_ARRIVED:
+        *(bool *)result = true;
+        break;
+    default:
+        if (op_is(node->op, CLASS_ELEMENTWISE)) {
+            View views[MOST_ELEMENTWISE_OPERANDS];
+            for (int i = 0; i < node->operand_count; i++)
+                views[i] = dense_operand(node, operands, i);
+            interpret_elementwise(node, views, result);
+        } else if (node_is_view(node)) {
+            View operand = dense_operand(node, operands, 0);
+            View view = view_through(node, &operand);
+            view_copy(&view, &node->type, result);
+        }
+    }
+}
+
+/* A node's value. A view op copies nothing until a reader needs its elements dense. */
+typedef struct Slot {
+    View view;
+    void *output;        /* the caller's memory for these elements, if any */
+    void *owned;         /* a temporary that is not yet freed */
+    struct Slot *lender; /* whose elements a view shows */
+    LoopValues loop;
+    int reads; /* still to come, from results, effects, live nodes and views */
+} Slot;
+
+typedef struct Run {
+    Arena arena;
+    const Graph *graph;
+    const void *const *inputs;
+    void *const *outputs;
+    Slot *slots;           /* by node id */
+    const void **operands; /* room for those of any node */
+    NodeVec results;       /* the outputs, then the updates */
+} Run;
+
+/* The arguments of a composite are there for its derivative alone. */
+static int operands_read(const Node *node) {
+    return node->op == OP_COMPOSITE ? 1 : node->operand_count;
+}
+
+static bool is_live(const Run *run, const Node *node) {
+    return run->slots[node->id].reads > 0;
+}
+
+static void prepare(void *context) {
+    Run *run = context;
+    const Graph *graph = run->graph;
+    run->slots = NEW_ARRAY(&run->arena, Slot, graph->nodes.count);
+    VEC_EACH (output, graph->outputs)
+        (void)VEC_PUSH(&run->arena, run->results, *output);
+    VEC_EACH (input, graph->inputs)
+        if (input->update)
+            (void)VEC_PUSH(&run->arena, run->results, input->update);
+    for (int i = 0; i < run->results.count; i++) {
+        const Node *result = run->results.items[i];
+        run->slots[result->id].reads++;
+        while (node_keeps_order(result))
+            result = result->operands[0];
+        run->slots[result->id].output = run->outputs[i];
+    }
+    VEC_EACH (effect, graph->effects)
+        run->slots[(*effect)->id].reads++;
+
+    int64_t most_operands = 0;
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        for (int i = 0; is_live(run, node) && i < operands_read(node); i++)
+            run->slots[node->operands[i]->id].reads++;
+        most_operands = max64(most_operands, node->operand_count);
+    }
+    run->operands = NEW_ARRAY(&run->arena, const void *, most_operands);
+}
+
+static frit_status run_check(const Node *check, const void *condition) {
+    const Attributes *attributes = &check->attributes;
+    if (scalar_load(FRIT_BOOL, condition))
+        return FRIT_OK;
+    return fail(attributes->status, "%s%s", attributes->message,
+                location_suffix(&check->location).chars);
+}
+
+static void empty_slot(Slot *slot) {
+    free(slot->owned);
+    slot->owned = NULL;
+    arena_free(&slot->loop.arena);
+}
+
+/* Ends one read. A lender has no lender of its own. */
+static void release(Slot *slot) {
+    for (; slot && !--slot->reads; slot = slot->lender)
+        empty_slot(slot);
+}
+
+/* Gives a slot room for its elements, or returns NULL with an error. */
+static char *allocate(Slot *slot, const Node *node) {
+    size_t bytes = type_bytes(&node->type);
+    char *room = slot->output ? slot->output : (slot->owned = malloc(bytes ? bytes : 1));
+    if (!room)
+        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for the %s result of %s", bytes,
+             type_text(&node->type).chars, op_table[node->op].name);
+    slot->view = view_dense(room, &node->type.shape);
+    return room;
+}
+
+static frit_status make_dense(Run *run, const Node *node) {
+    Slot *slot = &run->slots[node->id];
+    if (!slot->lender || view_is_dense(&slot->view, &node->type.shape))
+        return FRIT_OK;
+    View view = slot->view;
+    char *room = allocate(slot, node);
+    if (!room)
+        return FRIT_ERROR_MEMORY;
+    view_copy(&view, &node->type, room);
+    release(slot->lender);
+    slot->lender = NULL;
+    return FRIT_OK;
+}
+
+static frit_status run_view(Run *run, const Node *node) {
+    Slot *slot = &run->slots[node->id];
+    Slot *operand = &run->slots[node->operands[0]->id];
+    if (node_keeps_order(node) && make_dense(run, node->operands[0]))
+        return FRIT_ERROR_MEMORY;
+    slot->view = view_through(node, &operand->view);
+    slot->lender = operand->lender ? operand->lender : operand;
+    slot->lender->reads++;
+    return FRIT_OK;
+}
+
+static frit_status run_elementwise(Run *run, const Node *node) {
+    char *result = allocate(&run->slots[node->id], node);
+    if (!result)
+        return FRIT_ERROR_MEMORY;
+    View operands[MOST_ELEMENTWISE_OPERANDS];
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = run->slots[node->operands[i]->id].view;
+    interpret_elementwise(node, operands, result);
+    return FRIT_OK;
+}
+
+static frit_status run_on_dense_operands(Run *run, const Node *node) {
+    Slot *slot = &run->slots[node->id];
+    for (int i = 0; i < node->operand_count; i++) {
+        if (make_dense(run, node->operands[i]))
+            return FRIT_ERROR_MEMORY;
+        run->operands[i] = run->slots[node->operands[i]->id].view.data;
+    }
+    if (node->op == OP_CHECK)
+        return run_check(node, run->operands[0]);
+    if (node->op == OP_LOOP)
+        return interpret_loop(node, run->operands, &slot->loop);
+
+    char *result = allocate(slot, node);
+    if (!result)
+        return FRIT_ERROR_MEMORY;
+    if (!op_is(node->op, CLASS_CONTROL)) {
+        interpret_node(node, run->operands, result);
+        return FRIT_OK;
+    }
+    const LoopValues *loop = &run->slots[node->operands[0]->id].loop;
+    void *const *values = node->op == OP_RESULT ? loop->results : loop->histories;
+    memcpy(result, values[node->attributes.index], type_bytes(&node->type));
+    return FRIT_OK;
+}
+
+static frit_status run_node(Run *run, const Node *node) {
+    if (node->op == OP_INPUT || node->op == OP_CONSTANT) {
+        const void *data =
+            node->op == OP_INPUT ? run->inputs[node->attributes.index] : node->attributes.data;
+        run->slots[node->id].view = view_dense(data, &node->type.shape);
+        return FRIT_OK;
+    }
+    if (node->op == OP_PARAMETER)
+        return fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended");
+    if (node_is_view(node))
+        return run_view(run, node);
+    if (op_is(node->op, CLASS_ELEMENTWISE))
+        return run_elementwise(run, node);
+    return run_on_dense_operands(run, node);
+}
+
+static frit_status run_graph(Run *run) {
+    VEC_EACH (node, run->graph->nodes) {
+        if (!is_live(run, *node))
+            continue;
+        frit_status status = run_node(run, *node);
+        if (status)
+            return status;
+        for (int i = 0; i < operands_read(*node); i++)
+            release(&run->slots[(*node)->operands[i]->id]);
+    }
+    for (int i = 0; i < run->results.count; i++) {
+        const Node *result = run->results.items[i];
+        const View *view = &run->slots[result->id].view;
+        if (view->data != run->outputs[i])
+            view_copy(view, &result->type, run->outputs[i]);
+    }
+    return FRIT_OK;
+}
+
+frit_status interpret_body(const Graph *graph, const void *const *inputs, void *const *outputs) {
+    Run run = {.graph = graph, .inputs = inputs, .outputs = outputs};
+    frit_status status = frit_graph_status(graph);
+    if (!status)
+        status = arena_run(&run.arena, prepare, &run);
+    if (!status) {
+        status = run_graph(&run);
+        for (int id = 0; id < graph->nodes.count; id++)
+            empty_slot(&run.slots[id]);
+    }
+    arena_free(&run.arena);
+    return status;
+}
+
+frit_status interpret_graph(const Graph *graph, bool flush_subnormals, const void *const *inputs,
+                            void *const *outputs) {
+    FloatMode saved = float_mode_enter(flush_subnormals);
+    frit_status status = interpret_body(graph, inputs, outputs);
+    float_mode_restore(saved);
+    return status;
+}

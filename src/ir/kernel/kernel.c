@@ -1,0 +1,284 @@
+/* Building kernels, and the questions that schedulers ask of them. */
+#include "ir/kernel/kernel.h"
+
+#include "base/integer.h"
+#include "ir/loop/index.h"
+
+Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node) {
+    Buffer *buffer = NEW(list->arena, Buffer);
+    *buffer = (Buffer){.id = list->buffers.count,
+                       .kind = kind,
+                       .index = list->of_kind[kind].count,
+                       .type = node->type,
+                       .node = node};
+    (void)VEC_PUSH(list->arena, list->buffers, buffer);
+    (void)VEC_PUSH(list->arena, list->of_kind[kind], buffer);
+    return buffer;
+}
+
+int table_position(const KernelList *list, const Buffer *buffer) {
+    int position = buffer->index;
+    for (BufferKind kind = 0; kind < buffer->kind; kind++)
+        position += list->of_kind[kind].count;
+    return position;
+}
+
+Kernel *kernel_new(Arena *arena, const int64_t *shape, int rank, AxisSet reduced, AxisSet ordered,
+                   Inst **position) {
+    Kernel *kernel = NEW(arena, Kernel);
+    kernel->body = function_new(arena);
+    for (int i = 0; i < rank; i++) {
+        if (shape[i] == 1) {
+            position[i] = index_constant(kernel->body, 0);
+            continue;
+        }
+        int axis = kernel->rank++;
+        kernel->extents[axis] = shape[i];
+        kernel->reduced |= (AxisSet)axis_in(reduced, i) << axis;
+        kernel->ordered |= (AxisSet)axis_in(ordered, i) << axis;
+        kernel->axes[axis] = loop_index_parameter(kernel->body, (Range){0, shape[i] - 1});
+        position[i] = kernel->axes[axis];
+    }
+    return kernel;
+}
+
+static Inst *bind(Kernel *kernel, Buffer *buffer, bool read_only) {
+    VEC_EACH (binding, kernel->bindings)
+        if (binding->buffer == buffer)
+            return binding->pointer;
+    Inst *pointer = loop_pointer_parameter(kernel->body, read_only);
+    (void)VEC_PUSH(kernel->body->arena, kernel->bindings, (Binding){buffer, pointer});
+    return pointer;
+}
+
+static Inst *load_through(Kernel *kernel, Buffer *buffer, Inst *pointer, Inst *index, Inst *guard) {
+    Inst *value = loop_load(kernel->body, buffer->type.dtype, pointer, index, guard);
+    VEC_EACH (access, kernel->accesses)
+        if (access->value == value && !access->is_store)
+            return value;
+    if (value->kind == INST_LOAD)
+        (void)VEC_PUSH(
+            kernel->body->arena, kernel->accesses,
+            (Access){.buffer = buffer, .pointer = pointer, .index = index, .value = value});
+    return value;
+}
+
+Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard) {
+    return load_through(kernel, buffer, bind(kernel, buffer, true), index, guard);
+}
+
+Inst *kernel_reload(Kernel *kernel, Buffer *buffer, Inst *index) {
+    return load_through(kernel, buffer, bind(kernel, buffer, false), index, NULL);
+}
+
+void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value) {
+    Access store = {buffer, bind(kernel, buffer, false), index, value, part, true};
+    (void)VEC_PUSH(kernel->body->arena, kernel->accesses, store);
+}
+
+void kernel_touch(Kernel *kernel, Buffer *buffer, bool writes) {
+    Function *body = kernel->body;
+    Inst *anywhere = loop_index_parameter(body, (Range){0, INT64_MAX});
+    Inst *value = loop_parameter(body, buffer->type.dtype);
+    (void)VEC_PUSH(
+        body->arena, kernel->accesses,
+        (Access){buffer, bind(kernel, buffer, !writes), anywhere, value, PART_INNER, writes});
+}
+
+Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor) {
+    Inst *result = loop_parameter(kernel->body, term->dtype);
+    kernel->kind = factor ? KERNEL_DOT : KERNEL_REDUCE;
+    (void)VEC_PUSH(kernel->body->arena, kernel->reductions,
+                   (Reduction){combine, term, factor, result, op_identity(combine, term->dtype)});
+    return result;
+}
+
+static void find_parts(Kernel *kernel) {
+    unsigned char *parts = kernel->parts;
+    VEC_EACH (access, kernel->accesses) {
+        parts[access->index->id] |= access->parts;
+        parts[access->value->id] |= access->parts;
+    }
+    VEC_EACH (reduction, kernel->reductions) {
+        parts[reduction->term->id] |= PART_INNER;
+        if (reduction->factor)
+            parts[reduction->factor->id] |= PART_INNER;
+    }
+    const InstVec *insts = &kernel->body->body.insts;
+    for (int at = insts->count - 1; at >= 0; at--) {
+        const Inst *inst = insts->items[at];
+        if (parts[inst->id] && kernel_follows_totals(kernel, inst))
+            parts[inst->id] = PART_OUTER;
+        for (int i = 0; i < inst->operand_count; i++)
+            parts[inst->operands[i]->id] |= parts[inst->id];
+    }
+
+    int kept = 0;
+    VEC_EACH (access, kernel->accesses) {
+        if (!access->is_store)
+            access->parts = parts[access->value->id];
+        if (access->parts)
+            kernel->accesses.items[kept++] = *access;
+    }
+    kernel->accesses.count = kept;
+}
+
+static void find_variation(Kernel *kernel) {
+    for (int axis = 0; axis < kernel->rank; axis++)
+        kernel->varies[kernel->axes[axis]->id] = 1U << axis;
+    VEC_EACH (reduction, kernel->reductions)
+        kernel->varies[reduction->result->id] = all_axes(kernel->rank) & ~kernel->reduced;
+    VEC_EACH (inst, kernel->body->body.insts)
+        for (int i = 0; i < (*inst)->operand_count; i++)
+            kernel->varies[(*inst)->id] |= kernel->varies[(*inst)->operands[i]->id];
+}
+
+/* Works out the waits of the instructions from `at` on whose ids are below `end`, and returns the
+ * place of the next. */
+static int find_waits(Kernel *kernel, int at, int end) {
+    const InstVec *insts = &kernel->body->body.insts;
+    for (; at < insts->count && insts->items[at]->id < end; at++) {
+        const Inst *inst = insts->items[at];
+        for (int i = 0; i < inst->operand_count; i++)
+            kernel->waits[inst->id] =
+                (int)max64(kernel->waits[inst->id], kernel->waits[inst->operands[i]->id]);
+    }
+    return at;
+}
+
+/* Each reduction goes in the earliest sweep that can have its terms. */
+static void find_sweeps(Kernel *kernel) {
+    int at = 0;
+    int last = 0;
+    VEC_EACH (reduction, kernel->reductions) {
+        at = find_waits(kernel, at, reduction->result->id);
+        int sweep = kernel_sweep_of(kernel, reduction);
+        kernel->waits[reduction->result->id] = sweep + 1;
+        last = (int)max64(last, sweep);
+    }
+    find_waits(kernel, at, kernel->body->inst_count);
+    VEC_EACH (access, kernel->accesses)
+        if (access->is_store && access->parts == PART_INNER)
+            last = (int)max64(last, kernel->waits[access->value->id]);
+    kernel->sweeps = last + 1;
+}
+
+void kernel_finish(Kernel *kernel) {
+    Function *body = kernel->body;
+    kernel->parts = NEW_ARRAY(body->arena, unsigned char, body->inst_count);
+    kernel->varies = NEW_ARRAY(body->arena, AxisSet, body->inst_count);
+    kernel->waits = NEW_ARRAY(body->arena, int, body->inst_count);
+    find_variation(kernel);
+    find_sweeps(kernel);
+    find_parts(kernel);
+}
+
+Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to) {
+    int64_t elements = shape_elements(&to->type.shape);
+    Inst *index = NULL;
+    Kernel *kernel = kernel_new(arena, &elements, 1, 0, 0, &index);
+    kernel_store(kernel, PART_INNER, to, index, kernel_load(kernel, from, index, NULL));
+    kernel_finish(kernel);
+    return kernel;
+}
+
+/* An element whose total is blank keeps its bits, as one that no update reached must. */
+Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials) {
+    Buffer *array = scatter->amends;
+    int64_t shape[] = {partials ? partials->type.shape.dims[0] : 2,
+                       shape_elements(&array->type.shape)};
+    Inst *position[2];
+    Kernel *kernel = kernel_new(arena, shape, 2, 1, 0, position);
+    Function *f = kernel->body;
+    frit_dtype dtype = array->type.dtype;
+    Inst *blank = loop_constant(f, dtype, scatter_blank(dtype));
+    Inst *term = partials
+                     ? kernel_load(kernel, partials, index_flatten(f, position, shape, 2), NULL)
+                     : blank;
+    Inst *total = kernel_reduce(kernel, OP_ADD, term, NULL);
+    kernel->reductions.items[0].start = scatter_blank(dtype);
+    frit_dtype bits = dtype_with(KIND_UNSIGNED, dtype_size(dtype));
+    Inst *is_blank =
+        loop_binary(f, OP_EQ, loop_bitcast(f, total, bits), loop_bitcast(f, blank, bits));
+    Inst *old = kernel_reload(kernel, array, position[1]);
+    kernel_store(kernel, PART_OUTER, array, position[1],
+                 loop_select(f, is_blank, old, loop_binary(f, OP_ADD, old, total)));
+    kernel->amends = array;
+    kernel->nodes = scatter->nodes;
+    kernel_finish(kernel);
+    return kernel;
+}
+
+bool kernel_adds_updates(const Kernel *kernel) {
+    VEC_EACH (access, kernel->accesses)
+        if (kernel->ordered && access->buffer == kernel->amends && !access->is_store)
+            return true;
+    return false;
+}
+
+int kernel_check_count(const Kernel *kernel) {
+    int count = 0;
+    VEC_EACH (binding, kernel->bindings)
+        count += binding->buffer->kind == BUFFER_CHECK;
+    return count;
+}
+
+int64_t kernel_points(const Kernel *kernel, AxisSet axes) {
+    int64_t points = 1;
+    for (int axis = 0; axis < kernel->rank; axis++)
+        if (axis_in(axes, axis) && __builtin_mul_overflow(points, kernel->extents[axis], &points))
+            return INT64_MAX; /* only a dot's domain can be so large */
+    return points;
+}
+
+Inst *kernel_offset(const Kernel *kernel, Function *f, Inst *const *position, AxisSet axes) {
+    int64_t extents[MAX_AXES];
+    for (int axis = 0; axis < kernel->rank; axis++)
+        extents[axis] = axis_in(axes, axis) ? kernel->extents[axis] : 1;
+    return index_flatten(f, position, extents, kernel->rank);
+}
+
+int kernel_cost(const Kernel *kernel, Part parts) {
+    int cost = 0;
+    VEC_EACH (inst, kernel->body->body.insts)
+        if ((*inst)->kind == INST_APPLY && (kernel->parts[(*inst)->id] & parts) &&
+            kernel->varies[(*inst)->id])
+            cost += op_table[(*inst)->op].cost;
+    return cost;
+}
+
+bool kernel_stride(const Kernel *kernel, const Inst *index, int axis, int64_t *stride) {
+    const Inst *position = kernel->axes[axis];
+    *stride = index_coefficient(index, position);
+    if (index->kind != INST_AFFINE)
+        return index == position || !axis_in(kernel->varies[index->id], axis);
+    for (int i = 0; i < index->operand_count; i++)
+        if (index->operands[i] != position && axis_in(kernel->varies[index->operands[i]->id], axis))
+            return false;
+    return true;
+}
+
+/* Whether the two axes enter the value, if at all directly, as the one index that they merge to. */
+static bool sees_merged(const Kernel *kernel, const Inst *value, int axis) {
+    return index_coefficient(value, kernel->axes[axis]) ==
+           index_coefficient(value, kernel->axes[axis + 1]) * kernel->extents[axis + 1];
+}
+
+bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis) {
+    if (axis_in(kernel->reduced, axis) != axis_in(kernel->reduced, axis + 1) ||
+        axis_in(kernel->ordered, axis) != axis_in(kernel->ordered, axis + 1))
+        return false;
+    bool merge = true;
+    VEC_EACH (access, kernel->accesses)
+        if (access->parts & parts)
+            merge &= sees_merged(kernel, access->index, axis) &&
+                     sees_merged(kernel, access->value, axis);
+    VEC_EACH (reduction, kernel->reductions)
+        if (parts & PART_INNER)
+            merge &= sees_merged(kernel, reduction->term, axis);
+    VEC_EACH (inst, kernel->body->body.insts)
+        if ((kernel->parts[(*inst)->id] & parts) && (*inst)->kind != INST_AFFINE)
+            for (int i = 0; i < (*inst)->operand_count; i++)
+                merge &= sees_merged(kernel, (*inst)->operands[i], axis);
+    return merge;
+}

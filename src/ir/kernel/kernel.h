@@ -1,0 +1,268 @@
+/* Kernels: what fusion leaves, for any target.
+ *
+ * A kernel is a box of points, its domain, and a scalar body in the loop IR that says what happens
+ * at one point. It has no loops: how the domain is walked is a scheduler's choice.
+ *
+ * The points that share a position on the kept axes are a row. Work at a point may need a total of
+ * its own row, as softmax needs the greatest element; the row is then swept more than once. The
+ * reduced axes of such a kernel are its last, and it cannot be split along them. */
+#ifndef FRIT_IR_KERNEL_KERNEL_H
+#define FRIT_IR_KERNEL_KERNEL_H
+
+#include "ir/graph/graph.h"
+#include "ir/graph/region.h"
+#include "ir/loop/loop.h"
+
+typedef struct Kernel Kernel;
+typedef VEC(Kernel *) KernelVec;
+
+typedef enum BufferKind {
+    BUFFER_INPUT,
+    BUFFER_OUTPUT, /* the graph's outputs, and then its updates */
+    BUFFER_CONSTANT,
+    BUFFER_CHECK, /* one bool: the call fails if it is false */
+    BUFFER_TEMPORARY,
+    BUFFER_KIND_COUNT
+} BufferKind;
+
+/* A dense, row-major array in memory. */
+typedef struct Buffer {
+    int id; /* among all buffers */
+    BufferKind kind;
+    int index; /* among those of its kind */
+    Type type;
+    const Node *node;        /* whose value it holds */
+    struct Buffer *replaces; /* of an output: the input whose memory it takes, if any */
+    /* Of a temporary that has no memory of its own: the one that it lies in, and at what byte. */
+    struct Buffer *whole;
+    int64_t offset;
+} Buffer;
+
+typedef VEC(Buffer *) BufferVec;
+
+/* A body has two parts. The inner one happens at every point. The outer one follows a reduction,
+ * and happens once for each row. Bits, since a value can serve both. */
+typedef enum Part { PART_INNER = 1, PART_OUTER = 2, PART_BOTH = 3 } Part;
+
+/* A buffer, and the parameter of the body that points to it. */
+typedef struct Binding {
+    Buffer *buffer;
+    Inst *pointer;
+} Binding;
+
+static inline bool binding_writes(const Binding *binding) {
+    return !binding->pointer->read_only;
+}
+
+/* A load or a store. In a part, every load comes before any store. So the inner part stores in its
+ * last sweep, and the outer part after that. No load depends on a total. */
+typedef struct Access {
+    Buffer *buffer;
+    Inst *pointer;
+    Inst *index;
+    Inst *value; /* what is loaded or stored */
+    Part parts;
+    bool is_store;
+} Access;
+
+/* NULL unless the access is a load that has one. */
+static inline Inst *access_guard(const Access *access) {
+    return access->is_store ? NULL : load_guard(access->value);
+}
+
+/* `result`, a parameter of the body, is `term` combined over the reduced axes. */
+typedef struct Reduction {
+    Op combine;
+    Inst *term;
+    Inst *factor; /* in a dot, what the term is multiplied by; otherwise NULL */
+    Inst *result;
+    Scalar start; /* what a total is before its first term */
+} Reduction;
+
+typedef enum KernelKind {
+    KERNEL_MAP,
+    KERNEL_REDUCE,
+    KERNEL_DOT, /* the axes are any of a batch, then rows, columns and the reduced depth */
+} KernelKind;
+
+enum { MAX_AXES = FRIT_MAX_RANK + 1 };
+
+/* A loop over a list of kernels. The body's buffers are views of these: an input is the buffer at
+ * its position, an update is the input that it replaces, and any other output is one entry of its
+ * history. The body's first input, the number of the step, is for the target to supply. */
+typedef struct KernelLoop {
+    struct KernelList *body;
+    int64_t most_steps;
+    /* By position, as in ir/graph/region.h. The first is a further bound on the steps, and the
+     * second the condition; each is NULL if there is none. */
+    Buffer **inputs;
+    Buffer **histories;
+    int history_count;
+    Buffer *steps; /* receives the number taken; may be NULL */
+} KernelLoop;
+
+/* Whether it may take fewer than its most steps. */
+static inline bool loop_may_end_early(const KernelLoop *loop) {
+    return loop->inputs[LOOP_COUNTER] || loop->inputs[LOOP_RUNNING];
+}
+
+/* Collectives of one kind, whose arrays lie side by side and travel as one message, in place. */
+typedef struct KernelExchange {
+    Buffer *message;
+    int number;     /* among the program's, once that lists it */
+    int64_t offset; /* of the message in the program's workspace, once a back end has planned it */
+} KernelExchange;
+
+struct Kernel {
+    KernelKind kind;
+    int rank;
+    int64_t extents[MAX_AXES]; /* each at least 2 */
+    AxisSet reduced;
+    AxisSet ordered; /* points that differ on these may store to one place, so they go in order */
+    Buffer *amends;  /* a buffer that another kernel writes first, and this one changes */
+
+    KernelLoop *loop;         /* if set, the kernel is this loop, and amends all that it writes */
+    KernelExchange *exchange; /* likewise; the kernel's nodes are the collectives */
+
+    Function *body;
+    Inst *axes[MAX_AXES]; /* parameters: the position on each axis */
+    VEC(Binding) bindings;
+    VEC(Reduction) reductions;
+    VEC(Access) accesses;
+
+    /* For reports. */
+    NodeVec nodes;       /* all that it computes */
+    const Kernel *outer; /* the loop whose body it is in, or NULL */
+    int number;          /* its place among the program's kernels, once that lists it */
+
+    /* By instruction id, from kernel_finish. */
+    unsigned char *parts; /* the parts that need it */
+    AxisSet *varies;      /* the axes that it depends on */
+    int *waits;           /* the sweeps that must end before it is known */
+    int sweeps;
+};
+
+/* A whole graph as kernels. After order_kernels, a buffer's writers come before its readers. */
+typedef struct KernelList {
+    Arena *arena;
+    bool is_body;      /* of a loop, so that its inputs are not the caller's */
+    bool communicates; /* it has an exchange, or a loop in it has */
+    KernelVec kernels;
+    BufferVec buffers;
+    BufferVec of_kind[BUFFER_KIND_COUNT];
+} KernelList;
+
+/* A new buffer for the node's value. */
+Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node);
+
+/* A kernel with an empty body over `shape`, less its axes of extent 1. `position` receives the
+ * body's index for every axis of the shape, and the two sets are in terms of the shape too. */
+Kernel *kernel_new(Arena *arena, const int64_t *shape, int rank, AxisSet reduced, AxisSet ordered,
+                   Inst **position);
+Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard);
+/* A load from a buffer that the kernel also stores to. */
+Inst *kernel_reload(Kernel *kernel, Buffer *buffer, Inst *index);
+void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value);
+/* Records that a loop or an exchange reads or writes any of the buffer. */
+void kernel_touch(Kernel *kernel, Buffer *buffer, bool writes);
+/* Returns the result. */
+Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor);
+void kernel_finish(Kernel *kernel);
+
+/* A finished kernel that copies one buffer to another of its size. */
+Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
+
+/* Whether it is a scatter that adds. Its updates can then be shared out, and each share added into
+ * a blank array. */
+bool kernel_adds_updates(const Kernel *kernel);
+
+/* An element of one. For floats it is -0, the only number that changes no sum, not even -0. */
+static inline Scalar scatter_blank(frit_dtype dtype) {
+    return scalar_from_double(dtype, -0.0);
+}
+
+/* The reduction that adds those arrays to the scatter's own. They are the rows of `partials`; or if
+ * that is NULL, the scheduler runs only the outer part, on totals that it has itself. */
+Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials);
+
+static inline bool kernel_amends(const Kernel *kernel, const Buffer *buffer) {
+    return kernel->amends == buffer || kernel->loop || kernel->exchange;
+}
+
+/* Whether a call may end in it, cancelled or failed, so that the caller's arguments wait for it. */
+static inline bool kernel_may_stop(const Kernel *kernel) {
+    return kernel->loop || kernel->exchange;
+}
+
+/* The checks whose flags it stores. */
+int kernel_check_count(const Kernel *kernel);
+
+/* The axes of a dot's domain. */
+static inline int row_axis(const Kernel *dot) {
+    return dot->rank - 3;
+}
+
+static inline int column_axis(const Kernel *dot) {
+    return dot->rank - 2;
+}
+
+static inline int depth_axis(const Kernel *dot) {
+    return dot->rank - 1;
+}
+
+static inline bool is_in_workspace(const Buffer *buffer) {
+    return buffer->kind > BUFFER_CONSTANT;
+}
+
+/* Of any other buffer: its place in the table of pointers that a call passes. */
+int table_position(const KernelList *list, const Buffer *buffer);
+
+/* The buffer that owns this one's memory. */
+static inline const Buffer *buffer_whole(const Buffer *buffer) {
+    return buffer->whole ? buffer->whole : buffer;
+}
+
+/* The sweep, from 0, that takes the reduction's terms. */
+static inline int kernel_sweep_of(const Kernel *kernel, const Reduction *reduction) {
+    return kernel->waits[reduction->term->id];
+}
+
+/* Whether the value is a total, or is worked out from totals once for each row. */
+static inline bool kernel_follows_totals(const Kernel *kernel, const Inst *value) {
+    return kernel->waits[value->id] && !(kernel->varies[value->id] & kernel->reduced);
+}
+
+/* The number of points on a set of axes. */
+int64_t kernel_points(const Kernel *kernel, AxisSet axes);
+
+/* The row-major offset, built in `f`, of a position among the points on a set of axes. */
+Inst *kernel_offset(const Kernel *kernel, Function *f, Inst *const *position, AxisSet axes);
+
+/* In the units of the op table. A load and two simple ops are cheap: they cost no more than it
+ * would to store the value and load it back. */
+enum { LOAD_COST = 2, CHEAP = LOAD_COST + 2 };
+
+/* The arithmetic that one point of these parts costs, in the units of the op table. */
+int kernel_cost(const Kernel *kernel, Part parts);
+
+/* Whether `index` is linear along the axis, with `stride` set if so. */
+bool kernel_stride(const Kernel *kernel, const Inst *index, int axis, int64_t *stride);
+
+/* Whether `axis` and the next can be walked as one, because these parts cannot tell. */
+bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis);
+
+/* The float operations of one run, and the bytes that it reads and writes if a cache serves every
+ * repeat. A loop has neither. */
+double kernel_flops(const Kernel *kernel);
+double kernel_bytes(const Kernel *kernel);
+/* The bytes that these parts read, or else write, of one buffer; all of it for a loop, and for one
+ * that the kernel has no access to, such as a target's partial results. */
+double kernel_bytes_of(const Kernel *kernel, Part parts, const Buffer *buffer, bool written);
+
+frit_status kernels_verify(const KernelList *list);
+void kernels_print(Text *text, const KernelList *list);
+const char *kernel_kind_name(KernelKind kind);
+/* "dot [64, 10] over [784]: add, max" */
+void kernel_print_summary(Text *text, const Kernel *kernel);
+
+#endif

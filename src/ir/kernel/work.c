@@ -1,0 +1,46 @@
+/* The arithmetic and the memory traffic of a kernel, as reports count them. */
+#include "ir/kernel/kernel.h"
+
+#include <math.h>
+
+static bool is_float_arithmetic(const Inst *inst) {
+    return inst->kind == INST_APPLY && dtype_is(inst->dtype, KIND_FLOAT) && inst->op != OP_SELECT &&
+           inst->op != OP_CAST && inst->op != OP_BITCAST;
+}
+
+double kernel_flops(const Kernel *kernel) {
+    double flops = 0;
+    VEC_EACH (inst, kernel->body->body.insts)
+        if (kernel->parts[(*inst)->id] && is_float_arithmetic(*inst))
+            flops += (double)kernel_points(kernel, kernel->varies[(*inst)->id]);
+    double terms = (double)kernel_points(kernel, all_axes(kernel->rank));
+    VEC_EACH (reduction, kernel->reductions)
+        if (dtype_is(reduction->term->dtype, KIND_FLOAT))
+            flops += reduction->factor ? 2 * terms : terms;
+    return flops;
+}
+
+double kernel_bytes_of(const Kernel *kernel, Part parts, const Buffer *buffer, bool written) {
+    double whole = (double)type_bytes(&buffer->type);
+    double bytes = 0;
+    bool is_bound = false;
+    VEC_EACH (access, kernel->accesses) {
+        is_bound |= access->buffer == buffer;
+        if (access->buffer == buffer && access->is_store == written && (access->parts & parts))
+            bytes += (double)kernel_points(kernel, kernel->varies[access->index->id]) *
+                     dtype_size(buffer->type.dtype);
+    }
+    return is_bound && !kernel->loop && !kernel->exchange ? fmin(bytes, whole) : whole;
+}
+
+double kernel_bytes(const Kernel *kernel) {
+    double bytes = 0;
+    if (kernel->loop)
+        return 0;
+    if (kernel->exchange)
+        return (double)type_bytes(&kernel->exchange->message->type);
+    VEC_EACH (binding, kernel->bindings)
+        bytes += kernel_bytes_of(kernel, PART_BOTH, binding->buffer, false) +
+                 kernel_bytes_of(kernel, PART_BOTH, binding->buffer, true);
+    return bytes;
+}

@@ -1,0 +1,116 @@
+/* Evaluates by a program. Constants become inputs, so that graphs which differ in nothing else have
+ * one structure, whose text is the key to a cache of programs. */
+#include "ir/graph/build.h"
+#include "ir/graph/region.h"
+#include "jit/cache/recent.h"
+#include "jit/eager/evaluation.h"
+#include "jit/options.h"
+
+#include <frit/device.h>
+#include <frit/resources.h>
+
+/* A single element goes to a GPU as a host number does, with the call. */
+static Buffer *constant_operand(const Evaluation *e, const Node *constant) {
+    const Type *type = &constant->type;
+    const void *data = constant->attributes.data;
+    if (e->device != &cpu_device && node_elements(constant) != 1)
+        return frit_buffer_new_on(e->device->name, type->dtype, type->shape, data);
+    Buffer *buffer = frit_buffer_borrow(type->dtype, type->shape, data, NULL, NULL, NULL);
+    if (buffer)
+        buffer->weak = e->device != &cpu_device;
+    return buffer;
+}
+
+static Node *lift_to_input(Evaluation *e, const Node *source) {
+    const Type *type = &source->type;
+    (void)VEC_PUSH(&e->arena, e->operands, NULL);
+    Buffer **operand = &e->operands.items[e->operands.count - 1];
+    *operand = source->op == OP_INPUT ? frit_buffer_share(e->arguments[source->attributes.index])
+                                      : constant_operand(e, source);
+    require_made(e, *operand);
+    return build_input(e->structure, *type);
+}
+
+static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *copies);
+
+/* These stay in a body, where they are mostly arithmetic on positions. */
+static bool is_integer_constant(const Node *node) {
+    return node->op == OP_CONSTANT && !node_rank(node) && !dtype_is(node->type.dtype, KIND_FLOAT);
+}
+
+/* The loop keeps its operands' positions, and gains one for each constant that its body loses. */
+static Node *copy_loop(Evaluation *e, const Node *loop, Node *const *operands) {
+    const Graph *body = loop->attributes.body;
+    Region *region =
+        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->attributes.capacity);
+    require_made(e, region);
+    for (int i = LOOP_FIRST_VALUE; i < loop->operand_count; i++)
+        require_made(e, region_carry(region, operands[i]));
+
+    const int *uses = graph_count_uses(&e->arena, body);
+    Node **copies = NEW_ARRAY(&e->arena, Node *, body->nodes.count);
+    for (int id = 0; id < body->nodes.count; id++) {
+        const Node *node = body->nodes.items[id];
+        if (node->op == OP_INPUT)
+            copies[id] = region_current(region, node->attributes.index);
+        else if (uses[id])
+            require_made(e, copies[id] = is_integer_constant(node)
+                                             ? graph_clone(e->structure, node, NULL)
+                                             : copy_to_structure(e, node, copies));
+    }
+    for (int i = 0; i < body->inputs.count; i++)
+        if (body->inputs.items[i].update)
+            region_set_next(region, i, copies[body->inputs.items[i].update->id]);
+    VEC_EACH (output, body->outputs)
+        region_output(region, copies[(*output)->id]);
+    return region_end(region);
+}
+
+static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *copies) {
+    if (node->op == OP_INPUT || node->op == OP_CONSTANT)
+        return lift_to_input(e, node);
+    Node **operands = NEW_ARRAY(&e->arena, Node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = copies[node->operands[i]->id];
+    if (node->op == OP_LOOP)
+        return copy_loop(e, node, operands);
+    /* Only the message of a check shows where a node came from. */
+    e->structure->location = op_is(node->op, CLASS_EFFECT) ? node->location : (Location){0};
+    Node *copy = graph_clone(e->structure, node, operands);
+    e->structure->location = (Location){0};
+    return copy;
+}
+
+static void extract_structure(Evaluation *e) {
+    require_made(e, e->structure = frit_graph_new());
+    Node **copies = NEW_ARRAY(&e->arena, Node *, e->part.nodes.count);
+    for (int id = 0; id < e->part.nodes.count; id++)
+        if (e->uses[id])
+            require_made(e, copies[id] = copy_to_structure(e, e->part.nodes.items[id], copies));
+    VEC_EACH (output, e->part.outputs)
+        frit_output(e->structure, copies[(*output)->id]);
+}
+
+static Program *compile_structure(const Signature *signature, void *structure) {
+    Options options = {.debug_nans = CHOICE_OFF, .threads = signature->threads};
+    if (frit_options_set_target(&options, signature->device->name))
+        return NULL;
+    return frit_compile(structure, &options);
+}
+
+void evaluate_compiled(Evaluation *e) {
+    static Recent programs;
+    extract_structure(e);
+    Text key = {.arena = &e->arena};
+    graph_print(&key, e->structure);
+    Signature signature = {.threads = frit_get_threads(),
+                           .statics = key.chars,
+                           .statics_size = key.length,
+                           .device = e->device};
+    Variant *variant = recent_acquire(&programs, &signature, compile_structure, e->structure);
+    require_made(e, variant);
+    e->program = program_retain(variant->program);
+    recent_release(variant);
+    arena_require(&e->arena, frit_program_run(e->program, e->operands.items, e->operands.count,
+                                              e->results, e->count));
+}

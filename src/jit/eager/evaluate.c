@@ -1,0 +1,235 @@
+/* Evaluates part of a graph once: by the interpreter, or by a program for its structure.
+ *
+ * The two may round differently, so the choice never depends on what was evaluated before. */
+#include "codegen/cpu/cpu.h"
+#include "ir/graph/build.h"
+#include "ir/graph/convolution.h"
+#include "ir/graph/region.h"
+#include "ir/interpreter/interpret.h"
+#include "jit/eager/evaluation.h"
+#include "runtime/buffer.h"
+
+#include <frit/device.h>
+#include <frit/evaluate.h>
+#include <math.h>
+
+/* In the units of node_work, each of which takes the interpreter a little under a nanosecond. A
+ * compile is worth a few dozen interpretations, since the same work tends to come again. */
+enum { COMPILE_WORK = 1 << 19, COMPILE_WORK_PER_NODE = 1 << 15 };
+/* What the interpreter spends on visiting a node, which adds up only in a loop. */
+enum { VISIT_WORK = 1 << 8 };
+
+/* By id, whether a node depends on an argument that is not known, or on a step of a loop. While any
+ * argument is unknown the graph is being traced for later, and so no other rank is waiting. */
+static const bool *find_unknown(Evaluation *e) {
+    bool is_for_later = false;
+    for (int i = 0; i < e->graph->inputs.count; i++)
+        is_for_later |= !e->arguments[i];
+    bool *unknown = NEW_ARRAY(&e->arena, bool, e->graph->nodes.count);
+    for (int id = 0; id < e->graph->nodes.count; id++) {
+        const Node *node = e->graph->nodes.items[id];
+        unknown[id] = node->op == OP_PARAMETER || (is_for_later && node_communicates(node)) ||
+                      (node->op == OP_INPUT && !e->arguments[node->attributes.index]);
+        for (int i = 0; i < node->operand_count; i++)
+            unknown[id] |= unknown[node->operands[i]->id];
+    }
+    return unknown;
+}
+
+static void select_part(Evaluation *e) {
+    for (int i = 0; i < e->count; i++)
+        (void)VEC_PUSH(&e->arena, e->part.outputs, e->values[i]);
+    const bool *unknown = find_unknown(e);
+    for (int i = 0; i < e->count; i++)
+        if (unknown[e->values[i]->id])
+            arena_escape(
+                &e->arena,
+                fail(FRIT_ERROR_UNSUPPORTED,
+                     "evaluate: value %d depends on an argument that is not known%s", i,
+                     e->values[i]->scope ? ", or on a step of a loop that has not ended" : ""));
+    /* A check in an open region may never be reached. */
+    VEC_EACH (effect, e->graph->effects)
+        if (!unknown[(*effect)->id] && !(*effect)->scope)
+            (void)VEC_PUSH(&e->arena, e->part.effects, *effect);
+    e->part.nodes = e->graph->nodes;
+    e->uses = graph_count_uses(&e->arena, &e->part);
+}
+
+static double node_work(const Node *node);
+
+static double loop_work(const Node *loop) {
+    if (loop->attributes.capacity == UNBOUNDED)
+        return INFINITY;
+    if (!loop->attributes.capacity)
+        return 0;
+    double step = 0;
+    VEC_EACH (node, loop->attributes.body->nodes)
+        step += VISIT_WORK + node_work(*node);
+    return step * (double)loop->attributes.capacity;
+}
+
+static double node_work(const Node *node) {
+    double elements = (double)node_elements(node);
+    switch (node->op) {
+    case OP_INPUT:
+    case OP_CONSTANT:
+    case OP_RESHAPE:
+    case OP_WEAK:
+        return 0;
+    case OP_BROADCAST:
+        return elements / 4;
+    case OP_REDUCE:
+        return elements + 2 * (double)node_elements(node->operands[0]);
+    case OP_DOT:
+        return elements * (1 + 3 * (double)node->operands[0]->type.shape.dims[node_rank(node) - 1]);
+    case OP_CONVOLVE: {
+        Convolution c = convolution_of(node);
+        return elements + VISIT_WORK * convolution_products(&c);
+    }
+    case OP_LOOP:
+        return loop_work(node);
+    default:
+        return op_has(node->op, OP_MATH) ? 8 * elements : elements;
+    }
+}
+
+/* A program would do no better than one copy, and each place that a slice starts needs its own. */
+static bool only_slices(const Evaluation *e) {
+    VEC_EACH (node, e->part.nodes) {
+        Op op = (*node)->op;
+        if (e->uses[(*node)->id] && op != OP_INPUT && op != OP_SLICE && op != OP_RESHAPE &&
+            op != OP_WEAK)
+            return false;
+    }
+    return true;
+}
+
+/* One large node is enough, so that no large broadcast or temporary is ever stored. */
+static bool is_worth_compiling(const Evaluation *e) {
+    if (only_slices(e))
+        return false;
+    double spare = COMPILE_WORK;
+    VEC_EACH (node, e->part.nodes) {
+        if (!e->uses[(*node)->id])
+            continue;
+        double work = node_work(*node);
+        if (work > COMPILE_WORK)
+            return true;
+        spare += COMPILE_WORK_PER_NODE - work;
+    }
+    return spare < 0;
+}
+
+static const void *dense_contents(Evaluation *e, const Buffer *buffer) {
+    if (buffer->layout == LAYOUT_DENSE)
+        return buffer->storage->data;
+    size_t bytes = type_bytes(&buffer->type);
+    void *copy = arena_alloc(&e->arena, bytes, 1);
+    arena_require(&e->arena, frit_buffer_read(buffer, copy, bytes));
+    return copy;
+}
+
+static void interpret(Evaluation *e) {
+    if (cancel_token_is_cancelled(current_cancel_token()))
+        arena_escape(&e->arena, fail_cancelled());
+    const void **inputs = NEW_ARRAY(&e->arena, const void *, e->graph->inputs.count);
+    void **outputs = NEW_ARRAY(&e->arena, void *, e->count);
+    for (int i = 0; i < e->graph->inputs.count; i++)
+        if (e->uses[e->graph->inputs.items[i].node->id])
+            inputs[i] = dense_contents(e, e->arguments[i]);
+    for (int i = 0; i < e->count; i++) {
+        const Type *type = &e->part.outputs.items[i]->type;
+        require_made(e, e->results[i] = buffer_handle(type));
+        require_made(e, e->results[i]->storage = storage_new(&cpu_device, type_bytes(type)));
+        e->results[i]->weak = frit_value_is_weak(e->values[i]) && type->dtype == FRIT_FLOAT64;
+        outputs[i] = e->results[i]->storage->data;
+    }
+    arena_require(&e->arena, interpret_graph(&e->part, false, inputs, outputs));
+}
+
+static void find_device(Evaluation *e) {
+    VEC(Buffer *) known = {0};
+    for (int i = 0; i < e->graph->inputs.count; i++)
+        if (e->arguments[i])
+            (void)VEC_PUSH(&e->arena, known, e->arguments[i]);
+    arena_require(&e->arena, buffers_validate(known.items, known.count, &e->device));
+    if (!e->device)
+        e->device = &cpu_device;
+}
+
+/* The interpreter knows of no other ranks. */
+static bool communicates(const Evaluation *e) {
+    VEC_EACH (node, e->part.nodes)
+        if (e->uses[(*node)->id] && node_communicates(*node))
+            return true;
+    return false;
+}
+
+static void evaluate(void *context) {
+    Evaluation *e = context;
+    select_part(e);
+    find_device(e);
+    if (e->device != &cpu_device || communicates(e) ||
+        (is_worth_compiling(e) && cpu_available() == FRIT_OK))
+        evaluate_compiled(e);
+    else
+        interpret(e);
+}
+
+static frit_status validate_arguments(const Graph *graph, Buffer *const *arguments, int count) {
+    if (count != graph->inputs.count || (count && !arguments))
+        return fail(FRIT_ERROR_VALUE, "evaluate: the graph takes %d arguments, but was given %d",
+                    graph->inputs.count, arguments ? count : 0);
+    for (int i = 0; i < count; i++) {
+        const Type *wanted = &graph->inputs.items[i].node->type;
+        const Buffer *given = arguments[i];
+        if (given && !buffer_is_live(given))
+            return fail(FRIT_ERROR_VALUE, "evaluate: argument %d was donated to a call", i);
+        if (given && !buffer_has_type(given, wanted))
+            return fail(given->type.dtype == wanted->dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
+                        "evaluate: argument %d is %s, but its input is %s", i,
+                        type_text(&given->type).chars, type_text(wanted).chars);
+    }
+    return FRIT_OK;
+}
+
+static frit_status validate_values(const Graph *graph, Node *const *values, int count,
+                                   Buffer **results) {
+    if (count < 0)
+        return fail(FRIT_ERROR_VALUE, "evaluate: the count, %d, is negative", count);
+    if (count && (!values || !results))
+        return fail(FRIT_ERROR_VALUE, "evaluate: the array of %d %s is NULL", count,
+                    values ? "results" : "values");
+    for (int i = 0; i < count; i++)
+        if (frit_value_graph(values[i]) != graph)
+            return fail(FRIT_ERROR_VALUE, "evaluate: value %d is %s", i,
+                        values[i] ? "of another graph" : "NULL");
+    for (int i = 0; i < count; i++)
+        if (!node_is_in_scope(values[i]))
+            return fail(FRIT_ERROR_VALUE,
+                        "evaluate: value %d was made in a loop or branch that has ended", i);
+    return FRIT_OK;
+}
+
+frit_status frit_evaluate(frit_graph *graph, frit_buffer *const *arguments, int argument_count,
+                          frit_value *const *values, int count, frit_buffer **results) {
+    if (frit_graph_status(graph) || validate_arguments(graph, arguments, argument_count) ||
+        validate_values(graph, values, count, results))
+        return call_failed(results, count);
+    for (int i = 0; i < count; i++)
+        results[i] = NULL;
+    Evaluation e = {.graph = graph,
+                    .arguments = arguments,
+                    .values = values,
+                    .count = count,
+                    .results = results};
+    frit_status status = arena_run(&e.arena, evaluate, &e);
+    for (int i = 0; status && i < count; i++)
+        frit_buffer_free(results[i]);
+    VEC_EACH (operand, e.operands)
+        frit_buffer_free(*operand);
+    frit_program_free(e.program);
+    frit_graph_free(e.structure);
+    arena_free(&e.arena);
+    return status ? call_failed(results, count) : FRIT_OK;
+}

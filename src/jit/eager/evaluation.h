@@ -1,0 +1,34 @@
+/* The state of one frit_evaluate. */
+#ifndef FRIT_JIT_EAGER_EVALUATION_H
+#define FRIT_JIT_EAGER_EVALUATION_H
+
+#include "ir/graph/graph.h"
+#include "runtime/buffer.h"
+#include "runtime/program.h"
+
+typedef struct Evaluation {
+    Arena arena;
+    Graph *graph;
+    Buffer *const *arguments;
+    Node *const *values;
+    int count;
+    Buffer **results;
+    Device *device;
+
+    Graph part;      /* the graph's nodes, with the values as outputs and only the known checks */
+    const int *uses; /* in `part`, by node id */
+
+    Graph *structure;       /* the live nodes of `part`, with inputs in place of constants */
+    VEC(Buffer *) operands; /* a handle of our own for each of its inputs */
+    Program *program;
+} Evaluation;
+
+static inline void require_made(Evaluation *e, const void *handle) {
+    if (!handle)
+        arena_escape(&e->arena, frit_last_status());
+}
+
+/* Computes the results of `part` on the device, by the program for its structure. */
+void evaluate_compiled(Evaluation *e);
+
+#endif

@@ -1,0 +1,175 @@
+/* The table of elementwise functions, and the public functions that apply its rows. */
+#include "ops/array/elementwise.h"
+
+#include "ir/graph/formula.h"
+
+#include <frit/ops.h>
+#include <string.h>
+
+static bool is_bool(const Node *x) {
+    return x->type.dtype == FRIT_BOOL;
+}
+
+static Node *compose_add(Node *const *x) {
+    return is_bool(x[0]) ? either(x[0], x[1]) : add(x[0], x[1]);
+}
+
+static Node *compose_multiply(Node *const *x) {
+    return is_bool(x[0]) ? both(x[0], x[1]) : multiply(x[0], x[1]);
+}
+
+static Node *compose_positive(Node *const *x) {
+    return x[0];
+}
+
+static Node *compose_abs(Node *const *x) {
+    return is_bool(x[0]) ? x[0] : absolute(x[0]);
+}
+
+static Node *compose_sign(Node *const *x) {
+    frit_dtype dtype = x[0]->type.dtype;
+    Node *sign =
+        subtract(build_cast(is_positive(x[0]), dtype), build_cast(is_negative(x[0]), dtype));
+    return dtype_is(dtype, KIND_FLOAT) ? build_select(is_nan(x[0]), x[0], sign) : sign;
+}
+
+static Node *compose_square(Node *const *x) {
+    return square(x[0]);
+}
+
+static Node *compose_reciprocal(Node *const *x) {
+    return divide(ones_like(x[0]), x[0]);
+}
+
+static Node *compose_greater(Node *const *x) {
+    return less(x[1], x[0]);
+}
+
+static Node *compose_greater_equal(Node *const *x) {
+    return build_binary(OP_LE, x[1], x[0]);
+}
+
+static Node *compose_isnan(Node *const *x) {
+    return is_nan(x[0]);
+}
+
+static Node *compose_isinf(Node *const *x) {
+    return is_infinite(x[0]);
+}
+
+static Node *compose_isfinite(Node *const *x) {
+    return less(absolute(x[0]), build_like(x[0], INFINITY));
+}
+
+static Node *compose_signbit(Node *const *x) {
+    return is_negative(build_bitcast(x[0], dtype_with(KIND_SIGNED, dtype_size(x[0]->type.dtype))));
+}
+
+static Node *compose_where(Node *const *x) {
+    return build_select(x[0], x[1], x[2]);
+}
+
+enum {
+#define FUNCTION(name, ...) ROW_##name,
+#include "ops/array/elementwise.def"
+#undef FUNCTION
+    ROW_COUNT
+};
+
+static const Elementwise functions[ROW_COUNT] = {
+#define FUNCTION(name, arity, promotion, kinds, ...) \
+    {#name, arity, PROMOTE_##promotion, KIND_##kinds, __VA_ARGS__},
+#include "ops/array/elementwise.def"
+#undef FUNCTION
+};
+
+static Node *evaluate(const Elementwise *function, Node *const *x) {
+    if (function->compose)
+        return function->compose(x);
+    if (function->arity == 2)
+        return build_binary(function->op, x[0], x[1]);
+    bool applies = dtype_is(x[0]->type.dtype, op_table[function->op].kinds);
+    return applies ? build_unary(function->op, x[0]) : x[0];
+}
+
+Node *elementwise_apply(const Elementwise *function, Node *const *operands) {
+    Call call = call_begin(function->name, operands, function->arity);
+    Node *promoted[MAX_ARITY] = {0};
+    if (!call.graph || !promote_operands(&call, function->promotion, promoted))
+        return NULL;
+    frit_dtype dtype = promoted[0]->type.dtype;
+    if (!dtype_is(dtype, function->kinds))
+        return call_fail(&call, FRIT_ERROR_TYPE, "not defined for %s", frit_dtype_name(dtype));
+    Node *result = evaluate(function, promoted);
+    if (call.graph->status)
+        return NULL;
+    if (!node_rank(result) && all_weak(operands, function->arity))
+        return as_weak_as(result, operands[0]);
+    int first = function->promotion == PROMOTE_CHOICE;
+    return as_made_from(result, operands + first, function->arity - first);
+}
+
+#define DEFINE_1(name, row)                                       \
+    frit_value *name(frit_value *x) {                             \
+        return elementwise_apply(&functions[row], (Node *[]){x}); \
+    }
+#define DEFINE_2(name, row)                                          \
+    frit_value *name(frit_value *a, frit_value *b) {                 \
+        return elementwise_apply(&functions[row], (Node *[]){a, b}); \
+    }
+#define DEFINE_3(name, row)                                                                  \
+    frit_value *name(frit_value *condition, frit_value *if_true, frit_value *if_false) {     \
+        return elementwise_apply(&functions[row], (Node *[]){condition, if_true, if_false}); \
+    }
+#define FUNCTION(name, arity, ...) DEFINE_##arity(frit_##name, ROW_##name)
+#include "ops/array/elementwise.def"
+#undef FUNCTION
+
+/* As in NumPy, a bound that is a host integer may lie outside the type of `x`. */
+static Node *bound_by(Op op, Node *x, Node *bound) {
+    if (!bound || !x)
+        return x;
+    if (!frit_value_is_weak(x) && dtype_is(x->type.dtype, KIND_INTEGER) &&
+        frit_value_is_weak(bound) && bound->type.dtype == FRIT_INT64)
+        bound = build_cast(clamp_number(bound, x->type.dtype), x->type.dtype);
+    return elementwise_apply(&(Elementwise){"clip", 2, PROMOTE_COMMON, KIND_ANY, .op = op},
+                             (Node *[]){x, bound});
+}
+
+frit_value *frit_clip(frit_value *x, frit_value *low, frit_value *high) {
+    Call call = CALL("clip", x, low ? low : x, high ? high : x);
+    return call.graph ? bound_by(OP_MIN, bound_by(OP_MAX, x, low), high) : NULL;
+}
+
+int frit_elementwise_count(void) {
+    return ROW_COUNT;
+}
+
+static const Elementwise *row_at(int function) {
+    return function >= 0 && function < ROW_COUNT ? &functions[function] : NULL;
+}
+
+const char *frit_elementwise_name(int function) {
+    return row_at(function) ? functions[function].name : NULL;
+}
+
+int frit_elementwise_arity(int function) {
+    return row_at(function) ? functions[function].arity : 0;
+}
+
+int frit_elementwise_find(const char *name) {
+    for (int function = 0; name && function < ROW_COUNT; function++)
+        if (!strcmp(functions[function].name, name))
+            return function;
+    return -1;
+}
+
+frit_value *frit_elementwise_apply(int function, frit_value *const *operands, int count) {
+    const Elementwise *row = row_at(function);
+    Call call = call_begin(row ? row->name : "elementwise_apply", operands, count);
+    if (!row)
+        return call_fail(&call, FRIT_ERROR_VALUE, "no function has the number %d", function);
+    if (count != row->arity)
+        return call_fail(&call, FRIT_ERROR_VALUE, "the number of operands must be %d", row->arity);
+    return elementwise_apply(row, operands);
+}

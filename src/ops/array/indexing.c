@@ -1,0 +1,199 @@
+/* Reading and changing parts of an array, by ranges or by arrays of indices. */
+#include "ops/array/indexing.h"
+
+#include "base/integer.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
+#include "ops/promote.h"
+
+#include <stdio.h>
+
+static int64_t resolve_bound(int64_t bound, int64_t extent, bool backward) {
+    return clamp64(bound < 0 ? bound + extent : bound, -(int64_t)backward, extent - backward);
+}
+
+bool select_range(const Call *call, Selection *part, int axis, frit_range range) {
+    int64_t step = clamp64(range.step, -MAX_ELEMENTS, MAX_ELEMENTS);
+    if (!step)
+        return call_fail(call, FRIT_ERROR_VALUE, "the step of axis %d is zero", axis) != NULL;
+    int64_t start = resolve_bound(range.start, part->shape.dims[axis], step < 0);
+    int64_t stop = resolve_bound(range.stop, part->shape.dims[axis], step < 0);
+    int64_t length = step < 0 ? ceil_div(start - stop, -step) : ceil_div(stop - start, step);
+    part->spacing.start[axis] = start;
+    part->spacing.step[axis] = step;
+    part->shape.dims[axis] = max64(length, 0);
+    return true;
+}
+
+static bool resolve_ranges(const Call *call, const frit_range *ranges, int count, Selection *part) {
+    if (!call_require(call, ranges || !count, FRIT_ERROR_VALUE, "the ranges are NULL"))
+        return false;
+    *part = (Selection){spacing_dense(), call->operands[0]->type.shape};
+    if (count < 0 || count > part->shape.rank)
+        return call_fail(call, FRIT_ERROR_INDEX, "cannot take %d ranges", count) != NULL;
+    for (int axis = 0; axis < count; axis++)
+        if (!select_range(call, part, axis, ranges[axis]))
+            return false;
+    return true;
+}
+
+frit_value *frit_slice(frit_value *x, const frit_range *ranges, int count) {
+    Call call = CALL("slice", x);
+    Selection part;
+    if (!resolve_ranges(&call, ranges, count, &part))
+        return NULL;
+    return as_result(&call, build_slice(x, &part.spacing, part.shape));
+}
+
+/* `values` in the place of the part, in an array of the given shape that is zero elsewhere. */
+static Node *place(Node *values, const Selection *part, Shape shape) {
+    if (!values)
+        return NULL;
+    Node *zero = build_scalar(values->graph, values->type.dtype, 0);
+    return build_pad(values, zero, &part->spacing, shape);
+}
+
+Node *replace_part(Node *x, const Selection *part, Node *values) {
+    Node *placed = place(values, part, x->type.shape);
+    if (shape_equal(&part->shape, &x->type.shape))
+        return placed;
+    Node *everywhere = build_filled(x->graph, (Type){FRIT_BOOL, part->shape}, true);
+    return build_select(place(everywhere, part, x->type.shape), placed, x);
+}
+
+static Node *change_slice(const Call *call, const frit_range *ranges, int count, bool adds) {
+    Selection part;
+    if (!resolve_ranges(call, ranges, count, &part))
+        return NULL;
+    Node *x = as_destination(call);
+    if (!x)
+        return NULL;
+    Node *values =
+        call_broadcast(call, convert(call, call->operands[1], x->type.dtype), part.shape);
+    if (adds)
+        values = frit_add(build_slice(x, &part.spacing, part.shape), values);
+    return as_result(call, replace_part(x, &part, values));
+}
+
+frit_value *frit_slice_set(frit_value *x, const frit_range *ranges, int count, frit_value *values) {
+    Call call = CALL("slice_set", x, values);
+    return change_slice(&call, ranges, count, false);
+}
+
+frit_value *frit_slice_add(frit_value *x, const frit_range *ranges, int count, frit_value *values) {
+    Call call = CALL("slice_add", x, values);
+    return change_slice(&call, ranges, count, true);
+}
+
+/* As a uint64, a negative index is above every extent. */
+void check_in_range(Node *indices, int64_t extent, const char *message) {
+    Node *wide = build_cast(indices, FRIT_UINT64);
+    build_check(less(wide, build_like(wide, (double)extent)), FRIT_ERROR_INDEX, message);
+}
+
+Node *resolve_indices(const Call *call, Node *indices, int axis) {
+    const Type *indexed = &call->operands[0]->type;
+    if (!dtype_is(indices->type.dtype, KIND_INTEGER))
+        return call_fail(call, FRIT_ERROR_TYPE, "the indices must be integers, not %s",
+                         frit_dtype_name(indices->type.dtype));
+    int64_t extent = indexed->shape.dims[axis];
+    Node *wide = build_cast(indices, FRIT_INT64);
+    if (dtype_is(indices->type.dtype, KIND_SIGNED))
+        wide = build_select(is_negative(wide), offset_by(wide, (double)extent), wide);
+    char message[sizeof(TypeText) + 96];
+    snprintf(message, sizeof message, "%s: an index is out of range for axis %d of %s", call->name,
+             axis, type_text(indexed).chars);
+    check_in_range(wide, extent, message);
+    return wide;
+}
+
+/* resolve_indices for each of the first axes, broadcast together. */
+static bool resolve_index_list(const Call *call, Node *const *indices, int count, Node **resolved) {
+    if (!call_check_list(call, "indices", indices, count))
+        return false;
+    if (count < 1 || count > node_rank(call->operands[0]))
+        return call_fail(call, FRIT_ERROR_INDEX, "cannot take %d arrays of indices", count) != NULL;
+    Shape shape = {0};
+    for (int axis = 0; axis < count; axis++)
+        if (!call_merge_shapes(call, &shape, &indices[axis]->type.shape))
+            return false;
+    for (int axis = 0; axis < count; axis++)
+        resolved[axis] = build_broadcast(resolve_indices(call, indices[axis], axis), shape);
+    return !call->graph->status;
+}
+
+frit_value *frit_gather(frit_value *x, frit_value *const *indices, int count) {
+    Call call = CALL("gather", x);
+    Node *resolved[FRIT_MAX_RANK] = {0};
+    if (!resolve_index_list(&call, indices, count, resolved))
+        return NULL;
+    return as_result(&call, build_gather(x, resolved, count));
+}
+
+Node *scatter_into(Op combine, Node *x, Node *values, Node *const *indices, int count) {
+    frit_dtype dtype = frit_value_dtype(x);
+    frit_dtype working = combine == OP_ADD && dtype == FRIT_BOOL ? FRIT_INT64 : dtype;
+    return build_cast(
+        build_scatter(combine, build_cast(x, working), build_cast(values, working), indices, count),
+        dtype);
+}
+
+static Node *scatter(const Call *call, Op combine, Node *const *indices, int count) {
+    Node *resolved[FRIT_MAX_RANK] = {0};
+    if (!resolve_index_list(call, indices, count, resolved))
+        return NULL;
+    Node *x = as_destination(call);
+    Node *part = build_gather(x, resolved, count);
+    if (!part)
+        return NULL;
+    Node *values = convert(call, call->operands[1], x->type.dtype);
+    values = call_broadcast(call, values, part->type.shape);
+    return as_result(call, scatter_into(combine, x, values, resolved, count));
+}
+
+frit_value *frit_scatter_set(frit_value *x, frit_value *const *indices, int count,
+                             frit_value *values) {
+    Call call = CALL("scatter_set", x, values);
+    return scatter(&call, OP_SELECT, indices, count);
+}
+
+frit_value *frit_scatter_add(frit_value *x, frit_value *const *indices, int count,
+                             frit_value *values) {
+    Call call = CALL("scatter_add", x, values);
+    return scatter(&call, OP_ADD, indices, count);
+}
+
+frit_value *frit_take(frit_value *x, frit_value *indices, int axis) {
+    Call call = CALL("take", x, indices);
+    if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
+        return NULL;
+    Node *resolved = resolve_indices(&call, indices, axis);
+    Node *taken = build_gather(frit_moveaxis(x, FRIT_AXES(axis), FRIT_AXES(0)), &resolved, 1);
+    frit_axes front = {node_rank(indices), {0, 1, 2, 3, 4, 5, 6, 7}};
+    frit_axes in_place = front;
+    for (int i = 0; i < front.count; i++)
+        in_place.axes[i] += axis;
+    return as_result(&call, frit_moveaxis(taken, front, in_place));
+}
+
+frit_value *frit_take_along_axis(frit_value *x, frit_value *indices, int axis) {
+    Call call = CALL("take_along_axis", x, indices);
+    if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
+        return NULL;
+    if (node_rank(indices) != node_rank(x))
+        return call_fail(&call, FRIT_ERROR_VALUE, "the ranks differ");
+    Type type = {FRIT_INT64, x->type.shape};
+    type.shape.dims[axis] = 1;
+    if (!call_merge_shapes(&call, &type.shape, &indices->type.shape))
+        return NULL;
+    Node *positions[FRIT_MAX_RANK] = {0};
+    for (int i = 0; i < node_rank(x); i++) {
+        if (i == axis)
+            positions[i] = build_broadcast(resolve_indices(&call, indices, axis), type.shape);
+        else if (x->type.shape.dims[i] == 1)
+            positions[i] = build_filled(x->graph, type, 0);
+        else
+            positions[i] = build_iota(x->graph, type, i);
+    }
+    return as_result(&call, build_gather(x, positions, node_rank(x)));
+}

@@ -1,0 +1,30 @@
+/* What the ops that index have in common: ranges, and checks on indices. */
+#ifndef FRIT_OPS_ARRAY_INDEXING_H
+#define FRIT_OPS_ARRAY_INDEXING_H
+
+#include "ops/call.h"
+
+#include <frit/ops.h>
+
+/* The evenly spaced part of an array that some ranges pick. */
+typedef struct Selection {
+    Spacing spacing;
+    Shape shape;
+} Selection;
+
+/* Narrows `part`, which holds the whole of `axis`, to the range. False if the call has failed. */
+bool select_range(const Call *call, Selection *part, int axis, frit_range range);
+
+/* A copy of `x` with `values`, which have its type and the part's shape, in the part's place. */
+Node *replace_part(Node *x, const Selection *part, Node *values);
+
+/* Makes the call fail with FRIT_ERROR_INDEX unless all these integers are in [0, extent). */
+void check_in_range(Node *indices, int64_t extent, const char *message);
+
+/* Checked int64 indices, none negative, along an axis of the call's first operand. */
+Node *resolve_indices(const Call *call, Node *indices, int axis);
+
+/* build_scatter, which can also add bools. */
+Node *scatter_into(Op combine, Node *x, Node *values, Node *const *indices, int count);
+
+#endif

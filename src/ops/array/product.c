@@ -1,0 +1,123 @@
+/* Matrix and tensor products, as views around one `dot`. */
+#include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
+#include "ops/promote.h"
+
+#include <frit/ops.h>
+
+/* Bools are counted as integers, and the count cast back. */
+static Node *as_factor(const Call *call, Node *x) {
+    frit_dtype dtype = common_dtype(call->operands, 2);
+    return convert(call, x, dtype == FRIT_BOOL ? FRIT_INT64 : dtype);
+}
+
+static Node *as_product(const Call *call, Node *x, Shape shape) {
+    return as_result(call, build_cast(build_reshape(x, shape), common_dtype(call->operands, 2)));
+}
+
+/* The caller knows that there is room. */
+static Shape with_axis(Shape shape, int64_t extent) {
+    shape.dims[shape.rank++] = extent;
+    return shape;
+}
+
+/* One side of a matmul. A vector is a matrix of one row or column, which the result lacks. */
+typedef struct Matrices {
+    Shape batch;
+    int64_t rows;
+    int64_t columns;
+} Matrices;
+
+static Matrices matrices_of(const Node *x, bool vector_is_row) {
+    Shape shape = x->type.shape;
+    if (shape.rank == 1)
+        return (Matrices){.rows = vector_is_row ? 1 : shape.dims[0],
+                          .columns = vector_is_row ? shape.dims[0] : 1};
+    shape.rank -= 2;
+    return (Matrices){shape, shape.dims[shape.rank], shape.dims[shape.rank + 1]};
+}
+
+static Node *as_batch(Node *x, const Matrices *matrices, Shape batch) {
+    Shape own = with_axis(with_axis(matrices->batch, matrices->rows), matrices->columns);
+    Shape shared = with_axis(with_axis(batch, matrices->rows), matrices->columns);
+    return build_broadcast(build_reshape(x, own), shared);
+}
+
+frit_value *frit_matmul(frit_value *a, frit_value *b) {
+    Call call = CALL("matmul", a, b);
+    if (!call.graph)
+        return NULL;
+    if (!node_rank(a) || !node_rank(b))
+        return call_fail(&call, FRIT_ERROR_VALUE, "an operand is a scalar");
+    Matrices left = matrices_of(a, true);
+    Matrices right = matrices_of(b, false);
+    if (left.columns != right.rows)
+        return call_fail(&call, FRIT_ERROR_VALUE, "the inner dimensions differ");
+    Shape batch = left.batch;
+    if (!call_merge_shapes(&call, &batch, &right.batch))
+        return NULL;
+    Shape shape = node_rank(a) > 1 ? with_axis(batch, left.rows) : batch;
+    if (node_rank(b) > 1)
+        shape = with_axis(shape, right.columns);
+
+    /* With one matrix on the right, the batch is just more rows. */
+    if (shape_elements(&right.batch) == 1) {
+        left.rows *= shape_elements(&left.batch);
+        batch = left.batch = right.batch = FRIT_SCALAR;
+    }
+    Node *product = build_dot(as_batch(as_factor(&call, a), &left, batch),
+                              as_batch(as_factor(&call, b), &right, batch));
+    return as_product(&call, product, shape);
+}
+
+frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis) {
+    Call call = CALL("vecdot", a, b);
+    int a_axis = axis;
+    int b_axis = axis;
+    if (!call.graph || !call_resolve_axis(&call, &a_axis, node_rank(a)) ||
+        !call_resolve_axis(&call, &b_axis, node_rank(b)))
+        return NULL;
+    if (a->type.shape.dims[a_axis] != b->type.shape.dims[b_axis])
+        return call_fail(&call, FRIT_ERROR_VALUE, "the vectors differ in length");
+    Shape batch = shape_without(&a->type.shape, 1U << a_axis);
+    Shape b_batch = shape_without(&b->type.shape, 1U << b_axis);
+    if (!call_merge_shapes(&call, &batch, &b_batch))
+        return NULL;
+    Node *terms = frit_multiply(frit_moveaxis(as_factor(&call, a), FRIT_AXES(axis), FRIT_AXES(-1)),
+                                frit_moveaxis(as_factor(&call, b), FRIT_AXES(axis), FRIT_AXES(-1)));
+    return as_product(&call, build_reduce(OP_ADD, terms, 1U << batch.rank), batch);
+}
+
+/* A matrix whose columns run over `axes` in the order given. */
+static Node *contracted_last(Node *x, frit_axes axes) {
+    if (!x)
+        return NULL;
+    int kept = node_rank(x) - axes.count;
+    frit_axes last = {.count = axes.count};
+    for (int i = 0; i < axes.count; i++)
+        last.axes[i] = kept + i;
+    return as_matrix(frit_moveaxis(x, axes, last), axis_set(&last));
+}
+
+frit_value *frit_tensordot(frit_value *a, frit_value *b, frit_axes a_axes, frit_axes b_axes) {
+    Call call = CALL("tensordot", a, b);
+    if (!call.graph || !call_resolve_axes(&call, &a_axes, node_rank(a)) ||
+        !call_resolve_axes(&call, &b_axes, node_rank(b)))
+        return NULL;
+    if (a_axes.count != b_axes.count)
+        return call_fail(&call, FRIT_ERROR_VALUE, "%d axes cannot pair with %d", a_axes.count,
+                         b_axes.count);
+    for (int i = 0; i < a_axes.count; i++)
+        if (a->type.shape.dims[a_axes.axes[i]] != b->type.shape.dims[b_axes.axes[i]])
+            return call_fail(&call, FRIT_ERROR_VALUE, "axes %d and %d differ in extent",
+                             a_axes.axes[i], b_axes.axes[i]);
+    Shape shape = shape_without(&a->type.shape, axis_set(&a_axes));
+    Shape b_kept = shape_without(&b->type.shape, axis_set(&b_axes));
+    if (!call_check_rank(&call, shape.rank + b_kept.rank))
+        return NULL;
+    for (int axis = 0; axis < b_kept.rank; axis++)
+        shape = with_axis(shape, b_kept.dims[axis]);
+    Node *product = build_dot(contracted_last(as_factor(&call, a), a_axes),
+                              build_matrix_transpose(contracted_last(as_factor(&call, b), b_axes)));
+    return as_product(&call, product, shape);
+}

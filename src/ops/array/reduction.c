@@ -1,0 +1,223 @@
+/* Reductions, running totals and differences. */
+#include "ops/array/reduction.h"
+
+#include "base/integer.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
+#include "ops/promote.h"
+
+#include <frit/ops.h>
+
+bool reduction_begin(const Call *call, frit_axes axes, bool keepdims, Reduction *reduction) {
+    if (!call->graph || !call_resolve_axes(call, &axes, node_rank(call->operands[0])))
+        return false;
+    const Shape *shape = &call->operands[0]->type.shape;
+    AxisSet set = axis_set(&axes);
+    *reduction = (Reduction){*shape, set, axes_elements(shape, set), keepdims};
+    return true;
+}
+
+Node *reduction_end(const Reduction *reduction, Node *reduced) {
+    return reduction->keepdims ? keep_axes(reduced, reduction->shape, reduction->axes) : reduced;
+}
+
+Node *reduction_spread(const Reduction *reduction, Node *reduced) {
+    return spread(reduced, reduction->shape, reduction->axes);
+}
+
+static Node *as_accumulator(Node *x) {
+    return x ? build_cast(x, accumulator_dtype(x->type.dtype)) : NULL;
+}
+
+static Node *as_truth(Node *x) {
+    return build_cast(x, FRIT_BOOL);
+}
+
+/* Reduces `terms`, which stand for the elements of `x`. */
+static Node *reduce(const char *name, Node *x, Op combine, Node *terms, frit_axes axes,
+                    bool keepdims) {
+    Call call = CALL(name, x);
+    Reduction reduction;
+    if (!reduction_begin(&call, axes, keepdims, &reduction))
+        return NULL;
+    Node *total = build_reduce(combine, terms, reduction.axes);
+    return as_result(&call, reduction_end(&reduction, total));
+}
+
+frit_value *frit_sum(frit_value *x, frit_axes axes, bool keepdims) {
+    return reduce("sum", x, OP_ADD, as_accumulator(x), axes, keepdims);
+}
+
+frit_value *frit_prod(frit_value *x, frit_axes axes, bool keepdims) {
+    return reduce("prod", x, OP_MUL, as_accumulator(x), axes, keepdims);
+}
+
+frit_value *frit_all(frit_value *x, frit_axes axes, bool keepdims) {
+    return reduce("all", x, OP_MIN, as_truth(x), axes, keepdims);
+}
+
+frit_value *frit_any(frit_value *x, frit_axes axes, bool keepdims) {
+    return reduce("any", x, OP_MAX, as_truth(x), axes, keepdims);
+}
+
+frit_value *frit_count_nonzero(frit_value *x, frit_axes axes, bool keepdims) {
+    return reduce("count_nonzero", x, OP_ADD, as_accumulator(as_truth(x)), axes, keepdims);
+}
+
+/* The least position at which `x` equals `best` or is NaN. If any element is NaN, `best` is. */
+static Node *first_position(const Reduction *reduction, Node *x, Node *best) {
+    if (!best)
+        return NULL;
+    Node *found = equal(x, reduction_spread(reduction, best));
+    if (dtype_is(x->type.dtype, KIND_FLOAT))
+        found = either(found, is_nan(x));
+    Type type = {position_dtype(reduction->count), reduction->shape};
+    Node *positions = build_select(found, flat_positions(x->graph, type, reduction->axes),
+                                   build_filled(x->graph, type, scalar_highest(type.dtype)));
+    return build_cast(build_reduce(OP_MIN, positions, reduction->axes), FRIT_INT64);
+}
+
+typedef enum Sought { SEEK_VALUE, SEEK_POSITION } Sought;
+
+static Node *extreme(const char *name, Op combine, Sought sought, Node *x, frit_axes axes,
+                     bool keepdims) {
+    Call call = CALL(name, x);
+    Reduction reduction;
+    if (!reduction_begin(&call, axes, keepdims, &reduction))
+        return NULL;
+    if (!reduction.count)
+        return call_fail(&call, FRIT_ERROR_VALUE, "there is no element to choose");
+    Node *best = build_reduce(combine, x, reduction.axes);
+    Node *found = sought == SEEK_VALUE ? best : first_position(&reduction, x, best);
+    return as_result(&call, reduction_end(&reduction, found));
+}
+
+frit_value *frit_max(frit_value *x, frit_axes axes, bool keepdims) {
+    return extreme("max", OP_MAX, SEEK_VALUE, x, axes, keepdims);
+}
+
+frit_value *frit_min(frit_value *x, frit_axes axes, bool keepdims) {
+    return extreme("min", OP_MIN, SEEK_VALUE, x, axes, keepdims);
+}
+
+frit_value *frit_argmax(frit_value *x, frit_axes axes, bool keepdims) {
+    return extreme("argmax", OP_MAX, SEEK_POSITION, x, axes, keepdims);
+}
+
+frit_value *frit_argmin(frit_value *x, frit_axes axes, bool keepdims) {
+    return extreme("argmin", OP_MIN, SEEK_POSITION, x, axes, keepdims);
+}
+
+static Node *average(const Reduction *reduction, Node *x, double correction) {
+    Node *sum = build_reduce(OP_ADD, x, reduction->axes);
+    double count = (double)reduction->count - correction;
+    return divide(sum, build_like(sum, count < 0 ? 0 : count));
+}
+
+frit_value *frit_mean(frit_value *x, frit_axes axes, bool keepdims) {
+    Call call = CALL("mean", x);
+    Reduction reduction;
+    if (!reduction_begin(&call, axes, keepdims, &reduction))
+        return NULL;
+    return as_result(&call, reduction_end(&reduction, average(&reduction, as_float_array(x), 0)));
+}
+
+static Node *variance(const char *name, Node *x, frit_axes axes, bool keepdims, double correction) {
+    Call call = CALL(name, x);
+    Reduction reduction;
+    if (!reduction_begin(&call, axes, keepdims, &reduction))
+        return NULL;
+    x = as_float_array(x);
+    Node *deviation = subtract(x, reduction_spread(&reduction, average(&reduction, x, 0)));
+    return reduction_end(&reduction, average(&reduction, square(deviation), correction));
+}
+
+frit_value *frit_var(frit_value *x, frit_axes axes, bool keepdims, double correction) {
+    return as_made_from(variance("var", x, axes, keepdims, correction), &x, 1);
+}
+
+/* Equal elements are a kink, where the slope is taken as 0, as that of abs is. */
+frit_value *frit_std(frit_value *x, frit_axes axes, bool keepdims, double correction) {
+    Node *squared = variance("std", x, axes, keepdims, correction);
+    Node *varies = not_equal(squared, zeros_like(squared));
+    Node *root = build_unary(OP_SQRT, build_select(varies, squared, ones_like(squared)));
+    return as_made_from(masked(varies, root), &x, 1);
+}
+
+/* `x` moved along an axis. Adding -0 changes nothing, whereas adding 0 changes -0. */
+static Node *delayed(Op combine, Node *x, int axis, int64_t delay, int64_t length) {
+    frit_dtype dtype = frit_value_dtype(x);
+    Scalar neutral =
+        combine == OP_ADD ? scalar_from_double(dtype, -0.0) : op_identity(combine, dtype);
+    return frame_along(x, neutral, axis, -delay, length);
+}
+
+/* Each round multiplies the number of elements that a result covers by four, or by up to seven if
+ * that saves a last round. */
+static Node *run_in_rounds(Op combine, Node *x, int axis, int64_t extent) {
+    for (int64_t reach = 1; reach < extent;) {
+        int64_t further = extent <= 7 * reach ? extent : 4 * reach;
+        Node *covered = x;
+        for (int64_t delay = reach; delay < further; delay += reach)
+            x = build_binary(combine, delayed(combine, covered, axis, delay, extent), x);
+        reach = further;
+    }
+    return x;
+}
+
+/* Along the middle axis of three. Each short block is run on its own, and then takes the running
+ * total of the blocks before it, so the work is linear. */
+static Node *run_in_blocks(Op combine, Node *x) {
+    enum { BLOCK_BYTES = 64 };
+    int64_t block = clamp64(BLOCK_BYTES / dtype_size(frit_value_dtype(x)), 1, 16);
+    Shape shape = frit_value_shape(x);
+    int64_t blocks = ceil_div(shape.dims[1], block);
+    if (!x || blocks <= 4)
+        return run_in_rounds(combine, x, 1, shape.dims[1]);
+    Shape cut = FRIT_SHAPE(shape.dims[0], blocks, block, shape.dims[2]);
+    Node *own = build_reshape(delayed(combine, x, 1, 0, blocks * block), cut);
+    own = run_in_rounds(combine, own, 2, block);
+    Node *totals = build_reshape(slice_along(own, 2, block - 1, 1), shape_without(&cut, 1U << 2));
+    Node *earlier = delayed(combine, run_in_blocks(combine, totals), 1, 1, blocks);
+    x = build_binary(combine, spread(earlier, cut, 1U << 2), own);
+    x = build_reshape(x, FRIT_SHAPE(shape.dims[0], blocks * block, shape.dims[2]));
+    return slice_along(x, 1, 0, shape.dims[1]);
+}
+
+static Node *running(const char *name, Op combine, Node *x, int axis, bool include_initial) {
+    Call call = CALL(name, x);
+    if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
+        return NULL;
+    Shape shape = x->type.shape;
+    Shape lines = FRIT_SHAPE(axes_elements(&shape, all_axes(axis)), shape.dims[axis],
+                             axes_elements(&shape, ~all_axes(axis + 1)));
+    frit_dtype dtype = accumulator_dtype(x->type.dtype);
+    x = build_cast(x, dtype);
+    if (shape_elements(&shape))
+        x = build_reshape(run_in_blocks(combine, build_reshape(x, lines)), shape);
+    if (include_initial)
+        x = pad_along(x, op_identity(combine, dtype), axis, 1, shape.dims[axis] + 1);
+    return as_result(&call, x);
+}
+
+frit_value *frit_cumulative_sum(frit_value *x, int axis, bool include_initial) {
+    return running("cumulative_sum", OP_ADD, x, axis, include_initial);
+}
+
+frit_value *frit_cumulative_prod(frit_value *x, int axis, bool include_initial) {
+    return running("cumulative_prod", OP_MUL, x, axis, include_initial);
+}
+
+frit_value *frit_diff(frit_value *x, int axis, int order) {
+    Call call = CALL("diff", x);
+    if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
+        return NULL;
+    if (order < 0)
+        return call_fail(&call, FRIT_ERROR_VALUE, "the order %d is negative", order);
+    Op difference = x->type.dtype == FRIT_BOOL ? OP_NE : OP_SUB;
+    int64_t extent = x->type.shape.dims[axis];
+    for (int64_t length = extent - 1; x && length >= max64(extent - order, 0); length--)
+        x = build_binary(difference, slice_along(x, axis, 1, length),
+                         slice_along(x, axis, 0, length));
+    return as_result(&call, x);
+}

@@ -1,0 +1,293 @@
+/* NumPy's x[...] in general. Positions and ranges become one slice, whose axes that arrays index
+ * are moved to the front, for one gather, scatter or select. */
+#include "base/integer.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
+#include "ops/array/indexing.h"
+#include "ops/promote.h"
+
+#include <inttypes.h>
+
+/* A list of subscripts, resolved against the call's first operand. */
+typedef struct Access {
+    Selection part;
+    AxisSet ranged;  /* the axes that reach the result */
+    AxisSet indexed; /* the axes that arrays pick from */
+    Node *indices[FRIT_MAX_RANK];
+    int index_count;
+    Node *mask;
+    int array_count;   /* of masks and arrays of indices */
+    Shape picked;      /* of the arrays, broadcast together; [1] stands for a mask's elements */
+    Shape result;      /* lacks the axes of `picked` until the list has been read */
+    int place;         /* how many axes of the result precede those of `picked` */
+    int ranges_before; /* the same, not counting new axes */
+} Access;
+
+static bool is_mask(const frit_subscript *subscript) {
+    return subscript->kind == FRIT_SUBSCRIPT_ARRAY && subscript->array->type.dtype == FRIT_BOOL;
+}
+
+static bool picks_elements(const frit_subscript *subscript) {
+    return subscript->kind == FRIT_SUBSCRIPT_POSITION || subscript->kind == FRIT_SUBSCRIPT_ARRAY;
+}
+
+/* Checks each subscript, and stores how many axes none of them names. */
+static bool count_unnamed(const Call *call, const frit_subscript *subscripts, int count,
+                          int *unnamed) {
+    int64_t named = 0;
+    int ellipses = 0;
+    for (int i = 0; i < count; i++) {
+        const frit_subscript *subscript = &subscripts[i];
+        if ((unsigned)subscript->kind > FRIT_SUBSCRIPT_ELLIPSIS)
+            return call_fail(call, FRIT_ERROR_VALUE, "subscript %d is of no kind", i) != NULL;
+        if (subscript->kind == FRIT_SUBSCRIPT_ARRAY &&
+            !call_check_list(call, "arrays of a subscript", &subscript->array, 1))
+            return false;
+        if (subscript->kind == FRIT_SUBSCRIPT_ELLIPSIS)
+            ellipses++;
+        else if (subscript->kind != FRIT_SUBSCRIPT_NEW_AXIS)
+            named += is_mask(subscript) ? node_rank(subscript->array) : 1;
+    }
+    if (named > node_rank(call->operands[0]))
+        return call_fail(call, FRIT_ERROR_INDEX, "too many indices: %" PRId64, named) != NULL;
+    *unnamed = node_rank(call->operands[0]) - (int)named;
+    return call_require(call, ellipses < 2, FRIT_ERROR_INDEX, "there is more than one ellipsis");
+}
+
+static bool insert_axis(const Call *call, Shape *shape, int place, int64_t extent) {
+    if (!call_check_rank(call, shape->rank + 1))
+        return false;
+    for (int axis = shape->rank++; axis > place; axis--)
+        shape->dims[axis] = shape->dims[axis - 1];
+    shape->dims[place] = extent;
+    return true;
+}
+
+/* Each of the next four reads one subscript at `*axis`, and moves past the axes that it names. */
+
+static bool read_ranges(const Call *call, Access *access, int *axis, frit_range range, int count) {
+    for (int end = *axis + count; *axis < end; ++*axis) {
+        access->ranged |= 1U << *axis;
+        if (!select_range(call, &access->part, *axis, range) ||
+            !insert_axis(call, &access->result, access->result.rank,
+                         access->part.shape.dims[*axis]))
+            return false;
+    }
+    return true;
+}
+
+static bool read_position(const Call *call, Access *access, int *axis, int64_t position) {
+    int64_t extent = access->part.shape.dims[*axis];
+    if (position < -extent || position >= extent)
+        return call_fail(call, FRIT_ERROR_INDEX, "index %" PRId64 " is out of range for axis %d",
+                         position, *axis) != NULL;
+    access->part.spacing.start[*axis] = floor_mod(position, extent);
+    access->part.shape.dims[(*axis)++] = 1;
+    return true;
+}
+
+static bool read_indices(const Call *call, Access *access, int *axis, Node *indices) {
+    if (!dtype_is(indices->type.dtype, KIND_INTEGER))
+        return call_fail(call, FRIT_ERROR_INDEX, "an array of indices holds integers, not %s",
+                         frit_dtype_name(indices->type.dtype)) != NULL;
+    Shape picked = access->picked;
+    if (frit_broadcast_shapes(picked, indices->type.shape, &access->picked))
+        return call_fail(call, FRIT_ERROR_INDEX, "indices of shapes %s and %s do not broadcast",
+                         shape_text(&picked).chars, shape_text(&indices->type.shape).chars) != NULL;
+    access->indexed |= 1U << *axis;
+    access->indices[access->index_count++] = resolve_indices(call, indices, (*axis)++);
+    return true;
+}
+
+static bool read_mask(const Call *call, Access *access, int *axis, Node *mask) {
+    AxisSet axes = all_axes(node_rank(mask)) << *axis;
+    Shape covered = shape_without(&access->part.shape, ~axes);
+    if (!shape_equal(&covered, &mask->type.shape))
+        return call_fail(call, FRIT_ERROR_INDEX, "a mask of shape %s does not match axes of %s",
+                         shape_text(&mask->type.shape).chars, shape_text(&covered).chars) != NULL;
+    *axis += node_rank(mask);
+    access->indexed |= axes;
+    access->mask = mask;
+    access->picked = FRIT_SHAPE(1);
+    return true;
+}
+
+static const frit_range whole_axis = {0, INT64_MAX, 1};
+
+static bool read_subscript(const Call *call, Access *access, int *axis,
+                           const frit_subscript *subscript, int unnamed) {
+    switch (subscript->kind) {
+    case FRIT_SUBSCRIPT_POSITION:
+        return read_position(call, access, axis, subscript->position);
+    case FRIT_SUBSCRIPT_RANGE:
+        return read_ranges(call, access, axis, subscript->range, 1);
+    case FRIT_SUBSCRIPT_ELLIPSIS:
+        return read_ranges(call, access, axis, whole_axis, unnamed);
+    case FRIT_SUBSCRIPT_NEW_AXIS:
+        return insert_axis(call, &access->result, access->result.rank, 1);
+    default:
+        access->array_count++;
+        return is_mask(subscript) ? read_mask(call, access, axis, subscript->array)
+                                  : read_indices(call, access, axis, subscript->array);
+    }
+}
+
+static bool resolve_access(const Call *call, const frit_subscript *subscripts, int count,
+                           Access *access) {
+    int unnamed = 0;
+    if (!call_require(call, count >= 0 && (subscripts || !count), FRIT_ERROR_VALUE,
+                      "the list of subscripts is NULL, or its length negative") ||
+        !count_unnamed(call, subscripts, count, &unnamed))
+        return false;
+    *access = (Access){.part = {spacing_dense(), call->operands[0]->type.shape}};
+    int axis = 0;
+    for (int i = 0, runs = 0; i < count; i++) {
+        if (picks_elements(&subscripts[i]) && !(i && picks_elements(&subscripts[i - 1]))) {
+            bool stays = ++runs == 1;
+            access->place = stays ? access->result.rank : 0;
+            access->ranges_before = stays ? axis : 0;
+        }
+        if (!read_subscript(call, access, &axis, &subscripts[i], unnamed))
+            return false;
+    }
+    if (!read_ranges(call, access, &axis, whole_axis, access->part.shape.rank - axis) ||
+        !call_require(call, !access->mask || access->array_count == 1, FRIT_ERROR_UNSUPPORTED,
+                      "a mask cannot be used with another array"))
+        return false;
+    for (int i = 0; i < access->picked.rank; i++)
+        if (!insert_axis(call, &access->result, access->place + i, access->picked.dims[i]))
+            return false;
+    for (int i = 0; i < access->index_count; i++)
+        access->indices[i] = build_broadcast(access->indices[i], access->picked);
+    return call_check_type(call, (Type){.shape = access->result}) && !call->graph->status;
+}
+
+/* `count` axes in a row. */
+static frit_axes axes_from(int first, int count) {
+    frit_axes axes = {.count = count};
+    for (int i = 0; i < count; i++)
+        axes.axes[i] = first + i;
+    return axes;
+}
+
+/* The part, without the axes that positions fix. */
+static Shape free_shape(const Access *access) {
+    return shape_without(&access->part.shape, ~(access->ranged | access->indexed));
+}
+
+/* Where the indexed axes are in that shape. */
+static frit_axes indexed_axes(const Access *access) {
+    frit_axes axes = {0};
+    for (int axis = 0, free = 0; axis < FRIT_MAX_RANK; axis++) {
+        if (axis_in(access->indexed, axis))
+            axes.axes[axes.count++] = free;
+        free += axis_in(access->ranged | access->indexed, axis);
+    }
+    return axes;
+}
+
+/* The part of `x` with the indexed axes first, as a gather or scatter takes it. */
+static Node *open_part(Node *x, const Access *access) {
+    Node *part = build_slice(x, &access->part.spacing, access->part.shape);
+    frit_axes indexed = indexed_axes(access);
+    return frit_moveaxis(build_reshape(part, free_shape(access)), indexed,
+                         axes_from(0, indexed.count));
+}
+
+/* The inverse: a copy of `x` with this in the part's place. */
+static Node *close_part(Node *x, const Access *access, Node *opened) {
+    frit_axes indexed = indexed_axes(access);
+    Node *part = frit_moveaxis(opened, axes_from(0, indexed.count), indexed);
+    return replace_part(x, &access->part, build_reshape(part, access->part.shape));
+}
+
+static Node *pick(Node *opened, const Access *access) {
+    return access->index_count ? build_gather(opened, access->indices, access->index_count)
+                               : opened;
+}
+
+frit_value *frit_index(frit_value *x, const frit_subscript *subscripts, int count) {
+    Call call = CALL("index", x);
+    Access access;
+    if (!resolve_access(&call, subscripts, count, &access))
+        return NULL;
+    if (access.mask)
+        return call_fail(&call, FRIT_ERROR_UNSUPPORTED,
+                         "the shape of what a mask picks depends on the data; use where");
+    Node *picked = pick(open_part(as_array(x), &access), &access);
+    int rank = access.picked.rank;
+    picked = frit_moveaxis(picked, axes_from(0, rank), axes_from(access.ranges_before, rank));
+    return as_result(&call, build_reshape(picked, access.result));
+}
+
+/* The call's values, laid out as a scatter takes them. NumPy lets them have spare axes in front. */
+static Node *arrange_values(const Call *call, const Access *access, frit_dtype dtype) {
+    Shape shape = call->operands[1]->type.shape;
+    while (shape.rank > access->result.rank && shape.dims[0] == 1)
+        shape = shape_without(&shape, 1);
+    int masked_axis = shape.rank - access->result.rank + access->place;
+    if (access->mask && masked_axis >= 0 && shape.dims[masked_axis] != 1)
+        return call_fail(call, FRIT_ERROR_UNSUPPORTED,
+                         "how many values a mask takes depends on the data; use where");
+    Node *values = build_reshape(convert(call, call->operands[1], dtype), shape);
+    values = call_broadcast(call, values, access->result);
+    int rank = access->picked.rank;
+    values = frit_moveaxis(values, axes_from(access->place, rank), axes_from(0, rank));
+    Shape arranged = access->mask ? FRIT_SCALAR : access->picked;
+    for (int axis = 0; axis < FRIT_MAX_RANK; axis++)
+        if (axis_in(access->ranged, axis))
+            arranged.dims[arranged.rank++] = access->part.shape.dims[axis];
+    return build_reshape(values, arranged);
+}
+
+static Node *combine(frit_change change, Node *old, Node *values) {
+    switch (change) {
+    case FRIT_CHANGE_ADD:
+        return frit_add(old, values);
+    case FRIT_CHANGE_MULTIPLY:
+        return frit_multiply(old, values);
+    case FRIT_CHANGE_MIN:
+        return frit_minimum(old, values);
+    case FRIT_CHANGE_MAX:
+        return frit_maximum(old, values);
+    default:
+        return values;
+    }
+}
+
+static Node *change_masked(Node *opened, Node *mask, frit_change change, Node *values) {
+    Shape shape = opened->type.shape;
+    Node *where = spread(mask, shape, ~all_axes(node_rank(mask)));
+    return build_select(where, combine(change, opened, build_broadcast(values, shape)), opened);
+}
+
+static Node *change_opened(const Call *call, const Access *access, Node *opened, frit_change change,
+                           Node *values) {
+    if (access->mask)
+        return change_masked(opened, access->mask, change, values);
+    if (!access->index_count)
+        return combine(change, opened, values);
+    if (change == FRIT_CHANGE_ADD)
+        return scatter_into(OP_ADD, opened, values, access->indices, access->index_count);
+    if (change != FRIT_CHANGE_SET && shape_elements(&access->picked) > 1)
+        return call_fail(call, FRIT_ERROR_UNSUPPORTED, "an array of indices can only set or add");
+    return scatter_into(OP_SELECT, opened, combine(change, pick(opened, access), values),
+                        access->indices, access->index_count);
+}
+
+frit_value *frit_index_change(frit_value *x, const frit_subscript *subscripts, int count,
+                              frit_change change, frit_value *values) {
+    Call call = CALL("index_change", x, values);
+    Access access;
+    if (!resolve_access(&call, subscripts, count, &access))
+        return NULL;
+    if ((unsigned)change > FRIT_CHANGE_MAX)
+        return call_fail(&call, FRIT_ERROR_VALUE, "no change has the number %d", (int)change);
+    x = as_destination(&call);
+    Node *opened = open_part(x, &access);
+    values = opened ? arrange_values(&call, &access, opened->type.dtype) : NULL;
+    if (!values)
+        return NULL;
+    Node *changed = change_opened(&call, &access, opened, change, values);
+    return as_result(&call, close_part(x, &access, changed));
+}

@@ -1,0 +1,104 @@
+/* Softmax and its logarithms. */
+#include "ops/nn/softmax.h"
+
+#include "ir/graph/formula.h"
+#include "ir/graph/stand_in.h"
+#include "ops/composite.h"
+#include "ops/promote.h"
+
+#include <float.h>
+#include <frit/nn.h>
+
+static Node *greatest(const Reduction *reduction, Node *x) {
+    return build_reduce(OP_MAX, x, reduction->axes);
+}
+
+Node *shift_down(const Reduction *reduction, Node *x) {
+    Node *shift = build_unary(OP_STOP_GRADIENT, greatest(reduction, x));
+    return subtract(x, reduction_spread(reduction, shift));
+}
+
+/* Of the exponentials of `shifted`. One of them is 1, which would round the small ones away. */
+static Node *log_sum(const Reduction *reduction, Node *shifted) {
+    Node *weights = build_unary(OP_EXP, shifted);
+    Node *is_peak = is_zero(shifted);
+    Node *peaks =
+        build_reduce(OP_ADD, build_cast(is_peak, frit_value_dtype(shifted)), reduction->axes);
+    Node *others =
+        build_reduce(OP_ADD, build_select(is_peak, zeros_like(weights), weights), reduction->axes);
+    Node *excess = add(others, offset_by(peaks, -1));
+    return build_unary(OP_LOG1P,
+                       differentiated_as(excess, build_reduce(OP_ADD, weights, reduction->axes)));
+}
+
+Node *relative_to(const Reduction *reduction, Node *x, Node *is_origin) {
+    Node *origin = build_reduce(OP_ADD, masked(is_origin, x), reduction->axes);
+    return differentiated_as(x, subtract(x, reduction_spread(reduction, origin)));
+}
+
+/* It reads only the result, so neither the operand nor the exponentials need be kept. Its transpose
+ * is y (g - sum(g y)), which has no product to keep from one sweep to the next. */
+static Node *derive_softmax(Node *node, Node *const *tangents) {
+    if (!tangents[1])
+        return NULL;
+    AxisSet axes = node->attributes.axes;
+    Node *weighted = multiply(tangents[1], node);
+    Node *expected = build_reduce(OP_ADD, weighted, axes);
+    return subtract(weighted, multiply(spread(expected, node->type.shape, axes), node));
+}
+
+const CompositeRule softmax_rule = {"softmax", 1, derive_softmax, NULL};
+
+frit_value *frit_softmax(frit_value *x, frit_axes axes) {
+    Call call = CALL("softmax", x);
+    Reduction reduction;
+    if (!reduction_begin(&call, axes, false, &reduction))
+        return NULL;
+    x = as_float_array(x);
+    Node *weights = build_unary(OP_EXP, shift_down(&reduction, x));
+    Node *total = build_reduce(OP_ADD, weights, reduction.axes);
+    Node *value = divide(weights, reduction_spread(&reduction, total));
+    x = relative_to(&reduction, x, less(build_like(value, 0.5), value));
+    return as_result(&call, build_composite_along(&softmax_rule, value, &x, 1, reduction.axes));
+}
+
+/* Any other row has a finite peak or a NaN, and a total of at least 1, so neither bound moves it.
+ */
+Node *softmax_or_zeros(Node *x, AxisSet axes) {
+    if (!x)
+        return NULL;
+    double lowest = x->type.dtype == FRIT_FLOAT32 ? -(double)FLT_MAX : -DBL_MAX;
+    Node *peak = at_least(build_reduce(OP_MAX, x, axes), lowest);
+    Node *shift = spread(build_unary(OP_STOP_GRADIENT, peak), x->type.shape, axes);
+    Node *weights = build_unary(OP_EXP, subtract(x, shift));
+    Node *total = at_least(build_reduce(OP_ADD, weights, axes), 1);
+    Node *value = multiply(weights, spread(divide(ones_like(total), total), x->type.shape, axes));
+    return build_composite_along(&softmax_rule, value, &x, 1, axes);
+}
+
+frit_value *frit_log_softmax(frit_value *x, frit_axes axes) {
+    Call call = CALL("log_softmax", x);
+    Reduction reduction;
+    if (!reduction_begin(&call, axes, false, &reduction))
+        return NULL;
+    Node *shifted = shift_down(&reduction, as_float_array(x));
+    shifted = relative_to(&reduction, shifted, is_zero(shifted));
+    Node *normalizer = reduction_spread(&reduction, log_sum(&reduction, shifted));
+    return as_result(&call, subtract(shifted, normalizer));
+}
+
+/* If the greatest element is infinite, it is the result. The other branch is then fed zeros, or
+ * its NaNs would reach the gradient. */
+frit_value *frit_logsumexp(frit_value *x, frit_axes axes, bool keepdims) {
+    Call call = CALL("logsumexp", x);
+    Reduction reduction;
+    if (!reduction_begin(&call, axes, keepdims, &reduction))
+        return NULL;
+    x = as_float_array(x);
+    Node *peak = greatest(&reduction, x);
+    Node *infinite = is_infinite(peak);
+    Node *shifted = build_select(reduction_spread(&reduction, infinite), zeros_like(x),
+                                 shift_down(&reduction, x));
+    Node *finite = add(log_sum(&reduction, shifted), build_unary(OP_STOP_GRADIENT, peak));
+    return as_result(&call, reduction_end(&reduction, build_select(infinite, peak, finite)));
+}

@@ -1,0 +1,288 @@
+/* The step that each optimiser takes. */
+#include "base/integer.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
+#include "ir/graph/stand_in.h"
+#include "ops/array/sum_of_squares.h"
+#include "ops/optim/optim.h"
+#include "ops/promote.h"
+
+#include <frit/ops.h>
+
+/* Settings are combined as float64 scalars, and meet an array only at the end. */
+static Node *times(Node *scalar, Node *x) {
+    return multiply(spread_like(scalar, x), x);
+}
+
+static Node *complement(Node *x) {
+    return subtract(ones_like(x), x);
+}
+
+static Node *zero_below(Node *x, Node *least) {
+    return differentiated_as(build_select(less(absolute(x), least), zeros_like(x), x), x);
+}
+
+Node *zero_if_decayed(Node *average) {
+    return zero_below(average, build_like(average, least_normal(frit_value_dtype(average))));
+}
+
+/* An average that is about to be multiplied by `rate` goes once that product would be subnormal, at
+ * this many times the least normal. For a rate of 1e-3 and a decay of 0.9, that is 66 steps sooner.
+ */
+static Node *margin_for(Node *rate) {
+    Node *size = frit_clip(absolute(rate), build_like(rate, 0x1p-24), ones_like(rate));
+    return divide(ones_like(rate), size);
+}
+
+static Node *zero_if_spent(Node *average, Node *margin) {
+    return zero_below(average,
+                      scale(spread_like(margin, average), least_normal(frit_value_dtype(average))));
+}
+
+static Node *moving_average(Node *decay, Node *average, Node *sample) {
+    return add(times(decay, average), times(complement(decay), sample));
+}
+
+/* A sample whose share would be subnormal is taken as 0, before it is squared. */
+static Node *moving_mean_square(Node *decay, Node *average, Node *sample) {
+    Node *least_share = build_like(decay, least_normal(frit_value_dtype(sample)));
+    Node *least = build_unary(OP_SQRT, divide(least_share, complement(decay)));
+    sample = zero_below(sample, spread_like(least, sample));
+    return moving_average(decay, average, square(sample));
+}
+
+/* The root of a mean square. Its slope at 0 is taken as 0, like that of an absolute value. The
+ * derivative is 0 / 0 there, so it is masked on the way out in either mode. */
+static Node *root(Node *x) {
+    Node *varies = not_equal(x, zeros_like(x));
+    Node *y = build_unary(OP_SQRT, differentiated_as(x, masked(varies, x)));
+    return differentiated_as(y, masked(varies, y));
+}
+
+static Node *or_default(Node *setting, const Node *learning_rate, double usual) {
+    return setting ? setting : frit_float(frit_value_graph(learning_rate), usual);
+}
+
+/* ---- Pieces of a step ---- */
+
+static void scale_updates(Node *factor, const Step *step) {
+    for (int i = 0; i < step->count; i++)
+        step->updates[i] = times(factor, step->updates[i]);
+}
+
+static void add_parameters(Node *factor, const Step *step) {
+    for (int i = 0; i < step->count; i++) {
+        Node *parameter = build_cast(step->parameters[i], frit_value_dtype(step->updates[i]));
+        step->updates[i] = add(step->updates[i], times(factor, parameter));
+    }
+}
+
+/* `rate` is what the updates are still to be multiplied by. */
+static void gather_momentum(Node *momentum, Node *rate, Node **velocities, bool looks_ahead,
+                            const Step *step) {
+    for (int i = 0; i < step->count; i++) {
+        Node *push = step->updates[i];
+        velocities[i] = zero_if_spent(add(times(momentum, velocities[i]), push), margin_for(rate));
+        step->updates[i] = looks_ahead ? add(times(momentum, velocities[i]), push) : velocities[i];
+    }
+}
+
+/* ---- Gradient descent ---- */
+
+static void step_sgd(Node *const *settings, const Step *step) {
+    scale_updates(negate(settings[0]), step);
+}
+
+static void step_momentum(Node *const *settings, const Step *step) {
+    gather_momentum(settings[1], settings[0], step->state, false, step);
+    step_sgd(settings, step);
+}
+
+static void step_nesterov(Node *const *settings, const Step *step) {
+    gather_momentum(settings[1], settings[0], step->state, true, step);
+    step_sgd(settings, step);
+}
+
+const Method momentum_method = {"sgd", step_momentum, .slots = 1, .has_rate = true};
+
+frit_optimizer *frit_sgd(frit_value *learning_rate, frit_value *momentum) {
+    static const Method plain = {"sgd", step_sgd, .has_rate = true};
+    Node *settings[] = {learning_rate, momentum};
+    return momentum ? optimizer_new(&momentum_method, settings, 2)
+                    : optimizer_new(&plain, settings, 1);
+}
+
+frit_optimizer *frit_nesterov(frit_value *learning_rate, frit_value *momentum) {
+    static const Method method = {"nesterov", step_nesterov, .slots = 1, .has_rate = true};
+    return optimizer_new(&method, (Node *[]){learning_rate, momentum}, 2);
+}
+
+/* ---- Adam ---- */
+
+/* 1 - beta^taken. This form is cheaper than the power, and does not underflow in a long run, but
+ * its derivative is NaN where beta is 0. */
+static Node *bias_correction(Node *beta, Node *taken) {
+    Node *value = negate(build_unary(OP_EXPM1, multiply(taken, build_unary(OP_LOG, beta))));
+    return differentiated_as(value, negate(build_binary(OP_POW, beta, taken)));
+}
+
+/* What applies to parameter `i`, of a value that is one for all or has an element for each. */
+static Node *of_parameter(Node *x, int i) {
+    return x && node_rank(x) ? build_reshape(slice_along(x, 0, i, 1), FRIT_SCALAR) : x;
+}
+
+/* With bias corrections c1 and c2, (m / c1) / (sqrt(v / c2) + epsilon) is
+ * (sqrt(c2) / c1) * m / (sqrt(v) + epsilon * sqrt(c2)): one root and one division an element. */
+static void step_adam(Node *const *settings, const Step *step) {
+    Node *beta1 = settings[1];
+    Node *beta2 = settings[2];
+    step->state[0] = offset_by(step->state[0], 1);
+    Node *taken = build_cast(step->state[0], FRIT_FLOAT64);
+    Node *c1 = bias_correction(spread_like(beta1, taken), taken);
+    Node *root_c2 = build_unary(OP_SQRT, bias_correction(spread_like(beta2, taken), taken));
+    Node *rate = negate(divide(times(settings[0], root_c2), c1));
+    Node *epsilon = times(settings[3], root_c2);
+    Node *margin = margin_for(rate);
+
+    Node **first = step->state + 1;
+    Node **second = first + step->count;
+    for (int i = 0; i < step->count; i++) {
+        Node *mean = moving_average(beta1, first[i], step->updates[i]);
+        Node *mean_square = moving_mean_square(beta2, second[i], step->updates[i]);
+        Node *norm = add(root(mean_square), spread_like(of_parameter(epsilon, i), mean));
+        step->updates[i] = divide(times(of_parameter(rate, i), mean), norm);
+        first[i] = zero_if_spent(mean, of_parameter(margin, i));
+        second[i] = zero_if_decayed(mean_square);
+    }
+}
+
+static void step_adamw(Node *const *settings, const Step *step) {
+    step_adam(settings, step);
+    add_parameters(negate(multiply(settings[0], settings[4])), step);
+}
+
+const Method adam_method = {"adam", step_adam, .slots = 2, .counts_steps = true, .has_rate = true};
+
+/* NULL `weight_decay` stands for none. */
+static frit_optimizer *new_adam(const Method *method, Node *rate, Node *beta1, Node *beta2,
+                                Node *epsilon, Node *weight_decay) {
+    Node *settings[] = {rate, or_default(beta1, rate, 0.9), or_default(beta2, rate, 0.999),
+                        or_default(epsilon, rate, 1e-8), weight_decay};
+    return optimizer_new(method, settings, COUNT_OF(settings) - !weight_decay);
+}
+
+frit_optimizer *frit_adam(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
+                          frit_value *epsilon) {
+    return new_adam(&adam_method, learning_rate, beta1, beta2, epsilon, NULL);
+}
+
+frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
+                           frit_value *epsilon, frit_value *weight_decay) {
+    static const Method method = {"adamw",          step_adamw,
+                                  .slots = 2,       .counts_steps = true,
+                                  .has_rate = true, .reads_parameters = true};
+    return new_adam(&method, learning_rate, beta1, beta2, epsilon,
+                    or_default(weight_decay, learning_rate, 1e-4));
+}
+
+/* ---- RMSProp ---- */
+
+static void divide_by_root_mean_square(Node *const *settings, bool adds_outside, const Step *step) {
+    Node **squares = step->state;
+    for (int i = 0; i < step->count; i++) {
+        Node *mean_square = moving_mean_square(settings[1], squares[i], step->updates[i]);
+        Node *epsilon = spread_like(settings[2], mean_square);
+        Node *norm =
+            adds_outside ? add(root(mean_square), epsilon) : root(add(mean_square, epsilon));
+        step->updates[i] = divide(step->updates[i], norm);
+        squares[i] = zero_if_decayed(mean_square);
+    }
+}
+
+static void step_rmsprop(Node *const *settings, const Step *step) {
+    divide_by_root_mean_square(settings, false, step);
+    step_sgd(settings, step);
+}
+
+static void step_rmsprop_epsilon_outside(Node *const *settings, const Step *step) {
+    divide_by_root_mean_square(settings, true, step);
+    step_sgd(settings, step);
+}
+
+static void step_rmsprop_momentum(Node *const *settings, const Step *step) {
+    step_rmsprop(settings, step);
+    gather_momentum(settings[3], ones_like(settings[0]), step->state + step->count, false, step);
+}
+
+/* NULL `momentum` stands for none. */
+static frit_optimizer *new_rmsprop(const Method *method, Node *rate, Node *decay, Node *epsilon,
+                                   Node *momentum) {
+    Node *settings[] = {rate, or_default(decay, rate, 0.9), or_default(epsilon, rate, 1e-8),
+                        momentum};
+    return optimizer_new(method, settings, COUNT_OF(settings) - !momentum);
+}
+
+frit_optimizer *frit_rmsprop(frit_value *learning_rate, frit_value *decay, frit_value *epsilon,
+                             frit_value *momentum) {
+    static const Method plain = {"rmsprop", step_rmsprop, .slots = 1, .has_rate = true};
+    static const Method heavy = {"rmsprop", step_rmsprop_momentum, .slots = 2, .has_rate = true};
+    return new_rmsprop(momentum ? &heavy : &plain, learning_rate, decay, epsilon, momentum);
+}
+
+frit_optimizer *frit_rmsprop_epsilon_outside(frit_value *learning_rate, frit_value *decay,
+                                             frit_value *epsilon) {
+    static const Method method = {"rmsprop", step_rmsprop_epsilon_outside, .slots = 1,
+                                  .has_rate = true};
+    return new_rmsprop(&method, learning_rate, decay, epsilon, NULL);
+}
+
+/* ---- Changes to the gradients ---- */
+
+/* Of all the elements of the call's operands. */
+static Squares global_squares(const Call *call) {
+    Node **arrays = call->graph ? call_new_list(call, call->count) : NULL;
+    if (!arrays)
+        return (Squares){0};
+    frit_dtype dtype = common_float_dtype(call->operands, call->count);
+    for (int i = 0; i < call->count; i++)
+        arrays[i] = dtype_is(call->operands[i]->type.dtype, KIND_FLOAT)
+                        ? convert(call, call->operands[i], dtype)
+                        : call_fail(call, FRIT_ERROR_TYPE, "entry %d is not an array of floats", i);
+    return sum_of_squares(arrays, call->count, all_axes(FRIT_MAX_RANK), 0);
+}
+
+frit_value *frit_global_norm(frit_value *const *values, int count) {
+    Call call = call_begin("global_norm", values, count);
+    Squares squares = global_squares(&call);
+    return as_result(&call, divide(root(squares.total), squares.unit));
+}
+
+/* The norm may be beyond the range of floats, and so may its inverse, so the updates take its unit
+ * first. A norm that is NaN makes every update so. */
+static void step_clip(Node *const *settings, const Step *step) {
+    if (!step->count)
+        return;
+    Call call = call_begin("clip_by_global_norm", step->updates, step->count);
+    Squares squares = global_squares(&call);
+    Node *unit = build_cast(squares.unit, FRIT_FLOAT64);
+    Node *norm = build_cast(root(squares.total), FRIT_FLOAT64);
+    Node *fits = less_equal(divide(norm, unit), settings[0]);
+    Node *one = ones_like(norm);
+    scale_updates(build_select(fits, one, unit), step);
+    scale_updates(divide(build_select(fits, one, settings[0]), build_select(fits, one, norm)),
+                  step);
+}
+
+frit_optimizer *frit_clip_by_global_norm(frit_value *max_norm) {
+    static const Method method = {.name = "clip_by_global_norm", .step = step_clip};
+    return optimizer_new(&method, &max_norm, 1);
+}
+
+static void step_decay(Node *const *settings, const Step *step) {
+    add_parameters(settings[0], step);
+}
+
+frit_optimizer *frit_add_decayed_weights(frit_value *weight_decay) {
+    static const Method method = {"add_decayed_weights", step_decay, .reads_parameters = true};
+    return optimizer_new(&method, &weight_decay, 1);
+}

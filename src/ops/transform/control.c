@@ -1,0 +1,336 @@
+/* Scans, counted and conditional loops, conditionals and checkpoints, all as the one `loop`. */
+#include "ops/transform/control.h"
+
+#include "base/integer.h"
+#include "ir/graph/formula.h"
+#include "ops/promote.h"
+
+#include <frit/ops.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static Node *integer(Graph *graph, int64_t value) {
+    return build_scalar(graph, FRIT_INT64, (Scalar)value);
+}
+
+static Node *truth(Graph *graph) {
+    return build_scalar(graph, FRIT_BOOL, true);
+}
+
+void *control_new(const Call *call, size_t size) {
+    frit_region *control = call->graph ? arena_alloc(&call->graph->arena, 1, size) : NULL;
+    if (control)
+        *control = (frit_region){.name = call->name, .graph = call->graph};
+    else if (call->graph)
+        graph_adopt_failure(call->graph);
+    return control;
+}
+
+static frit_region *begin(const Call *call, Node *bound, Node *running, int64_t capacity) {
+    frit_region *control = control_new(call, sizeof *control);
+    if (!control)
+        return NULL;
+    control->region = region_begin(bound, running, capacity);
+    control->position = region_current(control->region, LOOP_COUNTER);
+    return control->region ? control : NULL;
+}
+
+static frit_region *begin_loop(const Call *call, Node *bound, Node *running, int64_t capacity,
+                               Node **carry, int count) {
+    Node **carries =
+        call_check_list(call, "carries", carry, count) ? call_new_list(call, count) : NULL;
+    frit_region *loop = carries ? begin(call, bound, running, capacity) : NULL;
+    if (!loop) {
+        clear_list(carry, count);
+        return NULL;
+    }
+    loop->count = count;
+    loop->carries = carries;
+    for (int i = 0; i < count; i++)
+        carries[i] = carry[i] = as_made_from(region_carry(loop->region, carry[i]), &carry[i], 1);
+    return loop;
+}
+
+bool control_is(const frit_region *control, const char *name) {
+    return control && strcmp(control->name, name) == 0;
+}
+
+Call control_resume(const frit_region *control, const char *name) {
+    if (!control)
+        return call_on_graph(name, NULL);
+    Call call = call_on_graph(name, control->graph);
+    if (call.graph && !control_is(control, name))
+        call_fail(&call, FRIT_ERROR_VALUE, "the region is that of a %s", control->name);
+    else if (call.graph && control->region && control->region->scope.is_closed)
+        call_fail(&call, FRIT_ERROR_VALUE, "the region has ended");
+    return call_on_graph(name, call.graph);
+}
+
+/* `value` in exactly the type of `model`. `change` says how the two are related. */
+static Node *fit(const Call *call, const char *what, int number, Node *value, const Node *model,
+                 const char *change) {
+    bool is_float = dtype_is(value->type.dtype, KIND_FLOAT);
+    if (frit_value_is_weak(value) ? dtype_is(model->type.dtype, KIND_FLOAT) || !is_float
+                                  : frit_value_is_weak(model) && is_float)
+        value = convert(call, value, model->type.dtype);
+    value = as_array(value);
+    if (!value || type_equal(&value->type, &model->type))
+        return value;
+    return call_fail(call, FRIT_ERROR_TYPE, "%s %d is %s %s %s", what, number,
+                     type_text(&model->type).chars, change, type_text(&value->type).chars);
+}
+
+/* A weak carry is held in float64 to the end, and then takes the type that a step gave it. */
+static Node *last_carry(Node *held, Node *current, Node *next) {
+    if (!held || !frit_value_is_weak(current))
+        return held;
+    Node *met[] = {current, next};
+    return as_made_from(build_cast(held, common_dtype(met, 2)), met, 2);
+}
+
+/* Ends the region, whether or not the call has failed. */
+static Node *end_loop(const Call *call, frit_region *control, Node **carry) {
+    if (!control)
+        return NULL;
+    Region *region = control->region;
+    if (call_check_list(call, "carries", carry, control->count)) {
+        for (int i = 0; i < control->count; i++)
+            region_set_next(region, LOOP_FIRST_VALUE + i,
+                            fit(call, "carry", i, carry[i], control->carries[i],
+                                "before a step, but after it"));
+    }
+    Node *loop = region_end(region);
+    for (int i = 0; loop && carry && i < control->count; i++)
+        carry[i] =
+            last_carry(build_result(loop, LOOP_FIRST_VALUE + i), control->carries[i], carry[i]);
+    if (!loop)
+        clear_list(carry, control->count);
+    return loop;
+}
+
+frit_region *frit_scan_begin(frit_graph *graph, int64_t length, bool reverse, frit_value **carry,
+                             int carry_count) {
+    Call call = call_on_graph("scan", graph);
+    if (length < 0 || length > MAX_ELEMENTS)
+        call_fail(&call, FRIT_ERROR_VALUE, "the length must be from 0 to 2^48, not %" PRId64,
+                  length);
+    frit_region *scan =
+        begin_loop(&call, integer(graph, length), truth(graph), length, carry, carry_count);
+    if (scan)
+        scan->region->scope.may_diverge = false;
+    if (scan && reverse) {
+        scan->reverse = true;
+        scan->position = subtract(integer(graph, length - 1), scan->position);
+    }
+    return scan;
+}
+
+frit_value *frit_scan_element(frit_region *scan, frit_value *xs) {
+    Call call = control_resume(scan, "scan");
+    if (!call_check_list(&call, "inputs", &xs, 1))
+        return NULL;
+    int64_t length = scan->region->capacity;
+    if (!node_rank(xs) || xs->type.shape.dims[0] != length)
+        return call_fail(&call, FRIT_ERROR_VALUE,
+                         "an input is %s, but the first axis must have the length, %" PRId64,
+                         type_text(&xs->type).chars, length);
+    return as_weak_as(build_entry(xs, scan->position), xs);
+}
+
+void frit_scan_end(frit_region *scan, frit_value **carry, frit_value **ys, int y_count) {
+    Call call = control_resume(scan, "scan");
+    if (call_check_list(&call, "outputs", ys, y_count))
+        for (int i = 0; i < y_count; i++)
+            region_output(scan->region, as_array(ys[i]));
+    Node *loop = end_loop(&call, scan, carry);
+    for (int i = 0; loop && i < y_count; i++) {
+        Node *stacked = as_made_from(build_history(loop, i), &ys[i], 1);
+        ys[i] = scan->reverse ? frit_flip(stacked, FRIT_AXES(0)) : stacked;
+    }
+    if (loop && scan->graph->status)
+        clear_list(carry, scan->count);
+    if (!loop || scan->graph->status)
+        clear_list(ys, y_count);
+}
+
+static bool is_scalar_of(const Node *value, DtypeKind kinds) {
+    return value && !node_rank(value) && dtype_is(value->type.dtype, kinds);
+}
+
+frit_region *frit_for_begin(frit_value *lower, frit_value *upper, frit_value **carry,
+                            int carry_count) {
+    Call call = CALL("for", lower, upper);
+    if (!call_require(&call, is_scalar_of(lower, KIND_INTEGER) && is_scalar_of(upper, KIND_INTEGER),
+                      FRIT_ERROR_TYPE, "the bounds must be integer scalars")) {
+        clear_list(carry, carry_count);
+        return NULL;
+    }
+    Scalar low = 0;
+    Scalar high = 0;
+    int64_t capacity = UNBOUNDED;
+    if (node_is_filled(lower, &low) && node_is_filled(upper, &high) &&
+        !__builtin_sub_overflow(scalar_to_int(upper->type.dtype, high),
+                                scalar_to_int(lower->type.dtype, low), &capacity))
+        capacity = max64(capacity, 0);
+    else
+        capacity = UNBOUNDED;
+    Node *first = convert(&call, lower, FRIT_INT64);
+    Node *last = convert(&call, upper, FRIT_INT64);
+    Node *running = less(first, last);
+    if (capacity == UNBOUNDED)
+        running = both(running, checks_passed(call.graph));
+    frit_region *loop =
+        begin_loop(&call, subtract(last, first), running, capacity, carry, carry_count);
+    if (loop) {
+        loop->position = add(loop->position, first);
+        loop->region->scope.may_diverge = capacity == UNBOUNDED;
+    }
+    return loop;
+}
+
+void frit_for_end(frit_region *loop, frit_value **carry) {
+    Call call = control_resume(loop, "for");
+    end_loop(&call, loop, carry);
+}
+
+static Node *as_condition(const Call *call, Node *condition) {
+    if (!call_check_list(call, "conditions", &condition, 1))
+        return NULL;
+    if (!is_scalar_of(condition, KIND_BOOL))
+        return call_fail(call, FRIT_ERROR_TYPE, "the condition must be a bool scalar, not %s",
+                         type_text(&condition->type).chars);
+    return as_array(condition);
+}
+
+frit_region *frit_while_begin(frit_value *condition, int64_t max_steps, frit_value **carry,
+                              int carry_count) {
+    Call call = call_on_graph("while", frit_value_graph(condition));
+    Node *running = as_condition(&call, condition);
+    if (max_steps < FRIT_UNBOUNDED)
+        call_fail(&call, FRIT_ERROR_VALUE, "max_steps is negative: %" PRId64, max_steps);
+    if (max_steps != FRIT_UNBOUNDED)
+        return begin_loop(&call, integer(call.graph, max_steps), running, max_steps, carry,
+                          carry_count);
+    if (running)
+        running = both(running, checks_passed(call.graph));
+    return begin_loop(&call, integer(call.graph, INT64_MAX), running, UNBOUNDED, carry,
+                      carry_count);
+}
+
+void frit_while_end(frit_region *loop, frit_value *next_condition, frit_value **carry) {
+    Call call = control_resume(loop, "while");
+    if (call.graph)
+        region_set_next(loop->region, LOOP_RUNNING, as_condition(&call, next_condition));
+    Node *node = end_loop(&call, loop, carry);
+    if (!node || node->attributes.capacity == UNBOUNDED)
+        return;
+    char message[96];
+    snprintf(message, sizeof message, "while: the loop needs more than max_steps, %" PRId64,
+             node->attributes.capacity);
+    build_check(build_unary(OP_NOT, build_result(node, LOOP_RUNNING)), FRIT_ERROR_LIMIT, message);
+}
+
+frit_value *frit_loop_position(frit_region *loop) {
+    return loop && control_resume(loop, loop->name).graph ? loop->position : NULL;
+}
+
+/* Ends a region of one step, and stores its results. They are zeros if the step is not taken. */
+static void end_once(const Call *call, Region *region, Node *const *values, Node **results,
+                     int count) {
+    bool is_sound = call_check_list(call, "results", values, count);
+    for (int i = 0; is_sound && i < count; i++)
+        region_yield(region, values[i]);
+    Node *loop = region_end(region);
+    for (int i = 0; results && i < count; i++)
+        results[i] = build_result(loop, LOOP_FIRST_VALUE + i);
+}
+
+frit_region *frit_cond_begin(frit_value *condition) {
+    Call call = call_on_graph("cond", frit_value_graph(condition));
+    condition = as_condition(&call, condition);
+    frit_region *cond = begin(&call, integer(call.graph, 1), condition, 1);
+    if (cond)
+        cond->condition = condition;
+    return cond;
+}
+
+void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
+    Call call = control_resume(cond, "cond");
+    if (!cond)
+        return;
+    call_require(&call, !cond->first_results, FRIT_ERROR_VALUE, "it has two branches already");
+    Node **first =
+        call_check_list(&call, "results", results, count) ? call_new_list(&call, count) : NULL;
+    end_once(&call, cond->region, results, first, count);
+    if (!first || cond->graph->status)
+        return;
+    /* A weak value keeps its 64 bits until it meets the other branch's result. */
+    for (int i = 0; i < count; i++)
+        first[i] = as_weak_as(first[i], results[i]);
+    cond->first_branch = cond->region;
+    cond->first_results = first;
+    cond->count = count;
+    Region *second = region_begin(integer(call.graph, 1), build_unary(OP_NOT, cond->condition), 1);
+    cond->region = second ? second : cond->region;
+}
+
+/* The second loop carries the first's results, and replaces them if it runs. */
+static void carry_first_results(const Call *call, frit_region *cond, Node *const *results) {
+    for (int i = 0; i < cond->count && !cond->graph->status; i++) {
+        Node *first = cond->first_results[i];
+        frit_dtype dtype = frit_value_is_weak(first)
+                               ? common_dtype((Node *[]){first, results[i]}, 2)
+                               : first->type.dtype;
+        const Node *current = region_carry_as(cond->region, first, dtype);
+        if (current)
+            region_set_next(cond->region, LOOP_FIRST_VALUE + i,
+                            fit(call, "result", i, results[i], current,
+                                "in the first branch, but in the second"));
+    }
+}
+
+void frit_cond_end(frit_region *cond, frit_value **results, int count) {
+    Call call = control_resume(cond, "cond");
+    if (call.graph && !cond->first_results)
+        call_fail(&call, FRIT_ERROR_VALUE, "frit_cond_else has not been called");
+    else if (call.graph && count != cond->count)
+        call_fail(&call, FRIT_ERROR_TYPE, "the branches have %d and %d results", cond->count,
+                  count);
+    else if (call_check_list(&call, "results", results, count))
+        carry_first_results(&call, cond, results);
+    Node *loop = cond ? region_end(cond->region) : NULL;
+    Node *const *first = loop ? cond->first_results : NULL;
+    for (int i = 0; first && results && i < count; i++)
+        results[i] = as_made_from(build_result(loop, LOOP_FIRST_VALUE + i),
+                                  (Node *[]){first[i], results[i]}, 2);
+    if (!first)
+        clear_list(results, count);
+}
+
+frit_region *frit_checkpoint_begin(frit_graph *graph) {
+    Call call = call_on_graph("checkpoint", graph);
+    frit_region *checkpoint = begin(&call, integer(graph, 1), truth(graph), 1);
+    if (checkpoint) {
+        checkpoint->region->recomputes = true;
+        checkpoint->region->scope.may_diverge = false;
+    }
+    return checkpoint;
+}
+
+void frit_checkpoint_end(frit_region *checkpoint, frit_value **results, int count) {
+    Call call = control_resume(checkpoint, "checkpoint");
+    Node **ended =
+        call_check_list(&call, "results", results, count) ? call_new_list(&call, count) : NULL;
+    end_once(&call, checkpoint ? checkpoint->region : NULL, results, ended, count);
+    for (int i = 0; results && i < count; i++)
+        results[i] = ended ? as_weak_as(ended[i], results[i]) : NULL;
+}
+
+void frit_region_abandon(frit_region *region) {
+    if (!region || !region->region || region->region->scope.is_closed)
+        return;
+    region_abandon(region->region);
+    if (region->first_branch)
+        region_forget_checks(region->first_branch);
+}

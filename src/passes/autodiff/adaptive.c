@@ -1,0 +1,253 @@
+/* Error control for the derivatives of an adaptive loop (ir/graph/adaptive.h), by a probe.
+ *
+ * The loop is copied with one tangent beside its values, and each step_error also measures the
+ * error of that tangent. The copy is differentiated in the loop's place, so the derivatives are
+ * those of steps that suit them, while the values stay those of the original.
+ *
+ * In forward mode the probe is the tangent that was asked for. In reverse mode it is pseudo-random,
+ * and so has a part along every direction. The copy is adaptive too: a second derivative adds a
+ * probe of the probe. */
+#include "ir/graph/adaptive.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
+#include "ir/graph/region.h"
+#include "passes/autodiff/autodiff.h"
+
+typedef struct Probing {
+    Arena arena;
+    Graph *graph;
+    const Node *loop;
+    const Graph *body;
+    Node *const *tangents;
+    bool follows_tangents;
+    Region *region;
+    Node **copies, **probes; /* by id in the body */
+    Node *probed;
+} Probing;
+
+static bool is_carry(const Probing *p, int position) {
+    return p->body->inputs.items[position].update != NULL;
+}
+
+/* Hashes each element's position, by the finaliser of MurmurHash3, to a number of either sign whose
+ * size is from 1/2 to 3/2. None is near zero, so that no element goes unprobed. */
+static Node *noise_like(Node *like, int salt) {
+    Type type = {FRIT_UINT32, like->type.shape};
+    Node *bits = flat_positions(like->graph, type, all_axes(node_rank(like)));
+    bits = offset_by(bits, (uint32_t)salt * 0x9E3779B9U);
+    static const double factors[] = {0x85EBCA6BU, 0xC2B2AE35U};
+    for (int round = 0; round < 2; round++) {
+        Node *high = build_binary(OP_SHR, bits, build_like(bits, round ? 13 : 16));
+        bits = scale(build_binary(OP_XOR, bits, high), factors[round]);
+    }
+    Node *uniform = scale(build_cast(build_bitcast(bits, FRIT_INT32), like->type.dtype), 0x1p-31);
+    return add(uniform, build_binary(OP_COPYSIGN, build_like(uniform, 0.5), uniform));
+}
+
+/* The larger of a float64 scalar and the sizes of the elements of `x`. */
+static Node *with_largest(Node *size, Node *x) {
+    Node *largest = x ? build_reduce(OP_MAX, absolute(x), all_axes(node_rank(x))) : NULL;
+    return larger(size, build_cast(largest, FRIT_FLOAT64));
+}
+
+/* By position, how much each element of the operands that vary changes the first step's drifts,
+ * which are summed with pseudo-random weights. */
+static Node **influences(Probing *p, const bool *varies) {
+    int count = p->loop->operand_count;
+    Node **inputs = NEW_ARRAY(&p->arena, Node *, count);
+    NodeVec variables = {0};
+    for (int k = 0; k < count; k++) {
+        Node *operand = k == LOOP_COUNTER ? zeros_like(p->loop->operands[k]) : p->loop->operands[k];
+        inputs[k] = varies[k] ? build_unary(OP_VARIABLE, operand) : operand;
+        if (varies[k])
+            (void)VEC_PUSH(&p->arena, variables, inputs[k]);
+    }
+    Node **copies = graph_inline(&p->arena, p->graph, p->body, inputs);
+    NodeVec drifts = {0};
+    NodeVec weights = {0};
+    VEC_EACH (node, p->body->nodes) {
+        Node *marker = is_step_error(*node) ? copies[(*node)->id] : NULL;
+        if (marker) {
+            (void)VEC_PUSH(&p->arena, drifts, marker->operands[ERROR_DRIFT]);
+            (void)VEC_PUSH(&p->arena, weights, noise_like(marker, -drifts.count));
+        }
+    }
+    stop_if_failed(&p->arena, p->graph);
+    pull_back(&(Pullback){p->graph, drifts.items, weights.items, drifts.count, variables.items,
+                          variables.count, variables.items});
+    for (int k = 0, i = 0; k < count; k++)
+        inputs[k] = varies[k] ? build_unary(OP_STOP_GRADIENT, variables.items[i++]) : NULL;
+    return inputs;
+}
+
+/* The tolerance is relative to the whole probe. So in `1e6 * a + b * sin(30 * t)`, where a and b
+ * are 0, `a` must have a smaller part in it, or the steps would not suit the derivative by `b`. The
+ * state's own influence says how soon such a push is damped. */
+static void probe_by_noise(Probing *p, const bool *varies, Node **first) {
+    enum { HARMLESS = 16 };
+    Node **influence = influences(p, varies);
+    Node *damping = build_like(build_scalar(p->graph, FRIT_FLOAT64, 0), HARMLESS);
+    for (int k = 0; k < p->loop->operand_count; k++)
+        if (varies[k] && is_carry(p, k))
+            damping = with_largest(damping, influence[k]);
+    for (int k = 0; k < p->loop->operand_count; k++) {
+        if (!p->tangents[k])
+            continue;
+        first[k] = noise_like(p->loop->operands[k], k);
+        if (is_carry(p, k))
+            continue;
+        Node *excess = divide(absolute(influence[k]), spread_like(damping, first[k]));
+        Node *is_excessive = both(less(ones_like(excess), excess), is_finite(excess));
+        first[k] = build_select(is_excessive, divide(first[k], excess), first[k]);
+    }
+}
+
+/* Tiny tangents are scaled up, so that they do not pass under `atol`. */
+static void probe_by_tangents(const Probing *p, Node **first) {
+    Node *size = build_scalar(p->graph, FRIT_FLOAT64, 0);
+    for (int k = 0; k < p->loop->operand_count; k++)
+        if (p->tangents[k])
+            size = with_largest(size, p->tangents[k]);
+    Node *is_small = both(is_positive(size), less(size, ones_like(size)));
+    size = build_unary(OP_STOP_GRADIENT, build_select(is_small, size, ones_like(size)));
+    for (int k = 0; k < p->loop->operand_count; k++)
+        if (p->tangents[k])
+            first[k] = divide(p->tangents[k], spread_like(size, p->tangents[k]));
+}
+
+/* By position, or NULL where nothing varies. */
+static Node **first_probes(Probing *p) {
+    int count = p->loop->operand_count;
+    const bool *marks = loop_varies(&p->arena, p->loop, p->tangents);
+    bool *varies = NEW_ARRAY(&p->arena, bool, count);
+    Node **first = NEW_ARRAY(&p->arena, Node *, count);
+    for (int k = 0; k < count; k++) {
+        Node *operand = p->loop->operands[k];
+        varies[k] =
+            marks[p->body->inputs.items[k].node->id] && dtype_is(operand->type.dtype, KIND_FLOAT);
+        first[k] = varies[k] ? zeros_like(operand) : NULL;
+    }
+    if (p->follows_tangents)
+        probe_by_tangents(p, first);
+    else
+        probe_by_noise(p, varies, first);
+    return first;
+}
+
+/* A probe that came to rest, or a mode that it left unexcited, would let the steps grow unstable,
+ * so each step shakes it by a few roundings. It may be NaN where a gradient is not, as it is for
+ * sqrt(max(u, 0)), and then starts again. */
+static Node *next_probe(Node *probe, Node *noise) {
+    double epsilon = epsilon_of(probe);
+    probe = masked(is_finite(probe), probe);
+    return add(probe, multiply(scale(offset_by(absolute(probe), epsilon), 16 * epsilon), noise));
+}
+
+/* The larger of the two errors. The original loop has found whether there is a solution, so this
+ * one never gives up: it takes the shortest step whatever its error, and lets a NaN run its course.
+ */
+static Node *joint_error(const Node *marker, Node **values, Node **probes) {
+    Graph *graph = frit_value_graph(values[0]);
+    Node *may_shrink = is_positive(values[ERROR_MAY_SHRINK]);
+    values[0] = masked(both(may_shrink, is_finite(values[ERROR_BEFORE])), values[0]);
+    Node *error = graph_clone(graph, marker, values);
+    if (!probes[ERROR_ESTIMATE])
+        return error;
+    for (int i = ERROR_ESTIMATE; i <= ERROR_DRIFT; i++)
+        values[i] = probes[i] ? probes[i] : zeros_like(values[i]);
+    /* An `atol` that suits a state of millions would hide a probe, whose size is about 1. */
+    Node *loosest = at_least(values[ERROR_RTOL], 1e-5);
+    values[ERROR_ATOL] = smaller(values[ERROR_ATOL], loosest);
+    Node *squares = squared_error(values);
+    values[0] = masked(both(may_shrink, equal(squares, squares)), squares);
+    return larger(error, graph_clone(graph, marker, values));
+}
+
+/* A custom gradient has no tangent, so the probe follows the function's own formula. Its result is
+ * behind a stop_gradient, and any views that vmap has added. */
+static Node *probe_of_custom(const Probing *p, const Node *value) {
+    enum { MOST_VIEWS = 3 * FRIT_MAX_RANK };
+    const Node *views[MOST_VIEWS];
+    int count = 0;
+    for (; op_is(value->op, CLASS_VIEW) && count < MOST_VIEWS; value = value->operands[0])
+        views[count++] = value;
+    Node *probe = p->probes[(value->op == OP_STOP_GRADIENT ? value->operands[0] : value)->id];
+    while (probe && count)
+        probe = graph_clone(p->graph, views[--count], &probe);
+    return probe;
+}
+
+static void copy_with_probe(Probing *p, const Node *node) {
+    Node **values = node_copied_operands(&p->arena, node, p->copies);
+    Node **probes = node_copied_operands(&p->arena, node, p->probes);
+    bool varies = false;
+    for (int i = 0; i < node->operand_count; i++)
+        varies |= probes[i] && derivative_flows(node, node->operands[i]);
+    p->graph->location = node->location;
+    Node *copy = p->copies[node->id] = is_step_error(node) ? joint_error(node, values, probes)
+                                                           : graph_clone(p->graph, node, values);
+    stop_if_failed(&p->arena, p->graph);
+    if (node->op == OP_CUSTOM)
+        p->probes[node->id] = probe_of_custom(p, node->operands[0]);
+    else if (varies && node->op != OP_RULE && !is_step_error(node))
+        p->probes[node->id] = derivative_rules[node->op](copy, probes);
+}
+
+/* The copy has the original's positions and outputs, and then carries the probes. */
+static void build_probed_loop(void *context) {
+    Probing *p = context;
+    const Node *loop = p->loop;
+    Node **first = first_probes(p);
+    p->copies = NEW_ARRAY(&p->arena, Node *, p->body->nodes.count);
+    p->probes = NEW_ARRAY(&p->arena, Node *, p->body->nodes.count);
+    Region *region = p->region = region_begin(
+        loop->operands[LOOP_COUNTER], loop->operands[LOOP_RUNNING], loop->attributes.capacity);
+    stop_if_failed(&p->arena, p->graph);
+    region->recomputes = loop->attributes.recomputes;
+    const GraphInput *inputs = p->body->inputs.items;
+    for (int k = 0; k < loop->operand_count; k++)
+        p->copies[inputs[k].node->id] = k < LOOP_FIRST_VALUE
+                                            ? region_current(region, k)
+                                            : region_carry(region, loop->operands[k]);
+    for (int k = 0; k < loop->operand_count; k++)
+        p->probes[inputs[k].node->id] = region_carry(region, first[k]);
+    stop_if_failed(&p->arena, p->graph);
+
+    const int *uses = graph_count_uses(&p->arena, p->body);
+    VEC_EACH (node, p->body->nodes)
+        if ((*node)->op != OP_INPUT && uses[(*node)->id])
+            copy_with_probe(p, *node);
+    p->graph->location = loop->location;
+
+    for (int k = 0, position = loop->operand_count; k < loop->operand_count; k++) {
+        const Node *update = inputs[k].update;
+        Node *probe = update ? p->probes[update->id] : NULL;
+        if (update)
+            region_set_next(region, k, p->copies[update->id]);
+        if (first[k] && probe)
+            region_set_next(region, position, next_probe(probe, noise_like(probe, k)));
+        position += first[k] != NULL;
+    }
+    VEC_EACH (output, p->body->outputs)
+        region_output(region, p->copies[(*output)->id]);
+    p->probed = region_end(region);
+}
+
+Node *probed_loop(const Node *loop, Node *const *tangents, bool follows_tangents) {
+    Probing p = {.graph = loop->graph,
+                 .loop = loop,
+                 .body = loop->attributes.body,
+                 .tangents = tangents,
+                 .follows_tangents = follows_tangents};
+    if (arena_run(&p.arena, build_probed_loop, &p))
+        graph_adopt_failure(p.graph);
+    region_abandon(p.region);
+    arena_free(&p.arena);
+    return p.probed;
+}
+
+void check_probed_loop(Node *loop) {
+    build_check(is_not(build_result(loop, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
+                "ode: the derivative of the solve needs more than max_steps to meet the "
+                "tolerance, as it may if the field is stiff or has many kinks, such as relu's");
+}

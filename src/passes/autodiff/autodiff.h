@@ -1,0 +1,98 @@
+/* Automatic differentiation, inside the graph that is being traced.
+ *
+ * Each op has one rule, which says how its result changes with its operands. That is forward mode.
+ * Reverse mode applies the same rules to placeholders, and then transposes the linear ops that
+ * they built. Throughout, a tangent or cotangent of NULL is zero. */
+#ifndef FRIT_PASSES_AUTODIFF_AUTODIFF_H
+#define FRIT_PASSES_AUTODIFF_AUTODIFF_H
+
+#include "ir/graph/graph.h"
+
+/* The tangent of a float node, given one for each operand, of which at least one is not zero. The
+ * rule may overwrite `tangents`. All that it builds on them must have a transpose. */
+typedef Node *(*DerivativeRule)(Node *node, Node **tangents);
+
+extern const DerivativeRule derivative_rules[OP_COUNT];
+
+/* A `result` or `history` of a loop, or a `custom` of a rule, and its cotangent. */
+typedef struct LoopUse {
+    const Node *node;
+    Node *cotangent;
+} LoopUse;
+
+/* A node that is linear in some of its operands, and the cotangent of its result. */
+typedef struct Transposition {
+    const Node *node;
+    Node *cotangent;
+    const LoopUse *uses; /* for a loop or a rule, in place of a cotangent */
+    int use_count;
+    const bool *linear; /* for each operand */
+    /* For the rule to set: the cotangent of each linear operand. A loop is handed what each has
+     * from its later uses, and adds to that, so that it need not start a sum of its own from zeros.
+     */
+    Node **shares;
+} Transposition;
+
+typedef void (*TransposeRule)(const Transposition *step);
+
+extern const TransposeRule transpose_rules[OP_COUNT];
+
+/* The rules for control flow, which stand in the two tables. */
+Node *derive_loop(Node *node, Node **tangents);
+Node *derive_result(Node *node, Node **tangents);
+Node *derive_history(Node *node, Node **tangents);
+void transpose_loop(const Transposition *step);
+
+/* By id in the loop's body: whether the node changes with the operands that have tangents. */
+bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents);
+
+/* The copy of an adaptive loop whose steps suit its derivatives too: those along `tangents` if it
+ * follows them, and otherwise all those by the operands that have one. */
+Node *probed_loop(const Node *loop, Node *const *tangents, bool follows_tangents);
+/* Fails the call if such a loop, or its tangent, runs out of steps. */
+void check_probed_loop(Node *loop);
+
+/* The rules for custom gradients. */
+Node *derive_rule(Node *node, Node **tangents);
+Node *derive_custom(Node *node, Node **tangents);
+void transpose_rule(const Transposition *step);
+
+/* Fails the graph if one of these tangents passes through a custom gradient, which has none. */
+void refuse_custom_tangents(Graph *graph, Node **tangents, int count);
+
+/* Whether a change in the operand can change its user, as far as derivatives go. */
+bool derivative_flows(const Node *user, const Node *operand);
+
+/* Arithmetic on tangents that may be zero. */
+Node *tangent_add(Node *a, Node *b);
+Node *tangent_subtract(Node *a, Node *b);
+Node *tangent_multiply(Node *tangent, Node *factor);
+
+typedef struct Pushforward {
+    Graph *graph;
+    Node *const *inputs;
+    Node *const *tangents; /* each of its input's type, or NULL */
+    int input_count;
+    Node *const *outputs;
+    int output_count;
+    Node **changes; /* set to the tangent of each output */
+} Pushforward;
+
+/* Forward mode. It fails as pull_back does. */
+void push_forward(const Pushforward *request);
+
+typedef struct Pullback {
+    Graph *graph;
+    Node *const *outputs;
+    Node *const *cotangents; /* each of its output's type */
+    int output_count;
+    Node *const *inputs; /* floats */
+    int input_count;
+    Node **gradients; /* set for each input; may be `inputs` */
+} Pullback;
+
+/* Reverse mode. The new nodes carry the location of the node that they derive from. On failure,
+ * this fails the graph and the gradients mean nothing. */
+void pull_back(const Pullback *request);
+
+#endif

@@ -1,0 +1,112 @@
+/* Differentiating through a custom gradient: its tangent is a promise, which transposition keeps by
+ * copying in the user's backward graph. */
+#include "ir/graph/custom.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/region.h"
+#include "passes/autodiff/autodiff.h"
+#include "passes/liveness.h"
+
+Node *derive_rule(Node *node, Node **tangents) {
+    if (is_rule_tangent(node))
+        return NULL;
+    RuleParts parts = rule_parts(node);
+    bool varies = false;
+    for (int i = parts.arguments; i < parts.results; i++) {
+        varies |= tangents[i] != NULL;
+        if (!tangents[i])
+            tangents[i] = zeros_like(node->operands[i]);
+    }
+    tangents[parts.results] = node;
+    return varies ? build_rule(node->graph, NULL, 0, tangents, parts.results + 1) : NULL;
+}
+
+/* The barrier stops anything from taking the tangent for zeros. */
+Node *derive_custom(Node *node, Node **tangents) {
+    if (!tangents[1])
+        return NULL;
+    return build_custom(build_unary(OP_BARRIER, zeros_like(node)), tangents[1],
+                        node->attributes.index);
+}
+
+typedef struct Backward {
+    Arena arena;
+    const Transposition *step;
+} Backward;
+
+/* The body sees the results with their rule, so that it holds for derivatives of every order. */
+static void inline_backward(void *context) {
+    Backward *backward = context;
+    const Transposition *step = backward->step;
+    Node *rule = rule_of_tangent(step->node);
+    const Graph *body = rule->attributes.body;
+    RuleParts parts = rule_parts(rule);
+    int result_count = parts.captures - parts.results;
+
+    Node **inputs = NEW_ARRAY(&backward->arena, Node *, body->inputs.count);
+    for (int i = 0; i < step->use_count; i++) {
+        Node **cotangent = &inputs[step->uses[i].node->attributes.index];
+        *cotangent = tangent_add(*cotangent, step->uses[i].cotangent);
+    }
+    for (int i = 0; i < rule->operand_count - parts.results; i++) {
+        Node *operand = rule->operands[parts.results + i];
+        inputs[result_count + i] = i < result_count ? build_custom(operand, rule, i) : operand;
+        if (i < result_count && !inputs[i])
+            inputs[i] = zeros_like(operand);
+    }
+    Node **copies = graph_inline(&backward->arena, rule->graph, body, inputs);
+    for (int i = 0; i < body->outputs.count; i++)
+        step->shares[parts.arguments + i] = copies[body->outputs.items[i]->id];
+}
+
+void transpose_rule(const Transposition *step) {
+    Graph *graph = step->node->graph;
+    RuleParts parts = rule_parts(rule_of_tangent(step->node));
+    for (int i = parts.closure; i < parts.results; i++)
+        if (step->linear[i])
+            graph_fail(graph, FRIT_ERROR_UNSUPPORTED,
+                       "custom_vjp: the function closes over a %s that is being differentiated by; "
+                       "pass it as an argument, and give its gradient",
+                       type_text(&step->node->operands[i]->type).chars);
+    Backward backward = {.step = step};
+    if (arena_run(&backward.arena, inline_backward, &backward))
+        graph_adopt_failure(graph);
+    arena_free(&backward.arena);
+}
+
+static const Node *find_rule_tangent(const Graph *graph, const Liveness *liveness) {
+    VEC_EACH (entry, graph->nodes) {
+        const Node *node = *entry;
+        if (!liveness->live[node->id])
+            continue;
+        if (node->op == OP_LOOP)
+            node = find_rule_tangent(node->attributes.body, liveness->bodies[node->id]);
+        if (node && is_rule_tangent(node))
+            return node;
+    }
+    return NULL;
+}
+
+typedef struct Search {
+    Arena arena;
+    Graph part; /* the graph's nodes, with the tangents as outputs */
+    const Node *found;
+} Search;
+
+static void search(void *context) {
+    Search *s = context;
+    s->found = find_rule_tangent(&s->part, find_liveness(&s->arena, &s->part));
+}
+
+void refuse_custom_tangents(Graph *graph, Node **tangents, int count) {
+    Search s = {.part = {.nodes = graph->nodes, .outputs = {tangents, count, count}}};
+    if (!graph->status && arena_run(&s.arena, search, &s))
+        graph_adopt_failure(graph);
+    arena_free(&s.arena);
+    if (!s.found)
+        return;
+    Location location = graph->location;
+    graph->location = s.found->location;
+    graph_fail(graph, FRIT_ERROR_UNSUPPORTED,
+               "jvp: a custom_vjp function has no forward-mode derivative; use grad or vjp");
+    graph->location = location;
+}

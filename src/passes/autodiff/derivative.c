@@ -1,0 +1,367 @@
+/* The derivative of each primitive that can give a float. */
+#include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
+#include "passes/autodiff/autodiff.h"
+
+Node *tangent_add(Node *a, Node *b) {
+    if (a && b)
+        return add(a, b);
+    return a ? a : b;
+}
+
+Node *tangent_subtract(Node *a, Node *b) {
+    if (a && b)
+        return subtract(a, b);
+    return a ? a : negate(b);
+}
+
+Node *tangent_multiply(Node *tangent, Node *factor) {
+    return tangent ? multiply(tangent, factor) : NULL;
+}
+
+/* Steps, and ops that derivatives do not pass through. */
+static Node *derive_constant(Node *node, Node **tangents) {
+    (void)node;
+    (void)tangents;
+    return NULL;
+}
+
+static Node *derive_marker(Node *node, Node **tangents) {
+    (void)node;
+    return tangents[0];
+}
+
+/* An op that is linear in all its float operands together. The others are conditions or indices. */
+static Node *derive_linear(Node *node, Node **tangents) {
+    for (int i = 0; i < node->operand_count; i++) {
+        Node *operand = node->operands[i];
+        if (!tangents[i])
+            tangents[i] = dtype_is(operand->type.dtype, KIND_FLOAT) ? zeros_like(operand) : operand;
+    }
+    return graph_clone(node->graph, node, tangents);
+}
+
+static Node *derive_composite(Node *node, Node **tangents) {
+    return node->attributes.rule->derivative(node, tangents);
+}
+
+static Node *unit_sign(Node *x) {
+    return build_binary(OP_COPYSIGN, ones_like(x), x);
+}
+
+/* Factored, so that nothing cancels near 1 and -1. */
+static Node *one_minus_square(Node *x) {
+    return multiply(subtract(ones_like(x), x), offset_by(x, 1));
+}
+
+static Node *one_where(Node *condition, Node *x) {
+    return build_select(condition, ones_like(x), x);
+}
+
+static Node *derive_abs(Node *node, Node **tangents) {
+    Node *x = node->operands[0];
+    return masked(not_equal(x, zeros_like(x)), multiply(tangents[0], unit_sign(x)));
+}
+
+static Node *derive_sqrt(Node *node, Node **tangents) {
+    return divide(tangents[0], scale(node, 2));
+}
+
+static Node *derive_exp(Node *node, Node **tangents) {
+    return multiply(tangents[0], node);
+}
+
+static Node *derive_expm1(Node *node, Node **tangents) {
+    return multiply(tangents[0], build_unary(OP_EXP, node->operands[0]));
+}
+
+static Node *derive_log(Node *node, Node **tangents) {
+    return divide(tangents[0], node->operands[0]);
+}
+
+static Node *derive_log1p(Node *node, Node **tangents) {
+    return divide(tangents[0], offset_by(node->operands[0], 1));
+}
+
+static Node *derive_log2(Node *node, Node **tangents) {
+    return divide(tangents[0], scale(node->operands[0], M_LN2));
+}
+
+static Node *derive_log10(Node *node, Node **tangents) {
+    return divide(scale(tangents[0], M_LOG10E), node->operands[0]);
+}
+
+static Node *derive_sin(Node *node, Node **tangents) {
+    return multiply(tangents[0], build_unary(OP_COS, node->operands[0]));
+}
+
+static Node *derive_cos(Node *node, Node **tangents) {
+    return multiply(tangents[0], negate(build_unary(OP_SIN, node->operands[0])));
+}
+
+static Node *derive_tan(Node *node, Node **tangents) {
+    return multiply(tangents[0], offset_by(square(node), 1));
+}
+
+static Node *derive_asin(Node *node, Node **tangents) {
+    return divide(tangents[0], build_unary(OP_SQRT, one_minus_square(node->operands[0])));
+}
+
+static Node *derive_acos(Node *node, Node **tangents) {
+    return negate(derive_asin(node, tangents));
+}
+
+/* A square that overflows is divided by one factor at a time. */
+static Node *derive_atan(Node *node, Node **tangents) {
+    Node *x = node->operands[0];
+    Node *overflows = is_infinite(square(x));
+    Node *first = build_select(overflows, x, ones_like(x));
+    Node *rest = offset_by(square(one_where(overflows, x)), 1);
+    return divide(divide(tangents[0], first), build_select(overflows, x, rest));
+}
+
+static Node *derive_sinh(Node *node, Node **tangents) {
+    return multiply(tangents[0], build_unary(OP_COSH, node->operands[0]));
+}
+
+static Node *derive_cosh(Node *node, Node **tangents) {
+    return multiply(tangents[0], build_unary(OP_SINH, node->operands[0]));
+}
+
+/* 1 - tanh(x)^2 would cancel as tanh saturates. */
+static Node *derive_tanh(Node *node, Node **tangents) {
+    return multiply(tangents[0], build_unary(OP_SECH2, node->operands[0]));
+}
+
+static Node *derive_sech2(Node *node, Node **tangents) {
+    Node *y = build_unary(OP_TANH, node->operands[0]);
+    return multiply(tangents[0], multiply(scale(y, -2), node));
+}
+
+static Node *derive_asinh(Node *node, Node **tangents) {
+    Node *x = node->operands[0];
+    return divide(tangents[0], build_binary(OP_HYPOT, x, ones_like(x)));
+}
+
+static Node *derive_acosh(Node *node, Node **tangents) {
+    Node *x = node->operands[0];
+    return divide(tangents[0], multiply(build_unary(OP_SQRT, offset_by(x, -1)),
+                                        build_unary(OP_SQRT, offset_by(x, 1))));
+}
+
+static Node *derive_atanh(Node *node, Node **tangents) {
+    return divide(tangents[0], one_minus_square(node->operands[0]));
+}
+
+static Node *derive_erf(Node *node, Node **tangents) {
+    return multiply(tangents[0],
+                    scale(build_unary(OP_EXP, negate(square(node->operands[0]))), M_2_SQRTPI));
+}
+
+static Node *derive_add(Node *node, Node **tangents) {
+    (void)node;
+    return tangent_add(tangents[0], tangents[1]);
+}
+
+static Node *derive_sub(Node *node, Node **tangents) {
+    (void)node;
+    return tangent_subtract(tangents[0], tangents[1]);
+}
+
+static Node *derive_mul(Node *node, Node **tangents) {
+    return tangent_add(tangent_multiply(tangents[0], node->operands[1]),
+                       tangent_multiply(tangents[1], node->operands[0]));
+}
+
+static Node *derive_div(Node *node, Node **tangents) {
+    return divide(tangent_subtract(tangents[0], tangent_multiply(tangents[1], node)),
+                  node->operands[1]);
+}
+
+static Node *derive_rem(Node *node, Node **tangents) {
+    Node *multiple = subtract(node->operands[0], node);
+    Node *quotient = build_unary(OP_ROUND, divide(multiple, node->operands[1]));
+    return tangent_subtract(tangents[0], tangent_multiply(tangents[1], quotient));
+}
+
+/* Where the slope is zero, each formula would multiply zero by infinity: at a base whose inverse
+ * overflows, and at a base of 0 or infinity. */
+static Node *derive_pow(Node *node, Node **tangents) {
+    Node *base = node->operands[0];
+    Node *exponent = node->operands[1];
+    Node *is_tiny = less(absolute(base), build_like(base, least_normal(node->type.dtype)));
+    Node *safe_base = one_where(both(is_tiny, is_zero(exponent)), base);
+    Node *by_base = multiply(exponent, build_binary(OP_POW, safe_base, offset_by(exponent, -1)));
+    Node *is_flat = either(is_zero(base), both(is_zero(node), is_infinite(base)));
+    Node *by_exponent = multiply(node, build_unary(OP_LOG, one_where(is_flat, base)));
+    return tangent_add(tangent_multiply(tangents[0], by_base),
+                       tangent_multiply(tangents[1], by_exponent));
+}
+
+/* The cosine of the angle between a point at this radius and the axis of its coordinate `x`. */
+static Node *direction(Node *x, Node *radius) {
+    return build_select(is_infinite(x), unit_sign(x), divide(x, radius));
+}
+
+/* Dividing twice by the radius avoids its square, which may overflow. */
+static Node *derive_atan2(Node *node, Node **tangents) {
+    Node *y = node->operands[0];
+    Node *x = node->operands[1];
+    Node *radius = build_binary(OP_HYPOT, y, x);
+    Node *arc = tangent_subtract(tangent_multiply(tangents[0], direction(x, radius)),
+                                 tangent_multiply(tangents[1], direction(y, radius)));
+    return divide(arc, radius);
+}
+
+static Node *derive_hypot(Node *node, Node **tangents) {
+    Node *radius = one_where(is_zero(node), node);
+    return tangent_add(tangent_multiply(tangents[0], direction(node->operands[0], radius)),
+                       tangent_multiply(tangents[1], direction(node->operands[1], radius)));
+}
+
+static Node *derive_copysign(Node *node, Node **tangents) {
+    if (!tangents[0])
+        return NULL;
+    return multiply(derive_abs(node, tangents), unit_sign(node->operands[1]));
+}
+
+/* Whether `x` is what a maximum or minimum chose. If `x` is NaN, so is the choice. */
+static Node *is_chosen(Node *x, Node *choice) {
+    return either(equal(x, choice), is_nan(x));
+}
+
+/* Operands that tie have half each, and so do two NaNs. */
+static Node *derive_extreme(Node *node, Node **tangents) {
+    Node *sum = NULL;
+    for (int i = 0; i < 2; i++)
+        if (tangents[i])
+            sum = tangent_add(sum, masked(is_chosen(node->operands[i], node), tangents[i]));
+    Node *tie = both(is_chosen(node->operands[0], node), is_chosen(node->operands[1], node));
+    return multiply(sum, build_select(tie, build_like(node, 0.5), ones_like(node)));
+}
+
+/* Elements that tie have equal shares. */
+static Node *derive_reduce_extreme(Node *node, Node *tangent) {
+    Node *x = node->operands[0];
+    AxisSet axes = node->attributes.axes;
+    Node *chosen = is_chosen(x, spread(node, x->type.shape, axes));
+    return divide(build_reduce(OP_ADD, masked(chosen, tangent), axes),
+                  build_reduce(OP_ADD, build_cast(chosen, x->type.dtype), axes));
+}
+
+/* The product rule over a tree of pairs. It divides by nothing, so it holds at zeros to any order.
+ */
+static Node *derive_product(Node *node, Node *tangent) {
+    AxisSet axes = node->attributes.axes;
+    Scalar one = scalar_from_int(node->type.dtype, 1);
+    Node *factors = as_matrix(node->operands[0], axes);
+    tangent = as_matrix(tangent, axes);
+    for (int64_t count = axes_elements(&node->operands[0]->type.shape, axes); count > 1;) {
+        count = (count + 1) / 2;
+        factors = pad_along(factors, one, 1, 0, 2 * count);
+        tangent = pad_along(tangent, 0, 1, 0, 2 * count);
+        Node *left = slice_along(factors, 1, 0, count);
+        Node *right = slice_along(factors, 1, count, count);
+        tangent = add(multiply(slice_along(tangent, 1, 0, count), right),
+                      multiply(slice_along(tangent, 1, count, count), left));
+        factors = multiply(left, right);
+    }
+    return build_reshape(tangent, node->type.shape);
+}
+
+static Node *derive_reduce(Node *node, Node **tangents) {
+    if (!node_elements(node->operands[0]))
+        return NULL;
+    switch (node->attributes.combine) {
+    case OP_ADD:
+        return derive_linear(node, tangents);
+    case OP_MUL:
+        return derive_product(node, tangents[0]);
+    default:
+        return derive_reduce_extreme(node, tangents[0]);
+    }
+}
+
+static Node *derive_bilinear(Node *node, Node **tangents) {
+    Node *by_first[] = {tangents[0], node->operands[1]};
+    Node *by_second[] = {node->operands[0], tangents[1]};
+    return tangent_add(tangents[0] ? graph_clone(node->graph, node, by_first) : NULL,
+                       tangents[1] ? graph_clone(node->graph, node, by_second) : NULL);
+}
+
+static Node *derive_all_reduce(Node *node, Node **tangents) {
+    if (node->attributes.combine == OP_ADD)
+        return derive_linear(node, tangents);
+    Node *chosen = is_chosen(node->operands[0], node);
+    Node *ties = build_all_reduce(OP_ADD, build_cast(chosen, node->type.dtype));
+    return divide(build_all_reduce(OP_ADD, masked(chosen, tangents[0])), ties);
+}
+
+const DerivativeRule derivative_rules[OP_COUNT] = {
+    [OP_FLOOR] = derive_constant,
+    [OP_CEIL] = derive_constant,
+    [OP_TRUNC] = derive_constant,
+    [OP_ROUND] = derive_constant,
+    [OP_BITCAST] = derive_constant,
+    [OP_STOP_GRADIENT] = derive_constant,
+    [OP_WEAK] = derive_marker,
+    [OP_VARIABLE] = derive_marker,
+    [OP_BARRIER] = derive_marker,
+    [OP_NEG] = derive_linear,
+    [OP_CAST] = derive_linear,
+    [OP_BROADCAST] = derive_linear,
+    [OP_RESHAPE] = derive_linear,
+    [OP_TRANSPOSE] = derive_linear,
+    [OP_SLICE] = derive_linear,
+    [OP_WINDOW] = derive_linear,
+    [OP_PAD] = derive_linear,
+    [OP_CONCAT] = derive_linear,
+    [OP_GATHER] = derive_linear,
+    [OP_SCATTER] = derive_linear,
+    [OP_SELECT] = derive_linear,
+    [OP_ABS] = derive_abs,
+    [OP_SQRT] = derive_sqrt,
+    [OP_EXP] = derive_exp,
+    [OP_EXPM1] = derive_expm1,
+    [OP_LOG] = derive_log,
+    [OP_LOG1P] = derive_log1p,
+    [OP_LOG2] = derive_log2,
+    [OP_LOG10] = derive_log10,
+    [OP_SIN] = derive_sin,
+    [OP_COS] = derive_cos,
+    [OP_TAN] = derive_tan,
+    [OP_ASIN] = derive_asin,
+    [OP_ACOS] = derive_acos,
+    [OP_ATAN] = derive_atan,
+    [OP_SINH] = derive_sinh,
+    [OP_COSH] = derive_cosh,
+    [OP_TANH] = derive_tanh,
+    [OP_SECH2] = derive_sech2,
+    [OP_ASINH] = derive_asinh,
+    [OP_ACOSH] = derive_acosh,
+    [OP_ATANH] = derive_atanh,
+    [OP_ERF] = derive_erf,
+    [OP_ADD] = derive_add,
+    [OP_SUB] = derive_sub,
+    [OP_MUL] = derive_mul,
+    [OP_DIV] = derive_div,
+    [OP_REM] = derive_rem,
+    [OP_POW] = derive_pow,
+    [OP_ATAN2] = derive_atan2,
+    [OP_HYPOT] = derive_hypot,
+    [OP_COPYSIGN] = derive_copysign,
+    [OP_MAX] = derive_extreme,
+    [OP_MIN] = derive_extreme,
+    [OP_REDUCE] = derive_reduce,
+    [OP_DOT] = derive_bilinear,
+    [OP_CONVOLVE] = derive_bilinear,
+    [OP_ALL_REDUCE] = derive_all_reduce,
+    [OP_FROM_ROOT] = derive_linear,
+    [OP_TO_ROOT] = derive_linear,
+    [OP_COMPOSITE] = derive_composite,
+    [OP_RULE] = derive_rule,
+    [OP_CUSTOM] = derive_custom,
+    [OP_LOOP] = derive_loop,
+    [OP_RESULT] = derive_result,
+    [OP_HISTORY] = derive_history,
+};

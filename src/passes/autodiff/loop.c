@@ -1,0 +1,325 @@
+/* The derivative of a loop, and its transpose.
+ *
+ * The tangent of a loop is a joint loop, which steps values and tangents together. Its first
+ * positions and its outputs are the tangents of the original's, so a `result` or `history` is
+ * derived by taking the same from the joint loop. The original's values follow them, and its last
+ * operand is the original's number of steps.
+ *
+ * The transpose never runs the joint loop. It takes those steps backward, and reads the values that
+ * were dear to make from histories of the original. */
+#include "base/integer.h"
+#include "ir/graph/adaptive.h"
+#include "ir/graph/formula.h"
+#include "ir/graph/region.h"
+#include "passes/autodiff/autodiff.h"
+
+#include <inttypes.h>
+
+typedef struct Derivation {
+    Arena arena;
+    Graph *graph;
+    Node *loop; /* the original */
+    const Graph *body;
+    Region *region;
+
+    Node **tangents;
+    Node *joint;
+    const Transposition *step;
+} Derivation;
+
+static Node *input_at(const Derivation *d, int position) {
+    return d->body->inputs.items[position].node;
+}
+
+static Node *update_at(const Derivation *d, int position) {
+    return d->body->inputs.items[position].update;
+}
+
+static bool *new_marks(Derivation *d) {
+    return NEW_ARRAY(&d->arena, bool, d->body->nodes.count);
+}
+
+static Node **new_list(Derivation *d) {
+    return NEW_ARRAY(&d->arena, Node *, d->loop->operand_count);
+}
+
+static void begin(Derivation *d, Node *bound, Node *running) {
+    d->region = region_begin(bound, running, d->loop->attributes.capacity);
+    stop_if_failed(&d->arena, d->graph);
+    d->region->recomputes = d->loop->attributes.recomputes;
+}
+
+static void run(Derivation *d, void (*work)(void *context)) {
+    d->graph = d->loop->graph;
+    d->body = d->loop->attributes.body;
+    if (arena_run(&d->arena, work, d))
+        graph_adopt_failure(d->graph);
+    region_abandon(d->region);
+    arena_free(&d->arena);
+}
+
+/* A position with a tangent carries it, and any other holds a stand-in. NULL for the others. */
+static Node **carry_tangents(Derivation *d, Node **first) {
+    Node **current = new_list(d);
+    for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++) {
+        Node *carried =
+            region_carry(d->region, first[k] ? first[k] : d->loop->operands[LOOP_RUNNING]);
+        current[k] = first[k] ? carried : NULL;
+    }
+    return current;
+}
+
+bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents) {
+    const Graph *body = loop->attributes.body;
+    bool *varies = NEW_ARRAY(arena, bool, body->nodes.count);
+    for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
+        varies[body->inputs.items[k].node->id] = tangents[k] != NULL;
+    spread_forward(body, derivative_flows, varies);
+    return varies;
+}
+
+static Node **first_tangents(Derivation *d) {
+    const Node *loop = d->loop;
+    const bool *varies = loop_varies(&d->arena, loop, d->tangents);
+    Node **first = new_list(d);
+    for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
+        if (varies[input_at(d, k)->id] && dtype_is(input_at(d, k)->type.dtype, KIND_FLOAT))
+            first[k] = d->tangents[k] ? d->tangents[k] : zeros_like(loop->operands[k]);
+    return first;
+}
+
+static void build_joint_loop(void *context) {
+    Derivation *d = context;
+    const Node *loop = d->loop;
+    int count = loop->operand_count;
+    int output_count = d->body->outputs.count;
+    Node **first = first_tangents(d);
+    Node *steps = build_result(d->loop, LOOP_COUNTER);
+    begin(d, loop->operands[LOOP_COUNTER], loop->operands[LOOP_RUNNING]);
+    d->region->last_capture = steps;
+    Node **tangents = carry_tangents(d, first);
+    Node **values = new_list(d);
+    for (int k = 0; k < count; k++)
+        values[k] = k < LOOP_FIRST_VALUE ? region_current(d->region, k)
+                                         : region_carry(d->region, loop->operands[k]);
+    Node **copies = graph_inline(&d->arena, d->graph, d->body, values);
+    stop_if_failed(&d->arena, d->graph);
+
+    /* The outputs, and then the update at each position. */
+    Node **results = NEW_ARRAY(&d->arena, Node *, output_count + count);
+    Node **changes = NEW_ARRAY(&d->arena, Node *, output_count + count);
+    for (int i = 0; i < output_count; i++)
+        results[i] = copies[d->body->outputs.items[i]->id];
+    for (int k = 0; k < count; k++)
+        results[output_count + k] = update_at(d, k) ? copies[update_at(d, k)->id] : values[k];
+    push_forward(
+        &(Pushforward){d->graph, values, tangents, count, results, output_count + count, changes});
+
+    for (int i = 0; i < output_count; i++)
+        region_output(d->region, changes[i] ? changes[i] : zeros_like(results[i]));
+    region_set_next(d->region, LOOP_RUNNING, results[output_count + LOOP_RUNNING]);
+    for (int k = LOOP_FIRST_VALUE; k < count; k++) {
+        Node *change = changes[output_count + k];
+        if (tangents[k])
+            region_set_next(d->region, k, change ? change : zeros_like(tangents[k]));
+        region_set_next(d->region, count + k - LOOP_FIRST_VALUE, results[output_count + k]);
+    }
+    d->joint = region_end(d->region);
+}
+
+Node *derive_loop(Node *node, Node **tangents) {
+    Derivation d = {.loop = node, .tangents = tangents};
+    run(&d, build_joint_loop);
+    return d.joint;
+}
+
+Node *derive_result(Node *node, Node **tangents) {
+    Node *tangent = build_result(tangents[0], node->attributes.index);
+    return tangent && type_equal(&tangent->type, &node->type) ? tangent : NULL;
+}
+
+Node *derive_history(Node *node, Node **tangents) {
+    Scalar value = 0;
+    int output = node->attributes.index;
+    if (node_is_filled(tangents[0]->attributes.body->outputs.items[output], &value))
+        return NULL;
+    return build_history(tangents[0], output);
+}
+
+/* The positions that cotangents reach, of those that have tangents. */
+static bool *positions_reached(Derivation *d, Node *const *seeds) {
+    const Transposition *step = d->step;
+    bool *marks = new_marks(d);
+    for (int i = 0; i < step->use_count; i++) {
+        const Node *use = step->uses[i].node;
+        if (use->op == OP_HISTORY)
+            marks[d->body->outputs.items[use->attributes.index]->id] = true;
+    }
+    for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)
+        marks[input_at(d, k)->id] |= seeds[k] != NULL;
+    VEC_EACH (input, d->body->inputs)
+        if (input->update && marks[input->node->id])
+            marks[input->update->id] = true;
+    spread_backward(d->body, derivative_flows, marks);
+
+    bool *reached = NEW_ARRAY(&d->arena, bool, d->loop->operand_count);
+    for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)
+        reached[k] =
+            marks[input_at(d, k)->id] && dtype_is(step->node->operands[k]->type.dtype, KIND_FLOAT);
+    return reached;
+}
+
+static bool fits_a_history(const Derivation *d, const Node *node) {
+    return node_elements(node) <= MAX_ELEMENTS / max64(d->loop->attributes.capacity, 1);
+}
+
+/* Whether to keep a value that differs from step to step, rather than work it out again. */
+static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *varies) {
+    enum { DEAR = 8 };
+    if (is_decision(node))
+        return true;
+    if (d->loop->attributes.recomputes || !fits_a_history(d, node))
+        return false;
+    if (node->op == OP_GATHER)
+        return varies[node->operands[0]->id];
+    return node->op == OP_RESULT || op_is(node->op, CLASS_ANCHOR) ||
+           op_table[node->op].cost >= DEAR;
+}
+
+/* The slope of a tanh costs little beside it, and as much again in the backward steps. */
+static void keep_slopes(Derivation *d) {
+    const int *uses = graph_count_uses(&d->arena, d->body);
+    bool *varies = new_marks(d);
+    mark_varying(d->body, varies);
+    for (int id = 0, count = d->body->nodes.count; id < count; id++) {
+        const Node *node = d->body->nodes.items[id];
+        if (node->op != OP_TANH || !uses[id] || !varies[id] || !is_worth_keeping(d, node, varies))
+            continue;
+        Node *slope = build_unary(OP_SECH2, node->operands[0]);
+        arena_require(&d->arena, d->body->status);
+        build_history_of(d->loop, slope);
+    }
+}
+
+/* By id in the body: the histories of the outputs, the carries, and what is worth keeping. Those
+ * that the backward steps turn out not to need are never stored. */
+static NodeVec histories(Derivation *d) {
+    keep_slopes(d);
+    bool *varies = new_marks(d);
+    VEC_EACH (node, d->body->nodes)
+        varies[(*node)->id] = op_has((*node)->op, OP_COLLECTIVE);
+    mark_varying(d->body, varies);
+    const int *uses = graph_count_uses(&d->arena, d->body);
+    int count = d->body->nodes.count;
+    bool is_branch = d->loop->attributes.capacity <= 1; /* so nothing will be hoisted out of it */
+
+    NodeVec kept = {.items = NEW_ARRAY(&d->arena, Node *, count), .count = count};
+    for (int i = 0; i < d->body->outputs.count; i++)
+        if (varies[d->body->outputs.items[i]->id])
+            kept.items[d->body->outputs.items[i]->id] = build_history(d->loop, i);
+    for (int id = 0; id < count; id++) {
+        Node *node = d->body->nodes.items[id];
+        bool is_carry = node->op == OP_INPUT && update_at(d, node->attributes.index);
+        if (is_carry && !fits_a_history(d, node))
+            graph_fail(d->graph, FRIT_ERROR_LIMIT,
+                       "a gradient cannot keep %s for each of %" PRId64 " steps: lower max_steps",
+                       type_text(&node->type).chars, d->loop->attributes.capacity);
+        if (is_carry ||
+            (uses[id] && (varies[id] || is_branch) && is_worth_keeping(d, node, varies)))
+            kept.items[id] = build_history_of(d->loop, node);
+    }
+    return kept;
+}
+
+/* Traces one of the original steps again, so that it can be differentiated. Sets its inputs, and
+ * returns its nodes by id. */
+static Node **replay(Derivation *d, NodeVec stacks, Node *number, Node **inputs) {
+    Node **kept = NEW_ARRAY(&d->arena, Node *, d->body->nodes.count);
+    for (int id = 0; id < stacks.count; id++)
+        kept[id] = build_reshape(build_entry(stacks.items[id], number),
+                                 d->body->nodes.items[id]->type.shape);
+    for (int k = 0; k < d->loop->operand_count; k++) {
+        Node *value = update_at(d, k) ? kept[input_at(d, k)->id] : d->loop->operands[k];
+        if (d->loop->attributes.recomputes)
+            value = build_unary(OP_BARRIER, value);
+        inputs[k] = k == LOOP_COUNTER ? number : build_unary(OP_VARIABLE, value);
+    }
+    Node **copies = graph_inline(&d->arena, d->graph, d->body, inputs);
+    stop_if_failed(&d->arena, d->graph);
+    VEC_EACH (node, d->body->nodes)
+        if ((*node)->op != OP_INPUT)
+            region_substitute(d->region, copies[(*node)->id], kept[(*node)->id]);
+    return copies;
+}
+
+/* The backward loop carries a cotangent for each position that is reached. That of a carry passes
+ * through each step; that of a captured value is a sum that each step adds to. */
+static void build_backward_loop(void *context) {
+    Derivation *d = context;
+    const Transposition *step = d->step;
+    Node **seeds = new_list(d);
+    for (int i = 0; i < step->use_count; i++)
+        if (step->uses[i].node->op == OP_RESULT)
+            seeds[step->uses[i].node->attributes.index] = step->uses[i].cotangent;
+    const bool *reached = positions_reached(d, seeds);
+    IntVec positions = {0};
+    for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++) {
+        if (!reached[k])
+            continue;
+        if (!update_at(d, k)) {
+            seeds[k] = step->shares[k];
+            step->shares[k] = NULL;
+        }
+        if (!seeds[k])
+            seeds[k] = zeros_like(d->loop->operands[k]);
+        (void)VEC_PUSH(&d->arena, positions, k);
+    }
+    NodeVec kept = histories(d);
+    Node *steps = build_result(d->loop, LOOP_COUNTER);
+    begin(d, steps, build_scalar(d->graph, FRIT_BOOL, true));
+    Node *number = subtract(offset_by(steps, -1), region_current(d->region, LOOP_COUNTER));
+    Node **inputs = new_list(d);
+    Node **copies = replay(d, kept, number, inputs);
+
+    NodeVec outputs = {0};
+    NodeVec cotangents = {0};
+    Node **variables = new_list(d);
+    for (int i = 0; i < positions.count; i++) {
+        int k = positions.items[i];
+        Node *carried = region_carry(d->region, seeds[k]);
+        (void)VEC_PUSH(&d->arena, outputs,
+                       update_at(d, k) ? copies[update_at(d, k)->id] : inputs[k]);
+        (void)VEC_PUSH(&d->arena, cotangents, carried);
+        variables[i] = inputs[k];
+    }
+    for (int i = 0; i < step->use_count; i++) {
+        const Node *use = step->uses[i].node;
+        if (use->op == OP_HISTORY) {
+            Node *entry = build_entry(step->uses[i].cotangent, number);
+            (void)VEC_PUSH(&d->arena, outputs,
+                           copies[d->body->outputs.items[use->attributes.index]->id]);
+            (void)VEC_PUSH(&d->arena, cotangents, entry);
+        }
+    }
+    stop_if_failed(&d->arena, d->graph);
+    pull_back(&(Pullback){d->graph, outputs.items, cotangents.items, outputs.count, variables,
+                          positions.count, variables});
+    for (int i = 0; i < positions.count; i++)
+        region_set_next(d->region, LOOP_FIRST_VALUE + i, variables[i]);
+    Node *backward = region_end(d->region);
+    for (int i = 0; i < positions.count; i++) {
+        Node **share = &step->shares[positions.items[i]];
+        *share = tangent_add(*share, build_result(backward, LOOP_FIRST_VALUE + i));
+    }
+}
+
+void transpose_loop(const Transposition *step) {
+    const Node *steps = step->node->operands[step->node->operand_count - 1];
+    Derivation d = {.loop = steps->operands[0], .step = step};
+    if (d.loop->attributes.capacity == UNBOUNDED)
+        graph_fail(d.loop->graph, FRIT_ERROR_VALUE,
+                   "a gradient through a loop needs a bound on its steps: give a while loop "
+                   "max_steps, or a for loop constant bounds");
+    else
+        run(&d, build_backward_loop);
+}

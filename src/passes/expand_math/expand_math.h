@@ -1,0 +1,13 @@
+/* Math functions as vector arithmetic, for targets with no good versions of their own. */
+#ifndef FRIT_PASSES_EXPAND_MATH_EXPAND_MATH_H
+#define FRIT_PASSES_EXPAND_MATH_EXPAND_MATH_H
+
+#include "ir/loop/loop.h"
+#include "ir/target.h"
+
+/* Builds an op that op_is_in_libm, within 4 ULP wherever operands and result are normal, and with
+ * C's results for zeros, infinities and NaN. A remainder is exact. A lane's bits depend on that
+ * lane's operands alone, and not on the number of lanes. Only extreme operands go to libm. */
+Inst *expand_math(Function *f, const Target *target, Op op, Inst *const *operands);
+
+#endif

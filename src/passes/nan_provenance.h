@@ -1,0 +1,12 @@
+#ifndef FRIT_PASSES_NAN_PROVENANCE_H
+#define FRIT_PASSES_NAN_PROVENANCE_H
+
+#include "ir/graph/graph.h"
+
+/* Rebuilds a simplified graph in the empty graph `checked`, with the same values, and with checks
+ * that fail if a result or an update holds a NaN. The check that fails says where the NaN was made.
+ *
+ * Call it inside an arena_run on `arena`, and simplify what it leaves. */
+void blame_nans(Arena *arena, const Graph *graph, Graph *checked);
+
+#endif

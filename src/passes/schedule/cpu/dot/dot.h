@@ -1,0 +1,88 @@
+/* How a dot is blocked for registers and caches. */
+#ifndef FRIT_PASSES_SCHEDULE_CPU_DOT_DOT_H
+#define FRIT_PASSES_SCHEDULE_CPU_DOT_DOT_H
+
+#include "ir/kernel/mixed_radix.h"
+#include "passes/schedule/cpu/lower.h"
+
+enum { LARGEST_SQUARE = 8 }; /* that packing turns over in registers */
+
+/* One side of the product. The left's own axis is called the rows, and the right's the columns. A
+ * plan may exchange the kernel's two operands, so that vectors run down the result. */
+typedef struct Operand {
+    const Inst *value; /* in the kernel's body */
+    int axis;
+    int panel;     /* the register tile's extent along its own axis */
+    int64_t block; /* the cache block's */
+    /* A packed block is in the step's scratch, as [panel][depth][position in the panel]; or if
+     * vectors run along the depth, as [position][depth]. */
+    bool is_packed;
+    bool is_kept; /* for all blocks of columns, with its blocks of depth one after another */
+    int64_t scratch_offset; /* in elements */
+} Operand;
+
+typedef struct DotPlan {
+    frit_dtype dtype;
+    int lanes;
+    /* Vectors run along the depth, and each sum is folded at the end. Otherwise they run along the
+     * columns, and each element of the left is broadcast. */
+    bool is_inner;
+    Operand left, right;
+    int64_t depth_block;
+    int64_t depth_run; /* a divisor of the block, over which the operands are linear; or 1 */
+    int64_t held_rows; /* whose sums or packed operand scratch memory holds at once */
+    bool carries_sums; /* from one block of depth to the next */
+    int64_t sums_offset;
+    int64_t scratch_elements;
+    bool packs_right_once; /* for all the tiles of a task */
+} DotPlan;
+
+/* A dot being lowered, and where its loops are. */
+typedef struct Dot {
+    Lowering *l;
+    Function *f;
+    DotPlan plan;
+    Span held, rows, columns, depth; /* the blocks in hand */
+    Strips row_panel, column_panel;
+} Dot;
+
+/* The start of a plan: which way vectors run, and the register tile. */
+DotPlan choose_register_tile(Lowering *l);
+DotPlan plan_dot(Lowering *l);
+
+/* Multiplies the two panels in hand, and hands on the sums. */
+void emit_tile(Dot *dot);
+
+/* Copies the operand's block in hand into its scratch. */
+void pack_block(const Dot *dot, const Operand *operand);
+
+/* Where the packed block in hand holds position `within` of the panel at `at`, at depth `k`. */
+Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *within, Inst *k);
+
+/* The runs of an axis in which the operand is linear. Their size is 0 unless it is a plain load. */
+Digit operand_run(const Lowering *l, const Operand *operand, int axis);
+
+/* Whether every aligned piece of this size lies within one run. */
+bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t size);
+
+/* Whether the plan's vectors of the operand can each be one load from where it lies. */
+bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *operand);
+
+/* Whether packing the operand would transpose squares of it in registers. */
+bool turns_squares(const Lowering *l, const DotPlan *plan, const Operand *operand);
+
+/* Whether the right operand, if packed whole, should be kept from one tile to the next. */
+bool can_keep_right(const Lowering *l, const DotPlan *plan);
+
+/* The elements of the right operand that a cache block may have. */
+int64_t right_block_room(const Lowering *l, const DotPlan *plan);
+
+static inline int square_side(const DotPlan *plan) {
+    return plan->lanes < LARGEST_SQUARE ? plan->lanes : LARGEST_SQUARE;
+}
+
+static inline int vector_axis(const Lowering *l, const DotPlan *plan) {
+    return plan->is_inner ? depth_axis(l->kernel) : plan->right.axis;
+}
+
+#endif

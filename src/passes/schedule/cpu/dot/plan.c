@@ -1,0 +1,160 @@
+/* Chooses a dot's cache blocks, and which operands to pack, from the shapes and the target's
+ * description. */
+#include "base/integer.h"
+#include "passes/schedule/cpu/dot/dot.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_HELD_ROWS = 512, FEWEST_HELD_ROWS = 128 };
+
+Digit operand_run(const Lowering *l, const Operand *operand, int axis) {
+    const Inst *load = operand->value;
+    bool is_plain = load->kind == INST_LOAD && !load_guard(load);
+    return is_plain ? kernel_lowest_digit(l->kernel, load->operands[1], axis) : (Digit){0};
+}
+
+bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t size) {
+    int64_t run = operand_run(l, operand, axis).size;
+    return run == l->kernel->extents[axis] || (run && run % size == 0);
+}
+
+bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *operand) {
+    int64_t stride = operand_run(l, operand, vector_axis(l, plan)).stride;
+    return stays_in_run(l, operand, vector_axis(l, plan), plan->lanes) &&
+           (stride == 0 || stride == 1);
+}
+
+bool turns_squares(const Lowering *l, const DotPlan *plan, const Operand *operand) {
+    int64_t depth = l->kernel->extents[depth_axis(l->kernel)];
+    Digit run = operand_run(l, operand, depth_axis(l->kernel));
+    return !plan->is_inner && run.size == depth && run.stride == 1 &&
+           min64(depth, l->kernel->extents[operand->axis]) >= square_side(plan);
+}
+
+/* Every thread would hold it for the whole band, which a task of very few tiles does not repay. */
+bool can_keep_right(const Lowering *l, const DotPlan *plan) {
+    enum { FEWEST_TILES = 3 };
+    const Band *band = l->step->band;
+    return l->step->axis == plan->left.axis && !row_axis(l->kernel) &&
+           (band->rows > band->tasks * band->tile * (FEWEST_TILES - 1) ||
+            (l->row && band->tile > 1));
+}
+
+int64_t right_block_room(const Lowering *l, const DotPlan *plan) {
+    return l->target->l2_bytes * 3 / 8 / dtype_size(plan->dtype);
+}
+
+/* The size of the fewest equal blocks, in whole units, that are at most `limit` if they can be. */
+static int64_t even_block(int64_t extent, int64_t limit, int64_t unit) {
+    int64_t units = ceil_div(extent, unit);
+    return ceil_div(units, ceil_div(units, max64(limit / unit, 1))) * unit;
+}
+
+/* The longest runs of depth, up to a limit, that need no division to find either operand. */
+static int64_t choose_depth_run(Lowering *l, const DotPlan *plan, int64_t limit) {
+    int axis = depth_axis(l->kernel);
+    int64_t run =
+        gcd64(operand_run(l, &plan->left, axis).size, operand_run(l, &plan->right, axis).size);
+    if (!run || run == l->kernel->extents[axis])
+        return 1;
+    run = axis_cut(l, axis, run);
+    int64_t divisor = min64(run, limit);
+    while (run % divisor)
+        divisor--;
+    return divisor;
+}
+
+/* The rows of the left operand that may be kept packed, at their whole depth, in the third-level
+ * cache; or 0 if they would be too few to repay packing the right operand for them. */
+static int64_t keepable_rows(Lowering *l, const DotPlan *plan) {
+    int64_t row_bytes = axis_span(l, depth_axis(l->kernel)).longest * dtype_size(plan->dtype);
+    int64_t rows = min64(4 * l->target->l2_bytes / row_bytes, MOST_HELD_ROWS);
+    return rows >= min64(FEWEST_HELD_ROWS, axis_span(l, plan->left.axis).longest) ? rows : 0;
+}
+
+/* A block of the right operand fills nearly half of the second-level cache, and the left's panel
+ * stays in the first while the right's panels stream past it. */
+static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
+    int size = dtype_size(plan->dtype);
+    int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
+    int64_t columns = axis_span(l, plan->right.axis).longest;
+    int64_t room = right_block_room(l, plan);
+    int64_t deepest = (int64_t)LONGEST_DEPTH_BLOCK * (plan->is_inner ? plan->lanes : 1);
+    if (depth * columns > room) {
+        deepest = clamp64(l->target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);
+        /* A left operand that is packed anew for each block of columns needs those to be wide. */
+        if (operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1 &&
+            !keepable_rows(l, plan))
+            deepest = min64(deepest, (int64_t)sqrt((double)room));
+    }
+    plan->depth_run = plan->is_inner ? plan->lanes : choose_depth_run(l, plan, deepest);
+    plan->depth_block = even_block(depth, deepest, plan->depth_run);
+    plan->right.block =
+        even_block(columns, ceil_div(room, min64(plan->depth_block, depth)), plan->right.panel);
+    plan->carries_sums = plan->depth_block < depth;
+}
+
+/* Whether a panel, read where it lies, would be spread over more memory than the cache can map. */
+static bool is_scattered(const Lowering *l, const DotPlan *plan, const Operand *operand) {
+    Digit run = operand_run(l, operand, depth_axis(l->kernel));
+    return !run.size || llabs(run.stride) * dtype_size(plan->dtype) >
+                            l->target->l2_bytes / 2 / plan->depth_block;
+}
+
+/* Packing costs a pass over the operand, so it needs reuse; but the right operand is read as
+ * vectors, and packing is the fast way to turn its rows into columns. */
+static void choose_packing(Lowering *l, DotPlan *plan) {
+    int64_t rows = l->kernel->extents[plan->left.axis];
+    if (reads_in_place(l, plan, &plan->right))
+        plan->right.is_packed = is_scattered(l, plan, &plan->right) && rows >= 4 * plan->left.panel;
+    else
+        plan->right.is_packed = rows > plan->left.panel || turns_squares(l, plan, &plan->right);
+    int64_t columns = axis_span(l, plan->right.axis).longest;
+    bool can_keep = plan->right.block < columns && keepable_rows(l, plan);
+    plan->left.is_packed = is_scattered(l, plan, &plan->left) &&
+                           (can_keep ? columns : plan->right.block) > 2 * plan->right.panel;
+    plan->left.is_kept = plan->left.is_packed && can_keep;
+    plan->packs_right_once = plan->right.is_packed && can_keep_right(l, plan) &&
+                             !plan->carries_sums &&
+                             plan->right.block >= l->kernel->extents[plan->right.axis];
+}
+
+static void choose_row_blocks(Lowering *l, DotPlan *plan) {
+    Operand *left = &plan->left;
+    int64_t rows = axis_span(l, left->axis).longest;
+    int64_t most = plan->carries_sums ? MOST_HELD_ROWS : rows + left->panel;
+    plan->held_rows = even_block(rows, left->is_kept ? keepable_rows(l, plan) : most, left->panel);
+    left->block = round_up(4 * CACHE_LINE / dtype_size(plan->dtype), left->panel);
+}
+
+/* If all of the left operand stays in cache, the right can be packed a panel at a time. */
+static void narrow_right_block(Lowering *l, DotPlan *plan) {
+    int64_t left_elements = axis_span(l, plan->left.axis).longest * plan->depth_block;
+    if (plan->right.is_packed && !plan->packs_right_once && !plan->left.is_packed &&
+        turns_squares(l, plan, &plan->right) && left_elements <= right_block_room(l, plan) / 2)
+        plan->right.block = plan->right.panel;
+}
+
+static int64_t reserve_scratch(DotPlan *plan, bool needed, int64_t elements) {
+    int64_t offset = plan->scratch_elements;
+    if (needed)
+        plan->scratch_elements += round_up(elements, CACHE_LINE / dtype_size(plan->dtype));
+    return offset;
+}
+
+DotPlan plan_dot(Lowering *l) {
+    DotPlan plan = choose_register_tile(l);
+    choose_cache_blocks(l, &plan);
+    choose_packing(l, &plan);
+    choose_row_blocks(l, &plan);
+    narrow_right_block(l, &plan);
+    int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
+    int64_t left_elements = plan.left.is_kept ? plan.held_rows * round_up(depth, plan.depth_block)
+                                              : plan.left.block * plan.depth_block;
+    plan.left.scratch_offset = reserve_scratch(&plan, plan.left.is_packed, left_elements);
+    plan.right.scratch_offset =
+        reserve_scratch(&plan, plan.right.is_packed, plan.right.block * plan.depth_block);
+    plan.sums_offset = reserve_scratch(&plan, plan.carries_sums, plan.held_rows * plan.right.block);
+    return plan;
+}

@@ -1,0 +1,56 @@
+#include "passes/schedule/cpu/frame.h"
+
+#include "ir/graph/region.h"
+#include "ir/loop/index.h"
+
+Frame new_frame(const Schedule *schedule) {
+    Function *f = function_new(schedule->arena);
+    Frame frame = {.schedule = schedule, .f = f};
+    frame.table = loop_pointer_parameter(f, true);
+    frame.workspace = loop_pointer_parameter(f, false);
+    frame.context = loop_pointer_parameter(f, false);
+    frame.thread = loop_index_parameter(f, (Range){0, schedule->threads - 1});
+    frame.threads = loop_index_parameter(f, (Range){1, schedule->threads});
+    return frame;
+}
+
+int64_t slot_offset(const Schedule *owner, const Slot *slot) {
+    int64_t offset = slot->offset + (slot->is_private ? owner->shared_bytes : 0);
+    for (const Schedule *body = owner; body->outer; body = body->outer)
+        offset += body->loop->partials.offset;
+    return offset;
+}
+
+/* A body that is planned for one thread is run by thread 0, so that is right at every level. */
+Inst *slot_pointer(const Frame *frame, const Schedule *owner, const Slot *slot) {
+    int64_t offset = slot_offset(owner, slot);
+    int64_t stride = slot->is_private && owner->threads > 1 ? owner->private_bytes : 0;
+    return loop_offset(frame->f, frame->workspace,
+                       index_sum(frame->f, &frame->thread, &stride, 1, offset));
+}
+
+static Inst *body_buffer_pointer(const Frame *frame, const Schedule *body, const Buffer *buffer) {
+    Function *f = frame->f;
+    const KernelLoop *loop = body->loop->kernel->loop;
+    if (buffer->replaces)
+        buffer = buffer->replaces;
+    if (buffer->kind == BUFFER_INPUT && buffer->index != LOOP_COUNTER)
+        return buffer_pointer(frame, body->outer, loop->inputs[buffer->index]);
+    Inst *counter = slot_pointer(frame, body, &body->counter);
+    if (buffer->kind == BUFFER_INPUT)
+        return counter;
+    Inst *step = loop_load(f, FRIT_INT64, counter, index_constant(f, 0), NULL);
+    return loop_offset(f, buffer_pointer(frame, body->outer, loop->histories[buffer->index]),
+                       index_times(f, step, (int64_t)type_bytes(&buffer->type)));
+}
+
+Inst *buffer_pointer(const Frame *frame, const Schedule *owner, const Buffer *buffer) {
+    if (buffer->whole)
+        return loop_offset(frame->f, buffer_pointer(frame, owner, buffer->whole),
+                           index_constant(frame->f, buffer->offset));
+    if (is_in_workspace(buffer))
+        return slot_pointer(frame, owner, &owner->slots[buffer->id]);
+    if (owner->outer)
+        return body_buffer_pointer(frame, owner, buffer);
+    return loop_slot(frame->f, frame->table, table_position(owner->list, buffer));
+}

@@ -1,0 +1,277 @@
+/* A step's function: its parameters, and the kernel's body inside it. */
+#include "passes/schedule/cpu/lower.h"
+
+#include "base/integer.h"
+#include "base/sync_kind.h"
+#include "passes/schedule/cpu/subkernels.h"
+
+enum { FEWEST_POLLED_POINTS = 1 << 12 };
+enum { LONG_ROW = 32 }; /* positions: enough for loops of their own */
+
+static Inst *buffer_parameter(Function *f, const Binding *binding) {
+    Inst *pointer = loop_pointer_parameter(f, binding->pointer->read_only);
+    pointer->range = (Range){0, shape_elements(&binding->buffer->type.shape) - 1};
+    return pointer;
+}
+
+static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
+    int64_t rows = l->step->band->rows;
+    switch (kind) {
+    case SUPPLY_BEGIN:
+        return loop_index_parameter(l->f, (Range){0, rows - 1});
+    case SUPPLY_END:
+        return loop_index_parameter(l->f, (Range){1, rows});
+    case SUPPLY_IS_FIRST:
+        return loop_parameter(l->f, FRIT_BOOL);
+    case SUPPLY_CONTEXT:
+        return loop_pointer_parameter(l->f, false);
+    default:
+        VEC_EACH (binding, l->kernel->bindings)
+            if (binding->buffer == buffer)
+                return buffer_parameter(l->f, binding);
+        return loop_pointer_parameter(l->f, l->step->phase == PHASE_FINISH);
+    }
+}
+
+Inst *supplied(Lowering *l, SupplyKind kind, const Buffer *buffer) {
+    Step *step = l->step;
+    for (int i = 0; i < step->supplies.count; i++)
+        if (step->supplies.items[i].kind == kind && step->supplies.items[i].buffer == buffer)
+            return l->f->parameters.items[i];
+    (void)VEC_PUSH(l->f->arena, step->supplies, (Supply){kind, buffer});
+    return new_parameter(l, kind, buffer);
+}
+
+static Span tile_span(Lowering *l) {
+    const Band *band = l->step->band;
+    if (band->tile >= band->rows)
+        return whole_span(l->f, band->rows);
+    Inst *begin = supplied(l, SUPPLY_BEGIN, NULL);
+    return (Span){begin, supplied(l, SUPPLY_END, NULL), band->tile, band->rows};
+}
+
+Span axis_span(Lowering *l, int axis) {
+    if (axis != l->step->axis)
+        return whole_span(l->f, l->kernel->extents[axis]);
+    int64_t scale = step_scale(l->step);
+    return l->row ? whole_span(l->f, scale) : span_times(l->f, tile_span(l), scale);
+}
+
+int64_t axis_cut(Lowering *l, int axis, int64_t size) {
+    if (index_is_known(axis_span(l, axis).end))
+        return size;
+    return gcd64(size, l->step->band->granule * step_scale(l->step));
+}
+
+Inst *is_first_visit(Lowering *l) {
+    Inst *is_first = supplied(l, SUPPLY_IS_FIRST, NULL);
+    if (!l->row)
+        return is_first;
+    return loop_binary(l->f, OP_AND, is_first,
+                       loop_binary(l->f, OP_EQ, l->row, tile_span(l).begin));
+}
+
+/* The current position in the kernel's whole domain. */
+static Inst *const *position_here(Lowering *l) {
+    if (!l->row)
+        return l->position;
+    Inst **position = arena_copy(l->f->arena, (void *)l->position, sizeof l->position);
+    int axis = l->step->axis;
+    position[axis] = index_scale_add(l->f, l->row, step_scale(l->step), position[axis]);
+    return position;
+}
+
+static Inst *supplied_buffer(void *lowering, const Binding *binding) {
+    Lowering *l = lowering;
+    const Buffer *buffer = binding->buffer;
+    if (step_diverts(l->step, buffer))
+        return supplied(l, SUPPLY_PARTIALS, NULL);
+    return is_held(buffer) ? l->held[buffer->index] : supplied(l, SUPPLY_BUFFER, buffer);
+}
+
+Inst *result_offset(Lowering *l) {
+    return kernel_offset(l->kernel, l->f, position_here(l), ~l->kernel->reduced);
+}
+
+Point point_here(Lowering *l) {
+    return point_at((Site){l->kernel, l->f, l->target, supplied_buffer, l}, position_here(l));
+}
+
+/* An argument that several tasks overwrite may be in the caches of all the cores that read it. */
+static bool is_far(const Lowering *l, const Access *access) {
+    if (access->is_store)
+        return access->buffer->replaces && l->step->band->tasks > 1;
+    return (int64_t)type_bytes(&access->buffer->type) > l->target->l2_bytes;
+}
+
+void prefetch_here(Lowering *l, const Inst *value) {
+    VEC_EACH (access, l->kernel->accesses) {
+        if (access->value != value || !is_far(l, access))
+            continue;
+        Point point = point_here(l);
+        Inst *pointer = point_value(&point, access->pointer);
+        loop_prefetch(l->f, value->dtype, pointer, point_value(&point, access->index),
+                      !access->is_store);
+    }
+}
+
+void poll_here(Lowering *l, int64_t points) {
+    Function *f = l->f;
+    if (!l->polls || points < FEWEST_POLLED_POINTS)
+        return;
+    Inst *answer = loop_sync(f, supplied(l, SUPPLY_CONTEXT, NULL), SYNC_POLL);
+    loop_if(f, loop_binary(f, OP_NE, answer, index_constant(f, 0)));
+    loop_return(f, answer);
+    loop_end(f);
+}
+
+/* Where a reduction's results begin among a task's, in bytes. */
+static int64_t partials_offset(const Kernel *kernel, int reduction) {
+    int64_t offset = 0;
+    for (int i = 0; i < reduction; i++)
+        offset += round_up(kernel_points(kernel, ~kernel->reduced) *
+                               dtype_size(kernel->reductions.items[i].result->dtype),
+                           CACHE_LINE);
+    return offset;
+}
+
+int64_t partials_stride(const Kernel *kernel) {
+    return kernel->ordered ? round_up((int64_t)type_bytes(&kernel->amends->type), CACHE_LINE)
+                           : partials_offset(kernel, kernel->reductions.count);
+}
+
+static Inst *partial_index(Lowering *l, int reduction, Inst *task) {
+    const Kernel *kernel = l->kernel;
+    int size = dtype_size(kernel->reductions.items[reduction].result->dtype);
+    Inst *index = result_offset(l);
+    index = index_plus(l->f, index, partials_offset(kernel, reduction) / size);
+    return index_scale_add(l->f, task, partials_stride(kernel) / size, index);
+}
+
+static Inst *load_partial(Lowering *l, int reduction, Inst *task) {
+    Inst *partials = supplied(l, SUPPLY_PARTIALS, NULL);
+    return loop_load(l->f, l->kernel->reductions.items[reduction].result->dtype, partials,
+                     partial_index(l, reduction, task), NULL);
+}
+
+Inst *running_total(Lowering *l, int reduction, Inst *total) {
+    Inst *combined = loop_binary(l->f, l->kernel->reductions.items[reduction].combine,
+                                 load_partial(l, reduction, index_constant(l->f, 0)), total);
+    return loop_select(l->f, is_first_visit(l), total, combined);
+}
+
+void prefetch_partial(Lowering *l, int reduction) {
+    if (l->step->band->resident_bytes > l->target->l2_bytes / 2)
+        loop_prefetch(l->f, l->kernel->reductions.items[reduction].result->dtype,
+                      supplied(l, SUPPLY_PARTIALS, NULL),
+                      partial_index(l, reduction, index_constant(l->f, 0)), false);
+}
+
+void store_partial(Lowering *l, int reduction, Inst *total) {
+    Inst *index = partial_index(l, reduction, index_constant(l->f, 0));
+    loop_store(l->f, supplied(l, SUPPLY_PARTIALS, NULL), index, total);
+}
+
+void deliver_totals(Lowering *l, Inst *const *totals) {
+    const Kernel *kernel = l->kernel;
+    if (l->step->phase == PHASE_ACCUMULATE) {
+        for (int i = 0; i < kernel->reductions.count; i++)
+            store_partial(l, i, running_total(l, i, totals[i]));
+        return;
+    }
+    Point point = point_here(l);
+    point_finish(&point, totals);
+}
+
+void combine_partials(Lowering *l, Inst **totals) {
+    Function *f = l->f;
+    Inst *tasks = index_constant(f, l->step->accumulation->band->tasks);
+    Span others = {index_constant(f, 1), tasks, tasks->number - 1, tasks->number};
+    for (int i = 0; i < l->kernel->reductions.count; i++) {
+        Inst *first = load_partial(l, i, index_constant(f, 0));
+        Inst *total = loop_variable(f, first, first->lanes);
+        for (Strips task = strips_of(f, others, 1); next_strip(&task);) {
+            Inst *partial = load_partial(l, i, task.at);
+            loop_set(f, total,
+                     loop_binary(f, l->kernel->reductions.items[i].combine, loop_get(f, total),
+                                 partial));
+        }
+        totals[i] = loop_get(f, total);
+    }
+}
+
+static bool needs_polls(const Schedule *schedule, const Step *step) {
+    const Band *band = step->band;
+    double share = (double)band->tile / (double)band->rows;
+    return may_cancel(schedule, band->stage) && share * step->cycles > POLL_CYCLES;
+}
+
+/* Before a task's first updates, of a scatter that has partial results. */
+static void clear_partials(Lowering *l) {
+    Function *f = l->f;
+    const Type *type = &l->kernel->amends->type;
+    Span all = whole_span(f, shape_elements(&type->shape));
+    loop_if(f, is_first_visit(l));
+    for (Strips strip = strips_of(f, all, l->target->vector_bytes / dtype_size(type->dtype));
+         next_strip(&strip);)
+        loop_store(f, supplied(l, SUPPLY_PARTIALS, NULL),
+                   index_add(f, strip.at, index_lanes(f, strip.width)),
+                   loop_constant(f, type->dtype, scatter_blank(type->dtype)));
+    loop_end(f);
+}
+
+/* A long row has loops of its own, whose bounds are known, so they can be cut into any sizes. The
+ * depth of a dot is not cut, and its sums should stay in registers for the whole tile. */
+static void lower_tile(Lowering *l) {
+    const Step *step = l->step;
+    void (*lower)(Lowering *) = is_product(step) ? lower_dot : lower_nest;
+    if (step->kernel->ordered && step->phase == PHASE_ACCUMULATE)
+        clear_partials(l);
+    if (step_scale(step) < LONG_ROW || (is_product(step) && step->phase == PHASE_ACCUMULATE)) {
+        lower(l);
+        return;
+    }
+    for (Strips row = strips_of(l->f, tile_span(l), 1); next_strip(&row);) {
+        l->row = row.at;
+        lower(l);
+    }
+}
+
+/* If an equal function exists already, only the step's supplies outlive this. */
+static void lower_step(Schedule *schedule, Step *step) {
+    step->supplies.capacity = step->kernel->bindings.count + SUPPLY_KIND_COUNT;
+    step->supplies.items = NEW_ARRAY(schedule->arena, Supply, step->supplies.capacity);
+    Arena before = *schedule->arena;
+    Lowering l = {.target = schedule->target,
+                  .step = step,
+                  .kernel = step->kernel,
+                  .f = function_new(schedule->arena),
+                  .polls = needs_polls(schedule, step)};
+    for (int axis = 0; axis < l.kernel->rank; axis++)
+        l.position[axis] = index_constant(l.f, 0);
+    lower_tile(&l);
+    if (step->phase == PHASE_ACCUMULATE)
+        step->partials.bytes = step->band->tasks * partials_stride(l.kernel);
+    step->function = module_add(schedule->module, l.f);
+    if (step->function != l.f)
+        arena_rewind(schedule->arena, before);
+}
+
+/* A loop or an exchange is the driver's work. Its supplies only say which buffers it needs. */
+static void lower_driven(Schedule *schedule, Step *step) {
+    VEC_EACH (binding, step->kernel->bindings)
+        (void)VEC_PUSH(schedule->arena, step->supplies, (Supply){SUPPLY_BUFFER, binding->buffer});
+    if (!step->body)
+        return;
+    step->body->outer = schedule;
+    step->body->loop = step;
+    step->body->module = schedule->module;
+    lower_steps(step->body);
+}
+
+void lower_steps(Schedule *schedule) {
+    VEC_EACH (stage, schedule->stages)
+        VEC_EACH (band, stage->bands)
+            VEC_EACH (step, (*band)->steps)
+                (kernel_may_stop((*step)->kernel) ? lower_driven : lower_step)(schedule, *step);
+}

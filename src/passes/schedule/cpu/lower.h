@@ -1,0 +1,68 @@
+/* What the lowerings of a step share. */
+#ifndef FRIT_PASSES_SCHEDULE_CPU_LOWER_H
+#define FRIT_PASSES_SCHEDULE_CPU_LOWER_H
+
+#include "passes/schedule/cpu/split.h"
+#include "passes/schedule/point.h"
+#include "passes/schedule/span.h"
+
+typedef struct Lowering {
+    const Target *target;
+    Step *step;
+    const Kernel *kernel;
+    Function *f;
+    Inst *position[MAX_AXES]; /* where the loops are */
+    bool polls;               /* one call of the function is long, and may be cancelled */
+    Inst **held;              /* pointers to what one leg of cpu/legs.h leaves for another */
+    /* The row of the band that is in hand, if they are taken one at a time. Positions and spans on
+     * the step's axis then count from its start. */
+    Inst *row;
+} Lowering;
+
+/* The function's parameter for something that the driver supplies, added on first use. */
+Inst *supplied(Lowering *l, SupplyKind kind, const Buffer *buffer);
+
+/* The part of an axis that one call of the function covers. */
+Span axis_span(Lowering *l, int axis);
+
+/* The greatest divisor of `size` that the axis's span can be cut into. */
+int64_t axis_cut(Lowering *l, int axis, int64_t size);
+
+/* Whether this is the first work of the step in its task. */
+Inst *is_first_visit(Lowering *l);
+
+/* The current position among the points of the axes that are kept. */
+Inst *result_offset(Lowering *l);
+
+/* The body at the current position. */
+Point point_here(Lowering *l);
+
+/* Asks for where the body will load or store a value at the current position, which has no lanes,
+ * unless that is likely to be in this core's cache already. */
+void prefetch_here(Lowering *l, const Inst *value);
+
+/* In a long step, returns from the function if the call is cancelled. `points` is the work from
+ * here to the next time that the code is here; too little is not worth a poll. */
+void poll_here(Lowering *l, int64_t points);
+
+/* Hands on one total for each reduction at the current position: to the outer part, or when
+ * accumulating, to the task's partial results. */
+void deliver_totals(Lowering *l, Inst *const *totals);
+
+/* The two halves of accumulating: a total combined with the task's so far, and storing that. */
+Inst *running_total(Lowering *l, int reduction, Inst *total);
+void store_partial(Lowering *l, int reduction, Inst *total);
+
+/* Asks for the task's partial result, unless the band has so few that they stay in cache. */
+void prefetch_partial(Lowering *l, int reduction);
+
+/* For a finishing step: the totals at the current position, over all tasks. */
+void combine_partials(Lowering *l, Inst **totals);
+
+/* The bytes of one task's partial results. */
+int64_t partials_stride(const Kernel *kernel);
+
+void lower_nest(Lowering *l);
+void lower_dot(Lowering *l);
+
+#endif

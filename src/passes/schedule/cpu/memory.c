@@ -1,0 +1,106 @@
+/* Plans the workspace: a shared area, and then an area for each thread.
+ *
+ * A temporary that never leaves its band is private, and holds one tile of rows. Private memory can
+ * be reused from one step to the next; shared memory only across a barrier. */
+#include "base/integer.h"
+#include "ir/kernel/mixed_radix.h"
+#include "passes/schedule/cpu/schedule.h"
+
+/* Where a temporary is used. */
+typedef struct Usage {
+    const Band *band; /* the first to use it */
+    bool leaves_band; /* or a tile's rows do not lie together in it */
+    int first_step, last_step, last_stage;
+} Usage;
+
+typedef struct Planner {
+    Schedule *schedule;
+    Usage *usage; /* by buffer id */
+    SlotVec shared, private;
+} Planner;
+
+static void add_slot(Planner *planner, Slot *slot, bool is_private, int first, int last) {
+    SlotVec *slots = is_private ? &planner->private : &planner->shared;
+    *slot = (Slot){round_up(slot->bytes, CACHE_LINE), 0, is_private, first, last};
+    if (slot->bytes)
+        (void)VEC_PUSH(planner->schedule->arena, *slots, slot);
+}
+
+/* Whether each row of the band touches one stretch of the buffer, in order. */
+static bool keeps_to_own_rows(const Step *step, const Access *access) {
+    RowMap map = kernel_row_map(step->kernel, access, step->axis);
+    return map.period == shape_elements(&access->buffer->type.shape) &&
+           map.parts % step->band->rows == 0;
+}
+
+/* The band's steps are numbered from `number`. */
+static void survey_band(Planner *planner, const Band *band, int number) {
+    for (int i = 0; i < band->steps.count; i++) {
+        Step *step = band->steps.items[i];
+        VEC_EACH (supply, step->supplies) {
+            if (!supply->buffer)
+                continue;
+            Usage *usage = &planner->usage[buffer_whole(supply->buffer)->id];
+            if (!usage->band)
+                *usage = (Usage){.band = band, .first_step = number + i};
+            usage->leaves_band |= usage->band != band || supply->buffer->whole;
+            usage->last_step = number + i;
+            usage->last_stage = band->stage;
+        }
+        VEC_EACH (access, step->kernel->accesses)
+            if (band->kind == BAND_TILED && step_makes(step, access))
+                planner->usage[access->buffer->id].leaves_band |= !keeps_to_own_rows(step, access);
+        if (step->keeps_scratch)
+            add_slot(planner, &step->scratch, true, number, number + band->steps.count - 1);
+        else
+            add_slot(planner, &step->scratch, true, number + i, number + i);
+        if (step->body) {
+            plan_memory(step->body);
+            step->partials.bytes = schedule_workspace_bytes(step->body);
+            add_slot(planner, &step->partials, false, band->stage, band->stage);
+        }
+        if (step->accumulation)
+            add_slot(planner, &step->accumulation->partials, false, step->accumulation->band->stage,
+                     band->stage);
+    }
+}
+
+static void add_temporary(Planner *planner, const Buffer *buffer) {
+    const Usage *usage = &planner->usage[buffer->id];
+    const Band *band = usage->band;
+    Slot *slot = &planner->schedule->slots[buffer->id];
+    if (!band)
+        return;
+    slot->bytes = (int64_t)type_bytes(&buffer->type);
+    if (usage->leaves_band || usage->first_step == usage->last_step) {
+        add_slot(planner, slot, false, band->stage, usage->last_stage);
+    } else {
+        slot->bytes = slot->bytes / band->rows * min64(band->tile, band->rows);
+        add_slot(planner, slot, true, usage->first_step, usage->last_step);
+    }
+}
+
+void plan_memory(Schedule *schedule) {
+    const KernelList *list = schedule->list;
+    Arena *arena = schedule->arena;
+    Planner planner = {.schedule = schedule, .usage = NEW_ARRAY(arena, Usage, list->buffers.count)};
+    schedule->slots = NEW_ARRAY(arena, Slot, list->buffers.count);
+    int steps = 0;
+    VEC_EACH (stage, schedule->stages) {
+        VEC_EACH (band, stage->bands) {
+            survey_band(&planner, *band, steps);
+            steps += (*band)->steps.count;
+        }
+    }
+    schedule->counter.bytes = list->is_body ? sizeof(int64_t) : 0;
+    add_slot(&planner, &schedule->counter, true, 0, steps);
+    VEC_EACH (temporary, list->of_kind[BUFFER_TEMPORARY])
+        add_temporary(&planner, *temporary);
+
+    /* The checks' flags come first, side by side, where the driver scans them. */
+    VEC_EACH (check, list->of_kind[BUFFER_CHECK])
+        schedule->slots[(*check)->id].offset = (*check)->index;
+    int64_t flags = round_up(list->of_kind[BUFFER_CHECK].count, CACHE_LINE);
+    schedule->shared_bytes = assign_offsets(arena, planner.shared, flags);
+    schedule->private_bytes = assign_offsets(arena, planner.private, 0);
+}

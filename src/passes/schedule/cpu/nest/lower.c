@@ -1,0 +1,246 @@
+/* Lowers maps, reductions and finishing steps to the loops of a nest.
+ *
+ * A long reduction is summed in blocks of blocks. A kernel of several sweeps takes a few rows at a
+ * time through a nest for each of its legs. */
+#include "base/integer.h"
+#include "passes/schedule/cpu/nest/nest.h"
+#include "passes/schedule/cpu/subkernels.h"
+
+enum { RUN_LENGTH = 128 }; /* terms added in a row, in each lane */
+
+static void move_to(Nest *nest, Loop *loop, const Strips *strip) {
+    Function *f = nest->l->f;
+    loop->at = strip->at;
+    loop->width = strip->width;
+    Inst *lanes = index_lanes(f, strip->width * loop->short_extent);
+    nest->l->position[loop->axis] =
+        index_add(f, strip->at, index_quotient(f, lanes, loop->short_extent));
+    if (loop->short_axis != NO_AXIS)
+        nest->l->position[loop->short_axis] = index_remainder(f, lanes, loop->short_extent);
+}
+
+/* At the start of a piece of the loop at `depth`, which covers `length` of its positions. */
+static void poll_in(Nest *nest, int depth, int64_t length) {
+    int64_t points = length;
+    for (int inner = depth + 1; inner < nest->count; inner++)
+        points *= nest->loops[inner].span.longest;
+    poll_here(nest->l, points);
+}
+
+static Inst **value_per_reduction(const Lowering *l) {
+    return NEW_ARRAY(l->f->arena, Inst *, l->kernel->reductions.count);
+}
+
+Inst **begin_totals(Lowering *l, int lanes) {
+    Inst **variables = value_per_reduction(l);
+    for (int i = 0; i < l->kernel->reductions.count; i++)
+        variables[i] = new_total(l->f, &l->kernel->reductions.items[i], lanes);
+    return variables;
+}
+
+/* NOLINTBEGIN(clang-analyzer-core.NullDereference): each strip that exists has its totals. */
+void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values) {
+    for (int i = 0; i < l->kernel->reductions.count; i++) {
+        Inst *total = loop_get(l->f, variables[i]);
+        loop_set(l->f, variables[i],
+                 loop_binary(l->f, l->kernel->reductions.items[i].combine, total, values[i]));
+    }
+}
+
+Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes) {
+    Inst **totals = value_per_reduction(l);
+    for (int i = 0; i < l->kernel->reductions.count; i++) {
+        totals[i] = loop_get(l->f, variables[i]);
+        if (across_lanes)
+            totals[i] = loop_fold(l->f, l->kernel->reductions.items[i].combine, totals[i]);
+    }
+    return totals;
+}
+/* NOLINTEND(clang-analyzer-core.NullDereference) */
+
+/* Asks for what a later strip of the loop will load from the row that is being reduced. */
+static void prefetch_row(Nest *nest, const Loop *loop) {
+    enum { BYTES_AHEAD = 256 };
+    Lowering *l = nest->l;
+    Inst *position = l->position[loop->axis];
+    VEC_EACH (load, l->kernel->accesses) {
+        int64_t stride = 0;
+        int size = dtype_size(load->value->dtype);
+        if (load->is_store || load->parts != PART_INNER ||
+            !(l->kernel->varies[load->index->id] & l->kernel->reduced) ||
+            !kernel_stride(l->kernel, load->index, loop->axis, &stride) || stride != 1)
+            continue;
+        for (int lane = 0; lane < loop->width; lane += CACHE_LINE / size) {
+            l->position[loop->axis] = index_plus(l->f, loop->at, lane + BYTES_AHEAD / size);
+            prefetch_here(l, load->value);
+        }
+    }
+    l->position[loop->axis] = position;
+}
+
+/* The inner part at one point or square, which gives the reductions' terms. */
+static Inst **emit_point(Nest *nest) {
+    if (nest->squares.along)
+        return emit_square(nest->l, &nest->squares);
+    for (const Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++)
+        if (loop->prefetches)
+            prefetch_row(nest, loop);
+    Point point = point_here(nest->l);
+    return point_terms(&point, 0);
+}
+
+static Inst **reduce_from(Nest *nest, int depth, int lanes);
+
+/* Fills out totals of `live` lanes, in place, with lanes that add nothing. */
+static Inst **widen_totals(Lowering *l, Inst **totals, int live, int lanes) {
+    Function *f = l->f;
+    Inst *is_live = loop_binary(f, OP_LT, index_lanes(f, lanes), index_constant(f, live));
+    for (int i = 0; i < l->kernel->reductions.count; i++)
+        totals[i] =
+            loop_select(f, is_live, loop_extract(f, totals[i], 0, lanes),
+                        loop_constant(f, totals[i]->dtype, l->kernel->reductions.items[i].start));
+    return totals;
+}
+
+/* A run along the vector loop. The full strips and the short one have totals of their own. */
+static Inst **reduce_across_lanes(Nest *nest, Loop *loop, Span span) {
+    Lowering *l = nest->l;
+    int rest = (int)(span.extent % loop->lanes);
+    Inst **full = span.extent >= loop->lanes ? begin_totals(l, loop->lanes) : NULL;
+    Inst **last = rest ? begin_totals(l, rest) : NULL;
+    for (Strips strip = strips_of(l->f, span, loop->lanes); next_strip(&strip);) {
+        move_to(nest, loop, &strip);
+        add_to_totals(l, strip.width == loop->lanes ? full : last, emit_point(nest));
+    }
+    if (full && last)
+        add_to_totals(l, full, widen_totals(l, end_totals(l, last, false), rest, loop->lanes));
+    return end_totals(l, full ? full : last, true);
+}
+
+/* The totals over a span of one loop and all the loops inside it. They have `lanes` lanes. */
+static Inst **reduce_span(Nest *nest, int depth, Span span, int lanes) {
+    Lowering *l = nest->l;
+    Loop *loop = &nest->loops[depth];
+    int64_t block = loop->lanes;
+    while (block * RUN_LENGTH < span.longest)
+        block *= RUN_LENGTH;
+    if (block == loop->lanes && loop->lanes > 1 && loop != nest->squares.across)
+        return reduce_across_lanes(nest, loop, span);
+
+    Inst **totals = begin_totals(l, lanes);
+    if (block > loop->lanes) {
+        for (Blocks part = blocks_of(l->f, span, block); next_block(&part);) {
+            poll_in(nest, depth, block);
+            add_to_totals(l, totals, reduce_span(nest, depth, part.span, lanes));
+        }
+    } else if (loop->is_unrolled) {
+        for (int at = 0; at < span.extent; at++) {
+            move_to(nest, loop, &(Strips){.at = index_constant(l->f, at), .width = 1});
+            add_to_totals(l, totals, emit_point(nest));
+        }
+    } else {
+        for (Strips strip = strips_of(l->f, span, loop->lanes); next_strip(&strip);) {
+            poll_in(nest, depth, strip.width);
+            move_to(nest, loop, &strip);
+            add_to_totals(l, totals, reduce_from(nest, depth + 1, lanes));
+        }
+    }
+    return end_totals(l, totals, false);
+}
+
+static Inst **reduce_from(Nest *nest, int depth, int lanes) {
+    if (depth == nest->count)
+        return emit_point(nest);
+    return reduce_span(nest, depth, nest->loops[depth].span, lanes);
+}
+
+static void emit_from(Nest *nest, int depth, int lanes);
+
+static void emit_strips(Nest *nest, int depth, Span span) {
+    Loop *loop = &nest->loops[depth];
+    for (Strips strip = strips_of(nest->l->f, span, loop->lanes); next_strip(&strip);) {
+        poll_in(nest, depth, strip.width);
+        move_to(nest, loop, &strip);
+        emit_from(nest, depth + 1, strip.width * loop->short_extent);
+    }
+}
+
+static void emit_from(Nest *nest, int depth, int lanes) {
+    Lowering *l = nest->l;
+    if (depth < nest->count && !nest->loops[depth].is_reduced) {
+        Loop *loop = &nest->loops[depth];
+        for (Stretches part = stretches_of(l->f, loop->span, loop->cuts); next_stretch(&part);)
+            emit_strips(nest, depth, part.span);
+    } else if (l->step->phase == PHASE_FINISH) {
+        Inst **totals = value_per_reduction(l);
+        combine_partials(l, totals);
+        deliver_totals(l, totals);
+    } else {
+        deliver_totals(l, reduce_from(nest, depth, lanes));
+    }
+}
+
+/* Completes a nest with loops over these axes, and emits it. */
+static void emit_nest(Nest nest, AxisSet axes) {
+    find_loops(&nest, axes);
+    plan_loops(&nest);
+    emit_from(&nest, 0, 1);
+}
+
+/* Runs the legs on the rows of `block`, or if that is NULL, on the only row. */
+static void emit_legs(Lowering *l, const Legs *legs, const Loop *block) {
+    Function *f = l->f;
+    Inst *scratch = supplied(l, SUPPLY_SCRATCH, NULL);
+    Inst *first = result_offset(l);
+    l->held = NEW_ARRAY(f->arena, Inst *, legs->held.count);
+    for (int i = 0; i < legs->held.count; i++) {
+        const Held *held = &legs->held.items[i];
+        Inst *bytes = index_sum(f, &first, (int64_t[]){-held->row_bytes}, 1, held->offset);
+        l->held[i] = loop_offset(f, scratch, bytes);
+    }
+    VEC_EACH (kernel, legs->kernels) {
+        Lowering leg = *l;
+        leg.kernel = *kernel;
+        Nest nest = {.l = &leg};
+        if (block)
+            nest.loops[nest.count++] = *block;
+        emit_nest(nest, l->kernel->reduced);
+    }
+}
+
+/* The nest has only the kept loops, and its last is cut into blocks. */
+static void sweep_from(Nest *nest, int depth, const Legs *legs) {
+    Lowering *l = nest->l;
+    Loop *loop = &nest->loops[depth];
+    if (depth + 1 < nest->count) {
+        for (Strips strip = strips_of(l->f, loop->span, 1); next_strip(&strip);) {
+            move_to(nest, loop, &strip);
+            sweep_from(nest, depth + 1, legs);
+        }
+        return;
+    }
+    for (Blocks part = blocks_of(l->f, loop->span, legs->rows); next_block(&part);) {
+        Loop block = *loop;
+        block.span = part.span;
+        if (loop->span.longest > legs->rows)
+            block.widest = (int)gcd64(loop->widest, legs->rows);
+        poll_here(l, part.span.longest * kernel_points(l->kernel, l->kernel->reduced));
+        l->position[loop->axis] = part.span.begin;
+        emit_legs(l, legs, &block);
+    }
+}
+
+void lower_nest(Lowering *l) {
+    Nest nest = {.l = l};
+    if (l->kernel->sweeps == 1) {
+        emit_nest(nest, step_axes(l->step));
+        return;
+    }
+    find_loops(&nest, ~l->kernel->reduced);
+    Legs legs = plan_legs(l, nest.count ? nest.loops[nest.count - 1].span.longest : 1);
+    l->step->scratch.bytes = legs.bytes;
+    if (nest.count)
+        sweep_from(&nest, 0, &legs);
+    else
+        emit_legs(l, &legs, NULL);
+}

@@ -1,0 +1,66 @@
+/* The loops of a map, a reduction or a finishing step, one of which is vectorised.
+ *
+ * Axes that the body cannot tell apart share a loop. Kept axes go outside reduced ones, so totals
+ * stay in registers. A kernel whose arrays run along different axes, as in a transposition, takes a
+ * square of two loops at a time, and turns some of the arrays over in registers. */
+#ifndef FRIT_PASSES_SCHEDULE_CPU_NEST_NEST_H
+#define FRIT_PASSES_SCHEDULE_CPU_NEST_NEST_H
+
+#include "passes/schedule/cpu/lower.h"
+
+enum { LARGEST_SIDE = 16 }; /* of a square */
+
+typedef struct Loop {
+    int axis; /* the last of the axes that it walks; it stands for them all, and the rest stay 0 */
+    bool is_reduced;
+    Span span;
+    int widest; /* the most lanes that its span can be cut into */
+    int lanes;
+    /* The next loop, if it is so short that a strip holds all of it for several positions. */
+    int short_axis;
+    int short_extent; /* or 1 */
+    Cuts cuts;        /* where tests of its position change their answers */
+    bool prefetches;  /* for its later strips, inside the reduced loops */
+    bool is_unrolled; /* only the innermost may be, if it is reduced */
+
+    /* The strip that is being emitted. */
+    Inst *at;
+    int width;
+} Loop;
+
+typedef struct Squares {
+    const Loop *along;  /* the vector loop; NULL if the nest takes no squares */
+    const Loop *across; /* what the turned accesses are consecutive along */
+    int side;
+} Squares;
+
+typedef struct Nest {
+    Lowering *l;
+    Loop loops[MAX_AXES];
+    int count;
+    Squares squares;
+} Nest;
+
+/* Adds loops over these axes. */
+void find_loops(Nest *nest, AxisSet axes);
+
+/* Gives the loops their lanes and their order. */
+void plan_loops(Nest *nest);
+
+/* Whether the access goes across the squares, and is turned over. */
+bool is_turned(const Kernel *kernel, const Access *access, const Squares *squares);
+
+/* A variable for each reduction, holding its identity; adding terms to them; and their values. */
+Inst **begin_totals(Lowering *l, int lanes);
+void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values);
+Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes);
+
+/* The inner part, on the square where the two loops' strips meet. Returns the totals across it. */
+Inst **emit_square(Lowering *l, const Squares *squares);
+
+/* Interleaves `count` vectors of `lanes` lanes, in place: lane j of vector i goes to place
+ * j * count + i among all their lanes. Both are powers of two. If they are equal, this transposes.
+ */
+void interleave_vectors(Function *f, Inst **vectors, int count, int lanes);
+
+#endif

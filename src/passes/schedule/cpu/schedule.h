@@ -1,0 +1,154 @@
+/* Scheduling for a CPU: from ordered kernels to a module of loops. The four passes run in this
+ * order, inside an arena_run.
+ *
+ * A program is a sequence of stages with a barrier between each and the next. A stage holds bands,
+ * which are independent of each other. A band is a range of rows and the steps that work on them:
+ * the rows are dealt out to tasks, and a task takes its rows a tile at a time through every step,
+ * while they are in cache. A step is a kernel, or one half of a kernel whose reduction is split.
+ * One row of a band may be many positions of a step's axis, as an image is many pixels. */
+#ifndef FRIT_PASSES_SCHEDULE_CPU_SCHEDULE_H
+#define FRIT_PASSES_SCHEDULE_CPU_SCHEDULE_H
+
+#include "ir/kernel/kernel.h"
+#include "ir/target.h"
+#include "passes/schedule/slots.h"
+
+typedef enum Phase {
+    PHASE_WHOLE,
+    PHASE_ACCUMULATE, /* the inner part, reducing each task's rows into partial results */
+    PHASE_FINISH,     /* the outer part, on the combined partial results */
+} Phase;
+
+/* What the driver passes to a step's function. */
+typedef enum SupplyKind {
+    SUPPLY_BUFFER,
+    SUPPLY_PARTIALS, /* this task's when accumulating; the first task's when finishing */
+    SUPPLY_SCRATCH,
+    SUPPLY_BEGIN, /* the tile's rows */
+    SUPPLY_END,
+    SUPPLY_IS_FIRST, /* whether this is the task's first tile */
+    SUPPLY_CONTEXT,  /* to a step so long that it asks whether the call is cancelled */
+    SUPPLY_KIND_COUNT
+} SupplyKind;
+
+typedef struct Supply {
+    SupplyKind kind;
+    const Buffer *buffer;
+} Supply;
+
+typedef struct Step {
+    const Kernel *kernel;
+    Phase phase;
+    int axis; /* the kernel's axis that is the band's rows; NO_AXIS in a serial band */
+    struct Band *band;
+    struct Step *accumulation; /* what a finishing step finishes */
+    struct Schedule *body;     /* of a loop */
+    double cycles;             /* an estimate for all its rows, once it has a band */
+
+    Function *function;
+    VEC(Supply) supplies;
+    Slot partials;
+    Slot scratch;
+    bool keeps_scratch; /* from one tile to the next */
+} Step;
+
+enum { NO_AXIS = -1 };
+
+typedef enum BandKind {
+    BAND_SERIAL, /* steps too small to split, run whole by one task */
+    BAND_TILED,
+    BAND_ALONE, /* one large step that tiles would not help: a task's rows are one tile */
+    BAND_TEAM,  /* one loop, whose body has stages and barriers of its own */
+} BandKind;
+
+typedef struct Band {
+    BandKind kind;
+    int stage;
+    VEC(Step *) steps;
+    int64_t rows;
+    int64_t granule; /* a power of two; tasks and tiles begin at multiples of it */
+    int64_t tile;
+    int tasks;
+    double widest_bytes;    /* the most that any one step streams through */
+    int64_t resident_bytes; /* packed operands and partial results, which stay through all tiles */
+} Band;
+
+typedef struct Stage {
+    VEC(Band *) bands;
+} Stage;
+
+typedef struct Schedule {
+    Arena *arena;
+    const KernelList *list;
+    const Target *target;
+    int threads;
+    int64_t least_split; /* in cycles: a shorter step is not split for its own sake */
+    VEC(Stage) stages;
+    int last_check;   /* the last stage with a check, a loop or an exchange, or -1 */
+    int first_change; /* the first stage that overwrites an argument, or INT32_MAX */
+
+    double cycles; /* an estimate of the time that it takes */
+
+    /* Of a loop's body, from lower_steps on. Its workspace is the `partials` of the loop's step. */
+    const struct Schedule *outer;
+    const Step *loop;
+    Slot counter; /* each thread's copy of the number of the step */
+
+    Slot *slots; /* by buffer id, for temporaries and checks */
+    int64_t shared_bytes;
+    int64_t private_bytes; /* of each thread, after the shared area */
+    Module *module;        /* shared with the bodies of its loops */
+    const Function *entry;
+    bool marks_steps; /* set on the outermost before build_driver, for a profile */
+} Schedule;
+
+/* Makes the stages, for `threads` threads if that is faster than one. */
+Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads);
+
+/* Gives each step its function, and the sizes of its partial results and scratch memory. */
+void lower_steps(Schedule *schedule);
+
+/* Gives every slot its offset, reusing memory by liveness. */
+void plan_memory(Schedule *schedule);
+
+/* Ends the module with the entry point that runtime/cpu/entry.h describes. */
+void build_driver(Schedule *schedule);
+
+static inline int64_t schedule_workspace_bytes(const Schedule *schedule) {
+    return schedule->shared_bytes + schedule->threads * schedule->private_bytes;
+}
+
+/* Whether the call can still stop, in this stage or after it, with its arguments as they were.
+ * Ranks commit to it after their last check. */
+static inline bool may_cancel(const Schedule *schedule, int stage) {
+    return schedule->outer || (schedule->list->communicates ? stage <= schedule->last_check
+                                                            : stage < schedule->first_change);
+}
+
+/* The positions of the step's axis that make one row of its band. */
+static inline int64_t step_scale(const Step *step) {
+    return step->axis == NO_AXIS ? 1 : step->kernel->extents[step->axis] / step->band->rows;
+}
+
+static inline Part step_parts(const Step *step) {
+    if (step->phase == PHASE_WHOLE)
+        return PART_BOTH;
+    return step->phase == PHASE_ACCUMULATE ? PART_INNER : PART_OUTER;
+}
+
+/* Whether the step has its task's partial results in place of the buffer, as a scatter may. */
+static inline bool step_diverts(const Step *step, const Buffer *buffer) {
+    return step->phase == PHASE_ACCUMULATE && buffer == step->kernel->amends;
+}
+
+/* Whether the access is the step's, and reaches its buffer. */
+static inline bool step_makes(const Step *step, const Access *access) {
+    return (access->parts & step_parts(step)) && !step_diverts(step, access->buffer);
+}
+
+/* The kernel that reports know the step by. */
+static inline const Kernel *step_origin(const Step *step) {
+    return (step->accumulation ? step->accumulation : step)->kernel;
+}
+
+#endif

@@ -1,0 +1,113 @@
+/* Cuts a complete band into tasks and tiles. */
+#include "base/integer.h"
+#include "passes/schedule/cpu/split.h"
+
+#include <math.h>
+
+/* The bytes of one row in all the arrays that the band walks through. */
+static int64_t bytes_per_row(const Band *band, const Band **seen) {
+    int64_t bytes = 1;
+    VEC_EACH (step, band->steps) {
+        const Kernel *kernel = (*step)->kernel;
+        VEC_EACH (access, kernel->accesses) {
+            const Buffer *buffer = access->buffer;
+            if (seen[buffer->id] == band || !step_makes(*step, access) ||
+                !axis_in(kernel->varies[access->index->id], (*step)->axis))
+                continue;
+            seen[buffer->id] = band;
+            bytes += (int64_t)type_bytes(&buffer->type) / band->rows;
+        }
+    }
+    return bytes;
+}
+
+/* The rows that the band's dots want in a tile, each with a say in proportion to its time. */
+static int64_t rows_of_reuse(const Target *target, const Band *band) {
+    double cycles = 0;
+    double wanted = 0;
+    VEC_EACH (step, band->steps) {
+        if (is_product(*step) && (*step)->axis >= row_axis((*step)->kernel)) {
+            cycles += (*step)->cycles;
+            double rows = ROWS_OF_REUSE * (resident_bytes(*step) > target->l2_bytes / 2 ? 2 : 1);
+            wanted += (*step)->cycles * rows / (double)step_scale(*step);
+        }
+    }
+    return cycles > 0 ? (int64_t)(wanted / cycles + 0.9) : 0;
+}
+
+/* Each tile reads and writes its task's partial results, which takes several rows to repay. A
+ * reduction has a say in proportion to its time, as larger tiles cost the other steps their cache.
+ */
+static int64_t rows_of_terms(const Band *band) {
+    enum { ROWS_OF_TERMS = 16 };
+    double cycles = 1;
+    double wanted = 0;
+    VEC_EACH (step, band->steps) {
+        cycles += (*step)->cycles;
+        if ((*step)->phase == PHASE_ACCUMULATE && (*step)->kernel->kind == KERNEL_REDUCE)
+            wanted += (*step)->cycles * ROWS_OF_TERMS / (double)step_scale(*step);
+    }
+    return (int64_t)(wanted / cycles + 0.5);
+}
+
+static int64_t choose_tile(const Schedule *schedule, const Band *band, const Band **seen) {
+    if (band->kind != BAND_TILED)
+        return band->rows;
+    int64_t tile =
+        max64(tile_room(schedule->target) / bytes_per_row(band, seen), rows_of_terms(band));
+    VEC_EACH (step, band->steps)
+        if (is_product(*step) && (*step)->phase == PHASE_ACCUMULATE)
+            tile = min64(tile, LONGEST_DEPTH_BLOCK / step_scale(*step));
+    return max64(max64(tile, 1), rows_of_reuse(schedule->target, band));
+}
+
+static const Step *longest_step(const Band *band) {
+    const Step *longest = band->steps.items[0];
+    VEC_EACH (step, band->steps)
+        if ((*step)->cycles > longest->cycles)
+            longest = *step;
+    return longest;
+}
+
+/* The largest granule that shares the rows out about as evenly as the least one would. */
+static int64_t choose_granule(const Schedule *schedule, const Band *band, int64_t tile) {
+    const Step *longest = longest_step(band);
+    int64_t least =
+        ceil_power_of_two(ceil_div(least_granule(schedule->target, longest), step_scale(longest)));
+    double attainable = balance(band->rows, least, schedule->threads);
+    int64_t granule = LARGEST_GRANULE;
+    while (granule > least &&
+           (granule > tile || balance(band->rows, granule, schedule->threads) < 0.985 * attainable))
+        granule /= 2;
+    return granule;
+}
+
+static bool accumulates(const Band *band) {
+    VEC_EACH (step, band->steps)
+        if ((*step)->phase == PHASE_ACCUMULATE)
+            return true;
+    return false;
+}
+
+void size_band(const Schedule *schedule, Band *band, const Band **seen) {
+    band->granule = band->tile = band->tasks = 1;
+    if (band->kind == BAND_TEAM)
+        band->tasks = schedule->threads;
+    if (band->kind == BAND_SERIAL || band->kind == BAND_TEAM)
+        return;
+    int64_t tile = choose_tile(schedule, band, seen);
+    band->granule = choose_granule(schedule, band, tile);
+    int64_t granules = ceil_div(band->rows, band->granule);
+    int64_t tasks = schedule->threads;
+    if (accumulates(band)) {
+        int64_t tiles = ceil_div(band->rows, max64(tile, band->granule));
+        int64_t run = max64(LONGEST_RUN, (int64_t)sqrt((double)tiles));
+        tasks = round_up(ceil_div(tiles, run), schedule->threads);
+    }
+    band->tasks = (int)min64(tasks, granules);
+
+    /* Tiles of even size, as near as may be to the one wanted. */
+    int64_t share = ceil_div(granules, band->tasks);
+    int64_t tiles = ceil_div(share, ceil_div(tile, band->granule));
+    band->tile = ceil_div(share, tiles) * band->granule;
+}

@@ -1,0 +1,102 @@
+/* What the lowerings of a GPU step share. */
+#ifndef FRIT_PASSES_SCHEDULE_GPU_LOWER_H
+#define FRIT_PASSES_SCHEDULE_GPU_LOWER_H
+
+#include "passes/schedule/gpu/schedule.h"
+#include "passes/schedule/point.h"
+#include "passes/schedule/span.h"
+
+enum {
+    VECTOR_BYTES = 16,
+    MOST_LANES = 4,
+    TERMS_IN_A_RUN = 128, /* that a thread adds in a row; longer sums go in runs of runs */
+};
+
+typedef struct GpuLowering {
+    GpuSchedule *schedule;
+    GpuStep *step;
+    const Kernel *kernel;
+    Function *f;
+    Inst *block, *thread, *shared;
+    Inst *position[MAX_AXES];
+} GpuLowering;
+
+enum { STEP_PARAMETERS = 3 }; /* before the uses */
+
+GpuStep *add_step(GpuSchedule *schedule, GpuStep pattern);
+/* A buffer that holds the value of no node. */
+Buffer *add_temporary(GpuSchedule *schedule, Type type);
+
+/* Starts the step's function, for this many blocks. */
+GpuLowering begin_step(GpuSchedule *schedule, GpuStep *step, int64_t blocks);
+void end_step(GpuLowering *l);
+
+/* The function's parameter for a buffer, added on first use. */
+Inst *use_buffer(GpuLowering *l, const Buffer *buffer, bool writes);
+
+Point current_point(GpuLowering *l);
+/* The same, with the part's first loads made already. They then wait for memory together, whereas
+ * ptxas moves no load up across the branches of a division or a math function. */
+Point loaded_point(GpuLowering *l, Part part);
+
+/* Gives the step partial results, for this many splits of its reductions. */
+void add_partials(GpuSchedule *schedule, GpuStep *step, int64_t splits);
+/* The partial results of one split at the current position. */
+Inst **load_partials(GpuLowering *l, Inst *split);
+/* Hands on a total for each reduction at the current position: to the outer part, or if the step
+ * accumulates, to the partial results of this split. */
+void hand_on(GpuLowering *l, Inst *split, Inst *const *totals);
+
+/* One of the equal shares of a range. The last may be short. */
+Span share_of(Function *f, int64_t extent, int64_t share, Inst *which);
+Inst *is_below(Function *f, Inst *index, int64_t limit);
+/* Opens a conditional for `count` blocks from `first` on, and returns the block's number among
+ * them. */
+Inst *begin_blocks(Function *f, Inst *block, int64_t first, int64_t count);
+Inst *status_is_fine(Function *f, Inst *status);
+
+/* An order on the points of a set of axes, as a number with digits, the fastest last. Axes that the
+ * body cannot tell apart are one digit: the last stands for them all, and the rest stay 0. */
+typedef struct Digit {
+    int axis;
+    int64_t extent;
+    int64_t stride; /* along the axis */
+} Digit;
+
+typedef struct Walk {
+    Digit digits[MAX_AXES + 2];
+    int count;
+    int64_t points;
+} Walk;
+
+/* In row-major order. */
+Walk walk_in_order(const GpuStep *step, AxisSet axes);
+/* In the order that makes the most accesses consecutive. */
+Walk walk_coalesced(const GpuStep *step, AxisSet axes);
+/* The bytes that are accessed consecutively along the walk's fastest digit, in these parts. */
+double walk_merit(const GpuStep *step, const Walk *walk, Part parts);
+/* The lanes that a thread should take along that digit, for accesses of VECTOR_BYTES. */
+int walk_lanes(const GpuStep *step, const Walk *walk);
+/* Moves to the `unit`th run of `lanes` points. */
+void walk_to(GpuLowering *l, const Walk *walk, Inst *unit, int lanes);
+
+void lower_grid(GpuSchedule *schedule, GpuStep *step);
+bool suits_tiles(const Kernel *kernel);
+void lower_tiles(GpuSchedule *schedule, GpuStep *step);
+void lower_scatter(GpuSchedule *schedule, GpuStep *step);
+
+/* An empty schedule for the loop's body, with its runner chosen. */
+GpuSchedule *new_body(GpuSchedule *outer, const KernelLoop *loop);
+/* Whether the input at this position changes from step to step. */
+bool is_carried(const GpuSchedule *body, int position);
+/* A new input of a body, which is a buffer of the outer schedule. */
+Buffer *import_buffer(GpuSchedule *body, Buffer *source);
+/* Finishes the schedule of a body whose kernels have their steps, and adds the loop's own step. */
+void add_loop_step(GpuSchedule *body, const Kernel *kernel);
+void lower_resident_loop(GpuSchedule *schedule, GpuStep *step);
+
+/* Whether the library should do this dot. If so, it sets the step's matmul but for where the
+ * matrices are, and the buffers of the two operands. */
+bool suits_library(const GpuTarget *target, GpuStep *step, Buffer *operands[2]);
+
+#endif

@@ -1,0 +1,197 @@
+/* Chooses the method for each kernel, and lists the steps in an order that can run. */
+#include "passes/schedule/gpu/lower.h"
+
+typedef struct Stepper {
+    GpuSchedule *schedule;
+    /* By the id of an input or output: the buffer with its contents that the library may use. */
+    Buffer **settled;
+    struct Stepper *outer; /* of a loop's body */
+} Stepper;
+
+bool changes_argument(const GpuStep *step) {
+    VEC_EACH (use, step->uses)
+        if (use->writes && use->buffer->replaces)
+            return true;
+    return false;
+}
+
+static Buffer *settle(Stepper *s, Buffer *buffer);
+
+/* Whether a buffer has the same address in every step and call. */
+static bool stays_put(const Stepper *s, const Buffer *buffer) {
+    for (; s->outer && !is_in_workspace(buffer); s = s->outer) {
+        if (is_entry(buffer))
+            return false;
+        buffer = outer_buffer(s->schedule, buffer);
+    }
+    return buffer->kind > BUFFER_OUTPUT;
+}
+
+/* What a loop only reads is copied, if at all, once before it starts. */
+static Buffer *find_settled(Stepper *s, Buffer *buffer) {
+    GpuSchedule *schedule = s->schedule;
+    if (s->outer && buffer->kind == BUFFER_INPUT && !is_carried(schedule, buffer->index))
+        return import_buffer(schedule, settle(s->outer, outer_buffer(schedule, buffer)));
+    Buffer *copy = add_temporary(schedule, buffer->type);
+    Kernel *kernel = kernel_copy(schedule->arena, buffer, copy);
+    lower_grid(schedule, add_step(schedule, (GpuStep){.method = METHOD_GRID, .kernel = kernel}));
+    return copy;
+}
+
+/* The library is given fixed addresses, so an array that moves from call to call is copied. */
+static Buffer *settle(Stepper *s, Buffer *buffer) {
+    if (stays_put(s, buffer))
+        return buffer;
+    if (!s->settled[buffer->id])
+        s->settled[buffer->id] = find_settled(s, buffer);
+    return s->settled[buffer->id];
+}
+
+/* The temporary that a dot stores its product in, if it does nothing else. */
+static const Buffer *plain_product(const Kernel *kernel) {
+    const Buffer *product = NULL;
+    VEC_EACH (access, kernel->accesses) {
+        if (!access->is_store)
+            continue;
+        if (product || access->value != kernel->reductions.items[0].result ||
+            access->buffer->kind != BUFFER_TEMPORARY)
+            return NULL;
+        product = access->buffer;
+    }
+    return product;
+}
+
+static GpuStep *add_library_step(Stepper *s, GpuStep step, Buffer *const *operands) {
+    GpuSchedule *schedule = s->schedule;
+    const Buffer *product = plain_product(step.kernel);
+    if (!product) {
+        add_partials(schedule, &step, 1);
+        product = step.partials.items[0];
+    }
+    for (int i = 0; i < 2; i++)
+        (void)VEC_PUSH(schedule->arena, step.uses, (Use){settle(s, operands[i]), false});
+    (void)VEC_PUSH(schedule->arena, step.uses, (Use){product, true});
+    step.method = METHOD_LIBRARY;
+    step.runs_alone = true;
+    return add_step(schedule, step);
+}
+
+static GpuStep *add_first_step(Stepper *s, const Kernel *kernel) {
+    GpuSchedule *schedule = s->schedule;
+    GpuStep pattern = {.method = METHOD_GRID, .kernel = kernel};
+    Buffer *operands[2];
+    if (kernel->kind == KERNEL_DOT && suits_library(schedule->target, &pattern, operands))
+        return add_library_step(s, pattern, operands);
+    GpuStep *step = add_step(schedule, pattern);
+    if (kernel->ordered) {
+        step->method = METHOD_SCATTER;
+        lower_scatter(schedule, step);
+    } else if (kernel->kind == KERNEL_DOT && suits_tiles(kernel)) {
+        step->method = METHOD_TILES;
+        lower_tiles(schedule, step);
+    } else {
+        lower_grid(schedule, step);
+    }
+    return step;
+}
+
+/* One thread looks through the checks' flags, which lie side by side. Its two pointers are to
+ * those and to the status, and are no uses. */
+static void add_verdict(GpuSchedule *schedule) {
+    GpuLowering l =
+        begin_step(schedule, add_step(schedule, (GpuStep){.method = METHOD_VERDICT}), 1);
+    Function *f = l.f;
+    Inst *flags = loop_pointer_parameter(f, true);
+    Inst *status = loop_pointer_parameter(f, false);
+    Inst *zero = index_constant(f, 0);
+    loop_if(f, is_below(f, l.thread, 1));
+    Inst *check = loop_for(f, zero, index_constant(f, schedule->list->of_kind[BUFFER_CHECK].count),
+                           index_constant(f, 1));
+    loop_if(f, loop_unary(f, OP_NOT, loop_load(f, FRIT_BOOL, flags, check, NULL)));
+    Inst *failure = loop_cast(f, index_plus(f, check, 1), FRIT_UINT32);
+    loop_store(f, status, zero,
+               loop_binary(f, OP_MIN, loop_load(f, FRIT_UINT32, status, zero, NULL), failure));
+    loop_end(f);
+    loop_end(f);
+    loop_end(f);
+    end_step(&l);
+}
+
+static Stepper new_stepper(GpuSchedule *schedule, Stepper *outer) {
+    return (Stepper){schedule, NEW_ARRAY(schedule->arena, Buffer *, schedule->list->buffers.count),
+                     outer};
+}
+
+static void add_exchange(GpuSchedule *schedule, const Kernel *kernel) {
+    GpuStep *step = add_step(
+        schedule, (GpuStep){.method = METHOD_EXCHANGE, .kernel = kernel, .runs_alone = true});
+    VEC_EACH (binding, kernel->bindings)
+        (void)VEC_PUSH(schedule->arena, step->uses,
+                       (Use){binding->buffer, binding_writes(binding)});
+}
+
+/* The kernel after which the ranks commit, or NULL. */
+static const Kernel *last_exit(const KernelList *list) {
+    const Kernel *last = NULL;
+    VEC_EACH (kernel, list->kernels)
+        if (kernel_may_stop(*kernel) || kernel_check_count(*kernel))
+            last = *kernel;
+    return list->communicates && !list->is_body ? last : NULL;
+}
+
+static void add_steps(Stepper *s);
+
+static void add_kernel(Stepper *s, const Kernel *kernel) {
+    GpuSchedule *schedule = s->schedule;
+    if (kernel->loop) {
+        Stepper inner = new_stepper(new_body(schedule, kernel->loop), s);
+        add_steps(&inner);
+        add_loop_step(inner.schedule, kernel);
+        return;
+    }
+    if (kernel->exchange) {
+        add_exchange(schedule, kernel);
+        return;
+    }
+    const GpuStep *first = add_first_step(s, kernel);
+    if (!first->partials.count)
+        return;
+    if (first->method == METHOD_SCATTER)
+        kernel = kernel_finishing_scatter(schedule->arena, kernel, first->partials.items[0]);
+    lower_grid(schedule, add_step(schedule, (GpuStep){.method = METHOD_GRID,
+                                                      .kernel = kernel,
+                                                      .partials = first->partials,
+                                                      .splits = first->splits,
+                                                      .finishes = true}));
+}
+
+static void add_steps(Stepper *s) {
+    const KernelList *list = s->schedule->list;
+    const Kernel *commits = last_exit(list);
+    int checks_left = list->of_kind[BUFFER_CHECK].count;
+    VEC_EACH (kernel, list->kernels) {
+        add_kernel(s, *kernel);
+        int checks = kernel_check_count(*kernel);
+        checks_left -= checks;
+        if (checks && !checks_left)
+            add_verdict(s->schedule);
+        if (*kernel == commits)
+            add_step(s->schedule, (GpuStep){.method = METHOD_COMMIT, .runs_alone = true});
+    }
+}
+
+GpuSchedule *make_gpu_steps(KernelList *list, const GpuTarget *target) {
+    GpuSchedule *schedule = NEW(list->arena, GpuSchedule);
+    *schedule = (GpuSchedule){
+        .arena = list->arena, .list = list, .target = target, .module = NEW(list->arena, Module)};
+    Stepper s = new_stepper(schedule, NULL);
+    VEC_EACH (output, list->of_kind[BUFFER_OUTPUT]) {
+        Buffer *input = (*output)->replaces;
+        if (input) {
+            s.settled[input->id] = input;
+            s.settled[(*output)->id] = *output;
+        }
+    }
+    add_steps(&s);
+    return schedule;
+}

@@ -1,0 +1,94 @@
+#include "passes/schedule/point.h"
+
+#include "ir/loop/index.h"
+#include "passes/expand_math/expand_math.h"
+
+Point point_at(Site site, Inst *const *position) {
+    const Kernel *kernel = site.kernel;
+    Point point = {site, NEW_ARRAY(site.f->arena, Inst *, kernel->body->inst_count)};
+    for (int axis = 0; axis < kernel->rank; axis++)
+        point.values[kernel->axes[axis]->id] = position[axis];
+    return point;
+}
+
+static Inst *pointer_for(const Site *site, const Inst *parameter) {
+    const Binding *binding = site->kernel->bindings.items;
+    while (binding->pointer != parameter)
+        binding++;
+    return site->pointer(site->context, binding);
+}
+
+static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) {
+    Function *f = site->f;
+    switch (inst->kind) {
+    case INST_CONSTANT:
+        return loop_constant(f, inst->dtype, (Scalar)inst->number);
+    case INST_PARAMETER:
+        return pointer_for(site, inst);
+    case INST_AFFINE:
+        return index_sum(f, operands, inst->coefficients, inst->operand_count, inst->number);
+    case INST_QUOTIENT:
+        return index_quotient(f, operands[0], inst->number);
+    case INST_REMAINDER:
+        return index_remainder(f, operands[0], inst->number);
+    case INST_LOAD:
+        return loop_load(f, inst->dtype, operands[0], index_plus(f, operands[1], inst->number),
+                         load_guard(inst) ? operands[2] : NULL);
+    default:
+        return op_is_in_libm(inst->op, inst->dtype) && site->math_target
+                   ? expand_math(f, site->math_target, inst->op, operands)
+                   : loop_apply(f, inst->op, inst->dtype, operands);
+    }
+}
+
+Inst *point_value(Point *point, const Inst *body_value) {
+    Inst **value = &point->values[body_value->id];
+    if (!*value) {
+        Inst **operands = NEW_ARRAY(point->site.f->arena, Inst *, body_value->operand_count);
+        for (int i = 0; i < body_value->operand_count; i++)
+            operands[i] = point_value(point, body_value->operands[i]);
+        *value = rebuild(&point->site, body_value, operands);
+    }
+    return *value;
+}
+
+void point_store(Point *point, Part part) {
+    const Kernel *kernel = point->site.kernel;
+    /* A store may overwrite an input, so all values come first. */
+    VEC_EACH (access, kernel->accesses)
+        if (access->is_store && access->parts == part)
+            point_value(point, access->value);
+    VEC_EACH (access, kernel->accesses) {
+        if (access->is_store && access->parts == part) {
+            Inst *pointer = point_value(point, access->pointer);
+            Inst *index = point_value(point, access->index);
+            loop_store(point->site.f, pointer, index, point_value(point, access->value));
+        }
+    }
+}
+
+Inst *new_total(Function *f, const Reduction *reduction, int lanes) {
+    return loop_variable(f, loop_constant(f, reduction->result->dtype, reduction->start), lanes);
+}
+
+Inst **point_terms(Point *point, int sweep) {
+    const Kernel *kernel = point->site.kernel;
+    Inst **terms = NEW_ARRAY(point->site.f->arena, Inst *, kernel->reductions.count);
+    for (int i = 0; i < kernel->reductions.count; i++)
+        if (kernel_sweep_of(kernel, &kernel->reductions.items[i]) == sweep)
+            terms[i] = point_value(point, kernel->reductions.items[i].term);
+    if (sweep == kernel->sweeps - 1)
+        point_store(point, PART_INNER);
+    return terms;
+}
+
+void point_learn(Point *point, Inst *const *totals) {
+    const Kernel *kernel = point->site.kernel;
+    for (int i = 0; i < kernel->reductions.count; i++)
+        point->values[kernel->reductions.items[i].result->id] = totals[i];
+}
+
+void point_finish(Point *point, Inst *const *totals) {
+    point_learn(point, totals);
+    point_store(point, PART_OUTER);
+}

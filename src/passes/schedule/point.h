@@ -1,0 +1,40 @@
+/* A kernel's body at one position. A scheduler decides the loops; at each place in them, a `Point`
+ * turns the scalar body into code, which is vector code if the position has lanes. */
+#ifndef FRIT_PASSES_SCHEDULE_POINT_H
+#define FRIT_PASSES_SCHEDULE_POINT_H
+
+#include "ir/kernel/kernel.h"
+#include "ir/target.h"
+
+/* The function that a kernel is being lowered into. */
+typedef struct Site {
+    const Kernel *kernel;
+    Function *f;
+    const Target *math_target; /* what to expand math functions for; NULL leaves them as they are */
+    /* The function's pointer to one of the kernel's buffers. */
+    Inst *(*pointer)(void *context, const Binding *binding);
+    void *context;
+} Site;
+
+typedef struct Point {
+    Site site;
+    Inst **values; /* by the id in the body */
+} Point;
+
+/* `position` has an index for each axis of the kernel. */
+Point point_at(Site site, Inst *const *position);
+Inst *point_value(Point *point, const Inst *body_value);
+void point_store(Point *point, Part part);
+
+/* A variable for the reduction's running total. */
+Inst *new_total(Function *f, const Reduction *reduction, int lanes);
+
+/* One sweep of the inner part. Returns the term of each reduction that is in it, and NULL for the
+ * others. The last sweep makes the stores. */
+Inst **point_terms(Point *point, int sweep);
+/* Gives the point the total of each reduction, or NULL for one that is not yet known. */
+void point_learn(Point *point, Inst *const *totals);
+/* The outer part, given the total of each reduction. */
+void point_finish(Point *point, Inst *const *totals);
+
+#endif

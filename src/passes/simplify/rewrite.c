@@ -1,0 +1,343 @@
+/* The rules of simplification. They build their results through one another, so one pass over a
+ * graph, in order, reaches a fixed point. */
+#include "passes/simplify/rewrite.h"
+
+#include "base/integer.h"
+#include "base/system/float_mode.h"
+#include "ir/graph/build.h"
+#include "ir/interpreter/interpret.h"
+
+#include "passes/simplify/expand_convolve.h"
+
+#include <string.h>
+
+/* Folding more would trade a little arithmetic for memory and compile time. */
+enum { LARGEST_FOLD = 4096 };
+
+Node *built(Simplifier *s, Node *node) {
+    if (!node)
+        arena_escape(s->arena, frit_graph_status(s->simple));
+    return node;
+}
+
+static bool is_foldable(const Node *node) {
+    /* The interpreter's math functions would give other bits than compiled code's. */
+    if (!node->operand_count || node->op == OP_BROADCAST || op_has(node->op, OP_MATH | OP_UNIQUE) ||
+        node_elements(node) > LARGEST_FOLD)
+        return false;
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->op != OP_CONSTANT || node_elements(node->operands[i]) > LARGEST_FOLD)
+            return false;
+    return true;
+}
+
+Node *as_constant(Simplifier *s, const Node *node) {
+    const void **operands = NEW_ARRAY(s->arena, const void *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = node->operands[i]->attributes.data;
+    void *result = arena_alloc(s->arena, 1, type_bytes(&node->type));
+    FloatMode mode = float_mode_enter(s->flush_subnormals);
+    interpret_node(node, operands, result);
+    float_mode_restore(mode);
+    return built(s, build_constant(s->simple, node->type, result));
+}
+
+/* The node, or a constant if that is what it comes to. */
+static Node *fold(Simplifier *s, Node *node) {
+    return is_foldable(built(s, node)) ? as_constant(s, node) : node;
+}
+
+static Node *filled(Simplifier *s, Type type, Scalar value) {
+    Node *scalar = built(s, build_scalar(s->simple, type.dtype, value));
+    return shape_elements(&type.shape) == 1 ? fold(s, build_reshape(scalar, type.shape))
+                                            : built(s, build_broadcast(scalar, type.shape));
+}
+
+static Node *reshape(Simplifier *s, Node *x, Shape shape) {
+    if (x->op == OP_RESHAPE)
+        x = x->operands[0];
+    return fold(s, build_reshape(x, shape));
+}
+
+static Node *broadcast(Simplifier *s, Node *x, Shape shape) {
+    if (node_elements(x) == shape_elements(&shape))
+        return reshape(s, x, shape);
+    if (x->op == OP_BROADCAST)
+        x = x->operands[0];
+    if (node_elements(x) == 1)
+        x = reshape(s, x, FRIT_SCALAR);
+    return built(s, build_broadcast(x, shape));
+}
+
+static Node *transpose(Simplifier *s, Node *x, const int *axes) {
+    int permutation[FRIT_MAX_RANK] = {0};
+    bool composes = x->op == OP_TRANSPOSE;
+    for (int axis = 0; axis < node_rank(x); axis++)
+        permutation[axis] = composes ? x->attributes.permutation[axes[axis]] : axes[axis];
+    if (composes)
+        x = x->operands[0];
+
+    Shape shape = x->type.shape;
+    bool keeps_order = true;
+    for (int axis = 0, last = -1; axis < shape.rank; axis++) {
+        shape.dims[axis] = x->type.shape.dims[permutation[axis]];
+        if (shape.dims[axis] > 1) {
+            keeps_order &= permutation[axis] > last;
+            last = permutation[axis];
+        }
+    }
+    return keeps_order ? reshape(s, x, shape) : fold(s, build_transpose(x, permutation));
+}
+
+/* The smallest shape that all the operands are broadcast from. */
+static Shape shape_before_broadcasts(const Node *node) {
+    Shape core = node->type.shape;
+    for (int axis = 0; axis < core.rank; axis++)
+        core.dims[axis] = 1;
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *operand = node->operands[i];
+        const Shape *from =
+            &(operand->op == OP_BROADCAST ? operand->operands[0] : operand)->type.shape;
+        int64_t *dims = core.dims + core.rank - from->rank;
+        for (int axis = 0; axis < from->rank; axis++)
+            dims[axis] = max64(dims[axis], from->dims[axis]);
+    }
+    return shape_elements(&core) == 1 ? FRIT_SCALAR : core;
+}
+
+/* `pattern` is an elementwise node whose operands are simplified. */
+static Node *elementwise(Simplifier *s, const Node *pattern) {
+    Node core = *pattern;
+    core.type.shape = shape_before_broadcasts(pattern);
+    if (node_elements(&core) == node_elements(pattern))
+        return fold(s, graph_add(s->simple, pattern));
+    Node *operands[3];
+    for (int i = 0; i < pattern->operand_count; i++)
+        operands[i] = broadcast(s, pattern->operands[i]->operands[0], core.type.shape);
+    return broadcast(s, fold(s, graph_clone(s->simple, &core, operands)), pattern->type.shape);
+}
+
+static Node *binary(Simplifier *s, Op op, Node *a, Node *b) {
+    return elementwise(
+        s, &(Node){.op = op, .type = a->type, .operand_count = 2, .operands = (Node *[]){a, b}});
+}
+
+static Node *reduce(Simplifier *s, Op combine, Node *x, AxisSet axes, Type type) {
+    for (int axis = 0; axis < node_rank(x); axis++)
+        if (x->type.shape.dims[axis] == 1)
+            axes &= ~(1U << axis);
+    if (axes)
+        return reshape(s, fold(s, build_reduce(combine, x, axes)), type.shape);
+    /* Not x itself: the sum of a lone -0 is 0. */
+    Node *identity = filled(s, type, op_identity(combine, type.dtype));
+    return binary(s, combine, identity, reshape(s, x, type.shape));
+}
+
+static Shape with_matrix(Shape shape, int64_t rows, int64_t columns) {
+    shape.dims[shape.rank - 2] = rows;
+    shape.dims[shape.rank - 1] = columns;
+    return shape;
+}
+
+/* A product with a vector reuses nothing, so it is a sum of products, which fuses more freely. */
+static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
+    int rank = type.shape.rank;
+    int64_t rows = type.shape.dims[rank - 2];
+    int64_t columns = type.shape.dims[rank - 1];
+    int64_t depth = a->type.shape.dims[rank - 1];
+    if (depth == 1) {
+        Node *product = binary(s, OP_MUL, broadcast(s, a, type.shape), broadcast(s, b, type.shape));
+        return reduce(s, OP_ADD, product, 0, type);
+    }
+    if (columns == 1) {
+        b = broadcast(s, reshape(s, b, with_matrix(type.shape, 1, depth)), a->type.shape);
+        return reduce(s, OP_ADD, binary(s, OP_MUL, a, b), 1U << (rank - 1), type);
+    }
+    if (rows == 1) {
+        a = broadcast(s, reshape(s, a, with_matrix(type.shape, depth, 1)), b->type.shape);
+        return reduce(s, OP_ADD, binary(s, OP_MUL, a, b), 1U << (rank - 2), type);
+    }
+    return fold(s, build_dot(a, b));
+}
+
+static bool swaps_matrix_axes(const Node *node) {
+    int rank = node_rank(node);
+    for (int axis = 0; axis < rank - 2; axis++)
+        if (node->attributes.permutation[axis] != axis)
+            return false;
+    return true;
+}
+
+static Node *concat(Simplifier *s, const Node *pattern) {
+    NodeVec pieces = {0};
+    for (int i = 0; i < pattern->operand_count; i++)
+        if (node_elements(pattern->operands[i]))
+            (void)VEC_PUSH(s->arena, pieces, pattern->operands[i]);
+    return fold(s, build_concat(pieces.items, pieces.count, pattern->attributes.index));
+}
+
+/* A window that repeats and skips nothing is a reshape. */
+static Node *window(Simplifier *s, const Node *pattern) {
+    Node *x = pattern->operands[0];
+    Sliding sliding = pattern->attributes.sliding[0];
+    const int64_t *dims = pattern->type.shape.dims + pattern->attributes.index;
+    if (node_elements(x) == node_elements(pattern) && (dims[1] == 1 || sliding.dilation == 1) &&
+        (dims[0] == 1 || sliding.stride == dims[1]))
+        return reshape(s, x, pattern->type.shape);
+    return fold(s, graph_add(s->simple, pattern));
+}
+
+/* Simplifies the few nodes that an expansion has built on the operands of `expanded`. */
+static Node *rewrite_expansion(Simplifier *s, Node *node, const Node *expanded) {
+    if (node == expanded->operands[0] || node == expanded->operands[1])
+        return node;
+    Node **operands = NEW_ARRAY(s->arena, Node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = rewrite_expansion(s, node->operands[i], expanded);
+    Node pattern = *node;
+    pattern.operands = operands;
+    return rewrite(s, &pattern, false);
+}
+
+static Node *convolve(Simplifier *s, const Node *pattern) {
+    Convolution c = convolution_of(pattern);
+    return rewrite_expansion(s, built(s, expand_convolve(&c)), pattern);
+}
+
+static bool has_empty_operand(const Node *node) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (!node_elements(node->operands[i]))
+            return true;
+    return false;
+}
+
+static Node *without_empty_operands(Simplifier *s, const Node *pattern) {
+    switch (pattern->op) {
+    case OP_CONCAT:
+        return concat(s, pattern);
+    case OP_PAD:
+        return broadcast(s, pattern->operands[1], pattern->type.shape);
+    case OP_SCATTER:
+        return pattern->operands[0];
+    case OP_REDUCE:
+        return filled(s, pattern->type,
+                      op_identity(pattern->attributes.combine, pattern->type.dtype));
+    default: /* a product or a gather */
+        return filled(s, pattern->type, 0);
+    }
+}
+
+/* The permutation of a node's transposed operands, if they agree and all others are broadcast. */
+static const int *shared_permutation(const Node *node) {
+    const int *shared = NULL;
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *operand = node->operands[i];
+        const int *own = operand->attributes.permutation;
+        if (operand->op == OP_BROADCAST)
+            continue;
+        if (operand->op != OP_TRANSPOSE ||
+            (shared && memcmp(shared, own, (size_t)node_rank(node) * sizeof *own) != 0))
+            return NULL;
+        shared = own;
+    }
+    return shared;
+}
+
+static Shape permuted(Shape shape, const int *permutation) {
+    Shape result = shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        result.dims[axis] = shape.dims[permutation[axis]];
+    return result;
+}
+
+static Node *transpose_before_broadcast(Simplifier *s, Node *x, const int *permutation) {
+    if (x->op != OP_BROADCAST)
+        return transpose(s, x, permutation);
+    const Shape *from = &x->operands[0]->type.shape;
+    Shape aligned = x->type.shape;
+    int added = aligned.rank - from->rank;
+    for (int axis = 0; axis < aligned.rank; axis++)
+        aligned.dims[axis] = axis < added ? 1 : from->dims[axis - added];
+    Node *source = transpose(s, reshape(s, x->operands[0], aligned), permutation);
+    return broadcast(s, source, permuted(x->type.shape, permutation));
+}
+
+/* Does an elementwise op, a slice or a concat before its operands' transposes. They then move
+ * toward the outputs and cancel where they meet their inverses, so what is stored on the way keeps
+ * the layout of its source. */
+static Node *sink_transposes(Simplifier *s, const Node *pattern, const int *permutation) {
+    Node before = *pattern;
+    int inverse[FRIT_MAX_RANK] = {0};
+    for (int axis = 0; axis < node_rank(pattern); axis++) {
+        inverse[permutation[axis]] = axis;
+        before.attributes.spacing.start[permutation[axis]] =
+            pattern->attributes.spacing.start[axis];
+        before.attributes.spacing.step[permutation[axis]] = pattern->attributes.spacing.step[axis];
+    }
+    if (pattern->op == OP_CONCAT)
+        before.attributes.index = permutation[pattern->attributes.index];
+    before.type.shape = permuted(pattern->type.shape, inverse);
+    Node **operands = NEW_ARRAY(s->arena, Node *, pattern->operand_count);
+    for (int i = 0; i < pattern->operand_count; i++)
+        operands[i] = transpose_before_broadcast(s, pattern->operands[i], inverse);
+    before.operands = operands;
+    return transpose(s, rewrite(s, &before, false), permutation);
+}
+
+static bool commutes_with_transposes(Op op) {
+    return op_is(op, CLASS_ELEMENTWISE) || op == OP_SLICE || op == OP_CONCAT;
+}
+
+Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
+    Node *x = pattern->operand_count ? pattern->operands[0] : NULL;
+    const Attributes *attributes = &pattern->attributes;
+    Scalar value = 0;
+    if (pattern->op != OP_INPUT && !node_elements(pattern))
+        return built(s, build_constant(s->simple, pattern->type, NULL));
+    if (!x)
+        return built(s, graph_add(s->simple, pattern));
+    if (op_is(pattern->op, CLASS_MARKER) && pattern->op != OP_BARRIER)
+        return x;
+    if (pattern->op != OP_ARRIVED && has_empty_operand(pattern))
+        return without_empty_operands(s, pattern);
+    if (pattern->op == OP_SELECT && node_is_filled(x, &value))
+        return pattern->operands[value ? 1 : 2];
+    if (pattern->op == OP_SELECT && pattern->operands[1] == pattern->operands[2])
+        return pattern->operands[1];
+    const int *permutation =
+        commutes_with_transposes(pattern->op) ? shared_permutation(pattern) : NULL;
+    if (permutation)
+        return sink_transposes(s, pattern, permutation);
+    if (op_is(pattern->op, CLASS_ELEMENTWISE))
+        return elementwise(s, pattern);
+    if (op_is(pattern->op, CLASS_VIEW) && node_is_filled(x, &value))
+        return filled(s, pattern->type, value);
+
+    switch (pattern->op) {
+    case OP_RESHAPE:
+        return reshape(s, x, pattern->type.shape);
+    case OP_BROADCAST:
+        return broadcast(s, x, pattern->type.shape);
+    case OP_TRANSPOSE:
+        /* A product made the other way round can take what follows it as its epilogue. */
+        if (x->op == OP_DOT && owns_operand && swaps_matrix_axes(pattern))
+            return dot(s, transpose(s, x->operands[1], attributes->permutation),
+                       transpose(s, x->operands[0], attributes->permutation), pattern->type);
+        /* A weight that is read in only one order is stored in it, which takes no more memory. */
+        if (x->op == OP_CONSTANT && owns_operand)
+            return as_constant(s, pattern);
+        return transpose(s, x, attributes->permutation);
+    case OP_REDUCE:
+        return reduce(s, attributes->combine, x, attributes->axes, pattern->type);
+    case OP_DOT:
+        return dot(s, x, pattern->operands[1], pattern->type);
+    case OP_WINDOW:
+        return window(s, pattern);
+    case OP_CONVOLVE:
+        return convolve(s, pattern);
+    case OP_CHECK:
+        return node_is_filled(x, &value) && value ? x : built(s, graph_add(s->simple, pattern));
+    default:
+        return fold(s, graph_add(s->simple, pattern));
+    }
+}

@@ -1,0 +1,209 @@
+/* Simplification: rebuilds the live nodes in order, each through the rules of rewrite.c.
+ *
+ * A loop's body is rebuilt in the same graph, as if it were being traced again. So the rules see
+ * through its boundary, and work that is the same in every step is simply built outside the loop.
+ */
+#include "passes/simplify/simplify.h"
+
+#include "base/integer.h"
+#include "ir/graph/build.h"
+#include "ir/graph/region.h"
+#include "passes/liveness.h"
+#include "passes/simplify/narrow.h"
+#include "passes/simplify/rewrite.h"
+
+/* What became of a loop's values: by position, and by the number of an output. */
+typedef struct LoopValues {
+    Node **results;
+    Node **histories;
+} LoopValues;
+
+/* One graph, the whole or a body, being rebuilt. The arrays are by node id. */
+typedef struct Rebuild {
+    Simplifier *s;
+    const Scope *branch; /* the innermost one around it, or NULL */
+    const Graph *graph;
+    const Liveness *liveness;
+    const int *uses;
+    Node **simplified;
+    LoopValues *loops;
+} Rebuild;
+
+static Rebuild begin_rebuild(Simplifier *s, const Scope *branch, const Graph *graph,
+                             const Liveness *liveness) {
+    return (Rebuild){s,
+                     branch,
+                     graph,
+                     liveness,
+                     graph_count_uses(s->arena, graph),
+                     NEW_ARRAY(s->arena, Node *, graph->nodes.count),
+                     NEW_ARRAY(s->arena, LoopValues, graph->nodes.count)};
+}
+
+static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands);
+
+/* The outermost scope that has all of a node's operands. Work never leaves a branch, which may be
+ * there to avoid it, and a collective stays put, since its operand may vary on another rank. */
+static Scope *home_of(const Rebuild *r, const Node *node) {
+    Scope *scope = r->s->simple->scope;
+    for (; scope != r->branch && !op_has(node->op, OP_COLLECTIVE); scope = scope->outer)
+        for (int i = 0; i < node->operand_count; i++)
+            if (node->operands[i] && node->operands[i]->scope == scope)
+                return scope;
+    return scope;
+}
+
+/* A loop stays where it is: run on speculation, it might not end. */
+static Node *rebuild_node(Rebuild *r, const Node *node) {
+    Simplifier *s = r->s;
+    Node **operands = node_copied_operands(s->arena, node, r->simplified);
+    s->simple->location = node->location;
+    if (node->op == OP_LOOP) {
+        rebuild_loop(r, node, operands);
+        return NULL;
+    }
+    if (op_is(node->op, CLASS_CONTROL) && node_elements(node)) {
+        const LoopValues *loop = &r->loops[node->operands[0]->id];
+        return (node->op == OP_RESULT ? loop->results : loop->histories)[node->attributes.index];
+    }
+    Node pattern = *node;
+    pattern.operands = operands;
+    bool owns_operand = node->operand_count && operands[0] && r->uses[node->operands[0]->id] == 1 &&
+                        node->operands[0]->op == operands[0]->op;
+    Scope *scope = s->simple->scope;
+    s->simple->scope = home_of(r, &pattern);
+    Node *simplified = is_narrowing(node) && node_elements(node)
+                           ? narrow(s, operands[0])
+                           : rewrite(s, &pattern, owns_operand);
+    s->simple->scope = scope;
+    return simplified;
+}
+
+static void rebuild_nodes(Rebuild *r) {
+    VEC_EACH (node, r->graph->nodes) {
+        int id = (*node)->id;
+        if (r->liveness->live[id] && !r->simplified[id])
+            r->simplified[id] = rebuild_node(r, *node);
+    }
+}
+
+/* The steps that the loop takes, if that is known now; or else -1. */
+static int64_t known_steps(const Node *loop, Node *const *operands) {
+    const Node *update = loop->attributes.body->inputs.items[LOOP_RUNNING].update;
+    int64_t most = loop->attributes.capacity == UNBOUNDED ? INT64_MAX : loop->attributes.capacity;
+    Scalar running = 0;
+    Scalar bound = 0;
+    bool knows_running = node_is_filled(operands[LOOP_RUNNING], &running);
+    bool knows_bound = node_is_filled(operands[LOOP_COUNTER], &bound);
+    if (knows_bound)
+        most = clamp64((int64_t)bound, 0, most);
+    if (!most || (knows_running && !running))
+        return 0;
+    return knows_bound && knows_running && !update ? most : -1;
+}
+
+static bool is_carried(const Rebuild *body, const GraphInput *input) {
+    return input->update && body->liveness->live[input->node->id] && node_elements(input->node);
+}
+
+/* A loop of no steps, or of one that it has room for exactly, needs no loop. */
+static void unroll(Rebuild *body, const Node *loop, int64_t steps, LoopValues *values) {
+    Simplifier *s = body->s;
+    const Graph *graph = body->graph;
+    body->simplified[graph->inputs.items[LOOP_COUNTER].node->id] =
+        built(s, build_scalar(s->simple, FRIT_INT64, 0));
+    if (steps)
+        rebuild_nodes(body);
+    for (int position = 0; steps && position < graph->inputs.count; position++)
+        if (is_carried(body, &graph->inputs.items[position]))
+            values->results[position] = body->simplified[graph->inputs.items[position].update->id];
+    for (int i = 0; i < graph->outputs.count; i++) {
+        if (!body->liveness->live_outputs[i])
+            continue;
+        Type type = history_type(loop, i);
+        Node *entry = steps ? body->simplified[graph->outputs.items[i]->id]
+                            : built(s, build_scalar(s->simple, type.dtype, 0));
+        Node stack = {.op = OP_BROADCAST, .type = type, .operand_count = 1, .operands = &entry};
+        values->histories[i] = rewrite(s, &stack, false);
+    }
+}
+
+static void trace_again(Rebuild *body, const Node *loop, LoopValues *values) {
+    Simplifier *s = body->s;
+    const Graph *graph = body->graph;
+    Node **operands = values->results;
+    Region *region =
+        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->attributes.capacity);
+    built(s, region_current(region, LOOP_RUNNING));
+    region->stands_alone = true;
+    if (loop->attributes.capacity == 1)
+        body->branch = &region->scope;
+    int *positions =
+        NEW_ARRAY(s->arena, int, graph->inputs.count); /* in the new loop, if carried */
+    for (int k = 0; k < graph->inputs.count; k++) {
+        const GraphInput *input = &graph->inputs.items[k];
+        if (k != LOOP_COUNTER && !is_carried(body, input))
+            continue;
+        positions[k] = k < LOOP_FIRST_VALUE ? k : region->carries.count;
+        body->simplified[input->node->id] =
+            built(s, k < LOOP_FIRST_VALUE ? region_current(region, k)
+                                          : region_carry(region, operands[k]));
+    }
+    /* No body reads its condition, which has no memory unless it turns out to be carried. */
+    body->simplified[graph->inputs.items[LOOP_RUNNING].node->id] =
+        built(s, build_scalar(s->simple, FRIT_BOOL, true));
+    rebuild_nodes(body);
+
+    int *outputs = NEW_ARRAY(s->arena, int, graph->outputs.count);
+    for (int k = LOOP_RUNNING; k < graph->inputs.count; k++)
+        if (positions[k])
+            region_set_next(region, positions[k],
+                            body->simplified[graph->inputs.items[k].update->id]);
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (body->liveness->live_outputs[i] && node_elements(graph->outputs.items[i]))
+            outputs[i] = 1 + region_output(region, body->simplified[graph->outputs.items[i]->id]);
+    s->simple->location = loop->location;
+    Node *simple = built(s, region_end(region));
+
+    for (int k = 0; k < graph->inputs.count; k++)
+        if (k == LOOP_COUNTER || positions[k])
+            values->results[k] = built(s, build_result(simple, positions[k]));
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (outputs[i])
+            values->histories[i] = built(s, build_history(simple, outputs[i] - 1));
+}
+
+static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands) {
+    Simplifier *s = outer->s;
+    const Graph *graph = loop->attributes.body;
+    Rebuild body = begin_rebuild(s, outer->branch, graph, outer->liveness->bodies[loop->id]);
+    LoopValues *values = &outer->loops[loop->id];
+    values->results = NEW_ARRAY(s->arena, Node *, graph->inputs.count);
+    values->histories = NEW_ARRAY(s->arena, Node *, graph->outputs.count);
+    for (int k = 0; k < graph->inputs.count; k++)
+        values->results[k] = body.simplified[graph->inputs.items[k].node->id] = operands[k];
+
+    int64_t steps = known_steps(loop, operands);
+    if (steps == 0 || (steps == 1 && loop->attributes.capacity == 1))
+        unroll(&body, loop, steps, values);
+    else
+        trace_again(&body, loop, values);
+    if (steps >= 0)
+        values->results[LOOP_COUNTER] =
+            built(s, build_scalar(s->simple, FRIT_INT64, (Scalar)steps));
+}
+
+void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple) {
+    if (graph->scope)
+        arena_escape(arena, fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended"));
+    Simplifier s = {.arena = arena, .simple = simple, .flush_subnormals = flush_subnormals};
+    Rebuild whole = begin_rebuild(&s, NULL, graph, find_liveness(arena, graph));
+    rebuild_nodes(&whole);
+    VEC_EACH (output, graph->outputs)
+        graph_add_output(arena, simple, whole.simplified[(*output)->id]);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const GraphInput *input = &graph->inputs.items[i];
+        simple->inputs.items[i].donated = input->donated;
+        simple->inputs.items[i].update = input->update ? whole.simplified[input->update->id] : NULL;
+    }
+}

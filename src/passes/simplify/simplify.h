@@ -1,0 +1,17 @@
+#ifndef FRIT_PASSES_SIMPLIFY_SIMPLIFY_H
+#define FRIT_PASSES_SIMPLIFY_SIMPLIFY_H
+
+#include "ir/graph/graph.h"
+
+/* Rebuilds the live part of `graph` in the empty graph `simple`, changing no value. In the result:
+ *
+ * - the only marker is `barrier`;
+ * - an empty array is an input or a constant, and is an operand of nothing;
+ * - every axis that a reduction removes, and each of a dot's three, has at least two elements;
+ * - a broadcast repeats something, and elementwise work on broadcasts is done before them;
+ * - a loop does only work that differs from step to step, and its body holds no array constant.
+ *
+ * Call it inside an arena_run on `arena`. */
+void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple);
+
+#endif

@@ -1,0 +1,80 @@
+/* The CPU as a device. */
+#include "runtime/call.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/settings.h"
+#include "runtime/strided.h"
+
+#include <string.h>
+
+static frit_status cpu_write(Storage *target, const void *data, size_t bytes) {
+    if (data)
+        memmove(target->data, data, bytes);
+    else
+        memset(target->data, 0, bytes);
+    return FRIT_OK;
+}
+
+static frit_status cpu_read(void *data, const Buffer *source) {
+    if (source->layout == LAYOUT_STRIDED)
+        strided_gather(data, source->storage->data, &source->type, source->strides);
+    else
+        memmove(data, source->storage->data, type_bytes(&source->type));
+    return FRIT_OK;
+}
+
+static frit_status cpu_copy(Storage *target, const Buffer *source) {
+    return cpu_read(target->data, source);
+}
+
+typedef struct Delegate {
+    const Program *program;
+    char *workspace;
+    frit_status status;
+} Delegate;
+
+static bool meet(void *call, int64_t kind) {
+    Delegate *delegate = call;
+    if (kind == SYNC_COMMIT) {
+        delegate->status = meeting_commit();
+    } else {
+        const Exchange *exchange = &delegate->program->exchanges.items[sync_exchange(0) - kind];
+        delegate->status = meeting_exchange(exchange, delegate->workspace + exchange->offset);
+    }
+    return !delegate->status;
+}
+
+static frit_status cpu_execute(Call *call) {
+    const Program *program = call->program;
+    Storage *workspace = NULL;
+    if (program->workspace_bytes) {
+        workspace = pool_allocate(&cpu_device, program->workspace_bytes);
+        if (!workspace)
+            return frit_last_status();
+    }
+    Delegate delegate = {program, workspace ? workspace->data : NULL, FRIT_OK};
+    Launch code = program->launch;
+    code.meet = meet;
+    code.call = &delegate;
+    int64_t result = launch(&code, call->table, delegate.workspace, call->token);
+    storage_release(workspace);
+    return delegate.status ? delegate.status : entry_status(program, result);
+}
+
+static const DeviceKind cpu_kind = {
+    .array_alignment = 1,
+    .allocate = pool_allocate,
+    .free = pool_free,
+    .write = cpu_write,
+    .read = cpu_read,
+    .copy = cpu_copy,
+    .execute = cpu_execute,
+    .memory_stats = pool_stats,
+    .memory_set_limit = pool_set_limit,
+    .memory_release = pool_release,
+};
+
+Device cpu_device = {.kind = &cpu_kind, .name = "cpu"};
+
+__attribute__((constructor)) static void measure_memory(void) {
+    cpu_device.total_bytes = usable_memory();
+}
