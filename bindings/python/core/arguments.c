@@ -1,6 +1,7 @@
 /* What a call's arguments may hold that a tree may not: flags, and ordinary objects. An object's
- * arrays are leaves, and the rest of what it holds is part of the signature. frit/_arguments.py
- * does the same when a call is traced, and must find the same leaves in the same order. */
+ * arrays are leaves, and the rest of what it holds is part of the signature.
+ * frit/_tracing/arguments.py does the same when a call is traced, and must find the same leaves in
+ * the same order. */
 #include "layout.h"
 
 enum { OPENING_SLOTS, OPENING_ALWAYS, OPENING_INPUTS };
@@ -111,8 +112,9 @@ PyObject *own_attributes(PyObject *object) {
 }
 
 bool arguments_init(void) {
-    openings = import_attribute("frit._objects", "OBJECTS");
-    constant_key = openings ? import_attribute("frit._objects", "constant_key") : NULL;
+    openings = import_attribute("frit._introspection.objects", "OBJECTS");
+    constant_key =
+        openings ? import_attribute("frit._introspection.objects", "constant_key") : NULL;
     dlpack_name = constant_key ? PyUnicode_InternFromString("__dlpack__") : NULL;
     return dlpack_name != NULL;
 }

@@ -34,7 +34,7 @@ typedef struct Array {
     bool is_argument;
     frit_shape shape;
     uint64_t version; /* counts the assignments to it */
-    PyObject *alias;  /* for frit._views, which makes no cycle through it */
+    PyObject *alias;  /* for frit._semantics.views, which makes no cycle through it */
     PyObject *weak_references;
 } Array;
 
@@ -219,7 +219,7 @@ frit_value *captured_value(Trace *trace, PyObject *operand);
 /* An exact ndarray for a subclass's instance or an object with __array__, if nothing is lost. */
 PyObject *plain_array(PyObject *foreign);
 /* After a failure to read the array's contents: if they are not known yet, words the exception for
- * `use`, one of those in frit/_unknown.py. Returns NULL. */
+ * `use`, one of those in frit/_base/unknown.py. Returns NULL. */
 void *explain_unknown(Array *array, const char *use);
 bool hooks_init(PyObject *module);
 

@@ -285,7 +285,7 @@ static PyMethodDef functions[] = {{"compile_disabled", compile_disabled, METH_NO
                                   {0}};
 
 bool dispatch_init(PyObject *module) {
-    static_key = import_attribute("frit._containers", "static_key");
+    static_key = import_attribute("frit._introspection.containers", "static_key");
     return static_key && PyModule_AddType(module, &ProgramType) == 0 &&
            PyModule_AddType(module, &DispatcherType) == 0 &&
            PyModule_AddFunctions(module, functions) == 0;

@@ -1,5 +1,5 @@
-/* Takes the trees of a call apart. frit/_containers.py says which classes are containers, and how
- * to open those that are not built in. */
+/* Takes the trees of a call apart. frit/_introspection/containers.py says which classes are
+ * containers, and how to open those that are not built in. */
 #include "layout.h"
 
 enum { MAX_DEPTH = 200 };
@@ -234,6 +234,6 @@ bool flatten(Flattening *flat, PyObject *tree) {
 }
 
 bool flatten_init(void) {
-    containers = import_attribute("frit._containers", "CONTAINERS");
+    containers = import_attribute("frit._introspection.containers", "CONTAINERS");
     return containers != NULL;
 }

@@ -20,7 +20,7 @@ frit_value *captured_value(Trace *trace, PyObject *operand) {
 }
 
 PyObject *plain_array(PyObject *foreign) {
-    return call_package("frit._foreign", "plain_array", foreign, NULL);
+    return call_package("frit._base.foreign", "plain_array", foreign, NULL);
 }
 
 void *explain_unknown(Array *array, const char *use) {
@@ -28,7 +28,7 @@ void *explain_unknown(Array *array, const char *use) {
         return NULL;
     PyErr_Clear();
     if (require_current_trace(array))
-        Py_XDECREF(call_package("frit._unknown", "refuse", (PyObject *)array, use));
+        Py_XDECREF(call_package("frit._base.unknown", "refuse", (PyObject *)array, use));
     return NULL;
 }
 

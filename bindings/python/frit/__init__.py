@@ -20,6 +20,7 @@ from frit._autodiff import jvp as jvp
 from frit._autodiff import stop_gradient as stop_gradient
 from frit._autodiff import value_and_grad as value_and_grad
 from frit._autodiff import vjp as vjp
+from frit._base.libraries import add_environment_folders as _add_environment_folders
 from frit._compile import compile as compile
 from frit._compile import disable_compile as disable_compile
 from frit._control import checkpoint as checkpoint
@@ -50,9 +51,8 @@ from frit._functions.products import *  # noqa: F403
 from frit._functions.reductions import *  # noqa: F403
 from frit._functions.shapes import *  # noqa: F403
 from frit._graph_files import load_graph as load_graph
-from frit._libraries import add_environment_folders as _add_environment_folders
-from frit._recompiles import RecompileError as RecompileError
-from frit._recompiles import RecompileWarning as RecompileWarning
+from frit._tracing.recompiles import RecompileError as RecompileError
+from frit._tracing.recompiles import RecompileWarning as RecompileWarning
 from frit._vmap import vmap as vmap
 
 __version__ = _version

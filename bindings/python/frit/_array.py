@@ -9,13 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from frit import _core, _devices, _indexing, _unknown
+from frit import _core, _devices, _indexing
+from frit._base import unknown
+from frit._base.types import ArrayLike, Axes, DTypeLike
 from frit._core import ops
 from frit._functions import creation, elementwise, info, joining, products, reductions, shapes
 from frit._numpy import functions, linear_algebra, numerics, ufuncs
-from frit._operands import operands
-from frit._operators import all_forms, binary, unary
-from frit._types import ArrayLike, Axes, DTypeLike
+from frit._semantics.operands import operands
+from frit._semantics.operators import all_forms, binary, unary
 
 
 def weak_array(contents: ArrayLike) -> Array:
@@ -122,7 +123,7 @@ class Array(_core.ArrayBase):
         if not specification:
             return str(self)
         if self._is_traced and _core.current_trace() and self._known_contents() is None:
-            _unknown.refuse(self, "text")
+            unknown.refuse(self, "text")
         return format(np.asarray(self._concrete()), specification)
 
     def __copy__(self) -> Array:

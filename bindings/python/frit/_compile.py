@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple, overload
 
-from frit import _authors, _core, _export
-from frit._arguments import Arguments, Label, Part, Role
+from frit import _core, _export
 from frit._diagnostics import Explanation, Profile, explanation_of, profile_of
 from frit._files import FilePath, encode_path
-from frit._recompiles import Call, Policy, Watch
-from frit._recording import Recording, attributes_to_open, call_with
+from frit._introspection import authors
 from frit._state.guards import Guard, Version
+from frit._tracing.arguments import Arguments, Label, Part, Role
+from frit._tracing.recompiles import Call, Policy, Watch
+from frit._tracing.recording import Recording, attributes_to_open, call_with
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -116,7 +117,7 @@ class Compiled(_core.Dispatcher):
         self._donated = donated
         self._flush_subnormals = flush_subnormals
         self._watch = Watch(name_of(function), recompile)
-        _authors.adopt(function)
+        authors.adopt(function)
 
     def stats(self) -> Stats:
         """How many programs were compiled, how many of those came from disk, and the calls."""

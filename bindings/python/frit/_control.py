@@ -15,9 +15,9 @@ import numpy as np
 
 from frit import _core, tree
 from frit._autodiff import in_trace
+from frit._base.types import Array, is_array
 from frit._core import fail, ops
 from frit._state.survey import without_host_draws
-from frit._types import Array, is_array
 
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2}
 _NUMBER_DTYPES = (np.bool_, np.int64, np.float64)

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from frit._array import Array
+from frit._semantics.views import Alias
 from frit._state.guards import Guard, Version
-from frit._views import Alias
 
 _Class = TypeVar("_Class", bound=type)
 

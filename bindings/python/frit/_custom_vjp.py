@@ -14,9 +14,9 @@ from typing import Any
 
 from frit import _core, tree
 from frit._autodiff import derivatives
+from frit._base.types import Array
 from frit._compile import name_of
 from frit._core import fail, ops
-from frit._types import Array
 
 
 def _flatten(what: str, values: Any, advice: str = "") -> tuple[list[Any], tree.Structure]:

@@ -1,7 +1,7 @@
 """Where arrays live. A device is its name: "cpu", "cuda:0", or "cuda" for that."""
 
 from frit import _core
-from frit._types import Array
+from frit._base.types import Array
 
 DEFAULT_DEVICE = "cpu"
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from frit import _autodiff, _compile, _core
-from frit._containers import CONTAINERS, Path, subtrees
 from frit._files import FilePath, encode_path
+from frit._introspection.containers import CONTAINERS, Path, subtrees
 
 
 def leaves_by_path(tree: Any) -> dict[Path, Any]:

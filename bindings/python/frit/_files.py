@@ -16,8 +16,8 @@ import numpy as np
 
 from frit import _core
 from frit import tree as trees
+from frit._base.types import Array, is_array
 from frit._functions.creation import asarray
-from frit._types import Array, is_array
 
 FilePath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Outline = list[Any]

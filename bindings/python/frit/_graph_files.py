@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from frit import _core
+from frit._base.types import Array
 from frit._export import dotted, leaves_by_path
 from frit._files import FilePath, encode_path
 from frit._functions.creation import zeros
-from frit._types import Array
 
 
 def _in_order(argument: Any, names: Sequence[str]) -> list[Any]:

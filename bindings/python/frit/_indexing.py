@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _views
+from frit import _core
+from frit._base.types import Array, ArrayLike, is_array
 from frit._core import ops
-from frit._operands import SEQUENCES, as_array, from_sequence, with_dtype
-from frit._types import Array, ArrayLike, is_array
+from frit._semantics import views
+from frit._semantics.operands import SEQUENCES, as_array, from_sequence, with_dtype
 
 # Holds only what the extension reads: int, slice of int, None, Ellipsis and arrays.
 Key = tuple[Any, ...]
@@ -42,7 +43,7 @@ def _subscript(item: Any) -> Any:
         return int(item)
     if _core.is_operand(item) and not isinstance(item, float):
         array = as_array(item)
-        return array if is_array(item) else _views.new_array(array, row_major=False)
+        return array if is_array(item) else views.new_array(array, row_major=False)
     if hasattr(item, "__index__"):
         return operator.index(item)
     raise IndexError(
@@ -88,7 +89,7 @@ def _change(x: Array, key: Key, change: Change, values: Any) -> Array:
 def _gives_view(x: Array, key: Key) -> bool:
     """Whether NumPy's indexing is basic, and gives more than a scalar."""
     arrays = [item for item in key if is_array(item)]
-    if not all(_views.is_scalar(item) and item.dtype != np.bool_ for item in arrays):
+    if not all(views.is_scalar(item) and item.dtype != np.bool_ for item in arrays):
         return False
     return len(arrays) + sum(type(item) is int for item in key) < max(x.ndim, len(key))
 
@@ -97,10 +98,10 @@ def get_item(x: Array, key: Any) -> Array:
     parsed = _parse(key)
     if not _gives_view(x, parsed):
         return _get(x, parsed)
-    if _views.is_scalar(x):
-        return _views.new_array(_get(x, parsed), row_major=True)
+    if views.is_scalar(x):
+        return views.new_array(_get(x, parsed), row_major=True)
     fixed = tuple(_core.to_array(item) if is_array(item) else item for item in parsed)
-    return _views.view(
+    return views.view(
         x,
         lambda whole: ops.index(whole, fixed),
         lambda whole, part: ops.index_change(whole, fixed, Change.SET, part),
@@ -108,7 +109,7 @@ def get_item(x: Array, key: Any) -> Array:
 
 
 def set_item(x: Array, key: Any, values: ArrayLike) -> None:
-    _views.assign(x, _change(x, _parse(key), Change.SET, values))
+    views.assign(x, _change(x, _parse(key), Change.SET, values))
 
 
 class Part:

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from frit._base.types import ArrayLike
 from frit._core import ops
-from frit._operands import operand
-from frit._types import ArrayLike
+from frit._semantics.operands import operand
 
 Schedule: TypeAlias = Callable[[Any], ArrayLike]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from frit import _core, tree
 from frit._autodiff import in_trace
+from frit._base.types import Array
 from frit._compile import name_of
 from frit._core import fail, ops
 from frit._state.survey import without_host_draws
-from frit._types import Array
 
 _UNMAPPED = -(2**31)
 

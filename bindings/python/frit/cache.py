@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from frit import _core
-from frit._recompiles import Policy, policy_number
-from frit._sizes import limit_bytes
+from frit._base.sizes import limit_bytes
+from frit._tracing.recompiles import Policy, policy_number
 
 __all__ = [
     "Stats",

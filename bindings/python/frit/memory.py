@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from frit import _core
-from frit._sizes import limit_bytes
+from frit._base.sizes import limit_bytes
 
 __all__ = ["Stats", "release", "set_limit", "stats"]
 

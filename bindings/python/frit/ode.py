@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from frit import tree
 from frit._autodiff import in_trace
+from frit._base.types import Array, ArrayLike
 from frit._control import flatten
 from frit._core import fail, ops
-from frit._operands import operand
+from frit._semantics.operands import operand
 from frit._state.survey import without_host_draws
-from frit._types import Array, ArrayLike
 
 __all__ = ["solve"]
 

@@ -15,10 +15,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from frit import tree
+from frit._base.types import Array, ArrayLike
 from frit._core import ops
 from frit._functions.creation import zeros, zeros_like
 from frit._functions.dtypes import int64
-from frit._operands import as_array
 from frit._schedules import (
     Schedule,
     constant_schedule,
@@ -29,7 +29,7 @@ from frit._schedules import (
     piecewise_constant_schedule,
     warmup_cosine_decay_schedule,
 )
-from frit._types import Array, ArrayLike
+from frit._semantics.operands import as_array
 
 __all__ = [
     "AdamState", "GradientTransformation", "RmsPropState", "Schedule", "SgdState",

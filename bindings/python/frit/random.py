@@ -10,10 +10,10 @@ import math
 
 import numpy as np
 
+from frit._base.types import Array, ArrayLike, DTypeLike, Shape
 from frit._core import ops
 from frit._functions.dtypes import float32, int64, uint32
-from frit._operands import as_array, operand
-from frit._types import Array, ArrayLike, DTypeLike, Shape
+from frit._semantics.operands import as_array, operand
 
 __all__ = [
     "PRNGKey",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from frit._containers import CONTAINERS, Children
+from frit._introspection.containers import CONTAINERS, Children
 
 __all__ = ["Structure", "flatten", "leaves", "map", "structure", "unflatten"]
 

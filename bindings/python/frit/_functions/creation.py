@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _views
+from frit import _core
+from frit._base.types import Array, ArrayLike, DTypeLike, Shape, is_array
 from frit._core import ops
 from frit._devices import device_of, place
 from frit._functions.dtypes import float32, float64, int64
-from frit._operands import SEQUENCES, as_array, holds_only_numbers, operand, with_dtype
-from frit._types import Array, ArrayLike, DTypeLike, Shape, is_array
+from frit._semantics import views
+from frit._semantics.operands import SEQUENCES, as_array, holds_only_numbers, operand, with_dtype
 
 __all__ = [
     "arange", "array", "asarray", "astype", "empty", "empty_like", "eye", "from_dlpack", "full",
@@ -22,7 +23,7 @@ __all__ = [
 
 
 def _new(x: Array, device: str | None, *, row_major: bool = True) -> Array:
-    return _views.new_array(
+    return views.new_array(
         place(x, device_of(x) if device is None else device), row_major=row_major
     )
 
@@ -38,7 +39,7 @@ def _has_dtype(x: Array, dtype: DTypeLike) -> bool:
 def _without_copy(obj: Any, dtype: DTypeLike | None, device: str | None) -> Array:
     if isinstance(obj, SEQUENCES) or type(obj) in (bool, int, float):
         raise ValueError(f"asarray: a {type(obj).__name__} cannot become an array without a copy")
-    x = obj if is_array(obj) else _views.borrowed(_core.to_array(obj, False))
+    x = obj if is_array(obj) else views.borrowed(_core.to_array(obj, False))
     if not _has_dtype(x, _or(dtype, x.dtype)) or place(x, device) is not x:
         raise ValueError("asarray: another type or device takes a copy")
     return x
@@ -64,7 +65,7 @@ def asarray(
             x = ops.astype(x, float32)
         return _new(x, device, row_major=isinstance(obj, SEQUENCES))
     dtype = obj.dtype if dtype is None else dtype
-    if is_array(obj) and _has_dtype(obj, dtype) and not (copy or _views.is_scalar(obj)):
+    if is_array(obj) and _has_dtype(obj, dtype) and not (copy or views.is_scalar(obj)):
         return place(obj, device)
     return _new(with_dtype(obj, dtype), device, row_major=isinstance(obj, SEQUENCES))
 
@@ -81,7 +82,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     if copy:
         return array(x, device=device)
     try:
-        return place(_views.borrowed(_core.to_array(x, False)), device)
+        return place(views.borrowed(_core.to_array(x, False)), device)
     except ValueError as error:
         if copy is not None:
             raise BufferError(str(error)) from None
@@ -90,7 +91,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 def _like(x: Array, result: Array) -> Array:
     """Marks a result that is a scalar only if `x` is."""
-    return result if _views.is_scalar(x) else _views.new_array(result, row_major=False)
+    return result if views.is_scalar(x) else views.new_array(result, row_major=False)
 
 
 def astype(
@@ -107,7 +108,7 @@ def astype(
 def copy(x: Array) -> Array:
     """A row-major copy. It has memory of its own, as another library may write through DLPack."""
     own = _core.to_array(x) if x._is_traced else ops.reshape(x, x.shape)
-    return own if _views.is_scalar(x) else _new(own, None)
+    return own if views.is_scalar(x) else _new(own, None)
 
 
 def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:

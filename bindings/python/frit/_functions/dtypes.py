@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frit import _core
-from frit._types import DType, DTypeLike
+from frit._base.types import DType, DTypeLike
 
 __all__ = [
     "bool", "can_cast", "finfo", "float32", "float64", "iinfo", "int8", "int16", "int32", "int64",

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from frit import _core, _views
+from frit import _core
+from frit._base.types import Array, ArrayLike
 from frit._core import ops
 from frit._devices import beside
-from frit._operands import as_array, operand, operands
-from frit._types import Array, ArrayLike
+from frit._semantics import views
+from frit._semantics.operands import as_array, operand, operands
 
 __all__ = [
     "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and",
@@ -121,7 +122,7 @@ def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = 
 
 def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1` where the condition holds, and `x2` elsewhere."""
-    return _views.new_array(ops.where(operand(condition), *operands(x1, x2)), row_major=False)
+    return views.new_array(ops.where(operand(condition), *operands(x1, x2)), row_major=False)
 
 
 def real(x: ArrayLike, /) -> Array:

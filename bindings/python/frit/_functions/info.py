@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from frit import _core, _devices
+from frit._base.types import DType
 from frit._functions import dtypes
-from frit._types import DType
 
 __all__ = ["__array_api_version__", "__array_namespace_info__", "e", "inf", "nan", "newaxis", "pi"]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from frit._base.types import Array, ArrayLike, Axes, Shape
 from frit._core import TracerError, ops
-from frit._operands import SEQUENCES, as_array, as_tuple, operand, operands, resolve_axis
-from frit._types import Array, ArrayLike, Axes, Shape
+from frit._semantics.operands import SEQUENCES, as_array, as_tuple, operand, operands, resolve_axis
 
 __all__ = [
     "concat", "concatenate", "isin", "pad", "repeat", "roll", "searchsorted", "stack", "take",

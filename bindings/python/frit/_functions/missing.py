@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from frit._types import ArrayLike
+from frit._base.types import ArrayLike
 
 __all__ = [
     "argsort", "nonzero", "sort", "unique_all", "unique_counts", "unique_inverse", "unique_values",

@@ -5,11 +5,11 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from frit import _views
+from frit._base.types import Array, ArrayLike, Shape, is_array
 from frit._core import ops
 from frit._functions.joining import flattened
-from frit._operands import as_array, operands
-from frit._types import Array, ArrayLike, Shape, is_array
+from frit._semantics import views
+from frit._semantics.operands import as_array, operands
 
 __all__ = ["dot", "einsum", "matmul", "outer", "tensordot", "vecdot"]
 
@@ -32,7 +32,7 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: int | Sequence[Shape] = 
         axes = (range(-axes, 0), range(axes))
     first, second = axes
     product = ops.tensordot(as_array(x1), as_array(x2), first, second)
-    return _views.new_array(product, row_major=False)
+    return views.new_array(product, row_major=False)
 
 
 def dot(a: ArrayLike, b: ArrayLike, /) -> Array:
@@ -60,5 +60,5 @@ def einsum(subscripts: str, /, *arrays: ArrayLike, optimize: object = True) -> A
     result = ops.einsum(subscripts, [*map(as_array, arrays)])
     # NumPy gives a view of a lone operand if nothing is summed.
     if len(arrays) == 1 and is_array(arrays[0]) and result.ndim and not _sums(subscripts):
-        return _views.possible_view(arrays[0], result)
+        return views.possible_view(arrays[0], result)
     return result

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from frit._base.types import Array, ArrayLike, Axes, DTypeLike
 from frit._core import ops
 from frit._functions.joining import flattened
-from frit._operands import as_array, operand, resolve_axis, with_dtype
-from frit._types import Array, ArrayLike, Axes, DTypeLike
+from frit._semantics.operands import as_array, operand, resolve_axis, with_dtype
 
 __all__ = [
     "all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from frit import _views
+from frit._base.types import Array, ArrayLike, Axes, Shape
 from frit._core import ops
 from frit._indexing import get_item
-from frit._operands import as_array, as_tuple, resolve_axes, resolve_axis
-from frit._types import Array, ArrayLike, Axes, Shape
+from frit._semantics import views
+from frit._semantics.operands import as_array, as_tuple, resolve_axes, resolve_axis
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "expand_dims", "flip",
@@ -22,9 +22,7 @@ __all__ = [
 
 
 def _reshaped_view(x: Array, take: Callable[[Array], Array]) -> Array:
-    return _views.view(
-        x, take, lambda whole, part: ops.reshape(part, whole.shape), keeps_order=True
-    )
+    return views.view(x, take, lambda whole, part: ops.reshape(part, whole.shape), keeps_order=True)
 
 
 def _only_splits_axes(old: Sequence[int], new: Sequence[int]) -> bool:
@@ -40,19 +38,19 @@ def reshape(x: ArrayLike, /, shape: Shape, *, copy: bool | None = None) -> Array
     x = as_array(x)
     result = ops.reshape(x, shape)
     if copy:
-        return _views.new_array(result, row_major=True)
+        return views.new_array(result, row_major=True)
     new = result.shape
-    if copy is not None or _views.is_row_major(x) or _only_splits_axes(x.shape, new):
+    if copy is not None or views.is_row_major(x) or _only_splits_axes(x.shape, new):
         return _reshaped_view(x, lambda whole: ops.reshape(whole, new))
-    return _views.possible_view(x, result)
+    return views.possible_view(x, result)
 
 
 def ravel(x: ArrayLike, /) -> Array:
     """The elements in row-major order, as a vector."""
     x = as_array(x)
-    if _views.is_row_major(x):
+    if views.is_row_major(x):
         return reshape(x, x.size)
-    return _views.possible_view(x, ops.reshape(x, x.size))
+    return views.possible_view(x, ops.reshape(x, x.size))
 
 
 def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Array:
@@ -70,7 +68,7 @@ def squeeze(x: ArrayLike, /, axis: Axes = None) -> Array:
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
     """`x` with its axes in the order given."""
     order = as_tuple(axes)
-    return _views.view(
+    return views.view(
         as_array(x),
         lambda whole: ops.permute_dims(whole, order),
         lambda _, part: ops.moveaxis(part, None, order),
@@ -86,7 +84,7 @@ def transpose(x: ArrayLike, /, axes: Sequence[int] | None = None) -> Array:
 def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Array:
     """`x` with some axes moved, and the others in their order."""
     old, new = as_tuple(source), as_tuple(destination)
-    return _views.view(
+    return views.view(
         as_array(x),
         lambda whole: ops.moveaxis(whole, old, new),
         lambda _, part: ops.moveaxis(part, new, old),
@@ -104,9 +102,7 @@ def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
 
 def matrix_transpose(x: ArrayLike, /) -> Array:
     """`x` with its last two axes exchanged."""
-    return _views.view(
-        as_array(x), ops.matrix_transpose, lambda _, part: ops.matrix_transpose(part)
-    )
+    return views.view(as_array(x), ops.matrix_transpose, lambda _, part: ops.matrix_transpose(part))
 
 
 def flip(x: ArrayLike, /, *, axis: Axes = None) -> Array:
@@ -119,7 +115,7 @@ def flip(x: ArrayLike, /, *, axis: Axes = None) -> Array:
 def broadcast_to(x: ArrayLike, /, shape: Shape) -> Array:
     """A read-only view of `x`, repeated to fill `shape`."""
     extents = as_tuple(shape)
-    return _views.view(as_array(x), lambda whole: ops.broadcast_to(whole, extents), None)
+    return views.view(as_array(x), lambda whole: ops.broadcast_to(whole, extents), None)
 
 
 def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:

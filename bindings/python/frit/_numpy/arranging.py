@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from frit import _core
+from frit._base.types import Array, ArrayLike, DTypeLike, Shape, is_array
 from frit._core import ops
 from frit._functions import creation, dtypes, elementwise, joining, shapes
-from frit._in_place import store
 from frit._numpy.fallback import NumPyDestination, Unsupported
-from frit._operands import SEQUENCES, as_array, holds_only_numbers, operands, resolve_axis
-from frit._types import Array, ArrayLike, DTypeLike, Shape, is_array
+from frit._semantics.in_place import store
+from frit._semantics.operands import SEQUENCES, as_array, holds_only_numbers, operands, resolve_axis
 
 
 def float64_by_default(create: Callable[..., Array]) -> Callable[..., Array]:

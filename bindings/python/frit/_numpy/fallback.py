@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._operands import as_array
-from frit._types import is_array
+from frit._base.types import is_array
+from frit._semantics.operands import as_array
 
 
 class Unsupported(Exception):

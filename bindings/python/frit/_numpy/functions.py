@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from frit._foreign import expects_numpy
+from frit._base.foreign import expects_numpy
+from frit._base.types import Array, is_array
 from frit._functions import creation, dtypes, elementwise, joining, products, reductions, shapes
-from frit._in_place import store
 from frit._numpy import arranging, linear_algebra, numerics
 from frit._numpy.fallback import (
     NumPyDestination,
@@ -22,7 +22,7 @@ from frit._numpy.fallback import (
     require_operands,
     with_numpy_integers,
 )
-from frit._types import Array, is_array
+from frit._semantics.in_place import store
 
 _LIKE = "/ dtype order subok shape"
 _TOTAL = "a / axis dtype out keepdims initial where"

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from frit import _views
+from frit._base.types import Array, ArrayLike, Axes
 from frit._core import ops
 from frit._devices import beside
 from frit._functions import products
 from frit._functions.joining import flattened
 from frit._numpy.fallback import Unsupported
 from frit._numpy.numerics import as_float
-from frit._operands import as_array, operands, resolve_axes
-from frit._types import Array, ArrayLike, Axes
+from frit._semantics import views
+from frit._semantics.operands import as_array, operands, resolve_axes
 
 
 def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
@@ -23,7 +23,7 @@ def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array
         size = min(shifted.shape[-2:])
         return ops.einsum("...ii->...i", [shifted[..., :size, :size]])
 
-    return _views.view(x, take, None)
+    return views.view(x, take, None)
 
 
 def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:

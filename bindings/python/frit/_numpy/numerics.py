@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from frit import _core
+from frit._base.types import Array, ArrayLike, Axes
 from frit._core import ops
 from frit._functions import reductions
 from frit._functions.dtypes import finfo, result_type
 from frit._functions.joining import flattened
-from frit._operands import as_array, operand, operands, resolve_axis
-from frit._types import Array, ArrayLike, Axes
+from frit._semantics.operands import as_array, operand, operands, resolve_axis
 
 _SINC_DEGREE = 22  # the next term, and its first four derivatives, are below 1e-19 up to 1
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _views
+from frit import _core
+from frit._base.types import Array, is_array
 from frit._core import ops
 from frit._functions import elementwise, products, reductions
-from frit._in_place import fitted, store
 from frit._indexing import Part
 from frit._numpy import numerics
 from frit._numpy.fallback import (
@@ -21,8 +21,9 @@ from frit._numpy.fallback import (
     require_operands,
     with_numpy_integers,
 )
-from frit._operands import as_array, operands, with_dtype
-from frit._types import Array, is_array
+from frit._semantics import views
+from frit._semantics.in_place import fitted, store
+from frit._semantics.operands import as_array, operands, with_dtype
 
 # By name, which also finds SciPy's erf and expit.
 UFUNCS: dict[str, Callable[..., Any]] = {
@@ -106,7 +107,7 @@ def _apply(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     x, key, values = inputs
     if not is_array(x):
         raise NumPyDestination
-    return _views.assign(x, change(Part(x, key), values))
+    return views.assign(x, change(Part(x, key), values))
 
 
 def _into(name: str, out: Any, result: Array, where: Any) -> Array:

@@ -20,12 +20,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from frit import _authors, _core, _views
+from frit import _core
+from frit._base.foreign import plain_array
+from frit._base.types import Array, is_array
 from frit._core import ops
-from frit._foreign import plain_array
+from frit._introspection import authors
+from frit._semantics import views
 from frit._state.guards import Guard, Kind, unchanged
 from frit._state.mentions import reads_of_local
-from frit._types import Array, is_array
 
 Host = np.ndarray[Any, Any]
 
@@ -56,7 +58,7 @@ def _memory_of(value: Any) -> Host | None:
     """A view of the host memory that an array holds its elements in, if that can change."""
     if isinstance(value, np.ndarray):
         return value.view(np.ndarray) if type(value) is not np.ndarray else value
-    if is_array(value) and not _views.is_borrowed(value):
+    if is_array(value) and not views.is_borrowed(value):
         return None
     if hasattr(type(value), "__dlpack_device__"):
         with contextlib.suppress(BufferError, RuntimeError, TypeError, ValueError):
@@ -74,8 +76,10 @@ def _contents_guard(host: Host, name: str) -> Guard:
 def _traced_frames() -> list[FrameType]:
     """The user's, from the innermost out to the compiled function."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    inside = itertools.takewhile(lambda f: f.f_globals.get("__name__") != "frit._recording", frames)
-    return [frame for frame in inside if not _authors.is_fixed(frame.f_globals)]
+    inside = itertools.takewhile(
+        lambda f: f.f_globals.get("__name__") != "frit._tracing.recording", frames
+    )
+    return [frame for frame in inside if not authors.is_fixed(frame.f_globals)]
 
 
 @dataclasses.dataclass

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any
 
-from frit import _authors, _core
+from frit import _core
+from frit._introspection import authors
 
 _SOURCES = random.Random.seed, random.SystemRandom.getrandbits, random.SystemRandom.random
 _REMEDY = (
@@ -41,7 +42,7 @@ def _takes_entropy(frame: FrameType) -> bool:
     caller = frame.f_back
     while caller and caller.f_globals is frame.f_globals:
         caller = caller.f_back
-    if caller is None or not _authors.is_users(caller.f_globals):
+    if caller is None or not authors.is_users(caller.f_globals):
         return False
     done = [x for x in dis.get_instructions(caller.f_code) if x.offset <= caller.f_lasti]
     return "RandomState" not in caller.f_code.co_names or not done[-1].arg

@@ -21,9 +21,10 @@ from typing import Any
 
 import numpy as np
 
-from frit import _authors, _core
-from frit._containers import static_key
-from frit._objects import Identity
+from frit import _core
+from frit._introspection import authors
+from frit._introspection.containers import static_key
+from frit._introspection.objects import Identity
 from frit._state.captures import Memory
 from frit._state.entries import Entries
 from frit._state.generators import Generators, is_generator, loaded
@@ -78,7 +79,7 @@ def _items_guard(owner: list[Any] | dict[Any, Any], name: str) -> Guard:
 
 
 def _is_users(function: Any) -> bool:
-    return isinstance(function, types.FunctionType) and _authors.is_users(function.__globals__)
+    return isinstance(function, types.FunctionType) and authors.is_users(function.__globals__)
 
 
 class Survey:
@@ -130,7 +131,7 @@ class Survey:
         shows what its closure holds, but not the cells."""
         code = frame.f_code
         is_function = code.co_flags & inspect.CO_OPTIMIZED
-        if id(code) not in self.codes and is_function and _authors.is_users(frame.f_globals):
+        if id(code) not in self.codes and is_function and authors.is_users(frame.f_globals):
             values = dict(frame.f_locals) if code.co_freevars else {}
             cells = tuple(types.CellType(values.get(name)) for name in code.co_freevars)
             self._call(types.FunctionType(code, frame.f_globals, closure=cells), code.co_name)
@@ -246,7 +247,7 @@ class Survey:
             return
         if mention.use is Use.ADVANCED and isinstance(value, Iterator):
             self._watch(Kind.TEST, value, None, lambda: False, name)
-        elif mention.use is not Use.MEASURED or _authors.is_users_class(type(value)):
+        elif mention.use is not Use.MEASURED or authors.is_users_class(type(value)):
             self._escape(value, name)
         elif not hasattr(type(value), "__dlpack__"):
             with contextlib.suppress(TypeError):  # in a branch that is not taken
@@ -259,7 +260,7 @@ class Survey:
         """getattr(np, name) reads nothing of the user's. Any other might read anything."""
         for step in mention.steps:
             value = vars(value).get(step.key) if isinstance(value, types.ModuleType) else None
-        if not isinstance(value, types.ModuleType) or _authors.is_users(vars(value)):
+        if not isinstance(value, types.ModuleType) or authors.is_users(vars(value)):
             self._loosen((ANY_ATTRIBUTE,), Use.READ)
 
     def _loosen(self, steps: tuple[Step, ...], use: Use) -> None:
@@ -308,12 +309,12 @@ class Survey:
         if is_method and self._defers(function_of(member), self._method, owner, name, key):
             return _UNKNOWN
         if not inspect.isdatadescriptor(member) and type(own) is dict:
-            can_differ = member is MISSING or _authors.is_users_class(type(owner))
+            can_differ = member is MISSING or authors.is_users_class(type(owner))
             if key in own or (can_differ and own_attributes(owner) is own):
                 self._watch(Kind.ATTRIBUTE, owner, key, own.get(key, MISSING), full_name)
             if key in own:
                 return own[key]
-        for cls in filter(_authors.is_users_class, classes_of(owner)):
+        for cls in filter(authors.is_users_class, classes_of(owner)):
             self._watch(Kind.ENTRY, cls, key, vars(cls).get(key, MISSING), full_name)
             if key in vars(cls):
                 break
@@ -324,7 +325,7 @@ class Survey:
 
     def _member_of_module(self, module: types.ModuleType, name: str, key: str) -> Any:
         namespace = vars(module)
-        if not _authors.is_fixed(namespace):
+        if not authors.is_fixed(namespace):
             return self._watch(Kind.ENTRY, namespace, key, namespace.get(key, MISSING), name)
         value = namespace.get(key, loaded(f"{module.__name__}.{key}"))
         is_random = is_generator(getattr(value, "__self__", None))
@@ -334,7 +335,7 @@ class Survey:
         own = own_attributes(owner)
         if type(own) is dict:
             self._watch_items(own, f"vars({name})")
-        members = [vars(cls) for cls in classes_of(owner) if _authors.is_users_class(cls)]
+        members = [vars(cls) for cls in classes_of(owner) if authors.is_users_class(cls)]
         for key in set(itertools.chain(own, *members)):
             if not key.startswith(("__", "_abc_")):
                 self._take_later(owner, name, key)
@@ -371,7 +372,7 @@ class Survey:
         """One that only `__getattr__` or the like can give. A library's object is asked for it."""
         if hasattr(type(owner), "__getattr__"):
             self._escape(owner, name)
-        if _authors.is_users_class(type(owner)) and not isinstance(owner, threading.local):
+        if authors.is_users_class(type(owner)) and not isinstance(owner, threading.local):
             return _UNKNOWN
         value = asked(owner, key)
         is_steady = type(value) in PLAIN or value is asked(owner, key)
@@ -443,7 +444,7 @@ class Survey:
     def _escape_object(self, value: Any, name: str, unused: Iterable[str]) -> None:
         """`unused` are special methods that will not be called."""
         own = own_attributes(value)
-        classes = [cls for cls in classes_of(value) if _authors.is_users_class(cls)]
+        classes = [cls for cls in classes_of(value) if authors.is_users_class(cls)]
         if not classes and (isinstance(value, type) or not hasattr(value, "__dict__")):
             return
         if isinstance(value, _core.Dispatcher) or str(type(value).__module__).startswith("frit."):
@@ -451,7 +452,7 @@ class Survey:
         self._escape(own.get("__wrapped__"), name)
         members = [(key, member) for cls in classes for key, member in list(vars(cls).items())]
         keys = {*own, *dict(members), ANY_ATTRIBUTE.key, *(["random"] if value is np else [])}
-        if isinstance(value, types.ModuleType) and not _authors.is_users(own):
+        if isinstance(value, types.ModuleType) and not authors.is_users(own):
             keys.remove(ANY_ATTRIBUTE.key)
         for key in keys:
             self._holders[key].append((value, name))

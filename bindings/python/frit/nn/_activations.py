@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from frit._base.types import Array, ArrayLike, Axes
 from frit._core import ops
-from frit._operands import operand, operands
-from frit._types import Array, ArrayLike, Axes
+from frit._semantics.operands import operand, operands
 
 
 def relu(x: ArrayLike) -> Array:

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from frit._base.types import Array, ArrayLike, Shape
 from frit._core import ops
-from frit._operands import SEQUENCES, as_array, as_tuple, operand, operands
-from frit._types import Array, ArrayLike, Shape
+from frit._semantics.operands import SEQUENCES, as_array, as_tuple, operand, operands
 
 Padding: TypeAlias = str | int | Sequence[int | Sequence[int]]
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from frit._base.types import Array, ArrayLike, Axes, DTypeLike
 from frit._core import ops
 from frit._functions.dtypes import float32
-from frit._operands import as_tuple, operand, operands
-from frit._types import Array, ArrayLike, Axes, DTypeLike
+from frit._semantics.operands import as_tuple, operand, operands
 
 
 def one_hot(x: ArrayLike, num_classes: int, *, dtype: DTypeLike = float32, axis: int = -1) -> Array:

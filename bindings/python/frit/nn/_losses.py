@@ -5,9 +5,9 @@ Apart from cross_entropy, the two arguments have one shape unless the second is 
 
 from __future__ import annotations
 
+from frit._base.types import Array, ArrayLike
 from frit._core import ops
-from frit._operands import operand, operands
-from frit._types import Array, ArrayLike
+from frit._semantics.operands import operand, operands
 
 
 def cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Array:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from frit import random
+from frit._base.types import Array, ArrayLike, DTypeLike, Shape
 from frit._core import ops
 from frit._functions.dtypes import float32
-from frit._operands import operand
-from frit._types import Array, ArrayLike, DTypeLike, Shape
+from frit._semantics.operands import operand
 
 __all__ = [
     "Initializer", "constant", "glorot_normal", "glorot_uniform", "he_normal", "he_uniform",

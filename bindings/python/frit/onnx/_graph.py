@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frit import _core
-from frit._types import Array
+from frit._base.types import Array
 
 # A tensor, a sequence of tensors, or an input or optional that is absent.
 Value: TypeAlias = "Array | list[Array] | None"

@@ -13,10 +13,10 @@ from typing import Any
 
 from frit import _core, tree
 from frit._autodiff import in_trace
+from frit._base.types import Array, DType
 from frit._control import is_number
 from frit._functions.creation import zeros
-from frit._operands import as_array, with_dtype
-from frit._types import Array, DType
+from frit._semantics.operands import as_array, with_dtype
 from frit.onnx._graph import Graph, Value, constant
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from frit import _core
-from frit._types import DType
+from frit._base.types import DType
 
 TYPE_CODES = {dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in _core.dtypes}
 _DTYPES: dict[int, DType] = {code: dtype for dtype, code in TYPE_CODES.items()}

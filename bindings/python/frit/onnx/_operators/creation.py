@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import frit
 from frit import Array
-from frit._types import DType
+from frit._base.types import DType
 from frit.onnx._graph import constant
 from frit.onnx._operators.table import along, integers, known_scalar, operator, scalar
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import frit
 from frit import Array
+from frit._base.types import DType
 from frit._core import ops
 from frit._numpy import numerics
-from frit._types import DType
 from frit.onnx._graph import Value
 from frit.onnx._operators.table import choose, known_scalar, operator, operators, scalar
 

@@ -6,7 +6,7 @@ import functools
 
 import frit
 from frit import Array, nn
-from frit._types import DType
+from frit._base.types import DType
 from frit.onnx._operators.table import along, choose, operator, part, resolve
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import frit
 from frit import Array
-from frit._types import DType
+from frit._base.types import DType
 from frit.onnx._operators.table import along, operator, part, resolve, scalar
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import frit
 from frit import Array, nn
-from frit._types import DType
+from frit._base.types import DType
 from frit.onnx._operators.elementwise import divide
 from frit.onnx._operators.table import (
     Integers,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from frit import _core, _views
+from frit import _core
+from frit._base.types import Array, DType
 from frit._core import ops
-from frit._types import Array, DType
+from frit._semantics import views
 
 
 def fitted(who: str, result: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
@@ -22,5 +23,5 @@ def fitted(who: str, result: Array, dtype: DType, shape: tuple[int, ...]) -> Arr
 
 
 def store(who: str, destination: Array, result: Array) -> Array:
-    _views.assign(destination, fitted(who, result, destination.dtype, destination.shape))
+    views.assign(destination, fitted(who, result, destination.dtype, destination.shape))
     return destination

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from frit import _core, _views
+from frit import _core
+from frit._base.types import Array, ArrayLike
 from frit._core import ops
-from frit._in_place import store
-from frit._operands import SEQUENCES, operand
-from frit._types import Array, ArrayLike
+from frit._semantics import views
+from frit._semantics.in_place import store
+from frit._semantics.operands import SEQUENCES, operand
 
 Operator = Callable[["Array", ArrayLike], "Array"]
 
@@ -49,7 +50,7 @@ def all_forms(name: str) -> tuple[Operator, Operator, Operator]:
 
     def in_place(self: Array, other: ArrayLike, /) -> Array:
         result = plain(self, other)
-        if result is NotImplemented or _views.is_scalar(self):
+        if result is NotImplemented or views.is_scalar(self):
             return result
         return store(name, self, result)
 

@@ -6,8 +6,8 @@ import traceback
 from typing import Literal, NoReturn
 
 from frit import _core
-from frit._authors import NUMPY_USERS
-from frit._types import Array
+from frit._base.types import Array
+from frit._introspection.authors import NUMPY_USERS
 
 Use = Literal["numpy", "index", "number", "text"]
 

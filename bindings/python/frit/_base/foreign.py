@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._authors import NUMPY_USERS, package_of
+from frit._introspection.authors import NUMPY_USERS, package_of
 
 _UNITS = ("unit", "units")
 _ARITHMETIC = ("__array_ufunc__", "__array_function__", "__add__", "__mul__")

@@ -14,7 +14,7 @@ from typing import NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
 from frit import _core
-from frit._types import Array
+from frit._base.types import Array
 
 _ARGUMENT = "is an argument of a compiled or differentiated function, or a view of one"
 _CAPTURED = (

@@ -6,8 +6,8 @@ import types
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from frit import _authors
-from frit._containers import static_key
+from frit._introspection import authors
+from frit._introspection.containers import static_key
 
 _NEUTRAL_BASES = ("abc", "builtins", "typing")
 
@@ -43,7 +43,7 @@ def _can_copy(cls: type) -> bool:
 def _opening(cls: type) -> Opening | None:
     is_namespace = cls is types.SimpleNamespace or cls.__module__ == "argparse"
     is_record = dataclasses.is_dataclass(cls)
-    if not (is_record or ((is_namespace or _authors.is_users_class(cls)) and _can_copy(cls))):
+    if not (is_record or ((is_namespace or authors.is_users_class(cls)) and _can_copy(cls))):
         return None
     members = {key: member for base in cls.__mro__[-2::-1] for key, member in vars(base).items()}
     slots = [key for key, x in members.items() if isinstance(x, types.MemberDescriptorType)]
@@ -51,7 +51,7 @@ def _opening(cls: type) -> Opening | None:
     names = frozenset(field.name for field in fields)
     # Nothing tells which attributes the methods of a library's class read.
     is_known = is_namespace or all(
-        base.__module__ in _NEUTRAL_BASES or _authors.is_users_class(base)
+        base.__module__ in _NEUTRAL_BASES or authors.is_users_class(base)
         for base in cls.__mro__[1:]
     )
     return Opening(

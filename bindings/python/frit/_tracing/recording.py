@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from frit import _core
-from frit._arguments import Arguments, Label, Part, Role
 from frit._state.entries import Entries
 from frit._state.guards import MISSING, Guard, Kind, Version
 from frit._state.mentions import ANY_ATTRIBUTE, compared_with_bools
 from frit._state.survey import Survey
+from frit._tracing.arguments import Arguments, Label, Part, Role
 
 
 def call_with(function: Callable[..., Any], name: str, arguments: Arguments, copies: Any) -> Any:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable
 from typing import Any, Literal, NamedTuple
 
 from frit import _core
-from frit._arguments import Arguments, Part, Role
-from frit._containers import static_key
-from frit._objects import constant_key
+from frit._introspection.containers import static_key
+from frit._introspection.objects import constant_key
 from frit._state.guards import Guard
+from frit._tracing.arguments import Arguments, Part, Role
 
 Policy = Literal["allow", "warn", "error"]
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from frit import _core
-from frit._containers import CONTAINERS, keys_of, subtrees
-from frit._objects import OBJECTS, attributes_of, blank, is_input, set_attribute
+from frit._introspection.containers import CONTAINERS, keys_of, subtrees
+from frit._introspection.objects import OBJECTS, attributes_of, blank, is_input, set_attribute
 
 Label = int | str  # an argument's position or name
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from frit import _core
+from frit._base.types import Array, Axes, DTypeLike, Shape, is_array
 from frit._core import ops
-from frit._types import Array, Axes, DTypeLike, Shape, is_array
 
 SEQUENCES = (list, tuple, range)
 _NUMBERS = frozenset((bool, int, float))

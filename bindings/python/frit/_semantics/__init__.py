@@ -1,0 +1,1 @@
+"""NumPy's operands, views, assignment and operators, on contents that never change."""
