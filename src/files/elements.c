@@ -50,9 +50,10 @@ static void widen_each(char *data, size_t count, uint32_t (*widen)(uint16_t bits
     }
 }
 
-Buffer *elements_read(Source *source, const Encoding *encoding, Shape shape, bool is_big_endian) {
+frit_buffer *elements_read(Source *source, const Encoding *encoding, Shape shape,
+                           bool is_big_endian) {
     Type type = {encoding->dtype, shape};
-    Buffer *buffer = buffer_handle(&type);
+    frit_buffer *buffer = buffer_handle(&type);
     buffer = buffer ? buffer_complete(buffer, storage_new(&cpu_device, type_bytes(&type))) : NULL;
     size_t count = (size_t)shape_elements(&shape);
     if (!buffer || !count)
@@ -70,7 +71,7 @@ Buffer *elements_read(Source *source, const Encoding *encoding, Shape shape, boo
     return buffer;
 }
 
-frit_status elements_write(Draft *draft, const Buffer *buffer) {
+frit_status elements_write(Draft *draft, const frit_buffer *buffer) {
     if (buffer_verify("save", buffer))
         return frit_last_status();
     bool is_in_place = buffer->storage->device == &cpu_device && buffer->layout != LAYOUT_STRIDED;

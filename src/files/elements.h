@@ -24,9 +24,10 @@ static inline uint64_t encoded_bytes(const Encoding *encoding, const Shape *shap
 }
 
 /* A new buffer on the CPU, or NULL with an error. */
-Buffer *elements_read(Source *source, const Encoding *encoding, Shape shape, bool is_big_endian);
+frit_buffer *elements_read(Source *source, const Encoding *encoding, Shape shape,
+                           bool is_big_endian);
 
 /* Row-major and little-endian, from any device and layout. */
-frit_status elements_write(Draft *draft, const Buffer *buffer);
+frit_status elements_write(Draft *draft, const frit_buffer *buffer);
 
 #endif

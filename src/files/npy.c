@@ -123,14 +123,14 @@ static void read_header(void *context) {
 }
 
 /* Takes a buffer whose memory is column-major. */
-static Buffer *to_row_major(Buffer *buffer) {
+static frit_buffer *to_row_major(frit_buffer *buffer) {
     const Type *type = &buffer->type;
     int64_t strides[FRIT_MAX_RANK] = {dtype_size(type->dtype)};
     for (int axis = 1; axis < type->shape.rank; axis++)
         strides[axis] = strides[axis - 1] * type->shape.dims[axis - 1];
-    Buffer *view =
+    frit_buffer *view =
         frit_buffer_borrow(type->dtype, type->shape, buffer->storage->data, strides, NULL, NULL);
-    Buffer *copy = view ? frit_buffer_copy(view) : NULL;
+    frit_buffer *copy = view ? frit_buffer_copy(view) : NULL;
     frit_buffer_free(view);
     frit_buffer_free(buffer);
     return copy;
@@ -138,7 +138,7 @@ static Buffer *to_row_major(Buffer *buffer) {
 
 frit_buffer *frit_buffer_load(const char *path) {
     Loading l = {0};
-    Buffer *buffer = NULL;
+    frit_buffer *buffer = NULL;
     if (!source_open(&l.source, path) && !arena_run(&l.arena, read_header, &l))
         buffer = elements_read(&l.source, l.encoding, l.shape, l.is_big_endian);
     if (!buffer)

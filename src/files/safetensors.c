@@ -19,7 +19,7 @@ typedef struct Tensor {
     const Encoding *encoding;
     Shape shape;
     uint64_t begin, end; /* from the end of the header */
-    Buffer *buffer;      /* once it has been read */
+    frit_buffer *buffer; /* once it has been read */
 } Tensor;
 
 typedef struct Transfer {

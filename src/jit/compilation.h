@@ -12,7 +12,7 @@
 struct Schedule;
 
 /* What FRIT_DEBUG and frit_explain can name. */
-typedef enum View {
+typedef enum CompileView {
     VIEW_GRAPH,
     VIEW_SIMPLIFIED,
     VIEW_KERNELS,
@@ -23,7 +23,7 @@ typedef enum View {
     VIEW_ASSEMBLY,
     VIEW_CUDA,
     VIEW_COUNT
-} View;
+} CompileView;
 
 typedef struct Compilation {
     Arena arena;
@@ -31,13 +31,14 @@ typedef struct Compilation {
     bool shows[VIEW_COUNT]; /* printed or wanted */
     bool prints[VIEW_COUNT];
     const char *wanted_name; /* for frit_explain: the name of a view, the view, and its text */
-    View wanted;
+    CompileView wanted;
     char *wanted_text;
     DiskSettings disk;
 
     const Graph *graph;
     Graph *simple;
-    Graph *unchecked, *checked; /* the simplified graph before and after blame_nans, if it runs */
+    Graph *unchecked,
+        *checked; /* the simplified graph before and after add_nan_provenance, if it runs */
     KernelList *kernels;
     KernelVec exchanges; /* by number, with those in loops */
     const Module *module;
@@ -86,8 +87,8 @@ Digest cuda_code_key(Compilation *c, const char *source);
 
 void read_debug_setting(Compilation *c);
 /* Verifies what a pass has left, in builds that do, and shows it. */
-void inspect(Compilation *c, View view);
+void inspect(Compilation *c, CompileView view);
 /* Prints a view that is text already if FRIT_DEBUG names it, and keeps it if it is wanted. */
-void show(Compilation *c, View view, const char *text);
+void show(Compilation *c, CompileView view, const char *text);
 
 #endif

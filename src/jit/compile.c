@@ -15,7 +15,7 @@ static Graph *new_graph(Compilation *c) {
 
 static void add_nan_checks(Compilation *c) {
     c->checked = new_graph(c);
-    blame_nans(&c->arena, c->simple, c->checked);
+    add_nan_provenance(&c->arena, c->simple, c->checked);
     Graph *simple = new_graph(c);
     c->unchecked = c->simple;
     c->simple = simple;
@@ -49,7 +49,7 @@ static void run_pipeline(void *context) {
     simplify(&c->arena, c->graph, options->flush_subnormals, c->simple);
     if (options->is_ahead_of_time)
         turn_donations_into_updates(c);
-    if (options->debug_nans == CHOICE_ON)
+    if (options->debug_nans == TOGGLE_ON)
         add_nan_checks(c);
     inspect(c, VIEW_SIMPLIFIED);
 

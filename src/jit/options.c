@@ -82,7 +82,7 @@ frit_status frit_options_set_keep_source(frit_options *options, bool keep) {
 frit_status frit_options_set_debug_nans(frit_options *options, bool on) {
     if (!options)
         return no_options();
-    options->debug_nans = on ? CHOICE_ON : CHOICE_OFF;
+    options->debug_nans = on ? TOGGLE_ON : TOGGLE_OFF;
     return FRIT_OK;
 }
 

@@ -6,8 +6,8 @@
 
 #include <frit/cache.h>
 
-/* A switch that, while it is open, follows a setting of the process. */
-typedef enum Choice { CHOICE_OPEN, CHOICE_OFF, CHOICE_ON } Choice;
+/* An option that follows a setting of the process until it is set. */
+typedef enum Toggle { TOGGLE_UNSET, TOGGLE_OFF, TOGGLE_ON } Toggle;
 
 typedef struct frit_options {
     int threads; /* 0 follows frit_get_threads */
@@ -15,7 +15,7 @@ typedef struct frit_options {
     bool keep_source;
     bool marks_steps;      /* for a profile, whose context alone can run the program */
     bool is_ahead_of_time; /* the program keeps its code for a library, and does not run here */
-    Choice debug_nans;
+    Toggle debug_nans;
     frit_recompile recompile;
     char target_name[32];
     Target target;
@@ -33,7 +33,7 @@ bool targets_architecture(const Options *options);
 /* A copy of `options`, or the defaults if it is NULL. */
 frit_status options_copy(const Options *options, Options *copy);
 
-/* The option, or else the setting. Open only after failing, if FRIT_DEBUG_NANS is bad. */
-Choice settle_debug_nans(const Options *options);
+/* The option, or else the setting. Unset only after failing, if FRIT_DEBUG_NANS is bad. */
+Toggle settle_debug_nans(const Options *options);
 
 #endif

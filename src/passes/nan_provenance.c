@@ -1,9 +1,10 @@
-/* Follows each NaN from the op that makes it to the results.
+/* NaN provenance by shadow values, as in dynamic taint analysis: follows each NaN from the op that
+ * makes it to the results.
  *
- * Every float array gets a shadow of its shape, its blame: zero where the element is a number, and
- * otherwise the code of the suspect that made the NaN. Blame moves as the elements do, so a NaN
- * that a select, a slice or a branch leaves behind accuses nobody. Earlier suspects have higher
- * codes, so where NaNs meet, the maximum keeps the first. A NULL blame is all zeros. */
+ * Every float array gets an int32 shadow of its shape, its provenance: zero where the element is a
+ * number, and otherwise the code of the NaN's origin. Provenance moves as the elements do, so a NaN
+ * that a select, a slice or a branch discards is never reported. Earlier origins have higher codes,
+ * so where NaNs meet, the maximum keeps the first. A NULL provenance is all zeros. */
 #include "passes/nan_provenance.h"
 
 #include "ir/graph/formula.h"
@@ -11,38 +12,40 @@
 
 #include <string.h>
 
-/* The nodes that one message describes. */
-typedef struct Suspect {
+/* The nodes, each of which can make a NaN, that one message describes. */
+typedef struct NanOrigin {
     const char *message;
     Location location;
     int code;
-} Suspect;
+} NanOrigin;
 
-typedef struct Hunt {
+typedef struct NanTracker {
     Arena *arena;
     Graph *checked;
-    VEC(Suspect *) suspects;
+    VEC(NanOrigin *) origins;
     HashSet known;
-} Hunt;
+} NanTracker;
 
 /* What became of a node. */
 typedef struct Shadowed {
-    Node *value, *blame;
-    /* Of a loop: the carry that holds each position's blame, and the output for each output's. */
-    int *value_carries, *blame_carries, *blame_outputs;
+    Node *value, *provenance;
+    /* Of a loop: the carry that holds each position's provenance, and the output for each output's.
+     */
+    int *value_carries, *provenance_carries, *provenance_outputs;
 } Shadowed;
 
 static bool can_hold_nan(const Node *node) {
     return dtype_is(node->type.dtype, KIND_FLOAT) && node_elements(node);
 }
 
-static Node *filled_with_code(const Hunt *hunt, Shape shape, int code) {
-    return build_filled(hunt->checked, (Type){FRIT_INT32, shape},
+static Node *filled_with_code(const NanTracker *tracker, Shape shape, int code) {
+    return build_filled(tracker->checked, (Type){FRIT_INT32, shape},
                         scalar_from_int(FRIT_INT32, code));
 }
 
-static Node *blame_or_zeros(const Hunt *hunt, const Shadowed *array) {
-    return array->blame ? array->blame : filled_with_code(hunt, array->value->type.shape, 0);
+static Node *provenance_or_zeros(const NanTracker *tracker, const Shadowed *array) {
+    return array->provenance ? array->provenance
+                             : filled_with_code(tracker, array->value->type.shape, 0);
 }
 
 static Node *earlier(Node *a, Node *b) {
@@ -51,11 +54,11 @@ static Node *earlier(Node *a, Node *b) {
     return a ? a : b;
 }
 
-static Node *earliest(Node *blame) {
-    return blame ? build_reduce(OP_MAX, blame, all_axes(node_rank(blame))) : NULL;
+static Node *earliest(Node *provenance) {
+    return provenance ? build_reduce(OP_MAX, provenance, all_axes(node_rank(provenance))) : NULL;
 }
 
-/* ---- Suspects ---- */
+/* ---- Origins ---- */
 
 static bool holds_nan(const Node *constant) {
     const void *data = constant->attributes.data;
@@ -67,7 +70,7 @@ static bool holds_nan(const Node *constant) {
 }
 
 /* Whether the node can give a NaN though its operands hold none. */
-static bool is_suspect(const Node *node) {
+static bool can_make_nan(const Node *node) {
     switch (node->op) {
     case OP_CONSTANT:
         return holds_nan(node);
@@ -89,7 +92,7 @@ static bool is_suspect(const Node *node) {
     }
 }
 
-static const char *accusation(Arena *arena, const Node *node) {
+static const char *origin_message(Arena *arena, const Node *node) {
     Text text = {.arena = arena};
     if (node->op == OP_INPUT)
         text_append(&text, "a NaN came in through argument %d", node->attributes.index);
@@ -105,57 +108,60 @@ static const char *accusation(Arena *arena, const Node *node) {
     return text.chars;
 }
 
-static bool same_suspect(const void *item, const void *key) {
-    const Suspect *a = item;
-    const Suspect *b = key;
+static bool same_origin(const void *item, const void *key) {
+    const NanOrigin *a = item;
+    const NanOrigin *b = key;
     return !strcmp(a->message, b->message) && !location_compare(&a->location, &b->location);
 }
 
-static int code_of(Hunt *hunt, const Node *node) {
-    Suspect wanted = {accusation(hunt->arena, node),
-                      node->op == OP_INPUT ? (Location){0} : node->location,
-                      INT32_MAX - hunt->suspects.count};
+static int code_of(NanTracker *tracker, const Node *node) {
+    NanOrigin wanted = {origin_message(tracker->arena, node),
+                        node->op == OP_INPUT ? (Location){0} : node->location,
+                        INT32_MAX - tracker->origins.count};
     uint64_t hash =
         hash_bytes((uint64_t)wanted.location.line, wanted.message, strlen(wanted.message));
-    Suspect *suspect = hash_set_find(&hunt->known, hash, same_suspect, &wanted);
-    if (!suspect) {
-        suspect = arena_copy(hunt->arena, &wanted, sizeof wanted);
-        hash_set_add(hunt->arena, &hunt->known, hash, suspect);
-        (void)VEC_PUSH(hunt->arena, hunt->suspects, suspect);
+    NanOrigin *origin = hash_set_find(&tracker->known, hash, same_origin, &wanted);
+    if (!origin) {
+        origin = arena_copy(tracker->arena, &wanted, sizeof wanted);
+        hash_set_add(tracker->arena, &tracker->known, hash, origin);
+        (void)VEC_PUSH(tracker->arena, tracker->origins, origin);
     }
-    return suspect->code;
+    return origin->code;
 }
 
-/* ---- How blame moves ---- */
+/* ---- How provenance moves ---- */
 
-/* The node's own op on the blame of its float operands, for one that only moves elements. */
-static Node *move_blame(const Hunt *hunt, const Node *node, const Shadowed *map) {
-    Node **operands = NEW_ARRAY(hunt->arena, Node *, node->operand_count);
+/* The node's own op on the provenance of its float operands, for one that only moves elements. */
+static Node *move_provenance(const NanTracker *tracker, const Node *node, const Shadowed *map) {
+    Node **operands = NEW_ARRAY(tracker->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++) {
         const Shadowed *operand = &map[node->operands[i]->id];
-        operands[i] = can_hold_nan(operand->value) ? blame_or_zeros(hunt, operand) : operand->value;
+        operands[i] =
+            can_hold_nan(operand->value) ? provenance_or_zeros(tracker, operand) : operand->value;
     }
     Node pattern = *node;
     pattern.type.dtype = FRIT_INT32;
-    return graph_clone(hunt->checked, &pattern, operands);
+    return graph_clone(tracker->checked, &pattern, operands);
 }
 
-/* The blame of each row or column of a dot's operand, across the product. */
-static Node *across_product(const Node *dot, Node *blame, int depth_axis) {
-    if (!blame)
+/* The provenance of each row or column of a dot's operand, across the product. */
+static Node *across_product(const Node *dot, Node *provenance, int depth_axis) {
+    if (!provenance)
         return NULL;
     AxisSet depth = 1U << depth_axis;
-    return build_broadcast(keep_axes(build_reduce(OP_MAX, blame, depth), blame->type.shape, depth),
-                           dot->type.shape);
+    return build_broadcast(
+        keep_axes(build_reduce(OP_MAX, provenance, depth), provenance->type.shape, depth),
+        dot->type.shape);
 }
 
-/* No scatter takes a maximum, so each element that a NaN is added to gets the blame of them all. */
-static Node *scattered_sum(const Hunt *hunt, const Node *scatter, const Shadowed *map) {
-    Node *updates = map[scatter->operands[1]->id].blame;
+/* No scatter takes a maximum, so each element that a NaN is added to gets the provenance of them
+ * all. */
+static Node *scattered_sum(const NanTracker *tracker, const Node *scatter, const Shadowed *map) {
+    Node *updates = map[scatter->operands[1]->id].provenance;
     if (!updates)
         return NULL;
     Node *const *operands = map[scatter->id].value->operands;
-    Node *hits = build_scatter(OP_ADD, filled_with_code(hunt, scatter->type.shape, 0),
+    Node *hits = build_scatter(OP_ADD, filled_with_code(tracker, scatter->type.shape, 0),
                                build_cast(is_positive(updates), FRIT_INT32), operands + 2,
                                scatter->operand_count - 2);
     return masked(is_positive(hits), build_broadcast(earliest(updates), scatter->type.shape));
@@ -163,51 +169,52 @@ static Node *scattered_sum(const Hunt *hunt, const Node *scatter, const Shadowed
 
 static bool only_moves_elements(const Node *node) {
     return op_is(node->op, CLASS_VIEW) || op_is(node->op, CLASS_INDEXING) ||
-           node->op == OP_SELECT || (node->op == OP_SCATTER && !is_suspect(node));
+           node->op == OP_SELECT || (node->op == OP_SCATTER && !can_make_nan(node));
 }
 
-/* The blame of the elements that each element of the node is computed from. */
-static Node *inherited_blame(const Hunt *hunt, const Node *node, const Shadowed *map) {
-    Node *blames[2] = {0};
+/* The provenance of the elements that each element of the node is computed from. */
+static Node *inherited_provenance(const NanTracker *tracker, const Node *node,
+                                  const Shadowed *map) {
+    Node *provenances[2] = {0};
     bool has_any = false;
     for (int i = 0; i < node->operand_count; i++) {
-        Node *blame = map[node->operands[i]->id].blame;
-        has_any |= blame != NULL;
+        Node *provenance = map[node->operands[i]->id].provenance;
+        has_any |= provenance != NULL;
         if (i < 2)
-            blames[i] = blame;
+            provenances[i] = provenance;
     }
     if (!has_any)
         return NULL;
     if (only_moves_elements(node))
-        return move_blame(hunt, node, map);
+        return move_provenance(tracker, node, map);
     switch (node->op) {
     case OP_REDUCE:
-        return build_reduce(OP_MAX, blames[0], node->attributes.axes);
+        return build_reduce(OP_MAX, provenances[0], node->attributes.axes);
     case OP_DOT:
-        return earlier(across_product(node, blames[0], node_rank(node) - 1),
-                       across_product(node, blames[1], node_rank(node) - 2));
+        return earlier(across_product(node, provenances[0], node_rank(node) - 1),
+                       across_product(node, provenances[1], node_rank(node) - 2));
     case OP_SCATTER:
-        return earlier(blames[0], scattered_sum(hunt, node, map));
+        return earlier(provenances[0], scattered_sum(tracker, node, map));
     case OP_COPYSIGN:
-        return blames[0];
+        return provenances[0];
     default:
-        return earlier(blames[0], blames[1]);
+        return earlier(provenances[0], provenances[1]);
     }
 }
 
-static Node *find_blame(Hunt *hunt, const Node *node, const Shadowed *map) {
-    Node *inherited = inherited_blame(hunt, node, map);
-    if (!is_suspect(node))
+static Node *find_provenance(NanTracker *tracker, const Node *node, const Shadowed *map) {
+    Node *inherited = inherited_provenance(tracker, node, map);
+    if (!can_make_nan(node))
         return inherited;
-    Node *own = filled_with_code(hunt, node->type.shape, code_of(hunt, node));
-    stop_if_failed(hunt->arena, hunt->checked);
+    Node *own = filled_with_code(tracker, node->type.shape, code_of(tracker, node));
+    stop_if_failed(tracker->arena, tracker->checked);
     return masked(is_nan(map[node->id].value),
                   inherited ? build_select(is_zero(inherited), own, inherited) : own);
 }
 
 /* ---- Rebuilding ---- */
 
-static void shadow_nodes(Hunt *hunt, const Graph *graph, Shadowed *map);
+static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadowed *map);
 
 static void enter_body(Region *region, const Node *loop, Shadowed *outer, Shadowed *inner) {
     const Graph *body = loop->attributes.body;
@@ -224,53 +231,53 @@ static void enter_body(Region *region, const Node *loop, Shadowed *outer, Shadow
         } else {
             made->value_carries[k] = region->carries.count;
             current->value = region_carry(region, first->value);
-            made->blame_carries[k] = region->carries.count;
+            made->provenance_carries[k] = region->carries.count;
             if (can_hold_nan(input->node))
-                current->blame = region_carry(region, first->blame);
+                current->provenance = region_carry(region, first->provenance);
         }
     }
 }
 
-static void leave_body(const Hunt *hunt, Region *region, const Graph *body, const Shadowed *made,
-                       const Shadowed *inner) {
+static void leave_body(const NanTracker *tracker, Region *region, const Graph *body,
+                       const Shadowed *made, const Shadowed *inner) {
     for (int k = 0; k < body->inputs.count; k++) {
         const Node *update = body->inputs.items[k].update;
         if (update)
             region_set_next(region, made->value_carries[k], inner[update->id].value);
         if (update && can_hold_nan(update))
-            region_set_next(region, made->blame_carries[k],
-                            blame_or_zeros(hunt, &inner[update->id]));
+            region_set_next(region, made->provenance_carries[k],
+                            provenance_or_zeros(tracker, &inner[update->id]));
     }
     VEC_EACH (output, body->outputs)
         region_output(region, inner[(*output)->id].value);
     for (int i = 0; i < body->outputs.count; i++)
         if (can_hold_nan(body->outputs.items[i]))
-            made->blame_outputs[i] =
-                region_output(region, blame_or_zeros(hunt, &inner[body->outputs.items[i]->id]));
+            made->provenance_outputs[i] = region_output(
+                region, provenance_or_zeros(tracker, &inner[body->outputs.items[i]->id]));
 }
 
-static void shadow_loop(Hunt *hunt, const Node *loop, Shadowed *map) {
+static void shadow_loop(NanTracker *tracker, const Node *loop, Shadowed *map) {
     const Graph *body = loop->attributes.body;
     Shadowed *made = &map[loop->id];
-    made->value_carries = NEW_ARRAY(hunt->arena, int, loop->operand_count);
-    made->blame_carries = NEW_ARRAY(hunt->arena, int, loop->operand_count);
-    made->blame_outputs = NEW_ARRAY(hunt->arena, int, body->outputs.count);
-    Shadowed *inner = NEW_ARRAY(hunt->arena, Shadowed, body->nodes.count);
-    /* A carry's first blame must be made outside the loop, even if it is zeros. */
+    made->value_carries = NEW_ARRAY(tracker->arena, int, loop->operand_count);
+    made->provenance_carries = NEW_ARRAY(tracker->arena, int, loop->operand_count);
+    made->provenance_outputs = NEW_ARRAY(tracker->arena, int, body->outputs.count);
+    Shadowed *inner = NEW_ARRAY(tracker->arena, Shadowed, body->nodes.count);
+    /* A carry's first provenance must be made outside the loop, even if it is zeros. */
     for (int k = 0; k < loop->operand_count; k++) {
         Shadowed *first = &map[loop->operands[k]->id];
         if (body->inputs.items[k].update && can_hold_nan(first->value))
-            first->blame = blame_or_zeros(hunt, first);
+            first->provenance = provenance_or_zeros(tracker, first);
     }
     Region *region =
         region_begin(map[loop->operands[LOOP_COUNTER]->id].value,
                      map[loop->operands[LOOP_RUNNING]->id].value, loop->attributes.capacity);
-    stop_if_failed(hunt->arena, hunt->checked);
+    stop_if_failed(tracker->arena, tracker->checked);
     enter_body(region, loop, map, inner);
-    stop_if_failed(hunt->arena, hunt->checked);
-    shadow_nodes(hunt, body, inner);
-    leave_body(hunt, region, body, made, inner);
-    hunt->checked->location = loop->location;
+    stop_if_failed(tracker->arena, tracker->checked);
+    shadow_nodes(tracker, body, inner);
+    leave_body(tracker, region, body, made, inner);
+    tracker->checked->location = loop->location;
     made->value = region_end(region);
 }
 
@@ -281,62 +288,63 @@ static void shadow_loop_value(const Node *node, Shadowed *map) {
     map[node->id].value = is_result ? build_result(loop->value, loop->value_carries[index])
                                     : build_history(loop->value, index);
     if (can_hold_nan(node))
-        map[node->id].blame = is_result ? build_result(loop->value, loop->blame_carries[index])
-                                        : build_history(loop->value, loop->blame_outputs[index]);
+        map[node->id].provenance =
+            is_result ? build_result(loop->value, loop->provenance_carries[index])
+                      : build_history(loop->value, loop->provenance_outputs[index]);
 }
 
-static void shadow_node(Hunt *hunt, const Node *node, Shadowed *map) {
-    Node **operands = NEW_ARRAY(hunt->arena, Node *, node->operand_count);
+static void shadow_node(NanTracker *tracker, const Node *node, Shadowed *map) {
+    Node **operands = NEW_ARRAY(tracker->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = map[node->operands[i]->id].value;
-    map[node->id].value = graph_clone(hunt->checked, node, operands);
-    stop_if_failed(hunt->arena, hunt->checked);
+    map[node->id].value = graph_clone(tracker->checked, node, operands);
+    stop_if_failed(tracker->arena, tracker->checked);
     if (can_hold_nan(node))
-        map[node->id].blame = find_blame(hunt, node, map);
+        map[node->id].provenance = find_provenance(tracker, node, map);
 }
 
 /* Rebuilds the live nodes that `map` does not have yet. */
-static void shadow_nodes(Hunt *hunt, const Graph *graph, Shadowed *map) {
-    const int *uses = graph_count_uses(hunt->arena, graph);
+static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadowed *map) {
+    const int *uses = graph_count_uses(tracker->arena, graph);
     VEC_EACH (entry, graph->nodes) {
         const Node *node = *entry;
         if (!uses[node->id] || map[node->id].value)
             continue;
-        hunt->checked->location = node->location;
+        tracker->checked->location = node->location;
         if (node->op == OP_LOOP)
-            shadow_loop(hunt, node, map);
+            shadow_loop(tracker, node, map);
         else if (op_is(node->op, CLASS_CONTROL))
             shadow_loop_value(node, map);
         else
-            shadow_node(hunt, node, map);
-        stop_if_failed(hunt->arena, hunt->checked);
+            shadow_node(tracker, node, map);
+        stop_if_failed(tracker->arena, tracker->checked);
     }
 }
 
-void blame_nans(Arena *arena, const Graph *graph, Graph *checked) {
-    Hunt hunt = {.arena = arena, .checked = checked};
+void add_nan_provenance(Arena *arena, const Graph *graph, Graph *checked) {
+    NanTracker tracker = {.arena = arena, .checked = checked};
     Shadowed *map = NEW_ARRAY(arena, Shadowed, graph->nodes.count);
-    shadow_nodes(&hunt, graph, map);
+    shadow_nodes(&tracker, graph, map);
 
-    Node *verdict = NULL;
+    Node *first_nan = NULL;
     checked->location = (Location){0};
     VEC_EACH (output, graph->outputs) {
         graph_add_output(arena, checked, map[(*output)->id].value);
-        verdict = earlier(verdict, earliest(map[(*output)->id].blame));
+        first_nan = earlier(first_nan, earliest(map[(*output)->id].provenance));
     }
     for (int i = 0; i < graph->inputs.count; i++) {
         const GraphInput *input = &graph->inputs.items[i];
         checked->inputs.items[i].donated = input->donated;
         if (input->update) {
             checked->inputs.items[i].update = map[input->update->id].value;
-            verdict = earlier(verdict, earliest(map[input->update->id].blame));
+            first_nan = earlier(first_nan, earliest(map[input->update->id].provenance));
         }
     }
-    for (int i = 0; verdict && i < hunt.suspects.count; i++) {
-        const Suspect *suspect = hunt.suspects.items[i];
-        checked->location = suspect->location;
-        build_check(not_equal(verdict, filled_with_code(&hunt, FRIT_SCALAR, suspect->code)),
-                    FRIT_ERROR_NAN, suspect->message);
+    for (int i = 0; first_nan && i < tracker.origins.count; i++) {
+        const NanOrigin *origin = tracker.origins.items[i];
+        checked->location = origin->location;
+        build_check(not_equal(first_nan, filled_with_code(&tracker, FRIT_SCALAR, origin->code)),
+                    FRIT_ERROR_NAN, origin->message);
     }
-    stop_if_failed(arena, hunt.checked);
+    stop_if_failed(arena, tracker.checked);
 }

@@ -7,6 +7,6 @@
  * that fail if a result or an update holds a NaN. The check that fails says where the NaN was made.
  *
  * Call it inside an arena_run on `arena`, and simplify what it leaves. */
-void blame_nans(Arena *arena, const Graph *graph, Graph *checked);
+void add_nan_provenance(Arena *arena, const Graph *graph, Graph *checked);
 
 #endif

@@ -42,10 +42,10 @@ static BufferLayout layout_of(const Device *device, const Type *type, const void
     return is_aligned ? LAYOUT_DENSE : LAYOUT_UNALIGNED;
 }
 
-static Buffer *borrow(Device *device, const Type *type, const void *data, const int64_t *strides,
-                      void (*release)(void *owner), void *owner) {
+static frit_buffer *borrow(Device *device, const Type *type, const void *data,
+                           const int64_t *strides, void (*release)(void *owner), void *owner) {
     static alignas(POOL_ALIGNMENT) const char nothing[POOL_ALIGNMENT];
-    Buffer *buffer = validate_borrow(type, data, strides) ? NULL : buffer_handle(type);
+    frit_buffer *buffer = validate_borrow(type, data, strides) ? NULL : buffer_handle(type);
     if (!buffer)
         return NULL;
     if (type_bytes(type))
@@ -68,7 +68,7 @@ frit_buffer *frit_buffer_borrow_on(const char *device, intptr_t stream, frit_dty
     Device *found = device_named("buffer_borrow", device);
     if (!found || validate_stream("buffer_borrow", found, stream))
         return NULL;
-    Buffer *buffer = borrow(found, &(Type){dtype, shape}, data, strides, release, owner);
+    frit_buffer *buffer = borrow(found, &(Type){dtype, shape}, data, strides, release, owner);
     if (buffer && found->kind->queue && found->kind->queue->accept(buffer, stream)) {
         buffer->storage->release = NULL;
         frit_buffer_free(buffer);
@@ -87,7 +87,7 @@ frit_buffer *frit_buffer_lend(const frit_buffer *buffer, intptr_t stream, const 
     Device *device = buffer->storage->device;
     if (validate_stream("buffer_lend", device, stream))
         return NULL;
-    Buffer *lent =
+    frit_buffer *lent =
         buffer->layout == LAYOUT_DENSE ? frit_buffer_share(buffer) : buffer_copy(buffer, device);
     if (lent && device->kind->queue && stream != FRIT_STREAM_NONE) {
         if (device->kind->queue->lend(device, stream)) {

@@ -6,10 +6,10 @@
 
 #include <frit/device.h>
 
-_Static_assert(sizeof(Buffer) <= RECORD_BYTES, "a handle is a record");
+_Static_assert(sizeof(frit_buffer) <= RECORD_BYTES, "a handle is a record");
 
-Buffer *buffer_handle(const Type *type) {
-    Buffer *buffer = record_new();
+frit_buffer *buffer_handle(const Type *type) {
+    frit_buffer *buffer = record_new();
     if (!buffer)
         return NULL;
     /* Field by field, as clearing the whole would take longer than all the rest. */
@@ -23,7 +23,7 @@ Buffer *buffer_handle(const Type *type) {
     return buffer;
 }
 
-Buffer *buffer_complete(Buffer *buffer, Storage *storage) {
+frit_buffer *buffer_complete(frit_buffer *buffer, Storage *storage) {
     if (!storage) {
         record_free(buffer);
         return NULL;
@@ -32,14 +32,14 @@ Buffer *buffer_complete(Buffer *buffer, Storage *storage) {
     return buffer;
 }
 
-void buffer_set_storage(Buffer *buffer, Storage *storage) {
+void buffer_set_storage(frit_buffer *buffer, Storage *storage) {
     Storage *previous = buffer->storage;
     buffer->storage = storage;
     buffer->layout = LAYOUT_DENSE;
     storage_release(previous);
 }
 
-Storage *buffer_spend(Buffer *buffer) {
+Storage *buffer_spend(frit_buffer *buffer) {
     Storage *storage = buffer->storage;
     buffer->storage = NULL;
     buffer->layout = LAYOUT_DENSE;
@@ -51,7 +51,7 @@ Storage *buffer_spend(Buffer *buffer) {
 }
 
 /* Whether a donated buffer has its contents back, because the call that took them failed. */
-static bool recover_donation(Buffer *buffer) {
+static bool recover_donation(frit_buffer *buffer) {
     runtime_lock();
     Device *device = buffer->donated ? buffer->donated->device : NULL;
     runtime_unlock();
@@ -77,7 +77,7 @@ static Storage *storage_filled(Device *device, const void *data, size_t bytes) {
 }
 
 /* New storage with the contents, on the buffer's own device or the CPU. */
-static Storage *gather(const Buffer *buffer, Device *device) {
+static Storage *gather(const frit_buffer *buffer, Device *device) {
     const Device *home = buffer->storage->device;
     size_t bytes = type_bytes(&buffer->type);
     Storage *storage = storage_new(device, bytes);
@@ -90,7 +90,7 @@ static Storage *gather(const Buffer *buffer, Device *device) {
     return storage;
 }
 
-Storage *buffer_copy_storage(const Buffer *buffer, Device *device) {
+Storage *buffer_copy_storage(const frit_buffer *buffer, Device *device) {
     const Device *home = buffer->storage->device;
     if (device == home || device == &cpu_device)
         return gather(buffer, device);
@@ -102,12 +102,13 @@ Storage *buffer_copy_storage(const Buffer *buffer, Device *device) {
     return storage;
 }
 
-Buffer *buffer_copy(const Buffer *buffer, Device *device) {
-    Buffer *copy = buffer_handle(&buffer->type);
+frit_buffer *buffer_copy(const frit_buffer *buffer, Device *device) {
+    frit_buffer *copy = buffer_handle(&buffer->type);
     return copy ? buffer_complete(copy, buffer_copy_storage(buffer, device)) : NULL;
 }
 
-static frit_status on_different_devices(Buffer *const *arguments, int index, const Device *other) {
+static frit_status on_different_devices(frit_buffer *const *arguments, int index,
+                                        const Device *other) {
     int first = 0;
     while (arguments[first]->storage->device != other || buffer_is_host_number(arguments[first]))
         first++;
@@ -117,14 +118,14 @@ static frit_status on_different_devices(Buffer *const *arguments, int index, con
                 type_text(&arguments[index]->type).chars, arguments[index]->storage->device->name);
 }
 
-frit_status buffers_validate(Buffer *const *arguments, int count, Device **device) {
+frit_status buffers_validate(frit_buffer *const *arguments, int count, Device **device) {
     if (count < 0)
         return fail(FRIT_ERROR_VALUE, "the argument count, %d, is negative", count);
     if (count && !arguments)
         return fail(FRIT_ERROR_VALUE, "the array of %d arguments is NULL", count);
     Device *common = NULL;
     for (int i = 0; i < count; i++) {
-        Buffer *argument = arguments[i];
+        frit_buffer *argument = arguments[i];
         if (!argument)
             return fail(FRIT_ERROR_VALUE, "argument %d is NULL", i);
         if (!argument->storage && !recover_donation(argument))
@@ -141,11 +142,11 @@ frit_status buffers_validate(Buffer *const *arguments, int count, Device **devic
     return FRIT_OK;
 }
 
-bool buffer_is_live(const Buffer *buffer) {
-    return buffer->storage || recover_donation((Buffer *)buffer);
+bool buffer_is_live(const frit_buffer *buffer) {
+    return buffer->storage || recover_donation((frit_buffer *)buffer);
 }
 
-static bool is_usable(const char *who, const Buffer *buffer) {
+static bool is_usable(const char *who, const frit_buffer *buffer) {
     if (!buffer)
         fail(FRIT_ERROR_VALUE, "%s: the buffer is NULL", who);
     else if (!buffer_is_live(buffer))
@@ -154,7 +155,7 @@ static bool is_usable(const char *who, const Buffer *buffer) {
     return buffer && buffer->storage;
 }
 
-frit_status buffer_verify(const char *who, const Buffer *buffer) {
+frit_status buffer_verify(const char *who, const frit_buffer *buffer) {
     if (!is_usable(who, buffer))
         return frit_last_status();
     if (outcome_state(buffer->origin) == OUTCOME_FINE &&
@@ -163,8 +164,8 @@ frit_status buffer_verify(const char *who, const Buffer *buffer) {
     return buffer->storage->device->kind->queue->verify(buffer);
 }
 
-static Buffer *buffer_new(Device *device, const Type *type, const void *data) {
-    Buffer *buffer = type_validate(type, "buffer_new") ? NULL : buffer_handle(type);
+static frit_buffer *buffer_new(Device *device, const Type *type, const void *data) {
+    frit_buffer *buffer = type_validate(type, "buffer_new") ? NULL : buffer_handle(type);
     return buffer ? buffer_complete(buffer, storage_filled(device, data, type_bytes(type))) : NULL;
 }
 
@@ -178,8 +179,8 @@ frit_buffer *frit_buffer_new_on(const char *device, frit_dtype dtype, frit_shape
     return found ? buffer_new(found, &(Type){dtype, shape}, data) : NULL;
 }
 
-static Buffer *host_number(frit_dtype dtype, const void *number) {
-    Buffer *buffer = frit_buffer_new(dtype, FRIT_SCALAR, number);
+static frit_buffer *host_number(frit_dtype dtype, const void *number) {
+    frit_buffer *buffer = frit_buffer_new(dtype, FRIT_SCALAR, number);
     if (buffer)
         buffer->weak = true;
     return buffer;
@@ -198,7 +199,7 @@ frit_buffer *frit_buffer_from_bool(bool truth) {
 }
 
 frit_buffer *frit_buffer_share(const frit_buffer *buffer) {
-    Buffer *second = is_usable("buffer_share", buffer) ? record_new() : NULL;
+    frit_buffer *second = is_usable("buffer_share", buffer) ? record_new() : NULL;
     if (second) {
         *second = *buffer;
         second->reader = READER_NONE;
@@ -220,7 +221,8 @@ frit_buffer *frit_buffer_to_device(const frit_buffer *buffer, const char *device
         return NULL;
     if (found == buffer->storage->device)
         return frit_buffer_share(buffer);
-    Buffer *copy = buffer_verify("buffer_to_device", buffer) ? NULL : buffer_copy(buffer, found);
+    frit_buffer *copy =
+        buffer_verify("buffer_to_device", buffer) ? NULL : buffer_copy(buffer, found);
     if (copy)
         copy->weak = buffer->weak && buffer->type.dtype == FRIT_FLOAT64;
     return copy;
@@ -280,7 +282,7 @@ const void *frit_buffer_data(const frit_buffer *buffer) {
     return buffer->storage->data;
 }
 
-static frit_status validate_transfer(const char *who, const Buffer *buffer, const void *data,
+static frit_status validate_transfer(const char *who, const frit_buffer *buffer, const void *data,
                                      size_t bytes) {
     if (!is_usable(who, buffer))
         return frit_last_status();

@@ -12,7 +12,7 @@
 typedef enum BufferLayout { LAYOUT_DENSE, LAYOUT_UNALIGNED, LAYOUT_STRIDED } BufferLayout;
 
 /* What each call reads comes first, to share a cache line. */
-typedef struct frit_buffer {
+struct frit_buffer {
     Storage *storage; /* NULL once donated */
     BufferLayout layout;
     int position; /* among the arguments of the latest call that would change it, if any has */
@@ -27,42 +27,42 @@ typedef struct frit_buffer {
     Outcome *origin;
     Outcome *change;
     Storage *donated; /* a dormant reference, which is woken if `change` fails */
-} Buffer;
+};
 
 /* A handle with no storage yet, or NULL with an error. */
-Buffer *buffer_handle(const Type *type);
+frit_buffer *buffer_handle(const Type *type);
 
 /* Gives a new handle its storage and returns it, or frees it if the storage is NULL. */
-Buffer *buffer_complete(Buffer *buffer, Storage *storage);
+frit_buffer *buffer_complete(frit_buffer *buffer, Storage *storage);
 
 /* Makes the buffer hold dense `storage` (or none), whose reference it takes. */
-void buffer_set_storage(Buffer *buffer, Storage *storage);
+void buffer_set_storage(frit_buffer *buffer, Storage *storage);
 
 /* Leaves a buffer that was given to a call with no storage, unless that call turns out to fail.
  * Returns its reference to the storage. */
-Storage *buffer_spend(Buffer *buffer);
+Storage *buffer_spend(frit_buffer *buffer);
 
 /* False if the buffer is spent. To find out may take waiting for the call that it was given to. */
-bool buffer_is_live(const Buffer *buffer);
+bool buffer_is_live(const frit_buffer *buffer);
 
 /* New storage, or a new buffer, that holds the contents densely on `device`; NULL with an error. */
-Storage *buffer_copy_storage(const Buffer *buffer, Device *device);
-Buffer *buffer_copy(const Buffer *buffer, Device *device);
+Storage *buffer_copy_storage(const frit_buffer *buffer, Device *device);
+frit_buffer *buffer_copy(const frit_buffer *buffer, Device *device);
 
 /* Fails unless the contents can be read, which may take waiting for the calls that wrote them. */
-frit_status buffer_verify(const char *who, const Buffer *buffer);
+frit_status buffer_verify(const char *who, const frit_buffer *buffer);
 
 /* Fails unless there are `count` buffers, none of them NULL or donated, and all but host numbers on
  * one device. Sets `device` to that, or to NULL if there are only host numbers. */
-frit_status buffers_validate(Buffer *const *arguments, int count, Device **device);
+frit_status buffers_validate(frit_buffer *const *arguments, int count, Device **device);
 
-static inline bool buffer_is_host_number(const Buffer *buffer) {
+static inline bool buffer_is_host_number(const frit_buffer *buffer) {
     return buffer->weak && buffer->storage->device == &cpu_device &&
            shape_elements(&buffer->type.shape) == 1;
 }
 
 /* type_equal, inline because every call asks it of every argument. */
-static inline bool buffer_has_type(const Buffer *buffer, const Type *type) {
+static inline bool buffer_has_type(const frit_buffer *buffer, const Type *type) {
     if (buffer->type.dtype != type->dtype || buffer->type.shape.rank != type->shape.rank)
         return false;
     for (int axis = 0; axis < type->shape.rank; axis++)

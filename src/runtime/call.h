@@ -9,12 +9,12 @@ typedef struct Call {
     const Program *program;
     Device *device;
     CancelToken *token; /* or NULL */
-    Buffer *const *arguments;
-    Buffer **movable; /* the same, if the call is to take the donated handles; or else NULL */
+    frit_buffer *const *arguments;
+    frit_buffer **movable; /* the same, if the call is to take the donated handles; or else NULL */
     /* As entry.h has it. Constants, and host numbers that are only read, are in host memory. */
     void **table;
     Storage **copies; /* for each argument, the copy that stands in for it, or NULL */
-    Buffer **results;
+    frit_buffer **results;
     int result_count; /* that have been made */
     bool has_copies;
     Outcome *outcome; /* a reference, set by a device that cannot yet say if the call worked */

@@ -25,7 +25,7 @@ static frit_status use_copy(Call *call, int index) {
 }
 
 /* Borrowed memory may be a view of the contents of another argument. */
-static bool views_changed_memory(const Call *call, const Buffer *view) {
+static bool views_changed_memory(const Call *call, const frit_buffer *view) {
     for (int i = 0; i < call->program->arguments.count; i++)
         if (is_changed(call, i) && !call->copies[i]) {
             const Storage *storage = call->arguments[i]->storage;
@@ -38,7 +38,7 @@ static bool views_changed_memory(const Call *call, const Buffer *view) {
 /* Where, among its first `count` arguments, the call changes this handle; or -1. The caller has
  * such handles to itself, so each can be marked with its position, and there is no search. The
  * mark that another call has left fails the test. */
-static int changed_at(const Call *call, const Buffer *buffer, int count) {
+static int changed_at(const Call *call, const frit_buffer *buffer, int count) {
     int position = buffer->position;
     return position < count && call->arguments[position] == buffer && is_changed(call, position)
                ? position
@@ -47,7 +47,7 @@ static int changed_at(const Call *call, const Buffer *buffer, int count) {
 
 /* Makes sure that an argument which is changed comes once, and has memory that may be written. */
 static frit_status claim(Call *call, int index) {
-    Buffer *buffer = call->arguments[index];
+    frit_buffer *buffer = call->arguments[index];
     if (changed_at(call, buffer, index) >= 0)
         return fail(FRIT_ERROR_VALUE,
                     "arguments %d and %d are the same buffer, which a call cannot donate or "
@@ -61,7 +61,7 @@ static frit_status claim(Call *call, int index) {
 
 /* Makes sure that an argument which is only read is dense, and apart from all that is written. */
 static frit_status protect_read(Call *call, int index) {
-    const Buffer *buffer = call->arguments[index];
+    const frit_buffer *buffer = call->arguments[index];
     int changed = changed_at(call, buffer, call->program->arguments.count);
     if (changed >= 0 && use_copy(call, changed))
         return frit_last_status();
@@ -74,7 +74,7 @@ static frit_status protect_read(Call *call, int index) {
 static frit_status bind_arguments(Call *call) {
     const ProgramArgument *wanted = call->program->arguments.items;
     int count = call->program->arguments.count;
-    Buffer *const *arguments = call->arguments;
+    frit_buffer *const *arguments = call->arguments;
     void **table = call->table;
     memset(call->copies, 0, (size_t)count * sizeof(Storage *));
     for (int i = 0; i < count; i++) {
@@ -106,7 +106,7 @@ static frit_status bind_outputs(Call *call) {
         slots[count + i] = program->constants.items[i];
     for (int i = 0; i < program->result_count; i++) {
         int donor = outputs[i].replaces;
-        Buffer *result =
+        frit_buffer *result =
             is_moved(call, i) ? call->arguments[donor] : buffer_handle(&outputs[i].type);
         if (!result)
             return frit_last_status();
@@ -167,7 +167,7 @@ static void move_donations(Call *call) {
         }
 }
 
-static frit_status perform(Call *call, Buffer **results) {
+static frit_status perform(Call *call, frit_buffer **results) {
     bool failed = bind_arguments(call) || bind_outputs(call) || call->device->kind->execute(call);
     frit_status status = failed ? frit_last_status() : FRIT_OK;
     if (!failed && call->device->kind->queue)
@@ -194,13 +194,13 @@ static void explain_shortage(const Program *program) {
              frit_last_error(), program->peak_bytes, program->largest_arrays);
 }
 
-frit_status call_failed(Buffer **results, int result_count) {
+frit_status call_failed(frit_buffer **results, int result_count) {
     for (int i = 0; results && i < result_count; i++)
         results[i] = NULL;
     return frit_last_status();
 }
 
-static frit_status validate_call(const Program *program, Buffer **results, int result_count) {
+static frit_status validate_call(const Program *program, frit_buffer **results, int result_count) {
     if (result_count != program->result_count)
         return fail(FRIT_ERROR_VALUE, "the program has %d results, but the call has room for %d",
                     program->result_count, result_count);
@@ -224,8 +224,8 @@ static Device *choose_device(const Program *program, Device *device) {
     return NULL;
 }
 
-static frit_status run(const Program *program, Device *device, Buffer *const *arguments,
-                       Buffer **movable, Buffer **results, int result_count) {
+static frit_status run(const Program *program, Device *device, frit_buffer *const *arguments,
+                       frit_buffer **movable, frit_buffer **results, int result_count) {
     device = validate_call(program, results, result_count) ? NULL : choose_device(program, device);
     if (!device)
         return call_failed(results, result_count);
@@ -249,7 +249,7 @@ static frit_status run(const Program *program, Device *device, Buffer *const *ar
                  .movable = device->kind->queue ? NULL : movable,
                  .table = memory,
                  .copies = (Storage **)(memory + slots),
-                 .results = (Buffer **)(memory + slots + argument_count)};
+                 .results = (frit_buffer **)(memory + slots + argument_count)};
     frit_status status = perform(&call, results);
     storage_release(spill);
     if (status == FRIT_ERROR_MEMORY)
@@ -259,8 +259,8 @@ static frit_status run(const Program *program, Device *device, Buffer *const *ar
 
 /* Makes the call, unless `refusal` is a failure. Either way, any other ranks hear how it went. */
 static frit_status attend(const Program *program, frit_status refusal, Device *device,
-                          Buffer *const *arguments, Buffer **movable, Buffer **results,
-                          int result_count) {
+                          frit_buffer *const *arguments, frit_buffer **movable,
+                          frit_buffer **results, int result_count) {
     bool meets = program && program->exchanges.count;
     if (meets && meeting_open())
         return call_failed(results, result_count);
@@ -269,13 +269,13 @@ static frit_status attend(const Program *program, frit_status refusal, Device *d
     return meets ? meeting_close(status) : status;
 }
 
-frit_status program_run(const Program *program, Device *device, Buffer *const *arguments,
-                        Buffer **results, int result_count) {
+frit_status program_run(const Program *program, Device *device, frit_buffer *const *arguments,
+                        frit_buffer **results, int result_count) {
     return attend(program, FRIT_OK, device, arguments, NULL, results, result_count);
 }
 
-static frit_status validate_arguments(const Program *program, Buffer *const *arguments, int count,
-                                      Device **device) {
+static frit_status validate_arguments(const Program *program, frit_buffer *const *arguments,
+                                      int count, Device **device) {
     if (!program)
         return fail(FRIT_ERROR_VALUE, "the program is NULL");
     if (count != program->arguments.count)

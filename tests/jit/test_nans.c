@@ -13,7 +13,7 @@ TestSuite(nans, .init = hunt, .fini = release_test_objects);
 TestSuite(nan_setting, .fini = release_test_objects);
 
 /* A GPU reports a failure when the result is read. */
-static void expect_blame(frit_value *value, frit_buffer *argument, const char *message) {
+static void expect_provenance(frit_value *value, frit_buffer *argument, const char *message) {
     frit_graph *graph = frit_value_graph(value);
     frit_output(graph, frit_sum(value, FRIT_ALL_AXES, false));
     frit_buffer *result = NULL;
@@ -34,14 +34,14 @@ Test(nans, the_first_op_is_named_with_its_line) {
     frit_value *x = input_like(test_graph(), argument);
     frit_value *roots = frit_sqrt(at_line(4, x));
     frit_value *logs = frit_log(at_line(5, x));
-    expect_blame(frit_matmul(frit_exp(logs), roots), argument,
-                 "a NaN was made by sqrt, in a float32[2, 2] (at model.c:4)");
+    expect_provenance(frit_matmul(frit_exp(logs), roots), argument,
+                      "a NaN was made by sqrt, in a float32[2, 2] (at model.c:4)");
 }
 
 Test(nans, an_argument_is_named) {
     frit_buffer *argument = test_buffer("float64[2] 1 nan");
-    expect_blame(frit_log(input_like(test_graph(), argument)), argument,
-                 "a NaN came in through argument 0, in a float64[2]");
+    expect_provenance(frit_log(input_like(test_graph(), argument)), argument,
+                      "a NaN came in through argument 0, in a float64[2]");
 }
 
 Test(nans, an_arm_that_is_not_selected_accuses_nobody) {
@@ -53,7 +53,7 @@ Test(nans, an_arm_that_is_not_selected_accuses_nobody) {
 
     x = input_like(test_graph(), argument);
     safe = frit_where(frit_less(frit_negative(x), x), frit_log(x), x);
-    expect_blame(frit_sqrt(safe), argument, "made by sqrt");
+    expect_provenance(frit_sqrt(safe), argument, "made by sqrt");
 }
 
 Test(nans, a_later_step_of_a_loop_is_caught) {
@@ -63,7 +63,7 @@ Test(nans, a_later_step_of_a_loop_is_caught) {
     frit_region *loop = frit_scan_begin(graph, 8, false, &state, 1);
     state = frit_log(at_line(2, frit_add(at_line(1, state), frit_sin(state))));
     frit_scan_end(loop, &state, NULL, 0);
-    expect_blame(state, argument, "made by log, in a float32[2] (at model.c:2)");
+    expect_provenance(state, argument, "made by log, in a float32[2] (at model.c:2)");
 }
 
 Test(nans, a_failed_call_leaves_an_updated_argument_alone) {

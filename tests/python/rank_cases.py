@@ -290,8 +290,8 @@ def a_call_that_is_cancelled_on_one_rank():
 def diagnostics():
     step = frit.compile(lambda x: all_reduce(frit.sqrt(x)) + 1)
     assert step.profile(own(np.ones(SIZE, np.float32))).kinds["exchange"].runs == 1
-    blamed = "made by sqrt" if RANK == LAST else "came from another rank"
-    with frit.debug_nans(), pytest.raises(FloatingPointError, match=blamed):
+    origin = "made by sqrt" if RANK == LAST else "came from another rank"
+    with frit.debug_nans(), pytest.raises(FloatingPointError, match=origin):
         step(own(np.float32(LAST - 0.5 - np.arange(SIZE))))
 
 

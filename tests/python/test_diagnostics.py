@@ -71,7 +71,7 @@ def test_profile_traces_each_thread_and_spares_its_arguments(tmp_path: pathlib.P
     assert {event["tid"] for event in events if event.get("cat") == "dot"} == {1, 2}
 
 
-def blame(function: Callable[..., Any], *args: Any) -> str:
+def provenance(function: Callable[..., Any], *args: Any) -> str:
     with frit.debug_nans(), pytest.raises(FloatingPointError) as error:
         frit.compile(function)(*args)
     return str(error.value)
@@ -91,7 +91,7 @@ def test_a_nan_in_the_backward_pass_cites_the_forward_line() -> None:
         return frit.sqrt(squares)
 
     # The slope of sqrt at 0 is infinite, and it meets a zero in the derivative of x * x.
-    message = blame(frit.grad(norm), 0 * X)
+    message = provenance(frit.grad(norm), 0 * X)
     assert "made by mul in the derivative of mul" in message
     assert f"{__file__}:{line_of(norm, 1)})" in message
 
@@ -126,13 +126,13 @@ CASES: dict[str, tuple[Callable[..., Any], str]] = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_blame_follows_the_nan(name: str) -> None:
+def test_provenance_follows_the_nan(name: str) -> None:
     function, expected = CASES[name]
-    assert expected in blame(function, X)
+    assert expected in provenance(function, X)
 
 
-def test_an_argument_is_blamed_for_its_own_nan() -> None:
-    assert "through argument 1" in blame(frit.add, X, X * np.nan)
+def test_an_argument_is_the_origin_of_its_own_nan() -> None:
+    assert "through argument 1" in provenance(frit.add, X, X * np.nan)
 
 
 def test_sound_programs_raise_no_alarm_and_keep_their_values() -> None:

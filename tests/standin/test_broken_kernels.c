@@ -71,14 +71,14 @@ Test(broken_kernels, one_that_starts_early_must_wait_before_it_touches_memory) {
 }
 
 /* Each of three blocks writes its own number, meets the others, and reads its neighbour's. */
-static CUresult run_meeting(const char *meeting) {
+static CUresult run_rendezvous(const char *rendezvous) {
     const char *source = test_format(
         "extern \"C\" __global__ void k(int *x) { int b = blockIdx.x, t = threadIdx.x;\n"
         "auto arrive = [&] { atomicAdd(x, 1); };\n"
         "auto wait = [&](int n) { while (*(volatile int *)x < n) {} };\n"
         "if (t == 1) x[1 + b] = b + 1; __syncthreads(); %s\n"
         "if (t == 33) x[4 + b] = x[1 + (b + 1) %% 3]; }",
-        meeting);
+        rendezvous);
     CUfunction kernel = kernel_of(load(compile_cuda(source, 90)), "k");
     int x[7] = {0};
     CUdeviceptr data = upload(x, sizeof x);
@@ -92,15 +92,15 @@ static CUresult run_meeting(const char *meeting) {
 }
 
 Test(broken_kernels, a_barrier_among_blocks_needs_all_its_parts) {
-    MUST(run_meeting(
+    MUST(run_rendezvous(
         "if (!t) { __threadfence(); arrive(); wait(3); __threadfence(); } __syncthreads();"));
-    REFUSED(run_meeting("if (!t) { arrive(); wait(3); __threadfence(); } __syncthreads();"),
+    REFUSED(run_rendezvous("if (!t) { arrive(); wait(3); __threadfence(); } __syncthreads();"),
             "races");
-    REFUSED(run_meeting("if (!t) { __threadfence(); arrive(); wait(3); } __syncthreads();"),
+    REFUSED(run_rendezvous("if (!t) { __threadfence(); arrive(); wait(3); } __syncthreads();"),
             "races");
-    REFUSED(run_meeting("if (!t) { __threadfence(); arrive(); wait(3); __threadfence(); }"),
+    REFUSED(run_rendezvous("if (!t) { __threadfence(); arrive(); wait(3); __threadfence(); }"),
             "races");
-    REFUSED(run_meeting("if (!t) { arrive(); wait(4); } __syncthreads();"), "for ever");
+    REFUSED(run_rendezvous("if (!t) { arrive(); wait(4); } __syncthreads();"), "for ever");
 }
 
 Test(broken_kernels, a_cooperative_launch_must_fit_the_device) {

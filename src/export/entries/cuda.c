@@ -75,8 +75,8 @@ static frit_status run(Device *device, const Program *program, void **table) {
     Call call = {.program = program, .device = device, .table = table};
     frit_status status = cuda_execute(&call);
     if (!status && call.outcome)
-        status =
-            cuda_verify(&(Buffer){.storage = &(Storage){.device = device}, .origin = call.outcome});
+        status = cuda_verify(
+            &(frit_buffer){.storage = &(Storage){.device = device}, .origin = call.outcome});
     outcome_release(call.outcome);
     return status;
 }

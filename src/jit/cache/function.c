@@ -161,7 +161,7 @@ frit_program *frit_function_program(frit_function *function, frit_buffer *const 
         return NULL;
     }
     Variant *variant = lookup(function, &(Signature){arguments, argument_count, 0, statics,
-                                                     statics_size, NULL, CHOICE_OPEN});
+                                                     statics_size, NULL, TOGGLE_UNSET});
     if (!variant)
         return NULL;
     Program *program = program_retain(variant->program);

@@ -9,7 +9,7 @@ uint64_t signature_hash(const Signature *signature) {
     uint64_t hash =
         hash_bytes((uint64_t)signature->threads, signature->statics, signature->statics_size);
     for (int i = 0; i < signature->argument_count; i++) {
-        const Buffer *argument = signature->arguments[i];
+        const frit_buffer *argument = signature->arguments[i];
         uint64_t word = 2U * argument->type.dtype + argument->weak;
         for (int axis = 0; axis < argument->type.shape.rank; axis++)
             word = hash_mix(word, (uint64_t)argument->type.shape.dims[axis]);
@@ -20,18 +20,18 @@ uint64_t signature_hash(const Signature *signature) {
 
 Signature *signature_copy(const Signature *signature) {
     size_t count = (size_t)signature->argument_count;
-    size_t bytes =
-        sizeof(Signature) + count * (sizeof(Buffer) + sizeof(Buffer *)) + signature->statics_size;
+    size_t bytes = sizeof(Signature) + count * (sizeof(frit_buffer) + sizeof(frit_buffer *)) +
+                   signature->statics_size;
     Signature *copy = malloc(bytes);
     if (!copy) {
         fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a signature", bytes);
         return NULL;
     }
-    Buffer *handles = (Buffer *)(copy + 1);
-    Buffer **arguments = (Buffer **)(handles + count);
+    frit_buffer *handles = (frit_buffer *)(copy + 1);
+    frit_buffer **arguments = (frit_buffer **)(handles + count);
     for (size_t i = 0; i < count; i++) {
-        const Buffer *argument = signature->arguments[i];
-        handles[i] = (Buffer){.weak = argument->weak, .type = argument->type};
+        const frit_buffer *argument = signature->arguments[i];
+        handles[i] = (frit_buffer){.weak = argument->weak, .type = argument->type};
         arguments[i] = &handles[i];
     }
     *copy = *signature;
@@ -53,8 +53,8 @@ void signature_describe_change(const Signature *old, const Signature *new, char 
         return;
     }
     for (int i = 0; i < new->argument_count; i++) {
-        const Buffer *before = old->arguments[i];
-        const Buffer *after = new->arguments[i];
+        const frit_buffer *before = old->arguments[i];
+        const frit_buffer *after = new->arguments[i];
         if (arguments_match(before, after))
             continue;
         snprintf(text, size, "argument %d changed from %s%s to %s%s", i,

@@ -9,16 +9,16 @@
 
 /* Of each argument, only the type and the weakness count. */
 typedef struct Signature {
-    Buffer *const *arguments;
+    frit_buffer *const *arguments;
     int argument_count;
     int threads;
     const void *statics;
     size_t statics_size;
     Device *device; /* of the arrays, or NULL if there are none */
-    Choice debug_nans;
+    Toggle debug_nans;
 } Signature;
 
-static inline bool arguments_match(const Buffer *a, const Buffer *b) {
+static inline bool arguments_match(const frit_buffer *a, const frit_buffer *b) {
     return a->weak == b->weak && buffer_has_type(a, &b->type);
 }
 

@@ -10,12 +10,12 @@
 #include <frit/resources.h>
 
 /* A single element goes to a GPU as a host number does, with the call. */
-static Buffer *constant_operand(const Evaluation *e, const Node *constant) {
+static frit_buffer *constant_operand(const Evaluation *e, const Node *constant) {
     const Type *type = &constant->type;
     const void *data = constant->attributes.data;
     if (e->device != &cpu_device && node_elements(constant) != 1)
         return frit_buffer_new_on(e->device->name, type->dtype, type->shape, data);
-    Buffer *buffer = frit_buffer_borrow(type->dtype, type->shape, data, NULL, NULL, NULL);
+    frit_buffer *buffer = frit_buffer_borrow(type->dtype, type->shape, data, NULL, NULL, NULL);
     if (buffer)
         buffer->weak = e->device != &cpu_device;
     return buffer;
@@ -24,7 +24,7 @@ static Buffer *constant_operand(const Evaluation *e, const Node *constant) {
 static Node *lift_to_input(Evaluation *e, const Node *source) {
     const Type *type = &source->type;
     (void)VEC_PUSH(&e->arena, e->operands, NULL);
-    Buffer **operand = &e->operands.items[e->operands.count - 1];
+    frit_buffer **operand = &e->operands.items[e->operands.count - 1];
     *operand = source->op == OP_INPUT ? frit_buffer_share(e->arguments[source->attributes.index])
                                       : constant_operand(e, source);
     require_made(e, *operand);
@@ -92,7 +92,7 @@ static void extract_structure(Evaluation *e) {
 }
 
 static Program *compile_structure(const Signature *signature, void *structure) {
-    Options options = {.debug_nans = CHOICE_OFF, .threads = signature->threads};
+    Options options = {.debug_nans = TOGGLE_OFF, .threads = signature->threads};
     if (frit_options_set_target(&options, signature->device->name))
         return NULL;
     return frit_compile(structure, &options);

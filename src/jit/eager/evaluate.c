@@ -120,7 +120,7 @@ static bool is_worth_compiling(const Evaluation *e) {
     return spare < 0;
 }
 
-static const void *dense_contents(Evaluation *e, const Buffer *buffer) {
+static const void *dense_contents(Evaluation *e, const frit_buffer *buffer) {
     if (buffer->layout == LAYOUT_DENSE)
         return buffer->storage->data;
     size_t bytes = type_bytes(&buffer->type);
@@ -148,7 +148,7 @@ static void interpret(Evaluation *e) {
 }
 
 static void find_device(Evaluation *e) {
-    VEC(Buffer *) known = {0};
+    VEC(frit_buffer *) known = {0};
     for (int i = 0; i < e->graph->inputs.count; i++)
         if (e->arguments[i])
             (void)VEC_PUSH(&e->arena, known, e->arguments[i]);
@@ -176,13 +176,14 @@ static void evaluate(void *context) {
         interpret(e);
 }
 
-static frit_status validate_arguments(const Graph *graph, Buffer *const *arguments, int count) {
+static frit_status validate_arguments(const Graph *graph, frit_buffer *const *arguments,
+                                      int count) {
     if (count != graph->inputs.count || (count && !arguments))
         return fail(FRIT_ERROR_VALUE, "evaluate: the graph takes %d arguments, but was given %d",
                     graph->inputs.count, arguments ? count : 0);
     for (int i = 0; i < count; i++) {
         const Type *wanted = &graph->inputs.items[i].node->type;
-        const Buffer *given = arguments[i];
+        const frit_buffer *given = arguments[i];
         if (given && !buffer_is_live(given))
             return fail(FRIT_ERROR_VALUE, "evaluate: argument %d was donated to a call", i);
         if (given && !buffer_has_type(given, wanted))
@@ -194,7 +195,7 @@ static frit_status validate_arguments(const Graph *graph, Buffer *const *argumen
 }
 
 static frit_status validate_values(const Graph *graph, Node *const *values, int count,
-                                   Buffer **results) {
+                                   frit_buffer **results) {
     if (count < 0)
         return fail(FRIT_ERROR_VALUE, "evaluate: the count, %d, is negative", count);
     if (count && (!values || !results))

@@ -9,17 +9,17 @@
 typedef struct Evaluation {
     Arena arena;
     Graph *graph;
-    Buffer *const *arguments;
+    frit_buffer *const *arguments;
     Node *const *values;
     int count;
-    Buffer **results;
+    frit_buffer **results;
     Device *device;
 
     Graph part;      /* the graph's nodes, with the values as outputs and only the known checks */
     const int *uses; /* in `part`, by node id */
 
-    Graph *structure;       /* the live nodes of `part`, with inputs in place of constants */
-    VEC(Buffer *) operands; /* a handle of our own for each of its inputs */
+    Graph *structure;            /* the live nodes of `part`, with inputs in place of constants */
+    VEC(frit_buffer *) operands; /* a handle of our own for each of its inputs */
     Program *program;
 } Evaluation;
 

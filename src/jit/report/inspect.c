@@ -8,9 +8,9 @@
 static const char *const view_names[VIEW_COUNT] = {
     "graph", "simplified", "kernels", "report", "dot", "loops", "llvm", "assembly", "cuda"};
 
-static View view_named(Compilation *c, const char *who, const char *name, size_t length) {
+static CompileView view_named(Compilation *c, const char *who, const char *name, size_t length) {
     Text known = {.arena = &c->arena};
-    for (View view = 0; view < VIEW_COUNT; view++) {
+    for (CompileView view = 0; view < VIEW_COUNT; view++) {
         if (strlen(view_names[view]) == length && !strncmp(name, view_names[view], length))
             return view;
         text_append(&known, "%s%s", view ? ", " : "", view_names[view]);
@@ -20,7 +20,7 @@ static View view_named(Compilation *c, const char *who, const char *name, size_t
 }
 
 static void choose_wanted(Compilation *c) {
-    View view = c->wanted = view_named(c, "explain", c->wanted_name, strlen(c->wanted_name));
+    CompileView view = c->wanted = view_named(c, "explain", c->wanted_name, strlen(c->wanted_name));
     if (targets_gpu(&c->options) ? view == VIEW_LLVM || view == VIEW_ASSEMBLY : view == VIEW_CUDA)
         arena_escape(&c->arena,
                      fail(FRIT_ERROR_VALUE, "explain: a program for %s has no \"%s\" view",
@@ -32,7 +32,7 @@ void read_debug_setting(Compilation *c) {
     const char *list = getenv("FRIT_DEBUG");
     while (list && *list) {
         size_t length = strcspn(list, ",");
-        View view = view_named(c, "FRIT_DEBUG", list, length);
+        CompileView view = view_named(c, "FRIT_DEBUG", list, length);
         c->shows[view] = c->prints[view] = true;
         list += length + (list[length] == ',');
     }
@@ -40,7 +40,7 @@ void read_debug_setting(Compilation *c) {
         choose_wanted(c);
 }
 
-static frit_status verify(const Compilation *c, View view) {
+static frit_status verify(const Compilation *c, CompileView view) {
     switch (view) {
     case VIEW_GRAPH:
         return graph_verify(c->graph);
@@ -55,7 +55,7 @@ static frit_status verify(const Compilation *c, View view) {
     }
 }
 
-void show(Compilation *c, View view, const char *text) {
+void show(Compilation *c, CompileView view, const char *text) {
     text = text ? text : "";
     if (c->prints[view])
         fprintf(stderr, "== frit: %s ==\n%s", view_names[view], text);
@@ -67,7 +67,7 @@ void show(Compilation *c, View view, const char *text) {
                                      strlen(text)));
 }
 
-static const char *print(Compilation *c, View view) {
+static const char *print(Compilation *c, CompileView view) {
     Text text = {.arena = &c->arena};
     if (view == VIEW_KERNELS)
         kernels_print(&text, c->kernels);
@@ -80,7 +80,7 @@ static const char *print(Compilation *c, View view) {
     return text.chars;
 }
 
-void inspect(Compilation *c, View view) {
+void inspect(Compilation *c, CompileView view) {
 #ifdef FRIT_VERIFY
     const bool always_verifies = true;
 #else

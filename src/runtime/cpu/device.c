@@ -14,7 +14,7 @@ static frit_status cpu_write(Storage *target, const void *data, size_t bytes) {
     return FRIT_OK;
 }
 
-static frit_status cpu_read(void *data, const Buffer *source) {
+static frit_status cpu_read(void *data, const frit_buffer *source) {
     if (source->layout == LAYOUT_STRIDED)
         strided_gather(data, source->storage->data, &source->type, source->strides);
     else
@@ -22,7 +22,7 @@ static frit_status cpu_read(void *data, const Buffer *source) {
     return FRIT_OK;
 }
 
-static frit_status cpu_copy(Storage *target, const Buffer *source) {
+static frit_status cpu_copy(Storage *target, const frit_buffer *source) {
     return cpu_read(target->data, source);
 }
 

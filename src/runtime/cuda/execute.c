@@ -31,7 +31,7 @@ static void write_slots(Frame *frame, const Call *call, const CudaLoad *load) {
 
 static void write_host_numbers(Frame *frame, const Call *call) {
     for (int i = 0; i < call->program->arguments.count; i++) {
-        const Buffer *argument = call->arguments[i];
+        const frit_buffer *argument = call->arguments[i];
         if (call->copies[i] || argument->storage->device == call->device)
             continue;
         frame->words[1 + i] = frame_end(frame);

@@ -102,8 +102,8 @@ frit_status gpu_download(Gpu *gpu, void *data, CUdeviceptr source, size_t bytes)
 void gpu_free_staging(Gpu *gpu);
 
 frit_status cuda_write(Storage *target, const void *data, size_t bytes);
-frit_status cuda_read(void *data, const Buffer *source);
-frit_status cuda_copy(Storage *target, const Buffer *source);
+frit_status cuda_read(void *data, const frit_buffer *source);
+frit_status cuda_copy(Storage *target, const frit_buffer *source);
 
 /* interop.c */
 
@@ -115,7 +115,7 @@ void gpu_return_loan(Gpu *gpu, CudaStorage *loan);
 frit_status gpu_leave_and_return_loans(Gpu *gpu, frit_status status);
 
 frit_status cuda_stream(Device *device, intptr_t *stream);
-frit_status cuda_accept(const Buffer *borrowed, intptr_t stream);
+frit_status cuda_accept(const frit_buffer *borrowed, intptr_t stream);
 frit_status cuda_lend(Device *device, intptr_t stream);
 void cuda_take_back(Device *device, Reader reader);
 
@@ -127,8 +127,8 @@ frit_status gpu_commit(Gpu *gpu, CUdeviceptr status, const Outcome *outcome);
 
 /* ledger.c and execute.c */
 
-frit_status cuda_settle(Device *device, const Buffer *buffer);
-frit_status cuda_verify(const Buffer *buffer);
+frit_status cuda_settle(Device *device, const frit_buffer *buffer);
+frit_status cuda_verify(const frit_buffer *buffer);
 frit_status cuda_synchronize(Device *device);
 frit_status cuda_execute(Call *call);
 

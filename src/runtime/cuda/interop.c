@@ -34,7 +34,7 @@ frit_status cuda_stream(Device *device, intptr_t *stream) {
 }
 
 /* A kernel that followed a bad pointer would end all CUDA work in the process. */
-static frit_status check_residence(const Gpu *gpu, const Buffer *buffer) {
+static frit_status check_residence(const Gpu *gpu, const frit_buffer *buffer) {
     const void *data = buffer->storage->data;
     int64_t size = dtype_size(buffer->type.dtype);
     bool is_aligned = (uintptr_t)data % (uintptr_t)size == 0;
@@ -51,7 +51,7 @@ static frit_status check_residence(const Gpu *gpu, const Buffer *buffer) {
     return FRIT_OK;
 }
 
-frit_status cuda_accept(const Buffer *borrowed, intptr_t stream) {
+frit_status cuda_accept(const frit_buffer *borrowed, intptr_t stream) {
     Gpu *gpu = gpu_of(borrowed->storage->device);
     if (gpu_enter(gpu))
         return frit_last_status();

@@ -192,7 +192,7 @@ static frit_status report(Ledger *ledger, const Outcome *failed) {
     return status;
 }
 
-static frit_status report_known(Ledger *ledger, const Buffer *buffer) {
+static frit_status report_known(Ledger *ledger, const frit_buffer *buffer) {
     if (outcome_has_failed(buffer->origin))
         return report(ledger, buffer->origin);
     if (outcome_state(buffer->change) == OUTCOME_FAILED)
@@ -206,18 +206,18 @@ frit_status ledger_report(Gpu *gpu, const Outcome *outcome) {
     return report(&gpu->ledger, outcome);
 }
 
-static frit_status settle_buffer(Gpu *gpu, const Buffer *buffer) {
+static frit_status settle_buffer(Gpu *gpu, const frit_buffer *buffer) {
     bool is_pending = outcome_state(buffer->origin) == OUTCOME_PENDING ||
                       outcome_state(buffer->change) == OUTCOME_PENDING;
     return is_pending ? settle_all(gpu) : FRIT_OK;
 }
 
-frit_status cuda_settle(Device *device, const Buffer *buffer) {
+frit_status cuda_settle(Device *device, const frit_buffer *buffer) {
     Gpu *gpu = gpu_of(device);
     return gpu_enter(gpu) ? frit_last_status() : gpu_leave(gpu, settle_buffer(gpu, buffer));
 }
 
-frit_status cuda_verify(const Buffer *buffer) {
+frit_status cuda_verify(const frit_buffer *buffer) {
     Gpu *gpu = gpu_of(buffer->storage->device);
     if (gpu_enter(gpu))
         return frit_last_status();

@@ -81,7 +81,7 @@ frit_status cuda_write(Storage *target, const void *data, size_t bytes) {
                      gpu_queued(gpu, driver.fill(address, 0, bytes, gpu->stream), "clear memory"));
 }
 
-frit_status cuda_copy(Storage *target, const Buffer *source) {
+frit_status cuda_copy(Storage *target, const frit_buffer *source) {
     Gpu *gpu = gpu_of(target->device);
     CUdeviceptr to = address_of(target->data);
     CUdeviceptr from = address_of(source->storage->data);
@@ -93,7 +93,7 @@ frit_status cuda_copy(Storage *target, const Buffer *source) {
     return gpu_leave(gpu, gpu_queued(gpu, result, "copy on the device"));
 }
 
-frit_status cuda_read(void *data, const Buffer *source) {
+frit_status cuda_read(void *data, const frit_buffer *source) {
     Device *device = source->storage->device;
     Gpu *gpu = gpu_of(device);
     Storage *dense = source->layout == LAYOUT_STRIDED ? buffer_copy_storage(source, device)

@@ -85,13 +85,13 @@ static void meet_block(Thread *const *threads, int count) {
 static void await_block(Thread *thread, const Instruction *in) {
     (void)in;
     thread->state = AWAITS_BLOCK;
-    thread->meeting = meet_block;
+    thread->rendezvous = meet_block;
 }
 
 /* The mask is the last operand of every instruction at which a warp meets. */
-static void await_warp(Thread *thread, const Instruction *in, Meeting meeting) {
+static void await_warp(Thread *thread, const Instruction *in, Rendezvous rendezvous) {
     thread->state = AWAITS_WARP;
-    thread->meeting = meeting;
+    thread->rendezvous = rendezvous;
     thread->warp_mask = (uint32_t)get(thread, in, in->operand_count - 1);
     if (!(thread->warp_mask >> thread->number % WARP & 1))
         thread_fault(thread, "the mask 0x%08x leaves out the thread itself", thread->warp_mask);

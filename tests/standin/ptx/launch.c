@@ -91,7 +91,7 @@ static void run_thread(Grid *grid, Thread *thread) {
 }
 
 static void meet(Thread *const *threads, int count) {
-    threads[0]->meeting(threads, count);
+    threads[0]->rendezvous(threads, count);
     for (int i = 0; i < count; i++)
         threads[i]->state = RUNNING;
 }

@@ -38,7 +38,7 @@ typedef enum ThreadState {
 } ThreadState;
 
 /* Completes an instruction that `count` threads have all reached. */
-typedef void (*Meeting)(Thread *const *threads, int count);
+typedef void (*Rendezvous)(Thread *const *threads, int count);
 
 struct Thread {
     uint64_t *registers; /* only the bits that an instruction's type covers mean anything */
@@ -50,7 +50,7 @@ struct Thread {
     bool carry;
     bool has_awaited_launch;
     const Instruction *current;
-    Meeting meeting; /* while it waits */
+    Rendezvous rendezvous; /* while it waits */
     uint32_t warp_mask;
     int call_depth;
     const Instruction *calls[MAX_CALL_DEPTH];
