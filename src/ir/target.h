@@ -5,6 +5,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* What it costs to share a program among cores. Tests set these to 0, so that all of it is shared.
+ */
+typedef struct TeamCosts {
+    double start_cycles;      /* waking the threads for a call, and waiting for the last to end */
+    double barrier_cycles;    /* of two threads, with the cache misses that follow it */
+    double contention_cycles; /* each place where two cores write to neighbouring cache lines */
+    double moved_byte_cycles; /* each byte that one core writes and the others then read */
+} TeamCosts;
+
 typedef struct Target {
     /* In LLVM's terms. The strings live as long as the process. */
     const char *triple;
@@ -19,7 +28,8 @@ typedef struct Target {
     bool has_masked_stores;
     int64_t l1_bytes; /* data caches of one core */
     int64_t l2_bytes;
-    int64_t sync_cycles; /* a barrier, with the cache misses that follow it */
+    int64_t l3_bytes; /* its share of the third level */
+    TeamCosts team;
 } Target;
 
 /* The same for a GPU. Nothing here is of one card, so a program for an architecture is the same
@@ -38,6 +48,6 @@ typedef struct GpuTarget {
 /* A load whose lanes are at most this far apart costs little more than a consecutive one. */
 enum { NEARBY_STRIDE = 4 };
 
-enum { CACHE_LINE = 64, TYPICAL_SYNC_CYCLES = 2000 };
+enum { CACHE_LINE = 64 };
 
 #endif

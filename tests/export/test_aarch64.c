@@ -65,7 +65,7 @@ Test(aarch64, op_cases) {
 Test(aarch64, random_graphs_on_threads) {
     Options options = aarch64_options(3);
     options.flush_subnormals = true;
-    options.target.sync_cycles = 0;
+    options.target.team = (TeamCosts){0};
     Samples samples = new_samples(&options);
     add_random_samples(&samples, 3);
     run_and_free(&samples);
@@ -75,6 +75,7 @@ Test(aarch64, random_graphs_with_subnormals_and_tiny_caches) {
     Options options = aarch64_options(1);
     options.target.l1_bytes = 1024;
     options.target.l2_bytes = 8192;
+    options.target.l3_bytes = 65536;
     Samples samples = new_samples(&options);
     add_random_samples(&samples, 2);
     run_and_free(&samples);

@@ -64,9 +64,10 @@ static Program *compile(const Reference *reference, const Configuration *configu
     if (configuration->tiny_caches) {
         options.target.l1_bytes = 1024;
         options.target.l2_bytes = 8192;
+        options.target.l3_bytes = 65536;
     }
     if (configuration->free_barriers)
-        options.target.sync_cycles = 0;
+        options.target.team = (TeamCosts){0};
     return frit_compile(reference->graph, &options);
 }
 

@@ -69,7 +69,8 @@ static bool host_runs(const NamedTarget *named) {
 }
 
 static void describe_core(Target *target) {
-    target->sync_cycles = TYPICAL_SYNC_CYCLES;
+    target->l3_bytes = 8 * target->l2_bytes;
+    target->team = (TeamCosts){40000, 2000, 2000, 2000.0 / 8192};
     if (!target_is_x86(target)) {
         target->vector_bytes = 16;
         target->vector_registers = 32;
@@ -111,8 +112,8 @@ static void describe_host(void) {
     host.cpu = LLVMGetHostCPUName();
     host.features = LLVMGetHostCPUFeatures();
     host.runs_here = true;
-    describe_core(&host);
     describe_host_caches();
+    describe_core(&host);
 
     /* A processor newer than LLVM keeps its features, and is tuned as the best level it runs. */
     if (target_is_x86(&host) && strcmp(host.cpu, "generic") == 0) {

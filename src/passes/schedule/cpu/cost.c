@@ -137,5 +137,5 @@ double seam_cycles(const Target *target, const Step *step) {
         if (access->is_store)
             syncs += access_seams(step, access) / (is_far ? FAR_SEAMS_PER_SYNC : 1);
     }
-    return syncs * (double)target->sync_cycles;
+    return syncs * target->team.contention_cycles;
 }

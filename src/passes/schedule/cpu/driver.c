@@ -7,8 +7,6 @@
 #include "passes/schedule/cpu/frame.h"
 #include "passes/schedule/cpu/lower.h"
 
-enum { LONGEST_SEQUENCE = 64 }; /* of calls in one function */
-
 /* Where a band's function is in its loops. */
 typedef struct Tile {
     Inst *task, *begin, *end, *is_first;

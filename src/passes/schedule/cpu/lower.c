@@ -5,9 +5,6 @@
 #include "base/sync_kind.h"
 #include "passes/schedule/cpu/subkernels.h"
 
-enum { FEWEST_POLLED_POINTS = 1 << 12 };
-enum { LONG_ROW = 32 }; /* positions: enough for loops of their own */
-
 static Inst *buffer_parameter(Function *f, const Binding *binding) {
     Inst *pointer = loop_pointer_parameter(f, binding->pointer->read_only);
     pointer->range = (Range){0, shape_elements(&binding->buffer->type.shape) - 1};
@@ -161,7 +158,7 @@ Inst *running_total(Lowering *l, int reduction, Inst *total) {
 }
 
 void prefetch_partial(Lowering *l, int reduction) {
-    if (l->step->band->resident_bytes > l->target->l2_bytes / 2)
+    if (l->step->band->resident_bytes > share_of(l->target->l2_bytes, RESIDENT_L2_SHARE))
         loop_prefetch(l->f, l->kernel->reductions.items[reduction].result->dtype,
                       supplied(l, SUPPLY_PARTIALS, NULL),
                       partial_index(l, reduction, index_constant(l->f, 0)), false);

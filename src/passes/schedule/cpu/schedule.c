@@ -9,9 +9,6 @@
 
 #include <math.h>
 
-enum { LARGEST_BAND = 128 };         /* steps, so that the driver's functions stay small */
-enum { VERY_LONG_CYCLES = 1 << 28 }; /* a step that a user may want to cancel */
-
 /* The latest of some steps: its stage or -1, and its band unless several bands tie. */
 typedef struct Frontier {
     int stage;
@@ -31,16 +28,8 @@ typedef struct BufferState {
     Frontier written, read;
 } BufferState;
 
-/* The schedule of a loop's body, which every attempt at the list around it shares. */
-typedef struct BodySchedule {
-    const KernelList *list;
-    int threads;
-    Schedule *schedule;
-} BodySchedule;
-
 typedef struct Scheduler {
     Schedule *schedule;
-    HashSet *bodies;
     BufferState *buffers; /* by id */
     int last_very_long;   /* the last stage with such a step, or -1 */
 } Scheduler;
@@ -99,7 +88,6 @@ static Step *join(Scheduler *s, Step step, Band *band) {
     Schedule *schedule = s->schedule;
 
     step.band = band;
-    step.cycles = step_cycles(schedule->target, &step);
     band->resident_bytes += resident_bytes(&step);
     band->widest_bytes = fmax(band->widest_bytes, streamed_bytes(&step));
     if (kernel_may_stop(step.kernel) && !schedule->list->is_body)
@@ -154,7 +142,7 @@ static Step *follow_tiles(Scheduler *s, Step step) {
     for (int axis = 0; axis < step.kernel->rank; axis++) {
         if (!axis_in(step_axes(&step), axis))
             continue;
-        Step split = split_along(step, axis);
+        Step split = split_along(s->schedule->target, step, axis);
         Step *follower = follow(s, split, BAND_TILED, dependencies(s, &split));
         if (follower)
             return follower;
@@ -202,135 +190,29 @@ static Step *place(Scheduler *s, Step step) {
         return follower;
 
     /* Running early saves a barrier but holds memory for longer, so long steps do not. */
-    bool is_long =
-        step_cycles(schedule->target, &step) > 100.0 * (double)schedule->target->sync_cycles;
-    int64_t recent = schedule->stages.count - (is_long ? 1 : 2);
+    bool is_long = step.cycles > LONG_STEP_BARRIERS * schedule->target->team.barrier_cycles;
+    int64_t recent = schedule->stages.count - 1 - (is_long ? 0 : EARLY_STAGES);
     return join(s, step, band_in_stage(s, (int)max64(needs.stage + 1, recent), kind, &step));
 }
 
-static Schedule *best_schedule(const KernelList *list, const Target *target, int threads,
-                               HashSet *bodies);
-
-static bool schedules_body(const void *item, const void *key) {
-    const BodySchedule *a = item;
-    const BodySchedule *b = key;
-    return a->list == b->list && a->threads == b->threads;
-}
-
-static Schedule *body_schedule(Scheduler *s, const KernelLoop *loop) {
-    const Schedule *outer = s->schedule;
-    BodySchedule wanted = {loop->body, outer->threads, NULL};
-    uint64_t hash = hash_mix((uintptr_t)loop->body, (uint64_t)outer->threads);
-    const BodySchedule *known = hash_set_find(s->bodies, hash, schedules_body, &wanted);
-    if (known)
-        return known->schedule;
-    wanted.schedule = best_schedule(loop->body, outer->target, outer->threads, s->bodies);
-    hash_set_add(outer->arena, s->bodies, hash, arena_copy(outer->arena, &wanted, sizeof wanted));
-    return wanted.schedule;
-}
-
-/* The bytes of inputs that are overwritten, in parts, and that every task of the step reads whole,
- * as weights are. They cross between the cores on each call. `unsettled` marks, by buffer id, the
- * overwritten inputs that are yet to be counted. */
-static double count_traded_bytes(const Step *step, bool *unsettled) {
-    double bytes = 0;
-    VEC_EACH (access, step->kernel->accesses) {
-        if (unsettled[access->buffer->id] && step_makes(step, access) &&
-            !axis_in(step->kernel->varies[access->index->id], step->axis)) {
-            unsettled[access->buffer->id] = false;
-            bytes += (double)type_bytes(&access->buffer->type);
-        }
-    }
-    return bytes;
-}
-
-/* What a step loses to being shared among cores. A target with free barriers has no such losses. */
-static double sharing_cycles(const Target *target, const Step *step, bool *unsettled) {
-    enum { BYTES_PER_SYNC = 8192 };
-    if (step->band->tasks == 1 || step->band->kind == BAND_TEAM ||
-        (step->band->kind == BAND_ALONE && is_product(step)))
-        return 0;
-    return seam_cycles(target, step) +
-           count_traded_bytes(step, unsettled) / BYTES_PER_SYNC * (double)target->sync_cycles;
-}
-
-/* Sizes the bands, and adds up their time and that of the barriers. */
-static void measure(Schedule *schedule) {
-    enum { SYNCS_TO_START = 20 };
-    const KernelList *list = schedule->list;
-    const Band **seen = NEW_ARRAY(schedule->arena, const Band *, list->buffers.count);
-    bool *unsettled = NEW_ARRAY(schedule->arena, bool, list->buffers.count);
-    VEC_EACH (output, list->of_kind[BUFFER_OUTPUT])
-        if ((*output)->replaces)
-            unsettled[(*output)->replaces->id] = true;
-    int64_t most_tasks = 1;
-    VEC_EACH (stage, schedule->stages) {
-        VEC_EACH (entry, stage->bands) {
-            Band *band = *entry;
-            size_band(schedule, band, seen);
-            most_tasks = max64(most_tasks, band->tasks);
-            int64_t ways = band->kind == BAND_TEAM ? 1 : min64(band->tasks, schedule->threads);
-            VEC_EACH (step, band->steps)
-                schedule->cycles += (*step)->cycles / (double)ways +
-                                    sharing_cycles(schedule->target, *step, unsettled);
-        }
-    }
-    /* All the threads of a call come to a body's barriers, whether or not it has work for them. */
-    if (!list->is_body || most_tasks == 1)
-        schedule->threads = (int)min64(schedule->threads, most_tasks);
-    int64_t syncs = schedule->stages.count + (list->is_body ? 1 : SYNCS_TO_START);
-    if (schedule->threads > 1)
-        schedule->cycles += (double)(syncs * schedule->target->sync_cycles);
-}
-
-static Step finishing_step(Arena *arena, Step *accumulation) {
+static Step finishing_step(const Schedule *schedule, Step *accumulation) {
     const Kernel *kernel = accumulation->kernel;
-    return (Step){kernel->ordered ? kernel_finishing_scatter(arena, kernel, NULL) : kernel,
-                  PHASE_FINISH, NO_AXIS, .accumulation = accumulation};
+    Step step = {kernel->ordered ? kernel_finishing_scatter(schedule->arena, kernel, NULL) : kernel,
+                 PHASE_FINISH, NO_AXIS, .accumulation = accumulation};
+    step.cycles = step_cycles(schedule->target, &step);
+    return step;
 }
 
-static Schedule *attempt(Schedule blank, HashSet *bodies) {
-    const KernelList *list = blank.list;
-    Schedule *schedule = arena_copy(list->arena, &blank, sizeof blank);
-    Scheduler s = {schedule, bodies, NEW_ARRAY(list->arena, BufferState, list->buffers.count), -1};
+void place_steps(Schedule *schedule, const Step *steps) {
+    const KernelList *list = schedule->list;
+    Scheduler s = {schedule, NEW_ARRAY(list->arena, BufferState, list->buffers.count), -1};
     for (int id = 0; id < list->buffers.count; id++)
         s.buffers[id].written.stage = s.buffers[id].read.stage = -1;
-    VEC_EACH (kernel, list->kernels) {
-        Schedule *body = (*kernel)->loop ? body_schedule(&s, (*kernel)->loop) : NULL;
-        Step *step = place(&s, (Step){.kernel = *kernel, .axis = NO_AXIS, .body = body});
+    schedule->last_check = -1;
+    schedule->first_change = INT32_MAX;
+    for (int i = 0; i < list->kernels.count; i++) {
+        Step *step = place(&s, steps[i]);
         if (step->phase == PHASE_ACCUMULATE)
-            place(&s, finishing_step(list->arena, step));
+            place(&s, finishing_step(schedule, step));
     }
-    measure(schedule);
-    return schedule;
-}
-
-/* Steps that are each too short to repay a barrier may do so as a band, so there are three ways to
- * try: one thread, splitting only the long steps, and splitting short ones too. */
-static Schedule *best_schedule(const KernelList *list, const Target *target, int threads,
-                               HashSet *bodies) {
-    enum { FINER = 16 };
-    Schedule blank = {.arena = list->arena,
-                      .list = list,
-                      .target = target,
-                      .threads = 1,
-                      .last_check = -1,
-                      .first_change = INT32_MAX};
-    Schedule *best = attempt(blank, bodies);
-    if (threads == 1)
-        return best;
-    blank.threads = threads;
-    blank.least_split = target->sync_cycles;
-    Schedule *coarse = attempt(blank, bodies);
-    blank.least_split /= FINER;
-    Schedule *fine = attempt(blank, bodies);
-    if (coarse->threads > 1 && (coarse->cycles < best->cycles || !target->sync_cycles))
-        best = coarse;
-    return fine->threads > 1 && fine->cycles < 0.85 * best->cycles ? fine : best;
-}
-
-Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads) {
-    Schedule *schedule = best_schedule(list, target, threads, NEW(list->arena, HashSet));
-    schedule->module = NEW(list->arena, Module);
-    return schedule;
 }

@@ -11,6 +11,7 @@
 
 #include "ir/kernel/kernel.h"
 #include "ir/target.h"
+#include "passes/schedule/cpu/tuning.h"
 #include "passes/schedule/slots.h"
 
 typedef enum Phase {
@@ -43,7 +44,7 @@ typedef struct Step {
     struct Band *band;
     struct Step *accumulation; /* what a finishing step finishes */
     struct Schedule *body;     /* of a loop */
-    double cycles;             /* an estimate for all its rows, once it has a band */
+    double cycles;             /* an estimate for all its rows */
 
     Function *function;
     VEC(Supply) supplies;
@@ -104,6 +105,9 @@ typedef struct Schedule {
 
 /* Makes the stages, for `threads` threads if that is faster than one. */
 Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads);
+
+/* One of its attempts: places `steps`, one unsplit step for each kernel, into bands and stages. */
+void place_steps(Schedule *schedule, const Step *steps);
 
 /* Gives each step its function, and the sizes of its partial results and scratch memory. */
 void lower_steps(Schedule *schedule);

@@ -6,10 +6,12 @@
  * for each tile costs less than writing a whole batch's activations out. */
 enum { MOST_RESIDENT_CACHES = 8 };
 
-Step split_along(Step step, int axis) {
+Step split_along(const Target *target, Step step, int axis) {
     step.axis = axis;
-    if (axis_in(step.kernel->reduced | step.kernel->ordered, axis))
+    if (axis_in(step.kernel->reduced | step.kernel->ordered, axis)) {
         step.phase = PHASE_ACCUMULATE;
+        step.cycles = step_cycles(target, &step);
+    }
     return step;
 }
 
@@ -114,12 +116,12 @@ static bool is_small(const Schedule *schedule, const Step *step) {
         return false;
     if (schedule->threads == 1)
         return bytes_touched(step) <= (double)tile_room(target);
-    return step_cycles(target, step) < (double)schedule->least_split;
+    return step->cycles < (double)schedule->least_split;
 }
 
 /* Whether the step would be faster on one thread. */
 static bool loses_to_seams(const Schedule *schedule, const Step *step) {
-    double cycles = step_cycles(schedule->target, step);
+    double cycles = step->cycles;
     return schedule->threads > 1 && !is_product(step) &&
            seam_cycles(schedule->target, step) > cycles - cycles / schedule->threads;
 }
@@ -161,7 +163,7 @@ Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
     double best_merit = 0;
     AxisSet axes = is_small(schedule, &step) ? 0 : step_axes(&step);
     for (int axis = 0; axis < step.kernel->rank; axis++) {
-        Step split = split_along(step, axis);
+        Step split = split_along(schedule->target, step, axis);
         double score = axis_in(axes, axis) ? merit(schedule, &split) : 0;
         /* The axis with the shorter runs of memory must be clearly better. */
         if (score > (has_longer_runs(&split, &best) ? 0.9 : 1.1) * best_merit) {

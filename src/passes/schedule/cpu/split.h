@@ -12,7 +12,7 @@ enum {
 };
 
 /* The step split along `axis`: a reduced or ordered axis leaves it only accumulating. */
-Step split_along(Step step, int axis);
+Step split_along(const Target *target, Step step, int axis);
 
 /* The split that suits the step on its own, and the kind of band for it. */
 Step choose_split(const Schedule *schedule, Step step, BandKind *kind);

@@ -175,7 +175,8 @@ static int64_t choose_rows(const Splitter *s, const Target *target) {
         if (runs_across_rows(whole, access))
             least = s->lanes;
     }
-    return clamp64(ceil_power_of_two(target->l1_bytes / 2 / row_bytes + 1) / 2, least, MAX_LANES);
+    int64_t fitting = share_of(target->l1_bytes, ROW_BLOCK_L1_SHARE) / row_bytes;
+    return clamp64(ceil_power_of_two(fitting + 1) / 2, least, MAX_LANES);
 }
 
 Legs plan_legs(const Lowering *l, int64_t most_rows) {

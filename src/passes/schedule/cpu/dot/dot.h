@@ -5,8 +5,6 @@
 #include "ir/kernel/mixed_radix.h"
 #include "passes/schedule/cpu/lower.h"
 
-enum { LARGEST_SQUARE = 8 }; /* that packing turns over in registers */
-
 /* One side of the product. The left's own axis is called the rows, and the right's the columns. A
  * plan may exchange the kernel's two operands, so that vectors run down the result. */
 typedef struct Operand {
@@ -78,7 +76,7 @@ bool can_keep_right(const Lowering *l, const DotPlan *plan);
 int64_t right_block_room(const Lowering *l, const DotPlan *plan);
 
 static inline int square_side(const DotPlan *plan) {
-    return plan->lanes < LARGEST_SQUARE ? plan->lanes : LARGEST_SQUARE;
+    return plan->lanes < LARGEST_PACKING_SIDE ? plan->lanes : LARGEST_PACKING_SIDE;
 }
 
 static inline int vector_axis(const Lowering *l, const DotPlan *plan) {

@@ -4,8 +4,6 @@
 #include "passes/schedule/cpu/dot/dot.h"
 #include "passes/schedule/cpu/nest/nest.h"
 
-enum { ROWS_AHEAD = 12 }; /* that are prefetched */
-
 typedef struct Packing {
     const Dot *dot;
     Lowering *l;
@@ -58,7 +56,8 @@ static void pack_by_rows(const Packing *p) {
                 Inst *within =
                     index_plus(f, index_lanes(f, (int)min64(lanes, panel.width - first)), first);
                 put(p, &panel, within, k.at, fetch(p, index_add(f, panel.at, within), k.at));
-                move_to(p, index_plus(f, panel.at, first), index_plus(f, k.at, ROWS_AHEAD));
+                move_to(p, index_plus(f, panel.at, first),
+                        index_plus(f, k.at, PREFETCH_ROWS_AHEAD));
                 prefetch_here(p->l, p->operand->value);
             }
         }
@@ -78,7 +77,7 @@ static void pack_by_columns(const Packing *p) {
 
 static void pack_square(const Packing *p, const Strips *panel, Inst *within, Inst *k, int side) {
     Function *f = p->l->f;
-    Inst *rows[LARGEST_SQUARE];
+    Inst *rows[LARGEST_PACKING_SIDE];
     Inst *first = index_add(f, panel->at, within);
     for (int i = 0; i < side; i++)
         rows[i] = fetch(p, index_plus(f, first, i), index_add(f, k, index_lanes(f, side)));

@@ -3,11 +3,6 @@
 #include "base/integer.h"
 #include "passes/schedule/cpu/dot/dot.h"
 
-/* An epilogue dearer than this is not repeated for each register, but loops over a copy of them. */
-enum { LARGEST_UNROLLED_EPILOGUE = 8 };
-enum { LEAST_PAIRED_EPILOGUE = 32 };
-enum { LONGEST_UNROLLED_RUN = 4 };
-
 static int columns_in_register(const Dot *dot) {
     return dot->plan.is_inner ? 1 : dot->plan.lanes;
 }
@@ -177,8 +172,8 @@ static void prefetch_epilogue(Dot *dot) {
 /* A long epilogue, such as a tanh with its slope or a step of Adam, waits on its own results unless
  * two registers go through it side by side. */
 static int epilogue_lanes(const Dot *dot) {
-    bool is_long = kernel_cost(dot->l->kernel, PART_OUTER) >= LEAST_PAIRED_EPILOGUE;
-    return (int)min64(MAX_LANES, (int64_t)dot->plan.lanes * (is_long ? 2 : 1));
+    bool is_long = kernel_cost(dot->l->kernel, PART_OUTER) >= LONG_EPILOGUE;
+    return (int)min64(MAX_LANES, (int64_t)dot->plan.lanes * (is_long ? LONG_EPILOGUE_CHAINS : 1));
 }
 
 /* The outer part is a loop over a copy of the sums. */

@@ -6,8 +6,6 @@
 #include "passes/schedule/cpu/nest/nest.h"
 #include "passes/schedule/cpu/subkernels.h"
 
-enum { RUN_LENGTH = 128 }; /* terms added in a row, in each lane */
-
 static void move_to(Nest *nest, Loop *loop, const Strips *strip) {
     Function *f = nest->l->f;
     loop->at = strip->at;
@@ -60,7 +58,6 @@ Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes) {
 
 /* Asks for what a later strip of the loop will load from the row that is being reduced. */
 static void prefetch_row(Nest *nest, const Loop *loop) {
-    enum { BYTES_AHEAD = 256 };
     Lowering *l = nest->l;
     Inst *position = l->position[loop->axis];
     VEC_EACH (load, l->kernel->accesses) {
@@ -71,7 +68,8 @@ static void prefetch_row(Nest *nest, const Loop *loop) {
             !kernel_stride(l->kernel, load->index, loop->axis, &stride) || stride != 1)
             continue;
         for (int lane = 0; lane < loop->width; lane += CACHE_LINE / size) {
-            l->position[loop->axis] = index_plus(l->f, loop->at, lane + BYTES_AHEAD / size);
+            l->position[loop->axis] =
+                index_plus(l->f, loop->at, lane + PREFETCH_BYTES_AHEAD / size);
             prefetch_here(l, load->value);
         }
     }

@@ -8,8 +8,6 @@
 
 #include "passes/schedule/cpu/lower.h"
 
-enum { LARGEST_SIDE = 16 }; /* of a square */
-
 typedef struct Loop {
     int axis; /* the last of the axes that it walks; it stands for them all, and the rest stay 0 */
     bool is_reduced;

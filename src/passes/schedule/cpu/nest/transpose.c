@@ -40,13 +40,13 @@ static Inst *stacked_index(const Turner *t, Inst *across, int lanes) {
 
 /* The processor does not foresee loads that skip from line to line. */
 static void prefetch_square(const Turner *t, const Access *load) {
-    enum { SQUARES_AHEAD = 2 };
     int64_t stride = 0;
     if (!kernel_stride(t->l->kernel, load->index, t->along->axis, &stride) ||
         t->along->width < t->side)
         return;
     for (int i = 0; i < t->side; i++) {
-        point_in(t, index_constant(t->f, SQUARES_AHEAD * t->side + i), index_constant(t->f, 0));
+        point_in(t, index_constant(t->f, PREFETCH_BLOCKS_AHEAD * t->side + i),
+                 index_constant(t->f, 0));
         prefetch_here(t->l, load->value);
     }
 }
@@ -126,13 +126,13 @@ static void emit_line(const Turner *t, Inst *across) {
 /* Whether a light body chooses what to load by its position across, as a stack of arrays does. A
  * copy of it for each position then has no choice left to make. */
 static bool chooses_across(const Turner *t) {
-    enum { LIGHT = 128 };
     const Kernel *kernel = t->l->kernel;
     bool chooses = false;
     VEC_EACH (access, kernel->accesses)
         chooses |= access_guard(access) &&
                    kernel->varies[access_guard(access)->id] == 1U << t->across->axis;
-    return chooses && index_is_known(t->across->at) && kernel_cost(kernel, PART_INNER) <= LIGHT;
+    return chooses && index_is_known(t->across->at) &&
+           kernel_cost(kernel, PART_INNER) <= MOST_SPECIALISED_COST;
 }
 
 Inst **emit_square(Lowering *l, const Squares *squares) {

@@ -1,0 +1,110 @@
+/* Schedules a list of kernels in several ways, and keeps the one that takes the fewest cycles. */
+#include "base/integer.h"
+#include "passes/schedule/cpu/split.h"
+
+/* The bytes of inputs that are overwritten, in parts, and that every task of the step reads whole,
+ * as weights are. They cross between the cores on each call. `unsettled` marks, by buffer id, the
+ * overwritten inputs that are yet to be counted. */
+static double count_traded_bytes(const Step *step, bool *unsettled) {
+    double bytes = 0;
+    VEC_EACH (access, step->kernel->accesses) {
+        if (unsettled[access->buffer->id] && step_makes(step, access) &&
+            !axis_in(step->kernel->varies[access->index->id], step->axis)) {
+            unsettled[access->buffer->id] = false;
+            bytes += (double)type_bytes(&access->buffer->type);
+        }
+    }
+    return bytes;
+}
+
+/* What a step loses to being shared among cores. A target with free barriers has no such losses. */
+static double sharing_cycles(const Target *target, const Step *step, bool *unsettled) {
+    if (step->band->tasks == 1 || step->band->kind == BAND_TEAM ||
+        (step->band->kind == BAND_ALONE && is_product(step)))
+        return 0;
+    return seam_cycles(target, step) +
+           count_traded_bytes(step, unsettled) * target->team.moved_byte_cycles;
+}
+
+/* Sizes the bands, and adds up their time and that of the barriers. */
+static void measure(Schedule *schedule) {
+    const KernelList *list = schedule->list;
+    const Band **seen = NEW_ARRAY(schedule->arena, const Band *, list->buffers.count);
+    bool *unsettled = NEW_ARRAY(schedule->arena, bool, list->buffers.count);
+    VEC_EACH (output, list->of_kind[BUFFER_OUTPUT])
+        if ((*output)->replaces)
+            unsettled[(*output)->replaces->id] = true;
+    int64_t most_tasks = 1;
+    VEC_EACH (stage, schedule->stages) {
+        VEC_EACH (entry, stage->bands) {
+            Band *band = *entry;
+            size_band(schedule, band, seen);
+            most_tasks = max64(most_tasks, band->tasks);
+            int64_t ways = band->kind == BAND_TEAM ? 1 : min64(band->tasks, schedule->threads);
+            VEC_EACH (step, band->steps)
+                schedule->cycles += (*step)->cycles / (double)ways +
+                                    sharing_cycles(schedule->target, *step, unsettled);
+        }
+    }
+    /* All the threads of a call come to a body's barriers, whether or not it has work for them. */
+    if (!list->is_body || most_tasks == 1)
+        schedule->threads = (int)min64(schedule->threads, most_tasks);
+    const TeamCosts *team = &schedule->target->team;
+    if (schedule->threads > 1)
+        schedule->cycles += schedule->stages.count * team->barrier_cycles +
+                            (list->is_body ? team->barrier_cycles : team->start_cycles);
+}
+
+static Step whole_step(const Target *target, const Kernel *kernel, Schedule *body) {
+    Step step = {.kernel = kernel, .axis = NO_AXIS, .body = body};
+    step.cycles = step_cycles(target, &step);
+    return step;
+}
+
+static Schedule *attempt(Schedule blank, const Step *steps) {
+    Schedule *schedule = arena_copy(blank.arena, &blank, sizeof blank);
+    place_steps(schedule, steps);
+    measure(schedule);
+    return schedule;
+}
+
+/* A loop's body needs both, since the list around it is tried with one thread and with all. */
+typedef struct BestSchedules {
+    Schedule *one_thread, *overall;
+} BestSchedules;
+
+/* Steps that are each too short to repay a barrier may do so as a band, so there are three ways to
+ * try: one thread, splitting only the long steps, and splitting short ones too. */
+static BestSchedules search(const KernelList *list, const Target *target, int threads) {
+    Step *alone = NEW_ARRAY(list->arena, Step, list->kernels.count);
+    Step *in_team = NEW_ARRAY(list->arena, Step, list->kernels.count);
+    for (int i = 0; i < list->kernels.count; i++) {
+        const Kernel *kernel = list->kernels.items[i];
+        BestSchedules body = {0};
+        if (kernel->loop)
+            body = search(kernel->loop->body, target, threads);
+        alone[i] = whole_step(target, kernel, body.one_thread);
+        in_team[i] = body.overall ? whole_step(target, kernel, body.overall) : alone[i];
+    }
+    Schedule blank = {.arena = list->arena, .list = list, .target = target, .threads = 1};
+    Schedule *one_thread = attempt(blank, alone);
+    Schedule *best = one_thread;
+    if (threads == 1)
+        return (BestSchedules){one_thread, best};
+    blank.threads = threads;
+    blank.least_split = (int64_t)target->team.barrier_cycles;
+    Schedule *coarse = attempt(blank, in_team);
+    blank.least_split /= 16;
+    Schedule *fine = attempt(blank, in_team);
+    if (coarse->threads > 1 && (coarse->cycles < best->cycles || !target->team.barrier_cycles))
+        best = coarse;
+    if (fine->threads > 1 && fine->cycles < 0.85 * best->cycles)
+        best = fine;
+    return (BestSchedules){one_thread, best};
+}
+
+Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads) {
+    Schedule *schedule = search(list, target, threads).overall;
+    schedule->module = NEW(list->arena, Module);
+    return schedule;
+}
