@@ -84,7 +84,7 @@ void list_parameters(Arena *arena, const Graph *graph, Routine *routine) {
     frit_role *roles = NEW_ARRAY(arena, frit_role, graph->inputs.count);
     VEC_EACH (node, graph->nodes)
         if ((*node)->op == OP_WEAK && (*node)->operands[0]->op == OP_INPUT && !node_rank(*node))
-            roles[(*node)->operands[0]->attributes.index] = FRIT_ROLE_NUMBER;
+            roles[(*node)->operands[0]->input.position] = FRIT_ROLE_NUMBER;
     for (int i = 0; i < graph->outputs.count; i++)
         if (namesakes[i] >= 0)
             roles[namesakes[i]] = FRIT_ROLE_UPDATED;

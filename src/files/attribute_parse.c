@@ -70,12 +70,12 @@ static AxisSet scan_axes(Scanner *s) {
     return axes;
 }
 
-static int scan_choice(Scanner *s, const Choice *choices) {
-    for (const Choice *choice = choices; choice->word; choice++)
+static int scan_choice(Scanner *s, const FieldChoice *choices) {
+    for (const FieldChoice *choice = choices; choice->word; choice++)
         if (scan_accept_word(s, choice->word))
             return choice->number;
     Text words = {.arena = s->arena};
-    for (const Choice *choice = choices; choice->word; choice++)
+    for (const FieldChoice *choice = choices; choice->word; choice++)
         text_append(&words, "%s %s", choice == choices ? "one of" : ",", choice->word);
     scan_expected(s, words.chars);
 }
@@ -111,39 +111,35 @@ static void scan_field(Scanner *s, const Field *field, Node *node) {
         scan_numbers(s, field, node);
         break;
     case FIELD_RULE:
-        node->attributes.rule = scan_rule(s);
+        node->composite.rule = scan_rule(s);
         break;
     case FIELD_MESSAGE:
-        node->attributes.message = scan_string(s, "a message in quotes");
+        *(const char **)field_in(field, node) = scan_string(s, "a message in quotes");
         break;
     }
 }
 
-/* Takes the name of a field, if one is next. */
-static const Field *accept_field(Scanner *s, Op op) {
-    const Field *field = next_field(op, NULL);
-    while (field && !scan_accept_word(s, field->name))
-        field = next_field(op, field);
-    return field;
-}
-
-/* One for each field of an op. */
-static unsigned bit_of(const Field *field) {
-    return 1U << (field - next_field(field->op, NULL));
+/* Takes the name of one of the fields, if one is next, and gives its number; or else -1. */
+static int accept_field(Scanner *s, const Field *fields) {
+    for (int i = 0; fields[i].name; i++)
+        if (scan_accept_word(s, fields[i].name))
+            return i;
+    return -1;
 }
 
 void scan_fields(Scanner *s, Node *node) {
+    const Field *fields = fields_of(node->op);
     unsigned seen = 0;
-    for (const Field *field = NULL; (field = accept_field(s, node->op)); seen |= bit_of(field)) {
-        if (seen & bit_of(field))
-            scan_fail(s, FRIT_ERROR_VALUE, "'%s' is given twice", field->name);
-        scan_field(s, field, node);
+    for (int i = 0; (i = accept_field(s, fields)) >= 0; seen |= 1U << i) {
+        if (seen & 1U << i)
+            scan_fail(s, FRIT_ERROR_VALUE, "'%s' is given twice", fields[i].name);
+        scan_field(s, &fields[i], node);
     }
-    for (const Field *field = NULL; (field = next_field(node->op, field));) {
-        if (field->is_optional || seen & bit_of(field))
+    for (int i = 0; fields[i].name; i++) {
+        if (fields[i].is_optional || seen & 1U << i)
             continue;
         Text what = {.arena = s->arena};
-        text_append(&what, "the %s's '%s'", op_table[node->op].name, field->name);
+        text_append(&what, "the %s's '%s'", op_table[node->op].name, fields[i].name);
         scan_expected(s, what.chars);
     }
 }

@@ -29,7 +29,7 @@ static const char *weights_file(Arena *arena, const char *path) {
 static void add_weight(Saving *s, const Weight *weight) {
     const Node *constant = weight->constant;
     frit_buffer *buffer = frit_buffer_borrow(constant->type.dtype, constant->type.shape,
-                                             constant->attributes.data, NULL, NULL, NULL);
+                                             constant->constant.data, NULL, NULL, NULL);
     frit_status status =
         buffer ? frit_archive_add(s->archive, weight->name, buffer) : frit_last_status();
     frit_buffer_free(buffer);

@@ -194,13 +194,15 @@ static Node *parse_node(Body *body) {
         input.name = accept_name(body);
         input.donated = !body->depth && scan_accept_word(s, "donated");
     } else if (pattern.op == OP_CONSTANT) {
-        pattern.attributes.data =
+        pattern.constant.data =
             scan_is_at_string(s) ? scan_weight(p, &pattern.type) : scan_elements(s, &pattern.type);
     }
     scan_fields(s, &pattern);
     Location location = accept_location(p);
-    if (pattern.op == OP_LOOP || (pattern.op == OP_RULE && scan_peek(s) == '{'))
-        pattern.attributes.body = parse_inner_body(body);
+    if (pattern.op == OP_LOOP)
+        pattern.loop.body = parse_inner_body(body);
+    else if (pattern.op == OP_RULE && scan_peek(s) == '{')
+        pattern.rule.body = parse_inner_body(body);
 
     require_at(p, start, !node_verify(&pattern));
     body->graph->location = location;
@@ -209,7 +211,7 @@ static Node *parse_node(Body *body) {
     require_sound(body, start);
     if (pattern.op == OP_INPUT) {
         input.node = node;
-        body->graph->inputs.items[node->attributes.index] = input;
+        body->graph->inputs.items[node->input.position] = input;
     }
     return node;
 }

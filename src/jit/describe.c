@@ -26,8 +26,8 @@ static ProgramCheck check_of(Compilation *c, const Node *check) {
     if (c->options.is_ahead_of_time && location.file)
         location.file = base_name(location.file); /* a library does not show its author's folders */
     Text message = {.arena = &c->arena};
-    text_append(&message, "%s%s", check->attributes.message, location_suffix(&location).chars);
-    return (ProgramCheck){check->attributes.status, keep_string(c, message.chars)};
+    text_append(&message, "%s%s", check->check.message, location_suffix(&location).chars);
+    return (ProgramCheck){check->check.status, keep_string(c, message.chars)};
 }
 
 static bool has_dynamic_work(const KernelList *list) {
@@ -62,7 +62,7 @@ void describe_program(Compilation *c) {
     VEC_EACH (constant, buffers[BUFFER_CONSTANT]) {
         const Node *node = (*constant)->node;
         kept &= VEC_PUSH(arena, program->constants,
-                         keep(c, node->attributes.data, type_bytes(&node->type)));
+                         keep(c, node->constant.data, type_bytes(&node->type)));
         kept &= VEC_PUSH(arena, program->constant_bytes, type_bytes(&node->type));
     }
     VEC_EACH (check, buffers[BUFFER_CHECK])

@@ -18,7 +18,7 @@ void number_exchanges(Compilation *c, const KernelList *list) {
 
 static ExchangeKind kind_of(const Node *collective) {
     if (collective->op == OP_ALL_REDUCE)
-        return collective->attributes.combine == OP_ADD ? EXCHANGE_SUM : EXCHANGE_MAX;
+        return collective->collective.combine == OP_ADD ? EXCHANGE_SUM : EXCHANGE_MAX;
     return collective->op == OP_FROM_ROOT ? EXCHANGE_FROM_ROOT : EXCHANGE_TO_ROOT;
 }
 
@@ -37,7 +37,7 @@ static const char *phrase_for(Compilation *c, const Exchange *exchange, const Ty
 static Exchange exchange_of(Compilation *c, const Kernel *kernel) {
     const Node *first = kernel->nodes.items[0];
     Exchange exchange = {.kind = kind_of(first),
-                         .root = first->attributes.index,
+                         .root = first->collective.root,
                          .dtype = first->type.dtype,
                          .elements = shape_elements(&kernel->exchange->message->type.shape),
                          .offset = kernel->exchange->offset,

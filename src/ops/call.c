@@ -8,14 +8,14 @@
 #include <stdio.h>
 #include <string.h>
 
-Call call_begin(const char *name, Node *const *operands, int count) {
+OpCall call_begin(const char *name, Node *const *operands, int count) {
     if (operands && count > 0)
-        return (Call){name, operands, count, graph_of(name, operands, count)};
+        return (OpCall){name, operands, count, graph_of(name, operands, count)};
     fail(FRIT_ERROR_VALUE, "%s: the list of operands is %s", name, operands ? "empty" : "NULL");
-    return (Call){.name = name};
+    return (OpCall){.name = name};
 }
 
-Call call_begin_optional(const char *name, Node **operands, int required, int count) {
+OpCall call_begin_optional(const char *name, Node **operands, int required, int count) {
     int present = required;
     for (int i = required; i < count; i++)
         if (operands[i])
@@ -23,11 +23,11 @@ Call call_begin_optional(const char *name, Node **operands, int required, int co
     return call_begin(name, operands, present);
 }
 
-Call call_on_graph(const char *name, Graph *graph) {
-    return (Call){.name = name, .graph = graph && !graph->status ? graph : NULL};
+OpCall call_on_graph(const char *name, Graph *graph) {
+    return (OpCall){.name = name, .graph = graph && !graph->status ? graph : NULL};
 }
 
-Node *call_fail(const Call *call, frit_status status, const char *format, ...) {
+Node *call_fail(const OpCall *call, frit_status status, const char *format, ...) {
     if (!call->graph)
         return NULL;
     char reason[ERROR_CAPACITY];
@@ -41,7 +41,7 @@ Node *call_fail(const Call *call, frit_status status, const char *format, ...) {
                       operands_text(call->operands, call->count).chars, reason);
 }
 
-bool call_check_list(const Call *call, const char *what, Node *const *values, int count) {
+bool call_check_list(const OpCall *call, const char *what, Node *const *values, int count) {
     if (count < 0)
         return call_fail(call, FRIT_ERROR_VALUE, "the number of %s is %d", what, count) != NULL;
     if (count && !values)
@@ -59,19 +59,19 @@ bool call_check_list(const Call *call, const char *what, Node *const *values, in
     return call->graph != NULL;
 }
 
-bool call_check_type(const Call *call, Type type) {
+bool call_check_type(const OpCall *call, Type type) {
     if (call->graph && type_validate(&type, call->name))
         return graph_adopt_failure(call->graph) != NULL;
     return call->graph != NULL;
 }
 
-bool call_check_rank(const Call *call, int64_t rank) {
+bool call_check_rank(const OpCall *call, int64_t rank) {
     if (rank > FRIT_MAX_RANK)
         call_fail(call, FRIT_ERROR_LIMIT, "the rank would be over the limit of %d", FRIT_MAX_RANK);
     return rank <= FRIT_MAX_RANK && call->graph;
 }
 
-bool call_check_lockstep(const Call *call) {
+bool call_check_lockstep(const OpCall *call) {
     const Scope *scope = call->graph ? call->graph->scope : NULL;
     while (scope && !scope->may_diverge)
         scope = scope->outer;
@@ -80,7 +80,7 @@ bool call_check_lockstep(const Call *call) {
                         "the ranks might take differently; move it out, or use a scan");
 }
 
-bool call_resolve_axis(const Call *call, int *axis, int rank) {
+bool call_resolve_axis(const OpCall *call, int *axis, int rank) {
     if (*axis < -rank || *axis >= rank)
         return call_fail(call, FRIT_ERROR_VALUE, "axis %d is out of range for rank %d", *axis,
                          rank) != NULL;
@@ -89,7 +89,7 @@ bool call_resolve_axis(const Call *call, int *axis, int rank) {
     return call->graph != NULL;
 }
 
-bool call_resolve_axes(const Call *call, frit_axes *axes, int rank) {
+bool call_resolve_axes(const OpCall *call, frit_axes *axes, int rank) {
     if (axes->count == -1)
         *axes = (frit_axes){rank, {0, 1, 2, 3, 4, 5, 6, 7}};
     if (axes->count < 0 || axes->count > FRIT_MAX_RANK)
@@ -138,14 +138,14 @@ frit_status frit_broadcast_shapes(frit_shape a, frit_shape b, frit_shape *result
     return FRIT_OK;
 }
 
-bool call_merge_shapes(const Call *call, Shape *shape, const Shape *other) {
+bool call_merge_shapes(const OpCall *call, Shape *shape, const Shape *other) {
     if (!merge_shapes(shape, other, shape))
         return call_fail(call, FRIT_ERROR_VALUE, "shapes %s and %s do not broadcast together",
                          shape_text(shape).chars, shape_text(other).chars) != NULL;
     return call_check_type(call, (Type){.shape = *shape});
 }
 
-Node *call_broadcast(const Call *call, Node *x, Shape shape) {
+Node *call_broadcast(const OpCall *call, Node *x, Shape shape) {
     if (!x || !call_check_type(call, (Type){.shape = shape}))
         return NULL;
     Shape merged = {0};
@@ -155,7 +155,7 @@ Node *call_broadcast(const Call *call, Node *x, Shape shape) {
     return build_broadcast(x, shape);
 }
 
-Node **call_new_list(const Call *call, int count) {
+Node **call_new_list(const OpCall *call, int count) {
     if (!call->graph)
         return NULL;
     Node **list = NEW_ARRAY(&call->graph->arena, Node *, count);

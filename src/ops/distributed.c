@@ -5,11 +5,11 @@
 #include <frit/distributed.h>
 
 /* The call keeps the values as they were given, though its errors do not list them. */
-static Call begin_collective(const char *name, Node *const *values, int count) {
+static OpCall begin_collective(const char *name, Node *const *values, int count) {
     Graph *graph = NULL;
     for (int i = 0; values && i < count && !graph; i++)
         graph = frit_value_graph(values[i]);
-    Call call = call_on_graph(name, graph);
+    OpCall call = call_on_graph(name, graph);
     call_check_list(&call, "values", values, count);
     call_check_lockstep(&call);
     Node **given = graph && !graph->status ? call_new_list(&call, count) : NULL;
@@ -29,10 +29,11 @@ static Node *stand_in_if_empty(Node *x) {
 }
 
 /* Applies one collective to each value, and makes an effect of them. */
-static void exchange_all(const Call *call, Op op, Attributes attributes, Node **values, int count) {
+static void exchange_all(const OpCall *call, Op op, Collective collective, Node **values,
+                         int count) {
     Node **results = call_new_list(call, count);
     for (int i = 0; results && i < count; i++) {
-        results[i] = build_collective(op, stand_in_if_empty(values[i]), attributes);
+        results[i] = build_collective(op, stand_in_if_empty(values[i]), collective);
         if (values[i] && node_elements(values[i]))
             values[i] = results[i];
     }
@@ -40,7 +41,7 @@ static void exchange_all(const Call *call, Op op, Attributes attributes, Node **
         build_check(build_arrived(results, count), FRIT_ERROR_INTERNAL, "a collective is missing");
 }
 
-static void end_collective(const Call *call, Node **values, int count) {
+static void end_collective(const OpCall *call, Node **values, int count) {
     for (int i = 0; call->graph && i < count; i++)
         values[i] = as_made_from(values[i], &call->operands[i], 1);
     if (!call->graph || call->graph->status)
@@ -66,13 +67,13 @@ static Node *as_term(Node *x, frit_reduce_op op) {
 }
 
 void frit_all_reduce(frit_value **values, int count, frit_reduce_op op) {
-    Call call = begin_collective("all_reduce", values, count);
+    OpCall call = begin_collective("all_reduce", values, count);
     if (call_require(&call, (unsigned)op <= FRIT_REDUCE_MAX, FRIT_ERROR_VALUE,
                      "the op must be a sum, a mean or a maximum")) {
         for (int i = 0; i < count; i++)
             values[i] = as_term(values[i], op);
-        Attributes attributes = {.combine = op == FRIT_REDUCE_MAX ? OP_MAX : OP_ADD};
-        exchange_all(&call, OP_ALL_REDUCE, attributes, values, count);
+        Collective collective = {.combine = op == FRIT_REDUCE_MAX ? OP_MAX : OP_ADD};
+        exchange_all(&call, OP_ALL_REDUCE, collective, values, count);
         if (op == FRIT_REDUCE_MEAN)
             divide_by_ranks(call.graph, values, count);
     }
@@ -80,8 +81,8 @@ void frit_all_reduce(frit_value **values, int count, frit_reduce_op op) {
 }
 
 void frit_broadcast_from(frit_value **values, int count, int root) {
-    Call call = begin_collective("broadcast", values, count);
+    OpCall call = begin_collective("broadcast", values, count);
     if (call_require(&call, root >= 0, FRIT_ERROR_VALUE, "the root must not be negative"))
-        exchange_all(&call, OP_FROM_ROOT, (Attributes){.index = root}, values, count);
+        exchange_all(&call, OP_FROM_ROOT, (Collective){.root = root}, values, count);
     end_collective(&call, values, count);
 }

@@ -89,9 +89,9 @@ bool known_scalar(const Node *x, Scalar *value) {
         return false;
     *value = 0;
     if (source == x)
-        *value = scalar_load(x->type.dtype, x->attributes.data);
+        *value = scalar_load(x->type.dtype, x->constant.data);
     else
-        interpret_node(x, &source->attributes.data, value);
+        interpret_node(x, &source->constant.data, value);
     return true;
 }
 
@@ -117,7 +117,7 @@ Node *clamp_number(Node *number, frit_dtype dtype) {
     return build_binary(OP_MIN, build_binary(OP_MAX, number, least), greatest);
 }
 
-static void require_fit(const Call *call, Node *number, frit_dtype dtype) {
+static void require_fit(const OpCall *call, Node *number, frit_dtype dtype) {
     if (dtype == FRIT_INT64 || known_to_fit(number, dtype))
         return;
     Scalar value = 0;
@@ -138,7 +138,7 @@ static Node *strong_cast(Node *x, frit_dtype dtype) {
     return frit_value_is_weak(x) ? build_unary(OP_RESHAPE, x) : x;
 }
 
-Node *convert(const Call *call, Node *x, frit_dtype dtype) {
+Node *convert(const OpCall *call, Node *x, frit_dtype dtype) {
     if (frit_value_is_weak(x) && x->type.dtype == FRIT_INT64 && dtype_is(dtype, KIND_INTEGER))
         require_fit(call, x, dtype);
     return strong_cast(x, dtype);
@@ -159,7 +159,7 @@ Node *as_made_from(Node *result, Node *const *sources, int count) {
     return is_weak ? as_weak(result) : as_array(result);
 }
 
-Node *as_result(const Call *call, Node *result) {
+Node *as_result(const OpCall *call, Node *result) {
     return call->graph ? as_made_from(result, call->operands, call->count) : NULL;
 }
 
@@ -171,7 +171,7 @@ Node *as_float_array(Node *x) {
     return x ? strong_cast(x, float_for(x->type.dtype)) : NULL;
 }
 
-Node *as_destination(const Call *call) {
+Node *as_destination(const OpCall *call) {
     Node *x = call->operands[0];
     bool adapts = frit_value_is_weak(x) && x->type.dtype == FRIT_FLOAT64;
     return strong_cast(x, adapts ? common_dtype(call->operands, 2) : x->type.dtype);
@@ -199,7 +199,7 @@ static void order_as_unsigned(Node **with_sign, Node **without_sign, Shape shape
     *without_sign = build_select(negative, ones_like(high), high);
 }
 
-static bool prepare_comparison(const Call *call, Node **pair, Shape shape) {
+static bool prepare_comparison(const OpCall *call, Node **pair, Shape shape) {
     for (int i = 0; i < 2 && !call->graph->status; i++)
         widen_for_comparison(&pair[i], pair[1 - i]);
     for (int i = 0; i < 2 && !call->graph->status; i++)
@@ -215,7 +215,7 @@ static frit_dtype computing_dtype(Promotion promotion, frit_dtype common, bool w
     return promotion == PROMOTE_FLOAT ? float_for(common) : common;
 }
 
-bool promote_operands(const Call *call, Promotion promotion, Node **operands) {
+bool promote_operands(const OpCall *call, Promotion promotion, Node **operands) {
     Shape shape = {0};
     for (int i = 0; i < call->count; i++) {
         operands[i] = call->operands[i];

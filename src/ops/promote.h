@@ -29,7 +29,7 @@ frit_dtype common_float_dtype(Node *const *values, int count);
 frit_dtype accumulator_dtype(frit_dtype dtype);
 
 /* Stores the call's operands in `operands`, promoted and broadcast together. */
-bool promote_operands(const Call *call, Promotion promotion, Node **operands);
+bool promote_operands(const OpCall *call, Promotion promotion, Node **operands);
 
 /* `value`, weak if `model` is. */
 Node *as_weak_as(Node *value, const Node *model);
@@ -37,18 +37,18 @@ Node *as_weak_as(Node *value, const Node *model);
 /* What was made from `sources`: weak if it is a float and no source is a float with a type. */
 Node *as_made_from(Node *result, Node *const *sources, int count);
 /* The same for the call's operands. */
-Node *as_result(const Call *call, Node *result);
+Node *as_result(const OpCall *call, Node *result);
 
 /* None of the next four gives a weak value. */
 
 /* Casts `x`. A weak integer must fit, or else the graph fails, or for a run-time one, the call. */
-Node *convert(const Call *call, Node *x, frit_dtype dtype);
+Node *convert(const OpCall *call, Node *x, frit_dtype dtype);
 /* `x`, in the type that it is held in. */
 Node *as_array(Node *x);
 /* The same, with float64 for integers and bool. */
 Node *as_float_array(Node *x);
 /* The call's first operand, which the second is to be stored in. A weak float takes its type. */
-Node *as_destination(const Call *call);
+Node *as_destination(const OpCall *call);
 
 /* The int64 nearest to the weak integer `number` that the integer type holds. */
 Node *clamp_number(Node *number, frit_dtype dtype);

@@ -14,22 +14,22 @@ static void sweep(Arena *arena, const Graph *graph, Liveness *liveness);
 
 static void need_from_loop(Arena *arena, Liveness *liveness, const Node *use) {
     const Node *loop = use->operands[0];
-    const Graph *body = loop->attributes.body;
+    const Graph *body = loop->loop.body;
     if (!liveness->bodies[loop->id])
         liveness->bodies[loop->id] = new_liveness(arena, body);
     Liveness *inner = liveness->bodies[loop->id];
-    int index = use->attributes.index;
     liveness->live[loop->id] = true;
-    if (use->op == OP_HISTORY)
-        inner->live_outputs[index] = true;
-    inner
-        ->live[(use->op == OP_HISTORY ? body->outputs.items[index] : body->inputs.items[index].node)
-                   ->id] = true;
+    if (use->op == OP_HISTORY) {
+        inner->live_outputs[use->history.output] = true;
+        inner->live[body->outputs.items[use->history.output]->id] = true;
+    } else {
+        inner->live[body->inputs.items[use->result.position].node->id] = true;
+    }
 }
 
 /* A live carry makes its update live, which may make more carries so. */
 static void sweep_loop(Arena *arena, Liveness *liveness, const Node *loop) {
-    const Graph *body = loop->attributes.body;
+    const Graph *body = loop->loop.body;
     Liveness *inner = liveness->bodies[loop->id];
     for (int position = 0; position < LOOP_FIRST_VALUE; position++)
         inner->live[body->inputs.items[position].node->id] = true;

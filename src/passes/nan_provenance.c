@@ -61,7 +61,7 @@ static Node *earliest(Node *provenance) {
 /* ---- Origins ---- */
 
 static bool holds_nan(const Node *constant) {
-    const void *data = constant->attributes.data;
+    const void *data = constant->constant.data;
     for (int64_t i = 0, count = node_elements(constant); i < count; i++)
         if (constant->type.dtype == FRIT_FLOAT32 ? isnan(((const float *)data)[i])
                                                  : isnan(((const double *)data)[i]))
@@ -76,7 +76,7 @@ static bool can_make_nan(const Node *node) {
         return holds_nan(node);
     case OP_REDUCE:
     case OP_SCATTER:
-        return node->attributes.combine == OP_ADD || node->attributes.combine == OP_MUL;
+        return node_operation(node) == OP_ADD || node_operation(node) == OP_MUL;
     case OP_INPUT:
     case OP_SQRT:
     case OP_ADD:
@@ -95,7 +95,7 @@ static bool can_make_nan(const Node *node) {
 static const char *origin_message(Arena *arena, const Node *node) {
     Text text = {.arena = arena};
     if (node->op == OP_INPUT)
-        text_append(&text, "a NaN came in through argument %d", node->attributes.index);
+        text_append(&text, "a NaN came in through argument %d", node->input.position);
     else if (node->op == OP_CONSTANT)
         text_append(&text, "a NaN came from a constant, or from arithmetic on constants");
     else if (op_has(node->op, OP_COLLECTIVE))
@@ -189,7 +189,7 @@ static Node *inherited_provenance(const NanTracker *tracker, const Node *node,
         return move_provenance(tracker, node, map);
     switch (node->op) {
     case OP_REDUCE:
-        return build_reduce(OP_MAX, provenances[0], node->attributes.axes);
+        return build_reduce(OP_MAX, provenances[0], node->reduce.axes);
     case OP_DOT:
         return earlier(across_product(node, provenances[0], node_rank(node) - 1),
                        across_product(node, provenances[1], node_rank(node) - 2));
@@ -217,7 +217,7 @@ static Node *find_provenance(NanTracker *tracker, const Node *node, const Shadow
 static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadowed *map);
 
 static void enter_body(Region *region, const Node *loop, Shadowed *outer, Shadowed *inner) {
-    const Graph *body = loop->attributes.body;
+    const Graph *body = loop->loop.body;
     const Shadowed *made = &outer[loop->id];
     for (int k = 0; k < loop->operand_count; k++) {
         const GraphInput *input = &body->inputs.items[k];
@@ -257,7 +257,7 @@ static void leave_body(const NanTracker *tracker, Region *region, const Graph *b
 }
 
 static void shadow_loop(NanTracker *tracker, const Node *loop, Shadowed *map) {
-    const Graph *body = loop->attributes.body;
+    const Graph *body = loop->loop.body;
     Shadowed *made = &map[loop->id];
     made->value_carries = NEW_ARRAY(tracker->arena, int, loop->operand_count);
     made->provenance_carries = NEW_ARRAY(tracker->arena, int, loop->operand_count);
@@ -269,9 +269,8 @@ static void shadow_loop(NanTracker *tracker, const Node *loop, Shadowed *map) {
         if (body->inputs.items[k].update && can_hold_nan(first->value))
             first->provenance = provenance_or_zeros(tracker, first);
     }
-    Region *region =
-        region_begin(map[loop->operands[LOOP_COUNTER]->id].value,
-                     map[loop->operands[LOOP_RUNNING]->id].value, loop->attributes.capacity);
+    Region *region = region_begin(map[loop->operands[LOOP_COUNTER]->id].value,
+                                  map[loop->operands[LOOP_RUNNING]->id].value, loop->loop.capacity);
     stop_if_failed(tracker->arena, tracker->checked);
     enter_body(region, loop, map, inner);
     stop_if_failed(tracker->arena, tracker->checked);
@@ -283,8 +282,8 @@ static void shadow_loop(NanTracker *tracker, const Node *loop, Shadowed *map) {
 
 static void shadow_loop_value(const Node *node, Shadowed *map) {
     const Shadowed *loop = &map[node->operands[0]->id];
-    int index = node->attributes.index;
     bool is_result = node->op == OP_RESULT;
+    int index = is_result ? node->result.position : node->history.output;
     map[node->id].value = is_result ? build_result(loop->value, loop->value_carries[index])
                                     : build_history(loop->value, index);
     if (can_hold_nan(node))

@@ -13,9 +13,9 @@ TestSuite(graphs, .init = enter_folder, .fini = leave_folder);
 static void replace_unknown_rules(Graph *graph) {
     VEC_EACH (entry, graph->nodes) {
         Node *node = *entry;
-        if (node->attributes.body)
-            replace_unknown_rules(node->attributes.body);
-        if (node->op == OP_COMPOSITE && !strcmp(node->attributes.rule->name, "opaque"))
+        if (node_body(node))
+            replace_unknown_rules(node_body(node));
+        if (node->op == OP_COMPOSITE && !strcmp(node->composite.rule->name, "opaque"))
             *node = (Node){graph, node->id,       OP_VARIABLE,           node->type,
                            1,     node->operands, .filler = node->filler};
     }

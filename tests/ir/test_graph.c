@@ -110,8 +110,8 @@ Test(graph, copies_what_it_is_given) {
     Node *check = build_check(input("bool[]"), FRIT_ERROR_VALUE, message);
     memset(&number, 0, sizeof number);
     memset(message, 0, sizeof message);
-    cr_expect_eq(scalar_load(FRIT_INT32, seven->attributes.data), 7);
-    cr_expect_str_eq(check->attributes.message, "kept");
+    cr_expect_eq(scalar_load(FRIT_INT32, seven->constant.data), 7);
+    cr_expect_str_eq(check->check.message, "kept");
 }
 
 Test(graph, sees_a_filler_through_all_but_a_barrier) {

@@ -69,7 +69,7 @@ static void expect_slopes(const char *label, Reference *reference, const Node *x
     const double step = 1e-6;
     cr_assert(type_equal(&gradient->type, &x->type), "%s has the wrong type", label);
     const Array *slopes = &reference_value(reference, gradient)->value;
-    double *elements = (void *)reference->inputs.items[x->attributes.index].data;
+    double *elements = (void *)reference->inputs.items[x->input.position].data;
     for (int64_t i = 0; i < node_elements(x); i++) {
         double above = loss_at(reference, &elements[i], elements[i] + step);
         double below = loss_at(reference, &elements[i], elements[i] - step);
@@ -93,7 +93,7 @@ Test(cases, gradients_match_finite_differences) {
             frit_output(d.reference.graph, d.losses[order]);
             for (int i = 0; i < d.count; i++)
                 expect_slopes(test_format("%s, derivative %d by operand %d", c->name, order + 1,
-                                          d.xs[i]->attributes.index),
+                                          d.xs[i]->input.position),
                               &d.reference, d.xs[i], d.gradients[order][i]);
         }
         frit_graph_free(d.reference.graph);

@@ -76,8 +76,8 @@ static void expect_failure(Node *value, frit_status status, const char *message)
     frit_output(graph, value);
     const Node *check = first_failed_check();
     cr_assert(check, "\"%s\" did not fail", message);
-    cr_expect_eq(check->attributes.status, status);
-    cr_expect(strstr(check->attributes.message, message), "%s", check->attributes.message);
+    cr_expect_eq(check->check.status, status);
+    cr_expect(strstr(check->check.message, message), "%s", check->check.message);
     expect_agreement();
     close_graph();
     open_graph();

@@ -24,7 +24,7 @@ static int64_t scalar_of(Reference *reference, const Node *node) {
 }
 
 static Unrolled unroll_loop(Reference *reference, const Node *loop, Node **operands) {
-    const Graph *body = loop->attributes.body;
+    const Graph *body = loop->loop.body;
     int64_t bound = scalar_of(reference, operands[LOOP_COUNTER]);
     Unrolled unrolled = {.state = operands};
     for (int number = 0;; number++) {
@@ -40,8 +40,7 @@ static Unrolled unroll_loop(Reference *reference, const Node *loop, Node **opera
 }
 
 static Node *unroll_history(Graph *graph, const Node *history, const Unrolled *unrolled) {
-    const Node *output =
-        history->operands[0]->attributes.body->outputs.items[history->attributes.index];
+    const Node *output = history->operands[0]->loop.body->outputs.items[history->history.output];
     Node *stack = build_filled(graph, history->type, 0);
     for (int number = 0; number < unrolled->steps.count; number++) {
         Node *position = build_scalar(graph, FRIT_INT64, (Scalar)number);
@@ -65,11 +64,11 @@ static Node **unroll_graph(Reference *reference, const Graph *graph, Node *const
         for (int i = 0; i < node->operand_count; i++)
             operands[i] = copies[node->operands[i]->id];
         if (node->op == OP_INPUT)
-            copies[id] = inputs[node->attributes.index];
+            copies[id] = inputs[node->input.position];
         else if (node->op == OP_LOOP)
             loops[id] = unroll_loop(reference, node, operands);
         else if (node->op == OP_RESULT)
-            copies[id] = loops[node->operands[0]->id].state[node->attributes.index];
+            copies[id] = loops[node->operands[0]->id].state[node->result.position];
         else if (node->op == OP_HISTORY)
             copies[id] = unroll_history(reference->graph, node, &loops[node->operands[0]->id]);
         else

@@ -23,7 +23,7 @@ Test(simplify, folds_exact_constants) {
     returns(frit_sum(frit_multiply(range, range), FRIT_ALL_AXES, false));
     const Node *output = simplified_output();
     cr_assert_eq(output->op, OP_CONSTANT);
-    cr_expect_eq(*(const int64_t *)output->attributes.data, 14);
+    cr_expect_eq(*(const int64_t *)output->constant.data, 14);
 }
 
 Test(simplify, leaves_math_functions_to_compiled_code) {
@@ -79,7 +79,7 @@ Test(simplify, stores_a_large_constant_in_the_only_order_that_is_read) {
     frit_shape shape = FRIT_SHAPE(ROWS, COLUMNS);
     returns(frit_matrix_transpose(frit_constant(traced(), FRIT_FLOAT32, shape, data)));
     cr_assert_eq(simplified_output()->op, OP_CONSTANT);
-    cr_expect_eq(((const float *)simplified_output()->attributes.data)[ROWS], 1);
+    cr_expect_eq(((const float *)simplified_output()->constant.data)[ROWS], 1);
 
     data[0] = 2;
     frit_value *shared = frit_constant(traced(), FRIT_FLOAT32, shape, data);

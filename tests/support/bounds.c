@@ -219,9 +219,9 @@ static void bound_extreme(const Expected *x, Expected *result) {
 
 static void bound_reduce(const Node *node, const Expected *x, Expected *result) {
     int64_t terms = length(x) / length(result);
-    Op combine = node->attributes.combine;
+    Op combine = node->reduce.combine;
     Node spread = *node;
-    spread.attributes.combine = combine == OP_ADD ? OP_ADD : OP_MAX;
+    spread.reduce.combine = combine == OP_ADD ? OP_ADD : OP_MAX;
     if (!x->exact)
         result->errors = run_on_doubles(&spread, (const void *[]){x->errors});
     if (!is_float(x) || !terms)
@@ -283,7 +283,7 @@ static void bound_move(const Node *node, const Expected *const *operands, int fi
     }
     if (!exact)
         result->errors = run_on_doubles(node, moved);
-    if (node->op == OP_SCATTER && node->attributes.combine == OP_ADD && is_float(result)) {
+    if (node->op == OP_SCATTER && node->scatter.combine == OP_ADD && is_float(result)) {
         moved[0] = magnitudes(operands[0]);
         moved[1] = magnitudes(operands[1]);
         add_rounding(result, run_on_doubles(node, moved), 2 * length(operands[2]),

@@ -138,7 +138,7 @@ Node *replacement_for(Generator *g, Node *x) {
 
 static void replace_input(Generator *g, Node *x, Node *value) {
     if (chance(g->dice, 50)) {
-        g->graph->inputs.items[x->attributes.index].update = value;
+        g->graph->inputs.items[x->input.position].update = value;
     } else {
         frit_donate(x);
         add_output(g, value);

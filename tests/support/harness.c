@@ -166,14 +166,14 @@ static const char *find_memory_fault(const Reference *reference, const Call *cal
 /* The call must name the first check that fails. One that rests on rounding may go either way. */
 static const char *find_check_fault(Reference *reference, const ProgramCheck *reported) {
     VEC_EACH (effect, reference->graph->effects) {
-        const Attributes *check = &(*effect)->attributes;
+        const char *message = (*effect)->check.message;
         const Expected *condition = reference_value(reference, (*effect)->operands[0]);
-        if (reported && reported->status == check->status && expected_allows(condition, 0, 0) &&
-            strstr(reported->message, check->message))
+        if (reported && reported->status == (*effect)->check.status &&
+            expected_allows(condition, 0, 0) && strstr(reported->message, message))
             return NULL;
         if (!expected_allows(condition, 0, 1))
-            return test_format("\"%s\" should fail first, but the call reports \"%s\"",
-                               check->message, reported ? reported->message : "success");
+            return test_format("\"%s\" should fail first, but the call reports \"%s\"", message,
+                               reported ? reported->message : "success");
     }
     return reported ? test_format("\"%s\" failed, but should hold", reported->message) : NULL;
 }

@@ -41,7 +41,7 @@ static Expected *evaluate(Reference *reference, const Node *node) {
     }
     Expected *expected = expected_zeros(node->type);
     if (node->op == OP_INPUT) {
-        expected->value = reference->inputs.items[node->attributes.index];
+        expected->value = reference->inputs.items[node->input.position];
     } else if (node->op == OP_LOOP) {
         expected->steps = follow_loop(reference, node, operands);
     } else if (node->op == OP_RESULT || node->op == OP_HISTORY) {

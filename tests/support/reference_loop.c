@@ -35,12 +35,12 @@ const Steps *follow_loop(const Reference *outer, const Node *loop, const Expecte
         const Expected *running = steps->state[LOOP_RUNNING];
         int number = steps->taken.count;
         steps->state[LOOP_COUNTER] = count_of(number);
-        if (number >= bound || number == loop->attributes.capacity)
+        if (number >= bound || number == loop->loop.capacity)
             return steps;
         steps->is_certain &= running->exact;
         if (!array_get(&running->value, 0))
             return steps;
-        take_step(outer, loop->attributes.body, steps);
+        take_step(outer, loop->loop.body, steps);
     }
 }
 
@@ -52,7 +52,7 @@ static void copy_entry(Expected *stack, int64_t position, const Expected *entry)
 }
 
 void read_steps(const Steps *steps, const Node *use, Expected *result) {
-    int index = use->attributes.index;
+    int index = use->op == OP_RESULT ? use->result.position : use->history.output;
     for (int64_t i = 0; i < node_elements(use); i++)
         result->errors[i] = UNKNOWN;
     if (use->op == OP_RESULT)

@@ -11,25 +11,60 @@ static bool same_text(const char *a, const char *b) {
 
 /* Any byte but zero is the same bool. */
 static bool same_elements(const Node *x, const Node *y) {
-    Array a = {x->type, (char *)x->attributes.data};
-    Array b = {y->type, (char *)y->attributes.data};
+    Array a = {x->type, (char *)x->constant.data};
+    Array b = {y->type, (char *)y->constant.data};
     bool same = true;
     for (int64_t i = 0; x->op == OP_CONSTANT && i < node_elements(x); i++)
         same &= array_get(&a, i) == array_get(&b, i);
     return same;
 }
 
-static bool same_attributes(const Node *x, const Node *y) {
-    const Attributes *a = &x->attributes;
-    const Attributes *b = &y->attributes;
-    size_t rank = (size_t)node_rank(x);
-    return a->index == b->index && a->combine == b->combine && a->axes == b->axes &&
-           !memcmp(a->permutation, b->permutation, rank * sizeof(int)) &&
-           !memcmp(a->spacing.start, b->spacing.start, rank * sizeof(int64_t)) &&
-           !memcmp(a->spacing.step, b->spacing.step, rank * sizeof(int64_t)) &&
-           !memcmp(a->sliding, b->sliding, sizeof a->sliding) && same_elements(x, y) &&
-           a->rule == b->rule && same_text(a->message, b->message) && a->status == b->status &&
-           a->capacity == b->capacity && a->recomputes == b->recomputes && !a->body == !b->body;
+/* Written out, so that a member that the table of fields lacks is noticed. */
+static bool same_attributes(const Node *a, const Node *b) {
+    size_t rank = (size_t)node_rank(a);
+    switch (a->op) {
+    case OP_INPUT:
+        return a->input.position == b->input.position;
+    case OP_CONSTANT:
+        return same_elements(a, b);
+    case OP_TRANSPOSE:
+        return !memcmp(a->transpose.permutation, b->transpose.permutation, rank * sizeof(int));
+    case OP_SLICE:
+    case OP_PAD:
+        return !memcmp(a->spacing.start, b->spacing.start, rank * sizeof(int64_t)) &&
+               !memcmp(a->spacing.step, b->spacing.step, rank * sizeof(int64_t));
+    case OP_WINDOW:
+        return a->window.axis == b->window.axis &&
+               !memcmp(&a->window.sliding, &b->window.sliding, sizeof(Sliding));
+    case OP_CONVOLVE:
+        return a->convolve.role == b->convolve.role &&
+               !memcmp(a->convolve.sliding, b->convolve.sliding, sizeof a->convolve.sliding);
+    case OP_REDUCE:
+        return a->reduce.combine == b->reduce.combine && a->reduce.axes == b->reduce.axes;
+    case OP_LOOP:
+        return a->loop.capacity == b->loop.capacity && a->loop.recomputes == b->loop.recomputes;
+    case OP_COMPOSITE:
+        return a->composite.rule == b->composite.rule && a->composite.axes == b->composite.axes;
+    case OP_RULE:
+        return a->rule.result_count == b->rule.result_count && !a->rule.body == !b->rule.body;
+    case OP_CHECK:
+        return a->check.status == b->check.status && same_text(a->check.message, b->check.message);
+    case OP_IOTA:
+        return a->iota.axis == b->iota.axis;
+    case OP_CONCAT:
+        return a->concat.axis == b->concat.axis;
+    case OP_SCATTER:
+        return a->scatter.combine == b->scatter.combine;
+    case OP_RESULT:
+        return a->result.position == b->result.position;
+    case OP_HISTORY:
+        return a->history.output == b->history.output;
+    case OP_CUSTOM:
+        return a->custom.result == b->custom.result;
+    default:
+        return !op_has(a->op, OP_COLLECTIVE) || (a->collective.combine == b->collective.combine &&
+                                                 a->collective.root == b->collective.root);
+    }
 }
 
 static bool same_location(const Location *a, const Location *b) {
@@ -92,8 +127,8 @@ const char *graph_difference(const Graph *a, const Graph *b) {
         other += is_next;
         if (!twin)
             return test_format("a %s %s differs", type_text(&node->type).chars, node_name(node));
-        const Graph *body = node->attributes.body;
-        const char *inner = body ? graph_difference(body, twin->attributes.body) : NULL;
+        const Graph *body = node_body(node);
+        const char *inner = body ? graph_difference(body, node_body(twin)) : NULL;
         if (inner)
             return test_format("in a body, %s", inner);
     }
@@ -108,7 +143,7 @@ const char *round_trip_fault(const Graph *graph) {
     VEC_EACH (weight, weights.list) {
         const Node *node = weight->constant;
         frit_buffer *buffer =
-            frit_buffer_new(node->type.dtype, node->type.shape, node->attributes.data);
+            frit_buffer_new(node->type.dtype, node->type.shape, node->constant.data);
         frit_archive_add(archive, weight->name, buffer);
         frit_buffer_free(buffer);
     }

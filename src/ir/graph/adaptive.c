@@ -29,16 +29,16 @@ Node *decision(Node *x) {
 }
 
 bool is_step_error(const Node *node) {
-    return node->attributes.rule == &step_error_rule;
+    return node->op == OP_COMPOSITE && node->composite.rule == &step_error_rule;
 }
 
 bool is_decision(const Node *node) {
-    return node->attributes.rule == &decision_rule;
+    return node->op == OP_COMPOSITE && node->composite.rule == &decision_rule;
 }
 
 bool is_adaptive_loop(const Node *node) {
     if (node->op == OP_LOOP)
-        VEC_EACH (inner, node->attributes.body->nodes)
+        VEC_EACH (inner, node->loop.body->nodes)
             if (is_step_error(*inner))
                 return true;
     return false;

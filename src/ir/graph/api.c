@@ -99,10 +99,10 @@ static GraphInput *claim_input(const char *who, Node *value) {
                    who, op_table[node->op].name);
         return NULL;
     }
-    GraphInput *input = &graph->inputs.items[node->attributes.index];
+    GraphInput *input = &graph->inputs.items[node->input.position];
     if (input->donated || input->update) {
-        graph_fail(graph, FRIT_ERROR_VALUE, "%s: input %d is already %s", who,
-                   node->attributes.index, input->donated ? "donated" : "updated");
+        graph_fail(graph, FRIT_ERROR_VALUE, "%s: input %d is already %s", who, node->input.position,
+                   input->donated ? "donated" : "updated");
         return NULL;
     }
     return input;
@@ -118,7 +118,7 @@ void frit_update(frit_value *input, frit_value *value) {
     if (value && !type_equal(&input->type, &value->type))
         graph_fail(graph,
                    input->type.dtype == value->type.dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
-                   "update: input %d is %s, but its new value is %s", entry->node->attributes.index,
+                   "update: input %d is %s, but its new value is %s", entry->node->input.position,
                    type_text(&input->type).chars, type_text(&value->type).chars);
     else
         entry->update = value;

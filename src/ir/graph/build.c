@@ -8,29 +8,27 @@
 
 enum { MAX_COMPOSITE_ARGUMENTS = 8 };
 
-/* Adds a node with at least one operand. */
-static Node *add(Op op, Type type, Node *const *operands, int count, Attributes attributes) {
-    Node pattern = {.op = op,
-                    .type = type,
-                    .operand_count = count,
-                    .operands = operands,
-                    .attributes = attributes};
-    return graph_add(graph_of(op_table[op].name, operands, count), &pattern);
+/* Adds a node with at least one operand. The pattern has its op and attributes. */
+static Node *add(Node *pattern, Type type, Node *const *operands, int count) {
+    pattern->type = type;
+    pattern->operands = operands;
+    pattern->operand_count = count;
+    return graph_add(graph_of(op_table[pattern->op].name, operands, count), pattern);
 }
 
-static Node *add_view(Op op, Node *x, Shape shape, Attributes attributes) {
-    return add(op, (Type){x->type.dtype, shape}, &x, 1, attributes);
+static Node *add_view(Node *pattern, Node *x, Shape shape) {
+    return add(pattern, (Type){x->type.dtype, shape}, (Node *[]){x}, 1);
 }
 
 Node *build_input(Graph *graph, Type type) {
     if (!graph)
         return NULL;
-    return graph_add(
-        graph, &(Node){.op = OP_INPUT, .type = type, .attributes.index = graph->inputs.count});
+    return graph_add(graph,
+                     &(Node){.op = OP_INPUT, .type = type, .input.position = graph->inputs.count});
 }
 
 Node *build_constant(Graph *graph, Type type, const void *data) {
-    return graph_add(graph, &(Node){.op = OP_CONSTANT, .type = type, .attributes.data = data});
+    return graph_add(graph, &(Node){.op = OP_CONSTANT, .type = type, .constant.data = data});
 }
 
 Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value) {
@@ -38,7 +36,7 @@ Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value) {
 }
 
 Node *build_iota(Graph *graph, Type type, int axis) {
-    return graph_add(graph, &(Node){.op = OP_IOTA, .type = type, .attributes.index = axis});
+    return graph_add(graph, &(Node){.op = OP_IOTA, .type = type, .iota.axis = axis});
 }
 
 Node *build_filled(Graph *graph, Type type, Scalar value) {
@@ -53,30 +51,30 @@ Node *build_like(Node *like, double value) {
 
 bool node_is_filled(const Node *node, Scalar *value) {
     if (node->filler)
-        *value = scalar_load(node->type.dtype, node->filler->attributes.data);
+        *value = scalar_load(node->type.dtype, node->filler->constant.data);
     return node->filler != NULL;
 }
 
 Node *build_unary(Op op, Node *x) {
-    return x ? add(op, x->type, &x, 1, (Attributes){0}) : NULL;
+    return x ? add(&(Node){.op = op}, x->type, &x, 1) : NULL;
 }
 
 Node *build_binary(Op op, Node *a, Node *b) {
     Type type = a ? a->type : (Type){0};
     if (op_has(op, OP_COMPARES))
         type.dtype = FRIT_BOOL;
-    return add(op, type, (Node *[]){a, b}, 2, (Attributes){0});
+    return add(&(Node){.op = op}, type, (Node *[]){a, b}, 2);
 }
 
 Node *build_select(Node *condition, Node *if_true, Node *if_false) {
     Type type = if_true ? if_true->type : (Type){0};
-    return add(OP_SELECT, type, (Node *[]){condition, if_true, if_false}, 3, (Attributes){0});
+    return add(&(Node){.op = OP_SELECT}, type, (Node *[]){condition, if_true, if_false}, 3);
 }
 
 static Node *convert(Op op, Node *x, frit_dtype dtype) {
     if (!x || x->type.dtype == dtype)
         return x;
-    return add(op, (Type){dtype, x->type.shape}, &x, 1, (Attributes){0});
+    return add(&(Node){.op = op}, (Type){dtype, x->type.shape}, &x, 1);
 }
 
 Node *build_cast(Node *x, frit_dtype dtype) {
@@ -90,29 +88,29 @@ Node *build_bitcast(Node *x, frit_dtype dtype) {
 Node *build_broadcast(Node *x, Shape shape) {
     if (!x || shape_equal(&x->type.shape, &shape))
         return x;
-    return add_view(OP_BROADCAST, x, shape, (Attributes){0});
+    return add_view(&(Node){.op = OP_BROADCAST}, x, shape);
 }
 
 Node *build_reshape(Node *x, Shape shape) {
     if (!x || shape_equal(&x->type.shape, &shape))
         return x;
-    return add_view(OP_RESHAPE, x, shape, (Attributes){0});
+    return add_view(&(Node){.op = OP_RESHAPE}, x, shape);
 }
 
 Node *build_transpose(Node *x, const int *permutation) {
     if (!x)
         return NULL;
-    Attributes attributes = {0};
+    Node pattern = {.op = OP_TRANSPOSE};
     Shape shape = x->type.shape;
     bool moves = false;
     for (int axis = 0; axis < shape.rank; axis++) {
         int source = permutation[axis];
-        attributes.permutation[axis] = source;
+        pattern.transpose.permutation[axis] = source;
         moves |= source != axis;
         if (source >= 0 && source < shape.rank)
             shape.dims[axis] = x->type.shape.dims[source];
     }
-    return moves ? add_view(OP_TRANSPOSE, x, shape, attributes) : x;
+    return moves ? add_view(&pattern, x, shape) : x;
 }
 
 Node *build_matrix_transpose(Node *x) {
@@ -128,26 +126,24 @@ Node *build_matrix_transpose(Node *x) {
     return build_transpose(x, permutation);
 }
 
-/* The spacing that picks `picked` out of a larger array, in the one form that equal selections
- * share. All zero but for steps of one, if it picks from the start and skips nothing. */
-static Attributes spacing_attributes(const Spacing *spacing, const Shape *picked, bool *dense) {
-    Attributes attributes = {0};
-    *dense = true;
+/* Sets the spacing that picks `picked` out of a larger array, in the one form that equal selections
+ * share. Returns whether it picks from the start and skips nothing. */
+static bool set_spacing(Node *pattern, const Spacing *spacing, const Shape *picked) {
+    bool is_dense = true;
     for (int axis = 0; axis < picked->rank && axis < FRIT_MAX_RANK; axis++) {
         int64_t extent = picked->dims[axis];
-        attributes.spacing.start[axis] = extent > 0 ? spacing->start[axis] : 0;
-        attributes.spacing.step[axis] = extent > 1 ? spacing->step[axis] : 1;
-        *dense &= attributes.spacing.start[axis] == 0 && attributes.spacing.step[axis] == 1;
+        pattern->spacing.start[axis] = extent > 0 ? spacing->start[axis] : 0;
+        pattern->spacing.step[axis] = extent > 1 ? spacing->step[axis] : 1;
+        is_dense &= pattern->spacing.start[axis] == 0 && pattern->spacing.step[axis] == 1;
     }
-    return attributes;
+    return is_dense;
 }
 
 Node *build_slice(Node *x, const Spacing *spacing, Shape shape) {
-    bool dense = false;
-    Attributes attributes = spacing_attributes(spacing, &shape, &dense);
-    if (!x || (dense && shape_equal(&x->type.shape, &shape)))
+    Node pattern = {.op = OP_SLICE};
+    if (!x || (set_spacing(&pattern, spacing, &shape) && shape_equal(&x->type.shape, &shape)))
         return x;
-    return add_view(OP_SLICE, x, shape, attributes);
+    return add_view(&pattern, x, shape);
 }
 
 Node *build_window(Node *x, int axis, Sliding sliding, int64_t positions, int64_t taps) {
@@ -158,18 +154,17 @@ Node *build_window(Node *x, int axis, Sliding sliding, int64_t positions, int64_
         shape.dims[i] = i == axis + 1 ? taps : shape.dims[i - 1];
     shape.dims[axis] = positions;
     Sliding canonical = {positions > 1 ? sliding.stride : 1, taps > 1 ? sliding.dilation : 1, 0};
-    return add_view(OP_WINDOW, x, shape, (Attributes){.index = axis, .sliding[0] = canonical});
+    return add_view(&(Node){.op = OP_WINDOW, .window = {axis, canonical}}, x, shape);
 }
 
 Node *build_pad(Node *x, Node *filler, const Spacing *spacing, Shape shape) {
     Node *operands[] = {x, filler};
     if (!graph_of("pad", operands, 2))
         return NULL;
-    bool dense = false;
-    Attributes attributes = spacing_attributes(spacing, &x->type.shape, &dense);
-    if (dense && shape_equal(&x->type.shape, &shape))
+    Node pattern = {.op = OP_PAD};
+    if (set_spacing(&pattern, spacing, &x->type.shape) && shape_equal(&x->type.shape, &shape))
         return x;
-    return add(OP_PAD, (Type){x->type.dtype, shape}, operands, 2, attributes);
+    return add(&pattern, (Type){x->type.dtype, shape}, operands, 2);
 }
 
 Node *build_concat(Node *const *pieces, int count, int axis) {
@@ -182,7 +177,7 @@ Node *build_concat(Node *const *pieces, int count, int axis) {
     for (int i = 1; has_axis && i < count && type.shape.dims[axis] <= MAX_ELEMENTS; i++)
         if (axis < node_rank(pieces[i]))
             type.shape.dims[axis] += pieces[i]->type.shape.dims[axis];
-    return add(OP_CONCAT, type, pieces, count, (Attributes){.index = axis});
+    return add(&(Node){.op = OP_CONCAT, .concat.axis = axis}, type, pieces, count);
 }
 
 /* Appends the indices of a gather or scatter to its first `taken` operands. */
@@ -205,21 +200,21 @@ Node *build_gather(Node *x, Node *const *indices, int count) {
     for (int axis = count; axis < node_rank(x); axis++, type.shape.rank++)
         if (type.shape.rank < FRIT_MAX_RANK)
             type.shape.dims[type.shape.rank] = x->type.shape.dims[axis];
-    return add(OP_GATHER, type, operands, 1 + count, (Attributes){0});
+    return add(&(Node){.op = OP_GATHER}, type, operands, 1 + count);
 }
 
 Node *build_scatter(Op combine, Node *x, Node *updates, Node *const *indices, int count) {
     Node *operands[2 + FRIT_MAX_RANK] = {x, updates};
     if (!append_indices(OP_SCATTER, operands, 2, indices, count))
         return NULL;
-    return add(OP_SCATTER, x->type, operands, 2 + count, (Attributes){.combine = combine});
+    return add(&(Node){.op = OP_SCATTER, .scatter.combine = combine}, x->type, operands, 2 + count);
 }
 
 Node *build_reduce(Op combine, Node *x, AxisSet axes) {
     if (!x || !axes)
         return x;
     Type type = {x->type.dtype, shape_without(&x->type.shape, axes)};
-    return add(OP_REDUCE, type, &x, 1, (Attributes){.combine = combine, .axes = axes});
+    return add(&(Node){.op = OP_REDUCE, .reduce = {combine, axes}}, type, &x, 1);
 }
 
 Node *build_dot(Node *a, Node *b) {
@@ -229,27 +224,27 @@ Node *build_dot(Node *a, Node *b) {
     Type type = a->type;
     if (node_rank(a) && node_rank(b))
         type.shape.dims[node_rank(a) - 1] = b->type.shape.dims[node_rank(b) - 1];
-    return add(OP_DOT, type, operands, 2, (Attributes){0});
+    return add(&(Node){.op = OP_DOT}, type, operands, 2);
 }
 
 Node *build_convolve(const Convolution *c) {
     Node *operands[] = {c->arrays[operand_role(c->role, 0)], c->arrays[operand_role(c->role, 1)]};
     if (!graph_of("convolve", operands, 2))
         return NULL;
-    return add(OP_CONVOLVE, (Type){operands[0]->type.dtype, c->shapes[c->role]}, operands, 2,
-               (Attributes){.index = (int)c->role, .sliding = {c->sliding[0], c->sliding[1]}});
+    Node pattern = {.op = OP_CONVOLVE, .convolve = {c->role, {c->sliding[0], c->sliding[1]}}};
+    return add(&pattern, (Type){operands[0]->type.dtype, c->shapes[c->role]}, operands, 2);
 }
 
-Node *build_collective(Op op, Node *x, Attributes attributes) {
-    return x ? add(op, x->type, &x, 1, attributes) : NULL;
+Node *build_collective(Op op, Node *x, Collective collective) {
+    return x ? add(&(Node){.op = op, .collective = collective}, x->type, &x, 1) : NULL;
 }
 
 Node *build_all_reduce(Op combine, Node *x) {
-    return build_collective(OP_ALL_REDUCE, x, (Attributes){.combine = combine});
+    return build_collective(OP_ALL_REDUCE, x, (Collective){.combine = combine});
 }
 
 Node *build_arrived(Node *const *collectives, int count) {
-    return add(OP_ARRIVED, (Type){.dtype = FRIT_BOOL}, collectives, count, (Attributes){0});
+    return add(&(Node){.op = OP_ARRIVED}, (Type){.dtype = FRIT_BOOL}, collectives, count);
 }
 
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count) {
@@ -266,23 +261,21 @@ Node *build_composite_along(const CompositeRule *rule, Node *value, Node *const 
     Node *operands[1 + MAX_COMPOSITE_ARGUMENTS] = {value};
     for (int i = 0; i < count; i++)
         operands[i + 1] = arguments[i];
-    return add(OP_COMPOSITE, value->type, operands, 1 + count,
-               (Attributes){.rule = rule, .axes = axes});
+    return add(&(Node){.op = OP_COMPOSITE, .composite = {rule, axes}}, value->type, operands,
+               1 + count);
 }
 
 Node *build_check(Node *condition, frit_status status, const char *message) {
     if (!condition)
         return NULL;
     Node *all = build_reduce(OP_MIN, condition, all_axes(node_rank(condition)));
-    return add(OP_CHECK, (Type){.dtype = FRIT_BOOL}, &all, 1,
-               (Attributes){.status = status, .message = message});
+    return add(&(Node){.op = OP_CHECK, .check = {status, message}}, (Type){.dtype = FRIT_BOOL},
+               &all, 1);
 }
 
 static Node *rebuild(Graph *graph, const Node *pattern) {
-    const Attributes *attributes = &pattern->attributes;
     const Shape *shape = &pattern->type.shape;
     Node *const *x = pattern->operands;
-    int axis = attributes->index;
     switch (pattern->op) {
     case OP_INPUT:
         return build_input(graph, pattern->type);
@@ -290,18 +283,19 @@ static Node *rebuild(Graph *graph, const Node *pattern) {
     case OP_BITCAST:
         return convert(pattern->op, x[0], pattern->type.dtype);
     case OP_TRANSPOSE:
-        return build_transpose(x[0], attributes->permutation);
+        return build_transpose(x[0], pattern->transpose.permutation);
     case OP_SLICE:
-        return build_slice(x[0], &attributes->spacing, *shape);
+        return build_slice(x[0], &pattern->spacing, *shape);
     case OP_WINDOW:
-        return build_window(x[0], axis, attributes->sliding[0], shape->dims[axis],
-                            shape->dims[axis + 1]);
+        return build_window(x[0], pattern->window.axis, pattern->window.sliding,
+                            shape->dims[pattern->window.axis],
+                            shape->dims[pattern->window.axis + 1]);
     case OP_PAD:
-        return build_pad(x[0], x[1], &attributes->spacing, *shape);
+        return build_pad(x[0], x[1], &pattern->spacing, *shape);
     case OP_CONCAT:
-        return build_concat(x, pattern->operand_count, axis);
+        return build_concat(x, pattern->operand_count, pattern->concat.axis);
     case OP_REDUCE:
-        return build_reduce(attributes->combine, x[0], attributes->axes);
+        return build_reduce(pattern->reduce.combine, x[0], pattern->reduce.axes);
     default:
         return graph_add(graph, pattern);
     }
@@ -311,5 +305,5 @@ static Node *rebuild(Graph *graph, const Node *pattern) {
 Node *build_from(Graph *graph, const Node *pattern) {
     Node *node = rebuild(graph, pattern);
     bool stayed_weak = frit_value_is_weak(node) && pattern->op != OP_WEAK;
-    return stayed_weak ? add_view(OP_RESHAPE, node, node->type.shape, (Attributes){0}) : node;
+    return stayed_weak ? add_view(&(Node){.op = OP_RESHAPE}, node, node->type.shape) : node;
 }

@@ -38,7 +38,7 @@ Node *build_scatter(Op combine, Node *x, Node *updates, Node *const *indices, in
 Node *build_reduce(Op combine, Node *x, AxisSet axes);
 Node *build_dot(Node *a, Node *b);
 
-Node *build_collective(Op op, Node *x, Attributes attributes);
+Node *build_collective(Op op, Node *x, Collective collective);
 Node *build_all_reduce(Op combine, Node *x);
 Node *build_arrived(Node *const *collectives, int count);
 

@@ -12,9 +12,6 @@
 
 #include "ir/graph/graph.h"
 
-/* The node's `index` is the role of its result. */
-typedef enum Role { ROLE_IMAGE, ROLE_FILTER, ROLE_RESPONSE, ROLE_COUNT } Role;
-
 enum { CONVOLUTION_RANK = 5, SPATIAL_AXES = 2 };
 
 /* The axes of an image or a response, and those of a filter that differ from them. */
@@ -41,9 +38,8 @@ static inline int summed_axis(Role lacking, Role in) {
 }
 
 static inline Convolution convolution_of(const Node *node) {
-    const Attributes *attributes = &node->attributes;
-    Convolution c = {.role = (Role)attributes->index,
-                     .sliding = {attributes->sliding[0], attributes->sliding[1]}};
+    Convolution c = {.role = node->convolve.role,
+                     .sliding = {node->convolve.sliding[0], node->convolve.sliding[1]}};
     c.shapes[c.role] = node->type.shape;
     for (int i = 0; i < 2; i++) {
         c.arrays[operand_role(c.role, i)] = node->operands[i];

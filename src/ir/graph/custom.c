@@ -1,11 +1,11 @@
-/* The nodes of a custom gradient. A rule's `index` is the number of its results. */
+/* The nodes of a custom gradient.  */
 #include "ir/graph/custom.h"
 
 #include "ir/graph/build.h"
 
 RuleParts rule_parts(const Node *rule) {
-    const Graph *body = rule->attributes.body;
-    int result_count = rule->attributes.index;
+    const Graph *body = rule->rule.body;
+    int result_count = rule->rule.result_count;
     int results = rule->operand_count - (body->inputs.count - result_count);
     return (RuleParts){1, 1 + body->outputs.count, results, results + result_count};
 }
@@ -16,7 +16,7 @@ Node *build_rule(Graph *graph, Graph *body, int result_count, Node **operands, i
                                     .type.dtype = FRIT_FLOAT32,
                                     .operand_count = count,
                                     .operands = operands,
-                                    .attributes = {.index = result_count, .body = body}});
+                                    .rule = {body, result_count}});
 }
 
 Node *build_custom(Node *value, Node *rule, int result) {
@@ -26,5 +26,5 @@ Node *build_custom(Node *value, Node *rule, int result) {
                                            .type = value->type,
                                            .operand_count = 2,
                                            .operands = (Node *[]){value, rule},
-                                           .attributes.index = result});
+                                           .custom.result = result});
 }

@@ -23,7 +23,7 @@ typedef struct RuleParts {
 RuleParts rule_parts(const Node *rule);
 
 static inline bool is_rule_tangent(const Node *node) {
-    return node->op == OP_RULE && !node->attributes.body;
+    return node->op == OP_RULE && !node->rule.body;
 }
 
 static inline Node *rule_of_tangent(const Node *tangent) {

@@ -1,16 +1,15 @@
 #include "ir/graph/field.h"
 
-#include "base/integer.h"
 #include "ir/graph/convolution.h"
 
 #include <string.h>
 
-static const Choice reductions[] = {
+static const FieldChoice reductions[] = {
     {"add", OP_ADD}, {"mul", OP_MUL}, {"max", OP_MAX}, {"min", OP_MIN}, {0}};
-static const Choice scatters[] = {{"add", OP_ADD}, {"set", OP_SELECT}, {0}};
-static const Choice roles[] = {
+static const FieldChoice scatters[] = {{"add", OP_ADD}, {"set", OP_SELECT}, {0}};
+static const FieldChoice roles[] = {
     {"image", ROLE_IMAGE}, {"filter", ROLE_FILTER}, {"response", ROLE_RESPONSE}, {0}};
-static const Choice statuses[] = {
+static const FieldChoice statuses[] = {
     {"value", FRIT_ERROR_VALUE},
     {"type", FRIT_ERROR_TYPE},
     {"index", FRIT_ERROR_INDEX},
@@ -27,49 +26,50 @@ static const Choice statuses[] = {
     {0},
 };
 
-#define AT(member) .offset = offsetof(Attributes, member), .size = sizeof((Attributes){0}.member)
+#define AT(member) .offset = offsetof(Node, member), .size = sizeof((Node){0}.member)
+#define FIELDS(...) ((const Field[]){__VA_ARGS__, {0}})
 
-/* An op's rows are together. */
 /* clang-format off */
-static const Field fields[] = {
-    {OP_IOTA,       FIELD_NUMBER,           "axis",       AT(index)},
-    {OP_TRANSPOSE,  FIELD_PER_AXIS,         "axes",       AT(permutation[0])},
-    {OP_SLICE,      FIELD_PER_AXIS,         "start",      AT(spacing.start[0])},
-    {OP_SLICE,      FIELD_PER_AXIS,         "step",       AT(spacing.step[0])},
-    {OP_WINDOW,     FIELD_NUMBER,           "axis",       AT(index)},
-    {OP_WINDOW,     FIELD_NUMBER,           "stride",     AT(sliding[0].stride)},
-    {OP_WINDOW,     FIELD_NUMBER,           "dilation",   AT(sliding[0].dilation)},
-    {OP_PAD,        FIELD_PER_AXIS,         "start",      AT(spacing.start[0])},
-    {OP_PAD,        FIELD_PER_AXIS,         "step",       AT(spacing.step[0])},
-    {OP_CONCAT,     FIELD_NUMBER,           "axis",       AT(index)},
-    {OP_SCATTER,    FIELD_CHOICE,           "combine",    AT(combine), .choices = scatters},
-    {OP_REDUCE,     FIELD_CHOICE,           "combine",    AT(combine), .choices = reductions},
-    {OP_REDUCE,     FIELD_AXES,             "axes",       AT(axes)},
-    {OP_CONVOLVE,   FIELD_CHOICE,           "gives",      AT(index), .choices = roles},
-    {OP_CONVOLVE,   FIELD_PER_SPATIAL_AXIS, "stride",     AT(sliding[0].stride)},
-    {OP_CONVOLVE,   FIELD_PER_SPATIAL_AXIS, "dilation",   AT(sliding[0].dilation)},
-    {OP_CONVOLVE,   FIELD_PER_SPATIAL_AXIS, "before",     AT(sliding[0].before)},
-    {OP_ALL_REDUCE, FIELD_CHOICE,           "combine",    AT(combine), .choices = reductions},
-    {OP_FROM_ROOT,  FIELD_NUMBER,           "root",       AT(index)},
-    {OP_TO_ROOT,    FIELD_NUMBER,           "root",       AT(index)},
-    {OP_LOOP,       FIELD_NUMBER,           "capacity",   AT(capacity)},
-    {OP_LOOP,       FIELD_FLAG,             "recomputes", AT(recomputes), .is_optional = true},
-    {OP_RESULT,     FIELD_NUMBER,           "index",      AT(index)},
-    {OP_HISTORY,    FIELD_NUMBER,           "index",      AT(index)},
-    {OP_COMPOSITE,  FIELD_RULE,             "rule",       .is_optional = false},
-    {OP_COMPOSITE,  FIELD_AXES,             "axes",       AT(axes), .is_optional = true},
-    {OP_RULE,       FIELD_NUMBER,           "results",    AT(index)},
-    {OP_CUSTOM,     FIELD_NUMBER,           "index",      AT(index)},
-    {OP_CHECK,      FIELD_CHOICE,           "status",     AT(status), .choices = statuses},
-    {OP_CHECK,      FIELD_MESSAGE,          "message",    .is_optional = false},
+static const Field spacing[] = {{FIELD_PER_AXIS, "start", AT(spacing.start[0])},
+                                {FIELD_PER_AXIS, "step", AT(spacing.step[0])}, {0}};
+
+/* NOLINTBEGIN(bugprone-sizeof-expression): some members are pointers */
+static const Field *const fields[OP_COUNT] = {
+    [OP_IOTA]       = FIELDS({FIELD_NUMBER, "axis", AT(iota.axis)}),
+    [OP_TRANSPOSE]  = FIELDS({FIELD_PER_AXIS, "axes", AT(transpose.permutation[0])}),
+    [OP_SLICE]      = spacing,
+    [OP_WINDOW]     = FIELDS({FIELD_NUMBER, "axis", AT(window.axis)},
+                             {FIELD_NUMBER, "stride", AT(window.sliding.stride)},
+                             {FIELD_NUMBER, "dilation", AT(window.sliding.dilation)}),
+    [OP_PAD]        = spacing,
+    [OP_CONCAT]     = FIELDS({FIELD_NUMBER, "axis", AT(concat.axis)}),
+    [OP_SCATTER]    = FIELDS({FIELD_CHOICE, "combine", AT(scatter.combine), .choices = scatters}),
+    [OP_REDUCE]     = FIELDS({FIELD_CHOICE, "combine", AT(reduce.combine), .choices = reductions},
+                             {FIELD_AXES, "axes", AT(reduce.axes)}),
+    [OP_CONVOLVE]   = FIELDS({FIELD_CHOICE, "gives", AT(convolve.role), .choices = roles},
+                             {FIELD_PER_SPATIAL_AXIS, "stride", AT(convolve.sliding[0].stride)},
+                             {FIELD_PER_SPATIAL_AXIS, "dilation", AT(convolve.sliding[0].dilation)},
+                             {FIELD_PER_SPATIAL_AXIS, "before", AT(convolve.sliding[0].before)}),
+    [OP_ALL_REDUCE] = FIELDS({FIELD_CHOICE, "combine", AT(collective.combine), .choices = reductions}),
+    [OP_FROM_ROOT]  = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),
+    [OP_TO_ROOT]    = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),
+    [OP_LOOP]       = FIELDS({FIELD_NUMBER, "capacity", AT(loop.capacity)},
+                             {FIELD_FLAG, "recomputes", AT(loop.recomputes), .is_optional = true}),
+    [OP_RESULT]     = FIELDS({FIELD_NUMBER, "index", AT(result.position)}),
+    [OP_HISTORY]    = FIELDS({FIELD_NUMBER, "index", AT(history.output)}),
+    [OP_COMPOSITE]  = FIELDS({FIELD_RULE, "rule", AT(composite.rule)},
+                             {FIELD_AXES, "axes", AT(composite.axes), .is_optional = true}),
+    [OP_RULE]       = FIELDS({FIELD_NUMBER, "results", AT(rule.result_count)}),
+    [OP_CUSTOM]     = FIELDS({FIELD_NUMBER, "index", AT(custom.result)}),
+    [OP_CHECK]      = FIELDS({FIELD_CHOICE, "status", AT(check.status), .choices = statuses},
+                             {FIELD_MESSAGE, "message", AT(check.message)}),
 };
+/* NOLINTEND(bugprone-sizeof-expression) */
 /* clang-format on */
 
-const Field *next_field(Op op, const Field *field) {
-    for (field = field ? field + 1 : fields; field < fields + COUNT_OF(fields); field++)
-        if (field->op == op)
-            return field;
-    return NULL;
+const Field *fields_of(Op op) {
+    static const Field none = {0};
+    return fields[op] ? fields[op] : &none;
 }
 
 int field_length(const Field *field, const Node *node) {
@@ -78,17 +78,49 @@ int field_length(const Field *field, const Node *node) {
     return field->kind == FIELD_PER_SPATIAL_AXIS ? SPATIAL_AXES : 1;
 }
 
-static size_t offset_of(const Field *field, int i) {
+static char *number_in(const Field *field, const Node *node, int i) {
     size_t step = field->kind == FIELD_PER_SPATIAL_AXIS ? sizeof(Sliding) : field->size;
-    return field->offset + (size_t)i * step;
+    return (char *)field_in(field, node) + (size_t)i * step;
 }
 
 int64_t field_get(const Field *field, const Node *node, int i) {
     frit_dtype dtype = dtype_with(KIND_SIGNED, (int)field->size);
-    const char *place = (const char *)&node->attributes + offset_of(field, i);
-    return scalar_to_int(dtype, scalar_load(dtype, place));
+    return scalar_to_int(dtype, scalar_load(dtype, number_in(field, node, i)));
 }
 
 void field_set(const Field *field, Node *node, int i, int64_t number) {
-    memcpy((char *)&node->attributes + offset_of(field, i), &number, field->size);
+    memcpy(number_in(field, node, i), &number, field->size);
+}
+
+uint64_t attributes_hash(uint64_t hash, const Node *node) {
+    if (node->op == OP_CONSTANT)
+        return hash_bytes(hash, node->constant.data, type_bytes(&node->type));
+    for (const Field *field = fields_of(node->op); field->name; field++)
+        for (int i = 0; i < field_length(field, node); i++)
+            hash = hash_bytes(hash, number_in(field, node, i), field->size);
+    return hash;
+}
+
+bool attributes_equal(const Node *a, const Node *b) {
+    if (a->op == OP_CONSTANT && node_elements(a))
+        return !memcmp(a->constant.data, b->constant.data, type_bytes(&a->type));
+    for (const Field *field = fields_of(a->op); field->name; field++)
+        for (int i = 0; i < field_length(field, a); i++)
+            if (memcmp(number_in(field, a, i), number_in(field, b, i), field->size) != 0)
+                return false;
+    return true;
+}
+
+bool attributes_keep(Arena *arena, Node *node) {
+    if (node->op == OP_CONSTANT) {
+        node->constant.data = arena_copy(arena, node->constant.data, type_bytes(&node->type));
+        return node->constant.data != NULL;
+    }
+    for (const Field *field = fields_of(node->op); field->name; field++) {
+        const char **message =
+            field->kind == FIELD_MESSAGE ? (const char **)field_in(field, node) : NULL;
+        if (message && !(*message = arena_string(arena, *message)))
+            return false;
+    }
+    return true;
 }

@@ -1,6 +1,8 @@
 /* Adding nodes to a graph, and the errors that stick to it. */
 #include "ir/graph/graph.h"
 
+#include "ir/graph/field.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -56,37 +58,23 @@ Graph *graph_of(const char *who, Node *const *operands, int count) {
 }
 
 static uint64_t node_hash(const Node *node) {
-    const Attributes *attributes = &node->attributes;
-    size_t rank = (size_t)node_rank(node);
-    uint64_t hash = hash_mix(hash_mix(node->op, node->type.dtype), attributes->axes);
-    hash = hash_mix(hash, (uint64_t)attributes->index);
-    hash = hash_bytes(hash, node->type.shape.dims, rank * sizeof(int64_t));
-    hash = hash_bytes(hash, attributes->spacing.start, rank * sizeof(int64_t));
+    uint64_t hash = hash_mix(hash_mix(node->op, node->type.dtype), (uintptr_t)node->scope);
+    hash = hash_bytes(hash, node->type.shape.dims, (size_t)node_rank(node) * sizeof(int64_t));
     for (int i = 0; i < node->operand_count; i++)
         hash = hash_mix(hash, (uint64_t)node->operands[i]->id);
-    if (node->op == OP_CONSTANT)
-        hash = hash_bytes(hash, attributes->data, type_bytes(&node->type));
-    return hash;
-}
-
-static bool attributes_equal(const Attributes *a, const Attributes *b) {
-    return a->index == b->index && a->combine == b->combine && a->axes == b->axes &&
-           a->rule == b->rule && !memcmp(a->permutation, b->permutation, sizeof a->permutation) &&
-           !memcmp(&a->spacing, &b->spacing, sizeof a->spacing) &&
-           !memcmp(a->sliding, b->sliding, sizeof a->sliding);
+    return attributes_hash(hash, node);
 }
 
 static bool node_matches(const void *item, const void *key) {
     const Node *a = item;
     const Node *b = key;
     if (a->op != b->op || a->scope != b->scope || a->operand_count != b->operand_count ||
-        !type_equal(&a->type, &b->type) || !attributes_equal(&a->attributes, &b->attributes))
+        !type_equal(&a->type, &b->type))
         return false;
     for (int i = 0; i < a->operand_count; i++)
         if (a->operands[i] != b->operands[i])
             return false;
-    size_t bytes = a->op == OP_CONSTANT ? type_bytes(&a->type) : 0;
-    return !bytes || !memcmp(a->attributes.data, b->attributes.data, bytes);
+    return attributes_equal(a, b);
 }
 
 static const Node *filler_of(const Node *node) {
@@ -106,18 +94,7 @@ static Node *copy_node(Graph *graph, const Node *pattern) {
     node->location = graph->location;
     node->operands = (Node **)arena_copy(arena, (const void *)pattern->operands,
                                          (size_t)pattern->operand_count * sizeof(Node *));
-    Attributes *attributes = &node->attributes;
-    if (node->op == OP_CONSTANT) {
-        attributes->data = arena_copy(arena, attributes->data, type_bytes(&node->type));
-        if (!attributes->data)
-            return NULL;
-    }
-    if (node->op == OP_CHECK) {
-        attributes->message = arena_string(arena, attributes->message);
-        if (!attributes->message)
-            return NULL;
-    }
-    if (!node->operands)
+    if (!node->operands || !attributes_keep(arena, node))
         return NULL;
     node->filler = filler_of(node);
     return node;
@@ -155,7 +132,7 @@ Node *graph_add(Graph *graph, const Node *pattern) {
 
     Node wanted = *pattern;
     wanted.scope = scope_for(graph, pattern);
-    uint64_t hash = hash_mix(node_hash(pattern), (uintptr_t)wanted.scope);
+    uint64_t hash = node_hash(&wanted);
     Node *node = hash_set_find(&graph->unique, hash, node_matches, &wanted);
     if (node)
         return node;

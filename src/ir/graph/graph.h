@@ -47,6 +47,9 @@ typedef struct CompositeRule {
     bool (*takes)(const Node *composite); /* if NULL, each argument has the type of the value */
 } CompositeRule;
 
+/* The three arrays of a convolution (ir/graph/convolution.h). */
+typedef enum Role { ROLE_IMAGE, ROLE_FILTER, ROLE_RESPONSE, ROLE_COUNT } Role;
+
 /* An evenly spaced selection along each axis. A step may be negative, but is not zero. */
 typedef struct Spacing {
     int64_t start[FRIT_MAX_RANK];
@@ -59,22 +62,10 @@ typedef struct Sliding {
     int64_t before;           /* 0 in a `window` */
 } Sliding;
 
-/* What an op needs besides its operands and its result's type. Unused fields are zero. */
-typedef struct Attributes {
-    int index;                      /* iota, concat, window: the axis; otherwise which of several */
-    Op combine;                     /* reduce, all_reduce; scatter, where OP_SELECT replaces */
-    AxisSet axes;                   /* reduce, composite */
-    int permutation[FRIT_MAX_RANK]; /* transpose: the operand's axis for each of the result's */
-    Spacing spacing;                /* slice, pad */
-    Sliding sliding[2];             /* window: the first; convolve: one for each spatial axis */
-    const void *data;               /* constant: the elements */
-    const CompositeRule *rule;      /* composite */
-    const char *message;            /* check */
-    frit_status status;             /* check */
-    Graph *body;      /* loop, rule: shared by its copies, and gains outputs but never loses one */
-    int64_t capacity; /* loop */
-    bool recomputes;  /* loop */
-} Attributes;
+typedef struct Collective {
+    Op combine; /* of an `all_reduce` */
+    int root;   /* of the others */
+} Collective;
 
 /* The extent of a region that is being traced. Its nodes are merged only with each other. */
 typedef struct Scope {
@@ -91,7 +82,29 @@ struct frit_value {
     Type type;
     int operand_count;
     Node *const *operands;
-    Attributes attributes;
+    /* The attributes: what the op needs besides its operands and its result's type. Only the member
+     * for `op` may be read. The table in ir/graph/field.c describes each. */
+    /* clang-format off */
+    union {
+        Spacing spacing;       /* slice, pad. The largest is first, so that {0} clears all. */
+        Collective collective; /* all_reduce, from_root, to_root */
+        struct { int position; } input;
+        struct { const void *data; } constant;
+        struct { int axis; } iota, concat;
+        struct { int permutation[FRIT_MAX_RANK]; } transpose; /* of each axis, in the operand */
+        struct { int axis; Sliding sliding; } window;
+        struct { Op combine; } scatter;                       /* OP_ADD, or OP_SELECT to replace */
+        struct { Op combine; AxisSet axes; } reduce;
+        struct { Role role; Sliding sliding[2]; } convolve;   /* the role is its result's */
+        struct { Graph *body; int64_t capacity; bool recomputes; } loop; /* as in a Region */
+        struct { int position; } result;                      /* among the loop's operands */
+        struct { int output; } history;                       /* of the loop's body */
+        struct { const CompositeRule *rule; AxisSet axes; } composite;
+        struct { Graph *body; int result_count; } rule;
+        struct { int result; } custom;                        /* of its rule */
+        struct { frit_status status; const char *message; } check;
+    };
+    /* clang-format on */
     const Node *filler; /* the constant of one element that it is a view of, if any */
     const Scope *scope; /* NULL outside any region */
     Location location;  /* no part of its identity */
@@ -203,6 +216,19 @@ static inline bool node_is_work(const Node *node) {
 
 static inline bool node_has_value(const Node *node) {
     return node->op != OP_LOOP && node->op != OP_RULE && !op_is(node->op, CLASS_EFFECT);
+}
+
+/* What a reduction or a scatter combines elements by. For any other node, its op. */
+static inline Op node_operation(const Node *node) {
+    if (node->op == OP_SCATTER)
+        return node->scatter.combine;
+    return node->op == OP_REDUCE ? node->reduce.combine : node->op;
+}
+
+/* Of a loop or a rule; else NULL. The node's copies share it. It may gain outputs, but loses none.
+ */
+static inline Graph *node_body(const Node *node) {
+    return node->op == OP_LOOP ? node->loop.body : node->op == OP_RULE ? node->rule.body : NULL;
 }
 
 static inline bool node_is_in_scope(const Node *node) {

@@ -10,12 +10,12 @@
 enum { MOST_WRITTEN_ELEMENTS = 64, WEIGHT_NAME_LENGTH = 32, INDENT = 2 };
 
 /* One graph, the whole or a body. */
-typedef struct Printer {
+typedef struct GraphPrinter {
     Text *text;
     Weights *weights;
     int indent;
     int *numbers; /* by id: the live nodes are numbered in order */
-} Printer;
+} GraphPrinter;
 
 static void print_name(Text *text, const char *name) {
     if (!name)
@@ -24,7 +24,7 @@ static void print_name(Text *text, const char *name) {
     text_append_quoted(text, name);
 }
 
-static void print_choice(Text *text, const Choice *choice, int64_t number) {
+static void print_choice(Text *text, const FieldChoice *choice, int64_t number) {
     while (choice->word && choice->number != number)
         choice++;
     text_append(text, "%s", choice->word ? choice->word : "unknown");
@@ -60,10 +60,10 @@ static void print_field(Text *text, const Field *field, const Node *node) {
         print_list(text, field, node);
         break;
     case FIELD_RULE:
-        text_append(text, "%s", node->attributes.rule->name);
+        text_append(text, "%s", node->composite.rule->name);
         break;
     case FIELD_MESSAGE:
-        text_append_quoted(text, node->attributes.message);
+        text_append_quoted(text, *(const char **)field_in(field, node));
         break;
     }
 }
@@ -72,14 +72,14 @@ static void print_field(Text *text, const Field *field, const Node *node) {
 static const char *weight_name(Arena *arena, const Node *constant) {
     Digester digester = digest_begin();
     digest_string(&digester, type_text(&constant->type).chars);
-    digest_bytes(&digester, constant->attributes.data, type_bytes(&constant->type));
+    digest_bytes(&digester, constant->constant.data, type_bytes(&constant->type));
     Digest digest = digest_end(&digester);
     DigestText name = digest_text(&digest);
     name.chars[WEIGHT_NAME_LENGTH] = '\0';
     return arena_string(arena, name.chars);
 }
 
-static void print_constant(const Printer *p, const Node *node) {
+static void print_constant(const GraphPrinter *p, const Node *node) {
     if (node_elements(node) > MOST_WRITTEN_ELEMENTS) {
         Weight weight = {weight_name(p->text->arena, node), node};
         (void)VEC_PUSH(p->text->arena, p->weights->list, weight);
@@ -87,7 +87,7 @@ static void print_constant(const Printer *p, const Node *node) {
         return;
     }
     frit_dtype dtype = node->type.dtype;
-    const char *data = node->attributes.data;
+    const char *data = node->constant.data;
     text_append(p->text, " %s", node_rank(node) ? "[" : "");
     for (int64_t i = 0; i < node_elements(node); i++)
         text_append(p->text, "%s%s", i ? ", " : "",
@@ -111,9 +111,9 @@ static void print_location(Text *text, const Location *location, bool is_saved) 
         text_append(text, " deriving %s", location->derivative_of);
 }
 
-static void print_body(const Printer *outer, const Graph *graph);
+static void print_body(const GraphPrinter *outer, const Graph *graph);
 
-static void print_node(const Printer *p, const Node *node) {
+static void print_node(const GraphPrinter *p, const Node *node) {
     Text *text = p->text;
     text_append(text, "%*s%%%d = ", p->indent, "", p->numbers[node->id]);
     if (node->op != OP_LOOP)
@@ -122,22 +122,22 @@ static void print_node(const Printer *p, const Node *node) {
     for (int i = 0; i < node->operand_count; i++)
         text_append(text, "%s %%%d", i ? "," : "", p->numbers[node->operands[i]->id]);
     if (node->op == OP_INPUT)
-        print_input(text, &node->graph->inputs.items[node->attributes.index]);
+        print_input(text, &node->graph->inputs.items[node->input.position]);
     if (node->op == OP_CONSTANT)
         print_constant(p, node);
-    for (const Field *field = NULL; (field = next_field(node->op, field));)
+    for (const Field *field = fields_of(node->op); field->name; field++)
         if (!field->is_optional || field_get(field, node, 0))
             print_field(text, field, node);
     print_location(text, &node->location, p->weights->file != NULL);
-    if (node->attributes.body)
-        print_body(p, node->attributes.body);
+    if (node_body(node))
+        print_body(p, node_body(node));
     text_append(text, "\n");
 }
 
-static void print_body(const Printer *outer, const Graph *graph) {
+static void print_body(const GraphPrinter *outer, const Graph *graph) {
     Text *text = outer->text;
-    Printer p = {text, outer->weights, outer->indent + INDENT,
-                 NEW_ARRAY(text->arena, int, graph->nodes.count)};
+    GraphPrinter p = {text, outer->weights, outer->indent + INDENT,
+                      NEW_ARRAY(text->arena, int, graph->nodes.count)};
     const int *uses = graph_count_uses(text->arena, graph);
     text_append(text, " {\n");
     for (int id = 0, number = 0; id < graph->nodes.count; id++) {
@@ -161,7 +161,7 @@ static void print_body(const Printer *outer, const Graph *graph) {
 /* The file of weights is named first, but only once it is known that there are any. */
 void graph_print_with_weights(Text *text, const Graph *graph, Weights *weights) {
     Text body = {.arena = text->arena};
-    print_body(&(Printer){.text = &body, .weights = weights}, graph);
+    print_body(&(GraphPrinter){.text = &body, .weights = weights}, graph);
     text_append(text, "frit %d\n", GRAPH_TEXT_VERSION);
     if (weights->file && weights->list.count) {
         text_append(text, "weights");
@@ -180,12 +180,12 @@ void graph_print(Text *text, const Graph *graph) {
 const char *node_name(const Node *node) {
     if (node->op != OP_REDUCE)
         return op_table[node->op].name;
-    switch (node->attributes.combine) {
+    switch (node->reduce.combine) {
     case OP_ADD:
         return "sum";
     case OP_MUL:
         return "product";
     default:
-        return node->attributes.combine == OP_MAX ? "maximum" : "minimum";
+        return node->reduce.combine == OP_MAX ? "maximum" : "minimum";
     }
 }

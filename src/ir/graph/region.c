@@ -110,7 +110,7 @@ static Node *status_code(Graph *graph, int code) {
 static bool might_not_end(const Region *region) {
     const NodeVec *nodes = &region->graph->nodes;
     for (int id = region->first_node; region->capacity > 1 && id < nodes->count; id++)
-        if (nodes->items[id]->op == OP_LOOP && nodes->items[id]->attributes.capacity == UNBOUNDED)
+        if (nodes->items[id]->op == OP_LOOP && nodes->items[id]->loop.capacity == UNBOUNDED)
             return true;
     return region->capacity == UNBOUNDED;
 }
@@ -137,17 +137,17 @@ static void check_status(Node *status, NodeVec checks) {
     for (int i = 0; i < checks.count; i++) {
         const Node *check = checks.items[i];
         graph->location = check->location;
-        build_check(not_equal(status, status_code(graph, i + 1)), check->attributes.status,
-                    check->attributes.message);
+        build_check(not_equal(status, status_code(graph, i + 1)), check->check.status,
+                    check->check.message);
     }
     graph->location = location;
 }
 
 /* A node from outside the region, and what stands for it in the body. */
-typedef struct Import {
+typedef struct Capture {
     const Node *outer;
     Node *inner;
-} Import;
+} Capture;
 
 typedef struct Lifting {
     Arena arena;
@@ -193,16 +193,16 @@ static bool is_free(const Node *node) {
 }
 
 static bool imports_node(const void *item, const void *key) {
-    return ((const Import *)item)->outer == key;
+    return ((const Capture *)item)->outer == key;
 }
 
 static Node *import(Lifting *lifting, Node *outer, int depth) {
     enum { DEEPEST_COPY = 8 };
     uint64_t hash = hash_mix(0, (uint64_t)outer->id);
-    Import *entry = hash_set_find(&lifting->imports, hash, imports_node, outer);
+    Capture *entry = hash_set_find(&lifting->imports, hash, imports_node, outer);
     if (entry)
         return entry->inner;
-    entry = NEW(&lifting->arena, Import);
+    entry = NEW(&lifting->arena, Capture);
     entry->outer = outer;
     if (lifting->region->stands_alone && is_free(outer) && depth < DEEPEST_COPY) {
         Node *operand =
@@ -297,12 +297,11 @@ static void lift_loop(void *context) {
     Lifting *lifting = context;
     const Region *region = lifting->region;
     lift(lifting);
-    Attributes attributes = {
-        .body = lifting->body, .capacity = region->capacity, .recomputes = region->recomputes};
-    lifting->loop = graph_add(region->graph, &(Node){.op = OP_LOOP,
-                                                     .operand_count = lifting->operands.count,
-                                                     .operands = lifting->operands.items,
-                                                     .attributes = attributes});
+    lifting->loop = graph_add(
+        region->graph, &(Node){.op = OP_LOOP,
+                               .operand_count = lifting->operands.count,
+                               .operands = lifting->operands.items,
+                               .loop = {lifting->body, region->capacity, region->recomputes}});
 }
 
 Graph *graph_new_body(Graph *owner) {

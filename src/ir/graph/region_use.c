@@ -2,38 +2,42 @@
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
 
-static Node *project(Op op, Node *loop, int index, Type type) {
-    return graph_add(loop->graph, &(Node){.op = op,
-                                          .type = type,
-                                          .operand_count = 1,
-                                          .operands = &loop,
-                                          .attributes.index = index});
+static Node *project(Node *loop, Node pattern) {
+    pattern.operands = (Node *[]){loop};
+    pattern.operand_count = 1;
+    return graph_add(loop->graph, &pattern);
 }
 
 Node *build_result(Node *loop, int position) {
     if (!loop)
         return NULL;
-    if (position != LOOP_COUNTER && !loop->attributes.body->inputs.items[position].update)
+    if (position != LOOP_COUNTER && !loop->loop.body->inputs.items[position].update)
         return loop->operands[position];
-    return project(OP_RESULT, loop, position, loop->operands[position]->type);
+    return project(loop, (Node){.op = OP_RESULT,
+                                .type = loop->operands[position]->type,
+                                .result.position = position});
 }
 
 Type history_type(const Node *loop, int output) {
-    const Type *entry = &loop->attributes.body->outputs.items[output]->type;
-    Type type = {entry->dtype, {entry->shape.rank + 1, {loop->attributes.capacity}}};
+    const Type *entry = &loop->loop.body->outputs.items[output]->type;
+    Type type = {entry->dtype, {entry->shape.rank + 1, {loop->loop.capacity}}};
     for (int axis = 0; axis < entry->shape.rank && axis + 1 < FRIT_MAX_RANK; axis++)
         type.shape.dims[axis + 1] = entry->shape.dims[axis];
     return type;
 }
 
 Node *build_history(Node *loop, int output) {
-    return loop ? project(OP_HISTORY, loop, output, history_type(loop, output)) : NULL;
+    if (!loop)
+        return NULL;
+    return project(
+        loop,
+        (Node){.op = OP_HISTORY, .type = history_type(loop, output), .history.output = output});
 }
 
 Node *build_history_of(Node *loop, Node *value) {
     if (!loop)
         return NULL;
-    Graph *body = loop->attributes.body;
+    Graph *body = loop->loop.body;
     if (node_rank(value) == FRIT_MAX_RANK)
         value = build_reshape(value, FRIT_SHAPE(node_elements(value)));
     if (!value)
@@ -57,7 +61,7 @@ Node **graph_inline(Arena *arena, Graph *graph, const Graph *body, Node *const *
     VEC_EACH (entry, body->nodes) {
         const Node *node = *entry;
         if (node->op == OP_INPUT) {
-            copies[node->id] = inputs[node->attributes.index];
+            copies[node->id] = inputs[node->input.position];
         } else if (uses[node->id]) {
             Node **operands = node_copied_operands(arena, node, copies);
             graph->location = node->location;
@@ -70,7 +74,7 @@ Node **graph_inline(Arena *arena, Graph *graph, const Graph *body, Node *const *
 
 bool node_communicates(const Node *node) {
     if (node->op == OP_LOOP)
-        VEC_EACH (inner, node->attributes.body->nodes)
+        VEC_EACH (inner, node->loop.body->nodes)
             if (node_communicates(*inner))
                 return true;
     return op_has(node->op, OP_COLLECTIVE);

@@ -61,8 +61,7 @@ static frit_status verify_dtypes(const Node *node) {
     for (int i = first; i < end; i++)
         if (node->operands[i]->type.dtype != dtype)
             return reject(node, FRIT_ERROR_TYPE, "the element types differ");
-    bool combines = node->op == OP_REDUCE || node->op == OP_SCATTER;
-    if (!dtype_is(dtype, op_table[combines ? node->attributes.combine : node->op].kinds))
+    if (!dtype_is(dtype, op_table[node_operation(node)].kinds))
         return reject(node, FRIT_ERROR_TYPE, "not defined for this element type");
     if (node->op == OP_SELECT && node->operands[0]->type.dtype != FRIT_BOOL)
         return reject(node, FRIT_ERROR_TYPE, "the condition must be bool");
@@ -87,7 +86,7 @@ static frit_status verify_transpose(const Node *node) {
     const Shape *from = operand_shape(node, 0);
     AxisSet seen = 0;
     for (int axis = 0; axis < from->rank; axis++) {
-        int source = node->attributes.permutation[axis];
+        int source = node->transpose.permutation[axis];
         if (source >= 0 && source < from->rank && from->dims[source] == node->type.shape.dims[axis])
             seen |= 1U << source;
     }
@@ -113,14 +112,14 @@ static bool spacing_fits(const Spacing *spacing, const Shape *picked, const Shap
 }
 
 static frit_status verify_window(const Node *node) {
-    int axis = node->attributes.index;
+    int axis = node->window.axis;
     const Shape *from = operand_shape(node, 0);
     const Shape *to = &node->type.shape;
     if (axis < 0 || axis >= from->rank || to->rank != from->rank + 1)
         return require_result(node, false);
     Shape rest = shape_without(from, 1U << axis);
     Shape kept = shape_without(to, 3U << axis);
-    Sliding sliding = node->attributes.sliding[0];
+    Sliding sliding = node->window.sliding;
     return require(node,
                    shape_equal(&rest, &kept) && !sliding.before &&
                        sliding_reach(sliding, to->dims[axis], to->dims[axis + 1]) <=
@@ -129,7 +128,7 @@ static frit_status verify_window(const Node *node) {
 }
 
 static frit_status verify_concat(const Node *node) {
-    int axis = node->attributes.index;
+    int axis = node->concat.axis;
     if (axis < 0 || axis >= node_rank(node))
         return reject(node, FRIT_ERROR_VALUE, "the axis is out of range");
     Shape rest = shape_without(&node->type.shape, 1U << axis);
@@ -160,12 +159,12 @@ static frit_status verify_indices(const Node *node, int first, const Shape *pick
 }
 
 static frit_status verify_reduce(const Node *node) {
-    Op combine = node->attributes.combine;
+    Op combine = node->reduce.combine;
     if (combine != OP_ADD && combine != OP_MUL && combine != OP_MAX && combine != OP_MIN)
         return reject(node, FRIT_ERROR_VALUE, "it combines by add, mul, max or min");
-    if (node->attributes.axes & ~all_axes(operand_shape(node, 0)->rank))
+    if (node->reduce.axes & ~all_axes(operand_shape(node, 0)->rank))
         return reject(node, FRIT_ERROR_VALUE, "an axis is out of range");
-    Shape kept = shape_without(operand_shape(node, 0), node->attributes.axes);
+    Shape kept = shape_without(operand_shape(node, 0), node->reduce.axes);
     return require_result(node, shape_equal(&kept, &node->type.shape));
 }
 
@@ -184,7 +183,7 @@ static frit_status verify_dot(const Node *node) {
 }
 
 static frit_status verify_convolve(const Node *node) {
-    if (node->attributes.index < 0 || node->attributes.index >= ROLE_COUNT)
+    if ((unsigned)node->convolve.role >= ROLE_COUNT)
         return reject(node, FRIT_ERROR_VALUE, "there is no such role");
     Convolution c = convolution_of(node);
     for (Role role = 0; role < ROLE_COUNT; role++)
@@ -206,24 +205,24 @@ static frit_status verify_convolve(const Node *node) {
 }
 
 static frit_status verify_collective(const Node *node) {
-    Op combine = node->attributes.combine;
+    Op combine = node->collective.combine;
     bool adds = combine == OP_ADD && node->type.dtype != FRIT_BOOL;
     if (node->op == OP_ALL_REDUCE && !adds && combine != OP_MAX)
         return reject(node, FRIT_ERROR_VALUE, "it either adds numbers or takes a maximum");
-    if (node->attributes.index < 0)
+    if (node->collective.root < 0)
         return reject(node, FRIT_ERROR_VALUE, "the root is negative");
     return require_result(node, shape_equal(operand_shape(node, 0), &node->type.shape));
 }
 
 static frit_status verify_loop(const Node *node) {
-    const Graph *body = node->attributes.body;
+    const Graph *body = node->loop.body;
     if (!body || body->effects.count || body->inputs.count != node->operand_count ||
         node->operand_count < LOOP_FIRST_VALUE || body->inputs.items[LOOP_COUNTER].update ||
         !type_equal(&node->operands[LOOP_COUNTER]->type, &(Type){.dtype = FRIT_INT64}) ||
         !type_equal(&node->operands[LOOP_RUNNING]->type, &(Type){.dtype = FRIT_BOOL}))
         return reject(node, FRIT_ERROR_VALUE,
                       "it takes a bound, a condition and a body with no effects");
-    if (node->attributes.capacity < UNBOUNDED)
+    if (node->loop.capacity < UNBOUNDED)
         return reject(node, FRIT_ERROR_VALUE, "the capacity is negative");
     for (int i = 0; i < node->operand_count; i++) {
         const GraphInput *input = &body->inputs.items[i];
@@ -240,27 +239,26 @@ static frit_status verify_control(const Node *node) {
     if (node->op == OP_PARAMETER)
         return FRIT_OK;
     const Node *loop = node->operands[0];
-    int index = node->attributes.index;
+    int index = node->op == OP_RESULT ? node->result.position : node->history.output;
     if (loop->op != OP_LOOP || index < 0 ||
-        index >=
-            (node->op == OP_RESULT ? loop->operand_count : loop->attributes.body->outputs.count))
+        index >= (node->op == OP_RESULT ? loop->operand_count : loop->loop.body->outputs.count))
         return reject(node, FRIT_ERROR_VALUE, "there is no such value of a loop");
     if (node->op == OP_RESULT)
         return require_result(
             node, type_equal(&node->type, &loop->operands[index]->type) &&
-                      (index == LOOP_COUNTER || loop->attributes.body->inputs.items[index].update));
+                      (index == LOOP_COUNTER || loop->loop.body->inputs.items[index].update));
     Type entry = {node->type.dtype, shape_without(&node->type.shape, 1)};
-    return require_result(
-        node, node_rank(node) && node->type.shape.dims[0] == loop->attributes.capacity &&
-                  type_equal(&entry, &loop->attributes.body->outputs.items[index]->type));
+    return require_result(node,
+                          node_rank(node) && node->type.shape.dims[0] == loop->loop.capacity &&
+                              type_equal(&entry, &loop->loop.body->outputs.items[index]->type));
 }
 
 static frit_status verify_composite(const Node *node) {
-    const CompositeRule *rule = node->attributes.rule;
+    const CompositeRule *rule = node->composite.rule;
     if (!rule || !shape_equal(operand_shape(node, 0), &node->type.shape))
         return require_result(node, false);
     bool fits = node->operand_count == 1 + rule->argument_count &&
-                !(node->attributes.axes & ~all_axes(node_rank(node)));
+                !(node->composite.axes & ~all_axes(node_rank(node)));
     for (int i = 1; !rule->takes && i < node->operand_count; i++)
         fits &= type_equal(&node->operands[i]->type, &node->type);
     return require(node, fits && (!rule->takes || rule->takes(node)),
@@ -268,8 +266,8 @@ static frit_status verify_composite(const Node *node) {
 }
 
 static bool rule_fits_body(const Node *rule) {
-    const Graph *body = rule->attributes.body;
-    int results = rule->attributes.index;
+    const Graph *body = rule->rule.body;
+    int results = rule->rule.result_count;
     if (results < 0 || results > body->inputs.count / 2)
         return false;
     RuleParts parts = rule_parts(rule);
@@ -303,8 +301,8 @@ static frit_status verify_custom(const Node *node) {
     const Node *rule = node->operands[1];
     if (rule->op == OP_RULE && is_rule_tangent(rule))
         rule = rule_of_tangent(rule);
-    int index = node->attributes.index;
-    if (rule->op != OP_RULE || index < 0 || index >= rule->attributes.index)
+    int index = node->custom.result;
+    if (rule->op != OP_RULE || index < 0 || index >= rule->rule.result_count)
         return reject(node, FRIT_ERROR_VALUE, "there is no such result of a rule");
     const Node *result = rule->operands[rule_parts(rule).results + index];
     return require_result(node, type_equal(&node->operands[0]->type, &node->type) &&
@@ -312,15 +310,14 @@ static frit_status verify_custom(const Node *node) {
 }
 
 static frit_status verify_shapes(const Node *node) {
-    const Attributes *attributes = &node->attributes;
     const Shape *shape = &node->type.shape;
     switch (node->op) {
     case OP_INPUT:
         return FRIT_OK;
     case OP_CONSTANT:
-        return require(node, attributes->data || !node_elements(node), "the data is NULL");
+        return require(node, node->constant.data || !node_elements(node), "the data is NULL");
     case OP_IOTA:
-        return require(node, attributes->index >= 0 && attributes->index < shape->rank,
+        return require(node, node->iota.axis >= 0 && node->iota.axis < shape->rank,
                        "the axis is out of range");
     case OP_BROADCAST:
         return require_result(node, broadcasts_to(operand_shape(node, 0), shape));
@@ -329,21 +326,20 @@ static frit_status verify_shapes(const Node *node) {
     case OP_TRANSPOSE:
         return verify_transpose(node);
     case OP_SLICE:
-        return require(node, spacing_fits(&attributes->spacing, shape, operand_shape(node, 0)),
+        return require(node, spacing_fits(&node->spacing, shape, operand_shape(node, 0)),
                        "the slice reaches outside the array");
     case OP_WINDOW:
         return verify_window(node);
     case OP_PAD:
         if (operand_shape(node, 1)->rank)
             return reject(node, FRIT_ERROR_VALUE, "the filler must be a scalar");
-        return require_result(node,
-                              spacing_fits(&attributes->spacing, operand_shape(node, 0), shape));
+        return require_result(node, spacing_fits(&node->spacing, operand_shape(node, 0), shape));
     case OP_CONCAT:
         return verify_concat(node);
     case OP_GATHER:
         return verify_indices(node, 1, shape);
     case OP_SCATTER:
-        if (attributes->combine != OP_ADD && attributes->combine != OP_SELECT)
+        if (node->scatter.combine != OP_ADD && node->scatter.combine != OP_SELECT)
             return reject(node, FRIT_ERROR_VALUE, "it either adds or replaces");
         if (!shape_equal(operand_shape(node, 0), shape))
             return require_result(node, false);
@@ -368,8 +364,8 @@ static frit_status verify_shapes(const Node *node) {
         return verify_custom(node);
     case OP_CHECK:
         return require(node,
-                       !shape->rank && !operand_shape(node, 0)->rank && attributes->message &&
-                           attributes->status != FRIT_OK,
+                       !shape->rank && !operand_shape(node, 0)->rank && node->check.message &&
+                           node->check.status != FRIT_OK,
                        "it takes a scalar, a failing status and a message");
     default:
         for (int i = 0; i < node->operand_count; i++)
@@ -419,13 +415,13 @@ frit_status graph_verify(const Graph *graph) {
         for (int i = 0; i < node->operand_count; i++)
             if (!is_among_first(graph, node->operands[i], id))
                 return malformed("node", id, "an operand does not come before it");
-        if (node_verify(node) || (node->op == OP_LOOP && graph_verify(node->attributes.body)))
+        if (node_verify(node) || (node->op == OP_LOOP && graph_verify(node->loop.body)))
             return malformed("node", id, frit_last_error());
     }
     for (int i = 0; i < graph->inputs.count; i++) {
         const GraphInput *input = &graph->inputs.items[i];
         if (!is_among_first(graph, input->node, count) || input->node->op != OP_INPUT ||
-            input->node->attributes.index != i)
+            input->node->input.position != i)
             return malformed("input", i, "it is out of place");
         if (input->update && (input->donated || !is_among_first(graph, input->update, count) ||
                               !type_equal(&input->update->type, &input->node->type)))

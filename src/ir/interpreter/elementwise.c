@@ -173,7 +173,7 @@ static void apply(const Node *node, Chunk *x, int count) {
         apply_to_floats(op, x, &x[1], count);
 }
 
-void interpret_elementwise(const Node *node, const View *operands, char *result) {
+void interpret_elementwise(const Node *node, const ArrayView *operands, char *result) {
     const Shape *shape = &node->type.shape;
     int64_t elements = node_elements(node);
     frit_dtype result_dtype = working_dtype(node->op, node->type.dtype);
@@ -199,7 +199,7 @@ void interpret_accumulate(frit_dtype dtype, char *total, const char *addend, int
     Node term = {.type = {dtype, FRIT_SHAPE(count)}};
     Node sum = {
         .op = OP_ADD, .type = term.type, .operand_count = 2, .operands = (Node *[]){&term, &term}};
-    interpret_elementwise(&sum, (View[]){{total, {1}}, {addend, {1}}}, total);
+    interpret_elementwise(&sum, (ArrayView[]){{total, {1}}, {addend, {1}}}, total);
 }
 
 /* The offsets of an array that moves only along the axis, and there by one. */
@@ -207,7 +207,7 @@ void interpret_iota(const Node *node, char *result) {
     frit_dtype dtype = node->type.dtype;
     int64_t elements = node_elements(node);
     Cursor cursor = {.shape = node->type.shape};
-    cursor.strides[node->attributes.index] = 1;
+    cursor.strides[node->iota.axis] = 1;
     Chunk chunk;
     for (int64_t start = 0; start < elements; start += CHUNK_LENGTH) {
         int count = (int)min64(CHUNK_LENGTH, elements - start);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static View dense_operand(const Node *node, const void *const *operands, int i) {
+static ArrayView dense_operand(const Node *node, const void *const *operands, int i) {
     return view_dense(operands[i], &node->operands[i]->type.shape);
 }
 
@@ -18,7 +18,7 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
         return;
     switch (node->op) {
     case OP_CONSTANT:
-        memcpy(result, node->attributes.data, type_bytes(&node->type));
+        memcpy(result, node->constant.data, type_bytes(&node->type));
         break;
     case OP_IOTA:
         interpret_iota(node, result);
@@ -49,34 +49,34 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
         break;
     default:
         if (op_is(node->op, CLASS_ELEMENTWISE)) {
-            View views[MOST_ELEMENTWISE_OPERANDS];
+            ArrayView views[MOST_ELEMENTWISE_OPERANDS];
             for (int i = 0; i < node->operand_count; i++)
                 views[i] = dense_operand(node, operands, i);
             interpret_elementwise(node, views, result);
         } else if (node_is_view(node)) {
-            View operand = dense_operand(node, operands, 0);
-            View view = view_through(node, &operand);
+            ArrayView operand = dense_operand(node, operands, 0);
+            ArrayView view = view_through(node, &operand);
             view_copy(&view, &node->type, result);
         }
     }
 }
 
 /* A node's value. A view op copies nothing until a reader needs its elements dense. */
-typedef struct Slot {
-    View view;
-    void *output;        /* the caller's memory for these elements, if any */
-    void *owned;         /* a temporary that is not yet freed */
-    struct Slot *lender; /* whose elements a view shows */
+typedef struct ValueSlot {
+    ArrayView view;
+    void *output;             /* the caller's memory for these elements, if any */
+    void *owned;              /* a temporary that is not yet freed */
+    struct ValueSlot *lender; /* whose elements a view shows */
     LoopValues loop;
     int reads; /* still to come, from results, effects, live nodes and views */
-} Slot;
+} ValueSlot;
 
 typedef struct Run {
     Arena arena;
     const Graph *graph;
     const void *const *inputs;
     void *const *outputs;
-    Slot *slots;           /* by node id */
+    ValueSlot *slots;      /* by node id */
     const void **operands; /* room for those of any node */
     NodeVec results;       /* the outputs, then the updates */
 } Run;
@@ -93,7 +93,7 @@ static bool is_live(const Run *run, const Node *node) {
 static void prepare(void *context) {
     Run *run = context;
     const Graph *graph = run->graph;
-    run->slots = NEW_ARRAY(&run->arena, Slot, graph->nodes.count);
+    run->slots = NEW_ARRAY(&run->arena, ValueSlot, graph->nodes.count);
     VEC_EACH (output, graph->outputs)
         (void)VEC_PUSH(&run->arena, run->results, *output);
     VEC_EACH (input, graph->inputs)
@@ -120,27 +120,26 @@ static void prepare(void *context) {
 }
 
 static frit_status run_check(const Node *check, const void *condition) {
-    const Attributes *attributes = &check->attributes;
     if (scalar_load(FRIT_BOOL, condition))
         return FRIT_OK;
-    return fail(attributes->status, "%s%s", attributes->message,
+    return fail(check->check.status, "%s%s", check->check.message,
                 location_suffix(&check->location).chars);
 }
 
-static void empty_slot(Slot *slot) {
+static void empty_slot(ValueSlot *slot) {
     free(slot->owned);
     slot->owned = NULL;
     arena_free(&slot->loop.arena);
 }
 
 /* Ends one read. A lender has no lender of its own. */
-static void release(Slot *slot) {
+static void release(ValueSlot *slot) {
     for (; slot && !--slot->reads; slot = slot->lender)
         empty_slot(slot);
 }
 
 /* Gives a slot room for its elements, or returns NULL with an error. */
-static char *allocate(Slot *slot, const Node *node) {
+static char *allocate(ValueSlot *slot, const Node *node) {
     size_t bytes = type_bytes(&node->type);
     char *room = slot->output ? slot->output : (slot->owned = malloc(bytes ? bytes : 1));
     if (!room)
@@ -151,10 +150,10 @@ static char *allocate(Slot *slot, const Node *node) {
 }
 
 static frit_status make_dense(Run *run, const Node *node) {
-    Slot *slot = &run->slots[node->id];
+    ValueSlot *slot = &run->slots[node->id];
     if (!slot->lender || view_is_dense(&slot->view, &node->type.shape))
         return FRIT_OK;
-    View view = slot->view;
+    ArrayView view = slot->view;
     char *room = allocate(slot, node);
     if (!room)
         return FRIT_ERROR_MEMORY;
@@ -165,8 +164,8 @@ static frit_status make_dense(Run *run, const Node *node) {
 }
 
 static frit_status run_view(Run *run, const Node *node) {
-    Slot *slot = &run->slots[node->id];
-    Slot *operand = &run->slots[node->operands[0]->id];
+    ValueSlot *slot = &run->slots[node->id];
+    ValueSlot *operand = &run->slots[node->operands[0]->id];
     if (node_keeps_order(node) && make_dense(run, node->operands[0]))
         return FRIT_ERROR_MEMORY;
     slot->view = view_through(node, &operand->view);
@@ -179,7 +178,7 @@ static frit_status run_elementwise(Run *run, const Node *node) {
     char *result = allocate(&run->slots[node->id], node);
     if (!result)
         return FRIT_ERROR_MEMORY;
-    View operands[MOST_ELEMENTWISE_OPERANDS];
+    ArrayView operands[MOST_ELEMENTWISE_OPERANDS];
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = run->slots[node->operands[i]->id].view;
     interpret_elementwise(node, operands, result);
@@ -187,7 +186,7 @@ static frit_status run_elementwise(Run *run, const Node *node) {
 }
 
 static frit_status run_on_dense_operands(Run *run, const Node *node) {
-    Slot *slot = &run->slots[node->id];
+    ValueSlot *slot = &run->slots[node->id];
     for (int i = 0; i < node->operand_count; i++) {
         if (make_dense(run, node->operands[i]))
             return FRIT_ERROR_MEMORY;
@@ -206,15 +205,16 @@ static frit_status run_on_dense_operands(Run *run, const Node *node) {
         return FRIT_OK;
     }
     const LoopValues *loop = &run->slots[node->operands[0]->id].loop;
-    void *const *values = node->op == OP_RESULT ? loop->results : loop->histories;
-    memcpy(result, values[node->attributes.index], type_bytes(&node->type));
+    const void *value = node->op == OP_RESULT ? loop->results[node->result.position]
+                                              : loop->histories[node->history.output];
+    memcpy(result, value, type_bytes(&node->type));
     return FRIT_OK;
 }
 
 static frit_status run_node(Run *run, const Node *node) {
     if (node->op == OP_INPUT || node->op == OP_CONSTANT) {
         const void *data =
-            node->op == OP_INPUT ? run->inputs[node->attributes.index] : node->attributes.data;
+            node->op == OP_INPUT ? run->inputs[node->input.position] : node->constant.data;
         run->slots[node->id].view = view_dense(data, &node->type.shape);
         return FRIT_OK;
     }
@@ -239,7 +239,7 @@ static frit_status run_graph(Run *run) {
     }
     for (int i = 0; i < run->results.count; i++) {
         const Node *result = run->results.items[i];
-        const View *view = &run->slots[result->id].view;
+        const ArrayView *view = &run->slots[result->id].view;
         if (view->data != run->outputs[i])
             view_copy(view, &result->type, run->outputs[i]);
     }

@@ -7,20 +7,20 @@
 
 #include <string.h>
 
-typedef struct Looping {
+typedef struct LoopRun {
     const Node *loop;
     const void *const *operands;
     LoopValues *values;
-} Looping;
+} LoopRun;
 
 static void *room_for(Arena *arena, const Type *type, int64_t count) {
     return arena_alloc(arena, (size_t)count, type_bytes(type));
 }
 
 static void run_loop(void *context) {
-    const Looping *looping = context;
-    const Graph *body = looping->loop->attributes.body;
-    int64_t capacity = looping->loop->attributes.capacity;
+    const LoopRun *looping = context;
+    const Graph *body = looping->loop->loop.body;
+    int64_t capacity = looping->loop->loop.capacity;
     Arena *arena = &looping->values->arena;
     int input_count = body->inputs.count;
     int output_count = body->outputs.count;
@@ -59,5 +59,5 @@ static void run_loop(void *context) {
 }
 
 frit_status interpret_loop(const Node *loop, const void *const *operands, LoopValues *values) {
-    return arena_run(&values->arena, run_loop, &(Looping){loop, operands, values});
+    return arena_run(&values->arena, run_loop, &(LoopRun){loop, operands, values});
 }

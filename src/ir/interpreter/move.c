@@ -20,14 +20,14 @@
         break;                      \
     }
 
-View view_dense(const void *data, const Shape *shape) {
-    View view = {.data = data};
+ArrayView view_dense(const void *data, const Shape *shape) {
+    ArrayView view = {.data = data};
     shape_strides(shape, view.strides);
     return view;
 }
 
-bool view_is_dense(const View *view, const Shape *shape) {
-    View dense = view_dense(view->data, shape);
+bool view_is_dense(const ArrayView *view, const Shape *shape) {
+    ArrayView dense = view_dense(view->data, shape);
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->dims[axis] > 1 && view->strides[axis] != dense.strides[axis])
             return false;
@@ -40,8 +40,8 @@ static int64_t stride_by(int64_t stride, int64_t step, int64_t extent) {
 }
 
 /* The elements of `whole` that the spacing picks, of which there is at least one. */
-static View view_spaced(const View *whole, const Spacing *spacing, const Type *picked) {
-    View view = {.data = whole->data};
+static ArrayView view_spaced(const ArrayView *whole, const Spacing *spacing, const Type *picked) {
+    ArrayView view = {.data = whole->data};
     for (int axis = 0; axis < picked->shape.rank; axis++) {
         int64_t stride = whole->strides[axis];
         view.data += spacing->start[axis] * stride * dtype_size(picked->dtype);
@@ -50,17 +50,17 @@ static View view_spaced(const View *whole, const Spacing *spacing, const Type *p
     return view;
 }
 
-View view_through(const Node *node, const View *operand) {
+ArrayView view_through(const Node *node, const ArrayView *operand) {
     const Shape *from = &node->operands[0]->type.shape;
     const Shape *to = &node->type.shape;
     if (node_keeps_order(node) || !node_elements(node))
         return view_dense(operand->data, to);
     if (node->op == OP_SLICE)
-        return view_spaced(operand, &node->attributes.spacing, &node->type);
-    View view = {.data = operand->data};
+        return view_spaced(operand, &node->spacing, &node->type);
+    ArrayView view = {.data = operand->data};
     if (node->op == OP_WINDOW) {
-        int slid = node->attributes.index;
-        Sliding sliding = node->attributes.sliding[0];
+        int slid = node->window.axis;
+        Sliding sliding = node->window.sliding;
         for (int axis = 0; axis < to->rank; axis++)
             view.strides[axis] = operand->strides[axis - (axis > slid)];
         view.strides[slid] = stride_by(operand->strides[slid], sliding.stride, to->dims[slid]);
@@ -70,7 +70,7 @@ View view_through(const Node *node, const View *operand) {
     }
     for (int axis = 0; axis < from->rank; axis++) {
         if (node->op == OP_TRANSPOSE)
-            view.strides[axis] = operand->strides[node->attributes.permutation[axis]];
+            view.strides[axis] = operand->strides[node->transpose.permutation[axis]];
         else if (from->dims[axis] != 1)
             view.strides[to->rank - from->rank + axis] = operand->strides[axis];
     }
@@ -92,7 +92,7 @@ Cursor cursor_along(const Shape *shape, const int64_t *strides, AxisSet axes) {
     return cursor;
 }
 
-static Cursor cursor_over(const Shape *shape, const View *view) {
+static Cursor cursor_over(const Shape *shape, const ArrayView *view) {
     return cursor_along(shape, view->strides, all_axes(shape->rank));
 }
 
@@ -151,13 +151,13 @@ static void copy_out(frit_dtype dtype, char *to, const char *from, Cursor *reade
     copy(dtype, to, &writer, from, reader, count);
 }
 
-void view_copy(const View *view, const Type *type, char *result) {
+void view_copy(const ArrayView *view, const Type *type, char *result) {
     Cursor reader = cursor_over(&type->shape, view);
     copy_out(type->dtype, result, view->data, &reader, shape_elements(&type->shape));
 }
 
 /* The inverse of view_copy, for a view of a result. */
-static void view_fill(const View *view, const Type *type, const char *elements) {
+static void view_fill(const ArrayView *view, const Type *type, const char *elements) {
     int64_t count = shape_elements(&type->shape);
     Cursor writer = cursor_over(&type->shape, view);
     Cursor reader = cursor_dense(count);
@@ -189,17 +189,17 @@ void chunk_pick(Chunk *chunk, frit_dtype dtype, const char *data, const int64_t 
 
 void interpret_pad(const Node *node, const char *x, const char *filler, char *result) {
     Type inner = {node->type.dtype, node->operands[0]->type.shape};
-    view_copy(&(View){.data = filler}, &node->type, result);
+    view_copy(&(ArrayView){.data = filler}, &node->type, result);
     if (!shape_elements(&inner.shape))
         return;
-    View whole = view_dense(result, &node->type.shape);
-    View place = view_spaced(&whole, &node->attributes.spacing, &inner);
+    ArrayView whole = view_dense(result, &node->type.shape);
+    ArrayView place = view_spaced(&whole, &node->spacing, &inner);
     view_fill(&place, &inner, x);
 }
 
 void interpret_concat(const Node *node, const void *const *pieces, char *result) {
-    int axis = node->attributes.index;
-    View place = view_dense(result, &node->type.shape);
+    int axis = node->concat.axis;
+    ArrayView place = view_dense(result, &node->type.shape);
     for (int i = 0; i < node->operand_count; i++) {
         Type piece = {node->type.dtype, node->operands[i]->type.shape};
         view_fill(&place, &piece, pieces[i]);
@@ -257,7 +257,7 @@ void interpret_scatter(const Node *node, const void *const *operands, char *resu
     memcpy(result, operands[0], type_bytes(&node->type));
     for (int64_t i = 0; i < windows.positions; i++, update += windows.bytes) {
         char *window = result + window_offset(&windows, i);
-        if (node->attributes.combine == OP_ADD)
+        if (node->scatter.combine == OP_ADD)
             interpret_accumulate(node->type.dtype, window, update, windows.length);
         else
             memcpy(window, update, (size_t)windows.bytes);

@@ -34,17 +34,17 @@ static inline double real_min(double a, double b) {
 }
 
 /* An array whose elements lie evenly apart along each axis. Its type is known from elsewhere. */
-typedef struct View {
+typedef struct ArrayView {
     const char *data;
     int64_t strides[FRIT_MAX_RANK]; /* in elements */
-} View;
+} ArrayView;
 
-View view_dense(const void *data, const Shape *shape);
-bool view_is_dense(const View *view, const Shape *shape);
+ArrayView view_dense(const void *data, const Shape *shape);
+bool view_is_dense(const ArrayView *view, const Shape *shape);
 /* What a view op or a marker makes of its operand, which is dense if the node keeps its order. */
-View view_through(const Node *node, const View *operand);
+ArrayView view_through(const Node *node, const ArrayView *operand);
 /* Writes the elements out in row-major order. */
-void view_copy(const View *view, const Type *type, char *result);
+void view_copy(const ArrayView *view, const Type *type, char *result);
 
 static inline bool node_keeps_order(const Node *node) {
     return node->op == OP_RESHAPE || op_is(node->op, CLASS_MARKER) ||
@@ -95,7 +95,7 @@ void chunk_pick(Chunk *chunk, frit_dtype dtype, const char *data, const int64_t 
 void interpret_accumulate(frit_dtype dtype, char *total, const char *addend, int64_t count);
 
 /* The cases of interpret_node. The result is not empty. */
-void interpret_elementwise(const Node *node, const View *operands, char *result);
+void interpret_elementwise(const Node *node, const ArrayView *operands, char *result);
 void interpret_iota(const Node *node, char *result);
 void interpret_pad(const Node *node, const char *x, const char *filler, char *result);
 void interpret_concat(const Node *node, const void *const *pieces, char *result);

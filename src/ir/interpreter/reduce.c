@@ -152,16 +152,16 @@ static void contract(const Node *node, Op combine, Factor *factors, int factor_c
 
 void interpret_reduce(const Node *node, const char *x, char *result) {
     const Shape *shape = &node->operands[0]->type.shape;
-    View view = view_dense(x, shape);
-    Factor factor = {x, cursor_along(shape, view.strides, ~node->attributes.axes),
-                     cursor_along(shape, view.strides, node->attributes.axes)};
-    contract(node, node->attributes.combine, &factor, 1, result);
+    ArrayView view = view_dense(x, shape);
+    Factor factor = {x, cursor_along(shape, view.strides, ~node->reduce.axes),
+                     cursor_along(shape, view.strides, node->reduce.axes)};
+    contract(node, node->reduce.combine, &factor, 1, result);
 }
 
 /* The operand that is the same all along axis `spread` of the result, which is its depth. */
 static Factor dot_factor(const Node *node, int operand, const char *data, int spread) {
     const Shape *shape = &node->operands[operand]->type.shape;
-    View view = view_dense(data, shape);
+    ArrayView view = view_dense(data, shape);
     Cursor terms = cursor_along(shape, view.strides, 1U << spread);
     view.strides[spread] = 0;
     return (Factor){data, cursor_along(&node->type.shape, view.strides, all_axes(shape->rank)),
@@ -175,13 +175,13 @@ void interpret_dot(const Node *node, const char *a, const char *b, char *result)
 }
 
 /* Where each array of a convolution is being read. */
-typedef struct Meeting {
+typedef struct Taps {
     int64_t at[ROLE_COUNT][CONVOLUTION_RANK];
-} Meeting;
+} Taps;
 
 /* Given the result's position along a spatial axis, finds the other two for a choice of a tap, or
  * for the filter, of a position. False if there are none. */
-static bool meet(const Convolution *c, Meeting *m, int axis, int64_t choice) {
+static bool meet(const Convolution *c, Taps *m, int axis, int64_t choice) {
     Sliding sliding = c->sliding[axis];
     int64_t *element = &m->at[ROLE_IMAGE][AXIS_SPATIAL + axis];
     int64_t *tap = &m->at[ROLE_FILTER][AXIS_TAPS + axis];
@@ -197,8 +197,8 @@ static bool meet(const Convolution *c, Meeting *m, int axis, int64_t choice) {
 
 /* Points a factor at the elements of an operand that a result sums over besides the spatial ones.
  */
-static void aim(Factor *factor, const Convolution *c, const Meeting *m, int operand,
-                const char *data, int size) {
+static void aim(Factor *factor, const Convolution *c, const Taps *m, int operand, const char *data,
+                int size) {
     static const Scalar zero = 0;
     Role role = operand_role(c->role, operand);
     int64_t strides[FRIT_MAX_RANK];
@@ -226,7 +226,7 @@ void interpret_convolve(const Node *node, const void *const *operands, char *res
     Factor factors[] = {{.terms.shape = FRIT_SHAPE(length)}, {.terms.shape = FRIT_SHAPE(length)}};
     Cursor cursor = {.shape = node->type.shape};
     for (int64_t i = 0, count = node_elements(node); i < count; i++, cursor_advance(&cursor, 1)) {
-        Meeting m = {0};
+        Taps m = {0};
         memcpy(m.at[c.role], cursor.position, sizeof m.at[c.role]);
         for (int operand = 0; operand < 2; operand++) {
             Role role = operand_role(c.role, operand);

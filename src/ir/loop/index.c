@@ -4,14 +4,14 @@
 
 #include <string.h>
 
-typedef struct Term {
+typedef struct SumTerm {
     Inst *atom;
     int64_t coefficient;
-} Term;
+} SumTerm;
 
 /* A sum being worked on. Its terms are in the order of their atoms' ids, and none is zero. */
 typedef struct Sum {
-    VEC(Term) terms;
+    VEC(SumTerm) terms;
     int64_t constant;
 } Sum;
 
@@ -32,15 +32,15 @@ static void add_atom(Function *f, Sum *sum, Inst *atom, int64_t coefficient) {
     while (at < sum->terms.count && sum->terms.items[at].atom->id < atom->id)
         at++;
     if (at == sum->terms.count || sum->terms.items[at].atom != atom) {
-        size_t moved = (size_t)(sum->terms.count - at) * sizeof(Term);
-        (void)VEC_PUSH(f->arena, sum->terms, (Term){0});
+        size_t moved = (size_t)(sum->terms.count - at) * sizeof(SumTerm);
+        (void)VEC_PUSH(f->arena, sum->terms, (SumTerm){0});
         memmove(sum->terms.items + at + 1, sum->terms.items + at, moved);
-        sum->terms.items[at] = (Term){atom, 0};
+        sum->terms.items[at] = (SumTerm){atom, 0};
     }
-    Term *term = &sum->terms.items[at];
+    SumTerm *term = &sum->terms.items[at];
     term->coefficient += coefficient;
     if (!term->coefficient)
-        memmove(term, term + 1, (size_t)(--sum->terms.count - at) * sizeof(Term));
+        memmove(term, term + 1, (size_t)(--sum->terms.count - at) * sizeof(SumTerm));
 }
 
 static void add_index(Function *f, Sum *sum, Inst *index, int64_t factor) {
@@ -75,8 +75,8 @@ static bool recombine(Function *f, Sum *sum) {
         if (low->atom->kind != INST_REMAINDER)
             continue;
         VEC_EACH (high, sum->terms) {
-            Term remainder = *low;
-            Term quotient = *high;
+            SumTerm remainder = *low;
+            SumTerm quotient = *high;
             if (quotient.atom->kind != INST_QUOTIENT ||
                 quotient.atom->operands[0] != remainder.atom->operands[0] ||
                 quotient.atom->number != remainder.atom->number ||

@@ -12,7 +12,7 @@
 /* A single element goes to a GPU as a host number does, with the call. */
 static frit_buffer *constant_operand(const Evaluation *e, const Node *constant) {
     const Type *type = &constant->type;
-    const void *data = constant->attributes.data;
+    const void *data = constant->constant.data;
     if (e->device != &cpu_device && node_elements(constant) != 1)
         return frit_buffer_new_on(e->device->name, type->dtype, type->shape, data);
     frit_buffer *buffer = frit_buffer_borrow(type->dtype, type->shape, data, NULL, NULL, NULL);
@@ -25,7 +25,7 @@ static Node *lift_to_input(Evaluation *e, const Node *source) {
     const Type *type = &source->type;
     (void)VEC_PUSH(&e->arena, e->operands, NULL);
     frit_buffer **operand = &e->operands.items[e->operands.count - 1];
-    *operand = source->op == OP_INPUT ? frit_buffer_share(e->arguments[source->attributes.index])
+    *operand = source->op == OP_INPUT ? frit_buffer_share(e->arguments[source->input.position])
                                       : constant_operand(e, source);
     require_made(e, *operand);
     return build_input(e->structure, *type);
@@ -40,9 +40,9 @@ static bool is_integer_constant(const Node *node) {
 
 /* The loop keeps its operands' positions, and gains one for each constant that its body loses. */
 static Node *copy_loop(Evaluation *e, const Node *loop, Node *const *operands) {
-    const Graph *body = loop->attributes.body;
+    const Graph *body = loop->loop.body;
     Region *region =
-        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->attributes.capacity);
+        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->loop.capacity);
     require_made(e, region);
     for (int i = LOOP_FIRST_VALUE; i < loop->operand_count; i++)
         require_made(e, region_carry(region, operands[i]));
@@ -52,7 +52,7 @@ static Node *copy_loop(Evaluation *e, const Node *loop, Node *const *operands) {
     for (int id = 0; id < body->nodes.count; id++) {
         const Node *node = body->nodes.items[id];
         if (node->op == OP_INPUT)
-            copies[id] = region_current(region, node->attributes.index);
+            copies[id] = region_current(region, node->input.position);
         else if (uses[id])
             require_made(e, copies[id] = is_integer_constant(node)
                                              ? graph_clone(e->structure, node, NULL)

@@ -29,7 +29,7 @@ static const bool *find_unknown(Evaluation *e) {
     for (int id = 0; id < e->graph->nodes.count; id++) {
         const Node *node = e->graph->nodes.items[id];
         unknown[id] = node->op == OP_PARAMETER || (is_for_later && node_communicates(node)) ||
-                      (node->op == OP_INPUT && !e->arguments[node->attributes.index]);
+                      (node->op == OP_INPUT && !e->arguments[node->input.position]);
         for (int i = 0; i < node->operand_count; i++)
             unknown[id] |= unknown[node->operands[i]->id];
     }
@@ -58,14 +58,14 @@ static void select_part(Evaluation *e) {
 static double node_work(const Node *node);
 
 static double loop_work(const Node *loop) {
-    if (loop->attributes.capacity == UNBOUNDED)
+    if (loop->loop.capacity == UNBOUNDED)
         return INFINITY;
-    if (!loop->attributes.capacity)
+    if (!loop->loop.capacity)
         return 0;
     double step = 0;
-    VEC_EACH (node, loop->attributes.body->nodes)
+    VEC_EACH (node, loop->loop.body->nodes)
         step += VISIT_WORK + node_work(*node);
-    return step * (double)loop->attributes.capacity;
+    return step * (double)loop->loop.capacity;
 }
 
 static double node_work(const Node *node) {

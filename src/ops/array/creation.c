@@ -23,12 +23,12 @@ frit_value *frit_bool(frit_graph *graph, bool truth) {
 }
 
 frit_value *frit_astype(frit_value *x, frit_dtype dtype) {
-    Call call = CALL("astype", x);
+    OpCall call = CALL("astype", x);
     return call_check_type(&call, (Type){.dtype = dtype}) ? convert(&call, x, dtype) : NULL;
 }
 
 frit_value *frit_as_number(frit_value *x) {
-    Call call = CALL("as_number", x);
+    OpCall call = CALL("as_number", x);
     if (!call.graph || !call_require(&call, !node_rank(x), FRIT_ERROR_VALUE, "it is not a scalar"))
         return NULL;
     if (frit_value_is_weak(x))
@@ -40,7 +40,7 @@ frit_value *frit_as_number(frit_value *x) {
 }
 
 frit_value *frit_as_weak(frit_value *x) {
-    Call call = CALL("as_weak", x);
+    OpCall call = CALL("as_weak", x);
     return call.graph ? as_made_from(build_cast(x, FRIT_FLOAT64), NULL, 0) : NULL;
 }
 
@@ -55,7 +55,7 @@ frit_value *frit_constant(frit_graph *graph, frit_dtype dtype, frit_shape shape,
 }
 
 static Node *filled(const char *name, Graph *graph, Type type, int64_t number) {
-    Call call = call_on_graph(name, graph);
+    OpCall call = call_on_graph(name, graph);
     if (!call_check_type(&call, type))
         return NULL;
     return build_filled(graph, type, scalar_from_int(type.dtype, number));
@@ -70,14 +70,14 @@ frit_value *frit_ones(frit_graph *graph, frit_dtype dtype, frit_shape shape) {
 }
 
 frit_value *frit_full(frit_value *filler, frit_dtype dtype, frit_shape shape) {
-    Call call = CALL("full", filler);
+    OpCall call = CALL("full", filler);
     if (!call_check_type(&call, (Type){dtype, shape}))
         return NULL;
     return call_broadcast(&call, convert(&call, filler, dtype), shape);
 }
 
 frit_value *frit_iota(frit_graph *graph, frit_dtype dtype, frit_shape shape, int axis) {
-    Call call = call_on_graph("iota", graph);
+    OpCall call = call_on_graph("iota", graph);
     if (!call_check_type(&call, (Type){dtype, shape}) ||
         !call_resolve_axis(&call, &axis, shape.rank))
         return NULL;
@@ -95,7 +95,7 @@ static bool is_int64(double number) {
 
 frit_value *frit_arange(frit_graph *graph, frit_dtype dtype, double start, double stop,
                         double step) {
-    Call call = call_on_graph("arange", graph);
+    OpCall call = call_on_graph("arange", graph);
     if (!call_check_type(&call, (Type){.dtype = dtype}))
         return NULL;
     if (dtype == FRIT_BOOL)
@@ -119,7 +119,7 @@ frit_value *frit_arange(frit_graph *graph, frit_dtype dtype, double start, doubl
 
 frit_value *frit_linspace(frit_graph *graph, frit_dtype dtype, double start, double stop,
                           int64_t count, bool endpoint) {
-    Call call = call_on_graph("linspace", graph);
+    OpCall call = call_on_graph("linspace", graph);
     Shape shape = FRIT_SHAPE(count);
     if (!call_check_type(&call, (Type){dtype, shape}))
         return NULL;
@@ -146,7 +146,7 @@ static Node *compare_diagonal(Graph *graph, Shape shape, Op op, int64_t diagonal
 
 frit_value *frit_eye(frit_graph *graph, frit_dtype dtype, int64_t rows, int64_t columns,
                      int64_t diagonal) {
-    Call call = call_on_graph("eye", graph);
+    OpCall call = call_on_graph("eye", graph);
     Shape shape = FRIT_SHAPE(rows, columns);
     if (!call_check_type(&call, (Type){dtype, shape}))
         return NULL;
@@ -154,7 +154,7 @@ frit_value *frit_eye(frit_graph *graph, frit_dtype dtype, int64_t rows, int64_t 
 }
 
 static Node *triangle(const char *name, Node *x, int64_t diagonal, bool upper) {
-    Call call = CALL(name, x);
+    OpCall call = CALL(name, x);
     if (!call.graph)
         return NULL;
     if (node_rank(x) < 2)

@@ -24,7 +24,7 @@ typedef struct Term {
 } Term;
 
 typedef struct Equation {
-    const Call *call;
+    const OpCall *call;
     Term terms[MAX_TERMS];
     int count;
     Term output;
@@ -42,7 +42,7 @@ static LabelSet labels_of(const Term *term) {
     return set;
 }
 
-static bool append_label(const Call *call, Term *term, int label) {
+static bool append_label(const OpCall *call, Term *term, int label) {
     if (term->rank == FRIT_MAX_RANK)
         return call_fail(call, FRIT_ERROR_LIMIT, "a rank would be over the limit of %d",
                          FRIT_MAX_RANK) != NULL;
@@ -53,7 +53,7 @@ static bool append_label(const Call *call, Term *term, int label) {
 /* ---- Reading the equation ---- */
 
 /* Labels the axes of `term` by the text up to `end`, in which an ellipsis stands for `unnamed`. */
-static bool read_term(const Call *call, const char *text, const char *end, int unnamed,
+static bool read_term(const OpCall *call, const char *text, const char *end, int unnamed,
                       Term *term) {
     bool has_ellipsis = false;
     for (; text < end; text++) {
@@ -76,7 +76,7 @@ static bool read_term(const Call *call, const char *text, const char *end, int u
     return true;
 }
 
-static bool read_operand(const Call *call, const char *text, const char *end, int i, Term *term) {
+static bool read_operand(const OpCall *call, const char *text, const char *end, int i, Term *term) {
     Term named = {0};
     if (!read_term(call, text, end, 0, &named))
         return false;
@@ -90,7 +90,7 @@ static bool read_operand(const Call *call, const char *text, const char *end, in
 }
 
 static bool read_operands(Equation *equation, const char *text, const char *end) {
-    const Call *call = equation->call;
+    const OpCall *call = equation->call;
     int64_t terms = 1;
     for (const char *at = text; at < end; at++)
         terms += *at == ',';
@@ -108,7 +108,7 @@ static bool read_operands(Equation *equation, const char *text, const char *end)
 
 /* With no `text`, the output has the unnamed axes, then the letters that occur once. */
 static bool read_output(Equation *equation, const char *text) {
-    const Call *call = equation->call;
+    const OpCall *call = equation->call;
     Term *output = &equation->output;
     LabelSet seen = 0;
     LabelSet repeated = 0;
@@ -326,7 +326,7 @@ static Term contract(const Equation *equation, const Term *a, const Term *b, Lab
 }
 
 frit_value *frit_einsum(const char *equation, frit_value *const *operands, int count) {
-    Call call = call_begin("einsum", operands, count);
+    OpCall call = call_begin("einsum", operands, count);
     Equation parsed = {.call = &call};
     if (!call_require(&call, equation != NULL, FRIT_ERROR_VALUE, "the equation is NULL") ||
         !call_require(&call, count <= MAX_TERMS, FRIT_ERROR_LIMIT,

@@ -93,7 +93,7 @@ static Node *evaluate(const Elementwise *function, Node *const *x) {
 }
 
 Node *elementwise_apply(const Elementwise *function, Node *const *operands) {
-    Call call = call_begin(function->name, operands, function->arity);
+    OpCall call = call_begin(function->name, operands, function->arity);
     Node *promoted[MAX_ARITY] = {0};
     if (!call.graph || !promote_operands(&call, function->promotion, promoted))
         return NULL;
@@ -137,7 +137,7 @@ static Node *bound_by(Op op, Node *x, Node *bound) {
 }
 
 frit_value *frit_clip(frit_value *x, frit_value *low, frit_value *high) {
-    Call call = CALL("clip", x, low ? low : x, high ? high : x);
+    OpCall call = CALL("clip", x, low ? low : x, high ? high : x);
     return call.graph ? bound_by(OP_MIN, bound_by(OP_MAX, x, low), high) : NULL;
 }
 
@@ -166,7 +166,7 @@ int frit_elementwise_find(const char *name) {
 
 frit_value *frit_elementwise_apply(int function, frit_value *const *operands, int count) {
     const Elementwise *row = row_at(function);
-    Call call = call_begin(row ? row->name : "elementwise_apply", operands, count);
+    OpCall call = call_begin(row ? row->name : "elementwise_apply", operands, count);
     if (!row)
         return call_fail(&call, FRIT_ERROR_VALUE, "no function has the number %d", function);
     if (count != row->arity)

@@ -12,7 +12,7 @@ static int64_t resolve_bound(int64_t bound, int64_t extent, bool backward) {
     return clamp64(bound < 0 ? bound + extent : bound, -(int64_t)backward, extent - backward);
 }
 
-bool select_range(const Call *call, Selection *part, int axis, frit_range range) {
+bool select_range(const OpCall *call, Selection *part, int axis, frit_range range) {
     int64_t step = clamp64(range.step, -MAX_ELEMENTS, MAX_ELEMENTS);
     if (!step)
         return call_fail(call, FRIT_ERROR_VALUE, "the step of axis %d is zero", axis) != NULL;
@@ -25,7 +25,8 @@ bool select_range(const Call *call, Selection *part, int axis, frit_range range)
     return true;
 }
 
-static bool resolve_ranges(const Call *call, const frit_range *ranges, int count, Selection *part) {
+static bool resolve_ranges(const OpCall *call, const frit_range *ranges, int count,
+                           Selection *part) {
     if (!call_require(call, ranges || !count, FRIT_ERROR_VALUE, "the ranges are NULL"))
         return false;
     *part = (Selection){spacing_dense(), call->operands[0]->type.shape};
@@ -38,7 +39,7 @@ static bool resolve_ranges(const Call *call, const frit_range *ranges, int count
 }
 
 frit_value *frit_slice(frit_value *x, const frit_range *ranges, int count) {
-    Call call = CALL("slice", x);
+    OpCall call = CALL("slice", x);
     Selection part;
     if (!resolve_ranges(&call, ranges, count, &part))
         return NULL;
@@ -61,7 +62,7 @@ Node *replace_part(Node *x, const Selection *part, Node *values) {
     return build_select(place(everywhere, part, x->type.shape), placed, x);
 }
 
-static Node *change_slice(const Call *call, const frit_range *ranges, int count, bool adds) {
+static Node *change_slice(const OpCall *call, const frit_range *ranges, int count, bool adds) {
     Selection part;
     if (!resolve_ranges(call, ranges, count, &part))
         return NULL;
@@ -76,12 +77,12 @@ static Node *change_slice(const Call *call, const frit_range *ranges, int count,
 }
 
 frit_value *frit_slice_set(frit_value *x, const frit_range *ranges, int count, frit_value *values) {
-    Call call = CALL("slice_set", x, values);
+    OpCall call = CALL("slice_set", x, values);
     return change_slice(&call, ranges, count, false);
 }
 
 frit_value *frit_slice_add(frit_value *x, const frit_range *ranges, int count, frit_value *values) {
-    Call call = CALL("slice_add", x, values);
+    OpCall call = CALL("slice_add", x, values);
     return change_slice(&call, ranges, count, true);
 }
 
@@ -91,7 +92,7 @@ void check_in_range(Node *indices, int64_t extent, const char *message) {
     build_check(less(wide, build_like(wide, (double)extent)), FRIT_ERROR_INDEX, message);
 }
 
-Node *resolve_indices(const Call *call, Node *indices, int axis) {
+Node *resolve_indices(const OpCall *call, Node *indices, int axis) {
     const Type *indexed = &call->operands[0]->type;
     if (!dtype_is(indices->type.dtype, KIND_INTEGER))
         return call_fail(call, FRIT_ERROR_TYPE, "the indices must be integers, not %s",
@@ -108,7 +109,8 @@ Node *resolve_indices(const Call *call, Node *indices, int axis) {
 }
 
 /* resolve_indices for each of the first axes, broadcast together. */
-static bool resolve_index_list(const Call *call, Node *const *indices, int count, Node **resolved) {
+static bool resolve_index_list(const OpCall *call, Node *const *indices, int count,
+                               Node **resolved) {
     if (!call_check_list(call, "indices", indices, count))
         return false;
     if (count < 1 || count > node_rank(call->operands[0]))
@@ -123,7 +125,7 @@ static bool resolve_index_list(const Call *call, Node *const *indices, int count
 }
 
 frit_value *frit_gather(frit_value *x, frit_value *const *indices, int count) {
-    Call call = CALL("gather", x);
+    OpCall call = CALL("gather", x);
     Node *resolved[FRIT_MAX_RANK] = {0};
     if (!resolve_index_list(&call, indices, count, resolved))
         return NULL;
@@ -138,7 +140,7 @@ Node *scatter_into(Op combine, Node *x, Node *values, Node *const *indices, int 
         dtype);
 }
 
-static Node *scatter(const Call *call, Op combine, Node *const *indices, int count) {
+static Node *scatter(const OpCall *call, Op combine, Node *const *indices, int count) {
     Node *resolved[FRIT_MAX_RANK] = {0};
     if (!resolve_index_list(call, indices, count, resolved))
         return NULL;
@@ -153,18 +155,18 @@ static Node *scatter(const Call *call, Op combine, Node *const *indices, int cou
 
 frit_value *frit_scatter_set(frit_value *x, frit_value *const *indices, int count,
                              frit_value *values) {
-    Call call = CALL("scatter_set", x, values);
+    OpCall call = CALL("scatter_set", x, values);
     return scatter(&call, OP_SELECT, indices, count);
 }
 
 frit_value *frit_scatter_add(frit_value *x, frit_value *const *indices, int count,
                              frit_value *values) {
-    Call call = CALL("scatter_add", x, values);
+    OpCall call = CALL("scatter_add", x, values);
     return scatter(&call, OP_ADD, indices, count);
 }
 
 frit_value *frit_take(frit_value *x, frit_value *indices, int axis) {
-    Call call = CALL("take", x, indices);
+    OpCall call = CALL("take", x, indices);
     if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
         return NULL;
     Node *resolved = resolve_indices(&call, indices, axis);
@@ -177,7 +179,7 @@ frit_value *frit_take(frit_value *x, frit_value *indices, int axis) {
 }
 
 frit_value *frit_take_along_axis(frit_value *x, frit_value *indices, int axis) {
-    Call call = CALL("take_along_axis", x, indices);
+    OpCall call = CALL("take_along_axis", x, indices);
     if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
         return NULL;
     if (node_rank(indices) != node_rank(x))

@@ -13,7 +13,7 @@ typedef struct Selection {
 } Selection;
 
 /* Narrows `part`, which holds the whole of `axis`, to the range. False if the call has failed. */
-bool select_range(const Call *call, Selection *part, int axis, frit_range range);
+bool select_range(const OpCall *call, Selection *part, int axis, frit_range range);
 
 /* A copy of `x` with `values`, which have its type and the part's shape, in the part's place. */
 Node *replace_part(Node *x, const Selection *part, Node *values);
@@ -22,7 +22,7 @@ Node *replace_part(Node *x, const Selection *part, Node *values);
 void check_in_range(Node *indices, int64_t extent, const char *message);
 
 /* Checked int64 indices, none negative, along an axis of the call's first operand. */
-Node *resolve_indices(const Call *call, Node *indices, int axis);
+Node *resolve_indices(const OpCall *call, Node *indices, int axis);
 
 /* build_scatter, which can also add bools. */
 Node *scatter_into(Op combine, Node *x, Node *values, Node *const *indices, int count);

@@ -8,12 +8,12 @@
 #include <inttypes.h>
 
 frit_value *frit_broadcast_to(frit_value *x, frit_shape shape) {
-    Call call = CALL("broadcast_to", x);
+    OpCall call = CALL("broadcast_to", x);
     return as_result(&call, call_broadcast(&call, x, shape));
 }
 
 frit_value *frit_reshape(frit_value *x, frit_shape shape) {
-    Call call = CALL("reshape", x);
+    OpCall call = CALL("reshape", x);
     Shape full = shape;
     int open = -1;
     for (int axis = 0; axis < shape.rank && axis < FRIT_MAX_RANK; axis++) {
@@ -34,7 +34,7 @@ frit_value *frit_reshape(frit_value *x, frit_shape shape) {
     return as_result(&call, build_reshape(x, full));
 }
 
-static Node *expand_dims(const Call *call, Node *x, frit_axes axes) {
+static Node *expand_dims(const OpCall *call, Node *x, frit_axes axes) {
     if (!x || !call_require(call, axes.count >= 0, FRIT_ERROR_VALUE, "the axes must be listed"))
         return NULL;
     if (!call_check_rank(call, (int64_t)node_rank(x) + axes.count))
@@ -48,12 +48,12 @@ static Node *expand_dims(const Call *call, Node *x, frit_axes axes) {
 }
 
 frit_value *frit_expand_dims(frit_value *x, frit_axes axes) {
-    Call call = CALL("expand_dims", x);
+    OpCall call = CALL("expand_dims", x);
     return as_result(&call, expand_dims(&call, x, axes));
 }
 
 frit_value *frit_squeeze(frit_value *x, frit_axes axes) {
-    Call call = CALL("squeeze", x);
+    OpCall call = CALL("squeeze", x);
     bool listed = axes.count >= 0;
     if (!call.graph || !call_resolve_axes(&call, &axes, node_rank(x)))
         return NULL;
@@ -69,7 +69,7 @@ frit_value *frit_squeeze(frit_value *x, frit_axes axes) {
 }
 
 frit_value *frit_permute_dims(frit_value *x, frit_axes axes) {
-    Call call = CALL("permute_dims", x);
+    OpCall call = CALL("permute_dims", x);
     if (!call.graph)
         return NULL;
     if (axes.count == -1)
@@ -82,7 +82,7 @@ frit_value *frit_permute_dims(frit_value *x, frit_axes axes) {
 }
 
 frit_value *frit_moveaxis(frit_value *x, frit_axes source, frit_axes destination) {
-    Call call = CALL("moveaxis", x);
+    OpCall call = CALL("moveaxis", x);
     if (!call.graph || !call_resolve_axes(&call, &source, node_rank(x)) ||
         !call_resolve_axes(&call, &destination, node_rank(x)))
         return NULL;
@@ -107,7 +107,7 @@ frit_value *frit_matrix_transpose(frit_value *x) {
 }
 
 frit_value *frit_flip(frit_value *x, frit_axes axes) {
-    Call call = CALL("flip", x);
+    OpCall call = CALL("flip", x);
     if (!call.graph || !call_resolve_axes(&call, &axes, node_rank(x)))
         return NULL;
     Spacing spacing = spacing_dense();
@@ -130,7 +130,7 @@ static Node *roll_along(Node *x, int64_t shift, int axis) {
 }
 
 frit_value *frit_roll(frit_value *x, const int64_t *shifts, frit_axes axes) {
-    Call call = CALL("roll", x);
+    OpCall call = CALL("roll", x);
     if (!call.graph)
         return NULL;
     if (!shifts && axes.count)
@@ -149,7 +149,7 @@ frit_value *frit_roll(frit_value *x, const int64_t *shifts, frit_axes axes) {
 
 /* Lengthens `axis` by repeating each block, which is the part of `x` along the axes from `first`
  * on. Going through three axes keeps this within the limit on rank. */
-static Node *repeat_blocks(const Call *call, Node *x, int64_t repetitions, int axis, int first) {
+static Node *repeat_blocks(const OpCall *call, Node *x, int64_t repetitions, int axis, int first) {
     if (!x || repetitions == 1)
         return x;
     if (repetitions < 0)
@@ -166,7 +166,7 @@ static Node *repeat_blocks(const Call *call, Node *x, int64_t repetitions, int a
 }
 
 frit_value *frit_tile(frit_value *x, frit_shape repetitions) {
-    Call call = CALL("tile", x);
+    OpCall call = CALL("tile", x);
     if (!call_check_type(&call, (Type){.shape = repetitions}))
         return NULL;
     int rank = (int)max64(node_rank(x), repetitions.rank);
@@ -179,14 +179,14 @@ frit_value *frit_tile(frit_value *x, frit_shape repetitions) {
 }
 
 frit_value *frit_repeat(frit_value *x, int64_t repetitions, int axis) {
-    Call call = CALL("repeat", x);
+    OpCall call = CALL("repeat", x);
     if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
         return NULL;
     return as_result(&call, repeat_blocks(&call, x, repetitions, axis, axis + 1));
 }
 
 /* The call's operands, in their common type. */
-static Node **promoted_pieces(const Call *call) {
+static Node **promoted_pieces(const OpCall *call) {
     Node **pieces = call_new_list(call, call->count);
     if (!pieces)
         return NULL;
@@ -197,7 +197,7 @@ static Node **promoted_pieces(const Call *call) {
 }
 
 frit_value *frit_concat(frit_value *const *pieces, int count, int axis) {
-    Call call = call_begin("concat", pieces, count);
+    OpCall call = call_begin("concat", pieces, count);
     Node **promoted = promoted_pieces(&call);
     if (!promoted || !call_resolve_axis(&call, &axis, node_rank(pieces[0])))
         return NULL;
@@ -205,7 +205,7 @@ frit_value *frit_concat(frit_value *const *pieces, int count, int axis) {
 }
 
 frit_value *frit_stack(frit_value *const *pieces, int count, int axis) {
-    Call call = call_begin("stack", pieces, count);
+    OpCall call = call_begin("stack", pieces, count);
     Node **promoted = promoted_pieces(&call);
     if (!promoted || !call_resolve_axis(&call, &axis, node_rank(pieces[0]) + 1))
         return NULL;

@@ -7,7 +7,7 @@
 #include <frit/ops.h>
 
 /* Checks the widths, and stores the shape that they give the call's first operand. */
-static bool widen(const Call *call, const Shape *before, const Shape *after, Shape *shape) {
+static bool widen(const OpCall *call, const Shape *before, const Shape *after, Shape *shape) {
     if (!call->graph)
         return false;
     *shape = call->operands[0]->type.shape;
@@ -25,7 +25,7 @@ static bool widen(const Call *call, const Shape *before, const Shape *after, Sha
 }
 
 frit_value *frit_pad(frit_value *x, frit_shape before, frit_shape after, frit_value *filler) {
-    Call call = CALL("pad", x, filler);
+    OpCall call = CALL("pad", x, filler);
     Shape shape;
     if (!widen(&call, &before, &after, &shape))
         return NULL;
@@ -72,7 +72,7 @@ static Node *extend_along(Node *x, int axis, int64_t before, int64_t after, frit
 }
 
 frit_value *frit_extend(frit_value *x, frit_shape before, frit_shape after, frit_border border) {
-    Call call = CALL("extend", x);
+    OpCall call = CALL("extend", x);
     Shape shape;
     if (!widen(&call, &before, &after, &shape))
         return NULL;

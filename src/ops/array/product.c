@@ -6,12 +6,12 @@
 #include <frit/ops.h>
 
 /* Bools are counted as integers, and the count cast back. */
-static Node *as_factor(const Call *call, Node *x) {
+static Node *as_factor(const OpCall *call, Node *x) {
     frit_dtype dtype = common_dtype(call->operands, 2);
     return convert(call, x, dtype == FRIT_BOOL ? FRIT_INT64 : dtype);
 }
 
-static Node *as_product(const Call *call, Node *x, Shape shape) {
+static Node *as_product(const OpCall *call, Node *x, Shape shape) {
     return as_result(call, build_cast(build_reshape(x, shape), common_dtype(call->operands, 2)));
 }
 
@@ -44,7 +44,7 @@ static Node *as_batch(Node *x, const Matrices *matrices, Shape batch) {
 }
 
 frit_value *frit_matmul(frit_value *a, frit_value *b) {
-    Call call = CALL("matmul", a, b);
+    OpCall call = CALL("matmul", a, b);
     if (!call.graph)
         return NULL;
     if (!node_rank(a) || !node_rank(b))
@@ -71,7 +71,7 @@ frit_value *frit_matmul(frit_value *a, frit_value *b) {
 }
 
 frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis) {
-    Call call = CALL("vecdot", a, b);
+    OpCall call = CALL("vecdot", a, b);
     int a_axis = axis;
     int b_axis = axis;
     if (!call.graph || !call_resolve_axis(&call, &a_axis, node_rank(a)) ||
@@ -100,7 +100,7 @@ static Node *contracted_last(Node *x, frit_axes axes) {
 }
 
 frit_value *frit_tensordot(frit_value *a, frit_value *b, frit_axes a_axes, frit_axes b_axes) {
-    Call call = CALL("tensordot", a, b);
+    OpCall call = CALL("tensordot", a, b);
     if (!call.graph || !call_resolve_axes(&call, &a_axes, node_rank(a)) ||
         !call_resolve_axes(&call, &b_axes, node_rank(b)))
         return NULL;

@@ -8,20 +8,20 @@
 
 #include <frit/ops.h>
 
-bool reduction_begin(const Call *call, frit_axes axes, bool keepdims, Reduction *reduction) {
+bool reduction_begin(const OpCall *call, frit_axes axes, bool keepdims, ReducedAxes *reduction) {
     if (!call->graph || !call_resolve_axes(call, &axes, node_rank(call->operands[0])))
         return false;
     const Shape *shape = &call->operands[0]->type.shape;
     AxisSet set = axis_set(&axes);
-    *reduction = (Reduction){*shape, set, axes_elements(shape, set), keepdims};
+    *reduction = (ReducedAxes){*shape, set, axes_elements(shape, set), keepdims};
     return true;
 }
 
-Node *reduction_end(const Reduction *reduction, Node *reduced) {
+Node *reduction_end(const ReducedAxes *reduction, Node *reduced) {
     return reduction->keepdims ? keep_axes(reduced, reduction->shape, reduction->axes) : reduced;
 }
 
-Node *reduction_spread(const Reduction *reduction, Node *reduced) {
+Node *reduction_spread(const ReducedAxes *reduction, Node *reduced) {
     return spread(reduced, reduction->shape, reduction->axes);
 }
 
@@ -36,8 +36,8 @@ static Node *as_truth(Node *x) {
 /* Reduces `terms`, which stand for the elements of `x`. */
 static Node *reduce(const char *name, Node *x, Op combine, Node *terms, frit_axes axes,
                     bool keepdims) {
-    Call call = CALL(name, x);
-    Reduction reduction;
+    OpCall call = CALL(name, x);
+    ReducedAxes reduction;
     if (!reduction_begin(&call, axes, keepdims, &reduction))
         return NULL;
     Node *total = build_reduce(combine, terms, reduction.axes);
@@ -65,7 +65,7 @@ frit_value *frit_count_nonzero(frit_value *x, frit_axes axes, bool keepdims) {
 }
 
 /* The least position at which `x` equals `best` or is NaN. If any element is NaN, `best` is. */
-static Node *first_position(const Reduction *reduction, Node *x, Node *best) {
+static Node *first_position(const ReducedAxes *reduction, Node *x, Node *best) {
     if (!best)
         return NULL;
     Node *found = equal(x, reduction_spread(reduction, best));
@@ -81,8 +81,8 @@ typedef enum Sought { SEEK_VALUE, SEEK_POSITION } Sought;
 
 static Node *extreme(const char *name, Op combine, Sought sought, Node *x, frit_axes axes,
                      bool keepdims) {
-    Call call = CALL(name, x);
-    Reduction reduction;
+    OpCall call = CALL(name, x);
+    ReducedAxes reduction;
     if (!reduction_begin(&call, axes, keepdims, &reduction))
         return NULL;
     if (!reduction.count)
@@ -108,23 +108,23 @@ frit_value *frit_argmin(frit_value *x, frit_axes axes, bool keepdims) {
     return extreme("argmin", OP_MIN, SEEK_POSITION, x, axes, keepdims);
 }
 
-static Node *average(const Reduction *reduction, Node *x, double correction) {
+static Node *average(const ReducedAxes *reduction, Node *x, double correction) {
     Node *sum = build_reduce(OP_ADD, x, reduction->axes);
     double count = (double)reduction->count - correction;
     return divide(sum, build_like(sum, count < 0 ? 0 : count));
 }
 
 frit_value *frit_mean(frit_value *x, frit_axes axes, bool keepdims) {
-    Call call = CALL("mean", x);
-    Reduction reduction;
+    OpCall call = CALL("mean", x);
+    ReducedAxes reduction;
     if (!reduction_begin(&call, axes, keepdims, &reduction))
         return NULL;
     return as_result(&call, reduction_end(&reduction, average(&reduction, as_float_array(x), 0)));
 }
 
 static Node *variance(const char *name, Node *x, frit_axes axes, bool keepdims, double correction) {
-    Call call = CALL(name, x);
-    Reduction reduction;
+    OpCall call = CALL(name, x);
+    ReducedAxes reduction;
     if (!reduction_begin(&call, axes, keepdims, &reduction))
         return NULL;
     x = as_float_array(x);
@@ -185,7 +185,7 @@ static Node *run_in_blocks(Op combine, Node *x) {
 }
 
 static Node *running(const char *name, Op combine, Node *x, int axis, bool include_initial) {
-    Call call = CALL(name, x);
+    OpCall call = CALL(name, x);
     if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
         return NULL;
     Shape shape = x->type.shape;
@@ -209,7 +209,7 @@ frit_value *frit_cumulative_prod(frit_value *x, int axis, bool include_initial) 
 }
 
 frit_value *frit_diff(frit_value *x, int axis, int order) {
-    Call call = CALL("diff", x);
+    OpCall call = CALL("diff", x);
     if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
         return NULL;
     if (order < 0)

@@ -12,7 +12,7 @@ static Node *sorts_before(Node *a, Node *b) {
 
 /* A binary search without branches: each round decides one bit of the place. */
 frit_value *frit_searchsorted(frit_value *sorted, frit_value *values, bool after_equal) {
-    Call call = CALL("searchsorted", sorted, values);
+    OpCall call = CALL("searchsorted", sorted, values);
     if (!call.graph)
         return NULL;
     if (node_rank(sorted) != 1)
@@ -31,7 +31,7 @@ frit_value *frit_searchsorted(frit_value *sorted, frit_value *values, bool after
 }
 
 frit_value *frit_isin(frit_value *x, frit_value *members) {
-    Call call = CALL("isin", x, members);
+    OpCall call = CALL("isin", x, members);
     if (!call.graph)
         return NULL;
     /* A host number stays one, so that it takes the other operand's type. */

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 /* A list of subscripts, resolved against the call's first operand. */
-typedef struct Access {
+typedef struct Subscripting {
     Selection part;
     AxisSet ranged;  /* the axes that reach the result */
     AxisSet indexed; /* the axes that arrays pick from */
@@ -21,7 +21,7 @@ typedef struct Access {
     Shape result;      /* lacks the axes of `picked` until the list has been read */
     int place;         /* how many axes of the result precede those of `picked` */
     int ranges_before; /* the same, not counting new axes */
-} Access;
+} Subscripting;
 
 static bool is_mask(const frit_subscript *subscript) {
     return subscript->kind == FRIT_SUBSCRIPT_ARRAY && subscript->array->type.dtype == FRIT_BOOL;
@@ -32,7 +32,7 @@ static bool picks_elements(const frit_subscript *subscript) {
 }
 
 /* Checks each subscript, and stores how many axes none of them names. */
-static bool count_unnamed(const Call *call, const frit_subscript *subscripts, int count,
+static bool count_unnamed(const OpCall *call, const frit_subscript *subscripts, int count,
                           int *unnamed) {
     int64_t named = 0;
     int ellipses = 0;
@@ -54,7 +54,7 @@ static bool count_unnamed(const Call *call, const frit_subscript *subscripts, in
     return call_require(call, ellipses < 2, FRIT_ERROR_INDEX, "there is more than one ellipsis");
 }
 
-static bool insert_axis(const Call *call, Shape *shape, int place, int64_t extent) {
+static bool insert_axis(const OpCall *call, Shape *shape, int place, int64_t extent) {
     if (!call_check_rank(call, shape->rank + 1))
         return false;
     for (int axis = shape->rank++; axis > place; axis--)
@@ -65,7 +65,8 @@ static bool insert_axis(const Call *call, Shape *shape, int place, int64_t exten
 
 /* Each of the next four reads one subscript at `*axis`, and moves past the axes that it names. */
 
-static bool read_ranges(const Call *call, Access *access, int *axis, frit_range range, int count) {
+static bool read_ranges(const OpCall *call, Subscripting *access, int *axis, frit_range range,
+                        int count) {
     for (int end = *axis + count; *axis < end; ++*axis) {
         access->ranged |= 1U << *axis;
         if (!select_range(call, &access->part, *axis, range) ||
@@ -76,7 +77,7 @@ static bool read_ranges(const Call *call, Access *access, int *axis, frit_range 
     return true;
 }
 
-static bool read_position(const Call *call, Access *access, int *axis, int64_t position) {
+static bool read_position(const OpCall *call, Subscripting *access, int *axis, int64_t position) {
     int64_t extent = access->part.shape.dims[*axis];
     if (position < -extent || position >= extent)
         return call_fail(call, FRIT_ERROR_INDEX, "index %" PRId64 " is out of range for axis %d",
@@ -86,7 +87,7 @@ static bool read_position(const Call *call, Access *access, int *axis, int64_t p
     return true;
 }
 
-static bool read_indices(const Call *call, Access *access, int *axis, Node *indices) {
+static bool read_indices(const OpCall *call, Subscripting *access, int *axis, Node *indices) {
     if (!dtype_is(indices->type.dtype, KIND_INTEGER))
         return call_fail(call, FRIT_ERROR_INDEX, "an array of indices holds integers, not %s",
                          frit_dtype_name(indices->type.dtype)) != NULL;
@@ -99,7 +100,7 @@ static bool read_indices(const Call *call, Access *access, int *axis, Node *indi
     return true;
 }
 
-static bool read_mask(const Call *call, Access *access, int *axis, Node *mask) {
+static bool read_mask(const OpCall *call, Subscripting *access, int *axis, Node *mask) {
     AxisSet axes = all_axes(node_rank(mask)) << *axis;
     Shape covered = shape_without(&access->part.shape, ~axes);
     if (!shape_equal(&covered, &mask->type.shape))
@@ -114,7 +115,7 @@ static bool read_mask(const Call *call, Access *access, int *axis, Node *mask) {
 
 static const frit_range whole_axis = {0, INT64_MAX, 1};
 
-static bool read_subscript(const Call *call, Access *access, int *axis,
+static bool read_subscript(const OpCall *call, Subscripting *access, int *axis,
                            const frit_subscript *subscript, int unnamed) {
     switch (subscript->kind) {
     case FRIT_SUBSCRIPT_POSITION:
@@ -132,14 +133,14 @@ static bool read_subscript(const Call *call, Access *access, int *axis,
     }
 }
 
-static bool resolve_access(const Call *call, const frit_subscript *subscripts, int count,
-                           Access *access) {
+static bool resolve_access(const OpCall *call, const frit_subscript *subscripts, int count,
+                           Subscripting *access) {
     int unnamed = 0;
     if (!call_require(call, count >= 0 && (subscripts || !count), FRIT_ERROR_VALUE,
                       "the list of subscripts is NULL, or its length negative") ||
         !count_unnamed(call, subscripts, count, &unnamed))
         return false;
-    *access = (Access){.part = {spacing_dense(), call->operands[0]->type.shape}};
+    *access = (Subscripting){.part = {spacing_dense(), call->operands[0]->type.shape}};
     int axis = 0;
     for (int i = 0, runs = 0; i < count; i++) {
         if (picks_elements(&subscripts[i]) && !(i && picks_elements(&subscripts[i - 1]))) {
@@ -171,12 +172,12 @@ static frit_axes axes_from(int first, int count) {
 }
 
 /* The part, without the axes that positions fix. */
-static Shape free_shape(const Access *access) {
+static Shape free_shape(const Subscripting *access) {
     return shape_without(&access->part.shape, ~(access->ranged | access->indexed));
 }
 
 /* Where the indexed axes are in that shape. */
-static frit_axes indexed_axes(const Access *access) {
+static frit_axes indexed_axes(const Subscripting *access) {
     frit_axes axes = {0};
     for (int axis = 0, free = 0; axis < FRIT_MAX_RANK; axis++) {
         if (axis_in(access->indexed, axis))
@@ -187,7 +188,7 @@ static frit_axes indexed_axes(const Access *access) {
 }
 
 /* The part of `x` with the indexed axes first, as a gather or scatter takes it. */
-static Node *open_part(Node *x, const Access *access) {
+static Node *open_part(Node *x, const Subscripting *access) {
     Node *part = build_slice(x, &access->part.spacing, access->part.shape);
     frit_axes indexed = indexed_axes(access);
     return frit_moveaxis(build_reshape(part, free_shape(access)), indexed,
@@ -195,20 +196,20 @@ static Node *open_part(Node *x, const Access *access) {
 }
 
 /* The inverse: a copy of `x` with this in the part's place. */
-static Node *close_part(Node *x, const Access *access, Node *opened) {
+static Node *close_part(Node *x, const Subscripting *access, Node *opened) {
     frit_axes indexed = indexed_axes(access);
     Node *part = frit_moveaxis(opened, axes_from(0, indexed.count), indexed);
     return replace_part(x, &access->part, build_reshape(part, access->part.shape));
 }
 
-static Node *pick(Node *opened, const Access *access) {
+static Node *pick(Node *opened, const Subscripting *access) {
     return access->index_count ? build_gather(opened, access->indices, access->index_count)
                                : opened;
 }
 
 frit_value *frit_index(frit_value *x, const frit_subscript *subscripts, int count) {
-    Call call = CALL("index", x);
-    Access access;
+    OpCall call = CALL("index", x);
+    Subscripting access;
     if (!resolve_access(&call, subscripts, count, &access))
         return NULL;
     if (access.mask)
@@ -221,7 +222,7 @@ frit_value *frit_index(frit_value *x, const frit_subscript *subscripts, int coun
 }
 
 /* The call's values, laid out as a scatter takes them. NumPy lets them have spare axes in front. */
-static Node *arrange_values(const Call *call, const Access *access, frit_dtype dtype) {
+static Node *arrange_values(const OpCall *call, const Subscripting *access, frit_dtype dtype) {
     Shape shape = call->operands[1]->type.shape;
     while (shape.rank > access->result.rank && shape.dims[0] == 1)
         shape = shape_without(&shape, 1);
@@ -261,8 +262,8 @@ static Node *change_masked(Node *opened, Node *mask, frit_change change, Node *v
     return build_select(where, combine(change, opened, build_broadcast(values, shape)), opened);
 }
 
-static Node *change_opened(const Call *call, const Access *access, Node *opened, frit_change change,
-                           Node *values) {
+static Node *change_opened(const OpCall *call, const Subscripting *access, Node *opened,
+                           frit_change change, Node *values) {
     if (access->mask)
         return change_masked(opened, access->mask, change, values);
     if (!access->index_count)
@@ -277,8 +278,8 @@ static Node *change_opened(const Call *call, const Access *access, Node *opened,
 
 frit_value *frit_index_change(frit_value *x, const frit_subscript *subscripts, int count,
                               frit_change change, frit_value *values) {
-    Call call = CALL("index_change", x, values);
-    Access access;
+    OpCall call = CALL("index_change", x, values);
+    Subscripting access;
     if (!resolve_access(&call, subscripts, count, &access))
         return NULL;
     if ((unsigned)change > FRIT_CHANGE_MAX)

@@ -27,15 +27,15 @@ static Node *in_units(Node *x, double unit) {
     return scale(at_least(absolute(x), least), unit);
 }
 
-static Squares choose(Node *condition, Node *total, double unit, Squares otherwise) {
-    return (Squares){build_select(condition, total, otherwise.total),
-                     build_select(condition, build_like(total, unit), otherwise.unit)};
+static SumOfSquares choose(Node *condition, Node *total, double unit, SumOfSquares otherwise) {
+    return (SumOfSquares){build_select(condition, total, otherwise.total),
+                          build_select(condition, build_like(total, unit), otherwise.unit)};
 }
 
-Squares sum_of_squares(Node *const *arrays, int count, AxisSet axes, double negligible) {
+SumOfSquares sum_of_squares(Node *const *arrays, int count, AxisSet axes, double negligible) {
     for (int i = 0; i < count; i++)
         if (!arrays[i])
-            return (Squares){0};
+            return (SumOfSquares){0};
     Ranges ranges = arrays[0]->type.dtype == FRIT_FLOAT32 ? float32_ranges : float64_ranges;
     Node *plain = NULL;
     Node *shrunken = NULL;
@@ -45,7 +45,7 @@ Squares sum_of_squares(Node *const *arrays, int count, AxisSet axes, double negl
         shrunken = plus_squares(shrunken, in_units(arrays[i], ranges.shrink), axes);
         magnified = plus_squares(magnified, scale(arrays[i], ranges.magnify), axes);
     }
-    Squares squares = {plain, ones_like(plain)};
+    SumOfSquares squares = {plain, ones_like(plain)};
     squares = choose(is_infinite(plain), shrunken, ranges.shrink, squares);
     if (negligible < ranges.small)
         squares = choose(less(plain, build_like(plain, ranges.small)), magnified, ranges.magnify,
@@ -56,5 +56,5 @@ Squares sum_of_squares(Node *const *arrays, int count, AxisSet axes, double negl
     for (int i = 0; i < count; i++)
         path = plus_squares(
             path, multiply(arrays[i], spread(squares.unit, arrays[i]->type.shape, axes)), axes);
-    return (Squares){differentiated_as(squares.total, path), squares.unit};
+    return (SumOfSquares){differentiated_as(squares.total, path), squares.unit};
 }

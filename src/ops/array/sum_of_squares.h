@@ -6,14 +6,14 @@
 
 /* `total` is the sum of the squares of the elements, each multiplied by `unit` first. That is a
  * power of two, and is 1 wherever the plain sum is right. */
-typedef struct Squares {
+typedef struct SumOfSquares {
     Node *total;
     Node *unit;
-} Squares;
+} SumOfSquares;
 
 /* Over the elements of `count` arrays of one float type. Each is summed along those of `axes` that
  * it has, which must leave them all one shape. A sum that is far below `negligible` may be
  * imprecise. */
-Squares sum_of_squares(Node *const *arrays, int count, AxisSet axes, double negligible);
+SumOfSquares sum_of_squares(Node *const *arrays, int count, AxisSet axes, double negligible);
 
 #endif

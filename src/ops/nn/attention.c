@@ -127,11 +127,11 @@ static Node *attend(const Attention *a) {
 /* ---- Many blocks ---- */
 
 /* `count` blocks of `size` queries, from `start` on. The last may run past the end. */
-typedef struct Segment {
+typedef struct AttentionSegment {
     int64_t start;
     int64_t count;
     int64_t size;
-} Segment;
+} AttentionSegment;
 
 static bool varies_along(const Node *part, int axis) {
     return part && extent(part, axis) != 1;
@@ -147,7 +147,7 @@ static void narrow_keys(Attention *a, int64_t start, int64_t end) {
 }
 
 /* The segment's rows of `x`, filled out with zeros, as blocks along a new first axis. */
-static Node *cut_into_blocks(Node *x, Segment segment) {
+static Node *cut_into_blocks(Node *x, AttentionSegment segment) {
     int64_t rows = segment.count * segment.size;
     int64_t present = min64(rows, extent(x, ROWS) - segment.start);
     Shape cut = FRIT_SHAPE(extent(x, BATCH), extent(x, KEY_HEADS), extent(x, GROUP), segment.count,
@@ -165,7 +165,7 @@ static Node *join_blocks(Node *blocks, int64_t rows) {
     return slice_along(joined, ROWS, 0, rows);
 }
 
-static Node *attend_segment(Attention a, Segment segment) {
+static Node *attend_segment(Attention a, AttentionSegment segment) {
     Graph *graph = a.keys->graph;
     int64_t keys = extent(a.keys, ROWS);
     int64_t end =
@@ -193,7 +193,7 @@ static Node *attend_by_blocks(const Attention *a) {
     for (int i = 0; i < count; i++) {
         int64_t first = blocks * i / count;
         int64_t next = blocks * (i + 1) / count;
-        results[i] = attend_segment(*a, (Segment){first * size, next - first, size});
+        results[i] = attend_segment(*a, (AttentionSegment){first * size, next - first, size});
     }
     return frit_concat(results, count, ROWS);
 }
@@ -210,7 +210,7 @@ static Shape with_batch(const Node *x) {
     return node_rank(x) == 4 ? x->type.shape : FRIT_SHAPE(1, dims[0], dims[1], dims[2]);
 }
 
-static bool measure(const Call *call, Sizes *sizes) {
+static bool measure(const OpCall *call, Sizes *sizes) {
     if (!call->graph)
         return false;
     Node *const *given = call->operands;
@@ -241,7 +241,7 @@ static bool is_lengths(const Node *lengths, const Sizes *sizes) {
                         node_elements(lengths) == sizes->batch);
 }
 
-static bool check_options(const Call *call, const frit_attention_options *options,
+static bool check_options(const OpCall *call, const frit_attention_options *options,
                           const Sizes *sizes) {
     Shape scores = FRIT_SHAPE(sizes->batch, sizes->heads, sizes->queries, sizes->keys);
     return call_require(call, !options->scale || !node_rank(options->scale), FRIT_ERROR_VALUE,
@@ -323,7 +323,7 @@ frit_value *frit_dot_product_attention(frit_value *query, frit_value *key, frit_
                         options->scale,
                         options->query_lengths,
                         options->key_lengths};
-    Call call = call_begin_optional("dot_product_attention", operands, 3, COUNT_OF(operands));
+    OpCall call = call_begin_optional("dot_product_attention", operands, 3, COUNT_OF(operands));
     Sizes sizes;
     if (!measure(&call, &sizes) || !check_options(&call, options, &sizes))
         return NULL;

@@ -24,7 +24,7 @@ static int missing_axes(const Node *image) {
     return SPATIAL_AXES + 2 - node_rank(image);
 }
 
-static bool check_image(const Call *call) {
+static bool check_image(const OpCall *call) {
     return call->graph &&
            call_require(call,
                         node_rank(call->operands[0]) == 3 || node_rank(call->operands[0]) == 4,
@@ -33,7 +33,7 @@ static bool check_image(const Call *call) {
                         "[batch, height, width, channels]");
 }
 
-static bool check_range(const Call *call, const char *what, int64_t value, int64_t least) {
+static bool check_range(const OpCall *call, const char *what, int64_t value, int64_t least) {
     if (value < least || value > LARGEST_STEP)
         call_fail(call, FRIT_ERROR_VALUE,
                   "the %s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, what, value,
@@ -41,7 +41,7 @@ static bool check_range(const Call *call, const char *what, int64_t value, int64
     return !call->graph->status;
 }
 
-static bool read_slides(const Call *call, const frit_window *given, const int64_t *taps,
+static bool read_slides(const OpCall *call, const frit_window *given, const int64_t *taps,
                         bool strides_by_size, Slide *slides) {
     frit_window window = given ? *given : (frit_window){0};
     int missing = missing_axes(call->operands[0]);
@@ -74,7 +74,7 @@ static int64_t span_of(const Slide *s) {
 }
 
 /* How the window slides over an image of this extent, and at how many positions. */
-static bool place(const Call *call, const Slide *s, int64_t extent, Sliding *sliding,
+static bool place(const OpCall *call, const Slide *s, int64_t extent, Sliding *sliding,
                   int64_t *positions) {
     *sliding = (Sliding){s->stride, s->dilation, s->before};
     if (s->keeps_size) {
@@ -98,7 +98,7 @@ static Shape as_planar(const Node *image) {
 }
 
 /* Gives a result, whose channels may be in groups, the rank of the call's image. */
-static Node *as_image(const Call *call, Node *x) {
+static Node *as_image(const OpCall *call, Node *x) {
     if (!x)
         return NULL;
     const Shape *shape = &x->type.shape;
@@ -110,7 +110,7 @@ static Node *as_image(const Call *call, Node *x) {
 
 /* Describes the call's filter, and its image as the array of role `given`. The spatial extents of
  * the result are left to set. */
-static bool begin_convolution(const Call *call, Role given, const frit_window *window,
+static bool begin_convolution(const OpCall *call, Role given, const frit_window *window,
                               int64_t groups, Convolution *c, Slide *slides) {
     if (!check_image(call))
         return false;
@@ -150,7 +150,7 @@ static bool begin_convolution(const Call *call, Role given, const frit_window *w
 
 frit_value *frit_conv(frit_value *x, frit_value *filter, const frit_window *window,
                       int64_t groups) {
-    Call call = CALL("conv", x, filter);
+    OpCall call = CALL("conv", x, filter);
     Convolution c = {0};
     Slide slides[SPATIAL_AXES];
     if (!begin_convolution(&call, ROLE_IMAGE, window, groups, &c, slides))
@@ -164,7 +164,7 @@ frit_value *frit_conv(frit_value *x, frit_value *filter, const frit_window *wind
 
 frit_value *frit_conv_transpose(frit_value *x, frit_value *filter, const frit_window *window,
                                 int64_t groups, const int64_t *output_padding) {
-    Call call = CALL("conv_transpose", x, filter);
+    OpCall call = CALL("conv_transpose", x, filter);
     Convolution c = {0};
     Slide slides[SPATIAL_AXES];
     if (!begin_convolution(&call, ROLE_RESPONSE, window, groups, &c, slides))
@@ -202,7 +202,7 @@ typedef struct Pooling {
     int64_t positions[SPATIAL_AXES], taps[SPATIAL_AXES];
 } Pooling;
 
-static bool begin_pooling(const Call *call, const int64_t *size, const frit_window *window,
+static bool begin_pooling(const OpCall *call, const int64_t *size, const frit_window *window,
                           Pooling *p) {
     Slide slides[SPATIAL_AXES];
     if (!check_image(call) ||
@@ -312,7 +312,7 @@ static Node *sum_of_taps(const Pooling *p, Node *x) {
 }
 
 frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window *window) {
-    Call call = CALL("max_pool", x);
+    OpCall call = CALL("max_pool", x);
     Pooling p;
     if (!begin_pooling(&call, size, window, &p))
         return NULL;
@@ -321,7 +321,7 @@ frit_value *frit_max_pool(frit_value *x, const int64_t *size, const frit_window 
 
 frit_value *frit_avg_pool(frit_value *x, const int64_t *size, const frit_window *window,
                           bool count_include_pad) {
-    Call call = CALL("avg_pool", x);
+    OpCall call = CALL("avg_pool", x);
     Pooling p;
     if (!begin_pooling(&call, size, window, &p))
         return NULL;

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-Node *match_labels(const Call *call, Node *labels, int64_t classes) {
+Node *match_labels(const OpCall *call, Node *labels, int64_t classes) {
     if (!dtype_is(labels->type.dtype, KIND_INTEGER))
         return call_fail(call, FRIT_ERROR_TYPE, "the labels must be integers");
     if (!call_check_rank(call, node_rank(labels) + 1))
@@ -29,14 +29,14 @@ Node *match_labels(const Call *call, Node *labels, int64_t classes) {
 }
 
 frit_value *frit_one_hot(frit_value *labels, int64_t classes, frit_dtype dtype) {
-    Call call = CALL("one_hot", labels);
+    OpCall call = CALL("one_hot", labels);
     if (!call_check_type(&call, (Type){.dtype = dtype}))
         return NULL;
     return build_cast(match_labels(&call, labels, classes), dtype);
 }
 
 frit_value *frit_embedding(frit_value *table, frit_value *indices) {
-    Call call = CALL("embedding", table, indices);
+    OpCall call = CALL("embedding", table, indices);
     if (!call.graph)
         return NULL;
     if (!node_rank(table))

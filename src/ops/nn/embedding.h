@@ -5,6 +5,6 @@
 #include "ops/call.h"
 
 /* Bools with a new last axis, true at each label. The labels are checked. */
-Node *match_labels(const Call *call, Node *labels, int64_t classes);
+Node *match_labels(const OpCall *call, Node *labels, int64_t classes);
 
 #endif

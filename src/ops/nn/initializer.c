@@ -11,7 +11,7 @@
 /* Of a unit normal that is cut at -2 and 2. */
 static const double truncated_deviation = 0.87962566103423978;
 
-static bool measure_fan(const Call *call, Shape shape, frit_fan_axes axes, frit_fan fan,
+static bool measure_fan(const OpCall *call, Shape shape, frit_fan_axes axes, frit_fan fan,
                         double *size) {
     if (!call_resolve_axes(call, &axes.in, shape.rank) ||
         !call_resolve_axes(call, &axes.out, shape.rank) ||
@@ -37,7 +37,7 @@ static bool measure_fan(const Call *call, Shape shape, frit_fan_axes axes, frit_
 frit_value *frit_variance_scaling(frit_value *key, frit_dtype dtype, frit_shape shape, double scale,
                                   frit_fan fan, frit_distribution distribution,
                                   const frit_fan_axes *axes) {
-    Call call = CALL("variance_scaling", key);
+    OpCall call = CALL("variance_scaling", key);
     frit_fan_axes usual = {.in = FRIT_AXES(-2), .out = FRIT_AXES(-1)};
     double size = 0;
     if (!call_check_type(&call, (Type){dtype, shape}) ||

@@ -8,12 +8,12 @@
 #include <frit/nn.h>
 #include <frit/ops.h>
 
-static Node *mean_loss(const Call *call, Node *losses) {
+static Node *mean_loss(const OpCall *call, Node *losses) {
     return as_result(call, frit_mean(losses, FRIT_ALL_AXES, false));
 }
 
 /* Broadcasting [n, 1] against [n] would give a wrong loss in silence, so shapes must match. */
-static bool promote_pair(const Call *call, Node *pair[2]) {
+static bool promote_pair(const OpCall *call, Node *pair[2]) {
     if (!call->graph)
         return false;
     Node *const *given = call->operands;
@@ -33,7 +33,7 @@ static Node *weighted(Node *weight, Node *surprise) {
     return multiply(weight, build_select(is_idle, zeros_like(surprise), surprise));
 }
 
-static Node *soft_cross_entropy(const Call *call, const Reduction *classes) {
+static Node *soft_cross_entropy(const OpCall *call, const ReducedAxes *classes) {
     Node *pair[2];
     if (!call_require(call, shape_equal(&classes->shape, &call->operands[1]->type.shape),
                       FRIT_ERROR_TYPE, "the labels must be integers, or shaped as the logits") ||
@@ -45,7 +45,7 @@ static Node *soft_cross_entropy(const Call *call, const Reduction *classes) {
 
 /* The loss of a confident prediction, and its gradient, come from the small weights of the other
  * classes, which the total of all weights would round away. */
-static Node *hard_cross_entropy(const Call *call, const Reduction *classes) {
+static Node *hard_cross_entropy(const OpCall *call, const ReducedAxes *classes) {
     Node *labels = call->operands[1];
     Shape batch = shape_without(&classes->shape, classes->axes);
     if (!shape_equal(&batch, &labels->type.shape))
@@ -62,8 +62,8 @@ static Node *hard_cross_entropy(const Call *call, const Reduction *classes) {
 }
 
 frit_value *frit_cross_entropy(frit_value *logits, frit_value *labels) {
-    Call call = CALL("cross_entropy", logits, labels);
-    Reduction classes;
+    OpCall call = CALL("cross_entropy", logits, labels);
+    ReducedAxes classes;
     if (!reduction_begin(&call, FRIT_AXES(-1), false, &classes))
         return NULL;
     return mean_loss(&call, dtype_is(labels->type.dtype, KIND_FLOAT)
@@ -72,7 +72,7 @@ frit_value *frit_cross_entropy(frit_value *logits, frit_value *labels) {
 }
 
 frit_value *frit_binary_cross_entropy(frit_value *logits, frit_value *labels) {
-    Call call = CALL("binary_cross_entropy", logits, labels);
+    OpCall call = CALL("binary_cross_entropy", logits, labels);
     Node *pair[2];
     if (!promote_pair(&call, pair))
         return NULL;
@@ -82,13 +82,13 @@ frit_value *frit_binary_cross_entropy(frit_value *logits, frit_value *labels) {
 }
 
 frit_value *frit_mean_squared_error(frit_value *predictions, frit_value *targets) {
-    Call call = CALL("mean_squared_error", predictions, targets);
+    OpCall call = CALL("mean_squared_error", predictions, targets);
     Node *pair[2];
     return promote_pair(&call, pair) ? mean_loss(&call, square(subtract(pair[0], pair[1]))) : NULL;
 }
 
 frit_value *frit_huber_loss(frit_value *predictions, frit_value *targets, double delta) {
-    Call call = CALL("huber_loss", predictions, targets);
+    OpCall call = CALL("huber_loss", predictions, targets);
     Node *pair[2];
     if (!call_require(&call, delta >= 0, FRIT_ERROR_VALUE, "delta must be at least 0") ||
         !promote_pair(&call, pair))

@@ -19,7 +19,7 @@ static Node *mean_along(Node *x, AxisSet axes) {
  * that is two sums over the same elements, and needs no array but `x`. */
 
 static Node *spread_mean(const Node *composite, Node *x) {
-    AxisSet axes = composite->attributes.axes;
+    AxisSet axes = composite->composite.axes;
     return spread(mean_along(x, axes), composite->type.shape, axes);
 }
 
@@ -48,10 +48,10 @@ typedef struct Normalized {
 } Normalized;
 
 /* The variance is taken about the mean, in a second pass, so that nothing cancels. */
-static Normalized normalize(const Reduction *over, Node *x, bool centres, double epsilon) {
+static Normalized normalize(const ReducedAxes *over, Node *x, bool centres, double epsilon) {
     Node *mean = centres ? mean_along(x, over->axes) : NULL;
     Node *deviation = centres ? subtract(x, reduction_spread(over, mean)) : x;
-    Squares squares = sum_of_squares(&deviation, 1, over->axes, epsilon);
+    SumOfSquares squares = sum_of_squares(&deviation, 1, over->axes, epsilon);
     Node *unit = squares.unit;
     Node *variance = divide(squares.total, build_like(unit, (double)over->count));
     Node *padded = add(variance, multiply(scale(unit, epsilon), unit));
@@ -62,18 +62,18 @@ static Normalized normalize(const Reduction *over, Node *x, bool centres, double
     return (Normalized){value, mean, divide(divide(variance, unit), unit)};
 }
 
-static bool check_epsilon(const Call *call, double epsilon) {
+static bool check_epsilon(const OpCall *call, double epsilon) {
     return call_require(call, epsilon >= 0, FRIT_ERROR_VALUE, "epsilon must be at least 0");
 }
 
 /* An operand in the type of the result, and the shape of `x`. */
-static Node *like_x(const Call *call, Node *operand) {
+static Node *like_x(const OpCall *call, Node *operand) {
     return call_broadcast(call,
                           convert(call, operand, common_float_dtype(call->operands, call->count)),
                           call->operands[0]->type.shape);
 }
 
-static Node *scale_and_shift(const Call *call, Node *x, Node *factor, Node *bias) {
+static Node *scale_and_shift(const OpCall *call, Node *x, Node *factor, Node *bias) {
     if (factor)
         x = multiply(x, like_x(call, factor));
     return as_result(call, bias ? add(x, like_x(call, bias)) : x);
@@ -81,8 +81,8 @@ static Node *scale_and_shift(const Call *call, Node *x, Node *factor, Node *bias
 
 static Node *normalize_layer(const char *name, Node *x, Node *factor, Node *bias, frit_axes axes,
                              bool centres, double epsilon) {
-    Call call = call_begin_optional(name, (Node *[]){x, factor, bias}, 1, 3);
-    Reduction over;
+    OpCall call = call_begin_optional(name, (Node *[]){x, factor, bias}, 1, 3);
+    ReducedAxes over;
     if (!reduction_begin(&call, axes, false, &over) || !check_epsilon(&call, epsilon))
         return NULL;
     Node *value = normalize(&over, like_x(&call, x), centres, epsilon).value;
@@ -99,7 +99,7 @@ frit_value *frit_rms_norm(frit_value *x, frit_value *scale, frit_axes axes, doub
 }
 
 /* Describes the reduction over all but the channels, for which the other operands are vectors. */
-static bool begin_batch(const Call *call, int axis, double epsilon, Reduction *batch) {
+static bool begin_batch(const OpCall *call, int axis, double epsilon, ReducedAxes *batch) {
     if (!reduction_begin(call, FRIT_AXES(axis), false, batch) || !check_epsilon(call, epsilon))
         return false;
     Shape channels = FRIT_SHAPE(batch->count);
@@ -115,14 +115,15 @@ static bool begin_batch(const Call *call, int axis, double epsilon, Reduction *b
 }
 
 /* NULL stays NULL. */
-static Node *by_channel(const Reduction *batch, Node *vector) {
+static Node *by_channel(const ReducedAxes *batch, Node *vector) {
     return keep_axes(vector, batch->shape, batch->axes);
 }
 
 frit_value *frit_batch_norm(frit_value *x, frit_value *scale, frit_value *bias, frit_value *mean,
                             frit_value *variance, int axis, double epsilon) {
-    Call call = call_begin_optional("batch_norm", (Node *[]){x, mean, variance, scale, bias}, 3, 5);
-    Reduction batch;
+    OpCall call =
+        call_begin_optional("batch_norm", (Node *[]){x, mean, variance, scale, bias}, 3, 5);
+    ReducedAxes batch;
     if (!begin_batch(&call, axis, epsilon, &batch))
         return NULL;
     frit_dtype dtype = common_float_dtype(call.operands, call.count);
@@ -140,7 +141,7 @@ static Node *running_average(Node *average, Node *sample, double momentum) {
     return as_weak_as(zero_if_decayed(next), average);
 }
 
-static bool check_running(const Call *call, const Reduction *batch, double momentum) {
+static bool check_running(const OpCall *call, const ReducedAxes *batch, double momentum) {
     return call_require(call,
                         dtype_is(call->operands[1]->type.dtype, KIND_FLOAT) &&
                             dtype_is(call->operands[2]->type.dtype, KIND_FLOAT),
@@ -154,8 +155,8 @@ frit_value *frit_batch_norm_train(frit_value *x, frit_value *scale, frit_value *
                                   frit_value **mean, frit_value **variance, int axis,
                                   double epsilon, double momentum) {
     Node *operands[] = {x, mean ? *mean : NULL, variance ? *variance : NULL, scale, bias};
-    Call call = call_begin_optional("batch_norm", operands, 3, 5);
-    Reduction batch;
+    OpCall call = call_begin_optional("batch_norm", operands, 3, 5);
+    ReducedAxes batch;
     Node *y = NULL;
     if (mean && variance && begin_batch(&call, axis, epsilon, &batch) &&
         check_running(&call, &batch, momentum)) {

@@ -9,17 +9,17 @@
 #include <float.h>
 #include <frit/nn.h>
 
-static Node *greatest(const Reduction *reduction, Node *x) {
+static Node *greatest(const ReducedAxes *reduction, Node *x) {
     return build_reduce(OP_MAX, x, reduction->axes);
 }
 
-Node *shift_down(const Reduction *reduction, Node *x) {
+Node *shift_down(const ReducedAxes *reduction, Node *x) {
     Node *shift = build_unary(OP_STOP_GRADIENT, greatest(reduction, x));
     return subtract(x, reduction_spread(reduction, shift));
 }
 
 /* Of the exponentials of `shifted`. One of them is 1, which would round the small ones away. */
-static Node *log_sum(const Reduction *reduction, Node *shifted) {
+static Node *log_sum(const ReducedAxes *reduction, Node *shifted) {
     Node *weights = build_unary(OP_EXP, shifted);
     Node *is_peak = is_zero(shifted);
     Node *peaks =
@@ -31,7 +31,7 @@ static Node *log_sum(const Reduction *reduction, Node *shifted) {
                        differentiated_as(excess, build_reduce(OP_ADD, weights, reduction->axes)));
 }
 
-Node *relative_to(const Reduction *reduction, Node *x, Node *is_origin) {
+Node *relative_to(const ReducedAxes *reduction, Node *x, Node *is_origin) {
     Node *origin = build_reduce(OP_ADD, masked(is_origin, x), reduction->axes);
     return differentiated_as(x, subtract(x, reduction_spread(reduction, origin)));
 }
@@ -41,7 +41,7 @@ Node *relative_to(const Reduction *reduction, Node *x, Node *is_origin) {
 static Node *derive_softmax(Node *node, Node *const *tangents) {
     if (!tangents[1])
         return NULL;
-    AxisSet axes = node->attributes.axes;
+    AxisSet axes = node->composite.axes;
     Node *weighted = multiply(tangents[1], node);
     Node *expected = build_reduce(OP_ADD, weighted, axes);
     return subtract(weighted, multiply(spread(expected, node->type.shape, axes), node));
@@ -50,8 +50,8 @@ static Node *derive_softmax(Node *node, Node *const *tangents) {
 const CompositeRule softmax_rule = {"softmax", 1, derive_softmax, NULL};
 
 frit_value *frit_softmax(frit_value *x, frit_axes axes) {
-    Call call = CALL("softmax", x);
-    Reduction reduction;
+    OpCall call = CALL("softmax", x);
+    ReducedAxes reduction;
     if (!reduction_begin(&call, axes, false, &reduction))
         return NULL;
     x = as_float_array(x);
@@ -77,8 +77,8 @@ Node *softmax_or_zeros(Node *x, AxisSet axes) {
 }
 
 frit_value *frit_log_softmax(frit_value *x, frit_axes axes) {
-    Call call = CALL("log_softmax", x);
-    Reduction reduction;
+    OpCall call = CALL("log_softmax", x);
+    ReducedAxes reduction;
     if (!reduction_begin(&call, axes, false, &reduction))
         return NULL;
     Node *shifted = shift_down(&reduction, as_float_array(x));
@@ -90,8 +90,8 @@ frit_value *frit_log_softmax(frit_value *x, frit_axes axes) {
 /* If the greatest element is infinite, it is the result. The other branch is then fed zeros, or
  * its NaNs would reach the gradient. */
 frit_value *frit_logsumexp(frit_value *x, frit_axes axes, bool keepdims) {
-    Call call = CALL("logsumexp", x);
-    Reduction reduction;
+    OpCall call = CALL("logsumexp", x);
+    ReducedAxes reduction;
     if (!reduction_begin(&call, axes, keepdims, &reduction))
         return NULL;
     x = as_float_array(x);

@@ -148,7 +148,7 @@ static State carried(Problem *problem, const Region *region, int list) {
     return state;
 }
 
-static Node *if_accepted(const Progress *progress, Node *tried, Node *old) {
+static Node *if_accepted(const SolverState *progress, Node *tried, Node *old) {
     return old ? build_select(build_broadcast(progress->accepted, old->type.shape), tried, old)
                : NULL;
 }
@@ -172,7 +172,7 @@ static Arc retrace_step(Problem *problem, Stretch stretch, State u, Node *accept
                  problem->method->attempt(problem, &stretch, u, rates)};
 }
 
-static void carry_arrays(Problem *problem, Region *region, const Progress *progress,
+static void carry_arrays(Problem *problem, Region *region, const SolverState *progress,
                          State solution) {
     State rates = carried(problem, region, RATES);
     const Attempt *tried = &progress->tried.attempt;
@@ -188,8 +188,8 @@ static void carry_arrays(Problem *problem, Region *region, const Progress *progr
 
 static void trace_step(const Controller *c, Region *region) {
     Problem *problem = c->problem;
-    Cursor cursor = {region_current(region, TIME), region_current(region, CLOCK),
-                     region_current(region, PASSED)};
+    TimeCursor cursor = {region_current(region, TIME), region_current(region, CLOCK),
+                         region_current(region, PASSED)};
     Node *now = constant(cursor.t);
     Node *size = region_current(region, SIZE);
     Node *sampled = region_current(region, SAMPLED);
@@ -210,12 +210,12 @@ static void trace_step(const Controller *c, Region *region) {
     jumped = jumped ? both(accepted, jumped) : NULL;
     tried.attempt.u = with_saltation(problem, &stretch, &tried, jumped);
     path.attempt.u = with_saltation(problem, &stretch, &path, jumped);
-    Progress progress = {.tried = tried,
-                         .path = path,
-                         .accepted = accepted,
-                         .is_last = both(has_arrived, equal(aim.time, c->end)),
-                         .later = build_select(accepted, stretch.next.t, cursor.t),
-                         .direction = c->direction};
+    SolverState progress = {.tried = tried,
+                            .path = path,
+                            .accepted = accepted,
+                            .is_last = both(has_arrived, equal(aim.time, c->end)),
+                            .later = build_select(accepted, stretch.next.t, cursor.t),
+                            .direction = c->direction};
     State solution = carried(problem, region, SOLUTION);
     region_set_next(region, SAVED,
                     save_progress(problem, &progress, solution, region_current(region, SAVED)));
@@ -236,7 +236,7 @@ static void trace_step(const Controller *c, Region *region) {
 }
 
 static Node *scalar_option(const Controller *c, Node *given, const char *name) {
-    const Call *call = &c->problem->call;
+    const OpCall *call = &c->problem->call;
     if (!call_check_list(call, "options", &given, 1) || node_rank(given))
         return call_fail(call, FRIT_ERROR_VALUE, "%s must be a scalar", name);
     return constant(spread_like(given, c->start));

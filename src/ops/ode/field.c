@@ -5,7 +5,7 @@
 #include "ops/promote.h"
 
 static void give_rates(const Problem *problem, Region *region, Node *const *rates) {
-    const Call *call = &problem->call;
+    const OpCall *call = &problem->call;
     if (problem->graph->status || !call_check_list(call, "field's rates", rates, problem->count))
         return;
     for (int i = 0; i < problem->count; i++) {
@@ -67,7 +67,7 @@ bool *field_dependents(Problem *problem, int first_input, int count) {
 }
 
 void analyse_field(Problem *problem) {
-    Field *field = &problem->field;
+    VectorField *field = &problem->field;
     field->for_rates = new_marks(problem);
     field->for_checks = new_marks(problem);
     for (int i = 0; i < problem->count; i++) {
@@ -99,7 +99,7 @@ Node **evaluate_field(Problem *problem, const bool *wanted, const Stretch *stret
             continue;
         graph->location = node->location;
         if (node->op == OP_INPUT)
-            copies[id] = input_of(problem, node->attributes.index, u, t);
+            copies[id] = input_of(problem, node->input.position, u, t);
         else if (node->op == OP_CUSTOM && !stretch)
             copies[id] = copies[node->operands[0]->id];
         else
@@ -120,7 +120,7 @@ Node *time_within(const Stretch *stretch, Node *t) {
 }
 
 State rates_at(Problem *problem, const Stretch *stretch, State u, Node *t) {
-    const Field *field = &problem->field;
+    const VectorField *field = &problem->field;
     const bool *wanted = stretch->is_checked ? field->for_checks : field->for_rates;
     Node **copies = evaluate_field(problem, wanted, stretch, u, time_within(stretch, t));
     State rates = new_state(problem);

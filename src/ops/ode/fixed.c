@@ -14,12 +14,12 @@ static State step_in_parts(Problem *problem, State u, Node *t, Node *end) {
     enum { PERIODIC_SWITCHES = 256 }; /* in one step; a gradient has room for as many states */
     int64_t capacity = problem->in_time.expected + PERIODIC_SWITCHES;
     Node *direction = constant(direction_of(t, end));
-    Cursor first = {t, constant(t), whole_number(problem, 0)};
+    TimeCursor first = {t, constant(t), whole_number(problem, 0)};
     Region *region = region_begin(whole_number(problem, capacity),
                                   build_scalar(problem->graph, FRIT_BOOL, true), capacity);
     stop_if_failed(&problem->arena, problem->graph);
     region->recomputes = true;
-    Cursor cursor = {.t = region_carry(region, first.t)};
+    TimeCursor cursor = {.t = region_carry(region, first.t)};
     cursor.clock = region_carry(region, first.clock);
     cursor.passed = region_carry(region, first.passed);
     State state = new_state(problem);

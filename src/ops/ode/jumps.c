@@ -9,30 +9,30 @@
 #include "passes/autodiff/autodiff.h"
 
 /* A place on the straight line through a step. */
-typedef struct Place {
+typedef struct JumpSite {
     State u;
     Node *t;
-} Place;
+} JumpSite;
 
-static Place place_along(Problem *problem, const Arc *arc, Node *fraction) {
+static JumpSite place_along(Problem *problem, const Arc *arc, Node *fraction) {
     State ends[] = {arc->attempt.u, arc->u};
-    return (Place){step_by(problem, arc->u, fraction, (double[]){1, -1}, ends, 2),
-                   add(arc->t, multiply(fraction, arc->h))};
+    return (JumpSite){step_by(problem, arc->u, fraction, (double[]){1, -1}, ends, 2),
+                      add(arc->t, multiply(fraction, arc->h))};
 }
 
-static Node **read_switches(Problem *problem, const Stretch *stretch, Place place) {
+static Node **read_switches(Problem *problem, const Stretch *stretch, JumpSite place) {
     return evaluate_field(problem, problem->in_state.needed, stretch, place.u,
                           time_within(stretch, place.t));
 }
 
 static Crossings crossings_of(Problem *problem, const Stretch *stretch, const Arc *arc) {
-    Node **before = read_switches(problem, stretch, (Place){arc->u, arc->t});
-    Node **after = read_switches(problem, stretch, (Place){arc->attempt.u, add(arc->t, arc->h)});
+    Node **before = read_switches(problem, stretch, (JumpSite){arc->u, arc->t});
+    Node **after = read_switches(problem, stretch, (JumpSite){arc->attempt.u, add(arc->t, arc->h)});
     return find_crossings(problem, &problem->in_state, before, after);
 }
 
 static State rates_having_passed(Problem *problem, const Stretch *stretch,
-                                 const Crossings *crossings, Node *passed, Place place) {
+                                 const Crossings *crossings, Node *passed, JumpSite place) {
     Stretch held = having_passed(problem, *stretch, crossings, passed);
     held.is_checked = false;
     return rates_at(problem, &held, place.u, place.t);
@@ -58,7 +58,7 @@ Node *has_jumped(Problem *problem, const Stretch *stretch, const Arc *arc) {
     Crossings crossings = crossings_of(problem, stretch, arc);
     State apart[3];
     for (int i = 0; i < 3; i++) {
-        Place place = place_along(problem, arc, build_like(arc->h, 0.5 * i));
+        JumpSite place = place_along(problem, arc, build_like(arc->h, 0.5 * i));
         State before =
             rates_having_passed(problem, stretch, &crossings, zeros_like(crossings.last), place);
         State after = rates_having_passed(problem, stretch, &crossings, crossings.last, place);
@@ -71,7 +71,7 @@ Node *has_jumped(Problem *problem, const Stretch *stretch, const Arc *arc) {
 
 /* Zero, with the derivative of the time at which the crossing is reached at these rates. */
 static Node *delay_of(Problem *problem, const Stretch *stretch, const Crossings *crossings,
-                      Node *number, Place place, State rates) {
+                      Node *number, JumpSite place, State rates) {
     int count = problem->count;
     Node **inputs = NEW_ARRAY(&problem->arena, Node *, count + 1);
     Node **tangents = NEW_ARRAY(&problem->arena, Node *, count + 1);
@@ -99,7 +99,7 @@ State with_saltation(Problem *problem, const Stretch *stretch, const Arc *arc, N
     region->recomputes = true;
     Node *passed = region_parameter(region, (Type){.dtype = FRIT_INT64});
     Node *number = next_crossing(&crossings, passed);
-    Place place = place_along(problem, arc, build_like(arc->h, 0.5));
+    JumpSite place = place_along(problem, arc, build_like(arc->h, 0.5));
     State before = rates_having_passed(problem, stretch, &crossings, passed, place);
     State after = rates_having_passed(problem, stretch, &crossings, number, place);
     /* One crossing changes the state that the next is reached from. */

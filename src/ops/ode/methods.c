@@ -57,7 +57,7 @@ static Attempt attempt_rk4(Problem *problem, const Stretch *stretch, State u, St
     return (Attempt){.u = step_by(problem, u, stretch->h, weights, rates, tableau.stages)};
 }
 
-const Method rk4_method = {.name = "ode_rk4", .attempt = attempt_rk4};
+const OdeMethod rk4_method = {.name = "ode_rk4", .attempt = attempt_rk4};
 
 /* ---- Ch. Tsitouras, "Runge-Kutta pairs of order 5(4) satisfying only the first column simplifying
  * assumption", Computers & Mathematics with Applications 62 (2011) ---- */
@@ -104,4 +104,4 @@ static Attempt attempt_tsit5(Problem *problem, const Stretch *stretch, State u, 
     return attempt;
 }
 
-const Method tsit5_method = {"ode_tsit5", 5, TSIT5_DEGREE, attempt_tsit5};
+const OdeMethod tsit5_method = {"ode_tsit5", 5, TSIT5_DEGREE, attempt_tsit5};

@@ -9,8 +9,8 @@
  *     fixed.c      chooses equal steps; adaptive.c chooses them by their error
  *     output.c     gives the states at the times that were asked for
  *
- * A new method is a Method, and touches no other part. All but the tracing of the field runs inside
- * an arena_run on the problem's arena. Once the graph has failed, any node may be NULL. */
+ * A new method is an OdeMethod, and touches no other part. All but the tracing of the field runs
+ * inside an arena_run on the problem's arena. Once the graph has failed, any node may be NULL. */
 #ifndef FRIT_OPS_ODE_H
 #define FRIT_OPS_ODE_H
 
@@ -23,42 +23,42 @@
 /* A state, or a rate of change of one: a list of arrays. */
 typedef Node **State;
 
-typedef struct Field {
+typedef struct VectorField {
     /* From the state, the time and the captures, to the rates and then the tests of any stops. */
     Graph *graph;
     NodeVec captures;
     /* By id, the nodes that the rates need, without and with the field's checks. */
     bool *for_rates, *for_checks;
     bool reads_time;
-} Field;
+} VectorField;
 
 /* A place in the field's graph where it jumps or bends. */
-typedef struct Switch {
+typedef struct FieldSwitch {
     const Node *node;
     Node *side; /* constant between the switchings, and different after each */
     Node *gap;  /* a smooth function that has a fixed value at each; or NULL */
     bool jumps; /* the node's own value does */
-} Switch;
+} FieldSwitch;
 
 typedef struct Switches {
-    VEC(Switch) list;
+    VEC(FieldSwitch) list;
     bool *needed;     /* by id, the nodes that their sides and gaps need */
     int64_t expected; /* about how many times they switch, unless they are periodic */
 } Switches;
 
-typedef struct Method Method;
+typedef struct OdeMethod OdeMethod;
 
 typedef struct Problem {
     Arena arena;
-    Call call;
+    OpCall call;
     Graph *graph;
     const frit_ode_options *options;
-    const Method *method;
+    const OdeMethod *method;
     int count; /* of arrays in a state */
     State u0;
     Node *ts; /* in the type of time */
     int64_t time_count;
-    Field field;
+    VectorField field;
     Switches in_time, in_state; /* those that do not read the state, and those that do */
     Region *outermost;          /* the solver's loop */
     State solution;
@@ -106,11 +106,11 @@ void check_solve(const Problem *problem, Node *condition, frit_status status, co
 /* ---- stretch.c ---- */
 
 /* How far a solve has come. */
-typedef struct Cursor {
+typedef struct TimeCursor {
     Node *t;
     Node *clock;  /* the same to within rounding, but on the side of a switch that is in force */
     Node *passed; /* of several elements that switch at this time, the number of the last passed */
-} Cursor;
+} TimeCursor;
 
 /* Keeps some elements of a switch on a given side. */
 typedef struct Hold {
@@ -124,14 +124,14 @@ typedef struct Stretch {
     const Hold *holds;       /* by id in the field, or NULL */
     bool is_checked;         /* whether the field's checks are made */
     Node *is_cut;            /* whether it ends at a switch */
-    Cursor next;
+    TimeCursor next;
 } Stretch;
 
 /* From `t` to `end`, whatever lies between. */
 Stretch whole_stretch(Node *t, Node *end);
 
 /* From the cursor to `target`, or to the first switch on the way. */
-Stretch stretch_toward(Problem *problem, Cursor cursor, Node *target, Node *direction);
+Stretch stretch_toward(Problem *problem, TimeCursor cursor, Node *target, Node *direction);
 
 /* ---- switches.c ---- */
 
@@ -170,7 +170,7 @@ Stretch having_passed(Problem *problem, Stretch stretch, const Crossings *crossi
 
 /* Calls the user's function, which stores `rates`. False if the graph has failed. */
 bool trace_field(Problem *problem, frit_ode_field function, void *user, bool adapts, State rates);
-/* Works out the rest of the Field. */
+/* Works out the rest of the VectorField. */
 void analyse_field(Problem *problem);
 
 /* By id, the nodes of the field that depend on any of these inputs. */
@@ -197,7 +197,7 @@ typedef struct Attempt {
     State *dense;
 } Attempt;
 
-struct Method {
+struct OdeMethod {
     const char *name;
     int error_order; /* the power of the step that its estimate follows; 0 if it has none */
     int dense_count;
@@ -205,7 +205,7 @@ struct Method {
     Attempt (*attempt)(Problem *problem, const Stretch *stretch, State u, State rates);
 };
 
-extern const Method tsit5_method, rk4_method;
+extern const OdeMethod tsit5_method, rk4_method;
 
 /* u + h (weights[0] * rates[0] + ...), where `u` and `h` may each be NULL, and are then left out.
  */
@@ -233,18 +233,18 @@ State with_saltation(Problem *problem, const Stretch *stretch, const Arc *arc, N
 /* ---- output.c ---- */
 
 /* What an attempt adds to the solution. */
-typedef struct Progress {
+typedef struct SolverState {
     Arc tried, path; /* for the values, and for gradients */
     Node *accepted, *is_last;
     Node *later, *direction;
-} Progress;
+} SolverState;
 
 /* The solution before the first step: the first state at every time. */
 State first_solution(Problem *problem);
 
 /* Updates the solution at the times that the step covers. `saved` counts the times that are done
  * with, and this returns the new count. */
-Node *save_progress(Problem *problem, const Progress *progress, State solution, Node *saved);
+Node *save_progress(Problem *problem, const SolverState *progress, State solution, Node *saved);
 
 /* ---- fixed.c and adaptive.c, which set the problem's solution ---- */
 

@@ -17,7 +17,7 @@ State first_solution(Problem *problem) {
 }
 
 /* A step covers both its ends, so that one of no length still gives a slope by the time. */
-static Node *is_covered(const Progress *progress, Node *times) {
+static Node *is_covered(const SolverState *progress, Node *times) {
     Node *is_early = precedes(progress->direction, times, spread_like(progress->tried.t, times));
     Node *is_late = precedes(progress->direction, spread_like(progress->later, times), times);
     is_late = both(is_late, spread_like(is_not(progress->is_last), is_late));
@@ -45,14 +45,14 @@ static Node *follow_arc(const Problem *problem, const Arc *arc, int i, Node *ela
     return add(spread_like(arc->u[i], like), multiply(along_state(elapsed, like, dtype), slope));
 }
 
-static Node *interpolate(const Problem *problem, const Progress *progress, int i, Node *elapsed,
+static Node *interpolate(const Problem *problem, const SolverState *progress, int i, Node *elapsed,
                          const Node *like) {
     return transposed_as(follow_arc(problem, &progress->tried, i, elapsed, like),
                          follow_arc(problem, &progress->path, i, elapsed, like));
 }
 
 /* A small solution is rewritten whole at each step, which costs less than a loop. */
-static void save_all_at_once(const Problem *problem, const Progress *progress, State solution) {
+static void save_all_at_once(const Problem *problem, const SolverState *progress, State solution) {
     Node *ts = problem->ts;
     Node *covered = is_covered(progress, ts);
     Node *elapsed = masked(covered, subtract(ts, spread_like(progress->tried.t, ts)));
@@ -62,7 +62,7 @@ static void save_all_at_once(const Problem *problem, const Progress *progress, S
                          interpolate(problem, progress, i, elapsed, solution[i]), solution[i]);
 }
 
-static Node *save_one_by_one(const Problem *problem, const Progress *progress, State solution,
+static Node *save_one_by_one(const Problem *problem, const SolverState *progress, State solution,
                              Node *saved) {
     Node *left = subtract(whole_number(problem, problem->time_count), saved);
     Region *region = region_begin(left, is_covered(progress, build_entry(problem->ts, saved)),
@@ -91,7 +91,7 @@ static bool has_small_solution(const Problem *problem) {
            elements <= SMALL / problem->time_count;
 }
 
-Node *save_progress(Problem *problem, const Progress *progress, State solution, Node *saved) {
+Node *save_progress(Problem *problem, const SolverState *progress, State solution, Node *saved) {
     if (!has_small_solution(problem))
         return save_one_by_one(problem, progress, solution, saved);
     save_all_at_once(problem, progress, solution);

@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static const Method *const methods[] = {
+static const OdeMethod *const methods[] = {
     [FRIT_ODE_TSIT5] = &tsit5_method, [FRIT_ODE_RK4] = &rk4_method};
 
 void check_solve(const Problem *problem, Node *condition, frit_status status, const char *format,
@@ -26,7 +26,7 @@ static bool adapts(const Problem *problem) {
 }
 
 static bool check_state(const Problem *problem, Node *const *u0) {
-    const Call *call = &problem->call;
+    const OpCall *call = &problem->call;
     if (!call_check_list(call, "state's arrays", u0, problem->count) ||
         !call_require(call, u0 && problem->count > 0, FRIT_ERROR_VALUE, "the state has no arrays"))
         return false;
@@ -48,7 +48,7 @@ static bool check_times(const Problem *problem, Node *ts) {
 }
 
 static bool check_options(const Problem *problem) {
-    const Call *call = &problem->call;
+    const OpCall *call = &problem->call;
     const frit_ode_options *options = problem->options;
     Node *stops = options->stops;
     if (stops && call_check_list(call, "stops", &stops, 1))
@@ -70,7 +70,7 @@ static bool holds_float64(Node *const *values, int count) {
 
 /* Gives the state's weak arrays this type. Time is float32 only if the times and the state are. */
 static void settle_types(Problem *problem, Node *const *u0, Node *ts, frit_dtype for_weak) {
-    const Call *call = &problem->call;
+    const OpCall *call = &problem->call;
     frit_dtype time = frit_value_dtype(ts) == FRIT_FLOAT32 ? FRIT_FLOAT32 : FRIT_FLOAT64;
     problem->u0 = call_new_list(call, problem->count);
     for (int i = 0; problem->u0 && i < problem->count; i++) {
@@ -111,14 +111,14 @@ void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int
                     frit_value *ts, const frit_ode_options *options, frit_value **solution) {
     Graph *graph = frit_value_graph(ts || !u0 || count < 1 ? ts : u0[0]);
     bool is_known = options && (unsigned)options->method < (unsigned)COUNT_OF(methods);
-    const Method *method = is_known ? methods[options->method] : NULL;
+    const OdeMethod *method = is_known ? methods[options->method] : NULL;
     Problem problem = {.call = call_on_graph(method ? method->name : "ode_solve", graph),
                        .graph = graph,
                        .options = options,
                        .method = method,
                        .count = count,
                        .solution = solution};
-    const Call *call = &problem.call;
+    const OpCall *call = &problem.call;
     call_require(call, method, FRIT_ERROR_VALUE, "the options are NULL, or name no method");
     bool is_sound = method &&
                     call_require(call, field && solution, FRIT_ERROR_VALUE,

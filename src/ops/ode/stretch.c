@@ -71,7 +71,7 @@ static Node *later_of(Node *direction, Node *a, Node *b) {
     return build_select(precedes(direction, a, b), b, a);
 }
 
-Stretch stretch_toward(Problem *problem, Cursor cursor, Node *target, Node *direction) {
+Stretch stretch_toward(Problem *problem, TimeCursor cursor, Node *target, Node *direction) {
     if (!problem->in_time.list.count) {
         Stretch stretch = whole_stretch(cursor.t, target);
         stretch.is_cut = build_scalar(problem->graph, FRIT_BOOL, false);

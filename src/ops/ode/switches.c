@@ -9,7 +9,7 @@ static bool is_float(const Node *node) {
     return node_has_value(node) && dtype_is(node->type.dtype, KIND_FLOAT);
 }
 
-static void add_switch(Problem *problem, Switches *switches, Switch each) {
+static void add_switch(Problem *problem, Switches *switches, FieldSwitch each) {
     stop_if_failed(&problem->arena, problem->field.graph);
     (void)VEC_PUSH(&problem->arena, switches->list, each);
     switches->expected += node_elements(each.side);
@@ -24,7 +24,7 @@ static bool rounds(const Node *node) {
 static void add_jump(Problem *problem, Switches *switches, Node *node) {
     Node *a = node->operands[0];
     Node *b = node->operands[node->operand_count - 1];
-    Switch each = {node, .jumps = true};
+    FieldSwitch each = {node, .jumps = true};
     if (op_has(node->op, OP_COMPARES) || rounds(node)) {
         each.side = node;
         each.gap = rounds(node) ? a : subtract(a, b);
@@ -52,8 +52,8 @@ Node *held_on_side(Node *node, Node *side) {
 static void add_kink(Problem *problem, const Node *node) {
     Node *a = node->operands[0];
     Node *b = node->op == OP_ABS ? zeros_like(a) : node->operands[1];
-    add_switch(problem, &problem->in_time, (Switch){node, less(a, b), subtract(a, b), false});
-    add_switch(problem, &problem->in_time, (Switch){node, less(b, a), subtract(a, b), false});
+    add_switch(problem, &problem->in_time, (FieldSwitch){node, less(a, b), subtract(a, b), false});
+    add_switch(problem, &problem->in_time, (FieldSwitch){node, less(b, a), subtract(a, b), false});
 }
 
 static bool is_wave(const Node *node) {
@@ -74,7 +74,7 @@ static bool is_centred(const Node *node, const bool *timed) {
 static void add_turn(Problem *problem, const Node *node) {
     Node *x = node->operands[0];
     Node *side = is_wave(node) ? build_unary(OP_FLOOR, scale(x, M_2_PI)) : is_negative(x);
-    add_switch(problem, &problem->in_time, (Switch){node, side, NULL, false});
+    add_switch(problem, &problem->in_time, (FieldSwitch){node, side, NULL, false});
 }
 
 /* By id, what the switches so far are made from. */
@@ -108,7 +108,7 @@ static void find_time_switches(Problem *problem, const bool *timed, int count) {
         if (node->op == OP_GATHER && node_rank(node->operands[0])) /* a table, read row by row */
             switches->expected += node->operands[0]->type.shape.dims[0];
         else if (node->op == OP_RESULT && !is_float(node)) /* such as a search of a table */
-            add_switch(problem, switches, (Switch){node, node, NULL, true});
+            add_switch(problem, switches, (FieldSwitch){node, node, NULL, true});
         else if (is_float(node) && (node->op == OP_ABS || node->op == OP_MAX || node->op == OP_MIN))
             add_kink(problem, node);
         else if (is_float(node->operands[0]))
@@ -172,7 +172,7 @@ static Node *any(Node *flags) {
 }
 
 /* A NaN differs from nothing. */
-static Node *flips(const Switch *each, Node **before, Node **after) {
+static Node *flips(const FieldSwitch *each, Node **before, Node **after) {
     Node *a = before[each->side->id];
     Node *b = after[each->side->id];
     return either(less(a, b), less(b, a));
@@ -215,7 +215,7 @@ Crossings find_crossings(Problem *problem, const Switches *switches, Node **befo
                            .last = whole_number(problem, 0)};
     int64_t first = 1;
     for (int k = 0; k < switches->list.count; k++) {
-        const Switch *each = &switches->list.items[k];
+        const FieldSwitch *each = &switches->list.items[k];
         Node *crosses = crossings.held[k] = flips(each, before, after);
         if (disturbed[each->node->id]) {
             Node *follows = spread_like(disturbed[each->node->id], crosses);
@@ -265,7 +265,7 @@ Stretch having_passed(Problem *problem, Stretch stretch, const Crossings *crossi
     for (int id = 0; stretch.holds && id < count; id++)
         holds[id] = stretch.holds[id];
     for (int k = 0; k < crossings->switches->list.count; k++) {
-        const Switch *each = &crossings->switches->list.items[k];
+        const FieldSwitch *each = &crossings->switches->list.items[k];
         Node *numbers = crossings->numbers[k];
         int side = each->side->id;
         if (each->jumps)

@@ -6,17 +6,17 @@
 #include <frit/optim.h>
 
 /* The call's step, or NULL if it has failed. */
-static Node *position(const Call *call) {
+static Node *position(const OpCall *call) {
     return call->graph ? build_cast(call->operands[0], FRIT_FLOAT64) : NULL;
 }
 
-static Node *as_rate(const Call *call, Node *rate) {
+static Node *as_rate(const OpCall *call, Node *rate) {
     if (!rate || call->graph->status)
         return NULL;
     return as_result(call, build_cast(rate, common_float_dtype(call->operands, 1)));
 }
 
-static bool check_span(const Call *call, int64_t steps, int64_t begin) {
+static bool check_span(const OpCall *call, int64_t steps, int64_t begin) {
     return call_require(call, steps >= 0 && begin >= 0, FRIT_ERROR_VALUE,
                         "a number of steps is negative");
 }
@@ -42,7 +42,7 @@ static Node *half_cosine(Node *share) {
 
 frit_value *frit_linear_schedule(frit_value *step, double first, double last, int64_t steps,
                                  int64_t begin) {
-    Call call = CALL("linear_schedule", step);
+    OpCall call = CALL("linear_schedule", step);
     if (!check_span(&call, steps, begin))
         return NULL;
     return as_rate(&call, blend(first, last, progress(position(&call), steps, begin)));
@@ -50,7 +50,7 @@ frit_value *frit_linear_schedule(frit_value *step, double first, double last, in
 
 frit_value *frit_exponential_schedule(frit_value *step, double first, double rate, int64_t steps,
                                       int64_t begin, bool staircase) {
-    Call call = CALL("exponential_schedule", step);
+    OpCall call = CALL("exponential_schedule", step);
     if (!check_span(&call, steps, begin) ||
         !call_require(&call, rate > 0, FRIT_ERROR_VALUE, "the rate of decay must be above 0"))
         return NULL;
@@ -61,7 +61,7 @@ frit_value *frit_exponential_schedule(frit_value *step, double first, double rat
 }
 
 frit_value *frit_cosine_schedule(frit_value *step, double first, double last, int64_t steps) {
-    Call call = CALL("cosine_schedule", step);
+    OpCall call = CALL("cosine_schedule", step);
     if (!call_require(&call, steps > 0, FRIT_ERROR_VALUE, "there must be at least one step"))
         return NULL;
     return as_rate(&call, blend(first, last, half_cosine(progress(position(&call), steps, 0))));
@@ -69,7 +69,7 @@ frit_value *frit_cosine_schedule(frit_value *step, double first, double last, in
 
 frit_value *frit_warmup_cosine_schedule(frit_value *step, double first, double peak, double last,
                                         int64_t warmup_steps, int64_t steps) {
-    Call call = CALL("warmup_cosine_schedule", step);
+    OpCall call = CALL("warmup_cosine_schedule", step);
     if (!check_span(&call, steps, warmup_steps) ||
         !call_require(&call, steps > warmup_steps, FRIT_ERROR_VALUE,
                       "the steps include the warm-up, so there must be more of them"))
@@ -84,7 +84,7 @@ frit_value *frit_warmup_cosine_schedule(frit_value *step, double first, double p
 
 frit_value *frit_piecewise_schedule(frit_value *step, double first, const int64_t *boundaries,
                                     const double *scales, int count) {
-    Call call = CALL("piecewise_schedule", step);
+    OpCall call = CALL("piecewise_schedule", step);
     if (!call_require(&call, count == 0 || (count > 0 && boundaries && scales), FRIT_ERROR_VALUE,
                       "a list is NULL, or the count is negative"))
         return NULL;

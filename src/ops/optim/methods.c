@@ -239,10 +239,10 @@ frit_optimizer *frit_rmsprop_epsilon_outside(frit_value *learning_rate, frit_val
 /* ---- Changes to the gradients ---- */
 
 /* Of all the elements of the call's operands. */
-static Squares global_squares(const Call *call) {
+static SumOfSquares global_squares(const OpCall *call) {
     Node **arrays = call->graph ? call_new_list(call, call->count) : NULL;
     if (!arrays)
-        return (Squares){0};
+        return (SumOfSquares){0};
     frit_dtype dtype = common_float_dtype(call->operands, call->count);
     for (int i = 0; i < call->count; i++)
         arrays[i] = dtype_is(call->operands[i]->type.dtype, KIND_FLOAT)
@@ -252,8 +252,8 @@ static Squares global_squares(const Call *call) {
 }
 
 frit_value *frit_global_norm(frit_value *const *values, int count) {
-    Call call = call_begin("global_norm", values, count);
-    Squares squares = global_squares(&call);
+    OpCall call = call_begin("global_norm", values, count);
+    SumOfSquares squares = global_squares(&call);
     return as_result(&call, divide(root(squares.total), squares.unit));
 }
 
@@ -262,8 +262,8 @@ frit_value *frit_global_norm(frit_value *const *values, int count) {
 static void step_clip(Node *const *settings, const Step *step) {
     if (!step->count)
         return;
-    Call call = call_begin("clip_by_global_norm", step->updates, step->count);
-    Squares squares = global_squares(&call);
+    OpCall call = call_begin("clip_by_global_norm", step->updates, step->count);
+    SumOfSquares squares = global_squares(&call);
     Node *unit = build_cast(squares.unit, FRIT_FLOAT64);
     Node *norm = build_cast(root(squares.total), FRIT_FLOAT64);
     Node *fits = less_equal(divide(norm, unit), settings[0]);

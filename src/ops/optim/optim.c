@@ -21,7 +21,7 @@ static frit_optimizer *from_parts(Graph *graph, const Part *parts, int count) {
     return keep(graph, &optimizer, sizeof optimizer);
 }
 
-static Node *as_setting(const Call *call, Node *value) {
+static Node *as_setting(const OpCall *call, Node *value) {
     return call_require(call, !node_rank(value), FRIT_ERROR_VALUE,
                         "hyperparameters must be scalars")
                ? convert(call, value, FRIT_FLOAT64)
@@ -29,7 +29,7 @@ static Node *as_setting(const Call *call, Node *value) {
 }
 
 frit_optimizer *optimizer_new(const Method *method, Node *const *settings, int count) {
-    Call call = call_begin(method->name, settings, count);
+    OpCall call = call_begin(method->name, settings, count);
     if (!call.graph)
         return NULL;
     Part part = {.method = method};
@@ -48,7 +48,7 @@ frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
         graph = parts[i] ? parts[i]->graph : NULL;
     if (!graph)
         return NULL;
-    Call call = call_on_graph("chain", graph);
+    OpCall call = call_on_graph("chain", graph);
     Part all[MAX_PARTS];
     int total = 0;
     for (int i = 0; i < count; i++) {
@@ -69,7 +69,7 @@ frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
 
 frit_optimizer *frit_with_schedule(const frit_optimizer *optimizer, frit_schedule schedule,
                                    void *user) {
-    Call call = call_on_graph("with_schedule", optimizer ? optimizer->graph : NULL);
+    OpCall call = call_on_graph("with_schedule", optimizer ? optimizer->graph : NULL);
     if (!optimizer || !call_require(&call, schedule, FRIT_ERROR_VALUE, "the schedule is NULL"))
         return NULL;
     frit_optimizer *copy = from_parts(call.graph, optimizer->parts, optimizer->part_count);
@@ -110,13 +110,13 @@ int optimizer_state_model(const frit_optimizer *optimizer, int count, int entry)
 }
 
 /* A NULL optimiser fails the graph of the first of `values`, unless that has failed already. */
-static Call begin(const frit_optimizer *optimizer, Node *const *values, int count) {
+static OpCall begin(const frit_optimizer *optimizer, Node *const *values, int count) {
     if (optimizer)
         return call_on_graph(optimizer->part_count > 1 ? "chain" : optimizer->parts->method->name,
                              optimizer->graph);
     if (values && count > 0)
         frit_graph_fail(frit_value_graph(values[0]), FRIT_ERROR_VALUE, "the optimiser is NULL");
-    return (Call){0};
+    return (OpCall){0};
 }
 
 /* The type of an entry of the state. `models` are shaped like the parameters. */
@@ -125,7 +125,7 @@ static Type state_type(const frit_optimizer *optimizer, Node *const *models, int
     return model < 0 ? (Type){.dtype = FRIT_INT64} : models[model]->type;
 }
 
-static bool check_models(const Call *call, const frit_optimizer *optimizer, const char *what,
+static bool check_models(const OpCall *call, const frit_optimizer *optimizer, const char *what,
                          Node *const *models, int count, int state_count) {
     if (!call_check_list(call, what, models, count))
         return false;
@@ -140,7 +140,7 @@ static bool check_models(const Call *call, const frit_optimizer *optimizer, cons
     return true;
 }
 
-static bool check_state(const Call *call, const frit_optimizer *optimizer, Node *const *gradients,
+static bool check_state(const OpCall *call, const frit_optimizer *optimizer, Node *const *gradients,
                         int count, Node *const *state, int state_count) {
     if (!call_check_list(call, "state", state, state_count))
         return false;
@@ -158,7 +158,7 @@ static bool check_state(const Call *call, const frit_optimizer *optimizer, Node 
     return true;
 }
 
-static bool check_parameters(const Call *call, const frit_optimizer *optimizer,
+static bool check_parameters(const OpCall *call, const frit_optimizer *optimizer,
                              Node *const *gradients, Node *const *parameters, int count) {
     bool are_read = false;
     for (int i = 0; i < optimizer->part_count; i++)
@@ -177,7 +177,7 @@ static bool check_parameters(const Call *call, const frit_optimizer *optimizer,
 }
 
 /* Multiplies the part's learning rate by its schedules, and counts the step. */
-static void follow_schedules(const Call *call, Part *part, Node **taken) {
+static void follow_schedules(const OpCall *call, Part *part, Node **taken) {
     for (const RateSchedule *schedule = part->schedules; schedule; schedule = schedule->next) {
         Node *factor = schedule->trace(frit_as_number(*taken), schedule->user);
         if (!call_require(call, factor && factor->graph == call->graph && !node_rank(factor),
@@ -188,7 +188,7 @@ static void follow_schedules(const Call *call, Part *part, Node **taken) {
     *taken = offset_by(*taken, 1);
 }
 
-static void take_step(const Call *call, const frit_optimizer *optimizer, Step step) {
+static void take_step(const OpCall *call, const frit_optimizer *optimizer, Step step) {
     for (int i = 0; i < optimizer->part_count && !call->graph->status; i++) {
         Part part = optimizer->parts[i];
         if (part.schedules)
@@ -201,7 +201,7 @@ static void take_step(const Call *call, const frit_optimizer *optimizer, Step st
 
 void frit_optimizer_init(const frit_optimizer *optimizer, frit_value *const *parameters, int count,
                          frit_value **state, int state_count) {
-    Call call = begin(optimizer, parameters, count);
+    OpCall call = begin(optimizer, parameters, count);
     if (check_models(&call, optimizer, "parameters", parameters, count, state_count) &&
         call_require(&call, state || !state_count, FRIT_ERROR_VALUE, "the list of state is NULL"))
         for (int i = 0; i < state_count; i++)
@@ -213,7 +213,7 @@ void frit_optimizer_init(const frit_optimizer *optimizer, frit_value *const *par
 void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *gradients,
                            frit_value *const *parameters, int count, frit_value **updates,
                            frit_value **state, int state_count) {
-    Call call = begin(optimizer, gradients, count);
+    OpCall call = begin(optimizer, gradients, count);
     if (check_models(&call, optimizer, "gradients", gradients, count, state_count) &&
         check_state(&call, optimizer, gradients, count, state, state_count) &&
         check_parameters(&call, optimizer, gradients, parameters, count) &&
@@ -233,7 +233,7 @@ void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *g
 
 void frit_minimize(const frit_optimizer *optimizer, frit_value *loss, frit_value *const *parameters,
                    int count, frit_value *const *state, int state_count) {
-    Call call = begin(optimizer, parameters, count);
+    OpCall call = begin(optimizer, parameters, count);
     if (!check_models(&call, optimizer, "parameters", parameters, count, state_count) ||
         !call_check_list(&call, "state", state, state_count))
         return;

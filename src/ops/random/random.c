@@ -10,10 +10,10 @@
 #include <frit/random.h>
 
 /* Two uint32 arrays of one shape. */
-typedef struct Block {
+typedef struct CipherBlock {
     Node *high;
     Node *low;
-} Block;
+} CipherBlock;
 
 static Node *shift_left(Node *x, int bits) {
     return build_binary(OP_SHL, x, build_like(x, bits));
@@ -35,7 +35,7 @@ static Node *key_word(Node *key, int index) {
     return build_reshape(slice_along(key, 0, index, 1), FRIT_SCALAR);
 }
 
-static Block threefry(Node *key, Block block, Shape shape) {
+static CipherBlock threefry(Node *key, CipherBlock block, Shape shape) {
     static const int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
     Node *words[3] = {key_word(key, 0), key_word(key, 1)};
     words[2] = exclusive_or(exclusive_or(words[0], words[1]), build_like(words[0], 0x1BD11BDA));
@@ -55,20 +55,20 @@ static Block threefry(Node *key, Block block, Shape shape) {
 }
 
 /* The bits of integers. Of a type under 64 bits, the high word is zero. */
-static Block halves(Node *x) {
+static CipherBlock halves(Node *x) {
     Node *low = build_cast(x, FRIT_UINT32);
     if (!x || dtype_size(x->type.dtype) < 8)
-        return (Block){zeros_like(low), low};
-    return (Block){build_cast(shift_right(x, 32), FRIT_UINT32), low};
+        return (CipherBlock){zeros_like(low), low};
+    return (CipherBlock){build_cast(shift_right(x, 32), FRIT_UINT32), low};
 }
 
-static Block encipher_positions(Node *key, Shape shape) {
+static CipherBlock encipher_positions(Node *key, Shape shape) {
     Type type = {position_dtype(shape_elements(&shape)), shape};
     return threefry(key, halves(flat_positions(key->graph, type, all_axes(shape.rank))), shape);
 }
 
 static Node *draw_bits(Node *key, Type type) {
-    Block block = encipher_positions(key, type.shape);
+    CipherBlock block = encipher_positions(key, type.shape);
     if (type.dtype != FRIT_UINT64)
         return build_cast(exclusive_or(block.high, block.low), type.dtype);
     return either(shift_left(build_cast(block.high, FRIT_UINT64), 32),
@@ -88,7 +88,7 @@ static Node *draw_unit(Node *key, Type type) {
 }
 
 /* Checks the key, which is the call's first operand, and the type that is to be drawn. */
-static bool check_draw(const Call *call, Type type, DtypeKind kinds) {
+static bool check_draw(const OpCall *call, Type type, DtypeKind kinds) {
     if (!call_check_type(call, type))
         return false;
     if (!dtype_is(type.dtype, kinds))
@@ -99,31 +99,31 @@ static bool check_draw(const Call *call, Type type, DtypeKind kinds) {
                         FRIT_ERROR_TYPE, "a key is uint32[2]");
 }
 
-static bool check_integer_scalar(const Call *call, const Node *x, const char *reason) {
+static bool check_integer_scalar(const OpCall *call, const Node *x, const char *reason) {
     return call->graph && call_require(call, dtype_is(x->type.dtype, KIND_INTEGER) && !node_rank(x),
                                        FRIT_ERROR_TYPE, reason);
 }
 
-static Node *as_keys(Block block) {
+static Node *as_keys(CipherBlock block) {
     return frit_stack((Node *[]){block.high, block.low}, 2, -1);
 }
 
 frit_value *frit_random_key(frit_value *seed) {
-    Call call = CALL("random_key", seed);
+    OpCall call = CALL("random_key", seed);
     if (!check_integer_scalar(&call, seed, "the seed must be an integer scalar"))
         return NULL;
     return as_keys(halves(seed));
 }
 
 frit_value *frit_random_split_array(frit_value *key, int64_t count) {
-    Call call = CALL("random_split", key);
+    OpCall call = CALL("random_split", key);
     if (!check_draw(&call, (Type){FRIT_UINT32, FRIT_SHAPE(count)}, KIND_ANY))
         return NULL;
     return as_keys(encipher_positions(key, FRIT_SHAPE(count)));
 }
 
 void frit_random_split(frit_value *key, int count, frit_value **keys) {
-    Call call = CALL("random_split", key);
+    OpCall call = CALL("random_split", key);
     Node *rows = frit_random_split_array(key, count);
     if (call_require(&call, keys || !count, FRIT_ERROR_VALUE, "the list of keys is NULL"))
         for (int i = 0; i < count; i++)
@@ -133,7 +133,7 @@ void frit_random_split(frit_value *key, int count, frit_value **keys) {
 }
 
 frit_value *frit_random_fold_in(frit_value *key, frit_value *data) {
-    Call call = CALL("random_fold_in", key, data);
+    OpCall call = CALL("random_fold_in", key, data);
     if (!check_draw(&call, (Type){.dtype = FRIT_UINT32}, KIND_ANY) ||
         !check_integer_scalar(&call, data, "the data must be an integer scalar"))
         return NULL;
@@ -141,20 +141,20 @@ frit_value *frit_random_fold_in(frit_value *key, frit_value *data) {
 }
 
 frit_value *frit_random_bits(frit_value *key, frit_dtype dtype, frit_shape shape) {
-    Call call = CALL("random_bits", key);
+    OpCall call = CALL("random_bits", key);
     Type type = {dtype, shape};
     return check_draw(&call, type, KIND_UNSIGNED) ? draw_bits(key, type) : NULL;
 }
 
-static Node *fit_to(const Call *call, Node *x, Type type) {
+static Node *fit_to(const OpCall *call, Node *x, Type type) {
     return call_broadcast(call, convert(call, x, type.dtype), type.shape);
 }
 
 frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit_shape shape,
                                 frit_value *low, frit_value *high) {
     Graph *graph = frit_value_graph(key);
-    Call call = CALL("random_uniform", key, low ? low : frit_float(graph, 0),
-                     high ? high : frit_float(graph, 1));
+    OpCall call = CALL("random_uniform", key, low ? low : frit_float(graph, 0),
+                       high ? high : frit_float(graph, 1));
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
@@ -171,7 +171,7 @@ frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit_shape sh
 }
 
 frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape shape) {
-    Call call = CALL("random_normal", key);
+    OpCall call = CALL("random_normal", key);
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
@@ -180,7 +180,7 @@ frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape sha
 
 frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit_shape shape,
                                          frit_value *low, frit_value *high) {
-    Call call = CALL("random_truncated_normal", key, low, high);
+    OpCall call = CALL("random_truncated_normal", key, low, high);
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
@@ -205,7 +205,7 @@ static Node *draw_float32_below(Node *key, Node *threshold) {
 
 /* The draws are new floats, so they are float32 unless the probability has a type of its own. */
 frit_value *frit_random_bernoulli(frit_value *key, frit_shape shape, frit_value *probability) {
-    Call call = CALL("random_bernoulli", key, probability);
+    OpCall call = CALL("random_bernoulli", key, probability);
     if (!check_draw(&call, (Type){FRIT_BOOL, shape}, KIND_BOOL))
         return NULL;
     bool is_wide = probability->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(probability);
@@ -221,7 +221,7 @@ frit_value *frit_random_bernoulli(frit_value *key, frit_shape shape, frit_value 
  * remainder 0. */
 frit_value *frit_random_randint(frit_value *key, frit_dtype dtype, frit_shape shape,
                                 frit_value *low, frit_value *high) {
-    Call call = CALL("random_randint", key, low, high);
+    OpCall call = CALL("random_randint", key, low, high);
     if (!check_draw(&call, (Type){dtype, shape}, KIND_INTEGER) ||
         !call_require(&call,
                       dtype_is(low->type.dtype, KIND_INTEGER) &&
@@ -240,7 +240,7 @@ frit_value *frit_random_randint(frit_value *key, frit_dtype dtype, frit_shape sh
 }
 
 frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate) {
-    Call call = CALL("dropout", key, x, rate);
+    OpCall call = CALL("dropout", key, x, rate);
     x = as_float_array(x);
     if (!x || !check_draw(&call, x->type, KIND_FLOAT))
         return NULL;

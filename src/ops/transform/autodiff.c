@@ -38,7 +38,7 @@ bool frit_reaches_variable(const frit_value *x) {
     return found;
 }
 
-static bool check_variables(const Call *call, Node *const *xs, int count) {
+static bool check_variables(const OpCall *call, Node *const *xs, int count) {
     if (!call_check_list(call, "variables", xs, count))
         return false;
     for (int i = 0; i < count; i++)
@@ -55,7 +55,7 @@ typedef struct Wording {
 } Wording;
 
 /* A tangent or cotangent for each operand of the call, in exactly its type. */
-static Node **fit_changes(const Call *call, Wording wording, Node *const *changes) {
+static Node **fit_changes(const OpCall *call, Wording wording, Node *const *changes) {
     if (!call_check_list(call, wording.list, changes, call->count))
         return NULL;
     Node **fitted = call_new_list(call, call->count);
@@ -74,7 +74,7 @@ static Node **fit_changes(const Call *call, Wording wording, Node *const *change
     return call->graph->status ? NULL : fitted;
 }
 
-static bool differentiate(const Call *call, Node *const *cotangents, Node *const *xs, int count,
+static bool differentiate(const OpCall *call, Node *const *cotangents, Node *const *xs, int count,
                           Node **gradients) {
     if (!check_variables(call, xs, count) ||
         !call_require(call, gradients || !count, FRIT_ERROR_VALUE, "the list of gradients is NULL"))
@@ -91,7 +91,7 @@ static bool differentiate(const Call *call, Node *const *cotangents, Node *const
 
 void frit_vjp(frit_value *const *ys, frit_value *const *cotangents, int y_count,
               frit_value *const *xs, int x_count, frit_value **gradients) {
-    Call call = {.name = "vjp"};
+    OpCall call = {.name = "vjp"};
     if (ys && y_count > 0)
         call = call_begin("vjp", ys, y_count);
     else if (xs && x_count > 0)
@@ -102,7 +102,7 @@ void frit_vjp(frit_value *const *ys, frit_value *const *cotangents, int y_count,
 }
 
 void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gradients) {
-    Call call = CALL("grad", y);
+    OpCall call = CALL("grad", y);
     if (!y && xs && count > 0)
         frit_graph_fail(frit_value_graph(xs[0]), FRIT_ERROR_VALUE, "grad: the result is NULL");
     if (!y ||
@@ -114,7 +114,7 @@ void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gra
         clear_list(gradients, count);
 }
 
-static bool push_tangents(const Call *call, Node *const *tangents, Node *const *ys, int count,
+static bool push_tangents(const OpCall *call, Node *const *tangents, Node *const *ys, int count,
                           Node **changes) {
     if (!check_variables(call, call->operands, call->count) ||
         !call_check_list(call, "results", ys, count) ||
@@ -136,7 +136,7 @@ static bool push_tangents(const Call *call, Node *const *tangents, Node *const *
 
 void frit_jvp(frit_value *const *xs, frit_value *const *tangents, int x_count,
               frit_value *const *ys, int y_count, frit_value **changes) {
-    Call call = {.name = "jvp"};
+    OpCall call = {.name = "jvp"};
     if (xs && x_count > 0)
         call = call_begin("jvp", xs, x_count);
     else if (ys && y_count > 0)

@@ -18,7 +18,7 @@ static Node *truth(Graph *graph) {
     return build_scalar(graph, FRIT_BOOL, true);
 }
 
-void *control_new(const Call *call, size_t size) {
+void *control_new(const OpCall *call, size_t size) {
     frit_region *control = call->graph ? arena_alloc(&call->graph->arena, 1, size) : NULL;
     if (control)
         *control = (frit_region){.name = call->name, .graph = call->graph};
@@ -27,7 +27,7 @@ void *control_new(const Call *call, size_t size) {
     return control;
 }
 
-static frit_region *begin(const Call *call, Node *bound, Node *running, int64_t capacity) {
+static frit_region *begin(const OpCall *call, Node *bound, Node *running, int64_t capacity) {
     frit_region *control = control_new(call, sizeof *control);
     if (!control)
         return NULL;
@@ -36,7 +36,7 @@ static frit_region *begin(const Call *call, Node *bound, Node *running, int64_t 
     return control->region ? control : NULL;
 }
 
-static frit_region *begin_loop(const Call *call, Node *bound, Node *running, int64_t capacity,
+static frit_region *begin_loop(const OpCall *call, Node *bound, Node *running, int64_t capacity,
                                Node **carry, int count) {
     Node **carries =
         call_check_list(call, "carries", carry, count) ? call_new_list(call, count) : NULL;
@@ -56,10 +56,10 @@ bool control_is(const frit_region *control, const char *name) {
     return control && strcmp(control->name, name) == 0;
 }
 
-Call control_resume(const frit_region *control, const char *name) {
+OpCall control_resume(const frit_region *control, const char *name) {
     if (!control)
         return call_on_graph(name, NULL);
-    Call call = call_on_graph(name, control->graph);
+    OpCall call = call_on_graph(name, control->graph);
     if (call.graph && !control_is(control, name))
         call_fail(&call, FRIT_ERROR_VALUE, "the region is that of a %s", control->name);
     else if (call.graph && control->region && control->region->scope.is_closed)
@@ -68,7 +68,7 @@ Call control_resume(const frit_region *control, const char *name) {
 }
 
 /* `value` in exactly the type of `model`. `change` says how the two are related. */
-static Node *fit(const Call *call, const char *what, int number, Node *value, const Node *model,
+static Node *fit(const OpCall *call, const char *what, int number, Node *value, const Node *model,
                  const char *change) {
     bool is_float = dtype_is(value->type.dtype, KIND_FLOAT);
     if (frit_value_is_weak(value) ? dtype_is(model->type.dtype, KIND_FLOAT) || !is_float
@@ -90,7 +90,7 @@ static Node *last_carry(Node *held, Node *current, Node *next) {
 }
 
 /* Ends the region, whether or not the call has failed. */
-static Node *end_loop(const Call *call, frit_region *control, Node **carry) {
+static Node *end_loop(const OpCall *call, frit_region *control, Node **carry) {
     if (!control)
         return NULL;
     Region *region = control->region;
@@ -111,7 +111,7 @@ static Node *end_loop(const Call *call, frit_region *control, Node **carry) {
 
 frit_region *frit_scan_begin(frit_graph *graph, int64_t length, bool reverse, frit_value **carry,
                              int carry_count) {
-    Call call = call_on_graph("scan", graph);
+    OpCall call = call_on_graph("scan", graph);
     if (length < 0 || length > MAX_ELEMENTS)
         call_fail(&call, FRIT_ERROR_VALUE, "the length must be from 0 to 2^48, not %" PRId64,
                   length);
@@ -127,7 +127,7 @@ frit_region *frit_scan_begin(frit_graph *graph, int64_t length, bool reverse, fr
 }
 
 frit_value *frit_scan_element(frit_region *scan, frit_value *xs) {
-    Call call = control_resume(scan, "scan");
+    OpCall call = control_resume(scan, "scan");
     if (!call_check_list(&call, "inputs", &xs, 1))
         return NULL;
     int64_t length = scan->region->capacity;
@@ -139,7 +139,7 @@ frit_value *frit_scan_element(frit_region *scan, frit_value *xs) {
 }
 
 void frit_scan_end(frit_region *scan, frit_value **carry, frit_value **ys, int y_count) {
-    Call call = control_resume(scan, "scan");
+    OpCall call = control_resume(scan, "scan");
     if (call_check_list(&call, "outputs", ys, y_count))
         for (int i = 0; i < y_count; i++)
             region_output(scan->region, as_array(ys[i]));
@@ -160,7 +160,7 @@ static bool is_scalar_of(const Node *value, DtypeKind kinds) {
 
 frit_region *frit_for_begin(frit_value *lower, frit_value *upper, frit_value **carry,
                             int carry_count) {
-    Call call = CALL("for", lower, upper);
+    OpCall call = CALL("for", lower, upper);
     if (!call_require(&call, is_scalar_of(lower, KIND_INTEGER) && is_scalar_of(upper, KIND_INTEGER),
                       FRIT_ERROR_TYPE, "the bounds must be integer scalars")) {
         clear_list(carry, carry_count);
@@ -190,11 +190,11 @@ frit_region *frit_for_begin(frit_value *lower, frit_value *upper, frit_value **c
 }
 
 void frit_for_end(frit_region *loop, frit_value **carry) {
-    Call call = control_resume(loop, "for");
+    OpCall call = control_resume(loop, "for");
     end_loop(&call, loop, carry);
 }
 
-static Node *as_condition(const Call *call, Node *condition) {
+static Node *as_condition(const OpCall *call, Node *condition) {
     if (!call_check_list(call, "conditions", &condition, 1))
         return NULL;
     if (!is_scalar_of(condition, KIND_BOOL))
@@ -205,7 +205,7 @@ static Node *as_condition(const Call *call, Node *condition) {
 
 frit_region *frit_while_begin(frit_value *condition, int64_t max_steps, frit_value **carry,
                               int carry_count) {
-    Call call = call_on_graph("while", frit_value_graph(condition));
+    OpCall call = call_on_graph("while", frit_value_graph(condition));
     Node *running = as_condition(&call, condition);
     if (max_steps < FRIT_UNBOUNDED)
         call_fail(&call, FRIT_ERROR_VALUE, "max_steps is negative: %" PRId64, max_steps);
@@ -219,15 +219,15 @@ frit_region *frit_while_begin(frit_value *condition, int64_t max_steps, frit_val
 }
 
 void frit_while_end(frit_region *loop, frit_value *next_condition, frit_value **carry) {
-    Call call = control_resume(loop, "while");
+    OpCall call = control_resume(loop, "while");
     if (call.graph)
         region_set_next(loop->region, LOOP_RUNNING, as_condition(&call, next_condition));
     Node *node = end_loop(&call, loop, carry);
-    if (!node || node->attributes.capacity == UNBOUNDED)
+    if (!node || node->loop.capacity == UNBOUNDED)
         return;
     char message[96];
     snprintf(message, sizeof message, "while: the loop needs more than max_steps, %" PRId64,
-             node->attributes.capacity);
+             node->loop.capacity);
     build_check(build_unary(OP_NOT, build_result(node, LOOP_RUNNING)), FRIT_ERROR_LIMIT, message);
 }
 
@@ -236,7 +236,7 @@ frit_value *frit_loop_position(frit_region *loop) {
 }
 
 /* Ends a region of one step, and stores its results. They are zeros if the step is not taken. */
-static void end_once(const Call *call, Region *region, Node *const *values, Node **results,
+static void end_once(const OpCall *call, Region *region, Node *const *values, Node **results,
                      int count) {
     bool is_sound = call_check_list(call, "results", values, count);
     for (int i = 0; is_sound && i < count; i++)
@@ -247,7 +247,7 @@ static void end_once(const Call *call, Region *region, Node *const *values, Node
 }
 
 frit_region *frit_cond_begin(frit_value *condition) {
-    Call call = call_on_graph("cond", frit_value_graph(condition));
+    OpCall call = call_on_graph("cond", frit_value_graph(condition));
     condition = as_condition(&call, condition);
     frit_region *cond = begin(&call, integer(call.graph, 1), condition, 1);
     if (cond)
@@ -256,7 +256,7 @@ frit_region *frit_cond_begin(frit_value *condition) {
 }
 
 void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
-    Call call = control_resume(cond, "cond");
+    OpCall call = control_resume(cond, "cond");
     if (!cond)
         return;
     call_require(&call, !cond->first_results, FRIT_ERROR_VALUE, "it has two branches already");
@@ -276,7 +276,7 @@ void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
 }
 
 /* The second loop carries the first's results, and replaces them if it runs. */
-static void carry_first_results(const Call *call, frit_region *cond, Node *const *results) {
+static void carry_first_results(const OpCall *call, frit_region *cond, Node *const *results) {
     for (int i = 0; i < cond->count && !cond->graph->status; i++) {
         Node *first = cond->first_results[i];
         frit_dtype dtype = frit_value_is_weak(first)
@@ -291,7 +291,7 @@ static void carry_first_results(const Call *call, frit_region *cond, Node *const
 }
 
 void frit_cond_end(frit_region *cond, frit_value **results, int count) {
-    Call call = control_resume(cond, "cond");
+    OpCall call = control_resume(cond, "cond");
     if (call.graph && !cond->first_results)
         call_fail(&call, FRIT_ERROR_VALUE, "frit_cond_else has not been called");
     else if (call.graph && count != cond->count)
@@ -309,7 +309,7 @@ void frit_cond_end(frit_region *cond, frit_value **results, int count) {
 }
 
 frit_region *frit_checkpoint_begin(frit_graph *graph) {
-    Call call = call_on_graph("checkpoint", graph);
+    OpCall call = call_on_graph("checkpoint", graph);
     frit_region *checkpoint = begin(&call, integer(graph, 1), truth(graph), 1);
     if (checkpoint) {
         checkpoint->region->recomputes = true;
@@ -319,7 +319,7 @@ frit_region *frit_checkpoint_begin(frit_graph *graph) {
 }
 
 void frit_checkpoint_end(frit_region *checkpoint, frit_value **results, int count) {
-    Call call = control_resume(checkpoint, "checkpoint");
+    OpCall call = control_resume(checkpoint, "checkpoint");
     Node **ended =
         call_check_list(&call, "results", results, count) ? call_new_list(&call, count) : NULL;
     end_once(&call, checkpoint ? checkpoint->region : NULL, results, ended, count);

@@ -22,11 +22,11 @@ struct frit_region {
 };
 
 /* Zeroed memory in the call's graph, which starts with a frit_region of the call's kind. */
-void *control_new(const Call *call, size_t size);
+void *control_new(const OpCall *call, size_t size);
 
 bool control_is(const frit_region *control, const char *name);
 
 /* The call that goes on with, or ends, a region of the kind that `name` begins. */
-Call control_resume(const frit_region *control, const char *name);
+OpCall control_resume(const frit_region *control, const char *name);
 
 #endif

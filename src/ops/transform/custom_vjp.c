@@ -30,7 +30,7 @@ static void add_operand(CustomVjp *custom, Node *operand) {
 }
 
 frit_region *frit_custom_vjp_begin(frit_graph *graph, frit_value **arguments, int count) {
-    Call call = call_on_graph("custom_vjp", graph);
+    OpCall call = call_on_graph("custom_vjp", graph);
     CustomVjp *custom = call_check_list(&call, "arguments", arguments, count)
                             ? control_new(&call, sizeof *custom)
                             : NULL;
@@ -115,7 +115,7 @@ static void begin_backward(CustomVjp *custom, Node **results, Node **cotangents)
 
 void frit_custom_vjp_backward(frit_region *custom, frit_value **results, int count,
                               frit_value **cotangents) {
-    Call call = control_resume(custom, "custom_vjp");
+    OpCall call = control_resume(custom, "custom_vjp");
     if (call.graph && call_check_list(&call, "results", results, count) &&
         call_require(&call, !custom->region, FRIT_ERROR_VALUE, "it has its results already") &&
         call_require(&call, cotangents || !count, FRIT_ERROR_VALUE,
@@ -134,7 +134,7 @@ void frit_custom_vjp_backward(frit_region *custom, frit_value **results, int cou
 }
 
 /* The gradient in exactly the type of its argument, which is a variable. */
-static Node *fit_gradient(const Call *call, int number, Node *gradient, Node *argument) {
+static Node *fit_gradient(const OpCall *call, int number, Node *gradient, Node *argument) {
     if (!gradient)
         return zeros_like(argument);
     if (!graph_of("custom_vjp", (Node *[]){argument, gradient}, 2))
@@ -147,7 +147,7 @@ static Node *fit_gradient(const Call *call, int number, Node *gradient, Node *ar
                      type_text(&gradient->type).chars, type_text(&argument->type).chars);
 }
 
-static void end_backward(const Call *call, CustomVjp *custom, Node *const *gradients,
+static void end_backward(const OpCall *call, CustomVjp *custom, Node *const *gradients,
                          Node **results) {
     Region *region = custom->control.region;
     for (int i = 0; i < custom->argument_count; i++)
@@ -166,7 +166,7 @@ static void end_backward(const Call *call, CustomVjp *custom, Node *const *gradi
 }
 
 void frit_custom_vjp_end(frit_region *custom, frit_value *const *gradients, frit_value **results) {
-    Call call = control_resume(custom, "custom_vjp");
+    OpCall call = control_resume(custom, "custom_vjp");
     CustomVjp *state = control_is(custom, "custom_vjp") ? (CustomVjp *)custom : NULL;
     if (state &&
         call_require(&call, custom->region, FRIT_ERROR_VALUE,

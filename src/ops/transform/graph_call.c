@@ -7,7 +7,7 @@
 
 typedef struct Splice {
     Arena arena;
-    Call call;
+    OpCall call;
     const Graph *callee;
     Node **arguments, **results;
     Location call_site;
@@ -35,12 +35,12 @@ static Location copy_location(Splice *s, Location location) {
 }
 
 static bool might_not_end(const Node *node) {
-    if (!node->attributes.body || node->op != OP_LOOP)
+    if (node->op != OP_LOOP)
         return false;
-    VEC_EACH (inner, node->attributes.body->nodes)
+    VEC_EACH (inner, node->loop.body->nodes)
         if (might_not_end(*inner))
             return true;
-    return node->attributes.capacity == UNBOUNDED;
+    return node->loop.capacity == UNBOUNDED;
 }
 
 static Graph *copy_body(Splice *s, const Graph *source);
@@ -48,8 +48,10 @@ static Graph *copy_body(Splice *s, const Graph *source);
 static Node *copy_node(Splice *s, Graph *graph, const Node *node, Node *const *copies) {
     Node pattern = *node;
     Node **operands = node_copied_operands(&s->arena, node, copies);
-    if (node->attributes.body)
-        pattern.attributes.body = copy_body(s, node->attributes.body);
+    if (node->op == OP_LOOP)
+        pattern.loop.body = copy_body(s, node->loop.body);
+    else if (node_body(node))
+        pattern.rule.body = copy_body(s, node->rule.body);
     graph->location = copy_location(s, node->location);
     if (graph == s->call.graph && node_communicates(node))
         call_check_lockstep(&s->call);
@@ -65,7 +67,7 @@ static Node **copy_nodes(Splice *s, Graph *graph, const Graph *source, Node *con
     VEC_EACH (entry, source->nodes) {
         const Node *node = *entry;
         if (node->op == OP_INPUT && inputs)
-            copies[node->id] = inputs[node->attributes.index];
+            copies[node->id] = inputs[node->input.position];
         else if (uses[node->id])
             copies[node->id] = copy_node(s, graph, node, copies);
         stop_if_failed(&s->arena, graph);
@@ -128,7 +130,7 @@ static void splice(void *context) {
             as_made_from(copies[callee->outputs.items[i]->id], &callee->outputs.items[i], 1);
 }
 
-static bool accepts(const Call *call, const Graph *callee, int argument_count, int result_count) {
+static bool accepts(const OpCall *call, const Graph *callee, int argument_count, int result_count) {
     if (call->graph && frit_graph_status(callee))
         call_fail(call, frit_last_status(), "%s", frit_last_error());
     else if (call->graph && (callee == call->graph || callee->scope))

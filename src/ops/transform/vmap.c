@@ -13,13 +13,13 @@ typedef struct Mapping {
     VEC(Batched) inputs; /* of the graph for one lane */
 } Mapping;
 
-static bool add_input(const Call *call, Mapping *map, Node *node, int axis) {
+static bool add_input(const OpCall *call, Mapping *map, Node *node, int axis) {
     return VEC_PUSH(&call->graph->arena, map->inputs, on_axis(node, axis)) ||
            graph_adopt_failure(call->graph) != NULL;
 }
 
 /* Turns an axis that may be negative into one in [0, rank). */
-static bool resolve_axis(const Call *call, const char *what, int number, const Node *value,
+static bool resolve_axis(const OpCall *call, const char *what, int number, const Node *value,
                          int rank, int *axis) {
     if (*axis < -rank || *axis >= rank)
         return call_fail(call, FRIT_ERROR_VALUE, "axis %d is out of range for %s %d, which is %s",
@@ -29,7 +29,7 @@ static bool resolve_axis(const Call *call, const char *what, int number, const N
 }
 
 /* One lane's part of the argument. */
-static Node *map_argument(const Call *call, Mapping *map, int number, Node *argument, int axis) {
+static Node *map_argument(const OpCall *call, Mapping *map, int number, Node *argument, int axis) {
     if (!graph_of("vmap", &argument, 1) ||
         !resolve_axis(call, "argument", number, argument, node_rank(argument), &axis))
         return NULL;
@@ -49,7 +49,7 @@ static Node *map_argument(const Call *call, Mapping *map, int number, Node *argu
 
 frit_region *frit_vmap_begin(frit_graph *graph, int64_t lanes, frit_value **arguments,
                              const int *axes, int count) {
-    Call call = call_on_graph("vmap", graph);
+    OpCall call = call_on_graph("vmap", graph);
     if (lanes < -1 || lanes > MAX_ELEMENTS)
         call_fail(&call, FRIT_ERROR_VALUE, "the number of lanes is %" PRId64, lanes);
     Mapping *map = call_check_list(&call, "arguments", arguments, count)
@@ -73,7 +73,7 @@ frit_region *frit_vmap_begin(frit_graph *graph, int64_t lanes, frit_value **argu
 
 typedef struct Ending {
     Arena arena;
-    const Call *call;
+    const OpCall *call;
     const Mapping *map;
     const Graph *lane;
     Node **results;
@@ -107,7 +107,7 @@ static void batch_results(void *context) {
     }
 }
 
-static void end_map(const Call *call, Mapping *map, Node **results, const int *axes, int count) {
+static void end_map(const OpCall *call, Mapping *map, Node **results, const int *axes, int count) {
     Region *region = map->control.region;
     for (int i = 0; i < count && graph_of("vmap", &results[i], 1); i++)
         region_output(region, results[i]);
@@ -124,7 +124,7 @@ static void end_map(const Call *call, Mapping *map, Node **results, const int *a
 }
 
 void frit_vmap_end(frit_region *map, frit_value **results, const int *axes, int count) {
-    Call call = control_resume(map, "vmap");
+    OpCall call = control_resume(map, "vmap");
     if (call_check_list(&call, "results", results, count))
         end_map(&call, (Mapping *)map, results, axes, count);
     frit_region_abandon(map);

@@ -200,10 +200,10 @@ static void build_probed_loop(void *context) {
     Node **first = first_probes(p);
     p->copies = NEW_ARRAY(&p->arena, Node *, p->body->nodes.count);
     p->probes = NEW_ARRAY(&p->arena, Node *, p->body->nodes.count);
-    Region *region = p->region = region_begin(
-        loop->operands[LOOP_COUNTER], loop->operands[LOOP_RUNNING], loop->attributes.capacity);
+    Region *region = p->region = region_begin(loop->operands[LOOP_COUNTER],
+                                              loop->operands[LOOP_RUNNING], loop->loop.capacity);
     stop_if_failed(&p->arena, p->graph);
-    region->recomputes = loop->attributes.recomputes;
+    region->recomputes = loop->loop.recomputes;
     const GraphInput *inputs = p->body->inputs.items;
     for (int k = 0; k < loop->operand_count; k++)
         p->copies[inputs[k].node->id] = k < LOOP_FIRST_VALUE
@@ -236,7 +236,7 @@ static void build_probed_loop(void *context) {
 Node *probed_loop(const Node *loop, Node *const *tangents, bool follows_tangents) {
     Probing p = {.graph = loop->graph,
                  .loop = loop,
-                 .body = loop->attributes.body,
+                 .body = loop->loop.body,
                  .tangents = tangents,
                  .follows_tangents = follows_tangents};
     if (arena_run(&p.arena, build_probed_loop, &p))

@@ -184,7 +184,7 @@ static Location derivative_location(const Node *node) {
     Location location = node->location;
     if (!location.derivative_of)
         location.derivative_of =
-            node->op == OP_COMPOSITE ? node->attributes.rule->name : node_name(node);
+            node->op == OP_COMPOSITE ? node->composite.rule->name : node_name(node);
     return location;
 }
 
@@ -222,7 +222,7 @@ static void mark_linear(Sweep *sweep) {
 }
 
 static bool adds_to_zeros(const Node *node) {
-    return node && node->op == OP_SCATTER && node->attributes.combine == OP_ADD &&
+    return node && node->op == OP_SCATTER && node->scatter.combine == OP_ADD &&
            is_zeros(node->operands[0]);
 }
 

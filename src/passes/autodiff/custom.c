@@ -25,7 +25,7 @@ Node *derive_custom(Node *node, Node **tangents) {
     if (!tangents[1])
         return NULL;
     return build_custom(build_unary(OP_BARRIER, zeros_like(node)), tangents[1],
-                        node->attributes.index);
+                        node->custom.result);
 }
 
 typedef struct Backward {
@@ -38,13 +38,13 @@ static void inline_backward(void *context) {
     Backward *backward = context;
     const Transposition *step = backward->step;
     Node *rule = rule_of_tangent(step->node);
-    const Graph *body = rule->attributes.body;
+    const Graph *body = rule->rule.body;
     RuleParts parts = rule_parts(rule);
     int result_count = parts.captures - parts.results;
 
     Node **inputs = NEW_ARRAY(&backward->arena, Node *, body->inputs.count);
     for (int i = 0; i < step->use_count; i++) {
-        Node **cotangent = &inputs[step->uses[i].node->attributes.index];
+        Node **cotangent = &inputs[step->uses[i].node->custom.result];
         *cotangent = tangent_add(*cotangent, step->uses[i].cotangent);
     }
     for (int i = 0; i < rule->operand_count - parts.results; i++) {
@@ -79,26 +79,26 @@ static const Node *find_rule_tangent(const Graph *graph, const Liveness *livenes
         if (!liveness->live[node->id])
             continue;
         if (node->op == OP_LOOP)
-            node = find_rule_tangent(node->attributes.body, liveness->bodies[node->id]);
+            node = find_rule_tangent(node->loop.body, liveness->bodies[node->id]);
         if (node && is_rule_tangent(node))
             return node;
     }
     return NULL;
 }
 
-typedef struct Search {
+typedef struct TangentSearch {
     Arena arena;
     Graph part; /* the graph's nodes, with the tangents as outputs */
     const Node *found;
-} Search;
+} TangentSearch;
 
 static void search(void *context) {
-    Search *s = context;
+    TangentSearch *s = context;
     s->found = find_rule_tangent(&s->part, find_liveness(&s->arena, &s->part));
 }
 
 void refuse_custom_tangents(Graph *graph, Node **tangents, int count) {
-    Search s = {.part = {.nodes = graph->nodes, .outputs = {tangents, count, count}}};
+    TangentSearch s = {.part = {.nodes = graph->nodes, .outputs = {tangents, count, count}}};
     if (!graph->status && arena_run(&s.arena, search, &s))
         graph_adopt_failure(graph);
     arena_free(&s.arena);

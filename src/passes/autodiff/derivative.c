@@ -42,7 +42,7 @@ static Node *derive_linear(Node *node, Node **tangents) {
 }
 
 static Node *derive_composite(Node *node, Node **tangents) {
-    return node->attributes.rule->derivative(node, tangents);
+    return node->composite.rule->derivative(node, tangents);
 }
 
 static Node *unit_sign(Node *x) {
@@ -243,7 +243,7 @@ static Node *derive_extreme(Node *node, Node **tangents) {
 /* Elements that tie have equal shares. */
 static Node *derive_reduce_extreme(Node *node, Node *tangent) {
     Node *x = node->operands[0];
-    AxisSet axes = node->attributes.axes;
+    AxisSet axes = node->reduce.axes;
     Node *chosen = is_chosen(x, spread(node, x->type.shape, axes));
     return divide(build_reduce(OP_ADD, masked(chosen, tangent), axes),
                   build_reduce(OP_ADD, build_cast(chosen, x->type.dtype), axes));
@@ -252,7 +252,7 @@ static Node *derive_reduce_extreme(Node *node, Node *tangent) {
 /* The product rule over a tree of pairs. It divides by nothing, so it holds at zeros to any order.
  */
 static Node *derive_product(Node *node, Node *tangent) {
-    AxisSet axes = node->attributes.axes;
+    AxisSet axes = node->reduce.axes;
     Scalar one = scalar_from_int(node->type.dtype, 1);
     Node *factors = as_matrix(node->operands[0], axes);
     tangent = as_matrix(tangent, axes);
@@ -272,7 +272,7 @@ static Node *derive_product(Node *node, Node *tangent) {
 static Node *derive_reduce(Node *node, Node **tangents) {
     if (!node_elements(node->operands[0]))
         return NULL;
-    switch (node->attributes.combine) {
+    switch (node->reduce.combine) {
     case OP_ADD:
         return derive_linear(node, tangents);
     case OP_MUL:
@@ -290,7 +290,7 @@ static Node *derive_bilinear(Node *node, Node **tangents) {
 }
 
 static Node *derive_all_reduce(Node *node, Node **tangents) {
-    if (node->attributes.combine == OP_ADD)
+    if (node->collective.combine == OP_ADD)
         return derive_linear(node, tangents);
     Node *chosen = is_chosen(node->operands[0], node);
     Node *ties = build_all_reduce(OP_ADD, build_cast(chosen, node->type.dtype));

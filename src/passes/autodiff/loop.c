@@ -44,14 +44,14 @@ static Node **new_list(Derivation *d) {
 }
 
 static void begin(Derivation *d, Node *bound, Node *running) {
-    d->region = region_begin(bound, running, d->loop->attributes.capacity);
+    d->region = region_begin(bound, running, d->loop->loop.capacity);
     stop_if_failed(&d->arena, d->graph);
-    d->region->recomputes = d->loop->attributes.recomputes;
+    d->region->recomputes = d->loop->loop.recomputes;
 }
 
 static void run(Derivation *d, void (*work)(void *context)) {
     d->graph = d->loop->graph;
-    d->body = d->loop->attributes.body;
+    d->body = d->loop->loop.body;
     if (arena_run(&d->arena, work, d))
         graph_adopt_failure(d->graph);
     region_abandon(d->region);
@@ -70,7 +70,7 @@ static Node **carry_tangents(Derivation *d, Node **first) {
 }
 
 bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents) {
-    const Graph *body = loop->attributes.body;
+    const Graph *body = loop->loop.body;
     bool *varies = NEW_ARRAY(arena, bool, body->nodes.count);
     for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
         varies[body->inputs.items[k].node->id] = tangents[k] != NULL;
@@ -134,14 +134,14 @@ Node *derive_loop(Node *node, Node **tangents) {
 }
 
 Node *derive_result(Node *node, Node **tangents) {
-    Node *tangent = build_result(tangents[0], node->attributes.index);
+    Node *tangent = build_result(tangents[0], node->result.position);
     return tangent && type_equal(&tangent->type, &node->type) ? tangent : NULL;
 }
 
 Node *derive_history(Node *node, Node **tangents) {
     Scalar value = 0;
-    int output = node->attributes.index;
-    if (node_is_filled(tangents[0]->attributes.body->outputs.items[output], &value))
+    int output = node->history.output;
+    if (node_is_filled(tangents[0]->loop.body->outputs.items[output], &value))
         return NULL;
     return build_history(tangents[0], output);
 }
@@ -153,7 +153,7 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
     for (int i = 0; i < step->use_count; i++) {
         const Node *use = step->uses[i].node;
         if (use->op == OP_HISTORY)
-            marks[d->body->outputs.items[use->attributes.index]->id] = true;
+            marks[d->body->outputs.items[use->history.output]->id] = true;
     }
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)
         marks[input_at(d, k)->id] |= seeds[k] != NULL;
@@ -170,7 +170,7 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
 }
 
 static bool fits_a_history(const Derivation *d, const Node *node) {
-    return node_elements(node) <= MAX_ELEMENTS / max64(d->loop->attributes.capacity, 1);
+    return node_elements(node) <= MAX_ELEMENTS / max64(d->loop->loop.capacity, 1);
 }
 
 /* Whether to keep a value that differs from step to step, rather than work it out again. */
@@ -178,7 +178,7 @@ static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *
     enum { DEAR = 8 };
     if (is_decision(node))
         return true;
-    if (d->loop->attributes.recomputes || !fits_a_history(d, node))
+    if (d->loop->loop.recomputes || !fits_a_history(d, node))
         return false;
     if (node->op == OP_GATHER)
         return varies[node->operands[0]->id];
@@ -211,7 +211,7 @@ static NodeVec histories(Derivation *d) {
     mark_varying(d->body, varies);
     const int *uses = graph_count_uses(&d->arena, d->body);
     int count = d->body->nodes.count;
-    bool is_branch = d->loop->attributes.capacity <= 1; /* so nothing will be hoisted out of it */
+    bool is_branch = d->loop->loop.capacity <= 1; /* so nothing will be hoisted out of it */
 
     NodeVec kept = {.items = NEW_ARRAY(&d->arena, Node *, count), .count = count};
     for (int i = 0; i < d->body->outputs.count; i++)
@@ -219,11 +219,11 @@ static NodeVec histories(Derivation *d) {
             kept.items[d->body->outputs.items[i]->id] = build_history(d->loop, i);
     for (int id = 0; id < count; id++) {
         Node *node = d->body->nodes.items[id];
-        bool is_carry = node->op == OP_INPUT && update_at(d, node->attributes.index);
+        bool is_carry = node->op == OP_INPUT && update_at(d, node->input.position);
         if (is_carry && !fits_a_history(d, node))
             graph_fail(d->graph, FRIT_ERROR_LIMIT,
                        "a gradient cannot keep %s for each of %" PRId64 " steps: lower max_steps",
-                       type_text(&node->type).chars, d->loop->attributes.capacity);
+                       type_text(&node->type).chars, d->loop->loop.capacity);
         if (is_carry ||
             (uses[id] && (varies[id] || is_branch) && is_worth_keeping(d, node, varies)))
             kept.items[id] = build_history_of(d->loop, node);
@@ -240,7 +240,7 @@ static Node **replay(Derivation *d, NodeVec stacks, Node *number, Node **inputs)
                                  d->body->nodes.items[id]->type.shape);
     for (int k = 0; k < d->loop->operand_count; k++) {
         Node *value = update_at(d, k) ? kept[input_at(d, k)->id] : d->loop->operands[k];
-        if (d->loop->attributes.recomputes)
+        if (d->loop->loop.recomputes)
             value = build_unary(OP_BARRIER, value);
         inputs[k] = k == LOOP_COUNTER ? number : build_unary(OP_VARIABLE, value);
     }
@@ -260,7 +260,7 @@ static void build_backward_loop(void *context) {
     Node **seeds = new_list(d);
     for (int i = 0; i < step->use_count; i++)
         if (step->uses[i].node->op == OP_RESULT)
-            seeds[step->uses[i].node->attributes.index] = step->uses[i].cotangent;
+            seeds[step->uses[i].node->result.position] = step->uses[i].cotangent;
     const bool *reached = positions_reached(d, seeds);
     IntVec positions = {0};
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++) {
@@ -297,7 +297,7 @@ static void build_backward_loop(void *context) {
         if (use->op == OP_HISTORY) {
             Node *entry = build_entry(step->uses[i].cotangent, number);
             (void)VEC_PUSH(&d->arena, outputs,
-                           copies[d->body->outputs.items[use->attributes.index]->id]);
+                           copies[d->body->outputs.items[use->history.output]->id]);
             (void)VEC_PUSH(&d->arena, cotangents, entry);
         }
     }
@@ -316,7 +316,7 @@ static void build_backward_loop(void *context) {
 void transpose_loop(const Transposition *step) {
     const Node *steps = step->node->operands[step->node->operand_count - 1];
     Derivation d = {.loop = steps->operands[0], .step = step};
-    if (d.loop->attributes.capacity == UNBOUNDED)
+    if (d.loop->loop.capacity == UNBOUNDED)
         graph_fail(d.loop->graph, FRIT_ERROR_VALUE,
                    "a gradient through a loop needs a bound on its steps: give a while loop "
                    "max_steps, or a for loop constant bounds");

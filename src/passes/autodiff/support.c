@@ -39,7 +39,7 @@ static Support arranged(const Node *node, Support x) {
     pattern.type.dtype = FRIT_BOOL;
     pattern.operands = &x.mask;
     if (node->op == OP_REDUCE)
-        pattern.attributes.combine = OP_MAX;
+        pattern.reduce.combine = OP_MAX;
     x.mask = x.mask ? graph_add(node->graph, &pattern) : NULL;
     return x;
 }
@@ -68,7 +68,7 @@ static Support work_out(Supports *supports, const Node *node, int depth) {
     case OP_CAST:
         return of[0];
     case OP_REDUCE:
-        return node->attributes.combine == OP_ADD ? arranged(node, of[0]) : (Support){0};
+        return node->reduce.combine == OP_ADD ? arranged(node, of[0]) : (Support){0};
     case OP_BROADCAST:
     case OP_RESHAPE:
     case OP_TRANSPOSE:

@@ -58,7 +58,7 @@ static void transpose_broadcast(const Transposition *step) {
 }
 
 static void transpose_reduce(const Transposition *step) {
-    step->shares[0] = spread(step->cotangent, operand_shape(step, 0), step->node->attributes.axes);
+    step->shares[0] = spread(step->cotangent, operand_shape(step, 0), step->node->reduce.axes);
 }
 
 static void transpose_reshape(const Transposition *step) {
@@ -68,25 +68,25 @@ static void transpose_reshape(const Transposition *step) {
 static void transpose_transpose(const Transposition *step) {
     int inverse[FRIT_MAX_RANK] = {0};
     for (int axis = 0; axis < node_rank(step->node); axis++)
-        inverse[step->node->attributes.permutation[axis]] = axis;
+        inverse[step->node->transpose.permutation[axis]] = axis;
     step->shares[0] = build_transpose(step->cotangent, inverse);
 }
 
 static void transpose_slice(const Transposition *step) {
     const Node *node = step->node;
     step->shares[0] = build_pad(step->cotangent, build_scalar(node->graph, node->type.dtype, 0),
-                                &node->attributes.spacing, operand_shape(step, 0));
+                                &node->spacing, operand_shape(step, 0));
 }
 
 static void transpose_window(const Transposition *step) {
-    const Attributes *attributes = &step->node->attributes;
-    step->shares[0] = overlap_add(step->cotangent, attributes->index, attributes->sliding[0],
-                                  operand_shape(step, 0).dims[attributes->index]);
+    int axis = step->node->window.axis;
+    step->shares[0] = overlap_add(step->cotangent, axis, step->node->window.sliding,
+                                  operand_shape(step, 0).dims[axis]);
 }
 
 static void transpose_pad(const Transposition *step) {
     const Node *node = step->node;
-    const Spacing *spacing = &node->attributes.spacing;
+    const Spacing *spacing = &node->spacing;
     if (step->linear[0])
         step->shares[0] = build_slice(step->cotangent, spacing, operand_shape(step, 0));
     if (step->linear[1]) {
@@ -99,7 +99,7 @@ static void transpose_pad(const Transposition *step) {
 }
 
 static void transpose_concat(const Transposition *step) {
-    int axis = step->node->attributes.index;
+    int axis = step->node->concat.axis;
     int64_t start = 0;
     for (int i = 0; i < step->node->operand_count; i++) {
         int64_t length = operand_shape(step, i).dims[axis];
@@ -155,7 +155,7 @@ static void transpose_scatter(const Transposition *step) {
     const Node *node = step->node;
     Node *const *indices = node->operands + 2;
     int count = node->operand_count - 2;
-    bool replaces = node->attributes.combine == OP_SELECT;
+    bool replaces = node->scatter.combine == OP_SELECT;
     step->shares[0] = step->cotangent;
     if (step->linear[0] && replaces)
         step->shares[0] = build_scatter(OP_SELECT, step->cotangent, zeros_like(node->operands[1]),
@@ -180,7 +180,7 @@ static void transpose_collective(const Transposition *step) {
     Op op = step->node->op;
     if (op != OP_ALL_REDUCE)
         op = op == OP_FROM_ROOT ? OP_TO_ROOT : OP_FROM_ROOT;
-    step->shares[0] = build_collective(op, step->cotangent, step->node->attributes);
+    step->shares[0] = build_collective(op, step->cotangent, step->node->collective);
 }
 
 static void transpose_convolve(const Transposition *step) {

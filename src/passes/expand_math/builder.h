@@ -108,12 +108,12 @@ static inline Inst *one_plus_series(const Math *m, const Terms *p, Inst *x) {
 }
 
 /* x = count * period + rest, with the nearest whole count. */
-typedef struct Reduction {
+typedef struct ReducedArgument {
     Inst *count, *rest;
     Inst *tally; /* a float whose low bits hold count + offset */
-} Reduction;
+} ReducedArgument;
 
-static inline Reduction reduce(const Math *m, Inst *x, const Terms *period, int offset) {
+static inline ReducedArgument reduce(const Math *m, Inst *x, const Terms *period, int offset) {
     double whole_period = 0;
     for (int i = 0; i < period->count; i++)
         whole_period += period->terms[i];
@@ -123,7 +123,7 @@ static inline Reduction reduce(const Math *m, Inst *x, const Terms *period, int 
     Inst *count = sub(m, tally, rounder);
     for (int i = 0; i < period->count; i++)
         x = mul_add(m, count, number(m, -period->terms[i]), x);
-    return (Reduction){count, x, tally};
+    return (ReducedArgument){count, x, tally};
 }
 
 #endif

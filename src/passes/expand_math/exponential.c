@@ -16,7 +16,7 @@ typedef struct Exponential {
 static Exponential split_exponential(const Math *m, Inst *x, int least_exponent) {
     int bias = m->tables->exponent_bias;
     x = clamp(m, x, least_exponent * M_LN2, (bias + 2) * M_LN2);
-    Reduction reduced = reduce(m, x, &m->tables->ln2, 2 * bias);
+    ReducedArgument reduced = reduce(m, x, &m->tables->ln2, 2 * bias);
     Inst *first = power_of_two(m, with_integer(m, OP_SHR, reduced.tally, 1));
     Inst *both = with_integer(m, OP_SHL, reduced.tally, m->tables->fraction_bits);
     Inst *second = as_real(m, sub(m, both, loop_bitcast(m->f, first, m->bits)));
@@ -80,7 +80,7 @@ static Tanh split_tanh(const Math *m, Inst *x) {
         period = (Terms){1, {rounded}};
     }
     x = clamp(m, x, -tanh_limit(m), tanh_limit(m));
-    Reduction reduced = reduce(m, x, &period, tables->exponent_bias);
+    ReducedArgument reduced = reduce(m, x, &period, tables->exponent_bias);
     Inst *r = reduced.rest;
     Inst *small = mul(m, r, one_plus_series(m, &tables->tanh, mul(m, r, r)));
     Inst *power = power_of_two(m, reduced.tally);
@@ -130,7 +130,7 @@ Inst *expand_erf(const Math *m, Inst *x) {
 
     Inst *size = with_number(m, OP_MIN, magnitude(m, x), tables->erf_limit);
     Inst *log_tail = polynomial(m, &tables->erf_tail, with_number(m, OP_SUB, size, 1));
-    Reduction reduced = reduce(m, log_tail, &(Terms){1, {M_LN2}}, tables->exponent_bias);
+    ReducedArgument reduced = reduce(m, log_tail, &(Terms){1, {M_LN2}}, tables->exponent_bias);
     Inst *tail = one_plus_series(m, &tables->exp, reduced.rest);
     Inst *far =
         mul_add(m, loop_unary(m->f, OP_NEG, tail), power_of_two(m, reduced.tally), number(m, 1));

@@ -18,7 +18,7 @@ static Inst *negate_by_bit(const Math *m, Inst *x, Inst *tally, int position) {
 /* The cosine is the sine one quadrant on. */
 Inst *expand_trigonometric(const Math *m, Op op, Inst *x) {
     const MathTables *tables = m->tables;
-    Reduction quadrant =
+    ReducedArgument quadrant =
         reduce(m, x, m->has_fma ? &tables->half_pi_fused : &tables->half_pi, op == OP_COS);
     Inst *sine = sin_near_zero(m, quadrant.rest);
     Inst *cosine = one_plus_series(m, &tables->cos, mul(m, quadrant.rest, quadrant.rest));

@@ -16,8 +16,8 @@ enum { PART_ALIGNMENT = 64 }; /* in bytes: a cache line, and as much as any vect
 
 static bool are_alike(const Node *a, const Node *b) {
     return a->op == b->op && a->type.dtype == b->type.dtype &&
-           a->attributes.combine == b->attributes.combine &&
-           a->attributes.index == b->attributes.index;
+           a->collective.combine == b->collective.combine &&
+           a->collective.root == b->collective.root;
 }
 
 /* The turns from `first` on are those of the collective's round. */

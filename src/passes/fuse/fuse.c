@@ -38,9 +38,9 @@ static void pair_donations(Fusion *fusion) {
         spare[i] = graph->inputs.items[i].donated;
     for (int i = 0; i < graph->outputs.count; i++) {
         const Node *node = outputs[i]->node;
-        if (node->op == OP_INPUT && spare[node->attributes.index]) {
-            spare[node->attributes.index] = false;
-            outputs[i]->replaces = inputs[node->attributes.index];
+        if (node->op == OP_INPUT && spare[node->input.position]) {
+            spare[node->input.position] = false;
+            outputs[i]->replaces = inputs[node->input.position];
         }
     }
     int first_spare = 0;

@@ -71,7 +71,7 @@ static int64_t sweepable_row(const Node *anchor) {
     if (anchor->op != OP_REDUCE)
         return 0;
     const Node *terms = anchor->operands[0];
-    int64_t length = trailing_elements(&terms->type.shape, anchor->attributes.axes);
+    int64_t length = trailing_elements(&terms->type.shape, anchor->reduce.axes);
     int64_t rows = node_elements(anchor);
     bool pays = length <= SHORT_ROW || (length <= LONGEST_ROW && length / LENGTH_PER_ROW <= rows);
     return pays && length * rows == node_elements(terms) ? length : 0;
@@ -107,7 +107,7 @@ static bool reads_in_place(const Grouper *grouper, Seat seat) {
 }
 
 static bool same_reduction(const Node *a, const Node *b) {
-    return a->op == OP_REDUCE && a->attributes.axes == b->attributes.axes &&
+    return a->op == OP_REDUCE && a->reduce.axes == b->reduce.axes &&
            shape_equal(&a->operands[0]->type.shape, &b->operands[0]->type.shape);
 }
 

@@ -7,7 +7,7 @@
 #include "passes/fuse/fusion.h"
 
 static bool is_carry(const Node *loop, int position) {
-    return loop->attributes.body->inputs.items[position].update != NULL;
+    return loop->loop.body->inputs.items[position].update != NULL;
 }
 
 bool loop_reads_from_memory(const Node *loop, int position) {
@@ -31,14 +31,15 @@ static Buffer *temporary(Fusion *fusion, const Node *node, Type type) {
 /* Gives the loop the buffers of its group's members, and temporaries for what nothing reads. */
 static void find_buffers(Fusion *fusion, const Group *group, KernelLoop *loop) {
     const Node *node = group->anchor;
-    const Graph *body = node->attributes.body;
+    const Graph *body = node->loop.body;
     VEC_EACH (member, group->members) {
         Buffer *buffer = facts_of(fusion, *member)->buffer;
-        int index = (*member)->attributes.index;
         if ((*member)->op == OP_HISTORY)
-            loop->histories[index] = buffer;
+            loop->histories[(*member)->history.output] = buffer;
+        else if ((*member)->op == OP_RESULT && (*member)->result.position == LOOP_COUNTER)
+            loop->steps = buffer;
         else if ((*member)->op == OP_RESULT)
-            *(index == LOOP_COUNTER ? &loop->steps : &loop->inputs[index]) = buffer;
+            loop->inputs[(*member)->result.position] = buffer;
     }
     for (int position = 0; position < node->operand_count; position++) {
         const Node *operand = node->operands[position];
@@ -53,7 +54,7 @@ static void find_buffers(Fusion *fusion, const Group *group, KernelLoop *loop) {
 }
 
 static int64_t most_steps(const Node *loop) {
-    int64_t most = loop->attributes.capacity == UNBOUNDED ? INT64_MAX : loop->attributes.capacity;
+    int64_t most = loop->loop.capacity == UNBOUNDED ? INT64_MAX : loop->loop.capacity;
     Scalar bound = 0;
     return node_is_filled(loop->operands[LOOP_COUNTER], &bound) && (int64_t)bound < most
                ? (int64_t)bound
@@ -63,7 +64,7 @@ static int64_t most_steps(const Node *loop) {
 void push_loop(Fusion *fusion, const Group *group) {
     Arena *arena = fusion->arena;
     const Node *node = group->anchor;
-    const Graph *body = node->attributes.body;
+    const Graph *body = node->loop.body;
     KernelLoop *loop = NEW(arena, KernelLoop);
     *loop = (KernelLoop){.body = fuse(arena, body),
                          .most_steps = most_steps(node),

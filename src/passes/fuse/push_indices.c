@@ -50,8 +50,8 @@ static Inst *is_within(Pusher *p, Inst *index, int64_t extent) {
 }
 
 static Position through_window(Pusher *p, const Node *window, const Position *position) {
-    int slid = window->attributes.index;
-    Sliding sliding = window->attributes.sliding[0];
+    int slid = window->window.axis;
+    Sliding sliding = window->window.sliding;
     Position source = {.guard = position->guard};
     for (int axis = 0; axis < node_rank(window) - 1; axis++)
         source.at[axis] = position->at[axis + (axis > slid)];
@@ -82,7 +82,6 @@ static Position through_reshape(Pusher *p, const Node *reshape, const Position *
 
 static Position through_view(Pusher *p, const Node *view, const Position *position) {
     const Node *x = view->operands[0];
-    const Attributes *attributes = &view->attributes;
     if (view->op == OP_RESHAPE)
         return through_reshape(p, view, position);
     if (view->op == OP_WINDOW)
@@ -92,10 +91,10 @@ static Position through_view(Pusher *p, const Node *view, const Position *positi
     for (int axis = 0; axis < node_rank(x); axis++) {
         Inst *at = position->at[added + axis];
         if (view->op == OP_TRANSPOSE)
-            source.at[attributes->permutation[axis]] = at;
+            source.at[view->transpose.permutation[axis]] = at;
         else if (view->op == OP_SLICE)
-            source.at[axis] = index_sum(p->f, &at, &attributes->spacing.step[axis], 1,
-                                        attributes->spacing.start[axis]);
+            source.at[axis] =
+                index_sum(p->f, &at, &view->spacing.step[axis], 1, view->spacing.start[axis]);
         else
             source.at[axis] = x->type.shape.dims[axis] == 1 ? index_constant(p->f, 0) : at;
     }
@@ -110,7 +109,7 @@ static Inst *choose(Pusher *p, const Node *x, Position source, Inst *inside, Ins
 
 static Inst *compute_pad(Pusher *p, const Node *pad, const Position *position) {
     const Node *x = pad->operands[0];
-    const Spacing *spacing = &pad->attributes.spacing;
+    const Spacing *spacing = &pad->spacing;
     Position source = {.guard = position->guard};
     Inst *inside = loop_constant(p->f, FRIT_BOOL, true);
     for (int axis = 0; axis < node_rank(x); axis++) {
@@ -127,7 +126,7 @@ static Inst *compute_pad(Pusher *p, const Node *pad, const Position *position) {
 }
 
 static Inst *compute_concat(Pusher *p, const Node *concat, const Position *position) {
-    int axis = concat->attributes.index;
+    int axis = concat->concat.axis;
     Position source = *position;
     Inst *value = loop_constant(p->f, concat->type.dtype, 0);
     for (int i = 0; i < concat->operand_count; i++) {
@@ -185,9 +184,9 @@ static Inst *compute_value(Pusher *p, const Node *node, const Position *position
     Position source;
     switch (node->op) {
     case OP_CONSTANT:
-        return loop_constant(p->f, dtype, scalar_load(dtype, node->attributes.data));
+        return loop_constant(p->f, dtype, scalar_load(dtype, node->constant.data));
     case OP_IOTA:
-        return loop_cast(p->f, position->at[node->attributes.index], dtype);
+        return loop_cast(p->f, position->at[node->iota.axis], dtype);
     case OP_ARRIVED:
         return loop_constant(p->f, FRIT_BOOL, true);
     case OP_ALL_REDUCE:
@@ -204,7 +203,7 @@ static Inst *compute_value(Pusher *p, const Node *node, const Position *position
         source = through_indices(p, node, 1, position);
         return element(p, node->operands[0], &source);
     case OP_REDUCE:
-        return kernel_reduce(p->kernel, node->attributes.combine,
+        return kernel_reduce(p->kernel, node->reduce.combine,
                              element(p, node->operands[0], &p->domain), NULL);
     case OP_DOT:
         return compute_dot(p, node);
@@ -251,7 +250,7 @@ void push_copy(Fusion *fusion, const Group *group, const Node *value, Buffer *bu
 }
 
 static void push_concat(Pusher *p, const Node *concat) {
-    int axis = concat->attributes.index;
+    int axis = concat->concat.axis;
     int64_t start = 0;
     for (int i = 0; i < concat->operand_count; i++) {
         push_piece(p, facts_of(p->fusion, concat)->buffer, concat->operands[i], axis, start);
@@ -271,7 +270,7 @@ static void push_scatter(Pusher *p, const Node *scatter) {
     Position target = through_indices(p, scatter, 2, &p->domain);
     Inst *index = offset_in(p, scatter, &target);
     Inst *value = element(p, updates, &p->domain);
-    if (scatter->attributes.combine == OP_ADD)
+    if (scatter->scatter.combine == OP_ADD)
         value = loop_binary(p->f, OP_ADD, kernel_reload(p->kernel, buffer, index), value);
     kernel_store(p->kernel, PART_INNER, buffer, index, value);
     p->kernel->amends = buffer;
@@ -296,7 +295,7 @@ static void begin_group_kernel(Pusher *p) {
         begin_kernel(p, widest->type.shape.dims, node_rank(widest), 0, 0);
     } else if (anchor->op == OP_REDUCE) {
         const Shape *terms = &anchor->operands[0]->type.shape;
-        begin_kernel(p, terms->dims, terms->rank, anchor->attributes.axes, 0);
+        begin_kernel(p, terms->dims, terms->rank, anchor->reduce.axes, 0);
     } else {
         int rank = node_rank(anchor);
         int64_t shape[MAX_AXES];

@@ -81,13 +81,13 @@ static bool reads(const Fusion *fusion, const Node *node, const Node *leaf) {
 
 static bool is_amendment(const Node *node) {
     return node->op == OP_SCATTER ||
-           (node->op == OP_RESULT && node->attributes.index != LOOP_COUNTER);
+           (node->op == OP_RESULT && node->result.position != LOOP_COUNTER);
 }
 
 /* A scatter, or a loop's carry, goes on in the buffer of another that nothing else reads. */
 static void join_chain(const Fusion *fusion, const Node *amendment) {
     const Node *user = amendment->op == OP_RESULT ? amendment->operands[0] : amendment;
-    int position = amendment->op == OP_RESULT ? amendment->attributes.index : 0;
+    int position = amendment->op == OP_RESULT ? amendment->result.position : 0;
     const Node *base = user->operands[position];
     NodeFacts *facts = facts_of(fusion, base);
     bool continues = is_amendment(base) && facts->uses == 1;
@@ -110,7 +110,7 @@ static void prepare_scatter(const Fusion *fusion, const Node *scatter) {
  * write only a little of every row. */
 static bool is_copied(const Fusion *fusion, const Node *concat) {
     enum { FEW_PIECES = 4, MOST_CHOICES = 16, SHORT_RUN = 16, MANY_ROWS = 64, LONG_RUN = 1024 };
-    int64_t rows = axes_elements(&concat->type.shape, all_axes(concat->attributes.index));
+    int64_t rows = axes_elements(&concat->type.shape, all_axes(concat->concat.axis));
     int64_t run = node_elements(concat) / rows / concat->operand_count;
     if (concat->operand_count <= FEW_PIECES)
         return facts_of(fusion, concat)->buffer && rows == 1 && run >= LONG_RUN;

@@ -23,7 +23,7 @@ static const Node *under_views(const Node *x) {
 static bool fits_float32(const Node *x) {
     x = under_views(x);
     if (x->op == OP_IOTA)
-        return x->type.shape.dims[x->attributes.index] <= 1 << FLT_MANT_DIG;
+        return x->type.shape.dims[x->iota.axis] <= 1 << FLT_MANT_DIG;
     return x->type.dtype == FRIT_FLOAT32 || dtype_size(x->type.dtype) <= 2;
 }
 

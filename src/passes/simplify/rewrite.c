@@ -34,7 +34,7 @@ static bool is_foldable(const Node *node) {
 Node *as_constant(Simplifier *s, const Node *node) {
     const void **operands = NEW_ARRAY(s->arena, const void *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
-        operands[i] = node->operands[i]->attributes.data;
+        operands[i] = node->operands[i]->constant.data;
     void *result = arena_alloc(s->arena, 1, type_bytes(&node->type));
     FloatMode mode = float_mode_enter(s->flush_subnormals);
     interpret_node(node, operands, result);
@@ -73,7 +73,7 @@ static Node *transpose(Simplifier *s, Node *x, const int *axes) {
     int permutation[FRIT_MAX_RANK] = {0};
     bool composes = x->op == OP_TRANSPOSE;
     for (int axis = 0; axis < node_rank(x); axis++)
-        permutation[axis] = composes ? x->attributes.permutation[axes[axis]] : axes[axis];
+        permutation[axis] = composes ? x->transpose.permutation[axes[axis]] : axes[axis];
     if (composes)
         x = x->operands[0];
 
@@ -163,7 +163,7 @@ static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
 static bool swaps_matrix_axes(const Node *node) {
     int rank = node_rank(node);
     for (int axis = 0; axis < rank - 2; axis++)
-        if (node->attributes.permutation[axis] != axis)
+        if (node->transpose.permutation[axis] != axis)
             return false;
     return true;
 }
@@ -173,14 +173,14 @@ static Node *concat(Simplifier *s, const Node *pattern) {
     for (int i = 0; i < pattern->operand_count; i++)
         if (node_elements(pattern->operands[i]))
             (void)VEC_PUSH(s->arena, pieces, pattern->operands[i]);
-    return fold(s, build_concat(pieces.items, pieces.count, pattern->attributes.index));
+    return fold(s, build_concat(pieces.items, pieces.count, pattern->concat.axis));
 }
 
 /* A window that repeats and skips nothing is a reshape. */
 static Node *window(Simplifier *s, const Node *pattern) {
     Node *x = pattern->operands[0];
-    Sliding sliding = pattern->attributes.sliding[0];
-    const int64_t *dims = pattern->type.shape.dims + pattern->attributes.index;
+    Sliding sliding = pattern->window.sliding;
+    const int64_t *dims = pattern->type.shape.dims + pattern->window.axis;
     if (node_elements(x) == node_elements(pattern) && (dims[1] == 1 || sliding.dilation == 1) &&
         (dims[0] == 1 || sliding.stride == dims[1]))
         return reshape(s, x, pattern->type.shape);
@@ -220,8 +220,7 @@ static Node *without_empty_operands(Simplifier *s, const Node *pattern) {
     case OP_SCATTER:
         return pattern->operands[0];
     case OP_REDUCE:
-        return filled(s, pattern->type,
-                      op_identity(pattern->attributes.combine, pattern->type.dtype));
+        return filled(s, pattern->type, op_identity(pattern->reduce.combine, pattern->type.dtype));
     default: /* a product or a gather */
         return filled(s, pattern->type, 0);
     }
@@ -232,7 +231,7 @@ static const int *shared_permutation(const Node *node) {
     const int *shared = NULL;
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
-        const int *own = operand->attributes.permutation;
+        const int *own = operand->transpose.permutation;
         if (operand->op == OP_BROADCAST)
             continue;
         if (operand->op != OP_TRANSPOSE ||
@@ -268,14 +267,14 @@ static Node *transpose_before_broadcast(Simplifier *s, Node *x, const int *permu
 static Node *sink_transposes(Simplifier *s, const Node *pattern, const int *permutation) {
     Node before = *pattern;
     int inverse[FRIT_MAX_RANK] = {0};
-    for (int axis = 0; axis < node_rank(pattern); axis++) {
+    for (int axis = 0; axis < node_rank(pattern); axis++)
         inverse[permutation[axis]] = axis;
-        before.attributes.spacing.start[permutation[axis]] =
-            pattern->attributes.spacing.start[axis];
-        before.attributes.spacing.step[permutation[axis]] = pattern->attributes.spacing.step[axis];
+    for (int axis = 0; pattern->op == OP_SLICE && axis < node_rank(pattern); axis++) {
+        before.spacing.start[axis] = pattern->spacing.start[inverse[axis]];
+        before.spacing.step[axis] = pattern->spacing.step[inverse[axis]];
     }
     if (pattern->op == OP_CONCAT)
-        before.attributes.index = permutation[pattern->attributes.index];
+        before.concat.axis = permutation[pattern->concat.axis];
     before.type.shape = permuted(pattern->type.shape, inverse);
     Node **operands = NEW_ARRAY(s->arena, Node *, pattern->operand_count);
     for (int i = 0; i < pattern->operand_count; i++)
@@ -290,7 +289,6 @@ static bool commutes_with_transposes(Op op) {
 
 Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
     Node *x = pattern->operand_count ? pattern->operands[0] : NULL;
-    const Attributes *attributes = &pattern->attributes;
     Scalar value = 0;
     if (pattern->op != OP_INPUT && !node_elements(pattern))
         return built(s, build_constant(s->simple, pattern->type, NULL));
@@ -321,14 +319,14 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
     case OP_TRANSPOSE:
         /* A product made the other way round can take what follows it as its epilogue. */
         if (x->op == OP_DOT && owns_operand && swaps_matrix_axes(pattern))
-            return dot(s, transpose(s, x->operands[1], attributes->permutation),
-                       transpose(s, x->operands[0], attributes->permutation), pattern->type);
+            return dot(s, transpose(s, x->operands[1], pattern->transpose.permutation),
+                       transpose(s, x->operands[0], pattern->transpose.permutation), pattern->type);
         /* A weight that is read in only one order is stored in it, which takes no more memory. */
         if (x->op == OP_CONSTANT && owns_operand)
             return as_constant(s, pattern);
-        return transpose(s, x, attributes->permutation);
+        return transpose(s, x, pattern->transpose.permutation);
     case OP_REDUCE:
-        return reduce(s, attributes->combine, x, attributes->axes, pattern->type);
+        return reduce(s, pattern->reduce.combine, x, pattern->reduce.axes, pattern->type);
     case OP_DOT:
         return dot(s, x, pattern->operands[1], pattern->type);
     case OP_WINDOW:

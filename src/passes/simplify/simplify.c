@@ -13,10 +13,10 @@
 #include "passes/simplify/rewrite.h"
 
 /* What became of a loop's values: by position, and by the number of an output. */
-typedef struct LoopValues {
+typedef struct RebuiltLoop {
     Node **results;
     Node **histories;
-} LoopValues;
+} RebuiltLoop;
 
 /* One graph, the whole or a body, being rebuilt. The arrays are by node id. */
 typedef struct Rebuild {
@@ -26,7 +26,7 @@ typedef struct Rebuild {
     const Liveness *liveness;
     const int *uses;
     Node **simplified;
-    LoopValues *loops;
+    RebuiltLoop *loops;
 } Rebuild;
 
 static Rebuild begin_rebuild(Simplifier *s, const Scope *branch, const Graph *graph,
@@ -37,7 +37,7 @@ static Rebuild begin_rebuild(Simplifier *s, const Scope *branch, const Graph *gr
                      liveness,
                      graph_count_uses(s->arena, graph),
                      NEW_ARRAY(s->arena, Node *, graph->nodes.count),
-                     NEW_ARRAY(s->arena, LoopValues, graph->nodes.count)};
+                     NEW_ARRAY(s->arena, RebuiltLoop, graph->nodes.count)};
 }
 
 static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands);
@@ -63,8 +63,9 @@ static Node *rebuild_node(Rebuild *r, const Node *node) {
         return NULL;
     }
     if (op_is(node->op, CLASS_CONTROL) && node_elements(node)) {
-        const LoopValues *loop = &r->loops[node->operands[0]->id];
-        return (node->op == OP_RESULT ? loop->results : loop->histories)[node->attributes.index];
+        const RebuiltLoop *loop = &r->loops[node->operands[0]->id];
+        return node->op == OP_RESULT ? loop->results[node->result.position]
+                                     : loop->histories[node->history.output];
     }
     Node pattern = *node;
     pattern.operands = operands;
@@ -89,8 +90,8 @@ static void rebuild_nodes(Rebuild *r) {
 
 /* The steps that the loop takes, if that is known now; or else -1. */
 static int64_t known_steps(const Node *loop, Node *const *operands) {
-    const Node *update = loop->attributes.body->inputs.items[LOOP_RUNNING].update;
-    int64_t most = loop->attributes.capacity == UNBOUNDED ? INT64_MAX : loop->attributes.capacity;
+    const Node *update = loop->loop.body->inputs.items[LOOP_RUNNING].update;
+    int64_t most = loop->loop.capacity == UNBOUNDED ? INT64_MAX : loop->loop.capacity;
     Scalar running = 0;
     Scalar bound = 0;
     bool knows_running = node_is_filled(operands[LOOP_RUNNING], &running);
@@ -107,7 +108,7 @@ static bool is_carried(const Rebuild *body, const GraphInput *input) {
 }
 
 /* A loop of no steps, or of one that it has room for exactly, needs no loop. */
-static void unroll(Rebuild *body, const Node *loop, int64_t steps, LoopValues *values) {
+static void unroll(Rebuild *body, const Node *loop, int64_t steps, RebuiltLoop *values) {
     Simplifier *s = body->s;
     const Graph *graph = body->graph;
     body->simplified[graph->inputs.items[LOOP_COUNTER].node->id] =
@@ -128,15 +129,15 @@ static void unroll(Rebuild *body, const Node *loop, int64_t steps, LoopValues *v
     }
 }
 
-static void trace_again(Rebuild *body, const Node *loop, LoopValues *values) {
+static void trace_again(Rebuild *body, const Node *loop, RebuiltLoop *values) {
     Simplifier *s = body->s;
     const Graph *graph = body->graph;
     Node **operands = values->results;
     Region *region =
-        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->attributes.capacity);
+        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->loop.capacity);
     built(s, region_current(region, LOOP_RUNNING));
     region->stands_alone = true;
-    if (loop->attributes.capacity == 1)
+    if (loop->loop.capacity == 1)
         body->branch = &region->scope;
     int *positions =
         NEW_ARRAY(s->arena, int, graph->inputs.count); /* in the new loop, if carried */
@@ -175,16 +176,16 @@ static void trace_again(Rebuild *body, const Node *loop, LoopValues *values) {
 
 static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands) {
     Simplifier *s = outer->s;
-    const Graph *graph = loop->attributes.body;
+    const Graph *graph = loop->loop.body;
     Rebuild body = begin_rebuild(s, outer->branch, graph, outer->liveness->bodies[loop->id]);
-    LoopValues *values = &outer->loops[loop->id];
+    RebuiltLoop *values = &outer->loops[loop->id];
     values->results = NEW_ARRAY(s->arena, Node *, graph->inputs.count);
     values->histories = NEW_ARRAY(s->arena, Node *, graph->outputs.count);
     for (int k = 0; k < graph->inputs.count; k++)
         values->results[k] = body.simplified[graph->inputs.items[k].node->id] = operands[k];
 
     int64_t steps = known_steps(loop, operands);
-    if (steps == 0 || (steps == 1 && loop->attributes.capacity == 1))
+    if (steps == 0 || (steps == 1 && loop->loop.capacity == 1))
         unroll(&body, loop, steps, values);
     else
         trace_again(&body, loop, values);

@@ -14,7 +14,7 @@ static Batched on_preferred_axis(const Batch *batch, Batched value, const Node *
 
 /* `operands` are those of the new rule. If lanes may be idle, a last input says which are not. */
 static Graph *batch_backward(const Batch *outer, const Node *rule, const Batched *operands) {
-    const Graph *body = rule->attributes.body;
+    const Graph *body = rule->rule.body;
     RuleParts parts = rule_parts(rule);
     int result_count = parts.captures - parts.results;
     Batch batch = *outer;

@@ -7,7 +7,7 @@
 #include "ir/graph/region.h"
 #include "passes/vmap/vmap.h"
 
-typedef struct Looping {
+typedef struct BatchedLoop {
     Arena arena;
     Batch batch;
     const Node *loop;
@@ -24,17 +24,17 @@ typedef struct Looping {
     Node *started; /* whether each lane takes a step */
     Node *active;  /* whether each lane takes this one */
     int active_position;
-} Looping;
+} BatchedLoop;
 
-static const GraphInput *input_at(const Looping *l, int position) {
+static const GraphInput *input_at(const BatchedLoop *l, int position) {
     return &l->body->inputs.items[position];
 }
 
-static bool is_live(const Looping *l, const Node *node) {
+static bool is_live(const BatchedLoop *l, const Node *node) {
     return l->batch.liveness->live[node->id];
 }
 
-static bool is_carried(const Looping *l, const GraphInput *input) {
+static bool is_carried(const BatchedLoop *l, const GraphInput *input) {
     return input->update && is_live(l, input->node);
 }
 
@@ -67,16 +67,16 @@ static void spread_differences(Arena *arena, Differences *d);
 static void mark_node(Arena *arena, Differences *d, const Node *node) {
     if (node->op == OP_LOOP) {
         if (!d->inner[node->id])
-            d->inner[node->id] = new_differences(arena, node->attributes.body);
+            d->inner[node->id] = new_differences(arena, node->loop.body);
         for (int k = 0; k < node->operand_count; k++)
             *input_mark(d->inner[node->id], k) |= d->marks[node->operands[k]->id];
         spread_differences(arena, d->inner[node->id]);
     } else if (node->op == OP_RESULT || node->op == OP_HISTORY) {
         Differences *inner = d->inner[node->operands[0]->id];
-        int index = node->attributes.index;
-        d->marks[node->id] = node->op == OP_RESULT
-                                 ? *input_mark(inner, index)
-                                 : inner->marks[inner->body->outputs.items[index]->id];
+        d->marks[node->id] =
+            node->op == OP_RESULT
+                ? *input_mark(inner, node->result.position)
+                : inner->marks[inner->body->outputs.items[node->history.output]->id];
     } else {
         for (int i = 0; i < node->operand_count; i++)
             d->marks[node->id] |= d->marks[node->operands[i]->id];
@@ -97,7 +97,7 @@ static void spread_differences(Arena *arena, Differences *d) {
     }
 }
 
-static void find_lanes(Looping *l) {
+static void find_lanes(BatchedLoop *l) {
     Differences *d = new_differences(&l->arena, l->body);
     for (int k = 0; k < l->loop->operand_count; k++)
         *input_mark(d, k) = is_live(l, input_at(l, k)->node) && has_lanes(l->operands[k]);
@@ -107,7 +107,7 @@ static void find_lanes(Looping *l) {
 }
 
 /* The operand as the body takes it. A small one is transposed here, once, if that suits vectors. */
-static Batched first_value(const Looping *l, int position) {
+static Batched first_value(const BatchedLoop *l, int position) {
     const GraphInput *input = input_at(l, position);
     Batched operand = l->operands[position];
     int axis = preferred_axis(&l->batch, &input->node->type.shape);
@@ -122,7 +122,7 @@ static Node *any_lane(Node *flags) {
     return build_reduce(OP_MAX, flags, 1);
 }
 
-static void begin(Looping *l) {
+static void begin(BatchedLoop *l) {
     const Batch *batch = &l->batch;
     Node *bound = l->operands[LOOP_COUNTER].node;
     Node *running = l->operands[LOOP_RUNNING].node;
@@ -139,15 +139,15 @@ static void begin(Looping *l) {
         if (is_live(l, input_at(l, k)->node))
             l->results[k] = first_value(l, k);
 
-    l->region = region_begin(bound, running, l->loop->attributes.capacity);
+    l->region = region_begin(bound, running, l->loop->loop.capacity);
     l->values[input_at(l, LOOP_COUNTER)->node->id] =
         on_axis(made(batch, region_current(l->region, LOOP_COUNTER)), NO_AXIS);
-    l->region->recomputes = l->loop->attributes.recomputes;
+    l->region->recomputes = l->loop->loop.recomputes;
     l->active_position = l->region->carries.count;
     l->active = l->diverges ? region_carry(l->region, l->started) : batch->active;
 }
 
-static void add_carries(Looping *l) {
+static void add_carries(BatchedLoop *l) {
     for (int k = LOOP_RUNNING; k < l->loop->operand_count; k++) {
         const GraphInput *input = input_at(l, k);
         Batched *value = &l->values[input->node->id];
@@ -165,7 +165,7 @@ static void add_carries(Looping *l) {
 
 /* Work that is the same in every step heeds only which lanes started, so it can still be hoisted.
  */
-static void batch_body(Looping *l) {
+static void batch_body(BatchedLoop *l) {
     bool *varies = NEW_ARRAY(&l->arena, bool, l->body->nodes.count);
     mark_varying(l->body, varies);
     Batch batch = l->batch;
@@ -179,7 +179,7 @@ static void batch_body(Looping *l) {
 }
 
 /* Sets the next value of a carry, and returns it. */
-static Node *update_carry(Looping *l, int position) {
+static Node *update_carry(BatchedLoop *l, int position) {
     const GraphInput *input = input_at(l, position);
     Batched current = l->values[input->node->id];
     Batched update = l->values[input->update->id];
@@ -194,7 +194,7 @@ static Node *update_carry(Looping *l, int position) {
 }
 
 /* Says which lanes go on, and counts the steps of each. `running` is NULL if it does not change. */
-static void update_lanes(Looping *l, Node *running) {
+static void update_lanes(BatchedLoop *l, Node *running) {
     Node *taken = offset_by(region_current(l->region, LOOP_COUNTER), 1);
     taken = with_lanes(&l->batch, on_axis(taken, NO_AXIS), 0);
     Node *active = running ? both(l->active, running) : l->active;
@@ -209,7 +209,7 @@ static void update_lanes(Looping *l, Node *running) {
     region_set_next(l->region, l->positions[LOOP_COUNTER], build_select(l->active, taken, steps));
 }
 
-static void end(Looping *l) {
+static void end(BatchedLoop *l) {
     Node *running = NULL;
     for (int k = LOOP_RUNNING; k < l->loop->operand_count; k++) {
         Node *next = l->positions[k] ? update_carry(l, k) : NULL;
@@ -240,7 +240,7 @@ static void end(Looping *l) {
 }
 
 static void build_loop(void *context) {
-    Looping *l = context;
+    BatchedLoop *l = context;
     l->values = NEW_ARRAY(&l->arena, Batched, l->body->nodes.count);
     l->positions = NEW_ARRAY(&l->arena, int, l->loop->operand_count);
     find_lanes(l);
@@ -251,13 +251,13 @@ static void build_loop(void *context) {
 }
 
 Batched batch_loop(const Batch *outer, const Node *loop, const Batched *operands) {
-    const Graph *body = loop->attributes.body;
-    Looping l = {.batch = *outer,
-                 .loop = loop,
-                 .body = body,
-                 .operands = operands,
-                 .results = NEW_ARRAY(outer->arena, Batched, loop->operand_count),
-                 .histories = NEW_ARRAY(outer->arena, Batched, body->outputs.count)};
+    const Graph *body = loop->loop.body;
+    BatchedLoop l = {.batch = *outer,
+                     .loop = loop,
+                     .body = body,
+                     .operands = operands,
+                     .results = NEW_ARRAY(outer->arena, Batched, loop->operand_count),
+                     .histories = NEW_ARRAY(outer->arena, Batched, body->outputs.count)};
     l.batch.arena = &l.arena;
     l.batch.liveness = outer->liveness->bodies[loop->id];
     if (arena_run(&l.arena, build_loop, &l))

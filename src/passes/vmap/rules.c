@@ -59,7 +59,8 @@ static Batched batch_elementwise(const Batch *batch, const Node *node, const Bat
             aligned[i] = guarded(batch, aligned[i], axis);
     }
     Node pattern = *node;
-    pattern.attributes.axes = shifted_set(node->attributes.axes, axis);
+    if (node->op == OP_COMPOSITE)
+        pattern.composite.axes = shifted_set(node->composite.axes, axis);
     return widened(batch, &pattern, aligned, axis);
 }
 
@@ -111,15 +112,15 @@ static Batched batch_transpose(const Batch *batch, const Node *node, const Batch
     int permutation[FRIT_MAX_RANK] = {0};
     permutation[axis] = axis;
     for (int i = 0; i < node_rank(node); i++)
-        permutation[shifted(i, axis)] = shifted(node->attributes.permutation[i], axis);
+        permutation[shifted(i, axis)] = shifted(node->transpose.permutation[i], axis);
     return on_axis(build_transpose(operands[0].node, permutation), axis);
 }
 
 static Spacing spacing_with_lanes(const Node *node, int axis) {
     Spacing spacing = spacing_dense();
     for (int i = 0; i < node_rank(node); i++) {
-        spacing.start[shifted(i, axis)] = node->attributes.spacing.start[i];
-        spacing.step[shifted(i, axis)] = node->attributes.spacing.step[i];
+        spacing.start[shifted(i, axis)] = node->spacing.start[i];
+        spacing.step[shifted(i, axis)] = node->spacing.step[i];
     }
     return spacing;
 }
@@ -134,8 +135,8 @@ static Batched batch_slice(const Batch *batch, const Node *node, const Batched *
 static Batched batch_window(const Batch *batch, const Node *node, const Batched *operands) {
     int axis = operands[0].axis;
     Node pattern = *node;
-    pattern.attributes.index = shifted(node->attributes.index, axis);
-    return widened(batch, &pattern, &operands[0].node, axis + (axis > node->attributes.index));
+    pattern.window.axis = shifted(node->window.axis, axis);
+    return widened(batch, &pattern, &operands[0].node, axis + (axis > node->window.axis));
 }
 
 static Batched batch_pad(const Batch *batch, const Node *node, const Batched *operands) {
@@ -158,7 +159,7 @@ static Batched batch_concat(const Batch *batch, const Node *node, const Batched 
     Node **pieces = new_list(batch, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         pieces[i] = with_lanes(batch, operands[i], axis);
-    return on_axis(build_concat(pieces, node->operand_count, shifted(node->attributes.index, axis)),
+    return on_axis(build_concat(pieces, node->operand_count, shifted(node->concat.axis, axis)),
                    axis);
 }
 
@@ -222,7 +223,7 @@ static Node *idle_updates(Op combine, Node *x, Node *updates, const Indices *ind
 
 /* A scatter into a carry leaves its idle lanes alone, so the loop need not select the whole. */
 static Batched batch_scatter(const Batch *batch, const Node *node, const Batched *operands) {
-    Op combine = node->attributes.combine;
+    Op combine = node->scatter.combine;
     int count = node->operand_count - 2;
     Batched x =
         has_lanes(operands[0]) ? operands[0] : on_axis(with_lanes(batch, operands[0], 0), 0);
@@ -238,9 +239,9 @@ static Batched batch_scatter(const Batch *batch, const Node *node, const Batched
 }
 
 static Batched batch_reduce(const Batch *batch, const Node *node, const Batched *operands) {
-    Op combine = node->attributes.combine;
+    Op combine = node->reduce.combine;
     int axis = operands[0].axis;
-    AxisSet axes = node->attributes.axes;
+    AxisSet axes = node->reduce.axes;
     Node *x = combine == OP_ADD ? operands[0].node : guarded(batch, operands[0].node, axis);
     return on_axis(build_reduce(combine, x, shifted_set(axes, axis)),
                    axis - __builtin_popcount(axes & all_axes(axis)));
@@ -250,9 +251,9 @@ static Batched batch_reduce(const Batch *batch, const Node *node, const Batched 
 static Batched matrix_transpose(const Batch *batch, Batched x, int rank) {
     if (!has_lanes(x))
         return on_axis(made(batch, build_matrix_transpose(x.node)), NO_AXIS);
-    Node swap = {.type.shape.rank = rank, .attributes.permutation = {0, 1, 2, 3, 4, 5, 6, 7}};
-    swap.attributes.permutation[rank - 2] = rank - 1;
-    swap.attributes.permutation[rank - 1] = rank - 2;
+    Node swap = {.type.shape.rank = rank, .transpose.permutation = {0, 1, 2, 3, 4, 5, 6, 7}};
+    swap.transpose.permutation[rank - 2] = rank - 1;
+    swap.transpose.permutation[rank - 1] = rank - 2;
     Batched swapped = batch_transpose(batch, &swap, &x);
     return on_axis(made(batch, swapped.node), swapped.axis);
 }
@@ -334,8 +335,8 @@ static Batched batch_convolve(const Batch *batch, const Node *node, const Batche
 
 static Batched batch_result(const Batch *batch, const Node *node, const Batched *operands) {
     (void)batch;
-    return (node->op == OP_RESULT ? operands->results
-                                  : operands->histories)[node->attributes.index];
+    return node->op == OP_RESULT ? operands->results[node->result.position]
+                                 : operands->histories[node->history.output];
 }
 
 /* Its rule has put the lanes of every result on the preferred axis. */
@@ -361,7 +362,7 @@ static Batched batch_check(const Batch *batch, const Node *node, const Batched *
     Node *holds = operands[0].node;
     if (batch->active)
         holds = either(with_lanes(batch, operands[0], 0), build_unary(OP_NOT, batch->active));
-    return on_axis(build_check(holds, node->attributes.status, node->attributes.message), NO_AXIS);
+    return on_axis(build_check(holds, node->check.status, node->check.message), NO_AXIS);
 }
 
 static const BatchRule rules[OP_COUNT] = {

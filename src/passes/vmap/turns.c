@@ -7,7 +7,7 @@
 #include "passes/vmap/vmap.h"
 
 static bool is_full(const Node *node) {
-    const Graph *body = node->op == OP_LOOP || node->op == OP_RULE ? node->attributes.body : NULL;
+    const Graph *body = node_body(node);
     for (int id = 0; body && id < body->nodes.count; id++)
         if (is_full(body->nodes.items[id]))
             return true;

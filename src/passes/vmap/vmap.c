@@ -83,7 +83,7 @@ void batch_graph(const Batch *outer, const Graph *graph, const Batched *inputs, 
     VEC_EACH (entry, graph->nodes) {
         const Node *node = *entry;
         if (node->op == OP_INPUT)
-            values[node->id] = inputs[node->attributes.index];
+            values[node->id] = inputs[node->input.position];
         else if (batch.liveness->live[node->id])
             values[node->id] = batch_node(&batch, node, values);
     }
