@@ -38,7 +38,6 @@ from frit._custom_vjp import custom_vjp as custom_vjp
 from frit._devices import devices as devices
 from frit._devices import synchronize as synchronize
 from frit._diagnostics import debug_nans as debug_nans
-from frit._export import Library as Library
 from frit._files import load as load
 from frit._files import save as save
 from frit._functions.creation import *  # noqa: F403
@@ -51,6 +50,7 @@ from frit._functions.products import *  # noqa: F403
 from frit._functions.reductions import *  # noqa: F403
 from frit._functions.shapes import *  # noqa: F403
 from frit._graph_files import load_graph as load_graph
+from frit._library import Library as Library
 from frit._tracing.recompiles import RecompileError as RecompileError
 from frit._tracing.recompiles import RecompileWarning as RecompileWarning
 from frit._vmap import vmap as vmap

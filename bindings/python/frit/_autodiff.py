@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from frit import _core, tree
-from frit._compile import name_of
 from frit._core import ops
+from frit._introspection.callables import name_of
 
 
 def _evaluate(trace: _core.Trace, results: Any) -> Any:

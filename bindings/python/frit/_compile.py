@@ -3,17 +3,25 @@
 import contextlib
 import functools
 import inspect
-import operator
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple, overload
 
-from frit import _core, _export
+from frit import _core
+from frit._autodiff import derivatives
 from frit._diagnostics import Explanation, Profile, explanation_of, profile_of
+from frit._export import name_parts
 from frit._files import FilePath, encode_path
 from frit._introspection import authors
+from frit._introspection.callables import (
+    Names,
+    Positions,
+    name_of,
+    parameters_of,
+    select_parameters,
+)
 from frit._state.guards import Guard, Version
 from frit._tracing.arguments import Arguments, Label, Part, Role
 from frit._tracing.recompiles import Call, Policy, Watch
@@ -21,8 +29,6 @@ from frit._tracing.recording import Recording, attributes_to_open, call_with
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
-Positions = int | Iterable[int] | None
-Names = str | Iterable[str] | None
 
 
 class Stats(NamedTuple):
@@ -31,47 +37,6 @@ class Stats(NamedTuple):
     compiles: int
     disk_hits: int
     calls: int
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    return str(getattr(function, "__qualname__", None) or type(function).__name__)
-
-
-def _select(
-    function: Callable[..., Any], what: str, positions: Positions, names: Names
-) -> frozenset[int | str]:
-    """The position and the name of each chosen parameter, as a caller may use either."""
-    if positions is None:
-        positions = ()
-    numbers = [
-        operator.index(i) for i in (positions if isinstance(positions, Iterable) else [positions])
-    ]
-    words = [names] if isinstance(names, str) else list(names or ())
-    if not numbers and not words:
-        return frozenset()
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:
-        parameters = list(inspect.signature(lambda *args, **kwargs: None).parameters.values())
-    kinds = {parameter.kind for parameter in parameters}
-    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    takes_any_number = inspect.Parameter.VAR_POSITIONAL in kinds
-
-    chosen: set[int | str] = set(words)
-    for number in numbers:
-        if not (number >= 0 if takes_any_number else -len(positional) <= number < len(positional)):
-            raise ValueError(f"{what}_argnums: {name_of(function)} has no argument {number}")
-        chosen.add(number if number >= 0 else number + len(positional))
-    for word in words:
-        if not isinstance(word, str):
-            raise TypeError(f"{what}_argnames takes strings, not {word!r}")
-        if word not in named and inspect.Parameter.VAR_KEYWORD not in kinds:
-            raise ValueError(f"{what}_argnames: {name_of(function)} has no argument {word!r}")
-    for position, parameter in enumerate(positional):
-        if parameter.name in named and not chosen.isdisjoint((position, parameter.name)):
-            chosen |= {position, parameter.name}
-    return frozenset(chosen)
 
 
 def _as_argument(part: Part) -> Any:
@@ -151,16 +116,20 @@ class Compiled(_core.Dispatcher):
 
         A path that ends in ".frit" gets a graph file instead, which is the same for every target.
         """
-        if encode_path("export", path).endswith(b".frit"):
-            if target != "cpu" or threads is not None:
-                raise ValueError("a graph file has no target or threads; give them to `frit build`")
-            return _export.save_graph(path, self, args, kwargs, name)
-        library = _export.Library(target, threads, flush_subnormals=self._flush_subnormals)
-        library.add(self, *args, name=name, **kwargs)
-        library.save(path)
+        file = encode_path("export", path)
+        if not file.endswith(b".frit"):
+            library = _core.Library(target, threads or 0, self._flush_subnormals)
+            library.add(self._trace_for_export(args, kwargs), name)
+            return library.save(file)
+        if target != "cpu" or threads is not None:
+            raise ValueError("a graph file has no target or threads; give them to `frit build`")
+        # Whoever loads the graph may differentiate it, so custom rules are traced as if they would.
+        with derivatives.more(2):
+            trace = self._trace_for_export(args, kwargs)
+        _core.save_graph(file, trace, name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else _Method(self, instance)
+        return self if instance is None else BoundCompiled(self, instance)
 
     def __repr__(self) -> str:
         return f"<compiled function {name_of(self._function)}>"
@@ -176,11 +145,7 @@ class Compiled(_core.Dispatcher):
 
     @functools.cached_property
     def _parameters(self) -> list[str]:
-        try:
-            parameters = inspect.signature(self._function).parameters.values()
-        except ValueError:
-            return []
-        return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return [p.name for p in parameters_of(self._function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
     def _arguments(self, args: Args, kwargs: Kwargs, opens: bool = True) -> Arguments:
         def name(label: Label) -> str:
@@ -213,6 +178,13 @@ class Compiled(_core.Dispatcher):
                 if not arguments.withheld(error):
                     raise
                 self._attributes = None
+
+    def _trace_for_export(self, args: Args, kwargs: Kwargs) -> _core.Trace:
+        """A trace that has ended, of a graph that has its results and all its names."""
+        recording = self._record(args, kwargs, takes_flags=True)
+        recording.add_outputs()
+        name_parts(recording, self._function, self._donated)
+        return recording.trace
 
     def _compile(self, args: Args, kwargs: Kwargs) -> Version:
         job = id(self), self._signature(self._attributes, args, kwargs)
@@ -261,7 +233,7 @@ class Compiled(_core.Dispatcher):
         return layout.rebuild([_as_result(leaf) for leaf in leaves])
 
 
-class _Method(functools.partial[Any]):
+class BoundCompiled(functools.partial[Any]):
     """A compiled function that is bound to an instance, for `explain` and the like too."""
 
     def __getattr__(self, name: str) -> Any:
@@ -319,8 +291,8 @@ def compile(
     def decorate(function: Callable[..., Any]) -> Compiled:
         if not callable(function):
             raise TypeError(f"compile takes a function, not {type(function).__name__}")
-        static = _select(function, "static", static_argnums, static_argnames)
-        donated = _select(function, "donate", donate_argnums, donate_argnames)
+        static = select_parameters(function, "static", static_argnums, static_argnames)
+        donated = select_parameters(function, "donate", donate_argnums, donate_argnames)
         if both := static & donated:
             raise ValueError(f"argument {max(both, key=str)!r} is both static and donated")
         return Compiled(function, static, donated, recompile, bool(flush_subnormals))

@@ -15,8 +15,8 @@ from typing import Any
 from frit import _core, tree
 from frit._autodiff import derivatives
 from frit._base.types import Array
-from frit._compile import name_of
 from frit._core import fail, ops
+from frit._introspection.callables import name_of
 
 
 def _flatten(what: str, values: Any, advice: str = "") -> tuple[list[Any], tree.Structure]:

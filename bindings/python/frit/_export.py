@@ -1,14 +1,13 @@
-"""Ahead of time: tracing a call into a graph whose parts have names, and libraries of those."""
+"""The names that an exported function gives its inputs and results, such as `params.weight`."""
 
-import inspect
 import itertools
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from frit import _autodiff, _compile, _core
-from frit._files import FilePath, encode_path
+from frit._introspection.callables import parameters_of
 from frit._introspection.containers import CONTAINERS, Path, subtrees
+from frit._tracing.arguments import Label
+from frit._tracing.recording import Recording
 
 
 def leaves_by_path(tree: Any) -> dict[Path, Any]:
@@ -28,11 +27,7 @@ def dotted(*path: Any) -> str:
 
 def _positional_names(function: Callable[..., Any]) -> Iterator[str]:
     rest = "argument"
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:
-        parameters = []
-    for parameter in parameters:
+    for parameter in parameters_of(function):
         if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
             yield parameter.name
         elif parameter.kind == parameter.VAR_POSITIONAL:
@@ -60,20 +55,15 @@ def _result_names(results: Any, donated: dict[str, Any]) -> tuple[str, ...]:
     )
 
 
-def trace_call(
-    compiled: "_compile.Compiled", args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> _core.Trace:
-    """A trace that has ended, of a graph that has its results and all its names."""
-    function = compiled._function
-    labels: list[int | str] = [*range(len(args)), *kwargs]
-    positional = itertools.islice(_positional_names(function), len(args))
-    names = dict(zip(labels, [*positional, *kwargs], strict=True))
-    recording = compiled._record(args, kwargs, takes_flags=True)
-    recording.add_outputs()
+def name_parts(
+    recording: Recording, function: Callable[..., Any], donated_labels: frozenset[Label]
+) -> None:
+    """Names the recording's graph, its inputs and its results after the function's own."""
+    arguments = recording.arguments.top
+    positional = _positional_names(function)
+    names = {label: label if isinstance(label, str) else next(positional) for label in arguments}
     donated = {
-        names[label]: part.value
-        for label, part in recording.arguments.top.items()
-        if label in compiled._donated
+        names[label]: part.value for label, part in arguments.items() if label in donated_labels
     }
     own_name = getattr(function, "__name__", "")
     with recording.trace as trace:
@@ -82,53 +72,3 @@ def trace_call(
             tuple(dotted(names[part.path[0]], *part.path[1:]) for part in recording.inputs),
             _result_names(recording.results, donated),
         )
-    return trace
-
-
-def save_graph(
-    path: FilePath,
-    compiled: "_compile.Compiled",
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    name: str | None,
-) -> None:
-    # Whoever loads the graph may differentiate it, so custom rules are traced as if they would.
-    with _autodiff.derivatives.more(2):
-        trace = trace_call(compiled, args, kwargs)
-    _core.save_graph(encode_path("export", path), trace, name)
-
-
-class Library:
-    """Functions that are compiled ahead of time, to be written as one library for C and C++.
-
-    `target` is "cpu" (this machine), another such as "cpu:x86-64-v3" or "cpu:aarch64", or a GPU's,
-    such as "cuda:sm_90". `threads` is the most that a call can use; by default, frit.get_threads().
-    `flush_subnormals` is as for frit.compile, and holds for all the functions.
-    """
-
-    def __init__(
-        self, target: str = "cpu", threads: int | None = None, *, flush_subnormals: bool = False
-    ) -> None:
-        self._library = _core.Library(target, threads or 0, flush_subnormals)
-        self._lock = threading.Lock()
-
-    def add(
-        self, function: Callable[..., Any], /, *args: Any, name: str | None = None, **kwargs: Any
-    ) -> None:
-        """Compiles a function for the types and shapes of these arguments.
-
-        `name` is its name in C. By default, that of `predict` in "model.so" is model_predict.
-        """
-        if isinstance(function, _compile._Method):
-            args = (*function.args, *args)
-            function = function.func
-        if not isinstance(function, _compile.Compiled):
-            function = _compile.compile(function)
-        trace = trace_call(function, args, kwargs)
-        with self._lock:
-            self._library.add(trace, name)
-
-    def save(self, path: FilePath) -> None:
-        """Writes a ".so", ".a" or ".o" file and a header beside it, or after a failure neither."""
-        with self._lock:
-            self._library.save(encode_path("export", path))

@@ -10,8 +10,8 @@ from typing import Any
 from frit import _core, tree
 from frit._autodiff import in_trace
 from frit._base.types import Array
-from frit._compile import name_of
 from frit._core import fail, ops
+from frit._introspection.callables import name_of
 from frit._state.survey import without_host_draws
 
 _UNMAPPED = -(2**31)
