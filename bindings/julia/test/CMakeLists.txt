@@ -19,5 +19,5 @@ function(add_julia_test name)
 endfunction()
 
 add_julia_test(package numbers arrays calls state autodiff control ode nn training
-               resources files names)
+               resources files names manual)
 add_julia_test(processes processes)

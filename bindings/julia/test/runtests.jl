@@ -6,7 +6,7 @@ using SparseArrays # whose methods for joining arrays must not tie with Frit's
 include("support.jl")
 
 const TOPICS = ["numbers", "arrays", "calls", "state", "autodiff", "control", "ode", "nn",
-                "training", "resources", "files", "names"]
+                "training", "resources", "files", "names", "manual"]
 
 @testset "Frit" verbose = true begin
     @testset "$topic" for topic in (isempty(ARGS) ? TOPICS : ARGS)

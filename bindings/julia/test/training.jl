@@ -170,8 +170,3 @@ end
     # Julia's layout is the library's, reversed, so nothing is transposed on the way forward.
     @test !occursin("transpose", Frit.code(:simplified, model, x))
 end
-
-@testset "the code of $page runs" for page in ("README.md", "docs/julia.md")
-    code = match(r"```julia\n(.*?)```"s, read(pkgdir(Frit, "..", "..", page), String))[1]
-    @test include_string(Module(), code * "Frit.stats(step!).compiles") == 1
-end
