@@ -33,7 +33,8 @@ static ProgramCheck check_of(Compilation *c, const Node *check) {
 static bool has_dynamic_work(const KernelList *list) {
     VEC_EACH (kernel, list->kernels) {
         const KernelLoop *loop = (*kernel)->loop;
-        if (loop && (loop_may_end_early(loop) || has_dynamic_work(loop->body)))
+        if ((*kernel)->kind == KERNEL_LOOP &&
+            (loop_may_end_early(loop) || has_dynamic_work(loop->body)))
             return true;
     }
     return false;

@@ -7,9 +7,9 @@
 void number_exchanges(Compilation *c, const KernelList *list) {
     VEC_EACH (entry, list->kernels) {
         Kernel *kernel = *entry;
-        if (kernel->loop)
+        if (kernel->kind == KERNEL_LOOP)
             number_exchanges(c, kernel->loop->body);
-        if (kernel->exchange) {
+        if (kernel->kind == KERNEL_EXCHANGE) {
             kernel->exchange->number = c->exchanges.count;
             (void)VEC_PUSH(&c->arena, c->exchanges, kernel);
         }

@@ -126,7 +126,7 @@ static void trace_reduction(Case *c) {
 }
 
 /* Totals that go back into their rows, in blocks of rows and teams of threads of every size. */
-static void trace_sweeps(Case *c) {
+static void trace_passes(Case *c) {
     Shape shape = any_shape(c);
     AxisSet axes = all_axes(shape.rank) & ~all_axes(roll(&c->dice, shape.rank > 1, shape.rank - 1));
     Node *x = operand(c, any_dtype(c), shape);
@@ -230,8 +230,8 @@ Test(edge_shapes, reductions) {
     sweep(trace_reduction, 12);
 }
 
-Test(edge_shapes, sweeps) {
-    sweep(trace_sweeps, 8);
+Test(edge_shapes, passes) {
+    sweep(trace_passes, 8);
 }
 
 Test(edge_shapes, maps) {

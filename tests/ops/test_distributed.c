@@ -10,7 +10,7 @@ enum { LAYERS = 3, WIDTH = 10 };
 static int count_exchanges(const KernelList *list) {
     int count = 0;
     VEC_EACH (kernel, list->kernels)
-        count += (*kernel)->exchange != NULL;
+        count += (*kernel)->kind == KERNEL_EXCHANGE;
     return count;
 }
 
@@ -30,7 +30,7 @@ Test(distributed, gradients_are_computed_straight_into_one_message) {
     bool is_written[LAYERS] = {0};
     VEC_EACH (kernel, list->kernels) {
         VEC_EACH (access, (*kernel)->accesses) {
-            if (!access->is_store || !access->buffer->whole || (*kernel)->exchange)
+            if (!access->is_store || !access->buffer->whole || (*kernel)->kind == KERNEL_EXCHANGE)
                 continue;
             cr_expect_eq((*kernel)->kind, KERNEL_DOT);
             cr_assert_eq(access->buffer->offset % 448, 0); /* 400 bytes, in whole cache lines */

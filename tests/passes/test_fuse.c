@@ -68,9 +68,9 @@ Test(fuse, sibling_reductions_share_a_loop) {
     expect_counts(1, 0);
 }
 
-static void expect_one_kernel_of(int sweeps) {
+static void expect_one_kernel_of(int passes) {
     expect_counts(1, 0);
-    cr_expect_eq(traced_kernels()->kernels.items[0]->sweeps, sweeps);
+    cr_expect_eq(kernel_passes(traced_kernels()->kernels.items[0]), passes);
 }
 
 /* Returns the cotangent of `x`, for any cotangent of `y`. */
@@ -87,7 +87,7 @@ static frit_value *standardized(frit_value *x, frit_axes axes) {
     return frit_divide(deviation, frit_sqrt(frit_add(frit_var(x, axes, true, 0), number(1e-5))));
 }
 
-Test(fuse, softmax_is_three_sweeps_of_a_row) {
+Test(fuse, softmax_is_three_passes_of_a_row) {
     returns(frit_softmax(FLOATS(7, 30, 50), FRIT_AXES(-1)));
     expect_one_kernel_of(3);
 }
@@ -109,7 +109,7 @@ Test(fuse, normalisation_and_its_gradient_are_one_kernel) {
     expect_counts(1, 0);
 }
 
-Test(fuse, cross_entropy_and_its_gradient_share_their_sweeps) {
+Test(fuse, cross_entropy_and_its_gradient_share_their_passes) {
     frit_value *logits = frit_variable(FLOATS(30, 50));
     frit_value *loss = frit_cross_entropy(logits, frit_input(traced(), FRIT_INT32, FRIT_SHAPE(30)));
     frit_value *gradient = NULL;
@@ -125,7 +125,7 @@ Test(fuse, rows_are_normalised_in_place) {
     expect_one_kernel_of(3);
 }
 
-Test(fuse, argmax_is_two_sweeps) {
+Test(fuse, argmax_is_two_passes) {
     returns(frit_argmax(FLOATS(30, 50), FRIT_AXES(-1), false));
     expect_one_kernel_of(2);
 }
@@ -140,7 +140,7 @@ Test(fuse, a_long_lone_row_is_left_for_threads_to_share) {
     returns(frit_softmax(FLOATS(1 << 20), FRIT_AXES(-1)));
     const KernelList *list = traced_kernels();
     VEC_EACH (kernel, list->kernels)
-        cr_expect_eq((*kernel)->sweeps, 1);
+        cr_expect_eq(kernel_passes((*kernel)), 1);
 }
 
 Test(fuse, work_moves_back_to_where_its_operands_are_made) {

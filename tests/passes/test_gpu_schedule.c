@@ -87,7 +87,7 @@ Test(gpu_schedule, a_training_step_is_few_launches_and_the_last_updates_the_laye
     int updated = 0;
     VEC_EACH (step, schedule->launches.items[schedule->launches.count - 1].steps)
         VEC_EACH (use, (*step)->uses)
-            updated += use->writes && use->buffer->replaces;
+            updated += use->mode != MODE_READ && use->buffer->replaces;
     /* Each parameter and its two moments. The last bias is one number, made beside the loss. */
     cr_expect_geq(updated, 3 * 7);
 }
@@ -210,8 +210,8 @@ static bool conflict(const GpuSchedule *schedule, const GpuStep *a, const GpuSte
     VEC_EACH (x, a->uses) {
         VEC_EACH (y, b->uses) {
             bool are_pieces =
-                x->buffer == y->buffer && y->writes && !a->kernel->amends && !b->kernel->amends;
-            if (x->writes && !are_pieces && share_memory(schedule, x->buffer, y->buffer))
+                x->buffer == y->buffer && x->mode == MODE_WRITE && y->mode == MODE_WRITE;
+            if (x->mode != MODE_READ && !are_pieces && share_memory(schedule, x->buffer, y->buffer))
                 return true;
         }
     }

@@ -33,7 +33,7 @@ static void add_to_survey(Survey *survey, const KernelList *list) {
         *most = max64(*most, kernel_points(kernel, all_axes(kernel->rank)));
         survey->kernels++;
         survey->dots_in_steps += list->is_body && kernel->kind == KERNEL_DOT;
-        if (kernel->loop) {
+        if (kernel->kind == KERNEL_LOOP) {
             survey->loops++;
             survey->histories += kernel->loop->history_count;
             add_to_survey(survey, kernel->loop->body);

@@ -42,16 +42,28 @@ Kernel *kernel_new(Arena *arena, const int64_t *shape, int rank, AxisSet reduced
     return kernel;
 }
 
-static Inst *bind(Kernel *kernel, Buffer *buffer, bool read_only) {
+static Inst *bind(Kernel *kernel, Buffer *buffer, Mode mode) {
     VEC_EACH (binding, kernel->bindings)
         if (binding->buffer == buffer)
             return binding->pointer;
-    Inst *pointer = loop_pointer_parameter(kernel->body, read_only);
-    (void)VEC_PUSH(kernel->body->arena, kernel->bindings, (Binding){buffer, pointer});
+    Inst *pointer = loop_pointer_parameter(kernel->body, mode == MODE_READ);
+    (void)VEC_PUSH(kernel->body->arena, kernel->bindings, (Binding){buffer, pointer, mode});
     return pointer;
 }
 
-static Inst *load_through(Kernel *kernel, Buffer *buffer, Inst *pointer, Inst *index, Inst *guard) {
+const Binding *kernel_binding(const Kernel *kernel, const Inst *pointer) {
+    const Binding *binding = kernel->bindings.items;
+    while (binding->pointer != pointer)
+        binding++;
+    return binding;
+}
+
+void kernel_modify(Kernel *kernel, Buffer *buffer) {
+    bind(kernel, buffer, MODE_MODIFY);
+}
+
+Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard) {
+    Inst *pointer = bind(kernel, buffer, MODE_READ);
     Inst *value = loop_load(kernel->body, buffer->type.dtype, pointer, index, guard);
     VEC_EACH (access, kernel->accesses)
         if (access->value == value && !access->is_store)
@@ -63,26 +75,18 @@ static Inst *load_through(Kernel *kernel, Buffer *buffer, Inst *pointer, Inst *i
     return value;
 }
 
-Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard) {
-    return load_through(kernel, buffer, bind(kernel, buffer, true), index, guard);
-}
-
-Inst *kernel_reload(Kernel *kernel, Buffer *buffer, Inst *index) {
-    return load_through(kernel, buffer, bind(kernel, buffer, false), index, NULL);
-}
-
 void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value) {
-    Access store = {buffer, bind(kernel, buffer, false), index, value, part, true};
+    Access store = {buffer, bind(kernel, buffer, MODE_WRITE), index, value, part, true};
     (void)VEC_PUSH(kernel->body->arena, kernel->accesses, store);
 }
 
-void kernel_touch(Kernel *kernel, Buffer *buffer, bool writes) {
+void kernel_touch(Kernel *kernel, Buffer *buffer, bool modifies) {
     Function *body = kernel->body;
     Inst *anywhere = loop_index_parameter(body, (Range){0, INT64_MAX});
     Inst *value = loop_parameter(body, buffer->type.dtype);
-    (void)VEC_PUSH(
-        body->arena, kernel->accesses,
-        (Access){buffer, bind(kernel, buffer, !writes), anywhere, value, PART_INNER, writes});
+    Inst *pointer = bind(kernel, buffer, modifies ? MODE_MODIFY : MODE_READ);
+    (void)VEC_PUSH(body->arena, kernel->accesses,
+                   (Access){buffer, pointer, anywhere, value, PART_INNER, modifies});
 }
 
 Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor) {
@@ -133,43 +137,46 @@ static void find_variation(Kernel *kernel) {
             kernel->varies[(*inst)->id] |= kernel->varies[(*inst)->operands[i]->id];
 }
 
-/* Works out the waits of the instructions from `at` on whose ids are below `end`, and returns the
+/* Sets `known_after` for the instructions from `at` on whose ids are below `end`, and returns the
  * place of the next. */
-static int find_waits(Kernel *kernel, int at, int end) {
+static int find_known_after(Kernel *kernel, int at, int end) {
     const InstVec *insts = &kernel->body->body.insts;
     for (; at < insts->count && insts->items[at]->id < end; at++) {
         const Inst *inst = insts->items[at];
         for (int i = 0; i < inst->operand_count; i++)
-            kernel->waits[inst->id] =
-                (int)max64(kernel->waits[inst->id], kernel->waits[inst->operands[i]->id]);
+            kernel->known_after[inst->id] = (int)max64(kernel->known_after[inst->id],
+                                                       kernel->known_after[inst->operands[i]->id]);
     }
     return at;
 }
 
-/* Each reduction goes in the earliest sweep that can have its terms. */
-static void find_sweeps(Kernel *kernel) {
+/* Each reduction goes in the earliest pass that can have its terms. */
+static void find_passes(Kernel *kernel) {
     int at = 0;
     int last = 0;
     VEC_EACH (reduction, kernel->reductions) {
-        at = find_waits(kernel, at, reduction->result->id);
-        int sweep = kernel_sweep_of(kernel, reduction);
-        kernel->waits[reduction->result->id] = sweep + 1;
-        last = (int)max64(last, sweep);
+        at = find_known_after(kernel, at, reduction->result->id);
+        int pass = kernel_pass_of(kernel, reduction);
+        kernel->known_after[reduction->result->id] = pass + 1;
+        last = (int)max64(last, pass);
     }
-    find_waits(kernel, at, kernel->body->inst_count);
+    find_known_after(kernel, at, kernel->body->inst_count);
     VEC_EACH (access, kernel->accesses)
         if (access->is_store && access->parts == PART_INNER)
-            last = (int)max64(last, kernel->waits[access->value->id]);
-    kernel->sweeps = last + 1;
+            last = (int)max64(last, kernel->known_after[access->value->id]);
+    if (last) {
+        kernel->kind = KERNEL_MULTIPASS;
+        kernel->passes = last + 1;
+    }
 }
 
 void kernel_finish(Kernel *kernel) {
     Function *body = kernel->body;
     kernel->parts = NEW_ARRAY(body->arena, unsigned char, body->inst_count);
     kernel->varies = NEW_ARRAY(body->arena, AxisSet, body->inst_count);
-    kernel->waits = NEW_ARRAY(body->arena, int, body->inst_count);
+    kernel->known_after = NEW_ARRAY(body->arena, int, body->inst_count);
     find_variation(kernel);
-    find_sweeps(kernel);
+    find_passes(kernel);
     find_parts(kernel);
 }
 
@@ -184,7 +191,7 @@ Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to) {
 
 /* An element whose total is blank keeps its bits, as one that no update reached must. */
 Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials) {
-    Buffer *array = scatter->amends;
+    Buffer *array = scatter->scatter.array;
     int64_t shape[] = {partials ? partials->type.shape.dims[0] : 2,
                        shape_elements(&array->type.shape)};
     Inst *position[2];
@@ -200,20 +207,13 @@ Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *pa
     frit_dtype bits = dtype_with(KIND_UNSIGNED, dtype_size(dtype));
     Inst *is_blank =
         loop_binary(f, OP_EQ, loop_bitcast(f, total, bits), loop_bitcast(f, blank, bits));
-    Inst *old = kernel_reload(kernel, array, position[1]);
+    kernel_modify(kernel, array);
+    Inst *old = kernel_load(kernel, array, position[1], NULL);
     kernel_store(kernel, PART_OUTER, array, position[1],
                  loop_select(f, is_blank, old, loop_binary(f, OP_ADD, old, total)));
-    kernel->amends = array;
     kernel->nodes = scatter->nodes;
     kernel_finish(kernel);
     return kernel;
-}
-
-bool kernel_adds_updates(const Kernel *kernel) {
-    VEC_EACH (access, kernel->accesses)
-        if (kernel->ordered && access->buffer == kernel->amends && !access->is_store)
-            return true;
-    return false;
 }
 
 int kernel_check_count(const Kernel *kernel) {

@@ -3,9 +3,8 @@
  * A kernel is a box of points, its domain, and a scalar body in the loop IR that says what happens
  * at one point. It has no loops: how the domain is walked is a scheduler's choice.
  *
- * The points that share a position on the kept axes are a row. Work at a point may need a total of
- * its own row, as softmax needs the greatest element; the row is then swept more than once. The
- * reduced axes of such a kernel are its last, and it cannot be split along them. */
+ * An axis of the domain is either reduced or kept. The points that share a position on the kept
+ * axes are a row, and a reduction has one total for each row. */
 #ifndef FRIT_IR_KERNEL_KERNEL_H
 #define FRIT_IR_KERNEL_KERNEL_H
 
@@ -44,18 +43,22 @@ typedef VEC(Buffer *) BufferVec;
  * and happens once for each row. Bits, since a value can serve both. */
 typedef enum Part { PART_INNER = 1, PART_OUTER = 2, PART_BOTH = 3 } Part;
 
+/* What a kernel does to a buffer. */
+typedef enum Mode {
+    MODE_READ,
+    MODE_WRITE,
+    MODE_MODIFY, /* it changes what an earlier kernel wrote, and so must follow that one */
+} Mode;
+
 /* A buffer, and the parameter of the body that points to it. */
 typedef struct Binding {
     Buffer *buffer;
     Inst *pointer;
+    Mode mode;
 } Binding;
 
-static inline bool binding_writes(const Binding *binding) {
-    return !binding->pointer->read_only;
-}
-
 /* A load or a store. In a part, every load comes before any store. So the inner part stores in its
- * last sweep, and the outer part after that. No load depends on a total. */
+ * last pass over a row, and the outer part after that. No load depends on a total. */
 typedef struct Access {
     Buffer *buffer;
     Inst *pointer;
@@ -80,12 +83,24 @@ typedef struct Reduction {
 } Reduction;
 
 typedef enum KernelKind {
-    KERNEL_MAP,
-    KERNEL_REDUCE,
-    KERNEL_DOT, /* the axes are any of a batch, then rows, columns and the reduced depth */
+    KERNEL_MAP,    /* independent points */
+    KERNEL_REDUCE, /* one pass over each row */
+    /* Several passes over each row, since work at a point needs a total of its own row, as softmax
+     * needs the greatest element. The reduced axes are the last, and cannot be split. */
+    KERNEL_MULTIPASS,
+    KERNEL_DOT,     /* the axes are any of a batch, then rows, columns and the reduced depth */
+    KERNEL_SCATTER, /* each point stores into an array, at an index that it works out */
+    /* These two have no domain. Their accesses only say which buffers they touch. */
+    KERNEL_LOOP,
+    KERNEL_EXCHANGE,
 } KernelKind;
 
 enum { MAX_AXES = FRIT_MAX_RANK + 1 };
+
+typedef struct KernelScatter {
+    Buffer *array;
+    bool adds; /* or else an update replaces what is there */
+} KernelScatter;
 
 /* A loop over a list of kernels. The body's buffers are views of these: an input is the buffer at
  * its position, an update is the input that it replaces, and any other output is one entry of its
@@ -106,7 +121,8 @@ static inline bool loop_may_end_early(const KernelLoop *loop) {
     return loop->inputs[LOOP_COUNTER] || loop->inputs[LOOP_RUNNING];
 }
 
-/* Collectives of one kind, whose arrays lie side by side and travel as one message, in place. */
+/* Collectives of one kind, whose arrays lie side by side and travel as one message, in place. They
+ * are the kernel's nodes. */
 typedef struct KernelExchange {
     Buffer *message;
     int number;     /* among the program's, once that lists it */
@@ -115,14 +131,17 @@ typedef struct KernelExchange {
 
 struct Kernel {
     KernelKind kind;
+    union {
+        int passes; /* of a multipass kernel */
+        KernelScatter scatter;
+        KernelLoop *loop;
+        KernelExchange *exchange;
+    };
+
     int rank;
     int64_t extents[MAX_AXES]; /* each at least 2 */
     AxisSet reduced;
-    AxisSet ordered; /* points that differ on these may store to one place, so they go in order */
-    Buffer *amends;  /* a buffer that another kernel writes first, and this one changes */
-
-    KernelLoop *loop;         /* if set, the kernel is this loop, and amends all that it writes */
-    KernelExchange *exchange; /* likewise; the kernel's nodes are the collectives */
+    AxisSet ordered; /* its points go in order along these, as a scatter's updates must */
 
     Function *body;
     Inst *axes[MAX_AXES]; /* parameters: the position on each axis */
@@ -138,8 +157,7 @@ struct Kernel {
     /* By instruction id, from kernel_finish. */
     unsigned char *parts; /* the parts that need it */
     AxisSet *varies;      /* the axes that it depends on */
-    int *waits;           /* the sweeps that must end before it is known */
-    int sweeps;
+    int *known_after;     /* the passes over a row that must end before it is known */
 };
 
 /* A whole graph as kernels. After order_kernels, a buffer's writers come before its readers. */
@@ -155,28 +173,26 @@ typedef struct KernelList {
 /* A new buffer for the node's value. */
 Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node);
 
-/* A kernel with an empty body over `shape`, less its axes of extent 1. `position` receives the
+/* A map with an empty body over `shape`, less its axes of extent 1. `position` receives the
  * body's index for every axis of the shape, and the two sets are in terms of the shape too. */
 Kernel *kernel_new(Arena *arena, const int64_t *shape, int rank, AxisSet reduced, AxisSet ordered,
                    Inst **position);
 Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard);
-/* A load from a buffer that the kernel also stores to. */
-Inst *kernel_reload(Kernel *kernel, Buffer *buffer, Inst *index);
+/* Says, before any access to the buffer, that the kernel changes what an earlier one wrote. */
+void kernel_modify(Kernel *kernel, Buffer *buffer);
 void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value);
-/* Records that a loop or an exchange reads or writes any of the buffer. */
-void kernel_touch(Kernel *kernel, Buffer *buffer, bool writes);
-/* Returns the result. */
+/* Records that a loop or an exchange reads or modifies any part of the buffer. */
+void kernel_touch(Kernel *kernel, Buffer *buffer, bool modifies);
+/* Makes the kernel a reduction, or a dot if there is a factor. Returns the total. */
 Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor);
+/* Ends building: works out what each value depends on, and finds a multipass kernel to be one. */
 void kernel_finish(Kernel *kernel);
 
 /* A finished kernel that copies one buffer to another of its size. */
 Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
 
-/* Whether it is a scatter that adds. Its updates can then be shared out, and each share added into
- * a blank array. */
-bool kernel_adds_updates(const Kernel *kernel);
-
-/* An element of one. For floats it is -0, the only number that changes no sum, not even -0. */
+/* The updates of a scatter that adds can be shared out, and each share added into an array of
+ * these. For floats it is -0, the only number that changes no sum, not even -0. */
 static inline Scalar scatter_blank(frit_dtype dtype) {
     return scalar_from_double(dtype, -0.0);
 }
@@ -185,13 +201,16 @@ static inline Scalar scatter_blank(frit_dtype dtype) {
  * that is NULL, the scheduler runs only the outer part, on totals that it has itself. */
 Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials);
 
-static inline bool kernel_amends(const Kernel *kernel, const Buffer *buffer) {
-    return kernel->amends == buffer || kernel->loop || kernel->exchange;
+/* The binding of a parameter of the body that is a pointer. */
+const Binding *kernel_binding(const Kernel *kernel, const Inst *pointer);
+
+/* Whether it is a loop or an exchange. A call may end in one, cancelled or failed. */
+static inline bool kernel_is_control(const Kernel *kernel) {
+    return kernel->kind == KERNEL_LOOP || kernel->kind == KERNEL_EXCHANGE;
 }
 
-/* Whether a call may end in it, cancelled or failed, so that the caller's arguments wait for it. */
-static inline bool kernel_may_stop(const Kernel *kernel) {
-    return kernel->loop || kernel->exchange;
+static inline int kernel_passes(const Kernel *kernel) {
+    return kernel->kind == KERNEL_MULTIPASS ? kernel->passes : 1;
 }
 
 /* The checks whose flags it stores. */
@@ -222,14 +241,14 @@ static inline const Buffer *buffer_whole(const Buffer *buffer) {
     return buffer->whole ? buffer->whole : buffer;
 }
 
-/* The sweep, from 0, that takes the reduction's terms. */
-static inline int kernel_sweep_of(const Kernel *kernel, const Reduction *reduction) {
-    return kernel->waits[reduction->term->id];
+/* The pass over a row, from 0, that takes the reduction's terms. */
+static inline int kernel_pass_of(const Kernel *kernel, const Reduction *reduction) {
+    return kernel->known_after[reduction->term->id];
 }
 
 /* Whether the value is a total, or is worked out from totals once for each row. */
 static inline bool kernel_follows_totals(const Kernel *kernel, const Inst *value) {
-    return kernel->waits[value->id] && !(kernel->varies[value->id] & kernel->reduced);
+    return kernel->known_after[value->id] && !(kernel->varies[value->id] & kernel->reduced);
 }
 
 /* The number of points on a set of axes. */
@@ -261,6 +280,7 @@ double kernel_bytes_of(const Kernel *kernel, Part parts, const Buffer *buffer, b
 
 frit_status kernels_verify(const KernelList *list);
 void kernels_print(Text *text, const KernelList *list);
+/* As frit_kernel_info has it. */
 const char *kernel_kind_name(KernelKind kind);
 /* "dot [64, 10] over [784]: add, max" */
 void kernel_print_summary(Text *text, const Kernel *kernel);

@@ -51,16 +51,18 @@ static void print_loop_summary(Text *text, const KernelLoop *loop) {
 
 const char *kernel_kind_name(KernelKind kind) {
     static const char *const names[] = {
-        [KERNEL_MAP] = "map", [KERNEL_REDUCE] = "reduce", [KERNEL_DOT] = "dot"};
+        [KERNEL_MAP] = "map",          [KERNEL_REDUCE] = "reduce",   [KERNEL_MULTIPASS] = "reduce",
+        [KERNEL_DOT] = "dot",          [KERNEL_SCATTER] = "scatter", [KERNEL_LOOP] = "loop",
+        [KERNEL_EXCHANGE] = "exchange"};
     return names[kind];
 }
 
 void kernel_print_summary(Text *text, const Kernel *kernel) {
-    if (kernel->loop) {
+    if (kernel->kind == KERNEL_LOOP) {
         print_loop_summary(text, kernel->loop);
         return;
     }
-    if (kernel->exchange) {
+    if (kernel->kind == KERNEL_EXCHANGE) {
         text_append(text, "exchange of %d array%s: %s", kernel->nodes.count,
                     kernel->nodes.count == 1 ? "" : "s", node_name(kernel->nodes.items[0]));
         return;
@@ -71,8 +73,8 @@ void kernel_print_summary(Text *text, const Kernel *kernel) {
         text_append(text, " over ");
         print_extents(text, kernel, kernel->reduced);
     }
-    if (kernel->sweeps > 1)
-        text_append(text, " in %d sweeps", kernel->sweeps);
+    if (kernel->kind == KERNEL_MULTIPASS)
+        text_append(text, " in %d passes", kernel->passes);
     print_work(text, kernel);
 }
 
@@ -85,7 +87,7 @@ static void print_buffer(Text *text, const Buffer *buffer) {
 static void print_kernel(Text *text, const Kernel *kernel) {
     kernel_print_summary(text, kernel);
     text_append(text, "\n");
-    if (kernel->loop) {
+    if (kernel->kind == KERNEL_LOOP) {
         text_append(text, "{\n");
         kernels_print(text, kernel->loop->body);
         text_append(text, "}\n");

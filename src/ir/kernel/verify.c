@@ -48,7 +48,7 @@ static const char *check_access(const Kernel *kernel, const Access *access) {
     if (!access_guard(access) &&
         (range.high < 0 || range.low >= shape_elements(&access->buffer->type.shape)))
         return "an access lies outside its buffer";
-    if (kernel->waits[access->is_store ? access->index->id : access->value->id])
+    if (kernel->known_after[access->is_store ? access->index->id : access->value->id])
         return "where it reads or writes depends on a total";
     if ((access->parts & PART_OUTER) &&
         ((kernel->varies[access->index->id] | kernel->varies[access->value->id]) & kernel->reduced))
@@ -58,11 +58,11 @@ static const char *check_access(const Kernel *kernel, const Access *access) {
 
 static const char *check_kernel(Verifier *verifier, const Kernel *kernel) {
     const char *broken = NULL;
-    if ((kernel->kind == KERNEL_MAP) != !kernel->reduced)
-        return "its kind and its reduced axes disagree";
+    if (!kernel->reductions.count != !kernel->reduced)
+        return "its reductions and its reduced axes disagree";
     AxisSet kept = all_axes(kernel->rank) & ~kernel->reduced;
-    if (kernel->sweeps > 1 && (kernel->kind != KERNEL_REDUCE || (kept & (kept + 1))))
-        return "it has several sweeps, and is not a reduction over its last axes";
+    if (kernel->kind == KERNEL_MULTIPASS && (kept & (kept + 1)))
+        return "it has several passes, and its reduced axes are not its last";
     VEC_EACH (access, kernel->accesses) {
         broken = broken ? broken : check_access(kernel, access);
         if (!broken && !access->is_store)
@@ -79,9 +79,9 @@ frit_status kernels_verify(const KernelList *list) {
     for (int i = 0; i < list->kernels.count; i++) {
         const Kernel *kernel = list->kernels.items[i];
         const char *broken = check_kernel(&verifier, kernel);
-        if (kernel_may_stop(kernel) && verifier.changed_argument && !list->is_body)
+        if (kernel_is_control(kernel) && verifier.changed_argument && !list->is_body)
             broken = "it may be cancelled after an argument has changed";
-        if (!broken && kernel->loop && kernels_verify(kernel->loop->body))
+        if (!broken && kernel->kind == KERNEL_LOOP && kernels_verify(kernel->loop->body))
             broken = frit_last_error();
         if (broken)
             return fail(FRIT_ERROR_INTERNAL, "malformed kernel %d: %s", i, broken);

@@ -30,14 +30,14 @@ double kernel_bytes_of(const Kernel *kernel, Part parts, const Buffer *buffer, b
             bytes += (double)kernel_points(kernel, kernel->varies[access->index->id]) *
                      dtype_size(buffer->type.dtype);
     }
-    return is_bound && !kernel->loop && !kernel->exchange ? fmin(bytes, whole) : whole;
+    return is_bound && !kernel_is_control(kernel) ? fmin(bytes, whole) : whole;
 }
 
 double kernel_bytes(const Kernel *kernel) {
     double bytes = 0;
-    if (kernel->loop)
+    if (kernel->kind == KERNEL_LOOP)
         return 0;
-    if (kernel->exchange)
+    if (kernel->kind == KERNEL_EXCHANGE)
         return (double)type_bytes(&kernel->exchange->message->type);
     VEC_EACH (binding, kernel->bindings)
         bytes += kernel_bytes_of(kernel, PART_BOTH, binding->buffer, false) +

@@ -14,9 +14,10 @@ static void report_traffic(Compilation *c, Text *text, const GpuSchedule *schedu
     VEC_EACH (step, schedule->steps) {
         VEC_EACH (use, (*step)->uses) {
             const Buffer *buffer = use->buffer;
-            double bytes =
-                kernel_bytes_of((*step)->kernel, gpu_step_parts(*step), buffer, use->writes);
-            moved += buffer == (*step)->kernel->amends ? 2 * bytes : bytes;
+            double bytes = kernel_bytes_of((*step)->kernel, gpu_step_parts(*step), buffer,
+                                           use->mode != MODE_READ);
+            moved +=
+                use->mode == MODE_MODIFY && !kernel_is_control((*step)->kernel) ? 2 * bytes : bytes;
             if (buffer->kind == BUFFER_OUTPUT)
                 bytes = (double)type_bytes(&buffer->type);
             if (!is_in_workspace(buffer) && bytes > needed[buffer->id]) {

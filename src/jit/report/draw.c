@@ -108,7 +108,7 @@ static void draw_kernel(const Sheet *sheet, const Kernel *kernel) {
     const frit_kernel_info *info = &sheet->c->program->kernels.items[kernel->number];
     Text *text = sheet->boxes;
     text_append(text, "subgraph cluster_%d {\nlabel=\"#%d ", kernel->number, kernel->number);
-    if (kernel->loop)
+    if (kernel->kind == KERNEL_LOOP)
         text_append(text, "%s", info->summary);
     else
         text_append(text, "%s\\n%.0f FLOP, %.0f B", info->kind, info->flops, info->bytes);
@@ -118,8 +118,9 @@ static void draw_kernel(const Sheet *sheet, const Kernel *kernel) {
         text_append(text, "\\n");
         text_append_escaped(text, lines.chars, ESCAPE_DOT);
     }
-    text_append(text, "\";\nfillcolor=\"%s\";\n", kernel->loop ? "#fff6dd" : "#e8f0fa");
-    if (kernel->loop) {
+    text_append(text, "\";\nfillcolor=\"%s\";\n",
+                kernel->kind == KERNEL_LOOP ? "#fff6dd" : "#e8f0fa");
+    if (kernel->kind == KERNEL_LOOP) {
         text_append(text, "%s [label=\"step\"];\n", op_name(kernel, NULL).chars);
         draw_kernels(
             &(Sheet){sheet->c, text, sheet->arrows, kernel->loop->body, kernel, sheet, NULL});

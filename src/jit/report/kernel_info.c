@@ -5,14 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *kind_of(const Kernel *kernel) {
-    if (kernel->loop)
-        return "loop";
-    if (kernel->exchange)
-        return "exchange";
-    return kernel->amends ? "scatter" : kernel_kind_name(kernel->kind);
-}
-
 static void find_ops(Compilation *c, const Kernel *kernel, frit_kernel_info *info) {
     const char **ops = NEW_ARRAY(&c->arena, const char *, kernel->nodes.count);
     VEC_EACH (node, kernel->nodes)
@@ -62,7 +54,7 @@ const char *list_kernel(Compilation *c, const Kernel *kernel) {
     Text summary = {.arena = &c->arena};
     kernel_print_summary(&summary, kernel);
     frit_kernel_info info = {.summary = keep_string(c, summary.chars),
-                             .kind = kind_of(kernel),
+                             .kind = kernel_kind_name(kernel->kind),
                              .loop = kernel->outer ? kernel->outer->number : -1,
                              .flops = kernel_flops(kernel),
                              .bytes = kernel_bytes(kernel)};
@@ -75,7 +67,7 @@ const char *list_kernel(Compilation *c, const Kernel *kernel) {
 
     Text line = {.arena = &c->arena};
     text_append(&line, "#%d %s", kernel->number, info.summary);
-    if (!kernel->loop)
+    if (kernel->kind != KERNEL_LOOP)
         text_append(&line, "; %.0f FLOP, %.0f B", info.flops, info.bytes);
     text_append(&line, "%s", info.line_count ? "; " : "");
     print_source_lines(&line, &info);

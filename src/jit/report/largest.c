@@ -43,7 +43,7 @@ static void consider_cpu(Largest *largest, const Schedule *schedule) {
 static void consider_gpu(Largest *largest, const KernelList *list) {
     consider_list(largest, list, NULL);
     VEC_EACH (kernel, list->kernels)
-        if ((*kernel)->loop)
+        if ((*kernel)->kind == KERNEL_LOOP)
             consider_gpu(largest, (*kernel)->loop->body);
 }
 

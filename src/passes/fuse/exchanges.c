@@ -75,6 +75,7 @@ static Kernel *exchange_kernel(Fusion *fusion, NodeVec collectives) {
     }
     message->type.shape = FRIT_SHAPE(end / dtype_size(message->type.dtype));
     kernel->nodes = collectives;
+    kernel->kind = KERNEL_EXCHANGE;
     kernel->exchange = NEW(fusion->arena, KernelExchange);
     kernel->exchange->message = message;
     (void)VEC_PUSH(fusion->arena, fusion->list->kernels, kernel);

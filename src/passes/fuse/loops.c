@@ -76,6 +76,7 @@ void push_loop(Fusion *fusion, const Group *group) {
     find_buffers(fusion, group, loop);
 
     Kernel *kernel = kernel_new(arena, NULL, 0, 0, 0, NULL);
+    kernel->kind = KERNEL_LOOP;
     kernel->loop = loop;
     (void)VEC_PUSH(arena, kernel->nodes, (Node *)node);
     facts_of(fusion, node)->noted_by = kernel;

@@ -52,7 +52,7 @@ static BufferState *state_of(const Orderer *o, const Buffer *buffer) {
 }
 
 static bool is_read(const Binding *binding) {
-    return !binding_writes(binding);
+    return binding->mode == MODE_READ;
 }
 
 static int next_writer(const BufferState *state) {
@@ -61,7 +61,7 @@ static int next_writer(const BufferState *state) {
 
 /* The ways in which a call may end in the kernel. */
 static int count_exits(const Orderer *o, const Kernel *kernel) {
-    return kernel_check_count(kernel) + (kernel_may_stop(kernel) && !o->list->is_body);
+    return kernel_check_count(kernel) + (kernel_is_control(kernel) && !o->list->is_body);
 }
 
 /* Copying an input over itself. */
@@ -82,7 +82,8 @@ static bool can_overwrite(const Kernel *kernel, const Buffer *output) {
             continue;
         VEC_EACH (load, kernel->accesses)
             if (load->buffer == output->replaces &&
-                (load->index != store->index || kernel_amends(kernel, output)))
+                (load->index != store->index ||
+                 kernel_binding(kernel, store->pointer)->mode == MODE_MODIFY))
                 return false;
     }
     return true;
@@ -93,9 +94,8 @@ static bool must_wait(const Orderer *o, int index) {
     const Kernel *kernel = o->list->kernels.items[index];
     VEC_EACH (binding, kernel->bindings) {
         const BufferState *state = state_of(o, binding->buffer);
-        if (is_read(binding)
-                ? state->writers_left > 0
-                : kernel_amends(kernel, binding->buffer) && next_writer(state) != index)
+        if (is_read(binding) ? state->writers_left > 0
+                             : binding->mode == MODE_MODIFY && next_writer(state) != index)
             return true;
     }
     return false;

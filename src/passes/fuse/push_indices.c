@@ -267,13 +267,15 @@ static void push_scatter(Pusher *p, const Node *scatter) {
 
     begin_kernel(p, updates->type.shape.dims, node_rank(updates), 0,
                  all_axes(node_rank(scatter->operands[2])));
+    p->kernel->kind = KERNEL_SCATTER;
+    p->kernel->scatter = (KernelScatter){buffer, scatter->scatter.combine == OP_ADD};
     Position target = through_indices(p, scatter, 2, &p->domain);
     Inst *index = offset_in(p, scatter, &target);
     Inst *value = element(p, updates, &p->domain);
-    if (scatter->scatter.combine == OP_ADD)
-        value = loop_binary(p->f, OP_ADD, kernel_reload(p->kernel, buffer, index), value);
+    kernel_modify(p->kernel, buffer);
+    if (p->kernel->scatter.adds)
+        value = loop_binary(p->f, OP_ADD, kernel_load(p->kernel, buffer, index, NULL), value);
     kernel_store(p->kernel, PART_INNER, buffer, index, value);
-    p->kernel->amends = buffer;
     note(p, scatter);
     end_kernel(p);
 }

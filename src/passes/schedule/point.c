@@ -12,10 +12,7 @@ Point point_at(Site site, Inst *const *position) {
 }
 
 static Inst *pointer_for(const Site *site, const Inst *parameter) {
-    const Binding *binding = site->kernel->bindings.items;
-    while (binding->pointer != parameter)
-        binding++;
-    return site->pointer(site->context, binding);
+    return site->pointer(site->context, kernel_binding(site->kernel, parameter));
 }
 
 static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) {
@@ -71,13 +68,13 @@ Inst *new_total(Function *f, const Reduction *reduction, int lanes) {
     return loop_variable(f, loop_constant(f, reduction->result->dtype, reduction->start), lanes);
 }
 
-Inst **point_terms(Point *point, int sweep) {
+Inst **point_terms(Point *point, int pass) {
     const Kernel *kernel = point->site.kernel;
     Inst **terms = NEW_ARRAY(point->site.f->arena, Inst *, kernel->reductions.count);
     for (int i = 0; i < kernel->reductions.count; i++)
-        if (kernel_sweep_of(kernel, &kernel->reductions.items[i]) == sweep)
+        if (kernel_pass_of(kernel, &kernel->reductions.items[i]) == pass)
             terms[i] = point_value(point, kernel->reductions.items[i].term);
-    if (sweep == kernel->sweeps - 1)
+    if (pass == kernel_passes(kernel) - 1)
         point_store(point, PART_INNER);
     return terms;
 }

@@ -29,9 +29,9 @@ void point_store(Point *point, Part part);
 /* A variable for the reduction's running total. */
 Inst *new_total(Function *f, const Reduction *reduction, int lanes);
 
-/* One sweep of the inner part. Returns the term of each reduction that is in it, and NULL for the
- * others. The last sweep makes the stores. */
-Inst **point_terms(Point *point, int sweep);
+/* One pass of the inner part. Returns the term of each reduction that is in it, and NULL for the
+ * others. The last pass makes the stores. */
+Inst **point_terms(Point *point, int pass);
 /* Gives the point the total of each reduction, or NULL for one that is not yet known. */
 void point_learn(Point *point, Inst *const *totals);
 /* The outer part, given the total of each reduction. */

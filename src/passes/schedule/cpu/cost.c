@@ -70,11 +70,11 @@ static double memory_cycles(const Target *target, const Step *step) {
 
 double step_cycles(const Target *target, const Step *step) {
     const Kernel *kernel = step->kernel;
-    if (kernel->loop)
+    if (kernel->kind == KERNEL_LOOP)
         return step->body->cycles *
                (double)min64(kernel->loop->most_steps,
                              loop_may_end_early(kernel->loop) ? USUAL_STEPS : INT64_MAX);
-    int rereads = kernel->sweeps - 1;
+    int rereads = kernel_passes(kernel) - 1;
     double inner =
         (kernel_cost(kernel, PART_INNER) + kernel->reductions.count + rereads * LOAD_COST) *
         points_on(kernel, all_axes(kernel->rank));
@@ -87,7 +87,8 @@ double step_cycles(const Target *target, const Step *step) {
 }
 
 static int64_t result_bytes(const Kernel *kernel) {
-    int64_t bytes = kernel->ordered ? (int64_t)type_bytes(&kernel->amends->type) : 0;
+    int64_t bytes =
+        kernel->kind == KERNEL_SCATTER ? (int64_t)type_bytes(&kernel->scatter.array->type) : 0;
     VEC_EACH (reduction, kernel->reductions)
         bytes += kernel_points(kernel, ~kernel->reduced) * dtype_size(reduction->result->dtype);
     return bytes;

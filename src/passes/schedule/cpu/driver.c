@@ -25,23 +25,23 @@ static Inst *tile_pointer(const Frame *frame, const Buffer *buffer, const Band *
     return loop_offset(frame->f, pointer, index_times(frame->f, tile->begin, -row_bytes));
 }
 
-static Inst *supply(const Frame *frame, const Step *step, const Supply *wanted, const Tile *tile) {
+static Inst *arg(const Frame *frame, const Step *step, const Arg *wanted, const Tile *tile) {
     const Schedule *schedule = frame->schedule;
     switch (wanted->kind) {
-    case SUPPLY_BUFFER:
+    case ARG_BUFFER:
         return tile_pointer(frame, wanted->buffer, step->band, tile);
-    case SUPPLY_PARTIALS:
+    case ARG_PARTIALS:
         if (step->accumulation)
             return slot_pointer(frame, schedule, &step->accumulation->partials);
         return loop_offset(frame->f, slot_pointer(frame, schedule, &step->partials),
                            index_times(frame->f, tile->task, partials_stride(step->kernel)));
-    case SUPPLY_SCRATCH:
+    case ARG_SCRATCH:
         return slot_pointer(frame, schedule, &step->scratch);
-    case SUPPLY_BEGIN:
+    case ARG_BEGIN:
         return tile->begin;
-    case SUPPLY_END:
+    case ARG_END:
         return tile->end;
-    case SUPPLY_CONTEXT:
+    case ARG_CONTEXT:
         return frame->context;
     default:
         return tile->is_first;
@@ -122,8 +122,8 @@ static void leave_band_if(const Frame *frame, Inst *answer) {
 }
 
 static bool polls(const Step *step) {
-    VEC_EACH (wanted, step->supplies)
-        if (wanted->kind == SUPPLY_CONTEXT)
+    VEC_EACH (wanted, step->args)
+        if (wanted->kind == ARG_CONTEXT)
             return true;
     return false;
 }
@@ -152,13 +152,13 @@ static void call_step(const Frame *frame, const Step *step, const Tile *tile) {
                       loop_call(f, loop_function(frame->schedule, step), f->parameters.items));
         return;
     }
-    if (step->kernel->exchange) {
+    if (step->kernel->kind == KERNEL_EXCHANGE) {
         call_exchange(frame, step);
         return;
     }
-    Inst **arguments = NEW_ARRAY(f->arena, Inst *, step->supplies.count);
-    for (int i = 0; i < step->supplies.count; i++)
-        arguments[i] = supply(frame, step, &step->supplies.items[i], tile);
+    Inst **arguments = NEW_ARRAY(f->arena, Inst *, step->args.count);
+    for (int i = 0; i < step->args.count; i++)
+        arguments[i] = arg(frame, step, &step->args.items[i], tile);
     mark(frame, step, MARK_BEGIN);
     Inst *answer = loop_call(f, step->function, arguments);
     mark(frame, step, MARK_END);

@@ -11,16 +11,16 @@ static Inst *buffer_parameter(Function *f, const Binding *binding) {
     return pointer;
 }
 
-static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
+static Inst *new_parameter(Lowering *l, ArgKind kind, const Buffer *buffer) {
     int64_t rows = l->step->band->rows;
     switch (kind) {
-    case SUPPLY_BEGIN:
+    case ARG_BEGIN:
         return loop_index_parameter(l->f, (Range){0, rows - 1});
-    case SUPPLY_END:
+    case ARG_END:
         return loop_index_parameter(l->f, (Range){1, rows});
-    case SUPPLY_IS_FIRST:
+    case ARG_IS_FIRST:
         return loop_parameter(l->f, FRIT_BOOL);
-    case SUPPLY_CONTEXT:
+    case ARG_CONTEXT:
         return loop_pointer_parameter(l->f, false);
     default:
         VEC_EACH (binding, l->kernel->bindings)
@@ -30,12 +30,12 @@ static Inst *new_parameter(Lowering *l, SupplyKind kind, const Buffer *buffer) {
     }
 }
 
-Inst *supplied(Lowering *l, SupplyKind kind, const Buffer *buffer) {
+Inst *step_argument(Lowering *l, ArgKind kind, const Buffer *buffer) {
     Step *step = l->step;
-    for (int i = 0; i < step->supplies.count; i++)
-        if (step->supplies.items[i].kind == kind && step->supplies.items[i].buffer == buffer)
+    for (int i = 0; i < step->args.count; i++)
+        if (step->args.items[i].kind == kind && step->args.items[i].buffer == buffer)
             return l->f->parameters.items[i];
-    (void)VEC_PUSH(l->f->arena, step->supplies, (Supply){kind, buffer});
+    (void)VEC_PUSH(l->f->arena, step->args, (Arg){kind, buffer});
     return new_parameter(l, kind, buffer);
 }
 
@@ -43,8 +43,8 @@ static Span tile_span(Lowering *l) {
     const Band *band = l->step->band;
     if (band->tile >= band->rows)
         return whole_span(l->f, band->rows);
-    Inst *begin = supplied(l, SUPPLY_BEGIN, NULL);
-    return (Span){begin, supplied(l, SUPPLY_END, NULL), band->tile, band->rows};
+    Inst *begin = step_argument(l, ARG_BEGIN, NULL);
+    return (Span){begin, step_argument(l, ARG_END, NULL), band->tile, band->rows};
 }
 
 Span axis_span(Lowering *l, int axis) {
@@ -61,7 +61,7 @@ int64_t axis_cut(Lowering *l, int axis, int64_t size) {
 }
 
 Inst *is_first_visit(Lowering *l) {
-    Inst *is_first = supplied(l, SUPPLY_IS_FIRST, NULL);
+    Inst *is_first = step_argument(l, ARG_IS_FIRST, NULL);
     if (!l->row)
         return is_first;
     return loop_binary(l->f, OP_AND, is_first,
@@ -78,12 +78,12 @@ static Inst *const *position_here(Lowering *l) {
     return position;
 }
 
-static Inst *supplied_buffer(void *lowering, const Binding *binding) {
+static Inst *buffer_argument(void *lowering, const Binding *binding) {
     Lowering *l = lowering;
     const Buffer *buffer = binding->buffer;
     if (step_diverts(l->step, buffer))
-        return supplied(l, SUPPLY_PARTIALS, NULL);
-    return is_held(buffer) ? l->held[buffer->index] : supplied(l, SUPPLY_BUFFER, buffer);
+        return step_argument(l, ARG_PARTIALS, NULL);
+    return is_held(buffer) ? l->held[buffer->index] : step_argument(l, ARG_BUFFER, buffer);
 }
 
 Inst *result_offset(Lowering *l) {
@@ -91,7 +91,7 @@ Inst *result_offset(Lowering *l) {
 }
 
 Point point_here(Lowering *l) {
-    return point_at((Site){l->kernel, l->f, l->target, supplied_buffer, l}, position_here(l));
+    return point_at((Site){l->kernel, l->f, l->target, buffer_argument, l}, position_here(l));
 }
 
 /* An argument that several tasks overwrite may be in the caches of all the cores that read it. */
@@ -116,7 +116,7 @@ void poll_here(Lowering *l, int64_t points) {
     Function *f = l->f;
     if (!l->polls || points < FEWEST_POLLED_POINTS)
         return;
-    Inst *answer = loop_sync(f, supplied(l, SUPPLY_CONTEXT, NULL), SYNC_POLL);
+    Inst *answer = loop_sync(f, step_argument(l, ARG_CONTEXT, NULL), SYNC_POLL);
     loop_if(f, loop_binary(f, OP_NE, answer, index_constant(f, 0)));
     loop_return(f, answer);
     loop_end(f);
@@ -133,8 +133,9 @@ static int64_t partials_offset(const Kernel *kernel, int reduction) {
 }
 
 int64_t partials_stride(const Kernel *kernel) {
-    return kernel->ordered ? round_up((int64_t)type_bytes(&kernel->amends->type), CACHE_LINE)
-                           : partials_offset(kernel, kernel->reductions.count);
+    return kernel->kind == KERNEL_SCATTER
+               ? round_up((int64_t)type_bytes(&kernel->scatter.array->type), CACHE_LINE)
+               : partials_offset(kernel, kernel->reductions.count);
 }
 
 static Inst *partial_index(Lowering *l, int reduction, Inst *task) {
@@ -146,7 +147,7 @@ static Inst *partial_index(Lowering *l, int reduction, Inst *task) {
 }
 
 static Inst *load_partial(Lowering *l, int reduction, Inst *task) {
-    Inst *partials = supplied(l, SUPPLY_PARTIALS, NULL);
+    Inst *partials = step_argument(l, ARG_PARTIALS, NULL);
     return loop_load(l->f, l->kernel->reductions.items[reduction].result->dtype, partials,
                      partial_index(l, reduction, task), NULL);
 }
@@ -160,13 +161,13 @@ Inst *running_total(Lowering *l, int reduction, Inst *total) {
 void prefetch_partial(Lowering *l, int reduction) {
     if (l->step->band->resident_bytes > share_of(l->target->l2_bytes, RESIDENT_L2_SHARE))
         loop_prefetch(l->f, l->kernel->reductions.items[reduction].result->dtype,
-                      supplied(l, SUPPLY_PARTIALS, NULL),
+                      step_argument(l, ARG_PARTIALS, NULL),
                       partial_index(l, reduction, index_constant(l->f, 0)), false);
 }
 
 void store_partial(Lowering *l, int reduction, Inst *total) {
     Inst *index = partial_index(l, reduction, index_constant(l->f, 0));
-    loop_store(l->f, supplied(l, SUPPLY_PARTIALS, NULL), index, total);
+    loop_store(l->f, step_argument(l, ARG_PARTIALS, NULL), index, total);
 }
 
 void deliver_totals(Lowering *l, Inst *const *totals) {
@@ -206,12 +207,12 @@ static bool needs_polls(const Schedule *schedule, const Step *step) {
 /* Before a task's first updates, of a scatter that has partial results. */
 static void clear_partials(Lowering *l) {
     Function *f = l->f;
-    const Type *type = &l->kernel->amends->type;
+    const Type *type = &l->kernel->scatter.array->type;
     Span all = whole_span(f, shape_elements(&type->shape));
     loop_if(f, is_first_visit(l));
     for (Strips strip = strips_of(f, all, l->target->vector_bytes / dtype_size(type->dtype));
          next_strip(&strip);)
-        loop_store(f, supplied(l, SUPPLY_PARTIALS, NULL),
+        loop_store(f, step_argument(l, ARG_PARTIALS, NULL),
                    index_add(f, strip.at, index_lanes(f, strip.width)),
                    loop_constant(f, type->dtype, scatter_blank(type->dtype)));
     loop_end(f);
@@ -222,7 +223,7 @@ static void clear_partials(Lowering *l) {
 static void lower_tile(Lowering *l) {
     const Step *step = l->step;
     void (*lower)(Lowering *) = is_product(step) ? lower_dot : lower_nest;
-    if (step->kernel->ordered && step->phase == PHASE_ACCUMULATE)
+    if (step->kernel->kind == KERNEL_SCATTER && step->phase == PHASE_ACCUMULATE)
         clear_partials(l);
     if (step_scale(step) < LONG_ROW || (is_product(step) && step->phase == PHASE_ACCUMULATE)) {
         lower(l);
@@ -234,10 +235,10 @@ static void lower_tile(Lowering *l) {
     }
 }
 
-/* If an equal function exists already, only the step's supplies outlive this. */
+/* If an equal function exists already, only the step's args outlive this. */
 static void lower_step(Schedule *schedule, Step *step) {
-    step->supplies.capacity = step->kernel->bindings.count + SUPPLY_KIND_COUNT;
-    step->supplies.items = NEW_ARRAY(schedule->arena, Supply, step->supplies.capacity);
+    step->args.capacity = step->kernel->bindings.count + ARG_KIND_COUNT;
+    step->args.items = NEW_ARRAY(schedule->arena, Arg, step->args.capacity);
     Arena before = *schedule->arena;
     Lowering l = {.target = schedule->target,
                   .step = step,
@@ -254,10 +255,10 @@ static void lower_step(Schedule *schedule, Step *step) {
         arena_rewind(schedule->arena, before);
 }
 
-/* A loop or an exchange is the driver's work. Its supplies only say which buffers it needs. */
+/* A loop or an exchange is the driver's work. Its args only say which buffers it needs. */
 static void lower_driven(Schedule *schedule, Step *step) {
     VEC_EACH (binding, step->kernel->bindings)
-        (void)VEC_PUSH(schedule->arena, step->supplies, (Supply){SUPPLY_BUFFER, binding->buffer});
+        (void)VEC_PUSH(schedule->arena, step->args, (Arg){ARG_BUFFER, binding->buffer});
     if (!step->body)
         return;
     step->body->outer = schedule;
@@ -270,5 +271,5 @@ void lower_steps(Schedule *schedule) {
     VEC_EACH (stage, schedule->stages)
         VEC_EACH (band, stage->bands)
             VEC_EACH (step, (*band)->steps)
-                (kernel_may_stop((*step)->kernel) ? lower_driven : lower_step)(schedule, *step);
+                (kernel_is_control((*step)->kernel) ? lower_driven : lower_step)(schedule, *step);
 }

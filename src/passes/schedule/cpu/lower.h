@@ -13,14 +13,14 @@ typedef struct Lowering {
     Function *f;
     Inst *position[MAX_AXES]; /* where the loops are */
     bool polls;               /* one call of the function is long, and may be cancelled */
-    Inst **held;              /* pointers to what one leg of cpu/legs.h leaves for another */
+    Inst **held; /* pointers to what one subkernel of cpu/subkernels.h leaves for another */
     /* The row of the band that is in hand, if they are taken one at a time. Positions and spans on
      * the step's axis then count from its start. */
     Inst *row;
 } Lowering;
 
 /* The function's parameter for something that the driver supplies, added on first use. */
-Inst *supplied(Lowering *l, SupplyKind kind, const Buffer *buffer);
+Inst *step_argument(Lowering *l, ArgKind kind, const Buffer *buffer);
 
 /* The part of an axis that one call of the function covers. */
 Span axis_span(Lowering *l, int axis);

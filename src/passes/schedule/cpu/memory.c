@@ -37,13 +37,13 @@ static bool keeps_to_own_rows(const Step *step, const Access *access) {
 static void survey_band(Planner *planner, const Band *band, int number) {
     for (int i = 0; i < band->steps.count; i++) {
         Step *step = band->steps.items[i];
-        VEC_EACH (supply, step->supplies) {
-            if (!supply->buffer)
+        VEC_EACH (arg, step->args) {
+            if (!arg->buffer)
                 continue;
-            Usage *usage = &planner->usage[buffer_whole(supply->buffer)->id];
+            Usage *usage = &planner->usage[buffer_whole(arg->buffer)->id];
             if (!usage->band)
                 *usage = (Usage){.band = band, .first_step = number + i};
-            usage->leaves_band |= usage->band != band || supply->buffer->whole;
+            usage->leaves_band |= usage->band != band || arg->buffer->whole;
             usage->last_step = number + i;
             usage->last_stage = band->stage;
         }

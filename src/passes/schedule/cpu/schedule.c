@@ -72,7 +72,7 @@ static Needs dependencies(const Scheduler *s, const Step *step) {
         const BufferState *state = &s->buffers[access->buffer->id];
         if (!step_makes(step, access))
             continue;
-        if (access->is_store && kernel_amends(step->kernel, access->buffer))
+        if (access->is_store && kernel_binding(step->kernel, access->pointer)->mode == MODE_MODIFY)
             wait_for(&needs, state->written, (RowMap){0});
         if (!access->is_store) {
             wait_for(&needs, state->written, row_map(step, access));
@@ -90,7 +90,7 @@ static Step *join(Scheduler *s, Step step, Band *band) {
     step.band = band;
     band->resident_bytes += resident_bytes(&step);
     band->widest_bytes = fmax(band->widest_bytes, streamed_bytes(&step));
-    if (kernel_may_stop(step.kernel) && !schedule->list->is_body)
+    if (kernel_is_control(step.kernel) && !schedule->list->is_body)
         schedule->last_check = (int)max64(schedule->last_check, band->stage);
     if (!schedule->list->is_body && step.cycles > VERY_LONG_CYCLES)
         s->last_very_long = (int)max64(s->last_very_long, band->stage);
@@ -197,7 +197,9 @@ static Step *place(Scheduler *s, Step step) {
 
 static Step finishing_step(const Schedule *schedule, Step *accumulation) {
     const Kernel *kernel = accumulation->kernel;
-    Step step = {kernel->ordered ? kernel_finishing_scatter(schedule->arena, kernel, NULL) : kernel,
+    Step step = {kernel->kind == KERNEL_SCATTER
+                     ? kernel_finishing_scatter(schedule->arena, kernel, NULL)
+                     : kernel,
                  PHASE_FINISH, NO_AXIS, .accumulation = accumulation};
     step.cycles = step_cycles(schedule->target, &step);
     return step;

@@ -21,21 +21,21 @@ typedef enum Phase {
 } Phase;
 
 /* What the driver passes to a step's function. */
-typedef enum SupplyKind {
-    SUPPLY_BUFFER,
-    SUPPLY_PARTIALS, /* this task's when accumulating; the first task's when finishing */
-    SUPPLY_SCRATCH,
-    SUPPLY_BEGIN, /* the tile's rows */
-    SUPPLY_END,
-    SUPPLY_IS_FIRST, /* whether this is the task's first tile */
-    SUPPLY_CONTEXT,  /* to a step so long that it asks whether the call is cancelled */
-    SUPPLY_KIND_COUNT
-} SupplyKind;
+typedef enum ArgKind {
+    ARG_BUFFER,
+    ARG_PARTIALS, /* this task's when accumulating; the first task's when finishing */
+    ARG_SCRATCH,
+    ARG_BEGIN, /* the tile's rows */
+    ARG_END,
+    ARG_IS_FIRST, /* whether this is the task's first tile */
+    ARG_CONTEXT,  /* to a step so long that it asks whether the call is cancelled */
+    ARG_KIND_COUNT
+} ArgKind;
 
-typedef struct Supply {
-    SupplyKind kind;
+typedef struct Arg {
+    ArgKind kind;
     const Buffer *buffer;
-} Supply;
+} Arg;
 
 typedef struct Step {
     const Kernel *kernel;
@@ -47,7 +47,7 @@ typedef struct Step {
     double cycles;             /* an estimate for all its rows */
 
     Function *function;
-    VEC(Supply) supplies;
+    VEC(Arg) args;
     Slot partials;
     Slot scratch;
     bool keeps_scratch; /* from one tile to the next */
@@ -142,7 +142,8 @@ static inline Part step_parts(const Step *step) {
 
 /* Whether the step has its task's partial results in place of the buffer, as a scatter may. */
 static inline bool step_diverts(const Step *step, const Buffer *buffer) {
-    return step->phase == PHASE_ACCUMULATE && buffer == step->kernel->amends;
+    return step->phase == PHASE_ACCUMULATE && step->kernel->kind == KERNEL_SCATTER &&
+           buffer == step->kernel->scatter.array;
 }
 
 /* Whether the access is the step's, and reaches its buffer. */

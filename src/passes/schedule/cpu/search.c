@@ -81,7 +81,7 @@ static BestSchedules search(const KernelList *list, const Target *target, int th
     for (int i = 0; i < list->kernels.count; i++) {
         const Kernel *kernel = list->kernels.items[i];
         BestSchedules body = {0};
-        if (kernel->loop)
+        if (kernel->kind == KERNEL_LOOP)
             body = search(kernel->loop->body, target, threads);
         alone[i] = whole_step(target, kernel, body.one_thread);
         in_team[i] = body.overall ? whole_step(target, kernel, body.overall) : alone[i];

@@ -53,9 +53,9 @@ static bool can_split(const Schedule *schedule, const Step *step) {
     enum { UPDATES_PER_ELEMENT = 2 };
     const Kernel *kernel = step->kernel;
     if (!axis_in(kernel->ordered, step->axis))
-        return kernel->sweeps == 1 || !axis_in(kernel->reduced, step->axis);
-    return kernel_adds_updates(kernel) &&
-           shape_elements(&kernel->amends->type.shape) * UPDATES_PER_ELEMENT <=
+        return kernel->kind != KERNEL_MULTIPASS || !axis_in(kernel->reduced, step->axis);
+    return kernel->scatter.adds &&
+           shape_elements(&kernel->scatter.array->type.shape) * UPDATES_PER_ELEMENT <=
                kernel_points(kernel, all_axes(kernel->rank)) / schedule->threads;
 }
 

@@ -2,39 +2,40 @@
 
 #include "base/integer.h"
 
-/* Leg 2s is sweep s, and leg 2s + 1 is the work on the totals that are then known. */
-typedef struct Leg {
+/* Subkernel 2s is pass s, and subkernel 2s + 1 is the work on the totals that are then known. */
+typedef struct Subkernel {
     Kernel *kernel;
     Inst *position[MAX_AXES];
     Point point; /* the whole kernel's body, in this one's */
     bool stores;
-} Leg;
+} Subkernel;
 
 typedef struct Splitter {
     Arena *arena;
     const Kernel *whole;
     int64_t lanes;
-    Leg *legs;
+    Subkernel *subkernels;
     Buffer **holders; /* by the id in the whole kernel's body */
-    Legs plan;
+    Subkernels plan;
 } Splitter;
 
 static bool varies_along_row(const Kernel *whole, const Inst *value) {
     return whole->varies[value->id] & whole->reduced;
 }
 
-static void begin_leg(Splitter *s, int number) {
+static void begin_subkernel(Splitter *s, int number) {
     const Kernel *whole = s->whole;
-    Leg *leg = &s->legs[number];
+    Subkernel *subkernel = &s->subkernels[number];
     int64_t shape[MAX_AXES];
     for (int axis = 0; axis < whole->rank; axis++)
         shape[axis] = number % 2 && axis_in(whole->reduced, axis) ? 1 : whole->extents[axis];
     AxisSet reduced = 0;
     VEC_EACH (reduction, whole->reductions)
-        if (2 * kernel_sweep_of(whole, reduction) == number)
+        if (2 * kernel_pass_of(whole, reduction) == number)
             reduced = whole->reduced;
-    leg->kernel = kernel_new(s->arena, shape, whole->rank, reduced, 0, leg->position);
-    leg->point = point_at((Site){.kernel = whole, .f = leg->kernel->body}, leg->position);
+    subkernel->kernel = kernel_new(s->arena, shape, whole->rank, reduced, 0, subkernel->position);
+    subkernel->point =
+        point_at((Site){.kernel = whole, .f = subkernel->kernel->body}, subkernel->position);
 }
 
 /* What is left of a budget after working the value out at each point, if anything. */
@@ -52,17 +53,17 @@ static int spend(const Splitter *s, const Inst *value, int budget) {
     return budget;
 }
 
-/* The leg that works the value out for this one. */
-static Leg *home_of(const Splitter *s, const Inst *value, Leg *leg) {
-    int waits = s->whole->waits[value->id];
+/* The subkernel that works the value out for this one. */
+static Subkernel *home_of(const Splitter *s, const Inst *value, Subkernel *subkernel) {
+    int waits = s->whole->known_after[value->id];
     if (kernel_follows_totals(s->whole, value))
-        return &s->legs[2 * waits - (value->kind == INST_PARAMETER ? 2 : 1)];
+        return &s->subkernels[2 * waits - (value->kind == INST_PARAMETER ? 2 : 1)];
     /* An index would lose its range in memory. */
     bool is_dear = value->dtype != FRIT_INT64 && spend(s, value, CHEAP) < 0;
-    Leg *first = s->legs;
-    while (first < leg && !first->point.values[value->id])
+    Subkernel *first = s->subkernels;
+    while (first < subkernel && !first->point.values[value->id])
         first++;
-    return is_dear || s->holders[value->id] ? first : leg;
+    return is_dear || s->holders[value->id] ? first : subkernel;
 }
 
 /* A row of more than one vector begins at a whole one. */
@@ -72,24 +73,26 @@ static int64_t held_length(const Splitter *s, const Inst *value) {
     return length > s->lanes ? round_up(length, s->lanes) : length;
 }
 
-static Inst *held_index(const Splitter *s, const Leg *leg, const Inst *value) {
+static Inst *held_index(const Splitter *s, const Subkernel *subkernel, const Inst *value) {
     const Kernel *whole = s->whole;
-    Function *f = leg->kernel->body;
+    Function *f = subkernel->kernel->body;
     AxisSet along = varies_along_row(whole, value) ? whole->reduced : 0;
-    return index_scale_add(f, kernel_offset(whole, f, leg->position, ~whole->reduced),
-                           held_length(s, value), kernel_offset(whole, f, leg->position, along));
+    return index_scale_add(f, kernel_offset(whole, f, subkernel->position, ~whole->reduced),
+                           held_length(s, value),
+                           kernel_offset(whole, f, subkernel->position, along));
 }
 
-static Inst *value_in(Splitter *s, Leg *leg, const Inst *value);
+static Inst *value_in(Splitter *s, Subkernel *subkernel, const Inst *value);
 
-static void store_in(Splitter *s, Leg *leg, Buffer *buffer, Inst *index, const Inst *value) {
-    bool is_total = leg->kernel->reduced && value->kind == INST_PARAMETER && is_held(buffer);
-    kernel_store(leg->kernel, is_total ? PART_OUTER : PART_INNER, buffer, index,
-                 value_in(s, leg, value));
-    leg->stores = true;
+static void store_in(Splitter *s, Subkernel *subkernel, Buffer *buffer, Inst *index,
+                     const Inst *value) {
+    bool is_total = subkernel->kernel->reduced && value->kind == INST_PARAMETER && is_held(buffer);
+    kernel_store(subkernel->kernel, is_total ? PART_OUTER : PART_INNER, buffer, index,
+                 value_in(s, subkernel, value));
+    subkernel->stores = true;
 }
 
-static Buffer *hold(Splitter *s, Leg *home, const Inst *value) {
+static Buffer *hold(Splitter *s, Subkernel *home, const Inst *value) {
     if (s->holders[value->id])
         return s->holders[value->id];
     Buffer *buffer = NEW(s->arena, Buffer);
@@ -104,53 +107,57 @@ static Buffer *hold(Splitter *s, Leg *home, const Inst *value) {
     return buffer;
 }
 
-static Inst *load_in(Splitter *s, Leg *leg, const Inst *load) {
+static Inst *load_in(Splitter *s, Subkernel *subkernel, const Inst *load) {
     const Access *access = s->whole->accesses.items;
     while (access->is_store || access->value != load)
         access++;
-    Inst *guard = load_guard(load) ? value_in(s, leg, load_guard(load)) : NULL;
-    return kernel_load(leg->kernel, access->buffer, value_in(s, leg, access->index), guard);
+    Inst *guard = load_guard(load) ? value_in(s, subkernel, load_guard(load)) : NULL;
+    return kernel_load(subkernel->kernel, access->buffer, value_in(s, subkernel, access->index),
+                       guard);
 }
 
-static Inst *value_in(Splitter *s, Leg *leg, const Inst *value) {
-    Inst **copy = &leg->point.values[value->id];
+static Inst *value_in(Splitter *s, Subkernel *subkernel, const Inst *value) {
+    Inst **copy = &subkernel->point.values[value->id];
     if (*copy)
         return *copy;
-    Leg *home = home_of(s, value, leg);
-    if (home != leg) {
-        *copy = kernel_load(leg->kernel, hold(s, home, value), held_index(s, leg, value), NULL);
+    Subkernel *home = home_of(s, value, subkernel);
+    if (home != subkernel) {
+        *copy = kernel_load(subkernel->kernel, hold(s, home, value),
+                            held_index(s, subkernel, value), NULL);
     } else if (value->kind == INST_LOAD) {
-        *copy = load_in(s, leg, value);
+        *copy = load_in(s, subkernel, value);
     } else {
         for (int i = 0; i < value->operand_count; i++)
-            value_in(s, leg, value->operands[i]);
+            value_in(s, subkernel, value->operands[i]);
     }
-    return point_value(&leg->point, value);
+    return point_value(&subkernel->point, value);
 }
 
-static void add_stores(Splitter *s, Leg *leg, Part part) {
+static void add_stores(Splitter *s, Subkernel *subkernel, Part part) {
     VEC_EACH (access, s->whole->accesses)
         if (access->is_store && access->parts == part)
-            store_in(s, leg, access->buffer, value_in(s, leg, access->index), access->value);
+            store_in(s, subkernel, access->buffer, value_in(s, subkernel, access->index),
+                     access->value);
 }
 
-static void fill_legs(Splitter *s) {
+static void fill_subkernels(Splitter *s) {
     const Kernel *whole = s->whole;
-    int count = 2 * whole->sweeps;
+    int count = 2 * kernel_passes(whole);
     for (int number = 0; number < count; number++) {
-        Leg *leg = &s->legs[number];
-        begin_leg(s, number);
+        Subkernel *subkernel = &s->subkernels[number];
+        begin_subkernel(s, number);
         VEC_EACH (reduction, whole->reductions)
-            if (2 * kernel_sweep_of(whole, reduction) == number)
-                leg->point.values[reduction->result->id] = kernel_reduce(
-                    leg->kernel, reduction->combine, value_in(s, leg, reduction->term), NULL);
+            if (2 * kernel_pass_of(whole, reduction) == number)
+                subkernel->point.values[reduction->result->id] =
+                    kernel_reduce(subkernel->kernel, reduction->combine,
+                                  value_in(s, subkernel, reduction->term), NULL);
     }
-    add_stores(s, &s->legs[count - 2], PART_INNER);
-    add_stores(s, &s->legs[count - 1], PART_OUTER);
-    for (Leg *leg = s->legs; leg < s->legs + count; leg++) {
-        kernel_finish(leg->kernel);
-        if (leg->stores)
-            (void)VEC_PUSH(s->arena, s->plan.kernels, leg->kernel);
+    add_stores(s, &s->subkernels[count - 2], PART_INNER);
+    add_stores(s, &s->subkernels[count - 1], PART_OUTER);
+    for (Subkernel *subkernel = s->subkernels; subkernel < s->subkernels + count; subkernel++) {
+        kernel_finish(subkernel->kernel);
+        if (subkernel->stores)
+            (void)VEC_PUSH(s->arena, s->plan.kernels, subkernel->kernel);
     }
 }
 
@@ -179,14 +186,14 @@ static int64_t choose_rows(const Splitter *s, const Target *target) {
     return clamp64(ceil_power_of_two(fitting + 1) / 2, least, MAX_LANES);
 }
 
-Legs plan_legs(const Lowering *l, int64_t most_rows) {
+Subkernels plan_subkernels(const Lowering *l, int64_t most_rows) {
     Arena *arena = l->f->arena;
     Splitter s = {.arena = arena,
                   .whole = l->kernel,
                   .lanes = step_lanes(l->target, l->step),
-                  .legs = NEW_ARRAY(arena, Leg, 2 * l->kernel->sweeps),
+                  .subkernels = NEW_ARRAY(arena, Subkernel, 2 * kernel_passes(l->kernel)),
                   .holders = NEW_ARRAY(arena, Buffer *, l->kernel->body->inst_count)};
-    fill_legs(&s);
+    fill_subkernels(&s);
     s.plan.rows = choose_rows(&s, l->target);
     VEC_EACH (held, s.plan.held) {
         held->offset = s.plan.bytes;

@@ -32,9 +32,9 @@ static int dependency(const Grouper *g, const GpuStep *step) {
     int64_t latest = step->method == METHOD_VERDICT ? g->last_check : 0;
     VEC_EACH (use, step->uses) {
         const Buffer *buffer = use->buffer;
-        if (!use->writes || kernel_amends(step->kernel, buffer))
+        if (use->mode != MODE_WRITE)
             latest = max64(latest, g->buffers[buffer->id].written);
-        if (use->writes && buffer->replaces)
+        if (use->mode != MODE_READ && buffer->replaces)
             latest = max64(latest, max64(g->last_exit, g->buffers[buffer->replaces->id].read));
     }
     return (int)latest;
@@ -43,7 +43,7 @@ static int dependency(const Grouper *g, const GpuStep *step) {
 static int64_t temporary_bytes(const GpuStep *step, bool written) {
     int64_t bytes = 0;
     VEC_EACH (use, step->uses)
-        if (use->writes == written && use->buffer->kind == BUFFER_TEMPORARY)
+        if ((use->mode != MODE_READ) == written && use->buffer->kind == BUFFER_TEMPORARY)
             bytes += (int64_t)type_bytes(&use->buffer->type);
     return bytes;
 }
@@ -75,7 +75,7 @@ static void place(Grouper *g, GpuStep *step, int after) {
 
     VEC_EACH (use, step->uses) {
         BufferState *state = &g->buffers[use->buffer->id];
-        int *latest = use->writes ? &state->written : &state->read;
+        int *latest = use->mode == MODE_READ ? &state->read : &state->written;
         *latest = (int)max64(*latest, index + 1);
         if (use->buffer->kind == BUFFER_CHECK)
             g->last_check = (int)max64(g->last_check, index + 1);
@@ -89,25 +89,24 @@ static void find_last_steps(Grouper *g) {
     VEC_EACH (step, g->schedule->steps) {
         VEC_EACH (use, (*step)->uses) {
             g->buffers[use->buffer->id].last_step = *step;
-            if (use->writes && use->buffer->replaces)
+            if (use->mode != MODE_READ && use->buffer->replaces)
                 g->buffers[use->buffer->replaces->id].last_step = *step;
         }
     }
 }
 
 static bool goes_last(const Grouper *g, const GpuStep *step) {
-    if (!changes_argument(step) || step->body ||
-        !(step->finishes || step->kernel->kind == KERNEL_MAP) ||
+    if (!changes_argument(step) || step->body || !(step->finishes || !step->kernel->reduced) ||
         temporary_bytes(step, false) > MOST_BYTES_LATE)
         return false;
     VEC_EACH (use, step->uses) {
         const GpuStep *last = g->buffers[use->buffer->id].last_step;
         if (last == step)
             continue;
-        if (use->writes)
+        if (use->mode != MODE_READ)
             return false;
         VEC_EACH (other, last->uses)
-            if (other->writes && other->buffer->replaces == use->buffer)
+            if (other->mode != MODE_READ && other->buffer->replaces == use->buffer)
                 return false;
     }
     return true;

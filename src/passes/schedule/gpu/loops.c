@@ -23,9 +23,9 @@ static Runner runner_for_loop(const GpuTarget *target, const KernelLoop *loop, i
 /* The least that can run the kernel. Counts it, and any inside it. */
 static Runner runner_for(const GpuTarget *target, const Kernel *kernel, int *kernels) {
     ++*kernels;
-    if (kernel->loop)
+    if (kernel->kind == KERNEL_LOOP)
         return runner_for_loop(target, kernel->loop, kernels);
-    if (kernel->exchange)
+    if (kernel->kind == KERNEL_EXCHANGE)
         return RUNNER_HOST;
     int64_t points = kernel_points(kernel, all_axes(kernel->rank));
     if (kernel->kind == KERNEL_DOT && 2.0 * (double)points >= target->library_flops)
@@ -72,13 +72,13 @@ Buffer *import_buffer(GpuSchedule *body, Buffer *source) {
     return input;
 }
 
-static Inst *use_outer(GpuLowering *l, Buffer *source, bool writes) {
-    return use_buffer(l, import_buffer(l->schedule, source), writes);
+static Inst *use_outer(GpuLowering *l, Buffer *source, Mode mode) {
+    return use_buffer(l, import_buffer(l->schedule, source), mode);
 }
 
 static Inst *load_outer(GpuLowering *l, Buffer *source) {
-    return loop_load(l->f, source->type.dtype, use_outer(l, source, false), index_constant(l->f, 0),
-                     NULL);
+    return loop_load(l->f, source->type.dtype, use_outer(l, source, MODE_READ),
+                     index_constant(l->f, 0), NULL);
 }
 
 /* The steps that follow `taken` of them, if the condition stays as it is. */
@@ -99,14 +99,14 @@ static GpuLaunch count_launch(GpuSchedule *body, bool starts) {
     GpuLowering l = begin_step(body, step, 1);
     Function *f = l.f;
     Inst *zero = index_constant(f, 0);
-    Inst *counter = use_outer(&l, body->sources.items[LOOP_COUNTER], true);
+    Inst *counter = use_outer(&l, body->sources.items[LOOP_COUNTER], MODE_WRITE);
     loop_if(f, is_below(f, l.thread, 1));
     Inst *taken = starts ? zero
                          : loop_binary(f, OP_ADD, loop_load(f, FRIT_INT64, counter, zero, NULL),
                                        index_constant(f, 1));
     loop_store(f, counter, zero, taken);
     if (body->loop->steps)
-        loop_store(f, use_outer(&l, body->loop->steps, true), zero, taken);
+        loop_store(f, use_outer(&l, body->loop->steps, MODE_WRITE), zero, taken);
     Inst *due = count_due(&l, taken);
     Inst *is_fine = status_is_fine(f, loop_pointer_parameter(f, true));
     loop_store(f, counter, index_constant(f, 1), loop_select(f, is_fine, due, zero));
@@ -131,13 +131,13 @@ static void add_counting(GpuSchedule *body) {
 static void plan_host_loop(GpuSchedule *body, GpuStep *step) {
     Arena *arena = body->arena;
     body->area = add_temporary(body->outer, (Type){FRIT_UINT8, FRIT_SHAPE(body->workspace_bytes)});
-    (void)VEC_PUSH(arena, step->uses, (Use){body->area, true});
-    (void)VEC_PUSH(arena, step->uses, (Use){body->sources.items[LOOP_COUNTER], true});
+    (void)VEC_PUSH(arena, step->uses, (Use){body->area, MODE_WRITE});
+    (void)VEC_PUSH(arena, step->uses, (Use){body->sources.items[LOOP_COUNTER], MODE_WRITE});
     VEC_EACH (binding, step->kernel->bindings)
-        (void)VEC_PUSH(arena, step->uses, (Use){binding->buffer, binding_writes(binding)});
+        (void)VEC_PUSH(arena, step->uses, (Use){binding->buffer, binding->mode});
     VEC_EACH (source, body->sources)
         if (*source)
-            (void)VEC_PUSH(arena, step->uses, (Use){*source, false});
+            (void)VEC_PUSH(arena, step->uses, (Use){*source, MODE_READ});
 }
 
 void add_loop_step(GpuSchedule *body, const Kernel *kernel) {

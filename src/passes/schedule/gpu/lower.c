@@ -50,19 +50,19 @@ static int alignment_of(const GpuSchedule *schedule, const Buffer *buffer) {
     return (int)alignment;
 }
 
-Inst *use_buffer(GpuLowering *l, const Buffer *buffer, bool writes) {
+Inst *use_buffer(GpuLowering *l, const Buffer *buffer, Mode mode) {
     GpuStep *step = l->step;
     for (int i = 0; i < step->uses.count; i++)
         if (step->uses.items[i].buffer == buffer)
             return l->f->parameters.items[STEP_PARAMETERS + i];
-    (void)VEC_PUSH(l->f->arena, step->uses, (Use){buffer, writes});
-    Inst *pointer = loop_pointer_parameter(l->f, !writes);
+    (void)VEC_PUSH(l->f->arena, step->uses, (Use){buffer, mode});
+    Inst *pointer = loop_pointer_parameter(l->f, mode == MODE_READ);
     pointer->alignment = alignment_of(l->schedule, buffer);
     return pointer;
 }
 
 static Inst *bound_buffer(void *lowering, const Binding *binding) {
-    return use_buffer(lowering, binding->buffer, binding_writes(binding));
+    return use_buffer(lowering, binding->buffer, binding->mode);
 }
 
 Point current_point(GpuLowering *l) {
@@ -99,7 +99,7 @@ Inst **load_partials(GpuLowering *l, Inst *split) {
     const BufferVec *partials = &l->step->partials;
     Inst **values = NEW_ARRAY(l->f->arena, Inst *, partials->count);
     for (int i = 0; i < partials->count; i++) {
-        Inst *pointer = use_buffer(l, partials->items[i], false);
+        Inst *pointer = use_buffer(l, partials->items[i], MODE_READ);
         values[i] =
             loop_load(l->f, partials->items[i]->type.dtype, pointer, partial_index(l, split), NULL);
     }
@@ -113,7 +113,7 @@ void hand_on(GpuLowering *l, Inst *split, Inst *const *totals) {
         return;
     }
     for (int i = 0; i < l->step->partials.count; i++) {
-        Inst *pointer = use_buffer(l, l->step->partials.items[i], true);
+        Inst *pointer = use_buffer(l, l->step->partials.items[i], MODE_WRITE);
         loop_store(l->f, pointer, partial_index(l, split), totals[i]);
     }
 }

@@ -32,7 +32,7 @@ GpuLowering begin_step(GpuSchedule *schedule, GpuStep *step, int64_t blocks);
 void end_step(GpuLowering *l);
 
 /* The function's parameter for a buffer, added on first use. */
-Inst *use_buffer(GpuLowering *l, const Buffer *buffer, bool writes);
+Inst *use_buffer(GpuLowering *l, const Buffer *buffer, Mode mode);
 
 Point current_point(GpuLowering *l);
 /* The same, with the part's first loads made already. They then wait for memory together, whereas

@@ -3,7 +3,7 @@
  * A block's threads form a grid: some `beside` each other on different results, and for each result
  * a team that takes its terms in turns. Whichever way memory runs, thread numbers run the same way.
  * A team's totals are combined by shuffles and then through shared memory, always in one order.
- * Each of its threads ends with them, and so can go on to another sweep of the same terms. */
+ * Each of its threads ends with them, and so can go on to another pass of the same terms. */
 #include "base/integer.h"
 #include "passes/schedule/gpu/lower.h"
 
@@ -11,7 +11,7 @@ enum {
     LONGEST_UNSPLIT = 16, /* turns of a thread; about what one more launch costs */
     SHORTEST_SPLIT = 4,
     TURNS_FOR_A_BARRIER = 8,
-    LONGEST_SWEEP = 8,    /* turns of a thread, for the next sweep to find its terms in cache */
+    LONGEST_PASS = 8,     /* turns of a thread, for the next pass to find its terms in cache */
     BLOCKS_IN_FLIGHT = 4, /* on each multiprocessor, to hide the latency of memory */
     HEAVY_COST = 400,     /* of a body that is not worth repeating for several lanes */
 };
@@ -32,8 +32,8 @@ typedef struct Grid {
     int64_t share; /* of the terms' units, for one block */
     GpuLowering l;
     Inst *member; /* this thread's place in its team */
-    int sweep;
-    Inst **totals; /* by reduction, of the sweeps so far */
+    int pass;
+    Inst **totals; /* by reduction, of the passes so far */
 } Grid;
 
 static void choose_walks(Grid *grid, const GpuTarget *target, const GpuStep *step) {
@@ -72,7 +72,7 @@ static void choose_teams(Grid *grid, const GpuTarget *target, const Kernel *kern
     while (team < largest && team * turns < terms->units &&
            results->units * team < target->busy_blocks * BLOCK_THREADS)
         team *= 2;
-    while (team < largest && kernel->sweeps > 1 && team * LONGEST_SWEEP < terms->units)
+    while (team < largest && kernel->kind == KERNEL_MULTIPASS && team * LONGEST_PASS < terms->units)
         team *= 2;
     terms->threads = (int)team;
     results->threads = BLOCK_THREADS / terms->threads;
@@ -85,7 +85,7 @@ static void choose_teams(Grid *grid, const GpuTarget *target, const Kernel *kern
 static int64_t choose_splits(Grid *grid, const GpuTarget *target, const GpuStep *step) {
     int64_t turns = ceil_div(grid->terms.units, grid->terms.threads);
     int64_t splits = 1;
-    if (!step->finishes && step->kernel->sweeps == 1 && turns > LONGEST_UNSPLIT &&
+    if (!step->finishes && step->kernel->kind != KERNEL_MULTIPASS && turns > LONGEST_UNSPLIT &&
         grid->result_blocks <= target->busy_blocks)
         splits = min64(turns / SHORTEST_SPLIT,
                        BLOCKS_IN_FLIGHT * target->busy_blocks / grid->result_blocks);
@@ -99,7 +99,7 @@ static Inst *thread_along(const Grid *grid, const Dimension *dimension) {
                            dimension->threads);
 }
 
-/* A variable for each reduction of this sweep, and NULL for the others. */
+/* A variable for each reduction of this pass, and NULL for the others. */
 static Inst **begin_totals(Grid *grid) {
     int lanes = grid->results.lanes * grid->terms.lanes;
     const Kernel *kernel = grid->l.kernel;
@@ -107,7 +107,7 @@ static Inst **begin_totals(Grid *grid) {
     Inst **variables = NEW_ARRAY(f->arena, Inst *, kernel->reductions.count);
     for (int i = 0; i < kernel->reductions.count; i++) {
         const Reduction *reduction = &kernel->reductions.items[i];
-        if (kernel_sweep_of(kernel, reduction) == grid->sweep)
+        if (kernel_pass_of(kernel, reduction) == grid->pass)
             variables[i] = new_total(f, reduction, lanes);
     }
     return variables;
@@ -128,7 +128,7 @@ static void add_unit(Grid *grid, Inst *const *totals, Inst *unit) {
         walk_to(l, &grid->terms.walk, unit, grid->terms.lanes);
         Point point = loaded_point(l, PART_INNER);
         point_learn(&point, grid->totals);
-        terms = point_terms(&point, grid->sweep);
+        terms = point_terms(&point, grid->pass);
         if (l->kernel->kind == KERNEL_DOT) {
             Inst *factor = point_value(&point, l->kernel->reductions.items[0].factor);
             loop_set(l->f, totals[0], loop_fma(l->f, terms[0], factor, loop_get(l->f, totals[0])));
@@ -197,7 +197,7 @@ static Inst *combine_warps(Grid *grid, Op combine, Inst *total, int apart, int w
 static Inst *combine_pair(Grid *grid, Op combine, Inst *own, int distance) {
     Function *f = grid->l.f;
     Inst *other = loop_shuffle(f, own, distance);
-    if (grid->l.kernel->sweeps == 1 || op_has(combine, OP_COMMUTES))
+    if (grid->l.kernel->kind != KERNEL_MULTIPASS || op_has(combine, OP_COMMUTES))
         return loop_binary(f, combine, own, other);
     Inst *is_lower =
         is_below(f, index_remainder(f, grid->l.thread, (int64_t)2 * distance), distance);
@@ -217,9 +217,9 @@ static Inst *combine_team(Grid *grid, Op combine, Inst *total) {
     return distance < end ? combine_warps(grid, combine, total, distance, end / distance) : total;
 }
 
-/* Between sweeps, the whole team does the outer part's work. */
+/* Between passes, the whole team does the outer part's work. */
 static bool overwrites_what_team_reads(const Kernel *kernel) {
-    Part read = kernel->sweeps > 1 ? PART_BOTH : PART_INNER;
+    Part read = kernel->kind == KERNEL_MULTIPASS ? PART_BOTH : PART_INNER;
     VEC_EACH (store, kernel->accesses)
         VEC_EACH (load, kernel->accesses)
             if (store->is_store && store->parts == PART_OUTER && (load->parts & read) &&
@@ -233,7 +233,7 @@ static Inst **reduce_terms(Grid *grid, Inst *split, Inst *has_result) {
     const Kernel *kernel = grid->l.kernel;
     Function *f = grid->l.f;
     grid->totals = NEW_ARRAY(f->arena, Inst *, kernel->reductions.count);
-    for (grid->sweep = 0; grid->sweep < kernel->sweeps; grid->sweep++) {
+    for (grid->pass = 0; grid->pass < kernel_passes(kernel); grid->pass++) {
         Inst **variables = begin_totals(grid);
         loop_if(f, has_result);
         add_span(grid, variables, share_of(f, grid->terms.units, grid->share, split));

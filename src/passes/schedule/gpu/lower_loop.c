@@ -116,7 +116,7 @@ static void synchronize(const Repeater *r) {
 static bool changes_condition(const GpuLaunch *phase) {
     VEC_EACH (step, phase->steps)
         VEC_EACH (use, (*step)->uses)
-            if (use->writes && use->buffer->replaces &&
+            if (use->mode != MODE_READ && use->buffer->replaces &&
                 use->buffer->replaces->index == LOOP_RUNNING)
                 return true;
     return false;
@@ -193,7 +193,7 @@ static Inst *find_area(GpuLowering *l) {
     if (area)
         return area;
     body->area = add_temporary(l->schedule, (Type){FRIT_UINT8, FRIT_SHAPE(body->workspace_bytes)});
-    return use_buffer(l, body->area, true);
+    return use_buffer(l, body->area, MODE_WRITE);
 }
 
 static void copy_array(GpuLowering *l, const Type *type, Inst *from, Inst *to) {
@@ -229,8 +229,8 @@ static void return_carries(GpuLowering *l, Inst *const *inputs) {
     const GpuSchedule *body = l->step->body;
     for (int i = LOOP_RUNNING; i < body->sources.count; i++) {
         const Buffer *source = body->sources.items[i];
-        if (source && inputs[i] != use_buffer(l, source, false))
-            copy_array(l, &source->type, inputs[i], use_buffer(l, source, true));
+        if (source && inputs[i] != use_buffer(l, source, MODE_READ))
+            copy_array(l, &source->type, inputs[i], use_buffer(l, source, MODE_WRITE));
     }
 }
 
@@ -251,7 +251,7 @@ void lower_resident_loop(GpuSchedule *schedule, GpuStep *step) {
     VEC_EACH (inner, body->steps)
         step->shared_bytes = max64(step->shared_bytes, (*inner)->shared_bytes);
     VEC_EACH (binding, step->kernel->bindings)
-        use_buffer(&l, binding->buffer, binding_writes(binding));
+        use_buffer(&l, binding->buffer, binding->mode);
 
     Inst **arguments = NEW_ARRAY(f->arena, Inst *, repeater->parameters.count);
     Inst **next = arguments;
@@ -261,9 +261,9 @@ void lower_resident_loop(GpuSchedule *schedule, GpuStep *step) {
     *next++ = find_area(&l);
     Inst **inputs = next;
     for (int i = 0; i < body->sources.count; i++)
-        *next++ = loop->inputs[i] ? use_buffer(&l, loop->inputs[i], false) : l.shared;
+        *next++ = loop->inputs[i] ? use_buffer(&l, loop->inputs[i], MODE_READ) : l.shared;
     for (int i = 0; i < loop->history_count; i++)
-        *next++ = use_buffer(&l, loop->histories[i], true);
+        *next++ = use_buffer(&l, loop->histories[i], MODE_WRITE);
 
     if (share_carries(&l, inputs))
         loop_barrier(f);
@@ -271,7 +271,7 @@ void lower_resident_loop(GpuSchedule *schedule, GpuStep *step) {
     return_carries(&l, inputs);
     if (loop->steps) {
         loop_if(f, is_below(f, index_add(f, l.block, l.thread), 1));
-        loop_store(f, use_buffer(&l, loop->steps, true), index_constant(f, 0), taken);
+        loop_store(f, use_buffer(&l, loop->steps, MODE_WRITE), index_constant(f, 0), taken);
         loop_end(f);
     }
     /* The shared memory must be free for the next call. */

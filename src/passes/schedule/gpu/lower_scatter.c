@@ -35,7 +35,7 @@ typedef struct Scatter {
 
 static const Access *find_access(const Kernel *kernel, bool is_store) {
     VEC_EACH (access, kernel->accesses)
-        if (access->buffer == kernel->amends && access->is_store == is_store)
+        if (access->buffer == kernel->scatter.array && access->is_store == is_store)
             return access;
     return NULL;
 }
@@ -129,8 +129,8 @@ static void make_batch(Scatter *s, Inst *chunk, Inst *first, Inst *length) {
 /* Each thread clears what it will add to, so none waits for another. */
 static Inst *begin_partials(Scatter *s, Inst *split) {
     Function *f = s->l.f;
-    const Type *type = &s->l.kernel->amends->type;
-    Inst *partials = use_buffer(&s->l, s->l.step->partials.items[0], true);
+    const Type *type = &s->l.kernel->scatter.array->type;
+    Inst *partials = use_buffer(&s->l, s->l.step->partials.items[0], MODE_WRITE);
     Inst *own = loop_offset(f, partials, index_times(f, split, (int64_t)type_bytes(type)));
     loop_if(f, loop_binary(f, OP_AND, is_below(f, s->owner, s->owners),
                            is_below(f, s->column, s->columns.points)));
@@ -158,8 +158,8 @@ static void build_function(Scatter *s) {
     s->owner = index_quotient(f, warp, s->strips);
     s->column = index_scale_add(f, index_remainder(f, warp, s->strips), WARP_THREADS, s->lane);
     s->list = index_times(f, in_block, s->chunk);
-    s->array =
-        accumulates(l->step) ? begin_partials(s, split) : use_buffer(l, l->kernel->amends, true);
+    s->array = accumulates(l->step) ? begin_partials(s, split)
+                                    : use_buffer(l, l->kernel->scatter.array, MODE_MODIFY);
 
     Span share = share_of(f, s->updates.points, s->share, split);
     Inst *chunk = loop_for(f, share.begin, share.end, index_constant(f, s->chunk));
@@ -205,7 +205,7 @@ void lower_scatter(GpuSchedule *schedule, GpuStep *step) {
                  .columns = walk_in_order(step, ~kernel->ordered),
                  .store = find_access(kernel, true),
                  .reload = find_access(kernel, false)};
-    Type type = kernel->amends->type;
+    Type type = kernel->scatter.array->type;
     s.rows = shape_elements(&type.shape) / s.columns.points;
     s.strips = ceil_div(s.columns.points, WARP_THREADS);
     s.chunk = min64(CHUNK, s.updates.points);

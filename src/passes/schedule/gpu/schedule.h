@@ -36,7 +36,7 @@ typedef enum Runner { RUNNER_HOST, RUNNER_GRID, RUNNER_BLOCK } Runner;
 
 typedef struct Use {
     const Buffer *buffer;
-    bool writes;
+    Mode mode;
 } Use;
 
 typedef struct GpuStep {

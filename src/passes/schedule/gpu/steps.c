@@ -10,7 +10,7 @@ typedef struct Stepper {
 
 bool changes_argument(const GpuStep *step) {
     VEC_EACH (use, step->uses)
-        if (use->writes && use->buffer->replaces)
+        if (use->mode != MODE_READ && use->buffer->replaces)
             return true;
     return false;
 }
@@ -69,8 +69,8 @@ static GpuStep *add_library_step(Stepper *s, GpuStep step, Buffer *const *operan
         product = step.partials.items[0];
     }
     for (int i = 0; i < 2; i++)
-        (void)VEC_PUSH(schedule->arena, step.uses, (Use){settle(s, operands[i]), false});
-    (void)VEC_PUSH(schedule->arena, step.uses, (Use){product, true});
+        (void)VEC_PUSH(schedule->arena, step.uses, (Use){settle(s, operands[i]), MODE_READ});
+    (void)VEC_PUSH(schedule->arena, step.uses, (Use){product, MODE_WRITE});
     step.method = METHOD_LIBRARY;
     step.runs_alone = true;
     return add_step(schedule, step);
@@ -126,15 +126,14 @@ static void add_exchange(GpuSchedule *schedule, const Kernel *kernel) {
     GpuStep *step = add_step(
         schedule, (GpuStep){.method = METHOD_EXCHANGE, .kernel = kernel, .runs_alone = true});
     VEC_EACH (binding, kernel->bindings)
-        (void)VEC_PUSH(schedule->arena, step->uses,
-                       (Use){binding->buffer, binding_writes(binding)});
+        (void)VEC_PUSH(schedule->arena, step->uses, (Use){binding->buffer, binding->mode});
 }
 
 /* The kernel after which the ranks commit, or NULL. */
 static const Kernel *last_exit(const KernelList *list) {
     const Kernel *last = NULL;
     VEC_EACH (kernel, list->kernels)
-        if (kernel_may_stop(*kernel) || kernel_check_count(*kernel))
+        if (kernel_is_control(*kernel) || kernel_check_count(*kernel))
             last = *kernel;
     return list->communicates && !list->is_body ? last : NULL;
 }
@@ -143,13 +142,13 @@ static void add_steps(Stepper *s);
 
 static void add_kernel(Stepper *s, const Kernel *kernel) {
     GpuSchedule *schedule = s->schedule;
-    if (kernel->loop) {
+    if (kernel->kind == KERNEL_LOOP) {
         Stepper inner = new_stepper(new_body(schedule, kernel->loop), s);
         add_steps(&inner);
         add_loop_step(inner.schedule, kernel);
         return;
     }
-    if (kernel->exchange) {
+    if (kernel->kind == KERNEL_EXCHANGE) {
         add_exchange(schedule, kernel);
         return;
     }

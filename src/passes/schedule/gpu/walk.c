@@ -78,7 +78,7 @@ static void cut_into_patches(Walk *walk) {
 Walk walk_coalesced(const GpuStep *step, AxisSet axes) {
     Walk walk = walk_in_order(step, axes);
     promote_best(step, &walk, walk.count);
-    if (walk.count > 1 && step->kernel->kind == KERNEL_MAP &&
+    if (walk.count > 1 && !step->kernel->reduced &&
         promote_best(step, &walk, walk.count - 1) >= (double)walk.points)
         cut_into_patches(&walk);
     return walk;

@@ -67,7 +67,7 @@ bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t s
 bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *operand);
 
 /* Whether packing the operand would transpose squares of it in registers. */
-bool turns_squares(const Lowering *l, const DotPlan *plan, const Operand *operand);
+bool packs_by_transposing(const Lowering *l, const DotPlan *plan, const Operand *operand);
 
 /* Whether the right operand, if packed whole, should be kept from one tile to the next. */
 bool can_keep_right(const Lowering *l, const DotPlan *plan);

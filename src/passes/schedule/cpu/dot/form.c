@@ -99,7 +99,7 @@ static double packing_cycles(Lowering *l, const DotPlan *plan) {
     if (can_keep_right(l, plan) && elements <= right_block_room(l, plan))
         times = l->step->band->tasks * (double)rows.extent /
                 (double)l->kernel->extents[plan->left.axis];
-    return times * (double)elements * (turns_squares(l, plan, &plan->right) ? 0.3 : 1);
+    return times * (double)elements * (packs_by_transposing(l, plan, &plan->right) ? 0.3 : 1);
 }
 
 /* `result_cycles` is what the form costs for each element of the result. */

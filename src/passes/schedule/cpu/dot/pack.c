@@ -43,7 +43,7 @@ static Inst *fetch(const Packing *p, Inst *at, Inst *k) {
 static void put(const Packing *p, const Strips *panel, Inst *within, Inst *k, Inst *value) {
     Lowering *l = p->l;
     Inst *index = packed_index(p->dot, p->operand, panel->at, within, k);
-    loop_store(l->f, supplied(l, SUPPLY_SCRATCH, NULL), index, value);
+    loop_store(l->f, step_argument(l, ARG_SCRATCH, NULL), index, value);
 }
 
 /* Reads along the operand's own axis, across all the panels at each depth. */
@@ -122,7 +122,7 @@ void pack_block(const Dot *dot, const Operand *operand) {
     Packing packing = {dot, dot->l, operand, own_block(dot, operand), dot->depth};
     if (dot->plan.is_inner)
         pack_by_columns(&packing);
-    else if (turns_squares(dot->l, &dot->plan, operand))
+    else if (packs_by_transposing(dot->l, &dot->plan, operand))
         pack_by_squares(&packing);
     else
         pack_by_rows(&packing);

@@ -25,7 +25,7 @@ bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *opera
            (stride == 0 || stride == 1);
 }
 
-bool turns_squares(const Lowering *l, const DotPlan *plan, const Operand *operand) {
+bool packs_by_transposing(const Lowering *l, const DotPlan *plan, const Operand *operand) {
     int64_t depth = l->kernel->extents[depth_axis(l->kernel)];
     Digit run = operand_run(l, operand, depth_axis(l->kernel));
     return !plan->is_inner && run.size == depth && run.stride == 1 &&
@@ -109,7 +109,8 @@ static void choose_packing(Lowering *l, DotPlan *plan) {
     if (reads_in_place(l, plan, &plan->right))
         plan->right.is_packed = is_scattered(l, plan, &plan->right) && rows >= 4 * plan->left.panel;
     else
-        plan->right.is_packed = rows > plan->left.panel || turns_squares(l, plan, &plan->right);
+        plan->right.is_packed =
+            rows > plan->left.panel || packs_by_transposing(l, plan, &plan->right);
     int64_t columns = axis_span(l, plan->right.axis).longest;
     bool can_keep = plan->right.block < columns && keepable_rows(l, plan);
     plan->left.is_packed = is_scattered(l, plan, &plan->left) &&
@@ -132,7 +133,8 @@ static void choose_row_blocks(Lowering *l, DotPlan *plan) {
 static void narrow_right_block(Lowering *l, DotPlan *plan) {
     int64_t left_elements = axis_span(l, plan->left.axis).longest * plan->depth_block;
     if (plan->right.is_packed && !plan->packs_right_once && !plan->left.is_packed &&
-        turns_squares(l, plan, &plan->right) && left_elements <= right_block_room(l, plan) / 2)
+        packs_by_transposing(l, plan, &plan->right) &&
+        left_elements <= right_block_room(l, plan) / 2)
         plan->right.block = plan->right.panel;
 }
 

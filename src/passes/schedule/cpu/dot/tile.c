@@ -28,7 +28,7 @@ static Inst *read_operand(Dot *dot, const Operand *operand, Inst *within, Inst *
     Inst *panel = operand == &dot->plan.left ? dot->row_panel.at : dot->column_panel.at;
     if (operand->is_packed) {
         Inst *index = packed_index(dot, operand, panel, within, k);
-        return loop_load(dot->f, dot->plan.dtype, supplied(l, SUPPLY_SCRATCH, NULL), index, NULL);
+        return loop_load(dot->f, dot->plan.dtype, step_argument(l, ARG_SCRATCH, NULL), index, NULL);
     }
     l->position[operand->axis] = index_add(dot->f, panel, within);
     l->position[depth_axis(l->kernel)] = k;
@@ -130,7 +130,7 @@ static void deliver(Dot *dot, Inst *sum) {
         return;
     }
     Span depth = axis_span(l, depth_axis(l->kernel));
-    Inst *scratch = supplied(l, SUPPLY_SCRATCH, NULL);
+    Inst *scratch = step_argument(l, ARG_SCRATCH, NULL);
     Inst *index =
         index_sum(f, (Inst *[]){row, dot->held.begin, columns, dot->columns.begin},
                   (int64_t[]){plan->right.block, -plan->right.block, 1, -1}, 4, plan->sums_offset);

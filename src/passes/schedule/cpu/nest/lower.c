@@ -1,7 +1,7 @@
 /* Lowers maps, reductions and finishing steps to the loops of a nest.
  *
- * A long reduction is summed in blocks of blocks. A kernel of several sweeps takes a few rows at a
- * time through a nest for each of its legs. */
+ * A long reduction is summed in blocks of blocks. A kernel of several passes takes a few rows at a
+ * time through a nest for each of its subkernels. */
 #include "base/integer.h"
 #include "passes/schedule/cpu/nest/nest.h"
 #include "passes/schedule/cpu/subkernels.h"
@@ -78,8 +78,8 @@ static void prefetch_row(Nest *nest, const Loop *loop) {
 
 /* The inner part at one point or square, which gives the reductions' terms. */
 static Inst **emit_point(Nest *nest) {
-    if (nest->squares.along)
-        return emit_square(nest->l, &nest->squares);
+    if (nest->transpose.along)
+        return emit_transposed(nest->l, &nest->transpose);
     for (const Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++)
         if (loop->prefetches)
             prefetch_row(nest, loop);
@@ -122,7 +122,7 @@ static Inst **reduce_span(Nest *nest, int depth, Span span, int lanes) {
     int64_t block = loop->lanes;
     while (block * RUN_LENGTH < span.longest)
         block *= RUN_LENGTH;
-    if (block == loop->lanes && loop->lanes > 1 && loop != nest->squares.across)
+    if (block == loop->lanes && loop->lanes > 1 && loop != nest->transpose.across)
         return reduce_across_lanes(nest, loop, span);
 
     Inst **totals = begin_totals(l, lanes);
@@ -185,21 +185,21 @@ static void emit_nest(Nest nest, AxisSet axes) {
     emit_from(&nest, 0, 1);
 }
 
-/* Runs the legs on the rows of `block`, or if that is NULL, on the only row. */
-static void emit_legs(Lowering *l, const Legs *legs, const Loop *block) {
+/* Runs the subkernels on the rows of `block`, or if that is NULL, on the only row. */
+static void emit_subkernels(Lowering *l, const Subkernels *subkernels, const Loop *block) {
     Function *f = l->f;
-    Inst *scratch = supplied(l, SUPPLY_SCRATCH, NULL);
+    Inst *scratch = step_argument(l, ARG_SCRATCH, NULL);
     Inst *first = result_offset(l);
-    l->held = NEW_ARRAY(f->arena, Inst *, legs->held.count);
-    for (int i = 0; i < legs->held.count; i++) {
-        const Held *held = &legs->held.items[i];
+    l->held = NEW_ARRAY(f->arena, Inst *, subkernels->held.count);
+    for (int i = 0; i < subkernels->held.count; i++) {
+        const Held *held = &subkernels->held.items[i];
         Inst *bytes = index_sum(f, &first, (int64_t[]){-held->row_bytes}, 1, held->offset);
         l->held[i] = loop_offset(f, scratch, bytes);
     }
-    VEC_EACH (kernel, legs->kernels) {
-        Lowering leg = *l;
-        leg.kernel = *kernel;
-        Nest nest = {.l = &leg};
+    VEC_EACH (kernel, subkernels->kernels) {
+        Lowering subkernel = *l;
+        subkernel.kernel = *kernel;
+        Nest nest = {.l = &subkernel};
         if (block)
             nest.loops[nest.count++] = *block;
         emit_nest(nest, l->kernel->reduced);
@@ -207,38 +207,39 @@ static void emit_legs(Lowering *l, const Legs *legs, const Loop *block) {
 }
 
 /* The nest has only the kept loops, and its last is cut into blocks. */
-static void sweep_from(Nest *nest, int depth, const Legs *legs) {
+static void passes_from(Nest *nest, int depth, const Subkernels *subkernels) {
     Lowering *l = nest->l;
     Loop *loop = &nest->loops[depth];
     if (depth + 1 < nest->count) {
         for (Strips strip = strips_of(l->f, loop->span, 1); next_strip(&strip);) {
             move_to(nest, loop, &strip);
-            sweep_from(nest, depth + 1, legs);
+            passes_from(nest, depth + 1, subkernels);
         }
         return;
     }
-    for (Blocks part = blocks_of(l->f, loop->span, legs->rows); next_block(&part);) {
+    for (Blocks part = blocks_of(l->f, loop->span, subkernels->rows); next_block(&part);) {
         Loop block = *loop;
         block.span = part.span;
-        if (loop->span.longest > legs->rows)
-            block.widest = (int)gcd64(loop->widest, legs->rows);
+        if (loop->span.longest > subkernels->rows)
+            block.widest = (int)gcd64(loop->widest, subkernels->rows);
         poll_here(l, part.span.longest * kernel_points(l->kernel, l->kernel->reduced));
         l->position[loop->axis] = part.span.begin;
-        emit_legs(l, legs, &block);
+        emit_subkernels(l, subkernels, &block);
     }
 }
 
 void lower_nest(Lowering *l) {
     Nest nest = {.l = l};
-    if (l->kernel->sweeps == 1) {
+    if (l->kernel->kind != KERNEL_MULTIPASS) {
         emit_nest(nest, step_axes(l->step));
         return;
     }
     find_loops(&nest, ~l->kernel->reduced);
-    Legs legs = plan_legs(l, nest.count ? nest.loops[nest.count - 1].span.longest : 1);
-    l->step->scratch.bytes = legs.bytes;
+    Subkernels subkernels =
+        plan_subkernels(l, nest.count ? nest.loops[nest.count - 1].span.longest : 1);
+    l->step->scratch.bytes = subkernels.bytes;
     if (nest.count)
-        sweep_from(&nest, 0, &legs);
+        passes_from(&nest, 0, &subkernels);
     else
-        emit_legs(l, &legs, NULL);
+        emit_subkernels(l, &subkernels, NULL);
 }

@@ -26,17 +26,17 @@ typedef struct Loop {
     int width;
 } Loop;
 
-typedef struct Squares {
+typedef struct TransposeTile {
     const Loop *along;  /* the vector loop; NULL if the nest takes no squares */
     const Loop *across; /* what the turned accesses are consecutive along */
     int side;
-} Squares;
+} TransposeTile;
 
 typedef struct Nest {
     Lowering *l;
     Loop loops[MAX_AXES];
     int count;
-    Squares squares;
+    TransposeTile transpose;
 } Nest;
 
 /* Adds loops over these axes. */
@@ -45,8 +45,8 @@ void find_loops(Nest *nest, AxisSet axes);
 /* Gives the loops their lanes and their order. */
 void plan_loops(Nest *nest);
 
-/* Whether the access goes across the squares, and is turned over. */
-bool is_turned(const Kernel *kernel, const Access *access, const Squares *squares);
+/* Whether the access goes across the transpose, and is turned over. */
+bool is_transposed(const Kernel *kernel, const Access *access, const TransposeTile *transpose);
 
 /* A variable for each reduction, holding its identity; adding terms to them; and their values. */
 Inst **begin_totals(Lowering *l, int lanes);
@@ -54,7 +54,7 @@ void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values);
 Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes);
 
 /* The inner part, on the square where the two loops' strips meet. Returns the totals across it. */
-Inst **emit_square(Lowering *l, const Squares *squares);
+Inst **emit_transposed(Lowering *l, const TransposeTile *transpose);
 
 /* Interleaves `count` vectors of `lanes` lanes, in place: lane j of vector i goes to place
  * j * count + i among all their lanes. Both are powers of two. If they are equal, this transposes.

@@ -10,8 +10,8 @@ enum {
     LATENCY = 6, /* of an addition, in the instructions that could have run meanwhile */
     CHAINS = 4,  /* independent sums that hide the latency of an addition */
     /* Turning an access takes much code, which a small gain would not repay. */
-    MOST_TURNED = 4,
-    LEAST_TURNING_GAIN = 3000,
+    MOST_TRANSPOSED = 4,
+    LEAST_TRANSPOSING_GAIN = 3000,
     MOST_COPIED_COST = 200,
 };
 
@@ -163,35 +163,35 @@ static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes,
     return cost + results * vectors * vector_cost(kernel, PART_OUTER, loop, width);
 }
 
-/* For each vector along the squares. */
-static double turning_cost(const Squares *squares) {
-    return 3 + 2 * squares->side * strips_needed(squares->across, squares->side);
+/* For each vector along the transpose. */
+static double transposing_cost(const TransposeTile *transpose) {
+    return 3 + 2 * transpose->side * strips_needed(transpose->across, transpose->side);
 }
 
-bool is_turned(const Kernel *kernel, const Access *access, const Squares *squares) {
+bool is_transposed(const Kernel *kernel, const Access *access, const TransposeTile *transpose) {
     int64_t stride = 0;
-    int64_t width = width_of_strips(squares->along, squares->side);
-    return kernel_stride(kernel, access->index, squares->across->axis, &stride) && stride == 1 &&
-           access_cost(kernel, access, squares->along->axis, width) > turning_cost(squares);
+    int64_t width = width_of_strips(transpose->along, transpose->side);
+    return kernel_stride(kernel, access->index, transpose->across->axis, &stride) && stride == 1 &&
+           access_cost(kernel, access, transpose->along->axis, width) > transposing_cost(transpose);
 }
 
 /* The instructions that turning saves for each vector; 0 if there would be too much to turn. */
-static double turning_gain(const Kernel *kernel, const Squares *squares) {
-    int64_t width = width_of_strips(squares->along, squares->side);
+static double transposing_gain(const Kernel *kernel, const TransposeTile *transpose) {
+    int64_t width = width_of_strips(transpose->along, transpose->side);
     double gain = 0;
     int turned = 0;
     VEC_EACH (access, kernel->accesses) {
-        if (is_turned(kernel, access, squares)) {
-            gain +=
-                access_cost(kernel, access, squares->along->axis, width) - turning_cost(squares);
+        if (is_transposed(kernel, access, transpose)) {
+            gain += access_cost(kernel, access, transpose->along->axis, width) -
+                    transposing_cost(transpose);
             turned++;
         }
     }
-    return turned <= MOST_TURNED ? gain : 0;
+    return turned <= MOST_TRANSPOSED ? gain : 0;
 }
 
 /* A reduction adds up each square's lines, and needs its vector loop last of those of its kind. */
-static bool can_take_squares(const Nest *nest, const Loop *along, const Loop *across) {
+static bool can_transpose(const Nest *nest, const Loop *along, const Loop *across) {
     const Loop *next = along + 1;
     if (along == across || nest->l->kernel->ordered || nest->l->step->phase == PHASE_FINISH)
         return false;
@@ -200,20 +200,20 @@ static bool can_take_squares(const Nest *nest, const Loop *along, const Loop *ac
             (next == nest->loops + nest->count || next->is_reduced != along->is_reduced));
 }
 
-/* Takes the best squares, if any cost clearly less than `least`. */
-static bool choose_squares(Nest *nest, int lanes, double least) {
-    Squares *best = &nest->squares;
+/* Takes the best transpose, if any cost clearly less than `least`. */
+static bool choose_transpose(Nest *nest, int lanes, double least) {
+    TransposeTile *best = &nest->transpose;
     int side = (int)min64(lanes, LARGEST_SIDE);
-    least -= LEAST_TURNING_GAIN;
+    least -= LEAST_TRANSPOSING_GAIN;
     for (int i = nest->count - 1; i >= 0; i--) {
         for (int j = 0; j < nest->count; j++) {
-            Squares squares = {&nest->loops[i], &nest->loops[j], side};
-            if (!can_take_squares(nest, squares.along, squares.across))
+            TransposeTile transpose = {&nest->loops[i], &nest->loops[j], side};
+            if (!can_transpose(nest, transpose.along, transpose.across))
                 continue;
-            double gain = turning_gain(nest->l->kernel, &squares);
-            double cost = cost_of_vectorising(nest, squares.along, side, 1, gain);
+            double gain = transposing_gain(nest->l->kernel, &transpose);
+            double cost = cost_of_vectorising(nest, transpose.along, side, 1, gain);
             if (gain > 0 && cost < least) {
-                *best = squares;
+                *best = transpose;
                 least = cost;
             }
         }
@@ -282,7 +282,7 @@ static void choose_vector_loop(Nest *nest) {
             least = cost;
         }
     }
-    if (!best || choose_squares(nest, lanes, least))
+    if (!best || choose_transpose(nest, lanes, least))
         return;
     int rows = sharing_rows(nest, best, lanes);
     if (rows > 1) {
@@ -380,7 +380,7 @@ static bool is_worth_unrolling(const Kernel *kernel, const Loop *loop) {
 void plan_loops(Nest *nest) {
     order_loops(nest);
     choose_vector_loop(nest);
-    if (nest->squares.along)
+    if (nest->transpose.along)
         return;
     order_loops(nest);
     for (Loop *loop = nest->loops; loop < nest->loops + nest->count && !loop->is_reduced; loop++) {

@@ -3,14 +3,14 @@
 #include "base/integer.h"
 #include "passes/schedule/cpu/nest/nest.h"
 
-typedef struct Turner {
+typedef struct Transposer {
     Lowering *l;
     Function *f;
     const Loop *along, *across;
     int side;
     Inst **arrays; /* by access; NULL for one that is not turned */
     Inst **totals;
-} Turner;
+} Transposer;
 
 /* Each round moves one bit of every element's place from its vector to its lane. */
 void interleave_vectors(Function *f, Inst **vectors, int count, int lanes) {
@@ -24,22 +24,22 @@ void interleave_vectors(Function *f, Inst **vectors, int count, int lanes) {
 }
 
 /* The offsets are from the square's corner. */
-static Point point_in(const Turner *t, Inst *along, Inst *across) {
+static Point point_in(const Transposer *t, Inst *along, Inst *across) {
     t->l->position[t->along->axis] = index_add(t->f, t->along->at, along);
     t->l->position[t->across->axis] = index_add(t->f, t->across->at, across);
     return point_here(t->l);
 }
 
-static Point line_across(const Turner *t, int along) {
+static Point line_across(const Transposer *t, int along) {
     return point_in(t, index_constant(t->f, along), index_lanes(t->f, t->across->width));
 }
 
-static Inst *stacked_index(const Turner *t, Inst *across, int lanes) {
+static Inst *stacked_index(const Transposer *t, Inst *across, int lanes) {
     return index_scale_add(t->f, across, t->side, index_lanes(t->f, lanes));
 }
 
 /* The processor does not foresee loads that skip from line to line. */
-static void prefetch_square(const Turner *t, const Access *load) {
+static void prefetch_square(const Transposer *t, const Access *load) {
     int64_t stride = 0;
     if (!kernel_stride(t->l->kernel, load->index, t->along->axis, &stride) ||
         t->along->width < t->side)
@@ -51,7 +51,7 @@ static void prefetch_square(const Turner *t, const Access *load) {
     }
 }
 
-static void turn_load(const Turner *t, const Access *load, Inst *array) {
+static void transpose_load(const Transposer *t, const Access *load, Inst *array) {
     prefetch_square(t, load);
     Function *f = t->f;
     Inst *vectors[LARGEST_SIDE] = {0};
@@ -66,7 +66,7 @@ static void turn_load(const Turner *t, const Access *load, Inst *array) {
 
 /* Each vector comes to hold one or more lines across the square. Lines that lie end to end need no
  * masks: they are stored together, or with spare lanes that the next line overwrites. */
-static void turn_store(const Turner *t, const Access *store, Inst *array) {
+static void transpose_store(const Transposer *t, const Access *store, Inst *array) {
     Function *f = t->f;
     int width = t->across->width;
     int count = (int)ceil_power_of_two(width);
@@ -95,7 +95,7 @@ static void turn_store(const Turner *t, const Access *store, Inst *array) {
 }
 
 /* As point_terms, along the square at one position across it. */
-static void emit_line(const Turner *t, Inst *across) {
+static void emit_line(const Transposer *t, Inst *across) {
     const Kernel *kernel = t->l->kernel;
     const Access *accesses = kernel->accesses.items;
     Inst *index = stacked_index(t, across, t->along->width);
@@ -125,7 +125,7 @@ static void emit_line(const Turner *t, Inst *across) {
 
 /* Whether a light body chooses what to load by its position across, as a stack of arrays does. A
  * copy of it for each position then has no choice left to make. */
-static bool chooses_across(const Turner *t) {
+static bool chooses_across(const Transposer *t) {
     const Kernel *kernel = t->l->kernel;
     bool chooses = false;
     VEC_EACH (access, kernel->accesses)
@@ -135,24 +135,24 @@ static bool chooses_across(const Turner *t) {
            kernel_cost(kernel, PART_INNER) <= MOST_SPECIALISED_COST;
 }
 
-Inst **emit_square(Lowering *l, const Squares *squares) {
+Inst **emit_transposed(Lowering *l, const TransposeTile *transpose) {
     const Kernel *kernel = l->kernel;
     const Access *accesses = kernel->accesses.items;
     Function *f = l->f;
-    int side = squares->side;
-    Turner t = {l,
-                f,
-                squares->along,
-                squares->across,
-                side,
-                NEW_ARRAY(f->arena, Inst *, kernel->accesses.count),
-                begin_totals(l, squares->along->width)};
+    int side = transpose->side;
+    Transposer t = {l,
+                    f,
+                    transpose->along,
+                    transpose->across,
+                    side,
+                    NEW_ARRAY(f->arena, Inst *, kernel->accesses.count),
+                    begin_totals(l, transpose->along->width)};
     for (int i = 0; i < kernel->accesses.count; i++) {
-        if (!is_turned(kernel, &accesses[i], squares))
+        if (!is_transposed(kernel, &accesses[i], transpose))
             continue;
         t.arrays[i] = loop_array(f, (int64_t)side * side * dtype_size(accesses[i].value->dtype));
         if (!accesses[i].is_store)
-            turn_load(&t, &accesses[i], t.arrays[i]);
+            transpose_load(&t, &accesses[i], t.arrays[i]);
     }
     if (chooses_across(&t)) {
         for (int line = 0; line < t.across->width; line++)
@@ -163,7 +163,7 @@ Inst **emit_square(Lowering *l, const Squares *squares) {
     }
     for (int i = 0; i < kernel->accesses.count; i++)
         if (t.arrays[i] && accesses[i].is_store)
-            turn_store(&t, &accesses[i], t.arrays[i]);
+            transpose_store(&t, &accesses[i], t.arrays[i]);
     l->position[t.along->axis] = index_add(f, t.along->at, index_lanes(f, t.along->width));
     return end_totals(l, t.totals, false);
 }
