@@ -111,6 +111,22 @@ def test_the_architecture_leads_to_every_internal_page() -> None:
     assert set(ROOT.glob("docs/internals/*.md")) - linked == set()
 
 
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
+def test_source_paths_exist(page: Path) -> None:
+    """A path starts at the root. The bare name of a source file may be anywhere under it."""
+    folders = "bench|bindings|cmake|docs|examples|include|scripts|src|tests|tools|\\.ci"
+    text = page.read_text()
+    paths = re.findall(rf"(?<![\w/.-])(?:{folders})/[\w/*.-]*[\w/*]", text)
+    assert [path for path in paths if not any(ROOT.glob(path.rstrip("/")))] == []
+
+    users = {"model.h", "step.py"}  # the reader's own
+    names = set(re.findall(r"`([\w/]+\.(?:[ch]|def|jl|pyi?))`", prose(page))) - users
+    found = {
+        name for name in names for top in folders.split("|") if any(ROOT.glob(f"{top}/**/{name}"))
+    }
+    assert names - found - set(paths) == set()
+
+
 def test_c_names_are_in_the_headers() -> None:
     headers = "".join(header.read_text() for header in ROOT.glob("include/frit/*.h"))
     manual = "".join(page.read_text() for page in MANUAL)
