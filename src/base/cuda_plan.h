@@ -15,11 +15,11 @@
  * least CUDA_ARRAY_ALIGNMENT bytes is aligned to that, and a smaller one as its elements. An output
  * that replaces an argument has the argument's pointer; nothing else that is written overlaps.
  *
- * `workspace` has Program.workspace_bytes, aligned to CUDA_BLOCK_ALIGNMENT. Its contents do not
+ * `workspace` has Executable.workspace_bytes, aligned to CUDA_BLOCK_ALIGNMENT. Its contents do not
  * last from one call to the next, so a kernel that needs zeros must follow one that writes them.
  *
  * `*status` starts as CUDA_STATUS_FINE, or as 0 if an argument came from a call that failed. The
- * failure of Program.checks[i] lowers it to i + 1, and kernels must touch no
+ * failure of Executable.checks[i] lowers it to i + 1, and kernels must touch no
  * memory out of bounds even so. Every step runs whatever the status, perhaps on garbage. Hence, in
  * a program with no checks too, a kernel that writes to the memory of an argument comes after every
  * check, and leaves that memory alone unless *status is CUDA_STATUS_FINE. It comes after every loop
@@ -108,7 +108,7 @@ static inline bool is_in_graph(const CudaStep *step) {
     return step->kind < CUDA_STEP_LOOP;
 }
 
-/* Program.cuda. It lives in the program's arena, and is loaded on a device by its first call. */
+/* Executable.cuda. It is loaded on a device by its first call. */
 typedef struct CudaPlan {
     int architecture;  /* 90 for sm_90 */
     int ordinal;       /* the device for a call that has no array to go by */

@@ -33,15 +33,6 @@ int64_t shape_elements(const Shape *shape) {
     return elements;
 }
 
-bool shape_equal(const Shape *a, const Shape *b) {
-    if (a->rank != b->rank)
-        return false;
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->dims[axis] != b->dims[axis])
-            return false;
-    return true;
-}
-
 Shape shape_without(const Shape *shape, AxisSet axes) {
     Shape rest = {0};
     for (int axis = 0; axis < shape->rank; axis++)
@@ -56,10 +47,6 @@ void shape_strides(const Shape *shape, int64_t strides[FRIT_MAX_RANK]) {
         strides[axis] = stride;
         stride *= shape->dims[axis];
     }
-}
-
-bool type_equal(const Type *a, const Type *b) {
-    return a->dtype == b->dtype && shape_equal(&a->shape, &b->shape);
 }
 
 size_t type_bytes(const Type *type) {

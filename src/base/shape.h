@@ -31,13 +31,25 @@ frit_status type_validate(const Type *type, const char *who);
 
 /* The rest take valid shapes. Entries of `dims` past the rank mean nothing. */
 int64_t shape_elements(const Shape *shape);
-bool shape_equal(const Shape *a, const Shape *b);
 Shape shape_without(const Shape *shape, AxisSet axes);
 /* Row-major strides, in elements. */
 void shape_strides(const Shape *shape, int64_t strides[FRIT_MAX_RANK]);
 
-bool type_equal(const Type *a, const Type *b);
 size_t type_bytes(const Type *type);
+
+/* Inline, because every call compares the type of every argument. */
+static inline bool shape_equal(const Shape *a, const Shape *b) {
+    if (a->rank != b->rank)
+        return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->dims[axis] != b->dims[axis])
+            return false;
+    return true;
+}
+
+static inline bool type_equal(const Type *a, const Type *b) {
+    return a->dtype == b->dtype && shape_equal(&a->shape, &b->shape);
+}
 
 /* For messages, as in printf("%s", type_text(&type).chars): "[2, 3]" and "float32[2, 3]". */
 typedef struct TypeText {

@@ -26,7 +26,7 @@ static const char *const cpu_sources[] = {"src/export/entries/call",
                                           "src/export/entries/cpu",
                                           "src/export/entries/processor",
                                           "src/runtime/cpu/launch",
-                                          "src/base/dtype",
+
                                           "src/base/error",
                                           NULL};
 static const char *const cuda_sources[] = {"src/export/entries/call", "src/export/entries/cuda",

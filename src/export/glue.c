@@ -1,5 +1,4 @@
 /* The C text that makes a library of compiled programs: each as static data, and its entries. */
-#include "base/cuda_plan.h"
 #include "export/export.h"
 
 #include <inttypes.h>
@@ -44,8 +43,8 @@ static void begin_list(Text *text, const char *field, const char *type) {
     text_append(text, "    .%s = {(%s[]){\n", field, type);
 }
 
-static void end_list(Text *text, const char *spare, int count) {
-    text_append(text, "      %s}, %d},\n", spare, count);
+static void end_list(Text *text, int count) {
+    text_append(text, "      {0}}, %d},\n", count);
 }
 
 static void print_numbers(Text *text, const int64_t *numbers, int count) {
@@ -71,12 +70,17 @@ static void print_info(Text *text, const Routine *routine) {
         text_append(text, ", %zu},\n", type_bytes(type));
     }
     text_append(text, "      {0}},\n    %zu, %d, " GLUE_PREFIX "%s_generic},\n",
-                routine_workspace_bytes(routine), program->cuda ? 1 : program->launch.threads,
-                routine->name);
+                routine_workspace_bytes(routine),
+                program->executable.cuda ? 1 : program->executable.launch.threads, routine->name);
 }
 
-static void print_slot(Text *text, const Type *type, int replaces) {
-    text_append(text, "      {.type.dtype = %d, .replaces = %d},\n", type->dtype, replaces);
+static void print_arrays(Text *text, const Program *program) {
+    text_append(text, "  .arrays = (const ExportedArray[]){");
+    VEC_EACH (argument, program->arguments)
+        text_append(text, "{%d, -1}, ", dtype_size(argument->type.dtype));
+    VEC_EACH (output, program->outputs)
+        text_append(text, "{%d, %d}, ", dtype_size(output->type.dtype), output->replaces);
+    text_append(text, "{0}},\n");
 }
 
 static void print_cuda_launch(Text *text, const CudaLaunch *launch) {
@@ -126,7 +130,7 @@ static void print_cuda_plan(Glue *glue, const CudaPlan *plan) {
     begin_list(text, "steps", "CudaStep");
     VEC_EACH (step, plan->steps)
         print_cuda_step(text, step);
-    end_list(text, "{0}", plan->steps.count);
+    end_list(text, plan->steps.count);
     text_append(text, "    },\n");
 }
 
@@ -137,60 +141,45 @@ static void print_cpu_launch(Text *text, const Launch *code, const char *entry_s
                 entry_symbol, code->threads, code->flush_subnormals);
 }
 
-static void print_program(Glue *glue, const Program *program) {
-    ALL_FIELDS(Program, program->arena, program->references, program->arguments, program->outputs,
-               program->result_count, program->constants, program->constant_bytes, program->checks,
-               program->exchanges, program->workspace_bytes, program->launch, program->target,
-               program->code, program->free_code, program->objects, program->entry_symbol,
-               program->cuda, program->cuda_loads, program->kernels, program->peak_bytes,
-               program->largest_arrays, program->has_dynamic_work, program->is_from_disk,
-               program->report, program->source);
+static void print_executable(Glue *glue, const Executable *executable, const char *entry_symbol) {
+    ALL_FIELDS(Executable, executable->array_count, executable->constants, executable->checks,
+               executable->exchanges, executable->workspace_bytes, executable->launch,
+               executable->cuda, executable->cuda_loads);
     Text *text = &glue->text;
-    text_append(text, "  .program = {\n    .workspace_bytes = %zu,\n", program->workspace_bytes);
-    begin_list(text, "outputs", "ProgramOutput");
-    VEC_EACH (argument, program->arguments)
-        print_slot(text, &argument->type, -1);
-    VEC_EACH (output, program->outputs)
-        print_slot(text, &output->type, output->replaces);
-    end_list(text, "{0}", program->arguments.count + program->outputs.count);
+    text_append(text, "  .executable = {\n    .array_count = %d, .workspace_bytes = %zu,\n",
+                executable->array_count, executable->workspace_bytes);
 
-    begin_list(text, "constants", "void *");
-    for (int i = 0; i < program->constants.count; i++)
-        text_append(text, "      (void *)%s,\n",
-                    attach(glue, program->constants.items[i], program->constant_bytes.items[i]));
-    end_list(text, "0", program->constants.count);
-
-    begin_list(text, "constant_bytes", "size_t");
-    VEC_EACH (bytes, program->constant_bytes)
-        text_append(text, "      %zu,\n", *bytes);
-    end_list(text, "0", program->constants.count);
+    begin_list(text, "constants", "ProgramConstant");
+    VEC_EACH (constant, executable->constants) {
+        ALL_FIELDS(ProgramConstant, constant->data, constant->bytes);
+        text_append(text, "      {%s, %zu},\n", attach(glue, constant->data, constant->bytes),
+                    constant->bytes);
+    }
+    end_list(text, executable->constants.count);
 
     begin_list(text, "checks", "ProgramCheck");
-    VEC_EACH (check, program->checks) {
+    VEC_EACH (check, executable->checks) {
         ALL_FIELDS(ProgramCheck, check->status, check->message);
         text_append(text, "      {%d, ", check->status);
         print_string(text, check->message);
         text_append(text, "},\n");
     }
-    end_list(text, "{0}", program->checks.count);
+    end_list(text, executable->checks.count);
 
-    if (program->cuda)
-        print_cuda_plan(glue, program->cuda);
+    if (executable->cuda)
+        print_cuda_plan(glue, executable->cuda);
     else
-        print_cpu_launch(text, &program->launch, program->entry_symbol);
+        print_cpu_launch(text, &executable->launch, entry_symbol);
     text_append(text, "  },\n");
 }
 
 static void print_entries(Text *text, const Routine *routine, int index) {
-    const Program *program = routine->program;
     const char *name = routine->name;
     text_append(text,
                 "int " GLUE_PREFIX "%s_generic(void *const *arrays, frit_call *call) {\n"
                 "  void *table[%d];\n"
                 "  return call_exported(&function_%d, arrays, table, call);\n}\n",
-                name,
-                program->arguments.count + program->outputs.count + program->constants.count + 1,
-                index);
+                name, table_length(&routine->program->executable) + 1, index);
     text_append(text, "int " GLUE_PREFIX "%s(", name);
     print_parameters(text, routine, " ", true);
     text_append(text, ") {\n  return " GLUE_PREFIX "%s_generic((void *[]){", name);
@@ -208,21 +197,21 @@ static void print_entries(Text *text, const Routine *routine, int index) {
 static void print_routine(Glue *glue, const Routine *routine, int index) {
     Text *text = &glue->text;
     const Program *program = routine->program;
-    if (!program->cuda)
+    if (!program->executable.cuda)
         text_append(text, "__typeof__(*(Entry)0) %s;\n", program->entry_symbol);
     text_append(text, "int " GLUE_PREFIX "%s_generic(void *const *, frit_call *);\n",
                 routine->name);
     text_append(text, "static Exported function_%d = {\n", index);
     print_info(text, routine);
-    print_program(glue, program);
-    if (!program->cuda)
+    print_executable(glue, &program->executable, program->entry_symbol);
+    print_arrays(text, program);
+    if (!program->executable.cuda)
         text_append(text, "  .features = \"%s\",\n", glue->export->options->target.features);
     text_append(text, "};\n");
     print_entries(text, routine, index);
 }
 
 static const char preamble[] =
-    "#include \"base/cuda_plan.h\"\n"
     "#include \"export/entries/entries.h\"\n"
     "#include <stdlib.h>\n"
     "#define ATTACH(name) \\\n"

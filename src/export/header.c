@@ -25,8 +25,8 @@ static void describe_routine(Text *text, const Routine *routine) {
     VEC_EACH (parameter, routine->parameters)
         width = max64(width, (int64_t)strlen(parameter->identifier));
     text_append(text, "/* %s returns FRIT_CALL_OK, or the cause of its failure.", routine->name);
-    if (program->launch.threads > 1)
-        text_append(text, " It has work for %d threads.", program->launch.threads);
+    if (program->executable.launch.threads > 1)
+        text_append(text, " It has work for %d threads.", program->executable.launch.threads);
     text_append(text, "\n *\n");
     VEC_EACH (parameter, routine->parameters)
         text_append(text, " *     %-*s  %s%s\n", (int)width, parameter->identifier,

@@ -75,7 +75,7 @@ frit_status frit_library_add(frit_library *library, const frit_graph *graph, con
     if (name && check_name(name, library->routines.items, library->routines.count))
         return frit_last_status();
     Program *program = frit_compile(graph, &library->options);
-    if (program && program->exchanges.count) {
+    if (program && program->executable.exchanges.count) {
         frit_program_free(program);
         return fail(FRIT_ERROR_UNSUPPORTED,
                     "export: the function has a collective, such as all_reduce, and an exported "
@@ -123,7 +123,7 @@ static void name_routines(Writing *writing, const char *stem) {
         arena_require(&export->arena,
                       check_name(routine.name, export->routines.items, export->routines.count));
         (void)VEC_PUSH(&export->arena, export->routines, routine);
-        export->is_threaded |= routine.program->launch.threads > 1;
+        export->is_threaded |= routine.program->executable.launch.threads > 1;
     }
 }
 

@@ -180,6 +180,6 @@ void print_parameters(Text *text, const Routine *routine, const char *separator,
 
 size_t routine_workspace_bytes(const Routine *routine) {
     const Program *program = routine->program;
-    bool has_one = !program->cuda && program->workspace_bytes;
-    return has_one ? program->workspace_bytes + WORKSPACE_ALIGNMENT : 0;
+    bool has_one = !program->executable.cuda && program->executable.workspace_bytes;
+    return has_one ? program->executable.workspace_bytes + WORKSPACE_ALIGNMENT : 0;
 }

@@ -23,7 +23,7 @@ void compile_for_cpu(Compilation *c) {
     plan_memory(schedule);
     set_workspace(c, schedule_workspace_bytes(schedule));
     describe_largest_arrays(c, schedule);
-    program->launch.threads = schedule->threads;
+    program->executable.launch.threads = schedule->threads;
     write_cpu_report(c, schedule);
     show(c, VIEW_REPORT, program->report);
 

@@ -56,10 +56,6 @@ static void run_job(int index, void *context) {
         snprintf(job->error, sizeof job->error, "%s", frit_last_error());
 }
 
-static void unload(void *code) {
-    cpu_unload(code);
-}
-
 static void keep_objects(Compilation *c, const char *symbol) {
     Program *program = c->program;
     program->entry_symbol = keep_string(c, symbol);
@@ -72,12 +68,12 @@ static void keep_objects(Compilation *c, const char *symbol) {
 }
 
 static void load(Compilation *c, const char *symbol) {
-    CpuCode *code = NULL;
+
     void (*entry)(void) = NULL;
-    arena_require(&c->arena, cpu_load(c->objects.items, c->objects.count, symbol, &code, &entry));
-    c->program->code = code;
-    c->program->free_code = unload;
-    c->program->launch.entry = (Entry)entry;
+    arena_require(&c->arena,
+                  cpu_load(c->objects.items, c->objects.count, symbol, &c->program->code, &entry));
+    c->program->free_code = cpu_unload;
+    c->program->executable.launch.entry = (Entry)entry;
 }
 
 static void run_jobs(Generation *generation) {

@@ -101,7 +101,7 @@ void compile_for_cuda(Compilation *c) {
 
     CudaPlan *plan = keep_plan(c, schedule);
     const char *log = compile_source(c, source.chars, plan);
-    program->cuda = plan;
+    program->executable.cuda = plan;
     set_workspace(c, schedule->workspace_bytes);
     describe_largest_arrays(c, NULL);
     write_cuda_report(c, schedule, log);

@@ -62,23 +62,24 @@ void describe_program(Compilation *c) {
     }
     VEC_EACH (constant, buffers[BUFFER_CONSTANT]) {
         const Node *node = (*constant)->node;
-        kept &= VEC_PUSH(arena, program->constants,
-                         keep(c, node->constant.data, type_bytes(&node->type)));
-        kept &= VEC_PUSH(arena, program->constant_bytes, type_bytes(&node->type));
+        size_t bytes = type_bytes(&node->type);
+        kept &= VEC_PUSH(arena, program->executable.constants,
+                         (ProgramConstant){keep(c, node->constant.data, bytes), bytes});
     }
     VEC_EACH (check, buffers[BUFFER_CHECK])
-        kept &= VEC_PUSH(arena, program->checks, check_of(c, (*check)->node));
+        kept &= VEC_PUSH(arena, program->executable.checks, check_of(c, (*check)->node));
     arena_require(&c->arena, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
 
+    program->executable.array_count = program->arguments.count + program->outputs.count;
     program->result_count = c->simple->outputs.count;
     program->has_dynamic_work = has_dynamic_work(c->kernels) || c->kernels->communicates;
-    program->launch.flush_subnormals = c->options.flush_subnormals;
+    program->executable.launch.flush_subnormals = c->options.flush_subnormals;
     program->target = keep_string(c, c->options.target_name);
 }
 
 void set_workspace(Compilation *c, int64_t bytes) {
     Program *program = c->program;
-    program->peak_bytes = program->workspace_bytes = (size_t)bytes;
+    program->peak_bytes = program->executable.workspace_bytes = (size_t)bytes;
     VEC_EACH (buffer, c->kernels->buffers)
         if ((*buffer)->kind <= BUFFER_CONSTANT && !(*buffer)->replaces)
             program->peak_bytes += type_bytes(&(*buffer)->type);
@@ -86,5 +87,5 @@ void set_workspace(Compilation *c, int64_t bytes) {
 
 void report_memory(const Compilation *c, Text *text) {
     text_append(text, "peak memory %zu bytes, of which workspace %zu\n", c->program->peak_bytes,
-                c->program->workspace_bytes);
+                c->program->executable.workspace_bytes);
 }

@@ -54,6 +54,7 @@ static Exchange exchange_of(Compilation *c, const Kernel *kernel) {
 
 void describe_exchanges(Compilation *c) {
     VEC_EACH (kernel, c->exchanges)
-        if (!VEC_PUSH(&c->program->arena, c->program->exchanges, exchange_of(c, *kernel)))
+        if (!VEC_PUSH(&c->program->arena, c->program->executable.exchanges,
+                      exchange_of(c, *kernel)))
             arena_escape(&c->arena, FRIT_ERROR_MEMORY);
 }

@@ -61,14 +61,4 @@ static inline bool buffer_is_host_number(const frit_buffer *buffer) {
            shape_elements(&buffer->type.shape) == 1;
 }
 
-/* type_equal, inline because every call asks it of every argument. */
-static inline bool buffer_has_type(const frit_buffer *buffer, const Type *type) {
-    if (buffer->type.dtype != type->dtype || buffer->type.shape.rank != type->shape.rank)
-        return false;
-    for (int axis = 0; axis < type->shape.rank; axis++)
-        if (buffer->type.shape.dims[axis] != type->shape.dims[axis])
-            return false;
-    return true;
-}
-
 #endif

@@ -3,21 +3,27 @@
 #define FRIT_RUNTIME_CALL_H
 
 #include "runtime/buffer.h"
-#include "runtime/program.h"
+#include "runtime/executable.h"
+
+#include <frit/program.h>
 
 typedef struct Call {
-    const Program *program;
+    const Executable *executable;
     Device *device;
     CancelToken *token; /* or NULL */
-    frit_buffer *const *arguments;
-    frit_buffer **movable; /* the same, if the call is to take the donated handles; or else NULL */
     /* As entry.h has it. Constants, and host numbers that are only read, are in host memory. */
     void **table;
+    frit_buffer *const *arguments; /* none in an exported library, whose arrays are not buffers */
+    int argument_count;
     Storage **copies; /* for each argument, the copy that stands in for it, or NULL */
+    Outcome *outcome; /* a reference, set by a device that cannot yet say if the call worked */
+
+    /* Only run.c reads the rest. */
+    const frit_program *program;
+    frit_buffer **movable; /* the arguments, if the call is to take the donated handles; or NULL */
     frit_buffer **results;
     int result_count; /* that have been made */
     bool has_copies;
-    Outcome *outcome; /* a reference, set by a device that cannot yet say if the call worked */
 } Call;
 
 #endif

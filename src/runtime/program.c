@@ -21,9 +21,9 @@ Program *program_retain(Program *program) {
 void frit_program_free(frit_program *program) {
     if (!program || atomic_fetch_sub(&program->references, 1) > 1)
         return;
-    if (program->code && program->free_code)
+    if (program->code)
         program->free_code(program->code);
-    cuda_unload(program);
+    cuda_unload(&program->executable);
     arena_free(&program->arena);
     free(program);
 }
@@ -70,7 +70,7 @@ const char *frit_program_kernel(const frit_program *program, int index) {
 }
 
 size_t frit_program_workspace_bytes(const frit_program *program) {
-    return program ? program->workspace_bytes : 0;
+    return program ? program->executable.workspace_bytes : 0;
 }
 
 size_t frit_program_peak_bytes(const frit_program *program) {

@@ -1,16 +1,14 @@
-/* A compiled program: all that is needed to run it, and nothing of how it was made. */
+/* What the JIT makes: an executable, its signature for calls on buffers, and its reports. */
 #ifndef FRIT_RUNTIME_PROGRAM_H
 #define FRIT_RUNTIME_PROGRAM_H
 
-#include "base/arena.h"
 #include "base/blob.h"
 #include "base/shape.h"
-#include "runtime/cpu/entry.h"
+
 #include "runtime/device.h"
-#include "runtime/meeting.h"
+#include "runtime/executable.h"
 
 #include <frit/diagnostics.h>
-#include <inttypes.h>
 
 typedef enum ArgumentUse {
     ARGUMENT_READ,
@@ -29,11 +27,6 @@ typedef struct ProgramOutput {
     bool is_weak;
 } ProgramOutput;
 
-typedef struct ProgramCheck {
-    frit_status status;
-    const char *message;
-} ProgramCheck;
-
 typedef struct frit_program {
     Arena arena; /* owns every array and string below */
     atomic_int references;
@@ -41,20 +34,13 @@ typedef struct frit_program {
     VEC(ProgramArgument) arguments;
     VEC(ProgramOutput) outputs; /* the results, then the new contents of updated arguments */
     int result_count;
-    VEC(void *) constants;
-    VEC(size_t) constant_bytes;
-    VEC(ProgramCheck) checks;
-    VEC(Exchange) exchanges;
-    size_t workspace_bytes;
-
-    Launch launch; /* the entry is NULL if the code is for another processor */
     const char *target;
-    void *code;
-    void (*free_code)(void *code);
+
+    Executable executable;
+    struct CpuCode *code; /* what the entry is in, if it was loaded into this process */
+    void (*free_code)(struct CpuCode *code);
     VEC(Blob) objects; /* in place of the entry and `code`, if it was compiled ahead of time */
     const char *entry_symbol;
-    const struct CudaPlan *cuda; /* in place of `launch` and `code`, if the target is a GPU */
-    _Atomic(struct CudaLoad *) cuda_loads; /* one for each GPU that it has run on */
 
     VEC(frit_kernel_info) kernels;
     size_t peak_bytes;
@@ -68,21 +54,6 @@ typedef struct frit_program {
 /* An empty program with one reference, or NULL. frit_program_free drops a reference. */
 Program *program_new(void);
 Program *program_retain(Program *program);
-
-/* What the program's entry means by `result`. */
-static inline frit_status entry_status(const Program *program, int64_t result) {
-    if (result == ENTRY_DONE)
-        return FRIT_OK;
-    if (result == ENTRY_CANCELLED)
-        return fail_cancelled();
-    if (result < 0 || result > program->checks.count)
-        return fail(FRIT_ERROR_INTERNAL, "compiled code returned %" PRId64, result);
-    const ProgramCheck *check = &program->checks.items[result - 1];
-    return fail(check->status, "%s", check->message);
-}
-
-/* Frees what the program holds on GPUs. */
-void cuda_unload(Program *program);
 
 /* frit_program_run, for a caller that knows the arguments to be live and of the program's types.
  * `device` is what buffers_validate gave for them. */

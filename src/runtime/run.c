@@ -3,8 +3,8 @@
  * A call first gets all that it needs without changing any argument, then has the device execute
  * the program, and only on success hands out the results. So any failure leaves the arguments as
  * they were. Where the device has only queued the work, what it writes is tied to its outcome. */
-#include "base/cuda_plan.h"
 #include "runtime/call.h"
+#include "runtime/program.h"
 
 #include <string.h>
 
@@ -26,7 +26,7 @@ static frit_status use_copy(Call *call, int index) {
 
 /* Borrowed memory may be a view of the contents of another argument. */
 static bool views_changed_memory(const Call *call, const frit_buffer *view) {
-    for (int i = 0; i < call->program->arguments.count; i++)
+    for (int i = 0; i < call->argument_count; i++)
         if (is_changed(call, i) && !call->copies[i]) {
             const Storage *storage = call->arguments[i]->storage;
             if ((uintptr_t)view->storage->data - (uintptr_t)storage->data < storage->capacity)
@@ -62,7 +62,7 @@ static frit_status claim(Call *call, int index) {
 /* Makes sure that an argument which is only read is dense, and apart from all that is written. */
 static frit_status protect_read(Call *call, int index) {
     const frit_buffer *buffer = call->arguments[index];
-    int changed = changed_at(call, buffer, call->program->arguments.count);
+    int changed = changed_at(call, buffer, call->argument_count);
     if (changed >= 0 && use_copy(call, changed))
         return frit_last_status();
     if (buffer->storage->borrowed &&
@@ -73,7 +73,7 @@ static frit_status protect_read(Call *call, int index) {
 
 static frit_status bind_arguments(Call *call) {
     const ProgramArgument *wanted = call->program->arguments.items;
-    int count = call->program->arguments.count;
+    int count = call->argument_count;
     frit_buffer *const *arguments = call->arguments;
     void **table = call->table;
     memset(call->copies, 0, (size_t)count * sizeof(Storage *));
@@ -102,8 +102,7 @@ static frit_status bind_outputs(Call *call) {
     for (int i = 0; i < count; i++)
         if (outputs[i].replaces >= 0)
             slots[i] = table[outputs[i].replaces];
-    for (int i = 0; i < program->constants.count; i++)
-        slots[count + i] = program->constants.items[i];
+    bind_constants(call->executable, table);
     for (int i = 0; i < program->result_count; i++) {
         int donor = outputs[i].replaces;
         frit_buffer *result =
@@ -122,7 +121,7 @@ static frit_status bind_outputs(Call *call) {
 }
 
 static void attach_outcome(Call *call) {
-    for (int i = 0; i < call->program->arguments.count; i++)
+    for (int i = 0; i < call->argument_count; i++)
         if (is_changed(call, i))
             outcome_assign(&call->arguments[i]->change, call->outcome);
     for (int i = 0; i < call->result_count; i++)
@@ -131,7 +130,7 @@ static void attach_outcome(Call *call) {
 
 /* If the call worked, changed arguments get their copies. All other copies are dropped. */
 static void settle_copies(Call *call, bool failed) {
-    for (int i = 0; i < call->program->arguments.count; i++) {
+    for (int i = 0; i < call->argument_count; i++) {
         if (!failed && call->copies[i] && is_changed(call, i))
             buffer_set_storage(call->arguments[i], call->copies[i]);
         else
@@ -188,12 +187,6 @@ static frit_status perform(Call *call, frit_buffer **results) {
     return status;
 }
 
-static void explain_shortage(const Program *program) {
-    if (program->largest_arrays)
-        fail(FRIT_ERROR_MEMORY, "%s. The call's planned peak is %zu bytes. Its largest arrays:%s",
-             frit_last_error(), program->peak_bytes, program->largest_arrays);
-}
-
 frit_status call_failed(frit_buffer **results, int result_count) {
     for (int i = 0; results && i < result_count; i++)
         results[i] = NULL;
@@ -206,72 +199,72 @@ static frit_status validate_call(const Program *program, frit_buffer **results, 
                     program->result_count, result_count);
     if (result_count && !results)
         return fail(FRIT_ERROR_VALUE, "the array for %d results is NULL", result_count);
-    if (!program->launch.entry && !program->cuda)
+    if (!program->executable.launch.entry && !program->executable.cuda)
         return fail(FRIT_ERROR_UNSUPPORTED,
                     "the program was compiled for %s, which this processor cannot run",
-                    program->target ? program->target : "another target");
+                    program->target);
     return FRIT_OK;
 }
 
-/* Where the call runs, given the device of its arrays, if it has any; or NULL with an error. */
-static Device *choose_device(const Program *program, Device *device) {
-    if (!device)
-        return program->cuda ? cuda_device(program->cuda->ordinal) : &cpu_device;
-    if ((device == &cpu_device) == !program->cuda)
-        return device;
-    fail(FRIT_ERROR_VALUE, "the program was compiled for %s, but its arguments are on %s",
-         program->cuda ? "CUDA" : "the CPU", device->name);
-    return NULL;
+/* The call's device is that of its arrays, and NULL if it has only host numbers. */
+static frit_status choose_device(Call *call) {
+    const CudaPlan *cuda = call->executable->cuda;
+    if (!call->device)
+        call->device = cuda ? cuda_device(cuda->ordinal) : &cpu_device;
+    else if ((call->device == &cpu_device) != !cuda)
+        return fail(FRIT_ERROR_VALUE,
+                    "the program was compiled for %s, but its arguments are on %s",
+                    cuda ? "CUDA" : "the CPU", call->device->name);
+    return call->device ? FRIT_OK : frit_last_status();
 }
 
-static frit_status run(const Program *program, Device *device, frit_buffer *const *arguments,
-                       frit_buffer **movable, frit_buffer **results, int result_count) {
-    device = validate_call(program, results, result_count) ? NULL : choose_device(program, device);
-    if (!device)
-        return call_failed(results, result_count);
-    CancelToken *token = current_cancel_token();
-    if (cancel_token_is_cancelled(token)) {
-        fail_cancelled();
-        return call_failed(results, result_count);
-    }
-    size_t argument_count = (size_t)program->arguments.count;
-    size_t slots = argument_count + program->outputs.count + program->constants.count;
-    size_t words = slots + argument_count + result_count;
+static frit_status run(Call *call, frit_buffer **results, int result_count) {
+    const Program *program = call->program;
+    if (validate_call(program, results, result_count) || choose_device(call))
+        return frit_last_status();
+    call->token = current_cancel_token();
+    if (cancel_token_is_cancelled(call->token))
+        return fail_cancelled();
+    size_t slots = (size_t)table_length(call->executable);
+    size_t words = slots + call->argument_count + result_count;
     void *stack[STACK_WORDS];
     Storage *spill = words > STACK_WORDS ? storage_new(&cpu_device, words * sizeof(void *)) : NULL;
     if (words > STACK_WORDS && !spill)
-        return call_failed(results, result_count);
-    void **memory = spill ? (void **)spill->data : stack;
-    Call call = {.program = program,
-                 .device = device,
-                 .token = token,
-                 .arguments = arguments,
-                 .movable = device->kind->queue ? NULL : movable,
-                 .table = memory,
-                 .copies = (Storage **)(memory + slots),
-                 .results = (frit_buffer **)(memory + slots + argument_count)};
-    frit_status status = perform(&call, results);
+        return frit_last_status();
+    call->table = spill ? (void **)spill->data : stack;
+    call->copies = (Storage **)(call->table + slots);
+    call->results = (frit_buffer **)(call->copies + call->argument_count);
+    if (call->device->kind->queue)
+        call->movable = NULL; /* a donated handle must last, to get its contents back on failure */
+    frit_status status = perform(call, results);
     storage_release(spill);
-    if (status == FRIT_ERROR_MEMORY)
-        explain_shortage(program);
-    return status ? call_failed(results, result_count) : FRIT_OK;
+    if (status == FRIT_ERROR_MEMORY && program->largest_arrays)
+        fail(status, "%s. The call's planned peak is %zu bytes. Its largest arrays:%s",
+             frit_last_error(), program->peak_bytes, program->largest_arrays);
+    return status;
 }
 
-/* Makes the call, unless `refusal` is a failure. Either way, any other ranks hear how it went. */
-static frit_status attend(const Program *program, frit_status refusal, Device *device,
-                          frit_buffer *const *arguments, frit_buffer **movable,
-                          frit_buffer **results, int result_count) {
-    bool meets = program && program->exchanges.count;
-    if (meets && meeting_open())
+/* Makes the call, unless its arguments were refused. Either way, other ranks hear how it went. */
+static frit_status run_and_vote(const Program *program, bool is_refused, Device *device,
+                                frit_buffer *const *arguments, frit_buffer **movable,
+                                frit_buffer **results, int result_count) {
+    if (!program || (program->executable.exchanges.count && meeting_open()))
         return call_failed(results, result_count);
-    frit_status status = refusal ? call_failed(results, result_count)
-                                 : run(program, device, arguments, movable, results, result_count);
-    return meets ? meeting_close(status) : status;
+    Call call = {.executable = &program->executable,
+                 .device = device,
+                 .arguments = arguments,
+                 .argument_count = program->arguments.count,
+                 .program = program,
+                 .movable = movable};
+    frit_status status = is_refused || run(&call, results, result_count)
+                             ? call_failed(results, result_count)
+                             : FRIT_OK;
+    return program->executable.exchanges.count ? meeting_close(status) : status;
 }
 
 frit_status program_run(const Program *program, Device *device, frit_buffer *const *arguments,
                         frit_buffer **results, int result_count) {
-    return attend(program, FRIT_OK, device, arguments, NULL, results, result_count);
+    return run_and_vote(program, false, device, arguments, NULL, results, result_count);
 }
 
 static frit_status validate_arguments(const Program *program, frit_buffer *const *arguments,
@@ -286,7 +279,7 @@ static frit_status validate_arguments(const Program *program, frit_buffer *const
     for (int i = 0; i < count; i++) {
         const Type *wanted = &program->arguments.items[i].type;
         const Type *given = &arguments[i]->type;
-        if (!buffer_has_type(arguments[i], wanted))
+        if (!type_equal(given, wanted))
             return fail(given->dtype == wanted->dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
                         "argument %d is %s, but the program was compiled for %s", i,
                         type_text(given).chars, type_text(wanted).chars);
@@ -297,13 +290,13 @@ static frit_status validate_arguments(const Program *program, frit_buffer *const
 frit_status frit_program_run(const frit_program *program, frit_buffer *const *arguments,
                              int argument_count, frit_buffer **results, int result_count) {
     Device *device = NULL;
-    frit_status refusal = validate_arguments(program, arguments, argument_count, &device);
-    return attend(program, refusal, device, arguments, NULL, results, result_count);
+    bool is_refused = validate_arguments(program, arguments, argument_count, &device);
+    return run_and_vote(program, is_refused, device, arguments, NULL, results, result_count);
 }
 
 frit_status frit_program_run_moving(const frit_program *program, frit_buffer **arguments,
                                     int argument_count, frit_buffer **results, int result_count) {
     Device *device = NULL;
-    frit_status refusal = validate_arguments(program, arguments, argument_count, &device);
-    return attend(program, refusal, device, arguments, arguments, results, result_count);
+    bool is_refused = validate_arguments(program, arguments, argument_count, &device);
+    return run_and_vote(program, is_refused, device, arguments, arguments, results, result_count);
 }

@@ -42,8 +42,8 @@ static Options options_for(int architecture) {
 static const char *compile(const Graph *graph, const Options *options) {
     Program *program = frit_compile(graph, options);
     cr_assert(program, "%s", frit_last_error());
-    if (program->cuda->steps.count)
-        cr_expect_eq(memcmp(program->cuda->cubin, "\177ELF", 4), 0);
+    if (program->executable.cuda->steps.count)
+        cr_expect_eq(memcmp(program->executable.cuda->cubin, "\177ELF", 4), 0);
     const char *report = test_format("%s", frit_program_report(program));
     frit_program_free(program);
     return report;

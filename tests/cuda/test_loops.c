@@ -182,7 +182,7 @@ Test(loops, the_code_does_not_grow_with_the_steps) {
         frit_program *few = compile(scan_graph(ones, 10), options_for(way));
         frit_program *many = compile(scan_graph(ones, 10000), options_for(way));
         cr_expect_lt(strlen(many->source), strlen(few->source) + 20);
-        cr_expect_eq(many->cuda->steps.count, few->cuda->steps.count);
+        cr_expect_eq(many->executable.cuda->steps.count, few->executable.cuda->steps.count);
         frit_program_free(few);
         frit_program_free(many);
     }
@@ -209,7 +209,8 @@ Test(loops, equal_kernels_of_a_body_share_their_code) {
     for (Way way = IN_A_BLOCK; way <= IN_A_GRID; way++) {
         frit_program *shallow = compile(graphs[0], options_for(way));
         frit_program *deep = compile(graphs[1], options_for(way));
-        cr_expect_lt(deep->cuda->cubin_size, shallow->cuda->cubin_size * 3 / 2);
+        cr_expect_lt(deep->executable.cuda->cubin_size,
+                     shallow->executable.cuda->cubin_size * 3 / 2);
         expect_filled(test_run(deep, arguments)[0], -ldexp(1, LAYERS * STEPS));
         frit_program_free(shallow);
         frit_program_free(deep);

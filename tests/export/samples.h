@@ -95,7 +95,7 @@ static inline void expect_outcome(Sample *sample, const Arrays *arrays, int stat
         if (graph->inputs.items[i].update)
             table[count++] = table[i];
     }
-    Program program = {.checks = {&(ProgramCheck){(frit_status)status, error}, 1, 1}};
+    Program program = {.executable.checks = {&(ProgramCheck){(frit_status)status, error}, 1, 1}};
     Ending ending = {status != 0, table, table + graph->inputs.count};
     const char *fault = find_argument_fault(&sample->reference, &ending);
     if (!fault)

@@ -33,10 +33,10 @@ static void *cancel_soon(void *token) {
 static void expect_cancellation(frit_value *x, frit_value *y, int size, int threads) {
     frit_update(x, y);
     const Program *program = test_compile(frit_value_graph(x), threads, false);
-    cr_assert_eq(program->launch.threads, size == LARGE ? threads : 1);
+    cr_assert_eq(program->executable.launch.threads, size == LARGE ? threads : 1);
     float *argument = NEW_ARRAY(test_arena(), float, size);
-    void *workspace = aligned_alloc(CACHE_LINE, program->workspace_bytes);
-    Launch code = program->launch;
+    void *workspace = aligned_alloc(CACHE_LINE, program->executable.workspace_bytes);
+    Launch code = program->executable.launch;
     code.keep_team = true;
     CancelToken token = {0};
     pthread_t canceller;

@@ -61,9 +61,11 @@ static inline Program *handmade(Entry entry, const char *uses, const char *resul
         if (use == ARGUMENT_UPDATED)
             cr_assert(VEC_PUSH(arena, program->outputs, (ProgramOutput){type, i, false}));
     }
-    cr_assert(VEC_PUSH(arena, program->checks, (ProgramCheck){FRIT_ERROR_INDEX, "negative"}));
+    cr_assert(
+        VEC_PUSH(arena, program->executable.checks, (ProgramCheck){FRIT_ERROR_INDEX, "negative"}));
+    program->executable.array_count = program->arguments.count + program->outputs.count;
     program->result_count = (int)strlen(results);
-    program->launch = (Launch){.entry = entry, .threads = 1, .keep_team = true};
+    program->executable.launch = (Launch){.entry = entry, .threads = 1, .keep_team = true};
     return program;
 }
 

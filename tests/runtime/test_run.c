@@ -39,7 +39,7 @@ Test(run, bad_calls_are_named) {
     in[1] = whole;
     EXPECT_ERROR(frit_program_run(program, in, 2, out, 1), FRIT_ERROR_TYPE, "int32[4]");
     in[1] = x;
-    program->launch.entry = NULL;
+    program->executable.launch.entry = NULL;
     program->target = "cpu:other";
     EXPECT_ERROR(frit_program_run(program, in, 2, out, 1), FRIT_ERROR_UNSUPPORTED, "cpu:other");
     EXPECT_ERROR(status_of(frit_program_kernel(program, 0)), FRIT_ERROR_INDEX, "no kernel 0");
@@ -180,8 +180,9 @@ Test(run, only_dense_and_aligned_memory_is_read_in_place) {
     float data[LENGTH + 1] = {0};
     float constant = 0;
     Program *program = handmade(note_pointers, "rr", "");
-    cr_assert(VEC_PUSH(&program->arena, program->constants, &constant));
-    program->workspace_bytes = 100;
+    cr_assert(VEC_PUSH(&program->arena, program->executable.constants,
+                       (ProgramConstant){&constant, sizeof constant}));
+    program->executable.workspace_bytes = 100;
     frit_buffer *in[] = {
         frit_buffer_borrow(FRIT_FLOAT32, FRIT_SHAPE(LENGTH), data + 1, (int64_t[]){4}, NULL, NULL),
         frit_buffer_borrow(FRIT_FLOAT32, FRIT_SHAPE(LENGTH), (char *)data + 1, NULL, NULL, NULL)};
@@ -228,7 +229,7 @@ Test(run, a_failed_check_changes_nothing) {
 
 Test(run, running_out_of_memory_at_any_point_changes_nothing) {
     Program *program = handmade(add_reversed, "dr", "0n");
-    program->workspace_bytes = 64;
+    program->executable.workspace_bytes = 64;
     frit_buffer *x = vector(1, 2, 3, 4);
     frit_buffer *out[2];
     for (size_t blocks = 1; blocks < 4; blocks++) { /* x, its copy, a result, the workspace */
@@ -286,7 +287,7 @@ static void *accumulate(void *sum) {
 
 Test(run, many_threads_share_a_program_and_an_argument) {
     shared_program = handmade(add_reversed, "ur", "");
-    shared_program->launch = (Launch){.entry = add_reversed, .threads = 2};
+    shared_program->executable.launch = (Launch){.entry = add_reversed, .threads = 2};
     shared_buffer = vector(1, 2, 3, 4);
     pthread_t callers[CALLERS];
     frit_buffer *sums[CALLERS];

@@ -114,7 +114,8 @@ static void *add_array(Call *call, const Trial *trial, const Type *type) {
 }
 
 static Call make_call(const Reference *reference, const Program *program, const Trial *trial) {
-    int entries = program->arguments.count + program->outputs.count + program->constants.count;
+    int entries =
+        program->arguments.count + program->outputs.count + program->executable.constants.count;
     void **table = NEW_ARRAY(test_arena(), void *, entries);
     Call call = {.ending.arguments = table};
     void **next = table;
@@ -125,11 +126,11 @@ static Call make_call(const Reference *reference, const Program *program, const 
     VEC_EACH (output, program->outputs)
         *next++ =
             output->replaces < 0 ? add_array(&call, trial, &output->type) : table[output->replaces];
-    VEC_EACH (constant, program->constants)
-        *next++ = *constant;
-    void *workspace = add_memory(&call, trial, program->workspace_bytes, CACHE_LINE);
+    VEC_EACH (constant, program->executable.constants)
+        *next++ = (void *)constant->data;
+    void *workspace = add_memory(&call, trial, program->executable.workspace_bytes, CACHE_LINE);
 
-    Launch code = program->launch;
+    Launch code = program->executable.launch;
     code.threads = trial->threads;
     code.keep_team = true;
     CancelToken token = {.is_cancelled = trial->cancelled};
@@ -209,10 +210,10 @@ static const char *find_value_fault(Reference *reference, const Node *node, void
 const char *compare_with_reference(Reference *reference, const Program *program,
                                    const Ending *ending) {
     int64_t result = ending->result;
-    if (result < 0 || result > program->checks.count)
+    if (result < 0 || result > program->executable.checks.count)
         return test_format("the entry returned %" PRId64, result);
     const char *fault =
-        find_check_fault(reference, result ? &program->checks.items[result - 1] : NULL);
+        find_check_fault(reference, result ? &program->executable.checks.items[result - 1] : NULL);
     NodeVec results = results_of(reference->graph);
     for (int i = 0; i < results.count && !fault && ending->result == ENTRY_DONE; i++)
         fault = find_value_fault(reference, results.items[i], ending->outputs[i]);
@@ -232,7 +233,7 @@ const char *compare_calls(const Program *program, const Ending *first, const End
 
 /* The poisons differ, so an element that is never written differs between launches. */
 static const char *find_launch_fault(Reference *reference, const Program *program) {
-    int planned = program->launch.threads;
+    int planned = program->executable.launch.threads;
     const Trial trials[] = {
         {planned, true, 0xff, false},
         {planned, false, 0x5a, false},

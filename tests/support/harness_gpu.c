@@ -92,9 +92,9 @@ static frit_status run_within_bounds(const Program *program, Call *call) {
 
 /* One more than the number of the check that the thread's error reports, or -1. */
 static int64_t failed_check(const Program *program) {
-    for (int i = 0; i < program->checks.count; i++)
-        if (program->checks.items[i].status == frit_last_status() &&
-            strstr(frit_last_error(), program->checks.items[i].message))
+    for (int i = 0; i < program->executable.checks.count; i++)
+        if (program->executable.checks.items[i].status == frit_last_status() &&
+            strstr(frit_last_error(), program->executable.checks.items[i].message))
             return i + 1;
     return -1;
 }

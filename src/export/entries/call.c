@@ -21,8 +21,7 @@ static frit_status check_array(const Exported *function, void *const *arrays, in
     const void *array = arrays[index];
     if (own->bytes && !array)
         return fail(FRIT_ERROR_VALUE, "%s is NULL", own->name);
-    int size = dtype_size(function->program.outputs.items[index].type.dtype);
-    if (own->bytes && (uintptr_t)array & (uintptr_t)(size - 1))
+    if (own->bytes && (uintptr_t)array & (uintptr_t)(function->arrays[index].alignment - 1))
         return fail(FRIT_ERROR_VALUE, "%s is not aligned as a %s", own->name, own->dtype);
     if (call->workspace &&
         overlap(array, own->bytes, call->workspace, function->info.workspace_bytes))
@@ -51,10 +50,9 @@ static frit_status check_call(const Exported *function, void *const *arrays,
     return status;
 }
 
-void bind_updates(const Program *program, void **table) {
-    for (int i = 0; i < program->outputs.count; i++)
-        if (program->outputs.items[i].replaces >= 0)
-            table[i] = table[program->outputs.items[i].replaces];
+void bind_updates(const Exported *function, void **table) {
+    for (int i = function->info.parameter_count; i < function->executable.array_count; i++)
+        table[i] = table[function->arrays[i].replaces];
 }
 
 int call_exported(Exported *function, void *const *arrays, void **table, frit_call *call) {

@@ -17,14 +17,13 @@ static int team_size(const Launch *code, int wanted) {
 }
 
 static frit_status run_in(const Exported *function, void **table, char *memory, int threads) {
-    const Program *program = &function->program;
-    bind_updates(program, table);
-    for (int i = 0; i < program->constants.count; i++)
-        table[program->outputs.count + i] = program->constants.items[i];
-    Launch code = program->launch;
+    const Executable *executable = &function->executable;
+    bind_updates(function, table);
+    bind_constants(executable, table);
+    Launch code = executable->launch;
     code.threads = team_size(&code, threads);
     char *workspace = memory ? memory + (-(uintptr_t)memory % WORKSPACE_ALIGNMENT) : NULL;
-    return entry_status(program, launch(&code, table, workspace, NULL));
+    return entry_status(executable, launch(&code, table, workspace, NULL));
 }
 
 frit_status execute_exported(Exported *function, void **table, const frit_call *call) {

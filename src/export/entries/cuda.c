@@ -70,9 +70,9 @@ static frit_status begin(Gpu *gpu, const frit_exported *info, Placement *placeme
     return gpu_leave(gpu, status);
 }
 
-static frit_status run(Device *device, const Program *program, void **table) {
-    bind_updates(program, table);
-    Call call = {.program = program, .device = device, .table = table};
+static frit_status run(Device *device, const Exported *function, void **table) {
+    bind_updates(function, table);
+    Call call = {.executable = &function->executable, .device = device, .table = table};
     frit_status status = cuda_execute(&call);
     if (!status && call.outcome)
         status = cuda_verify(
@@ -108,7 +108,7 @@ frit_status execute_exported(Exported *function, void **table, const frit_call *
         return fail(FRIT_ERROR_MEMORY, "out of memory for a call's list of arrays");
     frit_status status = begin(gpu_of(device), info, placements, table, call->stream);
     if (!status)
-        status = run(device, &function->program, table);
+        status = run(device, function, table);
     status = end(gpu_of(device), info, placements, status);
     free(placements);
     return status;

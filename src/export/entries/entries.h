@@ -3,15 +3,20 @@
 #ifndef FRIT_EXPORT_ENTRIES_ENTRIES_H
 #define FRIT_EXPORT_ENTRIES_ENTRIES_H
 
-#include "runtime/program.h"
+#include "runtime/executable.h"
 
 #include <frit/exported.h>
 
+/* One of an executable's arrays: a parameter, or after those, the output for an updated one. */
+typedef struct ExportedArray {
+    int alignment; /* the size of an element */
+    int replaces;  /* the parameter whose memory it takes, or -1 */
+} ExportedArray;
+
 typedef struct Exported {
     frit_exported info;
-    /* The caller's arrays are not buffers, so the program lists no arguments. Its outputs stand for
-     * all that come before the constants in the table of runtime/cpu/entry.h. */
-    Program program;
+    Executable executable;
+    const ExportedArray *arrays;
     const char *features;  /* of the processor that the code is for, in LLVM's terms */
     _Atomic(void *) spare; /* a workspace that no call is using, or NULL */
 } Exported;
@@ -20,14 +25,14 @@ static inline bool is_written(const frit_parameter *parameter) {
     return parameter->role == FRIT_ROLE_UPDATED || parameter->role == FRIT_ROLE_RESULT;
 }
 
-/* The generic entry. `table` has room for the program's outputs and constants. */
+/* The generic entry. `table` has room for the executable's arrays and constants. */
 int call_exported(Exported *function, void *const *arrays, void **table, frit_call *call);
 
 /* Runs a valid call, whose table starts with its arrays. A library has cpu.c or cuda.c for this. */
 frit_status execute_exported(Exported *function, void **table, const frit_call *call);
 
 /* Points the outputs that replace arguments at those. */
-void bind_updates(const Program *program, void **table);
+void bind_updates(const Exported *function, void **table);
 
 /* Fails unless this processor has all of `features` that generated code can use. */
 frit_status require_features(const char *features, const char *target);

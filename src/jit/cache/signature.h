@@ -19,7 +19,7 @@ typedef struct Signature {
 } Signature;
 
 static inline bool arguments_match(const frit_buffer *a, const frit_buffer *b) {
-    return a->weak == b->weak && buffer_has_type(a, &b->type);
+    return a->weak == b->weak && type_equal(&a->type, &b->type);
 }
 
 static inline bool signature_equal(const Signature *a, const Signature *b) {

@@ -186,7 +186,7 @@ static frit_status validate_arguments(const Graph *graph, frit_buffer *const *ar
         const frit_buffer *given = arguments[i];
         if (given && !buffer_is_live(given))
             return fail(FRIT_ERROR_VALUE, "evaluate: argument %d was donated to a call", i);
-        if (given && !buffer_has_type(given, wanted))
+        if (given && !type_equal(&given->type, wanted))
             return fail(given->type.dtype == wanted->dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
                         "evaluate: argument %d is %s, but its input is %s", i,
                         type_text(&given->type).chars, type_text(wanted).chars);

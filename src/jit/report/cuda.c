@@ -135,7 +135,7 @@ void write_cuda_report(Compilation *c, const GpuSchedule *schedule, const char *
     report_launches(&r, schedule);
     int kernels = c->program->kernels.count;
     int launches = 0;
-    VEC_EACH (step, c->program->cuda->steps)
+    VEC_EACH (step, c->program->executable.cuda->steps)
         launches += is_in_graph(step);
     Text text = {.arena = &c->arena};
     text_append(&text, "%d kernel%s for cuda:sm_%d in %d launch%s\n%s", kernels, plural(kernels),

@@ -86,12 +86,12 @@ static void call_once(const Session *session) {
 }
 
 static Track **new_tracks(Arena *arena, const Program *program) {
-    Track **tracks = NEW_ARRAY(arena, Track *, program->launch.threads);
-    for (int thread = 0; thread < program->launch.threads; thread++) {
+    Track **tracks = NEW_ARRAY(arena, Track *, program->executable.launch.threads);
+    for (int thread = 0; thread < program->executable.launch.threads; thread++) {
         Track *track = tracks[thread] = NEW(arena, Track);
         track->time = NEW_ARRAY(arena, int64_t, program->kernels.count);
         track->steps = NEW_ARRAY(arena, int64_t, program->kernels.count);
-        track->event_capacity = MOST_EVENTS / program->launch.threads;
+        track->event_capacity = MOST_EVENTS / program->executable.launch.threads;
         track->events = NEW_ARRAY(arena, Event, track->event_capacity);
     }
     return tracks;
@@ -100,7 +100,7 @@ static Track **new_tracks(Arena *arena, const Program *program) {
 static void measure(void *context) {
     Session *session = context;
     Profile *profile = session->profile;
-    Launch *launch = &profile->program->launch;
+    Launch *launch = &profile->program->executable.launch;
     profile->entry = launch->entry;
     launch->entry = launch->entry ? enter_recorded : NULL;
     launch->observer = profile;

@@ -18,7 +18,7 @@ static double seconds_a_call(const Profile *profile, int64_t nanoseconds) {
 static frit_profile_row kernel_row(const Profile *profile, int index) {
     const frit_kernel_info *kernel = &profile->program->kernels.items[index];
     int64_t longest = 0;
-    for (int thread = 0; thread < profile->program->launch.threads; thread++)
+    for (int thread = 0; thread < profile->program->executable.launch.threads; thread++)
         longest = max64(longest, profile->tracks[thread]->time[index]);
     double runs =
         kernel->loop < 0 ? 1 : (double)profile->tracks[0]->steps[kernel->loop] / profile->calls;
@@ -59,7 +59,7 @@ static void make_rows(Profile *profile) {
         sum->flops += row->flops;
         sum->bytes += row->bytes;
     }
-    for (int thread = 0; thread < profile->program->launch.threads; thread++) {
+    for (int thread = 0; thread < profile->program->executable.launch.threads; thread++) {
         double seconds = seconds_a_call(profile, profile->tracks[thread]->call_time);
         profile->seconds = seconds > profile->seconds ? seconds : profile->seconds;
     }
@@ -104,8 +104,8 @@ static const char *make_report(Profile *profile) {
     const Program *program = profile->program;
     Text text = {.arena = &profile->arena};
     text_append(&text, "%.2f us a call on %d thread%s, the mean of %d call%s\n",
-                profile->seconds * 1e6, program->launch.threads, plural(program->launch.threads),
-                profile->calls, plural(profile->calls));
+                profile->seconds * 1e6, program->executable.launch.threads,
+                plural(program->executable.launch.threads), profile->calls, plural(profile->calls));
     print_table(&text, program, "kind", profile->kinds.items, profile->kinds.count);
     print_table(&text, program, "kernel", profile->kernels.items, profile->kernels.count);
     return text.chars;
@@ -139,7 +139,7 @@ static const char *make_trace(Profile *profile) {
     Text text = {.arena = &profile->arena};
     text_append(&text, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":1,"
                        "\"name\":\"process_name\",\"args\":{\"name\":\"frit\"}}");
-    for (int thread = 0; thread < program->launch.threads; thread++) {
+    for (int thread = 0; thread < program->executable.launch.threads; thread++) {
         const Track *track = profile->tracks[thread];
         text_append(&text,
                     ",\n{\"ph\":\"M\",\"pid\":1,\"tid\":%d,\"name\":\"thread_name\","

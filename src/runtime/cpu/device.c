@@ -27,7 +27,7 @@ static frit_status cpu_copy(Storage *target, const frit_buffer *source) {
 }
 
 typedef struct Delegate {
-    const Program *program;
+    const Executable *executable;
     char *workspace;
     frit_status status;
 } Delegate;
@@ -37,27 +37,27 @@ static bool meet(void *call, int64_t kind) {
     if (kind == SYNC_COMMIT) {
         delegate->status = meeting_commit();
     } else {
-        const Exchange *exchange = &delegate->program->exchanges.items[sync_exchange(0) - kind];
+        const Exchange *exchange = &delegate->executable->exchanges.items[sync_exchange(0) - kind];
         delegate->status = meeting_exchange(exchange, delegate->workspace + exchange->offset);
     }
     return !delegate->status;
 }
 
 static frit_status cpu_execute(Call *call) {
-    const Program *program = call->program;
+    const Executable *executable = call->executable;
     Storage *workspace = NULL;
-    if (program->workspace_bytes) {
-        workspace = pool_allocate(&cpu_device, program->workspace_bytes);
+    if (executable->workspace_bytes) {
+        workspace = pool_allocate(&cpu_device, executable->workspace_bytes);
         if (!workspace)
             return frit_last_status();
     }
-    Delegate delegate = {program, workspace ? workspace->data : NULL, FRIT_OK};
-    Launch code = program->launch;
+    Delegate delegate = {executable, workspace ? workspace->data : NULL, FRIT_OK};
+    Launch code = executable->launch;
     code.meet = meet;
     code.call = &delegate;
     int64_t result = launch(&code, call->table, delegate.workspace, call->token);
     storage_release(workspace);
-    return delegate.status ? delegate.status : entry_status(program, result);
+    return delegate.status ? delegate.status : entry_status(executable, result);
 }
 
 static const DeviceKind cpu_kind = {

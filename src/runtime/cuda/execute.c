@@ -1,7 +1,7 @@
 /* Queues one call on a GPU: writes its frame, and launches the program's graphs.
  *
- * The frame is what plan.h describes, followed by the values of host numbers, and then by either
- * an Opening or, for a call that cannot fail, a status that stays fine. */
+ * The frame is what base/cuda_plan.h describes, followed by the values of host numbers, and then by
+ * either an Opening or, for a call that cannot fail, a status that stays fine. */
 #include "base/integer.h"
 #include "runtime/cuda/load.h"
 
@@ -19,18 +19,17 @@ static CUdeviceptr frame_end(const Frame *frame) {
 }
 
 static void write_slots(Frame *frame, const Call *call, const CudaLoad *load) {
-    const Program *program = call->program;
+    const Executable *executable = call->executable;
     uint64_t *slots = frame->words + 1;
-    int count = program->arguments.count + program->outputs.count;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < executable->array_count; i++)
         slots[i] = address_of(call->table[i]);
-    for (int i = 0; i < program->constants.count; i++)
-        slots[count + i] = load->constants[i]->address;
-    frame->count = 1 + (size_t)count + program->constants.count;
+    for (int i = 0; i < executable->constants.count; i++)
+        slots[executable->array_count + i] = load->constants[i]->address;
+    frame->count = 1 + (size_t)table_length(executable);
 }
 
 static void write_host_numbers(Frame *frame, const Call *call) {
-    for (int i = 0; i < call->program->arguments.count; i++) {
+    for (int i = 0; i < call->argument_count; i++) {
         const frit_buffer *argument = call->arguments[i];
         if (call->copies[i] || argument->storage->device == call->device)
             continue;
@@ -85,7 +84,7 @@ static frit_status launch_graph(const CudaLoad *load, int first) {
 static frit_status run_steps(const CudaLoad *load, const Call *call, int at, int limit);
 
 static frit_status run_loop(const CudaLoad *load, const Call *call, int at) {
-    const CudaLoop *loop = &call->program->cuda->steps.items[at].loop;
+    const CudaLoop *loop = &call->executable->cuda->steps.items[at].loop;
     CUdeviceptr address = load->scratch + load->workspace_offset + (CUdeviceptr)loop->offset;
     int64_t due = loop->most_trips;
     for (int64_t trip = 0; trip < loop->most_trips; trip++, due--) {
@@ -102,12 +101,12 @@ static frit_status run_loop(const CudaLoad *load, const Call *call, int at) {
 }
 
 static frit_status run_step(const CudaLoad *load, const Call *call, int at) {
-    const CudaStep *step = &call->program->cuda->steps.items[at];
+    const CudaStep *step = &call->executable->cuda->steps.items[at];
     switch (step->kind) {
     case CUDA_STEP_LOOP:
         return run_loop(load, call, at);
     case CUDA_STEP_EXCHANGE:
-        return gpu_exchange(load->gpu, &call->program->exchanges.items[step->exchange],
+        return gpu_exchange(load->gpu, &call->executable->exchanges.items[step->exchange],
                             load->scratch + load->workspace_offset);
     case CUDA_STEP_COMMIT:
         return gpu_commit(load->gpu, load->frame[0], call->outcome);
@@ -118,7 +117,7 @@ static frit_status run_step(const CudaLoad *load, const Call *call, int at) {
 
 static frit_status run_steps(const CudaLoad *load, const Call *call, int at, int limit) {
     while (at < limit) {
-        const CudaStep *step = &call->program->cuda->steps.items[at];
+        const CudaStep *step = &call->executable->cuda->steps.items[at];
         if (run_step(load, call, at))
             return frit_last_status();
         if (is_in_graph(step))
@@ -130,8 +129,8 @@ static frit_status run_steps(const CudaLoad *load, const Call *call, int at, int
 }
 
 static frit_status queue_call(Gpu *gpu, Call *call) {
-    const CudaPlan *plan = call->program->cuda;
-    CudaLoad *load = load_program(gpu, call->program);
+    const CudaPlan *plan = call->executable->cuda;
+    CudaLoad *load = load_executable(gpu, call);
     if (!load || gpu_reserve_scratch(gpu, load->scratch_bytes))
         return frit_last_status();
     Frame frame = {.words = load->frame, .address = gpu->scratch->address};
@@ -152,7 +151,7 @@ frit_status cuda_execute(Call *call) {
     if (gpu_enter(gpu))
         return frit_last_status();
     frit_status status = queue_call(gpu, call);
-    bool can_retry = !call->program->exchanges.count || !meeting_has_begun();
+    bool can_retry = !call->executable->exchanges.count || !meeting_has_begun();
     if (status == FRIT_ERROR_MEMORY && can_retry && heap_can_trim(&gpu->heap) && !gpu_trim(gpu)) {
         outcome_release(call->outcome);
         call->outcome = NULL;

@@ -34,13 +34,13 @@ static void block_free(CheckBlock *block) {
     free(block);
 }
 
-static CheckBlock *block_new(const Program *program) {
+static CheckBlock *block_new(const Executable *executable) {
     CheckBlock *block = calloc(1, sizeof *block);
     if (!block) {
         fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for checks", sizeof *block);
         return NULL;
     }
-    VEC_EACH (check, program->checks) {
+    VEC_EACH (check, executable->checks) {
         ProgramCheck copy = {check->status, arena_string(&block->arena, check->message)};
         if (!copy.message || !VEC_PUSH(&block->arena, block->checks, copy)) {
             block_free(block);
@@ -50,11 +50,11 @@ static CheckBlock *block_new(const Program *program) {
     return block;
 }
 
-frit_status ledger_add_checks(Ledger *ledger, const Program *program, uint32_t *base) {
+frit_status ledger_add_checks(Ledger *ledger, const Executable *executable, uint32_t *base) {
     *base = 0;
-    if (!program->checks.count)
+    if (!executable->checks.count)
         return FRIT_OK;
-    CheckBlock *block = block_new(program);
+    CheckBlock *block = block_new(executable);
     if (!block)
         return FRIT_ERROR_MEMORY;
     CheckBlock **link = &ledger->blocks;
@@ -162,8 +162,8 @@ static frit_status settle_all(Gpu *gpu) {
                                          : settle_log(gpu, (int64_t)page->logged);
 }
 
-void ledger_remove_checks(Gpu *gpu, const Program *program, uint32_t base) {
-    if (!program->checks.count || settle_all(gpu))
+void ledger_remove_checks(Gpu *gpu, const Executable *executable, uint32_t base) {
+    if (!executable->checks.count || settle_all(gpu))
         return;
     CheckBlock **link = &gpu->ledger.blocks;
     while ((*link)->base != base)
@@ -269,13 +269,13 @@ frit_status ledger_prepare(Gpu *gpu, Call *call, uint32_t base, Opening *opening
     if (is_full && settle_all(gpu))
         return frit_last_status();
     *opening = (Opening){.base = base, .serial = ++ledger->serial};
-    for (int i = 0; i < call->program->arguments.count; i++) {
+    for (int i = 0; i < call->argument_count; i++) {
         if (report_known(ledger, call->arguments[i]))
             return frit_last_status();
         add_source(ledger, opening, call->arguments[i]->origin);
         add_source(ledger, opening, call->arguments[i]->change);
     }
-    if (!call->program->checks.count && !opening->source_count)
+    if (!call->executable->checks.count && !opening->source_count)
         return FRIT_OK;
     if (!ledger->page && open_page(gpu))
         return frit_last_status();

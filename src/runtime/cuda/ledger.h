@@ -60,10 +60,10 @@ typedef struct Ledger {
 } Ledger;
 
 /* Records a program's checks, and gives the base that its verdicts start with. */
-frit_status ledger_add_checks(Ledger *ledger, const Program *program, uint32_t *base);
+frit_status ledger_add_checks(Ledger *ledger, const Executable *executable, uint32_t *base);
 
 /* Forgets them, after settling, which gives each failure a copy of its message. */
-void ledger_remove_checks(struct Gpu *gpu, const Program *program, uint32_t base);
+void ledger_remove_checks(struct Gpu *gpu, const Executable *executable, uint32_t base);
 
 /* Fails if an argument is known to be spoilt. Otherwise, if the call can fail, sets call->outcome
  * and fills `opening`, which has room for two sources an argument. */

@@ -24,18 +24,17 @@ static frit_status check_architecture(const Gpu *gpu, const CudaPlan *plan) {
                 plan->architecture, gpu->device.name, actual);
 }
 
-static frit_status allocate_tables(CudaLoad *load, const Program *program) {
-    size_t arguments = (size_t)program->arguments.count;
-    size_t slots = arguments + program->outputs.count + program->constants.count;
+static frit_status allocate_tables(CudaLoad *load, const Executable *executable, size_t arguments) {
+    size_t slots = (size_t)table_length(executable);
     /* The status, the slots, host numbers, and an Opening with two sources an argument. */
     size_t frame_bytes = (1 + slots + 3 * arguments) * sizeof(uint64_t) + sizeof(Opening);
     load->workspace_offset = in_blocks(frame_bytes);
-    load->blas_offset = load->workspace_offset + in_blocks(program->workspace_bytes);
+    load->blas_offset = load->workspace_offset + in_blocks(executable->workspace_bytes);
     load->scratch_bytes = load->blas_offset;
     load->frame = arena_alloc(&load->arena, 1, frame_bytes);
-    load->steps = NEW_ARRAY(&load->arena, LoadedStep, program->cuda->steps.count + 1);
-    load->step_count = load->steps ? program->cuda->steps.count + 1 : 0;
-    load->constants = NEW_ARRAY(&load->arena, Range *, program->constants.count + 1);
+    load->steps = NEW_ARRAY(&load->arena, LoadedStep, executable->cuda->steps.count + 1);
+    load->step_count = load->steps ? executable->cuda->steps.count + 1 : 0;
+    load->constants = NEW_ARRAY(&load->arena, Range *, executable->constants.count + 1);
     return load->frame && load->steps && load->constants ? FRIT_OK : FRIT_ERROR_MEMORY;
 }
 
@@ -100,12 +99,12 @@ static frit_status load_steps(CudaLoad *load, const CudaPlan *plan) {
     return FRIT_OK;
 }
 
-static frit_status upload_constants(CudaLoad *load, const Program *program) {
-    for (int i = 0; i < program->constants.count; i++) {
-        size_t bytes = program->constant_bytes.items[i];
-        load->constants[i] = gpu_allocate(load->gpu, bytes);
+static frit_status upload_constants(CudaLoad *load, const Executable *executable) {
+    for (int i = 0; i < executable->constants.count; i++) {
+        const ProgramConstant *constant = &executable->constants.items[i];
+        load->constants[i] = gpu_allocate(load->gpu, constant->bytes);
         if (!load->constants[i] ||
-            gpu_upload(load->gpu, load->constants[i]->address, program->constants.items[i], bytes))
+            gpu_upload(load->gpu, load->constants[i]->address, constant->data, constant->bytes))
             return frit_last_status();
     }
     return FRIT_OK;
@@ -140,8 +139,9 @@ static void load_free(CudaLoad *load) {
     free(load);
 }
 
-static CudaLoad *load_new(Gpu *gpu, const Program *program) {
-    if (check_architecture(gpu, program->cuda) || !runtime_kernel(gpu, KERNEL_BEGIN))
+static CudaLoad *load_new(Gpu *gpu, const Call *call) {
+    const Executable *executable = call->executable;
+    if (check_architecture(gpu, executable->cuda) || !runtime_kernel(gpu, KERNEL_BEGIN))
         return NULL;
     CudaLoad *load = calloc(1, sizeof *load);
     if (!load) {
@@ -149,9 +149,9 @@ static CudaLoad *load_new(Gpu *gpu, const Program *program) {
         return NULL;
     }
     load->gpu = gpu;
-    if (allocate_tables(load, program) || load_steps(load, program->cuda) ||
-        upload_constants(load, program) ||
-        ledger_add_checks(&gpu->ledger, program, &load->check_base)) {
+    if (allocate_tables(load, executable, (size_t)call->argument_count) ||
+        load_steps(load, executable->cuda) || upload_constants(load, executable) ||
+        ledger_add_checks(&gpu->ledger, executable, &load->check_base)) {
         release_resources(load);
         load_free(load);
         return NULL;
@@ -159,22 +159,22 @@ static CudaLoad *load_new(Gpu *gpu, const Program *program) {
     return load;
 }
 
-CudaLoad *load_program(Gpu *gpu, const Program *program) {
-    _Atomic(CudaLoad *) *loads = &((Program *)program)->cuda_loads;
+CudaLoad *load_executable(Gpu *gpu, const Call *call) {
+    _Atomic(CudaLoad *) *loads = &((Executable *)call->executable)->cuda_loads;
     for (CudaLoad *load = *loads; load; load = load->next)
         if (load->gpu == gpu)
             return load;
-    CudaLoad *load = load_new(gpu, program);
+    CudaLoad *load = load_new(gpu, call);
     while (load && !atomic_compare_exchange_weak(loads, &load->next, load))
         continue; /* another GPU's came first */
     return load;
 }
 
-void cuda_unload(Program *program) {
-    for (CudaLoad *load = program->cuda_loads, *next = NULL; load; load = next) {
+void cuda_unload(Executable *executable) {
+    for (CudaLoad *load = executable->cuda_loads, *next = NULL; load; load = next) {
         next = load->next;
         if (gpu_enter_quietly(load->gpu)) {
-            ledger_remove_checks(load->gpu, program, load->check_base);
+            ledger_remove_checks(load->gpu, executable, load->check_base);
             release_resources(load);
             gpu_leave(load->gpu, FRIT_OK);
         }

@@ -35,13 +35,13 @@ typedef struct CudaLoad {
     Beginning beginning; /* the root's parameters, as they were last set */
 } CudaLoad;
 
-/* The program on this GPU, where it is loaded on first need, or NULL with an error. */
-CudaLoad *load_program(Gpu *gpu, const Program *program);
+/* The call's executable on this GPU, where it is loaded on first need, or NULL with an error. */
+CudaLoad *load_executable(Gpu *gpu, const Call *call);
 
 /* Makes sure that the graphs are there, and suit the scratch memory and these slots. */
 frit_status load_graphs(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots);
 
-/* Queues KERNEL_BEGIN, which load_program has loaded. */
+/* Queues KERNEL_BEGIN, which load_executable has loaded. */
 CUresult queue_beginning(const Gpu *gpu, Beginning *beginning, CUstream stream);
 
 /* Gives the first graph's root other parameters, for later launches. */

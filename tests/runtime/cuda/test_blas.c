@@ -17,13 +17,13 @@ static Program *matmul_program(const CudaMatmul *matmul, const double *numbers) 
         else
             ((float *)constant)[i] = (float)numbers[i];
     Type type = {matmul->dtype, FRIT_SHAPE(BATCH, ROWS, COLUMNS)};
-    cr_assert(VEC_PUSH(arena, program->outputs, (ProgramOutput){type, -1, false}) &&
-              VEC_PUSH(arena, program->constants, constant) &&
-              VEC_PUSH(arena, program->constant_bytes, ROOM * size) &&
-              VEC_PUSH(arena, plan->steps, (CudaStep){CUDA_STEP_MATMUL, .matmul = *matmul}));
+    cr_assert(
+        VEC_PUSH(arena, program->outputs, (ProgramOutput){type, -1, false}) &&
+        VEC_PUSH(arena, program->executable.constants, (ProgramConstant){constant, ROOM * size}) &&
+        VEC_PUSH(arena, plan->steps, (CudaStep){CUDA_STEP_MATMUL, .matmul = *matmul}));
     plan->architecture = 90;
-    program->result_count = 1;
-    program->cuda = plan;
+    program->executable.array_count = program->result_count = 1;
+    program->executable.cuda = plan;
     return program;
 }
 
