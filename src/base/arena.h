@@ -31,10 +31,11 @@ void arena_rewind(Arena *arena, Arena earlier);
  * across one. Returns FRIT_OK, or the failure that ended the work early. */
 frit_status arena_run(Arena *arena, void (*work)(void *context), void *context);
 
-/* Ends the arena_run in progress with the thread's latest failure: arena_escape(a, fail(...)). */
+/* Ends the arena_run in progress with the thread's latest failure, or with a new one. */
 _Noreturn void arena_escape(Arena *arena, frit_status status);
+#define arena_fail(arena, ...) arena_escape(arena, fail(__VA_ARGS__))
 
-/* The same, unless the status is FRIT_OK. */
+/* arena_escape, unless the status is FRIT_OK. */
 static inline void arena_require(Arena *arena, frit_status status) {
     if (status)
         arena_escape(arena, status);

@@ -15,11 +15,10 @@ CancelToken *current_cancel_token(void) {
 }
 
 frit_cancel_token *frit_cancel_token_new(frit_cancel_check check, void *user) {
-    CancelToken *token = malloc(sizeof *token);
+    CancelToken *token = allocate_zeroed(sizeof *token, "a token");
     if (token)
         *token = (CancelToken){.check = check, .user = user};
-    else
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a token", sizeof *token);
+
     return token;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static _Thread_local frit_status last_status;
@@ -16,6 +17,13 @@ frit_status fail(frit_status status, const char *format, ...) {
     memcpy(last_message, message, strlen(message) + 1);
     last_status = status;
     return status;
+}
+
+void *allocate_zeroed(size_t bytes, const char *what) {
+    void *memory = calloc(1, bytes);
+    return memory ? memory
+                  : fail_null(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for %s", bytes,
+                              what);
 }
 
 frit_status frit_last_status(void) {

@@ -4,15 +4,15 @@
 #include <stdio.h>
 #include <string.h>
 
-void text_append(Text *text, const char *format, ...) {
+static void append(Text *text, const char *format, va_list given) {
     for (;;) {
         size_t room = text->capacity - text->length;
         va_list arguments;
-        va_start(arguments, format);
+        va_copy(arguments, given);
         int added = vsnprintf(room ? text->chars + text->length : NULL, room, format, arguments);
         va_end(arguments);
         if (added < 0)
-            arena_escape(text->arena, fail(FRIT_ERROR_LIMIT, "a piece of text is too long"));
+            arena_fail(text->arena, FRIT_ERROR_LIMIT, "a piece of text is too long");
         if ((size_t)added < room) {
             text->length += (size_t)added;
             return;
@@ -25,23 +25,39 @@ void text_append(Text *text, const char *format, ...) {
     }
 }
 
-typedef struct Writing {
+void text_append(Text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    append(text, format, arguments);
+    va_end(arguments);
+}
+
+char *arena_format(Arena *arena, const char *format, ...) {
+    Text text = {.arena = arena};
+    va_list arguments;
+    va_start(arguments, format);
+    append(&text, format, arguments);
+    va_end(arguments);
+    return text.chars;
+}
+
+typedef struct TextRequest {
     Text text;
     void (*write)(Text *text, const void *subject);
     const void *subject;
-} Writing;
+} TextRequest;
 
 static void write_text(void *context) {
-    Writing *writing = context;
-    writing->write(&writing->text, writing->subject);
+    TextRequest *request = context;
+    request->write(&request->text, request->subject);
 }
 
 char *text_for_caller(void (*write)(Text *text, const void *subject), const void *subject) {
     Arena arena = {0};
-    Writing writing = {{.arena = &arena}, write, subject};
+    TextRequest request = {{.arena = &arena}, write, subject};
     char *copy = NULL;
-    if (!arena_run(&arena, write_text, &writing) && !(copy = strdup(writing.text.chars)))
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text", writing.text.length);
+    if (!arena_run(&arena, write_text, &request) && !(copy = strdup(request.text.chars)))
+        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text", request.text.length);
     arena_free(&arena);
     return copy;
 }

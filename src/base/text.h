@@ -14,6 +14,9 @@ typedef struct Text {
 
 void text_append(Text *text, const char *format, ...) PRINTF_LIKE(2);
 
+/* A new string, inside an arena_run. */
+char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+
 /* What `write` appends to an empty text, to be freed with free(); or NULL with an error. */
 char *text_for_caller(void (*write)(Text *text, const void *subject), const void *subject);
 

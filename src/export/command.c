@@ -102,9 +102,8 @@ char *command_run(Command *command, const char *advice) {
     int cause = spawn(command, &child);
     char reason[128];
     if (cause)
-        arena_escape(command->arena,
-                     fail(FRIT_ERROR_UNSUPPORTED, "export: cannot run %s: %s. %s", program,
-                          strerror_r(cause, reason, sizeof reason), advice));
+        arena_fail(command->arena, FRIT_ERROR_UNSUPPORTED, "export: cannot run %s: %s. %s", program,
+                   strerror_r(cause, reason, sizeof reason), advice);
     bool is_done = succeeds(child);
     char *output = read_output(command);
     if (is_done)

@@ -50,14 +50,14 @@ size_t routine_workspace_bytes(const Routine *routine);
 
 /* header.c */
 
-typedef enum Form { FORM_SHARED, FORM_STATIC, FORM_OBJECT, FORM_COUNT } Form;
+typedef enum LibraryForm { FORM_SHARED, FORM_STATIC, FORM_OBJECT, FORM_COUNT } LibraryForm;
 
 /* A library that is being written. */
 typedef struct Export {
     Arena arena;
     const Options *options;
     RoutineVec routines; /* all named */
-    Form form;
+    LibraryForm form;
     bool is_threaded;
 } Export;
 

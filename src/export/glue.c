@@ -114,8 +114,7 @@ static void print_cuda_step(Text *text, const CudaStep *step) {
     case CUDA_STEP_MATMUL:
     case CUDA_STEP_EXCHANGE:
     case CUDA_STEP_COMMIT:
-        arena_escape(text->arena,
-                     fail(FRIT_ERROR_INTERNAL, "export: a step needs cuBLASLt or MPI"));
+        arena_fail(text->arena, FRIT_ERROR_INTERNAL, "export: a step needs cuBLASLt or MPI");
     }
     text_append(text, "},\n");
 }
@@ -136,7 +135,7 @@ static void print_cuda_plan(Glue *glue, const CudaPlan *plan) {
 
 static void print_cpu_launch(Text *text, const Launch *code, const char *entry_symbol) {
     ALL_FIELDS(Launch, code->entry, code->threads, code->flush_subnormals, code->keep_team,
-               code->observer, code->meet, code->call);
+               code->observer, code->take_part, code->call);
     text_append(text, "    .launch = {.entry = %s, .threads = %d, .flush_subnormals = %d},\n",
                 entry_symbol, code->threads, code->flush_subnormals);
 }

@@ -28,10 +28,8 @@ static frit_status adapt_options(Options *options) {
 }
 
 frit_library *frit_library_new(const frit_options *options) {
-    frit_library *library = calloc(1, sizeof *library);
-    if (!library) {
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a library", sizeof *library);
-    } else if (options_copy(options, &library->options) || adapt_options(&library->options)) {
+    frit_library *library = allocate_zeroed(sizeof *library, "a library");
+    if (library && (options_copy(options, &library->options) || adapt_options(&library->options))) {
         free(library);
         return NULL;
     }
@@ -88,35 +86,35 @@ frit_status frit_library_add(frit_library *library, const frit_graph *graph, con
     return frit_last_status();
 }
 
-/* ---- Writing ---- */
+/* ---- LibraryWriter ---- */
 
-typedef struct Writing {
+typedef struct LibraryWriter {
     Export export;
     const frit_library *library;
     const char *path;
     Temporary folder;
     Source product;
     Draft binary, header;
-} Writing;
+} LibraryWriter;
 
 /* Sets the form, and returns the path without its suffix. */
-static char *split_path(Writing *writing) {
+static char *split_path(LibraryWriter *writer) {
     static const char *const suffixes[FORM_COUNT] = {".so", ".a", ".o"};
-    char *path = arena_string(&writing->export.arena, writing->path);
+    char *path = arena_string(&writer->export.arena, writer->path);
     char *suffix = strrchr(base_name(path), '.');
-    for (Form form = 0; suffix && form < FORM_COUNT; form++)
+    for (LibraryForm form = 0; suffix && form < FORM_COUNT; form++)
         if (strcmp(suffix, suffixes[form]) == 0) {
-            writing->export.form = form;
+            writer->export.form = form;
             *suffix = '\0';
             return path;
         }
-    arena_escape(&writing->export.arena,
-                 fail(FRIT_ERROR_VALUE, "export: %s must end in .so, .a or .o", path));
+    arena_fail(&writer->export.arena, FRIT_ERROR_VALUE, "export: %s must end in .so, .a or .o",
+               path);
 }
 
-static void name_routines(Writing *writing, const char *stem) {
-    Export *export = &writing->export;
-    VEC_EACH (added, writing->library->routines) {
+static void name_routines(LibraryWriter *writer, const char *stem) {
+    Export *export = &writer->export;
+    VEC_EACH (added, writer->library->routines) {
         Routine routine = *added;
         if (!routine.name)
             routine.name = default_name(&export->arena, stem, &routine);
@@ -127,38 +125,38 @@ static void name_routines(Writing *writing, const char *stem) {
     }
 }
 
-static void make_folder(Writing *writing) {
+static void make_folder(LibraryWriter *writer) {
     const char *parent = getenv("TMPDIR");
     parent = parent && *parent ? parent : "/tmp";
-    if (!temporary_folder(&writing->folder, parent))
-        arena_escape(&writing->export.arena, fail_file("make a folder in", parent));
+    if (!temporary_folder(&writer->folder, parent))
+        arena_escape(&writer->export.arena, fail_file("make a folder in", parent));
 }
 
-static void copy_product(Writing *writing, const char *path) {
+static void copy_product(LibraryWriter *writer, const char *path) {
     enum { PIECE_BYTES = 1 << 20 };
-    void *piece = arena_alloc(&writing->export.arena, PIECE_BYTES, 1);
-    arena_require(&writing->export.arena, source_open(&writing->product, path));
-    for (int64_t left = (int64_t)writing->product.size; left > 0; left -= PIECE_BYTES) {
+    void *piece = arena_alloc(&writer->export.arena, PIECE_BYTES, 1);
+    arena_require(&writer->export.arena, source_open(&writer->product, path));
+    for (int64_t left = (int64_t)writer->product.size; left > 0; left -= PIECE_BYTES) {
         size_t size = (size_t)min64(left, PIECE_BYTES);
-        arena_require(&writing->export.arena, source_read(&writing->product, piece, size));
-        arena_require(&writing->export.arena, draft_write(&writing->binary, piece, size));
+        arena_require(&writer->export.arena, source_read(&writer->product, piece, size));
+        arena_require(&writer->export.arena, draft_write(&writer->binary, piece, size));
     }
 }
 
 static void write_drafts(void *context) {
-    Writing *writing = context;
-    Export *export = &writing->export;
-    const char *stem = split_path(writing);
-    name_routines(writing, base_name(stem));
+    LibraryWriter *writer = context;
+    Export *export = &writer->export;
+    const char *stem = split_path(writer);
+    name_routines(writer, base_name(stem));
     Text header_path = {.arena = &export->arena};
     text_append(&header_path, "%s.h", stem);
-    arena_require(&export->arena, draft_open(&writing->binary, writing->path));
-    arena_require(&export->arena, draft_open(&writing->header, header_path.chars));
-    const char *header = write_header(export, base_name(writing->path));
-    arena_require(&export->arena, draft_write(&writing->header, header, strlen(header)));
-    make_folder(writing);
-    copy_product(writing, build_library(export, writing->folder.path));
-    arena_require(&export->arena, draft_flush(&writing->header));
+    arena_require(&export->arena, draft_open(&writer->binary, writer->path));
+    arena_require(&export->arena, draft_open(&writer->header, header_path.chars));
+    const char *header = write_header(export, base_name(writer->path));
+    arena_require(&export->arena, draft_write(&writer->header, header, strlen(header)));
+    make_folder(writer);
+    copy_product(writer, build_library(export, writer->folder.path));
+    arena_require(&export->arena, draft_flush(&writer->header));
 }
 
 frit_status frit_library_save(const frit_library *library, const char *path) {
@@ -167,13 +165,13 @@ frit_status frit_library_save(const frit_library *library, const char *path) {
     if (!path || !library->routines.count)
         return fail(FRIT_ERROR_VALUE, "export: %s",
                     path ? "the library has no function" : "the path is NULL");
-    Writing writing = {.export.options = &library->options, .library = library, .path = path};
-    frit_status status = arena_run(&writing.export.arena, write_drafts, &writing);
-    status = draft_close(&writing.header, draft_close(&writing.binary, status));
+    LibraryWriter writer = {.export.options = &library->options, .library = library, .path = path};
+    frit_status status = arena_run(&writer.export.arena, write_drafts, &writer);
+    status = draft_close(&writer.header, draft_close(&writer.binary, status));
     int cause = errno;
-    source_close(&writing.product);
-    temporary_close(&writing.folder);
-    arena_free(&writing.export.arena);
+    source_close(&writer.product);
+    temporary_close(&writer.folder);
+    arena_free(&writer.export.arena);
     errno = cause;
     return status;
 }

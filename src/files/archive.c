@@ -47,15 +47,11 @@ static const char *key_at(const Map *map, int index) {
     int count = map ? map->entries.count : 0;
     if (index >= 0 && index < count)
         return map->entries.items[index]->key;
-    fail(FRIT_ERROR_INDEX, "there is no entry %d: the archive has %d", index, count);
-    return NULL;
+    return fail_null(FRIT_ERROR_INDEX, "there is no entry %d: the archive has %d", index, count);
 }
 
 frit_archive *frit_archive_new(void) {
-    frit_archive *archive = calloc(1, sizeof *archive);
-    if (!archive)
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for an archive", sizeof *archive);
-    return archive;
+    return allocate_zeroed(sizeof(frit_archive), "an archive");
 }
 
 void frit_archive_free(frit_archive *archive) {

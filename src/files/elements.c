@@ -74,9 +74,7 @@ frit_buffer *elements_read(Source *source, const Encoding *encoding, Shape shape
 frit_status elements_write(Draft *draft, const frit_buffer *buffer) {
     if (buffer_verify("save", buffer))
         return frit_last_status();
-    bool is_in_place = buffer->storage->device == &cpu_device && buffer->layout != LAYOUT_STRIDED;
-    Storage *storage =
-        is_in_place ? storage_retain(buffer->storage) : buffer_copy_storage(buffer, &cpu_device);
+    Storage *storage = buffer_row_major(buffer, &cpu_device);
     frit_status status =
         storage ? draft_write(draft, storage->data, type_bytes(&buffer->type)) : frit_last_status();
     storage_release(storage);

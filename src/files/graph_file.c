@@ -40,8 +40,8 @@ static void add_weight(Saving *s, const Weight *weight) {
 static void require_readable(Saving *s, const Text *text) {
     Graph *copy = graph_parse(&(GraphText){s->path, text->chars, text->length, s->archive, false});
     if (!copy)
-        arena_escape(&s->arena, fail(frit_last_status(), "the graph would not load again: %s",
-                                     frit_last_error()));
+        arena_fail(&s->arena, frit_last_status(), "the graph would not load again: %s",
+                   frit_last_error());
     frit_graph_free(copy);
 }
 
@@ -74,8 +74,8 @@ static void save(void *context) {
         if (!archive_find(s->archive, weight->name))
             add_weight(s, weight);
     if (weights.list.count && !is_utf8(weights.file))
-        arena_escape(&s->arena,
-                     fail(FRIT_ERROR_VALUE, "the name of a graph file with weights must be UTF-8"));
+        arena_fail(&s->arena, FRIT_ERROR_VALUE,
+                   "the name of a graph file with weights must be UTF-8");
     require_readable(s, &text);
     arena_require(&s->arena, draft_write(&s->draft, text.chars, text.length));
     if (weights.list.count)
@@ -114,6 +114,5 @@ frit_graph *frit_graph_load(const char *path) {
 frit_graph *frit_graph_parse(const char *text, size_t length, const frit_archive *weights) {
     if (text)
         return graph_parse(&(GraphText){"<text>", text, length, weights, false});
-    fail(FRIT_ERROR_VALUE, "the text is NULL");
-    return NULL;
+    return fail_null(FRIT_ERROR_VALUE, "the text is NULL");
 }

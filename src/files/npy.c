@@ -47,8 +47,8 @@ typedef struct Loading {
 
 static void *take(Loading *l, uint64_t bytes) {
     if (bytes > l->left)
-        arena_escape(&l->arena,
-                     fail(FRIT_ERROR_VALUE, "%s is truncated, or not a .npy file", l->source.path));
+        arena_fail(&l->arena, FRIT_ERROR_VALUE, "%s is truncated, or not a .npy file",
+                   l->source.path);
     void *data = arena_alloc(&l->arena, bytes, 1);
     if (source_read(&l->source, data, bytes))
         arena_escape(&l->arena, FRIT_ERROR_FILE);
@@ -104,22 +104,20 @@ static void read_header(void *context) {
     const char *start = take(l, SIGNATURE_BYTES + 2);
     int version = (unsigned char)start[SIGNATURE_BYTES];
     if (memcmp(start, SIGNATURE, SIGNATURE_BYTES) != 0 || version < 1 || version > 3)
-        arena_escape(&l->arena,
-                     fail(FRIT_ERROR_VALUE, "%s is not a .npy file of version 1 to 3", path));
+        arena_fail(&l->arena, FRIT_ERROR_VALUE, "%s is not a .npy file of version 1 to 3", path);
     frit_dtype field = version == 1 ? FRIT_UINT16 : FRIT_UINT32;
     uint64_t length = scalar_load(field, take(l, frit_dtype_size(field)));
     if (length > MAX_HEADER_BYTES)
-        arena_escape(&l->arena, fail(FRIT_ERROR_LIMIT, "%s has a header over the limit of %d bytes",
-                                     path, MAX_HEADER_BYTES));
+        arena_fail(&l->arena, FRIT_ERROR_LIMIT, "%s has a header over the limit of %d bytes", path,
+                   MAX_HEADER_BYTES);
     Scanner scanner = scanner_begin(&l->arena, path, take(l, length), length);
     scan_header(l, &scanner);
 
     uint64_t bytes = encoded_bytes(l->encoding, &l->shape);
     if (bytes != l->left)
-        arena_escape(&l->arena,
-                     fail(FRIT_ERROR_VALUE,
-                          "%s is %s: its array takes %" PRIu64 " bytes, and it has %" PRIu64, path,
-                          bytes > l->left ? "truncated" : "inconsistent", bytes, l->left));
+        arena_fail(&l->arena, FRIT_ERROR_VALUE,
+                   "%s is %s: its array takes %" PRIu64 " bytes, and it has %" PRIu64, path,
+                   bytes > l->left ? "truncated" : "inconsistent", bytes, l->left);
 }
 
 /* Takes a buffer whose memory is column-major. */

@@ -89,9 +89,8 @@ static void save(void *context) {
     Text header = {.arena = &t->arena};
     print_header(&header, t);
     if (header.length > MAX_HEADER_BYTES)
-        arena_escape(&t->arena,
-                     fail(FRIT_ERROR_LIMIT, "the names and metadata are over the limit of %d bytes",
-                          MAX_HEADER_BYTES));
+        arena_fail(&t->arena, FRIT_ERROR_LIMIT,
+                   "the names and metadata are over the limit of %d bytes", MAX_HEADER_BYTES);
 
     arena_require(&t->arena, draft_open(&t->draft, t->path));
     arena_require(&t->arena, draft_write(&t->draft, &(uint64_t){header.length}, sizeof(uint64_t)));
@@ -216,22 +215,18 @@ static void scan_header(Transfer *t, Scanner *s) {
 static uint64_t read_header(Transfer *t) {
     uint64_t length = 0;
     if (t->source.size < sizeof length)
-        arena_escape(&t->arena,
-                     fail(FRIT_ERROR_VALUE,
-                          "%s is truncated, or not a safetensors file: it has only %" PRIu64
-                          " bytes",
-                          t->path, t->source.size));
+        arena_fail(&t->arena, FRIT_ERROR_VALUE,
+                   "%s is truncated, or not a safetensors file: it has only %" PRIu64 " bytes",
+                   t->path, t->source.size);
     arena_require(&t->arena, source_read(&t->source, &length, sizeof length));
     if (length > MAX_HEADER_BYTES)
-        arena_escape(&t->arena,
-                     fail(FRIT_ERROR_VALUE,
-                          "%s is not a safetensors file: its header would be over %d bytes long",
-                          t->path, MAX_HEADER_BYTES));
+        arena_fail(&t->arena, FRIT_ERROR_VALUE,
+                   "%s is not a safetensors file: its header would be over %d bytes long", t->path,
+                   MAX_HEADER_BYTES);
     if (length > t->source.size - sizeof length)
-        arena_escape(&t->arena,
-                     fail(FRIT_ERROR_VALUE,
-                          "%s is truncated: it has %" PRIu64 " bytes, and a header of %" PRIu64,
-                          t->path, t->source.size, length));
+        arena_fail(&t->arena, FRIT_ERROR_VALUE,
+                   "%s is truncated: it has %" PRIu64 " bytes, and a header of %" PRIu64, t->path,
+                   t->source.size, length);
     char *header = arena_alloc(&t->arena, length, 1);
     arena_require(&t->arena, source_read(&t->source, header, length));
     Scanner scanner = scanner_begin(&t->arena, t->path, header, length);
@@ -251,16 +246,13 @@ static void check_ranges(Transfer *t, Tensor *const *order, uint64_t data_bytes)
     uint64_t end = 0;
     for (int i = 0; i < t->tensors.count; end = order[i++]->end)
         if (order[i]->begin != end)
-            arena_escape(&t->arena,
-                         fail(FRIT_ERROR_VALUE, "%s is inconsistent: \"%s\" %s", t->path,
-                              order[i]->name,
-                              order[i]->begin < end ? "overlaps another array" : "follows a gap"));
+            arena_fail(&t->arena, FRIT_ERROR_VALUE, "%s is inconsistent: \"%s\" %s", t->path,
+                       order[i]->name,
+                       order[i]->begin < end ? "overlaps another array" : "follows a gap");
     if (end != data_bytes)
-        arena_escape(&t->arena,
-                     fail(FRIT_ERROR_VALUE,
-                          "%s is %s: its arrays take %" PRIu64 " bytes, and it has %" PRIu64,
-                          t->path, end > data_bytes ? "truncated" : "inconsistent", end,
-                          data_bytes));
+        arena_fail(&t->arena, FRIT_ERROR_VALUE,
+                   "%s is %s: its arrays take %" PRIu64 " bytes, and it has %" PRIu64, t->path,
+                   end > data_bytes ? "truncated" : "inconsistent", end, data_bytes);
 }
 
 static void load(void *context) {
@@ -275,7 +267,7 @@ static void load(void *context) {
     }
     VEC_EACH (tensor, t->tensors)
         if (frit_archive_add(t->archive, tensor->name, tensor->buffer))
-            arena_escape(&t->arena, fail(frit_last_status(), "%s: %s", t->path, frit_last_error()));
+            arena_fail(&t->arena, frit_last_status(), "%s: %s", t->path, frit_last_error());
 }
 
 frit_archive *frit_archive_load(const char *path) {

@@ -24,8 +24,8 @@ void scan_fail(Scanner *scanner, frit_status status, const char *format, ...) {
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
     if (!scanner->has_lines)
-        arena_escape(scanner->arena, fail(status, "%s: at byte %td of the header: %s",
-                                          scanner->path, scanner->token - scanner->start, reason));
+        arena_fail(scanner->arena, status, "%s: at byte %td of the header: %s", scanner->path,
+                   scanner->token - scanner->start, reason);
     int line = 1;
     int column = 1;
     for (const char *at = scanner->start; at < scanner->token; at++) {
@@ -33,7 +33,7 @@ void scan_fail(Scanner *scanner, frit_status status, const char *format, ...) {
         line += ends_line && !(*at == '\n' && at > scanner->start && at[-1] == '\r');
         column = ends_line ? 1 : column + ((*at & 0xc0) != 0x80);
     }
-    arena_escape(scanner->arena, fail(status, "%s:%d:%d: %s", scanner->path, line, column, reason));
+    arena_fail(scanner->arena, status, "%s:%d:%d: %s", scanner->path, line, column, reason);
 }
 
 /* Text that is pasted from a web page has these in place of spaces. */

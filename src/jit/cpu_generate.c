@@ -8,17 +8,17 @@
 /* In instructions. An object costs about as much to set up as the smallest does to compile. */
 enum { SMALLEST_OBJECT = 300, LARGEST_OBJECT = 20000, FUNCTION_OVERHEAD = 30 };
 
-typedef struct Job {
+typedef struct ObjectJob {
     Function *const *functions;
     int count;
     frit_status status;
     char error[ERROR_CAPACITY]; /* the failure belongs to the thread that met it */
-} Job;
+} ObjectJob;
 
 typedef struct Generation {
     Compilation *c;
     char prefix[48]; /* from the key, so only the same code has the same symbols */
-    VEC(Job) jobs;
+    VEC(ObjectJob) jobs;
 } Generation;
 
 static int effort(const Function *function) {
@@ -37,7 +37,7 @@ static void divide_into_jobs(Generation *generation) {
     int64_t room = 0;
     VEC_EACH (function, module->functions) {
         if (room <= 0) {
-            (void)VEC_PUSH(&c->arena, generation->jobs, (Job){.functions = function});
+            (void)VEC_PUSH(&c->arena, generation->jobs, (ObjectJob){.functions = function});
             (void)VEC_PUSH(&c->arena, c->objects, (Blob){0});
             room += share;
         }
@@ -49,7 +49,7 @@ static void divide_into_jobs(Generation *generation) {
 static void run_job(int index, void *context) {
     Generation *generation = context;
     Compilation *c = generation->c;
-    Job *job = &generation->jobs.items[index];
+    ObjectJob *job = &generation->jobs.items[index];
     job->status = cpu_emit(job->functions, job->count, generation->prefix, &c->options.target,
                            CPU_OBJECT, &c->objects.items[index]);
     if (job->status)

@@ -20,10 +20,8 @@ frit_status options_copy(const Options *options, Options *copy) {
 }
 
 frit_options *frit_options_new(void) {
-    Options *options = malloc(sizeof *options);
-    if (!options) {
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for options", sizeof *options);
-    } else if (options_copy(NULL, options)) {
+    Options *options = allocate_zeroed(sizeof *options, "options");
+    if (options && options_copy(NULL, options)) {
         free(options);
         return NULL;
     }

@@ -80,10 +80,8 @@ frit_buffer *frit_buffer_borrow_on(const char *device, intptr_t stream, frit_dty
 frit_buffer *frit_buffer_lend(const frit_buffer *buffer, intptr_t stream, const void **data) {
     if (buffer_verify("buffer_lend", buffer))
         return NULL;
-    if (!data) {
-        fail(FRIT_ERROR_VALUE, "buffer_lend: `data` is NULL");
-        return NULL;
-    }
+    if (!data)
+        return fail_null(FRIT_ERROR_VALUE, "buffer_lend: `data` is NULL");
     Device *device = buffer->storage->device;
     if (validate_stream("buffer_lend", device, stream))
         return NULL;

@@ -39,7 +39,7 @@ void buffer_set_storage(frit_buffer *buffer, Storage *storage) {
     storage_release(previous);
 }
 
-Storage *buffer_spend(frit_buffer *buffer) {
+Storage *buffer_consume(frit_buffer *buffer) {
     Storage *storage = buffer->storage;
     buffer->storage = NULL;
     buffer->layout = LAYOUT_DENSE;
@@ -76,10 +76,20 @@ static Storage *storage_filled(Device *device, const void *data, size_t bytes) {
     return storage;
 }
 
-/* New storage with the contents, on the buffer's own device or the CPU. */
-static Storage *gather(const frit_buffer *buffer, Device *device) {
+Storage *buffer_row_major(const frit_buffer *buffer, Device *device) {
+    bool is_ready = buffer->storage->device == device && buffer->layout != LAYOUT_STRIDED;
+    return is_ready ? storage_retain(buffer->storage) : buffer_copy_storage(buffer, device);
+}
+
+Storage *buffer_copy_storage(const frit_buffer *buffer, Device *device) {
     const Device *home = buffer->storage->device;
     size_t bytes = type_bytes(&buffer->type);
+    if (device != home && device != &cpu_device) { /* an upload, from the host or by way of it */
+        Storage *host = buffer_row_major(buffer, &cpu_device);
+        Storage *storage = host ? storage_filled(device, host->data, bytes) : NULL;
+        storage_release(host);
+        return storage;
+    }
     Storage *storage = storage_new(device, bytes);
     if (storage && bytes &&
         (device == home ? home->kind->copy(storage, buffer)
@@ -87,18 +97,6 @@ static Storage *gather(const frit_buffer *buffer, Device *device) {
         storage_release(storage);
         return NULL;
     }
-    return storage;
-}
-
-Storage *buffer_copy_storage(const frit_buffer *buffer, Device *device) {
-    const Device *home = buffer->storage->device;
-    if (device == home || device == &cpu_device)
-        return gather(buffer, device);
-    Storage *host = home == &cpu_device && buffer->layout != LAYOUT_STRIDED
-                        ? storage_retain(buffer->storage)
-                        : gather(buffer, &cpu_device);
-    Storage *storage = host ? storage_filled(device, host->data, type_bytes(&buffer->type)) : NULL;
-    storage_release(host);
     return storage;
 }
 
@@ -266,19 +264,17 @@ const char *frit_buffer_device(const frit_buffer *buffer) {
 const void *frit_buffer_data(const frit_buffer *buffer) {
     if (!is_usable("buffer_data", buffer))
         return NULL;
-    if (buffer->storage->device != &cpu_device) {
-        fail(FRIT_ERROR_VALUE,
-             "buffer_data: the buffer (%s) is on %s; use frit_buffer_read or frit_buffer_lend",
-             type_text(&buffer->type).chars, buffer->storage->device->name);
-        return NULL;
-    }
-    if (buffer->layout != LAYOUT_DENSE) {
-        fail(FRIT_ERROR_VALUE,
-             "buffer_data: the buffer (%s) borrows memory that is not %s; use frit_buffer_read",
-             type_text(&buffer->type).chars,
-             buffer->layout == LAYOUT_STRIDED ? "row-major" : "aligned");
-        return NULL;
-    }
+    if (buffer->storage->device != &cpu_device)
+        return fail_null(
+            FRIT_ERROR_VALUE,
+            "buffer_data: the buffer (%s) is on %s; use frit_buffer_read or frit_buffer_lend",
+            type_text(&buffer->type).chars, buffer->storage->device->name);
+    if (buffer->layout != LAYOUT_DENSE)
+        return fail_null(
+            FRIT_ERROR_VALUE,
+            "buffer_data: the buffer (%s) borrows memory that is not %s; use frit_buffer_read",
+            type_text(&buffer->type).chars,
+            buffer->layout == LAYOUT_STRIDED ? "row-major" : "aligned");
     return buffer->storage->data;
 }
 
@@ -301,7 +297,8 @@ frit_status frit_buffer_read(const frit_buffer *buffer, void *data, size_t bytes
     return bytes ? buffer->storage->device->kind->read(data, buffer) : FRIT_OK;
 }
 
-/* The memory of a result that may be void could still hold the argument that was donated for it. */
+/* A result whose call may yet fail is not written in place. Its memory would then have to go back,
+ * unchanged, to the argument that was donated for it. */
 frit_status frit_buffer_write(frit_buffer *buffer, const void *data, size_t bytes) {
     frit_status status = validate_transfer("buffer_write", buffer, data, bytes);
     if (status || !bytes)

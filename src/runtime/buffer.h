@@ -21,12 +21,12 @@ struct frit_buffer {
     Type type;
     int64_t strides[FRIT_MAX_RANK]; /* for LAYOUT_STRIDED */
 
-    /* On a device that queues work. If the call that made the buffer fails, the contents are void
-     * for good. If the latest that updated it or took it as a donation fails, they are as they
-     * were before, and the failure is reported once. */
+    /* On a device that queues work. If the call that made the buffer fails, the contents are
+     * invalid for good. If the latest that updated it or took it as a donation fails, they are as
+     * they were before, and the failure is reported once. */
     Outcome *origin;
     Outcome *change;
-    Storage *donated; /* a dormant reference, which is woken if `change` fails */
+    Storage *donated; /* a dormant reference (storage.h), which is woken if `change` fails */
 };
 
 /* A handle with no storage yet, or NULL with an error. */
@@ -38,16 +38,20 @@ frit_buffer *buffer_complete(frit_buffer *buffer, Storage *storage);
 /* Makes the buffer hold dense `storage` (or none), whose reference it takes. */
 void buffer_set_storage(frit_buffer *buffer, Storage *storage);
 
-/* Leaves a buffer that was given to a call with no storage, unless that call turns out to fail.
+/* Leaves a buffer that was donated to a call with no storage, unless that call turns out to fail.
  * Returns its reference to the storage. */
-Storage *buffer_spend(frit_buffer *buffer);
+Storage *buffer_consume(frit_buffer *buffer);
 
-/* False if the buffer is spent. To find out may take waiting for the call that it was given to. */
+/* False if the buffer was consumed. To find out may take waiting for the call that it was given to.
+ */
 bool buffer_is_live(const frit_buffer *buffer);
 
 /* New storage, or a new buffer, that holds the contents densely on `device`; NULL with an error. */
 Storage *buffer_copy_storage(const frit_buffer *buffer, Device *device);
 frit_buffer *buffer_copy(const frit_buffer *buffer, Device *device);
+
+/* The same, but the buffer's own storage, with one more reference, if that is row-major there. */
+Storage *buffer_row_major(const frit_buffer *buffer, Device *device);
 
 /* Fails unless the contents can be read, which may take waiting for the calls that wrote them. */
 frit_status buffer_verify(const char *who, const frit_buffer *buffer);

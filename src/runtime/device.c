@@ -13,10 +13,8 @@ enum { MAX_ORDINAL_DIGITS = 6 };
 
 Device *device_named(const char *who, const char *name) {
     static const char prefix[] = "cuda:";
-    if (!name) {
-        fail(FRIT_ERROR_VALUE, "%s: the device is NULL", who);
-        return NULL;
-    }
+    if (!name)
+        return fail_null(FRIT_ERROR_VALUE, "%s: the device is NULL", who);
     if (strcmp(name, "cpu") == 0)
         return &cpu_device;
     if (strcmp(name, "cuda") == 0)
@@ -27,10 +25,10 @@ Device *device_named(const char *who, const char *name) {
         if (digits && digits <= MAX_ORDINAL_DIGITS && !number[digits])
             return cuda_device((int)strtol(number, NULL, 10));
     }
-    fail(FRIT_ERROR_VALUE,
-         "%s: there is no device \"%s\"; devices are named \"cpu\", \"cuda\", \"cuda:1\" and so on",
-         who, name);
-    return NULL;
+    return fail_null(
+        FRIT_ERROR_VALUE,
+        "%s: there is no device \"%s\"; devices are named \"cpu\", \"cuda\", \"cuda:1\" and so on",
+        who, name);
 }
 
 const char *frit_device_name(const char *device) {
@@ -60,7 +58,7 @@ frit_status account_open(Device *device) {
     return account->limit ? FRIT_OK : default_memory_limit(device->total_bytes, &account->limit);
 }
 
-frit_status account_refuse(const Device *device, size_t wanted, bool is_over_limit) {
+void *account_refuse(const Device *device, size_t wanted, bool is_over_limit) {
     const Account *account = &device->account;
     char allowed[32] = "no limit set";
     char reserved[64] = "";
@@ -69,9 +67,9 @@ frit_status account_refuse(const Device *device, size_t wanted, bool is_over_lim
     if (is_over_limit && account->usage.in_use + wanted <= account->limit)
         snprintf(reserved, sizeof reserved, "; whole pages count, and %zu are reserved",
                  account->usage.reserved);
-    return fail(FRIT_ERROR_MEMORY, "%s on %s: wanted %zu bytes, with %zu in use and %s%s",
-                is_over_limit ? "over the memory limit" : "out of memory", device->name, wanted,
-                account->usage.in_use, allowed, reserved);
+    return fail_null(FRIT_ERROR_MEMORY, "%s on %s: wanted %zu bytes, with %zu in use and %s%s",
+                     is_over_limit ? "over the memory limit" : "out of memory", device->name,
+                     wanted, account->usage.in_use, allowed, reserved);
 }
 
 frit_status frit_memory_stats(const char *device, frit_memory_usage *usage) {

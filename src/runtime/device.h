@@ -32,7 +32,7 @@ typedef struct DeviceQueue {
     frit_status (*synchronize)(Device *device);
     /* Waits until neither of the buffer's outcomes is pending. */
     frit_status (*settle)(Device *device, const frit_buffer *buffer);
-    /* Settles, and reports a failure that spoilt the buffer or kept it from changing. */
+    /* Settles, and reports a failure that left the buffer invalid or kept it from changing. */
     frit_status (*verify)(const frit_buffer *buffer);
     /* Checks memory that is being borrowed, and makes later work wait for the lender's stream. */
     frit_status (*accept)(const frit_buffer *borrowed, intptr_t stream);
@@ -73,8 +73,8 @@ Device *cuda_own_device(void); /* "cuda": the ranks on a machine take its GPUs i
 /* Reads the default limit, if none has been set. */
 frit_status account_open(Device *device);
 
-/* Fails with FRIT_ERROR_MEMORY and the figures. */
-frit_status account_refuse(const Device *device, size_t wanted, bool is_over_limit);
+/* Fails with FRIT_ERROR_MEMORY and the figures, and returns NULL. */
+void *account_refuse(const Device *device, size_t wanted, bool is_over_limit);
 
 static inline void account_take(Account *account, size_t bytes) {
     account->usage.in_use += bytes;

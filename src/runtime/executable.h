@@ -5,7 +5,7 @@
 
 #include "base/cuda_plan.h"
 #include "runtime/cpu/entry.h"
-#include "runtime/meeting.h"
+#include "runtime/two_phase_commit.h"
 
 #include <inttypes.h>
 

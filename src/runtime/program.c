@@ -5,11 +5,10 @@
 #include <stdlib.h>
 
 Program *program_new(void) {
-    Program *program = calloc(1, sizeof *program);
+    Program *program = allocate_zeroed(sizeof *program, "a program");
     if (program)
         atomic_init(&program->references, 1);
-    else
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a program", sizeof *program);
+
     return program;
 }
 
@@ -55,13 +54,12 @@ int frit_program_kernel_count(const frit_program *program) {
 
 const frit_kernel_info *frit_program_kernel_info(const frit_program *program, int index) {
     if (!program)
-        fail(FRIT_ERROR_VALUE, "program_kernel: the program is NULL");
-    else if (index < 0 || index >= program->kernels.count)
-        fail(FRIT_ERROR_INDEX, "program_kernel: there is no kernel %d in a program of %d", index,
-             program->kernels.count);
-    else
-        return &program->kernels.items[index];
-    return NULL;
+        return fail_null(FRIT_ERROR_VALUE, "program_kernel: the program is NULL");
+    if (index < 0 || index >= program->kernels.count)
+        return fail_null(FRIT_ERROR_INDEX,
+                         "program_kernel: there is no kernel %d in a program of %d", index,
+                         program->kernels.count);
+    return &program->kernels.items[index];
 }
 
 const char *frit_program_kernel(const frit_program *program, int index) {
@@ -86,16 +84,13 @@ bool frit_program_has_dynamic_work(const frit_program *program) {
 }
 
 const char *frit_program_report(const frit_program *program) {
-    if (!program)
-        fail(FRIT_ERROR_VALUE, "program_report: the program is NULL");
-    return program ? program->report : NULL;
+    return program ? program->report
+                   : fail_null(FRIT_ERROR_VALUE, "program_report: the program is NULL");
 }
 
 const char *frit_program_source(const frit_program *program) {
-    if (!program)
-        fail(FRIT_ERROR_VALUE, "program_source: the program is NULL");
-    else if (!program->source)
-        fail(FRIT_ERROR_VALUE, "program_source: the program was compiled without "
-                               "frit_options_set_keep_source");
-    return program ? program->source : NULL;
+    if (program && program->source)
+        return program->source;
+    return fail_null(FRIT_ERROR_VALUE, "program_source: the program %s",
+                     program ? "was compiled without frit_options_set_keep_source" : "is NULL");
 }

@@ -12,7 +12,8 @@
 
 typedef enum ArgumentUse {
     ARGUMENT_READ,
-    ARGUMENT_DONATED, /* the caller's buffer is spent, whether or not an output takes its memory */
+    ARGUMENT_DONATED, /* the caller's buffer is consumed, whether or not an output takes its memory
+                       */
     ARGUMENT_UPDATED, /* the caller's buffer holds the output that replaces it */
 } ArgumentUse;
 

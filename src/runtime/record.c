@@ -14,39 +14,39 @@ typedef struct IdleRecord {
 } IdleRecord;
 
 /* Each thread keeps its own, since a call makes and frees a handle for every result. */
-typedef struct Shelf {
+typedef struct FreeList {
     IdleRecord *records;
     int count;
     bool is_watched; /* so that it is emptied when the thread ends */
-} Shelf;
+} FreeList;
 
-static _Thread_local Shelf own_shelf;
+static _Thread_local FreeList own_list;
 static pthread_key_t watcher;
 static bool has_watcher;
 
-static IdleRecord *take_from(Shelf *shelf) {
-    IdleRecord *record = shelf->records;
+static IdleRecord *take_from(FreeList *list) {
+    IdleRecord *record = list->records;
     if (record) {
         ASAN_UNPOISON_MEMORY_REGION(record, RECORD_BYTES);
-        shelf->records = record->next;
-        shelf->count--;
+        list->records = record->next;
+        list->count--;
     }
     return record;
 }
 
-static void empty_shelf(void *argument) {
-    Shelf *shelf = argument;
-    while (shelf->records)
-        free(take_from(shelf));
-    shelf->is_watched = false;
+static void empty_list(void *argument) {
+    FreeList *list = argument;
+    while (list->records)
+        free(take_from(list));
+    list->is_watched = false;
 }
 
 __attribute__((constructor)) static void watch_threads(void) {
-    has_watcher = !pthread_key_create(&watcher, empty_shelf);
+    has_watcher = !pthread_key_create(&watcher, empty_list);
 }
 
 void *record_new(void) {
-    void *record = take_from(&own_shelf);
+    void *record = take_from(&own_list);
     if (!record)
         record = aligned_alloc(CACHE_LINE, RECORD_BYTES);
     if (!record)
@@ -55,20 +55,20 @@ void *record_new(void) {
 }
 
 void record_free(void *record) {
-    Shelf *shelf = &own_shelf;
-    if (!shelf->is_watched)
-        shelf->is_watched = has_watcher && !pthread_setspecific(watcher, shelf);
-    if (!shelf->is_watched || shelf->count == MOST_IDLE) {
+    FreeList *list = &own_list;
+    if (!list->is_watched)
+        list->is_watched = has_watcher && !pthread_setspecific(watcher, list);
+    if (!list->is_watched || list->count == MOST_IDLE) {
         free(record);
         return;
     }
     IdleRecord *idle = record;
-    idle->next = shelf->records;
-    shelf->records = idle;
-    shelf->count++;
+    idle->next = list->records;
+    list->records = idle;
+    list->count++;
     ASAN_POISON_MEMORY_REGION(idle + 1, RECORD_BYTES - sizeof *idle);
 }
 
 void records_release(void) {
-    empty_shelf(&own_shelf);
+    empty_list(&own_list);
 }

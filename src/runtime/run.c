@@ -139,16 +139,16 @@ static void settle_copies(Call *call, bool failed) {
 }
 
 /* Gives results the memory that was donated for them, and frees what else was. */
-static void spend_donations(Call *call) {
+static void consume_donations(Call *call) {
     const Program *program = call->program;
     for (int i = 0; i < program->result_count; i++) {
         int donor = program->outputs.items[i].replaces;
         if (donor >= 0)
-            call->results[i]->storage = buffer_spend(call->arguments[donor]);
+            call->results[i]->storage = buffer_consume(call->arguments[donor]);
     }
     for (int i = 0; i < program->arguments.count; i++)
         if (program->arguments.items[i].use == ARGUMENT_DONATED && call->arguments[i]->storage)
-            storage_release(buffer_spend(call->arguments[i]));
+            storage_release(buffer_consume(call->arguments[i]));
 }
 
 /* The same, where the handles go with their memory. */
@@ -175,7 +175,7 @@ static frit_status perform(Call *call, frit_buffer **results) {
     if (call->has_copies)
         settle_copies(call, failed);
     if (!failed)
-        (call->movable ? move_donations : spend_donations)(call);
+        (call->movable ? move_donations : consume_donations)(call);
     for (int i = 0; i < call->result_count; i++) {
         if (!failed) {
             results[i] = call->results[i];
@@ -248,7 +248,7 @@ static frit_status run(Call *call, frit_buffer **results, int result_count) {
 static frit_status run_and_vote(const Program *program, bool is_refused, Device *device,
                                 frit_buffer *const *arguments, frit_buffer **movable,
                                 frit_buffer **results, int result_count) {
-    if (!program || (program->executable.exchanges.count && meeting_open()))
+    if (!program || (program->executable.exchanges.count && transaction_begin()))
         return call_failed(results, result_count);
     Call call = {.executable = &program->executable,
                  .device = device,
@@ -259,7 +259,7 @@ static frit_status run_and_vote(const Program *program, bool is_refused, Device 
     frit_status status = is_refused || run(&call, results, result_count)
                              ? call_failed(results, result_count)
                              : FRIT_OK;
-    return program->executable.exchanges.count ? meeting_close(status) : status;
+    return program->executable.exchanges.count ? transaction_end(status) : status;
 }
 
 frit_status program_run(const Program *program, Device *device, frit_buffer *const *arguments,

@@ -4,18 +4,18 @@
 #include <string.h>
 #include <sys/stat.h>
 
-typedef ElfW(Phdr) Segment;
-typedef ElfW(Nhdr) Note;
+typedef ElfW(Phdr) ElfSegment;
+typedef ElfW(Nhdr) ElfNote;
 
-typedef struct Search {
+typedef struct BuildIdSearch {
     Digester *digester;
     uintptr_t address;
     bool is_identified;
-} Search;
+} BuildIdSearch;
 
 static bool holds(const struct dl_phdr_info *object, uintptr_t address) {
     for (int i = 0; i < object->dlpi_phnum; i++) {
-        const Segment *segment = &object->dlpi_phdr[i];
+        const ElfSegment *segment = &object->dlpi_phdr[i];
         if (segment->p_type == PT_LOAD &&
             address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz)
             return true;
@@ -23,11 +23,11 @@ static bool holds(const struct dl_phdr_info *object, uintptr_t address) {
     return false;
 }
 
-static bool digest_note(Digester *digester, uintptr_t base, const Segment *segment) {
+static bool digest_note(Digester *digester, uintptr_t base, const ElfSegment *segment) {
     const char *notes = (const char *)(base + segment->p_vaddr); // NOLINT(*-no-int-to-ptr)
     size_t slack = segment->p_align == 8 ? 7 : 3;
-    for (size_t at = 0; at + sizeof(Note) <= segment->p_memsz;) {
-        Note note;
+    for (size_t at = 0; at + sizeof(ElfNote) <= segment->p_memsz;) {
+        ElfNote note;
         memcpy(&note, notes + at, sizeof note);
         const char *owner = notes + at + sizeof note;
         size_t contents = (at + sizeof note + note.n_namesz + slack) & ~slack;
@@ -55,7 +55,7 @@ static bool digest_file(Digester *digester, const char *path) {
 
 static int visit(struct dl_phdr_info *object, size_t size, void *context) {
     (void)size;
-    Search *search = context;
+    BuildIdSearch *search = context;
     if (!holds(object, search->address))
         return 0;
     for (int i = 0; i < object->dlpi_phnum && !search->is_identified; i++)
@@ -68,7 +68,7 @@ static int visit(struct dl_phdr_info *object, size_t size, void *context) {
 }
 
 bool digest_build(Digester *digester, void (*function)(void)) {
-    Search search = {digester, (uintptr_t)function, false};
+    BuildIdSearch search = {digester, (uintptr_t)function, false};
     dl_iterate_phdr(visit, &search);
     return search.is_identified;
 }

@@ -91,12 +91,12 @@ const char *path_beside(Arena *arena, const char *path, const char *name) {
     return text.chars;
 }
 
-typedef struct Folder {
+typedef struct FolderPath {
     char path[PATH_MAX + 1];
-} Folder;
+} FolderPath;
 
-static Folder folder_of(const char *path) {
-    Folder folder;
+static FolderPath folder_of(const char *path) {
+    FolderPath folder;
     snprintf(folder.path, sizeof folder.path, "%.*s.", (int)(base_name(path) - path), path);
     return folder;
 }

@@ -13,24 +13,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct Folder {
-    _Atomic(struct Folder *) next;
+typedef struct SearchFolder {
+    _Atomic(struct SearchFolder *) next;
     char path[];
-} Folder;
+} SearchFolder;
 
-static _Atomic(Folder *) folders; /* only ever appended to */
+static _Atomic(SearchFolder *) folders; /* only ever appended to */
 
 frit_status frit_add_library_folder(const char *path) {
     if (!path || !*path)
         return fail(FRIT_ERROR_VALUE, "add_library_folder: the path is %s",
                     path ? "empty" : "NULL");
     size_t bytes = strlen(path) + 1;
-    Folder *folder = calloc(1, sizeof *folder + bytes);
+    SearchFolder *folder = allocate_zeroed(sizeof *folder + bytes, "a path");
     if (!folder)
-        return fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a path", bytes);
+        return FRIT_ERROR_MEMORY;
     memcpy(folder->path, path, bytes);
-    _Atomic(Folder *) *link = &folders;
-    for (Folder *last = NULL; !atomic_compare_exchange_strong(link, &last, folder); last = NULL)
+    _Atomic(SearchFolder *) *link = &folders;
+    for (SearchFolder *last = NULL; !atomic_compare_exchange_strong(link, &last, folder);
+         last = NULL)
         link = &last->next;
     return FRIT_OK;
 }
@@ -60,7 +61,7 @@ void *search_library(const char *file, int flags, const char *hint) {
         library = search_list(secure_getenv("LD_LIBRARY_PATH"), file, flags);
     if (!library)
         library = open_library_in(hint, "", file, flags);
-    for (Folder *folder = folders; folder && !library; folder = folder->next)
+    for (SearchFolder *folder = folders; folder && !library; folder = folder->next)
         library = open_library_in(folder->path, "", file, flags);
     if (!library)
         library = open_library_in(secure_getenv("CONDA_PREFIX"), "lib/", file, flags);

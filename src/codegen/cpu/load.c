@@ -20,10 +20,10 @@ struct CpuCode {
     char symbol[];
 };
 
-typedef struct Import {
+typedef struct ImportedSymbol {
     const char *name;
     void (*address)(void);
-} Import;
+} ImportedSymbol;
 
 #define IMPORT(name) {#name, (void (*)(void))(name)}
 #define IMPORT_MATH(name) IMPORT(name), IMPORT(name##f)
@@ -31,7 +31,7 @@ typedef struct Import {
 /* All that generated code may call. Searching the process instead would depend on how frit was
  * loaded, and on what else the host program defines. */
 /* clang-format off */
-static const Import imports[] = {
+static const ImportedSymbol imports[] = {
     IMPORT_MATH(exp),   IMPORT_MATH(expm1), IMPORT_MATH(log),   IMPORT_MATH(log1p),
     IMPORT_MATH(log2),  IMPORT_MATH(log10), IMPORT_MATH(sin),   IMPORT_MATH(cos),
     IMPORT_MATH(tan),   IMPORT_MATH(asin),  IMPORT_MATH(acos),  IMPORT_MATH(atan),

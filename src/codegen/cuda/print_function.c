@@ -5,13 +5,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-typedef struct Printer {
+typedef struct CudaPrinter {
     Text *text;
     const Function *function;
     int depth;
-} Printer;
+} CudaPrinter;
 
-static void indent(const Printer *p) {
+static void indent(const CudaPrinter *p) {
     text_append(p->text, "%*s", 4 * p->depth, "");
 }
 
@@ -20,13 +20,13 @@ static void print_declarator(Text *text, const Inst *inst, int lane) {
                 value_word(inst, lane).chars);
 }
 
-static void begin_definition(const Printer *p, const Inst *inst, int lane) {
+static void begin_definition(const CudaPrinter *p, const Inst *inst, int lane) {
     indent(p);
     print_declarator(p->text, inst, lane);
     text_append(p->text, " = ");
 }
 
-static Word operand(const Inst *inst, int i, int lane) {
+static CudaWord operand(const Inst *inst, int i, int lane) {
     return value_word(inst->operands[i], lane);
 }
 
@@ -48,22 +48,22 @@ static int lanes_at_once(const Inst *access) {
     return load_guard(access) ? 1 : (int)gcd64(gcd64(access->lanes, 4), aligned);
 }
 
-static Word vector_type(const Inst *access) {
+static CudaWord vector_type(const Inst *access) {
     static const char *const stems[DTYPE_COUNT] = {
         [FRIT_INT8] = "char",      [FRIT_INT16] = "short",      [FRIT_INT32] = "int",
         [FRIT_INT64] = "longlong", [FRIT_UINT8] = "uchar",      [FRIT_UINT16] = "ushort",
         [FRIT_UINT32] = "uint",    [FRIT_UINT64] = "ulonglong", [FRIT_FLOAT32] = "float",
         [FRIT_FLOAT64] = "double",
     };
-    Word word;
+    CudaWord word;
     snprintf(word.chars, sizeof word.chars, "%s%d", stems[stored_dtype(access)],
              lanes_at_once(access));
     return word;
 }
 
-static void print_vector_load(const Printer *p, const Inst *load, int first) {
-    Word type = vector_type(load);
-    Word name = value_word(load, first);
+static void print_vector_load(const CudaPrinter *p, const Inst *load, int first) {
+    CudaWord type = vector_type(load);
+    CudaWord name = value_word(load, first);
     indent(p);
     text_append(p->text, "%s %ss = *(%s *)&", type.chars, name.chars, type.chars);
     print_element(p->text, load, first);
@@ -74,7 +74,7 @@ static void print_vector_load(const Printer *p, const Inst *load, int first) {
     }
 }
 
-static void print_scalar_load(const Printer *p, const Inst *load, int lane) {
+static void print_scalar_load(const CudaPrinter *p, const Inst *load, int lane) {
     begin_definition(p, load, lane);
     if (load_guard(load))
         text_append(p->text, "!%s ? 0 : ", operand(load, 2, lane).chars);
@@ -82,9 +82,9 @@ static void print_scalar_load(const Printer *p, const Inst *load, int lane) {
     text_append(p->text, ";\n");
 }
 
-static void print_store(const Printer *p, const Inst *store, int first) {
+static void print_store(const CudaPrinter *p, const Inst *store, int first) {
     int lanes = lanes_at_once(store);
-    Word type = vector_type(store);
+    CudaWord type = vector_type(store);
     indent(p);
     if (lanes > 1)
         text_append(p->text, "*(%s *)&", type.chars);
@@ -97,7 +97,7 @@ static void print_store(const Printer *p, const Inst *store, int first) {
     text_append(p->text, "%s;\n", lanes > 1 ? ")" : "");
 }
 
-static void print_access(const Printer *p, const Inst *access) {
+static void print_access(const CudaPrinter *p, const Inst *access) {
     int lanes = lanes_at_once(access);
     for (int first = 0; first < access->lanes; first += lanes) {
         if (access->kind == INST_STORE)
@@ -110,8 +110,8 @@ static void print_access(const Printer *p, const Inst *access) {
 }
 
 /* There are few lanes, so they are combined in a row. */
-static void print_fold(const Printer *p, const Inst *fold) {
-    Word name = value_word(fold, 0);
+static void print_fold(const CudaPrinter *p, const Inst *fold) {
+    CudaWord name = value_word(fold, 0);
     begin_definition(p, fold, 0);
     text_append(p->text, "%s;\n", operand(fold, 0, 0).chars);
     for (int lane = 1; lane < fold->operands[0]->lanes; lane++) {
@@ -175,15 +175,14 @@ static void print_expression(Text *text, const Inst *inst, int lane) {
         text_append(text, "__ballot_sync(~0u, %s)", operand(inst, 0, 0).chars);
         break;
     default:
-        arena_escape(text->arena,
-                     fail(FRIT_ERROR_INTERNAL, "CUDA has no instruction like %%%d", inst->id));
+        arena_fail(text->arena, FRIT_ERROR_INTERNAL, "CUDA has no instruction like %%%d", inst->id);
     }
 }
 
-static void print_block(Printer *p, const Block *block);
+static void print_block(CudaPrinter *p, const Block *block);
 
-static void print_for(Printer *p, const Inst *loop) {
-    Word counter = value_word(loop->counter, 0);
+static void print_for(CudaPrinter *p, const Inst *loop) {
+    CudaWord counter = value_word(loop->counter, 0);
     indent(p);
     text_append(p->text, "#pragma unroll %" PRId64 "\n", max64(1, loop->number));
     indent(p);
@@ -193,14 +192,14 @@ static void print_for(Printer *p, const Inst *loop) {
     print_block(p, loop->body);
 }
 
-static void print_array(const Printer *p, const Inst *array) {
+static void print_array(const CudaPrinter *p, const Inst *array) {
     indent(p);
     text_append(p->text, "%s__align__(%d) char %s[%" PRId64 "];\n",
                 array->kind == INST_SHARED ? "__shared__ " : "", SHARED_ALIGNMENT,
                 value_word(array, 0).chars, max64(1, array->number));
 }
 
-static void print_set(const Printer *p, const Inst *set) {
+static void print_set(const CudaPrinter *p, const Inst *set) {
     for (int lane = 0; lane < set->lanes; lane++) {
         indent(p);
         text_append(p->text, "%s = %s;\n", operand(set, 0, lane).chars,
@@ -208,7 +207,7 @@ static void print_set(const Printer *p, const Inst *set) {
     }
 }
 
-static void print_statement(Printer *p, const Inst *inst) {
+static void print_statement(CudaPrinter *p, const Inst *inst) {
     switch (inst->kind) {
     case INST_LOAD:
     case INST_STORE:
@@ -255,7 +254,7 @@ static void print_statement(Printer *p, const Inst *inst) {
     }
 }
 
-static void print_block(Printer *p, const Block *block) {
+static void print_block(CudaPrinter *p, const Block *block) {
     text_append(p->text, " {\n");
     p->depth++;
     VEC_EACH (inst, block->insts)
@@ -281,7 +280,7 @@ static void print_function(Text *text, const Function *function) {
         print_declarator(text, function->parameters.items[i], 0);
     }
     text_append(text, ")");
-    print_block(&(Printer){text, function, 0}, &function->body);
+    print_block(&(CudaPrinter){text, function, 0}, &function->body);
 }
 
 /* A module's kernels run one at a time, so they can share the count. */

@@ -45,8 +45,8 @@ const char *declared_type(const Inst *inst) {
 }
 
 /* A float is a whole number, or else is given by its bits. */
-static Word constant_word(frit_dtype dtype, Scalar bits) {
-    Word word;
+static CudaWord constant_word(frit_dtype dtype, Scalar bits) {
+    CudaWord word;
     char *chars = word.chars;
     size_t size = sizeof word.chars;
     double number = scalar_to_double(dtype, bits);
@@ -65,8 +65,8 @@ static Word constant_word(frit_dtype dtype, Scalar bits) {
     return word;
 }
 
-Word value_word(const Inst *inst, int lane) {
-    Word word;
+CudaWord value_word(const Inst *inst, int lane) {
+    CudaWord word;
     if (inst->kind == INST_CONSTANT)
         return constant_word(inst->dtype, (Scalar)inst->number);
     if (inst->kind == INST_LANE)
@@ -116,16 +116,16 @@ void print_index(Text *text, const Inst *inst, int lane) {
                 inst->kind == INST_QUOTIENT ? '/' : '%', inst->number);
 }
 
-/* In a form, $0 to $2 are the operands, $T is their type, $W its width, $U the unsigned type in
- * which it wraps, and $N is libm's name for the op. The first form that has the operands' kind is
- * taken. */
-typedef struct Form {
+/* In a template, $0 to $2 are the operands, $T is their type, $W its width, $U the unsigned type in
+ * which it wraps, and $N is libm's name for the op. The first template that has the operands' kind
+ * is taken. */
+typedef struct Template {
     Op op;
     DtypeKind kinds;
     const char *text;
-} Form;
+} Template;
 
-static const Form forms[] = {
+static const Template templates[] = {
     {OP_NEG, KIND_FLOAT, "-$0"},
     {OP_NEG, KIND_ANY, "0 - ($U)$0"},
     {OP_ABS, KIND_SIGNED, "$0 < 0 ? 0 - ($U)$0 : ($U)$0"},
@@ -161,10 +161,10 @@ static const Form forms[] = {
     {OP_SELECT, KIND_ANY, "$0 ? $1 : $2"},
 };
 
-static const char *form_of(Op op, frit_dtype dtype) {
-    for (int i = 0; i < COUNT_OF(forms); i++)
-        if (forms[i].op == op && dtype_is(dtype, forms[i].kinds))
-            return forms[i].text;
+static const char *template_of(Op op, frit_dtype dtype) {
+    for (int i = 0; i < COUNT_OF(templates); i++)
+        if (templates[i].op == op && dtype_is(dtype, templates[i].kinds))
+            return templates[i].text;
     return op_table[op].operand_count == 1 ? "$N($0)" : "$N($0, $1)";
 }
 
@@ -183,10 +183,11 @@ static const char *libm_name(Op op) {
     }
 }
 
-static void print_form(Text *text, const char *form, Op op, frit_dtype dtype,
-                       const Word *operands) {
-    for (const char *mark = strchr(form, '$'); mark; form = mark + 2, mark = strchr(form, '$')) {
-        text_append(text, "%.*s", (int)(mark - form), form);
+static void print_template(Text *text, const char *template, Op op, frit_dtype dtype,
+                           const CudaWord *operands) {
+    for (const char *mark = strchr(template, '$'); mark;
+         template = mark + 2, mark = strchr(template, '$')) {
+        text_append(text, "%.*s", (int)(mark - template), template);
         if (mark[1] == 'T')
             text_append(text, "%s", c_type(dtype));
         else if (mark[1] == 'U')
@@ -198,14 +199,14 @@ static void print_form(Text *text, const char *form, Op op, frit_dtype dtype,
         else
             text_append(text, "%s", operands[mark[1] - '0'].chars);
     }
-    text_append(text, "%s", form);
+    text_append(text, "%s", template);
 }
 
-void print_combination(Text *text, Op op, frit_dtype dtype, Word a, Word b) {
-    print_form(text, form_of(op, dtype), op, dtype, (Word[]){a, b, b});
+void print_combination(Text *text, Op op, frit_dtype dtype, CudaWord a, CudaWord b) {
+    print_template(text, template_of(op, dtype), op, dtype, (CudaWord[]){a, b, b});
 }
 
-static const char *bitcast_form(frit_dtype from, frit_dtype to) {
+static const char *bitcast_template(frit_dtype from, frit_dtype to) {
     if (dtype_is(from, KIND_FLOAT) == dtype_is(to, KIND_FLOAT))
         return "$0";
     if (dtype_is(from, KIND_FLOAT))
@@ -225,24 +226,24 @@ static void print_saturation(Text *text, frit_dtype from, frit_dtype to, const c
 }
 
 void print_arithmetic(Text *text, const Inst *inst, int lane) {
-    Word operands[3] = {0};
+    CudaWord operands[3] = {0};
     for (int i = 0; i < inst->operand_count; i++)
         operands[i] = value_word(inst->operands[i], lane);
     frit_dtype dtype = inst->operands[0]->dtype;
     bool is_float = dtype_is(dtype, KIND_FLOAT);
-    const char *form = NULL;
+    const char *template = NULL;
     if (inst->kind == INST_FMA)
-        form = !is_float               ? "($U)$0 * ($U)$1 + ($U)$2"
-               : dtype == FRIT_FLOAT32 ? "fmaf($0, $1, $2)"
-                                       : "fma($0, $1, $2)";
+        template = !is_float               ? "($U)$0 * ($U)$1 + ($U)$2"
+                   : dtype == FRIT_FLOAT32 ? "fmaf($0, $1, $2)"
+                                           : "fma($0, $1, $2)";
     else if (inst->op == OP_BITCAST)
-        form = bitcast_form(dtype, inst->dtype);
+        template = bitcast_template(dtype, inst->dtype);
     else if (inst->op != OP_CAST)
-        form = form_of(inst->op, dtype);
+        template = template_of(inst->op, dtype);
     else if (is_float && dtype_is(inst->dtype, KIND_INTEGER))
         print_saturation(text, dtype, inst->dtype, operands[0].chars);
     else
         text_append(text, "(%s)%s", c_type(inst->dtype), operands[0].chars);
-    if (form)
-        print_form(text, form, inst->op, dtype, operands);
+    if (template)
+        print_template(text, template, inst->op, dtype, operands);
 }

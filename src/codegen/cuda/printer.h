@@ -8,21 +8,21 @@
 #include "codegen/cuda/cuda.h"
 
 /* A short piece of source. */
-typedef struct Word {
+typedef struct CudaWord {
     char chars[64];
-} Word;
+} CudaWord;
 
 const char *c_type(frit_dtype dtype);
 /* The type that holds the instruction's value. */
 const char *declared_type(const Inst *inst);
 
 /* One lane of a value. A scalar is the same in all. */
-Word value_word(const Inst *inst, int lane);
+CudaWord value_word(const Inst *inst, int lane);
 
 /* These append an expression of the instruction's declared type. */
 void print_index(Text *text, const Inst *inst, int lane);
 void print_arithmetic(Text *text, const Inst *inst, int lane);
 /* The binary `op` on two values of one type. */
-void print_combination(Text *text, Op op, frit_dtype dtype, Word a, Word b);
+void print_combination(Text *text, Op op, frit_dtype dtype, CudaWord a, CudaWord b);
 
 #endif

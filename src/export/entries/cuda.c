@@ -8,13 +8,8 @@
 typedef struct Placement {
     void *array; /* the caller's */
     bool is_on_gpu;
-    Range *copy; /* or NULL */
+    HeapRange *copy; /* or NULL */
 } Placement;
-
-static frit_status copy_within(Gpu *gpu, CUdeviceptr target, CUdeviceptr source, size_t bytes) {
-    return gpu_queued(gpu, driver.copy_on_device(target, source, bytes, gpu->stream),
-                      "copy on the device");
-}
 
 /* The driver knows nothing of ordinary host memory, and says so by failing. */
 static frit_status locate(const Gpu *gpu, const frit_parameter *parameter, Placement *placement) {
@@ -48,14 +43,14 @@ static frit_status bring_in(Gpu *gpu, const frit_parameter *parameter, Placement
     if (parameter->role == FRIT_ROLE_RESULT)
         return FRIT_OK;
     return placement->is_on_gpu
-               ? copy_within(gpu, placement->copy->address, address, bytes)
+               ? gpu_copy(gpu, placement->copy->address, address, bytes)
                : gpu_upload(gpu, placement->copy->address, placement->array, bytes);
 }
 
 static frit_status take_out(Gpu *gpu, const frit_parameter *parameter, const Placement *placement) {
     CUdeviceptr source = placement->copy->address;
     return placement->is_on_gpu
-               ? copy_within(gpu, address_of(placement->array), source, parameter->bytes)
+               ? gpu_copy(gpu, address_of(placement->array), source, parameter->bytes)
                : gpu_download(gpu, placement->array, source, parameter->bytes);
 }
 
@@ -103,9 +98,10 @@ frit_status execute_exported(Exported *function, void **table, const frit_call *
     Device *device = cuda_device(call->device);
     if (!device)
         return frit_last_status();
-    Placement *placements = calloc((size_t)info->parameter_count + 1, sizeof *placements);
+    Placement *placements = allocate_zeroed(
+        ((size_t)info->parameter_count + 1) * sizeof *placements, "a list of arrays");
     if (!placements)
-        return fail(FRIT_ERROR_MEMORY, "out of memory for a call's list of arrays");
+        return FRIT_ERROR_MEMORY;
     frit_status status = begin(gpu_of(device), info, placements, table, call->stream);
     if (!status)
         status = run(device, function, table);

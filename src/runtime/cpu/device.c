@@ -26,21 +26,21 @@ static frit_status cpu_copy(Storage *target, const frit_buffer *source) {
     return cpu_read(target->data, source);
 }
 
-typedef struct Delegate {
+typedef struct ExchangeState {
     const Executable *executable;
     char *workspace;
     frit_status status;
-} Delegate;
+} ExchangeState;
 
-static bool meet(void *call, int64_t kind) {
-    Delegate *delegate = call;
+static bool take_part(void *call, int64_t kind) {
+    ExchangeState *state = call;
     if (kind == SYNC_COMMIT) {
-        delegate->status = meeting_commit();
+        state->status = transaction_commit();
     } else {
-        const Exchange *exchange = &delegate->executable->exchanges.items[sync_exchange(0) - kind];
-        delegate->status = meeting_exchange(exchange, delegate->workspace + exchange->offset);
+        const Exchange *exchange = &state->executable->exchanges.items[sync_exchange(0) - kind];
+        state->status = transaction_exchange(exchange, state->workspace + exchange->offset);
     }
-    return !delegate->status;
+    return !state->status;
 }
 
 static frit_status cpu_execute(Call *call) {
@@ -51,13 +51,13 @@ static frit_status cpu_execute(Call *call) {
         if (!workspace)
             return frit_last_status();
     }
-    Delegate delegate = {executable, workspace ? workspace->data : NULL, FRIT_OK};
+    ExchangeState state = {executable, workspace ? workspace->data : NULL, FRIT_OK};
     Launch code = executable->launch;
-    code.meet = meet;
-    code.call = &delegate;
-    int64_t result = launch(&code, call->table, delegate.workspace, call->token);
+    code.take_part = take_part;
+    code.call = &state;
+    int64_t result = launch(&code, call->table, state.workspace, call->token);
     storage_release(workspace);
-    return delegate.status ? delegate.status : entry_status(executable, result);
+    return state.status ? state.status : entry_status(executable, result);
 }
 
 static const DeviceKind cpu_kind = {

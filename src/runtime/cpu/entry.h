@@ -37,7 +37,7 @@ typedef struct Launch {
     void *observer; /* for an entry that wraps the compiled one */
     /* For code that has exchanges: does a sync_exchange or SYNC_COMMIT, on the calling thread.
      * False stops the call as a cancel does. */
-    bool (*meet)(void *call, int64_t kind);
+    bool (*take_part)(void *call, int64_t kind);
     void *call;
 } Launch;
 

@@ -40,7 +40,7 @@ typedef struct Member {
     const Launch *code;
     Barrier *barrier;
     Watch watch;
-    atomic_bool *is_stopping; /* shared: some thread has seen a cancel, or a meeting fail */
+    atomic_bool *is_stopping; /* shared: some thread has seen a cancel, or a vote fail */
     int threads;
     unsigned phase;
     int64_t waited; /* nanoseconds spent at barriers */
@@ -108,7 +108,7 @@ static void release_team(const Member *member, bool cancelled) {
 
 static bool finds_reason_to_stop(Member *member, int64_t kind) {
     if (kind == SYNC_COMMIT || kind <= sync_exchange(0))
-        return member->watch.is_caller && !member->code->meet(member->code->call, kind);
+        return member->watch.is_caller && !member->code->take_part(member->code->call, kind);
     return watch_poll(&member->watch);
 }
 

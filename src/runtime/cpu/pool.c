@@ -1,5 +1,6 @@
-/* A block is a Storage followed by its data. It is made at the size that was asked for, to the
- * cache line, and when idle it waits in a size class for a request that it fits. */
+/* A caching allocator with segregated free lists. A block is a Storage followed by its data. It is
+ * made at the size that was asked for, to the cache line, and when idle it waits in a size class
+ * for a request that it fits. */
 #include "runtime/cpu/pool.h"
 
 #include "base/integer.h"
@@ -115,16 +116,11 @@ static Storage *reuse_block(size_t capacity) {
     return NULL;
 }
 
-static Storage *refuse(size_t wanted, bool is_over_limit) {
-    account_refuse(&cpu_device, wanted, is_over_limit);
-    return NULL;
-}
-
 /* The pool grows only here, so this is where idle blocks are bounded. Dropping all of them costs
  * a steady program one more allocation of each block that it really uses. */
 static Storage *grow(size_t capacity) {
     if (account->usage.in_use + capacity > account->limit)
-        return refuse(capacity, true);
+        return account_refuse(&cpu_device, capacity, true);
     size_t idle = account->usage.reserved - account->usage.in_use;
     if (account->usage.reserved + capacity > account->limit ||
         idle > IDLE_SLACK + 2 * pool.recent_peak)
@@ -134,14 +130,14 @@ static Storage *grow(size_t capacity) {
         free_idle_blocks();
         block = block_new(capacity);
     }
-    return block ? block : refuse(capacity, false);
+    return block ? block : account_refuse(&cpu_device, capacity, false);
 }
 
 static Storage *take_block(size_t bytes) {
     if (!account->limit && account_open(&cpu_device))
         return NULL;
     if (bytes > INT64_MAX / 2)
-        return refuse(bytes, false);
+        return account_refuse(&cpu_device, bytes, false);
     size_t capacity = (size_t)round_up(max64((int64_t)bytes, 1), POOL_ALIGNMENT);
     Storage *block = reuse_block(capacity);
     if (!block)

@@ -1,24 +1,24 @@
 /* Queues one call on a GPU: writes its frame, and launches the program's graphs.
  *
  * The frame is what base/cuda_plan.h describes, followed by the values of host numbers, and then by
- * either an Opening or, for a call that cannot fail, a status that stays fine. */
+ * either a StatusSetup or, for a call that cannot fail, a status that stays fine. */
 #include "base/integer.h"
 #include "runtime/cuda/load.h"
 
 #include <string.h>
 
-typedef struct Frame {
+typedef struct CallFrame {
     uint64_t *words;
     size_t count;
     CUdeviceptr address;
-    CUdeviceptr opening; /* or 0 */
-} Frame;
+    CUdeviceptr setup; /* or 0 */
+} CallFrame;
 
-static CUdeviceptr frame_end(const Frame *frame) {
+static CUdeviceptr frame_end(const CallFrame *frame) {
     return frame->address + frame->count * sizeof(uint64_t);
 }
 
-static void write_slots(Frame *frame, const Call *call, const CudaLoad *load) {
+static void write_slots(CallFrame *frame, const Call *call, const CudaLoad *load) {
     const Executable *executable = call->executable;
     uint64_t *slots = frame->words + 1;
     for (int i = 0; i < executable->array_count; i++)
@@ -28,7 +28,7 @@ static void write_slots(Frame *frame, const Call *call, const CudaLoad *load) {
     frame->count = 1 + (size_t)table_length(executable);
 }
 
-static void write_host_numbers(Frame *frame, const Call *call) {
+static void write_host_numbers(CallFrame *frame, const Call *call) {
     for (int i = 0; i < call->argument_count; i++) {
         const frit_buffer *argument = call->arguments[i];
         if (call->copies[i] || argument->storage->device == call->device)
@@ -40,14 +40,14 @@ static void write_host_numbers(Frame *frame, const Call *call) {
     }
 }
 
-static frit_status write_status(Frame *frame, Call *call, const CudaLoad *load) {
-    Opening *opening = (Opening *)&frame->words[frame->count];
-    if (ledger_prepare(load->gpu, call, load->check_base, opening))
+static frit_status write_status(CallFrame *frame, Call *call, const CudaLoad *load) {
+    StatusSetup *setup = (StatusSetup *)&frame->words[frame->count];
+    if (deferred_prepare(load->gpu, call, load->check_base, setup))
         return frit_last_status();
     if (call->outcome) {
-        frame->words[0] = opening->verdict;
-        frame->opening = frame_end(frame);
-        frame->count += sizeof *opening / sizeof(uint64_t) + opening->source_count;
+        frame->words[0] = setup->status;
+        frame->setup = frame_end(frame);
+        frame->count += sizeof *setup / sizeof(uint64_t) + setup->source_count;
     } else {
         frame->words[0] = frame_end(frame);
         frame->words[frame->count++] = CUDA_STATUS_FINE;
@@ -55,24 +55,24 @@ static frit_status write_status(Frame *frame, Call *call, const CudaLoad *load) 
     return FRIT_OK;
 }
 
-static Beginning part_of(const Frame *frame, size_t first, CUdeviceptr opening) {
-    Beginning part = {.target = frame->address + first * sizeof(uint64_t),
-                      .opening = opening,
-                      .count = (uint64_t)min64((int64_t)(frame->count - first), BEGIN_WORDS)};
+static Prologue part_of(const CallFrame *frame, size_t first, CUdeviceptr setup) {
+    Prologue part = {.target = frame->address + first * sizeof(uint64_t),
+                     .setup = setup,
+                     .count = (uint64_t)min64((int64_t)(frame->count - first), PROLOGUE_WORDS)};
     memcpy(part.words, frame->words + first, part.count * sizeof(uint64_t));
     return part;
 }
 
 /* What does not fit the parameters of the graph's root goes ahead of the graph. */
-static frit_status send_frame(const Frame *frame, CudaLoad *load) {
+static frit_status send_frame(const CallFrame *frame, CudaLoad *load) {
     Gpu *gpu = load->gpu;
-    for (size_t first = BEGIN_WORDS; first < frame->count; first += BEGIN_WORDS) {
-        Beginning part = part_of(frame, first, 0);
-        if (gpu_queued(gpu, queue_beginning(gpu, &part, gpu->stream), "launch a kernel"))
+    for (size_t first = PROLOGUE_WORDS; first < frame->count; first += PROLOGUE_WORDS) {
+        Prologue part = part_of(frame, first, 0);
+        if (gpu_queued(gpu, queue_prologue(gpu, &part, gpu->stream), "launch a kernel"))
             return frit_last_status();
     }
-    Beginning root = part_of(frame, 0, frame->opening);
-    return load_set_beginning(load, &root);
+    Prologue root = part_of(frame, 0, frame->setup);
+    return load_set_prologue(load, &root);
 }
 
 static frit_status launch_graph(const CudaLoad *load, int first) {
@@ -133,14 +133,14 @@ static frit_status queue_call(Gpu *gpu, Call *call) {
     CudaLoad *load = load_executable(gpu, call);
     if (!load || gpu_reserve_scratch(gpu, load->scratch_bytes))
         return frit_last_status();
-    Frame frame = {.words = load->frame, .address = gpu->scratch->address};
+    CallFrame frame = {.words = load->frame, .address = gpu->scratch->address};
     write_slots(&frame, call, load);
     write_host_numbers(&frame, call);
     if (load_graphs(load, plan, frame.words + 1) || write_status(&frame, call, load) ||
         send_frame(&frame, load) || launch_graph(load, 0))
         return frit_last_status();
     if (call->outcome)
-        ledger_commit(&gpu->ledger, call->outcome);
+        deferred_track(&gpu->errors, call->outcome);
     return run_steps(load, call, load->steps[0].end, plan->steps.count);
 }
 
@@ -151,7 +151,7 @@ frit_status cuda_execute(Call *call) {
     if (gpu_enter(gpu))
         return frit_last_status();
     frit_status status = queue_call(gpu, call);
-    bool can_retry = !call->executable->exchanges.count || !meeting_has_begun();
+    bool can_retry = !call->executable->exchanges.count || !transaction_has_voted();
     if (status == FRIT_ERROR_MEMORY && can_retry && heap_can_trim(&gpu->heap) && !gpu_trim(gpu)) {
         outcome_release(call->outcome);
         call->outcome = NULL;

@@ -62,10 +62,9 @@ static Gpu *list_gpus(void) {
     Gpu *known = gpus;
     if (known)
         return known;
-    Gpu *list = calloc((size_t)driver.devices, sizeof *list);
-    frit_status status =
-        list ? FRIT_OK : fail(FRIT_ERROR_MEMORY, "out of memory for the list of CUDA devices");
-    for (int i = 0; list && i < driver.devices && !status; i++)
+    Gpu *list = allocate_zeroed((size_t)driver.devices * sizeof *list, "the CUDA devices");
+    frit_status status = list ? FRIT_OK : FRIT_ERROR_MEMORY;
+    for (int i = 0; i < driver.devices && !status; i++)
         status = describe(&list[i], i);
     if (!status && atomic_compare_exchange_strong(&gpus, &known, list))
         return list;
@@ -76,11 +75,9 @@ static Gpu *list_gpus(void) {
 Device *cuda_device(int ordinal) {
     if (driver_open())
         return NULL;
-    if (ordinal >= driver.devices) {
-        fail(FRIT_ERROR_VALUE, "there is no device \"cuda:%d\": the driver finds %d", ordinal,
-             driver.devices);
-        return NULL;
-    }
+    if (ordinal >= driver.devices)
+        return fail_null(FRIT_ERROR_VALUE, "there is no device \"cuda:%d\": the driver finds %d",
+                         ordinal, driver.devices);
     Gpu *list = list_gpus();
     return list ? &list[ordinal].device : NULL;
 }

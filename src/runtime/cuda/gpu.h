@@ -10,10 +10,10 @@
 #include "base/cuda_plan.h"
 #include "runtime/buffer.h"
 #include "runtime/call.h"
+#include "runtime/cuda/deferred_errors.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/heap.h"
 #include "runtime/cuda/kernels.h"
-#include "runtime/cuda/ledger.h"
 #include "runtime/cuda/properties.h"
 
 #include <pthread.h>
@@ -30,7 +30,7 @@ typedef struct Staging {
 
 typedef struct CudaStorage {
     Storage storage;
-    Range *range;     /* unless it is borrowed */
+    HeapRange *range; /* unless it is borrowed */
     CUevent last_use; /* of borrowed memory that waits to be given back */
     struct CudaStorage *next_loan;
 } CudaStorage;
@@ -48,9 +48,9 @@ typedef struct Gpu {
     bool is_busy;            /* work was queued since the last wait */
 
     Heap heap;
-    Range *scratch; /* every call's frame and workspace; between calls it counts as idle */
+    HeapRange *scratch; /* every call's frame and workspace; between calls it counts as idle */
     Staging staging;
-    Ledger ledger;
+    DeferredErrors errors;
     CUfunction kernels[RUNTIME_KERNEL_COUNT];
     cublasLtHandle_t blas;
     CudaStorage *first_loan, *last_loan; /* waiting to be given back, oldest first */
@@ -80,8 +80,8 @@ frit_status gpu_wait(Gpu *gpu);
 /* memory.c */
 
 /* Memory that counts as in use, or NULL with an error. */
-Range *gpu_allocate(Gpu *gpu, size_t bytes);
-void gpu_free(Gpu *gpu, Range *range);
+HeapRange *gpu_allocate(Gpu *gpu, size_t bytes);
+void gpu_free(Gpu *gpu, HeapRange *range);
 /* Makes gpu->scratch at least this large, for the call that is about to be queued. */
 frit_status gpu_reserve_scratch(Gpu *gpu, size_t bytes);
 /* Gives all idle memory back to the driver. */
@@ -98,6 +98,8 @@ frit_status cuda_memory_release(Device *device);
 frit_status gpu_upload(Gpu *gpu, CUdeviceptr target, const void *data, size_t bytes);
 /* Waits for the copy, and so for all earlier work. */
 frit_status gpu_download(Gpu *gpu, void *data, CUdeviceptr source, size_t bytes);
+frit_status gpu_copy(Gpu *gpu, CUdeviceptr target, CUdeviceptr source, size_t bytes);
+frit_status gpu_clear(Gpu *gpu, CUdeviceptr target, size_t bytes);
 /* With no upload in flight. */
 void gpu_free_staging(Gpu *gpu);
 
@@ -119,13 +121,13 @@ frit_status cuda_accept(const frit_buffer *borrowed, intptr_t stream);
 frit_status cuda_lend(Device *device, intptr_t stream);
 void cuda_take_back(Device *device, Reader reader);
 
-/* meeting.c */
+/* two_phase_commit.c */
 
 frit_status gpu_exchange(Gpu *gpu, const Exchange *exchange, CUdeviceptr workspace);
-/* `status` is the address of the call's, and `outcome` is the call's. */
+/* Takes the final vote. `status` is the device address of the call's status word. */
 frit_status gpu_commit(Gpu *gpu, CUdeviceptr status, const Outcome *outcome);
 
-/* ledger.c and execute.c */
+/* deferred_errors.c and execute.c */
 
 frit_status cuda_settle(Device *device, const frit_buffer *buffer);
 frit_status cuda_verify(const frit_buffer *buffer);

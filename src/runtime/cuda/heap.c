@@ -9,29 +9,29 @@
 
 enum { PLAIN_GRANULE = 2 << 20 }; /* what the driver rounds plain allocations up to */
 
-_Static_assert(sizeof(Range) <= RECORD_BYTES, "a range is a record");
+_Static_assert(sizeof(HeapRange) <= RECORD_BYTES, "a range is a record");
 
-typedef struct Span {
+typedef struct HeapSpan {
     CUdeviceptr address;
     bool is_mapped[]; /* for each granule */
-} Span;
+} HeapSpan;
 
 /* Granules of one span, from `first` up to `end`. */
 typedef struct Granules {
     size_t first, end;
 } Granules;
 
-static Granules touched_by(const Heap *heap, const Range *range, size_t bytes) {
+static Granules touched_by(const Heap *heap, const HeapRange *range, size_t bytes) {
     size_t offset = range->address - range->span->address;
     return (Granules){offset / heap->granule, (offset + bytes - 1) / heap->granule + 1};
 }
 
-static bool is_whole_span(const Range *range) {
+static bool is_whole_span(const HeapRange *range) {
     return !range->below && !range->above;
 }
 
 /* What a free range could give back. */
-static Granules spare_in(const Heap *heap, const Range *range) {
+static Granules spare_in(const Heap *heap, const HeapRange *range) {
     if (!heap->can_map && !is_whole_span(range))
         return (Granules){0, 0};
     size_t offset = range->address - range->span->address;
@@ -40,7 +40,7 @@ static Granules spare_in(const Heap *heap, const Range *range) {
 }
 
 /* The memory that must be mapped before the first `bytes` of a range can be used. */
-static size_t missing_bytes(const Heap *heap, const Range *range, size_t bytes) {
+static size_t missing_bytes(const Heap *heap, const HeapRange *range, size_t bytes) {
     Granules granules = touched_by(heap, range, bytes);
     size_t missing = 0;
     for (size_t i = granules.first; i < granules.end; i++)
@@ -52,8 +52,8 @@ static int bin_of(size_t bytes) {
     return 63 - __builtin_clzll(bytes);
 }
 
-static void add_to_bin(Heap *heap, Range *range) {
-    Range **bin = &heap->bins[bin_of(range->bytes)];
+static void add_to_bin(Heap *heap, HeapRange *range) {
+    HeapRange **bin = &heap->bins[bin_of(range->bytes)];
     range->is_free = true;
     range->previous = NULL;
     range->next = *bin;
@@ -62,17 +62,17 @@ static void add_to_bin(Heap *heap, Range *range) {
     *bin = range;
 }
 
-static void remove_from_bin(Heap *heap, Range *range) {
+static void remove_from_bin(Heap *heap, HeapRange *range) {
     range->is_free = false;
     *(range->previous ? &range->previous->next : &heap->bins[bin_of(range->bytes)]) = range->next;
     if (range->next)
         range->next->previous = range->previous;
 }
 
-static Range *smallest_fit(const Heap *heap, size_t bytes) {
-    Range *best = NULL;
+static HeapRange *smallest_fit(const Heap *heap, size_t bytes) {
+    HeapRange *best = NULL;
     for (int bin = bin_of(bytes); bin < HEAP_BINS && !best; bin++)
-        for (Range *range = heap->bins[bin]; range; range = range->next) {
+        for (HeapRange *range = heap->bins[bin]; range; range = range->next) {
             if (range->bytes == bytes)
                 return range;
             if (range->bytes > bytes && (!best || range->bytes < best->bytes))
@@ -81,11 +81,11 @@ static Range *smallest_fit(const Heap *heap, size_t bytes) {
     return best;
 }
 
-static Range *cheapest_fit(const Heap *heap, size_t bytes) {
-    Range *best = NULL;
+static HeapRange *cheapest_fit(const Heap *heap, size_t bytes) {
+    HeapRange *best = NULL;
     size_t least = SIZE_MAX;
     for (int bin = bin_of(bytes); bin < HEAP_BINS; bin++)
-        for (Range *range = heap->bins[bin]; range; range = range->next) {
+        for (HeapRange *range = heap->bins[bin]; range; range = range->next) {
             size_t cost = range->bytes >= bytes ? missing_bytes(heap, range, bytes) : SIZE_MAX;
             if (cost < least) {
                 least = cost;
@@ -139,10 +139,10 @@ static CUresult map_granule(const Heap *heap, CUdeviceptr address) {
     return result;
 }
 
-static HeapResult back_with_memory(Heap *heap, const Range *range, size_t bytes) {
+static HeapResult back_with_memory(Heap *heap, const HeapRange *range, size_t bytes) {
     if (!limit_allows(heap, missing_bytes(heap, range, bytes)))
         return HEAP_OVER_LIMIT;
-    Span *span = range->span;
+    HeapSpan *span = range->span;
     Granules granules = touched_by(heap, range, bytes);
     for (size_t i = granules.first; i < granules.end; i++) {
         if (span->is_mapped[i])
@@ -157,16 +157,17 @@ static HeapResult back_with_memory(Heap *heap, const Range *range, size_t bytes)
 }
 
 /* Addresses cost nothing, so a span that is to be mapped has as many as the device has bytes. */
-static HeapResult add_span(Heap *heap, size_t wanted, Range **whole) {
+static HeapResult add_span(Heap *heap, size_t wanted, HeapRange **whole) {
     size_t least = heap->can_map ? heap->device->total_bytes : wanted;
     size_t bytes = (size_t)round_up((int64_t)least, (int64_t)heap->granule);
     if (!heap->can_map && !limit_allows(heap, bytes))
         return HEAP_OVER_LIMIT;
-    Span *span = calloc(1, sizeof *span + bytes / heap->granule * sizeof(bool));
-    Range *range = span ? record_new() : NULL;
+    HeapSpan *span = allocate_zeroed(sizeof *span + bytes / heap->granule * sizeof(bool),
+                                     "a map of a GPU's memory");
+    HeapRange *range = span ? record_new() : NULL;
     if (!range) {
         free(span);
-        fail(FRIT_ERROR_MEMORY, "out of host memory for a map of %s", heap->device->name);
+
         return HEAP_FAILED;
     }
     CUresult result = heap->can_map
@@ -181,25 +182,25 @@ static HeapResult add_span(Heap *heap, size_t wanted, Range **whole) {
         span->is_mapped[i] = true;
         heap->device->account.usage.reserved += heap->granule;
     }
-    *range = (Range){.address = span->address, .bytes = bytes, .span = span};
+    *range = (HeapRange){.address = span->address, .bytes = bytes, .span = span};
     add_to_bin(heap, range);
     *whole = range;
     return HEAP_DONE;
 }
 
 /* Takes the first `bytes` of a free range, and leaves the rest free. */
-static HeapResult carve(Heap *heap, Range *range, size_t bytes) {
-    Range *rest = range->bytes > bytes ? record_new() : NULL;
+static HeapResult carve(Heap *heap, HeapRange *range, size_t bytes) {
+    HeapRange *rest = range->bytes > bytes ? record_new() : NULL;
     if (range->bytes > bytes && !rest)
         return HEAP_FAILED;
     remove_from_bin(heap, range);
     if (!rest)
         return HEAP_DONE;
-    *rest = (Range){.address = range->address + bytes,
-                    .bytes = range->bytes - bytes,
-                    .span = range->span,
-                    .below = range,
-                    .above = range->above};
+    *rest = (HeapRange){.address = range->address + bytes,
+                        .bytes = range->bytes - bytes,
+                        .span = range->span,
+                        .below = range,
+                        .above = range->above};
     if (rest->above)
         rest->above->below = rest;
     range->above = rest;
@@ -208,12 +209,12 @@ static HeapResult carve(Heap *heap, Range *range, size_t bytes) {
     return HEAP_DONE;
 }
 
-HeapResult heap_take(Heap *heap, size_t bytes, bool frugal, Range **taken) {
+HeapResult heap_take(Heap *heap, size_t bytes, bool frugal, HeapRange **taken) {
     if (bytes > heap->device->total_bytes)
         return HEAP_FULL;
     if (!heap->granule)
         choose_granule(heap);
-    Range *range = frugal ? cheapest_fit(heap, bytes) : smallest_fit(heap, bytes);
+    HeapRange *range = frugal ? cheapest_fit(heap, bytes) : smallest_fit(heap, bytes);
     HeapResult result = range ? HEAP_DONE : add_span(heap, bytes, &range);
     if (!range)
         return result;
@@ -224,8 +225,8 @@ HeapResult heap_take(Heap *heap, size_t bytes, bool frugal, Range **taken) {
     return result;
 }
 
-static void absorb_above(Range *range) {
-    Range *above = range->above;
+static void absorb_above(HeapRange *range) {
+    HeapRange *above = range->above;
     range->bytes += above->bytes;
     range->above = above->above;
     if (range->above)
@@ -233,7 +234,7 @@ static void absorb_above(Range *range) {
     record_free(above);
 }
 
-void heap_give(Heap *heap, Range *range) {
+void heap_give(Heap *heap, HeapRange *range) {
     if (range->above && range->above->is_free) {
         remove_from_bin(heap, range->above);
         absorb_above(range);
@@ -248,7 +249,7 @@ void heap_give(Heap *heap, Range *range) {
 
 bool heap_can_trim(const Heap *heap) {
     for (int bin = 0; bin < HEAP_BINS; bin++)
-        for (const Range *range = heap->bins[bin]; range; range = range->next) {
+        for (const HeapRange *range = heap->bins[bin]; range; range = range->next) {
             Granules spare = spare_in(heap, range);
             for (size_t i = spare.first; i < spare.end; i++)
                 if (range->span->is_mapped[i])
@@ -258,8 +259,8 @@ bool heap_can_trim(const Heap *heap) {
 }
 
 /* These calls fail only once the context is lost, and its memory with it. */
-static void trim_range(Heap *heap, Range *range) {
-    Span *span = range->span;
+static void trim_range(Heap *heap, HeapRange *range) {
+    HeapSpan *span = range->span;
     Granules spare = spare_in(heap, range);
     for (size_t i = spare.first; i < spare.end; i++) {
         if (!span->is_mapped[i])
@@ -282,7 +283,7 @@ static void trim_range(Heap *heap, Range *range) {
 
 void heap_trim(Heap *heap) {
     for (int bin = 0; bin < HEAP_BINS; bin++)
-        for (Range *range = heap->bins[bin], *next = NULL; range; range = next) {
+        for (HeapRange *range = heap->bins[bin], *next = NULL; range; range = next) {
             next = range->next;
             trim_range(heap, range);
         }

@@ -12,14 +12,14 @@
 #include "runtime/cuda/api.h"
 #include "runtime/device.h"
 
-typedef struct Range {
+typedef struct HeapRange {
     CUdeviceptr address;
     size_t bytes;
     bool is_free;
-    struct Span *span;
-    struct Range *below, *above;   /* its neighbours in the span; no two free ones adjoin */
-    struct Range *previous, *next; /* in its bin, while it is free */
-} Range;
+    struct HeapSpan *span;
+    struct HeapRange *below, *above;   /* its neighbours in the span; no two free ones adjoin */
+    struct HeapRange *previous, *next; /* in its bin, while it is free */
+} HeapRange;
 
 enum { HEAP_BINS = 64 };
 
@@ -27,8 +27,8 @@ typedef struct Heap {
     Device *device;
     int ordinal;
     bool can_map;
-    size_t granule;         /* 0 until the first request */
-    Range *bins[HEAP_BINS]; /* the free ranges, by the highest bit of their size */
+    size_t granule;             /* 0 until the first request */
+    HeapRange *bins[HEAP_BINS]; /* the free ranges, by the highest bit of their size */
 } Heap;
 
 typedef enum HeapResult {
@@ -40,10 +40,10 @@ typedef enum HeapResult {
 
 /* Takes the smallest free range that fits, or if `frugal`, the one that needs the least new memory.
  * `bytes` is a positive multiple of the alignment that all ranges are to have. */
-HeapResult heap_take(Heap *heap, size_t bytes, bool frugal, Range **taken);
+HeapResult heap_take(Heap *heap, size_t bytes, bool frugal, HeapRange **taken);
 
 /* Makes no call to the driver. */
-void heap_give(Heap *heap, Range *range);
+void heap_give(Heap *heap, HeapRange *range);
 
 /* Whether heap_trim would give anything back. */
 bool heap_can_trim(const Heap *heap);

@@ -7,14 +7,14 @@ enum { GATHER_THREADS = 256, GATHER_BLOCKS_PER_MULTIPROCESSOR = 8 };
 
 #define PTX_HEADER ".version 6.0\n.target sm_50\n.address_size 64\n"
 
-_Static_assert(BEGIN_WORDS * sizeof(uint64_t) == 2048 && sizeof(Verdict) == 16 &&
-                   sizeof(LedgerPage) == 64528 && sizeof(Opening) == 40 && FRIT_MAX_RANK == 8,
+_Static_assert(PROLOGUE_WORDS * sizeof(uint64_t) == 2048 && sizeof(ErrorStatus) == 16 &&
+                   sizeof(StatusPage) == 64528 && sizeof(StatusSetup) == 40 && FRIT_MAX_RANK == 8,
                "the PTX has these figures written out");
 
-static const char begin_text[] =
+static const char prologue_text[] =
     PTX_HEADER ".visible .entry frit_begin(\n"
                "  .param .u64 target,\n"
-               "  .param .u64 opening,\n"
+               "  .param .u64 setup,\n"
                "  .param .u64 count,\n"
                "  .param .align 8 .b8 words[2048]\n"
                ")\n"
@@ -37,14 +37,14 @@ static const char begin_text[] =
                "  st.global.u64 [%rd4], %rd3;\n"
                "$L_stored:\n"
                "  bar.sync 0;\n"
-               /* The first thread goes on, with the opening in rd5 and its verdict in rd6. */
+               /* The first thread goes on, with the setup in rd5 and its status in rd6. */
                "  setp.ne.u32 %p1, %r1, 0;\n"
                "  @%p1 bra $L_done;\n"
-               "  ld.param.u64 %rd5, [opening];\n"
+               "  ld.param.u64 %rd5, [setup];\n"
                "  setp.eq.u64 %p2, %rd5, 0;\n"
                "  @%p2 bra $L_done;\n"
                "  ld.global.u64 %rd6, [%rd5];\n"
-               /* If the verdict holds an earlier call's own failure, log it after the page. */
+               /* If the status holds an earlier call's own failure, log it after the page. */
                "  ld.global.u32 %r2, [%rd6];\n"
                "  add.s32 %r3, %r2, 1;\n"
                "  setp.le.u32 %p3, %r3, 1;\n"
@@ -60,7 +60,7 @@ static const char begin_text[] =
                "  ld.global.u64 %rd9, [%rd6+8];\n"
                "  st.global.u64 [%rd7+64536], %rd9;\n"
                "$L_logged:\n"
-               /* The new verdict is (r4, r5, rd10): fine, or the earliest failure it inherits. */
+               /* The new status is (r4, r5, rd10): fine, or the earliest failure it inherits. */
                "  mov.u32 %r4, -1;\n"
                "  ld.global.u32 %r5, [%rd5+16];\n"
                "  ld.global.u64 %rd10, [%rd5+24];\n"
@@ -152,7 +152,7 @@ static const char gather_text[] =
                "}\n";
 
 /* PTX, which the driver compiles for any GPU, so that moving data needs no NVRTC. */
-static const char *const runtime_kernel_text[RUNTIME_KERNEL_COUNT] = {begin_text, gather_text};
+static const char *const runtime_kernel_text[RUNTIME_KERNEL_COUNT] = {prologue_text, gather_text};
 
 CUfunction runtime_kernel(Gpu *gpu, RuntimeKernel which) {
     static const char *const names[RUNTIME_KERNEL_COUNT] = {"frit_begin", "frit_gather"};

@@ -7,22 +7,23 @@
 
 struct Gpu;
 
-typedef enum RuntimeKernel { KERNEL_BEGIN, KERNEL_GATHER, RUNTIME_KERNEL_COUNT } RuntimeKernel;
+typedef enum RuntimeKernel { KERNEL_PROLOGUE, KERNEL_GATHER, RUNTIME_KERNEL_COUNT } RuntimeKernel;
 
 /* The kernel, loaded on first need, or NULL with an error. */
 CUfunction runtime_kernel(struct Gpu *gpu, RuntimeKernel which);
 
-enum { BEGIN_WORDS = 256 };
+enum { PROLOGUE_WORDS = 256 };
 
-/* The parameters of KERNEL_BEGIN, which runs as one block of BEGIN_WORDS threads. It stores `count`
- * of the words at `target`, and then acts on the Opening (ledger.h) at `opening`, unless that is 0.
- * The driver copies parameters when work is queued, so the host may run any distance ahead. */
-typedef struct Beginning {
+/* The parameters of KERNEL_PROLOGUE, which runs as one block of PROLOGUE_WORDS threads. It stores
+ * `count` of the words at `target`, and then acts on the StatusSetup (deferred_errors.h) at
+ * `setup`, unless that is 0. The driver copies parameters when work is queued, so the host may run
+ * any distance ahead. */
+typedef struct Prologue {
     CUdeviceptr target;
-    CUdeviceptr opening;
+    CUdeviceptr setup;
     uint64_t count;
-    uint64_t words[BEGIN_WORDS];
-} Beginning;
+    uint64_t words[PROLOGUE_WORDS];
+} Prologue;
 
 /* Queues a copy of the strided elements at `source` to `target`, in row-major order. */
 frit_status queue_gather(struct Gpu *gpu, CUdeviceptr target, CUdeviceptr source, const Type *type,

@@ -26,15 +26,15 @@ static frit_status check_architecture(const Gpu *gpu, const CudaPlan *plan) {
 
 static frit_status allocate_tables(CudaLoad *load, const Executable *executable, size_t arguments) {
     size_t slots = (size_t)table_length(executable);
-    /* The status, the slots, host numbers, and an Opening with two sources an argument. */
-    size_t frame_bytes = (1 + slots + 3 * arguments) * sizeof(uint64_t) + sizeof(Opening);
+    /* The status, the slots, host numbers, and a StatusSetup with two sources an argument. */
+    size_t frame_bytes = (1 + slots + 3 * arguments) * sizeof(uint64_t) + sizeof(StatusSetup);
     load->workspace_offset = in_blocks(frame_bytes);
     load->blas_offset = load->workspace_offset + in_blocks(executable->workspace_bytes);
     load->scratch_bytes = load->blas_offset;
     load->frame = arena_alloc(&load->arena, 1, frame_bytes);
     load->steps = NEW_ARRAY(&load->arena, LoadedStep, executable->cuda->steps.count + 1);
     load->step_count = load->steps ? executable->cuda->steps.count + 1 : 0;
-    load->constants = NEW_ARRAY(&load->arena, Range *, executable->constants.count + 1);
+    load->constants = NEW_ARRAY(&load->arena, HeapRange *, executable->constants.count + 1);
     return load->frame && load->steps && load->constants ? FRIT_OK : FRIT_ERROR_MEMORY;
 }
 
@@ -130,7 +130,7 @@ static void release_resources(CudaLoad *load) {
         gpu->is_busy = driver.stream_synchronize(gpu->stream) != CUDA_SUCCESS;
     if (load->module)
         driver.module_unload(load->module);
-    for (Range **constant = load->constants; constant && *constant; constant++)
+    for (HeapRange **constant = load->constants; constant && *constant; constant++)
         gpu_free(gpu, *constant);
 }
 
@@ -141,17 +141,15 @@ static void load_free(CudaLoad *load) {
 
 static CudaLoad *load_new(Gpu *gpu, const Call *call) {
     const Executable *executable = call->executable;
-    if (check_architecture(gpu, executable->cuda) || !runtime_kernel(gpu, KERNEL_BEGIN))
+    if (check_architecture(gpu, executable->cuda) || !runtime_kernel(gpu, KERNEL_PROLOGUE))
         return NULL;
-    CudaLoad *load = calloc(1, sizeof *load);
-    if (!load) {
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes to load a program", sizeof *load);
+    CudaLoad *load = allocate_zeroed(sizeof *load, "loading a program");
+    if (!load)
         return NULL;
-    }
     load->gpu = gpu;
     if (allocate_tables(load, executable, (size_t)call->argument_count) ||
         load_steps(load, executable->cuda) || upload_constants(load, executable) ||
-        ledger_add_checks(&gpu->ledger, executable, &load->check_base)) {
+        deferred_add_checks(&gpu->errors, executable, &load->check_base)) {
         release_resources(load);
         load_free(load);
         return NULL;
@@ -174,7 +172,7 @@ void cuda_unload(Executable *executable) {
     for (CudaLoad *load = executable->cuda_loads, *next = NULL; load; load = next) {
         next = load->next;
         if (gpu_enter_quietly(load->gpu)) {
-            ledger_remove_checks(load->gpu, executable, load->check_base);
+            deferred_remove_checks(load->gpu, executable, load->check_base);
             release_resources(load);
             gpu_leave(load->gpu, FRIT_OK);
         }
@@ -182,31 +180,29 @@ void cuda_unload(Executable *executable) {
     }
 }
 
-CUresult queue_beginning(const Gpu *gpu, Beginning *beginning, CUstream stream) {
-    void *parameters[] = {&beginning->target, &beginning->opening, &beginning->count,
-                          beginning->words};
-    return driver.launch(gpu->kernels[KERNEL_BEGIN], 1, 1, 1, BEGIN_WORDS, 1, 1, 0, stream,
+CUresult queue_prologue(const Gpu *gpu, Prologue *prologue, CUstream stream) {
+    void *parameters[] = {&prologue->target, &prologue->setup, &prologue->count, prologue->words};
+    return driver.launch(gpu->kernels[KERNEL_PROLOGUE], 1, 1, 1, PROLOGUE_WORDS, 1, 1, 0, stream,
                          parameters, NULL);
 }
 
-frit_status load_set_beginning(CudaLoad *load, Beginning *beginning) {
-    size_t bytes = offsetof(Beginning, words) + beginning->count * sizeof(uint64_t);
-    if (memcmp(&load->beginning, beginning, bytes) == 0)
+frit_status load_set_prologue(CudaLoad *load, Prologue *prologue) {
+    size_t bytes = offsetof(Prologue, words) + prologue->count * sizeof(uint64_t);
+    if (memcmp(&load->prologue, prologue, bytes) == 0)
         return FRIT_OK;
-    void *parameters[] = {&beginning->target, &beginning->opening, &beginning->count,
-                          beginning->words};
-    CUDA_KERNEL_NODE_PARAMS node = {.func = load->gpu->kernels[KERNEL_BEGIN],
+    void *parameters[] = {&prologue->target, &prologue->setup, &prologue->count, prologue->words};
+    CUDA_KERNEL_NODE_PARAMS node = {.func = load->gpu->kernels[KERNEL_PROLOGUE],
                                     .gridDimX = 1,
                                     .gridDimY = 1,
                                     .gridDimZ = 1,
-                                    .blockDimX = BEGIN_WORDS,
+                                    .blockDimX = PROLOGUE_WORDS,
                                     .blockDimY = 1,
                                     .blockDimZ = 1,
                                     .kernelParams = parameters};
     if (driver_check(driver.graph_set_kernel(load->steps[0].executable, load->root, &node),
                      "give a graph its arguments"))
         return frit_last_status();
-    memcpy(&load->beginning, beginning, bytes);
+    memcpy(&load->prologue, prologue, bytes);
     return FRIT_OK;
 }
 
@@ -248,7 +244,7 @@ static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, int first, 
     frit_status status = FRIT_OK;
     if (!first)
         status =
-            driver_check(queue_beginning(load->gpu, &load->beginning, stream), "launch a kernel");
+            driver_check(queue_prologue(load->gpu, &load->prologue, stream), "launch a kernel");
     int at = first;
     for (; !status && at < limit && is_in_graph(&plan->steps.items[at]); at++) {
         const CudaStep *step = &plan->steps.items[at];

@@ -22,7 +22,7 @@ typedef struct CudaLoad {
     CUmodule module;
     LoadedStep *steps;
     int step_count;
-    Range **constants;
+    HeapRange **constants;
     uint32_t check_base;
 
     /* The scratch memory holds the frame, the workspace and cuBLASLt's workspace. */
@@ -32,7 +32,7 @@ typedef struct CudaLoad {
     CUgraph graph; /* the first one, kept for as long as `root`, its first node, is used */
     CUgraphNode root;
     CUdeviceptr scratch; /* where it was at the capture */
-    Beginning beginning; /* the root's parameters, as they were last set */
+    Prologue prologue;   /* the root's parameters, as they were last set */
 } CudaLoad;
 
 /* The call's executable on this GPU, where it is loaded on first need, or NULL with an error. */
@@ -41,10 +41,10 @@ CudaLoad *load_executable(Gpu *gpu, const Call *call);
 /* Makes sure that the graphs are there, and suit the scratch memory and these slots. */
 frit_status load_graphs(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots);
 
-/* Queues KERNEL_BEGIN, which load_executable has loaded. */
-CUresult queue_beginning(const Gpu *gpu, Beginning *beginning, CUstream stream);
+/* Queues KERNEL_PROLOGUE, which load_executable has loaded. */
+CUresult queue_prologue(const Gpu *gpu, Prologue *prologue, CUstream stream);
 
 /* Gives the first graph's root other parameters, for later launches. */
-frit_status load_set_beginning(CudaLoad *load, Beginning *beginning);
+frit_status load_set_prologue(CudaLoad *load, Prologue *prologue);
 
 #endif

@@ -20,20 +20,16 @@ frit_status gpu_trim(Gpu *gpu) {
 }
 
 /* A request that fails keeps nothing, so that it does not starve others who share the card. */
-static Range *take_range(Gpu *gpu, size_t wanted) {
+static HeapRange *take_range(Gpu *gpu, size_t wanted) {
     Device *device = &gpu->device;
     if (account_open(device))
         return NULL;
-    if (wanted > INT64_MAX / 2) {
-        account_refuse(device, wanted, false);
-        return NULL;
-    }
+    if (wanted > INT64_MAX / 2)
+        return account_refuse(device, wanted, false);
     size_t bytes = (size_t)round_up(max64((int64_t)wanted, 1), CUDA_BLOCK_ALIGNMENT);
-    if (device->account.usage.in_use + bytes > device->account.limit) {
-        account_refuse(device, bytes, true);
-        return NULL;
-    }
-    Range *range = NULL;
+    if (device->account.usage.in_use + bytes > device->account.limit)
+        return account_refuse(device, bytes, true);
+    HeapRange *range = NULL;
     HeapResult result = heap_take(&gpu->heap, bytes, false, &range);
     if (result == HEAP_OVER_LIMIT || result == HEAP_FULL)
         result = gpu_trim(gpu) ? HEAP_FAILED : heap_take(&gpu->heap, bytes, true, &range);
@@ -42,14 +38,14 @@ static Range *take_range(Gpu *gpu, size_t wanted) {
     return range;
 }
 
-Range *gpu_allocate(Gpu *gpu, size_t bytes) {
-    Range *range = take_range(gpu, bytes);
+HeapRange *gpu_allocate(Gpu *gpu, size_t bytes) {
+    HeapRange *range = take_range(gpu, bytes);
     if (range)
         account_take(&gpu->device.account, range->bytes);
     return range;
 }
 
-void gpu_free(Gpu *gpu, Range *range) {
+void gpu_free(Gpu *gpu, HeapRange *range) {
     Account *account = &gpu->device.account;
     account->usage.in_use -= range->bytes;
     heap_give(&gpu->heap, range);
@@ -74,7 +70,7 @@ Storage *cuda_allocate(Device *device, size_t bytes) {
     CudaStorage *block = record_new();
     if (!block)
         return NULL;
-    Range *range = NULL;
+    HeapRange *range = NULL;
     if (!gpu_enter(gpu)) {
         range = gpu_allocate(gpu, bytes);
         gpu_leave(gpu, FRIT_OK);

@@ -70,15 +70,22 @@ frit_status gpu_download(Gpu *gpu, void *data, CUdeviceptr source, size_t bytes)
     return gpu_queued(gpu, result, "copy from the device") ? frit_last_status() : gpu_wait(gpu);
 }
 
+frit_status gpu_copy(Gpu *gpu, CUdeviceptr target, CUdeviceptr source, size_t bytes) {
+    return gpu_queued(gpu, driver.copy_on_device(target, source, bytes, gpu->stream),
+                      "copy on the device");
+}
+
+frit_status gpu_clear(Gpu *gpu, CUdeviceptr target, size_t bytes) {
+    return gpu_queued(gpu, driver.fill(target, 0, bytes, gpu->stream), "clear memory");
+}
+
 frit_status cuda_write(Storage *target, const void *data, size_t bytes) {
     Gpu *gpu = gpu_of(target->device);
     CUdeviceptr address = address_of(target->data);
     if (gpu_enter(gpu))
         return frit_last_status();
-    if (data)
-        return gpu_leave(gpu, gpu_upload(gpu, address, data, bytes));
     return gpu_leave(gpu,
-                     gpu_queued(gpu, driver.fill(address, 0, bytes, gpu->stream), "clear memory"));
+                     data ? gpu_upload(gpu, address, data, bytes) : gpu_clear(gpu, address, bytes));
 }
 
 frit_status cuda_copy(Storage *target, const frit_buffer *source) {
@@ -89,15 +96,13 @@ frit_status cuda_copy(Storage *target, const frit_buffer *source) {
         return frit_last_status();
     if (source->layout == LAYOUT_STRIDED)
         return gpu_leave(gpu, queue_gather(gpu, to, from, &source->type, source->strides));
-    CUresult result = driver.copy_on_device(to, from, type_bytes(&source->type), gpu->stream);
-    return gpu_leave(gpu, gpu_queued(gpu, result, "copy on the device"));
+    return gpu_leave(gpu, gpu_copy(gpu, to, from, type_bytes(&source->type)));
 }
 
 frit_status cuda_read(void *data, const frit_buffer *source) {
     Device *device = source->storage->device;
     Gpu *gpu = gpu_of(device);
-    Storage *dense = source->layout == LAYOUT_STRIDED ? buffer_copy_storage(source, device)
-                                                      : storage_retain(source->storage);
+    Storage *dense = buffer_row_major(source, device);
     frit_status status = dense ? gpu_enter(gpu) : frit_last_status();
     if (dense && !status)
         status = gpu_leave_and_return_loans(

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-Job job;
+MpiJob job;
 
 static atomic_bool is_claimed;
 
@@ -51,7 +51,7 @@ void job_release(void) {
 static frit_status leave(void) {
     if (job_claim())
         return frit_last_status();
-    frit_status status = job.group ? meeting_farewell() : FRIT_OK;
+    frit_status status = job.group ? vote_to_leave() : FRIT_OK;
     if (job.group) {
         mpi.free_op(&job.op);
         mpi.free(&job.group);

@@ -2,14 +2,14 @@
 #ifndef FRIT_RUNTIME_MPI_JOB_H
 #define FRIT_RUNTIME_MPI_JOB_H
 
-#include "runtime/meeting.h"
 #include "runtime/mpi/mpi.h"
+#include "runtime/two_phase_commit.h"
 
 #include <sys/types.h>
 
 typedef enum JobState { JOB_NOT_JOINED, JOB_JOINED, JOB_LEFT } JobState;
 
-typedef struct Job {
+typedef struct MpiJob {
     _Atomic JobState state;
     int rank, size;
     int local_rank, local_size;
@@ -17,9 +17,9 @@ typedef struct Job {
     bool owns_mpi;   /* frit initialised it */
     MpiHandle group; /* frit's own communicator, or NULL if there is no MPI */
     MpiHandle op;    /* message_combine */
-} Job;
+} MpiJob;
 
-extern Job job;
+extern MpiJob job;
 
 /* job.c */
 
@@ -27,10 +27,10 @@ extern Job job;
 frit_status job_claim(void);
 void job_release(void);
 
-/* meeting.c */
+/* two_phase_commit.c */
 
-/* Turns down every meeting until all the ranks are leaving. */
-frit_status meeting_farewell(void);
+/* Votes against every transaction until all the ranks are leaving. */
+frit_status vote_to_leave(void);
 
 /* message.c */
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 Test(cuda_calls, a_steady_step_is_one_graph_launch) {
-    enum { STEPS = 4100 }; /* more than there are verdicts */
+    enum { STEPS = 4100 }; /* more than there are statuses */
     static const char *const constant[] = {"launches",         "instantiations", "waits",
                                            "allocations",      "bytes_to_host",  "bytes_to_device",
                                            "host_allocations", "bytes_on_device"};

@@ -96,7 +96,7 @@ Test(cuda_failures, those_that_no_buffer_remembers_are_not_lost) {
 }
 
 Test(cuda_failures, any_number_of_them_may_go_unread) {
-    enum { COUNT = LEDGER_VERDICTS + 100 }; /* so that the log is read in two parts */
+    enum { COUNT = STATUS_SLOTS + 100 }; /* so that the log is read in two parts */
     for (int i = 0; i < COUNT; i++) {
         frit_buffer *total = gpu_vector(0, 0, 0, 0);
         run_step(total, i == COUNT - 10 ? 5000 : -1);
@@ -128,7 +128,7 @@ Test(cuda_failures, a_message_lasts_as_long_as_its_program_or_its_failure) {
     }
     frit_function_free(functions[1]);
     frit_function_free(functions[2]);
-    cr_expect_null(gpu_of(x->storage->device)->ledger.blocks);
+    cr_expect_null(gpu_of(x->storage->device)->errors.blocks);
     for (int i = 0; i < 3; i++)
         EXPECT_ERROR(try_read(results[i]), FRIT_ERROR_INDEX, messages[i]);
     free_buffers(results, 3);
@@ -137,12 +137,12 @@ Test(cuda_failures, a_message_lasts_as_long_as_its_program_or_its_failure) {
 }
 
 Test(cuda_failures, any_number_of_results_may_go_unread) {
-    enum { COUNT = LEDGER_VERDICTS + 100, FAILING = COUNT - 50 };
+    enum { COUNT = STATUS_SLOTS + 100, FAILING = COUNT - 50 };
     static frit_buffer *results[COUNT];
     frit_buffer *total = gpu_vector(0, 0, 0, 0);
     for (int i = 0; i < COUNT; i++)
         results[i] = call_with_number(step, total, i == FAILING ? -1 : 1);
-    cr_expect_eq(standin_count("bytes_to_host"), sizeof(LedgerPage), "it settles once, when full");
+    cr_expect_eq(standin_count("bytes_to_host"), sizeof(StatusPage), "it settles once, when full");
     cr_expect(holds(results[0], 2, 2, 2, 2));
     cr_expect(holds(results[FAILING - 1], 2 * FAILING, 2 * FAILING, 2 * FAILING, 2 * FAILING));
     EXPECT_ERROR(try_read(results[FAILING]), FRIT_ERROR_INDEX, "negative");

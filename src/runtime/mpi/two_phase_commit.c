@@ -1,47 +1,47 @@
-/* The votes of a meeting, and the inquiry into one that is lost. */
+/* The votes of a two-phase commit, and the error that all ranks give when one does not pass. */
 #include "base/error.h"
 #include "runtime/mpi/job.h"
 
 #include <stdio.h>
 #include <string.h>
 
-typedef enum Stance { STANCE_READY, STANCE_FAILED, STANCE_LEAVING } Stance;
+typedef enum Vote { VOTE_READY, VOTE_FAILED, VOTE_LEAVING } Vote;
 
 /* A vote takes the maximum of each field. Ranks are negated, so that the lowest wins. */
 typedef struct Ballot {
-    int64_t hash, complement; /* which still match if all hashes do */
-    int64_t failed, leaving, staying;
+    int64_t hash, complement; /* their maxima are complements only if all hashes are equal */
+    int64_t failed, leaving, staying; /* each a negated rank, or NOBODY */
 } Ballot;
 
 enum { NOBODY = INT32_MIN, BALLOT_FIELDS = sizeof(Ballot) / sizeof(int64_t) };
 
 static const Exchange commit = {0}; /* a message of no arrays */
 
-/* Of the meeting in progress. */
-static bool has_begun, is_over;
+/* Of the transaction in progress. */
+static bool has_voted, is_over;
 
 static int64_t rank_if(bool holds) {
     return holds ? -job.rank : NOBODY;
 }
 
-static frit_status share_text(int64_t speaker, char *text, int capacity) {
-    return mpi_check(mpi.broadcast(text, capacity, mpi.int8, (int)-speaker, job.group),
+static frit_status share_text(int64_t negated_root, char *text, int capacity) {
+    return mpi_check(mpi.broadcast(text, capacity, mpi.int8, (int)-negated_root, job.group),
                      "pass on an error");
 }
 
-static frit_status vote(Stance stance, uint64_t hash, Ballot *tally) {
-    *tally = (Ballot){(int64_t)hash, (int64_t)~hash, rank_if(stance == STANCE_FAILED),
-                      rank_if(stance == STANCE_LEAVING), rank_if(stance != STANCE_LEAVING)};
+static frit_status vote(Vote own_vote, uint64_t hash, Ballot *tally) {
+    *tally = (Ballot){(int64_t)hash, (int64_t)~hash, rank_if(own_vote == VOTE_FAILED),
+                      rank_if(own_vote == VOTE_LEAVING), rank_if(own_vote != VOTE_LEAVING)};
     return mpi_combine(job.group, tally, BALLOT_FIELDS, mpi.int64, mpi.max);
 }
 
 /* A rank that has failed keeps its own error. */
-static frit_status report_failure(int64_t culprit, Stance stance) {
+static frit_status report_failure(int64_t failed_rank, Vote own_vote) {
     char error[ERROR_CAPACITY] = "";
     snprintf(error, sizeof error, "%s", frit_last_error());
-    if (share_text(culprit, error, sizeof error) || stance == STANCE_FAILED)
+    if (share_text(failed_rank, error, sizeof error) || own_vote == VOTE_FAILED)
         return frit_last_status();
-    return fail(FRIT_ERROR_DISTRIBUTED, "rank %d failed: %s", (int)-culprit, error);
+    return fail(FRIT_ERROR_DISTRIBUTED, "rank %d failed: %s", (int)-failed_rank, error);
 }
 
 static void describe(const Exchange *exchange, int array, char *phrase) {
@@ -50,7 +50,7 @@ static void describe(const Exchange *exchange, int array, char *phrase) {
              array < exchange->array_count ? exchange->arrays[array] : end);
 }
 
-/* The hashes differ, so some array does. */
+/* The hashes differ. Finds the first array whose description differs from rank 0's on any rank. */
 static frit_status report_disagreement(const Exchange *exchange) {
     char own[PHRASE_CAPACITY] = "";
     char first[PHRASE_CAPACITY] = "";
@@ -72,33 +72,33 @@ static frit_status report_disagreement(const Exchange *exchange) {
                 array - 1, first, (int)-other, own);
 }
 
-static frit_status agree(Stance stance, const Exchange *exchange) {
+static frit_status agree(Vote own_vote, const Exchange *exchange) {
     Ballot tally;
-    if (vote(stance, exchange->hash, &tally))
+    if (vote(own_vote, exchange->hash, &tally))
         return frit_last_status();
-    if (tally.leaving != NOBODY && stance != STANCE_FAILED)
-        return fail(FRIT_ERROR_DISTRIBUTED, "rank %d has left the job, so it makes no more calls",
-                    (int)-tally.leaving);
     if (tally.leaving != NOBODY)
-        return frit_last_status();
+        return own_vote == VOTE_FAILED ? frit_last_status()
+                                       : fail(FRIT_ERROR_DISTRIBUTED,
+                                              "rank %d has left the job, so it makes no more calls",
+                                              (int)-tally.leaving);
     if (tally.failed != NOBODY)
-        return report_failure(tally.failed, stance);
+        return report_failure(tally.failed, own_vote);
     return tally.hash == ~tally.complement ? FRIT_OK : report_disagreement(exchange);
 }
 
-frit_status meeting_open(void) {
+frit_status transaction_begin(void) {
     if (job_claim())
         return frit_last_status();
-    has_begun = is_over = false;
+    has_voted = is_over = false;
     return FRIT_OK;
 }
 
-bool meeting_is_alone(void) {
+bool job_has_one_rank(void) {
     return job.size == 1;
 }
 
-bool meeting_has_begun(void) {
-    return has_begun;
+bool transaction_has_voted(void) {
+    return has_voted;
 }
 
 static frit_status check_root(const Exchange *exchange) {
@@ -108,31 +108,31 @@ static frit_status check_root(const Exchange *exchange) {
                 exchange->root, job.size - 1);
 }
 
-frit_status meeting_exchange(const Exchange *exchange, void *message) {
-    has_begun = true;
-    if (meeting_is_alone())
+frit_status transaction_exchange(const Exchange *exchange, void *message) {
+    has_voted = true;
+    if (job_has_one_rank())
         return check_root(exchange);
     is_over =
-        agree(STANCE_READY, exchange) || check_root(exchange) || message_send(exchange, message);
+        agree(VOTE_READY, exchange) || check_root(exchange) || message_send(exchange, message);
     return is_over ? frit_last_status() : FRIT_OK;
 }
 
-frit_status meeting_commit(void) {
-    has_begun = is_over = true;
-    return meeting_is_alone() ? FRIT_OK : agree(STANCE_READY, &commit);
+frit_status transaction_commit(void) {
+    has_voted = is_over = true;
+    return job_has_one_rank() ? FRIT_OK : agree(VOTE_READY, &commit);
 }
 
-frit_status meeting_close(frit_status status) {
-    if (status && !is_over && !meeting_is_alone())
-        status = agree(STANCE_FAILED, &commit);
+frit_status transaction_end(frit_status status) {
+    if (status && !is_over && !job_has_one_rank())
+        status = agree(VOTE_FAILED, &commit);
     job_release();
     return status;
 }
 
-frit_status meeting_farewell(void) {
+frit_status vote_to_leave(void) {
     Ballot tally = {0};
     while (tally.staying != NOBODY)
-        if (vote(STANCE_LEAVING, 0, &tally))
+        if (vote(VOTE_LEAVING, 0, &tally))
             return frit_last_status();
     return FRIT_OK;
 }
