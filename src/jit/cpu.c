@@ -19,6 +19,7 @@ void compile_for_cpu(Compilation *c) {
     Program *program = c->program;
     arena_require(&c->arena, cpu_available());
     Schedule *schedule = schedule_kernels(c->kernels, &c->options.target, c->options.threads);
+    split_steps(schedule);
     lower_steps(schedule);
     plan_memory(schedule);
     set_workspace(c, schedule_workspace_bytes(schedule));

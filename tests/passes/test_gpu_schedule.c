@@ -188,7 +188,7 @@ Test(gpu_schedule, many_sums_into_few_rows_are_split) {
     const GpuSchedule *schedule = scheduled();
     cr_assert_eq(count_method(schedule, METHOD_SCATTER), 1);
     VEC_EACH (step, schedule->steps)
-        cr_expect((*step)->method != METHOD_SCATTER || (*step)->splits >= 256);
+        cr_expect((*step)->method != METHOD_SCATTER || (*step)->shares >= 256);
 }
 
 Test(gpu_schedule, a_convolution_reads_its_windows_sixteen_bytes_at_a_time) {

@@ -7,7 +7,7 @@
 static int count_dots(const Band *band) {
     int dots = 0;
     VEC_EACH (step, band->steps)
-        dots += (*step)->kernel->kind == KERNEL_DOT && (*step)->phase != PHASE_FINISH;
+        dots += (*step)->kernel->kind == KERNEL_DOT;
     return dots;
 }
 
@@ -201,7 +201,7 @@ static const Step *scatter_step(const Schedule *schedule) {
     VEC_EACH (stage, schedule->stages)
         VEC_EACH (band, stage->bands)
             VEC_EACH (step, (*band)->steps)
-                if ((*step)->kernel->ordered)
+                if ((*step)->kernel->kind == KERNEL_SCATTER)
                     return *step;
     return NULL;
 }
@@ -217,13 +217,13 @@ static const Schedule *schedule_lookups(int64_t rows, int64_t width, int64_t loo
 
 Test(schedule, tasks_add_into_copies_of_a_small_table) {
     const Step *scatter = scatter_step(schedule_lookups(100, 50, 9000));
-    cr_expect_eq(scatter->phase, PHASE_ACCUMULATE);
+    cr_expect_eq(scatter->kernel->phase, PHASE_ACCUMULATE);
     cr_expect_eq(scatter->band->tasks, 2);
 }
 
 Test(schedule, a_scatter_into_a_large_table_leaves_the_rest_to_all_threads) {
     const Schedule *schedule = schedule_lookups(60000, 48, 500);
-    cr_expect_eq(scatter_step(schedule)->phase, PHASE_WHOLE);
+    cr_expect_eq(scatter_step(schedule)->kernel->phase, PHASE_WHOLE);
     const Band *update = schedule->stages.items[schedule->stages.count - 1].bands.items[0];
     cr_expect_eq(update->rows, 60000);
     cr_expect_eq(update->tasks, 2);

@@ -16,6 +16,12 @@ Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node) {
     return buffer;
 }
 
+Buffer *temporary_new(KernelList *list, const Node *node, Type type) {
+    Buffer *buffer = buffer_new(list, BUFFER_TEMPORARY, node);
+    buffer->type = type;
+    return buffer;
+}
+
 int table_position(const KernelList *list, const Buffer *buffer) {
     int position = buffer->index;
     for (BufferKind kind = 0; kind < buffer->kind; kind++)
@@ -189,31 +195,11 @@ Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to) {
     return kernel;
 }
 
-/* An element whose total is blank keeps its bits, as one that no update reached must. */
-Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials) {
-    Buffer *array = scatter->scatter.array;
-    int64_t shape[] = {partials ? partials->type.shape.dims[0] : 2,
-                       shape_elements(&array->type.shape)};
-    Inst *position[2];
-    Kernel *kernel = kernel_new(arena, shape, 2, 1, 0, position);
-    Function *f = kernel->body;
-    frit_dtype dtype = array->type.dtype;
-    Inst *blank = loop_constant(f, dtype, scatter_blank(dtype));
-    Inst *term = partials
-                     ? kernel_load(kernel, partials, index_flatten(f, position, shape, 2), NULL)
-                     : blank;
-    Inst *total = kernel_reduce(kernel, OP_ADD, term, NULL);
-    kernel->reductions.items[0].start = scatter_blank(dtype);
-    frit_dtype bits = dtype_with(KIND_UNSIGNED, dtype_size(dtype));
-    Inst *is_blank =
-        loop_binary(f, OP_EQ, loop_bitcast(f, total, bits), loop_bitcast(f, blank, bits));
-    kernel_modify(kernel, array);
-    Inst *old = kernel_load(kernel, array, position[1], NULL);
-    kernel_store(kernel, PART_OUTER, array, position[1],
-                 loop_select(f, is_blank, old, loop_binary(f, OP_ADD, old, total)));
-    kernel->nodes = scatter->nodes;
-    kernel_finish(kernel);
-    return kernel;
+const Access *scatter_access(const Kernel *scatter, bool is_store) {
+    VEC_EACH (access, scatter->accesses)
+        if (access->buffer == scatter->scatter.array && access->is_store == is_store)
+            return access;
+    return NULL;
 }
 
 int kernel_check_count(const Kernel *kernel) {

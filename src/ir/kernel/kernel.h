@@ -35,6 +35,7 @@ typedef struct Buffer {
     /* Of a temporary that has no memory of its own: the one that it lies in, and at what byte. */
     struct Buffer *whole;
     int64_t offset;
+    int64_t share_bytes; /* of partial results, which have a row for each share; otherwise 0 */
 } Buffer;
 
 typedef VEC(Buffer *) BufferVec;
@@ -95,6 +96,13 @@ typedef enum KernelKind {
     KERNEL_EXCHANGE,
 } KernelKind;
 
+/* A scheduler may split a kernel in two, as passes/schedule/split_reduction.h explains. */
+typedef enum Phase {
+    PHASE_WHOLE,
+    PHASE_ACCUMULATE, /* the inner part, which reduces a share of the terms to partial results */
+    PHASE_FINISH,     /* the outer part, on the combined partial results */
+} Phase;
+
 enum { MAX_AXES = FRIT_MAX_RANK + 1 };
 
 typedef struct KernelScatter {
@@ -149,6 +157,10 @@ struct Kernel {
     VEC(Reduction) reductions;
     VEC(Access) accesses;
 
+    Phase phase;
+    const Kernel *whole; /* that it is a phase of, or NULL */
+    Inst *is_first_run;  /* a parameter, if it adds to partial results of its earlier runs */
+
     /* For reports. */
     NodeVec nodes;       /* all that it computes */
     const Kernel *outer; /* the loop whose body it is in, or NULL */
@@ -172,6 +184,8 @@ typedef struct KernelList {
 
 /* A new buffer for the node's value. */
 Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node);
+/* A new temporary, which reports will trace to the node. */
+Buffer *temporary_new(KernelList *list, const Node *node, Type type);
 
 /* A map with an empty body over `shape`, less its axes of extent 1. `position` receives the
  * body's index for every axis of the shape, and the two sets are in terms of the shape too. */
@@ -191,15 +205,13 @@ void kernel_finish(Kernel *kernel);
 /* A finished kernel that copies one buffer to another of its size. */
 Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
 
-/* The updates of a scatter that adds can be shared out, and each share added into an array of
- * these. For floats it is -0, the only number that changes no sum, not even -0. */
-static inline Scalar scatter_blank(frit_dtype dtype) {
-    return scalar_from_double(dtype, -0.0);
-}
+/* A scatter's store to its array, or its load from there, which is NULL unless it adds. */
+const Access *scatter_access(const Kernel *scatter, bool is_store);
 
-/* The reduction that adds those arrays to the scatter's own. They are the rows of `partials`; or if
- * that is NULL, the scheduler runs only the outer part, on totals that it has itself. */
-Kernel *kernel_finishing_scatter(Arena *arena, const Kernel *scatter, Buffer *partials);
+/* The kernel that reports know it by. */
+static inline const Kernel *kernel_origin(const Kernel *kernel) {
+    return kernel->whole ? kernel->whole : kernel;
+}
 
 /* The binding of a parameter of the body that is a pointer. */
 const Binding *kernel_binding(const Kernel *kernel, const Inst *pointer);
@@ -274,9 +286,9 @@ bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis);
  * repeat. A loop has neither. */
 double kernel_flops(const Kernel *kernel);
 double kernel_bytes(const Kernel *kernel);
-/* The bytes that these parts read, or else write, of one buffer; all of it for a loop, and for one
- * that the kernel has no access to, such as a target's partial results. */
-double kernel_bytes_of(const Kernel *kernel, Part parts, const Buffer *buffer, bool written);
+/* The bytes that it reads, or else writes, of one buffer. That is all of the buffer for a loop, for
+ * partial results, and for one that the kernel has no access to. */
+double kernel_bytes_of(const Kernel *kernel, const Buffer *buffer, bool written);
 
 frit_status kernels_verify(const KernelList *list);
 void kernels_print(Text *text, const KernelList *list);

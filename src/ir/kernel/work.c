@@ -20,17 +20,18 @@ double kernel_flops(const Kernel *kernel) {
     return flops;
 }
 
-double kernel_bytes_of(const Kernel *kernel, Part parts, const Buffer *buffer, bool written) {
+double kernel_bytes_of(const Kernel *kernel, const Buffer *buffer, bool written) {
     double whole = (double)type_bytes(&buffer->type);
     double bytes = 0;
     bool is_bound = false;
     VEC_EACH (access, kernel->accesses) {
         is_bound |= access->buffer == buffer;
-        if (access->buffer == buffer && access->is_store == written && (access->parts & parts))
+        if (access->buffer == buffer && access->is_store == written)
             bytes += (double)kernel_points(kernel, kernel->varies[access->index->id]) *
                      dtype_size(buffer->type.dtype);
     }
-    return is_bound && !kernel_is_control(kernel) ? fmin(bytes, whole) : whole;
+    return is_bound && !buffer->share_bytes && !kernel_is_control(kernel) ? fmin(bytes, whole)
+                                                                          : whole;
 }
 
 double kernel_bytes(const Kernel *kernel) {
@@ -40,7 +41,7 @@ double kernel_bytes(const Kernel *kernel) {
     if (kernel->kind == KERNEL_EXCHANGE)
         return (double)type_bytes(&kernel->exchange->message->type);
     VEC_EACH (binding, kernel->bindings)
-        bytes += kernel_bytes_of(kernel, PART_BOTH, binding->buffer, false) +
-                 kernel_bytes_of(kernel, PART_BOTH, binding->buffer, true);
+        bytes += kernel_bytes_of(kernel, binding->buffer, false) +
+                 kernel_bytes_of(kernel, binding->buffer, true);
     return bytes;
 }

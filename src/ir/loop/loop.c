@@ -226,6 +226,8 @@ Inst *loop_interleave(Function *f, Inst *a, Inst *b, int lanes, bool second_halv
 }
 
 static int alignment_at(const Inst *pointer, const Inst *index, frit_dtype dtype) {
+    if (!pointer->alignment)
+        return 0;
     int64_t multiple =
         index->kind == INST_CONSTANT || index->kind == INST_AFFINE ? index->number : 1;
     for (int i = 0; index->kind == INST_AFFINE && i < index->operand_count; i++)
@@ -239,7 +241,7 @@ static void address(Function *f, Inst *access, Inst *index) {
     Inst *first = index_scale_add(f, index_lanes(f, index->lanes), -1, index);
     if (first->lanes == 1)
         index = first;
-    if (index->lanes == 1 && access->operands[0]->alignment)
+    if (index->lanes == 1)
         access->alignment = alignment_at(access->operands[0], index, access->dtype);
     if (index->kind == INST_CONSTANT || index->kind == INST_AFFINE)
         access->number = index->number;
@@ -289,6 +291,7 @@ Inst *loop_offset(Function *f, Inst *pointer, Inst *bytes) {
     return loop_value(f, &(Inst){.kind = INST_OFFSET,
                                  .is_pointer = true,
                                  .read_only = pointer->read_only,
+                                 .alignment = alignment_at(pointer, bytes, FRIT_UINT8),
                                  OPERANDS(pointer, bytes)});
 }
 

@@ -7,13 +7,13 @@ static void report_stages(Compilation *c, Text *text, const Schedule *schedule, 
 
 static void report_step(Compilation *c, Text *text, const Step *step, int indent) {
     text_append(text, "%*s", indent, "");
-    if (step->phase == PHASE_FINISH) {
+    if (step->kernel->phase == PHASE_FINISH) {
         text_append(text, "end of ");
-        kernel_print_summary(text, step_origin(step));
+        kernel_print_summary(text, kernel_origin(step->kernel));
         text_append(text, "\n");
     } else {
-        text_append(text, "%s%s\n", list_kernel(c, step->kernel),
-                    step->phase == PHASE_ACCUMULATE ? " (partial results)" : "");
+        text_append(text, "%s%s\n", list_kernel(c, kernel_origin(step->kernel)),
+                    step->kernel->phase == PHASE_ACCUMULATE ? " (partial results)" : "");
     }
     if (step->body)
         report_stages(c, text, step->body, indent + 2);

@@ -14,8 +14,7 @@ static void report_traffic(Compilation *c, Text *text, const GpuSchedule *schedu
     VEC_EACH (step, schedule->steps) {
         VEC_EACH (use, (*step)->uses) {
             const Buffer *buffer = use->buffer;
-            double bytes = kernel_bytes_of((*step)->kernel, gpu_step_parts(*step), buffer,
-                                           use->mode != MODE_READ);
+            double bytes = kernel_bytes_of((*step)->kernel, buffer, use->mode != MODE_READ);
             moved +=
                 use->mode == MODE_MODIFY && !kernel_is_control((*step)->kernel) ? 2 * bytes : bytes;
             if (buffer->kind == BUFFER_OUTPUT)
@@ -84,14 +83,14 @@ static void report_step(Report *r, const GpuStep *step) {
         text_append(text, "the count of the steps");
     } else if (step->method == METHOD_COMMIT) {
         text_append(text, "the ranks' agreement that none has failed");
-    } else if (step->finishes) {
+    } else if (step->kernel->phase == PHASE_FINISH) {
         text_append(text, "end of ");
-        kernel_print_summary(text, step->kernel);
+        kernel_print_summary(text, step->kernel->whole);
     } else {
-        text_append(text, "%s", list_kernel(r->c, step->kernel));
+        text_append(text, "%s", list_kernel(r->c, kernel_origin(step->kernel)));
     }
-    if (accumulates(step) && step->splits > 1)
-        text_append(text, " (%" PRId64 " partial results)", step->splits);
+    if (step->shares > 1)
+        text_append(text, " (%" PRId64 " partial results)", step->shares);
     text_append(text, "\n");
     r->depth++;
     if (step->body)

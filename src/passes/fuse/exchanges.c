@@ -90,8 +90,7 @@ void push_exchanges(Fusion *fusion) {
                                     : exchange_kernel(fusion, turn->collectives);
         if (baton)
             kernel_touch(kernel, baton, false);
-        baton = buffer_new(fusion->list, BUFFER_TEMPORARY, kernel->nodes.items[0]);
-        baton->type = (Type){.dtype = FRIT_BOOL};
+        baton = temporary_new(fusion->list, kernel->nodes.items[0], (Type){.dtype = FRIT_BOOL});
         kernel_touch(kernel, baton, true);
         kernel_finish(kernel);
     }

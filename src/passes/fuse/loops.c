@@ -22,12 +22,6 @@ static void touch(Kernel *kernel, Buffer *buffer, bool writes) {
         kernel_touch(kernel, buffer, writes);
 }
 
-static Buffer *temporary(Fusion *fusion, const Node *node, Type type) {
-    Buffer *buffer = buffer_new(fusion->list, BUFFER_TEMPORARY, node);
-    buffer->type = type;
-    return buffer;
-}
-
 /* Gives the loop the buffers of its group's members, and temporaries for what nothing reads. */
 static void find_buffers(Fusion *fusion, const Group *group, KernelLoop *loop) {
     const Node *node = group->anchor;
@@ -46,11 +40,11 @@ static void find_buffers(Fusion *fusion, const Group *group, KernelLoop *loop) {
         if (loop_reads_from_memory(node, position))
             loop->inputs[position] = facts_of(fusion, operand)->buffer;
         else if (is_carry(node, position) && !loop->inputs[position])
-            loop->inputs[position] = temporary(fusion, operand, operand->type);
+            loop->inputs[position] = temporary_new(fusion->list, operand, operand->type);
     }
     for (int i = 0; i < body->outputs.count; i++)
         if (!loop->histories[i])
-            loop->histories[i] = temporary(fusion, node, history_type(node, i));
+            loop->histories[i] = temporary_new(fusion->list, node, history_type(node, i));
 }
 
 static int64_t most_steps(const Node *loop) {

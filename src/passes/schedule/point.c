@@ -11,8 +11,17 @@ Point point_at(Site site, Inst *const *position) {
     return point;
 }
 
-static Inst *pointer_for(const Site *site, const Inst *parameter) {
-    return site->pointer(site->context, kernel_binding(site->kernel, parameter));
+Point point_in_kernel(const Kernel *kernel, Kernel *into, Inst *const *position) {
+    return point_at((Site){.kernel = kernel, .f = into->body, .into = into}, position);
+}
+
+static Inst *rebuild_load(const Site *site, const Inst *load, Inst *const *operands) {
+    Inst *index = index_plus(site->f, operands[1], load->number);
+    Inst *guard = load_guard(load) ? operands[2] : NULL;
+    if (site->into)
+        return kernel_load(site->into, kernel_binding(site->kernel, load->operands[0])->buffer,
+                           index, guard);
+    return loop_load(site->f, load->dtype, operands[0], index, guard);
 }
 
 static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) {
@@ -21,7 +30,7 @@ static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) 
     case INST_CONSTANT:
         return loop_constant(f, inst->dtype, (Scalar)inst->number);
     case INST_PARAMETER:
-        return pointer_for(site, inst);
+        return site->into ? NULL : site->pointer(site->context, kernel_binding(site->kernel, inst));
     case INST_AFFINE:
         return index_sum(f, operands, inst->coefficients, inst->operand_count, inst->number);
     case INST_QUOTIENT:
@@ -29,8 +38,7 @@ static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) 
     case INST_REMAINDER:
         return index_remainder(f, operands[0], inst->number);
     case INST_LOAD:
-        return loop_load(f, inst->dtype, operands[0], index_plus(f, operands[1], inst->number),
-                         load_guard(inst) ? operands[2] : NULL);
+        return rebuild_load(site, inst, operands);
     default:
         return op_is_in_libm(inst->op, inst->dtype) && site->math_target
                    ? expand_math(f, site->math_target, inst->op, operands)
@@ -49,12 +57,15 @@ Inst *point_value(Point *point, const Inst *body_value) {
     return *value;
 }
 
-void point_store(Point *point, Part part) {
-    const Kernel *kernel = point->site.kernel;
-    /* A store may overwrite an input, so all values come first. */
-    VEC_EACH (access, kernel->accesses)
+void point_prepare_stores(Point *point, Part part) {
+    VEC_EACH (access, point->site.kernel->accesses)
         if (access->is_store && access->parts == part)
             point_value(point, access->value);
+}
+
+void point_store(Point *point, Part part) {
+    const Kernel *kernel = point->site.kernel;
+    point_prepare_stores(point, part);
     VEC_EACH (access, kernel->accesses) {
         if (access->is_store && access->parts == part) {
             Inst *pointer = point_value(point, access->pointer);
@@ -62,10 +73,6 @@ void point_store(Point *point, Part part) {
             loop_store(point->site.f, pointer, index, point_value(point, access->value));
         }
     }
-}
-
-Inst *new_total(Function *f, const Reduction *reduction, int lanes) {
-    return loop_variable(f, loop_constant(f, reduction->result->dtype, reduction->start), lanes);
 }
 
 Inst **point_terms(Point *point, int pass) {

@@ -14,6 +14,7 @@ typedef struct Site {
     /* The function's pointer to one of the kernel's buffers. */
     Inst *(*pointer)(void *context, const Binding *binding);
     void *context;
+    Kernel *into; /* in place of those two, if the function is another kernel's body */
 } Site;
 
 typedef struct Point {
@@ -23,11 +24,13 @@ typedef struct Point {
 
 /* `position` has an index for each axis of the kernel. */
 Point point_at(Site site, Inst *const *position);
+/* A point in the body of a kernel that is being built, which gains the loads. */
+Point point_in_kernel(const Kernel *kernel, Kernel *into, Inst *const *position);
 Inst *point_value(Point *point, const Inst *body_value);
+/* Works out what the part stores. point_store does this first, as a store may overwrite an input.
+ */
+void point_prepare_stores(Point *point, Part part);
 void point_store(Point *point, Part part);
-
-/* A variable for the reduction's running total. */
-Inst *new_total(Function *f, const Reduction *reduction, int lanes);
 
 /* One pass of the inner part. Returns the term of each reduction that is in it, and NULL for the
  * others. The last pass makes the stores. */

@@ -6,6 +6,7 @@
 #include "ir/graph/region.h"
 #include "passes/schedule/cpu/frame.h"
 #include "passes/schedule/cpu/lower.h"
+#include "passes/schedule/workspace.h"
 
 /* Where a band's function is in its loops. */
 typedef struct Tile {
@@ -14,27 +15,25 @@ typedef struct Tile {
 
 static Function *stages_function(const Schedule *schedule);
 
-/* A private array's pointer is moved back to where row 0 would be, so that kernels need not know
- * that it holds only the tile's rows. */
-static Inst *tile_pointer(const Frame *frame, const Buffer *buffer, const Band *band,
+/* Kernels index a buffer as if it were whole. So the pointer to a private one, which holds only the
+ * tile's rows, is moved back to where row 0 would be. Partial results are indexed as one share. */
+static Inst *tile_pointer(const Frame *frame, const Buffer *buffer, const Step *step,
                           const Tile *tile) {
+    Function *f = frame->f;
     Inst *pointer = buffer_pointer(frame, frame->schedule, buffer);
+    if (buffer->share_bytes && step->kernel->phase == PHASE_ACCUMULATE)
+        return loop_offset(f, pointer, index_times(f, tile->task, buffer->share_bytes));
     if (!frame->schedule->slots[buffer->id].is_private)
         return pointer;
-    int64_t row_bytes = (int64_t)type_bytes(&buffer->type) / band->rows;
-    return loop_offset(frame->f, pointer, index_times(frame->f, tile->begin, -row_bytes));
+    int64_t row_bytes = (int64_t)type_bytes(&buffer->type) / step->band->rows;
+    return loop_offset(f, pointer, index_times(f, tile->begin, -row_bytes));
 }
 
-static Inst *arg(const Frame *frame, const Step *step, const Arg *wanted, const Tile *tile) {
+static Inst *argument(const Frame *frame, const Step *step, const Arg *wanted, const Tile *tile) {
     const Schedule *schedule = frame->schedule;
     switch (wanted->kind) {
     case ARG_BUFFER:
-        return tile_pointer(frame, wanted->buffer, step->band, tile);
-    case ARG_PARTIALS:
-        if (step->accumulation)
-            return slot_pointer(frame, schedule, &step->accumulation->partials);
-        return loop_offset(frame->f, slot_pointer(frame, schedule, &step->partials),
-                           index_times(frame->f, tile->task, partials_stride(step->kernel)));
+        return tile_pointer(frame, wanted->buffer, step, tile);
     case ARG_SCRATCH:
         return slot_pointer(frame, schedule, &step->scratch);
     case ARG_BEGIN:
@@ -68,7 +67,7 @@ static void mark(const Frame *frame, const Step *step, MarkKind kind) {
     while (outermost->outer)
         outermost = outermost->outer;
     if (outermost->marks_steps)
-        loop_sync(frame->f, frame->context, sync_mark(step_origin(step)->number, kind));
+        loop_sync(frame->f, frame->context, sync_mark(kernel_origin(step->kernel)->number, kind));
 }
 
 static void record_steps(const Frame *frame, const KernelLoop *loop, Inst *steps) {
@@ -158,7 +157,7 @@ static void call_step(const Frame *frame, const Step *step, const Tile *tile) {
     }
     Inst **arguments = NEW_ARRAY(f->arena, Inst *, step->args.count);
     for (int i = 0; i < step->args.count; i++)
-        arguments[i] = arg(frame, step, &step->args.items[i], tile);
+        arguments[i] = argument(frame, step, &step->args.items[i], tile);
     mark(frame, step, MARK_BEGIN);
     Inst *answer = loop_call(f, step->function, arguments);
     mark(frame, step, MARK_END);
@@ -203,11 +202,8 @@ static Function *barrier_function(const Schedule *schedule, int stage) {
     SyncKind kind = may_cancel(schedule, stage) ? SYNC_WAIT_OR_CANCEL : SYNC_WAIT;
     return_unless_zero(f, loop_sync(f, frame.context, kind));
     if (stage == schedule->last_check) {
-        Span checks = whole_span(f, schedule->list->of_kind[BUFFER_CHECK].count);
-        for (Strips check = strips_of(f, checks, 1); next_strip(&check);) {
-            Inst *passed = loop_load(f, FRIT_BOOL, frame.workspace, check.at, NULL);
-            return_if(f, loop_unary(f, OP_NOT, passed), index_plus(f, check.at, 1));
-        }
+        if (schedule->list->of_kind[BUFFER_CHECK].count)
+            return_unless_zero(f, first_failed_check(f, schedule->list, frame.workspace));
         if (schedule->list->communicates && !schedule->outer)
             return_unless_zero(f, loop_sync(f, frame.context, SYNC_COMMIT));
     }

@@ -17,7 +17,7 @@ Frame new_frame(const Schedule *schedule) {
 int64_t slot_offset(const Schedule *owner, const Slot *slot) {
     int64_t offset = slot->offset + (slot->is_private ? owner->shared_bytes : 0);
     for (const Schedule *body = owner; body->outer; body = body->outer)
-        offset += body->loop->partials.offset;
+        offset += body->loop->body_workspace.offset;
     return offset;
 }
 
@@ -45,9 +45,6 @@ static Inst *body_buffer_pointer(const Frame *frame, const Schedule *body, const
 }
 
 Inst *buffer_pointer(const Frame *frame, const Schedule *owner, const Buffer *buffer) {
-    if (buffer->whole)
-        return loop_offset(frame->f, buffer_pointer(frame, owner, buffer->whole),
-                           index_constant(frame->f, buffer->offset));
     if (is_in_workspace(buffer))
         return slot_pointer(frame, owner, &owner->slots[buffer->id]);
     if (owner->outer)

@@ -20,13 +20,11 @@ static Inst *new_parameter(Lowering *l, ArgKind kind, const Buffer *buffer) {
         return loop_index_parameter(l->f, (Range){1, rows});
     case ARG_IS_FIRST:
         return loop_parameter(l->f, FRIT_BOOL);
-    case ARG_CONTEXT:
-        return loop_pointer_parameter(l->f, false);
     default:
         VEC_EACH (binding, l->kernel->bindings)
             if (binding->buffer == buffer)
                 return buffer_parameter(l->f, binding);
-        return loop_pointer_parameter(l->f, l->step->phase == PHASE_FINISH);
+        return loop_pointer_parameter(l->f, false);
     }
 }
 
@@ -81,8 +79,6 @@ static Inst *const *position_here(Lowering *l) {
 static Inst *buffer_argument(void *lowering, const Binding *binding) {
     Lowering *l = lowering;
     const Buffer *buffer = binding->buffer;
-    if (step_diverts(l->step, buffer))
-        return step_argument(l, ARG_PARTIALS, NULL);
     return is_held(buffer) ? l->held[buffer->index] : step_argument(l, ARG_BUFFER, buffer);
 }
 
@@ -91,11 +87,25 @@ Inst *result_offset(Lowering *l) {
 }
 
 Point point_here(Lowering *l) {
-    return point_at((Site){l->kernel, l->f, l->target, buffer_argument, l}, position_here(l));
+    Site site = {l->kernel, l->f, l->target, buffer_argument, .context = l};
+    Point point = point_at(site, position_here(l));
+    if (l->kernel->is_first_run)
+        point.values[l->kernel->is_first_run->id] = is_first_visit(l);
+    return point;
 }
 
-/* An argument that several tasks overwrite may be in the caches of all the cores that read it. */
+void finish_here(Lowering *l, Inst *const *totals) {
+    Point point = point_here(l);
+    point_finish(&point, totals);
+}
+
+/* Whether the access is likely to miss this core's cache. Partial results stay there unless the
+ * band has too many. An argument that several tasks overwrite may be in the caches of all its
+ * readers. */
 static bool is_far(const Lowering *l, const Access *access) {
+    if (access->buffer->share_bytes)
+        return access->is_store &&
+               l->step->band->resident_bytes > share_of(l->target->l2_bytes, RESIDENT_L2_SHARE);
     if (access->is_store)
         return access->buffer->replaces && l->step->band->tasks > 1;
     return (int64_t)type_bytes(&access->buffer->type) > l->target->l2_bytes;
@@ -122,82 +132,6 @@ void poll_here(Lowering *l, int64_t points) {
     loop_end(f);
 }
 
-/* Where a reduction's results begin among a task's, in bytes. */
-static int64_t partials_offset(const Kernel *kernel, int reduction) {
-    int64_t offset = 0;
-    for (int i = 0; i < reduction; i++)
-        offset += round_up(kernel_points(kernel, ~kernel->reduced) *
-                               dtype_size(kernel->reductions.items[i].result->dtype),
-                           CACHE_LINE);
-    return offset;
-}
-
-int64_t partials_stride(const Kernel *kernel) {
-    return kernel->kind == KERNEL_SCATTER
-               ? round_up((int64_t)type_bytes(&kernel->scatter.array->type), CACHE_LINE)
-               : partials_offset(kernel, kernel->reductions.count);
-}
-
-static Inst *partial_index(Lowering *l, int reduction, Inst *task) {
-    const Kernel *kernel = l->kernel;
-    int size = dtype_size(kernel->reductions.items[reduction].result->dtype);
-    Inst *index = result_offset(l);
-    index = index_plus(l->f, index, partials_offset(kernel, reduction) / size);
-    return index_scale_add(l->f, task, partials_stride(kernel) / size, index);
-}
-
-static Inst *load_partial(Lowering *l, int reduction, Inst *task) {
-    Inst *partials = step_argument(l, ARG_PARTIALS, NULL);
-    return loop_load(l->f, l->kernel->reductions.items[reduction].result->dtype, partials,
-                     partial_index(l, reduction, task), NULL);
-}
-
-Inst *running_total(Lowering *l, int reduction, Inst *total) {
-    Inst *combined = loop_binary(l->f, l->kernel->reductions.items[reduction].combine,
-                                 load_partial(l, reduction, index_constant(l->f, 0)), total);
-    return loop_select(l->f, is_first_visit(l), total, combined);
-}
-
-void prefetch_partial(Lowering *l, int reduction) {
-    if (l->step->band->resident_bytes > share_of(l->target->l2_bytes, RESIDENT_L2_SHARE))
-        loop_prefetch(l->f, l->kernel->reductions.items[reduction].result->dtype,
-                      step_argument(l, ARG_PARTIALS, NULL),
-                      partial_index(l, reduction, index_constant(l->f, 0)), false);
-}
-
-void store_partial(Lowering *l, int reduction, Inst *total) {
-    Inst *index = partial_index(l, reduction, index_constant(l->f, 0));
-    loop_store(l->f, step_argument(l, ARG_PARTIALS, NULL), index, total);
-}
-
-void deliver_totals(Lowering *l, Inst *const *totals) {
-    const Kernel *kernel = l->kernel;
-    if (l->step->phase == PHASE_ACCUMULATE) {
-        for (int i = 0; i < kernel->reductions.count; i++)
-            store_partial(l, i, running_total(l, i, totals[i]));
-        return;
-    }
-    Point point = point_here(l);
-    point_finish(&point, totals);
-}
-
-void combine_partials(Lowering *l, Inst **totals) {
-    Function *f = l->f;
-    Inst *tasks = index_constant(f, l->step->accumulation->band->tasks);
-    Span others = {index_constant(f, 1), tasks, tasks->number - 1, tasks->number};
-    for (int i = 0; i < l->kernel->reductions.count; i++) {
-        Inst *first = load_partial(l, i, index_constant(f, 0));
-        Inst *total = loop_variable(f, first, first->lanes);
-        for (Strips task = strips_of(f, others, 1); next_strip(&task);) {
-            Inst *partial = load_partial(l, i, task.at);
-            loop_set(f, total,
-                     loop_binary(f, l->kernel->reductions.items[i].combine, loop_get(f, total),
-                                 partial));
-        }
-        totals[i] = loop_get(f, total);
-    }
-}
-
 static bool needs_polls(const Schedule *schedule, const Step *step) {
     const Band *band = step->band;
     double share = (double)band->tile / (double)band->rows;
@@ -207,12 +141,13 @@ static bool needs_polls(const Schedule *schedule, const Step *step) {
 /* Before a task's first updates, of a scatter that has partial results. */
 static void clear_partials(Lowering *l) {
     Function *f = l->f;
-    const Type *type = &l->kernel->scatter.array->type;
-    Span all = whole_span(f, shape_elements(&type->shape));
+    const Buffer *partials = l->kernel->scatter.array;
+    const Type *type = &partials->type;
+    Span all = whole_span(f, partials->share_bytes / dtype_size(type->dtype));
     loop_if(f, is_first_visit(l));
     for (Strips strip = strips_of(f, all, l->target->vector_bytes / dtype_size(type->dtype));
          next_strip(&strip);)
-        loop_store(f, step_argument(l, ARG_PARTIALS, NULL),
+        loop_store(f, step_argument(l, ARG_BUFFER, partials),
                    index_add(f, strip.at, index_lanes(f, strip.width)),
                    loop_constant(f, type->dtype, scatter_blank(type->dtype)));
     loop_end(f);
@@ -222,10 +157,11 @@ static void clear_partials(Lowering *l) {
  * depth of a dot is not cut, and its sums should stay in registers for the whole tile. */
 static void lower_tile(Lowering *l) {
     const Step *step = l->step;
+    bool accumulates = step->kernel->phase == PHASE_ACCUMULATE;
     void (*lower)(Lowering *) = is_product(step) ? lower_dot : lower_nest;
-    if (step->kernel->kind == KERNEL_SCATTER && step->phase == PHASE_ACCUMULATE)
+    if (step->kernel->kind == KERNEL_SCATTER && accumulates)
         clear_partials(l);
-    if (step_scale(step) < LONG_ROW || (is_product(step) && step->phase == PHASE_ACCUMULATE)) {
+    if (step_scale(step) < LONG_ROW || (is_product(step) && accumulates)) {
         lower(l);
         return;
     }
@@ -248,8 +184,6 @@ static void lower_step(Schedule *schedule, Step *step) {
     for (int axis = 0; axis < l.kernel->rank; axis++)
         l.position[axis] = index_constant(l.f, 0);
     lower_tile(&l);
-    if (step->phase == PHASE_ACCUMULATE)
-        step->partials.bytes = step->band->tasks * partials_stride(l.kernel);
     step->function = module_add(schedule->module, l.f);
     if (step->function != l.f)
         arena_rewind(schedule->arena, before);

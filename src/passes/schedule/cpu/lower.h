@@ -37,6 +37,9 @@ Inst *result_offset(Lowering *l);
 /* The body at the current position. */
 Point point_here(Lowering *l);
 
+/* The outer part at the current position, given a total for each reduction. */
+void finish_here(Lowering *l, Inst *const *totals);
+
 /* Asks for where the body will load or store a value at the current position, which has no lanes,
  * unless that is likely to be in this core's cache already. */
 void prefetch_here(Lowering *l, const Inst *value);
@@ -44,23 +47,6 @@ void prefetch_here(Lowering *l, const Inst *value);
 /* In a long step, returns from the function if the call is cancelled. `points` is the work from
  * here to the next time that the code is here; too little is not worth a poll. */
 void poll_here(Lowering *l, int64_t points);
-
-/* Hands on one total for each reduction at the current position: to the outer part, or when
- * accumulating, to the task's partial results. */
-void deliver_totals(Lowering *l, Inst *const *totals);
-
-/* The two halves of accumulating: a total combined with the task's so far, and storing that. */
-Inst *running_total(Lowering *l, int reduction, Inst *total);
-void store_partial(Lowering *l, int reduction, Inst *total);
-
-/* Asks for the task's partial result, unless the band has so few that they stay in cache. */
-void prefetch_partial(Lowering *l, int reduction);
-
-/* For a finishing step: the totals at the current position, over all tasks. */
-void combine_partials(Lowering *l, Inst **totals);
-
-/* The bytes of one task's partial results. */
-int64_t partials_stride(const Kernel *kernel);
 
 void lower_nest(Lowering *l);
 void lower_dot(Lowering *l);

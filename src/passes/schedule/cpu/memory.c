@@ -3,8 +3,8 @@
  * A temporary that never leaves its band is private, and holds one tile of rows. Private memory can
  * be reused from one step to the next; shared memory only across a barrier. */
 #include "base/integer.h"
-#include "ir/kernel/mixed_radix.h"
 #include "passes/schedule/cpu/schedule.h"
+#include "passes/schedule/workspace.h"
 
 /* Where a temporary is used. */
 typedef struct Usage {
@@ -48,7 +48,7 @@ static void survey_band(Planner *planner, const Band *band, int number) {
             usage->last_stage = band->stage;
         }
         VEC_EACH (access, step->kernel->accesses)
-            if (band->kind == BAND_TILED && step_makes(step, access))
+            if (band->kind == BAND_TILED)
                 planner->usage[access->buffer->id].leaves_band |= !keeps_to_own_rows(step, access);
         if (step->keeps_scratch)
             add_slot(planner, &step->scratch, true, number, number + band->steps.count - 1);
@@ -56,12 +56,9 @@ static void survey_band(Planner *planner, const Band *band, int number) {
             add_slot(planner, &step->scratch, true, number + i, number + i);
         if (step->body) {
             plan_memory(step->body);
-            step->partials.bytes = schedule_workspace_bytes(step->body);
-            add_slot(planner, &step->partials, false, band->stage, band->stage);
+            step->body_workspace.bytes = schedule_workspace_bytes(step->body);
+            add_slot(planner, &step->body_workspace, false, band->stage, band->stage);
         }
-        if (step->accumulation)
-            add_slot(planner, &step->accumulation->partials, false, step->accumulation->band->stage,
-                     band->stage);
     }
 }
 
@@ -97,10 +94,6 @@ void plan_memory(Schedule *schedule) {
     VEC_EACH (temporary, list->of_kind[BUFFER_TEMPORARY])
         add_temporary(&planner, *temporary);
 
-    /* The checks' flags come first, side by side, where the driver scans them. */
-    VEC_EACH (check, list->of_kind[BUFFER_CHECK])
-        schedule->slots[(*check)->id].offset = (*check)->index;
-    int64_t flags = round_up(list->of_kind[BUFFER_CHECK].count, CACHE_LINE);
-    schedule->shared_bytes = assign_offsets(arena, planner.shared, flags);
+    schedule->shared_bytes = lay_out_workspace(list, schedule->slots, planner.shared, CACHE_LINE);
     schedule->private_bytes = assign_offsets(arena, planner.private, 0);
 }

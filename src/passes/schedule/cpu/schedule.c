@@ -1,113 +1,43 @@
-/* Places kernels, in order, into bands and stages.
+/* Places steps into bands and stages, by greedy list scheduling on the dependence graph.
+ *
+ * It needs the kernels in an order that can run. It leaves each step with a band and an axis, and
+ * each band with its rows; size_band.c then cuts those into tasks and tiles.
  *
  * A step joins the band that it depends on if it needs only the same rows from it, which is what
  * carries a tile of a batch forward and backward through a network. Otherwise it waits for a
  * barrier, in the earliest recent stage that will do. */
 #include "base/integer.h"
-#include "ir/kernel/mixed_radix.h"
 #include "passes/schedule/cpu/split.h"
 
 #include <math.h>
 
-/* The latest of some steps: its stage or -1, and its band unless several bands tie. */
-typedef struct Frontier {
-    int stage;
-    Band *band;
-    RowMap rows; /* that holds for all of their accesses to a buffer */
-} Frontier;
-
-/* What a step must follow. It can go in any later stage, or in the band if there is one and its
- * rows divide `parts`. */
-typedef struct Needs {
-    int stage;
-    Band *band;
-    int64_t parts;
-} Needs;
-
-typedef struct BufferState {
-    Frontier written, read;
-} BufferState;
-
 typedef struct Scheduler {
     Schedule *schedule;
-    BufferState *buffers; /* by id */
-    int last_very_long;   /* the last stage with such a step, or -1 */
+    Frontier *frontiers;
+    EdgeVec edges;      /* of the step that find_step_wait was last asked about */
+    int last_very_long; /* the last stage with a step that a user may want to cancel, or -1 */
 } Scheduler;
 
-static RowMap both_maps(RowMap a, RowMap b) {
-    return a.period == b.period ? (RowMap){a.period, gcd64(a.parts, b.parts)} : (RowMap){0};
+static Wait after_stage(Wait wait, int stage) {
+    return stage >= wait.time ? (Wait){.time = stage} : wait;
 }
 
-static void advance(Frontier *frontier, Frontier other) {
-    if (other.stage > frontier->stage)
-        *frontier = other;
-    else if (other.stage == frontier->stage && other.band != frontier->band)
-        frontier->band = NULL;
-    else if (other.stage == frontier->stage)
-        frontier->rows = both_maps(frontier->rows, other.rows);
-}
-
-static RowMap row_map(const Step *step, const Access *access) {
-    return step->axis == NO_AXIS ? (RowMap){0} : kernel_row_map(step->kernel, access, step->axis);
-}
-
-/* Waiting takes a barrier, unless the band is serial or each task needs only its own rows. */
-static void wait_for(Needs *needs, Frontier other, RowMap rows) {
-    int64_t parts = both_maps(rows, other.rows).parts;
-    Band *band = other.band && (parts || other.band->kind == BAND_SERIAL) ? other.band : NULL;
-    if (other.stage > needs->stage)
-        *needs = (Needs){other.stage, band, parts};
-    else if (other.stage == needs->stage)
-        *needs =
-            (Needs){other.stage, band == needs->band ? band : NULL, gcd64(needs->parts, parts)};
-}
-
-static void wait_for_stage(Needs *needs, int stage) {
-    wait_for(needs, (Frontier){.stage = stage}, (RowMap){0});
-}
-
-static Needs dependencies(const Scheduler *s, const Step *step) {
-    Needs needs = {.stage = step->accumulation ? step->accumulation->band->stage : -1};
-    VEC_EACH (access, step->kernel->accesses) {
-        const BufferState *state = &s->buffers[access->buffer->id];
-        if (!step_makes(step, access))
-            continue;
-        if (access->is_store && kernel_binding(step->kernel, access->pointer)->mode == MODE_MODIFY)
-            wait_for(&needs, state->written, (RowMap){0});
-        if (!access->is_store) {
-            wait_for(&needs, state->written, row_map(step, access));
-        } else if (access->buffer->replaces) {
-            wait_for(&needs, s->buffers[access->buffer->replaces->id].read, row_map(step, access));
-            wait_for_stage(&needs, s->schedule->last_check);
-        }
-    }
-    return needs;
+static Wait find_step_wait(Scheduler *s, const Step *step) {
+    find_edges(&s->edges, s->schedule->list, step->kernel, step->phase, step->axis);
+    Wait wait = find_wait(s->frontiers, s->edges);
+    return step->accumulation ? after_stage(wait, step->accumulation->band->stage) : wait;
 }
 
 static Step *join(Scheduler *s, Step step, Band *band) {
     Schedule *schedule = s->schedule;
-
     step.band = band;
     band->resident_bytes += resident_bytes(&step);
     band->widest_bytes = fmax(band->widest_bytes, streamed_bytes(&step));
-    if (kernel_is_control(step.kernel) && !schedule->list->is_body)
-        schedule->last_check = (int)max64(schedule->last_check, band->stage);
+    advance_frontiers(s->frontiers, s->edges, band->stage, band);
     if (!schedule->list->is_body && step.cycles > VERY_LONG_CYCLES)
         s->last_very_long = (int)max64(s->last_very_long, band->stage);
-    VEC_EACH (access, step.kernel->accesses) {
-        BufferState *state = &s->buffers[access->buffer->id];
-        if (!step_makes(&step, access))
-            continue;
-        advance(access->is_store ? &state->written : &state->read,
-                (Frontier){band->stage, band, row_map(&step, access)});
-        if (!access->is_store)
-            continue;
-
-        if (access->buffer->kind == BUFFER_CHECK)
-            schedule->last_check = (int)max64(schedule->last_check, band->stage);
-        if (access->buffer->replaces)
-            schedule->first_change = (int)min64(schedule->first_change, band->stage);
-    }
+    if (overwrites_input(s->edges))
+        schedule->first_change = (int)min64(schedule->first_change, band->stage);
     Step *placed = arena_copy(schedule->arena, &step, sizeof step);
     (void)VEC_PUSH(schedule->arena, band->steps, placed);
     return placed;
@@ -126,15 +56,17 @@ static bool has_room(const Scheduler *s, const Band *band, BandKind kind, const 
     return kind == BAND_SERIAL || suits_band(s->schedule, step, band, rows);
 }
 
-/* Places the step in the band that it must follow, whose rows may become fewer and larger. */
-static Step *follow(Scheduler *s, Step step, BandKind kind, Needs needs) {
-    if (!needs.band)
+/* Places the step in the band that it waits for, if that needs no barrier: the band has one task,
+ * or each task needs only its own rows. The band's rows may become fewer and larger. */
+static Step *follow(Scheduler *s, Step step, BandKind kind, Wait wait) {
+    Band *band = wait.group;
+    if (!band || !(wait.parts || band->kind == BAND_SERIAL))
         return NULL;
-    int64_t rows = gcd64(needs.band->rows, needs.parts);
-    if (!has_room(s, needs.band, kind, &step, rows))
+    int64_t rows = gcd64(band->rows, wait.parts);
+    if (!has_room(s, band, kind, &step, rows))
         return NULL;
-    needs.band->rows = rows;
-    return join(s, step, needs.band);
+    band->rows = rows;
+    return join(s, step, band);
 }
 
 /* Places the step in a tiled band that it reads from, if it can be split to match. */
@@ -143,7 +75,7 @@ static Step *follow_tiles(Scheduler *s, Step step) {
         if (!axis_in(step_axes(&step), axis))
             continue;
         Step split = split_along(s->schedule->target, step, axis);
-        Step *follower = follow(s, split, BAND_TILED, dependencies(s, &split));
+        Step *follower = follow(s, split, BAND_TILED, find_step_wait(s, &split));
         if (follower)
             return follower;
     }
@@ -164,13 +96,6 @@ static Band *band_in_stage(Scheduler *s, int number, BandKind kind, const Step *
     return band;
 }
 
-static bool overwrites_argument(const Step *step) {
-    VEC_EACH (access, step->kernel->accesses)
-        if (access->is_store && access->buffer->replaces && step_makes(step, access))
-            return true;
-    return false;
-}
-
 static Step *place(Scheduler *s, Step step) {
     Step *follower = follow_tiles(s, step);
     if (follower)
@@ -181,25 +106,24 @@ static Step *place(Scheduler *s, Step step) {
         kind = BAND_TEAM;
     else if (!step.body)
         step = choose_split(schedule, step, &kind);
-    Needs needs = dependencies(s, &step);
+    Wait wait = find_step_wait(s, &step);
     /* A stage that changes an argument cannot be cancelled. */
-    if (overwrites_argument(&step))
-        wait_for_stage(&needs, s->last_very_long);
-    follower = follow(s, step, kind, needs);
+    if (overwrites_input(s->edges))
+        wait = after_stage(wait, s->last_very_long);
+    follower = follow(s, step, kind, wait);
     if (follower)
         return follower;
 
     /* Running early saves a barrier but holds memory for longer, so long steps do not. */
     bool is_long = step.cycles > LONG_STEP_BARRIERS * schedule->target->team.barrier_cycles;
     int64_t recent = schedule->stages.count - 1 - (is_long ? 0 : EARLY_STAGES);
-    return join(s, step, band_in_stage(s, (int)max64(needs.stage + 1, recent), kind, &step));
+    return join(s, step, band_in_stage(s, (int)max64(wait.time + 1, recent), kind, &step));
 }
 
 static Step finishing_step(const Schedule *schedule, Step *accumulation) {
     const Kernel *kernel = accumulation->kernel;
-    Step step = {kernel->kind == KERNEL_SCATTER
-                     ? kernel_finishing_scatter(schedule->arena, kernel, NULL)
-                     : kernel,
+    Step step = {kernel->kind == KERNEL_SCATTER ? scatter_finish_outline(schedule->arena, kernel)
+                                                : kernel,
                  PHASE_FINISH, NO_AXIS, .accumulation = accumulation};
     step.cycles = step_cycles(schedule->target, &step);
     return step;
@@ -207,14 +131,38 @@ static Step finishing_step(const Schedule *schedule, Step *accumulation) {
 
 void place_steps(Schedule *schedule, const Step *steps) {
     const KernelList *list = schedule->list;
-    Scheduler s = {schedule, NEW_ARRAY(list->arena, BufferState, list->buffers.count), -1};
-    for (int id = 0; id < list->buffers.count; id++)
-        s.buffers[id].written.stage = s.buffers[id].read.stage = -1;
-    schedule->last_check = -1;
+    Scheduler s = {schedule, new_frontiers(list), .last_very_long = -1};
     schedule->first_change = INT32_MAX;
     for (int i = 0; i < list->kernels.count; i++) {
         Step *step = place(&s, steps[i]);
         if (step->phase == PHASE_ACCUMULATE)
             place(&s, finishing_step(schedule, step));
+    }
+    schedule->last_check = s.frontiers[EVENT_EXITS_PASSED].time;
+}
+
+static void split_pair(Schedule *schedule, Step *accumulation, Step *finish) {
+    /* No two tasks write to one cache line. */
+    Shares shares = {accumulation->band->tasks, CACHE_LINE, .come_in_runs = true};
+    SplitReduction split = split_reduction(schedule->list, accumulation->kernel, shares);
+    /* Vectors run along the results, since one across the tasks would be a gather. */
+    split.finish->ordered = split.finish->reduced;
+    if (finish->axis != NO_AXIS)
+        finish->axis = __builtin_popcount(all_axes(finish->axis) & ~finish->kernel->reduced);
+    accumulation->kernel = split.accumulate;
+    finish->kernel = split.finish;
+    accumulation->phase = finish->phase = PHASE_WHOLE;
+}
+
+void split_steps(Schedule *schedule) {
+    VEC_EACH (stage, schedule->stages) {
+        VEC_EACH (band, stage->bands) {
+            VEC_EACH (step, (*band)->steps) {
+                if ((*step)->body)
+                    split_steps((*step)->body);
+                if ((*step)->accumulation)
+                    split_pair(schedule, (*step)->accumulation, *step);
+            }
+        }
     }
 }

@@ -12,18 +12,13 @@
 #include "ir/kernel/kernel.h"
 #include "ir/target.h"
 #include "passes/schedule/cpu/tuning.h"
+#include "passes/schedule/dependence.h"
 #include "passes/schedule/slots.h"
-
-typedef enum Phase {
-    PHASE_WHOLE,
-    PHASE_ACCUMULATE, /* the inner part, reducing each task's rows into partial results */
-    PHASE_FINISH,     /* the outer part, on the combined partial results */
-} Phase;
+#include "passes/schedule/split_reduction.h"
 
 /* What the driver passes to a step's function. */
 typedef enum ArgKind {
     ARG_BUFFER,
-    ARG_PARTIALS, /* this task's when accumulating; the first task's when finishing */
     ARG_SCRATCH,
     ARG_BEGIN, /* the tile's rows */
     ARG_END,
@@ -39,8 +34,8 @@ typedef struct Arg {
 
 typedef struct Step {
     const Kernel *kernel;
-    Phase phase;
-    int axis; /* the kernel's axis that is the band's rows; NO_AXIS in a serial band */
+    Phase phase; /* that it stands for, until split_steps gives it that phase's own kernel */
+    int axis;    /* the kernel's axis that is the band's rows; NO_AXIS in a serial band */
     struct Band *band;
     struct Step *accumulation; /* what a finishing step finishes */
     struct Schedule *body;     /* of a loop */
@@ -48,12 +43,10 @@ typedef struct Step {
 
     Function *function;
     VEC(Arg) args;
-    Slot partials;
+    Slot body_workspace;
     Slot scratch;
     bool keeps_scratch; /* from one tile to the next */
 } Step;
-
-enum { NO_AXIS = -1 };
 
 typedef enum BandKind {
     BAND_SERIAL, /* steps too small to split, run whole by one task */
@@ -80,7 +73,7 @@ typedef struct Stage {
 
 typedef struct Schedule {
     Arena *arena;
-    const KernelList *list;
+    KernelList *list; /* which gains temporaries */
     const Target *target;
     int threads;
     int64_t least_split; /* in cycles: a shorter step is not split for its own sake */
@@ -90,7 +83,8 @@ typedef struct Schedule {
 
     double cycles; /* an estimate of the time that it takes */
 
-    /* Of a loop's body, from lower_steps on. Its workspace is the `partials` of the loop's step. */
+    /* Of a loop's body, from lower_steps on. Its workspace is the `body_workspace` of the loop's
+     * step. */
     const struct Schedule *outer;
     const Step *loop;
     Slot counter; /* each thread's copy of the number of the step */
@@ -104,12 +98,15 @@ typedef struct Schedule {
 } Schedule;
 
 /* Makes the stages, for `threads` threads if that is faster than one. */
-Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads);
+Schedule *schedule_kernels(KernelList *list, const Target *target, int threads);
 
 /* One of its attempts: places `steps`, one unsplit step for each kernel, into bands and stages. */
 void place_steps(Schedule *schedule, const Step *steps);
 
-/* Gives each step its function, and the sizes of its partial results and scratch memory. */
+/* Splits the kernels that have a step for each phase, with a share for each task. */
+void split_steps(Schedule *schedule);
+
+/* Gives each step its function, and the size of its scratch memory. */
 void lower_steps(Schedule *schedule);
 
 /* Gives every slot its offset, reusing memory by liveness. */
@@ -135,25 +132,11 @@ static inline int64_t step_scale(const Step *step) {
 }
 
 static inline Part step_parts(const Step *step) {
-    if (step->phase == PHASE_WHOLE)
-        return PART_BOTH;
-    return step->phase == PHASE_ACCUMULATE ? PART_INNER : PART_OUTER;
+    return phase_parts(step->phase);
 }
 
-/* Whether the step has its task's partial results in place of the buffer, as a scatter may. */
-static inline bool step_diverts(const Step *step, const Buffer *buffer) {
-    return step->phase == PHASE_ACCUMULATE && step->kernel->kind == KERNEL_SCATTER &&
-           buffer == step->kernel->scatter.array;
-}
-
-/* Whether the access is the step's, and reaches its buffer. */
 static inline bool step_makes(const Step *step, const Access *access) {
-    return (access->parts & step_parts(step)) && !step_diverts(step, access->buffer);
-}
-
-/* The kernel that reports know the step by. */
-static inline const Kernel *step_origin(const Step *step) {
-    return (step->accumulation ? step->accumulation : step)->kernel;
+    return phase_makes(step->phase, step->kernel, access);
 }
 
 #endif

@@ -75,7 +75,7 @@ typedef struct BestSchedules {
 
 /* Steps that are each too short to repay a barrier may do so as a band, so there are three ways to
  * try: one thread, splitting only the long steps, and splitting short ones too. */
-static BestSchedules search(const KernelList *list, const Target *target, int threads) {
+static BestSchedules search(KernelList *list, const Target *target, int threads) {
     Step *alone = NEW_ARRAY(list->arena, Step, list->kernels.count);
     Step *in_team = NEW_ARRAY(list->arena, Step, list->kernels.count);
     for (int i = 0; i < list->kernels.count; i++) {
@@ -103,7 +103,7 @@ static BestSchedules search(const KernelList *list, const Target *target, int th
     return (BestSchedules){one_thread, best};
 }
 
-Schedule *schedule_kernels(const KernelList *list, const Target *target, int threads) {
+Schedule *schedule_kernels(KernelList *list, const Target *target, int threads) {
     Schedule *schedule = search(list, target, threads).overall;
     schedule->module = NEW(list->arena, Module);
     return schedule;

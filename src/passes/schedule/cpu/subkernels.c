@@ -34,8 +34,7 @@ static void begin_subkernel(Splitter *s, int number) {
         if (2 * kernel_pass_of(whole, reduction) == number)
             reduced = whole->reduced;
     subkernel->kernel = kernel_new(s->arena, shape, whole->rank, reduced, 0, subkernel->position);
-    subkernel->point =
-        point_at((Site){.kernel = whole, .f = subkernel->kernel->body}, subkernel->position);
+    subkernel->point = point_in_kernel(whole, subkernel->kernel, subkernel->position);
 }
 
 /* What is left of a budget after working the value out at each point, if anything. */
@@ -107,15 +106,6 @@ static Buffer *hold(Splitter *s, Subkernel *home, const Inst *value) {
     return buffer;
 }
 
-static Inst *load_in(Splitter *s, Subkernel *subkernel, const Inst *load) {
-    const Access *access = s->whole->accesses.items;
-    while (access->is_store || access->value != load)
-        access++;
-    Inst *guard = load_guard(load) ? value_in(s, subkernel, load_guard(load)) : NULL;
-    return kernel_load(subkernel->kernel, access->buffer, value_in(s, subkernel, access->index),
-                       guard);
-}
-
 static Inst *value_in(Splitter *s, Subkernel *subkernel, const Inst *value) {
     Inst **copy = &subkernel->point.values[value->id];
     if (*copy)
@@ -124,8 +114,6 @@ static Inst *value_in(Splitter *s, Subkernel *subkernel, const Inst *value) {
     if (home != subkernel) {
         *copy = kernel_load(subkernel->kernel, hold(s, home, value),
                             held_index(s, subkernel, value), NULL);
-    } else if (value->kind == INST_LOAD) {
-        *copy = load_in(s, subkernel, value);
     } else {
         for (int i = 0; i < value->operand_count; i++)
             value_in(s, subkernel, value->operands[i]);

@@ -4,6 +4,7 @@
  * plain update of an argument that nothing waits for. Those go last, so that an optimiser's update
  * of all parameters is one launch. */
 #include "base/integer.h"
+#include "passes/schedule/dependence.h"
 #include "passes/schedule/gpu/schedule.h"
 
 enum {
@@ -14,30 +15,28 @@ enum {
     MOST_BYTES_LATE = 16 << 20,
 };
 
-/* Launches are counted from 1 here, and 0 is none. */
-typedef struct BufferState {
-    int written, read;
-    const GpuStep *last_step; /* to use it, or to overwrite it */
-} BufferState;
-
 typedef struct Grouper {
     GpuSchedule *schedule;
-    BufferState *buffers; /* by id */
-    int last_check;
-    int last_exit; /* the verdict, a loop or the commit, which the caller's arguments wait for */
+    Frontier *frontiers;
+    EdgeVec edges;              /* of the step that earliest_launch was last asked about */
+    const GpuStep **last_steps; /* by buffer id: the last to use it, or to overwrite it */
 } Grouper;
 
-/* The latest launch that the step must follow. */
-static int dependency(const Grouper *g, const GpuStep *step) {
-    int64_t latest = step->method == METHOD_VERDICT ? g->last_check : 0;
-    VEC_EACH (use, step->uses) {
-        const Buffer *buffer = use->buffer;
-        if (use->mode != MODE_WRITE)
-            latest = max64(latest, g->buffers[buffer->id].written);
-        if (use->mode != MODE_READ && buffer->replaces)
-            latest = max64(latest, max64(g->last_exit, g->buffers[buffer->replaces->id].read));
-    }
-    return (int)latest;
+/* The blocks of a launch cannot wait for each other's rows, so the edges need no row maps. */
+static int earliest_launch(Grouper *g, const GpuStep *step) {
+    Arena *arena = g->schedule->arena;
+    g->edges.count = 0;
+    if (step->kernel)
+        find_edges(&g->edges, g->schedule->list, step->kernel, PHASE_WHOLE, NO_AXIS);
+    else
+        (void)VEC_PUSH(arena, g->edges, (Edge){.event = EVENT_EXITS_PASSED});
+    if (step->method == METHOD_VERDICT)
+        (void)VEC_PUSH(arena, g->edges, (Edge){EVENT_CHECKS_STORED, .waits = true});
+    /* The library, and a loop that calls it, read copies that their kernels do not name. */
+    VEC_EACH (use, step->uses)
+        if (use->mode == MODE_READ && !step->function)
+            add_read_edges(arena, &g->edges, use->buffer);
+    return find_wait(g->frontiers, g->edges).time + 1;
 }
 
 static int64_t temporary_bytes(const GpuStep *step, bool written) {
@@ -63,7 +62,7 @@ static void place(Grouper *g, GpuStep *step, int after) {
         arena_escape(schedule->arena,
                      fail(FRIT_ERROR_LIMIT, "a kernel uses %d arrays, over a GPU's limit of %d",
                           step->uses.count, CUDA_MAX_NUMBERS));
-    int index = (int)max64(after, dependency(g, step));
+    int index = (int)max64(after, earliest_launch(g, step));
     while (index < schedule->launches.count && !has_room(&schedule->launches.items[index], step))
         index++;
     if (index == schedule->launches.count)
@@ -72,35 +71,26 @@ static void place(Grouper *g, GpuStep *step, int after) {
     (void)VEC_PUSH(schedule->arena, launch->steps, step);
     launch->blocks += step->blocks;
     launch->use_count += step->uses.count;
-
-    VEC_EACH (use, step->uses) {
-        BufferState *state = &g->buffers[use->buffer->id];
-        int *latest = use->mode == MODE_READ ? &state->read : &state->written;
-        *latest = (int)max64(*latest, index + 1);
-        if (use->buffer->kind == BUFFER_CHECK)
-            g->last_check = (int)max64(g->last_check, index + 1);
-    }
-    if (step->method == METHOD_VERDICT || step->method == METHOD_COMMIT ||
-        (step->body && !schedule->outer))
-        g->last_exit = (int)max64(g->last_exit, index + 1);
+    advance_frontiers(g->frontiers, g->edges, index, NULL);
 }
 
 static void find_last_steps(Grouper *g) {
     VEC_EACH (step, g->schedule->steps) {
         VEC_EACH (use, (*step)->uses) {
-            g->buffers[use->buffer->id].last_step = *step;
+            g->last_steps[use->buffer->id] = *step;
             if (use->mode != MODE_READ && use->buffer->replaces)
-                g->buffers[use->buffer->replaces->id].last_step = *step;
+                g->last_steps[use->buffer->replaces->id] = *step;
         }
     }
 }
 
 static bool goes_last(const Grouper *g, const GpuStep *step) {
-    if (!changes_argument(step) || step->body || !(step->finishes || !step->kernel->reduced) ||
+    if (!changes_argument(step) || step->body ||
+        !(step->kernel->phase == PHASE_FINISH || !step->kernel->reduced) ||
         temporary_bytes(step, false) > MOST_BYTES_LATE)
         return false;
     VEC_EACH (use, step->uses) {
-        const GpuStep *last = g->buffers[use->buffer->id].last_step;
+        const GpuStep *last = g->last_steps[use->buffer->id];
         if (last == step)
             continue;
         if (use->mode != MODE_READ)
@@ -115,7 +105,8 @@ static bool goes_last(const Grouper *g, const GpuStep *step) {
 void group_launches(GpuSchedule *schedule) {
     Arena *arena = schedule->arena;
     Grouper g = {.schedule = schedule,
-                 .buffers = NEW_ARRAY(arena, BufferState, schedule->list->buffers.count)};
+                 .frontiers = new_frontiers(schedule->list),
+                 .last_steps = NEW_ARRAY(arena, const GpuStep *, schedule->list->buffers.count)};
     GpuStepVec updates = {0};
     find_last_steps(&g);
     VEC_EACH (step, schedule->steps) {
@@ -127,7 +118,7 @@ void group_launches(GpuSchedule *schedule) {
     }
     int64_t after = 0;
     VEC_EACH (update, updates)
-        after = max64(after, dependency(&g, *update));
+        after = max64(after, earliest_launch(&g, *update));
     VEC_EACH (update, updates)
         place(&g, *update, (int)max64(after, schedule->launches.count - RECENT_LAUNCHES));
 }

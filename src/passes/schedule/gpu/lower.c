@@ -12,9 +12,7 @@ GpuStep *add_step(GpuSchedule *schedule, GpuStep pattern) {
 }
 
 Buffer *add_temporary(GpuSchedule *schedule, Type type) {
-    Node *nothing = NEW(schedule->arena, Node);
-    nothing->type = type;
-    return buffer_new(schedule->list, BUFFER_TEMPORARY, nothing);
+    return temporary_new(schedule->list, NEW(schedule->arena, Node), type);
 }
 
 GpuLowering begin_step(GpuSchedule *schedule, GpuStep *step, int64_t blocks) {
@@ -61,12 +59,19 @@ Inst *use_buffer(GpuLowering *l, const Buffer *buffer, Mode mode) {
     return pointer;
 }
 
+Inst *use_binding(GpuLowering *l, const Binding *binding) {
+    Inst *pointer = use_buffer(l, binding->buffer, binding->mode);
+    if (!binding->buffer->share_bytes || l->kernel->phase != PHASE_ACCUMULATE)
+        return pointer;
+    return loop_offset(l->f, pointer, index_times(l->f, l->share, binding->buffer->share_bytes));
+}
+
 static Inst *bound_buffer(void *lowering, const Binding *binding) {
-    return use_buffer(lowering, binding->buffer, binding->mode);
+    return use_binding(lowering, binding);
 }
 
 Point current_point(GpuLowering *l) {
-    return point_at((Site){l->kernel, l->f, NULL, bound_buffer, l}, l->position);
+    return point_at((Site){l->kernel, l->f, NULL, bound_buffer, .context = l}, l->position);
 }
 
 Point loaded_point(GpuLowering *l, Part part) {
@@ -78,44 +83,18 @@ Point loaded_point(GpuLowering *l, Part part) {
     return point;
 }
 
-void add_partials(GpuSchedule *schedule, GpuStep *step, int64_t splits) {
-    const Kernel *kernel = step->kernel;
-    step->splits = splits;
-    VEC_EACH (reduction, kernel->reductions) {
-        Buffer *partials = buffer_new(schedule->list, BUFFER_TEMPORARY, kernel->nodes.items[0]);
-        partials->type = (Type){reduction->result->dtype,
-                                FRIT_SHAPE(splits, kernel_points(kernel, ~kernel->reduced))};
-        (void)VEC_PUSH(schedule->arena, step->partials, partials);
-    }
+Buffer *split_step(GpuSchedule *schedule, GpuStep *step, int64_t shares) {
+    SplitReduction split =
+        split_reduction(schedule->list, step->kernel, (Shares){shares, .alignment = 1});
+    step->kernel = split.accumulate;
+    step->finish = split.finish;
+    step->shares = shares;
+    return split.partials.items[0];
 }
 
-static Inst *partial_index(GpuLowering *l, Inst *split) {
-    AxisSet kept = ~l->kernel->reduced;
-    return index_scale_add(l->f, split, kernel_points(l->kernel, kept),
-                           kernel_offset(l->kernel, l->f, l->position, kept));
-}
-
-Inst **load_partials(GpuLowering *l, Inst *split) {
-    const BufferVec *partials = &l->step->partials;
-    Inst **values = NEW_ARRAY(l->f->arena, Inst *, partials->count);
-    for (int i = 0; i < partials->count; i++) {
-        Inst *pointer = use_buffer(l, partials->items[i], MODE_READ);
-        values[i] =
-            loop_load(l->f, partials->items[i]->type.dtype, pointer, partial_index(l, split), NULL);
-    }
-    return values;
-}
-
-void hand_on(GpuLowering *l, Inst *split, Inst *const *totals) {
-    if (!accumulates(l->step)) {
-        Point point = loaded_point(l, PART_OUTER);
-        point_finish(&point, totals);
-        return;
-    }
-    for (int i = 0; i < l->step->partials.count; i++) {
-        Inst *pointer = use_buffer(l, l->step->partials.items[i], MODE_WRITE);
-        loop_store(l->f, pointer, partial_index(l, split), totals[i]);
-    }
+void finish_point(GpuLowering *l, Inst *const *totals) {
+    Point point = loaded_point(l, PART_OUTER);
+    point_finish(&point, totals);
 }
 
 Span share_of(Function *f, int64_t extent, int64_t share, Inst *which) {

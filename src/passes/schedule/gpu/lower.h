@@ -4,7 +4,8 @@
 
 #include "passes/schedule/gpu/schedule.h"
 #include "passes/schedule/point.h"
-#include "passes/schedule/span.h"
+#include "passes/schedule/split_reduction.h"
+#include "passes/schedule/totals.h"
 
 enum {
     VECTOR_BYTES = 16,
@@ -18,6 +19,7 @@ typedef struct GpuLowering {
     const Kernel *kernel;
     Function *f;
     Inst *block, *thread, *shared;
+    Inst *share; /* this block's, if the kernel accumulates */
     Inst *position[MAX_AXES];
 } GpuLowering;
 
@@ -34,18 +36,19 @@ void end_step(GpuLowering *l);
 /* The function's parameter for a buffer, added on first use. */
 Inst *use_buffer(GpuLowering *l, const Buffer *buffer, Mode mode);
 
+/* The same for one of the kernel's, or for this block's share if it holds partial results. */
+Inst *use_binding(GpuLowering *l, const Binding *binding);
+
 Point current_point(GpuLowering *l);
 /* The same, with the part's first loads made already. They then wait for memory together, whereas
  * ptxas moves no load up across the branches of a division or a math function. */
 Point loaded_point(GpuLowering *l, Part part);
 
-/* Gives the step partial results, for this many splits of its reductions. */
-void add_partials(GpuSchedule *schedule, GpuStep *step, int64_t splits);
-/* The partial results of one split at the current position. */
-Inst **load_partials(GpuLowering *l, Inst *split);
-/* Hands on a total for each reduction at the current position: to the outer part, or if the step
- * accumulates, to the partial results of this split. */
-void hand_on(GpuLowering *l, Inst *split, Inst *const *totals);
+/* Splits the step's kernel, and leaves the step the phase that accumulates. Returns the first
+ * buffer of partial results. */
+Buffer *split_step(GpuSchedule *schedule, GpuStep *step, int64_t shares);
+/* The outer part at the current position, given a total for each reduction. */
+void finish_point(GpuLowering *l, Inst *const *totals);
 
 /* One of the equal shares of a range. The last may be short. */
 Span share_of(Function *f, int64_t extent, int64_t share, Inst *which);

@@ -31,8 +31,7 @@ typedef struct Grid {
     int64_t result_blocks;
     int64_t share; /* of the terms' units, for one block */
     GpuLowering l;
-    Inst *member; /* this thread's place in its team */
-    int pass;
+    Inst *member;  /* this thread's place in its team */
     Inst **totals; /* by reduction, of the passes so far */
 } Grid;
 
@@ -41,8 +40,7 @@ static void choose_walks(Grid *grid, const GpuTarget *target, const GpuStep *ste
     Dimension *results = &grid->results;
     Dimension *terms = &grid->terms;
     results->walk = walk_coalesced(step, ~kernel->reduced);
-    terms->walk =
-        step->finishes ? (Walk){.points = step->splits} : walk_coalesced(step, kernel->reduced);
+    terms->walk = walk_coalesced(step, kernel->reduced);
     grid->terms_run_fastest =
         walk_merit(step, &terms->walk, PART_INNER) > walk_merit(step, &results->walk, PART_INNER);
 
@@ -51,7 +49,7 @@ static void choose_walks(Grid *grid, const GpuTarget *target, const GpuStep *ste
     Dimension *fastest = grid->terms_run_fastest ? terms : results;
     double points = (double)results->walk.points * (double)terms->walk.points;
     if (points >= (double)target->busy_blocks * BLOCK_THREADS &&
-        kernel_cost(kernel, gpu_step_parts(step)) < HEAVY_COST)
+        kernel_cost(kernel, PART_BOTH) < HEAVY_COST)
         fastest->lanes = walk_lanes(step, &fastest->walk);
     results->units = results->walk.points / results->lanes;
     terms->units = terms->walk.points / terms->lanes;
@@ -85,8 +83,8 @@ static void choose_teams(Grid *grid, const GpuTarget *target, const Kernel *kern
 static int64_t choose_splits(Grid *grid, const GpuTarget *target, const GpuStep *step) {
     int64_t turns = ceil_div(grid->terms.units, grid->terms.threads);
     int64_t splits = 1;
-    if (!step->finishes && step->kernel->kind != KERNEL_MULTIPASS && turns > LONGEST_UNSPLIT &&
-        grid->result_blocks <= target->busy_blocks)
+    if (step->kernel->phase == PHASE_WHOLE && step->kernel->kind != KERNEL_MULTIPASS &&
+        turns > LONGEST_UNSPLIT && grid->result_blocks <= target->busy_blocks)
         splits = min64(turns / SHORTEST_SPLIT,
                        BLOCKS_IN_FLIGHT * target->busy_blocks / grid->result_blocks);
     grid->share = ceil_div(turns, splits) * grid->terms.threads;
@@ -99,77 +97,37 @@ static Inst *thread_along(const Grid *grid, const Dimension *dimension) {
                            dimension->threads);
 }
 
-/* A variable for each reduction of this pass, and NULL for the others. */
-static Inst **begin_totals(Grid *grid) {
-    int lanes = grid->results.lanes * grid->terms.lanes;
-    const Kernel *kernel = grid->l.kernel;
-    Function *f = grid->l.f;
-    Inst **variables = NEW_ARRAY(f->arena, Inst *, kernel->reductions.count);
-    for (int i = 0; i < kernel->reductions.count; i++) {
-        const Reduction *reduction = &kernel->reductions.items[i];
-        if (kernel_pass_of(kernel, reduction) == grid->pass)
-            variables[i] = new_total(f, reduction, lanes);
-    }
-    return variables;
-}
-
-static void add_to_total(Grid *grid, int reduction, Inst *variable, Inst *value) {
-    Function *f = grid->l.f;
-    Op combine = grid->l.kernel->reductions.items[reduction].combine;
-    loop_set(f, variable, loop_binary(f, combine, loop_get(f, variable), value));
-}
-
-static void add_unit(Grid *grid, Inst *const *totals, Inst *unit) {
+static void add_unit(Grid *grid, Totals totals, Inst *unit) {
     GpuLowering *l = &grid->l;
-    Inst **terms = NULL;
-    if (l->step->finishes) {
-        terms = load_partials(l, unit);
-    } else {
-        walk_to(l, &grid->terms.walk, unit, grid->terms.lanes);
-        Point point = loaded_point(l, PART_INNER);
-        point_learn(&point, grid->totals);
-        terms = point_terms(&point, grid->pass);
-        if (l->kernel->kind == KERNEL_DOT) {
-            Inst *factor = point_value(&point, l->kernel->reductions.items[0].factor);
-            loop_set(l->f, totals[0], loop_fma(l->f, terms[0], factor, loop_get(l->f, totals[0])));
-            return;
-        }
+    walk_to(l, &grid->terms.walk, unit, grid->terms.lanes);
+    Point point = loaded_point(l, PART_INNER);
+    point_learn(&point, grid->totals);
+    Inst **terms = point_terms(&point, totals.pass);
+    if (l->kernel->kind != KERNEL_DOT) {
+        add_to_totals(totals, terms);
+        return;
     }
-    for (int i = 0; i < l->kernel->reductions.count; i++)
-        if (totals[i])
-            add_to_total(grid, i, totals[i], terms[i]);
+    Inst *sum = totals.variables[0];
+    Inst *factor = point_value(&point, l->kernel->reductions.items[0].factor);
+    loop_set(l->f, sum, loop_fma(l->f, terms[0], factor, loop_get(l->f, sum)));
 }
 
 /* Unrolling keeps several loads in flight. */
-static int unrolling(const Grid *grid, int64_t turns) {
-    const Kernel *kernel = grid->l.kernel;
-    int cost =
-        kernel->reductions.count + (grid->l.step->finishes ? 0 : kernel_cost(kernel, PART_INNER));
+static int unrolling(const Kernel *kernel, int64_t turns) {
+    int cost = kernel->reductions.count + kernel_cost(kernel, PART_INNER);
     return turns < 4 || cost > 32 ? 1 : 4;
 }
 
 /* Adds this thread's units of the span to the totals. */
-static void add_span(Grid *grid, Inst *const *totals, Span span) {
+static void add_run(void *context, Totals totals, Span span) {
+    Grid *grid = context;
     Function *f = grid->l.f;
     int team = grid->terms.threads;
-    int64_t run = team;
-    while (run * TERMS_IN_A_RUN < span.longest)
-        run *= TERMS_IN_A_RUN;
-    if (run == team) {
-        Inst *unit =
-            loop_for(f, index_add(f, span.begin, grid->member), span.end, index_constant(f, team));
-        loop_unroll(f, unrolling(grid, span.longest / team));
-        add_unit(grid, totals, unit);
-        loop_end(f);
-        return;
-    }
-    for (Blocks part = blocks_of(f, span, run); next_block(&part);) {
-        Inst **subtotals = begin_totals(grid);
-        add_span(grid, subtotals, part.span);
-        for (int i = 0; i < grid->l.kernel->reductions.count; i++)
-            if (totals[i])
-                add_to_total(grid, i, totals[i], loop_get(f, subtotals[i]));
-    }
+    Inst *unit =
+        loop_for(f, index_add(f, span.begin, grid->member), span.end, index_constant(f, team));
+    loop_unroll(f, unrolling(grid->l.kernel, span.longest / team));
+    add_unit(grid, totals, unit);
+    loop_end(f);
 }
 
 /* `apart` is the distance between the numbers of the team's first threads in each warp. */
@@ -229,23 +187,25 @@ static bool overwrites_what_team_reads(const Kernel *kernel) {
 }
 
 /* Threads with no result stay, since the others wait for them at shuffles and barriers. */
-static Inst **reduce_terms(Grid *grid, Inst *split, Inst *has_result) {
+static Inst **reduce_terms(Grid *grid, Inst *has_result) {
     const Kernel *kernel = grid->l.kernel;
     Function *f = grid->l.f;
     grid->totals = NEW_ARRAY(f->arena, Inst *, kernel->reductions.count);
-    for (grid->pass = 0; grid->pass < kernel_passes(kernel); grid->pass++) {
-        Inst **variables = begin_totals(grid);
+    BlockedSum sum = {(int64_t)grid->terms.threads * TERMS_IN_A_RUN, TERMS_IN_A_RUN, add_run,
+                      .context = grid};
+    for (int pass = 0; pass < kernel_passes(kernel); pass++) {
+        Totals own = begin_totals((Totals){kernel, f, pass, grid->results.lanes * grid->terms.lanes,
+                                           .count = kernel->reductions.count});
         loop_if(f, has_result);
-        add_span(grid, variables, share_of(f, grid->terms.units, grid->share, split));
+        add_in_blocks(&sum, own, share_of(f, grid->terms.units, grid->share, grid->l.share));
         loop_end(f);
-        for (int i = 0; i < kernel->reductions.count; i++)
-            if (variables[i])
+        for (int i = 0; i < own.count; i++)
+            if (own.variables[i])
                 grid->totals[i] = combine_team(grid, kernel->reductions.items[i].combine,
-                                               loop_get(f, variables[i]));
+                                               loop_get(f, own.variables[i]));
     }
     /* A shuffle does not order the team's reads before its first thread's write. */
-    if (grid->terms.threads > 1 && !grid->l.step->partials.count &&
-        overwrites_what_team_reads(kernel))
+    if (grid->terms.threads > 1 && overwrites_what_team_reads(kernel))
         loop_barrier(f);
     return grid->totals;
 }
@@ -254,17 +214,17 @@ static void build_function(Grid *grid) {
     GpuLowering *l = &grid->l;
     Function *f = l->f;
     const Dimension *results = &grid->results;
-    Inst *split = index_quotient(f, l->block, grid->result_blocks);
+    l->share = index_quotient(f, l->block, grid->result_blocks);
     Inst *unit = index_scale_add(f, index_remainder(f, l->block, grid->result_blocks),
                                  results->threads, thread_along(grid, results));
     Inst *has_result = is_below(f, unit, results->units);
     grid->member = thread_along(grid, &grid->terms);
     walk_to(l, &results->walk, unit, results->lanes);
 
-    Inst **totals = grid->terms.walk.points > 1 ? reduce_terms(grid, split, has_result) : NULL;
+    Inst **totals = grid->terms.walk.points > 1 ? reduce_terms(grid, has_result) : NULL;
     loop_if(f, loop_binary(f, OP_AND, has_result, is_below(f, grid->member, 1)));
-    if (totals || l->step->finishes) {
-        hand_on(l, split, totals ? totals : load_partials(l, split));
+    if (totals) {
+        finish_point(l, totals);
     } else {
         Point point = loaded_point(l, PART_INNER);
         point_store(&point, PART_INNER);
@@ -278,7 +238,7 @@ void lower_grid(GpuSchedule *schedule, GpuStep *step) {
     choose_teams(&grid, schedule->target, step->kernel);
     int64_t splits = choose_splits(&grid, schedule->target, step);
     if (splits > 1)
-        add_partials(schedule, step, splits);
+        split_step(schedule, step, splits);
     grid.l = begin_step(schedule, step, grid.result_blocks * splits);
     build_function(&grid);
     end_step(&grid.l);

@@ -29,25 +29,15 @@ typedef struct Scatter {
     int64_t share; /* of the updates, for one split */
     int batch;
     Inst *owner, *lane, *column;
-    Inst *array; /* that is changed, or this split's partial results */
-    Inst *list;  /* where this warp's begins in shared memory; an entry is a place in the chunk */
+    Inst *list; /* where this warp's begins in shared memory; an entry is a place in the chunk */
 } Scatter;
-
-static const Access *find_access(const Kernel *kernel, bool is_store) {
-    VEC_EACH (access, kernel->accesses)
-        if (access->buffer == kernel->scatter.array && access->is_store == is_store)
-            return access;
-    return NULL;
-}
 
 /* One that is past the last update stands for the last. */
 static Point update_point(Scatter *s, Inst *update, Inst *column) {
     Function *f = s->l.f;
     walk_to(&s->l, &s->updates, index_min(f, update, index_constant(f, s->updates.points - 1)), 1);
     walk_to(&s->l, &s->columns, column, 1);
-    Point point = current_point(&s->l);
-    point.values[s->store->pointer->id] = s->array;
-    return point;
+    return current_point(&s->l);
 }
 
 static Inst *owns(Scatter *s, Inst *update) {
@@ -127,11 +117,10 @@ static void make_batch(Scatter *s, Inst *chunk, Inst *first, Inst *length) {
 }
 
 /* Each thread clears what it will add to, so none waits for another. */
-static Inst *begin_partials(Scatter *s, Inst *split) {
+static void clear_partials(Scatter *s) {
     Function *f = s->l.f;
     const Type *type = &s->l.kernel->scatter.array->type;
-    Inst *partials = use_buffer(&s->l, s->l.step->partials.items[0], MODE_WRITE);
-    Inst *own = loop_offset(f, partials, index_times(f, split, (int64_t)type_bytes(type)));
+    Inst *own = use_binding(&s->l, kernel_binding(s->l.kernel, s->store->pointer));
     loop_if(f, loop_binary(f, OP_AND, is_below(f, s->owner, s->owners),
                            is_below(f, s->column, s->columns.points)));
     Inst *row = loop_for(f, s->owner, index_constant(f, s->rows), index_constant(f, s->owners));
@@ -139,7 +128,6 @@ static Inst *begin_partials(Scatter *s, Inst *split) {
                loop_constant(f, type->dtype, scatter_blank(type->dtype)));
     loop_end(f);
     loop_end(f);
-    return own;
 }
 
 static int64_t blocks_of_a_split(const Scatter *s) {
@@ -149,7 +137,7 @@ static int64_t blocks_of_a_split(const Scatter *s) {
 static void build_function(Scatter *s) {
     GpuLowering *l = &s->l;
     Function *f = l->f;
-    Inst *split = index_quotient(f, l->block, blocks_of_a_split(s));
+    l->share = index_quotient(f, l->block, blocks_of_a_split(s));
     Inst *in_block = index_quotient(f, l->thread, WARP_THREADS);
     /* Warps left over in the last block come out as owners of nothing. */
     Inst *warp = index_scale_add(f, index_remainder(f, l->block, blocks_of_a_split(s)), BLOCK_WARPS,
@@ -158,10 +146,10 @@ static void build_function(Scatter *s) {
     s->owner = index_quotient(f, warp, s->strips);
     s->column = index_scale_add(f, index_remainder(f, warp, s->strips), WARP_THREADS, s->lane);
     s->list = index_times(f, in_block, s->chunk);
-    s->array = accumulates(l->step) ? begin_partials(s, split)
-                                    : use_buffer(l, l->kernel->scatter.array, MODE_MODIFY);
+    if (l->kernel->phase == PHASE_ACCUMULATE)
+        clear_partials(s);
 
-    Span share = share_of(f, s->updates.points, s->share, split);
+    Span share = share_of(f, s->updates.points, s->share, l->share);
     Inst *chunk = loop_for(f, share.begin, share.end, index_constant(f, s->chunk));
     Inst *length = list_own_updates(s, chunk);
     loop_barrier(f);
@@ -176,11 +164,11 @@ static void build_function(Scatter *s) {
 
 /* Sets each split's share, and returns their number. Their partial results are no larger in all
  * than the updates. */
-static int64_t choose_splits(Scatter *s, const GpuTarget *target) {
+static int64_t choose_splits(Scatter *s, const GpuTarget *target, const Kernel *kernel) {
     int64_t chunks = ceil_div(s->updates.points, s->chunk);
     int64_t most =
         min64(s->updates.points / s->rows, target->busy_blocks * BLOCK_WARPS / s->strips / 2);
-    s->share = ceil_div(chunks, s->reload ? clamp64(most, 1, chunks) : 1) * s->chunk;
+    s->share = ceil_div(chunks, kernel->scatter.adds ? clamp64(most, 1, chunks) : 1) * s->chunk;
     return ceil_div(s->updates.points, s->share);
 }
 
@@ -202,22 +190,19 @@ static int choose_batch(const Scatter *s, const Kernel *kernel) {
 void lower_scatter(GpuSchedule *schedule, GpuStep *step) {
     const Kernel *kernel = step->kernel;
     Scatter s = {.updates = walk_in_order(step, kernel->ordered),
-                 .columns = walk_in_order(step, ~kernel->ordered),
-                 .store = find_access(kernel, true),
-                 .reload = find_access(kernel, false)};
-    Type type = kernel->scatter.array->type;
-    s.rows = shape_elements(&type.shape) / s.columns.points;
+                 .columns = walk_in_order(step, ~kernel->ordered)};
+    s.rows = shape_elements(&kernel->scatter.array->type.shape) / s.columns.points;
     s.strips = ceil_div(s.columns.points, WARP_THREADS);
     s.chunk = min64(CHUNK, s.updates.points);
     s.batch = choose_batch(&s, kernel);
-    step->splits = choose_splits(&s, schedule->target);
-    s.owners = count_owners(&s, schedule->target, step->splits);
-    if (step->splits > 1) {
-        type.shape = FRIT_SHAPE(step->splits, s.rows * s.columns.points);
-        (void)VEC_PUSH(schedule->arena, step->partials, add_temporary(schedule, type));
-    }
+    int64_t splits = choose_splits(&s, schedule->target, kernel);
+    s.owners = count_owners(&s, schedule->target, splits);
+    if (splits > 1)
+        split_step(schedule, step, splits);
+    s.store = scatter_access(step->kernel, true);
+    s.reload = scatter_access(step->kernel, false);
     step->shared_bytes = BLOCK_WARPS * s.chunk * (int64_t)sizeof(uint16_t);
-    s.l = begin_step(schedule, step, step->splits * blocks_of_a_split(&s));
+    s.l = begin_step(schedule, step, splits * blocks_of_a_split(&s));
     build_function(&s);
     end_step(&s.l);
 }

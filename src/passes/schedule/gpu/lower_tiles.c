@@ -110,7 +110,8 @@ static void multiply_slab(Tiling *t, Inst *const *totals, Inst *slab) {
     loop_end(f);
 }
 
-static void add_slabs(Tiling *t, Inst *const *totals, Span span) {
+static void add_slabs(void *tiling, Totals totals, Span span) {
+    Tiling *t = tiling;
     Function *f = t->l.f;
     Inst *slab = loop_for(f, span.begin, span.end, index_constant(f, 1));
     share_slab(t, &t->rows, slab);
@@ -123,38 +124,15 @@ static void add_slabs(Tiling *t, Inst *const *totals, Span span) {
         load_slab(t, &t->columns, next);
         loop_end(f);
     }
-    multiply_slab(t, totals, slab);
+    multiply_slab(t, totals.variables, slab);
     loop_barrier(f);
     loop_end(f);
 }
 
-static Inst **new_zeros(const Tiling *t, int count, int lanes) {
-    Function *f = t->l.f;
-    Inst **variables = NEW_ARRAY(f->arena, Inst *, count);
-    for (int i = 0; i < count; i++)
-        variables[i] = loop_variable(f, loop_constant(f, t->dtype, 0), lanes);
-    return variables;
-}
-
-/* Variables that hold the sum over a span of slabs. */
-static Inst **sum_slabs(Tiling *t, Span span) {
-    Function *f = t->l.f;
-    Inst **totals = new_zeros(t, vector_count(t), t->columns.width);
-    int64_t run = DEPTH_IN_A_RUN * slice_count(t) / t->slab_depth;
-    if (span.longest <= run) {
-        add_slabs(t, totals, span);
-        return totals;
-    }
-    while (run * DEPTH_IN_A_RUN < span.longest)
-        run *= DEPTH_IN_A_RUN;
-    for (Blocks part = blocks_of(f, span, run); next_block(&part);) {
-        Inst **subtotals = sum_slabs(t, part.span);
-        for (int i = 0; i < vector_count(t); i++) {
-            Inst *total = loop_get(f, totals[i]);
-            loop_set(f, totals[i], loop_binary(f, OP_ADD, total, loop_get(f, subtotals[i])));
-        }
-    }
-    return totals;
+/* Variables for this thread's totals, a vector of a row each. */
+static Totals new_sums(const Tiling *t) {
+    return begin_totals(
+        (Totals){t->l.kernel, t->l.f, .lanes = t->columns.width, .count = vector_count(t)});
 }
 
 /* Gives each thread its place in the tile, and its slice. */
@@ -204,7 +182,7 @@ static Inst **join_slices(Tiling *t, Inst *const *totals) {
     loop_barrier(f);
     share_as_square(t);
     place_threads(t);
-    Inst **sums = new_zeros(t, vector_count(t), t->columns.width);
+    Inst **sums = new_sums(t).variables;
     Inst *slice =
         loop_for(f, index_constant(f, 0), index_constant(f, slices), index_constant(f, 1));
     loop_unroll(f, slices);
@@ -219,13 +197,13 @@ static Inst **join_slices(Tiling *t, Inst *const *totals) {
 
 /* The epilogue is one loop, however large the share. Registers cannot be indexed, so each turn
  * takes the first vector and moves the others up. */
-static void finish_tile(Tiling *t, Inst *split, Inst *const *totals) {
+static void finish_tile(Tiling *t, Inst *const *totals) {
     GpuLowering *l = &t->l;
     Function *f = l->f;
     int vectors = vector_count(t);
     Inst *vector =
         loop_for(f, index_constant(f, 0), index_constant(f, vectors), index_constant(f, 1));
-    bool is_light = accumulates(l->step) || kernel_cost(l->kernel, PART_OUTER) <= 4;
+    bool is_light = kernel_cost(l->kernel, PART_OUTER) <= 4;
     loop_unroll(f, is_light && vectors <= 16 ? vectors : 1);
     Spot spot = spot_of(t, vector);
     Inst *row = index_add(f, t->rows.origin, spot.row);
@@ -235,7 +213,7 @@ static void finish_tile(Tiling *t, Inst *split, Inst *const *totals) {
 
     Inst *has_row = is_below(f, row, t->rows.extent);
     loop_if(f, loop_binary(f, OP_AND, has_row, is_below(f, column, t->columns.extent)));
-    hand_on(l, split, (Inst *[]){loop_get(f, totals[0])});
+    finish_point(l, (Inst *[]){loop_get(f, totals[0])});
     loop_end(f);
     for (int i = 1; i < vectors; i++)
         loop_set(f, totals[i - 1], loop_get(f, totals[i]));
@@ -244,7 +222,10 @@ static void finish_tile(Tiling *t, Inst *split, Inst *const *totals) {
 
 static void begin_side(Tiling *t, Side *side, Inst *tile) {
     side->origin = index_times(t->l.f, tile, side->tile);
-    side->loaded = new_zeros(t, side->loads, side->load_lanes);
+    side->loaded = NEW_ARRAY(t->l.f->arena, Inst *, side->loads);
+    for (int i = 0; i < side->loads; i++)
+        side->loaded[i] =
+            loop_variable(t->l.f, loop_constant(t->l.f, t->dtype, 0), side->load_lanes);
     load_slab(t, side, t->slabs.begin);
 }
 
@@ -256,19 +237,25 @@ static void build_function(Tiling *t) {
         f, l->block,
         (int64_t[]){t->splits, t->batch.points, tiles_along(&t->rows), tiles_along(&t->columns)}, 4,
         place);
-    t->slabs = share_of(f, ceil_div(t->depth, t->slab_depth), t->split_slabs, place[0]);
+    l->share = place[0];
+    t->slabs = share_of(f, ceil_div(t->depth, t->slab_depth), t->split_slabs, l->share);
     walk_to(l, &t->batch, place[1], 1);
     place_threads(t);
     begin_side(t, &t->rows, place[2]);
     begin_side(t, &t->columns, place[3]);
-    Inst **totals = sum_slabs(t, t->slabs);
-    finish_tile(t, place[0], slice_count(t) > 1 ? join_slices(t, totals) : totals);
+    BlockedSum sum = {DEPTH_IN_A_RUN * slice_count(t) / t->slab_depth, DEPTH_IN_A_RUN, add_slabs,
+                      .context = t};
+    Totals totals = new_sums(t);
+    add_in_blocks(&sum, totals, t->slabs);
+    finish_tile(t, slice_count(t) > 1 ? join_slices(t, totals.variables) : totals.variables);
 }
 
 void lower_tiles(GpuSchedule *schedule, GpuStep *step) {
     Tiling t = choose_tiling(schedule, step);
     if (t.splits > 1)
-        add_partials(schedule, step, t.splits);
+        split_step(schedule, step, t.splits);
+    t.rows.operand = step->kernel->reductions.items[0].term;
+    t.columns.operand = step->kernel->reductions.items[0].factor;
     step->shared_bytes = t.shared_elements * dtype_size(t.dtype);
     step->runs_alone = total_count(&t) > FEW_TOTALS;
     t.l = begin_step(schedule, step, t.splits * tile_count(&t));

@@ -2,6 +2,7 @@
  * launch that uses it through the whole of the last. */
 #include "base/integer.h"
 #include "passes/schedule/gpu/schedule.h"
+#include "passes/schedule/workspace.h"
 
 void plan_gpu_memory(GpuSchedule *schedule) {
     const KernelList *list = schedule->list;
@@ -22,13 +23,6 @@ void plan_gpu_memory(GpuSchedule *schedule) {
             }
         }
     }
-    /* The checks' flags come first, side by side, where the verdict scans them. */
-    VEC_EACH (check, list->of_kind[BUFFER_CHECK])
-        schedule->slots[(*check)->id].offset = (*check)->index;
-    int64_t flags = round_up(list->of_kind[BUFFER_CHECK].count, CUDA_BLOCK_ALIGNMENT);
-    schedule->workspace_bytes = assign_offsets(schedule->arena, live, flags);
-    VEC_EACH (part, list->of_kind[BUFFER_TEMPORARY])
-        if ((*part)->whole)
-            schedule->slots[(*part)->id].offset =
-                schedule->slots[(*part)->whole->id].offset + (*part)->offset;
+    schedule->workspace_bytes =
+        lay_out_workspace(list, schedule->slots, live, CUDA_BLOCK_ALIGNMENT);
 }

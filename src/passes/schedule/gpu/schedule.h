@@ -42,11 +42,8 @@ typedef struct Use {
 typedef struct GpuStep {
     Method method;
     const Kernel *kernel;
-    /* If there are partial results, each reduction has an array of `splits` sets of them. One step
-     * stores them, and a second finishes: it combines them and runs the outer part. */
-    BufferVec partials;
-    int64_t splits;
-    bool finishes;
+    const Kernel *finish; /* if the kernel accumulates: the next step's */
+    int64_t shares;
 
     /* Its parameters are the block, the thread, the block's shared memory, and then the uses. It
      * ends with the shared memory free for the next call. */
@@ -120,16 +117,6 @@ static inline Buffer *outer_buffer(const GpuSchedule *body, const Buffer *buffer
     if (is_entry(buffer))
         return body->loop->histories[buffer->index];
     return body->sources.items[(buffer->replaces ? buffer->replaces : buffer)->index];
-}
-
-static inline bool accumulates(const GpuStep *step) {
-    return step->partials.count && !step->finishes;
-}
-
-static inline Part gpu_step_parts(const GpuStep *step) {
-    if (!step->partials.count)
-        return PART_BOTH;
-    return step->finishes ? PART_OUTER : PART_INNER;
 }
 
 /* Whether the step writes to the memory of an argument, or in a body, of a carry. */

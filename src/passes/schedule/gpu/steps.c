@@ -1,5 +1,6 @@
 /* Chooses the method for each kernel, and lists the steps in an order that can run. */
 #include "passes/schedule/gpu/lower.h"
+#include "passes/schedule/workspace.h"
 
 typedef struct Stepper {
     GpuSchedule *schedule;
@@ -64,10 +65,8 @@ static const Buffer *plain_product(const Kernel *kernel) {
 static GpuStep *add_library_step(Stepper *s, GpuStep step, Buffer *const *operands) {
     GpuSchedule *schedule = s->schedule;
     const Buffer *product = plain_product(step.kernel);
-    if (!product) {
-        add_partials(schedule, &step, 1);
-        product = step.partials.items[0];
-    }
+    if (!product)
+        product = split_step(schedule, &step, 1);
     for (int i = 0; i < 2; i++)
         (void)VEC_PUSH(schedule->arena, step.uses, (Use){settle(s, operands[i]), MODE_READ});
     (void)VEC_PUSH(schedule->arena, step.uses, (Use){product, MODE_WRITE});
@@ -76,7 +75,7 @@ static GpuStep *add_library_step(Stepper *s, GpuStep step, Buffer *const *operan
     return add_step(schedule, step);
 }
 
-static GpuStep *add_first_step(Stepper *s, const Kernel *kernel) {
+static GpuStep *add_computation(Stepper *s, const Kernel *kernel) {
     GpuSchedule *schedule = s->schedule;
     GpuStep pattern = {.method = METHOD_GRID, .kernel = kernel};
     Buffer *operands[2];
@@ -105,13 +104,11 @@ static void add_verdict(GpuSchedule *schedule) {
     Inst *status = loop_pointer_parameter(f, false);
     Inst *zero = index_constant(f, 0);
     loop_if(f, is_below(f, l.thread, 1));
-    Inst *check = loop_for(f, zero, index_constant(f, schedule->list->of_kind[BUFFER_CHECK].count),
-                           index_constant(f, 1));
-    loop_if(f, loop_unary(f, OP_NOT, loop_load(f, FRIT_BOOL, flags, check, NULL)));
-    Inst *failure = loop_cast(f, index_plus(f, check, 1), FRIT_UINT32);
+    Inst *failed = first_failed_check(f, schedule->list, flags);
+    loop_if(f, loop_binary(f, OP_NE, failed, zero));
     loop_store(f, status, zero,
-               loop_binary(f, OP_MIN, loop_load(f, FRIT_UINT32, status, zero, NULL), failure));
-    loop_end(f);
+               loop_binary(f, OP_MIN, loop_load(f, FRIT_UINT32, status, zero, NULL),
+                           loop_cast(f, failed, FRIT_UINT32)));
     loop_end(f);
     loop_end(f);
     end_step(&l);
@@ -146,22 +143,13 @@ static void add_kernel(Stepper *s, const Kernel *kernel) {
         Stepper inner = new_stepper(new_body(schedule, kernel->loop), s);
         add_steps(&inner);
         add_loop_step(inner.schedule, kernel);
-        return;
-    }
-    if (kernel->kind == KERNEL_EXCHANGE) {
+    } else if (kernel->kind == KERNEL_EXCHANGE) {
         add_exchange(schedule, kernel);
-        return;
+    } else {
+        const Kernel *finish = add_computation(s, kernel)->finish;
+        if (finish)
+            add_computation(s, finish);
     }
-    const GpuStep *first = add_first_step(s, kernel);
-    if (!first->partials.count)
-        return;
-    if (first->method == METHOD_SCATTER)
-        kernel = kernel_finishing_scatter(schedule->arena, kernel, first->partials.items[0]);
-    lower_grid(schedule, add_step(schedule, (GpuStep){.method = METHOD_GRID,
-                                                      .kernel = kernel,
-                                                      .partials = first->partials,
-                                                      .splits = first->splits,
-                                                      .finishes = true}));
 }
 
 static void add_steps(Stepper *s) {

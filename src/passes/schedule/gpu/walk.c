@@ -15,7 +15,7 @@ Walk walk_in_order(const GpuStep *step, AxisSet axes) {
             continue;
         int64_t extent = kernel->extents[axis];
         while (axis + 1 < kernel->rank && axis_in(axes, axis + 1) &&
-               kernel_axes_merge(kernel, gpu_step_parts(step), axis))
+               kernel_axes_merge(kernel, PART_BOTH, axis))
             extent *= kernel->extents[++axis];
         walk.digits[walk.count++] = (Digit){axis, extent, 1};
     }
@@ -46,7 +46,7 @@ static double promote_best(const GpuStep *step, Walk *walk, int count) {
     int best = 0;
     double most = 0;
     for (int i = 0; i < count; i++) {
-        double merit = axis_merit(step->kernel, walk->digits[i].axis, gpu_step_parts(step));
+        double merit = axis_merit(step->kernel, walk->digits[i].axis, PART_BOTH);
         if (merit >= most) {
             best = i;
             most = merit;
@@ -90,8 +90,7 @@ int walk_lanes(const GpuStep *step, const Walk *walk) {
     const Digit *fastest = &walk->digits[walk->count - 1];
     int widest = 0;
     VEC_EACH (access, step->kernel->accesses)
-        if ((access->parts & gpu_step_parts(step)) &&
-            is_consecutive(step->kernel, access, fastest->axis))
+        if (is_consecutive(step->kernel, access, fastest->axis))
             widest = (int)max64(widest, dtype_size(access->value->dtype));
     return widest ? (int)gcd64(fastest->extent, min64(MOST_LANES, VECTOR_BYTES / widest)) : 1;
 }

@@ -106,16 +106,18 @@ static void move_to_sum(Dot *dot, int number) {
                  vector_columns(dot, number % vectors));
 }
 
-/* All loads come first: one that followed the store of a short vector beside it would stall. */
+/* Adds the sums to the task's partial results. All the loads come first, since one that followed
+ * the store of a short vector beside it would stall. */
 static void accumulate_tile(Dot *dot, Inst **sums) {
+    Point *points = NEW_ARRAY(dot->f->arena, Point, sum_count(dot));
     for (int i = 0; i < sum_count(dot); i++) {
         move_to_sum(dot, i);
-        sums[i] = running_total(dot->l, 0, sums[i]);
+        points[i] = point_here(dot->l);
+        point_learn(&points[i], &sums[i]);
+        point_prepare_stores(&points[i], PART_OUTER);
     }
-    for (int i = 0; i < sum_count(dot); i++) {
-        move_to_sum(dot, i);
-        store_partial(dot->l, 0, sums[i]);
-    }
+    for (int i = 0; i < sum_count(dot); i++)
+        point_store(&points[i], PART_OUTER);
 }
 
 /* Hands on the sums at the current position, or carries them if there is more depth to come. */
@@ -126,7 +128,7 @@ static void deliver(Dot *dot, Inst *sum) {
     Inst *row = l->position[plan->left.axis];
     Inst *columns = l->position[plan->right.axis];
     if (!plan->carries_sums) {
-        deliver_totals(l, &sum);
+        finish_here(l, &sum);
         return;
     }
     Span depth = axis_span(l, depth_axis(l->kernel));
@@ -138,7 +140,7 @@ static void deliver(Dot *dot, Inst *sum) {
     sum = loop_select(f, loop_binary(f, OP_EQ, dot->depth.begin, depth.begin), sum, longer);
     loop_store(f, scratch, index, sum);
     loop_if(f, loop_binary(f, OP_EQ, dot->depth.end, depth.end));
-    deliver_totals(l, &sum);
+    finish_here(l, &sum);
     loop_end(f);
 }
 
@@ -160,10 +162,8 @@ static void prefetch_epilogue(Dot *dot) {
     for (Strips row = strips_of(f, rows, 1); next_strip(&row);) {
         for (int column = 0; column < dot->column_panel.width; column += per_line) {
             move_in_tile(dot, row.at, index_constant(f, column));
-            if (l->step->phase == PHASE_ACCUMULATE)
-                prefetch_partial(l, 0);
             VEC_EACH (access, l->kernel->accesses)
-                if (access->parts & step_parts(l->step) & PART_OUTER)
+                if (access->parts & PART_OUTER)
                     prefetch_here(l, access->value);
         }
     }
@@ -200,7 +200,7 @@ static void deliver_from_copy(Dot *dot, Inst *const *sums) {
 void emit_tile(Dot *dot) {
     prefetch_epilogue(dot);
     Inst **sums = dot->plan.is_inner ? sum_inner_products(dot) : sum_outer_products(dot);
-    if (dot->l->step->phase == PHASE_ACCUMULATE && !dot->plan.carries_sums) {
+    if (dot->l->kernel->phase == PHASE_ACCUMULATE && !dot->plan.carries_sums) {
         accumulate_tile(dot, sums);
     } else if (has_light_epilogue(dot)) {
         for (int i = 0; i < sum_count(dot); i++) {

@@ -25,36 +25,10 @@ static void poll_in(Nest *nest, int depth, int64_t length) {
     poll_here(nest->l, points);
 }
 
-static Inst **value_per_reduction(const Lowering *l) {
-    return NEW_ARRAY(l->f->arena, Inst *, l->kernel->reductions.count);
+Totals new_totals(const Lowering *l, int lanes) {
+    return begin_totals(
+        (Totals){l->kernel, l->f, .lanes = lanes, .count = l->kernel->reductions.count});
 }
-
-Inst **begin_totals(Lowering *l, int lanes) {
-    Inst **variables = value_per_reduction(l);
-    for (int i = 0; i < l->kernel->reductions.count; i++)
-        variables[i] = new_total(l->f, &l->kernel->reductions.items[i], lanes);
-    return variables;
-}
-
-/* NOLINTBEGIN(clang-analyzer-core.NullDereference): each strip that exists has its totals. */
-void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values) {
-    for (int i = 0; i < l->kernel->reductions.count; i++) {
-        Inst *total = loop_get(l->f, variables[i]);
-        loop_set(l->f, variables[i],
-                 loop_binary(l->f, l->kernel->reductions.items[i].combine, total, values[i]));
-    }
-}
-
-Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes) {
-    Inst **totals = value_per_reduction(l);
-    for (int i = 0; i < l->kernel->reductions.count; i++) {
-        totals[i] = loop_get(l->f, variables[i]);
-        if (across_lanes)
-            totals[i] = loop_fold(l->f, l->kernel->reductions.items[i].combine, totals[i]);
-    }
-    return totals;
-}
-/* NOLINTEND(clang-analyzer-core.NullDereference) */
 
 /* Asks for what a later strip of the loop will load from the row that is being reduced. */
 static void prefetch_row(Nest *nest, const Loop *loop) {
@@ -100,56 +74,73 @@ static Inst **widen_totals(Lowering *l, Inst **totals, int live, int lanes) {
     return totals;
 }
 
-/* A run along the vector loop. The full strips and the short one have totals of their own. */
+/* The totals of a run along the vector loop, with their lanes combined. The full strips and the
+ * short one have totals of their own until then. */
 static Inst **reduce_across_lanes(Nest *nest, Loop *loop, Span span) {
     Lowering *l = nest->l;
     int rest = (int)(span.extent % loop->lanes);
-    Inst **full = span.extent >= loop->lanes ? begin_totals(l, loop->lanes) : NULL;
-    Inst **last = rest ? begin_totals(l, rest) : NULL;
+    Totals full = new_totals(l, (int)min64(loop->lanes, span.extent));
+    bool has_both = rest && span.extent > loop->lanes;
+    Totals last = has_both ? new_totals(l, rest) : full;
     for (Strips strip = strips_of(l->f, span, loop->lanes); next_strip(&strip);) {
         move_to(nest, loop, &strip);
-        add_to_totals(l, strip.width == loop->lanes ? full : last, emit_point(nest));
+        add_to_totals(strip.width == loop->lanes ? full : last, emit_point(nest));
     }
-    if (full && last)
-        add_to_totals(l, full, widen_totals(l, end_totals(l, last, false), rest, loop->lanes));
-    return end_totals(l, full ? full : last, true);
+    if (has_both)
+        add_to_totals(full, widen_totals(l, read_totals(last), rest, loop->lanes));
+    Inst **totals = read_totals(full);
+    for (int i = 0; i < full.count; i++)
+        totals[i] = loop_fold(l->f, l->kernel->reductions.items[i].combine, totals[i]);
+    return totals;
 }
 
-/* The totals over a span of one loop and all the loops inside it. They have `lanes` lanes. */
-static Inst **reduce_span(Nest *nest, int depth, Span span, int lanes) {
-    Lowering *l = nest->l;
-    Loop *loop = &nest->loops[depth];
-    int64_t block = loop->lanes;
-    while (block * RUN_LENGTH < span.longest)
-        block *= RUN_LENGTH;
-    if (block == loop->lanes && loop->lanes > 1 && loop != nest->transpose.across)
-        return reduce_across_lanes(nest, loop, span);
+static bool has_lanes_to_combine(const Nest *nest, const Loop *loop) {
+    return loop->lanes > 1 && loop != nest->transpose.across;
+}
 
-    Inst **totals = begin_totals(l, lanes);
-    if (block > loop->lanes) {
-        for (Blocks part = blocks_of(l->f, span, block); next_block(&part);) {
-            poll_in(nest, depth, block);
-            add_to_totals(l, totals, reduce_span(nest, depth, part.span, lanes));
-        }
+/* One of the nest's reduced loops. */
+typedef struct Level {
+    Nest *nest;
+    int depth;
+} Level;
+
+static void add_run(void *context, Totals totals, Span span) {
+    Level *level = context;
+    Nest *nest = level->nest;
+    Loop *loop = &nest->loops[level->depth];
+    if (has_lanes_to_combine(nest, loop)) {
+        add_to_totals(totals, reduce_across_lanes(nest, loop, span));
     } else if (loop->is_unrolled) {
         for (int at = 0; at < span.extent; at++) {
-            move_to(nest, loop, &(Strips){.at = index_constant(l->f, at), .width = 1});
-            add_to_totals(l, totals, emit_point(nest));
+            move_to(nest, loop, &(Strips){.at = index_constant(totals.f, at), .width = 1});
+            add_to_totals(totals, emit_point(nest));
         }
     } else {
-        for (Strips strip = strips_of(l->f, span, loop->lanes); next_strip(&strip);) {
-            poll_in(nest, depth, strip.width);
+        for (Strips strip = strips_of(totals.f, span, loop->lanes); next_strip(&strip);) {
+            poll_in(nest, level->depth, strip.width);
             move_to(nest, loop, &strip);
-            add_to_totals(l, totals, reduce_from(nest, depth + 1, lanes));
+            add_to_totals(totals, reduce_from(nest, level->depth + 1, totals.lanes));
         }
     }
-    return end_totals(l, totals, false);
 }
 
+static void poll_in_block(void *context, int64_t length) {
+    Level *level = context;
+    poll_in(level->nest, level->depth, length);
+}
+
+/* The totals over the loop at `depth` and all those inside it. They have `lanes` lanes. */
 static Inst **reduce_from(Nest *nest, int depth, int lanes) {
     if (depth == nest->count)
         return emit_point(nest);
-    return reduce_span(nest, depth, nest->loops[depth].span, lanes);
+    Loop *loop = &nest->loops[depth];
+    BlockedSum sum = {(int64_t)loop->lanes * RUN_LENGTH, RUN_LENGTH, add_run, poll_in_block,
+                      &(Level){nest, depth}};
+    if (loop->span.longest <= sum.run && has_lanes_to_combine(nest, loop))
+        return reduce_across_lanes(nest, loop, loop->span);
+    Totals totals = new_totals(nest->l, lanes);
+    add_in_blocks(&sum, totals, loop->span);
+    return read_totals(totals);
 }
 
 static void emit_from(Nest *nest, int depth, int lanes);
@@ -169,12 +160,8 @@ static void emit_from(Nest *nest, int depth, int lanes) {
         Loop *loop = &nest->loops[depth];
         for (Stretches part = stretches_of(l->f, loop->span, loop->cuts); next_stretch(&part);)
             emit_strips(nest, depth, part.span);
-    } else if (l->step->phase == PHASE_FINISH) {
-        Inst **totals = value_per_reduction(l);
-        combine_partials(l, totals);
-        deliver_totals(l, totals);
     } else {
-        deliver_totals(l, reduce_from(nest, depth, lanes));
+        finish_here(l, reduce_from(nest, depth, lanes));
     }
 }
 
@@ -231,7 +218,7 @@ static void passes_from(Nest *nest, int depth, const Subkernels *subkernels) {
 void lower_nest(Lowering *l) {
     Nest nest = {.l = l};
     if (l->kernel->kind != KERNEL_MULTIPASS) {
-        emit_nest(nest, step_axes(l->step));
+        emit_nest(nest, all_axes(l->kernel->rank));
         return;
     }
     find_loops(&nest, ~l->kernel->reduced);

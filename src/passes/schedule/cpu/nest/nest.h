@@ -7,6 +7,7 @@
 #define FRIT_PASSES_SCHEDULE_CPU_NEST_NEST_H
 
 #include "passes/schedule/cpu/lower.h"
+#include "passes/schedule/totals.h"
 
 typedef struct Loop {
     int axis; /* the last of the axes that it walks; it stands for them all, and the rest stay 0 */
@@ -48,10 +49,8 @@ void plan_loops(Nest *nest);
 /* Whether the access goes across the transpose, and is turned over. */
 bool is_transposed(const Kernel *kernel, const Access *access, const TransposeTile *transpose);
 
-/* A variable for each reduction, holding its identity; adding terms to them; and their values. */
-Inst **begin_totals(Lowering *l, int lanes);
-void add_to_totals(Lowering *l, Inst *const *variables, Inst *const *values);
-Inst **end_totals(Lowering *l, Inst *const *variables, bool across_lanes);
+/* Variables for the totals of the kernel's reductions. */
+Totals new_totals(const Lowering *l, int lanes);
 
 /* The inner part, on the square where the two loops' strips meet. Returns the totals across it. */
 Inst **emit_transposed(Lowering *l, const TransposeTile *transpose);

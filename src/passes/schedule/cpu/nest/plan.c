@@ -24,7 +24,7 @@ void find_loops(Nest *nest, AxisSet axes) {
         int last = axis;
         int64_t inner = 1;
         while (last + 1 < kernel->rank && last + 1 != l->step->axis &&
-               kernel_axes_merge(kernel, step_parts(l->step), last))
+               kernel_axes_merge(kernel, PART_BOTH, last))
             inner *= kernel->extents[++last];
         int64_t granule = axis_cut(l, axis, MAX_LANES);
         /* Merged, an odd number of elements in each row could not be cut into vectors. */
@@ -151,12 +151,11 @@ static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes,
     int64_t width = width_of_strips(loop, lanes);
     double vectors =
         rows > 1 ? vectors_per_row(loop, rows, lanes) / (double)extent : strips_needed(loop, lanes);
-    double points = (double)kernel_points(kernel, step_axes(nest->l->step));
+    double points = (double)kernel_points(kernel, all_axes(kernel->rank));
     double results = (double)kernel_points(kernel, ~kernel->reduced);
     double cost = 0;
     double least = kernel->reduced && extent <= lanes && !loop->is_reduced ? LATENCY : 0;
-    if (nest->l->step->phase != PHASE_FINISH)
-        cost += points * vectors * fmax(least, vector_cost(kernel, PART_INNER, loop, width) - gain);
+    cost += points * vectors * fmax(least, vector_cost(kernel, PART_INNER, loop, width) - gain);
     if (loop->is_reduced)
         return cost + points / (double)extent * FOLD_COST * kernel->reductions.count +
                results * kernel_cost(kernel, PART_OUTER);
@@ -193,7 +192,7 @@ static double transposing_gain(const Kernel *kernel, const TransposeTile *transp
 /* A reduction adds up each square's lines, and needs its vector loop last of those of its kind. */
 static bool can_transpose(const Nest *nest, const Loop *along, const Loop *across) {
     const Loop *next = along + 1;
-    if (along == across || nest->l->kernel->ordered || nest->l->step->phase == PHASE_FINISH)
+    if (along == across || nest->l->kernel->ordered)
         return false;
     return !nest->l->kernel->reduced ||
            (across->is_reduced &&
@@ -261,8 +260,7 @@ static int chains_wanted(const Lowering *l) {
     int count = kernel->reductions.count;
     int cost = kernel_cost(kernel, PART_INNER) + count;
     if (count)
-        return l->step->phase != PHASE_FINISH && cost <= 8 &&
-                       kernel_cost(kernel, PART_BOTH) + count <= 64
+        return !kernel->ordered && cost <= 8 && kernel_cost(kernel, PART_BOTH) + count <= 64
                    ? CHAINS
                    : 1;
     bool repays =
@@ -345,7 +343,7 @@ static Cuts find_cuts(const Lowering *l, const Loop *loop) {
     if (loop->lanes == 1 || loop->short_axis != NO_AXIS || extent != kernel->extents[loop->axis])
         return cuts;
     VEC_EACH (inst, kernel->body->body.insts) {
-        int64_t point = kernel->parts[(*inst)->id] & step_parts(l->step)
+        int64_t point = kernel->parts[(*inst)->id] & PART_BOTH
                             ? change_point(*inst, kernel->axes[loop->axis])
                             : 0;
         if (point > 0 && point < extent &&
@@ -354,7 +352,7 @@ static Cuts find_cuts(const Lowering *l, const Loop *loop) {
             return (Cuts){0};
     }
     bool pays = extent / loop->lanes > cuts.count + 1 &&
-                kernel_cost(kernel, step_parts(l->step)) * cuts.count <= MOST_COPIED_COST;
+                kernel_cost(kernel, PART_BOTH) * cuts.count <= MOST_COPIED_COST;
     return pays ? cuts : (Cuts){0};
 }
 

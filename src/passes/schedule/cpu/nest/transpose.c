@@ -9,7 +9,7 @@ typedef struct Transposer {
     const Loop *along, *across;
     int side;
     Inst **arrays; /* by access; NULL for one that is not turned */
-    Inst **totals;
+    Totals totals;
 } Transposer;
 
 /* Each round moves one bit of every element's place from its vector to its lane. */
@@ -110,7 +110,7 @@ static void emit_line(const Transposer *t, Inst *across) {
     Inst **terms = NEW_ARRAY(t->f->arena, Inst *, kernel->reductions.count);
     for (int i = 0; i < kernel->reductions.count; i++)
         terms[i] = point_value(&point, kernel->reductions.items[i].term);
-    add_to_totals(t->l, t->totals, terms);
+    add_to_totals(t->totals, terms);
     for (int i = 0; i < kernel->accesses.count; i++) {
         if (!accesses[i].is_store || accesses[i].parts != PART_INNER)
             continue;
@@ -146,7 +146,7 @@ Inst **emit_transposed(Lowering *l, const TransposeTile *transpose) {
                     transpose->across,
                     side,
                     NEW_ARRAY(f->arena, Inst *, kernel->accesses.count),
-                    begin_totals(l, transpose->along->width)};
+                    new_totals(l, transpose->along->width)};
     for (int i = 0; i < kernel->accesses.count; i++) {
         if (!is_transposed(kernel, &accesses[i], transpose))
             continue;
@@ -165,5 +165,5 @@ Inst **emit_transposed(Lowering *l, const TransposeTile *transpose) {
         if (t.arrays[i] && accesses[i].is_store)
             transpose_store(&t, &accesses[i], t.arrays[i]);
     l->position[t.along->axis] = index_add(f, t.along->at, index_lanes(f, t.along->width));
-    return end_totals(l, t.totals, false);
+    return read_totals(t.totals);
 }
