@@ -18,7 +18,6 @@ frit_cancel_token *frit_cancel_token_new(frit_cancel_check check, void *user) {
     CancelToken *token = allocate_zeroed(sizeof *token, "a token");
     if (token)
         *token = (CancelToken){.check = check, .user = user};
-
     return token;
 }
 

@@ -1,4 +1,4 @@
-/* Cancel tokens, and how running code watches one. Freestanding, but for the last function. */
+/* Cancel tokens, and how running code watches one. */
 #ifndef FRIT_BASE_CANCEL_H
 #define FRIT_BASE_CANCEL_H
 
@@ -18,8 +18,10 @@ static inline bool cancel_token_is_cancelled(const CancelToken *token) {
 }
 
 enum {
-    CHECK_NANOSECONDS = 50000000,
-    /* Polls may be nanoseconds apart, and then only one in a stride of them reads the clock. */
+    CHECK_NANOSECONDS = 50000000, /* between runs of a token's check */
+    /* A loop with a tiny body polls every few nanoseconds, and reading the clock each time would
+     * slow it. So one poll in `stride` reads it, and the stride grows while reads come this
+     * quickly. */
     QUICK_STRIDE_NANOSECONDS = 500000,
     LONGEST_STRIDE = 256,
 };

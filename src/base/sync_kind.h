@@ -1,4 +1,4 @@
-/* What compiled code can ask of its context's `sync` hook. Freestanding. */
+/* What compiled code can ask of its context's `sync` hook. */
 #ifndef FRIT_BASE_SYNC_KIND_H
 #define FRIT_BASE_SYNC_KIND_H
 
@@ -7,10 +7,11 @@ typedef enum SyncKind {
     SYNC_WAIT_OR_CANCEL, /* the same, and tell all alike whether the call is cancelled */
     SYNC_POLL,           /* only tell this thread whether it is; the next wait tells the others */
     SYNC_COMMIT,         /* wait, and tell all alike whether any rank has failed; none can later */
-    SYNC_FIRST_MARK,     /* from here on, marks, which only a profile's program and context know */
+    SYNC_FIRST_MARK,     /* from here on, the timing marks of a program that is being profiled */
 } SyncKind;
 
-/* Thread 0 makes one of the program's exchanges. A failure is told as a cancel is by SYNC_POLL. */
+/* The kind that has thread 0 perform this exchange. It reports a failure as SYNC_POLL does a
+ * cancel. */
 static inline int sync_exchange(int number) {
     return -1 - number;
 }

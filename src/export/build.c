@@ -2,16 +2,15 @@
  *
  * Every form starts as one object in which only the entries are global. So nothing of one library
  * can meet another's, or frit's own, however they are linked. */
-#include "base/integer.h"
+
 #include "base/system/file.h"
 #include "export/command.h"
 #include "export/export.h"
 
-#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #ifdef __x86_64__
 #define HOST_ARCHITECTURE "x86_64"
@@ -19,16 +18,10 @@
 #define HOST_ARCHITECTURE "aarch64"
 #endif
 
-#define ADVICE "Linking needs a C compiler and binutils: install them, or name one in FRIT_CC."
-
 /* The carried files that are compiled, by the starts of their paths. */
-static const char *const cpu_sources[] = {"src/export/entries/call",
-                                          "src/export/entries/cpu",
-                                          "src/export/entries/processor",
-                                          "src/runtime/cpu/launch",
-
-                                          "src/base/error",
-                                          NULL};
+static const char *const cpu_sources[] = {
+    "src/export/entries/call", "src/export/entries/cpu", "src/export/entries/processor",
+    "src/runtime/cpu/launch",  "src/base/error",         NULL};
 static const char *const cuda_sources[] = {"src/export/entries/call", "src/export/entries/cuda",
                                            "src/runtime/", "src/base/", NULL};
 
@@ -39,7 +32,7 @@ typedef struct Build {
     const char *compiler;
 } Build;
 
-/* The next file after the one whose path this is. */
+/* Given the path of a file in carried_files, that of the next. */
 static const char *next_carried_file(const char *path) {
     const char *text = path + strlen(path) + 1;
     return text + strlen(text) + 1;
@@ -59,9 +52,7 @@ const char *link_flags(const Export *export) {
 }
 
 static char *path_in_folder(const Build *build, const char *file) {
-    Text path = {.arena = build->arena};
-    text_append(&path, "%s/%s", build->folder, file);
-    return path.chars;
+    return arena_format(build->arena, "%s/%s", build->folder, file);
 }
 
 static void put_file(const Build *build, const char *file, const void *data, size_t size) {
@@ -71,12 +62,10 @@ static void put_file(const Build *build, const char *file, const void *data, siz
         mkdir(path, S_IRWXU);
         *slash = '/';
     }
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    frit_status status =
-        descriptor >= 0 && write_all(descriptor, data, size) ? FRIT_OK : fail_file("write", path);
-    if (descriptor >= 0 && close(descriptor) && !status)
-        status = fail_file("write", path);
-    arena_require(build->arena, status);
+    FILE *stream = fopen(path, "we");
+    bool is_written = stream && (!size || fwrite(data, size, 1, stream));
+    if ((stream && fclose(stream)) || !is_written)
+        arena_escape(build->arena, fail_file("write", path));
 }
 
 static void put_text(const Build *build, const char *file, const char *text) {
@@ -90,9 +79,7 @@ static const char *choose_compiler(Export *export) {
     const char *triple = targets_gpu(export->options) ? NULL : export->options->target.triple;
     if (!triple || strncmp(triple, HOST_ARCHITECTURE, strlen(HOST_ARCHITECTURE)) == 0)
         return "cc";
-    Text name = {.arena = &export->arena};
-    text_append(&name, "%.*s-linux-gnu-gcc", (int)strcspn(triple, "-"), triple);
-    return name.chars;
+    return arena_format(&export->arena, "%.*s-linux-gnu-gcc", (int)strcspn(triple, "-"), triple);
 }
 
 static Command compiler(const Build *build, const char *arguments) {
@@ -104,17 +91,15 @@ static Command compiler(const Build *build, const char *arguments) {
 
 /* One of the binutils, for the compiler's target. */
 static const char *find_tool(const Build *build, const char *name) {
-    Text option = {.arena = build->arena};
-    text_append(&option, "-print-prog-name=%s", name);
-    Command question = compiler(build, option.chars);
-    return command_run(&question, ADVICE);
+    Command question = compiler(build, arena_format(build->arena, "-print-prog-name=%s", name));
+    return command_run(&question);
 }
 
 static void run_tool(const Build *build, const char *tool, const char *arguments) {
     Command command = {.arena = build->arena, .folder = build->folder};
     command_add(&command, tool);
     command_add_all(&command, arguments);
-    command_run(&command, ADVICE);
+    command_run(&command);
 }
 
 static bool is_compiled(const Export *export, const char *path) {
@@ -126,17 +111,16 @@ static bool is_compiled(const Export *export, const char *path) {
 
 /* Compiles the source, and gives its object to the linker. */
 static void add_source(const Build *build, Command *linker, const char *source) {
-    Text object = {.arena = build->arena};
-    text_append(&object, "%s.o", source);
+    const char *object = arena_format(build->arena, "%s.o", source);
     Command command =
         compiler(build, "-c -std=c11 -O1 -w -fPIC -ffunction-sections -fdata-sections "
                         "-D_GNU_SOURCE -Iinclude -Isrc -o");
-    command_add(&command, object.chars);
+    command_add(&command, object);
     command_add(&command, source);
     if (build->export->is_threaded)
         command_add(&command, "-fopenmp");
-    command_run(&command, ADVICE);
-    command_add(linker, object.chars);
+    command_run(&command);
+    command_add(linker, object);
 }
 
 static void add_runtime(const Build *build, Command *linker) {
@@ -155,7 +139,7 @@ static void add_glue(const Build *build, Command *linker) {
     add_source(build, linker, "glue.c");
 }
 
-/* Only the same code has the same symbols. */
+/* Whether an earlier routine has the same code, whose symbols may be defined only once. */
 static bool repeats_code(const RoutineVec *routines, const Routine *routine) {
     for (const Routine *other = routines->items; other < routine; other++)
         if (strcmp(other->program->entry_symbol, routine->program->entry_symbol) == 0)
@@ -168,31 +152,30 @@ static void add_objects(const Build *build, Command *linker) {
         VEC_EACH (object, routine->program->objects) {
             if (repeats_code(&build->export->routines, routine))
                 break;
-            Text file = {.arena = build->arena};
-            text_append(&file, "code_%d.o", linker->words.count);
-            put_file(build, file.chars, object->bytes, object->size);
-            command_add(linker, file.chars);
+            const char *file = arena_format(build->arena, "code_%d.o", linker->words.count);
+            put_file(build, file, object->bytes, object->size);
+            command_add(linker, file);
         }
 }
 
-/* Makes library.o. The entries get their own names once nothing else is global. */
+/* Makes library.o by a partial link. Then objcopy makes all but the entries local, and takes
+ * GLUE_PREFIX off those. */
 static void make_object(const Build *build) {
     const char *objcopy = find_tool(build, "objcopy");
     Command command = compiler(build, "-r -nostdlib -o library.o -Wl,--gc-sections");
     Text renamings = {.arena = build->arena};
     VEC_EACH (routine, build->export->routines)
         for (int kind = 0; kind < ENTRY_KINDS; kind++) {
-            Text root = {.arena = build->arena};
-            text_append(&root, "-Wl,-u," GLUE_PREFIX "%s%s", routine->name, entry_suffixes[kind]);
-            command_add(&command, root.chars);
-            const char *symbol = strstr(root.chars, GLUE_PREFIX);
+            const char *symbol =
+                arena_format(build->arena, GLUE_PREFIX "%s%s", routine->name, entry_suffixes[kind]);
+            command_add(&command, arena_format(build->arena, "-Wl,-u,%s", symbol));
             text_append(&renamings, "%s %s\n", symbol, symbol + strlen(GLUE_PREFIX));
         }
     put_file(build, "renamings", renamings.chars, renamings.length);
     add_runtime(build, &command);
     add_glue(build, &command);
     add_objects(build, &command);
-    command_run(&command, ADVICE);
+    command_run(&command);
     run_tool(build, objcopy, "--wildcard --keep-global-symbol=" GLUE_PREFIX "* library.o");
     run_tool(build, objcopy, "--redefine-syms=renamings --strip-unneeded library.o");
 }
@@ -203,7 +186,7 @@ static void link_shared(const Build *build) {
     /* OpenMP's threads, and what the runtime holds on a GPU, outlive any call. */
     if (build->export->is_threaded || targets_gpu(build->export->options))
         command_add(&command, "-Wl,-z,nodelete");
-    command_run(&command, ADVICE);
+    command_run(&command);
 }
 
 const char *build_library(Export *export, const char *folder) {

@@ -83,10 +83,9 @@ static bool succeeds(pid_t child) {
 }
 
 static char *read_output(const Command *command) {
-    Text path = {.arena = command->arena};
-    text_append(&path, "%s/" OUTPUT_FILE, command->folder);
+    const char *path = arena_format(command->arena, "%s/" OUTPUT_FILE, command->folder);
     char *output = NEW_ARRAY(command->arena, char, PATH_MAX + 1);
-    int file = open(path.chars, O_RDONLY | O_CLOEXEC);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = file < 0 ? 0 : read(file, output, PATH_MAX);
     if (file >= 0)
         close(file);
@@ -95,15 +94,17 @@ static char *read_output(const Command *command) {
     return output;
 }
 
-char *command_run(Command *command, const char *advice) {
+char *command_run(Command *command) {
     (void)VEC_PUSH(command->arena, command->words, NULL);
     const char *program = command->words.items[0];
     pid_t child = 0;
     int cause = spawn(command, &child);
     char reason[128];
     if (cause)
-        arena_fail(command->arena, FRIT_ERROR_UNSUPPORTED, "export: cannot run %s: %s. %s", program,
-                   strerror_r(cause, reason, sizeof reason), advice);
+        arena_fail(command->arena, FRIT_ERROR_UNSUPPORTED,
+                   "export: cannot run %s: %s. Linking needs a C compiler and binutils: install "
+                   "them, or name one in FRIT_CC.",
+                   program, strerror_r(cause, reason, sizeof reason));
     bool is_done = succeeds(child);
     char *output = read_output(command);
     if (is_done)

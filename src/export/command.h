@@ -15,8 +15,7 @@ typedef struct Command {
 void command_add(Command *command, const char *word);
 void command_add_all(Command *command, const char *words);
 
-/* Runs it, and returns the start of what it printed. A failure ends the arena_run, and if the
- * program could not be started, its message ends with `advice`. */
-char *command_run(Command *command, const char *advice);
+/* Runs it, and returns the start of what it printed. A failure ends the arena_run. */
+char *command_run(Command *command);
 
 #endif

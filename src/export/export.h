@@ -20,6 +20,7 @@ typedef struct Parameter {
     Type type;
 } Parameter;
 
+/* One exported function. */
 typedef struct Routine {
     const char *name;       /* NULL, if it was not given, until the library is written */
     const char *graph_name; /* or NULL */
@@ -45,7 +46,7 @@ const char *default_name(Arena *arena, const char *stem, const Routine *routine)
 frit_status check_name(const char *name, const Routine *others, int count);
 /* The typed entry's parameters, with `separator` between them. The glue numbers them instead. */
 void print_parameters(Text *text, const Routine *routine, const char *separator, bool is_numbered);
-/* As frit_exported has it. */
+/* The workspace that a caller must supply, with room to align it. */
 size_t routine_workspace_bytes(const Routine *routine);
 
 /* header.c */

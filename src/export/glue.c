@@ -17,7 +17,8 @@ typedef struct Glue {
     AttachmentVec *attachments;
 } Glue;
 
-/* Any bytes at all, with no trigraph among them. */
+/* A C string literal for any bytes. Question marks are escaped too, or they could form a trigraph.
+ */
 static void print_string(Text *text, const char *string) {
     text_append(text, "\"");
     for (const unsigned char *at = (const unsigned char *)string; *at; at++)
@@ -30,11 +31,11 @@ static const char *attach(Glue *glue, const void *data, size_t size) {
     VEC_EACH (other, *glue->attachments)
         if (other->size == size && (!size || memcmp(other->data, data, size) == 0))
             return other->file;
-    Text name = {.arena = &glue->export->arena};
-    text_append(&name, "attachment_%d", glue->attachments->count);
-    (void)VEC_PUSH(name.arena, *glue->attachments, (Attachment){name.chars, data, size});
-    text_append(&glue->data, "ATTACH(%s);\n", name.chars);
-    return name.chars;
+    const char *name =
+        arena_format(&glue->export->arena, "attachment_%d", glue->attachments->count);
+    (void)VEC_PUSH(&glue->export->arena, *glue->attachments, (Attachment){name, data, size});
+    text_append(&glue->data, "ATTACH(%s);\n", name);
+    return name;
 }
 
 /* Starts a field that is a VEC, which end_list ends. Its array has an item to spare, as C has no

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <frit/export.h>
 #include <math.h>
-#include <stdio.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -148,10 +148,9 @@ static void write_drafts(void *context) {
     Export *export = &writer->export;
     const char *stem = split_path(writer);
     name_routines(writer, base_name(stem));
-    Text header_path = {.arena = &export->arena};
-    text_append(&header_path, "%s.h", stem);
+    const char *header_path = arena_format(&export->arena, "%s.h", stem);
     arena_require(&export->arena, draft_open(&writer->binary, writer->path));
-    arena_require(&export->arena, draft_open(&writer->header, header_path.chars));
+    arena_require(&export->arena, draft_open(&writer->header, header_path));
     const char *header = write_header(export, base_name(writer->path));
     arena_require(&export->arena, draft_write(&writer->header, header, strlen(header)));
     make_folder(writer);

@@ -119,7 +119,8 @@ static bool is_identifier(const char *name) {
     return is_letter(*name);
 }
 
-/* The program, and the generated code itself, would call the exported function in its place. */
+/* An exported `exp` would take the place of libm's, for the user's program and for generated code.
+ */
 static bool is_in_c_library(const char *name) {
     void *libm = dlopen("libm.so.6", RTLD_LAZY); /* through which libc is searched too */
     bool is_found = libm && dlsym(libm, name);
@@ -128,7 +129,7 @@ static bool is_in_c_library(const char *name) {
     return is_found;
 }
 
-/* Whatever the case, as the header's macros are in capitals. */
+/* Case is ignored, since the header's macros have the name in capitals. */
 static bool is_symbol_of(const char *symbol, const char *name) {
     for (int kind = 0; kind < ENTRY_KINDS; kind++)
         if (strncasecmp(symbol, name, strlen(name)) == 0 &&

@@ -63,18 +63,14 @@ void frit_archive_free(frit_archive *archive) {
     free(archive);
 }
 
-static bool accepts(const frit_archive *archive, const char *what, const char *text) {
+static frit_status validate(const frit_archive *archive, const char *what, const char *text) {
     if (!archive || !text)
-        fail(FRIT_ERROR_VALUE, "%s is NULL", archive ? what : "the archive");
-    else if (!is_utf8(text))
-        fail(FRIT_ERROR_VALUE, "%s is not UTF-8", what);
-    else
-        return true;
-    return false;
+        return fail(FRIT_ERROR_VALUE, "%s is NULL", archive ? what : "the archive");
+    return is_utf8(text) ? FRIT_OK : fail(FRIT_ERROR_VALUE, "%s is not UTF-8", what);
 }
 
 frit_status frit_archive_add(frit_archive *archive, const char *name, const frit_buffer *buffer) {
-    if (!accepts(archive, "an array's name", name))
+    if (validate(archive, "an array's name", name))
         return FRIT_ERROR_VALUE;
     if (!strcmp(name, "__metadata__"))
         return fail(FRIT_ERROR_VALUE, "safetensors reserves the name \"%s\"", name);
@@ -88,7 +84,7 @@ frit_status frit_archive_add(frit_archive *archive, const char *name, const frit
 }
 
 frit_status frit_archive_set_metadata(frit_archive *archive, const char *key, const char *value) {
-    if (!accepts(archive, "a metadata key", key) || !accepts(archive, "a metadata value", value))
+    if (validate(archive, "a metadata key", key) || validate(archive, "a metadata value", value))
         return FRIT_ERROR_VALUE;
     char *copy = arena_string(&archive->arena, value);
     Entry *entry = map_find(&archive->metadata, key);
@@ -108,12 +104,11 @@ const char *frit_archive_name(const frit_archive *archive, int index) {
 }
 
 frit_buffer *frit_archive_get(const frit_archive *archive, const char *name) {
-    if (!accepts(archive, "an array's name", name))
+    if (validate(archive, "an array's name", name))
         return NULL;
     const frit_buffer *buffer = archive_find(archive, name);
-    if (!buffer)
-        fail(FRIT_ERROR_VALUE, "no array is named \"%s\"", name);
-    return buffer ? frit_buffer_share(buffer) : NULL;
+    return buffer ? frit_buffer_share(buffer)
+                  : fail_null(FRIT_ERROR_VALUE, "no array is named \"%s\"", name);
 }
 
 int frit_archive_metadata_count(const frit_archive *archive) {

@@ -135,11 +135,8 @@ void scan_fields(Scanner *s, Node *node) {
             scan_fail(s, FRIT_ERROR_VALUE, "'%s' is given twice", fields[i].name);
         scan_field(s, &fields[i], node);
     }
-    for (int i = 0; fields[i].name; i++) {
-        if (fields[i].is_optional || seen & 1U << i)
-            continue;
-        Text what = {.arena = s->arena};
-        text_append(&what, "the %s's '%s'", op_table[node->op].name, fields[i].name);
-        scan_expected(s, what.chars);
-    }
+    for (int i = 0; fields[i].name; i++)
+        if (!fields[i].is_optional && !(seen & 1U << i))
+            scan_expected(s, arena_format(s->arena, "the %s's '%s'", op_table[node->op].name,
+                                          fields[i].name));
 }

@@ -15,7 +15,7 @@ typedef struct Encoding {
 
 enum { ENCODING_COUNT = DTYPE_COUNT + 2 };
 
-/* Each element type's own comes at its number. */
+/* encodings[dtype] is how that type is written. The 16-bit floats, which are only read, follow. */
 extern const Encoding encodings[ENCODING_COUNT];
 
 static inline uint64_t encoded_bytes(const Encoding *encoding, const Shape *shape) {

@@ -21,9 +21,7 @@ static const char *weights_file(Arena *arena, const char *path) {
     const char *name = base_name(path);
     const char *suffix = strrchr(name, '.');
     size_t stem = suffix && !strcmp(suffix, ".frit") ? (size_t)(suffix - name) : strlen(name);
-    Text file = {.arena = arena};
-    text_append(&file, "%.*s.weights.safetensors", (int)stem, name);
-    return file.chars;
+    return arena_format(arena, "%.*s.weights.safetensors", (int)stem, name);
 }
 
 static void add_weight(Saving *s, const Weight *weight) {
@@ -36,7 +34,8 @@ static void add_weight(Saving *s, const Weight *weight) {
     arena_require(&s->arena, status);
 }
 
-/* A graph can be traced that is over a limit of the format. */
+/* Tracing allows graphs that are over a limit of the format, so the text is parsed before it is
+ * saved. */
 static void require_readable(Saving *s, const Text *text) {
     Graph *copy = graph_parse(&(GraphText){s->path, text->chars, text->length, s->archive, false});
     if (!copy)

@@ -1,4 +1,5 @@
-/* Reads what ir/graph/print.c writes. Each node is verified as it is built, as a traced one is. */
+/* A recursive-descent parser of what ir/graph/print.c writes. Each node is verified as it is built,
+ * as a traced one is. */
 #include "files/graph_parse.h"
 
 #include "base/system/file.h"
@@ -29,10 +30,10 @@ typedef struct Body {
     HashSet values;
 } Body;
 
-typedef struct Binding {
+typedef struct NamedValue {
     const char *name;
     Node *value;
-} Binding;
+} NamedValue;
 
 /* Fails at `token` with the library's latest failure, unless `ok`. */
 static void require_at(Parser *p, const char *token, bool ok) {
@@ -78,12 +79,12 @@ static const char *accept_name(Body *body) {
 
 /* ---- Values ---- */
 
-static bool binds(const void *binding, const void *name) {
-    return !strcmp(((const Binding *)binding)->name, name);
+static bool has_name(const void *named, const void *name) {
+    return !strcmp(((const NamedValue *)named)->name, name);
 }
 
-static const Binding *find_binding(const Body *body, const char *name) {
-    return hash_set_find(&body->values, hash_string(name), binds, name);
+static const NamedValue *find_value(const Body *body, const char *name) {
+    return hash_set_find(&body->values, hash_string(name), has_name, name);
 }
 
 static Word scan_value_name(Scanner *s) {
@@ -97,11 +98,11 @@ static Word scan_value_name(Scanner *s) {
 static Node *scan_operand(const Body *body) {
     Scanner *s = &body->parser->scanner;
     Word name = scan_value_name(s);
-    const Binding *binding = find_binding(body, name.chars);
-    if (!binding)
+    const NamedValue *named = find_value(body, name.chars);
+    if (!named)
         scan_fail(s, FRIT_ERROR_VALUE, "%%%s is not defined above%s", name.chars,
                   body->depth ? ", in this body" : "");
-    return binding->value;
+    return named->value;
 }
 
 static Node *scan_value(const Body *body) {
@@ -222,14 +223,14 @@ static void parse_definition(Body *body) {
     Parser *p = body->parser;
     Scanner *s = &p->scanner;
     Word name = scan_value_name(s);
-    if (find_binding(body, name.chars))
+    if (find_value(body, name.chars))
         scan_fail(s, FRIT_ERROR_VALUE, "%%%s is defined twice", name.chars);
     if (++p->node_count > MAX_NODES)
         scan_fail(s, FRIT_ERROR_LIMIT, "the graph is over the limit of %d nodes", MAX_NODES);
     scan_mark(s, '=');
-    Binding *binding = NEW(&p->arena, Binding);
-    *binding = (Binding){arena_string(&p->arena, name.chars), parse_node(body)};
-    hash_set_add(&p->arena, &body->values, hash_string(name.chars), binding);
+    NamedValue *named = NEW(&p->arena, NamedValue);
+    *named = (NamedValue){arena_string(&p->arena, name.chars), parse_node(body)};
+    hash_set_add(&p->arena, &body->values, hash_string(name.chars), named);
 }
 
 static void parse_update(Body *body) {

@@ -68,7 +68,6 @@ static void keep_objects(Compilation *c, const char *symbol) {
 }
 
 static void load(Compilation *c, const char *symbol) {
-
     void (*entry)(void) = NULL;
     arena_require(&c->arena,
                   cpu_load(c->objects.items, c->objects.count, symbol, &c->program->code, &entry));

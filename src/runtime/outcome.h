@@ -1,4 +1,5 @@
-/* Whether a call that was queued on a device has failed. The buffers that it wrote share this. */
+/* A future for whether a call that was queued on a device fails. The buffers it wrote share this.
+ */
 #ifndef FRIT_RUNTIME_OUTCOME_H
 #define FRIT_RUNTIME_OUTCOME_H
 

@@ -8,7 +8,6 @@ Program *program_new(void) {
     Program *program = allocate_zeroed(sizeof *program, "a program");
     if (program)
         atomic_init(&program->references, 1);
-
     return program;
 }
 

@@ -1,5 +1,5 @@
-/* Small blocks of host memory for handles and the like. They are kept for reuse, and no device's
- * statistics or limit counts them. Thread-safe. */
+/* Records: blocks of host memory of one small size, for handles and the like. Freed ones wait in a
+ * free list for each thread, and no device's statistics or limit counts them. Thread-safe. */
 #ifndef FRIT_RUNTIME_RECORD_H
 #define FRIT_RUNTIME_RECORD_H
 

@@ -2,7 +2,8 @@
  *
  * A call first gets all that it needs without changing any argument, then has the device execute
  * the program, and only on success hands out the results. So any failure leaves the arguments as
- * they were. Where the device has only queued the work, what it writes is tied to its outcome. */
+ * they were. Where the device has only queued the work, the buffers that it writes get its Outcome.
+ */
 #include "runtime/call.h"
 #include "runtime/program.h"
 
@@ -35,9 +36,9 @@ static bool views_changed_memory(const Call *call, const frit_buffer *view) {
     return false;
 }
 
-/* Where, among its first `count` arguments, the call changes this handle; or -1. The caller has
- * such handles to itself, so each can be marked with its position, and there is no search. The
- * mark that another call has left fails the test. */
+/* Where, among its first `count` arguments, the call changes this handle; or -1. No other thread
+ * may use a handle that is being changed, so `claim` marks each with its position, and there is no
+ * search. A stale mark from another call is told by the argument at that position. */
 static int changed_at(const Call *call, const frit_buffer *buffer, int count) {
     int position = buffer->position;
     return position < count && call->arguments[position] == buffer && is_changed(call, position)

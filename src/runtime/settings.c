@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/integer.h"
 
+#include <ctype.h>
 #include <frit/resources.h>
 #include <limits.h>
 #include <omp.h>
@@ -23,51 +24,44 @@ static const char *variable(const char *name) {
     return text && *text ? text : NULL;
 }
 
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-
-/* Reads digits with an optional fraction. strtod would follow the locale, and take "nan". */
+/* Reads digits with an optional fraction, and skips spaces after them. strtod would follow the
+ * locale, and take "nan". */
 static const char *parse_decimal(const char *text, double *number) {
     double digits = 0;
     double scale = 1;
-    for (; is_digit(*text); text++)
+    for (; isdigit((unsigned char)*text); text++)
         digits = digits * 10 + (*text - '0');
     if (*text == '.')
-        for (text++; is_digit(*text); text++) {
+        for (text++; isdigit((unsigned char)*text); text++) {
             digits = digits * 10 + (*text - '0');
             scale *= 10;
         }
     *number = digits / scale;
-    return text;
+    return text + strspn(text, " ");
 }
 
-/* The bytes in a unit, or 0 for text that is none. */
-static double unit_bytes(const char *name) {
+/* The bytes in a size such as "2GiB", or 0 for text that is none. */
+static size_t parse_size(const char *text) {
     static const struct {
         const char *name;
         double bytes;
     } units[] = {{"", 1},      {"B", 1},        {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
                  {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+    double number = 0;
+    const char *unit = parse_decimal(text, &number);
     for (int i = 0; i < COUNT_OF(units); i++)
-        if (strcasecmp(name, units[i].name) == 0)
-            return units[i].bytes;
+        if (strcasecmp(unit, units[i].name) == 0 && number * units[i].bytes < 0x1p63)
+            return (size_t)(number * units[i].bytes);
     return 0;
 }
 
 frit_status size_variable(const char *name, size_t usual, size_t *bytes) {
     const char *text = variable(name);
-    *bytes = usual;
-    if (!text)
-        return FRIT_OK;
-    double number = 0;
-    const char *unit = parse_decimal(text, &number);
-    number *= unit_bytes(unit + strspn(unit, " "));
-    if (!(number >= 1 && number < 0x1p63))
+    *bytes = text ? parse_size(text) : usual;
+    if (text && !*bytes)
         return fail(FRIT_ERROR_VALUE,
                     "%s is \"%s\", but must be a positive size such as 1048576, 500MB or 2GiB",
                     name, text);
-    *bytes = (size_t)number;
     return FRIT_OK;
 }
 
@@ -79,20 +73,18 @@ frit_status default_memory_limit(size_t total, size_t *bytes) {
     }
     double number = 0;
     const char *unit = parse_decimal(text, &number);
-    unit += strspn(unit, " ");
     bool is_percentage = strcmp(unit, "%") == 0;
     if (is_percentage || (!*unit && strchr(text, '.'))) {
         double fraction = is_percentage ? number / 100 : number;
-        number = fraction > 0 && fraction <= 1 ? (double)fraction_of(total, fraction) : 0;
+        *bytes = fraction > 0 && fraction <= 1 ? fraction_of(total, fraction) : 0;
     } else {
-        number *= unit_bytes(unit);
+        *bytes = parse_size(text);
     }
-    if (!(number >= 1 && number < 0x1p63))
+    if (!*bytes)
         return fail(FRIT_ERROR_VALUE,
                     "FRIT_MEMORY_LIMIT is \"%s\", but must be a positive size such as 1048576, "
                     "500MB or 2GiB, or a fraction such as 0.5 or 50%%",
                     text);
-    *bytes = (size_t)number;
     return FRIT_OK;
 }
 

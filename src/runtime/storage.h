@@ -35,8 +35,9 @@ Storage *storage_retain(Storage *storage);
 /* Drops a reference. NULL is ignored. */
 void storage_release(Storage *storage);
 
-/* A dormant reference keeps memory alive, but does not keep others from writing to it. These make
- * an ordinary one dormant, and the reverse. */
+/* A dormant reference keeps memory alive, but does not keep others from writing to it. A buffer
+ * that is donated on a GPU holds one, to get its memory back if the call later proves to have
+ * failed. These make an ordinary reference dormant, and the reverse. */
 void storage_sleep(Storage *storage);
 void storage_wake(Storage *storage);
 

@@ -3,9 +3,12 @@
 
 #include "base/integer.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* A transposed source is read in squares of this many runs a side, which stay in the cache. */
+/* Cache blocking: a transposed source is read in tiles of this many runs a side. Read row by row,
+ * a transposed 1024 x 1024 matrix would miss the cache at every element. */
 enum { TILE = 32 };
 
 typedef struct Axis {
@@ -44,11 +47,9 @@ bool strided_is_dense(const Type *type, const int64_t *strides) {
 
 bool strided_is_addressable(const Type *type, const int64_t *strides) {
     double span = 0;
-    for (int axis = 0; axis < type->shape.rank; axis++) {
-        double reach = (double)strides[axis] * (double)type->shape.dims[axis];
+    for (int axis = 0; axis < type->shape.rank; axis++)
         if (type->shape.dims[axis] > 1)
-            span += reach < 0 ? -reach : reach;
-    }
+            span += fabs((double)strides[axis] * (double)type->shape.dims[axis]);
     return span < 0x1p62;
 }
 
@@ -71,14 +72,10 @@ static void gather_row(char *target, const char *source, Axis axis, int64_t byte
         copy_runs(target, source, axis, bytes);
 }
 
-static int64_t magnitude(int64_t stride) {
-    return stride < 0 ? -stride : stride;
-}
-
 static void gather_plane(char *target, const char *source, const Runs *runs) {
     Axis columns = runs->axes[0];
     Axis rows = runs->axes[1];
-    bool transposed = rows.stride && magnitude(rows.stride) < magnitude(columns.stride);
+    bool transposed = rows.stride && llabs(rows.stride) < llabs(columns.stride);
     int64_t width = transposed ? TILE : columns.extent;
     for (int64_t top = 0; top < rows.extent; top += TILE)
         for (int64_t left = 0; left < columns.extent; left += width)

@@ -1,4 +1,4 @@
-/* The monotonic clock. Freestanding. */
+/* The monotonic clock. */
 #ifndef FRIT_BASE_SYSTEM_CLOCK_H
 #define FRIT_BASE_SYSTEM_CLOCK_H
 

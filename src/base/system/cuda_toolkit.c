@@ -7,13 +7,12 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 int cuda_usable_major(void) {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    void *address = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
     int (*get_version)(int *version) = NULL;
-    memcpy((void *)&get_version, (void *)&address, sizeof address);
+    if (driver)
+        library_bind(driver, &(LibrarySymbol){"cuDriverGetVersion", 0}, 1, (void *)&get_version);
     int version = 0;
     bool is_usable = get_version && !get_version(&version) && version / 1000 >= CUDA_OLDEST_MAJOR;
     return is_usable ? version / 1000 : CUDA_NEWEST_MAJOR;

@@ -86,9 +86,7 @@ const char *base_name(const char *path) {
 }
 
 const char *path_beside(Arena *arena, const char *path, const char *name) {
-    Text text = {.arena = arena};
-    text_append(&text, "%.*s%s", (int)(base_name(path) - path), path, name);
-    return text.chars;
+    return arena_format(arena, "%.*s%s", (int)(base_name(path) - path), path, name);
 }
 
 typedef struct FolderPath {

@@ -26,8 +26,8 @@ frit_status source_open(Source *source, const char *path);
 frit_status source_read(Source *source, void *data, size_t size);
 void source_close(Source *source);
 
-/* A new file, which takes the place and permissions of the one at `path` when it is committed.
- * Zeroed, it is closed. */
+/* An atomic save: a temporary file, which takes the place and permissions of the one at `path` when
+ * it is committed. Zeroed, it is closed. */
 typedef struct Draft {
     const char *path;
     char target[PATH_MAX]; /* `path`, past any symbolic links */

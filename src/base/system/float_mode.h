@@ -1,4 +1,4 @@
-/* The calling thread's floating-point state. Freestanding. */
+/* The calling thread's floating-point state. */
 #ifndef FRIT_BASE_SYSTEM_FLOAT_MODE_H
 #define FRIT_BASE_SYSTEM_FLOAT_MODE_H
 

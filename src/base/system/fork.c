@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-/* Those who defer are the readers. Fork is the writer, and a stream of compiles cannot starve it.
+/* A readers-writer lock. Compiles read, and a fork writes, with priority so that it cannot starve.
  */
 #ifdef PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP
 #define GATE_OPEN PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP

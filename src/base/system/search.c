@@ -68,6 +68,17 @@ void *search_library(const char *file, int flags, const char *hint) {
     return library ? library : dlopen(file, flags);
 }
 
+const char *library_bind(void *library, const LibrarySymbol *symbols, int count, void *table) {
+    const char *missing = NULL;
+    for (int i = 0; i < count; i++) {
+        void *function = dlsym(library, symbols[i].name);
+        memcpy((char *)table + symbols[i].offset, (const void *)&function, sizeof function);
+        if (!function && !missing)
+            missing = symbols[i].name;
+    }
+    return missing;
+}
+
 const char *library_of(void (*function)(void)) {
     void *address = NULL;
     memcpy((void *)&address, (void *)&function, sizeof address);

@@ -66,7 +66,7 @@ static void remove_if_abandoned(const char *path, bool is_from_here) {
     close(descriptor);
 }
 
-static void sweep(const char *folder) {
+static void remove_abandoned(const char *folder) {
     DIR *listing = opendir(folder);
     if (!listing)
         return;
@@ -81,7 +81,8 @@ static void sweep(const char *folder) {
     closedir(listing);
 }
 
-/* False if a sweep came between the making and the locking. Where there are no locks, none does. */
+/* False if another process took it for abandoned before it was locked. On a file system that has no
+ * locks, nothing is ever taken for abandoned. */
 static bool lock(const Temporary *temporary) {
     if (flock(temporary->descriptor, LOCK_EX | LOCK_NB))
         return errno != EWOULDBLOCK;
@@ -109,12 +110,12 @@ static int make_folder(const char *path, mode_t mode) {
     int descriptor = -1;
     while (!mkdir(path, mode) &&
            (descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 && errno == ENOENT)
-        continue; /* a sweep took it */
+        continue; /* another process took it for abandoned */
     return descriptor;
 }
 
 bool temporary_file(Temporary *file, const char *folder, mode_t mode) {
-    sweep(folder);
+    remove_abandoned(folder);
     int nameless =
         access(DESCRIPTORS, X_OK) ? -1 : open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
     if (nameless < 0)
@@ -126,7 +127,7 @@ bool temporary_file(Temporary *file, const char *folder, mode_t mode) {
 }
 
 bool temporary_folder(Temporary *folder, const char *parent) {
-    sweep(parent);
+    remove_abandoned(parent);
     return make_named(folder, parent, S_IRWXU, make_folder);
 }
 

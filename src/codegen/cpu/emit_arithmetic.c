@@ -216,8 +216,8 @@ static bool tests_pair(const Inst *condition, const Inst *x, const Inst *y) {
     return (tested[0] == x && tested[1] == y) || (tested[0] == y && tested[1] == x);
 }
 
-/* LLVM would make a minimum of `x < y ? x : y`, and that flushes a subnormal where a select hands
- * it on. Such floats are chosen as integers. */
+/* LLVM would turn `x < y ? x : y` into a minimum instruction. Where subnormals are flushed, that
+ * gives zero for one that a select must pass on. So such floats are selected as integers. */
 static LLVMValueRef emit_select(Emitter *e, const Inst *inst, LLVMValueRef condition) {
     LLVMValueRef x = operand(e, inst, 1);
     LLVMValueRef y = operand(e, inst, 2);
@@ -259,7 +259,8 @@ LLVMValueRef emit_fma(Emitter *e, const Inst *inst) {
     return binary(e, OP_ADD, inst->dtype, binary(e, OP_MUL, inst->dtype, x[0], x[1]), x[2]);
 }
 
-/* Each step combines the low half with the high half. A lane whose partner is spare stays as is. */
+/* A tree reduction: each step combines the low half of the lanes with the high half. A lane whose
+ * partner is spare stays as it is. */
 LLVMValueRef emit_fold(Emitter *e, const Inst *inst) {
     int live = inst->operands[0]->lanes;
     LLVMValueRef x = value_of(e, inst->operands[0], live);

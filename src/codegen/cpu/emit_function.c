@@ -4,7 +4,7 @@
 #include <llvm-c/DebugInfo.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
+
 #include <string.h>
 
 enum { LOOP_ALIGNMENT = 64 };
@@ -33,17 +33,22 @@ LLVMBasicBlockRef add_block(Emitter *e) {
     return LLVMAppendBasicBlockInContext(e->context, e->function, "");
 }
 
-void set_odds(Emitter *e, LLVMValueRef branch, int taken, int not_taken) {
-    static const char tag[] = "branch_weights";
-    static const char kind[] = "prof";
+static LLVMMetadataRef metadata_string(Emitter *e, const char *string) {
+    return LLVMMDStringInContext2(e->context, string, strlen(string));
+}
+
+static void set_metadata(Emitter *e, LLVMValueRef branch, const char *kind, LLVMMetadataRef node) {
+    LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(e->context, kind, (unsigned)strlen(kind)),
+                    LLVMMetadataAsValue(e->context, node));
+}
+
+void set_branch_weights(Emitter *e, LLVMValueRef branch, int taken, int not_taken) {
     LLVMMetadataRef weights[] = {
-        LLVMMDStringInContext2(e->context, tag, sizeof tag - 1),
+        metadata_string(e, "branch_weights"),
         LLVMValueAsMetadata(constant_int(e->int32, taken)),
         LLVMValueAsMetadata(constant_int(e->int32, not_taken)),
     };
-    LLVMMetadataRef node = LLVMMDNodeInContext2(e->context, weights, COUNT_OF(weights));
-    LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(e->context, kind, sizeof kind - 1),
-                    LLVMMetadataAsValue(e->context, node));
+    set_metadata(e, branch, "prof", LLVMMDNodeInContext2(e->context, weights, COUNT_OF(weights)));
 }
 
 /* Memory in the current function's frame. */
@@ -67,66 +72,40 @@ static LLVMTypeRef type_of(Emitter *e, const Inst *inst) {
     return inst->is_pointer ? e->pointer : register_type(e, inst->dtype, inst->lanes);
 }
 
-static void run_out_of_memory(Emitter *e) {
-    e->status = fail(FRIT_ERROR_MEMORY, "out of memory while generating code");
-}
-
-static LLVMValueRef declare_as(Emitter *e, const Function *function, const char *symbol) {
+static LLVMValueRef declare(Emitter *e, const Function *function) {
+    const char *symbol = arena_format(&e->arena, "%s%s", e->prefix, function->name);
+    LLVMValueRef declared = LLVMGetNamedFunction(e->module, symbol);
+    if (declared)
+        return declared;
     int count = function->parameters.count;
-    LLVMTypeRef *types = (LLVMTypeRef *)calloc((size_t)count + 1, sizeof(LLVMTypeRef));
-    if (!types)
-        return NULL;
+    LLVMTypeRef *types = NEW_ARRAY(&e->arena, LLVMTypeRef, count);
     for (int i = 0; i < count; i++)
         types[i] = type_of(e, function->parameters.items[i]);
-    LLVMTypeRef type = LLVMFunctionType(e->int64, types, (unsigned)count, false);
-    free((void *)types);
-    return add_function(e, symbol, type);
+    return add_function(e, symbol, LLVMFunctionType(e->int64, types, (unsigned)count, false));
 }
 
-/* NULL if memory ran out. */
-static LLVMValueRef declare(Emitter *e, const Function *function) {
-    char *symbol = NULL;
-    if (asprintf(&symbol, "%s%s", e->prefix, function->name) < 0)
-        return NULL;
-    LLVMValueRef declared = LLVMGetNamedFunction(e->module, symbol);
-    if (!declared)
-        declared = declare_as(e, function, symbol);
-    free(symbol);
-    return declared;
-}
-
-/* Where the builder stands, with these values for the parameters, or if NULL the function's own. */
+/* Emits the function's instructions where the builder stands. To inline it, `arguments` has the
+ * values of its parameters; NULL takes those of the LLVM function being defined. */
 static void emit_body(Emitter *e, const Function *function, LLVMValueRef *arguments) {
+    Arena before = e->arena;
     Emitted *outer = e->emitted;
-    e->emitted = calloc((size_t)function->inst_count + 1, sizeof(Emitted));
-    if (e->emitted) {
-        for (int i = 0; i < function->parameters.count; i++)
-            e->emitted[function->parameters.items[i]->id].value =
-                arguments ? arguments[i] : LLVMGetParam(e->function, (unsigned)i);
-        emit_block(e, &function->body);
-    } else {
-        run_out_of_memory(e);
-    }
-    free(e->emitted);
+    e->emitted = NEW_ARRAY(&e->arena, Emitted, function->inst_count);
+    for (int i = 0; i < function->parameters.count; i++)
+        e->emitted[function->parameters.items[i]->id].value =
+            arguments ? arguments[i] : LLVMGetParam(e->function, (unsigned)i);
+    emit_block(e, &function->body);
     e->emitted = outer;
+    arena_rewind(&e->arena, before);
 }
 
 static LLVMValueRef emit_call(Emitter *e, const Inst *inst) {
-    bool is_inlined = inst->callee->is_inlined;
-    LLVMValueRef callee = is_inlined ? NULL : declare(e, inst->callee);
-    LLVMValueRef *arguments =
-        (LLVMValueRef *)calloc((size_t)inst->operand_count + 1, sizeof(LLVMValueRef));
-    LLVMValueRef result = LLVMConstNull(e->int64);
-    for (int i = 0; arguments && i < inst->operand_count; i++)
+    LLVMValueRef *arguments = NEW_ARRAY(&e->arena, LLVMValueRef, inst->operand_count);
+    for (int i = 0; i < inst->operand_count; i++)
         arguments[i] = value_of(e, inst->operands[i], 1);
-    if (arguments && is_inlined)
-        emit_body(e, inst->callee, arguments);
-    else if (arguments && callee)
-        result = call(e, callee, arguments);
-    else
-        run_out_of_memory(e);
-    free((void *)arguments);
-    return result;
+    if (!inst->callee->is_inlined)
+        return call(e, declare(e, inst->callee), arguments);
+    emit_body(e, inst->callee, arguments);
+    return LLVMConstNull(e->int64);
 }
 
 static LLVMValueRef emit_sync(Emitter *e, const Inst *inst) {
@@ -146,24 +125,23 @@ static bool is_innermost(const Inst *loop) {
 
 /* A short loop that straddles two lines of the instruction cache can run at half speed. */
 static void align_loop(Emitter *e, LLVMValueRef back_edge) {
-    static const char tag[] = "llvm.loop.align";
-    static const char kind[] = "llvm.loop";
-    LLVMMetadataRef option[] = {LLVMMDStringInContext2(e->context, tag, sizeof tag - 1),
+    LLVMMetadataRef option[] = {metadata_string(e, "llvm.loop.align"),
                                 LLVMValueAsMetadata(constant_int(e->int32, LOOP_ALIGNMENT))};
     /* A loop's metadata starts with a reference to itself. */
     LLVMMetadataRef self = LLVMTemporaryMDNode(e->context, NULL, 0);
     LLVMMetadataRef loop = LLVMMDNodeInContext2(
         e->context, (LLVMMetadataRef[]){self, LLVMMDNodeInContext2(e->context, option, 2)}, 2);
     LLVMMetadataReplaceAllUsesWith(self, loop);
-    LLVMSetMetadata(back_edge, LLVMGetMDKindIDInContext(e->context, kind, sizeof kind - 1),
-                    LLVMMetadataAsValue(e->context, loop));
+    set_metadata(e, back_edge, "llvm.loop", loop);
 }
 
-/* Left to guess, LLVM takes all loops to be equally long. It would then keep a product's sums on
- * the stack, to spare registers for the two short loops of its epilogue. */
+/* Tells LLVM the trip count, since it would take all loops to be equally long. In a matmul, it
+ * would then spill the accumulators of the long inner loop, to spare registers for the two short
+ * loops of the epilogue. */
 static void weigh_loop(Emitter *e, const Inst *loop, LLVMValueRef back_edge) {
     enum { MOST_REPEATS = 1024 }; /* so that the frequencies in a deep nest stay in range */
-    set_odds(e, back_edge, (int)fmin(fmax(loop_most_trips(loop) - 1, 1), MOST_REPEATS), 1);
+    set_branch_weights(e, back_edge, (int)fmin(fmax(loop_most_trips(loop) - 1, 1), MOST_REPEATS),
+                       1);
 }
 
 static void resume_at(Emitter *e, LLVMBasicBlockRef block) {
@@ -171,7 +149,7 @@ static void resume_at(Emitter *e, LLVMBasicBlockRef block) {
     LLVMPositionBuilderAtEnd(e->builder, block);
 }
 
-/* The test is at the bottom, and also ahead of the loop unless it is known to run. */
+/* A rotated loop: the test is at the bottom, and also ahead unless the loop is known to run. */
 static void emit_for(Emitter *e, const Inst *inst) {
     LLVMBuilderRef builder = e->builder;
     LLVMValueRef begin = value_of(e, inst->operands[0], 1);
@@ -210,7 +188,7 @@ static void emit_if(Emitter *e, const Inst *inst) {
     resume_at(e, after);
 }
 
-/* Whatever closes the enclosing block goes into one that nothing reaches. */
+/* The branch that closes the enclosing block still has to go somewhere: in an unreachable block. */
 static void emit_return(Emitter *e, const Inst *inst) {
     LLVMBuildRet(e->builder, value_of(e, inst->operands[0], 1));
     resume_at(e, add_block(e));
@@ -309,22 +287,25 @@ static void emit_block(Emitter *e, const Block *block) {
         e->emitted[(*inst)->id].value = emit_inst(e, *inst);
 }
 
-static void emit_function(Emitter *e, const Function *function) {
-    e->function = declare(e, function);
-    e->scratch = NULL;
-    if (!e->function) {
-        run_out_of_memory(e);
-        return;
+static void emit_functions(void *emitter) {
+    Emitter *e = emitter;
+    for (int i = 0; i < e->function_count; i++) {
+        if (e->functions[i]->is_inlined)
+            continue;
+        e->function = declare(e, e->functions[i]);
+        e->scratch = NULL;
+        LLVMPositionBuilderAtEnd(e->builder, add_block(e));
+        emit_body(e, e->functions[i], NULL);
+        LLVMBuildRet(e->builder, LLVMConstNull(e->int64));
     }
-    LLVMPositionBuilderAtEnd(e->builder, add_block(e));
-    emit_body(e, function, NULL);
-    LLVMBuildRet(e->builder, LLVMConstNull(e->int64));
 }
 
 frit_status emit_module(LLVMModuleRef module, Function *const *functions, int count,
                         const char *prefix, const Target *target) {
     LLVMContextRef context = LLVMGetModuleContext(module);
     Emitter e = {
+        .functions = functions,
+        .function_count = count,
         .target = target,
         .prefix = prefix,
         .context = context,
@@ -334,9 +315,8 @@ frit_status emit_module(LLVMModuleRef module, Function *const *functions, int co
         .int64 = LLVMInt64TypeInContext(context),
         .pointer = LLVMPointerTypeInContext(context, 0),
     };
-    for (int i = 0; i < count && e.status == FRIT_OK; i++)
-        if (!functions[i]->is_inlined)
-            emit_function(&e, functions[i]);
+    frit_status status = arena_run(&e.arena, emit_functions, &e);
     LLVMDisposeBuilder(e.builder);
-    return e.status;
+    arena_free(&e.arena);
+    return status;
 }

@@ -115,7 +115,7 @@ LLVMValueRef emit_patch(Emitter *e, const Inst *inst) {
     LLVMBasicBlockRef slow = add_block(e);
     LLVMBasicBlockRef after = add_block(e);
     LLVMValueRef test = any_live_lane(e, rare, inst->lanes);
-    set_odds(e, LLVMBuildCondBr(builder, test, slow, after), 1, USUAL_FOR_EACH_RARE);
+    set_branch_weights(e, LLVMBuildCondBr(builder, test, slow, after), 1, USUAL_FOR_EACH_RARE);
 
     LLVMPositionBuilderAtEnd(builder, slow);
     LLVMValueRef patched = choose(e, rare, call_libm(e, inst, inst->operands + 2), usual);

@@ -26,7 +26,7 @@ static LLVMValueRef first_address(Emitter *e, const Inst *access) {
     LLVMValueRef pointer = value_of(e, access->operands[0], 1);
     const Inst *index = access->operands[1];
     LLVMValueRef *shared = &e->emitted[index->id].address;
-    if (!is_at_hand(e, *shared) || !LLVMIsAGetElementPtrInst(*shared) ||
+    if (!is_in_current_block(e, *shared) || !LLVMIsAGetElementPtrInst(*shared) ||
         LLVMGetOperand(*shared, 0) != pointer ||
         LLVMGetOperand(*shared, 1) != value_of(e, index, 1) ||
         LLVMGetGEPSourceElementType(*shared) != element)
@@ -44,10 +44,10 @@ static LLVMValueRef lane_addresses(Emitter *e, const Inst *access) {
                                      : operand(e, access, 1));
 }
 
-/* Lanes a constant stride apart can go one at a time, at displacements from one address. That takes
- * a third of the instructions that LLVM puts in place of a gather or scatter. AVX-512 has its own,
- * which are about as fast and much shorter. */
-static bool goes_by_stride(Emitter *e, const Inst *access) {
+/* Whether to move the lanes one at a time, at displacements from one address, as for a column of a
+ * row-major matrix. That takes a third of the instructions that LLVM expands a gather or scatter
+ * to. AVX-512 has real ones, which are about as fast and much shorter. */
+static bool is_scalarised(Emitter *e, const Inst *access) {
     bool in_hardware = dtype_size(access->dtype) >= 4 && target_has(e->target, "+avx512f");
     return !in_hardware && !is_consecutive(access) && lane_stride(access->operands[1]) != 0;
 }
@@ -126,15 +126,16 @@ static bool is_stored_back(const Inst *load) {
     return false;
 }
 
-/* A scatter may soon load again what it has stored in pieces. A masked load would stall behind
- * those stores. Loads of the same pieces do not, and two of them cost little more than the mask. */
-static bool follows_pieces(Emitter *e, const Inst *load) {
+/* Without masked stores, a vector of 3 lanes is stored in pieces, of 2 and 1. A scatter-add to rows
+ * of 3 may load the same row next, and a masked load would stall, as it cannot be forwarded from
+ * two stores. Loads of the same pieces can, and two of them cost little more than the mask. */
+static bool reloads_split_store(Emitter *e, const Inst *load) {
     return !e->target->has_masked_stores && __builtin_popcount((unsigned)load->lanes) <= 2 &&
            is_stored_back(load);
 }
 
 static LLVMValueRef load_consecutive(Emitter *e, const Inst *inst, LLVMValueRef address) {
-    if (e->target->has_masked_loads && wants_mask(e, inst) && !follows_pieces(e, inst))
+    if (e->target->has_masked_loads && wants_mask(e, inst) && !reloads_split_store(e, inst))
         return load_masked(e, "llvm.masked.load", inst, address, live_lanes(e, inst));
     LLVMValueRef exact =
         LLVMBuildLoad2(e->builder, vector_type(element_type(e, inst), inst->lanes), address, "");
@@ -142,9 +143,9 @@ static LLVMValueRef load_consecutive(Emitter *e, const Inst *inst, LLVMValueRef 
     return take_lanes(e, exact, 0, width_of(inst->lanes));
 }
 
-/* Lanes that lie close together in a known pattern are one consecutive load and a shuffle. NULL if
- * they do not. */
-static LLVMValueRef load_nearby(Emitter *e, const Inst *inst) {
+/* Lanes that lie close together in a known pattern, as in x[::2] or x[::-1], are one consecutive
+ * load and a shuffle, in place of a gather. NULL if they do not. */
+static LLVMValueRef load_and_shuffle(Emitter *e, const Inst *inst) {
     const Inst *index = inst->operands[1];
     int64_t offsets[MAX_LANES];
     if (!index_lane_offsets(index, offsets))
@@ -183,10 +184,10 @@ static LLVMValueRef zeros(Emitter *e) {
     return global;
 }
 
-/* A load with no live lane may lie far outside its array. Where nothing is mapped, x86 then takes a
- * hundred times as long. */
+/* A masked load with no live lane, as in wide padding, may lie far outside its array. Where nothing
+ * is mapped, x86 then takes a hundred times as long, so such a load is pointed at the zeros. */
 static LLVMValueRef guarded_address(Emitter *e, const Inst *load, LLVMValueRef mask) {
-    enum { FAR = 1 << 12 };
+    enum { FAR = 1 << 12 }; /* elements outside the array */
     Range present = load->operands[0]->range;
     Range wanted = load->operands[1]->range;
     if ((double)wanted.low + (double)(load->number + FAR) > (double)present.low &&
@@ -197,7 +198,8 @@ static LLVMValueRef guarded_address(Emitter *e, const Inst *load, LLVMValueRef m
     return choose(e, LLVMBuildIsNotNull(e->builder, bits, ""), first_address(e, load), zeros(e));
 }
 
-/* Lanes `first` to `first + width` of a guarded load, given a mask as wide as its elements. */
+/* Lanes `first` to `first + width` of a guarded load, split into AVX registers. `signs` is the
+ * mask, sign-extended to the width of an element. */
 static LLVMValueRef load_by_registers(Emitter *e, const Inst *load, LLVMValueRef address,
                                       LLVMValueRef signs, int first, int width) {
     if (width * dtype_size(load->dtype) > AVX_BYTES) {
@@ -244,10 +246,10 @@ static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
             address = choose(e, value_of(e, guard, 1), address, zeros(e));
         return load_consecutive(e, inst, address);
     }
-    LLVMValueRef nearby = guard ? NULL : load_nearby(e, inst);
-    if (nearby)
-        return nearby;
-    if (goes_by_stride(e, inst) && !guard)
+    LLVMValueRef shuffled = guard ? NULL : load_and_shuffle(e, inst);
+    if (shuffled)
+        return shuffled;
+    if (is_scalarised(e, inst) && !guard)
         return load_strided(e, inst);
     LLVMValueRef mask = live_lanes(e, inst);
     if (guard)
@@ -279,7 +281,7 @@ void emit_store(Emitter *e, const Inst *inst) {
             LLVMBuildZExt(e->builder, elements, register_type(e, FRIT_UINT8, inst->lanes), "");
     if (is_consecutive(inst))
         store_consecutive(e, inst, elements);
-    else if (goes_by_stride(e, inst))
+    else if (is_scalarised(e, inst))
         store_strided(e, inst, elements);
     else
         call_masked(e, "llvm.masked.scatter", inst, lane_addresses(e, inst), live_lanes(e, inst),

@@ -85,7 +85,7 @@ static LLVMValueRef lane_numbers(Emitter *e, int width) {
     return width == 1 ? elements[0] : LLVMConstVector(elements, (unsigned)width);
 }
 
-bool is_at_hand(Emitter *e, LLVMValueRef value) {
+bool is_in_current_block(Emitter *e, LLVMValueRef value) {
     return value && LLVMIsAInstruction(value) &&
            LLVMGetInstructionParent(value) == LLVMGetInsertBlock(e->builder);
 }
@@ -101,7 +101,8 @@ LLVMValueRef value_of(Emitter *e, const Inst *inst, int lanes) {
     Emitted *emitted = &e->emitted[inst->id];
     if (inst->lanes > 1 || lanes == 1)
         return emitted->value;
-    if (!is_at_hand(e, emitted->splat) || lanes_of(LLVMTypeOf(emitted->splat)) != width_of(lanes))
+    if (!is_in_current_block(e, emitted->splat) ||
+        lanes_of(LLVMTypeOf(emitted->splat)) != width_of(lanes))
         emitted->splat = splat(e, emitted->value, lanes);
     return emitted->splat;
 }

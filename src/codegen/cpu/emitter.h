@@ -20,13 +20,15 @@ typedef struct Emitted {
 } Emitted;
 
 typedef struct Emitter {
+    Arena arena;
+    Function *const *functions;
+    int function_count;
     const Target *target;
     const char *prefix;
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
     LLVMTypeRef int32, int64, pointer;
-    frit_status status;
 
     /* Of the function being translated. */
     LLVMValueRef function;
@@ -43,7 +45,7 @@ LLVMValueRef add_function(Emitter *e, const char *name, LLVMTypeRef type);
 void add_attribute(Emitter *e, LLVMValueRef function, const char *name);
 LLVMBasicBlockRef add_block(Emitter *e);
 /* Tells LLVM how often a conditional branch goes each way, so that it spills on the rarer paths. */
-void set_odds(Emitter *e, LLVMValueRef branch, int taken, int not_taken);
+void set_branch_weights(Emitter *e, LLVMValueRef branch, int taken, int not_taken);
 LLVMValueRef stack_bytes(Emitter *e, int64_t bytes);
 
 /* emit_value.c */
@@ -62,6 +64,7 @@ LLVMValueRef splat(Emitter *e, LLVMValueRef scalar, int lanes);
 /* Constants of a scalar or vector type. */
 LLVMValueRef constant_int(LLVMTypeRef type, int64_t number);
 LLVMValueRef constant_float(LLVMTypeRef type, double number);
+
 /* Bools that are true in the first `live` lanes of `width`. */
 LLVMValueRef lane_mask(Emitter *e, int live, int width);
 
@@ -69,7 +72,7 @@ LLVMValueRef lane_mask(Emitter *e, int live, int width);
 LLVMValueRef value_of(Emitter *e, const Inst *inst, int lanes);
 LLVMValueRef operand(Emitter *e, const Inst *inst, int position);
 /* Whether `value` is an instruction of the basic block being built. It may be NULL. */
-bool is_at_hand(Emitter *e, LLVMValueRef value);
+bool is_in_current_block(Emitter *e, LLVMValueRef value);
 
 /* Lane i of the result is lane picks[i] of `a` followed by `b`. */
 LLVMValueRef shuffle(Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *picks, int count);
@@ -89,7 +92,7 @@ LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMValueRef *argument
 
 /* Whether `inst` is an int64 whose live lanes are known to fit an int32. */
 bool fits_int32(const Inst *inst);
-/* The low halves of an int64. */
+/* An int64, truncated to 32 bits in each lane. */
 LLVMValueRef narrow_value_of(Emitter *e, const Inst *inst, int lanes);
 /* The step from each lane of an index to the next, or 0 if that is not one constant. */
 int64_t lane_stride(const Inst *index);

@@ -136,14 +136,10 @@ static int compare_symbols(const void *a, const void *b) {
     return strcmp(((const CpuCode *)a)->symbol, ((const CpuCode *)b)->symbol);
 }
 
-static frit_status out_of_memory(void) {
-    return fail(FRIT_ERROR_MEMORY, "out of memory while loading the generated code");
-}
-
 static frit_status share_or_link(const Blob *objects, int count, CpuCode *fresh, CpuCode **code) {
     CpuCode **found = (CpuCode **)tsearch(fresh, &live_code, compare_symbols);
     if (!found)
-        return out_of_memory();
+        return fail(FRIT_ERROR_MEMORY, "out of memory while loading the generated code");
     frit_status status = *found == fresh ? link_objects(objects, count, fresh) : FRIT_OK;
     if (status) {
         tdelete(fresh, &live_code, compare_symbols);
@@ -158,9 +154,9 @@ frit_status cpu_load(const Blob *objects, int count, const char *symbol, CpuCode
                      void (**address)(void)) {
     *address = NULL;
     *code = NULL;
-    CpuCode *fresh = calloc(1, sizeof *fresh + strlen(symbol) + 1);
+    CpuCode *fresh = allocate_zeroed(sizeof *fresh + strlen(symbol) + 1, "loaded code");
     if (!fresh)
-        return out_of_memory();
+        return FRIT_ERROR_MEMORY;
     memcpy(fresh->symbol, symbol, strlen(symbol) + 1);
 
     llvm_enter();

@@ -66,12 +66,10 @@ static frit_status promote_variables(LLVMModuleRef module, LLVMTargetMachineRef 
 }
 
 static frit_status copy_to_blob(const char *bytes, size_t size, Blob *output) {
-    char *copy = malloc(size + 1);
+    char *copy = allocate_zeroed(size + 1, "generated code");
     if (!copy)
-        return fail(FRIT_ERROR_MEMORY, "out of memory for %zu bytes of generated code", size);
-    memcpy(copy, bytes, size);
-    copy[size] = '\0';
-    *output = (Blob){copy, size};
+        return FRIT_ERROR_MEMORY;
+    *output = (Blob){memcpy(copy, bytes, size), size};
     return FRIT_OK;
 }
 

@@ -36,33 +36,31 @@ typedef struct Nvrtc {
     int architectures[MOST_ARCHITECTURES]; /* in rising order */
 } Nvrtc;
 
-static bool find(void *library, const char *name, void *function) {
-    void *address = dlsym(library, name);
-    memcpy(function, (void *)&address, sizeof address);
-    return address != NULL;
-}
+static const LibrarySymbol nvrtc_symbols[] = {
+    {"nvrtcVersion", offsetof(Nvrtc, version)},
+    {"nvrtcGetNumSupportedArchs", offsetof(Nvrtc, count_architectures)},
+    {"nvrtcGetSupportedArchs", offsetof(Nvrtc, list_architectures)},
+    {"nvrtcCreateProgram", offsetof(Nvrtc, create)},
+    {"nvrtcCompileProgram", offsetof(Nvrtc, compile)},
+    {"nvrtcGetProgramLogSize", offsetof(Nvrtc, log_size)},
+    {"nvrtcGetProgramLog", offsetof(Nvrtc, log)},
+    {"nvrtcGetCUBINSize", offsetof(Nvrtc, cubin_size)},
+    {"nvrtcGetCUBIN", offsetof(Nvrtc, cubin)},
+    {"nvrtcGetPTXSize", offsetof(Nvrtc, ptx_size)},
+    {"nvrtcGetPTX", offsetof(Nvrtc, ptx)},
+    {"nvrtcDestroyProgram", offsetof(Nvrtc, destroy)}};
 
 static bool load(Nvrtc *nvrtc, int major) {
     void *library = cuda_open_library("nvrtc", major);
-    return library && find(library, "nvrtcVersion", (void *)&nvrtc->version) &&
-           find(library, "nvrtcGetNumSupportedArchs", (void *)&nvrtc->count_architectures) &&
-           find(library, "nvrtcGetSupportedArchs", (void *)&nvrtc->list_architectures) &&
-           find(library, "nvrtcCreateProgram", (void *)&nvrtc->create) &&
-           find(library, "nvrtcCompileProgram", (void *)&nvrtc->compile) &&
-           find(library, "nvrtcGetProgramLogSize", (void *)&nvrtc->log_size) &&
-           find(library, "nvrtcGetProgramLog", (void *)&nvrtc->log) &&
-           find(library, "nvrtcGetCUBINSize", (void *)&nvrtc->cubin_size) &&
-           find(library, "nvrtcGetCUBIN", (void *)&nvrtc->cubin) &&
-           find(library, "nvrtcGetPTXSize", (void *)&nvrtc->ptx_size) &&
-           find(library, "nvrtcGetPTX", (void *)&nvrtc->ptx) &&
-           find(library, "nvrtcDestroyProgram", (void *)&nvrtc->destroy) &&
+    return library && !library_bind(library, nvrtc_symbols, COUNT_OF(nvrtc_symbols), nvrtc) &&
            !nvrtc->count_architectures(&nvrtc->architecture_count) &&
            nvrtc->architecture_count > 0 && nvrtc->architecture_count <= MOST_ARCHITECTURES &&
            !nvrtc->list_architectures(nvrtc->architectures) &&
            !nvrtc->version(&nvrtc->major, &nvrtc->minor);
 }
 
-/* NVRTC opens these by name alone, and some releases do not look in their own folder. */
+/* NVRTC opens its library of built-ins by name alone, and some releases do not look in their own
+ * folder. */
 static void load_builtins(const Nvrtc *nvrtc) {
     const char *own = library_of((void (*)(void))nvrtc->version);
     char path[PATH_MAX];

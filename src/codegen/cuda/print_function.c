@@ -11,19 +11,13 @@ typedef struct CudaPrinter {
     int depth;
 } CudaPrinter;
 
-static void indent(const CudaPrinter *p) {
-    text_append(p->text, "%*s", 4 * p->depth, "");
-}
-
-static void print_declarator(Text *text, const Inst *inst, int lane) {
-    text_append(text, "%s%s%s", declared_type(inst), inst->is_pointer ? "" : " ",
-                value_word(inst, lane).chars);
-}
+/* text_append, at the start of a line. */
+#define begin_line(p, ...) \
+    (text_append((p)->text, "%*s", 4 * (p)->depth, ""), text_append((p)->text, __VA_ARGS__))
 
 static void begin_definition(const CudaPrinter *p, const Inst *inst, int lane) {
-    indent(p);
-    print_declarator(p->text, inst, lane);
-    text_append(p->text, " = ");
+    begin_line(p, "%s%s%s = ", declared_type(inst), inst->is_pointer ? "" : " ",
+               value_word(inst, lane).chars);
 }
 
 static CudaWord operand(const Inst *inst, int i, int lane) {
@@ -64,8 +58,7 @@ static CudaWord vector_type(const Inst *access) {
 static void print_vector_load(const CudaPrinter *p, const Inst *load, int first) {
     CudaWord type = vector_type(load);
     CudaWord name = value_word(load, first);
-    indent(p);
-    text_append(p->text, "%s %ss = *(%s *)&", type.chars, name.chars, type.chars);
+    begin_line(p, "%s %ss = *(%s *)&", type.chars, name.chars, type.chars);
     print_element(p->text, load, first);
     text_append(p->text, ";\n");
     for (int i = 0; i < lanes_at_once(load); i++) {
@@ -85,9 +78,7 @@ static void print_scalar_load(const CudaPrinter *p, const Inst *load, int lane) 
 static void print_store(const CudaPrinter *p, const Inst *store, int first) {
     int lanes = lanes_at_once(store);
     CudaWord type = vector_type(store);
-    indent(p);
-    if (lanes > 1)
-        text_append(p->text, "*(%s *)&", type.chars);
+    begin_line(p, lanes > 1 ? "*(%s *)&" : "", type.chars);
     print_element(p->text, store, first);
     text_append(p->text, " = ");
     if (lanes > 1)
@@ -109,14 +100,13 @@ static void print_access(const CudaPrinter *p, const Inst *access) {
     }
 }
 
-/* There are few lanes, so they are combined in a row. */
+/* A thread has only a few lanes, so they are combined in sequence and not as a tree. */
 static void print_fold(const CudaPrinter *p, const Inst *fold) {
     CudaWord name = value_word(fold, 0);
     begin_definition(p, fold, 0);
     text_append(p->text, "%s;\n", operand(fold, 0, 0).chars);
     for (int lane = 1; lane < fold->operands[0]->lanes; lane++) {
-        indent(p);
-        text_append(p->text, "%s = ", name.chars);
+        begin_line(p, "%s = ", name.chars);
         print_combination(p->text, fold->op, fold->dtype, name, operand(fold, 0, lane));
         text_append(p->text, ";\n");
     }
@@ -183,27 +173,22 @@ static void print_block(CudaPrinter *p, const Block *block);
 
 static void print_for(CudaPrinter *p, const Inst *loop) {
     CudaWord counter = value_word(loop->counter, 0);
-    indent(p);
-    text_append(p->text, "#pragma unroll %" PRId64 "\n", max64(1, loop->number));
-    indent(p);
-    text_append(p->text, "for (%s %s = %s; %s < %s; %s += %s)", declared_type(loop->counter),
-                counter.chars, operand(loop, 0, 0).chars, counter.chars, operand(loop, 1, 0).chars,
-                counter.chars, operand(loop, 2, 0).chars);
+    begin_line(p, "#pragma unroll %" PRId64 "\n", max64(1, loop->number));
+    begin_line(p, "for (%s %s = %s; %s < %s; %s += %s)", declared_type(loop->counter),
+               counter.chars, operand(loop, 0, 0).chars, counter.chars, operand(loop, 1, 0).chars,
+               counter.chars, operand(loop, 2, 0).chars);
     print_block(p, loop->body);
 }
 
 static void print_array(const CudaPrinter *p, const Inst *array) {
-    indent(p);
-    text_append(p->text, "%s__align__(%d) char %s[%" PRId64 "];\n",
-                array->kind == INST_SHARED ? "__shared__ " : "", SHARED_ALIGNMENT,
-                value_word(array, 0).chars, max64(1, array->number));
+    begin_line(p, "%s__align__(%d) char %s[%" PRId64 "];\n",
+               array->kind == INST_SHARED ? "__shared__ " : "", SHARED_ALIGNMENT,
+               value_word(array, 0).chars, max64(1, array->number));
 }
 
 static void print_set(const CudaPrinter *p, const Inst *set) {
     for (int lane = 0; lane < set->lanes; lane++) {
-        indent(p);
-        text_append(p->text, "%s = %s;\n", operand(set, 0, lane).chars,
-                    operand(set, 1, lane).chars);
+        begin_line(p, "%s = %s;\n", operand(set, 0, lane).chars, operand(set, 1, lane).chars);
     }
 }
 
@@ -227,23 +212,18 @@ static void print_statement(CudaPrinter *p, const Inst *inst) {
         print_for(p, inst);
         break;
     case INST_IF:
-        indent(p);
-        text_append(p->text, "if (%s)", operand(inst, 0, 0).chars);
+        begin_line(p, "if (%s)", operand(inst, 0, 0).chars);
         print_block(p, inst->body);
         break;
     case INST_RETURN:
-        indent(p);
-        text_append(p->text, "return %s;\n",
-                    p->function->block_threads ? "" : operand(inst, 0, 0).chars);
+        begin_line(p, "return %s;\n", p->function->block_threads ? "" : operand(inst, 0, 0).chars);
         break;
     case INST_AWAIT_LAUNCH:
-        indent(p);
-        text_append(p->text, "asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n");
+        begin_line(p, "asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n");
         break;
     case INST_BARRIER:
     case INST_GRID_BARRIER:
-        indent(p);
-        text_append(p->text, "%s();\n", inst->kind == INST_BARRIER ? "__syncthreads" : "sync_grid");
+        begin_line(p, "%s();\n", inst->kind == INST_BARRIER ? "__syncthreads" : "sync_grid");
         break;
     default:
         for (int lane = 0; lane < inst->lanes; lane++) {
@@ -262,11 +242,11 @@ static void print_block(CudaPrinter *p, const Block *block) {
     if (!block->parent && !p->function->block_threads)
         text_append(p->text, "    return 0;\n");
     p->depth--;
-    indent(p);
-    text_append(p->text, "}\n");
+    begin_line(p, "}\n");
 }
 
-/* Without the bound's second number, ptxas spills registers in order to fit more blocks. */
+/* Without the second number of __launch_bounds__, ptxas spills registers in order to fit more
+ * blocks. */
 static void print_function(Text *text, const Function *function) {
     if (function->block_threads)
         text_append(text, "\nextern \"C\" __global__ void __launch_bounds__(%d, 1) ",
@@ -276,14 +256,16 @@ static void print_function(Text *text, const Function *function) {
                     function->is_outlined ? "__noinline__" : "__forceinline__");
     text_append(text, "%s(", function->name);
     for (int i = 0; i < function->parameters.count; i++) {
-        text_append(text, "%s", i ? ", " : "");
-        print_declarator(text, function->parameters.items[i], 0);
+        const Inst *parameter = function->parameters.items[i];
+        text_append(text, "%s%s%s%s", i ? ", " : "", declared_type(parameter),
+                    parameter->is_pointer ? "" : " ", value_word(parameter, 0).chars);
     }
     text_append(text, ")");
     print_block(&(CudaPrinter){text, function, 0}, &function->body);
 }
 
-/* A module's kernels run one at a time, so they can share the count. */
+/* A sense-reversing barrier among the blocks of a cooperative launch. A module's kernels run one at
+ * a time, so they can share the counter. */
 static const char grid_barrier_source[] =
     "\n// The blocks' shares add up to the top bit, which therefore flips when the last arrives.\n"
     "static __device__ unsigned arrivals;\n"

@@ -30,7 +30,7 @@ static bool fits_int(Range range) {
     return range.low >= -INT32_MAX && range.high <= INT32_MAX;
 }
 
-/* A counter steps once past its end. */
+/* Whether an int can hold it. A counter needs room for one more step past its end. */
 static bool is_narrow(const Inst *inst) {
     enum { LONGEST_STEP = 1 << 30 };
     if (inst->kind == INST_COUNTER)

@@ -1,4 +1,4 @@
-/* The calling convention of compiled code, and the launcher that honours it. Freestanding. */
+/* The calling convention of compiled code, and the launcher that honours it.  */
 #ifndef FRIT_RUNTIME_CPU_ENTRY_H
 #define FRIT_RUNTIME_CPU_ENTRY_H
 
@@ -13,7 +13,7 @@ typedef struct CallContext {
     /* Does what a SyncKind says, and returns ENTRY_CANCELLED or 0. Code asks about cancellation
      * only until its first write to an argument. */
     int64_t (*sync)(struct CallContext *context, int64_t kind);
-    void *observer; /* the launch's */
+    void *observer; /* copied from the Launch */
 } CallContext;
 
 enum { ENTRY_DONE = 0, ENTRY_CANCELLED = -1 }; /* a positive result is 1 + the check that failed */
@@ -34,11 +34,11 @@ typedef struct Launch {
     int threads; /* the most that have work */
     bool flush_subnormals;
     bool keep_team; /* never fall back to one thread; for tests of how threads share work */
-    void *observer; /* for an entry that wraps the compiled one */
+    void *observer; /* for a profile, whose entry wraps the compiled one */
     /* For code that has exchanges: does a sync_exchange or SYNC_COMMIT, on the calling thread.
      * False stops the call as a cancel does. */
     bool (*take_part)(void *call, int64_t kind);
-    void *call;
+    void *call; /* take_part's first argument */
 } Launch;
 
 /* Runs the entry on a team of threads, and returns its result. `token` may be NULL. */

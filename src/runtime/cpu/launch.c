@@ -1,6 +1,6 @@
-/* Runs an entry point on a team of OpenMP threads, and gives them a barrier. Freestanding: it needs
- * only libc and OpenMP, and an exported library that has work for one thread builds it without
- * that. */
+/* Runs an entry point on a team of OpenMP threads, and gives them a barrier. Exported libraries
+ * hold this file without the rest of the runtime, so it may need only libc and OpenMP. One that has
+ * work for a single thread builds it without OpenMP. */
 #include "base/system/clock.h"
 #include "base/system/float_mode.h"
 #include "runtime/cpu/entry.h"
@@ -27,14 +27,15 @@ enum {
     PHASE_STEP = 2,
 };
 
-/* Waiters poll `phase`, so it has a line of its own that arrivals do not disturb. */
+/* A centralised barrier with a phase counter. Waiters poll `phase`, so it has a line of its own
+ * that arrivals do not disturb. */
 typedef struct Barrier {
     alignas(CACHE_LINE) atomic_int arrived;
     alignas(CACHE_LINE) atomic_uint phase;
     atomic_int sleepers;
 } Barrier;
 
-/* One thread's view of a call. */
+/* One thread of the team, as it sees the call. */
 typedef struct Member {
     CallContext context;
     const Launch *code;

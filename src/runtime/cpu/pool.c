@@ -102,7 +102,7 @@ static void free_idle_blocks(void) {
         }
 }
 
-/* Under a limit nothing may be wasted, or a job that fits could be refused. */
+/* Under a limit the size must be exact, or the slack could get a call that fits refused. */
 static Storage *reuse_block(size_t capacity) {
     bool exact = account->limit != SIZE_MAX;
     for (Storage **link = idle_list(capacity); *link; link = &(*link)->next_idle) {
@@ -116,8 +116,9 @@ static Storage *reuse_block(size_t capacity) {
     return NULL;
 }
 
-/* The pool grows only here, so this is where idle blocks are bounded. Dropping all of them costs
- * a steady program one more allocation of each block that it really uses. */
+/* The pool grows only here, so this is where idle blocks are bounded; a loop over ever larger
+ * shapes would otherwise keep them all. Dropping every idle block costs a steady program one more
+ * allocation of each that it really uses. */
 static Storage *grow(size_t capacity) {
     if (account->usage.in_use + capacity > account->limit)
         return account_refuse(&cpu_device, capacity, true);

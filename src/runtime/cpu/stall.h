@@ -1,9 +1,10 @@
-/* Decides when calls should run on one thread because the cores are shared. Freestanding.
+/* Decides when calls should run on one thread because the cores are shared.
  *
  * OpenMP spins at both ends of a region, so a thread that has no core can hold up a short call for
- * a whole time slice. The measure of that is how much longer a region took than the work of all
+ * a whole time slice. That loss is measured as how much longer a region took than the work of all
  * its threads put together, which is what one thread would have needed. Uneven work never adds to
- * it. Losses are forgiven as time passes, so waking the team after a pause does not add up either.
+ * it. Losses go into a leaky bucket, so the cost of waking the team after a pause does not add up
+ * either. When the bucket overflows, calls run on one thread for a while, with exponential backoff.
  *
  * Times are in nanoseconds. Threads may race on a monitor: a lost update only delays a decision. */
 #ifndef FRIT_RUNTIME_CPU_STALL_H
@@ -16,9 +17,9 @@
 
 enum {
     STALL_OVERHEAD = 50000,        /* what a healthy region may cost */
-    STALL_FORGIVENESS = 8,         /* one part in this many of all time may be lost */
-    STALL_LARGEST_LOSS = 4000000,  /* so that no single hiccup decides */
-    STALL_PATIENCE = 10000000,     /* the loss that is put up with */
+    STALL_FORGIVENESS = 8,         /* the bucket leaks one part in this many of all time */
+    STALL_LARGEST_LOSS = 4000000,  /* the most that one region adds */
+    STALL_PATIENCE = 10000000,     /* the bucket's size */
     STALL_FIRST_REST = 20000000,   /* how long calls then stay on one thread */
     STALL_LONGEST_REST = 640000000 /* rests double up to this while the team keeps stalling */
 };

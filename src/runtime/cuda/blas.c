@@ -8,7 +8,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* What NVIDIA advises from Hopper on, and before it. Only what an algorithm needs is taken. */
+/* The workspace that NVIDIA advises from Hopper on, and before it. Only what an algorithm needs is
+ * taken. */
 enum { HOPPER = 90, LARGE_WORKSPACE = 32 << 20, SMALL_WORKSPACE = 4 << 20 };
 
 enum { FIRST_TO_NEED_TURING = 13 }; /* of the major versions */
@@ -117,7 +118,7 @@ static void forget(const Description *description) {
         blas.operation_destroy(description->operation);
 }
 
-/* Of every matrix in the batch. All that a step may name comes from the pool, and so is aligned. */
+/* The alignment of every matrix in the batch. Its array comes from the pool, and so is aligned. */
 static uint32_t alignment_of(const CudaMatmul *matmul, const CudaMatrix *matrix) {
     int64_t step = matmul->batch > 1 ? matrix->batch_stride * dtype_size(matmul->dtype) : 0;
     uint32_t bits = (uint32_t)(matrix->offset | step) | CUDA_BLOCK_ALIGNMENT;

@@ -2,8 +2,8 @@
 #ifndef FRIT_RUNTIME_CUDA_DRIVER_H
 #define FRIT_RUNTIME_CUDA_DRIVER_H
 
+#include "base/system/search.h"
 #include "runtime/cuda/api.h"
-#include "runtime/library.h"
 
 #include <frit/core.h>
 

@@ -63,7 +63,8 @@ static Prologue part_of(const CallFrame *frame, size_t first, CUdeviceptr setup)
     return part;
 }
 
-/* What does not fit the parameters of the graph's root goes ahead of the graph. */
+/* The frame travels as the parameters of the prologue, which is the graph's root. What does not fit
+ * there goes ahead of the graph, in further launches of that kernel. */
 static frit_status send_frame(const CallFrame *frame, CudaLoad *load) {
     Gpu *gpu = load->gpu;
     for (size_t first = PROLOGUE_WORDS; first < frame->count; first += PROLOGUE_WORDS) {

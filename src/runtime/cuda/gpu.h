@@ -28,6 +28,7 @@ typedef struct Staging {
     size_t used; /* of that chunk */
 } Staging;
 
+/* A loan is borrowed storage that frit has freed, but that queued work may still be reading. */
 typedef struct CudaStorage {
     Storage storage;
     HeapRange *range; /* unless it is borrowed */
@@ -62,7 +63,7 @@ static inline Gpu *gpu_of(Device *device) {
 
 /* gpu.c */
 
-/* Whether the device was ever entered. Called outside. */
+/* Whether the device was ever entered. Call it without entering. */
 bool gpu_is_open(Gpu *gpu);
 
 /* Takes the lock and makes the context current on this thread. */
@@ -111,9 +112,9 @@ frit_status cuda_copy(Storage *target, const frit_buffer *source);
 
 /* Makes later work wait for what is queued on another stream now. */
 frit_status gpu_follow(Gpu *gpu, intptr_t stream);
-/* Gives back borrowed memory as soon as the work that is queued now is done. Called outside. */
+/* Gives back borrowed memory as soon as the work that is queued now is done. It enters itself. */
 void gpu_return_loan(Gpu *gpu, CudaStorage *loan);
-/* gpu_leave, and then calls the owners of the loans whose time has come. */
+/* gpu_leave, and then calls the owners of the loans that are no longer in use. */
 frit_status gpu_leave_and_return_loans(Gpu *gpu, frit_status status);
 
 frit_status cuda_stream(Device *device, intptr_t *stream);

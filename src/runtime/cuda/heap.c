@@ -167,7 +167,6 @@ static HeapResult add_span(Heap *heap, size_t wanted, HeapRange **whole) {
     HeapRange *range = span ? record_new() : NULL;
     if (!range) {
         free(span);
-
         return HEAP_FAILED;
     }
     CUresult result = heap->can_map

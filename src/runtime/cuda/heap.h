@@ -1,4 +1,4 @@
-/* A GPU's memory, cut into ranges of any size.
+/* A GPU's memory, cut into ranges of any size: best fit from binned free lists, with coalescing.
  *
  * Ranges lie side by side in large spans of addresses, and memory is mapped under them one granule
  * (2 MiB, as a rule) at a time, when a range first needs it. Any granule that no range touches can

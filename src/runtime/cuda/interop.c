@@ -70,7 +70,8 @@ frit_status cuda_lend(Device *device, intptr_t stream) {
     return gpu_leave(gpu, driver_check(result, "make the borrower's stream wait"));
 }
 
-/* Any stream but the legacy one may be gone by now, or mean another on this thread. */
+/* Only the legacy stream is sure to exist still, and to be the same on this thread. For any other
+ * borrower, this waits for the whole context. */
 void cuda_take_back(Device *device, Reader reader) {
     Gpu *gpu = gpu_of(device);
     if (!gpu_enter_quietly(gpu))
@@ -108,7 +109,7 @@ static bool is_due(const CudaStorage *loan) {
     return !loan->last_use || driver.event_query(loan->last_use) != CUDA_ERROR_NOT_READY;
 }
 
-/* An owner may call frit, and so could replace the message of a failure. */
+/* After a failure nothing is returned, since an owner may call frit and so replace its message. */
 frit_status gpu_leave_and_return_loans(Gpu *gpu, frit_status status) {
     CudaStorage *due = gpu->first_loan;
     int count = 0;

@@ -1,3 +1,4 @@
+/* Loads an executable on a GPU, and captures its steps as CUDA graphs. */
 #include "runtime/cuda/load.h"
 
 #include "base/integer.h"
@@ -122,7 +123,7 @@ static void drop_graphs(CudaLoad *load) {
     load->graph = NULL;
 }
 
-/* It makes no such promise for a module. */
+/* A module cannot be unloaded while its kernels are in flight, so this waits for them. */
 static void release_resources(CudaLoad *load) {
     Gpu *gpu = load->gpu;
     drop_graphs(load);
@@ -228,8 +229,8 @@ static frit_status queue_launch(CudaLoad *load, const CudaLaunch *launch, const 
     return driver_check(result, "launch a kernel");
 }
 
-/* Only after the runtime's first kernel or a plain launch, and only if the driver can capture it.
- */
+/* Whether to use programmatic dependent launch, which overlaps a kernel's launch with the kernel
+ * before. That must be the prologue or a plain launch, and the driver able to capture it. */
 static bool starts_early(const CudaPlan *plan, int first, int at) {
     const CudaStep *step = &plan->steps.items[at];
     if (!step->launch.may_start_early || driver.version < OLDEST_TO_OVERLAP)
@@ -238,7 +239,7 @@ static bool starts_early(const CudaPlan *plan, int first, int at) {
                        : step[-1].kind == CUDA_STEP_LAUNCH && !step[-1].launch.is_cooperative;
 }
 
-/* From `first` up to a step of the host's, or `limit`. */
+/* Captures the steps from `first` on, until one that the host takes, or `limit`. */
 static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, int first, int limit) {
     CUstream stream = load->gpu->capture_stream;
     frit_status status = FRIT_OK;
@@ -299,6 +300,7 @@ static frit_status capture_all(CudaLoad *load, const CudaPlan *plan, int at, int
     return status;
 }
 
+/* Sets an address that is fixed in a graph, and returns whether it changed. */
 static bool move(CUdeviceptr *fixed, CUdeviceptr address) {
     bool has_moved = *fixed != address;
     *fixed = address;

@@ -5,7 +5,6 @@
 #include "base/integer.h"
 #include "base/system/search.h"
 #include "runtime/cpu/threads.h"
-#include "runtime/mpi/launcher.h"
 
 #include <frit/distributed.h>
 #include <sched.h>
@@ -118,7 +117,8 @@ static frit_status join_group(void) {
     return mpi_check(code, "join the job");
 }
 
-/* The launcher may have bound each rank to cores of its own, or several to one socket, or none. */
+/* Makes the default number of threads this rank's share, by counting the ranks that may use each
+ * core. The launcher may have bound each to cores of its own, several to one socket, or none. */
 static frit_status divide_cores(MpiHandle machine) {
     int32_t users[CPU_SETSIZE];
     cpu_set_t own;

@@ -27,6 +27,15 @@ extern MpiJob job;
 frit_status job_claim(void);
 void job_release(void);
 
+/* launcher.c */
+
+/* Whether the launcher offers MPI a way to the other ranks. If not, starting MPI may abort. */
+bool launcher_serves_mpi(void);
+
+/* For a process that has found no other rank: fails if others were started. `mpi_path` is the
+ * library that found none, or NULL if MPI was not started. */
+frit_status launcher_require_alone(const char *mpi_path);
+
 /* two_phase_commit.c */
 
 /* Votes against every transaction until all the ranks are leaving. */

@@ -1,7 +1,7 @@
-#include "runtime/mpi/launcher.h"
-
+/* What the program that started this process says of the job, through the environment. */
 #include "base/error.h"
 #include "base/integer.h"
+#include "runtime/mpi/job.h"
 
 #include <stdlib.h>
 
@@ -10,8 +10,8 @@ typedef struct Launcher {
     const char *name, *size, *rank;
 } Launcher;
 
-/* One may run inside another, as mpirun does in a Slurm job, and so comes before it. SLURM_NTASKS
- * would not do: a batch script has it too, and is one process. */
+/* A launcher that may run inside another, as mpirun does in a Slurm job, is listed first.
+ * SLURM_NTASKS would not do: a batch script has it too, and is one process. */
 static const Launcher launchers[] = {
     {"a PMI launcher, such as MPICH's", "PMI_SIZE", "PMI_RANK"},
     {"mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},

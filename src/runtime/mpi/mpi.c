@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/system/search.h"
-#include "runtime/library.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
