@@ -112,9 +112,9 @@ static bool known_to_fit(const Node *number, frit_dtype dtype) {
 
 Node *clamp_number(Node *number, frit_dtype dtype) {
     Graph *graph = number->graph;
-    Node *least = build_scalar(graph, FRIT_INT64, (Scalar)least_fit(dtype));
-    Node *greatest = build_scalar(graph, FRIT_INT64, (Scalar)greatest_fit(dtype));
-    return build_binary(OP_MIN, build_binary(OP_MAX, number, least), greatest);
+    Node *least = build_int64(graph, least_fit(dtype));
+    Node *greatest = build_int64(graph, greatest_fit(dtype));
+    return smaller(larger(number, least), greatest);
 }
 
 static void require_fit(const OpCall *call, Node *number, frit_dtype dtype) {
@@ -155,7 +155,7 @@ Node *as_weak_as(Node *value, const Node *model) {
 Node *as_made_from(Node *result, Node *const *sources, int count) {
     bool is_weak = result && result->type.dtype == FRIT_FLOAT64;
     for (int i = 0; is_weak && i < count; i++)
-        is_weak = frit_value_is_weak(sources[i]) || !dtype_is(sources[i]->type.dtype, KIND_FLOAT);
+        is_weak = frit_value_is_weak(sources[i]) || !node_is_float(sources[i]);
     return is_weak ? as_weak(result) : as_array(result);
 }
 

@@ -10,7 +10,7 @@ static Liveness *new_liveness(Arena *arena, const Graph *graph) {
     return liveness;
 }
 
-static void sweep(Arena *arena, const Graph *graph, Liveness *liveness);
+static void mark_operands(Arena *arena, const Graph *graph, Liveness *liveness);
 
 static void need_from_loop(Arena *arena, Liveness *liveness, const Node *use) {
     const Node *loop = use->operands[0];
@@ -23,18 +23,18 @@ static void need_from_loop(Arena *arena, Liveness *liveness, const Node *use) {
         inner->live_outputs[use->history.output] = true;
         inner->live[body->outputs.items[use->history.output]->id] = true;
     } else {
-        inner->live[body->inputs.items[use->result.position].node->id] = true;
+        inner->live[body_input(loop, use->result.position)->id] = true;
     }
 }
 
 /* A live carry makes its update live, which may make more carries so. */
-static void sweep_loop(Arena *arena, Liveness *liveness, const Node *loop) {
+static void mark_loop(Arena *arena, Liveness *liveness, const Node *loop) {
     const Graph *body = loop->loop.body;
     Liveness *inner = liveness->bodies[loop->id];
     for (int position = 0; position < LOOP_FIRST_VALUE; position++)
-        inner->live[body->inputs.items[position].node->id] = true;
+        inner->live[body_input(loop, position)->id] = true;
     for (bool changed = true; changed;) {
-        sweep(arena, body, inner);
+        mark_operands(arena, body, inner);
         changed = false;
         VEC_EACH (input, body->inputs) {
             if (input->update && inner->live[input->node->id] && !inner->live[input->update->id])
@@ -42,11 +42,10 @@ static void sweep_loop(Arena *arena, Liveness *liveness, const Node *loop) {
         }
     }
     for (int position = 0; position < loop->operand_count; position++)
-        liveness->live[loop->operands[position]->id] |=
-            inner->live[body->inputs.items[position].node->id];
+        liveness->live[loop->operands[position]->id] |= inner->live[body_input(loop, position)->id];
 }
 
-static void sweep(Arena *arena, const Graph *graph, Liveness *liveness) {
+static void mark_operands(Arena *arena, const Graph *graph, Liveness *liveness) {
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = graph->nodes.items[id];
         if (!liveness->live[id])
@@ -54,7 +53,7 @@ static void sweep(Arena *arena, const Graph *graph, Liveness *liveness) {
         if (node->op == OP_RESULT || node->op == OP_HISTORY)
             need_from_loop(arena, liveness, node);
         else if (node->op == OP_LOOP)
-            sweep_loop(arena, liveness, node);
+            mark_loop(arena, liveness, node);
         else
             for (int i = 0; i < node->operand_count; i++)
                 liveness->live[node->operands[i]->id] = true;
@@ -72,6 +71,6 @@ Liveness *find_liveness(Arena *arena, const Graph *graph) {
         if (input->update)
             liveness->live[input->update->id] = true;
     }
-    sweep(arena, graph, liveness);
+    mark_operands(arena, graph, liveness);
     return liveness;
 }

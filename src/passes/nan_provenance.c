@@ -26,16 +26,13 @@ typedef struct NanTracker {
     HashSet known;
 } NanTracker;
 
-/* What became of a node. */
-typedef struct Shadowed {
-    Node *value, *provenance;
-    /* Of a loop: the carry that holds each position's provenance, and the output for each output's.
-     */
-    int *value_carries, *provenance_carries, *provenance_outputs;
-} Shadowed;
+/* What became of the nodes of one graph, by id. */
+typedef struct Shadows {
+    Node **values, **provenances;
+} Shadows;
 
 static bool can_hold_nan(const Node *node) {
-    return dtype_is(node->type.dtype, KIND_FLOAT) && node_elements(node);
+    return node_is_float(node) && node_elements(node);
 }
 
 static Node *filled_with_code(const NanTracker *tracker, Shape shape, int code) {
@@ -43,19 +40,13 @@ static Node *filled_with_code(const NanTracker *tracker, Shape shape, int code) 
                         scalar_from_int(FRIT_INT32, code));
 }
 
-static Node *provenance_or_zeros(const NanTracker *tracker, const Shadowed *array) {
-    return array->provenance ? array->provenance
-                             : filled_with_code(tracker, array->value->type.shape, 0);
+static Node *provenance_or_zeros(const NanTracker *tracker, Shadows map, const Node *node) {
+    Node *provenance = map.provenances[node->id];
+    return provenance ? provenance : filled_with_code(tracker, node->type.shape, 0);
 }
 
 static Node *earlier(Node *a, Node *b) {
-    if (a && b && a != b)
-        return build_binary(OP_MAX, a, b);
-    return a ? a : b;
-}
-
-static Node *earliest(Node *provenance) {
-    return provenance ? build_reduce(OP_MAX, provenance, all_axes(node_rank(provenance))) : NULL;
+    return a == b ? a : combine_optional(OP_MAX, a, b);
 }
 
 /* ---- Origins ---- */
@@ -132,12 +123,12 @@ static int code_of(NanTracker *tracker, const Node *node) {
 /* ---- How provenance moves ---- */
 
 /* The node's own op on the provenance of its float operands, for one that only moves elements. */
-static Node *move_provenance(const NanTracker *tracker, const Node *node, const Shadowed *map) {
+static Node *move_provenance(const NanTracker *tracker, const Node *node, Shadows map) {
     Node **operands = NEW_ARRAY(tracker->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++) {
-        const Shadowed *operand = &map[node->operands[i]->id];
-        operands[i] =
-            can_hold_nan(operand->value) ? provenance_or_zeros(tracker, operand) : operand->value;
+        const Node *operand = node->operands[i];
+        operands[i] = can_hold_nan(operand) ? provenance_or_zeros(tracker, map, operand)
+                                            : map.values[operand->id];
     }
     Node pattern = *node;
     pattern.type.dtype = FRIT_INT32;
@@ -156,15 +147,16 @@ static Node *across_product(const Node *dot, Node *provenance, int depth_axis) {
 
 /* No scatter takes a maximum, so each element that a NaN is added to gets the provenance of them
  * all. */
-static Node *scattered_sum(const NanTracker *tracker, const Node *scatter, const Shadowed *map) {
-    Node *updates = map[scatter->operands[1]->id].provenance;
+static Node *scattered_sum(const NanTracker *tracker, const Node *scatter, Shadows map) {
+    Node *updates = map.provenances[scatter->operands[1]->id];
     if (!updates)
         return NULL;
-    Node *const *operands = map[scatter->id].value->operands;
+    Node *const *operands = map.values[scatter->id]->operands;
     Node *hits = build_scatter(OP_ADD, filled_with_code(tracker, scatter->type.shape, 0),
                                build_cast(is_positive(updates), FRIT_INT32), operands + 2,
                                scatter->operand_count - 2);
-    return masked(is_positive(hits), build_broadcast(earliest(updates), scatter->type.shape));
+    return masked(is_positive(hits),
+                  build_broadcast(reduce_all(OP_MAX, updates), scatter->type.shape));
 }
 
 static bool only_moves_elements(const Node *node) {
@@ -173,12 +165,11 @@ static bool only_moves_elements(const Node *node) {
 }
 
 /* The provenance of the elements that each element of the node is computed from. */
-static Node *inherited_provenance(const NanTracker *tracker, const Node *node,
-                                  const Shadowed *map) {
+static Node *inherited_provenance(const NanTracker *tracker, const Node *node, Shadows map) {
     Node *provenances[2] = {0};
     bool has_any = false;
     for (int i = 0; i < node->operand_count; i++) {
-        Node *provenance = map[node->operands[i]->id].provenance;
+        Node *provenance = map.provenances[node->operands[i]->id];
         has_any |= provenance != NULL;
         if (i < 2)
             provenances[i] = provenance;
@@ -202,143 +193,93 @@ static Node *inherited_provenance(const NanTracker *tracker, const Node *node,
     }
 }
 
-static Node *find_provenance(NanTracker *tracker, const Node *node, const Shadowed *map) {
+static Node *find_provenance(NanTracker *tracker, const Node *node, Shadows map) {
+    const Node *loop = op_is(node->op, CLASS_CONTROL) ? node->operands[0] : NULL;
+    if (node->op == OP_RESULT)
+        return build_result(map.values[loop->id], loop->operand_count + node->result.position);
+    if (node->op == OP_HISTORY)
+        return build_history(map.values[loop->id],
+                             loop->loop.body->outputs.count + node->history.output);
     Node *inherited = inherited_provenance(tracker, node, map);
     if (!can_make_nan(node))
         return inherited;
     Node *own = filled_with_code(tracker, node->type.shape, code_of(tracker, node));
     stop_if_failed(tracker->arena, tracker->checked);
-    return masked(is_nan(map[node->id].value),
+    return masked(is_nan(map.values[node->id]),
                   inherited ? build_select(is_zero(inherited), own, inherited) : own);
 }
 
 /* ---- Rebuilding ---- */
 
-static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadowed *map);
-
-static void enter_body(Region *region, const Node *loop, Shadowed *outer, Shadowed *inner) {
-    const Graph *body = loop->loop.body;
-    const Shadowed *made = &outer[loop->id];
-    for (int k = 0; k < loop->operand_count; k++) {
-        const GraphInput *input = &body->inputs.items[k];
-        const Shadowed *first = &outer[loop->operands[k]->id];
-        Shadowed *current = &inner[input->node->id];
-        if (k < LOOP_FIRST_VALUE) {
-            made->value_carries[k] = k;
-            current->value = region_current(region, k);
-        } else if (!input->update) {
-            *current = *first;
-        } else {
-            made->value_carries[k] = region->carries.count;
-            current->value = region_carry(region, first->value);
-            made->provenance_carries[k] = region->carries.count;
-            if (can_hold_nan(input->node))
-                current->provenance = region_carry(region, first->provenance);
-        }
-    }
+static Shadows new_shadows(Arena *arena, const Graph *graph) {
+    return (Shadows){NEW_ARRAY(arena, Node *, graph->nodes.count),
+                     NEW_ARRAY(arena, Node *, graph->nodes.count)};
 }
 
-static void leave_body(const NanTracker *tracker, Region *region, const Graph *body,
-                       const Shadowed *made, const Shadowed *inner) {
-    for (int k = 0; k < body->inputs.count; k++) {
-        const Node *update = body->inputs.items[k].update;
-        if (update)
-            region_set_next(region, made->value_carries[k], inner[update->id].value);
-        if (update && can_hold_nan(update))
-            region_set_next(region, made->provenance_carries[k],
-                            provenance_or_zeros(tracker, &inner[update->id]));
-    }
-    VEC_EACH (output, body->outputs)
-        region_output(region, inner[(*output)->id].value);
-    for (int i = 0; i < body->outputs.count; i++)
-        if (can_hold_nan(body->outputs.items[i]))
-            made->provenance_outputs[i] = region_output(
-                region, provenance_or_zeros(tracker, &inner[body->outputs.items[i]->id]));
-}
+static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadows map);
 
-static void shadow_loop(NanTracker *tracker, const Node *loop, Shadowed *map) {
+/* The copy has the loop's positions and then one for the provenance of each, and likewise its
+ * outputs. Those that cannot hold a NaN are never read, so simplification drops them. */
+static Node *shadow_loop(NanTracker *tracker, const Node *loop, Shadows outer) {
     const Graph *body = loop->loop.body;
-    Shadowed *made = &map[loop->id];
-    made->value_carries = NEW_ARRAY(tracker->arena, int, loop->operand_count);
-    made->provenance_carries = NEW_ARRAY(tracker->arena, int, loop->operand_count);
-    made->provenance_outputs = NEW_ARRAY(tracker->arena, int, body->outputs.count);
-    Shadowed *inner = NEW_ARRAY(tracker->arena, Shadowed, body->nodes.count);
-    /* A carry's first provenance must be made outside the loop, even if it is zeros. */
-    for (int k = 0; k < loop->operand_count; k++) {
-        Shadowed *first = &map[loop->operands[k]->id];
-        if (body->inputs.items[k].update && can_hold_nan(first->value))
-            first->provenance = provenance_or_zeros(tracker, first);
+    int count = loop->operand_count;
+    Shadows inner = new_shadows(tracker->arena, body);
+    Node **first = NEW_ARRAY(tracker->arena, Node *, count);
+    for (int k = 0; k < count; k++)
+        first[k] = provenance_or_zeros(tracker, outer, loop->operands[k]);
+    Region *region = region_begin_copy(
+        loop, node_copied_operands(tracker->arena, loop, outer.values), inner.values);
+    for (int k = 0; k < count; k++) {
+        Node *carried = region_carry(region, first[k]);
+        bool varies = body_update(loop, k) && can_hold_nan(loop->operands[k]);
+        inner.provenances[body_input(loop, k)->id] =
+            varies ? carried : outer.provenances[loop->operands[k]->id];
     }
-    Region *region = region_begin(map[loop->operands[LOOP_COUNTER]->id].value,
-                                  map[loop->operands[LOOP_RUNNING]->id].value, loop->loop.capacity);
-    stop_if_failed(tracker->arena, tracker->checked);
-    enter_body(region, loop, map, inner);
     stop_if_failed(tracker->arena, tracker->checked);
     shadow_nodes(tracker, body, inner);
-    leave_body(tracker, region, body, made, inner);
+
+    region_connect_copy(region, body, inner.values);
+    for (int k = 0; k < count; k++)
+        if (body_update(loop, k))
+            region_set_next(region, count + k,
+                            provenance_or_zeros(tracker, inner, body_update(loop, k)));
+    VEC_EACH (output, body->outputs)
+        region_output(region, provenance_or_zeros(tracker, inner, *output));
     tracker->checked->location = loop->location;
-    made->value = region_end(region);
-}
-
-static void shadow_loop_value(const Node *node, Shadowed *map) {
-    const Shadowed *loop = &map[node->operands[0]->id];
-    bool is_result = node->op == OP_RESULT;
-    int index = is_result ? node->result.position : node->history.output;
-    map[node->id].value = is_result ? build_result(loop->value, loop->value_carries[index])
-                                    : build_history(loop->value, index);
-    if (can_hold_nan(node))
-        map[node->id].provenance =
-            is_result ? build_result(loop->value, loop->provenance_carries[index])
-                      : build_history(loop->value, loop->provenance_outputs[index]);
-}
-
-static void shadow_node(NanTracker *tracker, const Node *node, Shadowed *map) {
-    Node **operands = NEW_ARRAY(tracker->arena, Node *, node->operand_count);
-    for (int i = 0; i < node->operand_count; i++)
-        operands[i] = map[node->operands[i]->id].value;
-    map[node->id].value = graph_clone(tracker->checked, node, operands);
-    stop_if_failed(tracker->arena, tracker->checked);
-    if (can_hold_nan(node))
-        map[node->id].provenance = find_provenance(tracker, node, map);
+    return region_end(region);
 }
 
 /* Rebuilds the live nodes that `map` does not have yet. */
-static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadowed *map) {
+static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadows map) {
     const int *uses = graph_count_uses(tracker->arena, graph);
-    VEC_EACH (entry, graph->nodes) {
-        const Node *node = *entry;
-        if (!uses[node->id] || map[node->id].value)
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const Node *node = graph->nodes.items[id];
+        if (!uses[id] || map.values[id])
             continue;
         tracker->checked->location = node->location;
-        if (node->op == OP_LOOP)
-            shadow_loop(tracker, node, map);
-        else if (op_is(node->op, CLASS_CONTROL))
-            shadow_loop_value(node, map);
-        else
-            shadow_node(tracker, node, map);
+        map.values[id] = node->op == OP_LOOP
+                             ? shadow_loop(tracker, node, map)
+                             : graph_clone(tracker->checked, node,
+                                           node_copied_operands(tracker->arena, node, map.values));
         stop_if_failed(tracker->arena, tracker->checked);
+        if (can_hold_nan(node))
+            map.provenances[id] = find_provenance(tracker, node, map);
     }
 }
 
 void add_nan_provenance(Arena *arena, const Graph *graph, Graph *checked) {
     NanTracker tracker = {.arena = arena, .checked = checked};
-    Shadowed *map = NEW_ARRAY(arena, Shadowed, graph->nodes.count);
+    Shadows map = new_shadows(arena, graph);
     shadow_nodes(&tracker, graph, map);
+    graph_copy_results(arena, checked, graph, map.values);
 
     Node *first_nan = NULL;
     checked->location = (Location){0};
-    VEC_EACH (output, graph->outputs) {
-        graph_add_output(arena, checked, map[(*output)->id].value);
-        first_nan = earlier(first_nan, earliest(map[(*output)->id].provenance));
-    }
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const GraphInput *input = &graph->inputs.items[i];
-        checked->inputs.items[i].donated = input->donated;
-        if (input->update) {
-            checked->inputs.items[i].update = map[input->update->id].value;
-            first_nan = earlier(first_nan, earliest(map[input->update->id].provenance));
-        }
-    }
+    VEC_EACH (output, graph->outputs)
+        first_nan = earlier(first_nan, reduce_all(OP_MAX, map.provenances[(*output)->id]));
+    VEC_EACH (input, graph->inputs)
+        if (input->update)
+            first_nan = earlier(first_nan, reduce_all(OP_MAX, map.provenances[input->update->id]));
     for (int i = 0; first_nan && i < tracker.origins.count; i++) {
         const NanOrigin *origin = tracker.origins.items[i];
         checked->location = origin->location;

@@ -20,12 +20,12 @@ Node *squared_error(Node *const *operands) {
 }
 
 Node *step_error(Node *const *operands) {
-    return build_unary(OP_STOP_GRADIENT, build_composite(&step_error_rule, squared_error(operands),
-                                                         operands + 1, ERROR_OPERANDS - 1));
+    return stop_gradient(build_composite(&step_error_rule, squared_error(operands), operands + 1,
+                                         ERROR_OPERANDS - 1));
 }
 
 Node *decision(Node *x) {
-    return build_composite(&decision_rule, build_unary(OP_STOP_GRADIENT, x), NULL, 0);
+    return build_composite(&decision_rule, stop_gradient(x), NULL, 0);
 }
 
 bool is_step_error(const Node *node) {

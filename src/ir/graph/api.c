@@ -113,7 +113,7 @@ void frit_update(frit_value *input, frit_value *value) {
     GraphInput *entry = graph ? claim_input("update", input) : NULL;
     if (!entry)
         return;
-    if (frit_value_is_weak(value) && dtype_is(input->type.dtype, KIND_FLOAT))
+    if (frit_value_is_weak(value) && node_is_float(input))
         value = build_cast(value, input->type.dtype);
     if (value && !type_equal(&input->type, &value->type))
         graph_fail(graph,

@@ -35,6 +35,14 @@ Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value) {
     return build_constant(graph, (Type){.dtype = dtype}, &value);
 }
 
+Node *build_int64(Graph *graph, int64_t value) {
+    return build_scalar(graph, FRIT_INT64, (Scalar)value);
+}
+
+Node *build_bool(Graph *graph, bool value) {
+    return build_scalar(graph, FRIT_BOOL, value);
+}
+
 Node *build_iota(Graph *graph, Type type, int axis) {
     return graph_add(graph, &(Node){.op = OP_IOTA, .type = type, .iota.axis = axis});
 }
@@ -217,6 +225,10 @@ Node *build_reduce(Op combine, Node *x, AxisSet axes) {
     return add(&(Node){.op = OP_REDUCE, .reduce = {combine, axes}}, type, &x, 1);
 }
 
+Node *reduce_all(Op combine, Node *x) {
+    return x ? build_reduce(combine, x, all_axes(node_rank(x))) : NULL;
+}
+
 Node *build_dot(Node *a, Node *b) {
     Node *operands[] = {a, b};
     if (!graph_of("dot", operands, 2))
@@ -268,7 +280,7 @@ Node *build_composite_along(const CompositeRule *rule, Node *value, Node *const 
 Node *build_check(Node *condition, frit_status status, const char *message) {
     if (!condition)
         return NULL;
-    Node *all = build_reduce(OP_MIN, condition, all_axes(node_rank(condition)));
+    Node *all = reduce_all(OP_MIN, condition);
     return add(&(Node){.op = OP_CHECK, .check = {status, message}}, (Type){.dtype = FRIT_BOOL},
                &all, 1);
 }

@@ -8,6 +8,8 @@
 Node *build_input(Graph *graph, Type type);
 Node *build_constant(Graph *graph, Type type, const void *data);
 Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value);
+Node *build_int64(Graph *graph, int64_t value);
+Node *build_bool(Graph *graph, bool value);
 Node *build_iota(Graph *graph, Type type, int axis);
 
 /* A broadcast scalar. */
@@ -36,6 +38,8 @@ Node *build_gather(Node *x, Node *const *indices, int count);
 
 Node *build_scatter(Op combine, Node *x, Node *updates, Node *const *indices, int count);
 Node *build_reduce(Op combine, Node *x, AxisSet axes);
+/* Along every axis, to a scalar. */
+Node *reduce_all(Op combine, Node *x);
 Node *build_dot(Node *a, Node *b);
 
 Node *build_collective(Op op, Node *x, Collective collective);

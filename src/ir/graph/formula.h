@@ -72,6 +72,17 @@ static inline Node *either(Node *a, Node *b) {
     return build_binary(OP_OR, a, b);
 }
 
+static inline Node *stop_gradient(Node *x) {
+    return build_unary(OP_STOP_GRADIENT, x);
+}
+
+/* `a op b`, where a NULL operand stands for the op's identity. */
+static inline Node *combine_optional(Op op, Node *a, Node *b) {
+    if (a && b)
+        return build_binary(op, a, b);
+    return a ? a : b;
+}
+
 static inline Node *zeros_like(Node *x) {
     return build_like(x, 0);
 }

@@ -161,6 +161,16 @@ void graph_add_output(Arena *arena, Graph *graph, Node *output) {
         arena_escape(arena, FRIT_ERROR_MEMORY);
 }
 
+void graph_copy_results(Arena *arena, Graph *copy, const Graph *graph, Node *const *copies) {
+    VEC_EACH (output, graph->outputs)
+        graph_add_output(arena, copy, copies[(*output)->id]);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const GraphInput *input = &graph->inputs.items[i];
+        copy->inputs.items[i].donated = input->donated;
+        copy->inputs.items[i].update = input->update ? copies[input->update->id] : NULL;
+    }
+}
+
 int *graph_count_uses(Arena *arena, const Graph *graph) {
     int *uses = NEW_ARRAY(arena, int, graph->nodes.count);
     const Node **last_user = NEW_ARRAY(arena, const Node *, graph->nodes.count);

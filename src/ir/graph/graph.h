@@ -168,6 +168,10 @@ Node **node_copied_operands(Arena *arena, const Node *node, Node *const *copies)
 /* For a pass that builds a graph. If memory runs out, this ends the arena_run on `arena`. */
 void graph_add_output(Arena *arena, Graph *graph, Node *output);
 
+/* Gives `copy`, whose nodes are `copies` by id in `graph`, the same outputs, updates and donations.
+ */
+void graph_copy_results(Arena *arena, Graph *copy, const Graph *graph, Node *const *copies);
+
 /* By id, the uses of each node: one for each live node that has it as an operand, and one for each
  * time that it is an input, an output, an update or an effect. A node with none is dead. */
 int *graph_count_uses(Arena *arena, const Graph *graph);
@@ -233,6 +237,10 @@ static inline Graph *node_body(const Node *node) {
 
 static inline bool node_is_in_scope(const Node *node) {
     return !node->scope || !node->scope->is_closed;
+}
+
+static inline bool node_is_float(const Node *node) {
+    return dtype_is(node->type.dtype, KIND_FLOAT);
 }
 
 static inline int node_rank(const Node *node) {

@@ -16,6 +16,20 @@ int64_t axes_elements(const Shape *shape, AxisSet axes) {
     return shape_elements(&chosen);
 }
 
+Shape shape_with_axis(Shape shape, int axis, int64_t extent) {
+    for (int i = shape.rank++; i > axis; i--)
+        shape.dims[i] = shape.dims[i - 1];
+    shape.dims[axis] = extent;
+    return shape;
+}
+
+Shape broadcast_source_shape(const Node *broadcast) {
+    Shape shape = broadcast->operands[0]->type.shape;
+    while (shape.rank < node_rank(broadcast))
+        shape = shape_with_axis(shape, 0, 1);
+    return shape;
+}
+
 Node *slice_along(Node *x, int axis, int64_t start, int64_t length) {
     if (!x)
         return NULL;

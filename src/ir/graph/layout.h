@@ -10,6 +10,12 @@ Spacing spacing_dense(void);
 /* The product of the extents of `axes`. */
 int64_t axes_elements(const Shape *shape, AxisSet axes);
 
+/* The shape with a new axis at this place. It must have room for one. */
+Shape shape_with_axis(Shape shape, int axis, int64_t extent);
+
+/* The shape of a broadcast's operand, with ones in front for the axes that it lacks. */
+Shape broadcast_source_shape(const Node *broadcast);
+
 /* `length` elements along `axis`, from `start` on. */
 Node *slice_along(Node *x, int axis, int64_t start, int64_t length);
 

@@ -1,7 +1,6 @@
 /* Tracing a loop's body, and lifting it into a graph of its own. */
 #include "ir/graph/region.h"
 
-#include "ir/graph/build.h"
 #include "ir/graph/formula.h"
 
 #define PUSH_OR_FAIL(graph, vec, ...) \
@@ -93,13 +92,24 @@ void region_abandon(Region *region) {
     region_forget_checks(region);
 }
 
+void graph_run(Graph *graph, Arena *arena, void (*work)(void *context), void *context) {
+    const Scope *scope = graph->scope;
+    Location location = graph->location;
+    if (!graph->status && arena_run(arena, work, context))
+        graph_adopt_failure(graph);
+    while (graph->scope != scope)
+        region_abandon((Region *)graph->scope);
+    graph->location = location;
+    arena_free(arena);
+}
+
 Node *checks_passed(Graph *graph) {
     Passed *passed = &graph->passed;
     for (; passed->checks < graph->effects.count && !graph->status; passed->checks++) {
         Node *condition = graph->effects.items[passed->checks]->operands[0];
         passed->all = passed->all ? both(passed->all, condition) : condition;
     }
-    return passed->all ? passed->all : build_scalar(graph, FRIT_BOOL, true);
+    return passed->all ? passed->all : build_bool(graph, true);
 }
 
 static Node *status_code(Graph *graph, int code) {
@@ -153,12 +163,13 @@ typedef struct Lifting {
     Arena arena;
     Region *region;
     Graph *body;
-    NodeVec effects;  /* that the body keeps */
-    NodeVec operands; /* of the loop */
+    NodeVec *captures; /* for region_close to fill; NULL if the body is a loop's */
+    NodeVec effects;   /* that the body keeps */
+    NodeVec operands;  /* of the loop */
     HashSet imports;
     /* For the nodes made since the region began, from the first on. */
     bool *live;
-    Node **stand_ins;
+    Node **substitutes;
     Node **copies;
     Node *loop;
 } Lifting;
@@ -228,7 +239,7 @@ static void keep_alive(Lifting *lifting, const Node *node) {
 static void find_live_nodes(Lifting *lifting, int count) {
     const Region *region = lifting->region;
     VEC_EACH (substitution, region->substitutions)
-        lifting->stand_ins[offset_of(lifting, substitution->from)] = substitution->to;
+        lifting->substitutes[offset_of(lifting, substitution->from)] = substitution->to;
     VEC_EACH (carry, region->carries)
         keep_alive(lifting, carry->next);
     VEC_EACH (output, region->outputs)
@@ -239,17 +250,17 @@ static void find_live_nodes(Lifting *lifting, int count) {
         const Node *node = region->graph->nodes.items[region->first_node + offset];
         if (!lifting->live[offset])
             continue;
-        keep_alive(lifting, lifting->stand_ins[offset]);
-        for (int i = 0; !lifting->stand_ins[offset] && i < node->operand_count; i++)
+        keep_alive(lifting, lifting->substitutes[offset]);
+        for (int i = 0; !lifting->substitutes[offset] && i < node->operand_count; i++)
             keep_alive(lifting, node->operands[i]);
     }
 }
 
 static Node *copy_node(Lifting *lifting, Node *node) {
     Graph *graph = lifting->region->graph;
-    Node *stand_in = lifting->stand_ins[offset_of(lifting, node)];
-    if (stand_in)
-        return copy_of(lifting, stand_in);
+    Node *substitute = lifting->substitutes[offset_of(lifting, node)];
+    if (substitute)
+        return copy_of(lifting, substitute);
     if (lifting->region->stands_alone && node->op == OP_CONSTANT && !is_free(node))
         return import(lifting, checked(lifting, graph, graph_clone(graph, node, NULL)), 0);
     Node **operands = NEW_ARRAY(&lifting->arena, Node *, node->operand_count);
@@ -259,14 +270,14 @@ static Node *copy_node(Lifting *lifting, Node *node) {
     return checked(lifting, lifting->body, graph_clone(lifting->body, node, operands));
 }
 
-static void lift(void *context) {
-    Lifting *lifting = context;
+static void lift(Lifting *lifting) {
     const Region *region = lifting->region;
     Graph *graph = region->graph;
-    Graph *body = lifting->body;
+    Graph *body = lifting->body = graph_new_body(graph);
+    stop_if_failed(&lifting->arena, graph);
     int count = graph->nodes.count - region->first_node;
     lifting->live = NEW_ARRAY(&lifting->arena, bool, count);
-    lifting->stand_ins = NEW_ARRAY(&lifting->arena, Node *, count);
+    lifting->substitutes = NEW_ARRAY(&lifting->arena, Node *, count);
     lifting->copies = NEW_ARRAY(&lifting->arena, Node *, count);
     find_live_nodes(lifting, count);
 
@@ -304,6 +315,13 @@ static void lift_loop(void *context) {
                                .loop = {lifting->body, region->capacity, region->recomputes}});
 }
 
+static void lift_graph(void *context) {
+    Lifting *lifting = context;
+    lift(lifting);
+    for (int i = lifting->region->carries.count; i < lifting->operands.count; i++)
+        (void)PUSH_OR_FAIL(lifting->region->graph, *lifting->captures, lifting->operands.items[i]);
+}
+
 Graph *graph_new_body(Graph *owner) {
     Graph *body = frit_graph_new();
     if (body && VEC_PUSH(&owner->arena, owner->bodies, body))
@@ -332,15 +350,9 @@ Graph *region_close(Region *region, NodeVec *captures) {
     if (!region)
         return NULL;
     Graph *graph = region->graph;
-    Lifting lifting = {.region = region, .effects = checks_of(region)};
+    Lifting lifting = {.region = region, .captures = captures, .effects = checks_of(region)};
     region_abandon(region);
-    lifting.body = graph->status ? NULL : graph_new_body(graph);
-    if (lifting.body && arena_run(&lifting.arena, lift, &lifting))
-        graph_adopt_failure(graph);
-    VEC_EACH (operand, lifting.operands)
-        if (operand - lifting.operands.items >= region->carries.count)
-            (void)PUSH_OR_FAIL(graph, *captures, *operand);
-    arena_free(&lifting.arena);
+    graph_run(graph, &lifting.arena, lift_graph, &lifting);
     return graph->status ? NULL : lifting.body;
 }
 
@@ -352,10 +364,8 @@ Node *region_end(Region *region) {
     int status = checks.count ? carry_status(region, checks) : 0;
     region_abandon(region);
 
-    Lifting lifting = {.region = region, .body = graph->status ? NULL : graph_new_body(graph)};
-    if (lifting.body && arena_run(&lifting.arena, lift_loop, &lifting))
-        graph_adopt_failure(graph);
-    arena_free(&lifting.arena);
+    Lifting lifting = {.region = region};
+    graph_run(graph, &lifting.arena, lift_loop, &lifting);
     if (checks.count)
         check_status(build_result(lifting.loop, status), checks);
     return graph->status ? NULL : lifting.loop;

@@ -34,8 +34,8 @@ typedef struct Substitution {
 
 /* Belongs to its graph. */
 typedef struct Region {
+    Scope scope; /* first, so that an open scope leads to its region */
     Graph *graph;
-    Scope scope;
     int first_node, first_effect;
     Passed passed; /* the graph's, from before the region */
 
@@ -71,6 +71,18 @@ void region_abandon(Region *region);
 /* Forgets every check since the region began, even if it has ended. */
 void region_forget_checks(const Region *region);
 
+/* Calls `work`, which adds to the graph, in an arena_run, and then frees the arena. A failure of
+ * the work fails the graph. Regions that it left open are abandoned, and the graph's location is
+ * restored. Nothing is run if the graph has failed already. */
+void graph_run(Graph *graph, Arena *arena, void (*work)(void *context), void *context);
+
+/* These two trace a copy of a loop, with the same positions and outputs. The first opens it on new
+ * operands and stores what stands for the body's inputs in `copies`, which is by id in the body.
+ * Once the caller has filled in the other nodes, the second sets the updates and the outputs. The
+ * caller may add carries between the two and outputs after them, and ends the region. */
+Region *region_begin_copy(const Node *loop, Node *const *operands, Node **copies);
+void region_connect_copy(Region *region, const Graph *body, Node *const *copies);
+
 /* A region can also be traced into a graph that is no loop's body. It has no counter or condition,
  * and keeps its checks as effects. */
 Region *region_open(Graph *graph);
@@ -95,6 +107,19 @@ static inline void region_set_next(Region *region, int position, Node *next) {
 
 /* True if every check so far has passed. A loop that might never end runs only then. */
 Node *checks_passed(Graph *graph);
+
+/* The body's input at a position, and its value for the next step: NULL unless it is a carry. */
+static inline Node *body_input(const Node *loop, int position) {
+    return loop->loop.body->inputs.items[position].node;
+}
+
+static inline Node *body_update(const Node *loop, int position) {
+    return loop->loop.body->inputs.items[position].update;
+}
+
+/* The lesser of the loop's capacity and `bound`, if that is a constant; INT64_MAX if neither limits
+ * it. */
+int64_t most_loop_steps(const Node *loop, const Node *bound);
 
 Node *build_result(Node *loop, int position);
 Type history_type(const Node *loop, int output);

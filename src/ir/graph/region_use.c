@@ -1,4 +1,5 @@
 /* Using a finished loop: its results, and walks over its body. */
+#include "base/integer.h"
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
 
@@ -8,10 +9,16 @@ static Node *project(Node *loop, Node pattern) {
     return graph_add(loop->graph, &pattern);
 }
 
+int64_t most_loop_steps(const Node *loop, const Node *bound) {
+    int64_t most = loop->loop.capacity == UNBOUNDED ? INT64_MAX : loop->loop.capacity;
+    Scalar known = 0;
+    return node_is_filled(bound, &known) ? clamp64((int64_t)known, 0, most) : most;
+}
+
 Node *build_result(Node *loop, int position) {
     if (!loop)
         return NULL;
-    if (position != LOOP_COUNTER && !loop->loop.body->inputs.items[position].update)
+    if (position != LOOP_COUNTER && !body_update(loop, position))
         return loop->operands[position];
     return project(loop, (Node){.op = OP_RESULT,
                                 .type = loop->operands[position]->type,
@@ -70,6 +77,25 @@ Node **graph_inline(Arena *arena, Graph *graph, const Graph *body, Node *const *
     }
     graph->location = location;
     return copies;
+}
+
+Region *region_begin_copy(const Node *loop, Node *const *operands, Node **copies) {
+    Region *region =
+        region_begin(operands[LOOP_COUNTER], operands[LOOP_RUNNING], loop->loop.capacity);
+    if (region)
+        region->recomputes = loop->loop.recomputes;
+    for (int k = 0; k < loop->operand_count; k++)
+        copies[body_input(loop, k)->id] =
+            k < LOOP_FIRST_VALUE ? region_current(region, k) : region_carry(region, operands[k]);
+    return region;
+}
+
+void region_connect_copy(Region *region, const Graph *body, Node *const *copies) {
+    for (int k = 0; k < body->inputs.count; k++)
+        if (body->inputs.items[k].update)
+            region_set_next(region, k, copies[body->inputs.items[k].update->id]);
+    VEC_EACH (output, body->outputs)
+        region_output(region, copies[(*output)->id]);
 }
 
 bool node_communicates(const Node *node) {

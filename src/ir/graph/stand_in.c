@@ -1,6 +1,6 @@
 #include "ir/graph/stand_in.h"
 
-#include "ir/graph/build.h"
+#include "ir/graph/formula.h"
 
 static Node *derive_stand_in(Node *node, Node *const *tangents) {
     (void)node;
@@ -16,5 +16,5 @@ Node *transposed_as(Node *value, Node *path) {
 }
 
 Node *differentiated_as(Node *value, Node *path) {
-    return transposed_as(build_unary(OP_STOP_GRADIENT, value), path);
+    return transposed_as(stop_gradient(value), path);
 }

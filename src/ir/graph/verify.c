@@ -244,9 +244,8 @@ static frit_status verify_control(const Node *node) {
         index >= (node->op == OP_RESULT ? loop->operand_count : loop->loop.body->outputs.count))
         return reject(node, FRIT_ERROR_VALUE, "there is no such value of a loop");
     if (node->op == OP_RESULT)
-        return require_result(
-            node, type_equal(&node->type, &loop->operands[index]->type) &&
-                      (index == LOOP_COUNTER || loop->loop.body->inputs.items[index].update));
+        return require_result(node, type_equal(&node->type, &loop->operands[index]->type) &&
+                                        (index == LOOP_COUNTER || body_update(loop, index)));
     Type entry = {node->type.dtype, shape_without(&node->type.shape, 1)};
     return require_result(node,
                           node_rank(node) && node->type.shape.dims[0] == loop->loop.capacity &&
@@ -273,7 +272,7 @@ static bool rule_fits_body(const Node *rule) {
     RuleParts parts = rule_parts(rule);
     bool fits = parts.closure <= parts.results;
     for (int i = 0; fits && i < parts.captures; i++)
-        fits = dtype_is(rule->operands[i]->type.dtype, KIND_FLOAT);
+        fits = node_is_float(rule->operands[i]);
     for (int i = 0; fits && i < body->outputs.count; i++)
         fits =
             type_equal(&body->outputs.items[i]->type, &rule->operands[parts.arguments + i]->type);

@@ -6,6 +6,41 @@
 
 #include <string.h>
 
+const InstInfo inst_table[INST_KIND_COUNT] = {
+    [INST_AFFINE] = {"index"},
+    [INST_QUOTIENT] = {"quotient"},
+    [INST_REMAINDER] = {"remainder"},
+    [INST_FMA] = {"fma"},
+    [INST_PATCH] = {"patch"},
+    [INST_FOLD] = {"fold"},
+    [INST_INTERLEAVE] = {"interleave"},
+    [INST_LOAD] = {"load"},
+    [INST_STORE] = {"store", .has_effect = true, .is_void = true},
+    [INST_PREFETCH] = {"prefetch", .has_effect = true, .is_void = true},
+    [INST_ARRAY] = {"array"},
+    [INST_SLOT] = {"slot"},
+    [INST_OFFSET] = {"offset"},
+    [INST_VARIABLE] = {"variable"},
+    [INST_GET] = {"get"},
+    [INST_SET] = {"set", .has_effect = true, .is_void = true},
+    [INST_FOR] = {"for", .is_void = true},
+    [INST_IF] = {"if", .is_void = true},
+    [INST_CALL] = {"call", .has_effect = true},
+    [INST_SYNC] = {"sync", .has_effect = true},
+    [INST_RETURN] = {"return", .has_effect = true, .is_void = true},
+    [INST_BLOCK_INDEX] = {"block_index"},
+    [INST_BLOCK_COUNT] = {"block_count"},
+    [INST_THREAD_INDEX] = {"thread_index"},
+    [INST_SHARED] = {"shared"},
+    [INST_BARRIER] = {"barrier", .has_effect = true, .is_void = true},
+    [INST_GRID_BARRIER] = {"grid_barrier", .has_effect = true, .is_void = true},
+    [INST_SHUFFLE] = {"shuffle"},
+    [INST_VOTE] = {"vote"},
+    [INST_COUNT_BITS] = {"count_bits"},
+    [INST_AWAIT_LAUNCH] = {"await_launch", .has_effect = true, .is_void = true},
+    [INST_EXTRACT] = {"extract"},
+};
+
 static const Range any_int64 = {INT64_MIN, INT64_MAX};
 
 Function *function_new(Arena *arena) {

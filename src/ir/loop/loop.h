@@ -81,6 +81,14 @@ typedef enum InstKind {
     INST_KIND_COUNT
 } InstKind;
 
+typedef struct InstInfo {
+    const char *name; /* NULL for a leaf or an INST_APPLY */
+    bool has_effect;  /* it is kept even if nothing uses it */
+    bool is_void;     /* it has no result */
+} InstInfo;
+
+extern const InstInfo inst_table[INST_KIND_COUNT];
+
 typedef struct Block {
     InstVec insts;
     struct Block *parent;

@@ -2,32 +2,19 @@
 #include "ir/loop/loop.h"
 
 static bool has_effect(const Inst *inst) {
-    switch (inst->kind) {
-    case INST_STORE:
-    case INST_PREFETCH:
-    case INST_SET:
-    case INST_CALL:
-    case INST_SYNC:
-    case INST_RETURN:
-    case INST_BARRIER:
-    case INST_GRID_BARRIER:
-    case INST_AWAIT_LAUNCH:
-        return true;
-    default:
-        return inst->body && inst->body->insts.count;
-    }
+    return inst_table[inst->kind].has_effect || (inst->body && inst->body->insts.count);
 }
 
 /* Every use comes after its definition, so one backward walk finds all that is dead. Returns the
  * number of instructions left. */
-static int sweep(Block *block, bool *used) {
+static int drop_dead_code(Block *block, bool *used) {
     InstVec *insts = &block->insts;
     int first = insts->count;
     int size = 0;
     for (int at = insts->count - 1; at >= 0; at--) {
         Inst *inst = insts->items[at];
         if (inst->body)
-            size += sweep(inst->body, used);
+            size += drop_dead_code(inst->body, used);
         if (!used[inst->id] && !has_effect(inst))
             continue;
         for (int i = 0; i < inst->operand_count; i++)
@@ -83,7 +70,7 @@ static bool same_function(const void *item, const void *key) {
 
 Function *module_add(Module *module, Function *function) {
     Arena *arena = function->arena;
-    function->size = sweep(&function->body, NEW_ARRAY(arena, bool, function->inst_count));
+    function->size = drop_dead_code(&function->body, NEW_ARRAY(arena, bool, function->inst_count));
     uint64_t hash = block_hash(0, &function->body);
     Function *equal = hash_set_find(&module->unique, hash, same_function, function);
     if (equal)

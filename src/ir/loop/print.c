@@ -4,41 +4,6 @@
 
 #include <inttypes.h>
 
-static const char *const kind_names[INST_KIND_COUNT] = {
-    [INST_AFFINE] = "index",
-    [INST_QUOTIENT] = "quotient",
-    [INST_REMAINDER] = "remainder",
-    [INST_FMA] = "fma",
-    [INST_PATCH] = "patch",
-    [INST_FOLD] = "fold",
-    [INST_INTERLEAVE] = "interleave",
-    [INST_LOAD] = "load",
-    [INST_STORE] = "store",
-    [INST_PREFETCH] = "prefetch",
-    [INST_ARRAY] = "array",
-    [INST_SLOT] = "slot",
-    [INST_OFFSET] = "offset",
-    [INST_VARIABLE] = "variable",
-    [INST_GET] = "get",
-    [INST_SET] = "set",
-    [INST_FOR] = "for",
-    [INST_IF] = "if",
-    [INST_CALL] = "call",
-    [INST_SYNC] = "sync",
-    [INST_RETURN] = "return",
-    [INST_BLOCK_INDEX] = "block_index",
-    [INST_BLOCK_COUNT] = "block_count",
-    [INST_THREAD_INDEX] = "thread_index",
-    [INST_SHARED] = "shared",
-    [INST_BARRIER] = "barrier",
-    [INST_GRID_BARRIER] = "grid_barrier",
-    [INST_SHUFFLE] = "shuffle",
-    [INST_VOTE] = "vote",
-    [INST_COUNT_BITS] = "count_bits",
-    [INST_AWAIT_LAUNCH] = "await_launch",
-    [INST_EXTRACT] = "extract",
-};
-
 void inst_print_name(Text *text, const Inst *inst) {
     if (inst->kind == INST_CONSTANT)
         text_append(text, "%s", scalar_text(inst->dtype, (Scalar)inst->number).chars);
@@ -55,16 +20,10 @@ static void print_definition(Text *text, const Inst *inst, const char *separator
         text_append(text, "x%d", inst->lanes);
 }
 
-static bool has_result(const Inst *inst) {
-    return !inst->body && inst->kind != INST_STORE && inst->kind != INST_PREFETCH &&
-           inst->kind != INST_SET && inst->kind != INST_RETURN && inst->kind != INST_BARRIER &&
-           inst->kind != INST_GRID_BARRIER && inst->kind != INST_AWAIT_LAUNCH;
-}
-
 static void print_operation(Text *text, const Inst *inst) {
     bool has_op = inst->kind == INST_APPLY || inst->kind == INST_PATCH || inst->kind == INST_FOLD;
     if (inst->kind != INST_APPLY)
-        text_append(text, "%s%s", kind_names[inst->kind], has_op ? " " : "");
+        text_append(text, "%s%s", inst_table[inst->kind].name, has_op ? " " : "");
     if (has_op)
         text_append(text, "%s", op_table[inst->op].name);
     if (inst->callee)
@@ -90,7 +49,7 @@ static void print_block(Text *text, const Block *block) {
     text_append(text, " {\n");
     VEC_EACH (inst, block->insts) {
         text_append(text, "%*s", indent + 2, "");
-        if (has_result(*inst)) {
+        if (!inst_table[(*inst)->kind].is_void) {
             print_definition(text, *inst, " = ");
             text_append(text, " ");
         }

@@ -21,18 +21,18 @@ static Node *floor_divide_floats(Node *a, Node *b) {
     Node *whole = build_select(nearer_above, offset_by(below, 1), below);
     Node *ratio = divide(a, b);
     Node *quotient = build_select(is_zero(b), ratio, build_binary(OP_COPYSIGN, whole, ratio));
-    return build_unary(OP_STOP_GRADIENT, quotient);
+    return stop_gradient(quotient);
 }
 
-Node *compose_floor_divide(Node *const *x) {
-    frit_dtype dtype = x[0]->type.dtype;
+Node *compose_floor_divide(Node *a, Node *b) {
+    frit_dtype dtype = a->type.dtype;
     if (dtype_is(dtype, KIND_FLOAT))
-        return floor_divide_floats(x[0], x[1]);
-    Node *quotient = divide(x[0], x[1]);
+        return floor_divide_floats(a, b);
+    Node *quotient = divide(a, b);
     if (dtype_is(dtype, KIND_UNSIGNED))
         return quotient;
-    Node *rest = build_binary(OP_REM, x[0], x[1]);
-    return subtract(quotient, build_cast(was_rounded_up(rest, x[1]), dtype));
+    Node *rest = build_binary(OP_REM, a, b);
+    return subtract(quotient, build_cast(was_rounded_up(rest, b), dtype));
 }
 
 static Node *derive_remainder(Node *node, Node *const *tangents) {
@@ -42,15 +42,16 @@ static Node *derive_remainder(Node *node, Node *const *tangents) {
 
 const CompositeRule remainder_rule = {"remainder", 2, derive_remainder, NULL};
 
-Node *compose_remainder(Node *const *x) {
-    frit_dtype dtype = x[0]->type.dtype;
-    Node *rest = build_binary(OP_REM, x[0], x[1]);
+Node *compose_remainder(Node *a, Node *b) {
+    frit_dtype dtype = a->type.dtype;
+    Node *rest = build_binary(OP_REM, a, b);
     if (dtype_is(dtype, KIND_UNSIGNED))
         return rest;
-    rest = build_select(was_rounded_up(rest, x[1]), add(rest, x[1]), rest);
+    rest = build_select(was_rounded_up(rest, b), add(rest, b), rest);
     if (dtype_is(dtype, KIND_SIGNED))
         return rest;
-    return build_composite(&remainder_rule, build_binary(OP_COPYSIGN, rest, x[1]), x, 2);
+    return build_composite(&remainder_rule, build_binary(OP_COPYSIGN, rest, b), (Node *[]){a, b},
+                           2);
 }
 
 static Node *power_by_squaring(Node *base, uint64_t exponent) {
@@ -86,7 +87,7 @@ static Node *power_of_integers(Node *base, Node *exponent) {
         return power_by_squaring(base, known);
     }
     if (has_sign)
-        build_check(build_unary(OP_NOT, is_negative(exponent)), FRIT_ERROR_VALUE, negative);
+        build_check(is_not(is_negative(exponent)), FRIT_ERROR_VALUE, negative);
     Node *power = ones_like(base);
     for (int bit = 0; bit < 8 * dtype_size(dtype) - has_sign; bit++) {
         Node *is_clear = is_zero(both(exponent, build_like(exponent, ldexp(1, bit))));
@@ -96,9 +97,9 @@ static Node *power_of_integers(Node *base, Node *exponent) {
     return power;
 }
 
-Node *compose_pow(Node *const *x) {
-    bool of_floats = dtype_is(x[0]->type.dtype, KIND_FLOAT);
-    return of_floats ? power_of_floats(x[0], x[1]) : power_of_integers(x[0], x[1]);
+Node *compose_pow(Node *a, Node *b) {
+    bool of_floats = node_is_float(a);
+    return of_floats ? power_of_floats(a, b) : power_of_integers(a, b);
 }
 
 /* Integers in the order of the floats whose bits these are, with 0 for both zeros. Unlike floats,
@@ -107,20 +108,19 @@ static Node *float_ranks(Node *bits, Node *sign_bit) {
     return build_select(is_negative(bits), subtract(sign_bit, bits), bits);
 }
 
-Node *compose_nextafter(Node *const *x) {
-    frit_dtype dtype = x[0]->type.dtype;
+Node *compose_nextafter(Node *a, Node *b) {
+    frit_dtype dtype = a->type.dtype;
     frit_dtype integer = dtype_with(KIND_SIGNED, dtype_size(dtype));
-    Node *from_bits = build_bitcast(x[0], integer);
-    Node *to_bits = build_bitcast(x[1], integer);
-    Node *sign_bit =
-        build_filled(x[0]->graph, (Type){integer, x[0]->type.shape}, scalar_lowest(integer));
+    Node *from_bits = build_bitcast(a, integer);
+    Node *to_bits = build_bitcast(b, integer);
+    Node *sign_bit = build_filled(a->graph, (Type){integer, a->type.shape}, scalar_lowest(integer));
     Node *from = float_ranks(from_bits, sign_bit);
     Node *to = float_ranks(to_bits, sign_bit);
     Node *start = build_select(is_zero(from), both(to_bits, sign_bit), from_bits);
     Node *grows = not_equal(less(from, to), is_negative(start));
     Node *next = build_select(grows, offset_by(start, 1), offset_by(start, -1));
     Node *result = build_bitcast(build_select(equal(from, to), to_bits, next), dtype);
-    return build_select(either(is_nan(x[0]), is_nan(x[1])), build_like(result, NAN), result);
+    return build_select(either(is_nan(a), is_nan(b)), build_like(result, NAN), result);
 }
 
 /* a - b, but 0 for equal infinities. */
@@ -130,17 +130,17 @@ static Node *gap_between(Node *a, Node *b) {
 
 static Node *derive_logaddexp(Node *node, Node *const *tangents) {
     Node *gap = gap_between(node->operands[1], node->operands[2]);
-    return tangent_add(tangent_multiply(tangents[1], compose_sigmoid(&gap)),
-                       tangent_multiply(tangents[2], compose_sigmoid((Node *[]){negate(gap)})));
+    return tangent_add(tangent_multiply(tangents[1], sigmoid(gap)),
+                       tangent_multiply(tangents[2], sigmoid(negate(gap))));
 }
 
 const CompositeRule logaddexp_rule = {"logaddexp", 2, derive_logaddexp, NULL};
 
 /* The two terms cancel near a result of 0, so float32 is worked out in float64. */
-Node *compose_logaddexp(Node *const *x) {
-    Node *a = build_cast(x[0], FRIT_FLOAT64);
-    Node *b = build_cast(x[1], FRIT_FLOAT64);
-    Node *ratio = build_unary(OP_EXP, negate(absolute(gap_between(a, b))));
-    Node *value = add(build_binary(OP_MAX, a, b), build_unary(OP_LOG1P, ratio));
-    return build_composite(&logaddexp_rule, build_cast(value, x[0]->type.dtype), x, 2);
+Node *compose_logaddexp(Node *a, Node *b) {
+    Node *wide_a = build_cast(a, FRIT_FLOAT64);
+    Node *wide_b = build_cast(b, FRIT_FLOAT64);
+    Node *ratio = build_unary(OP_EXP, negate(absolute(gap_between(wide_a, wide_b))));
+    Node *value = add(larger(wide_a, wide_b), build_unary(OP_LOG1P, ratio));
+    return build_composite(&logaddexp_rule, build_cast(value, a->type.dtype), (Node *[]){a, b}, 2);
 }

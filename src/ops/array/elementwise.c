@@ -10,63 +10,38 @@ static bool is_bool(const Node *x) {
     return x->type.dtype == FRIT_BOOL;
 }
 
-static Node *compose_add(Node *const *x) {
-    return is_bool(x[0]) ? either(x[0], x[1]) : add(x[0], x[1]);
+static Node *compose_add(Node *a, Node *b) {
+    return is_bool(a) ? either(a, b) : add(a, b);
 }
 
-static Node *compose_multiply(Node *const *x) {
-    return is_bool(x[0]) ? both(x[0], x[1]) : multiply(x[0], x[1]);
+static Node *compose_multiply(Node *a, Node *b) {
+    return is_bool(a) ? both(a, b) : multiply(a, b);
 }
 
-static Node *compose_positive(Node *const *x) {
-    return x[0];
+static Node *compose_positive(Node *x) {
+    return x;
 }
 
-static Node *compose_abs(Node *const *x) {
-    return is_bool(x[0]) ? x[0] : absolute(x[0]);
+static Node *compose_sign(Node *x) {
+    frit_dtype dtype = x->type.dtype;
+    Node *sign = subtract(build_cast(is_positive(x), dtype), build_cast(is_negative(x), dtype));
+    return dtype_is(dtype, KIND_FLOAT) ? build_select(is_nan(x), x, sign) : sign;
 }
 
-static Node *compose_sign(Node *const *x) {
-    frit_dtype dtype = x[0]->type.dtype;
-    Node *sign =
-        subtract(build_cast(is_positive(x[0]), dtype), build_cast(is_negative(x[0]), dtype));
-    return dtype_is(dtype, KIND_FLOAT) ? build_select(is_nan(x[0]), x[0], sign) : sign;
+static Node *compose_reciprocal(Node *x) {
+    return divide(ones_like(x), x);
 }
 
-static Node *compose_square(Node *const *x) {
-    return square(x[0]);
+static Node *compose_greater(Node *a, Node *b) {
+    return less(b, a);
 }
 
-static Node *compose_reciprocal(Node *const *x) {
-    return divide(ones_like(x[0]), x[0]);
+static Node *compose_greater_equal(Node *a, Node *b) {
+    return less_equal(b, a);
 }
 
-static Node *compose_greater(Node *const *x) {
-    return less(x[1], x[0]);
-}
-
-static Node *compose_greater_equal(Node *const *x) {
-    return build_binary(OP_LE, x[1], x[0]);
-}
-
-static Node *compose_isnan(Node *const *x) {
-    return is_nan(x[0]);
-}
-
-static Node *compose_isinf(Node *const *x) {
-    return is_infinite(x[0]);
-}
-
-static Node *compose_isfinite(Node *const *x) {
-    return less(absolute(x[0]), build_like(x[0], INFINITY));
-}
-
-static Node *compose_signbit(Node *const *x) {
-    return is_negative(build_bitcast(x[0], dtype_with(KIND_SIGNED, dtype_size(x[0]->type.dtype))));
-}
-
-static Node *compose_where(Node *const *x) {
-    return build_select(x[0], x[1], x[2]);
+static Node *compose_signbit(Node *x) {
+    return is_negative(build_bitcast(x, dtype_with(KIND_SIGNED, dtype_size(x->type.dtype))));
 }
 
 enum {
@@ -84,10 +59,13 @@ static const Elementwise functions[ROW_COUNT] = {
 };
 
 static Node *evaluate(const Elementwise *function, Node *const *x) {
-    if (function->compose)
-        return function->compose(x);
+    if (function->arity == 3)
+        return build_select(x[0], x[1], x[2]);
     if (function->arity == 2)
-        return build_binary(function->op, x[0], x[1]);
+        return function->binary ? function->binary(x[0], x[1])
+                                : build_binary(function->op, x[0], x[1]);
+    if (function->unary)
+        return function->unary(x[0]);
     bool applies = dtype_is(x[0]->type.dtype, op_table[function->op].kinds);
     return applies ? build_unary(function->op, x[0]) : x[0];
 }

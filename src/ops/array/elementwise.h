@@ -6,26 +6,25 @@
 
 enum { MAX_ARITY = 3 };
 
-/* A formula on operands that are promoted and broadcast. */
-typedef Node *(*Composition)(Node *const *x);
-
 typedef struct Elementwise {
     const char *name;
     int arity;
     Promotion promotion;
     DtypeKind kinds;
-    Op op; /* used if there is no composition */
-    Composition compose;
+    /* One of these, on operands that are promoted and broadcast. */
+    Op op;
+    Node *(*unary)(Node *x);
+    Node *(*binary)(Node *a, Node *b);
 } Elementwise;
 
 Node *elementwise_apply(const Elementwise *function, Node *const *operands);
 
-/* The compositions that are too long to stand beside the table. */
-Node *compose_floor_divide(Node *const *x);
-Node *compose_remainder(Node *const *x);
-Node *compose_pow(Node *const *x);
-Node *compose_nextafter(Node *const *x);
-Node *compose_logaddexp(Node *const *x);
-Node *compose_sigmoid(Node *const *x);
+/* The formulas that are too long to stand beside the table. */
+Node *compose_floor_divide(Node *a, Node *b);
+Node *compose_remainder(Node *a, Node *b);
+Node *compose_pow(Node *a, Node *b);
+Node *compose_nextafter(Node *a, Node *b);
+Node *compose_logaddexp(Node *a, Node *b);
+Node *sigmoid(Node *x);
 
 #endif

@@ -69,7 +69,7 @@ static Node *first_position(const ReducedAxes *reduction, Node *x, Node *best) {
     if (!best)
         return NULL;
     Node *found = equal(x, reduction_spread(reduction, best));
-    if (dtype_is(x->type.dtype, KIND_FLOAT))
+    if (node_is_float(x))
         found = either(found, is_nan(x));
     Type type = {position_dtype(reduction->count), reduction->shape};
     Node *positions = build_select(found, flat_positions(x->graph, type, reduction->axes),

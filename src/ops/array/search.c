@@ -22,8 +22,8 @@ frit_value *frit_searchsorted(frit_value *sorted, frit_value *values, bool after
     for (int64_t stride = ceil_power_of_two(length + 1) / 2; stride; stride /= 2) {
         Node *probe = offset_by(places, (double)(stride - 1));
         Node *element = as_weak_as(build_gather(sorted, &probe, 1), sorted);
-        Node *is_passed = after_equal ? build_unary(OP_NOT, sorts_before(values, element))
-                                      : sorts_before(element, values);
+        Node *is_passed =
+            after_equal ? is_not(sorts_before(values, element)) : sorts_before(element, values);
         Node *exists = less(probe, build_like(probe, (double)length));
         places = build_select(both(exists, is_passed), offset_by(places, (double)stride), places);
     }

@@ -57,9 +57,7 @@ static bool count_unnamed(const OpCall *call, const frit_subscript *subscripts, 
 static bool insert_axis(const OpCall *call, Shape *shape, int place, int64_t extent) {
     if (!call_check_rank(call, shape->rank + 1))
         return false;
-    for (int axis = shape->rank++; axis > place; axis--)
-        shape->dims[axis] = shape->dims[axis - 1];
-    shape->dims[place] = extent;
+    *shape = shape_with_axis(*shape, place, extent);
     return true;
 }
 

@@ -18,7 +18,7 @@ static const Ranges float64_ranges = {0x1p-528, 0x1p563, 0x1p-930};
 
 static Node *plus_squares(Node *total, Node *x, AxisSet axes) {
     Node *sum = x ? build_reduce(OP_ADD, square(x), axes & all_axes(node_rank(x))) : NULL;
-    return total ? add(total, sum) : sum;
+    return combine_optional(OP_ADD, total, sum);
 }
 
 /* |x| * unit, but raised to where its square is normal, since subnormals can be slow. */

@@ -23,7 +23,7 @@ static Shares shares_of(Node *x) {
     return (Shares){greater, multiply(greater, decay(x))};
 }
 
-static Node *sigmoid(Node *x) {
+Node *sigmoid(Node *x) {
     Shares shares = shares_of(x);
     return build_composite(&sigmoid_rule,
                            build_select(is_negative(x), shares.lesser, shares.greater), &x, 1);
@@ -42,10 +42,6 @@ static Node *derive_sigmoid(Node *node, Node *const *tangents) {
 
 const CompositeRule sigmoid_rule = {"sigmoid", 1, derive_sigmoid, NULL};
 
-Node *compose_sigmoid(Node *const *x) {
-    return sigmoid(x[0]);
-}
-
 /* It tests the result, which the next layer needs anyway, so the operand need not be stored. */
 static Node *derive_relu(Node *node, Node *const *tangents) {
     return tangents[1] ? masked(is_positive(node), tangents[1]) : NULL;
@@ -53,10 +49,9 @@ static Node *derive_relu(Node *node, Node *const *tangents) {
 
 const CompositeRule relu_rule = {"relu", 1, derive_relu, NULL};
 
-static Node *compose_relu(Node *const *x) {
-    Node *value = larger(x[0], zeros_like(x[0]));
-    return dtype_is(x[0]->type.dtype, KIND_FLOAT) ? build_composite(&relu_rule, value, x, 1)
-                                                  : value;
+static Node *compose_relu(Node *x) {
+    Node *value = larger(x, zeros_like(x));
+    return node_is_float(x) ? build_composite(&relu_rule, value, &x, 1) : value;
 }
 
 static Node *derive_softplus(Node *node, Node *const *tangents) {
@@ -65,13 +60,13 @@ static Node *derive_softplus(Node *node, Node *const *tangents) {
 
 const CompositeRule softplus_rule = {"softplus", 1, derive_softplus, NULL};
 
-static Node *compose_softplus(Node *const *x) {
-    Node *bend = build_unary(OP_LOG1P, decay(x[0]));
-    return build_composite(&softplus_rule, add(larger(x[0], zeros_like(x[0])), bend), x, 1);
+static Node *compose_softplus(Node *x) {
+    Node *bend = build_unary(OP_LOG1P, decay(x));
+    return build_composite(&softplus_rule, add(larger(x, zeros_like(x)), bend), &x, 1);
 }
 
-static Node *compose_log_sigmoid(Node *const *x) {
-    return negate(compose_softplus((Node *[]){negate(x[0])}));
+static Node *compose_log_sigmoid(Node *x) {
+    return negate(compose_softplus(negate(x)));
 }
 
 /* SiLU and GELU are x times a gate. Their rules multiply the tangent by one slope, so that a
@@ -102,8 +97,8 @@ static Node *derive_silu(Node *node, Node *const *tangents) {
 
 const CompositeRule silu_rule = {"silu", 1, derive_silu, NULL};
 
-static Node *compose_silu(Node *const *x) {
-    return gated(&silu_rule, x[0], sigmoid(x[0]));
+static Node *compose_silu(Node *x) {
+    return gated(&silu_rule, x, sigmoid(x));
 }
 
 static Node *derive_gelu_erf(Node *node, Node *const *tangents) {
@@ -113,8 +108,8 @@ static Node *derive_gelu_erf(Node *node, Node *const *tangents) {
 
 const CompositeRule gelu_erf_rule = {"gelu_erf", 1, derive_gelu_erf, NULL};
 
-static Node *compose_gelu_erf(Node *const *x) {
-    return gated(&gelu_erf_rule, x[0], normal_cdf(bounded(x[0])));
+static Node *compose_gelu_erf(Node *x) {
+    return gated(&gelu_erf_rule, x, normal_cdf(bounded(x)));
 }
 
 /* With a `power` of 1, this is twice the argument of GELU's tanh; with 3, it is x times the slope
@@ -133,12 +128,12 @@ static Node *derive_gelu_tanh(Node *node, Node *const *tangents) {
 const CompositeRule gelu_tanh_rule = {"gelu_tanh", 1, derive_gelu_tanh, NULL};
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel for negative u. */
-static Node *compose_gelu_tanh(Node *const *x) {
-    return gated(&gelu_tanh_rule, x[0], sigmoid(gelu_cubic(x[0], 1)));
+static Node *compose_gelu_tanh(Node *x) {
+    return gated(&gelu_tanh_rule, x, sigmoid(gelu_cubic(x, 1)));
 }
 
-static Node *activate(const char *name, Promotion promotion, Composition compose, Node *x) {
-    return elementwise_apply(&(Elementwise){name, 1, promotion, KIND_ANY, .compose = compose}, &x);
+static Node *activate(const char *name, Promotion promotion, Node *(*formula)(Node *x), Node *x) {
+    return elementwise_apply(&(Elementwise){name, 1, promotion, KIND_ANY, .unary = formula}, &x);
 }
 
 frit_value *frit_relu(frit_value *x) {
@@ -146,7 +141,7 @@ frit_value *frit_relu(frit_value *x) {
 }
 
 frit_value *frit_sigmoid(frit_value *x) {
-    return activate("sigmoid", PROMOTE_FLOAT, compose_sigmoid, x);
+    return activate("sigmoid", PROMOTE_FLOAT, sigmoid, x);
 }
 
 frit_value *frit_log_sigmoid(frit_value *x) {
@@ -166,25 +161,25 @@ frit_value *frit_gelu(frit_value *x, bool approximate) {
 }
 
 /* The product is fed zeros where it is not chosen, or an infinity would reach the gradient. */
-static Node *compose_leaky_relu(Node *const *x) {
-    Node *negative = is_negative(x[0]);
-    return build_select(negative, multiply(x[1], masked(negative, x[0])), x[0]);
+static Node *compose_leaky_relu(Node *x, Node *slope) {
+    Node *negative = is_negative(x);
+    return build_select(negative, multiply(slope, masked(negative, x)), x);
 }
 
 frit_value *frit_leaky_relu(frit_value *x, frit_value *slope) {
     static const Elementwise leaky_relu = {"leaky_relu", 2, PROMOTE_FLOAT, KIND_ANY,
-                                           .compose = compose_leaky_relu};
+                                           .binary = compose_leaky_relu};
     return elementwise_apply(&leaky_relu, (Node *[]){x, slope});
 }
 
 /* The exponential is fed zeros where it is not chosen, or its overflow would reach the gradient. */
-static Node *compose_elu(Node *const *x) {
-    Node *positive = is_positive(x[0]);
-    Node *curve = build_unary(OP_EXPM1, build_select(positive, zeros_like(x[0]), x[0]));
-    return build_select(positive, x[0], multiply(x[1], curve));
+static Node *compose_elu(Node *x, Node *alpha) {
+    Node *positive = is_positive(x);
+    Node *curve = build_unary(OP_EXPM1, build_select(positive, zeros_like(x), x));
+    return build_select(positive, x, multiply(alpha, curve));
 }
 
 frit_value *frit_elu(frit_value *x, frit_value *alpha) {
-    static const Elementwise elu = {"elu", 2, PROMOTE_FLOAT, KIND_ANY, .compose = compose_elu};
+    static const Elementwise elu = {"elu", 2, PROMOTE_FLOAT, KIND_ANY, .binary = compose_elu};
     return elementwise_apply(&elu, (Node *[]){x, alpha});
 }

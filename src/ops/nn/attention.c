@@ -43,10 +43,6 @@ static int64_t extent(const Node *x, int axis) {
 
 /* ---- One block ---- */
 
-static Node *both_or_second(Node *a, Node *b) {
-    return a ? both(a, b) : b;
-}
-
 static Node *is_ordered(Node *a, Node *b, Shape shape) {
     return less_equal(build_broadcast(a, shape), build_broadcast(b, shape));
 }
@@ -63,13 +59,13 @@ static Node *visible(const Attention *a, Shape shape) {
     Node *seen = build_broadcast(a->parts[MASK], shape);
     if (a->parts[BIAS]) {
         Node *bias = a->parts[BIAS];
-        seen = both_or_second(seen,
-                              build_broadcast(not_equal(bias, build_like(bias, -INFINITY)), shape));
+        seen = combine_optional(
+            OP_AND, seen, build_broadcast(not_equal(bias, build_like(bias, -INFINITY)), shape));
     }
     if (first)
-        seen = both_or_second(seen, is_ordered(first, key_positions(a, first), shape));
+        seen = combine_optional(OP_AND, seen, is_ordered(first, key_positions(a, first), shape));
     if (last)
-        seen = both_or_second(seen, is_ordered(key_positions(a, last), last, shape));
+        seen = combine_optional(OP_AND, seen, is_ordered(key_positions(a, last), last, shape));
     return seen;
 }
 

@@ -299,7 +299,7 @@ static Node *greatest_tap(const Pooling *p, Node *x) {
     if (!patches)
         return NULL;
     Node *greatest = build_reduce(OP_MAX, patches, tap_axes(patches));
-    if (!dtype_is(x->type.dtype, KIND_FLOAT))
+    if (!node_is_float(x))
         return greatest;
     Node *arguments[] = {patches, build_broadcast(coverage(p, x), patches->type.shape)};
     const CompositeRule *rule = arguments[1] ? &padded_max_pool_rule : &max_pool_rule;

@@ -53,8 +53,7 @@ static Node *hard_cross_entropy(const OpCall *call, const ReducedAxes *classes) 
                          shape_text(&batch).chars);
     Node *is_label = match_labels(call, labels, classes->count);
     Node *shifted = shift_down(classes, as_float_array(call->operands[0]));
-    Node *labelled = build_unary(OP_STOP_GRADIENT,
-                                 build_reduce(OP_ADD, masked(is_label, shifted), classes->axes));
+    Node *labelled = stop_gradient(build_reduce(OP_ADD, masked(is_label, shifted), classes->axes));
     Node *weights = build_unary(OP_EXP, relative_to(classes, shifted, is_label));
     Node *others =
         build_reduce(OP_ADD, build_select(is_label, zeros_like(weights), weights), classes->axes);
@@ -66,9 +65,8 @@ frit_value *frit_cross_entropy(frit_value *logits, frit_value *labels) {
     ReducedAxes classes;
     if (!reduction_begin(&call, FRIT_AXES(-1), false, &classes))
         return NULL;
-    return mean_loss(&call, dtype_is(labels->type.dtype, KIND_FLOAT)
-                                ? soft_cross_entropy(&call, &classes)
-                                : hard_cross_entropy(&call, &classes));
+    return mean_loss(&call, node_is_float(labels) ? soft_cross_entropy(&call, &classes)
+                                                  : hard_cross_entropy(&call, &classes));
 }
 
 frit_value *frit_binary_cross_entropy(frit_value *logits, frit_value *labels) {
@@ -98,8 +96,8 @@ frit_value *frit_huber_loss(frit_value *predictions, frit_value *targets, double
         less(error, build_like(error, -delta)), build_like(error, -delta),
         build_select(less(build_like(error, delta), error), build_like(error, delta), error));
     /* The product rule would multiply a change of 0 in the slope by an infinite error. */
-    Node *path = add(scale(square(slope), 0.5),
-                     multiply(build_unary(OP_STOP_GRADIENT, slope), subtract(error, slope)));
+    Node *path =
+        add(scale(square(slope), 0.5), multiply(stop_gradient(slope), subtract(error, slope)));
     Node *losses = multiply(slope, subtract(error, scale(slope, 0.5)));
     return mean_loss(&call, differentiated_as(losses, path));
 }

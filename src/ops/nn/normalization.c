@@ -136,15 +136,13 @@ frit_value *frit_batch_norm(frit_value *x, frit_value *scale, frit_value *bias, 
 }
 
 static Node *running_average(Node *average, Node *sample, double momentum) {
-    sample = build_cast(build_unary(OP_STOP_GRADIENT, sample), average->type.dtype);
+    sample = build_cast(stop_gradient(sample), average->type.dtype);
     Node *next = add(scale(average, momentum), scale(sample, 1 - momentum));
     return as_weak_as(zero_if_decayed(next), average);
 }
 
 static bool check_running(const OpCall *call, const ReducedAxes *batch, double momentum) {
-    return call_require(call,
-                        dtype_is(call->operands[1]->type.dtype, KIND_FLOAT) &&
-                            dtype_is(call->operands[2]->type.dtype, KIND_FLOAT),
+    return call_require(call, node_is_float(call->operands[1]) && node_is_float(call->operands[2]),
                         FRIT_ERROR_TYPE, "the running statistics must be floats") &&
            call_require(call, momentum >= 0 && momentum <= 1, FRIT_ERROR_VALUE,
                         "the momentum is outside [0, 1]") &&

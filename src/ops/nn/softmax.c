@@ -14,7 +14,7 @@ static Node *greatest(const ReducedAxes *reduction, Node *x) {
 }
 
 Node *shift_down(const ReducedAxes *reduction, Node *x) {
-    Node *shift = build_unary(OP_STOP_GRADIENT, greatest(reduction, x));
+    Node *shift = stop_gradient(greatest(reduction, x));
     return subtract(x, reduction_spread(reduction, shift));
 }
 
@@ -69,7 +69,7 @@ Node *softmax_or_zeros(Node *x, AxisSet axes) {
         return NULL;
     double lowest = x->type.dtype == FRIT_FLOAT32 ? -(double)FLT_MAX : -DBL_MAX;
     Node *peak = at_least(build_reduce(OP_MAX, x, axes), lowest);
-    Node *shift = spread(build_unary(OP_STOP_GRADIENT, peak), x->type.shape, axes);
+    Node *shift = spread(stop_gradient(peak), x->type.shape, axes);
     Node *weights = build_unary(OP_EXP, subtract(x, shift));
     Node *total = at_least(build_reduce(OP_ADD, weights, axes), 1);
     Node *value = multiply(weights, spread(divide(ones_like(total), total), x->type.shape, axes));
@@ -99,6 +99,6 @@ frit_value *frit_logsumexp(frit_value *x, frit_axes axes, bool keepdims) {
     Node *infinite = is_infinite(peak);
     Node *shifted = build_select(reduction_spread(&reduction, infinite), zeros_like(x),
                                  shift_down(&reduction, x));
-    Node *finite = add(log_sum(&reduction, shifted), build_unary(OP_STOP_GRADIENT, peak));
+    Node *finite = add(log_sum(&reduction, shifted), stop_gradient(peak));
     return as_result(&call, reduction_end(&reduction, build_select(infinite, peak, finite)));
 }

@@ -92,7 +92,8 @@ static Node *first_size(const Controller *c, const Stretch *whole, State rates) 
     State change = step_by(problem, NULL, divide(ones_like(h), guess), (double[]){1, -1}, next, 2);
     Node *fitted = power(scale(larger(speed, norm_at_start(c, change)), 100),
                          -1.0 / problem->method->error_order);
-    return constant(build_select(is_positive(fitted), smaller(scale(guess, 100), fitted), guess));
+    return stop_gradient(
+        build_select(is_positive(fitted), smaller(scale(guess, 100), fitted), guess));
 }
 
 /* `error` is a mean square. A step neither shrinks more than 5 times nor grows more than 10. */
@@ -113,7 +114,7 @@ static Node *least_size(const Controller *c, Node *now) {
  * each two of the times: at the golden section, which is no round number where it may be singular.
  */
 static Node *sample_time(const Controller *c, Node *number) {
-    Node *ts = constant(c->problem->ts);
+    Node *ts = stop_gradient(c->problem->ts);
     Node *from = build_entry(ts, number);
     Node *to = build_entry(ts, offset_by(number, 1));
     return add(from, scale(subtract(to, from), 0.6180339887498949));
@@ -135,7 +136,7 @@ static Aim take_aim(const Controller *c, Node *now, Node *size, Node *sampled) {
     }
     Node *time = build_select(is_near, c->end, add(now, multiply(c->direction, size)));
     if (!c->problem->field.reads_time)
-        return (Aim){time, build_scalar(c->problem->graph, FRIT_BOOL, false)};
+        return (Aim){time, build_bool(c->problem->graph, false)};
     Node *sample = sample_time(c, sampled);
     Node *is_sample = is_not(precedes(c->direction, time, sample));
     return (Aim){build_select(is_sample, sample, time), is_sample};
@@ -179,7 +180,8 @@ static void carry_arrays(Problem *problem, Region *region, const SolverState *pr
     for (int i = 0; i < problem->count; i++) {
         Node *u = if_accepted(progress, tried->u[i], progress->tried.u[i]);
         Node *next[LISTS] = {[STATE] = transposed_as(u, progress->path.attempt.u[i]),
-                             [RATES] = constant(if_accepted(progress, tried->rates[i], rates[i])),
+                             [RATES] =
+                                 stop_gradient(if_accepted(progress, tried->rates[i], rates[i])),
                              [SOLUTION] = solution[i]};
         for (int list = 0; list < LISTS; list++)
             region_set_next(region, FIRST_ARRAY + list * problem->count + i, next[list]);
@@ -190,14 +192,14 @@ static void trace_step(const Controller *c, Region *region) {
     Problem *problem = c->problem;
     TimeCursor cursor = {region_current(region, TIME), region_current(region, CLOCK),
                          region_current(region, PASSED)};
-    Node *now = constant(cursor.t);
+    Node *now = stop_gradient(cursor.t);
     Node *size = region_current(region, SIZE);
     Node *sampled = region_current(region, SAMPLED);
     Aim aim = take_aim(c, now, size, sampled);
     /* As the time moves with the first, or with a switch, the step keeps its length. */
     Stretch stretch =
         stretch_toward(problem, cursor, differentiated_as(aim.time, cursor.t), c->direction);
-    Node *length = constant(absolute(stretch.h));
+    Node *length = stop_gradient(absolute(stretch.h));
     Node *may_shrink = less(scale(least_size(c, now), 2), length);
 
     State u = carried(problem, region, STATE);
@@ -239,7 +241,7 @@ static Node *scalar_option(const Controller *c, Node *given, const char *name) {
     const OpCall *call = &c->problem->call;
     if (!call_check_list(call, "options", &given, 1) || node_rank(given))
         return call_fail(call, FRIT_ERROR_VALUE, "%s must be a scalar", name);
-    return constant(spread_like(given, c->start));
+    return stop_gradient(spread_like(given, c->start));
 }
 
 static Node *tolerance(const Controller *c, Node *given, double usual, const char *name) {
@@ -253,10 +255,10 @@ static Node *tolerance(const Controller *c, Node *given, double usual, const cha
 
 static Controller new_controller(Problem *problem) {
     const frit_ode_options *options = problem->options;
-    Node *ts = constant(problem->ts);
+    Node *ts = stop_gradient(problem->ts);
     Controller c = {.problem = problem,
-                    .start = build_entry(ts, whole_number(problem, 0)),
-                    .end = build_entry(ts, whole_number(problem, problem->time_count - 1))};
+                    .start = build_entry(ts, build_int64(problem->graph, 0)),
+                    .end = build_entry(ts, build_int64(problem->graph, problem->time_count - 1))};
     c.span = absolute(subtract(c.end, c.start));
     c.direction = direction_of(c.start, c.end);
     Node *gaps = frit_diff(ts, 0, 1);
@@ -285,21 +287,17 @@ void solve_adaptive(Problem *problem) {
     Stretch whole = whole_stretch(c.start, c.end);
     State rates = rates_at(problem, &whole, problem->u0, c.start);
     for (int i = 0; i < problem->count; i++)
-        rates[i] = constant(rates[i]);
-    Node *zero = whole_number(problem, 0);
-    Node *scalars[FIRST_ARRAY] = {[TIME] = build_entry(problem->ts, zero),
-                                  [CLOCK] = c.start,
-                                  [PASSED] = zero,
-                                  [SIZE] = first_size(&c, &whole, rates),
-                                  [SAVED] = zero,
-                                  [SAMPLED] = zero,
-                                  [STUCK] = build_scalar(problem->graph, FRIT_BOOL, false)};
+        rates[i] = stop_gradient(rates[i]);
+    Node *zero = build_int64(problem->graph, 0);
+    Node *scalars[FIRST_ARRAY] = {
+        [TIME] = build_entry(problem->ts, zero),    [CLOCK] = c.start, [PASSED] = zero,
+        [SIZE] = first_size(&c, &whole, rates),     [SAVED] = zero,    [SAMPLED] = zero,
+        [STUCK] = build_bool(problem->graph, false)};
     State lists[LISTS] = {[STATE] = problem->u0, [RATES] = rates, first_solution(problem)};
 
     int64_t capacity = most_attempts(problem);
-    Region *region = problem->outermost =
-        region_begin(whole_number(problem, capacity),
-                     build_scalar(problem->graph, FRIT_BOOL, problem->time_count > 1), capacity);
+    Region *region = region_begin(build_int64(problem->graph, capacity),
+                                  build_bool(problem->graph, problem->time_count > 1), capacity);
     stop_if_failed(&problem->arena, problem->graph);
     region->recomputes = true;
     for (int position = TIME; position < FIRST_ARRAY; position++)

@@ -13,10 +13,10 @@ static State step_in_parts(Problem *problem, State u, Node *t, Node *end) {
     enum { TIME = LOOP_FIRST_VALUE, CLOCK, PASSED, FIRST_ARRAY };
     enum { PERIODIC_SWITCHES = 256 }; /* in one step; a gradient has room for as many states */
     int64_t capacity = problem->in_time.expected + PERIODIC_SWITCHES;
-    Node *direction = constant(direction_of(t, end));
-    TimeCursor first = {t, constant(t), whole_number(problem, 0)};
-    Region *region = region_begin(whole_number(problem, capacity),
-                                  build_scalar(problem->graph, FRIT_BOOL, true), capacity);
+    Node *direction = stop_gradient(direction_of(t, end));
+    TimeCursor first = {t, stop_gradient(t), build_int64(problem->graph, 0)};
+    Region *region = region_begin(build_int64(problem->graph, capacity),
+                                  build_bool(problem->graph, true), capacity);
     stop_if_failed(&problem->arena, problem->graph);
     region->recomputes = true;
     TimeCursor cursor = {.t = region_carry(region, first.t)};
@@ -49,7 +49,7 @@ static void cross_interval(Problem *problem, State u, Node *from, Node *to) {
     Node *number = frit_loop_position(loop);
     Node *t = add(from, multiply(spread_like(number, h), h));
     number = offset_by(number, 1);
-    Node *end = build_select(equal(number, whole_number(problem, substeps)), to,
+    Node *end = build_select(equal(number, build_int64(problem->graph, substeps)), to,
                              add(from, multiply(spread_like(number, h), h)));
     Stretch whole = whole_stretch(t, end);
     whole.h = h;
@@ -72,8 +72,8 @@ void solve_fixed(Problem *problem) {
     if (problem->in_time.list.count)
         refuse_collectives(problem);
     int64_t intervals = problem->time_count - 1;
-    Region *region = problem->outermost = region_begin(
-        whole_number(problem, intervals), build_scalar(problem->graph, FRIT_BOOL, true), intervals);
+    Region *region = region_begin(build_int64(problem->graph, intervals),
+                                  build_bool(problem->graph, true), intervals);
     stop_if_failed(&problem->arena, problem->graph);
     region->scope.may_diverge = false;
     State u = new_state(problem);

@@ -85,7 +85,7 @@ static Node *delay_of(Problem *problem, const Stretch *stretch, const Crossings 
     Node *slope = NULL;
     stop_if_failed(&problem->arena, problem->graph);
     push_forward(&(Pushforward){problem->graph, inputs, tangents, count + 1, &gap, 1, &slope});
-    return slope ? negate(newton_shift(subtract(gap, constant(gap)), constant(slope)))
+    return slope ? negate(newton_shift(subtract(gap, stop_gradient(gap)), stop_gradient(slope)))
                  : zeros_like(gap);
 }
 
@@ -94,7 +94,7 @@ State with_saltation(Problem *problem, const Stretch *stretch, const Arc *arc, N
         return arc->attempt.u;
     Crossings crossings = crossings_of(problem, stretch, arc);
     int64_t capacity = problem->in_state.expected;
-    Region *region = region_begin(whole_number(problem, capacity), jumped, capacity);
+    Region *region = region_begin(build_int64(problem->graph, capacity), jumped, capacity);
     stop_if_failed(&problem->arena, problem->graph);
     region->recomputes = true;
     Node *passed = region_parameter(region, (Type){.dtype = FRIT_INT64});
@@ -112,7 +112,7 @@ State with_saltation(Problem *problem, const Stretch *stretch, const Arc *arc, N
     State jump = difference(problem, before, after);
     for (int i = 0; i < problem->count; i++)
         region_set_next(region, LOOP_FIRST_VALUE + 1 + i,
-                        add(sum[i], multiply(spread_like(delay, sum[i]), constant(jump[i]))));
+                        add(sum[i], multiply(spread_like(delay, sum[i]), stop_gradient(jump[i]))));
     region_set_next(region, LOOP_FIRST_VALUE, number);
     region_set_next(region, LOOP_RUNNING, less(number, crossings.last));
     Node *loop = region_end(region);

@@ -14,12 +14,9 @@ State step_by(Problem *problem, State u, Node *h, const double *weights, const S
     State result = new_state(problem);
     for (int i = 0; i < problem->count; i++) {
         Node *sum = NULL;
-        for (int j = 0; j < count; j++) {
-            if (weights[j] == 0)
-                continue;
-            Node *term = scale(rates[j][i], weights[j]);
-            sum = sum ? add(sum, term) : term;
-        }
+        for (int j = 0; j < count; j++)
+            if (weights[j] != 0)
+                sum = combine_optional(OP_ADD, sum, scale(rates[j][i], weights[j]));
         sum = h ? multiply(spread_like(h, sum), sum) : sum;
         result[i] = u ? add(u[i], sum) : sum;
     }
@@ -28,10 +25,8 @@ State step_by(Problem *problem, State u, Node *h, const double *weights, const S
 
 Node *total_of(const Problem *problem, State x) {
     Node *total = build_scalar(problem->graph, problem->ts->type.dtype, 0);
-    for (int i = 0; i < problem->count; i++) {
-        Node *sum = build_reduce(OP_ADD, x[i], all_axes(node_rank(problem->u0[i])));
-        total = add(total, spread_like(sum, total));
-    }
+    for (int i = 0; i < problem->count; i++)
+        total = add(total, spread_like(reduce_all(OP_ADD, x[i]), total));
     return total;
 }
 

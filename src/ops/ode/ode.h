@@ -60,7 +60,6 @@ typedef struct Problem {
     int64_t time_count;
     VectorField field;
     Switches in_time, in_state; /* those that do not read the state, and those that do */
-    Region *outermost;          /* the solver's loop */
     State solution;
 } Problem;
 
@@ -71,14 +70,6 @@ static inline State new_state(Problem *problem) {
 /* By id in the field. */
 static inline bool *new_marks(Problem *problem) {
     return NEW_ARRAY(&problem->arena, bool, problem->field.graph->nodes.count);
-}
-
-static inline Node *constant(Node *x) {
-    return build_unary(OP_STOP_GRADIENT, x);
-}
-
-static inline Node *whole_number(const Problem *problem, int64_t value) {
-    return build_scalar(problem->graph, FRIT_INT64, (Scalar)value);
 }
 
 /* 1 if time rises from `start` to `end` or stays, and otherwise -1. */

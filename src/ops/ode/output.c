@@ -64,7 +64,7 @@ static void save_all_at_once(const Problem *problem, const SolverState *progress
 
 static Node *save_one_by_one(const Problem *problem, const SolverState *progress, State solution,
                              Node *saved) {
-    Node *left = subtract(whole_number(problem, problem->time_count), saved);
+    Node *left = subtract(build_int64(problem->graph, problem->time_count), saved);
     Region *region = region_begin(left, is_covered(progress, build_entry(problem->ts, saved)),
                                   problem->time_count);
     Node *at = add(saved, region_current(region, LOOP_COUNTER));

@@ -31,7 +31,7 @@ static bool check_state(const Problem *problem, Node *const *u0) {
         !call_require(call, u0 && problem->count > 0, FRIT_ERROR_VALUE, "the state has no arrays"))
         return false;
     for (int i = 0; i < problem->count; i++)
-        if (!dtype_is(u0[i]->type.dtype, KIND_FLOAT) && !frit_value_is_weak(u0[i]))
+        if (!node_is_float(u0[i]) && !frit_value_is_weak(u0[i]))
             return call_fail(call, FRIT_ERROR_TYPE, "array %d of the state is %s, not a float", i,
                              type_text(&u0[i]->type).chars) != NULL;
     return true;
@@ -125,10 +125,8 @@ void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int
                                  "the field or the list for the solution is NULL") &&
                     check_state(&problem, u0) && check_times(&problem, ts) &&
                     check_options(&problem) && take_field(&problem, u0, ts, field, user);
-    if (is_sound && arena_run(&problem.arena, build_solve, &problem))
-        graph_adopt_failure(graph);
-    region_abandon(problem.outermost);
-    arena_free(&problem.arena);
+    if (is_sound)
+        graph_run(graph, &problem.arena, build_solve, &problem);
     if (!is_sound || graph->status)
         clear_list(solution, count);
 }

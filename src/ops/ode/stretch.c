@@ -23,7 +23,7 @@ static Bracket bisect(Problem *problem, Node *from, Node *to) {
     enum { HALVINGS = 64 }; /* more than a float64 has digits; only a switch at 0 needs them all */
     Node **start = read_switches(problem, from);
     Node *is_found = any_flips(problem, &problem->in_time, start, read_switches(problem, to));
-    Region *region = region_begin(whole_number(problem, HALVINGS), is_found, HALVINGS);
+    Region *region = region_begin(build_int64(problem->graph, HALVINGS), is_found, HALVINGS);
     Node *before = region_carry(region, from);
     Node *after = region_carry(region, to);
     Node *middle = add(before, scale(subtract(after, before), 0.5));
@@ -43,7 +43,7 @@ static Bracket bisect(Problem *problem, Node *from, Node *to) {
 static Node *crossing_time(Problem *problem, Bracket bracket, const Crossings *crossings,
                            Node *number) {
     Node *t = bracket.before;
-    Node *level = constant(gap_of(problem, crossings, number, read_switches(problem, t)));
+    Node *level = stop_gradient(gap_of(problem, crossings, number, read_switches(problem, t)));
     Node *value = build_select(is_zero(level), t, bracket.after);
     for (int round = 0; round < 2; round++) {
         Node *gap = subtract(gap_of(problem, crossings, number, read_switches(problem, t)), level);
@@ -61,10 +61,10 @@ static Node *crossing_time(Problem *problem, Bracket bracket, const Crossings *c
 Stretch whole_stretch(Node *t, Node *end) {
     return (Stretch){.t = t,
                      .h = subtract(end, t),
-                     .earliest = constant(smaller(t, end)),
-                     .latest = constant(larger(t, end)),
+                     .earliest = stop_gradient(smaller(t, end)),
+                     .latest = stop_gradient(larger(t, end)),
                      .is_checked = true,
-                     .next = {end, constant(end), NULL}};
+                     .next = {end, stop_gradient(end), NULL}};
 }
 
 static Node *later_of(Node *direction, Node *a, Node *b) {
@@ -74,12 +74,12 @@ static Node *later_of(Node *direction, Node *a, Node *b) {
 Stretch stretch_toward(Problem *problem, TimeCursor cursor, Node *target, Node *direction) {
     if (!problem->in_time.list.count) {
         Stretch stretch = whole_stretch(cursor.t, target);
-        stretch.is_cut = build_scalar(problem->graph, FRIT_BOOL, false);
+        stretch.is_cut = build_bool(problem->graph, false);
         stretch.next.passed = cursor.passed;
         return stretch;
     }
     Bracket bracket =
-        bisect(problem, cursor.clock, later_of(direction, cursor.clock, constant(target)));
+        bisect(problem, cursor.clock, later_of(direction, cursor.clock, stop_gradient(target)));
     Node **before = read_switches(problem, bracket.before);
     Crossings crossings =
         find_crossings(problem, &problem->in_time, before, read_switches(problem, bracket.after));

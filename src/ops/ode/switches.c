@@ -6,7 +6,7 @@
 /* ---- Finding them ---- */
 
 static bool is_float(const Node *node) {
-    return node_has_value(node) && dtype_is(node->type.dtype, KIND_FLOAT);
+    return node_has_value(node) && node_is_float(node);
 }
 
 static void add_switch(Problem *problem, Switches *switches, FieldSwitch each) {
@@ -167,10 +167,6 @@ void find_switches(Problem *problem, bool adapts) {
 
 /* ---- Comparing two readings ---- */
 
-static Node *any(Node *flags) {
-    return flags ? build_reduce(OP_MAX, flags, all_axes(node_rank(flags))) : NULL;
-}
-
 /* A NaN differs from nothing. */
 static Node *flips(const FieldSwitch *each, Node **before, Node **after) {
     Node *a = before[each->side->id];
@@ -179,9 +175,9 @@ static Node *flips(const FieldSwitch *each, Node **before, Node **after) {
 }
 
 Node *any_flips(const Problem *problem, const Switches *switches, Node **before, Node **after) {
-    Node *found = build_scalar(problem->graph, FRIT_BOOL, false);
+    Node *found = build_bool(problem->graph, false);
     VEC_EACH (each, switches->list)
-        found = either(found, any(flips(each, before, after)));
+        found = either(found, reduce_all(OP_MAX, flips(each, before, after)));
     return found;
 }
 
@@ -193,13 +189,13 @@ static Node **find_disturbed(Problem *problem, const Switches *switches, Node **
     Node **disturbed = NEW_ARRAY(&problem->arena, Node *, nodes->count);
     VEC_EACH (each, switches->list)
         if (each->jumps)
-            jumped[each->node->id] = any(flips(each, before, after));
+            jumped[each->node->id] = reduce_all(OP_MAX, flips(each, before, after));
     for (int id = 0; id < nodes->count; id++) {
         const Node *node = nodes->items[id];
         for (int i = 0; switches->needed[id] && i < 2 * node->operand_count; i++) {
             Node *cause = (i % 2 ? jumped : disturbed)[node->operands[i / 2]->id];
-            if (cause && cause != disturbed[id])
-                disturbed[id] = disturbed[id] ? either(disturbed[id], cause) : cause;
+            if (cause != disturbed[id])
+                disturbed[id] = combine_optional(OP_OR, disturbed[id], cause);
         }
     }
     return disturbed;
@@ -212,7 +208,7 @@ Crossings find_crossings(Problem *problem, const Switches *switches, Node **befo
                            .after = after,
                            .numbers = NEW_ARRAY(&problem->arena, Node *, switches->list.count),
                            .held = NEW_ARRAY(&problem->arena, Node *, switches->list.count),
-                           .last = whole_number(problem, 0)};
+                           .last = build_int64(problem->graph, 0)};
     int64_t first = 1;
     for (int k = 0; k < switches->list.count; k++) {
         const FieldSwitch *each = &switches->list.items[k];
@@ -223,10 +219,9 @@ Crossings find_crossings(Problem *problem, const Switches *switches, Node **befo
             crosses = both(crosses, is_not(follows));
         }
         Type type = {FRIT_INT64, each->side->type.shape};
-        AxisSet axes = all_axes(type.shape.rank);
-        Node *positions = flat_positions(problem->graph, type, axes);
+        Node *positions = flat_positions(problem->graph, type, all_axes(type.shape.rank));
         crossings.numbers[k] = masked(crosses, offset_by(positions, (double)first));
-        crossings.last = larger(crossings.last, build_reduce(OP_MAX, crossings.numbers[k], axes));
+        crossings.last = larger(crossings.last, reduce_all(OP_MAX, crossings.numbers[k]));
         first += node_elements(each->side);
     }
     stop_if_failed(&problem->arena, problem->graph);
@@ -239,7 +234,7 @@ Node *next_crossing(const Crossings *crossings, Node *passed) {
         Node *numbers = crossings->numbers[k];
         Node *ahead = build_select(less(spread_like(passed, numbers), numbers), numbers,
                                    spread_like(crossings->last, numbers));
-        next = smaller(next, build_reduce(OP_MIN, ahead, all_axes(node_rank(numbers))));
+        next = smaller(next, reduce_all(OP_MIN, ahead));
     }
     return next;
 }
@@ -252,8 +247,7 @@ Node *gap_of(const Problem *problem, const Crossings *crossings, Node *number, N
         if (!gap)
             continue;
         Node *is_own = both(is_positive(numbers), equal(numbers, spread_like(number, numbers)));
-        Node *own =
-            build_reduce(OP_ADD, masked(is_own, reading[gap->id]), all_axes(node_rank(gap)));
+        Node *own = reduce_all(OP_ADD, masked(is_own, reading[gap->id]));
         total = add(total, spread_like(own, total));
     }
     return total;

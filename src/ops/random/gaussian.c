@@ -80,13 +80,9 @@ Node *normal_quantile(Node *level) {
 /* In float32, 1 - erf has fewer than 20 bits left from here on, and none from 5.5. */
 enum { TAIL_START = 2 };
 
-static Node *spread_to(Node *x, const Node *like) {
-    return build_broadcast(x, frit_value_shape(like));
-}
-
 static Node *central_quantile(Node *share, Node *low, Node *high) {
-    Node *start = spread_to(build_unary(OP_ERF, scale(low, M_SQRT1_2)), share);
-    Node *end = spread_to(build_unary(OP_ERF, scale(high, M_SQRT1_2)), share);
+    Node *start = spread_like(build_unary(OP_ERF, scale(low, M_SQRT1_2)), share);
+    Node *end = spread_like(build_unary(OP_ERF, scale(high, M_SQRT1_2)), share);
     Node *level = add(multiply(share, subtract(end, start)), start);
     double limit = below_one(frit_value_dtype(share));
     return normal_quantile(at_most(at_least(level, -limit), limit));
@@ -129,8 +125,8 @@ Node *truncated_normal_quantile(Node *share, Node *low, Node *high) {
 
     /* A lower tail is the mirror image of an upper one. Bounds in neither are moved into one, or
      * their NaNs would reach the gradient. */
-    low = spread_to(low, share);
-    high = spread_to(high, share);
+    low = spread_like(low, share);
+    high = spread_like(high, share);
     Node *is_mirrored = is_negative(high);
     Node *near = build_select(is_mirrored, negate(high), low);
     Node *far = build_select(is_mirrored, negate(low), high);

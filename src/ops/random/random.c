@@ -246,8 +246,8 @@ frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate) {
         return NULL;
     Node *wide_rate = convert(&call, rate, FRIT_FLOAT64);
     Node *kept_share = subtract(ones_like(wide_rate), wide_rate);
-    build_check(both(build_binary(OP_LE, zeros_like(wide_rate), wide_rate),
-                     build_binary(OP_LE, wide_rate, ones_like(wide_rate))),
+    build_check(both(less_equal(zeros_like(wide_rate), wide_rate),
+                     less_equal(wide_rate, ones_like(wide_rate))),
                 FRIT_ERROR_VALUE, "dropout: the rate is outside [0, 1]");
     Node *unit = draw_unit(key, (Type){FRIT_FLOAT32, x->type.shape});
     Node *kept = less(unit, spread_like(kept_share, unit));

@@ -10,14 +10,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static Node *integer(Graph *graph, int64_t value) {
-    return build_scalar(graph, FRIT_INT64, (Scalar)value);
-}
-
-static Node *truth(Graph *graph) {
-    return build_scalar(graph, FRIT_BOOL, true);
-}
-
 void *control_new(const OpCall *call, size_t size) {
     frit_region *control = call->graph ? arena_alloc(&call->graph->arena, 1, size) : NULL;
     if (control)
@@ -70,8 +62,8 @@ OpCall control_resume(const frit_region *control, const char *name) {
 /* `value` in exactly the type of `model`. `change` says how the two are related. */
 static Node *fit(const OpCall *call, const char *what, int number, Node *value, const Node *model,
                  const char *change) {
-    bool is_float = dtype_is(value->type.dtype, KIND_FLOAT);
-    if (frit_value_is_weak(value) ? dtype_is(model->type.dtype, KIND_FLOAT) || !is_float
+    bool is_float = node_is_float(value);
+    if (frit_value_is_weak(value) ? node_is_float(model) || !is_float
                                   : frit_value_is_weak(model) && is_float)
         value = convert(call, value, model->type.dtype);
     value = as_array(value);
@@ -115,13 +107,13 @@ frit_region *frit_scan_begin(frit_graph *graph, int64_t length, bool reverse, fr
     if (length < 0 || length > MAX_ELEMENTS)
         call_fail(&call, FRIT_ERROR_VALUE, "the length must be from 0 to 2^48, not %" PRId64,
                   length);
-    frit_region *scan =
-        begin_loop(&call, integer(graph, length), truth(graph), length, carry, carry_count);
+    frit_region *scan = begin_loop(&call, build_int64(graph, length), build_bool(graph, true),
+                                   length, carry, carry_count);
     if (scan)
         scan->region->scope.may_diverge = false;
     if (scan && reverse) {
         scan->reverse = true;
-        scan->position = subtract(integer(graph, length - 1), scan->position);
+        scan->position = subtract(build_int64(graph, length - 1), scan->position);
     }
     return scan;
 }
@@ -210,11 +202,11 @@ frit_region *frit_while_begin(frit_value *condition, int64_t max_steps, frit_val
     if (max_steps < FRIT_UNBOUNDED)
         call_fail(&call, FRIT_ERROR_VALUE, "max_steps is negative: %" PRId64, max_steps);
     if (max_steps != FRIT_UNBOUNDED)
-        return begin_loop(&call, integer(call.graph, max_steps), running, max_steps, carry,
+        return begin_loop(&call, build_int64(call.graph, max_steps), running, max_steps, carry,
                           carry_count);
     if (running)
         running = both(running, checks_passed(call.graph));
-    return begin_loop(&call, integer(call.graph, INT64_MAX), running, UNBOUNDED, carry,
+    return begin_loop(&call, build_int64(call.graph, INT64_MAX), running, UNBOUNDED, carry,
                       carry_count);
 }
 
@@ -228,7 +220,7 @@ void frit_while_end(frit_region *loop, frit_value *next_condition, frit_value **
     char message[96];
     snprintf(message, sizeof message, "while: the loop needs more than max_steps, %" PRId64,
              node->loop.capacity);
-    build_check(build_unary(OP_NOT, build_result(node, LOOP_RUNNING)), FRIT_ERROR_LIMIT, message);
+    build_check(is_not(build_result(node, LOOP_RUNNING)), FRIT_ERROR_LIMIT, message);
 }
 
 frit_value *frit_loop_position(frit_region *loop) {
@@ -249,7 +241,7 @@ static void end_once(const OpCall *call, Region *region, Node *const *values, No
 frit_region *frit_cond_begin(frit_value *condition) {
     OpCall call = call_on_graph("cond", frit_value_graph(condition));
     condition = as_condition(&call, condition);
-    frit_region *cond = begin(&call, integer(call.graph, 1), condition, 1);
+    frit_region *cond = begin(&call, build_int64(call.graph, 1), condition, 1);
     if (cond)
         cond->condition = condition;
     return cond;
@@ -271,7 +263,7 @@ void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
     cond->first_branch = cond->region;
     cond->first_results = first;
     cond->count = count;
-    Region *second = region_begin(integer(call.graph, 1), build_unary(OP_NOT, cond->condition), 1);
+    Region *second = region_begin(build_int64(call.graph, 1), is_not(cond->condition), 1);
     cond->region = second ? second : cond->region;
 }
 
@@ -310,7 +302,7 @@ void frit_cond_end(frit_region *cond, frit_value **results, int count) {
 
 frit_region *frit_checkpoint_begin(frit_graph *graph) {
     OpCall call = call_on_graph("checkpoint", graph);
-    frit_region *checkpoint = begin(&call, integer(graph, 1), truth(graph), 1);
+    frit_region *checkpoint = begin(&call, build_int64(graph, 1), build_bool(graph, true), 1);
     if (checkpoint) {
         checkpoint->region->recomputes = true;
         checkpoint->region->scope.may_diverge = false;

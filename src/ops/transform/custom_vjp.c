@@ -20,7 +20,7 @@ typedef struct CustomVjp {
 } CustomVjp;
 
 static bool is_float(const Node *value) {
-    return value && dtype_is(value->type.dtype, KIND_FLOAT);
+    return value && node_is_float(value);
 }
 
 static void add_operand(CustomVjp *custom, Node *operand) {
@@ -100,7 +100,7 @@ static void begin_backward(CustomVjp *custom, Node **results, Node **cotangents)
     add_closure(custom);
     for (int i = 0; i < count; i++) {
         if (is_float(custom->results[i])) {
-            custom->results[i] = build_unary(OP_STOP_GRADIENT, custom->results[i]);
+            custom->results[i] = stop_gradient(custom->results[i]);
             add_operand(custom, custom->results[i]);
         }
     }

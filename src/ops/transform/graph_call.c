@@ -78,12 +78,7 @@ static Node **copy_nodes(Splice *s, Graph *graph, const Graph *source, Node *con
 static Graph *copy_body(Splice *s, const Graph *source) {
     Graph *body = graph_new_body(s->call.graph);
     stop_if_failed(&s->arena, s->call.graph);
-    Node **copies = copy_nodes(s, body, source, NULL);
-    for (int i = 0; i < source->inputs.count; i++)
-        if (source->inputs.items[i].update)
-            body->inputs.items[i].update = copies[source->inputs.items[i].update->id];
-    VEC_EACH (output, source->outputs)
-        graph_add_output(&s->arena, body, copies[(*output)->id]);
+    graph_copy_results(&s->arena, body, source, copy_nodes(s, body, source, NULL));
     return body;
 }
 
@@ -101,7 +96,7 @@ static Node *fit_argument(const Splice *s, int index) {
     if (frit_value_is_weak(value) && value->type.dtype == wanted->dtype)
         value = as_held(value);
     else if (frit_value_is_weak(value) && wanted->dtype != FRIT_BOOL &&
-             (dtype_is(wanted->dtype, KIND_FLOAT) || !dtype_is(value->type.dtype, KIND_FLOAT)))
+             (dtype_is(wanted->dtype, KIND_FLOAT) || !node_is_float(value)))
         value = convert(&s->call, value, wanted->dtype);
     if (!value || type_equal(&value->type, wanted))
         return value;
@@ -154,11 +149,7 @@ void frit_graph_call(frit_graph *graph, const frit_graph *callee, frit_value **a
         call_require(&s.call, results || !result_count, FRIT_ERROR_VALUE,
                      "the list of results is NULL")) {
         s.call_site = graph->location;
-        frit_status status = arena_run(&s.arena, splice, &s);
-        graph->location = s.call_site;
-        if (status)
-            graph_adopt_failure(graph);
-        arena_free(&s.arena);
+        graph_run(graph, &s.arena, splice, &s);
     }
     if (!graph || graph->status)
         clear_list(results, result_count);

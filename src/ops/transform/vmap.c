@@ -116,11 +116,7 @@ static void end_map(const OpCall *call, Mapping *map, Node **results, const int 
     e.lane = region_close(region, &captures);
     VEC_EACH (capture, captures)
         add_input(call, map, *capture, NO_AXIS);
-    Location location = call->graph->location;
-    if (!call->graph->status && arena_run(&e.arena, batch_results, &e))
-        graph_adopt_failure(call->graph);
-    call->graph->location = location;
-    arena_free(&e.arena);
+    graph_run(call->graph, &e.arena, batch_results, &e);
 }
 
 void frit_vmap_end(frit_region *map, frit_value **results, const int *axes, int count) {

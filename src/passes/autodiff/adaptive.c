@@ -20,14 +20,9 @@ typedef struct Probing {
     const Graph *body;
     Node *const *tangents;
     bool follows_tangents;
-    Region *region;
     Node **copies, **probes; /* by id in the body */
     Node *probed;
 } Probing;
-
-static bool is_carry(const Probing *p, int position) {
-    return p->body->inputs.items[position].update != NULL;
-}
 
 /* Hashes each element's position, by the finaliser of MurmurHash3, to a number of either sign whose
  * size is from 1/2 to 3/2. None is near zero, so that no element goes unprobed. */
@@ -46,8 +41,7 @@ static Node *noise_like(Node *like, int salt) {
 
 /* The larger of a float64 scalar and the sizes of the elements of `x`. */
 static Node *with_largest(Node *size, Node *x) {
-    Node *largest = x ? build_reduce(OP_MAX, absolute(x), all_axes(node_rank(x))) : NULL;
-    return larger(size, build_cast(largest, FRIT_FLOAT64));
+    return larger(size, build_cast(reduce_all(OP_MAX, absolute(x)), FRIT_FLOAT64));
 }
 
 /* By position, how much each element of the operands that vary changes the first step's drifts,
@@ -76,7 +70,7 @@ static Node **influences(Probing *p, const bool *varies) {
     pull_back(&(Pullback){p->graph, drifts.items, weights.items, drifts.count, variables.items,
                           variables.count, variables.items});
     for (int k = 0, i = 0; k < count; k++)
-        inputs[k] = varies[k] ? build_unary(OP_STOP_GRADIENT, variables.items[i++]) : NULL;
+        inputs[k] = varies[k] ? stop_gradient(variables.items[i++]) : NULL;
     return inputs;
 }
 
@@ -88,13 +82,13 @@ static void probe_by_noise(Probing *p, const bool *varies, Node **first) {
     Node **influence = influences(p, varies);
     Node *damping = build_like(build_scalar(p->graph, FRIT_FLOAT64, 0), HARMLESS);
     for (int k = 0; k < p->loop->operand_count; k++)
-        if (varies[k] && is_carry(p, k))
+        if (varies[k] && body_update(p->loop, k))
             damping = with_largest(damping, influence[k]);
     for (int k = 0; k < p->loop->operand_count; k++) {
         if (!p->tangents[k])
             continue;
         first[k] = noise_like(p->loop->operands[k], k);
-        if (is_carry(p, k))
+        if (body_update(p->loop, k))
             continue;
         Node *excess = divide(absolute(influence[k]), spread_like(damping, first[k]));
         Node *is_excessive = both(less(ones_like(excess), excess), is_finite(excess));
@@ -109,7 +103,7 @@ static void probe_by_tangents(const Probing *p, Node **first) {
         if (p->tangents[k])
             size = with_largest(size, p->tangents[k]);
     Node *is_small = both(is_positive(size), less(size, ones_like(size)));
-    size = build_unary(OP_STOP_GRADIENT, build_select(is_small, size, ones_like(size)));
+    size = stop_gradient(build_select(is_small, size, ones_like(size)));
     for (int k = 0; k < p->loop->operand_count; k++)
         if (p->tangents[k])
             first[k] = divide(p->tangents[k], spread_like(size, p->tangents[k]));
@@ -123,8 +117,7 @@ static Node **first_probes(Probing *p) {
     Node **first = NEW_ARRAY(&p->arena, Node *, count);
     for (int k = 0; k < count; k++) {
         Node *operand = p->loop->operands[k];
-        varies[k] =
-            marks[p->body->inputs.items[k].node->id] && dtype_is(operand->type.dtype, KIND_FLOAT);
+        varies[k] = marks[body_input(p->loop, k)->id] && node_is_float(operand);
         first[k] = varies[k] ? zeros_like(operand) : NULL;
     }
     if (p->follows_tangents)
@@ -200,17 +193,9 @@ static void build_probed_loop(void *context) {
     Node **first = first_probes(p);
     p->copies = NEW_ARRAY(&p->arena, Node *, p->body->nodes.count);
     p->probes = NEW_ARRAY(&p->arena, Node *, p->body->nodes.count);
-    Region *region = p->region = region_begin(loop->operands[LOOP_COUNTER],
-                                              loop->operands[LOOP_RUNNING], loop->loop.capacity);
-    stop_if_failed(&p->arena, p->graph);
-    region->recomputes = loop->loop.recomputes;
-    const GraphInput *inputs = p->body->inputs.items;
+    Region *region = region_begin_copy(loop, loop->operands, p->copies);
     for (int k = 0; k < loop->operand_count; k++)
-        p->copies[inputs[k].node->id] = k < LOOP_FIRST_VALUE
-                                            ? region_current(region, k)
-                                            : region_carry(region, loop->operands[k]);
-    for (int k = 0; k < loop->operand_count; k++)
-        p->probes[inputs[k].node->id] = region_carry(region, first[k]);
+        p->probes[body_input(loop, k)->id] = region_carry(region, first[k]);
     stop_if_failed(&p->arena, p->graph);
 
     const int *uses = graph_count_uses(&p->arena, p->body);
@@ -219,17 +204,14 @@ static void build_probed_loop(void *context) {
             copy_with_probe(p, *node);
     p->graph->location = loop->location;
 
+    region_connect_copy(region, p->body, p->copies);
     for (int k = 0, position = loop->operand_count; k < loop->operand_count; k++) {
-        const Node *update = inputs[k].update;
+        const Node *update = body_update(loop, k);
         Node *probe = update ? p->probes[update->id] : NULL;
-        if (update)
-            region_set_next(region, k, p->copies[update->id]);
         if (first[k] && probe)
             region_set_next(region, position, next_probe(probe, noise_like(probe, k)));
         position += first[k] != NULL;
     }
-    VEC_EACH (output, p->body->outputs)
-        region_output(region, p->copies[(*output)->id]);
     p->probed = region_end(region);
 }
 
@@ -239,10 +221,7 @@ Node *probed_loop(const Node *loop, Node *const *tangents, bool follows_tangents
                  .body = loop->loop.body,
                  .tangents = tangents,
                  .follows_tangents = follows_tangents};
-    if (arena_run(&p.arena, build_probed_loop, &p))
-        graph_adopt_failure(p.graph);
-    region_abandon(p.region);
-    arena_free(&p.arena);
+    graph_run(p.graph, &p.arena, build_probed_loop, &p);
     return p.probed;
 }
 

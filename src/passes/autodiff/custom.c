@@ -68,9 +68,7 @@ void transpose_rule(const Transposition *step) {
                        "pass it as an argument, and give its gradient",
                        type_text(&step->node->operands[i]->type).chars);
     Backward backward = {.step = step};
-    if (arena_run(&backward.arena, inline_backward, &backward))
-        graph_adopt_failure(graph);
-    arena_free(&backward.arena);
+    graph_run(graph, &backward.arena, inline_backward, &backward);
 }
 
 static const Node *find_rule_tangent(const Graph *graph, const Liveness *liveness) {
@@ -89,24 +87,21 @@ static const Node *find_rule_tangent(const Graph *graph, const Liveness *livenes
 typedef struct TangentSearch {
     Arena arena;
     Graph part; /* the graph's nodes, with the tangents as outputs */
-    const Node *found;
+    Graph *graph;
 } TangentSearch;
 
 static void search(void *context) {
     TangentSearch *s = context;
-    s->found = find_rule_tangent(&s->part, find_liveness(&s->arena, &s->part));
+    const Node *found = find_rule_tangent(&s->part, find_liveness(&s->arena, &s->part));
+    if (!found)
+        return;
+    s->graph->location = found->location;
+    graph_fail(s->graph, FRIT_ERROR_UNSUPPORTED,
+               "jvp: a custom_vjp function has no forward-mode derivative; use grad or vjp");
 }
 
 void refuse_custom_tangents(Graph *graph, Node **tangents, int count) {
-    TangentSearch s = {.part = {.nodes = graph->nodes, .outputs = {tangents, count, count}}};
-    if (!graph->status && arena_run(&s.arena, search, &s))
-        graph_adopt_failure(graph);
-    arena_free(&s.arena);
-    if (!s.found)
-        return;
-    Location location = graph->location;
-    graph->location = s.found->location;
-    graph_fail(graph, FRIT_ERROR_UNSUPPORTED,
-               "jvp: a custom_vjp function has no forward-mode derivative; use grad or vjp");
-    graph->location = location;
+    TangentSearch s = {.part = {.nodes = graph->nodes, .outputs = {tangents, count, count}},
+                       .graph = graph};
+    graph_run(graph, &s.arena, search, &s);
 }

@@ -4,9 +4,7 @@
 #include "passes/autodiff/autodiff.h"
 
 Node *tangent_add(Node *a, Node *b) {
-    if (a && b)
-        return add(a, b);
-    return a ? a : b;
+    return combine_optional(OP_ADD, a, b);
 }
 
 Node *tangent_subtract(Node *a, Node *b) {
@@ -36,7 +34,7 @@ static Node *derive_linear(Node *node, Node **tangents) {
     for (int i = 0; i < node->operand_count; i++) {
         Node *operand = node->operands[i];
         if (!tangents[i])
-            tangents[i] = dtype_is(operand->type.dtype, KIND_FLOAT) ? zeros_like(operand) : operand;
+            tangents[i] = node_is_float(operand) ? zeros_like(operand) : operand;
     }
     return graph_clone(node->graph, node, tangents);
 }
@@ -63,52 +61,55 @@ static Node *derive_abs(Node *node, Node **tangents) {
     return masked(not_equal(x, zeros_like(x)), multiply(tangents[0], unit_sign(x)));
 }
 
-static Node *derive_sqrt(Node *node, Node **tangents) {
-    return divide(tangents[0], scale(node, 2));
-}
-
-static Node *derive_exp(Node *node, Node **tangents) {
-    return multiply(tangents[0], node);
-}
-
-static Node *derive_expm1(Node *node, Node **tangents) {
-    return multiply(tangents[0], build_unary(OP_EXP, node->operands[0]));
-}
-
-static Node *derive_log(Node *node, Node **tangents) {
-    return divide(tangents[0], node->operands[0]);
-}
-
-static Node *derive_log1p(Node *node, Node **tangents) {
-    return divide(tangents[0], offset_by(node->operands[0], 1));
-}
-
-static Node *derive_log2(Node *node, Node **tangents) {
-    return divide(tangents[0], scale(node->operands[0], M_LN2));
-}
-
-static Node *derive_log10(Node *node, Node **tangents) {
-    return divide(scale(tangents[0], M_LOG10E), node->operands[0]);
-}
-
-static Node *derive_sin(Node *node, Node **tangents) {
-    return multiply(tangents[0], build_unary(OP_COS, node->operands[0]));
-}
-
-static Node *derive_cos(Node *node, Node **tangents) {
-    return multiply(tangents[0], negate(build_unary(OP_SIN, node->operands[0])));
-}
-
-static Node *derive_tan(Node *node, Node **tangents) {
-    return multiply(tangents[0], offset_by(square(node), 1));
-}
-
-static Node *derive_asin(Node *node, Node **tangents) {
-    return divide(tangents[0], build_unary(OP_SQRT, one_minus_square(node->operands[0])));
-}
-
-static Node *derive_acos(Node *node, Node **tangents) {
-    return negate(derive_asin(node, tangents));
+/* The functions y = f(x) whose tangent is one formula in `t`, the tangent of x. */
+static Node *derive_unary(Node *y, Node **tangents) {
+    Node *x = y->operands[0];
+    Node *t = tangents[0];
+    switch (y->op) {
+    case OP_SQRT:
+        return divide(t, scale(y, 2));
+    case OP_EXP:
+        return multiply(t, y);
+    case OP_EXPM1:
+        return multiply(t, build_unary(OP_EXP, x));
+    case OP_LOG:
+        return divide(t, x);
+    case OP_LOG1P:
+        return divide(t, offset_by(x, 1));
+    case OP_LOG2:
+        return divide(t, scale(x, M_LN2));
+    case OP_LOG10:
+        return divide(scale(t, M_LOG10E), x);
+    case OP_SIN:
+        return multiply(t, build_unary(OP_COS, x));
+    case OP_COS:
+        return multiply(t, negate(build_unary(OP_SIN, x)));
+    case OP_TAN:
+        return multiply(t, offset_by(square(y), 1));
+    case OP_ASIN:
+        return divide(t, build_unary(OP_SQRT, one_minus_square(x)));
+    case OP_ACOS:
+        return negate(divide(t, build_unary(OP_SQRT, one_minus_square(x))));
+    case OP_SINH:
+        return multiply(t, build_unary(OP_COSH, x));
+    case OP_COSH:
+        return multiply(t, build_unary(OP_SINH, x));
+    case OP_TANH: /* 1 - y^2 would cancel as tanh saturates */
+        return multiply(t, build_unary(OP_SECH2, x));
+    case OP_SECH2:
+        return multiply(t, multiply(scale(build_unary(OP_TANH, x), -2), y));
+    case OP_ASINH:
+        return divide(t, build_binary(OP_HYPOT, x, ones_like(x)));
+    case OP_ACOSH:
+        return divide(t, multiply(build_unary(OP_SQRT, offset_by(x, -1)),
+                                  build_unary(OP_SQRT, offset_by(x, 1))));
+    case OP_ATANH:
+        return divide(t, one_minus_square(x));
+    case OP_ERF:
+        return multiply(t, scale(build_unary(OP_EXP, negate(square(x))), M_2_SQRTPI));
+    default:
+        return graph_fail(y->graph, FRIT_ERROR_INTERNAL, "%s has no derivative", node_name(y));
+    }
 }
 
 /* A square that overflows is divided by one factor at a time. */
@@ -118,44 +119,6 @@ static Node *derive_atan(Node *node, Node **tangents) {
     Node *first = build_select(overflows, x, ones_like(x));
     Node *rest = offset_by(square(one_where(overflows, x)), 1);
     return divide(divide(tangents[0], first), build_select(overflows, x, rest));
-}
-
-static Node *derive_sinh(Node *node, Node **tangents) {
-    return multiply(tangents[0], build_unary(OP_COSH, node->operands[0]));
-}
-
-static Node *derive_cosh(Node *node, Node **tangents) {
-    return multiply(tangents[0], build_unary(OP_SINH, node->operands[0]));
-}
-
-/* 1 - tanh(x)^2 would cancel as tanh saturates. */
-static Node *derive_tanh(Node *node, Node **tangents) {
-    return multiply(tangents[0], build_unary(OP_SECH2, node->operands[0]));
-}
-
-static Node *derive_sech2(Node *node, Node **tangents) {
-    Node *y = build_unary(OP_TANH, node->operands[0]);
-    return multiply(tangents[0], multiply(scale(y, -2), node));
-}
-
-static Node *derive_asinh(Node *node, Node **tangents) {
-    Node *x = node->operands[0];
-    return divide(tangents[0], build_binary(OP_HYPOT, x, ones_like(x)));
-}
-
-static Node *derive_acosh(Node *node, Node **tangents) {
-    Node *x = node->operands[0];
-    return divide(tangents[0], multiply(build_unary(OP_SQRT, offset_by(x, -1)),
-                                        build_unary(OP_SQRT, offset_by(x, 1))));
-}
-
-static Node *derive_atanh(Node *node, Node **tangents) {
-    return divide(tangents[0], one_minus_square(node->operands[0]));
-}
-
-static Node *derive_erf(Node *node, Node **tangents) {
-    return multiply(tangents[0],
-                    scale(build_unary(OP_EXP, negate(square(node->operands[0]))), M_2_SQRTPI));
 }
 
 static Node *derive_add(Node *node, Node **tangents) {
@@ -320,27 +283,27 @@ const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_SCATTER] = derive_linear,
     [OP_SELECT] = derive_linear,
     [OP_ABS] = derive_abs,
-    [OP_SQRT] = derive_sqrt,
-    [OP_EXP] = derive_exp,
-    [OP_EXPM1] = derive_expm1,
-    [OP_LOG] = derive_log,
-    [OP_LOG1P] = derive_log1p,
-    [OP_LOG2] = derive_log2,
-    [OP_LOG10] = derive_log10,
-    [OP_SIN] = derive_sin,
-    [OP_COS] = derive_cos,
-    [OP_TAN] = derive_tan,
-    [OP_ASIN] = derive_asin,
-    [OP_ACOS] = derive_acos,
+    [OP_SQRT] = derive_unary,
+    [OP_EXP] = derive_unary,
+    [OP_EXPM1] = derive_unary,
+    [OP_LOG] = derive_unary,
+    [OP_LOG1P] = derive_unary,
+    [OP_LOG2] = derive_unary,
+    [OP_LOG10] = derive_unary,
+    [OP_SIN] = derive_unary,
+    [OP_COS] = derive_unary,
+    [OP_TAN] = derive_unary,
+    [OP_ASIN] = derive_unary,
+    [OP_ACOS] = derive_unary,
     [OP_ATAN] = derive_atan,
-    [OP_SINH] = derive_sinh,
-    [OP_COSH] = derive_cosh,
-    [OP_TANH] = derive_tanh,
-    [OP_SECH2] = derive_sech2,
-    [OP_ASINH] = derive_asinh,
-    [OP_ACOSH] = derive_acosh,
-    [OP_ATANH] = derive_atanh,
-    [OP_ERF] = derive_erf,
+    [OP_SINH] = derive_unary,
+    [OP_COSH] = derive_unary,
+    [OP_TANH] = derive_unary,
+    [OP_SECH2] = derive_unary,
+    [OP_ASINH] = derive_unary,
+    [OP_ACOSH] = derive_unary,
+    [OP_ATANH] = derive_unary,
+    [OP_ERF] = derive_unary,
     [OP_ADD] = derive_add,
     [OP_SUB] = derive_sub,
     [OP_MUL] = derive_mul,

@@ -27,14 +27,6 @@ typedef struct Derivation {
     const Transposition *step;
 } Derivation;
 
-static Node *input_at(const Derivation *d, int position) {
-    return d->body->inputs.items[position].node;
-}
-
-static Node *update_at(const Derivation *d, int position) {
-    return d->body->inputs.items[position].update;
-}
-
 static bool *new_marks(Derivation *d) {
     return NEW_ARRAY(&d->arena, bool, d->body->nodes.count);
 }
@@ -52,10 +44,7 @@ static void begin(Derivation *d, Node *bound, Node *running) {
 static void run(Derivation *d, void (*work)(void *context)) {
     d->graph = d->loop->graph;
     d->body = d->loop->loop.body;
-    if (arena_run(&d->arena, work, d))
-        graph_adopt_failure(d->graph);
-    region_abandon(d->region);
-    arena_free(&d->arena);
+    graph_run(d->graph, &d->arena, work, d);
 }
 
 /* A position with a tangent carries it, and any other holds a stand-in. NULL for the others. */
@@ -73,7 +62,7 @@ bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents) {
     const Graph *body = loop->loop.body;
     bool *varies = NEW_ARRAY(arena, bool, body->nodes.count);
     for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
-        varies[body->inputs.items[k].node->id] = tangents[k] != NULL;
+        varies[body_input(loop, k)->id] = tangents[k] != NULL;
     spread_forward(body, derivative_flows, varies);
     return varies;
 }
@@ -83,7 +72,7 @@ static Node **first_tangents(Derivation *d) {
     const bool *varies = loop_varies(&d->arena, loop, d->tangents);
     Node **first = new_list(d);
     for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
-        if (varies[input_at(d, k)->id] && dtype_is(input_at(d, k)->type.dtype, KIND_FLOAT))
+        if (varies[body_input(d->loop, k)->id] && node_is_float(body_input(d->loop, k)))
             first[k] = d->tangents[k] ? d->tangents[k] : zeros_like(loop->operands[k]);
     return first;
 }
@@ -111,7 +100,8 @@ static void build_joint_loop(void *context) {
     for (int i = 0; i < output_count; i++)
         results[i] = copies[d->body->outputs.items[i]->id];
     for (int k = 0; k < count; k++)
-        results[output_count + k] = update_at(d, k) ? copies[update_at(d, k)->id] : values[k];
+        results[output_count + k] =
+            body_update(d->loop, k) ? copies[body_update(d->loop, k)->id] : values[k];
     push_forward(
         &(Pushforward){d->graph, values, tangents, count, results, output_count + count, changes});
 
@@ -156,7 +146,7 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
             marks[d->body->outputs.items[use->history.output]->id] = true;
     }
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)
-        marks[input_at(d, k)->id] |= seeds[k] != NULL;
+        marks[body_input(d->loop, k)->id] |= seeds[k] != NULL;
     VEC_EACH (input, d->body->inputs)
         if (input->update && marks[input->node->id])
             marks[input->update->id] = true;
@@ -164,8 +154,7 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
 
     bool *reached = NEW_ARRAY(&d->arena, bool, d->loop->operand_count);
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)
-        reached[k] =
-            marks[input_at(d, k)->id] && dtype_is(step->node->operands[k]->type.dtype, KIND_FLOAT);
+        reached[k] = marks[body_input(d->loop, k)->id] && node_is_float(step->node->operands[k]);
     return reached;
 }
 
@@ -219,7 +208,7 @@ static NodeVec histories(Derivation *d) {
             kept.items[d->body->outputs.items[i]->id] = build_history(d->loop, i);
     for (int id = 0; id < count; id++) {
         Node *node = d->body->nodes.items[id];
-        bool is_carry = node->op == OP_INPUT && update_at(d, node->input.position);
+        bool is_carry = node->op == OP_INPUT && body_update(d->loop, node->input.position);
         if (is_carry && !fits_a_history(d, node))
             graph_fail(d->graph, FRIT_ERROR_LIMIT,
                        "a gradient cannot keep %s for each of %" PRId64 " steps: lower max_steps",
@@ -239,7 +228,8 @@ static Node **replay(Derivation *d, NodeVec stacks, Node *number, Node **inputs)
         kept[id] = build_reshape(build_entry(stacks.items[id], number),
                                  d->body->nodes.items[id]->type.shape);
     for (int k = 0; k < d->loop->operand_count; k++) {
-        Node *value = update_at(d, k) ? kept[input_at(d, k)->id] : d->loop->operands[k];
+        Node *value =
+            body_update(d->loop, k) ? kept[body_input(d->loop, k)->id] : d->loop->operands[k];
         if (d->loop->loop.recomputes)
             value = build_unary(OP_BARRIER, value);
         inputs[k] = k == LOOP_COUNTER ? number : build_unary(OP_VARIABLE, value);
@@ -266,7 +256,7 @@ static void build_backward_loop(void *context) {
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++) {
         if (!reached[k])
             continue;
-        if (!update_at(d, k)) {
+        if (!body_update(d->loop, k)) {
             seeds[k] = step->shares[k];
             step->shares[k] = NULL;
         }
@@ -276,7 +266,7 @@ static void build_backward_loop(void *context) {
     }
     NodeVec kept = histories(d);
     Node *steps = build_result(d->loop, LOOP_COUNTER);
-    begin(d, steps, build_scalar(d->graph, FRIT_BOOL, true));
+    begin(d, steps, build_bool(d->graph, true));
     Node *number = subtract(offset_by(steps, -1), region_current(d->region, LOOP_COUNTER));
     Node **inputs = new_list(d);
     Node **copies = replay(d, kept, number, inputs);
@@ -288,7 +278,7 @@ static void build_backward_loop(void *context) {
         int k = positions.items[i];
         Node *carried = region_carry(d->region, seeds[k]);
         (void)VEC_PUSH(&d->arena, outputs,
-                       update_at(d, k) ? copies[update_at(d, k)->id] : inputs[k]);
+                       body_update(d->loop, k) ? copies[body_update(d->loop, k)->id] : inputs[k]);
         (void)VEC_PUSH(&d->arena, cotangents, carried);
         variables[i] = inputs[k];
     }

@@ -12,9 +12,7 @@ static bool is_harmless(const Node *factor) {
 }
 
 static Node *intersect(Node *a, Node *b) {
-    if (a && b && a != b)
-        return both(a, b);
-    return a ? a : b;
+    return a == b ? a : combine_optional(OP_AND, a, b);
 }
 
 static Support unite(Support a, Support b) {
@@ -82,7 +80,7 @@ static Support work_out(Supports *supports, const Node *node, int depth) {
 
 static Support support_of(Supports *supports, const Node *node, int depth) {
     int index = node->id - supports->first;
-    if (index < 0 || depth > DEEPEST_SEARCH || !dtype_is(node->type.dtype, KIND_FLOAT))
+    if (index < 0 || depth > DEEPEST_SEARCH || !node_is_float(node))
         return (Support){0};
     while (supports->of_nodes.count <= index)
         (void)VEC_PUSH(supports->arena, supports->of_nodes, (Support){0});

@@ -91,10 +91,9 @@ static void transpose_pad(const Transposition *step) {
         step->shares[0] = build_slice(step->cotangent, spacing, operand_shape(step, 0));
     if (step->linear[1]) {
         Node *inside = build_filled(node->graph, (Type){FRIT_BOOL, operand_shape(step, 0)}, false);
-        Node *is_filler = build_pad(inside, build_scalar(node->graph, FRIT_BOOL, true), spacing,
-                                    node->type.shape);
-        step->shares[1] =
-            build_reduce(OP_ADD, masked(is_filler, step->cotangent), all_axes(node_rank(node)));
+        Node *is_filler =
+            build_pad(inside, build_bool(node->graph, true), spacing, node->type.shape);
+        step->shares[1] = reduce_all(OP_ADD, masked(is_filler, step->cotangent));
     }
 }
 
@@ -122,8 +121,8 @@ static Node *winners_by_pairs(Node *numbers, Node *const *indices, const Shape *
     Node *rivals = spread(numbers, pairs, 1U << 0);
     for (int axis = 0; axis < places->rank; axis++) {
         Node *index = indices[axis];
-        index = build_binary(OP_MIN, index, build_like(index, (double)(places->dims[axis] - 1)));
-        index = build_binary(OP_MAX, index, zeros_like(index));
+        index = smaller(index, build_like(index, (double)(places->dims[axis] - 1)));
+        index = larger(index, zeros_like(index));
         rivals =
             masked(equal(spread(index, pairs, 1U << 0), spread(index, pairs, 1U << 1)), rivals);
     }

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "base/system/float_mode.h"
 #include "ir/graph/build.h"
+#include "ir/graph/layout.h"
 #include "ir/interpreter/interpret.h"
 
 #include "passes/simplify/expand_convolve.h"
@@ -252,12 +253,7 @@ static Shape permuted(Shape shape, const int *permutation) {
 static Node *transpose_before_broadcast(Simplifier *s, Node *x, const int *permutation) {
     if (x->op != OP_BROADCAST)
         return transpose(s, x, permutation);
-    const Shape *from = &x->operands[0]->type.shape;
-    Shape aligned = x->type.shape;
-    int added = aligned.rank - from->rank;
-    for (int axis = 0; axis < aligned.rank; axis++)
-        aligned.dims[axis] = axis < added ? 1 : from->dims[axis - added];
-    Node *source = transpose(s, reshape(s, x->operands[0], aligned), permutation);
+    Node *source = transpose(s, reshape(s, x->operands[0], broadcast_source_shape(x)), permutation);
     return broadcast(s, source, permuted(x->type.shape, permutation));
 }
 

@@ -5,7 +5,6 @@
  */
 #include "passes/simplify/simplify.h"
 
-#include "base/integer.h"
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
 #include "passes/liveness.h"
@@ -90,17 +89,13 @@ static void rebuild_nodes(Rebuild *r) {
 
 /* The steps that the loop takes, if that is known now; or else -1. */
 static int64_t known_steps(const Node *loop, Node *const *operands) {
-    const Node *update = loop->loop.body->inputs.items[LOOP_RUNNING].update;
-    int64_t most = loop->loop.capacity == UNBOUNDED ? INT64_MAX : loop->loop.capacity;
+    int64_t most = most_loop_steps(loop, operands[LOOP_COUNTER]);
     Scalar running = 0;
-    Scalar bound = 0;
     bool knows_running = node_is_filled(operands[LOOP_RUNNING], &running);
-    bool knows_bound = node_is_filled(operands[LOOP_COUNTER], &bound);
-    if (knows_bound)
-        most = clamp64((int64_t)bound, 0, most);
     if (!most || (knows_running && !running))
         return 0;
-    return knows_bound && knows_running && !update ? most : -1;
+    bool is_counted = knows_running && !body_update(loop, LOOP_RUNNING);
+    return is_counted && operands[LOOP_COUNTER]->filler ? most : -1;
 }
 
 static bool is_carried(const Rebuild *body, const GraphInput *input) {
@@ -112,7 +107,7 @@ static void unroll(Rebuild *body, const Node *loop, int64_t steps, RebuiltLoop *
     Simplifier *s = body->s;
     const Graph *graph = body->graph;
     body->simplified[graph->inputs.items[LOOP_COUNTER].node->id] =
-        built(s, build_scalar(s->simple, FRIT_INT64, 0));
+        built(s, build_int64(s->simple, 0));
     if (steps)
         rebuild_nodes(body);
     for (int position = 0; steps && position < graph->inputs.count; position++)
@@ -152,7 +147,7 @@ static void trace_again(Rebuild *body, const Node *loop, RebuiltLoop *values) {
     }
     /* No body reads its condition, which has no memory unless it turns out to be carried. */
     body->simplified[graph->inputs.items[LOOP_RUNNING].node->id] =
-        built(s, build_scalar(s->simple, FRIT_BOOL, true));
+        built(s, build_bool(s->simple, true));
     rebuild_nodes(body);
 
     int *outputs = NEW_ARRAY(s->arena, int, graph->outputs.count);
@@ -190,8 +185,7 @@ static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands
     else
         trace_again(&body, loop, values);
     if (steps >= 0)
-        values->results[LOOP_COUNTER] =
-            built(s, build_scalar(s->simple, FRIT_INT64, (Scalar)steps));
+        values->results[LOOP_COUNTER] = built(s, build_int64(s->simple, steps));
 }
 
 void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple) {
@@ -200,11 +194,5 @@ void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *si
     Simplifier s = {.arena = arena, .simple = simple, .flush_subnormals = flush_subnormals};
     Rebuild whole = begin_rebuild(&s, NULL, graph, find_liveness(arena, graph));
     rebuild_nodes(&whole);
-    VEC_EACH (output, graph->outputs)
-        graph_add_output(arena, simple, whole.simplified[(*output)->id]);
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const GraphInput *input = &graph->inputs.items[i];
-        simple->inputs.items[i].donated = input->donated;
-        simple->inputs.items[i].update = input->update ? whole.simplified[input->update->id] : NULL;
-    }
+    graph_copy_results(arena, simple, graph, whole.simplified);
 }

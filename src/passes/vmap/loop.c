@@ -8,7 +8,6 @@
 #include "passes/vmap/vmap.h"
 
 typedef struct BatchedLoop {
-    Arena arena;
     Batch batch;
     const Node *loop;
     const Graph *body;
@@ -98,10 +97,10 @@ static void spread_differences(Arena *arena, Differences *d) {
 }
 
 static void find_lanes(BatchedLoop *l) {
-    Differences *d = new_differences(&l->arena, l->body);
+    Differences *d = new_differences(l->batch.arena, l->body);
     for (int k = 0; k < l->loop->operand_count; k++)
         *input_mark(d, k) = is_live(l, input_at(l, k)->node) && has_lanes(l->operands[k]);
-    spread_differences(&l->arena, d);
+    spread_differences(l->batch.arena, d);
     l->differs = d->marks;
     l->diverges = d->diverges;
 }
@@ -166,7 +165,7 @@ static void add_carries(BatchedLoop *l) {
 /* Work that is the same in every step heeds only which lanes started, so it can still be hoisted.
  */
 static void batch_body(BatchedLoop *l) {
-    bool *varies = NEW_ARRAY(&l->arena, bool, l->body->nodes.count);
+    bool *varies = NEW_ARRAY(l->batch.arena, bool, l->body->nodes.count);
     mark_varying(l->body, varies);
     Batch batch = l->batch;
     VEC_EACH (node, l->body->nodes) {
@@ -217,7 +216,7 @@ static void end(BatchedLoop *l) {
     }
     if (l->diverges)
         update_lanes(l, running);
-    int *outputs = NEW_ARRAY(&l->arena, int, l->body->outputs.count);
+    int *outputs = NEW_ARRAY(l->batch.arena, int, l->body->outputs.count);
     for (int i = 0; i < l->body->outputs.count; i++)
         if (l->batch.liveness->live_outputs[i])
             outputs[i] = region_output(l->region, l->values[l->body->outputs.items[i]->id].node);
@@ -239,30 +238,21 @@ static void end(BatchedLoop *l) {
     }
 }
 
-static void build_loop(void *context) {
-    BatchedLoop *l = context;
-    l->values = NEW_ARRAY(&l->arena, Batched, l->body->nodes.count);
-    l->positions = NEW_ARRAY(&l->arena, int, l->loop->operand_count);
-    find_lanes(l);
-    begin(l);
-    add_carries(l);
-    batch_body(l);
-    end(l);
-}
-
 Batched batch_loop(const Batch *outer, const Node *loop, const Batched *operands) {
     const Graph *body = loop->loop.body;
     BatchedLoop l = {.batch = *outer,
                      .loop = loop,
                      .body = body,
                      .operands = operands,
+                     .values = NEW_ARRAY(outer->arena, Batched, body->nodes.count),
+                     .positions = NEW_ARRAY(outer->arena, int, loop->operand_count),
                      .results = NEW_ARRAY(outer->arena, Batched, loop->operand_count),
                      .histories = NEW_ARRAY(outer->arena, Batched, body->outputs.count)};
-    l.batch.arena = &l.arena;
     l.batch.liveness = outer->liveness->bodies[loop->id];
-    if (arena_run(&l.arena, build_loop, &l))
-        graph_adopt_failure(outer->graph);
-    region_abandon(l.region);
-    arena_free(&l.arena);
+    find_lanes(&l);
+    begin(&l);
+    add_carries(&l);
+    batch_body(&l);
+    end(&l);
     return (Batched){.axis = NO_AXIS, .results = l.results, .histories = l.histories};
 }

@@ -43,8 +43,8 @@ static Batched widened(const Batch *batch, const Node *node, Node *const *operan
 static bool is_nonlinear(const Node *node) {
     if (op_is(node->op, CLASS_MARKER))
         return node->op == OP_COMPOSITE;
-    return dtype_is(node->type.dtype, KIND_FLOAT) && node->op != OP_ADD && node->op != OP_SUB &&
-           node->op != OP_NEG && node->op != OP_SELECT && node->op != OP_CAST;
+    return node_is_float(node) && node->op != OP_ADD && node->op != OP_SUB && node->op != OP_NEG &&
+           node->op != OP_SELECT && node->op != OP_CAST;
 }
 
 static Batched batch_elementwise(const Batch *batch, const Node *node, const Batched *operands) {
@@ -75,9 +75,7 @@ static Batched batch_broadcast(const Batch *batch, const Node *node, const Batch
     const Node *x = node->operands[0];
     int added = node_rank(node) - node_rank(x);
     int axis = operands[0].axis ? operands[0].axis + added : 0;
-    Shape shape = node->type.shape;
-    for (int i = 0; i < shape.rank; i++)
-        shape.dims[i] = i < added ? 1 : x->type.shape.dims[i - added];
+    Shape shape = broadcast_source_shape(node);
     if (node_elements(x) == 1)
         axis = preferred_axis(batch, &node->type.shape);
     Node *aligned = build_reshape(operands[0].node, shape_with_lanes(batch, shape, axis));
@@ -148,7 +146,7 @@ static Batched batch_pad(const Batch *batch, const Node *node, const Batched *op
     if (!has_lanes(operands[1]))
         return on_axis(build_pad(x, operands[1].node, &spacing, shape), axis);
     Node *inside = build_pad(build_filled(graph, (Type){FRIT_BOOL, x->type.shape}, true),
-                             build_scalar(graph, FRIT_BOOL, false), &spacing, shape);
+                             build_bool(graph, false), &spacing, shape);
     Node *padded = build_pad(x, build_scalar(graph, node->type.dtype, 0), &spacing, shape);
     return on_axis(build_select(inside, padded, spread(operands[1].node, shape, ~(1U << axis))),
                    axis);
@@ -361,7 +359,7 @@ static Batched batch_arrived(const Batch *batch, const Node *node, const Batched
 static Batched batch_check(const Batch *batch, const Node *node, const Batched *operands) {
     Node *holds = operands[0].node;
     if (batch->active)
-        holds = either(with_lanes(batch, operands[0], 0), build_unary(OP_NOT, batch->active));
+        holds = either(with_lanes(batch, operands[0], 0), is_not(batch->active));
     return on_axis(build_check(holds, node->check.status, node->check.message), NO_AXIS);
 }
 

@@ -56,8 +56,8 @@ static void take_turns(const Turns *t, const Batched *inputs, Batched *outputs) 
     copy_work(t, false);
     stop_if_failed(batch->arena, batch->graph);
 
-    Region *region = region_begin(build_scalar(batch->graph, FRIT_INT64, (Scalar)batch->lanes),
-                                  build_scalar(batch->graph, FRIT_BOOL, true), batch->lanes);
+    Region *region = region_begin(build_int64(batch->graph, batch->lanes),
+                                  build_bool(batch->graph, true), batch->lanes);
     stop_if_failed(batch->arena, batch->graph);
     region->scope.may_diverge = false;
     VEC_EACH (input, lane->inputs) {

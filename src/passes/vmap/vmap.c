@@ -2,6 +2,7 @@
 #include "passes/vmap/vmap.h"
 
 #include "ir/graph/formula.h"
+#include "ir/graph/layout.h"
 
 Node *made(const Batch *batch, Node *node) {
     stop_if_failed(batch->arena, batch->graph);
@@ -18,10 +19,7 @@ void require_room_for_lanes(const Batch *batch, const Shape *shape) {
 
 Shape shape_with_lanes(const Batch *batch, Shape shape, int axis) {
     require_room_for_lanes(batch, &shape);
-    for (int i = shape.rank++; i > axis; i--)
-        shape.dims[i] = shape.dims[i - 1];
-    shape.dims[axis] = batch->lanes;
-    return shape;
+    return shape_with_axis(shape, axis, batch->lanes);
 }
 
 int preferred_axis(const Batch *batch, const Shape *shape) {
@@ -48,9 +46,9 @@ Node *select_lanes(Node *flags, int axis, Node *a, Node *b) {
 }
 
 Node *guarded(const Batch *batch, Node *x, int axis) {
-    if (!batch->active || !dtype_is(x->type.dtype, KIND_FLOAT))
+    if (!batch->active || !node_is_float(x))
         return x;
-    return made(batch, select_lanes(batch->active, axis, x, build_unary(OP_STOP_GRADIENT, x)));
+    return made(batch, select_lanes(batch->active, axis, x, stop_gradient(x)));
 }
 
 Batched batch_node(const Batch *batch, const Node *node, const Batched *values) {
