@@ -22,7 +22,7 @@ static OpCall begin_collective(const char *name, Node *const *values, int count)
 
 /* An empty array would vanish from the program, and a rank whose array is not empty would not find
  * out. So one element goes in its place, in a shape that no other array is likely to have. */
-static Node *stand_in_if_empty(Node *x) {
+static Node *placeholder_if_empty(Node *x) {
     if (!x || node_elements(x))
         return x;
     return build_filled(x->graph, (Type){x->type.dtype, FRIT_SHAPE(1, 1, 1, 1, 1, 1, 1, 1)}, 0);
@@ -33,7 +33,7 @@ static void exchange_all(const OpCall *call, Op op, Collective collective, Node 
                          int count) {
     Node **results = call_new_list(call, count);
     for (int i = 0; results && i < count; i++) {
-        results[i] = build_collective(op, stand_in_if_empty(values[i]), collective);
+        results[i] = build_collective(op, placeholder_if_empty(values[i]), collective);
         if (values[i] && node_elements(values[i]))
             values[i] = results[i];
     }

@@ -132,7 +132,8 @@ static void require_fit(const OpCall *call, Node *number, frit_dtype dtype) {
     build_check(equal(clamp_number(number, dtype), number), FRIT_ERROR_OVERFLOW, message);
 }
 
-/* A view that changes nothing hides the marker, and still lets a gradient reach it. */
+/* A cast whose result is never weak. A reshape to the same shape hides the marker, and still lets a
+ * gradient reach it. */
 static Node *strong_cast(Node *x, frit_dtype dtype) {
     x = build_cast(x, dtype);
     return frit_value_is_weak(x) ? build_unary(OP_RESHAPE, x) : x;
@@ -177,8 +178,8 @@ Node *as_destination(const OpCall *call) {
     return strong_cast(x, adapts ? common_dtype(call->operands, 2) : x->type.dtype);
 }
 
-/* A host number that the integers it is compared with may not hold counts as an array of its own.
- */
+/* In `int8_array < 300`, the host number may not fit the array's type. It then counts as an int64
+ * array, so that both are widened. */
 static void widen_for_comparison(Node **number, const Node *other) {
     if (frit_value_is_weak(*number) && !frit_value_is_weak(other) &&
         dtype_is(other->type.dtype, KIND_BITS) && (*number)->type.dtype != FRIT_FLOAT64 &&

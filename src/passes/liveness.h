@@ -1,5 +1,6 @@
-/* Which nodes a graph's results need, looking into loops: a carry, a captured value or an output of
- * a body is live only if something live needs it. */
+/* Liveness by backward dataflow, to a fixed point in each loop. It needs any graph and changes
+ * nothing. Unlike graph_count_uses it looks into loops: a carry, a captured value or an output of a
+ * body is live only if something live needs it. */
 #ifndef FRIT_PASSES_LIVENESS_H
 #define FRIT_PASSES_LIVENESS_H
 

@@ -313,7 +313,8 @@ static Node *rebuild(Graph *graph, const Node *pattern) {
     }
 }
 
-/* An op that changes nothing still makes an array of a host number. */
+/* A builder returns the operand of an op that changes nothing. If that is a weak value, the op was
+ * there to make it an ordinary array, and a reshape to its own shape does that instead. */
 Node *build_from(Graph *graph, const Node *pattern) {
     Node *node = rebuild(graph, pattern);
     bool stayed_weak = frit_value_is_weak(node) && pattern->op != OP_WEAK;

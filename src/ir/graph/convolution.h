@@ -29,8 +29,9 @@ static inline Role operand_role(Role result, int operand) {
     return (Role)(operand + (operand >= (int)result));
 }
 
-/* Each two arrays share one axis that the third lacks, and so sums over: the batch, or the channels
- * of one side. This is its number in the array of role `in`. */
+/* Each two of the arrays share one axis that the third lacks: the batch, or the channels of one
+ * side. Computing the array of role `lacking` sums over that axis. This is its number in the array
+ * of role `in`. */
 static inline int summed_axis(Role lacking, Role in) {
     if (lacking == ROLE_FILTER)
         return AXIS_BATCH;

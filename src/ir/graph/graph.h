@@ -151,6 +151,13 @@ static inline void stop_if_failed(Arena *arena, const Graph *graph) {
         arena_escape(arena, frit_graph_status(graph));
 }
 
+/* The same, around a builder's result, which is then not NULL. */
+static inline Node *require_node(Arena *arena, const Graph *graph, Node *node) {
+    if (!node)
+        arena_escape(arena, frit_graph_status(graph));
+    return node;
+}
+
 /* The graph of the operands. NULL if one is NULL or they are of different graphs, or if the graph
  * has failed; in the first two cases the error names `who`. */
 Graph *graph_of(const char *who, Node *const *operands, int count);
@@ -176,8 +183,8 @@ void graph_copy_results(Arena *arena, Graph *copy, const Graph *graph, Node *con
  * time that it is an input, an output, an update or an effect. A node with none is dead. */
 int *graph_count_uses(Arena *arena, const Graph *graph);
 
-/* For each result, the donated argument that has its name and type, or else -1. No argument comes
- * twice. */
+/* For each result, the donated argument that has the same name and type, or else -1. No argument
+ * comes twice. */
 int *graph_find_namesakes(Arena *arena, const Graph *graph);
 
 enum { SHOWN_OPERANDS = 4 };
@@ -213,7 +220,7 @@ void graph_print_with_weights(Text *text, const Graph *graph, Weights *weights);
 /* What a report calls the node's op. The string is static. */
 const char *node_name(const Node *node);
 
-/* Views and constants are no work. */
+/* False for views and constants, which take no instructions. */
 static inline bool node_is_work(const Node *node) {
     return !op_is(node->op, CLASS_VIEW) && node->op != OP_CONSTANT;
 }

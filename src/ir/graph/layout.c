@@ -85,7 +85,8 @@ Node *patches_of(Node *image, Scalar filler, const Sliding *sliding, const int64
     return image;
 }
 
-/* Taps that are within one stride never meet, so each such run of them is only laid end to end. */
+/* Taps that are less than a stride apart never fall on the same element, so each such run of taps
+ * needs only a pad and a reshape. The runs are then added. */
 Node *overlap_add(Node *windows, int axis, Sliding sliding, int64_t length) {
     if (!windows)
         return NULL;
@@ -97,7 +98,7 @@ Node *overlap_add(Node *windows, int axis, Sliding sliding, int64_t length) {
         shape.dims[axis] = length;
         return build_filled(windows->graph, (Type){windows->type.dtype, shape}, 0);
     }
-    /* Positions and taps are alike but for their names, so the fewer runs can be had. */
+    /* The sum is symmetric in positions and taps, so exchange them if that gives fewer runs. */
     if (positions < ceil_div(taps, run)) {
         int swap[FRIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
         swap[axis] = axis + 1;

@@ -182,19 +182,14 @@ static int offset_of(const Lifting *lifting, const Node *node) {
     return node->id - lifting->region->first_node;
 }
 
-static Node *checked(Lifting *lifting, const Graph *graph, Node *node) {
-    if (!node)
-        arena_escape(&lifting->arena, frit_graph_status(graph));
-    return node;
-}
-
 static Node *add_input(Lifting *lifting, Node *operand) {
     (void)VEC_PUSH(&lifting->arena, lifting->operands, operand);
-    return checked(lifting, lifting->body, build_input(lifting->body, operand->type));
+    return require_node(&lifting->arena, lifting->body, build_input(lifting->body, operand->type));
 }
 
-/* Whether it costs nothing to repeat the node in every step. A transpose with long rows is better
- * done once before the loop, so that the steps read vectors. */
+/* Whether it costs nothing to repeat the node in every step. A transpose with long rows, such as a
+ * recurrent cell's weights in the backward loop, is done once before the loop, or every step would
+ * read it with a stride. */
 static bool is_free(const Node *node) {
     enum { LONG_ROW = 8 };
     if (node->op == OP_TRANSPOSE)
@@ -218,7 +213,8 @@ static Node *import(Lifting *lifting, Node *outer, int depth) {
     if (lifting->region->stands_alone && is_free(outer) && depth < DEEPEST_COPY) {
         Node *operand =
             outer->operand_count ? import(lifting, outer->operands[0], depth + 1) : NULL;
-        entry->inner = checked(lifting, lifting->body, graph_clone(lifting->body, outer, &operand));
+        entry->inner = require_node(&lifting->arena, lifting->body,
+                                    graph_clone(lifting->body, outer, &operand));
     } else {
         entry->inner = add_input(lifting, outer);
     }
@@ -262,12 +258,13 @@ static Node *copy_node(Lifting *lifting, Node *node) {
     if (substitute)
         return copy_of(lifting, substitute);
     if (lifting->region->stands_alone && node->op == OP_CONSTANT && !is_free(node))
-        return import(lifting, checked(lifting, graph, graph_clone(graph, node, NULL)), 0);
+        return import(lifting, require_node(&lifting->arena, graph, graph_clone(graph, node, NULL)),
+                      0);
     Node **operands = NEW_ARRAY(&lifting->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = copy_of(lifting, node->operands[i]);
     lifting->body->location = node->location;
-    return checked(lifting, lifting->body, graph_clone(lifting->body, node, operands));
+    return require_node(&lifting->arena, lifting->body, graph_clone(lifting->body, node, operands));
 }
 
 static void lift(Lifting *lifting) {
@@ -286,7 +283,7 @@ static void lift(Lifting *lifting) {
         Node *initial =
             carry->initial ? build_cast(carry->initial, type.dtype) : build_filled(graph, type, 0);
         lifting->copies[offset_of(lifting, carry->current)] =
-            add_input(lifting, checked(lifting, graph, initial));
+            add_input(lifting, require_node(&lifting->arena, graph, initial));
     }
     for (int offset = 0; offset < count; offset++)
         if (lifting->live[offset] && !lifting->copies[offset])

@@ -41,7 +41,7 @@ typedef struct Region {
 
     int64_t capacity;   /* a bound on the steps, known at compile time; or UNBOUNDED */
     bool recomputes;    /* a gradient works the body out again, rather than keep its values */
-    bool stands_alone;  /* copy cheap views and scalars in, and move array constants out */
+    bool stands_alone;  /* for compiling: copy views and scalars in, and move array constants out */
     VEC(Carry) carries; /* by position */
     NodeVec outputs;
     VEC(Substitution) substitutions;

@@ -64,9 +64,9 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
 /* A node's value. A view op copies nothing until a reader needs its elements dense. */
 typedef struct ValueSlot {
     ArrayView view;
-    void *output;             /* the caller's memory for these elements, if any */
-    void *owned;              /* a temporary that is not yet freed */
-    struct ValueSlot *lender; /* whose elements a view shows */
+    void *output;           /* the caller's memory for these elements, if any */
+    void *owned;            /* a temporary that is not yet freed */
+    struct ValueSlot *base; /* of a view: the slot that holds its elements */
     LoopValues loop;
     int reads; /* still to come, from results, effects, live nodes and views */
 } ValueSlot;
@@ -132,9 +132,9 @@ static void empty_slot(ValueSlot *slot) {
     arena_free(&slot->loop.arena);
 }
 
-/* Ends one read. A lender has no lender of its own. */
+/* Ends one read, and frees what has no reads left. A base is not itself a view. */
 static void release(ValueSlot *slot) {
-    for (; slot && !--slot->reads; slot = slot->lender)
+    for (; slot && !--slot->reads; slot = slot->base)
         empty_slot(slot);
 }
 
@@ -151,15 +151,15 @@ static char *allocate(ValueSlot *slot, const Node *node) {
 
 static frit_status make_dense(Run *run, const Node *node) {
     ValueSlot *slot = &run->slots[node->id];
-    if (!slot->lender || view_is_dense(&slot->view, &node->type.shape))
+    if (!slot->base || view_is_dense(&slot->view, &node->type.shape))
         return FRIT_OK;
     ArrayView view = slot->view;
     char *room = allocate(slot, node);
     if (!room)
         return FRIT_ERROR_MEMORY;
     view_copy(&view, &node->type, room);
-    release(slot->lender);
-    slot->lender = NULL;
+    release(slot->base);
+    slot->base = NULL;
     return FRIT_OK;
 }
 
@@ -169,8 +169,8 @@ static frit_status run_view(Run *run, const Node *node) {
     if (node_keeps_order(node) && make_dense(run, node->operands[0]))
         return FRIT_ERROR_MEMORY;
     slot->view = view_through(node, &operand->view);
-    slot->lender = operand->lender ? operand->lender : operand;
-    slot->lender->reads++;
+    slot->base = operand->base ? operand->base : operand;
+    slot->base->reads++;
     return FRIT_OK;
 }
 

@@ -10,7 +10,7 @@
 /* With fewer results than this, a chunk holds terms of one result, and not a term of each. */
 enum { FEWEST_SIDE_BY_SIDE = 8 };
 
-/* Results in the making. */
+/* The accumulators of up to a chunk of results. */
 typedef struct Totals {
     Op combine;
     frit_dtype dtype;
@@ -174,14 +174,15 @@ void interpret_dot(const Node *node, const char *a, const char *b, char *result)
     contract(node, OP_ADD, factors, 2, result);
 }
 
-/* Where each array of a convolution is being read. */
-typedef struct Taps {
+/* The position in each of a convolution's arrays, for one term of the sum. */
+typedef struct TermPositions {
     int64_t at[ROLE_COUNT][CONVOLUTION_RANK];
-} Taps;
+} TermPositions;
 
-/* Given the result's position along a spatial axis, finds the other two for a choice of a tap, or
- * for the filter, of a position. False if there are none. */
-static bool meet(const Convolution *c, Taps *m, int axis, int64_t choice) {
+/* Along one spatial axis, finds the operands' positions from the result's and from `choice`, which
+ * is a tap, or a position of the response if the result is the filter. False if the stride skips
+ * that element of the image. */
+static bool locate_term(const Convolution *c, TermPositions *m, int axis, int64_t choice) {
     Sliding sliding = c->sliding[axis];
     int64_t *element = &m->at[ROLE_IMAGE][AXIS_SPATIAL + axis];
     int64_t *tap = &m->at[ROLE_FILTER][AXIS_TAPS + axis];
@@ -195,10 +196,10 @@ static bool meet(const Convolution *c, Taps *m, int axis, int64_t choice) {
     return *element == *position * sliding.stride + offset;
 }
 
-/* Points a factor at the elements of an operand that a result sums over besides the spatial ones.
- */
-static void aim(Factor *factor, const Convolution *c, const Taps *m, int operand, const char *data,
-                int size) {
+/* Points a factor at an operand's elements along the summed batch or channel axis, or at a zero
+ * where the position is in the padding. */
+static void point_factor(Factor *factor, const Convolution *c, const TermPositions *m, int operand,
+                         const char *data, int size) {
     static const Scalar zero = 0;
     Role role = operand_role(c->role, operand);
     int64_t strides[FRIT_MAX_RANK];
@@ -226,7 +227,7 @@ void interpret_convolve(const Node *node, const void *const *operands, char *res
     Factor factors[] = {{.terms.shape = FRIT_SHAPE(length)}, {.terms.shape = FRIT_SHAPE(length)}};
     Cursor cursor = {.shape = node->type.shape};
     for (int64_t i = 0, count = node_elements(node); i < count; i++, cursor_advance(&cursor, 1)) {
-        Taps m = {0};
+        TermPositions m = {0};
         memcpy(m.at[c.role], cursor.position, sizeof m.at[c.role]);
         for (int operand = 0; operand < 2; operand++) {
             Role role = operand_role(c.role, operand);
@@ -238,10 +239,10 @@ void interpret_convolve(const Node *node, const void *const *operands, char *res
         totals_begin(&total, OP_ADD, node->type.dtype, 1);
         for (int64_t y = 0; length && y < choices[0]; y++)
             for (int64_t x = 0; x < choices[1]; x++) {
-                if (!meet(&c, &m, 0, y) || !meet(&c, &m, 1, x))
+                if (!locate_term(&c, &m, 0, y) || !locate_term(&c, &m, 1, x))
                     continue;
-                aim(&factors[0], &c, &m, 0, operands[0], size);
-                aim(&factors[1], &c, &m, 1, operands[1], size);
+                point_factor(&factors[0], &c, &m, 0, operands[0], size);
+                point_factor(&factors[1], &c, &m, 1, operands[1], size);
                 include_along(&total, factors, 2, length);
             }
         totals_store(&total, result + i * size);

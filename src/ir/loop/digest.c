@@ -5,7 +5,8 @@
 
 static void digest_list(Digester *digester, const InstVec *insts);
 
-/* The parts that an instruction may lack are announced, so that no two read alike. */
+/* Whether each optional part is present is digested too, so that no two instructions give the same
+ * bytes. */
 static void digest_inst(Digester *digester, const Inst *inst) {
     const int64_t fields[] = {inst->kind,
                               inst->id,

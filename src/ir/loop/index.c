@@ -1,3 +1,5 @@
+/* Indices as canonical affine sums, with quotients and remainders simplified by interval analysis.
+ */
 #include "ir/loop/index.h"
 
 #include "base/integer.h"

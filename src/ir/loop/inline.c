@@ -1,7 +1,9 @@
-/* Chooses the functions whose code takes the place of their calls.
+/* Chooses the functions to inline. It needs a complete module, and sets `is_inlined` for the
+ * emitter.
  *
- * Passing a kernel its dozen pointers can cost more than the work that it does on a few elements.
- * Nothing is chosen that would make the code larger, so compile time does not grow. */
+ * Passing a kernel its dozen pointers can cost more than the work that it does on a few elements,
+ * as in each step of a small ODE solve. Nothing is chosen that would make the code larger, so
+ * compile time does not grow. */
 #include "ir/loop/loop.h"
 
 enum {

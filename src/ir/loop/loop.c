@@ -1,4 +1,5 @@
-/* The builder of the loop IR. */
+/* The builder of the loop IR, which does value numbering, loop-invariant code motion and folding by
+ * value ranges as each instruction is made. */
 #include "ir/loop/loop.h"
 
 #include "base/integer.h"
@@ -153,8 +154,8 @@ static bool is_truth(const Inst *inst, bool truth) {
     return inst->kind == INST_CONSTANT && inst->dtype == FRIT_BOOL && inst->number == truth;
 }
 
-/* The result of an op on int64s, if their ranges settle it. */
-static Inst *settle_by_range(Function *f, Op op, Inst *a, Inst *b) {
+/* The result of an op on int64s, if their ranges fold it. */
+static Inst *fold_by_range(Function *f, Op op, Inst *a, Inst *b) {
     bool at_most = a->range.high <= b->range.low;
     bool at_least = a->range.low >= b->range.high;
     bool below = a->range.high < b->range.low;
@@ -172,7 +173,7 @@ static Inst *settle_by_range(Function *f, Op op, Inst *a, Inst *b) {
 
 /* Folds the bounds tests and clamps that indexing leaves. The graph's own constants were folded
  * before it was lowered. */
-static Inst *settle(Function *f, Op op, Inst *const *operands) {
+static Inst *fold(Function *f, Op op, Inst *const *operands) {
     Inst *a = operands[0];
     if (op == OP_SELECT)
         return a->kind == INST_CONSTANT ? operands[a->number ? 1 : 2] : NULL;
@@ -183,13 +184,13 @@ static Inst *settle(Function *f, Op op, Inst *const *operands) {
         return b;
     if (op == OP_AND && (is_truth(b, true) || is_truth(a, false)))
         return a;
-    return a->dtype == FRIT_INT64 ? settle_by_range(f, op, a, b) : NULL;
+    return a->dtype == FRIT_INT64 ? fold_by_range(f, op, a, b) : NULL;
 }
 
 Inst *loop_apply(Function *f, Op op, frit_dtype dtype, Inst *const *operands) {
-    Inst *settled = settle(f, op, operands);
-    if (settled)
-        return settled;
+    Inst *folded = fold(f, op, operands);
+    if (folded)
+        return folded;
     Inst pattern = {.kind = INST_APPLY,
                     .op = op,
                     .dtype = dtype,

@@ -1,4 +1,4 @@
-/* Finishing functions: dead code goes, and equal functions become one. */
+/* Finishing functions: dead-code elimination, and identical code folding. */
 #include "ir/loop/loop.h"
 
 static bool has_effect(const Inst *inst) {

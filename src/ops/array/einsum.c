@@ -1,4 +1,5 @@
-/* Einstein summation: an equation of labelled axes, lowered to one `dot` for each pair. */
+/* Einstein summation: an equation of labelled axes, lowered to one `dot` for each pair of terms, in
+ * a greedy order of contraction. */
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
 #include "ops/promote.h"

@@ -152,8 +152,8 @@ static Node *delayed(Op combine, Node *x, int axis, int64_t delay, int64_t lengt
     return frame_along(x, neutral, axis, -delay, length);
 }
 
-/* Each round multiplies the number of elements that a result covers by four, or by up to seven if
- * that saves a last round. */
+/* A Hillis-Steele prefix scan of radix four: each round multiplies the number of elements that a
+ * result covers by four, or by up to seven if that saves a last round. */
 static Node *run_in_rounds(Op combine, Node *x, int axis, int64_t extent) {
     for (int64_t reach = 1; reach < extent;) {
         int64_t further = extent <= 7 * reach ? extent : 4 * reach;
@@ -165,8 +165,8 @@ static Node *run_in_rounds(Op combine, Node *x, int axis, int64_t extent) {
     return x;
 }
 
-/* Along the middle axis of three. Each short block is run on its own, and then takes the running
- * total of the blocks before it, so the work is linear. */
+/* A blocked prefix scan along the middle axis of three. Each block of a cache line is scanned on
+ * its own, and then takes the running total of the blocks before it, so the work is linear. */
 static Node *run_in_blocks(Op combine, Node *x) {
     enum { BLOCK_BYTES = 64 };
     int64_t block = clamp64(BLOCK_BYTES / dtype_size(frit_value_dtype(x)), 1, 16);

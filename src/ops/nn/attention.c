@@ -18,7 +18,7 @@ enum {
     BLOCK_QUERIES = 128,
     /* When queries see only a band of the keys, this many scans each take just the keys that they
      * need. For causal attention that skips 3/4 of the masked scores. More would cost code. */
-    BAND_SEGMENTS = 4,
+    MOST_SEGMENTS = 4,
 };
 
 /* Every array has these axes, and an extent of 1 along those that it is broadcast over. */
@@ -86,7 +86,8 @@ static Node *finite_part(Node *x) {
     return differentiated_as(masked(is_finite(x), x), x);
 }
 
-/* Adds what finite_part took from the values, for each query that sees some of it. */
+/* Adds back the infinities and NaNs that finite_part removed from the values, for each query that
+ * sees one of them. */
 static Node *restore_non_finite(Node *result, Node *values, Node *seen) {
     Shape shape = frit_value_shape(result);
     Node *is_taken = is_not(is_finite(values));
@@ -184,8 +185,8 @@ static Node *attend_by_blocks(const Attention *a) {
     int64_t blocks = ceil_div(queries, BLOCK_QUERIES);
     int64_t size = ceil_div(queries, blocks);
     bool is_banded = a->before < queries || a->after < extent(a->keys, ROWS);
-    int count = is_banded ? (int)min64(blocks, BAND_SEGMENTS) : 1;
-    Node *results[BAND_SEGMENTS];
+    int count = is_banded ? (int)min64(blocks, MOST_SEGMENTS) : 1;
+    Node *results[MOST_SEGMENTS];
     for (int i = 0; i < count; i++) {
         int64_t first = blocks * i / count;
         int64_t next = blocks * (i + 1) / count;

@@ -255,7 +255,8 @@ static Node *plane_of_ones(const Node *image) {
     return build_filled(image->graph, plane, scalar_from_int(plane.dtype, 1));
 }
 
-/* The patches of that plane, with 0 for padding; NULL if no tap reads any. */
+/* Which taps read the image: the patches of that plane, with 0 for padding. NULL if no tap reads
+ * padding. */
 static Node *coverage(const Pooling *p, const Node *image) {
     Node *patches = pool_patches(p, plane_of_ones(image), 0);
     Scalar throughout = 0;

@@ -27,7 +27,7 @@ static bool promote_pair(const OpCall *call, Node *pair[2]) {
     return !call->graph->status;
 }
 
-/* What has no weight costs nothing, even if it is impossible. */
+/* weight * surprise, where a weight of 0 gives 0 even for an infinite surprise: 0 log 0 is 0. */
 static Node *weighted(Node *weight, Node *surprise) {
     Node *is_idle = both(is_zero(weight), is_infinite(surprise));
     return multiply(weight, build_select(is_idle, zeros_like(surprise), surprise));

@@ -18,7 +18,8 @@ Node *shift_down(const ReducedAxes *reduction, Node *x) {
     return subtract(x, reduction_spread(reduction, shift));
 }
 
-/* Of the exponentials of `shifted`. One of them is 1, which would round the small ones away. */
+/* log(sum(exp(shifted))). The greatest term is 1, which would round the small ones away, so it is
+ * left out of the sum and log1p is taken. */
 static Node *log_sum(const ReducedAxes *reduction, Node *shifted) {
     Node *weights = build_unary(OP_EXP, shifted);
     Node *is_peak = is_zero(shifted);
@@ -37,7 +38,7 @@ Node *relative_to(const ReducedAxes *reduction, Node *x, Node *is_origin) {
 }
 
 /* It reads only the result, so neither the operand nor the exponentials need be kept. Its transpose
- * is y (g - sum(g y)), which has no product to keep from one sweep to the next. */
+ * is y (g - sum(g y)), which has no product to keep from one pass over a row to the next. */
 static Node *derive_softmax(Node *node, Node *const *tangents) {
     if (!tangents[1])
         return NULL;
@@ -62,8 +63,8 @@ frit_value *frit_softmax(frit_value *x, frit_axes axes) {
     return as_result(&call, build_composite_along(&softmax_rule, value, &x, 1, reduction.axes));
 }
 
-/* Any other row has a finite peak or a NaN, and a total of at least 1, so neither bound moves it.
- */
+/* The two lower bounds act only on a row that is all -inf. Any other has a finite peak or a NaN,
+ * and a total of at least 1. */
 Node *softmax_or_zeros(Node *x, AxisSet axes) {
     if (!x)
         return NULL;

@@ -8,9 +8,9 @@
  * caller's result, since it has no derivative. */
 Node *shift_down(const ReducedAxes *reduction, Node *x);
 
-/* `x`, whose changes are measured from those of the elements that `is_origin` marks. A softmax
- * cannot tell. But if one has a weight p near 1, its derivative then sums the other weights, where
- * it would take 1 - p. */
+/* `x`, with the tangent of the element that `is_origin` marks subtracted from the tangents of its
+ * row. A softmax is the same under such a shift. But if that element has a weight p near 1, its
+ * derivative becomes a sum of the other weights, rather than 1 - p, which cancels. */
 Node *relative_to(const ReducedAxes *reduction, Node *x, Node *is_origin);
 
 /* Softmax, but zeros where all the elements are -inf. */

@@ -1,9 +1,10 @@
 /* Steps that are chosen by an estimate of their error, with an integral controller.
  *
- * Each step of the loop is one attempt, traced twice. The first gives the values and the tangents,
- * and decides. The second, its path, gives only gradients, and has a length of zero if the attempt
- * is rejected, so that an overflow in a rejected attempt cannot reach one. It runs only in the
- * backward pass, and so a gradient keeps no more than the state for each step. */
+ * Each step of the loop is one attempt, traced twice. The first trace gives the values and the
+ * tangents, and decides whether to accept. The second, its path (ir/graph/stand_in.h), gives only
+ * gradients. It has a length of zero if the attempt is rejected, so that an overflow there cannot
+ * reach a gradient. It runs only in the backward pass, so a gradient keeps no more than the state
+ * for each step. */
 #include "ir/graph/adaptive.h"
 
 #include "base/integer.h"
@@ -104,15 +105,15 @@ static Node *next_size(const Controller *c, Node *size, Node *error) {
     return multiply(size, build_select(less(least, factor), factor, least));
 }
 
-/* The least that surely moves the time. */
+/* The least step that surely changes the time, despite rounding. */
 static Node *least_size(const Controller *c, Node *now) {
     Node *near_zero = scale(c->span, epsilon_of(now));
     return scale(larger(absolute(now), near_zero), epsilon_of(now));
 }
 
-/* A field that reads the time may do anything between two steps' stages, so a step ends between
- * each two of the times: at the golden section, which is no round number where it may be singular.
- */
+/* A field that reads the time may have a pulse that falls between the stages of a long step. So a
+ * step is made to end between each two output times. It ends at their golden section, which avoids
+ * the round numbers at which a field is often singular. */
 static Node *sample_time(const Controller *c, Node *number) {
     Node *ts = stop_gradient(c->problem->ts);
     Node *from = build_entry(ts, number);
@@ -223,7 +224,8 @@ static void trace_step(const Controller *c, Region *region) {
                     save_progress(problem, &progress, solution, region_current(region, SAVED)));
     carry_arrays(problem, region, &progress, solution);
 
-    /* A step that was cut short says little about a longer one. */
+    /* A step that was cut short says little about a longer one, so the size does not fall after it.
+     */
     Node *was_cut = both(accepted, either(stretch.is_cut, aim.is_sample));
     size = larger(next_size(c, length, error), masked(was_cut, size));
     Node *is_stuck = is_not(either(accepted, may_shrink));
@@ -275,7 +277,7 @@ static Controller new_controller(Problem *problem) {
     return c;
 }
 
-/* Steps that end at a sample or a switch are not the user's to budget for. */
+/* max_steps, plus the steps that are forced to end at a sample time or a switch. */
 static int64_t most_attempts(const Problem *problem) {
     int64_t forced =
         problem->in_time.expected + (problem->field.reads_time ? problem->time_count - 1 : 0);

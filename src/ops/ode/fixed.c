@@ -60,7 +60,7 @@ static void cross_interval(Problem *problem, State u, Node *from, Node *to) {
     frit_scan_end(loop, u, NULL, 0);
 }
 
-/* Ranks might cut a step differently, and then would not meet. */
+/* Ranks might cut a step differently, and would then reach a collective unequally often. */
 static void refuse_collectives(Problem *problem) {
     VEC_EACH (node, problem->field.graph->nodes)
         if (node_communicates(*node))

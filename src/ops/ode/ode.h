@@ -1,4 +1,5 @@
-/* The frame of the ODE solvers.
+/* What the ODE solvers share. The field is the right-hand side, f(u, t). A switch is a place where
+ * it is not smooth, such as a comparison, a floor or an abs.
  *
  *     solve.c      checks what was given
  *     field.c      traces the field once, as a graph, and copies it in wherever it is evaluated

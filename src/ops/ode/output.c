@@ -51,7 +51,8 @@ static Node *interpolate(const Problem *problem, const SolverState *progress, in
                          follow_arc(problem, &progress->path, i, elapsed, like));
 }
 
-/* A small solution is rewritten whole at each step, which costs less than a loop. */
+/* A small solution, such as 100 times of a state of 3 elements, is rewritten whole at each step
+ * under a mask, which costs less than an inner loop. */
 static void save_all_at_once(const Problem *problem, const SolverState *progress, State solution) {
     Node *ts = problem->ts;
     Node *covered = is_covered(progress, ts);

@@ -20,7 +20,7 @@ static bool rounds(const Node *node) {
            node->op == OP_ROUND || (node->op == OP_CAST && !is_float(node));
 }
 
-/* If the node's value jumps as its operands, which are floats, change. */
+/* Adds a switch if the node's value jumps as its operands, which are floats, change. */
 static void add_jump(Problem *problem, Switches *switches, Node *node) {
     Node *a = node->operands[0];
     Node *b = node->operands[node->operand_count - 1];
@@ -68,9 +68,9 @@ static bool is_centred(const Node *node, const bool *timed) {
            node->op == OP_ERF || node->op == OP_ATAN;
 }
 
-/* Between its turns a function is monotonic, so a switch that it feeds cannot go and come back
- * unseen, as `sin(t) > 0.9` or `(t - 5) ** 2 < 1` would. Nor can a step pass over the peak of
- * `exp(-(t - 50) ** 2)`. */
+/* Adds a switch at each turning point of the node. Between those a function is monotonic, so a
+ * switch that it feeds cannot flip and flip back within one step, as `sin(t) > 0.9` or `(t - 5) **
+ * 2 < 1` would. Nor can a step pass over the peak of `exp(-(t - 50) ** 2)`. */
 static void add_turn(Problem *problem, const Node *node) {
     Node *x = node->operands[0];
     Node *side = is_wave(node) ? build_unary(OP_FLOOR, scale(x, M_2_PI)) : is_negative(x);
@@ -116,7 +116,8 @@ static void find_time_switches(Problem *problem, const bool *timed, int count) {
     }
 }
 
-/* Those of waves never end, so they count only where they feed a switch. */
+/* Adds the turning points. Those of sin and cos recur without end, so they, and any that depend on
+ * a wave, count only where they feed a switch. */
 static void find_turns(Problem *problem, const bool *timed, int count, bool adapts) {
     const Graph *graph = problem->field.graph;
     const bool *feeds = find_needed(problem, &problem->in_time);
@@ -137,7 +138,8 @@ static bool is_differentiated(const Node *user, const Node *operand) {
     return user->op != OP_STOP_GRADIENT;
 }
 
-/* An equality holds for no length of time, so it does not count. */
+/* Finds the jumps that depend on the state. An equality holds for no length of time, so it does not
+ * count. */
 static void find_state_switches(Problem *problem) {
     int count = problem->field.graph->nodes.count;
     const bool *reads_state = field_dependents(problem, 0, problem->count);

@@ -52,7 +52,9 @@ frit_region *frit_custom_vjp_begin(frit_graph *graph, frit_value **arguments, in
     return NULL;
 }
 
-/* Whether the search for the closure ends at this node. A loop or rule has no value of its own. */
+/* Whether the node is from before the function began, so that the function closes over it. The
+ * result of an earlier loop or rule counts too, even if it was first asked for later, since the
+ * loop or rule is not itself a value. */
 static bool is_closed_over(const CustomVjp *custom, const Node *node) {
     const Node *last = node->operand_count ? node->operands[node->operand_count - 1] : NULL;
     return node->id < custom->first_node ||

@@ -82,7 +82,7 @@ static Graph *copy_body(Splice *s, const Graph *source) {
     return body;
 }
 
-/* In the type that it is held in, even if it is weak. */
+/* The value without its weak markers. */
 static Node *as_held(Node *value) {
     while (frit_value_is_weak(value))
         value = value->operands[0];

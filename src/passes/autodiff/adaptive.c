@@ -74,9 +74,10 @@ static Node **influences(Probing *p, const bool *varies) {
     return inputs;
 }
 
-/* The tolerance is relative to the whole probe. So in `1e6 * a + b * sin(30 * t)`, where a and b
- * are 0, `a` must have a smaller part in it, or the steps would not suit the derivative by `b`. The
- * state's own influence says how soon such a push is damped. */
+/* Sets the first probes to noise, scaled down for each captured value that has a large influence.
+ * The tolerance is relative to the whole probe, so in `1e6 * a + b * sin(30 * t)`, where a and b
+ * are 0, the part from `a` would hide the error of the derivative by `b`. An influence counts as
+ * large beside the state's own, which says how fast a disturbance decays, or beside HARMLESS. */
 static void probe_by_noise(Probing *p, const bool *varies, Node **first) {
     enum { HARMLESS = 16 };
     Node **influence = influences(p, varies);
@@ -127,9 +128,9 @@ static Node **first_probes(Probing *p) {
     return first;
 }
 
-/* A probe that came to rest, or a mode that it left unexcited, would let the steps grow unstable,
- * so each step shakes it by a few roundings. It may be NaN where a gradient is not, as it is for
- * sqrt(max(u, 0)), and then starts again. */
+/* Perturbs the probe by a few roundings at each step. One that decayed to zero, or missed a mode,
+ * would show no error and let the steps grow unstable. A probe may be NaN where a gradient is not,
+ * as for sqrt(max(u, 0)), and then restarts from zero. */
 static Node *next_probe(Node *probe, Node *noise) {
     double epsilon = epsilon_of(probe);
     probe = masked(is_finite(probe), probe);

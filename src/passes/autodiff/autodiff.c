@@ -15,7 +15,8 @@ typedef struct Primal {
     bool needed; /* an output depends on it through floats */
     Node *seed;  /* of an input: the tangent given, or in reverse mode a placeholder */
     Node *tangent;
-    /* If set, what is differentiated in its place: a probed loop, or work on that loop's steps. */
+    /* If set, the node that is differentiated in its place: the probed copy of an adaptive loop
+     * (adaptive.c), or a copy of work that reads such a loop's steps. */
     Node *twin;
 } Primal;
 
@@ -66,7 +67,8 @@ static void require_rule(Autodiff *ad, bool exists, const char *kind, Op op) {
     stop_if_failed(&ad->arena, ad->graph);
 }
 
-/* A node of its own, so that all that is built on it is new, and has a support. */
+/* Wraps a given tangent or cotangent in a unique node. Hash-consing then cannot merge work on it
+ * with an older node, which would be taken as not linear and have no support (support.h). */
 static Node *as_seed(Node *derivative) {
     return derivative ? build_unary(OP_VARIABLE, derivative) : NULL;
 }
@@ -227,8 +229,8 @@ static bool adds_to_zeros(const Node *node) {
            is_zeros(node->operands[0]);
 }
 
-/* A gather's cotangent is added where it lands, so that it costs nothing for the rest of the array.
- */
+/* Adds to a node's cotangent. That of a gather is a scatter into zeros, which becomes a scatter
+ * into the sum so far: reading a few rows of a large table then costs no pass over the table. */
 static void accumulate(const Autodiff *ad, const Node *node, Node *cotangent) {
     Added *added = added_of(ad, node);
     Node *sparse = adds_to_zeros(cotangent) ? cotangent : added->cotangent;

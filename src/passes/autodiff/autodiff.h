@@ -1,8 +1,13 @@
-/* Automatic differentiation, inside the graph that is being traced.
+/* Automatic differentiation by linearisation and transposition, as in Radul et al., "You Only
+ * Linearize Once: Tangents Transpose to Gradients" (2023).
  *
- * Each op has one rule, which says how its result changes with its operands. That is forward mode.
- * Reverse mode applies the same rules to placeholders, and then transposes the linear ops that
- * they built. Throughout, a tangent or cotangent of NULL is zero. */
+ * Each op has one rule, which gives the tangent of its result from those of its operands. That is
+ * forward mode. Reverse mode applies the same rules to placeholder tangents, and then transposes
+ * the linear ops that they built, from last to first.
+ *
+ * It needs a graph as traced, markers included. It leaves the derivatives as more nodes of that
+ * graph, so they can be differentiated again. Throughout, a tangent or cotangent of NULL is zero.
+ */
 #ifndef FRIT_PASSES_AUTODIFF_AUTODIFF_H
 #define FRIT_PASSES_AUTODIFF_AUTODIFF_H
 
@@ -27,9 +32,9 @@ typedef struct Transposition {
     const LoopUse *uses; /* for a loop or a rule, in place of a cotangent */
     int use_count;
     const bool *linear; /* for each operand */
-    /* For the rule to set: the cotangent of each linear operand. A loop is handed what each has
-     * from its later uses, and adds to that, so that it need not start a sum of its own from zeros.
-     */
+    /* For the rule to set: each linear operand's share of the cotangent. For a loop it starts as
+     * the cotangent that the operand has so far, so that the backward loop adds into that array
+     * rather than into zeros. */
     Node **shares;
 } Transposition;
 
@@ -46,8 +51,9 @@ void transpose_loop(const Transposition *step);
 /* By id in the loop's body: whether the node changes with the operands that have tangents. */
 bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents);
 
-/* The copy of an adaptive loop whose steps suit its derivatives too: those along `tangents` if it
- * follows them, and otherwise all those by the operands that have one. */
+/* A copy of an adaptive loop that controls the error of its derivatives too. With
+ * `follows_tangents`, those are the derivatives along `tangents`; without, those by every operand
+ * that has a tangent. */
 Node *probed_loop(const Node *loop, Node *const *tangents, bool follows_tangents);
 /* Fails the call if such a loop, or its tangent, runs out of steps. */
 void check_probed_loop(Node *loop);

@@ -1,5 +1,6 @@
-/* Differentiating through a custom gradient: its tangent is a promise, which transposition keeps by
- * copying in the user's backward graph. */
+/* Differentiating through a custom gradient (ir/graph/custom.h). Linearisation leaves an opaque
+ * linear node, the tangent of the rule, which cannot be evaluated. Transposing that node inlines
+ * the user's backward graph. */
 #include "ir/graph/custom.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/region.h"
@@ -20,7 +21,7 @@ Node *derive_rule(Node *node, Node **tangents) {
     return varies ? build_rule(node->graph, NULL, 0, tangents, parts.results + 1) : NULL;
 }
 
-/* The barrier stops anything from taking the tangent for zeros. */
+/* The zeros only give the tangent its type. The barrier stops anything from folding them. */
 Node *derive_custom(Node *node, Node **tangents) {
     if (!tangents[1])
         return NULL;
@@ -33,7 +34,8 @@ typedef struct Backward {
     const Transposition *step;
 } Backward;
 
-/* The body sees the results with their rule, so that it holds for derivatives of every order. */
+/* The backward graph is given each result as a `custom` node again, so that a second derivative
+ * through it uses the custom gradient too. */
 static void inline_backward(void *context) {
     Backward *backward = context;
     const Transposition *step = backward->step;

@@ -17,7 +17,7 @@ Node *tangent_multiply(Node *tangent, Node *factor) {
     return tangent ? multiply(tangent, factor) : NULL;
 }
 
-/* Steps, and ops that derivatives do not pass through. */
+/* Piecewise constant functions, and ops that derivatives do not pass through. */
 static Node *derive_constant(Node *node, Node **tangents) {
     (void)node;
     (void)tangents;

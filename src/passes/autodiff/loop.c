@@ -1,12 +1,13 @@
-/* The derivative of a loop, and its transpose.
+/* The derivative of a loop, and its transpose: backpropagation through time.
  *
  * The tangent of a loop is a joint loop, which steps values and tangents together. Its first
  * positions and its outputs are the tangents of the original's, so a `result` or `history` is
  * derived by taking the same from the joint loop. The original's values follow them, and its last
- * operand is the original's number of steps.
+ * operand is the original's number of steps, through which transposition finds the original.
  *
- * The transpose never runs the joint loop. It takes those steps backward, and reads the values that
- * were dear to make from histories of the original. */
+ * The transpose never runs the joint loop. It takes those steps backward. It reads the carries and
+ * the costly values of each step from histories of the original, and recomputes the rest. So it
+ * needs a loop with a bounded capacity. */
 #include "base/integer.h"
 #include "ir/graph/adaptive.h"
 #include "ir/graph/formula.h"
@@ -47,7 +48,8 @@ static void run(Derivation *d, void (*work)(void *context)) {
     graph_run(d->graph, &d->arena, work, d);
 }
 
-/* A position with a tangent carries it, and any other holds a stand-in. NULL for the others. */
+/* Adds a carry at each position, so that they match the original's: the tangent, or a dummy bool
+ * where there is none. Returns the current tangents, with NULL for the dummies. */
 static Node **carry_tangents(Derivation *d, Node **first) {
     Node **current = new_list(d);
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++) {
@@ -164,7 +166,7 @@ static bool fits_a_history(const Derivation *d, const Node *node) {
 
 /* Whether to keep a value that differs from step to step, rather than work it out again. */
 static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *varies) {
-    enum { DEAR = 8 };
+    enum { COSTLY = 8 }; /* in op.def's units: a division, a square root or a math function */
     if (is_decision(node))
         return true;
     if (d->loop->loop.recomputes || !fits_a_history(d, node))
@@ -172,10 +174,11 @@ static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *
     if (node->op == OP_GATHER)
         return varies[node->operands[0]->id];
     return node->op == OP_RESULT || op_is(node->op, CLASS_ANCHOR) ||
-           op_table[node->op].cost >= DEAR;
+           op_table[node->op].cost >= COSTLY;
 }
 
-/* The slope of a tanh costs little beside it, and as much again in the backward steps. */
+/* Has the forward loop store sech2(x) for each tanh(x), as in a recurrent cell. There it shares
+ * most of the tanh's instructions; recomputed in the backward loop, it would cost a whole tanh. */
 static void keep_slopes(Derivation *d) {
     const int *uses = graph_count_uses(&d->arena, d->body);
     bool *varies = new_marks(d);

@@ -5,7 +5,7 @@
 /* Every rule's result is confined, so a search only has to pass through the nodes of one rule. */
 enum { DEEPEST_SEARCH = 32 };
 
-/* Whether a zero times it, or over it, is surely zero. */
+/* Whether zero times this factor, and zero divided by it, are surely zero. */
 static bool is_harmless(const Node *factor) {
     Scalar value = 0;
     return node_is_filled(factor, &value) && isnormal(scalar_to_double(factor->type.dtype, value));

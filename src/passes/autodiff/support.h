@@ -1,8 +1,10 @@
-/* A derivative that a selection has made zero stays zero, whatever slope it then meets.
+/* Keeps a derivative that a selection has made zero from becoming NaN, by a forward dataflow
+ * analysis of the nodes that derivative rules build.
  *
- * The branch that `where` or `maximum` does not take often has an infinite slope, or none, and zero
- * times that is NaN. So each tangent and cotangent has a support: the elements that the selections
- * before it let through. It is masked again after a product that could spoil the others. */
+ * In `where(x > 0, sqrt(x), 0)`, the branch that is not taken has an infinite or NaN slope, and
+ * zero times that is NaN. So each tangent and cotangent has a support: a mask of the elements that
+ * the selections before it let through. The mask is applied again after a product that could put
+ * NaN outside it. */
 #ifndef FRIT_PASSES_AUTODIFF_SUPPORT_H
 #define FRIT_PASSES_AUTODIFF_SUPPORT_H
 

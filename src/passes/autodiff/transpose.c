@@ -136,14 +136,14 @@ static Node *surviving_updates(const Node *scatter) {
     int count = scatter->operand_count - 2;
     int64_t updates = node_elements(indices[0]);
     frit_dtype dtype = position_dtype(updates);
-    Type board = {dtype, shape_without(&scatter->type.shape, ~all_axes(count))};
+    Type places = {dtype, shape_without(&scatter->type.shape, ~all_axes(count))};
     AxisSet listed = all_axes(node_rank(indices[0]));
     Node *numbers = flat_positions(scatter->graph, (Type){dtype, indices[0]->type.shape}, listed);
     Node *winners = NULL;
-    if (updates <= shape_elements(&board.shape) / updates) {
-        winners = winners_by_pairs(numbers, indices, &board.shape);
+    if (updates <= shape_elements(&places.shape) / updates) {
+        winners = winners_by_pairs(numbers, indices, &places.shape);
     } else {
-        Node *blank = build_filled(scatter->graph, board, 0);
+        Node *blank = build_filled(scatter->graph, places, 0);
         winners =
             build_gather(build_scatter(OP_SELECT, blank, numbers, indices, count), indices, count);
     }
@@ -190,7 +190,8 @@ static void transpose_convolve(const Transposition *step) {
     step->shares[linear] = build_convolve(&c);
 }
 
-/* Of the composites, only a stand-in is applied to tangents. Its cotangent takes its path. */
+/* Of the composites, only a stand-in (ir/graph/stand_in.h) is applied to tangents. The cotangent
+ * goes to its path, and none to its value. */
 static void transpose_stand_in(const Transposition *step) {
     step->shares[1] = step->cotangent;
 }

@@ -110,7 +110,7 @@ static inline Inst *one_plus_series(const Math *m, const Terms *p, Inst *x) {
 /* x = count * period + rest, with the nearest whole count. */
 typedef struct ReducedArgument {
     Inst *count, *rest;
-    Inst *tally; /* a float whose low bits hold count + offset */
+    Inst *biased; /* a float whose low bits hold count + offset */
 } ReducedArgument;
 
 static inline ReducedArgument reduce(const Math *m, Inst *x, const Terms *period, int offset) {
@@ -119,11 +119,11 @@ static inline ReducedArgument reduce(const Math *m, Inst *x, const Terms *period
         whole_period += period->terms[i];
     /* Floats of this size are spaced by 1, so adding it rounds to an integer. */
     Inst *rounder = number(m, ldexp(1.5, m->tables->fraction_bits) + offset);
-    Inst *tally = mul_add(m, x, number(m, 1 / whole_period), rounder);
-    Inst *count = sub(m, tally, rounder);
+    Inst *biased = mul_add(m, x, number(m, 1 / whole_period), rounder);
+    Inst *count = sub(m, biased, rounder);
     for (int i = 0; i < period->count; i++)
         x = mul_add(m, count, number(m, -period->terms[i]), x);
-    return (ReducedArgument){count, x, tally};
+    return (ReducedArgument){count, x, biased};
 }
 
 #endif

@@ -1,4 +1,6 @@
-/* Math functions as vector arithmetic, for targets with no good versions of their own. */
+/* Math functions as vector arithmetic, for targets with no good versions of their own. A scheduler
+ * calls it in place of loop_apply. It leaves straight-line loop IR; functions.h names the method.
+ */
 #ifndef FRIT_PASSES_EXPAND_MATH_EXPAND_MATH_H
 #define FRIT_PASSES_EXPAND_MATH_EXPAND_MATH_H
 

@@ -1,9 +1,9 @@
 /* Exponentials, and the functions that are made of one. */
 #include "passes/expand_math/functions.h"
 
-/* The float whose exponent field is the low bits of `tally`. */
-static Inst *power_of_two(const Math *m, Inst *tally) {
-    return as_real(m, with_integer(m, OP_SHL, tally, m->tables->fraction_bits));
+/* The float whose exponent field is the low bits of `biased`. */
+static Inst *power_of_two(const Math *m, Inst *biased) {
+    return as_real(m, with_integer(m, OP_SHL, biased, m->tables->fraction_bits));
 }
 
 /* exp(x) = exp(rest) * first * second. Two factors reach past both ends of the exponent range, so
@@ -17,8 +17,8 @@ static Exponential split_exponential(const Math *m, Inst *x, int least_exponent)
     int bias = m->tables->exponent_bias;
     x = clamp(m, x, least_exponent * M_LN2, (bias + 2) * M_LN2);
     ReducedArgument reduced = reduce(m, x, &m->tables->ln2, 2 * bias);
-    Inst *first = power_of_two(m, with_integer(m, OP_SHR, reduced.tally, 1));
-    Inst *both = with_integer(m, OP_SHL, reduced.tally, m->tables->fraction_bits);
+    Inst *first = power_of_two(m, with_integer(m, OP_SHR, reduced.biased, 1));
+    Inst *both = with_integer(m, OP_SHL, reduced.biased, m->tables->fraction_bits);
     Inst *second = as_real(m, sub(m, both, loop_bitcast(m->f, first, m->bits)));
     return (Exponential){reduced.rest, first, second, x, reduced.count};
 }
@@ -60,7 +60,7 @@ Inst *expand_expm1(const Math *m, Inst *x) {
  * formula gives the whole as one fraction. */
 typedef struct Tanh {
     Inst *count, *power, *small; /* n, 2^n and tanh(r) */
-    double shortfall;            /* of the period that was taken from ln(2) / 2 */
+    double shortfall;            /* ln(2) / 2, less the rounded period that was used */
     Inst *numerator, *denominator;
 } Tanh;
 
@@ -83,7 +83,7 @@ static Tanh split_tanh(const Math *m, Inst *x) {
     ReducedArgument reduced = reduce(m, x, &period, tables->exponent_bias);
     Inst *r = reduced.rest;
     Inst *small = mul(m, r, one_plus_series(m, &tables->tanh, mul(m, r, r)));
-    Inst *power = power_of_two(m, reduced.tally);
+    Inst *power = power_of_two(m, reduced.biased);
     Inst *below = neutral_difference(m, power, number(m, 1));
     Inst *above = with_number(m, OP_ADD, power, 1);
     return (Tanh){reduced.count,
@@ -100,9 +100,9 @@ Inst *expand_tanh(const Math *m, Inst *x) {
     return divide(m, t.numerator, t.denominator);
 }
 
-/* The squares of the denominator and the numerator differ by 4 2^n (1 - tanh(r)^2), where the
- * 4 makes up for the shortfall. Beside a tanh of the same value, as in a layer that is trained,
- * this adds only a few instructions. */
+/* sech2 = 1 - (numerator / denominator)^2, and the two squares differ by 4 2^n (1 - tanh(r)^2).
+ * That 4 is corrected to first order for the rounding of the period. Beside a tanh of the same
+ * value, as in a layer that is trained, this adds only a few instructions. */
 Inst *expand_sech2(const Math *m, Inst *x) {
     Tanh t = split_tanh(m, x);
     Inst *four = mul_add(m, magnitude(m, t.count), number(m, 8 * t.shortfall), number(m, 4));
@@ -133,6 +133,6 @@ Inst *expand_erf(const Math *m, Inst *x) {
     ReducedArgument reduced = reduce(m, log_tail, &(Terms){1, {M_LN2}}, tables->exponent_bias);
     Inst *tail = one_plus_series(m, &tables->exp, reduced.rest);
     Inst *far =
-        mul_add(m, loop_unary(m->f, OP_NEG, tail), power_of_two(m, reduced.tally), number(m, 1));
+        mul_add(m, loop_unary(m->f, OP_NEG, tail), power_of_two(m, reduced.biased), number(m, 1));
     return loop_select(m->f, exceeds(m, size, 1), with_sign_of(m, far, x), near);
 }

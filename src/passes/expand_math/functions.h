@@ -1,5 +1,6 @@
-/* Math functions as vector arithmetic. Most reduce their argument to a short interval, evaluate a
- * polynomial there and undo the reduction; float32 and float64 differ in little but their tables.
+/* Math functions as vector arithmetic, by Cody and Waite's range reduction and minimax polynomials.
+ * Most reduce their argument to a short interval, evaluate a polynomial there and undo the
+ * reduction; float32 and float64 differ in little but their tables.
  *
  * The error bounds hold whether or not a multiply-add is fused. No result passes through a
  * subnormal unless it is one itself, so they also hold when subnormals are flushed. */

@@ -28,9 +28,9 @@ static Factors factorize_normal(const Math *m, Inst *x, Inst *offset) {
     /* The field becomes a float by way of the low bits of one, as few targets convert int64. */
     double unit_spaced = ldexp(1, fraction_bits);
     Inst *field = with_integer(m, OP_SHR, shifted, fraction_bits);
-    Inst *tally = with_integer(m, OP_OR, field, (int64_t)scalar_from_double(m->real, unit_spaced));
+    Inst *biased = with_integer(m, OP_OR, field, (int64_t)scalar_from_double(m->real, unit_spaced));
     Inst *origin = sub(m, number(m, unit_spaced + m->tables->exponent_bias), offset);
-    return (Factors){sub(m, as_real(m, tally), origin), near_one};
+    return (Factors){sub(m, as_real(m, biased), origin), near_one};
 }
 
 /* For a positive, finite x. */

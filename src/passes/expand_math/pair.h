@@ -1,4 +1,4 @@
-/* Arithmetic in about twice the precision of the float type. */
+/* Double-word arithmetic, after Dekker: about twice the precision of the float type. */
 #ifndef FRIT_PASSES_EXPAND_MATH_PAIR_H
 #define FRIT_PASSES_EXPAND_MATH_PAIR_H
 
@@ -9,7 +9,7 @@ typedef struct Pair {
     Inst *high, *low;
 } Pair;
 
-/* `larger` may also be 0. */
+/* Fast2Sum. `larger` is at least `smaller` in size, or is 0. */
 Pair exact_sum(const Math *m, Inst *larger, Inst *smaller);
 
 /* Exact if the operands and the product are a precision's width from both ends of the range. */

@@ -8,9 +8,9 @@ static Inst *sin_near_zero(const Math *m, Inst *r) {
     return mul_add(m, cube, polynomial(m, &m->tables->sin, square), r);
 }
 
-/* Negates x where bit `position` of `tally` is set. */
-static Inst *negate_by_bit(const Math *m, Inst *x, Inst *tally, int position) {
-    Inst *bit = with_integer(m, OP_AND, tally, 1 << position);
+/* Negates x where bit `position` of `biased` is set. */
+static Inst *negate_by_bit(const Math *m, Inst *x, Inst *biased, int position) {
+    Inst *bit = with_integer(m, OP_AND, biased, 1 << position);
     Inst *sign = with_integer(m, OP_SHL, bit, 8 * dtype_size(m->real) - 1 - position);
     return as_real(m, loop_binary(m->f, OP_XOR, loop_bitcast(m->f, x, m->bits), sign));
 }
@@ -22,11 +22,11 @@ Inst *expand_trigonometric(const Math *m, Op op, Inst *x) {
         reduce(m, x, m->has_fma ? &tables->half_pi_fused : &tables->half_pi, op == OP_COS);
     Inst *sine = sin_near_zero(m, quadrant.rest);
     Inst *cosine = one_plus_series(m, &tables->cos, mul(m, quadrant.rest, quadrant.rest));
-    Inst *even = with_integer(m, OP_EQ, with_integer(m, OP_AND, quadrant.tally, 1), 0);
+    Inst *even = with_integer(m, OP_EQ, with_integer(m, OP_AND, quadrant.biased, 1), 0);
     Inst *usual = loop_select(m->f, even, sine, cosine);
     if (op == OP_TAN)
         usual = divide(m, usual, loop_select(m->f, even, cosine, sine));
-    usual = negate_by_bit(m, usual, quadrant.tally, op == OP_TAN ? 0 : 1);
+    usual = negate_by_bit(m, usual, quadrant.biased, op == OP_TAN ? 0 : 1);
     Inst *huge = exceeds(m, magnitude(m, x), tables->angle_limit);
     return loop_patch(m->f, op, huge, usual, &x);
 }

@@ -1,8 +1,13 @@
-#include "passes/simplify/expand_convolve.h"
-
+/* A convolution as an implicit GEMM: a dot with the im2col matrix, which is a view of the padded
+ * image and is never stored. The gradient of a strided one by its image is a polyphase
+ * decomposition.
+ *
+ * It needs a `convolve` with no empty array, and leaves pads, windows and dots, not yet simplified.
+ */
 #include "base/integer.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
+#include "passes/simplify/rewrite.h"
 
 /* Patches are [batch, positions, taps, positions, taps, group, channel]. */
 enum { PATCH_PLACES = 1U << 0 | 1U << 1 | 1U << 3, PATCH_TERMS = 1U << 2 | 1U << 4 | 1U << 6 };
@@ -33,7 +38,8 @@ static Node *from_matrices(Node *x, const Shape *shape) {
 }
 
 /* With one channel in each group of the response, as in a depthwise convolution, a dot would have
- * one column. A sum of products can run its vectors across the groups instead. */
+ * one column and use one lane of each vector. A sum of products can run its vectors across the
+ * groups instead. */
 static bool is_thin(const Convolution *c) {
     return c->shapes[ROLE_RESPONSE].dims[AXIS_CHANNEL] == 1;
 }

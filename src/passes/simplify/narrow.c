@@ -1,16 +1,19 @@
-/* Weak floats are traced in float64, and cast where they meet a float32 model. This moves that cast
- * toward their sources, so that the model stores no float64 array and mostly does no such work.
+/* Precision narrowing. Weak floats (ops/promote.h) are traced in float64, and cast where they meet
+ * a float32 model. This moves that cast toward their sources wherever the bits stay the same, so
+ * that the model stores no float64 array and mostly does no such work.
  *
  * The cast passes through whatever only moves or chooses elements. It also passes through one
  * arithmetic op on operands that float32 holds exactly, as in `images / 255`: float64 has over
- * twice the digits, so rounding twice is the same as rounding once. */
-#include "passes/simplify/narrow.h"
-
+ * twice the digits, so rounding twice is the same as rounding once (Figueroa, "When is double
+ * rounding innocuous?", 1995). */
 #include "ir/graph/build.h"
+#include "passes/simplify/rewrite.h"
 
 #include <float.h>
 #include <math.h>
 
+/* Bounds on recursion: the ops that a cast passes through, and the nested selects that are
+ * searched. */
 enum { DEEPEST_PUSH = 16, DEEPEST_CHOICE = 3 };
 
 static const Node *under_views(const Node *x) {
@@ -61,7 +64,8 @@ static bool passes_through(const Node *x) {
     }
 }
 
-/* What is in memory anyway is cast as it is read: a batch of a data set, and not the whole. */
+/* Whether the value is in memory anyway, or a view or gather of what is. The cast stops there, so
+ * that for a batch of a float64 data set only the batch is cast. */
 static bool is_stored(const Node *x) {
     x = under_views(x->op == OP_GATHER ? x->operands[0] : x);
     return !op_is(x->op, CLASS_ELEMENTWISE) && !op_is(x->op, CLASS_INDEXING) &&

@@ -1,5 +1,6 @@
-/* The rules of simplification. They build their results through one another, so one pass over a
- * graph, in order, reaches a fixed point. */
+/* The peephole rules of simplification, with constant folding. Each takes a node whose operands are
+ * simplified, and builds its result through the other rules, so one pass over a graph, in order,
+ * reaches a fixed point. */
 #include "passes/simplify/rewrite.h"
 
 #include "base/integer.h"
@@ -8,18 +9,10 @@
 #include "ir/graph/layout.h"
 #include "ir/interpreter/interpret.h"
 
-#include "passes/simplify/expand_convolve.h"
-
 #include <string.h>
 
 /* Folding more would trade a little arithmetic for memory and compile time. */
 enum { LARGEST_FOLD = 4096 };
-
-Node *built(Simplifier *s, Node *node) {
-    if (!node)
-        arena_escape(s->arena, frit_graph_status(s->simple));
-    return node;
-}
 
 static bool is_foldable(const Node *node) {
     /* The interpreter's math functions would give other bits than compiled code's. */

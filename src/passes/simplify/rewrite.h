@@ -1,8 +1,8 @@
-/* The local rules of simplification. */
+/* What the files of simplification share. */
 #ifndef FRIT_PASSES_SIMPLIFY_REWRITE_H
 #define FRIT_PASSES_SIMPLIFY_REWRITE_H
 
-#include "ir/graph/graph.h"
+#include "ir/graph/convolution.h"
 
 typedef struct Simplifier {
     Arena *arena;
@@ -12,7 +12,9 @@ typedef struct Simplifier {
 } Simplifier;
 
 /* The node, unless it is NULL: then the graph has failed, and this ends the arena_run. */
-Node *built(Simplifier *s, Node *node);
+static inline Node *built(Simplifier *s, Node *node) {
+    return require_node(s->arena, s->simple, node);
+}
 
 /* The value of a node whose operands are constants. */
 Node *as_constant(Simplifier *s, const Node *node);
@@ -20,5 +22,11 @@ Node *as_constant(Simplifier *s, const Node *node);
 /* The simplest form of `pattern`, which is not control flow and has simplified operands.
  * `owns_operand` if nothing else uses the first of them. */
 Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand);
+
+/* The simplest form of `x` cast to float32, where `x` is a simplified float64 that is not empty. */
+Node *narrow(Simplifier *s, Node *x);
+
+/* Builds the value from other primitives, in the graph of its operands. No array is empty. */
+Node *expand_convolve(const Convolution *c);
 
 #endif

@@ -1,14 +1,15 @@
-/* Simplification: rebuilds the live nodes in order, each through the rules of rewrite.c.
+/* Simplification: dead-code elimination, peephole rewriting, common-subexpression elimination and
+ * loop-invariant code motion, in one pass. simplify.h says what it leaves.
  *
- * A loop's body is rebuilt in the same graph, as if it were being traced again. So the rules see
- * through its boundary, and work that is the same in every step is simply built outside the loop.
- */
+ * It rebuilds the live nodes in order, each through the rules of rewrite.c, and hash-consing merges
+ * equal results. A loop's body is rebuilt in the same graph, as if it were being traced again. So
+ * the rules see through its boundary, and work that is the same in every step is simply built
+ * outside the loop. */
 #include "passes/simplify/simplify.h"
 
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
 #include "passes/liveness.h"
-#include "passes/simplify/narrow.h"
 #include "passes/simplify/rewrite.h"
 
 /* What became of a loop's values: by position, and by the number of an output. */
@@ -72,9 +73,10 @@ static Node *rebuild_node(Rebuild *r, const Node *node) {
                         node->operands[0]->op == operands[0]->op;
     Scope *scope = s->simple->scope;
     s->simple->scope = home_of(r, &pattern);
-    Node *simplified = is_narrowing(node) && node_elements(node)
-                           ? narrow(s, operands[0])
-                           : rewrite(s, &pattern, owns_operand);
+    bool narrows = node->op == OP_CAST && node->type.dtype == FRIT_FLOAT32 &&
+                   node->operands[0]->type.dtype == FRIT_FLOAT64;
+    Node *simplified = narrows && node_elements(node) ? narrow(s, operands[0])
+                                                      : rewrite(s, &pattern, owns_operand);
     s->simple->scope = scope;
     return simplified;
 }

@@ -3,9 +3,10 @@
 
 #include "ir/graph/graph.h"
 
-/* Rebuilds the live part of `graph` in the empty graph `simple`, changing no value. In the result:
+/* Rebuilds the live part of `graph` in the empty graph `simple`, changing no value. It needs a
+ * graph whose regions have all ended. In the result:
  *
- * - the only marker is `barrier`;
+ * - the only marker is `barrier`, and there is no `convolve`;
  * - an empty array is an input or a constant, and is an operand of nothing;
  * - every axis that a reduction removes, and each of a dot's three, has at least two elements;
  * - a broadcast repeats something, and elementwise work on broadcasts is done before them;

@@ -1,8 +1,8 @@
-/* A loop for many lanes.
+/* Batching a loop, by divergence analysis and predication.
  *
  * If the lanes agree on the number of steps, the loop is as it was, with lanes in the carries that
- * need them. Otherwise it diverges: it runs while any lane does, and a lane that has finished is
- * idle and keeps its carries. The lanes that are active all have the same counter. */
+ * need them. Otherwise it diverges: it runs while any lane is active, and a lane that has finished
+ * is idle and keeps its carries. The active lanes all have the same counter. */
 #include "ir/graph/formula.h"
 #include "ir/graph/region.h"
 #include "passes/vmap/vmap.h"
@@ -162,8 +162,8 @@ static void add_carries(BatchedLoop *l) {
     }
 }
 
-/* Work that is the same in every step heeds only which lanes started, so it can still be hoisted.
- */
+/* Loop-invariant work is masked by the lanes that started, and not by those active in this step, so
+ * that it stays invariant and can be hoisted. */
 static void batch_body(BatchedLoop *l) {
     bool *varies = NEW_ARRAY(l->batch.arena, bool, l->body->nodes.count);
     mark_varying(l->body, varies);

@@ -64,7 +64,7 @@ static Batched batch_elementwise(const Batch *batch, const Node *node, const Bat
     return widened(batch, &pattern, aligned, axis);
 }
 
-/* The ops on a weak value have chosen their types by now. */
+/* The marker is dropped: the ops that read it have chosen their types already. */
 static Batched batch_weak(const Batch *batch, const Node *node, const Batched *operands) {
     (void)batch;
     (void)node;
@@ -82,7 +82,8 @@ static Batched batch_broadcast(const Batch *batch, const Node *node, const Batch
     return on_axis(build_broadcast(aligned, shape_with_lanes(batch, node->type.shape, axis)), axis);
 }
 
-/* The lanes stay in place if some axes of the new shape have just the elements before them. */
+/* No transpose is needed if the new shape has a place with as many elements before it as there are
+ * before the lanes now. Otherwise the lanes move to the front. */
 static Batched batch_reshape(const Batch *batch, const Node *node, const Batched *operands) {
     const Shape *shape = &node->type.shape;
     int64_t before = axes_elements(&node->operands[0]->type.shape, all_axes(operands[0].axis));
@@ -302,7 +303,8 @@ static Batched batch_dot(const Batch *batch, const Node *node, const Batched *op
     }
     if (has_lanes(a) ? a.axis != rank : b.axis == rank)
         return wider_dot(batch, a, b, shape);
-    /* The lanes are where they suit the other operand of the product, so make its transpose. */
+    /* The lanes of `a` are last, or those of `b` are not, so merging them would take a transpose of
+     * the data. The transposed product, b' a', swaps the operands' roles. */
     shape.dims[rank - 2] = node->type.shape.dims[rank - 1];
     shape.dims[rank - 1] = node->type.shape.dims[rank - 2];
     Batched transposed =

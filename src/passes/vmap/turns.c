@@ -1,4 +1,5 @@
-/* Lanes that take turns in a loop, for a graph whose values have no room for an axis of them.
+/* The fallback of vmap, for a graph with a value that is at the rank limit: a sequential loop in
+ * which the lanes take turns.
  *
  * An op's temporaries may have more axes than its operands, as the patches of a pooling do. Of
  * nested maps, the inner ones are batched until the rank limit, and the outer ones come here. */

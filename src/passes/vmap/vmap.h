@@ -1,7 +1,10 @@
-/* Batching: from a graph for one lane, the work of many lanes at once.
+/* Vectorisation by a batching rule for each primitive, as in JAX's `vmap`. A lane is one instance
+ * of the mapped function.
  *
- * A value that differs between lanes gains an axis for them, wherever that suits its op. The rest
- * stay as they were. */
+ * It needs the graph for one lane, as traced, and adds the work of all the lanes to another graph.
+ * A value that differs between lanes gains an axis for them, wherever that suits its op, and the
+ * rest stay as they were. Markers and checks are kept, so the result can be differentiated or
+ * mapped again. */
 #ifndef FRIT_PASSES_VMAP_VMAP_H
 #define FRIT_PASSES_VMAP_VMAP_H
 
@@ -14,7 +17,8 @@ enum { NO_AXIS = -1 };
 typedef struct Batched {
     Node *node;
     int axis; /* of the lanes, or NO_AXIS if they share the value */
-    /* If set, a carry of the loop in hand whose value the idle lanes of this one still hold. */
+    /* If set, a carry of the enclosing loop that this value equals in every idle lane. The loop
+     * then need not select between the two to keep those lanes unchanged. */
     const Node *origin;
     const struct Batched *results, *histories; /* of a loop, which has no node */
 } Batched;
@@ -34,7 +38,7 @@ typedef struct Batch {
 void batch_graph(const Batch *outer, const Graph *graph, const Batched *inputs, Batched *outputs);
 
 /* The same for a graph that is no loop's body. If some value in it has no room for another axis,
- * the lanes take turns in a loop. */
+ * the lanes run one after another in a loop. */
 void map_graph(const Batch *batch, const Graph *graph, const Batched *inputs, Batched *outputs);
 
 /* The value with its lanes on this axis: moved there, or repeated along it. */
@@ -62,14 +66,15 @@ static inline Batched on_axis(Node *node, int axis) {
     return (Batched){.node = node, .axis = axis};
 }
 
-/* `node`, which is not NULL. */
+/* Returns `node`, or ends the arena_run if the graph has failed. */
 Node *made(const Batch *batch, Node *node);
 
 void require_room_for_lanes(const Batch *batch, const Shape *shape);
 Shape shape_with_lanes(const Batch *batch, Shape shape, int axis);
 
-/* Where lanes go when there is a choice: last for a small value, so that vectors run across them.
- */
+/* Where lanes go when there is a choice: first, but last for a small value. For 1,000 lanes of a
+ * state of 3 elements, vectors then run across the lanes; along the state they would be mostly
+ * empty. */
 int preferred_axis(const Batch *batch, const Shape *shape);
 
 /* `a` in the lanes whose flag is true, and `b` in the others. */
