@@ -1,5 +1,5 @@
 /* The state of one compile, and the parts of it that compile.c calls. All of them run inside an
- * arena_run on the compilation's arena. */
+ * arena_run on the compilation's arena, which a failure to allocate from the program's ends too. */
 #ifndef FRIT_JIT_COMPILATION_H
 #define FRIT_JIT_COMPILATION_H
 
@@ -8,6 +8,8 @@
 #include "jit/cache/disk.h"
 #include "jit/options.h"
 #include "runtime/program.h"
+
+#include <string.h>
 
 struct Schedule;
 
@@ -51,12 +53,17 @@ typedef struct Compilation {
 Program *compile(Compilation *c, const Options *options);
 
 /* A copy that the program owns. */
-void *keep(Compilation *c, const void *data, size_t size);
-const char *keep_string(Compilation *c, const char *string);
+static inline void *keep(Compilation *c, const void *data, size_t size) {
+    return arena_copy(&c->program->arena, data, size);
+}
+
+static inline const char *keep_string(Compilation *c, const char *string) {
+    return keep(c, string, strlen(string) + 1);
+}
 
 /* Fills in the program's signature, constants and checks. */
 void describe_program(Compilation *c);
-/* A back end names exchanges by number, and the program lists them once that has placed them. */
+/* Exchanges are numbered before scheduling, and described after it, which gives their offsets. */
 void number_exchanges(Compilation *c, const KernelList *list);
 void describe_exchanges(Compilation *c);
 /* Fills in the size of the workspace, and with it the peak. */

@@ -22,8 +22,8 @@ static void add_nan_checks(Compilation *c) {
     simplify(&c->arena, c->checked, c->options.flush_subnormals, c->simple);
 }
 
-/* The caller of a library says where each result goes, so it has no use for a donation, unless that
- * is an update by another name. */
+/* The caller of an exported function supplies the memory of each result, so donations are dropped.
+ * One whose result has the argument's name, as in `params = step(params)`, becomes an update. */
 static void turn_donations_into_updates(Compilation *c) {
     const int *namesakes = graph_find_namesakes(&c->arena, c->graph);
     NodeVec *outputs = &c->simple->outputs;
@@ -42,6 +42,7 @@ static void turn_donations_into_updates(Compilation *c) {
 static void run_pipeline(void *context) {
     Compilation *c = context;
     const Options *options = &c->options;
+    c->program->arena.escape = c->arena.escape; /* so its allocations need no checks either */
     read_debug_setting(c);
     arena_require(&c->arena, read_disk_settings(&c->disk));
     inspect(c, VIEW_GRAPH);
@@ -66,6 +67,7 @@ static void run_pipeline(void *context) {
         compile_for_cpu(c);
     describe_exchanges(c);
     inspect(c, VIEW_DOT);
+    c->program->arena.escape = NULL;
 }
 
 Program *compile(Compilation *c, const Options *options) {

@@ -5,14 +5,15 @@
 
 #include <stdio.h>
 
-/* In instructions. An object costs about as much to set up as the smallest does to compile. */
+/* In instructions of loop IR. Setting LLVM up for an object costs about as much as compiling
+ * SMALLEST_OBJECT of them, so a small program is one object, and would compile slower if split. */
 enum { SMALLEST_OBJECT = 300, LARGEST_OBJECT = 20000, FUNCTION_OVERHEAD = 30 };
 
 typedef struct ObjectJob {
     Function *const *functions;
     int count;
     frit_status status;
-    char error[ERROR_CAPACITY]; /* the failure belongs to the thread that met it */
+    char error[ERROR_CAPACITY]; /* a copy, since the last error is the worker thread's own */
 } ObjectJob;
 
 typedef struct Generation {
@@ -31,7 +32,7 @@ static void divide_into_jobs(Generation *generation) {
     int64_t total = 0;
     VEC_EACH (function, module->functions)
         total += effort(*function);
-    /* Twice as many jobs as threads, since size foretells time only roughly. */
+    /* Twice as many jobs as threads, to balance the load: size predicts time only roughly. */
     int64_t ways = c->options.threads > 1 ? 2 * c->options.threads : 1;
     int64_t share = clamp64(ceil_div(total, ways), SMALLEST_OBJECT, LARGEST_OBJECT);
     int64_t room = 0;
@@ -59,12 +60,9 @@ static void run_job(int index, void *context) {
 static void keep_objects(Compilation *c, const char *symbol) {
     Program *program = c->program;
     program->entry_symbol = keep_string(c, symbol);
-    VEC_EACH (object, c->objects) {
-        Blob copy = {keep(c, object->bytes, object->size), object->size};
-        arena_require(&c->arena, VEC_PUSH(&program->arena, program->objects, copy)
-                                     ? FRIT_OK
-                                     : FRIT_ERROR_MEMORY);
-    }
+    VEC_EACH (object, c->objects)
+        (void)VEC_PUSH(&program->arena, program->objects,
+                       (Blob){keep(c, object->bytes, object->size), object->size});
 }
 
 static void load(Compilation *c, const char *symbol) {
@@ -80,7 +78,7 @@ static void run_jobs(Generation *generation) {
     run_in_parallel(generation->jobs.count, c->options.threads, run_job, generation);
     VEC_EACH (job, generation->jobs)
         if (job->status)
-            arena_escape(&c->arena, fail(job->status, "%s", job->error));
+            arena_fail(&c->arena, job->status, "%s", job->error);
 }
 
 void generate_cpu_code(Compilation *c, const Function *entry) {
@@ -93,10 +91,9 @@ void generate_cpu_code(Compilation *c, const Function *entry) {
         run_jobs(&generation);
         disk_write(&c->disk, &key, c->objects.items, c->objects.count);
     }
-    Text symbol = {.arena = &c->arena};
-    text_append(&symbol, "%s%s", generation.prefix, entry->name);
+    const char *symbol = arena_format(&c->arena, "%s%s", generation.prefix, entry->name);
     if (c->options.is_ahead_of_time)
-        keep_objects(c, symbol.chars);
+        keep_objects(c, symbol);
     else if (c->options.target.runs_here)
-        load(c, symbol.chars);
+        load(c, symbol);
 }

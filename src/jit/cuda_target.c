@@ -1,6 +1,6 @@
-#include "jit/cuda_target.h"
-
+/* The names of CUDA targets, and what is assumed of each. */
 #include "base/error.h"
+#include "jit/options.h"
 #include "runtime/cuda/properties.h"
 
 #include <stdlib.h>
@@ -8,7 +8,18 @@
 
 enum { OLDEST_ARCHITECTURE = 50, TURING = 75, HOPPER = 90 };
 
-static frit_status read_architecture(const char *name, const char *digits, int *architecture) {
+static const char architecture_prefix[] = "cuda:sm_";
+
+static bool names_architecture(const char *name) {
+    return strncmp(name, architecture_prefix, strlen(architecture_prefix)) == 0;
+}
+
+bool targets_architecture(const Options *options) {
+    return names_architecture(options->target_name);
+}
+
+static frit_status read_architecture(const char *name, int *architecture) {
+    const char *digits = name + strlen(architecture_prefix);
     size_t length = strspn(digits, "0123456789");
     *architecture = length <= 3 ? (int)strtol(digits, NULL, 10) : 0;
     if (digits[length] || *architecture < OLDEST_ARCHITECTURE)
@@ -18,27 +29,28 @@ static frit_status read_architecture(const char *name, const char *digits, int *
 }
 
 frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal) {
-    static const char prefix[] = ARCHITECTURE_PREFIX;
     CudaProperties properties = {0};
-    frit_status status =
-        strncmp(name, prefix, strlen(prefix)) == 0
-            ? read_architecture(name, name + strlen(prefix), &properties.architecture)
-            : cuda_properties(name, &properties);
-    if (status)
-        return status;
-    /* Two blocks for each multiprocessor of a large card. A library's product pays for its own
-     * launch and that of its epilogue from about 10 microseconds of work. A block's threads take
-     * four points each in about the time of a barrier among blocks. */
-    *target =
-        (GpuTarget){.architecture = properties.architecture,
-                    .busy_blocks = 256,
-                    .library_side = 128,
-                    .library_flops = 5e8,
-                    .has_library = properties.architecture < TURING ? cuda_has_blas_before_turing
-                                                                    : cuda_has_blas,
-                    .block_points = 1024,
-                    .loop_kernels = 400,
-                    .overlaps_launches = properties.architecture >= HOPPER};
+    if (names_architecture(name) ? read_architecture(name, &properties.architecture)
+                                 : cuda_properties(name, &properties))
+        return frit_last_status();
+    *target = (GpuTarget){
+        .architecture = properties.architecture,
+        /* Two for each multiprocessor of a large card. Work with few results, such as a sum of a
+         * million elements, is split until it has about this many blocks, or the card would idle.
+         */
+        .busy_blocks = 256,
+        /* cuBLASLt takes one launch, and its epilogue another. That pays from about 10 microseconds
+         * of work, so a product of 1024 cubed goes to it, and one of 256 cubed stays fused. */
+        .library_side = 128,
+        .library_flops = 5e8,
+        .has_library =
+            properties.architecture < TURING ? cuda_has_blas_before_turing : cuda_has_blas,
+        /* A block's threads take four points each in about the time of a barrier among blocks. So
+         * a loop over a state this small runs in one block, which needs no such barrier. */
+        .block_points = 1024,
+        /* Bounds the one kernel that holds a whole loop. The host launches a longer body's. */
+        .loop_kernels = 400,
+        .overlaps_launches = properties.architecture >= HOPPER};
     *ordinal = properties.ordinal;
     return FRIT_OK;
 }

@@ -1,19 +1,6 @@
 /* Copies into a program what the runtime needs to know of it. */
-
 #include "base/system/file.h"
 #include "jit/compilation.h"
-
-#include <string.h>
-
-void *keep(Compilation *c, const void *data, size_t size) {
-    void *copy = arena_copy(&c->program->arena, data, size);
-    arena_require(&c->arena, copy ? FRIT_OK : FRIT_ERROR_MEMORY);
-    return copy;
-}
-
-const char *keep_string(Compilation *c, const char *string) {
-    return keep(c, string, strlen(string) + 1);
-}
 
 static ArgumentUse use_of(const GraphInput *input) {
     if (input->update)
@@ -25,9 +12,9 @@ static ProgramCheck check_of(Compilation *c, const Node *check) {
     Location location = check->location;
     if (c->options.is_ahead_of_time && location.file)
         location.file = base_name(location.file); /* a library does not show its author's folders */
-    Text message = {.arena = &c->arena};
-    text_append(&message, "%s%s", check->check.message, location_suffix(&location).chars);
-    return (ProgramCheck){check->check.status, keep_string(c, message.chars)};
+    const char *message =
+        arena_format(&c->arena, "%s%s", check->check.message, location_suffix(&location).chars);
+    return (ProgramCheck){check->check.status, keep_string(c, message)};
 }
 
 static bool has_dynamic_work(const KernelList *list) {
@@ -40,7 +27,8 @@ static bool has_dynamic_work(const KernelList *list) {
     return false;
 }
 
-/* Only a float stays weak. A library has no handles that could say so. */
+/* Whether a result is a weakly typed float, which promotes as a host number does when it is passed
+ * to the next call. An exported library has no handles that could say so. */
 static bool is_weak_result(const Compilation *c, const Buffer *output) {
     const NodeVec *results = &c->graph->outputs;
     return !c->options.is_ahead_of_time && output->index < results->count &&
@@ -51,24 +39,22 @@ void describe_program(Compilation *c) {
     Program *program = c->program;
     Arena *arena = &program->arena;
     const BufferVec *buffers = c->kernels->of_kind;
-    bool kept = true;
     VEC_EACH (input, c->simple->inputs)
-        kept &= VEC_PUSH(arena, program->arguments,
-                         (ProgramArgument){input->node->type, use_of(input)});
+        (void)VEC_PUSH(arena, program->arguments,
+                       (ProgramArgument){input->node->type, use_of(input)});
     VEC_EACH (output, buffers[BUFFER_OUTPUT]) {
         int replaces = (*output)->replaces ? (*output)->replaces->index : -1;
-        kept &= VEC_PUSH(arena, program->outputs,
-                         (ProgramOutput){(*output)->type, replaces, is_weak_result(c, *output)});
+        (void)VEC_PUSH(arena, program->outputs,
+                       (ProgramOutput){(*output)->type, replaces, is_weak_result(c, *output)});
     }
     VEC_EACH (constant, buffers[BUFFER_CONSTANT]) {
         const Node *node = (*constant)->node;
         size_t bytes = type_bytes(&node->type);
-        kept &= VEC_PUSH(arena, program->executable.constants,
-                         (ProgramConstant){keep(c, node->constant.data, bytes), bytes});
+        (void)VEC_PUSH(arena, program->executable.constants,
+                       (ProgramConstant){keep(c, node->constant.data, bytes), bytes});
     }
     VEC_EACH (check, buffers[BUFFER_CHECK])
-        kept &= VEC_PUSH(arena, program->executable.checks, check_of(c, (*check)->node));
-    arena_require(&c->arena, kept ? FRIT_OK : FRIT_ERROR_MEMORY);
+        (void)VEC_PUSH(arena, program->executable.checks, check_of(c, (*check)->node));
 
     program->executable.array_count = program->arguments.count + program->outputs.count;
     program->result_count = c->simple->outputs.count;

@@ -42,19 +42,17 @@ static Exchange exchange_of(Compilation *c, const Kernel *kernel) {
                          .elements = shape_elements(&kernel->exchange->message->type.shape),
                          .offset = kernel->exchange->offset,
                          .array_count = kernel->nodes.count};
-    const char **phrases = NEW_ARRAY(&c->arena, const char *, exchange.array_count);
+    const char **phrases = exchange.arrays =
+        NEW_ARRAY(&c->program->arena, const char *, exchange.array_count);
     for (int i = 0; i < exchange.array_count; i++) {
         phrases[i] = phrase_for(c, &exchange, &kernel->nodes.items[i]->type);
         exchange.hash = hash_bytes(exchange.hash, phrases[i], strlen(phrases[i]) + 1);
     }
-    exchange.arrays =
-        (const char **)keep(c, (void *)phrases, (size_t)exchange.array_count * sizeof *phrases);
     return exchange;
 }
 
 void describe_exchanges(Compilation *c) {
     VEC_EACH (kernel, c->exchanges)
-        if (!VEC_PUSH(&c->program->arena, c->program->executable.exchanges,
-                      exchange_of(c, *kernel)))
-            arena_escape(&c->arena, FRIT_ERROR_MEMORY);
+        (void)VEC_PUSH(&c->program->arena, c->program->executable.exchanges,
+                       exchange_of(c, *kernel));
 }

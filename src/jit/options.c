@@ -2,17 +2,12 @@
 
 #include "codegen/cpu/cpu.h"
 #include "jit/cache/settings.h"
-#include "jit/cuda_target.h"
 
 #include <frit/diagnostics.h>
 #include <frit/resources.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-bool targets_architecture(const Options *options) {
-    return strncmp(options->target_name, ARCHITECTURE_PREFIX, strlen(ARCHITECTURE_PREFIX)) == 0;
-}
 
 frit_status options_copy(const Options *options, Options *copy) {
     *copy = options ? *options : (Options){0};

@@ -30,6 +30,9 @@ static inline bool targets_gpu(const Options *options) {
 /* Whether the target is such as "cuda:sm_90", rather than a GPU of this machine or a CPU. */
 bool targets_architecture(const Options *options);
 
+/* Describes an architecture, as in "cuda:sm_90", or that of a device, as in "cuda:1". */
+frit_status cuda_target(const char *name, GpuTarget *target, int *ordinal);
+
 /* A copy of `options`, or the defaults if it is NULL. */
 frit_status options_copy(const Options *options, Options *copy);
 

@@ -34,9 +34,9 @@ static void report_traffic(Compilation *c, Text *text, const GpuSchedule *schedu
  *     Function properties for f3
  *         0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads
  *     ptxas info    : Used 32 registers, ... */
-typedef struct Usage {
+typedef struct RegisterUsage {
     long registers, spilled_bytes;
-} Usage;
+} RegisterUsage;
 
 static long number_after(const char *text, const char *words) {
     const char *found = strstr(text, words);
@@ -48,14 +48,15 @@ static long function_number(const char *name) {
 }
 
 /* By the function's number in the module. */
-static Usage *read_log(Compilation *c, const char *log) {
+static RegisterUsage *read_log(Compilation *c, const char *log) {
     static const char heading[] = "Function properties for ";
     int count = c->module->functions.count;
-    Usage *usage = NEW_ARRAY(&c->arena, Usage, count);
+    RegisterUsage *usage = NEW_ARRAY(&c->arena, RegisterUsage, count);
     for (const char *at = strstr(log, heading); at; at = strstr(at + 1, heading)) {
         long number = function_number(at + strlen(heading));
         if (number >= 0 && number < count)
-            usage[number] = (Usage){number_after(at, "Used "), number_after(at, "stack frame, ")};
+            usage[number] =
+                (RegisterUsage){number_after(at, "Used "), number_after(at, "stack frame, ")};
     }
     return usage;
 }
@@ -63,7 +64,7 @@ static Usage *read_log(Compilation *c, const char *log) {
 typedef struct Report {
     Compilation *c;
     Text text;
-    const Usage *usage;
+    const RegisterUsage *usage;
     int depth;
 } Report;
 
@@ -105,7 +106,7 @@ static void report_command(Report *r, const GpuLaunch *launch) {
         return;
     }
     const CudaLaunch *command = &launch->command.launch;
-    const Usage *usage = &r->usage[function_number(command->kernel)];
+    const RegisterUsage *usage = &r->usage[function_number(command->kernel)];
     text_append(text, "%s on %s%" PRId64 " block%s", command->kernel,
                 command->is_cooperative ? "up to " : "", launch->blocks, plural(launch->blocks));
     if (usage->registers)

@@ -15,16 +15,15 @@ static CompileView view_named(Compilation *c, const char *who, const char *name,
             return view;
         text_append(&known, "%s%s", view ? ", " : "", view_names[view]);
     }
-    arena_escape(&c->arena, fail(FRIT_ERROR_VALUE, "%s: \"%.*s\" is not one of %s", who,
-                                 (int)length, name, known.chars));
+    arena_fail(&c->arena, FRIT_ERROR_VALUE, "%s: \"%.*s\" is not one of %s", who, (int)length, name,
+               known.chars);
 }
 
 static void choose_wanted(Compilation *c) {
     CompileView view = c->wanted = view_named(c, "explain", c->wanted_name, strlen(c->wanted_name));
     if (targets_gpu(&c->options) ? view == VIEW_LLVM || view == VIEW_ASSEMBLY : view == VIEW_CUDA)
-        arena_escape(&c->arena,
-                     fail(FRIT_ERROR_VALUE, "explain: a program for %s has no \"%s\" view",
-                          c->options.target_name, c->wanted_name));
+        arena_fail(&c->arena, FRIT_ERROR_VALUE, "explain: a program for %s has no \"%s\" view",
+                   c->options.target_name, c->wanted_name);
     c->shows[view] = true;
 }
 
@@ -63,8 +62,8 @@ void show(Compilation *c, CompileView view, const char *text) {
         return;
     c->wanted_text = strdup(text);
     if (!c->wanted_text)
-        arena_escape(&c->arena, fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text",
-                                     strlen(text)));
+        arena_fail(&c->arena, FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes of text",
+                   strlen(text));
 }
 
 static const char *print(Compilation *c, CompileView view) {
@@ -93,10 +92,8 @@ void inspect(Compilation *c, CompileView view) {
 }
 
 char *frit_explain(const frit_graph *graph, const frit_options *options, const char *view) {
-    if (!view) {
-        fail(FRIT_ERROR_VALUE, "explain: the view is NULL");
-        return NULL;
-    }
+    if (!view)
+        return fail_null(FRIT_ERROR_VALUE, "explain: the view is NULL");
     Compilation c = {.graph = graph, .wanted_name = view};
     Program *program = compile(&c, options);
     if (!program) {

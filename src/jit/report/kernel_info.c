@@ -24,7 +24,8 @@ static const char *keep_file(Compilation *c, const char *file) {
     return c->latest_file;
 }
 
-/* Views and constants are shared among lines, so theirs count only if there is nothing else. */
+/* The source lines of the kernel's ops. Hash-consing shares a view or a constant among all the
+ * lines that make it, so its line counts only in a kernel that does no other work. */
 static void find_lines(Compilation *c, const Kernel *kernel, frit_kernel_info *info) {
     Location *found = NEW_ARRAY(&c->arena, Location, kernel->nodes.count);
     int count = 0;
@@ -62,8 +63,7 @@ const char *list_kernel(Compilation *c, const Kernel *kernel) {
     find_lines(c, kernel, &info);
     /* Schedules only read their kernels, but the kernels are the compilation's to number. */
     ((Kernel *)kernel)->number = c->program->kernels.count;
-    if (!VEC_PUSH(&c->program->arena, c->program->kernels, info))
-        arena_escape(&c->arena, FRIT_ERROR_MEMORY);
+    (void)VEC_PUSH(&c->program->arena, c->program->kernels, info);
 
     Text line = {.arena = &c->arena};
     text_append(&line, "#%d %s", kernel->number, info.summary);

@@ -19,7 +19,8 @@ static void consider(Largest *largest, const Buffer *buffer) {
     }
 }
 
-/* A body's other buffers are views, and of a private one only a tile ever exists. */
+/* Only buffers with memory of their own count. A loop body's inputs and outputs are views, and of a
+ * temporary that is private to a thread, only one tile ever exists. */
 static void consider_list(Largest *largest, const KernelList *list, const Slot *slots) {
     VEC_EACH (entry, list->buffers) {
         const Buffer *buffer = *entry;

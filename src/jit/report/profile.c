@@ -17,7 +17,7 @@ typedef struct Recorder {
     int64_t start;
 } Recorder;
 
-/* The last place is kept for the call that the trace stops in. */
+/* The last place is reserved for a whole call, so that kernels' events always lie inside one. */
 static void add_event(Track *track, Event event) {
     if (track->event_count < track->event_capacity - (event.kernel != WHOLE_CALL))
         track->events[track->event_count++] = event;
@@ -68,7 +68,8 @@ typedef struct Session {
     frit_buffer **handles; /* the shares of the arguments, and then the results */
 } Session;
 
-/* A call copies a share before it changes it, so the caller's buffers stay as they are. */
+/* Shared storage is copied on write, so by passing shares, the caller's buffers stay as they are.
+ */
 static void call_once(const Session *session) {
     const Program *program = session->profile->program;
     frit_buffer **handles = session->handles;
@@ -137,11 +138,9 @@ frit_profile *frit_profile_new(const frit_graph *graph, const frit_options *opti
     if (options_copy(options, &marked) || validate(&session, &marked, calls))
         return NULL;
     marked.marks_steps = true;
-    Profile *profile = session.profile = calloc(1, sizeof *profile);
-    if (!profile) {
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a profile", sizeof *profile);
+    Profile *profile = session.profile = allocate_zeroed(sizeof *profile, "a profile");
+    if (!profile)
         return NULL;
-    }
     profile->calls = calls;
     profile->program = frit_compile(graph, &marked);
     if (profile->program && !arena_run(&profile->arena, measure, &session))

@@ -1,4 +1,4 @@
-/* A profile: profile.c measures it, and profile_report.c gives the account. */
+/* A profile: profile.c measures it, and profile_report.c reports it. */
 #ifndef FRIT_JIT_REPORT_PROFILE_H
 #define FRIT_JIT_REPORT_PROFILE_H
 

@@ -1,4 +1,4 @@
-/* The account that a profile gives: rows, tables and a trace. */
+/* What a profile reports: rows, tables and a trace. */
 #include "base/integer.h"
 #include "base/quote.h"
 #include "jit/compilation.h"
@@ -14,7 +14,7 @@ static double seconds_a_call(const Profile *profile, int64_t nanoseconds) {
     return (double)nanoseconds * 1e-9 / profile->calls;
 }
 
-/* Thread 0 takes part in every step of every loop. */
+/* A kernel's time is that of its slowest thread. Thread 0 counts every step of every loop. */
 static frit_profile_row kernel_row(const Profile *profile, int index) {
     const frit_kernel_info *kernel = &profile->program->kernels.items[index];
     int64_t longest = 0;
@@ -176,8 +176,7 @@ static bool exists(const Profile *profile) {
 static const frit_profile_row *row_at(const frit_profile_row *rows, int count, int index) {
     if (index >= 0 && index < count)
         return &rows[index];
-    fail(FRIT_ERROR_INDEX, "profile: there is no row %d among %d", index, count);
-    return NULL;
+    return fail_null(FRIT_ERROR_INDEX, "profile: there is no row %d among %d", index, count);
 }
 
 int frit_profile_kernel_count(const frit_profile *profile) {
