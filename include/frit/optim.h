@@ -47,6 +47,10 @@ FRIT_API frit_optimizer *frit_rmsprop_epsilon_outside(frit_value *learning_rate,
 FRIT_API frit_optimizer *frit_clip_by_global_norm(frit_value *max_norm);
 FRIT_API frit_optimizer *frit_add_decayed_weights(frit_value *weight_decay);
 
+/* Leaves the gradients as they are. Its state is the int64 number of steps taken, as Adam's is, for
+ * a caller that computes the hyperparameters of a later part from it. */
+FRIT_API frit_optimizer *frit_count_steps(frit_graph *graph);
+
 /* Each part takes the updates of the one before as its gradients. The state is that of each part in
  * turn. There are from 1 to 64 parts, counting those of inner chains. */
 FRIT_API frit_optimizer *frit_chain(frit_optimizer *const *parts, int count);
@@ -86,6 +90,10 @@ FRIT_API void frit_minimize(const frit_optimizer *optimizer, frit_value *loss,
 
 /* How many arrays of state go with `count` parameters; 0 for a NULL optimiser. */
 FRIT_API int frit_optimizer_state_count(const frit_optimizer *optimizer, int count);
+
+/* The number of the parameter that an entry of the state belongs to, and is shaped like; -1 for a
+ * count of steps, and for an entry that does not exist. */
+FRIT_API int frit_optimizer_state_parameter(const frit_optimizer *optimizer, int count, int entry);
 
 /* Stores the initial state. */
 FRIT_API void frit_optimizer_init(const frit_optimizer *optimizer, frit_value *const *parameters,

@@ -75,6 +75,30 @@ Test(optim, a_schedule_scales_every_rate_of_a_chain) {
                 -1.6460699750496088, 0.17189741015637655, -0.10335295081086691);
 }
 
+Test(optim, each_entry_of_the_state_names_its_parameter) {
+    static const int parameters[] = {-1, -1, 0, 1, 0, 1, -1, 0, 1};
+    frit_optimizer *chain = scheduled_chain(NULL);
+    for (int i = 0; i < COUNT_OF(parameters); i++)
+        cr_expect_eq(frit_optimizer_state_parameter(chain, 2, i), parameters[i], "entry %d", i);
+    cr_expect_eq(frit_optimizer_state_parameter(chain, 2, COUNT_OF(parameters)), -1);
+    cr_expect_eq(frit_optimizer_state_parameter(chain, 2, -3), -1);
+    cr_expect_eq(frit_optimizer_state_parameter(chain, 0, 2), -1);
+    cr_expect_eq(frit_optimizer_state_parameter(NULL, 2, 0), -1);
+}
+
+Test(optim, counting_steps_leaves_the_gradients) {
+    frit_optimizer *counter = frit_count_steps(graph);
+    frit_value *change = FLOATS(1, 2);
+    frit_value *taken = NULL;
+    frit_optimizer_init(counter, &change, 1, &taken, 1);
+    for (int step = 0; step < 3; step++)
+        frit_optimizer_update(counter, &change, NULL, 1, &change, &taken, 1);
+    EXPECT_TYPE(taken, "int64[]");
+    EXPECT_NEAR(taken, 0, 3);
+    EXPECT_NEAR(change, 0, 1, 2);
+    cr_expect_null(frit_count_steps(NULL));
+}
+
 Test(optim, the_state_of_a_chain_as_buffers) {
     static const int64_t bytes[] = {8, 8, 12, 40, 12, 40, 8, 12, 40};
     frit_buffer *parameters[] = {frit_buffer_new(FRIT_FLOAT32, FRIT_SHAPE(3), NULL),

@@ -30,6 +30,13 @@ def falling(xp: Any) -> Any:
     return xp.warmup_cosine_decay_schedule(0.01, 0.05, 3, 8, 0.001)
 
 
+def halving(xp: Any) -> Any:
+    def update(updates: Any, state: Any, params: Any = None) -> Any:
+        return jax.tree.map(lambda x: x / 2, updates), state
+
+    return xp.GradientTransformation(lambda params: (), update)
+
+
 OPTIMIZERS = {
     "sgd": lambda xp: xp.sgd(0.03),
     "momentum": lambda xp: xp.sgd(falling(xp), momentum=0.8),
@@ -47,6 +54,14 @@ OPTIMIZERS = {
         xp.add_decayed_weights(0.3, lambda params: jax.tree.map(lambda x: x.ndim < 2, params)),
         xp.sgd(0.03, 0.5),
     ),
+    "nested chain": lambda xp: xp.chain(
+        xp.chain(xp.clip_by_global_norm(9.0)), xp.sgd(falling(xp))
+    ),
+    "two masks": lambda xp: xp.chain(
+        xp.add_decayed_weights(0.3, {"w": False, "b": True}),
+        xp.adamw(0.05, weight_decay=2.0, mask={"w": True, "b": False}),
+    ),
+    "a part in Python": lambda xp: xp.chain(halving(xp), xp.sgd(falling(xp), 0.5)),
 }
 
 
@@ -114,6 +129,22 @@ def test_a_parameter_that_is_a_host_number_decays() -> None:
     assert optim.add_decayed_weights(0.5).update(frit.ones(()), (), 4.0)[0] == 3
 
 
+def test_states_have_the_documented_fields() -> None:
+    w, schedule = frit.ones(2), falling(optim)
+
+    def dtypes(optimizer: Any, params: Any = w) -> Any:
+        return frit.tree.map(lambda leaf: str(leaf.dtype), optimizer.init(params))
+
+    assert dtypes(optim.sgd(0.1)) == optim.SgdState(None, None)
+    assert dtypes(optim.sgd(schedule)) == optim.SgdState("int64", None)
+    assert dtypes(optim.sgd(0.1, 0.9)) == optim.SgdState(None, "float32")
+    assert dtypes(optim.adam(schedule)) == optim.AdamState("int64", "float32", "float32")
+    assert dtypes(optim.adam(0.1), {}) == optim.AdamState("int64", {}, {})
+    assert dtypes(optim.rmsprop(0.1)) == optim.RmsPropState(None, "float32", None)
+    assert dtypes(optim.add_decayed_weights(schedule)) == optim.WeightDecayState("int64")
+    assert dtypes(optim.add_decayed_weights(0.1)) == dtypes(optim.clip_by_global_norm(1)) == ()
+
+
 def test_global_norm() -> None:
     assert optim.global_norm({"a": frit.asarray([[3.0], [4]]), "b": [frit.full(4, 6.0)]}) == 13
     assert optim.global_norm({}) == 0
@@ -124,6 +155,10 @@ def test_mistakes() -> None:
         optim.adamw(0.1).update(START, optim.adamw(0.1).init(START))
     with pytest.raises(ValueError, match="state was made without one"):
         optim.sgd(falling(optim)).update(START, optim.sgd(0.1).init(START))
+    with pytest.raises(TypeError, match="adam: expected an array or a real number, not str"):
+        optim.adam("fast").update(START, optim.adam(0.1).init(START))
+    with pytest.raises(ValueError, match="sgd: 2 gradients take 3 arrays of state, not 1"):
+        optim.sgd(falling(optim), 0.9).update(START, optim.sgd(falling(optim)).init(START))
     with pytest.raises(ValueError, match="2 parts, but 1 states"):
         optim.chain(optim.sgd(1), optim.sgd(1)).update(START, ((),))
     with pytest.raises(ValueError, match="steps include the warm-up"):

@@ -101,18 +101,70 @@ static frit_value *graph_call(OpCall *call, frit_graph *graph, const Argument *a
     return NULL;
 }
 
-/* gradients, state, parameters or an empty list. It gives the updates, and then the new state. */
-static frit_value *optimizer_step(OpCall *call, const Argument *a,
-                                  const frit_optimizer *optimizer) {
-    frit_value **updates = op_results(call, a[0].count + a[1].count);
+static frit_optimizer *named_optimizer(const char *name, const Argument *s) {
+    if (!strcmp(name, "sgd"))
+        return frit_sgd(s[0].value, s[1].value);
+    if (!strcmp(name, "nesterov"))
+        return frit_nesterov(s[0].value, s[1].value);
+    if (!strcmp(name, "adam"))
+        return frit_adam(s[0].value, s[1].value, s[2].value, s[3].value);
+    if (!strcmp(name, "adamw"))
+        return frit_adamw(s[0].value, s[1].value, s[2].value, s[3].value, s[4].value);
+    if (!strcmp(name, "rmsprop"))
+        return frit_rmsprop(s[0].value, s[1].value, s[2].value, s[3].value);
+    if (!strcmp(name, "clip_by_global_norm"))
+        return frit_clip_by_global_norm(s[0].value);
+    return !strcmp(name, "add_decayed_weights") ? frit_add_decayed_weights(s[0].value) : NULL;
+}
+
+/* A tuple of parts, chained. Each is a tuple: the name of its function in frit/optim.h, whether it
+ * must count its steps, and its hyperparameters, of which all but the first may be None. */
+static frit_optimizer *parse_optimizer(OpCall *call, PyObject *tuple) {
+    Py_ssize_t length = PyTuple_Size(tuple);
+    frit_optimizer **parts =
+        length < 0 ? NULL : (frit_optimizer **)op_scratch(call, 2 * (size_t)length, sizeof *parts);
+    int count = 0;
+    for (Py_ssize_t i = 0; parts && i < length; i++) {
+        int counts_steps = false;
+        PyObject *given[5] = {0};
+        Argument settings[5] = {0};
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(tuple, i), "spO|OOOO", &call->name, &counts_steps,
+                              &given[0], &given[1], &given[2], &given[3], &given[4]))
+            return NULL;
+        for (int j = 0; j < 5 && given[j]; j++)
+            if (!(j && given[j] == Py_None) && !op_parse(call, 'x', given[j], &settings[j]))
+                return NULL;
+        frit_optimizer *part = named_optimizer(call->name, settings);
+        if (counts_steps && !frit_optimizer_state_count(part, 0))
+            parts[count++] = frit_count_steps(call->trace->graph);
+        parts[count++] = part;
+    }
+    return parts ? frit_chain(parts, count) : NULL;
+}
+
+/* parts, parameters. It gives the state. */
+static frit_value *optimizer_init(OpCall *call, const Argument *a) {
+    frit_optimizer *optimizer = parse_optimizer(call, a[0].object);
+    int state_count = frit_optimizer_state_count(optimizer, a[1].count);
+    frit_value **state = optimizer ? op_results(call, state_count) : NULL;
+    if (state)
+        frit_optimizer_init(optimizer, a[1].values, a[1].count, state, state_count);
+    return NULL;
+}
+
+/* parts, gradients, state, parameters or an empty list. It gives the updates, then the new state.
+ */
+static frit_value *optimizer_update(OpCall *call, const Argument *a) {
+    frit_optimizer *optimizer = parse_optimizer(call, a[0].object);
+    frit_value **updates = optimizer ? op_results(call, a[1].count + a[2].count) : NULL;
     if (!updates)
         return NULL;
-    frit_value **state = updates + a[0].count;
-    for (int i = 0; i < a[1].count; i++)
-        state[i] = a[1].values[i];
-    frit_value *const *parameters = a[2].count == a[0].count ? a[2].values : NULL;
-    frit_optimizer_update(optimizer, a[0].values, parameters, a[0].count, updates, state,
-                          a[1].count);
+    frit_value **state = updates + a[1].count;
+    for (int i = 0; i < a[2].count; i++)
+        state[i] = a[2].values[i];
+    frit_value *const *parameters = a[3].count == a[1].count ? a[3].values : NULL;
+    frit_optimizer_update(optimizer, a[1].values, parameters, a[1].count, updates, state,
+                          a[2].count);
     return NULL;
 }
 

@@ -11,13 +11,16 @@ Parameters are any tree of float arrays. A hyperparameter is a scalar, and may b
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from frit import tree
 from frit._base.types import Array, ArrayLike
 from frit._core import ops
-from frit._functions.creation import zeros, zeros_like
+from frit._functions.creation import full, full_like, zeros_like
 from frit._functions.dtypes import int64
 from frit._schedules import (
     Schedule,
@@ -79,89 +82,98 @@ class WeightDecayState(NamedTuple):
     count: Array | None  # type: ignore[assignment]
 
 
-def _no_steps(params: Any) -> Array:
-    device = next((as_array(leaf).device for leaf in tree.leaves(params)), None)
-    return zeros((), dtype=int64, device=device)
+class _Rule(NamedTuple):
+    """One of the library's optimisers. The library says what state it keeps, as a flat list: a
+    count of steps or none, then for each further field of `State` an array for each parameter."""
+
+    name: str  # of its function in frit/optim.h
+    settings: tuple[Setting | None, ...]
+    State: Any  # None for the empty tuple
+    decays: bool = False  # whether it reads the parameters
+    mask: Any = None
 
 
-def _zeros(params: Any) -> Any:
-    return tree.map(zeros_like, params)
+# The rule that each `update` of this module follows, for `chain`.
+_rules: weakref.WeakKeyDictionary[Update, _Rule] = weakref.WeakKeyDictionary()
 
 
-def _aligned_leaves(model: Any, *others: Any) -> list[Any]:
-    """The leaves of the others in the order of `model`, whose containers each must have."""
-    return tree.leaves([tree.map(lambda _, leaf: leaf, model, other) for other in others])
+def _init(rule: _Rule, params: Any) -> Any:
+    """The state of a single number, spread over the tree. It does not depend on the settings."""
+    if rule.State is None:
+        return ()
+    settings = [None if setting is None else 0.0 for setting in rule.settings]
+    part = (rule.name, any(map(callable, rule.settings)), *settings)
+    initial, count = ops.optimizer_init((part,), [0.0]), None
+    if initial and initial[0].dtype == int64:
+        device = next((as_array(leaf).device for leaf in tree.leaves(params)), None)
+        count = full((), initial.pop(0), device=device)
+    fields = [count, *[tree.map(partial(full_like, fill_value=x), params) for x in initial]]
+    return rule.State(*fields, *[None] * (len(rule.State._fields) - len(fields)))
 
 
-def _rebuild(updates: Tree, state: Any, leaves: Sequence[Array]) -> tuple[Tree, Any]:
-    pair: tuple[Tree, Any] = tree.unflatten(tree.structure((updates, state)), leaves)
-    return pair
-
-
-def _first_count(params: Any, *settings: Setting | None) -> Array | None:
-    return _no_steps(params) if any(map(callable, settings)) else None
-
-
-def _now(count: Array | None, *settings: Setting | None) -> list[Any]:
+def _now(settings: Sequence[Setting | None], count: Array | None) -> Sequence[Any]:
     """Each setting as it is once `count` steps have been taken."""
     if count is None and any(map(callable, settings)):
         raise ValueError("a schedule needs a count of steps, but this state was made without one")
     return [setting(count) if callable(setting) else setting for setting in settings]
 
 
-def _counted(updates: Tree, state: Any, results: list[Array]) -> tuple[Tree, Any]:
-    """The same as _rebuild, for an op that keeps no count of its own."""
-    updates, new = _rebuild(updates, state._replace(count=None), results)
-    return updates, new._replace(count=None if state.count is None else state.count + 1)
+def _aligned_leaves(model: Any, other: Any) -> list[Any]:
+    """The leaves of `other`, which must have the containers of `model`."""
+    return tree.leaves(tree.map(lambda _, leaf: leaf, model, other))
 
 
 def _decayed(updates: Any, params: Any, mask: Any) -> list[Any]:
     """The parameters, with zeros for those that the mask leaves out."""
-    if params is None:
-        return []
     if mask is not None:
         mask = mask(params) if callable(mask) else mask
-        params = tree.map(lambda decays, part: part if decays else _zeros(part), mask, params)
+        params = tree.map(
+            lambda decays, part: part if decays else tree.map(zeros_like, part), mask, params
+        )
     return _aligned_leaves(updates, params)
+
+
+def _step(
+    rules: Sequence[_Rule], updates: Tree, states: tuple[Any, ...], params: Any
+) -> tuple[Tree, tuple[Any, ...]]:
+    """One step of a chain in which at most one rule reads the parameters."""
+    parts, flat_state, decayed = [], [], []
+    for rule, state in zip(rules, states, strict=True):
+        count, *slots = state or (None,)
+        settings = _now(rule.settings, count) if rule.State else rule.settings
+        parts.append((rule.name, count is not None, *settings))
+        flat_state += tree.leaves(count)
+        for slot in slots:
+            flat_state += [] if slot is None else _aligned_leaves(updates, slot)
+        if rule.decays and params is not None:
+            decayed = _decayed(updates, params, rule.mask)
+    results = ops.optimizer_update(tuple(parts), tree.leaves(updates), flat_state, decayed)
+    pair: tuple[Tree, tuple[Any, ...]] = tree.unflatten(tree.structure((updates, states)), results)
+    return pair
+
+
+def _transformation(rule: _Rule) -> GradientTransformation:
+    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, Any]:
+        updates, (state,) = _step([rule], updates, (state,), params)
+        return updates, state
+
+    _rules[update] = rule
+    return GradientTransformation(lambda params: _init(rule, params), update)
 
 
 def sgd(
     learning_rate: Setting, momentum: Setting | None = None, nesterov: bool = False
 ) -> GradientTransformation:
     """Gradient descent, with or without momentum."""
-    op = ops.nesterov if nesterov and momentum is not None else ops.sgd
-
-    def init(params: Any) -> SgdState:
-        count = _first_count(params, learning_rate, momentum)
-        return SgdState(count, None if momentum is None else _zeros(params))
-
-    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, SgdState]:
-        slots = [] if momentum is None else _aligned_leaves(updates, state.velocity)
-        results = op(tree.leaves(updates), slots, [], *_now(state.count, learning_rate, momentum))
-        return _counted(updates, state, results)
-
-    return GradientTransformation(init, update)
-
-
-def _init_adam(params: Any) -> AdamState:
-    return AdamState(_no_steps(params), _zeros(params), _zeros(params))
-
-
-def _adam_leaves(updates: Any, state: AdamState) -> tuple[list[Any], list[Any]]:
-    return tree.leaves(updates), [state.count, *_aligned_leaves(updates, state.mu, state.nu)]
+    name = "nesterov" if nesterov and momentum is not None else "sgd"
+    return _transformation(_Rule(name, (learning_rate, momentum), SgdState))
 
 
 def adam(
     learning_rate: Setting, b1: Setting = 0.9, b2: Setting = 0.999, eps: Setting = 1e-8
 ) -> GradientTransformation:
     """Adam, with bias correction."""
-
-    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, AdamState]:
-        settings = _now(state.count, learning_rate, b1, b2, eps)
-        results = ops.adam(*_adam_leaves(updates, state), [], *settings)
-        return _rebuild(updates, state, results)
-
-    return GradientTransformation(_init_adam, update)
+    return _transformation(_Rule("adam", (learning_rate, b1, b2, eps), AdamState))
 
 
 def adamw(
@@ -177,14 +189,8 @@ def adamw(
 
     `mask` is a tree of bools that says which parameters decay, or a function from them to one.
     """
-
-    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, AdamState]:
-        settings = _now(state.count, learning_rate, b1, b2, eps, weight_decay)
-        decayed = _decayed(updates, params, mask)
-        results = ops.adamw(*_adam_leaves(updates, state), decayed, *settings)
-        return _rebuild(updates, state, results)
-
-    return GradientTransformation(_init_adam, update)
+    settings = (learning_rate, b1, b2, eps, weight_decay)
+    return _transformation(_Rule("adamw", settings, AdamState, decays=True, mask=mask))
 
 
 def rmsprop(
@@ -195,52 +201,35 @@ def rmsprop(
     momentum: Setting | None = None,
 ) -> GradientTransformation:
     """Divides each gradient by sqrt(its running mean square + eps)."""
-
-    def init(params: Any) -> RmsPropState:
-        count = _first_count(params, learning_rate, decay, eps, momentum)
-        return RmsPropState(count, _zeros(params), None if momentum is None else _zeros(params))
-
-    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, RmsPropState]:
-        slots = _aligned_leaves(updates, state.nu, *([] if momentum is None else [state.velocity]))
-        settings = _now(state.count, learning_rate, decay, eps, momentum)
-        results = ops.rmsprop(tree.leaves(updates), slots, [], *settings)
-        return _counted(updates, state, results)
-
-    return GradientTransformation(init, update)
+    return _transformation(_Rule("rmsprop", (learning_rate, decay, eps, momentum), RmsPropState))
 
 
 def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
     """Scales all the gradients down, so that their global_norm is at most `max_norm`."""
-
-    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, tuple[()]]:
-        return _rebuild(
-            updates, (), ops.clip_by_global_norm(tree.leaves(updates), [], [], max_norm)
-        )
-
-    return GradientTransformation(lambda params: (), update)
+    return _transformation(_Rule("clip_by_global_norm", (max_norm,), None))
 
 
 def add_decayed_weights(weight_decay: Setting = 0.0, mask: Any = None) -> GradientTransformation:
     """Adds `weight_decay` times each parameter to its gradient. `mask` is as for adamw."""
-
-    def init(params: Any) -> WeightDecayState | tuple[()]:
-        return WeightDecayState(_no_steps(params)) if callable(weight_decay) else ()
-
-    def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, Any]:
-        counted = WeightDecayState(state[0] if state else None)
-        decayed, settings = _decayed(updates, params, mask), _now(counted.count, weight_decay)
-        results = ops.add_decayed_weights(tree.leaves(updates), [], decayed, *settings)
-        return _counted(updates, counted, results) if state else _rebuild(updates, (), results)
-
-    return GradientTransformation(init, update)
+    State = WeightDecayState if callable(weight_decay) else None
+    return _transformation(
+        _Rule("add_decayed_weights", (weight_decay,), State, decays=True, mask=mask)
+    )
 
 
 def chain(*parts: GradientTransformation) -> GradientTransformation:
     """Each part takes the updates of the one before. The state is a tuple of theirs."""
+    functions = [part.update for part in parts if isinstance(part.update, FunctionType)]
+    rules = [_rules[function] for function in functions if function in _rules]
+    # The library chains its own rules, on one list of parameters. A part may also be any pair of
+    # Python functions, with any state, and only Python can call that.
+    is_native = 0 < len(rules) == len(parts) and sum(rule.decays for rule in rules) <= 1
 
     def update(updates: Tree, state: Any, params: Any = None) -> tuple[Tree, tuple[Any, ...]]:
         if len(state) != len(parts):
             raise ValueError(f"chain: there are {len(parts)} parts, but {len(state)} states")
+        if is_native:
+            return _step(rules, updates, tuple(state), params)
         states = []
         for part, own in zip(parts, state, strict=True):
             updates, own = part.update(updates, own, params)

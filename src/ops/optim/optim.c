@@ -16,7 +16,7 @@ static void *keep(Graph *graph, const void *original, size_t size) {
     return graph->status ? NULL : copy;
 }
 
-static frit_optimizer *from_parts(Graph *graph, const Part *parts, int count) {
+static frit_optimizer *from_parts(Graph *graph, const ChainPart *parts, int count) {
     frit_optimizer optimizer = {graph, keep(graph, parts, (size_t)count * sizeof *parts), count};
     return keep(graph, &optimizer, sizeof optimizer);
 }
@@ -28,14 +28,24 @@ static Node *as_setting(const OpCall *call, Node *value) {
                : NULL;
 }
 
-frit_optimizer *optimizer_new(const Method *method, Node *const *settings, int count) {
-    OpCall call = call_begin(method->name, settings, count);
+frit_optimizer *optimizer_new(const UpdateRule *rule, Node *const *settings, int count) {
+    OpCall call = call_begin(rule->name, settings, count);
     if (!call.graph)
         return NULL;
-    Part part = {.method = method};
+    ChainPart part = {.rule = rule};
     for (int i = 0; i < count; i++)
         part.settings[i] = as_setting(&call, settings[i]);
     return from_parts(call.graph, &part, 1);
+}
+
+static void count_step(Node *const *settings, const OptimizerStep *step) {
+    (void)settings;
+    step->state[0] = offset_by(step->state[0], 1);
+}
+
+frit_optimizer *frit_count_steps(frit_graph *graph) {
+    static const UpdateRule rule = {"count_steps", count_step, .counts_steps = true};
+    return graph ? from_parts(graph, &(ChainPart){.rule = &rule}, 1) : NULL;
 }
 
 frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
@@ -49,7 +59,7 @@ frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
     if (!graph)
         return NULL;
     OpCall call = call_on_graph("chain", graph);
-    Part all[MAX_PARTS];
+    ChainPart all[MAX_PARTS];
     int total = 0;
     for (int i = 0; i < count; i++) {
         if (!parts[i] || parts[i]->graph != graph) {
@@ -75,22 +85,22 @@ frit_optimizer *frit_with_schedule(const frit_optimizer *optimizer, frit_schedul
     frit_optimizer *copy = from_parts(call.graph, optimizer->parts, optimizer->part_count);
     bool has_rate = false;
     for (int i = 0; copy && i < copy->part_count; i++) {
-        Part *part = &copy->parts[i];
+        ChainPart *part = &copy->parts[i];
         RateSchedule added = {schedule, user, part->schedules};
-        if (part->method->has_rate)
+        if (part->rule->has_rate)
             part->schedules = keep(call.graph, &added, sizeof added);
-        has_rate |= part->method->has_rate;
+        has_rate |= part->rule->has_rate;
     }
     call_require(&call, has_rate, FRIT_ERROR_VALUE, "the optimiser has no learning rate");
     return call.graph->status ? NULL : copy;
 }
 
-static int step_counts(const Part *part) {
-    return (part->schedules != NULL) + part->method->counts_steps;
+static int step_counts(const ChainPart *part) {
+    return (part->schedules != NULL) + part->rule->counts_steps;
 }
 
-static int state_size(const Part *part, int count) {
-    return step_counts(part) + part->method->slots * count;
+static int state_size(const ChainPart *part, int count) {
+    return step_counts(part) + part->rule->slots * count;
 }
 
 int frit_optimizer_state_count(const frit_optimizer *optimizer, int count) {
@@ -102,8 +112,10 @@ int frit_optimizer_state_count(const frit_optimizer *optimizer, int count) {
     return total;
 }
 
-int optimizer_state_model(const frit_optimizer *optimizer, int count, int entry) {
-    const Part *part = optimizer->parts;
+int frit_optimizer_state_parameter(const frit_optimizer *optimizer, int count, int entry) {
+    if (entry < 0 || entry >= frit_optimizer_state_count(optimizer, count))
+        return -1;
+    const ChainPart *part = optimizer->parts;
     for (; entry >= state_size(part, count); part++)
         entry -= state_size(part, count);
     return entry < step_counts(part) ? -1 : (entry - step_counts(part)) % count;
@@ -111,9 +123,12 @@ int optimizer_state_model(const frit_optimizer *optimizer, int count, int entry)
 
 /* A NULL optimiser fails the graph of the first of `values`, unless that has failed already. */
 static OpCall begin(const frit_optimizer *optimizer, Node *const *values, int count) {
-    if (optimizer)
-        return call_on_graph(optimizer->part_count > 1 ? "chain" : optimizer->parts->method->name,
+    if (optimizer) {
+        int last = optimizer->part_count - 1; /* a counted rule goes by the rule's name */
+        bool is_chain = last > (optimizer->parts->rule->step == count_step);
+        return call_on_graph(is_chain ? "chain" : optimizer->parts[last].rule->name,
                              optimizer->graph);
+    }
     if (values && count > 0)
         frit_graph_fail(frit_value_graph(values[0]), FRIT_ERROR_VALUE, "the optimiser is NULL");
     return (OpCall){0};
@@ -121,7 +136,7 @@ static OpCall begin(const frit_optimizer *optimizer, Node *const *values, int co
 
 /* The type of an entry of the state. `models` are shaped like the parameters. */
 static Type state_type(const frit_optimizer *optimizer, Node *const *models, int count, int entry) {
-    int model = optimizer_state_model(optimizer, count, entry);
+    int model = frit_optimizer_state_parameter(optimizer, count, entry);
     return model < 0 ? (Type){.dtype = FRIT_INT64} : models[model]->type;
 }
 
@@ -147,7 +162,7 @@ static bool check_state(const OpCall *call, const frit_optimizer *optimizer, Nod
     for (int i = 0; i < state_count; i++) {
         Type wanted = state_type(optimizer, gradients, count, i);
         const Type *given = &state[i]->type;
-        if (node_rank(state[i]) == 1 && optimizer_state_model(optimizer, count, i) < 0)
+        if (node_rank(state[i]) == 1 && frit_optimizer_state_parameter(optimizer, count, i) < 0)
             wanted.shape = (Shape){1, {count}}; /* a count of steps for each parameter */
         if (!type_equal(given, &wanted))
             return call_fail(call,
@@ -162,7 +177,7 @@ static bool check_parameters(const OpCall *call, const frit_optimizer *optimizer
                              Node *const *gradients, Node *const *parameters, int count) {
     bool are_read = false;
     for (int i = 0; i < optimizer->part_count; i++)
-        are_read |= optimizer->parts[i].method->reads_parameters;
+        are_read |= optimizer->parts[i].rule->reads_parameters;
     if (!parameters)
         return call_require(call, !are_read || !count, FRIT_ERROR_VALUE,
                             "weight decay needs the parameters");
@@ -177,7 +192,7 @@ static bool check_parameters(const OpCall *call, const frit_optimizer *optimizer
 }
 
 /* Multiplies the part's learning rate by its schedules, and counts the step. */
-static void follow_schedules(const OpCall *call, Part *part, Node **taken) {
+static void follow_schedules(const OpCall *call, ChainPart *part, Node **taken) {
     for (const RateSchedule *schedule = part->schedules; schedule; schedule = schedule->next) {
         Node *factor = schedule->trace(frit_as_number(*taken), schedule->user);
         if (!call_require(call, factor && factor->graph == call->graph && !node_rank(factor),
@@ -188,14 +203,14 @@ static void follow_schedules(const OpCall *call, Part *part, Node **taken) {
     *taken = offset_by(*taken, 1);
 }
 
-static void take_step(const OpCall *call, const frit_optimizer *optimizer, Step step) {
+static void take_step(const OpCall *call, const frit_optimizer *optimizer, OptimizerStep step) {
     for (int i = 0; i < optimizer->part_count && !call->graph->status; i++) {
-        Part part = optimizer->parts[i];
+        ChainPart part = optimizer->parts[i];
         if (part.schedules)
             follow_schedules(call, &part, step.state++);
-        part.method->step(part.settings, &step);
+        part.rule->step(part.settings, &step);
         if (step.state)
-            step.state += part.method->counts_steps + part.method->slots * step.count;
+            step.state += part.rule->counts_steps + part.rule->slots * step.count;
     }
 }
 
@@ -221,7 +236,7 @@ void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *g
         Node **changes = call_new_list(&call, count);
         for (int i = 0; changes && i < count; i++)
             changes[i] = as_array(gradients[i]);
-        take_step(&call, optimizer, (Step){count, parameters, changes, state});
+        take_step(&call, optimizer, (OptimizerStep){count, parameters, changes, state});
         for (int i = 0; changes && i < count; i++)
             updates[i] = as_weak_as(changes[i], gradients[i]);
     }

@@ -11,28 +11,32 @@ mutable struct OptimiserState{R<:AbstractRule}
     const arrays::Vector{FritArray}
 end
 
-"A link of a chain, and where its arrays are in the state."
-struct Link
-    rule::AbstractRule
-    schedule::UnitRange{Int} # the count of steps for a schedule, if it has one
-    counts::UnitRange{Int}   # the count that the rule itself keeps, if any
-    slots::Matrix{Int}       # parameters by kinds of moment
+state_count(optimizer::Optimizer, count::Int) =
+    Int(@c frit_optimizer_state_count(optimizer::Optimizer, count::Cint)::Cint)
+
+"""
+The library's chain for a rule and `count` parameters. A scheduled rate is taken at the count of
+steps in `arrays`. Without those, the chain serves only to make or describe a state.
+"""
+function chained(rule::AbstractRule, count::Int, arrays = nothing)
+    parts = Optimizer[]
+    for link in links(rule)
+        rate = has_rate(link) && arrays !== nothing ? link.eta : 0
+        if is_scheduled(link)
+            push!(parts, @op frit_count_steps(graph()::Ptr{Cvoid})::Optimizer)
+            entry = sum(part -> state_count(part, count), parts)
+            arrays === nothing || (rate = rate(arrays[entry][]))
+        end
+        push!(parts, optimizer(link, rate))
+    end
+    isempty(parts) && push!(parts, optimizer(Descent(), 1))
+    return @op frit_chain(parts::Ptr{Optimizer}, length(parts)::Cint)::Optimizer
 end
 
-"The links of a rule for `count` parameters, and how many arrays they keep."
-function lay_out(rule::AbstractRule, count::Int)
-    found, used = Link[], 0
-    next(length) = used+1:(used += length)
-    for link in links(rule)
-        handle = optimizer(link, 0)
-        kept(count) = Int(@c frit_optimizer_state_count(handle::Optimizer, count::Cint)::Cint)
-        kinds = kept(1) - kept(0)
-        schedule, counts = next(is_scheduled(link)), next(kept(0))
-        slots = reshape(collect(next(count * kinds)), count, kinds)
-        push!(found, Link(link, schedule, counts, slots))
-    end
-    return found, used
-end
+"For each array of the library's state, the parameter that it belongs to, or 0 for a count of steps."
+owners(chain::Optimizer, count::Int) = Int[
+    1 + @c frit_optimizer_state_parameter(chain::Optimizer, count::Cint, entry::Cint)::Cint
+    for entry in 0:state_count(chain, count)-1]
 
 "The places of a model's float arrays, of which tied ones count once."
 function parameter_places(flat::Flat, ties::Vector{Tie})
@@ -53,11 +57,11 @@ function setup(rule::AbstractRule, model)
     flat = flatten(model, Union{})
     parameters = flat.leaves[parameter_places(flat, ties_among(flat.leaves))]
     isempty(parameters) && throw(ArgumentError("a $(typeof(model)) has no float arrays to train"))
-    chain, total = lay_out(rule, length(parameters))
-    arrays = FritArray[zero_array(Int, Int[]) for _ in 1:total]
-    for link in chain, (i, parameter) in enumerate(parameters), entry in link.slots[i, :]
-        arrays[entry] = zero_array(element_type(parameter), size_of(parameter))
-    end
+    chain = chained(rule, length(parameters))
+    initial = fill(NO_VALUE, state_count(chain, length(parameters)))
+    models = Value[filled(zero(element_type(x)), size_of(x)) for x in parameters]
+    @op frit_optimizer_init(chain::Optimizer, models::Values, initial::Values)::Cvoid
+    arrays = FritArray[as_array(value) for value in initial]
     return OptimiserState(rule, push!(arrays, zero_array(Int, [length(parameters)])))
 end
 
@@ -73,25 +77,21 @@ function summed_gradients(flat::Flat, ties::Vector{Tie}, grad)
     return parts
 end
 
-"Passes `steps`, of the parameters that `active` lists, through a link."
-function apply_link!(link::Link, arrays::Vector{FritArray}, steps::Vector{Value},
-                     parameters::Vector{Value}, active::Vector{Int})
-    rule, missed = link.rule, arrays[end]
-    rate = is_scheduled(rule) ? rule.eta(arrays[only(link.schedule)][]) :
-           has_rate(rule) ? rule.eta : 0
-    moments = FritArray[arrays[link.slots[i, kind]] for kind in axes(link.slots, 2) for i in active]
+"Turns gradients into `steps`, in place, for those of the `count` parameters that `active` lists."
+function take_step!(state::OptimiserState, steps::Vector{Value}, parameters::Vector{Value},
+                    active::Vector{Int}, count::Int)
+    (; rule, arrays), missed = state, state.arrays[end]
+    chain = chained(rule, count, arrays)
+    owner = owners(chain, count)
+    entries = findall(in(Set([0; active])), owner)
     # Each parameter goes by the number of steps that it has taken itself.
-    kept = Value[]
-    for j in link.counts
-        own = length(active) == length(missed) ? missed : missed[active]
-        push!(kept, elementwise(:subtract, Value[arrays[j], own]))
-    end
-    append!(kept, Value[moment for moment in moments])
-    @op frit_optimizer_update(optimizer(rule, rate)::Optimizer, steps::Ptr{Value},
-                              parameters::Values, steps::Ptr{Value}, kept::Values)::Cvoid
-    foreach(store!, moments, last(kept, length(moments)))
-    for j in [link.schedule; link.counts]
-        store!(arrays[j], elementwise(:add, Value[arrays[j], 1]))
+    own() = isempty(missed) ? 0 : length(active) == count ? missed : missed[active]
+    kept = Value[owner[j] == 0 ? elementwise(:subtract, Value[arrays[j], own()]) : arrays[j]
+                 for j in entries]
+    @op frit_optimizer_update(chain::Optimizer, steps::Ptr{Value}, parameters::Values,
+                              steps::Ptr{Value}, kept::Values)::Cvoid
+    for (j, new) in zip(entries, kept)
+        store!(arrays[j], owner[j] == 0 ? elementwise(:add, Value[arrays[j], 1]) : new)
     end
 end
 
@@ -115,9 +115,7 @@ function update!(state::OptimiserState, model, grad)
     active = findall(!, is_idle)
     arrays = flat.leaves[places[active]]
     steps, parameters = Value[gradients[i] for i in active], Value[x for x in arrays]
-    for link in first(lay_out(state.rule, length(places)))
-        apply_link!(link, state.arrays, steps, parameters, active)
-    end
+    take_step!(state, steps, parameters, active, length(places))
     any(is_idle) && !isempty(missed) && (missed .+= is_idle)
     for (array, step) in zip(arrays, steps)
         store!(array, elementwise(:subtract, Value[array, step]))
@@ -150,18 +148,18 @@ adjust!(state::OptimiserState; eta::Real) = adjust!(state, eta)
 
 "The arrays of a state for `count` parameters, from those in the library's format."
 @eager function upgraded(rule::AbstractRule, arrays::Vector{FritArray}, count::Int)
-    chain = first(lay_out(rule, count))
-    arrays, sign = FritArray[map(copy, arrays); [zero_array(Int, [count])]], 1
-    for link in chain
-        factor = link.rule isa RMSProp ? 1 : sign
-        if link.rule isa Union{Momentum,Nesterov}
-            eta = link.rule.eta
-            factor *= eta isa Number ? eta : eta(max(arrays[only(link.schedule)][] - 1, 0))
+    arrays, sign, used = FritArray[map(copy, arrays); [zero_array(Int, [count])]], 1, 0
+    for link in links(rule)
+        owner = owners(chained(link, count), count)
+        factor = link isa RMSProp ? 1 : sign
+        if link isa Union{Momentum,Nesterov}
+            factor *= is_scheduled(link) ? link.eta(max(arrays[used+1][] - 1, 0)) : link.eta
         end
-        for entry in first(vec(link.slots), count)
-            arrays[entry] .*= factor
+        for entry in first(findall(>(0), owner), count)
+            arrays[used+entry] .*= factor
         end
-        has_rate(link.rule) && (sign = -sign)
+        has_rate(link) && (sign = -sign)
+        used += length(owner)
     end
     return arrays
 end
@@ -170,7 +168,8 @@ end
 function upgrade!(state::OptimiserState)
     (; rule, arrays) = state
     !isempty(arrays) && arrays[end] isa FritVector{Int} && return state
-    shared, with_one = run_once(() -> (last(lay_out(rule, 0)), last(lay_out(rule, 1))), (), Union{})
+    kept(count) = state_count(chained(rule, count), count)
+    shared, with_one = run_once(() -> (kept(0), kept(1)), (), Union{})
     count = (length(arrays) - shared) ÷ max(with_one - shared, 1)
     copy!(arrays, upgraded(rule, arrays, count))
     return state

@@ -1,4 +1,5 @@
-/* The step that each optimiser takes. */
+/* The update rule of each optimiser, as optax defines it: a formula from gradients and state to
+ * updates and new state. optim.c has checked the arguments. */
 #include "base/integer.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
@@ -26,9 +27,10 @@ Node *zero_if_decayed(Node *average) {
     return zero_below(average, build_like(average, least_normal(frit_value_dtype(average))));
 }
 
-/* An average that is about to be multiplied by `rate` goes once that product would be subnormal, at
- * this many times the least normal. For a rate of 1e-3 and a decay of 0.9, that is 66 steps sooner.
- */
+/* An average that is about to be multiplied by `rate` is zeroed as soon as that product would be
+ * subnormal: below 1 / |rate| times the least normal float. For a rate of 1e-3 and a decay of 0.9,
+ * that spares 66 steps of slow arithmetic. The rate is taken as at least 2^-24, so that a rate of 0
+ * does not erase every average. */
 static Node *margin_for(Node *rate) {
     Node *size = frit_clip(absolute(rate), build_like(rate, 0x1p-24), ones_like(rate));
     return divide(ones_like(rate), size);
@@ -52,7 +54,8 @@ static Node *moving_mean_square(Node *decay, Node *average, Node *sample) {
 }
 
 /* The root of a mean square. Its slope at 0 is taken as 0, like that of an absolute value. The
- * derivative is 0 / 0 there, so it is masked on the way out in either mode. */
+ * formula for it gives 0 / 0 there, so both the operand and the result are masked: reverse mode
+ * needs the first mask, and forward mode the second. */
 static Node *root(Node *x) {
     Node *varies = not_equal(x, zeros_like(x));
     Node *y = build_unary(OP_SQRT, differentiated_as(x, masked(varies, x)));
@@ -65,12 +68,12 @@ static Node *or_default(Node *setting, const Node *learning_rate, double usual) 
 
 /* ---- Pieces of a step ---- */
 
-static void scale_updates(Node *factor, const Step *step) {
+static void scale_updates(Node *factor, const OptimizerStep *step) {
     for (int i = 0; i < step->count; i++)
         step->updates[i] = times(factor, step->updates[i]);
 }
 
-static void add_parameters(Node *factor, const Step *step) {
+static void add_parameters(Node *factor, const OptimizerStep *step) {
     for (int i = 0; i < step->count; i++) {
         Node *parameter = build_cast(step->parameters[i], frit_value_dtype(step->updates[i]));
         step->updates[i] = add(step->updates[i], times(factor, parameter));
@@ -79,7 +82,7 @@ static void add_parameters(Node *factor, const Step *step) {
 
 /* `rate` is what the updates are still to be multiplied by. */
 static void gather_momentum(Node *momentum, Node *rate, Node **velocities, bool looks_ahead,
-                            const Step *step) {
+                            const OptimizerStep *step) {
     for (int i = 0; i < step->count; i++) {
         Node *push = step->updates[i];
         velocities[i] = zero_if_spent(add(times(momentum, velocities[i]), push), margin_for(rate));
@@ -89,32 +92,30 @@ static void gather_momentum(Node *momentum, Node *rate, Node **velocities, bool 
 
 /* ---- Gradient descent ---- */
 
-static void step_sgd(Node *const *settings, const Step *step) {
+static void step_sgd(Node *const *settings, const OptimizerStep *step) {
     scale_updates(negate(settings[0]), step);
 }
 
-static void step_momentum(Node *const *settings, const Step *step) {
+static void step_momentum(Node *const *settings, const OptimizerStep *step) {
     gather_momentum(settings[1], settings[0], step->state, false, step);
     step_sgd(settings, step);
 }
 
-static void step_nesterov(Node *const *settings, const Step *step) {
+static void step_nesterov(Node *const *settings, const OptimizerStep *step) {
     gather_momentum(settings[1], settings[0], step->state, true, step);
     step_sgd(settings, step);
 }
 
-const Method momentum_method = {"sgd", step_momentum, .slots = 1, .has_rate = true};
-
 frit_optimizer *frit_sgd(frit_value *learning_rate, frit_value *momentum) {
-    static const Method plain = {"sgd", step_sgd, .has_rate = true};
-    Node *settings[] = {learning_rate, momentum};
-    return momentum ? optimizer_new(&momentum_method, settings, 2)
-                    : optimizer_new(&plain, settings, 1);
+    static const UpdateRule plain = {"sgd", step_sgd, .has_rate = true};
+    static const UpdateRule heavy = {"sgd", step_momentum, .slots = 1, .has_rate = true};
+    return optimizer_new(momentum ? &heavy : &plain, (Node *[]){learning_rate, momentum},
+                         momentum ? 2 : 1);
 }
 
 frit_optimizer *frit_nesterov(frit_value *learning_rate, frit_value *momentum) {
-    static const Method method = {"nesterov", step_nesterov, .slots = 1, .has_rate = true};
-    return optimizer_new(&method, (Node *[]){learning_rate, momentum}, 2);
+    static const UpdateRule rule = {"nesterov", step_nesterov, .slots = 1, .has_rate = true};
+    return optimizer_new(&rule, (Node *[]){learning_rate, momentum}, 2);
 }
 
 /* ---- Adam ---- */
@@ -133,7 +134,7 @@ static Node *of_parameter(Node *x, int i) {
 
 /* With bias corrections c1 and c2, (m / c1) / (sqrt(v / c2) + epsilon) is
  * (sqrt(c2) / c1) * m / (sqrt(v) + epsilon * sqrt(c2)): one root and one division an element. */
-static void step_adam(Node *const *settings, const Step *step) {
+static void step_adam(Node *const *settings, const OptimizerStep *step) {
     Node *beta1 = settings[1];
     Node *beta2 = settings[2];
     step->state[0] = offset_by(step->state[0], 1);
@@ -156,38 +157,39 @@ static void step_adam(Node *const *settings, const Step *step) {
     }
 }
 
-static void step_adamw(Node *const *settings, const Step *step) {
+static void step_adamw(Node *const *settings, const OptimizerStep *step) {
     step_adam(settings, step);
     add_parameters(negate(multiply(settings[0], settings[4])), step);
 }
 
-const Method adam_method = {"adam", step_adam, .slots = 2, .counts_steps = true, .has_rate = true};
-
 /* NULL `weight_decay` stands for none. */
-static frit_optimizer *new_adam(const Method *method, Node *rate, Node *beta1, Node *beta2,
+static frit_optimizer *new_adam(const UpdateRule *rule, Node *rate, Node *beta1, Node *beta2,
                                 Node *epsilon, Node *weight_decay) {
     Node *settings[] = {rate, or_default(beta1, rate, 0.9), or_default(beta2, rate, 0.999),
                         or_default(epsilon, rate, 1e-8), weight_decay};
-    return optimizer_new(method, settings, COUNT_OF(settings) - !weight_decay);
+    return optimizer_new(rule, settings, COUNT_OF(settings) - !weight_decay);
 }
 
 frit_optimizer *frit_adam(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
                           frit_value *epsilon) {
-    return new_adam(&adam_method, learning_rate, beta1, beta2, epsilon, NULL);
+    static const UpdateRule rule = {"adam", step_adam, .slots = 2, .counts_steps = true,
+                                    .has_rate = true};
+    return new_adam(&rule, learning_rate, beta1, beta2, epsilon, NULL);
 }
 
 frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
                            frit_value *epsilon, frit_value *weight_decay) {
-    static const Method method = {"adamw",          step_adamw,
-                                  .slots = 2,       .counts_steps = true,
-                                  .has_rate = true, .reads_parameters = true};
-    return new_adam(&method, learning_rate, beta1, beta2, epsilon,
+    static const UpdateRule rule = {"adamw",          step_adamw,
+                                    .slots = 2,       .counts_steps = true,
+                                    .has_rate = true, .reads_parameters = true};
+    return new_adam(&rule, learning_rate, beta1, beta2, epsilon,
                     or_default(weight_decay, learning_rate, 1e-4));
 }
 
 /* ---- RMSProp ---- */
 
-static void divide_by_root_mean_square(Node *const *settings, bool adds_outside, const Step *step) {
+static void divide_by_root_mean_square(Node *const *settings, bool adds_outside,
+                                       const OptimizerStep *step) {
     Node **squares = step->state;
     for (int i = 0; i < step->count; i++) {
         Node *mean_square = moving_mean_square(settings[1], squares[i], step->updates[i]);
@@ -199,46 +201,47 @@ static void divide_by_root_mean_square(Node *const *settings, bool adds_outside,
     }
 }
 
-static void step_rmsprop(Node *const *settings, const Step *step) {
+static void step_rmsprop(Node *const *settings, const OptimizerStep *step) {
     divide_by_root_mean_square(settings, false, step);
     step_sgd(settings, step);
 }
 
-static void step_rmsprop_epsilon_outside(Node *const *settings, const Step *step) {
+static void step_rmsprop_epsilon_outside(Node *const *settings, const OptimizerStep *step) {
     divide_by_root_mean_square(settings, true, step);
     step_sgd(settings, step);
 }
 
-static void step_rmsprop_momentum(Node *const *settings, const Step *step) {
+static void step_rmsprop_momentum(Node *const *settings, const OptimizerStep *step) {
     step_rmsprop(settings, step);
     gather_momentum(settings[3], ones_like(settings[0]), step->state + step->count, false, step);
 }
 
 /* NULL `momentum` stands for none. */
-static frit_optimizer *new_rmsprop(const Method *method, Node *rate, Node *decay, Node *epsilon,
+static frit_optimizer *new_rmsprop(const UpdateRule *rule, Node *rate, Node *decay, Node *epsilon,
                                    Node *momentum) {
     Node *settings[] = {rate, or_default(decay, rate, 0.9), or_default(epsilon, rate, 1e-8),
                         momentum};
-    return optimizer_new(method, settings, COUNT_OF(settings) - !momentum);
+    return optimizer_new(rule, settings, COUNT_OF(settings) - !momentum);
 }
 
 frit_optimizer *frit_rmsprop(frit_value *learning_rate, frit_value *decay, frit_value *epsilon,
                              frit_value *momentum) {
-    static const Method plain = {"rmsprop", step_rmsprop, .slots = 1, .has_rate = true};
-    static const Method heavy = {"rmsprop", step_rmsprop_momentum, .slots = 2, .has_rate = true};
+    static const UpdateRule plain = {"rmsprop", step_rmsprop, .slots = 1, .has_rate = true};
+    static const UpdateRule heavy = {"rmsprop", step_rmsprop_momentum, .slots = 2,
+                                     .has_rate = true};
     return new_rmsprop(momentum ? &heavy : &plain, learning_rate, decay, epsilon, momentum);
 }
 
 frit_optimizer *frit_rmsprop_epsilon_outside(frit_value *learning_rate, frit_value *decay,
                                              frit_value *epsilon) {
-    static const Method method = {"rmsprop", step_rmsprop_epsilon_outside, .slots = 1,
-                                  .has_rate = true};
-    return new_rmsprop(&method, learning_rate, decay, epsilon, NULL);
+    static const UpdateRule rule = {"rmsprop", step_rmsprop_epsilon_outside, .slots = 1,
+                                    .has_rate = true};
+    return new_rmsprop(&rule, learning_rate, decay, epsilon, NULL);
 }
 
 /* ---- Changes to the gradients ---- */
 
-/* Of all the elements of the call's operands. */
+/* The sum of the squares of all the elements of the call's operands. */
 static SumOfSquares global_squares(const OpCall *call) {
     Node **arrays = call->graph ? call_new_list(call, call->count) : NULL;
     if (!arrays)
@@ -257,9 +260,10 @@ frit_value *frit_global_norm(frit_value *const *values, int count) {
     return as_result(&call, divide(root(squares.total), squares.unit));
 }
 
-/* The norm may be beyond the range of floats, and so may its inverse, so the updates take its unit
- * first. A norm that is NaN makes every update so. */
-static void step_clip(Node *const *settings, const Step *step) {
+/* The norm, or its inverse, may be beyond the range of floats. So the updates are first multiplied
+ * by `unit`, the factor by which sum_of_squares scaled them, and then divided by the norm of the
+ * scaled values. A norm that is NaN makes every update NaN. */
+static void step_clip(Node *const *settings, const OptimizerStep *step) {
     if (!step->count)
         return;
     OpCall call = call_begin("clip_by_global_norm", step->updates, step->count);
@@ -274,15 +278,15 @@ static void step_clip(Node *const *settings, const Step *step) {
 }
 
 frit_optimizer *frit_clip_by_global_norm(frit_value *max_norm) {
-    static const Method method = {.name = "clip_by_global_norm", .step = step_clip};
-    return optimizer_new(&method, &max_norm, 1);
+    static const UpdateRule rule = {.name = "clip_by_global_norm", .step = step_clip};
+    return optimizer_new(&rule, &max_norm, 1);
 }
 
-static void step_decay(Node *const *settings, const Step *step) {
+static void step_decay(Node *const *settings, const OptimizerStep *step) {
     add_parameters(settings[0], step);
 }
 
 frit_optimizer *frit_add_decayed_weights(frit_value *weight_decay) {
-    static const Method method = {"add_decayed_weights", step_decay, .reads_parameters = true};
-    return optimizer_new(&method, &weight_decay, 1);
+    static const UpdateRule rule = {"add_decayed_weights", step_decay, .reads_parameters = true};
+    return optimizer_new(&rule, &weight_decay, 1);
 }
