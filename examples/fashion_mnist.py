@@ -13,6 +13,7 @@ from pathlib import Path
 import network
 import numpy as np
 import report
+from tqdm import trange
 
 import frit
 
@@ -65,7 +66,7 @@ def train_and_test(
     shuffler = np.random.default_rng(0)
     curves: dict[str, list[float]] = {"training": [], "validation": []}
     start = time.perf_counter()
-    for epoch in range(1, options.epochs + 1):
+    for _ in (progress := trange(options.epochs, unit="epoch")):
         # A last, short batch would be another shape to compile for, so it is left out.
         order = shuffler.permutation(len(training[0]))
         total, batches = frit.zeros(()), order[len(order) % BATCH :].reshape(-1, BATCH)
@@ -78,8 +79,8 @@ def train_and_test(
             totals = validate(layers, totals, test, rows)
         test_loss, test_accuracy = (totals / len(batches)).tolist()
         curves["validation"].append(test_loss)
-        note = f"loss {test_loss:.4f}  accuracy {test_accuracy:.4f}"
-        report.show_progress(epoch, options.epochs, note)
+        note = f"loss {test_loss:.4f}, accuracy {test_accuracy:.4f}"
+        progress.set_postfix_str(note, refresh=False)
 
     seconds = time.perf_counter() - start
     compiles = train.stats().compiles + validate.stats().compiles

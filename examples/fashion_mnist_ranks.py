@@ -60,8 +60,7 @@ def main() -> None:
         losses.append(total.item() / len(batches))
         accuracy = count_correct(layers, *own_test).item() / len(test[0])
         if rank == 0:
-            note = f"loss {losses[-1]:.4f}  accuracy {accuracy:.4f}"
-            report.show_progress(epoch, options.epochs, note)
+            print(f"epoch {epoch}: loss {losses[-1]:.4f}, accuracy {accuracy:.4f}", flush=True)
     if rank == 0:
         print(f"test accuracy {accuracy:.2f} in {time.perf_counter() - start:.2f} s; ranks: {size}")
         report.save_plot(options.plot, "Fashion-MNIST: cross-entropy", {"training": losses})

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import report
+from tqdm import trange
 
 import frit
 
@@ -65,9 +65,9 @@ def fit(
 
     state = frit.optim.adam(rate).init(weights)
     start = time.perf_counter()
-    for number in range(1, steps + 1):
+    for number in (progress := trange(1, steps + 1, unit="step")):
         weights, state, value = step(weights, state, number)
         if number % 100 == 0:
-            report.show_progress(number, steps, f"loss {value:.2e}")
+            progress.set_postfix_str(f"loss {value:.2e}", refresh=False)
     print(f"{steps} steps in {time.perf_counter() - start:.2f} s, {step.stats().compiles} compile")
     return weights

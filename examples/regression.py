@@ -7,6 +7,7 @@ from pathlib import Path
 import network
 import numpy as np
 import report
+from tqdm import trange
 
 import frit
 
@@ -37,7 +38,7 @@ def main() -> None:
     shuffler = np.random.default_rng(0)
     curves: dict[str, list[float]] = {"training": [], "validation": []}
     start = time.perf_counter()
-    for epoch in range(1, EPOCHS + 1):
+    for _ in (progress := trange(EPOCHS, unit="epoch")):
         total, batches = frit.zeros(()), shuffler.permutation(POINTS).reshape(-1, BATCH)
         for rows in batches:
             layers, state, total = train(layers, state, total, training, rows)
@@ -47,7 +48,7 @@ def main() -> None:
         for rows in batches:
             total = validate(layers, total, validation, rows)
         curves["validation"].append(total.item() / len(batches))
-        report.show_progress(epoch, EPOCHS, f"validation loss {curves['validation'][-1]:.2e}")
+        progress.set_postfix_str(f"validation loss {curves['validation'][-1]:.2e}", refresh=False)
 
     seconds = time.perf_counter() - start
     compiles = train.stats().compiles + validate.stats().compiles

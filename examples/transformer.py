@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import report
+from tqdm import trange
 
 import frit
 from frit import nn, optim, random
@@ -81,10 +82,10 @@ def train(weights: Weights, text: frit.Array, steps: int) -> Weights:
 
     state = optimizer.init(weights)
     start = time.perf_counter()
-    for number in range(1, steps + 1):
+    for number in (progress := trange(1, steps + 1, unit="step")):
         weights, state, value = step(weights, state, text, number)
         if number % 10 == 0 or number == steps:
-            report.show_progress(number, steps, f"loss {value:.3f}")
+            progress.set_postfix_str(f"loss {value:.3f}", refresh=False)
     print(f"{steps} steps in {time.perf_counter() - start:.2f} s, {step.stats().compiles} compile")
     return weights
 
