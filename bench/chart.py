@@ -1,13 +1,23 @@
-"""Draws the speed-ups as an SVG. It has no background, and its colours suit light and dark."""
+"""Draws the speed-ups. The chart has no background, and its colours suit light and dark."""
 
-import math
 from dataclasses import dataclass
-from xml.sax.saxutils import escape
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
 
 TEXT, BAR = "#787f87", "#2f81d8"
-WIDTH, ROW, TOP, BOTTOM = 760, 28, 52, 30
-LEFT, LONGEST = 64, 370  # where the bars start, and the length of the scale
 PEER_NAMES = {"jax": "JAX", "torch": "PyTorch"}
+
+# An SVG keeps its text as text, and the same figures give the same file.
+matplotlib.rcParams.update(
+    {"svg.fonttype": "none", "svg.hashsalt": "frit", "font.sans-serif": ["DejaVu Sans"]}
+)
+
+
+def rounded(seconds: float) -> str:
+    unit, scale = ("µs", 1e6) if seconds < 0.9995e-3 else ("ms", 1e3)
+    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
 @dataclass
@@ -21,43 +31,24 @@ class Bar:
     def speed_up(self) -> float:
         return self.peer_seconds / self.seconds
 
-
-def rounded(seconds: float) -> str:
-    unit, scale = ("µs", 1e6) if seconds < 0.9995e-3 else ("ms", 1e3)
-    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
-
-
-def text(x: float, y: float, words: str, anchor: str = "start", weight: str = "normal") -> str:
-    style = f'text-anchor="{anchor}" font-weight="{weight}"'
-    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
+    @property
+    def times(self) -> str:
+        peer = PEER_NAMES.get(self.peer, self.peer)
+        return f"frit {rounded(self.seconds)}, {peer} {rounded(self.peer_seconds)}"
 
 
-def draw(title: str, bars: list[Bar]) -> str:
-    bars = sorted(bars, key=lambda bar: -bar.speed_up)
-    most = math.ceil(max(1, bars[0].speed_up))
-    scale, floor = LONGEST / most, TOP + ROW * len(bars)
-    ours, theirs = LEFT + LONGEST + 130, LEFT + LONGEST + 220
-    parts = [
-        text(0, 16, title, weight="bold"),
-        text(ours, TOP - 8, "frit", "end", "bold"),
-        text(theirs + 8, TOP - 8, "fastest peer", "middle", "bold"),
-    ]
-    for row, bar in enumerate(bars):
-        y, length = TOP + ROW * row, scale * bar.speed_up
-        parts += [
-            text(LEFT - 10, y + 18, bar.workload, "end"),
-            f'<rect x="{LEFT}" y="{y + 4}" width="{length:.1f}" height="{ROW - 8}" fill="{BAR}"/>',
-            text(LEFT + max(length, scale) + 6, y + 18, f"{bar.speed_up:.1f}×", weight="bold"),
-            text(ours, y + 18, rounded(bar.seconds), "end"),
-            text(theirs - 8, y + 18, rounded(bar.peer_seconds), "end"),
-            text(theirs, y + 18, PEER_NAMES.get(bar.peer, bar.peer)),
-        ]
-    parts += [
-        f'<path d="M{LEFT + scale:.1f} {TOP}V{floor + 4}" stroke="{TEXT}" stroke-dasharray="3"/>',
-        text(LEFT + scale, floor + 20, "1×", "middle"),
-    ]
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} '
-        f'{floor + BOTTOM}" role="img" font-family="sans-serif" font-size="14" fill="{TEXT}">'
-    )
-    return "\n".join([opening, f"<title>{escape(title)}</title>", *parts, "</svg>\n"])
+def draw(path: Path, title: str, bars: list[Bar]) -> None:
+    bars = sorted(bars, key=lambda bar: bar.speed_up)
+    figure = Figure((8, 0.8 + 0.3 * len(bars)), layout="constrained")
+    axes = figure.add_subplot(frame_on=False)
+    drawn = axes.barh([bar.workload for bar in bars], [bar.speed_up for bar in bars], color=BAR)
+    axes.bar_label(drawn, fmt="{:.1f}×", padding=4, color=TEXT, weight="bold")
+    axes.axvline(1, color=TEXT, linestyle="--", linewidth=1)
+    axes.set_title(title, loc="left", color=TEXT, weight="bold")
+    axes.set_xticks([1], ["1×"])
+    axes.margins(x=0.12, y=0.02)
+    right = axes.secondary_yaxis("right", frame_on=False)
+    right.set_yticks(range(len(bars)), [bar.times for bar in bars])
+    for each in axes, right:
+        each.tick_params(length=0, labelcolor=TEXT)
+    figure.savefig(path, format=path.suffix[1:] or "svg", transparent=True, metadata={"Date": None})

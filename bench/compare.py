@@ -15,9 +15,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import chart
-from peers import FRIT_BENCH, add_python_option, peer_environment, python_with_peers
-from runners import LOSS_TOLERANCE, PEERS, Record, agree, can_run, command, read_record, step_losses
+from peers import FRIT_BENCH, add_peer_options, chosen_peers, process_of, python_with_peers
+from runners import (
+    BASELINE,
+    LOSS_TOLERANCE,
+    PEERS,
+    Record,
+    agree,
+    can_run,
+    command,
+    read_record,
+    step_losses,
+)
 from tables import duration, print_table, size
 from turns import play, start_player
 from workloads import WORKLOADS, Workload, add_size_options, least_bytes, least_flops, resized
@@ -83,23 +92,28 @@ def run_from_c(options: argparse.Namespace, workload: Workload, *extra: str) -> 
 def peer_process(
     options: argparse.Namespace, peer: str, workload: Workload, *extra: str
 ) -> tuple[list[str], dict[str, str]]:
-    words = [str(options.python), *command(peer, {"": workload}, *extra)]
-    return words, peer_environment(options.python, peer)
+    python, system, environment = process_of(options, peer)
+    return [python, *command(system, {"": workload}, *extra)], environment
+
+
+def empty_cache(stack: ExitStack) -> dict[str, str]:
+    return {"FRIT_CACHE": "1", "FRIT_CACHE_DIR": stack.enter_context(tempfile.TemporaryDirectory())}
 
 
 def run_from_python(options: argparse.Namespace, results: Results) -> dict[str, Record]:
     """frit starts with an empty disk cache, and then again with what that left there."""
     words = [sys.executable, *command("frit", {"": results.workload})]
     with ExitStack() as stack:
-        cache = stack.enter_context(tempfile.TemporaryDirectory())
-        environment = os.environ | {"FRIT_CACHE": "1", "FRIT_CACHE_DIR": cache}
+        environment = os.environ | empty_cache(stack)
         players = {"frit": stack.enter_context(start_player(words, environment))}
-        if not os.listdir(cache):
+        if not os.listdir(cache := environment["FRIT_CACHE_DIR"]):
             sys.exit(f"frit left nothing in {cache}, so a warm start cannot be timed.")
         warm = read_record([*words, f"--seconds={options.seconds / 10}"], environment)
         for peer in results.contenders():
-            process = peer_process(options, peer, results.workload)
-            players[peer] = stack.enter_context(start_player(*process))
+            words, environment = peer_process(options, peer, results.workload)
+            if peer == BASELINE:
+                environment |= empty_cache(stack)
+            players[peer] = stack.enter_context(start_player(words, environment))
         play(list(players.values()), options.seconds)
         return {system: player.record() for system, player in players.items()} | {WARM: warm}
 
@@ -142,7 +156,7 @@ def step_row(options: argparse.Namespace, results: Results, peak: Record) -> dic
     if results.peers:
         ratio = results.step(results.fastest_peer()) / results.step("frit")
         row["speed-up"] = f"{ratio:.2f}x"
-        if workload == WORKLOADS[results.name]:
+        if workload == WORKLOADS[results.name] and not options.baseline:
             must, goal = TARGETS[results.name]
             row |= {"must": f"{must}x", "goal": f"{goal}x", "reached": verdict(ratio, must, goal)}
     if workload.is_solve or workload.dtype != "float32":  # bound by latency, or by another peak
@@ -157,6 +171,8 @@ def start_up_row(results: Results) -> dict[str, str]:
         ratio = results.start_up("jax") / results.start_up("frit")
         row["jax"] = duration(results.start_up("jax"))
         row |= {"speed-up": f"{ratio:.2f}x", "reached": verdict(ratio, 1, 3)}
+    if results.records[BASELINE]:
+        row[BASELINE] = duration(results.start_up(BASELINE))
     row[WARM] = duration(results.start_up(WARM))
     if results.records["jax"]:
         ratio = results.start_up("jax") / results.start_up(WARM)
@@ -199,6 +215,8 @@ def print_steps(options: argparse.Namespace, results: list[Results]) -> None:
 
 
 def write_chart(path: Path, results: list[Results]) -> None:
+    import chart  # which alone needs Matplotlib
+
     bars = []
     for each in results:
         if each.peers:
@@ -206,7 +224,7 @@ def write_chart(path: Path, results: list[Results]) -> None:
             bars.append(chart.Bar(each.name, each.step("frit"), peer, each.step(peer)))
     threads = results[0].records[MACHINE][0]["threads"]
     title = f"Speed-up of a step over the fastest peer, on {threads} cores"
-    path.write_text(chart.draw(title, bars), encoding="utf-8")
+    chart.draw(path, title, bars)
 
 
 def memory_row(options: argparse.Namespace, results: Results) -> dict[str, str]:
@@ -233,9 +251,8 @@ def parse_options() -> tuple[argparse.Namespace, dict[str, Workload]]:
         epilog="See also the --help of bench/run alone, bench/run sweep and bench/run ranks.",
     )
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
-    add_python_option(parser)
+    add_peer_options(parser, PEERS)
     parser.add_argument(
         "--rounds", type=int, default=2, help="times that each system is started (2)"
     )
@@ -245,6 +262,7 @@ def parse_options() -> tuple[argparse.Namespace, dict[str, Workload]]:
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draws the speed-ups there")
     add_size_options(parser)
     options = parser.parse_args()
+    options.peers = chosen_peers(options)
     if options.rounds < 1 or not options.seconds > 0:
         parser.error("--rounds and --seconds must be positive")
     workloads = {name: resized(name, parser, options) for name in options.workloads}

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runners import PEERS
+from runners import BASELINE, PEERS
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 FRIT_BENCH = os.environ.get("FRIT_BENCH", str(BUILD / "release" / "bench" / "frit_bench"))
@@ -50,6 +50,15 @@ def peer_environment(python: Path, peer: str) -> dict[str, str]:
     return environment
 
 
+def process_of(options: argparse.Namespace, name: str) -> tuple[str, str, dict[str, str]]:
+    """The Python, the system and the environment that run frit or a peer."""
+    if name == BASELINE:
+        return sys.executable, "frit", os.environ | {"PYTHONPATH": str(options.baseline)}
+    if name == "frit":
+        return sys.executable, "frit", dict(os.environ)
+    return str(options.python), name, peer_environment(options.python, name)
+
+
 def program(name: str) -> Path:
     found = shutil.which(name)
     if not found:
@@ -57,11 +66,31 @@ def program(name: str) -> Path:
     return Path(found).absolute()
 
 
-def add_python_option(parser: argparse.ArgumentParser) -> None:
+def folder_with_frit(name: str) -> Path:
+    if not (Path(name) / "frit" / "__init__.py").is_file():
+        raise argparse.ArgumentTypeError(f"{name} has no Python package frit")
+    return Path(name).absolute()
+
+
+def add_peer_options(parser: argparse.ArgumentParser, peers: list[str]) -> None:
+    rivals = parser.add_mutually_exclusive_group()
+    rivals.add_argument("--peers", nargs="*", choices=peers, default=peers)
+    rivals.add_argument(
+        "--baseline",
+        type=folder_with_frit,
+        metavar="FOLDER",
+        help="in place of the peers, another build of frit, as in other/build/release/python",
+    )
     parser.add_argument("--python", type=program, help="a Python that has the peers already")
 
 
+def chosen_peers(options: argparse.Namespace) -> list[str]:
+    return [BASELINE] if options.baseline else list(options.peers)
+
+
 def python_with_peers(options: argparse.Namespace) -> Path:
+    if options.baseline:
+        return Path(sys.executable)
     try:
         return options.python or install_peers()
     except subprocess.CalledProcessError:

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +30,12 @@ SAMPLE_SECONDS = 2e-3
 READY = "ready"
 
 PEERS = ["jax", "torch", "torch.compile", "diffrax"]
+BASELINE = "baseline"  # a peer that is another build of frit
 SOLVE_PEERS = {"rk4": ["jax", "torch"], "adaptive": ["jax", "diffrax"]}
 
 
 def can_run(peer: str, workload: Workload) -> bool:
-    return peer in SOLVE_PEERS.get(workload.model, ["jax", "torch", "torch.compile"])
+    return peer in [BASELINE, *SOLVE_PEERS.get(workload.model, ["jax", "torch", "torch.compile"])]
 
 
 def command(system: str, workloads: dict[str, Workload], *options: str) -> list[str]:
@@ -97,10 +98,15 @@ def median_step(runner: Runner, seconds: float, least_samples: int = MIN_SAMPLES
     return statistics.median(samples)
 
 
-def take_turns(runner: Runner, record: Record) -> None:
-    print(json.dumps(record), flush=True)
-    for seconds in sys.stdin:
-        print(json.dumps({"step": median_step(runner, float(seconds), 1)}), flush=True)
+def take_turns(start: Callable[[str], tuple[Runner, Record]]) -> None:
+    """Answers a Player of turns.py. Each line of the input is JSON: a name asks to start that
+    workload, and a number to time the latest for so many seconds."""
+    for request in map(json.loads, sys.stdin):
+        if isinstance(request, str):
+            runner, record = start(request)
+        else:
+            record = {"step": median_step(runner, request, 1)}
+        print(json.dumps(record), flush=True)
 
 
 def parse_options() -> argparse.Namespace:
@@ -114,7 +120,7 @@ def parse_options() -> argparse.Namespace:
         "--wait", action="store_true", help=f"print '{READY}' once compiled, and wait for a line"
     )
     parser.add_argument(
-        "--turns", action="store_true", help="time the step for the seconds on each line of input"
+        "--turns", action="store_true", help="take the turns that the input asks for"
     )
     return parser.parse_args()
 
@@ -122,21 +128,21 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     system = systems.load(options.system, options.device)
-    started = []
+    started = {}
     for name, sizes in options.workloads.items():
         workload = Workload(**sizes | {"widths": tuple(sizes["widths"])})
         try:
             runner = training_runner(system, workload)
-            started.append((runner, {"name": name} | first_steps(runner)))
+            started[name] = runner, {"name": name} | first_steps(runner)
         except Exception:  # the other workloads can still be timed
             traceback.print_exc()
     if options.wait:
         print(READY, flush=True)
         sys.stdin.readline()
-    for runner, record in started:
-        if options.turns:
-            take_turns(runner, record)
-            continue
+    if options.turns:
+        take_turns(started.__getitem__)
+        return
+    for runner, record in started.values():
         if options.seconds:
             record["step"] = median_step(runner, options.seconds)
         if options.memory:

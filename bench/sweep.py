@@ -1,30 +1,31 @@
 """Looks for cliffs: times shapes that nothing was tuned for, beside JAX and PyTorch.
 
-Start it with bench/run sweep. Each system has a process of its own, which this program also is.
+Start it with bench/run sweep. Each system takes its turns in a process of its own, which is this
+program again, with --turns.
 """
 
 import argparse
-import json
 import math
 import statistics
-import subprocess
 import sys
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
 
 import systems
-from peers import FRIT_BENCH, add_python_option, peer_environment, python_with_peers
+from peers import FRIT_BENCH, add_peer_options, chosen_peers, process_of, python_with_peers
 from points import FAMILIES, Point, all_points
-from runners import Record, agree, median_step, read_record
+from runners import Record, agree, read_record, take_turns
 from tables import duration, print_table
+from turns import Player, play, start_player
 from workloads import Array
 
 PEERS = ["jax", "torch"]
 LEAST_RATIO = 0.8  # of the faster peer's time to frit's
 LEAST_SHARE = 0.85  # of the peak, for a large square product
-LEAST_SAMPLES = 3
+LEAST_TURNS = 3
 RETRIES = 3
 
 
@@ -36,22 +37,24 @@ def fingerprint(result: Array) -> list[float]:
     return [x.size, float(np.abs(sample) @ weights), float(np.abs(sample + 1) @ weights)]
 
 
-def serve(system_name: str, seconds: float) -> None:
-    """Prints a line of JSON for each point that a line of the input names."""
+def take_turns_on(system_name: str) -> None:
+    """What the process of one system does."""
     system, points = systems.load(system_name, "cpu"), all_points(list(FAMILIES), True)
     points |= all_points(list(FAMILIES), False)
-    for name in sys.stdin.read().splitlines():
+
+    def start(name: str) -> tuple[systems.Runner, Record]:
         runner = points[name].start(system)
         runner.step()
-        record = {"name": name, "fingerprint": fingerprint(runner.wait())}
-        print(json.dumps(record | {"step": median_step(runner, seconds, LEAST_SAMPLES)}))
+        return runner, {"fingerprint": fingerprint(runner.wait())}
+
+    take_turns(start)
 
 
 @dataclass
 class Result:
     name: str
     point: Point
-    steps: dict[str, float] = field(default_factory=dict)  # the best of each system's turns
+    steps: dict[str, float] = field(default_factory=dict)  # the best of each system's tries
     fingerprints: dict[str, list[float]] = field(default_factory=dict)
 
     def add(self, system: str, record: Record) -> None:
@@ -59,14 +62,14 @@ class Result:
         self.fingerprints[system] = record["fingerprint"]
 
     def ratio(self) -> float:
-        peers = (self.steps[peer] for peer in PEERS if peer in self.steps)
+        peers = (step for system, step in self.steps.items() if system != "frit")
         return min(peers, default=math.inf) / self.steps["frit"]
 
     def share(self, peak: float) -> float:
         return self.point.flops / self.steps["frit"] / peak
 
-    def misses(self, peak: float) -> bool:
-        return self.ratio() < LEAST_RATIO or 0 < self.share(peak) < LEAST_SHARE
+    def misses(self, must: float, peak: float) -> bool:
+        return self.ratio() < must or 0 < self.share(peak) < LEAST_SHARE
 
     def differs(self) -> bool:
         ours = self.fingerprints["frit"]
@@ -77,23 +80,22 @@ class Result:
         return row | ({"ratio": f"{self.ratio():.2f}x"} if len(self.steps) > 1 else {})
 
 
-def take_turns(options: argparse.Namespace, results: dict[str, Result], seconds: float) -> None:
-    for system in ["frit", *options.peers]:
-        print(f"{len(results)} points on {system}", file=sys.stderr)
-        is_peer = system != "frit"
-        python = options.python if is_peer else sys.executable
-        process = subprocess.run(
-            [python, __file__, f"--serve={system}", f"--seconds={seconds}"],
-            env=peer_environment(options.python, system) if is_peer else None,
-            input="\n".join(results),
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        records = list(map(json.loads, process.stdout.splitlines()))
-        if len(records) < len(results):
-            sys.exit(f"{system} failed at {list(results)[len(records)]}")
-        for record in records:
-            results[record["name"]].add(system, record)
+def time_points(options: argparse.Namespace, results: list[Result], seconds: float) -> None:
+    players: dict[str, Player] = {}
+    print(f"Timing {len(results)} points", file=sys.stderr)
+    with ExitStack() as stack:
+        for result in results:
+            for name in ["frit", *options.peers]:
+                if name in players:
+                    players[name].start(result.name)
+                else:
+                    python, system, environment = process_of(options, name)
+                    words = [python, __file__, f"--system={system}"]
+                    player = start_player(words, environment, result.name)
+                    players[name] = stack.enter_context(player)
+            play(list(players.values()), seconds, LEAST_TURNS)
+            for name, each in players.items():
+                result.add(name, each.record())
 
 
 def measure_peak() -> float:
@@ -101,7 +103,7 @@ def measure_peak() -> float:
     return max(float(record["flops"]) for record in tries)
 
 
-def print_families(results: list[Result]) -> None:
+def print_families(results: list[Result], must: float) -> None:
     families = defaultdict(list)
     for result in results:
         families[result.name.partition(":")[0]].append(result.ratio())
@@ -109,24 +111,24 @@ def print_families(results: list[Result]) -> None:
         {
             "family": family,
             "points": str(len(ratios)),
-            f"under {LEAST_RATIO}x": str(sum(ratio < LEAST_RATIO for ratio in ratios)),
+            f"under {must}x": str(sum(ratio < must for ratio in ratios)),
             "worst": f"{min(ratios):.2f}x",
             "geometric mean": f"{statistics.geometric_mean(ratios):.2f}x",
         }
         for family, ratios in families.items()
     ]
-    print_table(f"The faster peer's time over frit's. Must: {LEAST_RATIO}x at every point.", rows)
+    print_table(f"The faster peer's time over frit's. Must: {must}x at every point.", rows)
 
 
 def print_results(options: argparse.Namespace, results: list[Result], peak: float) -> None:
     if options.peers and not options.all:
         worst = sorted(results, key=Result.ratio)
-        shown = max(10, sum(result.ratio() < LEAST_RATIO for result in results))
+        shown = max(10, sum(result.ratio() < options.must for result in results))
         print_table("The worst points.", [result.row() for result in worst[:shown]])
     else:
         print_table("Median time of a call.", [result.row() for result in results])
     if options.peers:
-        print_families(results)
+        print_families(results, options.must)
     if squares := [result for result in results if result.point.flops]:
         print_table(
             f"Large products, against a peak of {peak / 1e9:.0f} GFLOP/s. Must: {LEAST_SHARE:.0%}.",
@@ -142,18 +144,26 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--full", action="store_true", help="about twice as many points")
     parser.add_argument("--all", action="store_true", help="print every point, not just the worst")
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument(
+        "--must",
+        type=float,
+        default=LEAST_RATIO,
+        metavar="RATIO",
+        help=f"a point that is slower than this is timed again ({LEAST_RATIO})",
+    )
     parser.add_argument("--seconds", type=float, default=0.08, help="timed at each point (0.08)")
-    add_python_option(parser)
-    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    add_peer_options(parser, PEERS)
+    parser.add_argument("--system", help=argparse.SUPPRESS)
+    parser.add_argument("--turns", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse_options()
-    if options.serve:
-        serve(options.serve, options.seconds)
+    if options.turns:
+        take_turns_on(options.system)
         return
+    options.peers = chosen_peers(options)
     points = all_points(options.families, options.full)
     results = {name: Result(name, point) for name, point in points.items() if options.match in name}
     if not results:
@@ -164,11 +174,11 @@ def main() -> None:
     # is timed again, on every system.
     needs_peak = any(result.point.flops for result in results.values())
     peak = measure_peak() if needs_peak else math.inf
-    pending, seconds = results, options.seconds
+    pending, seconds = list(results.values()), options.seconds
     for _ in range(1 + RETRIES):
-        take_turns(options, pending, seconds)
+        time_points(options, pending, seconds)
         peak = max(peak, measure_peak()) if needs_peak else peak
-        pending = {name: result for name, result in results.items() if result.misses(peak)}
+        pending = [result for result in results.values() if result.misses(options.must, peak)]
         seconds = 2 * options.seconds
         if not pending:
             break

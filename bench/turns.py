@@ -21,14 +21,21 @@ TURN_SECONDS = 0.1
 
 
 class Player:
-    """A process of runners.py, which has compiled its one workload and waits for its turns."""
+    """A process that waits for its turns in runners.take_turns, with a workload compiled."""
 
-    def __init__(self, child: subprocess.Popen[str], errors: IO[str]) -> None:
+    def __init__(self, child: subprocess.Popen[str], errors: IO[str], workload: str) -> None:
         self.child, self.errors = child, errors
-        self.steps: list[float] = []
-        self.first_steps = self.read_and_stop()
+        self.start(workload)
 
-    def read_and_stop(self) -> Record:
+    def start(self, workload: str) -> None:
+        """Goes on to the workload of this name."""
+        self.workload = workload
+        self.steps: list[float] = []
+        self.first_steps = self.ask(workload)
+
+    def ask(self, request: str | float) -> Record:
+        self.child.send_signal(signal.SIGCONT)
+        print(json.dumps(request), file=self.child.stdin, flush=True)
         assert self.child.stdout
         for line in self.child.stdout:
             if line.startswith("{"):
@@ -37,19 +44,20 @@ class Player:
                 return record
         status = self.child.wait()
         self.errors.seek(0)
-        sys.exit(f"{self.errors.read()}Failed with status {status}: {self.child.args!r}")
+        place = f' at "{self.workload}"' if self.workload else ""
+        sys.exit(f"{self.errors.read()}Failed{place} with status {status}: {self.child.args!r}")
 
     def take_turn(self, seconds: float) -> None:
-        self.child.send_signal(signal.SIGCONT)
-        print(seconds, file=self.child.stdin, flush=True)
-        self.steps.append(self.read_and_stop()["step"])
+        self.steps.append(self.ask(seconds)["step"])
 
     def record(self) -> Record:
         return self.first_steps | {"step": statistics.median(self.steps)}
 
 
 @contextmanager
-def start_player(words: list[str], environment: dict[str, str]) -> Iterator[Player]:
+def start_player(
+    words: list[str], environment: dict[str, str], workload: str = ""
+) -> Iterator[Player]:
     with (
         tempfile.TemporaryFile("w+") as errors,
         subprocess.Popen(
@@ -57,14 +65,14 @@ def start_player(words: list[str], environment: dict[str, str]) -> Iterator[Play
         ) as child,
     ):
         try:
-            yield Player(child, errors)
+            yield Player(child, errors, workload)
         finally:
             child.send_signal(signal.SIGCONT)  # so that it finds the end of its input
 
 
-def play(players: list[Player], seconds: float) -> None:
+def play(players: list[Player], seconds: float, least_turns: int = 1) -> None:
     """Gives each player that much time in all."""
-    turns = max(1, round(seconds / TURN_SECONDS))
+    turns = max(least_turns, round(seconds / TURN_SECONDS))
     for _ in range(turns):
         for player in players:
             player.take_turn(seconds / turns)

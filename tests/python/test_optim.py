@@ -54,9 +54,7 @@ OPTIMIZERS = {
         xp.add_decayed_weights(0.3, lambda params: jax.tree.map(lambda x: x.ndim < 2, params)),
         xp.sgd(0.03, 0.5),
     ),
-    "nested chain": lambda xp: xp.chain(
-        xp.chain(xp.clip_by_global_norm(9.0)), xp.sgd(falling(xp))
-    ),
+    "nested chain": lambda xp: xp.chain(xp.chain(xp.clip_by_global_norm(9.0)), xp.sgd(falling(xp))),
     "two masks": lambda xp: xp.chain(
         xp.add_decayed_weights(0.3, {"w": False, "b": True}),
         xp.adamw(0.05, weight_decay=2.0, mask={"w": True, "b": False}),
