@@ -84,6 +84,16 @@ def test_the_readme_quotes_the_quickstart() -> None:
     assert blocks(ROOT / "README.md", "c") == [(ROOT / "examples" / "quickstart.c").read_text()]
 
 
+def test_the_recipe_quotes_the_source() -> None:
+    """Each block is in a file that its section names."""
+    sections = re.split(r"^#+ ", RECIPE.read_text(), flags=re.MULTILINE)
+    for block in blocks(RECIPE, "c"):
+        (section,) = (each for each in sections if block.splitlines()[0] in each)
+        files = re.findall(r"`((?:src|tests)/[\w/]+\.\w+)`", section)
+        source = "".join((ROOT / file).read_text() for file in files)
+        assert " ".join(block.split()) in " ".join(source.split()), block
+
+
 def anchors(page: Path) -> list[str]:
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
