@@ -219,19 +219,19 @@ static bool conflict(const GpuSchedule *schedule, const GpuStep *a, const GpuSte
 }
 
 static bool has_race(const GpuSchedule *schedule) {
-    bool has_verdict = !schedule->list->of_kind[BUFFER_CHECK].count;
+    bool has_status = !schedule->list->of_kind[BUFFER_CHECK].count;
     VEC_EACH (launch, schedule->launches) {
         VEC_EACH (a, launch->steps) {
-            if (changes_argument(*a) && !has_verdict)
+            if (changes_argument(*a) && !has_status)
                 return true;
             VEC_EACH (b, launch->steps)
                 if (a != b && conflict(schedule, *a, *b))
                     return true;
         }
         VEC_EACH (step, launch->steps)
-            has_verdict |= (*step)->method == METHOD_VERDICT;
+            has_status |= (*step)->method == METHOD_STATUS;
     }
-    return !has_verdict;
+    return !has_status;
 }
 
 Test(gpu_schedule, steps_of_one_launch_never_race_in_random_graphs) {

@@ -1,8 +1,8 @@
-/* How an index of a kernel's body moves along one axis of the domain.
+/* Analyses how an index of a kernel's body moves along one axis of the domain.
  *
- * An axis that stands for several of an array's, as the rows of a convolution's dot stand for
- * images, heights and widths, is taken apart by quotients and remainders. Those are the digits of
- * the position in a mixed radix, and the index is linear in each. */
+ * One axis may stand for several of an array's, as the rows of a convolution's dot stand for
+ * images, heights and widths. Its position is then a mixed-radix index, which quotients and
+ * remainders take apart, and the array's index is linear in each digit. */
 #ifndef FRIT_IR_KERNEL_MIXED_RADIX_H
 #define FRIT_IR_KERNEL_MIXED_RADIX_H
 
@@ -19,7 +19,8 @@ Digit kernel_lowest_digit(const Kernel *kernel, const Inst *index, int axis);
 
 /* Cut the axis into `parts` equal ranges, and likewise each `period` elements of the buffer. Then
  * an access from one range touches only the same range of the buffer. So it does for any divisor of
- * `parts` too. Both are 0 if there is no such cut. */
+ * `parts` too. Both are 0 if there is no such cut. For x[i, j] of a [64, 10] array, it is {640, 64}
+ * along i, and {10, 10} along j. */
 typedef struct RowMap {
     int64_t period, parts;
 } RowMap;

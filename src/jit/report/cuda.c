@@ -78,8 +78,8 @@ static void report_step(Report *r, const GpuStep *step) {
     Text *text = &r->text;
     r->depth++;
     begin_line(r);
-    if (step->method == METHOD_VERDICT) {
-        text_append(text, "the verdict of the checks");
+    if (step->method == METHOD_STATUS) {
+        text_append(text, "the status of the checks");
     } else if (step->method == METHOD_COUNT) {
         text_append(text, "the count of the steps");
     } else if (step->method == METHOD_COMMIT) {

@@ -1,4 +1,5 @@
-/* Orders kernels, and makes updates in place safe.
+/* Orders kernels, and makes updates in place safe. It needs the kernels that fusion made, and
+ * leaves them in an order that keeps to passes/schedule/dependence.h.
  *
  * This is list scheduling in the order of the trace, with two kinds of wait. A kernel must wait for
  * the writers of what it reads. It should also wait, if it overwrites an input, for the checks and
@@ -13,13 +14,13 @@ typedef struct BufferState {
     int replacement; /* of an input: the id of the output that takes its memory, or 0 */
 } BufferState;
 
-typedef enum Progress { WAITING, HELD, READY, PLACED } Progress;
+typedef enum Readiness { WAITING, HELD, READY, PLACED } Readiness;
 
 typedef struct Orderer {
     KernelList *list;
     Arena *arena;
     VEC(BufferState) buffers;
-    VEC(Progress) progress; /* by position in the unordered list, as are the two heaps' items */
+    VEC(Readiness) readiness; /* by position in the unordered list, as are the two heaps' items */
     IntVec ready, held;
     int exits_left;
     KernelVec ordered;
@@ -89,7 +90,7 @@ static bool can_overwrite(const Kernel *kernel, const Buffer *output) {
     return true;
 }
 
-/* A buffer's amenders were enrolled after its first writer, in the order in which they must go. */
+/* A buffer's modifiers were enrolled after its first writer, in the order in which they must go. */
 static bool must_wait(const Orderer *o, int index) {
     const Kernel *kernel = o->list->kernels.items[index];
     VEC_EACH (binding, kernel->bindings) {
@@ -118,14 +119,14 @@ static Buffer *premature_output(const Orderer *o, const Kernel *kernel) {
 
 static void reconsider(Orderer *o, int index) {
     const Kernel *kernel = o->list->kernels.items[index];
-    Progress *progress = &o->progress.items[index];
-    if (*progress >= READY || must_wait(o, index))
+    Readiness *readiness = &o->readiness.items[index];
+    if (*readiness >= READY || must_wait(o, index))
         return;
     if (!premature_output(o, kernel)) {
-        *progress = READY;
+        *readiness = READY;
         heap_push(o->arena, &o->ready, index);
-    } else if (*progress == WAITING) {
-        *progress = HELD;
+    } else if (*readiness == WAITING) {
+        *readiness = HELD;
         heap_push(o->arena, &o->held, index);
     }
 }
@@ -138,7 +139,7 @@ static void reconsider_all(Orderer *o, IntVec indices) {
 static void enrol(Orderer *o, int index) {
     while (o->buffers.count < o->list->buffers.count)
         (void)VEC_PUSH(o->arena, o->buffers, (BufferState){0});
-    (void)VEC_PUSH(o->arena, o->progress, WAITING);
+    (void)VEC_PUSH(o->arena, o->readiness, WAITING);
     o->exits_left += count_exits(o, o->list->kernels.items[index]);
     VEC_EACH (binding, o->list->kernels.items[index]->bindings) {
         BufferState *state = state_of(o, binding->buffer);
@@ -157,7 +158,7 @@ static void enrol(Orderer *o, int index) {
 
 static void place(Orderer *o, int index) {
     Kernel *kernel = o->list->kernels.items[index];
-    o->progress.items[index] = PLACED;
+    o->readiness.items[index] = PLACED;
     (void)VEC_PUSH(o->arena, o->ordered, kernel);
     VEC_EACH (binding, kernel->bindings) {
         BufferState *state = state_of(o, binding->buffer);
@@ -172,7 +173,7 @@ static void place(Orderer *o, int index) {
     }
     int exits = count_exits(o, kernel);
     o->exits_left -= exits;
-    for (int other = 0; exits && !o->exits_left && other < o->progress.count; other++)
+    for (int other = 0; exits && !o->exits_left && other < o->readiness.count; other++)
         reconsider(o, other);
 }
 
@@ -195,7 +196,7 @@ static void detour(Orderer *o, Buffer *buffer) {
 
 static void free_first_held(Orderer *o) {
     int index = heap_pop_least(&o->held);
-    while (o->progress.items[index] == HELD)
+    while (o->readiness.items[index] == HELD)
         detour(o, premature_output(o, o->list->kernels.items[index]));
 }
 

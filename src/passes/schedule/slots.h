@@ -1,4 +1,4 @@
-/* Places temporaries in one area, reusing memory by liveness. */
+/* Places temporaries in one area, by a linear scan over their live ranges with best-fit reuse. */
 #ifndef FRIT_PASSES_SCHEDULE_SLOTS_H
 #define FRIT_PASSES_SCHEDULE_SLOTS_H
 

@@ -1,4 +1,5 @@
-/* Loops over a range of one axis, in blocks, stretches and strips.
+/* Loops over a range of one axis, in strips (strip mining), blocks (tiling) and stretches
+ * (index-set splitting).
  *
  * All are written as C loops whose body builds the generated loop's body, once for each variant of
  * it that is needed:

@@ -146,7 +146,7 @@ Kernel *scatter_finish_outline(Arena *arena, const Kernel *scatter) {
 }
 
 static void add_partials(KernelList *list, BufferVec *partials, const Kernel *whole, Type row,
-                         Shares shares) {
+                         ShareLayout shares) {
     int64_t bytes = round_up((int64_t)type_bytes(&row), shares.alignment);
     Type type = {row.dtype, FRIT_SHAPE(shares.count, bytes / dtype_size(row.dtype))};
     Buffer *buffer = temporary_new(list, whole->nodes.items[0], type);
@@ -154,7 +154,7 @@ static void add_partials(KernelList *list, BufferVec *partials, const Kernel *wh
     (void)VEC_PUSH(list->arena, *partials, buffer);
 }
 
-SplitReduction split_reduction(KernelList *list, const Kernel *whole, Shares shares) {
+SplitReduction split_reduction(KernelList *list, const Kernel *whole, ShareLayout shares) {
     BufferVec partials = {0};
     bool is_scatter = whole->kind == KERNEL_SCATTER;
     if (is_scatter)

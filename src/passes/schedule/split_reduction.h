@@ -12,11 +12,11 @@
 
 #include "ir/kernel/kernel.h"
 
-typedef struct Shares {
+typedef struct ShareLayout {
     int64_t count;
     int alignment;     /* in bytes, of each share's row */
     bool come_in_runs; /* a share takes several runs of the kernel, each adding to those before */
-} Shares;
+} ShareLayout;
 
 typedef struct SplitReduction {
     Kernel *accumulate;
@@ -25,7 +25,7 @@ typedef struct SplitReduction {
 } SplitReduction;
 
 /* `whole` is a reduction of one pass, a dot, or a scatter that adds. */
-SplitReduction split_reduction(KernelList *list, const Kernel *whole, Shares shares);
+SplitReduction split_reduction(KernelList *list, const Kernel *whole, ShareLayout shares);
 
 /* A kernel whose outer part is that of the scatter's finishing kernel, for a scheduler to weigh
  * before the shares are known. A reduction serves as its own. */

@@ -134,7 +134,7 @@ static bool polls_between_tiles(const Schedule *schedule, const Band *band) {
     return cycles > POLL_CYCLES && may_cancel(schedule, band->stage);
 }
 
-/* Its band is serial, so it falls to thread 0. */
+/* An exchange is always in a serial band, so thread 0 makes it. */
 static void call_exchange(const Frame *frame, const Step *step) {
     KernelExchange *exchange = step->kernel->exchange;
     exchange->offset = slot_offset(frame->schedule, &frame->schedule->slots[exchange->message->id]);
@@ -216,6 +216,7 @@ static bool needs_barrier_after(const Schedule *schedule, int stage) {
     return stage < schedule->stages.count - 1 || stage == schedule->last_check;
 }
 
+/* Calls the parts in order, through a tree of functions, so that none is slow to compile. */
 static Function *sequence(const Schedule *schedule, Function *const *parts, int count) {
     if (count == 1)
         return parts[0];

@@ -1,4 +1,6 @@
-/* A step's function: its parameters, and the kernel's body inside it. */
+/* Gives each step a function that does one tile of it. This file has the parameters and the
+ * position; nest/ and dot/ have the loops. It needs bands that are sized, and leaves each step with
+ * its function, the arguments that that wants, and the size of its scratch memory. */
 #include "passes/schedule/cpu/lower.h"
 
 #include "base/integer.h"
@@ -138,7 +140,7 @@ static bool needs_polls(const Schedule *schedule, const Step *step) {
     return may_cancel(schedule, band->stage) && share * step->cycles > POLL_CYCLES;
 }
 
-/* Before a task's first updates, of a scatter that has partial results. */
+/* Fills a task's share of a split scatter with blanks, before its first updates. */
 static void clear_partials(Lowering *l) {
     Function *f = l->f;
     const Buffer *partials = l->kernel->scatter.array;
@@ -153,8 +155,9 @@ static void clear_partials(Lowering *l) {
     loop_end(f);
 }
 
-/* A long row has loops of its own, whose bounds are known, so they can be cut into any sizes. The
- * depth of a dot is not cut, and its sums should stay in registers for the whole tile. */
+/* If a row of the band is many positions, as an image is many pixels, the rows are taken one at a
+ * time. The loops within a row then have known bounds, and can be cut into pieces of any size. A
+ * dot that is split along its depth is not cut so, since its sums should stay in registers. */
 static void lower_tile(Lowering *l) {
     const Step *step = l->step;
     bool accumulates = step->kernel->phase == PHASE_ACCUMULATE;
@@ -171,7 +174,8 @@ static void lower_tile(Lowering *l) {
     }
 }
 
-/* If an equal function exists already, only the step's args outlive this. */
+/* If the module has an equal function already, the memory of this one is given back. The list of
+ * arguments is allocated first, so that it survives. */
 static void lower_step(Schedule *schedule, Step *step) {
     step->args.capacity = step->kernel->bindings.count + ARG_KIND_COUNT;
     step->args.items = NEW_ARRAY(schedule->arena, Arg, step->args.capacity);
@@ -189,7 +193,7 @@ static void lower_step(Schedule *schedule, Step *step) {
         arena_rewind(schedule->arena, before);
 }
 
-/* A loop or an exchange is the driver's work. Its args only say which buffers it needs. */
+/* A loop or an exchange is the driver's work. Its arguments only say which buffers it needs. */
 static void lower_driven(Schedule *schedule, Step *step) {
     VEC_EACH (binding, step->kernel->bindings)
         (void)VEC_PUSH(schedule->arena, step->args, (Arg){ARG_BUFFER, binding->buffer});

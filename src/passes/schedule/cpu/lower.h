@@ -13,13 +13,13 @@ typedef struct Lowering {
     Function *f;
     Inst *position[MAX_AXES]; /* where the loops are */
     bool polls;               /* one call of the function is long, and may be cancelled */
-    Inst **held; /* pointers to what one subkernel of cpu/subkernels.h leaves for another */
+    Inst **held; /* in a sub-kernel: pointers to what the sub-kernels leave for each other */
     /* The row of the band that is in hand, if they are taken one at a time. Positions and spans on
      * the step's axis then count from its start. */
     Inst *row;
 } Lowering;
 
-/* The function's parameter for something that the driver supplies, added on first use. */
+/* The function's parameter for an argument that the driver passes, added on first use. */
 Inst *step_argument(Lowering *l, ArgKind kind, const Buffer *buffer);
 
 /* The part of an axis that one call of the function covers. */
@@ -40,8 +40,8 @@ Point point_here(Lowering *l);
 /* The outer part at the current position, given a total for each reduction. */
 void finish_here(Lowering *l, Inst *const *totals);
 
-/* Asks for where the body will load or store a value at the current position, which has no lanes,
- * unless that is likely to be in this core's cache already. */
+/* Prefetches the address at which the body loads or stores `value`, unless it is likely to be in
+ * this core's cache already. The current position must have no lanes. */
 void prefetch_here(Lowering *l, const Inst *value);
 
 /* In a long step, returns from the function if the call is cancelled. `points` is the work from

@@ -1,21 +1,22 @@
-/* Plans the workspace: a shared area, and then an area for each thread.
+/* Plans the workspace from live ranges: a shared area, and then an area for each thread. It needs
+ * the steps' arguments, and leaves every slot with an offset.
  *
- * A temporary that never leaves its band is private, and holds one tile of rows. Private memory can
- * be reused from one step to the next; shared memory only across a barrier. */
+ * A temporary that never leaves its band is private, and holds only one tile of rows; this is array
+ * contraction. Private memory can be reused from one step to the next, and shared memory only
+ * across a barrier. */
 #include "base/integer.h"
 #include "passes/schedule/cpu/schedule.h"
 #include "passes/schedule/workspace.h"
 
-/* Where a temporary is used. */
-typedef struct Usage {
+typedef struct LiveRange {
     const Band *band; /* the first to use it */
     bool leaves_band; /* or a tile's rows do not lie together in it */
     int first_step, last_step, last_stage;
-} Usage;
+} LiveRange;
 
 typedef struct Planner {
     Schedule *schedule;
-    Usage *usage; /* by buffer id */
+    LiveRange *live; /* by buffer id */
     SlotVec shared, private;
 } Planner;
 
@@ -40,16 +41,16 @@ static void survey_band(Planner *planner, const Band *band, int number) {
         VEC_EACH (arg, step->args) {
             if (!arg->buffer)
                 continue;
-            Usage *usage = &planner->usage[buffer_whole(arg->buffer)->id];
-            if (!usage->band)
-                *usage = (Usage){.band = band, .first_step = number + i};
-            usage->leaves_band |= usage->band != band || arg->buffer->whole;
-            usage->last_step = number + i;
-            usage->last_stage = band->stage;
+            LiveRange *live = &planner->live[buffer_whole(arg->buffer)->id];
+            if (!live->band)
+                *live = (LiveRange){.band = band, .first_step = number + i};
+            live->leaves_band |= live->band != band || arg->buffer->whole;
+            live->last_step = number + i;
+            live->last_stage = band->stage;
         }
         VEC_EACH (access, step->kernel->accesses)
             if (band->kind == BAND_TILED)
-                planner->usage[access->buffer->id].leaves_band |= !keeps_to_own_rows(step, access);
+                planner->live[access->buffer->id].leaves_band |= !keeps_to_own_rows(step, access);
         if (step->keeps_scratch)
             add_slot(planner, &step->scratch, true, number, number + band->steps.count - 1);
         else
@@ -63,24 +64,25 @@ static void survey_band(Planner *planner, const Band *band, int number) {
 }
 
 static void add_temporary(Planner *planner, const Buffer *buffer) {
-    const Usage *usage = &planner->usage[buffer->id];
-    const Band *band = usage->band;
+    const LiveRange *live = &planner->live[buffer->id];
+    const Band *band = live->band;
     Slot *slot = &planner->schedule->slots[buffer->id];
     if (!band)
         return;
     slot->bytes = (int64_t)type_bytes(&buffer->type);
-    if (usage->leaves_band || usage->first_step == usage->last_step) {
-        add_slot(planner, slot, false, band->stage, usage->last_stage);
+    if (live->leaves_band || live->first_step == live->last_step) {
+        add_slot(planner, slot, false, band->stage, live->last_stage);
     } else {
         slot->bytes = slot->bytes / band->rows * min64(band->tile, band->rows);
-        add_slot(planner, slot, true, usage->first_step, usage->last_step);
+        add_slot(planner, slot, true, live->first_step, live->last_step);
     }
 }
 
 void plan_memory(Schedule *schedule) {
     const KernelList *list = schedule->list;
     Arena *arena = schedule->arena;
-    Planner planner = {.schedule = schedule, .usage = NEW_ARRAY(arena, Usage, list->buffers.count)};
+    Planner planner = {.schedule = schedule,
+                       .live = NEW_ARRAY(arena, LiveRange, list->buffers.count)};
     schedule->slots = NEW_ARRAY(arena, Slot, list->buffers.count);
     int steps = 0;
     VEC_EACH (stage, schedule->stages) {

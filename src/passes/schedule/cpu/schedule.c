@@ -143,7 +143,7 @@ void place_steps(Schedule *schedule, const Step *steps) {
 
 static void split_pair(Schedule *schedule, Step *accumulation, Step *finish) {
     /* No two tasks write to one cache line. */
-    Shares shares = {accumulation->band->tasks, CACHE_LINE, .come_in_runs = true};
+    ShareLayout shares = {accumulation->band->tasks, CACHE_LINE, .come_in_runs = true};
     SplitReduction split = split_reduction(schedule->list, accumulation->kernel, shares);
     /* Vectors run along the results, since one across the tasks would be a gather. */
     split.finish->ordered = split.finish->reduced;

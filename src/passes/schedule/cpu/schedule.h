@@ -1,11 +1,12 @@
-/* Scheduling for a CPU: from ordered kernels to a module of loops. The four passes run in this
- * order, inside an arena_run.
+/* Scheduling for a CPU: from ordered kernels to a module of loops. The passes that are declared
+ * here run in order, inside an arena_run.
  *
  * A program is a sequence of stages with a barrier between each and the next. A stage holds bands,
  * which are independent of each other. A band is a range of rows and the steps that work on them:
  * the rows are dealt out to tasks, and a task takes its rows a tile at a time through every step,
- * while they are in cache. A step is a kernel, or one half of a kernel whose reduction is split.
- * One row of a band may be many positions of a step's axis, as an image is many pixels. */
+ * while they are in cache. So a band is a group of kernels whose outer loops are fused and tiled.
+ * A step is a kernel, or one phase of a kernel whose reduction is split. One row of a band may be
+ * many positions of a step's axis, as an image is many pixels. */
 #ifndef FRIT_PASSES_SCHEDULE_CPU_SCHEDULE_H
 #define FRIT_PASSES_SCHEDULE_CPU_SCHEDULE_H
 

@@ -25,7 +25,7 @@ static bool varies_along_row(const Kernel *whole, const Inst *value) {
 
 static void begin_subkernel(Splitter *s, int number) {
     const Kernel *whole = s->whole;
-    Subkernel *subkernel = &s->subkernels[number];
+    Subkernel *sub = &s->subkernels[number];
     int64_t shape[MAX_AXES];
     for (int axis = 0; axis < whole->rank; axis++)
         shape[axis] = number % 2 && axis_in(whole->reduced, axis) ? 1 : whole->extents[axis];
@@ -33,11 +33,12 @@ static void begin_subkernel(Splitter *s, int number) {
     VEC_EACH (reduction, whole->reductions)
         if (2 * kernel_pass_of(whole, reduction) == number)
             reduced = whole->reduced;
-    subkernel->kernel = kernel_new(s->arena, shape, whole->rank, reduced, 0, subkernel->position);
-    subkernel->point = point_in_kernel(whole, subkernel->kernel, subkernel->position);
+    sub->kernel = kernel_new(s->arena, shape, whole->rank, reduced, 0, sub->position);
+    sub->point = point_in_kernel(whole, sub->kernel, sub->position);
 }
 
-/* What is left of a budget after working the value out at each point, if anything. */
+/* The budget less the cost of recomputing the value at each point. It stops once that is negative.
+ */
 static int spend(const Splitter *s, const Inst *value, int budget) {
     if (budget < 0 || !varies_along_row(s->whole, value))
         return budget;
@@ -52,43 +53,42 @@ static int spend(const Splitter *s, const Inst *value, int budget) {
     return budget;
 }
 
-/* The subkernel that works the value out for this one. */
-static Subkernel *home_of(const Splitter *s, const Inst *value, Subkernel *subkernel) {
+/* Which sub-kernel computes a value that `sub` needs: an earlier one, which then holds it, or else
+ * `sub` itself. */
+static Subkernel *home_of(const Splitter *s, const Inst *value, Subkernel *sub) {
     int waits = s->whole->known_after[value->id];
     if (kernel_follows_totals(s->whole, value))
         return &s->subkernels[2 * waits - (value->kind == INST_PARAMETER ? 2 : 1)];
     /* An index would lose its range in memory. */
-    bool is_dear = value->dtype != FRIT_INT64 && spend(s, value, CHEAP) < 0;
+    bool is_costly = value->dtype != FRIT_INT64 && spend(s, value, CHEAP) < 0;
     Subkernel *first = s->subkernels;
-    while (first < subkernel && !first->point.values[value->id])
+    while (first < sub && !first->point.values[value->id])
         first++;
-    return is_dear || s->holders[value->id] ? first : subkernel;
+    return is_costly || s->holders[value->id] ? first : sub;
 }
 
-/* A row of more than one vector begins at a whole one. */
+/* The elements from one row of a held value to the next. Long rows are padded to whole vectors. */
 static int64_t held_length(const Splitter *s, const Inst *value) {
     int64_t length =
         kernel_points(s->whole, varies_along_row(s->whole, value) ? s->whole->reduced : 0);
     return length > s->lanes ? round_up(length, s->lanes) : length;
 }
 
-static Inst *held_index(const Splitter *s, const Subkernel *subkernel, const Inst *value) {
+static Inst *held_index(const Splitter *s, const Subkernel *sub, const Inst *value) {
     const Kernel *whole = s->whole;
-    Function *f = subkernel->kernel->body;
+    Function *f = sub->kernel->body;
     AxisSet along = varies_along_row(whole, value) ? whole->reduced : 0;
-    return index_scale_add(f, kernel_offset(whole, f, subkernel->position, ~whole->reduced),
-                           held_length(s, value),
-                           kernel_offset(whole, f, subkernel->position, along));
+    return index_scale_add(f, kernel_offset(whole, f, sub->position, ~whole->reduced),
+                           held_length(s, value), kernel_offset(whole, f, sub->position, along));
 }
 
-static Inst *value_in(Splitter *s, Subkernel *subkernel, const Inst *value);
+static Inst *value_in(Splitter *s, Subkernel *sub, const Inst *value);
 
-static void store_in(Splitter *s, Subkernel *subkernel, Buffer *buffer, Inst *index,
-                     const Inst *value) {
-    bool is_total = subkernel->kernel->reduced && value->kind == INST_PARAMETER && is_held(buffer);
-    kernel_store(subkernel->kernel, is_total ? PART_OUTER : PART_INNER, buffer, index,
-                 value_in(s, subkernel, value));
-    subkernel->stores = true;
+static void store_in(Splitter *s, Subkernel *sub, Buffer *buffer, Inst *index, const Inst *value) {
+    bool is_total = sub->kernel->reduced && value->kind == INST_PARAMETER && is_held(buffer);
+    kernel_store(sub->kernel, is_total ? PART_OUTER : PART_INNER, buffer, index,
+                 value_in(s, sub, value));
+    sub->stores = true;
 }
 
 static Buffer *hold(Splitter *s, Subkernel *home, const Inst *value) {
@@ -106,46 +106,43 @@ static Buffer *hold(Splitter *s, Subkernel *home, const Inst *value) {
     return buffer;
 }
 
-static Inst *value_in(Splitter *s, Subkernel *subkernel, const Inst *value) {
-    Inst **copy = &subkernel->point.values[value->id];
+static Inst *value_in(Splitter *s, Subkernel *sub, const Inst *value) {
+    Inst **copy = &sub->point.values[value->id];
     if (*copy)
         return *copy;
-    Subkernel *home = home_of(s, value, subkernel);
-    if (home != subkernel) {
-        *copy = kernel_load(subkernel->kernel, hold(s, home, value),
-                            held_index(s, subkernel, value), NULL);
+    Subkernel *home = home_of(s, value, sub);
+    if (home != sub) {
+        *copy = kernel_load(sub->kernel, hold(s, home, value), held_index(s, sub, value), NULL);
     } else {
         for (int i = 0; i < value->operand_count; i++)
-            value_in(s, subkernel, value->operands[i]);
+            value_in(s, sub, value->operands[i]);
     }
-    return point_value(&subkernel->point, value);
+    return point_value(&sub->point, value);
 }
 
-static void add_stores(Splitter *s, Subkernel *subkernel, Part part) {
+static void add_stores(Splitter *s, Subkernel *sub, Part part) {
     VEC_EACH (access, s->whole->accesses)
         if (access->is_store && access->parts == part)
-            store_in(s, subkernel, access->buffer, value_in(s, subkernel, access->index),
-                     access->value);
+            store_in(s, sub, access->buffer, value_in(s, sub, access->index), access->value);
 }
 
 static void fill_subkernels(Splitter *s) {
     const Kernel *whole = s->whole;
     int count = 2 * kernel_passes(whole);
     for (int number = 0; number < count; number++) {
-        Subkernel *subkernel = &s->subkernels[number];
+        Subkernel *sub = &s->subkernels[number];
         begin_subkernel(s, number);
         VEC_EACH (reduction, whole->reductions)
             if (2 * kernel_pass_of(whole, reduction) == number)
-                subkernel->point.values[reduction->result->id] =
-                    kernel_reduce(subkernel->kernel, reduction->combine,
-                                  value_in(s, subkernel, reduction->term), NULL);
+                sub->point.values[reduction->result->id] = kernel_reduce(
+                    sub->kernel, reduction->combine, value_in(s, sub, reduction->term), NULL);
     }
     add_stores(s, &s->subkernels[count - 2], PART_INNER);
     add_stores(s, &s->subkernels[count - 1], PART_OUTER);
-    for (Subkernel *subkernel = s->subkernels; subkernel < s->subkernels + count; subkernel++) {
-        kernel_finish(subkernel->kernel);
-        if (subkernel->stores)
-            (void)VEC_PUSH(s->arena, s->plan.kernels, subkernel->kernel);
+    for (Subkernel *sub = s->subkernels; sub < s->subkernels + count; sub++) {
+        kernel_finish(sub->kernel);
+        if (sub->stores)
+            (void)VEC_PUSH(s->arena, s->plan.kernels, sub->kernel);
     }
 }
 
@@ -157,6 +154,8 @@ static bool runs_across_rows(const Kernel *whole, const Access *access) {
            kernel_stride(whole, access->index, rows_axis, &stride) && stride == 1;
 }
 
+/* As many as fit the cache. If an array runs across the rows, as in a softmax of x.T, they are at
+ * least a vector of them. */
 static int64_t choose_rows(const Splitter *s, const Target *target) {
     const Kernel *whole = s->whole;
     int64_t row_bytes = 1;

@@ -1,36 +1,30 @@
-/* Places steps, in order, into launches.
+/* Groups steps into launches, by greedy list scheduling on the dependence graph.
+ *
+ * It needs the steps in an order that can run, and leaves launches whose steps are independent.
  *
  * A step goes into the earliest recent launch that follows all it depends on. The exception is a
  * plain update of an argument that nothing waits for. Those go last, so that an optimiser's update
- * of all parameters is one launch. */
+ * of all parameters is one launch, and not one for each layer. */
 #include "base/integer.h"
 #include "passes/schedule/dependence.h"
 #include "passes/schedule/gpu/schedule.h"
 
-enum {
-    RECENT_LAUNCHES = 16,
-    MOST_STEPS = 64, /* in a launch, which bounds the size of its kernel */
-    /* Moving a step from its place in the order holds its temporaries for longer. */
-    MOST_BYTES_EARLY = 4 << 20,
-    MOST_BYTES_LATE = 16 << 20,
-};
-
-typedef struct Grouper {
+typedef struct LaunchGrouper {
     GpuSchedule *schedule;
     Frontier *frontiers;
     EdgeVec edges;              /* of the step that earliest_launch was last asked about */
     const GpuStep **last_steps; /* by buffer id: the last to use it, or to overwrite it */
-} Grouper;
+} LaunchGrouper;
 
 /* The blocks of a launch cannot wait for each other's rows, so the edges need no row maps. */
-static int earliest_launch(Grouper *g, const GpuStep *step) {
+static int earliest_launch(LaunchGrouper *g, const GpuStep *step) {
     Arena *arena = g->schedule->arena;
     g->edges.count = 0;
     if (step->kernel)
         find_edges(&g->edges, g->schedule->list, step->kernel, PHASE_WHOLE, NO_AXIS);
     else
         (void)VEC_PUSH(arena, g->edges, (Edge){.event = EVENT_EXITS_PASSED});
-    if (step->method == METHOD_VERDICT)
+    if (step->method == METHOD_STATUS)
         (void)VEC_PUSH(arena, g->edges, (Edge){EVENT_CHECKS_STORED, .waits = true});
     /* The library, and a loop that calls it, read copies that their kernels do not name. */
     VEC_EACH (use, step->uses)
@@ -54,8 +48,8 @@ static bool has_room(const GpuLaunch *launch, const GpuStep *step) {
            launch->blocks + step->blocks <= INT32_MAX;
 }
 
-/* Into the first launch with room, of those after launch `after`. */
-static void place(Grouper *g, GpuStep *step, int after) {
+/* Into the first launch with room, from launch `after` on. */
+static void place(LaunchGrouper *g, GpuStep *step, int after) {
     GpuSchedule *schedule = g->schedule;
     if (step->uses.count > CUDA_MAX_NUMBERS && !is_host_loop(step) &&
         step->method != METHOD_EXCHANGE)
@@ -74,7 +68,7 @@ static void place(Grouper *g, GpuStep *step, int after) {
     advance_frontiers(g->frontiers, g->edges, index, NULL);
 }
 
-static void find_last_steps(Grouper *g) {
+static void find_last_steps(LaunchGrouper *g) {
     VEC_EACH (step, g->schedule->steps) {
         VEC_EACH (use, (*step)->uses) {
             g->last_steps[use->buffer->id] = *step;
@@ -84,7 +78,8 @@ static void find_last_steps(Grouper *g) {
     }
 }
 
-static bool goes_last(const Grouper *g, const GpuStep *step) {
+/* Whether the step is a cheap update of an argument, which no later step depends on. */
+static bool goes_last(const LaunchGrouper *g, const GpuStep *step) {
     if (!changes_argument(step) || step->body ||
         !(step->kernel->phase == PHASE_FINISH || !step->kernel->reduced) ||
         temporary_bytes(step, false) > MOST_BYTES_LATE)
@@ -104,9 +99,10 @@ static bool goes_last(const Grouper *g, const GpuStep *step) {
 
 void group_launches(GpuSchedule *schedule) {
     Arena *arena = schedule->arena;
-    Grouper g = {.schedule = schedule,
-                 .frontiers = new_frontiers(schedule->list),
-                 .last_steps = NEW_ARRAY(arena, const GpuStep *, schedule->list->buffers.count)};
+    LaunchGrouper g = {.schedule = schedule,
+                       .frontiers = new_frontiers(schedule->list),
+                       .last_steps =
+                           NEW_ARRAY(arena, const GpuStep *, schedule->list->buffers.count)};
     GpuStepVec updates = {0};
     find_last_steps(&g);
     VEC_EACH (step, schedule->steps) {

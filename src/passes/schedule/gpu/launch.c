@@ -1,27 +1,29 @@
-/* A launch's entry point, which deals its blocks out to the steps.
+/* Builds each launch's entry point, which gives a range of its blocks to each step. This is
+ * horizontal fusion. It needs the launches and the plan of the workspace.
  *
- * Where the arrays are is not in the code but in the launch's numbers. So steps that differ only in
- * their arrays are one call, and launches that differ only in their arrays are one kernel. */
+ * The addresses of the arrays are not in the code but in the launch's numbers. So steps that differ
+ * only in their arrays are one call, and launches that differ only in their arrays are one kernel.
+ */
 #include "base/integer.h"
 #include "ir/graph/region.h"
 #include "passes/schedule/gpu/lower.h"
 
-typedef struct Dealer {
+typedef struct LaunchBuilder {
     GpuSchedule *schedule;
     Function *f;
     Inst *frame, *workspace;
     Inst *block, *thread, *shared;
     VEC(int64_t) numbers;
-    int64_t blocks_dealt;
-} Dealer;
+    int64_t blocks_taken;
+} LaunchBuilder;
 
 /* Where an array begins, or for an entry, its history. */
-typedef struct Place {
+typedef struct Address {
     int slot;       /* or CUDA_IN_WORKSPACE */
     int64_t offset; /* in the workspace */
-} Place;
+} Address;
 
-static Place place_of(const GpuSchedule *schedule, const Buffer *buffer) {
+static Address address_of(const GpuSchedule *schedule, const Buffer *buffer) {
     int64_t offset = 0;
     for (; schedule->outer; schedule = schedule->outer) {
         bool is_own = is_in_workspace(buffer);
@@ -29,17 +31,17 @@ static Place place_of(const GpuSchedule *schedule, const Buffer *buffer) {
         buffer = is_own ? schedule->area : outer_buffer(schedule, buffer);
     }
     if (is_in_workspace(buffer))
-        return (Place){CUDA_IN_WORKSPACE, offset + schedule->slots[buffer->id].offset};
-    return (Place){table_position(schedule->list, buffer), 0};
+        return (Address){CUDA_IN_WORKSPACE, offset + schedule->slots[buffer->id].offset};
+    return (Address){table_position(schedule->list, buffer), 0};
 }
 
 /* In the workspace, of the counter of a host's loop. */
 static int64_t counter_offset(const GpuSchedule *body) {
-    return place_of(body->outer, body->sources.items[LOOP_COUNTER]).offset;
+    return address_of(body->outer, body->sources.items[LOOP_COUNTER]).offset;
 }
 
 /* The bytes from a buffer's place to the buffer, in the present steps of the loops around it. */
-static Inst *entry_offset(Dealer *d, const Buffer *buffer) {
+static Inst *entry_offset(LaunchBuilder *d, const Buffer *buffer) {
     Function *f = d->f;
     Inst *offset = index_constant(f, 0);
     for (const GpuSchedule *s = d->schedule; s->outer && !is_in_workspace(buffer); s = s->outer) {
@@ -54,16 +56,16 @@ static Inst *entry_offset(Dealer *d, const Buffer *buffer) {
 }
 
 static bool has_slot(const GpuSchedule *schedule, const GpuStep *step, int use) {
-    return place_of(schedule, step->uses.items[use].buffer).slot != CUDA_IN_WORKSPACE;
+    return address_of(schedule, step->uses.items[use].buffer).slot != CUDA_IN_WORKSPACE;
 }
 
 /* After a failure, arguments keep their contents, and loops do not start on what may be garbage. */
-static bool heeds_status(const GpuSchedule *schedule, const GpuStep *step) {
+static bool checks_status(const GpuSchedule *schedule, const GpuStep *step) {
     return step->body || (!schedule->outer && changes_argument(step));
 }
 
 static bool are_alike(const GpuSchedule *schedule, const GpuStep *a, const GpuStep *b) {
-    if (a->function != b->function || heeds_status(schedule, a) != heeds_status(schedule, b))
+    if (a->function != b->function || checks_status(schedule, a) != checks_status(schedule, b))
         return false;
     for (int i = 0; i < a->uses.count; i++)
         if (has_slot(schedule, a, i) != has_slot(schedule, b, i))
@@ -78,13 +80,13 @@ static Inst *choose(Function *f, Inst *which, int i, Inst *earlier, Inst *value)
 
 /* The pointer for one use, of whichever of the steps this block works on. Its number is the offset
  * of the array in the workspace, or else of its pointer in the frame. */
-static Inst *pointer_for(Dealer *d, GpuStepVec steps, Inst *which, int use) {
+static Inst *pointer_for(LaunchBuilder *d, GpuStepVec steps, Inst *which, int use) {
     Function *f = d->f;
     Inst *number = NULL;
     Inst *entry = NULL;
     for (int i = 0; i < steps.count; i++) {
         const Buffer *buffer = steps.items[i]->uses.items[use].buffer;
-        Place place = place_of(d->schedule, buffer);
+        Address place = address_of(d->schedule, buffer);
         (void)VEC_PUSH(f->arena, d->numbers,
                        place.slot == CUDA_IN_WORKSPACE
                            ? place.offset
@@ -98,7 +100,7 @@ static Inst *pointer_for(Dealer *d, GpuStepVec steps, Inst *which, int use) {
     return loop_offset(f, start, entry);
 }
 
-static Inst *const *arguments_for(Dealer *d, GpuStepVec steps, Inst *block) {
+static Inst *const *arguments_for(LaunchBuilder *d, GpuStepVec steps, Inst *block) {
     Function *f = d->f;
     const GpuStep *step = steps.items[0];
     Inst **arguments = NEW_ARRAY(f->arena, Inst *, step->function->parameters.count);
@@ -108,29 +110,29 @@ static Inst *const *arguments_for(Dealer *d, GpuStepVec steps, Inst *block) {
     *next++ = d->shared;
     for (int use = 0; use < step->uses.count; use++)
         *next++ = pointer_for(d, steps, index_quotient(f, block, step->blocks), use);
-    if (step->method == METHOD_VERDICT)
+    if (step->method == METHOD_STATUS)
         *next++ = d->workspace;
-    if (step->method == METHOD_VERDICT || step->method == METHOD_COUNT)
+    if (step->method == METHOD_STATUS || step->method == METHOD_COUNT)
         *next = loop_slot(f, d->frame, 0);
     return arguments;
 }
 
 /* Gives the next blocks to some steps that are alike. */
-static void call_steps(Dealer *d, GpuStepVec steps) {
+static void call_steps(LaunchBuilder *d, GpuStepVec steps) {
     Function *f = d->f;
     const GpuStep *step = steps.items[0];
-    Inst *block = begin_blocks(f, d->block, d->blocks_dealt, steps.count * step->blocks);
-    d->blocks_dealt += steps.count * step->blocks;
+    Inst *block = begin_blocks(f, d->block, d->blocks_taken, steps.count * step->blocks);
+    d->blocks_taken += steps.count * step->blocks;
     Inst *const *arguments = arguments_for(d, steps, block);
-    if (heeds_status(d->schedule, step))
+    if (checks_status(d->schedule, step))
         loop_if(f, status_is_fine(f, loop_slot(f, d->frame, 0)));
     loop_call(f, step->function, arguments);
-    if (heeds_status(d->schedule, step))
+    if (checks_status(d->schedule, step))
         loop_end(f);
     loop_end(f);
 }
 
-static void call_all_steps(Dealer *d, GpuStepVec steps) {
+static void call_all_steps(LaunchBuilder *d, GpuStepVec steps) {
     bool *is_called = NEW_ARRAY(d->f->arena, bool, steps.count);
     for (int first = 0; first < steps.count; first++) {
         GpuStepVec alike = {0};
@@ -147,7 +149,7 @@ static void call_all_steps(Dealer *d, GpuStepVec steps) {
 
 static CudaLaunch build_launch(GpuSchedule *schedule, const GpuLaunch *launch) {
     Function *f = function_new(schedule->arena);
-    Dealer d = {.schedule = schedule, .f = f};
+    LaunchBuilder d = {.schedule = schedule, .f = f};
     int64_t shared_bytes = 0;
     VEC_EACH (step, launch->steps)
         shared_bytes = max64(shared_bytes, (*step)->shared_bytes);
@@ -175,7 +177,7 @@ static CudaMatmul locate_matrices(const GpuSchedule *schedule, const GpuStep *st
     CudaMatmul matmul = step->matmul;
     CudaMatrix *matrices[] = {&matmul.left, &matmul.right, &matmul.product};
     for (int i = 0; i < COUNT_OF(matrices); i++) {
-        Place place = place_of(schedule, step->uses.items[i].buffer);
+        Address place = address_of(schedule, step->uses.items[i].buffer);
         matrices[i]->slot = place.slot;
         matrices[i]->offset += place.offset;
     }
@@ -196,7 +198,7 @@ static CudaLoop build_host_loop(GpuSchedule *body) {
 }
 
 static int place_exchange(const GpuSchedule *schedule, KernelExchange *exchange) {
-    exchange->offset = place_of(schedule, exchange->message).offset;
+    exchange->offset = address_of(schedule, exchange->message).offset;
     return exchange->number;
 }
 

@@ -7,8 +7,6 @@
 #include "ir/graph/region.h"
 #include "passes/schedule/gpu/lower.h"
 
-enum { PRODUCTS_IN_A_POINT = 32 }; /* of a dot, that take as long as a point of another kernel */
-
 static Runner runner_for(const GpuTarget *target, const Kernel *kernel, int *kernels);
 
 static Runner runner_for_loop(const GpuTarget *target, const KernelLoop *loop, int *kernels) {
@@ -20,7 +18,7 @@ static Runner runner_for_loop(const GpuTarget *target, const KernelLoop *loop, i
     return *kernels > target->loop_kernels ? RUNNER_HOST : runner;
 }
 
-/* The least that can run the kernel. Counts it, and any inside it. */
+/* The smallest runner that suits the kernel. Adds it, and any inside it, to `kernels`. */
 static Runner runner_for(const GpuTarget *target, const Kernel *kernel, int *kernels) {
     ++*kernels;
     if (kernel->kind == KERNEL_LOOP)
@@ -31,7 +29,8 @@ static Runner runner_for(const GpuTarget *target, const Kernel *kernel, int *ker
     if (kernel->kind == KERNEL_DOT && 2.0 * (double)points >= target->library_flops)
         return RUNNER_HOST;
     if (kernel->kind == KERNEL_DOT)
-        points = max64(points / PRODUCTS_IN_A_POINT, kernel_points(kernel, ~kernel->reduced) / 4);
+        points = max64(points / PRODUCTS_IN_A_POINT,
+                       kernel_points(kernel, ~kernel->reduced) / RESULTS_IN_A_POINT);
     return points > target->block_points ? RUNNER_GRID : RUNNER_BLOCK;
 }
 
@@ -93,7 +92,8 @@ static Inst *count_due(GpuLowering *l, Inst *taken) {
     return due;
 }
 
-/* One thread does it. The pointer after its uses is to the status. */
+/* A launch in which one thread starts the counter or adds 1 to it, and writes how many steps are
+ * due for the host to read. The pointer after its uses is to the status. */
 static GpuLaunch count_launch(GpuSchedule *body, bool starts) {
     GpuStep *step = add_step(body, (GpuStep){.method = METHOD_COUNT});
     GpuLowering l = begin_step(body, step, 1);

@@ -3,8 +3,6 @@
 
 #include "base/integer.h"
 
-enum { LOADS_IN_FLIGHT = 8 };
-
 GpuStep *add_step(GpuSchedule *schedule, GpuStep pattern) {
     GpuStep *step = arena_copy(schedule->arena, &pattern, sizeof pattern);
     (void)VEC_PUSH(schedule->arena, schedule->steps, step);
@@ -85,7 +83,7 @@ Point loaded_point(GpuLowering *l, Part part) {
 
 Buffer *split_step(GpuSchedule *schedule, GpuStep *step, int64_t shares) {
     SplitReduction split =
-        split_reduction(schedule->list, step->kernel, (Shares){shares, .alignment = 1});
+        split_reduction(schedule->list, step->kernel, (ShareLayout){shares, .alignment = 1});
     step->kernel = split.accumulate;
     step->finish = split.finish;
     step->shares = shares;

@@ -3,15 +3,10 @@
 #define FRIT_PASSES_SCHEDULE_GPU_LOWER_H
 
 #include "passes/schedule/gpu/schedule.h"
+#include "passes/schedule/gpu/walk.h"
 #include "passes/schedule/point.h"
 #include "passes/schedule/split_reduction.h"
 #include "passes/schedule/totals.h"
-
-enum {
-    VECTOR_BYTES = 16,
-    MOST_LANES = 4,
-    TERMS_IN_A_RUN = 128, /* that a thread adds in a row; longer sums go in runs of runs */
-};
 
 typedef struct GpuLowering {
     GpuSchedule *schedule;
@@ -58,35 +53,12 @@ Inst *is_below(Function *f, Inst *index, int64_t limit);
 Inst *begin_blocks(Function *f, Inst *block, int64_t first, int64_t count);
 Inst *status_is_fine(Function *f, Inst *status);
 
-/* An order on the points of a set of axes, as a number with digits, the fastest last. Axes that the
- * body cannot tell apart are one digit: the last stands for them all, and the rest stay 0. */
-typedef struct Digit {
-    int axis;
-    int64_t extent;
-    int64_t stride; /* along the axis */
-} Digit;
-
-typedef struct Walk {
-    Digit digits[MAX_AXES + 2];
-    int count;
-    int64_t points;
-} Walk;
-
-/* In row-major order. */
-Walk walk_in_order(const GpuStep *step, AxisSet axes);
-/* In the order that makes the most accesses consecutive. */
-Walk walk_coalesced(const GpuStep *step, AxisSet axes);
-/* The bytes that are accessed consecutively along the walk's fastest digit, in these parts. */
-double walk_merit(const GpuStep *step, const Walk *walk, Part parts);
-/* The lanes that a thread should take along that digit, for accesses of VECTOR_BYTES. */
-int walk_lanes(const GpuStep *step, const Walk *walk);
-/* Moves to the `unit`th run of `lanes` points. */
-void walk_to(GpuLowering *l, const Walk *walk, Inst *unit, int lanes);
-
+/* Each gives the step its function, after splitting its kernel if that is worth while. */
 void lower_grid(GpuSchedule *schedule, GpuStep *step);
-bool suits_tiles(const Kernel *kernel);
 void lower_tiles(GpuSchedule *schedule, GpuStep *step);
 void lower_scatter(GpuSchedule *schedule, GpuStep *step);
+
+bool suits_tiles(const Kernel *dot);
 
 /* An empty schedule for the loop's body, with its runner chosen. */
 GpuSchedule *new_body(GpuSchedule *outer, const KernelLoop *loop);

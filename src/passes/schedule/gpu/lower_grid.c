@@ -1,32 +1,24 @@
-/* Lowers maps, reductions and finishing steps.
+/* Lowers maps and reductions, by a tree reduction within each block.
  *
- * A block's threads form a grid: some `beside` each other on different results, and for each result
- * a team that takes its terms in turns. Whichever way memory runs, thread numbers run the same way.
- * A team's totals are combined by shuffles and then through shared memory, always in one order.
- * Each of its threads ends with them, and so can go on to another pass of the same terms. */
+ * A block's threads form a grid. Along one of its axes they have different results. Along the other
+ * they are a team, which takes the terms of one result in turns. Thread numbers run along whichever
+ * axis is consecutive in memory. A team's totals are combined by shuffles and then through shared
+ * memory, always in one order. Each of its threads ends with them, and so can go on to another pass
+ * over the same terms. */
 #include "base/integer.h"
 #include "passes/schedule/gpu/lower.h"
 
-enum {
-    LONGEST_UNSPLIT = 16, /* turns of a thread; about what one more launch costs */
-    SHORTEST_SPLIT = 4,
-    TURNS_FOR_A_BARRIER = 8,
-    LONGEST_PASS = 8,     /* turns of a thread, for the next pass to find its terms in cache */
-    BLOCKS_IN_FLIGHT = 4, /* on each multiprocessor, to hide the latency of memory */
-    HEAVY_COST = 400,     /* of a body that is not worth repeating for several lanes */
-};
-
 /* The results or the terms. A unit is what a thread takes at once. */
-typedef struct Dimension {
+typedef struct GridAxis {
     Walk walk;
     int lanes;
     int64_t units;
     int threads;
     int stride; /* between their numbers */
-} Dimension;
+} GridAxis;
 
 typedef struct Grid {
-    Dimension results, terms;
+    GridAxis results, terms;
     bool terms_run_fastest;
     int64_t result_blocks;
     int64_t share; /* of the terms' units, for one block */
@@ -37,35 +29,34 @@ typedef struct Grid {
 
 static void choose_walks(Grid *grid, const GpuTarget *target, const GpuStep *step) {
     const Kernel *kernel = step->kernel;
-    Dimension *results = &grid->results;
-    Dimension *terms = &grid->terms;
-    results->walk = walk_coalesced(step, ~kernel->reduced);
-    terms->walk = walk_coalesced(step, kernel->reduced);
+    GridAxis *results = &grid->results;
+    GridAxis *terms = &grid->terms;
+    results->walk = walk_coalesced(kernel, ~kernel->reduced);
+    terms->walk = walk_coalesced(kernel, kernel->reduced);
     grid->terms_run_fastest =
-        walk_merit(step, &terms->walk, PART_INNER) > walk_merit(step, &results->walk, PART_INNER);
+        walk_coalesced_bytes(kernel, &terms->walk) > walk_coalesced_bytes(kernel, &results->walk);
 
-    /* While the device has threads to spare, they are better than lanes. */
+    /* A thread takes a vector only if there are points enough to keep the device busy even so. */
     results->lanes = terms->lanes = 1;
-    Dimension *fastest = grid->terms_run_fastest ? terms : results;
+    GridAxis *fastest = grid->terms_run_fastest ? terms : results;
     double points = (double)results->walk.points * (double)terms->walk.points;
     if (points >= (double)target->busy_blocks * BLOCK_THREADS &&
         kernel_cost(kernel, PART_BOTH) < HEAVY_COST)
-        fastest->lanes = walk_lanes(step, &fastest->walk);
+        fastest->lanes = walk_lanes(kernel, &fastest->walk);
     results->units = results->walk.points / results->lanes;
     terms->units = terms->walk.points / terms->lanes;
 }
 
 /* Teams are as large as coalescing needs, and then grow until the device is busy. */
 static void choose_teams(Grid *grid, const GpuTarget *target, const Kernel *kernel) {
-    Dimension *results = &grid->results;
-    Dimension *terms = &grid->terms;
+    GridAxis *results = &grid->results;
+    GridAxis *terms = &grid->terms;
     int64_t team = 1;
     int64_t largest = BLOCK_THREADS;
     if (grid->terms_run_fastest)
-        team = clamp64(ceil_power_of_two(terms->units) / 4, 1, WARP_THREADS);
+        team = clamp64(ceil_power_of_two(terms->units) / TURNS_ALONG_A_ROW, 1, WARP_THREADS);
     else
         largest /= min64(ceil_power_of_two(results->units), WARP_THREADS / results->lanes);
-    /* A team across memory meets at barriers, which a few turns do not pay for. */
     int turns = grid->terms_run_fastest ? 1 : TURNS_FOR_A_BARRIER;
     while (team < largest && team * turns < terms->units &&
            results->units * team < target->busy_blocks * BLOCK_THREADS)
@@ -85,13 +76,13 @@ static int64_t choose_splits(Grid *grid, const GpuTarget *target, const GpuStep 
     int64_t splits = 1;
     if (step->kernel->phase == PHASE_WHOLE && step->kernel->kind != KERNEL_MULTIPASS &&
         turns > LONGEST_UNSPLIT && grid->result_blocks <= target->busy_blocks)
-        splits = min64(turns / SHORTEST_SPLIT,
+        splits = min64(turns / SHORTEST_SHARE,
                        BLOCKS_IN_FLIGHT * target->busy_blocks / grid->result_blocks);
     grid->share = ceil_div(turns, splits) * grid->terms.threads;
     return ceil_div(grid->terms.units, grid->share);
 }
 
-static Inst *thread_along(const Grid *grid, const Dimension *dimension) {
+static Inst *thread_along(const Grid *grid, const GridAxis *dimension) {
     Function *f = grid->l.f;
     return index_remainder(f, index_quotient(f, grid->l.thread, dimension->stride),
                            dimension->threads);
@@ -99,7 +90,7 @@ static Inst *thread_along(const Grid *grid, const Dimension *dimension) {
 
 static void add_unit(Grid *grid, Totals totals, Inst *unit) {
     GpuLowering *l = &grid->l;
-    walk_to(l, &grid->terms.walk, unit, grid->terms.lanes);
+    walk_to(l->f, &grid->terms.walk, unit, grid->terms.lanes, l->position);
     Point point = loaded_point(l, PART_INNER);
     point_learn(&point, grid->totals);
     Inst **terms = point_terms(&point, totals.pass);
@@ -112,10 +103,9 @@ static void add_unit(Grid *grid, Totals totals, Inst *unit) {
     loop_set(l->f, sum, loop_fma(l->f, terms[0], factor, loop_get(l->f, sum)));
 }
 
-/* Unrolling keeps several loads in flight. */
 static int unrolling(const Kernel *kernel, int64_t turns) {
     int cost = kernel->reductions.count + kernel_cost(kernel, PART_INNER);
-    return turns < 4 || cost > 32 ? 1 : 4;
+    return turns < SUM_UNROLLING || cost > MOST_UNROLLED_SUM_COST ? 1 : SUM_UNROLLING;
 }
 
 /* Adds this thread's units of the span to the totals. */
@@ -175,7 +165,8 @@ static Inst *combine_team(Grid *grid, Op combine, Inst *total) {
     return distance < end ? combine_warps(grid, combine, total, distance, end / distance) : total;
 }
 
-/* Between passes, the whole team does the outer part's work. */
+/* Whether the team's first thread stores over an input that the others read. In a multipass kernel
+ * they all do the outer part's work between passes, and so make its loads too. */
 static bool overwrites_what_team_reads(const Kernel *kernel) {
     Part read = kernel->kind == KERNEL_MULTIPASS ? PART_BOTH : PART_INNER;
     VEC_EACH (store, kernel->accesses)
@@ -213,13 +204,13 @@ static Inst **reduce_terms(Grid *grid, Inst *has_result) {
 static void build_function(Grid *grid) {
     GpuLowering *l = &grid->l;
     Function *f = l->f;
-    const Dimension *results = &grid->results;
+    const GridAxis *results = &grid->results;
     l->share = index_quotient(f, l->block, grid->result_blocks);
     Inst *unit = index_scale_add(f, index_remainder(f, l->block, grid->result_blocks),
                                  results->threads, thread_along(grid, results));
     Inst *has_result = is_below(f, unit, results->units);
     grid->member = thread_along(grid, &grid->terms);
-    walk_to(l, &results->walk, unit, results->lanes);
+    walk_to(l->f, &results->walk, unit, results->lanes, l->position);
 
     Inst **totals = grid->terms.walk.points > 1 ? reduce_terms(grid, has_result) : NULL;
     loop_if(f, loop_binary(f, OP_AND, has_result, is_below(f, grid->member, 1)));

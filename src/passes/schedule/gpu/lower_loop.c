@@ -1,6 +1,6 @@
-/* Lowers a loop that stays on the device. Each of the body's launches is a phase, with a barrier
- * after it. The blocks that run the loop take the phase's blocks in turns, so their number does not
- * change any result.
+/* Lowers a loop that stays on the device, as a persistent kernel. Each of the body's launches
+ * becomes a phase, with a barrier after it. The blocks that run the loop take the phase's blocks in
+ * turns, so their number does not change any result.
  *
  * If one block runs it, the body's temporaries and the carries are in shared memory while they fit.
  */
@@ -8,28 +8,24 @@
 #include "ir/graph/region.h"
 #include "passes/schedule/gpu/lower.h"
 
-enum {
-    MOST_SHARED_BYTES = 48 << 10,
-    SMALLEST_OUTLINED = 24, /* instructions, of a step that a body has more than once */
-};
+enum { MOST_SHARED_BYTES = 48 << 10 }; /* that every GPU gives a block without being asked */
 
 /* The function that takes the steps. Its parameters are a step's first ones, the body's workspace,
  * the body's inputs and its histories. */
-typedef struct Repeater {
+typedef struct ResidentLoop {
     const GpuSchedule *body;
     Function *f;
     Inst *block, *blocks, *thread, *shared, *area;
     Inst **inputs, **histories;
     Inst *counter;
-} Repeater;
+} ResidentLoop;
 
-/* An outer loop may bring more blocks than this one has work for. More than keep the device busy
- * would only slow the barriers. */
+/* The most blocks that may run it. An outer loop may bring more than this one has work for. */
 static int64_t most_blocks(const GpuSchedule *body) {
-    return body->runner == RUNNER_GRID ? 2 * body->target->busy_blocks : 1;
+    return body->runner == RUNNER_GRID ? RESIDENT_BLOCKS * body->target->busy_blocks : 1;
 }
 
-static Inst *pointer_for(const Repeater *r, const Buffer *buffer) {
+static Inst *pointer_for(const ResidentLoop *r, const Buffer *buffer) {
     Function *f = r->f;
     if (is_in_workspace(buffer))
         return loop_offset(f, r->area, index_constant(f, r->body->slots[buffer->id].offset));
@@ -61,7 +57,7 @@ static Function *callee_for(const GpuSchedule *body, const GpuStep *step) {
     return calls > 1 && is_large ? outline(body, step->function) : step->function;
 }
 
-static void call_step(const Repeater *r, const GpuStep *step, Inst *block, Inst *thread) {
+static void call_step(const ResidentLoop *r, const GpuStep *step, Inst *block, Inst *thread) {
     Inst **arguments = NEW_ARRAY(r->f->arena, Inst *, STEP_PARAMETERS + step->uses.count);
     Inst **next = arguments;
     *next++ = block;
@@ -73,7 +69,7 @@ static void call_step(const Repeater *r, const GpuStep *step, Inst *block, Inst 
 }
 
 /* A small step has work only for its first threads, so each step starts at another warp. */
-static void run_in_block(const Repeater *r, const GpuLaunch *phase) {
+static void run_in_block(const ResidentLoop *r, const GpuLaunch *phase) {
     Function *f = r->f;
     for (int i = 0; i < phase->steps.count; i++) {
         const GpuStep *step = phase->steps.items[i];
@@ -90,7 +86,7 @@ static void run_in_block(const Repeater *r, const GpuLaunch *phase) {
     }
 }
 
-static void run_in_grid(const Repeater *r, const GpuLaunch *phase) {
+static void run_in_grid(const ResidentLoop *r, const GpuLaunch *phase) {
     Function *f = r->f;
     if (spans_grid(phase->steps.items[0])) {
         call_step(r, phase->steps.items[0], r->block, r->thread);
@@ -106,7 +102,7 @@ static void run_in_grid(const Repeater *r, const GpuLaunch *phase) {
     loop_end(f);
 }
 
-static void synchronize(const Repeater *r) {
+static void synchronize(const ResidentLoop *r) {
     if (r->body->runner == RUNNER_GRID)
         loop_grid_barrier(r->f);
     else
@@ -123,7 +119,7 @@ static bool changes_condition(const GpuLaunch *phase) {
 }
 
 /* Returns from the function, with the number of steps taken, if the condition is false. */
-static void test_condition(const Repeater *r) {
+static void test_condition(const ResidentLoop *r) {
     Function *f = r->f;
     Inst *running = loop_load(f, FRIT_BOOL, r->inputs[LOOP_RUNNING], index_constant(f, 0), NULL);
     loop_if(f, loop_unary(f, OP_NOT, running));
@@ -142,11 +138,11 @@ static Inst **pointer_parameters(Function *f, int count) {
 }
 
 /* The first input that it is given is the bound. It returns the number of steps taken. */
-static Function *build_repeater(const GpuSchedule *body) {
+static Function *build_stepping(const GpuSchedule *body) {
     int64_t blocks = most_blocks(body);
     const KernelLoop *loop = body->loop;
     Function *f = function_new(body->arena);
-    Repeater r = {.body = body, .f = f};
+    ResidentLoop r = {.body = body, .f = f};
     r.block = loop_index_parameter(f, (Range){0, blocks - 1});
     r.thread = loop_index_parameter(f, (Range){0, BLOCK_THREADS - 1});
     r.shared = loop_pointer_parameter(f, false);
@@ -246,14 +242,14 @@ void lower_resident_loop(GpuSchedule *schedule, GpuStep *step) {
     const KernelLoop *loop = body->loop;
     GpuLowering l = begin_step(schedule, step, most_blocks(body));
     Function *f = l.f;
-    Function *repeater = build_repeater(body);
+    Function *stepping = build_stepping(body);
     step->blocks = count_blocks(body);
     VEC_EACH (inner, body->steps)
         step->shared_bytes = max64(step->shared_bytes, (*inner)->shared_bytes);
     VEC_EACH (binding, step->kernel->bindings)
         use_buffer(&l, binding->buffer, binding->mode);
 
-    Inst **arguments = NEW_ARRAY(f->arena, Inst *, repeater->parameters.count);
+    Inst **arguments = NEW_ARRAY(f->arena, Inst *, stepping->parameters.count);
     Inst **next = arguments;
     *next++ = l.block;
     *next++ = l.thread;
@@ -267,7 +263,7 @@ void lower_resident_loop(GpuSchedule *schedule, GpuStep *step) {
 
     if (share_carries(&l, inputs))
         loop_barrier(f);
-    Inst *taken = loop_call(f, repeater, arguments);
+    Inst *taken = loop_call(f, stepping, arguments);
     return_carries(&l, inputs);
     if (loop->steps) {
         loop_if(f, is_below(f, index_add(f, l.block, l.thread), 1));

@@ -1,6 +1,7 @@
 /* Lowers a scatter, so that updates to one element are made in order, and by one thread.
  *
- * The array is rows that the indices choose, by columns. A warp owns every nth row of a strip of
+ * This is the owner-computes rule, with no atomics. The array is seen as a matrix, whose rows the
+ * indices choose. A warp owns every nth row of a strip of
  * columns. It looks through a chunk of the indices and lists the updates that are its own, in
  * shared memory. Then it makes them, with a thread on each column.
  *
@@ -12,13 +13,7 @@
 #include "base/integer.h"
 #include "passes/schedule/gpu/lower.h"
 
-enum {
-    BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS,
-    UPDATES_FOR_AN_OWNER = 4,
-    CHUNK = 1024,
-    LARGEST_BATCH = 8,
-    BATCH_COST = 128, /* that its copies of the body may have in all */
-};
+enum { BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS };
 
 typedef struct Scatter {
     GpuLowering l;
@@ -35,8 +30,9 @@ typedef struct Scatter {
 /* One that is past the last update stands for the last. */
 static Point update_point(Scatter *s, Inst *update, Inst *column) {
     Function *f = s->l.f;
-    walk_to(&s->l, &s->updates, index_min(f, update, index_constant(f, s->updates.points - 1)), 1);
-    walk_to(&s->l, &s->columns, column, 1);
+    walk_to(f, &s->updates, index_min(f, update, index_constant(f, s->updates.points - 1)), 1,
+            s->l.position);
+    walk_to(f, &s->columns, column, 1, s->l.position);
     return current_point(&s->l);
 }
 
@@ -166,8 +162,8 @@ static void build_function(Scatter *s) {
  * than the updates. */
 static int64_t choose_splits(Scatter *s, const GpuTarget *target, const Kernel *kernel) {
     int64_t chunks = ceil_div(s->updates.points, s->chunk);
-    int64_t most =
-        min64(s->updates.points / s->rows, target->busy_blocks * BLOCK_WARPS / s->strips / 2);
+    int64_t most = min64(s->updates.points / s->rows,
+                         target->busy_blocks * BLOCK_WARPS / s->strips / FEWEST_OWNERS);
     s->share = ceil_div(chunks, kernel->scatter.adds ? clamp64(most, 1, chunks) : 1) * s->chunk;
     return ceil_div(s->updates.points, s->share);
 }
@@ -189,8 +185,8 @@ static int choose_batch(const Scatter *s, const Kernel *kernel) {
 
 void lower_scatter(GpuSchedule *schedule, GpuStep *step) {
     const Kernel *kernel = step->kernel;
-    Scatter s = {.updates = walk_in_order(step, kernel->ordered),
-                 .columns = walk_in_order(step, ~kernel->ordered)};
+    Scatter s = {.updates = walk_in_order(kernel, kernel->ordered),
+                 .columns = walk_in_order(kernel, ~kernel->ordered)};
     s.rows = shape_elements(&kernel->scatter.array->type.shape) / s.columns.points;
     s.strips = ceil_div(s.columns.points, WARP_THREADS);
     s.chunk = min64(CHUNK, s.updates.points);

@@ -1,5 +1,5 @@
-/* Lowers a dot to tiles. The next slab is on its way from global memory while this one is
- * multiplied. */
+/* Lowers a dot as tiling.h describes, with software pipelining: the next slab is on its way from
+ * global memory to registers while this one is multiplied. */
 #include "passes/schedule/gpu/tiling.h"
 
 /* Where one of this thread's loads begins in a slab. */
@@ -7,7 +7,8 @@ typedef struct Cell {
     Inst *along, *depth;
 } Cell;
 
-/* Threads that run along the depth stop short, or their stores would crowd into a few banks. */
+/* If the operand is consecutive along the depth, neighbouring threads follow it for only
+ * THINNEST_SLAB elements. Further, and their stores would crowd into a few banks. */
 static Cell cell_of(const Tiling *t, const Side *side, int load) {
     Function *f = t->l.f;
     Inst *unit = index_plus(f, t->l.thread, (int64_t)load * BLOCK_THREADS);
@@ -97,7 +98,7 @@ static void multiply_slab(Tiling *t, Inst *const *totals, Inst *slab) {
     Function *f = t->l.f;
     int slices = slice_count(t);
     int64_t turns = ceil_div(min64(t->slab_depth, t->depth), slices);
-    int64_t round = min64(turns, total_count(t) > FEW_TOTALS ? 4 : 16);
+    int64_t round = min64(turns, total_count(t) > FEW_TOTALS ? SHORT_UNROLLING : LONG_UNROLLING);
     Inst *end = index_constant(f, min64(t->slab_depth, t->depth));
     if (t->depth > t->slab_depth && t->depth % t->slab_depth)
         end = index_min(f, end,
@@ -180,7 +181,7 @@ static Inst **join_slices(Tiling *t, Inst *const *totals) {
     for (int i = 0; i < vector_count(t); i++)
         loop_store(f, t->l.shared, total_index(t, t->slice, i), loop_get(f, totals[i]));
     loop_barrier(f);
-    share_as_square(t);
+    share_among_all(t);
     place_threads(t);
     Inst **sums = new_sums(t).variables;
     Inst *slice =
@@ -203,8 +204,8 @@ static void finish_tile(Tiling *t, Inst *const *totals) {
     int vectors = vector_count(t);
     Inst *vector =
         loop_for(f, index_constant(f, 0), index_constant(f, vectors), index_constant(f, 1));
-    bool is_light = kernel_cost(l->kernel, PART_OUTER) <= 4;
-    loop_unroll(f, is_light && vectors <= 16 ? vectors : 1);
+    bool is_light = kernel_cost(l->kernel, PART_OUTER) <= MOST_UNROLLED_EPILOGUE_COST;
+    loop_unroll(f, is_light && vectors <= MOST_UNROLLED_VECTORS ? vectors : 1);
     Spot spot = spot_of(t, vector);
     Inst *row = index_add(f, t->rows.origin, spot.row);
     Inst *column = index_add(f, t->columns.origin, spot.column);
@@ -239,7 +240,7 @@ static void build_function(Tiling *t) {
         place);
     l->share = place[0];
     t->slabs = share_of(f, ceil_div(t->depth, t->slab_depth), t->split_slabs, l->share);
-    walk_to(l, &t->batch, place[1], 1);
+    walk_to(l->f, &t->batch, place[1], 1, l->position);
     place_threads(t);
     begin_side(t, &t->rows, place[2]);
     begin_side(t, &t->columns, place[3]);

@@ -1,5 +1,5 @@
-/* Plans the workspace. The steps of a launch run at once, so a temporary is live from the first
- * launch that uses it through the whole of the last. */
+/* Plans the workspace from live ranges, which are counted in launches. The steps of a launch run at
+ * once, so a temporary is live from the first launch that uses it through the whole of the last. */
 #include "base/integer.h"
 #include "passes/schedule/gpu/schedule.h"
 #include "passes/schedule/workspace.h"

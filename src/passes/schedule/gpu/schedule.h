@@ -14,24 +14,23 @@
 #include "base/cuda_plan.h"
 #include "ir/kernel/kernel.h"
 #include "ir/target.h"
+#include "passes/schedule/gpu/tuning.h"
 #include "passes/schedule/slots.h"
-
-/* One size for all blocks, so that any steps can share a launch. */
-enum { BLOCK_THREADS = 256 };
 
 typedef enum Method {
     METHOD_GRID,     /* each result has a thread, or a group of threads if it is a reduction */
     METHOD_TILES,    /* a dot, through shared memory */
     METHOD_SCATTER,  /* each warp owns some rows of the array that is changed */
     METHOD_LIBRARY,  /* a dot by cuBLASLt, which has no function and a launch to itself */
-    METHOD_VERDICT,  /* no kernel's: it sets the status from the checks' flags */
+    METHOD_STATUS,   /* no kernel's: it sets the deferred error status from the checks' flags */
     METHOD_LOOP,     /* it has a launch to itself, and no function unless it is resident */
     METHOD_COUNT,    /* no kernel's: it starts a host's loop, or moves that on by a step */
     METHOD_EXCHANGE, /* the host's, with no function and a launch to itself */
     METHOD_COMMIT,   /* likewise, and no kernel's: the ranks agree that none has failed */
 } Method;
 
-/* What runs a schedule's launches one after another. Each can hold loops of the later kinds. */
+/* What runs a schedule's launches one after another. A loop that one of these runs can hold
+ * loops of the kinds after it. */
 typedef enum Runner { RUNNER_HOST, RUNNER_GRID, RUNNER_BLOCK } Runner;
 
 typedef struct Use {
@@ -107,7 +106,7 @@ static inline bool spans_grid(const GpuStep *step) {
     return step->body && step->body->runner == RUNNER_GRID;
 }
 
-/* Whether a buffer of a body is one entry of a history. */
+/* Whether a buffer of a body is one entry of a history, and so moves with each step. */
 static inline bool is_entry(const Buffer *buffer) {
     return buffer->kind == BUFFER_OUTPUT && !buffer->replaces;
 }

@@ -1,13 +1,17 @@
-/* Chooses the method for each kernel, and lists the steps in an order that can run. */
+/* Instruction selection for a GPU: chooses a method for each kernel, and lowers it by that.
+ *
+ * It needs the kernels in an order that can run. It leaves a list of steps in such an order, which
+ * has the finishing half of each kernel that was split, a step that turns the checks' flags into a
+ * status, and the point where ranks commit. */
 #include "passes/schedule/gpu/lower.h"
 #include "passes/schedule/workspace.h"
 
-typedef struct Stepper {
+typedef struct StepBuilder {
     GpuSchedule *schedule;
-    /* By the id of an input or output: the buffer with its contents that the library may use. */
-    Buffer **settled;
-    struct Stepper *outer; /* of a loop's body */
-} Stepper;
+    /* By the id of an input or output: a buffer with its contents whose address never changes. */
+    Buffer **pinned;
+    struct StepBuilder *outer; /* of a loop's body */
+} StepBuilder;
 
 bool changes_argument(const GpuStep *step) {
     VEC_EACH (use, step->uses)
@@ -16,10 +20,10 @@ bool changes_argument(const GpuStep *step) {
     return false;
 }
 
-static Buffer *settle(Stepper *s, Buffer *buffer);
+static Buffer *pin(StepBuilder *s, Buffer *buffer);
 
 /* Whether a buffer has the same address in every step and call. */
-static bool stays_put(const Stepper *s, const Buffer *buffer) {
+static bool has_fixed_address(const StepBuilder *s, const Buffer *buffer) {
     for (; s->outer && !is_in_workspace(buffer); s = s->outer) {
         if (is_entry(buffer))
             return false;
@@ -28,11 +32,11 @@ static bool stays_put(const Stepper *s, const Buffer *buffer) {
     return buffer->kind > BUFFER_OUTPUT;
 }
 
-/* What a loop only reads is copied, if at all, once before it starts. */
-static Buffer *find_settled(Stepper *s, Buffer *buffer) {
+/* An array that a loop only reads is copied, if at all, once before it starts. */
+static Buffer *make_pinned(StepBuilder *s, Buffer *buffer) {
     GpuSchedule *schedule = s->schedule;
     if (s->outer && buffer->kind == BUFFER_INPUT && !is_carried(schedule, buffer->index))
-        return import_buffer(schedule, settle(s->outer, outer_buffer(schedule, buffer)));
+        return import_buffer(schedule, pin(s->outer, outer_buffer(schedule, buffer)));
     Buffer *copy = add_temporary(schedule, buffer->type);
     Kernel *kernel = kernel_copy(schedule->arena, buffer, copy);
     lower_grid(schedule, add_step(schedule, (GpuStep){.method = METHOD_GRID, .kernel = kernel}));
@@ -40,12 +44,12 @@ static Buffer *find_settled(Stepper *s, Buffer *buffer) {
 }
 
 /* The library is given fixed addresses, so an array that moves from call to call is copied. */
-static Buffer *settle(Stepper *s, Buffer *buffer) {
-    if (stays_put(s, buffer))
+static Buffer *pin(StepBuilder *s, Buffer *buffer) {
+    if (has_fixed_address(s, buffer))
         return buffer;
-    if (!s->settled[buffer->id])
-        s->settled[buffer->id] = find_settled(s, buffer);
-    return s->settled[buffer->id];
+    if (!s->pinned[buffer->id])
+        s->pinned[buffer->id] = make_pinned(s, buffer);
+    return s->pinned[buffer->id];
 }
 
 /* The temporary that a dot stores its product in, if it does nothing else. */
@@ -62,27 +66,27 @@ static const Buffer *plain_product(const Kernel *kernel) {
     return product;
 }
 
-static GpuStep *add_library_step(Stepper *s, GpuStep step, Buffer *const *operands) {
+static GpuStep *add_library_step(StepBuilder *s, GpuStep step, Buffer *const *operands) {
     GpuSchedule *schedule = s->schedule;
     const Buffer *product = plain_product(step.kernel);
     if (!product)
         product = split_step(schedule, &step, 1);
     for (int i = 0; i < 2; i++)
-        (void)VEC_PUSH(schedule->arena, step.uses, (Use){settle(s, operands[i]), MODE_READ});
+        (void)VEC_PUSH(schedule->arena, step.uses, (Use){pin(s, operands[i]), MODE_READ});
     (void)VEC_PUSH(schedule->arena, step.uses, (Use){product, MODE_WRITE});
     step.method = METHOD_LIBRARY;
     step.runs_alone = true;
     return add_step(schedule, step);
 }
 
-static GpuStep *add_computation(Stepper *s, const Kernel *kernel) {
+static GpuStep *add_computation(StepBuilder *s, const Kernel *kernel) {
     GpuSchedule *schedule = s->schedule;
     GpuStep pattern = {.method = METHOD_GRID, .kernel = kernel};
     Buffer *operands[2];
     if (kernel->kind == KERNEL_DOT && suits_library(schedule->target, &pattern, operands))
         return add_library_step(s, pattern, operands);
     GpuStep *step = add_step(schedule, pattern);
-    if (kernel->ordered) {
+    if (kernel->kind == KERNEL_SCATTER && kernel->ordered) {
         step->method = METHOD_SCATTER;
         lower_scatter(schedule, step);
     } else if (kernel->kind == KERNEL_DOT && suits_tiles(kernel)) {
@@ -94,11 +98,10 @@ static GpuStep *add_computation(Stepper *s, const Kernel *kernel) {
     return step;
 }
 
-/* One thread looks through the checks' flags, which lie side by side. Its two pointers are to
- * those and to the status, and are no uses. */
-static void add_verdict(GpuSchedule *schedule) {
-    GpuLowering l =
-        begin_step(schedule, add_step(schedule, (GpuStep){.method = METHOD_VERDICT}), 1);
+/* One thread records the first failed check in the status. The step has no uses: its two pointers
+ * are to the workspace and to the status. */
+static void add_status_step(GpuSchedule *schedule) {
+    GpuLowering l = begin_step(schedule, add_step(schedule, (GpuStep){.method = METHOD_STATUS}), 1);
     Function *f = l.f;
     Inst *flags = loop_pointer_parameter(f, true);
     Inst *status = loop_pointer_parameter(f, false);
@@ -114,9 +117,9 @@ static void add_verdict(GpuSchedule *schedule) {
     end_step(&l);
 }
 
-static Stepper new_stepper(GpuSchedule *schedule, Stepper *outer) {
-    return (Stepper){schedule, NEW_ARRAY(schedule->arena, Buffer *, schedule->list->buffers.count),
-                     outer};
+static StepBuilder new_builder(GpuSchedule *schedule, StepBuilder *outer) {
+    return (StepBuilder){
+        schedule, NEW_ARRAY(schedule->arena, Buffer *, schedule->list->buffers.count), outer};
 }
 
 static void add_exchange(GpuSchedule *schedule, const Kernel *kernel) {
@@ -135,12 +138,12 @@ static const Kernel *last_exit(const KernelList *list) {
     return list->communicates && !list->is_body ? last : NULL;
 }
 
-static void add_steps(Stepper *s);
+static void add_steps(StepBuilder *s);
 
-static void add_kernel(Stepper *s, const Kernel *kernel) {
+static void add_kernel(StepBuilder *s, const Kernel *kernel) {
     GpuSchedule *schedule = s->schedule;
     if (kernel->kind == KERNEL_LOOP) {
-        Stepper inner = new_stepper(new_body(schedule, kernel->loop), s);
+        StepBuilder inner = new_builder(new_body(schedule, kernel->loop), s);
         add_steps(&inner);
         add_loop_step(inner.schedule, kernel);
     } else if (kernel->kind == KERNEL_EXCHANGE) {
@@ -152,7 +155,7 @@ static void add_kernel(Stepper *s, const Kernel *kernel) {
     }
 }
 
-static void add_steps(Stepper *s) {
+static void add_steps(StepBuilder *s) {
     const KernelList *list = s->schedule->list;
     const Kernel *commits = last_exit(list);
     int checks_left = list->of_kind[BUFFER_CHECK].count;
@@ -161,7 +164,7 @@ static void add_steps(Stepper *s) {
         int checks = kernel_check_count(*kernel);
         checks_left -= checks;
         if (checks && !checks_left)
-            add_verdict(s->schedule);
+            add_status_step(s->schedule);
         if (*kernel == commits)
             add_step(s->schedule, (GpuStep){.method = METHOD_COMMIT, .runs_alone = true});
     }
@@ -171,12 +174,12 @@ GpuSchedule *make_gpu_steps(KernelList *list, const GpuTarget *target) {
     GpuSchedule *schedule = NEW(list->arena, GpuSchedule);
     *schedule = (GpuSchedule){
         .arena = list->arena, .list = list, .target = target, .module = NEW(list->arena, Module)};
-    Stepper s = new_stepper(schedule, NULL);
+    StepBuilder s = new_builder(schedule, NULL);
     VEC_EACH (output, list->of_kind[BUFFER_OUTPUT]) {
         Buffer *input = (*output)->replaces;
         if (input) {
-            s.settled[input->id] = input;
-            s.settled[(*output)->id] = *output;
+            s.pinned[input->id] = input;
+            s.pinned[(*output)->id] = *output;
         }
     }
     add_steps(&s);

@@ -1,21 +1,19 @@
-/* The thresholds here were measured on an H100. */
+/* Chooses a dot's tile, slices, slabs and shares. */
 #include "passes/schedule/gpu/tiling.h"
+
+#include "ir/kernel/mixed_radix.h"
 
 #include <stdlib.h>
 
-enum {
-    SIDE_THREADS = 16, /* of the square in which a block finishes its tile */
-    FEWEST_TOTALS = 4, /* of a thread in that square, unless the product is smaller */
-    PADDING = 4,       /* elements after a row of a slab, which spread it over the banks */
-    SLAB_BYTES = 16 << 10,
-    SHORTEST_SLICE = 4,
-    SHORTEST_SPLIT = 128,
-    CHEAP_SPLIT = 1024, /* so deep that its partial results cost less than a smaller tile would */
-};
+enum { SIDE_THREADS = 16 }; /* the block's threads, as a square */
 
 bool suits_tiles(const Kernel *kernel) {
     const int64_t *extents = kernel->extents + row_axis(kernel);
-    return extents[2] >= 8 && extents[0] * extents[1] > 64;
+    return extents[2] >= LEAST_TILED_DEPTH && extents[0] * extents[1] > MOST_UNTILED_RESULTS;
+}
+
+static int register_bytes(const Tiling *t) {
+    return (int)max64(sizeof(uint32_t), dtype_size(t->dtype));
 }
 
 static int vector_lanes(const Tiling *t) {
@@ -31,7 +29,7 @@ static void set_shares(Tiling *t, int rows, int columns) {
         t->columns.width = (int)gcd64(t->columns.width, t->columns.extent);
 }
 
-void share_as_square(Tiling *t) {
+void share_among_all(Tiling *t) {
     set_shares(t, t->rows.tile / SIDE_THREADS, t->columns.tile / SIDE_THREADS);
 }
 
@@ -46,20 +44,22 @@ static Side new_side(const Kernel *kernel, int axis, const Inst *operand) {
  * needs a second set of totals. */
 static void choose_tile(Tiling *t, const GpuSchedule *schedule) {
     const GpuTarget *target = schedule->target;
-    int most = 256 / (int)max64(4, dtype_size(t->dtype)) / (t->depth > DEPTH_IN_A_RUN ? 2 : 1);
+    int most = TOTALS_BYTES / register_bytes(t) / (t->depth > DEPTH_IN_A_RUN ? 2 : 1);
     if (schedule->runner != RUNNER_HOST)
         most = FEW_TOTALS;
-    int64_t splits = max64(1, t->depth / CHEAP_SPLIT);
+    int64_t splits = max64(1, t->depth / CHEAP_DOT_SHARE);
     for (;;) {
         int totals = t->rows.tile * t->columns.tile / BLOCK_THREADS;
         if (totals <= FEWEST_TOTALS ||
-            (totals <= most && 2 * splits * tile_count(t) >= target->busy_blocks))
+            (totals <= most &&
+             ENOUGH_BLOCKS_DIVISOR * splits * tile_count(t) >= target->busy_blocks))
             break;
         (t->rows.tile > t->columns.tile ? &t->rows : &t->columns)->tile /= 2;
     }
-    share_as_square(t);
+    share_among_all(t);
 }
 
+/* Doubles each thread's share, and so the slices, while the depth has enough for them all. */
 static void choose_slices(Tiling *t) {
     while (total_count(t) < FEW_TOTALS && t->depth >= 2 * SHORTEST_SLICE * slice_count(t)) {
         bool widens = t->columns.share <= t->rows.share;
@@ -69,7 +69,7 @@ static void choose_slices(Tiling *t) {
 
 /* A thread waits for memory once a slab, so it loads as much at once as its registers allow. */
 static void choose_slab(Tiling *t) {
-    int64_t bytes = (t->rows.tile + t->columns.tile) * max64(4, dtype_size(t->dtype));
+    int64_t bytes = (t->rows.tile + t->columns.tile) * (int64_t)register_bytes(t);
     t->slab_depth = THINNEST_SLAB;
     while (t->slab_depth < t->depth && 2 * bytes * t->slab_depth <= SLAB_BYTES)
         t->slab_depth *= 2;
@@ -79,28 +79,19 @@ static void choose_splits(Tiling *t, const GpuTarget *target) {
     int64_t slabs = ceil_div(t->depth, t->slab_depth);
     int64_t affordable = target->busy_blocks / max64(1, tile_count(t));
     int64_t splits = 1;
-    if (2 * tile_count(t) < target->busy_blocks && t->depth >= 2 * (int64_t)SHORTEST_SPLIT)
-        splits = min64(ceil_div(t->depth, SHORTEST_SPLIT), affordable);
+    if (ENOUGH_BLOCKS_DIVISOR * tile_count(t) < target->busy_blocks &&
+        t->depth >= 2 * (int64_t)SHORTEST_DOT_SHARE)
+        splits = min64(ceil_div(t->depth, SHORTEST_DOT_SHARE), affordable);
     t->split_slabs = ceil_div(slabs, splits);
     t->splits = ceil_div(slabs, t->split_slabs);
 }
 
-/* How many of the operand's elements lie side by side in memory along the axis. In a window's, that
- * is only the last digit of the position. */
+/* How many of the operand's elements lie side by side in memory along the axis. */
 static int64_t run_along(const Kernel *kernel, const Inst *operand, int axis) {
     if (operand->kind != INST_LOAD)
         return 1;
-    const Inst *index = operand->operands[1];
-    int64_t stride = 0;
-    if (kernel_stride(kernel, index, axis, &stride))
-        return llabs(stride) == 1 ? kernel->extents[axis] : 1;
-    for (int i = 0; index->kind == INST_AFFINE && i < index->operand_count; i++) {
-        const Inst *term = index->operands[i];
-        if (term->kind == INST_REMAINDER && term->operands[0] == kernel->axes[axis] &&
-            llabs(index->coefficients[i]) == 1)
-            return term->number;
-    }
-    return 1;
+    Digit run = kernel_lowest_digit(kernel, operand->operands[1], axis);
+    return llabs(run.stride) == 1 ? run.size : 1;
 }
 
 /* Returns where the side's slab ends. */
@@ -109,7 +100,7 @@ static int64_t plan_side(const Tiling *t, const Kernel *kernel, Side *side, int6
     int64_t across = run_along(kernel, side->operand, side->axis);
     int64_t down = run_along(kernel, side->operand, t->depth_axis);
     side->base = base;
-    side->pitch = side->tile + PADDING;
+    side->pitch = side->tile + SLAB_PADDING;
     side->runs_along_depth = down > across;
     int64_t whole = side->runs_along_depth ? gcd64(down, t->depth) : gcd64(across, side->extent);
     side->load_lanes = (int)clamp64(gcd64(vector_lanes(t), whole), 1, elements);
@@ -126,7 +117,7 @@ Tiling choose_tiling(const GpuSchedule *schedule, const GpuStep *step) {
                 .columns = new_side(kernel, batch_rank + 1, dot->factor),
                 .depth_axis = batch_rank + 2,
                 .depth = kernel->extents[batch_rank + 2],
-                .batch = walk_in_order(step, all_axes(batch_rank))};
+                .batch = walk_in_order(kernel, all_axes(batch_rank))};
     choose_tile(&t, schedule);
     choose_slices(&t);
     choose_slab(&t);

@@ -12,13 +12,6 @@
 #include "base/integer.h"
 #include "passes/schedule/gpu/lower.h"
 
-enum {
-    LARGEST_SHARE = 8, /* of a side, for one thread */
-    FEW_TOTALS = 16,   /* of a thread, which leave registers for other steps */
-    THINNEST_SLAB = 16,
-    DEPTH_IN_A_RUN = 512, /* that a thread adds in a row */
-};
-
 /* The rows with the left operand, or the columns with the right one. */
 typedef struct Side {
     int axis;
@@ -57,7 +50,7 @@ typedef struct Tiling {
 Tiling choose_tiling(const GpuSchedule *schedule, const GpuStep *step);
 
 /* Shares the tile out among all of the block's threads, as one slice. */
-void share_as_square(Tiling *t);
+void share_among_all(Tiling *t);
 
 static inline int threads_along(const Side *side) {
     return side->tile / side->share;

@@ -1,4 +1,6 @@
-/* How a dot is blocked for registers and caches. */
+/* How a dot is blocked for registers and caches, after Goto and van de Geijn's "Anatomy of
+ * High-Performance Matrix Multiplication": cache blocks are packed into panels, and a micro-kernel
+ * multiplies one panel of each operand. */
 #ifndef FRIT_PASSES_SCHEDULE_CPU_DOT_DOT_H
 #define FRIT_PASSES_SCHEDULE_CPU_DOT_DOT_H
 
@@ -66,7 +68,7 @@ bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t s
 /* Whether the plan's vectors of the operand can each be one load from where it lies. */
 bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *operand);
 
-/* Whether packing the operand would transpose squares of it in registers. */
+/* Whether packing the operand takes in-register transposes. */
 bool packs_by_transposing(const Lowering *l, const DotPlan *plan, const Operand *operand);
 
 /* Whether the right operand, if packed whole, should be kept from one tile to the next. */
@@ -75,7 +77,7 @@ bool can_keep_right(const Lowering *l, const DotPlan *plan);
 /* The elements of the right operand that a cache block may have. */
 int64_t right_block_room(const Lowering *l, const DotPlan *plan);
 
-static inline int square_side(const DotPlan *plan) {
+static inline int packing_side(const DotPlan *plan) {
     return plan->lanes < LARGEST_PACKING_SIDE ? plan->lanes : LARGEST_PACKING_SIDE;
 }
 

@@ -75,7 +75,8 @@ static void pack_by_columns(const Packing *p) {
     }
 }
 
-static void pack_square(const Packing *p, const Strips *panel, Inst *within, Inst *k, int side) {
+static void pack_transposed(const Packing *p, const Strips *panel, Inst *within, Inst *k,
+                            int side) {
     Function *f = p->l->f;
     Inst *rows[LARGEST_PACKING_SIDE];
     Inst *first = index_add(f, panel->at, within);
@@ -97,20 +98,20 @@ static void pack_elements(const Packing *p, const Strips *panel, const Strips *a
     loop_end(f);
 }
 
-/* Reads along the depth, and turns squares over in registers. Edges go an element at a time. */
-static void pack_by_squares(const Packing *p) {
+/* Reads along the depth, through in-register transposes. Edges go an element at a time. */
+static void pack_by_transposing(const Packing *p) {
     Function *f = p->l->f;
-    int side = square_side(&p->dot->plan);
+    int side = packing_side(&p->dot->plan);
     Inst *depth = index_scale_add(f, p->depth.begin, -1, p->depth.end);
-    Inst *squares_end = index_scale_add(f, index_quotient(f, depth, side), side, p->depth.begin);
+    Inst *tiles_end = index_scale_add(f, index_quotient(f, depth, side), side, p->depth.begin);
     for (Strips panel = strips_of(f, p->own, p->operand->panel); next_strip(&panel);) {
         for (Strips across = strips_of(f, whole_span(f, panel.width), side); next_strip(&across);) {
             Inst *rest = p->depth.begin;
-            if (across.width == side && side > 1 && squares_end != rest) {
-                Inst *k = loop_for(f, rest, squares_end, index_constant(f, side));
-                pack_square(p, &panel, across.at, k, side);
+            if (across.width == side && side > 1 && tiles_end != rest) {
+                Inst *k = loop_for(f, rest, tiles_end, index_constant(f, side));
+                pack_transposed(p, &panel, across.at, k, side);
                 loop_end(f);
-                rest = squares_end;
+                rest = tiles_end;
             }
             if (rest != p->depth.end)
                 pack_elements(p, &panel, &across, rest, p->depth.end);
@@ -123,7 +124,7 @@ void pack_block(const Dot *dot, const Operand *operand) {
     if (dot->plan.is_inner)
         pack_by_columns(&packing);
     else if (packs_by_transposing(dot->l, &dot->plan, operand))
-        pack_by_squares(&packing);
+        pack_by_transposing(&packing);
     else
         pack_by_rows(&packing);
 }

@@ -29,7 +29,7 @@ bool packs_by_transposing(const Lowering *l, const DotPlan *plan, const Operand 
     int64_t depth = l->kernel->extents[depth_axis(l->kernel)];
     Digit run = operand_run(l, operand, depth_axis(l->kernel));
     return !plan->is_inner && run.size == depth && run.stride == 1 &&
-           min64(depth, l->kernel->extents[operand->axis]) >= square_side(plan);
+           min64(depth, l->kernel->extents[operand->axis]) >= packing_side(plan);
 }
 
 /* Every thread would hold it for the whole band, which a task of very few tiles does not repay. */

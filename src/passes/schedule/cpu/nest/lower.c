@@ -1,7 +1,5 @@
-/* Lowers maps, reductions and finishing steps to the loops of a nest.
- *
- * A long reduction is summed in blocks of blocks. A kernel of several passes takes a few rows at a
- * time through a nest for each of its subkernels. */
+/* Lowers maps, reductions and scatters to the loops of a nest, by strip mining. A multipass kernel
+ * takes a few rows at a time through a nest for each of its sub-kernels. */
 #include "base/integer.h"
 #include "passes/schedule/cpu/nest/nest.h"
 #include "passes/schedule/cpu/subkernels.h"

@@ -1,8 +1,8 @@
-/* The loops of a map, a reduction or a finishing step, one of which is vectorised.
+/* The loops of a map, a reduction or a scatter, one of which is vectorised.
  *
  * Axes that the body cannot tell apart share a loop. Kept axes go outside reduced ones, so totals
- * stay in registers. A kernel whose arrays run along different axes, as in a transposition, takes a
- * square of two loops at a time, and turns some of the arrays over in registers. */
+ * stay in registers. If a kernel's arrays are consecutive along different axes, as in y = x.T, two
+ * loops are tiled, and some of the arrays go through an in-register transpose. */
 #ifndef FRIT_PASSES_SCHEDULE_CPU_NEST_NEST_H
 #define FRIT_PASSES_SCHEDULE_CPU_NEST_NEST_H
 
@@ -15,7 +15,8 @@ typedef struct Loop {
     Span span;
     int widest; /* the most lanes that its span can be cut into */
     int lanes;
-    /* The next loop, if it is so short that a strip holds all of it for several positions. */
+    /* An inner loop that is folded into this one, as the 3 of a [1000, 3] array is. A vector then
+     * holds all of it for several positions of this one. */
     int short_axis;
     int short_extent; /* or 1 */
     Cuts cuts;        /* where tests of its position change their answers */
@@ -27,9 +28,10 @@ typedef struct Loop {
     int width;
 } Loop;
 
+/* Two loops, which take tiles of `side` by `side` positions. */
 typedef struct TransposeTile {
-    const Loop *along;  /* the vector loop; NULL if the nest takes no squares */
-    const Loop *across; /* what the turned accesses are consecutive along */
+    const Loop *along;  /* the vector loop; NULL if nothing is transposed */
+    const Loop *across; /* what the transposed accesses are consecutive along */
     int side;
 } TransposeTile;
 
@@ -46,13 +48,13 @@ void find_loops(Nest *nest, AxisSet axes);
 /* Gives the loops their lanes and their order. */
 void plan_loops(Nest *nest);
 
-/* Whether the access goes across the transpose, and is turned over. */
+/* Whether the access is one of those that are transposed. */
 bool is_transposed(const Kernel *kernel, const Access *access, const TransposeTile *transpose);
 
 /* Variables for the totals of the kernel's reductions. */
 Totals new_totals(const Lowering *l, int lanes);
 
-/* The inner part, on the square where the two loops' strips meet. Returns the totals across it. */
+/* The inner part, on the tile where the two loops' strips meet. Returns the totals across it. */
 Inst **emit_transposed(Lowering *l, const TransposeTile *transpose);
 
 /* Interleaves `count` vectors of `lanes` lanes, in place: lane j of vector i goes to place

@@ -1,5 +1,8 @@
-/* A kernel's inner part on a square of two loops. Each access that is turned has the square on the
- * stack, as a vector for each position across it, so the body is emitted only once. */
+/* A kernel's inner part on one tile of an in-register transpose.
+ *
+ * A transposed load reads a vector across the tile at each position along it. Shuffles turn those
+ * into vectors along the tile, which wait on the stack. A store goes the other way. Between them,
+ * the body is emitted once, in a loop across the tile. */
 #include "base/integer.h"
 #include "passes/schedule/cpu/nest/nest.h"
 
@@ -8,7 +11,7 @@ typedef struct Transposer {
     Function *f;
     const Loop *along, *across;
     int side;
-    Inst **arrays; /* by access; NULL for one that is not turned */
+    Inst **arrays; /* by access; NULL for one that is not transposed */
     Totals totals;
 } Transposer;
 
@@ -23,7 +26,7 @@ void interleave_vectors(Function *f, Inst **vectors, int count, int lanes) {
     }
 }
 
-/* The offsets are from the square's corner. */
+/* The offsets are from the tile's corner. */
 static Point point_in(const Transposer *t, Inst *along, Inst *across) {
     t->l->position[t->along->axis] = index_add(t->f, t->along->at, along);
     t->l->position[t->across->axis] = index_add(t->f, t->across->at, across);
@@ -38,8 +41,8 @@ static Inst *stacked_index(const Transposer *t, Inst *across, int lanes) {
     return index_scale_add(t->f, across, t->side, index_lanes(t->f, lanes));
 }
 
-/* The processor does not foresee loads that skip from line to line. */
-static void prefetch_square(const Transposer *t, const Access *load) {
+/* A tile takes one cache line from each of many rows, which no hardware prefetcher foresees. */
+static void prefetch_tile(const Transposer *t, const Access *load) {
     int64_t stride = 0;
     if (!kernel_stride(t->l->kernel, load->index, t->along->axis, &stride) ||
         t->along->width < t->side)
@@ -52,7 +55,7 @@ static void prefetch_square(const Transposer *t, const Access *load) {
 }
 
 static void transpose_load(const Transposer *t, const Access *load, Inst *array) {
-    prefetch_square(t, load);
+    prefetch_tile(t, load);
     Function *f = t->f;
     Inst *vectors[LARGEST_SIDE] = {0};
     for (int i = 0; i < t->side; i++) {
@@ -64,7 +67,7 @@ static void transpose_load(const Transposer *t, const Access *load, Inst *array)
         loop_store(f, array, stacked_index(t, index_constant(f, i), t->side), vectors[i]);
 }
 
-/* Each vector comes to hold one or more lines across the square. Lines that lie end to end need no
+/* Each vector comes to hold one or more lines across the tile. Lines that lie end to end need no
  * masks: they are stored together, or with spare lanes that the next line overwrites. */
 static void transpose_store(const Transposer *t, const Access *store, Inst *array) {
     Function *f = t->f;
@@ -94,7 +97,7 @@ static void transpose_store(const Transposer *t, const Access *store, Inst *arra
     }
 }
 
-/* As point_terms, along the square at one position across it. */
+/* As point_terms, along the tile at one position across it. */
 static void emit_line(const Transposer *t, Inst *across) {
     const Kernel *kernel = t->l->kernel;
     const Access *accesses = kernel->accesses.items;
