@@ -5,15 +5,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What it costs to share a program among cores. Tests set these to 0, so that all of it is shared.
- */
+/* What it costs to share a program among cores. With all of it 0, as in tests, everything that can
+ * be shared is. */
 typedef struct TeamCosts {
     double start_cycles;      /* waking the threads for a call, and waiting for the last to end */
     double barrier_cycles;    /* of two threads, with the cache misses that follow it */
+    double arrival_cycles;    /* what each further thread adds to a barrier */
     double contention_cycles; /* each place where two cores write to neighbouring cache lines */
     double moved_byte_cycles; /* each byte that one core writes and the others then read */
 } TeamCosts;
 
+/* A field that an emitter reads must be in the code key (jit/cache/code_key.c). */
 typedef struct Target {
     /* In LLVM's terms. The strings live as long as the process. */
     const char *triple;
@@ -26,11 +28,20 @@ typedef struct Target {
     bool has_fma;
     bool has_masked_loads; /* a part of a vector loads as fast as a whole one */
     bool has_masked_stores;
-    int64_t l1_bytes; /* data caches of one core */
-    int64_t l2_bytes;
-    int64_t l3_bytes; /* its share of the third level */
+
+    /* The rest is for the scheduler's estimates. */
+    int ops_per_cycle;                    /* the loads that a core starts, and the vector ops */
+    int add_cycles, fma_cycles;           /* latencies */
+    int64_t l1_bytes, l2_bytes, l3_bytes; /* a core's data caches, and its share of the third */
+    double l2_bandwidth, l3_bandwidth;    /* bytes a cycle; main memory counts as the third level */
+    int prefetch_streams;                 /* the sequences of loads that hardware follows at once */
     TeamCosts team;
 } Target;
+
+/* The runtime's barrier is one counter, whose cache line visits each core in turn. */
+static inline double barrier_cycles(const Target *target, int threads) {
+    return target->team.barrier_cycles + (threads - 2) * target->team.arrival_cycles;
+}
 
 /* The same for a GPU. Nothing here is of one card, so a program for an architecture is the same
  * wherever it is compiled, if the same libraries are installed. */
@@ -48,6 +59,6 @@ typedef struct GpuTarget {
 /* A load whose lanes are at most this far apart costs little more than a consecutive one. */
 enum { NEARBY_STRIDE = 4 };
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, PAGE_BYTES = 4096 };
 
 #endif

@@ -40,26 +40,17 @@ bool target_is_x86(const Target *target) {
     return strcmp(target->triple, X86_TRIPLE) == 0;
 }
 
-static size_t item_length(const char *list) {
-    return strcspn(list, ",");
-}
-
-static const char *next_item(const char *list) {
-    list += item_length(list);
-    return *list ? list + 1 : list;
-}
-
-static bool has_first_item(const Target *target, const char *list) {
-    size_t length = item_length(list);
-    for (const char *item = target->features; *item; item = next_item(item))
-        if (item_length(item) == length && memcmp(item, list, length) == 0)
+/* In LLVM's lists, a feature that is present begins with "+", and one that is absent with "-". */
+static bool has_item(const char *list, const char *item, size_t length) {
+    for (const char *at = list; (at = strchr(at, '+')); at++)
+        if (strcspn(at, ",") == length && memcmp(at, item, length) == 0)
             return true;
     return false;
 }
 
 bool target_has(const Target *target, const char *features) {
-    for (; *features; features = next_item(features))
-        if (!has_first_item(target, features))
+    for (const char *at = features; (at = strchr(at, '+')); at++)
+        if (!has_item(target->features, at, strcspn(at, ",")))
             return false;
     return true;
 }
@@ -68,9 +59,27 @@ static bool host_runs(const NamedTarget *named) {
     return strcmp(named->triple, host.triple) == 0 && target_has(&host, named->features);
 }
 
-static void describe_core(Target *target) {
+/* No processor reports these, so every target has the same, and they are round figures and not
+ * measurements. The benchmarks were tuned with them on two cores of an AMD Zen 3. The cost of a
+ * further thread at a barrier is assumed: about one move of a cache line between cores. */
+static void describe_speeds(Target *target) {
+    target->ops_per_cycle = 2;
+    target->add_cycles = 3;
+    target->fma_cycles = 4;
+    /* Zen 3's ratio. A virtual machine reports a whole third level that it shares with others. */
     target->l3_bytes = 8 * target->l2_bytes;
-    target->team = (TeamCosts){40000, 2000, 2000, 2000.0 / 8192};
+    target->l2_bandwidth = 32;
+    target->l3_bandwidth = 16;
+    target->prefetch_streams = 16;
+    target->team = (TeamCosts){.start_cycles = 40000,
+                               .barrier_cycles = 2000,
+                               .arrival_cycles = 100,
+                               .contention_cycles = 2000,
+                               .moved_byte_cycles = 0.25};
+}
+
+static void describe_core(Target *target) {
+    describe_speeds(target);
     if (!target_is_x86(target)) {
         target->vector_bytes = 16;
         target->vector_registers = 32;
@@ -92,17 +101,6 @@ static int64_t plausible_size(int64_t reported, int least_kib, int most_kib, int
     return plausible ? reported : (int64_t)usual_kib * KIB;
 }
 
-static void describe_host_caches(void) {
-    int64_t l1_bytes = 0;
-    int64_t l2_bytes = 0;
-#ifdef _SC_LEVEL1_DCACHE_SIZE
-    l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
-    l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
-    host.l1_bytes = plausible_size(l1_bytes, 16, 256, 32);
-    host.l2_bytes = plausible_size(l2_bytes, 128, 4096, 512);
-}
-
 static void describe_host(void) {
 #ifdef __x86_64__
     host.triple = X86_TRIPLE;
@@ -112,7 +110,12 @@ static void describe_host(void) {
     host.cpu = LLVMGetHostCPUName();
     host.features = LLVMGetHostCPUFeatures();
     host.runs_here = true;
-    describe_host_caches();
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+    host.l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+    host.l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    host.l1_bytes = plausible_size(host.l1_bytes, 16, 256, 32);
+    host.l2_bytes = plausible_size(host.l2_bytes, 128, 4096, 512);
     describe_core(&host);
 
     /* A processor newer than LLVM keeps its features, and is tuned as the best level it runs. */

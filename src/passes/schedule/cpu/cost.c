@@ -1,34 +1,26 @@
 #include "passes/schedule/cpu/cost.h"
 
-#include "base/integer.h"
 #include "ir/kernel/mixed_radix.h"
 
 #include <math.h>
 
-enum {
-    BYTES_PER_CYCLE = 32,
-    USUAL_STEPS = 32, /* of a loop that decides for itself when to stop */
-};
-
+/* Floats decide, if there are any: in a gather of float32, int64 indices would halve the lanes. */
 int step_lanes(const Target *target, const Step *step) {
-    /* Floats decide, if there are any: wider integers are mostly indices and labels. */
     const Kernel *kernel = step->kernel;
-    int widest[2] = {1, 0};
+    if (is_product(step))
+        return target->vector_bytes / dtype_size(kernel->reductions.items[0].result->dtype);
+    int widest[2] = {1, 0}; /* the bytes of an integer, and of a float */
     VEC_EACH (access, kernel->accesses) {
-        const Inst *value = access->value;
-        int *size = &widest[dtype_is(value->dtype, KIND_FLOAT)];
+        int *size = &widest[dtype_is(access->value->dtype, KIND_FLOAT)];
         if (kernel->varies[access->index->id])
-            *size = (int)max64(*size, dtype_size(value->dtype));
+            *size = (int)max64(*size, dtype_size(access->value->dtype));
     }
     VEC_EACH (inst, kernel->body->body.insts) {
         int *size = &widest[dtype_is((*inst)->dtype, KIND_FLOAT)];
         if ((*inst)->kind == INST_APPLY && kernel->varies[(*inst)->id])
             *size = (int)max64(*size, dtype_size((*inst)->dtype));
     }
-    int size = widest[1] ? widest[1] : widest[0];
-    if (is_product(step))
-        size = dtype_size(kernel->reductions.items[0].result->dtype);
-    return target->vector_bytes / size;
+    return target->vector_bytes / (widest[1] ? widest[1] : widest[0]);
 }
 
 static double points_on(const Kernel *kernel, AxisSet axes) {
@@ -46,26 +38,22 @@ double bytes_touched(const Step *step) {
     return bytes;
 }
 
-/* The elements that are picked one at a time, since no vector along the last axis holds them. */
-static double picked_elements(const Step *step) {
+/* A dot is blocked for the second-level cache, and other steps miss it if they are large. An access
+ * that is not linear along the last axis is a gather, which takes a cycle for each element. */
+static double memory_cycles(const Target *target, const Step *step) {
     const Kernel *kernel = step->kernel;
-    double elements = 0;
+    double bytes = bytes_touched(step);
+    if (is_product(step))
+        return bytes / target->l2_bandwidth;
+    bool misses = bytes > (double)share_of(target->l2_bytes, RESIDENT_L2_SHARE);
+    double cycles = bytes / (misses ? target->l3_bandwidth : target->l2_bandwidth);
     VEC_EACH (access, kernel->accesses) {
         int64_t stride = 0;
         if (kernel->rank && (access->parts & step_parts(step)) &&
             !kernel_stride(kernel, access->index, kernel->rank - 1, &stride))
-            elements += points_on(kernel, kernel->varies[access->index->id]);
+            cycles += points_on(kernel, kernel->varies[access->index->id]);
     }
-    return elements;
-}
-
-/* What does not stay in the second-level cache, beside other steps' arrays, comes half as fast. */
-static double memory_cycles(const Target *target, const Step *step) {
-    double bytes = bytes_touched(step);
-    if (is_product(step))
-        return bytes / BYTES_PER_CYCLE;
-    bool spills = bytes > (double)target->l2_bytes / 2;
-    return bytes / BYTES_PER_CYCLE * (spills ? 2 : 1) + picked_elements(step);
+    return cycles;
 }
 
 double step_cycles(const Target *target, const Step *step) {
@@ -74,16 +62,17 @@ double step_cycles(const Target *target, const Step *step) {
         return step->body->cycles *
                (double)min64(kernel->loop->most_steps,
                              loop_may_end_early(kernel->loop) ? USUAL_STEPS : INT64_MAX);
+    /* Each later pass over a row, as in a softmax, reloads it and waits for a fold. */
     int rereads = kernel_passes(kernel) - 1;
-    double inner =
-        (kernel_cost(kernel, PART_INNER) + kernel->reductions.count + rereads * LOAD_COST) *
-        points_on(kernel, all_axes(kernel->rank));
-    double outer =
-        (kernel_cost(kernel, PART_OUTER) + rereads * FOLD_COST * step_lanes(target, step)) *
-        points_on(kernel, ~kernel->reduced);
-    double operations =
-        (step->phase == PHASE_FINISH ? 0 : inner) + (step->phase == PHASE_ACCUMULATE ? 0 : outer);
-    return operations / (2 * step_lanes(target, step)) + memory_cycles(target, step);
+    int lanes = step_lanes(target, step);
+    double cost = 0;
+    if (step_parts(step) & PART_INNER)
+        cost += (kernel_cost(kernel, PART_INNER) + kernel->reductions.count + rereads * LOAD_COST) *
+                points_on(kernel, all_axes(kernel->rank));
+    if (step_parts(step) & PART_OUTER)
+        cost += (kernel_cost(kernel, PART_OUTER) + rereads * FOLD_COST * lanes) *
+                points_on(kernel, ~kernel->reduced);
+    return cost / (target->ops_per_cycle * lanes) + memory_cycles(target, step);
 }
 
 static int64_t result_bytes(const Kernel *kernel) {
@@ -94,30 +83,25 @@ static int64_t result_bytes(const Kernel *kernel) {
     return bytes;
 }
 
-static int64_t right_operand_bytes(const Kernel *dot) {
-    return dot->extents[column_axis(dot)] * dot->extents[depth_axis(dot)] *
-           dtype_size(dot->reductions.items[0].factor->dtype);
-}
-
 int64_t resident_bytes(const Step *step) {
+    const Kernel *kernel = step->kernel;
     if (step->phase == PHASE_ACCUMULATE)
-        return result_bytes(step->kernel);
-    bool shares_operand = is_product(step) && step->axis == row_axis(step->kernel);
-    return shares_operand ? right_operand_bytes(step->kernel) : 0;
+        return result_bytes(kernel);
+    if (!is_product(step) || step->axis != row_axis(kernel))
+        return 0;
+    return kernel->extents[column_axis(kernel)] * kernel->extents[depth_axis(kernel)] *
+           dtype_size(kernel->reductions.items[0].factor->dtype);
 }
 
 double streamed_bytes(const Step *step) {
     return bytes_touched(step) - (double)resident_bytes(step);
 }
 
-/* The gaps between the stretches of memory that a range of the step's axis covers in one array. */
 static double access_seams(const Step *step, const Access *access) {
     if (!step_makes(step, access) || step->axis == NO_AXIS)
         return 0;
     double period = (double)kernel_row_map(step->kernel, access, step->axis).period;
     double elements = points_on(step->kernel, step->kernel->varies[access->index->id]);
-    if (!access->is_store)
-        elements = fmin(elements, (double)shape_elements(&access->buffer->type.shape));
     return period > 0 ? fmax(elements / period - 1, 0) : 0;
 }
 
@@ -128,15 +112,62 @@ double count_seams(const Step *step) {
     return seams;
 }
 
-/* Prefetchers run past each seam, into lines that the other core is writing. That costs about as
- * much as a barrier, unless the array is too large to be in that core's cache. */
+/* Prefetchers run past each seam, into lines that another core is writing. */
 double seam_cycles(const Target *target, const Step *step) {
-    enum { FAR_SEAMS_PER_SYNC = 16 };
-    double syncs = 0;
+    double seams = 0;
     VEC_EACH (access, step->kernel->accesses) {
-        bool is_far = (int64_t)type_bytes(&access->buffer->type) > 2 * target->l2_bytes;
+        bool is_far = (int64_t)type_bytes(&access->buffer->type) > FAR_L2_SIZES * target->l2_bytes;
         if (access->is_store)
-            syncs += access_seams(step, access) / (is_far ? FAR_SEAMS_PER_SYNC : 1);
+            seams += access_seams(step, access) * (is_far ? FAR_SEAM_SHARE : 1);
     }
-    return syncs * target->team.contention_cycles;
+    return seams * target->team.contention_cycles;
+}
+
+/* Whether an array is consecutive along the step's axis although a later axis varies too, as in a
+ * transposition. The step then needs a vector's length of that axis at a time. */
+static bool is_transposed_axis(const Step *step) {
+    const Kernel *kernel = step->kernel;
+    VEC_EACH (access, kernel->accesses) {
+        int64_t stride = 0;
+        const Inst *varying = access->is_store ? access->index : access->value;
+        if (kernel_stride(kernel, access->index, step->axis, &stride) && stride == 1 &&
+            kernel->varies[varying->id] >> step->axis > 1)
+            return true;
+    }
+    return false;
+}
+
+int64_t least_granule(const Target *target, const Step *step) {
+    int64_t lanes = step_lanes(target, step);
+    if (!is_product(step))
+        return step_axes(step) >> step->axis == 1 || is_transposed_axis(step) ? lanes : 1;
+    if (step->axis == column_axis(step->kernel))
+        return min64(DOT_GRANULE_VECTORS * lanes, LARGEST_GRANULE);
+    return step->axis < row_axis(step->kernel) ? 1 : DOT_GRANULE_ROWS;
+}
+
+/* The share that splitting adds to a dot's time. If it is not tiled, each task reads all of one
+ * operand, and that had better be the smaller, or else the left one, which is seldom packed. */
+static double dot_overhead(const Step *step, BandKind kind) {
+    const Kernel *dot = step->kernel;
+    if (kind == BAND_TILED)
+        return step->phase == PHASE_ACCUMULATE ? DEPTH_SPLIT_OVERHEAD : 0;
+    bool left_is_smaller = dot->extents[row_axis(dot)] <= dot->extents[column_axis(dot)];
+    bool reads_left = step->axis == column_axis(dot);
+    return reads_left == left_is_smaller ? SMALLER_OPERAND_OVERHEAD : LARGER_OPERAND_OVERHEAD;
+}
+
+double split_cycles(const Schedule *schedule, const Step *step, BandKind kind,
+                    double whole_cycles) {
+    int64_t rows = step->kernel->extents[step->axis];
+    int64_t granule = least_granule(schedule->target, step);
+    double row_cycles = whole_cycles / (double)rows;
+    double cycles = row_cycles * (double)busiest_rows(rows, granule, schedule->threads);
+    if (is_product(step))
+        return (cycles + SETUP_ROWS * row_cycles) * (1 + dot_overhead(step, kind));
+    double least_tiles = (double)(is_transposed_axis(step) ? ceil_div(rows, granule) : rows);
+    bool overflows = streamed_bytes(step) / least_tiles > (double)schedule->target->l2_bytes;
+    if (step->phase == PHASE_ACCUMULATE || overflows)
+        cycles += SETUP_ROWS * whole_cycles / least_tiles;
+    return cycles;
 }

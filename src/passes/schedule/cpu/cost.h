@@ -1,14 +1,12 @@
-/* The cost model: the cycles and the bytes of a step. */
+/* The cost model: the cycles and the bytes of a step, on one core and shared among several.
+ *
+ * It counts vector instructions and bytes moved, at the target's rates, and adds the two times. The
+ * estimates only rank choices, and need be no better than that. */
 #ifndef FRIT_PASSES_SCHEDULE_CPU_COST_H
 #define FRIT_PASSES_SCHEDULE_CPU_COST_H
 
+#include "base/integer.h"
 #include "passes/schedule/cpu/schedule.h"
-
-/* About the most cycles of work between one poll for cancellation and the next. */
-enum { POLL_CYCLES = 1 << 23 };
-
-/* Of combining a vector's lanes, in the units of the op table. */
-enum { FOLD_COST = 8 };
 
 static inline bool is_product(const Step *step) {
     return step->kernel->kind == KERNEL_DOT && step->phase != PHASE_FINISH;
@@ -26,15 +24,28 @@ int step_lanes(const Target *target, const Step *step);
 /* About how long the step takes on one core, or a loop on those that it is planned for. */
 double step_cycles(const Target *target, const Step *step);
 
-/* About all the bytes that the step reads and writes; its share of its band's resident ones; and
- * the others. */
+/* The bytes that a step reads and writes. Of a split step's, the resident ones are needed by every
+ * tile, as a layer's weights or partial results are. The streamed ones belong to one tile each. */
 double bytes_touched(const Step *step);
 int64_t resident_bytes(const Step *step);
 double streamed_bytes(const Step *step);
 
 /* A range of any axis of an array but its first is many stretches of memory, with a seam between
- * each and the next. These count the seams of a split step, and what threads lose to them. */
+ * each and the next: half the columns of a matrix of 100 rows have 99. These count the seams of a
+ * split step, and what threads lose to false sharing at them. */
 double count_seams(const Step *step);
 double seam_cycles(const Target *target, const Step *step);
+
+/* The fewest positions of a split step's axis that fill its vectors or its register tiles. */
+int64_t least_granule(const Target *target, const Step *step);
+
+/* The rows of the busiest thread, if they are dealt out in whole granules. */
+static inline int64_t busiest_rows(int64_t rows, int64_t granule, int threads) {
+    return min64(rows, ceil_div(ceil_div(rows, granule), threads) * granule);
+}
+
+/* How long the busiest thread takes over a split step, in a band of this kind and seams apart.
+ * `whole_cycles` are those of the step unsplit, so that they include any finishing step. */
+double split_cycles(const Schedule *schedule, const Step *step, BandKind kind, double whole_cycles);
 
 #endif

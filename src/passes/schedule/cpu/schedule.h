@@ -77,7 +77,7 @@ typedef struct Schedule {
     KernelList *list; /* which gains temporaries */
     const Target *target;
     int threads;
-    int64_t least_split; /* in cycles: a shorter step is not split for its own sake */
+    double least_split; /* in cycles: a shorter step is not split for its own sake */
     VEC(Stage) stages;
     int last_check;   /* the last stage with a check, a loop or an exchange, or -1 */
     int first_change; /* the first stage that overwrites an argument, or INT32_MAX */

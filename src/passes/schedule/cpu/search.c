@@ -1,39 +1,33 @@
-/* Schedules a list of kernels in several ways, and keeps the one that takes the fewest cycles. */
-#include "base/integer.h"
+/* Schedules a list of kernels in up to three ways, and keeps the one with the fewest cycles: on one
+ * thread, splitting only the steps that repay a barrier, and splitting short ones too, which may
+ * repay it together as a band. Loops' bodies are searched first, from the inside out. */
 #include "passes/schedule/cpu/split.h"
 
-/* The bytes of inputs that are overwritten, in parts, and that every task of the step reads whole,
- * as weights are. They cross between the cores on each call. `unsettled` marks, by buffer id, the
- * overwritten inputs that are yet to be counted. */
-static double count_traded_bytes(const Step *step, bool *unsettled) {
-    double bytes = 0;
+/* What a step loses to being shared among cores. Weights that every task reads whole, and that the
+ * tasks then update in parts, cross between the cores once on each call. That keeps an MLP 97 wide
+ * with a batch of 16 on one thread. `unread` marks, by buffer id, the overwritten inputs that no
+ * step has been charged for. */
+static double sharing_cycles(const Target *target, const Step *step, bool *unread) {
+    double cycles = seam_cycles(target, step);
     VEC_EACH (access, step->kernel->accesses) {
-        if (unsettled[access->buffer->id] && step_makes(step, access) &&
+        if (unread[access->buffer->id] && step_makes(step, access) &&
             !axis_in(step->kernel->varies[access->index->id], step->axis)) {
-            unsettled[access->buffer->id] = false;
-            bytes += (double)type_bytes(&access->buffer->type);
+            unread[access->buffer->id] = false;
+            cycles += (double)type_bytes(&access->buffer->type) * target->team.moved_byte_cycles;
         }
     }
-    return bytes;
-}
-
-/* What a step loses to being shared among cores. A target with free barriers has no such losses. */
-static double sharing_cycles(const Target *target, const Step *step, bool *unsettled) {
-    if (step->band->tasks == 1 || step->band->kind == BAND_TEAM ||
-        (step->band->kind == BAND_ALONE && is_product(step)))
-        return 0;
-    return seam_cycles(target, step) +
-           count_traded_bytes(step, unsettled) * target->team.moved_byte_cycles;
+    return cycles;
 }
 
 /* Sizes the bands, and adds up their time and that of the barriers. */
 static void measure(Schedule *schedule) {
     const KernelList *list = schedule->list;
+    const Target *target = schedule->target;
     const Band **seen = NEW_ARRAY(schedule->arena, const Band *, list->buffers.count);
-    bool *unsettled = NEW_ARRAY(schedule->arena, bool, list->buffers.count);
+    bool *unread = NEW_ARRAY(schedule->arena, bool, list->buffers.count);
     VEC_EACH (output, list->of_kind[BUFFER_OUTPUT])
         if ((*output)->replaces)
-            unsettled[(*output)->replaces->id] = true;
+            unread[(*output)->replaces->id] = true;
     int64_t most_tasks = 1;
     VEC_EACH (stage, schedule->stages) {
         VEC_EACH (entry, stage->bands) {
@@ -43,16 +37,16 @@ static void measure(Schedule *schedule) {
             int64_t ways = band->kind == BAND_TEAM ? 1 : min64(band->tasks, schedule->threads);
             VEC_EACH (step, band->steps)
                 schedule->cycles += (*step)->cycles / (double)ways +
-                                    sharing_cycles(schedule->target, *step, unsettled);
+                                    (ways > 1 ? sharing_cycles(target, *step, unread) : 0);
         }
     }
     /* All the threads of a call come to a body's barriers, whether or not it has work for them. */
     if (!list->is_body || most_tasks == 1)
         schedule->threads = (int)min64(schedule->threads, most_tasks);
-    const TeamCosts *team = &schedule->target->team;
+    double barrier = barrier_cycles(target, schedule->threads);
     if (schedule->threads > 1)
-        schedule->cycles += schedule->stages.count * team->barrier_cycles +
-                            (list->is_body ? team->barrier_cycles : team->start_cycles);
+        schedule->cycles += schedule->stages.count * barrier +
+                            (list->is_body ? barrier : target->team.start_cycles);
 }
 
 static Step whole_step(const Target *target, const Kernel *kernel, Schedule *body) {
@@ -73,8 +67,6 @@ typedef struct BestSchedules {
     Schedule *one_thread, *overall;
 } BestSchedules;
 
-/* Steps that are each too short to repay a barrier may do so as a band, so there are three ways to
- * try: one thread, splitting only the long steps, and splitting short ones too. */
 static BestSchedules search(KernelList *list, const Target *target, int threads) {
     Step *alone = NEW_ARRAY(list->arena, Step, list->kernels.count);
     Step *in_team = NEW_ARRAY(list->arena, Step, list->kernels.count);
@@ -92,13 +84,13 @@ static BestSchedules search(KernelList *list, const Target *target, int threads)
     if (threads == 1)
         return (BestSchedules){one_thread, best};
     blank.threads = threads;
-    blank.least_split = (int64_t)target->team.barrier_cycles;
+    blank.least_split = target->team.barrier_cycles;
     Schedule *coarse = attempt(blank, in_team);
-    blank.least_split /= 16;
+    blank.least_split *= FINE_SPLIT_SHARE;
     Schedule *fine = attempt(blank, in_team);
     if (coarse->threads > 1 && (coarse->cycles < best->cycles || !target->team.barrier_cycles))
         best = coarse;
-    if (fine->threads > 1 && fine->cycles < 0.85 * best->cycles)
+    if (fine->threads > 1 && fine->cycles < FINE_SPLIT_GAIN * best->cycles)
         best = fine;
     return (BestSchedules){one_thread, best};
 }

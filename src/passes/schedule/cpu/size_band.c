@@ -1,5 +1,7 @@
-/* Cuts a complete band into tasks and tiles. */
-#include "base/integer.h"
+/* Tile-size selection by footprint: a tile has as many rows as fit its share of the second-level
+ * cache, unless the band's steps need more to repay what they read for every tile.
+ *
+ * It needs a band with all its steps. It leaves the band's granule, tile and number of tasks. */
 #include "passes/schedule/cpu/split.h"
 
 #include <math.h>
@@ -21,44 +23,41 @@ static int64_t bytes_per_row(const Band *band, const Band **seen) {
     return bytes;
 }
 
-/* The rows that the band's dots want in a tile, each with a say in proportion to its time. */
-static int64_t rows_of_reuse(const Target *target, const Band *band) {
+/* The rows that the band's dots need in a tile, as a mean that is weighted by their time. */
+static int64_t rows_for_dots(const Band *band) {
     double cycles = 0;
     double wanted = 0;
     VEC_EACH (step, band->steps) {
         if (is_product(*step) && (*step)->axis >= row_axis((*step)->kernel)) {
             cycles += (*step)->cycles;
-            double rows = ROWS_OF_REUSE * (resident_bytes(*step) > target->l2_bytes / 2 ? 2 : 1);
-            wanted += (*step)->cycles * rows / (double)step_scale(*step);
+            wanted += (*step)->cycles * DOT_TILE_ROWS / (double)step_scale(*step);
         }
     }
-    return cycles > 0 ? (int64_t)(wanted / cycles + 0.9) : 0;
+    return cycles > 0 ? (int64_t)ceil(wanted / cycles - NEGLIGIBLE_ROWS) : 0;
 }
 
-/* Each tile reads and writes its task's partial results, which takes several rows to repay. A
- * reduction has a say in proportion to its time, as larger tiles cost the other steps their cache.
- */
-static int64_t rows_of_terms(const Band *band) {
-    enum { ROWS_OF_TERMS = 16 };
+/* The same for its reductions, but weighted among all steps, which lose cache to a larger tile. */
+static int64_t rows_for_reductions(const Band *band) {
     double cycles = 1;
     double wanted = 0;
     VEC_EACH (step, band->steps) {
         cycles += (*step)->cycles;
         if ((*step)->phase == PHASE_ACCUMULATE && (*step)->kernel->kind == KERNEL_REDUCE)
-            wanted += (*step)->cycles * ROWS_OF_TERMS / (double)step_scale(*step);
+            wanted += (*step)->cycles * REDUCTION_TILE_ROWS / (double)step_scale(*step);
     }
-    return (int64_t)(wanted / cycles + 0.5);
+    return llround(wanted / cycles);
 }
 
 static int64_t choose_tile(const Schedule *schedule, const Band *band, const Band **seen) {
     if (band->kind != BAND_TILED)
         return band->rows;
-    int64_t tile =
-        max64(tile_room(schedule->target) / bytes_per_row(band, seen), rows_of_terms(band));
+    int64_t room = share_of(schedule->target->l2_bytes, TILE_L2_SHARE);
+    int64_t tile = max64(room / bytes_per_row(band, seen), rows_for_reductions(band));
+    /* A dot that is split along its depth takes a tile as one block of it. */
     VEC_EACH (step, band->steps)
         if (is_product(*step) && (*step)->phase == PHASE_ACCUMULATE)
             tile = min64(tile, LONGEST_DEPTH_BLOCK / step_scale(*step));
-    return max64(max64(tile, 1), rows_of_reuse(schedule->target, band));
+    return max64(max64(tile, 1), rows_for_dots(band));
 }
 
 static const Step *longest_step(const Band *band) {
@@ -74,10 +73,10 @@ static int64_t choose_granule(const Schedule *schedule, const Band *band, int64_
     const Step *longest = longest_step(band);
     int64_t least =
         ceil_power_of_two(ceil_div(least_granule(schedule->target, longest), step_scale(longest)));
-    double attainable = balance(band->rows, least, schedule->threads);
+    double allowed = GRANULE_SLACK * (double)busiest_rows(band->rows, least, schedule->threads);
     int64_t granule = LARGEST_GRANULE;
-    while (granule > least &&
-           (granule > tile || balance(band->rows, granule, schedule->threads) < 0.985 * attainable))
+    while (granule > least && (granule > tile || (double)busiest_rows(band->rows, granule,
+                                                                      schedule->threads) > allowed))
         granule /= 2;
     return granule;
 }
@@ -99,6 +98,8 @@ void size_band(const Schedule *schedule, Band *band, const Band **seen) {
     band->granule = choose_granule(schedule, band, tile);
     int64_t granules = ceil_div(band->rows, band->granule);
     int64_t tasks = schedule->threads;
+    /* A task adds up its tiles one after another, and the finishing step the tasks. More tasks keep
+     * both runs short, and so the rounding error of a sum of 2^24 terms small. */
     if (accumulates(band)) {
         int64_t tiles = ceil_div(band->rows, max64(tile, band->granule));
         int64_t run = max64(LONGEST_RUN, (int64_t)sqrt((double)tiles));

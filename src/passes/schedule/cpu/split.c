@@ -1,10 +1,11 @@
+/* Chooses the axis of a step that is parallelised and tiled: a search of all its axes for the one
+ * with the fewest cycles, among those that are legal.
+ *
+ * It needs a step with its cycles. It leaves the step's axis and phase, and the kind of its band.
+ * Only `is_legal` bears on results. All else here is a matter of speed. */
 #include "passes/schedule/cpu/split.h"
 
-#include "base/integer.h"
-
-/* A band's weights may fill the second-level cache this many times. Streaming them from the third
- * for each tile costs less than writing a whole batch's activations out. */
-enum { MOST_RESIDENT_CACHES = 8 };
+#include <math.h>
 
 Step split_along(const Target *target, Step step, int axis) {
     step.axis = axis;
@@ -15,165 +16,133 @@ Step split_along(const Target *target, Step step, int axis) {
     return step;
 }
 
-/* Whether an array is consecutive along the axis although it is not the last, as in a
- * transposition. */
-static bool is_crossed(const Kernel *kernel, int axis) {
-    VEC_EACH (access, kernel->accesses) {
-        int64_t stride = 0;
-        const Inst *varying = access->is_store ? access->index : access->value;
-        if (kernel_stride(kernel, access->index, axis, &stride) && stride == 1 &&
-            kernel->varies[varying->id] >> axis > 1)
-            return true;
-    }
-    return false;
-}
-
-int64_t least_granule(const Target *target, const Step *step) {
-    const Kernel *kernel = step->kernel;
-    int64_t lanes = step_lanes(target, step);
-    if (!is_product(step))
-        return step_axes(step) >> step->axis == 1 || is_crossed(kernel, step->axis) ? lanes : 1;
-    if (step->axis == column_axis(kernel))
-        return min64(2 * lanes, LARGEST_GRANULE);
-    return step->axis < row_axis(kernel) ? 1 : 8;
-}
-
-double balance(int64_t rows, int64_t granule, int threads) {
-    int64_t most = min64(rows, ceil_div(ceil_div(rows, granule), threads) * granule);
-    return (double)rows / (double)(most * threads);
-}
-
-static bool is_too_deep(const Step *step) {
+/* A dot adds its blocks of depth one after another. If there are too many for the bound on rounding
+ * error, it must be split along its depth, so that tasks give the sum another level. */
+static bool must_split_depth(const Step *step) {
     return is_product(step) && step->kernel->extents[depth_axis(step->kernel)] >
                                    (int64_t)LONGEST_RUN * LONGEST_DEPTH_BLOCK;
 }
 
-/* A scatter's tasks can each add into a copy of its array, if they have many more updates. */
-static bool can_split(const Schedule *schedule, const Step *step) {
-    enum { UPDATES_PER_ELEMENT = 2 };
+/* Updates to one place can be shared out only if they add, and a row that takes several passes
+ * needs all of its total before the next. */
+static bool is_legal(const Step *step) {
     const Kernel *kernel = step->kernel;
-    if (!axis_in(kernel->ordered, step->axis))
-        return kernel->kind != KERNEL_MULTIPASS || !axis_in(kernel->reduced, step->axis);
-    return kernel->scatter.adds &&
-           shape_elements(&kernel->scatter.array->type.shape) * UPDATES_PER_ELEMENT <=
+    if (axis_in(kernel->ordered, step->axis))
+        return kernel->scatter.adds;
+    if (axis_in(kernel->reduced, step->axis))
+        return kernel->kind != KERNEL_MULTIPASS;
+    return !must_split_depth(step);
+}
+
+/* Whether each task has enough terms to repay partial results of its own. A dot's must be smaller
+ * than the operands that they save rereading. In a layer of 251 x 251 with a batch of 7 they are
+ * not, and the gradient of its weights is better split by its rows, after a barrier. */
+static bool repays_partials(const Schedule *schedule, const Step *step) {
+    const Kernel *kernel = step->kernel;
+    if (axis_in(kernel->ordered, step->axis))
+        return shape_elements(&kernel->scatter.array->type.shape) * LEAST_UPDATES_PER_ELEMENT <=
                kernel_points(kernel, all_axes(kernel->rank)) / schedule->threads;
-}
-
-/* Whether tiles would cut arrays that are not in cache into stretches too short to stream. */
-static bool is_shredded(const Target *target, const Step *step) {
-    enum { SHORTEST_STRETCH = 512 };
-    return step->phase != PHASE_ACCUMULATE && !is_product(step) &&
-           streamed_bytes(step) > (double)target->l2_bytes &&
-           count_seams(step) * SHORTEST_STRETCH > (double)tile_room(target);
-}
-
-/* Whether a split step can take its rows a tile at a time. What it needs for every tile must fit
- * in cache, and a task's partial results must be smaller than the operands they save rereading. */
-static bool tiles_well(const Schedule *schedule, const Step *step) {
-    const Kernel *kernel = step->kernel;
-    int64_t cache = schedule->target->l2_bytes;
-    if (!can_split(schedule, step) || is_shredded(schedule->target, step))
-        return false;
-    if (is_too_deep(step))
-        return step->phase == PHASE_ACCUMULATE;
-    if (is_product(step) && step->axis == column_axis(kernel))
-        return kernel->extents[row_axis(kernel)] * kernel->extents[depth_axis(kernel)] <=
-               schedule->target->l1_bytes / 8;
-    /* With very many rows, keeping them in cache is worth more than keeping the weights there. */
-    bool is_long = kernel->extents[step->axis] / schedule->threads >= (int64_t)16 * ROWS_OF_REUSE;
-    int share = step->phase == PHASE_ACCUMULATE ? 4 : 2;
-    if (resident_bytes(step) > (is_long && is_product(step) ? cache : cache / share))
-        return false;
-    if (step->phase != PHASE_ACCUMULATE || !is_product(step))
+    if (!is_product(step))
         return true;
     int64_t rows = kernel->extents[row_axis(kernel)];
     int64_t columns = kernel->extents[column_axis(kernel)];
     return rows * columns <= kernel->extents[step->axis] / schedule->threads * (rows + columns);
 }
 
-static bool rows_fit(const Schedule *schedule, int64_t rows, double bytes) {
-    return bytes / (double)rows <= (double)schedule->target->l2_bytes;
+/* Whether what every tile needs stays in cache. By columns, that is a dot's left operand, which has
+ * to fit the first level even as float64: it does in 3 x 3 @ 3 x 50000. */
+static bool residents_fit(const Schedule *schedule, const Step *step) {
+    const Kernel *kernel = step->kernel;
+    const Target *target = schedule->target;
+    if (is_product(step) && step->axis == column_axis(kernel))
+        return kernel->extents[row_axis(kernel)] * kernel->extents[depth_axis(kernel)] <=
+               target->l1_bytes / (int64_t)sizeof(double);
+    if (is_product(step) && kernel->extents[step->axis] / schedule->threads >= LONG_BATCH_ROWS)
+        return resident_bytes(step) <= target->l2_bytes;
+    double share = step->phase == PHASE_ACCUMULATE ? PARTIALS_L2_SHARE : RESIDENT_L2_SHARE;
+    return resident_bytes(step) <= share_of(target->l2_bytes, share);
 }
 
-/* Fewer rows than a step has must still share out evenly, and each must fit in cache. */
+/* Whether a tile has long stretches of each array, or else the arrays are in cache anyway. */
+static bool streams_well(const Target *target, const Step *step) {
+    return is_product(step) || streamed_bytes(step) <= (double)target->l2_bytes ||
+           count_seams(step) * SHORTEST_STRETCH_BYTES <=
+               (double)share_of(target->l2_bytes, TILE_L2_SHARE);
+}
+
+/* Whether a legally split step should take its rows a tile at a time. */
+static bool tiles_well(const Schedule *schedule, const Step *step) {
+    if (step->phase != PHASE_ACCUMULATE)
+        return residents_fit(schedule, step) && streams_well(schedule->target, step);
+    return must_split_depth(step) ||
+           (residents_fit(schedule, step) && repays_partials(schedule, step));
+}
+
+/* Whether `from` rows may be grouped into `to` larger ones, as pixels are into images. Those must
+ * still share out evenly, and each must fit in cache, which an image of 127 x 127 x 8 and its
+ * neighbours in a CNN do not. `bytes` are those of all the rows. */
 static bool can_coarsen(const Schedule *schedule, int64_t from, int64_t to, double bytes) {
-    return to == from ||
-           (balance(to, 1, schedule->threads) >= 0.9 * balance(from, 1, schedule->threads) &&
-            rows_fit(schedule, to, bytes));
+    double before = (double)busiest_rows(from, 1, schedule->threads) / (double)from;
+    double after = (double)busiest_rows(to, 1, schedule->threads) / (double)to;
+    return to == from || (CLEAR_GAIN * after <= before &&
+                          bytes / (double)to <= (double)schedule->target->l2_bytes);
 }
 
+/* A whole band's weights need only fit the third level. For a transformer, reading them from there
+ * for each tile costs less than writing out the activations of a whole batch. */
 bool suits_band(const Schedule *schedule, const Step *step, const Band *band, int64_t rows) {
-    return tiles_well(schedule, step) &&
+    return is_legal(step) && tiles_well(schedule, step) &&
            can_coarsen(schedule, step->kernel->extents[step->axis], rows, streamed_bytes(step)) &&
            can_coarsen(schedule, band->rows, rows, band->widest_bytes) &&
-           band->resident_bytes + resident_bytes(step) <=
-               MOST_RESIDENT_CACHES * schedule->target->l2_bytes;
+           band->resident_bytes + resident_bytes(step) <= schedule->target->l3_bytes;
 }
 
-static bool is_small(const Schedule *schedule, const Step *step) {
-    const Target *target = schedule->target;
-    if (is_too_deep(step))
-        return false;
+/* One thread splits a step only to tile it, which is no use if all of it fits in a tile. */
+static bool is_worth_splitting(const Schedule *schedule, const Step *step) {
     if (schedule->threads == 1)
-        return bytes_touched(step) <= (double)tile_room(target);
-    return step->cycles < (double)schedule->least_split;
+        return bytes_touched(step) > (double)share_of(schedule->target->l2_bytes, TILE_L2_SHARE);
+    return step->cycles >= schedule->least_split;
 }
 
-/* Whether the step would be faster on one thread. */
+/* Whether false sharing would cost more than the other threads save, as it would if they updated
+ * a layer of 769 x 7 weights by its columns. */
 static bool loses_to_seams(const Schedule *schedule, const Step *step) {
-    double cycles = step->cycles;
     return schedule->threads > 1 && !is_product(step) &&
-           seam_cycles(schedule->target, step) > cycles - cycles / schedule->threads;
+           seam_cycles(schedule->target, step) > step->cycles - step->cycles / schedule->threads;
 }
 
-/* How good a split is, from 0 (impossible) to 1. */
-static double merit(const Schedule *schedule, const Step *step) {
-    const Kernel *kernel = step->kernel;
-    if (!can_split(schedule, step) || loses_to_seams(schedule, step))
-        return 0;
-    int64_t rows = kernel->extents[step->axis];
-    double shared = balance(rows, least_granule(schedule->target, step), schedule->threads);
-    if (!is_product(step) && is_crossed(kernel, step->axis))
-        rows = ceil_div(rows, least_granule(schedule->target, step));
-    /* A few rows make partial results that are about as large as their terms, and large tiles. */
-    if (step->phase == PHASE_ACCUMULATE || is_product(step) ||
-        !rows_fit(schedule, rows, streamed_bytes(step)))
-        shared *= (double)rows / (double)(rows + 2 * schedule->threads);
-    if (is_product(step) && step->phase == PHASE_ACCUMULATE)
-        shared *= 0.85;
-    if (tiles_well(schedule, step))
-        return shared;
-    if (step->phase == PHASE_ACCUMULATE || is_too_deep(step))
-        return 0;
-    if (!is_product(step))
-        return shared;
-    /* Each task reads all of one operand. That should be the smaller, or else the left one. */
-    bool by_columns = kernel->extents[column_axis(kernel)] >= kernel->extents[row_axis(kernel)];
-    return shared * (by_columns == (step->axis == column_axis(kernel)) ? 0.95 : 0.8);
-}
-
-/* An outer axis usually has them, but a reduction's may be the last one of a transposed operand. */
-static bool has_longer_runs(const Step *inner, const Step *outer) {
-    return !is_product(outer) && outer->phase == PHASE_ACCUMULATE &&
-           count_seams(inner) < count_seams(outer);
+/* The cycles that a later axis must beat, if `best` takes `cycles`. They leave out that the axis
+ * with longer stretches of memory streams better, so the other must be clearly faster. That is
+ * nearly always the earlier axis. But reduced axes come last whatever their strides, so in
+ * 1 x 1021 @ (1024 x 1021)^T it is the later. */
+static double cycles_to_beat(const Step *later, const Step *best, double cycles) {
+    bool streams_better = !is_product(best) && best->phase == PHASE_ACCUMULATE &&
+                          count_seams(later) < count_seams(best);
+    return streams_better ? cycles / CLEAR_GAIN : cycles * CLEAR_GAIN;
 }
 
 Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
     Step best = step;
-    double best_merit = 0;
-    AxisSet axes = is_small(schedule, &step) ? 0 : step_axes(&step);
+    double least = INFINITY;
+    *kind = BAND_SERIAL;
+    if (!must_split_depth(&step) && !is_worth_splitting(schedule, &step))
+        return step;
     for (int axis = 0; axis < step.kernel->rank; axis++) {
+        if (!axis_in(step_axes(&step), axis))
+            continue;
         Step split = split_along(schedule->target, step, axis);
-        double score = axis_in(axes, axis) ? merit(schedule, &split) : 0;
-        /* The axis with the shorter runs of memory must be clearly better. */
-        if (score > (has_longer_runs(&split, &best) ? 0.9 : 1.1) * best_merit) {
+        if (!is_legal(&split) || loses_to_seams(schedule, &split))
+            continue;
+        BandKind its_kind = tiles_well(schedule, &split) ? BAND_TILED : BAND_ALONE;
+        /* Partial results are made only a tile at a time, which bounds their rounding error. */
+        if (its_kind == BAND_ALONE && split.phase == PHASE_ACCUMULATE)
+            continue;
+        double cycles = split_cycles(schedule, &split, its_kind, step.cycles);
+        if (cycles < cycles_to_beat(&split, &best, least)) {
             best = split;
-            best_merit = score;
+            least = cycles;
+            *kind = its_kind;
         }
     }
-    if (best.axis == NO_AXIS)
-        *kind = BAND_SERIAL;
-    else
-        *kind = tiles_well(schedule, &best) ? BAND_TILED : BAND_ALONE;
     return best;
 }

@@ -1,63 +1,55 @@
-/* Chooses which way a dot's vectors run, and its register tile, by counting cycles.
+/* Chooses which way a dot's vectors run, and its register tile, by a search of all the tiles that
+ * fit the registers for the one with the fewest cycles.
  *
- * Vectors run along the result's rows unless those are too short to fill them, or the right operand
- * would have to be turned over for too little work. Then they may run down its columns, or along
- * the depth. */
+ * Vectors run along the result's rows, as in BLIS's micro-kernel. In 1021 x 1024 @ 1024 x 3 that
+ * would leave most lanes idle, so there are two other forms: with the operands exchanged, vectors
+ * run down the columns, and in the inner form along the depth. It leaves a plan with its panels. */
 #include "base/integer.h"
 #include "passes/schedule/cpu/dot/dot.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    TALLEST_TILE = 16,
-    TALLEST_SPREAD_TILE = 8, /* rows a page apart compete for one set of the first-level cache */
-    PAGE = 4096,
-    WIDEST_TILE = 6, /* vectors */
-    FMA_LATENCY = 4,
-    FOLD_CYCLES = 6,
-    SCATTER_CYCLES = 4, /* for each element of a result that is not stored in order */
-};
-
-/* The cycles of one step of depth, on a core that starts two loads and two FMAs in each. The last
- * term stands for the traffic from the second-level cache, and favours tall tiles. */
-static double tile_cycles(int64_t rows, int64_t vectors) {
+/* The cycles of one step of depth: its FMAs or its loads, or the wait for the FMAs before. */
+static double tile_cycles(const Target *target, int64_t rows, int64_t vectors) {
     if (!rows || !vectors)
         return 0;
-    double busiest = (double)max64(rows * vectors, rows + vectors) / 2;
-    return fmax(busiest, FMA_LATENCY) + 0.25 + 0.05 * (double)(rows + 3 * vectors);
+    double busiest = (double)max64(rows * vectors, rows + vectors) / target->ops_per_cycle;
+    return fmax(busiest, target->fma_cycles) + DEPTH_STEP_CYCLES +
+           OPERAND_TRAFFIC_CYCLES * (double)(rows + VECTOR_TRAFFIC_ROWS * vectors);
 }
 
 /* The same for a whole area, cut into tiles with shorter ones at two of its edges. */
-static double area_cycles(int64_t rows, int64_t vectors, int tile_rows, int tile_vectors) {
-    int64_t down = rows / tile_rows;
-    int64_t across = vectors / tile_vectors;
-    int64_t last_rows = rows % tile_rows;
-    int64_t last_vectors = vectors % tile_vectors;
-    double cycles = (double)down * (double)across * tile_cycles(tile_rows, tile_vectors) +
-                    (double)down * tile_cycles(tile_rows, last_vectors) +
-                    (double)across * tile_cycles(last_rows, tile_vectors) +
-                    tile_cycles(last_rows, last_vectors);
-    /* Each edge is more code to compile. */
-    return cycles * (last_rows ? 1.015 : 1) * (last_vectors ? 1.01 : 1);
+static double area_cycles(const Target *target, int64_t rows, int64_t vectors, int height,
+                          int width) {
+    int64_t down = rows / height;
+    int64_t across = vectors / width;
+    double cycles = (double)down * (double)across * tile_cycles(target, height, width) +
+                    (double)down * tile_cycles(target, height, vectors % width) +
+                    (double)across * tile_cycles(target, rows % height, width) +
+                    tile_cycles(target, rows % height, vectors % width);
+    return cycles * (rows % height ? ROW_EDGE_PENALTY : 1) *
+           (vectors % width ? COLUMN_EDGE_PENALTY : 1);
 }
 
 static bool can_cut(Lowering *l, int axis, int64_t size) {
     return axis_cut(l, axis, size) == size;
 }
 
-/* The factor by which finding the rows slows a tile. Within a run, they share one address. */
+/* The factor by which finding the left operand's rows slows a tile. They share one address unless
+ * the tile crosses from one run to the next, as from one line of a convolution's image to another.
+ */
 static double addressing_penalty(Lowering *l, const DotPlan *plan, int height, int64_t vectors) {
-    enum { DIVISION_STEPS = 12 }; /* of depth, which take as long as finding a row */
     const Operand *left = &plan->left;
     bool shares_address =
         stays_in_run(l, left, left->axis, height) || height == l->kernel->extents[left->axis];
     int64_t spread =
         llabs(operand_run(l, left, left->axis).stride) * dtype_size(plan->dtype) * height;
-    if (height > TALLEST_SPREAD_TILE && (!shares_address || spread > PAGE || vectors > 2))
+    if (height > USUAL_TILE_ROWS &&
+        (!shares_address || spread > PAGE_BYTES || vectors > TALL_TILE_VECTORS))
         return INFINITY;
     double depth = (double)axis_span(l, depth_axis(l->kernel)).longest;
-    return shares_address ? 1 : 1.02 + DIVISION_STEPS / (depth * (double)vectors);
+    return shares_address ? 1 : OWN_ADDRESS_PENALTY + FIND_ROW_STEPS / (depth * (double)vectors);
 }
 
 /* Sets the panels, and returns the cycles of the products for one call's depth. */
@@ -70,12 +62,13 @@ static double fit_tile(Lowering *l, DotPlan *plan) {
     int64_t vectors = ceil_div(axis_span(l, plan->right.axis).extent, columns_each);
     int spare = target->has_fma ? 1 : 2; /* for the left element, and for a product */
     double least = INFINITY;
-    for (int height = 1; height <= TALLEST_TILE; height++) {
+    for (int height = 1; height <= MOST_TILE_ROWS; height++) {
         double penalty = addressing_penalty(l, plan, height, vectors);
-        for (int width = 1; width <= WIDEST_TILE; width++) {
-            double cycles = area_cycles(rows, vectors, height, width) * penalty;
-            if ((height + 1) * width + spare <= target->vector_registers && cycles < least &&
-                can_cut(l, plan->left.axis, height) &&
+        for (int width = 1; width <= MOST_TILE_VECTORS; width++) {
+            if ((height + 1) * width + spare > target->vector_registers)
+                break;
+            double cycles = area_cycles(target, rows, vectors, height, width) * penalty;
+            if (cycles < least && can_cut(l, plan->left.axis, height) &&
                 can_cut(l, plan->right.axis, (int64_t)width * columns_each)) {
                 least = cycles;
                 plan->left.panel = height;
@@ -87,8 +80,8 @@ static double fit_tile(Lowering *l, DotPlan *plan) {
     return least * (double)ceil_div(depth, plan->lanes / columns_each);
 }
 
-/* For the same depth. Tasks that share the rows each pack the right operand, as does every tile if
- * it is too large to keep. */
+/* Of packing the right operand to that depth. Tasks that share the rows each pack it, as does every
+ * tile if it is too large to keep. */
 static double packing_cycles(Lowering *l, const DotPlan *plan) {
     if (reads_in_place(l, plan, &plan->right))
         return 0;
@@ -99,7 +92,8 @@ static double packing_cycles(Lowering *l, const DotPlan *plan) {
     if (can_keep_right(l, plan) && elements <= right_block_room(l, plan))
         times = l->step->band->tasks * (double)rows.extent /
                 (double)l->kernel->extents[plan->left.axis];
-    return times * (double)elements * (packs_by_transposing(l, plan, &plan->right) ? 0.3 : 1);
+    return times * (double)elements *
+           (packs_by_transposing(l, plan, &plan->right) ? TRANSPOSED_PACKING_CYCLES : 1);
 }
 
 /* `result_cycles` is what the form costs for each element of the result. */
@@ -121,17 +115,16 @@ DotPlan choose_register_tile(Lowering *l) {
     DotPlan exchanged = {best.dtype, lanes, .left = best.right, .right = best.left};
     DotPlan inner = {best.dtype, lanes, true, .left = best.left, .right = best.right};
 
-    /* The others are estimated more roughly, so they must be clearly better. */
-    double least = 0.8 * form_cycles(l, &best, 0);
+    double least = OTHER_FORM_GAIN * form_cycles(l, &best, 0);
     if (reads_in_place(l, &exchanged, &exchanged.right)) {
-        double cycles =
-            form_cycles(l, &exchanged, SCATTER_CYCLES + kernel_cost(l->kernel, PART_OUTER) / 8.0);
+        double epilogue = kernel_cost(l->kernel, PART_OUTER) * EXCHANGED_OP_CYCLES;
+        double cycles = form_cycles(l, &exchanged, SCATTER_CYCLES + epilogue);
         best = cycles < least ? exchanged : best;
         least = fmin(least, cycles);
     }
     if (reads_in_place(l, &inner, &inner.left) && axis_span(l, depth).longest >= lanes) {
-        int folds = l->kernel->extents[depth] % lanes ? 2 : 1;
-        best = form_cycles(l, &inner, folds * FOLD_CYCLES) < least ? inner : best;
+        int folds = l->kernel->extents[depth] % lanes ? 2 : 1; /* a tail has sums of its own */
+        best = form_cycles(l, &inner, folds * DOT_FOLD_CYCLES) < least ? inner : best;
     }
     return best;
 }

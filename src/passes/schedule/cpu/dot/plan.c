@@ -1,12 +1,14 @@
-/* Chooses a dot's cache blocks, and which operands to pack, from the shapes and the target's
- * description. */
+/* Chooses a dot's cache blocks, and which operands to pack, by Goto's scheme, as BLIS does: a block
+ * of the right operand stays in the second-level cache, and a panel of the left in the first.
+ * Unlike BLIS, it packs an operand only if reading it in place would be slow.
+ *
+ * It needs a step in a sized band. It leaves a whole plan, with the layout of the scratch memory.
+ */
 #include "base/integer.h"
 #include "passes/schedule/cpu/dot/dot.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-enum { MOST_HELD_ROWS = 512, FEWEST_HELD_ROWS = 128 };
 
 Digit operand_run(const Lowering *l, const Operand *operand, int axis) {
     const Inst *load = operand->value;
@@ -32,17 +34,15 @@ bool packs_by_transposing(const Lowering *l, const DotPlan *plan, const Operand 
            min64(depth, l->kernel->extents[operand->axis]) >= packing_side(plan);
 }
 
-/* Every thread would hold it for the whole band, which a task of very few tiles does not repay. */
 bool can_keep_right(const Lowering *l, const DotPlan *plan) {
-    enum { FEWEST_TILES = 3 };
     const Band *band = l->step->band;
     return l->step->axis == plan->left.axis && !row_axis(l->kernel) &&
-           (band->rows > band->tasks * band->tile * (FEWEST_TILES - 1) ||
+           (band->rows > band->tasks * band->tile * (FEWEST_KEEPING_TILES - 1) ||
             (l->row && band->tile > 1));
 }
 
 int64_t right_block_room(const Lowering *l, const DotPlan *plan) {
-    return l->target->l2_bytes * 3 / 8 / dtype_size(plan->dtype);
+    return share_of(l->target->l2_bytes, RIGHT_BLOCK_L2_SHARE) / dtype_size(plan->dtype);
 }
 
 /* The size of the fewest equal blocks, in whole units, that are at most `limit` if they can be. */
@@ -69,12 +69,11 @@ static int64_t choose_depth_run(Lowering *l, const DotPlan *plan, int64_t limit)
  * cache; or 0 if they would be too few to repay packing the right operand for them. */
 static int64_t keepable_rows(Lowering *l, const DotPlan *plan) {
     int64_t row_bytes = axis_span(l, depth_axis(l->kernel)).longest * dtype_size(plan->dtype);
-    int64_t rows = min64(4 * l->target->l2_bytes / row_bytes, MOST_HELD_ROWS);
+    int64_t rows =
+        min64(share_of(l->target->l3_bytes, KEPT_LEFT_L3_SHARE) / row_bytes, MOST_HELD_ROWS);
     return rows >= min64(FEWEST_HELD_ROWS, axis_span(l, plan->left.axis).longest) ? rows : 0;
 }
 
-/* A block of the right operand fills nearly half of the second-level cache, and the left's panel
- * stays in the first while the right's panels stream past it. */
 static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     int size = dtype_size(plan->dtype);
     int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
@@ -82,8 +81,10 @@ static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     int64_t room = right_block_room(l, plan);
     int64_t deepest = (int64_t)LONGEST_DEPTH_BLOCK * (plan->is_inner ? plan->lanes : 1);
     if (depth * columns > room) {
-        deepest = clamp64(l->target->l1_bytes * 2 / 3 / size / plan->left.panel, 1, deepest);
-        /* A left operand that is packed anew for each block of columns needs those to be wide. */
+        int64_t panel_room = share_of(l->target->l1_bytes, LEFT_PANEL_L1_SHARE) / size;
+        deepest = clamp64(panel_room / plan->left.panel, 1, deepest);
+        /* A transposed left operand that is too deep to keep, as in 509 x 8192 @ 8192 x 509, is
+         * packed anew for each block of columns. Square blocks make those fewer. */
         if (operand_run(l, &plan->left, depth_axis(l->kernel)).stride != 1 &&
             !keepable_rows(l, plan))
             deepest = min64(deepest, (int64_t)sqrt((double)room));
@@ -98,23 +99,26 @@ static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
 /* Whether a panel, read where it lies, would be spread over more memory than the cache can map. */
 static bool is_scattered(const Lowering *l, const DotPlan *plan, const Operand *operand) {
     Digit run = operand_run(l, operand, depth_axis(l->kernel));
-    return !run.size || llabs(run.stride) * dtype_size(plan->dtype) >
-                            l->target->l2_bytes / 2 / plan->depth_block;
+    int64_t room = share_of(l->target->l2_bytes, RESIDENT_L2_SHARE);
+    return !run.size || llabs(run.stride) * dtype_size(plan->dtype) > room / plan->depth_block;
 }
 
-/* Packing costs a pass over the operand, so it needs reuse; but the right operand is read as
- * vectors, and packing is the fast way to turn its rows into columns. */
+/* Packing costs a pass over the operand, so it needs several panels of the other to reuse it. But
+ * the right operand is read as vectors, so a transposed one is packed even for one panel, as in
+ * 3 x 1021 @ (1024 x 1021)^T. Otherwise each vector would be a gather. */
 static void choose_packing(Lowering *l, DotPlan *plan) {
     int64_t rows = l->kernel->extents[plan->left.axis];
     if (reads_in_place(l, plan, &plan->right))
-        plan->right.is_packed = is_scattered(l, plan, &plan->right) && rows >= 4 * plan->left.panel;
+        plan->right.is_packed =
+            is_scattered(l, plan, &plan->right) && rows >= RIGHT_PACKING_PANELS * plan->left.panel;
     else
         plan->right.is_packed =
             rows > plan->left.panel || packs_by_transposing(l, plan, &plan->right);
     int64_t columns = axis_span(l, plan->right.axis).longest;
     bool can_keep = plan->right.block < columns && keepable_rows(l, plan);
-    plan->left.is_packed = is_scattered(l, plan, &plan->left) &&
-                           (can_keep ? columns : plan->right.block) > 2 * plan->right.panel;
+    plan->left.is_packed =
+        is_scattered(l, plan, &plan->left) &&
+        (can_keep ? columns : plan->right.block) > LEFT_PACKING_PANELS * plan->right.panel;
     plan->left.is_kept = plan->left.is_packed && can_keep;
     plan->packs_right_once = plan->right.is_packed && can_keep_right(l, plan) &&
                              !plan->carries_sums &&
@@ -126,15 +130,16 @@ static void choose_row_blocks(Lowering *l, DotPlan *plan) {
     int64_t rows = axis_span(l, left->axis).longest;
     int64_t most = plan->carries_sums ? MOST_HELD_ROWS : rows + left->panel;
     plan->held_rows = even_block(rows, left->is_kept ? keepable_rows(l, plan) : most, left->panel);
-    left->block = round_up(4 * CACHE_LINE / dtype_size(plan->dtype), left->panel);
+    left->block = round_up(LEFT_BLOCK_BYTES / dtype_size(plan->dtype), left->panel);
 }
 
-/* If all of the left operand stays in cache, the right can be packed a panel at a time. */
+/* If all of the left operand stays in cache, as in 127 x 127 @ (127 x 127)^T, the right is packed a
+ * panel at a time, and used while that is still in the first level. */
 static void narrow_right_block(Lowering *l, DotPlan *plan) {
     int64_t left_elements = axis_span(l, plan->left.axis).longest * plan->depth_block;
     if (plan->right.is_packed && !plan->packs_right_once && !plan->left.is_packed &&
         packs_by_transposing(l, plan, &plan->right) &&
-        left_elements <= right_block_room(l, plan) / 2)
+        left_elements <= share_of(right_block_room(l, plan), SMALL_LEFT_SHARE))
         plan->right.block = plan->right.panel;
 }
 

@@ -1,19 +1,15 @@
-/* Chooses the loops of a nest, by counting instructions. */
+/* Plans a loop nest: coalesces axes into loops, and vectorises the loop that takes the fewest
+ * cycles, with in-register transposes if those pay. It then orders the loops, and chooses index-set
+ * splitting, prefetching and unrolling for them.
+ *
+ * It needs the kernel of a step in a sized band. It leaves a Nest, and emits no loops. Functions
+ * named `can_` say what is legal. A cost counts instructions, in the units of the op table. */
 #include "base/integer.h"
 #include "passes/schedule/cpu/nest/nest.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-    LATENCY = 6, /* of an addition, in the instructions that could have run meanwhile */
-    CHAINS = 4,  /* independent sums that hide the latency of an addition */
-    /* Turning an access takes much code, which a small gain would not repay. */
-    MOST_TRANSPOSED = 4,
-    LEAST_TRANSPOSING_GAIN = 3000,
-    MOST_COPIED_COST = 200,
-};
 
 void find_loops(Nest *nest, AxisSet axes) {
     Lowering *l = nest->l;
@@ -27,7 +23,8 @@ void find_loops(Nest *nest, AxisSet axes) {
                kernel_axes_merge(kernel, PART_BOTH, last))
             inner *= kernel->extents[++last];
         int64_t granule = axis_cut(l, axis, MAX_LANES);
-        /* Merged, an odd number of elements in each row could not be cut into vectors. */
+        /* Tiles of a coalesced loop must begin at whole vectors. Single rows of 131 x 137 do not,
+         * and would leave it only one lane, so such rows keep a loop of their own. */
         int lanes = step_lanes(l->target, l->step);
         if (inner >= lanes && granule * inner % lanes) {
             last = axis;
@@ -46,21 +43,18 @@ void find_loops(Nest *nest, AxisSet axes) {
     }
 }
 
-static bool is_nearby(const Kernel *kernel, const Access *access, int axis, int64_t *stride) {
-    return kernel_stride(kernel, access->index, axis, stride) && llabs(*stride) <= NEARBY_STRIDE &&
-           (access->is_store ? *stride == 1 : !access_guard(access));
-}
-
+/* Of one vector along the axis. It is consecutive, shuffled from a few that are, or gathered. */
 static double access_cost(const Kernel *kernel, const Access *access, int axis, int64_t lanes) {
     int64_t stride = 0;
-    if (kernel_stride(kernel, access->index, axis, &stride) && (stride == 0 || stride == 1))
+    bool is_linear = kernel_stride(kernel, access->index, axis, &stride);
+    if (is_linear && (stride == 0 || stride == 1))
         return 1;
-    bool is_shuffled =
-        is_nearby(kernel, access, axis, &stride) && llabs(stride) * lanes <= MAX_LANES;
-    return (double)(is_shuffled ? 2 * llabs(stride) : 2 * lanes);
+    bool is_shuffled = is_linear && !access->is_store && !access_guard(access) &&
+                       llabs(stride) <= min64(NEARBY_STRIDE, MAX_LANES / lanes);
+    return LANE_COST * (double)(is_shuffled ? llabs(stride) : lanes);
 }
 
-/* The instructions for one vector of a part, with its lanes along the loop. */
+/* Of one vector of a part, with its lanes along the loop, and the loop's own branch. */
 static double vector_cost(const Kernel *kernel, Part part, const Loop *loop, int64_t lanes) {
     double cost = kernel_cost(kernel, part) + 1;
     VEC_EACH (access, kernel->accesses)
@@ -69,7 +63,8 @@ static double vector_cost(const Kernel *kernel, Part part, const Loop *loop, int
     return cost;
 }
 
-/* Whether vectors can run across the rows of a short loop, given the loop outside it. */
+/* Whether a vector can hold several rows of a short loop end to end, where the loop outside it
+ * gives the rows. In 2^19 x 3 times a column, five lanes of eight would otherwise be idle. */
 static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loop *inner) {
     if (outer->is_reduced || inner->is_reduced || axis_in(kernel->ordered, outer->axis) ||
         !index_is_known(inner->span.end))
@@ -82,11 +77,9 @@ static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loo
             return false;
         bool is_dense = along == 1 && across == inner->span.extent;
         bool is_invariant = !along && !across;
-        /* The lanes must lie close enough together for one load and a shuffle. */
-        int64_t spread = dtype_size(access->value->dtype) < 4 ? 1 : 2;
         if (!is_dense && !is_invariant &&
             (access->is_store || access_guard(access) || llabs(along) > 1 ||
-             llabs(across) > spread * inner->span.extent))
+             llabs(across) > MOST_ROW_SPREAD * inner->span.extent))
             return false;
     }
     return true;
@@ -97,29 +90,24 @@ static double vectors_per_row(const Loop *inner, int64_t rows, int lanes) {
     return (double)ceil_div(rows * inner->span.extent, lanes) / (double)rows;
 }
 
-/* The most rows whose elements one load of each array can hold. */
-static int64_t rows_within_reach(const Kernel *kernel, const Loop *outer) {
-    int64_t widest = 1;
-    VEC_EACH (access, kernel->accesses)
-        widest = max64(widest, llabs(index_coefficient(access->index, kernel->axes[outer->axis])));
-    return MAX_LANES / widest;
-}
-
-/* The positions of the loop outside that would share vectors, if this one were the vector loop.
- * In a long kernel they may take a few vectors between them, which they fill better than one. */
+/* The rows of `inner` that should share vectors if it is the vector loop: a power of two, and no
+ * more than one load of each array can reach. */
 static int sharing_rows(const Nest *nest, const Loop *inner, int lanes) {
-    enum { LONG = 1 << 12 };
     const Kernel *kernel = nest->l->kernel;
     if (inner == nest->loops || !can_share_vectors(kernel, inner - 1, inner))
         return 1;
     const Loop *outer = inner - 1;
-    int64_t most = lanes / inner->span.extent;
-    if (!kernel->reduced && kernel_points(kernel, all_axes(kernel->rank)) >= LONG &&
-        kernel_cost(kernel, PART_INNER) <= MOST_COPIED_COST)
-        most = max64(most, min64(MAX_LANES / inner->span.extent, rows_within_reach(kernel, outer)));
+    bool takes_several = !kernel->reduced &&
+                         kernel_points(kernel, all_axes(kernel->rank)) >= LONG_SHARING_POINTS &&
+                         kernel_cost(kernel, PART_INNER) <= MOST_COPIED_COST;
+    int64_t most = min64((takes_several ? MAX_LANES : lanes) / inner->span.extent, outer->widest);
+    VEC_EACH (access, kernel->accesses) {
+        int64_t stride = llabs(index_coefficient(access->index, kernel->axes[outer->axis]));
+        most = min64(most, MAX_LANES / max64(stride, 1));
+    }
     int best = 1;
-    for (int rows = 2; rows <= min64(most, outer->widest); rows *= 2)
-        if (vectors_per_row(inner, rows, lanes) < 0.9 * vectors_per_row(inner, best, lanes))
+    for (int rows = 2; rows <= most; rows *= 2)
+        if (vectors_per_row(inner, rows, lanes) < CLEAR_GAIN * vectors_per_row(inner, best, lanes))
             best = rows;
     return best;
 }
@@ -137,34 +125,39 @@ static int64_t width_of_strips(const Loop *loop, int lanes) {
     return min64(min64(lanes, loop->widest), loop->span.extent);
 }
 
-/* For each position of the loop. */
-static double strips_needed(const Loop *loop, int lanes) {
+/* The vectors for each position of the loop, counting its tail as a whole one. */
+static double vectors_per_position(const Loop *loop, int lanes) {
     return (double)ceil_div(loop->span.extent, width_of_strips(loop, lanes)) /
            (double)loop->span.extent;
 }
 
-/* Of the whole nest, if `rows` rows share vectors, and each vector saves `gain` by turning. */
-static double cost_of_vectorising(const Nest *nest, const Loop *loop, int lanes, int rows,
-                                  double gain) {
+/* The cycles of the whole nest if `loop` is vectorised, `rows` rows share vectors, and transposing
+ * takes `gain` off the cost of each. */
+static double nest_cycles(const Nest *nest, const Loop *loop, int lanes, int rows, double gain) {
     const Kernel *kernel = nest->l->kernel;
-    int64_t extent = loop->span.extent;
+    const Target *target = nest->l->target;
+    double extent = (double)loop->span.extent;
     int64_t width = width_of_strips(loop, lanes);
     double vectors =
-        rows > 1 ? vectors_per_row(loop, rows, lanes) / (double)extent : strips_needed(loop, lanes);
+        rows > 1 ? vectors_per_row(loop, rows, lanes) / extent : vectors_per_position(loop, lanes);
     double points = (double)kernel_points(kernel, all_axes(kernel->rank));
     double results = (double)kernel_points(kernel, ~kernel->reduced);
-    double cost = 0;
-    double least = kernel->reduced && extent <= lanes && !loop->is_reduced ? LATENCY : 0;
-    cost += points * vectors * fmax(least, vector_cost(kernel, PART_INNER, loop, width) - gain);
-    if (loop->is_reduced)
-        return cost + points / (double)extent * FOLD_COST * kernel->reductions.count +
-               results * kernel_cost(kernel, PART_OUTER);
-    return cost + results * vectors * vector_cost(kernel, PART_OUTER, loop, width);
+    /* With one vector of totals, as in a sum down 2^20 x 3, each addition waits for the last. */
+    bool waits = kernel->reduced && !loop->is_reduced && extent <= lanes;
+    double inner = (vector_cost(kernel, PART_INNER, loop, width) - gain) / target->ops_per_cycle;
+    double outer = loop->is_reduced
+                       ? points / extent * FOLD_COST * kernel->reductions.count +
+                             results * kernel_cost(kernel, PART_OUTER)
+                       : results * vectors * vector_cost(kernel, PART_OUTER, loop, width);
+    return points * vectors * fmax(inner, waits ? target->add_cycles : 0) +
+           outer / target->ops_per_cycle;
 }
 
-/* For each vector along the transpose. */
+/* Of one access, for each vector along the transpose. A narrow block takes a whole one's shuffles.
+ */
 static double transposing_cost(const TransposeTile *transpose) {
-    return 3 + 2 * transpose->side * strips_needed(transpose->across, transpose->side);
+    return TRANSPOSE_MOVE_COST +
+           LANE_COST * transpose->side * vectors_per_position(transpose->across, transpose->side);
 }
 
 bool is_transposed(const Kernel *kernel, const Access *access, const TransposeTile *transpose) {
@@ -174,22 +167,23 @@ bool is_transposed(const Kernel *kernel, const Access *access, const TransposeTi
            access_cost(kernel, access, transpose->along->axis, width) > transposing_cost(transpose);
 }
 
-/* The instructions that turning saves for each vector; 0 if there would be too much to turn. */
+/* The cost that transposing saves for each vector, or 0 if too many accesses would need it. */
 static double transposing_gain(const Kernel *kernel, const TransposeTile *transpose) {
     int64_t width = width_of_strips(transpose->along, transpose->side);
     double gain = 0;
-    int turned = 0;
+    int count = 0;
     VEC_EACH (access, kernel->accesses) {
         if (is_transposed(kernel, access, transpose)) {
             gain += access_cost(kernel, access, transpose->along->axis, width) -
                     transposing_cost(transpose);
-            turned++;
+            count++;
         }
     }
-    return turned <= MOST_TRANSPOSED ? gain : 0;
+    return count <= MOST_TRANSPOSED ? gain : 0;
 }
 
-/* A reduction adds up each square's lines, and needs its vector loop last of those of its kind. */
+/* A reduction adds up each block across, so that loop must be a reduced one. The loops keep their
+ * order, so its vector loop must already be the last of the kept ones or of the reduced. */
 static bool can_transpose(const Nest *nest, const Loop *along, const Loop *across) {
     const Loop *next = along + 1;
     if (along == across || nest->l->kernel->ordered)
@@ -199,21 +193,21 @@ static bool can_transpose(const Nest *nest, const Loop *along, const Loop *acros
             (next == nest->loops + nest->count || next->is_reduced != along->is_reduced));
 }
 
-/* Takes the best transpose, if any cost clearly less than `least`. */
+/* Takes the best pair of loops to transpose, if any needs clearly fewer cycles than `least`. */
 static bool choose_transpose(Nest *nest, int lanes, double least) {
     TransposeTile *best = &nest->transpose;
     int side = (int)min64(lanes, LARGEST_SIDE);
-    least -= LEAST_TRANSPOSING_GAIN;
+    least -= LEAST_TRANSPOSING_CYCLES;
     for (int i = nest->count - 1; i >= 0; i--) {
         for (int j = 0; j < nest->count; j++) {
             TransposeTile transpose = {&nest->loops[i], &nest->loops[j], side};
             if (!can_transpose(nest, transpose.along, transpose.across))
                 continue;
             double gain = transposing_gain(nest->l->kernel, &transpose);
-            double cost = cost_of_vectorising(nest, transpose.along, side, 1, gain);
-            if (gain > 0 && cost < least) {
+            double cycles = nest_cycles(nest, transpose.along, side, 1, gain);
+            if (gain > 0 && cycles < least) {
                 *best = transpose;
-                least = cost;
+                least = cycles;
             }
         }
     }
@@ -230,18 +224,19 @@ static bool is_consecutive_along(const Kernel *kernel, int axis) {
     return true;
 }
 
-/* Kept loops, then reduced ones; within each, the vector loop last and the others as they were. */
+static bool belongs_inside(const Loop *a, const Loop *b) {
+    return a->is_reduced != b->is_reduced ? a->is_reduced : a->lanes > 1 && b->lanes == 1;
+}
+
+/* An insertion sort: kept loops and then reduced ones, with the vector loop last of its kind. */
 static void order_loops(Nest *nest) {
-    Loop sorted[MAX_AXES];
-    int count = 0;
-    for (int rank = 0; rank < 4; rank++)
-        for (int i = 0; i < nest->count; i++)
-            if (2 * nest->loops[i].is_reduced +
-                    (nest->loops[i].lanes * nest->loops[i].short_extent > 1) ==
-                rank)
-                sorted[count++] = nest->loops[i];
-    for (int i = 0; i < count; i++)
-        nest->loops[i] = sorted[i];
+    for (int i = 1; i < nest->count; i++) {
+        Loop loop = nest->loops[i];
+        int place = i;
+        for (; place > 0 && belongs_inside(&nest->loops[place - 1], &loop); place--)
+            nest->loops[place] = nest->loops[place - 1];
+        nest->loops[place] = loop;
+    }
 }
 
 static bool has_math(const Kernel *kernel) {
@@ -252,46 +247,45 @@ static bool has_math(const Kernel *kernel) {
     return false;
 }
 
-/* A light reduction waits on its own additions, and a math function on its own polynomial, unless a
- * wider vector keeps several going. For math that is much more code, so it takes a long map. */
-static int chains_wanted(const Lowering *l) {
-    enum { LONG_MAP = 1 << 17, REGISTERS_PER_CHAIN = 8 };
+/* The vectors that the loop should take at a time, so that one's additions or polynomial need not
+ * wait for another's. Vectors across a reduction's results need no fold, so even a short loop
+ * gains, as in a sum down 61 x 67. Gathers gain nothing. */
+static int choose_chains(const Lowering *l, const Loop *loop, int lanes) {
     const Kernel *kernel = l->kernel;
     int count = kernel->reductions.count;
-    int cost = kernel_cost(kernel, PART_INNER) + count;
-    if (count)
-        return !kernel->ordered && cost <= 8 && kernel_cost(kernel, PART_BOTH) + count <= 64
-                   ? CHAINS
-                   : 1;
+    bool is_long = loop->span.longest >= (int64_t)LEAST_CHAINED_VECTORS * lanes;
+    if (!(is_long || (count && !loop->is_reduced)) || !is_consecutive_along(kernel, loop->axis))
+        return 1;
+    if (count) {
+        bool is_light = kernel_cost(kernel, PART_INNER) + count <= MOST_CHAINED_TERM_COST &&
+                        kernel_cost(kernel, PART_BOTH) + count <= MOST_CHAINED_COST;
+        return is_light && !kernel->ordered ? CHAINS : 1;
+    }
     bool repays =
-        kernel_points(kernel, all_axes(kernel->rank)) >= LONG_MAP && cost <= MOST_COPIED_COST / 2;
-    return repays && has_math(kernel) ? l->target->vector_registers / REGISTERS_PER_CHAIN : 1;
+        kernel_points(kernel, all_axes(kernel->rank)) >= LONG_MAP_POINTS && has_math(kernel);
+    return repays ? l->target->vector_registers / REGISTERS_PER_CHAIN : 1;
 }
 
+/* A tie goes to the later loop. Positions on an ordered axis may not share a vector. */
 static void choose_vector_loop(Nest *nest) {
     const Lowering *l = nest->l;
     int lanes = step_lanes(l->target, l->step);
     Loop *best = NULL;
     double least = 0;
     for (Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++) {
-        double cost = cost_of_vectorising(nest, loop, lanes, sharing_rows(nest, loop, lanes), 0);
-        if (!axis_in(l->kernel->ordered, loop->axis) && (!best || cost <= least)) {
+        double cycles = nest_cycles(nest, loop, lanes, sharing_rows(nest, loop, lanes), 0);
+        if (!axis_in(l->kernel->ordered, loop->axis) && (!best || cycles <= least)) {
             best = loop;
-            least = cost;
+            least = cycles;
         }
     }
     if (!best || choose_transpose(nest, lanes, least))
         return;
     int rows = sharing_rows(nest, best, lanes);
-    if (rows > 1) {
+    if (rows > 1)
         share_vectors(nest, best, rows);
-        return;
-    }
-    bool is_long = best->span.longest >= (int64_t)4 * CHAINS * lanes;
-    if (is_consecutive_along(l->kernel, best->axis) &&
-        (is_long || (l->kernel->reduced && !best->is_reduced)))
-        lanes *= chains_wanted(l);
-    best->lanes = (int)min64(lanes, best->widest);
+    else
+        best->lanes = (int)min64((int64_t)lanes * choose_chains(l, best, lanes), best->widest);
 }
 
 /* Whether the index is `start` plus a multiple of the position, and nothing else. */
@@ -320,7 +314,7 @@ static int64_t change_point(const Inst *test, const Inst *position) {
     return 1 + (slope > 0 ? floor_div(limit - 1, slope) : floor_div(-limit, -slope));
 }
 
-/* Returns false if there is no room. */
+/* Inserts a cut in order, unless it is there already or at an end. False if there is no room. */
 static bool add_cut(Cuts *cuts, int64_t at, int64_t extent) {
     int place = 0;
     while (place < cuts->count && cuts->at[place] < at)
@@ -334,8 +328,10 @@ static bool add_cut(Cuts *cuts, int64_t at, int64_t extent) {
     return true;
 }
 
-/* Pads and concatenations test the position. Between the vectors where an answer changes, ranges
- * settle the tests, and loads need no masks. Each stretch costs a copy of the body. */
+/* Index-set splitting. A pad, a concatenation or a causal mask compares the position with
+ * constants. The loop is cut around each vector in which an answer changes. Between those, range
+ * analysis settles the tests, and loads need no masks. Each stretch is a copy of the body, so there
+ * must be more vectors than stretches, which there are not in a padded row of 14. */
 static Cuts find_cuts(const Lowering *l, const Loop *loop) {
     const Kernel *kernel = l->kernel;
     int64_t extent = loop->span.extent;
@@ -343,9 +339,8 @@ static Cuts find_cuts(const Lowering *l, const Loop *loop) {
     if (loop->lanes == 1 || loop->short_axis != NO_AXIS || extent != kernel->extents[loop->axis])
         return cuts;
     VEC_EACH (inst, kernel->body->body.insts) {
-        int64_t point = kernel->parts[(*inst)->id] & PART_BOTH
-                            ? change_point(*inst, kernel->axes[loop->axis])
-                            : 0;
+        int64_t point =
+            kernel->parts[(*inst)->id] ? change_point(*inst, kernel->axes[loop->axis]) : 0;
         if (point > 0 && point < extent &&
             !(add_cut(&cuts, point - point % loop->lanes, extent) &&
               add_cut(&cuts, round_up(point, loop->lanes), extent)))
@@ -356,23 +351,20 @@ static Cuts find_cuts(const Lowering *l, const Loop *loop) {
     return pays ? cuts : (Cuts){0};
 }
 
-/* A reduction inside the vector loop takes a line or two from each of its rows in turn. A processor
- * foresees that for only a few rows, or if they are so short as to follow each other closely. It
- * matters once they are too many for the third-level cache. */
+/* A sum down the columns of 2039 x 2048 takes a cache line or two from each row in turn. Those are
+ * more streams than the hardware follows, which matters once the array is not in any cache. */
 static bool outruns_prefetcher(const Lowering *l, const Loop *loop) {
-    enum { MOST_STREAMS = 16, SHORT_ROW = 256, LEAST_CACHES = 8 };
     return loop->lanes > 1 && loop->short_axis == NO_AXIS && loop->span.extent > SHORT_ROW &&
-           kernel_points(l->kernel, l->kernel->reduced) > MOST_STREAMS &&
-           bytes_touched(l->step) > (double)(LEAST_CACHES * l->target->l2_bytes);
+           kernel_points(l->kernel, l->kernel->reduced) > l->target->prefetch_streams &&
+           bytes_touched(l->step) > (double)l->target->l3_bytes;
 }
 
-/* A loop of very few terms costs as much as they do. */
+/* A loop of very few terms, as in a sum down 3 x 2^20, costs as much as they do. */
 static bool is_worth_unrolling(const Kernel *kernel, const Loop *loop) {
-    enum { MOST_TERMS = 4, MOST_COST = 64 };
     return loop->is_reduced && loop->lanes == 1 && index_is_known(loop->span.end) &&
-           loop->span.extent <= MOST_TERMS &&
+           loop->span.extent <= MOST_UNROLLED_TERMS &&
            loop->span.extent * (kernel_cost(kernel, PART_INNER) + kernel->accesses.count) <=
-               MOST_COST;
+               MOST_UNROLLED_COST;
 }
 
 void plan_loops(Nest *nest) {
