@@ -1,5 +1,6 @@
 """frit.optim against optax."""
 
+import functools
 from typing import Any
 
 import jax
@@ -141,6 +142,13 @@ def test_states_have_the_documented_fields() -> None:
     assert dtypes(optim.rmsprop(0.1)) == optim.RmsPropState(None, "float32", None)
     assert dtypes(optim.add_decayed_weights(schedule)) == optim.WeightDecayState("int64")
     assert dtypes(optim.add_decayed_weights(0.1)) == dtypes(optim.clip_by_global_norm(1)) == ()
+
+
+def test_a_chain_calls_a_wrapper_of_a_library_part() -> None:
+    inner = optim.sgd(1.0)
+    doubled = functools.wraps(inner.update)(lambda g, *rest: inner.update(2 * g, *rest))
+    chain, w = optim.chain(inner._replace(update=doubled)), frit.ones(())
+    assert chain.update(w, chain.init(w))[0] == -2
 
 
 def test_global_norm() -> None:

@@ -81,6 +81,19 @@ end
     @test model.p ≈ descended(change, [3.0, -4])
 end
 
+@testset "each link of a chain has its own count, which a missing gradient does not stop" begin
+    model = (p = [0.0], q = [0.0])
+    rule = Frit.OptimiserChain(Frit.Adam(step -> 1.0 + step), Frit.Momentum(step -> 0.5^step, 0))
+    state = Frit.setup(rule, model)
+    Frit.update!(state, model, (p = [2.0], q = nothing))
+    Frit.update!(state, model, (p = nothing, q = [3.0]))
+    @test [model.p; model.q] ≈ [-1, -1] rtol = 1e-6
+    @test [state.arrays[i][] for i in (1, 2, 7)] == [2, 2, 2] && length(state.arrays) == 10
+
+    Frit.update!(Frit.setup(Frit.OptimiserChain(), model), model, (p = [1.0], q = [2.0]))
+    @test [model.p; model.q] ≈ [-2, -3] rtol = 1e-6
+end
+
 @testset "tied arrays are one parameter" begin
     w, path = [1.0 1 1; 1 1 1], tempname()
     loss(m) = 2sum(m.a) + 3sum(m.b) + m.t[3, 1]

@@ -11,10 +11,8 @@ Parameters are any tree of float arrays. A hyperparameter is a scalar, and may b
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import FunctionType
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from frit import tree
@@ -93,10 +91,6 @@ class _Rule(NamedTuple):
     mask: Any = None
 
 
-# The rule that each `update` of this module follows, for `chain`.
-_rules: weakref.WeakKeyDictionary[Update, _Rule] = weakref.WeakKeyDictionary()
-
-
 def _init(rule: _Rule, params: Any) -> Any:
     """The state of a single number, spread over the tree. It does not depend on the settings."""
     if rule.State is None:
@@ -157,7 +151,7 @@ def _transformation(rule: _Rule) -> GradientTransformation:
         updates, (state,) = _step([rule], updates, (state,), params)
         return updates, state
 
-    _rules[update] = rule
+    vars(update)["_rule"] = rule  # for chain
     return GradientTransformation(lambda params: _init(rule, params), update)
 
 
@@ -219,8 +213,9 @@ def add_decayed_weights(weight_decay: Setting = 0.0, mask: Any = None) -> Gradie
 
 def chain(*parts: GradientTransformation) -> GradientTransformation:
     """Each part takes the updates of the one before. The state is a tuple of theirs."""
-    functions = [part.update for part in parts if isinstance(part.update, FunctionType)]
-    rules = [_rules[function] for function in functions if function in _rules]
+    # functools.wraps copies the rule to a function that may do something else.
+    functions: list[Any] = [part.update for part in parts]
+    rules = [f._rule for f in functions if hasattr(f, "_rule") and not hasattr(f, "__wrapped__")]
     # The library chains its own rules, on one list of parameters. A part may also be any pair of
     # Python functions, with any state, and only Python can call that.
     is_native = 0 < len(rules) == len(parts) and sum(rule.decays for rule in rules) <= 1
