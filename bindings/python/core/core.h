@@ -221,6 +221,8 @@ PyObject *plain_array(PyObject *foreign);
 /* After a failure to read the array's contents: if they are not known yet, words the exception for
  * `use`, one of those in frit/_base/unknown.py. Returns NULL. */
 void *explain_unknown(Array *array, const char *use);
+/* The function by which a pickle restores a weak array. */
+extern PyObject *weak_array_hook;
 bool hooks_init(PyObject *module);
 
 /* ---- op.c ---- */

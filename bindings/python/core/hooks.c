@@ -1,14 +1,10 @@
 /* Where the extension asks the package about things that are rare, and shorter in Python. */
 #include "core.h"
 
-static PyObject *call_package(const char *module, const char *name, PyObject *first,
-                              const char *second) {
-    PyObject *function = import_attribute(module, name);
-    PyObject *result =
-        function ? PyObject_CallFunction(function, second ? "(Os)" : "(O)", first, second) : NULL;
-    Py_XDECREF(function);
-    return result;
-}
+/* The package imports the extension, and then hands these over with set_hooks. */
+static PyObject *plain_array_hook; /* frit._base.foreign.plain_array */
+static PyObject *refuse_hook;      /* frit._base.unknown.refuse */
+PyObject *weak_array_hook;         /* frit._array.weak_array */
 
 frit_value *captured_value(Trace *trace, PyObject *operand) {
     if (!trace->on_capture || is_host_number(operand))
@@ -20,7 +16,7 @@ frit_value *captured_value(Trace *trace, PyObject *operand) {
 }
 
 PyObject *plain_array(PyObject *foreign) {
-    return call_package("frit._base.foreign", "plain_array", foreign, NULL);
+    return PyObject_CallOneArg(plain_array_hook, foreign);
 }
 
 void *explain_unknown(Array *array, const char *use) {
@@ -28,7 +24,7 @@ void *explain_unknown(Array *array, const char *use) {
         return NULL;
     PyErr_Clear();
     if (require_current_trace(array))
-        Py_XDECREF(call_package("frit._base.unknown", "refuse", (PyObject *)array, use));
+        Py_XDECREF(PyObject_CallFunction(refuse_hook, "(Os)", array, use));
     return NULL;
 }
 
@@ -41,7 +37,19 @@ static PyObject *watch_captures(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyBool_FromLong(trace->was_evaluated);
 }
 
-static PyMethodDef functions[] = {{"watch_captures", watch_captures, METH_VARARGS, NULL}, {0}};
+static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *given[3];
+    if (!PyArg_ParseTuple(args, "OOO:set_hooks", &given[0], &given[1], &given[2]))
+        return NULL;
+    Py_XSETREF(plain_array_hook, Py_NewRef(given[0]));
+    Py_XSETREF(refuse_hook, Py_NewRef(given[1]));
+    Py_XSETREF(weak_array_hook, Py_NewRef(given[2]));
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {{"set_hooks", set_hooks, METH_VARARGS, NULL},
+                                  {"watch_captures", watch_captures, METH_VARARGS, NULL},
+                                  {0}};
 
 bool hooks_init(PyObject *module) {
     return PyModule_AddFunctions(module, functions) == 0;

@@ -111,8 +111,8 @@ PyObject *array_to_numpy(Array *array, PyObject *args, PyObject *kwargs) {
 }
 
 PyObject *array_reduce(Array *array, PyObject *Py_UNUSED(unused)) {
-    PyObject *restore = array->is_weak ? import_attribute("frit._array", "weak_array")
-                                       : import_attribute("frit._core", "to_array");
+    PyObject *restore =
+        array->is_weak ? Py_NewRef(weak_array_hook) : import_attribute("frit._core", "to_array");
     PyObject *view = restore ? numpy_view(array, Py_None, Py_None) : NULL;
     PyObject *recipe = view ? Py_BuildValue("O(O)", restore, view) : NULL;
     Py_XDECREF(restore);

@@ -3,6 +3,7 @@
 The module is also an array API standard namespace.
 """
 
+import sys as _sys
 import typing as _typing
 
 from frit import cache as cache
@@ -40,15 +41,9 @@ from frit._devices import synchronize as synchronize
 from frit._diagnostics import debug_nans as debug_nans
 from frit._files import load as load
 from frit._files import save as save
-from frit._functions.creation import *  # noqa: F403
-from frit._functions.dtypes import *  # noqa: F403
-from frit._functions.elementwise import *  # noqa: F403
-from frit._functions.info import *  # noqa: F403
-from frit._functions.joining import *  # noqa: F403
-from frit._functions.missing import *  # noqa: F403
-from frit._functions.products import *  # noqa: F403
-from frit._functions.reductions import *  # noqa: F403
-from frit._functions.shapes import *  # noqa: F403
+from frit._functions.info import __array_api_version__ as __array_api_version__
+from frit._functions.info import __array_namespace_info__ as __array_namespace_info__
+from frit._functions.namespace import *  # noqa: F403
 from frit._graph_files import load_graph as load_graph
 from frit._library import Library as Library
 from frit._tracing.recompiles import RecompileError as RecompileError
@@ -57,6 +52,7 @@ from frit._vmap import vmap as vmap
 
 __version__ = _version
 
+Array._namespace = _sys.modules[__name__]
 _add_environment_folders()
 
 if not _typing.TYPE_CHECKING:  # a checker would take every name to exist

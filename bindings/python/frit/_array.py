@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, ClassVar
@@ -10,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from frit import _core, _devices, _indexing
-from frit._base import unknown
+from frit._base import foreign, unknown
 from frit._base.types import ArrayLike, Axes, DTypeLike
 from frit._core import ops
 from frit._functions import creation, elementwise, info, joining, products, reductions, shapes
@@ -22,6 +21,9 @@ from frit._semantics.operators import all_forms, binary, unary
 def weak_array(contents: ArrayLike) -> Array:
     """What a weak array is unpickled by."""
     return ops.as_weak(contents)
+
+
+_core.set_hooks(foreign.plain_array, unknown.refuse, weak_array)
 
 
 def _listed(items: tuple[Any, ...]) -> Any:
@@ -38,6 +40,7 @@ class Array(_core.ArrayBase):
 
     __slots__ = ()
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
+    _namespace: ClassVar[ModuleType]  # `frit`, which sets this when it is imported
 
     __add__, __radd__, __iadd__ = all_forms("add")
     __sub__, __rsub__, __isub__ = all_forms("subtract")
@@ -94,7 +97,7 @@ class Array(_core.ArrayBase):
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in info.REVISIONS:
             raise ValueError(f"the array API version {api_version!r} is none of {info.REVISIONS}")
-        return importlib.import_module("frit")
+        return self._namespace
 
     __array_ufunc__ = ufuncs.array_ufunc
     __array_function__ = functions.array_function

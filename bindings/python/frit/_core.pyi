@@ -179,6 +179,14 @@ class Trace:
     ) -> tuple[float, tuple[RowFields, ...], tuple[RowFields, ...], str, str]:
         """For a trace that has ended: the seconds, kernels, kinds, report and trace."""
 
+def set_hooks(
+    plain_array: Callable[[Any], Any],
+    refuse: Callable[[Array, Any], NoReturn],
+    weak_array: Callable[[Any], Array],
+    /,
+) -> None:
+    """Gives the extension the functions of the package that it calls, which core/hooks.c lists."""
+
 def watch_captures(trace: Trace, on_capture: Callable[[Any], Array | None] | None, /) -> bool:
     """Has the trace show each concrete array that it meets to `on_capture`, which may give a traced
     one to use instead. Returns whether any value of the trace has been evaluated so far.

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import frit
-from frit import Array, nn
+from frit import nn
+from frit._autodiff import stop_gradient
+from frit._base.types import Array
+from frit._functions import namespace as xp
 from frit.onnx._operators.table import choose, operator, operators, positions, resolve
 
 operators({"Relu": nn.relu, "Sigmoid": nn.sigmoid, "Softplus": nn.softplus})
@@ -14,7 +16,7 @@ operators({"Relu": nn.relu, "Sigmoid": nn.sigmoid, "Softplus": nn.softplus})
 
 @operator("PRelu")
 def parametric_relu(x: Array, slope: Array) -> Array:
-    return frit.where(x > 0, x, x * slope)
+    return xp.where(x > 0, x, x * slope)
 
 
 @operator("LeakyRelu")
@@ -24,7 +26,7 @@ def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
 
 @operator("ThresholdedRelu")
 def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
-    return frit.where(x > alpha, x, 0)
+    return xp.where(x > alpha, x, 0)
 
 
 @operator("Elu")
@@ -34,7 +36,7 @@ def elu(x: Array, *, alpha: float = 1.0) -> Array:
 
 @operator("Celu")
 def celu(x: Array, *, alpha: float = 1.0) -> Array:
-    return frit.where(x > 0, x, alpha * frit.expm1(frit.where(x > 0, 0, x) / alpha))
+    return xp.where(x > 0, x, alpha * xp.expm1(xp.where(x > 0, 0, x) / alpha))
 
 
 @operator("Selu")
@@ -51,7 +53,7 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
 
 @operator("HardSigmoid")
 def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
-    return frit.clip(alpha * x + beta, 0, 1)
+    return xp.clip(alpha * x + beta, 0, 1)
 
 
 @operator("Softsign")
@@ -61,14 +63,14 @@ def softsign(x: Array) -> Array:
 
 def _log_softmax(x: Array, axis: int) -> Array:
     """The standard asks for relative accuracy near zero, so the peak's 1 stays out of the sum."""
-    shifted = x - frit.max(frit.stop_gradient(x), axis=axis, keepdims=True)
-    peaks = frit.astype(shifted == 0, x.dtype)
-    rest = frit.sum(frit.exp(shifted) - peaks, axis=axis, keepdims=True)
-    return shifted - frit.log1p(rest + (frit.sum(peaks, axis=axis, keepdims=True) - 1))
+    shifted = x - xp.max(stop_gradient(x), axis=axis, keepdims=True)
+    peaks = xp.astype(shifted == 0, x.dtype)
+    rest = xp.sum(xp.exp(shifted) - peaks, axis=axis, keepdims=True)
+    return shifted - xp.log1p(rest + (xp.sum(peaks, axis=axis, keepdims=True) - 1))
 
 
 def _hardmax(x: Array, axis: int) -> Array:
-    return frit.astype(positions(x, axis) == frit.argmax(x, axis=axis, keepdims=True), x.dtype)
+    return xp.astype(positions(x, axis) == xp.argmax(x, axis=axis, keepdims=True), x.dtype)
 
 
 def _along_an_axis(name: str, function: Callable[[Array, int], Array]) -> None:
@@ -79,8 +81,8 @@ def _along_an_axis(name: str, function: Callable[[Array, int], Array]) -> None:
     @operator(name)
     def along_the_rest(x: Array, *, axis: int = 1) -> Array:
         axis = resolve(axis, x.ndim)
-        rows = frit.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
-        return frit.reshape(function(rows, -1), x.shape)
+        rows = xp.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
+        return xp.reshape(function(rows, -1), x.shape)
 
 
 _along_an_axis("Softmax", nn.softmax)

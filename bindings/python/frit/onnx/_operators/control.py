@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-import frit
-from frit import Array
+from frit import _control, tree
+from frit._base.types import Array
+from frit._core import TracerError
+from frit._functions import namespace as xp
 from frit.onnx._graph import Body, Value, constant
 from frit.onnx._operators.table import known_scalar, not_static, operator, part, scalar
 
@@ -23,12 +25,12 @@ def _read(x: Array) -> Any:
     """Its element, or None if that is not known while tracing."""
     try:
         return scalar(x).item()
-    except frit.TracerError:
+    except TracerError:
         return None
 
 
 def _types(values: Values) -> Any:
-    leaves, structure = frit.tree.flatten(values)
+    leaves, structure = tree.flatten(values)
     return structure, [(leaf.dtype, leaf.shape) for leaf in leaves]
 
 
@@ -47,7 +49,7 @@ def branch(condition: Array, *, then_branch: Body, else_branch: Body) -> Values:
             raise not_static("the choice between results of different shapes")
         return results
 
-    results: Values = frit.cond(
+    results: Values = _control.cond(
         scalar(condition), lambda: trace(then_branch), lambda: trace(else_branch)
     )
     return results
@@ -73,10 +75,10 @@ def scan(
         return part(x, 0, slice(None, None, -1)) if is_reversed else x
 
     sources = itertools.zip_longest(inputs[count:], scan_input_axes, scan_input_directions)
-    xs = tuple(ordered(frit.moveaxis(x, axis or 0, 0), way) for x, axis, way in sources)
-    state, ys = frit.scan(step, inputs[:count], xs)
+    xs = tuple(ordered(xp.moveaxis(x, axis or 0, 0), way) for x, axis, way in sources)
+    state, ys = _control.scan(step, inputs[:count], xs)
     stacks = itertools.zip_longest(ys, scan_output_axes, scan_output_directions)
-    return *state, *(frit.moveaxis(ordered(y, way), 0, axis or 0) for y, axis, way in stacks)
+    return *state, *(xp.moveaxis(ordered(y, way), 0, axis or 0) for y, axis, way in stacks)
 
 
 class _Irregular(Exception):
@@ -124,7 +126,7 @@ class _Loop:
                 raise _Irregular
             return state, stacked
 
-        state, stacks = frit.scan(step, state, frit.arange(count))
+        state, stacks = _control.scan(step, state, xp.arange(count))
         return *state, *stacks
 
     def as_while(self, state: Values) -> Values:
@@ -136,7 +138,7 @@ class _Loop:
             return number + 1, goes_on, state
 
         first = constant(0, np.int64), self._condition, state
-        last: Values = frit.while_loop(
+        last: Values = _control.while_loop(
             lambda carry: self._is_running(*carry[:2]), step, first, self._count()
         )[2]
         return last
@@ -152,7 +154,7 @@ class _Loop:
             rows.append(stacked)
         if not rows and len(self._body.graph.outputs) > 1 + len(state):
             raise NotImplementedError("the loop takes no step, so its results have no shape")
-        return *state, *map(frit.stack, zip(*rows, strict=True))
+        return *state, *map(xp.stack, zip(*rows, strict=True))
 
 
 @operator("Loop")
@@ -166,6 +168,6 @@ def loop(
     for form in [plan.as_scan] if stacks else [plan.as_scan, plan.as_while]:
         try:
             return form(state)
-        except (_Irregular, frit.TracerError):  # a shape depends on the step
+        except (_Irregular, TracerError):  # a shape depends on the step
             pass
     return plan.unrolled(state)

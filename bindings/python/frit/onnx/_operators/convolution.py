@@ -6,8 +6,10 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-import frit
-from frit import Array, nn
+from frit import nn
+from frit._autodiff import vjp
+from frit._base.types import Array
+from frit._functions import namespace as xp
 from frit.onnx._operators.table import integers, operator
 from frit.onnx._operators.windows import (
     Ints,
@@ -35,13 +37,13 @@ def _convolve(x: Array, w: Array, slides: Sequence[Slide], groups: int) -> Array
         )
         for tap in range(slides[0].taps)
     )
-    return functools.reduce(frit.add, terms)
+    return functools.reduce(xp.add, terms)
 
 
 def _filter(w: Array, kernel_shape: Ints) -> Array:
     if kernel_shape and tuple(kernel_shape) != w.shape[2:]:
         raise ValueError(f"kernel_shape is {kernel_shape}, but the filter's shape is {w.shape}")
-    return frit.permute_dims(w, (*range(2, w.ndim), 1, 0))
+    return xp.permute_dims(w, (*range(2, w.ndim), 1, 0))
 
 
 @operator("Conv")
@@ -58,8 +60,8 @@ def conv(
     strides: Ints = None,
 ) -> Array:
     slides = auto_padded(x, slides_of(x, w.shape[2:], strides, dilations, pads), auto_pad)
-    y = _convolve(frit.moveaxis(x, 1, -1), _filter(w, kernel_shape), slides, group)
-    return frit.moveaxis(y if bias is None else y + bias, -1, 1)
+    y = _convolve(xp.moveaxis(x, 1, -1), _filter(w, kernel_shape), slides, group)
+    return xp.moveaxis(y if bias is None else y + bias, -1, 1)
 
 
 @operator("ConvTranspose")
@@ -94,11 +96,11 @@ def conv_transpose(
         margins.append((0, wanted - extents[-1]))
         slides[axis] = slide._replace(after=reach - slide.before - extents[-1])
 
-    image = frit.zeros((x.shape[0], *extents, w.shape[1] * group), dtype=x.dtype)
+    image = xp.zeros((x.shape[0], *extents, w.shape[1] * group), dtype=x.dtype)
     w = _filter(w, kernel_shape)
-    pullback = frit.vjp(lambda image: _convolve(image, w, slides, group), image)[1]
-    y = frit.pad(pullback(frit.moveaxis(x, 1, -1))[0], [(0, 0), *margins, (0, 0)])
-    return frit.moveaxis(y if bias is None else y + bias, -1, 1)
+    pullback = vjp(lambda image: _convolve(image, w, slides, group), image)[1]
+    y = xp.pad(pullback(xp.moveaxis(x, 1, -1))[0], [(0, 0), *margins, (0, 0)])
+    return xp.moveaxis(y if bias is None else y + bias, -1, 1)
 
 
 @operator("Col2Im")
@@ -114,13 +116,13 @@ def columns_to_image(
     """The transpose of gathering each window into a column."""
     taps = integers("the block's shape", block_shape)
     shape = len(columns), columns.shape[1] // math.prod(taps), *integers("the shape", image_shape)
-    image = frit.zeros(shape, dtype=columns.dtype)
+    image = xp.zeros(shape, dtype=columns.dtype)
     slides = slides_of(image, taps, strides, dilations, pads)
 
     def gather(image: Array) -> Array:
-        padded = pad_image(frit.moveaxis(image, 1, -1), slides)
-        windows = [frit.moveaxis(padded[key], -1, 1) for key in tap_keys(slides, shape[2:])]
-        return frit.reshape(frit.stack(windows, axis=2), columns.shape)
+        padded = pad_image(xp.moveaxis(image, 1, -1), slides)
+        windows = [xp.moveaxis(padded[key], -1, 1) for key in tap_keys(slides, shape[2:])]
+        return xp.reshape(xp.stack(windows, axis=2), columns.shape)
 
-    overlapped: Array = frit.vjp(gather, image)[1](columns)[0]
+    overlapped: Array = vjp(gather, image)[1](columns)[0]
     return overlapped

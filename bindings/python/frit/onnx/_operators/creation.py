@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import frit
-from frit import Array
-from frit._base.types import DType
+from frit._base.types import Array, DType
+from frit._functions import namespace as xp
 from frit.onnx._graph import constant
 from frit.onnx._operators.table import along, integers, known_scalar, operator, scalar
 
@@ -40,7 +39,7 @@ def literal(
 @operator("ConstantOfShape")
 def constant_of_shape(shape: Array, *, value: NDArray[Any] | None = None) -> Array:
     filler = constant(0, np.float32) if value is None else constant(value.reshape(()))
-    return frit.full(integers("the shape", shape), filler)
+    return xp.full(integers("the shape", shape), filler)
 
 
 @operator("Shape")
@@ -57,25 +56,25 @@ def size_of(x: Array) -> Array:
 def arange(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Array:
     first, end, step = (known_scalar("the range", bound) for bound in (start, limit, delta))
     if start.dtype.kind != "f":
-        return frit.arange(first, end, step, dtype=start.dtype)
+        return xp.arange(first, end, step, dtype=start.dtype)
     steps = (end - first) / step
     if not math.isfinite(steps):
         raise ValueError(f"there is no range from {first} to {end} in steps of {step}")
-    return scalar(start) + frit.arange(math.ceil(steps), dtype=start.dtype) * scalar(delta)
+    return scalar(start) + xp.arange(math.ceil(steps), dtype=start.dtype) * scalar(delta)
 
 
 @operator("EyeLike", element_types=["dtype"])
 def eye_like(x: Array, *, dtype: DType | None = None, k: int = 0) -> Array:
     rows, columns = x.shape
-    return frit.eye(rows, columns, k=k, dtype=x.dtype if dtype is None else dtype)
+    return xp.eye(rows, columns, k=k, dtype=x.dtype if dtype is None else dtype)
 
 
 @operator("OneHot", settings=slice(1, None))
 def one_hot(indices: Array, depth: Array, values: Array, *, axis: int = -1) -> Array:
     """An index out of range is no error, and marks nothing."""
     count = int(known_scalar("the depth", depth))
-    indices = frit.expand_dims(frit.astype(indices, frit.int64), axis)
-    classes = along(frit.arange(count), axis, indices.ndim)
-    return frit.where(
-        frit.where(indices < 0, indices + count, indices) == classes, values[1], values[0]
+    indices = xp.expand_dims(xp.astype(indices, xp.int64), axis)
+    classes = along(xp.arange(count), axis, indices.ndim)
+    return xp.where(
+        xp.where(indices < 0, indices + count, indices) == classes, values[1], values[0]
     )

@@ -6,10 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import frit
-from frit import Array
-from frit._base.types import DType
+from frit._base.types import Array, DType
 from frit._core import ops
+from frit._functions import namespace as xp
 from frit._numpy import numerics
 from frit.onnx._graph import Value
 from frit.onnx._operators.table import choose, known_scalar, operator, operators, scalar
@@ -20,22 +19,22 @@ def _variadic(combine: Callable[[Any, Any], Array]) -> Callable[..., Array]:
 
 
 operators({
-    "Abs": frit.abs, "Acos": frit.acos, "Acosh": frit.acosh, "Asin": frit.asin,
-    "Asinh": frit.asinh, "Atan": frit.atan, "Atanh": frit.atanh, "Ceil": frit.ceil,
-    "Cos": frit.cos, "Cosh": frit.cosh, "Exp": frit.exp, "Expm1": frit.expm1, "Floor": frit.floor,
-    "IsNaN": frit.isnan, "Log": frit.log, "Log1p": frit.log1p, "Neg": frit.negative,
-    "Reciprocal": frit.reciprocal, "Round": frit.round, "Sign": frit.sign, "Sin": frit.sin,
-    "Sinh": frit.sinh, "Sqrt": frit.sqrt, "Tan": frit.tan, "Tanh": frit.tanh,
+    "Abs": xp.abs, "Acos": xp.acos, "Acosh": xp.acosh, "Asin": xp.asin,
+    "Asinh": xp.asinh, "Atan": xp.atan, "Atanh": xp.atanh, "Ceil": xp.ceil,
+    "Cos": xp.cos, "Cosh": xp.cosh, "Exp": xp.exp, "Expm1": xp.expm1, "Floor": xp.floor,
+    "IsNaN": xp.isnan, "Log": xp.log, "Log1p": xp.log1p, "Neg": xp.negative,
+    "Reciprocal": xp.reciprocal, "Round": xp.round, "Sign": xp.sign, "Sin": xp.sin,
+    "Sinh": xp.sinh, "Sqrt": xp.sqrt, "Tan": xp.tan, "Tanh": xp.tanh,
 
-    "Add": frit.add, "Sub": frit.subtract, "Mul": frit.multiply,
-    "Max": _variadic(frit.maximum), "Min": _variadic(frit.minimum), "Sum": _variadic(frit.add),
+    "Add": xp.add, "Sub": xp.subtract, "Mul": xp.multiply,
+    "Max": _variadic(xp.maximum), "Min": _variadic(xp.minimum), "Sum": _variadic(xp.add),
 
-    "Equal": frit.equal, "Greater": frit.greater, "GreaterOrEqual": frit.greater_equal,
-    "Less": frit.less, "LessOrEqual": frit.less_equal, "Where": frit.where,
+    "Equal": xp.equal, "Greater": xp.greater, "GreaterOrEqual": xp.greater_equal,
+    "Less": xp.less, "LessOrEqual": xp.less_equal, "Where": xp.where,
 
-    "And": frit.logical_and, "Not": frit.logical_not, "Or": frit.logical_or,
-    "Xor": frit.logical_xor, "BitwiseAnd": frit.bitwise_and, "BitwiseNot": frit.bitwise_invert,
-    "BitwiseOr": frit.bitwise_or, "BitwiseXor": frit.bitwise_xor,
+    "And": xp.logical_and, "Not": xp.logical_not, "Or": xp.logical_or,
+    "Xor": xp.logical_xor, "BitwiseAnd": xp.bitwise_and, "BitwiseNot": xp.bitwise_invert,
+    "BitwiseOr": xp.bitwise_or, "BitwiseXor": xp.bitwise_xor,
 })  # fmt: skip
 
 
@@ -46,7 +45,7 @@ def identity(x: Value) -> Value:
 
 @operator("Erf")
 def erf(x: Array) -> Array:
-    return frit.astype(frit.erf(x), x.dtype)
+    return xp.astype(xp.erf(x), x.dtype)
 
 
 @operator("Div")
@@ -64,12 +63,12 @@ def remainder(a: Array, b: Array, *, fmod: int = 0) -> Array:
 def power(base: Array, exponent: Array) -> Array:
     """The result has the type of the base."""
     if base.dtype.kind == "f" and exponent.dtype.kind == "f":
-        return base ** frit.astype(exponent, base.dtype)
+        return base ** xp.astype(exponent, base.dtype)
     if exponent.dtype.kind == "f":
-        return frit.astype(frit.astype(base, frit.float64) ** exponent, base.dtype)
+        return xp.astype(xp.astype(base, xp.float64) ** exponent, base.dtype)
     if base.dtype.kind == "f":
         return base**exponent
-    return frit.astype(base ** frit.astype(exponent, frit.int64), base.dtype)
+    return xp.astype(base ** xp.astype(exponent, xp.int64), base.dtype)
 
 
 @operator("Mean")
@@ -79,17 +78,17 @@ def mean(first: Array, *rest: Array) -> Array:
 
 @operator("Clip", settings=slice(1, None))
 def clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
-    return frit.clip(x, *(bound if bound is None else scalar(bound) for bound in (low, high)))
+    return xp.clip(x, *(bound if bound is None else scalar(bound) for bound in (low, high)))
 
 
 @operator("IsInf")
 def is_infinite(x: Array, *, detect_negative: int = 1, detect_positive: int = 1) -> Array:
-    return frit.isinf(x) & frit.where(x > 0, bool(detect_positive), bool(detect_negative))
+    return xp.isinf(x) & xp.where(x > 0, bool(detect_positive), bool(detect_negative))
 
 
 @operator("BitShift")
 def bit_shift(x: Array, count: Array, *, direction: str) -> Array:
-    shifts = {"LEFT": frit.bitwise_left_shift, "RIGHT": frit.bitwise_right_shift}
+    shifts = {"LEFT": xp.bitwise_left_shift, "RIGHT": xp.bitwise_right_shift}
     return choose("direction", direction, shifts)(x, count)
 
 
@@ -98,18 +97,18 @@ def bit_shift(x: Array, count: Array, *, direction: str) -> Array:
 
 @operator("Cast", element_types=["to"])
 def cast(x: Array, *, to: DType, saturate: int = 1, round_mode: str = "up") -> Array:
-    return frit.astype(x, to)
+    return xp.astype(x, to)
 
 
 @operator("CastLike")
 def cast_like(x: Array, like: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
-    return frit.astype(x, like.dtype)
+    return xp.astype(x, like.dtype)
 
 
 @operator("BitCast", element_types=["to"])
 def bit_cast(x: Array, *, to: DType) -> Array:
-    if frit.bool in (x.dtype, to) and x.dtype.itemsize == to.itemsize:
-        return frit.astype(x, to)
+    if xp.bool in (x.dtype, to) and x.dtype.itemsize == to.itemsize:
+        return xp.astype(x, to)
     return ops.bitcast(x, to)
 
 
@@ -124,4 +123,4 @@ def dropout(
     is_training = training_mode is not None and known_scalar("the mode", training_mode)
     if is_training and (not isinstance(ratio, Array) or known_scalar("the ratio", ratio)):
         raise NotImplementedError("frit does not support training mode, which draws random numbers")
-    return x, frit.ones(x.shape, dtype=frit.bool)
+    return x, xp.ones(x.shape, dtype=xp.bool)

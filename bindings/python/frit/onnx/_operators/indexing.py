@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-import frit
-from frit import Array
+from frit._base.types import Array
+from frit._control import scan
+from frit._functions import namespace as xp
 from frit.onnx._operators.table import along, choose, operator, positions, resolve
 
 Key = tuple[Array, ...]
@@ -14,7 +15,7 @@ Key = tuple[Array, ...]
 
 @operator("Gather")
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    return frit.take(x, indices, axis=axis)
+    return xp.take(x, indices, axis=axis)
 
 
 def _elements(x: Array, indices: Array, axis: int) -> Key:
@@ -32,16 +33,16 @@ def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
 
 @operator("GatherND")
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
-    batches = [along(frit.arange(x.shape[i]), i, indices.ndim - 1) for i in range(batch_dims)]
+    batches = [along(xp.arange(x.shape[i]), i, indices.ndim - 1) for i in range(batch_dims)]
     if not indices.shape[-1]:
         raise NotImplementedError("frit does not support indices that have no coordinates")
-    return x[(*batches, *frit.unstack(indices, axis=-1))]
+    return x[(*batches, *xp.unstack(indices, axis=-1))]
 
 
 def _mean(x: Array, key: Key, updates: Array) -> Array:
     if x.dtype.kind != "f":
         raise NotImplementedError("frit does not support the mean of integers")
-    return x.at[key].add(updates) / frit.ones_like(x).at[key].add(1)
+    return x.at[key].add(updates) / xp.ones_like(x).at[key].add(1)
 
 
 def _in_turn(combine: Callable[[Array, Array], Array], x: Array, key: Key, updates: Array) -> Array:
@@ -51,18 +52,18 @@ def _in_turn(combine: Callable[[Array, Array], Array], x: Array, key: Key, updat
         target, value = pair
         return flat.at[target].set(combine(flat[target], value)), None
 
-    targets = frit.reshape(frit.arange(x.size), x.shape)[key]
-    pairs = frit.ravel(targets), frit.ravel(frit.broadcast_to(updates, targets.shape))
-    return frit.reshape(frit.scan(update, frit.ravel(x), pairs)[0], x.shape)
+    targets = xp.reshape(xp.arange(x.size), x.shape)[key]
+    pairs = xp.ravel(targets), xp.ravel(xp.broadcast_to(updates, targets.shape))
+    return xp.reshape(scan(update, xp.ravel(x), pairs)[0], x.shape)
 
 
 _REDUCTIONS: dict[str, Callable[[Array, Key, Array], Array]] = {
     "none": lambda x, key, updates: x.at[key].set(updates),
     "add": lambda x, key, updates: x.at[key].add(updates),
     "mean": _mean,
-    "mul": functools.partial(_in_turn, frit.multiply),
-    "max": functools.partial(_in_turn, frit.maximum),
-    "min": functools.partial(_in_turn, frit.minimum),
+    "mul": functools.partial(_in_turn, xp.multiply),
+    "max": functools.partial(_in_turn, xp.maximum),
+    "min": functools.partial(_in_turn, xp.minimum),
 }
 
 
@@ -75,11 +76,11 @@ def scatter_elements(
 
 @operator("ScatterND")
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
-    return choose("reduction", reduction, _REDUCTIONS)(x, frit.unstack(indices, axis=-1), updates)
+    return choose("reduction", reduction, _REDUCTIONS)(x, xp.unstack(indices, axis=-1), updates)
 
 
 @operator("ReverseSequence")
 def reverse_sequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0) -> Array:
     steps, ends = positions(x, time_axis), along(lengths, batch_axis, x.ndim)
-    sources = frit.where(steps < ends, ends - 1 - steps, steps)
-    return frit.take_along_axis(x, frit.broadcast_to(sources, x.shape), axis=time_axis)
+    sources = xp.where(steps < ends, ends - 1 - steps, steps)
+    return xp.take_along_axis(x, xp.broadcast_to(sources, x.shape), axis=time_axis)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 
-import frit
-from frit import Array, nn
-from frit._base.types import DType
+from frit import nn
+from frit._base.types import Array, DType
+from frit._functions import namespace as xp
 from frit.onnx._operators.table import along, choose, operator, part, resolve
 
 
@@ -22,13 +22,13 @@ def layer_norm(
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
-    stash_type: DType = frit.float32,
+    stash_type: DType = xp.float32,
 ) -> tuple[Array, ...]:
     axes = _axes_from(axis, x)
-    mean = frit.mean(x, axis=axes, keepdims=True)
-    inverse_deviation = 1 / frit.sqrt(frit.var(x, axis=axes, keepdims=True) + epsilon)
+    mean = xp.mean(x, axis=axes, keepdims=True)
+    inverse_deviation = 1 / xp.sqrt(xp.var(x, axis=axes, keepdims=True) + epsilon)
     y = nn.layer_norm(x, scale, bias, axis=axes, epsilon=epsilon)
-    return y, frit.astype(mean, stash_type), frit.astype(inverse_deviation, stash_type)
+    return y, xp.astype(mean, stash_type), xp.astype(inverse_deviation, stash_type)
 
 
 @operator("GroupNormalization")
@@ -42,10 +42,10 @@ def group_norm(
     stash_type: int = 1,
 ) -> Array:
     """`scale` and `bias` have an element for each channel, or before opset 21 for each group."""
-    groups = frit.reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
-    scale, bias = (frit.reshape(v, (num_groups, -1, *[1] * (x.ndim - 2))) for v in (scale, bias))
+    groups = xp.reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
+    scale, bias = (xp.reshape(v, (num_groups, -1, *[1] * (x.ndim - 2))) for v in (scale, bias))
     y = nn.layer_norm(groups, scale, bias, axis=_axes_from(2, groups), epsilon=epsilon)
-    return frit.reshape(y, x.shape)
+    return xp.reshape(y, x.shape)
 
 
 @operator("InstanceNormalization")
@@ -73,23 +73,23 @@ def batch_norm(
         y, *running = nn.batch_norm_train(
             x, scale, bias, mean, variance, axis=1, epsilon=epsilon, momentum=momentum
         )
-        return frit.astype(y, x.dtype), *(frit.astype(r, mean.dtype) for r in running)
-    image = x if x.ndim > 1 else frit.expand_dims(x, 1)
+        return xp.astype(y, x.dtype), *(xp.astype(r, mean.dtype) for r in running)
+    image = x if x.ndim > 1 else xp.expand_dims(x, 1)
     y = nn.batch_norm(image, scale, bias, mean, variance, axis=1, epsilon=epsilon)
-    return (frit.astype(frit.reshape(y, x.shape), x.dtype),)
+    return (xp.astype(xp.reshape(y, x.shape), x.dtype),)
 
 
 @operator("LpNormalization")
 def lp_norm(x: Array, *, axis: int = -1, p: int = 2) -> Array:
     """Where the norm is zero, so is the result."""
-    total = frit.sum(choose("p", p, {1: frit.abs, 2: frit.square})(x), axis=axis, keepdims=True)
-    return x / frit.where(total == 0, 1, total) ** (1 / p)
+    total = xp.sum(choose("p", p, {1: xp.abs, 2: xp.square})(x), axis=axis, keepdims=True)
+    return x / xp.where(total == 0, 1, total) ** (1 / p)
 
 
 @operator("LRN")
 def local_response_norm(
     x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Array:
-    squares = frit.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    squares = xp.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
     shifted = (part(squares, 1, slice(i, i + x.shape[1])) for i in range(size))
-    return x / (bias + alpha / size * functools.reduce(frit.add, shifted)) ** beta
+    return x / (bias + alpha / size * functools.reduce(xp.add, shifted)) ** beta

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-import frit
-from frit import Array, nn
+from frit import nn
+from frit._base.types import Array
+from frit._functions import namespace as xp
 from frit.onnx._operators.reductions import extremes
 from frit.onnx._operators.table import integers, operator, positions
 from frit.onnx._operators.windows import (
@@ -29,9 +30,9 @@ def _pool(x: Array, slides: Sequence[Slide], pools: Pools, **options: bool) -> A
         sizes = [slide.taps for slide in slides]
         return pools[len(slides) - 1](x, sizes, **keywords(slides), **options)
     x = on_each_slice(lambda image: _pool(image, slides[1:], pools, **options), x)
-    rows = frit.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+    rows = xp.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
     rows = _pool(rows, slides[:1], pools, **options)
-    return frit.reshape(rows, (*rows.shape[:2], *x.shape[2:]))
+    return xp.reshape(rows, (*rows.shape[:2], *x.shape[2:]))
 
 
 def _rounded_up(x: Array, slides: list[Slide], ceil_mode: int, auto_pad: str) -> list[Slide]:
@@ -50,14 +51,14 @@ def _rounded_up(x: Array, slides: list[Slide], ceil_mode: int, auto_pad: str) ->
 def _positions_of_maxima(image: Array, y: Array, slides: Sequence[Slide], transposed: int) -> Array:
     """Where each element of `y` first is in its window, as an index into the flattened input."""
     order = range(len(slides), 0, -1) if transposed else range(1, len(slides) + 1)
-    index = frit.zeros(image.shape, dtype=frit.int64)
+    index = xp.zeros(image.shape, dtype=xp.int64)
     for axis in (0, -1, *order):
         index = index * image.shape[axis] + positions(image, axis)
     values, index = pad_image(image, slides, extremes(image.dtype)[0]), pad_image(index, slides, -1)
-    found = frit.full(y.shape, -1)
+    found = xp.full(y.shape, -1)
     for key in tap_keys(slides, image.shape[1:]):
         is_greatest = (values[key] == y) | (values[key] != values[key])
-        found = frit.where((found < 0) & is_greatest, index[key], found)
+        found = xp.where((found < 0) & is_greatest, index[key], found)
     return found
 
 
@@ -76,17 +77,17 @@ def max_pool(
 ) -> tuple[Array, ...]:
     slides = auto_padded(x, slides_of(x, kernel_shape, strides, dilations, pads), auto_pad)
     slides = _rounded_up(x, slides, ceil_mode, auto_pad)
-    image = frit.moveaxis(x, 1, -1)
+    image = xp.moveaxis(x, 1, -1)
     results = [_pool(image, slides, (nn.max_pool1d, nn.max_pool2d))]
     if output_count > 1:
         results.append(_positions_of_maxima(image, results[0], slides, storage_order))
-    return tuple(frit.moveaxis(result, -1, 1) for result in results)
+    return tuple(xp.moveaxis(result, -1, 1) for result in results)
 
 
 def _average(x: Array, slides: Sequence[Slide], count_padding: bool) -> Array:
     pools = nn.avg_pool1d, nn.avg_pool2d
-    y = _pool(frit.moveaxis(x, 1, -1), slides, pools, count_include_pad=count_padding)
-    return frit.moveaxis(y, -1, 1)
+    y = _pool(xp.moveaxis(x, 1, -1), slides, pools, count_include_pad=count_padding)
+    return xp.moveaxis(y, -1, 1)
 
 
 @operator("AveragePool")
@@ -112,7 +113,7 @@ def average_pool(
             "frit does not support count_include_pad with a dilated window that overhangs, for "
             "which ONNX's own implementations give different results"
         )
-    x = frit.pad(x, [(0, 0), (0, 0), *((a.before, min(a.after, b.after)) for a, b in pairs)])
+    x = xp.pad(x, [(0, 0), (0, 0), *((a.before, min(a.after, b.after)) for a, b in pairs)])
     return _average(
         x, [b._replace(before=0, after=max(b.after - a.after, 0)) for a, b in pairs], False
     )
@@ -152,25 +153,25 @@ def max_unpool(
         )
     ]
     shape = integers("the shape", output_shape, (*x.shape[:2], *extents))
-    return frit.reshape(frit.zeros(math.prod(shape), dtype=x.dtype).at[indices].set(x), shape)
+    return xp.reshape(xp.zeros(math.prod(shape), dtype=x.dtype).at[indices].set(x), shape)
 
 
 def _globally(reduce: Callable[..., Array], x: Array) -> Array:
     """Reduces with the channels last, which is how a convolution leaves them."""
-    y = reduce(frit.moveaxis(x, 1, -1), axis=tuple(range(1, x.ndim - 1)), keepdims=True)
-    return frit.moveaxis(y, -1, 1)
+    y = reduce(xp.moveaxis(x, 1, -1), axis=tuple(range(1, x.ndim - 1)), keepdims=True)
+    return xp.moveaxis(y, -1, 1)
 
 
 @operator("GlobalAveragePool")
 def global_average_pool(x: Array) -> Array:
-    return _globally(frit.mean, x)
+    return _globally(xp.mean, x)
 
 
 @operator("GlobalMaxPool")
 def global_max_pool(x: Array) -> Array:
-    return _globally(frit.max, x)
+    return _globally(xp.max, x)
 
 
 @operator("GlobalLpPool")
 def global_lp_pool(x: Array, *, p: int = 2) -> Array:
-    return _globally(frit.sum, abs(x) ** p) ** (1 / p)
+    return _globally(xp.sum, abs(x) ** p) ** (1 / p)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import frit
-from frit import Array
+from frit._base.types import Array
+from frit._functions import namespace as xp
 from frit.onnx._operators.table import operator
 
-operator("MatMul")(frit.matmul)
+operator("MatMul")(xp.matmul)
 
 
 def _scaled(x: Array, factor: float) -> Array:
     if factor == 1:
         return x
-    return x * factor if x.dtype.kind == "f" else frit.astype(x, frit.float64) * factor
+    return x * factor if x.dtype.kind == "f" else xp.astype(x, xp.float64) * factor
 
 
 @operator("Gemm")
@@ -30,10 +30,10 @@ def gemm(
         raise ValueError(f"the second operand must be a matrix, not of shape {b.shape}")
     y = _scaled((a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b), alpha)
     if c is not None and beta:
-        y = y + frit.broadcast_to(_scaled(c, beta), y.shape)
-    return frit.astype(y, a.dtype)
+        y = y + xp.broadcast_to(_scaled(c, beta), y.shape)
+    return xp.astype(y, a.dtype)
 
 
 @operator("Einsum")
 def einsum(first: Array, *rest: Array, equation: str) -> Array:
-    return frit.astype(frit.einsum(equation, first, *rest), first.dtype)
+    return xp.astype(xp.einsum(equation, first, *rest), first.dtype)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import frit
-from frit import Array
-from frit._base.types import DType
+from frit._base.types import Array, DType
+from frit._functions import namespace as xp
 from frit.onnx._operators.table import along, operator, part, resolve, scalar
 
 
@@ -12,7 +11,7 @@ def _spread(parameter: Array, x: Array, axis: int, block_size: int) -> Array:
     """A scale or a zero point, of the tensor, of each slice along an axis, or of each block."""
     if block_size:
         axis = resolve(axis, x.ndim)
-        return part(frit.repeat(parameter, block_size, axis=axis), axis, slice(x.shape[axis]))
+        return part(xp.repeat(parameter, block_size, axis=axis), axis, slice(x.shape[axis]))
     return scalar(parameter) if parameter.size == 1 else along(parameter, axis, x.ndim)
 
 
@@ -29,15 +28,15 @@ def quantize(
     saturate: int = 1,
 ) -> Array:
     working = scale.dtype if precision is None else precision
-    x, scale = frit.astype(x, working), frit.astype(scale, working)
-    steps = frit.round(x / _spread(scale, x, axis, block_size))
+    x, scale = xp.astype(x, working), xp.astype(scale, working)
+    steps = xp.round(x / _spread(scale, x, axis, block_size))
     if zero_point is None:
-        return frit.astype(steps, frit.uint8 if output_dtype is None else output_dtype)
-    return frit.astype(steps + _spread(zero_point, x, axis, block_size), zero_point.dtype)
+        return xp.astype(steps, xp.uint8 if output_dtype is None else output_dtype)
+    return xp.astype(steps + _spread(zero_point, x, axis, block_size), zero_point.dtype)
 
 
 def _centered(x: Array, zero_point: Array | None) -> Array:
-    x = frit.astype(x, frit.int32)
+    x = xp.astype(x, xp.int32)
     return x if zero_point is None else x - zero_point
 
 
@@ -53,7 +52,7 @@ def dequantize(
 ) -> Array:
     zero = None if zero_point is None else _spread(zero_point, x, axis, block_size)
     y = _centered(x, zero) * _spread(scale, x, axis, block_size)
-    return y if output_dtype is None else frit.astype(y, output_dtype)
+    return y if output_dtype is None else xp.astype(y, output_dtype)
 
 
 @operator("MatMulInteger")

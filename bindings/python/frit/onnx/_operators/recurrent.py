@@ -7,8 +7,10 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import frit
-from frit import Array, nn
+from frit import nn
+from frit._base.types import Array
+from frit._control import scan
+from frit._functions import namespace as xp
 from frit.onnx._operators import activations as standard
 from frit.onnx._operators.table import choose, operator
 
@@ -23,11 +25,11 @@ _ACTIVATIONS: dict[str, Callable[..., Array]] = {
     "hardsigmoid": standard.hard_sigmoid,
     "leakyrelu": standard.leaky_relu,
     "relu": nn.relu,
-    "scaledtanh": lambda x, alpha=1.0, beta=1.0: alpha * frit.tanh(beta * x),
+    "scaledtanh": lambda x, alpha=1.0, beta=1.0: alpha * xp.tanh(beta * x),
     "sigmoid": nn.sigmoid,
     "softplus": nn.softplus,
     "softsign": standard.softsign,
-    "tanh": frit.tanh,
+    "tanh": xp.tanh,
     "thresholdedrelu": standard.thresholded_relu,
 }
 _IS_REVERSED = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
@@ -53,7 +55,7 @@ def _activations(names: Sequence[str], alphas: Reals, betas: Reals) -> Iterator[
 
 
 def _clipped(x: Array, bound: float | None) -> Array:
-    return x if bound is None else frit.clip(x, -bound, bound)
+    return x if bound is None else xp.clip(x, -bound, bound)
 
 
 def _scan(
@@ -67,12 +69,12 @@ def _scan(
         if lengths is None:
             return new, new[0]
         is_live = (time < lengths)[:, None]
-        kept = tuple(frit.where(is_live, *pair) for pair in zip(new, state, strict=True))
-        return kept, frit.where(is_live, new[0], 0)
+        kept = tuple(xp.where(is_live, *pair) for pair in zip(new, state, strict=True))
+        return kept, xp.where(is_live, new[0], 0)
 
-    last, hidden = frit.scan(advance, first, (frit.arange(len(inputs)), inputs), reverse=reverse)
+    last, hidden = scan(advance, first, (xp.arange(len(inputs)), inputs), reverse=reverse)
     if lengths is not None:
-        last = tuple(frit.where((lengths > 0)[:, None], state, 0) for state in last)
+        last = tuple(xp.where((lengths > 0)[:, None], state, 0) for state in last)
     return hidden, *last
 
 
@@ -95,21 +97,21 @@ def _layer(
         raise ValueError(f"the weights or the activations do not suit the direction {direction!r}")
 
     def time_first(array: Array) -> Array:
-        return frit.swapaxes(array, 0, 1) if layout else array
+        return xp.swapaxes(array, 0, 1) if layout else array
 
     x = time_first(x)
-    blank = frit.zeros((len(w), x.shape[1], r.shape[-1]), dtype=x.dtype)
+    blank = xp.zeros((len(w), x.shape[1], r.shape[-1]), dtype=x.dtype)
     states = [blank if state is None else time_first(state) for state in initial]
-    biases = frit.zeros((len(w), 2 * w.shape[1]), dtype=x.dtype) if b is None else b
+    biases = xp.zeros((len(w), 2 * w.shape[1]), dtype=x.dtype) if b is None else b
     results = []
     for i, reverse in enumerate(reversals):
-        input_bias, recurrent_bias = frit.split(biases[i], 2)
+        input_bias, recurrent_bias = xp.split(biases[i], 2)
         own = activations[i * len(defaults) : (i + 1) * len(defaults)]
         step = make_step(Direction(i, r[i].T, recurrent_bias, own))
         first = tuple(state[i] for state in states)
         results.append(_scan(step, first, x @ w[i].T + input_bias, lengths, reverse))
-    hidden, *last = (frit.stack(arrays, axis=-3) for arrays in zip(*results, strict=True))
-    return frit.moveaxis(hidden, 2, 0) if layout else hidden, *map(time_first, last)
+    hidden, *last = (xp.stack(arrays, axis=-3) for arrays in zip(*results, strict=True))
+    return xp.moveaxis(hidden, 2, 0) if layout else hidden, *map(time_first, last)
 
 
 @operator("RNN")
@@ -163,7 +165,7 @@ def gru(
         def step(state: State, x: Array) -> State:
             (h,) = state
             gates = f(_clipped(x[:, :cut] + h @ gate_weights + own.bias[:cut], clip))
-            update, reset = frit.split(gates, 2, axis=1)
+            update, reset = xp.split(gates, 2, axis=1)
             if linear_before_reset:
                 memory = reset * (h @ candidate_weights + own.bias[cut:])
             else:
@@ -201,13 +203,13 @@ def lstm(
 
         def step(state: State, x: Array) -> State:
             h, cell = state
-            sums = frit.split(x + h @ own.recurrence + own.bias, 4, axis=1)
+            sums = xp.split(x + h @ own.recurrence + own.bias, 4, axis=1)
 
             def gate(number: int, cell: Array) -> Array:
                 """In the order input, output, forget."""
                 if peepholes is None:
                     return f(_clipped(sums[number], clip))
-                peephole = frit.split(peepholes[own.number], 3)[number]
+                peephole = xp.split(peepholes[own.number], 3)[number]
                 return f(_clipped(sums[number] + peephole * cell, clip))
 
             admit = gate(0, cell)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-import frit
-from frit import Array
+from frit._base.types import Array
+from frit._functions import namespace as xp
 from frit.onnx._graph import constant
 from frit.onnx._operators.table import along, choose, known, operator, resolve
 
@@ -59,8 +59,8 @@ def _take(x: Array, stretch: Stretch, indices: Reals) -> Array:
     indices = np.clip(indices, 0, stretch.old - 1).astype(np.int64)
     repeats = max(stretch.new // stretch.old, 1)
     if np.array_equal(indices, np.repeat(np.arange(stretch.old), repeats)):
-        return frit.repeat(x, repeats, axis=stretch.axis)  # a view, which needs no table
-    return frit.take(x, constant(indices), axis=stretch.axis)
+        return xp.repeat(x, repeats, axis=stretch.axis)  # a view, which needs no table
+    return xp.take(x, constant(indices), axis=stretch.axis)
 
 
 def _linear(distance: Reals) -> Reals:
@@ -96,7 +96,7 @@ class Filter(NamedTuple):
             _take(x, stretch, index) * along(constant(weight, x.dtype), stretch.axis, x.ndim)
             for index, weight in zip(indices, weights, strict=True)
         )
-        return functools.reduce(frit.add, terms)
+        return functools.reduce(xp.add, terms)
 
 
 def _targets(
@@ -159,4 +159,4 @@ def resize(
         else:
             x = _take(x, stretch, choose("rounding", nearest_mode, _ROUNDINGS)(rough))
         is_outside = is_outside | along(constant((rough < 0) | (rough > extent - 1)), axis, x.ndim)
-    return frit.where(is_outside, constant(extrapolation_value, x.dtype), x) if crops else x
+    return xp.where(is_outside, constant(extrapolation_value, x.dtype), x) if crops else x

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-import frit
-from frit import Array
+from frit._base.types import Array
+from frit._functions import namespace as xp
 from frit.onnx._graph import Value, constant
 from frit.onnx._operators.shapes import cut
 from frit.onnx._operators.table import integers, known_scalar, operator, resolve
@@ -56,7 +56,7 @@ def erase(sequence: list[Array], position: Array | None = None) -> list[Array]:
 @operator("SplitToSequence")
 def split(x: Array, split: Array | None = None, *, axis: int = 0, keepdims: int = 1) -> list[Array]:
     if split is None and not keepdims:
-        return list(frit.unstack(x, axis=axis))
+        return list(xp.unstack(x, axis=axis))
     if split is not None and split.ndim:
         return cut(x, axis, integers("the lengths", split))
     extent = x.shape[resolve(axis, x.ndim)]
@@ -66,7 +66,7 @@ def split(x: Array, split: Array | None = None, *, axis: int = 0, keepdims: int 
 
 @operator("ConcatFromSequence")
 def concat(sequence: list[Array], *, axis: int, new_axis: int = 0) -> Array:
-    return frit.stack(sequence, axis=axis) if new_axis else frit.concat(sequence, axis=axis)
+    return xp.stack(sequence, axis=axis) if new_axis else xp.concat(sequence, axis=axis)
 
 
 @operator("Optional")

@@ -6,8 +6,8 @@ import itertools
 import math
 from collections.abc import Sequence
 
-import frit
-from frit import Array
+from frit._base.types import Array
+from frit._functions import namespace as xp
 from frit.onnx._operators.table import (
     Integers,
     choose,
@@ -25,44 +25,44 @@ def reshape(x: Array, shape: Array, *, allowzero: int = 0) -> Array:
     extents = integers("the shape", shape)
     if not allowzero:
         extents = [extent or x.shape[resolve(axis, x.ndim)] for axis, extent in enumerate(extents)]
-    return frit.reshape(x, extents)
+    return xp.reshape(x, extents)
 
 
 @operator("Flatten")
 def flatten(x: Array, *, axis: int = 1) -> Array:
     cut = axis if axis == x.ndim else resolve(axis, x.ndim)
-    return frit.reshape(x, (math.prod(x.shape[:cut]), math.prod(x.shape[cut:])))
+    return xp.reshape(x, (math.prod(x.shape[:cut]), math.prod(x.shape[cut:])))
 
 
 @operator("Squeeze")
 def squeeze(x: Array, axes: Integers | None = None) -> Array:
-    return frit.squeeze(x, None if axes is None else integers("the axes", axes))
+    return xp.squeeze(x, None if axes is None else integers("the axes", axes))
 
 
 @operator("Unsqueeze")
 def unsqueeze(x: Array, axes: Integers) -> Array:
-    return frit.expand_dims(x, integers("the axes", axes))
+    return xp.expand_dims(x, integers("the axes", axes))
 
 
 @operator("Transpose")
 def transpose(x: Array, *, perm: Sequence[int] | None = None) -> Array:
-    return frit.transpose(x, perm)
+    return xp.transpose(x, perm)
 
 
 @operator("Expand")
 def expand(x: Array, shape: Array) -> Array:
     extents = tuple(integers("the shape", shape))
-    return frit.broadcast_to(x, frit.broadcast_shapes(x.shape, extents))
+    return xp.broadcast_to(x, xp.broadcast_shapes(x.shape, extents))
 
 
 @operator("Tile")
 def tile(x: Array, repeats: Array) -> Array:
-    return frit.tile(x, integers("the repeats", repeats))
+    return xp.tile(x, integers("the repeats", repeats))
 
 
 @operator("Concat")
 def concat(*pieces: Array, axis: int) -> Array:
-    return frit.concat(pieces, axis=axis)
+    return xp.concat(pieces, axis=axis)
 
 
 def cut(x: Array, axis: int, lengths: Sequence[int]) -> list[Array]:
@@ -133,15 +133,15 @@ def pad(
         before = min(max(before, 0), extent)
         widths[axis] = before, extent - before - x.shape[axis]
     if constant_value is None or not constant_value.size or mode != "constant":
-        return frit.pad(x, widths, mode)
-    return frit.pad(x, widths, constant_values=scalar(constant_value))
+        return xp.pad(x, widths, mode)
+    return xp.pad(x, widths, constant_values=scalar(constant_value))
 
 
 @operator("Trilu")
 def triangle(x: Array, k: Array | None = None, *, upper: int = 1) -> Array:
     offsets = positions(x, -1) - positions(x, -2)
     bound = 0 if k is None else scalar(k)
-    return frit.where(offsets >= bound if upper else offsets <= bound, x, frit.zeros_like(x))
+    return xp.where(offsets >= bound if upper else offsets <= bound, x, xp.zeros_like(x))
 
 
 # From [batch, channels, height, rows of a block, width, columns of a block], the order of the axes
@@ -153,9 +153,9 @@ _BLOCK_ORDERS = {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)}
 def space_to_depth(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
     batch, channels, height, width = x.shape
     height, width = height // blocksize, width // blocksize
-    blocks = frit.reshape(x, (batch, channels, height, blocksize, width, blocksize))
-    blocks = frit.permute_dims(blocks, choose("mode", mode, _BLOCK_ORDERS))
-    return frit.reshape(blocks, (batch, channels * blocksize**2, height, width))
+    blocks = xp.reshape(x, (batch, channels, height, blocksize, width, blocksize))
+    blocks = xp.permute_dims(blocks, choose("mode", mode, _BLOCK_ORDERS))
+    return xp.reshape(blocks, (batch, channels * blocksize**2, height, width))
 
 
 @operator("DepthToSpace")
@@ -163,5 +163,5 @@ def depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
     batch, depth, height, width = x.shape
     order = choose("mode", mode, _BLOCK_ORDERS)
     extents = (batch, depth // blocksize**2, height, blocksize, width, blocksize)
-    blocks = frit.moveaxis(frit.reshape(x, [extents[axis] for axis in order]), range(6), order)
-    return frit.reshape(blocks, (*extents[:2], height * blocksize, width * blocksize))
+    blocks = xp.moveaxis(xp.reshape(x, [extents[axis] for axis in order]), range(6), order)
+    return xp.reshape(blocks, (*extents[:2], height * blocksize, width * blocksize))

@@ -18,8 +18,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-import frit
-from frit import Array
+from frit._base.types import Array
+from frit._core import TracerError
+from frit._functions import namespace as xp
 
 FIRST_OPSET = 11
 LAST_OPSET = 29
@@ -67,7 +68,7 @@ def find_operator(name: str, version: int) -> Operator | None:
 
 
 def not_static(what: str) -> Exception:
-    return frit.TracerError(
+    return TracerError(
         f"frit's shapes are static, so {what} cannot depend on the contents of a compiled "
         "function's arguments, or on the step of a loop; pass the model a constant for it"
     )
@@ -76,8 +77,8 @@ def not_static(what: str) -> Exception:
 def known(what: str, x: Array) -> list[Any]:
     """The elements of an input that decides a shape."""
     try:
-        elements: list[Any] = frit.reshape(x, -1).tolist()
-    except frit.TracerError:
+        elements: list[Any] = xp.reshape(x, -1).tolist()
+    except TracerError:
         raise not_static(what) from None
     return elements
 
@@ -95,7 +96,7 @@ def integers(what: str, given: Integers | None, default: Sequence[int] = ()) -> 
 
 def scalar(x: Array) -> Array:
     """Models often give a vector of one element where the standard asks for a scalar."""
-    return frit.reshape(x, ())
+    return xp.reshape(x, ())
 
 
 def choose(what: str, choice: Any, choices: Mapping[Any, _T]) -> _T:
@@ -112,12 +113,12 @@ def resolve(axis: int, rank: int) -> int:
 
 def along(vector: Array, axis: int, rank: int) -> Array:
     """A vector, shaped to broadcast along one axis of an array."""
-    return frit.reshape(vector, (vector.size, *[1] * (rank - 1 - resolve(axis, rank))))
+    return xp.reshape(vector, (vector.size, *[1] * (rank - 1 - resolve(axis, rank))))
 
 
 def positions(x: Array, axis: int) -> Array:
     """The index of each element of `x` along an axis, shaped to broadcast."""
-    return along(frit.arange(x.shape[axis]), axis, x.ndim)
+    return along(xp.arange(x.shape[axis]), axis, x.ndim)
 
 
 def part(x: Array, axis: int, key: slice) -> Array:

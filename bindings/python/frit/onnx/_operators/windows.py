@@ -10,8 +10,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import frit
-from frit import Array
+from frit._base.types import Array
+from frit._functions import namespace as xp
 from frit.onnx._operators.table import choose
 
 Ints = Sequence[int] | None
@@ -82,7 +82,7 @@ def keywords(slides: Sequence[Slide]) -> dict[str, list[int] | list[tuple[int, i
 def pad_image(x: Array, slides: Sequence[Slide], filler: float = 0) -> Array:
     """Pads the first spatial axes of a channels-last image."""
     widths = [(0, 0), *((slide.before, slide.after) for slide in slides)]
-    return frit.pad(x, widths + [(0, 0)] * (x.ndim - len(widths)), constant_values=filler)
+    return xp.pad(x, widths + [(0, 0)] * (x.ndim - len(widths)), constant_values=filler)
 
 
 def tap_keys(slides: Sequence[Slide], extents: Sequence[int]) -> Iterator[tuple[slice, ...]]:
@@ -93,5 +93,5 @@ def tap_keys(slides: Sequence[Slide], extents: Sequence[int]) -> Iterator[tuple[
 
 def on_each_slice(function: Callable[[Array], Array], x: Array) -> Array:
     """Applies a function with the first spatial axis as a part of the batch."""
-    y = function(frit.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])))
-    return frit.reshape(y, (*x.shape[:2], *y.shape[1:]))
+    y = function(xp.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])))
+    return xp.reshape(y, (*x.shape[:2], *y.shape[1:]))
