@@ -16,8 +16,7 @@ static Label wanted_type(const Filling *f, int index) {
 
 /* Takes the buffer. */
 static bool fill(const Filling *f, int index, frit_buffer *buffer, const char *source) {
-    Label spare;
-    const char *name = argument_name(f->graph, index, &spare);
+    const char *name = argument_name(f->graph, index, &(Label){0});
     bool is_first = !f->arguments[index];
     frit_buffer_free(f->arguments[index]);
     f->arguments[index] = buffer;
@@ -36,18 +35,17 @@ static bool fill_with(const Filling *f, int index, const char *input) {
     }
     frit_dtype dtype = frit_value_dtype(frit_graph_argument(f->graph, index));
     frit_buffer *number = parse_number(dtype, input);
-    Label spare;
     return number
                ? fill(f, index, number, input)
                : complain("'%s', for the argument '%s', is neither a .npy file nor a value of %s",
-                          input, argument_name(f->graph, index, &spare), frit_dtype_name(dtype));
+                          input, argument_name(f->graph, index, &(Label){0}),
+                          frit_dtype_name(dtype));
 }
 
 /* The argument that "NAME=..." names, or -1. A file's name may hold an equals sign too. */
 static int named_argument(const Filling *f, const char *input, const char **value) {
     for (int index = 0; index < f->count; index++) {
-        Label spare;
-        const char *name = argument_name(f->graph, index, &spare);
+        const char *name = argument_name(f->graph, index, &(Label){0});
         size_t length = strlen(name);
         if (!strncmp(input, name, length) && input[length] == '=') {
             *value = input + length + 1;
@@ -63,8 +61,7 @@ static bool fill_from_archive(const Filling *f, const char *path) {
     bool ok = require(archive);
     bool is_used = false;
     for (int index = 0; ok && index < f->count; index++) {
-        Label spare;
-        const char *name = argument_name(f->graph, index, &spare);
+        const char *name = argument_name(f->graph, index, &(Label){0});
         frit_buffer *buffer = f->arguments[index] ? NULL : frit_archive_get(archive, name);
         ok = !buffer || fill(f, index, buffer, path);
         is_used |= buffer != NULL;
@@ -107,10 +104,9 @@ bool read_arguments(const frit_graph *graph, char *const *inputs, int count,
             if (!take_input(&f, round, inputs[i]))
                 return false;
     for (int index = 0; index < f.count; index++) {
-        Label spare;
         if (!arguments[index])
             complain("no input is given for the argument '%s', which is %s",
-                     argument_name(graph, index, &spare), wanted_type(&f, index).chars);
+                     argument_name(graph, index, &(Label){0}), wanted_type(&f, index).chars);
     }
     return first_empty(&f) == f.count;
 }

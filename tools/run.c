@@ -57,8 +57,7 @@ static bool compute(const Request *request, const Run *run) {
 
 static void print_outputs(const Run *run) {
     for (int i = 0; i < run->result_count + run->argument_count; i++) {
-        Label spare;
-        const char *name = output_name(run, i, &spare);
+        const char *name = output_name(run, i, &(Label){0});
         if (name)
             print_array(name, run->buffers[i]);
     }
@@ -69,8 +68,7 @@ static bool save_outputs(const Run *run, const char *path) {
     const frit_buffer *last = NULL;
     bool ok = require(archive);
     for (int i = 0; ok && i < run->result_count + run->argument_count; i++) {
-        Label spare;
-        const char *name = output_name(run, i, &spare);
+        const char *name = output_name(run, i, &(Label){0});
         if (name)
             ok = require(!frit_archive_add(archive, name, last = run->buffers[i]));
     }

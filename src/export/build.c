@@ -25,13 +25,6 @@ static const char *const cpu_sources[] = {
 static const char *const cuda_sources[] = {"src/export/entries/call", "src/export/entries/cuda",
                                            "src/runtime/", "src/base/", NULL};
 
-typedef struct Build {
-    Export *export;
-    Arena *arena;
-    const char *folder;
-    const char *compiler;
-} Build;
-
 /* Given the path of a file in carried_files, that of the next. */
 static const char *next_carried_file(const char *path) {
     const char *text = path + strlen(path) + 1;
@@ -51,13 +44,13 @@ const char *link_flags(const Export *export) {
     return export->is_threaded ? "-fopenmp -lm" : "-lm";
 }
 
-static char *path_in_folder(const Build *build, const char *file) {
-    return arena_format(build->arena, "%s/%s", build->folder, file);
+static char *path_in_folder(Export *export, const char *file) {
+    return arena_format(&export->arena, "%s/%s", export->folder, file);
 }
 
-static void put_file(const Build *build, const char *file, const void *data, size_t size) {
-    char *path = path_in_folder(build, file);
-    for (char *slash = path + strlen(build->folder); (slash = strchr(slash + 1, '/'));) {
+void put_file(Export *export, const char *file, const void *data, size_t size) {
+    char *path = path_in_folder(export, file);
+    for (char *slash = path + strlen(export->folder); (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(path, S_IRWXU);
         *slash = '/';
@@ -65,11 +58,11 @@ static void put_file(const Build *build, const char *file, const void *data, siz
     FILE *stream = fopen(path, "we");
     bool is_written = stream && (!size || fwrite(data, size, 1, stream));
     if ((stream && fclose(stream)) || !is_written)
-        arena_escape(build->arena, fail_file("write", path));
+        arena_escape(&export->arena, fail_file("write", path));
 }
 
-static void put_text(const Build *build, const char *file, const char *text) {
-    put_file(build, file, text, strlen(text));
+static void put_text(Export *export, const char *file, const char *text) {
+    put_file(export, file, text, strlen(text));
 }
 
 static const char *choose_compiler(Export *export) {
@@ -82,21 +75,21 @@ static const char *choose_compiler(Export *export) {
     return arena_format(&export->arena, "%.*s-linux-gnu-gcc", (int)strcspn(triple, "-"), triple);
 }
 
-static Command compiler(const Build *build, const char *arguments) {
-    Command command = {.arena = build->arena, .folder = build->folder};
-    command_add_all(&command, build->compiler);
+static Command compiler(Export *export, const char *arguments) {
+    Command command = {.arena = &export->arena, .folder = export->folder};
+    command_add_all(&command, export->compiler);
     command_add_all(&command, arguments);
     return command;
 }
 
 /* One of the binutils, for the compiler's target. */
-static const char *find_tool(const Build *build, const char *name) {
-    Command question = compiler(build, arena_format(build->arena, "-print-prog-name=%s", name));
+static const char *find_tool(Export *export, const char *name) {
+    Command question = compiler(export, arena_format(&export->arena, "-print-prog-name=%s", name));
     return command_run(&question);
 }
 
-static void run_tool(const Build *build, const char *tool, const char *arguments) {
-    Command command = {.arena = build->arena, .folder = build->folder};
+static void run_tool(Export *export, const char *tool, const char *arguments) {
+    Command command = {.arena = &export->arena, .folder = export->folder};
     command_add(&command, tool);
     command_add_all(&command, arguments);
     command_run(&command);
@@ -110,33 +103,25 @@ static bool is_compiled(const Export *export, const char *path) {
 }
 
 /* Compiles the source, and gives its object to the linker. */
-static void add_source(const Build *build, Command *linker, const char *source) {
-    const char *object = arena_format(build->arena, "%s.o", source);
+static void add_source(Export *export, Command *linker, const char *source) {
+    const char *object = arena_format(&export->arena, "%s.o", source);
     Command command =
-        compiler(build, "-c -std=c11 -O1 -w -fPIC -ffunction-sections -fdata-sections "
-                        "-D_GNU_SOURCE -Iinclude -Isrc -o");
+        compiler(export, "-c -std=c11 -O1 -w -fPIC -ffunction-sections -fdata-sections "
+                         "-D_GNU_SOURCE -Iinclude -Isrc -o");
     command_add(&command, object);
     command_add(&command, source);
-    if (build->export->is_threaded)
+    if (export->is_threaded)
         command_add(&command, "-fopenmp");
     command_run(&command);
     command_add(linker, object);
 }
 
-static void add_runtime(const Build *build, Command *linker) {
+static void add_runtime(Export *export, Command *linker) {
     for (const char *file = carried_files; *file; file = next_carried_file(file))
-        put_text(build, file, file + strlen(file) + 1);
+        put_text(export, file, file + strlen(file) + 1);
     for (const char *file = carried_files; *file; file = next_carried_file(file))
-        if (is_compiled(build->export, file))
-            add_source(build, linker, file);
-}
-
-static void add_glue(const Build *build, Command *linker) {
-    AttachmentVec attachments = {0};
-    put_text(build, "glue.c", write_glue(build->export, &attachments));
-    VEC_EACH (attachment, attachments)
-        put_file(build, attachment->file, attachment->data, attachment->size);
-    add_source(build, linker, "glue.c");
+        if (is_compiled(export, file))
+            add_source(export, linker, file);
 }
 
 /* Whether an earlier routine has the same code, whose symbols may be defined only once. */
@@ -147,55 +132,57 @@ static bool repeats_code(const RoutineVec *routines, const Routine *routine) {
     return false;
 }
 
-static void add_objects(const Build *build, Command *linker) {
-    VEC_EACH (routine, build->export->routines)
+static void add_objects(Export *export, Command *linker) {
+    VEC_EACH (routine, export->routines)
         VEC_EACH (object, routine->program->objects) {
-            if (repeats_code(&build->export->routines, routine))
+            if (repeats_code(&export->routines, routine))
                 break;
-            const char *file = arena_format(build->arena, "code_%d.o", linker->words.count);
-            put_file(build, file, object->bytes, object->size);
+            const char *file = arena_format(&export->arena, "code_%d.o", linker->words.count);
+            put_file(export, file, object->bytes, object->size);
             command_add(linker, file);
         }
 }
 
 /* Makes library.o by a partial link. Then objcopy makes all but the entries local, and takes
  * GLUE_PREFIX off those. */
-static void make_object(const Build *build) {
-    const char *objcopy = find_tool(build, "objcopy");
-    Command command = compiler(build, "-r -nostdlib -o library.o -Wl,--gc-sections");
-    Text renamings = {.arena = build->arena};
-    VEC_EACH (routine, build->export->routines)
+static void make_object(Export *export) {
+    const char *objcopy = find_tool(export, "objcopy");
+    Command command = compiler(export, "-r -nostdlib -o library.o -Wl,--gc-sections");
+    Text renamings = {.arena = &export->arena};
+    VEC_EACH (routine, export->routines)
         for (int kind = 0; kind < ENTRY_KINDS; kind++) {
-            const char *symbol =
-                arena_format(build->arena, GLUE_PREFIX "%s%s", routine->name, entry_suffixes[kind]);
-            command_add(&command, arena_format(build->arena, "-Wl,-u,%s", symbol));
+            const char *symbol = arena_format(&export->arena, GLUE_PREFIX "%s%s", routine->name,
+                                              entry_suffixes[kind]);
+            command_add(&command, arena_format(&export->arena, "-Wl,-u,%s", symbol));
             text_append(&renamings, "%s %s\n", symbol, symbol + strlen(GLUE_PREFIX));
         }
-    put_file(build, "renamings", renamings.chars, renamings.length);
-    add_runtime(build, &command);
-    add_glue(build, &command);
-    add_objects(build, &command);
+    put_file(export, "renamings", renamings.chars, renamings.length);
+    add_runtime(export, &command);
+    put_text(export, "glue.c", write_glue(export));
+    add_source(export, &command, "glue.c");
+    add_objects(export, &command);
     command_run(&command);
-    run_tool(build, objcopy, "--wildcard --keep-global-symbol=" GLUE_PREFIX "* library.o");
-    run_tool(build, objcopy, "--redefine-syms=renamings --strip-unneeded library.o");
+    run_tool(export, objcopy, "--wildcard --keep-global-symbol=" GLUE_PREFIX "* library.o");
+    run_tool(export, objcopy, "--redefine-syms=renamings --strip-unneeded library.o");
 }
 
-static void link_shared(const Build *build) {
-    Command command = compiler(build, "-shared -o library.so -s -Wl,--as-needed,-z,defs library.o");
-    command_add_all(&command, link_flags(build->export));
+static void link_shared(Export *export) {
+    Command command =
+        compiler(export, "-shared -o library.so -s -Wl,--as-needed,-z,defs library.o");
+    command_add_all(&command, link_flags(export));
     /* OpenMP's threads, and what the runtime holds on a GPU, outlive any call. */
-    if (build->export->is_threaded || targets_gpu(build->export->options))
+    if (export->is_threaded || targets_gpu(export->options))
         command_add(&command, "-Wl,-z,nodelete");
     command_run(&command);
 }
 
-const char *build_library(Export *export, const char *folder) {
-    Build build = {export, &export->arena, folder, choose_compiler(export)};
-    make_object(&build);
+const char *build_library(Export *export) {
+    export->compiler = choose_compiler(export);
+    make_object(export);
     if (export->form == FORM_SHARED)
-        link_shared(&build);
+        link_shared(export);
     else if (export->form == FORM_STATIC)
-        run_tool(&build, find_tool(&build, "ar"), "rcsD library.a library.o");
+        run_tool(export, find_tool(export, "ar"), "rcsD library.a library.o");
     static const char *const products[FORM_COUNT] = {"library.so", "library.a", "library.o"};
-    return path_in_folder(&build, products[export->form]);
+    return path_in_folder(export, products[export->form]);
 }

@@ -60,27 +60,23 @@ typedef struct Export {
     RoutineVec routines; /* all named */
     LibraryForm form;
     bool is_threaded;
+    const char *folder; /* empty at first, for the files of the build */
+    const char *compiler;
 } Export;
 
 const char *write_header(Export *export, const char *file);
 
 /* glue.c */
 
-/* Data that the glue takes from a file of this name. */
-typedef struct Attachment {
-    const char *file;
-    const void *data;
-    size_t size;
-} Attachment;
-
-typedef VEC(Attachment) AttachmentVec;
-
-const char *write_glue(Export *export, AttachmentVec *attachments);
+/* Returns the C text, and writes the data that it includes as files in the folder. */
+const char *write_glue(Export *export);
 
 /* build.c */
 
-/* Builds the library in the empty folder, and returns the path of the result. */
-const char *build_library(Export *export, const char *folder);
+/* Builds the library in the folder, and returns the path of the result. */
+const char *build_library(Export *export);
+/* Writes a file, whose name may have slashes, in the folder. */
+void put_file(Export *export, const char *file, const void *data, size_t size);
 /* What a program that links the static library or the object must link too. */
 const char *link_flags(const Export *export);
 

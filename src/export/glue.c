@@ -10,11 +10,18 @@
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
 #define ALL_FIELDS(type, ...) (void)sizeof((type){__VA_ARGS__})
 
+/* Data that the assembler includes from a file, under the file's name. */
+typedef struct Attachment {
+    const char *file;
+    const void *data;
+    size_t size;
+} Attachment;
+
 typedef struct Glue {
     Export *export;
     Text data; /* declares the attachments */
     Text text;
-    AttachmentVec *attachments;
+    VEC(Attachment) attachments;
 } Glue;
 
 /* A C string literal for any bytes. Question marks are escaped too, or they could form a trigraph.
@@ -28,12 +35,12 @@ static void print_string(Text *text, const char *string) {
 
 /* The name of an array that holds the data, which equal data share. */
 static const char *attach(Glue *glue, const void *data, size_t size) {
-    VEC_EACH (other, *glue->attachments)
+    VEC_EACH (other, glue->attachments)
         if (other->size == size && (!size || memcmp(other->data, data, size) == 0))
             return other->file;
-    const char *name =
-        arena_format(&glue->export->arena, "attachment_%d", glue->attachments->count);
-    (void)VEC_PUSH(&glue->export->arena, *glue->attachments, (Attachment){name, data, size});
+    const char *name = arena_format(&glue->export->arena, "attachment_%d", glue->attachments.count);
+    (void)VEC_PUSH(&glue->export->arena, glue->attachments, (Attachment){name, data, size});
+    put_file(glue->export, name, data, size);
     text_append(&glue->data, "ATTACH(%s);\n", name);
     return name;
 }
@@ -219,8 +226,8 @@ static const char preamble[] =
     "          \"\\\"; .popsection\"); \\\n"
     "  extern const char name[] __attribute__((visibility(\"hidden\")))\n";
 
-const char *write_glue(Export *export, AttachmentVec *attachments) {
-    Glue glue = {export, {.arena = &export->arena}, {.arena = &export->arena}, attachments};
+const char *write_glue(Export *export) {
+    Glue glue = {export, {.arena = &export->arena}, {.arena = &export->arena}, {0}};
     text_append(&glue.data, "%s", preamble);
     for (int i = 0; i < export->routines.count; i++)
         print_routine(&glue, &export->routines.items[i], i);

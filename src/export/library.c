@@ -154,7 +154,8 @@ static void write_drafts(void *context) {
     const char *header = write_header(export, base_name(writer->path));
     arena_require(&export->arena, draft_write(&writer->header, header, strlen(header)));
     make_folder(writer);
-    copy_product(writer, build_library(export, writer->folder.path));
+    export->folder = writer->folder.path;
+    copy_product(writer, build_library(export));
     arena_require(&export->arena, draft_flush(&writer->header));
 }
 

@@ -1,5 +1,4 @@
 /* A graph as a C function: its name, and its parameters. */
-#include "base/integer.h"
 #include "export/export.h"
 
 #include <dlfcn.h>

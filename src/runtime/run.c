@@ -207,38 +207,47 @@ static frit_status validate_call(const Program *program, frit_buffer **results, 
     return FRIT_OK;
 }
 
-/* The call's device is that of its arrays, and NULL if it has only host numbers. */
-static frit_status choose_device(Call *call) {
-    const CudaPlan *cuda = call->executable->cuda;
-    if (!call->device)
-        call->device = cuda ? cuda_device(cuda->ordinal) : &cpu_device;
-    else if ((call->device == &cpu_device) != !cuda)
-        return fail(FRIT_ERROR_VALUE,
-                    "the program was compiled for %s, but its arguments are on %s",
-                    cuda ? "CUDA" : "the CPU", call->device->name);
-    return call->device ? FRIT_OK : frit_last_status();
+/* Where the call runs, given the device of its arrays, if it has any; or NULL with an error. */
+static Device *choose_device(const CudaPlan *cuda, Device *device) {
+    if (!device)
+        return cuda ? cuda_device(cuda->ordinal) : &cpu_device;
+    if ((device == &cpu_device) == !cuda)
+        return device;
+    return fail_null(FRIT_ERROR_VALUE,
+                     "the program was compiled for %s, but its arguments are on %s",
+                     cuda ? "CUDA" : "the CPU", device->name);
 }
 
-static frit_status run(Call *call, frit_buffer **results, int result_count) {
-    const Program *program = call->program;
-    if (validate_call(program, results, result_count) || choose_device(call))
+static frit_status run(const Program *program, Device *device, frit_buffer *const *arguments,
+                       frit_buffer **movable, frit_buffer **results, int result_count) {
+    const Executable *executable = &program->executable;
+    if (validate_call(program, results, result_count) ||
+        !(device = choose_device(executable->cuda, device)))
         return frit_last_status();
-    call->token = current_cancel_token();
-    if (cancel_token_is_cancelled(call->token))
+    CancelToken *token = current_cancel_token();
+    if (cancel_token_is_cancelled(token))
         return fail_cancelled();
-    size_t slots = (size_t)table_length(call->executable);
-    size_t words = slots + call->argument_count + result_count;
+    size_t slots = (size_t)table_length(executable);
+    size_t words = slots + program->arguments.count + result_count;
     void *stack[STACK_WORDS];
     Storage *spill = words > STACK_WORDS ? storage_new(&cpu_device, words * sizeof(void *)) : NULL;
     if (words > STACK_WORDS && !spill)
         return frit_last_status();
-    call->table = spill ? (void **)spill->data : stack;
-    call->copies = (Storage **)(call->table + slots);
-    call->results = (frit_buffer **)(call->copies + call->argument_count);
-    if (call->device->kind->queue)
-        call->movable = NULL; /* a donated handle must last, to get its contents back on failure */
-    frit_status status = perform(call, results);
-    storage_release(spill);
+    void **memory = spill ? (void **)spill->data : stack;
+    Call call = {.executable = executable,
+                 .device = device,
+                 .token = token,
+                 .table = memory,
+                 .arguments = arguments,
+                 .argument_count = program->arguments.count,
+                 .copies = (Storage **)(memory + slots),
+                 .program = program,
+                 /* Queued work may fail later, and a donated handle then gets its contents back. */
+                 .movable = device->kind->queue ? NULL : movable,
+                 .results = (frit_buffer **)(memory + slots + program->arguments.count)};
+    frit_status status = perform(&call, results);
+    if (spill)
+        storage_release(spill);
     if (status == FRIT_ERROR_MEMORY && program->largest_arrays)
         fail(status, "%s. The call's planned peak is %zu bytes. Its largest arrays:%s",
              frit_last_error(), program->peak_bytes, program->largest_arrays);
@@ -246,21 +255,16 @@ static frit_status run(Call *call, frit_buffer **results, int result_count) {
 }
 
 /* Makes the call, unless its arguments were refused. Either way, other ranks hear how it went. */
-static frit_status run_and_vote(const Program *program, bool is_refused, Device *device,
-                                frit_buffer *const *arguments, frit_buffer **movable,
-                                frit_buffer **results, int result_count) {
-    if (!program || (program->executable.exchanges.count && transaction_begin()))
+static inline frit_status run_and_vote(const Program *program, bool is_refused, Device *device,
+                                       frit_buffer *const *arguments, frit_buffer **movable,
+                                       frit_buffer **results, int result_count) {
+    bool votes = program && program->executable.exchanges.count;
+    if (votes && transaction_begin())
         return call_failed(results, result_count);
-    Call call = {.executable = &program->executable,
-                 .device = device,
-                 .arguments = arguments,
-                 .argument_count = program->arguments.count,
-                 .program = program,
-                 .movable = movable};
-    frit_status status = is_refused || run(&call, results, result_count)
-                             ? call_failed(results, result_count)
-                             : FRIT_OK;
-    return program->executable.exchanges.count ? transaction_end(status) : status;
+    frit_status status = FRIT_OK;
+    if (is_refused || run(program, device, arguments, movable, results, result_count))
+        status = call_failed(results, result_count);
+    return votes ? transaction_end(status) : status;
 }
 
 frit_status program_run(const Program *program, Device *device, frit_buffer *const *arguments,

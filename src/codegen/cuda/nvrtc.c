@@ -10,7 +10,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 enum { NVRTC_OUT_OF_MEMORY = 1, MOST_ARCHITECTURES = 128, MOST_VERSIONS = 8 };
 

@@ -6,7 +6,6 @@
 #include "base/system/cuda_toolkit.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 /* The workspace that NVIDIA advises from Hopper on, and before it. Only what an algorithm needs is
  * taken. */
