@@ -94,6 +94,7 @@ def matmul(full: bool) -> Iterator[Point]:
         yield product(1021, thin, 1024)
         yield product(thin, 8192, thin, "TN")
         yield product(8192, thin, thin)
+    yield product(509, 8192, 509, "TN")  # too deep to keep its left operand packed
     for batch, side in [(4096, 3), (509, 16), (64, 61), (5, 256)]:
         for form in forms if full else forms[:2]:
             yield product(side, side, side, form, (batch,))
@@ -111,6 +112,7 @@ def mlp(full: bool) -> Iterator[Point]:
             yield step(width, batch)
     for activation in ["tanh", "silu", "softplus", "gelu"]:
         yield step(97, 509, activation)
+    yield step(97, 16)  # a second thread would spend its time fetching the updated weights
     for width, batch in [(13, 64), (251, 509)]:
         yield step(width, batch, "tanh", "float64")
 
@@ -220,6 +222,9 @@ def rows(full: bool) -> Iterator[Point]:
             yield softmax(shape, 0)
         operands = shape, shape[1:], shape[1:]
         yield call(f"layer norm of {show(shape)}", lambda s, *x: s.layer_norm(*x), *operands)
+    crossed = (1021, 1024), (1024, 1021)
+    name = f"softmax of the sum of {show(*crossed)}, one transposed"
+    yield call(name, lambda system, x, y: system.softmax(x.mT + y, 1), *crossed)
 
 
 def cnn(full: bool) -> Iterator[Point]:

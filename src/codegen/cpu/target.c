@@ -60,13 +60,14 @@ static bool host_runs(const NamedTarget *named) {
 }
 
 /* No processor reports these, so every target has the same, and they are round figures and not
- * measurements. The benchmarks were tuned with them on two cores of an AMD Zen 3. The cost of a
+ * measurements. The benchmarks were tuned with them on two cores of AMD Zen. The cost of a
  * further thread at a barrier is assumed: about one move of a cache line between cores. */
 static void describe_speeds(Target *target) {
     target->ops_per_cycle = 2;
     target->add_cycles = 3;
     target->fma_cycles = 4;
-    /* Zen 3's ratio. A virtual machine reports a whole third level that it shares with others. */
+    /* Assumed, and right for Zen 3. A virtual machine reports a whole third level that it shares
+     * with others. */
     target->l3_bytes = 8 * target->l2_bytes;
     target->l2_bandwidth = 32;
     target->l3_bandwidth = 16;

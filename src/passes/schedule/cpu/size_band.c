@@ -24,13 +24,15 @@ static int64_t bytes_per_row(const Band *band, const Band **seen) {
 }
 
 /* The rows that the band's dots need in a tile, as a mean that is weighted by their time. */
-static int64_t rows_for_dots(const Band *band) {
+static int64_t rows_for_dots(const Target *target, const Band *band) {
     double cycles = 0;
     double wanted = 0;
     VEC_EACH (step, band->steps) {
         if (is_product(*step) && (*step)->axis >= row_axis((*step)->kernel)) {
             cycles += (*step)->cycles;
-            wanted += (*step)->cycles * DOT_TILE_ROWS / (double)step_scale(*step);
+            bool misses = resident_bytes(*step) > share_of(target->l2_bytes, RESIDENT_L2_SHARE);
+            double rows = misses ? FAR_DOT_TILE_ROWS : DOT_TILE_ROWS;
+            wanted += (*step)->cycles * rows / (double)step_scale(*step);
         }
     }
     return cycles > 0 ? (int64_t)ceil(wanted / cycles - NEGLIGIBLE_ROWS) : 0;
@@ -57,7 +59,7 @@ static int64_t choose_tile(const Schedule *schedule, const Band *band, const Ban
     VEC_EACH (step, band->steps)
         if (is_product(*step) && (*step)->phase == PHASE_ACCUMULATE)
             tile = min64(tile, LONGEST_DEPTH_BLOCK / step_scale(*step));
-    return max64(max64(tile, 1), rows_for_dots(band));
+    return max64(max64(tile, 1), rows_for_dots(schedule->target, band));
 }
 
 static const Step *longest_step(const Band *band) {

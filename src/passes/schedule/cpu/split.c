@@ -35,7 +35,7 @@ static bool is_legal(const Step *step) {
 }
 
 /* Whether each task has enough terms to repay partial results of its own. A dot's must be smaller
- * than the operands that they save rereading. In a layer of 251 x 251 with a batch of 7 they are
+ * than the operands that they save rereading. In a layer of 251 x 7 with a batch of 7 they are
  * not, and the gradient of its weights is better split by its rows, after a barrier. */
 static bool repays_partials(const Schedule *schedule, const Step *step) {
     const Kernel *kernel = step->kernel;
@@ -104,8 +104,8 @@ static bool is_worth_splitting(const Schedule *schedule, const Step *step) {
     return step->cycles >= schedule->least_split;
 }
 
-/* Whether false sharing would cost more than the other threads save, as it would if they updated
- * a layer of 769 x 7 weights by its columns. */
+/* Whether false sharing would cost more than the other threads save, as it would if they shared a
+ * scatter of 1021 rows of 64 by its columns. */
 static bool loses_to_seams(const Schedule *schedule, const Step *step) {
     return schedule->threads > 1 && !is_product(step) &&
            seam_cycles(schedule->target, step) > step->cycles - step->cycles / schedule->threads;

@@ -146,7 +146,8 @@ static void fill_subkernels(Splitter *s) {
     }
 }
 
-/* Whether the access is consecutive from row to row, and not along them. */
+/* Whether the access is consecutive from row to row, and not along them, as in a softmax of
+ * x^T + y. A block then needs a vector of rows to transpose, or else each load is a gather. */
 static bool runs_across_rows(const Kernel *whole, const Access *access) {
     int64_t stride = 0;
     int rows_axis = __builtin_ctz(whole->reduced) - 1;

@@ -36,7 +36,7 @@ static const double TILE_L2_SHARE = 0.25;
 static const double RESIDENT_L2_SHARE = 0.5;
 /* Partial results, which each tile writes too. Those of an MLP 251 wide are larger. */
 static const double PARTIALS_L2_SHARE = 0.25;
-/* The rows that go through all the passes of a softmax together: 16 of 8192 x 127. */
+/* The rows that go through all the passes of a softmax together, such as 8192 x 127. */
 static const double ROW_BLOCK_L1_SHARE = 0.5;
 /* The blocks of a dot such as 1024 x 1024 @ 1024 x 1024, and a packed left operand that is kept. */
 static const double LEFT_PANEL_L1_SHARE = 2.0 / 3;
@@ -47,15 +47,15 @@ static const double SMALL_LEFT_SHARE = 0.5;
 
 /* Stages, and whether to use threads. */
 enum {
-    /* A step may go this many stages before the last, to save a barrier, as a bias's update does.
-     * Its result is then held for longer, so not one that takes as long as this many barriers, as
-     * the dots of an MLP 1024 wide do. */
+    /* A step may go EARLY_STAGES before the last stage, to save a barrier, as the check of a
+     * batch's labels does. That holds its result for longer, so a step stays put if it takes as
+     * long as LONG_STEP_BARRIERS, as the dots of an MLP 1024 wide do. */
     EARLY_STAGES = 1,
     LONG_STEP_BARRIERS = 100,
     /* Assumed of a loop that ends when it chooses, as an ODE solver does. Its bound may be huge. */
     USUAL_STEPS = 32,
     /* An array of this many second-level caches is mostly in neither core's, so few of its seams
-     * are contended. Otherwise the updates of a CNN with 251 channels would stay on one thread. */
+     * are contended. Otherwise a sum of 16 x 14 x 14 x 251 could not be split by channels. */
     FAR_L2_SIZES = 2,
 };
 static const double FAR_SEAM_SHARE = 1.0 / 16;
@@ -68,8 +68,7 @@ static const double FINE_SPLIT_GAIN = 0.85;
 enum {
     /* A task's fixed work, in rows: reading a dot's other operand, writing partial results, or
      * refilling a cache that one row overflows. Without it, attention on 4 sequences of 8 heads
-     * would be split by sequences, and transposing 127 x 131 x 137 would have tiles too large to
-     * keep. */
+     * would be split by sequences, and the tiles of a transposed 127 x 131 x 137 would overflow. */
     SETUP_ROWS = 2,
     /* A tile's stretches of an uncached array. Shorter ones, as the tiles of a transposed
      * 2048 x 2048 would have, end before the prefetcher has started. */
@@ -80,8 +79,7 @@ enum {
     /* With this many rows a thread, as in an MLP with a batch of 8192, activations outweigh
      * weights, so a dot is tiled even if its resident bytes fill the second-level cache. */
     LONG_BATCH_ROWS = 1024,
-    /* The least of a dot that fills a register tile. An MLP with a batch of 7 is split by columns.
-     */
+    /* The least that fills a register tile. Otherwise a batch of 7 is cut into 4 and 3. */
     DOT_GRANULE_ROWS = 8,
     DOT_GRANULE_VECTORS = 2,
 };
@@ -90,8 +88,7 @@ enum {
 static const double CLEAR_GAIN = 1 / 1.1;
 /* Shares of a dot's time. The first is for a finishing step and its barrier, which
  * 10 x 8192 @ 8192 x 10 can do without. The others are for an operand that every task reads and may
- * pack. By them 1024 x 1024 @ 1024 x 1024 is split by columns, and its right operand packed once.
- */
+ * pack. So 1024 x 1024 @ 1024 x 1024 is split by columns, and its right operand packed once. */
 static const double DEPTH_SPLIT_OVERHEAD = 0.18;
 static const double SMALLER_OPERAND_OVERHEAD = 0.05;
 static const double LARGER_OPERAND_OVERHEAD = 0.25;
@@ -99,6 +96,7 @@ static const double LARGER_OPERAND_OVERHEAD = 0.25;
 /* Tiles and tasks. */
 enum {
     DOT_TILE_ROWS = 64,       /* repay reading a layer's weights, however wide its rows */
+    FAR_DOT_TILE_ROWS = 128,  /* if they come from the third level, as those of a GPT 256 wide do */
     REDUCTION_TILE_ROWS = 16, /* repay updating the partial sums of 2039 x 2048 down its columns */
     LARGEST_GRANULE = 64,     /* a multiple of any vector's lanes */
     /* A band's row of this many positions, such as an image, gets loops of its own. Their bounds
@@ -108,7 +106,8 @@ enum {
 /* The busiest task may be this much longer for a larger granule, which allows wider vectors and
  * tiles. Otherwise 1021 rows would be cut into granules of one. */
 static const double GRANULE_SLACK = 1.015;
-/* Not rounded up, so that a CNN's small dense layer does not put a second image in each tile. */
+/* The rows that dots need are rounded up, unless they are over by less than this. So a CNN's dense
+ * layer, which takes little of the time, can still have two images in a tile. */
 static const double NEGLIGIBLE_ROWS = 0.1;
 
 /* Loop nests. */
@@ -133,15 +132,14 @@ enum {
     LEAST_TRANSPOSING_CYCLES = 1500,
 
     /* Independent sums that hide an addition's latency, in a sum or maximum of 2039 x 2048. A
-     * dearer term, as in a softmax, hides it anyway, and a dear epilogue would be copied for each
-     * sum. */
+       softmax's dearer terms hide it anyway, and a dear epilogue would be copied for each sum. */
     CHAINS = 4,
     MOST_CHAINED_TERM_COST = 8,
     MOST_CHAINED_COST = 64,
     /* A shorter loop, as over a row of 127, would spend its time in the tail and the fold. */
     LEAST_CHAINED_VECTORS = 4 * CHAINS,
     /* A polynomial has the same latency, so the sine of 1021 x 1024 takes several vectors at once.
-     * That would make compiling the sine of 61 x 67 slower by more than thousands of runs save. */
+     * That would make compiling the sine of 61 x 67 slower by as much as a thousand runs save. */
     REGISTERS_PER_CHAIN = 8,
     LONG_MAP_POINTS = 1 << 17,
 
@@ -153,8 +151,7 @@ enum {
     MOST_UNROLLED_COST = 64,
     MOST_UNROLLED_TERMS = 4,
 
-    /* Hardware prefetchers take rows of up to this many elements, as in 8192 x 127, for one stream.
-     */
+    /* Rows of up to this many elements, as in 8192 x 127, are one stream to a prefetcher. */
     SHORT_ROW = 256,
     /* Distances that cover the latency of memory: along the rows of a sum down columns, in the
      * blocks of a transposition, and in the rows of an operand that is being packed. */
@@ -178,11 +175,9 @@ enum {
     SCATTER_CYCLES = 4,
     DOT_FOLD_CYCLES = 6,
     LONGEST_UNROLLED_RUN = 4, /* of depth: a loop over a filter's 3 taps costs as much as they do */
-    /* A bias and a ReLU are repeated for each register. A dearer epilogue is a loop, for less code.
-     */
+    /* A bias and a ReLU are copied for each register. A dearer epilogue loops, for less code. */
     LARGEST_UNROLLED_EPILOGUE = 8,
-    /* A tanh or a step of Adam waits on its own results, unless registers go through it together.
-     */
+    /* A tanh or a step of Adam waits on its own results, unless it takes two registers at once. */
     LONG_EPILOGUE = 32,
     LONG_EPILOGUE_CHAINS = 2,
 };
@@ -195,7 +190,7 @@ static const double ROW_EDGE_PENALTY = 1.015;
 static const double COLUMN_EDGE_PENALTY = 1.01;
 /* Rows with an address each, as in a convolution, take more registers and instructions. */
 static const double OWN_ADDRESS_PENALTY = 1.02;
-/* For each element, where a gather takes 1. At that, 17 x 1021 @ (1024 x 1021)^T would not pack. */
+/* For each element; a gather takes 1. So 17 x 1021 @ (1024 x 1021)^T keeps the usual form. */
 static const double TRANSPOSED_PACKING_CYCLES = 0.3;
 /* For each result and unit of an exchanged epilogue's cost, such as a step of Adam. */
 static const double EXCHANGED_OP_CYCLES = 0.125;
@@ -208,8 +203,7 @@ enum {
      * many for the right, and more than this many for the left. A dot of 3 rows has too few. */
     RIGHT_PACKING_PANELS = 4,
     LEFT_PACKING_PANELS = 2,
-    LEFT_BLOCK_BYTES =
-        256, /* of each row of a transposed left operand, so that lines are used whole */
+    LEFT_BLOCK_BYTES = 256, /* of each row of a transposed left operand: a few whole lines */
     /* For a task to keep its packed weights. On 16 threads with a tile each, every thread would
      * hold a copy of every layer for one use. */
     FEWEST_KEEPING_TILES = 3,
