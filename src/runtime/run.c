@@ -259,7 +259,7 @@ static inline frit_status run_and_vote(const Program *program, bool is_refused, 
                                        frit_buffer *const *arguments, frit_buffer **movable,
                                        frit_buffer **results, int result_count) {
     bool votes = program && program->executable.exchanges.count;
-    if (votes && transaction_begin())
+    if (!program || (votes && transaction_begin()))
         return call_failed(results, result_count);
     frit_status status = FRIT_OK;
     if (is_refused || run(program, device, arguments, movable, results, result_count))
