@@ -38,13 +38,8 @@ frit_optimizer *optimizer_new(const UpdateRule *rule, Node *const *settings, int
     return from_parts(call.graph, &part, 1);
 }
 
-static void count_step(Node *const *settings, const OptimizerStep *step) {
-    (void)settings;
-    step->state[0] = offset_by(step->state[0], 1);
-}
-
 frit_optimizer *frit_count_steps(frit_graph *graph) {
-    static const UpdateRule rule = {"count_steps", count_step, .counts_steps = true};
+    static const UpdateRule rule = {"count_steps", .counts_steps = true};
     return graph ? from_parts(graph, &(ChainPart){.rule = &rule}, 1) : NULL;
 }
 
@@ -125,7 +120,7 @@ int frit_optimizer_state_parameter(const frit_optimizer *optimizer, int count, i
 static OpCall begin(const frit_optimizer *optimizer, Node *const *values, int count) {
     if (optimizer) {
         int last = optimizer->part_count - 1; /* a counted rule goes by the rule's name */
-        bool is_chain = last > (optimizer->parts->rule->step == count_step);
+        bool is_chain = last > !optimizer->parts->rule->step;
         return call_on_graph(is_chain ? "chain" : optimizer->parts[last].rule->name,
                              optimizer->graph);
     }
@@ -208,7 +203,10 @@ static void take_step(const OpCall *call, const frit_optimizer *optimizer, Optim
         ChainPart part = optimizer->parts[i];
         if (part.schedules)
             follow_schedules(call, &part, step.state++);
-        part.rule->step(part.settings, &step);
+        if (part.rule->counts_steps)
+            *step.state = offset_by(*step.state, 1);
+        if (part.rule->step)
+            part.rule->step(part.settings, &step);
         if (step.state)
             step.state += part.rule->counts_steps + part.rule->slots * step.count;
     }

@@ -21,10 +21,10 @@ typedef struct OptimizerStep {
  * an array like each parameter. All of it starts at zero. */
 typedef struct UpdateRule {
     const char *name;
-    void (*step)(Node *const *settings, const OptimizerStep *step);
+    void (*step)(Node *const *settings, const OptimizerStep *step); /* or NULL, only to count */
     int slots;
-    bool counts_steps;
-    bool has_rate; /* its first setting is a learning rate */
+    bool counts_steps; /* `step` finds the count with this step included */
+    bool has_rate;     /* its first setting is a learning rate */
     bool reads_parameters;
 } UpdateRule;
 
@@ -36,7 +36,7 @@ typedef struct RateSchedule {
 
 typedef struct ChainPart {
     const UpdateRule *rule;
-    Node *settings[MAX_SETTINGS];  /* float64 scalars, in the order that the constructor has them */
+    Node *settings[MAX_SETTINGS];  /* float64 scalars, in the constructor's order; then NULL */
     const RateSchedule *schedules; /* if there are any, their count of steps precedes the state */
 } ChainPart;
 

@@ -92,23 +92,21 @@ static void gather_momentum(Node *momentum, Node *rate, Node **velocities, bool 
 
 /* ---- Gradient descent ---- */
 
+/* Settings: the rate, and a momentum or none. */
 static void step_sgd(Node *const *settings, const OptimizerStep *step) {
+    if (settings[1])
+        gather_momentum(settings[1], settings[0], step->state, false, step);
     scale_updates(negate(settings[0]), step);
-}
-
-static void step_momentum(Node *const *settings, const OptimizerStep *step) {
-    gather_momentum(settings[1], settings[0], step->state, false, step);
-    step_sgd(settings, step);
 }
 
 static void step_nesterov(Node *const *settings, const OptimizerStep *step) {
     gather_momentum(settings[1], settings[0], step->state, true, step);
-    step_sgd(settings, step);
+    scale_updates(negate(settings[0]), step);
 }
 
 frit_optimizer *frit_sgd(frit_value *learning_rate, frit_value *momentum) {
     static const UpdateRule plain = {"sgd", step_sgd, .has_rate = true};
-    static const UpdateRule heavy = {"sgd", step_momentum, .slots = 1, .has_rate = true};
+    static const UpdateRule heavy = {"sgd", step_sgd, .slots = 1, .has_rate = true};
     return optimizer_new(momentum ? &heavy : &plain, (Node *[]){learning_rate, momentum},
                          momentum ? 2 : 1);
 }
@@ -137,7 +135,6 @@ static Node *of_parameter(Node *x, int i) {
 static void step_adam(Node *const *settings, const OptimizerStep *step) {
     Node *beta1 = settings[1];
     Node *beta2 = settings[2];
-    step->state[0] = offset_by(step->state[0], 1);
     Node *taken = build_cast(step->state[0], FRIT_FLOAT64);
     Node *c1 = bias_correction(spread_like(beta1, taken), taken);
     Node *root_c2 = build_unary(OP_SQRT, bias_correction(spread_like(beta2, taken), taken));
@@ -155,11 +152,8 @@ static void step_adam(Node *const *settings, const OptimizerStep *step) {
         first[i] = zero_if_spent(mean, of_parameter(margin, i));
         second[i] = zero_if_decayed(mean_square);
     }
-}
-
-static void step_adamw(Node *const *settings, const OptimizerStep *step) {
-    step_adam(settings, step);
-    add_parameters(negate(multiply(settings[0], settings[4])), step);
+    if (settings[4]) /* AdamW's weight decay */
+        add_parameters(negate(multiply(settings[0], settings[4])), step);
 }
 
 /* NULL `weight_decay` stands for none. */
@@ -179,7 +173,7 @@ frit_optimizer *frit_adam(frit_value *learning_rate, frit_value *beta1, frit_val
 
 frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1, frit_value *beta2,
                            frit_value *epsilon, frit_value *weight_decay) {
-    static const UpdateRule rule = {"adamw",          step_adamw,
+    static const UpdateRule rule = {"adamw",          step_adam,
                                     .slots = 2,       .counts_steps = true,
                                     .has_rate = true, .reads_parameters = true};
     return new_adam(&rule, learning_rate, beta1, beta2, epsilon,
@@ -188,8 +182,8 @@ frit_optimizer *frit_adamw(frit_value *learning_rate, frit_value *beta1, frit_va
 
 /* ---- RMSProp ---- */
 
-static void divide_by_root_mean_square(Node *const *settings, bool adds_outside,
-                                       const OptimizerStep *step) {
+static void descend_by_mean_square(Node *const *settings, bool adds_outside,
+                                   const OptimizerStep *step) {
     Node **squares = step->state;
     for (int i = 0; i < step->count; i++) {
         Node *mean_square = moving_mean_square(settings[1], squares[i], step->updates[i]);
@@ -199,21 +193,18 @@ static void divide_by_root_mean_square(Node *const *settings, bool adds_outside,
         step->updates[i] = divide(step->updates[i], norm);
         squares[i] = zero_if_decayed(mean_square);
     }
+    scale_updates(negate(settings[0]), step);
 }
 
 static void step_rmsprop(Node *const *settings, const OptimizerStep *step) {
-    divide_by_root_mean_square(settings, false, step);
-    step_sgd(settings, step);
+    descend_by_mean_square(settings, false, step);
+    if (settings[3])
+        gather_momentum(settings[3], ones_like(settings[0]), step->state + step->count, false,
+                        step);
 }
 
 static void step_rmsprop_epsilon_outside(Node *const *settings, const OptimizerStep *step) {
-    divide_by_root_mean_square(settings, true, step);
-    step_sgd(settings, step);
-}
-
-static void step_rmsprop_momentum(Node *const *settings, const OptimizerStep *step) {
-    step_rmsprop(settings, step);
-    gather_momentum(settings[3], ones_like(settings[0]), step->state + step->count, false, step);
+    descend_by_mean_square(settings, true, step);
 }
 
 /* NULL `momentum` stands for none. */
@@ -227,8 +218,7 @@ static frit_optimizer *new_rmsprop(const UpdateRule *rule, Node *rate, Node *dec
 frit_optimizer *frit_rmsprop(frit_value *learning_rate, frit_value *decay, frit_value *epsilon,
                              frit_value *momentum) {
     static const UpdateRule plain = {"rmsprop", step_rmsprop, .slots = 1, .has_rate = true};
-    static const UpdateRule heavy = {"rmsprop", step_rmsprop_momentum, .slots = 2,
-                                     .has_rate = true};
+    static const UpdateRule heavy = {"rmsprop", step_rmsprop, .slots = 2, .has_rate = true};
     return new_rmsprop(momentum ? &heavy : &plain, learning_rate, decay, epsilon, momentum);
 }
 
