@@ -10,7 +10,7 @@
  *
  * The calls are frit_program_run and its moving form, frit_function_call and frit_evaluate. One
  * that has started to overwrite an argument finishes, as does a compile, and work that is queued on
- * a GPU. */
+ * a GPU. A wait for another thread's compile is cancelled too, in whichever call. */
 #ifndef FRIT_CANCEL_H
 #define FRIT_CANCEL_H
 

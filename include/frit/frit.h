@@ -21,6 +21,7 @@
 #include <frit/ops.h>
 #include <frit/optim.h>
 #include <frit/program.h>
+#include <frit/program_cache.h>
 #include <frit/random.h>
 #include <frit/resources.h>
 #include <frit/transforms.h>

@@ -4,6 +4,7 @@
 #include "base/system/fork.h"
 
 #include <pthread.h>
+#include <stdint.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -16,8 +17,12 @@ void runtime_unlock(void) {
     pthread_mutex_unlock(&mutex);
 }
 
-void runtime_wait(void) {
-    pthread_cond_wait(&changed, &mutex);
+bool runtime_wait(int milliseconds) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t nanoseconds = now.tv_nsec + (milliseconds > 0 ? milliseconds : 0) * INT64_C(1000000);
+    struct timespec end = {now.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    return pthread_cond_timedwait(&changed, &mutex, &end) == 0;
 }
 
 void runtime_notify(void) {

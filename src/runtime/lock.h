@@ -2,12 +2,15 @@
 #ifndef FRIT_RUNTIME_LOCK_H
 #define FRIT_RUNTIME_LOCK_H
 
+#include <stdbool.h>
+
 /* Held briefly, and never while the user's code or the compiler runs. It is not recursive. */
 void runtime_lock(void);
 void runtime_unlock(void);
 
-/* With the lock held: gives it up until some runtime_notify, or for no reason, and retakes it. */
-void runtime_wait(void);
+/* With the lock held: gives it up until some runtime_notify, or for no reason, and retakes it.
+ * False if the time ran out first. */
+bool runtime_wait(int milliseconds);
 void runtime_notify(void);
 
 #endif

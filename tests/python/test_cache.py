@@ -5,6 +5,7 @@ import gc
 import os
 import pickle
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -184,3 +185,68 @@ def test_bad_settings_are_named(monkeypatch: pytest.MonkeyPatch) -> None:
         monkeypatch.setenv(name, bad)
         with pytest.raises(ValueError, match=name):
             frit.compile(twice)(1)
+
+
+def test_a_function_that_its_own_program_keeps_alive_is_collected() -> None:
+    class Holder:
+        function: Any
+
+    holder = Holder()
+    holder.function = frit.compile(lambda x, _: x + x, static_argnums=1)
+    holder.function(1.0, holder)
+    alive = weakref.ref(holder)
+    del holder
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_static_argument_may_call_the_function_while_it_is_compared() -> None:
+    class Meddler:
+        def __hash__(self) -> int:
+            return 0
+
+        def __eq__(self, other: object) -> bool:
+            f(np.ones(f.stats().compiles), None)  # evicts the program that is being tried
+            gc.collect()
+            return True
+
+    frit.cache.set_programs(1)
+    f = frit.compile(lambda x, _: x + x, static_argnums=1, recompile="allow")
+    assert f(1.0, Meddler()) == f(1.0, Meddler()) == 2
+
+
+def test_a_signal_stops_the_wait_for_another_thread_s_compile() -> None:
+    is_tracing, may_end = threading.Lock(), threading.Lock()
+
+    @frit.compile
+    def slow(x: Any) -> Any:
+        is_tracing.release()
+        with may_end:
+            return x + x
+
+    is_tracing.acquire()
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with ThreadPoolExecutor(1) as pool, may_end:
+            first = pool.submit(slow, 1.0)
+            is_tracing.acquire()
+            with pytest.raises(KeyboardInterrupt):
+                threading.Timer(0.1, signal.raise_signal, [signal.SIGUSR1]).start()
+                slow(2.0)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert first.result() == 2 and slow(2.0) == 4 and slow.stats() == (1, 0, 2)
+
+
+def test_a_change_of_threads_is_named() -> None:
+    f = frit.compile(twice, recompile="error")
+    try:
+        frit.set_threads(1)
+        f(1.0)
+        frit.set_threads(2)
+        with pytest.raises(
+            frit.RecompileError, match="twice may not .* threads changed from 1 to 2"
+        ):
+            f(1.0)
+    finally:
+        frit.set_threads(0)

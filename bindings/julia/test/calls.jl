@@ -153,3 +153,12 @@ end
     tasks = [Threads.@spawn all(s -> g(ones(1 + k % 2), s) == (1 + k % 2) * s, 1.0:200.0) for k in 1:4]
     @test all(fetch, tasks) && Frit.stats(g) == (compiles = 2, disk_hits = 0, calls = 800)
 end
+
+@testset "tasks on one thread wait for a trace that yields, or that fails" begin
+    g = Frit.compile(x -> (sleep(0.02); length(x) == 1 ? error("too short") : 2x))
+    tasks = [@async g(ones(n)) for n in (1, 2, 2, 2)]
+    @test_throws "too short" fetch(tasks[1])
+    GC.gc()
+    @test all(task -> fetch(task) == [2, 2], tasks[2:end])
+    @test Frit.stats(g) == (compiles = 1, disk_hits = 0, calls = 3)
+end

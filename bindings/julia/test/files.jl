@@ -39,7 +39,7 @@ end
         g, expected = Frit.compile(layer), model.layers[1](x)
         g(x)
         h, weight = copied((g, layer.weight))
-        foreach(finalize, g.programs)
+        foreach(finalize, [g; g.programs])
         Frit.free!(layer)
         @test agrees(h(x), expected) && weight === h.f.weight
     end

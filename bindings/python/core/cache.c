@@ -47,21 +47,11 @@ static PyObject *set_programs(PyObject *Py_UNUSED(module), PyObject *args) {
     return none_unless(frit_cache_set_programs(count));
 }
 
-static PyObject *get_programs(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    int count = frit_cache_get_programs();
-    return count ? PyLong_FromLong(count) : raise_failure();
-}
-
 static PyObject *set_recompile(PyObject *Py_UNUSED(module), PyObject *args) {
     int policy = 0;
     if (!PyArg_ParseTuple(args, "i:set_recompile", &policy))
         return NULL;
     return none_unless(frit_cache_set_recompile((frit_recompile)policy));
-}
-
-static PyObject *get_recompile(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    frit_recompile policy = frit_cache_get_recompile();
-    return policy ? PyLong_FromLong(policy) : raise_failure();
 }
 
 static PyMethodDef functions[] = {
@@ -71,14 +61,10 @@ static PyMethodDef functions[] = {
     {"cache_stats", stats, METH_NOARGS, NULL},
     {"cache_clear", clear, METH_NOARGS, NULL},
     {"cache_set_programs", set_programs, METH_VARARGS, NULL},
-    {"cache_get_programs", get_programs, METH_NOARGS, NULL},
     {"cache_set_recompile", set_recompile, METH_VARARGS, NULL},
-    {"cache_get_recompile", get_recompile, METH_NOARGS, NULL},
     {0},
 };
 
 bool cache_init(PyObject *module) {
-    return PyModule_AddFunctions(module, functions) == 0 &&
-           PyModule_AddIntConstant(module, "recompile_warning_count",
-                                   FRIT_RECOMPILE_WARNING_COUNT) == 0;
+    return PyModule_AddFunctions(module, functions) == 0;
 }

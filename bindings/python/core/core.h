@@ -9,6 +9,9 @@
 #include <Python.h>
 #include <frit/frit.h>
 
+/* All that follows is defined in this module. Saying so spares each use a trip through the GOT. */
+#pragma GCC visibility push(hidden)
+
 /* Method tables hold functions of several signatures. */
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
@@ -262,7 +265,7 @@ typedef struct Flattening {
     bool in_object;
 } Flattening;
 
-/* The words and objects of a flattening, kept. It is hashable. */
+/* The words and objects of a flattening, kept. */
 typedef struct Layout Layout;
 extern PyTypeObject LayoutType;
 
@@ -290,8 +293,6 @@ static inline bool flattening_add_word(Flattening *flat, int64_t word) {
 }
 
 Layout *layout_new(const Flattening *flat);
-/* 1 if it equals the flattening, 0 if not, and -1 after a failure. */
-int layout_matches(const Layout *layout, const Flattening *flat);
 /* The tree with these leaves, of which there are as many as were flattened. It takes their
  * references, even if it fails. */
 PyObject *layout_rebuild(const Layout *layout, PyObject *const *leaves);
@@ -332,9 +333,10 @@ extern PyTypeObject ProgramType;
 PyObject *program_compile(Trace *trace, Layout *results, const char *target, bool keep_source);
 /* Runs on the arrays, and gives the tree of results. */
 PyObject *program_call(Program *program, Array *const *arguments, int count);
-/* Notes the number of a call that chose the program, so that those unused for longest are known. */
-void program_mark_used(Program *program, long long call);
+frit_program *program_handle(const Program *program);
 bool dispatch_init(PyObject *module);
 bool cache_init(PyObject *module);
+
+#pragma GCC visibility pop
 
 #endif

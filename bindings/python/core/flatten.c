@@ -82,9 +82,11 @@ void flattening_begin(Flattening *flat) {
 void flattening_end(Flattening *flat) {
     if (flat->words.items != flat->words.first)
         PyMem_Free(flat->words.items);
-    objects_end(&flat->objects);
     objects_end(&flat->leaves);
-    objects_end(&flat->opened);
+    if (flat->objects.count)
+        objects_end(&flat->objects);
+    if (flat->opened.count)
+        objects_end(&flat->opened);
 }
 
 static inline bool add_node(Flattening *flat, NodeKind kind, Py_ssize_t children) {

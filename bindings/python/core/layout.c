@@ -1,4 +1,4 @@
-/* Layouts: the containers of a flattened tree, kept to be compared or built again. */
+/* Layouts: the containers of a flattened tree, kept to be built again. */
 #include "layout.h"
 
 struct Layout {
@@ -115,7 +115,7 @@ PyObject *layout_rebuild(const Layout *layout, PyObject *const *leaves) {
 
 /* ---- The Python class ---- */
 
-static PyObject *tuple_of_objects(const Objects *objects) {
+PyObject *tuple_of_objects(const Objects *objects) {
     PyObject *tuple = PyTuple_New(objects->count);
     for (Py_ssize_t i = 0; tuple && i < objects->count; i++)
         PyTuple_SET_ITEM(tuple, i, Py_NewRef(objects->items[i]));
@@ -147,42 +147,6 @@ static void layout_dealloc(Layout *layout) {
     Py_TYPE(layout)->tp_free(layout);
 }
 
-/* Objects match only if their types do: the keys 1 and True differ. */
-static int has_parts(const Layout *layout, const void *words, Py_ssize_t word_bytes,
-                     PyObject *const *objects, Py_ssize_t object_count) {
-    if (PyBytes_GET_SIZE(layout->words) != word_bytes ||
-        PyTuple_GET_SIZE(layout->objects) != object_count ||
-        memcmp(PyBytes_AS_STRING(layout->words), words, (size_t)word_bytes) != 0)
-        return 0;
-    int equal = 1;
-    for (Py_ssize_t i = 0; equal == 1 && i < object_count; i++) {
-        PyObject *own = PyTuple_GET_ITEM(layout->objects, i);
-        if (own != objects[i])
-            equal = Py_IS_TYPE(own, Py_TYPE(objects[i]))
-                        ? PyObject_RichCompareBool(own, objects[i], Py_EQ)
-                        : 0;
-    }
-    return equal;
-}
-
-int layout_matches(const Layout *layout, const Flattening *flat) {
-    return has_parts(layout, flat->words.items, flat->words.count * (Py_ssize_t)sizeof(int64_t),
-                     flat->objects.items, flat->objects.count);
-}
-
-static PyObject *layout_compare(const Layout *layout, const Layout *other, int operation) {
-    if (operation != Py_EQ || !Py_IS_TYPE((PyObject *)other, &LayoutType))
-        Py_RETURN_NOTIMPLEMENTED;
-    int equal = has_parts(layout, PyBytes_AS_STRING(other->words), PyBytes_GET_SIZE(other->words),
-                          PySequence_Fast_ITEMS(other->objects), PyTuple_GET_SIZE(other->objects));
-    return equal < 0 ? NULL : PyBool_FromLong(equal);
-}
-
-static Py_hash_t layout_hash(const Layout *layout) {
-    Py_hash_t hash = PyObject_Hash(layout->objects);
-    return hash == -1 ? -1 : (hash ^ PyObject_Hash(layout->words)) & PY_SSIZE_T_MAX;
-}
-
 static PyObject *layout_rebuild_from(const Layout *layout, PyObject *sequence) {
     PyObject *leaves = PySequence_Tuple(sequence);
     if (!leaves)
@@ -209,8 +173,6 @@ PyTypeObject LayoutType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_traverse = (traverseproc)layout_traverse,
     .tp_dealloc = (destructor)layout_dealloc,
-    .tp_richcompare = (richcmpfunc)layout_compare,
-    .tp_hash = (hashfunc)layout_hash,
     .tp_methods = layout_methods,
 };
 

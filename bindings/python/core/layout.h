@@ -38,6 +38,10 @@ bool flatten_part(Flattening *flat, PyObject *child, int depth);
 /* What a table that fills itself has for the node's class. */
 PyObject *class_entry(PyObject *table, PyObject *node);
 
+/* ---- layout.c ---- */
+
+PyObject *tuple_of_objects(const Objects *objects);
+
 /* ---- arguments.c ---- */
 
 /* Flattens a part of a call's arguments that is not taken as a container. */

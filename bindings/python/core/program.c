@@ -1,7 +1,6 @@
 /* Compiled programs, and running one on arrays. */
 #include "core.h"
 
-#include <structmember.h>
 #include <time.h>
 
 /* Taking the GIL back from a busy thread costs milliseconds, so a shorter call keeps it. */
@@ -13,12 +12,12 @@ struct Program {
     Layout *results;
     const char *gpu;  /* where it runs, or NULL for the CPU */
     bool *is_donated; /* for each argument */
+    bool donates;     /* any of them */
     int argument_count, result_count;
     ArrayType *result_types;
     bool has_steady_time; /* so the time of one run foretells the next */
     bool is_brief;        /* when it was last timed */
     int untimed_runs;     /* that are left until it is timed again */
-    long long last_use;
 };
 
 static frit_program *compile_graph(const Trace *trace, const char *target, bool keep_source) {
@@ -42,8 +41,10 @@ static bool describe(Program *program, const Trace *trace) {
     program->result_types = PyMem_New(ArrayType, (size_t)program->result_count);
     if (!program->is_donated || !program->result_types)
         return PyErr_NoMemory() != NULL;
-    for (int i = 0; i < program->argument_count; i++)
+    for (int i = 0; i < program->argument_count; i++) {
         program->is_donated[i] = trace->is_donated[i];
+        program->donates |= trace->is_donated[i];
+    }
     for (int i = 0; i < program->result_count; i++)
         program->result_types[i] = (ArrayType){.dtype = frit_program_result_dtype(compiled, i),
                                                .shape = frit_program_result_shape(compiled, i)};
@@ -66,8 +67,8 @@ PyObject *program_compile(Trace *trace, Layout *results, const char *target, boo
     return (PyObject *)program;
 }
 
-void program_mark_used(Program *program, long long call) {
-    program->last_use = call;
+frit_program *program_handle(const Program *program) {
+    return program->program;
 }
 
 /* ---- Running ---- */
@@ -89,13 +90,17 @@ static bool take_buffers(Run *run) {
     const bool *is_donated = run->program->is_donated;
     for (int i = 0; i < run->count; i++) {
         Array *array = run->arguments[i];
-        if (is_donated[i])
+        if (is_donated[i]) {
+            run->buffers[i] = NULL;
             continue;
+        }
         run->buffers[i] = run->keeps_gil && array->buffer ? array->buffer : array_contents(array);
-        if (!run->buffers[i])
+        if (!run->buffers[i]) {
+            run->count = i; /* the rest hold nothing to return */
             return false;
+        }
     }
-    for (int i = 0; i < run->count; i++) {
+    for (int i = 0; run->program->donates && i < run->count; i++) {
         Array *array = run->arguments[i];
         if (!is_donated[i])
             continue;
@@ -123,6 +128,8 @@ static bool upload_buffers(Run *run) {
 }
 
 static void return_buffers(Run *run, bool succeeded) {
+    if (run->keeps_gil && !run->program->donates) /* all were only borrowed */
+        return;
     for (int i = 0; i < run->count; i++) {
         if (!run->buffers[i])
             continue;
@@ -190,7 +197,6 @@ PyObject *program_call(Program *program, Array *const *arguments, int count) {
     void **memory = slots <= STACK_SLOTS ? stack : PyMem_New(void *, slots);
     if (!memory)
         return PyErr_NoMemory();
-    memset((void *)memory, 0, (size_t)count * sizeof(void *));
     Run run = {.program = program,
                .arguments = arguments,
                .count = count,
@@ -240,17 +246,7 @@ static PyObject *get_source(const Program *program, void *Py_UNUSED(closure)) {
     return source ? PyUnicode_FromFormat("%s", source) : raise_failure();
 }
 
-static PyObject *get_is_from_disk(const Program *program, void *Py_UNUSED(closure)) {
-    return PyBool_FromLong(frit_program_is_from_disk(program->program));
-}
-
-static PyMemberDef program_members[] = {
-    {"last_use", T_LONGLONG, offsetof(Program, last_use), 0, NULL},
-    {0},
-};
-
 static PyGetSetDef program_attributes[] = {
-    {"is_from_disk", (getter)get_is_from_disk, NULL, NULL, NULL},
     {"kernels", (getter)get_kernels, NULL, NULL, NULL},
     {"peak_bytes", (getter)get_peak_bytes, NULL, NULL, NULL},
     {"report", (getter)get_report, NULL, NULL, NULL},
@@ -265,6 +261,5 @@ PyTypeObject ProgramType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_traverse = (traverseproc)program_traverse,
     .tp_dealloc = (destructor)program_dealloc,
-    .tp_members = program_members,
     .tp_getset = program_attributes,
 };

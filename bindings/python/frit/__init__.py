@@ -29,6 +29,8 @@ from frit._control import cond as cond
 from frit._control import fori_loop as fori_loop
 from frit._control import scan as scan
 from frit._control import while_loop as while_loop
+from frit._core import RecompileError as RecompileError
+from frit._core import RecompileWarning as RecompileWarning
 from frit._core import TracerError as TracerError
 from frit._core import get_debug_nans as get_debug_nans
 from frit._core import get_threads as get_threads
@@ -46,8 +48,6 @@ from frit._functions.info import __array_namespace_info__ as __array_namespace_i
 from frit._functions.namespace import *  # noqa: F403
 from frit._graph_files import load_graph as load_graph
 from frit._library import Library as Library
-from frit._tracing.recompiles import RecompileError as RecompileError
-from frit._tracing.recompiles import RecompileWarning as RecompileWarning
 from frit._vmap import vmap as vmap
 
 __version__ = _version

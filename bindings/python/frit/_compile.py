@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import inspect
-import os
-import threading
 from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple, overload
@@ -22,9 +20,9 @@ from frit._introspection.callables import (
     parameters_of,
     select_parameters,
 )
-from frit._state.guards import Guard, Version
+from frit._state.guards import Version
 from frit._tracing.arguments import Arguments, Label, Part, Role
-from frit._tracing.recompiles import Call, Policy, Watch
+from frit._tracing.recompiles import Call, Policy, policy_number
 from frit._tracing.recording import Recording, attributes_to_open, call_with
 
 Args = tuple[Any, ...]
@@ -59,11 +57,6 @@ def _as_result(leaf: Any) -> Any:
     return _core.ops.astype(array, array.dtype) if array._is_weak else array
 
 
-# A lock for each signature that some thread is compiling. A forked child has none of those threads.
-_compiling: dict[tuple[int, _core.Layout], threading.RLock] = {}
-os.register_at_fork(after_in_child=_compiling.clear)
-
-
 class Compiled(_core.Dispatcher):
     """A function that is compiled once for each signature that it is called with."""
 
@@ -75,18 +68,18 @@ class Compiled(_core.Dispatcher):
         recompile: Policy | None = None,
         flush_subnormals: bool = False,
     ) -> None:
-        super().__init__(static)
+        super().__init__(static, policy_number(recompile))
         functools.update_wrapper(self, function)
         self._function = function
         self._static = static
         self._donated = donated
         self._flush_subnormals = flush_subnormals
-        self._watch = Watch(name_of(function), recompile)
+        self._recompile = recompile
         authors.adopt(function)
 
     def stats(self) -> Stats:
         """How many programs were compiled, how many of those came from disk, and the calls."""
-        return Stats(self._watch.compiles, self._watch.disk_hits, self._calls)
+        return Stats(*self._stats())
 
     def explain(self, *args: Any, target: str | None = None, **kwargs: Any) -> Explanation:
         """Compiles for these arguments without running, and describes the program.
@@ -140,7 +133,7 @@ class Compiled(_core.Dispatcher):
         name = name_of(self._function)
         for part in name.split("."):
             found = getattr(found, part, None)
-        options = self._static, self._donated, self._watch.policy, self._flush_subnormals
+        options = self._static, self._donated, self._recompile, self._flush_subnormals
         return name if found is self else (Compiled, (self._function, *options))
 
     @functools.cached_property
@@ -186,44 +179,24 @@ class Compiled(_core.Dispatcher):
         name_parts(recording, self._function, self._donated)
         return recording.trace
 
-    def _compile(self, args: Args, kwargs: Kwargs) -> Version:
-        job = id(self), self._signature(self._attributes, args, kwargs)
-        try:
-            with _compiling.setdefault(job, threading.RLock()):
-                signature = self._signature(self._attributes, args, kwargs)
-                failure = None
-                for version in reversed(self._versions.get(signature, ())):
-                    if not (failures := version.check.failures()):
-                        return version
-                    failure = failures[0]
-                return self._add_version(args, kwargs, failure)
-        finally:
-            _compiling.pop(job, None)
+    def _describe(self, args: Args, kwargs: Kwargs) -> Call:
+        return Call(self._arguments(args, kwargs))
 
-    def _add_version(self, args: Args, kwargs: Kwargs, failure: Guard | None) -> Version:
-        capacity = _core.cache_get_programs()
-        self._watch.review(Call(self._arguments(args, kwargs)), failure)
+    def _reason(self, call: Call, previous: Call, stale: Version | None) -> tuple[str, str | None]:
+        failures = stale.check.failures() if stale else []
+        change = failures[0].change() if failures else call.change_from(previous)
+        return name_of(self._function), change
+
+    def _compile(self, args: Args, kwargs: Kwargs) -> tuple[Version, Call]:
         recording = self._record(args, kwargs, reads_in_place=True)
         version = recording.version()
         if version.attributes is None:
             self._attributes = None
-        self._watch.record(Call(recording.arguments), failure, version.program)
-        version.program.last_use = self._calls
-        self._keep(self._signature(version.attributes, args, kwargs), version, capacity)
-        return version
+        return version, Call(recording.arguments)
 
-    def _keep(self, signature: _core.Layout, version: Version, capacity: int) -> None:
-        """Older versions for the signature stay only if a change of setting may bring them back."""
-        versions = self._versions
-        older = versions.get(signature, ())
-        settings = [old for old in older if all(x.is_setting for x in old.check.failures())]
-        versions[signature] = version, *settings
-        # Other threads may change the dict meanwhile. A call in progress keeps its program alive.
-        others = [(key, x) for key, xs in versions.copy().items() for x in xs if x is not version]
-        others.sort(key=lambda pair: -pair[1].program.last_use)
-        for key, unused in others[capacity - 1 :]:
-            if rest := tuple(x for x in versions.pop(key, ()) if x is not unused):
-                versions[key] = rest
+    def _is_obsolete(self, stale: Version) -> bool:
+        """A version whose guards fail stays only if a change of setting may bring it back."""
+        return not all(guard.is_setting for guard in stale.check.failures())
 
     def _call_uncompiled(self, args: Args, kwargs: Kwargs) -> Any:
         arguments = self._arguments(args, kwargs, opens=False)

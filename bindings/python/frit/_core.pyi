@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from frit._array import Array
 from frit._semantics.views import Alias
-from frit._state.guards import Guard, Version
+from frit._state.guards import Guard
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -239,9 +239,6 @@ def flatten(tree: object, /) -> tuple[tuple[Any, ...], Layout]:
     """The leaves, in the order in which a call passes them to its program."""
 @final
 class Program:
-    last_use: int
-    @property
-    def is_from_disk(self) -> bool: ...
     @property
     def kernels(self) -> tuple[KernelFields, ...]: ...
     @property
@@ -262,27 +259,32 @@ class Check:
     def __new__(cls, guards: Sequence[Guard], /) -> Check: ...
     def failures(self) -> list[Guard]: ...
 
+class RecompileWarning(RuntimeWarning):
+    """A compiled function keeps meeting new signatures."""
+
+class RecompileError(ValueError):
+    """A compiled function met a new signature, and may not compile again."""
+
 class Dispatcher:
     """The call path of a compiled function: flatten, look up, run, rebuild.
 
-    A subclass supplies `_compile(args, kwargs)`, which returns the Version for a call that none in
-    `_versions` is for, and `_call_uncompiled(args, kwargs)`, which takes the calls that are made
-    during a trace or while compiling is disabled.
+    A subclass supplies these. `stale` is a Version for the call's signature whose guards fail.
+
+    _describe(args, kwargs): the Call for a call that has no program.
+    _reason(call, previous, stale or None): the function's name, and what has changed or None.
+    _compile(args, kwargs): a new Version, and the Call as it was traced.
+    _is_obsolete(stale): whether to drop it.
+    _call_uncompiled(args, kwargs): takes the calls during a trace or while compiling is disabled.
     """
 
     _attributes: frozenset[str] | None
     """Those that ordinary objects among the arguments are opened for, or None for all."""
 
-    def __init__(self, statics: frozenset[int | str], /) -> None:
-        """`statics` has the positions and names of the static arguments."""
+    def __init__(self, statics: frozenset[int | str], policy: int, /) -> None:
+        """`statics` has the static arguments' positions and names. `policy` is a frit_recompile."""
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
-    def _signature(
-        self, attributes: frozenset[str] | None, args: tuple[Any, ...], kwargs: dict[str, Any], /
-    ) -> Layout: ...
-    @property
-    def _versions(self) -> dict[Layout, tuple[Version, ...]]: ...
-    @property
-    def _calls(self) -> int: ...
+    def _stats(self) -> tuple[int, int, int]:
+        """The compiles, the disk hits and the calls."""
 
 def compile_disabled() -> bool: ...
 def set_compile_disabled(disabled: bool, /) -> bool:
@@ -304,15 +306,10 @@ def memory_stats(device: str, /) -> tuple[int, int, int]: ...
 def memory_set_limit(device: str, limit: int, /) -> None: ...
 def memory_set_fraction(device: str, fraction: float, /) -> None: ...
 def memory_release(device: str, /) -> None: ...
-
-recompile_warning_count: int
-
 def cache_set_enabled(enabled: bool, /) -> None: ...
 def cache_set_directory(path: object, /) -> None: ...
 def cache_set_limit(limit: int, /) -> None: ...
 def cache_stats() -> tuple[bool, str, int, int, int]: ...
 def cache_clear() -> None: ...
 def cache_set_programs(count: int, /) -> None: ...
-def cache_get_programs() -> int: ...
 def cache_set_recompile(policy: int, /) -> None: ...
-def cache_get_recompile() -> int: ...

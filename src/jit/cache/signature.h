@@ -1,44 +1,46 @@
-/* Signatures: all of a call that decides which program it needs. */
+/* Signatures: the part of a lookup that the cache itself compares, kept beside a program. */
 #ifndef FRIT_JIT_CACHE_SIGNATURE_H
 #define FRIT_JIT_CACHE_SIGNATURE_H
 
-#include "jit/options.h"
 #include "runtime/buffer.h"
 
+#include <frit/program_cache.h>
 #include <string.h>
 
-/* Of each argument, only the type and the weakness count. */
+typedef struct SignatureArgument {
+    Type type;
+    bool weak;
+} SignatureArgument;
+
 typedef struct Signature {
-    frit_buffer *const *arguments;
-    int argument_count;
-    int threads;
+    int threads, debug_nans;
+    const Device *device; /* of the arrays, or NULL if there are none */
     const void *statics;
     size_t statics_size;
-    Device *device; /* of the arrays, or NULL if there are none */
-    Toggle debug_nans;
+    int argument_count;
+    SignatureArgument arguments[];
 } Signature;
 
-static inline bool arguments_match(const frit_buffer *a, const frit_buffer *b) {
-    return a->weak == b->weak && type_equal(&a->type, &b->type);
+static inline bool argument_matches(const SignatureArgument *kept, const frit_buffer *given) {
+    return kept->weak == given->weak && type_equal(&given->type, &kept->type);
 }
 
-static inline bool signature_equal(const Signature *a, const Signature *b) {
-    if (a->argument_count != b->argument_count || a->threads != b->threads ||
-        a->device != b->device || a->debug_nans != b->debug_nans ||
-        a->statics_size != b->statics_size)
+__attribute__((always_inline)) static inline bool
+signature_matches(const Signature *kept, const frit_lookup *lookup, const frit_cache_key *key) {
+    if (kept->argument_count != key->argument_count || kept->threads != lookup->threads ||
+        kept->debug_nans != lookup->debug_nans || kept->device != lookup->internal.device ||
+        kept->statics_size != key->statics_size)
         return false;
-    for (int i = 0; i < a->argument_count; i++)
-        if (!arguments_match(a->arguments[i], b->arguments[i]))
+    for (int i = 0; i < key->argument_count; i++)
+        if (!argument_matches(&kept->arguments[i], key->arguments[i]))
             return false;
-    return !a->statics_size || memcmp(a->statics, b->statics, a->statics_size) == 0;
+    return !key->statics_size ||
+           (key->statics && memcmp(kept->statics, key->statics, key->statics_size) == 0);
 }
 
-uint64_t signature_hash(const Signature *signature);
-
-/* One allocation, for free(), with handles that hold no storage. NULL with an error. */
-Signature *signature_copy(const Signature *signature);
-
-/* Words the first difference, as in "argument 1 changed from float32[3] to float32[4]". */
-void signature_describe_change(const Signature *old, const Signature *new, char *text, size_t size);
+/* It covers the binding's own hash too. */
+uint64_t signature_hash(const frit_lookup *lookup);
+/* One allocation, for free(). NULL with an error. */
+Signature *signature_new(const frit_lookup *lookup);
 
 #endif

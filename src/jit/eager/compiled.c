@@ -2,12 +2,11 @@
  * one structure, whose text is the key to a cache of programs. */
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
-#include "jit/cache/recent.h"
+#include "jit/cache/lookup.h"
 #include "jit/eager/evaluation.h"
 #include "jit/options.h"
 
 #include <frit/device.h>
-#include <frit/resources.h>
 
 /* A single element goes to a GPU as a host number does, with the call. */
 static frit_buffer *constant_operand(const Evaluation *e, const Node *constant) {
@@ -91,26 +90,28 @@ static void extract_structure(Evaluation *e) {
         frit_output(e->structure, copies[(*output)->id]);
 }
 
-static Program *compile_structure(const Signature *signature, void *structure) {
-    Options options = {.debug_nans = TOGGLE_OFF, .threads = signature->threads};
-    if (frit_options_set_target(&options, signature->device->name))
+static Program *compile_structure(frit_lookup *lookup, void *context) {
+    const Evaluation *e = context;
+    Options options = {.debug_nans = TOGGLE_OFF, .threads = lookup->threads};
+    if (frit_options_set_target(&options, e->device->name))
         return NULL;
-    return frit_compile(structure, &options);
+    return frit_compile(e->structure, &options);
 }
 
 void evaluate_compiled(Evaluation *e) {
-    static Recent programs;
+    static ProgramCache cache;
+    static const Options no_nan_checks = {.debug_nans = TOGGLE_OFF};
     extract_structure(e);
-    Text key = {.arena = &e->arena};
-    graph_print(&key, e->structure);
-    Signature signature = {.threads = frit_get_threads(),
-                           .statics = key.chars,
-                           .statics_size = key.length,
-                           .device = e->device};
-    Variant *variant = recent_acquire(&programs, &signature, compile_structure, e->structure);
-    require_made(e, variant);
-    e->program = program_retain(variant->program);
-    recent_release(variant);
-    arena_require(&e->arena, frit_program_run(e->program, e->operands.items, e->operands.count,
-                                              e->results, e->count));
+    Text text = {.arena = &e->arena};
+    text_append(&text, "%s\n", e->device->name);
+    graph_print(&text, e->structure);
+    frit_cache_key key = {
+        .statics = text.chars, .statics_size = text.length, .options = &no_nan_checks};
+    frit_lookup lookup;
+    frit_lookup_step step = frit_lookup_begin(&lookup, &cache, &key);
+    arena_require(&e->arena, find_or_make(&lookup, step, compile_structure, e));
+    frit_status status = frit_program_run(lookup.program, e->operands.items, e->operands.count,
+                                          e->results, e->count);
+    frit_lookup_end(&lookup, true);
+    arena_require(&e->arena, status);
 }

@@ -229,7 +229,6 @@ frit_status frit_evaluate(frit_graph *graph, frit_buffer *const *arguments, int 
         frit_buffer_free(results[i]);
     VEC_EACH (operand, e.operands)
         frit_buffer_free(*operand);
-    frit_program_free(e.program);
     frit_graph_free(e.structure);
     arena_free(&e.arena);
     return status ? call_failed(results, count) : FRIT_OK;

@@ -20,7 +20,6 @@ typedef struct Evaluation {
 
     Graph *structure;            /* the live nodes of `part`, with inputs in place of constants */
     VEC(frit_buffer *) operands; /* a handle of our own for each of its inputs */
-    Program *program;
 } Evaluation;
 
 static inline void require_made(Evaluation *e, const void *handle) {

@@ -1,6 +1,6 @@
 # The caches of compiled code. `nothing` restores a default, which a FRIT_* variable can set.
 
-export cache_stats, clear_cache, recompile_policy, set_cache_directory, set_cache_enabled,
+export POLICIES, cache_stats, clear_cache, set_cache_directory, set_cache_enabled,
     set_cache_limit, set_cache_programs, set_cache_recompile
 
 "Whether compiles use the disk cache."
@@ -27,9 +27,6 @@ function set_cache_recompile(policy::Union{Symbol,Nothing})
     code === nothing && throw(ArgumentError("the policy is :allow, :warn or :error, not :$policy"))
     return check(@c frit_cache_set_recompile((code - 1)::Cint)::Cint)
 end
-
-recompile_policy() =
-    @something POLICIES[@c(frit_cache_get_recompile()::Cint) + 1] throw(last_error())
 
 "A `frit_cache_usage`."
 mutable struct CacheUsage

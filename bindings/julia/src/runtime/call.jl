@@ -3,7 +3,7 @@
 
 export Call, bind_inputs!, clear!, gather!, make_room!, perform!
 
-"Lists that calls reuse."
+"Lists, and a search for a program, that calls reuse."
 mutable struct Call
     const objects::Vector{Any}
     const buffers::Vector{Buffer}
@@ -13,9 +13,11 @@ mutable struct Call
     const borrowed::Vector{Any}
     const results::Vector{Buffer}
     const leaves::Vector{Any}
+    const key::CacheKey
+    const lookup::Lookup
 end
 Call(objects::Vector{Any} = Any[]) =
-    Call(objects, Buffer[], UInt[], UInt[], false, Any[], Buffer[], Any[])
+    Call(objects, Buffer[], UInt[], UInt[], false, Any[], Buffer[], Any[], CacheKey(), Lookup())
 
 "Whether `x` has this layout. If so, its objects are added to the list."
 function matches!(objects::Vector{Any}, layout::Layout, x)
@@ -220,9 +222,9 @@ function perform!(call::Call, plan::Plan, runner)
     try
         plan.output_bytes > 0 && note_allocation(plan.device, plan.output_bytes)
         bind_inputs!(call, plan)
-        status, was_interrupted = cancellably(() -> run!(call, runner))
+        status, was_interrupted = run_cancellably!(call, runner)
         if status != 0 && !was_interrupted && made_room()
-            status, was_interrupted = cancellably(() -> run!(call, runner))
+            status, was_interrupted = run_cancellably!(call, runner)
         end
         result = status == 0 ? conclude!(call, plan) : nothing
         was_interrupted ? throw(InterruptException()) : check(status)

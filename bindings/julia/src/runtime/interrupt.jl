@@ -21,12 +21,12 @@ function cancel_token()
     return CANCEL_TOKEN[]
 end
 
-"The status of `run()`, a call into the library, and whether Ctrl-C was pressed meanwhile."
-@inline function cancellably(run::F) where {F}
-    Threads.threadid() == 1 || return run()::Cint, false
+"The status of `run!`, which calls the library, and whether Ctrl-C was pressed meanwhile."
+@inline function run_cancellably!(call, runner)
+    Threads.threadid() == 1 || return run!(call, runner)::Cint, false
     token = cancel_token()
     outer = @c frit_cancel_token_use(token::Ptr{Cvoid})::Ptr{Cvoid}
-    status = run()::Cint
+    status = run!(call, runner)::Cint
     @c frit_cancel_token_use(outer::Ptr{Cvoid})::Ptr{Cvoid}
     was_interrupted, WAS_INTERRUPTED[] = WAS_INTERRUPTED[], false
     was_interrupted && @c frit_cancel_token_reset(token::Ptr{Cvoid})::Cvoid

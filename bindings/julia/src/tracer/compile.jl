@@ -18,9 +18,9 @@ end
 default_target(recording::Recording) = unsafe_string(recording.plan.device)
 
 function Program(recording::Recording, watch::Watch, options::Ptr{Cvoid})
-    threads, debug_nans, graph = get_threads(), get_debug_nans(), finish!(recording)
+    graph = finish!(recording)
     handle = checked(@long frit_compile(graph::Ptr{Cvoid}, options::Ptr{Cvoid})::Ptr{Cvoid})
-    return finalizer(free, Program(handle, recording.plan, watch, threads, debug_nans, 0))
+    return finalizer(free, Program(handle, recording.plan, watch))
 end
 
 is_opaque(::Compiled) = true
@@ -35,7 +35,7 @@ Base.show(io::IO, ::MIME"text/plain", g::Compiled) = show(io, g)
 takes subnormal floats as zero. See also [`@compile`](@ref).
 """
 compile(f; flush_subnormals::Bool = false) =
-    Compiled(f, flush_subnormals, ReentrantLock(), Program[], nothing, 0, 0, 0)
+    Compiled(f, flush_subnormals, ReentrantLock(), C_NULL, Any[], nothing)
 compile(g::Compiled; flush_subnormals::Bool = g.flush_subnormals) =
     flush_subnormals == g.flush_subnormals ? g : compile(g.f; flush_subnormals)
 
@@ -45,38 +45,45 @@ flushes(f) = f isa Compiled && f.flush_subnormals
 Base.deepcopy_internal(g::Compiled, copies::IdDict) =
     get!(() -> compile(Base.deepcopy_internal(g.f, copies); g.flush_subnormals), copies, g)
 
-"As `FRIT_RECOMPILE_WARNING_COUNT`."
-const RECOMPILE_WARNING_COUNT = 8
-
-function review_recompile(g::Compiled)
-    policy = recompile_policy()
+"Does as the library's recompile policy says. Julia cannot tell which of the causes it was."
+function review_recompile(call::Call, g::Compiled)
+    code = @c frit_lookup_review(call.lookup::Any)::Cint
+    action = @something POLICIES[code + 1] throw(last_error())
     causes = "a new size or type; a new value of something static such as a range, a closure, " *
              "an integer that is used as a size, or a field of a concrete type; or a change to " *
              "a variable, a plain array or a method that it uses"
-    if policy === :error && g.compiles > 0
-        throw(FritError(:value, "$g would compile again, for $causes"))
-    elseif policy === :warn && g.compiles + 1 == RECOMPILE_WARNING_COUNT
-        @warn "$g has been compiled $RECOMPILE_WARNING_COUNT times, each for $causes"
+    action === :error && throw(FritError(:value, "$g would compile again, for $causes"))
+    count = stats(g).compiles + 1
+    action === :warn && @warn "$g has been compiled $count times, each for $causes"
+    return
+end
+
+"Puts a program in the cache, and lets go of those that are obsolete or make way for it."
+function keep!(call::Call, g::Compiled, program::Program)
+    @lock g.lock begin
+        for old in g.programs
+            is_obsolete((old::Program).watch) &&
+                @c frit_program_cache_drop(g.cache::Ptr{Cvoid}, old::Any)::Cvoid
+        end
+        push!(g.programs, program) # first, in case Ctrl-C comes before the list is made again
+        check(@c frit_lookup_add(call.lookup::Any, program.handle::Ptr{Cvoid}, program::Any)::Cint)
+        g.programs = data_in(g.cache)
     end
+    return
 end
 
 function add_program!(call::Call, g::Compiled, arguments, keywords)
-    review_recompile(g)
+    review_recompile(call, g)
     recording, watch = record_to_keep((g.f, arguments, keywords); cites_lines = get_debug_nans())
     program = try
+        call.lookup.threads, call.lookup.debug_nans = get_threads(), get_debug_nans()
         with_options(default_target(recording), g.flush_subnormals) do options
             Program(recording, watch, options)
         end::Program
     finally
         close(recording)
     end
-    capacity = @c frit_cache_get_programs()::Cint
-    capacity == 0 && throw(last_error())
-    recent = filter(program -> !is_obsolete(program.watch), g.programs)
-    sort!(recent; by = program -> -program.last_use, alg = InsertionSort)
-    @atomic :release g.programs = Program[program; first(recent, capacity - 1)]
-    g.compiles += 1
-    g.disk_hits += @c frit_program_is_from_disk(program.handle::Ptr{Cvoid})::Bool
+    keep!(call, g, program)
     append!(call.objects, recording.objects)
     gather!(call, program.plan)
     return program
@@ -87,11 +94,12 @@ end
 
 How many programs a compiled function has made, how many of those came from disk, and its calls.
 """
-stats(g::Compiled) = (; g.compiles, g.disk_hits, g.calls)
+stats(g::Compiled) = GC.@preserve g @c frit_program_cache_stats(
+    g.cache::Ptr{Cvoid})::@NamedTuple{compiles::Int64, disk_hits::Int64, calls::Int64}
 
 function compile_for(f, arguments...; keywords...)
     g = compile(f)
-    program_for!(Call(), g, arguments, values(keywords))
+    program_for!(Call(), g, arguments, values(keywords), false)
     return g
 end
 
