@@ -1,5 +1,5 @@
 /* The keys of the disk cache. The passes take a few milliseconds and code generation takes the
- * rest, so a key is a digest of exactly what the generator is given, and of who generates. */
+ * rest, so a key is a digest of exactly what the generator is given, and of which build of it. */
 #include "base/system/build_id.h"
 #include "codegen/cuda/cuda.h"
 #include "jit/compilation.h"

@@ -71,7 +71,7 @@ bool disk_read(const DiskSettings *settings, const Digest *key, Blob *parts, int
         return false;
     bool is_whole = read_entry(file, key, parts, count);
     if (is_whole)
-        futimens(file, NULL); /* which puts off its removal */
+        futimens(file, NULL); /* eviction goes by the time of modification */
     close(file);
     for (int i = 0; i < count && !is_whole; i++) {
         free(parts[i].bytes);

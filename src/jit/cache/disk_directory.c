@@ -117,13 +117,14 @@ static bool add_to_tally(int tally, int64_t blocks) {
     return true;
 }
 
-/* A write past the process's limit on the size of files would kill it. */
+/* A write past RLIMIT_FSIZE would kill the process with SIGXFSZ. */
 static bool may_write(int64_t bytes) {
     struct rlimit limit;
     return !getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)bytes <= limit.rlim_cur;
 }
 
-/* Leaves a quarter free, so that the next listing is far off. */
+/* Evicts if need be, and resets the tally to what is there, plus what others appended meanwhile. An
+ * eviction frees a quarter of the limit, or a full cache would be listed at every write. */
 static bool make_room(int directory, int tally, int64_t blocks, int64_t limit) {
     Listing listing = {0};
     int64_t before = lseek(tally, 0, SEEK_END);
@@ -153,7 +154,7 @@ bool reserve_cache_space(int directory, size_t bytes, size_t limit) {
     return ok;
 }
 
-/* ---- On request ---- */
+/* ---- frit_cache_stats and frit_cache_clear ---- */
 
 static frit_status open_failure(const char *path, int error) {
     if (error == ENOENT) /* it is only empty */
@@ -168,37 +169,35 @@ static frit_status open_failure(const char *path, int error) {
                 strerror(error));
 }
 
-static frit_status remove_all(const char *path, int directory, Listing *listing) {
-    unlinkat(directory, TALLY_NAME, 0);
-    remove_oldest(directory, listing, 0);
-    if (listing->blocks)
+/* Reads the settings and lists the files, after removing them if `clears`. */
+static frit_status inspect(DiskSettings *settings, Listing *listing, bool clears) {
+    if (read_disk_settings(settings))
+        return FRIT_ERROR_VALUE;
+    const char *path = settings->directory;
+    int directory = open_cache_directory(path);
+    if (directory < 0)
+        return open_failure(path, errno);
+    bool is_listed = list_files(directory, listing);
+    if (is_listed && clears) {
+        unlinkat(directory, TALLY_NAME, 0);
+        remove_oldest(directory, listing, 0);
+    }
+    close(directory);
+    if (!is_listed)
+        return fail(FRIT_ERROR_MEMORY,
+                    "out of memory or of file descriptors while listing the cache in %s", path);
+    if (clears && listing->blocks)
         return fail(FRIT_ERROR_VALUE, "the cache directory %s has files that cannot be removed",
                     path);
     return FRIT_OK;
 }
 
-static frit_status survey(const char *path, Listing *listing, bool clears) {
-    int directory = open_cache_directory(path);
-    if (directory < 0)
-        return open_failure(path, errno);
-    frit_status status = FRIT_OK;
-    if (!list_files(directory, listing))
-        status = fail(FRIT_ERROR_MEMORY,
-                      "out of memory or of file descriptors while listing the cache in %s", path);
-    else if (clears)
-        status = remove_all(path, directory, listing);
-    close(directory);
-    return status;
-}
-
 frit_status frit_cache_stats(frit_cache_usage *usage) {
-    DiskSettings settings;
     if (!usage)
         return fail(FRIT_ERROR_VALUE, "cache_stats: the usage is NULL");
-    if (read_disk_settings(&settings))
-        return FRIT_ERROR_VALUE;
+    DiskSettings settings = {0};
     Listing listing = {0};
-    frit_status status = survey(settings.directory, &listing, false);
+    frit_status status = inspect(&settings, &listing, false);
     *usage = (frit_cache_usage){.enabled = settings.enabled,
                                 .bytes = (size_t)listing.blocks * BLOCK_BYTES,
                                 .limit = settings.limit};
@@ -210,11 +209,8 @@ frit_status frit_cache_stats(frit_cache_usage *usage) {
 }
 
 frit_status frit_cache_clear(void) {
-    DiskSettings settings;
-    if (read_disk_settings(&settings))
-        return FRIT_ERROR_VALUE;
     Listing listing = {0};
-    frit_status status = survey(settings.directory, &listing, true);
+    frit_status status = inspect(&(DiskSettings){0}, &listing, true);
     arena_free(&listing.arena);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "jit/options.h"
 #include "runtime/lock.h"
 #include "runtime/settings.h"
 
@@ -13,10 +14,8 @@
 
 enum { DEFAULT_LIMIT = 512 << 20, DEFAULT_PROGRAMS = 256, MOST_PROGRAMS = 1000000 };
 
-typedef enum Switch { SWITCH_UNSET, SWITCH_OFF, SWITCH_ON } Switch;
-
 /* Each is zero until a call chooses. */
-static _Atomic Switch chosen_switch;
+static _Atomic Toggle chosen_enabled;
 static atomic_size_t chosen_limit;
 static atomic_int chosen_programs;
 static _Atomic frit_recompile chosen_recompile;
@@ -32,13 +31,13 @@ static const char *variable(const char *name) {
 }
 
 void frit_cache_set_enabled(bool enabled) {
-    chosen_switch = enabled ? SWITCH_ON : SWITCH_OFF;
+    chosen_enabled = enabled ? TOGGLE_ON : TOGGLE_OFF;
 }
 
 static frit_status read_enabled(bool *enabled) {
-    Switch chosen = chosen_switch;
+    Toggle chosen = chosen_enabled;
     const char *text = variable("FRIT_CACHE");
-    *enabled = chosen ? chosen == SWITCH_ON : strcmp(text, "0") != 0;
+    *enabled = chosen ? chosen == TOGGLE_ON : strcmp(text, "0") != 0;
     if (!chosen && *text && strcmp(text, "0") != 0 && strcmp(text, "1") != 0)
         return fail(FRIT_ERROR_VALUE, "FRIT_CACHE is \"%s\", but must be 0 or 1", text);
     return FRIT_OK;

@@ -32,7 +32,8 @@ static Node *lift_to_input(Evaluation *e, const Node *source) {
 
 static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *copies);
 
-/* These stay in a body, where they are mostly arithmetic on positions. */
+/* In a loop's body these stay constants. They are mostly index arithmetic, such as the 1 in
+ * `x[i + 1]`, which the compiler could not simplify if it were an input. */
 static bool is_integer_constant(const Node *node) {
     return node->op == OP_CONSTANT && !node_rank(node) && !dtype_is(node->type.dtype, KIND_FLOAT);
 }

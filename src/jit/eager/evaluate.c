@@ -13,14 +13,26 @@
 #include <frit/evaluate.h>
 #include <math.h>
 
-/* In the units of node_work, each of which takes the interpreter a little under a nanosecond. A
- * compile is worth a few dozen interpretations, since the same work tends to come again. */
-enum { COMPILE_WORK = 1 << 19, COMPILE_WORK_PER_NODE = 1 << 15 };
-/* What the interpreter spends on visiting a node, which adds up only in a loop. */
-enum { VISIT_WORK = 1 << 8 };
+/* Work is an estimate of the interpreter's time. One unit is an element of a plain elementwise op,
+ * and takes a little under a nanosecond. */
+enum {
+    /* What a compile is taken to cost, and what each node adds to that. A real one costs a few
+     * dozen times more, but the same work tends to come again and the program is cached. Any lower,
+     * and `x + y` on a few thousand elements would wait milliseconds for each new shape. */
+    COMPILE_WORK = 1 << 19,
+    COMPILE_WORK_PER_NODE = 1 << 15,
+    /* Dispatching one node, or one product of a convolution. It adds up in a loop of many steps
+     * on scalars, which would otherwise seem nearly free. */
+    VISIT_WORK = 1 << 8,
+    BROADCAST_ELEMENTS_PER_UNIT = 4, /* it only copies */
+    REDUCED_ELEMENT_WORK = 2,
+    DOT_PRODUCT_WORK = 3,
+    MATH_ELEMENT_WORK = 8, /* of a function such as exp */
+};
 
-/* By id, whether a node depends on an argument that is not known, or on a step of a loop. While any
- * argument is unknown the graph is being traced for later, and so no other rank is waiting. */
+/* By id, whether a node depends on an argument that is not known, or on a step of a loop. If any
+ * argument is unknown, the graph is being traced for a later run. Its collectives are then unknown
+ * too, since the other ranks are not taking part in them now. */
 static const bool *find_unknown(Evaluation *e) {
     bool is_for_later = false;
     for (int i = 0; i < e->graph->inputs.count; i++)
@@ -36,6 +48,7 @@ static const bool *find_unknown(Evaluation *e) {
     return unknown;
 }
 
+/* Finds what the values need, and the checks that can already be decided. */
 static void select_part(Evaluation *e) {
     for (int i = 0; i < e->count; i++)
         (void)VEC_PUSH(&e->arena, e->part.outputs, e->values[i]);
@@ -77,11 +90,12 @@ static double node_work(const Node *node) {
     case OP_WEAK:
         return 0;
     case OP_BROADCAST:
-        return elements / 4;
+        return elements / BROADCAST_ELEMENTS_PER_UNIT;
     case OP_REDUCE:
-        return elements + 2 * (double)node_elements(node->operands[0]);
+        return elements + REDUCED_ELEMENT_WORK * (double)node_elements(node->operands[0]);
     case OP_DOT:
-        return elements * (1 + 3 * (double)node->operands[0]->type.shape.dims[node_rank(node) - 1]);
+        return elements * (1 + DOT_PRODUCT_WORK *
+                                   (double)node->operands[0]->type.shape.dims[node_rank(node) - 1]);
     case OP_CONVOLVE: {
         Convolution c = convolution_of(node);
         return elements + VISIT_WORK * convolution_products(&c);
@@ -89,11 +103,12 @@ static double node_work(const Node *node) {
     case OP_LOOP:
         return loop_work(node);
     default:
-        return op_has(node->op, OP_MATH) ? 8 * elements : elements;
+        return op_has(node->op, OP_MATH) ? MATH_ELEMENT_WORK * elements : elements;
     }
 }
 
-/* A program would do no better than one copy, and each place that a slice starts needs its own. */
+/* Slices are always interpreted. A program would be no faster than the one copy that they take, and
+ * taking the batches `x[i : i + n]` of a data set would compile one for each `i`. */
 static bool only_slices(const Evaluation *e) {
     VEC_EACH (node, e->part.nodes) {
         Op op = (*node)->op;
@@ -104,7 +119,8 @@ static bool only_slices(const Evaluation *e) {
     return true;
 }
 
-/* One large node is enough, so that no large broadcast or temporary is ever stored. */
+/* Whether interpreting would cost more than the compile. One large node decides it, however many
+ * small ones there are, since the interpreter stores every broadcast and temporary in full. */
 static bool is_worth_compiling(const Evaluation *e) {
     if (only_slices(e))
         return false;
