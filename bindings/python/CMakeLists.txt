@@ -2,8 +2,9 @@
 # to libfrit, and <build>/python/frit is a package to put on PYTHONPATH.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-file(GLOB core_sources CONFIGURE_DEPENDS core/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c)
 Python_add_library(frit_python MODULE WITH_SOABI ${core_sources})
+target_include_directories(frit_python PRIVATE core)
 target_link_libraries(frit_python PRIVATE frit_command_objects)
 set(package ${PROJECT_BINARY_DIR}/python/frit)
 set(module_exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -110,6 +110,10 @@ void *raise_failure(void) {
     return raise_at_user_line(type, "%s", message);
 }
 
+PyObject *none_unless(frit_status status) {
+    return status ? raise_failure() : Py_NewRef(Py_None);
+}
+
 static PyObject *package_folder(const char *name) {
     PyObject *path = import_attribute(name, "__path__");
     PyObject *first = path ? PySequence_GetItem(path, 0) : NULL;

@@ -1,5 +1,5 @@
 /* The module frit._core, and its functions that need no graph. frit/_core.pyi documents it. */
-#include "core.h"
+#include "call/call.h"
 
 PyObject *import_attribute(const char *module_name, const char *name) {
     PyObject *module = PyImport_ImportModule(module_name);
@@ -18,10 +18,6 @@ PyObject *tuple_of(const void *source, int count, PyObject *(*item)(const void *
             Py_CLEAR(tuple);
     }
     return tuple;
-}
-
-static PyObject *none_unless(frit_status status) {
-    return status ? raise_failure() : Py_NewRef(Py_None);
 }
 
 static PyObject *set_threads(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -133,7 +133,7 @@ class _Ops:
 
 ops: _Ops
 """The C library's ops, without the prefix `frit_`: every elementwise function, and a row each of
-core/ops.def, which gives their parameters. Arguments are positional, and none is optional.
+core/op/ops.def, which gives their parameters. Arguments are positional, and none is optional.
 
 During a trace an op adds to the graph. Otherwise it runs at once, and gives concrete arrays.
 """
@@ -185,7 +185,7 @@ def set_hooks(
     weak_array: Callable[[Any], Array],
     /,
 ) -> None:
-    """Gives the extension the functions of the package that it calls, which core/hooks.c lists."""
+    """Gives the extension the package's functions that core/trace/hooks.c calls."""
 
 def watch_captures(trace: Trace, on_capture: Callable[[Any], Array | None] | None, /) -> bool:
     """Has the trace show each concrete array that it meets to `on_capture`, which may give a traced

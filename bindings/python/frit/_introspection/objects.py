@@ -13,7 +13,7 @@ _NEUTRAL_BASES = ("abc", "builtins", "typing")
 
 
 class Opening(NamedTuple):
-    """How the instances of a class are opened. core/arguments.c reads this too."""
+    """How the instances of a class are opened. core/tree/arguments.c reads this too."""
 
     slots: tuple[str, ...]
     always: frozenset[str] | None  # the attributes to take even if no code names them; None for all

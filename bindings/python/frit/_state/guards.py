@@ -14,7 +14,7 @@ PLAIN = (bool, int, float, complex, str, bytes, type(None), type(MISSING))
 
 
 class Kind(enum.IntEnum):
-    """As core/guards.c numbers them. Each says what `value` is."""
+    """As core/call/guards.c numbers them. Each says what `value` is."""
 
     ENTRY = 0  # owner[key] of a dict, or of a class's own dict
     ATTRIBUTE = 1  # vars(owner)[key]
@@ -78,7 +78,7 @@ def unchanged(owner: Any, read: Callable[[Any], Any], name: str, key: Any = None
 
 
 class Version(NamedTuple):
-    """A program, and when it may be used. core/dispatch.c reads this."""
+    """A program, and when it may be used. core/call/dispatch.c reads this."""
 
     program: _core.Program
     check: _core.Check

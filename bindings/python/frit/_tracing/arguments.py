@@ -1,6 +1,6 @@
 """The arguments of a call that is traced, part by part, and the copies that the function is given.
 
-core/arguments.c takes them apart in the same way on every call, for their signature.
+core/tree/arguments.c takes them apart in the same way on every call, for their signature.
 """
 
 import dataclasses

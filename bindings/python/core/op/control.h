@@ -1,0 +1,31 @@
+/* The rows of ops.def that trace a Python function, which is their first argument, as a region.
+ *
+ * The function takes a list of arrays and returns a sequence of operands. If it raises, the region
+ * is abandoned and the trace goes on as before. Each op gives a list. */
+#ifndef FRIT_PYTHON_CONTROL_H
+#define FRIT_PYTHON_CONTROL_H
+
+#include "op/op.h"
+
+/* body, carry, xs, length, reverse. The body maps carry + elements to carry + ys. */
+frit_value *trace_scan(OpCall *call, const Argument *a);
+/* body, carry, lower, upper. The body maps carry + [position] to the carry. */
+frit_value *trace_for(OpCall *call, const Argument *a);
+/* body, carry, condition, max_steps. The body maps the carry to carry + [next condition]. */
+frit_value *trace_while(OpCall *call, const Argument *a);
+/* first, second, condition. The branches take no arrays. */
+frit_value *trace_cond(OpCall *call, const Argument *a);
+/* body, which takes no arrays. */
+frit_value *trace_checkpoint(OpCall *call, const Argument *a);
+
+/* body, arguments, in_axes, lanes, out_axes: a list that the body may fill. */
+frit_value *trace_vmap(OpCall *call, const Argument *a);
+/* forward, backward, arguments. The first maps the arguments to results, and the second their
+ * cotangents to gradients or None. It may use the arrays of the first. */
+frit_value *trace_custom_vjp(OpCall *call, const Argument *a);
+
+/* field, u0, ts, and the members of frit_ode_options. The field maps state + [time] to the rates.
+ */
+frit_value *trace_ode(OpCall *call, const Argument *a);
+
+#endif
