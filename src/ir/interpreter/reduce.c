@@ -11,15 +11,15 @@
 enum { FEWEST_SIDE_BY_SIDE = 8 };
 
 /* The accumulators of up to a chunk of results. */
-typedef struct Totals {
+typedef struct Accumulators {
     Op combine;
     frit_dtype dtype;
     int count;
     Chunk values;
     double lost[CHUNK_LENGTH]; /* what rounding has taken from a sum of floats */
-} Totals;
+} Accumulators;
 
-static void totals_begin(Totals *totals, Op combine, frit_dtype dtype, int count) {
+static void totals_begin(Accumulators *totals, Op combine, frit_dtype dtype, int count) {
     totals->combine = combine;
     totals->dtype = dtype;
     totals->count = count;
@@ -50,7 +50,7 @@ static inline void add_compensated(double *sum, double *lost, double term) {
     *sum = next;
 }
 
-static void include_floats(Totals *restrict totals, const double *restrict terms, int count) {
+static void include_floats(Accumulators *restrict totals, const double *restrict terms, int count) {
     double *values = totals->values.reals;
     if (totals->combine == OP_ADD)
         EACH_TERM(add_compensated(&values[t], &totals->lost[t], terms[i]));
@@ -62,7 +62,8 @@ static void include_floats(Totals *restrict totals, const double *restrict terms
         EACH_TERM(values[t] = real_min(values[t], terms[i]));
 }
 
-static void include_integers(Totals *restrict totals, const uint64_t *restrict terms, int count) {
+static void include_integers(Accumulators *restrict totals, const uint64_t *restrict terms,
+                             int count) {
     uint64_t *values = totals->values.bits;
     /* Flipping the top bit maps the signed order onto the unsigned one, and flipping all of them
      * reverses that. */
@@ -77,7 +78,7 @@ static void include_integers(Totals *restrict totals, const uint64_t *restrict t
 }
 
 /* Each term is the product of an element of each chunk, of which there are one or two. */
-static void totals_include(Totals *totals, Chunk *factors, int factor_count, int count) {
+static void totals_include(Accumulators *totals, Chunk *factors, int factor_count, int count) {
     if (dtype_is(totals->dtype, KIND_FLOAT)) {
         for (int i = 0; factor_count > 1 && i < count; i++)
             factors[0].reals[i] *= factors[1].reals[i];
@@ -89,7 +90,7 @@ static void totals_include(Totals *totals, Chunk *factors, int factor_count, int
     }
 }
 
-static void totals_store(Totals *totals, char *result) {
+static void totals_store(Accumulators *totals, char *result) {
     /* Once a sum is infinite or NaN, so is its error, and the plain sum is the answer. */
     for (int i = 0; i < totals->count; i++)
         if (totals->lost[i] != 0 && isfinite(totals->lost[i]))
@@ -105,7 +106,7 @@ typedef struct Factor {
 } Factor;
 
 /* Gives one total all the terms of the next result. */
-static void include_along(Totals *total, Factor *factors, int factor_count, int64_t terms) {
+static void include_along(Accumulators *total, Factor *factors, int factor_count, int64_t terms) {
     int size = dtype_size(total->dtype);
     Chunk chunks[2];
     for (int64_t start = 0; start < terms; start += CHUNK_LENGTH) {
@@ -120,7 +121,7 @@ static void include_along(Totals *total, Factor *factors, int factor_count, int6
 }
 
 /* The same for several totals, side by side. Each takes its terms in the same order. */
-static void include_across(Totals *totals, Factor *factors, int factor_count, int64_t terms) {
+static void include_across(Accumulators *totals, Factor *factors, int factor_count, int64_t terms) {
     int size = dtype_size(totals->dtype);
     int64_t offsets[2][CHUNK_LENGTH];
     Chunk chunks[2];
@@ -140,7 +141,7 @@ static void contract(const Node *node, Op combine, Factor *factors, int factor_c
                      char *result) {
     frit_dtype dtype = node->type.dtype;
     int64_t terms = shape_elements(&factors->terms.shape);
-    Totals totals;
+    Accumulators totals;
     for (int64_t left = node_elements(node); left; left -= totals.count) {
         bool is_across = left >= FEWEST_SIDE_BY_SIDE;
         totals_begin(&totals, combine, dtype, is_across ? (int)min64(left, CHUNK_LENGTH) : 1);
@@ -235,7 +236,7 @@ void interpret_convolve(const Node *node, const void *const *operands, char *res
             m.at[role][AXIS_GROUP] = cursor.position[AXIS_GROUP];
             m.at[role][summed_axis(other, role)] = cursor.position[summed_axis(other, c.role)];
         }
-        Totals total;
+        Accumulators total;
         totals_begin(&total, OP_ADD, node->type.dtype, 1);
         for (int64_t y = 0; length && y < choices[0]; y++)
             for (int64_t x = 0; x < choices[1]; x++) {

@@ -20,21 +20,21 @@ static bool are_alike(const Node *a, const Node *b) {
            a->collective.root == b->collective.root;
 }
 
-/* The turns from `first` on are those of the collective's round. */
+/* The sync points from `first` on are those of the collective's round. */
 static void join_exchange(Fusion *fusion, int first, Node *collective) {
     int at = first;
-    while (at < fusion->turns.count &&
-           !are_alike(fusion->turns.items[at].collectives.items[0], collective))
+    while (at < fusion->sync_points.count &&
+           !are_alike(fusion->sync_points.items[at].collectives.items[0], collective))
         at++;
-    if (at == fusion->turns.count)
-        (void)VEC_PUSH(fusion->arena, fusion->turns, (Turn){0});
-    (void)VEC_PUSH(fusion->arena, fusion->turns.items[at].collectives, collective);
+    if (at == fusion->sync_points.count)
+        (void)VEC_PUSH(fusion->arena, fusion->sync_points, (SyncPoint){0});
+    (void)VEC_PUSH(fusion->arena, fusion->sync_points.items[at].collectives, collective);
     facts_of(fusion, collective)->buffer = buffer_new(fusion->list, BUFFER_TEMPORARY, collective);
 }
 
 void plan_exchanges(Fusion *fusion) {
     int round = 0;
-    int first_turn = -1; /* of the round, if more may join it */
+    int first_point = -1; /* of the round, if more may join it */
     VEC_EACH (entry, fusion->graph->nodes) {
         Node *node = *entry;
         NodeFacts *facts = facts_of(fusion, node);
@@ -44,15 +44,15 @@ void plan_exchanges(Fusion *fusion) {
             facts->round = (int)max64(facts->round, facts_of(fusion, node->operands[i])->ready);
         facts->ready = facts->round;
         if (op_has(node->op, OP_COLLECTIVE)) {
-            if (first_turn < 0 || facts->round == round) {
-                first_turn = fusion->turns.count;
+            if (first_point < 0 || facts->round == round) {
+                first_point = fusion->sync_points.count;
                 round++;
             }
-            join_exchange(fusion, first_turn, node);
+            join_exchange(fusion, first_point, node);
             facts->ready = round;
         } else if (node_communicates(node)) {
-            (void)VEC_PUSH(fusion->arena, fusion->turns, (Turn){.loop = node});
-            first_turn = -1;
+            (void)VEC_PUSH(fusion->arena, fusion->sync_points, (SyncPoint){.loop = node});
+            first_point = -1;
             facts->ready = ++round;
         }
     }
@@ -82,16 +82,17 @@ static Kernel *exchange_kernel(Fusion *fusion, NodeVec collectives) {
     return kernel;
 }
 
-/* Each turn reads a baton that the one before it writes, so every scheduler keeps their order. */
+/* Each sync point reads a token that the one before it writes, so every scheduler keeps their
+ * order. */
 void push_exchanges(Fusion *fusion) {
-    Buffer *baton = NULL;
-    VEC_EACH (turn, fusion->turns) {
-        Kernel *kernel = turn->loop ? (Kernel *)facts_of(fusion, turn->loop)->noted_by
-                                    : exchange_kernel(fusion, turn->collectives);
-        if (baton)
-            kernel_touch(kernel, baton, false);
-        baton = temporary_new(fusion->list, kernel->nodes.items[0], (Type){.dtype = FRIT_BOOL});
-        kernel_touch(kernel, baton, true);
+    Buffer *token = NULL;
+    VEC_EACH (point, fusion->sync_points) {
+        Kernel *kernel = point->loop ? (Kernel *)facts_of(fusion, point->loop)->noted_by
+                                     : exchange_kernel(fusion, point->collectives);
+        if (token)
+            kernel_touch(kernel, token, false);
+        token = temporary_new(fusion->list, kernel->nodes.items[0], (Type){.dtype = FRIT_BOOL});
+        kernel_touch(kernel, token, true);
         kernel_finish(kernel);
     }
 }

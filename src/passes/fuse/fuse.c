@@ -71,8 +71,8 @@ static void add_result_buffers(Fusion *fusion) {
 static void add_temporaries(Fusion *fusion) {
     for (int id = fusion->graph->nodes.count - 1; id >= 0; id--) {
         NodeFacts *facts = &fusion->facts[id];
-        if (facts->amended_by)
-            facts->buffer = facts_of(fusion, facts->amended_by)->buffer;
+        if (facts->modified_by)
+            facts->buffer = facts_of(fusion, facts->modified_by)->buffer;
         else if (facts->outside_reads && !facts->buffer)
             facts->buffer =
                 buffer_new(fusion->list, BUFFER_TEMPORARY, fusion->graph->nodes.items[id]);

@@ -1,5 +1,5 @@
-/* Fusion: from a simplified graph to an ordered list of kernels. Both passes run inside an
- * arena_run. */
+/* Fusion: from a simplified graph to an ordered list of kernels, for any target. fusion.h lists its
+ * steps. Both passes run inside an arena_run. */
 #ifndef FRIT_PASSES_FUSE_FUSE_H
 #define FRIT_PASSES_FUSE_FUSE_H
 

@@ -18,7 +18,7 @@ typedef struct Group {
      * elementwise. */
     const Node *anchor;
     NodeVec members;
-    int64_t row;               /* its length, if rows may be swept more than once; or else 0 */
+    int64_t row;               /* its length, if there may be several passes over each; or 0 */
     int size;                  /* about the instructions of its body */
     int level;                 /* above that of every group that it reads */
     bool is_read;              /* by another group */
@@ -34,23 +34,23 @@ typedef struct NodeFacts {
     int cost;                  /* of recomputing it from roots, inputs and constants */
     int size;                  /* the same, but of the code: views count too */
     Group *group;
-    Part part;              /* where in its group's kernel a root is computed */
-    int waits;              /* the sweeps of that kernel that it needs */
-    const Node *amended_by; /* a scatter or a carry, its only use, that goes on in its buffer */
-    const Node *origin;     /* of such a one: the array that the first in its chain changes */
-    int outside_reads;      /* by other groups */
-    Buffer *buffer;         /* NULL if it is never in memory */
-    Inst *value;            /* a root's element, in the body of its group's kernel */
-    const Kernel *noted_by; /* the latest kernel to list it */
-    int round;              /* of exchanges, that it follows */
-    int ready;              /* the round that its users follow */
+    Part part;               /* where in its group's kernel a root is computed */
+    int passes;              /* over a row of that kernel, before it is known */
+    const Node *modified_by; /* a scatter or a carry, its only use, that reuses its buffer */
+    const Node *origin;      /* of such a one: the array that its chain starts from */
+    int outside_reads;       /* by other groups */
+    Buffer *buffer;          /* NULL if it is never in memory */
+    Inst *value;             /* a root's element, in the body of its group's kernel */
+    const Kernel *noted_by;  /* the latest kernel to list it among its nodes */
+    int round;               /* of exchanges, that it follows */
+    int ready;               /* the round that its users follow */
 } NodeFacts;
 
-/* What must keep its place among the ranks: an exchange, or a loop that has one. */
-typedef struct Turn {
+/* What all ranks must reach in the same order: an exchange, or a loop that has one. */
+typedef struct SyncPoint {
     NodeVec collectives;
     const Node *loop;
-} Turn;
+} SyncPoint;
 
 typedef struct Fusion {
     Arena *arena;
@@ -58,10 +58,11 @@ typedef struct Fusion {
     NodeFacts *facts; /* by node id */
     VEC(Group *) groups;
     KernelList *list;
-    VEC(Turn) turns; /* in order */
+    VEC(SyncPoint) sync_points; /* in order */
 } Fusion;
 
-/* Kernels of bounded size keep compile time linear, and bound every recursion over a body. */
+/* In the units of NodeFacts.size. Kernels of bounded size keep compile time linear, and bound every
+ * recursion over a body. */
 enum { LARGEST_ROOT = 256, LARGEST_GROUP = 640 };
 
 static inline NodeFacts *facts_of(const Fusion *fusion, const Node *node) {

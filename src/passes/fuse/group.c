@@ -1,48 +1,56 @@
-/* Gathers roots into groups that share a loop nest.
+/* Gathers roots into groups that share a loop nest: greedy producer-consumer and sibling fusion. It
+ * needs the roots, and leaves each with a group and a part.
  *
- * Roots are taken in order. Each joins the latest group that it reads element for element, as an
- * elementwise step or as the epilogue of a dot or reduction; failing that, a group that reads the
- * same array; failing that, a new one. It then draws in the groups of its domain that only it
- * reads. A root that reads a reduction broadcast back along its rows may join it too, as a later
- * sweep. Levels keep the groups free of cycles without a search.
+ * Roots are taken in order. Each joins a group that it reads element for element, as an elementwise
+ * step or as the epilogue of a dot or reduction; failing that, a group that reads the same array;
+ * failing that, a new one. It then absorbs the groups of its domain that only it reads. A root that
+ * reads a reduction broadcast back along its rows may join it too, as a later pass over each row.
+ * Each group has a level above those that it reads, which keeps the groups free of cycles without a
+ * search.
  *
  * Last, work on several values of an earlier group, such as an activation's slope, moves back to
- * that group if one array then does for them all. */
+ * that group if one array is then stored in place of them all. */
+#include "base/integer.h"
+#include "ir/graph/layout.h"
 #include "passes/fuse/fusion.h"
 
-#include "base/integer.h"
-
-/* A row that is swept several times belongs to one thread, or one block of a GPU. It must stay in
- * cache meanwhile, and be no more work than a barrier or a launch unless there are rows for all. */
-enum { SHORT_ROW = 4096, LONGEST_ROW = 1 << 16, LENGTH_PER_ROW = 512, MOST_SWEEPS = 8 };
+/* A kernel of several passes gives each row to one thread, or to one block of a GPU. That pays for
+ * a softmax of [512, 1000], whose rows then stay in cache. For one of [7, 50000] it would leave
+ * threads idle, so each reduction keeps a kernel that they can share. Lengths are in elements. */
+enum {
+    SHORT_ROW = 4096,      /* is less work than a barrier or a launch, however few the rows */
+    LONGEST_ROW = 1 << 16, /* fits the second-level cache */
+    LENGTH_PER_ROW = 512,  /* between the two, there must be a row for each so many elements */
+    MOST_PASSES = 8,       /* bounds the code, since passes may recompute what earlier ones did */
+};
 
 /* A root, input or constant that the root in hand reads. */
 typedef struct Leaf {
     const Node *node;
-    int64_t repeats; /* element i needs element i / repeats of it, and no other; or else 0 */
+    int64_t repeats; /* n, if the root's element i needs only element i / n of it; or else 0 */
 } Leaf;
 
-/* A place in a kernel. */
-typedef struct Seat {
+/* Where a root is computed: a group, and a part of its kernel. */
+typedef struct Placement {
     Group *group;
     Part part;
-} Seat;
+} Placement;
 
-typedef struct Grouper {
+typedef struct RootGrouper {
     Fusion *fusion;
-    Seat *last_reader; /* by node id: who last read it in order */
+    Placement *last_reader; /* by node id: the latest to read it element for element */
     VEC(Leaf) leaves;
-} Grouper;
+} RootGrouper;
 
-/* Where the work of a seat is done now. */
-static Seat follow_merges(Seat seat) {
-    while (seat.group && seat.group->merged_into)
-        seat = (Seat){seat.group->merged_into,
-                      seat.part == PART_INNER ? seat.group->merged_as : PART_OUTER};
-    return seat;
+/* The placement, after any merges of its group into others. */
+static Placement follow_merges(Placement at) {
+    while (at.group && at.group->merged_into)
+        at = (Placement){at.group->merged_into,
+                         at.part == PART_INNER ? at.group->merged_as : PART_OUTER};
+    return at;
 }
 
-static Group *group_of(const Grouper *grouper, const Node *node) {
+static Group *group_of(const RootGrouper *grouper, const Node *node) {
     return facts_of(grouper->fusion, node)->group;
 }
 
@@ -54,20 +62,20 @@ static int64_t trailing_elements(const Shape *shape, AxisSet axes) {
     return elements;
 }
 
-/* As for a leaf, of the node's own operands. */
+/* Leaf.repeats, for how the node reads its own operands. */
 static int64_t repeats_of(const Node *node) {
     if (node->op != OP_BROADCAST)
         return keeps_order(node);
-    const Node *x = node->operands[0];
-    int added = node_rank(node) - node_rank(x);
-    AxisSet spread = all_axes(added);
-    for (int axis = 0; axis < node_rank(x); axis++)
-        spread |= (AxisSet)(x->type.shape.dims[axis] == 1) << (added + axis);
+    Shape from = broadcast_source_shape(node);
+    AxisSet spread = 0;
+    for (int axis = 0; axis < from.rank; axis++)
+        spread |= (AxisSet)(from.dims[axis] == 1) << axis;
     int64_t repeats = trailing_elements(&node->type.shape, spread);
-    return repeats * node_elements(x) == node_elements(node) ? repeats : 0;
+    return repeats * shape_elements(&from) == node_elements(node) ? repeats : 0;
 }
 
-static int64_t sweepable_row(const Node *anchor) {
+/* The length of the anchor's rows, if its kernel may make several passes over each; or else 0. */
+static int64_t multipass_row(const Node *anchor) {
     if (anchor->op != OP_REDUCE)
         return 0;
     const Node *terms = anchor->operands[0];
@@ -77,7 +85,7 @@ static int64_t sweepable_row(const Node *anchor) {
     return pays && length * rows == node_elements(terms) ? length : 0;
 }
 
-static void find_leaves(Grouper *grouper, const Node *node, int64_t repeats) {
+static void find_leaves(RootGrouper *grouper, const Node *node, int64_t repeats) {
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
         if (i && operand == node->operands[i - 1])
@@ -89,19 +97,20 @@ static void find_leaves(Grouper *grouper, const Node *node, int64_t repeats) {
     }
 }
 
-/* Whether a leaf of the seat's group is the value of the same point, or a total of its row. */
-static bool is_at_hand(const Grouper *grouper, const Leaf *leaf, Seat seat) {
+/* Whether a leaf that the group computes is in registers at this placement: it is the value of the
+ * same point, or a total of that point's row. */
+static bool is_available(const RootGrouper *grouper, const Leaf *leaf, Placement at) {
     const NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
-    if (facts->part == seat.part)
+    if (facts->part == at.part)
         return leaf->repeats == 1;
-    return seat.part == PART_INNER && leaf->repeats && leaf->repeats == seat.group->row &&
-           facts->waits < MOST_SWEEPS;
+    return at.part == PART_INNER && leaf->repeats && leaf->repeats == at.group->row &&
+           facts->passes < MOST_PASSES;
 }
 
-/* Whether all that the root needs of the seat's group is at hand there. */
-static bool reads_in_place(const Grouper *grouper, Seat seat) {
+/* Whether that holds for every leaf that the placement's group computes. */
+static bool reads_in_place(const RootGrouper *grouper, Placement at) {
     VEC_EACH (leaf, grouper->leaves)
-        if (group_of(grouper, leaf->node) == seat.group && !is_at_hand(grouper, leaf, seat))
+        if (group_of(grouper, leaf->node) == at.group && !is_available(grouper, leaf, at))
             return false;
     return true;
 }
@@ -112,126 +121,123 @@ static bool same_reduction(const Node *a, const Node *b) {
 }
 
 /* Whether the root can be computed there; or for a reduction, whether its terms can. */
-static bool can_take(const Grouper *grouper, const Node *root, Seat seat) {
-    const Group *group = seat.group;
+static bool can_take(const RootGrouper *grouper, const Node *root, Placement at) {
+    const Group *group = at.group;
     if (!group || group->round != facts_of(grouper->fusion, root)->round ||
         (group->anchor && facts_of(grouper->fusion, group->anchor)->is_written_in_pieces) ||
         group->size + facts_of(grouper->fusion, root)->size > LARGEST_GROUP)
         return false;
     if (root->op == OP_REDUCE) {
-        /* Readers of a plain loop would have to wait for the reduction that it became. */
+        /* An elementwise group becomes a reduction only if no other reads it, or those would have
+         * to wait for the reduction to end. */
         bool fits = group->anchor ? same_reduction(group->anchor, root) : !group->is_read;
-        if (!fits || seat.part != PART_INNER)
+        if (!fits || at.part != PART_INNER)
             return false;
     }
-    /* A group that is read already cannot rise, so it may depend only on lower ones. */
+    /* The level of a group that is read already cannot rise, so it may read only lower ones. */
     VEC_EACH (leaf, grouper->leaves) {
         const Group *other = group_of(grouper, leaf->node);
         if (group->is_read && other && other != group && other->level >= group->level)
             return false;
     }
-    return reads_in_place(grouper, seat);
+    return reads_in_place(grouper, at);
 }
 
-static bool is_better(const Group *group, const Group *best) {
-    if (!best || !group->anchor != !best->anchor)
-        return !best || group->anchor;
-    return group->level > best->level;
-}
-
-static Seat find_seat(const Grouper *grouper, const Node *root) {
-    Seat best = {0};
+/* The first group that the root reads in order and can join, as `relu(x @ w + b)` joins the dot.
+ * Failing that, one that reads the same array, so that `sum(x)` and `max(x)` load it once. */
+static Placement find_placement(const RootGrouper *grouper, const Node *root) {
     VEC_EACH (leaf, grouper->leaves) {
         const NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
-        Seat producer = {facts->group, leaf->repeats == 1 ? facts->part : PART_INNER};
-        if (leaf->repeats && can_take(grouper, root, producer) &&
-            is_better(producer.group, best.group))
-            best = producer;
+        Placement producer = {facts->group, leaf->repeats == 1 ? facts->part : PART_INNER};
+        if (leaf->repeats && can_take(grouper, root, producer))
+            return producer;
     }
     VEC_EACH (leaf, grouper->leaves) {
-        Seat sibling = follow_merges(grouper->last_reader[leaf->node->id]);
-        if (!best.group && leaf->repeats == 1 && can_take(grouper, root, sibling))
-            best = sibling;
+        Placement sibling = follow_merges(grouper->last_reader[leaf->node->id]);
+        if (leaf->repeats == 1 && can_take(grouper, root, sibling))
+            return sibling;
     }
-    return best;
+    return (Placement){0};
 }
 
-static void add_member(Grouper *grouper, const Node *root, Seat seat) {
+static void add_member(RootGrouper *grouper, const Node *root, Placement at) {
     NodeFacts *facts = facts_of(grouper->fusion, root);
-    facts->group = seat.group;
-    facts->part = seat.part;
-    seat.group->size += facts->size;
-    (void)VEC_PUSH(grouper->fusion->arena, seat.group->members, (Node *)root);
+    facts->group = at.group;
+    facts->part = at.part;
+    at.group->size += facts->size;
+    (void)VEC_PUSH(grouper->fusion->arena, at.group->members, (Node *)root);
 }
 
-static bool can_absorb(const Grouper *grouper, Seat seat, Group *other) {
-    const Group *group = seat.group;
+/* A root joins only one of the groups that it reads. It absorbs the others if nothing else reads
+ * them, so that a sum of several terms, as in an ODE solver's step, stores none of them. */
+static bool can_absorb(const RootGrouper *grouper, Placement at, Group *other) {
+    const Group *group = at.group;
     if (!other || other == group || other->is_read || other->round != group->round ||
         other->size + group->size > LARGEST_GROUP ||
         (group->is_read && other->level > group->level))
         return false;
     if (!other->anchor)
-        return reads_in_place(grouper, (Seat){other, PART_INNER});
+        return reads_in_place(grouper, (Placement){other, PART_INNER});
     return group->row && same_reduction(other->anchor, group->anchor) &&
-           reads_in_place(grouper, (Seat){other, seat.part});
+           reads_in_place(grouper, (Placement){other, at.part});
 }
 
-static void absorb(Grouper *grouper, Seat seat, Group *other) {
-    other->merged_into = seat.group;
-    other->merged_as = other->anchor ? PART_INNER : seat.part;
+static void absorb(RootGrouper *grouper, Placement at, Group *other) {
+    other->merged_into = at.group;
+    other->merged_as = other->anchor ? PART_INNER : at.part;
     VEC_EACH (member, other->members)
         add_member(grouper, *member,
-                   follow_merges((Seat){other, facts_of(grouper->fusion, *member)->part}));
-    seat.group->level = (int)max64(seat.group->level, other->level);
+                   follow_merges((Placement){other, facts_of(grouper->fusion, *member)->part}));
+    at.group->level = (int)max64(at.group->level, other->level);
 }
 
-static void record_reads(Grouper *grouper, const Node *root, Seat seat) {
-    int64_t waits = 0;
+static void record_reads(RootGrouper *grouper, const Node *root, Placement at) {
+    int64_t passes = 0;
     VEC_EACH (leaf, grouper->leaves) {
         NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
         if (leaf->repeats == 1)
-            grouper->last_reader[leaf->node->id] = seat;
-        if (facts->group == seat.group) {
-            waits = max64(waits, facts->waits);
+            grouper->last_reader[leaf->node->id] = at;
+        if (facts->group == at.group) {
+            passes = max64(passes, facts->passes);
         } else if (facts->group) {
             facts->outside_reads++;
             facts->group->is_read = true;
-            seat.group->level = (int)max64(seat.group->level, facts->group->level + 1);
+            at.group->level = (int)max64(at.group->level, facts->group->level + 1);
         }
     }
-    facts_of(grouper->fusion, root)->waits = (int)waits + (root->op == OP_REDUCE);
+    facts_of(grouper->fusion, root)->passes = (int)passes + (root->op == OP_REDUCE);
 }
 
-static void place(Grouper *grouper, const Node *root) {
+static void place(RootGrouper *grouper, const Node *root) {
     Fusion *fusion = grouper->fusion;
     bool reduces = root->op == OP_REDUCE || root->op == OP_DOT;
     bool stands_alone = root->op == OP_DOT || facts_of(fusion, root)->is_written_in_pieces;
     if (root->op == OP_RESULT || root->op == OP_HISTORY) {
-        add_member(grouper, root, (Seat){group_of(grouper, root->operands[0]), PART_INNER});
+        add_member(grouper, root, (Placement){group_of(grouper, root->operands[0]), PART_INNER});
         return;
     }
     grouper->leaves.count = 0;
     find_leaves(grouper, root, root->op == OP_REDUCE ? 1 : repeats_of(root));
 
-    Seat seat = stands_alone ? (Seat){0} : find_seat(grouper, root);
-    if (!seat.group) {
-        seat = (Seat){NEW(fusion->arena, Group), PART_INNER};
-        seat.group->round = facts_of(fusion, root)->round;
-        (void)VEC_PUSH(fusion->arena, fusion->groups, seat.group);
+    Placement at = stands_alone ? (Placement){0} : find_placement(grouper, root);
+    if (!at.group) {
+        at = (Placement){NEW(fusion->arena, Group), PART_INNER};
+        at.group->round = facts_of(fusion, root)->round;
+        (void)VEC_PUSH(fusion->arena, fusion->groups, at.group);
     }
-    if (!seat.group->anchor && (reduces || stands_alone)) {
-        seat.group->anchor = root;
-        seat.group->row = sweepable_row(root);
+    if (!at.group->anchor && (reduces || stands_alone)) {
+        at.group->anchor = root;
+        at.group->row = multipass_row(root);
     }
-    add_member(grouper, root, (Seat){seat.group, reduces ? PART_OUTER : seat.part});
+    add_member(grouper, root, (Placement){at.group, reduces ? PART_OUTER : at.part});
     VEC_EACH (leaf, grouper->leaves)
-        if (can_absorb(grouper, seat, group_of(grouper, leaf->node)))
-            absorb(grouper, seat, group_of(grouper, leaf->node));
-    record_reads(grouper, root, seat);
+        if (can_absorb(grouper, at, group_of(grouper, leaf->node)))
+            absorb(grouper, at, group_of(grouper, leaf->node));
+    record_reads(grouper, root, at);
 }
 
 /* The bytes that the group would not store, if it did the work on the leaves itself. */
-static size_t bytes_spared(const Grouper *grouper, const Group *group) {
+static size_t bytes_spared(const RootGrouper *grouper, const Group *group) {
     size_t bytes = 0;
     VEC_EACH (leaf, grouper->leaves) {
         const NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
@@ -245,26 +251,27 @@ static size_t bytes_spared(const Grouper *grouper, const Group *group) {
 }
 
 /* Moves a part of a root's work back to the group that it reads, if that then stores less. The
- * slope of a tanh need only store no more, since it shares most of the tanh's instructions there.
- */
-static bool move_back(Grouper *grouper, const Node *part, const Group *reader) {
+ * gradient of GELU needs a slope that is made from the input and its gate: the forward kernel then
+ * stores the slope, rather than both. The slope of a tanh need only store no more, since it shares
+ * most of the tanh's instructions there. */
+static bool move_back(RootGrouper *grouper, const Node *part, const Group *reader) {
     grouper->leaves.count = 0;
     find_leaves(grouper, part, 1);
-    Seat seat = find_seat(grouper, part);
+    Placement at = find_placement(grouper, part);
     size_t least_spared = type_bytes(&part->type) + (part->op != OP_SECH2);
-    if (!seat.group || seat.group == reader || bytes_spared(grouper, seat.group) < least_spared)
+    if (!at.group || at.group == reader || bytes_spared(grouper, at.group) < least_spared)
         return false;
     VEC_EACH (leaf, grouper->leaves)
         facts_of(grouper->fusion, leaf->node)->outside_reads -=
             group_of(grouper, leaf->node) != NULL;
-    add_member(grouper, part, seat);
-    record_reads(grouper, part, seat);
+    add_member(grouper, part, at);
+    record_reads(grouper, part, at);
     facts_of(grouper->fusion, part)->is_root = true;
     facts_of(grouper->fusion, part)->outside_reads = 1;
     return true;
 }
 
-static void move_parts_back(Grouper *grouper, const Node *node, const Group *reader) {
+static void move_parts_back(RootGrouper *grouper, const Node *node, const Group *reader) {
     for (int i = 0; (keeps_order(node) || node->op == OP_REDUCE) && i < node->operand_count; i++) {
         const Node *part = node->operands[i];
         const NodeFacts *facts = facts_of(grouper->fusion, part);
@@ -275,7 +282,8 @@ static void move_parts_back(Grouper *grouper, const Node *node, const Group *rea
 }
 
 void group_roots(Fusion *fusion) {
-    Grouper grouper = {fusion, NEW_ARRAY(fusion->arena, Seat, fusion->graph->nodes.count), {0}};
+    RootGrouper grouper = {
+        fusion, NEW_ARRAY(fusion->arena, Placement, fusion->graph->nodes.count), {0}};
     VEC_EACH (node, fusion->graph->nodes)
         if (facts_of(fusion, *node)->is_root)
             place(&grouper, *node);

@@ -6,13 +6,9 @@
 #include "passes/fuse/fuse.h"
 #include "passes/fuse/fusion.h"
 
-static bool is_carry(const Node *loop, int position) {
-    return loop->loop.body->inputs.items[position].update != NULL;
-}
-
 bool loop_reads_from_memory(const Node *loop, int position) {
     Scalar value = 0;
-    return !is_carry(loop, position) &&
+    return !body_update(loop, position) &&
            (position >= LOOP_FIRST_VALUE || !node_is_filled(loop->operands[position], &value));
 }
 
@@ -39,20 +35,12 @@ static void find_buffers(Fusion *fusion, const Group *group, KernelLoop *loop) {
         const Node *operand = node->operands[position];
         if (loop_reads_from_memory(node, position))
             loop->inputs[position] = facts_of(fusion, operand)->buffer;
-        else if (is_carry(node, position) && !loop->inputs[position])
+        else if (body_update(node, position) && !loop->inputs[position])
             loop->inputs[position] = temporary_new(fusion->list, operand, operand->type);
     }
     for (int i = 0; i < body->outputs.count; i++)
         if (!loop->histories[i])
             loop->histories[i] = temporary_new(fusion->list, node, history_type(node, i));
-}
-
-static int64_t most_steps(const Node *loop) {
-    int64_t most = loop->loop.capacity == UNBOUNDED ? INT64_MAX : loop->loop.capacity;
-    Scalar bound = 0;
-    return node_is_filled(loop->operands[LOOP_COUNTER], &bound) && (int64_t)bound < most
-               ? (int64_t)bound
-               : most;
 }
 
 void push_loop(Fusion *fusion, const Group *group) {
@@ -61,7 +49,7 @@ void push_loop(Fusion *fusion, const Group *group) {
     const Graph *body = node->loop.body;
     KernelLoop *loop = NEW(arena, KernelLoop);
     *loop = (KernelLoop){.body = fuse(arena, body),
-                         .most_steps = most_steps(node),
+                         .most_steps = most_loop_steps(node, node->operands[LOOP_COUNTER]),
                          .inputs = NEW_ARRAY(arena, Buffer *, node->operand_count),
                          .histories = NEW_ARRAY(arena, Buffer *, body->outputs.count),
                          .history_count = body->outputs.count};
@@ -78,9 +66,9 @@ void push_loop(Fusion *fusion, const Group *group) {
         (*inner)->outer = kernel;
     for (int position = 0; position < node->operand_count; position++) {
         const Node *first = node->operands[position];
-        if (is_carry(node, position) && !facts_of(fusion, first)->amended_by)
+        if (body_update(node, position) && !facts_of(fusion, first)->modified_by)
             push_copy(fusion, group, first, loop->inputs[position]);
-        touch(kernel, loop->inputs[position], is_carry(node, position));
+        touch(kernel, loop->inputs[position], body_update(node, position) != NULL);
     }
     for (int i = 0; i < loop->history_count; i++)
         touch(kernel, loop->histories[i], true);

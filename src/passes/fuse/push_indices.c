@@ -1,5 +1,6 @@
 /* Builds the kernels of a group, by asking each node for its element at a position. A view only
- * changes the position that it asks its operand for, and so leaves nothing in the kernel. */
+ * changes the position that it asks its operand for, and so leaves nothing in the kernel. It needs
+ * the groups, and a buffer for each value that is stored. */
 #include "passes/fuse/fusion.h"
 
 #include "ir/loop/index.h"
@@ -262,7 +263,7 @@ static void push_concat(Pusher *p, const Node *concat) {
 static void push_scatter(Pusher *p, const Node *scatter) {
     const Node *updates = scatter->operands[1];
     Buffer *buffer = facts_of(p->fusion, scatter)->buffer;
-    if (facts_of(p->fusion, scatter->operands[0])->amended_by != scatter)
+    if (facts_of(p->fusion, scatter->operands[0])->modified_by != scatter)
         push_piece(p, buffer, scatter->operands[0], 0, 0);
 
     begin_kernel(p, updates->type.shape.dims, node_rank(updates), 0,
@@ -280,17 +281,14 @@ static void push_scatter(Pusher *p, const Node *scatter) {
     end_kernel(p);
 }
 
-/* The domain has the most axes that a member has, or had before a reshape, so that few positions
- * need division.
- */
+/* An elementwise group takes the shape with the most axes, looking under reshapes. Over the flat
+ * result of `reshape(x + row, -1)`, finding the element of `row` would take a division. */
 static void begin_group_kernel(Pusher *p) {
     const Node *anchor = p->group->anchor;
     if (!anchor) {
         const Node *widest = p->group->members.items[0];
         VEC_EACH (member, p->group->members) {
             const Node *source = (*member)->op == OP_RESHAPE ? (*member)->operands[0] : *member;
-            if (node_rank(*member) > node_rank(widest))
-                widest = *member;
             if (node_rank(source) > node_rank(widest))
                 widest = source;
         }

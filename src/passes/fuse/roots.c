@@ -1,4 +1,6 @@
-/* The choice between computing a value once and recomputing it at each use. */
+/* Chooses the roots: the greedy choice, in one forward walk, between computing a value once and
+ * recomputing it at each use. It needs the uses of each node, and leaves `is_root` and the chains
+ * of updates in place. */
 #include "ir/graph/layout.h"
 #include "ir/graph/region.h"
 #include "passes/fuse/fusion.h"
@@ -19,7 +21,8 @@ static bool repeats_operand(const Node *node, int i) {
     return op_is(node->op, CLASS_ELEMENTWISE) && i && node->operands[i] == node->operands[i - 1];
 }
 
-/* A gather at scalar indices counts: it is a slice whose start is known only at run time. */
+/* A gather at scalar indices counts: it is a slice whose start is known only at run time. Otherwise
+ * each step of a scan would copy `xs[i]` before using it. */
 static bool is_view(const Node *node) {
     return op_is(node->op, CLASS_VIEW) || (node->op == OP_GATHER && !node_rank(node->operands[1]));
 }
@@ -36,7 +39,8 @@ static void measure(const Fusion *fusion, const Node *node) {
     }
     if (is_view(node))
         facts->cost = cost_as_operand(fusion, node->operands[0]);
-    /* What is broadcast is loaded from cache, if not once for the whole loop. */
+    /* What is broadcast is loaded from cache, or once for the whole loop, so its load is free.
+     * Otherwise `x - mean` would count as costly, and be stored for its several uses. */
     if (node->op == OP_BROADCAST && facts->cost >= LOAD_COST)
         facts->cost -= LOAD_COST;
 }
@@ -53,7 +57,9 @@ static void root_under_views(const Fusion *fusion, const Node *node) {
     measure(fusion, node);
 }
 
-/* Whether the node works out some element of this operand several times, or in vain. */
+/* Whether the node reads elements of this operand several times, or reads some that it discards. A
+ * costly operand is then stored: in `x * exp(scale)` for a row of scales, each row of x would take
+ * the exponentials again. */
 static bool rereads(const Fusion *fusion, const Node *node, int i) {
     switch (node->op) {
     case OP_BROADCAST:
@@ -79,25 +85,27 @@ static bool reads(const Fusion *fusion, const Node *node, const Node *leaf) {
     return node == leaf;
 }
 
-static bool is_amendment(const Node *node) {
+static bool modifies_array(const Node *node) {
     return node->op == OP_SCATTER ||
            (node->op == OP_RESULT && node->result.position != LOOP_COUNTER);
 }
 
-/* A scatter, or a loop's carry, goes on in the buffer of another that nothing else reads. */
-static void join_chain(const Fusion *fusion, const Node *amendment) {
-    const Node *user = amendment->op == OP_RESULT ? amendment->operands[0] : amendment;
-    int position = amendment->op == OP_RESULT ? amendment->result.position : 0;
+/* A scatter, or a loop's carry, reuses the buffer of an earlier one that nothing else reads.
+ * Otherwise each of many small updates to a large array would copy all of it. */
+static void join_chain(const Fusion *fusion, const Node *modifier) {
+    const Node *user = modifier->op == OP_RESULT ? modifier->operands[0] : modifier;
+    int position = modifier->op == OP_RESULT ? modifier->result.position : 0;
     const Node *base = user->operands[position];
     NodeFacts *facts = facts_of(fusion, base);
-    bool continues = is_amendment(base) && facts->uses == 1;
+    bool continues = modifies_array(base) && facts->uses == 1;
     for (int i = 0; continues && i < user->operand_count; i++)
         continues = i == position || user->operands[i] != base;
-    facts->amended_by = continues ? amendment : NULL;
-    facts_of(fusion, amendment)->origin = continues ? facts->origin : base;
+    facts->modified_by = continues ? modifier : NULL;
+    facts_of(fusion, modifier)->origin = continues ? facts->origin : base;
 }
 
-/* A chain that starts from an input changes it in place, if it does not read it meanwhile. */
+/* A chain that starts from an input changes it in place, if it does not read it meanwhile. So in
+ * `x.at[i].set(x[j])` the update is stored first, or all of x would be copied. */
 static void prepare_scatter(const Fusion *fusion, const Node *scatter) {
     const Node *origin = facts_of(fusion, scatter)->origin;
     for (int i = 1; origin->op == OP_INPUT && i < scatter->operand_count; i++)
@@ -105,9 +113,14 @@ static void prepare_scatter(const Fusion *fusion, const Node *scatter) {
             need_in_memory(fusion, scatter->operands[i]);
 }
 
-/* A concatenation is either copied piece by piece, or is a choice among its pieces, which fuses.
- * Copies are faster if there are many pieces, or if it is stored anyway; but not if each would
- * write only a little of every row. */
+/* Whether a concatenation is copied piece by piece, with a kernel for each. Otherwise each element
+ * is a choice among all the pieces, which fuses with its neighbours but costs more with every
+ * piece.
+ *
+ * A few pieces are a choice, unless they are long, lie end to end and are stored anyway, as
+ * flattened parameters are. More are copied, as 8 heads of [512, 40] are. The exception is a stack
+ * of many short rows, such as 8 columns of 10,000, where each copy would write a little of every
+ * cache line. */
 static bool is_copied(const Fusion *fusion, const Node *concat) {
     enum { FEW_PIECES = 4, MOST_CHOICES = 16, SHORT_RUN = 16, MANY_ROWS = 64, LONG_RUN = 1024 };
     int64_t rows = axes_elements(&concat->type.shape, all_axes(concat->concat.axis));
@@ -117,6 +130,8 @@ static bool is_copied(const Fusion *fusion, const Node *concat) {
     return concat->operand_count > MOST_CHOICES || run >= SHORT_RUN || rows < MANY_ROWS;
 }
 
+/* A value that is used twice is stored if it is costly, as a tanh is. The operands of a dot always
+ * are, since a dot reads each element many times. */
 static void decide(const Fusion *fusion, const Node *node) {
     NodeFacts *facts = facts_of(fusion, node);
     facts->is_written_in_pieces = node->op == OP_SCATTER || node->op == OP_LOOP ||
@@ -129,7 +144,7 @@ static void decide(const Fusion *fusion, const Node *node) {
                  (rereads(fusion, node, i) && cost_as_operand(fusion, operand) > CHEAP))
             root_under_views(fusion, operand);
     }
-    if (is_amendment(node))
+    if (modifies_array(node))
         join_chain(fusion, node);
     if (node->op == OP_SCATTER)
         prepare_scatter(fusion, node);

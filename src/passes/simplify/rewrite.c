@@ -11,7 +11,8 @@
 
 #include <string.h>
 
-/* Folding more would trade a little arithmetic for memory and compile time. */
+/* In elements. Folding more, such as a causal mask of 1,024 by 1,024, would trade a little
+ * arithmetic for memory and compile time. */
 enum { LARGEST_FOLD = 4096 };
 
 static bool is_foldable(const Node *node) {
@@ -47,6 +48,7 @@ static Node *filled(Simplifier *s, Type type, Scalar value) {
                                             : built(s, build_broadcast(scalar, type.shape));
 }
 
+/* Here and below, two views of a kind become one, so that inverse ones cancel. */
 static Node *reshape(Simplifier *s, Node *x, Shape shape) {
     if (x->op == OP_RESHAPE)
         x = x->operands[0];
@@ -63,6 +65,8 @@ static Node *broadcast(Simplifier *s, Node *x, Shape shape) {
     return built(s, build_broadcast(x, shape));
 }
 
+/* A transpose that moves only axes of extent 1, as that of the groups in a plain convolution does,
+ * is a reshape. Fusion sees through a reshape, but a transpose would end the dot's kernel. */
 static Node *transpose(Simplifier *s, Node *x, const int *axes) {
     int permutation[FRIT_MAX_RANK] = {0};
     bool composes = x->op == OP_TRANSPOSE;
@@ -99,7 +103,8 @@ static Shape shape_before_broadcasts(const Node *node) {
     return shape_elements(&core) == 1 ? FRIT_SCALAR : core;
 }
 
-/* `pattern` is an elementwise node whose operands are simplified. */
+/* Does an elementwise op before its operands' broadcasts, so that Adam's bias correction is worked
+ * out once, and not for each weight. The operands of `pattern` are simplified. */
 static Node *elementwise(Simplifier *s, const Node *pattern) {
     Node core = *pattern;
     core.type.shape = shape_before_broadcasts(pattern);
@@ -133,7 +138,8 @@ static Shape with_matrix(Shape shape, int64_t rows, int64_t columns) {
     return shape;
 }
 
-/* A product with a vector reuses nothing, so it is a sum of products, which fuses more freely. */
+/* A product with a vector reuses no element of the matrix, so it becomes a sum of products, which
+ * fuses more freely. Schedulers rely on this: no dot has an axis of extent 1. */
 static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
     int rank = type.shape.rank;
     int64_t rows = type.shape.dims[rank - 2];
@@ -168,17 +174,6 @@ static Node *concat(Simplifier *s, const Node *pattern) {
         if (node_elements(pattern->operands[i]))
             (void)VEC_PUSH(s->arena, pieces, pattern->operands[i]);
     return fold(s, build_concat(pieces.items, pieces.count, pattern->concat.axis));
-}
-
-/* A window that repeats and skips nothing is a reshape. */
-static Node *window(Simplifier *s, const Node *pattern) {
-    Node *x = pattern->operands[0];
-    Sliding sliding = pattern->window.sliding;
-    const int64_t *dims = pattern->type.shape.dims + pattern->window.axis;
-    if (node_elements(x) == node_elements(pattern) && (dims[1] == 1 || sliding.dilation == 1) &&
-        (dims[0] == 1 || sliding.stride == dims[1]))
-        return reshape(s, x, pattern->type.shape);
-    return fold(s, graph_add(s->simple, pattern));
 }
 
 /* Simplifies the few nodes that an expansion has built on the operands of `expanded`. */
@@ -251,8 +246,8 @@ static Node *transpose_before_broadcast(Simplifier *s, Node *x, const int *permu
 }
 
 /* Does an elementwise op, a slice or a concat before its operands' transposes. They then move
- * toward the outputs and cancel where they meet their inverses, so what is stored on the way keeps
- * the layout of its source. */
+ * toward the outputs and cancel where they meet their inverses. Without this, a channels-first ONNX
+ * model would transpose each layer's image there and back. */
 static Node *sink_transposes(Simplifier *s, const Node *pattern, const int *permutation) {
     Node before = *pattern;
     int inverse[FRIT_MAX_RANK] = {0};
@@ -287,18 +282,12 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return x;
     if (pattern->op != OP_ARRIVED && has_empty_operand(pattern))
         return without_empty_operands(s, pattern);
-    if (pattern->op == OP_SELECT && node_is_filled(x, &value))
-        return pattern->operands[value ? 1 : 2];
-    if (pattern->op == OP_SELECT && pattern->operands[1] == pattern->operands[2])
-        return pattern->operands[1];
     const int *permutation =
         commutes_with_transposes(pattern->op) ? shared_permutation(pattern) : NULL;
     if (permutation)
         return sink_transposes(s, pattern, permutation);
     if (op_is(pattern->op, CLASS_ELEMENTWISE))
         return elementwise(s, pattern);
-    if (op_is(pattern->op, CLASS_VIEW) && node_is_filled(x, &value))
-        return filled(s, pattern->type, value);
 
     switch (pattern->op) {
     case OP_RESHAPE:
@@ -306,11 +295,13 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
     case OP_BROADCAST:
         return broadcast(s, x, pattern->type.shape);
     case OP_TRANSPOSE:
-        /* A product made the other way round can take what follows it as its epilogue. */
+        /* (a b)' is b' a', as in the gradient of attention's keys. What follows can then be the
+         * dot's epilogue, and needs no kernel of its own to transpose. */
         if (x->op == OP_DOT && owns_operand && swaps_matrix_axes(pattern))
             return dot(s, transpose(s, x->operands[1], pattern->transpose.permutation),
                        transpose(s, x->operands[0], pattern->transpose.permutation), pattern->type);
-        /* A weight that is read in only one order is stored in it, which takes no more memory. */
+        /* A weight that is read in only one order, as an imported filter is, is stored in that
+         * order. That takes no more memory, and spares each call a transpose. */
         if (x->op == OP_CONSTANT && owns_operand)
             return as_constant(s, pattern);
         return transpose(s, x, pattern->transpose.permutation);
@@ -318,8 +309,6 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return reduce(s, pattern->reduce.combine, x, pattern->reduce.axes, pattern->type);
     case OP_DOT:
         return dot(s, x, pattern->operands[1], pattern->type);
-    case OP_WINDOW:
-        return window(s, pattern);
     case OP_CONVOLVE:
         return convolve(s, pattern);
     case OP_CHECK:
