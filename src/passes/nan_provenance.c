@@ -194,12 +194,13 @@ static Node *inherited_provenance(const NanTracker *tracker, const Node *node, S
 }
 
 static Node *find_provenance(NanTracker *tracker, const Node *node, Shadows map) {
-    const Node *loop = op_is(node->op, CLASS_CONTROL) ? node->operands[0] : NULL;
-    if (node->op == OP_RESULT)
-        return build_result(map.values[loop->id], loop->operand_count + node->result.position);
-    if (node->op == OP_HISTORY)
-        return build_history(map.values[loop->id],
-                             loop->loop.body->outputs.count + node->history.output);
+    if (op_is(node->op, CLASS_CONTROL)) {
+        const Node *loop = node->operands[0];
+        Node *copy = map.values[loop->id];
+        return node->op == OP_RESULT
+                   ? build_result(copy, loop->operand_count + node->result.position)
+                   : build_history(copy, loop->loop.body->outputs.count + node->history.output);
+    }
     Node *inherited = inherited_provenance(tracker, node, map);
     if (!can_make_nan(node))
         return inherited;

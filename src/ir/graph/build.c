@@ -8,16 +8,17 @@
 
 enum { MAX_COMPOSITE_ARGUMENTS = 8 };
 
-/* Adds a node with at least one operand. The pattern has its op and attributes. */
-static Node *add(Node *pattern, Type type, Node *const *operands, int count) {
-    pattern->type = type;
-    pattern->operands = operands;
-    pattern->operand_count = count;
-    return graph_add(graph_of(op_table[pattern->op].name, operands, count), pattern);
+/* Adds a node with at least one operand. `attributes` has those and the op. */
+static Node *add(const Node *attributes, Type type, Node *const *operands, int count) {
+    Node pattern = *attributes;
+    pattern.type = type;
+    pattern.operands = operands;
+    pattern.operand_count = count;
+    return graph_add(graph_of(op_table[pattern.op].name, operands, count), &pattern);
 }
 
-static Node *add_view(Node *pattern, Node *x, Shape shape) {
-    return add(pattern, (Type){x->type.dtype, shape}, (Node *[]){x}, 1);
+static Node *add_view(const Node *attributes, Node *x, Shape shape) {
+    return add(attributes, (Type){x->type.dtype, shape}, &x, 1);
 }
 
 Node *build_input(Graph *graph, Type type) {

@@ -271,7 +271,8 @@ static void lift(Lifting *lifting) {
     const Region *region = lifting->region;
     Graph *graph = region->graph;
     Graph *body = lifting->body = graph_new_body(graph);
-    stop_if_failed(&lifting->arena, graph);
+    if (!body)
+        arena_escape(&lifting->arena, graph->status);
     int count = graph->nodes.count - region->first_node;
     lifting->live = NEW_ARRAY(&lifting->arena, bool, count);
     lifting->substitutes = NEW_ARRAY(&lifting->arena, Node *, count);
