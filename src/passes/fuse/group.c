@@ -31,22 +31,22 @@ typedef struct Leaf {
 } Leaf;
 
 /* Where a root is computed: a group, and a part of its kernel. */
-typedef struct Placement {
+typedef struct RootSite {
     Group *group;
     Part part;
-} Placement;
+} RootSite;
 
 typedef struct RootGrouper {
     Fusion *fusion;
-    Placement *last_reader; /* by node id: the latest to read it element for element */
+    RootSite *last_reader; /* by node id: the latest to read it element for element */
     VEC(Leaf) leaves;
 } RootGrouper;
 
-/* The placement, after any merges of its group into others. */
-static Placement follow_merges(Placement at) {
+/* The site, after any merges of its group into others. */
+static RootSite follow_merges(RootSite at) {
     while (at.group && at.group->merged_into)
-        at = (Placement){at.group->merged_into,
-                         at.part == PART_INNER ? at.group->merged_as : PART_OUTER};
+        at = (RootSite){at.group->merged_into,
+                        at.part == PART_INNER ? at.group->merged_as : PART_OUTER};
     return at;
 }
 
@@ -97,9 +97,9 @@ static void find_leaves(RootGrouper *grouper, const Node *node, int64_t repeats)
     }
 }
 
-/* Whether a leaf that the group computes is in registers at this placement: it is the value of the
+/* Whether a leaf that the group computes is in registers at this site: it is the value of the
  * same point, or a total of that point's row. */
-static bool is_available(const RootGrouper *grouper, const Leaf *leaf, Placement at) {
+static bool is_available(const RootGrouper *grouper, const Leaf *leaf, RootSite at) {
     const NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
     if (facts->part == at.part)
         return leaf->repeats == 1;
@@ -107,8 +107,8 @@ static bool is_available(const RootGrouper *grouper, const Leaf *leaf, Placement
            facts->passes < MOST_PASSES;
 }
 
-/* Whether that holds for every leaf that the placement's group computes. */
-static bool reads_in_place(const RootGrouper *grouper, Placement at) {
+/* Whether that holds for every leaf that the site's group computes. */
+static bool reads_in_place(const RootGrouper *grouper, RootSite at) {
     VEC_EACH (leaf, grouper->leaves)
         if (group_of(grouper, leaf->node) == at.group && !is_available(grouper, leaf, at))
             return false;
@@ -121,7 +121,7 @@ static bool same_reduction(const Node *a, const Node *b) {
 }
 
 /* Whether the root can be computed there; or for a reduction, whether its terms can. */
-static bool can_take(const RootGrouper *grouper, const Node *root, Placement at) {
+static bool can_take(const RootGrouper *grouper, const Node *root, RootSite at) {
     const Group *group = at.group;
     if (!group || group->round != facts_of(grouper->fusion, root)->round ||
         (group->anchor && facts_of(grouper->fusion, group->anchor)->is_written_in_pieces) ||
@@ -145,22 +145,22 @@ static bool can_take(const RootGrouper *grouper, const Node *root, Placement at)
 
 /* The first group that the root reads in order and can join, as `relu(x @ w + b)` joins the dot.
  * Failing that, one that reads the same array, so that `sum(x)` and `max(x)` load it once. */
-static Placement find_placement(const RootGrouper *grouper, const Node *root) {
+static RootSite find_site(const RootGrouper *grouper, const Node *root) {
     VEC_EACH (leaf, grouper->leaves) {
         const NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
-        Placement producer = {facts->group, leaf->repeats == 1 ? facts->part : PART_INNER};
+        RootSite producer = {facts->group, leaf->repeats == 1 ? facts->part : PART_INNER};
         if (leaf->repeats && can_take(grouper, root, producer))
             return producer;
     }
     VEC_EACH (leaf, grouper->leaves) {
-        Placement sibling = follow_merges(grouper->last_reader[leaf->node->id]);
+        RootSite sibling = follow_merges(grouper->last_reader[leaf->node->id]);
         if (leaf->repeats == 1 && can_take(grouper, root, sibling))
             return sibling;
     }
-    return (Placement){0};
+    return (RootSite){0};
 }
 
-static void add_member(RootGrouper *grouper, const Node *root, Placement at) {
+static void add_member(RootGrouper *grouper, const Node *root, RootSite at) {
     NodeFacts *facts = facts_of(grouper->fusion, root);
     facts->group = at.group;
     facts->part = at.part;
@@ -170,28 +170,28 @@ static void add_member(RootGrouper *grouper, const Node *root, Placement at) {
 
 /* A root joins only one of the groups that it reads. It absorbs the others if nothing else reads
  * them, so that a sum of several terms, as in an ODE solver's step, stores none of them. */
-static bool can_absorb(const RootGrouper *grouper, Placement at, Group *other) {
+static bool can_absorb(const RootGrouper *grouper, RootSite at, Group *other) {
     const Group *group = at.group;
     if (!other || other == group || other->is_read || other->round != group->round ||
         other->size + group->size > LARGEST_GROUP ||
         (group->is_read && other->level > group->level))
         return false;
     if (!other->anchor)
-        return reads_in_place(grouper, (Placement){other, PART_INNER});
+        return reads_in_place(grouper, (RootSite){other, PART_INNER});
     return group->row && same_reduction(other->anchor, group->anchor) &&
-           reads_in_place(grouper, (Placement){other, at.part});
+           reads_in_place(grouper, (RootSite){other, at.part});
 }
 
-static void absorb(RootGrouper *grouper, Placement at, Group *other) {
+static void absorb(RootGrouper *grouper, RootSite at, Group *other) {
     other->merged_into = at.group;
     other->merged_as = other->anchor ? PART_INNER : at.part;
     VEC_EACH (member, other->members)
         add_member(grouper, *member,
-                   follow_merges((Placement){other, facts_of(grouper->fusion, *member)->part}));
+                   follow_merges((RootSite){other, facts_of(grouper->fusion, *member)->part}));
     at.group->level = (int)max64(at.group->level, other->level);
 }
 
-static void record_reads(RootGrouper *grouper, const Node *root, Placement at) {
+static void record_reads(RootGrouper *grouper, const Node *root, RootSite at) {
     int64_t passes = 0;
     VEC_EACH (leaf, grouper->leaves) {
         NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
@@ -213,15 +213,15 @@ static void place(RootGrouper *grouper, const Node *root) {
     bool reduces = root->op == OP_REDUCE || root->op == OP_DOT;
     bool stands_alone = root->op == OP_DOT || facts_of(fusion, root)->is_written_in_pieces;
     if (root->op == OP_RESULT || root->op == OP_HISTORY) {
-        add_member(grouper, root, (Placement){group_of(grouper, root->operands[0]), PART_INNER});
+        add_member(grouper, root, (RootSite){group_of(grouper, root->operands[0]), PART_INNER});
         return;
     }
     grouper->leaves.count = 0;
     find_leaves(grouper, root, root->op == OP_REDUCE ? 1 : repeats_of(root));
 
-    Placement at = stands_alone ? (Placement){0} : find_placement(grouper, root);
+    RootSite at = stands_alone ? (RootSite){0} : find_site(grouper, root);
     if (!at.group) {
-        at = (Placement){NEW(fusion->arena, Group), PART_INNER};
+        at = (RootSite){NEW(fusion->arena, Group), PART_INNER};
         at.group->round = facts_of(fusion, root)->round;
         (void)VEC_PUSH(fusion->arena, fusion->groups, at.group);
     }
@@ -229,7 +229,7 @@ static void place(RootGrouper *grouper, const Node *root) {
         at.group->anchor = root;
         at.group->row = multipass_row(root);
     }
-    add_member(grouper, root, (Placement){at.group, reduces ? PART_OUTER : at.part});
+    add_member(grouper, root, (RootSite){at.group, reduces ? PART_OUTER : at.part});
     VEC_EACH (leaf, grouper->leaves)
         if (can_absorb(grouper, at, group_of(grouper, leaf->node)))
             absorb(grouper, at, group_of(grouper, leaf->node));
@@ -257,7 +257,7 @@ static size_t bytes_spared(const RootGrouper *grouper, const Group *group) {
 static bool move_back(RootGrouper *grouper, const Node *part, const Group *reader) {
     grouper->leaves.count = 0;
     find_leaves(grouper, part, 1);
-    Placement at = find_placement(grouper, part);
+    RootSite at = find_site(grouper, part);
     size_t least_spared = type_bytes(&part->type) + (part->op != OP_SECH2);
     if (!at.group || at.group == reader || bytes_spared(grouper, at.group) < least_spared)
         return false;
@@ -283,7 +283,7 @@ static void move_parts_back(RootGrouper *grouper, const Node *node, const Group 
 
 void group_roots(Fusion *fusion) {
     RootGrouper grouper = {
-        fusion, NEW_ARRAY(fusion->arena, Placement, fusion->graph->nodes.count), {0}};
+        fusion, NEW_ARRAY(fusion->arena, RootSite, fusion->graph->nodes.count), {0}};
     VEC_EACH (node, fusion->graph->nodes)
         if (facts_of(fusion, *node)->is_root)
             place(&grouper, *node);
