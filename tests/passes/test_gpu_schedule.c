@@ -1,6 +1,6 @@
 /* The shape of GPU schedules: launches, sharing, accesses and memory. None of this needs NVRTC. */
 #include "codegen/cuda/cuda.h"
-#include "jit/cuda_target.h"
+#include "jit/options.h"
 #include "passes/fuse/fuse.h"
 #include "passes/schedule/gpu/schedule.h"
 #include "passes/simplify/simplify.h"
