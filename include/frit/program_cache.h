@@ -12,14 +12,14 @@
  *         if (step == FRIT_LOOKUP_FOUND && fits(lookup.data, call))
  *             break;
  *         if (step == FRIT_LOOKUP_WAIT && frit_lookup_wait(&lookup, 50))
- *             return end_with_failure(&lookup);
+ *             break;
  *         if (step == FRIT_LOOKUP_COMPILE) {
  *             ... frit_lookup_review, then trace and compile, then frit_lookup_add ...
  *             break;
  *         }
  *     }
- *     ... run lookup.program ...
- *     frit_lookup_end(&lookup, true);
+ *     ... unless something has failed, run lookup.program ...
+ *     frit_lookup_end(&lookup, has_run);
  *
  * Any number of lookups may use one cache at once, and may nest. One that finds its program takes
  * no lock. */

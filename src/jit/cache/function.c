@@ -74,8 +74,10 @@ static Program *trace_and_compile(frit_lookup *lookup, void *context) {
 
 __attribute__((always_inline)) static inline frit_status
 look_up(frit_lookup *lookup, frit_function *function, frit_cache_key *key) {
-    if (!function)
-        return fail(FRIT_ERROR_VALUE, "the function is NULL");
+    if (!function) {
+        fail(FRIT_ERROR_VALUE, "the function is NULL");
+        return FRIT_ERROR_VALUE;
+    }
     atomic_fetch_add_explicit(&function->requests, 1, memory_order_relaxed);
     key->options = &function->options;
     frit_lookup_step step = begin_lookup(lookup, function->cache, key);

@@ -67,7 +67,8 @@ void unpin_entry(ProgramCache *cache, CacheEntry *entry);
  * Returns its entry, pinned; or NULL with an error. */
 CacheEntry *insert_entry(const frit_lookup *lookup, Program *program, void *data, int capacity);
 
-/* With the lock held: notes for the recompile policy that the lookup has compiled. */
+/* In recompiles.c, with the lock held: notes for the recompile policy that the lookup has compiled.
+ */
 void count_compile(const frit_lookup *lookup);
 
 #endif

@@ -228,7 +228,7 @@ static PyObject *array_rebind(Array *array, PyObject *source) {
     Array *copy = (Array *)array_share((Array *)source);
     if (!copy)
         return NULL;
-    /* The copy dies with the old state. */
+    /* The two swap their contents, so that releasing the copy releases the old ones. */
     Array old = *array;
     array->buffer = copy->buffer;
     array->donated = NULL;
