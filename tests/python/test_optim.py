@@ -156,6 +156,23 @@ def test_global_norm() -> None:
     assert optim.global_norm({}) == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        *[("adam", setting) for setting in ("learning_rate", "b1", "b2", "eps")],
+        *[("adamw", setting) for setting in ("b1", "b2", "eps", "weight_decay")],
+        *[("rmsprop", setting) for setting in ("decay", "eps")],
+        ("sgd", "learning_rate"),
+    ],
+)
+@pytest.mark.parametrize("value", [None, lambda count: None], ids=["constant", "scheduled"])
+def test_none_does_not_stand_for_a_default(name: str, setting: str, value: Any) -> None:
+    alone = getattr(optim, name)(**{"learning_rate": 0.1, setting: value})
+    for optimizer in (alone, optim.chain(optim.clip_by_global_norm(1), alone)):
+        with pytest.raises(TypeError, match=f"{name}: expected an array or a real .* not NoneType"):
+            optimizer.update(START, optimizer.init(START), START)
+
+
 def test_mistakes() -> None:
     with pytest.raises(ValueError, match="adamw: weight decay needs the parameters"):
         optim.adamw(0.1).update(START, optim.adamw(0.1).init(START))

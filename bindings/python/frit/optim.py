@@ -85,7 +85,7 @@ class _Rule(NamedTuple):
     count of steps or none, then for each further field of `State` an array for each parameter."""
 
     name: str  # of its function in frit/optim.h
-    settings: tuple[Setting | None, ...]
+    settings: tuple[Setting, ...]  # a momentum, which comes last, may be left out
     State: Any  # None for the empty tuple
     decays: bool = False  # whether it reads the parameters
     mask: Any = None
@@ -95,8 +95,7 @@ def _init(rule: _Rule, params: Any) -> Any:
     """The state of a single number, spread over the tree. It does not depend on the settings."""
     if rule.State is None:
         return ()
-    settings = [None if setting is None else 0.0 for setting in rule.settings]
-    part = (rule.name, any(map(callable, rule.settings)), *settings)
+    part = (rule.name, any(map(callable, rule.settings)), *[0.0] * len(rule.settings))
     initial, count = ops.optimizer_init((part,), [0.0]), None
     if initial and initial[0].dtype == int64:
         device = next((as_array(leaf).device for leaf in tree.leaves(params)), None)
@@ -105,7 +104,11 @@ def _init(rule: _Rule, params: Any) -> Any:
     return rule.State(*fields, *[None] * (len(rule.State._fields) - len(fields)))
 
 
-def _now(settings: Sequence[Setting | None], count: Array | None) -> Sequence[Any]:
+def _optional(setting: Setting | None) -> tuple[Setting, ...]:
+    return () if setting is None else (setting,)
+
+
+def _now(settings: Sequence[Setting], count: Array | None) -> Sequence[Any]:
     """Each setting as it is once `count` steps have been taken."""
     if count is None and any(map(callable, settings)):
         raise ValueError("a schedule needs a count of steps, but this state was made without one")
@@ -135,6 +138,8 @@ def _step(
     for rule, state in zip(rules, states, strict=True):
         count, *slots = state or (None,)
         settings = _now(rule.settings, count) if rule.State else rule.settings
+        if any(setting is None for setting in settings):  # the library would take its default
+            raise TypeError(f"{rule.name}: expected an array or a real number, not NoneType")
         parts.append((rule.name, count is not None, *settings))
         flat_state += tree.leaves(count)
         for slot in slots:
@@ -160,7 +165,7 @@ def sgd(
 ) -> GradientTransformation:
     """Gradient descent, with or without momentum."""
     name = "nesterov" if nesterov and momentum is not None else "sgd"
-    return _transformation(_Rule(name, (learning_rate, momentum), SgdState))
+    return _transformation(_Rule(name, (learning_rate, *_optional(momentum)), SgdState))
 
 
 def adam(
@@ -195,7 +200,8 @@ def rmsprop(
     momentum: Setting | None = None,
 ) -> GradientTransformation:
     """Divides each gradient by sqrt(its running mean square + eps)."""
-    return _transformation(_Rule("rmsprop", (learning_rate, decay, eps, momentum), RmsPropState))
+    settings = (learning_rate, decay, eps, *_optional(momentum))
+    return _transformation(_Rule("rmsprop", settings, RmsPropState))
 
 
 def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
