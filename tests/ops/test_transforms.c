@@ -1,5 +1,6 @@
 /* Gradients: the awkward points, higher orders, and the machinery. Values are closed forms. */
 #include "evaluate.h"
+#include "ir/graph/build.h"
 #include "passes/autodiff/autodiff.h"
 
 TestSuite(transforms, .init = open_graph, .fini = close_graph);
@@ -16,7 +17,17 @@ Test(transforms, every_op_from_floats_to_a_float_has_a_derivative) {
         const OpInfo *info = &op_table[op];
         bool needs_rule =
             info->operand_count && (info->kinds & KIND_FLOAT) && !(info->flags & OP_COMPARES);
-        cr_expect_eq(derivative_rules[op] != NULL, needs_rule, "%s", info->name);
+        cr_expect_eq(derivative_rule(op) != NULL, needs_rule, "%s", info->name);
+    }
+}
+
+Test(transforms, every_math_function_has_a_formula_for_its_derivative) {
+    frit_value *x = DOUBLES(0.5);
+    for (int op = 0; op < OP_COUNT; op++) {
+        if (!op_has(op, OP_MATH))
+            continue;
+        Node *y = op_table[op].operand_count == 1 ? build_unary(op, x) : build_binary(op, x, x);
+        cr_assert(derivative_rule(op)(y, (Node *[]){x, x}), "%s", frit_last_error());
     }
 }
 

@@ -44,16 +44,16 @@ static Node *with_largest(Node *size, Node *x) {
     return larger(size, build_cast(reduce_all(OP_MAX, absolute(x)), FRIT_FLOAT64));
 }
 
-/* By position, how much each element of the operands that vary changes the first step's drifts,
- * which are summed with pseudo-random weights. */
-static Node **influences(Probing *p, const bool *varies) {
+/* By position, how much each element of the operands with a `first` tangent changes the first
+ * step's drifts, which are summed with pseudo-random weights. */
+static Node **influences(Probing *p, Node *const *first) {
     int count = p->loop->operand_count;
     Node **inputs = NEW_ARRAY(&p->arena, Node *, count);
     NodeVec variables = {0};
     for (int k = 0; k < count; k++) {
         Node *operand = k == LOOP_COUNTER ? zeros_like(p->loop->operands[k]) : p->loop->operands[k];
-        inputs[k] = varies[k] ? build_unary(OP_VARIABLE, operand) : operand;
-        if (varies[k])
+        inputs[k] = first[k] ? build_unary(OP_VARIABLE, operand) : operand;
+        if (first[k])
             (void)VEC_PUSH(&p->arena, variables, inputs[k]);
     }
     Node **copies = graph_inline(&p->arena, p->graph, p->body, inputs);
@@ -70,7 +70,7 @@ static Node **influences(Probing *p, const bool *varies) {
     pull_back(&(Pullback){p->graph, drifts.items, weights.items, drifts.count, variables.items,
                           variables.count, variables.items});
     for (int k = 0, i = 0; k < count; k++)
-        inputs[k] = varies[k] ? stop_gradient(variables.items[i++]) : NULL;
+        inputs[k] = first[k] ? stop_gradient(variables.items[i++]) : NULL;
     return inputs;
 }
 
@@ -78,12 +78,12 @@ static Node **influences(Probing *p, const bool *varies) {
  * The tolerance is relative to the whole probe, so in `1e6 * a + b * sin(30 * t)`, where a and b
  * are 0, the part from `a` would hide the error of the derivative by `b`. An influence counts as
  * large beside the state's own, which says how fast a disturbance decays, or beside HARMLESS. */
-static void probe_by_noise(Probing *p, const bool *varies, Node **first) {
+static void probe_by_noise(Probing *p, Node **first) {
     enum { HARMLESS = 16 };
-    Node **influence = influences(p, varies);
+    Node **influence = influences(p, first);
     Node *damping = build_like(build_scalar(p->graph, FRIT_FLOAT64, 0), HARMLESS);
     for (int k = 0; k < p->loop->operand_count; k++)
-        if (varies[k] && body_update(p->loop, k))
+        if (first[k] && body_update(p->loop, k))
             damping = with_largest(damping, influence[k]);
     for (int k = 0; k < p->loop->operand_count; k++) {
         if (!p->tangents[k])
@@ -108,24 +108,6 @@ static void probe_by_tangents(const Probing *p, Node **first) {
     for (int k = 0; k < p->loop->operand_count; k++)
         if (p->tangents[k])
             first[k] = divide(p->tangents[k], spread_like(size, p->tangents[k]));
-}
-
-/* By position, or NULL where nothing varies. */
-static Node **first_probes(Probing *p) {
-    int count = p->loop->operand_count;
-    const bool *marks = loop_varies(&p->arena, p->loop, p->tangents);
-    bool *varies = NEW_ARRAY(&p->arena, bool, count);
-    Node **first = NEW_ARRAY(&p->arena, Node *, count);
-    for (int k = 0; k < count; k++) {
-        Node *operand = p->loop->operands[k];
-        varies[k] = marks[body_input(p->loop, k)->id] && node_is_float(operand);
-        first[k] = varies[k] ? zeros_like(operand) : NULL;
-    }
-    if (p->follows_tangents)
-        probe_by_tangents(p, first);
-    else
-        probe_by_noise(p, varies, first);
-    return first;
 }
 
 /* Perturbs the probe by a few roundings at each step. One that decayed to zero, or missed a mode,
@@ -184,14 +166,18 @@ static void copy_with_probe(Probing *p, const Node *node) {
     if (node->op == OP_CUSTOM)
         p->probes[node->id] = probe_of_custom(p, node->operands[0]);
     else if (varies && node->op != OP_RULE && !is_step_error(node))
-        p->probes[node->id] = derivative_rules[node->op](copy, probes);
+        p->probes[node->id] = derivative_rule(node->op)(copy, probes);
 }
 
 /* The copy has the original's positions and outputs, and then carries the probes. */
 static void build_probed_loop(void *context) {
     Probing *p = context;
     const Node *loop = p->loop;
-    Node **first = first_probes(p);
+    Node **first = first_tangents(&p->arena, loop, p->tangents);
+    if (p->follows_tangents)
+        probe_by_tangents(p, first);
+    else
+        probe_by_noise(p, first);
     p->copies = NEW_ARRAY(&p->arena, Node *, p->body->nodes.count);
     p->probes = NEW_ARRAY(&p->arena, Node *, p->body->nodes.count);
     Region *region = region_begin_copy(loop, loop->operands, p->copies);

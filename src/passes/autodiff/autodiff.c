@@ -7,7 +7,6 @@
 #include "ir/graph/adaptive.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/region.h"
-#include "passes/autodiff/support.h"
 
 /* What is known about a node from the first input to the last output. */
 typedef struct Primal {
@@ -60,17 +59,10 @@ static bool is_linear(const Autodiff *ad, const Node *node) {
     return node->id >= ad->first_added && added_of(ad, node)->linear;
 }
 
-static void require_rule(Autodiff *ad, bool exists, const char *kind, Op op) {
-    if (!exists)
-        arena_escape(&ad->arena,
-                     fail(FRIT_ERROR_INTERNAL, "%s has no %s", op_table[op].name, kind));
-    stop_if_failed(&ad->arena, ad->graph);
-}
-
 /* Wraps a given tangent or cotangent in a unique node. Hash-consing then cannot merge work on it
- * with an older node, which would be taken as not linear and have no support (support.h). */
+ * with an older node, which would be taken as not linear and have no support (support.c). */
 static Node *as_seed(Node *derivative) {
-    return derivative ? build_unary(OP_VARIABLE, derivative) : NULL;
+    return build_unary(OP_VARIABLE, derivative);
 }
 
 static void find_range(Autodiff *ad) {
@@ -149,7 +141,7 @@ static Node *follow_twins(Autodiff *ad, const Node *node) {
 static Node *apply_rule(Autodiff *ad, Node *node, Node **tangents) {
     Graph *graph = ad->graph;
     int effects = graph->effects.count;
-    Node *tangent = derivative_rules[node->op](node, tangents);
+    Node *tangent = derivative_rule(node->op)(node, tangents);
     if (!ad->reverse)
         return confine(&ad->supports, tangent);
     graph->effects.count = effects;
@@ -177,7 +169,7 @@ static Node *derive(Autodiff *ad, Primal *primal, Node *node) {
     }
     if (!varies)
         return NULL;
-    require_rule(ad, derivative_rules[node->op] != NULL, "derivative", node->op);
+    stop_if_failed(&ad->arena, ad->graph);
     node = primal->twin ? primal->twin : node;
     return is_adaptive_loop(node) ? derive_adaptive_loop(ad, primal, node, tangents)
                                   : apply_rule(ad, node, tangents);
@@ -265,9 +257,9 @@ static void transpose_node(Autodiff *ad, const Node *node) {
         }
     }
     ad->graph->location = node->location;
-    require_rule(ad, transpose_rules[node->op] != NULL, "transpose", node->op);
-    transpose_rules[node->op](&(Transposition){node, added->cotangent, added->uses.items,
-                                               added->uses.count, linear, shares});
+    stop_if_failed(&ad->arena, ad->graph);
+    find_shares(&(Transposition){&ad->arena, node, added->cotangent, added->uses.items,
+                                 added->uses.count, linear, shares});
     for (int i = 0; i < node->operand_count; i++)
         if (linear[i])
             accumulate(ad, node->operands[i], confine(&ad->supports, shares[i]));
@@ -290,9 +282,7 @@ static void collect_gradients(const Autodiff *ad) {
     const Pullback *request = ad->reverse;
     for (int i = 0; i < request->input_count; i++) {
         const Primal *primal = primal_of(ad, request->inputs[i]);
-        Node *gradient = NULL;
-        if (primal && primal->seed)
-            gradient = added_of(ad, primal->seed)->cotangent;
+        Node *gradient = primal && primal->seed ? added_of(ad, primal->seed)->cotangent : NULL;
         request->gradients[i] = gradient ? gradient : zeros_like(request->inputs[i]);
     }
 }

@@ -17,7 +17,7 @@
  * rule may overwrite `tangents`. All that it builds on them must have a transpose. */
 typedef Node *(*DerivativeRule)(Node *node, Node **tangents);
 
-extern const DerivativeRule derivative_rules[OP_COUNT];
+DerivativeRule derivative_rule(Op op);
 
 /* A `result` or `history` of a loop, or a `custom` of a rule, and its cotangent. */
 typedef struct LoopUse {
@@ -27,29 +27,29 @@ typedef struct LoopUse {
 
 /* A node that is linear in some of its operands, and the cotangent of its result. */
 typedef struct Transposition {
+    Arena *arena;
     const Node *node;
     Node *cotangent;
     const LoopUse *uses; /* for a loop or a rule, in place of a cotangent */
     int use_count;
     const bool *linear; /* for each operand */
-    /* For the rule to set: each linear operand's share of the cotangent. For a loop it starts as
+    /* For find_shares to set: each linear operand's share of the cotangent. For a loop it starts as
      * the cotangent that the operand has so far, so that the backward loop adds into that array
      * rather than into zeros. */
     Node **shares;
 } Transposition;
 
-typedef void (*TransposeRule)(const Transposition *step);
+void find_shares(const Transposition *step);
 
-extern const TransposeRule transpose_rules[OP_COUNT];
-
-/* The rules for control flow, which stand in the two tables. */
+/* The rules for control flow. */
 Node *derive_loop(Node *node, Node **tangents);
 Node *derive_result(Node *node, Node **tangents);
 Node *derive_history(Node *node, Node **tangents);
 void transpose_loop(const Transposition *step);
 
-/* By id in the loop's body: whether the node changes with the operands that have tangents. */
-bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents);
+/* By position, the tangent that a loop starts with: the one given, or zeros for a float that comes
+ * to depend on one that is; or else NULL. */
+Node **first_tangents(Arena *arena, const Node *loop, Node *const *tangents);
 
 /* A copy of an adaptive loop that controls the error of its derivatives too. With
  * `follows_tangents`, those are the derivatives along `tangents`; without, those by every operand
@@ -73,6 +73,23 @@ bool derivative_flows(const Node *user, const Node *operand);
 Node *tangent_add(Node *a, Node *b);
 Node *tangent_subtract(Node *a, Node *b);
 Node *tangent_multiply(Node *tangent, Node *factor);
+
+/* The elements of a derivative that no selection has made zero (support.c). */
+typedef struct Support {
+    bool is_known;
+    Node *mask; /* NULL for every element */
+    bool leaks; /* whether there may be NaN outside the mask */
+} Support;
+
+/* Of the nodes from `first` on. Earlier ones count as having every element. */
+typedef struct Supports {
+    Arena *arena;
+    int first;
+    VEC(Support) of_nodes;
+} Supports;
+
+/* The derivative, with zeros outside its support. It may be NULL. */
+Node *confine(Supports *supports, Node *derivative);
 
 typedef struct Pushforward {
     Graph *graph;

@@ -29,22 +29,22 @@ Node *derive_custom(Node *node, Node **tangents) {
                         node->custom.result);
 }
 
-typedef struct Backward {
-    Arena arena;
-    const Transposition *step;
-} Backward;
-
 /* The backward graph is given each result as a `custom` node again, so that a second derivative
  * through it uses the custom gradient too. */
-static void inline_backward(void *context) {
-    Backward *backward = context;
-    const Transposition *step = backward->step;
+void transpose_rule(const Transposition *step) {
     Node *rule = rule_of_tangent(step->node);
     const Graph *body = rule->rule.body;
     RuleParts parts = rule_parts(rule);
-    int result_count = parts.captures - parts.results;
+    int result_count = rule->rule.result_count;
+    for (int i = parts.closure; i < parts.results; i++)
+        if (step->linear[i])
+            graph_fail(rule->graph, FRIT_ERROR_UNSUPPORTED,
+                       "custom_vjp: the function closes over a %s that is being differentiated by; "
+                       "pass it as an argument, and give its gradient",
+                       type_text(&step->node->operands[i]->type).chars);
+    stop_if_failed(step->arena, rule->graph);
 
-    Node **inputs = NEW_ARRAY(&backward->arena, Node *, body->inputs.count);
+    Node **inputs = NEW_ARRAY(step->arena, Node *, body->inputs.count);
     for (int i = 0; i < step->use_count; i++) {
         Node **cotangent = &inputs[step->uses[i].node->custom.result];
         *cotangent = tangent_add(*cotangent, step->uses[i].cotangent);
@@ -55,22 +55,9 @@ static void inline_backward(void *context) {
         if (i < result_count && !inputs[i])
             inputs[i] = zeros_like(operand);
     }
-    Node **copies = graph_inline(&backward->arena, rule->graph, body, inputs);
+    Node **copies = graph_inline(step->arena, rule->graph, body, inputs);
     for (int i = 0; i < body->outputs.count; i++)
         step->shares[parts.arguments + i] = copies[body->outputs.items[i]->id];
-}
-
-void transpose_rule(const Transposition *step) {
-    Graph *graph = step->node->graph;
-    RuleParts parts = rule_parts(rule_of_tangent(step->node));
-    for (int i = parts.closure; i < parts.results; i++)
-        if (step->linear[i])
-            graph_fail(graph, FRIT_ERROR_UNSUPPORTED,
-                       "custom_vjp: the function closes over a %s that is being differentiated by; "
-                       "pass it as an argument, and give its gradient",
-                       type_text(&step->node->operands[i]->type).chars);
-    Backward backward = {.step = step};
-    graph_run(graph, &backward.arena, inline_backward, &backward);
 }
 
 static const Node *find_rule_tangent(const Graph *graph, const Liveness *liveness) {

@@ -61,11 +61,19 @@ static Node *derive_abs(Node *node, Node **tangents) {
     return masked(not_equal(x, zeros_like(x)), multiply(tangents[0], unit_sign(x)));
 }
 
-/* The functions y = f(x) whose tangent is one formula in `t`, the tangent of x. */
-static Node *derive_unary(Node *y, Node **tangents) {
+/* The ops y = f(x, ...) whose tangent is one formula. `t` is the tangent of x. */
+static Node *derive_formula(Node *y, Node **tangents) {
     Node *x = y->operands[0];
     Node *t = tangents[0];
     switch (y->op) {
+    case OP_ADD:
+        return tangent_add(t, tangents[1]);
+    case OP_SUB:
+        return tangent_subtract(t, tangents[1]);
+    case OP_MUL:
+        return tangent_add(tangent_multiply(t, y->operands[1]), tangent_multiply(tangents[1], x));
+    case OP_DIV:
+        return divide(tangent_subtract(t, tangent_multiply(tangents[1], y)), y->operands[1]);
     case OP_SQRT:
         return divide(t, scale(y, 2));
     case OP_EXP:
@@ -119,26 +127,6 @@ static Node *derive_atan(Node *node, Node **tangents) {
     Node *first = build_select(overflows, x, ones_like(x));
     Node *rest = offset_by(square(one_where(overflows, x)), 1);
     return divide(divide(tangents[0], first), build_select(overflows, x, rest));
-}
-
-static Node *derive_add(Node *node, Node **tangents) {
-    (void)node;
-    return tangent_add(tangents[0], tangents[1]);
-}
-
-static Node *derive_sub(Node *node, Node **tangents) {
-    (void)node;
-    return tangent_subtract(tangents[0], tangents[1]);
-}
-
-static Node *derive_mul(Node *node, Node **tangents) {
-    return tangent_add(tangent_multiply(tangents[0], node->operands[1]),
-                       tangent_multiply(tangents[1], node->operands[0]));
-}
-
-static Node *derive_div(Node *node, Node **tangents) {
-    return divide(tangent_subtract(tangents[0], tangent_multiply(tangents[1], node)),
-                  node->operands[1]);
 }
 
 static Node *derive_rem(Node *node, Node **tangents) {
@@ -260,7 +248,7 @@ static Node *derive_all_reduce(Node *node, Node **tangents) {
     return divide(build_all_reduce(OP_ADD, masked(chosen, tangents[0])), ties);
 }
 
-const DerivativeRule derivative_rules[OP_COUNT] = {
+static const DerivativeRule rules[OP_COUNT] = {
     [OP_FLOOR] = derive_constant,
     [OP_CEIL] = derive_constant,
     [OP_TRUNC] = derive_constant,
@@ -272,42 +260,15 @@ const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_BARRIER] = derive_marker,
     [OP_NEG] = derive_linear,
     [OP_CAST] = derive_linear,
-    [OP_BROADCAST] = derive_linear,
-    [OP_RESHAPE] = derive_linear,
-    [OP_TRANSPOSE] = derive_linear,
-    [OP_SLICE] = derive_linear,
-    [OP_WINDOW] = derive_linear,
-    [OP_PAD] = derive_linear,
-    [OP_CONCAT] = derive_linear,
-    [OP_GATHER] = derive_linear,
     [OP_SCATTER] = derive_linear,
     [OP_SELECT] = derive_linear,
     [OP_ABS] = derive_abs,
-    [OP_SQRT] = derive_unary,
-    [OP_EXP] = derive_unary,
-    [OP_EXPM1] = derive_unary,
-    [OP_LOG] = derive_unary,
-    [OP_LOG1P] = derive_unary,
-    [OP_LOG2] = derive_unary,
-    [OP_LOG10] = derive_unary,
-    [OP_SIN] = derive_unary,
-    [OP_COS] = derive_unary,
-    [OP_TAN] = derive_unary,
-    [OP_ASIN] = derive_unary,
-    [OP_ACOS] = derive_unary,
+    [OP_SQRT] = derive_formula,
     [OP_ATAN] = derive_atan,
-    [OP_SINH] = derive_unary,
-    [OP_COSH] = derive_unary,
-    [OP_TANH] = derive_unary,
-    [OP_SECH2] = derive_unary,
-    [OP_ASINH] = derive_unary,
-    [OP_ACOSH] = derive_unary,
-    [OP_ATANH] = derive_unary,
-    [OP_ERF] = derive_unary,
-    [OP_ADD] = derive_add,
-    [OP_SUB] = derive_sub,
-    [OP_MUL] = derive_mul,
-    [OP_DIV] = derive_div,
+    [OP_ADD] = derive_formula,
+    [OP_SUB] = derive_formula,
+    [OP_MUL] = derive_formula,
+    [OP_DIV] = derive_formula,
     [OP_REM] = derive_rem,
     [OP_POW] = derive_pow,
     [OP_ATAN2] = derive_atan2,
@@ -328,3 +289,9 @@ const DerivativeRule derivative_rules[OP_COUNT] = {
     [OP_RESULT] = derive_result,
     [OP_HISTORY] = derive_history,
 };
+
+DerivativeRule derivative_rule(Op op) {
+    if (op_is(op, CLASS_VIEW) || op_is(op, CLASS_INDEXING))
+        return derive_linear;
+    return !rules[op] && op_has(op, OP_MATH) ? derive_formula : rules[op];
+}

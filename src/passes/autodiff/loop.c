@@ -48,6 +48,18 @@ static void run(Derivation *d, void (*work)(void *context)) {
     graph_run(d->graph, &d->arena, work, d);
 }
 
+Node **first_tangents(Arena *arena, const Node *loop, Node *const *tangents) {
+    bool *varies = NEW_ARRAY(arena, bool, loop->loop.body->nodes.count);
+    for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
+        varies[body_input(loop, k)->id] = tangents[k] != NULL;
+    spread_forward(loop->loop.body, derivative_flows, varies);
+    Node **first = NEW_ARRAY(arena, Node *, loop->operand_count);
+    for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
+        if (varies[body_input(loop, k)->id] && node_is_float(loop->operands[k]))
+            first[k] = tangents[k] ? tangents[k] : zeros_like(loop->operands[k]);
+    return first;
+}
+
 /* Adds a carry at each position, so that they match the original's: the tangent, or a dummy bool
  * where there is none. Returns the current tangents, with NULL for the dummies. */
 static Node **carry_tangents(Derivation *d, Node **first) {
@@ -60,31 +72,12 @@ static Node **carry_tangents(Derivation *d, Node **first) {
     return current;
 }
 
-bool *loop_varies(Arena *arena, const Node *loop, Node *const *tangents) {
-    const Graph *body = loop->loop.body;
-    bool *varies = NEW_ARRAY(arena, bool, body->nodes.count);
-    for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
-        varies[body_input(loop, k)->id] = tangents[k] != NULL;
-    spread_forward(body, derivative_flows, varies);
-    return varies;
-}
-
-static Node **first_tangents(Derivation *d) {
-    const Node *loop = d->loop;
-    const bool *varies = loop_varies(&d->arena, loop, d->tangents);
-    Node **first = new_list(d);
-    for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
-        if (varies[body_input(d->loop, k)->id] && node_is_float(body_input(d->loop, k)))
-            first[k] = d->tangents[k] ? d->tangents[k] : zeros_like(loop->operands[k]);
-    return first;
-}
-
 static void build_joint_loop(void *context) {
     Derivation *d = context;
     const Node *loop = d->loop;
     int count = loop->operand_count;
     int output_count = d->body->outputs.count;
-    Node **first = first_tangents(d);
+    Node **first = first_tangents(&d->arena, loop, d->tangents);
     Node *steps = build_result(d->loop, LOOP_COUNTER);
     begin(d, loop->operands[LOOP_COUNTER], loop->operands[LOOP_RUNNING]);
     d->region->last_capture = steps;
@@ -131,11 +124,9 @@ Node *derive_result(Node *node, Node **tangents) {
 }
 
 Node *derive_history(Node *node, Node **tangents) {
-    Scalar value = 0;
     int output = node->history.output;
-    if (node_is_filled(tangents[0]->loop.body->outputs.items[output], &value))
-        return NULL;
-    return build_history(tangents[0], output);
+    bool is_constant = tangents[0]->loop.body->outputs.items[output]->filler != NULL;
+    return is_constant ? NULL : build_history(tangents[0], output);
 }
 
 /* The positions that cotangents reach, of those that have tangents. */
@@ -149,9 +140,6 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
     }
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)
         marks[body_input(d->loop, k)->id] |= seeds[k] != NULL;
-    VEC_EACH (input, d->body->inputs)
-        if (input->update && marks[input->node->id])
-            marks[input->update->id] = true;
     spread_backward(d->body, derivative_flows, marks);
 
     bool *reached = NEW_ARRAY(&d->arena, bool, d->loop->operand_count);

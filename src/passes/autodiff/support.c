@@ -1,6 +1,12 @@
-#include "passes/autodiff/support.h"
-
+/* Keeps a derivative that a selection has made zero from becoming NaN, by a forward dataflow
+ * analysis of the nodes that derivative rules build.
+ *
+ * In `where(x > 0, sqrt(x), 0)`, the branch that is not taken has an infinite or NaN slope, and
+ * zero times that is NaN. So each tangent and cotangent has a support: a mask of the elements that
+ * the selections before it let through. The mask is applied again after a product that could put
+ * NaN outside it. */
 #include "ir/graph/formula.h"
+#include "passes/autodiff/autodiff.h"
 
 /* Every rule's result is confined, so a search only has to pass through the nodes of one rule. */
 enum { DEEPEST_SEARCH = 32 };
@@ -67,14 +73,8 @@ static Support work_out(Supports *supports, const Node *node, int depth) {
         return of[0];
     case OP_REDUCE:
         return node->reduce.combine == OP_ADD ? arranged(node, of[0]) : (Support){0};
-    case OP_BROADCAST:
-    case OP_RESHAPE:
-    case OP_TRANSPOSE:
-    case OP_SLICE:
-    case OP_WINDOW:
-        return arranged(node, of[0]);
     default:
-        return (Support){0};
+        return op_is(node->op, CLASS_VIEW) ? arranged(node, of[0]) : (Support){0};
     }
 }
 

@@ -7,111 +7,32 @@
 #include "ir/graph/layout.h"
 #include "passes/autodiff/autodiff.h"
 
-static Shape operand_shape(const Transposition *step, int i) {
-    return step->node->operands[i]->type.shape;
-}
-
-static void transpose_neg(const Transposition *step) {
-    step->shares[0] = negate(step->cotangent);
-}
-
-static void transpose_add(const Transposition *step) {
-    step->shares[0] = step->cotangent;
-    step->shares[1] = step->cotangent;
-}
-
-static void transpose_sub(const Transposition *step) {
-    step->shares[0] = step->cotangent;
-    step->shares[1] = negate(step->cotangent);
-}
-
-static void transpose_mul(const Transposition *step) {
-    int linear = step->linear[0] ? 0 : 1;
-    step->shares[linear] = multiply(step->cotangent, step->node->operands[1 - linear]);
-}
-
-static void transpose_div(const Transposition *step) {
-    step->shares[0] = divide(step->cotangent, step->node->operands[1]);
-}
-
-static void transpose_select(const Transposition *step) {
-    Node *condition = step->node->operands[0];
-    if (step->linear[1])
-        step->shares[1] = masked(condition, step->cotangent);
-    if (step->linear[2])
-        step->shares[2] = build_select(condition, zeros_like(step->cotangent), step->cotangent);
-}
-
-static void transpose_cast(const Transposition *step) {
-    step->shares[0] = build_cast(step->cotangent, step->node->operands[0]->type.dtype);
-}
-
-static void transpose_broadcast(const Transposition *step) {
-    Shape from = operand_shape(step, 0);
-    const Shape *to = &step->node->type.shape;
+static Node *transpose_broadcast(const Node *node, Node *cotangent) {
+    Shape from = node->operands[0]->type.shape;
+    const Shape *to = &node->type.shape;
     int added = to->rank - from.rank;
     AxisSet repeated = all_axes(added);
     for (int axis = added; axis < to->rank; axis++)
         if (from.dims[axis - added] != to->dims[axis])
             repeated |= 1U << axis;
-    step->shares[0] = build_reshape(build_reduce(OP_ADD, step->cotangent, repeated), from);
+    return build_reshape(build_reduce(OP_ADD, cotangent, repeated), from);
 }
 
-static void transpose_reduce(const Transposition *step) {
-    step->shares[0] = spread(step->cotangent, operand_shape(step, 0), step->node->reduce.axes);
-}
-
-static void transpose_reshape(const Transposition *step) {
-    step->shares[0] = build_reshape(step->cotangent, operand_shape(step, 0));
-}
-
-static void transpose_transpose(const Transposition *step) {
+static Node *transpose_transpose(const Node *node, Node *cotangent) {
     int inverse[FRIT_MAX_RANK] = {0};
-    for (int axis = 0; axis < node_rank(step->node); axis++)
-        inverse[step->node->transpose.permutation[axis]] = axis;
-    step->shares[0] = build_transpose(step->cotangent, inverse);
+    for (int axis = 0; axis < node_rank(node); axis++)
+        inverse[node->transpose.permutation[axis]] = axis;
+    return build_transpose(cotangent, inverse);
 }
 
-static void transpose_slice(const Transposition *step) {
-    const Node *node = step->node;
-    step->shares[0] = build_pad(step->cotangent, build_scalar(node->graph, node->type.dtype, 0),
-                                &node->spacing, operand_shape(step, 0));
-}
-
-static void transpose_window(const Transposition *step) {
-    int axis = step->node->window.axis;
-    step->shares[0] = overlap_add(step->cotangent, axis, step->node->window.sliding,
-                                  operand_shape(step, 0).dims[axis]);
-}
-
-static void transpose_pad(const Transposition *step) {
-    const Node *node = step->node;
-    const Spacing *spacing = &node->spacing;
-    if (step->linear[0])
-        step->shares[0] = build_slice(step->cotangent, spacing, operand_shape(step, 0));
-    if (step->linear[1]) {
-        Node *inside = build_filled(node->graph, (Type){FRIT_BOOL, operand_shape(step, 0)}, false);
-        Node *is_filler =
-            build_pad(inside, build_bool(node->graph, true), spacing, node->type.shape);
-        step->shares[1] = reduce_all(OP_ADD, masked(is_filler, step->cotangent));
-    }
-}
-
-static void transpose_concat(const Transposition *step) {
-    int axis = step->node->concat.axis;
-    int64_t start = 0;
-    for (int i = 0; i < step->node->operand_count; i++) {
-        int64_t length = operand_shape(step, i).dims[axis];
-        if (step->linear[i])
-            step->shares[i] = slice_along(step->cotangent, axis, start, length);
-        start += length;
-    }
-}
-
-static void transpose_gather(const Transposition *step) {
-    const Node *node = step->node;
-    step->shares[0] = build_scatter(OP_ADD, zeros_like(node->operands[0]), step->cotangent,
-                                    node->operands + 1, node->operand_count - 1);
+static Node *transpose_pad(const Node *node, int operand, Node *cotangent) {
+    Shape inner = node->operands[0]->type.shape;
+    if (operand == 0)
+        return build_slice(cotangent, &node->spacing, inner);
+    Node *inside = build_filled(node->graph, (Type){FRIT_BOOL, inner}, false);
+    Node *is_filler =
+        build_pad(inside, build_bool(node->graph, true), &node->spacing, node->type.shape);
+    return reduce_all(OP_ADD, masked(is_filler, cotangent));
 }
 
 /* For each of a scatter's few updates, the greatest of the numbers that go to the same place. */
@@ -150,76 +71,100 @@ static Node *surviving_updates(const Node *scatter) {
     return spread(equal(winners, numbers), scatter->operands[1]->type.shape, ~listed);
 }
 
-static void transpose_scatter(const Transposition *step) {
-    const Node *node = step->node;
+static Node *transpose_scatter(const Node *node, int operand, Node *cotangent) {
     Node *const *indices = node->operands + 2;
     int count = node->operand_count - 2;
-    bool replaces = node->scatter.combine == OP_SELECT;
-    step->shares[0] = step->cotangent;
-    if (step->linear[0] && replaces)
-        step->shares[0] = build_scatter(OP_SELECT, step->cotangent, zeros_like(node->operands[1]),
-                                        indices, count);
-    if (step->linear[1]) {
-        Node *gathered = build_gather(step->cotangent, indices, count);
-        bool may_collide = replaces && node_elements(indices[0]) > 1;
-        step->shares[1] = may_collide ? masked(surviving_updates(node), gathered) : gathered;
+    if (node->scatter.combine == OP_ADD)
+        return operand == 0 ? cotangent : build_gather(cotangent, indices, count);
+    if (operand == 0)
+        return build_scatter(OP_SELECT, cotangent, zeros_like(node->operands[1]), indices, count);
+    Node *gathered = build_gather(cotangent, indices, count);
+    return node_elements(indices[0]) > 1 ? masked(surviving_updates(node), gathered) : gathered;
+}
+
+static Node *transpose_convolve(const Node *node, int operand, Node *cotangent) {
+    Convolution c = convolution_of(node);
+    c.arrays[c.role] = cotangent;
+    c.role = operand_role(c.role, operand);
+    return build_convolve(&c);
+}
+
+/* The share of the node's cotangent `c` that goes to its linear operand `i`. */
+static Node *share_of(const Node *node, int i, Node *c) {
+    Node *const *x = node->operands;
+    Shape shape = x[i]->type.shape;
+    switch (node->op) {
+    case OP_NEG:
+        return negate(c);
+    case OP_ADD:
+        return c;
+    case OP_SUB:
+        return i == 0 ? c : negate(c);
+    case OP_MUL:
+        return multiply(c, x[1 - i]);
+    case OP_DIV:
+        return divide(c, x[1]);
+    case OP_SELECT:
+        return i == 1 ? masked(x[0], c) : build_select(x[0], zeros_like(c), c);
+    case OP_CAST:
+        return build_cast(c, x[0]->type.dtype);
+    case OP_BROADCAST:
+        return transpose_broadcast(node, c);
+    case OP_RESHAPE:
+        return build_reshape(c, shape);
+    case OP_TRANSPOSE:
+        return transpose_transpose(node, c);
+    case OP_SLICE:
+        return build_pad(c, build_scalar(node->graph, node->type.dtype, 0), &node->spacing, shape);
+    case OP_WINDOW:
+        return overlap_add(c, node->window.axis, node->window.sliding,
+                           shape.dims[node->window.axis]);
+    case OP_PAD:
+        return transpose_pad(node, i, c);
+    case OP_GATHER:
+        return build_scatter(OP_ADD, zeros_like(x[0]), c, x + 1, node->operand_count - 1);
+    case OP_SCATTER:
+        return transpose_scatter(node, i, c);
+    case OP_REDUCE:
+        return spread(c, shape, node->reduce.axes);
+    case OP_DOT:
+        return i == 0 ? build_dot(c, build_matrix_transpose(x[1]))
+                      : build_dot(build_matrix_transpose(x[0]), c);
+    case OP_CONVOLVE:
+        return transpose_convolve(node, i, c);
+    case OP_ALL_REDUCE:
+        return build_all_reduce(OP_ADD, c);
+    case OP_FROM_ROOT:
+        return build_collective(OP_TO_ROOT, c, node->collective);
+    case OP_TO_ROOT:
+        return build_collective(OP_FROM_ROOT, c, node->collective);
+    case OP_COMPOSITE: /* a stand-in (ir/graph/stand_in.h): all goes to its path */
+        return i == 1 ? c : NULL;
+    default:
+        return graph_fail(node->graph, FRIT_ERROR_INTERNAL, "%s has no transpose", node_name(node));
     }
 }
 
-static void transpose_dot(const Transposition *step) {
-    Node *const *operands = step->node->operands;
-    if (step->linear[0])
-        step->shares[0] = build_dot(step->cotangent, build_matrix_transpose(operands[1]));
+static void transpose_concat(const Transposition *step) {
+    int axis = step->node->concat.axis;
+    int64_t start = 0;
+    for (int i = 0; i < step->node->operand_count; i++) {
+        int64_t length = step->node->operands[i]->type.shape.dims[axis];
+        if (step->linear[i])
+            step->shares[i] = slice_along(step->cotangent, axis, start, length);
+        start += length;
+    }
+}
+
+void find_shares(const Transposition *step) {
+    if (step->node->op == OP_LOOP)
+        transpose_loop(step);
+    else if (step->node->op == OP_RULE)
+        transpose_rule(step);
+    else if (step->node->op == OP_CONCAT)
+        transpose_concat(step);
     else
-        step->shares[1] = build_dot(build_matrix_transpose(operands[0]), step->cotangent);
+        for (int i = 0; i < step->node->operand_count; i++)
+            if (step->linear[i])
+                step->shares[i] = share_of(step->node, i, step->cotangent);
 }
-
-/* A sum to every rank is its own transpose, and the two that have a root are each other's. */
-static void transpose_collective(const Transposition *step) {
-    Op op = step->node->op;
-    if (op != OP_ALL_REDUCE)
-        op = op == OP_FROM_ROOT ? OP_TO_ROOT : OP_FROM_ROOT;
-    step->shares[0] = build_collective(op, step->cotangent, step->node->collective);
-}
-
-static void transpose_convolve(const Transposition *step) {
-    int linear = step->linear[0] ? 0 : 1;
-    Convolution c = convolution_of(step->node);
-    c.arrays[c.role] = step->cotangent;
-    c.role = operand_role(c.role, linear);
-    step->shares[linear] = build_convolve(&c);
-}
-
-/* Of the composites, only a stand-in (ir/graph/stand_in.h) is applied to tangents. The cotangent
- * goes to its path, and none to its value. */
-static void transpose_stand_in(const Transposition *step) {
-    step->shares[1] = step->cotangent;
-}
-
-const TransposeRule transpose_rules[OP_COUNT] = {
-    [OP_NEG] = transpose_neg,
-    [OP_ADD] = transpose_add,
-    [OP_SUB] = transpose_sub,
-    [OP_MUL] = transpose_mul,
-    [OP_DIV] = transpose_div,
-    [OP_SELECT] = transpose_select,
-    [OP_CAST] = transpose_cast,
-    [OP_BROADCAST] = transpose_broadcast,
-    [OP_RESHAPE] = transpose_reshape,
-    [OP_TRANSPOSE] = transpose_transpose,
-    [OP_SLICE] = transpose_slice,
-    [OP_PAD] = transpose_pad,
-    [OP_CONCAT] = transpose_concat,
-    [OP_GATHER] = transpose_gather,
-    [OP_SCATTER] = transpose_scatter,
-    [OP_REDUCE] = transpose_reduce,
-    [OP_DOT] = transpose_dot,
-    [OP_COMPOSITE] = transpose_stand_in,
-    [OP_LOOP] = transpose_loop,
-    [OP_RULE] = transpose_rule,
-    [OP_WINDOW] = transpose_window,
-    [OP_CONVOLVE] = transpose_convolve,
-    [OP_ALL_REDUCE] = transpose_collective,
-    [OP_FROM_ROOT] = transpose_collective,
-    [OP_TO_ROOT] = transpose_collective,
-};
