@@ -9,55 +9,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-static ArrayView dense_operand(const Node *node, const void *const *operands, int i) {
-    return view_dense(operands[i], &node->operands[i]->type.shape);
-}
+static void (*const routines[OP_COUNT])(const Node *, const void *const *, char *) = {
+    [OP_PAD] = interpret_pad,           [OP_CONCAT] = interpret_concat,
+    [OP_GATHER] = interpret_gather,     [OP_SCATTER] = interpret_scatter,
+    [OP_REDUCE] = interpret_reduce,     [OP_DOT] = interpret_dot,
+    [OP_CONVOLVE] = interpret_convolve,
+};
 
 void interpret_node(const Node *node, const void *const *operands, void *result) {
     if (!node_elements(node))
         return;
-    switch (node->op) {
-    case OP_CONSTANT:
+    if (routines[node->op]) {
+        routines[node->op](node, operands, result);
+    } else if (node->op == OP_CONSTANT) {
         memcpy(result, node->constant.data, type_bytes(&node->type));
-        break;
-    case OP_IOTA:
+    } else if (node->op == OP_IOTA) {
         interpret_iota(node, result);
-        break;
-    case OP_PAD:
-        interpret_pad(node, operands[0], operands[1], result);
-        break;
-    case OP_CONCAT:
-        interpret_concat(node, operands, result);
-        break;
-    case OP_GATHER:
-        interpret_gather(node, operands, result);
-        break;
-    case OP_SCATTER:
-        interpret_scatter(node, operands, result);
-        break;
-    case OP_REDUCE:
-        interpret_reduce(node, operands[0], result);
-        break;
-    case OP_DOT:
-        interpret_dot(node, operands[0], operands[1], result);
-        break;
-    case OP_CONVOLVE:
-        interpret_convolve(node, operands, result);
-        break;
-    case OP_ARRIVED:
+    } else if (node->op == OP_ARRIVED) {
         *(bool *)result = true;
-        break;
-    default:
-        if (op_is(node->op, CLASS_ELEMENTWISE)) {
-            ArrayView views[MOST_ELEMENTWISE_OPERANDS];
-            for (int i = 0; i < node->operand_count; i++)
-                views[i] = dense_operand(node, operands, i);
-            interpret_elementwise(node, views, result);
-        } else if (node_is_view(node)) {
-            ArrayView operand = dense_operand(node, operands, 0);
-            ArrayView view = view_through(node, &operand);
-            view_copy(&view, &node->type, result);
-        }
+    } else if (op_is(node->op, CLASS_ELEMENTWISE)) {
+        ArrayView views[MOST_ELEMENTWISE_OPERANDS];
+        for (int i = 0; i < node->operand_count; i++)
+            views[i] = view_dense(operands[i], &node->operands[i]->type.shape);
+        interpret_elementwise(node, views, result);
+    } else if (node_is_view(node)) {
+        ArrayView operand = view_dense(operands[0], &node->operands[0]->type.shape);
+        ArrayView view = view_through(node, &operand);
+        view_copy(&view, &node->type, result);
     }
 }
 
@@ -90,8 +68,7 @@ static bool is_live(const Run *run, const Node *node) {
     return run->slots[node->id].reads > 0;
 }
 
-static void prepare(void *context) {
-    Run *run = context;
+static void prepare(Run *run) {
     const Graph *graph = run->graph;
     run->slots = NEW_ARRAY(&run->arena, ValueSlot, graph->nodes.count);
     VEC_EACH (output, graph->outputs)
@@ -119,13 +96,6 @@ static void prepare(void *context) {
     run->operands = NEW_ARRAY(&run->arena, const void *, most_operands);
 }
 
-static frit_status run_check(const Node *check, const void *condition) {
-    if (scalar_load(FRIT_BOOL, condition))
-        return FRIT_OK;
-    return fail(check->check.status, "%s%s", check->check.message,
-                location_suffix(&check->location).chars);
-}
-
 static void empty_slot(ValueSlot *slot) {
     free(slot->owned);
     slot->owned = NULL;
@@ -138,102 +108,90 @@ static void release(ValueSlot *slot) {
         empty_slot(slot);
 }
 
-/* Gives a slot room for its elements, or returns NULL with an error. */
-static char *allocate(ValueSlot *slot, const Node *node) {
+/* Gives the node's slot room for its elements. */
+static char *allocate(Run *run, const Node *node) {
+    ValueSlot *slot = &run->slots[node->id];
     size_t bytes = type_bytes(&node->type);
     char *room = slot->output ? slot->output : (slot->owned = malloc(bytes ? bytes : 1));
     if (!room)
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for the %s result of %s", bytes,
-             type_text(&node->type).chars, op_table[node->op].name);
+        arena_fail(&run->arena, FRIT_ERROR_MEMORY,
+                   "out of memory: wanted %zu bytes for the %s result of %s", bytes,
+                   type_text(&node->type).chars, op_table[node->op].name);
     slot->view = view_dense(room, &node->type.shape);
     return room;
 }
 
-static frit_status make_dense(Run *run, const Node *node) {
+/* Returns the node's elements. */
+static const char *make_dense(Run *run, const Node *node) {
     ValueSlot *slot = &run->slots[node->id];
-    if (!slot->base || view_is_dense(&slot->view, &node->type.shape))
-        return FRIT_OK;
-    ArrayView view = slot->view;
-    char *room = allocate(slot, node);
-    if (!room)
-        return FRIT_ERROR_MEMORY;
-    view_copy(&view, &node->type, room);
-    release(slot->base);
-    slot->base = NULL;
-    return FRIT_OK;
+    if (slot->base && !view_is_dense(&slot->view, &node->type.shape)) {
+        ArrayView view = slot->view;
+        view_copy(&view, &node->type, allocate(run, node));
+        release(slot->base);
+        slot->base = NULL;
+    }
+    return slot->view.data;
 }
 
-static frit_status run_view(Run *run, const Node *node) {
+static void run_view(Run *run, const Node *node) {
     ValueSlot *slot = &run->slots[node->id];
     ValueSlot *operand = &run->slots[node->operands[0]->id];
-    if (node_keeps_order(node) && make_dense(run, node->operands[0]))
-        return FRIT_ERROR_MEMORY;
+    if (node_keeps_order(node))
+        make_dense(run, node->operands[0]);
     slot->view = view_through(node, &operand->view);
     slot->base = operand->base ? operand->base : operand;
     slot->base->reads++;
-    return FRIT_OK;
 }
 
-static frit_status run_elementwise(Run *run, const Node *node) {
-    char *result = allocate(&run->slots[node->id], node);
-    if (!result)
-        return FRIT_ERROR_MEMORY;
+static void run_elementwise(Run *run, const Node *node) {
     ArrayView operands[MOST_ELEMENTWISE_OPERANDS];
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = run->slots[node->operands[i]->id].view;
-    interpret_elementwise(node, operands, result);
-    return FRIT_OK;
+    interpret_elementwise(node, operands, allocate(run, node));
 }
 
-static frit_status run_on_dense_operands(Run *run, const Node *node) {
-    ValueSlot *slot = &run->slots[node->id];
-    for (int i = 0; i < node->operand_count; i++) {
-        if (make_dense(run, node->operands[i]))
-            return FRIT_ERROR_MEMORY;
-        run->operands[i] = run->slots[node->operands[i]->id].view.data;
+static void run_on_dense_operands(Run *run, const Node *node) {
+    for (int i = 0; i < node->operand_count; i++)
+        run->operands[i] = make_dense(run, node->operands[i]);
+    if (node->op == OP_CHECK) {
+        if (!scalar_load(FRIT_BOOL, run->operands[0]))
+            arena_fail(&run->arena, node->check.status, "%s%s", node->check.message,
+                       location_suffix(&node->location).chars);
+    } else if (node->op == OP_LOOP) {
+        arena_require(&run->arena, interpret_loop(node, run->operands, &run->slots[node->id].loop));
+    } else if (op_is(node->op, CLASS_CONTROL)) {
+        const LoopValues *loop = &run->slots[node->operands[0]->id].loop;
+        const void *value = node->op == OP_RESULT ? loop->results[node->result.position]
+                                                  : loop->histories[node->history.output];
+        memcpy(allocate(run, node), value, type_bytes(&node->type));
+    } else {
+        interpret_node(node, run->operands, allocate(run, node));
     }
-    if (node->op == OP_CHECK)
-        return run_check(node, run->operands[0]);
-    if (node->op == OP_LOOP)
-        return interpret_loop(node, run->operands, &slot->loop);
-
-    char *result = allocate(slot, node);
-    if (!result)
-        return FRIT_ERROR_MEMORY;
-    if (!op_is(node->op, CLASS_CONTROL)) {
-        interpret_node(node, run->operands, result);
-        return FRIT_OK;
-    }
-    const LoopValues *loop = &run->slots[node->operands[0]->id].loop;
-    const void *value = node->op == OP_RESULT ? loop->results[node->result.position]
-                                              : loop->histories[node->history.output];
-    memcpy(result, value, type_bytes(&node->type));
-    return FRIT_OK;
 }
 
-static frit_status run_node(Run *run, const Node *node) {
-    if (node->op == OP_INPUT || node->op == OP_CONSTANT) {
-        const void *data =
-            node->op == OP_INPUT ? run->inputs[node->input.position] : node->constant.data;
-        run->slots[node->id].view = view_dense(data, &node->type.shape);
-        return FRIT_OK;
-    }
-    if (node->op == OP_PARAMETER)
-        return fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended");
-    if (node_is_view(node))
-        return run_view(run, node);
-    if (op_is(node->op, CLASS_ELEMENTWISE))
-        return run_elementwise(run, node);
-    return run_on_dense_operands(run, node);
+static void run_node(Run *run, const Node *node) {
+    ArrayView *view = &run->slots[node->id].view;
+    if (node->op == OP_INPUT)
+        *view = view_dense(run->inputs[node->input.position], &node->type.shape);
+    else if (node->op == OP_CONSTANT)
+        *view = view_dense(node->constant.data, &node->type.shape);
+    else if (node->op == OP_PARAMETER)
+        arena_fail(&run->arena, FRIT_ERROR_VALUE, "a loop or branch has begun but not ended");
+    else if (node_is_view(node))
+        run_view(run, node);
+    else if (op_is(node->op, CLASS_ELEMENTWISE))
+        run_elementwise(run, node);
+    else
+        run_on_dense_operands(run, node);
 }
 
-static frit_status run_graph(Run *run) {
+static void run_graph(void *context) {
+    Run *run = context;
+    prepare(run);
     VEC_EACH (node, run->graph->nodes) {
         if (!is_live(run, *node))
             continue;
-        frit_status status = run_node(run, *node);
-        if (status)
-            return status;
+        run_node(run, *node);
         for (int i = 0; i < operands_read(*node); i++)
             release(&run->slots[(*node)->operands[i]->id]);
     }
@@ -243,19 +201,15 @@ static frit_status run_graph(Run *run) {
         if (view->data != run->outputs[i])
             view_copy(view, &result->type, run->outputs[i]);
     }
-    return FRIT_OK;
 }
 
 frit_status interpret_body(const Graph *graph, const void *const *inputs, void *const *outputs) {
     Run run = {.graph = graph, .inputs = inputs, .outputs = outputs};
     frit_status status = frit_graph_status(graph);
     if (!status)
-        status = arena_run(&run.arena, prepare, &run);
-    if (!status) {
-        status = run_graph(&run);
-        for (int id = 0; id < graph->nodes.count; id++)
-            empty_slot(&run.slots[id]);
-    }
+        status = arena_run(&run.arena, run_graph, &run);
+    for (int id = 0; run.slots && id < graph->nodes.count; id++)
+        empty_slot(&run.slots[id]);
     arena_free(&run.arena);
     return status;
 }

@@ -187,14 +187,14 @@ void chunk_pick(Chunk *chunk, frit_dtype dtype, const char *data, const int64_t 
     chunk_load(chunk, dtype, adjacent, count);
 }
 
-void interpret_pad(const Node *node, const char *x, const char *filler, char *result) {
+void interpret_pad(const Node *node, const void *const *operands, char *result) {
     Type inner = {node->type.dtype, node->operands[0]->type.shape};
-    view_copy(&(ArrayView){.data = filler}, &node->type, result);
+    view_copy(&(ArrayView){.data = operands[1]}, &node->type, result);
     if (!shape_elements(&inner.shape))
         return;
     ArrayView whole = view_dense(result, &node->type.shape);
     ArrayView place = view_spaced(&whole, &node->spacing, &inner);
-    view_fill(&place, &inner, x);
+    view_fill(&place, &inner, operands[0]);
 }
 
 void interpret_concat(const Node *node, const void *const *pieces, char *result) {

@@ -97,12 +97,12 @@ void interpret_accumulate(frit_dtype dtype, char *total, const char *addend, int
 /* The cases of interpret_node. The result is not empty. */
 void interpret_elementwise(const Node *node, const ArrayView *operands, char *result);
 void interpret_iota(const Node *node, char *result);
-void interpret_pad(const Node *node, const char *x, const char *filler, char *result);
+void interpret_pad(const Node *node, const void *const *operands, char *result);
 void interpret_concat(const Node *node, const void *const *pieces, char *result);
 void interpret_gather(const Node *node, const void *const *operands, char *result);
 void interpret_scatter(const Node *node, const void *const *operands, char *result);
-void interpret_reduce(const Node *node, const char *x, char *result);
-void interpret_dot(const Node *node, const char *a, const char *b, char *result);
+void interpret_reduce(const Node *node, const void *const *operands, char *result);
+void interpret_dot(const Node *node, const void *const *operands, char *result);
 void interpret_convolve(const Node *node, const void *const *operands, char *result);
 
 /* What a loop leaves: by position, and by the number of an output. They live in the arena. */

@@ -151,10 +151,10 @@ static void contract(const Node *node, Op combine, Factor *factors, int factor_c
     }
 }
 
-void interpret_reduce(const Node *node, const char *x, char *result) {
+void interpret_reduce(const Node *node, const void *const *operands, char *result) {
     const Shape *shape = &node->operands[0]->type.shape;
-    ArrayView view = view_dense(x, shape);
-    Factor factor = {x, cursor_along(shape, view.strides, ~node->reduce.axes),
+    ArrayView view = view_dense(operands[0], shape);
+    Factor factor = {view.data, cursor_along(shape, view.strides, ~node->reduce.axes),
                      cursor_along(shape, view.strides, node->reduce.axes)};
     contract(node, node->reduce.combine, &factor, 1, result);
 }
@@ -169,9 +169,10 @@ static Factor dot_factor(const Node *node, int operand, const char *data, int sp
                     terms};
 }
 
-void interpret_dot(const Node *node, const char *a, const char *b, char *result) {
+void interpret_dot(const Node *node, const void *const *operands, char *result) {
     int rank = node_rank(node);
-    Factor factors[] = {dot_factor(node, 0, a, rank - 1), dot_factor(node, 1, b, rank - 2)};
+    Factor factors[] = {dot_factor(node, 0, operands[0], rank - 1),
+                        dot_factor(node, 1, operands[1], rank - 2)};
     contract(node, OP_ADD, factors, 2, result);
 }
 
