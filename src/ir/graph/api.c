@@ -5,10 +5,7 @@
 #include <string.h>
 
 frit_graph *frit_graph_new(void) {
-    Graph *graph = calloc(1, sizeof *graph);
-    if (!graph)
-        fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for a graph", sizeof *graph);
-    return graph;
+    return allocate_zeroed(sizeof(Graph), "a graph");
 }
 
 void frit_graph_free(frit_graph *graph) {
@@ -81,12 +78,10 @@ frit_value *frit_number_input(frit_graph *graph, frit_dtype dtype) {
 void frit_output(frit_graph *graph, frit_value *value) {
     if (!outside_regions("output", graph))
         return;
-    if (!value || value->graph != graph) {
+    if (!value || value->graph != graph)
         graph_fail(graph, FRIT_ERROR_VALUE, "output %d is %s", graph->outputs.count,
                    value ? "a value of another graph" : "NULL");
-        return;
-    }
-    if (graph_of("output", &value, 1) && !VEC_PUSH(&graph->arena, graph->outputs, value))
+    else if (graph_of("output", &value, 1) && !VEC_PUSH(&graph->arena, graph->outputs, value))
         graph_adopt_failure(graph);
 }
 
@@ -94,17 +89,14 @@ void frit_output(frit_graph *graph, frit_value *value) {
 static GraphInput *claim_input(const char *who, Node *value) {
     Graph *graph = value->graph;
     const Node *node = frit_value_is_weak(value) ? value->operands[0] : value;
-    if (node->op != OP_INPUT) {
-        graph_fail(graph, FRIT_ERROR_VALUE, "%s: the value is not an input but the result of %s",
-                   who, op_table[node->op].name);
-        return NULL;
-    }
+    if (node->op != OP_INPUT)
+        return graph_fail(graph, FRIT_ERROR_VALUE,
+                          "%s: the value is not an input but the result of %s", who,
+                          op_table[node->op].name);
     GraphInput *input = &graph->inputs.items[node->input.position];
-    if (input->donated || input->update) {
-        graph_fail(graph, FRIT_ERROR_VALUE, "%s: input %d is already %s", who, node->input.position,
-                   input->donated ? "donated" : "updated");
-        return NULL;
-    }
+    if (input->donated || input->update)
+        return graph_fail(graph, FRIT_ERROR_VALUE, "%s: input %d is already %s", who,
+                          node->input.position, input->donated ? "donated" : "updated");
     return input;
 }
 

@@ -8,8 +8,7 @@
 
 enum { MAX_COMPOSITE_ARGUMENTS = 8 };
 
-/* Adds a node with at least one operand. `attributes` has those and the op. */
-static Node *add(const Node *attributes, Type type, Node *const *operands, int count) {
+Node *build_node(const Node *attributes, Type type, Node *const *operands, int count) {
     Node pattern = *attributes;
     pattern.type = type;
     pattern.operands = operands;
@@ -18,7 +17,7 @@ static Node *add(const Node *attributes, Type type, Node *const *operands, int c
 }
 
 static Node *add_view(const Node *attributes, Node *x, Shape shape) {
-    return add(attributes, (Type){x->type.dtype, shape}, &x, 1);
+    return build_node(attributes, (Type){x->type.dtype, shape}, &x, 1);
 }
 
 Node *build_input(Graph *graph, Type type) {
@@ -65,25 +64,25 @@ bool node_is_filled(const Node *node, Scalar *value) {
 }
 
 Node *build_unary(Op op, Node *x) {
-    return x ? add(&(Node){.op = op}, x->type, &x, 1) : NULL;
+    return x ? build_node(&(Node){.op = op}, x->type, &x, 1) : NULL;
 }
 
 Node *build_binary(Op op, Node *a, Node *b) {
     Type type = a ? a->type : (Type){0};
     if (op_has(op, OP_COMPARES))
         type.dtype = FRIT_BOOL;
-    return add(&(Node){.op = op}, type, (Node *[]){a, b}, 2);
+    return build_node(&(Node){.op = op}, type, (Node *[]){a, b}, 2);
 }
 
 Node *build_select(Node *condition, Node *if_true, Node *if_false) {
     Type type = if_true ? if_true->type : (Type){0};
-    return add(&(Node){.op = OP_SELECT}, type, (Node *[]){condition, if_true, if_false}, 3);
+    return build_node(&(Node){.op = OP_SELECT}, type, (Node *[]){condition, if_true, if_false}, 3);
 }
 
 static Node *convert(Op op, Node *x, frit_dtype dtype) {
     if (!x || x->type.dtype == dtype)
         return x;
-    return add(&(Node){.op = op}, (Type){dtype, x->type.shape}, &x, 1);
+    return build_node(&(Node){.op = op}, (Type){dtype, x->type.shape}, &x, 1);
 }
 
 Node *build_cast(Node *x, frit_dtype dtype) {
@@ -122,17 +121,18 @@ Node *build_transpose(Node *x, const int *permutation) {
     return moves ? add_view(&pattern, x, shape) : x;
 }
 
+Node *build_swap(Node *x, int axis, int other) {
+    int permutation[FRIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    permutation[axis] = other;
+    permutation[other] = axis;
+    return build_transpose(x, permutation);
+}
+
 Node *build_matrix_transpose(Node *x) {
-    if (!x)
-        return NULL;
-    int rank = node_rank(x);
-    if (rank < 2)
+    if (x && node_rank(x) < 2)
         return graph_fail(x->graph, FRIT_ERROR_VALUE, "matrix_transpose: %s has under two axes",
                           type_text(&x->type).chars);
-    int permutation[FRIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-    permutation[rank - 2] = rank - 1;
-    permutation[rank - 1] = rank - 2;
-    return build_transpose(x, permutation);
+    return x ? build_swap(x, node_rank(x) - 2, node_rank(x) - 1) : NULL;
 }
 
 /* Sets the spacing that picks `picked` out of a larger array, in the one form that equal selections
@@ -173,7 +173,7 @@ Node *build_pad(Node *x, Node *filler, const Spacing *spacing, Shape shape) {
     Node pattern = {.op = OP_PAD};
     if (set_spacing(&pattern, spacing, &x->type.shape) && shape_equal(&x->type.shape, &shape))
         return x;
-    return add(&pattern, (Type){x->type.dtype, shape}, operands, 2);
+    return build_node(&pattern, (Type){x->type.dtype, shape}, operands, 2);
 }
 
 Node *build_concat(Node *const *pieces, int count, int axis) {
@@ -186,7 +186,7 @@ Node *build_concat(Node *const *pieces, int count, int axis) {
     for (int i = 1; has_axis && i < count && type.shape.dims[axis] <= MAX_ELEMENTS; i++)
         if (axis < node_rank(pieces[i]))
             type.shape.dims[axis] += pieces[i]->type.shape.dims[axis];
-    return add(&(Node){.op = OP_CONCAT, .concat.axis = axis}, type, pieces, count);
+    return build_node(&(Node){.op = OP_CONCAT, .concat.axis = axis}, type, pieces, count);
 }
 
 /* Appends the indices of a gather or scatter to its first `taken` operands. */
@@ -209,21 +209,22 @@ Node *build_gather(Node *x, Node *const *indices, int count) {
     for (int axis = count; axis < node_rank(x); axis++, type.shape.rank++)
         if (type.shape.rank < FRIT_MAX_RANK)
             type.shape.dims[type.shape.rank] = x->type.shape.dims[axis];
-    return add(&(Node){.op = OP_GATHER}, type, operands, 1 + count);
+    return build_node(&(Node){.op = OP_GATHER}, type, operands, 1 + count);
 }
 
 Node *build_scatter(Op combine, Node *x, Node *updates, Node *const *indices, int count) {
     Node *operands[2 + FRIT_MAX_RANK] = {x, updates};
     if (!append_indices(OP_SCATTER, operands, 2, indices, count))
         return NULL;
-    return add(&(Node){.op = OP_SCATTER, .scatter.combine = combine}, x->type, operands, 2 + count);
+    return build_node(&(Node){.op = OP_SCATTER, .scatter.combine = combine}, x->type, operands,
+                      2 + count);
 }
 
 Node *build_reduce(Op combine, Node *x, AxisSet axes) {
     if (!x || !axes)
         return x;
     Type type = {x->type.dtype, shape_without(&x->type.shape, axes)};
-    return add(&(Node){.op = OP_REDUCE, .reduce = {combine, axes}}, type, &x, 1);
+    return build_node(&(Node){.op = OP_REDUCE, .reduce = {combine, axes}}, type, &x, 1);
 }
 
 Node *reduce_all(Op combine, Node *x) {
@@ -237,7 +238,7 @@ Node *build_dot(Node *a, Node *b) {
     Type type = a->type;
     if (node_rank(a) && node_rank(b))
         type.shape.dims[node_rank(a) - 1] = b->type.shape.dims[node_rank(b) - 1];
-    return add(&(Node){.op = OP_DOT}, type, operands, 2);
+    return build_node(&(Node){.op = OP_DOT}, type, operands, 2);
 }
 
 Node *build_convolve(const Convolution *c) {
@@ -245,11 +246,11 @@ Node *build_convolve(const Convolution *c) {
     if (!graph_of("convolve", operands, 2))
         return NULL;
     Node pattern = {.op = OP_CONVOLVE, .convolve = {c->role, {c->sliding[0], c->sliding[1]}}};
-    return add(&pattern, (Type){operands[0]->type.dtype, c->shapes[c->role]}, operands, 2);
+    return build_node(&pattern, (Type){operands[0]->type.dtype, c->shapes[c->role]}, operands, 2);
 }
 
 Node *build_collective(Op op, Node *x, Collective collective) {
-    return x ? add(&(Node){.op = op, .collective = collective}, x->type, &x, 1) : NULL;
+    return x ? build_node(&(Node){.op = op, .collective = collective}, x->type, &x, 1) : NULL;
 }
 
 Node *build_all_reduce(Op combine, Node *x) {
@@ -257,7 +258,7 @@ Node *build_all_reduce(Op combine, Node *x) {
 }
 
 Node *build_arrived(Node *const *collectives, int count) {
-    return add(&(Node){.op = OP_ARRIVED}, (Type){.dtype = FRIT_BOOL}, collectives, count);
+    return build_node(&(Node){.op = OP_ARRIVED}, (Type){.dtype = FRIT_BOOL}, collectives, count);
 }
 
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count) {
@@ -274,16 +275,14 @@ Node *build_composite_along(const CompositeRule *rule, Node *value, Node *const 
     Node *operands[1 + MAX_COMPOSITE_ARGUMENTS] = {value};
     for (int i = 0; i < count; i++)
         operands[i + 1] = arguments[i];
-    return add(&(Node){.op = OP_COMPOSITE, .composite = {rule, axes}}, value->type, operands,
-               1 + count);
+    return build_node(&(Node){.op = OP_COMPOSITE, .composite = {rule, axes}}, value->type, operands,
+                      1 + count);
 }
 
 Node *build_check(Node *condition, frit_status status, const char *message) {
-    if (!condition)
-        return NULL;
     Node *all = reduce_all(OP_MIN, condition);
-    return add(&(Node){.op = OP_CHECK, .check = {status, message}}, (Type){.dtype = FRIT_BOOL},
-               &all, 1);
+    return build_node(&(Node){.op = OP_CHECK, .check = {status, message}},
+                      (Type){.dtype = FRIT_BOOL}, &all, 1);
 }
 
 static Node *rebuild(Graph *graph, const Node *pattern) {

@@ -5,6 +5,9 @@
 
 #include "ir/graph/graph.h"
 
+/* Any node with at least one operand. `attributes` has those and the op. */
+Node *build_node(const Node *attributes, Type type, Node *const *operands, int count);
+
 Node *build_input(Graph *graph, Type type);
 Node *build_constant(Graph *graph, Type type, const void *data);
 Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value);
@@ -28,6 +31,7 @@ Node *build_bitcast(Node *x, frit_dtype dtype);
 Node *build_broadcast(Node *x, Shape shape);
 Node *build_reshape(Node *x, Shape shape);
 Node *build_transpose(Node *x, const int *permutation);
+Node *build_swap(Node *x, int axis, int other);
 /* Swaps the last two axes. */
 Node *build_matrix_transpose(Node *x);
 Node *build_slice(Node *x, const Spacing *spacing, Shape shape);

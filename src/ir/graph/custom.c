@@ -12,19 +12,11 @@ RuleParts rule_parts(const Node *rule) {
 
 Node *build_rule(Graph *graph, Graph *body, int result_count, Node **operands, int count) {
     operands[0] = build_scalar(graph, FRIT_FLOAT32, 0);
-    return graph_add(graph, &(Node){.op = OP_RULE,
-                                    .type.dtype = FRIT_FLOAT32,
-                                    .operand_count = count,
-                                    .operands = operands,
-                                    .rule = {body, result_count}});
+    return build_node(&(Node){.op = OP_RULE, .rule = {body, result_count}},
+                      (Type){.dtype = FRIT_FLOAT32}, operands, count);
 }
 
 Node *build_custom(Node *value, Node *rule, int result) {
-    if (!value)
-        return NULL;
-    return graph_add(value->graph, &(Node){.op = OP_CUSTOM,
-                                           .type = value->type,
-                                           .operand_count = 2,
-                                           .operands = (Node *[]){value, rule},
-                                           .custom.result = result});
+    Node pattern = {.op = OP_CUSTOM, .custom.result = result};
+    return value ? build_node(&pattern, value->type, (Node *[]){value, rule}, 2) : NULL;
 }

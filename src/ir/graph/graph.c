@@ -19,7 +19,7 @@ LocationText location_suffix(const Location *location) {
     return text;
 }
 
-Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) {
+void *graph_fail(Graph *graph, frit_status status, const char *format, ...) {
     if (graph->status)
         return NULL;
     va_list arguments;
@@ -33,7 +33,7 @@ Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) {
     return NULL;
 }
 
-Node *graph_adopt_failure(Graph *graph) {
+void *graph_adopt_failure(Graph *graph) {
     return graph_fail(graph, frit_last_status(), "%s", frit_last_error());
 }
 

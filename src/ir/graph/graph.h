@@ -141,9 +141,9 @@ struct frit_graph {
 };
 
 /* Fails the graph, citing its current location, unless it has failed already. Returns NULL. */
-Node *graph_fail(Graph *graph, frit_status status, const char *format, ...) PRINTF_LIKE(3);
+void *graph_fail(Graph *graph, frit_status status, const char *format, ...) PRINTF_LIKE(3);
 /* The same with the thread's latest failure. */
-Node *graph_adopt_failure(Graph *graph);
+void *graph_adopt_failure(Graph *graph);
 
 /* Ends the arena_run in progress if the graph has failed. */
 static inline void stop_if_failed(Arena *arena, const Graph *graph) {

@@ -99,13 +99,9 @@ Node *overlap_add(Node *windows, int axis, Sliding sliding, int64_t length) {
         return build_filled(windows->graph, (Type){windows->type.dtype, shape}, 0);
     }
     /* The sum is symmetric in positions and taps, so exchange them if that gives fewer runs. */
-    if (positions < ceil_div(taps, run)) {
-        int swap[FRIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-        swap[axis] = axis + 1;
-        swap[axis + 1] = axis;
-        return overlap_add(build_transpose(windows, swap), axis,
+    if (positions < ceil_div(taps, run))
+        return overlap_add(build_swap(windows, axis, axis + 1), axis,
                            (Sliding){sliding.dilation, sliding.stride, sliding.before}, length);
-    }
     shape.dims[axis] = positions * sliding.stride;
     Node *sum = NULL;
     for (int64_t tap = 0; tap < taps; tap += run) {

@@ -178,14 +178,7 @@ void graph_print(Text *text, const Graph *graph) {
 }
 
 const char *node_name(const Node *node) {
-    if (node->op != OP_REDUCE)
-        return op_table[node->op].name;
-    switch (node->reduce.combine) {
-    case OP_ADD:
-        return "sum";
-    case OP_MUL:
-        return "product";
-    default:
-        return node->reduce.combine == OP_MAX ? "maximum" : "minimum";
-    }
+    static const char *const reductions[OP_COUNT] = {
+        [OP_ADD] = "sum", [OP_MUL] = "product", [OP_MAX] = "maximum", [OP_MIN] = "minimum"};
+    return node->op == OP_REDUCE ? reductions[node->reduce.combine] : op_table[node->op].name;
 }

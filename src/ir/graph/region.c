@@ -17,16 +17,12 @@ Region *region_open(Graph *graph) {
     if (!graph || graph->status)
         return NULL;
     int depth = graph->scope ? graph->scope->depth + 1 : 1;
-    if (depth > MAX_NESTING) {
-        graph_fail(graph, FRIT_ERROR_LIMIT, "control flow is nested over the limit of %d deep",
-                   MAX_NESTING);
-        return NULL;
-    }
+    if (depth > MAX_NESTING)
+        return graph_fail(graph, FRIT_ERROR_LIMIT,
+                          "control flow is nested over the limit of %d deep", MAX_NESTING);
     Region *region = NEW(&graph->arena, Region);
-    if (!region) {
-        graph_adopt_failure(graph);
-        return NULL;
-    }
+    if (!region)
+        return graph_adopt_failure(graph);
     *region = (Region){.graph = graph,
                        .scope = {.outer = graph->scope, .depth = depth},
                        .first_node = graph->nodes.count,
@@ -107,7 +103,7 @@ Node *checks_passed(Graph *graph) {
     Passed *passed = &graph->passed;
     for (; passed->checks < graph->effects.count && !graph->status; passed->checks++) {
         Node *condition = graph->effects.items[passed->checks]->operands[0];
-        passed->all = passed->all ? both(passed->all, condition) : condition;
+        passed->all = combine_optional(OP_AND, passed->all, condition);
     }
     return passed->all ? passed->all : build_bool(graph, true);
 }
@@ -163,15 +159,13 @@ typedef struct Lifting {
     Arena arena;
     Region *region;
     Graph *body;
-    NodeVec *captures; /* for region_close to fill; NULL if the body is a loop's */
-    NodeVec effects;   /* that the body keeps */
-    NodeVec operands;  /* of the loop */
+    NodeVec effects;  /* that the body keeps */
+    NodeVec operands; /* for the body's inputs; in the arena of the region's graph */
     HashSet imports;
     /* For the nodes made since the region began, from the first on. */
     bool *live;
     Node **substitutes;
     Node **copies;
-    Node *loop;
 } Lifting;
 
 static bool is_inside(const Lifting *lifting, const Node *node) {
@@ -183,7 +177,8 @@ static int offset_of(const Lifting *lifting, const Node *node) {
 }
 
 static Node *add_input(Lifting *lifting, Node *operand) {
-    (void)VEC_PUSH(&lifting->arena, lifting->operands, operand);
+    if (!VEC_PUSH(&lifting->region->graph->arena, lifting->operands, operand))
+        arena_escape(&lifting->arena, FRIT_ERROR_MEMORY);
     return require_node(&lifting->arena, lifting->body, build_input(lifting->body, operand->type));
 }
 
@@ -267,7 +262,8 @@ static Node *copy_node(Lifting *lifting, Node *node) {
     return require_node(&lifting->arena, lifting->body, graph_clone(lifting->body, node, operands));
 }
 
-static void lift(Lifting *lifting) {
+static void lift(void *context) {
+    Lifting *lifting = context;
     const Region *region = lifting->region;
     Graph *graph = region->graph;
     Graph *body = lifting->body = graph_new_body(graph);
@@ -302,31 +298,12 @@ static void lift(Lifting *lifting) {
         add_input(lifting, region->last_capture);
 }
 
-static void lift_loop(void *context) {
-    Lifting *lifting = context;
-    const Region *region = lifting->region;
-    lift(lifting);
-    lifting->loop = graph_add(
-        region->graph, &(Node){.op = OP_LOOP,
-                               .operand_count = lifting->operands.count,
-                               .operands = lifting->operands.items,
-                               .loop = {lifting->body, region->capacity, region->recomputes}});
-}
-
-static void lift_graph(void *context) {
-    Lifting *lifting = context;
-    lift(lifting);
-    for (int i = lifting->region->carries.count; i < lifting->operands.count; i++)
-        (void)PUSH_OR_FAIL(lifting->region->graph, *lifting->captures, lifting->operands.items[i]);
-}
-
 Graph *graph_new_body(Graph *owner) {
     Graph *body = frit_graph_new();
     if (body && VEC_PUSH(&owner->arena, owner->bodies, body))
         return body;
-    graph_adopt_failure(owner);
     frit_graph_free(body);
-    return NULL;
+    return graph_adopt_failure(owner);
 }
 
 static bool is_innermost(Region *region) {
@@ -348,9 +325,11 @@ Graph *region_close(Region *region, NodeVec *captures) {
     if (!region)
         return NULL;
     Graph *graph = region->graph;
-    Lifting lifting = {.region = region, .captures = captures, .effects = checks_of(region)};
+    Lifting lifting = {.region = region, .effects = checks_of(region)};
     region_abandon(region);
-    graph_run(graph, &lifting.arena, lift_graph, &lifting);
+    graph_run(graph, &lifting.arena, lift, &lifting);
+    for (int i = region->carries.count; i < lifting.operands.count; i++)
+        (void)PUSH_OR_FAIL(graph, *captures, lifting.operands.items[i]);
     return graph->status ? NULL : lifting.body;
 }
 
@@ -363,8 +342,10 @@ Node *region_end(Region *region) {
     region_abandon(region);
 
     Lifting lifting = {.region = region};
-    graph_run(graph, &lifting.arena, lift_loop, &lifting);
+    graph_run(graph, &lifting.arena, lift, &lifting);
+    Node pattern = {.op = OP_LOOP, .loop = {lifting.body, region->capacity, region->recomputes}};
+    Node *loop = build_node(&pattern, (Type){0}, lifting.operands.items, lifting.operands.count);
     if (checks.count)
-        check_status(build_result(lifting.loop, status), checks);
-    return graph->status ? NULL : lifting.loop;
+        check_status(build_result(loop, status), checks);
+    return graph->status ? NULL : loop;
 }

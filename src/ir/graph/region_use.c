@@ -3,12 +3,6 @@
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
 
-static Node *project(Node *loop, Node pattern) {
-    pattern.operands = (Node *[]){loop};
-    pattern.operand_count = 1;
-    return graph_add(loop->graph, &pattern);
-}
-
 int64_t most_loop_steps(const Node *loop, const Node *bound) {
     int64_t most = loop->loop.capacity == UNBOUNDED ? INT64_MAX : loop->loop.capacity;
     Scalar known = 0;
@@ -20,9 +14,8 @@ Node *build_result(Node *loop, int position) {
         return NULL;
     if (position != LOOP_COUNTER && !body_update(loop, position))
         return loop->operands[position];
-    return project(loop, (Node){.op = OP_RESULT,
-                                .type = loop->operands[position]->type,
-                                .result.position = position});
+    Node pattern = {.op = OP_RESULT, .result.position = position};
+    return build_node(&pattern, loop->operands[position]->type, &loop, 1);
 }
 
 Type history_type(const Node *loop, int output) {
@@ -34,11 +27,8 @@ Type history_type(const Node *loop, int output) {
 }
 
 Node *build_history(Node *loop, int output) {
-    if (!loop)
-        return NULL;
-    return project(
-        loop,
-        (Node){.op = OP_HISTORY, .type = history_type(loop, output), .history.output = output});
+    Node pattern = {.op = OP_HISTORY, .history.output = output};
+    return loop ? build_node(&pattern, history_type(loop, output), &loop, 1) : NULL;
 }
 
 Node *build_history_of(Node *loop, Node *value) {

@@ -41,22 +41,18 @@ static const Shape *operand_shape(const Node *node, int i) {
     return &node->operands[i]->type.shape;
 }
 
-/* The operands from `first` up to `end` carry the op's data, so they share an element type. */
-static void data_operands(const Node *node, int *first, int *end) {
-    *first = node->op == OP_SELECT;
-    *end = node->operand_count;
+/* Where the operands that carry the op's data end. They share an element type. */
+static int data_end(const Node *node) {
     if (node->op == OP_GATHER || op_is(node->op, CLASS_MARKER))
-        *end = 1;
+        return 1;
     if (node->op == OP_SCATTER)
-        *end = 2;
-    if (node->op == OP_ARRIVED)
-        *end = 0;
+        return 2;
+    return node->op == OP_ARRIVED ? 0 : node->operand_count;
 }
 
 static frit_status verify_dtypes(const Node *node) {
-    int first = 0;
-    int end = 0;
-    data_operands(node, &first, &end);
+    int first = node->op == OP_SELECT;
+    int end = data_end(node);
     frit_dtype dtype = end ? node->operands[first]->type.dtype : node->type.dtype;
     for (int i = first; i < end; i++)
         if (node->operands[i]->type.dtype != dtype)
@@ -246,10 +242,8 @@ static frit_status verify_control(const Node *node) {
     if (node->op == OP_RESULT)
         return require_result(node, type_equal(&node->type, &loop->operands[index]->type) &&
                                         (index == LOOP_COUNTER || body_update(loop, index)));
-    Type entry = {node->type.dtype, shape_without(&node->type.shape, 1)};
-    return require_result(node,
-                          node_rank(node) && node->type.shape.dims[0] == loop->loop.capacity &&
-                              type_equal(&entry, &loop->loop.body->outputs.items[index]->type));
+    Type stack = history_type(loop, index);
+    return require_result(node, type_equal(&node->type, &stack));
 }
 
 static frit_status verify_composite(const Node *node) {

@@ -75,9 +75,7 @@ Function *module_add(Module *module, Function *function) {
     Function *equal = hash_set_find(&module->unique, hash, same_function, function);
     if (equal)
         return equal;
-    Text name = {.arena = arena};
-    text_append(&name, "f%d", module->functions.count);
-    function->name = name.chars;
+    function->name = arena_format(arena, "f%d", module->functions.count);
     hash_set_add(arena, &module->unique, hash, function);
     (void)VEC_PUSH(arena, module->functions, function);
     return function;

@@ -44,10 +44,6 @@ static bool is_thin(const Convolution *c) {
     return c->shapes[ROLE_RESPONSE].dims[AXIS_CHANNEL] == 1;
 }
 
-static Node *swap_channel_and_group(Node *filter) {
-    return build_transpose(filter, (int[]){0, 1, 3, 2, 4});
-}
-
 static Node *expand_response(const Convolution *c) {
     Node *windows = patches(c);
     Node *filter = c->arrays[ROLE_FILTER];
@@ -55,7 +51,8 @@ static Node *expand_response(const Convolution *c) {
     if (!windows)
         return NULL;
     if (is_thin(c)) {
-        Node *weights = spread(swap_channel_and_group(filter), windows->type.shape, PATCH_PLACES);
+        Node *weights = spread(build_swap(filter, AXIS_FILTER_INPUT, AXIS_GROUP),
+                               windows->type.shape, PATCH_PLACES);
         return build_reshape(build_reduce(OP_ADD, multiply(windows, weights), PATCH_TERMS), *shape);
     }
     return from_matrices(
@@ -71,7 +68,7 @@ static Node *expand_filter(const Convolution *c) {
     if (is_thin(c)) {
         Node *products = multiply(windows, spread(response, windows->type.shape, PATCH_TERMS));
         Node *sums = build_reduce(OP_ADD, products, PATCH_PLACES);
-        return build_reshape(build_transpose(sums, (int[]){0, 1, 3, 2}), *shape);
+        return build_reshape(build_swap(sums, AXIS_FILTER_INPUT, AXIS_GROUP), *shape);
     }
     return from_matrices(build_dot(build_matrix_transpose(as_patch_matrices(windows)),
                                    as_matrices(response, &c->shapes[ROLE_RESPONSE])),

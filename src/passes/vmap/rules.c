@@ -248,13 +248,9 @@ static Batched batch_reduce(const Batch *batch, const Node *node, const Batched 
 
 /* Swaps the last two axes of each lane's value. */
 static Batched matrix_transpose(const Batch *batch, Batched x, int rank) {
-    if (!has_lanes(x))
-        return on_axis(made(batch, build_matrix_transpose(x.node)), NO_AXIS);
-    Node swap = {.type.shape.rank = rank, .transpose.permutation = {0, 1, 2, 3, 4, 5, 6, 7}};
-    swap.transpose.permutation[rank - 2] = rank - 1;
-    swap.transpose.permutation[rank - 1] = rank - 2;
-    Batched swapped = batch_transpose(batch, &swap, &x);
-    return on_axis(made(batch, swapped.node), swapped.axis);
+    int last = has_lanes(x) ? shifted(rank - 1, x.axis) : rank - 1;
+    int other = has_lanes(x) ? shifted(rank - 2, x.axis) : rank - 2;
+    return on_axis(made(batch, build_swap(x.node, last, other)), x.axis);
 }
 
 /* The one operand that has lanes, with them on `axis` and merged into the axis `merged`. The
