@@ -107,65 +107,8 @@ static void print_fold(const CudaPrinter *p, const Inst *fold) {
     text_append(p->text, "%s;\n", operand(fold, 0, 0).chars);
     for (int lane = 1; lane < fold->operands[0]->lanes; lane++) {
         begin_line(p, "%s = ", name.chars);
-        print_combination(p->text, fold->op, fold->dtype, name, operand(fold, 0, lane));
+        print_combination(p->text, fold, name, operand(fold, 0, lane));
         text_append(p->text, ";\n");
-    }
-}
-
-static void print_call(Text *text, const Inst *call) {
-    text_append(text, "%s(", call->callee->name);
-    for (int i = 0; i < call->operand_count; i++)
-        text_append(text, "%s%s", i ? ", " : "", operand(call, i, 0).chars);
-    text_append(text, ")");
-}
-
-static void print_expression(Text *text, const Inst *inst, int lane) {
-    switch (inst->kind) {
-    case INST_AFFINE:
-    case INST_QUOTIENT:
-    case INST_REMAINDER:
-        print_index(text, inst, lane);
-        break;
-    case INST_APPLY:
-    case INST_FMA:
-        print_arithmetic(text, inst, lane);
-        break;
-    case INST_SLOT:
-        text_append(text, "in_global(((char **)%s)[%" PRId64 "])", operand(inst, 0, 0).chars,
-                    inst->number);
-        break;
-    case INST_OFFSET:
-        text_append(text, "%s + %s", operand(inst, 0, 0).chars, operand(inst, 1, 0).chars);
-        break;
-    case INST_VARIABLE:
-        text_append(text, "0");
-        break;
-    case INST_GET:
-    case INST_EXTRACT:
-        text_append(text, "%s", operand(inst, 0, lane + (int)inst->number).chars);
-        break;
-    case INST_CALL:
-        print_call(text, inst);
-        break;
-    case INST_BLOCK_INDEX:
-    case INST_THREAD_INDEX:
-        text_append(text, "%sIdx.x", inst->kind == INST_BLOCK_INDEX ? "block" : "thread");
-        break;
-    case INST_BLOCK_COUNT:
-        text_append(text, "gridDim.x");
-        break;
-    case INST_SHUFFLE:
-        text_append(text, "__shfl_xor_sync(~0u, %s, %" PRId64 ")", operand(inst, 0, lane).chars,
-                    inst->number);
-        break;
-    case INST_COUNT_BITS:
-        text_append(text, "__popc(%s)", operand(inst, 0, lane).chars);
-        break;
-    case INST_VOTE:
-        text_append(text, "__ballot_sync(~0u, %s)", operand(inst, 0, 0).chars);
-        break;
-    default:
-        arena_fail(text->arena, FRIT_ERROR_INTERNAL, "CUDA has no instruction like %%%d", inst->id);
     }
 }
 
@@ -187,9 +130,8 @@ static void print_array(const CudaPrinter *p, const Inst *array) {
 }
 
 static void print_set(const CudaPrinter *p, const Inst *set) {
-    for (int lane = 0; lane < set->lanes; lane++) {
+    for (int lane = 0; lane < set->lanes; lane++)
         begin_line(p, "%s = %s;\n", operand(set, 0, lane).chars, operand(set, 1, lane).chars);
-    }
 }
 
 static void print_statement(CudaPrinter *p, const Inst *inst) {

@@ -105,20 +105,36 @@ static void print_sum(Text *text, const Inst *sum, int lane) {
         text_append(text, " %c %lld", sum->number < 0 ? '-' : '+', llabs(sum->number));
 }
 
-void print_index(Text *text, const Inst *inst, int lane) {
-    if (inst->kind == INST_AFFINE) {
-        print_sum(text, inst, lane);
-        return;
-    }
+static void print_division(Text *text, const Inst *inst, int lane) {
     const Inst *x = inst->operands[0];
     text_append(text, "(%s)%s %c %" PRId64 "u",
                 c_type(fits_int(x->range) ? FRIT_UINT32 : FRIT_UINT64), value_word(x, lane).chars,
                 inst->kind == INST_QUOTIENT ? '/' : '%', inst->number);
 }
 
+static void print_call(Text *text, const Inst *call) {
+    text_append(text, "%s(", call->callee->name);
+    for (int i = 0; i < call->operand_count; i++)
+        text_append(text, "%s%s", i ? ", " : "", value_word(call->operands[i], 0).chars);
+    text_append(text, ")");
+}
+
 /* In a template, $0 to $2 are the operands, $T is their type, $W its width, $U the unsigned type in
- * which it wraps, and $N is libm's name for the op. The first template that has the operands' kind
- * is taken. */
+ * which it wraps, and $F libm's suffix for it. $N is the op's name, and $I the instruction's
+ * number. */
+static const char *const inst_templates[INST_KIND_COUNT] = {
+    [INST_SLOT] = "in_global(((char **)$0)[$I])",
+    [INST_OFFSET] = "$0 + $1",
+    [INST_VARIABLE] = "0",
+    [INST_BLOCK_INDEX] = "blockIdx.x",
+    [INST_BLOCK_COUNT] = "gridDim.x",
+    [INST_THREAD_INDEX] = "threadIdx.x",
+    [INST_SHUFFLE] = "__shfl_xor_sync(~0u, $0, $I)",
+    [INST_VOTE] = "__ballot_sync(~0u, $0)",
+    [INST_COUNT_BITS] = "__popc($0)",
+};
+
+/* For an op, the first template that has the operands' kind is taken. */
 typedef struct Template {
     Op op;
     DtypeKind kinds;
@@ -128,10 +144,12 @@ typedef struct Template {
 static const Template templates[] = {
     {OP_NEG, KIND_FLOAT, "-$0"},
     {OP_NEG, KIND_ANY, "0 - ($U)$0"},
+    {OP_ABS, KIND_FLOAT, "fabs$F($0)"},
     {OP_ABS, KIND_SIGNED, "$0 < 0 ? 0 - ($U)$0 : ($U)$0"},
     {OP_ABS, KIND_UNSIGNED, "$0"},
     {OP_NOT, KIND_BOOL, "!$0"},
     {OP_NOT, KIND_ANY, "~($U)$0"},
+    {OP_ROUND, KIND_FLOAT, "rint$F($0)"},
     {OP_ADD, KIND_FLOAT, "$0 + $1"},
     {OP_ADD, KIND_ANY, "($U)$0 + ($U)$1"},
     {OP_SUB, KIND_FLOAT, "$0 - $1"},
@@ -141,6 +159,7 @@ static const Template templates[] = {
     {OP_DIV, KIND_FLOAT, "$0 / $1"},
     {OP_DIV, KIND_SIGNED, "$1 == 0 ? 0 : $1 == -1 ? 0 - ($U)$0 : ($U)($0 / $1)"},
     {OP_DIV, KIND_UNSIGNED, "$1 == 0 ? 0 : $0 / $1"},
+    {OP_REM, KIND_FLOAT, "fmod$F($0, $1)"},
     {OP_REM, KIND_SIGNED, "$1 == 0 || $1 == -1 ? 0 : $0 % $1"},
     {OP_REM, KIND_UNSIGNED, "$1 == 0 ? 0 : $0 % $1"},
     {OP_MAX, KIND_FLOAT, "$0 > $1 || $0 != $0 ? $0 : $1"},
@@ -157,7 +176,7 @@ static const Template templates[] = {
     {OP_NE, KIND_ANY, "$0 != $1"},
     {OP_LT, KIND_ANY, "$0 < $1"},
     {OP_LE, KIND_ANY, "$0 <= $1"},
-    {OP_SECH2, KIND_FLOAT, "1 / ($N($0) * $N($0))"},
+    {OP_SECH2, KIND_FLOAT, "1 / (cosh$F($0) * cosh$F($0))"},
     {OP_SELECT, KIND_ANY, "$0 ? $1 : $2"},
 };
 
@@ -165,26 +184,12 @@ static const char *template_of(Op op, frit_dtype dtype) {
     for (int i = 0; i < COUNT_OF(templates); i++)
         if (templates[i].op == op && dtype_is(dtype, templates[i].kinds))
             return templates[i].text;
-    return op_table[op].operand_count == 1 ? "$N($0)" : "$N($0, $1)";
+    return op_table[op].operand_count == 1 ? "$N$F($0)" : "$N$F($0, $1)";
 }
 
-static const char *libm_name(Op op) {
-    switch (op) {
-    case OP_ABS:
-        return "fabs";
-    case OP_ROUND:
-        return "rint";
-    case OP_REM:
-        return "fmod";
-    case OP_SECH2:
-        return "cosh";
-    default:
-        return op_table[op].name;
-    }
-}
-
-static void print_template(Text *text, const char *template, Op op, frit_dtype dtype,
+static void print_template(Text *text, const char *template, const Inst *inst,
                            const CudaWord *operands) {
+    frit_dtype dtype = inst->operand_count ? inst->operands[0]->dtype : inst->dtype;
     for (const char *mark = strchr(template, '$'); mark;
          template = mark + 2, mark = strchr(template, '$')) {
         text_append(text, "%.*s", (int)(mark - template), template);
@@ -194,16 +199,20 @@ static void print_template(Text *text, const char *template, Op op, frit_dtype d
             text_append(text, "%s", c_type(dtype_size(dtype) == 8 ? FRIT_UINT64 : FRIT_UINT32));
         else if (mark[1] == 'W')
             text_append(text, "%d", 8 * dtype_size(dtype));
+        else if (mark[1] == 'F')
+            text_append(text, "%s", dtype == FRIT_FLOAT32 ? "f" : "");
         else if (mark[1] == 'N')
-            text_append(text, "%s%s", libm_name(op), dtype == FRIT_FLOAT32 ? "f" : "");
+            text_append(text, "%s", op_table[inst->op].name);
+        else if (mark[1] == 'I')
+            text_append(text, "%" PRId64, inst->number);
         else
             text_append(text, "%s", operands[mark[1] - '0'].chars);
     }
     text_append(text, "%s", template);
 }
 
-void print_combination(Text *text, Op op, frit_dtype dtype, CudaWord a, CudaWord b) {
-    print_template(text, template_of(op, dtype), op, dtype, (CudaWord[]){a, b, b});
+void print_combination(Text *text, const Inst *fold, CudaWord a, CudaWord b) {
+    print_template(text, template_of(fold->op, fold->dtype), fold, (CudaWord[]){a, b, b});
 }
 
 static const char *bitcast_template(frit_dtype from, frit_dtype to) {
@@ -214,36 +223,53 @@ static const char *bitcast_template(frit_dtype from, frit_dtype to) {
     return to == FRIT_FLOAT32 ? "__uint_as_float($0)" : "__longlong_as_double($0)";
 }
 
-static void print_saturation(Text *text, frit_dtype from, frit_dtype to, const char *x) {
-    Scalar limits[] = {scalar_lowest(to), scalar_highest(to)};
-    text_append(text, "%s != %s ? 0", x, x);
-    for (int i = 0; i < 2; i++) {
-        Scalar bound = scalar_from_double(from, scalar_to_double(to, limits[i]));
-        text_append(text, " : %s %s %s ? %s", x, i ? ">=" : "<=", constant_word(from, bound).chars,
-                    constant_word(to, limits[i]).chars);
+/* A float saturates where it becomes an integer, and a NaN gives 0. */
+static void print_cast(Text *text, frit_dtype from, frit_dtype to, const char *x) {
+    if (dtype_is(from, KIND_FLOAT) && dtype_is(to, KIND_INTEGER)) {
+        Scalar limits[] = {scalar_lowest(to), scalar_highest(to)};
+        text_append(text, "%s != %s ? 0 : ", x, x);
+        for (int i = 0; i < 2; i++) {
+            Scalar bound = scalar_from_double(from, scalar_to_double(to, limits[i]));
+            text_append(text, "%s %s %s ? %s : ", x,
+                        i ? ">=" : "<=", constant_word(from, bound).chars,
+                        constant_word(to, limits[i]).chars);
+        }
     }
-    text_append(text, " : (%s)%s", c_type(to), x);
+    text_append(text, "(%s)%s", c_type(to), x);
 }
 
-void print_arithmetic(Text *text, const Inst *inst, int lane) {
+static const char *inst_template(const Inst *inst) {
+    if (inst->kind == INST_FMA)
+        return dtype_is(inst->dtype, KIND_FLOAT) ? "fma$F($0, $1, $2)" : "($U)$0 * ($U)$1 + ($U)$2";
+    if (inst->kind != INST_APPLY)
+        return inst_templates[inst->kind];
+    frit_dtype dtype = inst->operands[0]->dtype;
+    return inst->op == OP_BITCAST ? bitcast_template(dtype, inst->dtype)
+                                  : template_of(inst->op, dtype);
+}
+
+static void print_by_template(Text *text, const Inst *inst, int lane) {
+    const char *template = inst_template(inst);
+    if (!template)
+        arena_fail(text->arena, FRIT_ERROR_INTERNAL, "CUDA has no instruction like %%%d", inst->id);
     CudaWord operands[3] = {0};
     for (int i = 0; i < inst->operand_count; i++)
         operands[i] = value_word(inst->operands[i], lane);
-    frit_dtype dtype = inst->operands[0]->dtype;
-    bool is_float = dtype_is(dtype, KIND_FLOAT);
-    const char *template = NULL;
-    if (inst->kind == INST_FMA)
-        template = !is_float               ? "($U)$0 * ($U)$1 + ($U)$2"
-                   : dtype == FRIT_FLOAT32 ? "fmaf($0, $1, $2)"
-                                           : "fma($0, $1, $2)";
-    else if (inst->op == OP_BITCAST)
-        template = bitcast_template(dtype, inst->dtype);
-    else if (inst->op != OP_CAST)
-        template = template_of(inst->op, dtype);
-    else if (is_float && dtype_is(inst->dtype, KIND_INTEGER))
-        print_saturation(text, dtype, inst->dtype, operands[0].chars);
+    print_template(text, template, inst, operands);
+}
+
+void print_expression(Text *text, const Inst *inst, int lane) {
+    if (inst->kind == INST_AFFINE)
+        print_sum(text, inst, lane);
+    else if (inst->kind == INST_QUOTIENT || inst->kind == INST_REMAINDER)
+        print_division(text, inst, lane);
+    else if (inst->kind == INST_GET || inst->kind == INST_EXTRACT)
+        text_append(text, "%s", value_word(inst->operands[0], lane + (int)inst->number).chars);
+    else if (inst->kind == INST_CALL)
+        print_call(text, inst);
+    else if (inst->kind == INST_APPLY && inst->op == OP_CAST)
+        print_cast(text, inst->operands[0]->dtype, inst->dtype,
+                   value_word(inst->operands[0], lane).chars);
     else
-        text_append(text, "(%s)%s", c_type(inst->dtype), operands[0].chars);
-    if (template)
-        print_template(text, template, inst->op, dtype, operands);
+        print_by_template(text, inst, lane);
 }

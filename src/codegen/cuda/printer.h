@@ -19,10 +19,9 @@ const char *declared_type(const Inst *inst);
 /* One lane of a value. A scalar is the same in all. */
 CudaWord value_word(const Inst *inst, int lane);
 
-/* These append an expression of the instruction's declared type. */
-void print_index(Text *text, const Inst *inst, int lane);
-void print_arithmetic(Text *text, const Inst *inst, int lane);
-/* The binary `op` on two values of one type. */
-void print_combination(Text *text, Op op, frit_dtype dtype, CudaWord a, CudaWord b);
+/* Appends one lane of the instruction, as an expression of its declared type. */
+void print_expression(Text *text, const Inst *inst, int lane);
+/* One step of a fold: its op on two values. */
+void print_combination(Text *text, const Inst *fold, CudaWord a, CudaWord b);
 
 #endif
