@@ -1,7 +1,6 @@
 /* Elementwise ops as op.def defines them. Where LLVM's instruction would trap or give poison, the
  * operands are made safe or the result is replaced. Nothing has a fast-math flag. */
 #include "codegen/cpu/emitter.h"
-#include "codegen/cpu/target_features.h"
 
 #include <math.h>
 
@@ -134,8 +133,7 @@ static LLVMValueRef saturate(Emitter *e, LLVMValueRef x, frit_dtype to, LLVMType
 static LLVMValueRef emit_cast(Emitter *e, const Inst *inst) {
     const Inst *source = inst->operands[0];
     LLVMTypeRef type = register_type(e, inst->dtype, inst->lanes);
-    LLVMValueRef x = inst->lanes > 1 && fits_int32(source) ? narrow_value_of(e, source, inst->lanes)
-                                                           : operand(e, inst, 0);
+    LLVMValueRef x = index_operand(e, inst, 0, inst->lanes > 1 && fits_int32(source));
     bool is_signed = dtype_is(source->dtype, KIND_SIGNED);
     bool to_float = dtype_is(inst->dtype, KIND_FLOAT);
     if (inst->dtype == FRIT_BOOL)
@@ -150,38 +148,27 @@ static LLVMValueRef emit_cast(Emitter *e, const Inst *inst) {
 
 static LLVMValueRef emit_comparison(Emitter *e, const Inst *inst) {
     const Inst *a = inst->operands[0];
-    const Inst *b = inst->operands[1];
-    bool narrow = inst->lanes > 1 && fits_int32(a) && fits_int32(b);
-    LLVMValueRef left = narrow ? narrow_value_of(e, a, inst->lanes) : operand(e, inst, 0);
-    LLVMValueRef right = narrow ? narrow_value_of(e, b, inst->lanes) : operand(e, inst, 1);
-    return compare(e, inst->op, a->dtype, left, right);
-}
-
-static LLVMValueRef absolute(Emitter *e, frit_dtype dtype, LLVMValueRef x) {
-    if (dtype_is(dtype, KIND_FLOAT))
-        return call_intrinsic(e, "llvm.fabs", &x);
-    if (dtype_is(dtype, KIND_UNSIGNED))
-        return x;
-    LLVMValueRef lowest_is_poison = LLVMConstNull(register_type(e, FRIT_BOOL, 1));
-    return call_intrinsic(e, "llvm.abs", (LLVMValueRef[]){x, lowest_is_poison});
+    bool narrow = inst->lanes > 1 && fits_int32(a) && fits_int32(inst->operands[1]);
+    LLVMValueRef left = index_operand(e, inst, 0, narrow);
+    return compare(e, inst->op, a->dtype, left, index_operand(e, inst, 1, narrow));
 }
 
 static LLVMValueRef unary(Emitter *e, Op op, frit_dtype dtype, LLVMValueRef x) {
-    static const char *const intrinsics[OP_COUNT] = {
-        [OP_FLOOR] = "llvm.floor",     [OP_CEIL] = "llvm.ceil", [OP_TRUNC] = "llvm.trunc",
-        [OP_ROUND] = "llvm.nearbyint", [OP_SQRT] = "llvm.sqrt",
+    static const char *const float_intrinsics[OP_COUNT] = {
+        [OP_ABS] = "llvm.fabs",    [OP_FLOOR] = "llvm.floor",     [OP_CEIL] = "llvm.ceil",
+        [OP_TRUNC] = "llvm.trunc", [OP_ROUND] = "llvm.nearbyint", [OP_SQRT] = "llvm.sqrt",
     };
-    switch (op) {
-    case OP_NEG:
-        return dtype_is(dtype, KIND_FLOAT) ? LLVMBuildFNeg(e->builder, x, "")
-                                           : LLVMBuildNeg(e->builder, x, "");
-    case OP_ABS:
-        return absolute(e, dtype, x);
-    case OP_NOT:
+    if (dtype_is(dtype, KIND_FLOAT))
+        return op == OP_NEG ? LLVMBuildFNeg(e->builder, x, "")
+                            : call_intrinsic(e, float_intrinsics[op], &x);
+    if (op == OP_NEG)
+        return LLVMBuildNeg(e->builder, x, "");
+    if (op == OP_NOT)
         return LLVMBuildNot(e->builder, x, "");
-    default:
-        return call_intrinsic(e, intrinsics[op], &x);
-    }
+    if (dtype_is(dtype, KIND_UNSIGNED)) /* only OP_ABS is left */
+        return x;
+    LLVMValueRef lowest_is_poison = LLVMConstNull(register_type(e, FRIT_BOOL, 1));
+    return call_intrinsic(e, "llvm.abs", (LLVMValueRef[]){x, lowest_is_poison});
 }
 
 static LLVMValueRef binary(Emitter *e, Op op, frit_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
@@ -234,7 +221,7 @@ static LLVMValueRef emit_select(Emitter *e, const Inst *inst, LLVMValueRef condi
 LLVMValueRef emit_apply(Emitter *e, const Inst *inst) {
     Op op = inst->op;
     if (op_is_in_libm(op, inst->dtype))
-        return emit_libm_call(e, inst);
+        return call_libm(e, inst, inst->operands);
     if (op_has(op, OP_COMPARES))
         return emit_comparison(e, inst);
     if (op == OP_CAST)

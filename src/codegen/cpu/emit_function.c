@@ -4,7 +4,6 @@
 #include <llvm-c/DebugInfo.h>
 #include <math.h>
 #include <stdio.h>
-
 #include <string.h>
 
 enum { LOOP_ALIGNMENT = 64 };
@@ -262,22 +261,9 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
     case INST_RETURN:
         emit_return(e, inst);
         break;
-    case INST_CONSTANT:
-    case INST_PARAMETER:
-    case INST_COUNTER:
-    case INST_LANE:
-    case INST_BLOCK_INDEX:
-    case INST_BLOCK_COUNT:
-    case INST_THREAD_INDEX:
-    case INST_SHARED:
-    case INST_BARRIER:
-    case INST_GRID_BARRIER:
-    case INST_SHUFFLE:
-    case INST_VOTE:
-    case INST_COUNT_BITS:
-    case INST_AWAIT_LAUNCH:
-    case INST_KIND_COUNT:
-        break;
+    default:
+        arena_fail(&e->arena, FRIT_ERROR_INTERNAL, "the CPU has no instruction like %%%d",
+                   inst->id);
     }
     return NULL;
 }

@@ -7,12 +7,15 @@ bool fits_int32(const Inst *inst) {
            inst->range.high <= INT32_MAX;
 }
 
-LLVMValueRef narrow_value_of(Emitter *e, const Inst *inst, int lanes) {
-    LLVMTypeRef narrow = register_type(e, FRIT_INT32, inst->lanes);
-    LLVMValueRef value = value_of(e, inst, inst->lanes);
-    bool was_widened = LLVMIsASExtInst(value) && LLVMTypeOf(LLVMGetOperand(value, 0)) == narrow;
-    value = was_widened ? LLVMGetOperand(value, 0) : LLVMBuildTrunc(e->builder, value, narrow, "");
-    return inst->lanes == 1 ? splat(e, value, lanes) : value;
+LLVMValueRef index_operand(Emitter *e, const Inst *inst, int position, bool narrow) {
+    if (!narrow)
+        return operand(e, inst, position);
+    const Inst *index = inst->operands[position];
+    LLVMTypeRef type = register_type(e, FRIT_INT32, index->lanes);
+    LLVMValueRef value = value_of(e, index, index->lanes);
+    bool was_widened = LLVMIsASExtInst(value) && LLVMTypeOf(LLVMGetOperand(value, 0)) == type;
+    value = was_widened ? LLVMGetOperand(value, 0) : LLVMBuildTrunc(e->builder, value, type, "");
+    return index->lanes == 1 ? splat(e, value, inst->lanes) : value;
 }
 
 static LLVMValueRef widen(Emitter *e, LLVMValueRef value) {
@@ -55,19 +58,15 @@ LLVMValueRef emit_affine(Emitter *e, const Inst *inst) {
     /* Terms may wrap in 32 bits: if the sum fits, it is right all the same. */
     bool narrow = fits_int32(inst);
     sum = splat(e, narrow ? LLVMBuildTrunc(e->builder, sum, e->int32, "") : sum, inst->lanes);
-    for (int i = 0; i < inst->operand_count; i++) {
-        const Inst *term = inst->operands[i];
-        if (term->lanes > 1)
-            sum = add_term(e, sum, inst->coefficients[i],
-                           narrow ? narrow_value_of(e, term, inst->lanes) : operand(e, inst, i));
-    }
+    for (int i = 0; i < inst->operand_count; i++)
+        if (inst->operands[i]->lanes > 1)
+            sum = add_term(e, sum, inst->coefficients[i], index_operand(e, inst, i, narrow));
     return widen(e, sum);
 }
 
 LLVMValueRef emit_index_division(Emitter *e, const Inst *inst) {
-    const Inst *dividend = inst->operands[0];
-    bool narrow = inst->lanes > 1 && fits_int32(dividend) && inst->number <= INT32_MAX;
-    LLVMValueRef x = narrow ? narrow_value_of(e, dividend, inst->lanes) : operand(e, inst, 0);
+    bool narrow = inst->lanes > 1 && fits_int32(inst->operands[0]) && inst->number <= INT32_MAX;
+    LLVMValueRef x = index_operand(e, inst, 0, narrow);
     return widen(e, LLVMBuildBinOp(e->builder, inst->kind == INST_QUOTIENT ? LLVMUDiv : LLVMURem, x,
                                    constant_int(LLVMTypeOf(x), inst->number), ""));
 }

@@ -70,7 +70,7 @@ static LLVMValueRef lane_loop(Emitter *e, Op op, frit_dtype dtype) {
     return function;
 }
 
-static LLVMValueRef call_libm(Emitter *e, const Inst *inst, Inst *const *operands) {
+LLVMValueRef call_libm(Emitter *e, const Inst *inst, Inst *const *operands) {
     int count = op_table[inst->op].operand_count;
     LLVMValueRef arguments[MAX_OPERANDS] = {0};
     for (int i = 0; i < count; i++)
@@ -92,18 +92,13 @@ static LLVMValueRef call_libm(Emitter *e, const Inst *inst, Inst *const *operand
     return result;
 }
 
-LLVMValueRef emit_libm_call(Emitter *e, const Inst *inst) {
-    return call_libm(e, inst, inst->operands);
-}
-
 static LLVMValueRef any_live_lane(Emitter *e, LLVMValueRef bools, int lanes) {
     if (lanes == 1)
         return bools;
     LLVMTypeRef type = LLVMIntTypeInContext(e->context, (unsigned)width_of(lanes));
     LLVMValueRef bits = LLVMBuildBitCast(e->builder, bools, type, "");
     LLVMValueRef live = constant_int(type, (int64_t)(UINT64_MAX >> (64 - lanes)));
-    return LLVMBuildICmp(e->builder, LLVMIntNE, LLVMBuildAnd(e->builder, bits, live, ""),
-                         LLVMConstNull(type), "");
+    return LLVMBuildIsNotNull(e->builder, LLVMBuildAnd(e->builder, bits, live, ""), "");
 }
 
 LLVMValueRef emit_patch(Emitter *e, const Inst *inst) {

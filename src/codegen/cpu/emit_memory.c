@@ -1,7 +1,5 @@
 /* Loads and stores. Each touches the memory of its live lanes and no other. */
-#include "base/integer.h"
 #include "codegen/cpu/emitter.h"
-#include "codegen/cpu/target_features.h"
 #include "ir/loop/index.h"
 
 enum { AVX_BYTES = 32 };
@@ -36,12 +34,9 @@ static LLVMValueRef first_address(Emitter *e, const Inst *access) {
 
 static LLVMValueRef lane_addresses(Emitter *e, const Inst *access) {
     LLVMTypeRef element = element_type(e, access);
-    const Inst *index = access->operands[1];
     LLVMValueRef base = advance(e, element, value_of(e, access->operands[0], 1),
                                 constant_int(e->int64, access->number));
-    return advance(e, element, base,
-                   fits_int32(index) ? narrow_value_of(e, index, access->lanes)
-                                     : operand(e, access, 1));
+    return advance(e, element, base, index_operand(e, access, 1, fits_int32(access->operands[1])));
 }
 
 /* Whether to move the lanes one at a time, at displacements from one address, as for a column of a
@@ -259,9 +254,7 @@ static LLVMValueRef load_elements(Emitter *e, const Inst *inst) {
 
 LLVMValueRef emit_load(Emitter *e, const Inst *inst) {
     LLVMValueRef elements = load_elements(e, inst);
-    if (inst->dtype != FRIT_BOOL)
-        return elements;
-    return LLVMBuildICmp(e->builder, LLVMIntNE, elements, LLVMConstNull(LLVMTypeOf(elements)), "");
+    return inst->dtype == FRIT_BOOL ? LLVMBuildIsNotNull(e->builder, elements, "") : elements;
 }
 
 static void store_consecutive(Emitter *e, const Inst *inst, LLVMValueRef elements) {

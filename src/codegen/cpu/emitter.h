@@ -7,8 +7,8 @@
 #define FRIT_CODEGEN_CPU_EMITTER_H
 
 #include "base/integer.h"
+#include "codegen/cpu/llvm.h"
 #include "ir/loop/loop.h"
-#include "ir/target.h"
 
 #include <llvm-c/Core.h>
 
@@ -92,8 +92,8 @@ LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMValueRef *argument
 
 /* Whether `inst` is an int64 whose live lanes are known to fit an int32. */
 bool fits_int32(const Inst *inst);
-/* An int64, truncated to 32 bits in each lane. */
-LLVMValueRef narrow_value_of(Emitter *e, const Inst *inst, int lanes);
+/* An operand. If `narrow`, it is an int64, and is truncated to 32 bits in each lane. */
+LLVMValueRef index_operand(Emitter *e, const Inst *inst, int position, bool narrow);
 /* The step from each lane of an index to the next, or 0 if that is not one constant. */
 int64_t lane_stride(const Inst *index);
 /* An affine sum without its vector terms. */
@@ -110,7 +110,7 @@ LLVMValueRef emit_interleave(Emitter *e, const Inst *inst);
 
 /* emit_libm.c */
 
-LLVMValueRef emit_libm_call(Emitter *e, const Inst *inst);
+LLVMValueRef call_libm(Emitter *e, const Inst *inst, Inst *const *operands);
 LLVMValueRef emit_patch(Emitter *e, const Inst *inst);
 
 /* emit_memory.c */

@@ -5,7 +5,6 @@
 #include "base/system/build_id.h"
 #include "codegen/cpu/cpu.h"
 #include "codegen/cpu/emitter.h"
-#include "codegen/cpu/llvm.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/TargetMachine.h>

@@ -2,7 +2,6 @@
 #include "base/integer.h"
 #include "codegen/cpu/cpu.h"
 #include "codegen/cpu/llvm.h"
-#include "codegen/cpu/target_features.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
@@ -111,12 +110,8 @@ static void describe_host(void) {
     host.cpu = LLVMGetHostCPUName();
     host.features = LLVMGetHostCPUFeatures();
     host.runs_here = true;
-#ifdef _SC_LEVEL1_DCACHE_SIZE
-    host.l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
-    host.l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
-    host.l1_bytes = plausible_size(host.l1_bytes, 16, 256, 32);
-    host.l2_bytes = plausible_size(host.l2_bytes, 128, 4096, 512);
+    host.l1_bytes = plausible_size(sysconf(_SC_LEVEL1_DCACHE_SIZE), 16, 256, 32);
+    host.l2_bytes = plausible_size(sysconf(_SC_LEVEL2_CACHE_SIZE), 128, 4096, 512);
     describe_core(&host);
 
     /* A processor newer than LLVM keeps its features, and is tuned as the best level it runs. */

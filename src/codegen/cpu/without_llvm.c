@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static frit_status no_llvm(void) {
+frit_status cpu_available(void) {
     return fail(FRIT_ERROR_UNSUPPORTED, "cannot compile for the CPU: frit was built without LLVM. "
                                         "Install LLVM and build it with -DFRIT_LLVM=ON.");
 }
@@ -19,10 +19,6 @@ frit_status cpu_target(const char *name, Target *target) {
     return FRIT_OK;
 }
 
-frit_status cpu_available(void) {
-    return no_llvm();
-}
-
 const char *cpu_generator_version(void) {
     return NULL;
 }
@@ -35,13 +31,13 @@ bool cpu_digest_generator(Digester *digester) {
 frit_status cpu_emit(Function *const *functions, int count, const char *prefix,
                      const Target *target, CpuFormat format, Blob *output) {
     (void)functions, (void)count, (void)prefix, (void)target, (void)format, (void)output;
-    return no_llvm();
+    return cpu_available();
 }
 
 frit_status cpu_load(const Blob *objects, int count, const char *symbol, CpuCode **code,
                      void (**address)(void)) {
     (void)objects, (void)count, (void)symbol, (void)code, (void)address;
-    return no_llvm();
+    return cpu_available();
 }
 
 void cpu_unload(CpuCode *code) {
