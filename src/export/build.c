@@ -4,7 +4,6 @@
  * can meet another's, or frit's own, however they are linked. */
 
 #include "base/system/file.h"
-#include "export/command.h"
 #include "export/export.h"
 
 #include <stdio.h>

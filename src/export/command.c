@@ -1,6 +1,5 @@
-#include "export/command.h"
-
-#include "base/text.h"
+/* Runs the system's compiler and its tools. */
+#include "export/export.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -71,6 +71,22 @@ const char *write_header(Export *export, const char *file);
 /* Returns the C text, and writes the data that it includes as files in the folder. */
 const char *write_glue(Export *export);
 
+/* command.c */
+
+/* Start with the arena and the folder, inside an arena_run. */
+typedef struct Command {
+    Arena *arena;
+    const char *folder; /* where it runs, and keeps what it prints */
+    VEC(char *) words;
+} Command;
+
+/* Adds one word, or those between spaces. */
+void command_add(Command *command, const char *word);
+void command_add_all(Command *command, const char *words);
+
+/* Runs it, and returns the start of what it printed. A failure ends the arena_run. */
+char *command_run(Command *command);
+
 /* build.c */
 
 /* Builds the library in the folder, and returns the path of the result. */

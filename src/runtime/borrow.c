@@ -2,7 +2,6 @@
 #include "base/error.h"
 #include "runtime/buffer.h"
 #include "runtime/cpu/pool.h"
-#include "runtime/strided.h"
 
 #include <frit/device.h>
 #include <stdalign.h>

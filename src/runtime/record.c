@@ -1,10 +1,8 @@
 #include "runtime/record.h"
 
 #include "base/error.h"
-#include "runtime/poison.h"
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 enum { CACHE_LINE = 64, MOST_IDLE = 4096 };

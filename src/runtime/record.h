@@ -12,4 +12,12 @@ void record_free(void *record);
 /* Frees the records that this thread keeps. */
 void records_release(void);
 
+/* Marks memory that is kept for reuse, which would hide a use after free from AddressSanitizer. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#endif
+
 #endif

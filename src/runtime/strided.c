@@ -1,7 +1,6 @@
 /* Gathers an array of any layout into row-major order. */
-#include "runtime/strided.h"
-
 #include "base/integer.h"
+#include "runtime/buffer.h"
 
 #include <math.h>
 #include <stdlib.h>

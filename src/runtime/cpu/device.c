@@ -2,7 +2,6 @@
 #include "runtime/call.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/settings.h"
-#include "runtime/strided.h"
 
 #include <string.h>
 

@@ -5,7 +5,6 @@
 
 #include "base/integer.h"
 #include "runtime/lock.h"
-#include "runtime/poison.h"
 #include "runtime/record.h"
 
 #include <malloc.h>

@@ -1,9 +1,9 @@
-/* cuBLASLt is column-major, and so sees each row-major matrix as its transpose. It is therefore
- * asked for product' = right' @ left': its A is the right operand, and its B the left. */
-#include "runtime/cuda/blas.h"
-
+/* Matmul steps, through cuBLASLt. It is column-major, and so sees each row-major matrix as its
+ * transpose. It is therefore asked for product' = right' @ left': its A is the right operand, and
+ * its B the left. */
 #include "base/integer.h"
 #include "base/system/cuda_toolkit.h"
+#include "runtime/cuda/gpu.h"
 
 #include <inttypes.h>
 

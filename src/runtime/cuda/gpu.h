@@ -8,12 +8,10 @@
 #define FRIT_RUNTIME_CUDA_GPU_H
 
 #include "base/cuda_plan.h"
-#include "runtime/buffer.h"
 #include "runtime/call.h"
 #include "runtime/cuda/deferred_errors.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/heap.h"
-#include "runtime/cuda/kernels.h"
 #include "runtime/cuda/properties.h"
 
 #include <pthread.h>
@@ -35,6 +33,8 @@ typedef struct CudaStorage {
     CUevent last_use; /* of borrowed memory that waits to be given back */
     struct CudaStorage *next_loan;
 } CudaStorage;
+
+typedef enum RuntimeKernel { KERNEL_PROLOGUE, KERNEL_GATHER, RUNTIME_KERNEL_COUNT } RuntimeKernel;
 
 typedef struct Gpu {
     Device device;
@@ -121,6 +121,43 @@ frit_status cuda_stream(Device *device, intptr_t *stream);
 frit_status cuda_accept(const frit_buffer *borrowed, intptr_t stream);
 frit_status cuda_lend(Device *device, intptr_t stream);
 void cuda_take_back(Device *device, Reader reader);
+
+/* kernels.c */
+
+/* The kernel, loaded on first need, or NULL with an error. */
+CUfunction runtime_kernel(Gpu *gpu, RuntimeKernel which);
+
+enum { PROLOGUE_WORDS = 256 };
+
+/* The parameters of KERNEL_PROLOGUE, which runs as one block of PROLOGUE_WORDS threads. It stores
+ * `count` of the words at `target`, and then acts on the StatusSetup (deferred_errors.h) at
+ * `setup`, unless that is 0. The driver copies parameters when work is queued, so the host may run
+ * any distance ahead. */
+typedef struct Prologue {
+    CUdeviceptr target;
+    CUdeviceptr setup;
+    uint64_t count;
+    uint64_t words[PROLOGUE_WORDS];
+} Prologue;
+
+/* Queues a copy of the strided elements at `source` to `target`, in row-major order. */
+frit_status queue_gather(Gpu *gpu, CUdeviceptr target, CUdeviceptr source, const Type *type,
+                         const int64_t *strides);
+
+/* blas.c */
+
+typedef struct BlasCall {
+    cublasLtMatmulAlgo_t algorithm;
+    size_t workspace_bytes;
+    CUdeviceptr left, right, product, workspace;
+} BlasCall;
+
+/* Sets the call's algorithm and the workspace that it needs. */
+frit_status blas_choose(Gpu *gpu, const CudaMatmul *matmul, BlasCall *call);
+
+/* Queues a call, whose addresses have been set since it was chosen. */
+frit_status blas_queue(const Gpu *gpu, const CudaMatmul *matmul, const BlasCall *call,
+                       CUstream stream);
 
 /* two_phase_commit.c */
 

@@ -1,5 +1,4 @@
-#include "runtime/cuda/kernels.h"
-
+/* The runtime's own two kernels. */
 #include "base/integer.h"
 #include "runtime/cuda/gpu.h"
 

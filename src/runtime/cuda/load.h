@@ -2,7 +2,7 @@
 #ifndef FRIT_RUNTIME_CUDA_LOAD_H
 #define FRIT_RUNTIME_CUDA_LOAD_H
 
-#include "runtime/cuda/blas.h"
+#include "runtime/cuda/gpu.h"
 
 typedef struct LoadedStep {
     CUfunction kernel;

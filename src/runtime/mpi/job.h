@@ -2,10 +2,30 @@
 #ifndef FRIT_RUNTIME_MPI_JOB_H
 #define FRIT_RUNTIME_MPI_JOB_H
 
-#include "runtime/mpi/mpi.h"
 #include "runtime/two_phase_commit.h"
 
 #include <sys/types.h>
+
+typedef void *MpiHandle;
+typedef void (*MpiCombiner)(void *terms, void *totals, int *count, MpiHandle *type);
+typedef int (*MpiDeleter)(MpiHandle group, int key, void *value, void *user);
+
+enum { MPI_THREAD_SERIALIZED = 2, MPI_COMM_TYPE_SHARED = 0, MPI_MAX_ERROR_STRING = 256 };
+
+/* Open MPI, opened at run time. Versions 3 to 5 share this interface. */
+typedef struct Mpi {
+#define CALL(field, symbol, parameters) int(*field) parameters; // NOLINT(*-macro-parentheses)
+#define HANDLE(field, symbol) MpiHandle field;
+#include "runtime/mpi/mpi.def"
+#undef CALL
+#undef HANDLE
+    /* Any of these may be NULL. */
+    int (*query_cuda)(void);
+    const bool *is_built_for_cuda, *is_cuda_on;
+} Mpi;
+
+/* Valid once mpi_open has succeeded. */
+extern Mpi mpi;
 
 typedef enum JobState { JOB_NOT_JOINED, JOB_JOINED, JOB_LEFT } JobState;
 
@@ -20,6 +40,20 @@ typedef struct MpiJob {
 } MpiJob;
 
 extern MpiJob job;
+
+/* mpi.c */
+
+/* Finds the MPI that the process has, or else loads one. */
+frit_status mpi_open(void);
+
+/* Whether MPI, once started, can be given a GPU's memory. */
+bool mpi_takes_cuda(void);
+
+/* Turns an error code into a status, with a message that starts "MPI failed to " and `action`. */
+frit_status mpi_check(int code, const char *action);
+
+/* MPI_Allreduce in place. */
+frit_status mpi_combine(MpiHandle group, void *data, int count, MpiHandle type, MpiHandle op);
 
 /* job.c */
 

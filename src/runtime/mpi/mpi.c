@@ -1,8 +1,8 @@
-#include "runtime/mpi/mpi.h"
-
+/* Finds Open MPI, and words its errors. */
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/system/search.h"
+#include "runtime/mpi/job.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
