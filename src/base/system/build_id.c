@@ -10,7 +10,6 @@ typedef ElfW(Nhdr) ElfNote;
 typedef struct BuildIdSearch {
     Digester *digester;
     uintptr_t address;
-    bool is_identified;
 } BuildIdSearch;
 
 static bool holds(const struct dl_phdr_info *object, uintptr_t address) {
@@ -53,22 +52,20 @@ static bool digest_file(Digester *digester, const char *path) {
     return true;
 }
 
+/* Gives 0 to go on to the next object, 1 if this one was identified, and -1 if it cannot be. */
 static int visit(struct dl_phdr_info *object, size_t size, void *context) {
     (void)size;
     BuildIdSearch *search = context;
     if (!holds(object, search->address))
         return 0;
-    for (int i = 0; i < object->dlpi_phnum && !search->is_identified; i++)
-        search->is_identified =
-            object->dlpi_phdr[i].p_type == PT_NOTE &&
-            digest_note(search->digester, object->dlpi_addr, &object->dlpi_phdr[i]);
-    if (!search->is_identified)
-        search->is_identified = digest_file(search->digester, object->dlpi_name);
-    return 1;
+    for (int i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_NOTE &&
+            digest_note(search->digester, object->dlpi_addr, &object->dlpi_phdr[i]))
+            return 1;
+    return digest_file(search->digester, object->dlpi_name) ? 1 : -1;
 }
 
 bool digest_build(Digester *digester, void (*function)(void)) {
-    BuildIdSearch search = {digester, (uintptr_t)function, false};
-    dl_iterate_phdr(visit, &search);
-    return search.is_identified;
+    BuildIdSearch search = {digester, (uintptr_t)function};
+    return dl_iterate_phdr(visit, &search) > 0;
 }

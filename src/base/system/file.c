@@ -89,16 +89,6 @@ const char *path_beside(Arena *arena, const char *path, const char *name) {
     return arena_format(arena, "%.*s%s", (int)(base_name(path) - path), path, name);
 }
 
-typedef struct FolderPath {
-    char path[PATH_MAX + 1];
-} FolderPath;
-
-static FolderPath folder_of(const char *path) {
-    FolderPath folder;
-    snprintf(folder.path, sizeof folder.path, "%.*s.", (int)(base_name(path) - path), path);
-    return folder;
-}
-
 frit_status draft_open(Draft *draft, const char *path) {
     draft->path = path;
     draft->file.is_open = false;
@@ -113,8 +103,11 @@ frit_status draft_open(Draft *draft, const char *path) {
     if (!replaces && snprintf(draft->target, PATH_MAX, "%s", path) >= PATH_MAX)
         return fail_because("write", path, ENAMETOOLONG, NULL);
 
+    const char *target = draft->target;
+    snprintf(draft->folder, sizeof draft->folder, "%.*s.", (int)(base_name(target) - target),
+             target);
     mode_t mode = replaces ? old.st_mode & ACCESSPERMS : DEFFILEMODE;
-    if (!temporary_file(&draft->file, folder_of(draft->target).path, mode))
+    if (!temporary_file(&draft->file, draft->folder, mode))
         return fail_file("write", path);
     if (replaces)
         fchmod(draft->file.descriptor, mode); /* past the umask, where the file system allows */
@@ -133,7 +126,7 @@ frit_status draft_flush(Draft *draft) {
 
 /* Makes a new name outlast a loss of power, where the file system can. */
 static void flush_folder(const Draft *draft) {
-    int folder = open(folder_of(draft->target).path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder = open(draft->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0) {
         fsync(folder);
         close(folder);

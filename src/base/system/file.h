@@ -30,7 +30,8 @@ void source_close(Source *source);
  * it is committed. Zeroed, it is closed. */
 typedef struct Draft {
     const char *path;
-    char target[PATH_MAX]; /* `path`, past any symbolic links */
+    char target[PATH_MAX];     /* `path`, past any symbolic links */
+    char folder[PATH_MAX + 1]; /* the target's */
     Temporary file;
 } Draft;
 

@@ -4,11 +4,7 @@
 
 /* A readers-writer lock. Compiles read, and a fork writes, with priority so that it cannot starve.
  */
-#ifdef PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP
 #define GATE_OPEN PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP
-#else
-#define GATE_OPEN PTHREAD_RWLOCK_INITIALIZER
-#endif
 
 static pthread_rwlock_t gate = GATE_OPEN;
 

@@ -11,7 +11,6 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -22,24 +21,18 @@
 
 enum { SECONDS_IN_A_DAY = 24 * 60 * 60 };
 
-/* How the names that this machine gives begin. */
-typedef struct Stem {
-    char chars[32];
-} Stem;
-
-static Stem own_stem(void) {
+/* It is in each name that this machine gives. */
+static unsigned machine_hash(void) {
     struct utsname machine = {0};
     uname(&machine);
-    Stem stem;
-    snprintf(stem.chars, sizeof stem.chars, ".frit-%08x-", (unsigned)hash_string(machine.nodename));
-    return stem;
+    return (unsigned)hash_string(machine.nodename);
 }
 
 /* Containers may have the same names and process ids, so the time tells them apart. */
 static void choose_path(Temporary *temporary, const char *folder) {
     static atomic_uint count;
-    snprintf(temporary->path, sizeof temporary->path, "%s/%s%d-%u-%" PRIx64 ".tmp", folder,
-             own_stem().chars, (int)getpid(), count++, (uint64_t)clock_nanoseconds());
+    snprintf(temporary->path, sizeof temporary->path, "%s/.frit-%08x-%d-%u-%" PRIx64 ".tmp", folder,
+             machine_hash(), (int)getpid(), count++, (uint64_t)clock_nanoseconds());
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
@@ -70,13 +63,14 @@ static void remove_abandoned(const char *folder) {
     DIR *listing = opendir(folder);
     if (!listing)
         return;
-    Stem stem = own_stem();
+    char own_names[32];
+    snprintf(own_names, sizeof own_names, ".frit-%08x-*", machine_hash());
     for (const struct dirent *entry = NULL; (entry = readdir(listing));) {
         if (fnmatch(".frit-*-*.tmp", entry->d_name, 0))
             continue;
         char path[PATH_MAX + NAME_MAX + 2];
         snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
-        remove_if_abandoned(path, !strncmp(entry->d_name, stem.chars, strlen(stem.chars)));
+        remove_if_abandoned(path, !fnmatch(own_names, entry->d_name, 0));
     }
     closedir(listing);
 }
