@@ -2,7 +2,6 @@
  *
  * Every form starts as one object in which only the entries are global. So nothing of one library
  * can meet another's, or frit's own, however they are linked. */
-
 #include "base/system/file.h"
 #include "export/export.h"
 

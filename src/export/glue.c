@@ -112,18 +112,12 @@ static void print_cuda_loop(Text *text, const CudaLoop *loop) {
 static void print_cuda_step(Text *text, const CudaStep *step) {
     ALL_FIELDS(CudaStep, step->kind, {step->launch});
     text_append(text, "      {%d, ", step->kind);
-    switch (step->kind) {
-    case CUDA_STEP_LAUNCH:
+    if (step->kind == CUDA_STEP_LAUNCH)
         print_cuda_launch(text, &step->launch);
-        break;
-    case CUDA_STEP_LOOP:
+    else if (step->kind == CUDA_STEP_LOOP)
         print_cuda_loop(text, &step->loop);
-        break;
-    case CUDA_STEP_MATMUL:
-    case CUDA_STEP_EXCHANGE:
-    case CUDA_STEP_COMMIT:
+    else
         arena_fail(text->arena, FRIT_ERROR_INTERNAL, "export: a step needs cuBLASLt or MPI");
-    }
     text_append(text, "},\n");
 }
 

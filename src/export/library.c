@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <frit/export.h>
 #include <math.h>
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,6 +58,10 @@ static void add_routine(void *context) {
     Addition *addition = context;
     Arena *arena = &addition->library->arena;
     Routine *routine = &addition->routine;
+    if (routine->program->executable.exchanges.count)
+        arena_fail(arena, FRIT_ERROR_UNSUPPORTED,
+                   "export: the function has a collective, such as all_reduce, and an exported "
+                   "library cannot reach other ranks");
     if (routine->name)
         routine->name = arena_string(arena, routine->name);
     if (addition->graph->name)
@@ -73,20 +76,12 @@ frit_status frit_library_add(frit_library *library, const frit_graph *graph, con
     if (name && check_name(name, library->routines.items, library->routines.count))
         return frit_last_status();
     Program *program = frit_compile(graph, &library->options);
-    if (program && program->executable.exchanges.count) {
-        frit_program_free(program);
-        return fail(FRIT_ERROR_UNSUPPORTED,
-                    "export: the function has a collective, such as all_reduce, and an exported "
-                    "library cannot reach other ranks");
-    }
     Addition addition = {library, graph, {.name = name, .program = program}};
     if (program && !arena_run(&library->arena, add_routine, &addition))
         return FRIT_OK;
     frit_program_free(program);
     return frit_last_status();
 }
-
-/* ---- LibraryWriter ---- */
 
 typedef struct LibraryWriter {
     Export export;

@@ -25,16 +25,6 @@ static void record_diagnostic(LLVMDiagnosticInfoRef info, void *status) {
         *(frit_status *)status = fail_with(LLVMGetDiagInfoDescription(info), "generate code");
 }
 
-static frit_status create_machine(const Target *target, LLVMTargetMachineRef *machine) {
-    LLVMTargetRef architecture = NULL;
-    char *message = NULL;
-    if (LLVMGetTargetFromTriple(target->triple, &architecture, &message))
-        return fail_with(message, "find the target");
-    *machine = LLVMCreateTargetMachine(architecture, target->triple, target->cpu, target->features,
-                                       LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
-    return FRIT_OK;
-}
-
 static LLVMModuleRef create_module(LLVMContextRef context, LLVMTargetMachineRef machine,
                                    const Target *target) {
     LLVMModuleRef module = LLVMModuleCreateWithNameInContext("frit", context);
@@ -94,17 +84,20 @@ static frit_status generate_code(LLVMModuleRef module, LLVMTargetMachineRef mach
 
 static frit_status compile(Function *const *functions, int count, const char *prefix,
                            const Target *target, CpuFormat format, Blob *output) {
-    LLVMTargetMachineRef machine = NULL;
-    frit_status status = create_machine(target, &machine);
-    if (status != FRIT_OK)
-        return status;
+    LLVMTargetRef architecture = NULL;
+    char *message = NULL;
+    if (LLVMGetTargetFromTriple(target->triple, &architecture, &message))
+        return fail_with(message, "find the target");
+    LLVMTargetMachineRef machine =
+        LLVMCreateTargetMachine(architecture, target->triple, target->cpu, target->features,
+                                LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
     frit_status diagnosed = FRIT_OK;
     LLVMContextRef context = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(context, record_diagnostic, &diagnosed);
     LLVMContextSetDiscardValueNames(context, true);
     LLVMModuleRef module = create_module(context, machine, target);
 
-    status = emit_module(module, functions, count, prefix, target);
+    frit_status status = emit_module(module, functions, count, prefix, target);
     if (status == FRIT_OK)
         status = verify(module);
     if (status == FRIT_OK)

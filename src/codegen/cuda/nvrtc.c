@@ -157,18 +157,15 @@ static frit_status failure(int result, const char *log) {
     return fail(FRIT_ERROR_INTERNAL, "NVRTC failed with error %d: %s", result, log ? log : "");
 }
 
-static bool is_at_least(const Nvrtc *nvrtc, int major, int minor) {
-    return nvrtc->major > major || (nvrtc->major == major && nvrtc->minor >= minor);
-}
-
 static int compile(const Nvrtc *nvrtc, void *program, int architecture) {
     char target[40];
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d", architecture);
     const char *options[8] = {target, "--fmad=false", "--disable-warnings", "--ptxas-options=-v"};
     int count = 4;
-    if (is_at_least(nvrtc, 12, 4))
+    int version = 100 * nvrtc->major + nvrtc->minor;
+    if (version >= 1204)
         options[count++] = "--minimal"; /* leaves out built-in headers that take time to parse */
-    if (is_at_least(nvrtc, 12, 9))
+    if (version >= 1209)
         options[count++] = "--no-cache"; /* which would start the driver, and leave no log */
     return nvrtc->compile(program, count, options);
 }
@@ -196,9 +193,10 @@ static frit_status generate(const Nvrtc *nvrtc, Arena *arena, const char *source
     size_t log_size = 0;
     int log_result = fetch(arena, program, nvrtc->log_size, nvrtc->log, &cubin->log, &log_size);
     if (!result)
-        result = log_result ? log_result
-                            : fetch(arena, program, nvrtc->cubin_size, nvrtc->cubin, &cubin->bytes,
-                                    &cubin->size);
+        result = log_result;
+    if (!result)
+        result =
+            fetch(arena, program, nvrtc->cubin_size, nvrtc->cubin, &cubin->bytes, &cubin->size);
     if (!result)
         result = fetch(arena, program, nvrtc->ptx_size, nvrtc->ptx, &cubin->ptx, &(size_t){0});
     nvrtc->destroy(&program);
