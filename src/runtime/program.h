@@ -4,7 +4,6 @@
 
 #include "base/blob.h"
 #include "base/shape.h"
-
 #include "runtime/device.h"
 #include "runtime/executable.h"
 

@@ -88,42 +88,34 @@ frit_status default_memory_limit(size_t total, size_t *bytes) {
     return FRIT_OK;
 }
 
-/* The first two numbers in a file; 0 for any that is missing, such as the quota "max". */
-static void read_numbers(const char *folder, const char *name, int64_t numbers[2]) {
+/* The first or second number in a file; 0 if it is missing, as in the quota "max". */
+static int64_t read_number(const char *folder, const char *name, int position) {
     char path[PATH_MAX + 32];
-    char line[64];
-    numbers[0] = numbers[1] = 0;
     snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "re");
     if (!file)
-        return;
-    if (fgets(line, sizeof line, file)) {
-        char *rest = NULL;
-        numbers[0] = strtoll(line, &rest, 10);
-        numbers[1] = strtoll(rest, NULL, 10);
-    }
+        return 0;
+    long long numbers[2];
+    int count = fscanf(file, "%lld %lld", &numbers[0], &numbers[1]);
     fclose(file);
+    return position < count ? numbers[position] : 0;
 }
 
 /* Version 2 of cgroups keeps the quota and its period in one file, and version 1 in two. */
 static int64_t folder_cores(const char *folder) {
-    int64_t quota[2];
-    read_numbers(folder, "cpu.max", quota);
-    if (quota[0] <= 0) {
-        int64_t period[2];
-        read_numbers(folder, "cpu.cfs_quota_us", quota);
-        read_numbers(folder, "cpu.cfs_period_us", period);
-        quota[1] = period[0];
-    }
-    return quota[0] > 0 && quota[1] > 0 ? ceil_div(quota[0], quota[1]) : INT64_MAX;
+    int64_t quota = read_number(folder, "cpu.max", 0);
+    int64_t period =
+        quota > 0 ? read_number(folder, "cpu.max", 1) : read_number(folder, "cpu.cfs_period_us", 0);
+    if (quota <= 0)
+        quota = read_number(folder, "cpu.cfs_quota_us", 0);
+    return quota > 0 && period > 0 ? ceil_div(quota, period) : INT64_MAX;
 }
 
 static int64_t folder_bytes(const char *folder) {
-    int64_t limit[2];
-    read_numbers(folder, "memory.max", limit);
-    if (limit[0] <= 0)
-        read_numbers(folder, "memory.limit_in_bytes", limit);
-    return limit[0] > 0 ? limit[0] : INT64_MAX;
+    int64_t limit = read_number(folder, "memory.max", 0);
+    if (limit <= 0)
+        limit = read_number(folder, "memory.limit_in_bytes", 0);
+    return limit > 0 ? limit : INT64_MAX;
 }
 
 /* What one group's folder allows of a resource, or INT64_MAX. */

@@ -151,18 +151,6 @@ static Storage *take_block(size_t bytes) {
     return block;
 }
 
-static void return_block(Storage *block) {
-    account->usage.in_use -= block->capacity;
-    if (account->usage.reserved > account->limit) { /* the limit was lowered while it was in use */
-        block_free(block);
-        return;
-    }
-    ASAN_POISON_MEMORY_REGION(block->data, block->capacity);
-    Storage **list = idle_list(block->capacity);
-    block->next_idle = *list;
-    *list = block;
-}
-
 Storage *pool_allocate(Device *device, size_t bytes) {
     (void)device;
     runtime_lock();
@@ -177,7 +165,15 @@ void pool_free(Storage *storage) {
         return;
     }
     runtime_lock();
-    return_block(storage);
+    account->usage.in_use -= storage->capacity;
+    if (account->usage.reserved > account->limit) { /* the limit was lowered while it was in use */
+        block_free(storage);
+    } else {
+        ASAN_POISON_MEMORY_REGION(storage->data, storage->capacity);
+        Storage **list = idle_list(storage->capacity);
+        storage->next_idle = *list;
+        *list = storage;
+    }
     runtime_unlock();
 }
 
@@ -203,8 +199,6 @@ frit_status pool_release(Device *device) {
     pool.recent_peak = device->account.usage.in_use;
     runtime_unlock();
     records_release();
-#ifdef __GLIBC__
     malloc_trim(0);
-#endif
     return FRIT_OK;
 }

@@ -143,20 +143,15 @@ static cublasStatus_t state_preference(const Gpu *gpu, const CudaMatmul *matmul,
     return result;
 }
 
-static frit_status open_handle(Gpu *gpu, const CudaMatmul *matmul) {
+frit_status blas_choose(Gpu *gpu, const CudaMatmul *matmul, BlasCall *call) {
     if (!cuda_has_blas())
         return fail(FRIT_ERROR_UNSUPPORTED,
                     "the program was compiled to use cuBLASLt, which could not be loaded");
-    cublasLtHandle_t handle = NULL;
-    if (blas_check(blas.create(&handle), "start, for", matmul))
+    cublasLtHandle_t handle = gpu->blas;
+    if (!handle && blas_check(blas.create(&handle), "start, for", matmul))
         return frit_last_status();
     gpu->blas = handle;
-    return FRIT_OK;
-}
 
-frit_status blas_choose(Gpu *gpu, const CudaMatmul *matmul, BlasCall *call) {
-    if (!gpu->blas && open_handle(gpu, matmul))
-        return frit_last_status();
     Description d;
     cublasLtMatmulPreference_t preference = NULL;
     cublasLtMatmulHeuristicResult_t choice = {0};

@@ -197,9 +197,7 @@ static frit_status report_known(DeferredErrors *errors, const frit_buffer *buffe
 }
 
 frit_status deferred_report(Gpu *gpu, const Outcome *outcome) {
-    if (settle_all(gpu))
-        return frit_last_status();
-    return report(&gpu->errors, outcome);
+    return settle_all(gpu) ? frit_last_status() : report(&gpu->errors, outcome);
 }
 
 static frit_status settle_buffer(Gpu *gpu, const frit_buffer *buffer) {

@@ -101,32 +101,22 @@ static frit_status run_loop(const CudaLoad *load, const Call *call, int at) {
     return FRIT_OK;
 }
 
-static frit_status run_step(const CudaLoad *load, const Call *call, int at) {
-    const CudaStep *step = &call->executable->cuda->steps.items[at];
-    switch (step->kind) {
-    case CUDA_STEP_LOOP:
-        return run_loop(load, call, at);
-    case CUDA_STEP_EXCHANGE:
-        return gpu_exchange(load->gpu, &call->executable->exchanges.items[step->exchange],
-                            load->scratch + load->workspace_offset);
-    case CUDA_STEP_COMMIT:
-        return gpu_commit(load->gpu, load->frame[0], call->outcome);
-    default:
-        return launch_graph(load, at);
-    }
-}
-
 static frit_status run_steps(const CudaLoad *load, const Call *call, int at, int limit) {
-    while (at < limit) {
-        const CudaStep *step = &call->executable->cuda->steps.items[at];
-        if (run_step(load, call, at))
-            return frit_last_status();
-        if (is_in_graph(step))
-            at = load->steps[at].end;
+    const CudaPlan *plan = call->executable->cuda;
+    frit_status status = FRIT_OK;
+    for (; !status && at < limit; at = step_after(load, plan, at)) {
+        const CudaStep *step = &plan->steps.items[at];
+        if (step->kind == CUDA_STEP_LOOP)
+            status = run_loop(load, call, at);
+        else if (step->kind == CUDA_STEP_EXCHANGE)
+            status = gpu_exchange(load->gpu, &call->executable->exchanges.items[step->exchange],
+                                  load->scratch + load->workspace_offset);
+        else if (step->kind == CUDA_STEP_COMMIT)
+            status = gpu_commit(load->gpu, load->frame[0], call->outcome);
         else
-            at += 1 + (step->kind == CUDA_STEP_LOOP ? step->loop.length : 0);
+            status = launch_graph(load, at);
     }
-    return FRIT_OK;
+    return status;
 }
 
 static frit_status queue_call(Gpu *gpu, Call *call) {

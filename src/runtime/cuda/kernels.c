@@ -1,4 +1,5 @@
-/* The runtime's own two kernels. */
+/* The runtime's own two kernels. They are PTX, which the driver compiles for any GPU, so that
+ * moving data needs no NVRTC. */
 #include "base/integer.h"
 #include "runtime/cuda/gpu.h"
 
@@ -150,17 +151,14 @@ static const char gather_text[] =
                "  ret;\n"
                "}\n";
 
-/* PTX, which the driver compiles for any GPU, so that moving data needs no NVRTC. */
-static const char *const runtime_kernel_text[RUNTIME_KERNEL_COUNT] = {prologue_text, gather_text};
-
 CUfunction runtime_kernel(Gpu *gpu, RuntimeKernel which) {
     static const char *const names[RUNTIME_KERNEL_COUNT] = {"frit_begin", "frit_gather"};
+    static const char *const texts[RUNTIME_KERNEL_COUNT] = {prologue_text, gather_text};
     if (gpu->kernels[which])
         return gpu->kernels[which];
     CUmodule module = NULL;
     CUfunction kernel = NULL;
-    if (driver_check(driver.module_load(&module, runtime_kernel_text[which]),
-                     "compile the runtime's kernels"))
+    if (driver_check(driver.module_load(&module, texts[which]), "compile the runtime's kernels"))
         return NULL;
     if (driver_check(driver.module_function(&kernel, module, names[which]), "find a kernel")) {
         driver.module_unload(module);

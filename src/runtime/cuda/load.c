@@ -249,7 +249,6 @@ static frit_status queue_steps(CudaLoad *load, const CudaPlan *plan, int first, 
     int at = first;
     for (; !status && at < limit && is_in_graph(&plan->steps.items[at]); at++) {
         const CudaStep *step = &plan->steps.items[at];
-
         status = step->kind == CUDA_STEP_MATMUL
                      ? blas_queue(load->gpu, &step->matmul, &load->steps[at].blas, stream)
                      : queue_launch(load, &step->launch, &load->steps[at],
@@ -285,17 +284,12 @@ static frit_status capture(CudaLoad *load, const CudaPlan *plan, int first, int 
 
 static frit_status capture_all(CudaLoad *load, const CudaPlan *plan, int at, int limit) {
     frit_status status = FRIT_OK;
-    while (!status && at < limit) {
+    for (; !status && at < limit; at = step_after(load, plan, at)) {
         const CudaStep *step = &plan->steps.items[at];
-        if (step->kind == CUDA_STEP_LOOP) {
-            status = capture_all(load, plan, at + 1, at + 1 + step->loop.length);
-            at += 1 + step->loop.length;
-        } else if (!is_in_graph(step)) {
-            at++;
-        } else {
+        if (step->kind == CUDA_STEP_LOOP)
+            status = capture_all(load, plan, at + 1, step_after(load, plan, at));
+        else if (is_in_graph(step))
             status = capture(load, plan, at, limit);
-            at = load->steps[at].end;
-        }
     }
     return status;
 }

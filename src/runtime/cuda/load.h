@@ -35,6 +35,14 @@ typedef struct CudaLoad {
     Prologue prologue;   /* the root's parameters, as they were last set */
 } CudaLoad;
 
+/* The step that follows the graph, the loop or the host's step that starts at `at`. */
+static inline int step_after(const CudaLoad *load, const CudaPlan *plan, int at) {
+    const CudaStep *step = &plan->steps.items[at];
+    if (step->kind == CUDA_STEP_LOOP)
+        return at + 1 + step->loop.length;
+    return is_in_graph(step) ? load->steps[at].end : at + 1;
+}
+
 /* The call's executable on this GPU, where it is loaded on first need, or NULL with an error. */
 CudaLoad *load_executable(Gpu *gpu, const Call *call);
 

@@ -53,16 +53,10 @@ bool exchange_takes_device_memory(const Exchange *exchange) {
 }
 
 static MpiHandle element_type(const Exchange *exchange) {
-    switch (dtype_size(exchange->dtype)) {
-    case 1:
-        return mpi.int8;
-    case 2:
-        return mpi.int16;
-    case 4:
-        return adds_floats(exchange) ? mpi.float32 : mpi.int32;
-    default:
-        return adds_floats(exchange) ? mpi.float64 : mpi.int64;
-    }
+    if (adds_floats(exchange))
+        return exchange->dtype == FRIT_FLOAT32 ? mpi.float32 : mpi.float64;
+    MpiHandle by_size[] = {[1] = mpi.int8, [2] = mpi.int16, [4] = mpi.int32, [8] = mpi.int64};
+    return by_size[dtype_size(exchange->dtype)];
 }
 
 static frit_status send_piece(const Exchange *exchange, void *piece, int count) {
