@@ -6,7 +6,6 @@
 #include <frit/ops.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 OpCall call_begin(const char *name, Node *const *operands, int count) {
     if (operands && count > 0)
@@ -41,21 +40,31 @@ Node *call_fail(const OpCall *call, frit_status status, const char *format, ...)
                       operands_text(call->operands, call->count).chars, reason);
 }
 
+void call_assert(const OpCall *call, Node *condition, frit_status status, const char *format, ...) {
+    char message[ERROR_CAPACITY];
+    int length = snprintf(message, sizeof message, "%s: ", call->name);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + length, sizeof message - (size_t)length, format, arguments);
+    va_end(arguments);
+    build_check(condition, status, message);
+}
+
 bool call_check_list(const OpCall *call, const char *what, Node *const *values, int count) {
     if (count < 0)
-        return call_fail(call, FRIT_ERROR_VALUE, "the number of %s is %d", what, count) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "the number of %s is %d", what, count);
     if (count && !values)
-        return call_fail(call, FRIT_ERROR_VALUE, "the list of %s is NULL", what) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "the list of %s is NULL", what);
     for (int i = 0; i < count; i++)
         if (!values[i] || values[i]->graph != call->graph)
-            return call_fail(call, FRIT_ERROR_VALUE, "entry %d of the %s is %s", i, what,
-                             values[i] ? "a value of another graph" : "NULL") != NULL;
+            return call_refuse(call, FRIT_ERROR_VALUE, "entry %d of the %s is %s", i, what,
+                               values[i] ? "a value of another graph" : "NULL");
     for (int i = 0; i < count; i++)
         if (!node_is_in_scope(values[i]))
-            return call_fail(call, FRIT_ERROR_VALUE,
-                             "entry %d of the %s was made in a loop or branch that has ended; "
-                             "return it from there instead",
-                             i, what) != NULL;
+            return call_refuse(call, FRIT_ERROR_VALUE,
+                               "entry %d of the %s was made in a loop or branch that has ended; "
+                               "return it from there instead",
+                               i, what);
     return call->graph != NULL;
 }
 
@@ -82,8 +91,8 @@ bool call_check_lockstep(const OpCall *call) {
 
 bool call_resolve_axis(const OpCall *call, int *axis, int rank) {
     if (*axis < -rank || *axis >= rank)
-        return call_fail(call, FRIT_ERROR_VALUE, "axis %d is out of range for rank %d", *axis,
-                         rank) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "axis %d is out of range for rank %d", *axis,
+                           rank);
     if (*axis < 0)
         *axis += rank;
     return call->graph != NULL;
@@ -93,13 +102,13 @@ bool call_resolve_axes(const OpCall *call, frit_axes *axes, int rank) {
     if (axes->count == -1)
         *axes = (frit_axes){rank, {0, 1, 2, 3, 4, 5, 6, 7}};
     if (axes->count < 0 || axes->count > FRIT_MAX_RANK)
-        return call_fail(call, FRIT_ERROR_VALUE, "the number of axes is %d", axes->count) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "the number of axes is %d", axes->count);
     AxisSet seen = 0;
     for (int i = 0; i < axes->count; i++) {
         if (!call_resolve_axis(call, &axes->axes[i], rank))
             return false;
         if (axis_in(seen, axes->axes[i]))
-            return call_fail(call, FRIT_ERROR_VALUE, "axis %d is repeated", axes->axes[i]) != NULL;
+            return call_refuse(call, FRIT_ERROR_VALUE, "axis %d is repeated", axes->axes[i]);
         seen |= 1U << axes->axes[i];
     }
     return call->graph != NULL;
@@ -140,8 +149,8 @@ frit_status frit_broadcast_shapes(frit_shape a, frit_shape b, frit_shape *result
 
 bool call_merge_shapes(const OpCall *call, Shape *shape, const Shape *other) {
     if (!merge_shapes(shape, other, shape))
-        return call_fail(call, FRIT_ERROR_VALUE, "shapes %s and %s do not broadcast together",
-                         shape_text(shape).chars, shape_text(other).chars) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "shapes %s and %s do not broadcast together",
+                           shape_text(shape).chars, shape_text(other).chars);
     return call_check_type(call, (Type){.shape = *shape});
 }
 
@@ -164,7 +173,8 @@ Node **call_new_list(const OpCall *call, int count) {
     return list;
 }
 
-void clear_list(Node **values, int count) {
-    for (int i = 0; values && i < count; i++)
+void clear_on_failure(const OpCall *call, Node **values, int count) {
+    bool has_failed = !call->graph || call->graph->status;
+    for (int i = 0; has_failed && values && i < count; i++)
         values[i] = NULL;
 }

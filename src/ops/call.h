@@ -27,6 +27,13 @@ OpCall call_on_graph(const char *name, Graph *graph);
 /* Fails the graph with "matmul(float32[2, 3], float32[4]): <reason>". Returns NULL. */
 Node *call_fail(const OpCall *call, frit_status status, const char *format, ...) PRINTF_LIKE(3);
 
+/* The same, for a function that returns a bool: its value is false. */
+#define call_refuse(...) (call_fail(__VA_ARGS__), false)
+
+/* Makes the compiled function fail with "<name>: <reason>", unless all of `condition` is true. */
+void call_assert(const OpCall *call, Node *condition, frit_status status, const char *format, ...)
+    PRINTF_LIKE(4);
+
 /* The rest return false or NULL after failing the graph, and do so at once if the call has none. */
 
 static inline bool call_require(const OpCall *call, bool holds, frit_status status,
@@ -65,7 +72,7 @@ Node *call_broadcast(const OpCall *call, Node *x, Shape shape);
 /* Room for `count` values, which lives as long as the graph. */
 Node **call_new_list(const OpCall *call, int count);
 
-/* Sets a caller's list of results to NULL, unless the list itself is. */
-void clear_list(Node **values, int count);
+/* If the call has failed, sets a caller's list of results to NULL, unless the list itself is. */
+void clear_on_failure(const OpCall *call, Node **values, int count);
 
 #endif

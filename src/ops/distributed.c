@@ -44,8 +44,7 @@ static void exchange_all(const OpCall *call, Op op, Collective collective, Node 
 static void end_collective(const OpCall *call, Node **values, int count) {
     for (int i = 0; call->graph && i < count; i++)
         values[i] = as_made_from(values[i], &call->operands[i], 1);
-    if (!call->graph || call->graph->status)
-        clear_list(values, count);
+    clear_on_failure(call, values, count);
 }
 
 /* The ranks are counted along with the sums, in the same message. */

@@ -7,7 +7,6 @@
 
 #include <frit/ops.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 /* Bool, integer, float. */
 static int category(frit_dtype dtype) {
@@ -121,15 +120,12 @@ static void require_fit(const OpCall *call, Node *number, frit_dtype dtype) {
     if (dtype == FRIT_INT64 || known_to_fit(number, dtype))
         return;
     Scalar value = 0;
-    if (known_scalar(number, &value)) {
+    if (known_scalar(number, &value))
         call_fail(call, FRIT_ERROR_OVERFLOW, "the number %" PRId64 " does not fit %s",
                   (int64_t)value, frit_dtype_name(dtype));
-        return;
-    }
-    char message[96];
-    snprintf(message, sizeof message, "%s: a host number does not fit %s", call->name,
-             frit_dtype_name(dtype));
-    build_check(equal(clamp_number(number, dtype), number), FRIT_ERROR_OVERFLOW, message);
+    else
+        call_assert(call, equal(clamp_number(number, dtype), number), FRIT_ERROR_OVERFLOW,
+                    "a host number does not fit %s", frit_dtype_name(dtype));
 }
 
 /* A cast whose result is never weak. A reshape to the same shape hides the marker, and still lets a

@@ -44,9 +44,8 @@ static LabelSet labels_of(const Term *term) {
 }
 
 static bool append_label(const OpCall *call, Term *term, int label) {
-    if (term->rank == FRIT_MAX_RANK)
-        return call_fail(call, FRIT_ERROR_LIMIT, "a rank would be over the limit of %d",
-                         FRIT_MAX_RANK) != NULL;
+    if (!call_check_rank(call, term->rank + 1))
+        return false;
     term->labels[term->rank++] = label;
     return true;
 }
@@ -70,8 +69,8 @@ static bool read_term(const OpCall *call, const char *text, const char *end, int
                 return false;
         } else if (*text != ' ') {
             bool printable = *text > ' ' && *text <= '~';
-            return call_fail(call, FRIT_ERROR_VALUE, "'%c' is out of place in the equation",
-                             printable ? *text : '?') != NULL;
+            return call_refuse(call, FRIT_ERROR_VALUE, "'%c' is out of place in the equation",
+                               printable ? *text : '?');
         }
     }
     return true;
@@ -85,8 +84,8 @@ static bool read_operand(const OpCall *call, const char *text, const char *end, 
     if (!read_term(call, text, end, node_rank(term->value) - named.rank, term))
         return false;
     if (term->rank != node_rank(term->value))
-        return call_fail(call, FRIT_ERROR_VALUE, "operand %d has %d axes, but %d labels", i,
-                         node_rank(term->value), term->rank) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "operand %d has %d axes, but %d labels", i,
+                           node_rank(term->value), term->rank);
     return true;
 }
 
@@ -96,8 +95,8 @@ static bool read_operands(Equation *equation, const char *text, const char *end)
     for (const char *at = text; at < end; at++)
         terms += *at == ',';
     if (terms != call->count)
-        return call_fail(call, FRIT_ERROR_VALUE, "the equation has %" PRId64 " operands, not %d",
-                         terms, call->count) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "the equation has %" PRId64 " operands, not %d",
+                           terms, call->count);
     for (; equation->count < call->count; equation->count++) {
         const char *stop = equation->count + 1 < call->count ? strchr(text, ',') : end;
         if (!read_operand(call, text, stop, equation->count, &equation->terms[equation->count]))
@@ -149,9 +148,9 @@ static bool find_extents(Equation *equation) {
             bool repeats = (seen & only(label)) != 0;
             int64_t known = repeats ? own[label] : equation->extents[label];
             if (extent != known && (repeats || (extent != 1 && known != 1)))
-                return call_fail(equation->call, FRIT_ERROR_VALUE,
-                                 "label '%c' has extents %" PRId64 " and %" PRId64,
-                                 label_names[label], known, extent) != NULL;
+                return call_refuse(equation->call, FRIT_ERROR_VALUE,
+                                   "label '%c' has extents %" PRId64 " and %" PRId64,
+                                   label_names[label], known, extent);
             seen |= only(label);
             own[label] = extent;
             if (extent != 1)

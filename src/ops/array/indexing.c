@@ -6,8 +6,6 @@
 #include "ir/graph/layout.h"
 #include "ops/promote.h"
 
-#include <stdio.h>
-
 static int64_t resolve_bound(int64_t bound, int64_t extent, bool backward) {
     return clamp64(bound < 0 ? bound + extent : bound, -(int64_t)backward, extent - backward);
 }
@@ -15,7 +13,7 @@ static int64_t resolve_bound(int64_t bound, int64_t extent, bool backward) {
 bool select_range(const OpCall *call, Selection *part, int axis, frit_range range) {
     int64_t step = clamp64(range.step, -MAX_ELEMENTS, MAX_ELEMENTS);
     if (!step)
-        return call_fail(call, FRIT_ERROR_VALUE, "the step of axis %d is zero", axis) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "the step of axis %d is zero", axis);
     int64_t start = resolve_bound(range.start, part->shape.dims[axis], step < 0);
     int64_t stop = resolve_bound(range.stop, part->shape.dims[axis], step < 0);
     int64_t length = step < 0 ? ceil_div(start - stop, -step) : ceil_div(stop - start, step);
@@ -31,7 +29,7 @@ static bool resolve_ranges(const OpCall *call, const frit_range *ranges, int cou
         return false;
     *part = (Selection){spacing_dense(), call->operands[0]->type.shape};
     if (count < 0 || count > part->shape.rank)
-        return call_fail(call, FRIT_ERROR_INDEX, "cannot take %d ranges", count) != NULL;
+        return call_refuse(call, FRIT_ERROR_INDEX, "cannot take %d ranges", count);
     for (int axis = 0; axis < count; axis++)
         if (!select_range(call, part, axis, ranges[axis]))
             return false;
@@ -87,9 +85,9 @@ frit_value *frit_slice_add(frit_value *x, const frit_range *ranges, int count, f
 }
 
 /* As a uint64, a negative index is above every extent. */
-void check_in_range(Node *indices, int64_t extent, const char *message) {
+Node *is_in_range(Node *indices, int64_t extent) {
     Node *wide = build_cast(indices, FRIT_UINT64);
-    build_check(less(wide, build_like(wide, (double)extent)), FRIT_ERROR_INDEX, message);
+    return less(wide, build_like(wide, (double)extent));
 }
 
 Node *resolve_indices(const OpCall *call, Node *indices, int axis) {
@@ -101,10 +99,8 @@ Node *resolve_indices(const OpCall *call, Node *indices, int axis) {
     Node *wide = build_cast(indices, FRIT_INT64);
     if (dtype_is(indices->type.dtype, KIND_SIGNED))
         wide = build_select(is_negative(wide), offset_by(wide, (double)extent), wide);
-    char message[sizeof(TypeText) + 96];
-    snprintf(message, sizeof message, "%s: an index is out of range for axis %d of %s", call->name,
-             axis, type_text(indexed).chars);
-    check_in_range(wide, extent, message);
+    call_assert(call, is_in_range(wide, extent), FRIT_ERROR_INDEX,
+                "an index is out of range for axis %d of %s", axis, type_text(indexed).chars);
     return wide;
 }
 
@@ -114,7 +110,7 @@ static bool resolve_index_list(const OpCall *call, Node *const *indices, int cou
     if (!call_check_list(call, "indices", indices, count))
         return false;
     if (count < 1 || count > node_rank(call->operands[0]))
-        return call_fail(call, FRIT_ERROR_INDEX, "cannot take %d arrays of indices", count) != NULL;
+        return call_refuse(call, FRIT_ERROR_INDEX, "cannot take %d arrays of indices", count);
     Shape shape = {0};
     for (int axis = 0; axis < count; axis++)
         if (!call_merge_shapes(call, &shape, &indices[axis]->type.shape))

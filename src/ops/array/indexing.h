@@ -18,8 +18,8 @@ bool select_range(const OpCall *call, Selection *part, int axis, frit_range rang
 /* A copy of `x` with `values`, which have its type and the part's shape, in the part's place. */
 Node *replace_part(Node *x, const Selection *part, Node *values);
 
-/* Makes the call fail with FRIT_ERROR_INDEX unless all these integers are in [0, extent). */
-void check_in_range(Node *indices, int64_t extent, const char *message);
+/* Whether each of these integers is in [0, extent). */
+Node *is_in_range(Node *indices, int64_t extent);
 
 /* Checked int64 indices, none negative, along an axis of the call's first operand. */
 Node *resolve_indices(const OpCall *call, Node *indices, int axis);

@@ -12,13 +12,12 @@ static bool widen(const OpCall *call, const Shape *before, const Shape *after, S
         return false;
     *shape = call->operands[0]->type.shape;
     if (before->rank != shape->rank || after->rank != shape->rank)
-        return call_fail(call, FRIT_ERROR_VALUE, "there must be two widths for each axis") != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "there must be two widths for each axis");
     for (int axis = 0; axis < shape->rank; axis++) {
         if (min64(before->dims[axis], after->dims[axis]) < 0)
-            return call_fail(call, FRIT_ERROR_VALUE, "a width of axis %d is negative", axis) !=
-                   NULL;
+            return call_refuse(call, FRIT_ERROR_VALUE, "a width of axis %d is negative", axis);
         if (max64(before->dims[axis], after->dims[axis]) > MAX_ELEMENTS)
-            return call_fail(call, FRIT_ERROR_LIMIT, "a width is over the limit of 2^48") != NULL;
+            return call_refuse(call, FRIT_ERROR_LIMIT, "a width is over the limit of 2^48");
         shape->dims[axis] += before->dims[axis] + after->dims[axis];
     }
     return call_check_type(call, (Type){.shape = *shape});

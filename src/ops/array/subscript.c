@@ -39,7 +39,7 @@ static bool count_unnamed(const OpCall *call, const frit_subscript *subscripts, 
     for (int i = 0; i < count; i++) {
         const frit_subscript *subscript = &subscripts[i];
         if ((unsigned)subscript->kind > FRIT_SUBSCRIPT_ELLIPSIS)
-            return call_fail(call, FRIT_ERROR_VALUE, "subscript %d is of no kind", i) != NULL;
+            return call_refuse(call, FRIT_ERROR_VALUE, "subscript %d is of no kind", i);
         if (subscript->kind == FRIT_SUBSCRIPT_ARRAY &&
             !call_check_list(call, "arrays of a subscript", &subscript->array, 1))
             return false;
@@ -49,7 +49,7 @@ static bool count_unnamed(const OpCall *call, const frit_subscript *subscripts, 
             named += is_mask(subscript) ? node_rank(subscript->array) : 1;
     }
     if (named > node_rank(call->operands[0]))
-        return call_fail(call, FRIT_ERROR_INDEX, "too many indices: %" PRId64, named) != NULL;
+        return call_refuse(call, FRIT_ERROR_INDEX, "too many indices: %" PRId64, named);
     *unnamed = node_rank(call->operands[0]) - (int)named;
     return call_require(call, ellipses < 2, FRIT_ERROR_INDEX, "there is more than one ellipsis");
 }
@@ -78,8 +78,8 @@ static bool read_ranges(const OpCall *call, Subscripting *access, int *axis, fri
 static bool read_position(const OpCall *call, Subscripting *access, int *axis, int64_t position) {
     int64_t extent = access->part.shape.dims[*axis];
     if (position < -extent || position >= extent)
-        return call_fail(call, FRIT_ERROR_INDEX, "index %" PRId64 " is out of range for axis %d",
-                         position, *axis) != NULL;
+        return call_refuse(call, FRIT_ERROR_INDEX, "index %" PRId64 " is out of range for axis %d",
+                           position, *axis);
     access->part.spacing.start[*axis] = floor_mod(position, extent);
     access->part.shape.dims[(*axis)++] = 1;
     return true;
@@ -87,12 +87,12 @@ static bool read_position(const OpCall *call, Subscripting *access, int *axis, i
 
 static bool read_indices(const OpCall *call, Subscripting *access, int *axis, Node *indices) {
     if (!dtype_is(indices->type.dtype, KIND_INTEGER))
-        return call_fail(call, FRIT_ERROR_INDEX, "an array of indices holds integers, not %s",
-                         frit_dtype_name(indices->type.dtype)) != NULL;
+        return call_refuse(call, FRIT_ERROR_INDEX, "an array of indices holds integers, not %s",
+                           frit_dtype_name(indices->type.dtype));
     Shape picked = access->picked;
     if (frit_broadcast_shapes(picked, indices->type.shape, &access->picked))
-        return call_fail(call, FRIT_ERROR_INDEX, "indices of shapes %s and %s do not broadcast",
-                         shape_text(&picked).chars, shape_text(&indices->type.shape).chars) != NULL;
+        return call_refuse(call, FRIT_ERROR_INDEX, "indices of shapes %s and %s do not broadcast",
+                           shape_text(&picked).chars, shape_text(&indices->type.shape).chars);
     access->indexed |= 1U << *axis;
     access->indices[access->index_count++] = resolve_indices(call, indices, (*axis)++);
     return true;
@@ -102,8 +102,8 @@ static bool read_mask(const OpCall *call, Subscripting *access, int *axis, Node 
     AxisSet axes = all_axes(node_rank(mask)) << *axis;
     Shape covered = shape_without(&access->part.shape, ~axes);
     if (!shape_equal(&covered, &mask->type.shape))
-        return call_fail(call, FRIT_ERROR_INDEX, "a mask of shape %s does not match axes of %s",
-                         shape_text(&mask->type.shape).chars, shape_text(&covered).chars) != NULL;
+        return call_refuse(call, FRIT_ERROR_INDEX, "a mask of shape %s does not match axes of %s",
+                           shape_text(&mask->type.shape).chars, shape_text(&covered).chars);
     *axis += node_rank(mask);
     access->indexed |= axes;
     access->mask = mask;

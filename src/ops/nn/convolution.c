@@ -128,14 +128,14 @@ static bool begin_convolution(const OpCall *call, Role given, const frit_window 
     int64_t outputs = filter->type.shape.dims[rank - 1];
     Shape planar = as_planar(x);
     if (outputs % groups)
-        return call_fail(call, FRIT_ERROR_VALUE,
-                         "%" PRId64 " groups do not divide the filter's last axis", groups) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE,
+                           "%" PRId64 " groups do not divide the filter's last axis", groups);
     int64_t channels = given == ROLE_IMAGE ? inputs : outputs / groups;
     if (planar.dims[3] % groups || planar.dims[3] / groups != channels)
-        return call_fail(call, FRIT_ERROR_VALUE,
-                         "the image has %" PRId64 " channels, but the filter takes %" PRId64
-                         " in each of %" PRId64 " groups",
-                         planar.dims[3], channels, groups) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE,
+                           "the image has %" PRId64 " channels, but the filter takes %" PRId64
+                           " in each of %" PRId64 " groups",
+                           planar.dims[3], channels, groups);
 
     c->role = given == ROLE_IMAGE ? ROLE_RESPONSE : ROLE_IMAGE;
     const int64_t *dims = planar.dims;

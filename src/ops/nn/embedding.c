@@ -8,7 +8,6 @@
 
 #include <frit/nn.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 Node *match_labels(const OpCall *call, Node *labels, int64_t classes) {
     if (!dtype_is(labels->type.dtype, KIND_INTEGER))
@@ -20,10 +19,8 @@ Node *match_labels(const OpCall *call, Node *labels, int64_t classes) {
     type.shape.dims[type.shape.rank++] = classes;
     if (!call_check_type(call, type))
         return NULL;
-    char message[96];
-    snprintf(message, sizeof message, "%s: a label is out of range for %" PRId64 " classes",
-             call->name, classes);
-    check_in_range(labels, classes, message);
+    call_assert(call, is_in_range(labels, classes), FRIT_ERROR_INDEX,
+                "a label is out of range for %" PRId64 " classes", classes);
     return equal(build_iota(call->graph, type, axis),
                  spread(build_cast(labels, type.dtype), type.shape, 1U << axis));
 }
@@ -46,9 +43,7 @@ frit_value *frit_embedding(frit_value *table, frit_value *indices) {
     if (!call_check_rank(&call, node_rank(indices) + node_rank(table) - 1))
         return NULL;
     int64_t rows = table->type.shape.dims[0];
-    char message[96];
-    snprintf(message, sizeof message, "embedding: an index is out of range for %" PRId64 " rows",
-             rows);
-    check_in_range(indices, rows, message);
+    call_assert(&call, is_in_range(indices, rows), FRIT_ERROR_INDEX,
+                "an index is out of range for %" PRId64 " rows", rows);
     return as_result(&call, build_gather(table, (Node *[]){build_cast(indices, FRIT_INT64)}, 1));
 }

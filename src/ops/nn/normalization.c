@@ -105,10 +105,9 @@ static bool begin_batch(const OpCall *call, int axis, double epsilon, ReducedAxe
     Shape channels = FRIT_SHAPE(batch->count);
     for (int i = 1; i < call->count; i++)
         if (!shape_equal(&call->operands[i]->type.shape, &channels))
-            return call_fail(call, FRIT_ERROR_VALUE,
-                             "the statistics, scale and bias must have shape %s, not %s",
-                             shape_text(&channels).chars,
-                             shape_text(&call->operands[i]->type.shape).chars) != NULL;
+            return call_refuse(
+                call, FRIT_ERROR_VALUE, "the statistics, scale and bias must have shape %s, not %s",
+                shape_text(&channels).chars, shape_text(&call->operands[i]->type.shape).chars);
     batch->axes ^= all_axes(batch->shape.rank);
     batch->count = axes_elements(&batch->shape, batch->axes);
     return true;
@@ -163,9 +162,7 @@ frit_value *frit_batch_norm_train(frit_value *x, frit_value *scale, frit_value *
         *variance = running_average(operands[2], own.variance, momentum);
         y = scale_and_shift(&call, own.value, by_channel(&batch, scale), by_channel(&batch, bias));
     }
-    if (y && !call.graph->status)
-        return y;
-    clear_list(mean, 1);
-    clear_list(variance, 1);
-    return NULL;
+    clear_on_failure(&call, mean, 1);
+    clear_on_failure(&call, variance, 1);
+    return y && !call.graph->status ? y : NULL;
 }

@@ -250,7 +250,7 @@ static Node *tolerance(const Controller *c, Node *given, double usual, const cha
     if (!given)
         return build_like(c->start, usual);
     given = scalar_option(c, given, name);
-    check_solve(c->problem, less_equal(zeros_like(given), given), FRIT_ERROR_VALUE,
+    call_assert(&c->problem->call, less_equal(zeros_like(given), given), FRIT_ERROR_VALUE,
                 "a tolerance is negative or NaN");
     return given;
 }
@@ -264,15 +264,16 @@ static Controller new_controller(Problem *problem) {
     c.span = absolute(subtract(c.end, c.start));
     c.direction = direction_of(c.start, c.end);
     Node *gaps = frit_diff(ts, 0, 1);
-    check_solve(problem, frit_isfinite(ts), FRIT_ERROR_VALUE, "a time is not finite");
-    check_solve(problem,
+    call_assert(&problem->call, frit_isfinite(ts), FRIT_ERROR_VALUE, "a time is not finite");
+    call_assert(&problem->call,
                 less_equal(zeros_like(gaps), multiply(gaps, spread_like(c.direction, gaps))),
                 FRIT_ERROR_VALUE, "the times are out of order");
     c.rtol = tolerance(&c, options->rtol, 1e-5, "rtol");
     c.atol = tolerance(&c, options->atol, 1e-7, "atol");
     if (options->max_step) {
         c.max_step = scalar_option(&c, options->max_step, "max_step");
-        check_solve(problem, is_positive(c.max_step), FRIT_ERROR_VALUE, "max_step is not positive");
+        call_assert(&problem->call, is_positive(c.max_step), FRIT_ERROR_VALUE,
+                    "max_step is not positive");
     }
     return c;
 }
@@ -309,9 +310,9 @@ void solve_adaptive(Problem *problem) {
     trace_step(&c, region);
     Node *loop = region_end(region);
 
-    check_solve(problem, is_not(build_result(loop, STUCK)), FRIT_ERROR_VALUE,
+    call_assert(&problem->call, is_not(build_result(loop, STUCK)), FRIT_ERROR_VALUE,
                 "no step is short enough to keep the state finite and within tolerance");
-    check_solve(problem, is_not(build_result(loop, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
+    call_assert(&problem->call, is_not(build_result(loop, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
                 "the solve needs more than max_steps, %" PRId64, problem->options->max_steps);
     for (int i = 0; i < problem->count; i++)
         problem->solution[i] = build_result(loop, FIRST_ARRAY + SOLUTION * problem->count + i);

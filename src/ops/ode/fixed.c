@@ -35,7 +35,7 @@ static State step_in_parts(Problem *problem, State u, Node *t, Node *end) {
     for (int i = 0; i < problem->count; i++)
         region_set_next(region, FIRST_ARRAY + i, state[i]);
     Node *loop = region_end(region);
-    check_solve(problem, is_not(build_result(loop, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
+    call_assert(&problem->call, is_not(build_result(loop, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
                 "the field switches too often within one step; raise substeps");
     for (int i = 0; i < problem->count; i++)
         state[i] = build_result(loop, FIRST_ARRAY + i);
@@ -88,7 +88,7 @@ void solve_fixed(Problem *problem) {
     }
     Node *loop = region_end(region);
     for (int i = 0; i < problem->count; i++) {
-        check_solve(problem, frit_isfinite(build_result(loop, LOOP_FIRST_VALUE + i)),
+        call_assert(&problem->call, frit_isfinite(build_result(loop, LOOP_FIRST_VALUE + i)),
                     FRIT_ERROR_VALUE, "the state is not finite");
         Node *pieces[] = {frit_expand_dims(problem->u0[i], FRIT_AXES(0)), build_history(loop, i)};
         problem->solution[i] = build_concat(pieces, 2, 0);

@@ -89,12 +89,6 @@ static inline Node *newton_shift(Node *gap, Node *slope) {
     return divide(masked(is_simple, gap), build_select(is_simple, slope, ones_like(slope)));
 }
 
-/* ---- solve.c ---- */
-
-/* Fails the call, in the method's name, unless all of `condition` is true. */
-void check_solve(const Problem *problem, Node *condition, frit_status status, const char *format,
-                 ...) PRINTF_LIKE(4);
-
 /* ---- stretch.c ---- */
 
 /* How far a solve has come. */

@@ -4,22 +4,9 @@
 #include "ops/promote.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 static const OdeMethod *const methods[] = {
     [FRIT_ODE_TSIT5] = &tsit5_method, [FRIT_ODE_RK4] = &rk4_method};
-
-void check_solve(const Problem *problem, Node *condition, frit_status status, const char *format,
-                 ...) {
-    char message[128];
-    int length = snprintf(message, sizeof message, "%s: ", problem->method->name);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message + length, sizeof message - (size_t)length, format, arguments);
-    va_end(arguments);
-    build_check(condition, status, message);
-}
 
 static bool adapts(const Problem *problem) {
     return problem->method->error_order > 0;
@@ -32,8 +19,8 @@ static bool check_state(const Problem *problem, Node *const *u0) {
         return false;
     for (int i = 0; i < problem->count; i++)
         if (!node_is_float(u0[i]) && !frit_value_is_weak(u0[i]))
-            return call_fail(call, FRIT_ERROR_TYPE, "array %d of the state is %s, not a float", i,
-                             type_text(&u0[i]->type).chars) != NULL;
+            return call_refuse(call, FRIT_ERROR_TYPE, "array %d of the state is %s, not a float", i,
+                               type_text(&u0[i]->type).chars);
     return true;
 }
 
@@ -52,7 +39,7 @@ static bool check_options(const Problem *problem) {
     const frit_ode_options *options = problem->options;
     Node *stops = options->stops;
     if (stops && call_check_list(call, "stops", &stops, 1))
-        check_solve(problem, equal(stops, stops), FRIT_ERROR_VALUE, "a stop is NaN");
+        call_assert(call, equal(stops, stops), FRIT_ERROR_VALUE, "a stop is NaN");
     if (adapts(problem) && options->max_steps < 0)
         call_fail(call, FRIT_ERROR_VALUE, "max_steps is negative: %" PRId64, options->max_steps);
     if (!adapts(problem) && options->substeps < 1)
@@ -120,15 +107,13 @@ void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int
                        .solution = solution};
     const OpCall *call = &problem.call;
     call_require(call, method, FRIT_ERROR_VALUE, "the options are NULL, or name no method");
-    bool is_sound = method &&
-                    call_require(call, field && solution, FRIT_ERROR_VALUE,
-                                 "the field or the list for the solution is NULL") &&
-                    check_state(&problem, u0) && check_times(&problem, ts) &&
-                    check_options(&problem) && take_field(&problem, u0, ts, field, user);
-    if (is_sound)
+    if (method &&
+        call_require(call, field && solution, FRIT_ERROR_VALUE,
+                     "the field or the list for the solution is NULL") &&
+        check_state(&problem, u0) && check_times(&problem, ts) && check_options(&problem) &&
+        take_field(&problem, u0, ts, field, user))
         graph_run(graph, &problem.arena, build_solve, &problem);
-    if (!is_sound || graph->status)
-        clear_list(solution, count);
+    clear_on_failure(call, solution, count);
 }
 
 void frit_ode_tsit5(frit_ode_field field, void *user, frit_value *const *u0, int count,

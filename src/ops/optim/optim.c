@@ -141,12 +141,12 @@ static bool check_models(const OpCall *call, const frit_optimizer *optimizer, co
         return false;
     for (int i = 0; i < count; i++)
         if (!dtype_is(models[i]->type.dtype, KIND_FLOAT))
-            return call_fail(call, FRIT_ERROR_TYPE, "entry %d of the %s is not an array of floats",
-                             i, what) != NULL;
+            return call_refuse(call, FRIT_ERROR_TYPE,
+                               "entry %d of the %s is not an array of floats", i, what);
     int wanted = frit_optimizer_state_count(optimizer, count);
     if (state_count != wanted)
-        return call_fail(call, FRIT_ERROR_VALUE, "%d %s take %d arrays of state, not %d", count,
-                         what, wanted, state_count) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "%d %s take %d arrays of state, not %d", count,
+                           what, wanted, state_count);
     return true;
 }
 
@@ -160,10 +160,10 @@ static bool check_state(const OpCall *call, const frit_optimizer *optimizer, Nod
         if (node_rank(state[i]) == 1 && frit_optimizer_state_parameter(optimizer, count, i) < 0)
             wanted.shape = (Shape){1, {count}}; /* a count of steps for each parameter */
         if (!type_equal(given, &wanted))
-            return call_fail(call,
-                             given->dtype == wanted.dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
-                             "entry %d of the state must be %s, not %s", i,
-                             type_text(&wanted).chars, type_text(given).chars) != NULL;
+            return call_refuse(call,
+                               given->dtype == wanted.dtype ? FRIT_ERROR_VALUE : FRIT_ERROR_TYPE,
+                               "entry %d of the state must be %s, not %s", i,
+                               type_text(&wanted).chars, type_text(given).chars);
     }
     return true;
 }
@@ -180,9 +180,9 @@ static bool check_parameters(const OpCall *call, const frit_optimizer *optimizer
         return false;
     for (int i = 0; are_read && i < count; i++)
         if (!shape_equal(&parameters[i]->type.shape, &gradients[i]->type.shape))
-            return call_fail(call, FRIT_ERROR_VALUE, "parameter %d is %s, but its gradient is %s",
-                             i, type_text(&parameters[i]->type).chars,
-                             type_text(&gradients[i]->type).chars) != NULL;
+            return call_refuse(call, FRIT_ERROR_VALUE, "parameter %d is %s, but its gradient is %s",
+                               i, type_text(&parameters[i]->type).chars,
+                               type_text(&gradients[i]->type).chars);
     return true;
 }
 
@@ -219,8 +219,7 @@ void frit_optimizer_init(const frit_optimizer *optimizer, frit_value *const *par
         call_require(&call, state || !state_count, FRIT_ERROR_VALUE, "the list of state is NULL"))
         for (int i = 0; i < state_count; i++)
             state[i] = build_filled(call.graph, state_type(optimizer, parameters, count, i), 0);
-    if (!call.graph || call.graph->status)
-        clear_list(state, state_count);
+    clear_on_failure(&call, state, state_count);
 }
 
 void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *gradients,
@@ -238,10 +237,8 @@ void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *g
         for (int i = 0; changes && i < count; i++)
             updates[i] = as_weak_as(changes[i], gradients[i]);
     }
-    if (!call.graph || call.graph->status) {
-        clear_list(updates, count);
-        clear_list(state, state_count);
-    }
+    clear_on_failure(&call, updates, count);
+    clear_on_failure(&call, state, state_count);
 }
 
 void frit_minimize(const frit_optimizer *optimizer, frit_value *loss, frit_value *const *parameters,

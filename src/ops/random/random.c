@@ -92,8 +92,7 @@ static bool check_draw(const OpCall *call, Type type, DtypeKind kinds) {
     if (!call_check_type(call, type))
         return false;
     if (!dtype_is(type.dtype, kinds))
-        return call_fail(call, FRIT_ERROR_TYPE, "cannot give %s", frit_dtype_name(type.dtype)) !=
-               NULL;
+        return call_refuse(call, FRIT_ERROR_TYPE, "cannot give %s", frit_dtype_name(type.dtype));
     return call_require(call,
                         type_equal(&call->operands[0]->type, &(Type){FRIT_UINT32, FRIT_SHAPE(2)}),
                         FRIT_ERROR_TYPE, "a key is uint32[2]");
@@ -128,8 +127,7 @@ void frit_random_split(frit_value *key, int count, frit_value **keys) {
     if (call_require(&call, keys || !count, FRIT_ERROR_VALUE, "the list of keys is NULL"))
         for (int i = 0; i < count; i++)
             keys[i] = build_reshape(slice_along(rows, 0, i, 1), FRIT_SHAPE(2));
-    if (!call.graph || call.graph->status)
-        clear_list(keys, count);
+    clear_on_failure(&call, keys, count);
 }
 
 frit_value *frit_random_fold_in(frit_value *key, frit_value *data) {

@@ -43,9 +43,9 @@ static bool check_variables(const OpCall *call, Node *const *xs, int count) {
         return false;
     for (int i = 0; i < count; i++)
         if (!node_is_float(xs[i]))
-            return call_fail(call, FRIT_ERROR_TYPE,
-                             "variable %d is %s, but only floats have gradients", i,
-                             type_text(&xs[i]->type).chars) != NULL;
+            return call_refuse(call, FRIT_ERROR_TYPE,
+                               "variable %d is %s, but only floats have gradients", i,
+                               type_text(&xs[i]->type).chars);
     return true;
 }
 
@@ -74,19 +74,18 @@ static Node **fit_changes(const OpCall *call, Wording wording, Node *const *chan
     return call->graph->status ? NULL : fitted;
 }
 
-static bool differentiate(const OpCall *call, Node *const *cotangents, Node *const *xs, int count,
+static void differentiate(const OpCall *call, Node *const *cotangents, Node *const *xs, int count,
                           Node **gradients) {
     if (!check_variables(call, xs, count) ||
         !call_require(call, gradients || !count, FRIT_ERROR_VALUE, "the list of gradients is NULL"))
-        return false;
+        return;
     Node **fitted = fit_changes(call, (Wording){"cotangents", "cotangent", "result"}, cotangents);
     Node **found = call_new_list(call, count);
     if (!fitted || !found)
-        return false;
+        return;
     pull_back(&(Pullback){call->graph, call->operands, fitted, call->count, xs, count, found});
     for (int i = 0; i < count; i++)
         gradients[i] = as_weak_as(found[i], xs[i]);
-    return !call->graph->status;
 }
 
 void frit_vjp(frit_value *const *ys, frit_value *const *cotangents, int y_count,
@@ -96,33 +95,31 @@ void frit_vjp(frit_value *const *ys, frit_value *const *cotangents, int y_count,
         call = call_begin("vjp", ys, y_count);
     else if (xs && x_count > 0)
         call = call_on_graph("vjp", frit_value_graph(xs[0]));
-    if (!call_check_list(&call, "results", ys, y_count) ||
-        !differentiate(&call, cotangents, xs, x_count, gradients))
-        clear_list(gradients, x_count);
+    if (call_check_list(&call, "results", ys, y_count))
+        differentiate(&call, cotangents, xs, x_count, gradients);
+    clear_on_failure(&call, gradients, x_count);
 }
 
 void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gradients) {
     OpCall call = CALL("grad", y);
     if (!y && xs && count > 0)
         frit_graph_fail(frit_value_graph(xs[0]), FRIT_ERROR_VALUE, "grad: the result is NULL");
-    if (!y ||
-        !call_require(&call, node_is_float(y), FRIT_ERROR_TYPE, "the result must be a float") ||
-        !call_require(&call, !node_rank(y), FRIT_ERROR_VALUE,
-                      "the result must be a scalar; sum it, or use vjp") ||
-        !differentiate(&call, (Node *[]){ones_like(y)}, xs, count, gradients))
-        clear_list(gradients, count);
+    if (y && call_require(&call, node_is_float(y), FRIT_ERROR_TYPE, "the result must be a float") &&
+        call_require(&call, !node_rank(y), FRIT_ERROR_VALUE,
+                     "the result must be a scalar; sum it, or use vjp"))
+        differentiate(&call, (Node *[]){ones_like(y)}, xs, count, gradients);
+    clear_on_failure(&call, gradients, count);
 }
 
-static bool push_tangents(const OpCall *call, Node *const *tangents, Node *const *ys, int count,
+static void push_tangents(const OpCall *call, Node *const *tangents, Node *const *ys, int count,
                           Node **changes) {
-    if (!check_variables(call, call->operands, call->count) ||
-        !call_check_list(call, "results", ys, count) ||
+    if (!call_check_list(call, "results", ys, count) ||
         !call_require(call, changes || !count, FRIT_ERROR_VALUE, "the list of changes is NULL"))
-        return false;
+        return;
     Node **fitted = fit_changes(call, (Wording){"tangents", "tangent", "variable"}, tangents);
     Node **found = call_new_list(call, count);
     if (!fitted || !found)
-        return false;
+        return;
     push_forward(
         &(Pushforward){call->graph, call->operands, fitted, call->count, ys, count, found});
     for (int i = 0; i < count; i++)
@@ -130,7 +127,6 @@ static bool push_tangents(const OpCall *call, Node *const *tangents, Node *const
     refuse_custom_tangents(call->graph, found, count);
     for (int i = 0; i < count; i++)
         changes[i] = found[i];
-    return !call->graph->status;
 }
 
 void frit_jvp(frit_value *const *xs, frit_value *const *tangents, int x_count,
@@ -140,7 +136,7 @@ void frit_jvp(frit_value *const *xs, frit_value *const *tangents, int x_count,
         call = call_begin("jvp", xs, x_count);
     else if (ys && y_count > 0)
         call = call_on_graph("jvp", frit_value_graph(ys[0]));
-    if (!call_check_list(&call, "variables", xs, x_count) ||
-        !push_tangents(&call, tangents, ys, y_count, changes))
-        clear_list(changes, y_count);
+    if (check_variables(&call, xs, x_count))
+        push_tangents(&call, tangents, ys, y_count, changes);
+    clear_on_failure(&call, changes, y_count);
 }

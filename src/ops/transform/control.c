@@ -7,7 +7,6 @@
 
 #include <frit/ops.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 void *control_new(const OpCall *call, size_t size) {
@@ -33,10 +32,9 @@ static frit_region *begin_loop(const OpCall *call, Node *bound, Node *running, i
     Node **carries =
         call_check_list(call, "carries", carry, count) ? call_new_list(call, count) : NULL;
     frit_region *loop = carries ? begin(call, bound, running, capacity) : NULL;
-    if (!loop) {
-        clear_list(carry, count);
+    clear_on_failure(call, carry, count);
+    if (!loop)
         return NULL;
-    }
     loop->count = count;
     loop->carries = carries;
     for (int i = 0; i < count; i++)
@@ -96,8 +94,7 @@ static Node *end_loop(const OpCall *call, frit_region *control, Node **carry) {
     for (int i = 0; loop && carry && i < control->count; i++)
         carry[i] =
             last_carry(build_result(loop, LOOP_FIRST_VALUE + i), control->carries[i], carry[i]);
-    if (!loop)
-        clear_list(carry, control->count);
+    clear_on_failure(call, carry, control->count);
     return loop;
 }
 
@@ -140,10 +137,8 @@ void frit_scan_end(frit_region *scan, frit_value **carry, frit_value **ys, int y
         Node *stacked = as_made_from(build_history(loop, i), &ys[i], 1);
         ys[i] = scan->reverse ? frit_flip(stacked, FRIT_AXES(0)) : stacked;
     }
-    if (loop && scan->graph->status)
-        clear_list(carry, scan->count);
-    if (!loop || scan->graph->status)
-        clear_list(ys, y_count);
+    clear_on_failure(&call, carry, loop ? scan->count : 0);
+    clear_on_failure(&call, ys, y_count);
 }
 
 static bool is_scalar_of(const Node *value, DtypeKind kinds) {
@@ -155,7 +150,7 @@ frit_region *frit_for_begin(frit_value *lower, frit_value *upper, frit_value **c
     OpCall call = CALL("for", lower, upper);
     if (!call_require(&call, is_scalar_of(lower, KIND_INTEGER) && is_scalar_of(upper, KIND_INTEGER),
                       FRIT_ERROR_TYPE, "the bounds must be integer scalars")) {
-        clear_list(carry, carry_count);
+        clear_on_failure(&call, carry, carry_count);
         return NULL;
     }
     Scalar low = 0;
@@ -215,12 +210,9 @@ void frit_while_end(frit_region *loop, frit_value *next_condition, frit_value **
     if (call.graph)
         region_set_next(loop->region, LOOP_RUNNING, as_condition(&call, next_condition));
     Node *node = end_loop(&call, loop, carry);
-    if (!node || node->loop.capacity == UNBOUNDED)
-        return;
-    char message[96];
-    snprintf(message, sizeof message, "while: the loop needs more than max_steps, %" PRId64,
-             node->loop.capacity);
-    build_check(is_not(build_result(node, LOOP_RUNNING)), FRIT_ERROR_LIMIT, message);
+    if (node && node->loop.capacity != UNBOUNDED)
+        call_assert(&call, is_not(build_result(node, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
+                    "the loop needs more than max_steps, %" PRId64, node->loop.capacity);
 }
 
 frit_value *frit_loop_position(frit_region *loop) {
@@ -296,8 +288,7 @@ void frit_cond_end(frit_region *cond, frit_value **results, int count) {
     for (int i = 0; first && results && i < count; i++)
         results[i] = as_made_from(build_result(loop, LOOP_FIRST_VALUE + i),
                                   (Node *[]){first[i], results[i]}, 2);
-    if (!first)
-        clear_list(results, count);
+    clear_on_failure(&call, results, count);
 }
 
 frit_region *frit_checkpoint_begin(frit_graph *graph) {

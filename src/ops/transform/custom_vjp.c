@@ -46,10 +46,8 @@ frit_region *frit_custom_vjp_begin(frit_graph *graph, frit_value **arguments, in
             arguments[i] = as_weak_as(custom->arguments[i], arguments[i]);
         }
     }
-    if (custom && !graph->status)
-        return &custom->control;
-    clear_list(arguments, count);
-    return NULL;
+    clear_on_failure(&call, arguments, count);
+    return custom && !graph->status ? &custom->control : NULL;
 }
 
 /* Whether the node is from before the function began, so that the function closes over it. The
@@ -129,10 +127,8 @@ void frit_custom_vjp_backward(frit_region *custom, frit_value **results, int cou
         if (state->results && state->given)
             begin_backward(state, results, cotangents);
     }
-    if (!call.graph || call.graph->status) {
-        clear_list(results, count);
-        clear_list(cotangents, count);
-    }
+    clear_on_failure(&call, results, count);
+    clear_on_failure(&call, cotangents, count);
 }
 
 /* The gradient in exactly the type of its argument, which is a variable. */
@@ -179,6 +175,5 @@ void frit_custom_vjp_end(frit_region *custom, frit_value *const *gradients, frit
                      "the list of results is NULL"))
         end_backward(&call, state, gradients, results);
     frit_region_abandon(custom);
-    if (state && custom->graph->status)
-        clear_list(results, state->result_count);
+    clear_on_failure(&call, results, state ? state->result_count : 0);
 }

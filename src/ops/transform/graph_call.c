@@ -151,6 +151,5 @@ void frit_graph_call(frit_graph *graph, const frit_graph *callee, frit_value **a
         s.call_site = graph->location;
         graph_run(graph, &s.arena, splice, &s);
     }
-    if (!graph || graph->status)
-        clear_list(results, result_count);
+    clear_on_failure(&s.call, results, result_count);
 }

@@ -22,8 +22,8 @@ static bool add_input(const OpCall *call, Mapping *map, Node *node, int axis) {
 static bool resolve_axis(const OpCall *call, const char *what, int number, const Node *value,
                          int rank, int *axis) {
     if (*axis < -rank || *axis >= rank)
-        return call_fail(call, FRIT_ERROR_VALUE, "axis %d is out of range for %s %d, which is %s",
-                         *axis, what, number, type_text(&value->type).chars) != NULL;
+        return call_refuse(call, FRIT_ERROR_VALUE, "axis %d is out of range for %s %d, which is %s",
+                           *axis, what, number, type_text(&value->type).chars);
     *axis += *axis < 0 ? rank : 0;
     return true;
 }
@@ -64,10 +64,10 @@ frit_region *frit_vmap_begin(frit_graph *graph, int64_t lanes, frit_value **argu
         call_require(&call, map->lanes != -1, FRIT_ERROR_VALUE,
                      "no argument is mapped, and the number of lanes is not given");
     }
+    clear_on_failure(&call, arguments, count);
     if (map && !graph->status)
         return &map->control;
     region_abandon(map ? map->control.region : NULL);
-    clear_list(arguments, count);
     return NULL;
 }
 
@@ -124,6 +124,5 @@ void frit_vmap_end(frit_region *map, frit_value **results, const int *axes, int 
     if (call_check_list(&call, "results", results, count))
         end_map(&call, (Mapping *)map, results, axes, count);
     frit_region_abandon(map);
-    if (!call.graph || call.graph->status)
-        clear_list(results, count);
+    clear_on_failure(&call, results, count);
 }
