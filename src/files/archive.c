@@ -32,11 +32,8 @@ static Entry *map_find(const Map *map, const char *key) {
 }
 
 static bool map_add(Arena *arena, Map *map, const char *key, void *value) {
-    Entry *entry = NEW(arena, Entry);
-    if (!entry)
-        return false;
-    *entry = (Entry){arena_string(arena, key), value};
-    if (!entry->key || !VEC_PUSH(arena, map->entries, entry))
+    Entry *entry = arena_copy(arena, &(Entry){arena_string(arena, key), value}, sizeof *entry);
+    if (!entry || !entry->key || !VEC_PUSH(arena, map->entries, entry))
         return false;
     bool is_added = hash_set_add(arena, &map->by_key, hash_string(key), entry);
     map->entries.count -= !is_added;

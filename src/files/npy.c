@@ -50,8 +50,7 @@ static void *take(Loading *l, uint64_t bytes) {
         arena_fail(&l->arena, FRIT_ERROR_VALUE, "%s is truncated, or not a .npy file",
                    l->source.path);
     void *data = arena_alloc(&l->arena, bytes, 1);
-    if (source_read(&l->source, data, bytes))
-        arena_escape(&l->arena, FRIT_ERROR_FILE);
+    arena_require(&l->arena, source_read(&l->source, data, bytes));
     l->left -= bytes;
     return data;
 }

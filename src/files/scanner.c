@@ -216,11 +216,8 @@ bool scan_accept_comma(Scanner *scanner) {
 
 bool scan_more(Scanner *scanner, int64_t index, char close) {
     scan_blank_lines(scanner);
-    if (index && !scan_accept(scanner, ',') && scan_peek(scanner) != close) {
-        char what[16];
-        snprintf(what, sizeof what, "',' or '%c'", close);
-        scan_expected(scanner, what);
-    }
+    if (index && !scan_accept(scanner, ',') && scan_peek(scanner) != close)
+        scan_expected(scanner, arena_format(scanner->arena, "',' or '%c'", close));
     scan_blank_lines(scanner);
     return !scan_accept(scanner, close);
 }

@@ -100,7 +100,7 @@ bool call_resolve_axis(const OpCall *call, int *axis, int rank) {
 
 bool call_resolve_axes(const OpCall *call, frit_axes *axes, int rank) {
     if (axes->count == -1)
-        *axes = (frit_axes){rank, {0, 1, 2, 3, 4, 5, 6, 7}};
+        *axes = axes_from(0, rank);
     if (axes->count < 0 || axes->count > FRIT_MAX_RANK)
         return call_refuse(call, FRIT_ERROR_VALUE, "the number of axes is %d", axes->count);
     AxisSet seen = 0;
@@ -112,6 +112,13 @@ bool call_resolve_axes(const OpCall *call, frit_axes *axes, int rank) {
         seen |= 1U << axes->axes[i];
     }
     return call->graph != NULL;
+}
+
+frit_axes axes_from(int first, int count) {
+    frit_axes axes = {.count = count};
+    for (int i = 0; i < count; i++)
+        axes.axes[i] = first + i;
+    return axes;
 }
 
 AxisSet axis_set(const frit_axes *axes) {

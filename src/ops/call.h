@@ -60,6 +60,9 @@ bool call_resolve_axis(const OpCall *call, int *axis, int rank);
 /* The same for a list, which may not repeat an axis. "Every axis" is spelled out. */
 bool call_resolve_axes(const OpCall *call, frit_axes *axes, int rank);
 
+/* `count` axes in a row. */
+frit_axes axes_from(int first, int count);
+
 /* The members of a resolved list. */
 AxisSet axis_set(const frit_axes *axes);
 

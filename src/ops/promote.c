@@ -141,6 +141,10 @@ Node *convert(const OpCall *call, Node *x, frit_dtype dtype) {
     return strong_cast(x, dtype);
 }
 
+Node *convert_to(const OpCall *call, Node *x, Type type) {
+    return call_broadcast(call, convert(call, x, type.dtype), type.shape);
+}
+
 static Node *as_weak(Node *x) {
     return frit_value_is_weak(x) ? x : build_unary(OP_WEAK, x);
 }

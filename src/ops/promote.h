@@ -39,10 +39,12 @@ Node *as_made_from(Node *result, Node *const *sources, int count);
 /* The same for the call's operands. */
 Node *as_result(const OpCall *call, Node *result);
 
-/* None of the next four gives a weak value. */
+/* None of the next five gives a weak value. */
 
 /* Casts `x`. A weak integer must fit, or else the graph fails, or for a run-time one, the call. */
 Node *convert(const OpCall *call, Node *x, frit_dtype dtype);
+/* The same, and then broadcast to exactly the shape. */
+Node *convert_to(const OpCall *call, Node *x, Type type);
 /* `x`, in the type that it is held in. */
 Node *as_array(Node *x);
 /* The same, with float64 for integers and bool. */

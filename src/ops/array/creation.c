@@ -71,9 +71,8 @@ frit_value *frit_ones(frit_graph *graph, frit_dtype dtype, frit_shape shape) {
 
 frit_value *frit_full(frit_value *filler, frit_dtype dtype, frit_shape shape) {
     OpCall call = CALL("full", filler);
-    if (!call_check_type(&call, (Type){dtype, shape}))
-        return NULL;
-    return call_broadcast(&call, convert(&call, filler, dtype), shape);
+    Type type = {dtype, shape};
+    return call_check_type(&call, type) ? convert_to(&call, filler, type) : NULL;
 }
 
 frit_value *frit_iota(frit_graph *graph, frit_dtype dtype, frit_shape shape, int axis) {

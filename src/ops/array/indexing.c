@@ -67,8 +67,7 @@ static Node *change_slice(const OpCall *call, const frit_range *ranges, int coun
     Node *x = as_destination(call);
     if (!x)
         return NULL;
-    Node *values =
-        call_broadcast(call, convert(call, call->operands[1], x->type.dtype), part.shape);
+    Node *values = convert_to(call, call->operands[1], (Type){x->type.dtype, part.shape});
     if (adds)
         values = frit_add(build_slice(x, &part.spacing, part.shape), values);
     return as_result(call, replace_part(x, &part, values));
@@ -144,8 +143,7 @@ static Node *scatter(const OpCall *call, Op combine, Node *const *indices, int c
     Node *part = build_gather(x, resolved, count);
     if (!part)
         return NULL;
-    Node *values = convert(call, call->operands[1], x->type.dtype);
-    values = call_broadcast(call, values, part->type.shape);
+    Node *values = convert_to(call, call->operands[1], part->type);
     return as_result(call, scatter_into(combine, x, values, resolved, count));
 }
 
@@ -167,11 +165,8 @@ frit_value *frit_take(frit_value *x, frit_value *indices, int axis) {
         return NULL;
     Node *resolved = resolve_indices(&call, indices, axis);
     Node *taken = build_gather(frit_moveaxis(x, FRIT_AXES(axis), FRIT_AXES(0)), &resolved, 1);
-    frit_axes front = {node_rank(indices), {0, 1, 2, 3, 4, 5, 6, 7}};
-    frit_axes in_place = front;
-    for (int i = 0; i < front.count; i++)
-        in_place.axes[i] += axis;
-    return as_result(&call, frit_moveaxis(taken, front, in_place));
+    int rank = node_rank(indices);
+    return as_result(&call, frit_moveaxis(taken, axes_from(0, rank), axes_from(axis, rank)));
 }
 
 frit_value *frit_take_along_axis(frit_value *x, frit_value *indices, int axis) {

@@ -170,7 +170,7 @@ frit_value *frit_tile(frit_value *x, frit_shape repetitions) {
     if (!call_check_type(&call, (Type){.shape = repetitions}))
         return NULL;
     int rank = (int)max64(node_rank(x), repetitions.rank);
-    x = expand_dims(&call, x, (frit_axes){rank - node_rank(x), {0, 1, 2, 3, 4, 5, 6, 7}});
+    x = expand_dims(&call, x, axes_from(0, rank - node_rank(x)));
     for (int i = 0; i < repetitions.rank; i++) {
         int axis = rank - repetitions.rank + i;
         x = repeat_blocks(&call, x, repetitions.dims[i], axis, axis);

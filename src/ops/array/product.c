@@ -92,10 +92,7 @@ frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis) {
 static Node *contracted_last(Node *x, frit_axes axes) {
     if (!x)
         return NULL;
-    int kept = node_rank(x) - axes.count;
-    frit_axes last = {.count = axes.count};
-    for (int i = 0; i < axes.count; i++)
-        last.axes[i] = kept + i;
+    frit_axes last = axes_from(node_rank(x) - axes.count, axes.count);
     return as_matrix(frit_moveaxis(x, axes, last), axis_set(&last));
 }
 

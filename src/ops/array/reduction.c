@@ -29,10 +29,6 @@ static Node *as_accumulator(Node *x) {
     return x ? build_cast(x, accumulator_dtype(x->type.dtype)) : NULL;
 }
 
-static Node *as_truth(Node *x) {
-    return build_cast(x, FRIT_BOOL);
-}
-
 /* Reduces `terms`, which stand for the elements of `x`. */
 static Node *reduce(const char *name, Node *x, Op combine, Node *terms, frit_axes axes,
                     bool keepdims) {
@@ -53,15 +49,16 @@ frit_value *frit_prod(frit_value *x, frit_axes axes, bool keepdims) {
 }
 
 frit_value *frit_all(frit_value *x, frit_axes axes, bool keepdims) {
-    return reduce("all", x, OP_MIN, as_truth(x), axes, keepdims);
+    return reduce("all", x, OP_MIN, build_cast(x, FRIT_BOOL), axes, keepdims);
 }
 
 frit_value *frit_any(frit_value *x, frit_axes axes, bool keepdims) {
-    return reduce("any", x, OP_MAX, as_truth(x), axes, keepdims);
+    return reduce("any", x, OP_MAX, build_cast(x, FRIT_BOOL), axes, keepdims);
 }
 
 frit_value *frit_count_nonzero(frit_value *x, frit_axes axes, bool keepdims) {
-    return reduce("count_nonzero", x, OP_ADD, as_accumulator(as_truth(x)), axes, keepdims);
+    Node *ones = as_accumulator(build_cast(x, FRIT_BOOL));
+    return reduce("count_nonzero", x, OP_ADD, ones, axes, keepdims);
 }
 
 /* The least position at which `x` equals `best` or is NaN. If any element is NaN, `best` is. */

@@ -161,14 +161,6 @@ static bool resolve_access(const OpCall *call, const frit_subscript *subscripts,
     return call_check_type(call, (Type){.shape = access->result}) && !call->graph->status;
 }
 
-/* `count` axes in a row. */
-static frit_axes axes_from(int first, int count) {
-    frit_axes axes = {.count = count};
-    for (int i = 0; i < count; i++)
-        axes.axes[i] = first + i;
-    return axes;
-}
-
 /* The part, without the axes that positions fix. */
 static Shape free_shape(const Subscripting *access) {
     return shape_without(&access->part.shape, ~(access->ranged | access->indexed));
@@ -240,30 +232,22 @@ static Node *arrange_values(const OpCall *call, const Subscripting *access, frit
 }
 
 static Node *combine(frit_change change, Node *old, Node *values) {
-    switch (change) {
-    case FRIT_CHANGE_ADD:
-        return frit_add(old, values);
-    case FRIT_CHANGE_MULTIPLY:
-        return frit_multiply(old, values);
-    case FRIT_CHANGE_MIN:
-        return frit_minimum(old, values);
-    case FRIT_CHANGE_MAX:
-        return frit_maximum(old, values);
-    default:
-        return values;
-    }
-}
-
-static Node *change_masked(Node *opened, Node *mask, frit_change change, Node *values) {
-    Shape shape = opened->type.shape;
-    Node *where = spread(mask, shape, ~all_axes(node_rank(mask)));
-    return build_select(where, combine(change, opened, build_broadcast(values, shape)), opened);
+    static Node *(*const functions[])(Node *, Node *) = {
+        [FRIT_CHANGE_ADD] = frit_add,
+        [FRIT_CHANGE_MULTIPLY] = frit_multiply,
+        [FRIT_CHANGE_MIN] = frit_minimum,
+        [FRIT_CHANGE_MAX] = frit_maximum,
+    };
+    return change == FRIT_CHANGE_SET ? values : functions[change](old, values);
 }
 
 static Node *change_opened(const OpCall *call, const Subscripting *access, Node *opened,
                            frit_change change, Node *values) {
-    if (access->mask)
-        return change_masked(opened, access->mask, change, values);
+    if (access->mask) {
+        Shape shape = opened->type.shape;
+        Node *where = spread(access->mask, shape, ~all_axes(node_rank(access->mask)));
+        return build_select(where, combine(change, opened, build_broadcast(values, shape)), opened);
+    }
     if (!access->index_count)
         return combine(change, opened, values);
     if (change == FRIT_CHANGE_ADD)

@@ -12,7 +12,6 @@
 #include <frit/control.h>
 #include <frit/nn.h>
 #include <frit/ops.h>
-#include <inttypes.h>
 
 enum {
     BLOCK_QUERIES = 128,

@@ -19,12 +19,8 @@ static bool promote_pair(const OpCall *call, Node *pair[2]) {
     Node *const *given = call->operands;
     bool matches =
         !node_rank(given[1]) || shape_equal(&given[0]->type.shape, &given[1]->type.shape);
-    if (!call_require(call, matches, FRIT_ERROR_VALUE, "the shapes differ"))
-        return false;
-    frit_dtype dtype = common_float_dtype(given, 2);
-    for (int i = 0; i < 2; i++)
-        pair[i] = build_broadcast(convert(call, given[i], dtype), given[0]->type.shape);
-    return !call->graph->status;
+    return call_require(call, matches, FRIT_ERROR_VALUE, "the shapes differ") &&
+           promote_operands(call, PROMOTE_FLOAT, pair);
 }
 
 /* weight * surprise, where a weight of 0 gives 0 even for an infinite surprise: 0 log 0 is 0. */

@@ -23,23 +23,17 @@ static Node *spread_mean(const Node *composite, Node *x) {
     return spread(mean_along(x, axes), composite->type.shape, axes);
 }
 
-static Node *derive_rescaled(Node *node, Node *const *tangents) {
+static Node *derive_normalized(Node *node, Node *const *tangents) {
     if (!tangents[1])
         return NULL;
     Node *change = multiply(tangents[1], node->operands[2]);
-    return subtract(change, multiply(spread_mean(node, multiply(change, node)), node));
+    Node *rest = subtract(change, multiply(spread_mean(node, multiply(change, node)), node));
+    bool is_centred = node->composite.rule == &normalization_rule;
+    return is_centred ? subtract(rest, spread_mean(node, change)) : rest;
 }
 
-const CompositeRule rms_norm_rule = {"rms_norm", 2, derive_rescaled, NULL};
-
-static Node *derive_standardized(Node *node, Node *const *tangents) {
-    if (!tangents[1])
-        return NULL;
-    Node *change = multiply(tangents[1], node->operands[2]);
-    return subtract(derive_rescaled(node, tangents), spread_mean(node, change));
-}
-
-const CompositeRule normalization_rule = {"normalization", 2, derive_standardized, NULL};
+const CompositeRule rms_norm_rule = {"rms_norm", 2, derive_normalized, NULL};
+const CompositeRule normalization_rule = {"normalization", 2, derive_normalized, NULL};
 
 typedef struct Normalized {
     Node *value;
@@ -68,9 +62,8 @@ static bool check_epsilon(const OpCall *call, double epsilon) {
 
 /* An operand in the type of the result, and the shape of `x`. */
 static Node *like_x(const OpCall *call, Node *operand) {
-    return call_broadcast(call,
-                          convert(call, operand, common_float_dtype(call->operands, call->count)),
-                          call->operands[0]->type.shape);
+    frit_dtype dtype = common_float_dtype(call->operands, call->count);
+    return convert_to(call, operand, (Type){dtype, call->operands[0]->type.shape});
 }
 
 static Node *scale_and_shift(const OpCall *call, Node *x, Node *factor, Node *bias) {

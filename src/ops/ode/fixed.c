@@ -71,26 +71,19 @@ static void refuse_collectives(Problem *problem) {
 void solve_fixed(Problem *problem) {
     if (problem->in_time.list.count)
         refuse_collectives(problem);
-    int64_t intervals = problem->time_count - 1;
-    Region *region = region_begin(build_int64(problem->graph, intervals),
-                                  build_bool(problem->graph, true), intervals);
+    int count = problem->count;
+    State u = arena_copy(&problem->arena, problem->u0, (size_t)count * sizeof *u);
+    frit_region *scan = frit_scan_begin(problem->graph, problem->time_count - 1, false, u, count);
     stop_if_failed(&problem->arena, problem->graph);
-    region->scope.may_diverge = false;
-    State u = new_state(problem);
-    for (int i = 0; i < problem->count; i++)
-        u[i] = region_carry(region, problem->u0[i]);
-    Node *interval = region_current(region, LOOP_COUNTER);
+    Node *interval = frit_loop_position(scan);
     cross_interval(problem, u, build_entry(problem->ts, interval),
                    build_entry(problem->ts, offset_by(interval, 1)));
-    for (int i = 0; i < problem->count; i++) {
-        region_set_next(region, LOOP_FIRST_VALUE + i, u[i]);
-        region_output(region, u[i]);
-    }
-    Node *loop = region_end(region);
-    for (int i = 0; i < problem->count; i++) {
-        call_assert(&problem->call, frit_isfinite(build_result(loop, LOOP_FIRST_VALUE + i)),
-                    FRIT_ERROR_VALUE, "the state is not finite");
-        Node *pieces[] = {frit_expand_dims(problem->u0[i], FRIT_AXES(0)), build_history(loop, i)};
+    State later = arena_copy(&problem->arena, u, (size_t)count * sizeof *u);
+    frit_scan_end(scan, u, later, count);
+    for (int i = 0; i < count; i++) {
+        call_assert(&problem->call, frit_isfinite(u[i]), FRIT_ERROR_VALUE,
+                    "the state is not finite");
+        Node *pieces[] = {frit_expand_dims(problem->u0[i], FRIT_AXES(0)), later[i]};
         problem->solution[i] = build_concat(pieces, 2, 0);
     }
 }

@@ -5,14 +5,7 @@
 #include <frit/ops.h>
 #include <frit/optim.h>
 
-/* The call's step, or NULL if it has failed. */
-static Node *position(const OpCall *call) {
-    return call->graph ? build_cast(call->operands[0], FRIT_FLOAT64) : NULL;
-}
-
 static Node *as_rate(const OpCall *call, Node *rate) {
-    if (!rate || call->graph->status)
-        return NULL;
     return as_result(call, build_cast(rate, common_float_dtype(call->operands, 1)));
 }
 
@@ -23,12 +16,12 @@ static bool check_span(const OpCall *call, int64_t steps, int64_t begin) {
 
 /* How many times `steps` have passed since `begin`; none if there are no steps. */
 static Node *periods(Node *at, int64_t steps, int64_t begin) {
-    Node *passed = build_binary(OP_MAX, offset_by(at, -(double)begin), zeros_like(at));
+    Node *passed = at_least(offset_by(at, -(double)begin), 0);
     return steps ? divide(passed, build_like(at, (double)steps)) : zeros_like(at);
 }
 
 static Node *progress(Node *at, int64_t steps, int64_t begin) {
-    return build_binary(OP_MIN, periods(at, steps, begin), ones_like(at));
+    return at_most(periods(at, steps, begin), 1);
 }
 
 /* Exact at both ends. */
@@ -45,7 +38,8 @@ frit_value *frit_linear_schedule(frit_value *step, double first, double last, in
     OpCall call = CALL("linear_schedule", step);
     if (!check_span(&call, steps, begin))
         return NULL;
-    return as_rate(&call, blend(first, last, progress(position(&call), steps, begin)));
+    Node *at = build_cast(step, FRIT_FLOAT64);
+    return as_rate(&call, blend(first, last, progress(at, steps, begin)));
 }
 
 frit_value *frit_exponential_schedule(frit_value *step, double first, double rate, int64_t steps,
@@ -54,7 +48,7 @@ frit_value *frit_exponential_schedule(frit_value *step, double first, double rat
     if (!check_span(&call, steps, begin) ||
         !call_require(&call, rate > 0, FRIT_ERROR_VALUE, "the rate of decay must be above 0"))
         return NULL;
-    Node *power = periods(position(&call), steps, begin);
+    Node *power = periods(build_cast(step, FRIT_FLOAT64), steps, begin);
     if (staircase)
         power = build_unary(OP_FLOOR, power);
     return as_rate(&call, scale(build_binary(OP_POW, build_like(power, rate), power), first));
@@ -64,7 +58,8 @@ frit_value *frit_cosine_schedule(frit_value *step, double first, double last, in
     OpCall call = CALL("cosine_schedule", step);
     if (!call_require(&call, steps > 0, FRIT_ERROR_VALUE, "there must be at least one step"))
         return NULL;
-    return as_rate(&call, blend(first, last, half_cosine(progress(position(&call), steps, 0))));
+    Node *at = build_cast(step, FRIT_FLOAT64);
+    return as_rate(&call, blend(first, last, half_cosine(progress(at, steps, 0))));
 }
 
 frit_value *frit_warmup_cosine_schedule(frit_value *step, double first, double peak, double last,
@@ -74,7 +69,7 @@ frit_value *frit_warmup_cosine_schedule(frit_value *step, double first, double p
         !call_require(&call, steps > warmup_steps, FRIT_ERROR_VALUE,
                       "the steps include the warm-up, so there must be more of them"))
         return NULL;
-    Node *at = position(&call);
+    Node *at = build_cast(step, FRIT_FLOAT64);
     Node *rising = blend(first, peak, progress(at, warmup_steps, 0));
     Node *falling =
         blend(peak, last, half_cosine(progress(at, steps - warmup_steps, warmup_steps)));
@@ -88,7 +83,7 @@ frit_value *frit_piecewise_schedule(frit_value *step, double first, const int64_
     if (!call_require(&call, count == 0 || (count > 0 && boundaries && scales), FRIT_ERROR_VALUE,
                       "a list is NULL, or the count is negative"))
         return NULL;
-    Node *at = position(&call);
+    Node *at = build_cast(step, FRIT_FLOAT64);
     Node *rate = build_like(at, first);
     for (int i = 0; i < count; i++) {
         if (!call_require(&call, scales[i] >= 0, FRIT_ERROR_VALUE, "a scale must be at least 0"))

@@ -22,10 +22,9 @@ static frit_optimizer *from_parts(Graph *graph, const ChainPart *parts, int coun
 }
 
 static Node *as_setting(const OpCall *call, Node *value) {
-    return call_require(call, !node_rank(value), FRIT_ERROR_VALUE,
-                        "hyperparameters must be scalars")
-               ? convert(call, value, FRIT_FLOAT64)
-               : NULL;
+    if (node_rank(value))
+        return call_fail(call, FRIT_ERROR_VALUE, "hyperparameters must be scalars");
+    return convert(call, value, FRIT_FLOAT64);
 }
 
 frit_optimizer *optimizer_new(const UpdateRule *rule, Node *const *settings, int count) {
@@ -44,10 +43,9 @@ frit_optimizer *frit_count_steps(frit_graph *graph) {
 }
 
 frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
-    if (!parts || count < 1) {
-        fail(FRIT_ERROR_VALUE, "chain: the list of parts is %s", parts ? "empty" : "NULL");
-        return NULL;
-    }
+    if (!parts || count < 1)
+        return fail_null(FRIT_ERROR_VALUE, "chain: the list of parts is %s",
+                         parts ? "empty" : "NULL");
     Graph *graph = NULL;
     for (int i = 0; i < count && !graph; i++)
         graph = parts[i] ? parts[i]->graph : NULL;
@@ -56,18 +54,15 @@ frit_optimizer *frit_chain(frit_optimizer *const *parts, int count) {
     OpCall call = call_on_graph("chain", graph);
     ChainPart all[MAX_PARTS];
     int total = 0;
-    for (int i = 0; i < count; i++) {
-        if (!parts[i] || parts[i]->graph != graph) {
+    for (int i = 0; i < count && !graph->status; i++) {
+        if (!parts[i] || parts[i]->graph != graph)
             call_fail(&call, FRIT_ERROR_VALUE, "part %d is %s", i,
                       parts[i] ? "of another graph" : "NULL");
-            return NULL;
-        }
-        if (total + parts[i]->part_count > MAX_PARTS) {
+        else if (total + parts[i]->part_count > MAX_PARTS)
             call_fail(&call, FRIT_ERROR_LIMIT, "there are more than %d parts", MAX_PARTS);
-            return NULL;
-        }
-        for (int j = 0; j < parts[i]->part_count; j++)
-            all[total++] = parts[i]->parts[j];
+        else
+            for (int j = 0; j < parts[i]->part_count; j++)
+                all[total++] = parts[i]->parts[j];
     }
     return from_parts(graph, all, total);
 }

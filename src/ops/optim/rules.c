@@ -233,7 +233,7 @@ frit_optimizer *frit_rmsprop_epsilon_outside(frit_value *learning_rate, frit_val
 
 /* The sum of the squares of all the elements of the call's operands. */
 static SumOfSquares global_squares(const OpCall *call) {
-    Node **arrays = call->graph ? call_new_list(call, call->count) : NULL;
+    Node **arrays = call_new_list(call, call->count);
     if (!arrays)
         return (SumOfSquares){0};
     frit_dtype dtype = common_float_dtype(call->operands, call->count);

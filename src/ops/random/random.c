@@ -144,10 +144,6 @@ frit_value *frit_random_bits(frit_value *key, frit_dtype dtype, frit_shape shape
     return check_draw(&call, type, KIND_UNSIGNED) ? draw_bits(key, type) : NULL;
 }
 
-static Node *fit_to(const OpCall *call, Node *x, Type type) {
-    return call_broadcast(call, convert(call, x, type.dtype), type.shape);
-}
-
 frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit_shape shape,
                                 frit_value *low, frit_value *high) {
     Graph *graph = frit_value_graph(key);
@@ -159,8 +155,8 @@ frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit_shape sh
     Node *unit = draw_unit(key, type);
     if (!low && !high)
         return unit;
-    Node *start = fit_to(&call, call.operands[1], type);
-    Node *end = fit_to(&call, call.operands[2], type);
+    Node *start = convert_to(&call, call.operands[1], type);
+    Node *end = convert_to(&call, call.operands[2], type);
     /* A range that is wider than the greatest float is drawn at half its size. */
     Node *size =
         build_select(is_infinite(subtract(end, start)), build_like(end, 2), ones_like(end));
@@ -251,6 +247,6 @@ frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate) {
     Node *kept = less(unit, spread_like(kept_share, unit));
     /* At a rate of 1 nothing is kept, but an infinite gain would make the gradient NaN. */
     Node *gain = masked(is_positive(kept_share), divide(ones_like(kept_share), kept_share));
-    Node *y = masked(kept, multiply(x, fit_to(&call, gain, x->type)));
+    Node *y = masked(kept, multiply(x, convert_to(&call, gain, x->type)));
     return as_made_from(y, &call.operands[1], 1);
 }

@@ -196,13 +196,11 @@ frit_region *frit_while_begin(frit_value *condition, int64_t max_steps, frit_val
     Node *running = as_condition(&call, condition);
     if (max_steps < FRIT_UNBOUNDED)
         call_fail(&call, FRIT_ERROR_VALUE, "max_steps is negative: %" PRId64, max_steps);
-    if (max_steps != FRIT_UNBOUNDED)
-        return begin_loop(&call, build_int64(call.graph, max_steps), running, max_steps, carry,
-                          carry_count);
-    if (running)
+    bool is_bounded = max_steps != FRIT_UNBOUNDED;
+    if (running && !is_bounded)
         running = both(running, checks_passed(call.graph));
-    return begin_loop(&call, build_int64(call.graph, INT64_MAX), running, UNBOUNDED, carry,
-                      carry_count);
+    return begin_loop(&call, build_int64(call.graph, is_bounded ? max_steps : INT64_MAX), running,
+                      is_bounded ? max_steps : UNBOUNDED, carry, carry_count);
 }
 
 void frit_while_end(frit_region *loop, frit_value *next_condition, frit_value **carry) {
@@ -219,15 +217,17 @@ frit_value *frit_loop_position(frit_region *loop) {
     return loop && control_resume(loop, loop->name).graph ? loop->position : NULL;
 }
 
-/* Ends a region of one step, and stores its results. They are zeros if the step is not taken. */
-static void end_once(const OpCall *call, Region *region, Node *const *values, Node **results,
-                     int count) {
-    bool is_sound = call_check_list(call, "results", values, count);
-    for (int i = 0; is_sound && i < count; i++)
+/* Ends a region of one step, and returns its results, which are zeros if the step is not taken. A
+ * weak value stays weak, so that it keeps its 64 bits until it meets another branch's result. */
+static Node **end_once(const OpCall *call, Region *region, Node *const *values, int count) {
+    Node **results =
+        call_check_list(call, "results", values, count) ? call_new_list(call, count) : NULL;
+    for (int i = 0; results && i < count; i++)
         region_yield(region, values[i]);
     Node *loop = region_end(region);
     for (int i = 0; results && i < count; i++)
-        results[i] = build_result(loop, LOOP_FIRST_VALUE + i);
+        results[i] = as_weak_as(build_result(loop, LOOP_FIRST_VALUE + i), values[i]);
+    return results;
 }
 
 frit_region *frit_cond_begin(frit_value *condition) {
@@ -244,14 +244,9 @@ void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
     if (!cond)
         return;
     call_require(&call, !cond->first_results, FRIT_ERROR_VALUE, "it has two branches already");
-    Node **first =
-        call_check_list(&call, "results", results, count) ? call_new_list(&call, count) : NULL;
-    end_once(&call, cond->region, results, first, count);
+    Node **first = end_once(&call, cond->region, results, count);
     if (!first || cond->graph->status)
         return;
-    /* A weak value keeps its 64 bits until it meets the other branch's result. */
-    for (int i = 0; i < count; i++)
-        first[i] = as_weak_as(first[i], results[i]);
     cond->first_branch = cond->region;
     cond->first_results = first;
     cond->count = count;
@@ -303,11 +298,9 @@ frit_region *frit_checkpoint_begin(frit_graph *graph) {
 
 void frit_checkpoint_end(frit_region *checkpoint, frit_value **results, int count) {
     OpCall call = control_resume(checkpoint, "checkpoint");
-    Node **ended =
-        call_check_list(&call, "results", results, count) ? call_new_list(&call, count) : NULL;
-    end_once(&call, checkpoint ? checkpoint->region : NULL, results, ended, count);
+    Node **ended = end_once(&call, checkpoint ? checkpoint->region : NULL, results, count);
     for (int i = 0; results && i < count; i++)
-        results[i] = ended ? as_weak_as(ended[i], results[i]) : NULL;
+        results[i] = ended ? ended[i] : NULL;
 }
 
 void frit_region_abandon(frit_region *region) {

@@ -93,10 +93,8 @@ static void begin_backward(CustomVjp *custom, Node **results, Node **cotangents)
     int count = custom->result_count;
     for (int i = 0; i < count; i++) {
         custom->given[i] = results[i];
-        custom->results[i] = graph_of("custom_vjp", &results[i], 1) ? as_array(results[i]) : NULL;
+        custom->results[i] = as_array(results[i]);
     }
-    if (graph->status)
-        return;
     add_closure(custom);
     for (int i = 0; i < count; i++) {
         if (is_float(custom->results[i])) {

@@ -30,8 +30,7 @@ static bool resolve_axis(const OpCall *call, const char *what, int number, const
 
 /* One lane's part of the argument. */
 static Node *map_argument(const OpCall *call, Mapping *map, int number, Node *argument, int axis) {
-    if (!graph_of("vmap", &argument, 1) ||
-        !resolve_axis(call, "argument", number, argument, node_rank(argument), &axis))
+    if (!resolve_axis(call, "argument", number, argument, node_rank(argument), &axis))
         return NULL;
     Type type = argument->type;
     if (map->lanes == -1)
@@ -109,7 +108,7 @@ static void batch_results(void *context) {
 
 static void end_map(const OpCall *call, Mapping *map, Node **results, const int *axes, int count) {
     Region *region = map->control.region;
-    for (int i = 0; i < count && graph_of("vmap", &results[i], 1); i++)
+    for (int i = 0; i < count; i++)
         region_output(region, results[i]);
     NodeVec captures = {0};
     Ending e = {.call = call, .map = map, .results = results, .axes = axes};
