@@ -1,8 +1,7 @@
 /* Archives in memory: two ordered maps from text, one to buffers and one to text. */
-#include "files/archive.h"
-
 #include "base/hash.h"
 #include "base/quote.h"
+#include "files/files.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "files/attribute_parse.h"
-
+/* The parts of a node's line that refer to nothing else in the graph. */
 #include "base/integer.h"
 #include "base/literal.h"
+#include "files/files.h"
 #include "ir/graph/field.h"
 #include "ops/composite.h"
 

@@ -1,4 +1,5 @@
-#include "files/elements.h"
+/* The elements of an array, between a file and a buffer. */
+#include "files/files.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
-#include "files/foreign.h"
-
+/* Tells what a file is, when it is not what its reader took it for. */
 #include "base/integer.h"
+#include "files/files.h"
 
 #include <string.h>
 #include <unistd.h>

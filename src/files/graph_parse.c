@@ -1,10 +1,6 @@
 /* A recursive-descent parser of what ir/graph/print.c writes. Each node is verified as it is built,
  * as a traced one is. */
-#include "files/graph_parse.h"
-
-#include "base/system/file.h"
-#include "files/archive.h"
-#include "files/attribute_parse.h"
+#include "files/files.h"
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
 
@@ -14,7 +10,7 @@
 typedef struct Parser {
     Arena arena;
     Scanner scanner;
-    const GraphText *text;
+    bool is_file; /* the scanner has a real path, beside which are the weights */
     Graph *whole;
     frit_archive *loaded; /* the weights, if they came from the file that the text names */
     const frit_archive *weights;
@@ -280,26 +276,25 @@ static void parse_weights(Parser *p) {
     const char *file = scan_string(s, "a file's name in quotes");
     if (strchr(file, '/'))
         scan_fail(s, FRIT_ERROR_VALUE, "the weights must be in the same folder as the graph");
-    if (p->text->is_file) {
-        p->weights = p->loaded = frit_archive_load(path_beside(&p->arena, p->text->name, file));
+    if (p->is_file) {
+        p->weights = p->loaded = frit_archive_load(path_beside(&p->arena, s->path, file));
         require_at(p, s->token, p->loaded);
     }
     scan_line_ends(s);
 }
 
-static bool starts_with(const GraphText *text, const char *mark) {
-    return text->length >= strlen(mark) && !memcmp(text->chars, mark, strlen(mark));
+static bool starts_with(const Scanner *s, const char *mark) {
+    return (size_t)(s->end - s->at) >= strlen(mark) && !memcmp(s->at, mark, strlen(mark));
 }
 
 static void parse(void *context) {
     Parser *p = context;
-    const GraphText *text = p->text;
     Scanner *s = &p->scanner;
-    size_t skipped = starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
-    *s = scanner_begin(&p->arena, text->name, text->chars + skipped, text->length - skipped);
     s->has_lines = true;
-    if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff"))
+    if (starts_with(s, "\xff\xfe") || starts_with(s, "\xfe\xff"))
         scan_fail(s, FRIT_ERROR_VALUE, "the text is UTF-16; save it as UTF-8");
+    if (starts_with(s, "\xef\xbb\xbf")) /* a byte order mark, which takes up no column */
+        s->start = s->at += 3;
 
     scan_blank_lines(s);
     if (!scan_accept_word(s, "frit"))
@@ -323,16 +318,16 @@ static void parse(void *context) {
         scan_expected(s, "nothing after the graph");
 }
 
-frit_status check_text_length(const char *name, uint64_t length) {
+static frit_status check_text_length(const char *name, uint64_t length) {
     if (length <= 1U << 30)
         return FRIT_OK;
     return fail(FRIT_ERROR_LIMIT, "%s is over the limit of 1 GiB for the text of a graph", name);
 }
 
-Graph *graph_parse(const GraphText *text) {
-    if (check_text_length(text->name, text->length))
-        return NULL;
-    Parser p = {.text = text, .whole = frit_graph_new(), .weights = text->weights};
+static Graph *parse_text(const char *name, const char *text, size_t length,
+                         const frit_archive *weights, bool is_file) {
+    Parser p = {.is_file = is_file, .whole = frit_graph_new(), .weights = weights};
+    p.scanner = scanner_begin(&p.arena, name, text, length);
     if (p.whole && arena_run(&p.arena, parse, &p)) {
         frit_graph_free(p.whole);
         p.whole = NULL;
@@ -340,4 +335,30 @@ Graph *graph_parse(const GraphText *text) {
     frit_archive_free(p.loaded);
     arena_free(&p.arena);
     return p.whole;
+}
+
+Graph *graph_parse(const char *name, const char *text, size_t length, const frit_archive *weights) {
+    return check_text_length(name, length) ? NULL : parse_text(name, text, length, weights, false);
+}
+
+frit_graph *frit_graph_load(const char *path) {
+    Arena arena = {0};
+    Source source = {0};
+    Graph *graph = NULL;
+    if (!source_open(&source, path) && !check_text_length(path, source.size)) {
+        char *text = arena_alloc(&arena, source.size + 1, 1);
+        if (text && !source_read(&source, text, source.size))
+            graph = parse_text(path, text, source.size, NULL, true);
+    }
+    if (!graph)
+        name_foreign_format(&source, FORMAT_GRAPH);
+    source_close(&source);
+    arena_free(&arena);
+    return graph;
+}
+
+frit_graph *frit_graph_parse(const char *text, size_t length, const frit_archive *weights) {
+    if (text)
+        return graph_parse("<text>", text, length, weights);
+    return fail_null(FRIT_ERROR_VALUE, "the text is NULL");
 }

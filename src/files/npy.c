@@ -1,10 +1,7 @@
 /* NumPy's .npy format: a signature, a version, the length of a header, that header, which is a
  * Python dict, and the elements. */
-#include "files/elements.h"
-#include "files/foreign.h"
-#include "files/scanner.h"
+#include "files/files.h"
 
-#include <frit/files.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,10 +1,7 @@
 /* The safetensors format: the length of a header in eight bytes; that header, which is JSON and
  * gives each array's type, shape and range of bytes; and the arrays, with no gap between them. */
 #include "base/quote.h"
-#include "files/archive.h"
-#include "files/elements.h"
-#include "files/foreign.h"
-#include "files/scanner.h"
+#include "files/files.h"
 
 #include <inttypes.h>
 #include <stdio.h>

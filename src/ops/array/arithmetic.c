@@ -1,6 +1,5 @@
 /* Elementwise functions that take more than a line of primitives. */
-#include "ir/graph/formula.h"
-#include "ops/array/elementwise.h"
+#include "ops/array/array.h"
 #include "ops/composite.h"
 #include "passes/autodiff/autodiff.h"
 

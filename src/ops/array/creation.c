@@ -1,10 +1,5 @@
 /* New values: host numbers, conversions, constants, ranges and triangles. */
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/promote.h"
-
-#include <frit/ops.h>
+#include "ops/array/array.h"
 
 static Node *host_number(Graph *graph, frit_dtype dtype, Scalar value) {
     return build_unary(OP_WEAK, build_scalar(graph, dtype, value));

@@ -1,10 +1,7 @@
 /* Einstein summation: an equation of labelled axes, lowered to one `dot` for each pair of terms, in
  * a greedy order of contraction. */
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/promote.h"
+#include "ops/array/array.h"
 
-#include <frit/ops.h>
 #include <inttypes.h>
 #include <string.h>
 

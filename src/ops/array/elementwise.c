@@ -1,9 +1,6 @@
 /* The table of elementwise functions, and the public functions that apply its rows. */
-#include "ops/array/elementwise.h"
+#include "ops/array/array.h"
 
-#include "ir/graph/formula.h"
-
-#include <frit/ops.h>
 #include <string.h>
 
 static bool is_bool(const Node *x) {

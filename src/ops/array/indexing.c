@@ -1,10 +1,5 @@
 /* Reading and changing parts of an array, by ranges or by arrays of indices. */
-#include "ops/array/indexing.h"
-
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/promote.h"
+#include "ops/array/array.h"
 
 static int64_t resolve_bound(int64_t bound, int64_t extent, bool backward) {
     return clamp64(bound < 0 ? bound + extent : bound, -(int64_t)backward, extent - backward);

@@ -1,10 +1,6 @@
 /* Ops that rearrange, repeat or join elements without looking at them. */
-#include "base/integer.h"
-#include "ir/graph/build.h"
-#include "ir/graph/layout.h"
-#include "ops/promote.h"
+#include "ops/array/array.h"
 
-#include <frit/ops.h>
 #include <inttypes.h>
 
 frit_value *frit_broadcast_to(frit_value *x, frit_shape shape) {

@@ -1,10 +1,5 @@
 /* Widening an array, with a filler or with its own elements. */
-#include "base/integer.h"
-#include "ir/graph/build.h"
-#include "ir/graph/layout.h"
-#include "ops/promote.h"
-
-#include <frit/ops.h>
+#include "ops/array/array.h"
 
 /* Checks the widths, and stores the shape that they give the call's first operand. */
 static bool widen(const OpCall *call, const Shape *before, const Shape *after, Shape *shape) {

@@ -1,9 +1,5 @@
 /* Matrix and tensor products, as views around one `dot`. */
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/promote.h"
-
-#include <frit/ops.h>
+#include "ops/array/array.h"
 
 /* Bools are counted as integers, and the count cast back. */
 static Node *as_factor(const OpCall *call, Node *x) {

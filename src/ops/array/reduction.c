@@ -1,12 +1,5 @@
 /* Reductions, running totals and differences. */
-#include "ops/array/reduction.h"
-
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/promote.h"
-
-#include <frit/ops.h>
+#include "ops/array/array.h"
 
 bool reduction_begin(const OpCall *call, frit_axes axes, bool keepdims, ReducedAxes *reduction) {
     if (!call->graph || !call_resolve_axes(call, &axes, node_rank(call->operands[0])))

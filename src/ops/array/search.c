@@ -1,9 +1,5 @@
 /* Looking for values in an array. */
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ops/promote.h"
-
-#include <frit/ops.h>
+#include "ops/array/array.h"
 
 /* The order of a sort, in which NaN is above every number. */
 static Node *sorts_before(Node *a, Node *b) {

@@ -1,10 +1,6 @@
 /* NumPy's x[...] in general. Positions and ranges become one slice, whose axes that arrays index
  * are moved to the front, for one gather, scatter or select. */
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/array/indexing.h"
-#include "ops/promote.h"
+#include "ops/array/array.h"
 
 #include <inttypes.h>
 

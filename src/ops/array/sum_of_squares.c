@@ -1,10 +1,8 @@
 /* As in Blue's algorithm for the Euclidean norm, one pass over the elements keeps three sums: the
  * plain one, one of shrunken elements and one of magnified ones. The plain one says which to use.
  */
-#include "ops/array/sum_of_squares.h"
-
-#include "ir/graph/formula.h"
 #include "ir/graph/stand_in.h"
+#include "ops/array/array.h"
 
 /* For each float type. */
 typedef struct Ranges {

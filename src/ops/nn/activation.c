@@ -1,12 +1,9 @@
 /* Elementwise activations. */
-#include "ir/graph/formula.h"
 #include "ir/graph/stand_in.h"
-#include "ops/array/elementwise.h"
 #include "ops/composite.h"
+#include "ops/nn/nn.h"
 #include "ops/random/gaussian.h"
 #include "passes/autodiff/autodiff.h"
-
-#include <frit/nn.h>
 
 /* exp(-|x|), which cannot overflow. */
 static Node *decay(Node *x) {

@@ -2,16 +2,10 @@
  *
  * The scores of a long sequence are never whole. A scan takes the queries a block at a time, and
  * its derivatives work each block's scores out again, so memory is linear in the lengths. */
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
 #include "ir/graph/stand_in.h"
-#include "ops/nn/softmax.h"
-#include "ops/promote.h"
+#include "ops/nn/nn.h"
 
 #include <frit/control.h>
-#include <frit/nn.h>
-#include <frit/ops.h>
 
 enum {
     BLOCK_QUERIES = 128,

@@ -1,11 +1,8 @@
 /* Convolution and pooling. One spatial axis is the second of two, after one of extent 1. */
 #include "ir/graph/convolution.h"
 
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
 #include "ops/composite.h"
-#include "ops/promote.h"
+#include "ops/nn/nn.h"
 
 #include <frit/convolution.h>
 #include <inttypes.h>

@@ -1,12 +1,6 @@
 /* Turning labels into vectors. */
-#include "ops/nn/embedding.h"
+#include "ops/nn/nn.h"
 
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/array/indexing.h"
-#include "ops/promote.h"
-
-#include <frit/nn.h>
 #include <inttypes.h>
 
 Node *match_labels(const OpCall *call, Node *labels, int64_t classes) {

@@ -1,12 +1,7 @@
 /* Random initial weights, scaled to the size of their layer. */
-#include "base/integer.h"
-#include "ir/graph/layout.h"
-#include "ops/call.h"
+#include "ops/nn/nn.h"
 
-#include <frit/nn.h>
-#include <frit/ops.h>
 #include <frit/random.h>
-#include <math.h>
 
 /* Of a unit normal that is cut at -2 and 2. */
 static const double truncated_deviation = 0.87962566103423978;

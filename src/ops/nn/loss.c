@@ -1,12 +1,6 @@
 /* Losses. Each is a mean, and so a scalar. */
-#include "ir/graph/formula.h"
 #include "ir/graph/stand_in.h"
-#include "ops/nn/embedding.h"
-#include "ops/nn/softmax.h"
-#include "ops/promote.h"
-
-#include <frit/nn.h>
-#include <frit/ops.h>
+#include "ops/nn/nn.h"
 
 static Node *mean_loss(const OpCall *call, Node *losses) {
     return as_result(call, frit_mean(losses, FRIT_ALL_AXES, false));

@@ -1,13 +1,7 @@
 /* Layer, RMS and batch normalisation. */
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/array/reduction.h"
-#include "ops/array/sum_of_squares.h"
 #include "ops/composite.h"
+#include "ops/nn/nn.h"
 #include "ops/optim/optim.h"
-#include "ops/promote.h"
-
-#include <frit/nn.h>
 
 static Node *mean_along(Node *x, AxisSet axes) {
     Node *sum = build_reduce(OP_ADD, x, axes);

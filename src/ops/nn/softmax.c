@@ -1,13 +1,7 @@
 /* Softmax and its logarithms. */
-#include "ops/nn/softmax.h"
-
-#include "ir/graph/formula.h"
 #include "ir/graph/stand_in.h"
 #include "ops/composite.h"
-#include "ops/promote.h"
-
-#include <float.h>
-#include <frit/nn.h>
+#include "ops/nn/nn.h"
 
 static Node *greatest(const ReducedAxes *reduction, Node *x) {
     return build_reduce(OP_MAX, x, reduction->axes);

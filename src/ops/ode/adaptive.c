@@ -7,12 +7,8 @@
  * for each step. */
 #include "ir/graph/adaptive.h"
 
-#include "base/integer.h"
-#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
 
-#include <float.h>
-#include <frit/ops.h>
 #include <inttypes.h>
 
 /* None of it is differentiated. */

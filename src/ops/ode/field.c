@@ -1,8 +1,6 @@
 /* The field: traced once into a graph of its own, which can be inspected, and copied in for each
  * evaluation. */
-#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
-#include "ops/promote.h"
 
 static void give_rates(const Problem *problem, Region *region, Node *const *rates) {
     const OpCall *call = &problem->call;

@@ -2,7 +2,6 @@
 #include "ops/ode/ode.h"
 
 #include <frit/control.h>
-#include <frit/ops.h>
 
 static State step_over(Problem *problem, const Stretch *stretch, State u) {
     State rates = rates_at(problem, stretch, u, stretch->t);

@@ -4,7 +4,6 @@
  * moves with the state, and the step's own derivative knows nothing of that. This adds the missing
  * term, which is known as the saltation: the jump in the rates, times the change in its time. */
 #include "ir/graph/adaptive.h"
-#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
 #include "passes/autodiff/autodiff.h"
 

@@ -15,9 +15,9 @@
 #ifndef FRIT_OPS_ODE_H
 #define FRIT_OPS_ODE_H
 
-#include "ir/graph/formula.h"
 #include "ir/graph/region.h"
-#include "ops/call.h"
+#include "ir/graph/stand_in.h"
+#include "ops/array/array.h"
 
 #include <frit/ode.h>
 

@@ -1,9 +1,5 @@
 /* The states at the times that were asked for, from the polynomial that each step follows. */
-#include "base/integer.h"
-#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
-
-#include <frit/ops.h>
 
 State first_solution(Problem *problem) {
     State solution = new_state(problem);

@@ -1,7 +1,5 @@
 /* The public side of the ODE solvers: checking what they are given. */
-#include "base/integer.h"
 #include "ops/ode/ode.h"
-#include "ops/promote.h"
 
 #include <inttypes.h>
 

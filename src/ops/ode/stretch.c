@@ -5,7 +5,6 @@
  * implicit function theorem. Crossings at one time are passed one by one, with steps of no length
  * between. */
 #include "ir/graph/adaptive.h"
-#include "ir/graph/stand_in.h"
 #include "ops/ode/ode.h"
 #include "passes/autodiff/autodiff.h"
 

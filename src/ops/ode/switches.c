@@ -1,6 +1,5 @@
 /* Switches: the comparisons, roundings and kinks of the field. Those that do not read the state are
  * stepped to (stretch.c); the others are left to the error's control, and to jumps.c. */
-#include "ir/graph/layout.h"
 #include "ops/ode/ode.h"
 
 /* ---- Finding them ---- */

@@ -2,7 +2,6 @@
 #include "ir/graph/formula.h"
 #include "ops/promote.h"
 
-#include <frit/ops.h>
 #include <frit/optim.h>
 
 static Node *as_rate(const OpCall *call, Node *rate) {

@@ -1,7 +1,6 @@
 /* Making optimisers, checking their arguments, and taking each part's step in turn. */
 #include "ops/optim/optim.h"
 
-#include "base/error.h"
 #include "ir/graph/formula.h"
 #include "ops/promote.h"
 

@@ -1,14 +1,8 @@
 /* The update rule of each optimiser, as optax defines it: a formula from gradients and state to
  * updates and new state. optim.c has checked the arguments. */
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
 #include "ir/graph/stand_in.h"
-#include "ops/array/sum_of_squares.h"
+#include "ops/array/array.h"
 #include "ops/optim/optim.h"
-#include "ops/promote.h"
-
-#include <frit/ops.h>
 
 /* Settings are combined as float64 scalars, and meet an array only at the end. */
 static Node *times(Node *scalar, Node *x) {

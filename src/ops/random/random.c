@@ -1,12 +1,8 @@
 /* Random numbers from the Threefry-2x32 block cipher with 20 rounds, of Salmon, Moraes, Dror and
  * Shaw. Each element enciphers its own row-major position, as in JAX, so a draw is elementwise. */
-#include "base/integer.h"
-#include "ir/graph/formula.h"
-#include "ir/graph/layout.h"
-#include "ops/promote.h"
+#include "ops/array/array.h"
 #include "ops/random/gaussian.h"
 
-#include <frit/ops.h>
 #include <frit/random.h>
 
 /* Two uint32 arrays of one shape. */

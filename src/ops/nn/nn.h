@@ -1,8 +1,15 @@
-/* The parts of softmax that losses and attention use. Operands are floats. */
-#ifndef FRIT_OPS_NN_SOFTMAX_H
-#define FRIT_OPS_NN_SOFTMAX_H
+/* What the ops of neural networks share. */
+#ifndef FRIT_OPS_NN_H
+#define FRIT_OPS_NN_H
 
-#include "ops/array/reduction.h"
+#include "ops/array/array.h"
+
+#include <frit/nn.h>
+
+/* Bools with a new last axis, true at each label. The labels are checked. */
+Node *match_labels(const OpCall *call, Node *labels, int64_t classes);
+
+/* ---- The parts of softmax that losses and attention use. Operands are floats ---- */
 
 /* `x` less its greatest element, so that no exponential overflows. The shift must cancel out of the
  * caller's result, since it has no derivative. */

@@ -1,9 +1,6 @@
-/* A graph as two files: its text, and the safetensors of its large constants. */
+/* Saving a graph as two files: its text, and the safetensors of its large constants. */
 #include "base/quote.h"
-#include "base/system/file.h"
-#include "files/archive.h"
-#include "files/foreign.h"
-#include "files/graph_parse.h"
+#include "files/files.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -37,7 +34,7 @@ static void add_weight(Saving *s, const Weight *weight) {
 /* Tracing allows graphs that are over a limit of the format, so the text is parsed before it is
  * saved. */
 static void require_readable(Saving *s, const Text *text) {
-    Graph *copy = graph_parse(&(GraphText){s->path, text->chars, text->length, s->archive, false});
+    Graph *copy = graph_parse(s->path, text->chars, text->length, s->archive);
     if (!copy)
         arena_fail(&s->arena, frit_last_status(), "the graph would not load again: %s",
                    frit_last_error());
@@ -92,26 +89,4 @@ frit_status frit_graph_save(const frit_graph *graph, const char *path) {
     frit_archive_free(s.both);
     arena_free(&s.arena);
     return draft_close(&s.draft, status);
-}
-
-frit_graph *frit_graph_load(const char *path) {
-    Arena arena = {0};
-    Source source = {0};
-    Graph *graph = NULL;
-    if (!source_open(&source, path) && !check_text_length(path, source.size)) {
-        char *text = arena_alloc(&arena, source.size + 1, 1);
-        if (text && !source_read(&source, text, source.size))
-            graph = graph_parse(&(GraphText){path, text, source.size, NULL, true});
-    }
-    if (!graph)
-        name_foreign_format(&source, FORMAT_GRAPH);
-    source_close(&source);
-    arena_free(&arena);
-    return graph;
-}
-
-frit_graph *frit_graph_parse(const char *text, size_t length, const frit_archive *weights) {
-    if (text)
-        return graph_parse(&(GraphText){"<text>", text, length, weights, false});
-    return fail_null(FRIT_ERROR_VALUE, "the text is NULL");
 }

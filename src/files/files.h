@@ -1,0 +1,65 @@
+/* What the readers and writers of files share. */
+#ifndef FRIT_FILES_FILES_H
+#define FRIT_FILES_FILES_H
+
+#include "base/system/file.h"
+#include "files/scanner.h"
+#include "ir/graph/graph.h"
+#include "runtime/buffer.h"
+
+#include <frit/files.h>
+
+/* ---- archive.c ---- */
+
+/* The archive's own handle, or NULL, which is no error. */
+const frit_buffer *archive_find(const frit_archive *archive, const char *name);
+
+/* ---- elements.c ---- */
+
+/* A kind of element that files hold, and the type that it is read as. */
+typedef struct Encoding {
+    const char *safetensors_name;
+    const char *npy_name; /* less the byte order; NULL if NumPy has no such type */
+    frit_dtype dtype;
+    uint32_t (*widen)(uint16_t bits); /* for a float of 16 bits */
+} Encoding;
+
+enum { ENCODING_COUNT = DTYPE_COUNT + 2 };
+
+/* encodings[dtype] is how that type is written. The 16-bit floats, which are only read, follow. */
+extern const Encoding encodings[ENCODING_COUNT];
+
+static inline uint64_t encoded_bytes(const Encoding *encoding, const Shape *shape) {
+    return (uint64_t)shape_elements(shape) *
+           (uint64_t)(encoding->widen ? 2 : dtype_size(encoding->dtype));
+}
+
+/* A new buffer on the CPU, or NULL with an error. */
+frit_buffer *elements_read(Source *source, const Encoding *encoding, Shape shape,
+                           bool is_big_endian);
+
+/* Row-major and little-endian, from any device and layout. */
+frit_status elements_write(Draft *draft, const frit_buffer *buffer);
+
+/* ---- foreign.c ---- */
+
+#define FORMAT_SAFETENSORS "a safetensors file"
+#define FORMAT_NPY "a .npy file"
+#define FORMAT_GRAPH "a graph file"
+
+/* After a failure to read `source` as one of those: if it has the signature of another format, the
+ * error becomes one that names that. */
+void name_foreign_format(const Source *source, const char *expected);
+
+/* ---- graph_parse.c and attribute_parse.c ---- */
+
+/* A graph whose every node has been verified, or NULL with an error that cites `name`. */
+Graph *graph_parse(const char *name, const char *text, size_t length, const frit_archive *weights);
+
+/* A constant's data: one literal, or unless it is a scalar, a flat list of them. */
+const void *scan_elements(Scanner *scanner, const Type *type);
+
+/* Sets the attributes of a node that has its op and type, from fields in any order. */
+void scan_fields(Scanner *scanner, Node *node);
+
+#endif
