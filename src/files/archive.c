@@ -1,37 +1,27 @@
 /* Archives in memory: two ordered maps from text, one to buffers and one to text. */
-#include "base/hash.h"
 #include "base/quote.h"
 #include "files/files.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct Entry {
-    const char *key;
-    void *value;
-} Entry;
-
-typedef struct Map {
-    VEC(Entry *) entries;
-    HashSet by_key;
-} Map;
-
 struct frit_archive {
     Arena arena;
-    Map arrays;
-    Map metadata;
+    NameMap arrays;
+    NameMap metadata;
 };
 
 static bool has_key(const void *entry, const void *key) {
-    return !strcmp(((const Entry *)entry)->key, key);
+    return !strcmp(((const NameEntry *)entry)->key, key);
 }
 
-static Entry *map_find(const Map *map, const char *key) {
+NameEntry *name_map_find(const NameMap *map, const char *key) {
     return hash_set_find(&map->by_key, hash_string(key), has_key, key);
 }
 
-static bool map_add(Arena *arena, Map *map, const char *key, void *value) {
-    Entry *entry = arena_copy(arena, &(Entry){arena_string(arena, key), value}, sizeof *entry);
+bool name_map_add(Arena *arena, NameMap *map, const char *key, void *value) {
+    NameEntry *entry =
+        arena_copy(arena, &(NameEntry){arena_string(arena, key), value}, sizeof *entry);
     if (!entry || !entry->key || !VEC_PUSH(arena, map->entries, entry))
         return false;
     bool is_added = hash_set_add(arena, &map->by_key, hash_string(key), entry);
@@ -39,7 +29,7 @@ static bool map_add(Arena *arena, Map *map, const char *key, void *value) {
     return is_added;
 }
 
-static const char *key_at(const Map *map, int index) {
+static const char *key_at(const NameMap *map, int index) {
     int count = map ? map->entries.count : 0;
     if (index >= 0 && index < count)
         return map->entries.items[index]->key;
@@ -70,10 +60,10 @@ frit_status frit_archive_add(frit_archive *archive, const char *name, const frit
         return FRIT_ERROR_VALUE;
     if (!strcmp(name, "__metadata__"))
         return fail(FRIT_ERROR_VALUE, "safetensors reserves the name \"%s\"", name);
-    if (map_find(&archive->arrays, name))
+    if (name_map_find(&archive->arrays, name))
         return fail(FRIT_ERROR_VALUE, "two arrays are named \"%s\"", name);
     frit_buffer *share = frit_buffer_share(buffer);
-    if (share && map_add(&archive->arena, &archive->arrays, name, share))
+    if (share && name_map_add(&archive->arena, &archive->arrays, name, share))
         return FRIT_OK;
     frit_buffer_free(share);
     return frit_last_status();
@@ -83,10 +73,10 @@ frit_status frit_archive_set_metadata(frit_archive *archive, const char *key, co
     if (validate(archive, "a metadata key", key) || validate(archive, "a metadata value", value))
         return FRIT_ERROR_VALUE;
     char *copy = arena_string(&archive->arena, value);
-    Entry *entry = map_find(&archive->metadata, key);
+    NameEntry *entry = name_map_find(&archive->metadata, key);
     if (copy && entry)
         entry->value = copy;
-    else if (!copy || !map_add(&archive->arena, &archive->metadata, key, copy))
+    else if (!copy || !name_map_add(&archive->arena, &archive->metadata, key, copy))
         return FRIT_ERROR_MEMORY;
     return FRIT_OK;
 }
@@ -116,11 +106,11 @@ const char *frit_archive_metadata_key(const frit_archive *archive, int index) {
 }
 
 const char *frit_archive_metadata(const frit_archive *archive, const char *key) {
-    const Entry *entry = archive && key ? map_find(&archive->metadata, key) : NULL;
+    const NameEntry *entry = archive && key ? name_map_find(&archive->metadata, key) : NULL;
     return entry ? entry->value : NULL;
 }
 
 const frit_buffer *archive_find(const frit_archive *archive, const char *name) {
-    const Entry *entry = map_find(&archive->arrays, name);
+    const NameEntry *entry = name_map_find(&archive->arrays, name);
     return entry ? entry->value : NULL;
 }

@@ -11,6 +11,21 @@
 
 /* ---- archive.c ---- */
 
+typedef struct NameEntry {
+    const char *key;
+    void *value;
+} NameEntry;
+
+/* A map from text, in the order of insertion. Zeroed, it is empty. */
+typedef struct NameMap {
+    VEC(NameEntry *) entries;
+    HashSet by_key;
+} NameMap;
+
+NameEntry *name_map_find(const NameMap *map, const char *key);
+/* Copies the key, which is not yet in the map. False if memory ran out. */
+bool name_map_add(Arena *arena, NameMap *map, const char *key, void *value);
+
 /* The archive's own handle, or NULL, which is no error. */
 const frit_buffer *archive_find(const frit_archive *archive, const char *name);
 

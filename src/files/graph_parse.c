@@ -23,13 +23,8 @@ typedef struct Body {
     Parser *parser;
     Graph *graph;
     int depth;
-    HashSet values;
+    NameMap values;
 } Body;
-
-typedef struct NamedValue {
-    const char *name;
-    Node *value;
-} NamedValue;
 
 /* Fails at `token` with the library's latest failure, unless `ok`. */
 static void require_at(Parser *p, const char *token, bool ok) {
@@ -75,14 +70,6 @@ static const char *accept_name(Body *body) {
 
 /* ---- Values ---- */
 
-static bool has_name(const void *named, const void *name) {
-    return !strcmp(((const NamedValue *)named)->name, name);
-}
-
-static const NamedValue *find_value(const Body *body, const char *name) {
-    return hash_set_find(&body->values, hash_string(name), has_name, name);
-}
-
 static Word scan_value_name(Scanner *s) {
     scan_mark(s, '%');
     const char *start = s->token;
@@ -94,7 +81,7 @@ static Word scan_value_name(Scanner *s) {
 static Node *scan_operand(const Body *body) {
     Scanner *s = &body->parser->scanner;
     Word name = scan_value_name(s);
-    const NamedValue *named = find_value(body, name.chars);
+    const NameEntry *named = name_map_find(&body->values, name.chars);
     if (!named)
         scan_fail(s, FRIT_ERROR_VALUE, "%%%s is not defined above%s", name.chars,
                   body->depth ? ", in this body" : "");
@@ -219,14 +206,12 @@ static void parse_definition(Body *body) {
     Parser *p = body->parser;
     Scanner *s = &p->scanner;
     Word name = scan_value_name(s);
-    if (find_value(body, name.chars))
+    if (name_map_find(&body->values, name.chars))
         scan_fail(s, FRIT_ERROR_VALUE, "%%%s is defined twice", name.chars);
     if (++p->node_count > MAX_NODES)
         scan_fail(s, FRIT_ERROR_LIMIT, "the graph is over the limit of %d nodes", MAX_NODES);
     scan_mark(s, '=');
-    NamedValue *named = NEW(&p->arena, NamedValue);
-    *named = (NamedValue){arena_string(&p->arena, name.chars), parse_node(body)};
-    hash_set_add(&p->arena, &body->values, hash_string(name.chars), named);
+    name_map_add(&p->arena, &body->values, name.chars, parse_node(body));
 }
 
 static void parse_update(Body *body) {

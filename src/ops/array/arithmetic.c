@@ -97,8 +97,7 @@ static Node *power_of_integers(Node *base, Node *exponent) {
 }
 
 Node *compose_pow(Node *a, Node *b) {
-    bool of_floats = node_is_float(a);
-    return of_floats ? power_of_floats(a, b) : power_of_integers(a, b);
+    return node_is_float(a) ? power_of_floats(a, b) : power_of_integers(a, b);
 }
 
 /* Integers in the order of the floats whose bits these are, with 0 for both zeros. Unlike floats,

@@ -3,16 +3,12 @@
 
 #include <string.h>
 
-static bool is_bool(const Node *x) {
-    return x->type.dtype == FRIT_BOOL;
-}
-
 static Node *compose_add(Node *a, Node *b) {
-    return is_bool(a) ? either(a, b) : add(a, b);
+    return a->type.dtype == FRIT_BOOL ? either(a, b) : add(a, b);
 }
 
 static Node *compose_multiply(Node *a, Node *b) {
-    return is_bool(a) ? both(a, b) : multiply(a, b);
+    return a->type.dtype == FRIT_BOOL ? both(a, b) : multiply(a, b);
 }
 
 static Node *compose_positive(Node *x) {

@@ -127,10 +127,8 @@ static Node *roll_along(Node *x, int64_t shift, int axis) {
 
 frit_value *frit_roll(frit_value *x, const int64_t *shifts, frit_axes axes) {
     OpCall call = CALL("roll", x);
-    if (!call.graph)
+    if (!call_require(&call, shifts || !axes.count, FRIT_ERROR_VALUE, "the shifts are NULL"))
         return NULL;
-    if (!shifts && axes.count)
-        return call_fail(&call, FRIT_ERROR_VALUE, "the shifts are NULL");
     Shape shape = x->type.shape;
     if (axes.count == -1) {
         Node *flat = build_reshape(x, FRIT_SHAPE(node_elements(x)));

@@ -3,12 +3,8 @@
 #include "ops/composite.h"
 #include "ops/nn/nn.h"
 
-static Node *greatest(const ReducedAxes *reduction, Node *x) {
-    return build_reduce(OP_MAX, x, reduction->axes);
-}
-
 Node *shift_down(const ReducedAxes *reduction, Node *x) {
-    Node *shift = stop_gradient(greatest(reduction, x));
+    Node *shift = stop_gradient(build_reduce(OP_MAX, x, reduction->axes));
     return subtract(x, reduction_spread(reduction, shift));
 }
 
@@ -90,7 +86,7 @@ frit_value *frit_logsumexp(frit_value *x, frit_axes axes, bool keepdims) {
     if (!reduction_begin(&call, axes, keepdims, &reduction))
         return NULL;
     x = as_float_array(x);
-    Node *peak = greatest(&reduction, x);
+    Node *peak = build_reduce(OP_MAX, x, reduction.axes);
     Node *infinite = is_infinite(peak);
     Node *shifted = build_select(reduction_spread(&reduction, infinite), zeros_like(x),
                                  shift_down(&reduction, x));

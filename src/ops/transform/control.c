@@ -155,23 +155,21 @@ frit_region *frit_for_begin(frit_value *lower, frit_value *upper, frit_value **c
     }
     Scalar low = 0;
     Scalar high = 0;
-    int64_t capacity = UNBOUNDED;
-    if (node_is_filled(lower, &low) && node_is_filled(upper, &high) &&
-        !__builtin_sub_overflow(scalar_to_int(upper->type.dtype, high),
-                                scalar_to_int(lower->type.dtype, low), &capacity))
-        capacity = max64(capacity, 0);
-    else
-        capacity = UNBOUNDED;
+    int64_t steps = 0;
+    bool is_counted = node_is_filled(lower, &low) && node_is_filled(upper, &high) &&
+                      !__builtin_sub_overflow(scalar_to_int(upper->type.dtype, high),
+                                              scalar_to_int(lower->type.dtype, low), &steps);
+    int64_t capacity = is_counted ? max64(steps, 0) : UNBOUNDED;
     Node *first = convert(&call, lower, FRIT_INT64);
     Node *last = convert(&call, upper, FRIT_INT64);
     Node *running = less(first, last);
-    if (capacity == UNBOUNDED)
+    if (!is_counted)
         running = both(running, checks_passed(call.graph));
     frit_region *loop =
         begin_loop(&call, subtract(last, first), running, capacity, carry, carry_count);
     if (loop) {
         loop->position = add(loop->position, first);
-        loop->region->scope.may_diverge = capacity == UNBOUNDED;
+        loop->region->scope.may_diverge = !is_counted;
     }
     return loop;
 }
