@@ -21,9 +21,9 @@ static Node *derive_normalized(Node *node, Node *const *tangents) {
     if (!tangents[1])
         return NULL;
     Node *change = multiply(tangents[1], node->operands[2]);
+    Node *mean = node->composite.rule == &normalization_rule ? spread_mean(node, change) : NULL;
     Node *rest = subtract(change, multiply(spread_mean(node, multiply(change, node)), node));
-    bool is_centred = node->composite.rule == &normalization_rule;
-    return is_centred ? subtract(rest, spread_mean(node, change)) : rest;
+    return mean ? subtract(rest, mean) : rest;
 }
 
 const CompositeRule rms_norm_rule = {"rms_norm", 2, derive_normalized, NULL};
