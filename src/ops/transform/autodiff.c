@@ -113,7 +113,8 @@ void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gra
 
 static void push_tangents(const OpCall *call, Node *const *tangents, Node *const *ys, int count,
                           Node **changes) {
-    if (!call_check_list(call, "results", ys, count) ||
+    if (!check_variables(call, call->operands, call->count) ||
+        !call_check_list(call, "results", ys, count) ||
         !call_require(call, changes || !count, FRIT_ERROR_VALUE, "the list of changes is NULL"))
         return;
     Node **fitted = fit_changes(call, (Wording){"tangents", "tangent", "variable"}, tangents);
@@ -136,7 +137,7 @@ void frit_jvp(frit_value *const *xs, frit_value *const *tangents, int x_count,
         call = call_begin("jvp", xs, x_count);
     else if (ys && y_count > 0)
         call = call_on_graph("jvp", frit_value_graph(ys[0]));
-    if (check_variables(&call, xs, x_count))
+    if (call_check_list(&call, "variables", xs, x_count))
         push_tangents(&call, tangents, ys, y_count, changes);
     clear_on_failure(&call, changes, y_count);
 }
