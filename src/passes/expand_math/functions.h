@@ -7,7 +7,7 @@
 #ifndef FRIT_PASSES_EXPAND_MATH_FUNCTIONS_H
 #define FRIT_PASSES_EXPAND_MATH_FUNCTIONS_H
 
-#include "passes/expand_math/pair.h"
+#include "passes/expand_math/builder.h"
 
 /* exponential.c */
 Inst *expand_exp(const Math *m, Inst *x);

@@ -1,4 +1,5 @@
-#include "passes/expand_math/pair.h"
+/* Double-word arithmetic. */
+#include "passes/expand_math/builder.h"
 
 Pair exact_sum(const Math *m, Inst *larger, Inst *smaller) {
     Inst *sum = add(m, larger, smaller);
