@@ -166,30 +166,27 @@ static bool only_moves_elements(const Node *node) {
 
 /* The provenance of the elements that each element of the node is computed from. */
 static Node *inherited_provenance(const NanTracker *tracker, const Node *node, Shadows map) {
-    Node *provenances[2] = {0};
     bool has_any = false;
-    for (int i = 0; i < node->operand_count; i++) {
-        Node *provenance = map.provenances[node->operands[i]->id];
-        has_any |= provenance != NULL;
-        if (i < 2)
-            provenances[i] = provenance;
-    }
+    for (int i = 0; i < node->operand_count; i++)
+        has_any |= map.provenances[node->operands[i]->id] != NULL;
     if (!has_any)
         return NULL;
     if (only_moves_elements(node))
         return move_provenance(tracker, node, map);
+    Node *first = map.provenances[node->operands[0]->id];
+    Node *last = map.provenances[node->operands[node->operand_count - 1]->id];
     switch (node->op) {
     case OP_REDUCE:
-        return build_reduce(OP_MAX, provenances[0], node->reduce.axes);
+        return build_reduce(OP_MAX, first, node->reduce.axes);
     case OP_DOT:
-        return earlier(across_product(node, provenances[0], node_rank(node) - 1),
-                       across_product(node, provenances[1], node_rank(node) - 2));
+        return earlier(across_product(node, first, node_rank(node) - 1),
+                       across_product(node, last, node_rank(node) - 2));
     case OP_SCATTER:
-        return earlier(provenances[0], scattered_sum(tracker, node, map));
+        return earlier(first, scattered_sum(tracker, node, map));
     case OP_COPYSIGN:
-        return provenances[0];
+        return first;
     default:
-        return earlier(provenances[0], provenances[1]);
+        return earlier(first, last);
     }
 }
 

@@ -2,7 +2,6 @@
 #include "base/cancel.h"
 #include "base/integer.h"
 #include "ir/graph/region.h"
-#include "ir/interpreter/interpret.h"
 #include "ir/interpreter/parts.h"
 
 #include <string.h>

@@ -223,14 +223,10 @@ static Node *derive_product(Node *node, Node *tangent) {
 static Node *derive_reduce(Node *node, Node **tangents) {
     if (!node_elements(node->operands[0]))
         return NULL;
-    switch (node->reduce.combine) {
-    case OP_ADD:
+    if (node->reduce.combine == OP_ADD)
         return derive_linear(node, tangents);
-    case OP_MUL:
-        return derive_product(node, tangents[0]);
-    default:
-        return derive_reduce_extreme(node, tangents[0]);
-    }
+    return node->reduce.combine == OP_MUL ? derive_product(node, tangents[0])
+                                          : derive_reduce_extreme(node, tangents[0]);
 }
 
 static Node *derive_bilinear(Node *node, Node **tangents) {

@@ -69,8 +69,8 @@ static Kernel *exchange_kernel(Fusion *fusion, NodeVec collectives) {
         part->offset = round_up(end, PART_ALIGNMENT);
         end = part->offset + (int64_t)type_bytes(&part->type);
         if (end / dtype_size(part->type.dtype) > MAX_ELEMENTS)
-            arena_escape(fusion->arena,
-                         fail(FRIT_ERROR_LIMIT, "a message is over the limit of 2^48 elements"));
+            arena_fail(fusion->arena, FRIT_ERROR_LIMIT,
+                       "a message is over the limit of 2^48 elements");
         kernel_touch(kernel, part, true);
     }
     message->type.shape = FRIT_SHAPE(end / dtype_size(message->type.dtype));

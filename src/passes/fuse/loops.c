@@ -1,15 +1,12 @@
 /* A loop as kernels: one for each carry, which writes its first value unless it is there, and one
  * for the loop itself, which holds the body's own kernels. */
-#include "ir/graph/build.h"
 #include "ir/graph/region.h"
-#include "ir/loop/index.h"
 #include "passes/fuse/fuse.h"
 #include "passes/fuse/fusion.h"
 
 bool loop_reads_from_memory(const Node *loop, int position) {
-    Scalar value = 0;
     return !body_update(loop, position) &&
-           (position >= LOOP_FIRST_VALUE || !node_is_filled(loop->operands[position], &value));
+           (position >= LOOP_FIRST_VALUE || !loop->operands[position]->filler);
 }
 
 /* The loop touches the whole buffer, in no order that a scheduler could use. */

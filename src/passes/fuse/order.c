@@ -149,7 +149,6 @@ static void enrol(Orderer *o, int index) {
         } else {
             (void)VEC_PUSH(o->arena, state->writers, index);
             state->writers_left++;
-
             if (binding->buffer->replaces)
                 state_of(o, binding->buffer->replaces)->replacement = binding->buffer->id;
         }
@@ -213,8 +212,7 @@ void order_kernels(KernelList *list) {
             free_first_held(&o);
     }
     if (o.ordered.count != list->kernels.count)
-        arena_escape(o.arena,
-                     fail(FRIT_ERROR_INTERNAL, "the kernels depend on each other in a cycle"));
+        arena_fail(o.arena, FRIT_ERROR_INTERNAL, "the kernels depend on each other in a cycle");
 
     list->kernels.count = 0;
     VEC_EACH (kernel, o.ordered)

@@ -26,12 +26,6 @@ static Inst *offset_in(Pusher *p, const Node *node, const Position *position) {
     return index_flatten(p->f, position->at, node->type.shape.dims, node_rank(node));
 }
 
-static Position position_in(Pusher *p, const Node *node, Inst *offset, Inst *guard) {
-    Position position = {.guard = guard};
-    index_unflatten(p->f, offset, node->type.shape.dims, node_rank(node), position.at);
-    return position;
-}
-
 static Inst *element(Pusher *p, const Node *node, const Position *position) {
     const NodeFacts *facts = facts_of(p->fusion, node);
     if (facts->group == p->group)
@@ -318,7 +312,8 @@ static void push_members(Pusher *p) {
         NodeFacts *facts = facts_of(p->fusion, *member);
         AxisSet skipped = facts->part == PART_OUTER ? p->kernel->reduced : 0;
         Inst *offset = kernel_offset(p->kernel, p->f, p->kernel->axes, ~skipped);
-        Position position = position_in(p, *member, offset, NULL);
+        Position position = {0};
+        index_unflatten(p->f, offset, (*member)->type.shape.dims, node_rank(*member), position.at);
         facts->value = compute(p, *member, &position);
         if (facts->buffer)
             kernel_store(p->kernel, facts->part, facts->buffer, offset, facts->value);

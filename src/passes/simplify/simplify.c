@@ -192,7 +192,7 @@ static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands
 
 void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple) {
     if (graph->scope)
-        arena_escape(arena, fail(FRIT_ERROR_VALUE, "a loop or branch has begun but not ended"));
+        arena_fail(arena, FRIT_ERROR_VALUE, "a loop or branch has begun but not ended");
     Simplifier s = {.arena = arena, .simple = simple, .flush_subnormals = flush_subnormals};
     Rebuild whole = begin_rebuild(&s, NULL, graph, find_liveness(arena, graph));
     rebuild_nodes(&whole);

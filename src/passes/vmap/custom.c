@@ -16,10 +16,10 @@ static Batched on_preferred_axis(const Batch *batch, Batched value, const Node *
 static Graph *batch_backward(const Batch *outer, const Node *rule, const Batched *operands) {
     const Graph *body = rule->rule.body;
     RuleParts parts = rule_parts(rule);
-    int result_count = parts.captures - parts.results;
+    int result_count = rule->rule.result_count;
     Batch batch = *outer;
     batch.graph = graph_new_body(outer->graph);
-    made(outer, NULL);
+    stop_if_failed(outer->arena, outer->graph);
 
     Batched *inputs = NEW_ARRAY(batch.arena, Batched, body->inputs.count);
     for (int i = 0; i < body->inputs.count; i++) {
@@ -57,5 +57,5 @@ Batched batch_custom_rule(const Batch *batch, const Node *rule, const Batched *o
     if (batch->active)
         nodes[count++] = batch->active;
     Graph *body = batch_backward(batch, rule, placed);
-    return on_axis(build_rule(batch->graph, body, parts.captures - parts.results, nodes, count), 0);
+    return on_axis(build_rule(batch->graph, body, rule->rule.result_count, nodes, count), 0);
 }

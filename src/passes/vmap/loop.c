@@ -209,11 +209,10 @@ static void update_lanes(BatchedLoop *l, Node *running) {
 }
 
 static void end(BatchedLoop *l) {
-    Node *running = NULL;
-    for (int k = LOOP_RUNNING; k < l->loop->operand_count; k++) {
-        Node *next = l->positions[k] ? update_carry(l, k) : NULL;
-        running = k == LOOP_RUNNING ? next : running;
-    }
+    Node *running = l->positions[LOOP_RUNNING] ? update_carry(l, LOOP_RUNNING) : NULL;
+    for (int k = LOOP_FIRST_VALUE; k < l->loop->operand_count; k++)
+        if (l->positions[k])
+            update_carry(l, k);
     if (l->diverges)
         update_lanes(l, running);
     int *outputs = NEW_ARRAY(l->batch.arena, int, l->body->outputs.count);

@@ -4,10 +4,6 @@
 #include "ir/graph/layout.h"
 #include "passes/vmap/vmap.h"
 
-static Node **new_list(const Batch *batch, int count) {
-    return NEW_ARRAY(batch->arena, Node *, count);
-}
-
 static Shape lane_shape(Batched value) {
     return shape_without(&value.node->type.shape, value.axis >= 0 ? 1U << value.axis : 0);
 }
@@ -52,7 +48,7 @@ static Batched batch_elementwise(const Batch *batch, const Node *node, const Bat
     for (int i = 0; i < node->operand_count; i++)
         if (node_rank(node->operands[i]) != node_rank(node)) /* as a composite's may be */
             axis = 0;
-    Node **aligned = new_list(batch, node->operand_count);
+    Node **aligned = NEW_ARRAY(batch->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++) {
         aligned[i] = with_lanes(batch, operands[i], axis);
         if (is_nonlinear(node))
@@ -155,7 +151,7 @@ static Batched batch_pad(const Batch *batch, const Node *node, const Batched *op
 
 static Batched batch_concat(const Batch *batch, const Node *node, const Batched *operands) {
     int axis = common_axis(operands, node->operand_count);
-    Node **pieces = new_list(batch, node->operand_count);
+    Node **pieces = NEW_ARRAY(batch->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         pieces[i] = with_lanes(batch, operands[i], axis);
     return on_axis(build_concat(pieces, node->operand_count, shifted(node->concat.axis, axis)),
@@ -348,7 +344,7 @@ static Batched batch_collective(const Batch *batch, const Node *node, const Batc
 }
 
 static Batched batch_arrived(const Batch *batch, const Node *node, const Batched *operands) {
-    Node **collectives = new_list(batch, node->operand_count);
+    Node **collectives = NEW_ARRAY(batch->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         collectives[i] = operands[i].node;
     return on_axis(build_arrived(collectives, node->operand_count), NO_AXIS);
@@ -382,15 +378,12 @@ static const BatchRule rules[OP_COUNT] = {
     [OP_RESULT] = batch_result,
     [OP_HISTORY] = batch_result,
     [OP_WEAK] = batch_weak,
-    [OP_STOP_GRADIENT] = batch_elementwise,
-    [OP_VARIABLE] = batch_elementwise,
-    [OP_COMPOSITE] = batch_elementwise,
     [OP_RULE] = batch_custom_rule,
     [OP_CUSTOM] = batch_custom,
-    [OP_BARRIER] = batch_elementwise,
     [OP_CHECK] = batch_check,
 };
 
 BatchRule batching_rule(Op op) {
-    return op_is(op, CLASS_ELEMENTWISE) ? batch_elementwise : rules[op];
+    bool is_elementwise = op_is(op, CLASS_ELEMENTWISE) || op_is(op, CLASS_MARKER);
+    return is_elementwise && !rules[op] ? batch_elementwise : rules[op];
 }

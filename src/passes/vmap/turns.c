@@ -40,8 +40,6 @@ static void copy_work(const Turns *t, bool varies) {
         graph->location = node->location;
         Node **operands = node_copied_operands(t->batch->arena, node, t->copies);
         t->copies[node->id] = graph_clone(graph, node, operands);
-        if (!t->copies[node->id])
-            return;
     }
 }
 
