@@ -105,3 +105,9 @@ Test(simplify, drops_only_checks_that_cannot_fail) {
     frit_check(flag, FRIT_ERROR_VALUE, "twice");
     cr_expect_eq(traced_simplified()->effects.count, 3);
 }
+
+Test(simplify, a_constant_choice_drops_the_other_branch) {
+    frit_value *x = FLOATS(4, 4);
+    returns(frit_where(frit_zeros(traced(), FRIT_BOOL, FRIT_SCALAR), frit_matmul(x, x), x));
+    cr_expect_eq(simplified_output()->op, OP_INPUT);
+}

@@ -282,6 +282,9 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return x;
     if (pattern->op != OP_ARRIVED && has_empty_operand(pattern))
         return without_empty_operands(s, pattern);
+    /* Otherwise `where(is_training, dropout(x), x)` would compute both, whatever the constant. */
+    if (pattern->op == OP_SELECT && node_is_filled(x, &value))
+        return pattern->operands[value ? 1 : 2];
     const int *permutation =
         commutes_with_transposes(pattern->op) ? shared_permutation(pattern) : NULL;
     if (permutation)
