@@ -12,6 +12,7 @@
 #include <string.h>
 
 struct Schedule;
+struct GpuSchedule;
 
 /* What FRIT_DEBUG and frit_explain can name. */
 typedef enum CompileView {
@@ -39,8 +40,7 @@ typedef struct Compilation {
 
     const Graph *graph;
     Graph *simple;
-    Graph *unchecked,
-        *checked; /* the simplified graph before and after add_nan_provenance, if it runs */
+    Graph *unchecked, *checked; /* the simplified graph before and after any checks for NaNs */
     KernelList *kernels;
     KernelVec exchanges; /* by number, with those in loops */
     const Module *module;
@@ -87,6 +87,10 @@ static inline const char *plural(int64_t count) {
 /* A back end takes the ordered kernels, and gives the program its code and its report. */
 void compile_for_cpu(Compilation *c);
 void compile_for_cuda(Compilation *c);
+/* Translates the module, and loads it as the program's code if this processor can run it. */
+void generate_cpu_code(Compilation *c, const Function *entry);
+void write_cpu_report(Compilation *c, const struct Schedule *schedule);
+void write_cuda_report(Compilation *c, const struct GpuSchedule *schedule, const char *ptxas_log);
 
 /* What the code is called in the disk cache. */
 Digest cpu_code_key(Compilation *c);

@@ -1,5 +1,6 @@
 /* The CPU's half of the pipeline, from ordered kernels to native code. */
-#include "jit/cpu.h"
+#include "jit/compilation.h"
+#include "passes/schedule/cpu/schedule.h"
 
 #include <stdlib.h>
 

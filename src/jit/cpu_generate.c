@@ -1,6 +1,6 @@
 /* Turns the module into native code, as several objects that are compiled side by side. */
 #include "base/integer.h"
-#include "jit/cpu.h"
+#include "jit/compilation.h"
 #include "runtime/cpu/threads.h"
 
 #include <stdio.h>

@@ -1,9 +1,7 @@
 /* CUDA's half of the pipeline, from ordered kernels to a plan with its CUBIN. */
-#include "jit/cuda.h"
-
 #include "codegen/cuda/cuda.h"
-
-#include <string.h>
+#include "jit/compilation.h"
+#include "passes/schedule/gpu/schedule.h"
 
 static void keep_command(Compilation *c, CudaPlan *plan, CudaStep command) {
     CudaLaunch *launch = &command.launch;
@@ -11,8 +9,7 @@ static void keep_command(Compilation *c, CudaPlan *plan, CudaStep command) {
         launch->kernel = keep_string(c, launch->kernel);
         launch->numbers = keep(c, launch->numbers, (size_t)launch->number_count * sizeof(int64_t));
     }
-    arena_require(&c->arena,
-                  VEC_PUSH(&c->program->arena, plan->steps, command) ? FRIT_OK : FRIT_ERROR_MEMORY);
+    (void)VEC_PUSH(&c->program->arena, plan->steps, command);
 }
 
 static void keep_commands(Compilation *c, CudaPlan *plan, const GpuSchedule *schedule, int first) {
@@ -56,7 +53,8 @@ static Cubin find_or_compile(Compilation *c, const char *source, int architectur
     return cubin;
 }
 
-/* A named architecture that NVRTC skips over is more likely a slip than a GPU. */
+/* A real GPU, or one newer than NVRTC, gets the nearest architecture that NVRTC has. A name among
+ * those that it knows, such as sm_91, is more likely a slip, and is left for NVRTC to refuse. */
 static int choose_architecture(const Options *options) {
     int wanted = options->gpu.architecture;
     bool is_real = !targets_architecture(options) || wanted > cuda_newest_architecture();

@@ -250,20 +250,18 @@ static bool sees_merged(const Kernel *kernel, const Inst *value, int axis) {
            index_coefficient(value, kernel->axes[axis + 1]) * kernel->extents[axis + 1];
 }
 
-bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis) {
+bool kernel_axes_merge(const Kernel *kernel, int axis) {
     if (axis_in(kernel->reduced, axis) != axis_in(kernel->reduced, axis + 1) ||
         axis_in(kernel->ordered, axis) != axis_in(kernel->ordered, axis + 1))
         return false;
     bool merge = true;
     VEC_EACH (access, kernel->accesses)
-        if (access->parts & parts)
-            merge &= sees_merged(kernel, access->index, axis) &&
-                     sees_merged(kernel, access->value, axis);
+        merge &=
+            sees_merged(kernel, access->index, axis) && sees_merged(kernel, access->value, axis);
     VEC_EACH (reduction, kernel->reductions)
-        if (parts & PART_INNER)
-            merge &= sees_merged(kernel, reduction->term, axis);
+        merge &= sees_merged(kernel, reduction->term, axis);
     VEC_EACH (inst, kernel->body->body.insts)
-        if ((kernel->parts[(*inst)->id] & parts) && (*inst)->kind != INST_AFFINE)
+        if (kernel->parts[(*inst)->id] && (*inst)->kind != INST_AFFINE)
             for (int i = 0; i < (*inst)->operand_count; i++)
                 merge &= sees_merged(kernel, (*inst)->operands[i], axis);
     return merge;

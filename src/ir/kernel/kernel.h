@@ -279,8 +279,8 @@ int kernel_cost(const Kernel *kernel, Part parts);
 /* Whether `index` is linear along the axis, with `stride` set if so. */
 bool kernel_stride(const Kernel *kernel, const Inst *index, int axis, int64_t *stride);
 
-/* Whether `axis` and the next can be walked as one, because these parts cannot tell. */
-bool kernel_axes_merge(const Kernel *kernel, Part parts, int axis);
+/* Whether `axis` and the next can be walked as one, because the body cannot tell. */
+bool kernel_axes_merge(const Kernel *kernel, int axis);
 
 /* The float operations of one run, and the bytes that it reads and writes if a cache serves every
  * repeat. A loop has neither. */

@@ -1,5 +1,6 @@
 /* The account that a CPU program gives of its kernels, threads and memory. */
-#include "jit/cpu.h"
+#include "jit/compilation.h"
+#include "passes/schedule/cpu/schedule.h"
 
 #include <inttypes.h>
 

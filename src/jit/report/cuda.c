@@ -1,5 +1,6 @@
 /* The account that a CUDA program gives of its launches, registers and memory. */
-#include "jit/cuda.h"
+#include "jit/compilation.h"
+#include "passes/schedule/gpu/schedule.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -128,8 +129,8 @@ static void report_launches(Report *r, const GpuSchedule *schedule) {
     }
 }
 
-void write_cuda_report(Compilation *c, const GpuSchedule *schedule, const char *log) {
-    Report r = {.c = c, .text = {.arena = &c->arena}, .usage = read_log(c, log)};
+void write_cuda_report(Compilation *c, const GpuSchedule *schedule, const char *ptxas_log) {
+    Report r = {.c = c, .text = {.arena = &c->arena}, .usage = read_log(c, ptxas_log)};
     report_memory(c, &r.text);
     report_traffic(c, &r.text, schedule);
     report_launches(&r, schedule);

@@ -34,11 +34,9 @@ static void consider_list(Largest *largest, const KernelList *list, const Slot *
 
 static void consider_cpu(Largest *largest, const Schedule *schedule) {
     consider_list(largest, schedule->list, schedule->slots);
-    VEC_EACH (stage, schedule->stages)
-        VEC_EACH (band, stage->bands)
-            VEC_EACH (step, (*band)->steps)
-                if ((*step)->body)
-                    consider_cpu(largest, (*step)->body);
+    VEC_EACH (step, schedule->steps)
+        if ((*step)->body)
+            consider_cpu(largest, (*step)->body);
 }
 
 static void consider_gpu(Largest *largest, const KernelList *list) {

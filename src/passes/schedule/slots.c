@@ -85,8 +85,7 @@ int64_t assign_offsets(Arena *arena, SlotVec slots, int64_t base) {
             give_back(arena, &area, (Gap){(*ending)->offset, (*ending)->bytes});
         (*slot)->offset = take(&area, (*slot)->bytes);
         if (area.top > (int64_t)1 << 52)
-            arena_escape(arena,
-                         fail(FRIT_ERROR_LIMIT, "the workspace is over the limit of 2^52 bytes"));
+            arena_fail(arena, FRIT_ERROR_LIMIT, "the workspace is over the limit of 2^52 bytes");
     }
     return area.top;
 }

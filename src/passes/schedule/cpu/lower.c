@@ -206,8 +206,6 @@ static void lower_driven(Schedule *schedule, Step *step) {
 }
 
 void lower_steps(Schedule *schedule) {
-    VEC_EACH (stage, schedule->stages)
-        VEC_EACH (band, stage->bands)
-            VEC_EACH (step, (*band)->steps)
-                (kernel_is_control((*step)->kernel) ? lower_driven : lower_step)(schedule, *step);
+    VEC_EACH (step, schedule->steps)
+        (kernel_is_control((*step)->kernel) ? lower_driven : lower_step)(schedule, *step);
 }

@@ -40,6 +40,7 @@ static Step *join(Scheduler *s, Step step, Band *band) {
         schedule->first_change = (int)min64(schedule->first_change, band->stage);
     Step *placed = arena_copy(schedule->arena, &step, sizeof step);
     (void)VEC_PUSH(schedule->arena, band->steps, placed);
+    (void)VEC_PUSH(schedule->arena, schedule->steps, placed);
     return placed;
 }
 
@@ -155,14 +156,10 @@ static void split_pair(Schedule *schedule, Step *accumulation, Step *finish) {
 }
 
 void split_steps(Schedule *schedule) {
-    VEC_EACH (stage, schedule->stages) {
-        VEC_EACH (band, stage->bands) {
-            VEC_EACH (step, (*band)->steps) {
-                if ((*step)->body)
-                    split_steps((*step)->body);
-                if ((*step)->accumulation)
-                    split_pair(schedule, (*step)->accumulation, *step);
-            }
-        }
+    VEC_EACH (step, schedule->steps) {
+        if ((*step)->body)
+            split_steps((*step)->body);
+        if ((*step)->accumulation)
+            split_pair(schedule, (*step)->accumulation, *step);
     }
 }

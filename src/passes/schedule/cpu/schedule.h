@@ -79,8 +79,9 @@ typedef struct Schedule {
     int threads;
     double least_split; /* in cycles: a shorter step is not split for its own sake */
     VEC(Stage) stages;
-    int last_check;   /* the last stage with a check, a loop or an exchange, or -1 */
-    int first_change; /* the first stage that overwrites an argument, or INT32_MAX */
+    VEC(Step *) steps; /* of all the bands, in the order that they were placed */
+    int last_check;    /* the last stage with a check, a loop or an exchange, or -1 */
+    int first_change;  /* the first stage that overwrites an argument, or INT32_MAX */
 
     double cycles; /* an estimate of the time that it takes */
 

@@ -53,9 +53,9 @@ static void place(LaunchGrouper *g, GpuStep *step, int after) {
     GpuSchedule *schedule = g->schedule;
     if (step->uses.count > CUDA_MAX_NUMBERS && !is_host_loop(step) &&
         step->method != METHOD_EXCHANGE)
-        arena_escape(schedule->arena,
-                     fail(FRIT_ERROR_LIMIT, "a kernel uses %d arrays, over a GPU's limit of %d",
-                          step->uses.count, CUDA_MAX_NUMBERS));
+        arena_fail(schedule->arena, FRIT_ERROR_LIMIT,
+                   "a kernel uses %d arrays, over a GPU's limit of %d", step->uses.count,
+                   CUDA_MAX_NUMBERS);
     int index = (int)max64(after, earliest_launch(g, step));
     while (index < schedule->launches.count && !has_room(&schedule->launches.items[index], step))
         index++;

@@ -17,8 +17,7 @@ GpuLowering begin_step(GpuSchedule *schedule, GpuStep *step, int64_t blocks) {
     Function *f = function_new(schedule->arena);
     GpuLowering l = {.schedule = schedule, .step = step, .kernel = step->kernel, .f = f};
     if (blocks > INT32_MAX)
-        arena_escape(f->arena,
-                     fail(FRIT_ERROR_LIMIT, "a kernel is over a GPU's limit of 2^31 - 1 blocks"));
+        arena_fail(f->arena, FRIT_ERROR_LIMIT, "a kernel is over a GPU's limit of 2^31 - 1 blocks");
     step->blocks = blocks;
     l.block = loop_index_parameter(f, (Range){0, blocks - 1});
     l.thread = loop_index_parameter(f, (Range){0, BLOCK_THREADS - 1});

@@ -15,7 +15,7 @@ Walk walk_in_order(const Kernel *kernel, AxisSet axes) {
             continue;
         int64_t extent = kernel->extents[axis];
         while (axis + 1 < kernel->rank && axis_in(axes, axis + 1) &&
-               kernel_axes_merge(kernel, PART_BOTH, axis))
+               kernel_axes_merge(kernel, axis))
             extent *= kernel->extents[++axis];
         walk.levels[walk.count++] = (WalkLevel){axis, extent, 1};
     }
