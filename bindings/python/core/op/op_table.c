@@ -118,7 +118,7 @@ static frit_optimizer *named_optimizer(const char *name, const Argument *s) {
 }
 
 /* A tuple of parts, chained. Each is a tuple: the name of its function in frit/optim.h, whether it
- * must count its steps, and its hyperparameters, of which all but the first may be None. */
+ * must count its steps, and its hyperparameters. */
 static frit_optimizer *parse_optimizer(OpCall *call, PyObject *tuple) {
     Py_ssize_t length = PyTuple_Size(tuple);
     frit_optimizer **parts =
@@ -132,7 +132,7 @@ static frit_optimizer *parse_optimizer(OpCall *call, PyObject *tuple) {
                               &given[0], &given[1], &given[2], &given[3], &given[4]))
             return NULL;
         for (int j = 0; j < 5 && given[j]; j++)
-            if (!(j && given[j] == Py_None) && !op_parse(call, 'x', given[j], &settings[j]))
+            if (!op_parse(call, 'x', given[j], &settings[j]))
                 return NULL;
         frit_optimizer *part = named_optimizer(call->name, settings);
         if (counts_steps && !frit_optimizer_state_count(part, 0))
