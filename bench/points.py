@@ -156,6 +156,8 @@ def broadcast(full: bool) -> Iterator[Point]:
                 )
     crossed = (127, 1, 137), (131, 1)
     yield call(f"product of {show(*crossed)}", lambda _, a, b: a * b, *crossed)
+    flat = (4001, 25), (25,)
+    yield call(f"product of {show(*flat)}, flattened", lambda _, a, b: (a * b).reshape(-1), *flat)
 
 
 def elementwise(full: bool) -> Iterator[Point]:
@@ -185,6 +187,21 @@ def transpose(full: bool) -> Iterator[Point]:
     for cube in [(127, 131, 137), (64, 128, 32)] if full else [(127, 131, 137)]:
         for axes in list(itertools.permutations(range(3)))[1:]:
             yield point(cube, axes)
+
+
+def concat(_: bool) -> Iterator[Point]:
+    def point(count: int, shape: Shape, axis: int) -> Point:
+        name = f"{count} of {show(shape)} along {axis}"
+        return call(name, lambda system, *x: system.concat(x, axis), *[shape] * count)
+
+    # Each is on one side of a threshold between copying the pieces and choosing among them.
+    for count, shape, axis in [
+        (4, (251, 101), 0),
+        (8, (512, 40), 1),
+        (12, (48, 5), 1),
+        (8, (10007, 1), 1),
+    ]:
+        yield point(count, shape, axis)
 
 
 def gather(full: bool) -> Iterator[Point]:
@@ -232,6 +249,8 @@ def cnn(full: bool) -> Iterator[Point]:
     sizes += [(256, 8, (32, 32, 10)), (2, 127, (1, 8, 8, 3)), (16, 14, (127, 251, 10))] * full
     for batch, length, widths in sizes:
         yield training(replace(WORKLOADS["cnn"], batch=batch, length=length, widths=widths))
+    shapes = (8, 32, 32, 64), (3, 3, 1, 64)
+    yield call(f"depthwise of {show(*shapes)}", lambda system, *x: system.depthwise(*x), *shapes)
 
 
 def gpt(full: bool) -> Iterator[Point]:
@@ -253,7 +272,19 @@ def gpt(full: bool) -> Iterator[Point]:
 
 FAMILIES = {
     family.__name__: family
-    for family in [matmul, mlp, reduce, broadcast, elementwise, transpose, gather, rows, cnn, gpt]
+    for family in [
+        matmul,
+        mlp,
+        reduce,
+        broadcast,
+        elementwise,
+        transpose,
+        concat,
+        gather,
+        rows,
+        cnn,
+        gpt,
+    ]
 }
 
 

@@ -73,6 +73,10 @@ class System(abc.ABC):
         """With half the filter's side of padding all round. The weights are as `train` has them."""
 
     @abc.abstractmethod
+    def depthwise(self, x: Array, weights: Array) -> Array:
+        """A convolution of each channel alone, unpadded. The weights are [height, width, 1, C]."""
+
+    @abc.abstractmethod
     def max_pool(self, x: Array, size: int) -> Array: ...
 
     @abc.abstractmethod
@@ -95,6 +99,9 @@ class System(abc.ABC):
 
     @abc.abstractmethod
     def embed(self, table: Array, indices: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def concat(self, pieces: Sequence[Array], axis: int) -> Array: ...
 
     @abc.abstractmethod
     def split(self, x: Array, parts: int, axis: int) -> Sequence[Array]: ...

@@ -78,6 +78,9 @@ class Frit(System):
         padding = [(taps // 2, taps // 2) for taps in weights.shape[:2]]
         return frit.nn.conv2d(x, weights, stride, padding) + bias
 
+    def depthwise(self, x: Array, weights: Array) -> Array:
+        return frit.nn.conv2d(x, weights, 1, "valid", groups=x.shape[-1])
+
     def max_pool(self, x: Array, size: int) -> Array:
         return frit.nn.max_pool2d(x, size)
 
@@ -101,6 +104,9 @@ class Frit(System):
 
     def embed(self, table: Array, indices: Array) -> Array:
         return frit.nn.embedding(table, indices)
+
+    def concat(self, pieces: Sequence[Array], axis: int) -> Array:
+        return frit.concat(pieces, axis=axis)
 
     def split(self, x: Array, parts: int, axis: int) -> Sequence[Array]:
         shape = (*x.shape[:axis], parts, -1, *x.shape[axis + 1 :])

@@ -91,6 +91,16 @@ class Jax(System):
             x, weights, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
         )
 
+    def depthwise(self, x: Array, weights: Array) -> Array:
+        return jax.lax.conv_general_dilated(
+            x,
+            weights,
+            (1, 1),
+            "VALID",
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+            feature_group_count=x.shape[-1],
+        )
+
     def max_pool(self, x: Array, size: int) -> Array:
         """On a CPU, the gradient of this is several times as fast as that of reduce_window."""
         batch, height, width, channels = x.shape
@@ -117,6 +127,9 @@ class Jax(System):
 
     def embed(self, table: Array, indices: Array) -> Array:
         return table[indices]
+
+    def concat(self, pieces: Sequence[Array], axis: int) -> Array:
+        return jnp.concatenate(pieces, axis)
 
     def split(self, x: Array, parts: int, axis: int) -> Sequence[Array]:
         return list(jnp.split(x, parts, axis))

@@ -112,6 +112,10 @@ class Torch(System):
         x = functional.conv2d(x.permute(0, 3, 1, 2), weights, bias, stride, padding)
         return x.permute(0, 2, 3, 1)
 
+    def depthwise(self, x: Array, weights: Array) -> Array:
+        images, filters = x.permute(0, 3, 1, 2), weights.permute(3, 2, 0, 1)
+        return functional.conv2d(images, filters, groups=x.shape[-1]).permute(0, 2, 3, 1)
+
     def max_pool(self, x: Array, size: int) -> Array:
         return functional.max_pool2d(x.permute(0, 3, 1, 2), size).permute(0, 2, 3, 1)
 
@@ -136,6 +140,9 @@ class Torch(System):
 
     def embed(self, table: Array, indices: Array) -> Array:
         return functional.embedding(indices, table)
+
+    def concat(self, pieces: Sequence[Array], axis: int) -> Array:
+        return torch.cat(list(pieces), axis)
 
     def split(self, x: Array, parts: int, axis: int) -> Sequence[Array]:
         return list(x.chunk(parts, axis))
