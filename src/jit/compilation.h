@@ -40,7 +40,7 @@ typedef struct Compilation {
 
     const Graph *graph;
     Graph *simple;
-    Graph *unchecked, *checked; /* the simplified graph before and after any checks for NaNs */
+    VEC(Graph *) graphs; /* all that passes have built */
     KernelList *kernels;
     KernelVec exchanges; /* by number, with those in loops */
     const Module *module;

@@ -2,24 +2,38 @@
 #include "jit/compilation.h"
 #include "passes/fuse/fuse.h"
 #include "passes/nan_provenance.h"
+#include "passes/recompute_pairs.h"
 #include "passes/simplify/simplify.h"
+#include "passes/small_axes/small_axes.h"
 
 #include <frit/resources.h>
 #include <stdlib.h>
 
 static Graph *new_graph(Compilation *c) {
-    Graph *graph = frit_graph_new();
+    (void)VEC_PUSH(&c->arena, c->graphs, NULL);
+    Graph *graph = c->graphs.items[c->graphs.count - 1] = frit_graph_new();
     arena_require(&c->arena, graph ? FRIT_OK : FRIT_ERROR_MEMORY);
     return graph;
 }
 
+static void simplify_from(Compilation *c, const Graph *graph) {
+    c->simple = new_graph(c);
+    simplify(&c->arena, graph, c->options.flush_subnormals, c->simple);
+}
+
 static void add_nan_checks(Compilation *c) {
-    c->checked = new_graph(c);
-    add_nan_provenance(&c->arena, c->simple, c->checked);
-    Graph *simple = new_graph(c);
-    c->unchecked = c->simple;
-    c->simple = simple;
-    simplify(&c->arena, c->checked, c->options.flush_subnormals, c->simple);
+    Graph *checked = new_graph(c);
+    add_nan_provenance(&c->arena, c->simple, checked);
+    simplify_from(c, checked);
+}
+
+static void prepare_for_fusion(Compilation *c) {
+    Graph *unrolled = new_graph(c);
+    if (unroll_small_axes(&c->arena, c->simple, UNROLL_WHERE_IT_PAYS, unrolled))
+        simplify_from(c, unrolled);
+    Graph *recomputed = new_graph(c);
+    if (recompute_pairs(&c->arena, c->simple, recomputed))
+        c->simple = recomputed;
 }
 
 /* The caller of an exported function supplies the memory of each result, so donations are dropped.
@@ -47,11 +61,12 @@ static void run_pipeline(void *context) {
     arena_require(&c->arena, read_disk_settings(&c->disk));
     inspect(c, VIEW_GRAPH);
 
-    simplify(&c->arena, c->graph, options->flush_subnormals, c->simple);
+    simplify_from(c, c->graph);
     if (options->is_ahead_of_time)
         turn_donations_into_updates(c);
     if (options->debug_nans == TOGGLE_ON)
         add_nan_checks(c);
+    prepare_for_fusion(c);
     inspect(c, VIEW_SIMPLIFIED);
 
     c->kernels = fuse(&c->arena, c->simple);
@@ -80,17 +95,15 @@ Program *compile(Compilation *c, const Options *options) {
     c->options.flush_subnormals &= !targets_gpu(&c->options);
     if (!c->options.threads)
         c->options.threads = frit_get_threads();
-    c->simple = c->options.threads ? frit_graph_new() : NULL;
-    c->program = c->simple ? program_new() : NULL;
+    c->program = c->options.threads ? program_new() : NULL;
     if (c->program && arena_run(&c->arena, run_pipeline, c)) {
         frit_program_free(c->program);
         c->program = NULL;
     }
     VEC_EACH (object, c->objects)
         free(object->bytes);
-    frit_graph_free(c->simple);
-    frit_graph_free(c->checked);
-    frit_graph_free(c->unchecked);
+    VEC_EACH (graph, c->graphs)
+        frit_graph_free(*graph);
     arena_free(&c->arena);
     return c->program;
 }

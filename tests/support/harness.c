@@ -273,6 +273,10 @@ const char *find_fault(Reference *reference, const Configuration *configuration)
 }
 
 const char *find_interpreter_fault(Reference *reference) {
+    return find_rewriting_fault(reference, reference->graph);
+}
+
+const char *find_rewriting_fault(Reference *reference, const Graph *rewritten) {
     NodeVec results = results_of(reference->graph);
     const void **inputs = NEW_ARRAY(test_arena(), const void *, reference->inputs.count);
     void **outputs = NEW_ARRAY(test_arena(), void *, results.count);
@@ -280,8 +284,7 @@ const char *find_interpreter_fault(Reference *reference) {
         inputs[i] = reference->inputs.items[i].data;
     for (int i = 0; i < results.count; i++)
         outputs[i] = array_new(results.items[i]->type).data;
-    frit_status status =
-        interpret_graph(reference->graph, reference->flush_subnormals, inputs, outputs);
+    frit_status status = interpret_graph(rewritten, reference->flush_subnormals, inputs, outputs);
     const ProgramCheck failed = {.status = status, .message = (char *)frit_last_error()};
     const char *fault = find_check_fault(reference, status ? &failed : NULL);
     for (int i = 0; i < results.count && !fault && !status; i++)

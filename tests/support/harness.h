@@ -27,5 +27,7 @@ const char *find_fault(Reference *reference, const Configuration *configuration)
 
 /* The same for the interpreter. */
 const char *find_interpreter_fault(Reference *reference);
+/* The same, where it runs a graph that a pass has made of the reference's. */
+const char *find_rewriting_fault(Reference *reference, const Graph *rewritten);
 
 #endif

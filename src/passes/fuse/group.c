@@ -62,8 +62,12 @@ static int64_t trailing_elements(const Shape *shape, AxisSet axes) {
     return elements;
 }
 
-/* Leaf.repeats, for how the node reads its own operands. */
+/* Leaf.repeats, for how the node reads its own operands. A barrier hides a broadcast, so that work
+ * which passes/recompute_pairs.h has copied for another kernel does not come back as a later pass.
+ */
 static int64_t repeats_of(const Node *node) {
+    if (node->op == OP_BARRIER)
+        return node->operands[0]->op != OP_BROADCAST;
     if (node->op != OP_BROADCAST)
         return keeps_order(node);
     Shape from = broadcast_source_shape(node);
