@@ -51,6 +51,9 @@ static Node *host_number(Node *x) {
 static Node *cube(Node *x) {
     return frit_pow(x, frit_int(x->graph, 3));
 }
+static Node *short_powers(Node *x) {
+    return frit_add(frit_pow(x, frit_float(x->graph, -1.5)), frit_pow(x, frit_int(x->graph, -7)));
+}
 static Node *to_float64(Node *x) {
     return frit_astype(x, FRIT_FLOAT64);
 }
@@ -389,6 +392,7 @@ static const Case cases[] = {
     {"host numbers", KIND_NUMBER, {MATRIX}, .unary = with_numbers},
     {"host number alone", KIND_BOOL, {MATRIX}, .unary = host_number},
     {"constant power", KIND_NUMBER, {MATRIX}, .unary = cube},
+    {"short powers", KIND_FLOAT, {{"[3, 5]", 0.8, 2}}, .unary = short_powers},
     {"astype float64", KIND_ANY, {MATRIX}, .unary = to_float64},
     {"astype int16", KIND_ANY, {{"[3, 5]", -5e4, 5e4}}, .unary = to_int16},
     {"bitcast", KIND_NUMBER, {MATRIX}, .unary = to_bits, .no_gradient = true},

@@ -53,13 +53,19 @@ static void put(Numbers *numbers, frit_dtype dtype, int i, double value) {
         numbers->wide[i] = value;
 }
 
+/* If it is a number, then `pow` has this constant exponent. */
+static double short_exponent = NAN;
+
 static RigCode compile(Rig *rig, const Target *target, Op op, frit_dtype dtype, int lanes) {
     Function *f = rig->f;
     Inst *counter = loop_for(f, index_constant(f, 0), rig->n, index_constant(f, lanes));
     Inst *index = index_add(f, counter, index_lanes(f, lanes));
     Inst *operands[] = {loop_load(f, dtype, rig->a, index, NULL),
                         loop_load(f, dtype, rig->b, index, NULL)};
-    loop_store(f, rig->out, index, expand_math(f, target, op, operands));
+    Inst *result = isnan(short_exponent)
+                       ? expand_math(f, target, op, operands)
+                       : expand_short_power(f, target->has_fma, operands[0], short_exponent);
+    loop_store(f, rig->out, index, result);
     loop_end(f);
     return rig_load(rig, target);
 }
@@ -197,6 +203,29 @@ Test(expand_math, float64_pow_is_accurate_over_its_whole_range) {
         ys.wide[i] = (i % 1451 - 742) / log(xs.wide[i]);
     }
     check_function(OP_POW, FRIT_FLOAT64, 2);
+}
+
+/* After the landmarks come bases whose powers are all over the range, and around its two ends.
+ * None is within a few ULP of overflow, which a rounding may carry it over. */
+static void check_short_power(frit_dtype dtype, double y) {
+    double reach = dtype == FRIT_FLOAT32 ? FLT_MAX_EXP : DBL_MAX_EXP;
+    for (int i = 0; i < SAMPLES; i++) {
+        double unit = (double)(int64_t)hash_mix(hash_mix(1, (uint64_t)i), 2) * 0x1p-63;
+        double binade = i % 4 < 2 ? reach * unit : copysign(reach, i % 4 - 2.5) + 60 * pow(unit, 3);
+        binade -= fabs(binade - reach) < 1e-4 ? 2e-4 : 0;
+        double base = copysign(exp2(binade / y), i % 7 - 0.5);
+        put(&xs, dtype, i, i < 2 * COUNT_OF(landmarks) ? landmark(i) : base);
+        put(&ys, dtype, i, y);
+    }
+    short_exponent = y;
+    check_function(OP_POW, dtype, MAX_ULP);
+}
+
+Test(expand_math, short_powers_are_within_4_ulp) {
+    static const double sizes[] = {0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 13, 255.5, 256};
+    for (frit_dtype dtype = FRIT_FLOAT32; dtype <= FRIT_FLOAT64; dtype++)
+        for (int i = 0; i < 2 * COUNT_OF(sizes); i++)
+            check_short_power(dtype, i % 2 ? -sizes[i / 2] : sizes[i / 2]);
 }
 
 Test(expand_math, powers_that_are_floats_are_exact) {

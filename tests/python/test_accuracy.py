@@ -77,3 +77,37 @@ def test_long_arrays_are_as_accurate(name: str, dtype: str) -> None:
         actual = np.asarray(frit.compile(getattr(frit, name))(*inputs))
         error, where = worst_error(actual, exact, inputs)
     assert error <= 4, f"{error} ULP at {where}"
+
+
+EXPONENTS = [-100, -12, -3, -2.5, -1.5, -0.5, 1.5, 5, 6, 7, 20.5]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_short_powers_and_their_slopes(dtype: str) -> None:
+    def powers(x: Any) -> list[Any]:
+        return [(x**y, frit.grad(lambda x, y=y: (x**y).sum())(x)) for y in EXPONENTS]
+
+    with np.errstate(all="ignore"):
+        x = np.append(
+            np.array([0, -0.0, np.inf, -np.inf], dtype), sweep(np.random.default_rng(0), dtype)
+        )
+        wide = x.astype(np.float64 if dtype == "float32" else np.longdouble)
+        for y, results in zip(EXPONENTS, frit.compile(powers)(x), strict=True):
+            power, slope = map(np.asarray, results)
+            # NumPy has special values of its own for an exponent that is a scalar 0.5.
+            exact, lower = (wide ** np.full_like(wide, each) for each in (y, y - 1))
+            assert worst_error(power, exact, [x])[0] <= 3.6, y
+            assert worst_error(slope / y, lower, [x, y * lower])[0] <= 5.6, y  # two more roundings
+            assert power[:4].tobytes() == exact[:4].astype(dtype).tobytes(), y
+            assert np.array_equal(slope[:4], y * lower[:4]), y
+            assert np.array_equal(np.isnan(power), np.isnan(exact)), y
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("target", ["cpu", "cuda:sm_90"])
+def test_a_short_power_takes_at_most_a_root_and_a_division(target: str, dtype: str) -> None:
+    for y in 6, -1.5, -13:
+        slope = frit.compile(frit.vmap(frit.grad(lambda x, y=y: x**y)))
+        words = slope.explain(np.ones(1, dtype), target=target).view("loops").split()
+        assert not {"pow", "bitcast"} & set(words)
+        assert (words.count("sqrt"), words.count("div")) == (y % 1 != 0, y < 0)

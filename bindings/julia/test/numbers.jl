@@ -64,6 +64,9 @@ end
         (signbit.(max.(z, z')), signbit.(min.(z, z')), signbit.(max.(0, z)), signbit.(min.(z, 0)))
     end
     @test matches_julia((x, n) -> x .^ n, [-1f0], 2^24 + 1)
+    @test matches_julia(x -> (x .^ -1, x .^ -3, x .^ 0, x .^ 2, x .^ 6), [2, -3])
+    bases = Float32.(range(1, 2, 100))
+    @test all(abs.(Array(@jit (x -> x .^ -100)(bases)) ./ Float64.(bases) .^ -100 .- 1) .<= eps(Float32))
     @test (@jit *(5.97e24, 1.99e30)) == 5.97e24 * 1.99e30
     @test (@jit (t -> t .- mean(t))([1700000001, 1700000031, 1700000061])) == [-30, 0, 30]
 end

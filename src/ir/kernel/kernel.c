@@ -229,7 +229,7 @@ int kernel_cost(const Kernel *kernel, Part parts) {
     VEC_EACH (inst, kernel->body->body.insts)
         if ((*inst)->kind == INST_APPLY && (kernel->parts[(*inst)->id] & parts) &&
             kernel->varies[(*inst)->id])
-            cost += op_table[(*inst)->op].cost;
+            cost += inst_cost(*inst);
     return cost;
 }
 

@@ -185,6 +185,13 @@ Inst *loop_load(Function *f, frit_dtype dtype, Inst *pointer, Inst *index, Inst 
 void loop_store(Function *f, Inst *pointer, Inst *index, Inst *value);
 void loop_prefetch(Function *f, frit_dtype dtype, Inst *pointer, Inst *index, bool read_only);
 
+/* Whether it is a `pow` whose exponent is a constant whole or half number, of a size up to 256, for
+ * which a few products serve. If so, sets `exponent`. */
+bool is_short_power(const Inst *inst, double *exponent);
+
+/* As in op.def, for an INST_APPLY. */
+int inst_cost(const Inst *inst);
+
 /* NULL unless the instruction is a load that has one. */
 static inline Inst *load_guard(const Inst *inst) {
     return inst->kind == INST_LOAD && inst->operand_count > 2 ? inst->operands[2] : NULL;

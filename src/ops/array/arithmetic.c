@@ -69,7 +69,8 @@ static Node *power_of_floats(Node *base, Node *exponent) {
     double n = known_scalar(exponent, &known) ? scalar_to_double(base->type.dtype, known) : NAN;
     if (n == 0.5)
         return build_unary(OP_SQRT, base);
-    /* Each of these is within three roundings of the true power. */
+    /* Each of these is within three roundings of the true power, and later passes see its products.
+     * Other whole and half exponents are multiplied out by expand_short_power. */
     if (n >= -2 && n <= 4 && n == floor(n))
         return power_by_squaring(n < 0 ? divide(ones_like(base), base) : base, (uint64_t)fabs(n));
     return build_binary(OP_POW, base, exponent);

@@ -12,4 +12,9 @@
  * lane's operands alone, and not on the number of lanes. Only extreme operands go to libm. */
 Inst *expand_math(Function *f, const Target *target, Op op, Inst *const *operands);
 
+/* x^y, for a `y` from is_short_power, with the same promises but within 3.6 ULP. It suits a GPU
+ * too.
+ */
+Inst *expand_short_power(Function *f, bool has_fma, Inst *x, double y);
+
 #endif

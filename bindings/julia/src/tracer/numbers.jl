@@ -135,6 +135,9 @@ function power(a, b)
     return as_number(as_type(T, scalar_op(:pow, wide, a, b)))
 end
 
+# Base would raise the inverse to a power, which magnifies its rounding.
+Base.literal_pow(::typeof(^), x::TracedNumber, ::Val{p}) where {p} = (p < 0 ? float(x) : x)^p
+
 "As `require`, but a condition that is known to hold costs nothing."
 require_of(condition, status::Symbol, message::String) =
     condition === true || require(condition, status, message)

@@ -45,7 +45,7 @@ static int spend(const Splitter *s, const Inst *value, int budget) {
     if (s->holders[value->id])
         return budget - LOAD_COST;
     if (value->kind == INST_APPLY)
-        budget -= op_table[value->op].cost;
+        budget -= inst_cost(value);
     else if (value->kind == INST_LOAD)
         budget -= LOAD_COST;
     for (int i = 0; i < value->operand_count; i++)
