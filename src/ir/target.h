@@ -15,6 +15,13 @@ typedef struct TeamCosts {
     double moved_byte_cycles; /* each byte that one core writes and the others then read */
 } TeamCosts;
 
+/* What it costs to take a loop's lanes a block at a time. With a block of 1 and no cost, as in
+ * tests, every loop that can be blocked is. */
+typedef struct BlockingCosts {
+    int least_block;  /* with fewer lanes, calling a step's kernels costs as much as their work */
+    double copy_work; /* of an element that goes in or out of the blocks, in the op table's units */
+} BlockingCosts;
+
 /* A field that an emitter reads must be in the code key (jit/cache/code_key.c). */
 typedef struct Target {
     /* In LLVM's terms. The strings live as long as the process. */
@@ -36,6 +43,7 @@ typedef struct Target {
     double l2_bandwidth, l3_bandwidth;    /* bytes a cycle; main memory counts as the third level */
     int prefetch_streams;                 /* the sequences of loads that hardware follows at once */
     TeamCosts team;
+    BlockingCosts blocking;
 } Target;
 
 /* The runtime's barrier is one counter, whose cache line visits each core in turn. */

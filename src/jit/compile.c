@@ -1,6 +1,7 @@
 /* The pipeline, from a traced graph to a program. */
 #include "jit/compilation.h"
 #include "passes/fuse/fuse.h"
+#include "passes/lanes/lanes.h"
 #include "passes/nan_provenance.h"
 #include "passes/recompute_pairs.h"
 #include "passes/simplify/simplify.h"
@@ -31,6 +32,12 @@ static void prepare_for_fusion(Compilation *c) {
     Graph *unrolled = new_graph(c);
     if (unroll_small_axes(&c->arena, c->simple, UNROLL_WHERE_IT_PAYS, unrolled))
         simplify_from(c, unrolled);
+    const Graph *blocked =
+        targets_gpu(&c->options)
+            ? NULL
+            : block_lanes(&c->arena, c->simple, &c->options.target, c->options.threads);
+    if (blocked)
+        simplify_from(c, blocked);
     Graph *recomputed = new_graph(c);
     if (recompute_pairs(&c->arena, c->simple, recomputed))
         c->simple = recomputed;

@@ -1,9 +1,11 @@
-/* vmap of whole random graphs, against a copy of the graph for each lane. FRIT_TEST_SEED and
+/* vmap of whole random graphs, against a copy of the graph for each lane, and compiled against
+ * interpreted. FRIT_TEST_SEED and
  * FRIT_TEST_COUNT choose the graphs. */
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
 #include "support/dice.h"
 #include "support/generate.h"
+#include "support/harness.h"
 
 #include <criterion/criterion.h>
 #include <frit/frit.h>
@@ -55,8 +57,36 @@ static void expect_lane(uint64_t seed, Reference *reference, Node *all, int lane
     }
 }
 
+/* The gradients by every float input, where the loops have the bounds that they need. */
+static void output_gradients(Graph *graph, Node *y) {
+    NodeVec xs = {0};
+    VEC_EACH (input, graph->inputs)
+        if (node_is_float(input->node))
+            (void)VEC_PUSH(test_arena(), xs, input->node);
+    if (!node_is_float(y) || !xs.count)
+        return;
+    frit_vjp(&y, &y, 1, xs.items, xs.count, xs.items);
+    if (graph->status &&
+        (strstr(graph->error, "needs a bound") || strstr(graph->error, "closes over")))
+        cr_assert(frit_graph_take_error(graph));
+    else
+        VEC_EACH (gradient, xs)
+            frit_output(graph, *gradient);
+}
+
+/* With free barriers, every loop whose lanes are independent is compiled for blocks of them. */
+static void expect_compiled(uint64_t seed, Reference *reference, Node **mapped, int count) {
+    for (int i = 0; i < count; i++)
+        frit_output(reference->graph, mapped[i]);
+    if (count && seed % 2)
+        output_gradients(reference->graph, mapped[seed / 2 % (uint64_t)count]);
+    Configuration configuration = {.threads = 1 + (int)(seed % 3), .free_barriers = true};
+    const char *fault = find_fault(reference, &configuration);
+    cr_assert_null(fault, "seed %" PRIu64 ": %s", seed, fault);
+}
+
 /* False if there is no room for an axis of lanes. */
-static bool compare(uint64_t seed, const Reference *source, Reference *reference) {
+static bool compare(uint64_t seed, const Reference *source, Reference *reference, bool compiles) {
     Dice dice = {hash_mix(1, seed)};
     int lanes = roll(&dice, 2, MOST_LANES);
     int count = source->inputs.count;
@@ -94,21 +124,31 @@ static bool compare(uint64_t seed, const Reference *source, Reference *reference
     for (int i = 0; passes && i < results.count; i++)
         for (int lane = 0; lane < lanes; lane++)
             expect_lane(seed, reference, mapped[i], lane, values[lane][i]);
+    if (compiles)
+        expect_compiled(seed, reference, mapped, results.count);
     return true;
 }
 
-Test(vmap_random, matches_a_copy_for_each_lane) {
+static void run_seeds(uint64_t quick_count, bool compiles) {
     uint64_t first = test_setting("FRIT_TEST_SEED", 0);
-    uint64_t count = test_setting("FRIT_TEST_COUNT", 100);
+    uint64_t count = test_setting("FRIT_TEST_COUNT", quick_count);
     uint64_t compared = 0;
     for (uint64_t seed = first; seed < first + count; seed++) {
         Reference source = generate_graph_with_loops((Family)(seed % FAMILY_COUNT), seed);
         Reference reference = {.graph = frit_graph_new(),
                                .flush_subnormals = source.flush_subnormals};
-        compared += compare(seed, &source, &reference);
+        compared += compare(seed, &source, &reference, compiles);
         frit_graph_free(reference.graph);
         frit_graph_free(source.graph);
         arena_free(test_arena());
     }
     cr_expect_geq(compared, count / 2);
+}
+
+Test(vmap_random, matches_a_copy_for_each_lane) {
+    run_seeds(100, false);
+}
+
+Test(vmap_random, compiles_in_blocks_of_lanes) {
+    run_seeds(30, true);
 }

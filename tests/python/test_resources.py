@@ -73,6 +73,20 @@ def test_ctrl_c_stops_an_endless_loop_whose_earlier_runs_were_short(tmp_path: Pa
     run(tmp_path, source)
 
 
+def test_ctrl_c_stops_an_ensemble_with_one_endless_member_on_any_thread(tmp_path: Path) -> None:
+    source = """
+        frit.set_threads(2)
+        f = frit.compile(frit.vmap(spin), donate_argnums=0)
+        assert "2 threads share the steps" in str(f.explain(frit.ones((100000, 2))))
+        for member in 0, 300:
+            x = (-frit.ones((100000, 2))).at[member].set(1)
+            interrupt_soon()
+            assert is_stopped_by(KeyboardInterrupt, f, x)
+            assert x[member].tolist() == [1, 1]
+    """
+    run(tmp_path, source)
+
+
 def test_ctrl_c_stops_work_outside_compile_and_a_single_kernel(tmp_path: Path) -> None:
     source = """
         interrupt_soon(delay=1)

@@ -66,8 +66,10 @@ static Program *compile(const Reference *reference, const Configuration *configu
         options.target.l2_bytes = 8192;
         options.target.l3_bytes = 65536;
     }
-    if (configuration->free_barriers)
+    if (configuration->free_barriers) {
         options.target.team = (TeamCosts){0};
+        options.target.blocking = (BlockingCosts){.least_block = 1};
+    }
     return frit_compile(reference->graph, &options);
 }
 

@@ -10,7 +10,7 @@ typedef struct Configuration {
     const char *target; /* the host stands in for NULL, and for a target that it cannot run */
     bool neon_tiles;    /* plan for 32 registers of 16 bytes */
     bool tiny_caches;   /* so that small shapes reach packing, blocking and many row tiles */
-    bool free_barriers; /* so that the smallest kernels are split among threads */
+    bool free_barriers; /* so that the smallest kernels and loops are split among threads */
     bool tiny_gpu;      /* so that small shapes get the large tiles, and loop over their grid */
     bool eager_library; /* so that small matmuls go to cuBLASLt */
     bool grid_loops;    /* so that small loops are shared among a GPU's blocks */

@@ -40,7 +40,8 @@ static bool same_attributes(const Node *a, const Node *b) {
         return a->convolve.role == b->convolve.role &&
                !memcmp(a->convolve.sliding, b->convolve.sliding, sizeof a->convolve.sliding);
     case OP_REDUCE:
-        return a->reduce.combine == b->reduce.combine && a->reduce.axes == b->reduce.axes;
+        return a->reduce.combine == b->reduce.combine && a->reduce.axes == b->reduce.axes &&
+               a->reduce.bounds_lanes == b->reduce.bounds_lanes;
     case OP_LOOP:
         return a->loop.capacity == b->loop.capacity && a->loop.recomputes == b->loop.recomputes;
     case OP_COMPOSITE:

@@ -224,11 +224,17 @@ Node *build_reduce(Op combine, Node *x, AxisSet axes) {
     if (!x || !axes)
         return x;
     Type type = {x->type.dtype, shape_without(&x->type.shape, axes)};
-    return build_node(&(Node){.op = OP_REDUCE, .reduce = {combine, axes}}, type, &x, 1);
+    return build_node(&(Node){.op = OP_REDUCE, .reduce = {.combine = combine, .axes = axes}}, type,
+                      &x, 1);
 }
 
 Node *reduce_all(Op combine, Node *x) {
     return x ? build_reduce(combine, x, all_axes(node_rank(x))) : NULL;
+}
+
+Node *build_lane_bound(Node *x) {
+    Node pattern = {.op = OP_REDUCE, .reduce = {OP_MAX, 1, .bounds_lanes = true}};
+    return x ? build_node(&pattern, (Type){.dtype = x->type.dtype}, &x, 1) : NULL;
 }
 
 Node *build_dot(Node *a, Node *b) {
@@ -307,7 +313,7 @@ static Node *rebuild(Graph *graph, const Node *pattern) {
     case OP_CONCAT:
         return build_concat(x, pattern->operand_count, pattern->concat.axis);
     case OP_REDUCE:
-        return build_reduce(pattern->reduce.combine, x[0], pattern->reduce.axes);
+        return pattern->reduce.axes ? graph_add(graph, pattern) : x[0];
     default:
         return graph_add(graph, pattern);
     }

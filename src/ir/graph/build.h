@@ -44,6 +44,10 @@ Node *build_scatter(Op combine, Node *x, Node *updates, Node *const *indices, in
 Node *build_reduce(Op combine, Node *x, AxisSet axes);
 /* Along every axis, to a scalar. */
 Node *reduce_all(Op combine, Node *x);
+/* The greatest of a vector that says how long each lane of a loop goes on. Steps past its own
+ * change nothing in a lane, so the greatest among any lanes that include it would serve it as well.
+ */
+Node *build_lane_bound(Node *x);
 Node *build_dot(Node *a, Node *b);
 
 Node *build_collective(Op op, Node *x, Collective collective);

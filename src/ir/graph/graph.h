@@ -94,7 +94,7 @@ struct frit_value {
         struct { int permutation[FRIT_MAX_RANK]; } transpose; /* of each axis, in the operand */
         struct { int axis; Sliding sliding; } window;
         struct { Op combine; } scatter;                       /* OP_ADD, or OP_SELECT to replace */
-        struct { Op combine; AxisSet axes; } reduce;
+        struct { Op combine; AxisSet axes; bool bounds_lanes; } reduce; /* see build_lane_bound */
         struct { Role role; Sliding sliding[2]; } convolve;   /* the role is its result's */
         struct { Graph *body; int64_t capacity; bool recomputes; } loop; /* as in a Region */
         struct { int position; } result;                      /* among the loop's operands */

@@ -30,6 +30,15 @@ Shape broadcast_source_shape(const Node *broadcast) {
     return shape;
 }
 
+Node *move_axis(Node *x, int from, int to) {
+    int permutation[FRIT_MAX_RANK] = {0};
+    for (int axis = 0, source = 0; axis < FRIT_MAX_RANK; axis++) {
+        source += axis != to && source == from;
+        permutation[axis] = axis == to ? from : source++;
+    }
+    return build_transpose(x, permutation);
+}
+
 Node *slice_along(Node *x, int axis, int64_t start, int64_t length) {
     if (!x)
         return NULL;

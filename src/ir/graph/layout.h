@@ -16,6 +16,9 @@ Shape shape_with_axis(Shape shape, int axis, int64_t extent);
 /* The shape of a broadcast's operand, with ones in front for the axes that it lacks. */
 Shape broadcast_source_shape(const Node *broadcast);
 
+/* `x` with one axis in a new place, and the others in their order. */
+Node *move_axis(Node *x, int from, int to);
+
 /* `length` elements along `axis`, from `start` on. */
 Node *slice_along(Node *x, int axis, int64_t start, int64_t length);
 

@@ -117,6 +117,13 @@ static inline Node *body_update(const Node *loop, int position) {
     return loop->loop.body->inputs.items[position].update;
 }
 
+/* The node of the body that a `result` is the last value of, or that a `history` stacks. */
+static inline Node *body_source(const Node *node) {
+    const Node *loop = node->operands[0];
+    return node->op == OP_RESULT ? body_input(loop, node->result.position)
+                                 : loop->loop.body->outputs.items[node->history.output];
+}
+
 /* The lesser of the loop's capacity and `bound`, if that is a constant; INT64_MAX if neither limits
  * it. */
 int64_t most_loop_steps(const Node *loop, const Node *bound);

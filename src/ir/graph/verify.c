@@ -160,6 +160,9 @@ static frit_status verify_reduce(const Node *node) {
         return reject(node, FRIT_ERROR_VALUE, "it combines by add, mul, max or min");
     if (node->reduce.axes & ~all_axes(operand_shape(node, 0)->rank))
         return reject(node, FRIT_ERROR_VALUE, "an axis is out of range");
+    if (node->reduce.bounds_lanes &&
+        (combine != OP_MAX || operand_shape(node, 0)->rank != 1 || !node->reduce.axes))
+        return reject(node, FRIT_ERROR_VALUE, "a bound on lanes is the max of a vector");
     Shape kept = shape_without(operand_shape(node, 0), node->reduce.axes);
     return require_result(node, shape_equal(&kept, &node->type.shape));
 }

@@ -266,3 +266,10 @@ bool kernel_axes_merge(const Kernel *kernel, int axis) {
                 merge &= sees_merged(kernel, (*inst)->operands[i], axis);
     return merge;
 }
+
+bool loop_is_parallel(const KernelLoop *loop) {
+    VEC_EACH (output, loop->body->of_kind[BUFFER_OUTPUT])
+        if ((*output)->replaces)
+            return false;
+    return !loop_may_end_early(loop) && !loop->steps && !loop->body->communicates;
+}

@@ -129,6 +129,10 @@ static inline bool loop_may_end_early(const KernelLoop *loop) {
     return loop->inputs[LOOP_COUNTER] || loop->inputs[LOOP_RUNNING];
 }
 
+/* Whether its steps may run in any order: it has a fixed number, and carries nothing between them.
+ */
+bool loop_is_parallel(const KernelLoop *loop);
+
 /* Collectives of one kind, whose arrays lie side by side and travel as one message, in place. They
  * are the kernel's nodes. */
 typedef struct KernelExchange {

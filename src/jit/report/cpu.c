@@ -22,7 +22,9 @@ static void report_step(Compilation *c, Text *text, const Step *step, int indent
 
 static void report_band(Compilation *c, Text *text, const Band *band, int indent) {
     text_append(text, "%*s", indent, "");
-    if (band->kind == BAND_SERIAL || band->kind == BAND_TEAM)
+    if (band->steps.items[0]->workers)
+        text_append(text, "%d threads share the steps\n", band->tasks);
+    else if (band->kind == BAND_SERIAL || band->kind == BAND_TEAM)
         text_append(text, "%s\n", band->kind == BAND_TEAM ? "all threads" : "1 task");
     else
         text_append(text, "%d task%s over %" PRId64 ", in tiles of %" PRId64 "\n", band->tasks,

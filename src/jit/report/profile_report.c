@@ -18,10 +18,12 @@ static double seconds_a_call(const Profile *profile, int64_t nanoseconds) {
 static frit_profile_row kernel_row(const Profile *profile, int index) {
     const frit_kernel_info *kernel = &profile->program->kernels.items[index];
     int64_t longest = 0;
-    for (int thread = 0; thread < profile->program->executable.launch.threads; thread++)
+    int64_t steps = 0;
+    for (int thread = 0; thread < profile->program->executable.launch.threads; thread++) {
         longest = max64(longest, profile->tracks[thread]->time[index]);
-    double runs =
-        kernel->loop < 0 ? 1 : (double)profile->tracks[0]->steps[kernel->loop] / profile->calls;
+        steps += kernel->loop < 0 ? 0 : profile->tracks[thread]->steps[kernel->loop];
+    }
+    double runs = kernel->loop < 0 ? 1 : (double)steps / profile->calls;
     return (frit_profile_row){.name = kernel->summary,
                               .kernel = kernel,
                               .runs = runs,

@@ -309,6 +309,8 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
             return as_constant(s, pattern);
         return transpose(s, x, pattern->transpose.permutation);
     case OP_REDUCE:
+        if (pattern->reduce.bounds_lanes && node_elements(x) > 1)
+            return fold(s, build_lane_bound(x));
         return reduce(s, pattern->reduce.combine, x, pattern->reduce.axes, pattern->type);
     case OP_DOT:
         return dot(s, x, pattern->operands[1], pattern->type);

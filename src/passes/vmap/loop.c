@@ -117,10 +117,6 @@ static Batched first_value(const BatchedLoop *l, int position) {
     return on_axis(with_lanes(&l->batch, operand, axis), axis);
 }
 
-static Node *any_lane(Node *flags) {
-    return build_reduce(OP_MAX, flags, 1);
-}
-
 static void begin(BatchedLoop *l) {
     const Batch *batch = &l->batch;
     Node *bound = l->operands[LOOP_COUNTER].node;
@@ -130,9 +126,9 @@ static void begin(BatchedLoop *l) {
         l->bounds = with_lanes(batch, l->operands[LOOP_COUNTER], 0);
         l->started = both(with_lanes(batch, l->operands[LOOP_RUNNING], 0), is_positive(l->bounds));
         l->started = batch->active ? both(l->started, batch->active) : l->started;
-        running = any_lane(l->started);
+        running = build_lane_bound(l->started);
         if (has_lanes(l->operands[LOOP_COUNTER]))
-            bound = build_reduce(OP_MAX, bound, 1);
+            bound = build_lane_bound(bound);
     }
     for (int k = LOOP_RUNNING; k < l->loop->operand_count; k++)
         if (is_live(l, input_at(l, k)->node))
@@ -201,7 +197,7 @@ static void update_lanes(BatchedLoop *l, Node *running) {
         active = both(active, less(taken, l->bounds));
     region_set_next(l->region, l->active_position, active);
     if (running)
-        region_set_next(l->region, LOOP_RUNNING, any_lane(active));
+        region_set_next(l->region, LOOP_RUNNING, build_lane_bound(active));
 
     l->positions[LOOP_COUNTER] = l->region->carries.count;
     Node *steps = region_parameter(l->region, taken->type);

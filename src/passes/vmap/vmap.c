@@ -33,12 +33,7 @@ Node *with_lanes(const Batch *batch, Batched value, int axis) {
         Shape shape = shape_with_lanes(batch, made(batch, value.node)->type.shape, axis);
         return made(batch, spread(value.node, shape, 1U << axis));
     }
-    int permutation[FRIT_MAX_RANK] = {0};
-    for (int i = 0, source = 0; i < FRIT_MAX_RANK; i++) {
-        source += i != axis && source == value.axis;
-        permutation[i] = i == axis ? value.axis : source++;
-    }
-    return made(batch, build_transpose(value.node, permutation));
+    return made(batch, move_axis(value.node, value.axis, axis));
 }
 
 Node *select_lanes(Node *flags, int axis, Node *a, Node *b) {

@@ -22,6 +22,7 @@ enum {
     CACHE_LINE = 64,
     SPIN_NANOSECONDS = 30000,    /* a waiting thread spins for this long, */
     YIELD_NANOSECONDS = 2000000, /* offers its core to others until this, and then sleeps */
+    NAP_NANOSECONDS = 100000,    /* at a time, if it must watch for a cancel */
     SPINS_PER_CLOCK_READ = 16,
     PHASE_CANCELLED = 1, /* the low bit of a barrier's phase; the rest counts barriers passed */
     PHASE_STEP = 2,
@@ -123,6 +124,22 @@ static bool should_cancel(Member *member, int64_t kind) {
     return atomic_load(member->is_stopping);
 }
 
+/* Only the calling thread runs the token's check, and what it finds after arriving would come too
+ * late for the others. So at a long wait it arrives last, and polls until then. */
+static void watch_until_last(Member *member) {
+    int64_t start = clock_nanoseconds();
+    int64_t waited = 0;
+    while (atomic_load(&member->barrier->arrived) < member->threads - 1) {
+        should_cancel(member, SYNC_POLL);
+        waited = clock_nanoseconds() - start;
+        if (waited > YIELD_NANOSECONDS)
+            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+        else if (waited > SPIN_NANOSECONDS)
+            sched_yield();
+    }
+    member->waited += waited;
+}
+
 static int64_t sync_alone(CallContext *context, int64_t kind) {
     return should_cancel((Member *)context, kind) ? ENTRY_CANCELLED : ENTRY_DONE;
 }
@@ -131,6 +148,8 @@ static int64_t sync_alone(CallContext *context, int64_t kind) {
 static int64_t sync_team(CallContext *context, int64_t kind) {
     Member *member = (Member *)context;
     Barrier *barrier = member->barrier;
+    if (kind == SYNC_LONG_WAIT && member->watch.is_caller)
+        watch_until_last(member);
     int64_t own_answer = sync_alone(context, kind);
     if (kind == SYNC_POLL || kind <= sync_exchange(0))
         return own_answer;

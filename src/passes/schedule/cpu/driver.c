@@ -62,12 +62,20 @@ static Inst *load_scalar(const Frame *frame, const Buffer *buffer) {
                      index_constant(frame->f, 0), NULL);
 }
 
+/* A loop's step that the threads take together is marked by the first alone. */
 static void mark(const Frame *frame, const Step *step, MarkKind kind) {
+    Function *f = frame->f;
     const Schedule *outermost = frame->schedule;
     while (outermost->outer)
         outermost = outermost->outer;
-    if (outermost->marks_steps)
-        loop_sync(frame->f, frame->context, sync_mark(kernel_origin(step->kernel)->number, kind));
+    if (!outermost->marks_steps)
+        return;
+    bool is_joint = kind == MARK_LOOP_STEP && step->body->threads > 1;
+    if (is_joint)
+        loop_if(f, loop_binary(f, OP_EQ, frame->thread, index_constant(f, 0)));
+    loop_sync(f, frame->context, sync_mark(kernel_origin(step->kernel)->number, kind));
+    if (is_joint)
+        loop_end(f);
 }
 
 static void record_steps(const Frame *frame, const KernelLoop *loop, Inst *steps) {
@@ -80,7 +88,8 @@ static void record_steps(const Frame *frame, const KernelLoop *loop, Inst *steps
     loop_end(f);
 }
 
-/* Run by every thread if the body is planned for several, and otherwise by thread 0. */
+/* Run by every thread if the body is planned for several. So is a parallel loop, whose steps are
+ * dealt out in turn, since neighbours often take about as long. Any other is run by one thread. */
 static Function *loop_function(const Schedule *schedule, const Step *step) {
     const KernelLoop *loop = step->kernel->loop;
     Function *body = stages_function(step->body);
@@ -92,7 +101,8 @@ static Function *loop_function(const Schedule *schedule, const Step *step) {
         bound = index_min(f, bound, load_scalar(&frame, loop->inputs[LOOP_COUNTER]));
     record_steps(&frame, loop, zero);
 
-    Inst *counter = loop_for(f, zero, bound, index_constant(f, 1));
+    Inst *counter = step->workers ? loop_for(f, frame.thread, bound, frame.threads)
+                                  : loop_for(f, zero, bound, index_constant(f, 1));
     if (loop->inputs[LOOP_RUNNING])
         return_if(f, loop_unary(f, OP_NOT, load_scalar(&frame, loop->inputs[LOOP_RUNNING])), zero);
     /* No thread may change the condition until all have read it. */
@@ -102,7 +112,7 @@ static Function *loop_function(const Schedule *schedule, const Step *step) {
                                      step->body->threads == 1 ? SYNC_POLL : SYNC_WAIT_OR_CANCEL));
     mark(&frame, step, MARK_LOOP_STEP);
     loop_store(f, slot_pointer(&frame, step->body, &step->body->counter), zero, counter);
-    Inst *arguments[] = {frame.table, frame.workspace, frame.context, frame.thread,
+    Inst *arguments[] = {frame.table, frame.workspace, frame.context, frame.worker,
                          step->body->threads == 1 ? index_constant(f, 1) : frame.threads};
     return_unless_zero(f, loop_call(f, body, arguments));
     record_steps(&frame, loop, index_plus(f, counter, 1));
@@ -174,9 +184,20 @@ static Inst *first_row(Function *f, const Band *band, Inst *task) {
     return index_min(f, row, index_constant(f, band->rows));
 }
 
+/* The workers of a parallel loop learn of a cancel one by one, so a barrier tells them all. */
+static Function *team_function(const Schedule *schedule, const Step *step) {
+    Function *loop = loop_function(schedule, step);
+    if (!step->workers)
+        return loop;
+    Frame frame = new_frame(schedule);
+    loop_call(frame.f, loop, frame.f->parameters.items);
+    return_unless_zero(frame.f, loop_sync(frame.f, frame.context, SYNC_LONG_WAIT));
+    return module_add(schedule->module, frame.f);
+}
+
 static Function *band_function(const Schedule *schedule, const Band *band) {
     if (band->kind == BAND_TEAM)
-        return loop_function(schedule, band->steps.items[0]);
+        return team_function(schedule, band->steps.items[0]);
     Frame frame = new_frame(schedule);
     Function *f = frame.f;
     Inst *task = loop_for(f, frame.thread, index_constant(f, band->tasks), frame.threads);

@@ -8,7 +8,9 @@
 typedef struct Frame {
     const Schedule *schedule;
     Function *f;
-    Inst *table, *workspace, *context, *thread, *threads;
+    Inst *table, *workspace, *context;
+    Inst *worker;           /* which of the call's threads this is */
+    Inst *thread, *threads; /* the same among those that run the schedule, and their number */
 } Frame;
 
 Frame new_frame(const Schedule *schedule);

@@ -57,7 +57,8 @@ static void survey_band(Planner *planner, const Band *band, int number) {
             add_slot(planner, &step->scratch, true, number + i, number + i);
         if (step->body) {
             plan_memory(step->body);
-            step->body_workspace.bytes = schedule_workspace_bytes(step->body);
+            step->body_workspace.bytes =
+                max64(step->workers, 1) * schedule_workspace_bytes(step->body);
             add_slot(planner, &step->body_workspace, false, band->stage, band->stage);
         }
     }

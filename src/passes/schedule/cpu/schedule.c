@@ -103,7 +103,7 @@ static Step *place(Scheduler *s, Step step) {
         return follower;
     const Schedule *schedule = s->schedule;
     BandKind kind = BAND_SERIAL;
-    if (step.body && step.body->threads > 1)
+    if (step.body && (step.body->threads > 1 || step.workers))
         kind = BAND_TEAM;
     else if (!step.body)
         step = choose_split(schedule, step, &kind);

@@ -40,11 +40,12 @@ typedef struct Step {
     struct Band *band;
     struct Step *accumulation; /* what a finishing step finishes */
     struct Schedule *body;     /* of a loop */
+    int workers;               /* the threads that share a parallel loop's steps; otherwise 0 */
     double cycles;             /* an estimate for all its rows */
 
     Function *function;
     VEC(Arg) args;
-    Slot body_workspace;
+    Slot body_workspace; /* with a copy for each worker */
     Slot scratch;
     bool keeps_scratch; /* from one tile to the next */
 } Step;
@@ -53,7 +54,7 @@ typedef enum BandKind {
     BAND_SERIAL, /* steps too small to split, run whole by one task */
     BAND_TILED,
     BAND_ALONE, /* one large step that tiles would not help: a task's rows are one tile */
-    BAND_TEAM,  /* one loop, whose body has stages and barriers of its own */
+    BAND_TEAM,  /* one loop that all threads run: each step together, or different steps */
 } BandKind;
 
 typedef struct Band {

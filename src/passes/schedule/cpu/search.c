@@ -55,6 +55,21 @@ static Step whole_step(const Target *target, const Kernel *kernel, Schedule *bod
     return step;
 }
 
+/* Threads share a loop by its body, with barriers in every step; or if it is parallel, by its
+ * steps. That takes the body's memory for each thread, so it must be clearly faster. It is for the
+ * blocks of an ensemble, and not for a map of 1024 x 1024 products. */
+static Step team_loop(const Target *target, Step alone, Schedule *body, int threads) {
+    Step together = whole_step(target, alone.kernel, body);
+    int64_t steps = alone.kernel->loop->most_steps;
+    if (threads == 1 || steps < 2 || !loop_is_parallel(alone.kernel->loop))
+        return together;
+    Step apart = alone;
+    apart.workers = (int)min64(threads, steps);
+    apart.cycles = alone.cycles / (double)steps * (double)ceil_div(steps, threads);
+    bool saves = apart.cycles < CLEAR_GAIN * together.cycles - barrier_cycles(target, threads);
+    return saves ? apart : together;
+}
+
 static Schedule *attempt(Schedule blank, const Step *steps) {
     Schedule *schedule = arena_copy(blank.arena, &blank, sizeof blank);
     place_steps(schedule, steps);
@@ -76,7 +91,7 @@ static BestSchedules search(KernelList *list, const Target *target, int threads)
         if (kernel->kind == KERNEL_LOOP)
             body = search(kernel->loop->body, target, threads);
         alone[i] = whole_step(target, kernel, body.one_thread);
-        in_team[i] = body.overall ? whole_step(target, kernel, body.overall) : alone[i];
+        in_team[i] = body.overall ? team_loop(target, alone[i], body.overall, threads) : alone[i];
     }
     Schedule blank = {.arena = list->arena, .list = list, .target = target, .threads = 1};
     Schedule *one_thread = attempt(blank, alone);

@@ -93,7 +93,8 @@ static bool accumulates(const Band *band) {
 void size_band(const Schedule *schedule, Band *band, const Band **seen) {
     band->granule = band->tile = band->tasks = 1;
     if (band->kind == BAND_TEAM)
-        band->tasks = schedule->threads;
+        band->tasks =
+            band->steps.items[0]->workers ? band->steps.items[0]->workers : schedule->threads;
     if (band->kind == BAND_SERIAL || band->kind == BAND_TEAM)
         return;
     int64_t tile = choose_tile(schedule, band, seen);
