@@ -27,7 +27,7 @@ from runners import (
     read_record,
     step_losses,
 )
-from tables import duration, print_table, size
+from tables import duration, print_table, size, verdict
 from turns import play, start_player
 from workloads import WORKLOADS, Workload, add_size_options, least_bytes, least_flops, resized
 
@@ -38,15 +38,15 @@ FAR_BEHIND = 2  # a peer that takes this many times as long as another runs in o
 SECTIONS = ["steps", "memory", "threads", "total", "sharing", "compile"]
 # The speed-ups over the fastest peer that frit must reach, and that it aims for.
 TARGETS = {
-    "mlp": (1.8, 2.5),
-    "tiny": (4.0, 10.0),
-    "mnist": (1.3, 1.8),
-    "wide": (1.0, 1.25),
-    "chain": (1.3, 2.0),
-    "rk4": (7.0, 15.0),
-    "ode": (7.0, 20.0),
-    "cnn": (1.5, 2.5),
-    "gpt": (1.3, 1.9),
+    "mlp": (2.4, 4.0),
+    "tiny": (8.0, 16.0),
+    "mnist": (2.0, 3.0),
+    "wide": (1.1, 1.5),
+    "chain": (1.6, 2.5),
+    "rk4": (6.0, 12.0),
+    "ode": (6.0, 14.0),
+    "cnn": (4.0, 11.0),
+    "gpt": (1.6, 3.8),
 }
 
 
@@ -145,10 +145,6 @@ def run_rounds(options: argparse.Namespace, name: str, workload: Workload) -> Re
     return results
 
 
-def verdict(ratio: float, must: float, goal: float) -> str:
-    return "goal" if ratio >= goal else "must" if ratio >= must else "MISSED"
-
-
 def step_row(options: argparse.Namespace, results: Results, peak: Record) -> dict[str, str]:
     row, workload = {"workload": results.name}, results.workload
     for system in [FROM_C, "frit", *options.peers]:
@@ -170,7 +166,7 @@ def start_up_row(results: Results) -> dict[str, str]:
     if results.records["jax"]:
         ratio = results.start_up("jax") / results.start_up("frit")
         row["jax"] = duration(results.start_up("jax"))
-        row |= {"speed-up": f"{ratio:.2f}x", "reached": verdict(ratio, 1, 3)}
+        row |= {"speed-up": f"{ratio:.2f}x", "reached": "must" if ratio > 3 else "MISSED"}
     if results.records[BASELINE]:
         row[BASELINE] = duration(results.start_up(BASELINE))
     row[WARM] = duration(results.start_up(WARM))
@@ -208,8 +204,8 @@ def print_steps(options: argparse.Namespace, results: list[Results]) -> None:
         [step_row(options, each, peak) for each in results],
     )
     print_table(
-        "Start-up: the first call less one step. Must: as fast as JAX. Goal: 3x. With a warm disk "
-        "cache, must: 10x.",
+        "Start-up: the first call less one step. Must: 3x as fast as JAX, and with a warm disk "
+        "cache 10x.",
         [start_up_row(each) for each in results],
     )
 
@@ -248,7 +244,7 @@ def parse_options() -> tuple[argparse.Namespace, dict[str, Workload]]:
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description=__doc__.splitlines()[0],
-        epilog="See also the --help of bench/run alone, bench/run sweep and bench/run ranks.",
+        epilog="See also the --help of bench/run calls, sweep, alone, latency and ranks.",
     )
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)

@@ -13,12 +13,12 @@ def mlp(system: System, workload: Workload, layers: list[Layer], x: Array) -> Ar
     return system.dense(x, *layers[-1])
 
 
-def rk4_step(field: Callable[[Array], Array], u: Array) -> Array:
+def rk4_step(field: Callable[[Array], Array], u: Array, step: float = RK4_STEP) -> Array:
     k1 = field(u)
-    k2 = field(u + RK4_STEP / 2 * k1)
-    k3 = field(u + RK4_STEP / 2 * k2)
-    k4 = field(u + RK4_STEP * k3)
-    return u + RK4_STEP / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+    k2 = field(u + step / 2 * k1)
+    k3 = field(u + step / 2 * k2)
+    k4 = field(u + step * k3)
+    return u + step / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
 
 
 def rk4(system: System, workload: Workload, layers: list[Layer], u0: Array) -> Array:

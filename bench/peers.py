@@ -7,35 +7,40 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runners import BASELINE, PEERS
+from runners import BASELINE
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 FRIT_BENCH = os.environ.get("FRIT_BENCH", str(BUILD / "release" / "bench" / "frit_bench"))
+# conda-forge's JAX is releases behind, and up to three times as slow. Only its PyTorch is used,
+# which is small.
+FROM_PYPI = ["jax", "diffrax", "numba", "onnxruntime"]
 
 
 def install_peers() -> Path:
     """Makes a private environment, unless it is there already, and returns its Python."""
-    prefix = BUILD / "peers"
+    prefix, wanted = BUILD / "peers", " ".join(FROM_PYPI)
     python, finished = prefix / "bin" / "python", prefix / "finished"
-    if finished.exists() and finished.read_text() == " ".join(PEERS):
+    if finished.exists() and finished.read_text() == wanted:
         return python
-    print(f"Installing JAX, diffrax and PyTorch in {prefix}", file=sys.stderr)
+    print(f"Installing the peers in {prefix}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
     conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    install = [str(python), "-m", "pip", "install", "--quiet", *FROM_PYPI]
     if conda:
         options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-        packages = ["python=3.12", "jax", "jaxlib=*=cpu*", "pytorch-cpu", "pip"]
+        packages = ["python=3.13", "pytorch-cpu", "pip"]
         subprocess.run([conda, "create", "--prefix", prefix, *options, *packages], check=True)
     else:
         print(
             "The default torch may bring several GB of CUDA libraries. To avoid them, set "
-            "PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds.",
+            "PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds. pip takes the newest JAX that "
+            "this Python can run, which on an old Python is an old and slower one.",
             file=sys.stderr,
         )
         subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
-        subprocess.run([python, "-m", "pip", "install", "jax", "torch", "setuptools"], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "diffrax"], check=True)
-    finished.write_text(" ".join(PEERS))
+        install += ["torch", "setuptools"]
+    subprocess.run(install, check=True)
+    finished.write_text(wanted)
     return python
 
 

@@ -11,6 +11,10 @@ def size(count: float) -> str:
     return f"{count / 1e3:.1f} kB" if count < 1e6 else f"{count / 1e6:.2f} MB"
 
 
+def verdict(ratio: float, must: float, goal: float) -> str:
+    return "goal" if ratio >= goal else "must" if ratio >= must else "MISSED"
+
+
 def print_table(title: str, rows: list[dict[str, str]]) -> None:
     """Prints Markdown that also reads well in a terminal."""
     names = dict.fromkeys(name for row in rows for name in row)

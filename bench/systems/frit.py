@@ -1,6 +1,7 @@
 """frit: the whole step is one compiled function, with its state donated."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import frit
@@ -16,13 +17,15 @@ from systems import (
     Function,
     Layer,
     Runner,
-    System,
     repeating,
 )
+from systems.functional import Functional
 from workloads import Array
 
 
-class Frit(System):
+class Frit(Functional):
+    transforms = arrays = loops = frit
+
     def place(self, arrays: list[Array]) -> list[Array]:
         return [frit.asarray(x, device=self.device) for x in arrays]
 
@@ -115,10 +118,13 @@ class Frit(System):
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
         return frit.nn.cross_entropy(logits, labels)
 
-    def iterate(self, function: Function, first: Array, steps: int) -> Array:
-        return frit.scan(lambda u, _: (function(u),) * 2, first, length=steps)[1]
-
     def solve(self, field: Function, layers: list[Layer], u0: Array, ts: Array) -> Array:
         return frit.ode.solve(
             lambda u, t, _: field(layers, u), u0, ts, rtol=RTOL, atol=ATOL, max_steps=MAX_STEPS
         )
+
+
+def run_onnx(path: Path, inputs: dict[str, Array], dims: dict[str, int]) -> Runner:
+    """The dimensions follow from the inputs."""
+    model = frit.onnx.load(path)
+    return Frit("cpu").repeat(lambda *x: model(*x)[0], [inputs[name] for name in model.input_names])

@@ -18,9 +18,9 @@ from systems import (
     Function,
     Layer,
     Runner,
-    System,
     repeating,
 )
+from systems.functional import Functional
 from workloads import Array
 
 
@@ -37,7 +37,9 @@ def adam(state: tuple[Array, ...], gradients: list[Array]) -> tuple[Array, ...]:
     return count, parameters, means, squares
 
 
-class Jax(System):
+class Jax(Functional):
+    transforms, arrays, loops = jax, jnp, jax.lax
+
     def __init__(self, device: str) -> None:
         super().__init__(device)
         jax.config.update("jax_platforms", device)
@@ -137,9 +139,6 @@ class Jax(System):
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
         picked = jnp.take_along_axis(logits, labels[:, None], axis=1)[:, 0]
         return jnp.mean(jax.nn.logsumexp(logits, axis=1) - picked)
-
-    def iterate(self, function: Function, first: Array, steps: int) -> Array:
-        return jax.lax.scan(lambda u, _: (function(u),) * 2, first, length=steps)[1]
 
     def solve(self, field: Function, layers: list[Layer], u0: Array, ts: Array) -> Array:
         return odeint(lambda u, t, p: field(p, u), u0, ts, layers, rtol=RTOL, atol=ATOL)
