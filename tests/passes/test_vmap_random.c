@@ -1,6 +1,5 @@
 /* vmap of whole random graphs, against a copy of the graph for each lane, and compiled against
- * interpreted. FRIT_TEST_SEED and
- * FRIT_TEST_COUNT choose the graphs. */
+ * interpreted. FRIT_TEST_SEED and FRIT_TEST_COUNT choose the graphs. */
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
 #include "support/dice.h"

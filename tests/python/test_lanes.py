@@ -154,6 +154,14 @@ def test_a_gradient_that_needs_the_whole_ensemble_first():
     np.testing.assert_allclose(f(RATES, u), expected, rtol=1e-5)
 
 
+def test_a_gradient_that_cannot_be_blocked_keeps_one_copy_of_its_histories():
+    def loss(rates, u):
+        return frit.fori_loop(0, 100, lambda _, u: swing(frit, u, rates * rates), u).sum()
+
+    u = starts(10_000)
+    assert frit.compile(frit.grad(loss)).explain(RATES, u).peak_bytes < 200 * u.nbytes
+
+
 def test_ensembles_in_a_row_and_in_a_loop():
     def twice(run, u):
         u = run(u, RATES)

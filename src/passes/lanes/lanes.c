@@ -88,6 +88,19 @@ static BlockCosts count_costs(const LaneGraph *g, int64_t most_blocks) {
     return costs;
 }
 
+/* Whether the loop of a gradient is left outside. The histories that it reads would be stored by
+ * block and then again whole, and they are most of a gradient's memory. */
+static bool splits_a_gradient(const LaneGraph *g) {
+    VEC_EACH (entry, g->graph->nodes) {
+        const Node *loop = *entry;
+        bool is_left = loop->op == OP_LOOP && lane_facts(g, loop)->is_outside;
+        for (int k = 0; is_left && k < loop->operand_count; k++)
+            if (loop->operands[k]->op == OP_HISTORY && lane_facts(g, loop->operands[k])->is_export)
+                return true;
+    }
+    return false;
+}
+
 /* Whole vectors, in blocks that the threads can share evenly. */
 static int64_t choose_block(const BlockSearch *s, const BlockCosts *costs, int64_t lanes) {
     int64_t least = s->target->blocking.least_block;
@@ -104,7 +117,8 @@ static Graph *try_lanes(BlockSearch *s, Graph *graph, LaneGraph *g, const Node *
                         const Node *carry, int axis) {
     int64_t lanes = carry->type.shape.dims[axis];
     find_forms(g, dimension_of(g, carry, axis));
-    if (!lane_facts(g, loop)->follows || !cut_out(g, lane_facts(g, loop)->level))
+    if (!lane_facts(g, loop)->follows || !cut_out(g, lane_facts(g, loop)->level) ||
+        splits_a_gradient(g))
         return NULL;
     BlockCosts costs = count_costs(g, lanes / s->target->blocking.least_block);
     /* The copies would outweigh the gain in a running sum down a matrix of 1,000 by 1,000. */
