@@ -2,13 +2,15 @@
 #include "ir/graph/region.h"
 
 #include "ir/graph/formula.h"
+#include "ir/graph/part.h"
 
 #define PUSH_OR_FAIL(graph, vec, ...) \
     (VEC_PUSH(&(graph)->arena, vec, __VA_ARGS__) || graph_adopt_failure(graph) != NULL)
 
 static Node *add_carry(Region *region, Node *initial, Type type) {
     Node *current = graph_add(region->graph, &(Node){.op = OP_PARAMETER, .type = type});
-    if (current && PUSH_OR_FAIL(region->graph, region->carries, (Carry){initial, current, NULL}))
+    if (current && PUSH_OR_FAIL(region->graph, region->carries,
+                                (Carry){.initial = initial, .current = current}))
         return current;
     return NULL;
 }
@@ -51,11 +53,6 @@ Node *region_carry(Region *region, Node *initial) {
     return region && initial ? add_carry(region, initial, initial->type) : NULL;
 }
 
-Node *region_carry_as(Region *region, Node *initial, frit_dtype dtype) {
-    return region && initial ? add_carry(region, initial, (Type){dtype, initial->type.shape})
-                             : NULL;
-}
-
 int region_yield(Region *region, Node *next) {
     if (!region || !next || !add_carry(region, NULL, next->type))
         return 0;
@@ -74,18 +71,14 @@ void region_substitute(Region *region, Node *from, Node *to) {
         (void)PUSH_OR_FAIL(region->graph, region->substitutions, (Substitution){from, to});
 }
 
-void region_forget_checks(const Region *region) {
-    region->graph->effects.count = region->first_effect;
-    region->graph->passed = region->passed;
-}
-
 void region_abandon(Region *region) {
     if (!region || region->scope.is_closed)
         return;
     Graph *graph = region->graph;
     for (; graph->scope != region->scope.outer; graph->scope = graph->scope->outer)
         graph->scope->is_closed = true;
-    region_forget_checks(region);
+    graph->effects.count = region->first_effect;
+    graph->passed = region->passed;
 }
 
 void graph_run(Graph *graph, Arena *arena, void (*work)(void *context), void *context) {
@@ -149,6 +142,8 @@ static void check_status(Node *status, NodeVec checks) {
     graph->location = location;
 }
 
+enum { DEEPEST_COPY = 8 }; /* of views, into a body */
+
 /* A node from outside the region, and what stands for it in the body. */
 typedef struct Capture {
     const Node *outer;
@@ -184,11 +179,15 @@ static Node *add_input(Lifting *lifting, Node *operand) {
 
 /* Whether it costs nothing to repeat the node in every step. A transpose with long rows, such as a
  * recurrent cell's weights in the backward loop, is done once before the loop, or every step would
- * read it with a stride. */
+ * read it with a stride. So is a small slice of an array that may be changed in place, which the
+ * loop would otherwise keep from changing. */
 static bool is_free(const Node *node) {
     enum { LONG_ROW = 8 };
     if (node->op == OP_TRANSPOSE)
         return node->type.shape.dims[node_rank(node) - 1] < LONG_ROW;
+    const Node *sliced = node->op == OP_SLICE ? node->operands[0] : NULL;
+    if (sliced && (sliced->op == OP_SCATTER || op_is(sliced->op, CLASS_CONTROL)))
+        return !is_small_part(node_elements(node), &sliced->type.shape);
     return node->op == OP_IOTA || (node->op == OP_CONSTANT && node_elements(node) <= 1) ||
            op_is(node->op, CLASS_VIEW);
 }
@@ -197,24 +196,27 @@ static bool imports_node(const void *item, const void *key) {
     return ((const Capture *)item)->outer == key;
 }
 
+static uint64_t import_hash(const Node *outer) {
+    return hash_mix(0, (uint64_t)outer->id);
+}
+
+static Node *add_import(Lifting *lifting, const Node *outer, Node *inner) {
+    Capture *entry = NEW(&lifting->arena, Capture);
+    *entry = (Capture){outer, inner};
+    hash_set_add(&lifting->arena, &lifting->imports, import_hash(outer), entry);
+    return inner;
+}
+
 static Node *import(Lifting *lifting, Node *outer, int depth) {
-    enum { DEEPEST_COPY = 8 };
-    uint64_t hash = hash_mix(0, (uint64_t)outer->id);
-    Capture *entry = hash_set_find(&lifting->imports, hash, imports_node, outer);
+    const Capture *entry =
+        hash_set_find(&lifting->imports, import_hash(outer), imports_node, outer);
     if (entry)
         return entry->inner;
-    entry = NEW(&lifting->arena, Capture);
-    entry->outer = outer;
-    if (lifting->region->stands_alone && is_free(outer) && depth < DEEPEST_COPY) {
-        Node *operand =
-            outer->operand_count ? import(lifting, outer->operands[0], depth + 1) : NULL;
-        entry->inner = require_node(&lifting->arena, lifting->body,
-                                    graph_clone(lifting->body, outer, &operand));
-    } else {
-        entry->inner = add_input(lifting, outer);
-    }
-    hash_set_add(&lifting->arena, &lifting->imports, hash, entry);
-    return entry->inner;
+    if (!lifting->region->stands_alone || !is_free(outer) || depth >= DEEPEST_COPY)
+        return add_import(lifting, outer, add_input(lifting, outer));
+    Node *operand = outer->operand_count ? import(lifting, outer->operands[0], depth + 1) : NULL;
+    Node *copy = graph_clone(lifting->body, outer, &operand);
+    return add_import(lifting, outer, require_node(&lifting->arena, lifting->body, copy));
 }
 
 static Node *copy_of(Lifting *lifting, Node *node) {
@@ -247,6 +249,27 @@ static void find_live_nodes(Lifting *lifting, int count) {
     }
 }
 
+/* An inner loop that reads `x[:, j]` looks at x itself, if it does not change it. Otherwise each
+ * step of the outer loop would transpose all of x. NULL for any other array to gather from. */
+static Node *import_gathered(Lifting *lifting, Node *array) {
+    const Region *region = lifting->region;
+    if (!region->stands_alone || region->capacity == 1 || !array->scope ||
+        is_inside(lifting, array))
+        return NULL;
+    const Node *views[DEEPEST_COPY];
+    int count = 0;
+    for (; op_is(array->op, CLASS_VIEW) && count < DEEPEST_COPY; array = array->operands[0])
+        views[count++] = array;
+    VEC_EACH (carry, region->carries)
+        if (carry->initial == array)
+            return NULL;
+    Node *copy = import(lifting, array, 0);
+    while (count)
+        copy = require_node(&lifting->arena, lifting->body,
+                            graph_clone(lifting->body, views[--count], &copy));
+    return copy;
+}
+
 static Node *copy_node(Lifting *lifting, Node *node) {
     Graph *graph = lifting->region->graph;
     Node *substitute = lifting->substitutes[offset_of(lifting, node)];
@@ -256,8 +279,11 @@ static Node *copy_node(Lifting *lifting, Node *node) {
         return import(lifting, require_node(&lifting->arena, graph, graph_clone(graph, node, NULL)),
                       0);
     Node **operands = NEW_ARRAY(&lifting->arena, Node *, node->operand_count);
+    if (node->op == OP_GATHER)
+        operands[0] = import_gathered(lifting, node->operands[0]);
     for (int i = 0; i < node->operand_count; i++)
-        operands[i] = copy_of(lifting, node->operands[i]);
+        if (!operands[i])
+            operands[i] = copy_of(lifting, node->operands[i]);
     lifting->body->location = node->location;
     return require_node(&lifting->arena, lifting->body, graph_clone(lifting->body, node, operands));
 }
@@ -279,8 +305,10 @@ static void lift(void *context) {
         Type type = carry->current->type;
         Node *initial =
             carry->initial ? build_cast(carry->initial, type.dtype) : build_filled(graph, type, 0);
-        lifting->copies[offset_of(lifting, carry->current)] =
-            add_input(lifting, require_node(&lifting->arena, graph, initial));
+        Node *input = add_input(lifting, require_node(&lifting->arena, graph, initial));
+        lifting->copies[offset_of(lifting, carry->current)] = input;
+        if (carry->equal)
+            add_import(lifting, carry->equal, input);
     }
     for (int offset = 0; offset < count; offset++)
         if (lifting->live[offset] && !lifting->copies[offset])
@@ -288,9 +316,9 @@ static void lift(void *context) {
                 copy_node(lifting, graph->nodes.items[region->first_node + offset]);
     for (int position = 0; position < region->carries.count; position++) {
         const Carry *carry = &region->carries.items[position];
-        Node *update =
-            carry->next && carry->next != carry->current ? copy_of(lifting, carry->next) : NULL;
-        body->inputs.items[position].update = update;
+        Node *update = carry->next ? copy_of(lifting, carry->next) : NULL;
+        GraphInput *input = &body->inputs.items[position];
+        input->update = update == input->node ? NULL : update;
     }
     VEC_EACH (output, region->outputs)
         graph_add_output(&lifting->arena, body, copy_of(lifting, *output));
@@ -333,19 +361,28 @@ Graph *region_close(Region *region, NodeVec *captures) {
     return graph->status ? NULL : lifting.body;
 }
 
-Node *region_end(Region *region) {
+void region_suspend(Region *region) {
+    if (!region)
+        return;
+    region->checks = checks_of(region);
+    region->status = region->checks.count ? carry_status(region, region->checks) : 0;
+    region_abandon(region);
+}
+
+Node *region_finish(Region *region) {
     if (!region)
         return NULL;
     Graph *graph = region->graph;
-    NodeVec checks = checks_of(region);
-    int status = checks.count ? carry_status(region, checks) : 0;
-    region_abandon(region);
-
     Lifting lifting = {.region = region};
     graph_run(graph, &lifting.arena, lift, &lifting);
     Node pattern = {.op = OP_LOOP, .loop = {lifting.body, region->capacity, region->recomputes}};
     Node *loop = build_node(&pattern, (Type){0}, lifting.operands.items, lifting.operands.count);
-    if (checks.count)
-        check_status(build_result(loop, status), checks);
+    if (region->checks.count)
+        check_status(build_result(loop, region->status), region->checks);
     return graph->status ? NULL : loop;
+}
+
+Node *region_end(Region *region) {
+    region_suspend(region);
+    return region_finish(region);
 }

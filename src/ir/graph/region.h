@@ -26,6 +26,7 @@ typedef struct Carry {
     Node *initial; /* from outside the region; NULL for zeros */
     Node *current; /* what the body sees */
     Node *next;    /* for the tracer to set; if NULL or `current`, the value does not change */
+    Node *equal;   /* if set, a value from outside that the body is to find in `current` */
 } Carry;
 
 typedef struct Substitution {
@@ -44,6 +45,8 @@ typedef struct Region {
     bool stands_alone;  /* for compiling: copy views and scalars in, and move array constants out */
     VEC(Carry) carries; /* by position */
     NodeVec outputs;
+    NodeVec checks; /* of a suspended region, with the position of their status */
+    int status;
     VEC(Substitution) substitutions;
     Node *last_capture; /* if set, the loop's last operand, whether or not the body uses it */
 } Region;
@@ -55,8 +58,6 @@ Region *region_begin(Node *bound, Node *running, int64_t capacity);
 
 /* Adds a carry at the next position, and returns its current value. */
 Node *region_carry(Region *region, Node *initial);
-/* The same, with the first value cast to another type. */
-Node *region_carry_as(Region *region, Node *initial, frit_dtype dtype);
 /* Adds a carry that starts as zeros and becomes `next`, and returns its position. */
 int region_yield(Region *region, Node *next);
 /* Adds an output, and returns its number. */
@@ -66,10 +67,12 @@ void region_substitute(Region *region, Node *from, Node *to);
 
 /* Closes the scope, whatever has failed, and returns the loop. */
 Node *region_end(Region *region);
+/* The same in two halves. Between them the carries may be given other first and next values, and
+ * other regions may be traced. */
+void region_suspend(Region *region);
+Node *region_finish(Region *region);
 /* Closes the scope, and any inside it, and forgets their checks. */
 void region_abandon(Region *region);
-/* Forgets every check since the region began, even if it has ended. */
-void region_forget_checks(const Region *region);
 
 /* Calls `work`, which adds to the graph, in an arena_run, and then frees the arena. A failure of
  * the work fails the graph. Regions that it left open are abandoned, and the graph's location is

@@ -32,6 +32,7 @@ typedef struct Buffer {
     Type type;
     const Node *node;        /* whose value it holds */
     struct Buffer *replaces; /* of an output: the input whose memory it takes, if any */
+    bool has_versions;       /* it is read between the kernels that modify it */
     /* Of a temporary that has no memory of its own: the one that it lies in, and at what byte. */
     struct Buffer *whole;
     int64_t offset;
@@ -103,7 +104,7 @@ typedef enum Phase {
     PHASE_FINISH,     /* the outer part, on the combined partial results */
 } Phase;
 
-enum { MAX_AXES = FRIT_MAX_RANK + 1 };
+enum { MAX_AXES = FRIT_MAX_RANK + 1, LAST_EPOCH = MAX_NODES };
 
 typedef struct KernelScatter {
     Buffer *array;
@@ -161,6 +162,9 @@ struct Kernel {
     VEC(Reduction) reductions;
     VEC(Access) accesses;
 
+    /* Of a buffer with versions it reads what the kernels of this epoch and earlier ones wrote. */
+    int epoch;
+
     Phase phase;
     const Kernel *whole; /* that it is a phase of, or NULL */
     Inst *is_first_run;  /* a parameter, if it adds to partial results of its earlier runs */
@@ -176,7 +180,8 @@ struct Kernel {
     int *known_after;     /* the passes over a row that must end before it is known */
 };
 
-/* A whole graph as kernels. After order_kernels, a buffer's writers come before its readers. */
+/* A whole graph as kernels. After order_kernels, a buffer's writers come before its readers,
+ * unless it has versions. */
 typedef struct KernelList {
     Arena *arena;
     bool is_body;      /* of a loop, so that its inputs are not the caller's */

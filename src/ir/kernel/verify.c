@@ -34,7 +34,7 @@ static const char *check_store(Verifier *verifier, const Access *store) {
     }
     if (buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_CONSTANT)
         return "it writes an input or a constant";
-    if (verifier->history[buffer->id].read)
+    if (verifier->history[buffer->id].read && !buffer->has_versions)
         return "it writes a buffer that has been read";
     if (buffer->kind == BUFFER_CHECK && verifier->changed_argument)
         return "it checks after an argument has changed";

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
+#include "ir/graph/part.h"
 #include "ops/promote.h"
 
 #include <frit/ops.h>
@@ -35,12 +36,6 @@ Node *compose_logaddexp(Node *a, Node *b);
 Node *sigmoid(Node *x);
 
 /* ---- Ranges, and checks on indices ---- */
-
-/* The evenly spaced part of an array that some ranges pick. */
-typedef struct Selection {
-    Spacing spacing;
-    Shape shape;
-} Selection;
 
 /* Narrows `part`, which holds the whole of `axis`, to the range. False if the call has failed. */
 bool select_range(const OpCall *call, Selection *part, int axis, frit_range range);

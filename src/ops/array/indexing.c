@@ -22,7 +22,7 @@ static bool resolve_ranges(const OpCall *call, const frit_range *ranges, int cou
                            Selection *part) {
     if (!call_require(call, ranges || !count, FRIT_ERROR_VALUE, "the ranges are NULL"))
         return false;
-    *part = (Selection){spacing_dense(), call->operands[0]->type.shape};
+    *part = (Selection){.spacing = spacing_dense(), .shape = call->operands[0]->type.shape};
     if (count < 0 || count > part->shape.rank)
         return call_refuse(call, FRIT_ERROR_INDEX, "cannot take %d ranges", count);
     for (int axis = 0; axis < count; axis++)
@@ -48,6 +48,8 @@ static Node *place(Node *values, const Selection *part, Shape shape) {
 }
 
 Node *replace_part(Node *x, const Selection *part, Node *values) {
+    if (suits_scatter(part, &x->type.shape))
+        return scatter_part(OP_SELECT, x, part, values);
     Node *placed = place(values, part, x->type.shape);
     if (shape_equal(&part->shape, &x->type.shape))
         return placed;
@@ -63,6 +65,8 @@ static Node *change_slice(const OpCall *call, const frit_range *ranges, int coun
     if (!x)
         return NULL;
     Node *values = convert_to(call, call->operands[1], (Type){x->type.dtype, part.shape});
+    if (adds && x->type.dtype != FRIT_BOOL && suits_scatter(&part, &x->type.shape))
+        return as_result(call, scatter_part(OP_ADD, x, &part, values));
     if (adds)
         values = frit_add(build_slice(x, &part.spacing, part.shape), values);
     return as_result(call, replace_part(x, &part, values));

@@ -1,5 +1,6 @@
 /* NumPy's x[...] in general. Positions and ranges become one slice, whose axes that arrays index
- * are moved to the front, for one gather, scatter or select. */
+ * are moved to the front, for one gather, scatter or select. A small part is instead changed where
+ * it lies, by one scatter into the whole array. */
 #include "ops/array/array.h"
 
 #include <inttypes.h>
@@ -134,7 +135,8 @@ static bool resolve_access(const OpCall *call, const frit_subscript *subscripts,
                       "the list of subscripts is NULL, or its length negative") ||
         !count_unnamed(call, subscripts, count, &unnamed))
         return false;
-    *access = (Subscripting){.part = {spacing_dense(), call->operands[0]->type.shape}};
+    *access = (Subscripting){
+        .part = {.spacing = spacing_dense(), .shape = call->operands[0]->type.shape}};
     int axis = 0;
     for (int i = 0, runs = 0; i < count; i++) {
         if (picks_elements(&subscripts[i]) && !(i && picks_elements(&subscripts[i - 1]))) {
@@ -254,6 +256,22 @@ static Node *change_opened(const OpCall *call, const Subscripting *access, Node 
                         access->indices, access->index_count);
 }
 
+/* The change as one scatter into `x`, or NULL if that does not suit it. */
+static Node *change_in_place(Node *x, const Subscripting *access, Node *opened, frit_change change,
+                             Node *values) {
+    Selection part = access->part;
+    for (int axis = 0, next = 0; axis < node_rank(x); axis++)
+        if (axis_in(access->indexed, axis))
+            part.indices[axis] = access->indices[next++];
+    if (access->mask || !suits_scatter(&part, &x->type.shape))
+        return NULL;
+    if (change == FRIT_CHANGE_ADD && x->type.dtype != FRIT_BOOL)
+        return scatter_part(OP_ADD, x, &part, values);
+    if (change != FRIT_CHANGE_SET && shape_elements(&access->picked) > 1)
+        return NULL;
+    return scatter_part(OP_SELECT, x, &part, combine(change, pick(opened, access), values));
+}
+
 frit_value *frit_index_change(frit_value *x, const frit_subscript *subscripts, int count,
                               frit_change change, frit_value *values) {
     OpCall call = CALL("index_change", x, values);
@@ -267,6 +285,8 @@ frit_value *frit_index_change(frit_value *x, const frit_subscript *subscripts, i
     values = opened ? arrange_values(&call, &access, opened->type.dtype) : NULL;
     if (!values)
         return NULL;
-    Node *changed = change_opened(&call, &access, opened, change, values);
-    return as_result(&call, close_part(x, &access, changed));
+    Node *changed = change_in_place(x, &access, opened, change, values);
+    if (!changed)
+        changed = close_part(x, &access, change_opened(&call, &access, opened, change, values));
+    return as_result(&call, changed);
 }

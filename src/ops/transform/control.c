@@ -215,17 +215,15 @@ frit_value *frit_loop_position(frit_region *loop) {
     return loop && control_resume(loop, loop->name).graph ? loop->position : NULL;
 }
 
-/* Ends a region of one step, and returns its results, which are zeros if the step is not taken. A
- * weak value stays weak, so that it keeps its 64 bits until it meets another branch's result. */
-static Node **end_once(const OpCall *call, Region *region, Node *const *values, int count) {
-    Node **results =
+/* Gives a region of one step its results, which are zeros if the step is not taken, and suspends
+ * it. Returns a copy of the list. */
+static Node **yield_all(const OpCall *call, Region *region, Node *const *values, int count) {
+    Node **copy =
         call_check_list(call, "results", values, count) ? call_new_list(call, count) : NULL;
-    for (int i = 0; results && i < count; i++)
-        region_yield(region, values[i]);
-    Node *loop = region_end(region);
-    for (int i = 0; results && i < count; i++)
-        results[i] = as_weak_as(build_result(loop, LOOP_FIRST_VALUE + i), values[i]);
-    return results;
+    for (int i = 0; copy && i < count; i++)
+        region_yield(region, copy[i] = values[i]);
+    region_suspend(region);
+    return copy;
 }
 
 frit_region *frit_cond_begin(frit_value *condition) {
@@ -242,7 +240,7 @@ void frit_cond_else(frit_region *cond, frit_value *const *results, int count) {
     if (!cond)
         return;
     call_require(&call, !cond->first_results, FRIT_ERROR_VALUE, "it has two branches already");
-    Node **first = end_once(&call, cond->region, results, count);
+    Node **first = yield_all(&call, cond->region, results, count);
     if (!first || cond->graph->status)
         return;
     cond->first_branch = cond->region;
@@ -259,12 +257,50 @@ static void carry_first_results(const OpCall *call, frit_region *cond, Node *con
         frit_dtype dtype = frit_value_is_weak(first)
                                ? common_dtype((Node *[]){first, results[i]}, 2)
                                : first->type.dtype;
-        const Node *current = region_carry_as(cond->region, first, dtype);
+        const Node *current = region_parameter(cond->region, (Type){dtype, first->type.shape});
         if (current)
             region_set_next(cond->region, LOOP_FIRST_VALUE + i,
                             fit(call, "result", i, results[i], current,
                                 "in the first branch, but in the second"));
     }
+}
+
+/* The array from outside a branch that its result is, or is updated from; or NULL. */
+static Node *origin_of(const Region *branch, Node *result) {
+    Node *node = result;
+    while (node->scope == &branch->scope) {
+        if (node->op == OP_RESULT)
+            node = node->operands[0]->operands[node->result.position];
+        else if (node->op == OP_SCATTER || node->op == OP_WEAK || node->op == OP_RESHAPE)
+            node = node->operands[0];
+        else
+            return NULL;
+    }
+    return node_rank(node) && !node->filler && type_equal(&node->type, &result->type) ? node : NULL;
+}
+
+/* Where a branch leaves an array alone or updates it, both loops carry that array. The second finds
+ * it in the first's result, since it runs only if the first did not. So there is one chain of
+ * updates, and no copy. Of two such arrays, the newer is the likelier to be a loop's carry. */
+static void thread_origin(const frit_region *cond, int position) {
+    Carry *first = &cond->first_branch->carries.items[position];
+    Carry *second = &cond->region->carries.items[position];
+    Node *origin = origin_of(cond->first_branch, first->next);
+    Node *other = origin_of(cond->region, second->next);
+    if (!origin || (other && other->id > origin->id))
+        origin = other;
+    if (origin && type_equal(&first->current->type, &second->current->type))
+        first->initial = first->equal = second->equal = origin;
+}
+
+static Node *finish_cond(const frit_region *cond) {
+    region_suspend(cond->region);
+    for (int i = 0; i < cond->count && !cond->graph->status; i++)
+        thread_origin(cond, LOOP_FIRST_VALUE + i);
+    Node *first = region_finish(cond->first_branch);
+    for (int k = LOOP_FIRST_VALUE; first && k < LOOP_FIRST_VALUE + cond->count; k++)
+        cond->region->carries.items[k].initial = build_result(first, k);
+    return region_finish(cond->region);
 }
 
 void frit_cond_end(frit_region *cond, frit_value **results, int count) {
@@ -276,7 +312,7 @@ void frit_cond_end(frit_region *cond, frit_value **results, int count) {
                   count);
     else if (call_check_list(&call, "results", results, count))
         carry_first_results(&call, cond, results);
-    Node *loop = cond ? region_end(cond->region) : NULL;
+    Node *loop = cond ? finish_cond(cond) : NULL;
     Node *const *first = loop ? cond->first_results : NULL;
     for (int i = 0; first && results && i < count; i++)
         results[i] = as_made_from(build_result(loop, LOOP_FIRST_VALUE + i),
@@ -296,15 +332,16 @@ frit_region *frit_checkpoint_begin(frit_graph *graph) {
 
 void frit_checkpoint_end(frit_region *checkpoint, frit_value **results, int count) {
     OpCall call = control_resume(checkpoint, "checkpoint");
-    Node **ended = end_once(&call, checkpoint ? checkpoint->region : NULL, results, count);
+    Region *region = checkpoint ? checkpoint->region : NULL;
+    Node **values = yield_all(&call, region, results, count);
+    Node *loop = region_finish(region);
+    /* A weak value stays weak, so that it keeps its 64 bits until it meets an array. */
     for (int i = 0; results && i < count; i++)
-        results[i] = ended ? ended[i] : NULL;
+        results[i] =
+            values ? as_weak_as(build_result(loop, LOOP_FIRST_VALUE + i), values[i]) : NULL;
 }
 
 void frit_region_abandon(frit_region *region) {
-    if (!region || !region->region || region->region->scope.is_closed)
-        return;
-    region_abandon(region->region);
-    if (region->first_branch)
-        region_forget_checks(region->first_branch);
+    if (region)
+        region_abandon(region->region);
 }

@@ -16,7 +16,7 @@ struct frit_region {
     Node *position; /* of the step in hand */
     bool reverse;
     Node *condition; /* of a cond */
-    /* Of a cond whose first branch has ended. */
+    /* Of a cond whose first branch is suspended. */
     Region *first_branch;
     Node **first_results;
 };

@@ -216,22 +216,9 @@ static void mark_linear(Autodiff *ad) {
     }
 }
 
-static bool adds_to_zeros(const Node *node) {
-    return node && node->op == OP_SCATTER && node->scatter.combine == OP_ADD &&
-           is_zeros(node->operands[0]);
-}
-
-/* Adds to a node's cotangent. That of a gather is a scatter into zeros, which becomes a scatter
- * into the sum so far: reading a few rows of a large table then costs no pass over the table. */
 static void accumulate(const Autodiff *ad, const Node *node, Node *cotangent) {
     Added *added = added_of(ad, node);
-    Node *sparse = adds_to_zeros(cotangent) ? cotangent : added->cotangent;
-    Node *base = sparse == cotangent ? added->cotangent : cotangent;
-    if (base && adds_to_zeros(sparse))
-        added->cotangent = build_scatter(OP_ADD, base, sparse->operands[1], sparse->operands + 2,
-                                         sparse->operand_count - 2);
-    else
-        added->cotangent = tangent_add(added->cotangent, cotangent);
+    added->cotangent = cotangent_add(added->cotangent, cotangent);
 }
 
 static void transpose_node(Autodiff *ad, const Node *node) {

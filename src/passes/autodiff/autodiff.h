@@ -73,6 +73,8 @@ bool derivative_flows(const Node *user, const Node *operand);
 Node *tangent_add(Node *a, Node *b);
 Node *tangent_subtract(Node *a, Node *b);
 Node *tangent_multiply(Node *tangent, Node *factor);
+/* As tangent_add, but one that is zero outside a small part is scattered into the other. */
+Node *cotangent_add(Node *sum, Node *term);
 
 /* The elements of a derivative that no selection has made zero (support.c). */
 typedef struct Support {

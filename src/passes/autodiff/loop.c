@@ -11,6 +11,7 @@
 #include "base/integer.h"
 #include "ir/graph/adaptive.h"
 #include "ir/graph/formula.h"
+#include "ir/graph/part.h"
 #include "ir/graph/region.h"
 #include "passes/autodiff/autodiff.h"
 
@@ -159,7 +160,10 @@ static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *
         return true;
     if (d->loop->loop.recomputes || !fits_a_history(d, node))
         return false;
-    if (node->op == OP_GATHER)
+    /* Otherwise reading `x[0]` would keep the whole of a carry. */
+    if (node->op == OP_GATHER ||
+        (node->op == OP_SLICE &&
+         is_small_part(node_elements(node), &node->operands[0]->type.shape)))
         return varies[node->operands[0]->id];
     return node->op == OP_RESULT || op_is(node->op, CLASS_ANCHOR) ||
            op_table[node->op].cost >= COSTLY;
@@ -290,7 +294,7 @@ static void build_backward_loop(void *context) {
     Node *backward = region_end(d->region);
     for (int i = 0; i < positions.count; i++) {
         Node **share = &step->shares[positions.items[i]];
-        *share = tangent_add(*share, build_result(backward, LOOP_FIRST_VALUE + i));
+        *share = cotangent_add(*share, build_result(backward, LOOP_FIRST_VALUE + i));
     }
 }
 

@@ -5,6 +5,7 @@
 #include "ir/graph/convolution.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
+#include "ir/graph/part.h"
 #include "passes/autodiff/autodiff.h"
 
 static Node *transpose_broadcast(const Node *node, Node *cotangent) {
@@ -79,7 +80,7 @@ static Node *transpose_scatter(const Node *node, int operand, Node *cotangent) {
     if (operand == 0)
         return build_scatter(OP_SELECT, cotangent, zeros_like(node->operands[1]), indices, count);
     Node *gathered = build_gather(cotangent, indices, count);
-    return node_elements(indices[0]) > 1 ? masked(surviving_updates(node), gathered) : gathered;
+    return has_distinct_places(node) ? gathered : masked(surviving_updates(node), gathered);
 }
 
 static Node *transpose_convolve(const Node *node, int operand, Node *cotangent) {

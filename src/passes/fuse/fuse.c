@@ -71,11 +71,27 @@ static void add_result_buffers(Fusion *fusion) {
 static void add_temporaries(Fusion *fusion) {
     for (int id = fusion->graph->nodes.count - 1; id >= 0; id--) {
         NodeFacts *facts = &fusion->facts[id];
-        if (facts->modified_by)
+        if (facts->modified_by) {
             facts->buffer = facts_of(fusion, facts->modified_by)->buffer;
-        else if (facts->outside_reads && !facts->buffer)
+            facts->buffer->has_versions |= facts->is_contended;
+        } else if (facts->outside_reads && !facts->buffer) {
             facts->buffer =
                 buffer_new(fusion->list, BUFFER_TEMPORARY, fusion->graph->nodes.items[id]);
+        }
+    }
+}
+
+/* The kernels so far are the copies that add_output made, which want a buffer's last version. */
+static void push_groups(Fusion *fusion) {
+    const KernelVec *kernels = &fusion->list->kernels;
+    VEC_EACH (copy, *kernels)
+        (*copy)->epoch = (*copy)->accesses.items[0].buffer->has_versions ? LAST_EPOCH : 0;
+    VEC_EACH (group, fusion->groups) {
+        int first = kernels->count;
+        if (!(*group)->merged_into)
+            push_indices(fusion, *group);
+        for (int i = first; i < kernels->count; i++)
+            kernels->items[i]->epoch = (*group)->epoch;
     }
 }
 
@@ -92,12 +108,12 @@ KernelList *fuse(Arena *arena, const Graph *graph) {
     add_given_buffers(&fusion);
     plan_exchanges(&fusion);
     add_result_buffers(&fusion);
+    plan_updates(&fusion);
     choose_roots(&fusion);
+    settle_updates(&fusion);
     group_roots(&fusion);
     add_temporaries(&fusion);
-    VEC_EACH (group, fusion.groups)
-        if (!(*group)->merged_into)
-            push_indices(&fusion, *group);
+    push_groups(&fusion);
     push_exchanges(&fusion);
     return fusion.list;
 }

@@ -6,7 +6,8 @@
  *    never stored.
  * 3. push_indices turns each group into a kernel.
  *
- * plan_exchanges comes before these, and push_exchanges after. */
+ * plan_exchanges comes before these, and push_exchanges after. updates.c decides, around the first,
+ * which arrays are changed in place. */
 #ifndef FRIT_PASSES_FUSE_FUSION_H
 #define FRIT_PASSES_FUSE_FUSION_H
 
@@ -23,6 +24,7 @@ typedef struct Group {
     int level;                 /* above that of every group that it reads */
     bool is_read;              /* by another group */
     int round;                 /* of exchanges, that it follows */
+    int epoch;                 /* of all its members */
     struct Group *merged_into; /* set if it has become a part of another */
     Part merged_as;            /* where its inner part went */
 } Group;
@@ -36,8 +38,10 @@ typedef struct NodeFacts {
     Group *group;
     Part part;               /* where in its group's kernel a root is computed */
     int passes;              /* over a row of that kernel, before it is known */
-    const Node *modified_by; /* a scatter or a carry, its only use, that reuses its buffer */
-    const Node *origin;      /* of such a one: the array that its chain starts from */
+    const Node *modified_by; /* a scatter or a loop's result that reuses its buffer */
+    bool is_contended;       /* it has other readers, which must come before that one */
+    const Node *first_to_go; /* of the contended arrays that computing it loads */
+    int epoch;               /* as updates.c explains */
     int outside_reads;       /* by other groups */
     Buffer *buffer;          /* NULL if it is never in memory */
     Inst *value;             /* a root's element, in the body of its group's kernel */
@@ -81,10 +85,18 @@ static inline bool keeps_order(const Node *node) {
 }
 
 void plan_exchanges(Fusion *fusion);
+void plan_updates(Fusion *fusion);
 void choose_roots(Fusion *fusion);
+/* Gives up the updates in place that some reader turns out to follow. */
+void settle_updates(Fusion *fusion);
 void group_roots(Fusion *fusion);
 void push_indices(Fusion *fusion, const Group *group);
 void push_exchanges(Fusion *fusion);
+
+/* For choose_roots: stores what the node needs of arrays that are overwritten by its time. */
+void store_early_reads(const Fusion *fusion, const Node *node);
+/* Whether a scatter or a loop changes its operand at this position in place. */
+bool is_modified_at(const Fusion *fusion, const Node *user, int position);
 
 /* A kernel of the group that computes `value` into `buffer`. */
 void push_copy(Fusion *fusion, const Group *group, const Node *value, Buffer *buffer);

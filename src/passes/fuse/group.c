@@ -128,6 +128,7 @@ static bool same_reduction(const Node *a, const Node *b) {
 static bool can_take(const RootGrouper *grouper, const Node *root, RootSite at) {
     const Group *group = at.group;
     if (!group || group->round != facts_of(grouper->fusion, root)->round ||
+        group->epoch != facts_of(grouper->fusion, root)->epoch ||
         (group->anchor && facts_of(grouper->fusion, group->anchor)->is_written_in_pieces) ||
         group->size + facts_of(grouper->fusion, root)->size > LARGEST_GROUP)
         return false;
@@ -177,7 +178,7 @@ static void add_member(RootGrouper *grouper, const Node *root, RootSite at) {
 static bool can_absorb(const RootGrouper *grouper, RootSite at, Group *other) {
     const Group *group = at.group;
     if (!other || other == group || other->is_read || other->round != group->round ||
-        other->size + group->size > LARGEST_GROUP ||
+        other->epoch != group->epoch || other->size + group->size > LARGEST_GROUP ||
         (group->is_read && other->level > group->level))
         return false;
     if (!other->anchor)
@@ -227,6 +228,7 @@ static void place(RootGrouper *grouper, const Node *root) {
     if (!at.group) {
         at = (RootSite){NEW(fusion->arena, Group), PART_INNER};
         at.group->round = facts_of(fusion, root)->round;
+        at.group->epoch = facts_of(fusion, root)->epoch;
         (void)VEC_PUSH(fusion->arena, fusion->groups, at.group);
     }
     if (!at.group->anchor && (reduces || stands_alone)) {

@@ -63,7 +63,7 @@ void push_loop(Fusion *fusion, const Group *group) {
         (*inner)->outer = kernel;
     for (int position = 0; position < node->operand_count; position++) {
         const Node *first = node->operands[position];
-        if (body_update(node, position) && !facts_of(fusion, first)->modified_by)
+        if (body_update(node, position) && !is_modified_at(fusion, node, position))
             push_copy(fusion, group, first, loop->inputs[position]);
         touch(kernel, loop->inputs[position], body_update(node, position) != NULL);
     }

@@ -4,7 +4,10 @@
  * This is list scheduling in the order of the trace, with two kinds of wait. A kernel must wait for
  * the writers of what it reads. It should also wait, if it overwrites an input, for the checks and
  * for the other readers of that input. When only waits of the second kind are left, one kernel is
- * freed by sending its result to a temporary, from which a copy does the waiting instead. */
+ * freed by sending its result to a temporary, from which a copy does the waiting instead. It is
+ * one of the earliest epoch, so that a large array's update is not the one to give way.
+ *
+ * A buffer with versions has its readers and its writers take turns, by their epochs. */
 #include "passes/fuse/fuse.h"
 
 /* By buffer id. The counts are of kernels that have yet to be placed. */
@@ -14,19 +17,23 @@ typedef struct BufferState {
     int replacement; /* of an input: the id of the output that takes its memory, or 0 */
 } BufferState;
 
+/* Of kernels, by their positions in the unordered list. An item may have a rank in its high half.
+ */
+typedef VEC(int64_t) Heap;
+
 typedef enum Readiness { WAITING, HELD, READY, PLACED } Readiness;
 
 typedef struct Orderer {
     KernelList *list;
     Arena *arena;
     VEC(BufferState) buffers;
-    VEC(Readiness) readiness; /* by position in the unordered list, as are the two heaps' items */
-    IntVec ready, held;
+    VEC(Readiness) readiness; /* by position in the unordered list */
+    Heap ready, held;
     int exits_left;
     KernelVec ordered;
 } Orderer;
 
-static void heap_push(Arena *arena, IntVec *heap, int item) {
+static void heap_push(Arena *arena, Heap *heap, int64_t item) {
     (void)VEC_PUSH(arena, *heap, item);
     int at = heap->count - 1;
     for (; at && heap->items[(at - 1) / 2] > item; at = (at - 1) / 2)
@@ -34,9 +41,9 @@ static void heap_push(Arena *arena, IntVec *heap, int item) {
     heap->items[at] = item;
 }
 
-static int heap_pop_least(IntVec *heap) {
-    int least = heap->items[0];
-    int last = heap->items[--heap->count];
+static int heap_pop_least(Heap *heap) {
+    int least = (int)(heap->items[0] & INT32_MAX);
+    int64_t last = heap->items[--heap->count];
     int at = 0;
     for (int child = 1; child < heap->count; at = child, child = 2 * at + 1) {
         child += child + 1 < heap->count && heap->items[child + 1] < heap->items[child];
@@ -50,6 +57,14 @@ static int heap_pop_least(IntVec *heap) {
 
 static BufferState *state_of(const Orderer *o, const Buffer *buffer) {
     return &o->buffers.items[buffer->id];
+}
+
+static int epoch_of(const Orderer *o, int index) {
+    return o->list->kernels.items[index]->epoch;
+}
+
+static int64_t by_epoch(const Orderer *o, int index) {
+    return (int64_t)epoch_of(o, index) << 32 | index;
 }
 
 static bool is_read(const Binding *binding) {
@@ -90,15 +105,32 @@ static bool can_overwrite(const Kernel *kernel, const Buffer *output) {
     return true;
 }
 
+/* Whether the nth reader of a buffer with versions wants one from before the next writer's. */
+static bool precedes_next_writer(const Orderer *o, const BufferState *state, int nth) {
+    return nth < state->readers.count &&
+           epoch_of(o, state->readers.items[nth]) < epoch_of(o, next_writer(state));
+}
+
+static int readers_placed(const BufferState *state) {
+    return state->readers.count - state->readers_left;
+}
+
 /* A buffer's modifiers were enrolled after its first writer, in the order in which they must go. */
+static bool waits_for(const Orderer *o, int index, const Binding *binding) {
+    const BufferState *state = state_of(o, binding->buffer);
+    bool has_versions = binding->buffer->has_versions;
+    if (is_read(binding))
+        return state->writers_left &&
+               (!has_versions || epoch_of(o, next_writer(state)) <= epoch_of(o, index));
+    return binding->mode == MODE_MODIFY &&
+           (next_writer(state) != index ||
+            (has_versions && precedes_next_writer(o, state, readers_placed(state))));
+}
+
 static bool must_wait(const Orderer *o, int index) {
-    const Kernel *kernel = o->list->kernels.items[index];
-    VEC_EACH (binding, kernel->bindings) {
-        const BufferState *state = state_of(o, binding->buffer);
-        if (is_read(binding) ? state->writers_left > 0
-                             : binding->mode == MODE_MODIFY && next_writer(state) != index)
+    VEC_EACH (binding, o->list->kernels.items[index]->bindings)
+        if (waits_for(o, index, binding))
             return true;
-    }
     return false;
 }
 
@@ -127,13 +159,26 @@ static void reconsider(Orderer *o, int index) {
         heap_push(o->arena, &o->ready, index);
     } else if (*readiness == WAITING) {
         *readiness = HELD;
-        heap_push(o->arena, &o->held, index);
+        heap_push(o->arena, &o->held, by_epoch(o, index));
     }
 }
 
 static void reconsider_all(Orderer *o, IntVec indices) {
     VEC_EACH (index, indices)
         reconsider(o, *index);
+}
+
+static void reconsider_version(Orderer *o, const BufferState *state) {
+    for (int nth = readers_placed(state); precedes_next_writer(o, state, nth); nth++)
+        reconsider(o, state->readers.items[nth]);
+}
+
+static void sort_by_epoch(const Orderer *o, IntVec *indices) {
+    Heap heap = {0};
+    VEC_EACH (index, *indices)
+        heap_push(o->arena, &heap, by_epoch(o, *index));
+    VEC_EACH (index, *indices)
+        *index = heap_pop_least(&heap);
 }
 
 static void enrol(Orderer *o, int index) {
@@ -164,7 +209,11 @@ static void place(Orderer *o, int index) {
         if (is_read(binding)) {
             if (--state->readers_left <= 1 && state->replacement)
                 reconsider_all(o, o->buffers.items[state->replacement].writers);
+            if (binding->buffer->has_versions && state->writers_left)
+                reconsider(o, next_writer(state));
         } else if (--state->writers_left) {
+            if (binding->buffer->has_versions)
+                reconsider_version(o, state);
             reconsider(o, next_writer(state));
         } else {
             reconsider_all(o, state->readers);
@@ -184,11 +233,14 @@ static void detour(Orderer *o, Buffer *buffer) {
     *output = *buffer;
     output->id = temporary.id;
     temporary.id = buffer->id;
+    temporary.has_versions = buffer->has_versions;
     *buffer = temporary;
     list->of_kind[BUFFER_OUTPUT].items[output->index] = output;
     list->of_kind[BUFFER_TEMPORARY].items[buffer->index] = buffer;
 
-    (void)VEC_PUSH(o->arena, list->kernels, kernel_copy(o->arena, buffer, output));
+    Kernel *copy = kernel_copy(o->arena, buffer, output);
+    copy->epoch = LAST_EPOCH;
+    (void)VEC_PUSH(o->arena, list->kernels, copy);
     enrol(o, list->kernels.count - 1);
     reconsider_all(o, state_of(o, buffer)->writers);
 }
@@ -203,6 +255,9 @@ void order_kernels(KernelList *list) {
     Orderer o = {.list = list, .arena = list->arena};
     for (int index = 0; index < list->kernels.count; index++)
         enrol(&o, index);
+    for (int id = 0; id < o.buffers.count; id++)
+        if (list->buffers.items[id]->has_versions)
+            sort_by_epoch(&o, &o.buffers.items[id].readers);
     for (int index = 0; index < list->kernels.count; index++)
         reconsider(&o, index);
     while (o.ready.count || o.held.count) {

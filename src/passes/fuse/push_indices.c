@@ -253,11 +253,27 @@ static void push_concat(Pusher *p, const Node *concat) {
     }
 }
 
+/* Whether a finished scatter's places are evenly spaced and all differ, as those of `x[:, i]` do.
+ * Its points can then go in any order. */
+static bool has_regular_places(const Kernel *kernel, const Position *target, int count) {
+    AxisSet distinct = 0;
+    for (int i = 0; i < count; i++) {
+        for (int axis = 0; axis < kernel->rank; axis++) {
+            int64_t stride = 0;
+            if (!kernel_stride(kernel, target->at[i], axis, &stride))
+                return false;
+            if (stride && kernel->varies[target->at[i]->id] == 1U << axis)
+                distinct |= 1U << axis;
+        }
+    }
+    return distinct == kernel->ordered;
+}
+
 /* One kernel writes the array as it was, and a second changes it. */
 static void push_scatter(Pusher *p, const Node *scatter) {
     const Node *updates = scatter->operands[1];
     Buffer *buffer = facts_of(p->fusion, scatter)->buffer;
-    if (facts_of(p->fusion, scatter->operands[0])->modified_by != scatter)
+    if (!is_modified_at(p->fusion, scatter, 0))
         push_piece(p, buffer, scatter->operands[0], 0, 0);
 
     begin_kernel(p, updates->type.shape.dims, node_rank(updates), 0,
@@ -273,6 +289,8 @@ static void push_scatter(Pusher *p, const Node *scatter) {
     kernel_store(p->kernel, PART_INNER, buffer, index, value);
     note(p, scatter);
     end_kernel(p);
+    if (has_regular_places(p->kernel, &target, scatter->operand_count - 2))
+        p->kernel->ordered = 0;
 }
 
 /* An elementwise group takes the shape with the most axes, looking under reshapes. Over the flat

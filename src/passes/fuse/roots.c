@@ -1,6 +1,6 @@
 /* Chooses the roots: the greedy choice, in one forward walk, between computing a value once and
- * recomputing it at each use. It needs the uses of each node, and leaves `is_root` and the chains
- * of updates in place. */
+ * recomputing it at each use. It needs the uses and the epoch of each node, and leaves `is_root`.
+ */
 #include "ir/graph/layout.h"
 #include "ir/graph/region.h"
 #include "passes/fuse/fusion.h"
@@ -78,41 +78,6 @@ static void need_in_memory(const Fusion *fusion, const Node *node) {
     facts_of(fusion, node)->is_root = !is_given(node);
 }
 
-static bool reads(const Fusion *fusion, const Node *node, const Node *leaf) {
-    for (int i = 0; !is_leaf(fusion, node) && i < node->operand_count; i++)
-        if (!repeats_operand(node, i) && reads(fusion, node->operands[i], leaf))
-            return true;
-    return node == leaf;
-}
-
-static bool modifies_array(const Node *node) {
-    return node->op == OP_SCATTER ||
-           (node->op == OP_RESULT && node->result.position != LOOP_COUNTER);
-}
-
-/* A scatter, or a loop's carry, reuses the buffer of an earlier one that nothing else reads.
- * Otherwise each of many small updates to a large array would copy all of it. */
-static void join_chain(const Fusion *fusion, const Node *modifier) {
-    const Node *user = modifier->op == OP_RESULT ? modifier->operands[0] : modifier;
-    int position = modifier->op == OP_RESULT ? modifier->result.position : 0;
-    const Node *base = user->operands[position];
-    NodeFacts *facts = facts_of(fusion, base);
-    bool continues = modifies_array(base) && facts->uses == 1;
-    for (int i = 0; continues && i < user->operand_count; i++)
-        continues = i == position || user->operands[i] != base;
-    facts->modified_by = continues ? modifier : NULL;
-    facts_of(fusion, modifier)->origin = continues ? facts->origin : base;
-}
-
-/* A chain that starts from an input changes it in place, if it does not read it meanwhile. So in
- * `x.at[i].set(x[j])` the update is stored first, or all of x would be copied. */
-static void prepare_scatter(const Fusion *fusion, const Node *scatter) {
-    const Node *origin = facts_of(fusion, scatter)->origin;
-    for (int i = 1; origin->op == OP_INPUT && i < scatter->operand_count; i++)
-        if (reads(fusion, scatter->operands[i], origin))
-            need_in_memory(fusion, scatter->operands[i]);
-}
-
 /* Whether a concatenation is copied piece by piece, with a kernel for each. Otherwise each element
  * is a choice among all the pieces, which fuses with its neighbours but costs more with every
  * piece.
@@ -144,10 +109,7 @@ static void decide(const Fusion *fusion, const Node *node) {
                  (rereads(fusion, node, i) && cost_as_operand(fusion, operand) > CHEAP))
             root_under_views(fusion, operand);
     }
-    if (modifies_array(node))
-        join_chain(fusion, node);
-    if (node->op == OP_SCATTER)
-        prepare_scatter(fusion, node);
+    store_early_reads(fusion, node);
     measure(fusion, node);
     if (op_is(node->op, CLASS_ANCHOR) || op_is(node->op, CLASS_CONTROL) ||
         op_is(node->op, CLASS_EFFECT) || facts->is_written_in_pieces || facts->size > LARGEST_ROOT)

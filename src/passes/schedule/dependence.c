@@ -22,9 +22,9 @@ static void add_signal(Arena *arena, EdgeVec *edges, int event, RowMap rows) {
 static const RowMap ANY_ROWS = {0};
 
 static void add_load(Arena *arena, EdgeVec *edges, const Buffer *buffer, RowMap rows) {
-    if (buffer->kind == BUFFER_INPUT)
+    if (buffer->kind == BUFFER_INPUT || buffer->has_versions)
         add_signal(arena, edges, event_read(buffer), rows);
-    else
+    if (buffer->kind != BUFFER_INPUT)
         add_wait(arena, edges, event_written(buffer), rows);
 }
 
@@ -33,6 +33,8 @@ static void add_store(Arena *arena, EdgeVec *edges, const Binding *binding, RowM
     add_signal(arena, edges, event_written(buffer), rows);
     if (binding->mode == MODE_MODIFY)
         add_wait(arena, edges, event_written(buffer), ANY_ROWS);
+    if (buffer->has_versions)
+        add_wait(arena, edges, event_read(buffer), ANY_ROWS);
     if (buffer->replaces) {
         add_wait(arena, edges, event_read(buffer->replaces), rows);
         add_wait(arena, edges, EVENT_EXITS_PASSED, ANY_ROWS);

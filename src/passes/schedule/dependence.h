@@ -8,6 +8,7 @@
  * | A kernel that              | waits until                                                 |
  * |----------------------------|-------------------------------------------------------------|
  * | reads or modifies a buffer | the buffer is written                                       |
+ * | writes one with versions   | its earlier readers have read it                            |
  * | overwrites an input        | the input has been read, and the call has passed every exit |
  *
  * An exit is a check, a loop or an exchange, in any of which a call may fail or be cancelled. So a
