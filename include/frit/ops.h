@@ -300,6 +300,11 @@ FRIT_API frit_value *frit_diff(frit_value *x, int axis, int order);
 
 FRIT_API frit_value *frit_matmul(frit_value *a, frit_value *b);
 FRIT_API frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis);
+
+/* Of two vectors: result[p] is the sum of x[p + t - before] * taps[t], over the t that fall inside
+ * `x`. The taps start `before` elements ahead of it, and stop `after` past its end. Each margin is
+ * below the number of taps, which is at most the length of `x`. */
+FRIT_API frit_value *frit_correlate(frit_value *x, frit_value *taps, int64_t before, int64_t after);
 /* Sums over pairs of axes. The result has the other axes of `a`, then those of `b`. */
 FRIT_API frit_value *frit_tensordot(frit_value *a, frit_value *b, frit_axes a_axes,
                                     frit_axes b_axes);

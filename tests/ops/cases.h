@@ -180,6 +180,9 @@ static Node *cumulative_prod(Node *x) {
 static Node *diff(Node *x) {
     return frit_diff(x, -1, 2);
 }
+static Node *correlate(Node *x, Node *taps) {
+    return frit_correlate(x, taps, 2, 1);
+}
 static Node *vecdot(Node *a, Node *b) {
     return frit_vecdot(a, b, -1);
 }
@@ -456,6 +459,7 @@ static const Case cases[] = {
     {"matmul of batches", KIND_FLOAT, {SHAPED("[2, 1, 2, 4]"), CUBE}, .binary = frit_matmul},
     {"matmul by a vector", KIND_FLOAT, {CUBE, SHAPED("[5]")}, .binary = frit_matmul},
     {"matmul of vectors", KIND_FLOAT, {SHAPED("[5]"), SHAPED("[5]")}, .binary = frit_matmul},
+    {"correlate", KIND_NUMBER, {SHAPED("[7]"), SHAPED("[3]")}, .binary = correlate},
     {"vecdot", KIND_NUMBER, {MATRIX, SHAPED("[2, 1, 5]")}, .binary = vecdot},
     {"tensordot", KIND_FLOAT, {CUBE, SHAPED("[2, 5, 3]")}, .binary = tensordot},
     {"einsum", KIND_FLOAT, {CUBE, SHAPED("[5, 3]"), SHAPED("[2, 2]")}, .general = einsum},

@@ -111,3 +111,11 @@ def test_what_frit_cannot_hold_is_left_to_numpy_or_else_refused(call: str) -> No
 def test_a_bad_axis_is_an_index_error_and_a_value_error(call: str) -> None:
     with pytest.raises(np.exceptions.AxisError, match="out of range"):
         eval(call.strip(), {"np": np, "frit": frit, "x": frit.zeros(2)})
+
+
+def test_the_gradient_of_a_convolution_keeps_no_matrix() -> None:
+    slopes = frit.compile(frit.grad(lambda a, v, w: (np.convolve(a, v) * w).sum(), argnums=(0, 1)))
+    a, v, w = (np.random.default_rng(n).integers(-3, 4, n) * 1.0 for n in (3000, 700, 3699))
+    assert_array_equal(slopes(a, v, w)[0], np.correlate(w, v))
+    assert_array_equal(slopes(a, v, w)[1], np.correlate(w, a))
+    assert slopes.explain(a, v, w).peak_bytes < 10 * w.nbytes

@@ -1,4 +1,6 @@
-/* Matrix and tensor products, as views around one `dot`. */
+/* Matrix and tensor products, as views around one `dot` or sum. */
+#include "ir/graph/convolution.h"
+#include "ir/graph/stand_in.h"
 #include "ops/array/array.h"
 
 /* Bools are counted as integers, and the count cast back. */
@@ -82,6 +84,55 @@ frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis) {
     Node *terms = frit_multiply(frit_moveaxis(as_factor(&call, a), FRIT_AXES(axis), FRIT_AXES(-1)),
                                 frit_moveaxis(as_factor(&call, b), FRIT_AXES(axis), FRIT_AXES(-1)));
     return as_product(&call, build_reduce(OP_ADD, terms, 1U << batch.rank), batch);
+}
+
+/* Past the ends of `x` both factors are 0, since a tap that is infinite would give NaN. */
+static Node *sum_over_windows(Node *x, Node *taps, Sliding sliding, int64_t positions) {
+    int64_t count = node_elements(taps);
+    int64_t length = positions + count - 1;
+    Node *everywhere = build_filled(x->graph, (Type){FRIT_BOOL, x->type.shape}, true);
+    Node *inside = build_window(pad_along(everywhere, false, 0, sliding.before, length), 0, sliding,
+                                positions, count);
+    Node *windows =
+        build_window(pad_along(x, 0, 0, sliding.before, length), 0, sliding, positions, count);
+    Node *weights = masked(inside, build_broadcast(taps, FRIT_SHAPE(positions, count)));
+    return build_reduce(OP_ADD, multiply(windows, weights), 1U << 1);
+}
+
+/* The same but for such NaNs. Its gradients are convolutions too, where that of a window would be a
+ * sum with a term for each tap. */
+static Node *as_convolution(Node *x, Node *taps, Sliding sliding, int64_t positions) {
+    Convolution c = {.role = ROLE_RESPONSE,
+                     .shapes = {FRIT_SHAPE(1, 1, node_elements(x), 1, 1),
+                                FRIT_SHAPE(1, node_elements(taps), 1, 1, 1),
+                                FRIT_SHAPE(1, 1, positions, 1, 1)},
+                     .sliding = {{1, 1, 0}, sliding}};
+    c.arrays[ROLE_IMAGE] = build_reshape(x, c.shapes[ROLE_IMAGE]);
+    c.arrays[ROLE_FILTER] = build_reshape(taps, c.shapes[ROLE_FILTER]);
+    return build_reshape(build_convolve(&c), FRIT_SHAPE(positions));
+}
+
+frit_value *frit_correlate(frit_value *x, frit_value *taps, int64_t before, int64_t after) {
+    OpCall call = CALL("correlate", x, taps);
+    if (!call.graph)
+        return NULL;
+    if (node_rank(x) != 1 || node_rank(taps) != 1)
+        return call_fail(&call, FRIT_ERROR_VALUE, "an operand is not a vector");
+    int64_t count = node_elements(taps);
+    if (before < 0 || after < 0 || before >= count || after >= count || count > node_elements(x))
+        return call_fail(&call, FRIT_ERROR_VALUE,
+                         "each margin must be from 0 to below the number of taps, which must be at "
+                         "most the length");
+    int64_t positions = before + node_elements(x) + after - count + 1;
+    Sliding sliding = {1, 1, before};
+    x = as_factor(&call, x);
+    taps = as_factor(&call, taps);
+    if (!x || !taps)
+        return NULL;
+    Node *sums = sum_over_windows(x, taps, sliding, positions);
+    if (node_is_float(x))
+        sums = differentiated_as(sums, as_convolution(x, taps, sliding, positions));
+    return as_product(&call, sums, FRIT_SHAPE(positions));
 }
 
 /* A matrix whose columns run over `axes` in the order given. */

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core
 from frit._base.types import Array, ArrayLike, Axes
 from frit._core import ops
 from frit._functions import reductions
@@ -180,12 +179,7 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     margins = {"valid": (0, 0), "same": (v.size // 2, (v.size - 1) // 2), "full": (v.size - 1,) * 2}
     if mode not in margins or not v.size:
         raise ValueError("correlate: needs elements, and a mode of 'valid', 'same' or 'full'")
-    before, after = margins[mode]
-    starts = ops.iota(np.int64, (before + a.size + after - v.size + 1, 1), 0)
-    places = _core.unplace(starts + ops.iota(np.int64, v.size, 0))
-    # Past the ends both factors are 0, as one that is infinite would give NaN.
-    taps = ops.where((before <= places) & (places < before + a.size), v, False)
-    return ops.vecdot(ops.take(ops.pad(a, before, after, False), places, 0), taps, -1)
+    return ops.correlate(a, v, *margins[mode])
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
