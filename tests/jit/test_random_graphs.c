@@ -6,6 +6,8 @@
  *     FRIT_TEST_SEED=123 FRIT_TEST_COUNT=1 jit_random_graphs --filter 'random_graphs/dots'
  */
 #include "base/integer.h"
+#include "passes/fuse/fuse.h"
+#include "passes/simplify/simplify.h"
 #include "support/generate.h"
 #include "support/harness.h"
 
@@ -65,10 +67,12 @@ static void print_smallest_fault(Reference *reference, const Configuration *conf
     (void)fprintf(stderr, "No value is wrong when it is the only result.\n");
 }
 
-/* One more kind of graph than there are families: each family in turn, with loops. */
-enum { WITH_LOOPS = FAMILY_COUNT, KIND_COUNT };
+/* Two more kinds of graph than there are families: each family in turn with loops, and updates. */
+enum { WITH_LOOPS = FAMILY_COUNT, UPDATES, KIND_COUNT };
 
 static Reference graph_of_kind(int kind, uint64_t seed) {
+    if (kind == UPDATES)
+        return generate_updates(seed, seed % 3 ? 130 : 400);
     return kind == WITH_LOOPS ? generate_graph_with_loops((Family)(seed / 4 % FAMILY_COUNT), seed)
                               : generate_graph((Family)kind, seed);
 }
@@ -131,6 +135,50 @@ Test(random_graphs, training) {
 
 Test(random_graphs, loops) {
     run_seeds(WITH_LOOPS);
+}
+
+Test(random_graphs, updates) {
+    run_seeds(UPDATES);
+}
+
+/* The most that the kernels inside loops read and write. */
+static double bytes_in_steps(const KernelList *list) {
+    double bytes = 0;
+    VEC_EACH (entry, list->kernels) {
+        const Kernel *kernel = *entry;
+        if (kernel->kind == KERNEL_LOOP)
+            bytes += (double)kernel->loop->most_steps * bytes_in_steps(kernel->loop->body);
+        else if (list->is_body)
+            bytes += kernel_bytes(kernel);
+    }
+    return bytes;
+}
+
+static double bytes_of_updates(uint64_t seed, int64_t length) {
+    Graph *graph = generate_updates(seed, length).graph;
+    Graph *simple = frit_graph_new();
+    simplify(test_arena(), graph, false, simple);
+    KernelList *list = fuse(test_arena(), simple);
+    order_kernels(list);
+    cr_assert_eq(kernels_verify(list), FRIT_OK, "seed %" PRIu64 ": %s", seed, frit_last_error());
+    double bytes = bytes_in_steps(list);
+    frit_graph_free(simple);
+    frit_graph_free(graph);
+    arena_free(test_arena());
+    return bytes;
+}
+
+/* If a step cost more for a longer array, a loop along that array would be quadratic. */
+Test(random_graphs, updates_cost_what_they_write) {
+    enum { LENGTH = 1000 };
+    uint64_t first = test_setting("FRIT_TEST_SEED", 0);
+    uint64_t count = test_setting("FRIT_TEST_COUNT", (uint64_t)4 * QUICK_COUNT);
+    for (uint64_t seed = first; seed < first + count; seed++) {
+        double shorter = bytes_of_updates(seed, LENGTH);
+        double longer = bytes_of_updates(seed, (int64_t)10 * LENGTH);
+        cr_expect_leq(longer, shorter, "seed %" PRIu64 ": the steps move %.0f bytes, and then %.0f",
+                      seed, shorter, longer);
+    }
 }
 
 /* The reference follows loops in its own way, so it checks the interpreter's too. */

@@ -20,4 +20,8 @@ Reference generate_graph(Family family, uint64_t seed);
 /* The same, with control flow and transforms among the family's steps, and on smaller arrays. */
 Reference generate_graph_with_loops(Family family, uint64_t seed);
 
+/* A loop that reads and changes small parts of arrays, which have one axis of this length. Nothing
+ * else depends on the length, which must be at least 16. Some have gradients. */
+Reference generate_updates(uint64_t seed, int64_t length);
+
 #endif
