@@ -5,10 +5,10 @@
 typedef enum SyncKind {
     SYNC_WAIT,           /* for every thread of the call */
     SYNC_WAIT_OR_CANCEL, /* the same, and tell all alike whether the call is cancelled */
-    SYNC_LONG_WAIT,  /* the same, where one thread may be far behind or never come unless told */
-    SYNC_POLL,       /* only tell this thread whether it is; the next wait tells the others */
-    SYNC_COMMIT,     /* wait, and tell all alike whether any rank has failed; none can later */
-    SYNC_FIRST_MARK, /* from here on, the timing marks of a program that is being profiled */
+    SYNC_POLL,           /* only tell this thread whether it is; the next wait tells the others */
+    SYNC_COMMIT,         /* wait, and tell all alike whether any rank has failed; none can later */
+    SYNC_LONG_WAIT,      /* as SYNC_WAIT_OR_CANCEL, where a thread may never come unless told */
+    SYNC_FIRST_MARK,     /* from here on, the timing marks of a program that is being profiled */
 } SyncKind;
 
 /* The kind that has thread 0 perform this exchange. It reports a failure as SYNC_POLL does a

@@ -18,8 +18,9 @@ typedef struct TeamCosts {
 /* What it costs to take a loop's lanes a block at a time. With a block of 1 and no cost, as in
  * tests, every loop that can be blocked is. */
 typedef struct BlockingCosts {
-    int least_block;  /* with fewer lanes, calling a step's kernels costs as much as their work */
-    double copy_work; /* of an element that goes in or out of the blocks, in the op table's units */
+    int least_block; /* with fewer lanes, calling a step's kernels costs as much as their work */
+    double
+        copy_work; /* in the op table's units, that dwarfs copying an element in or out of them */
 } BlockingCosts;
 
 /* A field that an emitter reads must be in the code key (jit/cache/code_key.c). */

@@ -89,7 +89,8 @@ def test_an_ensemble_and_its_gradients_run_in_blocks(name):
 def test_lanes_keep_their_numbers_inputs_and_histories(lanes):
     def program(xp, scan, xs, u):
         def step(u, x):
-            u = xp.sin(u * x) + xp.cos(u + xp.arange(lanes, dtype=u.dtype))
+            for _ in range(4):
+                u = (xp.sin(u * x) + xp.cos(u + xp.arange(lanes, dtype=u.dtype))) / 2
             return u, (u, u.sum())
 
         last, (path, totals) = scan(step, u, xs)
@@ -107,6 +108,18 @@ def test_lanes_keep_their_numbers_inputs_and_histories(lanes):
     assert is_blocked(f, *args)
     for actual, expected in zip(f(*args), program(np, numpy_scan, *args), strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(50, 5000), (50, 5000, 16), (50, 16, 5000)])
+def test_blocks_read_their_part_of_the_inputs_where_it_lies(shape):
+    def step(u, x):
+        return frit.tanh(frit.sin(u) + frit.cos(x)), None
+
+    f = frit.compile(lambda xs: frit.scan(step, xs[0], xs)[0])
+    xs = np.zeros(shape, np.float32)
+    assert is_blocked(f, xs)
+    per_thread = xs.nbytes * 256 / 5000
+    assert f.explain(xs).peak_bytes < 1.1 * xs.nbytes + frit.get_threads() * per_thread
 
 
 MIXES = {

@@ -76,7 +76,7 @@ static void describe_speeds(Target *target) {
                                .arrival_cycles = 100,
                                .contention_cycles = 2000,
                                .moved_byte_cycles = 0.25};
-    target->blocking = (BlockingCosts){.least_block = 64, .copy_work = 8};
+    target->blocking = (BlockingCosts){.least_block = 64, .copy_work = 64};
 }
 
 static void describe_core(Target *target) {

@@ -179,12 +179,13 @@ static Node *add_input(Lifting *lifting, Node *operand) {
 
 /* Whether it costs nothing to repeat the node in every step. A transpose with long rows, such as a
  * recurrent cell's weights in the backward loop, is done once before the loop, or every step would
- * read it with a stride. So is a small slice of an array that may be changed in place, which the
- * loop would otherwise keep from changing. */
+ * read it with a stride, unless it leaves the last axis in place. So is a small slice of an array
+ * that may be changed in place, which the loop would otherwise keep from changing. */
 static bool is_free(const Node *node) {
     enum { LONG_ROW = 8 };
+    int last = node_rank(node) - 1;
     if (node->op == OP_TRANSPOSE)
-        return node->type.shape.dims[node_rank(node) - 1] < LONG_ROW;
+        return node->type.shape.dims[last] < LONG_ROW || node->transpose.permutation[last] == last;
     const Node *sliced = node->op == OP_SLICE ? node->operands[0] : NULL;
     if (sliced && (sliced->op == OP_SCATTER || op_is(sliced->op, CLASS_CONTROL)))
         return !is_small_part(node_elements(node), &sliced->type.shape);

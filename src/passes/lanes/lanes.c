@@ -16,10 +16,10 @@ enum {
     MOST_ATTEMPTS = 16,
 };
 
-/* Shares of the caches: the first level for a block's carries, and the second for the weights that
- * each block reads at each step. A recurrent layer 1,024 wide has more, and is not blocked. */
+/* Shares of the caches. A block's carries should fit the first level. They must fit the second,
+ * with the weights that each step reads, as those of a recurrent layer 1,024 wide do not. */
 static const double CARRIES_L1_SHARE = 0.5;
-static const double WEIGHTS_L2_SHARE = 0.5;
+static const double RESIDENT_L2_SHARE = 0.5;
 
 typedef struct BlockSearch {
     Arena *arena;
@@ -80,10 +80,10 @@ static BlockCosts count_costs(const LaneGraph *g, int64_t most_blocks) {
             count_loop(&costs, g, node, 1);
         if (!facts->is_export && !(facts->is_import && facts->axis >= 0))
             continue;
-        double copies = facts->axis >= 0 ? 1 : (double)most_blocks;
-        costs.copies += copies * (double)node_elements(node);
+        int64_t copies = facts->axis >= 0 ? 1 : most_blocks;
+        costs.copies += (double)copies * (double)node_elements(node);
         costs.fits &= node_rank(node) < FRIT_MAX_RANK &&
-                      (double)node_elements(node) * fmax(copies, LARGEST_BLOCK) <= MAX_ELEMENTS / 2;
+                      node_elements(node) <= MAX_ELEMENTS / 2 / max64(copies, LARGEST_BLOCK);
     }
     return costs;
 }
@@ -101,14 +101,24 @@ static bool splits_a_gradient(const LaneGraph *g) {
     return false;
 }
 
-/* Whole vectors, in blocks that the threads can share evenly. */
+/* The copies would outweigh the gain in a moving average down a matrix of 1,000 by 1,000. And a
+ * block of 64 rows of 5,000 would not stay in cache. */
+static bool pays(const Target *target, const BlockCosts *costs, int64_t most_blocks) {
+    double resident = costs->weight_bytes + costs->carried_bytes / (double)most_blocks;
+    return costs->work > target->blocking.copy_work * costs->copies &&
+           resident <= RESIDENT_L2_SHARE * (double)target->l2_bytes;
+}
+
+/* Whole vectors, in blocks of even size that the threads can share evenly. */
 static int64_t choose_block(const BlockSearch *s, const BlockCosts *costs, int64_t lanes) {
     int64_t least = s->target->blocking.least_block;
     double room = CARRIES_L1_SHARE * (double)s->target->l1_bytes;
-    double wanted = fmin(room / fmax(costs->carried_bytes, 1) * (double)lanes, LARGEST_BLOCK);
-    int64_t blocks = round_up(ceil_div(lanes, max64((int64_t)wanted, least)), s->threads);
+    int64_t wanted =
+        max64((int64_t)ceil(costs->carried_bytes / room), ceil_div(lanes, LARGEST_BLOCK));
+    int64_t blocks = min64(round_up(wanted, s->threads), lanes / least);
+    blocks = max64(blocks > s->threads ? blocks - blocks % s->threads : blocks, 2);
     int64_t vector = min64(s->target->vector_bytes / (int64_t)sizeof(float), least);
-    return max64(round_up(ceil_div(lanes, max64(blocks, 2)), vector), least);
+    return round_up(ceil_div(lanes, blocks), vector);
 }
 
 /* With this axis of one of the loop's carries as the lanes. NULL if that cannot be or does not pay.
@@ -120,10 +130,9 @@ static Graph *try_lanes(BlockSearch *s, Graph *graph, LaneGraph *g, const Node *
     if (!lane_facts(g, loop)->follows || !cut_out(g, lane_facts(g, loop)->level) ||
         splits_a_gradient(g))
         return NULL;
-    BlockCosts costs = count_costs(g, lanes / s->target->blocking.least_block);
-    /* The copies would outweigh the gain in a running sum down a matrix of 1,000 by 1,000. */
-    if (!costs.fits || costs.work <= s->target->blocking.copy_work * costs.copies ||
-        costs.weight_bytes > WEIGHTS_L2_SHARE * (double)s->target->l2_bytes)
+    int64_t most_blocks = lanes / s->target->blocking.least_block;
+    BlockCosts costs = count_costs(g, most_blocks);
+    if (!costs.fits || !pays(s->target, &costs, most_blocks))
         return NULL;
     return build_blocks(s->arena, graph, g, lanes, choose_block(s, &costs, lanes));
 }
