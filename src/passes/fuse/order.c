@@ -19,7 +19,7 @@ typedef struct BufferState {
 
 /* Of kernels, by their positions in the unordered list. An item may have a rank in its high half.
  */
-typedef VEC(int64_t) Heap;
+typedef VEC(int64_t) KernelHeap;
 
 typedef enum Readiness { WAITING, HELD, READY, PLACED } Readiness;
 
@@ -28,12 +28,12 @@ typedef struct Orderer {
     Arena *arena;
     VEC(BufferState) buffers;
     VEC(Readiness) readiness; /* by position in the unordered list */
-    Heap ready, held;
+    KernelHeap ready, held;
     int exits_left;
     KernelVec ordered;
 } Orderer;
 
-static void heap_push(Arena *arena, Heap *heap, int64_t item) {
+static void heap_push(Arena *arena, KernelHeap *heap, int64_t item) {
     (void)VEC_PUSH(arena, *heap, item);
     int at = heap->count - 1;
     for (; at && heap->items[(at - 1) / 2] > item; at = (at - 1) / 2)
@@ -41,7 +41,7 @@ static void heap_push(Arena *arena, Heap *heap, int64_t item) {
     heap->items[at] = item;
 }
 
-static int heap_pop_least(Heap *heap) {
+static int heap_pop_least(KernelHeap *heap) {
     int least = (int)(heap->items[0] & INT32_MAX);
     int64_t last = heap->items[--heap->count];
     int at = 0;
@@ -174,7 +174,7 @@ static void reconsider_version(Orderer *o, const BufferState *state) {
 }
 
 static void sort_by_epoch(const Orderer *o, IntVec *indices) {
-    Heap heap = {0};
+    KernelHeap heap = {0};
     VEC_EACH (index, *indices)
         heap_push(o->arena, &heap, by_epoch(o, *index));
     VEC_EACH (index, *indices)
