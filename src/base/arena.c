@@ -2,6 +2,8 @@
 
 #include <limits.h>
 #include <stdalign.h>
+#include <stdatomic.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +11,16 @@ typedef struct ArenaChunk {
     struct ArenaChunk *previous;
     max_align_t data[];
 } ArenaChunk;
+
+typedef struct SharedBlock {
+    atomic_size_t holders;
+    max_align_t data[];
+} SharedBlock;
+
+typedef struct ArenaShare {
+    struct ArenaShare *previous;
+    SharedBlock *block;
+} ArenaShare;
 
 enum { SMALLEST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20 };
 
@@ -57,7 +69,35 @@ char *arena_string(Arena *arena, const char *string) {
     return arena_copy(arena, string, strlen(string) + 1);
 }
 
+static const void *hold(Arena *arena, ArenaShare *share, SharedBlock *block) {
+    *share = (ArenaShare){arena->shares, block};
+    arena->shares = share;
+    return block->data;
+}
+
+const void *arena_copy_to_share(Arena *arena, const void *data, size_t size) {
+    ArenaShare *share = NEW(arena, ArenaShare);
+    SharedBlock *block = share && size <= SIZE_MAX / 2 ? malloc(sizeof *block + size) : NULL;
+    if (!block)
+        return exhausted(arena, 1, size);
+    atomic_init(&block->holders, 1);
+    memcpy(block->data, data, size);
+    return hold(arena, share, block);
+}
+
+const void *arena_share(Arena *arena, const void *block) {
+    ArenaShare *share = NEW(arena, ArenaShare);
+    if (!share)
+        return NULL;
+    SharedBlock *shared = (SharedBlock *)((char *)block - offsetof(SharedBlock, data));
+    atomic_fetch_add_explicit(&shared->holders, 1, memory_order_relaxed);
+    return hold(arena, share, shared);
+}
+
 void arena_rewind(Arena *arena, Arena earlier) {
+    for (const ArenaShare *share = arena->shares; share != earlier.shares; share = share->previous)
+        if (atomic_fetch_sub(&share->block->holders, 1) == 1)
+            free(share->block);
     for (ArenaChunk *chunk = arena->chunks, *previous = NULL; chunk != earlier.chunks;
          chunk = previous) {
         previous = chunk->previous;

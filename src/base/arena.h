@@ -9,6 +9,7 @@
 /* A zeroed Arena is empty and ready. */
 typedef struct Arena {
     struct ArenaChunk *chunks;
+    struct ArenaShare *shares; /* of blocks that other arenas may hold too */
     char *next;
     size_t left;
     size_t total;
@@ -20,6 +21,10 @@ typedef struct Arena {
 void *arena_alloc(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *data, size_t size);
 char *arena_string(Arena *arena, const char *string);
+/* As arena_copy, but arena_share can make other arenas hold the copy too, on any thread. It lasts
+ * until all of them are freed. The second returns its block, and fails as arena_alloc does. */
+const void *arena_copy_to_share(Arena *arena, const void *data, size_t size);
+const void *arena_share(Arena *arena, const void *block);
 void arena_free(Arena *arena);
 /* Frees all that has been allocated since `earlier` was copied from the arena. */
 void arena_rewind(Arena *arena, Arena earlier);

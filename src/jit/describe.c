@@ -50,8 +50,9 @@ void describe_program(Compilation *c) {
     VEC_EACH (constant, buffers[BUFFER_CONSTANT]) {
         const Node *node = (*constant)->node;
         size_t bytes = type_bytes(&node->type);
-        (void)VEC_PUSH(arena, program->executable.constants,
-                       (ProgramConstant){keep(c, node->constant.data, bytes), bytes});
+        const void *data = node->constant.is_shared ? arena_share(arena, node->constant.data)
+                                                    : keep(c, node->constant.data, bytes);
+        (void)VEC_PUSH(arena, program->executable.constants, (ProgramConstant){data, bytes});
     }
     VEC_EACH (check, buffers[BUFFER_CHECK])
         (void)VEC_PUSH(arena, program->executable.checks, check_of(c, (*check)->node));

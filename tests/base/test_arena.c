@@ -32,6 +32,14 @@ Test(arena, blocks_are_zeroed_aligned_and_apart) {
     cr_expect_eq(wrong, 0);
 }
 
+Test(arena, a_shared_block_outlives_its_first_holder) {
+    Arena first = {0};
+    const char *block = arena_copy_to_share(&first, "shared", sizeof "shared");
+    cr_assert_eq(arena_share(&arena, block), block);
+    arena_free(&first);
+    cr_expect_str_eq(block, "shared");
+}
+
 Test(arena, is_ready_again_once_freed) {
     cr_expect_str_eq(arena_string(&arena, "first"), "first");
     arena_free(&arena);

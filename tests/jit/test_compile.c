@@ -1,4 +1,6 @@
 /* Options, reports and FRIT_DEBUG. */
+#include "ir/graph/graph.h"
+#include "runtime/program.h"
 #include "support/tracing.h"
 
 #include <criterion/criterion.h>
@@ -19,6 +21,20 @@ static frit_program *compile_for(const char *target) {
     cr_assert(program, "%s", frit_last_error());
     frit_options_free(options);
     return program;
+}
+
+Test(compile, a_large_constant_is_held_once) {
+    static const float elements[1 << 12] = {1, 2, 3};
+    frit_graph *graph = frit_graph_new();
+    frit_value *constant = frit_constant(graph, FRIT_FLOAT32, FRIT_SHAPE(1 << 12), elements);
+    const void *held = constant->constant.data;
+    frit_output(graph, frit_add(constant, frit_input(graph, FRIT_FLOAT32, FRIT_SCALAR)));
+    frit_program *program = frit_compile(graph, NULL);
+    frit_graph_free(graph);
+    cr_assert(program, "%s", frit_last_error());
+    cr_expect_eq(program->executable.constants.items[0].data, held);
+    cr_expect_arr_eq(held, elements, sizeof elements);
+    frit_program_free(program);
 }
 
 Test(compile, bad_options_are_named) {

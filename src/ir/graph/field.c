@@ -112,11 +112,22 @@ bool attributes_equal(const Node *a, const Node *b) {
     return true;
 }
 
+/* The copies of a large constant, in later graphs and in programs, share its elements. */
+static bool keep_elements(Arena *arena, Node *node) {
+    enum { LEAST_SHARED_BYTES = 1 << 12 };
+    const void *data = node->constant.data;
+    size_t bytes = type_bytes(&node->type);
+    if (node->constant.is_shared)
+        return arena_share(arena, data) != NULL;
+    node->constant.is_shared = bytes >= LEAST_SHARED_BYTES;
+    node->constant.data = node->constant.is_shared ? arena_copy_to_share(arena, data, bytes)
+                                                   : arena_copy(arena, data, bytes);
+    return node->constant.data != NULL;
+}
+
 bool attributes_keep(Arena *arena, Node *node) {
-    if (node->op == OP_CONSTANT) {
-        node->constant.data = arena_copy(arena, node->constant.data, type_bytes(&node->type));
-        return node->constant.data != NULL;
-    }
+    if (node->op == OP_CONSTANT)
+        return keep_elements(arena, node);
     for (const Field *field = fields_of(node->op); field->name; field++) {
         const char **message =
             field->kind == FIELD_MESSAGE ? (const char **)field_in(field, node) : NULL;

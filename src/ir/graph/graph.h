@@ -89,7 +89,7 @@ struct frit_value {
         Spacing spacing;       /* slice, pad. The largest is first, so that {0} clears all. */
         Collective collective; /* all_reduce, from_root, to_root */
         struct { int position; } input;
-        struct { const void *data; } constant;
+        struct { const void *data; bool is_shared; } constant; /* if so, by arena_share */
         struct { int axis; } iota, concat;
         struct { int permutation[FRIT_MAX_RANK]; } transpose; /* of each axis, in the operand */
         struct { int axis; Sliding sliding; } window;

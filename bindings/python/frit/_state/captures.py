@@ -73,6 +73,12 @@ def _contents_guard(host: Host, name: str) -> Guard:
     return Guard(Kind.MEMORY, host, byte_bounds(host)[0], dense[0].tobytes(), name)
 
 
+def _digest(host: Host) -> bytes:
+    import hashlib  # not sooner, since it takes milliseconds to load
+
+    return hashlib.sha256(np.ascontiguousarray(host).data).digest()
+
+
 def _traced_frames() -> list[FrameType]:
     """The user's, from the innermost out to the compiled function."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
@@ -124,7 +130,7 @@ class Memory:
         self._small: dict[Hashable, Host] = {}
         self._large: dict[Hashable, _Large] = {}
         self._met: list[list[weakref.ref[Any]]] = []  # an operand, and what it is a view of
-        self._inputs: dict[Hashable, tuple[Host, bytes, Array]] = {}  # with its contents when met
+        self._inputs: dict[Hashable, tuple[Host, bytes, Array]] = {}  # with its digest when met
 
     def add(self, value: Any, name: str) -> bool:
         """Notes a mention of the contents. False if the value is no array."""
@@ -155,7 +161,7 @@ class Memory:
     def _input(self, trace: _core.Trace, view: Host) -> Array:
         host, order = _dense(view) or (view, list(range(view.ndim)))
         if _key(host) not in self._inputs:
-            self._inputs[_key(host)] = host, host.tobytes(), trace.known_input(host)
+            self._inputs[_key(host)] = host, _digest(host), trace.known_input(host)
         return ops.permute_dims(self._inputs[_key(host)][2], np.argsort(order).tolist())
 
     @property
@@ -164,7 +170,7 @@ class Memory:
 
     def has_rewritten_inputs(self) -> bool:
         """Whether the function has changed an array after it was taken in place."""
-        return any(host.tobytes() != before for host, before, _ in self._inputs.values())
+        return any(_digest(host) != before for host, before, _ in self._inputs.values())
 
     def meet(self, trace: _core.Trace | None, operand: Any) -> Array | None:
         """For _core.watch_captures. Without a trace, nothing is read in place."""
