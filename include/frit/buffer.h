@@ -50,6 +50,12 @@ FRIT_API const void *frit_buffer_data(const frit_buffer *buffer);
 FRIT_API frit_status frit_buffer_read(const frit_buffer *buffer, void *data, size_t bytes);
 FRIT_API frit_status frit_buffer_write(frit_buffer *buffer, const void *data, size_t bytes);
 
+/* Copies row-major data of this shape into a part of a buffer on the CPU. Along each axis, element
+ * i goes to starts[axis] + i * steps[axis]. A failure changes nothing. */
+FRIT_API frit_status frit_buffer_write_part(frit_buffer *buffer, const int64_t *starts,
+                                            const int64_t *steps, frit_shape shape,
+                                            const void *data, size_t bytes);
+
 /* The only element of a buffer, converted to double. */
 FRIT_API frit_status frit_buffer_item(const frit_buffer *buffer, double *item);
 

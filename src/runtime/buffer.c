@@ -318,6 +318,59 @@ frit_status frit_buffer_write(frit_buffer *buffer, const void *data, size_t byte
     return FRIT_OK;
 }
 
+static bool lies_within(int64_t start, int64_t step, int64_t length, int64_t extent) {
+    int64_t last = 0;
+    return length == 0 || (length > 0 && length <= extent && start >= 0 && start < extent &&
+                           !__builtin_mul_overflow(length - 1, step, &last) && last >= -start &&
+                           last < extent - start);
+}
+
+static frit_status validate_part(const frit_buffer *buffer, const int64_t *starts,
+                                 const int64_t *steps, const Type *part) {
+    const Shape *whole = &buffer->type.shape;
+    if (buffer->storage->device != &cpu_device)
+        return fail(FRIT_ERROR_UNSUPPORTED, "buffer_write_part: the buffer (%s) is on %s",
+                    type_text(&buffer->type).chars, buffer->storage->device->name);
+    if (part->shape.rank != whole->rank || (whole->rank && (!starts || !steps)))
+        return fail(FRIT_ERROR_VALUE,
+                    "buffer_write_part: %s needs a start, a step and an extent for each axis",
+                    type_text(&buffer->type).chars);
+    for (int axis = 0; axis < whole->rank; axis++)
+        if (!lies_within(starts[axis], steps[axis], part->shape.dims[axis], whole->dims[axis]))
+            return fail(FRIT_ERROR_INDEX, "buffer_write_part: the part is outside axis %d of %s",
+                        axis, type_text(&buffer->type).chars);
+    return FRIT_OK;
+}
+
+frit_status frit_buffer_write_part(frit_buffer *buffer, const int64_t *starts, const int64_t *steps,
+                                   frit_shape shape, const void *data, size_t bytes) {
+    if (!is_usable("buffer_write_part", buffer))
+        return frit_last_status();
+    Type part = {buffer->type.dtype, shape};
+    if (validate_part(buffer, starts, steps, &part))
+        return frit_last_status();
+    if (bytes != type_bytes(&part) || (bytes && !data))
+        return fail(FRIT_ERROR_VALUE, "buffer_write_part: `data` must be the %zu bytes of %s",
+                    type_bytes(&part), type_text(&part).chars);
+    if (!bytes)
+        return FRIT_OK;
+    Storage *shared = storage_is_exclusive(buffer->storage) ? NULL : buffer->storage;
+    Storage *own = shared ? buffer_copy_storage(buffer, &cpu_device) : buffer->storage;
+    if (!own)
+        return frit_last_status();
+    char *first = own->data;
+    int64_t strides[FRIT_MAX_RANK] = {0};
+    int64_t stride = dtype_size(part.dtype);
+    for (int axis = shape.rank - 1; axis >= 0; stride *= buffer->type.shape.dims[axis--]) {
+        first += starts[axis] * stride;
+        strides[axis] = shape.dims[axis] > 1 ? steps[axis] * stride : 0;
+    }
+    strided_scatter(first, data, &part, strides);
+    if (shared)
+        buffer_set_storage(buffer, own);
+    return FRIT_OK;
+}
+
 frit_status frit_buffer_item(const frit_buffer *buffer, double *item) {
     if (!is_usable("buffer_item", buffer))
         return frit_last_status();

@@ -75,5 +75,7 @@ bool strided_is_addressable(const Type *type, const int64_t *strides);
 
 /* Copies the elements at `source` to `target` in row-major order. */
 void strided_gather(void *target, const void *source, const Type *type, const int64_t *strides);
+/* The reverse. */
+void strided_scatter(void *target, const void *source, const Type *type, const int64_t *strides);
 
 #endif

@@ -1,4 +1,4 @@
-/* Gathers an array of any layout into row-major order. */
+/* Gathers an array of any layout into row-major order, and scatters one back. */
 #include "base/integer.h"
 #include "runtime/buffer.h"
 
@@ -99,5 +99,22 @@ void strided_gather(void *target, const void *source, const Type *type, const in
             rest /= runs.axes[axis].extent;
         }
         gather_plane((char *)target + plane * plane_bytes, (const char *)source + offset, &runs);
+    }
+}
+
+void strided_scatter(void *target, const void *source, const Type *type, const int64_t *strides) {
+    int64_t total = (int64_t)type_bytes(type);
+    Runs runs = find_runs(type, strides);
+    Axis inner = runs.axes[0];
+    for (int64_t row = 0, done = 0; done < total; row++) {
+        int64_t offset = 0;
+        int64_t rest = row;
+        for (int axis = 1; axis < runs.rank; axis++) {
+            offset += rest % runs.axes[axis].extent * runs.axes[axis].stride;
+            rest /= runs.axes[axis].extent;
+        }
+        for (int64_t i = 0; i < inner.extent; i++, done += runs.bytes)
+            memmove((char *)target + offset + i * inner.stride, (const char *)source + done,
+                    (size_t)runs.bytes);
     }
 }

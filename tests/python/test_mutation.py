@@ -188,3 +188,45 @@ def test_a_long_chain_of_views() -> None:
         view = view[1:]
     view += 1
     assert frit.argmax(base) == 2999
+
+
+def test_assignments_to_parts_reach_every_living_view() -> None:
+    dice = random.Random(0)
+    items = [0, 1, -1, np.s_[:], np.s_[1:], np.s_[::-2], np.s_[:1], np.s_[2:1], ...]
+    for _ in range(150):
+        base = np.arange(60).reshape(3, 4, 5)
+        pairs = [(base, frit.asarray(base))]
+        for number in range(10):
+            theirs, ours = dice.choice(pairs)
+            key = tuple(dice.choices(items, k=dice.randint(0, 3)))
+            try:
+                part = theirs[key]
+            except IndexError:
+                continue
+            if np.ndim(part) and dice.random() < 0.4:
+                pairs.append((part, ours[key]))
+            elif dice.random() < 0.3:
+                theirs += 100
+                ours += 100
+            else:
+                theirs[key] = ours[key] = np.arange(np.size(part)).reshape(np.shape(part)) - number
+            for theirs, ours in pairs:
+                np.testing.assert_array_equal(ours, theirs)
+
+
+def test_changing_a_row_copies_neither_the_array_nor_its_other_rows() -> None:
+    def address(x: frit.Array) -> int:
+        return np.asarray(x).ctypes.data
+
+    a = frit.zeros((50, 8))
+    rows = list(a)
+    addresses = address(a), address(rows[0])
+    rows[1] += 1
+    a[2] = 2
+    assert (address(a), address(rows[0])) == addresses
+
+    before, total = np.asarray(a), frit.compile(lambda: a.sum())
+    assert total() == 24
+    a[3] = 3
+    assert total() == 48 and before.sum() == 24
+    assert frit.stack(rows).tolist() == a.tolist()

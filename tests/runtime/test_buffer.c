@@ -27,6 +27,27 @@ Test(buffer, host_numbers_are_weak_scalars) {
     free_buffers(numbers, 3);
 }
 
+Test(buffer, a_part_is_written_in_place_unless_the_memory_is_shared) {
+    frit_buffer *owned = vector(1, 2, 3, 4);
+    frit_buffer *shared = frit_buffer_share(owned);
+    const float data[] = {8, 9};
+    const int64_t back[] = {-2};
+    cr_assert_eq(frit_buffer_write_part(owned, (int64_t[]){3}, back, FRIT_SHAPE(2), data, 8), 0);
+    cr_expect(holds(owned, 1, 9, 3, 8) && holds(shared, 1, 2, 3, 4));
+    const void *memory = frit_buffer_data(owned);
+    cr_assert_eq(frit_buffer_write_part(owned, (int64_t[]){2}, back, FRIT_SHAPE(2), data, 8), 0);
+    cr_expect_eq(frit_buffer_data(owned), memory);
+
+    cr_expect_eq(frit_buffer_write_part(owned, (int64_t[]){1}, back, FRIT_SHAPE(2), data, 8),
+                 FRIT_ERROR_INDEX);
+    cr_expect_eq(frit_buffer_write_part(owned, (int64_t[]){3}, back, FRIT_SHAPE(2), data, 4),
+                 FRIT_ERROR_VALUE);
+    cr_expect_eq(frit_buffer_write_part(owned, NULL, back, FRIT_SHAPE(2), data, 8),
+                 FRIT_ERROR_VALUE);
+    cr_expect(holds(owned, 9, 9, 8, 8));
+    free_buffers((frit_buffer *[]){owned, shared}, 2);
+}
+
 Test(buffer, a_write_is_seen_by_no_other_holder) {
     float data[] = {1, 2, 3, 4};
     const float nines[] = {9, 9, 9, 9};

@@ -56,6 +56,8 @@ class ArrayBase:
     @property
     def _is_captured(self) -> bool:
         """Whether it was made outside the function, or the loop's body, that is being traced."""
+    def _write(self, sides: list[tuple[int, int, int]], contents: ArrayBase, /) -> bool:
+        """Stores into the part with this (start, step, length) on each axis, or gives False."""
     def _rebind(self, source: ArrayBase, /) -> None:
         """Makes this object hold what `source` holds. Exports keep the old contents.
 

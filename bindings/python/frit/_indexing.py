@@ -16,6 +16,7 @@ from frit._semantics.operands import SEQUENCES, as_array, from_sequence, with_dt
 
 # Holds only what the extension reads: int, slice of int, None, Ellipsis and arrays.
 Key = tuple[Any, ...]
+_BASIC = (int, slice, type(...))
 
 
 class Change(IntEnum):
@@ -105,11 +106,25 @@ def get_item(x: Array, key: Any) -> Array:
         x,
         lambda whole: ops.index(whole, fixed),
         lambda whole, part: ops.index_change(whole, fixed, Change.SET, part),
+        key=fixed,
     )
 
 
+def _new_part(x: Array, key: Key, values: ArrayLike) -> Array | None:
+    """What x[key] would become, or None if changing the whole will raise a better error."""
+    try:
+        return _change(ops.index(x, key), (), Change.SET, values)
+    except (IndexError, ValueError):
+        return None
+
+
 def set_item(x: Array, key: Any, values: ArrayLike) -> None:
-    views.assign(x, _change(x, _parse(key), Change.SET, values))
+    parsed = _parse(key)
+    if views.may_write(x) and all(type(item) in _BASIC for item in parsed):
+        part = _new_part(x, parsed, values)
+        if part is not None and views.write_part(x, parsed, part):
+            return
+    views.assign(x, _change(x, parsed, Change.SET, values))
 
 
 class Part:

@@ -28,6 +28,9 @@ enum {
     REDUCED_ELEMENT_WORK = 2,
     DOT_PRODUCT_WORK = 3,
     MATH_ELEMENT_WORK = 8, /* of a function such as exp */
+    /* A program copies each of more pieces with a kernel of its own, which gains nothing. A stack
+     * of 5,000 rows would take seconds to compile. */
+    MOST_COMPILED_PIECES = 16,
 };
 
 /* By id, whether a node depends on an argument that is not known, or on a step of a loop. If any
@@ -91,6 +94,8 @@ static double node_work(const Node *node) {
         return 0;
     case OP_BROADCAST:
         return elements / BROADCAST_ELEMENTS_PER_UNIT;
+    case OP_CONCAT:
+        return node->operand_count > MOST_COMPILED_PIECES ? 0 : elements;
     case OP_REDUCE:
         return elements + REDUCED_ELEMENT_WORK * (double)node_elements(node->operands[0]);
     case OP_DOT:

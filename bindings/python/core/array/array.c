@@ -247,6 +247,44 @@ static PyObject *array_rebind(Array *array, PyObject *source) {
     Py_RETURN_NONE;
 }
 
+static bool is_plain_on_cpu(const Array *array) {
+    return array->buffer && !array->is_weak && !is_gpu(array->device);
+}
+
+/* Takes a (start, step, length) for each axis, and an array of that many elements. Gives False, and
+ * changes nothing, for arrays that need more than a copy of bytes. */
+static PyObject *array_write(Array *array, PyObject *args) {
+    PyObject *sides = NULL;
+    Array *source = NULL;
+    if (!PyArg_ParseTuple(args, "O!O!:_write", &PyList_Type, &sides, array_type, &source))
+        return NULL;
+    if (current_trace || !is_plain_on_cpu(array) || !is_plain_on_cpu(source) ||
+        source->dtype != array->dtype || PyList_GET_SIZE(sides) != array->shape.rank)
+        Py_RETURN_FALSE;
+    int64_t starts[FRIT_MAX_RANK] = {0};
+    int64_t steps[FRIT_MAX_RANK] = {0};
+    frit_shape shape = array->shape;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (!PyArg_Parse(PyList_GET_ITEM(sides, axis), "(lll)", &starts[axis], &steps[axis],
+                         &shape.dims[axis])) {
+            PyErr_Clear(); /* a step beyond 64 bits */
+            Py_RETURN_FALSE;
+        }
+    }
+    frit_buffer *contents = host_dense(array_contents(source));
+    if (!contents)
+        return NULL;
+    frit_status status =
+        frit_buffer_write_part(array->buffer, starts, steps, shape, frit_buffer_data(contents),
+                               frit_buffer_bytes(contents));
+    frit_buffer_free(contents);
+    if (status)
+        return raise_failure();
+    array->device = source->device ? source->device : array->device;
+    array->version++;
+    Py_RETURN_TRUE;
+}
+
 typedef union Element {
     int8_t int8;
     int16_t int16;
@@ -363,6 +401,7 @@ static PyMemberDef array_members[] = {
 static PyMethodDef array_methods[] = {
     {"item", METHOD(array_item), METH_NOARGS, "The only element, as a host number."},
     {"_rebind", METHOD(array_rebind), METH_O, NULL},
+    {"_write", METHOD(array_write), METH_VARARGS, NULL},
     {"_concrete", METHOD(array_concrete), METH_NOARGS, NULL},
     {"__reduce__", METHOD(array_reduce), METH_NOARGS, NULL},
     {"__array__", METHOD(array_to_numpy), METH_VARARGS | METH_KEYWORDS, NULL},

@@ -4,17 +4,21 @@ Assigning gives an array object new contents. A view remembers its base and the 
 from it. An assignment to a view is taken back along them, and every other view of that base is
 then taken again. Where that cannot give what NumPy would, the assignment is refused.
 
+Outside a trace, an assignment to a part that positions and slices pick is written straight into the
+base, which copies its memory first if anything else holds that. Views elsewhere are left alone.
+
 Like NumPy, this tells scalars from arrays of rank 0. Only the latter have an `_alias`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
 from frit import _core
 from frit._base.types import Array
+from frit._semantics.boxes import Box, BoxIndex, as_ranges, may_overlap, narrowed
 
 _ARGUMENT = "is an argument of a compiled or differentiated function, or a view of one"
 _CAPTURED = (
@@ -34,16 +38,18 @@ class Step(NamedTuple):
     take: Callable[[Array], Array]
     put: Callable[[Array, Array], Array] | None  # (whole, part) to a new whole; None if read-only
     previous: Step | None
+    key: tuple[Any, ...] | None = None  # if it is indexing
 
 
 class Family:
     """The living arrays that could share memory in NumPy."""
 
-    __slots__ = ("members", "refusal")
+    __slots__ = ("index", "members", "refusal")
 
     def __init__(self, refusal: str | None) -> None:
         self.members: WeakValueDictionary[int, Array] = WeakValueDictionary()
         self.refusal = refusal
+        self.index: BoxIndex | None = None  # of the members, once an assignment has needed it
 
 
 class Alias(NamedTuple):
@@ -59,8 +65,13 @@ _ANY_LAYOUT = Alias(None)
 
 def _join(x: Array, alias: Alias) -> Array:
     x._alias = alias
-    if alias.family is not None:
-        alias.family.members[id(x)] = x
+    family = alias.family
+    if family is not None:
+        family.members[id(x)] = x
+        if family.index is not None:
+            family.index.add(x, _box_of(x))
+            if family.index.additions > 2 * len(family.members):  # most of them have died
+                family.index = None
     return x
 
 
@@ -111,13 +122,14 @@ def view(
     put: Callable[[Array, Array], Array] | None,
     *,
     keeps_order: bool = False,
+    key: tuple[Any, ...] | None = None,
 ) -> Array:
     """`take(x)`, as a view of `x`."""
     if is_scalar(x) or x._is_captured:
         return possible_view(x, take(x))
     alias, family = _with_family(x)
     base = x if alias.base is None else alias.base
-    step = Step(take, put, alias.last_step)
+    step = Step(take, put, alias.last_step, key)
     return _join(take(x), Alias(family, base, step, keeps_order and alias.is_row_major))
 
 
@@ -132,6 +144,13 @@ def _steps_of(x: Array) -> list[Step]:
         steps.append(step)
         step = step.previous
     return steps[::-1]
+
+
+def _box_of(x: Array) -> Box | None:
+    box: Box | None = tuple(map(range, _base_of(x).shape))
+    for step in _steps_of(x):
+        box = narrowed(box, step.key)
+    return box
 
 
 def _taken_from(base: Array, steps: list[Step]) -> list[Array]:
@@ -165,8 +184,52 @@ def _writable_relatives(x: Array) -> list[Array]:
     return members
 
 
+def _relatives_near(x: Array, box: Box) -> list[Array]:
+    family = x._alias.family if x._alias else None
+    if family is None:
+        return []
+    if family.index is None:
+        family.index = BoxIndex()
+        for member in family.members.values():
+            family.index.add(member, _box_of(member))
+    return [member for member in family.index.near(box) if not member._is_donated]
+
+
+def may_write(x: Array) -> bool:
+    """Whether write_part is worth trying."""
+    family = x._alias.family if x._alias else None
+    refused = x._is_argument or x._is_captured or (family is not None and family.refusal)
+    return not (x._is_traced or refused)
+
+
+def write_part(x: Array, key: tuple[Any, ...], contents: Array) -> bool:
+    """Stores `contents`, which are like `x[key]`, at the cost of that part; or else gives False."""
+    base = _base_of(x)
+    box = narrowed(_box_of(x), key)
+    if box is None:
+        return False
+    twins = []
+    for relative in _relatives_near(x, box):
+        if _base_of(relative) is not base:
+            return False
+        if relative is base:
+            continue
+        its_box = _box_of(relative)
+        if its_box == box:
+            twins.append(relative)
+        elif may_overlap(its_box, box):
+            return False
+    if not base._write([(side.start, side.step, len(side)) for side in as_ranges(box)], contents):
+        return False
+    for twin in twins:
+        twin._rebind(contents)
+    return True
+
+
 def assign(x: Array, contents: Array) -> None:
     """Changes `x` in place to `contents`, of its shape and type. A failure changes nothing."""
+    if _base_of(x) is not x and may_write(x) and write_part(x, (), contents):
+        return
     relatives = _writable_relatives(x)
     steps = _steps_of(x)
     whole = contents
