@@ -39,7 +39,7 @@ typedef struct PairPlan {
     const Graph *graph;
     const int *uses;
     PairFacts *facts; /* by node id */
-    bool copies_work; /* here or in a body */
+    bool changes;     /* anything, here or in a body */
 } PairPlan;
 
 static PairFacts *facts_in(const PairPlan *plan, const Node *node) {
@@ -69,36 +69,61 @@ static bool reduces_pairs(const PairPlan *plan, const Node *node) {
     return node->op == OP_REDUCE && facts_in(plan, node->operands[0])->is_pairwise;
 }
 
-static AxisSet last_axis(const Node *node) {
-    return 1U << (node_rank(node) - 1);
+/* Sets of axes leave out those of extent 1 from here on, so that sums of [n, n, 1] and of [n, n]
+ * are alike. */
+static Shape squeezed(const Node *node) {
+    AxisSet units = 0;
+    for (int axis = 0; axis < node_rank(node); axis++)
+        units |= (AxisSet)(node->type.shape.dims[axis] == 1) << axis;
+    return shape_without(&node->type.shape, units);
+}
+
+static AxisSet reduced_axes(const Node *reduce) {
+    const Shape *terms = &reduce->operands[0]->type.shape;
+    AxisSet axes = 0;
+    for (int axis = 0, place = 0; axis < terms->rank; axis++)
+        if (terms->dims[axis] > 1)
+            axes |= (AxisSet)axis_in(reduce->reduce.axes, axis) << place++;
+    return axes;
+}
+
+static AxisSet last_axis(const Node *pairs) {
+    return 1U << (squeezed(pairs).rank - 1);
+}
+
+static int64_t row_length(const Node *pairs) {
+    Shape shape = squeezed(pairs);
+    return shape.dims[shape.rank - 1];
 }
 
 /* A total of everything, such as an energy, is taken row by row, beside the forces. */
 static Traversal traversal_of(const PairPlan *plan, const Node *reduce) {
     const Node *terms = reduce->operands[0];
     int half_stages = facts_in(plan, terms)->half_stages;
-    bool has_long_rows = terms->type.shape.dims[node_rank(terms) - 1] >= LEAST_REPEATS;
-    if (has_long_rows && (reduce->reduce.axes & last_axis(terms)))
+    if (row_length(terms) >= LEAST_REPEATS && (reduced_axes(reduce) & last_axis(terms)))
         return (Traversal){last_axis(terms), half_stages / 2};
-    return (Traversal){reduce->reduce.axes, (half_stages + 1) / 2};
+    return (Traversal){reduced_axes(reduce), (half_stages + 1) / 2};
 }
 
-static bool keeps_rows(const Node *node) {
-    if (node->op != OP_BROADCAST)
+static bool keeps_rows(const PairPlan *plan, const Node *node) {
+    if (node->op != OP_BROADCAST || !facts_in(plan, node)->is_pairwise)
         return op_is(node->op, CLASS_ELEMENTWISE) || node->op == OP_RESHAPE;
     Shape source = broadcast_source_shape(node);
-    return source.dims[source.rank - 1] == 1 &&
-           shape_elements(&source) * node->type.shape.dims[source.rank - 1] == node_elements(node);
+    int last = source.rank - 1;
+    while (node->type.shape.dims[last] == 1)
+        last--;
+    return source.dims[last] == 1 &&
+           shape_elements(&source) * row_length(node) == node_elements(node);
 }
 
 static int half_stages_before(const PairPlan *plan, const Node *node) {
     if (reduces_pairs(plan, node))
         return 2 * traversal_of(plan, node).stage +
-               (node->reduce.axes == last_axis(node->operands[0]) ? 1 : 2);
+               (reduced_axes(node) == last_axis(node->operands[0]) ? 1 : 2);
     int64_t most = 0;
     for (int i = 0; i < node->operand_count; i++)
         most = max64(most, facts_in(plan, node->operands[i])->half_stages);
-    return (int)(keeps_rows(node) ? most : round_up(most, 2));
+    return (int)(keeps_rows(plan, node) ? most : round_up(most, 2));
 }
 
 /* Its place in the list, or else the list's length. */
@@ -127,7 +152,10 @@ static void need_operands(PairPlan *plan, const Node *node) {
         facts->traversals[0] = (Traversal){0};
     }
     bool is_inner = facts->is_pairwise && !is_pair_source(node);
-    plan->copies_work |= is_inner && facts->count > 1;
+    plan->changes |= is_inner && facts->count > 1;
+    if (reduces_pairs(plan, node) && !is_pair_source(node->operands[0]))
+        plan->changes |= traversal_of(plan, node).axes != node->reduce.axes ||
+                         squeezed(node->operands[0]).rank != node_rank(node->operands[0]);
     for (int i = 0; i < node->operand_count; i++) {
         PairFacts *operand = facts_in(plan, node->operands[i]);
         if (reduces_pairs(plan, node))
@@ -151,7 +179,7 @@ static PairPlan *plan_pairs(Arena *arena, const Graph *graph) {
         facts->half_stages = half_stages_before(plan, *node);
         if ((*node)->op == OP_LOOP) {
             facts->body = plan_pairs(arena, (*node)->loop.body);
-            plan->copies_work |= facts->body->copies_work;
+            plan->changes |= facts->body->changes;
         }
     }
     VEC_EACH (output, graph->outputs)
@@ -191,9 +219,10 @@ static Node *copy_node(Arena *arena, Graph *graph, const PairPlan *plan, const N
     if (reduces_pairs(plan, node)) {
         traversal = traversal_of(plan, node);
         Node *terms = copy_for(plan, node->operands[0], traversal);
-        return build_reduce(node->reduce.combine,
-                            build_reduce(node->reduce.combine, terms, traversal.axes),
-                            node->reduce.axes & ~traversal.axes);
+        Node *totals = build_reduce(node->reduce.combine, build_reshape(terms, squeezed(terms)),
+                                    traversal.axes);
+        totals = build_reduce(node->reduce.combine, totals, reduced_axes(node) & ~traversal.axes);
+        return build_reshape(totals, node->type.shape);
     }
     Node **operands = NEW_ARRAY(arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
@@ -201,10 +230,11 @@ static Node *copy_node(Arena *arena, Graph *graph, const PairPlan *plan, const N
     if (node->op == OP_LOOP)
         return copy_loop(arena, graph, node, operands, facts_in(plan, node)->body);
     Node *copy = graph_clone(graph, node, operands);
-    bool is_own_total = traversal.axes && traversal.axes == last_axis(node) &&
+    if (!is_pair_source(node) || !traversal.axes || node->filler)
+        return copy;
+    bool is_own_total = traversal.axes == last_axis(node) &&
                         facts_in(plan, node)->half_stages == 2 * traversal.stage + 1;
-    bool is_hidden = is_pair_source(node) && traversal.axes && !is_own_total;
-    return is_hidden ? build_unary(OP_BARRIER, copy) : copy;
+    return is_own_total ? copy : build_unary(OP_BARRIER, copy);
 }
 
 /* `copies` is by node id. It has a body's inputs, and receives the first copy of each node. */
@@ -223,7 +253,7 @@ static void copy_nodes(Arena *arena, Graph *graph, const PairPlan *plan, Node **
 
 bool recompute_pairs(Arena *arena, const Graph *graph, Graph *copy) {
     const PairPlan *plan = plan_pairs(arena, graph);
-    if (!plan->copies_work)
+    if (!plan->changes)
         return false;
     Node **copies = NEW_ARRAY(arena, Node *, graph->nodes.count);
     copy_nodes(arena, copy, plan, copies);

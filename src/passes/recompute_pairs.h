@@ -8,9 +8,9 @@
 
 #include "ir/graph/graph.h"
 
-/* It needs a simplified graph. If any work is worth copying, this rebuilds the graph, still
- * simplified, in the empty graph `copy`, and returns true. No value changes, beyond the order of a
- * sum. Call it inside an arena_run on `arena`. */
+/* It needs a simplified graph. If any work is worth copying, or any sum regrouping, this rebuilds
+ * the graph, still simplified, in the empty graph `copy`, and returns true. No value changes,
+ * beyond the order of a sum. Call it inside an arena_run on `arena`. */
 bool recompute_pairs(Arena *arena, const Graph *graph, Graph *copy);
 
 #endif

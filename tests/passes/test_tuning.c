@@ -5,6 +5,7 @@
 #include "support/tracing.h"
 
 #include <criterion/criterion.h>
+#include <frit/control.h>
 
 /* Counts the instructions of one kind, and finds the most lanes of any of them. */
 typedef struct Census {
@@ -44,6 +45,24 @@ Test(tuning, the_math_of_a_long_map_takes_two_vectors_at_a_time) {
 
 Test(tuning, the_math_of_a_short_map_takes_one) {
     cr_expect_eq(census_of(frit_tanh(FLOATS(61, 67)), INST_STORE).lanes, 8);
+}
+
+static int lanes_of_steps(int products) {
+    frit_value *u = FLOATS(256);
+    frit_region *scan = frit_scan_begin(traced(), 10, false, &u, 1);
+    frit_value *next = u;
+    for (int i = 0; i < products; i++)
+        next = frit_multiply(next, u);
+    frit_scan_end(scan, &next, NULL, 0);
+    return census_of(next, INST_STORE).lanes;
+}
+
+Test(tuning, a_long_formula_in_a_loop_takes_two_vectors_at_a_time) {
+    cr_expect_eq(lanes_of_steps(70), 16);
+}
+
+Test(tuning, a_short_one_takes_one) {
+    cr_expect_eq(lanes_of_steps(20), 8);
 }
 
 static int lanes_over_short_rows(int64_t columns, int tanhs) {

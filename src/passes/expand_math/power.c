@@ -78,9 +78,23 @@ static Inst *scaled_power(const Math *m, Inst *x, double y, bool in_pairs) {
     return y < 0 ? divide(m, undo, power) : mul(m, undo, power);
 }
 
+/* Whether it is a short sum of squares and positive constants, as a softened distance is. That is
+ * neither negative nor -0. */
+static bool is_sum_of_squares(const Inst *x, int *terms_left) {
+    if (x->kind == INST_CONSTANT)
+        return scalar_to_double(x->dtype, (Scalar)x->number) > 0;
+    if (x->kind != INST_APPLY || x->op != OP_ADD)
+        return x->kind == INST_APPLY && x->op == OP_MUL && x->operands[0] == x->operands[1];
+    return --*terms_left > 0 && is_sum_of_squares(x->operands[0], terms_left) &&
+           is_sum_of_squares(x->operands[1], terms_left);
+}
+
 /* Unlike a root, a power takes -0 as 0 and -inf as inf. Other negative numbers become -1, which no
  * scaling can flush to zero before the root makes NaN of it. */
 static Inst *radicand(const Math *m, Inst *x) {
+    enum { MOST_TERMS = 16 };
+    if (is_sum_of_squares(x, &(int){MOST_TERMS}))
+        return x;
     Inst *has_no_root =
         loop_binary(m->f, OP_AND, with_number(m, OP_LT, x, 0), exceeds(m, x, -INFINITY));
     return loop_select(m->f, has_no_root, number(m, -1), magnitude(m, x));

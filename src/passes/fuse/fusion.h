@@ -66,8 +66,9 @@ typedef struct Fusion {
 } Fusion;
 
 /* In the units of NodeFacts.size. Kernels of bounded size keep compile time linear, and bound every
- * recursion over a body. */
-enum { LARGEST_ROOT = 256, LARGEST_GROUP = 640 };
+ * recursion over a body. A group has room for a whole step of an adaptive solver on a few states.
+ */
+enum { LARGEST_ROOT = 256, LARGEST_GROUP = 4096 };
 
 static inline NodeFacts *facts_of(const Fusion *fusion, const Node *node) {
     return &fusion->facts[node->id];

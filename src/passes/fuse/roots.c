@@ -74,6 +74,20 @@ static bool rereads(const Fusion *fusion, const Node *node, int i) {
     }
 }
 
+/* A column that a broadcast lays along many rows, as `x[None, :, 0]` is in pairwise work, is copied
+ * first. Otherwise each row would gather it again. */
+static void root_strided_row(const Fusion *fusion, const Node *broadcast) {
+    enum { MANY_ROWS = 16 };
+    const Node *row = broadcast->operands[0];
+    const Node *cut = row->op == OP_RESHAPE ? row->operands[0] : row;
+    if (cut->op != OP_SLICE || !node_rank(row) || row->type.shape.dims[node_rank(row) - 1] == 1 ||
+        node_elements(broadcast) < MANY_ROWS * node_elements(row))
+        return;
+    int last = node_rank(cut) - 1;
+    if (cut->type.shape.dims[last] == 1 && cut->operands[0]->type.shape.dims[last] > 1)
+        facts_of(fusion, cut)->is_root = true;
+}
+
 static void need_in_memory(const Fusion *fusion, const Node *node) {
     facts_of(fusion, node)->is_root = !is_given(node);
 }
@@ -109,6 +123,8 @@ static void decide(const Fusion *fusion, const Node *node) {
                  (rereads(fusion, node, i) && cost_as_operand(fusion, operand) > CHEAP))
             root_under_views(fusion, operand);
     }
+    if (node->op == OP_BROADCAST)
+        root_strided_row(fusion, node);
     store_early_reads(fusion, node);
     measure(fusion, node);
     if (op_is(node->op, CLASS_ANCHOR) || op_is(node->op, CLASS_CONTROL) ||

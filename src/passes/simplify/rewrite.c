@@ -103,13 +103,36 @@ static Shape shape_before_broadcasts(const Node *node) {
     return shape_elements(&core) == 1 ? FRIT_SCALAR : core;
 }
 
+/* Whether it works on a few constant integers and a scalar, as wrapping the indices of
+ * `u[[1, 2, -1]]` does. Folded, those can name the components of a small axis. */
+static bool is_constant_indexing(const Node *node) {
+    enum { FEW_INDICES = 64 };
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *operand = node->operands[i];
+        const Node *source = operand->op == OP_BROADCAST ? operand->operands[0] : operand;
+        if (node_is_float(source) || source->op != OP_CONSTANT)
+            return false;
+    }
+    return node_elements(node) <= FEW_INDICES;
+}
+
+static Node *fold_indexing(Simplifier *s, const Node *pattern) {
+    Node *operands[3];
+    for (int i = 0; i < pattern->operand_count; i++) {
+        Node *operand = pattern->operands[i];
+        operands[i] = operand->op == OP_CONSTANT ? operand : as_constant(s, operand);
+    }
+    return fold(s, graph_clone(s->simple, pattern, operands));
+}
+
 /* Does an elementwise op before its operands' broadcasts, so that Adam's bias correction is worked
  * out once, and not for each weight. The operands of `pattern` are simplified. */
 static Node *elementwise(Simplifier *s, const Node *pattern) {
     Node core = *pattern;
     core.type.shape = shape_before_broadcasts(pattern);
     if (node_elements(&core) == node_elements(pattern))
-        return fold(s, graph_add(s->simple, pattern));
+        return is_constant_indexing(pattern) ? fold_indexing(s, pattern)
+                                             : fold(s, graph_add(s->simple, pattern));
     Node *operands[3];
     for (int i = 0; i < pattern->operand_count; i++)
         operands[i] = broadcast(s, pattern->operands[i]->operands[0], core.type.shape);
@@ -285,6 +308,9 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
     /* Otherwise `where(is_training, dropout(x), x)` would compute both, whatever the constant. */
     if (pattern->op == OP_SELECT && node_is_filled(x, &value))
         return pattern->operands[value ? 1 : 2];
+    /* This is what is left of a loop's status, if its checks are known to pass. */
+    if (pattern->op == OP_SELECT && pattern->operands[1] == pattern->operands[2])
+        return pattern->operands[1];
     const int *permutation =
         commutes_with_transposes(pattern->op) ? shared_permutation(pattern) : NULL;
     if (permutation)

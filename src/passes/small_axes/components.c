@@ -214,8 +214,9 @@ static void follow_indices(const Component *c, int first, const int64_t *from, i
         const Shape *shape = &indices->type.shape;
         Scalar index = 0;
         if (!node_is_filled(indices, &index))
-            index = scalar_load(FRIT_INT64, (const int64_t *)indices->constant.data +
-                                                number_along(shape, all_axes(shape->rank), from));
+            index =
+                scalar_load(FRIT_INT64, (const int64_t *)operand_of(c, i)->whole->constant.data +
+                                            number_along(shape, all_axes(shape->rank), from));
         to[i - first] = clamp64((int64_t)index, 0, operand_of(c, 0)->shape.dims[i - first] - 1);
     }
 }

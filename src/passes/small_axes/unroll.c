@@ -129,6 +129,12 @@ static Node *made_dense(Node *component) {
     return is_cut ? build_unary(OP_BARRIER, component) : component;
 }
 
+/* A carry that is kept for a gradient would be copied to its history by a kernel of its own. As
+ * work, that copy joins the kernel of the step. */
+static Node *made_work(Node *component) {
+    return component->op == OP_PARAMETER ? build_unary(OP_BARRIER, component) : component;
+}
+
 static void unroll_nodes(Unroller *u);
 
 /* Opens the new loop, and sets the body's inputs. Stores where each carry's components start. */
@@ -180,7 +186,8 @@ static UnrolledLoop unroll_loop(const Unroller *outer, const Node *loop) {
     VEC_EACH (output, *outputs) {
         const Unrolled *entry = &body.values[(*output)->id];
         for (int i = 0; i < count_of(entry); i++)
-            region_output(region, entry->components[i]);
+            region_output(region,
+                          entry->axes ? made_work(entry->components[i]) : entry->components[i]);
         if (entry->axes)
             region_output(region, whole_of(&body, entry));
     }

@@ -12,7 +12,9 @@ typedef struct AxisChoice {
     AxisSet *unrolled;
     bool *is_separable; /* each of its components can be built from those of its operands */
     struct AxisChoice **bodies;
-    int *first_class; /* of its axes, while they are being chosen */
+    /* For choosing. */
+    int *first_class;  /* of its axes */
+    bool *is_constant; /* or is a constant that a loop has captured */
 } AxisChoice;
 
 /* NULL if no axis is worth unrolling. Axes that a separable node or a loop pairs up are unrolled

@@ -142,6 +142,13 @@ enum {
      * That would make compiling the sine of 61 x 67 slower by as much as a thousand runs save. */
     REGISTERS_PER_CHAIN = 8,
     LONG_MAP_POINTS = 1 << 17,
+    /* A long formula in a loop, such as the 71 ops of an RK4 step of the Lorenz system on 256
+     * members, takes two vectors at once. More would spill. The cell of a recurrent network is
+     * shorter, and would not repay the code; nor would a formula of thousands of ops. */
+    FORMULA_CHAINS = 2,
+    LEAST_FORMULA_COST = 48,
+    MOST_FORMULA_COST = 1024,
+    LEAST_FORMULA_VECTORS = 8,
 
     /* Bounds on copies of a body, which take time to compile: in the pieces of a concatenation or
      * the vectors that short rows share, for each array of a stack, and in all the terms of a sum

@@ -48,6 +48,30 @@ static void prefetch_row(Nest *nest, const Loop *loop) {
     l->position[loop->axis] = position;
 }
 
+/* Builds the inner part's arithmetic level by level, by a counting sort on depth. Instructions that
+ * follow one another are then independent, and a sum of stages takes in each as soon as it can. */
+static void emit_breadth_first(Point *point) {
+    const Kernel *kernel = point->site.kernel;
+    const Function *body = kernel->body;
+    Arena *arena = point->site.f->arena;
+    int *depths = NEW_ARRAY(arena, int, body->inst_count);
+    int *starts = NEW_ARRAY(arena, int, body->inst_count + 1);
+    const Inst **sorted = NEW_ARRAY(arena, const Inst *, body->body.insts.count);
+    VEC_EACH (inst, body->body.insts) {
+        int *depth = &depths[(*inst)->id];
+        for (int i = 0; i < (*inst)->operand_count; i++)
+            *depth = (int)max64(*depth, depths[(*inst)->operands[i]->id] + 1);
+        starts[*depth + 1]++;
+    }
+    for (int depth = 0; depth < body->inst_count; depth++)
+        starts[depth + 1] += starts[depth];
+    VEC_EACH (inst, body->body.insts)
+        sorted[starts[depths[(*inst)->id]]++] = *inst;
+    for (int i = 0; i < body->body.insts.count; i++)
+        if (sorted[i]->kind == INST_APPLY && (kernel->parts[sorted[i]->id] & PART_INNER))
+            point_value(point, sorted[i]);
+}
+
 /* The inner part at one point or square, which gives the reductions' terms. */
 static Inst **emit_point(Nest *nest) {
     if (nest->transpose.along)
@@ -56,6 +80,8 @@ static Inst **emit_point(Nest *nest) {
         if (loop->prefetches)
             prefetch_row(nest, loop);
     Point point = point_here(nest->l);
+    if (nest->is_breadth_first)
+        emit_breadth_first(&point);
     return point_terms(&point, 0);
 }
 

@@ -40,6 +40,7 @@ typedef struct Nest {
     Loop loops[MAX_AXES];
     int count;
     TransposeTile transpose;
+    bool is_breadth_first; /* its instructions go in order of their depth, not store by store */
 } Nest;
 
 /* Adds loops over these axes. */

@@ -247,6 +247,17 @@ static bool has_math(const Kernel *kernel) {
     return false;
 }
 
+/* Whether the body is a long formula that a loop repeats, as a step of an ODE solver is. Each stage
+ * of it waits for the last, and a core cannot see past it to the next vector's. */
+static bool is_long_formula(const Lowering *l, const Loop *loop, int lanes) {
+    const Kernel *kernel = l->kernel;
+    int cost = kernel_cost(kernel, PART_INNER);
+    return kernel->outer && !kernel->ordered && cost >= LEAST_FORMULA_COST &&
+           cost <= MOST_FORMULA_COST &&
+           loop->span.longest >= (int64_t)LEAST_FORMULA_VECTORS * lanes &&
+           is_consecutive_along(kernel, loop->axis);
+}
+
 /* The vectors that the loop should take at a time, so that one's additions or polynomial need not
  * wait for another's. Vectors across a reduction's results need no fold, so even a short loop
  * gains, as in a sum down 61 x 67. Gathers gain nothing. */
@@ -282,10 +293,13 @@ static void choose_vector_loop(Nest *nest) {
     if (!best || choose_transpose(nest, lanes, least))
         return;
     int rows = sharing_rows(nest, best, lanes);
-    if (rows > 1)
+    if (rows > 1) {
         share_vectors(nest, best, rows);
-    else
-        best->lanes = (int)min64((int64_t)lanes * choose_chains(l, best, lanes), best->widest);
+        return;
+    }
+    nest->is_breadth_first = is_long_formula(l, best, lanes);
+    int chains = nest->is_breadth_first ? FORMULA_CHAINS : choose_chains(l, best, lanes);
+    best->lanes = (int)min64((int64_t)lanes * chains, best->widest);
 }
 
 /* Whether the index is `start` plus a multiple of the position, and nothing else. */
