@@ -14,6 +14,9 @@
 /* In elements. Folding more, such as a causal mask of 1,024 by 1,024, would trade a little
  * arithmetic for memory and compile time. */
 enum { LARGEST_FOLD = 4096 };
+/* While a constant is put in another order, it is in memory three times. For `x @ w.T` with a
+ * captured table of 500 MB, that costs more than reading it transposed. */
+enum { LARGEST_REORDER_BYTES = 64 << 20 };
 
 static bool is_foldable(const Node *node) {
     /* The interpreter's math functions would give other bits than compiled code's. */
@@ -331,7 +334,7 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
                        transpose(s, x->operands[0], pattern->transpose.permutation), pattern->type);
         /* A weight that is read in only one order, as an imported filter is, is stored in that
          * order. That takes no more memory, and spares each call a transpose. */
-        if (x->op == OP_CONSTANT && owns_operand)
+        if (x->op == OP_CONSTANT && owns_operand && type_bytes(&x->type) <= LARGEST_REORDER_BYTES)
             return as_constant(s, pattern);
         return transpose(s, x, pattern->transpose.permutation);
     case OP_REDUCE:
