@@ -119,3 +119,21 @@ def test_unrolled_assignments_cost_what_they_write():
     later = np.arange(len(x), 0, -1)[:, None] * (np.arange(len(x)) > 0)[:, None]
     np.testing.assert_array_equal(slope(x), 2 * x * later)
     assert slope.explain(x).peak_bytes < 6 * x.nbytes
+
+
+def test_a_gradient_keeps_only_what_a_branch_reads():
+    def loss(x):
+        def step(i, x):
+            return frit.cond(i % 2 == 1, lambda: x.at[i].set(x[i - 1] ** 2 * x[i]), lambda: x)
+
+        return frit.fori_loop(0, len(x), step, x).sum()
+
+    x = whole_numbers((1000, 16))
+    expected = np.stack([1 + 2 * x[::2] * x[1::2], x[::2] ** 2], 1).reshape(x.shape)
+    slope = frit.compile(frit.grad(loss))
+    np.testing.assert_array_equal(slope(x), expected)
+    assert slope.explain(x).peak_bytes < 8 * x.nbytes
+
+    curvature = frit.compile(frit.grad(lambda x: frit.grad(loss)(x).sum()))
+    expected = np.stack([2 * x[1::2] + 2 * x[::2], 2 * x[::2]], 1).reshape(x.shape)
+    np.testing.assert_array_equal(curvature(x), expected)

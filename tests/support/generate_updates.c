@@ -10,10 +10,6 @@ typedef struct Updater {
     Generator g;
     int count; /* of the arrays, which have one type */
     int long_axis;
-    /* A gradient keeps whole arrays to run inner control flow again, if it needs their values
-     * there. So graphs that have one are linear in the arrays, and no inner condition depends on
-     * them. */
-    bool is_linear;
     Node *position;
     NodeVec reads; /* scalars from this version of an array or an earlier one */
 } Updater;
@@ -75,7 +71,7 @@ static void read_part(Updater *u, Node *x) {
 /* The new values come from earlier reads, and often from the same part of `source`. */
 static Node *change_part(Updater *u, Node *x, Node *source) {
     frit_change change = (frit_change)roll(u->g.dice, FRIT_CHANGE_SET, FRIT_CHANGE_ADD);
-    if (!u->is_linear && chance(u->g.dice, 20))
+    if (chance(u->g.dice, 20))
         change = FRIT_CHANGE_MAX;
     frit_subscript subscripts[FRIT_MAX_RANK];
     choose_part(u, x, change != FRIT_CHANGE_MAX, subscripts);
@@ -90,8 +86,7 @@ static void add_actions(Updater *u, Node **arrays, int count, int depth);
 /* Either branch, or both, may leave the arrays alone. */
 static void add_cond(Updater *u, Node **arrays, int depth) {
     Dice *dice = u->g.dice;
-    bool may_read = !u->is_linear || !depth;
-    Node *tested = may_read && chance(dice, 50) ? any_read(u) : traced_index(u, 3);
+    Node *tested = chance(dice, 50) ? any_read(u) : traced_index(u, 3);
     frit_region *cond = frit_cond_begin(frit_less(tested, frit_int(u->g.graph, 1)));
     int read_count = u->reads.count;
     Node *first[MOST_ARRAYS] = {arrays[0], arrays[1]};
@@ -130,9 +125,9 @@ static void add_actions(Updater *u, Node **arrays, int count, int depth) {
     }
 }
 
-static Type choose_type(Updater *u, int64_t length) {
+static Type choose_type(Updater *u, frit_dtype dtype, int64_t length) {
     static const int extents[] = {1, 2, 3, 5, 8};
-    Type type = {u->is_linear ? FRIT_FLOAT64 : FRIT_INT32, {roll(u->g.dice, 1, 3), {0}}};
+    Type type = {dtype, {roll(u->g.dice, 1, 3), {0}}};
     u->long_axis = roll(u->g.dice, 0, type.shape.rank - 1);
     for (int axis = 0; axis < type.shape.rank; axis++)
         type.shape.dims[axis] = axis == u->long_axis ? length : ONE_OF(u->g.dice, extents);
@@ -145,8 +140,8 @@ Reference generate_updates(uint64_t seed, int64_t length) {
     Dice dice = {hash_mix(FAMILY_COUNT, seed)};
     Dice contents = {roll_bits(&dice)};
     Updater u = {{&dice, &reference, graph, .seed = seed}, .count = roll(&dice, 1, MOST_ARRAYS)};
-    u.is_linear = chance(&dice, 40);
-    Type type = choose_type(&u, length);
+    bool has_gradient = chance(&dice, 40);
+    Type type = choose_type(&u, has_gradient ? FRIT_FLOAT64 : FRIT_INT32, length);
     Generator filler = {.dice = &contents, .whole_numbers = true};
 
     /* The arrays, and then a total of what is read. */
@@ -166,7 +161,7 @@ Reference generate_updates(uint64_t seed, int64_t length) {
     for (int i = 0; i <= u.count; i++)
         frit_output(graph, carry[i]);
 
-    if (u.is_linear) {
+    if (has_gradient) {
         Node *loss = frit_add(frit_sum(carry[0], FRIT_ALL_AXES, false), carry[u.count]);
         frit_grad(loss, first, u.count, carry);
         for (int i = 0; i < u.count; i++)

@@ -8,6 +8,8 @@
 #include "ir/graph/part.h"
 #include "passes/autodiff/autodiff.h"
 
+enum { MOST_LINKS = 64 }; /* of a chain: to look at no more keeps the time linear */
+
 /* A value, and where it lies in an array that is otherwise zero. */
 typedef struct Embedding {
     Node *value;
@@ -60,7 +62,7 @@ static bool find_part(const Embedding *e, const Node *scatter, const Shape *whol
     *part = e->part;
     for (int axis = 0, previous = -1; axis < node_rank(scatter); axis++) {
         int outer = e->axes[axis];
-        if (outer < 0)
+        if (scatter->type.shape.dims[axis] == 1)
             continue;
         if (axis < count) {
             is_indexed = true;
@@ -76,41 +78,42 @@ static bool find_part(const Embedding *e, const Node *scatter, const Shape *whol
     return (is_indexed || node_elements(scatter->operands[2]) == 1) && suits_scatter(part, whole);
 }
 
-/* Several reads through one view give a chain of scatters under it. */
-static Node *add_embedded_scatters(Node *sum, const Embedding *e) {
+/* Several reads through one view give a chain of scatters under it, which may start from another
+ * view. This and the next two give NULL unless the term is sparse. */
+static Node *add_embedded_scatters(Node *sum, Embedding e) {
     const Shape *whole = &sum->type.shape;
-    Selection part;
-    Node *link = e->value;
-    while (adds_updates(link) && find_part(e, link, whole, &part))
-        link = link->operands[0];
-    if (link == e->value || !is_zeros(link))
-        return NULL;
-    for (link = e->value; adds_updates(link); link = link->operands[0]) {
-        find_part(e, link, whole, &part);
-        sum = scatter_part(OP_ADD, sum, &part, link->operands[1]);
+    const Node *first = sum;
+    for (int looked = 0; sum && looked < MOST_LINKS; looked++) {
+        const Node *link = e.value;
+        Selection part;
+        if (is_zeros(link))
+            return sum == first ? NULL : sum;
+        if (link->op == OP_RESHAPE) {
+            pass_reshape(&e);
+        } else if (link->op == OP_TRANSPOSE) {
+            pass_transpose(&e);
+        } else if (adds_updates(link) && find_part(&e, link, whole, &part)) {
+            sum = scatter_part(OP_ADD, sum, &part, link->operands[1]);
+            e.value = link->operands[0];
+        }
+        if (e.value == link)
+            break;
     }
-    return sum;
+    return NULL;
 }
 
-/* This and the next give NULL unless the term is sparse. */
 static Node *add_view_of_sparse(Node *sum, Node *term) {
     Embedding padded = unpadded(term);
     if (!node_elements(padded.value))
         return sum;
-    Embedding e = padded;
-    if (e.value->op == OP_RESHAPE)
-        pass_reshape(&e);
-    if (e.value->op == OP_TRANSPOSE)
-        pass_transpose(&e);
-    Node *scattered = e.value == term ? NULL : add_embedded_scatters(sum, &e);
+    Node *scattered = add_embedded_scatters(sum, padded);
     if (!scattered && suits_scatter(&padded.part, &term->type.shape))
         scattered = scatter_part(OP_ADD, sum, &padded.part, padded.value);
     return scattered;
 }
 
-/* The term may be a sum of such already. Looking at no more links keeps the time linear. */
+/* The term may be a sum of such already. */
 static Node *add_sparse(Node *sum, Node *term) {
-    enum { MOST_LINKS = 64 };
     const Node *links[MOST_LINKS];
     int count = 0;
     for (; adds_updates(term) && count < MOST_LINKS; term = term->operands[0])

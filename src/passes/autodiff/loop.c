@@ -23,6 +23,7 @@ typedef struct Derivation {
     Node *loop; /* the original */
     const Graph *body;
     Region *region;
+    const Shape *largest_carry; /* of the loops around it, while they choose what to keep */
 
     Node **tangents;
     Node *joint;
@@ -185,21 +186,70 @@ static void keep_slopes(Derivation *d) {
     }
 }
 
+static NodeVec histories(Derivation *d);
+
+static const Shape *largest_carry(const Graph *body, const Shape *largest) {
+    VEC_EACH (input, body->inputs)
+        if (input->update && node_elements(input->node) > shape_elements(largest))
+            largest = &input->node->type.shape;
+    return largest;
+}
+
+/* Has the forward loop store what the gradients of its inner loops will read, where that is small
+ * beside a carry. To run a branch that takes `sin(x[i])` again, each step would keep all of x. */
+static void keep_inner_histories(Derivation *d) {
+    Node *loop = d->loop;
+    const Graph *body = d->body;
+    const Shape *outer_largest = d->largest_carry;
+    const Shape *largest = largest_carry(body, outer_largest ? outer_largest : &FRIT_SCALAR);
+    if (loop->loop.recomputes || !is_small_part(1, largest))
+        return;
+    const int *uses = graph_count_uses(&d->arena, body);
+    for (int id = 0, count = body->nodes.count; id < count; id++) {
+        Node *inner = body->nodes.items[id];
+        if (inner->op != OP_LOOP || !uses[id] || inner->loop.capacity == UNBOUNDED ||
+            inner->loop.recomputes || is_adaptive_loop(inner))
+            continue;
+        d->loop = inner;
+        d->body = inner->loop.body;
+        d->largest_carry = largest;
+        NodeVec stacks = histories(d);
+        d->loop = loop;
+        d->body = body;
+        d->largest_carry = outer_largest;
+        (void)VEC_PUSH(&d->arena, stacks, build_result(inner, LOOP_COUNTER));
+        arena_require(&d->arena, frit_graph_status(body));
+        VEC_EACH (stack, stacks)
+            if (*stack && is_small_part(node_elements(*stack), largest) &&
+                fits_a_history(d, *stack))
+                build_history_of(loop, *stack);
+    }
+}
+
+/* Such an output is taken from its history even if it is the same in each step, since the array
+ * that it reads may be an outer loop's carry. */
+static bool is_read(const Node *node) {
+    return node->op == OP_GATHER || node->op == OP_SLICE || node->op == OP_HISTORY;
+}
+
 /* By id in the body: the histories of the outputs, the carries, and what is worth keeping. Those
- * that the backward steps turn out not to need are never stored. */
+ * that the backward steps turn out not to need are never stored. To a loop around this
+ * one, what it captures varies too. */
 static NodeVec histories(Derivation *d) {
     keep_slopes(d);
+    keep_inner_histories(d);
     bool *varies = new_marks(d);
     VEC_EACH (node, d->body->nodes)
-        varies[(*node)->id] = op_has((*node)->op, OP_COLLECTIVE);
+        varies[(*node)->id] =
+            op_has((*node)->op, OP_COLLECTIVE) || (d->largest_carry && (*node)->op == OP_INPUT);
     mark_varying(d->body, varies);
     const int *uses = graph_count_uses(&d->arena, d->body);
     int count = d->body->nodes.count;
     bool is_branch = d->loop->loop.capacity <= 1; /* so nothing will be hoisted out of it */
 
-    NodeVec kept = {.items = NEW_ARRAY(&d->arena, Node *, count), .count = count};
+    NodeVec kept = {NEW_ARRAY(&d->arena, Node *, count), count, count};
     for (int i = 0; i < d->body->outputs.count; i++)
-        if (varies[d->body->outputs.items[i]->id])
+        if (varies[d->body->outputs.items[i]->id] || is_read(d->body->outputs.items[i]))
             kept.items[d->body->outputs.items[i]->id] = build_history(d->loop, i);
     for (int id = 0; id < count; id++) {
         Node *node = d->body->nodes.items[id];
