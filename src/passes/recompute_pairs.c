@@ -78,12 +78,23 @@ static Shape squeezed(const Node *node) {
     return shape_without(&node->type.shape, units);
 }
 
+/* A reduction to a vector or a scalar looks through a transpose, such as nested vmaps leave. */
+static const Node *terms_of(const Node *reduce) {
+    const Node *x = reduce->operands[0];
+    return x->op == OP_TRANSPOSE && squeezed(reduce).rank <= 1 ? x->operands[0] : x;
+}
+
 static AxisSet reduced_axes(const Node *reduce) {
-    const Shape *terms = &reduce->operands[0]->type.shape;
+    const Node *x = reduce->operands[0];
+    const Node *terms = terms_of(reduce);
+    AxisSet own = 0;
+    for (int axis = 0; axis < node_rank(x); axis++)
+        if (axis_in(reduce->reduce.axes, axis))
+            own |= 1U << (terms == x ? axis : x->transpose.permutation[axis]);
     AxisSet axes = 0;
-    for (int axis = 0, place = 0; axis < terms->rank; axis++)
-        if (terms->dims[axis] > 1)
-            axes |= (AxisSet)axis_in(reduce->reduce.axes, axis) << place++;
+    for (int axis = 0, place = 0; axis < node_rank(terms); axis++)
+        if (terms->type.shape.dims[axis] > 1)
+            axes |= (AxisSet)axis_in(own, axis) << place++;
     return axes;
 }
 
@@ -98,7 +109,7 @@ static int64_t row_length(const Node *pairs) {
 
 /* A total of everything, such as an energy, is taken row by row, beside the forces. */
 static Traversal traversal_of(const PairPlan *plan, const Node *reduce) {
-    const Node *terms = reduce->operands[0];
+    const Node *terms = terms_of(reduce);
     int half_stages = facts_in(plan, terms)->half_stages;
     if (row_length(terms) >= LEAST_REPEATS && (reduced_axes(reduce) & last_axis(terms)))
         return (Traversal){last_axis(terms), half_stages / 2};
@@ -119,7 +130,7 @@ static bool keeps_rows(const PairPlan *plan, const Node *node) {
 static int half_stages_before(const PairPlan *plan, const Node *node) {
     if (reduces_pairs(plan, node))
         return 2 * traversal_of(plan, node).stage +
-               (reduced_axes(node) == last_axis(node->operands[0]) ? 1 : 2);
+               (reduced_axes(node) == last_axis(terms_of(node)) ? 1 : 2);
     int64_t most = 0;
     for (int i = 0; i < node->operand_count; i++)
         most = max64(most, facts_in(plan, node->operands[i])->half_stages);
@@ -144,6 +155,13 @@ static void need_in(PairFacts *facts, Traversal traversal) {
         facts->traversals[facts->count++] = traversal;
 }
 
+/* Whether its copy will have another form, which it may then share with others. */
+static bool is_regrouped(const PairPlan *plan, const Node *reduce) {
+    const Node *terms = terms_of(reduce);
+    return terms != reduce->operands[0] || squeezed(terms).rank != node_rank(terms) ||
+           traversal_of(plan, reduce).axes != reduce->reduce.axes;
+}
+
 /* Settles the node's traversals, which its users have all added to, and passes them on. */
 static void need_operands(PairPlan *plan, const Node *node) {
     PairFacts *facts = facts_in(plan, node);
@@ -153,15 +171,14 @@ static void need_operands(PairPlan *plan, const Node *node) {
     }
     bool is_inner = facts->is_pairwise && !is_pair_source(node);
     plan->changes |= is_inner && facts->count > 1;
-    if (reduces_pairs(plan, node) && !is_pair_source(node->operands[0]))
-        plan->changes |= traversal_of(plan, node).axes != node->reduce.axes ||
-                         squeezed(node->operands[0]).rank != node_rank(node->operands[0]);
+    if (reduces_pairs(plan, node)) {
+        plan->changes |= !is_pair_source(terms_of(node)) && is_regrouped(plan, node);
+        need_in(facts_in(plan, terms_of(node)), traversal_of(plan, node));
+        return;
+    }
     for (int i = 0; i < node->operand_count; i++) {
         PairFacts *operand = facts_in(plan, node->operands[i]);
-        if (reduces_pairs(plan, node))
-            need_in(operand, traversal_of(plan, node));
-        else if (!is_inner)
-            operand->is_stored = true;
+        operand->is_stored |= !is_inner;
         for (int k = 0; is_inner && k < facts->count; k++)
             need_in(operand, facts->traversals[k]);
     }
@@ -218,7 +235,7 @@ static Node *copy_node(Arena *arena, Graph *graph, const PairPlan *plan, const N
                        Traversal traversal) {
     if (reduces_pairs(plan, node)) {
         traversal = traversal_of(plan, node);
-        Node *terms = copy_for(plan, node->operands[0], traversal);
+        Node *terms = copy_for(plan, terms_of(node), traversal);
         Node *totals = build_reduce(node->reduce.combine, build_reshape(terms, squeezed(terms)),
                                     traversal.axes);
         totals = build_reduce(node->reduce.combine, totals, reduced_axes(node) & ~traversal.axes);

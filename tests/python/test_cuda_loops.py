@@ -156,7 +156,7 @@ def test_a_loop_outside_a_compiled_function_stays_on_the_device() -> None:
     assert (sums.device, sums.tolist(), float(last)) == ("cuda:0", [1, 3, 6], 6)
 
 
-@pytest.mark.parametrize(("lanes", "blocks"), [(5, "1 block"), (600, "up to")])
+@pytest.mark.parametrize(("lanes", "blocks"), [(5, "1 block"), (2400, "up to")])
 def test_an_ensemble_is_one_kernel(lanes: int, blocks: str) -> None:
     """The trajectories decay at different rates, and so take different numbers of steps."""
 

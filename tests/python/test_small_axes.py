@@ -193,6 +193,19 @@ def test_a_potential_and_its_gradient_visit_each_pair_twice(size: int) -> None:
     assert traversals(f, x) == 2
 
 
+def test_pairs_from_nested_vmaps() -> None:
+    def energy(x: Any) -> Any:
+        return frit.vmap(lambda a: frit.vmap(lambda b: 1 / (1 + ((a - b) ** 2).sum()))(x))(x).sum()
+
+    x = RANDOM.normal(size=(500, 3))
+    f = frit.compile(frit.value_and_grad(energy))
+    value, gradient = f(x)
+    terms = 1 / (1 + squared_distances(x))
+    assert_allclose(value, terms.sum(), rtol=1e-9)
+    assert_allclose(gradient, -4 * (terms[..., None] ** 2 * (x[:, None] - x)).sum(1), atol=1e-9)
+    assert traversals(f, x) == 2
+
+
 def test_forces_in_a_loop_store_no_pairs() -> None:
     def descend(x: Any) -> Any:
         return x - 1e-3 * frit.grad(lennard_jones)(x)
