@@ -177,8 +177,8 @@ static void sort_by_epoch(const Orderer *o, IntVec *indices) {
     KernelHeap heap = {0};
     VEC_EACH (index, *indices)
         heap_push(o->arena, &heap, by_epoch(o, *index));
-    VEC_EACH (index, *indices)
-        *index = heap_pop_least(&heap);
+    for (int i = 0; heap.count; i++)
+        indices->items[i] = heap_pop_least(&heap);
 }
 
 static void enrol(Orderer *o, int index) {
