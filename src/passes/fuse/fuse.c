@@ -95,12 +95,13 @@ static void push_groups(Fusion *fusion) {
     }
 }
 
-KernelList *fuse(Arena *arena, const Graph *graph) {
+static KernelList *fuse_graph(Arena *arena, const Graph *graph, bool is_body) {
     Fusion fusion = {.arena = arena,
                      .graph = graph,
                      .facts = NEW_ARRAY(arena, NodeFacts, graph->nodes.count),
                      .list = NEW(arena, KernelList)};
     fusion.list->arena = arena;
+    fusion.list->is_body = is_body;
     const int *uses = graph_count_uses(arena, graph);
     for (int id = 0; id < graph->nodes.count; id++)
         fusion.facts[id].uses = uses[id];
@@ -116,4 +117,12 @@ KernelList *fuse(Arena *arena, const Graph *graph) {
     push_groups(&fusion);
     push_exchanges(&fusion);
     return fusion.list;
+}
+
+KernelList *fuse(Arena *arena, const Graph *graph) {
+    return fuse_graph(arena, graph, false);
+}
+
+KernelList *fuse_body(Arena *arena, const Graph *body) {
+    return fuse_graph(arena, body, true);
 }

@@ -66,9 +66,9 @@ typedef struct Fusion {
 } Fusion;
 
 /* In the units of NodeFacts.size. Kernels of bounded size keep compile time linear, and bound every
- * recursion over a body. A group has room for a whole step of an adaptive solver on a few states.
- */
-enum { LARGEST_ROOT = 256, LARGEST_GROUP = 4096 };
+ * recursion over a body. In a loop there is room for a whole step of an adaptive solver on a few
+ * states, which can then update its carries in place. */
+enum { LARGEST_ROOT = 256, LARGEST_GROUP = 640, LARGEST_GROUP_IN_LOOP = 4096 };
 
 static inline NodeFacts *facts_of(const Fusion *fusion, const Node *node) {
     return &fusion->facts[node->id];
@@ -101,6 +101,7 @@ bool is_modified_at(const Fusion *fusion, const Node *user, int position);
 
 /* A kernel of the group that computes `value` into `buffer`. */
 void push_copy(Fusion *fusion, const Group *group, const Node *value, Buffer *buffer);
+KernelList *fuse_body(Arena *arena, const Graph *body);
 void push_loop(Fusion *fusion, const Group *group);
 /* Whether the loop needs its operand at this position as a buffer. */
 bool loop_reads_from_memory(const Node *loop, int position);

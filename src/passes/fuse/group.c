@@ -54,6 +54,10 @@ static Group *group_of(const RootGrouper *grouper, const Node *node) {
     return facts_of(grouper->fusion, node)->group;
 }
 
+static int largest_group(const RootGrouper *grouper) {
+    return grouper->fusion->list->is_body ? LARGEST_GROUP_IN_LOOP : LARGEST_GROUP;
+}
+
 /* The elements of a shape's last axes, as far back as they are in the set or have extent 1. */
 static int64_t trailing_elements(const Shape *shape, AxisSet axes) {
     int64_t elements = 1;
@@ -130,7 +134,7 @@ static bool can_take(const RootGrouper *grouper, const Node *root, RootSite at) 
     if (!group || group->round != facts_of(grouper->fusion, root)->round ||
         group->epoch != facts_of(grouper->fusion, root)->epoch ||
         (group->anchor && facts_of(grouper->fusion, group->anchor)->is_written_in_pieces) ||
-        group->size + facts_of(grouper->fusion, root)->size > LARGEST_GROUP)
+        group->size + facts_of(grouper->fusion, root)->size > largest_group(grouper))
         return false;
     if (root->op == OP_REDUCE) {
         /* An elementwise group becomes a reduction only if no other reads it, or those would have
@@ -178,7 +182,7 @@ static void add_member(RootGrouper *grouper, const Node *root, RootSite at) {
 static bool can_absorb(const RootGrouper *grouper, RootSite at, Group *other) {
     const Group *group = at.group;
     if (!other || other == group || other->is_read || other->round != group->round ||
-        other->epoch != group->epoch || other->size + group->size > LARGEST_GROUP ||
+        other->epoch != group->epoch || other->size + group->size > largest_group(grouper) ||
         (group->is_read && other->level > group->level))
         return false;
     if (!other->anchor)

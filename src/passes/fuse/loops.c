@@ -45,12 +45,11 @@ void push_loop(Fusion *fusion, const Group *group) {
     const Node *node = group->anchor;
     const Graph *body = node->loop.body;
     KernelLoop *loop = NEW(arena, KernelLoop);
-    *loop = (KernelLoop){.body = fuse(arena, body),
+    *loop = (KernelLoop){.body = fuse_body(arena, body),
                          .most_steps = most_loop_steps(node, node->operands[LOOP_COUNTER]),
                          .inputs = NEW_ARRAY(arena, Buffer *, node->operand_count),
                          .histories = NEW_ARRAY(arena, Buffer *, body->outputs.count),
                          .history_count = body->outputs.count};
-    loop->body->is_body = true;
     order_kernels(loop->body);
     find_buffers(fusion, group, loop);
 

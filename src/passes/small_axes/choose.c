@@ -323,6 +323,9 @@ static void pair_operands(const AxisChooser *c, AxisOwner owner, double runs) {
     default:
         for (int i = 0; i < node->operand_count; i++)
             pair_all(c, owner, operand_of(owner, i));
+        /* One sine of a lone vector of 4 is cheaper than four sines of scalars. */
+        if (op_has(node->op, OP_MATH) && !long_axes(node))
+            add_boundary(c, owner, runs * op_table[node->op].cost);
     }
 }
 
