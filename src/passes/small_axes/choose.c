@@ -65,7 +65,7 @@ static AxisSet small_axes(const Node *node) {
 
 /* NULL unless the axis is small. */
 static AxisClass *class_of(const AxisChooser *c, AxisOwner owner, int axis) {
-    if (!axis_in(small_axes(owner.node), axis))
+    if (axis < 0 || axis >= FRIT_MAX_RANK || !axis_in(small_axes(owner.node), axis))
         return NULL;
     AxisClass *classes = c->classes.items;
     int at = owner.choice->first_class[owner.node->id] + axis;
@@ -178,9 +178,11 @@ static bool has_constant_indices(AxisOwner owner) {
 
 /* With two long axes, a dot reuses its operands in register tiles, and is best left as it is. */
 static bool is_small_dot(const Node *dot) {
-    int rows = node_rank(dot) - 2;
-    return axis_in(long_axes(dot), rows) + axis_in(long_axes(dot), rows + 1) +
-               axis_in(long_axes(dot->operands[0]), rows + 1) <=
+    int64_t rows = dot->type.shape.dims[node_rank(dot) - 2];
+    int64_t columns = dot->type.shape.dims[node_rank(dot) - 1];
+    int64_t depth = dot->operands[0]->type.shape.dims[node_rank(dot) - 1];
+    return (rows > LONGEST_SMALL_AXIS) + (columns > LONGEST_SMALL_AXIS) +
+               (depth > LONGEST_SMALL_AXIS) <=
            1;
 }
 
@@ -282,7 +284,7 @@ static void pair_broadcast(const AxisChooser *c, AxisOwner broadcast, double run
 
 static void pair_multiplied(const AxisChooser *c, AxisOwner dot, double runs) {
     int rows = node_rank(dot.node) - 2;
-    AxisSet matrix = 3U << rows;
+    AxisSet matrix = ~(all_axes(node_rank(dot.node)) >> 2);
     AxisClass *class = unite_axes(c, NULL, dot, matrix);
     for (int i = 0; i < 2; i++) {
         pair_axes(c, dot, 0, operand_of(dot, i), 0, rows);

@@ -74,8 +74,10 @@ static Node *whole_of(const Unroller *u, const Unrolled *value) {
     Node **pieces = NEW_ARRAY(u->arena, Node *, count);
     for (int i = 0; i < count; i++)
         pieces[i] = build_reshape(value->components[i], unit_shape(value));
-    for (int axis = value->shape.rank - 1; axis >= 0; axis--) {
-        int extent = axis_in(value->axes, axis) ? (int)value->shape.dims[axis] : 1;
+    for (int axis = FRIT_MAX_RANK - 1; axis >= 0; axis--) {
+        if (!axis_in(value->axes, axis))
+            continue;
+        int extent = (int)value->shape.dims[axis];
         count /= extent;
         for (int i = 0, first = 0; i < count; i++, first += extent)
             pieces[i] = build_concat(&pieces[first], extent, axis);
