@@ -7,7 +7,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 TEXT, BAR = "#787f87", "#2f81d8"
-PEER_NAMES = {"jax": "JAX", "torch": "PyTorch"}
+PEER_NAMES = {"jax": "JAX", "jax.highest": "JAX", "torch": "PyTorch"}
 
 # An SVG keeps its text as text, and the same figures give the same file.
 matplotlib.rcParams.update(

@@ -248,7 +248,7 @@ def parse_options() -> tuple[argparse.Namespace, dict[str, Workload]]:
     )
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
-    add_peer_options(parser, PEERS)
+    add_peer_options(parser, [*PEERS, "jax.highest"])  # which on a GPU is the only JAX
     parser.add_argument(
         "--rounds", type=int, default=2, help="times that each system is started (2)"
     )

@@ -31,11 +31,12 @@ READY = "ready"
 
 PEERS = ["jax", "torch", "torch.compile", "diffrax"]
 BASELINE = "baseline"  # a peer that is another build of frit
+NETWORK_PEERS = ["jax", "jax.highest", "torch", "torch.compile"]
 SOLVE_PEERS = {"rk4": ["jax", "torch"], "adaptive": ["jax", "diffrax"]}
 
 
 def can_run(peer: str, workload: Workload) -> bool:
-    return peer in [BASELINE, *SOLVE_PEERS.get(workload.model, ["jax", "torch", "torch.compile"])]
+    return peer in [BASELINE, *SOLVE_PEERS.get(workload.model, NETWORK_PEERS)]
 
 
 def command(system: str, workloads: dict[str, Workload], *options: str) -> list[str]:

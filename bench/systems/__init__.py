@@ -18,6 +18,7 @@ RTOL, ATOL, MAX_STEPS = 1e-6, 1e-8, 64
 SYSTEMS = {
     "frit": ("frit", "Frit"),
     "jax": ("jax", "Jax"),
+    "jax.highest": ("jax", "HighestJax"),
     "torch": ("torch", "Torch"),
     "torch.compile": ("torch", "CompiledTorch"),
     "diffrax": ("diffrax", "Diffrax"),

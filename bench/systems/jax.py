@@ -44,7 +44,8 @@ class Jax(Functional):
         super().__init__(device)
         jax.config.update("jax_platforms", device)
         jax.config.update("jax_enable_compilation_cache", False)  # compiles are timed
-        jax.config.update("jax_default_matmul_precision", "highest")  # no TF32, as for the others
+        if device != "cpu":  # no TF32, as for the others
+            jax.config.update("jax_default_matmul_precision", "highest")
 
     def place(self, tree: Array) -> Array:
         wide = any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(tree))
@@ -142,3 +143,12 @@ class Jax(Functional):
 
     def solve(self, field: Function, layers: list[Layer], u0: Array, ts: Array) -> Array:
         return odeint(lambda u, t, p: field(p, u), u0, ts, layers, rtol=RTOL, atol=ATOL)
+
+
+class HighestJax(Jax):
+    """On a CPU both precisions are float32's, but XLA takes other kernels for this one. They are
+    faster for `cnn` and `gpt`, and up to ten times as slow for thin products."""
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        jax.config.update("jax_default_matmul_precision", "highest")
