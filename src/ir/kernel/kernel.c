@@ -48,7 +48,7 @@ Kernel *kernel_new(Arena *arena, const int64_t *shape, int rank, AxisSet reduced
     return kernel;
 }
 
-static Inst *bind(Kernel *kernel, Buffer *buffer, Mode mode) {
+static Inst *add_binding(Kernel *kernel, Buffer *buffer, Mode mode) {
     VEC_EACH (binding, kernel->bindings)
         if (binding->buffer == buffer)
             return binding->pointer;
@@ -65,11 +65,11 @@ const Binding *kernel_binding(const Kernel *kernel, const Inst *pointer) {
 }
 
 void kernel_modify(Kernel *kernel, Buffer *buffer) {
-    bind(kernel, buffer, MODE_MODIFY);
+    add_binding(kernel, buffer, MODE_MODIFY);
 }
 
 Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard) {
-    Inst *pointer = bind(kernel, buffer, MODE_READ);
+    Inst *pointer = add_binding(kernel, buffer, MODE_READ);
     Inst *value = loop_load(kernel->body, buffer->type.dtype, pointer, index, guard);
     VEC_EACH (access, kernel->accesses)
         if (access->value == value && !access->is_store)
@@ -82,7 +82,7 @@ Inst *kernel_load(Kernel *kernel, Buffer *buffer, Inst *index, Inst *guard) {
 }
 
 void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value) {
-    Access store = {buffer, bind(kernel, buffer, MODE_WRITE), index, value, part, true};
+    Access store = {buffer, add_binding(kernel, buffer, MODE_WRITE), index, value, part, true};
     (void)VEC_PUSH(kernel->body->arena, kernel->accesses, store);
 }
 
@@ -90,7 +90,7 @@ void kernel_touch(Kernel *kernel, Buffer *buffer, bool modifies) {
     Function *body = kernel->body;
     Inst *anywhere = loop_index_parameter(body, (Range){0, INT64_MAX});
     Inst *value = loop_parameter(body, buffer->type.dtype);
-    Inst *pointer = bind(kernel, buffer, modifies ? MODE_MODIFY : MODE_READ);
+    Inst *pointer = add_binding(kernel, buffer, modifies ? MODE_MODIFY : MODE_READ);
     (void)VEC_PUSH(body->arena, kernel->accesses,
                    (Access){buffer, pointer, anywhere, value, PART_INNER, modifies});
 }
