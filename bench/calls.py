@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jobs import JOBS, MODELS, Job
+from call_jobs import JOBS, MODELS, Job
 from peers import add_peer_options, chosen_peers, process_of, python_with_peers
 from runners import BASELINE, Record, take_turns
 from systems import Runner

@@ -5,15 +5,17 @@ from typing import Any
 import numba
 import numpy as np
 
-import jobs
+import call_jobs
 from workloads import Array
 
 BLOCK = 400  # trajectories, which take all their steps in the first-level cache
 
 # A Python float would make the arithmetic float64.
-SIGMA, RHO, BETA, SOFTENING = np.array([jobs.SIGMA, jobs.RHO, jobs.BETA, jobs.SOFTENING], "float32")
-STEP, HALF_STEP, SIXTH_STEP = (np.float32(jobs.LORENZ_STEP / parts) for parts in (1, 2, 6))
-STEPS, ZERO, ONE, TWO = jobs.LORENZ_STEPS, np.float32(0), np.float32(1), np.float32(2)
+SIGMA, RHO, BETA, SOFTENING = np.array(
+    [call_jobs.SIGMA, call_jobs.RHO, call_jobs.BETA, call_jobs.SOFTENING], "float32"
+)
+STEP, HALF_STEP, SIXTH_STEP = (np.float32(call_jobs.LORENZ_STEP / parts) for parts in (1, 2, 6))
+STEPS, ZERO, ONE, TWO = call_jobs.LORENZ_STEPS, np.float32(0), np.float32(1), np.float32(2)
 
 
 def kernel(function: Any, parallel: bool = False) -> Any:

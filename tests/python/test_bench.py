@@ -19,9 +19,9 @@ import frit
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 
+import call_jobs  # noqa: E402
 import calls  # noqa: E402
 import chart  # noqa: E402
-import jobs  # noqa: E402
 import published  # noqa: E402
 import sweep  # noqa: E402
 import systems  # noqa: E402
@@ -81,7 +81,7 @@ def test_the_chart_gives_speed_ups_and_times(tmp_path):
 
 
 def result_of(job, system, size):
-    runner = jobs.JOBS[job].start(system, size)
+    runner = call_jobs.JOBS[job].start(system, size)
     runner.step()
     return np.asarray(runner.wait())
 
@@ -141,7 +141,7 @@ def test_the_exported_resnet_runs_as_in_onnxs_reference(tmp_path, monkeypatch):
     model = published.resnet(small_resnet())
     onnx.checker.check_model(model, full_check=True)
     onnx.save(model, tmp_path / "resnet18.onnx")
-    monkeypatch.setattr(jobs, "MODELS", tmp_path)
+    monkeypatch.setattr(call_jobs, "MODELS", tmp_path)
     inputs = {"image": uniform(0, (1, 3, 9, 9))}
     (logits,) = onnx.reference.ReferenceEvaluator(model).run(None, inputs)
     np.testing.assert_allclose(result_of("resnet18", "frit", 9), logits, 1e-4, 1e-5)
@@ -162,7 +162,7 @@ def test_a_job_is_timed_beside_its_peer():
 
 
 def test_memory_is_judged_against_the_peers():
-    result = calls.Result("resnet18", jobs.JOBS["resnet18"], 224, ["onnxruntime"])
+    result = calls.Result("resnet18", call_jobs.JOBS["resnet18"], 224, ["onnxruntime"])
     result.records["onnxruntime"] = [{"peak": 100e6}]
     for peak, reached in (90e6, "goal"), (120e6, "must"), (140e6, "MISSED"):
         result.records["frit"] = [{"peak": peak}]
