@@ -31,7 +31,7 @@ typedef struct Unrolled {
 
 /* Steps to the next position along `axes`, in row-major order. After the last it returns false. */
 static inline bool next_position(const Shape *shape, AxisSet axes, int64_t *at) {
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    for (int axis = FRIT_MAX_RANK - 1; axis >= 0; axis--) {
         if (!axis_in(axes, axis))
             continue;
         if (++at[axis] < shape->dims[axis])
