@@ -78,7 +78,9 @@ static void print_scalar_load(const CudaPrinter *p, const Inst *load, int lane) 
 static void print_store(const CudaPrinter *p, const Inst *store, int first) {
     int lanes = lanes_at_once(store);
     CudaWord type = vector_type(store);
-    begin_line(p, lanes > 1 ? "*(%s *)&" : "", type.chars);
+    begin_line(p, "%s", "");
+    if (lanes > 1)
+        text_append(p->text, "*(%s *)&", type.chars);
     print_element(p->text, store, first);
     text_append(p->text, " = ");
     if (lanes > 1)
