@@ -41,6 +41,13 @@ Shape shape_without(const Shape *shape, AxisSet axes) {
     return rest;
 }
 
+Shape shape_with_units(Shape shape, AxisSet axes) {
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (axis_in(axes, axis))
+            shape.dims[axis] = 1;
+    return shape;
+}
+
 void shape_strides(const Shape *shape, int64_t strides[FRIT_MAX_RANK]) {
     int64_t stride = 1;
     for (int axis = shape->rank - 1; axis >= 0; axis--) {

@@ -32,6 +32,8 @@ frit_status type_validate(const Type *type, const char *who);
 /* The rest take valid shapes. Entries of `dims` past the rank mean nothing. */
 int64_t shape_elements(const Shape *shape);
 Shape shape_without(const Shape *shape, AxisSet axes);
+/* The shape with an extent of 1 on these axes. */
+Shape shape_with_units(Shape shape, AxisSet axes);
 /* Row-major strides, in elements. */
 void shape_strides(const Shape *shape, int64_t strides[FRIT_MAX_RANK]);
 

@@ -19,12 +19,9 @@ static void need_from_loop(Arena *arena, Liveness *liveness, const Node *use) {
         liveness->bodies[loop->id] = new_liveness(arena, body);
     Liveness *inner = liveness->bodies[loop->id];
     liveness->live[loop->id] = true;
-    if (use->op == OP_HISTORY) {
+    inner->live[body_source(use)->id] = true;
+    if (use->op == OP_HISTORY)
         inner->live_outputs[use->history.output] = true;
-        inner->live[body->outputs.items[use->history.output]->id] = true;
-    } else {
-        inner->live[body_input(loop, use->result.position)->id] = true;
-    }
 }
 
 /* A live carry makes its update live, which may make more carries so. */

@@ -160,10 +160,7 @@ static inline Node *spread_like(Node *scalar, const Node *like) {
 
 /* A reduction of an array of this shape, with the reduced axes back in place at extent 1. */
 static inline Node *keep_axes(Node *reduced, Shape shape, AxisSet axes) {
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (axis_in(axes, axis))
-            shape.dims[axis] = 1;
-    return build_reshape(reduced, shape);
+    return build_reshape(reduced, shape_with_units(shape, axes));
 }
 
 /* The same, repeated along those axes. */

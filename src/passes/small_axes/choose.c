@@ -366,13 +366,11 @@ static void pair_loop(AxisChooser *c, AxisOwner owner, double runs) {
 static void pair_loop_value(const AxisChooser *c, AxisOwner owner) {
     const Node *node = owner.node;
     const AxisChoice *body = owner.choice->bodies[node->operands[0]->id];
-    if (node->op == OP_RESULT) {
-        pair_all(c, owner, (AxisOwner){body, body_input(node->operands[0], node->result.position)});
-        return;
-    }
-    const Node *entry = body->graph->outputs.items[node->history.output];
-    pair_axes(c, owner, 1, (AxisOwner){body, entry}, 0, node_rank(entry));
-    refuse(class_of(c, owner, 0));
+    const Node *source = body_source(node);
+    bool is_history = node->op == OP_HISTORY;
+    pair_axes(c, owner, is_history, (AxisOwner){body, source}, 0, node_rank(source));
+    if (is_history)
+        refuse(class_of(c, owner, 0));
 }
 
 /* `runs` is how often the graph is run in one call. */

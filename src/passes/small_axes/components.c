@@ -40,13 +40,6 @@ static int place_without(AxisSet unrolled, int axis) {
     return axis - __builtin_popcount(unrolled & all_axes(axis));
 }
 
-static Shape with_unit_axes(Shape shape, AxisSet axes) {
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (axis_in(axes, axis))
-            shape.dims[axis] = 1;
-    return shape;
-}
-
 static Node *clone(const Component *c, Node *const *operands) {
     return build_node(c->node, c->type, operands, c->node->operand_count);
 }
@@ -90,7 +83,7 @@ static Node *transpose(const Component *c) {
 static Node *slice(const Component *c) {
     const Unrolled *x = operand_of(c, 0);
     const Spacing *spacing = &c->node->spacing;
-    Shape shape = with_unit_axes(c->node->type.shape, c->axes);
+    Shape shape = shape_with_units(c->node->type.shape, c->axes);
     int64_t at[FRIT_MAX_RANK] = {0};
     Spacing rest = spacing_dense();
     for (int axis = 0, kept = 0; axis < shape.rank; axis++) {

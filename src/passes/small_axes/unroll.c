@@ -48,22 +48,15 @@ static void set_component(const Unroller *u, Unrolled *value, int number, Node *
         value->whole = component;
 }
 
-static Shape unit_shape(const Unrolled *value) {
-    Shape shape = value->shape;
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (axis_in(value->axes, axis))
-            shape.dims[axis] = 1;
-    return shape;
-}
-
 static Unrolled take_apart(const Unroller *u, Node *whole, AxisSet axes) {
     Unrolled value = new_value(u, whole->type.shape, axes);
     Spacing spacing = spacing_dense();
     value.whole = whole;
     for (int i = 0; i < count_of(&value); i++, next_position(&value.shape, axes, spacing.start))
-        set_component(u, &value, i,
-                      build_reshape(build_slice(whole, &spacing, unit_shape(&value)),
-                                    shape_without(&value.shape, axes)));
+        set_component(
+            u, &value, i,
+            build_reshape(build_slice(whole, &spacing, shape_with_units(value.shape, axes)),
+                          shape_without(&value.shape, axes)));
     return value;
 }
 
@@ -73,7 +66,8 @@ static Node *whole_of(const Unroller *u, const Unrolled *value) {
     int count = count_of(value);
     Node **pieces = NEW_ARRAY(u->arena, Node *, count);
     for (int i = 0; i < count; i++)
-        pieces[i] = build_reshape(value->components[i], unit_shape(value));
+        pieces[i] =
+            build_reshape(value->components[i], shape_with_units(value->shape, value->axes));
     for (int axis = FRIT_MAX_RANK - 1; axis >= 0; axis--) {
         if (!axis_in(value->axes, axis))
             continue;

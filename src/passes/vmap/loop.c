@@ -72,10 +72,8 @@ static void mark_node(Arena *arena, Differences *d, const Node *node) {
         spread_differences(arena, d->inner[node->id]);
     } else if (node->op == OP_RESULT || node->op == OP_HISTORY) {
         Differences *inner = d->inner[node->operands[0]->id];
-        d->marks[node->id] =
-            node->op == OP_RESULT
-                ? *input_mark(inner, node->result.position)
-                : inner->marks[inner->body->outputs.items[node->history.output]->id];
+        d->marks[node->id] = node->op == OP_RESULT ? *input_mark(inner, node->result.position)
+                                                   : inner->marks[body_source(node)->id];
     } else {
         for (int i = 0; i < node->operand_count; i++)
             d->marks[node->id] |= d->marks[node->operands[i]->id];
