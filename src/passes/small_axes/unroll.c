@@ -175,8 +175,10 @@ static UnrolledLoop unroll_loop(const Unroller *outer, const Node *loop) {
 
     outer->graph->location = loop->location;
     for (int k = 0; k < loop->operand_count; k++) {
-        const Unrolled *next = body_update(loop, k) ? &body.values[body_update(loop, k)->id] : NULL;
-        for (int i = 0; next && i < count_of(next); i++)
+        if (!body_update(loop, k))
+            continue;
+        const Unrolled *next = &body.values[body_update(loop, k)->id];
+        for (int i = 0; i < count_of(next); i++)
             region_set_next(region, positions[k] + i, next->components[i]);
     }
     VEC_EACH (output, *outputs) {
