@@ -62,6 +62,19 @@ Test(index, flattening_undoes_unflattening) {
     cr_expect_eq(index_flatten(f, position, extents, 5), offset);
 }
 
+/* The depth of a 3 x 3 convolution of 512 channels, in runs of half a row of the filter. */
+Test(index, a_run_across_adjacent_digits_needs_no_division) {
+    Function *f = function_new(test_arena());
+    Inst *run = loop_index_parameter(f, (Range){0, 5});
+    Inst *within = loop_index_parameter(f, (Range){0, 767});
+    Inst *position[3];
+    index_unflatten(f, index_scale_add(f, run, 768, within), (int64_t[]){3, 3, 512}, 3, position);
+    Inst *offset = index_flatten(f, position, (int64_t[]){9, 9, 512}, 3);
+    cr_expect_eq(index_coefficient(offset, within), 1);
+    for (int i = 0; i < offset->operand_count; i++)
+        cr_expect(offset->operands[i] == within || offset->operands[i]->operands[0] == run);
+}
+
 Test(index, aligned_lanes_stay_out_of_divisions) {
     Function *f = function_new(test_arena());
     Inst *vector = loop_index_parameter(f, (Range){0, 99});

@@ -71,22 +71,33 @@ static Range sum_range(const Sum *sum) {
     return range;
 }
 
-/* Rewrites one c * d * (x / d) + c * (x % d) as c * x, which undoes a reshape of dense data. */
+/* What `low` and `high` come to as two digits, or NULL: x % d and x / d are x, and x % d and
+ * x / d % e are x % (d * e). */
+static Inst *join_digits(Function *f, const Inst *low, const Inst *high) {
+    Inst *x = low->operands[0];
+    Inst *quotient = index_quotient(f, x, low->number);
+    if (high == quotient)
+        return x;
+    return high->kind == INST_REMAINDER && high->operands[0] == quotient
+               ? index_remainder(f, x, low->number * high->number)
+               : NULL;
+}
+
+/* Joins one pair of digits, which undoes a reshape of dense data. */
 static bool recombine(Function *f, Sum *sum) {
     VEC_EACH (low, sum->terms) {
         if (low->atom->kind != INST_REMAINDER)
             continue;
         VEC_EACH (high, sum->terms) {
-            SumTerm remainder = *low;
-            SumTerm quotient = *high;
-            if (quotient.atom->kind != INST_QUOTIENT ||
-                quotient.atom->operands[0] != remainder.atom->operands[0] ||
-                quotient.atom->number != remainder.atom->number ||
-                quotient.coefficient != remainder.coefficient * remainder.atom->number)
+            SumTerm pair[] = {*low, *high};
+            Inst *joined = high->coefficient == low->coefficient * low->atom->number
+                               ? join_digits(f, low->atom, high->atom)
+                               : NULL;
+            if (!joined)
                 continue;
-            add_atom(f, sum, remainder.atom, -remainder.coefficient);
-            add_atom(f, sum, quotient.atom, -quotient.coefficient);
-            add_index(f, sum, remainder.atom->operands[0], remainder.coefficient);
+            add_atom(f, sum, pair[0].atom, -pair[0].coefficient);
+            add_atom(f, sum, pair[1].atom, -pair[1].coefficient);
+            add_index(f, sum, joined, pair[0].coefficient);
             return true;
         }
     }
@@ -189,7 +200,11 @@ static Division divide_rest(Function *f, Sum *rest, int64_t divisor) {
     }
     Range quotients = {0, sum_range(rest).high / divisor};
     Inst *x = finish(f, rest);
-    return (Division){division_atom(f, INST_QUOTIENT, x, divisor, quotients),
+    /* One division for two, so that 768 * j + k can lose its k in x / 512 / 3. */
+    Inst *quotient = x->kind == INST_QUOTIENT
+                         ? index_quotient(f, x->operands[0], x->number * divisor)
+                         : division_atom(f, INST_QUOTIENT, x, divisor, quotients);
+    return (Division){quotient,
                       division_atom(f, INST_REMAINDER, x, divisor, (Range){0, divisor - 1})};
 }
 
