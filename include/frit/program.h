@@ -30,6 +30,10 @@ FRIT_API frit_status frit_options_set_keep_subnormals(frit_options *options, boo
 /* Whether the program keeps its source, for frit_program_source. By default it does not. */
 FRIT_API frit_status frit_options_set_keep_source(frit_options *options, bool keep);
 
+/* As frit_constant, with what a buffer on any device holds now. A large one in the CPU's pool is
+ * not copied: the graph and its programs share its memory, as frit_buffer_share would. */
+FRIT_API frit_value *frit_constant_of(frit_graph *graph, const frit_buffer *buffer);
+
 typedef struct frit_program frit_program;
 
 FRIT_API frit_program *frit_compile(const frit_graph *graph, const frit_options *options);

@@ -12,17 +12,18 @@ typedef struct ArenaChunk {
     max_align_t data[];
 } ArenaChunk;
 
-typedef struct SharedBlock {
+struct SharedBlock {
     atomic_size_t holders;
-    max_align_t data[];
-} SharedBlock;
+    void (*release)(void *owner);
+    void *owner;
+};
 
 typedef struct ArenaShare {
     struct ArenaShare *previous;
     SharedBlock *block;
 } ArenaShare;
 
-enum { SMALLEST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20 };
+enum { SMALLEST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20, SHARED_ALIGNMENT = 64 };
 
 static void *exhausted(Arena *arena, size_t count, size_t size) {
     fail(FRIT_ERROR_MEMORY, "out of memory: wanted %.0f bytes of working space, with %zu in use",
@@ -69,35 +70,51 @@ char *arena_string(Arena *arena, const char *string) {
     return arena_copy(arena, string, strlen(string) + 1);
 }
 
-static const void *hold(Arena *arena, ArenaShare *share, SharedBlock *block) {
-    *share = (ArenaShare){arena->shares, block};
-    arena->shares = share;
-    return block->data;
+static void drop(SharedBlock *block) {
+    if (atomic_fetch_sub(&block->holders, 1) > 1)
+        return;
+    block->release(block->owner);
+    free(block);
 }
 
-const void *arena_copy_to_share(Arena *arena, const void *data, size_t size) {
-    ArenaShare *share = NEW(arena, ArenaShare);
-    SharedBlock *block = share && size <= SIZE_MAX / 2 ? malloc(sizeof *block + size) : NULL;
-    if (!block)
-        return exhausted(arena, 1, size);
-    atomic_init(&block->holders, 1);
-    memcpy(block->data, data, size);
-    return hold(arena, share, block);
-}
-
-const void *arena_share(Arena *arena, const void *block) {
+bool arena_share(Arena *arena, SharedBlock *block) {
     ArenaShare *share = NEW(arena, ArenaShare);
     if (!share)
-        return NULL;
-    SharedBlock *shared = (SharedBlock *)((char *)block - offsetof(SharedBlock, data));
-    atomic_fetch_add_explicit(&shared->holders, 1, memory_order_relaxed);
-    return hold(arena, share, shared);
+        return false;
+    atomic_fetch_add_explicit(&block->holders, 1, memory_order_relaxed);
+    *share = (ArenaShare){arena->shares, block};
+    arena->shares = share;
+    return true;
+}
+
+SharedBlock *arena_adopt(Arena *arena, void (*release)(void *owner), void *owner) {
+    jmp_buf *escape = arena->escape;
+    arena->escape = NULL; /* until the owner is held or released */
+    SharedBlock *block = malloc(sizeof *block);
+    if (block)
+        *block = (SharedBlock){0, release, owner};
+    bool is_held = block && arena_share(arena, block);
+    arena->escape = escape;
+    if (is_held)
+        return block;
+    free(block);
+    release(owner);
+    return exhausted(arena, 1, sizeof *block);
+}
+
+void *arena_alloc_to_share(Arena *arena, size_t size, SharedBlock **block) {
+    size_t lines = size / SHARED_ALIGNMENT + 1;
+    void *data =
+        size <= SIZE_MAX / 2 ? aligned_alloc(SHARED_ALIGNMENT, lines * SHARED_ALIGNMENT) : NULL;
+    if (!data)
+        return exhausted(arena, 1, size);
+    *block = arena_adopt(arena, free, data);
+    return *block ? data : NULL;
 }
 
 void arena_rewind(Arena *arena, Arena earlier) {
     for (const ArenaShare *share = arena->shares; share != earlier.shares; share = share->previous)
-        if (atomic_fetch_sub(&share->block->holders, 1) == 1)
-            free(share->block);
+        drop(share->block);
     for (ArenaChunk *chunk = arena->chunks, *previous = NULL; chunk != earlier.chunks;
          chunk = previous) {
         previous = chunk->previous;

@@ -21,13 +21,19 @@ typedef struct Arena {
 void *arena_alloc(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *data, size_t size);
 char *arena_string(Arena *arena, const char *string);
-/* As arena_copy, but arena_share can make other arenas hold the copy too, on any thread. It lasts
- * until all of them are freed. The second returns its block, and fails as arena_alloc does. */
-const void *arena_copy_to_share(Arena *arena, const void *data, size_t size);
-const void *arena_share(Arena *arena, const void *block);
 void arena_free(Arena *arena);
 /* Frees all that has been allocated since `earlier` was copied from the arena. */
 void arena_rewind(Arena *arena, Arena earlier);
+
+/* Memory that several arenas may hold, on any thread. It lasts until all of them are freed. The
+ * functions below fail as arena_alloc does. */
+typedef struct SharedBlock SharedBlock;
+
+/* New memory, on a cache line and not zeroed. */
+void *arena_alloc_to_share(Arena *arena, size_t size, SharedBlock **block);
+/* Other memory. `release` is called with `owner` after the last use, or at once on a failure. */
+SharedBlock *arena_adopt(Arena *arena, void (*release)(void *owner), void *owner);
+bool arena_share(Arena *arena, SharedBlock *block);
 
 #define NEW(arena, Type) ((Type *)arena_alloc(arena, 1, sizeof(Type)))
 #define NEW_ARRAY(arena, Type, count) ((Type *)arena_alloc(arena, (size_t)(count), sizeof(Type)))

@@ -3,6 +3,7 @@
 #include "passes/fuse/fuse.h"
 #include "passes/lanes/lanes.h"
 #include "passes/nan_provenance.h"
+#include "passes/pack_constants.h"
 #include "passes/recompute_pairs.h"
 #include "passes/simplify/simplify.h"
 #include "passes/small_axes/small_axes.h"
@@ -41,6 +42,9 @@ static void prepare_for_fusion(Compilation *c) {
     Graph *recomputed = new_graph(c);
     if (recompute_pairs(&c->arena, c->simple, recomputed))
         c->simple = recomputed;
+    Graph *packed = new_graph(c);
+    if (pack_constants(&c->arena, c->simple, !targets_gpu(&c->options), packed))
+        c->simple = packed;
 }
 
 /* The caller of an exported function supplies the memory of each result, so donations are dropped.

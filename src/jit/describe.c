@@ -50,8 +50,11 @@ void describe_program(Compilation *c) {
     VEC_EACH (constant, buffers[BUFFER_CONSTANT]) {
         const Node *node = (*constant)->node;
         size_t bytes = type_bytes(&node->type);
-        const void *data = node->constant.is_shared ? arena_share(arena, node->constant.data)
-                                                    : keep(c, node->constant.data, bytes);
+        const void *data = node->constant.data;
+        if (node->constant.block)
+            (void)arena_share(arena, node->constant.block);
+        else
+            data = keep(c, data, bytes);
         (void)VEC_PUSH(arena, program->executable.constants, (ProgramConstant){data, bytes});
     }
     VEC_EACH (check, buffers[BUFFER_CHECK])

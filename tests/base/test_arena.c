@@ -32,12 +32,18 @@ Test(arena, blocks_are_zeroed_aligned_and_apart) {
     cr_expect_eq(wrong, 0);
 }
 
+static void count_release(void *count) {
+    ++*(int *)count;
+}
+
 Test(arena, a_shared_block_outlives_its_first_holder) {
     Arena first = {0};
-    const char *block = arena_copy_to_share(&first, "shared", sizeof "shared");
-    cr_assert_eq(arena_share(&arena, block), block);
+    int releases = 0;
+    cr_assert(arena_share(&arena, arena_adopt(&first, count_release, &releases)));
     arena_free(&first);
-    cr_expect_str_eq(block, "shared");
+    cr_expect_eq(releases, 0);
+    arena_free(&arena);
+    cr_expect_eq(releases, 1);
 }
 
 Test(arena, is_ready_again_once_freed) {

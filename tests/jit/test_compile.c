@@ -23,6 +23,36 @@ static frit_program *compile_for(const char *target) {
     return program;
 }
 
+Test(compile, a_program_shares_a_buffer_and_keeps_what_it_held) {
+    enum { COUNT = 1 << 12 };
+    static const float elements[COUNT] = {1, 2, 3};
+    static const float others[COUNT] = {4};
+    frit_buffer *buffer = frit_buffer_new(FRIT_FLOAT32, FRIT_SHAPE(COUNT), elements);
+    returns(frit_multiply(FLOATS(COUNT), frit_constant_of(traced(), buffer)));
+    frit_program *program = compile_for("cpu");
+    const void *held = program->executable.constants.items[0].data;
+    cr_expect_eq(held, frit_buffer_data(buffer));
+    cr_assert_eq(frit_buffer_write(buffer, others, sizeof others), FRIT_OK);
+    frit_buffer_free(buffer);
+    cr_expect_arr_eq(held, elements, sizeof elements);
+    frit_program_free(program);
+}
+
+Test(compile, a_constant_copies_borrowed_memory_of_any_layout) {
+    static float elements[1 << 12] = {1, 2};
+    for (int64_t step = -4; step <= 4; step += 8) {
+        frit_buffer *buffer = frit_buffer_borrow(FRIT_FLOAT32, FRIT_SHAPE(1 << 11),
+                                                 elements + (1 << 11), &step, NULL, NULL);
+        elements[(1 << 11) + step / 4] = 5;
+        const float *held = frit_constant_of(traced(), buffer)->constant.data;
+        elements[(1 << 11) + step / 4] = 0;
+        frit_buffer_free(buffer);
+        cr_expect_eq(held[1], 5);
+    }
+    cr_expect_null(frit_constant_of(traced(), NULL));
+    expect_error("constant_of");
+}
+
 Test(compile, a_large_constant_is_held_once) {
     static const float elements[1 << 12] = {1, 2, 3};
     frit_graph *graph = frit_graph_new();

@@ -73,21 +73,6 @@ Test(simplify, transposes_cancel_across_the_work_between_them) {
     cr_expect_eq(count_live(OP_TRANSPOSE), 0);
 }
 
-Test(simplify, stores_a_large_constant_in_the_only_order_that_is_read) {
-    enum { ROWS = 90, COLUMNS = 100 };
-    static float data[ROWS * COLUMNS] = {[1] = 1};
-    frit_shape shape = FRIT_SHAPE(ROWS, COLUMNS);
-    returns(frit_matrix_transpose(frit_constant(traced(), FRIT_FLOAT32, shape, data)));
-    cr_assert_eq(simplified_output()->op, OP_CONSTANT);
-    cr_expect_eq(((const float *)simplified_output()->constant.data)[ROWS], 1);
-
-    data[0] = 2;
-    frit_value *shared = frit_constant(traced(), FRIT_FLOAT32, shape, data);
-    returns(shared);
-    returns(frit_matrix_transpose(shared));
-    cr_expect_eq(count_live(OP_TRANSPOSE), 1);
-}
-
 Test(simplify, only_a_barrier_keeps_equal_work_apart) {
     frit_value *x = FLOATS(4);
     returns(frit_sin(x));

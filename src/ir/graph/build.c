@@ -31,6 +31,11 @@ Node *build_constant(Graph *graph, Type type, const void *data) {
     return graph_add(graph, &(Node){.op = OP_CONSTANT, .type = type, .constant.data = data});
 }
 
+Node *build_shared_constant(Graph *graph, Type type, const void *data, SharedBlock *block) {
+    Elements elements = {data, block, hash_bytes(0, data, type_bytes(&type))};
+    return graph_add(graph, &(Node){.op = OP_CONSTANT, .type = type, .constant = elements});
+}
+
 Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value) {
     return build_constant(graph, (Type){.dtype = dtype}, &value);
 }

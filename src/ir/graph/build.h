@@ -10,6 +10,8 @@ Node *build_node(const Node *attributes, Type type, Node *const *operands, int c
 
 Node *build_input(Graph *graph, Type type);
 Node *build_constant(Graph *graph, Type type, const void *data);
+/* With no copy of the data, which the block holds and nothing changes. The type must be valid. */
+Node *build_shared_constant(Graph *graph, Type type, const void *data, SharedBlock *block);
 Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value);
 Node *build_int64(Graph *graph, int64_t value);
 Node *build_bool(Graph *graph, bool value);

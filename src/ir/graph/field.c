@@ -95,7 +95,9 @@ void field_set(const Field *field, Node *node, int i, int64_t number) {
 
 uint64_t attributes_hash(uint64_t hash, const Node *node) {
     if (node->op == OP_CONSTANT)
-        return hash_bytes(hash, node->constant.data, type_bytes(&node->type));
+        return hash_mix(hash, node->constant.block
+                                  ? node->constant.hash
+                                  : hash_bytes(0, node->constant.data, type_bytes(&node->type)));
     for (const Field *field = fields_of(node->op); field->name; field++)
         for (int i = 0; i < field_length(field, node); i++)
             hash = hash_bytes(hash, number_in(field, node, i), field->size);
@@ -104,7 +106,8 @@ uint64_t attributes_hash(uint64_t hash, const Node *node) {
 
 bool attributes_equal(const Node *a, const Node *b) {
     if (a->op == OP_CONSTANT && node_elements(a))
-        return !memcmp(a->constant.data, b->constant.data, type_bytes(&a->type));
+        return a->constant.data == b->constant.data ||
+               !memcmp(a->constant.data, b->constant.data, type_bytes(&a->type));
     for (const Field *field = fields_of(a->op); field->name; field++)
         for (int i = 0; i < field_length(field, a); i++)
             if (memcmp(number_in(field, a, i), number_in(field, b, i), field->size) != 0)
@@ -112,22 +115,20 @@ bool attributes_equal(const Node *a, const Node *b) {
     return true;
 }
 
-/* The copies of a large constant, in later graphs and in programs, share its elements. */
-static bool keep_elements(Arena *arena, Node *node) {
-    enum { LEAST_SHARED_BYTES = 1 << 12 };
-    const void *data = node->constant.data;
-    size_t bytes = type_bytes(&node->type);
-    if (node->constant.is_shared)
-        return arena_share(arena, data) != NULL;
-    node->constant.is_shared = bytes >= LEAST_SHARED_BYTES;
-    node->constant.data = node->constant.is_shared ? arena_copy_to_share(arena, data, bytes)
-                                                   : arena_copy(arena, data, bytes);
-    return node->constant.data != NULL;
+static bool keep_elements(Arena *arena, Elements *elements, size_t bytes) {
+    if (elements->block)
+        return arena_share(arena, elements->block);
+    void *copy = bytes < LEAST_SHARED_BYTES ? arena_alloc(arena, 1, bytes)
+                                            : arena_alloc_to_share(arena, bytes, &elements->block);
+    elements->data = copy && bytes ? memcpy(copy, elements->data, bytes) : copy;
+    if (elements->block)
+        elements->hash = hash_bytes(0, copy, bytes);
+    return copy != NULL;
 }
 
 bool attributes_keep(Arena *arena, Node *node) {
     if (node->op == OP_CONSTANT)
-        return keep_elements(arena, node);
+        return keep_elements(arena, &node->constant, type_bytes(&node->type));
     for (const Field *field = fields_of(node->op); field->name; field++) {
         const char **message =
             field->kind == FIELD_MESSAGE ? (const char **)field_in(field, node) : NULL;

@@ -67,6 +67,15 @@ typedef struct Collective {
     int root;   /* of the others */
 } Collective;
 
+/* A constant's elements. From this size, its copies in later graphs and in programs share them. */
+enum { LEAST_SHARED_BYTES = 1 << 12 };
+
+typedef struct Elements {
+    const void *data;
+    SharedBlock *block; /* that holds them, if they are shared; otherwise NULL */
+    uint64_t hash;      /* of those in a block */
+} Elements;
+
 /* The extent of a region that is being traced. Its nodes are merged only with each other. */
 typedef struct Scope {
     struct Scope *outer;
@@ -89,7 +98,7 @@ struct frit_value {
         Spacing spacing;       /* slice, pad. The largest is first, so that {0} clears all. */
         Collective collective; /* all_reduce, from_root, to_root */
         struct { int position; } input;
-        struct { const void *data; bool is_shared; } constant; /* if so, by arena_share */
+        Elements constant;
         struct { int axis; } iota, concat;
         struct { int permutation[FRIT_MAX_RANK]; } transpose; /* of each axis, in the operand */
         struct { int axis; Sliding sliding; } window;

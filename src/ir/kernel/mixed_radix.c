@@ -9,6 +9,7 @@ enum { MOST_DIGITS = 2 * MAX_AXES };
 typedef struct Expansion {
     const Kernel *kernel;
     int axis;
+    int64_t extent;
     Digit digits[MOST_DIGITS];
     int count;
 } Expansion;
@@ -32,7 +33,7 @@ static int64_t constant_term(const Inst *index) {
 /* The atom as a digit of the axis, or one of size 0. */
 static Digit as_digit(const Expansion *e, const Inst *atom) {
     if (atom == e->kernel->axes[e->axis])
-        return (Digit){1, e->kernel->extents[e->axis], 1};
+        return (Digit){1, e->extent, 1};
     if (atom->kind != INST_QUOTIENT && atom->kind != INST_REMAINDER)
         return (Digit){0};
     Digit whole = as_digit(e, atom->operands[0]);
@@ -81,12 +82,22 @@ static void join_linear_digits(Expansion *e) {
     e->count = (int)(last - e->digits) + 1;
 }
 
-static Expansion no_terms(const Kernel *kernel, int axis) {
-    return (Expansion){kernel, axis, {{1, kernel->extents[axis], 0}}, 1};
+static Expansion no_terms(const Kernel *kernel, int axis, int64_t extent) {
+    return (Expansion){kernel, axis, extent, {{1, extent, 0}}, 1};
+}
+
+/* An axis may end inside a run, as 1,000 columns in panels of 16 do. */
+static int64_t extent_in_whole_runs(const Kernel *kernel, const Inst *index, int axis) {
+    for (int i = 0; i < term_count(index); i++) {
+        const Inst *atom = term_atom(index, i);
+        if (atom->kind == INST_QUOTIENT && atom->operands[0] == kernel->axes[axis])
+            return round_up(kernel->extents[axis], atom->number);
+    }
+    return kernel->extents[axis];
 }
 
 Digit kernel_lowest_digit(const Kernel *kernel, const Inst *index, int axis) {
-    Expansion e = no_terms(kernel, axis);
+    Expansion e = no_terms(kernel, axis, extent_in_whole_runs(kernel, index, axis));
     for (int i = 0; i < term_count(index); i++) {
         const Inst *atom = term_atom(index, i);
         if (axis_in(kernel->varies[atom->id], axis) &&
@@ -137,7 +148,7 @@ static void widen(Range *offsets, int64_t period, int64_t coefficient, Range val
 
 RowMap kernel_row_map(const Kernel *kernel, const Access *access, int axis) {
     const Inst *index = access->index;
-    Expansion e = no_terms(kernel, axis);
+    Expansion e = no_terms(kernel, axis, kernel->extents[axis]);
     for (int i = 0; i < term_count(index); i++)
         if (as_digit(&e, term_atom(index, i)).size &&
             !add_term(&e, term_atom(index, i), term_coefficient(index, i)))

@@ -14,9 +14,6 @@
 /* In elements. Folding more, such as a causal mask of 1,024 by 1,024, would trade a little
  * arithmetic for memory and compile time. */
 enum { LARGEST_FOLD = 4096 };
-/* While a constant is put in another order, it is in memory three times. For `x @ w.T` with a
- * captured table of 500 MB, that costs more than reading it transposed. */
-enum { LARGEST_REORDER_BYTES = 64 << 20 };
 
 static bool is_foldable(const Node *node) {
     /* The interpreter's math functions would give other bits than compiled code's. */
@@ -164,6 +161,14 @@ static Shape with_matrix(Shape shape, int64_t rows, int64_t columns) {
     return shape;
 }
 
+/* Whether the matrix joins the last two axes of a transpose, as a view of packed weights does. Kept
+ * apart, they can each have a loop. */
+static bool has_split_columns(const Node *matrix) {
+    const Node *x = matrix->op == OP_RESHAPE ? matrix->operands[0] : NULL;
+    return x && x->op == OP_TRANSPOSE && node_rank(matrix) == 2 && node_rank(x) == 3 &&
+           x->type.shape.dims[0] == matrix->type.shape.dims[0];
+}
+
 /* A product with a vector reuses no element of the matrix, so it becomes a sum of products, which
  * fuses more freely. Schedulers rely on this: no dot has an axis of extent 1. */
 static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
@@ -180,7 +185,12 @@ static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
         return reduce(s, OP_ADD, binary(s, OP_MUL, a, b), 1U << (rank - 1), type);
     }
     if (rows == 1) {
-        a = broadcast(s, reshape(s, a, with_matrix(type.shape, depth, 1)), b->type.shape);
+        Shape column = with_matrix(type.shape, depth, 1);
+        if (has_split_columns(b)) {
+            b = b->operands[0];
+            column = shape_with_axis(column, rank, 1);
+        }
+        a = broadcast(s, reshape(s, a, column), b->type.shape);
         return reduce(s, OP_ADD, binary(s, OP_MUL, a, b), 1U << (rank - 2), type);
     }
     return fold(s, build_dot(a, b));
@@ -332,10 +342,6 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         if (x->op == OP_DOT && owns_operand && swaps_matrix_axes(pattern))
             return dot(s, transpose(s, x->operands[1], pattern->transpose.permutation),
                        transpose(s, x->operands[0], pattern->transpose.permutation), pattern->type);
-        /* A weight that is read in only one order, as an imported filter is, is stored in that
-         * order. That takes no more memory, and spares each call a transpose. */
-        if (x->op == OP_CONSTANT && owns_operand && type_bytes(&x->type) <= LARGEST_REORDER_BYTES)
-            return as_constant(s, pattern);
         return transpose(s, x, pattern->transpose.permutation);
     case OP_REDUCE:
         if (pattern->reduce.bounds_lanes && node_elements(x) > 1)

@@ -115,11 +115,7 @@ static frit_value *add_known_input(Trace *trace, frit_buffer *buffer) {
 
 /* Takes the buffer. */
 static frit_value *add_constant(Trace *trace, frit_buffer *buffer) {
-    buffer = host_dense(buffer);
-    if (!buffer)
-        return NULL;
-    frit_value *constant = frit_constant(trace->graph, frit_buffer_dtype(buffer),
-                                         frit_buffer_shape(buffer), frit_buffer_data(buffer));
+    frit_value *constant = frit_constant_of(trace->graph, buffer);
     if (frit_buffer_is_weak(buffer))
         constant = weakened(constant);
     frit_buffer_free(buffer);

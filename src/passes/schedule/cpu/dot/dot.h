@@ -17,7 +17,8 @@ typedef struct Operand {
     /* A packed block is in the step's scratch, as [panel][depth][position in the panel]; or if
      * vectors run along the depth, as [position][depth]. */
     bool is_packed;
-    bool is_kept; /* for all blocks of columns, with its blocks of depth one after another */
+    bool is_kept;     /* for all blocks of columns, with its blocks of depth one after another */
+    bool is_streamed; /* it lies in panels already (passes/pack_constants.h), and is prefetched */
     int64_t scratch_offset; /* in elements */
 } Operand;
 
@@ -56,6 +57,9 @@ void emit_tile(Dot *dot);
 /* Copies the operand's block in hand into its scratch. */
 void pack_block(const Dot *dot, const Operand *operand);
 
+/* At each step `k` of a register tile, if the right operand is streamed. */
+void prefetch_next_block(Dot *dot, Inst *k);
+
 /* Where the packed block in hand holds position `within` of the panel at `at`, at depth `k`. */
 Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *within, Inst *k);
 
@@ -68,6 +72,9 @@ bool stays_in_run(const Lowering *l, const Operand *operand, int axis, int64_t s
 /* Whether the plan's vectors of the operand can each be one load from where it lies. */
 bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *operand);
 
+/* Whether the operand lies in several panels, each a cache line wide. */
+bool lies_in_panels(const Lowering *l, const Operand *operand);
+
 /* Whether packing the operand takes in-register transposes. */
 bool packs_by_transposing(const Lowering *l, const DotPlan *plan, const Operand *operand);
 
@@ -76,6 +83,10 @@ bool can_keep_right(const Lowering *l, const DotPlan *plan);
 
 /* The elements of the right operand that a cache block may have. */
 int64_t right_block_room(const Lowering *l, const DotPlan *plan);
+
+static inline int line_elements(frit_dtype dtype) {
+    return CACHE_LINE / dtype_size(dtype);
+}
 
 static inline int packing_side(const DotPlan *plan) {
     return plan->lanes < LARGEST_PACKING_SIDE ? plan->lanes : LARGEST_PACKING_SIDE;

@@ -61,6 +61,7 @@ static double fit_tile(Lowering *l, DotPlan *plan) {
     int64_t rows = axis_span(l, plan->left.axis).extent;
     int64_t vectors = ceil_div(axis_span(l, plan->right.axis).extent, columns_each);
     int spare = target->has_fma ? 1 : 2; /* for the left element, and for a product */
+    int unit = plan->right.is_streamed ? line_elements(plan->dtype) : 1; /* of a tile's columns */
     double least = INFINITY;
     for (int height = 1; height <= MOST_TILE_ROWS; height++) {
         double penalty = addressing_penalty(l, plan, height, vectors);
@@ -68,7 +69,8 @@ static double fit_tile(Lowering *l, DotPlan *plan) {
             if ((height + 1) * width + spare > target->vector_registers)
                 break;
             double cycles = area_cycles(target, rows, vectors, height, width) * penalty;
-            if (cycles < least && can_cut(l, plan->left.axis, height) &&
+            if (cycles < least && width * columns_each % unit == 0 &&
+                can_cut(l, plan->left.axis, height) &&
                 can_cut(l, plan->right.axis, (int64_t)width * columns_each)) {
                 least = cycles;
                 plan->left.panel = height;
@@ -114,6 +116,8 @@ DotPlan choose_register_tile(Lowering *l) {
                     .right = {.value = product->factor, .axis = column_axis(l->kernel)}};
     DotPlan exchanged = {best.dtype, lanes, .left = best.right, .right = best.left};
     DotPlan inner = {best.dtype, lanes, true, .left = best.left, .right = best.right};
+    best.right.is_streamed =
+        lies_in_panels(l, &best.right) && can_cut(l, best.right.axis, line_elements(best.dtype));
 
     double least = OTHER_FORM_GAIN * form_cycles(l, &best, 0);
     if (reads_in_place(l, &exchanged, &exchanged.right)) {

@@ -27,6 +27,14 @@ bool reads_in_place(const Lowering *l, const DotPlan *plan, const Operand *opera
            (stride == 0 || stride == 1);
 }
 
+bool lies_in_panels(const Lowering *l, const Operand *operand) {
+    int line = line_elements(operand->value->dtype);
+    Digit across = operand_run(l, operand, operand->axis);
+    Digit down = operand_run(l, operand, depth_axis(l->kernel));
+    return l->kernel->extents[operand->axis] > line && across.size == line && across.stride == 1 &&
+           down.size == l->kernel->extents[depth_axis(l->kernel)] && down.stride == line;
+}
+
 bool packs_by_transposing(const Lowering *l, const DotPlan *plan, const Operand *operand) {
     int64_t depth = l->kernel->extents[depth_axis(l->kernel)];
     Digit run = operand_run(l, operand, depth_axis(l->kernel));
@@ -78,7 +86,7 @@ static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     int size = dtype_size(plan->dtype);
     int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
     int64_t columns = axis_span(l, plan->right.axis).longest;
-    int64_t room = right_block_room(l, plan);
+    int64_t room = right_block_room(l, plan) / (plan->right.is_streamed ? 2 : 1); /* and the next */
     int64_t deepest = (int64_t)LONGEST_DEPTH_BLOCK * (plan->is_inner ? plan->lanes : 1);
     if (depth * columns > room) {
         int64_t panel_room = share_of(l->target->l1_bytes, LEFT_PANEL_L1_SHARE) / size;
@@ -133,12 +141,13 @@ static void choose_row_blocks(Lowering *l, DotPlan *plan) {
     left->block = round_up(LEFT_BLOCK_BYTES / dtype_size(plan->dtype), left->panel);
 }
 
-/* If all of the left operand stays in cache, as in 127 x 127 @ (127 x 127)^T, the right is packed a
- * panel at a time, and used while that is still in the first level. */
+/* If all of the left operand stays in cache, as in 127 x 127 @ (127 x 127)^T, the right is packed
+ * or streamed a panel at a time, and used while that is still in the first level. */
 static void narrow_right_block(Lowering *l, DotPlan *plan) {
     int64_t left_elements = axis_span(l, plan->left.axis).longest * plan->depth_block;
-    if (plan->right.is_packed && !plan->packs_right_once && !plan->left.is_packed &&
-        packs_by_transposing(l, plan, &plan->right) &&
+    bool is_fresh = plan->right.is_streamed || (plan->right.is_packed && !plan->packs_right_once &&
+                                                packs_by_transposing(l, plan, &plan->right));
+    if (is_fresh && !plan->left.is_packed &&
         left_elements <= share_of(right_block_room(l, plan), SMALL_LEFT_SHARE))
         plan->right.block = plan->right.panel;
 }
@@ -146,7 +155,7 @@ static void narrow_right_block(Lowering *l, DotPlan *plan) {
 static int64_t reserve_scratch(DotPlan *plan, bool needed, int64_t elements) {
     int64_t offset = plan->scratch_elements;
     if (needed)
-        plan->scratch_elements += round_up(elements, CACHE_LINE / dtype_size(plan->dtype));
+        plan->scratch_elements += round_up(elements, line_elements(plan->dtype));
     return offset;
 }
 

@@ -42,6 +42,8 @@ static void add_products(Dot *dot, Inst *const *sums, Inst *k) {
     Inst **right = NEW_ARRAY(f->arena, Inst *, vectors);
     for (int vector = 0; vector < vectors; vector++)
         right[vector] = read_operand(dot, &dot->plan.right, vector_columns(dot, vector), k);
+    if (dot->plan.right.is_streamed)
+        prefetch_next_block(dot, k);
     for (int row = 0; row < dot->row_panel.width; row++) {
         Inst *left = read_operand(dot, &dot->plan.left, index_constant(f, row), k);
         for (int vector = 0; vector < vectors; vector++) {
@@ -157,7 +159,7 @@ static bool has_light_epilogue(const Dot *dot) {
 static void prefetch_epilogue(Dot *dot) {
     Lowering *l = dot->l;
     Function *f = dot->f;
-    int per_line = CACHE_LINE / dtype_size(dot->plan.dtype);
+    int per_line = line_elements(dot->plan.dtype);
     Span rows = whole_span(f, dot->row_panel.width);
     for (Strips row = strips_of(f, rows, 1); next_strip(&row);) {
         for (int column = 0; column < dot->column_panel.width; column += per_line) {
