@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper, parser
 from onnx.reference import ReferenceEvaluator
 
@@ -424,3 +425,67 @@ def test_layers_between_convolutions_need_no_change_of_layout():
     plans = [frit.compile(f).explain(floats(2, 12, 12, 16)) for f in (model, native)]
     assert [k.ops for k in plans[0].kernels] == [k.ops for k in plans[1].kernels]
     assert plans[0].peak_bytes == plans[1].peak_bytes
+
+
+# ---- Weights ----
+
+PACKED = """g (float[N, 32, 5, 5] x) => (float[N, 64] y) {
+    image = Conv<pads = [1, 1, 1, 1]>(x, filter)
+    rows = Flatten(image)
+    hidden = Gemm<transB = 1>(rows, first)
+    y = MatMul(hidden, second)
+}"""
+
+
+def packed_weights():
+    shapes = {"filter": (48, 32, 3, 3), "first": (160, 1200), "second": (160, 64)}
+    return {name: floats(*shape) / shape[1] for name, shape in shapes.items()}
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_program_reads_a_models_weights_where_they_are(batch, tmp_path):
+    weights, x = packed_weights(), floats(batch, 32, 5, 5)
+    proto = parse(PACKED, **weights)
+    onnx.save(proto, tmp_path / "model.onnx")
+    model = frit.onnx.load(tmp_path / "model.onnx")
+    for name, weight in model.weights().items():
+        np.testing.assert_array_equal(weight, weights[name])
+    (expected,) = ReferenceEvaluator(proto).run(None, {"x": x})
+    assert_close(model(x)[0], expected)
+    compiled = frit.compile(model)
+    assert_close(compiled(x)[0], expected)
+    slope = frit.compile(frit.grad(lambda x: model(x)[0].sum()))(x)
+    np.testing.assert_allclose((slope * x).sum(), expected.sum(), rtol=1e-3, atol=1e-4)  # linear
+    kernels = compiled.explain(x).view("kernels")
+    for stored in ["[3, 3, 3, 32, 16]", "[10, 1200, 16]", "[4, 160, 16]"]:
+        assert f"float32{stored}\n" in kernels
+
+
+def test_a_model_outlives_the_trace_that_loaded_it():
+    models, x = [], floats(2, 3)
+    w = floats(3)
+
+    def f(x):
+        models.append(load(SCALE, w=w))
+        return models[0](x)[0]
+
+    assert_close(frit.grad(lambda x: f(x).sum())(x), np.tile(w, (2, 1)))
+    assert_close(models[0](x)[0], x * w)
+
+
+def test_changing_a_models_weights_leaves_the_model_alone():
+    w = floats(3)
+    model = load(SCALE, w=w)
+    model.weights()["w"][:] = 0
+    assert_close(model(np.ones((1, 3), np.float32))[0], [w])
+
+
+def test_a_file_that_is_cut_anywhere_is_refused(tmp_path):
+    whole = parse(SCALE, w=floats(3)).SerializeToString()
+    for length in range(len(whole)):
+        (tmp_path / "cut.onnx").write_bytes(whole[:length])
+        try:
+            onnx.ModelProto.FromString(whole[:length])
+        except DecodeError:
+            with pytest.raises(ValueError, match="not an ONNX model"):
+                frit.onnx.load(tmp_path / "cut.onnx")

@@ -110,6 +110,9 @@ def place(x: Array, device: str, /) -> Array:
 def unplace(x: Array, /) -> Array:
     """Lets a new array on the CPU follow the arrays that it meets, as a NumPy array does."""
 
+def host_copy(host: NDArray[Any], /) -> Array:
+    """A copy in the CPU's pool, unplaced, and not traced even during a trace."""
+
 def fail(kind: type[Exception], message: str, /) -> NoReturn:
     """Raises an exception whose message ends with the user's line."""
 

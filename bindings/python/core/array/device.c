@@ -150,6 +150,13 @@ static PyObject *unplace(PyObject *Py_UNUSED(module), PyObject *object) {
     return Py_NewRef(array);
 }
 
+static PyObject *host_copy(PyObject *Py_UNUSED(module), PyObject *host) {
+    Array *array = array_of_buffer(operand_buffer(host, true));
+    if (array)
+        array->device = NULL;
+    return (PyObject *)array;
+}
+
 static PyMethodDef functions[] = {
     {"device_name", device_name, METH_O, NULL},
     {"add_library_folder", add_library_folder, METH_VARARGS, NULL},
@@ -158,6 +165,7 @@ static PyMethodDef functions[] = {
     {"device_of", device_of, METH_O, NULL},
     {"place", place, METH_VARARGS, NULL},
     {"unplace", unplace, METH_O, NULL},
+    {"host_copy", host_copy, METH_O, NULL},
     {0},
 };
 

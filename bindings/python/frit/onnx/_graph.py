@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from frit import _core
 from frit._base.types import Array
+from frit.onnx._weights import Initializer
 
 # A tensor, a sequence of tensors, or an input or optional that is absent.
 Value: TypeAlias = "Array | list[Array] | None"
@@ -29,6 +29,7 @@ class Node:
     inputs: tuple[str, ...]  # here and in `outputs`, "" is one that is left out
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
+    columns: int | None = None  # of a product: the axis of its second input that has the outputs
 
     def run(self, scope: Scope) -> None:
         inputs = [scope[name] if name else None for name in self.inputs]
@@ -55,15 +56,15 @@ class Graph:
     """Every name is defined before it is used, here or in an enclosing graph."""
 
     inputs: tuple[str, ...]
-    initializers: dict[str, NDArray[Any]]
+    initializers: dict[str, Initializer]
     nodes: tuple[Node, ...]
     outputs: tuple[str, ...]
 
     def run(self, scope: Scope) -> tuple[Value, ...]:
         """`scope` starts with the inputs, and with any values to use in place of initializers."""
-        for name, array in self.initializers.items():
+        for name, initializer in self.initializers.items():
             if name not in scope.maps[0]:
-                scope[name] = constant(array)
+                scope[name] = initializer.value()
         for node in self.nodes:
             node.run(scope)
         return tuple(scope[name] if name else None for name in self.outputs)

@@ -17,7 +17,7 @@ from frit._base.types import Array, DType
 from frit._control import is_number
 from frit._functions.creation import zeros
 from frit._semantics.operands import as_array, with_dtype
-from frit.onnx._graph import Graph, Value, constant
+from frit.onnx._graph import Graph, Value
 
 
 def _names(names: Sequence[str]) -> str:
@@ -129,7 +129,7 @@ class Model:
 
     def weights(self) -> dict[str, Array]:
         """A copy of each weight, by name: the float initializers that training could change."""
-        return {name: constant(self._graph.initializers[name]) for name in self._weight_names}
+        return {name: self._graph.initializers[name].value() for name in self._weight_names}
 
     def __call__(self, *inputs: Any, weights: Mapping[str, Any] | None = None) -> tuple[Any, ...]:
         """`weights` gives arrays to use in place of any of the model's initializers."""
@@ -152,5 +152,5 @@ class Model:
     def _initializer(self, name: str) -> Parameter:
         if name not in self._graph.initializers:
             raise ValueError(f"{self.__name__} has no weight {name!r}")
-        array = self._graph.initializers[name]
-        return Parameter(name, array.dtype, array.shape)
+        initializer = self._graph.initializers[name]
+        return Parameter(name, initializer.dtype, initializer.shape)

@@ -17,12 +17,25 @@ from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto, helper
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    TypeProto,
+    helper,
+)
 from onnx.defs import OpSchema
 
+from frit import _core
+from frit._base.types import Array
 from frit.onnx._graph import Graph, Node, Value, call_function
 from frit.onnx._model import Model, Parameter
 from frit.onnx._operators import FIRST_OPSET, LAST_OPSET, Operator, find_operator
+from frit.onnx._stream import stream_initializers
 from frit.onnx._tensors import (
     TYPE_CODES,
     element_type,
@@ -30,6 +43,7 @@ from frit.onnx._tensors import (
     read_tensor,
     refuse_pointer,
 )
+from frit.onnx._weights import Initializer
 
 _MAX_CALL_DEPTH = 64
 
@@ -109,12 +123,25 @@ def _text(value: Any) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
+def _columns_by_name(nodes: Iterable[Node]) -> dict[str, int | None]:
+    """Node.columns of each value, if all its uses agree."""
+    columns: dict[str, int | None] = {}
+    for node in nodes:
+        for position, name in enumerate(node.inputs):
+            own = node.columns if position == 1 else None
+            columns[name] = own if columns.get(name, own) == own else None
+    return columns
+
+
 class _Reader:
-    def __init__(self, functions: Iterable[FunctionProto], file: Path | None) -> None:
-        self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
+    def __init__(self, file: Path | None) -> None:
+        self._functions: dict[tuple[str, str, str], FunctionProto] = {}
         self._file = file
         self._unsupported: set[str] = set()
         self.settings: set[str] = set()  # the values that some operator takes as a fixed setting
+
+    def define(self, functions: Iterable[FunctionProto]) -> None:
+        self._functions |= {(_domain(f.domain), f.name, f.overload): f for f in functions}
 
     @contextlib.contextmanager
     def noting_unsupported(self) -> Iterator[None]:
@@ -129,22 +156,35 @@ class _Reader:
                 f"frit does not support {'; '.join(sorted(self._unsupported))}"
             )
 
-    def graph(self, graph: GraphProto, outer: _Context) -> Graph:
-        tensors = {tensor.name: tensor for tensor in graph.initializer}
-        sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
-        initializers = {}
-        for name in (*tensors, *sparse):
+    def tensors(
+        self, tensors: Iterable[TensorProto | SparseTensorProto]
+    ) -> dict[str, Array | None]:
+        """By name, with None for one that is not supported."""
+        arrays: dict[str, Array | None] = {}
+        for tensor in tensors:
+            name = (tensor if isinstance(tensor, TensorProto) else tensor.values).name
+            arrays[name] = None
             with self.noting_unsupported():
-                initializers[name] = self._decode(
-                    tensors[name] if name in tensors else sparse[name]
-                )
+                contents = self._decode(tensor)
+                del tensor
+                arrays[name] = _core.host_copy(contents)
+                del contents
+        return arrays
+
+    def graph(self, graph: GraphProto, outer: _Context, tensors: dict[str, Array | None]) -> Graph:
+        """`tensors` has the dense initializers, and is emptied."""
+        tensors |= self.tensors(graph.sparse_initializer)
         # Older files list each initializer among the inputs too.
-        inputs = tuple(
-            i.name for i in graph.input if i.name not in tensors and i.name not in sparse
-        )
+        inputs = tuple(i.name for i in graph.input if i.name not in tensors)
         outputs = tuple(output.name for output in graph.output)
-        names = outer.names.new_child(dict.fromkeys((*inputs, *tensors, *sparse)))
+        names = outer.names.new_child(dict.fromkeys((*inputs, *tensors)))
         nodes = self._nodes(graph.node, outputs, replace(outer, names=names))
+        columns = _columns_by_name(nodes)
+        initializers = {
+            name: Initializer.of(array, columns.get(name))
+            for name in list(tensors)
+            if (array := tensors.pop(name)) is not None
+        }
         return Graph(inputs, initializers, nodes, outputs)
 
     def _nodes(
@@ -168,6 +208,7 @@ class _Reader:
         domain = _domain(node.domain)
         operator: Callable[..., Any]
         attributes: dict[str, Any] = {}
+        columns = None
         if function := self._functions.get((domain, node.op_type, node.overload)):
             operator = self._function(function, function.attribute_proto, node, context)
         elif domain not in context.opsets:
@@ -179,9 +220,10 @@ class _Reader:
                 operator = known.function
                 attributes = self._attributes(label, known, node, context)
                 self.settings.update(node.input[known.settings])
+                columns = known.columns(attributes)
             else:
                 operator = self._definition(schema, opset, node, context)
-        return Node(label, operator, tuple(node.input), tuple(node.output), attributes)
+        return Node(label, operator, tuple(node.input), tuple(node.output), attributes, columns)
 
     def _attributes(
         self, label: str, operator: Operator, node: NodeProto, context: _Context
@@ -194,7 +236,7 @@ class _Reader:
                 raise NotImplementedError(f"{node.op_type} with the attribute {attribute.name}")
             value = helper.get_attribute_value(attribute)
             if isinstance(value, GraphProto):
-                value = self.graph(value, context)
+                value = self.graph(value, context, self.tensors(value.initializer))
             elif attribute.name in operator.element_types:
                 value = element_type(value) if value else None
             attributes[attribute.name] = self._decode(value)
@@ -210,9 +252,9 @@ class _Reader:
         return attributes
 
     def _decode(self, value: Any) -> Any:
-        if isinstance(value, onnx.TensorProto):
+        if isinstance(value, TensorProto):
             return read_tensor(value, self._file)
-        if isinstance(value, onnx.SparseTensorProto):
+        if isinstance(value, SparseTensorProto):
             return read_sparse_tensor(value, self._file)
         return list(map(_text, value)) if isinstance(value, list) else _text(value)
 
@@ -261,7 +303,7 @@ class _Reader:
             )
             if not function:
                 raise ValueError("the standard has no definition for these inputs and attributes")
-            reader = _Reader((), None)
+            reader = _Reader(None)
             operator = reader._function(
                 FunctionProto.FromString(function), defaults, NodeProto.FromString(call), context
             )
@@ -291,11 +333,15 @@ def _parameter(name: str, declared: TypeProto) -> Parameter:
     )
 
 
-def _read(proto: ModelProto, name: str, file: Path | None) -> Model:
+def _read(
+    proto: ModelProto, initializers: Iterable[TensorProto], name: str, file: Path | None
+) -> Model:
+    reader = _Reader(file)
+    tensors = reader.tensors(initializers)  # first, since a stream of them fills in `proto`
     if not proto.graph.output:
         raise ValueError("this is not an ONNX model: it has no graph with an output")
-    reader = _Reader(proto.functions, file)
-    graph = reader.graph(proto.graph, _Context(_opsets(proto)))
+    reader.define(proto.functions)
+    graph = reader.graph(proto.graph, _Context(_opsets(proto)), tensors)
     types = {declared.name: declared.type for declared in proto.graph.input}
     inputs = []
     for input_name in graph.inputs:
@@ -306,19 +352,20 @@ def _read(proto: ModelProto, name: str, file: Path | None) -> Model:
     weight_names = [
         weight
         for weight, array in graph.initializers.items()
-        if array.dtype.kind == "f" and array.ndim and weight not in reader.settings
+        if array.dtype.kind == "f" and array.shape and weight not in reader.settings
     ]
     return Model(name, graph, inputs, weight_names)
 
 
 def read_model(source: str | os.PathLike[str] | ModelProto) -> Model:
     if isinstance(source, ModelProto):
-        return _read(source, source.graph.name or "model", None)
+        return _read(source, source.graph.initializer, source.graph.name or "model", None)
     path = Path(source)
     try:
-        contents = path.read_bytes()
-        refuse_pointer(contents, "this")
-        return _read(ModelProto.FromString(contents), path.stem, path.absolute())
+        with path.open("rb") as file:
+            refuse_pointer(file.peek(), "this")
+            proto = ModelProto()
+            return _read(proto, stream_initializers(file, proto), path.stem, path.absolute())
     except DecodeError as error:
         raise ValueError(f"{path}: this is not an ONNX model: {error}") from None
     except ValueError as error:

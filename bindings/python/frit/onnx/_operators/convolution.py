@@ -46,7 +46,7 @@ def _filter(w: Array, kernel_shape: Ints) -> Array:
     return xp.permute_dims(w, (*range(2, w.ndim), 1, 0))
 
 
-@operator("Conv")
+@operator("Conv", columns=lambda attributes: 0 if attributes.get("group", 1) == 1 else None)
 def conv(
     x: Array,
     w: Array,

@@ -6,7 +6,7 @@ from frit._base.types import Array
 from frit._functions import namespace as xp
 from frit.onnx._operators.table import operator
 
-operator("MatMul")(xp.matmul)
+operator("MatMul", columns=lambda _: 1)(xp.matmul)
 
 
 def _scaled(x: Array, factor: float) -> Array:
@@ -15,7 +15,7 @@ def _scaled(x: Array, factor: float) -> Array:
     return x * factor if x.dtype.kind == "f" else xp.astype(x, xp.float64) * factor
 
 
-@operator("Gemm")
+@operator("Gemm", columns=lambda attributes: 0 if attributes.get("transB") else 1)
 def gemm(
     a: Array,
     b: Array,

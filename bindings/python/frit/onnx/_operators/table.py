@@ -26,6 +26,8 @@ FIRST_OPSET = 11
 LAST_OPSET = 29
 
 Integers: TypeAlias = "Array | Sequence[int]"
+# Of a product, given its attributes: the axis of its second input that the outputs run along.
+Columns: TypeAlias = Callable[[Mapping[str, Any]], int | None]
 _T = TypeVar("_T")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -35,6 +37,7 @@ class Operator:
     function: Callable[..., Any]
     settings: slice  # the float inputs that are not weights, since training must not change them
     element_types: Sequence[str]  # the attributes that name one, and are given as a dtype
+    columns: Columns
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -45,12 +48,16 @@ _OPERATORS: dict[str, dict[int, Operator]] = defaultdict(dict)
 
 
 def operator(
-    name: str, since: int = 0, settings: slice = slice(0), element_types: Sequence[str] = ()
+    name: str,
+    since: int = 0,
+    settings: slice = slice(0),
+    element_types: Sequence[str] = (),
+    columns: Columns = lambda _: None,
 ) -> Callable[[_Function], _Function]:
     """Makes a function the meaning of an operator, from opset `since` until another takes over."""
 
     def register(function: _Function) -> _Function:
-        _OPERATORS[name][since] = Operator(function, settings, element_types)
+        _OPERATORS[name][since] = Operator(function, settings, element_types, columns)
         return function
 
     return register
