@@ -169,6 +169,19 @@ static bool has_split_columns(const Node *matrix) {
            x->type.shape.dims[0] == matrix->type.shape.dims[0];
 }
 
+static Node *times_vector(Simplifier *s, Oriented m, Node *vector, Type type) {
+    int rank = type.shape.rank;
+    int axis = rank - (m.sums_rows ? 1 : 2);
+    Shape shape = with_matrix(type.shape, 1, 1);
+    shape.dims[axis] = m.matrix->type.shape.dims[axis];
+    if (!m.sums_rows && has_split_columns(m.matrix)) {
+        m.matrix = m.matrix->operands[0];
+        shape = shape_with_axis(shape, rank, 1);
+    }
+    vector = broadcast(s, reshape(s, vector, shape), m.matrix->type.shape);
+    return reduce(s, OP_ADD, binary(s, OP_MUL, m.matrix, vector), 1U << axis, type);
+}
+
 /* A product with a vector reuses no element of the matrix, so it becomes a sum of products, which
  * fuses more freely. Schedulers rely on this: no dot has an axis of extent 1. */
 static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
@@ -180,28 +193,11 @@ static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
         Node *product = binary(s, OP_MUL, broadcast(s, a, type.shape), broadcast(s, b, type.shape));
         return reduce(s, OP_ADD, product, 0, type);
     }
-    if (columns == 1) {
-        b = broadcast(s, reshape(s, b, with_matrix(type.shape, 1, depth)), a->type.shape);
-        return reduce(s, OP_ADD, binary(s, OP_MUL, a, b), 1U << (rank - 1), type);
-    }
-    if (rows == 1) {
-        Shape column = with_matrix(type.shape, depth, 1);
-        if (has_split_columns(b)) {
-            b = b->operands[0];
-            column = shape_with_axis(column, rank, 1);
-        }
-        a = broadcast(s, reshape(s, a, column), b->type.shape);
-        return reduce(s, OP_ADD, binary(s, OP_MUL, a, b), 1U << (rank - 2), type);
-    }
+    if (columns == 1)
+        return times_vector(s, orient(s, a, true), b, type);
+    if (rows == 1)
+        return times_vector(s, orient(s, b, false), a, type);
     return fold(s, build_dot(a, b));
-}
-
-static bool swaps_matrix_axes(const Node *node) {
-    int rank = node_rank(node);
-    for (int axis = 0; axis < rank - 2; axis++)
-        if (node->transpose.permutation[axis] != axis)
-            return false;
-    return true;
 }
 
 static Node *concat(Simplifier *s, const Node *pattern) {

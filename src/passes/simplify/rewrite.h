@@ -8,7 +8,8 @@ typedef struct Simplifier {
     Arena *arena;
     Graph *simple;
     bool flush_subnormals;
-    NodeVec narrowed; /* by id in `simple`: the node as float32, if that has been built */
+    NodeVec narrowed;   /* by id in `simple`: the node as float32, if that has been built */
+    NodeVec transposed; /* likewise: the copy that orient has made of it */
 } Simplifier;
 
 /* The node, unless it is NULL: then the graph has failed, and this ends the arena_run. */
@@ -25,6 +26,18 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand);
 
 /* The simplest form of `x` cast to float32, where `x` is a simplified float64 that is not empty. */
 Node *narrow(Simplifier *s, Node *x);
+
+/* Whether it is a transpose of the last two axes. */
+bool swaps_matrix_axes(const Node *node);
+
+/* A matrix, and whether its product with a vector sums along its rows or down its columns. */
+typedef struct Oriented {
+    Node *matrix;
+    bool sums_rows;
+} Oriented;
+
+/* The same product's matrix, in the layout that is fastest to read. */
+Oriented orient(Simplifier *s, Node *matrix, bool sums_rows);
 
 /* Builds the value from other primitives, in the graph of its operands. No array is empty. */
 Node *expand_convolve(const Convolution *c);
