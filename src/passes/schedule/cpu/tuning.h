@@ -112,7 +112,8 @@ static const double NEGLIGIBLE_ROWS = 0.1;
 
 /* Loop nests. */
 enum {
-    FOLD_COST = 8, /* of combining a vector's lanes, which a sum of 2^20 x 3 by rows avoids */
+    FOLD_COST = 8,       /* of combining a vector's lanes, which a sum of 2^20 x 3 by rows avoids */
+    JOINT_FOLD_COST = 5, /* of the same, if a vector of rows is folded at once, as in 1000 x 25 */
     LANE_COST = 2, /* of each element that is gathered, or each vector that is loaded to shuffle */
     /* Short rows share a vector if an array has at most this many elements for each that is used,
      * as x[:, :3] of 6 columns has. One load and a shuffle then fetch it. */
@@ -120,6 +121,7 @@ enum {
     /* From this many points they may share several, as 8 rows of 3 fill 3. The biases of a small
      * MLP would not repay the code. */
     LONG_SHARING_POINTS = 1 << 12,
+    LEAST_SHARING_TERMS = 64, /* of a sum down short rows, to repay folding them apart */
 
     /* An in-register transpose, as of 2048 x 2048, has a vector's side, up to these. Each vector
      * costs a load, a store and a reload, besides its shuffles. */
@@ -135,7 +137,8 @@ enum {
        softmax's dearer terms hide it anyway, and a dear epilogue would be copied for each sum. */
     CHAINS = 4,
     MOST_CHAINED_TERM_COST = 8,
-    MOST_CHAINED_COST = 64,
+    MOST_CHAINED_COST = 64 * CHAINS,
+    FEW_STRIPS = 4, /* of a sum down 100 columns, among which a short one counts */
     /* A shorter loop, as over a row of 127, would spend its time in the tail and the fold. */
     LEAST_CHAINED_VECTORS = 4 * CHAINS,
     /* A polynomial has the same latency, so the sine of 1021 x 1024 takes several vectors at once.
@@ -158,8 +161,14 @@ enum {
     MOST_UNROLLED_COST = 64,
     MOST_UNROLLED_TERMS = 4,
 
-    /* Rows of up to this many elements, as in 8192 x 127, are one stream to a prefetcher. */
-    SHORT_ROW = 256,
+    /* Totals that wait on the stack. A block of rows hides the latency of its folds and its outer
+     * part. A sum down 2048 x 512 reads a few rows at once, each for a page or two. */
+    MOST_STAGED_TOTALS = 4,
+    LEAST_STAGED_TERMS = 64, /* to repay a loop of its own for a dear epilogue, such as Adam's */
+    STAGED_ROWS = 64,
+    SWEPT_TERMS = 8,
+    SWEPT_RESULTS = 2048,
+
     /* Distances that cover the latency of memory: along the rows of a sum down columns, in the
      * blocks of a transposition, and in the rows of an operand that is being packed. */
     PREFETCH_BYTES_AHEAD = 256,

@@ -15,7 +15,7 @@ typedef struct Loop {
     Span span;
     int widest; /* the most lanes that its span can be cut into */
     int lanes;
-    /* An inner loop that is folded into this one, as the 3 of a [1000, 3] array is. A vector then
+    /* A kept loop that is merged into this one, as the 3 of a [1000, 3] array is. A vector then
      * holds all of it for several positions of this one. */
     int short_axis;
     int short_extent; /* or 1 */
@@ -35,11 +35,21 @@ typedef struct TransposeTile {
     int side;
 } TransposeTile;
 
+/* A block of results whose totals wait on the stack for the outer part, as staged.c explains. */
+typedef struct StagedBlock {
+    Loop *loop;    /* the last kept one; NULL if nothing is staged */
+    int64_t block; /* of its positions */
+    int lanes;     /* of the outer part */
+    int rows;      /* that are reduced side by side, if the vector loop is a reduced one */
+    int64_t terms; /* otherwise, the positions of the next loop in each pass over the block */
+} StagedBlock;
+
 typedef struct Nest {
     Lowering *l;
     Loop loops[MAX_AXES];
     int count;
     TransposeTile transpose;
+    StagedBlock staging;
     bool is_breadth_first; /* its instructions go in order of their depth, not store by store */
 } Nest;
 
@@ -52,8 +62,26 @@ void plan_loops(Nest *nest);
 /* Whether the access is one of those that are transposed. */
 bool is_transposed(const Kernel *kernel, const Access *access, const TransposeTile *transpose);
 
-/* Variables for the totals of the kernel's reductions. */
-Totals new_totals(const Lowering *l, int lanes);
+/* The vector loop if it is a reduced one, so that the lanes of totals must be folded; or NULL. */
+Loop *folded_loop(Nest *nest);
+
+void move_to_strip(Nest *nest, Loop *loop, const Strips *strip);
+
+/* At the start of a piece of the loop at `depth`, which covers `length` of its positions. */
+void poll_in(Nest *nest, int depth, int64_t length);
+
+/* Variables for the totals of the kernel's reductions, row by row. */
+Totals new_totals(const Lowering *l, int rows, int lanes);
+
+/* The totals over the loop at `depth` and all those inside it, row by row, with `lanes` lanes each.
+ * Several rows are those of the staged loop's strip. */
+Inst **reduce_from(Nest *nest, int depth, int rows, int lanes);
+
+/* Combines the halves of a total until `lanes` are left. */
+Inst *fold_halves(Function *f, Op combine, Inst *total, int lanes);
+
+/* The staged loop, and all inside it. */
+void emit_staged(Nest *nest);
 
 /* The inner part, on the tile where the two loops' strips meet. Returns the totals across it. */
 Inst **emit_transposed(Lowering *l, const TransposeTile *transpose);

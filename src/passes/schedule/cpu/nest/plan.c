@@ -1,11 +1,10 @@
 /* Plans a loop nest: coalesces axes into loops, and vectorises the loop that takes the fewest
  * cycles, with in-register transposes if those pay. It then orders the loops, and chooses index-set
- * splitting, prefetching and unrolling for them.
+ * splitting, prefetching, staging and unrolling for them.
  *
- * It needs the kernel of a step in a sized band. It leaves a Nest, and emits no loops. Functions
- * named `can_` say what is legal. A cost counts instructions, in the units of the op table. */
+ * It needs the kernel of a step in a sized band. It leaves a Nest, and emits no loops. */
+#include "passes/schedule/cpu/nest/plan.h"
 #include "base/integer.h"
-#include "passes/schedule/cpu/nest/nest.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -43,35 +42,17 @@ void find_loops(Nest *nest, AxisSet axes) {
     }
 }
 
-/* Of one vector along the axis. It is consecutive, shuffled from a few that are, or gathered. */
-static double access_cost(const Kernel *kernel, const Access *access, int axis, int64_t lanes) {
-    int64_t stride = 0;
-    bool is_linear = kernel_stride(kernel, access->index, axis, &stride);
-    if (is_linear && (stride == 0 || stride == 1))
-        return 1;
-    bool is_shuffled = is_linear && !access->is_store && !access_guard(access) &&
-                       llabs(stride) <= min64(NEARBY_STRIDE, MAX_LANES / lanes);
-    return LANE_COST * (double)(is_shuffled ? llabs(stride) : lanes);
-}
-
-/* Of one vector of a part, with its lanes along the loop, and the loop's own branch. */
-static double vector_cost(const Kernel *kernel, Part part, const Loop *loop, int64_t lanes) {
-    double cost = kernel_cost(kernel, part) + 1;
-    VEC_EACH (access, kernel->accesses)
-        if (access->parts & part)
-            cost += access_cost(kernel, access, loop->axis, lanes);
-    return cost;
-}
-
-/* Whether a vector can hold several rows of a short loop end to end, where the loop outside it
- * gives the rows. In 2^19 x 3 times a column, five lanes of eight would otherwise be idle. */
+/* Whether a vector can hold several rows of a short loop end to end, where `outer` gives the
+ * rows. In 2^19 x 3 times a column, five lanes of eight would otherwise be idle. */
 static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loop *inner) {
-    if (outer->is_reduced || inner->is_reduced || axis_in(kernel->ordered, outer->axis) ||
+    if (inner->is_reduced || axis_in(kernel->ordered, outer->axis) ||
         !index_is_known(inner->span.end))
         return false;
     VEC_EACH (access, kernel->accesses) {
         int64_t across = 0;
         int64_t along = 0;
+        if (outer->is_reduced && access->parts == PART_OUTER)
+            continue;
         if (!kernel_stride(kernel, access->index, outer->axis, &across) ||
             !kernel_stride(kernel, access->index, inner->axis, &along))
             return false;
@@ -85,20 +66,32 @@ static bool can_share_vectors(const Kernel *kernel, const Loop *outer, const Loo
     return true;
 }
 
+/* The loop whose positions may be the rows of a short one: the innermost reduced loop, as in a sum
+ * down 1000 x 3, or else the one outside it. NULL if there is none. */
+static Loop *loop_of_rows(Nest *nest, Loop *inner) {
+    const Kernel *kernel = nest->l->kernel;
+    Loop *last = &nest->loops[nest->count - 1];
+    if (last->is_reduced && last->span.longest >= LEAST_SHARING_TERMS &&
+        can_share_vectors(kernel, last, inner))
+        return last;
+    return inner > nest->loops && can_share_vectors(kernel, inner - 1, inner) ? inner - 1 : NULL;
+}
+
 /* The vectors for each row of a short loop, if this many rows lie end to end in them. */
 static double vectors_per_row(const Loop *inner, int64_t rows, int lanes) {
     return (double)ceil_div(rows * inner->span.extent, lanes) / (double)rows;
 }
 
 /* The rows of `inner` that should share vectors if it is the vector loop: a power of two, and no
- * more than one load of each array can reach. */
-static int sharing_rows(const Nest *nest, const Loop *inner, int lanes) {
+ * more than one load of each array can reach. Rows that are summed fill enough vectors to hide the
+ * latency of an addition. */
+static int sharing_rows(Nest *nest, Loop *inner, int lanes) {
     const Kernel *kernel = nest->l->kernel;
-    if (inner == nest->loops || !can_share_vectors(kernel, inner - 1, inner))
+    const Loop *outer = loop_of_rows(nest, inner);
+    if (!outer)
         return 1;
-    const Loop *outer = inner - 1;
-    bool takes_several = !kernel->reduced &&
-                         kernel_points(kernel, all_axes(kernel->rank)) >= LONG_SHARING_POINTS &&
+    bool takes_several = (!kernel->reduced || outer->is_reduced) &&
+                         points_in_call(nest->l, all_axes(kernel->rank)) >= LONG_SHARING_POINTS &&
                          kernel_cost(kernel, PART_INNER) <= MOST_COPIED_COST;
     int64_t most = min64((takes_several ? MAX_LANES : lanes) / inner->span.extent, outer->widest);
     VEC_EACH (access, kernel->accesses) {
@@ -109,31 +102,25 @@ static int sharing_rows(const Nest *nest, const Loop *inner, int lanes) {
     for (int rows = 2; rows <= most; rows *= 2)
         if (vectors_per_row(inner, rows, lanes) < CLEAR_GAIN * vectors_per_row(inner, best, lanes))
             best = rows;
+    while (outer->is_reduced && 2 * best <= most &&
+           best * inner->span.extent <= (int64_t)(nest->l->target->add_cycles - 1) * lanes &&
+           has_light_terms(kernel))
+        best *= 2;
     return best;
 }
 
-/* Folds the loop into the one outside it. */
+/* Merges the loop into that of its rows. */
 static void share_vectors(Nest *nest, Loop *inner, int rows) {
-    Loop *outer = inner - 1;
+    Loop *outer = loop_of_rows(nest, inner);
     outer->short_axis = inner->axis;
     outer->short_extent = (int)inner->span.extent;
     outer->lanes = rows;
     memmove(inner, inner + 1, (size_t)(nest->loops + --nest->count - inner) * sizeof *inner);
 }
 
-static int64_t width_of_strips(const Loop *loop, int lanes) {
-    return min64(min64(lanes, loop->widest), loop->span.extent);
-}
-
-/* The vectors for each position of the loop, counting its tail as a whole one. */
-static double vectors_per_position(const Loop *loop, int lanes) {
-    return (double)ceil_div(loop->span.extent, width_of_strips(loop, lanes)) /
-           (double)loop->span.extent;
-}
-
 /* The cycles of the whole nest if `loop` is vectorised, `rows` rows share vectors, and transposing
  * takes `gain` off the cost of each. */
-static double nest_cycles(const Nest *nest, const Loop *loop, int lanes, int rows, double gain) {
+static double nest_cycles(Nest *nest, const Loop *loop, int lanes, int rows, double gain) {
     const Kernel *kernel = nest->l->kernel;
     const Target *target = nest->l->target;
     double extent = (double)loop->span.extent;
@@ -143,14 +130,13 @@ static double nest_cycles(const Nest *nest, const Loop *loop, int lanes, int row
     double points = (double)kernel_points(kernel, all_axes(kernel->rank));
     double results = (double)kernel_points(kernel, ~kernel->reduced);
     /* With one vector of totals, as in a sum down 2^20 x 3, each addition waits for the last. */
-    bool waits = kernel->reduced && !loop->is_reduced && extent <= lanes;
+    bool waits = kernel->reduced && !loop->is_reduced && extent <= lanes && rows == 1;
     double inner = (vector_cost(kernel, PART_INNER, loop, width) - gain) / target->ops_per_cycle;
     double outer = loop->is_reduced
-                       ? points / extent * FOLD_COST * kernel->reductions.count +
-                             results * kernel_cost(kernel, PART_OUTER)
-                       : results * vectors * vector_cost(kernel, PART_OUTER, loop, width);
+                       ? row_end_cost(kernel) - (gain > 0 ? 0 : staging_gain(nest, loop, lanes))
+                       : vectors * vector_cost(kernel, PART_OUTER, loop, width);
     return points * vectors * fmax(inner, waits ? target->add_cycles : 0) +
-           outer / target->ops_per_cycle;
+           results * outer / target->ops_per_cycle;
 }
 
 /* Of one access, for each vector along the transpose. A narrow block takes a whole one's shuffles.
@@ -258,20 +244,36 @@ static bool is_long_formula(const Lowering *l, const Loop *loop, int lanes) {
            is_consecutive_along(kernel, loop->axis);
 }
 
+/* The chains of a reduction. Vectors across its results need no fold, so even a short loop gains,
+ * as in a sum down 61 x 67. A short last strip would wait on its own additions, so strips pair up
+ * if that joins it to a full one, as in 33 columns. */
+static int reduction_chains(const Lowering *l, const Loop *loop, int lanes) {
+    const Kernel *kernel = l->kernel;
+    if (!has_light_terms(kernel) || kernel->ordered)
+        return 1;
+    if (loop->is_reduced)
+        return CHAINS;
+    if (has_dear_epilogue(kernel, CHAINS)) {
+        bool repays = points_in_call(l, kernel->reduced) >= LEAST_STAGED_TERMS;
+        return repays && can_stage(kernel) ? CHAINS : 1;
+    }
+    int64_t width = (int64_t)CHAINS * lanes;
+    int64_t strips = ceil_div(loop->span.extent, width);
+    bool pairs_up = loop->span.extent % width && strips % 2 == 0 && strips <= FEW_STRIPS &&
+                    kernel->reductions.count == 1 && !has_dear_epilogue(kernel, 2 * CHAINS);
+    return pairs_up ? 2 * CHAINS : CHAINS;
+}
+
 /* The vectors that the loop should take at a time, so that one's additions or polynomial need not
- * wait for another's. Vectors across a reduction's results need no fold, so even a short loop
- * gains, as in a sum down 61 x 67. Gathers gain nothing. */
+ * wait for another's. Gathers gain nothing. */
 static int choose_chains(const Lowering *l, const Loop *loop, int lanes) {
     const Kernel *kernel = l->kernel;
     int count = kernel->reductions.count;
     bool is_long = loop->span.longest >= (int64_t)LEAST_CHAINED_VECTORS * lanes;
     if (!(is_long || (count && !loop->is_reduced)) || !is_consecutive_along(kernel, loop->axis))
         return 1;
-    if (count) {
-        bool is_light = kernel_cost(kernel, PART_INNER) + count <= MOST_CHAINED_TERM_COST &&
-                        kernel_cost(kernel, PART_BOTH) + count <= MOST_CHAINED_COST;
-        return is_light && !kernel->ordered ? CHAINS : 1;
-    }
+    if (count)
+        return reduction_chains(l, loop, lanes);
     bool repays =
         kernel_points(kernel, all_axes(kernel->rank)) >= LONG_MAP_POINTS && has_math(kernel);
     return repays ? l->target->vector_registers / REGISTERS_PER_CHAIN : 1;
@@ -302,75 +304,19 @@ static void choose_vector_loop(Nest *nest) {
     best->lanes = (int)min64((int64_t)lanes * chains, best->widest);
 }
 
-/* Whether the index is `start` plus a multiple of the position, and nothing else. */
-static bool is_line(const Inst *index, const Inst *position, int64_t *start) {
-    *start = index == position ? 0 : index->number;
-    return index == position ||
-           (index->kind == INST_CONSTANT && llabs(*start / 2) <= MAX_ELEMENTS) ||
-           (index->kind == INST_AFFINE && index->operand_count == 1 &&
-            index->operands[0] == position);
-}
-
-/* The first position at which a comparison has changed its answer, or 0 if that is not known. */
-static int64_t change_point(const Inst *test, const Inst *position) {
-    int64_t starts[2] = {0};
-    if (test->kind != INST_APPLY || (test->op != OP_LT && test->op != OP_LE) ||
-        test->operands[0]->dtype != FRIT_INT64 ||
-        !is_line(test->operands[0], position, &starts[0]) ||
-        !is_line(test->operands[1], position, &starts[1]))
-        return 0;
-    /* The test is slope * position < limit. */
-    int64_t slope = index_coefficient(test->operands[0], position) -
-                    index_coefficient(test->operands[1], position);
-    int64_t limit = starts[1] - starts[0] + (test->op == OP_LE);
-    if (!slope)
-        return 0;
-    return 1 + (slope > 0 ? floor_div(limit - 1, slope) : floor_div(-limit, -slope));
-}
-
-/* Inserts a cut in order, unless it is there already or at an end. False if there is no room. */
-static bool add_cut(Cuts *cuts, int64_t at, int64_t extent) {
-    int place = 0;
-    while (place < cuts->count && cuts->at[place] < at)
-        place++;
-    if (at <= 0 || at >= extent || (place < cuts->count && cuts->at[place] == at))
-        return true;
-    if (cuts->count == MOST_CUTS)
-        return false;
-    memmove(cuts->at + place + 1, cuts->at + place, (size_t)(cuts->count++ - place) * sizeof at);
-    cuts->at[place] = at;
-    return true;
-}
-
-/* Index-set splitting. A pad, a concatenation or a causal mask compares the position with
- * constants. The loop is cut around each vector in which an answer changes. Between those, range
- * analysis settles the tests, and loads need no masks. Each stretch is a copy of the body, so there
- * must be more vectors than stretches, which there are not in a padded row of 14. */
-static Cuts find_cuts(const Lowering *l, const Loop *loop) {
-    const Kernel *kernel = l->kernel;
-    int64_t extent = loop->span.extent;
-    Cuts cuts = {0};
-    if (loop->lanes == 1 || loop->short_axis != NO_AXIS || extent != kernel->extents[loop->axis])
-        return cuts;
-    VEC_EACH (inst, kernel->body->body.insts) {
-        int64_t point =
-            kernel->parts[(*inst)->id] ? change_point(*inst, kernel->axes[loop->axis]) : 0;
-        if (point > 0 && point < extent &&
-            !(add_cut(&cuts, point - point % loop->lanes, extent) &&
-              add_cut(&cuts, round_up(point, loop->lanes), extent)))
-            return (Cuts){0};
-    }
-    bool pays = extent / loop->lanes > cuts.count + 1 &&
-                kernel_cost(kernel, PART_BOTH) * cuts.count <= MOST_COPIED_COST;
-    return pays ? cuts : (Cuts){0};
-}
-
 /* A sum down the columns of 2039 x 2048 takes a cache line or two from each row in turn. Those are
- * more streams than the hardware follows, which matters once the array is not in any cache. */
+ * more streams than the hardware follows, which matters once the array is not in cache. */
 static bool outruns_prefetcher(const Lowering *l, const Loop *loop) {
-    return loop->lanes > 1 && loop->short_axis == NO_AXIS && loop->span.extent > SHORT_ROW &&
+    return loop->lanes > 1 && loop->short_axis == NO_AXIS && loop->span.extent > 2 * loop->lanes &&
            kernel_points(l->kernel, l->kernel->reduced) > l->target->prefetch_streams &&
-           bytes_touched(l->step) > (double)l->target->l3_bytes;
+           bytes_touched(l->step) > (double)l->target->l2_bytes;
+}
+
+Loop *folded_loop(Nest *nest) {
+    for (Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++)
+        if (loop->is_reduced && loop->lanes > 1 && loop != nest->transpose.across)
+            return loop;
+    return NULL;
 }
 
 /* A loop of very few terms, as in a sum down 3 x 2^20, costs as much as they do. */
@@ -391,6 +337,7 @@ void plan_loops(Nest *nest) {
         loop->cuts = find_cuts(nest->l, loop);
         loop->prefetches = outruns_prefetcher(nest->l, loop);
     }
+    nest->staging = choose_staging(nest);
     if (nest->count)
         nest->loops[nest->count - 1].is_unrolled =
             is_worth_unrolling(nest->l->kernel, &nest->loops[nest->count - 1]);

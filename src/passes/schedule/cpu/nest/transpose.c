@@ -149,7 +149,7 @@ Inst **emit_transposed(Lowering *l, const TransposeTile *transpose) {
                     transpose->across,
                     side,
                     NEW_ARRAY(f->arena, Inst *, kernel->accesses.count),
-                    new_totals(l, transpose->along->width)};
+                    new_totals(l, 1, transpose->along->width)};
     for (int i = 0; i < kernel->accesses.count; i++) {
         if (!is_transposed(kernel, &accesses[i], transpose))
             continue;
