@@ -30,6 +30,8 @@ class Runner:
     step: Callable[[], object]  # it may return before its work is done
     wait: Callable[[], Array]  # for the running total, or the last result
     peak_bytes: Callable[[], int | None] = lambda: None  # that the compiler plans for a step
+    compiled: Function | None = None  # what a step calls, if that is one function
+    arguments: Sequence[Array] = ()  # of its first call
 
 
 def repeating(compiled: Function, inputs: list[Array], finished: Function) -> Runner:
@@ -40,7 +42,7 @@ def repeating(compiled: Function, inputs: list[Array], finished: Function) -> Ru
         nonlocal result
         result = compiled(*inputs)
 
-    return Runner(step, lambda: finished(result))
+    return Runner(step, lambda: finished(result), compiled=compiled, arguments=inputs)
 
 
 class System(abc.ABC):

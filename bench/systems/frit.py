@@ -66,6 +66,8 @@ class Frit(Functional):
             step,
             lambda: self.finished(state[0]),
             lambda: compiled.explain(state, *inputs).peak_bytes,
+            compiled,
+            [state, *inputs],
         )
 
     def repeat(self, function: Function, inputs: list[Array]) -> Runner:

@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 import call_jobs  # noqa: E402
 import calls  # noqa: E402
 import chart  # noqa: E402
+import cores  # noqa: E402
 import published  # noqa: E402
 import sweep  # noqa: E402
 import systems  # noqa: E402
@@ -159,6 +160,23 @@ def test_a_job_is_timed_beside_its_peer():
     words = [sys.executable, "-B", calls.__file__, f"--python={sys.executable}", *options]
     lines = subprocess.check_output(words, text=True).splitlines()
     assert sum(line.startswith("| eager") and "numpy" in line for line in lines) == 3
+
+
+def test_a_simulated_stage_lasts_as_long_as_its_slowest_thread():
+    stages = np.array([[1, 5, 2, 0], [3, 3, 3, 4]])
+    assert cores.makespan(stages, start=100, barrier=10) == 5 + 4 + 100 + 2 * 2 * 10
+    assert cores.makespan(stages[:, :1], start=100, barrier=10) == 1 + 3
+
+
+def test_a_large_team_is_simulated(monkeypatch):
+    programs = Path(frit.__file__).parents[2] / "bench"
+    if not (programs / "frit_tasks").exists():
+        pytest.skip("the benchmarks are not built")
+    monkeypatch.setenv("FRIT_BENCH", str(programs / "frit_bench"))
+    words = [sys.executable, "-B", cores.__file__, "--workloads=mlp", "--threads=16", "--calls=2"]
+    text = subprocess.check_output(words, text=True)
+    header, _, row = ([x.strip() for x in line.split("|")] for line in text.splitlines()[-3:])
+    assert "SIMULATED" in text and row[header.index("team of 16")] == "16"
 
 
 def test_memory_is_judged_against_the_peers():
