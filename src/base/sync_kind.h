@@ -11,6 +11,10 @@ typedef enum SyncKind {
     SYNC_FIRST_MARK,     /* from here on, the timing marks of a program that is being profiled */
 } SyncKind;
 
+/* The threads that share a counter in a barrier, and the counters that share one above them. Cores
+ * commonly share a third-level cache in eights. */
+enum { BARRIER_FAN_IN = 8 };
+
 /* The kind that has thread 0 perform this exchange. It reports a failure as SYNC_POLL does a
  * cancel. */
 static inline int sync_exchange(int number) {

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_TEAM = 64, ROUNDS = 200 };
+enum { MAX_TEAM = 67, ROUNDS = 200 };
 
 typedef struct Board {
     int marks[MAX_TEAM];
@@ -48,8 +48,9 @@ static int64_t play(Board *board, int threads) {
 }
 
 Test(launch, the_barrier_holds_for_any_team) {
-    const int teams[] = {1, 2, 3, 7, MAX_TEAM};
-    for (int i = 0; i < 5; i++) {
+    const int teams[] = {1, 2, 3,
+                         7, 9, MAX_TEAM}; /* up to three levels of counters, some not full */
+    for (int i = 0; i < 6; i++) {
         Board board = {.dawdle = true};
         cr_expect_eq(play(&board, teams[i]), ENTRY_DONE);
         cr_expect(board.errors == 0 && board.team == teams[i]);
@@ -65,6 +66,31 @@ Test(launch, all_threads_leave_together_and_only_while_they_may) {
         Board late = {.cancel_round = ROUNDS / 2 + 1};
         cr_expect_eq(play(&late, threads), ENTRY_DONE);
         cr_expect_eq(early.errors + late.errors, 0);
+    }
+}
+
+/* The last thread never comes unless it is told to stop, which only the caller can find out. */
+static int64_t wait_long(void *const *table, void *workspace, CallContext *context, int64_t thread,
+                         int64_t threads) {
+    (void)table;
+    if (thread == threads - 1) {
+        *(atomic_bool *)workspace = true;
+        while (!context->sync(context, SYNC_POLL))
+            usleep(100);
+    }
+    return context->sync(context, SYNC_LONG_WAIT);
+}
+
+static bool has_begun(void *flag) {
+    return *(atomic_bool *)flag;
+}
+
+Test(launch, the_caller_watches_until_every_counter_is_full) {
+    for (int threads = 2; threads <= MAX_TEAM; threads += 13) {
+        atomic_bool flag = false;
+        CancelToken token = {.check = has_begun, .user = &flag};
+        Launch code = {.entry = wait_long, .threads = threads, .keep_team = true};
+        cr_expect_eq(launch(&code, NULL, &flag, &token), ENTRY_CANCELLED);
     }
 }
 

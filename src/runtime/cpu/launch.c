@@ -28,10 +28,14 @@ enum {
     PHASE_STEP = 2,
 };
 
-/* A centralised barrier with a phase counter. Waiters poll `phase`, so it has a line of its own
- * that arrivals do not disturb. */
-typedef struct Barrier {
+typedef struct Counter {
     alignas(CACHE_LINE) atomic_int arrived;
+} Counter;
+
+/* A combining tree with one phase counter (Mellor-Crummey and Scott). A few threads share each
+ * counter, and the last of them to arrive goes on to the counter above. Waiters poll `phase`, so it
+ * has a line of its own that arrivals do not disturb. */
+typedef struct Barrier {
     alignas(CACHE_LINE) atomic_uint phase;
     atomic_int sleepers;
 } Barrier;
@@ -41,9 +45,10 @@ typedef struct Member {
     CallContext context;
     const Launch *code;
     Barrier *barrier;
+    Counter *counters; /* the barrier's, a level at a time from the leaves */
     Watch watch;
     atomic_bool *is_stopping; /* shared: some thread has seen a cancel, or a vote fail */
-    int threads;
+    int thread, threads;
     unsigned phase;
     int64_t waited; /* nanoseconds spent at barriers */
 } Member;
@@ -100,9 +105,48 @@ static void wait_for_team(Member *member) {
     member->waited += clock_nanoseconds() - start;
 }
 
+/* A place in the tree: one of the `count` threads or counters that arrive at a level. */
+typedef struct Climb {
+    Counter *level;
+    int place, count;
+} Climb;
+
+static Climb begin_climb(const Member *member) {
+    return (Climb){member->counters, member->thread, member->threads};
+}
+
+static Climb level_above(Climb at) {
+    int counters = (int)ceil_div(at.count, BARRIER_FAN_IN);
+    return (Climb){at.level + counters, at.place / BARRIER_FAN_IN, counters};
+}
+
+static atomic_int *counter_at(Climb at) {
+    return &at.level[at.place / BARRIER_FAN_IN].arrived;
+}
+
+static int others_at(Climb at) {
+    return (int)min64(BARRIER_FAN_IN, at.count - at.place + at.place % BARRIER_FAN_IN) - 1;
+}
+
+/* Returns whether this thread is the last of the team. */
+static bool arrive(const Member *member) {
+    for (Climb at = begin_climb(member); at.count > 1; at = level_above(at)) {
+        if (atomic_fetch_add(counter_at(at), 1) != others_at(at))
+            return false;
+        atomic_store_explicit(counter_at(at), 0, memory_order_relaxed);
+    }
+    return true;
+}
+
+static bool others_have_arrived(const Member *member) {
+    for (Climb at = begin_climb(member); at.count > 1; at = level_above(at))
+        if (atomic_load(counter_at(at)) < others_at(at))
+            return false;
+    return true;
+}
+
 static void release_team(const Member *member, bool cancelled) {
     Barrier *barrier = member->barrier;
-    atomic_store_explicit(&barrier->arrived, 0, memory_order_relaxed);
     atomic_store(&barrier->phase, (member->phase + PHASE_STEP) | (cancelled ? PHASE_CANCELLED : 0));
     if (atomic_load(&barrier->sleepers))
         syscall(SYS_futex, &barrier->phase, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
@@ -129,7 +173,7 @@ static bool should_cancel(Member *member, int64_t kind) {
 static void watch_until_last(Member *member) {
     int64_t start = clock_nanoseconds();
     int64_t waited = 0;
-    while (atomic_load(&member->barrier->arrived) < member->threads - 1) {
+    while (!others_have_arrived(member)) {
         should_cancel(member, SYNC_POLL);
         waited = clock_nanoseconds() - start;
         if (waited > YIELD_NANOSECONDS)
@@ -153,7 +197,7 @@ static int64_t sync_team(CallContext *context, int64_t kind) {
     int64_t own_answer = sync_alone(context, kind);
     if (kind == SYNC_POLL || kind <= sync_exchange(0))
         return own_answer;
-    if (atomic_fetch_add(&barrier->arrived, 1) == member->threads - 1)
+    if (arrive(member))
         release_team(member, kind != SYNC_WAIT && atomic_load(member->is_stopping));
     else
         wait_for_team(member);
@@ -161,13 +205,13 @@ static int64_t sync_team(CallContext *context, int64_t kind) {
     return member->phase & PHASE_CANCELLED ? ENTRY_CANCELLED : ENTRY_DONE;
 }
 
-static int64_t enter(const Launch *code, void *const *table, void *workspace, Member *member,
-                     int thread) {
+static int64_t enter(const Launch *code, void *const *table, void *workspace, Member *member) {
     member->context.sync = member->threads > 1 ? sync_team : sync_alone;
     member->context.observer = code->observer;
     member->code = code;
     FloatMode mode = float_mode_enter(code->flush_subnormals);
-    int64_t result = code->entry(table, workspace, &member->context, thread, member->threads);
+    int64_t result =
+        code->entry(table, workspace, &member->context, member->thread, member->threads);
     float_mode_restore(mode);
     return result;
 }
@@ -175,8 +219,19 @@ static int64_t enter(const Launch *code, void *const *table, void *workspace, Me
 #ifdef _OPENMP
 static StallMonitor monitor;
 
+static int counters_for(int threads) {
+    int counters = 0;
+    while (threads > 1)
+        counters += threads = (int)ceil_div(threads, BARRIER_FAN_IN);
+    return counters;
+}
+
 static int64_t launch_team(const Launch *code, void *const *table, void *workspace,
                            CancelToken *token, atomic_bool *is_stopping) {
+    int count = counters_for(code->threads);
+    Counter counters[count];
+    for (int i = 0; i < count; i++)
+        atomic_init(&counters[i].arrived, 0);
     Barrier barrier = {0};
     int64_t result = ENTRY_DONE;
     _Atomic int64_t work = 0;
@@ -186,10 +241,12 @@ static int64_t launch_team(const Launch *code, void *const *table, void *workspa
         int64_t joined = clock_nanoseconds();
         int thread = omp_get_thread_num();
         Member member = {.barrier = &barrier,
+                         .counters = counters,
                          .watch = {.token = token, .is_caller = thread == 0},
                          .is_stopping = is_stopping,
+                         .thread = thread,
                          .threads = omp_get_num_threads()};
-        int64_t own_result = enter(code, table, workspace, &member, thread);
+        int64_t own_result = enter(code, table, workspace, &member);
         if (thread == 0)
             result = own_result;
         atomic_fetch_add_explicit(&work, clock_nanoseconds() - joined - member.waited,
@@ -214,7 +271,7 @@ int64_t launch(const Launch *code, void *const *table, void *workspace, CancelTo
     Member alone = {
         .watch = {.token = token, .is_caller = true}, .is_stopping = &is_stopping, .threads = 1};
     int64_t result = wants_team(code) ? launch_team(code, table, workspace, token, &is_stopping)
-                                      : enter(code, table, workspace, &alone, 0);
+                                      : enter(code, table, workspace, &alone);
     /* No barrier follows the last stage, to report that it was cut short. */
     return is_stopping ? ENTRY_CANCELLED : result;
 }
