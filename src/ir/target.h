@@ -2,15 +2,17 @@
 #ifndef FRIT_IR_TARGET_H
 #define FRIT_IR_TARGET_H
 
+#include "base/sync_kind.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
 /* What it costs to share a program among cores. With all of it 0, as in tests, everything that can
  * be shared is. */
 typedef struct TeamCosts {
-    double start_cycles;      /* waking the threads for a call, and waiting for the last to end */
+    double start_cycles;      /* waking two threads for a call, and waiting for the last to end */
     double barrier_cycles;    /* of two threads, with the cache misses that follow it */
-    double arrival_cycles;    /* what each further thread adds to a barrier */
+    double arrival_cycles;    /* what each further thread at one counter adds to either */
     double contention_cycles; /* each place where two cores write to neighbouring cache lines */
     double moved_byte_cycles; /* each byte that one core writes and the others then read */
 } TeamCosts;
@@ -47,9 +49,18 @@ typedef struct Target {
     BlockingCosts blocking;
 } Target;
 
-/* The runtime's barrier is one counter, whose cache line visits each core in turn. */
+/* The runtime's barrier is a tree of counters, and a counter's cache line visits in turn each core
+ * that arrives at it. */
 static inline double barrier_cycles(const Target *target, int threads) {
-    return target->team.barrier_cycles + (threads - 2) * target->team.arrival_cycles;
+    int arrivals = 0;
+    for (; threads > BARRIER_FAN_IN; threads = (threads + BARRIER_FAN_IN - 1) / BARRIER_FAN_IN)
+        arrivals += BARRIER_FAN_IN;
+    return target->team.barrier_cycles + (arrivals + threads - 2) * target->team.arrival_cycles;
+}
+
+/* OpenMP has every thread arrive at one counter, as a call begins and as it ends. */
+static inline double start_cycles(const Target *target, int threads) {
+    return target->team.start_cycles + 2 * (threads - 2) * target->team.arrival_cycles;
 }
 
 /* The same for a GPU. Nothing here is of one card, so a program for an architecture is the same

@@ -8,6 +8,7 @@
 #include "base/integer.h"
 #include "passes/fuse/fuse.h"
 #include "passes/simplify/simplify.h"
+#include "support/device.h"
 #include "support/generate.h"
 #include "support/harness.h"
 
@@ -77,9 +78,14 @@ static Reference graph_of_kind(int kind, uint64_t seed) {
                               : generate_graph((Family)kind, seed);
 }
 
-static bool seed_passes(int kind, uint64_t seed, bool cut_down) {
+/* `threads` is 0 for those of the seed's own configuration. */
+static bool seed_passes(int kind, uint64_t seed, int threads, bool cut_down) {
     Reference reference = graph_of_kind(kind, seed);
     Configuration configuration = configuration_numbered(seed);
+    if (threads) {
+        configuration.threads = threads;
+        configuration.free_barriers = seed % 5 != 0;
+    }
     const char *heading = test_format(
         "%s, seed %" PRIu64 " (%s, subnormals %s)", criterion_current_test->name, seed,
         configuration_text(&configuration), reference.flush_subnormals ? "flushed" : "kept");
@@ -105,7 +111,7 @@ static void run_seeds(int kind) {
     int failures = 0;
     catch_crashes();
     for (uint64_t i = 0; i < count && failures < MOST_FAILURES; i++)
-        failures += !seed_passes(kind, first + i, !failures);
+        failures += !seed_passes(kind, first + i, 0, !failures);
     cr_assert_eq(failures, 0);
 }
 
@@ -139,6 +145,23 @@ Test(random_graphs, loops) {
 
 Test(random_graphs, updates) {
     run_seeds(UPDATES);
+}
+
+/* The kinds take turns. A team that outnumbers the cores is slow, so the seeds are few. */
+static void run_team(int threads) {
+    uint64_t first = test_setting("FRIT_TEST_SEED", 0);
+    uint64_t count = test_setting("FRIT_TEST_COUNT", (uint64_t)2 * KIND_COUNT);
+    catch_crashes();
+    for (uint64_t seed = first; seed < first + count && !test_device_is_gpu(); seed++)
+        cr_assert(seed_passes((int)(seed % KIND_COUNT), seed, threads, true));
+}
+
+Test(random_graphs, sixteen_threads) {
+    run_team(16);
+}
+
+Test(random_graphs, sixty_four_threads) {
+    run_team(64);
 }
 
 /* The most that the kernels inside loops read and write. */

@@ -68,6 +68,46 @@ Test(schedule, columns_are_split_when_rows_are_few) {
     cr_expect_eq(band->tasks, 16);
 }
 
+Test(schedule, no_task_of_a_large_team_reads_a_whole_operand) {
+    returns(frit_matmul(FLOATS(2000, 900), FLOATS(900, 2000)));
+    const Band *band = band_with_most_dots(traced_schedule(64));
+    cr_expect_geq(band->tasks, 60);
+    cr_expect_geq(row_tasks(band), 4);
+    cr_expect_geq(step_pieces(band->longest), 4);
+}
+
+Test(schedule, a_few_matrices_have_work_for_sixty_four_cores) {
+    returns(frit_matmul(FLOATS(4, 128, 300), FLOATS(4, 300, 128)));
+    expect_every_dot_to_have(64);
+}
+
+Test(schedule, attention_is_one_band_over_sequences_and_heads) {
+    frit_value *scores = frit_matmul(FLOATS(8, 8, 96, 32), FLOATS(8, 8, 32, 96));
+    returns(frit_matmul(frit_softmax(scores, FRIT_AXES(-1)), FLOATS(8, 8, 96, 32)));
+    const Schedule *schedule = traced_schedule(64);
+    const Band *band = band_with_most_dots(schedule);
+    cr_expect_eq(schedule->stages.count, 1);
+    cr_expect(count_dots(band) == 2 && band->tasks == 64);
+}
+
+Test(schedule, a_large_team_shares_the_combining_of_its_partial_results) {
+    returns(frit_matmul(FLOATS(64, 16384), FLOATS(16384, 64)));
+    const Schedule *schedule = traced_schedule(64);
+    cr_assert_eq(schedule->steps.count, 2);
+    cr_expect_eq(schedule->steps.items[1]->kernel->phase, PHASE_FINISH);
+    cr_expect_eq(schedule->steps.items[1]->band->tasks, 64);
+}
+
+Test(schedule, narrow_bands_run_side_by_side) {
+    for (int i = 0; i < 4; i++)
+        returns(frit_softmax(FLOATS(4, 3000 + i), FRIT_AXES(-1)));
+    const Schedule *schedule = traced_schedule(16);
+    cr_assert_eq(schedule->stages.items[0].bands.count, 4);
+    for (int i = 0; i < 4; i++)
+        cr_expect_eq(schedule->stages.items[0].bands.items[i]->first_thread, 4 * i);
+    cr_expect_eq(schedule->threads, 16);
+}
+
 Test(schedule, a_transposed_matrix_is_shared_out_by_its_rows_in_memory) {
     returns(frit_matmul(FLOATS(1, 900), frit_matrix_transpose(FLOATS(700, 900))));
     const Schedule *schedule = traced_schedule(2);

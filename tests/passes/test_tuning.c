@@ -120,6 +120,13 @@ Test(tuning, a_team_is_not_used_if_its_barriers_cost_more_than_it_saves) {
     cr_assert_eq(cpu_target("cpu:x86-64-v3", &target), FRIT_OK);
     cr_expect_eq(schedule_kernels(kernels, &target, 16)->threads, 16);
     target.team.arrival_cycles = 1e6;
+    cr_expect_eq(schedule_kernels(kernels, &target, 16)->threads, 2);
+    target.team.barrier_cycles = 1e7;
     cr_expect_eq(schedule_kernels(kernels, &target, 16)->threads, 1);
-    cr_expect_eq(schedule_kernels(kernels, &target, 2)->threads, 2);
+}
+
+Test(tuning, a_program_of_middling_size_takes_a_part_of_the_team) {
+    returns(frit_sum(frit_tanh(FLOATS(1 << 16)), FRIT_ALL_AXES, false));
+    int threads = traced_schedule(1024)->threads;
+    cr_expect(threads > 2 && threads <= 128, "%d threads", threads);
 }

@@ -22,13 +22,20 @@ static void report_step(Compilation *c, Text *text, const Step *step, int indent
 
 static void report_band(Compilation *c, Text *text, const Band *band, int indent) {
     text_append(text, "%*s", indent, "");
-    if (band->steps.items[0]->workers)
-        text_append(text, "%d threads share the steps\n", band->tasks);
+    const Step *first = band->steps.items[0];
+    if (first->workers)
+        text_append(text, "%d threads share the steps", band->tasks);
     else if (band->kind == BAND_SERIAL || band->kind == BAND_TEAM)
-        text_append(text, "%s\n", band->kind == BAND_TEAM ? "all threads" : "1 task");
+        text_append(text, "%s", band->kind == BAND_TEAM ? "all threads" : "1 task");
     else
-        text_append(text, "%d task%s over %" PRId64 ", in tiles of %" PRId64 "\n", band->tasks,
+        text_append(text, "%d task%s over %" PRId64 ", in tiles of %" PRId64, band->tasks,
                     plural(band->tasks), band->rows, band->tile);
+    if (first->piece)
+        text_append(text, ", and across %" PRId64 " in pieces of %" PRId64,
+                    first->kernel->extents[first->cross_axis], first->piece);
+    if (band->first_thread)
+        text_append(text, ", from thread %d", band->first_thread);
+    text_append(text, "\n");
     VEC_EACH (step, band->steps)
         report_step(c, text, *step, indent + 2);
 }

@@ -27,14 +27,17 @@ static double points_on(const Kernel *kernel, AxisSet axes) {
     return (double)kernel_points(kernel, axes);
 }
 
+static double access_bytes(const Kernel *kernel, const Access *access) {
+    double points = points_on(kernel, kernel->varies[access->index->id]);
+    return fmin(points * dtype_size(access->value->dtype),
+                (double)type_bytes(&access->buffer->type));
+}
+
 double bytes_touched(const Step *step) {
-    const Kernel *kernel = step->kernel;
     double bytes = 0;
-    VEC_EACH (access, kernel->accesses)
+    VEC_EACH (access, step->kernel->accesses)
         if (access->parts & step_parts(step))
-            bytes += fmin(points_on(kernel, kernel->varies[access->index->id]) *
-                              dtype_size(access->value->dtype),
-                          (double)type_bytes(&access->buffer->type));
+            bytes += access_bytes(step->kernel, access);
     return bytes;
 }
 
@@ -137,10 +140,11 @@ static bool is_transposed_axis(const Step *step) {
     return false;
 }
 
-int64_t least_granule(const Target *target, const Step *step) {
-    int64_t lanes = step_lanes(target, step);
+int64_t least_granule(const Schedule *schedule, const Step *step) {
+    int64_t lanes = step_lanes(schedule->target, step);
+    int vectors = is_large_team(schedule) ? CACHE_LINE / schedule->target->vector_bytes : 1;
     if (!is_product(step))
-        return step_axes(step) >> step->axis == 1 || is_transposed_axis(step) ? lanes : 1;
+        return step_axes(step) >> step->axis == 1 || is_transposed_axis(step) ? vectors * lanes : 1;
     if (step->axis == column_axis(step->kernel))
         return min64(DOT_GRANULE_VECTORS * lanes, LARGEST_GRANULE);
     return step->axis < row_axis(step->kernel) ? 1 : DOT_GRANULE_ROWS;
@@ -160,7 +164,7 @@ static double dot_overhead(const Step *step, BandKind kind) {
 double split_cycles(const Schedule *schedule, const Step *step, BandKind kind,
                     double whole_cycles) {
     int64_t rows = step->kernel->extents[step->axis];
-    int64_t granule = least_granule(schedule->target, step);
+    int64_t granule = least_granule(schedule, step);
     double row_cycles = whole_cycles / (double)rows;
     double cycles = row_cycles * (double)busiest_rows(rows, granule, schedule->threads);
     if (is_product(step))
@@ -170,4 +174,54 @@ double split_cycles(const Schedule *schedule, const Step *step, BandKind kind,
     if (step->phase == PHASE_ACCUMULATE || overflows)
         cycles += SETUP_ROWS * whole_cycles / least_tiles;
     return cycles;
+}
+
+double row_share(const Schedule *schedule, const Step *step) {
+    int64_t rows = step->kernel->extents[step->axis];
+    int64_t granule = least_granule(schedule, step);
+    return (double)busiest_rows(rows, granule, row_threads(schedule, step)) / (double)rows;
+}
+
+/* The loads of its outer part stand for the first two. */
+double combining_cycles(const Target *target, const Kernel *kernel, int64_t shares) {
+    return (double)max64(shares - 2, 0) * (double)result_bytes(kernel) *
+           target->team.moved_byte_cycles;
+}
+
+/* A dot stores too seldom to mind them. */
+Seams find_seams(const Target *target, const Step *step) {
+    Step across = turned(*step);
+    return is_product(step) ? (Seams){0}
+                            : (Seams){seam_cycles(target, step), seam_cycles(target, &across)};
+}
+
+/* Whether it is a dot's left operand, and has its rows in order, so that it needs no packing. */
+static bool is_read_in_place(const Step *step, const Access *access) {
+    const Kernel *dot = step->kernel;
+    return is_product(step) && access->value == dot->reductions.items[0].term &&
+           kernel_lowest_digit(dot, access->index, depth_axis(dot)).stride == 1;
+}
+
+double task_cycles(const Schedule *schedule, const Step *step, double down, Seams seams) {
+    const Kernel *kernel = step->kernel;
+    const Target *target = schedule->target;
+    double across =
+        step->piece ? (double)step->piece / (double)kernel->extents[step->cross_axis] : 1;
+    double cycles = (step->cycles * down + seams.down) * across;
+    if (step->piece)
+        cycles += seams.across * down;
+    double bytes = 0;
+    VEC_EACH (access, kernel->accesses) {
+        AxisSet varies = kernel->varies[access->index->id];
+        if (step_makes(step, access))
+            bytes += access_bytes(kernel, access) * (axis_in(varies, step->axis) ? down : 1) *
+                     (axis_in(varies, step->cross_axis) ? across : 1) *
+                     (is_read_in_place(step, access) ? IN_PLACE_FETCH_SHARE : 1);
+    }
+    /* It writes partial results, and after a barrier reads as many of the other tasks'. */
+    if (step->phase == PHASE_ACCUMULATE) {
+        bytes += 2 * (double)result_bytes(kernel);
+        cycles += barrier_cycles(target, schedule->threads);
+    }
+    return cycles + bytes * target->team.moved_byte_cycles;
 }

@@ -18,6 +18,11 @@ static inline AxisSet step_axes(const Step *step) {
     return step->phase == PHASE_FINISH ? axes & ~step->kernel->reduced : axes;
 }
 
+/* Those along which its points are independent. */
+static inline AxisSet kept_axes(const Step *step) {
+    return all_axes(step->kernel->rank) & ~(step->kernel->reduced | step->kernel->ordered);
+}
+
 /* The elements that one of the target's vectors holds in this step. */
 int step_lanes(const Target *target, const Step *step);
 
@@ -36,13 +41,46 @@ double streamed_bytes(const Step *step);
 double count_seams(const Step *step);
 double seam_cycles(const Target *target, const Step *step);
 
-/* The fewest positions of a split step's axis that fill its vectors or its register tiles. */
-int64_t least_granule(const Target *target, const Step *step);
+/* The fewest positions of a split step's axis that fill its vectors or its register tiles. A
+ * large team's vectors fill cache lines too, or a bias of 128 would have two writers on each. */
+int64_t least_granule(const Schedule *schedule, const Step *step);
 
 /* The rows of the busiest thread, if they are dealt out in whole granules. */
 static inline int64_t busiest_rows(int64_t rows, int64_t granule, int threads) {
     return min64(rows, ceil_div(ceil_div(rows, granule), threads) * granule);
 }
+
+/* The threads that share the rows of each piece of a step. */
+static inline int row_threads(const Schedule *schedule, const Step *step) {
+    return schedule->threads / step_pieces(step);
+}
+
+static inline bool is_large_team(const Schedule *schedule) {
+    return schedule->threads >= LARGE_TEAM;
+}
+
+/* The step as if it were split along its cross axis. */
+static inline Step turned(Step step) {
+    step.axis = step.cross_axis;
+    return step;
+}
+
+/* The part of a split step's axis that its busiest thread has. */
+double row_share(const Schedule *schedule, const Step *step);
+
+/* What a finishing step spends on fetching the partial results of `shares` tasks. */
+double combining_cycles(const Target *target, const Kernel *kernel, int64_t shares);
+
+/* The cycles that a whole step would lose at the seams of its axis, and of its cross axis. */
+typedef struct Seams {
+    double down, across;
+} Seams;
+
+Seams find_seams(const Target *target, const Step *step);
+
+/* How long the busiest thread of a large team takes over a split step, if it has `down` of the
+ * rows: its share of the arithmetic and the seams, and fetching its share of each array. */
+double task_cycles(const Schedule *schedule, const Step *step, double down, Seams seams);
 
 /* How long the busiest thread takes over a split step, in a band of this kind and seams apart.
  * `whole_cycles` are those of the step unsplit, so that they include any finishing step. */

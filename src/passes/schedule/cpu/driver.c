@@ -10,7 +10,9 @@
 
 /* Where a band's function is in its loops. */
 typedef struct Tile {
-    Inst *task, *begin, *end, *is_first;
+    Inst *number; /* of the task, in the band */
+    Inst *task;   /* the same among those that share the rows of its piece */
+    Inst *begin, *end, *is_first;
 } Tile;
 
 static Function *stages_function(const Schedule *schedule);
@@ -40,6 +42,8 @@ static Inst *argument(const Frame *frame, const Step *step, const Arg *wanted, c
         return tile->begin;
     case ARG_END:
         return tile->end;
+    case ARG_PIECE:
+        return index_remainder(frame->f, tile->number, step_pieces(step));
     case ARG_CONTEXT:
         return frame->context;
     default:
@@ -138,10 +142,7 @@ static bool polls(const Step *step) {
 }
 
 static bool polls_between_tiles(const Schedule *schedule, const Band *band) {
-    double cycles = 0;
-    VEC_EACH (step, band->steps)
-        cycles += (*step)->cycles;
-    return cycles > POLL_CYCLES && may_cancel(schedule, band->stage);
+    return band->cycles > POLL_CYCLES && may_cancel(schedule, band->stage);
 }
 
 /* An exchange is always in a serial band, so thread 0 makes it. */
@@ -178,9 +179,9 @@ static void call_step(const Frame *frame, const Step *step, const Tile *tile) {
 /* The first row of a task. Granules are shared out evenly, and the first tasks take the spare. */
 static Inst *first_row(Function *f, const Band *band, Inst *task) {
     int64_t granules = ceil_div(band->rows, band->granule);
-    Inst *spare = index_min(f, task, index_constant(f, granules % band->tasks));
+    Inst *spare = index_min(f, task, index_constant(f, granules % row_tasks(band)));
     Inst *row =
-        index_times(f, index_scale_add(f, task, granules / band->tasks, spare), band->granule);
+        index_times(f, index_scale_add(f, task, granules / row_tasks(band), spare), band->granule);
     return index_min(f, row, index_constant(f, band->rows));
 }
 
@@ -195,17 +196,33 @@ static Function *team_function(const Schedule *schedule, const Step *step) {
     return module_add(schedule->module, frame.f);
 }
 
+/* Opens a loop over this thread's tasks. Task 0 is on the band's first thread, modulo the team that
+ * the call was granted. */
+static Inst *begin_tasks(const Frame *frame, const Band *band) {
+    Function *f = frame->f;
+    Inst *first = frame->thread;
+    if (band->first_thread) {
+        Inst *turns = index_times(f, frame->threads, band->first_thread);
+        Inst *place = index_add(f, turns, index_plus(f, frame->thread, -band->first_thread));
+        first = loop_binary(f, OP_MAX, loop_binary(f, OP_REM, place, frame->threads),
+                            index_constant(f, 0));
+    }
+    return loop_for(f, first, index_constant(f, band->tasks), frame->threads);
+}
+
 static Function *band_function(const Schedule *schedule, const Band *band) {
     if (band->kind == BAND_TEAM)
         return team_function(schedule, band->steps.items[0]);
     Frame frame = new_frame(schedule);
     Function *f = frame.f;
-    Inst *task = loop_for(f, frame.thread, index_constant(f, band->tasks), frame.threads);
-    int64_t share = ceil_div(ceil_div(band->rows, band->granule), band->tasks) * band->granule;
+    Inst *number = begin_tasks(&frame, band);
+    int pieces = step_pieces(band->longest);
+    Inst *task = pieces > 1 ? index_quotient(f, number, pieces) : number;
+    int64_t share = ceil_div(ceil_div(band->rows, band->granule), row_tasks(band)) * band->granule;
     Span rows = {first_row(f, band, task), first_row(f, band, index_plus(f, task, 1)), share,
                  band->rows};
     for (Blocks block = blocks_of(f, rows, band->tile); next_block(&block);) {
-        Tile tile = {task, block.span.begin, block.span.end,
+        Tile tile = {number, task, block.span.begin, block.span.end,
                      loop_binary(f, OP_EQ, block.span.begin, rows.begin)};
         if (polls_between_tiles(schedule, band))
             leave_band_if(&frame, loop_sync(f, frame.context, SYNC_POLL));

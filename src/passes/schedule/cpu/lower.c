@@ -20,6 +20,8 @@ static Inst *new_parameter(Lowering *l, ArgKind kind, const Buffer *buffer) {
         return loop_index_parameter(l->f, (Range){0, rows - 1});
     case ARG_END:
         return loop_index_parameter(l->f, (Range){1, rows});
+    case ARG_PIECE:
+        return loop_index_parameter(l->f, (Range){0, step_pieces(l->step) - 1});
     case ARG_IS_FIRST:
         return loop_parameter(l->f, FRIT_BOOL);
     default:
@@ -47,7 +49,18 @@ static Span tile_span(Lowering *l) {
     return (Span){begin, step_argument(l, ARG_END, NULL), band->tile, band->rows};
 }
 
+static Span piece_span(Lowering *l) {
+    Function *f = l->f;
+    int64_t piece = l->step->piece;
+    int64_t extent = l->kernel->extents[l->step->cross_axis];
+    Inst *begin = index_times(f, step_argument(l, ARG_PIECE, NULL), piece);
+    Inst *end = index_min(f, index_plus(f, begin, piece), index_constant(f, extent));
+    return (Span){begin, end, piece, extent};
+}
+
 Span axis_span(Lowering *l, int axis) {
+    if (is_cross_axis(l->step, axis))
+        return piece_span(l);
     if (axis != l->step->axis)
         return whole_span(l->f, l->kernel->extents[axis]);
     int64_t scale = step_scale(l->step);
@@ -55,6 +68,8 @@ Span axis_span(Lowering *l, int axis) {
 }
 
 int64_t axis_cut(Lowering *l, int axis, int64_t size) {
+    if (is_cross_axis(l->step, axis))
+        return gcd64(size, l->step->piece);
     if (index_is_known(axis_span(l, axis).end))
         return size;
     return gcd64(size, l->step->band->granule * step_scale(l->step));
@@ -136,7 +151,7 @@ void poll_here(Lowering *l, int64_t points) {
 
 static bool needs_polls(const Schedule *schedule, const Step *step) {
     const Band *band = step->band;
-    double share = (double)band->tile / (double)band->rows;
+    double share = (double)band->tile / (double)band->rows / step_pieces(step);
     return may_cancel(schedule, band->stage) && share * step->cycles > POLL_CYCLES;
 }
 

@@ -11,34 +11,54 @@
 
 #include <math.h>
 
+/* The dependence graph, with its row maps along one axis of each step. */
+typedef struct Dependences {
+    Frontier *frontiers;
+    EdgeVec edges; /* of the step that was last asked about */
+} Dependences;
+
 typedef struct Scheduler {
     Schedule *schedule;
-    Frontier *frontiers;
-    EdgeVec edges;      /* of the step that find_step_wait was last asked about */
-    int last_very_long; /* the last stage with a step that a user may want to cancel, or -1 */
+    Dependences down, across; /* only a large team needs the second */
+    int last_very_long;       /* the last stage with a step that a user may want to cancel, or -1 */
 } Scheduler;
 
 static Wait after_stage(Wait wait, int stage) {
     return stage >= wait.time ? (Wait){.time = stage} : wait;
 }
 
+static Wait wait_along(const Scheduler *s, Dependences *graph, const Step *step, int axis) {
+    find_edges(&graph->edges, s->schedule->list, step->kernel, step->phase, axis);
+    return find_wait(graph->frontiers, graph->edges);
+}
+
 static Wait find_step_wait(Scheduler *s, const Step *step) {
-    find_edges(&s->edges, s->schedule->list, step->kernel, step->phase, step->axis);
-    Wait wait = find_wait(s->frontiers, s->edges);
+    Wait wait = wait_along(s, &s->down, step, step->axis);
     return step->accumulation ? after_stage(wait, step->accumulation->band->stage) : wait;
+}
+
+static Wait find_cross_wait(Scheduler *s, const Step *step) {
+    return wait_along(s, &s->across, step, step->piece ? step->cross_axis : NO_AXIS);
 }
 
 static Step *join(Scheduler *s, Step step, Band *band) {
     Schedule *schedule = s->schedule;
     step.band = band;
+    band->cycles += step.cycles;
     band->resident_bytes += resident_bytes(&step);
     band->widest_bytes = fmax(band->widest_bytes, streamed_bytes(&step));
-    advance_frontiers(s->frontiers, s->edges, band->stage, band);
+    advance_frontiers(s->down.frontiers, s->down.edges, band->stage, band);
+    if (is_large_team(schedule)) {
+        find_cross_wait(s, &step);
+        advance_frontiers(s->across.frontiers, s->across.edges, band->stage, band);
+    }
     if (!schedule->list->is_body && step.cycles > VERY_LONG_CYCLES)
         s->last_very_long = (int)max64(s->last_very_long, band->stage);
-    if (overwrites_input(s->edges))
+    if (overwrites_input(s->down.edges))
         schedule->first_change = (int)min64(schedule->first_change, band->stage);
     Step *placed = arena_copy(schedule->arena, &step, sizeof step);
+    if (!band->longest || step.cycles > band->longest->cycles)
+        band->longest = placed;
     (void)VEC_PUSH(schedule->arena, band->steps, placed);
     (void)VEC_PUSH(schedule->arena, schedule->steps, placed);
     return placed;
@@ -48,26 +68,50 @@ static int64_t rows_of(const Step *step) {
     return step->axis == NO_AXIS ? 1 : step->kernel->extents[step->axis];
 }
 
+static int64_t cross_extent(const Step *step) {
+    return step->piece ? step->kernel->extents[step->cross_axis] : 0;
+}
+
 /* Whether the band can take the step, if it is cut into this many rows. */
 static bool has_room(const Scheduler *s, const Band *band, BandKind kind, const Step *step,
                      int64_t rows) {
     if (band->kind != kind || kind == BAND_ALONE || kind == BAND_TEAM || rows_of(step) % rows ||
         band->steps.count == LARGEST_BAND)
         return false;
-    return kind == BAND_SERIAL || suits_band(s->schedule, step, band, rows);
+    return kind == BAND_SERIAL || (step->piece == band->longest->piece &&
+                                   cross_extent(step) == cross_extent(band->longest) &&
+                                   suits_band(s->schedule, step, band, rows));
 }
 
-/* Places the step in the band that it waits for, if that needs no barrier: the band has one task,
- * or each task needs only its own rows. The band's rows may become fewer and larger. */
-static Step *follow(Scheduler *s, Step step, BandKind kind, Wait wait) {
+/* Whether the step can go in the band that it waits for with no barrier: the band has one task, or
+ * each task needs only its own rows of its own piece. */
+static bool can_follow(Scheduler *s, const Step *step, BandKind kind, Wait wait) {
+    const Band *band = wait.group;
+    return band && (wait.parts || band->kind == BAND_SERIAL) &&
+           has_room(s, band, kind, step, gcd64(band->rows, wait.parts)) &&
+           (!step->piece || find_cross_wait(s, step).parts == cross_extent(step));
+}
+
+/* The band's rows may become fewer and larger. */
+static Step *follow(Scheduler *s, Step step, Wait wait) {
     Band *band = wait.group;
-    if (!band || !(wait.parts || band->kind == BAND_SERIAL))
-        return NULL;
-    int64_t rows = gcd64(band->rows, wait.parts);
-    if (!has_room(s, band, kind, &step, rows))
-        return NULL;
-    band->rows = rows;
+    band->rows = gcd64(band->rows, wait.parts);
     return join(s, step, band);
+}
+
+/* The same for a tiled band, whose pieces the step takes along any kept axis that matches. */
+static bool can_follow_pieces(Scheduler *s, Step *step, Wait wait) {
+    const Band *band = wait.group;
+    step->piece = band ? band->longest->piece : 0;
+    if (!step->piece)
+        return can_follow(s, step, BAND_TILED, wait);
+    for (int axis = 0; axis < step->kernel->rank; axis++) {
+        step->cross_axis = axis;
+        if (axis != step->axis && axis_in(kept_axes(step), axis) &&
+            axis_in(kept_axes(step), step->axis) && can_follow(s, step, BAND_TILED, wait))
+            return true;
+    }
+    return false;
 }
 
 /* Places the step in a tiled band that it reads from, if it can be split to match. */
@@ -76,9 +120,10 @@ static Step *follow_tiles(Scheduler *s, Step step) {
         if (!axis_in(step_axes(&step), axis))
             continue;
         Step split = split_along(s->schedule->target, step, axis);
-        Step *follower = follow(s, split, BAND_TILED, find_step_wait(s, &split));
-        if (follower)
-            return follower;
+        Wait wait = find_step_wait(s, &split);
+        if (can_follow_pieces(s, &split, wait) &&
+            !is_faster_apart(s->schedule, step, &split, wait.group))
+            return follow(s, split, wait);
     }
     return NULL;
 }
@@ -88,7 +133,8 @@ static Band *band_in_stage(Scheduler *s, int number, BandKind kind, const Step *
     if (number == schedule->stages.count)
         (void)VEC_PUSH(schedule->arena, schedule->stages, (Stage){0});
     Stage *stage = &schedule->stages.items[number];
-    for (int i = stage->bands.count - 1; i >= 0 && i >= stage->bands.count - LARGEST_BAND; i--)
+    int sought = kind == BAND_TILED && leaves_room(schedule, step) ? 0 : LARGEST_BAND;
+    for (int i = stage->bands.count - 1; i >= 0 && i >= stage->bands.count - sought; i--)
         if (has_room(s, stage->bands.items[i], kind, step, stage->bands.items[i]->rows))
             return stage->bands.items[i];
     Band *band = NEW(schedule->arena, Band);
@@ -109,11 +155,10 @@ static Step *place(Scheduler *s, Step step) {
         step = choose_split(schedule, step, &kind);
     Wait wait = find_step_wait(s, &step);
     /* A stage that changes an argument cannot be cancelled. */
-    if (overwrites_input(s->edges))
+    if (overwrites_input(s->down.edges))
         wait = after_stage(wait, s->last_very_long);
-    follower = follow(s, step, kind, wait);
-    if (follower)
-        return follower;
+    if (can_follow(s, &step, kind, wait))
+        return follow(s, step, wait);
 
     /* Running early saves a barrier but holds memory for longer, so long steps do not. */
     bool is_long = step.cycles > LONG_STEP_BARRIERS * schedule->target->team.barrier_cycles;
@@ -126,20 +171,29 @@ static Step finishing_step(const Schedule *schedule, Step *accumulation) {
     Step step = {kernel->kind == KERNEL_SCATTER ? scatter_finish_outline(schedule->arena, kernel)
                                                 : kernel,
                  PHASE_FINISH, NO_AXIS, .accumulation = accumulation};
-    step.cycles = step_cycles(schedule->target, &step);
+    int64_t shares = (int64_t)ceil(1 / row_share(schedule, accumulation));
+    step.cycles = step_cycles(schedule->target, &step) +
+                  combining_cycles(schedule->target, kernel, min64(shares, schedule->threads));
     return step;
 }
 
-void place_steps(Schedule *schedule, const Step *steps) {
+void place_steps(Schedule *schedule) {
     const KernelList *list = schedule->list;
-    Scheduler s = {schedule, new_frontiers(list), .last_very_long = -1};
+    Scheduler s = {schedule, .down.frontiers = new_frontiers(list), .last_very_long = -1};
+    if (is_large_team(schedule))
+        s.across.frontiers = new_frontiers(list);
     schedule->first_change = INT32_MAX;
     for (int i = 0; i < list->kernels.count; i++) {
-        Step *step = place(&s, steps[i]);
+        Step *step = place(&s, schedule->whole_steps[i]);
         if (step->phase == PHASE_ACCUMULATE)
             place(&s, finishing_step(schedule, step));
     }
-    schedule->last_check = s.frontiers[EVENT_EXITS_PASSED].time;
+    schedule->last_check = s.down.frontiers[EVENT_EXITS_PASSED].time;
+}
+
+/* What an axis of a whole kernel is in its finishing kernel. */
+static int among_kept(const Kernel *whole, int axis) {
+    return axis == NO_AXIS ? NO_AXIS : __builtin_popcount(all_axes(axis) & ~whole->reduced);
 }
 
 static void split_pair(Schedule *schedule, Step *accumulation, Step *finish) {
@@ -148,8 +202,8 @@ static void split_pair(Schedule *schedule, Step *accumulation, Step *finish) {
     SplitReduction split = split_reduction(schedule->list, accumulation->kernel, shares);
     /* Vectors run along the results, since one across the tasks would be a gather. */
     split.finish->ordered = split.finish->reduced;
-    if (finish->axis != NO_AXIS)
-        finish->axis = __builtin_popcount(all_axes(finish->axis) & ~finish->kernel->reduced);
+    finish->axis = among_kept(finish->kernel, finish->axis);
+    finish->cross_axis = among_kept(finish->kernel, finish->cross_axis);
     accumulation->kernel = split.accumulate;
     finish->kernel = split.finish;
     accumulation->phase = finish->phase = PHASE_WHOLE;

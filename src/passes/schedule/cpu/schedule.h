@@ -6,10 +6,13 @@
  * the rows are dealt out to tasks, and a task takes its rows a tile at a time through every step,
  * while they are in cache. So a band is a group of kernels whose outer loops are fused and tiled.
  * A step is a kernel, or one phase of a kernel whose reduction is split. One row of a band may be
- * many positions of a step's axis, as an image is many pixels. */
+ * many positions of a step's axis, as an image is many pixels. For a large team, a band may also
+ * be cut across into pieces, along a second axis of each step. A task then has rows of one piece.
+ */
 #ifndef FRIT_PASSES_SCHEDULE_CPU_SCHEDULE_H
 #define FRIT_PASSES_SCHEDULE_CPU_SCHEDULE_H
 
+#include "base/integer.h"
 #include "ir/kernel/kernel.h"
 #include "ir/target.h"
 #include "passes/schedule/cpu/tuning.h"
@@ -23,6 +26,7 @@ typedef enum ArgKind {
     ARG_SCRATCH,
     ARG_BEGIN, /* the tile's rows */
     ARG_END,
+    ARG_PIECE,    /* the number of the task's piece */
     ARG_IS_FIRST, /* whether this is the task's first tile */
     ARG_CONTEXT,  /* to a step so long that it asks whether the call is cancelled */
     ARG_KIND_COUNT
@@ -35,8 +39,10 @@ typedef struct Arg {
 
 typedef struct Step {
     const Kernel *kernel;
-    Phase phase; /* that it stands for, until split_steps gives it that phase's own kernel */
-    int axis;    /* the kernel's axis that is the band's rows; NO_AXIS in a serial band */
+    Phase phase;    /* that it stands for, until split_steps gives it that phase's own kernel */
+    int axis;       /* the kernel's axis that is the band's rows; NO_AXIS in a serial band */
+    int cross_axis; /* a kept axis that is cut into pieces, if `piece` is not 0 */
+    int64_t piece;  /* its positions in each but the last */
     struct Band *band;
     struct Step *accumulation; /* what a finishing step finishes */
     struct Schedule *body;     /* of a loop */
@@ -61,10 +67,13 @@ typedef struct Band {
     BandKind kind;
     int stage;
     VEC(Step *) steps;
+    const Step *longest; /* which decides the granule; all have the same pieces */
     int64_t rows;
     int64_t granule; /* a power of two; tasks and tiles begin at multiples of it */
     int64_t tile;
-    int tasks;
+    int tasks;              /* in all the pieces */
+    int first_thread;       /* that has task 0 */
+    double cycles;          /* of all its steps */
     double widest_bytes;    /* the most that any one step streams through */
     int64_t resident_bytes; /* packed operands and partial results, which stay through all tiles */
 } Band;
@@ -78,7 +87,8 @@ typedef struct Schedule {
     KernelList *list; /* which gains temporaries */
     const Target *target;
     int threads;
-    double least_split; /* in cycles: a shorter step is not split for its own sake */
+    const Step *whole_steps; /* one for each kernel, not yet split or placed */
+    double least_split;      /* in cycles: a shorter step is not split for its own sake */
     VEC(Stage) stages;
     VEC(Step *) steps; /* of all the bands, in the order that they were placed */
     int last_check;    /* the last stage with a check, a loop or an exchange, or -1 */
@@ -100,11 +110,12 @@ typedef struct Schedule {
     bool marks_steps; /* set on the outermost before build_driver, for a profile */
 } Schedule;
 
-/* Makes the stages, for `threads` threads if that is faster than one. */
+/* Makes the stages, for as many of `threads` threads as are fastest. */
 Schedule *schedule_kernels(KernelList *list, const Target *target, int threads);
 
-/* One of its attempts: places `steps`, one unsplit step for each kernel, into bands and stages. */
-void place_steps(Schedule *schedule, const Step *steps);
+/* One of its attempts: places the steps into bands and stages, and those on threads. */
+void place_steps(Schedule *schedule);
+void assign_threads(Schedule *schedule);
 
 /* Splits the kernels that have a step for each phase, with a share for each task. */
 void split_steps(Schedule *schedule);
@@ -132,6 +143,19 @@ static inline bool may_cancel(const Schedule *schedule, int stage) {
 /* The positions of the step's axis that make one row of its band. */
 static inline int64_t step_scale(const Step *step) {
     return step->axis == NO_AXIS ? 1 : step->kernel->extents[step->axis] / step->band->rows;
+}
+
+static inline int step_pieces(const Step *step) {
+    return step->piece ? (int)ceil_div(step->kernel->extents[step->cross_axis], step->piece) : 1;
+}
+
+/* The tasks that share the rows of each piece. */
+static inline int row_tasks(const Band *band) {
+    return band->tasks / step_pieces(band->longest);
+}
+
+static inline bool is_cross_axis(const Step *step, int axis) {
+    return step->piece && axis == step->cross_axis;
 }
 
 static inline Part step_parts(const Step *step) {

@@ -62,23 +62,16 @@ static int64_t choose_tile(const Schedule *schedule, const Band *band, const Ban
     return max64(max64(tile, 1), rows_for_dots(schedule->target, band));
 }
 
-static const Step *longest_step(const Band *band) {
-    const Step *longest = band->steps.items[0];
-    VEC_EACH (step, band->steps)
-        if ((*step)->cycles > longest->cycles)
-            longest = *step;
-    return longest;
-}
-
 /* The largest granule that shares the rows out about as evenly as the least one would. */
 static int64_t choose_granule(const Schedule *schedule, const Band *band, int64_t tile) {
-    const Step *longest = longest_step(band);
+    const Step *longest = band->longest;
     int64_t least =
-        ceil_power_of_two(ceil_div(least_granule(schedule->target, longest), step_scale(longest)));
-    double allowed = GRANULE_SLACK * (double)busiest_rows(band->rows, least, schedule->threads);
+        ceil_power_of_two(ceil_div(least_granule(schedule, longest), step_scale(longest)));
+    int threads = row_threads(schedule, longest);
+    double allowed = GRANULE_SLACK * (double)busiest_rows(band->rows, least, threads);
     int64_t granule = LARGEST_GRANULE;
-    while (granule > least && (granule > tile || (double)busiest_rows(band->rows, granule,
-                                                                      schedule->threads) > allowed))
+    while (granule > least &&
+           (granule > tile || (double)busiest_rows(band->rows, granule, threads) > allowed))
         granule /= 2;
     return granule;
 }
@@ -100,7 +93,7 @@ void size_band(const Schedule *schedule, Band *band, const Band **seen) {
     int64_t tile = choose_tile(schedule, band, seen);
     band->granule = choose_granule(schedule, band, tile);
     int64_t granules = ceil_div(band->rows, band->granule);
-    int64_t tasks = schedule->threads;
+    int64_t tasks = row_threads(schedule, band->longest);
     /* A task adds up its tiles one after another, and the finishing step the tasks. More tasks keep
      * both runs short, and so the rounding error of a sum of 2^24 terms small. */
     if (accumulates(band)) {
@@ -108,10 +101,11 @@ void size_band(const Schedule *schedule, Band *band, const Band **seen) {
         int64_t run = max64(LONGEST_RUN, (int64_t)sqrt((double)tiles));
         tasks = round_up(ceil_div(tiles, run), schedule->threads);
     }
-    band->tasks = (int)min64(tasks, granules);
+    tasks = min64(tasks, granules);
+    band->tasks = (int)tasks * step_pieces(band->longest);
 
     /* Tiles of even size, as near as may be to the one wanted. */
-    int64_t share = ceil_div(granules, band->tasks);
+    int64_t share = ceil_div(granules, tasks);
     int64_t tiles = ceil_div(share, ceil_div(tile, band->granule));
     band->tile = ceil_div(share, tiles) * band->granule;
 }

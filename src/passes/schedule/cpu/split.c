@@ -81,9 +81,11 @@ static bool tiles_well(const Schedule *schedule, const Step *step) {
 /* Whether `from` rows may be grouped into `to` larger ones, as pixels are into images. Those must
  * still share out evenly, and each must fit in cache, which an image of 127 x 127 x 8 and its
  * neighbours in a CNN do not. `bytes` are those of all the rows. */
-static bool can_coarsen(const Schedule *schedule, int64_t from, int64_t to, double bytes) {
-    double before = (double)busiest_rows(from, 1, schedule->threads) / (double)from;
-    double after = (double)busiest_rows(to, 1, schedule->threads) / (double)to;
+static bool can_coarsen(const Schedule *schedule, const Step *step, int64_t from, int64_t to,
+                        double bytes) {
+    int threads = row_threads(schedule, step);
+    double before = (double)busiest_rows(from, 1, threads) / (double)from;
+    double after = (double)busiest_rows(to, 1, threads) / (double)to;
     return to == from || (CLEAR_GAIN * after <= before &&
                           bytes / (double)to <= (double)schedule->target->l2_bytes);
 }
@@ -92,8 +94,9 @@ static bool can_coarsen(const Schedule *schedule, int64_t from, int64_t to, doub
  * for each tile costs less than writing out the activations of a whole batch. */
 bool suits_band(const Schedule *schedule, const Step *step, const Band *band, int64_t rows) {
     return is_legal(step) && tiles_well(schedule, step) &&
-           can_coarsen(schedule, step->kernel->extents[step->axis], rows, streamed_bytes(step)) &&
-           can_coarsen(schedule, band->rows, rows, band->widest_bytes) &&
+           can_coarsen(schedule, step, step->kernel->extents[step->axis], rows,
+                       streamed_bytes(step)) &&
+           can_coarsen(schedule, step, band->rows, rows, band->widest_bytes) &&
            band->resident_bytes + resident_bytes(step) <= schedule->target->l3_bytes;
 }
 
@@ -121,7 +124,7 @@ static double cycles_to_beat(const Step *later, const Step *best, double cycles)
     return streams_better ? cycles / CLEAR_GAIN : cycles * CLEAR_GAIN;
 }
 
-Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
+static Step choose_axis(const Schedule *schedule, Step step, BandKind *kind) {
     Step best = step;
     double least = INFINITY;
     *kind = BAND_SERIAL;
@@ -145,4 +148,55 @@ Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
         }
     }
     return best;
+}
+
+static double cycles_alone(const Schedule *schedule, const Step *step) {
+    return task_cycles(schedule, step, row_share(schedule, step),
+                       find_seams(schedule->target, step));
+}
+
+/* The cycles that a task of another split must beat, to be worth breaking a tiled band for. That
+ * costs a barrier at each end, and the tiles that would have stayed in their core's cache. */
+static double cycles_to_leave(const Schedule *schedule, const Step *tiled, double down) {
+    const Target *target = schedule->target;
+    double kept = fmax(streamed_bytes(tiled), 0) * down / step_pieces(tiled);
+    return CLEAR_GAIN * task_cycles(schedule, tiled, down, find_seams(target, tiled)) -
+           kept * target->team.moved_byte_cycles - 2 * barrier_cycles(target, schedule->threads);
+}
+
+Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
+    Step split = choose_axis(schedule, step, kind);
+    if (!is_large_team(schedule) || *kind == BAND_SERIAL || must_split_depth(&step))
+        return split;
+    bool leads = *kind == BAND_TILED && split.phase != PHASE_ACCUMULATE; /* others may follow it */
+    double cycles = leads ? cycles_to_leave(schedule, &split, row_share(schedule, &split))
+                          : cycles_alone(schedule, &split);
+    Step grid = choose_crosscut(schedule, step, cycles);
+    if (!grid.piece)
+        return split;
+    *kind = tiles_well(schedule, &grid) ? BAND_TILED : BAND_ALONE;
+    return grid;
+}
+
+/* The gain must be clear for the band too, whose other tiles leave the cache. So a CNN's small
+ * dense layer stays with its convolutions. */
+bool is_faster_apart(const Schedule *schedule, Step whole, const Step *follower, const Band *band) {
+    if (!is_large_team(schedule))
+        return false;
+    const Step *longest = follower->cycles > band->longest->cycles ? follower : band->longest;
+    double cycles = cycles_to_leave(schedule, follower, row_share(schedule, longest)) -
+                    (1 - CLEAR_GAIN) * band->cycles / schedule->threads;
+    if (cycles <= whole.cycles / schedule->threads)
+        return false;
+    BandKind kind = BAND_SERIAL;
+    Step apart = choose_split(schedule, whole, &kind);
+    return kind != BAND_SERIAL && cycles_alone(schedule, &apart) < cycles;
+}
+
+bool leaves_room(const Schedule *schedule, const Step *step) {
+    if (!is_large_team(schedule))
+        return false;
+    double share = row_share(schedule, step) / step_pieces(step);
+    return share * schedule->threads >= 2 &&
+           share * step->cycles > barrier_cycles(schedule->target, schedule->threads);
 }

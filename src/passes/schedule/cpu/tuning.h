@@ -93,6 +93,20 @@ static const double DEPTH_SPLIT_OVERHEAD = 0.18;
 static const double SMALLER_OPERAND_OVERHEAD = 0.05;
 static const double LARGER_OPERAND_OVERHEAD = 0.25;
 
+/* Large teams. */
+enum {
+    /* The least that can form a grid. A smaller team is seldom short of rows, and each of its tasks
+     * reads a large part of every operand however a step is split. */
+    LARGE_TEAM = 4,
+    /* The heights of register tiles, for a dot whose rows are cut into pieces. With only powers of
+     * two on both axes, a block of 1024 x 1024 @ 1024 x 1024 could not fill the registers. */
+    TALL_PIECE_ROWS = 6,
+    LOW_PIECE_ROWS = 4,
+};
+/* A dot fetches an operand that it reads in place while it multiplies, and waits for one that it
+ * packs. So the blocks of 512 x 512 @ 512 x 512 are taller than they are wide. */
+static const double IN_PLACE_FETCH_SHARE = 0.25;
+
 /* Tiles and tasks. */
 enum {
     DOT_TILE_ROWS = 64,       /* repay reading a layer's weights, however wide its rows */

@@ -19,7 +19,7 @@ void find_loops(Nest *nest, AxisSet axes) {
         int last = axis;
         int64_t inner = 1;
         while (last + 1 < kernel->rank && last + 1 != l->step->axis &&
-               kernel_axes_merge(kernel, last))
+               !is_cross_axis(l->step, last + 1) && kernel_axes_merge(kernel, last))
             inner *= kernel->extents[++last];
         int64_t granule = axis_cut(l, axis, MAX_LANES);
         /* Tiles of a coalesced loop must begin at whole vectors. Single rows of 131 x 137 do not,
