@@ -43,7 +43,8 @@ FRIT_API size_t frit_buffer_bytes(const frit_buffer *buffer);
 FRIT_API bool frit_buffer_is_weak(const frit_buffer *buffer);
 
 /* The row-major contents, valid until the buffer is changed or freed. Fails on a donated buffer,
- * on a borrowed one of another layout, and on one that is not on the CPU. */
+ * on a borrowed one of another layout, and on one that is not on the CPU. A view (frit/evaluate.h)
+ * of another layout makes a copy the first time. */
 FRIT_API const void *frit_buffer_data(const frit_buffer *buffer);
 
 /* Copy the whole contents out or in, row-major. `bytes` must be frit_buffer_bytes. */

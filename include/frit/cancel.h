@@ -8,9 +8,10 @@
  *     frit_status status = frit_program_run(program, arguments, 2, results, 1);
  *     frit_cancel_token_use(outer);
  *
- * The calls are frit_program_run and its moving form, frit_function_call and frit_evaluate. One
- * that has started to overwrite an argument finishes, as does a compile, and work that is queued on
- * a GPU. A wait for another thread's compile is cancelled too, in whichever call. */
+ * The calls are frit_program_run and its moving form, frit_function_call, frit_evaluate and
+ * frit_apply. One that has started to overwrite an argument finishes, as does a compile, and work
+ * that is queued on a GPU. A wait for another thread's compile is cancelled too, in whichever call.
+ */
 #ifndef FRIT_CANCEL_H
 #define FRIT_CANCEL_H
 

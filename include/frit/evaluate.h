@@ -1,9 +1,9 @@
-/* Computing a graph's values once, for a binding that runs ops as they are called. */
+/* Computing at once, for a binding that runs ops as they are called. */
 #ifndef FRIT_EVALUATE_H
 #define FRIT_EVALUATE_H
 
 #include <frit/buffer.h>
-#include <frit/graph.h>
+#include <frit/ops.h>
 
 /* Runs the graph's checks, and stores a new buffer for each of `values` in `results`, or NULL
  * throughout after a failure. The graph's own outputs, updates and donations play no part, no
@@ -21,5 +21,60 @@
 FRIT_API frit_status frit_evaluate(frit_graph *graph, frit_buffer *const *arguments,
                                    int argument_count, frit_value *const *values, int count,
                                    frit_buffer **results);
+
+/* ---- One op ---- */
+
+enum { FRIT_MAX_OPERANDS = 4 };
+
+/* An array, or a host number, which is weakly typed. */
+typedef struct frit_operand {
+    const frit_buffer *buffer; /* NULL for a number */
+    frit_dtype dtype;          /* of a number: float64, int64 or bool */
+    union {
+        double real;
+        int64_t integer;
+        bool truth;
+    } number;
+} frit_operand;
+
+typedef struct frit_operation {
+    /* Makes the result from the operands, with the functions of frit/ops.h. What it builds may
+     * depend only on the operands' types and on the bytes of `statics`. */
+    frit_value *(*build)(frit_graph *graph, frit_value *const *operands, void *user);
+    const void *statics;
+    size_t statics_size;
+    /* Whether each result comes from the operands' elements at its own position, by a formula that
+     * is the same for any shape. New lengths then need no new `build`. */
+    bool is_elementwise;
+    /* Whether a result that only rearranges an operand may be a view of it. */
+    bool may_view;
+    /* Unless NULL, called at most once, after any `build`, before work that may take over a few
+     * microseconds. From then on other threads may change or free the operands' handles. */
+    void (*before_long_work)(void *user);
+    void *user;
+} frit_operation;
+
+/* Gives what frit_evaluate would for the operation's graph, but for the last bits of sums and math
+ * functions. Those depend only on the operands. NULL after a failure.
+ *
+ * Each thread remembers what `build` made for recent operands, and does not call it again for
+ * others of the same types. On the CPU, the work goes to kernels that serve any length. */
+FRIT_API frit_buffer *frit_apply(const frit_operation *operation, const frit_operand *operands,
+                                 int count);
+
+/* ---- Parts of a buffer on the CPU ----
+ *
+ * Subscripts are those of frit_index, but for arrays. Those, and buffers on a GPU, are
+ * FRIT_ERROR_UNSUPPORTED. */
+
+/* A view: it shares the buffer's memory, and keeps all of that alive, until either is changed. As
+ * ever, changing one does not change the other. A part of borrowed memory is a copy. */
+FRIT_API frit_buffer *frit_buffer_index(const frit_buffer *buffer, const frit_subscript *subscripts,
+                                        int count);
+
+/* Stores `values` in the part, converted and broadcast as by frit_full. That costs only the part,
+ * unless the memory is shared, as with a view. A failure changes nothing. */
+FRIT_API frit_status frit_buffer_assign(frit_buffer *buffer, const frit_subscript *subscripts,
+                                        int count, const frit_operand *values);
 
 #endif

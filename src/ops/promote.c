@@ -3,7 +3,6 @@
 #include "ops/promote.h"
 
 #include "ir/graph/formula.h"
-#include "ir/interpreter/interpret.h"
 
 #include <frit/ops.h>
 #include <inttypes.h>
@@ -73,25 +72,6 @@ frit_dtype accumulator_dtype(frit_dtype dtype) {
     if (dtype_is(dtype, KIND_FLOAT))
         return dtype;
     return dtype_is(dtype, KIND_UNSIGNED) ? FRIT_UINT64 : FRIT_INT64;
-}
-
-static const Node *under_views(const Node *x) {
-    while (op_is(x->op, CLASS_VIEW) || x->op == OP_WEAK)
-        x = x->operands[0];
-    return x;
-}
-
-bool known_scalar(const Node *x, Scalar *value) {
-    x = under_views(x);
-    const Node *source = x->op == OP_CAST && !node_rank(x) ? under_views(x->operands[0]) : x;
-    if (source->op != OP_CONSTANT || node_elements(source) != 1)
-        return false;
-    *value = 0;
-    if (source == x)
-        *value = scalar_load(x->type.dtype, x->constant.data);
-    else
-        interpret_node(x, &source->constant.data, value);
-    return true;
 }
 
 /* The int64 values that an integer type holds. */
@@ -183,7 +163,7 @@ Node *as_destination(const OpCall *call) {
 static void widen_for_comparison(Node **number, const Node *other) {
     if (frit_value_is_weak(*number) && !frit_value_is_weak(other) &&
         dtype_is(other->type.dtype, KIND_BITS) && (*number)->type.dtype != FRIT_FLOAT64 &&
-        !known_to_fit(*number, other->type.dtype))
+        other->type.dtype != FRIT_INT64 && !known_to_fit(*number, other->type.dtype))
         *number = as_array(*number);
 }
 

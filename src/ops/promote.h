@@ -6,6 +6,7 @@
 #ifndef FRIT_OPS_PROMOTE_H
 #define FRIT_OPS_PROMOTE_H
 
+#include "ir/interpreter/interpret.h"
 #include "ops/call.h"
 
 /* How an elementwise function chooses the type that it computes in. */
@@ -54,8 +55,5 @@ Node *as_destination(const OpCall *call);
 
 /* The int64 nearest to the weak integer `number` that the integer type holds. */
 Node *clamp_number(Node *number, frit_dtype dtype);
-
-/* Whether every element is one constant that is not differentiated by; if so, this stores it. */
-bool known_scalar(const Node *x, Scalar *value);
 
 #endif

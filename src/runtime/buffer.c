@@ -269,6 +269,10 @@ const void *frit_buffer_data(const frit_buffer *buffer) {
             FRIT_ERROR_VALUE,
             "buffer_data: the buffer (%s) is on %s; use frit_buffer_read or frit_buffer_lend",
             type_text(&buffer->type).chars, buffer->storage->device->name);
+    if (buffer->layout == LAYOUT_STRIDED && buffer_is_view(buffer)) {
+        const Storage *storage = view_row_major(buffer);
+        return storage ? storage->data : NULL;
+    }
     if (buffer->layout != LAYOUT_DENSE)
         return fail_null(
             FRIT_ERROR_VALUE,
@@ -318,6 +322,20 @@ frit_status frit_buffer_write(frit_buffer *buffer, const void *data, size_t byte
     return FRIT_OK;
 }
 
+frit_status buffer_store(frit_buffer *buffer, const Type *part, int64_t offset,
+                         const int64_t *strides, const void *data) {
+    if (!type_bytes(part))
+        return FRIT_OK;
+    Storage *shared = storage_is_exclusive(buffer->storage) ? NULL : buffer->storage;
+    Storage *own = shared ? buffer_copy_storage(buffer, &cpu_device) : buffer->storage;
+    if (!own)
+        return frit_last_status();
+    strided_scatter((char *)own->data + offset, data, part, strides);
+    if (shared)
+        buffer_set_storage(buffer, own);
+    return FRIT_OK;
+}
+
 static bool lies_within(int64_t start, int64_t step, int64_t length, int64_t extent) {
     int64_t last = 0;
     return length == 0 || (length > 0 && length <= extent && start >= 0 && start < extent &&
@@ -352,23 +370,14 @@ frit_status frit_buffer_write_part(frit_buffer *buffer, const int64_t *starts, c
     if (bytes != type_bytes(&part) || (bytes && !data))
         return fail(FRIT_ERROR_VALUE, "buffer_write_part: `data` must be the %zu bytes of %s",
                     type_bytes(&part), type_text(&part).chars);
-    if (!bytes)
-        return FRIT_OK;
-    Storage *shared = storage_is_exclusive(buffer->storage) ? NULL : buffer->storage;
-    Storage *own = shared ? buffer_copy_storage(buffer, &cpu_device) : buffer->storage;
-    if (!own)
-        return frit_last_status();
-    char *first = own->data;
+    int64_t offset = 0;
     int64_t strides[FRIT_MAX_RANK] = {0};
-    int64_t stride = dtype_size(part.dtype);
-    for (int axis = shape.rank - 1; axis >= 0; stride *= buffer->type.shape.dims[axis--]) {
-        first += starts[axis] * stride;
-        strides[axis] = shape.dims[axis] > 1 ? steps[axis] * stride : 0;
+    dense_strides(&buffer->type, strides);
+    for (int axis = 0; bytes && axis < shape.rank; axis++) {
+        offset += starts[axis] * strides[axis];
+        strides[axis] *= shape.dims[axis] > 1 ? steps[axis] : 0;
     }
-    strided_scatter(first, data, &part, strides);
-    if (shared)
-        buffer_set_storage(buffer, own);
-    return FRIT_OK;
+    return buffer_store(buffer, &part, offset, strides, data);
 }
 
 frit_status frit_buffer_item(const frit_buffer *buffer, double *item) {

@@ -8,7 +8,8 @@
 
 #include <frit/buffer.h>
 
-/* Only borrowed storage has a layout other than the first, which is what compiled code reads. */
+/* Only borrowed storage, which a view's is too, has a layout other than the first. That is what
+ * compiled code reads. */
 typedef enum BufferLayout { LAYOUT_DENSE, LAYOUT_UNALIGNED, LAYOUT_STRIDED } BufferLayout;
 
 /* What each call reads comes first, to share a cache line. */
@@ -53,6 +54,11 @@ frit_buffer *buffer_copy(const frit_buffer *buffer, Device *device);
 /* The same, but the buffer's own storage, with one more reference, if that is row-major there. */
 Storage *buffer_row_major(const frit_buffer *buffer, Device *device);
 
+/* Copies row-major `data` into a part of a buffer on the CPU. The offset and the strides are in
+ * bytes, as if the buffer were dense. A failure changes nothing. */
+frit_status buffer_store(frit_buffer *buffer, const Type *part, int64_t offset,
+                         const int64_t *strides, const void *data);
+
 /* Fails unless the contents can be read, which may take waiting for the calls that wrote them. */
 frit_status buffer_verify(const char *who, const frit_buffer *buffer);
 
@@ -65,7 +71,21 @@ static inline bool buffer_is_host_number(const frit_buffer *buffer) {
            shape_elements(&buffer->type.shape) == 1;
 }
 
+/* view.c: buffers on the CPU that read a part of another's memory. */
+
+/* The elements of `whole` that start `offset` bytes from its first, and are `strides` bytes apart.
+ * They are copied if they are few, or if `whole` is other code's memory, which may change. */
+frit_buffer *buffer_view(const frit_buffer *whole, const Type *type, int64_t offset,
+                         const int64_t *strides);
+
+bool buffer_is_view(const frit_buffer *buffer);
+
+/* The contents of a strided view in row-major order, which it keeps; or NULL with an error. */
+Storage *view_row_major(const frit_buffer *view);
+
 /* strided.c: arrays of any layout. Strides are in bytes, of any sign and alignment. */
+
+void dense_strides(const Type *type, int64_t strides[FRIT_MAX_RANK]);
 
 /* Whether the elements lie in row-major order with no gaps. */
 bool strided_is_dense(const Type *type, const int64_t *strides);

@@ -66,6 +66,11 @@ static frit_status protect_read(Call *call, int index) {
     int changed = changed_at(call, buffer, call->argument_count);
     if (changed >= 0 && use_copy(call, changed))
         return frit_last_status();
+    if (buffer->layout == LAYOUT_STRIDED && buffer_is_view(buffer)) {
+        const Storage *dense = view_row_major(buffer);
+        call->table[index] = dense ? dense->data : NULL;
+        return dense ? FRIT_OK : frit_last_status();
+    }
     if (buffer->storage->borrowed &&
         (buffer->layout != LAYOUT_DENSE || views_changed_memory(call, buffer)))
         return use_copy(call, index);

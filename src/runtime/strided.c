@@ -40,6 +40,12 @@ static Runs find_runs(const Type *type, const int64_t *strides) {
     return runs;
 }
 
+void dense_strides(const Type *type, int64_t strides[FRIT_MAX_RANK]) {
+    int64_t stride = dtype_size(type->dtype);
+    for (int axis = type->shape.rank - 1; axis >= 0; stride *= type->shape.dims[axis--])
+        strides[axis] = stride;
+}
+
 bool strided_is_dense(const Type *type, const int64_t *strides) {
     return shape_elements(&type->shape) == 0 || find_runs(type, strides).rank == 0;
 }

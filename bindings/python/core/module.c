@@ -116,8 +116,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module &&
         !(PyModule_AddStringConstant(module, "version", frit_version()) == 0 &&
           errors_init(module) && signals_init() && device_init(module) && convert_init(module) &&
-          array_init(module) && trace_init(module) && hooks_init(module) && ops_init(module) &&
-          layout_init(module) && guards_init(module) && dispatch_init(module) &&
+          array_init(module) && parts_init(module) && trace_init(module) && hooks_init(module) &&
+          ops_init(module) && layout_init(module) && guards_init(module) && dispatch_init(module) &&
           cache_init(module) && distributed_init(module) && diagnostics_init(module) &&
           files_init(module) && library_init(module) && command_init(module)))
         Py_CLEAR(module);

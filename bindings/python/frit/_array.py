@@ -24,6 +24,7 @@ def weak_array(contents: ArrayLike) -> Array:
 
 
 _core.set_hooks(foreign.plain_array, unknown.refuse, weak_array)
+_core.set_indexing(_indexing.get_item, _indexing.set_item, _indexing.adopt)
 
 
 def _listed(items: tuple[Any, ...]) -> Any:
@@ -72,11 +73,8 @@ class Array(_core.ArrayBase):
     def __rdivmod__(self, other: ArrayLike, /) -> tuple[Array, Array]:
         return ops.floor_divide(*operands(other, self)), ops.remainder(*operands(other, self))
 
-    def __getitem__(self, key: Any, /) -> Array:
-        return _indexing.get_item(self, key)
-
-    def __setitem__(self, key: Any, values: ArrayLike, /) -> None:
-        _indexing.set_item(self, key, values)
+    __getitem__ = _core.ArrayBase._get_item
+    __setitem__ = _core.ArrayBase._set_item
 
     @property
     def at(self) -> _indexing.At:
@@ -169,7 +167,7 @@ class Array(_core.ArrayBase):
     @property
     def T(self) -> Array:
         """The view with the order of the axes reversed."""
-        return shapes.transpose(self)
+        return shapes.matrix_transpose(self) if self.ndim == 2 else shapes.transpose(self)
 
     @property
     def mT(self) -> Array:
@@ -202,7 +200,7 @@ class Array(_core.ArrayBase):
         return shapes.ravel(self)
 
     def flatten(self) -> Array:
-        return joining.flattened(self)
+        return ops.copy(joining.flattened(self))
 
     def squeeze(self, axis: Axes = None) -> Array:
         return shapes.squeeze(self, axis)

@@ -63,6 +63,17 @@ class ArrayBase:
 
         Raises TracerError for a captured array.
         """
+    def _get_item(self, key: Any, /) -> Array:
+        """self[key]. A view may be left pending, until its `_alias` is first read."""
+    def _set_item(self, key: Any, values: Any, /) -> None: ...
+    def _defer_view(self, view: ArrayBase, step: object, /) -> bool:
+        """Leaves a new view of this array pending, or else gives False."""
+    def _take_over(self, result: ArrayBase, /) -> bool:
+        """Changes this array in place to a new result, which it spoils; or else gives False."""
+    def _detach(self) -> None:
+        """Gives it memory of its own."""
+    def _make_views_known(self) -> None:
+        """Gives each pending view of this base its `_alias`."""
     def _concrete(self) -> Array:
         """This array if it is concrete, or else its value."""
     def item(self) -> Any:
@@ -183,6 +194,14 @@ class Trace:
         self, operands: tuple[object, ...], calls: int, /
     ) -> tuple[float, tuple[RowFields, ...], tuple[RowFields, ...], str, str]:
         """For a trace that has ended: the seconds, kernels, kinds, report and trace."""
+
+def set_indexing(
+    get_item: Callable[[Array, Any], Array],
+    set_item: Callable[[Array, Any, Any], None],
+    adopt: Callable[[Array, Any, Array], object],
+    /,
+) -> None:
+    """The first two index where the extension cannot. The last learns of a pending view."""
 
 def set_hooks(
     plain_array: Callable[[Any], Any],

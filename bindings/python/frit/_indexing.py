@@ -95,6 +95,14 @@ def _gives_view(x: Array, key: Key) -> bool:
     return len(arrays) + sum(type(item) is int for item in key) < max(x.ndim, len(key))
 
 
+def _step(key: Key) -> views.Step:
+    return views.Step(
+        lambda whole: ops.index(whole, key),
+        lambda whole, part: ops.index_change(whole, key, Change.SET, part),
+        key,
+    )
+
+
 def get_item(x: Array, key: Any) -> Array:
     parsed = _parse(key)
     if not _gives_view(x, parsed):
@@ -102,12 +110,13 @@ def get_item(x: Array, key: Any) -> Array:
     if views.is_scalar(x):
         return views.new_array(_get(x, parsed), row_major=True)
     fixed = tuple(_core.to_array(item) if is_array(item) else item for item in parsed)
-    return views.view(
-        x,
-        lambda whole: ops.index(whole, fixed),
-        lambda whole, part: ops.index_change(whole, fixed, Change.SET, part),
-        key=fixed,
-    )
+    step = _step(fixed)
+    return views.view(x, step.take, step.put, key=fixed)
+
+
+def adopt(x: Array, how: Any, view: Array) -> None:
+    """Marks a pending view of `x`, which a step took or else is x[how]."""
+    views.mark_view(x, how if type(how) is views.Step else _step(_parse(how)), view)
 
 
 def _new_part(x: Array, key: Key, values: ArrayLike) -> Array | None:

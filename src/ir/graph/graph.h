@@ -144,6 +144,7 @@ struct frit_graph {
     Passed passed;
     Scope *scope;        /* of the nodes that are added now */
     VEC(Graph *) bodies; /* of the loops that were made in it, which it frees */
+    bool wanted_input;   /* some op would have used an input's value, if that were a constant */
     Location location;
     frit_status status;
     char error[ERROR_CAPACITY];

@@ -39,6 +39,26 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
     }
 }
 
+static const Node *under_views(const Node *x) {
+    while (op_is(x->op, CLASS_VIEW) || x->op == OP_WEAK)
+        x = x->operands[0];
+    return x;
+}
+
+bool known_scalar(const Node *x, Scalar *value) {
+    x = under_views(x);
+    const Node *source = x->op == OP_CAST && !node_rank(x) ? under_views(x->operands[0]) : x;
+    x->graph->wanted_input |= source->op == OP_INPUT && !node_rank(source);
+    if (source->op != OP_CONSTANT || node_elements(source) != 1)
+        return false;
+    *value = 0;
+    if (source == x)
+        *value = scalar_load(x->type.dtype, x->constant.data);
+    else
+        interpret_node(x, &source->constant.data, value);
+    return true;
+}
+
 /* A node's value. A view op copies nothing until a reader needs its elements dense. */
 typedef struct ValueSlot {
     ArrayView view;

@@ -10,6 +10,9 @@
  * looked at. It allocates nothing. */
 void interpret_node(const Node *node, const void *const *operands, void *result);
 
+/* Whether every element is one constant that is not differentiated by; if so, this stores it. */
+bool known_scalar(const Node *x, Scalar *value);
+
 /* Runs a graph. `outputs` has memory for each output, and then for each input that has an update,
  * in the order of the inputs; none of it overlaps an input. Fails with the first check that does,
  * and may by then have written some outputs. */

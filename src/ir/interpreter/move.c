@@ -39,41 +39,45 @@ static int64_t stride_by(int64_t stride, int64_t step, int64_t extent) {
     return extent > 1 ? stride * step : 0;
 }
 
-/* The elements of `whole` that the spacing picks, of which there is at least one. */
-static ArrayView view_spaced(const ArrayView *whole, const Spacing *spacing, const Type *picked) {
-    ArrayView view = {.data = whole->data};
-    for (int axis = 0; axis < picked->shape.rank; axis++) {
-        int64_t stride = whole->strides[axis];
-        view.data += spacing->start[axis] * stride * dtype_size(picked->dtype);
-        view.strides[axis] = stride_by(stride, spacing->step[axis], picked->shape.dims[axis]);
+/* As view_strides, for the elements that a spacing picks. */
+static int64_t space_strides(const Spacing *spacing, const Shape *picked, const int64_t *whole,
+                             int64_t *strides) {
+    int64_t skipped = 0;
+    for (int axis = 0; axis < picked->rank; axis++) {
+        skipped += spacing->start[axis] * whole[axis];
+        strides[axis] = stride_by(whole[axis], spacing->step[axis], picked->dims[axis]);
     }
-    return view;
+    return skipped;
 }
 
-ArrayView view_through(const Node *node, const ArrayView *operand) {
+int64_t view_strides(const Node *node, const int64_t *operand, int64_t *strides) {
     const Shape *from = &node->operands[0]->type.shape;
     const Shape *to = &node->type.shape;
-    if (node_keeps_order(node) || !node_elements(node))
-        return view_dense(operand->data, to);
     if (node->op == OP_SLICE)
-        return view_spaced(operand, &node->spacing, &node->type);
-    ArrayView view = {.data = operand->data};
+        return space_strides(&node->spacing, to, operand, strides);
     if (node->op == OP_WINDOW) {
         int slid = node->window.axis;
         Sliding sliding = node->window.sliding;
         for (int axis = 0; axis < to->rank; axis++)
-            view.strides[axis] = operand->strides[axis - (axis > slid)];
-        view.strides[slid] = stride_by(operand->strides[slid], sliding.stride, to->dims[slid]);
-        view.strides[slid + 1] =
-            stride_by(operand->strides[slid], sliding.dilation, to->dims[slid + 1]);
-        return view;
+            strides[axis] = operand[axis - (axis > slid)];
+        strides[slid] = stride_by(operand[slid], sliding.stride, to->dims[slid]);
+        strides[slid + 1] = stride_by(operand[slid], sliding.dilation, to->dims[slid + 1]);
+        return 0;
     }
-    for (int axis = 0; axis < from->rank; axis++) {
+    for (int axis = 0, source = from->rank - to->rank; axis < to->rank; axis++, source++) {
         if (node->op == OP_TRANSPOSE)
-            view.strides[axis] = operand->strides[node->transpose.permutation[axis]];
-        else if (from->dims[axis] != 1)
-            view.strides[to->rank - from->rank + axis] = operand->strides[axis];
+            strides[axis] = operand[node->transpose.permutation[axis]];
+        else
+            strides[axis] = source >= 0 && from->dims[source] != 1 ? operand[source] : 0;
     }
+    return 0;
+}
+
+ArrayView view_through(const Node *node, const ArrayView *operand) {
+    if (node_keeps_order(node) || !node_elements(node))
+        return view_dense(operand->data, &node->type.shape);
+    ArrayView view = {.data = operand->data};
+    view.data += view_strides(node, operand->strides, view.strides) * dtype_size(node->type.dtype);
     return view;
 }
 
@@ -193,7 +197,9 @@ void interpret_pad(const Node *node, const void *const *operands, char *result) 
     if (!shape_elements(&inner.shape))
         return;
     ArrayView whole = view_dense(result, &node->type.shape);
-    ArrayView place = view_spaced(&whole, &node->spacing, &inner);
+    ArrayView place = {.data = result};
+    place.data += space_strides(&node->spacing, &inner.shape, whole.strides, place.strides) *
+                  dtype_size(inner.dtype);
     view_fill(&place, &inner, operands[0]);
 }
 
@@ -230,7 +236,7 @@ static Windows windows_of(const Node *node, const void *const *operands, int fir
 }
 
 /* In bytes. */
-static int64_t window_offset(const Windows *windows, int64_t position) {
+static inline int64_t window_offset(const Windows *windows, int64_t position) {
     int64_t window = 0;
     for (int axis = 0; axis < windows->index_count; axis++) {
         const int64_t *indices = windows->indices[axis];
@@ -240,6 +246,12 @@ static int64_t window_offset(const Windows *windows, int64_t position) {
     return window * windows->bytes;
 }
 
+static inline void gather_windows(char *restrict result, const char *x, const Windows *windows,
+                                  int64_t bytes) {
+    for (int64_t i = 0; i < windows->positions; i++)
+        memcpy(result + i * bytes, x + window_offset(windows, i), (size_t)bytes);
+}
+
 void interpret_gather(const Node *node, const void *const *operands, char *result) {
     if (!node_elements(node->operands[0])) {
         memset(result, 0, type_bytes(&node->type));
@@ -247,8 +259,11 @@ void interpret_gather(const Node *node, const void *const *operands, char *resul
     }
     const char *x = operands[0];
     Windows windows = windows_of(node, operands, 1);
-    for (int64_t i = 0; i < windows.positions; i++)
-        memcpy(result + i * windows.bytes, x + window_offset(&windows, i), (size_t)windows.bytes);
+    if (windows.length == 1) {
+        WITH_CONSTANT_SIZE(node->type.dtype, gather_windows(result, x, &windows, size));
+    } else {
+        gather_windows(result, x, &windows, windows.bytes);
+    }
 }
 
 void interpret_scatter(const Node *node, const void *const *operands, char *result) {

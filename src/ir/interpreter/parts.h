@@ -41,6 +41,9 @@ typedef struct ArrayView {
 
 ArrayView view_dense(const void *data, const Shape *shape);
 bool view_is_dense(const ArrayView *view, const Shape *shape);
+/* The strides of a view op other than a reshape, which is not empty, from those of its operand.
+ * Returns how far its first element is from the operand's. */
+int64_t view_strides(const Node *node, const int64_t *operand, int64_t *strides);
 /* What a view op or a marker makes of its operand, which is dense if the node keeps its order. */
 ArrayView view_through(const Node *node, const ArrayView *operand);
 /* Writes the elements out in row-major order. */

@@ -1,20 +1,14 @@
 /* Reading and changing parts of an array, by ranges or by arrays of indices. */
+#include "base/progression.h"
 #include "ops/array/array.h"
 
-static int64_t resolve_bound(int64_t bound, int64_t extent, bool backward) {
-    return clamp64(bound < 0 ? bound + extent : bound, -(int64_t)backward, extent - backward);
-}
-
 bool select_range(const OpCall *call, Selection *part, int axis, frit_range range) {
-    int64_t step = clamp64(range.step, -MAX_ELEMENTS, MAX_ELEMENTS);
-    if (!step)
+    if (!range.step)
         return call_refuse(call, FRIT_ERROR_VALUE, "the step of axis %d is zero", axis);
-    int64_t start = resolve_bound(range.start, part->shape.dims[axis], step < 0);
-    int64_t stop = resolve_bound(range.stop, part->shape.dims[axis], step < 0);
-    int64_t length = step < 0 ? ceil_div(start - stop, -step) : ceil_div(stop - start, step);
-    part->spacing.start[axis] = start;
-    part->spacing.step[axis] = step;
-    part->shape.dims[axis] = max64(length, 0);
+    Progression picked = range_resolve(range, part->shape.dims[axis]);
+    part->spacing.start[axis] = picked.start;
+    part->spacing.step[axis] = picked.step;
+    part->shape.dims[axis] = picked.length;
     return true;
 }
 

@@ -1,8 +1,6 @@
 /* The array type: its state, its attributes, and reading one element. Python adds the rest. */
 #include "trace/trace.h"
 
-#include <structmember.h>
-
 PyTypeObject *array_type;
 
 /* The memory of dead arrays, since a step that is called in a loop drops as many as it makes. */
@@ -22,6 +20,9 @@ static Array *array_new(const ArrayType *type) {
     array->body = array->version = 0;
     array->is_argument = false;
     array->alias = array->weak_references = NULL;
+    array->parent = NULL;
+    array->key = NULL;
+    array->next = array->previous = array;
     array->dtype = type->dtype;
     array->is_weak = type->is_weak;
     array->shape = type->shape;
@@ -75,8 +76,13 @@ PyObject *list_of_arrays(Trace *trace, frit_value *const *values, int count) {
 }
 
 static void array_dealloc(Array *array) {
+    /* First, since a weak reference's callback may go round the ring. */
+    Array *parent = (Array *)Py_XNewRef(array->parent);
+    if (parent || array->next != array)
+        end_pending(array);
     if (array->weak_references)
         PyObject_ClearWeakRefs((PyObject *)array);
+    Py_XDECREF(parent);
     Py_XDECREF(array->alias);
     if (array->buffer)
         frit_buffer_free(array->buffer);
@@ -195,6 +201,21 @@ static PyObject *get_is_donated(Array *array, void *Py_UNUSED(closure)) {
 
 static PyObject *get_is_argument(const Array *array, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(array->is_argument);
+}
+
+static PyObject *get_alias(Array *array, void *Py_UNUSED(closure)) {
+    return make_known(array) ? Py_NewRef(array->alias ? array->alias : Py_None) : NULL;
+}
+
+static int set_alias(Array *array, PyObject *alias, void *Py_UNUSED(closure)) {
+    if (!alias || !PyTuple_Check(alias) || PyTuple_GET_SIZE(alias) < 2) {
+        PyErr_SetString(PyExc_TypeError, "expected an Alias");
+        return -1;
+    }
+    if (!make_known(array))
+        return -1;
+    Py_XSETREF(array->alias, Py_NewRef(alias));
+    return 0;
 }
 
 static bool is_captured(const Array *array) {
@@ -385,6 +406,7 @@ static PyGetSetDef array_attributes[] = {
     {"ndim", (getter)get_ndim, NULL, "The number of axes.", NULL},
     {"size", (getter)get_size, NULL, "The number of elements.", NULL},
     {"dtype", (getter)get_dtype, NULL, "The element type.", NULL},
+    {"_alias", (getter)get_alias, (setter)set_alias, NULL, NULL},
     {"_is_traced", (getter)get_is_traced, NULL, NULL, NULL},
     {"_is_weak", (getter)get_is_weak, NULL, NULL, NULL},
     {"_is_donated", (getter)get_is_donated, NULL, NULL, NULL},
@@ -393,15 +415,16 @@ static PyGetSetDef array_attributes[] = {
     {0},
 };
 
-static PyMemberDef array_members[] = {
-    {"_alias", T_OBJECT, offsetof(Array, alias), 0, NULL},
-    {0},
-};
-
 static PyMethodDef array_methods[] = {
     {"item", METHOD(array_item), METH_NOARGS, "The only element, as a host number."},
     {"_rebind", METHOD(array_rebind), METH_O, NULL},
     {"_write", METHOD(array_write), METH_VARARGS, NULL},
+    {"_get_item", METHOD(array_get_item), METH_O, NULL},
+    {"_set_item", METHOD(array_set_item), METH_FASTCALL, NULL},
+    {"_defer_view", METHOD(array_defer_view), METH_FASTCALL, NULL},
+    {"_take_over", METHOD(array_take_over), METH_O, NULL},
+    {"_detach", METHOD(array_detach), METH_NOARGS, NULL},
+    {"_make_views_known", METHOD(array_make_views_known), METH_NOARGS, NULL},
     {"_concrete", METHOD(array_concrete), METH_NOARGS, NULL},
     {"__reduce__", METHOD(array_reduce), METH_NOARGS, NULL},
     {"__array__", METHOD(array_to_numpy), METH_VARARGS | METH_KEYWORDS, NULL},
@@ -423,7 +446,6 @@ static PyTypeObject ArrayBaseType = {
     .tp_basicsize = sizeof(Array),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_weaklistoffset = offsetof(Array, weak_references),
-    .tp_members = array_members,
     .tp_getset = array_attributes,
     .tp_methods = array_methods,
     .tp_as_number = &array_number_methods,

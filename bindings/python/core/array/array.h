@@ -30,6 +30,11 @@ typedef struct Array {
     uint64_t version; /* counts the assignments to it */
     PyObject *alias;  /* for frit._semantics.views, which makes no cycle through it */
     PyObject *weak_references;
+    /* A pending view (parts.c) is in a ring with its base. Its key is that of parent[key], or else
+     * a Step of frit._semantics.views. */
+    struct Array *parent;
+    PyObject *key;
+    struct Array *next, *previous;
 } Array;
 
 /* ---- convert.c ---- */
@@ -43,6 +48,7 @@ bool is_weak_dtype(const PyObject *object);
 bool parse_dtype(PyObject *object, frit_dtype *dtype);
 
 bool is_host_number(PyObject *object);
+bool is_plain_integer(PyObject *object); /* exactly an int, or NumPy's int64 */
 bool is_operand(PyObject *object);
 
 /* A new handle on the contents of an operand that is not traced. A host number gives a weak scalar.
@@ -50,6 +56,20 @@ bool is_operand(PyObject *object);
 frit_buffer *operand_buffer(PyObject *operand, bool copy);
 /* Frees the buffer, and gives one with the same contents in dense memory of its own. */
 frit_buffer *own_copy(frit_buffer *buffer);
+bool parse_range(PyObject *slice, frit_range *range);
+
+/* Operands as the library takes them outside a trace. Those of arrays are their own handles, so
+ * they last only until Python code runs. */
+typedef struct DirectOperands {
+    frit_operand list[FRIT_MAX_OPERANDS];
+    frit_buffer *owned[FRIT_MAX_OPERANDS];
+    const char *device; /* as in an Array */
+    bool has_arrays;
+} DirectOperands;
+
+/* False, perhaps with no exception, unless all are numbers or concrete arrays in host memory. */
+bool direct_operands(PyObject *const *objects, int count, DirectOperands *operands);
+void direct_operands_end(DirectOperands *operands);
 bool convert_init(PyObject *module);
 
 /* ---- array.c ---- */
@@ -76,6 +96,21 @@ bool array_is_concrete(Array *array);
 void *raise_donated(const Array *array);
 PyObject *shape_object(const frit_shape *shape);
 bool array_init(PyObject *module);
+
+/* ---- parts.c ---- */
+
+/* Methods of an array, which frit/_core.pyi describes. */
+PyObject *array_get_item(Array *array, PyObject *object);
+PyObject *array_set_item(Array *array, PyObject *const *args, Py_ssize_t count);
+PyObject *array_defer_view(Array *array, PyObject *const *args, Py_ssize_t count);
+PyObject *array_take_over(Array *array, PyObject *object);
+PyObject *array_detach(Array *array, PyObject *unused);
+PyObject *array_make_views_known(Array *base, PyObject *unused);
+
+/* Gives a view its alias, if it is pending. */
+bool make_known(Array *view);
+void end_pending(Array *view);
+bool parts_init(PyObject *module);
 
 /* ---- device.c ---- */
 

@@ -6,6 +6,7 @@ static PyObject *weak_dtype;   /* equal to float64, but another object */
 static PyObject *numpy_dtype;  /* the class */
 static PyObject *numpy_array;  /* the class */
 static PyObject *numpy_scalar; /* the class */
+static PyObject *numpy_int64;  /* the class */
 
 PyObject *dtype_object(frit_dtype dtype) {
     return PyTuple_GET_ITEM(dtypes, dtype);
@@ -54,6 +55,10 @@ static bool is_numpy(PyObject *object) {
 bool is_host_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_Check(object) ||
            (PyFloat_Check(object) && !is_numpy(object));
+}
+
+bool is_plain_integer(PyObject *object) {
+    return PyLong_CheckExact(object) || Py_IS_TYPE(object, (PyTypeObject *)numpy_int64);
 }
 
 static bool has_dlpack(PyObject *object) {
@@ -222,6 +227,60 @@ frit_buffer *operand_buffer(PyObject *operand, bool copy) {
     return buffer && copy ? own_copy(buffer) : buffer;
 }
 
+bool parse_range(PyObject *slice, frit_range *range) {
+    Py_ssize_t start = 0;
+    Py_ssize_t stop = 0;
+    Py_ssize_t step = 0;
+    bool ok = PySlice_Unpack(slice, &start, &stop, &step) == 0;
+    *range = (frit_range){start, stop, step};
+    return ok;
+}
+
+/* False for an integer beyond int64, which is an array. */
+static bool read_number(PyObject *number, frit_operand *operand) {
+    int overflow = 0;
+    operand->dtype = PyBool_Check(number)   ? FRIT_BOOL
+                     : PyLong_Check(number) ? FRIT_INT64
+                                            : FRIT_FLOAT64;
+    if (operand->dtype == FRIT_FLOAT64)
+        operand->number.real = PyFloat_AS_DOUBLE(number);
+    else if (operand->dtype == FRIT_BOOL)
+        operand->number.truth = number == Py_True;
+    else
+        operand->number.integer = PyLong_AsLongLongAndOverflow(number, &overflow);
+    return !overflow;
+}
+
+bool direct_operands(PyObject *const *objects, int count, DirectOperands *operands) {
+    *operands = (DirectOperands){0};
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
+        if (is_array(objects[i]) ||
+            (is_host_number(objects[i]) && read_number(objects[i], &operands->list[i])))
+            continue;
+        operands->owned[i] = is_numpy(objects[i]) ? borrow(objects[i]) : NULL;
+        operands->list[i].buffer = operands->owned[i];
+        operands->has_arrays = ok = operands->owned[i] != NULL;
+    }
+    for (int i = 0; ok && i < count; i++) {
+        const Array *array = (Array *)objects[i];
+        if (!is_array(objects[i]))
+            continue;
+        operands->list[i].buffer = array->buffer;
+        operands->device = array->device ? array->device : operands->device;
+        operands->has_arrays = ok = array->buffer && !is_gpu(array->device);
+    }
+    if (!ok)
+        direct_operands_end(operands);
+    return ok;
+}
+
+void direct_operands_end(DirectOperands *operands) {
+    for (int i = 0; i < FRIT_MAX_OPERANDS; i++)
+        if (operands->owned[i])
+            frit_buffer_free(operands->owned[i]);
+}
+
 static bool make_dtypes(void) {
     int count = 0;
     while (frit_dtype_name((frit_dtype)count))
@@ -242,6 +301,7 @@ bool convert_init(PyObject *module) {
     numpy_dtype = import_attribute("numpy", "dtype");
     numpy_array = numpy_dtype ? import_attribute("numpy", "ndarray") : NULL;
     numpy_scalar = numpy_array ? import_attribute("numpy", "generic") : NULL;
-    return numpy_scalar && make_dtypes() && PyModule_AddObjectRef(module, "dtypes", dtypes) == 0 &&
+    numpy_int64 = numpy_scalar ? import_attribute("numpy", "int64") : NULL;
+    return numpy_int64 && make_dtypes() && PyModule_AddObjectRef(module, "dtypes", dtypes) == 0 &&
            PyModule_AddObjectRef(module, "weak_dtype", weak_dtype) == 0;
 }

@@ -1,5 +1,5 @@
-/* Ops as Python callables. During a trace a call adds to its graph. Otherwise it makes a trace of
- * its own, and evaluates that. */
+/* Ops as Python callables. During a trace a call adds to its graph. Otherwise it is direct, or
+ * else it makes a trace of its own and evaluates that. */
 #include "op/op.h"
 
 #include <stdalign.h>
@@ -8,7 +8,7 @@ typedef struct Op {
     PyObject ob_base;
     vectorcallfunc vectorcall;
     OpRow row;
-    int elementwise; /* the function's number, for a row with no builder */
+    int parameter_count;
 } Op;
 
 typedef struct Scratch {
@@ -31,19 +31,34 @@ frit_value **op_results(OpCall *call, int count) {
     return call->results;
 }
 
-static frit_value *build(const Op *op, OpCall *call, PyObject *const *args, int count) {
-    Argument a[MAX_PARAMETERS];
-    for (int i = 0; i < count; i++)
-        if (!op_parse(call, op->row.parameters[i], args[i], &a[i]))
-            return NULL;
-    if (op->row.build) {
-        frit_value *value = op->row.build(call, call->trace->graph, a);
+void op_call_end(OpCall *call) {
+    while (call->scratch) {
+        Scratch *next = call->scratch->next;
+        PyMem_Free(call->scratch);
+        call->scratch = next;
+    }
+    for (int i = 0; i < call->operand_count; i++)
+        Py_DECREF(call->operands[i]);
+}
+
+frit_value *op_build(const OpRow *row, OpCall *call, frit_graph *graph, const Argument *a) {
+    if (row->build) {
+        frit_value *value = row->build(call, graph, a);
         return call->gives_weak ? frit_as_weak(value) : value;
     }
     frit_value *operands[MAX_PARAMETERS];
+    int count = frit_elementwise_arity(row->function);
     for (int i = 0; i < count; i++)
         operands[i] = a[i].value;
-    return frit_elementwise_apply(op->elementwise, operands, count);
+    return frit_elementwise_apply(row->function, operands, count);
+}
+
+static frit_value *build(const Op *op, OpCall *call, PyObject *const *args, int count) {
+    Argument a[MAX_PARAMETERS] = {0};
+    for (int i = 0; i < count; i++)
+        if (!op_parse(call, op->row.parameters[i], args[i], &a[i]))
+            return NULL;
+    return op_build(&op->row, call, call->trace->graph, a);
 }
 
 /* A C op that is given nothing but NULL, or an empty list, has no graph to fail. */
@@ -83,25 +98,23 @@ static PyObject *concrete_results(const OpCall *call, frit_value *value) {
 
 static PyObject *op_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names) {
     const Op *op = (Op *)self;
-    int count = (int)strlen(op->row.parameters);
+    int count = op->parameter_count;
     if (PyVectorcall_NARGS(flags) != count || (names && PyTuple_GET_SIZE(names)))
         return raise_at_user_line(PyExc_TypeError, "%s takes %d positional argument%s",
                                   op->row.name, count, count == 1 ? "" : "s");
     Trace *trace = current_trace;
+    PyObject *results = !trace && op->row.is_direct ? call_directly(&op->row, args) : NULL;
+    if (results || PyErr_Occurred())
+        return results;
     if (trace)
         locate_user_line(trace->graph);
     OpCall call = {.name = op->row.name, .trace = trace ? trace : trace_new(TRACE_ONE_OP, self)};
     if (!call.trace)
         return NULL;
     frit_value *value = build(op, &call, args, count);
-    PyObject *results = NULL;
     if (is_built(&call, value))
         results = trace ? traced_results(&call, value) : concrete_results(&call, value);
-    while (call.scratch) {
-        Scratch *next = call.scratch->next;
-        PyMem_Free(call.scratch);
-        call.scratch = next;
-    }
+    op_call_end(&call);
     if (!trace)
         Py_DECREF(call.trace);
     return results;
@@ -121,13 +134,14 @@ static PyTypeObject OpType = {
     .tp_repr = (reprfunc)op_repr,
 };
 
-static bool add_op(PyObject *ops, OpRow row, int elementwise) {
+static bool add_op(PyObject *ops, OpRow row) {
     Op *op = PyObject_New(Op, &OpType);
     if (!op)
         return false;
     op->vectorcall = op_call;
     op->row = row;
-    op->elementwise = elementwise;
+    op->parameter_count = (int)strlen(row.parameters);
+    choose_direct_use(&op->row);
     bool ok = PyModule_AddObjectRef(ops, row.name, (PyObject *)op) == 0;
     Py_DECREF(op);
     return ok;
@@ -139,7 +153,7 @@ static bool add_elementwise(PyObject *ops, PyObject *arities, int function) {
     int arity = frit_elementwise_arity(function);
     PyObject *number = PyLong_FromLong(arity);
     bool ok = number && PyDict_SetItemString(arities, name, number) == 0 &&
-              add_op(ops, (OpRow){name, parameters[arity], NULL}, function);
+              add_op(ops, (OpRow){name, parameters[arity], .function = function});
     Py_XDECREF(number);
     return ok;
 }
@@ -151,7 +165,7 @@ bool ops_init(PyObject *module) {
     for (int function = 0; ok && function < frit_elementwise_count(); function++)
         ok = add_elementwise(ops, arities, function);
     for (const OpRow *row = op_rows; ok && row->name; row++)
-        ok = add_op(ops, *row, -1);
+        ok = add_op(ops, *row);
     ok = ok && PyModule_AddObjectRef(module, "ops", ops) == 0 &&
          PyModule_AddObjectRef(module, "elementwise", arities) == 0;
     Py_XDECREF(ops);

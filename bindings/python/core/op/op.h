@@ -30,11 +30,16 @@ typedef struct Argument {
 
 typedef struct OpCall {
     const char *name;
-    Trace *trace;
+    Trace *trace;         /* NULL for a direct call */
     frit_value **results; /* NULL unless the op gives a list */
     int result_count;
     bool gives_weak;
     struct Scratch *scratch;
+    /* A direct call sets its operands aside, each with the place for its value. */
+    bool needs_trace;
+    int operand_count;
+    PyObject *operands[FRIT_MAX_OPERANDS];
+    frit_value **slots[FRIT_MAX_OPERANDS];
 } OpCall;
 
 /* It fails by failing the graph, or by setting an exception. */
@@ -44,10 +49,16 @@ typedef struct OpRow {
     const char *name;
     const char *parameters;
     OpBuilder build;
+    int function; /* the number of an elementwise one, for a row with no builder */
+    bool is_direct;
+    bool is_elementwise, may_view; /* as in a frit_operation */
 } OpRow;
 
 /* The rows of ops.def, and then one with no name. */
 extern const OpRow op_rows[];
+
+frit_value *op_build(const OpRow *row, OpCall *call, frit_graph *graph, const Argument *a);
+void op_call_end(OpCall *call);
 
 /* Zeroed memory that lasts for the call, or NULL with an exception. */
 void *op_scratch(OpCall *call, size_t count, size_t size);
@@ -57,5 +68,10 @@ frit_value **op_results(OpCall *call, int count);
 
 /* Converts an object as the letter says. trace_value(call->trace, object) does it for operands. */
 bool op_parse(OpCall *call, char letter, PyObject *object, Argument *argument);
+
+/* direct.c. The first sets a row's flags. The second gives NULL with no exception if the call needs
+ * a trace after all. */
+void choose_direct_use(OpRow *row);
+PyObject *call_directly(const OpRow *row, PyObject *const *args);
 
 #endif

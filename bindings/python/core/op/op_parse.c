@@ -25,21 +25,23 @@ static bool narrow(const OpCall *call, int64_t integer, int *small) {
     return true;
 }
 
-static bool parse_range(PyObject *object, frit_range *range) {
-    Py_ssize_t start = 0;
-    Py_ssize_t stop = 0;
-    Py_ssize_t step = 0;
-    bool ok = PySlice_Unpack(object, &start, &stop, &step) == 0;
-    *range = (frit_range){start, stop, step};
-    return ok;
+static bool parse_operand(OpCall *call, PyObject *object, frit_value **value) {
+    if (call->trace)
+        return (*value = trace_value(call->trace, object)) != NULL;
+    call->needs_trace |= call->operand_count == FRIT_MAX_OPERANDS;
+    if (!call->needs_trace) {
+        call->slots[call->operand_count] = value;
+        call->operands[call->operand_count++] = Py_NewRef(object);
+    }
+    return true;
 }
 
-static bool parse_optional(const OpCall *call, PyObject *object, frit_value **value) {
-    *value = object == Py_None ? NULL : trace_value(call->trace, object);
-    return *value || object == Py_None;
+static bool parse_optional(OpCall *call, PyObject *object, frit_value **value) {
+    *value = NULL;
+    return object == Py_None || parse_operand(call, object, value);
 }
 
-static bool parse_subscript(const OpCall *call, PyObject *object, frit_subscript *subscript) {
+static bool parse_subscript(OpCall *call, PyObject *object, frit_subscript *subscript) {
     if (object == Py_None || object == Py_Ellipsis) {
         subscript->kind = object == Py_None ? FRIT_SUBSCRIPT_NEW_AXIS : FRIT_SUBSCRIPT_ELLIPSIS;
         return true;
@@ -54,8 +56,7 @@ static bool parse_subscript(const OpCall *call, PyObject *object, frit_subscript
         return !PyErr_Occurred();
     }
     subscript->kind = FRIT_SUBSCRIPT_ARRAY;
-    subscript->array = trace_value(call->trace, object);
-    return subscript->array != NULL;
+    return parse_operand(call, object, &subscript->array);
 }
 
 static bool parse_items(OpCall *call, char letter, PyObject *tuple, Argument *argument) {
@@ -156,8 +157,7 @@ bool op_parse(OpCall *call, char letter, PyObject *object, Argument *argument) {
             return raise_at_user_line(PyExc_TypeError,
                                       "%s: expected an array or a real number, not %s", call->name,
                                       Py_TYPE(object)->tp_name) != NULL;
-        argument->value = trace_value(call->trace, object);
-        return argument->value != NULL;
+        return parse_operand(call, object, &argument->value);
     case 'o':
         return parse_optional(call, object, &argument->value);
     case 'X':

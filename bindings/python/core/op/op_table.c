@@ -179,7 +179,7 @@ static frit_value *optimizer_update(OpCall *call, const Argument *a) {
 #undef OP
 
 const OpRow op_rows[] = {
-#define OP(name, parameters, ...) {#name, parameters, build_##name},
+#define OP(name, parameters, ...) {#name, parameters, .build = build_##name},
 #include "op/ops.def"
 #undef OP
     {0},

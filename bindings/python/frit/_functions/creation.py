@@ -107,7 +107,7 @@ def astype(
 
 def copy(x: Array) -> Array:
     """A row-major copy. It has memory of its own, as another library may write through DLPack."""
-    own = _core.to_array(x) if x._is_traced else ops.reshape(x, x.shape)
+    own = _core.to_array(x) if x._is_traced else ops.copy(x)
     return own if views.is_scalar(x) else _new(own, None)
 
 

@@ -42,7 +42,7 @@ def _binary(name: str, doc: str) -> Callable[[ArrayLike, ArrayLike], Array]:
     op: Callable[..., Array] = getattr(ops, name)
 
     def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-        return op(*operands(x1, x2))
+        return op(operand(x1), operand(x2))
 
     _describe(function, name, doc)
     return function

@@ -10,7 +10,6 @@ import numpy as np
 
 from frit._base.types import Array, ArrayLike, Axes, Shape
 from frit._core import ops
-from frit._indexing import get_item
 from frit._semantics import views
 from frit._semantics.operands import as_array, as_tuple, resolve_axes, resolve_axis
 
@@ -38,7 +37,7 @@ def reshape(x: ArrayLike, /, shape: Shape, *, copy: bool | None = None) -> Array
     x = as_array(x)
     result = ops.reshape(x, shape)
     if copy:
-        return views.new_array(result, row_major=True)
+        return views.new_array(ops.copy(result), row_major=True)
     new = result.shape
     if copy is not None or views.is_row_major(x) or _only_splits_axes(x.shape, new):
         return _reshaped_view(x, lambda whole: ops.reshape(whole, new))
@@ -109,7 +108,7 @@ def flip(x: ArrayLike, /, *, axis: Axes = None) -> Array:
     """`x` reversed along these axes, or along all."""
     x = as_array(x)
     axes = resolve_axes("flip", axis, x.ndim)
-    return get_item(x, tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)))
+    return x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))]
 
 
 def broadcast_to(x: ArrayLike, /, shape: Shape) -> Array:
@@ -134,7 +133,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     """The part of `x` at each position along `axis`."""
     x = as_array(x)
     before = (slice(None),) * resolve_axis("unstack", axis, x.ndim)
-    return tuple(get_item(x, (*before, i)) for i in range(x.shape[axis]))
+    return tuple(x[(*before, i)] for i in range(x.shape[axis]))
 
 
 def split(x: ArrayLike, /, indices_or_sections: Shape, axis: int = 0) -> list[Array]:
@@ -148,4 +147,4 @@ def split(x: ArrayLike, /, indices_or_sections: Shape, axis: int = 0) -> list[Ar
         if count < 1 or extent % count:
             raise ValueError(f"split: axis {axis} of shape {x.shape} has no {count} equal parts")
         cuts = tuple(i * extent // count for i in range(1, count))
-    return [get_item(x, (*before, slice(*ends))) for ends in itertools.pairwise((0, *cuts, extent))]
+    return [x[(*before, slice(*ends))] for ends in itertools.pairwise((0, *cuts, extent))]

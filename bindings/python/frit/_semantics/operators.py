@@ -33,6 +33,8 @@ def binary(name: str, *, reflected: bool = False) -> Operator:
     counts = name in _COUNTING
 
     def method(self: Array, other: ArrayLike, /) -> Any:
+        if type(other) in (type(self), float, int) and not self._is_weak:
+            return op(other, self) if reflected else op(self, other)
         if isinstance(other, SEQUENCES):
             other = operand(other)
         elif not _core.is_operand(other):
@@ -52,6 +54,8 @@ def all_forms(name: str) -> tuple[Operator, Operator, Operator]:
         result = plain(self, other)
         if result is NotImplemented or views.is_scalar(self):
             return result
+        if self._take_over(result):
+            return self
         return store(name, self, result)
 
     return plain, binary(name, reflected=True), in_place

@@ -6,6 +6,7 @@ then taken again. Where that cannot give what NumPy would, the assignment is ref
 
 Outside a trace, an assignment to a part that positions and slices pick is written straight into the
 base, which copies its memory first if anything else holds that. Views elsewhere are left alone.
+The extension does the commonest of these itself, and tells of its views only when asked.
 
 Like NumPy, this tells scalars from arrays of rank 0. Only the latter have an `_alias`.
 """
@@ -37,25 +38,27 @@ class Step(NamedTuple):
 
     take: Callable[[Array], Array]
     put: Callable[[Array, Array], Array] | None  # (whole, part) to a new whole; None if read-only
-    previous: Step | None
     key: tuple[Any, ...] | None = None  # if it is indexing
+    keeps_order: bool = False
 
 
 class Family:
     """The living arrays that could share memory in NumPy."""
 
-    __slots__ = ("index", "members", "refusal")
+    __slots__ = ("index", "is_written", "members", "refusal")
 
     def __init__(self, refusal: str | None) -> None:
         self.members: WeakValueDictionary[int, Array] = WeakValueDictionary()
         self.refusal = refusal
         self.index: BoxIndex | None = None  # of the members, once an assignment has needed it
+        # If so, new views are copies. One that shared memory would make each write copy the base.
+        self.is_written = False
 
 
 class Alias(NamedTuple):
     family: Family | None  # None until there is a second member or a refusal
     base: Array | None = None  # None for the base itself
-    last_step: Step | None = None
+    path: tuple[Any, Step] | None = None  # the path of the view before it, and the last step
     is_row_major: bool = False  # whether NumPy's array is sure to be
 
 
@@ -68,6 +71,8 @@ def _join(x: Array, alias: Alias) -> Array:
     family = alias.family
     if family is not None:
         family.members[id(x)] = x
+        if family.is_written:
+            x._detach()
         if family.index is not None:
             family.index.add(x, _box_of(x))
             if family.index.additions > 2 * len(family.members):  # most of them have died
@@ -127,10 +132,16 @@ def view(
     """`take(x)`, as a view of `x`."""
     if is_scalar(x) or x._is_captured:
         return possible_view(x, take(x))
+    result, step = take(x), Step(take, put, key, keeps_order)
+    return result if x._defer_view(result, step) else mark_view(x, step, result)
+
+
+def mark_view(x: Array, step: Step, result: Array) -> Array:
+    """Marks `result`, which the step took from `x`, as a view of it."""
     alias, family = _with_family(x)
     base = x if alias.base is None else alias.base
-    step = Step(take, put, alias.last_step, key)
-    return _join(take(x), Alias(family, base, step, keeps_order and alias.is_row_major))
+    path = (alias.path, step)
+    return _join(result, Alias(family, base, path, step.keeps_order and alias.is_row_major))
 
 
 def _base_of(x: Array) -> Array:
@@ -139,10 +150,10 @@ def _base_of(x: Array) -> Array:
 
 def _steps_of(x: Array) -> list[Step]:
     steps = []
-    step = x._alias.last_step if x._alias else None
-    while step is not None:
+    path = x._alias.path if x._alias else None
+    while path is not None:
+        path, step = path
         steps.append(step)
-        step = step.previous
     return steps[::-1]
 
 
@@ -169,9 +180,22 @@ def _refuse(x: Array, reason: str) -> NoReturn:
     )
 
 
+def _whole_family(x: Array) -> Family | None:
+    """The family, with its pending views. One that is only `x` is dissolved, so that the extension
+    can make the next assignment by itself."""
+    _base_of(x)._make_views_known()
+    alias = x._alias
+    if alias is None or alias.family is None:
+        return None
+    if len(alias.family.members) == 1 and not alias.family.refusal:
+        new_array(x, row_major=alias.is_row_major)
+        return None
+    return alias.family
+
+
 def _writable_relatives(x: Array) -> list[Array]:
     """`x` and the arrays that change with it."""
-    family = x._alias.family if x._alias else None
+    family = _whole_family(x)
     if x._is_argument or x._is_captured:
         _refuse(x, _ARGUMENT if x._is_argument else _CAPTURED)
     if family is None:
@@ -184,8 +208,7 @@ def _writable_relatives(x: Array) -> list[Array]:
     return members
 
 
-def _relatives_near(x: Array, box: Box) -> list[Array]:
-    family = x._alias.family if x._alias else None
+def _relatives_near(family: Family | None, box: Box) -> list[Array]:
     if family is None:
         return []
     if family.index is None:
@@ -209,7 +232,8 @@ def write_part(x: Array, key: tuple[Any, ...], contents: Array) -> bool:
     if box is None:
         return False
     twins = []
-    for relative in _relatives_near(x, box):
+    family = _whole_family(x)
+    for relative in _relatives_near(family, box):
         if _base_of(relative) is not base:
             return False
         if relative is base:
@@ -221,6 +245,8 @@ def write_part(x: Array, key: tuple[Any, ...], contents: Array) -> bool:
             return False
     if not base._write([(side.start, side.step, len(side)) for side in as_ranges(box)], contents):
         return False
+    if family is not None:
+        family.is_written = True
     for twin in twins:
         twin._rebind(contents)
     return True
