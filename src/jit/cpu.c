@@ -19,6 +19,7 @@ static const char *translation(Compilation *c, CpuFormat format) {
 void compile_for_cpu(Compilation *c) {
     Program *program = c->program;
     arena_require(&c->arena, cpu_available());
+    coalesce_batches(c->kernels, &c->options.target);
     Schedule *schedule = schedule_kernels(c->kernels, &c->options.target, c->options.threads);
     split_steps(schedule);
     lower_steps(schedule);

@@ -84,6 +84,16 @@ void point_store(Point *point, Part part) {
     }
 }
 
+void point_copy_stores(Point *point, Part part, Part as) {
+    VEC_EACH (access, point->site.kernel->accesses) {
+        if (access->is_store && access->parts == part) {
+            Inst *index = point_value(point, access->index);
+            kernel_store(point->site.into, as, access->buffer, index,
+                         point_value(point, access->value));
+        }
+    }
+}
+
 Inst **point_terms(Point *point, int pass) {
     const Kernel *kernel = point->site.kernel;
     Inst **terms = NEW_ARRAY(point->site.f->arena, Inst *, kernel->reductions.count);

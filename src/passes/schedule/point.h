@@ -31,6 +31,8 @@ Inst *point_value(Point *point, const Inst *body_value);
  */
 void point_prepare_stores(Point *point, Part part);
 void point_store(Point *point, Part part);
+/* For a point in a kernel: the stores of `part` become that kernel's, in its part `as`. */
+void point_copy_stores(Point *point, Part part, Part as);
 
 /* One pass of the inner part. Returns the term of each reduction that is in it, and NULL for the
  * others. The last pass makes the stores. */

@@ -17,17 +17,6 @@ static Half begin_half(const Kernel *whole, Kernel *kernel, Phase phase, Inst *c
     return (Half){kernel, kernel->body, point_in_kernel(whole, kernel, position)};
 }
 
-/* The whole kernel's stores in `part` become the half's in `as`. */
-static void copy_stores(Half *half, Part part, Part as) {
-    VEC_EACH (access, half->kernel->whole->accesses) {
-        if (!access->is_store || access->parts != part)
-            continue;
-        Inst *index = point_value(&half->point, access->index);
-        kernel_store(half->kernel, as, access->buffer, index,
-                     point_value(&half->point, access->value));
-    }
-}
-
 static void accumulate_totals(Half *half, BufferVec partials, bool come_in_runs) {
     Kernel *kernel = half->kernel;
     Function *f = half->f;
@@ -47,7 +36,7 @@ static void accumulate_totals(Half *half, BufferVec partials, bool come_in_runs)
         }
         kernel_store(kernel, PART_OUTER, partials.items[i], result, total);
     }
-    copy_stores(half, PART_INNER, PART_INNER);
+    point_copy_stores(&half->point, PART_INNER, PART_INNER);
 }
 
 static void accumulate_updates(Half *half, Buffer *partials) {
@@ -111,7 +100,7 @@ static Kernel *finish_totals(Arena *arena, const Kernel *whole, BufferVec partia
         half.point.values[reduction->result->id] =
             combine_shares(kernel, reduction->combine, partial);
     }
-    copy_stores(&half, PART_OUTER, last_part(kernel));
+    point_copy_stores(&half.point, PART_OUTER, last_part(kernel));
     kernel_finish(kernel);
     return kernel;
 }

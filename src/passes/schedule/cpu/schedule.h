@@ -110,6 +110,9 @@ typedef struct Schedule {
     bool marks_steps; /* set on the outermost before build_driver, for a profile */
 } Schedule;
 
+/* Gives chains of large batched products an axis that a band can take a matrix at a time. */
+void coalesce_batches(KernelList *list, const Target *target);
+
 /* Makes the stages, for as many of `threads` threads as are fastest. */
 Schedule *schedule_kernels(KernelList *list, const Target *target, int threads);
 
