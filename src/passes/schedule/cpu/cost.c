@@ -167,8 +167,10 @@ double split_cycles(const Schedule *schedule, const Step *step, BandKind kind,
     int64_t granule = least_granule(schedule, step);
     double row_cycles = whole_cycles / (double)rows;
     double cycles = row_cycles * (double)busiest_rows(rows, granule, schedule->threads);
-    if (is_product(step))
-        return (cycles + SETUP_ROWS * row_cycles) * (1 + dot_overhead(step, kind));
+    if (is_product(step)) {
+        bool shares_operand = step->axis >= row_axis(step->kernel);
+        return (cycles + shares_operand * SETUP_ROWS * row_cycles) * (1 + dot_overhead(step, kind));
+    }
     double least_tiles = (double)(is_transposed_axis(step) ? ceil_div(rows, granule) : rows);
     bool overflows = streamed_bytes(step) / least_tiles > (double)schedule->target->l2_bytes;
     if (step->phase == PHASE_ACCUMULATE || overflows)

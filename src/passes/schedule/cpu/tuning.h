@@ -67,8 +67,7 @@ static const double FINE_SPLIT_GAIN = 0.85;
 /* The axis that is split. */
 enum {
     /* A task's fixed work, in rows: reading a dot's other operand, writing partial results, or
-     * refilling a cache that one row overflows. Without it, attention on 4 sequences of 8 heads
-     * would be split by sequences, and the tiles of a transposed 127 x 131 x 137 would overflow. */
+     * refilling a cache that one row overflows. Without it, the tiles of a transposed 127 x 131 x 137 would overflow. */
     SETUP_ROWS = 2,
     /* A tile's stretches of an uncached array. Shorter ones, as the tiles of a transposed
      * 2048 x 2048 would have, end before the prefetcher has started. */
