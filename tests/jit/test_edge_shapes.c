@@ -20,11 +20,15 @@ typedef struct Case {
     Reference reference;
 } Case;
 
-static Node *numbers(Case *c, frit_dtype dtype, Shape shape, int low, int high) {
+static Array random_array(Case *c, frit_dtype dtype, Shape shape, int low, int high) {
     Array array = array_new((Type){dtype, shape});
     for (int64_t i = 0; i < array_elements(&array); i++)
         array_set(&array, i, scalar_from_int(dtype, roll(&c->dice, low, high)));
-    return reference_input(&c->reference, array);
+    return array;
+}
+
+static Node *numbers(Case *c, frit_dtype dtype, Shape shape, int low, int high) {
+    return reference_input(&c->reference, random_array(c, dtype, shape, low, high));
 }
 
 static Node *operand(Case *c, frit_dtype dtype, Shape shape) {
@@ -99,6 +103,46 @@ static void trace_dot(Case *c) {
     Node *right = operand(c, dtype, FRIT_SHAPE(chance(&c->dice, 50) ? batch : 1, depth, columns));
     Node *product = build_dot(left, build_broadcast(right, FRIT_SHAPE(batch, depth, columns)));
     deliver(c, chance(&c->dice, 30) ? build_matrix_transpose(product) : product);
+}
+
+/* Few rows, on weights that are packed constants, or arguments that outgrow tiny caches. */
+static void trace_weights(Case *c) {
+    static const int64_t heights[] = {1, 2, 3, 5, 6, 8, 13};
+    static const int64_t widths[] = {33, 48, 128, 131, 200, 512};
+    int64_t columns = ONE_OF(&c->dice, widths);
+    int64_t depth = roll(&c->dice, 30000, 60000) / columns;
+    frit_dtype dtype = any_dtype(c);
+    Node *left = operand(c, dtype, FRIT_SHAPE(ONE_OF(&c->dice, heights), depth));
+    bool is_transposed = chance(&c->dice, 30);
+    Shape shape = is_transposed ? FRIT_SHAPE(columns, depth) : FRIT_SHAPE(depth, columns);
+    Array array = random_array(c, dtype, shape, -3, 3);
+    Node *right = chance(&c->dice, 50) ? build_constant(left->graph, array.type, array.data)
+                                       : reference_input(&c->reference, array);
+    deliver(c, build_dot(left, is_transposed ? build_matrix_transpose(right) : right));
+}
+
+/* Like attention and its gradient, whose batch is coalesced for tiny caches. */
+static void trace_batched_chain(Case *c) {
+    static const int64_t lengths[] = {20, 33, 64, 128, 130};
+    int64_t batch = roll(&c->dice, 1, 2);
+    int64_t heads = roll(&c->dice, 2, 3);
+    int64_t rows = ONE_OF(&c->dice, lengths);
+    int64_t columns = chance(&c->dice, 30) ? rows : roll(&c->dice, 10, 40);
+    int64_t depth = roll(&c->dice, 2, 5);
+    frit_dtype dtype = chance(&c->dice, 75) ? FRIT_FLOAT32 : FRIT_INT64;
+    Node *queries = numbers(c, dtype, FRIT_SHAPE(batch, rows, heads, depth), -3, 3);
+    Node *keys = operand(c, dtype, FRIT_SHAPE(batch, heads, columns, depth));
+    queries = build_swap(queries, 1, 2);
+    Node *scores = build_dot(queries, build_matrix_transpose(keys));
+    Shape shape = scores->type.shape;
+    Node *bias = numbers(c, dtype, FRIT_SHAPE(batch, 1, 1, columns), -3, 3);
+    scores = subtract(scores, spread(build_reduce(OP_MAX, scores, 1U << 3), shape, 1U << 3));
+    scores = add(scores, build_broadcast(bias, shape));
+    deliver(c, build_dot(scores, keys));
+    if (chance(&c->dice, 50))
+        deliver(c, build_dot(build_matrix_transpose(scores), queries));
+    if (chance(&c->dice, 50))
+        deliver(c, build_reduce(OP_ADD, scores, (AxisSet)roll(&c->dice, 1, all_axes(4))));
 }
 
 static Shape any_shape(Case *c) {
@@ -220,6 +264,14 @@ static void sweep(void (*trace)(Case *c), uint64_t count) {
 
 Test(edge_shapes, dots) {
     sweep(trace_dot, 10);
+}
+
+Test(edge_shapes, weights) {
+    sweep(trace_weights, 7);
+}
+
+Test(edge_shapes, batched_chains) {
+    sweep(trace_batched_chain, 4);
 }
 
 Test(edge_shapes, images) {

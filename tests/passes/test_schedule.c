@@ -278,3 +278,13 @@ Test(schedule, a_large_array_does_not_follow_a_band_by_narrow_columns) {
     const Band *update = schedule->stages.items[schedule->stages.count - 1].bands.items[0];
     cr_expect_eq(update->steps.items[update->steps.count - 1]->axis, 0);
 }
+
+/* The scores would take 192 MB. */
+Test(schedule, attention_that_is_spelled_out_holds_a_tile_of_its_scores) {
+    frit_value *scores = frit_matmul(FLOATS(2, 6, 2048, 32), FLOATS(2, 6, 32, 2048));
+    scores = frit_add(scores, FLOATS(2, 1, 1, 2048));
+    returns(frit_matmul(frit_softmax(scores, FRIT_AXES(-1)), FLOATS(2, 6, 2048, 32)));
+    const Schedule *schedule = traced_schedule(2);
+    cr_expect_eq(schedule->stages.count, 1);
+    cr_expect_lt(schedule_workspace_bytes(schedule), 4 << 20);
+}

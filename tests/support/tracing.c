@@ -57,7 +57,9 @@ KernelList *traced_kernels(void) {
 Schedule *traced_schedule(int threads) {
     Target *target = NEW(test_arena(), Target);
     cr_assert_eq(cpu_target("cpu:x86-64-v3", target), FRIT_OK);
-    Schedule *schedule = schedule_kernels(traced_kernels(), target, threads);
+    KernelList *list = traced_kernels();
+    coalesce_batches(list, target);
+    Schedule *schedule = schedule_kernels(list, target, threads);
     split_steps(schedule);
     lower_steps(schedule);
     plan_memory(schedule);

@@ -11,6 +11,8 @@ Buffer *buffer_new(KernelList *list, BufferKind kind, const Node *node) {
                        .index = list->of_kind[kind].count,
                        .type = node->type,
                        .node = node};
+    if (kind == BUFFER_INPUT || kind == BUFFER_CONSTANT)
+        list->given_bytes += (double)type_bytes(&node->type);
     (void)VEC_PUSH(list->arena, list->buffers, buffer);
     (void)VEC_PUSH(list->arena, list->of_kind[kind], buffer);
     return buffer;

@@ -184,8 +184,9 @@ struct Kernel {
  * unless it has versions. */
 typedef struct KernelList {
     Arena *arena;
-    bool is_body;      /* of a loop, so that its inputs are not the caller's */
-    bool communicates; /* it has an exchange, or a loop in it has */
+    bool is_body;       /* of a loop, so that its inputs are not the caller's */
+    bool communicates;  /* it has an exchange, or a loop in it has */
+    double given_bytes; /* of its inputs and constants */
     KernelVec kernels;
     BufferVec buffers;
     BufferVec of_kind[BUFFER_KIND_COUNT];

@@ -199,7 +199,8 @@ static void lower_step(Schedule *schedule, Step *step) {
                   .step = step,
                   .kernel = step->kernel,
                   .f = function_new(schedule->arena),
-                  .polls = needs_polls(schedule, step)};
+                  .polls = needs_polls(schedule, step),
+                  .is_cold = is_cold(schedule)};
     for (int axis = 0; axis < l.kernel->rank; axis++)
         l.position[axis] = index_constant(l.f, 0);
     lower_tile(&l);

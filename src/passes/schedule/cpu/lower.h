@@ -13,6 +13,7 @@ typedef struct Lowering {
     Function *f;
     Inst *position[MAX_AXES]; /* where the loops are */
     bool polls;               /* one call of the function is long, and may be cancelled */
+    bool is_cold;             /* as schedule.h says */
     Inst **held; /* in a sub-kernel: pointers to what the sub-kernels leave for each other */
     /* The row of the band that is in hand, if they are taken one at a time. Positions and spans on
      * the step's axis then count from its start. */

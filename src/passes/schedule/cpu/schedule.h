@@ -143,6 +143,11 @@ static inline bool may_cancel(const Schedule *schedule, int stage) {
                                                             : stage < schedule->first_change);
 }
 
+/* Whether weights come from main memory on every call, and not from the last level of cache. */
+static inline bool is_cold(const Schedule *schedule) {
+    return schedule->list->given_bytes > COLD_L3_SHARES * (double)schedule->target->l3_bytes;
+}
+
 /* The positions of the step's axis that make one row of its band. */
 static inline int64_t step_scale(const Step *step) {
     return step->axis == NO_AXIS ? 1 : step->kernel->extents[step->axis] / step->band->rows;

@@ -64,8 +64,11 @@ static bool residents_fit(const Schedule *schedule, const Step *step) {
 }
 
 /* Whether a tile has long stretches of each array, or else the arrays are in cache anyway. */
-static bool streams_well(const Target *target, const Step *step) {
-    return is_product(step) || streamed_bytes(step) <= (double)target->l2_bytes ||
+static bool streams_well(const Schedule *schedule, const Step *step) {
+    const Target *target = schedule->target;
+    if (is_product(step) && !(is_cold(schedule) && step->axis == column_axis(step->kernel)))
+        return true;
+    return streamed_bytes(step) <= (double)target->l2_bytes ||
            count_seams(step) * SHORTEST_STRETCH_BYTES <=
                (double)share_of(target->l2_bytes, TILE_L2_SHARE);
 }
@@ -73,7 +76,7 @@ static bool streams_well(const Target *target, const Step *step) {
 /* Whether a legally split step should take its rows a tile at a time. */
 static bool tiles_well(const Schedule *schedule, const Step *step) {
     if (step->phase != PHASE_ACCUMULATE)
-        return residents_fit(schedule, step) && streams_well(schedule->target, step);
+        return residents_fit(schedule, step) && streams_well(schedule, step);
     return must_split_depth(step) ||
            (residents_fit(schedule, step) && repays_partials(schedule, step));
 }

@@ -45,6 +45,9 @@ static const double KEPT_LEFT_L3_SHARE = 0.5;
 /* Of the right block's room: a left operand that can be reread for each panel. 509 x 509 cannot. */
 static const double SMALL_LEFT_SHARE = 0.5;
 
+/* The cores' shares that make a whole third level. Six residual blocks 2048 wide do not fit. */
+static const double COLD_L3_SHARES = 8;
+
 /* Stages, and whether to use threads. */
 enum {
     /* A step may go EARLY_STAGES before the last stage, to save a barrier, as the check of a
@@ -67,7 +70,8 @@ static const double FINE_SPLIT_GAIN = 0.85;
 /* The axis that is split. */
 enum {
     /* A task's fixed work, in rows: reading a dot's other operand, writing partial results, or
-     * refilling a cache that one row overflows. Without it, the tiles of a transposed 127 x 131 x 137 would overflow. */
+     * refilling a cache that one row overflows. Without it, the tiles of a transposed 127 x 131 x
+     * 137 would overflow. */
     SETUP_ROWS = 2,
     /* A tile's stretches of an uncached array. Shorter ones, as the tiles of a transposed
      * 2048 x 2048 would have, end before the prefetcher has started. */
@@ -232,6 +236,9 @@ enum {
      * many for the right, and more than this many for the left. A dot of 3 rows has too few. */
     RIGHT_PACKING_PANELS = 4,
     LEFT_PACKING_PANELS = 2,
+    /* The depth of a block, where one panel of rows meets weights in main memory, as in 4 x 512 @
+     * 512 x 2048. The loops then walk along that many rows, and not down the columns. */
+    SHALLOW_DEPTH = 8,
     LEFT_BLOCK_BYTES = 256, /* of each row of a transposed left operand: a few whole lines */
     /* For a task to keep its packed weights. On 16 threads with a tile each, every thread would
      * hold a copy of every layer for one use. */

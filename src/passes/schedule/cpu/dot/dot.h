@@ -30,6 +30,7 @@ typedef struct DotPlan {
     bool is_inner;
     Operand left, right;
     int64_t depth_block;
+    bool is_shallow;   /* so that a right operand in main memory is read along its rows */
     int64_t depth_run; /* a divisor of the block, over which the operands are linear; or 1 */
     int64_t held_rows; /* whose sums or packed operand scratch memory holds at once */
     bool carries_sums; /* from one block of depth to the next */
@@ -57,8 +58,8 @@ void emit_tile(Dot *dot);
 /* Copies the operand's block in hand into its scratch. */
 void pack_block(const Dot *dot, const Operand *operand);
 
-/* At each step `k` of a register tile, if the right operand is streamed. */
-void prefetch_next_block(Dot *dot, Inst *k);
+/* At each step `k` of a register tile. */
+void prefetch_right(Dot *dot, Inst *k);
 
 /* Where the packed block in hand holds position `within` of the panel at `at`, at depth `k`. */
 Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *within, Inst *k);

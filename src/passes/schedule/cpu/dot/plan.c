@@ -82,6 +82,16 @@ static int64_t keepable_rows(Lowering *l, const DotPlan *plan) {
     return rows >= min64(FEWEST_HELD_ROWS, axis_span(l, plan->left.axis).longest) ? rows : 0;
 }
 
+/* Whether the right operand is large, in main memory, and lies in rows that are several tiles wide.
+ */
+static bool has_cold_rows(const Lowering *l, const DotPlan *plan) {
+    const Operand *right = &plan->right;
+    int64_t pitch = operand_run(l, right, depth_axis(l->kernel)).stride;
+    int64_t bytes = pitch * l->kernel->extents[depth_axis(l->kernel)] * dtype_size(plan->dtype);
+    return l->is_cold && !plan->is_inner && reads_in_place(l, plan, right) &&
+           pitch * dtype_size(plan->dtype) >= SHORTEST_STRETCH_BYTES && bytes > l->target->l2_bytes;
+}
+
 static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     int size = dtype_size(plan->dtype);
     int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
@@ -97,6 +107,10 @@ static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
             !keepable_rows(l, plan))
             deepest = min64(deepest, (int64_t)sqrt((double)room));
     }
+    plan->is_shallow =
+        has_cold_rows(l, plan) && l->kernel->extents[plan->left.axis] <= plan->left.panel;
+    if (plan->is_shallow)
+        deepest = max64(SHALLOW_DEPTH, ceil_div(depth, LONGEST_DEPTH_BLOCK));
     plan->depth_run = plan->is_inner ? plan->lanes : choose_depth_run(l, plan, deepest);
     plan->depth_block = even_block(depth, deepest, plan->depth_run);
     plan->right.block =
@@ -116,7 +130,9 @@ static bool is_scattered(const Lowering *l, const DotPlan *plan, const Operand *
  * 3 x 1021 @ (1024 x 1021)^T. Otherwise each vector would be a gather. */
 static void choose_packing(Lowering *l, DotPlan *plan) {
     int64_t rows = l->kernel->extents[plan->left.axis];
-    if (reads_in_place(l, plan, &plan->right))
+    if (has_cold_rows(l, plan))
+        plan->right.is_packed = !plan->is_shallow;
+    else if (reads_in_place(l, plan, &plan->right))
         plan->right.is_packed =
             is_scattered(l, plan, &plan->right) && rows >= RIGHT_PACKING_PANELS * plan->left.panel;
     else

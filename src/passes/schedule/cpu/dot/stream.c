@@ -1,12 +1,21 @@
-/* Software prefetching of a right operand that lies in panels.
- *
- * The first panel of rows takes each block from memory, and the others find it in cache. In
- * 16 x 384 @ 384 x 1536, memory and arithmetic would then take turns. So the panels of rows share
- * out the fetching of the next block, at an even rate. */
+/* Software prefetching of a right operand that is read where it lies, a block ahead. */
 #include "base/integer.h"
 #include "passes/schedule/cpu/dot/dot.h"
 
-void prefetch_next_block(Dot *dot, Inst *k) {
+static void prefetch_next_rows(Dot *dot, Inst *k) {
+    Lowering *l = dot->l;
+    const DotPlan *plan = &dot->plan;
+    for (int column = 0; column < dot->column_panel.width; column += line_elements(plan->dtype)) {
+        l->position[plan->right.axis] = index_plus(dot->f, dot->column_panel.at, column);
+        l->position[depth_axis(l->kernel)] = index_plus(dot->f, k, plan->depth_block);
+        prefetch_here(l, plan->right.value);
+    }
+}
+
+/* The first panel of rows takes each block from memory, and the others find it in cache. In
+ * 16 x 384 @ 384 x 1536, memory and arithmetic would then take turns. So the panels of rows share
+ * out the fetching of the next block, at an even rate. */
+static void prefetch_next_panels(Dot *dot, Inst *k) {
     Lowering *l = dot->l;
     Function *f = dot->f;
     const DotPlan *plan = &dot->plan;
@@ -38,4 +47,11 @@ void prefetch_next_block(Dot *dot, Inst *k) {
     int64_t pitch = l->kernel->extents[depth_axis(l->kernel)];
     for (int column = 0; column < dot->column_panel.width; column += line)
         loop_prefetch(f, plan->dtype, pointer, index_plus(f, index, column * pitch), true);
+}
+
+void prefetch_right(Dot *dot, Inst *k) {
+    if (dot->plan.right.is_streamed)
+        prefetch_next_panels(dot, k);
+    else if (dot->plan.is_shallow)
+        prefetch_next_rows(dot, k);
 }

@@ -42,8 +42,7 @@ static void add_products(Dot *dot, Inst *const *sums, Inst *k) {
     Inst **right = NEW_ARRAY(f->arena, Inst *, vectors);
     for (int vector = 0; vector < vectors; vector++)
         right[vector] = read_operand(dot, &dot->plan.right, vector_columns(dot, vector), k);
-    if (dot->plan.right.is_streamed)
-        prefetch_next_block(dot, k);
+    prefetch_right(dot, k);
     for (int row = 0; row < dot->row_panel.width; row++) {
         Inst *left = read_operand(dot, &dot->plan.left, index_constant(f, row), k);
         for (int vector = 0; vector < vectors; vector++) {
