@@ -58,23 +58,25 @@ bool strided_is_addressable(const Type *type, const int64_t *strides) {
     return span < 0x1p62;
 }
 
-static inline void copy_runs(char *target, const char *source, Axis axis, int64_t bytes) {
+static inline void copy_runs(char *target, int64_t target_stride, const char *source, Axis axis,
+                             int64_t bytes) {
     for (int64_t i = 0; i < axis.extent; i++)
-        memcpy(target + i * bytes, source + i * axis.stride, (size_t)bytes);
+        memmove(target + i * target_stride, source + i * axis.stride, (size_t)bytes);
 }
 
-/* With a constant size, each memcpy is one move. */
-static void gather_row(char *target, const char *source, Axis axis, int64_t bytes) {
+/* The axis is the source's. With a constant size, each memmove is one move. */
+static void copy_row(char *target, int64_t target_stride, const char *source, Axis axis,
+                     int64_t bytes) {
     if (bytes == 1)
-        copy_runs(target, source, axis, 1);
+        copy_runs(target, target_stride, source, axis, 1);
     else if (bytes == 2)
-        copy_runs(target, source, axis, 2);
+        copy_runs(target, target_stride, source, axis, 2);
     else if (bytes == 4)
-        copy_runs(target, source, axis, 4);
+        copy_runs(target, target_stride, source, axis, 4);
     else if (bytes == 8)
-        copy_runs(target, source, axis, 8);
+        copy_runs(target, target_stride, source, axis, 8);
     else
-        copy_runs(target, source, axis, bytes);
+        copy_runs(target, target_stride, source, axis, bytes);
 }
 
 static void gather_plane(char *target, const char *source, const Runs *runs) {
@@ -85,10 +87,9 @@ static void gather_plane(char *target, const char *source, const Runs *runs) {
     for (int64_t top = 0; top < rows.extent; top += TILE)
         for (int64_t left = 0; left < columns.extent; left += width)
             for (int64_t row = top; row < min64(top + TILE, rows.extent); row++)
-                gather_row(target + (row * columns.extent + left) * runs->bytes,
-                           source + (row * rows.stride + left * columns.stride),
-                           (Axis){min64(width, columns.extent - left), columns.stride},
-                           runs->bytes);
+                copy_row(target + (row * columns.extent + left) * runs->bytes, runs->bytes,
+                         source + (row * rows.stride + left * columns.stride),
+                         (Axis){min64(width, columns.extent - left), columns.stride}, runs->bytes);
 }
 
 void strided_gather(void *target, const void *source, const Type *type, const int64_t *strides) {
@@ -119,8 +120,8 @@ void strided_scatter(void *target, const void *source, const Type *type, const i
             offset += rest % runs.axes[axis].extent * runs.axes[axis].stride;
             rest /= runs.axes[axis].extent;
         }
-        for (int64_t i = 0; i < inner.extent; i++, done += runs.bytes)
-            memmove((char *)target + offset + i * inner.stride, (const char *)source + done,
-                    (size_t)runs.bytes);
+        copy_row((char *)target + offset, inner.stride, (const char *)source + done,
+                 (Axis){inner.extent, runs.bytes}, runs.bytes);
+        done += inner.extent * runs.bytes;
     }
 }

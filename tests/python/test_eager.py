@@ -1,5 +1,6 @@
 """Ops outside a compiled function: kernels that serve any length and layout, and views."""
 
+import gc
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,7 @@ def warm(function, *arguments):
 
 
 def in_use():
+    gc.collect()
     return frit.memory.stats().in_use
 
 
@@ -274,3 +276,37 @@ def test_a_long_chain_of_views():
         x = x[1:]
     x[0] = 1
     assert base[19_000] == 1
+
+
+def random_key(rng, shape):
+    def subscript(extent):
+        if extent and rng.random() < 0.3:
+            return int(rng.integers(-extent, extent))
+        start, stop = (int(rng.integers(-3, 3)) or None for _ in range(2))
+        return slice(start, stop if rng.random() < 0.3 else None, int(rng.choice([1, 1, 2, -1])))
+
+    return (*map(subscript, shape[: rng.integers(len(shape) + 1)]), ...)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FRIT_TEST_COUNT", 10))))
+def test_random_views_and_assignments(seed):
+    rng = np.random.default_rng(seed)
+    host = rng.integers(0, 99, (8, 9, 10))
+    pairs = [(frit.asarray(host), host)]
+    for step in range(60):
+        x, a = pairs[rng.integers(len(pairs))]
+        key = random_key(rng, a.shape)
+        action = rng.integers(7)
+        if action < 2:
+            pairs.append((x[key], a[key]) if action or step % 3 else (x.T, a.T))
+        elif action == 2:
+            x[key], a[key] = step, step
+        elif action == 3:
+            x[key] += step
+            a[key] += step
+        elif action == 4:
+            x[...], a[...] = frit.flip(x), np.flip(a).copy()
+        elif len(pairs) > 1:
+            del pairs[rng.integers(1, len(pairs))]
+        for x, a in pairs:
+            np.testing.assert_array_equal(x, a, strict=True)

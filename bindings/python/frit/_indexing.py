@@ -104,6 +104,8 @@ def _step(key: Key) -> views.Step:
 
 
 def get_item(x: Array, key: Any) -> Array:
+    if is_array(key) and key.ndim:
+        return _get(x, (key,))
     parsed = _parse(key)
     if not _gives_view(x, parsed):
         return _get(x, parsed)

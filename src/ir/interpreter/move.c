@@ -179,7 +179,8 @@ void chunk_read(Chunk *chunk, frit_dtype dtype, const char *data, Cursor *cursor
     chunk_load(chunk, dtype, adjacent, count);
 }
 
-static inline void pick(char *to, const char *from, const int64_t *offsets, int count, int size) {
+static inline void pick(char *to, const char *from, const int64_t *offsets, int count,
+                        int64_t size) {
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * size, from + offsets[i] * size, (size_t)size);
 }
@@ -235,21 +236,16 @@ static Windows windows_of(const Node *node, const void *const *operands, int fir
     return windows;
 }
 
-/* In bytes. */
-static inline int64_t window_offset(const Windows *windows, int64_t position) {
-    int64_t window = 0;
+/* Lists the windows at a chunk of positions from `first`, and returns how many those are. */
+static int list_windows(const Windows *windows, int64_t first, int64_t *restrict numbers) {
+    int count = (int)min64(CHUNK_LENGTH, windows->positions - first);
     for (int axis = 0; axis < windows->index_count; axis++) {
-        const int64_t *indices = windows->indices[axis];
+        const int64_t *indices = (const int64_t *)windows->indices[axis] + first;
         int64_t extent = windows->shape->dims[axis];
-        window = window * extent + clamp64(indices[position], 0, extent - 1);
+        for (int i = 0; i < count; i++)
+            numbers[i] = (axis ? numbers[i] * extent : 0) + clamp64(indices[i], 0, extent - 1);
     }
-    return window * windows->bytes;
-}
-
-static inline void gather_windows(char *restrict result, const char *x, const Windows *windows,
-                                  int64_t bytes) {
-    for (int64_t i = 0; i < windows->positions; i++)
-        memcpy(result + i * bytes, x + window_offset(windows, i), (size_t)bytes);
+    return count;
 }
 
 void interpret_gather(const Node *node, const void *const *operands, char *result) {
@@ -257,24 +253,41 @@ void interpret_gather(const Node *node, const void *const *operands, char *resul
         memset(result, 0, type_bytes(&node->type));
         return;
     }
-    const char *x = operands[0];
     Windows windows = windows_of(node, operands, 1);
-    if (windows.length == 1) {
-        WITH_CONSTANT_SIZE(node->type.dtype, gather_windows(result, x, &windows, size));
-    } else {
-        gather_windows(result, x, &windows, windows.bytes);
+    int64_t numbers[CHUNK_LENGTH] = {0};
+    for (int64_t first = 0; first < windows.positions; first += CHUNK_LENGTH) {
+        int count = list_windows(&windows, first, numbers);
+        char *to = result + first * windows.bytes;
+        if (windows.length == 1) {
+            WITH_CONSTANT_SIZE(node->type.dtype, pick(to, operands[0], numbers, count, size));
+        } else {
+            pick(to, operands[0], numbers, count, windows.bytes);
+        }
     }
 }
 
+static inline void put(char *to, const int64_t *offsets, const char *from, int count,
+                       int64_t size) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + offsets[i] * size, from + i * size, (size_t)size);
+}
+
 void interpret_scatter(const Node *node, const void *const *operands, char *result) {
-    const char *update = operands[1];
+    frit_dtype dtype = node->type.dtype;
     Windows windows = windows_of(node, operands, 2);
+    int64_t numbers[CHUNK_LENGTH] = {0};
     memcpy(result, operands[0], type_bytes(&node->type));
-    for (int64_t i = 0; i < windows.positions; i++, update += windows.bytes) {
-        char *window = result + window_offset(&windows, i);
-        if (node->scatter.combine == OP_ADD)
-            interpret_accumulate(node->type.dtype, window, update, windows.length);
-        else
-            memcpy(window, update, (size_t)windows.bytes);
+    for (int64_t first = 0; first < windows.positions; first += CHUNK_LENGTH) {
+        int count = list_windows(&windows, first, numbers);
+        const char *updates = (const char *)operands[1] + first * windows.bytes;
+        if (node->scatter.combine == OP_ADD) {
+            for (int i = 0; i < count; i++)
+                interpret_accumulate(dtype, result + numbers[i] * windows.bytes,
+                                     updates + i * windows.bytes, windows.length);
+        } else if (windows.length == 1) {
+            WITH_CONSTANT_SIZE(dtype, put(result, numbers, updates, count, size));
+        } else {
+            put(result, numbers, updates, count, windows.bytes);
+        }
     }
 }

@@ -165,7 +165,8 @@ static Recipe trace_operation(const Application *a, bool numbers_are_inputs) {
     if (recipe.graph && (frit_value_graph(recipe.result) != recipe.graph || recipe.graph->scope))
         graph_fail(recipe.graph, FRIT_ERROR_VALUE,
                    "apply: the operation gave no value of its graph");
-    recipe.is_weak = frit_value_is_weak(recipe.result) && recipe.result->type.dtype == FRIT_FLOAT64;
+    recipe.is_weak =
+        frit_value_is_weak(recipe.result) && frit_value_dtype(recipe.result) == FRIT_FLOAT64;
     return recipe;
 }
 
@@ -193,17 +194,17 @@ static void complete_recipe(void *context) {
     a->kept = kept;
 }
 
-static frit_status make_recipe(Application *a) {
+/* Leaves `kept` NULL if it fails. */
+static void make_recipe(Application *a) {
+    a->kept = NULL;
     RecipeDraft draft = {a, trace_operation(a, true), 0};
     if (draft.recipe.graph && draft.recipe.graph->wanted_input && a->has_numbers) {
         frit_graph_free(draft.recipe.graph);
         draft = (RecipeDraft){a, trace_operation(a, false), BY_NUMBERS};
     }
     Graph *graph = draft.recipe.graph;
-    if (graph && !frit_graph_status(graph) && !arena_run(&graph->arena, complete_recipe, &draft))
-        return FRIT_OK;
-    frit_graph_free(graph);
-    return frit_last_status();
+    if (graph && (frit_graph_status(graph) || arena_run(&graph->arena, complete_recipe, &draft)))
+        frit_graph_free(graph);
 }
 
 /* While the interpreter stands in for a kernel, a recipe serves only the shape of its graph. */
@@ -221,12 +222,15 @@ static bool find_any_recipe(Application *a) {
 
 static frit_buffer *apply(Application *a) {
     bool is_kept = find_any_recipe(a);
-    if (!is_kept && make_recipe(a))
+    if (!is_kept)
+        make_recipe(a);
+    if (!a->kept)
         return NULL;
     is_kept = is_kept || keep_recipe(a);
     Recipe *recipe = &a->kept->recipe;
-    Type type = {recipe->result->type.dtype,
-                 recipe->is_one_row ? *a->common_shape : recipe->result->type.shape};
+    Type type = recipe->result->type;
+    if (a->common_shape && recipe->is_one_row)
+        type.shape = *a->common_shape;
     a->kept->runs++;
     frit_buffer *result = run_recipe(recipe, a->operation, a->operands, a->count, &type);
     a->kept->runs--;

@@ -95,22 +95,39 @@ static Inst *lanes_from(const ExpressionLowering *l, Inst *first, int lanes) {
     return index_add(l->f, first, index_lanes(l->f, lanes));
 }
 
-/* The last vector of a row overlaps the one before, so only a row shorter than one needs scalars.
- */
-static void lower_map(ExpressionLowering *l, int lanes) {
+/* The widths that a kernel tries in turn: `lanes`, a register's, a scalar, and then 0. */
+static int next_width(const ExpressionLowering *l, int lanes) {
+    return lanes > l->lanes ? l->lanes : lanes > 1;
+}
+
+/* Opens the code for rows that have room for this many lanes, which ends the kernel. */
+static void begin_width(const ExpressionLowering *l, int lanes) {
+    loop_if(l->f, loop_binary(l->f, OP_LE, index_constant(l->f, lanes), l->columns));
+}
+
+static void end_width(const ExpressionLowering *l) {
+    loop_return(l->f, index_constant(l->f, 0));
+    loop_end(l->f);
+}
+
+/* Opens a loop over a row's vectors, of which the last overlaps the one before. */
+static Inst *begin_vectors(const ExpressionLowering *l, int lanes) {
     Function *f = l->f;
-    Inst *zero = index_constant(f, 0);
-    Inst *width = index_constant(f, lanes);
-    Inst *is_short = loop_binary(f, OP_LT, l->columns, width);
-    begin_rows(l);
-    Inst *first = loop_for(f, zero, loop_select(f, is_short, zero, l->columns), width);
-    Inst *column = lanes_from(l, index_min(f, first, index_plus(f, l->columns, -lanes)), lanes);
-    loop_store(f, row_pointer(l, 0), column, value_at(l, column));
-    loop_end(f);
-    column = loop_for(f, zero, loop_select(f, is_short, l->columns, zero), index_constant(f, 1));
-    loop_store(f, row_pointer(l, 0), column, value_at(l, column));
-    loop_end(f);
-    loop_end(f);
+    Inst *first = loop_for(f, index_constant(f, 0), l->columns, index_constant(f, lanes));
+    return lanes_from(l, index_min(f, first, index_plus(f, l->columns, -lanes)), lanes);
+}
+
+/* Rows that are too short for a whole step, as in a table of ten columns, take half a register. */
+static void lower_map(ExpressionLowering *l, int lanes) {
+    for (; lanes; lanes = lanes > l->lanes ? l->lanes / 2 : next_width(l, lanes)) {
+        begin_width(l, lanes);
+        begin_rows(l);
+        Inst *column = begin_vectors(l, lanes);
+        loop_store(l->f, row_pointer(l, 0), column, value_at(l, column));
+        loop_end(l->f);
+        loop_end(l->f);
+        end_width(l);
+    }
 }
 
 static Inst *new_total(const ExpressionLowering *l, int lanes) {
@@ -120,11 +137,6 @@ static Inst *new_total(const ExpressionLowering *l, int lanes) {
 
 static void include(const ExpressionLowering *l, Inst *total, Inst *term) {
     loop_set(l->f, total, loop_binary(l->f, l->expression->combine, loop_get(l->f, total), term));
-}
-
-/* A fold takes the columns in vectors of each of these widths in turn, and ends with 0. */
-static int next_width(const ExpressionLowering *l, int lanes) {
-    return lanes > l->lanes ? l->lanes : lanes > 1;
 }
 
 static Inst *whole_vectors_end(const ExpressionLowering *l, int lanes) {
@@ -194,20 +206,17 @@ static void lower_tile(ExpressionLowering *l, Inst *first_row, Inst *column, int
         loop_store(f, results[i], column, loop_get(f, totals[i]));
 }
 
-/* Takes the widest tiles that fit in a row. As in a map, the last overlaps the one before. */
 static void lower_product(ExpressionLowering *l) {
     Function *f = l->f;
-    Inst *zero = index_constant(f, 0);
-    for (int lanes = (int)min64(MAX_LANES, TILE_VECTORS * l->lanes); lanes;
-         lanes = next_width(l, lanes)) {
-        loop_if(f, loop_binary(f, OP_LE, index_constant(f, lanes), l->columns));
-        Inst *first = loop_for(f, zero, l->columns, index_constant(f, lanes));
-        Inst *column = lanes_from(l, index_min(f, first, index_plus(f, l->columns, -lanes)), lanes);
-        lower_tile(l, loop_for(f, zero, l->rows, index_constant(f, TILE_ROWS)), column, lanes);
+    int lanes = (int)min64(MAX_LANES, (int64_t)TILE_VECTORS * l->lanes);
+    for (; lanes; lanes = next_width(l, lanes)) {
+        begin_width(l, lanes);
+        Inst *column = begin_vectors(l, lanes);
+        Inst *row = loop_for(f, index_constant(f, 0), l->rows, index_constant(f, TILE_ROWS));
+        lower_tile(l, row, column, lanes);
         loop_end(f);
         loop_end(f);
-        loop_return(f, zero);
-        loop_end(f);
+        end_width(l);
     }
 }
 
@@ -229,7 +238,7 @@ Function *lower_expression(Arena *arena, const Expression *expression, const Tar
         varies[i] = is_stream(term) && expression->spreads[term->stream] != SPREAD_SAME;
         for (int k = 0; k < op_table[term->op].operand_count; k++)
             varies[i] |= varies[term->operands[k]];
-        widest = max64(widest, varies[i] ? dtype_size(term->dtype) : 0);
+        widest = max64(widest, varies[i] ? dtype_size(term->dtype) : 1);
         has_math |= op_is_in_libm(term->op, term->dtype);
     }
     l.lanes = (int)(target->vector_bytes / widest);

@@ -9,7 +9,7 @@
 enum {
     /* A longer graph, such as a random generator's, gains more from being compiled whole. This also
      * bounds the recursion below. */
-    MOST_PLANNED_NODES = 192,
+    MOST_PLANNED_NODES = 256,
     /* A running sum stores a dozen padded arrays here, and none when it is compiled. */
     MOST_PADDED_ELEMENTS = 1 << 19,
     /* A product with two sides longer than this gains from packing its operands, as a compiled one

@@ -8,7 +8,7 @@
 
 #include <frit/evaluate.h>
 
-enum { MOST_RECIPE_STEPS = 64 };
+enum { MOST_RECIPE_STEPS = 96 };
 
 /* Addresses count from a base: nothing, an operand, or what a step has made. */
 enum {

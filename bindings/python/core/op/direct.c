@@ -30,7 +30,7 @@ void choose_direct_use(OpRow *row) {
                                 "log_sigmoid", "silu", "gelu", "leaky_relu", "elu");
     /* Other ops that take sequences also give them, as does batch_norm_train. */
     row->is_direct =
-        IS_AMONG(row->name, "index", "index_change", "concat", "stack") ||
+        IS_AMONG(row->name, "index", "index_change", "concat", "stack", "einsum") ||
         (!letters[strspn(letters, "xotTsainfb")] && !IS_AMONG(row->name, "batch_norm_train"));
 }
 
@@ -52,6 +52,9 @@ static void add_statics(DirectCall *direct, char letter, PyObject *object, const
         add_word(direct, a->axes.count);
         for (int i = 0; i < a->axes.count; i++)
             add_word(direct, a->axes.axes[i]);
+    } else if (letter == 'u') {
+        for (size_t i = 0; !i || a->text[i - 1]; i++)
+            add_word(direct, a->text[i]);
     } else if (letter == 'X') {
         add_word(direct, a->count);
         direct->call.needs_trace |= !a->count || a->count != direct->call.operand_count;

@@ -163,20 +163,26 @@ def _keywords_of(function: Callable[..., Any]) -> Collection[str]:
     return inspect.signature(function).parameters
 
 
+@functools.cache
+def _parsed(parameters: str) -> tuple[list[str], list[str], dict[str, str]]:
+    """Those that are passed by position, NumPy's names for all, and the names that change."""
+    by_position, by_name = (part.split() for part in parameters.split("/"))
+    names = [entry.partition("=")[0] for entry in by_position + by_name]
+    return by_position, names, dict(entry.split("=") for entry in by_name if "=" in entry)
+
+
 def _translate(
     name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
     """The arguments for the equivalent of a NumPy function, with `out` still among them."""
     function, parameters = FUNCTIONS[name]
-    by_position, by_name = (part.split() for part in parameters.split("/"))
+    by_position, names, renamed = _parsed(parameters)
     named = {key: value for key, value in kwargs.items() if value is not np._NoValue}
     if not by_position:
         positional = list(args)
     else:
-        names = [entry.partition("=")[0] for entry in by_position + by_name]
         named.update(zip(names, args, strict=False))
         positional = [named.pop(key) for key in by_position]
-    renamed = dict(entry.split("=") for entry in by_name if "=" in entry)
     keywords = {}
     for key, value in named.items():
         if key == "out" or renamed.get(key, key) in _keywords_of(function):

@@ -117,6 +117,16 @@ def _into(name: str, out: Any, result: Array, where: Any) -> Array:
 
 
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    # The commonest call needs none of the checks below, unless it fails.
+    if (
+        method == "__call__"
+        and not kwargs
+        and {type(self), float, int}.issuperset(map(type, inputs))
+    ):
+        try:
+            return with_numpy_integers(_look_up(UFUNCS, ufunc)(*inputs))
+        except (Unsupported, TypeError, OverflowError):
+            pass
     if any(hasattr(x, "__array_ufunc__") and not _core.is_operand(x) for x in inputs):
         return NotImplemented
     name = f"numpy.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
