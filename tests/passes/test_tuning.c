@@ -47,22 +47,27 @@ Test(tuning, the_math_of_a_short_map_takes_one) {
     cr_expect_eq(census_of(frit_tanh(FLOATS(61, 67)), INST_STORE).lanes, 8);
 }
 
-static int lanes_of_steps(int products) {
+static Census census_of_steps(int products, int roots, InstKind kind) {
     frit_value *u = FLOATS(256);
     frit_region *scan = frit_scan_begin(traced(), 10, false, &u, 1);
     frit_value *next = u;
     for (int i = 0; i < products; i++)
-        next = frit_multiply(next, u);
+        next = frit_multiply(i < roots ? frit_sqrt(next) : next, u);
     frit_scan_end(scan, &next, NULL, 0);
-    return census_of(next, INST_STORE).lanes;
+    return census_of(next, kind);
 }
 
-Test(tuning, a_long_formula_in_a_loop_takes_two_vectors_at_a_time) {
-    cr_expect_eq(lanes_of_steps(70), 16);
+/* Each slice is 12 products, and hands one value to the next. */
+Test(tuning, a_long_formula_in_a_loop_is_cut_into_slices) {
+    cr_expect_eq(census_of_steps(72, 0, INST_ARRAY).count, 5);
+}
+
+Test(tuning, one_with_many_roots_takes_two_vectors_at_a_time) {
+    cr_expect_eq(census_of_steps(70, 4, INST_STORE).lanes, 16);
 }
 
 Test(tuning, a_short_one_takes_one) {
-    cr_expect_eq(lanes_of_steps(20), 8);
+    cr_expect_eq(census_of_steps(20, 0, INST_STORE).lanes, 8);
 }
 
 static int lanes_over_short_rows(int64_t columns, int tanhs) {

@@ -215,3 +215,21 @@ def test_forces_in_a_loop_store_no_pairs() -> None:
     step = frit.compile(descend)
     assert_allclose(f(x), step(step(x)), rtol=1e-9)
     assert traversals(f, x) == 2
+
+
+@pytest.mark.parametrize("members", [67, 100, 1003])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_step_that_is_cut_into_slices_keeps_its_bits(members: int, dtype: str) -> None:
+    def step(xp: Any, u: Any) -> Any:
+        is_high = u[0] > 0
+        for _ in range(12):
+            u = (u[1] * u[0] + 0.25, (u[0] - u[1]) * xp.where(is_high, u[1], u[0]) / 2)
+        return u[0] - u[1], u[1]
+
+    u = tuple(RANDOM.uniform(-0.4, 0.4, (2, members)).astype(dtype))
+    f = frit.compile(lambda u: frit.fori_loop(0, STEPS, lambda _, u: step(frit, u), u))
+    assert " array " in f.explain(u, target="cpu:x86-64-v3").view("loops")
+    got = f(u)
+    for _ in range(STEPS):
+        u = step(np, u)
+    assert_array_equal(got, u)

@@ -169,6 +169,16 @@ enum {
     LEAST_FORMULA_COST = 48,
     MOST_FORMULA_COST = 1024,
     LEAST_FORMULA_VECTORS = 8,
+    LONG_FORMULA_POINTS = 1 << 21, /* of a sum outside any loop, as over 2000 x 2000 pairs */
+    /* Better still, it is cut into slices, which repeats no code. Each is about as deep as a stage
+     * of RK4, so that a core sees several vectors of it at once, and has enough ops to repay a
+     * loop.
+     */
+    LEAST_SLICED_COST = 32,
+    SLICE_DEPTH = 5,
+    LEAST_SLICE_COST = 12,
+    LONGEST_SLICED_BLOCK = 256,
+    HELD_MASK_COST = 3,
 
     /* Bounds on copies of a body, which take time to compile: in the pieces of a concatenation or
      * the vectors that short rows share, for each array of a stack, and in all the terms of a sum
@@ -192,6 +202,13 @@ enum {
     PREFETCH_BLOCKS_AHEAD = 2,
     PREFETCH_ROWS_AHEAD = 12,
 };
+/* A term that is broadcast takes an instruction of its own, where a consecutive one is an operand.
+ * So the forces among 2000 bodies have their vectors along the sum. */
+static const double BROADCAST_COST = 0.25;
+/* Of a slice's cost, that may be stored. A core stores one vector while it works out three. */
+static const double MOST_HELD_SHARE = 0.34;
+/* Of a formula's cost. Slices would make an RK4 step of Kepler's problem slower. */
+static const double MOST_ROOT_SHARE = 0.125;
 
 /* A dot's register tile. */
 enum {

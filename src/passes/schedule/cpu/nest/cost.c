@@ -20,11 +20,18 @@ double access_cost(const Kernel *kernel, const Access *access, int axis, int64_t
     return LANE_COST * (double)(is_shuffled ? llabs(stride) : lanes);
 }
 
+/* Whether each term loads one element for all the lanes. */
+static bool is_broadcast_term(const Kernel *kernel, const Access *access, const Loop *loop) {
+    AxisSet varies = kernel->varies[access->index->id];
+    return !loop->is_reduced && (varies & kernel->reduced) && !axis_in(varies, loop->axis);
+}
+
 double vector_cost(const Kernel *kernel, Part part, const Loop *loop, int64_t lanes) {
     double cost = kernel_cost(kernel, part) + 1;
     VEC_EACH (access, kernel->accesses)
         if (access->parts & part)
-            cost += access_cost(kernel, access, loop->axis, lanes);
+            cost += access_cost(kernel, access, loop->axis, lanes) +
+                    (is_broadcast_term(kernel, access, loop) ? BROADCAST_COST : 0);
     return cost;
 }
 

@@ -61,8 +61,8 @@ static Inst **emit_point(Nest *nest) {
     for (const Loop *loop = nest->loops; loop < nest->loops + nest->count; loop++)
         if (loop->prefetches)
             prefetch_row(nest, loop);
-    Point point = point_here(nest->l);
-    if (nest->is_breadth_first)
+    Point point = nest->formula ? last_slice_point(nest->formula, nest->l) : point_here(nest->l);
+    if (nest->is_breadth_first && !nest->formula)
         emit_breadth_first(&point);
     return point_terms(&point, 0);
 }
@@ -115,10 +115,12 @@ static void add_run(void *context, Totals totals, Span span) {
         }
         return;
     }
-    for (Strips strip = strips_of(totals.f, span, loop->lanes); next_strip(&strip);) {
-        poll_in(nest, level->depth, strip.width);
-        move_to_strip(nest, loop, &strip);
-        add_to_totals(totals, reduce_level(next));
+    for (Blocks part = sliced_blocks(nest, loop, span); next_sliced_block(nest, loop, &part);) {
+        for (Strips strip = strips_of(totals.f, part.span, loop->lanes); next_strip(&strip);) {
+            poll_in(nest, level->depth, strip.width);
+            move_to_strip(nest, loop, &strip);
+            add_to_totals(totals, reduce_level(next));
+        }
     }
 }
 

@@ -44,10 +44,12 @@ static void emit_from(Nest *nest, int depth, int lanes);
 
 static void emit_strips(Nest *nest, int depth, Span span) {
     Loop *loop = &nest->loops[depth];
-    for (Strips strip = strips_of(nest->l->f, span, loop->lanes); next_strip(&strip);) {
-        poll_in(nest, depth, strip.width);
-        move_to_strip(nest, loop, &strip);
-        emit_from(nest, depth + 1, strip.width * loop->short_extent);
+    for (Blocks part = sliced_blocks(nest, loop, span); next_sliced_block(nest, loop, &part);) {
+        for (Strips strip = strips_of(nest->l->f, part.span, loop->lanes); next_strip(&strip);) {
+            poll_in(nest, depth, strip.width);
+            move_to_strip(nest, loop, &strip);
+            emit_from(nest, depth + 1, strip.width * loop->short_extent);
+        }
     }
 }
 

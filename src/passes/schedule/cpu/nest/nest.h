@@ -44,12 +44,16 @@ typedef struct StagedBlock {
     int64_t terms; /* otherwise, the positions of the next loop in each pass over the block */
 } StagedBlock;
 
+/* A long formula that is cut into slices, as fission.c explains. */
+typedef struct Formula Formula;
+
 typedef struct Nest {
     Lowering *l;
     Loop loops[MAX_AXES];
     int count;
     TransposeTile transpose;
     StagedBlock staging;
+    Formula *formula;      /* or NULL */
     bool is_breadth_first; /* its instructions go in order of their depth, not store by store */
 } Nest;
 
@@ -79,6 +83,18 @@ Inst **reduce_from(Nest *nest, int depth, int rows, int lanes);
 
 /* Combines the halves of a total until `lanes` are left. */
 Inst *fold_halves(Function *f, Op combine, Inst *total, int lanes);
+
+/* Cuts the inner part into slices along the innermost loop, and sets that loop's lanes. NULL if no
+ * cut pays. */
+Formula *slice_formula(const Lowering *l, Loop *loop);
+
+/* A span of a loop, in the blocks that a sliced formula takes, or else whole. At the start of each,
+ * all the slices but the last are emitted. */
+Blocks sliced_blocks(const Nest *nest, const Loop *loop, Span span);
+bool next_sliced_block(Nest *nest, const Loop *loop, Blocks *blocks);
+
+/* The body at the current position, which knows what the earlier slices worked out. */
+Point last_slice_point(const Formula *formula, Lowering *l);
 
 /* The staged loop, and all inside it. */
 void emit_staged(Nest *nest);

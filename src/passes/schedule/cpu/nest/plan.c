@@ -233,14 +233,17 @@ static bool has_math(const Kernel *kernel) {
     return false;
 }
 
-/* Whether the body is a long formula that a loop repeats, as a step of an ODE solver is. Each stage
- * of it waits for the last, and a core cannot see past it to the next vector's. */
-static bool is_long_formula(const Lowering *l, const Loop *loop, int lanes) {
+/* Whether the body is a formula of at least this cost that runs very often, as a step of an ODE
+ * solver or a force between pairs does. Each stage of it waits for the last, and a core cannot see
+ * past it to the next vector's. */
+static bool is_long_formula(const Lowering *l, const Loop *loop, int least_cost) {
     const Kernel *kernel = l->kernel;
     int cost = kernel_cost(kernel, PART_INNER);
-    return kernel->outer && !kernel->ordered && cost >= LEAST_FORMULA_COST &&
-           cost <= MOST_FORMULA_COST &&
-           loop->span.longest >= (int64_t)LEAST_FORMULA_VECTORS * lanes &&
+    bool runs_often =
+        kernel->outer ||
+        (kernel->reduced && kernel_points(kernel, all_axes(kernel->rank)) >= LONG_FORMULA_POINTS);
+    return runs_often && !kernel->ordered && cost >= least_cost && cost <= MOST_FORMULA_COST &&
+           loop->span.longest >= (int64_t)LEAST_FORMULA_VECTORS * step_lanes(l->target, l->step) &&
            is_consecutive_along(kernel, loop->axis);
 }
 
@@ -299,7 +302,7 @@ static void choose_vector_loop(Nest *nest) {
         share_vectors(nest, best, rows);
         return;
     }
-    nest->is_breadth_first = is_long_formula(l, best, lanes);
+    nest->is_breadth_first = is_long_formula(l, best, LEAST_FORMULA_COST);
     int chains = nest->is_breadth_first ? FORMULA_CHAINS : choose_chains(l, best, lanes);
     best->lanes = (int)min64((int64_t)lanes * chains, best->widest);
 }
@@ -327,6 +330,18 @@ static bool is_worth_unrolling(const Kernel *kernel, const Loop *loop) {
                MOST_UNROLLED_COST;
 }
 
+/* Slices bunch up the loads and the stores. That is slower if they miss the cache, as those of the
+ * histories in the gradient of 100 steps of Kepler's problem do. */
+static bool is_worth_slicing(const Lowering *l, const Loop *loop) {
+    if (!l->kernel->outer || loop->lanes == 1 || loop->short_axis != NO_AXIS || loop->cuts.count ||
+        !is_long_formula(l, loop, LEAST_SLICED_COST))
+        return false;
+    double bytes = 0;
+    VEC_EACH (binding, l->kernel->outer->bindings)
+        bytes += (double)type_bytes(&binding->buffer->type);
+    return bytes <= (double)l->target->l2_bytes;
+}
+
 void plan_loops(Nest *nest) {
     order_loops(nest);
     choose_vector_loop(nest);
@@ -337,8 +352,12 @@ void plan_loops(Nest *nest) {
         loop->cuts = find_cuts(nest->l, loop);
         loop->prefetches = outruns_prefetcher(nest->l, loop);
     }
-    nest->staging = choose_staging(nest);
-    if (nest->count)
-        nest->loops[nest->count - 1].is_unrolled =
-            is_worth_unrolling(nest->l->kernel, &nest->loops[nest->count - 1]);
+    if (!nest->count)
+        return;
+    Loop *last = &nest->loops[nest->count - 1];
+    last->is_unrolled = is_worth_unrolling(nest->l->kernel, last);
+    if (is_worth_slicing(nest->l, last))
+        nest->formula = slice_formula(nest->l, last);
+    if (!nest->formula)
+        nest->staging = choose_staging(nest);
 }
