@@ -72,6 +72,9 @@ FRIT_API frit_buffer *frit_apply(const frit_operation *operation, const frit_ope
 FRIT_API frit_buffer *frit_buffer_index(const frit_buffer *buffer, const frit_subscript *subscripts,
                                         int count);
 
+/* Whether it shares memory in that way. A part of a few elements does not. */
+FRIT_API bool frit_buffer_is_view(const frit_buffer *buffer);
+
 /* Stores `values` in the part, converted and broadcast as by frit_full. That costs only the part,
  * unless the memory is shared, as with a view. A failure changes nothing. */
 FRIT_API frit_status frit_buffer_assign(frit_buffer *buffer, const frit_subscript *subscripts,

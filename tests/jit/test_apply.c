@@ -105,6 +105,7 @@ Test(apply, a_view_shares_memory_until_either_changes) {
     frit_buffer *tail = part(x, range(100, INT64_MAX, 1));
     frit_buffer *reversed = part(tail, range(-1, INT64_MIN, -2));
     cr_expect_eq(frit_buffer_data(tail), (const double *)frit_buffer_data(x) + 100);
+    cr_expect(frit_buffer_is_view(reversed) && !frit_buffer_is_view(x));
     frit_subscript last = {FRIT_SUBSCRIPT_POSITION, .position = -1};
     cr_expect_eq(frit_buffer_assign(x, &last, 1, (frit_operand[]){real(-1)}), FRIT_OK);
     cr_expect_eq(frit_buffer_assign(tail, &last, 1, (frit_operand[]){real(-2)}), FRIT_OK);

@@ -195,11 +195,13 @@ def test_an_element_does_not_keep_its_array_alive():
     assert in_use() - before <= 64 and element == 1
 
 
-@pytest.mark.parametrize("living", [0, 3, 50])
-def test_assignments_do_not_copy_the_array(living):
+@pytest.mark.parametrize(("living", "is_known"), [(0, False), (3, False), (50, False), (50, True)])
+def test_assignments_do_not_copy_the_array(living, is_known):
     host = integers(300, 100)
     x = frit.asarray(host)
-    rows, host_rows = list(x[:living]), list(host[:living])
+    rows, host_rows = [x[i] for i in range(living)], list(host[:living])
+    if is_known:
+        x._make_views_known()
 
     def address():
         return np.asarray(x).ctypes.data
@@ -293,6 +295,7 @@ def test_random_views_and_assignments(seed):
     rng = np.random.default_rng(seed)
     host = rng.integers(0, 99, (8, 9, 10))
     pairs = [(frit.asarray(host), host)]
+    pairs += [(pairs[0][0][i], host[i]) for i in range(-8, 8) if seed % 2]
     for step in range(60):
         x, a = pairs[rng.integers(len(pairs))]
         key = random_key(rng, a.shape)

@@ -99,6 +99,10 @@ frit_buffer *frit_buffer_index(const frit_buffer *buffer, const frit_subscript *
     return view;
 }
 
+bool frit_buffer_is_view(const frit_buffer *buffer) {
+    return buffer && buffer->storage && buffer_is_view(buffer);
+}
+
 static frit_value *build_full(frit_graph *graph, frit_value *const *operands, void *type) {
     (void)graph;
     return frit_full(operands[0], ((const Type *)type)->dtype, ((const Type *)type)->shape);

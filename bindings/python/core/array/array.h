@@ -35,6 +35,8 @@ typedef struct Array {
     struct Array *parent;
     PyObject *key;
     struct Array *next, *previous;
+    int64_t row;      /* the one of its base that it lies in, if that is known; else negative */
+    bool is_detached; /* it is known to have memory of its own */
 } Array;
 
 /* ---- convert.c ---- */

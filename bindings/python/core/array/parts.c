@@ -2,13 +2,16 @@
  *
  * frit._semantics.views gives NumPy's aliasing to any array, but takes microseconds to learn of a
  * view. So a view starts out pending: it is only in a ring with its base. An assignment to a base
- * whose views are few, and all pending, writes in place and takes them again. For anything else
- * they are made known, and the package does the work. */
+ * whose views are all pending writes in place, and takes again the few that it may change. For
+ * anything else they are made known, and the package does the work. */
 #include "trace/trace.h"
 
 enum {
     MOST_SUBSCRIPTS = 2 * FRIT_MAX_RANK,
     MOST_RETAKEN_VIEWS = 8,
+    LONGEST_RING = 4096, /* going round a longer one takes more than the package's index does */
+    ANY_ROW = -1,        /* in place of a row */
+    NOT_INDEXED = -2,    /* the same, for a view that a Step took */
     DEEPEST_PENDING = 4, /* each keeps its parent alive, as all of `x = x[1:]` in a loop would */
     ALIAS_FAMILY = 0,    /* the fields of an Alias */
     ALIAS_BASE = 1,
@@ -85,11 +88,21 @@ static bool is_too_deep(const Array *array) {
     return depth >= DEEPEST_PENDING;
 }
 
+static int64_t row_of(const Array *base, const BasicKey *key) {
+    if (!key->count || key->subscripts->kind != FRIT_SUBSCRIPT_POSITION)
+        return ANY_ROW;
+    int64_t position = key->subscripts->position;
+    return position < -base->shape.dims[0] ? ANY_ROW
+                                           : position + (position < 0 ? base->shape.dims[0] : 0);
+}
+
 /* A view goes after its parent in the ring. */
-static void begin_pending(Array *view, Array *parent, PyObject *key) {
+static void begin_pending(Array *view, Array *parent, PyObject *key, int64_t row) {
     Array *base = base_of(parent);
     view->parent = (Array *)Py_NewRef(parent);
     view->key = Py_NewRef(key);
+    view->row = row;
+    view->is_detached = false;
     view->next = base;
     view->previous = base->previous;
     base->previous = base->previous->next = view;
@@ -100,7 +113,7 @@ PyObject *array_defer_view(Array *array, PyObject *const *args, Py_ssize_t count
         return PyErr_Format(PyExc_TypeError, "expected a new array and a step");
     bool can_wait = is_on_cpu_now(array) && !is_too_deep(array);
     if (can_wait)
-        begin_pending((Array *)args[0], array, args[1]);
+        begin_pending((Array *)args[0], array, args[1], NOT_INDEXED);
     return PyBool_FromLong(can_wait);
 }
 
@@ -143,37 +156,68 @@ PyObject *array_get_item(Array *array, PyObject *object) {
     if (part && part->device)
         part->device = array->device;
     if (part && (part->shape.rank || key.positions < key.count))
-        begin_pending(part, array, object);
+        begin_pending(part, array, object, array->parent ? array->row : row_of(array, &key));
     return (PyObject *)part;
 }
 
-/* Whether the array may change, and a few pending views are all that would change with it. */
-static bool is_simple_base(const Array *base) {
-    if (!is_on_cpu_now(base) || base->parent || base->is_weak || base->is_argument ||
-        (base->alias && PyTuple_GET_ITEM(base->alias, ALIAS_FAMILY) != Py_None))
-        return false;
-    int count = 0;
-    BasicKey key;
-    for (const Array *view = base->next; view != base; view = view->next)
-        if (!view->buffer || ++count > MOST_RETAKEN_VIEWS || !parse_key(view->key, &key))
+/* The views that are taken again after a write, each after its parent. */
+typedef struct Retaken {
+    int count;
+    Array *views[MOST_RETAKEN_VIEWS];
+} Retaken;
+
+static bool detach(Array *array) {
+    if (frit_buffer_is_view(array->buffer)) {
+        frit_buffer *own = frit_buffer_copy(array->buffer);
+        if (!own)
             return false;
+        frit_buffer_free(array->buffer);
+        array->buffer = own;
+    }
+    return array->is_detached = true;
+}
+
+/* Lists the views that may lie in a row. False if they are many, or the ring is not plain. */
+static bool list_views(const Array *base, int64_t row, Retaken *retaken) {
+    int length = 0;
+    retaken->count = 0;
+    for (Array *view = base->next; view != base; view = view->next) {
+        if (!view->buffer || view->row == NOT_INDEXED || ++length > LONGEST_RING)
+            return false;
+        if (row == ANY_ROW || view->row == ANY_ROW || view->row == row) {
+            if (retaken->count == MOST_RETAKEN_VIEWS)
+                return false;
+            retaken->views[retaken->count++] = view;
+        } else if (!view->is_detached && !detach(view)) {
+            return false;
+        }
+    }
     return true;
 }
 
-/* While a view shares the base's memory, a write would copy all of it. */
-static void drop_views(Array *base) {
-    for (Array *view = base->next; view != base; view = view->next) {
-        frit_buffer_free(view->buffer);
-        view->buffer = NULL;
+/* Readies a base for a write to a row, or gives False. While a view shares its memory, a write
+ * would copy all of that. So views let go of it for the while or, if they are many, those in other
+ * rows get copies. */
+static bool drop_views(Array *base, int64_t row, Retaken *retaken) {
+    if (!is_on_cpu_now(base) || base->is_weak || base->is_argument ||
+        (base->alias && PyTuple_GET_ITEM(base->alias, ALIAS_FAMILY) != Py_None) ||
+        !(list_views(base, ANY_ROW, retaken) || list_views(base, row, retaken)))
+        return false;
+    for (int i = 0; i < retaken->count; i++) {
+        frit_buffer_free(retaken->views[i]->buffer);
+        retaken->views[i]->buffer = NULL;
     }
+    return true;
 }
 
-static bool retake_views(Array *base) {
-    for (Array *view = base->next; view != base; view = view->next) {
+static bool retake_views(const Retaken *retaken) {
+    for (int i = 0; i < retaken->count; i++) {
+        Array *view = retaken->views[i];
         BasicKey key;
         parse_key(view->key, &key);
         view->buffer = frit_buffer_index(view->parent->buffer, key.subscripts, key.count);
-        view->device = base->device;
+        view->device = view->parent->device;
+        view->is_detached = false;
         view->version++;
         if (!view->buffer)
             return raise_failure() != NULL;
@@ -196,17 +240,18 @@ static int store(Array *array, PyObject *object, PyObject *values) {
     if (current_trace || !direct_operands(&values, 1, &operands))
         return PyErr_Occurred() ? -1 : 0;
     Array *base = base_of(array);
-    int stored = is_simple_base(base) && key_in_base(array, object, &key);
+    int stored = is_on_cpu_now(base) && key_in_base(array, object, &key);
     if (stored && is_array(values) && ((Array *)values)->parent) {
         operands.list->buffer = operands.owned[0] = frit_buffer_copy(operands.list->buffer);
         stored = operands.owned[0] != NULL;
     }
+    Retaken retaken;
+    stored = stored && drop_views(base, row_of(base, &key), &retaken);
     if (stored) {
-        drop_views(base);
         stored = !frit_buffer_assign(base->buffer, key.subscripts, key.count, operands.list);
         base->device = stored && operands.device ? operands.device : base->device;
         base->version += (uint64_t)stored;
-        stored = retake_views(base) ? stored : -1;
+        stored = retake_views(&retaken) ? stored : -1;
     }
     direct_operands_end(&operands);
     return stored;
@@ -234,25 +279,20 @@ PyObject *array_take_over(Array *array, PyObject *object) {
         int stored = store(array, NULL, object);
         return stored < 0 ? NULL : PyBool_FromLong(stored);
     }
-    if (!is_simple_base(array))
+    Retaken retaken;
+    if (base_of(array) != array || !drop_views(array, ANY_ROW, &retaken))
         Py_RETURN_FALSE;
     frit_buffer *old = array->buffer;
     array->buffer = result->buffer;
     result->buffer = old;
     array->device = result->device;
     array->version++;
-    drop_views(array);
-    return retake_views(array) ? Py_NewRef(Py_True) : NULL;
+    return retake_views(&retaken) ? Py_NewRef(Py_True) : NULL;
 }
 
 PyObject *array_detach(Array *array, PyObject *Py_UNUSED(unused)) {
-    if (array->buffer && !array->is_weak) {
-        frit_buffer *own = frit_buffer_copy(array->buffer);
-        if (!own)
-            return raise_failure();
-        frit_buffer_free(array->buffer);
-        array->buffer = own;
-    }
+    if (!array->is_weak && !detach(array))
+        return raise_failure();
     Py_RETURN_NONE;
 }
 
