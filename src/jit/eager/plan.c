@@ -11,7 +11,7 @@ enum {
      * bounds the recursion below. */
     MOST_PLANNED_NODES = 256,
     /* A running sum stores a dozen padded arrays here, and none when it is compiled. */
-    MOST_PADDED_ELEMENTS = 1 << 19,
+    MOST_PADDED_ELEMENTS = 1 << 18,
     /* A product with two sides longer than this gains from packing its operands, as a compiled one
      * does. It takes long enough, too, that its shape is unlikely to change at every call. */
     LONGEST_SHORT_SIDE = 256,
