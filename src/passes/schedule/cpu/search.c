@@ -1,7 +1,7 @@
 /* Schedules a list of kernels in several ways, and keeps the one with the fewest cycles. It tries
- * one thread, all that it may use, and then half as many for as long as that helps. A team is tried
- * twice: splitting only the steps that repay a barrier, and splitting short ones too, which may
- * repay it together as a band. Loops' bodies are searched first, from the inside out. */
+ * one thread, all that it may use, and then half as many for as long as they could win. A team is
+ * tried twice: splitting only the steps that repay a barrier, and splitting short ones too, which
+ * may repay it together as a band. Loops' bodies are searched first, from the inside out. */
 #include "passes/schedule/cpu/split.h"
 
 static Step whole_step(const Target *target, const Kernel *kernel, Schedule *body) {
@@ -73,9 +73,7 @@ Schedule *schedule_kernels(KernelList *list, const Target *target, int threads) 
         if (alone->cycles / threads + target->team.start_cycles >= best->cycles)
             break;
         Schedule *smaller = on_team(alone, threads);
-        if (best != alone && smaller->cycles > best->cycles)
-            break;
-        best = smaller;
+        best = smaller->cycles < best->cycles ? smaller : best;
     }
     best->module = NEW(list->arena, Module);
     return best;
