@@ -58,9 +58,9 @@ static inline double barrier_cycles(const Target *target, int threads) {
     return target->team.barrier_cycles + (arrivals + threads - 2) * target->team.arrival_cycles;
 }
 
-/* OpenMP has every thread arrive at one counter, as a call begins and as it ends. */
+/* OpenMP's own barrier, at the end of a call, is one counter. */
 static inline double start_cycles(const Target *target, int threads) {
-    return target->team.start_cycles + 2 * (threads - 2) * target->team.arrival_cycles;
+    return target->team.start_cycles + (threads - 2) * target->team.arrival_cycles;
 }
 
 /* The same for a GPU. Nothing here is of one card, so a program for an architecture is the same

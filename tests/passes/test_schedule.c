@@ -98,6 +98,30 @@ Test(schedule, a_large_team_shares_the_combining_of_its_partial_results) {
     cr_expect_eq(schedule->steps.items[1]->band->tasks, 64);
 }
 
+Test(schedule, a_long_step_does_not_follow_a_band_of_few_rows) {
+    frit_value *scale = frit_softmax(FLOATS(4, 1, 2000), FRIT_AXES(-1));
+    scale = frit_max(frit_log(scale), FRIT_AXES(-1), true);
+    returns(frit_multiply(frit_matmul(FLOATS(4, 256, 256), FLOATS(4, 256, 256)), scale));
+    expect_every_dot_to_have(16);
+}
+
+Test(schedule, a_sum_with_short_axes_is_cut_along_a_kept_and_a_reduced_one) {
+    returns(frit_sum(frit_tanh(frit_add(FLOATS(16, 1, 1, 64), FLOATS(15, 15, 64))),
+                     FRIT_AXES(0, 1, 2), false));
+    const Step *sum = traced_schedule(64)->steps.items[0];
+    cr_expect(sum->piece && sum->kernel->phase == PHASE_ACCUMULATE && sum->band->tasks > 48,
+              "%d tasks", sum->band->tasks);
+}
+
+Test(schedule, a_smaller_team_is_taken_if_only_it_can_share_a_scatter) {
+    frit_value *table = FLOATS(250, 128);
+    frit_value *found = frit_embedding(table, frit_astype(FLOATS(8192), FRIT_INT32));
+    frit_value *gradient = NULL;
+    frit_grad(frit_sum(frit_square(found), FRIT_ALL_AXES, false), &table, 1, &gradient);
+    returns(gradient);
+    cr_expect_eq(traced_schedule(64)->threads, 16);
+}
+
 Test(schedule, narrow_bands_run_side_by_side) {
     for (int i = 0; i < 4; i++)
         returns(frit_softmax(FLOATS(4, 3000 + i), FRIT_AXES(-1)));

@@ -60,7 +60,7 @@ static bool host_runs(const NamedTarget *named) {
 
 /* No processor reports these, so every target has the same, and they are round figures and not
  * measurements. The benchmarks were tuned with them on two cores of AMD Zen. The cost of a
- * further thread at a barrier is assumed: about one move of a cache line between cores. */
+ * further thread at a barrier is assumed: one move of a cache line between distant cores. */
 static void describe_speeds(Target *target) {
     target->ops_per_cycle = 2;
     target->add_cycles = 3;
@@ -73,7 +73,7 @@ static void describe_speeds(Target *target) {
     target->prefetch_streams = 16;
     target->team = (TeamCosts){.start_cycles = 40000,
                                .barrier_cycles = 2000,
-                               .arrival_cycles = 100,
+                               .arrival_cycles = 300,
                                .contention_cycles = 2000,
                                .moved_byte_cycles = 0.25};
     target->blocking = (BlockingCosts){.least_block = 64, .copy_work = 64};

@@ -89,7 +89,7 @@ static int64_t result_bytes(const Kernel *kernel) {
 int64_t resident_bytes(const Step *step) {
     const Kernel *kernel = step->kernel;
     if (step->phase == PHASE_ACCUMULATE)
-        return result_bytes(kernel);
+        return result_bytes(kernel) / step_pieces(step);
     if (!is_product(step) || step->axis != row_axis(kernel))
         return 0;
     return kernel->extents[column_axis(kernel)] * kernel->extents[depth_axis(kernel)] *
@@ -190,11 +190,16 @@ double combining_cycles(const Target *target, const Kernel *kernel, int64_t shar
            target->team.moved_byte_cycles;
 }
 
-/* A dot stores too seldom to mind them. */
+/* Any stretch costs a line more than it has, which the prefetcher fetches in vain. A dot stores too
+ * seldom for false sharing to matter. */
+static double edge_cycles(const Target *target, const Step *step) {
+    return count_seams(step) * CACHE_LINE * target->team.moved_byte_cycles +
+           (is_product(step) ? 0 : seam_cycles(target, step));
+}
+
 Seams find_seams(const Target *target, const Step *step) {
     Step across = turned(*step);
-    return is_product(step) ? (Seams){0}
-                            : (Seams){seam_cycles(target, step), seam_cycles(target, &across)};
+    return (Seams){edge_cycles(target, step), edge_cycles(target, &across)};
 }
 
 /* Whether it is a dot's left operand, and has its rows in order, so that it needs no packing. */
@@ -222,7 +227,7 @@ double task_cycles(const Schedule *schedule, const Step *step, double down, Seam
     }
     /* It writes partial results, and after a barrier reads as many of the other tasks'. */
     if (step->phase == PHASE_ACCUMULATE) {
-        bytes += 2 * (double)result_bytes(kernel);
+        bytes += 2 * (double)resident_bytes(step);
         cycles += barrier_cycles(target, schedule->threads);
     }
     return cycles + bytes * target->team.moved_byte_cycles;

@@ -108,7 +108,7 @@ static bool can_follow_pieces(Scheduler *s, Step *step, Wait wait) {
     for (int axis = 0; axis < step->kernel->rank; axis++) {
         step->cross_axis = axis;
         if (axis != step->axis && axis_in(kept_axes(step), axis) &&
-            axis_in(kept_axes(step), step->axis) && can_follow(s, step, BAND_TILED, wait))
+            can_follow(s, step, BAND_TILED, wait))
             return true;
     }
     return false;
@@ -152,7 +152,7 @@ static Step *place(Scheduler *s, Step step) {
     if (step.body && (step.body->threads > 1 || step.workers))
         kind = BAND_TEAM;
     else if (!step.body)
-        step = choose_split(schedule, step, &kind);
+        step = choose_tasks(schedule, step, &kind);
     Wait wait = find_step_wait(s, &step);
     /* A stage that changes an argument cannot be cancelled. */
     if (overwrites_input(s->down.edges))
@@ -198,7 +198,7 @@ static int among_kept(const Kernel *whole, int axis) {
 
 static void split_pair(Schedule *schedule, Step *accumulation, Step *finish) {
     /* No two tasks write to one cache line. */
-    ShareLayout shares = {accumulation->band->tasks, CACHE_LINE, .come_in_runs = true};
+    ShareLayout shares = {row_tasks(accumulation->band), CACHE_LINE, .come_in_runs = true};
     SplitReduction split = split_reduction(schedule->list, accumulation->kernel, shares);
     /* Vectors run along the results, since one across the tasks would be a gather. */
     split.finish->ordered = split.finish->reduced;

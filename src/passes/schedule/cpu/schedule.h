@@ -166,6 +166,11 @@ static inline bool is_cross_axis(const Step *step, int axis) {
     return step->piece && axis == step->cross_axis;
 }
 
+/* The most positions of an axis that one piece has. */
+static inline int64_t piece_extent(const Step *step, int axis) {
+    return is_cross_axis(step, axis) ? step->piece : step->kernel->extents[axis];
+}
+
 static inline Part step_parts(const Step *step) {
     return phase_parts(step->phase);
 }

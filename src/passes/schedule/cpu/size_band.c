@@ -99,7 +99,7 @@ void size_band(const Schedule *schedule, Band *band, const Band **seen) {
     if (accumulates(band)) {
         int64_t tiles = ceil_div(band->rows, max64(tile, band->granule));
         int64_t run = max64(LONGEST_RUN, (int64_t)sqrt((double)tiles));
-        tasks = round_up(ceil_div(tiles, run), schedule->threads);
+        tasks = round_up(ceil_div(tiles, run), tasks);
     }
     tasks = min64(tasks, granules);
     band->tasks = (int)tasks * step_pieces(band->longest);

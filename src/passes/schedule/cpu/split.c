@@ -24,11 +24,11 @@ static bool must_split_depth(const Step *step) {
 }
 
 /* Updates to one place can be shared out only if they add, and a row that takes several passes
- * needs all of its total before the next. */
+ * needs all of its total before the next. A task clears all of its copy of a scatter's array. */
 static bool is_legal(const Step *step) {
     const Kernel *kernel = step->kernel;
     if (axis_in(kernel->ordered, step->axis))
-        return kernel->scatter.adds;
+        return kernel->scatter.adds && !step->piece;
     if (axis_in(kernel->reduced, step->axis))
         return kernel->kind != KERNEL_MULTIPASS;
     return !must_split_depth(step);
@@ -44,9 +44,10 @@ static bool repays_partials(const Schedule *schedule, const Step *step) {
                kernel_points(kernel, all_axes(kernel->rank)) / schedule->threads;
     if (!is_product(step))
         return true;
-    int64_t rows = kernel->extents[row_axis(kernel)];
-    int64_t columns = kernel->extents[column_axis(kernel)];
-    return rows * columns <= kernel->extents[step->axis] / schedule->threads * (rows + columns);
+    int64_t rows = piece_extent(step, row_axis(kernel));
+    int64_t columns = piece_extent(step, column_axis(kernel));
+    return rows * columns <=
+           kernel->extents[step->axis] / row_threads(schedule, step) * (rows + columns);
 }
 
 /* Whether what every tile needs stays in cache. By columns, that is a dot's left operand, which has
@@ -79,6 +80,15 @@ static bool tiles_well(const Schedule *schedule, const Step *step) {
         return residents_fit(schedule, step) && streams_well(schedule, step);
     return must_split_depth(step) ||
            (residents_fit(schedule, step) && repays_partials(schedule, step));
+}
+
+/* Partial results are made only a tile at a time, which bounds their rounding error. */
+BandKind kind_of_band(const Schedule *schedule, const Step *step) {
+    if (!is_legal(step))
+        return BAND_SERIAL;
+    if (tiles_well(schedule, step))
+        return BAND_TILED;
+    return step->phase == PHASE_ACCUMULATE ? BAND_SERIAL : BAND_ALONE;
 }
 
 /* Whether `from` rows may be grouped into `to` larger ones, as pixels are into images. Those must
@@ -127,7 +137,7 @@ static double cycles_to_beat(const Step *later, const Step *best, double cycles)
     return streams_better ? cycles / CLEAR_GAIN : cycles * CLEAR_GAIN;
 }
 
-static Step choose_axis(const Schedule *schedule, Step step, BandKind *kind) {
+Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
     Step best = step;
     double least = INFINITY;
     *kind = BAND_SERIAL;
@@ -137,11 +147,8 @@ static Step choose_axis(const Schedule *schedule, Step step, BandKind *kind) {
         if (!axis_in(step_axes(&step), axis))
             continue;
         Step split = split_along(schedule->target, step, axis);
-        if (!is_legal(&split) || loses_to_seams(schedule, &split))
-            continue;
-        BandKind its_kind = tiles_well(schedule, &split) ? BAND_TILED : BAND_ALONE;
-        /* Partial results are made only a tile at a time, which bounds their rounding error. */
-        if (its_kind == BAND_ALONE && split.phase == PHASE_ACCUMULATE)
+        BandKind its_kind = kind_of_band(schedule, &split);
+        if (its_kind == BAND_SERIAL || loses_to_seams(schedule, &split))
             continue;
         double cycles = split_cycles(schedule, &split, its_kind, step.cycles);
         if (cycles < cycles_to_beat(&split, &best, least)) {
@@ -151,55 +158,4 @@ static Step choose_axis(const Schedule *schedule, Step step, BandKind *kind) {
         }
     }
     return best;
-}
-
-static double cycles_alone(const Schedule *schedule, const Step *step) {
-    return task_cycles(schedule, step, row_share(schedule, step),
-                       find_seams(schedule->target, step));
-}
-
-/* The cycles that a task of another split must beat, to be worth breaking a tiled band for. That
- * costs a barrier at each end, and the tiles that would have stayed in their core's cache. */
-static double cycles_to_leave(const Schedule *schedule, const Step *tiled, double down) {
-    const Target *target = schedule->target;
-    double kept = fmax(streamed_bytes(tiled), 0) * down / step_pieces(tiled);
-    return CLEAR_GAIN * task_cycles(schedule, tiled, down, find_seams(target, tiled)) -
-           kept * target->team.moved_byte_cycles - 2 * barrier_cycles(target, schedule->threads);
-}
-
-Step choose_split(const Schedule *schedule, Step step, BandKind *kind) {
-    Step split = choose_axis(schedule, step, kind);
-    if (!is_large_team(schedule) || *kind == BAND_SERIAL || must_split_depth(&step))
-        return split;
-    bool leads = *kind == BAND_TILED && split.phase != PHASE_ACCUMULATE; /* others may follow it */
-    double cycles = leads ? cycles_to_leave(schedule, &split, row_share(schedule, &split))
-                          : cycles_alone(schedule, &split);
-    Step grid = choose_crosscut(schedule, step, cycles);
-    if (!grid.piece)
-        return split;
-    *kind = tiles_well(schedule, &grid) ? BAND_TILED : BAND_ALONE;
-    return grid;
-}
-
-/* The gain must be clear for the band too, whose other tiles leave the cache. So a CNN's small
- * dense layer stays with its convolutions. */
-bool is_faster_apart(const Schedule *schedule, Step whole, const Step *follower, const Band *band) {
-    if (!is_large_team(schedule))
-        return false;
-    const Step *longest = follower->cycles > band->longest->cycles ? follower : band->longest;
-    double cycles = cycles_to_leave(schedule, follower, row_share(schedule, longest)) -
-                    (1 - CLEAR_GAIN) * band->cycles / schedule->threads;
-    if (cycles <= whole.cycles / schedule->threads)
-        return false;
-    BandKind kind = BAND_SERIAL;
-    Step apart = choose_split(schedule, whole, &kind);
-    return kind != BAND_SERIAL && cycles_alone(schedule, &apart) < cycles;
-}
-
-bool leaves_room(const Schedule *schedule, const Step *step) {
-    if (!is_large_team(schedule))
-        return false;
-    double share = row_share(schedule, step) / step_pieces(step);
-    return share * schedule->threads >= 2 &&
-           share * step->cycles > barrier_cycles(schedule->target, schedule->threads);
 }

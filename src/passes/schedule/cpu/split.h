@@ -7,11 +7,15 @@
 /* The step split along `axis`: a reduced or ordered axis leaves it only accumulating. */
 Step split_along(const Target *target, Step step, int axis);
 
-/* The fastest legal split of the step on its own, if any is worth making, and its kind of band. */
+/* The fastest legal split of the step along one axis, if any is worth making, and its kind of band.
+ */
 Step choose_split(const Schedule *schedule, Step step, BandKind *kind);
 
-/* The step split along two axes, if a task of that beats these cycles; or else as it was. */
-Step choose_crosscut(const Schedule *schedule, Step whole, double cycles_to_beat);
+/* The kind of band that a split step would begin, or BAND_SERIAL if it may not be split so. */
+BandKind kind_of_band(const Schedule *schedule, const Step *step);
+
+/* From large_team.c. As choose_split, but it may cut the step into pieces too. */
+Step choose_tasks(const Schedule *schedule, Step whole, BandKind *kind);
 
 /* Whether a step that could follow its band's tiles is faster on its own, after a barrier. */
 bool is_faster_apart(const Schedule *schedule, Step whole, const Step *follower, const Band *band);
