@@ -106,7 +106,7 @@ Test(schedule, a_long_step_does_not_follow_a_band_of_few_rows) {
 }
 
 Test(schedule, a_sum_with_short_axes_is_cut_along_a_kept_and_a_reduced_one) {
-    returns(frit_sum(frit_tanh(frit_add(FLOATS(16, 1, 1, 64), FLOATS(15, 15, 64))),
+    returns(frit_sum(frit_sin(frit_tanh(frit_add(FLOATS(16, 1, 1, 256), FLOATS(15, 15, 256)))),
                      FRIT_AXES(0, 1, 2), false));
     const Step *sum = traced_schedule(64)->steps.items[0];
     cr_expect(sum->piece && sum->kernel->phase == PHASE_ACCUMULATE && sum->band->tasks > 48,

@@ -24,7 +24,7 @@ CASES = {
     "batched": (lambda xp, a, b: a @ b, [(3, 130, 400), (3, 400, 90)], "pieces"),
     "deep": (lambda xp, a, b: a @ b, [(33, 20_000), (20_000, 47)], "partial results"),
     "deep and wide": (lambda xp, a, b: a.T @ b, [(9000, 150), (9000, 170)], "pieces"),
-    "attention": (attention, [(4, 8, 100, 24)] * 3, "pieces"),
+    "attention": (attention, [(4, 128, 256)] * 3, "pieces"),
     "convolution": (convolve, [(1, 13, 13, 100), (3, 3, 100, 300)], "pieces"),
 }
 

@@ -161,7 +161,8 @@ static Step *place(Scheduler *s, Step step) {
         return follow(s, step, wait);
 
     /* Running early saves a barrier but holds memory for longer, so long steps do not. */
-    bool is_long = step.cycles > LONG_STEP_BARRIERS * schedule->target->team.barrier_cycles;
+    int team = (int)max64(schedule->threads, 2);
+    bool is_long = step.cycles / team > LONG_STEP_BARRIERS * barrier_cycles(schedule->target, team);
     int64_t recent = schedule->stages.count - 1 - (is_long ? 0 : EARLY_STAGES);
     return join(s, step, band_in_stage(s, (int)max64(wait.time + 1, recent), kind, &step));
 }

@@ -51,10 +51,10 @@ static const double COLD_L3_SHARES = 8;
 /* Stages, and whether to use threads. */
 enum {
     /* A step may go EARLY_STAGES before the last stage, to save a barrier, as the check of a
-     * batch's labels does. That holds its result for longer, so a step stays put if it takes as
-     * long as LONG_STEP_BARRIERS, as the dots of an MLP 1024 wide do. */
+     * batch's labels does. That holds its result for longer, so a step stays put if it takes each
+     * thread as long as LONG_STEP_BARRIERS, as the dots of an MLP 1024 wide do. */
     EARLY_STAGES = 1,
-    LONG_STEP_BARRIERS = 100,
+    LONG_STEP_BARRIERS = 50,
     /* Assumed of a loop that ends when it chooses, as an ODE solver does. Its bound may be huge. */
     USUAL_STEPS = 32,
     /* An array of this many second-level caches is mostly in neither core's, so few of its seams
