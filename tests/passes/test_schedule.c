@@ -88,6 +88,16 @@ Test(schedule, attention_is_one_band_over_sequences_and_heads) {
     const Band *band = band_with_most_dots(schedule);
     cr_expect_eq(schedule->stages.count, 1);
     cr_expect(count_dots(band) == 2 && band->tasks == 64);
+    cr_expect_leq(schedule_workspace_bytes(schedule), 3 * 8 * 8 * 96 * 96 * 4);
+}
+
+Test(schedule, threads_hold_no_copies_of_the_pieces_of_others) {
+    frit_value *product = frit_matmul(FLOATS(4, 64, 400), FLOATS(4, 400, 16));
+    returns(frit_matmul(frit_tanh(product), FLOATS(4, 16, 16)));
+    const Schedule *schedule = traced_schedule(16);
+    const Band *band = band_with_most_dots(schedule);
+    cr_assert(count_dots(band) == 2 && band->longest->piece);
+    cr_expect_leq(schedule_workspace_bytes(schedule), 4 * 64 * 16 * 4);
 }
 
 Test(schedule, a_large_team_shares_the_combining_of_its_partial_results) {

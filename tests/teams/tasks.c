@@ -41,9 +41,9 @@ static void require(bool succeeded, const char *message) {
 }
 
 static void *resized(void *memory, size_t bytes) {
-    memory = realloc(memory, bytes);
-    require(memory, "out of memory");
-    return memory;
+    void *moved = realloc(memory, bytes);
+    require(moved, "out of memory");
+    return moved;
 }
 
 static int64_t yield_at_barrier(CallContext *context, int64_t kind) {

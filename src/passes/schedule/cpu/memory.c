@@ -64,6 +64,12 @@ static void survey_band(Planner *planner, const Band *band, int number) {
     }
 }
 
+/* A thread's tile has room for all the pieces. With 4 matrices on 64 threads, that would be 16
+ * times the whole array. */
+static bool tiles_outgrow_array(const Schedule *schedule, const Band *band) {
+    return band->longest->piece && band->tile * schedule->threads > band->rows;
+}
+
 static void add_temporary(Planner *planner, const Buffer *buffer) {
     const LiveRange *live = &planner->live[buffer->id];
     const Band *band = live->band;
@@ -71,7 +77,8 @@ static void add_temporary(Planner *planner, const Buffer *buffer) {
     if (!band)
         return;
     slot->bytes = (int64_t)type_bytes(&buffer->type);
-    if (live->leaves_band || live->first_step == live->last_step) {
+    if (live->leaves_band || live->first_step == live->last_step ||
+        tiles_outgrow_array(planner->schedule, band)) {
         add_slot(planner, slot, false, band->stage, live->last_stage);
     } else {
         slot->bytes = slot->bytes / band->rows * min64(band->tile, band->rows);
