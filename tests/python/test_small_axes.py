@@ -233,3 +233,38 @@ def test_a_step_that_is_cut_into_slices_keeps_its_bits(members: int, dtype: str)
     for _ in range(STEPS):
         u = step(np, u)
     assert_array_equal(got, u)
+
+
+def test_the_gradient_of_each_adaptive_solve_is_unrolled() -> None:
+    def last(u: Any) -> Any:
+        ts = np.array([0, 0.2])
+        return frit.ode.solve(lambda u, t, _: lorenz(u), u, ts, rtol=1e-9, max_steps=64)[-1].sum()
+
+    u, direction = RANDOM.normal(size=(2, MEMBERS, 3))
+    slopes = frit.compile(frit.vmap(frit.grad(last)))
+    assert len(in_loops(slopes, u)) < 10
+    wanted = slope(frit.compile(frit.vmap(last)), u, direction)
+    assert_allclose((np.asarray(slopes(u)) * direction).sum(1), wanted, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("update", ["set", "add"])
+def test_each_member_reads_and_writes_its_own_row(update: str) -> None:
+    def run(rows: Any, places: Any) -> Any:
+        def step(i: Any, rows: Any) -> Any:
+            row = rk4(lorenz, rows[places[i]])
+            return getattr(rows.at[places[i + 1]], update)(row)
+
+        return frit.fori_loop(0, 20, step, rows)
+
+    rows, places = RANDOM.normal(size=(4, 3, MEMBERS)) / 64, RANDOM.integers(0, 4, (21, MEMBERS))
+    f = frit.compile(frit.vmap(run, in_axes=(2, 1), out_axes=2))
+    got = f(rows, places)
+    members = np.arange(MEMBERS)
+    for i in range(20):
+        row = np.asarray(rk4(lorenz, rows[places[i], :, members]))
+        rows[places[i + 1], :, members] *= update == "add"
+        rows[places[i + 1], :, members] += row
+    assert_allclose(got, rows, rtol=1e-9)
+    assert not any(
+        "concat" in str(k) for k in f.explain(rows, places).kernels if k.loop is not None
+    )

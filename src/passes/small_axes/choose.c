@@ -158,12 +158,25 @@ static bool pair_reshaped(const AxisChooser *c, AxisOwner reshape) {
     return true;
 }
 
-static int first_index(const Node *node) {
-    return node->op == OP_SCATTER ? 2 : 1;
+AxisSet passed_axes(const Node *node) {
+    const Node *array = node->operands[0];
+    int count = node->operand_count - first_index(node);
+    AxisSet passed = 0;
+    AxisSet counted = 0;
+    for (int axis = 0; axis < count; axis++) {
+        const Node *index = node->operands[first_index(node) + axis];
+        if (index->op == OP_IOTA && axis_in(small_axes(array), axis) &&
+            index->type.shape.dims[index->iota.axis] == array->type.shape.dims[axis] &&
+            !axis_in(counted, index->iota.axis)) {
+            passed |= 1U << axis;
+            counted |= 1U << index->iota.axis;
+        }
+    }
+    return passed == all_axes(count) ? 0 : passed;
 }
 
 static AxisSet indexed_axes(const Node *node) {
-    return all_axes(node->operand_count - first_index(node));
+    return all_axes(node->operand_count - first_index(node)) & ~passed_axes(node);
 }
 
 /* Whether a gather or scatter names whole components, as `u[[1, 2, 0]]` does. */
@@ -257,6 +270,13 @@ static void pair_indexed(const AxisChooser *c, AxisOwner owner, double runs) {
         pair_all(c, picked, operand_of(owner, i));
     if (node->op == OP_SCATTER)
         pair_all(c, owner, array);
+    AxisSet places = all_axes(rank);
+    for (int axis = 0; axis < count; axis++) {
+        if (axis_in(passed_axes(node), axis)) {
+            pair_axes(c, array, axis, picked, passed_to(node, axis), 1);
+            places &= ~(1U << passed_to(node, axis));
+        }
+    }
     AxisClass *indexed = unite_axes(c, NULL, array, indexed_axes(node));
     if (indexed && has_constant_indices(owner)) {
         add_mixing(unite_axes(c, indexed, picked, all_axes(rank)), picked.node, picked.node, runs);
@@ -264,7 +284,7 @@ static void pair_indexed(const AxisChooser *c, AxisOwner owner, double runs) {
     }
     refuse(indexed);
     if (node->op == OP_SCATTER)
-        refuse(unite_axes(c, NULL, picked, all_axes(rank)));
+        refuse(unite_axes(c, NULL, picked, places));
 }
 
 /* What is worked out for each lane and then repeated along a small axis, as a solver's step is for

@@ -214,35 +214,50 @@ static void follow_indices(const Component *c, int first, const int64_t *from, i
     }
 }
 
+/* Appends the components of the indices that are left, once the unrolled axes of the array have
+ * gone. Returns the number of operands. */
+static int append_indices(const Component *c, const int64_t *at, Node **operands) {
+    int first = first_index(c->node);
+    int count = first;
+    for (int i = first; i < c->node->operand_count; i++)
+        if (!axis_in(operand_of(c, 0)->axes, i - first))
+            operands[count++] = component_at(operand_of(c, i), at);
+    return count;
+}
+
 static Node *gather(const Component *c) {
     const Unrolled *x = operand_of(c, 0);
     int count = c->node->operand_count - 1;
+    AxisSet passed = passed_axes(c->node);
     int64_t at[FRIT_MAX_RANK] = {0};
-    for (int axis = count; axis < x->shape.rank; axis++)
-        at[axis] = c->at[operand_of(c, 1)->shape.rank + axis - count];
-    if (x->axes & all_axes(count)) {
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (axis >= count)
+            at[axis] = c->at[operand_of(c, 1)->shape.rank + axis - count];
+        else if (axis_in(passed, axis))
+            at[axis] = c->at[passed_to(c->node, axis)];
+    if (x->axes & all_axes(count) & ~passed) {
         follow_indices(c, 1, c->at, at);
         return component_at(x, at);
     }
     Node *operands[1 + FRIT_MAX_RANK] = {component_at(x, at)};
-    for (int i = 1; i <= count; i++)
-        operands[i] = component_at(operand_of(c, i), c->at);
-    return clone(c, operands);
+    return build_node(c->node, c->type, operands, append_indices(c, c->at, operands));
 }
 
 static Node *scatter(const Component *c) {
     const Unrolled *updates = operand_of(c, 1);
     const Shape *indices = &operand_of(c, 2)->shape;
     int count = c->node->operand_count - 2;
+    AxisSet passed = passed_axes(c->node);
     int64_t at[FRIT_MAX_RANK] = {0};
-    for (int axis = count; axis < node_rank(c->node); axis++)
-        at[indices->rank + axis - count] = c->at[axis];
+    for (int axis = 0; axis < node_rank(c->node); axis++)
+        if (axis >= count)
+            at[indices->rank + axis - count] = c->at[axis];
+        else if (axis_in(passed, axis))
+            at[passed_to(c->node, axis)] = c->at[axis];
     Node *value = component_at(operand_of(c, 0), c->at);
-    if (!(c->axes & all_axes(count))) {
+    if (!(c->axes & all_axes(count) & ~passed)) {
         Node *operands[2 + FRIT_MAX_RANK] = {value, component_at(updates, at)};
-        for (int i = 2; i < c->node->operand_count; i++)
-            operands[i] = operand_of(c, i)->whole;
-        return clone(c, operands);
+        return build_node(c->node, c->type, operands, append_indices(c, at, operands));
     }
     do {
         int64_t place[FRIT_MAX_RANK] = {0};

@@ -21,6 +21,20 @@ typedef struct AxisChoice {
  * together or not at all, and so are those that a reshape, a small dot or constant indices mix. */
 const AxisChoice *choose_axes(Arena *arena, const Graph *graph, UnrollPolicy policy);
 
+static inline int first_index(const Node *node) {
+    return node->op == OP_SCATTER ? 2 : 1;
+}
+
+/* The small axes of a gather's or scatter's array whose index is only the position along an axis of
+ * the indices, as vmap makes it for those before the lanes. Each component keeps to itself there.
+ */
+AxisSet passed_axes(const Node *node);
+
+/* The axis of the indices that a passed axis has become. */
+static inline int passed_to(const Node *node, int axis) {
+    return node->operands[first_index(node) + axis]->iota.axis;
+}
+
 /* What a node has become. */
 typedef struct Unrolled {
     Shape shape;
