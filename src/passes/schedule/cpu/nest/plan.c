@@ -330,16 +330,9 @@ static bool is_worth_unrolling(const Kernel *kernel, const Loop *loop) {
                MOST_UNROLLED_COST;
 }
 
-/* Slices bunch up the loads and the stores. That is slower if they miss the cache, as those of the
- * histories in the gradient of 100 steps of Kepler's problem do. */
 static bool is_worth_slicing(const Lowering *l, const Loop *loop) {
-    if (!l->kernel->outer || loop->lanes == 1 || loop->short_axis != NO_AXIS || loop->cuts.count ||
-        !is_long_formula(l, loop, LEAST_SLICED_COST))
-        return false;
-    double bytes = 0;
-    VEC_EACH (binding, l->kernel->outer->bindings)
-        bytes += (double)type_bytes(&binding->buffer->type);
-    return bytes <= (double)l->target->l2_bytes;
+    return l->kernel->outer && loop->lanes > 1 && loop->short_axis == NO_AXIS &&
+           !loop->cuts.count && is_long_formula(l, loop, LEAST_SLICED_COST);
 }
 
 void plan_loops(Nest *nest) {
