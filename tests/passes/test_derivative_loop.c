@@ -85,7 +85,8 @@ static bool is_float(const Node *node) {
 static Node **gradients_of(NodeVec ys, NodeVec xs) {
     Node **gradients = NEW_ARRAY(test_arena(), Node *, xs.count);
     Graph *graph = xs.items[0]->graph;
-    pull_back(&(Pullback){graph, ys.items, ys.items, ys.count, xs.items, xs.count, gradients});
+    pull_back(
+        &(Pullback){graph, ys.items, ys.items, ys.count, xs.items, xs.count, gradients, NULL});
     cr_assert(!graph->status || strstr(graph->error, "needs a bound") ||
                   strstr(graph->error, "closes over"),
               "%s", graph->error);

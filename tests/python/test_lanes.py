@@ -220,3 +220,57 @@ def test_a_profile_counts_the_steps_of_every_thread():
     blocks = next(k for k in f.explain(u, RATES).kernels if k.kind == "loop")
     steps = 20 * int(re.search(r"\d+", blocks)[0])
     assert {row.runs for row in rows if row.kernel and "sin" in row.kernel.ops} == {steps}
+
+
+def pendulum(xp, u, p):
+    """The last parameter is unused."""
+    pull = xp.sqrt(p[0]) / p[1] * xp.sin(u[..., 0])
+    return xp.stack([u[..., 1], -pull - p[2] * u[..., 1]], axis=-1)
+
+
+def swung(u, p):
+    return frit.fori_loop(0, 50, lambda _, u: u + 0.02 * pendulum(frit, u, p), u)
+
+
+def solved(u, p):
+    def field(u, _, p):
+        return pendulum(frit, u, p)
+
+    return frit.ode.solve(field, u, np.linspace(0, 1, 3), p, rtol=1e-9, atol=1e-9, max_steps=64)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [swung, frit.vmap(swung, (0, None)), frit.vmap(solved, (0, None))],
+    ids=["hand", "vmap", "ode"],
+)
+def test_a_gradient_through_shared_work_runs_in_blocks(run):
+    u, p = starts(), np.array([9.8, 2, 0.1, 5])
+    loss = frit.compile(lambda p: (run(u, p) ** 2).mean())
+    slope = frit.compile(frit.grad(loss))
+    assert is_blocked(slope, p)
+    np.testing.assert_allclose(slope(p), differences(loss, p, 1e-5), rtol=1e-4)
+
+
+def test_shared_work_has_second_derivatives():
+    u, p, direction = starts(), np.array([9.8, 2, 0.1, 5]), np.array([1, -2, 3, 1.0])
+    slope = frit.compile(frit.grad(lambda p: (swung(u, p) ** 2).mean()))
+    got = frit.compile(frit.grad(lambda p: slope(p) @ direction))(p)
+    wanted = (slope(p + 1e-6 * direction) - slope(p - 1e-6 * direction)) / 2e-6
+    np.testing.assert_allclose(got, wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("steps", "limit"), [(0, -np.inf), (5, np.inf)], ids=["no step", "no lane"]
+)
+def test_shared_work_that_is_never_used_adds_zero_to_a_gradient(steps, limit):
+    def loss(p, steps):
+        def step(state):
+            count, u = state
+            pushed = u + frit.sqrt(p)
+            return count + 1, frit.where(u > limit, pushed, u) if limit > 0 else pushed
+
+        state = (np.int32(0), starts()[:, 0])
+        return frit.while_loop(lambda state: state[0] < steps, step, state, max_steps=8)[1].sum()
+
+    assert frit.compile(frit.grad(loss))(np.float64(0), np.int32(steps)) == 0

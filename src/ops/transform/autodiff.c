@@ -83,7 +83,8 @@ static void differentiate(const OpCall *call, Node *const *cotangents, Node *con
     Node **found = call_new_list(call, count);
     if (!fitted || !found)
         return;
-    pull_back(&(Pullback){call->graph, call->operands, fitted, call->count, xs, count, found});
+    pull_back(
+        &(Pullback){call->graph, call->operands, fitted, call->count, xs, count, found, NULL});
     for (int i = 0; i < count; i++)
         gradients[i] = as_weak_as(found[i], xs[i]);
 }

@@ -68,7 +68,7 @@ static Node **influences(Probing *p, Node *const *first) {
     }
     stop_if_failed(&p->arena, p->graph);
     pull_back(&(Pullback){p->graph, drifts.items, weights.items, drifts.count, variables.items,
-                          variables.count, variables.items});
+                          variables.count, variables.items, NULL});
     for (int k = 0, i = 0; k < count; k++)
         inputs[k] = first[k] ? stop_gradient(variables.items[i++]) : NULL;
     return inputs;

@@ -265,11 +265,13 @@ static void transpose(Autodiff *ad) {
             transpose_node(ad, ad->graph->nodes.items[ad->first_added + index]);
 }
 
-static void collect_gradients(const Autodiff *ad) {
+static void collect_gradients(Autodiff *ad) {
     const Pullback *request = ad->reverse;
     for (int i = 0; i < request->input_count; i++) {
         const Primal *primal = primal_of(ad, request->inputs[i]);
         Node *gradient = primal && primal->seed ? added_of(ad, primal->seed)->cotangent : NULL;
+        if (request->masks && gradient)
+            request->masks[i] = support_mask(&ad->supports, gradient);
         request->gradients[i] = gradient ? gradient : zeros_like(request->inputs[i]);
     }
 }

@@ -93,6 +93,9 @@ typedef struct Supports {
 /* The derivative, with zeros outside its support. It may be NULL. */
 Node *confine(Supports *supports, Node *derivative);
 
+/* The mask of its support; NULL for every element. */
+Node *support_mask(Supports *supports, const Node *derivative);
+
 typedef struct Pushforward {
     Graph *graph;
     Node *const *inputs;
@@ -114,6 +117,7 @@ typedef struct Pullback {
     Node *const *inputs; /* floats */
     int input_count;
     Node **gradients; /* set for each input; may be `inputs` */
+    Node **masks;     /* unless NULL, set to the support_mask of each gradient */
 } Pullback;
 
 /* Reverse mode. The new nodes carry the location of the node that they derive from. On failure,

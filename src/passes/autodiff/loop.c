@@ -13,7 +13,7 @@
 #include "ir/graph/formula.h"
 #include "ir/graph/part.h"
 #include "ir/graph/region.h"
-#include "passes/autodiff/autodiff.h"
+#include "passes/autodiff/shared_work.h"
 
 #include <inttypes.h>
 
@@ -267,7 +267,8 @@ static NodeVec histories(Derivation *d) {
 
 /* Traces one of the original steps again, so that it can be differentiated. Sets its inputs, and
  * returns its nodes by id. */
-static Node **replay(Derivation *d, NodeVec stacks, Node *number, Node **inputs) {
+static Node **replay(Derivation *d, const SharedWork *shared, NodeVec stacks, Node *number,
+                     Node **inputs) {
     Node **kept = NEW_ARRAY(&d->arena, Node *, d->body->nodes.count);
     for (int id = 0; id < stacks.count; id++)
         kept[id] = build_reshape(build_entry(stacks.items[id], number),
@@ -279,7 +280,7 @@ static Node **replay(Derivation *d, NodeVec stacks, Node *number, Node **inputs)
             value = build_unary(OP_BARRIER, value);
         inputs[k] = k == LOOP_COUNTER ? number : build_unary(OP_VARIABLE, value);
     }
-    Node **copies = graph_inline(&d->arena, d->graph, d->body, inputs);
+    Node **copies = inline_with_cuts(shared, inputs);
     stop_if_failed(&d->arena, d->graph);
     VEC_EACH (node, d->body->nodes)
         if ((*node)->op != OP_INPUT)
@@ -310,15 +311,21 @@ static void build_backward_loop(void *context) {
         (void)VEC_PUSH(&d->arena, positions, k);
     }
     NodeVec kept = histories(d);
+    SharedWork shared = find_shared_work(&d->arena, d->loop, reached,
+                                         shape_elements(largest_carry(d->body, &FRIT_SCALAR)));
     Node *steps = build_result(d->loop, LOOP_COUNTER);
     begin(d, steps, build_bool(d->graph, true));
     Node *number = subtract(offset_by(steps, -1), region_current(d->region, LOOP_COUNTER));
     Node **inputs = new_list(d);
-    Node **copies = replay(d, kept, number, inputs);
+    Node **copies = replay(d, &shared, kept, number, inputs);
 
     NodeVec outputs = {0};
     NodeVec cotangents = {0};
-    Node **variables = new_list(d);
+    int count = positions.count + shared.cuts.count;
+    Node **variables = NEW_ARRAY(&d->arena, Node *, count);
+    Node **masks = shared.cuts.count ? NEW_ARRAY(&d->arena, Node *, count) : NULL;
+    for (int i = 0; i < shared.cuts.count; i++)
+        variables[positions.count + i] = copies[shared.cuts.items[i]->id];
     for (int i = 0; i < positions.count; i++) {
         int k = positions.items[i];
         Node *carried = region_carry(d->region, seeds[k]);
@@ -338,7 +345,11 @@ static void build_backward_loop(void *context) {
     }
     stop_if_failed(&d->arena, d->graph);
     pull_back(&(Pullback){d->graph, outputs.items, cotangents.items, outputs.count, variables,
-                          positions.count, variables});
+                          count, variables, masks});
+    stop_if_failed(&d->arena, d->graph);
+    if (masks)
+        carry_cut_cotangents(&shared, d->region, variables + positions.count,
+                             masks + positions.count);
     for (int i = 0; i < positions.count; i++)
         region_set_next(d->region, LOOP_FIRST_VALUE + i, variables[i]);
     Node *backward = region_end(d->region);
@@ -346,6 +357,7 @@ static void build_backward_loop(void *context) {
         Node **share = &step->shares[positions.items[i]];
         *share = cotangent_add(*share, build_result(backward, LOOP_FIRST_VALUE + i));
     }
+    pull_back_shared_work(&shared, backward, positions, step->shares);
 }
 
 void transpose_loop(const Transposition *step) {

@@ -96,3 +96,7 @@ Node *confine(Supports *supports, Node *derivative) {
     Support support = derivative ? support_of(supports, derivative, 0) : (Support){0};
     return support.leaks ? masked(support.mask, derivative) : derivative;
 }
+
+Node *support_mask(Supports *supports, const Node *derivative) {
+    return support_of(supports, derivative, 0).mask;
+}

@@ -120,6 +120,15 @@ static bool can_carry(const LaneGraph *g, const Node *loop, int position) {
            (!update || is_term(lane_facts(body, update)->form, update));
 }
 
+/* Whether the carry only has zeros added to it, as the gradient of an unused parameter has. It is a
+ * sum, and so does not depend on how many steps each block takes. */
+static bool is_empty_sum(const Node *loop, int position) {
+    const Node *update = body_update(loop, position);
+    while (update->op == OP_ADD && (is_zeros(update->operands[0]) || is_zeros(update->operands[1])))
+        update = update->operands[is_zeros(update->operands[0])];
+    return update == body_input(loop, position);
+}
+
 /* Raises the forms of the body's inputs to those that reach them. True if any has risen. */
 static bool raise_inputs(const LaneGraph *g, const Node *loop) {
     const LaneGraph *body = lane_facts(g, loop)->body;
@@ -128,7 +137,9 @@ static bool raise_inputs(const LaneGraph *g, const Node *loop) {
         Form *form = &lane_facts(body, body_input(loop, k))->form;
         Form reaching = operand_form(g, loop, k);
         if (body_update(loop, k))
-            reaching = latest(reaching, lane_facts(body, body_update(loop, k))->form);
+            reaching = latest(reaching, is_empty_sum(loop, k)
+                                            ? FORM_SUM
+                                            : lane_facts(body, body_update(loop, k))->form);
         has_risen |= reaching > *form;
         *form = latest(*form, reaching);
     }
