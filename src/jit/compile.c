@@ -23,6 +23,17 @@ static void simplify_from(Compilation *c, const Graph *graph) {
     simplify(&c->arena, graph, c->options.flush_subnormals, c->simple);
 }
 
+static void simplify_and_pack(Compilation *c) {
+    c->simple = new_graph(c);
+    bool is_unfinished =
+        simplify_before_packing(&c->arena, c->graph, c->options.flush_subnormals, c->simple);
+    Graph *packed = new_graph(c);
+    if (pack_constants(&c->arena, c->simple, !targets_gpu(&c->options), packed))
+        simplify_from(c, packed);
+    else if (is_unfinished)
+        simplify_from(c, c->simple);
+}
+
 static void add_nan_checks(Compilation *c) {
     Graph *checked = new_graph(c);
     add_nan_provenance(&c->arena, c->simple, checked);
@@ -42,9 +53,6 @@ static void prepare_for_fusion(Compilation *c) {
     Graph *recomputed = new_graph(c);
     if (recompute_pairs(&c->arena, c->simple, recomputed))
         c->simple = recomputed;
-    Graph *packed = new_graph(c);
-    if (pack_constants(&c->arena, c->simple, !targets_gpu(&c->options), packed))
-        c->simple = packed;
 }
 
 /* The caller of an exported function supplies the memory of each result, so donations are dropped.
@@ -72,7 +80,7 @@ static void run_pipeline(void *context) {
     arena_require(&c->arena, read_disk_settings(&c->disk));
     inspect(c, VIEW_GRAPH);
 
-    simplify_from(c, c->graph);
+    simplify_and_pack(c);
     if (options->is_ahead_of_time)
         turn_donations_into_updates(c);
     if (options->debug_nans == TOGGLE_ON)

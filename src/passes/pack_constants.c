@@ -155,17 +155,19 @@ static Node *repack(Arena *arena, Graph *graph, const Node *node, const Constant
     Shape matrices = as_matrices(node);
     const int64_t *dims = matrices.dims;
     int64_t panels = ceil_div(dims[2], facts->panel);
-    Type type = {node->type.dtype, panels > 1 ? FRIT_SHAPE(dims[0], panels, dims[1], facts->panel)
-                                              : node->type.shape};
+    Shape padded = node->type.shape;
+    int last = padded.rank - 1;
+    padded.dims[last] = panels * facts->panel;
+    Shape cut = dims[0] > 1 ? FRIT_SHAPE(dims[0], panels, dims[1], facts->panel)
+                            : FRIT_SHAPE(panels, dims[1], facts->panel);
+    Type type = {node->type.dtype, panels > 1 ? cut : padded};
     SharedBlock *block = NULL;
     char *data = arena_alloc_to_share(arena, type_bytes(&type), &block);
     copy_panels(arena, facts->arrangement, dims, facts->panel, data);
     Node *x = build_shared_constant(graph, type, data, block);
-    if (panels == 1)
-        return x;
-    Shape padded = node->type.shape;
-    padded.dims[padded.rank - 1] = panels * facts->panel;
-    return slice_along(build_reshape(build_swap(x, 1, 2), padded), padded.rank - 1, 0, dims[2]);
+    if (panels > 1)
+        x = build_reshape(build_swap(x, cut.rank - 3, cut.rank - 2), padded);
+    return slice_along(x, last, 0, dims[2]);
 }
 
 bool pack_constants(Arena *arena, const Graph *graph, bool makes_panels, Graph *copy) {

@@ -8,8 +8,8 @@
 
 #include "ir/graph/graph.h"
 
-/* It needs a simplified graph. If any constant is worth reordering, this rebuilds the graph, still
- * simplified, in the empty graph `copy`, and returns true. Call it inside an arena_run on `arena`.
+/* It needs what simplify_before_packing leaves. If any constant is worth reordering, this rebuilds
+ * the graph in the empty graph `copy`, and returns true. Call it inside an arena_run on `arena`.
  */
 bool pack_constants(Arena *arena, const Graph *graph, bool makes_panels, Graph *copy);
 

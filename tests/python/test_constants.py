@@ -22,6 +22,7 @@ def stored_shapes(f, *arguments, target="cpu:x86-64-v3"):
     ("rows", "depth", "columns", "dtype"),
     [
         (1, 130, 96, np.float32),
+        (1, 130, 101, np.float32),
         (2, 130, 96, np.float32),
         (17, 2500, 50, np.float32),
         (301, 97, 1001, np.float32),
@@ -68,7 +69,8 @@ def test_any_chain_of_views_keeps_its_value():
 
 def test_weights_are_stored_in_the_only_order_that_is_read():
     w, x = frit.asarray(whole_numbers(100, 300)), frit.ones((9, 300))
-    assert stored_shapes(lambda x: x @ w.T, x) == ["float32[1, 7, 300, 16]"]
+    assert stored_shapes(lambda x: x @ w.T, x) == ["float32[7, 300, 16]"]
+    assert stored_shapes(lambda x: x @ w.T, x[0]) == ["float32[7, 300, 16]"]
     assert stored_shapes(lambda x: x @ w.T, x, target="cuda:sm_90") == ["float32[300, 100]"]
     assert stored_shapes(lambda x: x + w.T, frit.ones((300, 100))) == ["float32[300, 100]"]
     assert set(stored_shapes(lambda x: x @ w.T @ w, x)) == {"float32[100, 300]"}

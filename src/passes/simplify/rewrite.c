@@ -169,6 +169,21 @@ static bool has_split_columns(const Node *matrix) {
            x->type.shape.dims[0] == matrix->type.shape.dims[0];
 }
 
+/* The same, less columns at the end, which fill out the last panel. */
+static bool has_padded_columns(const Node *matrix) {
+    Spacing dense = spacing_dense();
+    return matrix->op == OP_SLICE && has_split_columns(matrix->operands[0]) &&
+           !memcmp(matrix->spacing.start, dense.start, 2 * sizeof *dense.start) &&
+           !memcmp(matrix->spacing.step, dense.step, 2 * sizeof *dense.step) &&
+           matrix->type.shape.dims[0] == matrix->operands[0]->type.shape.dims[0];
+}
+
+static bool is_large_constant(const Node *x) {
+    while (x->op == OP_RESHAPE || x->op == OP_TRANSPOSE)
+        x = x->operands[0];
+    return x->op == OP_CONSTANT && node_elements(x) > LARGEST_FOLD;
+}
+
 static Node *times_vector(Simplifier *s, Oriented m, Node *vector, Type type) {
     int rank = type.shape.rank;
     int axis = rank - (m.sums_rows ? 1 : 2);
@@ -195,8 +210,13 @@ static Node *dot(Simplifier *s, Node *a, Node *b, Type type) {
     }
     if (columns == 1)
         return times_vector(s, orient(s, a, true), b, type);
-    if (rows == 1)
+    if (rows == 1 && has_padded_columns(b)) {
+        type.shape.dims[1] = b->operands[0]->type.shape.dims[1];
+        return built(s, slice_along(dot(s, a, b->operands[0], type), 1, 0, columns));
+    }
+    if (rows == 1 && !(s->awaits_packing && is_large_constant(b)))
         return times_vector(s, orient(s, b, false), a, type);
+    s->has_kept_dot |= rows == 1;
     return fold(s, build_dot(a, b));
 }
 

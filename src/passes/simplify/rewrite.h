@@ -8,6 +8,7 @@ typedef struct Simplifier {
     Arena *arena;
     Graph *simple;
     bool flush_subnormals;
+    bool awaits_packing, has_kept_dot; /* see simplify_before_packing */
     NodeVec narrowed;   /* by id in `simple`: the node as float32, if that has been built */
     NodeVec transposed; /* likewise: the copy that orient has made of it */
 } Simplifier;

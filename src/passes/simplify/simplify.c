@@ -190,11 +190,21 @@ static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands
         values->results[LOOP_COUNTER] = built(s, build_int64(s->simple, steps));
 }
 
-void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple) {
+static void rebuild_graph(Simplifier *s, const Graph *graph) {
     if (graph->scope)
-        arena_fail(arena, FRIT_ERROR_VALUE, "a loop or branch has begun but not ended");
-    Simplifier s = {.arena = arena, .simple = simple, .flush_subnormals = flush_subnormals};
-    Rebuild whole = begin_rebuild(&s, NULL, graph, find_liveness(arena, graph));
+        arena_fail(s->arena, FRIT_ERROR_VALUE, "a loop or branch has begun but not ended");
+    Rebuild whole = begin_rebuild(s, NULL, graph, find_liveness(s->arena, graph));
     rebuild_nodes(&whole);
-    graph_copy_results(arena, simple, graph, whole.simplified);
+    graph_copy_results(s->arena, s->simple, graph, whole.simplified);
+}
+
+void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple) {
+    rebuild_graph(&(Simplifier){arena, simple, flush_subnormals, .awaits_packing = false}, graph);
+}
+
+bool simplify_before_packing(Arena *arena, const Graph *graph, bool flush_subnormals,
+                             Graph *simple) {
+    Simplifier s = {arena, simple, flush_subnormals, .awaits_packing = true};
+    rebuild_graph(&s, graph);
+    return s.has_kept_dot;
 }

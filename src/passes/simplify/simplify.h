@@ -15,4 +15,9 @@
  * Call it inside an arena_run on `arena`. */
 void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *simple);
 
+/* The same, except that a single row times a large constant stays a dot, for pack_constants to see.
+ * Returns whether any has, and the graph must be simplified again. */
+bool simplify_before_packing(Arena *arena, const Graph *graph, bool flush_subnormals,
+                             Graph *simple);
+
 #endif
