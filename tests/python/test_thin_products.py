@@ -108,3 +108,14 @@ def test_a_matrix_is_transposed_once_for_nested_loops_and_inside_a_branch():
         w = descend(np, x, w)
     assert_allclose(got, w, atol=1e-5)
     assert str(compiled.explain(x, w, np.array(True))).count("map [10, 200]") <= 2
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_transposed_weights_in_main_memory_are_read_along_their_rows(rows):
+    def layers(x, up, down):
+        return frit.tanh(x @ up.T) @ down.T
+
+    x, up, down = frit.zeros((rows, 2048)), frit.zeros((4096, 2048)), frit.zeros((2048, 4096))
+    explanation = frit.compile(layers).explain(x, up, down, target="cpu:x86-64-v3")
+    assert "partial results" not in str(explanation)
+    assert rows == 1 or "prefetch" in explanation.view("loops")

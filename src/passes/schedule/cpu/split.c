@@ -67,7 +67,7 @@ static bool residents_fit(const Schedule *schedule, const Step *step) {
 /* Whether a tile has long stretches of each array, or else the arrays are in cache anyway. */
 static bool streams_well(const Schedule *schedule, const Step *step) {
     const Target *target = schedule->target;
-    if (is_product(step) && !(is_cold(schedule) && step->axis == column_axis(step->kernel)))
+    if (is_product(step) && !(is_cold(schedule) && step->axis >= column_axis(step->kernel)))
         return true;
     return streamed_bytes(step) <= (double)target->l2_bytes ||
            count_seams(step) * SHORTEST_STRETCH_BYTES <=
@@ -79,7 +79,8 @@ static bool tiles_well(const Schedule *schedule, const Step *step) {
     if (step->phase != PHASE_ACCUMULATE)
         return residents_fit(schedule, step) && streams_well(schedule, step);
     return must_split_depth(step) ||
-           (residents_fit(schedule, step) && repays_partials(schedule, step));
+           (residents_fit(schedule, step) && streams_well(schedule, step) &&
+            repays_partials(schedule, step));
 }
 
 /* Partial results are made only a tile at a time, which bounds their rounding error. */

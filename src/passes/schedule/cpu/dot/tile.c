@@ -79,15 +79,31 @@ static Inst **sum_outer_products(Dot *dot) {
     return sums;
 }
 
+/* A tile of 4 x 512 @ (2048 x 512)^T reads a few short rows of the weights side by side, which ends
+ * before a prefetcher has started on them. */
+static void prefetch_next_columns(Dot *dot, Inst *k) {
+    Lowering *l = dot->l;
+    const Operand *right = &dot->plan.right;
+    if (!l->is_cold || right->is_packed)
+        return;
+    l->position[depth_axis(l->kernel)] = k;
+    for (int column = 0; column < dot->column_panel.width; column++) {
+        l->position[right->axis] = index_plus(dot->f, dot->column_panel.at, right->panel + column);
+        prefetch_here(l, right->value);
+    }
+}
+
 static Inst **sum_inner_products(Dot *dot) {
     Function *f = dot->f;
     int lanes = dot->plan.lanes;
     int rest = (int)(dot->depth.extent % lanes);
     Inst **sums = begin_sums(dot, lanes);
     Inst **last = rest ? begin_sums(dot, rest) : sums;
-    for (Strips run = strips_of(f, dot->depth, lanes); next_strip(&run);)
+    for (Strips run = strips_of(f, dot->depth, lanes); next_strip(&run);) {
+        prefetch_next_columns(dot, run.at);
         add_products(dot, run.width == lanes ? sums : last,
                      index_add(f, run.at, index_lanes(f, run.width)));
+    }
     for (int i = 0; i < sum_count(dot); i++) {
         sums[i] = loop_fold(f, OP_ADD, loop_get(f, sums[i]));
         if (rest)
