@@ -126,7 +126,9 @@ static void hold_crossing_values(Formula *formula, const Lowering *l) {
     VEC_EACH (op, formula->ops)
         bytes += op->is_held ? dtype_size(op->inst->dtype) : 0;
     int64_t fitting = share_of(l->target->l1_bytes, ROW_BLOCK_L1_SHARE) / bytes;
-    formula->block = clamp64(ceil_power_of_two(fitting + 1) / 2, MAX_LANES, LONGEST_SLICED_BLOCK);
+    int64_t least =
+        min64((int64_t)LEAST_FORMULA_VECTORS * step_lanes(l->target, l->step), MAX_LANES);
+    formula->block = clamp64(ceil_power_of_two(fitting + 1) / 2, least, LONGEST_SLICED_BLOCK);
     VEC_EACH (op, formula->ops)
         if (op->is_held)
             op->array = loop_array(l->f, formula->block * dtype_size(op->inst->dtype));
