@@ -244,6 +244,23 @@ def rows(full: bool) -> Iterator[Point]:
     yield call(name, lambda system, x, y: system.softmax(x.mT + y, 1), *crossed)
 
 
+def order(full: bool) -> Iterator[Point]:
+    def along(name: str, shape: Shape, axis: int, dtype: str = "float32") -> Point:
+        label = f"{name} of {show(shape)} along {axis}"
+        return call(label, lambda system, x: system.along(name, x, axis), shape, dtype=dtype)
+
+    def top(shape: Shape, k: int) -> Point:
+        return call(f"top {k} of {show(shape)}", lambda system, x: system.top_k(x, k), shape)
+
+    shapes: list[Shape] = [(100,), (10007,), (10**6,), (50021, 3), (8192, 13), (1021, 251)]
+    for name in ["sort", "argsort", "cumsum"]:
+        for shape in shapes + [(10**7,)] * full:
+            yield along(name, shape, -1)
+        yield along(name, (251, 1021), 0)
+        yield along(name, (100003,), -1, "float64")
+    yield from itertools.starmap(top, [((10**6,), 100), ((61, 50021), 50), ((8192, 61), 4)])
+
+
 def cnn(full: bool) -> Iterator[Point]:
     sizes = [(1, 32, (3, 16, 10)), (31, 17, (3, 7, 13, 5)), (32, 32, (3, 64, 128, 10))]
     sizes += [(256, 8, (32, 32, 10)), (2, 127, (1, 8, 8, 3)), (16, 14, (127, 251, 10))] * full
@@ -282,6 +299,7 @@ FAMILIES = {
         concat,
         gather,
         rows,
+        order,
         cnn,
         gpt,
     ]

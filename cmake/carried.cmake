@@ -2,7 +2,7 @@
 # This sets carried_source to a file that defines carried_files, as src/export/export.h has it.
 
 file(GLOB_RECURSE carried CONFIGURE_DEPENDS
-     include/frit/*.h src/base/* src/runtime/* src/export/entries/*)
+     include/frit/*.h src/base/* src/native/* src/runtime/* src/export/entries/*)
 set(lines "")
 foreach(file ${carried})
   file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${file})

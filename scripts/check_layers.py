@@ -10,10 +10,13 @@ SOURCE = ROOT / "src"
 
 # What the files in each folder of src/ may include, besides those beside them and the public API.
 # A name that ends in a slash also stands for all that is under it. The longest key applies.
-GRAPH = ["base/", "ir", "ir/graph"]
+GRAPH = ["base/", "native/native.h", "ir", "ir/graph", "ir/routine"]
 USES = {
     "base/": ["base/"],
+    "native/": ["base/"],
     "ir/": ["base/", "ir"],
+    "ir/graph/": GRAPH,
+    "ir/routine/": GRAPH,
     "ir/interpreter/": GRAPH,
     "ir/kernel/": [*GRAPH, "ir/loop"],
     "passes/": [*GRAPH, "ir/interpreter", "passes"],
@@ -22,7 +25,7 @@ USES = {
     "passes/schedule/": ["base/", "ir/", "passes/expand_math/expand_math.h", "passes/schedule"],
     "passes/schedule/cpu/": ["base/", "ir/", "passes/schedule", "passes/schedule/cpu/"],
     "ops/": [*GRAPH, "ir/interpreter", "ops/", "passes/autodiff/autodiff.h", "passes/vmap/vmap.h"],
-    "codegen/": ["base/", "ir", "ir/loop"],
+    "codegen/": ["base/", "native/native.h", "ir", "ir/loop"],
     "runtime/": ["base/", "runtime", "runtime/cpu"],
     "files/": [*GRAPH, "ops/", "runtime"],
     "export/": [*GRAPH, "jit/options.h", "runtime"],

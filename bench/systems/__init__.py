@@ -95,6 +95,14 @@ class System(abc.ABC):
     def maximum(self, x: Array, axis: int) -> Array: ...
 
     @abc.abstractmethod
+    def along(self, name: str, x: Array, axis: int) -> Array:
+        """`sort`, `argsort` or `cumsum`."""
+
+    @abc.abstractmethod
+    def top_k(self, x: Array, k: int) -> Array:
+        """The positions of the greatest along the last axis, in descending order."""
+
+    @abc.abstractmethod
     def take(self, x: Array, indices: Array, axis: int) -> Array: ...
 
     @abc.abstractmethod

@@ -101,6 +101,12 @@ class Frit(Functional):
     def maximum(self, x: Array, axis: int) -> Array:
         return frit.max(x, axis=axis)
 
+    def along(self, name: str, x: Array, axis: int) -> Array:
+        return getattr(frit, name)(x, axis=axis)
+
+    def top_k(self, x: Array, k: int) -> Array:
+        return frit.top_k(x, k)[1]
+
     def take(self, x: Array, indices: Array, axis: int) -> Array:
         return frit.take(x, indices, axis=axis)
 

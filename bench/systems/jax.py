@@ -122,6 +122,12 @@ class Jax(Functional):
     def maximum(self, x: Array, axis: int) -> Array:
         return x.max(axis)
 
+    def along(self, name: str, x: Array, axis: int) -> Array:
+        return getattr(jnp, name)(x, axis=axis)
+
+    def top_k(self, x: Array, k: int) -> Array:
+        return jax.lax.top_k(x, k)[1]
+
     def take(self, x: Array, indices: Array, axis: int) -> Array:
         return jnp.take(x, indices, axis)
 

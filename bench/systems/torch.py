@@ -132,6 +132,14 @@ class Torch(System):
     def maximum(self, x: Array, axis: int) -> Array:
         return x.amax(axis)
 
+    def along(self, name: str, x: Array, axis: int) -> Array:
+        return (
+            x.sort(dim=axis, stable=True)[name == "argsort"] if "sort" in name else x.cumsum(axis)
+        )
+
+    def top_k(self, x: Array, k: int) -> Array:
+        return x.topk(k)[1]
+
     def take(self, x: Array, indices: Array, axis: int) -> Array:
         return x.index_select(axis, indices)
 

@@ -14,7 +14,7 @@ typedef struct frit_source_line {
 /* Only frit makes these, and later versions may add fields at the end. */
 typedef struct frit_kernel_info {
     const char *summary;    /* as frit_program_kernel gives it */
-    const char *kind;       /* "map", "reduce", "dot", "scatter", "loop" or "exchange" */
+    const char *kind;       /* "map", "reduce", "dot", "scatter", "call", "loop" or "exchange" */
     const char *const *ops; /* what was fused into it, less views and constants */
     int op_count;
     const frit_source_line *lines; /* that those ops came from: sorted, and each once */

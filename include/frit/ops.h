@@ -254,7 +254,7 @@ typedef enum frit_change {
 } frit_change;
 
 /* A copy of `x` in which x[subscripts] is combined with `values`, broadcast and converted to the
- * type of `x`. Arrays of several integers can set, where the last of duplicates wins, or add. A
+ * type of `x`. Of duplicate indices each is combined in turn, so the last that is set wins. A
  * mask must be the only array, and `values` may not vary over the elements that it picks. */
 FRIT_API frit_value *frit_index_change(frit_value *x, const frit_subscript *subscripts, int count,
                                        frit_change change, frit_value *values);
@@ -267,6 +267,45 @@ FRIT_API frit_value *frit_searchsorted(frit_value *sorted, frit_value *values, b
 
 /* Whether each element of `x` equals one of `members`. Every pair is compared. */
 FRIT_API frit_value *frit_isin(frit_value *x, frit_value *members);
+
+/* The int64[rank, size] indices of the first `size` elements that are not zero, in row-major order.
+ * If there are fewer, the rest are `filler`. */
+FRIT_API frit_value *frit_nonzero(frit_value *x, int64_t size, int64_t filler);
+
+/* The least `size` distinct elements of `x`, ascending. Each NaN is distinct. If there are fewer,
+ * the rest have a count of 0, and repeat the first value and index. */
+typedef struct frit_unique_parts {
+    frit_value *values;
+    frit_value *indices; /* the row-major position at which each first occurs */
+    frit_value *inverse; /* for each element of `x`, its place among all the distinct ones */
+    frit_value *counts;
+} frit_unique_parts;
+
+FRIT_API frit_unique_parts frit_unique(frit_value *x, int64_t size);
+
+/* ---- Sorting ---- */
+
+/* Sorts are stable in both directions. NaN is above every number, and the zeros are equal. */
+FRIT_API frit_value *frit_sort(frit_value *x, int axis, bool descending);
+/* The int64 positions in `x` of what frit_sort gives. */
+FRIT_API frit_value *frit_argsort(frit_value *x, int axis, bool descending);
+/* The first `k` of a descending sort. Unless `positions` is NULL, it receives theirs. */
+FRIT_API frit_value *frit_top_k(frit_value *x, int64_t k, int axis, frit_value **positions);
+
+/* What a quantile is that falls between two elements. */
+typedef enum frit_quantile_method {
+    FRIT_QUANTILE_LINEAR,
+    FRIT_QUANTILE_LOWER,
+    FRIT_QUANTILE_HIGHER,
+    FRIT_QUANTILE_MIDPOINT,
+    FRIT_QUANTILE_NEAREST,
+} frit_quantile_method;
+
+/* Floats, which are NaN where an element is. The axes of `q` come first in the result. A `q`
+ * outside [0, 1] makes the call of the compiled program fail. */
+FRIT_API frit_value *frit_quantile(frit_value *x, frit_value *q, frit_axes axes, bool keepdims,
+                                   frit_quantile_method method);
+FRIT_API frit_value *frit_median(frit_value *x, frit_axes axes, bool keepdims);
 
 /* ---- Reductions ---- */
 
@@ -292,6 +331,21 @@ FRIT_API frit_value *frit_argmin(frit_value *x, frit_axes axes, bool keepdims);
 /* With `include_initial`, the result starts with 0 or 1 and is one longer. */
 FRIT_API frit_value *frit_cumulative_sum(frit_value *x, int axis, bool include_initial);
 FRIT_API frit_value *frit_cumulative_prod(frit_value *x, int axis, bool include_initial);
+/* These keep the type. From a NaN on, all is NaN. */
+FRIT_API frit_value *frit_cummax(frit_value *x, int axis);
+FRIT_API frit_value *frit_cummin(frit_value *x, int axis);
+/* log(cumulative_sum(exp(x))), with no overflow. */
+FRIT_API frit_value *frit_logcumsumexp(frit_value *x, int axis);
+
+/* Replaces each of the `later` arrays by its combination with the `earlier` ones. All have the same
+ * extent along the scan's axis, and each must keep its type. */
+typedef void (*frit_scan_operator)(frit_value *const *earlier, frit_value **later, int count,
+                                   void *user);
+
+/* Replaces the arrays by their running combination under an associative operator, which is called
+ * about 2 log2(n) times. With `reverse` it runs from the end. After a failure all are NULL. */
+FRIT_API void frit_associative_scan(frit_scan_operator combine, void *user, frit_value **arrays,
+                                    int count, int axis, bool reverse);
 
 /* Differences of neighbours, taken `order` times. */
 FRIT_API frit_value *frit_diff(frit_value *x, int axis, int order);

@@ -38,6 +38,15 @@ FRIT_API frit_value *frit_random_bernoulli(frit_value *key, frit_shape shape,
 FRIT_API frit_value *frit_random_randint(frit_value *key, frit_dtype dtype, frit_shape shape,
                                          frit_value *low, frit_value *high);
 
+/* `x` in a random order along an axis. With `independent`, each line along it has its own. */
+FRIT_API frit_value *frit_random_permutation(frit_value *key, frit_value *x, int axis,
+                                             bool independent);
+/* Int64 positions below `count`, which differ unless `replace`. `weights` is NULL, or a vector of
+ * `count` to which their chances are in proportion. The call fails if a weight is negative or not
+ * finite, or if too few are positive. */
+FRIT_API frit_value *frit_random_choice(frit_value *key, int64_t count, frit_shape shape,
+                                        bool replace, frit_value *weights);
+
 /* Zeroes each element of `x` with probability `rate`, and divides the others by 1 - rate. A rate
  * outside [0, 1] makes the call of the compiled program fail. */
 FRIT_API frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate);

@@ -93,19 +93,31 @@ static void run_tool(Export *export, const char *tool, const char *arguments) {
     command_run(&command);
 }
 
+/* Whether the file has a native function that the library calls, or the table of types for one. */
+static bool serves_native(const Export *export, const char *path) {
+    static const char folder[] = "src/native/";
+    bool is_native = !strncmp(path, folder, strlen(folder));
+    VEC_EACH (routine, export->routines)
+        VEC_EACH (name, routine->program->natives)
+            if (is_native ? !strncmp(path + strlen(folder), *name, strlen(*name))
+                          : !strcmp(path, "src/base/dtype.c"))
+                return true;
+    return false;
+}
+
 static bool is_compiled(const Export *export, const char *path) {
     const char *const *start = targets_gpu(export->options) ? cuda_sources : cpu_sources;
     while (*start && strncmp(path, *start, strlen(*start)) != 0)
         start++;
-    return *start && path[strlen(path) - 1] == 'c';
+    return (*start || serves_native(export, path)) && path[strlen(path) - 1] == 'c';
 }
 
 /* Compiles the source, and gives its object to the linker. */
 static void add_source(Export *export, Command *linker, const char *source) {
     const char *object = arena_format(&export->arena, "%s.o", source);
-    Command command =
-        compiler(export, "-c -std=c11 -O1 -w -fPIC -ffunction-sections -fdata-sections "
-                         "-D_GNU_SOURCE -Iinclude -Isrc -o");
+    Command command = compiler(
+        export, "-c -std=c11 -O1 -ftree-vectorize -w -fPIC -ffunction-sections -fdata-sections "
+                "-D_GNU_SOURCE -Iinclude -Isrc -o");
     command_add(&command, object);
     command_add(&command, source);
     if (export->is_threaded)

@@ -28,6 +28,7 @@ enum {
     OP_MATH = 4, /* approximated, not correctly rounded; named as in libm, which lacks only sech2 */
     OP_UNIQUE = 8,      /* never merged with an equal node */
     OP_COLLECTIVE = 16, /* its result depends on other ranks */
+    OP_ROUTINE = 32,    /* it is no loop over a box, and has RoutineRules */
 };
 
 typedef struct OpInfo {

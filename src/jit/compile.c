@@ -40,7 +40,16 @@ static void add_nan_checks(Compilation *c) {
     simplify_from(c, checked);
 }
 
+static void lower_for_target(Compilation *c) {
+    Graph *lowered = new_graph(c);
+    lower_routines(&c->arena, c->simple, c->options.flush_subnormals,
+                   targets_gpu(&c->options) ? 0 : c->options.threads, lowered);
+    simplify_from(c, lowered);
+}
+
 static void prepare_for_fusion(Compilation *c) {
+    if (has_routines(c->simple))
+        lower_for_target(c);
     Graph *unrolled = new_graph(c);
     if (unroll_small_axes(&c->arena, c->simple, UNROLL_WHERE_IT_PAYS, unrolled))
         simplify_from(c, unrolled);

@@ -1,5 +1,6 @@
 /* Turns the module into native code, as several objects that are compiled side by side. */
 #include "base/integer.h"
+#include "ir/routine/routine.h"
 #include "jit/compilation.h"
 #include "runtime/cpu/threads.h"
 
@@ -57,8 +58,19 @@ static void run_job(int index, void *context) {
         snprintf(job->error, sizeof job->error, "%s", frit_last_error());
 }
 
+static void list_natives(Program *program, const KernelList *list) {
+    VEC_EACH (kernel, list->kernels) {
+        if ((*kernel)->kind == KERNEL_LOOP)
+            list_natives(program, (*kernel)->loop->body);
+        if ((*kernel)->kind == KERNEL_CALL)
+            (void)VEC_PUSH(&program->arena, program->natives,
+                           routine_call((*kernel)->routine).name);
+    }
+}
+
 static void keep_objects(Compilation *c, const char *symbol) {
     Program *program = c->program;
+    list_natives(program, c->kernels);
     program->entry_symbol = keep_string(c, symbol);
     VEC_EACH (object, c->objects)
         (void)VEC_PUSH(&program->arena, program->objects,

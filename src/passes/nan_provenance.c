@@ -9,6 +9,7 @@
 
 #include "ir/graph/formula.h"
 #include "ir/graph/region.h"
+#include "ir/routine/routine.h"
 
 #include <string.h>
 
@@ -60,7 +61,7 @@ static bool holds_nan(const Node *constant) {
     return false;
 }
 
-/* Whether the node can give a NaN though its operands hold none. */
+/* Whether the node can give a NaN though its operands hold none, or must be asked where it has. */
 static bool can_make_nan(const Node *node) {
     switch (node->op) {
     case OP_CONSTANT:
@@ -79,7 +80,7 @@ static bool can_make_nan(const Node *node) {
     case OP_DOT:
         return true;
     default:
-        return op_has(node->op, OP_MATH | OP_COLLECTIVE);
+        return op_has(node->op, OP_MATH | OP_COLLECTIVE | OP_ROUTINE);
     }
 }
 
@@ -145,23 +146,24 @@ static Node *across_product(const Node *dot, Node *provenance, int depth_axis) {
         dot->type.shape);
 }
 
-/* No scatter takes a maximum, so each element that a NaN is added to gets the provenance of them
- * all. */
-static Node *scattered_sum(const NanTracker *tracker, const Node *scatter, Shadows map) {
-    Node *updates = map.provenances[scatter->operands[1]->id];
-    if (!updates)
-        return NULL;
-    Node *const *operands = map.values[scatter->id]->operands;
-    Node *hits = build_scatter(OP_ADD, filled_with_code(tracker, scatter->type.shape, 0),
-                               build_cast(is_positive(updates), FRIT_INT32), operands + 2,
-                               scatter->operand_count - 2);
-    return masked(is_positive(hits),
-                  build_broadcast(reduce_all(OP_MAX, updates), scatter->type.shape));
+static Node *scattered_greatest(const NanTracker *tracker, const Node *scatter, Shadows map) {
+    return build_scatter(OP_MAX, provenance_or_zeros(tracker, map, scatter->operands[0]),
+                         provenance_or_zeros(tracker, map, scatter->operands[1]),
+                         map.values[scatter->id]->operands + 2, scatter->operand_count - 2);
+}
+
+/* Any NaN that a routine gives is put down to the earliest among those that it works on. */
+static Node *through_routine(const Node *routine, Node *provenance) {
+    int axis = routine->routine.axis;
+    AxisSet axes = routine_rules(routine->op)->has_inner_batch
+                       ? 1U << axis
+                       : all_axes(node_rank(routine)) & ~all_axes(axis);
+    return spread(build_reduce(OP_MAX, provenance, axes), routine->type.shape, axes);
 }
 
 static bool only_moves_elements(const Node *node) {
     return op_is(node->op, CLASS_VIEW) || op_is(node->op, CLASS_INDEXING) ||
-           node->op == OP_SELECT || (node->op == OP_SCATTER && !can_make_nan(node));
+           node->op == OP_SELECT || (node->op == OP_SCATTER && node->scatter.combine == OP_SELECT);
 }
 
 /* The provenance of the elements that each element of the node is computed from. */
@@ -175,6 +177,8 @@ static Node *inherited_provenance(const NanTracker *tracker, const Node *node, S
         return move_provenance(tracker, node, map);
     Node *first = map.provenances[node->operands[0]->id];
     Node *last = map.provenances[node->operands[node->operand_count - 1]->id];
+    if (op_has(node->op, OP_ROUTINE))
+        return through_routine(node, earlier(first, last));
     switch (node->op) {
     case OP_REDUCE:
         return build_reduce(OP_MAX, first, node->reduce.axes);
@@ -182,7 +186,7 @@ static Node *inherited_provenance(const NanTracker *tracker, const Node *node, S
         return earlier(across_product(node, first, node_rank(node) - 1),
                        across_product(node, last, node_rank(node) - 2));
     case OP_SCATTER:
-        return earlier(first, scattered_sum(tracker, node, map));
+        return scattered_greatest(tracker, node, map);
     case OP_COPYSIGN:
         return first;
     default:

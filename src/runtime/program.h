@@ -41,6 +41,7 @@ typedef struct frit_program {
     void (*free_code)(struct CpuCode *code);
     VEC(Blob) objects; /* in place of the entry and `code`, if it was compiled ahead of time */
     const char *entry_symbol;
+    VEC(const char *) natives; /* the names of the native functions that the objects call */
 
     VEC(frit_kernel_info) kernels;
     size_t peak_bytes;

@@ -1,6 +1,7 @@
 /* A loop that never ends can be cancelled, however it is shared among threads. */
 #include "base/integer.h"
 #include "ir/target.h"
+#include "native/native.h"
 #include "runtime/program.h"
 #include "support/calls.h"
 
@@ -56,6 +57,26 @@ Test(cancel, a_loop_on_one_thread_or_on_all) {
     expect_cancellation(small, forever(small), SMALL, 3);
     frit_value *large = new_argument(LARGE);
     expect_cancellation(large, forever(large), LARGE, 3);
+}
+
+static int64_t cancel_at_once(CallContext *context, int64_t kind) {
+    (void)context, (void)kind;
+    return ENTRY_CANCELLED;
+}
+
+Test(cancel, native_functions_poll) {
+    enum { LENGTH = 4 * POLLED_ELEMENTS };
+    float *x = NEW_ARRAY(test_arena(), float, LENGTH);
+    int64_t *result = NEW_ARRAY(test_arena(), int64_t, LENGTH);
+    CallContext context = {.sync = cancel_at_once};
+    for (int64_t polls = 0; polls < 2; polls++) {
+        for (int64_t mode = 0; mode <= SORT_GIVES_POSITIONS; mode++) {
+            NativeJob sort = {FRIT_FLOAT32, LENGTH, LENGTH, mode, 1 + mode % 2, polls};
+            NativeJob scan = {FRIT_FLOAT32, LENGTH, 1, mode, 1, polls};
+            cr_expect_eq(native_sort(&sort, 0, &context, result, x, x), -polls);
+            cr_expect_eq(native_scan(&scan, 0, &context, result, x, x), -polls);
+        }
+    }
 }
 
 /* While one thread is in the inner loop, the others wait at a barrier of the outer one. */

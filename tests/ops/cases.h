@@ -174,6 +174,34 @@ static Node *deviation(Node *x, frit_axes axes) {
 static Node *cumulative_sum(Node *x) {
     return frit_cumulative_sum(x, 1, true);
 }
+static Node *cummax(Node *x) {
+    return frit_cummax(x, -1);
+}
+static Node *logcumsumexp(Node *x) {
+    return frit_logcumsumexp(x, 0);
+}
+static Node *sort(Node *x) {
+    return frit_sort(x, 0, false);
+}
+static Node *argsort(Node *x) {
+    return frit_argsort(x, -1, true);
+}
+static Node *top_k(Node *x) {
+    return frit_top_k(x, 2, -1, NULL);
+}
+static Node *quantile(Node *x, Node *q) {
+    return frit_quantile(x, q, FRIT_AXES(0), true, FRIT_QUANTILE_LINEAR);
+}
+static Node *scatter_by(frit_change change, Node *const *x) {
+    frit_subscript rows = {FRIT_SUBSCRIPT_ARRAY, .array = x[1]};
+    return frit_index_change(x[0], &rows, 1, change, x[2]);
+}
+static Node *scatter_multiply(Node *const *x) {
+    return scatter_by(FRIT_CHANGE_MULTIPLY, x);
+}
+static Node *scatter_max(Node *const *x) {
+    return scatter_by(FRIT_CHANGE_MAX, x);
+}
 static Node *cumulative_prod(Node *x) {
     return frit_cumulative_prod(x, 0, false);
 }
@@ -446,6 +474,16 @@ static const Case cases[] = {
     {"var", KIND_FLOAT, {CUBE}, .along = variance, .axes = {1, {1}}},
     {"std", KIND_FLOAT, {CUBE}, .along = deviation, .axes = {2, {0, 2}}},
     {"cumulative_sum", KIND_NUMBER, {MATRIX}, .unary = cumulative_sum},
+    {"long cumulative_prod", KIND_FLOAT, {{"[11, 2]", 0.5, 1.5}}, .unary = cumulative_prod},
+    {"cummax", KIND_FLOAT | KIND_UNSIGNED, {SHAPED("[2, 19]")}, .unary = cummax},
+    {"logcumsumexp", KIND_FLOAT, {SHAPED("[9, 2]")}, .unary = logcumsumexp},
+    {"sort", KIND_ANY, {SHAPED("[9, 3]")}, .unary = sort},
+    {"argsort", KIND_FLOAT, {SHAPED("[5, 3]")}, .unary = argsort},
+    {"top_k", KIND_FLOAT, {SHAPED("[2, 19]")}, .unary = top_k},
+    {"median", KIND_FLOAT, {CUBE}, .reduction = frit_median, .axes = {2, {0, 2}}},
+    {"quantile", KIND_FLOAT, {SHAPED("[6, 2]"), {"[3]", 0.05, 0.95}}, .binary = quantile},
+    {"scatter_multiply", KIND_FLOAT, {SHAPED("[3, 2]"), {"int32[5]", 0, 2}, SHAPED("[5, 2]")}, .general = scatter_multiply},
+    {"scatter_max", KIND_FLOAT, {SHAPED("[3, 2]"), {"int32[5]", 0, 2}, SHAPED("[5, 2]")}, .general = scatter_max},
     {"cumulative_prod", KIND_NUMBER, {SHAPED("[5, 3]")}, .unary = cumulative_prod},
     {"diff", KIND_NUMBER, {MATRIX}, .unary = diff},
 

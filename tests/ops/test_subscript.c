@@ -64,8 +64,7 @@ Test(subscript, duplicates_add_up_or_the_last_wins) {
     EXPECT(frit_index_change(matrix(), key, 2, FRIT_CHANGE_SET, FLOATS(7, 8, 9)), 0, 1, 2, 8, 4, 9);
     EXPECT(frit_index_change(matrix(), key, 2, FRIT_CHANGE_ADD, FLOATS(7, 8, 9)), 0, 1, 2, 11, 4,
            21);
-    EXPECT_REFUSED(frit_index_change(matrix(), key, 2, FRIT_CHANGE_MAX, number(1)),
-                   FRIT_ERROR_UNSUPPORTED, "only set or add");
+    EXPECT(frit_index_change(matrix(), key, 2, FRIT_CHANGE_MAX, FLOATS(9, 1, 7)), 0, 1, 2, 3, 4, 9);
 }
 
 Test(subscript, masks) {

@@ -159,6 +159,15 @@ def test_each_batch_size_agrees_with_numpy(model, name, batch):
     np.testing.assert_allclose(y, expected_prediction(x), atol=1e-4)
 
 
+def test_a_library_carries_the_native_functions_that_it_calls(tmp_path):
+    x, y = normal(3, 200, seed=1), np.empty((3, 200), np.float32)
+    library = frit.Library()
+    library.add(lambda x: frit.cumsum(frit.sort(x), 1), x, name="ranked")
+    library.save(tmp_path / "ranked.so")
+    assert find(tmp_path / "ranked.so", "ranked")(x, y) == 0
+    np.testing.assert_allclose(y, np.cumsum(np.sort(x), 1), atol=1e-3)
+
+
 def test_functions_share_their_weights(model):
     assert model.stat().st_size < W1.nbytes + W2.nbytes + 100_000
 

@@ -127,11 +127,6 @@ def test_questions_about_types() -> None:
 
 
 def test_what_is_missing_says_so() -> None:
-    for (
-        name
-    ) in "sort argsort nonzero unique_all unique_counts unique_inverse unique_values".split():
-        with pytest.raises(NotImplementedError, match=f"{name} is not supported"):
-            getattr(frit, name)(frit.ones(2))
     for name, reason in {"fft": "extension", "linalg": "extension", "complex64": "complex"}.items():
         with pytest.raises(AttributeError, match=f"{name}.*{reason}"):
             getattr(frit, name)

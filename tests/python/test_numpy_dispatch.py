@@ -47,6 +47,7 @@ np.logical_and.reduce(m > 0), np.logical_or.reduce(m > 2, -1), np.add.accumulate
 np.exp(m, out=np.zeros_like(t)), np.add(m, v, out=m.copy(), where=m > 0), np.sum(m, 0, out=v.copy()), np.dot(m, v, v[:3].copy())
 (lambda y: np.copyto(y, v, where=m > 0) or y)(m.copy()), (lambda y: y.fill(3) or y)(m.copy()), (lambda y: np.subtract.at(y, [1, 1], 2) or y)(v.copy())
 m.sum(0), m.prod(), m.mean(1, keepdims=True), m.var(ddof=1), m.std(0), m.max(), m.min(1), m.argmax(), m.argmin(0), m.all(), m.any(1)
+np.percentile(m, [5, 50], 0), np.quantile(v, 0.3), m.argsort(0), np.sort(m, None)
 m.cumsum(), m.cumprod(1), m.clip(0), m.dot(v), m.repeat(2, 0), m.take([0, 5]), m.conj(), m.real, m.imag, m.astype(int), m.diagonal()
 t.reshape(4, 6), t.reshape((-1,)), t.transpose(), t.transpose(1, 0, 2), t.transpose((2, 0, 1)), t.swapaxes(0, 1), t.T, t.mT, t.flatten(), t[:1].squeeze()
 """.strip().splitlines()  # noqa: E501
@@ -86,8 +87,8 @@ def test_a_numpy_model_compiles_and_differentiates_unchanged() -> None:
 
 
 UNSUPPORTED = {
-    "np.sort(v)": "numpy.sort",
-    "np.median(m)": "numpy.median",
+    "np.unique(v)": "numpy.unique",
+    "np.quantile(m, 0.3, method='hazen')": "numpy.quantile with method='hazen'",
     "np.linalg.pinv(m)": "numpy.linalg.pinv",
     "np.fft.fft(v)": "numpy.fft.fft",
     "np.gcd(i, 4)": "numpy.gcd",
@@ -126,6 +127,6 @@ def test_numpy_never_writes_into_a_frit_array() -> None:
     x = frit.zeros((2, 2))
     with pytest.raises(ValueError, match="read-only"):
         np.fill_diagonal(x, 1)
-    with pytest.raises(TypeError, match="numpy.maximum.at"):
-        np.maximum.at(x, 0, 1)
+    with pytest.raises(TypeError, match="numpy.hypot.at"):
+        np.hypot.at(x, 0, 1)
     assert not x.any()

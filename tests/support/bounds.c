@@ -2,6 +2,7 @@
 #include "base/system/float_mode.h"
 #include "ir/graph/convolution.h"
 #include "ir/interpreter/interpret.h"
+#include "native/native.h"
 #include "support/reference.h"
 
 #include <float.h>
@@ -293,6 +294,81 @@ static void bound_move(const Node *node, const Expected *const *operands, int fi
         result->errors[i] = UNKNOWN;
 }
 
+/* Runs a scan in this mode on float64. Only a linear one has factors. */
+static double *scan_doubles(const Node *scan, ScanMode mode, const double *factors,
+                            const double *terms) {
+    Node operand = {.type = {FRIT_FLOAT64, scan->type.shape}};
+    Node wide = *scan;
+    wide.routine.mode = (int)mode;
+    wide.operand_count = 2;
+    wide.operands = (Node *[]){&operand, &operand};
+    return run_on_doubles(&wide, (const void *[]){factors ? factors : terms, terms});
+}
+
+/* As for a product, with a term for each path from an operand to the result. */
+static void bound_running_product(const Node *scan, const Expected *factors, const Expected *terms,
+                                  Expected *result) {
+    Precision precision = precision_of(scan->type.dtype);
+    ScanMode mode = (ScanMode)scan->routine.mode;
+    double *sizes[] = {magnitudes(factors), magnitudes(terms)};
+    double *growths[] = {new_doubles(length(result)), new_doubles(length(result))};
+    for (int64_t i = 0; i < length(result); i++) {
+        bool is_known = factors->errors[i] == 0 && terms->errors[i] == 0 &&
+                        isfinite(number(factors, i)) && isfinite(number(terms, i));
+        for (int k = 0; k < 2; k++)
+            growths[k][i] = is_known ? fmax(1, sizes[k][i]) : UNKNOWN;
+    }
+    const double *size = scan_doubles(scan, mode, sizes[0], sizes[1]);
+    const double *growth = scan_doubles(scan, mode, growths[0], growths[1]);
+    double steps = 4 * (double)scan->type.shape.dims[scan->routine.axis];
+    for (int64_t i = 0; i < length(result); i++)
+        result->errors[i] = growth[i] < precision.huge / 2
+                                ? steps * (precision.epsilon * size[i] + precision.tiny * growth[i])
+                                : UNKNOWN;
+}
+
+static void bound_scan(const Node *scan, const Expected *first, const Expected *x,
+                       Expected *result) {
+    ScanMode mode = (ScanMode)scan->routine.mode;
+    result->errors = scan_doubles(scan, mode == SCAN_ADD ? mode : SCAN_MAX, NULL, x->errors);
+    if (!is_float(x))
+        return;
+    if (mode == SCAN_ADD)
+        add_rounding(result, scan_doubles(scan, mode, NULL, magnitudes(x)),
+                     scan->type.shape.dims[scan->routine.axis], quantum(x));
+    else if (mode == SCAN_MUL || mode == SCAN_LINEAR)
+        bound_running_product(scan, first, x, result);
+    else
+        bound_extreme(x, result);
+}
+
+/* No order statistic moves further than the element that moves furthest. */
+static void bound_sort(const Expected *x, Expected *result) {
+    double most = 0;
+    for (int64_t i = 0; i < length(x); i++)
+        most = fmax(most, x->errors[i]);
+    for (int64_t i = 0; i < length(result) && most > 0; i++)
+        result->errors[i] = is_float(result) ? most : UNKNOWN;
+}
+
+/* Such a scatter combines in order, so exact operands give an exact result. */
+static void bound_ordered_scatter(const Node *node, const Expected *const *operands,
+                                  Expected *result) {
+    Node greatest = *node;
+    greatest.scatter.combine = OP_MAX;
+    bound_move(&greatest, operands, 2, result);
+    bool has_subnormal = false;
+    for (int k = 0; k < 2; k++)
+        for (int64_t i = 0; i < length(operands[k]); i++)
+            has_subnormal |= is_subnormal(operands[k], i);
+    for (int64_t i = 0; i < length(result); i++) {
+        if (node->scatter.combine == OP_MUL && (result->errors[i] > 0 || has_subnormal))
+            result->errors[i] = UNKNOWN;
+        else if (has_subnormal)
+            result->errors[i] += precision_of(node->type.dtype).tiny;
+    }
+}
+
 void bound_errors(const Node *node, const Expected *const *operands, bool flush_subnormals,
                   Expected *result) {
     int count = node->operand_count;
@@ -306,6 +382,13 @@ void bound_errors(const Node *node, const Expected *const *operands, bool flush_
         bound_reduce(node, operands[0], result);
     else if (node->op == OP_DOT || node->op == OP_CONVOLVE)
         bound_dot(node, operands[0], operands[1], result);
+    else if (node->op == OP_SORT)
+        bound_sort(operands[0], result);
+    else if (node->op == OP_SCAN)
+        bound_scan(node, operands[0], operands[count - 1], result);
+    else if (node->op == OP_SCATTER && node->scatter.combine != OP_ADD &&
+             node->scatter.combine != OP_SELECT)
+        bound_ordered_scatter(node, operands, result);
     else if (node->op == OP_GATHER || node->op == OP_SCATTER)
         bound_move(node, operands, node->op == OP_GATHER ? 1 : 2, result);
     else

@@ -1,4 +1,5 @@
 /* The generator's steps, which between them use every primitive. */
+#include "ir/routine/routine.h"
 #include "support/generator.h"
 
 static Op random_op(Generator *g, int operand_count, frit_dtype dtype) {
@@ -186,10 +187,13 @@ Node *step_gather(Generator *g, Node *x) {
 
 /* A gather supplies the indices, the shape of the updates, and at times their values. */
 Node *step_scatter(Generator *g, Node *x) {
+    static const Op rarer[] = {OP_MUL, OP_MAX, OP_MIN};
     Node *gather = step_gather(g, x);
     if (!gather)
         return NULL;
     Op combine = x->type.dtype != FRIT_BOOL && chance(g->dice, 55) ? OP_ADD : OP_SELECT;
+    if (x->type.dtype != FRIT_BOOL && chance(g->dice, 20))
+        combine = ONE_OF(g->dice, rarer);
     Node *updates = chance(g->dice, 20) ? step_unary(g, gather) : value_of_type(g, gather->type);
     return build_scatter(combine, x, updates, gather->operands + 1, gather->operand_count - 1);
 }
@@ -238,6 +242,24 @@ Node *step_sweep(Generator *g, Node *x) {
             x = as_number(g, chance(g->dice, 50) ? step_binary(g, x) : step_unary(g, x));
     } while (chance(g->dice, 55));
     return chance(g->dice, 25) ? reduce(g, x, axes) : x;
+}
+
+Node *step_sort(Generator *g, Node *x) {
+    if (!node_rank(x))
+        return NULL;
+    int64_t count = x->type.shape.dims[node_rank(x) - 1];
+    count = chance(g->dice, 30) ? roll(g->dice, 0, min64(count, 3)) : count;
+    return build_sort(x, roll(g->dice, 0, SORT_DESCENDS | SORT_GIVES_POSITIONS), count);
+}
+
+Node *step_scan(Generator *g, Node *x) {
+    if (!node_rank(x))
+        return NULL;
+    int axis = roll(g->dice, 0, node_rank(x) - 1);
+    if (node_is_float(x) && chance(g->dice, 25))
+        return build_linear_scan(value_of_type(g, x->type), x, axis);
+    ScanMode mode = chance(g->dice, 40) ? SCAN_ADD : (ScanMode)roll(g->dice, SCAN_MUL, SCAN_MIN);
+    return build_scan(mode, as_number(g, x), axis);
 }
 
 static Node *matrix_operand(Generator *g, Type type) {

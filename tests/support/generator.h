@@ -60,6 +60,8 @@ Node *step_gather(Generator *g, Node *x);
 Node *step_scatter(Generator *g, Node *x);
 Node *step_reduce(Generator *g, Node *x);
 Node *step_sweep(Generator *g, Node *x);
+Node *step_sort(Generator *g, Node *x);
+Node *step_scan(Generator *g, Node *x);
 Node *step_dot(Generator *g, Node *x);
 Node *step_window(Generator *g, Node *x);
 Node *step_convolve(Generator *g, Node *x);

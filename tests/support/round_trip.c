@@ -56,6 +56,9 @@ static bool same_attributes(const Node *a, const Node *b) {
         return a->concat.axis == b->concat.axis;
     case OP_SCATTER:
         return a->scatter.combine == b->scatter.combine;
+    case OP_SORT:
+    case OP_SCAN:
+        return !memcmp(&a->routine, &b->routine, sizeof a->routine);
     case OP_RESULT:
         return a->result.position == b->result.position;
     case OP_HISTORY:

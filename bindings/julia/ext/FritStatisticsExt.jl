@@ -2,7 +2,7 @@
 module FritStatisticsExt
 
 using Frit: FritArray
-using Frit.Tracer: mean_of, variance_of
+using Frit.Tracer: mean_of, median_of, quantile_of, variance_of
 using Statistics: Statistics
 
 @nospecialize
@@ -13,5 +13,7 @@ Statistics.mean(x::FritArray; dims = :) = mean_of(identity, x, dims)
 Statistics.var(x::FritArray; corrected::Bool = true, mean = nothing, dims = :) =
     variance_of(x, corrected, mean, dims)
 Statistics.std(x::FritArray; options...) = sqrt.(Statistics.var(x; options...))
+Statistics.median(x::FritArray; dims = :) = median_of(x, dims)
+Statistics.quantile(x::FritArray{<:Any,1}, p::Union{Number,AbstractVector}) = quantile_of(x, p)
 
 end

@@ -16,6 +16,24 @@
     @test_throws r"sizes \(2, 3\) and \(2, 3\)" @jit ones(2, 3) * ones(2, 3)
 end
 
+@testset "order" begin
+    @cases (x = randn(Float32, 9, 4), v = [0.0, NaN, -0.0, 3, -Inf, 3, -NaN], n = Int8[5, -3, 5, 0, 1]) begin
+        (sort(x; dims = 1), sort(x; dims = 2, rev = true), sort(n), sort(n; by = abs, rev = true))
+        (sortperm(v), sortperm(v; rev = true), 1 ./ sort(v), sortperm(n))
+        (median(x), median(x; dims = 1), median(n), quantile(x[:, 1], 0.3f0), quantile(n, [0.1, 1]))
+        (accumulate(max, x; dims = 2), accumulate(min, n))
+    end
+    x = randn(9, 4)
+    @test agrees(Frit.top_k(x[:, 1], 2), (sort(x[:, 1]; rev = true)[1:2], sortperm(x[:, 1]; rev = true)[1:2]))
+    @test agrees(Frit.logcumsumexp(x; dims = 2), log.(cumsum(exp.(x); dims = 2)))
+    @test agrees(Frit.associative_scan((a, b) -> (a[1] .+ b[1], a[2] .* b[2]), (x, x)),
+                 (cumsum(x; dims = 1), cumprod(x; dims = 1)))
+    key = Frit.random_key(0)
+    @test sort(Array(Frit.random_permutation(key, 7))) == 1:7
+    @test sort(Array(Frit.random_permutation(key, x)); dims = 2) == sort(x; dims = 2)
+    @test Array(Frit.random_choice(key, 3, 2, 2; weights = [0, 1.0, 0])) == fill(2, 2, 2)
+end
+
 @testset "reductions" begin
     @cases (x = randn(Float32, 3, 4, 2), n = Int8[100 100; -3 5; 7 2]) begin
         (sum(x), sum(abs2, x), sum(x; dims = 2), sum(abs, x; dims = (1, 3)), sum(x; dims = 5), prod(x; dims = 1))

@@ -16,6 +16,7 @@ from frit import optim as optim
 from frit import random as random
 from frit import tree as tree
 from frit._array import Array as Array
+from frit._associative import associative_scan as associative_scan
 from frit._autodiff import grad as grad
 from frit._autodiff import jvp as jvp
 from frit._autodiff import stop_gradient as stop_gradient

@@ -13,7 +13,7 @@ from frit._base import foreign, unknown
 from frit._base.types import ArrayLike, Axes, DTypeLike
 from frit._core import ops
 from frit._functions import creation, elementwise, info, joining, products, reductions, shapes
-from frit._numpy import functions, linear_algebra, numerics, ufuncs
+from frit._numpy import functions, linear_algebra, numerics, ordering, ufuncs
 from frit._semantics.operands import operands
 from frit._semantics.operators import all_forms, binary, unary
 
@@ -273,6 +273,9 @@ class Array(_core.ArrayBase):
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
         return reductions.any(self, axis=axis, keepdims=keepdims)
+
+    def argsort(self, axis: int | None = -1) -> Array:
+        return ordering.argsort(self, axis)
 
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         return reductions.cumsum(self, axis, dtype)

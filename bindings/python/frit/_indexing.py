@@ -141,8 +141,8 @@ def set_item(x: Array, key: Any, values: ArrayLike) -> None:
 class Part:
     """x.at[key]. Its methods leave `x` as it is, and return a changed copy.
 
-    Values are converted to the type of `x`. With arrays of several indices, only `get`, `set`,
-    `add` and `subtract` work; duplicates add up, and the last one that is set wins.
+    Values are converted to the type of `x`. Duplicate indices are each combined in turn, so the
+    last one that is set wins.
     """
 
     __slots__ = ("_key", "_x")

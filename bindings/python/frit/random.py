@@ -7,21 +7,24 @@ draw, with `split` or `fold_in`.
 from __future__ import annotations
 
 import math
+import operator
 
 import numpy as np
 
 from frit._base.types import Array, ArrayLike, DTypeLike, Shape
 from frit._core import ops
 from frit._functions.dtypes import float32, int64, uint32
-from frit._semantics.operands import as_array, operand
+from frit._semantics.operands import as_array, operand, resolve_axis
 
 __all__ = [
     "PRNGKey",
     "bernoulli",
     "bits",
+    "choice",
     "fold_in",
     "key",
     "normal",
+    "permutation",
     "randint",
     "split",
     "truncated_normal",
@@ -92,3 +95,29 @@ def randint(
 ) -> Array:
     """Integers in [minval, maxval)."""
     return ops.random_randint(key, dtype, shape, operand(minval), operand(maxval))
+
+
+def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0, independent: bool = False) -> Array:
+    """`x`, or `arange(x)` for an integer, in a random order along an axis.
+
+    With `independent`, each line along the axis has its own order.
+    """
+    if not np.ndim(x):
+        x = ops.iota(int64, (operator.index(x),), 0)  # type: ignore[arg-type]
+    return ops.random_permutation(key, operand(x), axis, independent)
+
+
+def choice(
+    key: ArrayLike,
+    a: ArrayLike,
+    shape: Shape = (),
+    replace: bool = True,
+    p: ArrayLike | None = None,
+    axis: int = 0,
+) -> Array:
+    """Entries of `a` along an axis, or of `arange(a)`, with chances in proportion to `p`."""
+    if not np.ndim(a):
+        return ops.random_choice(key, operator.index(a), shape, replace, operand(p))  # type: ignore[arg-type]
+    a = as_array(a)
+    count = a.shape[resolve_axis("choice", axis, a.ndim)]
+    return ops.take(a, ops.random_choice(key, count, shape, replace, operand(p)), axis)

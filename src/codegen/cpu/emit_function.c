@@ -72,7 +72,8 @@ static LLVMTypeRef type_of(Emitter *e, const Inst *inst) {
 }
 
 static LLVMValueRef declare(Emitter *e, const Function *function) {
-    const char *symbol = arena_format(&e->arena, "%s%s", e->prefix, function->name);
+    const char *symbol =
+        arena_format(&e->arena, "%s%s", function->is_external ? "" : e->prefix, function->name);
     LLVMValueRef declared = LLVMGetNamedFunction(e->module, symbol);
     if (declared)
         return declared;

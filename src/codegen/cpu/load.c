@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "codegen/cpu/cpu.h"
 #include "codegen/cpu/llvm.h"
+#include "native/native.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/LLJIT.h>
@@ -27,6 +28,7 @@ typedef struct ImportedSymbol {
 
 #define IMPORT(name) {#name, (void (*)(void))(name)}
 #define IMPORT_MATH(name) IMPORT(name), IMPORT(name##f)
+#define IMPORT_NATIVE(name) IMPORT(native_##name),
 
 /* All that generated code may call. Searching the process instead would depend on how frit was
  * loaded, and on what else the host program defines. */
@@ -41,6 +43,7 @@ static const ImportedSymbol imports[] = {
     /* LLVM brings in these itself; the roundings, on processors older than SSE4.1. */
     IMPORT_MATH(floor), IMPORT_MATH(ceil),  IMPORT_MATH(trunc), IMPORT_MATH(nearbyint),
     IMPORT(memcpy),     IMPORT(memmove),    IMPORT(memset),
+    NATIVE_FUNCTIONS(IMPORT_NATIVE)
 };
 /* clang-format on */
 

@@ -1,12 +1,21 @@
 #include "ir/graph/field.h"
 
 #include "ir/graph/convolution.h"
+#include "native/native.h"
 
 #include <string.h>
 
 static const FieldChoice reductions[] = {
     {"add", OP_ADD}, {"mul", OP_MUL}, {"max", OP_MAX}, {"min", OP_MIN}, {0}};
-static const FieldChoice scatters[] = {{"add", OP_ADD}, {"set", OP_SELECT}, {0}};
+static const FieldChoice scatters[] = {{"add", OP_ADD}, {"mul", OP_MUL},    {"max", OP_MAX},
+                                       {"min", OP_MIN}, {"set", OP_SELECT}, {0}};
+static const FieldChoice scans[] = {{"add", SCAN_ADD}, {"mul", SCAN_MUL},       {"max", SCAN_MAX},
+                                    {"min", SCAN_MIN}, {"linear", SCAN_LINEAR}, {0}};
+static const FieldChoice sorts[] = {{"values", 0},
+                                    {"positions", SORT_GIVES_POSITIONS},
+                                    {"descending_values", SORT_DESCENDS},
+                                    {"descending_positions", SORT_DESCENDS | SORT_GIVES_POSITIONS},
+                                    {0}};
 static const FieldChoice roles[] = {
     {"image", ROLE_IMAGE}, {"filter", ROLE_FILTER}, {"response", ROLE_RESPONSE}, {0}};
 static const FieldChoice statuses[] = {
@@ -28,6 +37,10 @@ static const FieldChoice statuses[] = {
 
 #define AT(member) .offset = offsetof(Node, member), .size = sizeof((Node){0}.member)
 #define FIELDS(...) ((const Field[]){__VA_ARGS__, {0}})
+#define ROUTINE_FIELDS(mode_name, modes)                                  \
+    FIELDS({FIELD_CHOICE, mode_name, AT(routine.mode), .choices = modes}, \
+           {FIELD_NUMBER, "axis", AT(routine.axis)},                      \
+           {FIELD_NUMBER, "parts", AT(routine.parts), .is_optional = true})
 
 /* clang-format off */
 static const Field spacing[] = {{FIELD_PER_AXIS, "start", AT(spacing.start[0])},
@@ -51,6 +64,8 @@ static const Field *const fields[OP_COUNT] = {
                              {FIELD_PER_SPATIAL_AXIS, "stride", AT(convolve.sliding[0].stride)},
                              {FIELD_PER_SPATIAL_AXIS, "dilation", AT(convolve.sliding[0].dilation)},
                              {FIELD_PER_SPATIAL_AXIS, "before", AT(convolve.sliding[0].before)}),
+    [OP_SORT]       = ROUTINE_FIELDS("gives", sorts),
+    [OP_SCAN]       = ROUTINE_FIELDS("combine", scans),
     [OP_ALL_REDUCE] = FIELDS({FIELD_CHOICE, "combine", AT(collective.combine), .choices = reductions}),
     [OP_FROM_ROOT]  = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),
     [OP_TO_ROOT]    = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),

@@ -102,9 +102,10 @@ struct frit_value {
         struct { int axis; } iota, concat;
         struct { int permutation[FRIT_MAX_RANK]; } transpose; /* of each axis, in the operand */
         struct { int axis; Sliding sliding; } window;
-        struct { Op combine; } scatter;                       /* OP_ADD, or OP_SELECT to replace */
+        struct { Op combine; } scatter;                       /* OP_SELECT to replace */
         struct { Op combine; AxisSet axes; bool bounds_lanes; } reduce; /* see build_lane_bound */
         struct { Role role; Sliding sliding[2]; } convolve;   /* the role is its result's */
+        struct { int axis, mode, parts; } routine;            /* sort, scan; 0 parts are one */
         struct { Graph *body; int64_t capacity; bool recomputes; } loop; /* as in a Region */
         struct { int position; } result;                      /* among the loop's operands */
         struct { int output; } history;                       /* of the loop's body */

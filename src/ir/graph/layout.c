@@ -49,6 +49,25 @@ Node *slice_along(Node *x, int axis, int64_t start, int64_t length) {
     return build_slice(x, &spacing, shape);
 }
 
+Node *reverse_along(Node *x, int axis) {
+    if (!x)
+        return NULL;
+    Spacing spacing = spacing_dense();
+    spacing.start[axis] = x->type.shape.dims[axis] - 1;
+    spacing.step[axis] = -1;
+    return build_slice(x, &spacing, x->type.shape);
+}
+
+Node *gather_along(Node *x, Node *positions, int axis) {
+    positions = build_cast(positions, FRIT_INT64);
+    if (!positions)
+        return NULL;
+    Node *indices[FRIT_MAX_RANK];
+    for (int i = 0; i < node_rank(positions); i++)
+        indices[i] = i == axis ? positions : build_iota(positions->graph, positions->type, i);
+    return build_gather(x, indices, node_rank(positions));
+}
+
 static Node *pad_spaced(Node *x, Scalar filler, int axis, int64_t start, int64_t step,
                         int64_t length) {
     if (!x)

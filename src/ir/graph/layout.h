@@ -22,6 +22,11 @@ Node *move_axis(Node *x, int from, int to);
 /* `length` elements along `axis`, from `start` on. */
 Node *slice_along(Node *x, int axis, int64_t start, int64_t length);
 
+Node *reverse_along(Node *x, int axis);
+
+/* NumPy's take_along_axis, for positions that have the shape of `x` on the other axes. */
+Node *gather_along(Node *x, Node *positions, int axis);
+
 /* `x` at `start` along `axis`, which is filled out to `length`. */
 Node *pad_along(Node *x, Scalar filler, int axis, int64_t start, int64_t length);
 

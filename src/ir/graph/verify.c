@@ -5,6 +5,7 @@
 #include "ir/graph/custom.h"
 #include "ir/graph/layout.h"
 #include "ir/graph/region.h"
+#include "ir/routine/routine.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -154,9 +155,13 @@ static frit_status verify_indices(const Node *node, int first, const Shape *pick
                    "the values are not shaped like the indexed part");
 }
 
+static bool can_reduce_by(Op op) {
+    return op == OP_ADD || op == OP_MUL || op == OP_MAX || op == OP_MIN;
+}
+
 static frit_status verify_reduce(const Node *node) {
     Op combine = node->reduce.combine;
-    if (combine != OP_ADD && combine != OP_MUL && combine != OP_MAX && combine != OP_MIN)
+    if (!can_reduce_by(combine))
         return reject(node, FRIT_ERROR_VALUE, "it combines by add, mul, max or min");
     if (node->reduce.axes & ~all_axes(operand_shape(node, 0)->rank))
         return reject(node, FRIT_ERROR_VALUE, "an axis is out of range");
@@ -201,6 +206,15 @@ static frit_status verify_convolve(const Node *node) {
                                     image[AXIS_GROUP] == filter[AXIS_GROUP] &&
                                     image[AXIS_CHANNEL] == filter[AXIS_FILTER_INPUT] &&
                                     response[AXIS_CHANNEL] == filter[AXIS_CHANNEL]);
+}
+
+static frit_status verify_routine(const Node *node) {
+    if (node->routine.axis < 0 || node->routine.axis >= operand_shape(node, 0)->rank)
+        return reject(node, FRIT_ERROR_VALUE, "the axis is out of range");
+    if (node->routine.parts < 0 || node->routine.parts > MOST_ROUTINE_PARTS)
+        return reject(node, FRIT_ERROR_VALUE, "the number of parts is out of range");
+    const char *broken = routine_rules(node->op)->check(node);
+    return require(node, !broken, broken);
 }
 
 static frit_status verify_collective(const Node *node) {
@@ -335,8 +349,8 @@ static frit_status verify_shapes(const Node *node) {
     case OP_GATHER:
         return verify_indices(node, 1, shape);
     case OP_SCATTER:
-        if (node->scatter.combine != OP_ADD && node->scatter.combine != OP_SELECT)
-            return reject(node, FRIT_ERROR_VALUE, "it either adds or replaces");
+        if (!can_reduce_by(node->scatter.combine) && node->scatter.combine != OP_SELECT)
+            return reject(node, FRIT_ERROR_VALUE, "it replaces, or combines as a reduction does");
         if (!shape_equal(operand_shape(node, 0), shape))
             return require_result(node, false);
         return verify_indices(node, 2, operand_shape(node, 1));
@@ -389,6 +403,8 @@ frit_status node_verify(const Node *node) {
     frit_status status = type_validate(&node->type, info->name);
     if (!status && op_is(node->op, CLASS_CONTROL))
         return verify_control(node);
+    if (!status && op_has(node->op, OP_ROUTINE))
+        return verify_routine(node);
     if (!status)
         status = verify_dtypes(node);
     return status ? status : verify_shapes(node);

@@ -195,11 +195,12 @@ void interpret_elementwise(const Node *node, const ArrayView *operands, char *re
     }
 }
 
-void interpret_accumulate(frit_dtype dtype, char *total, const char *addend, int64_t count) {
+void interpret_accumulate(Op combine, frit_dtype dtype, char *total, const char *terms,
+                          int64_t count) {
     Node term = {.type = {dtype, FRIT_SHAPE(count)}};
     Node sum = {
-        .op = OP_ADD, .type = term.type, .operand_count = 2, .operands = (Node *[]){&term, &term}};
-    interpret_elementwise(&sum, (ArrayView[]){{total, {1}}, {addend, {1}}}, total);
+        .op = combine, .type = term.type, .operand_count = 2, .operands = (Node *[]){&term, &term}};
+    interpret_elementwise(&sum, (ArrayView[]){{total, {1}}, {terms, {1}}}, total);
 }
 
 /* The offsets of an array that moves only along the axis, and there by one. */

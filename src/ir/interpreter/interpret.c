@@ -1,7 +1,8 @@
-/* The interpreter's driver: picks the routine for a node, and runs a graph's live nodes in order.
+/* The interpreter's driver: picks the function for a node, and runs a graph's live nodes in order.
  */
 #include "ir/interpreter/interpret.h"
 
+#include "base/cancel.h"
 #include "base/integer.h"
 #include "base/system/float_mode.h"
 #include "ir/interpreter/parts.h"
@@ -9,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void (*const routines[OP_COUNT])(const Node *, const void *const *, char *) = {
+static void (*const functions[OP_COUNT])(const Node *, const void *const *, char *) = {
     [OP_PAD] = interpret_pad,           [OP_CONCAT] = interpret_concat,
     [OP_GATHER] = interpret_gather,     [OP_SCATTER] = interpret_scatter,
     [OP_REDUCE] = interpret_reduce,     [OP_DOT] = interpret_dot,
@@ -19,8 +20,10 @@ static void (*const routines[OP_COUNT])(const Node *, const void *const *, char 
 void interpret_node(const Node *node, const void *const *operands, void *result) {
     if (!node_elements(node))
         return;
-    if (routines[node->op]) {
-        routines[node->op](node, operands, result);
+    if (functions[node->op]) {
+        functions[node->op](node, operands, result);
+    } else if (op_has(node->op, OP_ROUTINE)) {
+        interpret_routine(node, operands, result, NULL);
     } else if (node->op == OP_CONSTANT) {
         memcpy(result, node->constant.data, type_bytes(&node->type));
     } else if (node->op == OP_IOTA) {
@@ -179,6 +182,9 @@ static void run_on_dense_operands(Run *run, const Node *node) {
                        location_suffix(&node->location).chars);
     } else if (node->op == OP_LOOP) {
         arena_require(&run->arena, interpret_loop(node, run->operands, &run->slots[node->id].loop));
+    } else if (op_has(node->op, OP_ROUTINE)) {
+        arena_require(&run->arena, interpret_routine(node, run->operands, allocate(run, node),
+                                                     current_cancel_token()));
     } else if (op_is(node->op, CLASS_CONTROL)) {
         const LoopValues *loop = &run->slots[node->operands[0]->id].loop;
         const void *value = node->op == OP_RESULT ? loop->results[node->result.position]

@@ -5,10 +5,16 @@
 
 #include "ir/graph/graph.h"
 
+struct frit_cancel_token;
+
 /* Computes one node other than an input, an effect or control flow, given the contents of its
  * operands, in the thread's current floating-point mode. Only the types of the node's operands are
  * looked at. It allocates nothing. */
 void interpret_node(const Node *node, const void *const *operands, void *result);
+
+/* The same for a routine, which stops and fails if the token is cancelled. That may be NULL. */
+frit_status interpret_routine(const Node *node, const void *const *operands, void *result,
+                              struct frit_cancel_token *token);
 
 /* Whether every element is one constant that is not differentiated by; if so, this stores it. */
 bool known_scalar(const Node *x, Scalar *value);

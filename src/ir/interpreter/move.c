@@ -280,9 +280,10 @@ void interpret_scatter(const Node *node, const void *const *operands, char *resu
     for (int64_t first = 0; first < windows.positions; first += CHUNK_LENGTH) {
         int count = list_windows(&windows, first, numbers);
         const char *updates = (const char *)operands[1] + first * windows.bytes;
-        if (node->scatter.combine == OP_ADD) {
+        if (node->scatter.combine != OP_SELECT) {
             for (int i = 0; i < count; i++)
-                interpret_accumulate(dtype, result + numbers[i] * windows.bytes,
+                interpret_accumulate(node->scatter.combine, dtype,
+                                     result + numbers[i] * windows.bytes,
                                      updates + i * windows.bytes, windows.length);
         } else if (windows.length == 1) {
             WITH_CONSTANT_SIZE(dtype, put(result, numbers, updates, count, size));

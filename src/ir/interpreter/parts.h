@@ -94,8 +94,9 @@ void chunk_read(Chunk *chunk, frit_dtype dtype, const char *data, Cursor *cursor
 void chunk_pick(Chunk *chunk, frit_dtype dtype, const char *data, const int64_t *offsets,
                 int count);
 
-/* total[i] += addend[i] */
-void interpret_accumulate(frit_dtype dtype, char *total, const char *addend, int64_t count);
+/* total[i] = total[i] combine terms[i] */
+void interpret_accumulate(Op combine, frit_dtype dtype, char *total, const char *terms,
+                          int64_t count);
 
 /* The cases of interpret_node. The result is not empty. */
 void interpret_elementwise(const Node *node, const ArrayView *operands, char *result);

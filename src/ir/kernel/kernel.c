@@ -88,13 +88,22 @@ void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *
     (void)VEC_PUSH(kernel->body->arena, kernel->accesses, store);
 }
 
+static void touch_at(Kernel *kernel, Buffer *buffer, Mode mode, Inst *index) {
+    Inst *value = loop_parameter(kernel->body, buffer->type.dtype);
+    Inst *pointer = add_binding(kernel, buffer, mode);
+    (void)VEC_PUSH(kernel->body->arena, kernel->accesses,
+                   (Access){buffer, pointer, index, value, PART_INNER, mode != MODE_READ});
+}
+
 void kernel_touch(Kernel *kernel, Buffer *buffer, bool modifies) {
-    Function *body = kernel->body;
-    Inst *anywhere = loop_index_parameter(body, (Range){0, INT64_MAX});
-    Inst *value = loop_parameter(body, buffer->type.dtype);
-    Inst *pointer = add_binding(kernel, buffer, modifies ? MODE_MODIFY : MODE_READ);
-    (void)VEC_PUSH(body->arena, kernel->accesses,
-                   (Access){buffer, pointer, anywhere, value, PART_INNER, modifies});
+    touch_at(kernel, buffer, modifies ? MODE_MODIFY : MODE_READ,
+             loop_index_parameter(kernel->body, (Range){0, INT64_MAX}));
+}
+
+void kernel_touch_row(Kernel *kernel, Buffer *buffer, Mode mode, Inst *row, int64_t rows) {
+    int64_t length = shape_elements(&buffer->type.shape) / rows;
+    Inst *anywhere = loop_index_parameter(kernel->body, (Range){0, length - 1});
+    touch_at(kernel, buffer, mode, index_scale_add(kernel->body, row, length, anywhere));
 }
 
 Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor) {

@@ -92,6 +92,7 @@ typedef enum KernelKind {
     KERNEL_MULTIPASS,
     KERNEL_DOT,     /* the axes are any of a batch, then rows, columns and the reduced depth */
     KERNEL_SCATTER, /* each point stores into an array, at an index that it works out */
+    KERNEL_CALL,    /* each point calls a native function, for one part of a row of a routine */
     /* These two have no domain. Their accesses only say which buffers they touch. */
     KERNEL_LOOP,
     KERNEL_EXCHANGE,
@@ -108,7 +109,7 @@ enum { MAX_AXES = FRIT_MAX_RANK + 1, LAST_EPOCH = MAX_NODES };
 
 typedef struct KernelScatter {
     Buffer *array;
-    bool adds; /* or else an update replaces what is there */
+    bool adds; /* so tasks can share its updates */
 } KernelScatter;
 
 /* A loop over a list of kernels. The body's buffers are views of these: an input is the buffer at
@@ -147,6 +148,7 @@ struct Kernel {
     union {
         int passes; /* of a multipass kernel */
         KernelScatter scatter;
+        const Node *routine; /* of a call */
         KernelLoop *loop;
         KernelExchange *exchange;
     };
@@ -207,6 +209,8 @@ void kernel_modify(Kernel *kernel, Buffer *buffer);
 void kernel_store(Kernel *kernel, Part part, Buffer *buffer, Inst *index, Inst *value);
 /* Records that a loop or an exchange reads or modifies any part of the buffer. */
 void kernel_touch(Kernel *kernel, Buffer *buffer, bool modifies);
+/* Records that a call reads or writes all of one of the buffer's `rows` equal stretches. */
+void kernel_touch_row(Kernel *kernel, Buffer *buffer, Mode mode, Inst *row, int64_t rows);
 /* Makes the kernel a reduction, or a dot if there is a factor. Returns the total. */
 Inst *kernel_reduce(Kernel *kernel, Op combine, Inst *term, Inst *factor);
 /* Ends building: works out what each value depends on, and finds a multipass kernel to be one. */
@@ -215,7 +219,7 @@ void kernel_finish(Kernel *kernel);
 /* A finished kernel that copies one buffer to another of its size. */
 Kernel *kernel_copy(Arena *arena, Buffer *from, Buffer *to);
 
-/* A scatter's store to its array, or its load from there, which is NULL unless it adds. */
+/* A scatter's store to its array, or its load from there, which is NULL if it replaces. */
 const Access *scatter_access(const Kernel *scatter, bool is_store);
 
 /* The kernel that reports know it by. */
@@ -296,6 +300,7 @@ bool kernel_axes_merge(const Kernel *kernel, int axis);
  * repeat. A loop has neither. */
 double kernel_flops(const Kernel *kernel);
 double kernel_bytes(const Kernel *kernel);
+double kernel_access_bytes(const Kernel *kernel, const Access *access);
 /* The bytes that it reads, or else writes, of one buffer. That is all of the buffer for a loop, for
  * partial results, and for one that the kernel has no access to. */
 double kernel_bytes_of(const Kernel *kernel, const Buffer *buffer, bool written);

@@ -51,9 +51,9 @@ static void print_loop_summary(Text *text, const KernelLoop *loop) {
 
 const char *kernel_kind_name(KernelKind kind) {
     static const char *const names[] = {
-        [KERNEL_MAP] = "map",          [KERNEL_REDUCE] = "reduce",   [KERNEL_MULTIPASS] = "reduce",
-        [KERNEL_DOT] = "dot",          [KERNEL_SCATTER] = "scatter", [KERNEL_LOOP] = "loop",
-        [KERNEL_EXCHANGE] = "exchange"};
+        [KERNEL_MAP] = "map",           [KERNEL_REDUCE] = "reduce",   [KERNEL_MULTIPASS] = "reduce",
+        [KERNEL_DOT] = "dot",           [KERNEL_SCATTER] = "scatter", [KERNEL_LOOP] = "loop",
+        [KERNEL_EXCHANGE] = "exchange", [KERNEL_CALL] = "call"};
     return names[kind];
 }
 

@@ -20,6 +20,13 @@ double kernel_flops(const Kernel *kernel) {
     return flops;
 }
 
+double kernel_access_bytes(const Kernel *kernel, const Access *access) {
+    double whole = (double)type_bytes(&access->buffer->type);
+    double points = (double)kernel_points(kernel, kernel->varies[access->index->id]);
+    return kernel->kind == KERNEL_CALL ? whole
+                                       : fmin(points * dtype_size(access->value->dtype), whole);
+}
+
 double kernel_bytes_of(const Kernel *kernel, const Buffer *buffer, bool written) {
     double whole = (double)type_bytes(&buffer->type);
     double bytes = 0;
@@ -27,8 +34,7 @@ double kernel_bytes_of(const Kernel *kernel, const Buffer *buffer, bool written)
     VEC_EACH (access, kernel->accesses) {
         is_bound |= access->buffer == buffer;
         if (access->buffer == buffer && access->is_store == written)
-            bytes += (double)kernel_points(kernel, kernel->varies[access->index->id]) *
-                     dtype_size(buffer->type.dtype);
+            bytes += kernel_access_bytes(kernel, access);
     }
     return is_bound && !buffer->share_bytes && !kernel_is_control(kernel) ? fmin(bytes, whole)
                                                                           : whole;

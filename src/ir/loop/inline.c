@@ -42,7 +42,7 @@ static void choose_callees(Function *caller, const Block *block) {
         if ((*inst)->body)
             choose_callees(caller, (*inst)->body);
         Function *callee = (*inst)->callee;
-        if (!callee)
+        if (!callee || callee->is_external)
             continue;
         bool fits = callee->size <= TRIVIAL ||
                     (callee->call_count == 1 && caller->size + callee->size <= LARGEST_CALLER);

@@ -473,11 +473,15 @@ uint64_t inst_hash(const Inst *inst) {
     return hash;
 }
 
+static bool same_callee(const Function *a, const Function *b) {
+    return a == b || (a && b && a->is_external && !strcmp(a->name, b->name));
+}
+
 bool inst_same_operation(const Inst *a, const Inst *b) {
     return a->kind == b->kind && a->op == b->op && a->dtype == b->dtype && a->lanes == b->lanes &&
-           a->number == b->number && a->is_pointer == b->is_pointer && a->callee == b->callee &&
-           a->alignment == b->alignment && a->read_only == b->read_only &&
-           a->operand_count == b->operand_count &&
+           a->number == b->number && a->is_pointer == b->is_pointer &&
+           same_callee(a->callee, b->callee) && a->alignment == b->alignment &&
+           a->read_only == b->read_only && a->operand_count == b->operand_count &&
            (!a->coefficients ||
             !memcmp(a->coefficients, b->coefficients, (size_t)a->operand_count * sizeof(int64_t)));
 }

@@ -134,6 +134,7 @@ struct Function {
     int size;          /* the instructions that module_add left, and those inlined since */
     int call_count;    /* the places that call it, from module_choose_inlined */
     bool is_inlined;   /* on a CPU, its code stands in each caller, and it has no symbol */
+    bool is_external;  /* it is in no module, and has only a name and parameters */
     int block_threads; /* of a function that a GPU launches; 0 for any other */
     bool is_outlined;  /* on a GPU, its callers share one copy of it */
     /* The builder's state. */

@@ -108,6 +108,8 @@ static double node_work(const Node *node) {
     case OP_LOOP:
         return loop_work(node);
     default:
+        if (op_has(node->op, OP_ROUTINE)) /* a program would call the same function */
+            return 0;
         return op_has(node->op, OP_MATH) ? MATH_ELEMENT_WORK * elements : elements;
     }
 }

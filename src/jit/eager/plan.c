@@ -1,6 +1,6 @@
 /* Plans a recipe's steps. Views become strides. Elementwise nodes that only one node needs are
- * terms of its expression, and a dot is a sum of products. Ops that only move elements are left to
- * the interpreter. It runs inside an arena_run on the graph's arena. */
+ * terms of its expression, and a dot is a sum of products. Routines, and ops that only move
+ * elements, are left to the interpreter. It runs inside an arena_run on the graph's arena. */
 #include "base/integer.h"
 #include "ir/interpreter/interpret.h"
 #include "ir/interpreter/parts.h"
@@ -10,7 +10,7 @@ enum {
     /* A longer graph, such as a random generator's, gains more from being compiled whole. This also
      * bounds the recursion below. */
     MOST_PLANNED_NODES = 256,
-    /* A running sum stores a dozen padded arrays here, and none when it is compiled. */
+    /* A padded array is stored here, and is not when it is compiled. */
     MOST_PADDED_ELEMENTS = 1 << 18,
     /* A product with two sides longer than this gains from packing its operands, as a compiled one
      * does. It takes long enough, too, that its shape is unlikely to change at every call. */
@@ -68,9 +68,10 @@ static bool can_plan(const Node *node) {
         return can_plan_dot(node);
     if (node->op == OP_PAD)
         return node_elements(node) <= MOST_PADDED_ELEMENTS;
-    if (node->op == OP_SCATTER && node->scatter.combine == OP_ADD)
+    if (node->op == OP_SCATTER && node->scatter.combine != OP_SELECT)
         return false;
-    if (op_is(node->op, CLASS_INDEXING) || node->op == OP_SCATTER || node->op == OP_CHECK)
+    if (op_is(node->op, CLASS_INDEXING) || node->op == OP_SCATTER || node->op == OP_CHECK ||
+        op_has(node->op, OP_ROUTINE))
         return node->operand_count < MOST_STREAMS;
     return op_is(node->op, CLASS_SOURCE) || op_is(node->op, CLASS_ELEMENTWISE) ||
            node->op == OP_REDUCE || node_is_view(node);

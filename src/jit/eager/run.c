@@ -30,7 +30,10 @@ static int64_t columns_of(const RecipeRun *run, const KernelWalk *walk) {
 }
 
 static int64_t step_work(const RecipeRun *run, const RecipeStep *step) {
-    return step->walk ? walk_work(step->walk, columns_of(run, step->walk)) : (int64_t)step->bytes;
+    if (step->walk)
+        return walk_work(step->walk, columns_of(run, step->walk));
+    bool is_routine = op_has(step->node->op, OP_ROUTINE); /* which may give less than it reads */
+    return (int64_t)(is_routine ? type_bytes(&step->node->operands[0]->type) : step->bytes);
 }
 
 static void announce_long_work(const frit_operation *operation) {
@@ -74,8 +77,11 @@ static frit_status run_step(const RecipeRun *run, const RecipeStep *step, const 
     if (step->walk)
         return run_walk(step->walk, addresses.numbers, columns_of(run, step->walk));
     const Node *node = step->node;
+    const void *const *operands = (const void *const *)addresses.pointers + 1;
+    if (op_has(node->op, OP_ROUTINE))
+        return interpret_routine(node, operands, addresses.pointers[0], current_cancel_token());
     if (node->op != OP_CHECK)
-        interpret_node(node, (const void *const *)addresses.pointers + 1, addresses.pointers[0]);
+        interpret_node(node, operands, addresses.pointers[0]);
     else if (!scalar_load(FRIT_BOOL, addresses.pointers[1]))
         return fail(node->check.status, "%s", node->check.message);
     return FRIT_OK;

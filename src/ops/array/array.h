@@ -49,7 +49,7 @@ Node *is_in_range(Node *indices, int64_t extent);
 /* Checked int64 indices, none negative, along an axis of the call's first operand. */
 Node *resolve_indices(const OpCall *call, Node *indices, int axis);
 
-/* build_scatter, which can also add bools. */
+/* build_scatter, which can also add and multiply bools. */
 Node *scatter_into(Op combine, Node *x, Node *values, Node *const *indices, int count);
 
 /* ---- The axes of a reduction, checked once for the primitives that make it up ---- */

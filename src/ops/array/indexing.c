@@ -122,6 +122,7 @@ frit_value *frit_gather(frit_value *x, frit_value *const *indices, int count) {
 
 Node *scatter_into(Op combine, Node *x, Node *values, Node *const *indices, int count) {
     frit_dtype dtype = frit_value_dtype(x);
+    combine = combine == OP_MUL && dtype == FRIT_BOOL ? OP_MIN : combine;
     frit_dtype working = combine == OP_ADD && dtype == FRIT_BOOL ? FRIT_INT64 : dtype;
     return build_cast(
         build_scatter(combine, build_cast(x, working), build_cast(values, working), indices, count),

@@ -1,4 +1,4 @@
-/* Reductions, running totals and differences. */
+/* Reductions and differences. */
 #include "ops/array/array.h"
 
 bool reduction_begin(const OpCall *call, frit_axes axes, bool keepdims, ReducedAxes *reduction) {
@@ -132,70 +132,6 @@ frit_value *frit_std(frit_value *x, frit_axes axes, bool keepdims, double correc
     Node *varies = not_equal(squared, zeros_like(squared));
     Node *root = build_unary(OP_SQRT, build_select(varies, squared, ones_like(squared)));
     return as_made_from(masked(varies, root), &x, 1);
-}
-
-/* `x` moved along an axis. Adding -0 changes nothing, whereas adding 0 changes -0. */
-static Node *delayed(Op combine, Node *x, int axis, int64_t delay, int64_t length) {
-    frit_dtype dtype = frit_value_dtype(x);
-    Scalar neutral =
-        combine == OP_ADD ? scalar_from_double(dtype, -0.0) : op_identity(combine, dtype);
-    return frame_along(x, neutral, axis, -delay, length);
-}
-
-/* A Hillis-Steele prefix scan of radix four: each round multiplies the number of elements that a
- * result covers by four, or by up to seven if that saves a last round. */
-static Node *run_in_rounds(Op combine, Node *x, int axis, int64_t extent) {
-    for (int64_t reach = 1; reach < extent;) {
-        int64_t further = extent <= 7 * reach ? extent : 4 * reach;
-        Node *covered = x;
-        for (int64_t delay = reach; delay < further; delay += reach)
-            x = build_binary(combine, delayed(combine, covered, axis, delay, extent), x);
-        reach = further;
-    }
-    return x;
-}
-
-/* A blocked prefix scan along the middle axis of three. Each block of a cache line is scanned on
- * its own, and then takes the running total of the blocks before it, so the work is linear. */
-static Node *run_in_blocks(Op combine, Node *x) {
-    enum { BLOCK_BYTES = 64 };
-    int64_t block = clamp64(BLOCK_BYTES / dtype_size(frit_value_dtype(x)), 1, 16);
-    Shape shape = frit_value_shape(x);
-    int64_t blocks = ceil_div(shape.dims[1], block);
-    if (!x || blocks <= 4)
-        return run_in_rounds(combine, x, 1, shape.dims[1]);
-    Shape cut = FRIT_SHAPE(shape.dims[0], blocks, block, shape.dims[2]);
-    Node *own = build_reshape(delayed(combine, x, 1, 0, blocks * block), cut);
-    own = run_in_rounds(combine, own, 2, block);
-    Node *totals = build_reshape(slice_along(own, 2, block - 1, 1), shape_without(&cut, 1U << 2));
-    Node *earlier = delayed(combine, run_in_blocks(combine, totals), 1, 1, blocks);
-    x = build_binary(combine, spread(earlier, cut, 1U << 2), own);
-    x = build_reshape(x, FRIT_SHAPE(shape.dims[0], blocks * block, shape.dims[2]));
-    return slice_along(x, 1, 0, shape.dims[1]);
-}
-
-static Node *running(const char *name, Op combine, Node *x, int axis, bool include_initial) {
-    OpCall call = CALL(name, x);
-    if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
-        return NULL;
-    Shape shape = x->type.shape;
-    Shape lines = FRIT_SHAPE(axes_elements(&shape, all_axes(axis)), shape.dims[axis],
-                             axes_elements(&shape, ~all_axes(axis + 1)));
-    frit_dtype dtype = accumulator_dtype(x->type.dtype);
-    x = build_cast(x, dtype);
-    if (shape_elements(&shape))
-        x = build_reshape(run_in_blocks(combine, build_reshape(x, lines)), shape);
-    if (include_initial)
-        x = pad_along(x, op_identity(combine, dtype), axis, 1, shape.dims[axis] + 1);
-    return as_result(&call, x);
-}
-
-frit_value *frit_cumulative_sum(frit_value *x, int axis, bool include_initial) {
-    return running("cumulative_sum", OP_ADD, x, axis, include_initial);
-}
-
-frit_value *frit_cumulative_prod(frit_value *x, int axis, bool include_initial) {
-    return running("cumulative_prod", OP_MUL, x, axis, include_initial);
 }
 
 frit_value *frit_diff(frit_value *x, int axis, int order) {

@@ -239,8 +239,8 @@ static Node *combine(frit_change change, Node *old, Node *values) {
     return change == FRIT_CHANGE_SET ? values : functions[change](old, values);
 }
 
-static Node *change_opened(const OpCall *call, const Subscripting *access, Node *opened,
-                           frit_change change, Node *values) {
+static Node *change_opened(const Subscripting *access, Node *opened, frit_change change,
+                           Node *values) {
     if (access->mask) {
         Shape shape = opened->type.shape;
         Node *where = spread(access->mask, shape, ~all_axes(node_rank(access->mask)));
@@ -248,10 +248,9 @@ static Node *change_opened(const OpCall *call, const Subscripting *access, Node 
     }
     if (!access->index_count)
         return combine(change, opened, values);
-    if (change == FRIT_CHANGE_ADD)
-        return scatter_into(OP_ADD, opened, values, access->indices, access->index_count);
-    if (change != FRIT_CHANGE_SET && shape_elements(&access->picked) > 1)
-        return call_fail(call, FRIT_ERROR_UNSUPPORTED, "an array of indices can only set or add");
+    static const Op ops[] = {OP_SELECT, OP_ADD, OP_MUL, OP_MIN, OP_MAX}; /* by change */
+    if (change == FRIT_CHANGE_ADD || shape_elements(&access->picked) > 1)
+        return scatter_into(ops[change], opened, values, access->indices, access->index_count);
     return scatter_into(OP_SELECT, opened, combine(change, pick(opened, access), values),
                         access->indices, access->index_count);
 }
@@ -287,6 +286,6 @@ frit_value *frit_index_change(frit_value *x, const frit_subscript *subscripts, i
         return NULL;
     Node *changed = change_in_place(x, &access, opened, change, values);
     if (!changed)
-        changed = close_part(x, &access, change_opened(&call, &access, opened, change, values));
+        changed = close_part(x, &access, change_opened(&access, opened, change, values));
     return as_result(&call, changed);
 }

@@ -1,6 +1,7 @@
 /* The derivative of each primitive that can give a float. */
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
+#include "ir/routine/routine.h"
 #include "passes/autodiff/autodiff.h"
 
 Node *tangent_add(Node *a, Node *b) {
@@ -229,6 +230,65 @@ static Node *derive_reduce(Node *node, Node **tangents) {
                                           : derive_reduce_extreme(node, tangents[0]);
 }
 
+/* Whatever ties for an element has an equal share, as in a reduction. */
+static Node *derive_scatter_extreme(Node *node, Node **tangents) {
+    Node *const *indices = node->operands + 2;
+    int count = node->operand_count - 2;
+    Node *chosen[] = {is_chosen(node->operands[0], node),
+                      is_chosen(node->operands[1], build_gather(node, indices, count))};
+    Node *shares[2];
+    for (int i = 0; i < 2; i++)
+        shares[i] = tangents[i] ? masked(chosen[i], tangents[i]) : zeros_like(node->operands[i]);
+    return divide(build_scatter(OP_ADD, shares[0], shares[1], indices, count),
+                  build_scatter(OP_ADD, build_cast(chosen[0], node->type.dtype),
+                                build_cast(chosen[1], node->type.dtype), indices, count));
+}
+
+/* The tangent of the product of each place's updates. They are sorted by place, and the product
+ * rule is applied in a segmented Hillis-Steele scan, so it too holds at zeros to any order. */
+static Node *derive_scattered_products(Node *node, Node *tangent) {
+    int count = node->operand_count - 2;
+    int64_t updates = node_elements(node->operands[2]);
+    Shape rows = FRIT_SHAPE(updates, node_elements(tangent) / updates);
+    Shape places = shape_without(&node->type.shape, ~all_axes(count));
+    Node *numbers = flat_positions(node->graph, (Type){FRIT_INT64, places}, all_axes(count));
+    Node *targets =
+        build_reshape(build_gather(numbers, node->operands + 2, count), FRIT_SHAPE(updates));
+    Node *order = build_sort(targets, SORT_GIVES_POSITIONS, updates);
+    targets = build_gather(targets, &order, 1);
+    Node *factors = build_gather(build_reshape(node->operands[1], rows), &order, 1);
+    tangent = build_gather(build_reshape(tangent, rows), &order, 1);
+    for (int64_t reach = 1; reach < updates; reach *= 2) {
+        Node *joins = equal(frame_along(targets, (Scalar)-1, 0, -reach, updates), targets);
+        joins = spread(joins, rows, 1U << 1);
+        Node *before =
+            build_select(joins, frame_along(factors, 0, 0, -reach, updates), ones_like(factors));
+        Node *change = masked(joins, frame_along(tangent, 0, 0, -reach, updates));
+        tangent = add(multiply(tangent, before), multiply(change, masked(joins, factors)));
+        factors = multiply(factors, before);
+    }
+    rows.dims[0] = shape_elements(&places);
+    Node *blank = build_reshape(zeros_like(node), rows);
+    return build_reshape(build_scatter(OP_SELECT, blank, tangent, &targets, 1), node->type.shape);
+}
+
+static Node *derive_scatter(Node *node, Node **tangents) {
+    Op combine = node->scatter.combine;
+    if (combine == OP_ADD || combine == OP_SELECT)
+        return derive_linear(node, tangents);
+    if (!node_elements(node) || !node_elements(node->operands[1]))
+        return tangents[0];
+    if (combine != OP_MUL)
+        return derive_scatter_extreme(node, tangents);
+    Node *products = build_scatter(OP_MUL, ones_like(node), node->operands[1], node->operands + 2,
+                                   node->operand_count - 2);
+    Node *changes = tangents[1] ? derive_scattered_products(node, tangents[1]) : NULL;
+    Node *is_hit = build_scatter(OP_SELECT, zeros_like(node), ones_like(node->operands[1]),
+                                 node->operands + 2, node->operand_count - 2);
+    return tangent_add(tangent_multiply(tangents[0], products),
+                       tangent_multiply(changes, masked(is_positive(is_hit), node->operands[0])));
+}
+
 static Node *derive_bilinear(Node *node, Node **tangents) {
     Node *by_first[] = {tangents[0], node->operands[1]};
     Node *by_second[] = {node->operands[0], tangents[1]};
@@ -256,7 +316,7 @@ static const DerivativeRule rules[OP_COUNT] = {
     [OP_BARRIER] = derive_marker,
     [OP_NEG] = derive_linear,
     [OP_CAST] = derive_linear,
-    [OP_SCATTER] = derive_linear,
+    [OP_SCATTER] = derive_scatter,
     [OP_SELECT] = derive_linear,
     [OP_ABS] = derive_abs,
     [OP_SQRT] = derive_formula,
@@ -287,6 +347,8 @@ static const DerivativeRule rules[OP_COUNT] = {
 };
 
 DerivativeRule derivative_rule(Op op) {
+    if (op_has(op, OP_ROUTINE))
+        return routine_rules(op)->derive;
     if (op_is(op, CLASS_VIEW) || op_is(op, CLASS_INDEXING))
         return derive_linear;
     return !rules[op] && op_has(op, OP_MATH) ? derive_formula : rules[op];

@@ -6,6 +6,7 @@
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
 #include "ir/graph/part.h"
+#include "ir/routine/routine.h"
 #include "passes/autodiff/autodiff.h"
 
 static Node *transpose_broadcast(const Node *node, Node *cotangent) {
@@ -142,6 +143,8 @@ static Node *share_of(const Node *node, int i, Node *c) {
     case OP_COMPOSITE: /* a stand-in (ir/graph/stand_in.h): all goes to its path */
         return i == 1 ? c : NULL;
     default:
+        if (op_has(node->op, OP_ROUTINE))
+            return routine_rules(node->op)->transpose(node, c);
         return graph_fail(node->graph, FRIT_ERROR_INTERNAL, "%s has no transpose", node_name(node));
     }
 }

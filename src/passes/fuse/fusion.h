@@ -32,7 +32,7 @@ typedef struct Group {
 typedef struct NodeFacts {
     int uses;
     bool is_root;
-    bool is_written_in_pieces; /* by several kernels that each store a part */
+    bool is_written_in_pieces; /* by kernels of its own, which each store a part or all */
     int cost;                  /* of recomputing it from roots, inputs and constants */
     int size;                  /* the same, but of the code: views count too */
     Group *group;
@@ -103,6 +103,9 @@ bool is_modified_at(const Fusion *fusion, const Node *user, int position);
 void push_copy(Fusion *fusion, const Group *group, const Node *value, Buffer *buffer);
 KernelList *fuse_body(Arena *arena, const Graph *body);
 void push_loop(Fusion *fusion, const Group *group);
+void push_routine(Fusion *fusion, const Node *routine);
+/* The node whose buffer a routine reads for this operand. */
+const Node *stored_operand(const Fusion *fusion, const Node *routine, int position);
 /* Whether the loop needs its operand at this position as a buffer. */
 bool loop_reads_from_memory(const Node *loop, int position);
 

@@ -284,8 +284,9 @@ static void push_scatter(Pusher *p, const Node *scatter) {
     Inst *index = offset_in(p, scatter, &target);
     Inst *value = element(p, updates, &p->domain);
     kernel_modify(p->kernel, buffer);
-    if (p->kernel->scatter.adds)
-        value = loop_binary(p->f, OP_ADD, kernel_load(p->kernel, buffer, index, NULL), value);
+    if (scatter->scatter.combine != OP_SELECT)
+        value = loop_binary(p->f, scatter->scatter.combine,
+                            kernel_load(p->kernel, buffer, index, NULL), value);
     kernel_store(p->kernel, PART_INNER, buffer, index, value);
     note(p, scatter);
     end_kernel(p);
@@ -345,6 +346,8 @@ void push_indices(Fusion *fusion, const Group *group) {
         push_members(&pusher);
     else if (group->anchor->op == OP_LOOP)
         push_loop(fusion, group);
+    else if (op_has(group->anchor->op, OP_ROUTINE))
+        push_routine(fusion, group->anchor);
     else if (group->anchor->op == OP_SCATTER)
         push_scatter(&pusher, group->anchor);
     else

@@ -114,11 +114,14 @@ static bool is_copied(const Fusion *fusion, const Node *concat) {
 static void decide(const Fusion *fusion, const Node *node) {
     NodeFacts *facts = facts_of(fusion, node);
     facts->is_written_in_pieces = node->op == OP_SCATTER || node->op == OP_LOOP ||
+                                  op_has(node->op, OP_ROUTINE) ||
                                   (node->op == OP_CONCAT && is_copied(fusion, node));
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
         if (node->op == OP_LOOP && loop_reads_from_memory(node, i))
             need_in_memory(fusion, operand);
+        else if (op_has(node->op, OP_ROUTINE))
+            need_in_memory(fusion, stored_operand(fusion, node, i));
         else if (node->op == OP_DOT ||
                  (rereads(fusion, node, i) && cost_as_operand(fusion, operand) > CHEAP))
             root_under_views(fusion, operand);

@@ -4,6 +4,7 @@
  * This only proposes where the lanes lie. Two unrelated axes may be joined, as through an array of
  * zeros that both use, so forms.c checks each op again. */
 #include "ir/graph/layout.h"
+#include "ir/routine/routine.h"
 #include "passes/lanes/blocking.h"
 
 Dimension *dimension_of(const LaneGraph *g, const Node *node, int axis) {
@@ -96,6 +97,11 @@ int source_axis(const LaneGraph *g, const Node *node, int i, int axis) {
     case OP_DOT:
         return axis == rank - 1 - i ? AXIS_ABSENT : axis;
     default:
+        if (op_has(node->op, OP_ROUTINE))
+            return axis < node->routine.axis ||
+                           (axis > node->routine.axis && routine_rules(node->op)->has_inner_batch)
+                       ? axis
+                       : AXIS_MIXED;
         return op_is(node->op, CLASS_ELEMENTWISE) || node->op == OP_BARRIER ? axis : AXIS_MIXED;
     }
 }

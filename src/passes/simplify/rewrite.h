@@ -9,6 +9,8 @@ typedef struct Simplifier {
     Graph *simple;
     bool flush_subnormals;
     bool awaits_packing, has_kept_dot; /* see simplify_before_packing */
+    bool lowers_routines;
+    int threads;        /* that it lowers them for */
     NodeVec narrowed;   /* by id in `simple`: the node as float32, if that has been built */
     NodeVec transposed; /* likewise: the copy that orient has made of it */
 } Simplifier;

@@ -9,6 +9,7 @@
 
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
+#include "ir/routine/routine.h"
 #include "passes/liveness.h"
 #include "passes/simplify/rewrite.h"
 
@@ -69,6 +70,9 @@ static Node *rebuild_node(Rebuild *r, const Node *node) {
     }
     Node pattern = *node;
     pattern.operands = operands;
+    if (s->lowers_routines && op_has(node->op, OP_ROUTINE))
+        return built(s, routine_rules(node->op)->lower(built(s, graph_add(s->simple, &pattern)),
+                                                       s->threads));
     bool owns_operand = node->operand_count && operands[0] && r->uses[node->operands[0]->id] == 1 &&
                         node->operands[0]->op == operands[0]->op;
     Scope *scope = s->simple->scope;
@@ -207,4 +211,18 @@ bool simplify_before_packing(Arena *arena, const Graph *graph, bool flush_subnor
     Simplifier s = {arena, simple, flush_subnormals, .awaits_packing = true};
     rebuild_graph(&s, graph);
     return s.has_kept_dot;
+}
+
+bool has_routines(const Graph *graph) {
+    VEC_EACH (node, graph->nodes)
+        if (op_has((*node)->op, OP_ROUTINE) ||
+            ((*node)->op == OP_LOOP && has_routines((*node)->loop.body)))
+            return true;
+    return false;
+}
+
+void lower_routines(Arena *arena, const Graph *graph, bool flush_subnormals, int threads,
+                    Graph *lowered) {
+    Simplifier s = {arena, lowered, flush_subnormals, .lowers_routines = true, .threads = threads};
+    rebuild_graph(&s, graph);
 }

@@ -20,4 +20,12 @@ void simplify(Arena *arena, const Graph *graph, bool flush_subnormals, Graph *si
 bool simplify_before_packing(Arena *arena, const Graph *graph, bool flush_subnormals,
                              Graph *simple);
 
+/* Whether the graph or a loop in it has a routine. */
+bool has_routines(const Graph *graph);
+
+/* Rebuilds a simplified graph with each routine lowered, as ir/routine/routine.h explains, for so
+ * many threads of a CPU, or for a GPU if that is 0. The result must be simplified again. */
+void lower_routines(Arena *arena, const Graph *graph, bool flush_subnormals, int threads,
+                    Graph *lowered);
+
 #endif

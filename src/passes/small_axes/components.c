@@ -265,7 +265,9 @@ static Node *scatter(const Component *c) {
         if (memcmp(place, c->at, (size_t)count * sizeof *place) != 0)
             continue;
         Node *update = build_reshape(component_at(updates, at), c->type.shape);
-        value = c->node->scatter.combine == OP_ADD ? add(value, update) : update;
+        value = c->node->scatter.combine == OP_SELECT
+                    ? update
+                    : build_binary(c->node->scatter.combine, value, update);
     } while (next_position(indices, all_axes(indices->rank), at));
     return value;
 }

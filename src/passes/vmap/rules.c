@@ -2,6 +2,7 @@
 #include "ir/graph/convolution.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
+#include "ir/routine/routine.h"
 #include "passes/vmap/vmap.h"
 
 static Shape lane_shape(Batched value) {
@@ -226,6 +227,10 @@ static Batched batch_scatter(const Batch *batch, const Node *node, const Batched
                           ? shared_indices(operands + 2, count, x.axis)
                           : lane_indices(batch, operands + 2, count, x);
     Node *updates = with_lanes(batch, operands[1], indices.axis);
+    if (combine != OP_ADD && combine != OP_SELECT) {
+        x = on_axis(guarded(batch, x.node, x.axis), x.axis);
+        updates = guarded(batch, updates, indices.axis);
+    }
     if (x.origin)
         updates = select_lanes(batch->active, indices.axis, updates,
                                idle_updates(combine, x.node, updates, &indices));
@@ -240,6 +245,18 @@ static Batched batch_reduce(const Batch *batch, const Node *node, const Batched 
     Node *x = combine == OP_ADD ? operands[0].node : guarded(batch, operands[0].node, axis);
     return on_axis(build_reduce(combine, x, shifted_set(axes, axis)),
                    axis - __builtin_popcount(axes & all_axes(axis)));
+}
+
+static Batched batch_routine(const Batch *batch, const Node *node, const Batched *operands) {
+    int axis = common_axis(operands, node->operand_count);
+    if (axis > node->routine.axis && !routine_rules(node->op)->has_inner_batch)
+        axis = 0;
+    Node **aligned = NEW_ARRAY(batch->arena, Node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        aligned[i] = guarded(batch, with_lanes(batch, operands[i], axis), axis);
+    Node pattern = *node;
+    pattern.routine.axis = shifted(node->routine.axis, axis);
+    return widened(batch, &pattern, aligned, axis);
 }
 
 /* Swaps the last two axes of each lane's value. */
@@ -384,6 +401,8 @@ static const BatchRule rules[OP_COUNT] = {
 };
 
 BatchRule batching_rule(Op op) {
+    if (op_has(op, OP_ROUTINE))
+        return batch_routine;
     bool is_elementwise = op_is(op, CLASS_ELEMENTWISE) || op_is(op, CLASS_MARKER);
     return is_elementwise && !rules[op] ? batch_elementwise : rules[op];
 }

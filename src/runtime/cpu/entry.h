@@ -8,14 +8,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What the threads of one call share. Compiled code knows only the first field. */
-typedef struct CallContext {
-    /* Does what a SyncKind says, and returns ENTRY_CANCELLED or 0. Code asks about cancellation
-     * only until its first write to an argument. */
-    int64_t (*sync)(struct CallContext *context, int64_t kind);
-    void *observer; /* copied from the Launch */
-} CallContext;
-
 enum { ENTRY_DONE = 0, ENTRY_CANCELLED = -1 }; /* a positive result is 1 + the check that failed */
 
 enum { WORKSPACE_ALIGNMENT = 64 };

@@ -6,7 +6,7 @@ export device, free!, to_device, to_host
 function with_buffer(f, x::FritArray)
     is_traced(x) && throw(TraceError(active_trace() === nothing ? STALE :
         "a traced array has no contents until the program runs; return it from the function, " *
-        "and then do what needs them, such as `Array`, `median` or printing"))
+        "and then do what needs them, such as `Array`, `unique` or printing"))
     dense = contents(x).source === nothing ? x : run_once(() -> copy(x), (), Union{})
     contents(dense).buffer == C_NULL && throw(ArgumentError("the array has been freed"))
     return GC.@preserve dense f(contents(dense).buffer)

@@ -168,14 +168,14 @@ frit_value *trace_custom_vjp(OpCall *call, const Argument *a) {
     return NULL;
 }
 
-typedef struct Field {
+typedef struct Callback {
     OpCall *call;
     PyObject *function;
-} Field;
+} Callback;
 
 static void trace_field(frit_value *const *u, frit_value *t, frit_value **rates, int count,
                         void *user) {
-    const Field *field = user;
+    const Callback *field = user;
     frit_value **seen = extended(field->call, u, count, 1);
     Argument results = {0};
     if (seen)
@@ -184,6 +184,24 @@ static void trace_field(frit_value *const *u, frit_value *t, frit_value **rates,
         memcpy((void *)rates, (void *)results.values, (size_t)count * sizeof(frit_value *));
     else
         frit_graph_fail(field->call->trace->graph, FRIT_ERROR_VALUE, "the field has failed");
+}
+
+static void trace_operator(frit_value *const *earlier, frit_value **later, int count, void *user) {
+    const Callback *combine = user;
+    frit_value **seen = extended(combine->call, earlier, count, count);
+    Argument results = {0};
+    for (int i = 0; seen && i < count; i++)
+        seen[count + i] = later[i];
+    if (seen && trace_body(combine->call, combine->function, seen, 2 * count, count, &results))
+        memcpy((void *)later, (void *)results.values, (size_t)count * sizeof(frit_value *));
+    else
+        frit_graph_fail(combine->call->trace->graph, FRIT_ERROR_VALUE, "the operator has failed");
+}
+
+frit_value *trace_associative_scan(OpCall *call, const Argument *a) {
+    frit_associative_scan(trace_operator, &(Callback){call, a[0].object}, a[1].values, a[1].count,
+                          a[2].small, a[3].truth);
+    return give(call, a[1].values, a[1].count);
 }
 
 frit_value *trace_ode(OpCall *call, const Argument *a) {
@@ -196,7 +214,7 @@ frit_value *trace_ode(OpCall *call, const Argument *a) {
                                 .substeps = a[9].integer};
     frit_value **solution = op_results(call, a[1].count);
     if (solution)
-        frit_ode_solve(trace_field, &(Field){call, a[0].object}, a[1].values, a[1].count,
+        frit_ode_solve(trace_field, &(Callback){call, a[0].object}, a[1].values, a[1].count,
                        a[2].value, &options, solution);
     return NULL;
 }

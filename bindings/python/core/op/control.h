@@ -9,6 +9,8 @@
 
 /* body, carry, xs, length, reverse. The body maps carry + elements to carry + ys. */
 frit_value *trace_scan(OpCall *call, const Argument *a);
+/* operator, arrays, axis, reverse. The operator maps earlier + later entries to combined ones. */
+frit_value *trace_associative_scan(OpCall *call, const Argument *a);
 /* body, carry, lower, upper. The body maps carry + [position] to the carry. */
 frit_value *trace_for(OpCall *call, const Argument *a);
 /* body, carry, condition, max_steps. The body maps the carry to carry + [next condition]. */

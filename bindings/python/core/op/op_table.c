@@ -13,6 +13,24 @@ static frit_value *roll(frit_graph *graph, const Argument *a) {
     return frit_roll(a[0].value, a[1].integers, a[2].axes);
 }
 
+/* x, k, axis. It gives the values and their positions. */
+static frit_value *top_k(OpCall *call, const Argument *a) {
+    frit_value **results = op_results(call, 2);
+    if (results)
+        results[0] = frit_top_k(a[0].value, a[1].integer, a[2].small, &results[1]);
+    return NULL;
+}
+
+/* x, size, the parts that are wanted */
+static frit_value *unique(OpCall *call, const Argument *a) {
+    frit_unique_parts found = frit_unique(a[0].value, a[1].integer);
+    frit_value *parts[] = {found.values, found.indices, found.inverse, found.counts};
+    frit_value **results = op_results(call, a[2].count);
+    for (int i = 0; results && i < a[2].count; i++)
+        results[i] = parts[(uint64_t)a[2].integers[i] % Py_ARRAY_LENGTH(parts)];
+    return NULL;
+}
+
 /* y, xs */
 static frit_value *grad(OpCall *call, const Argument *a) {
     frit_value **gradients = op_results(call, a[1].count);

@@ -5,7 +5,7 @@ from frit._functions.dtypes import *  # noqa: F403
 from frit._functions.elementwise import *  # noqa: F403
 from frit._functions.info import *  # noqa: F403
 from frit._functions.joining import *  # noqa: F403
-from frit._functions.missing import *  # noqa: F403
 from frit._functions.products import *  # noqa: F403
 from frit._functions.reductions import *  # noqa: F403
 from frit._functions.shapes import *  # noqa: F403
+from frit._functions.sorting import *  # noqa: F403

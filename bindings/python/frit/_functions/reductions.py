@@ -10,8 +10,9 @@ from frit._functions.joining import flattened
 from frit._semantics.operands import as_array, operand, resolve_axis, with_dtype
 
 __all__ = [
-    "all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
-    "cumulative_sum", "diff", "max", "mean", "min", "prod", "std", "sum", "var",
+    "all", "any", "argmax", "argmin", "count_nonzero", "cummax", "cummin", "cumprod", "cumsum",
+    "cumulative_prod", "cumulative_sum", "diff", "logcumsumexp", "max", "mean", "min", "prod",
+    "std", "sum", "var",
 ]  # fmt: skip
 
 
@@ -135,6 +136,21 @@ def cumsum(x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = N
 def cumprod(x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
     """The running product; without an axis, of the flattened array."""
     return cumulative_prod(flattened(x) if axis is None else x, axis=axis, dtype=dtype)
+
+
+def cummax(x: ArrayLike, /, axis: int = 0) -> Array:
+    """The greatest element so far, or NaN once there has been one."""
+    return ops.cummax(operand(x), axis)
+
+
+def cummin(x: ArrayLike, /, axis: int = 0) -> Array:
+    """The least element so far, or NaN once there has been one."""
+    return ops.cummin(operand(x), axis)
+
+
+def logcumsumexp(x: ArrayLike, /, axis: int = 0) -> Array:
+    """log(cumsum(exp(x))), with no overflow."""
+    return ops.logcumsumexp(operand(x), axis)
 
 
 def diff(

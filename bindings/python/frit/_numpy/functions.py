@@ -13,8 +13,17 @@ import numpy as np
 
 from frit._base.foreign import expects_numpy
 from frit._base.types import Array, is_array
-from frit._functions import creation, dtypes, elementwise, joining, products, reductions, shapes
-from frit._numpy import arranging, linear_algebra, numerics
+from frit._functions import (
+    creation,
+    dtypes,
+    elementwise,
+    joining,
+    products,
+    reductions,
+    shapes,
+    sorting,
+)
+from frit._numpy import arranging, linear_algebra, numerics, ordering
 from frit._numpy.fallback import (
     NumPyDestination,
     Unsupported,
@@ -27,6 +36,7 @@ from frit._semantics.in_place import store
 _LIKE = "/ dtype order subok shape"
 _TOTAL = "a / axis dtype out keepdims initial where"
 _EXTREME = "a / axis out keepdims initial where"
+_QUANTILE = "a q / axis out overwrite_input method keepdims"
 _SPREAD = "a / axis dtype out ddof=correction keepdims"
 
 # NumPy's name, the equivalent, and NumPy's positional parameters in order. Those before the slash
@@ -40,6 +50,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "append": (arranging.append, "arr values / axis"),
     "argmax": (reductions.argmax, "a / axis out"),
     "argmin": (reductions.argmin, "a / axis out"),
+    "argsort": (ordering.argsort, "a / axis kind order"),
     "around": (numerics.round, "a / decimals out"),
     "array": (arranging.array, "object / dtype"),
     "array_split": (arranging.array_split, "ary indices_or_sections / axis"),
@@ -93,6 +104,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "matrix_transpose": (shapes.matrix_transpose, "x /"),
     "max": (reductions.max, _EXTREME),
     "mean": (reductions.mean, _TOTAL),
+    "median": (sorting.median, "a / axis out overwrite_input keepdims"),
     "meshgrid": (creation.meshgrid, "/"),
     "min": (reductions.min, _EXTREME),
     "moveaxis": (shapes.moveaxis, "a source destination /"),
@@ -104,9 +116,11 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "ones_like": (creation.ones_like, f"a {_LIKE}"),
     "outer": (products.outer, "a b / out"),
     "pad": (arranging.pad, "array pad_width / mode"),
+    "percentile": (ordering.percentile, _QUANTILE),
     "polyval": (numerics.polyval, "p x /"),
     "prod": (reductions.prod, _TOTAL),
     "ptp": (numerics.ptp, _EXTREME),
+    "quantile": (ordering.quantile, _QUANTILE),
     "ravel": (shapes.ravel, "a / order"),
     "real": (elementwise.real, "val /"),
     "repeat": (joining.repeat, "a repeats / axis"),
@@ -119,6 +133,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "shape": (operator.attrgetter("shape"), "a /"),
     "sinc": (numerics.sinc, "x /"),
     "size": (lambda x, axis=None: x.size if axis is None else x.shape[axis], "a / axis"),
+    "sort": (ordering.sort, "a / axis kind order"),
     "split": (shapes.split, "ary indices_or_sections / axis"),
     "squeeze": (shapes.squeeze, "a / axis"),
     "stack": (arranging.stack, "arrays / axis out"),
@@ -152,6 +167,7 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "dtype": (None,),
     "mode": ("raise",),
     "order": ("C", None),
+    "overwrite_input": (False, True),
     "shape": (None,),
     "subok": (False, True),
     "where": (True,),

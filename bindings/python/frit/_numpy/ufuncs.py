@@ -62,7 +62,14 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "logical_or": reductions.any,
 }
 _ACCUMULATIONS = {"add": reductions.cumulative_sum, "multiply": reductions.cumulative_prod}
-_CHANGES = {"add": Part.add, "subtract": Part.subtract}
+_RUNNING_EXTREMES = {"maximum": reductions.cummax, "minimum": reductions.cummin}
+_CHANGES = {
+    "add": Part.add,
+    "subtract": Part.subtract,
+    "multiply": Part.multiply,
+    "maximum": Part.max,
+    "minimum": Part.min,
+}
 
 
 def _look_up(table: dict[str, Any], ufunc: np.ufunc) -> Any:
@@ -94,13 +101,13 @@ def _apply(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     if method == "outer":
         a, b = map(as_array, operands(*inputs))
         return _call(ufunc, (ops.reshape(a, a.shape + (1,) * b.ndim), b), kwargs)
+    typed = ["dtype"] if ufunc.__name__ in _ACCUMULATIONS else []
     if method == "reduce":
-        typed = ["dtype"] if ufunc.__name__ in _ACCUMULATIONS else []
         _refuse_others(kwargs, "axis", "keepdims", *typed)
         return _look_up(_REDUCTIONS, ufunc)(*inputs, **{"axis": 0, **kwargs})
     if method == "accumulate":
-        _refuse_others(kwargs, "axis", "dtype")
-        return _look_up(_ACCUMULATIONS, ufunc)(*inputs, **{"axis": 0, **kwargs})
+        _refuse_others(kwargs, "axis", *typed)
+        return _look_up(_ACCUMULATIONS | _RUNNING_EXTREMES, ufunc)(*inputs, **{"axis": 0, **kwargs})
     if method != "at":
         raise Unsupported
     change = _look_up(_CHANGES, ufunc)

@@ -48,8 +48,8 @@ static bool can_take(const Kernel *kernel, Coalescing c) {
     int rank = coalesced_rank(c);
     int most =
         kernel->kind == KERNEL_DOT ? row_axis(kernel) + (rank > row_axis(c.dot)) : kernel->rank;
-    if (kernel_is_control(kernel) || kernel->kind == KERNEL_SCATTER || rank > most ||
-        (kernel->reduced & all_axes(rank)))
+    if (kernel_is_control(kernel) || kernel->kind == KERNEL_SCATTER ||
+        kernel->kind == KERNEL_CALL || rank > most || (kernel->reduced & all_axes(rank)))
         return false;
     for (int axis = 0; axis < rank; axis++)
         if (kernel->extents[axis] != c.dot->extents[axis])

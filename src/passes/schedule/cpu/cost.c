@@ -1,6 +1,7 @@
 #include "passes/schedule/cpu/cost.h"
 
 #include "ir/kernel/mixed_radix.h"
+#include "ir/routine/routine.h"
 
 #include <math.h>
 
@@ -27,17 +28,11 @@ static double points_on(const Kernel *kernel, AxisSet axes) {
     return (double)kernel_points(kernel, axes);
 }
 
-static double access_bytes(const Kernel *kernel, const Access *access) {
-    double points = points_on(kernel, kernel->varies[access->index->id]);
-    return fmin(points * dtype_size(access->value->dtype),
-                (double)type_bytes(&access->buffer->type));
-}
-
 double bytes_touched(const Step *step) {
     double bytes = 0;
     VEC_EACH (access, step->kernel->accesses)
         if (access->parts & step_parts(step))
-            bytes += access_bytes(step->kernel, access);
+            bytes += kernel_access_bytes(step->kernel, access);
     return bytes;
 }
 
@@ -65,6 +60,9 @@ double step_cycles(const Target *target, const Step *step) {
         return step->body->cycles *
                (double)min64(kernel->loop->most_steps,
                              loop_may_end_early(kernel->loop) ? USUAL_STEPS : INT64_MAX);
+    if (kernel->kind == KERNEL_CALL)
+        return (double)routine_rows(kernel->routine) * routine_call(kernel->routine).cycles +
+               memory_cycles(target, step);
     /* Each later pass over a row, as in a softmax, reloads it and waits for a fold. */
     int rereads = kernel_passes(kernel) - 1;
     int lanes = step_lanes(target, step);
@@ -141,6 +139,8 @@ static bool is_transposed_axis(const Step *step) {
 }
 
 int64_t least_granule(const Schedule *schedule, const Step *step) {
+    if (step->kernel->kind == KERNEL_CALL)
+        return 1;
     int64_t lanes = step_lanes(schedule->target, step);
     int vectors = is_large_team(schedule) ? CACHE_LINE / schedule->target->vector_bytes : 1;
     if (!is_product(step))
@@ -221,7 +221,8 @@ double task_cycles(const Schedule *schedule, const Step *step, double down, Seam
     VEC_EACH (access, kernel->accesses) {
         AxisSet varies = kernel->varies[access->index->id];
         if (step_makes(step, access))
-            bytes += access_bytes(kernel, access) * (axis_in(varies, step->axis) ? down : 1) *
+            bytes += kernel_access_bytes(kernel, access) *
+                     (axis_in(varies, step->axis) ? down : 1) *
                      (axis_in(varies, step->cross_axis) ? across : 1) *
                      (is_read_in_place(step, access) ? IN_PLACE_FETCH_SHARE : 1);
     }

@@ -176,7 +176,9 @@ static void clear_partials(Lowering *l) {
 static void lower_tile(Lowering *l) {
     const Step *step = l->step;
     bool accumulates = step->kernel->phase == PHASE_ACCUMULATE;
-    void (*lower)(Lowering *) = is_product(step) ? lower_dot : lower_nest;
+    void (*lower)(Lowering *) = step->kernel->kind == KERNEL_CALL ? lower_call
+                                : is_product(step)                ? lower_dot
+                                                                  : lower_nest;
     if (step->kernel->kind == KERNEL_SCATTER && accumulates)
         clear_partials(l);
     if (step_scale(step) < LONG_ROW || (is_product(step) && accumulates)) {

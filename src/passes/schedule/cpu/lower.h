@@ -51,5 +51,6 @@ void poll_here(Lowering *l, int64_t points);
 
 void lower_nest(Lowering *l);
 void lower_dot(Lowering *l);
+void lower_call(Lowering *l);
 
 #endif

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 
 from frit._base.types import Array
-from frit._control import scan
 from frit._functions import namespace as xp
 from frit.onnx._operators.table import along, choose, operator, positions, resolve
 
@@ -45,25 +43,13 @@ def _mean(x: Array, key: Key, updates: Array) -> Array:
     return x.at[key].add(updates) / xp.ones_like(x).at[key].add(1)
 
 
-def _in_turn(combine: Callable[[Array, Array], Array], x: Array, key: Key, updates: Array) -> Array:
-    """frit's scatters only set and add, so other updates are made one at a time."""
-
-    def update(flat: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
-        target, value = pair
-        return flat.at[target].set(combine(flat[target], value)), None
-
-    targets = xp.reshape(xp.arange(x.size), x.shape)[key]
-    pairs = xp.ravel(targets), xp.ravel(xp.broadcast_to(updates, targets.shape))
-    return xp.reshape(scan(update, xp.ravel(x), pairs)[0], x.shape)
-
-
 _REDUCTIONS: dict[str, Callable[[Array, Key, Array], Array]] = {
     "none": lambda x, key, updates: x.at[key].set(updates),
     "add": lambda x, key, updates: x.at[key].add(updates),
     "mean": _mean,
-    "mul": functools.partial(_in_turn, xp.multiply),
-    "max": functools.partial(_in_turn, xp.maximum),
-    "min": functools.partial(_in_turn, xp.minimum),
+    "mul": lambda x, key, updates: x.at[key].multiply(updates),
+    "max": lambda x, key, updates: x.at[key].max(updates),
+    "min": lambda x, key, updates: x.at[key].min(updates),
 }
 
 

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from frit import nn
-from frit._autodiff import stop_gradient
 from frit._base.types import Array, DType
-from frit._control import scan
 from frit._functions import namespace as xp
 from frit.onnx._operators.elementwise import divide
 from frit.onnx._operators.table import (
@@ -18,7 +16,6 @@ from frit.onnx._operators.table import (
     known_scalar,
     operator,
     part,
-    positions,
     resolve,
 )
 
@@ -107,21 +104,11 @@ _register_running("CumProd", xp.cumulative_prod)
 def top_k(
     x: Array, k: Array, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Array, Array]:
-    """frit has no sort, so each of the k takes a pass. NaN counts as the greatest value."""
+    """NaN counts as the greatest value."""
     axis, count = resolve(axis, x.ndim), known_scalar("k", k)
     if not 0 <= count <= x.shape[axis]:
         raise ValueError(f"k is {count}, but the axis has {x.shape[axis]} elements")
-    keys = stop_gradient(x)
-    extreme, worst = (xp.max if largest else xp.min), extremes(x.dtype)[0 if largest else 1]
-
-    def pick(left: Array, _: None) -> tuple[Array, Array]:
-        numbers = left & (keys == keys)
-        best = extreme(xp.where(numbers, keys, xp.full_like(x, worst)), axis=axis, keepdims=True)
-        nan_rank = 3 if largest else 1
-        ranks = xp.where(left & ~numbers, nan_rank, xp.where(numbers & (keys == best), 2, 0))
-        index = xp.argmax(ranks, axis=axis)
-        return left & (positions(x, axis) != xp.expand_dims(index, axis)), index
-
-    picks = scan(pick, xp.ones(x.shape, dtype=xp.bool), length=count)[1]
-    indices = xp.moveaxis(picks, 0, axis)
+    if largest:
+        return xp.top_k(x, count, axis=axis)
+    indices = part(xp.argsort(x, axis=axis), axis, slice(count))
     return xp.take_along_axis(x, indices, axis=axis), indices

@@ -1,0 +1,41 @@
+/* A routine means what its native function gives. */
+#include "ir/routine/routine.h"
+
+#include "base/cancel.h"
+#include "base/integer.h"
+#include "ir/interpreter/interpret.h"
+
+typedef struct WatchedCall {
+    CallContext context;
+    Watch watch;
+} WatchedCall;
+
+static int64_t poll_token(CallContext *context, int64_t kind) {
+    (void)kind;
+    return watch_poll(&((WatchedCall *)context)->watch);
+}
+
+frit_status interpret_routine(const Node *node, const void *const *operands, void *result,
+                              CancelToken *token) {
+    if (!node_elements(node))
+        return FRIT_OK;
+    WatchedCall watched = {{.sync = poll_token}, {.token = token, .is_caller = true}};
+    NativeCall call = routine_call(node);
+    call.job.parts = 1;
+    call.job.polls = token != NULL;
+    int last = node->operand_count - 1;
+    size_t rows = (size_t)routine_rows(node);
+    size_t bytes[] = {type_bytes(&node->type) / rows, type_bytes(&node->operands[0]->type) / rows,
+                      type_bytes(&node->operands[last]->type) / rows};
+    size_t polled_rows = (size_t)ceil_div(POLLED_ELEMENTS, (int64_t)bytes[1]);
+    for (size_t row = 0, next_poll = polled_rows; row < rows; row++) {
+        bool polls = row == next_poll;
+        next_poll += polls ? polled_rows : 0;
+        if ((polls && watch_poll(&watched.watch)) ||
+            call.function(&call.job, 0, &watched.context, (char *)result + row * bytes[0],
+                          (const char *)operands[0] + row * bytes[1],
+                          (const char *)operands[last] + row * bytes[2]))
+            return fail_cancelled();
+    }
+    return FRIT_OK;
+}

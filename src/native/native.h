@@ -1,0 +1,52 @@
+/* Native functions: the loops that frit has in C, because they are no box of points. Compiled code,
+ * the interpreter and exported libraries all call the same ones, so they may need only libc.
+ *
+ * One call does one part of one row of a batch. Its arrays are dense, and the result overlaps no
+ * operand. It allocates nothing, and the bits of a row do not depend on the number of parts. */
+#ifndef FRIT_NATIVE_NATIVE_H
+#define FRIT_NATIVE_NATIVE_H
+
+#include "base/dtype.h"
+#include "base/sync_kind.h"
+
+/* The same for every row. Compiled code fills it in as an array of int64. */
+typedef struct NativeJob {
+    int64_t dtype;  /* of the operands */
+    int64_t length; /* of the axis that it works along */
+    int64_t width;  /* these two are the function's to define */
+    int64_t mode;
+    int64_t parts;
+    int64_t polls; /* whether it may stop for a cancel */
+} NativeJob;
+
+/* Returns 0, or the answer of a poll that has stopped it. */
+typedef int64_t NativeFunction(const NativeJob *job, int64_t part, CallContext *context,
+                               void *result, const void *first, const void *last);
+
+/* Each has the symbol native_NAME, and is in the files of this folder that begin with NAME. */
+#define NATIVE_FUNCTIONS(X) X(scan) X(sort)
+
+#define DECLARE_NATIVE(name) NativeFunction native_##name;
+NATIVE_FUNCTIONS(DECLARE_NATIVE)
+#undef DECLARE_NATIVE
+
+/* sort gives the first `width` of `length` elements of 4 or 8 bytes, in a stable order with NaN
+ * above all numbers. Fewer than all can be had only as positions, in one part, and up to
+ * MOST_SELECTED. Its modes are bits. */
+enum { SORT_DESCENDS = 1, SORT_GIVES_POSITIONS = 2, MOST_SELECTED = 1024 };
+
+/* scan runs down a matrix of [length, width], of floats or int64, and its parts are ranges of
+ * columns. A linear one, of floats, is y[i] = first[i] * y[i - 1] + last[i], with y[0] = last[0].
+ */
+typedef enum ScanMode { SCAN_ADD, SCAN_MUL, SCAN_MAX, SCAN_MIN, SCAN_LINEAR } ScanMode;
+
+enum { POLLED_ELEMENTS = 1 << 16 }; /* about how many a function takes between polls */
+
+static inline int64_t native_poll(const NativeJob *job, CallContext *context) {
+    return job->polls ? context->sync(context, SYNC_POLL) : 0;
+}
+
+/* For a function that is written once, and specialised by its constant arguments. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+#endif

@@ -1,0 +1,70 @@
+/* Lowers a call kernel: a loop over the tile's rows and parts, around one call of its function. */
+#include "passes/schedule/cpu/lower.h"
+
+#include "ir/routine/routine.h"
+
+#include <string.h>
+
+enum { JOB_FIELDS = sizeof(NativeJob) / sizeof(int64_t), NATIVE_ARRAYS = 3 };
+
+static Function *declare_native(Arena *arena, const char *name) {
+    Function *callee = function_new(arena);
+    callee->name = arena_format(arena, "native_%s", name);
+    callee->is_external = true;
+    loop_pointer_parameter(callee, true);
+    loop_parameter(callee, FRIT_INT64);
+    for (int i = 0; i <= NATIVE_ARRAYS; i++)
+        loop_pointer_parameter(callee, false);
+    return callee;
+}
+
+static Inst *job_on_stack(Function *f, NativeJob job) {
+    int64_t fields[JOB_FIELDS];
+    memcpy(fields, &job, sizeof job);
+    Inst *memory = loop_array(f, sizeof job);
+    for (int i = 0; i < JOB_FIELDS; i++)
+        loop_store(f, memory, index_constant(f, i), index_constant(f, fields[i]));
+    return memory;
+}
+
+static Inst *row_pointer(Lowering *l, const Access *access, Inst *row) {
+    int64_t bytes = (int64_t)type_bytes(&access->buffer->type) / routine_rows(l->kernel->routine);
+    return loop_offset(l->f, step_argument(l, ARG_BUFFER, access->buffer),
+                       index_times(l->f, row, bytes));
+}
+
+/* The kernel's accesses are those of its result, and then of each operand. */
+static void call_here(Lowering *l, const NativeCall *call, Inst *job) {
+    Function *f = l->f;
+    const Access *accesses = l->kernel->accesses.items;
+    Inst *point = result_offset(l);
+    Inst *row = index_quotient(f, point, call->job.parts);
+    Inst *arguments[] = {job,
+                         index_remainder(f, point, call->job.parts),
+                         step_argument(l, ARG_CONTEXT, NULL),
+                         row_pointer(l, &accesses[0], row),
+                         row_pointer(l, &accesses[1], row),
+                         row_pointer(l, &accesses[l->kernel->accesses.count - 1], row)};
+    Inst *answer = loop_call(f, declare_native(f->arena, call->name), arguments);
+    loop_if(f, loop_binary(f, OP_NE, answer, index_constant(f, 0)));
+    loop_return(f, answer);
+    loop_end(f);
+}
+
+static void call_along(Lowering *l, int axis, const NativeCall *call, Inst *job) {
+    if (axis == l->kernel->rank) {
+        poll_here(l, (int64_t)call->cycles);
+        call_here(l, call, job);
+        return;
+    }
+    for (Strips strip = strips_of(l->f, axis_span(l, axis), 1); next_strip(&strip);) {
+        l->position[axis] = strip.at;
+        call_along(l, axis + 1, call, job);
+    }
+}
+
+void lower_call(Lowering *l) {
+    NativeCall call = routine_call(l->kernel->routine);
+    call.job.polls = l->polls;
+    call_along(l, 0, &call, job_on_stack(l->f, call.job));
+}
