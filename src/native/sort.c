@@ -239,9 +239,9 @@ SPECIALISED void sort_part_of_positions(int size, Sorter *s, int64_t part, int64
         int64_t taken = 0;
         s->loops->encode(s->code, s->elements + first * size, keys, length);
         for (int64_t i = 0; i < length; i++) {
+            int64_t key = key_load(size, keys, i);
             picked[taken] = first + i;
-            taken +=
-                (key_load(size, keys, i) >= range.low) & (key_load(size, keys, i) <= range.high);
+            taken += (key >= range.low) & (key <= range.high);
         }
         memcpy(positions + count, picked, (size_t)taken * sizeof *picked);
         count += taken;

@@ -229,3 +229,26 @@ def test_shuffles_are_those_of_jax():
 def test_a_nan_is_followed_through_a_sort():
     with frit.debug_nans(), pytest.raises(FloatingPointError, match="made by log"):
         frit.compile(lambda x: frit.cumsum(frit.sort(frit.log(x))))(np.arange(-1.0, 9) + 0.5)
+
+
+def test_an_ensemble_sorts_in_its_loop(threads):
+    def step(u, _):
+        return frit.cumsum(frit.sort(frit.sin(u))) / 3, frit.argsort(u)[0]
+
+    u = starts = sample((3000, 9), "float64", "plain")
+    for _ in range(4):
+        least, u = u.argmin(1), np.sort(np.sin(u)).cumsum(1) / 3
+    last, history = frit.compile(frit.vmap(lambda u: frit.scan(step, u, length=4)))(starts)
+    assert_allclose(last, u, atol=1e-13)
+    assert_array_equal(history[:, -1], least)
+
+
+def test_a_donated_array_is_sorted_whole(threads):
+    x = sample((2, 40000), "float32")
+    assert_array_equal(frit.compile(frit.sort, donate_argnums=0)(frit.asarray(x)), np.sort(x))
+
+
+def test_rows_pass_through_a_sort_a_tile_at_a_time():
+    x = frit.ones((8192, 256))
+    report = frit.compile(lambda x: frit.cumsum(frit.sort(frit.exp(x)), 1).max(1)).explain(x)
+    assert report.peak_bytes < 1.25 * x.nbytes
