@@ -183,7 +183,7 @@ static void complete_recipe(void *context) {
     Recipe *recipe = &draft->recipe;
     Arena *arena = &recipe->graph->arena;
     if (a->is_on_cpu && cpu_generator_version())
-        plan_steps(recipe, a->operands, operation->may_view);
+        plan_steps(recipe, operation, a->operands);
     recipe->is_one_row &= recipe->has_steps && a->common_shape &&
                           shape_equal(a->common_shape, &recipe->result->type.shape);
     KeptRecipe *kept = NEW(arena, KeptRecipe);

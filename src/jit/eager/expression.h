@@ -7,18 +7,20 @@
 #include "ir/target.h"
 
 /* A stream is an array that a kernel goes through. The first is its result. */
-enum { MOST_STREAMS = 12, MOST_EXPRESSION_TERMS = 48 };
+enum { MOST_STREAMS = 12, MOST_EXPRESSION_TERMS = 768 };
 
 /* How a stream's elements lie along a row. */
 typedef enum Spread { SPREAD_SAME, SPREAD_ADJACENT, SPREAD_STRIDED } Spread;
 
 /* OP_INPUT is a stream's element, and OP_IOTA its address, for a stream of positions. OP_CONSTANT
- * is the exponent of a short power. Any other op is elementwise, on earlier terms. */
+ * is a number that is compiled in. Any other op is elementwise, on earlier terms. */
 typedef struct ExpressionTerm {
     uint8_t op, dtype;
-    uint8_t operands[3];
-    uint8_t stream;
-    int16_t halves; /* twice the exponent */
+    uint16_t operands[3];
+    union {
+        int64_t stream;
+        Scalar number;
+    };
 } ExpressionTerm;
 
 typedef enum Folding {
@@ -28,13 +30,14 @@ typedef enum Folding {
     FOLD_DEPTH,       /* it is the matrix product of two streams, and the terms are theirs */
 } Folding;
 
-/* Its value is the last term. It is compared as bytes, as far as that term. */
+/* Its value is the last term. What comes before `terms` is compared as bytes, and so are they. */
 typedef struct Expression {
     uint8_t folding;
     uint8_t combine; /* an Op, if it folds */
-    uint8_t stream_count, term_count;
+    uint16_t term_count;
+    uint8_t stream_count;
     uint8_t spreads[MOST_STREAMS];
-    ExpressionTerm terms[MOST_EXPRESSION_TERMS];
+    const ExpressionTerm *terms;
 } Expression;
 
 /* Only a product has a depth. */

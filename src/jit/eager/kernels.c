@@ -17,6 +17,7 @@ typedef struct KeptKernel {
     struct KeptKernel *next;
     Expression expression;
     Program *program; /* which has only the code, as its entry */
+    ExpressionTerm terms[];
 } KeptKernel;
 
 /* Lists only grow, at the front, so they are read with no lock. */
@@ -25,12 +26,19 @@ static struct {
     _Atomic int64_t work;
 } buckets[BUCKETS];
 
-static size_t expression_bytes(const Expression *expression) {
-    return offsetof(Expression, terms) + expression->term_count * sizeof(ExpressionTerm);
+static const size_t HEAD_BYTES = offsetof(Expression, spreads) + MOST_STREAMS;
+
+static size_t term_bytes(const Expression *expression) {
+    return expression->term_count * sizeof(ExpressionTerm);
+}
+
+static bool are_equal(const Expression *a, const Expression *b) {
+    return !memcmp(a, b, HEAD_BYTES) && !memcmp(a->terms, b->terms, term_bytes(a));
 }
 
 static size_t bucket_of(const Expression *expression) {
-    return hash_bytes(0, expression, expression_bytes(expression)) % BUCKETS;
+    uint64_t head = hash_bytes(0, expression, HEAD_BYTES);
+    return hash_bytes(head, expression->terms, term_bytes(expression)) % BUCKETS;
 }
 
 static ExpressionKernel code_of(const Program *program) {
@@ -40,7 +48,7 @@ static ExpressionKernel code_of(const Program *program) {
 ExpressionKernel find_kernel(const Expression *expression, int64_t work, bool *is_worth_compiling) {
     size_t bucket = bucket_of(expression);
     for (const KeptKernel *kept = buckets[bucket].first; kept; kept = kept->next)
-        if (!memcmp(&kept->expression, expression, expression_bytes(expression)))
+        if (are_equal(&kept->expression, expression))
             return code_of(kept->program);
     *is_worth_compiling = (buckets[bucket].work += work) >= WORTHWHILE_WORK;
     return NULL;
@@ -67,7 +75,7 @@ static void generate(void *context) {
 }
 
 ExpressionKernel compile_kernel(const Expression *expression) {
-    KeptKernel *kept = allocate_zeroed(sizeof *kept, "a kernel");
+    KeptKernel *kept = allocate_zeroed(sizeof *kept + term_bytes(expression), "a kernel");
     KernelCompilation k = {.c.program = kept ? program_new() : NULL, .expression = expression};
     bool failed = !k.c.program || arena_run(&k.c.arena, generate, &k);
     VEC_EACH (object, k.c.objects)
@@ -80,6 +88,7 @@ ExpressionKernel compile_kernel(const Expression *expression) {
     }
     size_t bucket = bucket_of(expression);
     kept->expression = *expression;
+    kept->expression.terms = memcpy(kept->terms, expression->terms, term_bytes(expression));
     kept->program = k.c.program;
     runtime_lock();
     kept->next = buckets[bucket].first;

@@ -42,7 +42,7 @@ static Inst *row_pointer(const ExpressionLowering *l, int stream) {
 
 static Inst *read_stream(const ExpressionLowering *l, const ExpressionTerm *term, Inst *column) {
     Function *f = l->f;
-    int stream = term->stream;
+    int stream = (int)term->stream;
     if (l->expression->spreads[stream] == SPREAD_STRIDED) {
         Inst *size = index_constant(f, term->op == OP_IOTA ? 1 : dtype_size(term->dtype));
         Inst *stride = loop_binary(f, OP_DIV, stride_of(l, AXIS_COLUMNS, stream), size);
@@ -71,9 +71,13 @@ static void begin_rows(ExpressionLowering *l) {
 
 static Inst *apply_term(const ExpressionLowering *l, const ExpressionTerm *term, Inst **values) {
     Inst *x[] = {values[term->operands[0]], values[term->operands[1]], values[term->operands[2]]};
-    const ExpressionTerm *second = &l->expression->terms[term->operands[1]];
-    if (term->op == OP_POW && second->op == OP_CONSTANT)
-        return expand_short_power(l->f, l->target->has_fma, x[0], second->halves / 2.0);
+    double exponent = 0;
+    if (term->op == OP_CONSTANT)
+        return loop_constant(l->f, term->dtype, term->number);
+    if (is_short_power(
+            &(Inst){.kind = INST_APPLY, .op = term->op, .dtype = term->dtype, .operands = x},
+            &exponent))
+        return expand_short_power(l->f, l->target->has_fma, x[0], exponent);
     if (op_is_in_libm(term->op, term->dtype))
         return expand_math(l->f, l->target, term->op, x);
     return loop_apply(l->f, term->op, term->dtype, x);
@@ -85,7 +89,7 @@ static Inst *value_at(const ExpressionLowering *l, Inst *column) {
         const ExpressionTerm *term = &l->expression->terms[i];
         if (is_stream(term))
             values[i] = l->same[i] ? l->same[i] : read_stream(l, term, column);
-        else if (term->op != OP_CONSTANT)
+        else
             values[i] = apply_term(l, term, values);
     }
     return values[l->expression->term_count - 1];

@@ -7,10 +7,12 @@
 #include "jit/eager/recipe.h"
 
 enum {
-    /* A longer graph, such as a random generator's, gains more from being compiled whole. This also
-     * bounds the recursion below. */
+    /* A longer graph, such as a random generator's, gains more from being compiled whole. */
     MOST_PLANNED_NODES = 256,
     /* A padded array is stored here, and is not when it is compiled. */
+    /* But an elementwise formula, such as a special function, is one kernel however long it is.
+     * This bounds the recursion below. */
+    MOST_FORMULA_NODES = 1024,
     MOST_PADDED_ELEMENTS = 1 << 18,
     /* A product with two sides longer than this gains from packing its operands, as a compiled one
      * does. It takes long enough, too, that its shape is unlikely to change at every call. */
@@ -30,12 +32,14 @@ enum { OWNER_NONE = -1, OWNER_ITSELF = -2 };
 typedef struct RecipePlanner {
     Recipe *recipe;
     Arena *arena;
-    int owners[MOST_PLANNED_NODES]; /* these three are by node id */
-    uint8_t terms[MOST_PLANNED_NODES];
+    int owners[MOST_FORMULA_NODES]; /* these three are by node id */
+    uint16_t terms[MOST_FORMULA_NODES];
     Place *places;
+    bool compiles_numbers_in;
 
     /* The step that is being made. */
     RecipeStep *step;
+    VEC(ExpressionTerm) step_terms;
     int axis_count;
     WalkAxis *axes;
     int sizes[MOST_STREAMS];
@@ -142,23 +146,23 @@ static void begin_walk(RecipePlanner *p, const Shape *box, AxisSet reduced) {
     p->step->walk = NEW(p->arena, KernelWalk);
     p->axes = NEW_ARRAY(p->arena, WalkAxis, box->rank + 1);
     p->axis_count = box->rank;
+    p->step_terms.count = p->step_terms.capacity = 0;
     for (int axis = 0; axis < box->rank; axis++) {
         p->axes[axis].extent = box->dims[axis];
         p->axes[axis].is_reduced = axis_in(reduced, axis);
     }
 }
 
-static uint8_t add_term(RecipePlanner *p, ExpressionTerm term) {
-    Expression *expression = &p->step->walk->expression;
-    int slot = next_slot(p, expression->term_count, MOST_EXPRESSION_TERMS);
-    expression->terms[slot] = term;
-    expression->term_count = (uint8_t)(slot + 1);
+static uint16_t add_term(RecipePlanner *p, ExpressionTerm term) {
+    int slot = next_slot(p, p->step_terms.count, MOST_EXPRESSION_TERMS);
+    p->step_terms.count = slot;
+    (void)VEC_PUSH(p->arena, p->step_terms, term);
     p->recipe->is_exact &= !op_has(term.op, OP_MATH);
-    return (uint8_t)slot;
+    return (uint16_t)slot;
 }
 
 /* The place's first `rank` axes are the walk's. */
-static uint8_t add_stream(RecipePlanner *p, const Place *place, frit_dtype dtype, int rank) {
+static uint16_t add_stream(RecipePlanner *p, const Place *place, frit_dtype dtype, int rank) {
     int stream = next_slot(p, p->step->stream_count, MOST_STREAMS);
     p->step->stream_count = stream + 1;
     p->step->streams[stream] = place->first;
@@ -167,12 +171,14 @@ static uint8_t add_stream(RecipePlanner *p, const Place *place, frit_dtype dtype
         p->axes[axis].strides[stream] = place->strides[axis] * p->sizes[stream];
     return add_term(p, (ExpressionTerm){.op = place->is_positions ? OP_IOTA : OP_INPUT,
                                         .dtype = (uint8_t)dtype,
-                                        .stream = (uint8_t)stream});
+                                        .stream = stream});
 }
 
 /* `combine` is 0 if the walk folds nothing. */
 static Place end_walk(RecipePlanner *p, const Type *type, Op combine) {
     KernelWalk *walk = p->step->walk;
+    walk->expression.terms = p->step_terms.items;
+    walk->expression.term_count = (uint16_t)p->step_terms.count;
     walk->expression.combine = (uint8_t)combine;
     walk->expression.stream_count = (uint8_t)p->step->stream_count;
     p->sizes[0] = dtype_size(type->dtype);
@@ -200,27 +206,36 @@ static bool has_short_exponent(const Node *node, double *exponent) {
                           exponent);
 }
 
-static uint8_t term_of(RecipePlanner *p, const Node *node, bool *has_term);
+static uint16_t add_number(RecipePlanner *p, frit_dtype dtype, Scalar number) {
+    return add_term(p, (ExpressionTerm){OP_CONSTANT, (uint8_t)dtype, .number = number});
+}
 
-static uint8_t add_elementwise(RecipePlanner *p, const Node *node, bool *has_term) {
+static bool is_number(const Node *node) {
+    return node->op == OP_CONSTANT && !node_rank(node);
+}
+
+static uint16_t term_of(RecipePlanner *p, const Node *node, bool *has_term);
+
+static uint16_t add_elementwise(RecipePlanner *p, const Node *node, bool *has_term) {
     ExpressionTerm term = {.op = (uint8_t)node->op, .dtype = (uint8_t)node->type.dtype};
     double exponent = 0;
     bool is_short = has_short_exponent(node, &exponent);
     for (int i = 0; i < node->operand_count - is_short; i++)
         term.operands[i] = term_of(p, node->operands[i], has_term);
     if (is_short)
-        term.operands[1] = add_term(
-            p, (ExpressionTerm){OP_CONSTANT, term.dtype, .halves = (int16_t)(2 * exponent)});
+        term.operands[1] = add_number(p, term.dtype, scalar_from_double(term.dtype, exponent));
     return add_term(p, term);
 }
 
 /* `has_term` is by node id, for the present walk. */
-static uint8_t term_of(RecipePlanner *p, const Node *node, bool *has_term) {
-    uint8_t *term = &p->terms[node->id];
+static uint16_t term_of(RecipePlanner *p, const Node *node, bool *has_term) {
+    uint16_t *term = &p->terms[node->id];
     if (has_term[node->id])
         return *term;
     has_term[node->id] = true;
-    if (p->owners[node->id] == OWNER_ITSELF)
+    if (p->compiles_numbers_in && is_number(node))
+        *term = add_number(p, node->type.dtype, scalar_load(node->type.dtype, node->constant.data));
+    else if (p->owners[node->id] == OWNER_ITSELF)
         *term = add_stream(p, &p->places[node->id], node->type.dtype,
                            node_elements(node) > 1 ? node_rank(node) : 0);
     else if (node_is_view(node))
@@ -231,7 +246,7 @@ static uint8_t term_of(RecipePlanner *p, const Node *node, bool *has_term) {
 }
 
 static Place plan_expression(RecipePlanner *p, const Node *node) {
-    bool has_term[MOST_PLANNED_NODES] = {0};
+    bool has_term[MOST_FORMULA_NODES] = {0};
     if (node->op != OP_REDUCE) {
         begin_walk(p, &node->type.shape, 0);
         add_elementwise(p, node, has_term);
@@ -367,10 +382,21 @@ static void plan_result(RecipePlanner *p, bool is_view) {
                          walk->extents[AXIS_COLUMNS] == shape_elements(&type->shape);
 }
 
-void plan_steps(Recipe *recipe, const frit_operand *operands, bool may_view) {
+/* Numbers are streams while there is room, so that `x ** 1.7` and `x ** 1.8` share a kernel. */
+static bool has_many_numbers(const Graph *graph) {
+    int numbers = 0;
+    VEC_EACH (node, graph->nodes)
+        numbers += is_number(*node);
+    return 1 + graph->inputs.count + numbers > MOST_STREAMS;
+}
+
+void plan_steps(Recipe *recipe, const frit_operation *operation, const frit_operand *operands) {
     Graph *graph = recipe->graph;
     RecipePlanner p = {.recipe = recipe, .arena = &graph->arena};
-    if (graph->nodes.count > MOST_PLANNED_NODES || !find_owners(&p))
+    p.compiles_numbers_in = operation->is_elementwise && has_many_numbers(graph);
+    if (graph->nodes.count >
+            (operation->is_elementwise ? MOST_FORMULA_NODES : MOST_PLANNED_NODES) ||
+        !find_owners(&p))
         return;
     recipe->has_steps = recipe->is_exact = true;
     p.places = NEW_ARRAY(p.arena, Place, graph->nodes.count);
@@ -382,6 +408,6 @@ void plan_steps(Recipe *recipe, const frit_operand *operands, bool may_view) {
             p.places[id] = plan_node(&p, node);
     }
     int base = p.places[recipe->result->id].first.base;
-    plan_result(&p, may_view && !recipe->step_count && base != BASE_ZERO &&
+    plan_result(&p, operation->may_view && !recipe->step_count && base != BASE_ZERO &&
                         operands[base - BASE_FIRST_OPERAND].buffer);
 }

@@ -50,7 +50,7 @@ typedef struct Recipe {
 } Recipe;
 
 /* plan.c: gives steps to a recipe that has its graph, if it can. */
-void plan_steps(Recipe *recipe, const frit_operand *operands, bool may_view);
+void plan_steps(Recipe *recipe, const frit_operation *operation, const frit_operand *operands);
 
 /* run.c: the result, which has `type`. That differs from the graph's only if it is one row. */
 frit_buffer *run_recipe(Recipe *recipe, const frit_operation *operation,
