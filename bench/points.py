@@ -178,6 +178,31 @@ def elementwise(full: bool) -> Iterator[Point]:
     yield from itertools.starmap(point, itertools.product(names, ["float32", "float64"]))
 
 
+def special(full: bool) -> Iterator[Point]:
+    def point(name: str, dtype: str) -> Point:
+        def function(system: System, x: Array) -> Array:
+            return system.special(name, *operands[name](x))
+
+        return call(name, function, (509, 512), dtype=dtype)
+
+    operands: dict[str, Callable[[Array], list[Array]]] = {
+        "erfinv": lambda x: [0.999 * x],
+        "log_ndtr": lambda x: [9 * x],
+        "gammaln": lambda x: [9 * x + 9.1],
+        "i0e": lambda x: [19 * x],
+        "gammainc": lambda x: [9 * x + 9.1, 19 * x * x],
+    }
+    if full:
+        operands |= {
+            "erfc": lambda x: [4 * x],
+            "ndtri": lambda x: [0.499 * x + 0.5],
+            "digamma": lambda x: [9 * x + 9.1],
+            "logit": lambda x: [0.499 * x + 0.5],
+            "xlogy": lambda x: [x, x + 2],
+        }
+    yield from itertools.starmap(point, itertools.product(operands, ["float32", "float64"]))
+
+
 def transpose(full: bool) -> Iterator[Point]:
     def point(shape: Shape, axes: Shape) -> Point:
         return call(f"{show(shape)} to {axes}", lambda system, x: system.permute(x, axes), shape)
@@ -295,6 +320,7 @@ FAMILIES = {
         reduce,
         broadcast,
         elementwise,
+        special,
         transpose,
         concat,
         gather,

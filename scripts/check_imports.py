@@ -16,7 +16,7 @@ LAYERS = {
     "transforms": ["_state", "_autodiff", "_control", "_associative", "_custom_vjp", "_vmap"],
     "compiling": ["_files", "_tracing", "_diagnostics", "_export", "_compile", "_library"],
     "the process": ["cache", "memory", "distributed"],
-    "libraries": ["_graph_files", "random", "nn", "_schedules", "optim", "ode", "onnx"],
+    "libraries": ["_graph_files", "random", "special", "nn", "_schedules", "optim", "ode", "onnx"],
     "entry points": ["__init__", "__main__"],
 }
 ORDER = [part for layer in LAYERS.values() for part in layer]

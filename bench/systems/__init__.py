@@ -69,6 +69,10 @@ class System(abc.ABC):
         """`erf`, or a function of the array API standard."""
 
     @abc.abstractmethod
+    def special(self, name: str, *operands: Array) -> Array:
+        """A function of scipy.special."""
+
+    @abc.abstractmethod
     def activate(self, name: str, x: Array) -> Array: ...
 
     @abc.abstractmethod

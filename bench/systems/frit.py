@@ -76,6 +76,9 @@ class Frit(Functional):
     def elementwise(self, name: str, *operands: Array) -> Array:
         return getattr(frit, name)(*operands)
 
+    def special(self, name: str, *operands: Array) -> Array:
+        return getattr(frit.special, name)(*operands)
+
     def activate(self, name: str, x: Array) -> Array:
         return getattr(frit if name == "tanh" else frit.nn, name)(x)
 

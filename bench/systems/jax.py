@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.special
 import numpy as np
 from jax.experimental.ode import odeint
 
@@ -84,6 +85,9 @@ class Jax(Functional):
 
     def elementwise(self, name: str, *operands: Array) -> Array:
         return getattr(jax.lax if name == "erf" else jnp, name)(*operands)
+
+    def special(self, name: str, *operands: Array) -> Array:
+        return getattr(jax.scipy.special, name)(*operands)
 
     def activate(self, name: str, x: Array) -> Array:
         return getattr(jax.nn, name)(x)

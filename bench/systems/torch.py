@@ -99,6 +99,9 @@ class Torch(System):
     def elementwise(self, name: str, *operands: Array) -> Array:
         return getattr(torch, name)(*operands)
 
+    def special(self, name: str, *operands: Array) -> Array:
+        return getattr(torch.special, name)(*operands)
+
     def activate(self, name: str, x: Array) -> Array:
         if name == "gelu":
             return functional.gelu(x, approximate="tanh")

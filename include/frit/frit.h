@@ -24,6 +24,7 @@
 #include <frit/program_cache.h>
 #include <frit/random.h>
 #include <frit/resources.h>
+#include <frit/special.h>
 #include <frit/transforms.h>
 
 #endif

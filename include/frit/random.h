@@ -20,7 +20,7 @@ FRIT_API frit_value *frit_random_fold_in(frit_value *key, frit_value *data);
 /* `dtype` is an unsigned type. */
 FRIT_API frit_value *frit_random_bits(frit_value *key, frit_dtype dtype, frit_shape shape);
 
-/* In the rest, `low`, `high` and `probability` are broadcast to `shape`. */
+/* In the rest, the parameters of a distribution are broadcast to `shape`. */
 
 /* Floats from `low` up to `high`. NULL gives 0 and 1. */
 FRIT_API frit_value *frit_random_uniform(frit_value *key, frit_dtype dtype, frit_shape shape,
@@ -31,6 +31,24 @@ FRIT_API frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_
 FRIT_API frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype,
                                                   frit_shape shape, frit_value *low,
                                                   frit_value *high);
+/* Floats from the exponential distribution of mean 1, and from the standard Gumbel one. */
+FRIT_API frit_value *frit_random_exponential(frit_value *key, frit_dtype dtype, frit_shape shape);
+FRIT_API frit_value *frit_random_gumbel(frit_value *key, frit_dtype dtype, frit_shape shape);
+/* Floats from the gamma distribution of mean and variance `a`, and from the beta distribution. A
+ * negative parameter gives NaN. They have first derivatives by the parameters, which are those of a
+ * quantile (implicit reparameterisation), but no second ones. */
+FRIT_API frit_value *frit_random_gamma(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                       frit_value *a);
+FRIT_API frit_value *frit_random_beta(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                      frit_value *a, frit_value *b);
+/* Integers from the Poisson distribution. The call of the compiled program fails for a mean that is
+ * negative or not finite, and for a count that does not fit the type. */
+FRIT_API frit_value *frit_random_poisson(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                         frit_value *mean);
+/* int64 positions along an axis of `logits`, with the probabilities of their softmax. The other
+ * axes are broadcast to `shape`. */
+FRIT_API frit_value *frit_random_categorical(frit_value *key, frit_shape shape, frit_value *logits,
+                                             int axis);
 /* Bools, true with the given probability. */
 FRIT_API frit_value *frit_random_bernoulli(frit_value *key, frit_shape shape,
                                            frit_value *probability);

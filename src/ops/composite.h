@@ -5,11 +5,27 @@
 #include "ir/graph/graph.h"
 
 #define COMPOSITE_RULES(X) \
+    X(betainc)             \
+    X(betaln)              \
     X(decision)            \
+    X(digamma)             \
+    X(erfc)                \
+    X(erfcx)               \
+    X(erfinv)              \
+    X(gamma_draw_slope)    \
+    X(gammainc)            \
+    X(gammainc_by_a)       \
+    X(gammaincc)           \
+    X(gammaln)             \
     X(gelu_erf)            \
     X(gelu_tanh)           \
+    X(log_gamma_draw)      \
+    X(log_ndtr)            \
     X(logaddexp)           \
+    X(logit)               \
     X(max_pool)            \
+    X(ndtr)                \
+    X(ndtri)               \
     X(normalization)       \
     X(padded_max_pool)     \
     X(relu)                \
@@ -20,7 +36,9 @@
     X(softmax)             \
     X(softplus)            \
     X(stand_in)            \
-    X(step_error)
+    X(step_error)          \
+    X(xlog1py)             \
+    X(xlogy)
 
 #define DECLARE_RULE(name) extern const CompositeRule name##_rule;
 COMPOSITE_RULES(DECLARE_RULE)

@@ -264,6 +264,35 @@ static Node *uniform(Node *const *x) {
 static Node *scaled_normal(Node *key, Node *x) {
     return frit_multiply(x, frit_random_normal(key, x->type.dtype, x->type.shape));
 }
+static Node *waiting_times(Node *key, Node *x) {
+    return frit_add(frit_multiply(x, frit_random_exponential(key, x->type.dtype, x->type.shape)),
+                    frit_random_gumbel(key, x->type.dtype, x->type.shape));
+}
+static Node *gamma_draw(Node *key, Node *a) {
+    return frit_random_gamma(key, a->type.dtype, FRIT_SHAPE(3, 7), a);
+}
+static Node *beta_draw(Node *const *x) {
+    return frit_random_beta(x[0], x[1]->type.dtype, FRIT_SHAPE(3, 7), x[1], x[2]);
+}
+static Node *poisson(Node *key, Node *mean) {
+    return frit_random_poisson(key, FRIT_INT32, FRIT_SHAPE(3, 7), mean);
+}
+static Node *categorical(Node *key, Node *logits) {
+    return frit_random_categorical(key, FRIT_SHAPE(4, 5), logits, 0);
+}
+static Node *tetragamma(Node *x) {
+    return frit_polygamma(2, x);
+}
+/* These have second derivatives by x alone. */
+static Node *lower_gamma(Node *x) {
+    return frit_gammainc(frit_float(x->graph, 2.5), x);
+}
+static Node *upper_gamma(Node *x) {
+    return frit_gammaincc(frit_float(x->graph, 0.7), x);
+}
+static Node *lower_beta(Node *x) {
+    return frit_betainc(frit_float(x->graph, 3.5), frit_float(x->graph, 4.2), x);
+}
 static Node *randint(Node *const *x) {
     return frit_random_randint(x[0], x[1]->type.dtype, FRIT_SHAPE(3, 7), x[1], x[2]);
 }
@@ -395,6 +424,24 @@ static const Case cases[] = {
     {"atan2", .kinds = KIND_FLOAT},
     {"hypot", .kinds = KIND_FLOAT},
     {"logaddexp", .kinds = KIND_FLOAT},
+    {"erfc", .kinds = KIND_FLOAT},
+    {"erfcx", .kinds = KIND_FLOAT, {WITHIN(-1, 4)}},
+    {"erfinv", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
+    {"ndtr", .kinds = KIND_FLOAT},
+    {"log_ndtr", .kinds = KIND_FLOAT},
+    {"ndtri", .kinds = KIND_FLOAT, {WITHIN(0.05, 0.95)}},
+    {"gammaln", .kinds = KIND_FLOAT, {WITHIN(0.2, 5)}},
+    {"digamma", .kinds = KIND_FLOAT, {WITHIN(0.2, 5)}},
+    {"polygamma", KIND_FLOAT, {{"[7]", -0.7, -0.3}}, .unary = tetragamma},
+    {"betaln", .kinds = KIND_FLOAT, {{"[2, 3]", 0.2, 6}, {"[3]", 0.2, 6}}},
+    {"gammainc", KIND_FLOAT, {{"[7]", 0.2, 6}}, .unary = lower_gamma},
+    {"gammaincc", KIND_FLOAT, {{"[7]", 0.2, 4}}, .unary = upper_gamma},
+    {"betainc", KIND_FLOAT, {{"[7]", 0.1, 0.9}}, .unary = lower_beta},
+    {"xlogy", .kinds = KIND_FLOAT, {WITHIN(-2, 2), WITHIN(0.2, 3)}},
+    {"xlog1py", .kinds = KIND_FLOAT, {WITHIN(-2, 2), WITHIN(-0.8, 3)}},
+    {"logit", .kinds = KIND_FLOAT, {WITHIN(0.05, 0.95)}},
+    {"i0e", .kinds = KIND_FLOAT, {WITHIN(-15, 15)}},
+    {"i1e", .kinds = KIND_FLOAT, {WITHIN(-15, 15)}},
     {"copysign", .kinds = KIND_FLOAT},
     {"nextafter", .kinds = KIND_FLOAT, .no_gradient = true},
     {"equal", .kinds = KIND_ANY},
@@ -531,6 +578,11 @@ static const Case cases[] = {
     {"random_uniform", KIND_FLOAT, {KEY, {"[7]", -2, 0}, {"[]", 1, 2}}, .general = uniform},
     {"random_normal", KIND_FLOAT, {KEY, MATRIX}, .binary = scaled_normal},
     {"random_truncated_normal", KIND_FLOAT, {KEY, {"[7]", -2, 0}, {"[]", 1, 2}}, .general = truncated_normal},
+    {"random_exponential and random_gumbel", KIND_FLOAT, {KEY, MATRIX}, .binary = waiting_times},
+    {"random_gamma", KIND_FLOAT, {KEY, {"[7]", 0.3, 3}}, .binary = gamma_draw, .no_gradient = true},
+    {"random_beta", KIND_FLOAT, {KEY, {"[7]", 0.3, 3}, {"[]", 1, 2}}, .general = beta_draw, .no_gradient = true},
+    {"random_poisson", KIND_FLOAT, {KEY, {"[7]", 0, 20}}, .binary = poisson, .no_gradient = true},
+    {"random_categorical", KIND_FLOAT, {KEY, MATRIX}, .binary = categorical},
     {"random_randint", KIND_INTEGER, {KEY, {"[7]", 0, 5}, {"[]", 9, 99}}, .general = randint},
     {"dropout", KIND_FLOAT, {KEY, MATRIX}, .binary = dropout},
 
@@ -583,7 +635,7 @@ static Node *apply(const Case *c, Node *const *x, int count) {
 /* Adds the case's operands as inputs, and returns their number. */
 static int add_operands(const Case *c, Reference *reference, frit_dtype dtype, Node **x) {
     static const char *const broadcasting[MOST_OPERANDS] = {"[3, 7]", "[7]", "[2, 1, 7]"};
-    int arity = frit_elementwise_arity(frit_elementwise_find(c->name));
+    int arity = c->unary ? 0 : frit_elementwise_arity(frit_elementwise_find(c->name));
     int count = 0;
     for (; count < MOST_OPERANDS && (count < arity || c->operands[count].type); count++) {
         const Operand *operand = &c->operands[count];

@@ -143,6 +143,18 @@ def test_control_flow_nests_and_has_gradients() -> None:
     assert set(costs) == {"graph_launches", "kernels"}
 
 
+def test_special_functions_and_draws_agree_with_the_cpu() -> None:
+    def total(a: Any, key: Any) -> Any:
+        draws = frit.random.gamma(key, a) + frit.random.poisson(key, 8 * a)
+        return frit.sum(frit.special.gammainc(a, draws / 8) + frit.special.gammaln(a))
+
+    function = frit.compile(frit.value_and_grad(total))
+    arguments = np.float32([0.3, 1, 4]), frit.random.key(0)
+    results = zip(function(*map(on_gpu, arguments)), function(*arguments), strict=True)
+    for actual, expected in results:
+        np.testing.assert_allclose(np.asarray(actual), expected, rtol=1e-5)
+
+
 def test_too_many_steps_are_reported_at_the_next_read() -> None:
     halve = frit.compile(lambda x: frit.while_loop(lambda v: v > 1, lambda v: v / 2, x, 4))
     assert float(halve(on_gpu(16.0))) == 1

@@ -55,7 +55,9 @@ np.add.reduce(m); np.multiply.accumulate(v); np.maximum.reduce(m); np.multiply.o
 np.subtract.outer(s, v); m - m.mean(); v * np.maximum(s, 100); np.add(s > 0, s > 1) * v
 """
 CALLS = [call.strip() for call in re.split(r"[;\n]", EXPRESSIONS.strip())]
-SPECIAL = {"erf": scipy.special.erf, "expit": scipy.special.expit}
+SPECIAL = {name: getattr(scipy.special, name) for name in UFUNCS if not hasattr(np, name)}
+# Absolute ones: its betaln cancels, and its gammainc gives 0 for a subnormal.
+SCIPYS_ERRORS = {"betaln": 1e-13, "gammainc": 1e-308}
 
 
 def ufunc_calls(name: str) -> list[str]:
@@ -63,7 +65,7 @@ def ufunc_calls(name: str) -> list[str]:
     callee = name if name in SPECIAL else f"np.{name}"
     if not isinstance(ufunc, np.ufunc) or ufunc.signature:
         return []
-    forms = ["m", "m / 256", "s"] if ufunc.nin == 1 else ["m, v", "v, s", "s, v"]
+    forms = [["m", "m / 256", "s"], ["m, v", "v, s", "s, v"], ["v, 2.5, m / 256"]][ufunc.nin - 1]
     return [f"{callee}({form})" for form in forms]
 
 
@@ -102,13 +104,13 @@ def numpy_result(call: str, m: Any, s: Any) -> list[Any] | None:
     return result
 
 
-def differs(actual: Any, expected: Any) -> bool:
+def differs(actual: Any, expected: Any, atol: float) -> bool:
     actual, expected = np.asarray(actual), np.asarray(expected)
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return True
     if expected.dtype.kind != "f":
         return not np.array_equal(actual, expected)
-    return not np.allclose(actual, expected, rtol=1e-13, atol=0, equal_nan=True)
+    return not np.allclose(actual, expected, rtol=1e-13, atol=atol, equal_nan=True)
 
 
 @pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
@@ -127,7 +129,7 @@ def test_against_numpy(operands: str, compiled: bool) -> None:
         f"{call}: {mine!r}, not {theirs!r}"
         for call, parts in zip(expected, actual, strict=True)
         for mine, theirs in zip(parts, expected[call], strict=True)
-        if differs(mine, theirs)
+        if differs(mine, theirs, SCIPYS_ERRORS.get(call.partition("(")[0], 0))
     ]
     assert not wrong, "\n".join(wrong)
 

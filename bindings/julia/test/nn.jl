@@ -80,3 +80,17 @@ end
     @test isapprox(var(Frit.glorot_uniform(a, 30, 10, 5, 5)), 2 / (25 * 40); rtol = 0.1)
     @test Set(Array(Frit.dropout(a, ones(100), 0.5))) == Set([0, 2])
 end
+
+@testset "distributions" begin
+    key = Frit.random_key(0)
+    has_mean(x, expected) = isapprox(mean(Array(x)), expected; rtol = 0.05)
+    @test has_mean(Frit.random_exponential(key, 10_000), 1)
+    @test has_mean(Frit.random_gumbel(key, Float64, 10_000), MathConstants.eulergamma)
+    @test has_mean(Frit.random_gamma(key, 2.5f0, 100, 100), 2.5)
+    @test has_mean(Frit.random_beta(key, [2.0, 2.0], 6, 2, 5000), 0.25)
+    @test has_mean(Frit.random_poisson(key, fill(30, 100, 10)), 30)
+    @test has_mean(Frit.random_categorical(key, log.([0.25, 0.75]), 10_000), 1.75)
+    @test Array(Frit.random_categorical(key, [0 -Inf 0; -Inf 0 -Inf])) == [1, 2, 1]
+    slope, = @jit Frit.gradient(a -> mean(Frit.random_gamma(Frit.random_key(0), a, 10_000)), 2.5)
+    @test isapprox(slope, 1; rtol = 0.05)
+end

@@ -114,3 +114,18 @@ end
     @test_throws "Frit.onecold" @jit argmax(ones(2, 2); dims = 1)
     @test_throws "no contents" @jit Array(ones(2))
 end
+
+@testset "special functions" begin
+    x = [0.1, 0.4, 0.8]
+    traced(f) = Array(@jit (x -> f.(x))(x))
+    @test traced(x -> Frit.gammaln(x + 1) - Frit.gammaln(x)) ≈ log.(x)
+    @test traced(x -> Frit.digamma(x + 1) - Frit.polygamma(0, x)) ≈ 1 ./ x
+    @test traced(x -> Frit.betaln(x, 1)) ≈ -log.(x)
+    @test traced(x -> Frit.erfc(Frit.erfinv(x))) ≈ 1 .- x
+    @test traced(x -> Frit.log_ndtr(Frit.ndtri(x))) ≈ log.(x)
+    @test traced(x -> Frit.gammaincc(1, x)) ≈ exp.(-x)
+    @test traced(x -> Frit.betainc(3, 1, x)) ≈ x .^ 3
+    @test traced(x -> Frit.xlogy(1, x) - Frit.xlog1py(1, -x)) ≈ traced(Frit.logit)
+    @test Frit.gammaln(5) ≈ log(24) && Frit.i0e(0f0) == 1
+    @test eltype(Frit.ndtr.(FritArray(Float32.(x)))) == Float32
+end

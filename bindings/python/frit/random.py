@@ -19,17 +19,27 @@ from frit._semantics.operands import as_array, operand, resolve_axis
 __all__ = [
     "PRNGKey",
     "bernoulli",
+    "beta",
     "bits",
+    "categorical",
     "choice",
+    "exponential",
     "fold_in",
+    "gamma",
+    "gumbel",
     "key",
     "normal",
     "permutation",
+    "poisson",
     "randint",
     "split",
     "truncated_normal",
     "uniform",
 ]
+
+
+def _shape_for(shape: Shape | None, *parameters: ArrayLike) -> Shape:
+    return np.broadcast_shapes(*(as_array(x).shape for x in parameters)) if shape is None else shape
 
 
 def key(seed: ArrayLike) -> Array:
@@ -80,14 +90,61 @@ def truncated_normal(
     dtype: DTypeLike = float32,
 ) -> Array:
     """Those of `normal` that lie between the bounds, by default in the shape of the bounds."""
-    if shape is None:
-        shape = np.broadcast_shapes(as_array(lower).shape, as_array(upper).shape)
+    shape = _shape_for(shape, lower, upper)
     return ops.random_truncated_normal(key, dtype, shape, operand(lower), operand(upper))
+
+
+def exponential(key: ArrayLike, shape: Shape = (), dtype: DTypeLike = float32) -> Array:
+    """Floats from the exponential distribution of mean 1."""
+    return ops.random_exponential(key, dtype, shape)
+
+
+def gumbel(key: ArrayLike, shape: Shape = (), dtype: DTypeLike = float32) -> Array:
+    """Floats from the standard Gumbel distribution."""
+    return ops.random_gumbel(key, dtype, shape)
+
+
+def gamma(
+    key: ArrayLike, a: ArrayLike, shape: Shape | None = None, dtype: DTypeLike = float32
+) -> Array:
+    """Floats from the gamma distribution of mean and variance `a`, with a gradient by that."""
+    return ops.random_gamma(key, dtype, _shape_for(shape, a), operand(a))
+
+
+def beta(
+    key: ArrayLike,
+    a: ArrayLike,
+    b: ArrayLike,
+    shape: Shape | None = None,
+    dtype: DTypeLike = float32,
+) -> Array:
+    """Floats from the beta distribution, with gradients by `a` and `b`."""
+    return ops.random_beta(key, dtype, _shape_for(shape, a, b), operand(a), operand(b))
+
+
+def poisson(
+    key: ArrayLike, lam: ArrayLike, shape: Shape | None = None, dtype: DTypeLike = int64
+) -> Array:
+    """Integers from the Poisson distribution of mean `lam`, which is finite and not negative."""
+    return ops.random_poisson(key, dtype, _shape_for(shape, lam), operand(lam))
+
+
+def categorical(
+    key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: Shape | None = None
+) -> Array:
+    """Positions along an axis, with the probabilities of the softmax of `logits` along it.
+
+    The other axes are broadcast to `shape`, which by default is theirs.
+    """
+    logits = as_array(logits)
+    if shape is None:
+        shape = tuple(n for i, n in enumerate(logits.shape) if axis not in (i, i - logits.ndim))
+    return ops.random_categorical(key, shape, logits, axis)
 
 
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Shape | None = None) -> Array:
     """Bools that are true with probability `p`, by default in the shape of `p`."""
-    return ops.random_bernoulli(key, as_array(p).shape if shape is None else shape, operand(p))
+    return ops.random_bernoulli(key, _shape_for(shape, p), operand(p))
 
 
 def randint(

@@ -9,10 +9,10 @@
 enum {
     /* A longer graph, such as a random generator's, gains more from being compiled whole. */
     MOST_PLANNED_NODES = 256,
-    /* A padded array is stored here, and is not when it is compiled. */
     /* But an elementwise formula, such as a special function, is one kernel however long it is.
      * This bounds the recursion below. */
     MOST_FORMULA_NODES = 1024,
+    /* A padded array is stored here, and is not when it is compiled. */
     MOST_PADDED_ELEMENTS = 1 << 18,
     /* A product with two sides longer than this gains from packing its operands, as a compiled one
      * does. It takes long enough, too, that its shape is unlikely to change at every call. */

@@ -23,6 +23,7 @@ typedef struct Elementwise {
     Op op;
     Node *(*unary)(Node *x);
     Node *(*binary)(Node *a, Node *b);
+    Node *(*ternary)(Node *a, Node *b, Node *c);
 } Elementwise;
 
 Node *elementwise_apply(const Elementwise *function, Node *const *operands);

@@ -1,6 +1,8 @@
 /* The table of elementwise functions, and the public functions that apply its rows. */
 #include "ops/array/array.h"
+#include "ops/special/special.h"
 
+#include <frit/special.h>
 #include <string.h>
 
 static Node *compose_add(Node *a, Node *b) {
@@ -53,7 +55,7 @@ static const Elementwise functions[ROW_COUNT] = {
 
 static Node *evaluate(const Elementwise *function, Node *const *x) {
     if (function->arity == 3)
-        return build_select(x[0], x[1], x[2]);
+        return function->ternary(x[0], x[1], x[2]);
     if (function->arity == 2)
         return function->binary ? function->binary(x[0], x[1])
                                 : build_binary(function->op, x[0], x[1]);
@@ -88,9 +90,9 @@ Node *elementwise_apply(const Elementwise *function, Node *const *operands) {
     frit_value *name(frit_value *a, frit_value *b) {                 \
         return elementwise_apply(&functions[row], (Node *[]){a, b}); \
     }
-#define DEFINE_3(name, row)                                                                  \
-    frit_value *name(frit_value *condition, frit_value *if_true, frit_value *if_false) {     \
-        return elementwise_apply(&functions[row], (Node *[]){condition, if_true, if_false}); \
+#define DEFINE_3(name, row)                                             \
+    frit_value *name(frit_value *a, frit_value *b, frit_value *c) {     \
+        return elementwise_apply(&functions[row], (Node *[]){a, b, c}); \
     }
 #define FUNCTION(name, arity, ...) DEFINE_##arity(frit_##name, ROW_##name)
 #include "ops/array/elementwise.def"

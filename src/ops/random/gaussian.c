@@ -1,48 +1,14 @@
 #include "ops/random/gaussian.h"
 
 #include "base/integer.h"
-#include "ir/graph/formula.h"
 #include "ir/graph/stand_in.h"
 #include "ops/promote.h"
-
-static Node *polynomial(Node *x, const double *coefficients, int count) {
-    Node *sum = build_like(x, coefficients[0]);
-    for (int i = 1; i < count; i++)
-        sum = offset_by(multiply(sum, x), coefficients[i]);
-    return sum;
-}
-
-double below_one(frit_dtype dtype) {
-    return dtype == FRIT_FLOAT32 ? nextafterf(1, 0) : nextafter(1, 0);
-}
+#include "ops/special/special.h"
 
 /* ---- The distribution ---- */
 
 Node *normal_density(Node *x) {
     return scale(build_unary(OP_EXP, scale(square(x), -0.5)), M_2_SQRTPI * M_SQRT1_2 / 2);
-}
-
-/* Mills' ratio: the mass above x, for x >= 0, over the density at x. Times x + 4, it is smooth in
- * t = (x - 4) / (x + 4) out to infinity. These are its interpolants at Chebyshev points of t,
- * worked out with mpmath, highest power first, and good to 1e-7 and 2e-16. */
-static Node *mills_ratio(Node *x) {
-    static const double narrow[] = {-0.000407618655, 0.00032420761, 0.00394982472, -0.00871353234,
-                                    -0.0188529918,   0.1513886,     -0.467546794,  0.970409953,
-                                    -1.52377079,     1.89321906};
-    static const double wide[] = {
-        -3.744020186309987e-10,  -4.225794749133924e-09,  -1.0471399141324068e-09,
-        4.023625296905201e-08,   4.366327169416851e-08,   -1.9738931713497465e-07,
-        -3.9896597010923747e-07, 6.634658051244073e-07,   2.567381170594176e-06,
-        -1.5664275229520689e-06, -1.4842471487746988e-05, 1.7911870822522725e-06,
-        8.809542096224811e-05,   -4.781815834111735e-06,  -0.000579269227909388,
-        0.00033424436090694754,  0.004087855669592027,    -0.008722295247696894,
-        -0.01890045086073445,    0.15139176231101523,     -0.46754096299837045,
-        0.9704095548676185,      -1.523770910819983,      1.8932190633084853};
-    Node *inverse = divide(ones_like(x), offset_by(x, 4));
-    Node *t = offset_by(scale(inverse, -8), 1);
-    return multiply(inverse, frit_value_dtype(x) == FRIT_FLOAT32
-                                 ? polynomial(t, narrow, COUNT_OF(narrow))
-                                 : polynomial(t, wide, COUNT_OF(wide)));
 }
 
 /* (1 + erf(x / sqrt(2))) / 2 cancels below 0, but its derivatives do not. */
@@ -56,7 +22,8 @@ Node *normal_cdf(Node *x) {
 
 /* erfinv(x) / x is smooth in w = -log(1 - x^2), and in the tails nearly linear in sqrt(w), as Giles
  * observed. These are least-squares fits to SciPy's erfinv at Chebyshev points, highest power
- * first, good to 1e-8: in w - 2 for w up to 4, and in sqrt(w) - 4 for w from 4 to 37. */
+ * first, good to 1e-8: in w - 2 for w up to 4, and in sqrt(w) - 4 for w from 4 to 37. A draw needs
+ * no more, and compose_erfinv would take longer. */
 static Node *inverse_erf(Node *x) {
     static const double centre[] = {
         -9.801555847e-09, 6.538983127e-08, 3.040482824e-07, -4.860533112e-06, 7.60587653e-06,
@@ -67,14 +34,19 @@ static Node *inverse_erf(Node *x) {
         -3.235942948e-05, 6.186992223e-05, -0.0001180286763, 0.0003178532461,
         -0.0008689708047, 0.001260445304,  1.009493258,      3.839783778};
     Node *w = absolute(build_unary(OP_LOG, multiply(subtract(ones_like(x), x), offset_by(x, 1))));
-    Node *ratio = build_select(
-        less(w, build_like(w, 4)), polynomial(offset_by(w, -2), centre, COUNT_OF(centre)),
-        polynomial(offset_by(build_unary(OP_SQRT, w), -4), tail, COUNT_OF(tail)));
+    Node *ratio =
+        build_select(less(w, build_like(w, 4)), horner(offset_by(w, -2), centre, COUNT_OF(centre)),
+                     horner(offset_by(build_unary(OP_SQRT, w), -4), tail, COUNT_OF(tail)));
     return multiply(ratio, x);
 }
 
-Node *normal_quantile(Node *level) {
+/* The x at which 2 normal_cdf(x) - 1 is `level`, which is inside (-1, 1). */
+static Node *normal_quantile(Node *level) {
     return scale(inverse_erf(level), M_SQRT2);
+}
+
+Node *normal_of_unit(Node *unit) {
+    return normal_quantile(offset_by(scale(unit, 2), -below_one(frit_value_dtype(unit))));
 }
 
 /* In float32, 1 - erf has fewer than 20 bits left from here on, and none from 5.5. */

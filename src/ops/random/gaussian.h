@@ -7,14 +7,11 @@
 Node *normal_density(Node *x);
 Node *normal_cdf(Node *x);
 
-/* The x at which 2 normal_cdf(x) - 1 is `level`, which is inside (-1, 1). */
-Node *normal_quantile(Node *level);
+/* The normal draw that a uniform one in [0, 1) stands for. It is finite. */
+Node *normal_of_unit(Node *unit);
 
 /* The x below which lies a `share`, in [0, 1), of the mass between `low` and `high`. The bounds
  * have the share's type, and shapes that broadcast to its shape. */
 Node *truncated_normal_quantile(Node *share, Node *low, Node *high);
-
-/* The greatest float below 1. */
-double below_one(frit_dtype dtype);
 
 #endif

@@ -1,98 +1,10 @@
-/* Random numbers from the Threefry-2x32 block cipher with 20 rounds, of Salmon, Moraes, Dror and
- * Shaw. Each element enciphers its own row-major position, as in JAX, so a draw is elementwise. */
+/* Keys, and the distributions that are a formula of one draw. */
 #include "ops/array/array.h"
 #include "ops/random/gaussian.h"
+#include "ops/random/generator.h"
+#include "ops/special/special.h"
 
 #include <frit/random.h>
-
-/* Two uint32 arrays of one shape. */
-typedef struct CipherBlock {
-    Node *high;
-    Node *low;
-} CipherBlock;
-
-static Node *shift_left(Node *x, int bits) {
-    return build_binary(OP_SHL, x, build_like(x, bits));
-}
-
-static Node *shift_right(Node *x, int bits) {
-    return build_binary(OP_SHR, x, build_like(x, bits));
-}
-
-static Node *rotate_left(Node *x, int bits) {
-    return either(shift_left(x, bits), shift_right(x, 32 - bits));
-}
-
-static Node *exclusive_or(Node *a, Node *b) {
-    return build_binary(OP_XOR, a, b);
-}
-
-static Node *key_word(Node *key, int index) {
-    return build_reshape(slice_along(key, 0, index, 1), FRIT_SCALAR);
-}
-
-static CipherBlock threefry(Node *key, CipherBlock block, Shape shape) {
-    static const int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
-    Node *words[3] = {key_word(key, 0), key_word(key, 1)};
-    words[2] = exclusive_or(exclusive_or(words[0], words[1]), build_like(words[0], 0x1BD11BDA));
-    for (int round = 0; round <= 20; round++) {
-        if (round % 4 == 0) {
-            int turn = round / 4;
-            block.high = add(block.high, build_broadcast(words[turn % 3], shape));
-            block.low =
-                add(block.low, build_broadcast(offset_by(words[(turn + 1) % 3], turn), shape));
-        }
-        if (round < 20) {
-            block.high = add(block.high, block.low);
-            block.low = exclusive_or(rotate_left(block.low, rotations[round % 8]), block.high);
-        }
-    }
-    return block;
-}
-
-/* The bits of integers. Of a type under 64 bits, the high word is zero. */
-static CipherBlock halves(Node *x) {
-    Node *low = build_cast(x, FRIT_UINT32);
-    if (!x || dtype_size(x->type.dtype) < 8)
-        return (CipherBlock){zeros_like(low), low};
-    return (CipherBlock){build_cast(shift_right(x, 32), FRIT_UINT32), low};
-}
-
-static CipherBlock encipher_positions(Node *key, Shape shape) {
-    Type type = {position_dtype(shape_elements(&shape)), shape};
-    return threefry(key, halves(flat_positions(key->graph, type, all_axes(shape.rank))), shape);
-}
-
-static Node *draw_bits(Node *key, Type type) {
-    CipherBlock block = encipher_positions(key, type.shape);
-    if (type.dtype != FRIT_UINT64)
-        return build_cast(exclusive_or(block.high, block.low), type.dtype);
-    return either(shift_left(build_cast(block.high, FRIT_UINT64), 32),
-                  build_cast(block.low, FRIT_UINT64));
-}
-
-/* Random bits under the exponent of 1 make a float in [1, 2). */
-static Node *as_unit(Node *bits, frit_dtype dtype) {
-    int sign_and_exponent = dtype == FRIT_FLOAT32 ? 9 : 12;
-    Node *one = bits ? build_filled(bits->graph, bits->type, scalar_from_int(dtype, 1)) : NULL;
-    return offset_by(build_bitcast(either(shift_right(bits, sign_and_exponent), one), dtype), -1);
-}
-
-static Node *draw_unit(Node *key, Type type) {
-    Type word = {dtype_with(KIND_UNSIGNED, dtype_size(type.dtype)), type.shape};
-    return as_unit(draw_bits(key, word), type.dtype);
-}
-
-/* Checks the key, which is the call's first operand, and the type that is to be drawn. */
-static bool check_draw(const OpCall *call, Type type, DtypeKind kinds) {
-    if (!call_check_type(call, type))
-        return false;
-    if (!dtype_is(type.dtype, kinds))
-        return call_refuse(call, FRIT_ERROR_TYPE, "cannot give %s", frit_dtype_name(type.dtype));
-    return call_require(call,
-                        type_equal(&call->operands[0]->type, &(Type){FRIT_UINT32, FRIT_SHAPE(2)}),
-                        FRIT_ERROR_TYPE, "a key is uint32[2]");
-}
 
 static bool check_integer_scalar(const OpCall *call, const Node *x, const char *reason) {
     return call->graph && call_require(call, dtype_is(x->type.dtype, KIND_INTEGER) && !node_rank(x),
@@ -131,7 +43,7 @@ frit_value *frit_random_fold_in(frit_value *key, frit_value *data) {
     if (!check_draw(&call, (Type){.dtype = FRIT_UINT32}, KIND_ANY) ||
         !check_integer_scalar(&call, data, "the data must be an integer scalar"))
         return NULL;
-    return as_keys(threefry(key, halves(data), FRIT_SCALAR));
+    return as_keys(threefry(key_words(key), halves(data)));
 }
 
 frit_value *frit_random_bits(frit_value *key, frit_dtype dtype, frit_shape shape) {
@@ -165,7 +77,7 @@ frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape sha
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
-    return normal_quantile(offset_by(scale(draw_unit(key, type), 2), -below_one(dtype)));
+    return normal_of_unit(draw_unit(key, type));
 }
 
 frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit_shape shape,
@@ -181,6 +93,52 @@ frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit
     return frit_clip(truncated_normal_quantile(draw_unit(key, type), low, high), low, high);
 }
 
+frit_value *frit_random_exponential(frit_value *key, frit_dtype dtype, frit_shape shape) {
+    OpCall call = CALL("random_exponential", key);
+    Type type = {dtype, shape};
+    if (!check_draw(&call, type, KIND_FLOAT))
+        return NULL;
+    return negate(log_one_plus(negate(draw_unit(key, type))));
+}
+
+static Node *draw_gumbel(Node *key, Type type) {
+    Node *unit = at_least(draw_unit(key, type), least_normal(type.dtype));
+    return negate(natural_log(negate(natural_log(unit))));
+}
+
+frit_value *frit_random_gumbel(frit_value *key, frit_dtype dtype, frit_shape shape) {
+    OpCall call = CALL("random_gumbel", key);
+    Type type = {dtype, shape};
+    return check_draw(&call, type, KIND_FLOAT) ? draw_gumbel(key, type) : NULL;
+}
+
+/* Draws that only feed a choice are new floats: float32, unless the parameter has a wider type. */
+static frit_dtype choosing_dtype(const Node *parameter) {
+    bool is_wide = parameter->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(parameter);
+    return is_wide ? FRIT_FLOAT64 : FRIT_FLOAT32;
+}
+
+/* The greatest of the logits, once each has had a Gumbel draw added to it. */
+frit_value *frit_random_categorical(frit_value *key, frit_shape shape, frit_value *logits,
+                                    int axis) {
+    OpCall call = CALL("random_categorical", key, logits);
+    if (!check_draw(&call, (Type){FRIT_INT64, shape}, KIND_INTEGER) ||
+        !call_resolve_axis(&call, &axis, node_rank(logits)) ||
+        !call_check_rank(&call, shape.rank + 1))
+        return NULL;
+    int64_t classes = logits->type.shape.dims[axis];
+    int added = shape.rank + 1 - node_rank(logits);
+    if (!call_require(&call, added >= 0, FRIT_ERROR_VALUE,
+                      "the shape has fewer axes than the batch of logits") ||
+        !call_require(&call, classes > 0, FRIT_ERROR_VALUE, "there are no classes"))
+        return NULL;
+    Type type = {choosing_dtype(logits), shape_with_axis(shape, added + axis, classes)};
+    if (!call_check_type(&call, type))
+        return NULL;
+    Node *scores = add(draw_gumbel(key, type), convert_to(&call, logits, type));
+    return frit_argmax(scores, FRIT_AXES(added + axis), false);
+}
+
 /* A float32 draw is a multiple of 2^-23, which would make a rare event too likely. It is made of
  * the exclusive or of two words, so either word is independent of it, and can give it more digits.
  */
@@ -193,18 +151,16 @@ static Node *draw_float32_below(Node *key, Node *threshold) {
                         less(unit, threshold));
 }
 
-/* The draws are new floats, so they are float32 unless the probability has a type of its own. */
 frit_value *frit_random_bernoulli(frit_value *key, frit_shape shape, frit_value *probability) {
     OpCall call = CALL("random_bernoulli", key, probability);
     if (!check_draw(&call, (Type){FRIT_BOOL, shape}, KIND_BOOL))
         return NULL;
-    bool is_wide = probability->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(probability);
-    Node *threshold =
-        call_broadcast(&call, is_wide ? probability : build_cast(probability, FRIT_FLOAT32), shape);
+    frit_dtype dtype = choosing_dtype(probability);
+    Node *threshold = call_broadcast(&call, build_cast(probability, dtype), shape);
     if (!threshold)
         return NULL;
-    return is_wide ? less(draw_unit(key, threshold->type), threshold)
-                   : draw_float32_below(key, threshold);
+    return dtype == FRIT_FLOAT64 ? less(draw_unit(key, threshold->type), threshold)
+                                 : draw_float32_below(key, threshold);
 }
 
 /* 64 bits modulo the span: the bias is at most span / 2^64. An empty range has span 0, and so

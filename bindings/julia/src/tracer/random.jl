@@ -1,7 +1,9 @@
 # Counter-based random numbers. A draw depends on its key alone, so each needs a new key.
 
 export dropout, glorot_normal, glorot_uniform, kaiming_normal, kaiming_uniform, random_bernoulli,
-    random_fold_in, random_integers, random_key, random_normal, random_split, random_uniform
+    random_beta, random_categorical, random_exponential, random_fold_in, random_gamma,
+    random_gumbel, random_integers, random_key, random_normal, random_poisson, random_split,
+    random_uniform
 
 "The key, a vector of two `UInt32`, for an integer."
 @eager random_key(seed::Number) = as_array(@op frit_random_key(seed::Value))
@@ -35,6 +37,69 @@ Floats of mean 0 and variance 1.
 """
 @eager random_normal(key::AbstractVector, T::Type, size::Integer...) =
     as_array(@op frit_random_normal(key::Value, T::DType, size::Shape))
+
+"""
+    Frit.random_exponential(key, T = Float32, size...)
+
+Floats from the exponential distribution of mean 1.
+"""
+@eager random_exponential(key::AbstractVector, T::Type, size::Integer...) =
+    as_array(@op frit_random_exponential(key::Value, T::DType, size::Shape))
+
+"""
+    Frit.random_gumbel(key, T = Float32, size...)
+
+Floats from the standard Gumbel distribution.
+"""
+@eager random_gumbel(key::AbstractVector, T::Type, size::Integer...) =
+    as_array(@op frit_random_gumbel(key::Value, T::DType, size::Shape))
+
+"The size that was asked for, or else that of the parameters."
+draw_size(given::Tuple, parameters...) =
+    isempty(given) ? map(length, Broadcast.combine_axes(parameters...)) : given
+
+"A draw is a number if it has no dimensions."
+as_draw(value::Value, dims::Tuple) = isempty(dims) ? as_number(value) : as_array(value)
+
+"""
+    Frit.random_gamma(key, a, size...)
+
+Floats from the gamma distribution of mean and variance `a`, by default of its size. They have its
+float type, and a gradient by it.
+"""
+@eager function random_gamma(key::AbstractVector, a::Operand, size::Integer...)
+    dims = draw_size(size, a)
+    value = @op frit_random_gamma(key::Value, float_type(a)::DType, dims::Shape, a::Value)
+    return as_draw(value, dims)
+end
+
+"""
+    Frit.random_beta(key, a, b, size...)
+
+Floats from the beta distribution, with the type, default size and gradients of `random_gamma`'s.
+"""
+@eager function random_beta(key::AbstractVector, a::Operand, b::Operand, size::Integer...)
+    T, dims = float(common_type(a, b)), draw_size(size, a, b)
+    return as_draw(@op(frit_random_beta(key::Value, T::DType, dims::Shape, a::Value, b::Value)), dims)
+end
+
+"Integers from the Poisson distribution, by default of the size of `mean`."
+@eager function random_poisson(key::AbstractVector, mean::Operand, size::Integer...)
+    dims = draw_size(size, mean)
+    return as_draw(@op(frit_random_poisson(key::Value, Int::DType, dims::Shape, mean::Value)), dims)
+end
+
+"""
+    Frit.random_categorical(key, logits, size...)
+
+Labels from 1, with the probabilities `softmax(logits)`. The dimensions after the first are
+broadcast to `size`, which by default is theirs.
+"""
+@eager function random_categorical(key::AbstractVector, logits::AbstractArray, size::Integer...)
+    dims = isempty(size) ? Base.size(logits)[2:end] : size
+    position = @op frit_random_categorical(key::Value, dims::Shape, logits::Value, (-1)::Cint)
+    return as_draw(elementwise(:add, [position, Value(1)]), dims)
+end
 
 "Bools, true with the given probability."
 @eager random_bernoulli(key::AbstractVector, probability::Number, size::Integer...) =
@@ -79,8 +144,8 @@ for (f, scale, fan) in ((:glorot, 1, :average), (:kaiming, 2, :in)),
     end
 end
 
-for f in (:random_uniform, :random_normal, :glorot_uniform, :glorot_normal, :kaiming_uniform,
-          :kaiming_normal)
+for f in (:random_uniform, :random_normal, :random_exponential, :random_gumbel, :glorot_uniform,
+          :glorot_normal, :kaiming_uniform, :kaiming_normal)
     @eval $f(key::AbstractVector, size::Integer...; options...) =
         $f(key, Float32, size...; options...)
 end

@@ -27,7 +27,7 @@ void choose_direct_use(OpRow *row) {
                              "permute_dims", "moveaxis", "matrix_transpose");
     row->is_elementwise =
         !row->build || IS_AMONG(row->name, "astype", "copy", "clip", "relu", "sigmoid", "softplus",
-                                "log_sigmoid", "silu", "gelu", "leaky_relu", "elu");
+                                "log_sigmoid", "silu", "gelu", "leaky_relu", "elu", "polygamma");
     /* Other ops that take sequences also give them, as do the two that are named last. */
     row->is_direct = IS_AMONG(row->name, "index", "index_change", "concat", "stack", "einsum") ||
                      (!letters[strspn(letters, "xotTsainfb")] &&

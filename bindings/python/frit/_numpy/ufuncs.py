@@ -25,7 +25,7 @@ from frit._semantics import views
 from frit._semantics.in_place import fitted, store
 from frit._semantics.operands import as_array, operands, with_dtype
 
-# By name, which also finds SciPy's erf and expit.
+# By name, which also finds SciPy's special functions.
 UFUNCS: dict[str, Callable[..., Any]] = {
     **{name: getattr(ops, name) for name in _core.elementwise if name != "where"},
     **{f"arc{name}": getattr(ops, f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
@@ -39,6 +39,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "vecdot": products.vecdot,
     "conjugate": elementwise.conj,
     "expit": ops.sigmoid,
+    "psi": ops.digamma,
     "cbrt": numerics.cbrt,
     "fmod": numerics.fmod,
     "heaviside": numerics.heaviside,
