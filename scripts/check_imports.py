@@ -13,7 +13,15 @@ BINDING = Path(__file__).resolve().parent.parent / "bindings" / "python"
 LAYERS = {
     "the extension": ["_introspection", "_core", "_base", "tree"],
     "arrays": ["_semantics", "_devices", "_indexing", "_functions", "_numpy", "_array"],
-    "transforms": ["_state", "_autodiff", "_control", "_associative", "_custom_vjp", "_vmap"],
+    "transforms": [
+        "_state",
+        "_autodiff",
+        "_control",
+        "_associative",
+        "_custom_vjp",
+        "_custom_jvp",
+        "_vmap",
+    ],
     "compiling": ["_files", "_tracing", "_diagnostics", "_export", "_compile", "_library"],
     "the process": ["cache", "memory", "distributed"],
     "libraries": ["_graph_files", "random", "special", "nn", "_schedules", "optim", "ode", "onnx"],

@@ -1,13 +1,14 @@
 /* Convolution and pooling. Ownership, errors and threads are as in frit/ops.h.
  *
- * An image is [batch, length, channels] or [batch, height, width, channels]. A filter has the same
- * one or two spatial axes, then the input channels of one group, then all the output channels. As
- * is usual, "convolution" does not flip the filter. */
+ * An image is [batch, length, channels], [batch, height, width, channels] or [batch, depth, height,
+ * width, channels]. A filter has the same spatial axes, then the input channels of one group, then
+ * all the output channels. As is usual, "convolution" does not flip the filter. */
 #ifndef FRIT_CONVOLUTION_H
 #define FRIT_CONVOLUTION_H
 
 #include <frit/graph.h>
 
+/* In the lists of a window, which leave out the depth. */
 #define FRIT_MAX_SPATIAL_AXES 2
 
 typedef enum frit_padding {
@@ -24,6 +25,9 @@ typedef struct frit_window {
     int64_t dilation[FRIT_MAX_SPATIAL_AXES]; /* from one tap to the next; by default 1 */
     frit_padding padding;
     int64_t before[FRIT_MAX_SPATIAL_AXES], after[FRIT_MAX_SPATIAL_AXES]; /* not negative */
+    struct {
+        int64_t stride, dilation, before, after;
+    } depth; /* the same, read only for an image that has a depth */
 } frit_window;
 
 /* The channels of `x` and of the result are each cut into `groups` runs, which do not mix. The two

@@ -103,6 +103,30 @@ FRIT_API frit_value *frit_mean_squared_error(frit_value *predictions, frit_value
 /* Half the squared error, continued linearly beyond an error of `delta`. */
 FRIT_API frit_value *frit_huber_loss(frit_value *predictions, frit_value *targets, double delta);
 
+typedef enum frit_loss_reduction {
+    FRIT_LOSS_MEAN, /* over the terms that the mask keeps; 0 if it keeps none */
+    FRIT_LOSS_SUM,
+    FRIT_LOSS_TERMS, /* the array of them, with zeros where the mask is false */
+} frit_loss_reduction;
+
+/* A loss has a term for each element, or in cross-entropy for each example. Zeros, or NULL options,
+ * give the mean of all. */
+typedef struct frit_loss_options {
+    /* Bools, broadcast to the terms. Where it is false the operands may hold anything, such as NaN
+     * or a label out of range, and their gradients are zero. */
+    frit_value *mask;
+    frit_loss_reduction reduction;
+} frit_loss_options;
+
+FRIT_API frit_value *frit_cross_entropy_with(frit_value *logits, frit_value *labels,
+                                             const frit_loss_options *options);
+FRIT_API frit_value *frit_binary_cross_entropy_with(frit_value *logits, frit_value *labels,
+                                                    const frit_loss_options *options);
+FRIT_API frit_value *frit_mean_squared_error_with(frit_value *predictions, frit_value *targets,
+                                                  const frit_loss_options *options);
+FRIT_API frit_value *frit_huber_loss_with(frit_value *predictions, frit_value *targets,
+                                          double delta, const frit_loss_options *options);
+
 /* ---- Initial weights ---- */
 
 typedef enum frit_fan {

@@ -350,10 +350,37 @@ FRIT_API void frit_associative_scan(frit_scan_operator combine, void *user, frit
 /* Differences of neighbours, taken `order` times. */
 FRIT_API frit_value *frit_diff(frit_value *x, int axis, int order);
 
+/* NumPy's `gradient` along one axis: the slope at each sample, to second order inside, and to
+ * `edge_order`, 1 or 2, at the ends. `spacing` is a scalar, or a vector of the samples' places. */
+FRIT_API frit_value *frit_finite_difference(frit_value *x, frit_value *spacing, int axis,
+                                            int edge_order);
+
+/* ---- Statistics. Weights may be NULL ---- */
+
+/* The covariances of the rows of a matrix, whose columns are observations. The two kinds of weight
+ * are NumPy's `fweights` and `aweights`, and `correction` is as for frit_var. */
+FRIT_API frit_value *frit_cov(frit_value *x, frit_value *frequencies, frit_value *importances,
+                              double correction);
+
+/* How often each integer from 0 to below `length` occurs in `x`, as int64; or the sum of its
+ * weights, which have the shape of `x`. Any other integer is FRIT_ERROR_INDEX in the call. */
+FRIT_API frit_value *frit_bincount(frit_value *x, frit_value *weights, int64_t length);
+
+/* The same for the bins between ascending `edges`. A bin has its lower edge, and the last has both.
+ * Other elements are left out. With `density`, the result is scaled to have an integral of 1. */
+FRIT_API frit_value *frit_histogram(frit_value *x, frit_value *edges, frit_value *weights,
+                                    bool density);
+
+/* The edges of equal bins between two scalars, or if both are NULL, between the extremes of `x`. */
+FRIT_API frit_value *frit_histogram_edges(frit_value *x, int64_t bins, frit_value *low,
+                                          frit_value *high);
+
 /* ---- Products ---- */
 
 FRIT_API frit_value *frit_matmul(frit_value *a, frit_value *b);
 FRIT_API frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis);
+/* Of square matrices. A negative power is FRIT_ERROR_UNSUPPORTED. */
+FRIT_API frit_value *frit_matrix_power(frit_value *x, int64_t power);
 
 /* Of two vectors: result[p] is the sum of x[p + t - before] * taps[t], over the t that fall inside
  * `x`. The taps start `before` elements ahead of it, and stop `after` past its end. Each margin is

@@ -22,6 +22,18 @@ FRIT_API void frit_vjp(frit_value *const *ys, frit_value *const *cotangents, int
 FRIT_API void frit_jvp(frit_value *const *xs, frit_value *const *tangents, int x_count,
                        frit_value *const *ys, int y_count, frit_value **changes);
 
+/* Store the derivative of ys[i] by xs[j], which are all floats, in blocks[i * x_count + j]. It has
+ * the axes of the one and then those of the other. The first maps forward mode over the elements of
+ * `xs` and gives the types of `ys`; the second maps reverse mode over those of `ys` and gives the
+ * types of `xs`. So choose the side that has fewer elements. */
+FRIT_API void frit_jacfwd(frit_value *const *ys, int y_count, frit_value *const *xs, int x_count,
+                          frit_value **blocks);
+FRIT_API void frit_jacrev(frit_value *const *ys, int y_count, frit_value *const *xs, int x_count,
+                          frit_value **blocks);
+
+/* Stores the second derivative of `y` by xs[i] and xs[j] in blocks[i * count + j]. */
+FRIT_API void frit_hessian(frit_value *y, frit_value *const *xs, int count, frit_value **blocks);
+
 #define FRIT_UNMAPPED INT32_MIN
 
 /* Maps what is traced in the region over an axis of its arguments, whose positions are the lanes:
@@ -60,9 +72,32 @@ FRIT_API void frit_custom_vjp_backward(frit_region *custom, frit_value **results
 FRIT_API void frit_custom_vjp_end(frit_region *custom, frit_value *const *gradients,
                                   frit_value **results);
 
+/* Gives results a derivative of your own, in both modes:
+ *
+ *     frit_value *tangent = NULL;
+ *     frit_region *custom = frit_custom_jvp_begin(graph, &x, 1, &tangent);
+ *     frit_value *y = frit_exp(x), *change = frit_multiply(tangent, y);
+ *     frit_custom_jvp_end(custom, &y, &change, 1);
+ *
+ * The first call replaces the arguments with values to compute from, and stores a tangent for each.
+ * The second takes the change of each result along those tangents, or NULL for zeros, and replaces
+ * the results. Higher derivatives are those of the changes.
+ *
+ * Only floats vary: the tangents of other arguments are zeros, and the changes of other results are
+ * ignored. It is an error to take a gradient if a change is not linear in the tangents, or any
+ * derivative by a value that the results depend on other than through the arguments. */
+FRIT_API frit_region *frit_custom_jvp_begin(frit_graph *graph, frit_value **arguments, int count,
+                                            frit_value **tangents);
+FRIT_API void frit_custom_jvp_end(frit_region *custom, frit_value **results,
+                                  frit_value *const *changes, int count);
+
 /* Whether a derivative could pass from `x` to a frit_variable; false for NULL. A binding asks this
  * before it lets the contents of `x` leave the graph, where the derivative would be lost. */
 FRIT_API bool frit_reaches_variable(const frit_value *x);
+
+/* Whether `y` is computed from any of `xs`; false for NULL. A value that a region has replaced,
+ * such as a loop's carry, is computed from nothing. */
+FRIT_API bool frit_depends_on(const frit_value *y, frit_value *const *xs, int count);
 
 /* Each of these equals `x`, and is weakly typed if `x` is. */
 

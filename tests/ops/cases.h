@@ -91,6 +91,18 @@ static Node *max_pool(Node *x) {
 static Node *avg_pool(Node *x) {
     return frit_avg_pool(x, (int64_t[]){2}, &(frit_window){.padding = FRIT_PADDING_SAME}, false);
 }
+static const frit_window deep = {
+    .stride = {1, 2}, .after = {1}, .depth = {.stride = 2, .before = 1}};
+static Node *conv_of_volume(Node *x, Node *filter) {
+    return frit_conv(x, filter, &deep, 2);
+}
+static Node *conv_transpose_of_volume(Node *x, Node *filter) {
+    return frit_conv_transpose(x, filter, &deep, 1, (int64_t[]){1, 0, 1});
+}
+static Node *pools_of_volume(Node *x) {
+    const int64_t size[] = {3, 2, 2};
+    return frit_add(frit_max_pool(x, size, &deep), frit_avg_pool(x, size, &deep, false));
+}
 static Node *reshape(Node *x) {
     return frit_reshape(x, FRIT_SHAPE(3, -1, 2));
 }
@@ -208,6 +220,38 @@ static Node *cumulative_prod(Node *x) {
 static Node *diff(Node *x) {
     return frit_diff(x, -1, 2);
 }
+static Node *finite_difference(Node *x, Node *gaps) {
+    return frit_finite_difference(x, frit_cumulative_sum(gaps, 0, false), 1, 2);
+}
+static Node *cov(Node *x, Node *weights) {
+    return frit_cov(x, NULL, weights, 1);
+}
+static Node *bincount(Node *weights, Node *x) {
+    return frit_bincount(x, weights, 6);
+}
+static Node *histogram(Node *weights, Node *x) {
+    return frit_histogram(x, frit_histogram_edges(x, 4, NULL, NULL), weights, false);
+}
+static Node *matrix_power(Node *x) {
+    return frit_matrix_power(x, 6);
+}
+static Node *jacobians(Node *x) {
+    x = frit_variable(x);
+    Node *y = frit_multiply(frit_sin(x), frit_sum(x, FRIT_AXES(0), true));
+    Node *blocks[2];
+    frit_jacfwd(&y, 1, &x, 1, &blocks[0]);
+    frit_jacrev(&y, 1, &x, 1, &blocks[1]);
+    return frit_add(blocks[0], blocks[1]);
+}
+static Node *custom_jvp(Node *a, Node *b) {
+    Node *x[] = {a, b};
+    Node *t[2];
+    frit_region *custom = frit_custom_jvp_begin(a->graph, x, 2, t);
+    Node *y = frit_stop_gradient(frit_multiply(x[0], x[1]));
+    Node *change = frit_add(frit_multiply(t[0], x[1]), frit_multiply(x[0], t[1]));
+    frit_custom_jvp_end(custom, &y, &change, 1);
+    return y;
+}
 static Node *correlate(Node *x, Node *taps) {
     return frit_correlate(x, taps, 2, 1);
 }
@@ -248,6 +292,10 @@ static Node *long_attention(Node *x) {
     Node *repeated = frit_tile(x, FRIT_SHAPE(27, 1, 1));
     Node *y = frit_dot_product_attention(repeated, repeated, repeated, NULL);
     return frit_sum(frit_reshape(y, FRIT_SHAPE(27, -1)), FRIT_AXES(0), false);
+}
+static Node *masked_cross_entropy(Node *logits, Node *labels) {
+    Node *mask = frit_greater_equal(labels, frit_int(labels->graph, 0));
+    return frit_cross_entropy_with(logits, labels, &(frit_loss_options){.mask = mask});
 }
 static Node *huber_loss(Node *a, Node *b) {
     return frit_huber_loss(a, b, 1);
@@ -533,6 +581,13 @@ static const Case cases[] = {
     {"scatter_max", KIND_FLOAT, {SHAPED("[3, 2]"), {"int32[5]", 0, 2}, SHAPED("[5, 2]")}, .general = scatter_max},
     {"cumulative_prod", KIND_NUMBER, {SHAPED("[5, 3]")}, .unary = cumulative_prod},
     {"diff", KIND_NUMBER, {MATRIX}, .unary = diff},
+    {"finite_difference", KIND_FLOAT, {MATRIX, {"[5]", 1, 2}}, .binary = finite_difference},
+    {"cov", KIND_FLOAT, {MATRIX, {"[5]", 1, 2}}, .binary = cov},
+    {"bincount", KIND_NUMBER, {MATRIX, {"int32[3, 5]", 0, 4}}, .binary = bincount},
+    {"histogram", KIND_FLOAT, {MATRIX, {"int32[3, 5]", 0, 9}}, .binary = histogram},
+    {"matrix_power", KIND_NUMBER, {{"[2, 3, 3]", 0, 1}}, .unary = matrix_power},
+    {"jacobians", KIND_FLOAT, {SHAPED("[2, 3]")}, .unary = jacobians},
+    {"custom_jvp", KIND_FLOAT, {MATRIX, SHAPED("[5]")}, .binary = custom_jvp},
 
     {"matmul", KIND_NUMBER, {MATRIX, SHAPED("[5, 7]")}, .binary = frit_matmul},
     {"conv", KIND_NUMBER, {SHAPED("[2, 5, 3]"), SHAPED("[3, 3, 2]")}, .binary = conv},
@@ -541,6 +596,9 @@ static const Case cases[] = {
     {"conv_transpose", KIND_FLOAT, {SHAPED("[2, 2, 3, 4]"), SHAPED("[3, 2, 2, 4]")}, .binary = conv_transpose},
     {"max_pool", KIND_ANY, {SHAPED("[2, 4, 5, 2]")}, .unary = max_pool},
     {"avg_pool", KIND_NUMBER, {SHAPED("[2, 5, 3]")}, .unary = avg_pool},
+    {"conv of a volume", KIND_FLOAT, {SHAPED("[2, 4, 2, 3, 2]"), SHAPED("[3, 2, 2, 1, 4]")}, .binary = conv_of_volume},
+    {"conv_transpose of a volume", KIND_FLOAT, {SHAPED("[1, 2, 2, 2, 2]"), SHAPED("[3, 2, 2, 2, 2]")}, .binary = conv_transpose_of_volume},
+    {"pools of a volume", KIND_FLOAT, {SHAPED("[1, 4, 2, 4, 2]")}, .unary = pools_of_volume},
     {"matmul of batches", KIND_FLOAT, {SHAPED("[2, 1, 2, 4]"), CUBE}, .binary = frit_matmul},
     {"matmul by a vector", KIND_FLOAT, {CUBE, SHAPED("[5]")}, .binary = frit_matmul},
     {"matmul of vectors", KIND_FLOAT, {SHAPED("[5]"), SHAPED("[5]")}, .binary = frit_matmul},
@@ -572,6 +630,7 @@ static const Case cases[] = {
     {"cross_entropy", KIND_FLOAT, {CUBE, {"int32[3, 4]", 0, 4}}, .binary = frit_cross_entropy},
     {"cross_entropy of weights", KIND_FLOAT, {MATRIX, {"[3, 5]", 0, 1}}, .binary = frit_cross_entropy},
     {"binary_cross_entropy", KIND_FLOAT, {MATRIX, {"[3, 5]", 0, 1}}, .binary = frit_binary_cross_entropy},
+    {"masked cross_entropy", KIND_FLOAT, {CUBE, {"int32[3, 4]", -3, 4}}, .binary = masked_cross_entropy},
     {"huber_loss", KIND_FLOAT, {MATRIX, MATRIX}, .binary = huber_loss},
     {"mean_squared_error", KIND_FLOAT, {MATRIX, MATRIX}, .binary = frit_mean_squared_error},
 

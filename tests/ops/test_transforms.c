@@ -170,3 +170,19 @@ Test(transforms, what_reaches_a_variable) {
     cr_expect_not(frit_reaches_variable(frit_exp(frit_astype(x, FRIT_INT32))));
     cr_expect_not(frit_reaches_variable(NULL));
 }
+
+Test(transforms, a_hessian_has_a_block_for_each_two_variables) {
+    Node *xs[] = {DOUBLES(1, 2), DOUBLES(3)};
+    Node *y = frit_sum(frit_multiply(frit_square(xs[0]), xs[1]), FRIT_ALL_AXES, false);
+    Node *blocks[4];
+    frit_hessian(y, xs, 2, blocks);
+    EXPECT(blocks[0], 6, 0, 0, 6);
+    EXPECT(blocks[1], 2, 4);
+    EXPECT(blocks[2], 2, 4);
+    EXPECT(blocks[3], 0);
+    cr_expect(shape_equal(&blocks[2]->type.shape, &FRIT_SHAPE(1, 2)));
+
+    frit_hessian(y, (Node *[]){xs[0], INTS(1)}, 2, blocks);
+    cr_expect_eq(frit_graph_status(graph), FRIT_ERROR_TYPE);
+    cr_expect_null(blocks[3]);
+}

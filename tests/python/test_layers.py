@@ -83,7 +83,7 @@ def their_conv(
     x: Any, w: Any, stride: Any = 1, padding: Any = "same", dilation: Any = 1, groups: int = 1
 ) -> Any:
     axes = x.ndim - 2
-    layout = ("NWC", "WIO", "NWC") if axes == 1 else ("NHWC", "HWIO", "NHWC")
+    layout = tuple(form.format("DHW"[-axes:]) for form in ("N{}C", "{}IO", "N{}C"))
     steps, gaps = np.broadcast_to(stride, axes), np.broadcast_to(dilation, axes)
     return lax.conv_general_dilated(
         x, w, tuple(steps), their_padding(padding, axes), None, tuple(gaps), layout, groups
@@ -112,11 +112,17 @@ def test_convolutions_that_differ_only_in_their_windows_share_no_program() -> No
         ((2, 5, 6, 4), (3, 1, 1, 4), {"padding": [(0, 4), 1], "stride": 2, "groups": 4}),
         ((2, 11, 3), (4, 3, 2), {"stride": 3, "dilation": 2}),
         ((3, 2, 4), (5, 2, 6), {"padding": 2, "groups": 2}),
+        ((2, 5, 4, 3, 2), (3, 2, 3, 2, 3), {}),
+        (
+            (1, 8, 3, 5, 4),
+            (2, 1, 3, 2, 6),
+            {"padding": [(2, 1), 0, 1], "stride": (3, 1, 2), "dilation": (2, 1, 1), "groups": 2},
+        ),
     ],
     ids=str,
 )
 def test_convolution(x: Any, w: Any, options: Any) -> None:
-    ours = nn.conv1d if len(x) == 3 else nn.conv2d
+    ours = getattr(nn, f"conv{len(x) - 2}d")
     check(partial(ours, **options), partial(their_conv, **options), x, w)
 
 
@@ -132,6 +138,14 @@ def test_convolution(x: Any, w: Any, options: Any) -> None:
             {"stride": 2, "padding": 1, "groups": 2},
         ),
         ((2, 5, 3), (3, 2, 3), (2, 19, 2), 2, {"stride": 3, "padding": "valid", "dilation": 2}),
+        ((2, 3, 2, 2, 4), (3, 2, 1, 3, 4), (2, 6, 2, 4, 6), 0, {"stride": (2, 1, 2), "groups": 2}),
+        (
+            (1, 2, 2, 3, 2),
+            (2, 2, 2, 3, 2),
+            (1, 6, 2, 4, 3),
+            (2, 0, 0),
+            {"stride": (3, 1, 1), "padding": [(1, 0), (0, 1), 0]},
+        ),
     ],
     ids=str,
 )
@@ -139,7 +153,7 @@ def test_transposed_convolution(x: Any, w: Any, result: Any, extra: Any, options
     def theirs(x: Any, w: Any) -> Any:
         return jax.vjp(partial(their_conv, w=w, **options), jnp.zeros(result))[1](x)[0]
 
-    ours = nn.conv_transpose1d if len(x) == 3 else nn.conv_transpose2d
+    ours = getattr(nn, f"conv_transpose{len(x) - 2}d")
     check(partial(ours, output_padding=extra, **options), theirs, x, w)
 
 
@@ -163,13 +177,12 @@ def their_pool(
         ((1, 7, 8, 5), (3, 2), {"stride": (2, 1), "padding": "same"}),
         ((2, 9, 7, 2), (5, 4), {"stride": (2, 1), "padding": [(2, 1), (0, 3)]}),
         ((3, 10, 2), 3, {"stride": 4, "padding": [(2, 1)]}),
+        ((2, 5, 4, 3, 2), (3, 2, 2), {"stride": (2, 1, 2), "padding": [(2, 1), 0, (0, 1)]}),
     ],
     ids=str,
 )
 def test_pooling(x: Any, size: Any, options: Any) -> None:
-    greatest, mean = (
-        (nn.max_pool1d, nn.avg_pool1d) if len(x) == 3 else (nn.max_pool2d, nn.avg_pool2d)
-    )
+    greatest, mean = (getattr(nn, f"{kind}_pool{len(x) - 2}d") for kind in ("max", "avg"))
 
     def ours(x: Any) -> Any:
         inside = mean(x, size, count_include_pad=False, **options)

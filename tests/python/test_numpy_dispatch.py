@@ -42,6 +42,14 @@ m * np.ndim(m) * np.size(m) * np.size(m, 1) * np.shape(m)[0] * (not np.iscomplex
 np.cbrt(s), np.fabs(s), np.rint(s), np.exp2(s), np.deg2rad(s), np.degrees(s), np.heaviside(s, 0.5), np.float_power(i, 2)
 np.fmax(s, s[:, None]), np.fmin(s, s[:, None]), np.fmod(s, s[:, None]), np.fmod(i, i[:, None]), np.reciprocal(i[:2]), *np.divmod(i, 4)
 np.arcsin(m / 3), np.arctan2(m, v), np.arcsinh(m), np.absolute(i), np.invert(i), np.power(m, 2), np.multiply(i, i, dtype=np.float64)
+*np.gradient(m), np.gradient(i), np.gradient(s), np.gradient(m, v[0] + 5, axis=1), *np.gradient(t[:, :, :3], 2, axis=(2, 1), edge_order=2)
+np.gradient(m, [0, 1, 3, 7], axis=-1), np.gradient(m * m + 1, np.array([0, 2, 3, 7]), axis=1, edge_order=2), np.gradient(s, np.arange(9)), np.gradient(m[:2], 0.5, axis=0)
+np.cov(m), np.cov(v), np.cov(i, i * i), np.cov(m, rowvar=False, bias=True), np.cov(m.T, v, False, ddof=2), np.cov(s[1:6]), np.cov(m, dtype=np.float32)
+np.cov(m, fweights=[1, 2, 0, 3]), np.cov(m, aweights=v + 3), np.cov(m, fweights=abs(i[:4]), aweights=v + 3, ddof=0), np.cov(m[:1], rowvar=False, ddof=0)
+np.bincount(abs(i), minlength=27), np.bincount(i > 0, s[1:7], 2), np.bincount([2, 0, 2, 5], v), np.bincount(i[:0], minlength=2)
+*np.histogram(t), *np.histogram(i, 3), *np.histogram(s, 4, (-2.5, 27)), *np.histogram(m, [-1, 0, 0, 2], weights=m), *np.histogram(s[1:6], 7), *np.histogram(s, 2, (-4, 4), True)
+*np.histogram(t, 5, density=True), *np.histogram(v[:1], 2), *np.histogram(v[:0], 2), *np.histogram(i, np.array([0, 2, 25]), weights=i), *np.histogram(i, 2, (0, 4), True)
+*(np.linalg.matrix_power(t[..., :3], n) for n in (0, 1, 2, 3, 6, 7)), np.linalg.matrix_power(i[:4].reshape(2, 2), 5), np.linalg.matrix_power(m[:, 1:] > 0, 2)
 np.add.reduce(m), np.multiply.reduce(m, 1), np.maximum.reduce(m, None), np.minimum.reduce(t, (0, 1), keepdims=True)
 np.logical_and.reduce(m > 0), np.logical_or.reduce(m > 2, -1), np.add.accumulate(m), np.multiply.accumulate(v), np.subtract.outer(v, m)
 np.exp(m, out=np.zeros_like(t)), np.add(m, v, out=m.copy(), where=m > 0), np.sum(m, 0, out=v.copy()), np.dot(m, v, v[:3].copy())
@@ -102,6 +110,8 @@ UNSUPPORTED = {
     "np.add(v, v, casting='unsafe')": "numpy.add with the keyword 'casting'",
     "np.pad(v, 1, 'mean')": "numpy.pad with mode='mean'",
     "np.linalg.norm(m, 2)": "numpy.linalg.norm with ord=2",
+    "np.linalg.matrix_power(m[:, 1:], -1)": "numpy.linalg.matrix_power with a negative power",
+    "np.histogram(v, 'auto')": "numpy.histogram with bins='auto'",
     "np.multiply(v, 1j)": "numpy.multiply with an operand of complex128",
     "np.sum(m, 0, out=np.zeros(4))": "numpy.sum with a NumPy array",
 }
@@ -114,6 +124,28 @@ def test_what_is_unsupported_is_named_if_traced_and_else_left_to_numpy(expressio
         frit.compile(lambda *arrays: function(np, *arrays))(*ARRAYS.values())
     result = function(np, *map(frit.asarray, ARRAYS.values()))
     np.testing.assert_equal(result, function(np, *ARRAYS.values()))
+
+
+def test_a_traced_bincount_has_the_length_that_is_given() -> None:
+    x = frit.asarray([3, 0, 3])
+    assert np.bincount(x).tolist() == [1, 0, 0, 2]
+    with pytest.raises(TypeError, match="minlength"):
+        frit.compile(np.bincount)(x)
+    for wrong in x + 1, x - 1:
+        with pytest.raises(IndexError, match="out of range for 4 bins"):
+            frit.compile(lambda x: np.bincount(x, minlength=4))(wrong)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    """np.histogram(s); np.histogram(v, 0); np.histogram(v, [2, 1]); np.histogram(v, 2, (1, 0))
+    np.histogram(v, weights=i); np.cov(m, aweights=v - 9); np.cov(m, aweights=i); np.cov(t)
+    np.gradient(v[:1]); np.gradient(v, i); np.gradient(v, edge_order=3); np.bincount(i)
+    np.linalg.matrix_power(m, 2)""".replace("\n", ";").split(";"),
+)
+def test_bad_arguments_to_statistics_are_refused(expression: str) -> None:
+    with pytest.raises(ValueError):
+        evaluator(expression)(np, *map(frit.asarray, ARRAYS.values()))
 
 
 def test_numpy_arrays_take_concrete_operands_in_place() -> None:

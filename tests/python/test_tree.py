@@ -112,3 +112,69 @@ def test_a_container_that_holds_itself_is_refused() -> None:
     loop.append(loop)
     with pytest.raises(ValueError, match="hold themselves"):
         frit.compile(lambda x: x)(loop)
+
+
+def test_ravel() -> None:
+    params = {"w": frit.asarray([[1.0, 2], [3, 4]]), "b": Point(frit.asarray(5.0), frit.zeros(0))}
+    vector, unravel = tree.ravel(params)
+    assert vector.tolist() == [5, 1, 2, 3, 4] and vector.dtype == frit.float32
+    assert tree.structure(unravel(vector)) == tree.structure(params)
+    slope = frit.compile(frit.grad(lambda v: frit.sum(unravel(v)["w"][1] ** 2)))(vector)
+    assert slope.tolist() == [0, 0, 0, 6, 8]
+    assert frit.compile(lambda p: tree.ravel(p)[0])(params).tolist() == vector.tolist()
+    with pytest.raises(ValueError, match="vector of 5"):
+        unravel(vector[1:])
+
+    vector, unravel = tree.ravel([frit.asarray([1, 2], dtype=frit.int8), frit.ones(()), 0.5, 3])
+    assert vector.dtype == frit.float32 and vector.tolist() == [1, 2, 1, 0.5, 3]
+    assert [x.dtype for x in unravel(vector)] == [frit.int8, frit.float32, frit.float64, frit.int64]
+    vector, unravel = tree.ravel({"nothing": None})
+    assert vector.shape == (0,) and unravel(vector) == {"nothing": None}
+
+
+@tree.register
+class Scaled:
+    def __init__(self, weight: Any, factor: float) -> None:
+        self.weight, self.factor = weight, factor
+
+    def tree_flatten(self) -> Any:
+        return [self.weight], self.factor
+
+    @classmethod
+    def tree_unflatten(cls, factor: float, children: Any) -> "Scaled":
+        return cls(children[0], factor)
+
+
+def test_a_registered_class_is_a_container_everywhere(tmp_path: Any) -> None:
+    slope = frit.compile(frit.grad(lambda m: frit.sum(m.factor / m.weight)))
+    for factor in 2.0, 2.0, 0.0, -0.0:
+        result = slope(Scaled(frit.ones(1), factor))
+        assert type(result) is Scaled and repr(result.weight.tolist()) == repr([-factor])
+    assert slope.stats().compiles == 3
+
+    model = Scaled(frit.arange(3.0), 2.0)
+    assert frit.vmap(lambda m: m.weight * m.factor)(model).tolist() == [0, 2, 4]
+    grown = frit.fori_loop(0, 2, lambda _, m: Scaled(m.weight * m.factor, m.factor), model)
+    assert grown.weight.tolist() == [0, 4, 8]
+    frit.save(tmp_path / "model", [grown])
+    assert frit.load(tmp_path / "model", like=[model])[0].weight.tolist() == [0, 4, 8]
+    with pytest.raises(ValueError, match="Scaled; pass a tree"):
+        frit.load(tmp_path / "model")
+    with pytest.raises(ValueError, match="the trees differ"):
+        tree.map(frit.add, model, Scaled(model.weight, 3.0))
+
+
+def test_registering_overrides_a_dataclass_s_fields() -> None:
+    @dataclasses.dataclass
+    class Named:
+        name: str
+        x: Any
+
+    assert tree.leaves(Named("a", 1)) == ["a", 1]
+    tree.register(Named, lambda n: ((n.x,), n.name), lambda name, xs: Named(name, *xs))
+    assert frit.compile(lambda n: Named(n.name * 2, n.x + 1))(Named("a", 1)) == Named("aa", 2)
+    for cls in Named, dict, Pair, frit.Array, float:
+        with pytest.raises(ValueError, match="already"):
+            tree.register(cls, print, print)
+    with pytest.raises(TypeError, match="tree_flatten"):
+        tree.register(Point)

@@ -47,7 +47,8 @@ static bool same_attributes(const Node *a, const Node *b) {
     case OP_COMPOSITE:
         return a->composite.rule == b->composite.rule && a->composite.axes == b->composite.axes;
     case OP_RULE:
-        return a->rule.result_count == b->rule.result_count && !a->rule.body == !b->rule.body;
+        return a->rule.result_count == b->rule.result_count &&
+               a->rule.tangent_count == b->rule.tangent_count && !a->rule.body == !b->rule.body;
     case OP_CHECK:
         return a->check.status == b->check.status && same_text(a->check.message, b->check.message);
     case OP_IOTA:

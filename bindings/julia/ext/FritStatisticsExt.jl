@@ -2,7 +2,7 @@
 module FritStatisticsExt
 
 using Frit: FritArray
-using Frit.Tracer: mean_of, median_of, quantile_of, variance_of
+using Frit.Tracer: covariance_of, mean_of, median_of, quantile_of, variance_of
 using Statistics: Statistics
 
 @nospecialize
@@ -15,5 +15,7 @@ Statistics.var(x::FritArray; corrected::Bool = true, mean = nothing, dims = :) =
 Statistics.std(x::FritArray; options...) = sqrt.(Statistics.var(x; options...))
 Statistics.median(x::FritArray; dims = :) = median_of(x, dims)
 Statistics.quantile(x::FritArray{<:Any,1}, p::Union{Number,AbstractVector}) = quantile_of(x, p)
+Statistics.cov(x::FritArray{<:Any,2}; corrected::Bool = true, dims::Int = 1) =
+    covariance_of(x, corrected, dims)
 
 end

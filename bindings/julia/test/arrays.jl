@@ -115,3 +115,12 @@ end
     @test_throws "not ComplexF64" Frit.to_device([1.0im])
     @test_throws "at most 8" Frit.to_device(ones(fill(1, 9)...))
 end
+
+@testset "statistics and powers" begin
+    @cases (A = randn(3, 5), B = [1 2; 3 4]) begin
+        (cov(A), cov(A; dims = 2, corrected = false), A[:, 1:3]^5, B^3, B^0)
+    end
+    @test Frit.bincount([3, 1, 3], 4) == [1, 0, 2, 0]
+    @test Frit.histogram([0.5, 1, 3, 4], [0, 1, 3]; weights = [1.0, 2, 4, 8]) == [1, 6]
+    @test Frit.finite_difference([0 1 9 16], [0, 1, 3, 4]; dims = 2, edge_order = 2) ≈ [0 2 6 8]
+end

@@ -86,3 +86,16 @@ end
     grad = Frit.gradient((seen, x) -> (seen .= sum(x); sum(abs2, x)), seen, x)
     @test seen == [3] && grad[2] == [2, 4]
 end
+
+@testset "Jacobians and rules of one's own" begin
+    A, v = randn(3, 4), randn(4)
+    for mode in (:forward, :reverse)
+        @test agrees(Frit.jacobian(*, A, v; mode), (kron(v', Matrix(1.0I, 3, 3)), A))
+    end
+    @test Frit.jacobian((x, n) -> n * x^2, 3.0, 2) == ([12;;], nothing)
+    @test agrees(Frit.hessian(v -> sum(abs2, A * v), v), 2A' * A)
+    rounded(x) = Frit.custom_jvp(((x,), (t,)) -> (round.(x), t .* x), x)
+    @test rounded(v) == round.(v)
+    @test agrees(Frit.gradient(sum ∘ rounded, v)[1], v)
+    @test agrees(Frit.jvp(rounded, (2v,), v).tangent, 2v .* v)
+end

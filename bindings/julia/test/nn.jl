@@ -21,6 +21,10 @@ end
     @test Frit.logitcrossentropy(x, labels) ≈ Frit.logitcrossentropy(x, hot) ≈
           -sum(hot .* log.(plain_softmax(x))) / 4
     @test_throws Frit.FritError Frit.logitcrossentropy(x, [0, 1, 1, 1])
+    mask = [true, false, true, true]
+    @test Frit.logitcrossentropy(x, labels .* mask; mask) ≈ Frit.logitcrossentropy(x[:, mask], labels[mask])
+    @test agrees(Frit.mse(x, y; mask = mask', reduction = :none), abs2.(x - y) .* mask')
+    @test Frit.huber_loss(x, y; reduction = :sum) ≈ 12Frit.huber_loss(x, y)
     @test_throws "Float64[3×4]" Frit.mse(x, ones(4, 3))
 end
 
@@ -60,6 +64,11 @@ end
     @test size(Frit.conv(x, w; pad = :same)) == (3, 7, 4, 2) && size(Frit.conv(x, w; pad = (2, 0))) == (3, 9, 3, 2)
     pooled(f) = [f(x[c, 3i-2:3i, 2j-1:2j, n]) for c in 1:2, i in 1:2, j in 1:2, n in 1:2]
     @test agrees((Frit.maxpool(x, (3, 2)), Frit.meanpool(x, (3, 2))), (pooled(maximum), pooled(mean)))
+    volume, taps = randn(2, 4, 3, 7, 1), randn(3, 2, 2, 3, 3)
+    z = [sum(taps[o, :, :, :, :] .* volume[:, i:i+1, :, 2k-1:2k+1, 1]) for o in 1:3, i in 1:3, _ in 1:1, k in 1:3, _ in 1:1]
+    @test agrees(Frit.conv(volume, taps; stride = (1, 1, 2)), z)
+    @test dot(Frit.conv_transpose(z, taps; stride = (1, 1, 2)), volume) ≈ dot(z, z)
+    @test agrees(Frit.maxpool(volume, (4, 1, 7)), maximum(volume; dims = (2, 4)))
     @test_throws "NNlib" Frit.conv(randn(8, 8, 3, 1), randn(3, 3, 3, 4))
     @test_throws "stride" Frit.conv(x, w; stride = 0)
 end

@@ -19,6 +19,9 @@ from frit import tree as tree
 from frit._array import Array as Array
 from frit._associative import associative_scan as associative_scan
 from frit._autodiff import grad as grad
+from frit._autodiff import hessian as hessian
+from frit._autodiff import jacfwd as jacfwd
+from frit._autodiff import jacrev as jacrev
 from frit._autodiff import jvp as jvp
 from frit._autodiff import stop_gradient as stop_gradient
 from frit._autodiff import value_and_grad as value_and_grad
@@ -39,6 +42,7 @@ from frit._core import get_threads as get_threads
 from frit._core import set_debug_nans as set_debug_nans
 from frit._core import set_threads as set_threads
 from frit._core import version as _version
+from frit._custom_jvp import custom_jvp as custom_jvp
 from frit._custom_vjp import custom_vjp as custom_vjp
 from frit._devices import devices as devices
 from frit._devices import synchronize as synchronize

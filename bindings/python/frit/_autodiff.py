@@ -33,6 +33,7 @@ class _Derivatives(threading.local):
     """How many derivatives may yet be taken of what this thread is tracing, or None if none is."""
 
     order: int | None = None
+    tangents: Sequence[Any] = ()  # of the innermost custom_jvp rule that is being traced
 
     @contextlib.contextmanager
     def more(self, count: int) -> Iterator[None]:
@@ -42,6 +43,14 @@ class _Derivatives(threading.local):
             yield
         finally:
             self.order = before
+
+    @contextlib.contextmanager
+    def along(self, tangents: Sequence[Any]) -> Iterator[None]:
+        before, self.tangents = self.tangents, tangents
+        try:
+            yield
+        finally:
+            self.tangents = before
 
 
 derivatives = _Derivatives()
@@ -77,17 +86,26 @@ def _split_aux(who: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def _positions(argnums: int | Sequence[int], count: int) -> list[int]:
+def _positions(who: str, argnums: int | Sequence[int], count: int) -> list[int]:
     numbers = [operator.index(i) for i in (argnums if isinstance(argnums, Sequence) else [argnums])]
     for number in numbers:
         if not -count <= number < count:
             raise TypeError(
-                f"grad: argnums has {number}, but the call has {count} positional arguments"
+                f"{who}: argnums has {number}, but the call has {count} positional arguments"
             )
     positions = [number % count for number in numbers]
     if len(set(positions)) != len(positions):
-        raise ValueError(f"grad: argnums {argnums} names an argument twice")
+        raise ValueError(f"{who}: argnums {argnums} names an argument twice")
     return positions
+
+
+def _vary(who: str, args: list[Any], argnums: int | Sequence[int]) -> _Variables:
+    """Replaces the arguments that `argnums` names with variables."""
+    positions = _positions(who, argnums, len(args))
+    variables = _Variables(who, tuple(args[position] for position in positions))
+    for position, argument in zip(positions, variables.arguments, strict=True):
+        args[position] = argument
+    return variables
 
 
 def _scalar(result: Any) -> Any:
@@ -105,9 +123,11 @@ def _scalar(result: Any) -> Any:
     return array
 
 
-def _wraps(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _wraps(
+    who: str, function: Callable[..., Any]
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     if not callable(function):
-        raise TypeError(f"grad takes a function, not {type(function).__name__}")
+        raise TypeError(f"{who} takes a function, not {type(function).__name__}")
     return functools.wraps(function, updated=())
 
 
@@ -121,10 +141,7 @@ def value_and_grad(
     """
 
     def differentiate(args: list[Any], kwargs: dict[str, Any]) -> Any:
-        positions = _positions(argnums, len(args))
-        variables = _Variables("grad", tuple(args[position] for position in positions))
-        for position, argument in zip(positions, variables.arguments, strict=True):
-            args[position] = argument
+        variables = _vary("grad", args, argnums)
         with derivatives.more(1):
             result, aux = _split_aux("grad", fun(*args, **kwargs), has_aux)
         value = _scalar(result)
@@ -134,7 +151,7 @@ def value_and_grad(
             gradients if isinstance(argnums, Sequence) else gradients[0],
         )
 
-    @_wraps(fun)
+    @_wraps("grad", fun)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return in_trace(name_of(fun), lambda: differentiate(list(args), kwargs))
 
@@ -147,12 +164,60 @@ def grad(
     """As value_and_grad, but gives the gradient alone, or with `has_aux` `(gradient, aux)`."""
     both = value_and_grad(fun, argnums, has_aux)
 
-    @_wraps(fun)
+    @_wraps("grad", fun)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         value, gradient = both(*args, **kwargs)
         return (gradient, value[1]) if has_aux else gradient
 
     return wrapper
+
+
+def _jacobian(
+    who: str, fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+) -> Callable[..., Any]:
+    def differentiate(args: list[Any], kwargs: dict[str, Any]) -> Any:
+        variables = _vary(who, args, argnums)
+        with derivatives.more(1):
+            result, aux = _split_aux(who, fun(*args, **kwargs), has_aux)
+        leaves, layout = _core.flatten(result)
+        blocks = iter(getattr(ops, who)(map(_core.to_array, leaves), variables.arrays))
+        rows = [variables.rebuild([next(blocks) for _ in variables.arrays]) for _ in leaves]
+        jacobian = layout.rebuild(
+            [row if isinstance(argnums, Sequence) else row[0] for row in rows]
+        )
+        return (jacobian, aux) if has_aux else jacobian
+
+    @_wraps(who, fun)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return in_trace(name_of(fun), lambda: differentiate(list(args), kwargs))
+
+    return wrapper
+
+
+def jacfwd(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives the Jacobian of `fun`, by forward mode for all its columns at once.
+
+    That is a tree like the result, in which each leaf has become a tree like a gradient. An array
+    in it has the axes of the result's leaf, and then those of the argument's. With `has_aux`, `fun`
+    returns `(result, aux)`, and this gives `(jacobian, aux)`.
+    """
+    return _jacobian("jacfwd", fun, argnums, has_aux)
+
+
+def jacrev(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """As jacfwd, by reverse mode for all the rows at once: for more inputs than results."""
+    return _jacobian("jacrev", fun, argnums, has_aux)
+
+
+def hessian(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives the second derivatives of `fun`: the jacfwd of its jacrev."""
+    return jacfwd(jacrev(fun, argnums, has_aux), argnums, has_aux)
 
 
 class _Forward:

@@ -18,6 +18,7 @@ from frit import _core
 from frit import tree as trees
 from frit._base.types import Array, is_array
 from frit._functions.creation import asarray
+from frit._introspection.containers import CONTAINERS
 
 FilePath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Outline = list[Any]
@@ -75,6 +76,8 @@ class _Outliner:
         if cls in _MAPPINGS.values():
             items = [[_literal(key), self._visit(node[key], (*path, key))] for key in node]
             return [cls.__name__, items]
+        if (container := CONTAINERS[cls]) and container.is_registered:
+            return ["registered", cls.__qualname__, self._visit(container.split(node)[1], path)]
         if (fields := _fields(cls)) is None:
             return [_kind_of(node), self._add_leaf(node, path)]
         values = {
@@ -125,6 +128,8 @@ def _build(outline: Outline, take: Callable[[str, str], Any]) -> Any:
             return take(kind, name)
         case ["absent", str(kind)]:
             raise _Unbuildable(f"a key or static field of type {kind}")
+        case ["registered", str(name), _]:
+            raise _Unbuildable(f"a container of the registered class {name}")
         case ["record", str(module), str(name), dict(values)]:
             return _record(module, name, {key: _build(values[key], take) for key in values})
         case [str(kind), list(items)] if kind in _SEQUENCES:

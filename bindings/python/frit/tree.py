@@ -1,19 +1,24 @@
-"""Trees: nested tuples, lists, dicts, named tuples, dataclasses and None, with leaves in them.
+"""Trees: leaves in tuples, lists, dicts, named tuples, dataclasses, None and registered classes.
 
 A dict's leaves are listed in the order of its sorted keys, so dicts with the same keys have the
 same structure. A dict that is rebuilt has its keys in the order of the one that was flattened.
 """
 
 import builtins
+import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from frit._introspection.containers import CONTAINERS, Children
+from frit._base.types import Array
+from frit._core import ops, to_array
+from frit._introspection.containers import CONTAINERS, Children, is_registered, registered
 
-__all__ = ["Structure", "flatten", "leaves", "map", "structure", "unflatten"]
+__all__ = ["Structure", "flatten", "leaves", "map", "ravel", "register", "structure", "unflatten"]
 
 IsLeaf = Callable[[Any], bool] | None
+Class = TypeVar("Class", bound=type)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -123,3 +128,49 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) ->
     for other, found in zip(rest, others, strict=True):
         _match(treedef, other, found)
     return _unflatten(treedef, iter(list(builtins.map(f, first, *others))))
+
+
+def ravel(tree: Any) -> tuple[Array, Callable[[Any], Any]]:
+    """The elements of all the leaves as one vector, and the function that makes a tree of such.
+
+    If the leaves have several types, the vector has their common one, and they get theirs back.
+    """
+    found, treedef = flatten(tree)
+    arrays = [to_array(leaf) for leaf in found]
+    shapes, dtypes = [x.shape for x in arrays], [x.dtype for x in arrays]
+    bounds = [0, *itertools.accumulate(math.prod(shape) for shape in shapes)]
+
+    def unravel(vector: Any) -> Any:
+        vector = to_array(vector)
+        if vector.shape != (bounds[-1],):
+            raise ValueError(f"unravel takes a vector of {bounds[-1]}, not shape {vector.shape}")
+        parts = [ops.index(vector, [slice(*ends)]) for ends in itertools.pairwise(bounds)]
+        if len(set(dtypes)) > 1:
+            parts = list(builtins.map(ops.astype, parts, dtypes))
+        return unflatten(treedef, builtins.map(ops.reshape, parts, shapes))
+
+    pieces = [ops.reshape(x, x.size) for x in arrays]
+    return ops.concat(pieces, 0) if pieces else ops.zeros("float32", 0), unravel
+
+
+def register(
+    cls: Class,
+    flatten: Callable[[Any], tuple[Iterable[Any], Hashable]] | None = None,
+    unflatten: Callable[[Any, Children], Any] | None = None,
+) -> Class:
+    """Makes a class, but not its subclasses, a container. It is also a decorator.
+
+    `flatten(node)` gives `(children, static)`, where `static` is hashable, and `unflatten(static,
+    children)` gives the node. By default they are the class's `tree_flatten` and `tree_unflatten`.
+    """
+    if not isinstance(cls, type):
+        raise TypeError(f"register takes a class, not {type(cls).__name__}")
+    is_standard = cls.__module__ in ("builtins", "collections", "numpy") or issubclass(cls, tuple)
+    if is_standard or hasattr(cls, "__dlpack__") or is_registered(cls):
+        raise ValueError(f"register: {cls.__name__} has its meaning in a tree already")
+    flatten = flatten or getattr(cls, "tree_flatten", None)
+    unflatten = unflatten or getattr(cls, "tree_unflatten", None)
+    if not callable(flatten) or not callable(unflatten):
+        raise TypeError("register needs two functions, or methods tree_flatten and tree_unflatten")
+    CONTAINERS[cls] = registered(flatten, unflatten)
+    return cls

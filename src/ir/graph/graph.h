@@ -110,7 +110,7 @@ struct frit_value {
         struct { int position; } result;                      /* among the loop's operands */
         struct { int output; } history;                       /* of the loop's body */
         struct { const CompositeRule *rule; AxisSet axes; } composite;
-        struct { Graph *body; int result_count; } rule;
+        struct { Graph *body; int result_count, tangent_count; } rule;
         struct { int result; } custom;                        /* of its rule */
         struct { frit_status status; const char *message; } check;
     };

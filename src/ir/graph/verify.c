@@ -278,17 +278,19 @@ static frit_status verify_composite(const Node *node) {
 static bool rule_fits_body(const Node *rule) {
     const Graph *body = rule->rule.body;
     int results = rule->rule.result_count;
-    if (results < 0 || results > body->inputs.count / 2)
+    int seeds = rule_seed_count(rule);
+    if (results < 0 || seeds < 0 || results > body->inputs.count - seeds ||
+        (is_forward_rule(rule) && body->outputs.count != results))
         return false;
     RuleParts parts = rule_parts(rule);
     bool fits = parts.closure <= parts.results;
     for (int i = 0; fits && i < parts.captures; i++)
         fits = node_is_float(rule->operands[i]);
     for (int i = 0; fits && i < body->outputs.count; i++)
-        fits =
-            type_equal(&body->outputs.items[i]->type, &rule->operands[parts.arguments + i]->type);
+        fits = type_equal(&body->outputs.items[i]->type,
+                          &rule->operands[rule_output_model(rule, i)]->type);
     for (int i = 0; fits && i < body->inputs.count; i++) {
-        const Node *operand = rule->operands[parts.results + (i < results ? i : i - results)];
+        const Node *operand = rule->operands[rule_input_model(rule, i)];
         const GraphInput *input = &body->inputs.items[i];
         fits = !input->update && type_equal(&input->node->type, &operand->type);
     }
@@ -302,7 +304,7 @@ static frit_status verify_rule(const Node *node) {
         return require(node, rule_fits_body(node), "the operands do not fit the body");
     const Node *rule = rule_of_tangent(node);
     return require(node,
-                   rule->op == OP_RULE && !is_rule_tangent(rule) &&
+                   rule->op == OP_RULE && !is_rule_tangent(rule) && !is_forward_rule(node) &&
                        node->operand_count == rule_parts(rule).results + 1,
                    "it has no body, and is not the tangent of a rule that has");
 }

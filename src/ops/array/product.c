@@ -165,3 +165,27 @@ frit_value *frit_tensordot(frit_value *a, frit_value *b, frit_axes a_axes, frit_
                               build_matrix_transpose(contracted_last(as_factor(&call, b), b_axes)));
     return as_product(&call, product, shape);
 }
+
+/* By repeated squaring. */
+frit_value *frit_matrix_power(frit_value *x, int64_t power) {
+    OpCall call = CALL("matrix_power", x);
+    if (!call.graph)
+        return NULL;
+    const int64_t *end = x->type.shape.dims + node_rank(x);
+    if (!call_require(&call, node_rank(x) >= 2 && end[-1] == end[-2], FRIT_ERROR_VALUE,
+                      "the matrices must be square") ||
+        !call_require(&call, power >= 0, FRIT_ERROR_UNSUPPORTED, "the power is negative"))
+        return NULL;
+    if (!power) {
+        Node *identity = frit_eye(call.graph, x->type.dtype, end[-1], end[-1], 0);
+        return as_result(&call, build_broadcast(identity, x->type.shape));
+    }
+    for (; power % 2 == 0; power /= 2)
+        x = frit_matmul(x, x);
+    Node *product = x;
+    while (power /= 2) {
+        x = frit_matmul(x, x);
+        product = power % 2 ? frit_matmul(product, x) : product;
+    }
+    return product;
+}

@@ -38,6 +38,37 @@ bool frit_reaches_variable(const frit_value *x) {
     return found;
 }
 
+static const Node *under_weak(const Node *x) {
+    return x && frit_value_is_weak(x) ? x->operands[0] : x;
+}
+
+/* Without memory for the search, the graph fails. */
+bool frit_depends_on(const frit_value *y, frit_value *const *xs, int count) {
+    if (!y || !xs)
+        return false;
+    int first = y->id + 1;
+    for (int i = 0; i < count; i++)
+        if (xs[i] && xs[i]->graph == y->graph && under_weak(xs[i])->id < first)
+            first = under_weak(xs[i])->id;
+    if (first > y->id)
+        return false;
+    bool *depends = calloc((size_t)y->id - (size_t)first + 1, sizeof *depends);
+    if (!depends)
+        return graph_fail(y->graph, FRIT_ERROR_MEMORY, "depends_on: out of memory") != NULL;
+    for (int i = 0; i < count; i++)
+        if (xs[i] && xs[i]->graph == y->graph && under_weak(xs[i])->id <= y->id)
+            depends[under_weak(xs[i])->id - first] = true;
+    for (int id = first; id <= y->id; id++) {
+        const Node *node = y->graph->nodes.items[id];
+        for (int i = 0; i < node->operand_count; i++)
+            if (node->operands[i]->id >= first)
+                depends[id - first] |= depends[node->operands[i]->id - first];
+    }
+    bool found = depends[y->id - first];
+    free(depends);
+    return found;
+}
+
 static bool check_variables(const OpCall *call, Node *const *xs, int count) {
     if (!call_check_list(call, "variables", xs, count))
         return false;

@@ -5,6 +5,7 @@
 #include "passes/autodiff/autodiff.h"
 
 #include "ir/graph/adaptive.h"
+#include "ir/graph/custom.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/region.h"
 
@@ -14,6 +15,7 @@ typedef struct Primal {
     bool needed; /* an output depends on it through floats */
     Node *seed;  /* of an input: the tangent given, or in reverse mode a placeholder */
     Node *tangent;
+    Node **changes; /* of a forward rule, in forward mode: the tangent of each result */
     /* If set, the node that is differentiated in its place: the probed copy of an adaptive loop
      * (adaptive.c), or a copy of work that reads such a loop's steps. */
     Node *twin;
@@ -161,6 +163,9 @@ static Node *derive_adaptive_loop(Autodiff *ad, Primal *primal, Node *loop, Node
 }
 
 static Node *derive(Autodiff *ad, Primal *primal, Node *node) {
+    const Primal *rule = node->op == OP_CUSTOM ? primal_of(ad, node->operands[1]) : NULL;
+    if (rule && rule->changes)
+        return rule->changes[node->custom.result];
     Node **tangents = NEW_ARRAY(&ad->arena, Node *, node->operand_count);
     bool varies = false;
     for (int i = 0; i < node->operand_count; i++) {
@@ -171,6 +176,10 @@ static Node *derive(Autodiff *ad, Primal *primal, Node *node) {
         return NULL;
     stop_if_failed(&ad->arena, ad->graph);
     node = primal->twin ? primal->twin : node;
+    if (is_forward_rule(node) && !ad->reverse) {
+        primal->changes = apply_forward_rule(&ad->arena, node, tangents);
+        return NULL;
+    }
     return is_adaptive_loop(node) ? derive_adaptive_loop(ad, primal, node, tangents)
                                   : apply_rule(ad, node, tangents);
 }

@@ -19,6 +19,9 @@ typedef Node *(*DerivativeRule)(Node *node, Node **tangents);
 
 DerivativeRule derivative_rule(Op op);
 
+/* Whether the op is always linear in all its float operands together. */
+bool is_linear_op(Op op);
+
 /* A `result` or `history` of a loop, or a `custom` of a rule, and its cotangent. */
 typedef struct LoopUse {
     const Node *node;
@@ -58,10 +61,15 @@ Node *probed_loop(const Node *loop, Node *const *tangents, bool follows_tangents
 /* Fails the call if such a loop, or its tangent, runs out of steps. */
 void check_probed_loop(Node *loop);
 
-/* The rules for custom gradients. */
+/* The rules for custom derivatives. */
 Node *derive_rule(Node *node, Node **tangents);
 Node *derive_custom(Node *node, Node **tangents);
 void transpose_rule(const Transposition *step);
+/* The change of each of the rule's results, or NULL if none changes. */
+Node **apply_forward_rule(Arena *arena, Node *rule, Node *const *tangents);
+
+/* A node that keeps the graph from being linear in its first `count` inputs, or else NULL. */
+const Node *find_nonlinear(Arena *arena, const Graph *graph, int count);
 
 /* Fails the graph if one of these tangents passes through a custom gradient, which has none. */
 void refuse_custom_tangents(Graph *graph, Node **tangents, int count);

@@ -353,3 +353,7 @@ DerivativeRule derivative_rule(Op op) {
         return derive_linear;
     return !rules[op] && op_has(op, OP_MATH) ? derive_formula : rules[op];
 }
+
+bool is_linear_op(Op op) {
+    return op == OP_ADD || op == OP_SUB || derivative_rule(op) == derive_linear;
+}

@@ -1,4 +1,4 @@
-/* A custom gradient for many lanes.
+/* A custom derivative for many lanes.
  *
  * The user's gradient need not be linear, so it is taken in each lane before any sum over them:
  * every argument and result gets lanes, and the rule gets a batched copy of its body. */
@@ -13,26 +13,24 @@ static Batched on_preferred_axis(const Batch *batch, Batched value, const Node *
 }
 
 /* `operands` are those of the new rule. If lanes may be idle, a last input says which are not. */
-static Graph *batch_backward(const Batch *outer, const Node *rule, const Batched *operands) {
+static Graph *batch_body(const Batch *outer, const Node *rule, const Batched *operands) {
     const Graph *body = rule->rule.body;
-    RuleParts parts = rule_parts(rule);
-    int result_count = rule->rule.result_count;
     Batch batch = *outer;
     batch.graph = graph_new_body(outer->graph);
     stop_if_failed(outer->arena, outer->graph);
 
     Batched *inputs = NEW_ARRAY(batch.arena, Batched, body->inputs.count);
     for (int i = 0; i < body->inputs.count; i++) {
-        Batched like = operands[parts.results + (i < result_count ? i : i - result_count)];
+        Batched like = operands[rule_input_model(rule, i)];
         inputs[i] = on_axis(made(&batch, build_input(batch.graph, like.node->type)), like.axis);
     }
     if (batch.active)
         batch.active = made(&batch, build_input(batch.graph, batch.active->type));
-    Batched *gradients = NEW_ARRAY(batch.arena, Batched, body->outputs.count);
-    batch_graph(&batch, body, inputs, gradients);
+    Batched *outputs = NEW_ARRAY(batch.arena, Batched, body->outputs.count);
+    batch_graph(&batch, body, inputs, outputs);
     for (int i = 0; i < body->outputs.count; i++) {
-        Node *gradient = with_lanes(&batch, gradients[i], operands[parts.arguments + i].axis);
-        graph_add_output(batch.arena, batch.graph, gradient);
+        Node *output = with_lanes(&batch, outputs[i], operands[rule_output_model(rule, i)].axis);
+        graph_add_output(batch.arena, batch.graph, output);
     }
     return batch.graph;
 }
@@ -56,6 +54,8 @@ Batched batch_custom_rule(const Batch *batch, const Node *rule, const Batched *o
     }
     if (batch->active)
         nodes[count++] = batch->active;
-    Graph *body = batch_backward(batch, rule, placed);
-    return on_axis(build_rule(batch->graph, body, rule->rule.result_count, nodes, count), 0);
+    Graph *body = batch_body(batch, rule, placed);
+    return on_axis(build_rule(batch->graph, body, rule->rule.result_count, rule->rule.tangent_count,
+                              nodes, count),
+                   0);
 }

@@ -27,6 +27,7 @@ include("shapes.jl")
 include("indexing.jl")
 include("reductions.jl")
 include("linalg.jl")
+include("statistics.jl")
 
 include("mimic.jl")
 include("autodiff.jl")

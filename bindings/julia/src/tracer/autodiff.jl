@@ -1,7 +1,7 @@
 # Derivatives. Gradients are shaped as Zygote's are: a struct's is a named tuple, and what has none
 # is `nothing`.
 
-export gradient, jvp, stop_gradient, vjp, withgradient
+export custom_jvp, gradient, hessian, jacobian, jvp, stop_gradient, vjp, withgradient
 
 "The gradient of a tree, from those of its leaves in reverse order."
 function gradient_tree!(layout::Layout, reversed::Vector{Any})
@@ -179,6 +179,60 @@ function jvp(f, tangents::Tuple, arguments...)
                  ys::Values, changes::Ptr{Value})::Cvoid
     reversed = reverse!(Any[like(leaf, change) for (leaf, change) in zip(result.leaves, changes)])
     return (; val = call.result, tangent = gradient_tree!(result.layout, reversed))
+end
+
+"""
+    Frit.jacobian(f, args...; mode = :reverse) -> Tuple
+
+For each argument, or each array `x` in it, the derivative of the array or number `y = f(args...)`
+as a matrix of size `(length(y), length(x))`. `mode = :forward` suits a `y` that is the longer.
+"""
+function jacobian(f, arguments...; mode::Symbol = :reverse)
+    mode in (:forward, :reverse) || throw(ArgumentError("mode is :forward or :reverse, not :$mode"))
+    active_trace() === nothing && return jit(jacobian, f, arguments...; mode)
+    call = differentiate(f, arguments)
+    call.result isa Operand ||
+        throw(ArgumentError("a Jacobian is of an array or a number, not a $(typeof(call.result))"))
+    ys, xs, blocks = Value[as_floats(call.result)], call.variables, similar(call.variables)
+    if mode === :forward
+        @op frit_jacfwd(ys::Values, xs::Values, blocks::Ptr{Value})::Cvoid
+    else
+        @op frit_jacrev(ys::Values, xs::Values, blocks::Ptr{Value})::Cvoid
+    end
+    leaves = copy(call.gaps)
+    for (i, block) in zip(findall(is_variable(call)), blocks)
+        extents = length(call.flat.leaves[i]), length(call.result)
+        leaves[i] = permutedims(reshape(as_array(block), extents))
+    end
+    return gradient_tree!(call.flat.layout, reverse!(leaves))
+end
+
+"The matrix of second derivatives of the number `f(x)`, by the array or number `x`."
+hessian(f, x::Operand) = jacobian(x -> gradient(f, x)[1], x; mode = :forward)[1]
+
+"""
+    Frit.custom_jvp(rule, args...)
+
+The result of `result, tangent = rule(args, tangents)`, with that tangent as its derivative in both
+modes. The tangents are shaped as gradients are, and the rule is linear in them.
+"""
+function custom_jvp(rule, arguments...)
+    active_trace() === nothing && return jit(custom_jvp, rule, arguments...)
+    flat = flatten(arguments, AbstractFloat)
+    xs = Value[flat.leaves...]
+    directions = similar(xs)
+    region = @op frit_custom_jvp_begin(graph()::Ptr{Cvoid}, xs::Values,
+                                       directions::Ptr{Value})::Ptr{Cvoid}
+    outputs, ys, changes = inside(region) do
+        tangents = gradient_tree!(flat.layout, reverse!(Any[map(like, flat.leaves, directions)...]))
+        pair = rule(unflatten(flat.layout, Any[map(like, flat.leaves, xs)...]), tangents)
+        pair isa Tuple{Any,Any} ||
+            throw(ArgumentError("a rule returns (result, tangent), not a $(typeof(pair))"))
+        result = flatten(pair[1], AbstractFloat)
+        result, Value[result.leaves...], values_like(result, pair[2], "a tangent")
+    end
+    @op frit_custom_jvp_end(region::Ptr{Cvoid}, ys::Ptr{Value}, changes::Values)::Cvoid
+    return unflatten(outputs.layout, Any[map(like, outputs.leaves, ys)...])
 end
 
 "`x`, which derivatives take as a constant."

@@ -1,5 +1,6 @@
-# Convolution and pooling. An image is channels by width by height by batch, or lacks the height,
-# and a filter is output channels by input channels by taps: the library's layouts, reversed.
+# Convolution and pooling. An image is channels by width by height by depth by batch, with the
+# first one, two or three of those extents. A filter is output channels by input channels by taps.
+# These are the library's layouts, reversed.
 
 export conv, conv_transpose, maxpool, meanpool
 
@@ -10,22 +11,25 @@ struct Window
     padding::Cint
     before::NTuple{2,Int64}
     after::NTuple{2,Int64}
+    depth::NTuple{4,Int64}
 end
 
 "A setting for each spatial dimension of `x`, in the library's order."
 function spatial(x, name::String, setting, least::Int)
     count = ndims(x) - 2
-    count in 1:2 || throw(DimensionMismatch("an image has 3 or 4 dimensions, not size $(size(x))"))
+    count in 1:3 || throw(DimensionMismatch("an image has 3 to 5 dimensions, not size $(size(x))"))
     list = setting isa Integer ? fill(Int(setting), count) : reverse(integers(setting))
     length(list) == count && all(>=(least), list) ||
         throw(ArgumentError("$name must be 1 or $count integers of at least $least, not $setting"))
-    return (list[1], get(list, 2, 0))
+    return Vector{Int64}(list)
 end
 
 function Window(x, stride, pad, dilation)
-    margin = pad === :same ? (0, 0) : spatial(x, "pad", pad, 0)
-    return Window(spatial(x, "stride", stride, 1), spatial(x, "dilation", dilation, 1),
-                  pad === :same, margin, margin)
+    margin = spatial(x, "pad", pad === :same ? 0 : pad, 0)
+    lists = spatial(x, "stride", stride, 1), spatial(x, "dilation", dilation, 1), margin, margin
+    depth = map(list -> length(list) == 3 ? list[1] : 0, lists)
+    strides, dilations, before, after = map(list -> (list[max(end - 1, 1)], list[end]), lists)
+    return Window(strides, dilations, pad === :same, before, after, depth)
 end
 
 """
@@ -50,19 +54,19 @@ end
     a, b = common_values((x, w))
     return as_array(@op frit_conv_transpose(
         a::Value, b::Value, Window(x, stride, pad, dilation)::Ref{Window}, groups::Int64,
-        spatial(x, "outpad", outpad, 0)::Ref{NTuple{2,Int64}}))
+        spatial(x, "outpad", outpad, 0)::Ptr{Int64}))
 end
 
 "The greatest element of each window of an image."
 @eager function maxpool(x::AbstractArray, window; stride = window, pad = 0)
     size = spatial(x, "the window", window, 1)
-    return as_array(@op frit_max_pool(x::Value, size::Ref{NTuple{2,Int64}},
+    return as_array(@op frit_max_pool(x::Value, size::Ptr{Int64},
                                       Window(x, stride, pad, 1)::Ref{Window}))
 end
 
 "The mean of each window of an image, in which padding counts as zeros."
 @eager function meanpool(x::AbstractArray, window; stride = window, pad = 0)
     size = spatial(x, "the window", window, 1)
-    return as_array(@op frit_avg_pool(as_floats(x)::Value, size::Ref{NTuple{2,Int64}},
+    return as_array(@op frit_avg_pool(as_floats(x)::Value, size::Ptr{Int64},
                                       Window(x, stride, pad, 1)::Ref{Window}, true::Bool))
 end

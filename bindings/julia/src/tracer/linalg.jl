@@ -45,6 +45,14 @@ for Frit in (FritVector, FritMatrix)
 end
 Base.:*(a::Transpose{T,<:AbstractVector}, b::FritVector{T}) where {T<:Real} = times(a, b)
 
+@eager function matrix_power(a::FritMatrix, power::Integer)
+    LinearAlgebra.checksquare(a)
+    value = as_type(arithmetic_type(element_type(a)), a)
+    return as_array(@op frit_matrix_power(value::Value, power::Int64))
+end
+Base.:^(a::FritMatrix, power::Integer) = matrix_power(a, power)
+Base.:^(a::FritMatrix{T}, power::Integer) where {T<:Integer} = matrix_power(a, power)
+
 # Sums and multiples of transposed vectors are transposed vectors.
 function rowwise(f, operands...)
     all(x -> x isa Number || is_row(x), operands) || return f.(operands...)

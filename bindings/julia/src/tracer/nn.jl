@@ -52,33 +52,60 @@ end
 @eager embedding(table::AbstractMatrix, indices::Operand) =
     as_array(@op frit_embedding(table::Value, label_values(indices)::Value))
 
-"The mean squared error."
-@eager function mse(ŷ::AbstractArray, y::Operand)
+"A `frit_loss_options`."
+struct LossOptions
+    mask::Value
+    reduction::Cint
+end
+
+function loss_options(mask, reduction::Symbol)
+    number = findfirst(==(reduction), (:mean, :sum, :none))
+    number === nothing && throw(ArgumentError("reduction is :mean, :sum or :none, not :$reduction"))
+    return LossOptions(mask, number - 1)
+end
+
+as_loss(value::Value) = isempty(size_of(value)) ? as_number(value) : as_array(value)
+
+"""
+    Frit.mse(ŷ, y; mask = nothing, reduction = :mean)
+
+The mean squared error. Every loss takes these options. Where the `Bool`s of `mask` are false, the
+arrays may hold anything, and the mean leaves them out. `reduction` may be `:sum`, or `:none` for
+the array of terms.
+"""
+@eager function mse(ŷ::AbstractArray, y::Operand; mask = nothing, reduction::Symbol = :mean)
     a, b = float_pair(ŷ, y)
-    return as_number(@op frit_mean_squared_error(a::Value, b::Value))
+    return as_loss(@op frit_mean_squared_error_with(
+        a::Value, b::Value, loss_options(mask, reduction)::Ref{LossOptions}))
 end
 
 "The mean of half the squared error, continued linearly beyond an error of `delta`."
-@eager function huber_loss(ŷ::AbstractArray, y::Operand; delta::Real = 1)
+@eager function huber_loss(ŷ::AbstractArray, y::Operand;
+                           delta::Real = 1, mask = nothing, reduction::Symbol = :mean)
     a, b = float_pair(ŷ, y)
-    return as_number(@op frit_huber_loss(a::Value, b::Value, delta::Cdouble))
+    return as_loss(@op frit_huber_loss_with(
+        a::Value, b::Value, delta::Cdouble, loss_options(mask, reduction)::Ref{LossOptions}))
 end
 
 "The mean cross-entropy of `sigmoid.(logits)` and the probabilities `y`."
-@eager function logitbinarycrossentropy(logits::AbstractArray, y::Operand)
+@eager function logitbinarycrossentropy(logits::AbstractArray, y::Operand;
+                                        mask = nothing, reduction::Symbol = :mean)
     a, b = float_pair(logits, y)
-    return as_number(@op frit_binary_cross_entropy(a::Value, b::Value))
+    return as_loss(@op frit_binary_cross_entropy_with(
+        a::Value, b::Value, loss_options(mask, reduction)::Ref{LossOptions}))
 end
 
 """
-    Frit.logitcrossentropy(logits, y)
+    Frit.logitcrossentropy(logits, y; mask = nothing, reduction = :mean)
 
 The mean cross-entropy of `softmax(logits)`. `y` has the size of `logits` and weighs each class, or
-lacks its first dimension and holds labels from 1.
+lacks its first dimension and holds labels from 1. The mask and the terms lack that dimension.
 """
-@eager function logitcrossentropy(logits::AbstractArray, y::Operand)
+@eager function logitcrossentropy(logits::AbstractArray, y::Operand;
+                                  mask = nothing, reduction::Symbol = :mean)
     a, b = ndims(y) == ndims(logits) ? float_pair(logits, y) : (as_floats(logits), label_values(y))
-    return as_number(@op frit_cross_entropy(a::Value, b::Value))
+    return as_loss(@op frit_cross_entropy_with(
+        a::Value, b::Value, loss_options(mask, reduction)::Ref{LossOptions}))
 end
 
 function float_pair(a, b)

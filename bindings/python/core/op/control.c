@@ -168,6 +168,19 @@ frit_value *trace_custom_vjp(OpCall *call, const Argument *a) {
     return NULL;
 }
 
+frit_value *trace_custom_jvp(OpCall *call, const Argument *a) {
+    int count = a[1].count;
+    frit_value **seen = extended(call, a[1].values, count, count);
+    if (!seen)
+        return NULL;
+    frit_region *custom = frit_custom_jvp_begin(call->trace->graph, seen, count, seen + count);
+    Argument given = {0};
+    if (!trace_body(call, a[0].object, seen, 2 * count, 0, &given))
+        return abandon(custom);
+    frit_custom_jvp_end(custom, given.values, given.values + given.count / 2, given.count / 2);
+    return give(call, given.values, given.count / 2);
+}
+
 typedef struct Callback {
     OpCall *call;
     PyObject *function;

@@ -25,6 +25,9 @@ frit_value *trace_vmap(OpCall *call, const Argument *a);
 /* forward, backward, arguments. The first maps the arguments to results, and the second their
  * cotangents to gradients or None. It may use the arrays of the first. */
 frit_value *trace_custom_vjp(OpCall *call, const Argument *a);
+/* rule, arguments. The rule takes them and then their tangents, and gives its results and then
+ * their changes. */
+frit_value *trace_custom_jvp(OpCall *call, const Argument *a);
 
 /* field, u0, ts, and the members of frit_ode_options. The field maps state + [time] to the rates.
  */

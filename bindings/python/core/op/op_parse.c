@@ -133,6 +133,13 @@ static bool parse_window(OpCall *call, PyObject *object, frit_window *window) {
     bool is_same = list.count && list.integers[0];
     *window = (frit_window){.padding = is_same ? FRIT_PADDING_SAME : FRIT_PADDING_EXPLICIT};
     const int64_t *fields = list.integers + 1;
+    if (list.count > 1 + 4 * FRIT_MAX_SPATIAL_AXES) {
+        window->depth.stride = *fields++;
+        window->depth.dilation = *fields++;
+        window->depth.before = *fields++;
+        window->depth.after = *fields++;
+        list.count -= 4;
+    }
     for (int axis = 0; axis < FRIT_MAX_SPATIAL_AXES && 4 * axis + 4 < list.count; axis++) {
         window->stride[axis] = *fields++;
         window->dilation[axis] = *fields++;

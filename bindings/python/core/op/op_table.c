@@ -59,6 +59,33 @@ static frit_value *jvp(OpCall *call, const Argument *a) {
     return NULL;
 }
 
+typedef void (*Jacobian)(frit_value *const *ys, int y_count, frit_value *const *xs, int x_count,
+                         frit_value **blocks);
+
+/* ys, xs */
+static frit_value *jacobian(OpCall *call, const Argument *a, Jacobian find) {
+    int count = 0;
+    if (__builtin_mul_overflow(a[0].count, a[1].count, &count))
+        return refuse(call->trace->graph, "the Jacobian has too many blocks");
+    frit_value **blocks = op_results(call, count);
+    if (blocks)
+        find(a[0].values, a[0].count, a[1].values, a[1].count, blocks);
+    return NULL;
+}
+
+/* ys, xs. It gives those of the first that are computed from the second. */
+static frit_value *dependents(OpCall *call, const Argument *a) {
+    frit_value **found = op_results(call, a[0].count);
+    call->result_count = 0;
+    for (int i = 0; found && i < a[0].count; i++)
+        if (frit_depends_on(a[0].values[i], a[1].values, a[1].count))
+            found[call->result_count++] = a[0].values[i];
+    return NULL;
+}
+
+/* A loss's two operands are followed by its mask and its reduction. */
+#define LOSS_OPTIONS(a) (&(frit_loss_options){(a)[2].value, (frit_loss_reduction)(a)[3].small})
+
 /* arrays. They become the op's results, for a collective to replace. */
 static frit_value **to_send(OpCall *call, const Argument *a) {
     frit_value **values = op_results(call, a[0].count);

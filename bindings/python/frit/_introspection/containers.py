@@ -28,6 +28,7 @@ class Container(NamedTuple):
     fields: tuple[str, ...] | None = None
     all_fields: tuple[str, ...] | None = None  # of a dataclass, with the static ones
     has_members: bool = False  # whether the dataclass has attributes that an instance could hide
+    is_registered: bool = False
 
 
 def static_key(value: Any) -> Hashable:
@@ -53,7 +54,7 @@ def static_key(value: Any) -> Hashable:
 
 
 class _Statics:
-    """A dataclass's static fields, and attributes that hide its class's, by their static key."""
+    """Static fields, and attributes that hide those of a dataclass, by their static key."""
 
     def __init__(self, attributes: dict[str, Any]) -> None:
         self.attributes = attributes
@@ -100,8 +101,28 @@ def _dataclass(cls: type) -> Container:
     return Container(split, join, None if static else dynamic, names, bool(members))
 
 
+def registered(
+    flatten: Callable[[Any], tuple[Iterable[Any], Any]], unflatten: Callable[[Any, Children], Any]
+) -> Container:
+    def split(node: object) -> tuple[Hashable, Children]:
+        children, static = flatten(node)
+        return None if static is None else _Statics({"static": static}), tuple(children)
+
+    def join(statics: _Statics | None, children: Children) -> object:
+        return unflatten(None if statics is None else statics.attributes["static"], children)
+
+    return Container(split, join, is_registered=True)
+
+
+def is_registered(cls: type) -> bool:
+    container = CONTAINERS[cls]
+    return container is not None and container.is_registered
+
+
 def keys_of(node: Any) -> Iterable[Any]:
     """What the children of a container are called, in the order in which it is split."""
+    if is_registered(type(node)):
+        return itertools.count()
     if dataclasses.is_dataclass(node) and not isinstance(node, tuple):
         return (f.name for f in dataclasses.fields(node) if not f.metadata.get("static"))
     if isinstance(node, dict):

@@ -23,7 +23,7 @@ from frit._functions import (
     shapes,
     sorting,
 )
-from frit._numpy import arranging, linear_algebra, numerics, ordering
+from frit._numpy import arranging, linear_algebra, numerics, ordering, statistics
 from frit._numpy.fallback import (
     NumPyDestination,
     Unsupported,
@@ -60,6 +60,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "atleast_2d": (arranging.at_least(2), "/"),
     "atleast_3d": (arranging.at_least(3), "/"),
     "average": (numerics.average, "a / axis weights returned"),
+    "bincount": (statistics.bincount, "x / weights minlength"),
     "broadcast_arrays": (shapes.broadcast_arrays, "/"),
     "broadcast_to": (shapes.broadcast_to, "array shape / subok"),
     "clip": (elementwise.clip, "a / a_min=min a_max=max out"),
@@ -70,6 +71,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "copyto": (arranging.copyto, "dst src / casting where"),
     "correlate": (numerics.correlate, "a v / mode"),
     "count_nonzero": (reductions.count_nonzero, "a / axis"),
+    "cov": (statistics.cov, "m / y rowvar bias ddof fweights aweights"),
     "cross": (linear_algebra.cross, "a b / axisa axisb axisc axis"),
     "cumprod": (reductions.cumprod, "a / axis dtype out"),
     "cumsum": (reductions.cumsum, "a / axis dtype out"),
@@ -89,6 +91,8 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "flipud": (lambda x: shapes.flip(x, axis=0), "m /"),
     "full": (arranging.full, "shape fill_value / dtype order"),
     "full_like": (creation.full_like, f"a fill_value {_LIKE}"),
+    "gradient": (numerics.gradient, "/"),
+    "histogram": (statistics.histogram, "a / bins range density weights"),
     "hstack": (arranging.hstack, "tup /"),
     "imag": (elementwise.imag, "val /"),
     "inner": (linear_algebra.inner, "a b /"),
@@ -98,6 +102,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "isin": (joining.isin, "element test_elements / assume_unique invert"),
     "kron": (linear_algebra.kron, "a b /"),
     "linalg.cross": (linear_algebra.cross, "x1 x2 /"),
+    "linalg.matrix_power": (linear_algebra.matrix_power, "a n /"),
     "linalg.norm": (linear_algebra.norm, "x / ord axis keepdims"),
     "linalg.vector_norm": (linear_algebra.vector_norm, "x /"),
     "linspace": (arranging.linspace, "start stop / num endpoint retstep dtype axis"),

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from frit._base.types import Array, ArrayLike, Axes
 from frit._core import ops
 from frit._devices import beside
@@ -46,6 +48,15 @@ def inner(a: ArrayLike, b: ArrayLike) -> Array:
 
 def vdot(a: ArrayLike, b: ArrayLike) -> Array:
     return products.vecdot(flattened(a), flattened(b))
+
+
+def matrix_power(a: ArrayLike, n: int) -> Array:
+    a = as_array(a)
+    if n < 0:
+        raise Unsupported("a negative power")
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"matrix_power: shape {a.shape} is not that of square matrices")
+    return ops.matrix_power(a, n)
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> Array:

@@ -13,7 +13,7 @@ from frit._core import ops
 from frit._functions import reductions
 from frit._functions.dtypes import finfo, result_type
 from frit._functions.joining import flattened
-from frit._semantics.operands import as_array, operand, operands, resolve_axis
+from frit._semantics.operands import as_array, operand, operands, resolve_axes, resolve_axis
 
 _SINC_DEGREE = 22  # the next term, and its first four derivatives, are below 1e-19 up to 1
 
@@ -141,6 +141,19 @@ def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: int
         x = as_array(x)
         dx = ops.diff(x if x.ndim == 1 else ops.moveaxis(x, axis, -1), -1, 1)
     return ops.sum(ops.multiply(dx, y[..., 1:] + y[..., :-1]) / 2, -1, False)
+
+
+def gradient(
+    f: ArrayLike, *spacings: Any, axis: Axes = None, edge_order: int = 1
+) -> Array | tuple[Array, ...]:
+    f, given = as_array(f), list(operands(*spacings)) or [1]
+    axes = resolve_axes("gradient", axis, f.ndim)
+    if len(given) == 1 and not np.ndim(given[0]):
+        given *= len(axes)
+    if len(given) != len(axes):
+        raise TypeError(f"gradient: there are {len(given)} spacings for {len(axes)} axes")
+    slopes = [ops.finite_difference(f, *pair, edge_order) for pair in zip(given, axes, strict=True)]
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
 def polyval(p: Any, x: ArrayLike) -> Array:

@@ -25,7 +25,7 @@ class _Call(NamedTuple):
     def image(self, x: Any) -> Any:
         shape = x.shape if hasattr(x, "shape") else as_array(x).shape
         if len(shape) != self.axes + 2:
-            extents = "length" if self.axes == 1 else "height, width"
+            extents = ("length", "height, width", "depth, height, width")[self.axes - 1]
             raise ValueError(f"{self.name}: x must be [batch, {extents}, channels], not {shape}")
         return x
 
@@ -96,6 +96,18 @@ def conv2d(
     return ops.conv(*_Call("conv2d", 2).convolution(x, w, stride, padding, dilation), groups)
 
 
+def conv3d(
+    x: ArrayLike,
+    w: ArrayLike,
+    stride: Shape = 1,
+    padding: Padding = "same",
+    dilation: Shape = 1,
+    groups: int = 1,
+) -> Array:
+    """`x` is [batch, depth, height, width, in], and `w` is [*taps, in / groups, out]."""
+    return ops.conv(*_Call("conv3d", 3).convolution(x, w, stride, padding, dilation), groups)
+
+
 def conv_transpose1d(
     x: ArrayLike,
     w: ArrayLike,
@@ -126,6 +138,21 @@ def conv_transpose2d(
     return ops.conv_transpose(*call.convolution(x, w, stride, padding, dilation), groups, extra)
 
 
+def conv_transpose3d(
+    x: ArrayLike,
+    w: ArrayLike,
+    stride: Shape = 1,
+    padding: Padding = "same",
+    dilation: Shape = 1,
+    groups: int = 1,
+    output_padding: Shape = 0,
+) -> Array:
+    """The gradient of conv3d by its image, so `w` is [*taps, out / groups, in]."""
+    call = _Call("conv_transpose3d", 3)
+    extra = call.each("output_padding", output_padding, least=0)
+    return ops.conv_transpose(*call.convolution(x, w, stride, padding, dilation), groups, extra)
+
+
 def max_pool1d(
     x: ArrayLike,
     size: Shape,
@@ -146,6 +173,17 @@ def max_pool2d(
 ) -> Array:
     """The same as max_pool1d, for [batch, height, width, channels]."""
     return ops.max_pool(*_Call("max_pool2d", 2).pooling(x, size, stride, padding, dilation))
+
+
+def max_pool3d(
+    x: ArrayLike,
+    size: Shape,
+    stride: Shape | None = None,
+    padding: Padding = "valid",
+    dilation: Shape = 1,
+) -> Array:
+    """The same as max_pool1d, for [batch, depth, height, width, channels]."""
+    return ops.max_pool(*_Call("max_pool3d", 3).pooling(x, size, stride, padding, dilation))
 
 
 def avg_pool1d(
@@ -171,4 +209,17 @@ def avg_pool2d(
 ) -> Array:
     """The same as avg_pool1d, for [batch, height, width, channels]."""
     call = _Call("avg_pool2d", 2)
+    return ops.avg_pool(*call.pooling(x, size, stride, padding, dilation), count_include_pad)
+
+
+def avg_pool3d(
+    x: ArrayLike,
+    size: Shape,
+    stride: Shape | None = None,
+    padding: Padding = "valid",
+    dilation: Shape = 1,
+    count_include_pad: bool = True,
+) -> Array:
+    """The same as avg_pool1d, for [batch, depth, height, width, channels]."""
+    call = _Call("avg_pool3d", 3)
     return ops.avg_pool(*call.pooling(x, size, stride, padding, dilation), count_include_pad)

@@ -14,25 +14,20 @@ from frit.onnx._operators.windows import (
     Ints,
     Slide,
     auto_padded,
+    for_axes,
     keywords,
-    on_each_slice,
     pad_image,
     slides_of,
     tap_keys,
 )
 
-Pools = tuple[Callable[..., Array], Callable[..., Array]]  # for one spatial axis, and for two
 
-
-def _pool(x: Array, slides: Sequence[Slide], pools: Pools, **options: bool) -> Array:
-    """With the channels last. Pooling is separable, so a third spatial axis is pooled by itself."""
-    if len(slides) <= 2:
-        sizes = [slide.taps for slide in slides]
-        return pools[len(slides) - 1](x, sizes, **keywords(slides), **options)
-    x = on_each_slice(lambda image: _pool(image, slides[1:], pools, **options), x)
-    rows = xp.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
-    rows = _pool(rows, slides[:1], pools, **options)
-    return xp.reshape(rows, (*rows.shape[:2], *x.shape[2:]))
+def _pool(
+    x: Array, slides: Sequence[Slide], pools: Sequence[Callable[..., Array]], **options: bool
+) -> Array:
+    """With the channels last."""
+    sizes = [slide.taps for slide in slides]
+    return for_axes(slides, pools)(x, sizes, **keywords(slides), **options)
 
 
 def _rounded_up(x: Array, slides: list[Slide], ceil_mode: int, auto_pad: str) -> list[Slide]:
@@ -78,14 +73,14 @@ def max_pool(
     slides = auto_padded(x, slides_of(x, kernel_shape, strides, dilations, pads), auto_pad)
     slides = _rounded_up(x, slides, ceil_mode, auto_pad)
     image = xp.moveaxis(x, 1, -1)
-    results = [_pool(image, slides, (nn.max_pool1d, nn.max_pool2d))]
+    results = [_pool(image, slides, (nn.max_pool1d, nn.max_pool2d, nn.max_pool3d))]
     if output_count > 1:
         results.append(_positions_of_maxima(image, results[0], slides, storage_order))
     return tuple(xp.moveaxis(result, -1, 1) for result in results)
 
 
 def _average(x: Array, slides: Sequence[Slide], count_padding: bool) -> Array:
-    pools = nn.avg_pool1d, nn.avg_pool2d
+    pools = nn.avg_pool1d, nn.avg_pool2d, nn.avg_pool3d
     y = _pool(xp.moveaxis(x, 1, -1), slides, pools, count_include_pad=count_padding)
     return xp.moveaxis(y, -1, 1)
 
