@@ -25,6 +25,7 @@ def test_the_draws_are_jaxs():
             random.beta(KEY, a, a[::-1]),
             [1.082005e-7, 0.1937279, 0.2580002, 0.5823678, 0.8170861, 0.994334],
         ),
+        (random.gamma(KEY, 1, 2000).mean(), 1.0047615),  # some of these redraw the normal alone
         (random.poisson(KEY, [0, 0.5, 9, 10, 40, 1000]), [0, 1, 9, 16, 34, 1002]),
         (random.categorical(KEY, np.log(a[:5]), shape=6), [1, 4, 4, 4, 4, 1]),
         (random.categorical(KEY, np.log(a).reshape(3, 2), 0, (3, 2)), [[2, 2], [2, 2], [1, 2]]),

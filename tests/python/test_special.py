@@ -215,6 +215,11 @@ def test_large_parameters():
     x = a + 2 * np.sqrt(a)
     np.testing.assert_allclose(special.gammaincc(a, x), scipy.special.gammaincc(a, x), rtol=1e-10)
     np.testing.assert_allclose(special.betainc(a, a, 0.5), 0.5, rtol=1e-10)
+    narrow = a.astype(np.float32)
+    np.testing.assert_allclose(
+        special.gammainc(narrow, narrow), scipy.special.gammainc(a, a), 1.2e-7
+    )
+    assert np.isnan(frit.compile(special.gammainc)(1e12, 1e12))
 
 
 def test_mixed_derivatives_of_incomplete_gamma():

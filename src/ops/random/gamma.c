@@ -30,8 +30,8 @@ static Node *accepted_cube(CipherBlock key, Node *d) {
     Node **state[] = {&goes_on, &cube, &redraws, &key.high, &key.low, &spare.high, &spare.low};
 
     Region *region = iteration_begin(state, COUNT_OF(state), MOST_TRIES);
-    CipherBlock source = select_block(redraws, spare, subkey(key, 1));
-    Node *x = normal_of_unit(unit_of(subkey(subkey(source, 1), 0), dtype));
+    spare = select_block(redraws, spare, subkey(key, 1));
+    Node *x = normal_of_unit(unit_of(subkey(subkey(spare, 1), 0), dtype));
     Node *u = unit_of(subkey(subkey(key, 2), 0), dtype);
     Node *step = multiply(x, width);
     Node *v = offset_by(step, 1);
@@ -41,8 +41,10 @@ static Node *accepted_cube(CipherBlock key, Node *d) {
     Node *limit = subtract(scale(square(x), 0.5), deviance(d, multiply(d, cube), excess));
     redraws = is_not(is_positive(v));
     goes_on = both(goes_on, either(redraws, less_equal(limit, natural_log(u))));
-    spare = subkey(source, 0);
-    key = select_block(redraws, key, subkey(key, 0));
+    CipherBlock tried = key;
+    advance_keys(&spare);
+    advance_keys(&key);
+    key = select_block(redraws, tried, key);
     iteration_end(region, state, COUNT_OF(state));
     return cube;
 }

@@ -23,6 +23,11 @@ CipherBlock encipher_positions(Node *key, Shape shape);
 /* One of the keys that each key splits into. The first is also the bits of a scalar draw. */
 CipherBlock subkey(CipherBlock key, int index);
 
+/* Replaces each key with the first that it splits into. */
+static inline void advance_keys(CipherBlock *key) {
+    *key = subkey(*key, 0);
+}
+
 /* Floats in [0, 1), from unsigned integers of their size or from whole blocks. */
 Node *as_unit(Node *bits, frit_dtype dtype);
 Node *unit_of(CipherBlock block, frit_dtype dtype);

@@ -27,7 +27,7 @@ static Node *count_events(CipherBlock key, Node *mean, Node *goes_on) {
     time = subtract(time, natural_log(draw_unit_like(subkey(key, 1), mean)));
     goes_on = both(goes_on, less(time, mean));
     count = add(count, build_cast(goes_on, FRIT_FLOAT32));
-    key = subkey(key, 0);
+    advance_keys(&key);
     iteration_end(region, state, COUNT_OF(state));
     return count;
 }
@@ -57,7 +57,7 @@ static Node *transformed_rejection(CipherBlock key, Node *mean, Node *goes_on) {
         both(is_not(is_negative(k)), less_equal(natural_log(multiply(height, mean)), log_weight));
     count = build_select(goes_on, k, count);
     goes_on = both(goes_on, is_not(is_accepted));
-    key = subkey(key, 0);
+    advance_keys(&key);
     iteration_end(region, state, COUNT_OF(state));
     return count;
 }

@@ -17,13 +17,15 @@ static Node *widened(Node *x) {
     return build_cast(flattened(x), FRIT_FLOAT64);
 }
 
-/* The share of a sum below which a term ends it, for a result of the type of `x`. */
-static double tolerance_for(const Node *x) {
-    return is_narrow(x) ? 0x1p-32 : 0x1p-54;
+/* The share of a sum below which a term ends it, for a result of the type of the parameter `a`. The
+ * terms that are left out add up to as much as sqrt(a) times that one. */
+static Node *tolerance_for(Node *a) {
+    Node *share = one_over(build_unary(OP_SQRT, offset_by(widened(a), 1)));
+    return is_narrow(a) ? scale(share, 0x1p-30) : build_like(share, 0x1p-54);
 }
 
-static Node *matters(Node *term, Node *sum, double tolerance) {
-    return less(scale(absolute(sum), tolerance), absolute(term));
+static Node *matters(Node *term, Node *sum, Node *tolerance) {
+    return less(multiply(absolute(sum), tolerance), absolute(term));
 }
 
 /* The number of this step, from 1. */
@@ -84,7 +86,7 @@ typedef struct GammaTail {
  *
  * In all three, a term is the last one times a quotient. `sum` leaves out the first term, which is
  * 1. The slopes by a go along, since their series does not end where that of a whole a does. */
-static GammaTail gamma_tail(Node *a, Node *x, Node *log_x, double tolerance, bool has_slope) {
+static GammaTail gamma_tail(Node *a, Node *x, Node *log_x, Node *tolerance, bool has_slope) {
     Node *gap = offset_by(subtract(x, a), 1);
     Node *is_lower = is_below(gap, 2);
     Node *alternates = both(is_lower, is_below(a, 1));
@@ -252,7 +254,7 @@ static Node *log_beta_weight(Node *a, Node *b, Node *x) {
 
 /* The lower tail over its weight, for x up to about the mean, where y is 1 - x. This is the even
  * part of the usual fraction, as DiDonato and Morris (1992) write it, in which nothing cancels. */
-static Node *beta_fraction(Node *a, Node *b, Node *x, Node *y, Node *shortfall, double tolerance) {
+static Node *beta_fraction(Node *a, Node *b, Node *x, Node *y, Node *shortfall, Node *tolerance) {
     Node *goes_on = both(both(is_ordinary(a), is_ordinary(b)), is_positive(smaller(x, y)));
     Node *lead = offset_by(shortfall, 1);
     Node *inverse = divide(offset_by(a, 1), multiply(a, lead));
@@ -293,10 +295,10 @@ Node *compose_betainc(Node *a, Node *b, Node *x) {
     Node *p = widened(a), *q = widened(b), *at = widened(x), *rest = one_minus(at);
     Node *shortfall = beta_shortfall(p, q, at);
     Node *swaps = less(shortfall, subtract(at, rest));
-    Node *fraction =
-        beta_fraction(build_select(swaps, q, p), build_select(swaps, p, q),
-                      build_select(swaps, rest, at), build_select(swaps, at, rest),
-                      build_select(swaps, negate(shortfall), shortfall), tolerance_for(a));
+    Node *fraction = beta_fraction(build_select(swaps, q, p), build_select(swaps, p, q),
+                                   build_select(swaps, rest, at), build_select(swaps, at, rest),
+                                   build_select(swaps, negate(shortfall), shortfall),
+                                   tolerance_for(larger(a, b)));
     Node *tail = at_most(multiply(exponential(log_beta_weight(p, q, at)), fraction), 1);
     Node *y = unflattened(build_select(swaps, one_minus(tail), tail), a);
     y = fixed_where(is_all_at_zero(a, b), 1, fixed_where(is_all_at_zero(b, a), 0, y));
