@@ -28,6 +28,11 @@ end
     @test agrees(Frit.logcumsumexp(x; dims = 2), log.(cumsum(exp.(x); dims = 2)))
     @test agrees(Frit.associative_scan((a, b) -> (a[1] .+ b[1], a[2] .* b[2]), (x, x)),
                  (cumsum(x; dims = 1), cumprod(x; dims = 1)))
+    @test agrees(Frit.nonzero([0 3; 1 0], 3), [2, 3, 0])
+    @test agrees(Frit.unique_counts([5, 2, 5], 3), ([2, 5, 2], [1, 2, 0]))
+    @test agrees(Frit.scatter(*, [1 2; 3 4], [2 3; 5 7], [2, 2]), [1 12; 3 140])
+    @test agrees(Frit.scatter(max, [1.0, 2], [4.0, 3], [1, 1]), [4.0, 2])
+    @test_throws "BoundsError" Frit.scatter(min, [1, 2], [1], [0])
     key = Frit.random_key(0)
     @test sort(Array(Frit.random_permutation(key, 7))) == 1:7
     @test sort(Array(Frit.random_permutation(key, x)); dims = 2) == sort(x; dims = 2)

@@ -1,5 +1,7 @@
 # Reading and writing parts of arrays.
 
+export scatter
+
 "A `frit_range`."
 struct Span
     start::Int64
@@ -174,4 +176,27 @@ end
 # A device array is read once, rather than an element at a time.
 function Base.iterate(x::FritArray, (elements, i) = (is_traced(x) ? x : Array(x), 1))
     return i > length(x) ? nothing : (elements[i], (elements, i + 1))
+end
+
+# A `frit_subscript` that is an array.
+struct ArraySubscript
+    kind::Cint
+    position::Int64
+    range::Span
+    array::Value
+end
+
+"""
+    Frit.scatter(op, x, values, indices)
+
+A copy of `x` in which, for each `i` in turn, `x[.., indices[i]]` has been combined with
+`values[.., i]` by `+`, `*`, `min` or `max`. It is NNlib's `scatter!`, but leaves `x` as it is.
+"""
+@eager function scatter(op, x::AbstractArray, values, indices::AbstractVector)
+    change = findfirst(==(op), (+, *, min, max)) # as frit_change
+    change === nothing && throw(ArgumentError("a scatter combines by +, *, min or max, not $op"))
+    places = positions(as_array(Value(indices)), size(x, ndims(x)))
+    key = [ArraySubscript(2, 0, Span(0, 0, 1), places)]
+    return as_array(@op frit_index_change(x::Value, key::Ptr{ArraySubscript}, 1::Cint, change::Cint,
+                                          values::Value))
 end

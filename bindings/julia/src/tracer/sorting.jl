@@ -1,6 +1,7 @@
 # Sorts, order statistics and running totals.
 
-export associative_scan, logcumsumexp, random_choice, random_permutation, top_k
+export associative_scan, logcumsumexp, nonzero, random_choice, random_permutation, top_k,
+    unique_counts
 
 "Julia puts -0.0 before 0.0, so floats are sorted by their bits, with one place for every NaN."
 function sort_keys(x::FritArray{T}) where {T<:AbstractFloat}
@@ -36,6 +37,34 @@ The `k` greatest elements along a dimension, in descending order, and their indi
     positions = Ref(NO_VALUE)
     values = @op frit_top_k(x::Value, k::Int64, (-dims)::Cint, positions::Ptr{Value})
     return as_array(values), as_array(positions[]) .+ 1
+end
+
+"""
+    Frit.nonzero(x, count)
+
+The linear indices of the first `count` elements that are not zero, and then zeros.
+"""
+@eager function nonzero(x::AbstractArray, count::Integer)
+    places = @op frit_nonzero(reshaped(Value(x), [length(x)])::Value, count::Int64, (-1)::Int64)
+    return as_array(reshaped(places, Int[count])) .+ 1
+end
+
+# As frit_unique_parts.
+struct UniqueParts
+    values::Value
+    indices::Value
+    inverse::Value
+    counts::Value
+end
+
+"""
+    Frit.unique_counts(x, count)
+
+The least `count` distinct elements, and how often each occurs. Any left over have a count of 0.
+"""
+@eager function unique_counts(x::AbstractArray, count::Integer)
+    parts = @op frit_unique(x::Value, count::Int64)::UniqueParts
+    return as_array(parts.values), as_array(parts.counts)
 end
 
 @eager function median_of(x::FritArray, dims)
