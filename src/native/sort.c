@@ -11,7 +11,7 @@
 enum {
     PIVOT_SAMPLE = 16,
     BLOCK_KEYS = 2048,     /* are in the first-level cache while a part picks among them */
-    FEWEST_CANDIDATES = 32 /* are gathered, beyond those wanted, before the worst are dropped */
+    FEWEST_CANDIDATES = 32 /* are gathered before the worst are dropped */
 };
 
 typedef struct Sorter {
@@ -196,7 +196,7 @@ static void sort_positions(Sorter *s, int64_t *positions, int64_t count);
 
 SPECIALISED void sort_positions_of(int size, Sorter *s, int64_t *positions, int64_t count) {
     const Sorter own = *s; /* which no store can change */
-    int low_bits = bit_length((uint64_t)s->job->length);
+    int low_bits = bit_length((uint64_t)s->job->length) & 63;
     KeyRange range = all_keys(size);
     if (8 * size + low_bits > 63) {
         range = (KeyRange){range.high, range.low};
@@ -253,7 +253,7 @@ SPECIALISED void sort_part_of_positions(int size, Sorter *s, int64_t part, int64
 /* Keeps the candidates that beat the last of the best so far, and weeds them when they are many. */
 SPECIALISED void select_positions(int size, Sorter *s, int64_t *result) {
     int64_t wanted = s->job->width;
-    int64_t room = wanted + max64(wanted, FEWEST_CANDIDATES);
+    int64_t room = max64(2 * wanted, FEWEST_CANDIDATES);
     int64_t candidates[2 * MOST_SELECTED];
     int64_t keys[BLOCK_KEYS];
     int64_t count = 0;
@@ -264,8 +264,9 @@ SPECIALISED void select_positions(int size, Sorter *s, int64_t *result) {
         int64_t length = min64(BLOCK_KEYS, s->job->length - first);
         s->loops->encode(s->code, s->elements + first * size, keys, length);
         for (int64_t i = 0; i < length; i++) {
-            candidates[count] = first + i;
-            count += key_load(size, keys, i) <= worst;
+            if (__builtin_expect(key_load(size, keys, i) > worst, true))
+                continue;
+            candidates[count++] = first + i;
             if (count < room)
                 continue;
             sort_positions(s, candidates, count);

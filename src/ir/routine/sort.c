@@ -6,7 +6,7 @@
 #include "ir/routine/routine.h"
 
 enum {
-    LONGEST_UNROLLED = 4, /* elements. A call for each row of [100000, 3] would cost more. */
+    LONGEST_UNROLLED = 8, /* elements. A call for each row of [100000, 3] would cost far more. */
     LEAST_PART = 1 << 13, /* elements, which take much longer than drawing the sample does */
     MOST_PARTS = 8,       /* since each reads the whole row */
     SELECTED_SHARE = 8,   /* for more than one element in so many, sorting all is faster */

@@ -161,8 +161,11 @@ void frit_associative_scan(frit_scan_operator combine, void *user, frit_value **
     int64_t length = is_sound ? find_axes(&s, axis) : -1;
     int64_t first = reverse ? length - 1 : 0;
     int64_t step = reverse ? -1 : 1;
-    Node **totals = length > 1 ? slices(&s, arrays, first, step, length) : NULL;
-    totals = slices(&s, scan_by_pairs(&s, totals, length), first, step, length);
+    Node **totals = NULL;
+    if (length > 1) {
+        totals = scan_by_pairs(&s, slices(&s, arrays, first, step, length), length);
+        totals = slices(&s, totals, first, step, length);
+    }
     for (int i = 0; totals && i < count; i++)
         arrays[i] = as_weak_as(totals[i], arrays[i]);
     clear_on_failure(&call, arrays, count);
