@@ -51,7 +51,7 @@ np.around(m / 7, 3); np.round(m / 7, -1); np.nan_to_num(m, nan=s); np.isclose(m,
 np.isin(v / 10, [0.1, 0.3]); np.searchsorted([0.1, 3, 200], v); np.searchsorted(v[:1], s)
 np.where(m > 2, m, s); np.where(m > 2, s, 0.3); v * np.where(v > 2, 100, s); np.where(e, s, v)
 np.select([m > 5, m > 2], [m, s]); np.select([m > 5, m > 2], [0.1, 0.3], s); np.sinc(v * s / 1e9)
-np.sort(m, 0); np.argsort(v); np.median(m, 1); np.quantile(v, 1); np.percentile(v, [0, 100], 0)
+np.sort(m, 0); np.argsort(v); np.median(m, 1); np.quantile(v, 1.0); np.percentile(v, [0, 100], 0)
 np.maximum.accumulate(m); np.minimum.accumulate(v)
 np.add.reduce(m); np.multiply.accumulate(v); np.maximum.reduce(m); np.multiply.outer(v, s)
 np.subtract.outer(s, v); m - m.mean(); v * np.maximum(s, 100); np.add(s > 0, s > 1) * v
