@@ -151,8 +151,7 @@ static Node *parameter_like(Region *region, const Node *model) {
     return as_weak_as(region_parameter(region, model->type), model);
 }
 
-static void begin_backward(CustomRule *custom, Node **results, Node **cotangents) {
-    int count = custom->result_count;
+static void begin_backward(CustomRule *custom, Node **results, int count, Node **cotangents) {
     Region *region = custom->control.region = region_open(custom->control.graph);
     for (int i = 0; i < count; i++)
         cotangents[i] = is_float(custom->results[i]) ? parameter_like(region, custom->given[i])
@@ -170,7 +169,7 @@ void frit_custom_vjp_backward(frit_region *custom, frit_value **results, int cou
         call_require(&call, cotangents || !count, FRIT_ERROR_VALUE,
                      "the list of cotangents is NULL") &&
         take_results(&call, (CustomRule *)custom, results, count))
-        begin_backward((CustomRule *)custom, results, cotangents);
+        begin_backward((CustomRule *)custom, results, count, cotangents);
     clear_on_failure(&call, results, count);
     clear_on_failure(&call, cotangents, count);
 }

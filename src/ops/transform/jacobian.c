@@ -74,9 +74,10 @@ static void find_blocks(const OpCall *call, bool is_forward, JacobianSide xs, Ja
     JacobianSide from = is_forward ? xs : ys;
     JacobianSide to = is_forward ? ys : xs;
     int64_t lanes = 0;
+    bool has_blocks = xs.values && xs.count && ys.values && ys.count;
     if (!call_check_list(call, "variables", xs.values, xs.count) ||
-        !call_check_list(call, "results", ys.values, ys.count) || !measure(call, to, &lanes) ||
-        !measure(call, from, &lanes) || !xs.count || !ys.count ||
+        !call_check_list(call, "results", ys.values, ys.count) || !has_blocks ||
+        !measure(call, to, &lanes) || !measure(call, from, &lanes) ||
         !call_require(call, blocks != NULL, FRIT_ERROR_VALUE, "the list of blocks is NULL"))
         return;
     Node **stacks = map_over_basis(call, is_forward, from, to, lanes);
