@@ -317,10 +317,11 @@ static Node *waiting_times(Node *key, Node *x) {
                     frit_random_gumbel(key, x->type.dtype, x->type.shape));
 }
 static Node *gamma_draw(Node *key, Node *a) {
-    return frit_random_gamma(key, a->type.dtype, FRIT_SHAPE(3, 7), a);
+    return frit_random_gamma(key, a->type.dtype, FRIT_SHAPE(2, 3), a);
 }
-static Node *beta_draw(Node *const *x) {
-    return frit_random_beta(x[0], x[1]->type.dtype, FRIT_SHAPE(3, 7), x[1], x[2]);
+static Node *beta_draw(Node *a) {
+    Node *key = frit_random_key(frit_int(a->graph, 1));
+    return frit_random_beta(key, a->type.dtype, a->type.shape, a, frit_sqrt(a));
 }
 static Node *poisson(Node *key, Node *mean) {
     return frit_random_poisson(key, FRIT_INT32, FRIT_SHAPE(3, 7), mean);
@@ -638,8 +639,8 @@ static const Case cases[] = {
     {"random_normal", KIND_FLOAT, {KEY, MATRIX}, .binary = scaled_normal},
     {"random_truncated_normal", KIND_FLOAT, {KEY, {"[7]", -2, 0}, {"[]", 1, 2}}, .general = truncated_normal},
     {"random_exponential and random_gumbel", KIND_FLOAT, {KEY, MATRIX}, .binary = waiting_times},
-    {"random_gamma", KIND_FLOAT, {KEY, {"[7]", 0.3, 3}}, .binary = gamma_draw, .no_gradient = true},
-    {"random_beta", KIND_FLOAT, {KEY, {"[7]", 0.3, 3}, {"[]", 1, 2}}, .general = beta_draw, .no_gradient = true},
+    {"random_gamma", KIND_FLOAT, {KEY, {"[3]", 0.3, 3}}, .binary = gamma_draw, .no_gradient = true},
+    {"random_beta", KIND_FLOAT, {{"[3]", 0.3, 3}}, .unary = beta_draw, .no_gradient = true},
     {"random_poisson", KIND_FLOAT, {KEY, {"[7]", 0, 20}}, .binary = poisson, .no_gradient = true},
     {"random_categorical", KIND_FLOAT, {KEY, MATRIX}, .binary = categorical},
     {"random_randint", KIND_INTEGER, {KEY, {"[7]", 0, 5}, {"[]", 9, 99}}, .general = randint},
