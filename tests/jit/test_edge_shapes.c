@@ -325,6 +325,20 @@ Test(edge_shapes, a_short_vector_of_guarded_loads) {
     check(&c.reference, ON_AVX2);
 }
 
+/* The lanes that fill out a short vector divide 0 by 0, and LLVM 19 to 22 took that for 0. */
+Test(edge_shapes, a_sum_of_quotients_that_ends_in_a_short_vector) {
+    for (uint64_t configuration = 0; configuration < 7; configuration++) {
+        Case c = {.reference.graph = frit_graph_new()};
+        for (int64_t length = 3; length < 70; length += length < 20 ? 1 : 43) {
+            frit_dtype dtype = length % 5 ? FRIT_FLOAT32 : FRIT_FLOAT64;
+            Node *terms = build_binary(OP_DIV, numbers(&c, dtype, FRIT_SHAPE(length), 1, 3),
+                                       numbers(&c, dtype, FRIT_SHAPE(length), 1, 2));
+            frit_output(terms->graph, build_reduce(OP_ADD, terms, 1));
+        }
+        check(&c.reference, configuration);
+    }
+}
+
 /* Every pair of a type's awkward values is met by two of these, a first and a second. */
 static Node *awkward(Reference *reference, frit_dtype dtype, bool is_second) {
     static const double reals[] = {0,   -0.0,   1,      -1,     0.5,   2.5,      -3.5,      7,

@@ -171,14 +171,20 @@ static LLVMValueRef unary(Emitter *e, Op op, frit_dtype dtype, LLVMValueRef x) {
     return call_intrinsic(e, "llvm.abs", (LLVMValueRef[]){x, lowest_is_poison});
 }
 
+/* Where a lane of both vectors is known to be 0, LLVM 19 to 22 take the quotient's for 0 too, and
+ * drop a selection that should clear its NaN. The fence hides that lane, and is no instruction. */
+static LLVMValueRef divide_floats(Emitter *e, LLVMValueRef a, LLVMValueRef b) {
+    LLVMValueRef ratio = LLVMBuildFDiv(e->builder, a, b, "");
+    return call_intrinsic(e, "llvm.arithmetic.fence", &ratio);
+}
+
 static LLVMValueRef binary(Emitter *e, Op op, frit_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
     static const struct {
         LLVMOpcode integers, floats;
     } opcodes[OP_COUNT] = {
-        [OP_ADD] = {LLVMAdd, LLVMFAdd},   [OP_SUB] = {LLVMSub, LLVMFSub},
-        [OP_MUL] = {LLVMMul, LLVMFMul},   [OP_DIV] = {.floats = LLVMFDiv},
-        [OP_AND] = {.integers = LLVMAnd}, [OP_OR] = {.integers = LLVMOr},
-        [OP_XOR] = {.integers = LLVMXor},
+        [OP_ADD] = {LLVMAdd, LLVMFAdd}, [OP_SUB] = {LLVMSub, LLVMFSub},
+        [OP_MUL] = {LLVMMul, LLVMFMul}, [OP_AND] = {.integers = LLVMAnd},
+        [OP_OR] = {.integers = LLVMOr}, [OP_XOR] = {.integers = LLVMXor},
     };
     bool is_float = dtype_is(dtype, KIND_FLOAT);
     if (op == OP_MAX || op == OP_MIN)
@@ -189,6 +195,8 @@ static LLVMValueRef binary(Emitter *e, Op op, frit_dtype dtype, LLVMValueRef a, 
         return call_intrinsic(e, "llvm.copysign", (LLVMValueRef[]){a, b});
     if ((op == OP_DIV || op == OP_REM) && !is_float)
         return divide(e, op, dtype, a, b);
+    if (op == OP_DIV)
+        return divide_floats(e, a, b);
     return LLVMBuildBinOp(e->builder, is_float ? opcodes[op].floats : opcodes[op].integers, a, b,
                           "");
 }
