@@ -427,6 +427,21 @@ def test_layers_between_convolutions_need_no_change_of_layout():
     assert plans[0].peak_bytes == plans[1].peak_bytes
 
 
+def test_windows_of_four_spatial_axes():
+    x, w = floats(1, 2, 3, 4, 3, 4), floats(3, 2, 2, 2, 2, 2)
+    model = load(
+        """g (float[1, 2, 3, 4, 3, 4] x) => (float[] y, float[] z) {
+            y = Conv(x, w)
+            z = MaxPool<kernel_shape = [2, 2, 2, 2]>(x)
+        }""",
+        w=w,
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(x[0], (2, 2, 2, 2), (1, 2, 3, 4))
+    y, z = model(x)
+    assert_close(y[0], np.einsum("cpqrsijkl,ocijkl->opqrs", windows, w))
+    assert_close(z[0], windows.max((5, 6, 7, 8)))
+
+
 # ---- Weights ----
 
 PACKED = """g (float[N, 32, 5, 5] x) => (float[N, 64] y) {

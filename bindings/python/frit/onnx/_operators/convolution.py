@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from frit import nn
 from frit._autodiff import vjp
@@ -14,9 +15,9 @@ from frit.onnx._operators.windows import (
     Ints,
     Slide,
     auto_padded,
-    for_axes,
     is_same,
     keywords,
+    on_each_slice,
     pad_image,
     slides_of,
     tap_keys,
@@ -24,9 +25,19 @@ from frit.onnx._operators.windows import (
 
 
 def _convolve(x: Array, w: Array, slides: Sequence[Slide], groups: int) -> Array:
-    """With the channels last."""
-    convolve = for_axes(slides, (nn.conv1d, nn.conv2d, nn.conv3d))
-    return convolve(x, w, groups=groups, **keywords(slides))
+    """With the channels last. frit has up to three spatial axes; another is a sum over its taps."""
+    convolutions: Sequence[Callable[..., Array]] = nn.conv1d, nn.conv2d, nn.conv3d
+    if len(slides) <= len(convolutions):
+        return convolutions[len(slides) - 1](x, w, groups=groups, **keywords(slides))
+    padded = pad_image(x, slides[:1])
+    terms = (
+        on_each_slice(
+            functools.partial(_convolve, w=w[tap], slides=slides[1:], groups=groups),
+            padded[:, slides[0].tap(tap, x.shape[1])],
+        )
+        for tap in range(slides[0].taps)
+    )
+    return functools.reduce(xp.add, terms)
 
 
 def _filter(w: Array, kernel_shape: Ints) -> Array:

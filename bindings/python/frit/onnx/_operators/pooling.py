@@ -14,20 +14,25 @@ from frit.onnx._operators.windows import (
     Ints,
     Slide,
     auto_padded,
-    for_axes,
     keywords,
+    on_each_slice,
     pad_image,
     slides_of,
     tap_keys,
 )
 
+Pools = Sequence[Callable[..., Array]]  # for one spatial axis, for two and for three
 
-def _pool(
-    x: Array, slides: Sequence[Slide], pools: Sequence[Callable[..., Array]], **options: bool
-) -> Array:
-    """With the channels last."""
-    sizes = [slide.taps for slide in slides]
-    return for_axes(slides, pools)(x, sizes, **keywords(slides), **options)
+
+def _pool(x: Array, slides: Sequence[Slide], pools: Pools, **options: bool) -> Array:
+    """With the channels last. Pooling is separable, so a fourth spatial axis goes by itself."""
+    if len(slides) <= len(pools):
+        sizes = [slide.taps for slide in slides]
+        return pools[len(slides) - 1](x, sizes, **keywords(slides), **options)
+    x = on_each_slice(lambda image: _pool(image, slides[1:], pools, **options), x)
+    rows = xp.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+    rows = _pool(rows, slides[:1], pools, **options)
+    return xp.reshape(rows, (*rows.shape[:2], *x.shape[2:]))
 
 
 def _rounded_up(x: Array, slides: list[Slide], ceil_mode: int, auto_pad: str) -> list[Slide]:

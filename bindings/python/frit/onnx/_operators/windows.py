@@ -80,9 +80,9 @@ def keywords(slides: Sequence[Slide]) -> dict[str, list[int] | list[tuple[int, i
 
 
 def pad_image(x: Array, slides: Sequence[Slide], filler: float = 0) -> Array:
-    """Pads the spatial axes of a channels-last image."""
-    widths = [(0, 0), *((slide.before, slide.after) for slide in slides), (0, 0)]
-    return xp.pad(x, widths, constant_values=filler)
+    """Pads the first spatial axes of a channels-last image."""
+    widths = [(0, 0), *((slide.before, slide.after) for slide in slides)]
+    return xp.pad(x, widths + [(0, 0)] * (x.ndim - len(widths)), constant_values=filler)
 
 
 def tap_keys(slides: Sequence[Slide], extents: Sequence[int]) -> Iterator[tuple[slice, ...]]:
@@ -91,10 +91,7 @@ def tap_keys(slides: Sequence[Slide], extents: Sequence[int]) -> Iterator[tuple[
         yield slice(None), *map(Slide.tap, slides, taps, extents)
 
 
-def for_axes(
-    slides: Sequence[Slide], functions: Sequence[Callable[..., Array]]
-) -> Callable[..., Array]:
-    """The function for this many spatial axes, of those for one, two and three."""
-    if len(slides) > len(functions):
-        raise NotImplementedError("frit does not support windows of more than three spatial axes")
-    return functions[len(slides) - 1]
+def on_each_slice(function: Callable[[Array], Array], x: Array) -> Array:
+    """Applies a function with the first spatial axis as a part of the batch."""
+    y = function(xp.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])))
+    return xp.reshape(y, (*x.shape[:2], *y.shape[1:]))
