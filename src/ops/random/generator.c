@@ -2,6 +2,7 @@
 
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
+#include "ops/special/special.h"
 
 static Node *shift_left(Node *x, int bits) {
     return build_binary(OP_SHL, x, build_like(x, bits));
@@ -95,12 +96,26 @@ Node *draw_unit(Node *key, Type type) {
     return unit_of(encipher_positions(key, type.shape), type.dtype);
 }
 
+Node *draw_gumbel(Node *key, Type type) {
+    Node *unit = at_least(draw_unit(key, type), least_normal(type.dtype));
+    return negate(natural_log(negate(natural_log(unit))));
+}
+
+frit_dtype choosing_dtype(const Node *parameter) {
+    bool is_wide = parameter->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(parameter);
+    return is_wide ? FRIT_FLOAT64 : FRIT_FLOAT32;
+}
+
+bool check_key(const OpCall *call) {
+    Type type = {FRIT_UINT32, FRIT_SHAPE(2)};
+    return call->graph && call_require(call, type_equal(&call->operands[0]->type, &type),
+                                       FRIT_ERROR_TYPE, "a key is uint32[2]");
+}
+
 bool check_draw(const OpCall *call, Type type, DtypeKind kinds) {
     if (!call_check_type(call, type))
         return false;
     if (!dtype_is(type.dtype, kinds))
         return call_refuse(call, FRIT_ERROR_TYPE, "cannot give %s", frit_dtype_name(type.dtype));
-    return call_require(call,
-                        type_equal(&call->operands[0]->type, &(Type){FRIT_UINT32, FRIT_SHAPE(2)}),
-                        FRIT_ERROR_TYPE, "a key is uint32[2]");
+    return check_key(call);
 }

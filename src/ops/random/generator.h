@@ -34,8 +34,14 @@ Node *unit_of(CipherBlock block, frit_dtype dtype);
 
 Node *draw_bits(Node *key, Type type);
 Node *draw_unit(Node *key, Type type);
+Node *draw_gumbel(Node *key, Type type);
 
-/* Checks the key, which is the call's first operand, and the type that is to be drawn. */
+/* Draws that only feed a choice are new floats: float32, unless the parameter has a wider type. */
+frit_dtype choosing_dtype(const Node *parameter);
+
+/* Checks the key, which is the call's first operand. The second also checks the type to be drawn.
+ */
+bool check_key(const OpCall *call);
 bool check_draw(const OpCall *call, Type type, DtypeKind kinds);
 
 #endif

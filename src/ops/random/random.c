@@ -101,21 +101,10 @@ frit_value *frit_random_exponential(frit_value *key, frit_dtype dtype, frit_shap
     return negate(log_one_plus(negate(draw_unit(key, type))));
 }
 
-static Node *draw_gumbel(Node *key, Type type) {
-    Node *unit = at_least(draw_unit(key, type), least_normal(type.dtype));
-    return negate(natural_log(negate(natural_log(unit))));
-}
-
 frit_value *frit_random_gumbel(frit_value *key, frit_dtype dtype, frit_shape shape) {
     OpCall call = CALL("random_gumbel", key);
     Type type = {dtype, shape};
     return check_draw(&call, type, KIND_FLOAT) ? draw_gumbel(key, type) : NULL;
-}
-
-/* Draws that only feed a choice are new floats: float32, unless the parameter has a wider type. */
-static frit_dtype choosing_dtype(const Node *parameter) {
-    bool is_wide = parameter->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(parameter);
-    return is_wide ? FRIT_FLOAT64 : FRIT_FLOAT32;
 }
 
 /* The greatest of the logits, once each has had a Gumbel draw added to it. */

@@ -1,6 +1,8 @@
 /* Permutations and choices, drawn as jax.random draws them. */
 #include "ir/routine/routine.h"
 #include "ops/array/array.h"
+#include "ops/random/generator.h"
+#include "ops/special/special.h"
 
 #include <frit/random.h>
 
@@ -19,12 +21,6 @@ static Node *shuffled(Node *key, Node *x, int axis) {
 
 static Node *shuffled_positions(Node *key, int64_t count) {
     return shuffled(key, build_iota(key->graph, (Type){FRIT_INT64, FRIT_SHAPE(count)}, 0), 0);
-}
-
-static bool check_key(const OpCall *call) {
-    Type type = {FRIT_UINT32, FRIT_SHAPE(2)};
-    return call->graph && call_require(call, type_equal(&call->operands[0]->type, &type),
-                                       FRIT_ERROR_TYPE, "a key is uint32[2]");
 }
 
 frit_value *frit_random_permutation(frit_value *key, frit_value *x, int axis, bool independent) {
@@ -73,9 +69,7 @@ static Node *weighted_positions(const OpCall *call, Node *weights, Shape shape, 
         Node *levels = multiply(spread_like(total, unit), subtract(ones_like(unit), unit));
         return frit_searchsorted(sums, levels, false);
     }
-    Node *unit = frit_random_uniform(key, dtype, weights->type.shape, NULL, NULL);
-    Node *exponential = negate(build_unary(OP_LOG, at_least(unit, least_normal(dtype))));
-    Node *scores = subtract(build_unary(OP_LOG, weights), build_unary(OP_LOG, exponential));
+    Node *scores = add(natural_log(weights), draw_gumbel(key, weights->type));
     return build_reshape(build_sort(scores, SORT_DESCENDS | SORT_GIVES_POSITIONS, draws), shape);
 }
 
@@ -93,8 +87,7 @@ frit_value *frit_random_choice(frit_value *key, int64_t count, frit_shape shape,
     if (!draws)
         return build_filled(call.graph, type, 0);
     if (weights) {
-        bool is_wide = weights->type.dtype == FRIT_FLOAT64 && !frit_value_is_weak(weights);
-        weights = build_cast(weights, is_wide ? FRIT_FLOAT64 : FRIT_FLOAT32);
+        weights = build_cast(weights, choosing_dtype(weights));
         return weights ? weighted_positions(&call, weights, shape, replace) : NULL;
     }
     if (replace)
