@@ -46,7 +46,7 @@ static void append_digit(Arrangement *a, SourceDigit digit) {
         a->digits[a->count++] = digit;
 }
 
-/* Appends the digits of `from` that digit from `unit` to `unit * size`, if there are such. */
+/* Appends the digits of `from` that run from `unit` to `unit * size`, if there are such. */
 static bool append_digits(Arrangement *a, const Arrangement *from, int64_t unit, int64_t size) {
     int64_t low = 1;
     for (const SourceDigit *f = from->digits; f < from->digits + from->count; low *= f++->size) {

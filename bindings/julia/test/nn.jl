@@ -65,7 +65,8 @@ end
     pooled(f) = [f(x[c, 3i-2:3i, 2j-1:2j, n]) for c in 1:2, i in 1:2, j in 1:2, n in 1:2]
     @test agrees((Frit.maxpool(x, (3, 2)), Frit.meanpool(x, (3, 2))), (pooled(maximum), pooled(mean)))
     volume, taps = randn(2, 4, 3, 7, 1), randn(3, 2, 2, 3, 3)
-    z = [sum(taps[o, :, :, :, :] .* volume[:, i:i+1, :, 2k-1:2k+1, 1]) for o in 1:3, i in 1:3, _ in 1:1, k in 1:3, _ in 1:1]
+    z = [sum(taps[o, :, :, :, :] .* volume[:, i:i+1, :, 2k-1:2k+1, 1])
+         for o in 1:3, i in 1:3, _ in 1:1, k in 1:3, _ in 1:1]
     @test agrees(Frit.conv(volume, taps; stride = (1, 1, 2)), z)
     @test dot(Frit.conv_transpose(z, taps; stride = (1, 1, 2)), volume) ≈ dot(z, z)
     @test agrees(Frit.maxpool(volume, (4, 1, 7)), maximum(volume; dims = (2, 4)))

@@ -60,6 +60,8 @@ void pack_block(const Dot *dot, const Operand *operand);
 
 /* At each step `k` of a register tile. */
 void prefetch_right(Dot *dot, Inst *k);
+/* The same where vectors run along the depth, at the first position of each. */
+void prefetch_next_columns(Dot *dot, Inst *k);
 
 /* Where the packed block in hand holds position `within` of the panel at `at`, at depth `k`. */
 Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *within, Inst *k);

@@ -55,3 +55,17 @@ void prefetch_right(Dot *dot, Inst *k) {
     else if (dot->plan.is_shallow)
         prefetch_next_rows(dot, k);
 }
+
+/* A tile of 4 x 512 @ (2048 x 512)^T reads a few short rows of the weights side by side, which ends
+ * before a prefetcher has started on them. */
+void prefetch_next_columns(Dot *dot, Inst *k) {
+    Lowering *l = dot->l;
+    const Operand *right = &dot->plan.right;
+    if (!l->is_cold || right->is_packed)
+        return;
+    l->position[depth_axis(l->kernel)] = k;
+    for (int column = 0; column < dot->column_panel.width; column++) {
+        l->position[right->axis] = index_plus(dot->f, dot->column_panel.at, right->panel + column);
+        prefetch_here(l, right->value);
+    }
+}
