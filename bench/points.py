@@ -1,12 +1,16 @@
 """The points of the sweep: shapes that nothing was tuned for, in families."""
 
 import functools
+import importlib
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from runners import training_runner
-from systems import Function, Runner, System
+from systems import Function, Runner, System, repeating
 from workloads import WORKLOADS, Array, Workload, labels, uniform, with_dtype
 
 Shape = tuple[int, ...]
@@ -17,6 +21,7 @@ class Point:
     name: str
     start: Callable[[System], Runner]
     flops: float = 0  # if it is a large square product of float32, which is held to the peak
+    start_numpy: Callable[[], Runner] | None = None  # if it has a form in NumPy or SciPy
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,19 @@ def show(*shapes: Shape) -> str:
     return " and ".join("x".join(map(str, shape)) or "scalar" for shape in shapes)
 
 
-def call(name: str, function: Function, *operands: Operand, dtype: str = "float32") -> Point:
-    """`function(system, *arrays)`, on random arrays."""
+def scipy(module: str) -> Any:
+    """Only the peers' Python need have it."""
+    return importlib.import_module(f"scipy.{module}")
+
+
+def call(
+    name: str,
+    function: Function,
+    *operands: Operand,
+    dtype: str = "float32",
+    numpy: Function | None = None,
+) -> Point:
+    """`function(system, *arrays)` on random arrays, and `numpy(*arrays)` in NumPy or SciPy."""
 
     def array(stream: int, operand: Operand) -> Array:
         if isinstance(operand, Indices):
@@ -49,11 +65,14 @@ def call(name: str, function: Function, *operands: Operand, dtype: str = "float3
             return uniform(stream, operand.shape) + 2
         return uniform(stream, operand)
 
-    def start(system: System) -> Runner:
-        arrays = with_dtype(list(itertools.starmap(array, enumerate(operands))), dtype)
-        return system.repeat(functools.partial(function, system), arrays)
+    def arrays() -> list[Array]:
+        return with_dtype(list(itertools.starmap(array, enumerate(operands))), dtype)
 
-    return Point(name if dtype == "float32" else f"{name}, {dtype}", start)
+    return Point(
+        name if dtype == "float32" else f"{name}, {dtype}",
+        lambda system: system.repeat(functools.partial(function, system), arrays()),
+        start_numpy=(lambda: repeating(numpy, arrays(), np.asarray)) if numpy else None,
+    )
 
 
 def training(workload: Workload) -> Point:
@@ -183,7 +202,10 @@ def special(full: bool) -> Iterator[Point]:
         def function(system: System, x: Array) -> Array:
             return system.special(name, *operands[name](x))
 
-        return call(name, function, (509, 512), dtype=dtype)
+        def numpy(x: Array) -> Array:
+            return getattr(scipy("special"), name)(*operands[name](x))
+
+        return call(name, function, (509, 512), dtype=dtype, numpy=numpy)
 
     operands: dict[str, Callable[[Array], list[Array]]] = {
         "erfinv": lambda x: [0.999 * x],
@@ -271,8 +293,14 @@ def rows(full: bool) -> Iterator[Point]:
 
 def order(full: bool) -> Iterator[Point]:
     def along(name: str, shape: Shape, axis: int, dtype: str = "float32") -> Point:
-        label = f"{name} of {show(shape)} along {axis}"
-        return call(label, lambda system, x: system.along(name, x, axis), shape, dtype=dtype)
+        stable = {"stable": True} if name == "argsort" else {}  # equal values cannot be told apart
+        return call(
+            f"{name} of {show(shape)} along {axis}",
+            lambda system, x: system.along(name, x, axis),
+            shape,
+            dtype=dtype,
+            numpy=functools.partial(getattr(np, name), axis=axis, **stable),
+        )
 
     def top(shape: Shape, k: int) -> Point:
         return call(f"top {k} of {show(shape)}", lambda system, x: system.top_k(x, k), shape)
@@ -282,6 +310,7 @@ def order(full: bool) -> Iterator[Point]:
         for shape in shapes + [(10**7,)] * full:
             yield along(name, shape, -1)
         yield along(name, (251, 1021), 0)
+        yield along(name, (251, 1021), 0, "float64")
         yield along(name, (100003,), -1, "float64")
     yield from itertools.starmap(top, [((10**6,), 100), ((61, 50021), 50), ((8192, 61), 4)])
 

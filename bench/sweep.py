@@ -1,4 +1,4 @@
-"""Looks for cliffs: times shapes that nothing was tuned for, beside JAX and PyTorch.
+"""Looks for cliffs: times shapes that nothing was tuned for, beside JAX, PyTorch and NumPy.
 
 Start it with bench/run sweep. Each system takes its turns in a process of its own, which is this
 program again, with --turns.
@@ -22,7 +22,8 @@ from tables import duration, print_table
 from turns import Player, play, start_player
 from workloads import Array
 
-PEERS = ["jax", "torch"]
+NUMPY = "numpy"  # with SciPy, at the points that have a form for them
+PEERS = ["jax", "torch", NUMPY]
 LEAST_RATIO = 0.8  # of the faster peer's time to frit's
 LEAST_SHARE = 0.85  # of the peak, for a large square product
 LEAST_TURNS = 3
@@ -39,11 +40,13 @@ def fingerprint(result: Array) -> list[float]:
 
 def take_turns_on(system_name: str) -> None:
     """What the process of one system does."""
-    system, points = systems.load(system_name, "cpu"), all_points(list(FAMILIES), True)
-    points |= all_points(list(FAMILIES), False)
+    system = None if system_name == NUMPY else systems.load(system_name, "cpu")
+    points = all_points(list(FAMILIES), True) | all_points(list(FAMILIES), False)
 
     def start(name: str) -> tuple[systems.Runner, Record]:
-        runner = points[name].start(system)
+        point = points[name]
+        runner = point.start(system) if system else point.start_numpy and point.start_numpy()
+        assert runner
         runner.step()
         return runner, {"fingerprint": fingerprint(runner.wait())}
 
@@ -85,7 +88,8 @@ def time_points(options: argparse.Namespace, results: list[Result], seconds: flo
     print(f"Timing {len(results)} points", file=sys.stderr)
     with ExitStack() as stack:
         for result in results:
-            for name in ["frit", *options.peers]:
+            names = ["frit", *(p for p in options.peers if p != NUMPY or result.point.start_numpy)]
+            for name in names:
                 if name in players:
                     players[name].start(result.name)
                 else:
@@ -93,9 +97,9 @@ def time_points(options: argparse.Namespace, results: list[Result], seconds: flo
                     words = [python, __file__, f"--system={system}"]
                     player = start_player(words, environment, result.name)
                     players[name] = stack.enter_context(player)
-            play(list(players.values()), seconds, LEAST_TURNS)
-            for name, each in players.items():
-                result.add(name, each.record())
+            play([players[name] for name in names], seconds, LEAST_TURNS)
+            for name in names:
+                result.add(name, players[name].record())
 
 
 def measure_peak() -> float:
@@ -106,7 +110,8 @@ def measure_peak() -> float:
 def print_families(results: list[Result], must: float) -> None:
     families = defaultdict(list)
     for result in results:
-        families[result.name.partition(":")[0]].append(result.ratio())
+        if len(result.steps) > 1:
+            families[result.name.partition(":")[0]].append(result.ratio())
     rows = [
         {
             "family": family,

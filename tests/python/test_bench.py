@@ -75,6 +75,14 @@ def test_the_sweep_times_each_point_on_two_builds():
     assert all(row.count("s |") == 2 for row in rows)
 
 
+def test_the_sweep_times_numpy_where_a_point_has_a_form_for_it():
+    options = ["--families=order", "--match=of 8192x", "--seconds=0.003", "--must=0", "--all"]
+    words = [sys.executable, "-B", sweep.__file__, f"--python={sys.executable}", "--peers=numpy"]
+    lines = subprocess.check_output([*words, *options], text=True).splitlines()
+    timed = {line.split()[2]: line.count("s |") for line in lines if line.startswith("| order: ")}
+    assert timed == {"sort": 2, "argsort": 2, "cumsum": 2, "top": 1}
+
+
 def test_the_chart_gives_speed_ups_and_times(tmp_path):
     chart.draw(tmp_path / "speed.svg", "Title", [chart.Bar("mlp", 2e-3, "jax", 5e-3)])
     texts = set(ElementTree.parse(tmp_path / "speed.svg").getroot().itertext())
