@@ -16,6 +16,7 @@
 #include <frit/files.h>
 #include <frit/function.h>
 #include <frit/graph.h>
+#include <frit/linalg.h>
 #include <frit/nn.h>
 #include <frit/ode.h>
 #include <frit/ops.h>

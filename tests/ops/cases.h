@@ -235,6 +235,17 @@ static Node *histogram(Node *weights, Node *x) {
 static Node *matrix_power(Node *x) {
     return frit_matrix_power(x, 6);
 }
+static Node *trace(Node *x) {
+    return frit_add(frit_matrix_trace(x, 1), frit_diagonal(x, -1));
+}
+static Node *cross(Node *a, Node *b) {
+    return frit_cross(a, b, 0);
+}
+static Node *norms(Node *x) {
+    Node *along = frit_add(frit_vector_norm(x, FRIT_AXES(0), true, 2),
+                           frit_vector_norm(x, FRIT_AXES(1), true, 3));
+    return frit_add(along, frit_matrix_norm(x, FRIT_NORM_MAX_ROW));
+}
 static Node *jacobians(Node *x) {
     x = frit_variable(x);
     Node *y = frit_multiply(frit_sin(x), frit_sum(x, FRIT_AXES(0), true));
@@ -588,6 +599,9 @@ static const Case cases[] = {
     {"bincount", KIND_NUMBER, {MATRIX, {"int32[3, 5]", 0, 4}}, .binary = bincount},
     {"histogram", KIND_FLOAT, {MATRIX, {"int32[3, 5]", 0, 9}}, .binary = histogram},
     {"matrix_power", KIND_NUMBER, {{"[2, 3, 3]", 0, 1}}, .unary = matrix_power},
+    {"trace", KIND_NUMBER, {MATRIX}, .unary = trace},
+    {"cross", KIND_NUMBER, {MATRIX, SHAPED("[3]")}, .binary = cross},
+    {"norms", KIND_FLOAT, {MATRIX}, .unary = norms},
     {"jacobians", KIND_FLOAT, {SHAPED("[2, 3]")}, .unary = jacobians},
     {"custom_jvp", KIND_FLOAT, {MATRIX, SHAPED("[5]")}, .binary = custom_jvp},
 

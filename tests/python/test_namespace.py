@@ -127,7 +127,7 @@ def test_questions_about_types() -> None:
 
 
 def test_what_is_missing_says_so() -> None:
-    for name, reason in {"fft": "extension", "linalg": "extension", "complex64": "complex"}.items():
+    for name, reason in {"fft": "extension", "complex64": "complex"}.items():
         with pytest.raises(AttributeError, match=f"{name}.*{reason}"):
             getattr(frit, name)
     with pytest.raises(TypeError, match="complex"):

@@ -32,6 +32,8 @@ np.correlate(i, i[:3]), np.correlate(i[:4], i, "same"), np.correlate(i[:2], i, "
 np.diag(v), np.diag(v, -1), np.diag(v, 2), np.diag(m, 1), np.diagonal(t, -1, 2, 1), np.trace(m), t.trace(1), np.diagonal(m, 9)
 np.inner(m, t), np.inner(m, 2), np.vdot(m, m), np.kron(m, v), np.cross(m, v[:3, None], axis=0), np.linalg.cross(v[:3], v[1:])
 np.linalg.norm(t), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.vector_norm(t, ord=3)
+np.linalg.diagonal(t, offset=1), np.linalg.trace(t), np.linalg.matrix_norm(t, ord=1), np.linalg.matrix_transpose(t)
+np.linalg.matmul(m, v), np.linalg.outer(v, v), np.linalg.tensordot(t, m), np.linalg.vecdot(t, v)
 tuple(np.linalg.norm(v, p) for p in (0, 1, 2, np.inf, -np.inf)) + tuple(np.linalg.norm(m, p) for p in (1, -1, np.inf))
 np.interp(m, [-1, 0, 0.5, 2], v), np.interp(m, np.arange(4.0) / 3, v, -9, 9), np.polyval([2, 0, 1], m), np.polyval(v, m)
 np.trapezoid(m), np.trapezoid(m, v), np.trapezoid(m, m * m, axis=0), np.trapezoid(v, dx=0.1), np.sinc(m / 3), np.linspace(v[0], v, 5)
@@ -109,7 +111,6 @@ UNSUPPORTED = {
     "np.take(v, 9, mode='clip')": "numpy.take with the keyword 'mode'",
     "np.add(v, v, casting='unsafe')": "numpy.add with the keyword 'casting'",
     "np.pad(v, 1, 'mean')": "numpy.pad with mode='mean'",
-    "np.linalg.norm(m, 2)": "numpy.linalg.norm with ord=2",
     "np.linalg.matrix_power(m[:, 1:], -1)": "numpy.linalg.matrix_power with a negative power",
     "np.histogram(v, 'auto')": "numpy.histogram with bins='auto'",
     "np.multiply(v, 1j)": "numpy.multiply with an operand of complex128",

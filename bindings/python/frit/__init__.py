@@ -8,6 +8,7 @@ import typing as _typing
 
 from frit import cache as cache
 from frit import distributed as distributed
+from frit import linalg as linalg
 from frit import memory as memory
 from frit import nn as nn
 from frit import ode as ode

@@ -8,7 +8,6 @@ _ABSENT = {
     "complex64": "frit has no complex numbers",
     "complex128": "frit has no complex numbers",
     "fft": "frit lacks the standard's fft extension",
-    "linalg": "frit lacks the standard's linalg extension, though numpy.linalg.norm can be traced",
 }
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from frit import linalg
 from frit._base.foreign import expects_numpy
 from frit._base.types import Array, is_array
 from frit._functions import (
@@ -72,7 +73,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "correlate": (numerics.correlate, "a v / mode"),
     "count_nonzero": (reductions.count_nonzero, "a / axis"),
     "cov": (statistics.cov, "m / y rowvar bias ddof fweights aweights"),
-    "cross": (linear_algebra.cross, "a b / axisa axisb axisc axis"),
+    "cross": (linalg.cross, "a b / axisa axisb axisc axis"),
     "cumprod": (reductions.cumprod, "a / axis dtype out"),
     "cumsum": (reductions.cumsum, "a / axis dtype out"),
     "cumulative_prod": (reductions.cumulative_prod, "x /"),
@@ -101,10 +102,18 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "iscomplexobj": (lambda x: False, "x /"),
     "isin": (joining.isin, "element test_elements / assume_unique invert"),
     "kron": (linear_algebra.kron, "a b /"),
-    "linalg.cross": (linear_algebra.cross, "x1 x2 /"),
+    "linalg.cross": (linalg.cross, "x1 x2 /"),
+    "linalg.diagonal": (linalg.diagonal, "x /"),
+    "linalg.matmul": (linalg.matmul, "x1 x2 /"),
+    "linalg.matrix_norm": (linalg.matrix_norm, "x /"),
     "linalg.matrix_power": (linear_algebra.matrix_power, "a n /"),
-    "linalg.norm": (linear_algebra.norm, "x / ord axis keepdims"),
-    "linalg.vector_norm": (linear_algebra.vector_norm, "x /"),
+    "linalg.matrix_transpose": (linalg.matrix_transpose, "x /"),
+    "linalg.norm": (linalg.norm, "x / ord axis keepdims"),
+    "linalg.outer": (linalg.outer, "x1 x2 /"),
+    "linalg.tensordot": (linalg.tensordot, "x1 x2 /"),
+    "linalg.trace": (linalg.trace, "x /"),
+    "linalg.vecdot": (linalg.vecdot, "x1 x2 /"),
+    "linalg.vector_norm": (linalg.vector_norm, "x /"),
     "linspace": (arranging.linspace, "start stop / num endpoint retstep dtype axis"),
     "matrix_transpose": (shapes.matrix_transpose, "x /"),
     "max": (reductions.max, _EXTREME),
