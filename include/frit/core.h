@@ -52,11 +52,18 @@ typedef enum frit_dtype {
     FRIT_UINT64,
     FRIT_FLOAT32,
     FRIT_FLOAT64,
+    FRIT_FLOAT16,  /* IEEE 754's binary16 */
+    FRIT_BFLOAT16, /* the high half of a float32 */
 } frit_dtype;
 
 /* NumPy's name for the type, and its size in bytes; NULL and 0 for a number that is no type. */
 FRIT_API const char *frit_dtype_name(frit_dtype dtype);
 FRIT_API size_t frit_dtype_size(frit_dtype dtype);
+
+/* C has no floats of 16 bits, so these convert their bits, rounding to the nearest. They give 0 and
+ * NaN unless `dtype` is FRIT_FLOAT16 or FRIT_BFLOAT16. */
+FRIT_API uint16_t frit_half_from_double(frit_dtype dtype, double number);
+FRIT_API double frit_half_to_double(frit_dtype dtype, uint16_t bits);
 
 #define FRIT_MAX_RANK 8
 

@@ -37,13 +37,13 @@ FRIT_API const char *frit_archive_metadata_key(const frit_archive *archive, int 
 FRIT_API const char *frit_archive_metadata(const frit_archive *archive, const char *key);
 
 FRIT_API frit_status frit_archive_save(const frit_archive *archive, const char *path);
-/* Reads every array onto the CPU. F16 and BF16 are widened to float32, which is exact. */
+/* Reads every array onto the CPU. */
 FRIT_API frit_archive *frit_archive_load(const char *path);
 
 /* ---- One array, in NumPy's .npy format ---- */
 
 FRIT_API frit_status frit_buffer_save(const frit_buffer *buffer, const char *path);
-/* Takes either byte order and either layout, and widens float16 to float32. */
+/* Takes either byte order and either layout. */
 FRIT_API frit_buffer *frit_buffer_load(const char *path);
 
 /* ---- Graphs ---- */

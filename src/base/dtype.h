@@ -4,7 +4,7 @@
 
 #include <frit/core.h>
 
-enum { DTYPE_COUNT = FRIT_FLOAT64 + 1 };
+enum { DTYPE_COUNT = FRIT_BFLOAT16 + 1 };
 
 /* Bits, so that a set of kinds is a mask. */
 typedef enum DtypeKind {
@@ -22,6 +22,9 @@ typedef struct DtypeInfo {
     const char *name;
     DtypeKind kind;
     int size;
+    /* The rest is of floats. */
+    int fraction_bits;
+    int bias; /* of the exponent, which is also the greatest that a finite number has */
 } DtypeInfo;
 
 extern const DtypeInfo dtype_table[DTYPE_COUNT];
@@ -38,15 +41,37 @@ static inline int dtype_size(frit_dtype dtype) {
     return dtype_table[dtype].size;
 }
 
-/* The type of this kind and size in bytes, which must exist. */
+/* Whether it is float16 or bfloat16, which are for storage: arithmetic on them is in float32. */
+static inline bool dtype_is_half(frit_dtype dtype) {
+    return dtype_is(dtype, KIND_FLOAT) && dtype_size(dtype) == 2;
+}
+
+static inline frit_dtype working_dtype(frit_dtype dtype) {
+    return dtype_is_half(dtype) ? FRIT_FLOAT32 : dtype;
+}
+
+/* The limits of a float type. */
+double float_epsilon(frit_dtype dtype);
+double least_normal(frit_dtype dtype);
+double greatest_finite(frit_dtype dtype);
+
+/* The first type of this kind and size in bytes, which must exist. */
 frit_dtype dtype_with(DtypeKind kind, int size);
 
 /* One element, as the bytes that it has in memory followed by zeros. Hosts are little-endian. */
 typedef uint64_t Scalar;
 
+/* The fields of a float type, as masks. */
+typedef struct FloatBits {
+    Scalar sign, exponent, fraction;
+    Scalar quiet; /* the fraction of the usual NaN */
+} FloatBits;
+
+FloatBits float_bits(frit_dtype dtype);
+
 Scalar scalar_load(frit_dtype dtype, const void *element);
 
-/* Integers wrap, and are rounded to floats. */
+/* Integers wrap, and are rounded to floats: to those of 16 bits by way of float32. */
 Scalar scalar_from_int(frit_dtype dtype, int64_t number);
 /* `dtype` is a float type, or one that holds `number` exactly. */
 Scalar scalar_from_double(frit_dtype dtype, double number);

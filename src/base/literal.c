@@ -29,17 +29,6 @@ static void leave_plain_conventions(Conventions conventions) {
         freelocale(conventions.plain);
 }
 
-typedef struct FloatBits {
-    Scalar sign, exponent, fraction;
-    Scalar quiet; /* the fraction of the usual NaN */
-} FloatBits;
-
-static FloatBits float_bits(frit_dtype dtype) {
-    Scalar sign = (Scalar)1 << (8 * dtype_size(dtype) - 1);
-    Scalar unit = (Scalar)1 << ((dtype == FRIT_FLOAT32 ? FLT_MANT_DIG : DBL_MANT_DIG) - 1);
-    return (FloatBits){sign, sign - unit, unit - 1, unit / 2};
-}
-
 static bool parse_nan(frit_dtype dtype, bool is_negative, const char *rest, Scalar *scalar) {
     FloatBits bits = float_bits(dtype);
     Scalar fraction = bits.quiet;
@@ -56,8 +45,8 @@ static bool parse_float(frit_dtype dtype, const char *text, Scalar *scalar) {
     char *end = NULL;
     errno = 0;
     double number = dtype == FRIT_FLOAT32 ? (double)strtof(text, &end) : strtod(text, &end);
-    bool overflows = errno == ERANGE && isinf(number);
     *scalar = scalar_from_double(dtype, number);
+    bool overflows = isinf(scalar_to_double(dtype, *scalar)) && (errno == ERANGE || !isinf(number));
     return end != text && !*end && !overflows;
 }
 
@@ -88,7 +77,7 @@ bool literal_parse(frit_dtype dtype, const char *text, Scalar *scalar) {
 static ScalarText number_text(frit_dtype dtype, Scalar scalar) {
     ScalarText text;
     Conventions conventions = enter_plain_conventions();
-    int digits = dtype == FRIT_FLOAT32 ? FLT_DIG : DBL_DIG;
+    int digits = (int)-log10(float_epsilon(dtype));
     for (Scalar again = ~scalar; again != scalar && digits <= DBL_DECIMAL_DIG; digits++)
         if (snprintf(text.chars, sizeof text.chars, "%.*g", digits,
                      scalar_to_double(dtype, scalar)) > 0)

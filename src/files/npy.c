@@ -37,9 +37,8 @@ typedef struct Loading {
     Arena arena;
     Source source;
     uint64_t left; /* of the file's bytes */
-    const Encoding *encoding;
     bool is_big_endian, is_column_major;
-    Shape shape;
+    Type type;
 } Loading;
 
 static void *take(Loading *l, uint64_t bytes) {
@@ -52,14 +51,14 @@ static void *take(Loading *l, uint64_t bytes) {
     return data;
 }
 
-static void scan_encoding(Loading *l, Scanner *s) {
+static frit_dtype scan_encoding(Loading *l, Scanner *s) {
     const char *name = scan_string(s, "a plain element type");
     l->is_big_endian = *name == '>';
-    for (int i = 0; i < ENCODING_COUNT && *name && strchr("<>|=", *name); i++)
-        if (encodings[i].npy_name && !strcmp(name + 1, encodings[i].npy_name))
-            l->encoding = &encodings[i];
-    if (!l->encoding)
-        scan_fail(s, FRIT_ERROR_TYPE, "frit lacks the element type '%s'", name);
+    bool may_be_number = *name && strchr("<>|=", *name) && strncmp(name, "|V", 2) != 0;
+    for (frit_dtype dtype = 0; may_be_number && dtype_is_valid(dtype); dtype++)
+        if (!strcmp(name + 1, encodings[dtype].npy_name))
+            return dtype;
+    scan_fail(s, FRIT_ERROR_TYPE, "frit lacks the element type '%s'", name);
 }
 
 static bool scan_truth(Scanner *s) {
@@ -71,15 +70,15 @@ static bool scan_truth(Scanner *s) {
 
 static void scan_header(Loading *l, Scanner *s) {
     bool has_order = false;
-    l->shape.rank = -1;
+    l->type = (Type){(frit_dtype)DTYPE_COUNT, {.rank = -1}};
     scan_mark(s, '{');
     for (int i = 0; scan_more(s, i, '}'); i++) {
         const char *key = scan_string(s, "a key in quotes");
         scan_mark(s, ':');
-        if (!strcmp(key, "descr") && !l->encoding) {
-            scan_encoding(l, s);
-        } else if (!strcmp(key, "shape") && l->shape.rank < 0) {
-            l->shape = scan_shape(s, "()");
+        if (!strcmp(key, "descr") && !dtype_is_valid(l->type.dtype)) {
+            l->type.dtype = scan_encoding(l, s);
+        } else if (!strcmp(key, "shape") && l->type.shape.rank < 0) {
+            l->type.shape = scan_shape(s, "()");
         } else if (!strcmp(key, "fortran_order") && !has_order) {
             l->is_column_major = scan_truth(s);
             has_order = true;
@@ -87,7 +86,7 @@ static void scan_header(Loading *l, Scanner *s) {
             scan_fail(s, FRIT_ERROR_VALUE, "the key '%s' is unknown or repeated", key);
         }
     }
-    if (!l->encoding || l->shape.rank < 0 || !has_order)
+    if (!dtype_is_valid(l->type.dtype) || l->type.shape.rank < 0 || !has_order)
         scan_fail(s, FRIT_ERROR_VALUE, "it needs 'descr', 'fortran_order' and 'shape'");
     if (scan_peek(s) != EOF)
         scan_expected(s, "the end of the header");
@@ -109,7 +108,7 @@ static void read_header(void *context) {
     Scanner scanner = scanner_begin(&l->arena, path, take(l, length), length);
     scan_header(l, &scanner);
 
-    uint64_t bytes = encoded_bytes(l->encoding, &l->shape);
+    uint64_t bytes = type_bytes(&l->type);
     if (bytes != l->left)
         arena_fail(&l->arena, FRIT_ERROR_VALUE,
                    "%s is %s: its array takes %" PRIu64 " bytes, and it has %" PRIu64, path,
@@ -134,7 +133,7 @@ frit_buffer *frit_buffer_load(const char *path) {
     Loading l = {0};
     frit_buffer *buffer = NULL;
     if (!source_open(&l.source, path) && !arena_run(&l.arena, read_header, &l))
-        buffer = elements_read(&l.source, l.encoding, l.shape, l.is_big_endian);
+        buffer = elements_read(&l.source, l.type, l.is_big_endian);
     if (!buffer)
         name_foreign_format(&l.source, FORMAT_NPY);
     source_close(&l.source);

@@ -13,8 +13,7 @@ enum { MAX_HEADER_BYTES = 100 * 1000 * 1000, MAX_NESTING = 128 };
 
 typedef struct Tensor {
     const char *name;
-    const Encoding *encoding;
-    Shape shape;
+    Type type;
     uint64_t begin, end; /* from the end of the header */
     frit_buffer *buffer; /* once it has been read */
 } Tensor;
@@ -43,7 +42,7 @@ static Tensor **sorted_tensors(Transfer *t, int (*compare)(const void *, const v
 static int widest_first(const void *left, const void *right) {
     const Tensor *a = *(Tensor *const *)left;
     const Tensor *b = *(Tensor *const *)right;
-    int order = dtype_size(b->encoding->dtype) - dtype_size(a->encoding->dtype);
+    int order = dtype_size(b->type.dtype) - dtype_size(a->type.dtype);
     return order ? order : (a > b) - (a < b);
 }
 
@@ -61,8 +60,9 @@ static void print_header(Text *text, const Transfer *t) {
     VEC_EACH (tensor, t->tensors) {
         text_append(text, "%s", metadata_count || tensor != t->tensors.items ? "," : "");
         text_append_quoted(text, tensor->name);
-        text_append(text, ":{\"dtype\":\"%s\",\"shape\":%s,", tensor->encoding->safetensors_name,
-                    shape_text(&tensor->shape).chars);
+        text_append(text, ":{\"dtype\":\"%s\",\"shape\":%s,",
+                    encodings[tensor->type.dtype].safetensors_name,
+                    shape_text(&tensor->type.shape).chars);
         text_append(text, "\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", tensor->begin,
                     tensor->end);
     }
@@ -73,15 +73,13 @@ static void save(void *context) {
     Transfer *t = context;
     for (int i = 0; i < frit_archive_count(t->archive); i++) {
         const char *name = frit_archive_name(t->archive, i);
-        const Type *type = &archive_find(t->archive, name)->type;
-        (void)VEC_PUSH(
-            &t->arena, t->tensors,
-            (Tensor){.name = name, .encoding = &encodings[type->dtype], .shape = type->shape});
+        (void)VEC_PUSH(&t->arena, t->tensors,
+                       (Tensor){.name = name, .type = archive_find(t->archive, name)->type});
     }
     Tensor **order = sorted_tensors(t, widest_first);
     for (int i = 0; i < t->tensors.count; i++) {
         order[i]->begin = i ? order[i - 1]->end : 0;
-        order[i]->end = order[i]->begin + encoded_bytes(order[i]->encoding, &order[i]->shape);
+        order[i]->end = order[i]->begin + type_bytes(&order[i]->type);
     }
     Text header = {.arena = &t->arena};
     print_header(&header, t);
@@ -125,11 +123,11 @@ static void scan_metadata(Transfer *t, Scanner *s) {
     }
 }
 
-static const Encoding *scan_encoding(Scanner *s, const char *array) {
+static frit_dtype scan_encoding(Scanner *s, const char *array) {
     const char *name = scan_string(s, "an element type");
-    for (int i = 0; i < ENCODING_COUNT; i++)
-        if (!strcmp(name, encodings[i].safetensors_name))
-            return &encodings[i];
+    for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
+        if (!strcmp(name, encodings[dtype].safetensors_name))
+            return dtype;
     scan_fail(s, FRIT_ERROR_TYPE, "\"%s\" has the element type %s, which frit lacks", array, name);
 }
 
@@ -167,16 +165,18 @@ static void require_first(Scanner *s, bool is_first, const char *array, const ch
 }
 
 static Tensor scan_tensor(Scanner *s, const char *name) {
-    Tensor tensor = {.name = name, .shape.rank = -1, .end = UINT64_MAX};
+    Tensor tensor = {
+        .name = name, .type = {(frit_dtype)DTYPE_COUNT, {.rank = -1}}, .end = UINT64_MAX};
+    Type *type = &tensor.type;
     scan_mark(s, '{');
     for (int i = 0; scan_more(s, i, '}'); i++) {
         const char *key = scan_key(s);
         if (!strcmp(key, "dtype")) {
-            require_first(s, !tensor.encoding, name, key);
-            tensor.encoding = scan_encoding(s, name);
+            require_first(s, !dtype_is_valid(type->dtype), name, key);
+            type->dtype = scan_encoding(s, name);
         } else if (!strcmp(key, "shape")) {
-            require_first(s, tensor.shape.rank < 0, name, key);
-            tensor.shape = scan_shape(s, "[]");
+            require_first(s, type->shape.rank < 0, name, key);
+            type->shape = scan_shape(s, "[]");
         } else if (!strcmp(key, "data_offsets")) {
             require_first(s, tensor.end == UINT64_MAX, name, key);
             scan_range(s, &tensor);
@@ -184,14 +184,14 @@ static Tensor scan_tensor(Scanner *s, const char *name) {
             skip_value(s, 1);
         }
     }
-    if (!tensor.encoding || tensor.shape.rank < 0 || tensor.end == UINT64_MAX)
+    if (!dtype_is_valid(type->dtype) || type->shape.rank < 0 || tensor.end == UINT64_MAX)
         scan_fail(s, FRIT_ERROR_VALUE, "\"%s\" needs a dtype, a shape and data_offsets", name);
-    uint64_t bytes = encoded_bytes(tensor.encoding, &tensor.shape);
+    uint64_t bytes = type_bytes(type);
     if (tensor.end - tensor.begin != bytes)
         scan_fail(s, FRIT_ERROR_VALUE,
                   "\"%s\" is %s%s, which takes %" PRIu64 " bytes, but its offsets span %" PRIu64,
-                  name, tensor.encoding->safetensors_name, shape_text(&tensor.shape).chars, bytes,
-                  tensor.end - tensor.begin);
+                  name, encodings[type->dtype].safetensors_name, shape_text(&type->shape).chars,
+                  bytes, tensor.end - tensor.begin);
     return tensor;
 }
 
@@ -259,7 +259,7 @@ static void load(void *context) {
     Tensor **order = sorted_tensors(t, by_offset);
     check_ranges(t, order, data_bytes);
     for (int i = 0; i < t->tensors.count; i++) {
-        order[i]->buffer = elements_read(&t->source, order[i]->encoding, order[i]->shape, false);
+        order[i]->buffer = elements_read(&t->source, order[i]->type, false);
         arena_require(&t->arena, order[i]->buffer ? FRIT_OK : frit_last_status());
     }
     VEC_EACH (tensor, t->tensors)

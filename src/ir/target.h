@@ -36,6 +36,7 @@ typedef struct Target {
     int vector_bytes;
     int vector_registers;
     bool has_fma;
+    bool converts_float16; /* to and from float32, in one instruction */
     bool has_masked_loads; /* a part of a vector loads as fast as a whole one */
     bool has_masked_stores;
 

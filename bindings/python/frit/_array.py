@@ -10,7 +10,7 @@ import numpy as np
 
 from frit import _core, _devices, _indexing
 from frit._base import foreign, unknown
-from frit._base.types import ArrayLike, Axes, DTypeLike
+from frit._base.types import ArrayLike, Axes, DTypeLike, dtype_name
 from frit._core import ops
 from frit._functions import creation, elementwise, info, joining, products, reductions, shapes
 from frit._numpy import functions, linear_algebra, numerics, ordering, ufuncs
@@ -110,11 +110,11 @@ class Array(_core.ArrayBase):
         contents = self._known_contents()
         if contents is None:
             state = "traced" if self._is_traced else "donated"
-            return f"Array({state} {self.dtype}{list(self.shape)})"
+            return f"Array({state} {dtype_name(self.dtype)}{list(self.shape)})"
         elements = np.array2string(contents, separator=", ", prefix="Array(")
         shape = f", shape={self.shape}" if "..." in elements or not self.size else ""
         device = "" if self.device == _devices.DEFAULT_DEVICE else f", device={self.device!r}"
-        return f"Array({elements}{shape}, dtype={self.dtype}{device})"
+        return f"Array({elements}{shape}, dtype={dtype_name(self.dtype)}{device})"
 
     def __str__(self) -> str:
         contents = self._known_contents()

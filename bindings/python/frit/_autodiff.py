@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from frit import _core, tree
+from frit._base.types import kind_of
 from frit._core import ops
 from frit._introspection.callables import name_of
 
@@ -66,7 +67,7 @@ class _Variables:
                 raise TypeError(f"{who}: cannot differentiate by a {type(leaf).__name__}")
         self.arrays = [ops.variable(leaf) for leaf in leaves]
         for array in self.arrays:
-            if array.dtype.kind != "f":
+            if kind_of(array.dtype) != "f":
                 raise TypeError(
                     f"{who}: only floats have gradients, but an argument holds {array.dtype} of "
                     f"shape {array.shape}; convert it, or pass it in an argument of its own"
@@ -115,7 +116,7 @@ def _scalar(result: Any) -> Any:
             "pass has_aux=True to return more"
         )
     array = _core.to_array(result)
-    if array.shape or array.dtype.kind != "f":
+    if array.shape or kind_of(array.dtype) != "f":
         raise TypeError(
             f"grad: the function must return a float scalar, not {array.dtype} of shape "
             f"{array.shape}; sum it, or use frit.vjp"

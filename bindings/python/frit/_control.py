@@ -15,7 +15,7 @@ import numpy as np
 
 from frit import _core, tree
 from frit._autodiff import in_trace
-from frit._base.types import Array, is_array
+from frit._base.types import Array, is_array, kind_of
 from frit._core import fail, ops
 from frit._state.survey import without_host_draws
 
@@ -63,7 +63,7 @@ def _describe(leaf: Any) -> str:
 
 
 def _kind(leaf: Any) -> int:
-    return _KIND_ORDER[(leaf.dtype if is_array(leaf) else np.dtype(type(leaf))).kind]
+    return _KIND_ORDER[kind_of(leaf.dtype if is_array(leaf) else np.dtype(type(leaf)))]
 
 
 def _takes_type(number: Any, model: Any) -> bool:
@@ -79,7 +79,7 @@ def _can_follow(old: Any, new: Any) -> bool:
 
 
 def _weakened(x: Array) -> Array:
-    return ops.as_weak(x) if x.dtype.kind == "f" else ops.as_number(x)
+    return ops.as_weak(x) if kind_of(x.dtype) == "f" else ops.as_number(x)
 
 
 def _as_type_of(leaf: Any, model: Any) -> Any:

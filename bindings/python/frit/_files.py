@@ -16,7 +16,7 @@ import numpy as np
 
 from frit import _core
 from frit import tree as trees
-from frit._base.types import Array, is_array
+from frit._base.types import Array, dtype_name, is_array, kind_of
 from frit._functions.creation import asarray
 from frit._introspection.containers import CONTAINERS
 
@@ -53,11 +53,11 @@ def _literal(value: Any) -> Outline:
     return ["value", value] if is_plain else ["absent", type(value).__qualname__]
 
 
-def _kind_of(leaf: Any) -> str:
+def _leaf_kind(leaf: Any) -> str:
     """A weak float must come back weak, or it would widen the float32 arrays that it meets."""
     if type(leaf) in _NUMBERS:
         return "number"
-    return "weak" if is_array(leaf) and leaf._is_weak and leaf.dtype.kind == "f" else "array"
+    return "weak" if is_array(leaf) and leaf._is_weak and kind_of(leaf.dtype) == "f" else "array"
 
 
 class _Outliner:
@@ -79,7 +79,7 @@ class _Outliner:
         if (container := CONTAINERS[cls]) and container.is_registered:
             return ["registered", cls.__qualname__, self._visit(container.split(node)[1], path)]
         if (fields := _fields(cls)) is None:
-            return [_kind_of(node), self._add_leaf(node, path)]
+            return [_leaf_kind(node), self._add_leaf(node, path)]
         values = {
             name: _literal(getattr(node, name))
             if _is_static(cls, name)
@@ -165,7 +165,11 @@ def _from_outline(path: str, text: str, arrays: dict[str, Array]) -> Any:
 
 
 def _describe(x: Any) -> str:
-    return f"{x.dtype.name}{list(x.shape)}"
+    return f"{dtype_name(x.dtype)}{list(x.shape)}"
+
+
+def _is_float32(x: Any) -> bool:
+    return bool(getattr(x, "dtype", None) == np.float32)
 
 
 def _fitted(path: str, name: str, array: Array, like: Any, device: str | None) -> Any:
@@ -173,8 +177,10 @@ def _fitted(path: str, name: str, array: Array, like: Any, device: str | None) -
         if array.shape:
             raise ValueError(f"{path} has {name!r} as {_describe(array)}, not as a number")
         return array.item()
-    if _kind_of(like) == "weak" and array.dtype.kind == "f":
+    if _leaf_kind(like) == "weak" and kind_of(array.dtype) == "f":
         array = _core.ops.as_weak(array)
+    elif kind_of(array.dtype) == "f" and array.dtype.itemsize == 2 and _is_float32(like):
+        array = _core.ops.astype(array, np.float32)
     if hasattr(like, "dtype") and _describe(array) != _describe(like):
         raise ValueError(f"{path} has {name!r} as {_describe(array)}, not {_describe(like)}")
     return array.to_device(like.device) if is_array(like) and device is None else array
@@ -235,9 +241,9 @@ def _load_npz(path: str) -> dict[str, Array] | None:
         raise ValueError(f"{path} cannot be read as a .npz file: {error}") from None
     for name, x in arrays.items():
         dtype = x.dtype.newbyteorder("=")
-        if dtype != np.float16 and dtype not in _core.dtypes:
+        if dtype not in _core.dtypes:
             raise TypeError(f"{path}: {name!r} has the element type {dtype}, which frit lacks")
-        arrays[name] = x.astype(np.float32 if dtype == np.float16 else dtype, copy=False)
+        arrays[name] = x.astype(dtype, copy=False)
     return {name: asarray(x) for name, x in arrays.items()}
 
 
@@ -257,7 +263,8 @@ def load(path: FilePath, like: Any = None, *, device: str | None = None) -> Any:
     of any other safetensors file.
 
     With `like`, the result has that tree's containers, and the file must have exactly its arrays,
-    by name, type and shape. Arrays go to `device`, or else to that of `like`'s, or else to the CPU.
+    by name, type and shape, except that floats of 16 bits are widened where `like` has float32.
+    Arrays go to `device`, or else to that of `like`'s, or else to the CPU.
     """
     arrays, outline = _read(encode_path("load", path))
     if device is not None:

@@ -84,7 +84,7 @@ static void describe_core(Target *target) {
     if (!target_is_x86(target)) {
         target->vector_bytes = 16;
         target->vector_registers = 32;
-        target->has_fma = true;
+        target->has_fma = target->converts_float16 = true;
         return;
     }
     bool avx512 = target_has(target, X86_V4);
@@ -92,6 +92,7 @@ static void describe_core(Target *target) {
     target->vector_bytes = avx512 ? 64 : avx2 ? 32 : 16;
     target->vector_registers = avx512 ? 32 : 16;
     target->has_fma = target_has(target, "+fma");
+    target->converts_float16 = target_has(target, "+f16c");
     target->has_masked_loads = avx2;
     target->has_masked_stores = avx512; /* AVX2 has them too, but AMD runs those in microcode */
 }

@@ -133,10 +133,6 @@ static inline Node *is_finite(Node *x) {
     return less(absolute(x), build_like(x, INFINITY));
 }
 
-static inline double least_normal(frit_dtype dtype) {
-    return dtype == FRIT_FLOAT32 ? FLT_MIN : DBL_MIN;
-}
-
 /* Whether the node is known to hold nothing but +0. */
 static inline bool is_zeros(const Node *node) {
     Scalar value = 0;
@@ -145,7 +141,7 @@ static inline bool is_zeros(const Node *node) {
 
 /* Of the type of `x`, which is a float. */
 static inline double epsilon_of(const Node *x) {
-    return frit_value_dtype(x) == FRIT_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
+    return float_epsilon(frit_value_dtype(x));
 }
 
 /* `x` where `condition` holds, and zero elsewhere. */

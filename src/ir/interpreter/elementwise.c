@@ -148,7 +148,7 @@ static bool moves_bits(Op op) {
     return op == OP_NEG || op == OP_ABS || op == OP_COPYSIGN || op == OP_SELECT || op == OP_BITCAST;
 }
 
-static frit_dtype working_dtype(Op op, frit_dtype dtype) {
+static frit_dtype chunk_dtype(Op op, frit_dtype dtype) {
     bool as_bits = moves_bits(op) && dtype_is(dtype, KIND_FLOAT);
     return as_bits ? dtype_with(KIND_UNSIGNED, dtype_size(dtype)) : dtype;
 }
@@ -176,7 +176,7 @@ static void apply(const Node *node, Chunk *x, int count) {
 void interpret_elementwise(const Node *node, const ArrayView *operands, char *result) {
     const Shape *shape = &node->type.shape;
     int64_t elements = node_elements(node);
-    frit_dtype result_dtype = working_dtype(node->op, node->type.dtype);
+    frit_dtype result_dtype = chunk_dtype(node->op, node->type.dtype);
     Cursor cursors[MOST_ELEMENTWISE_OPERANDS];
     Chunk chunks[MOST_ELEMENTWISE_OPERANDS];
     for (int i = 0; i < node->operand_count; i++)
@@ -187,7 +187,7 @@ void interpret_elementwise(const Node *node, const ArrayView *operands, char *re
             /* A broadcast scalar is still in its chunk, unless the result has replaced it. */
             if (start && i && cursors[i].shape.rank == 1 && !cursors[i].strides[0])
                 continue;
-            frit_dtype dtype = working_dtype(node->op, node->operands[i]->type.dtype);
+            frit_dtype dtype = chunk_dtype(node->op, node->operands[i]->type.dtype);
             chunk_read(&chunks[i], dtype, operands[i].data, &cursors[i], count);
         }
         apply(node, chunks, count);

@@ -339,6 +339,9 @@ static PyObject *host_number(frit_dtype dtype, Element element) {
         return PyLong_FromUnsignedLong(element.uint32);
     case FRIT_UINT64:
         return PyLong_FromUnsignedLongLong(element.uint64);
+    case FRIT_FLOAT16:
+    case FRIT_BFLOAT16:
+        return PyFloat_FromDouble(frit_half_to_double(dtype, element.uint16));
     case FRIT_FLOAT32:
         return PyFloat_FromDouble(element.float32);
     default:

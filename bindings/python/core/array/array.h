@@ -43,6 +43,8 @@ typedef struct Array {
 
 /* NumPy's object for the type; a borrowed reference. */
 PyObject *dtype_object(frit_dtype dtype);
+/* False for bfloat16, unless ml_dtypes is installed. */
+bool numpy_computes_with(frit_dtype dtype);
 /* The same for an array's. Weak floats show a float64 of their own, which makes weak arrays again,
  * so that `zeros(n, dtype=x.dtype)` does not widen a model. */
 PyObject *array_dtype_object(const Array *array);

@@ -7,6 +7,7 @@ static PyObject *numpy_dtype;  /* the class */
 static PyObject *numpy_array;  /* the class */
 static PyObject *numpy_scalar; /* the class */
 static PyObject *numpy_int64;  /* the class */
+static bool has_ml_dtypes;
 
 PyObject *dtype_object(frit_dtype dtype) {
     return PyTuple_GET_ITEM(dtypes, dtype);
@@ -20,16 +21,22 @@ bool is_weak_dtype(const PyObject *object) {
     return object == weak_dtype;
 }
 
+bool numpy_computes_with(frit_dtype dtype) {
+    return dtype != FRIT_BFLOAT16 || has_ml_dtypes;
+}
+
 static void raise_unsupported_dtype(PyObject *dtype) {
     raise_at_user_line(PyExc_TypeError,
                        "frit does not support the element type %S; it has bool, integers of 8 to "
-                       "64 bits, float32 and float64",
+                       "64 bits, floats of 16 to 64 bits and bfloat16",
                        dtype);
 }
 
 bool parse_dtype(PyObject *object, frit_dtype *dtype) {
     for (*dtype = 0; *dtype < PyTuple_GET_SIZE(dtypes); ++*dtype)
-        if (object == dtype_object(*dtype))
+        if (object == dtype_object(*dtype) ||
+            (PyUnicode_Check(object) &&
+             !PyUnicode_CompareWithASCIIString(object, frit_dtype_name(*dtype))))
             return true;
     if (object == Py_None)
         return raise_at_user_line(PyExc_TypeError, "expected an element type, not None") != NULL;
@@ -111,7 +118,9 @@ static bool view_dtype(const Py_buffer *view, frit_dtype *dtype) {
         return false;
     frit_dtype first = FRIT_BOOL;
     frit_dtype last = FRIT_BOOL;
-    if (strchr("fd", *format)) {
+    if (*format == 'e') {
+        first = last = FRIT_FLOAT16;
+    } else if (strchr("fd", *format)) {
         first = FRIT_FLOAT32;
         last = FRIT_FLOAT64;
     } else if (strchr("bhilqn", *format)) {
@@ -154,8 +163,8 @@ static frit_buffer *borrow_view(Py_buffer *view, frit_dtype dtype) {
 }
 
 /* Sets no exception if the object will not show its memory, or has an element type that frit lacks.
- */
-static frit_buffer *try_borrow(PyObject *object) {
+ * If `holds_bfloat16`, its elements are the bits of those. */
+static frit_buffer *try_borrow(PyObject *object, bool holds_bfloat16) {
     Py_buffer *view = PyMem_RawMalloc(sizeof *view);
     if (!view)
         return (frit_buffer *)PyErr_NoMemory();
@@ -164,35 +173,39 @@ static frit_buffer *try_borrow(PyObject *object) {
         PyMem_RawFree(view);
         return NULL;
     }
-    frit_dtype dtype = FRIT_BOOL;
-    frit_buffer *buffer = view_dtype(view, &dtype) ? borrow_view(view, dtype) : NULL;
+    /* Scalars that have no format, such as times, show their memory as bytes. */
+    bool is_opaque = view->ndim && PyObject_TypeCheck(object, (PyTypeObject *)numpy_scalar);
+    frit_dtype dtype = FRIT_BFLOAT16;
+    bool is_known = holds_bfloat16 || (!is_opaque && view_dtype(view, &dtype));
+    frit_buffer *buffer = is_known ? borrow_view(view, dtype) : NULL;
     if (!buffer)
         release_view(view);
     return buffer;
 }
 
-/* For a NumPy array that is in the other byte order, or else has a type that frit lacks. */
-static frit_buffer *borrow_swapped(PyObject *array) {
+/* For a NumPy array that is in the other byte order, or has a type that no format names. */
+static frit_buffer *borrow_by_dtype(PyObject *array) {
     PyObject *given = PyObject_GetAttrString(array, "dtype");
     PyObject *native = given ? PyObject_CallMethod(given, "newbyteorder", "s", "=") : NULL;
+    PyObject *asarray = native ? import_attribute("numpy", "asarray") : NULL;
     frit_dtype dtype = FRIT_BOOL;
-    PyObject *swapped = native && parse_dtype(native, &dtype)
-                            ? PyObject_CallMethod(array, "astype", "O", native)
-                            : NULL;
-    frit_buffer *buffer = swapped ? try_borrow(swapped) : NULL;
+    PyObject *plain = asarray && parse_dtype(native, &dtype)
+                          ? PyObject_CallFunction(asarray, "OO", array, dtype_object(dtype))
+                          : NULL;
+    if (plain && dtype == FRIT_BFLOAT16)
+        Py_SETREF(plain, PyObject_CallMethod(plain, "view", "s", "uint16"));
+    frit_buffer *buffer = plain ? try_borrow(plain, dtype == FRIT_BFLOAT16) : NULL;
     Py_XDECREF(given);
     Py_XDECREF(native);
-    Py_XDECREF(swapped);
+    Py_XDECREF(asarray);
+    Py_XDECREF(plain);
     return buffer;
 }
 
 static frit_buffer *borrow_plain(PyObject *object) {
-    /* Times show their memory as bytes when they are scalars, so those go by their dtype. */
-    bool is_time = PyObject_TypeCheck(object, (PyTypeObject *)numpy_scalar) &&
-                   (strstr(Py_TYPE(object)->tp_name, "time") != NULL);
-    frit_buffer *buffer = has_memory(object) && !is_time ? try_borrow(object) : NULL;
+    frit_buffer *buffer = has_memory(object) ? try_borrow(object, false) : NULL;
     if (!buffer && !PyErr_Occurred() && is_numpy(object))
-        buffer = borrow_swapped(object);
+        buffer = borrow_by_dtype(object);
     if (buffer || PyErr_Occurred())
         return buffer;
     if (has_dlpack(object))
@@ -281,13 +294,28 @@ void direct_operands_end(DirectOperands *operands) {
             frit_buffer_free(operands->owned[i]);
 }
 
+/* NumPy has no bfloat16. Without that of ml_dtypes, a record of two bytes stands for it. */
+static PyObject *make_bfloat16(void) {
+    PyObject *class = import_attribute("ml_dtypes", "bfloat16");
+    has_ml_dtypes = class != NULL;
+    if (class)
+        return PyObject_CallFunction(numpy_dtype, "N", class);
+    if (!PyErr_ExceptionMatches(PyExc_ImportError))
+        return NULL;
+    PyErr_Clear();
+    return PyObject_CallFunction(numpy_dtype, "[(ss)]", "bfloat16", "V2");
+}
+
 static bool make_dtypes(void) {
     int count = 0;
     while (frit_dtype_name((frit_dtype)count))
         count++;
     dtypes = PyTuple_New(count);
     for (int i = 0; dtypes && i < count; i++) {
-        PyObject *dtype = PyObject_CallFunction(numpy_dtype, "s", frit_dtype_name((frit_dtype)i));
+        PyObject *dtype =
+            i == FRIT_BFLOAT16
+                ? make_bfloat16()
+                : PyObject_CallFunction(numpy_dtype, "s", frit_dtype_name((frit_dtype)i));
         if (!dtype)
             return false;
         PyTuple_SET_ITEM(dtypes, i, dtype);

@@ -2,7 +2,7 @@
 #include "trace/trace.h"
 
 enum { DEVICE_CPU = 1, DEVICE_CUDA = 2, DEVICE_PINNED_HOST = 3, DEVICE_CUDA_MANAGED = 13 };
-enum { CODE_INT = 0, CODE_UINT = 1, CODE_FLOAT = 2, CODE_BOOL = 6 };
+enum { CODE_INT = 0, CODE_UINT = 1, CODE_FLOAT = 2, CODE_BFLOAT = 4, CODE_BOOL = 6 };
 enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 
 typedef struct Tensor {
@@ -39,6 +39,8 @@ static const char VERSIONED[] = "dltensor_versioned";
 static uint8_t type_code(frit_dtype dtype) {
     if (dtype == FRIT_BOOL)
         return CODE_BOOL;
+    if (dtype == FRIT_BFLOAT16)
+        return CODE_BFLOAT;
     if (dtype <= FRIT_INT64)
         return CODE_INT;
     return dtype <= FRIT_UINT64 ? CODE_UINT : CODE_FLOAT;
@@ -269,7 +271,7 @@ static bool tensor_dtype(const Tensor *tensor, frit_dtype *dtype) {
             return true;
     raise_at_user_line(PyExc_TypeError,
                        "frit does not support DLPack's element type %d of %d bits; it has bool, "
-                       "integers of 8 to 64 bits, float32 and float64",
+                       "integers of 8 to 64 bits, floats of 16 to 64 bits and bfloat16",
                        tensor->code, tensor->bits * tensor->lanes);
     return false;
 }

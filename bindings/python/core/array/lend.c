@@ -12,7 +12,7 @@ typedef struct Loan {
 static const char *const formats[] = {
     [FRIT_BOOL] = "?",   [FRIT_INT8] = "b",    [FRIT_INT16] = "h",   [FRIT_INT32] = "i",
     [FRIT_INT64] = "l",  [FRIT_UINT8] = "B",   [FRIT_UINT16] = "H",  [FRIT_UINT32] = "I",
-    [FRIT_UINT64] = "L", [FRIT_FLOAT32] = "f", [FRIT_FLOAT64] = "d",
+    [FRIT_UINT64] = "L", [FRIT_FLOAT32] = "f", [FRIT_FLOAT64] = "d", [FRIT_FLOAT16] = "e",
 };
 _Static_assert(sizeof(long) == sizeof(int64_t), "the formats assume a long of 64 bits");
 
@@ -48,6 +48,10 @@ static int get_buffer(Array *array, Py_buffer *view, int flags) {
     }
     if (is_gpu(array->device)) {
         PyErr_Format(PyExc_BufferError, "the array is on %s, not in host memory", array->device);
+        return -1;
+    }
+    if (array->dtype == FRIT_BFLOAT16) {
+        PyErr_SetString(PyExc_BufferError, "the buffer protocol has no format for bfloat16");
         return -1;
     }
     if (!require_no_derivative(array))
@@ -86,9 +90,36 @@ static PyObject *on_host(Array *array, bool may_copy) {
     return (PyObject *)array_of_buffer(host_dense(array_contents(array)));
 }
 
+static void free_buffer(void *buffer) {
+    frit_buffer_free(buffer);
+}
+
+/* A NumPy array on the memory of one of bfloat16, which goes there as uint16. */
+static PyObject *bfloat16_view(Array *array) {
+    frit_buffer *dense = host_dense(array_contents(array));
+    if (!dense) {
+        explain_unknown(array, "numpy");
+        return NULL;
+    }
+    frit_buffer *bits = frit_buffer_borrow(FRIT_UINT16, array->shape, frit_buffer_data(dense), NULL,
+                                           free_buffer, dense);
+    if (!bits) {
+        frit_buffer_free(dense);
+        return raise_failure();
+    }
+    PyObject *view = (PyObject *)array_of_buffer(bits);
+    if (view)
+        Py_SETREF(view, PyObject_CallMethod(view, "__array__", NULL));
+    if (view)
+        Py_SETREF(view, PyObject_CallMethod(view, "view", "O", dtype_object(FRIT_BFLOAT16)));
+    return view;
+}
+
 static PyObject *numpy_view(Array *array, PyObject *dtype, PyObject *copy) {
     PyObject *host = require_no_derivative(array) ? on_host(array, copy != Py_False) : NULL;
-    PyObject *memory = host ? PyMemoryView_FromObject(host) : NULL;
+    PyObject *memory = !host                           ? NULL
+                       : array->dtype == FRIT_BFLOAT16 ? bfloat16_view((Array *)host)
+                                                       : PyMemoryView_FromObject(host);
     PyObject *asarray = memory ? import_attribute("numpy", "asarray") : NULL;
     PyObject *args = asarray ? PyTuple_Pack(2, memory, dtype) : NULL;
     PyObject *kwargs = args ? Py_BuildValue("{sO}", "copy", copy) : NULL;
@@ -107,7 +138,16 @@ PyObject *array_to_numpy(Array *array, PyObject *args, PyObject *kwargs) {
     PyObject *copy = Py_None;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OO:__array__", names, &dtype, &copy))
         return NULL;
-    return numpy_view(array, dtype, copy);
+    if (numpy_computes_with(array->dtype))
+        return numpy_view(array, dtype, copy);
+    if (copy == Py_False)
+        return PyErr_Format(
+            PyExc_ValueError,
+            "NumPy has no bfloat16 without ml_dtypes, so it needs a copy in float32");
+    PyObject *wide = PyObject_CallMethod((PyObject *)array, "astype", "s", "float32");
+    PyObject *view = wide ? numpy_view((Array *)wide, dtype, copy) : NULL;
+    Py_XDECREF(wide);
+    return view;
 }
 
 PyObject *array_reduce(Array *array, PyObject *Py_UNUSED(unused)) {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from frit._core import ArrayBase
+from frit._core import ArrayBase, promote_types
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike as DTypeLike
@@ -21,6 +21,17 @@ DType: TypeAlias = np.dtype[Any]
 ArrayLike: TypeAlias = Array | np.ndarray[Any, Any] | np.generic | float | Sequence[Any]
 Axes: TypeAlias = int | Sequence[int] | None
 Shape: TypeAlias = int | Sequence[int]
+
+BFLOAT16: DType = promote_types("bfloat16", "bfloat16")
+
+
+def kind_of(dtype: DType) -> str:
+    """NumPy's letter for the kind, but "f" for bfloat16, which NumPy does not know for a float."""
+    return "f" if dtype == BFLOAT16 else dtype.kind
+
+
+def dtype_name(dtype: DType) -> str:
+    return "bfloat16" if dtype == BFLOAT16 else dtype.name
 
 
 def is_array(candidate: object) -> TypeGuard[Array]:

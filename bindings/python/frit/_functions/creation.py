@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._base.types import Array, ArrayLike, DTypeLike, Shape, is_array
+from frit._base.types import Array, ArrayLike, DTypeLike, Shape, is_array, kind_of
 from frit._core import ops
 from frit._devices import device_of, place
 from frit._functions.dtypes import float32, float64, int64
@@ -218,7 +218,7 @@ def linspace(
     fractions = _core.unplace(ops.linspace(float64, 0, 1, num, endpoint))
     fractions = ops.reshape(fractions, (num,) + (1,) * span.ndim)
     points = ops.where(fractions == 1, last, first + fractions * span)
-    return _new(ops.astype(points if wanted.kind == "f" else ops.floor(points), wanted), device)
+    return _new(ops.astype(points if kind_of(wanted) == "f" else ops.floor(points), wanted), device)
 
 
 def eye(

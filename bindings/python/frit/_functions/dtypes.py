@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frit import _core
-from frit._base.types import DType, DTypeLike
+from frit._base.types import BFLOAT16, DType, DTypeLike, kind_of
 
 __all__ = [
-    "bool", "can_cast", "finfo", "float32", "float64", "iinfo", "int8", "int16", "int32", "int64",
-    "isdtype", "result_type", "uint8", "uint16", "uint32", "uint64",
+    "bfloat16", "bool", "can_cast", "finfo", "float16", "float32", "float64", "iinfo", "int8",
+    "int16", "int32", "int64", "isdtype", "result_type", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 bool: DType = np.dtype("bool")
@@ -24,6 +24,8 @@ uint8: DType = np.dtype("uint8")
 uint16: DType = np.dtype("uint16")
 uint32: DType = np.dtype("uint32")
 uint64: DType = np.dtype("uint64")
+float16: DType = np.dtype("float16")
+bfloat16: DType = BFLOAT16
 float32: DType = np.dtype("float32")
 float64: DType = np.dtype("float64")
 
@@ -60,12 +62,15 @@ class IntegerInfo(NamedTuple):
 
 
 def _dtype_of(x: Any) -> DType:
-    dtype = np.dtype(x if isinstance(x, type) else getattr(x, "dtype", x))
+    dtype = x if isinstance(x, type) else getattr(x, "dtype", x)
     return _core.promote_types(dtype, dtype)
 
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a float type, or of an array's."""
+    if _dtype_of(type) == bfloat16:
+        greatest = (2 - 2.0**-7) * 2.0**127
+        return FloatInfo(16, 2.0**-7, greatest, -greatest, 2.0**-126, bfloat16)
     info = np.finfo(_dtype_of(type))
     limits = map(float, (info.eps, info.max, info.min, info.smallest_normal))
     eps, greatest, least, smallest_normal = limits
@@ -86,7 +91,7 @@ def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
         return builtins.bool(np.dtype(dtype) == np.dtype(kind))
     if kind not in _KINDS:
         raise ValueError(f"isdtype: {kind!r} is none of the kinds {', '.join(_KINDS)}")
-    return np.dtype(dtype).kind in _KINDS[kind]
+    return kind_of(np.dtype(dtype)) in _KINDS[kind]
 
 
 def _sample(x: Any) -> Any:

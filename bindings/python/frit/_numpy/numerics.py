@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from frit._base.types import Array, ArrayLike, Axes
+from frit._base.types import Array, ArrayLike, Axes, kind_of
 from frit._core import ops
 from frit._functions import reductions
 from frit._functions.dtypes import finfo, result_type
@@ -20,12 +20,12 @@ _SINC_DEGREE = 22  # the next term, and its first four derivatives, are below 1e
 
 def as_float(x: ArrayLike) -> Array:
     x = as_array(x)
-    return x if x.dtype.kind == "f" else ops.as_weak(x)
+    return x if kind_of(x.dtype) == "f" else ops.as_weak(x)
 
 
 def reciprocal(x: Array) -> Array:
     """Unlike frit's, it keeps integers."""
-    return ops.reciprocal(x) if x.dtype.kind == "f" else ops.where(abs(x) == 1, x, 0)
+    return ops.reciprocal(x) if kind_of(x.dtype) == "f" else ops.where(abs(x) == 1, x, 0)
 
 
 def cbrt(x: Array) -> Array:
@@ -40,7 +40,7 @@ def cbrt(x: Array) -> Array:
 
 
 def fmod(a: Any, b: Any) -> Array:
-    if result_type(a, b).kind == "f":
+    if kind_of(result_type(a, b)) == "f":
         a, b = as_float(a), as_float(b)
         sign = ops.stop_gradient(ops.copysign(1, a))
         return sign * ops.remainder(sign * a, abs(b))
@@ -55,12 +55,12 @@ def heaviside(x: Any, at_zero: Any) -> Array:
 
 def round(x: ArrayLike, decimals: int = 0) -> Array:
     x = as_array(x)
-    if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
+    if decimals == 0 or (decimals > 0 and kind_of(x.dtype) != "f"):
         return ops.round(x)
     scale = 10.0 ** abs(decimals)
     if decimals > 0:
         return ops.round(x * scale) / scale
-    wide = x if x.dtype.kind == "f" else ops.astype(x, np.float64)
+    wide = x if kind_of(x.dtype) == "f" else ops.astype(x, np.float64)
     return ops.astype(ops.round(wide / scale) * scale, x.dtype)
 
 
@@ -89,7 +89,7 @@ def nan_to_num(
     x: ArrayLike, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Array:
     x = as_array(x)
-    if x.dtype.kind != "f":
+    if kind_of(x.dtype) != "f":
         return x.copy()
     limit = finfo(x).max
     above = ops.where(x == math.inf, limit if posinf is None else posinf, x)

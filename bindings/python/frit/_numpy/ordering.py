@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from frit._base.types import Array, ArrayLike, Axes
+from frit._base.types import Array, ArrayLike, Axes, kind_of
 from frit._core import ops
 from frit._functions import sorting
 from frit._functions.joining import flattened
@@ -29,7 +29,7 @@ def quantile(
     x: ArrayLike, q: ArrayLike, axis: Axes = None, method: str = "linear", keepdims: bool = False
 ) -> Array:
     """NumPy keeps integers where a method picks one of them."""
-    keeps_integers = as_array(x).dtype.kind != "f" and method not in ("linear", "midpoint")
+    keeps_integers = kind_of(as_array(x).dtype) != "f" and method not in ("linear", "midpoint")
     if method not in sorting.QUANTILE_METHODS or keeps_integers:
         raise Unsupported(f"method={method!r}")
     return sorting.quantile(x, q, axis, method=method, keepdims=keepdims)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._base.types import Array, Axes, DTypeLike, Shape, is_array
+from frit._base.types import Array, Axes, DTypeLike, Shape, is_array, kind_of
 from frit._core import ops
 
 SEQUENCES = (list, tuple, range)
@@ -60,7 +60,7 @@ def as_array(x: Any) -> Array:
     """
     if not is_array(x):
         x = _core.unplace(from_sequence(x) if isinstance(x, SEQUENCES) else _core.to_array(x))
-    array: Array = ops.astype(x, x.dtype) if x._is_weak and x.dtype.kind != "f" else x
+    array: Array = ops.astype(x, x.dtype) if x._is_weak and kind_of(x.dtype) != "f" else x
     return array
 
 

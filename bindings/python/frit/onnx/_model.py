@@ -13,7 +13,7 @@ from typing import Any
 
 from frit import _core, tree
 from frit._autodiff import in_trace
-from frit._base.types import Array, DType
+from frit._base.types import Array, DType, kind_of
 from frit._control import is_number
 from frit._functions.creation import zeros
 from frit._semantics.operands import as_array, with_dtype
@@ -47,7 +47,7 @@ class Parameter:
         x = as_array(argument)
         # Numbers and lists of them have no type of their own, and take one of no lower a kind.
         is_untyped = is_number(argument) or isinstance(argument, list | tuple)
-        if is_untyped and self.dtype.kind in {"b": "biuf", "i": "iuf"}.get(x.dtype.kind, "f"):
+        if is_untyped and kind_of(self.dtype) in {"b": "biuf", "i": "iuf"}.get(x.dtype.kind, "f"):
             x = with_dtype(argument, self.dtype)
         if x.dtype != self.dtype:
             raise TypeError(f"{self.name!r} must hold {self.dtype}, not {x.dtype}")

@@ -31,7 +31,7 @@ from onnx import (
 from onnx.defs import OpSchema
 
 from frit import _core
-from frit._base.types import Array
+from frit._base.types import Array, kind_of
 from frit.onnx._graph import Graph, Node, Value, call_function
 from frit.onnx._model import Model, Parameter
 from frit.onnx._operators import FIRST_OPSET, LAST_OPSET, Operator, find_operator
@@ -352,7 +352,7 @@ def _read(
     weight_names = [
         weight
         for weight, array in graph.initializers.items()
-        if array.dtype.kind == "f" and array.shape and weight not in reader.settings
+        if kind_of(array.dtype) == "f" and array.shape and weight not in reader.settings
     ]
     return Model(name, graph, inputs, weight_names)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from frit._base.types import Array, DType
+from frit._base.types import Array, DType, kind_of
 from frit._functions import namespace as xp
 from frit.onnx._graph import constant
 from frit.onnx._operators.table import along, integers, known_scalar, operator, scalar
@@ -55,7 +55,7 @@ def size_of(x: Array) -> Array:
 @operator("Range", settings=slice(None))
 def arange(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Array:
     first, end, step = (known_scalar("the range", bound) for bound in (start, limit, delta))
-    if start.dtype.kind != "f":
+    if kind_of(start.dtype) != "f":
         return xp.arange(first, end, step, dtype=start.dtype)
     steps = (end - first) / step
     if not math.isfinite(steps):

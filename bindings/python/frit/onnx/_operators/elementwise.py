@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from frit._base.types import Array, DType
+from frit._base.types import Array, DType, kind_of
 from frit._core import ops
 from frit._functions import namespace as xp
 from frit._numpy import numerics
@@ -51,7 +51,7 @@ def erf(x: Array) -> Array:
 @operator("Div")
 def divide(a: Array, b: Array) -> Array:
     """Integers divide toward zero."""
-    return a / b if a.dtype.kind == "f" else (a - remainder(a, b, fmod=True)) // b
+    return a / b if kind_of(a.dtype) == "f" else (a - remainder(a, b, fmod=True)) // b
 
 
 @operator("Mod")
@@ -62,11 +62,11 @@ def remainder(a: Array, b: Array, *, fmod: int = 0) -> Array:
 @operator("Pow")
 def power(base: Array, exponent: Array) -> Array:
     """The result has the type of the base."""
-    if base.dtype.kind == "f" and exponent.dtype.kind == "f":
+    if kind_of(base.dtype) == "f" and kind_of(exponent.dtype) == "f":
         return base ** xp.astype(exponent, base.dtype)
-    if exponent.dtype.kind == "f":
+    if kind_of(exponent.dtype) == "f":
         return xp.astype(xp.astype(base, xp.float64) ** exponent, base.dtype)
-    if base.dtype.kind == "f":
+    if kind_of(base.dtype) == "f":
         return base**exponent
     return xp.astype(base ** xp.astype(exponent, xp.int64), base.dtype)
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable
 
-from frit._base.types import Array
+from frit._base.types import Array, kind_of
 from frit._functions import namespace as xp
 from frit.onnx._operators.table import along, choose, operator
 
@@ -48,7 +48,7 @@ def grid_sample(
     padding_mode: str = "zeros",
 ) -> Array:
     padding = choose("padding", padding_mode, {p: p for p in ("zeros", "border", "reflection")})
-    if x.dtype.kind != "f":
+    if kind_of(x.dtype) != "f":
         raise NotImplementedError(f"frit does not support sampling {x.dtype}")
     extents, image = x.shape[2:], xp.moveaxis(x, 1, -1)
     batch = along(xp.arange(len(x)), 0, grid.ndim - 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from frit._base.types import Array
+from frit._base.types import Array, kind_of
 from frit._functions import namespace as xp
 from frit.onnx._operators.table import along, choose, operator, positions, resolve
 
@@ -38,7 +38,7 @@ def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
 
 
 def _mean(x: Array, key: Key, updates: Array) -> Array:
-    if x.dtype.kind != "f":
+    if kind_of(x.dtype) != "f":
         raise NotImplementedError("frit does not support the mean of integers")
     return x.at[key].add(updates) / xp.ones_like(x).at[key].add(1)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from frit._base.types import Array
+from frit._base.types import Array, kind_of
 from frit._functions import namespace as xp
 from frit.onnx._operators.table import operator
 
@@ -12,7 +12,7 @@ operator("MatMul", columns=lambda _: 1)(xp.matmul)
 def _scaled(x: Array, factor: float) -> Array:
     if factor == 1:
         return x
-    return x * factor if x.dtype.kind == "f" else xp.astype(x, xp.float64) * factor
+    return x * factor if kind_of(x.dtype) == "f" else xp.astype(x, xp.float64) * factor
 
 
 @operator("Gemm", columns=lambda attributes: 0 if attributes.get("transB") else 1)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from frit import nn
-from frit._base.types import Array, DType
+from frit._base.types import Array, DType, kind_of
 from frit._functions import namespace as xp
 from frit.onnx._operators.elementwise import divide
 from frit.onnx._operators.table import (
@@ -39,14 +39,14 @@ def _or_when_empty(reduce: Reduction, extreme: int) -> Reduction:
 
 
 def _mean(x: Array, **where: Any) -> Array:
-    if x.dtype.kind == "f":
+    if kind_of(x.dtype) == "f":
         return xp.mean(x, **where)
     total = xp.sum(x, **where)
     return divide(total, xp.full_like(total, x.size // max(total.size, 1)))
 
 
 def _precise(x: Array) -> Array:
-    return x if x.dtype.kind == "f" else xp.astype(x, xp.float64)
+    return x if kind_of(x.dtype) == "f" else xp.astype(x, xp.float64)
 
 
 def _register(name: str, reduction: Reduction) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from frit._base.types import Array
+from frit._base.types import Array, kind_of
 from frit._functions import namespace as xp
 from frit.onnx._graph import constant
 from frit.onnx._operators.table import along, choose, known, operator, resolve
@@ -82,7 +82,7 @@ class Filter(NamedTuple):
     def apply(
         self, x: Array, stretch: Stretch, sources: Reals, antialias: int, exclude_outside: int
     ) -> Array:
-        if x.dtype.kind != "f":
+        if kind_of(x.dtype) != "f":
             raise NotImplementedError(f"frit does not support interpolating {x.dtype}")
         sharpness = min(stretch.scale, 1) if antialias else 1
         reach = math.ceil(self.radius / sharpness)
