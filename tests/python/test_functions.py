@@ -401,3 +401,10 @@ def test_mistakes(mistake: Callable[[Any], Any], error: type[Exception], text: s
     for run in (mistake, frit.compile(mistake)):
         with pytest.raises(error, match=text):
             run(frit.ones((2, 3)))
+
+
+@pytest.mark.parametrize("k", [2**63, -(2**70)])
+def test_a_diagonal_may_be_any_integer(k: int) -> None:
+    ones = frit.ones((2, 3))
+    assert not frit.eye(2, 3, k=k).any()
+    assert frit.tril(ones, k=k).sum() == 6 * (k > 0) and frit.triu(ones, k=k).sum() == 6 * (k < 0)

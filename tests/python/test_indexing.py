@@ -130,6 +130,22 @@ def test_a_mask_picks_only_if_it_is_known() -> None:
             frit.compile(needs_count)(x)
 
 
+@pytest.mark.parametrize("flag", [False, True])
+def test_masks_of_rank_zero_and_empty_ones(flag: bool) -> None:
+    host, mask = np.arange(6).reshape(2, 3), np.asarray(flag)
+    x = frit.asarray(host)
+    assert x[0, 0][frit.asarray(flag)].shape == (int(flag),)
+    empty = [np.zeros(shape, bool) for shape in [(0,), (2, 0), (0, 0)]]
+    for key in [mask, flag, (1, mask), (..., mask), (None, slice(1), mask, [0]), *empty]:
+        assert x[key].shape == host[key].shape and x[key].tolist() == host[key].tolist()
+        for values in (7, -host[key]):
+            expected = host.copy()
+            expected[key] = values
+            assert x.at[key].set(values).tolist() == expected.tolist()
+    with pytest.raises(IndexError, match="does not match"):
+        x[np.zeros((3, 0), bool)]
+
+
 def test_host_numbers_and_lists_as_indices() -> None:
     x = frit.arange(6).reshape(2, 3)
     row = frit.compile(lambda x, i: x[i, [0, i]])

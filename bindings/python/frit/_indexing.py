@@ -57,25 +57,35 @@ def _parse(key: Any) -> Key:
     return tuple(map(_subscript, key)) if isinstance(key, tuple) else (_subscript(key),)
 
 
-def _without_masks(key: Key, refusal: NotImplementedError) -> Key:
-    """The key with the positions that its masks pick, if those are known now."""
-    masks = [is_array(item) and item.dtype == np.bool_ and item.ndim > 0 for item in key]
-    if not any(masks):
+def _is_mask(item: Any) -> bool:
+    return is_array(item) and item.dtype == np.bool_
+
+
+def _without_masks(x: Array, key: Key, refusal: NotImplementedError) -> tuple[Array, Key]:
+    """`x`, with a new axis for each mask of rank 0, and the key with the positions that its masks
+    pick, if those are known now."""
+    if not any(map(_is_mask, key)):
         raise refusal
+    opening: list[Any] = []
     expanded: list[Any] = []
-    for item, is_mask in zip(key, masks, strict=True):
-        try:
-            expanded += np.nonzero(np.asarray(item)) if is_mask else [item]
-        except _core.TracerError:
-            raise refusal from None
-    return tuple(expanded)
+    for item in key:
+        if _is_mask(item):
+            opening += [slice(None)] * item.ndim or [None]
+            try:
+                expanded += np.nonzero(np.atleast_1d(np.asarray(item)))
+            except _core.TracerError:
+                raise refusal from None
+        else:
+            opening += [] if item is None else [item if item is ... else slice(None)]
+            expanded.append(item)
+    return ops.index(x, tuple(opening)) if None in opening else x, tuple(expanded)
 
 
 def _get(x: Array, key: Key) -> Array:
     try:
         return ops.index(x, key)
     except NotImplementedError as refusal:
-        return ops.index(x, _without_masks(key, refusal))
+        return ops.index(*_without_masks(x, key, refusal))
 
 
 def _change(x: Array, key: Key, change: Change, values: Any) -> Array:
@@ -84,7 +94,8 @@ def _change(x: Array, key: Key, change: Change, values: Any) -> Array:
     try:
         return ops.index_change(x, key, change, values)
     except NotImplementedError as refusal:
-        return ops.index_change(x, _without_masks(key, refusal), change, values)
+        changed = ops.index_change(*_without_masks(x, key, refusal), change, values)
+        return changed if changed.ndim == x.ndim else ops.reshape(changed, x.shape)
 
 
 def _gives_view(x: Array, key: Key) -> bool:

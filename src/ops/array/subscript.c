@@ -98,12 +98,17 @@ static bool read_indices(const OpCall *call, Subscripting *access, int *axis, No
 static bool read_mask(const OpCall *call, Subscripting *access, int *axis, Node *mask) {
     AxisSet axes = all_axes(node_rank(mask)) << *axis;
     Shape covered = shape_without(&access->part.shape, ~axes);
-    if (!shape_equal(&covered, &mask->type.shape))
-        return call_refuse(call, FRIT_ERROR_INDEX, "a mask of shape %s does not match axes of %s",
-                           shape_text(&mask->type.shape).chars, shape_text(&covered).chars);
+    const Shape *shape = &mask->type.shape;
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[i] && shape->dims[i] != covered.dims[i])
+            return call_refuse(call, FRIT_ERROR_INDEX,
+                               "a mask of shape %s does not match axes of %s",
+                               shape_text(shape).chars, shape_text(&covered).chars);
     *axis += node_rank(mask);
     access->indexed |= axes;
-    access->mask = mask;
+    /* An empty axis matches any, and picks nothing. */
+    access->mask =
+        node_elements(mask) ? mask : build_filled(call->graph, (Type){FRIT_BOOL, covered}, 0);
     access->picked = FRIT_SHAPE(1);
     return true;
 }

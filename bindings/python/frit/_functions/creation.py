@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -221,6 +222,11 @@ def linspace(
     return _new(ops.astype(points if kind_of(wanted) == "f" else ops.floor(points), wanted), device)
 
 
+def _diagonal(k: int) -> int:
+    """One that fits 64 bits. All beyond that lie outside any matrix."""
+    return max(-sys.maxsize, min(operator.index(k), sys.maxsize))
+
+
 def eye(
     n_rows: int,
     n_cols: int | None = None,
@@ -232,7 +238,7 @@ def eye(
 ) -> Array:
     """Ones on diagonal `k`, which is positive above the main one, and zeros elsewhere."""
     columns = n_rows if n_cols is None else n_cols
-    return _new(ops.eye(_or(dtype, float32), n_rows, columns, k), device)
+    return _new(ops.eye(_or(dtype, float32), n_rows, columns, _diagonal(k)), device)
 
 
 def _as_matrices(x: ArrayLike) -> Array:
@@ -243,12 +249,12 @@ def _as_matrices(x: ArrayLike) -> Array:
 
 def tril(x: ArrayLike, /, *, k: int = 0) -> Array:
     """Each matrix, with zeros above diagonal `k`."""
-    return ops.tril(_as_matrices(x), k)
+    return ops.tril(_as_matrices(x), _diagonal(k))
 
 
 def triu(x: ArrayLike, /, *, k: int = 0) -> Array:
     """Each matrix, with zeros below diagonal `k`."""
-    return ops.triu(_as_matrices(x), k)
+    return ops.triu(_as_matrices(x), _diagonal(k))
 
 
 def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Array, ...]:
