@@ -34,12 +34,17 @@ Label type_label(frit_dtype dtype, frit_shape shape) {
 /* One element in its first bytes, followed by zeros. Hosts are little-endian. */
 typedef union Element {
     uint64_t bits;
+    uint16_t half;
     float narrow;
     double wide;
 } Element;
 
 static bool is_signed(frit_dtype dtype) {
     return dtype >= FRIT_INT8 && dtype <= FRIT_INT64;
+}
+
+static bool is_half(frit_dtype dtype) {
+    return dtype == FRIT_FLOAT16 || dtype == FRIT_BFLOAT16;
 }
 
 /* The integer that the type's share of the bits stands for. */
@@ -63,6 +68,10 @@ static bool parse_element(frit_dtype dtype, const char *text, Element *element) 
     } else if (dtype == FRIT_FLOAT64) {
         element->wide = strtod(text, &end);
         fits = !errno || !isinf(element->wide);
+    } else if (is_half(dtype)) {
+        double number = strtod(text, &end);
+        element->half = frit_half_from_double(dtype, number);
+        fits = (!errno && isinf(number)) || !isinf(frit_half_to_double(dtype, element->half));
     } else {
         element->bits =
             is_signed(dtype) ? (uint64_t)strtoll(text, &end, 10) : strtoull(text, &end, 10);
@@ -85,6 +94,8 @@ static void print_element(frit_dtype dtype, Element element) {
         printf("%.9g", (double)element.narrow);
     else if (dtype == FRIT_FLOAT64)
         printf("%.17g", element.wide);
+    else if (is_half(dtype))
+        printf("%.5g", frit_half_to_double(dtype, element.half));
     else if (is_signed(dtype))
         printf("%" PRId64, (int64_t)widened(dtype, element.bits));
     else

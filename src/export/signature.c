@@ -158,7 +158,9 @@ frit_status check_name(const char *name, const Routine *others, int count) {
 }
 
 static void print_element_type(Text *text, frit_dtype dtype) {
-    if (dtype_is(dtype, KIND_FLOAT))
+    if (dtype_is_half(dtype))
+        text_append(text, "uint16_t");
+    else if (dtype_is(dtype, KIND_FLOAT))
         text_append(text, dtype == FRIT_FLOAT32 ? "float" : "double");
     else
         text_append(text, "%s%s", frit_dtype_name(dtype), dtype == FRIT_BOOL ? "" : "_t");

@@ -15,6 +15,8 @@ static int category(frit_dtype dtype) {
 static frit_dtype promote_pair(frit_dtype a, frit_dtype b) {
     if (category(a) != category(b))
         return category(a) > category(b) ? a : b;
+    if (a != b && dtype_is_half(a) && dtype_is_half(b))
+        return FRIT_FLOAT32;
     if (dtype_table[a].kind == dtype_table[b].kind)
         return dtype_size(a) > dtype_size(b) ? a : b;
     frit_dtype with_sign = dtype_is(a, KIND_SIGNED) ? a : b;
@@ -65,7 +67,7 @@ static frit_dtype float_for(frit_dtype dtype) {
 }
 
 frit_dtype common_float_dtype(Node *const *values, int count) {
-    return float_for(common_dtype(values, count));
+    return working_dtype(float_for(common_dtype(values, count)));
 }
 
 frit_dtype accumulator_dtype(frit_dtype dtype) {
@@ -134,6 +136,8 @@ Node *as_weak_as(Node *value, const Node *model) {
 }
 
 Node *as_made_from(Node *result, Node *const *sources, int count) {
+    if (result && result->type.dtype == FRIT_FLOAT32 && dtype_is_half(common_dtype(sources, count)))
+        return build_cast(result, common_dtype(sources, count));
     bool is_weak = result && result->type.dtype == FRIT_FLOAT64;
     for (int i = 0; is_weak && i < count; i++)
         is_weak = frit_value_is_weak(sources[i]) || !node_is_float(sources[i]);
@@ -149,7 +153,7 @@ Node *as_array(Node *x) {
 }
 
 Node *as_float_array(Node *x) {
-    return x ? strong_cast(x, float_for(x->type.dtype)) : NULL;
+    return x ? strong_cast(x, working_dtype(float_for(x->type.dtype))) : NULL;
 }
 
 Node *as_destination(const OpCall *call) {
@@ -193,7 +197,7 @@ static frit_dtype computing_dtype(Promotion promotion, frit_dtype common, bool w
         return FRIT_BOOL;
     if (promotion == PROMOTE_NUMBER && common == FRIT_BOOL)
         return weak ? FRIT_INT64 : FRIT_INT8;
-    return promotion == PROMOTE_FLOAT ? float_for(common) : common;
+    return promotion == PROMOTE_FLOAT || promotion == PROMOTE_STORED ? float_for(common) : common;
 }
 
 bool promote_operands(const OpCall *call, Promotion promotion, Node **operands) {
@@ -208,8 +212,10 @@ bool promote_operands(const OpCall *call, Promotion promotion, Node **operands) 
     int first = promotion == PROMOTE_CHOICE;
     frit_dtype common = common_dtype(operands + first, call->count - first);
     frit_dtype dtype = computing_dtype(promotion, common, all_weak(operands, call->count));
-    for (int i = 0; i < call->count; i++)
-        operands[i] =
-            build_broadcast(convert(call, operands[i], i < first ? FRIT_BOOL : dtype), shape);
+    bool widens = promotion == PROMOTE_NUMBER || promotion == PROMOTE_FLOAT;
+    for (int i = 0; i < call->count; i++) {
+        Node *x = convert(call, operands[i], i < first ? FRIT_BOOL : dtype);
+        operands[i] = build_broadcast(widens ? widened(x) : x, shape);
+    }
     return !call->graph->status;
 }

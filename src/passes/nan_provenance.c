@@ -53,10 +53,10 @@ static Node *earlier(Node *a, Node *b) {
 /* ---- Origins ---- */
 
 static bool holds_nan(const Node *constant) {
-    const void *data = constant->constant.data;
+    frit_dtype dtype = constant->type.dtype;
+    const char *data = constant->constant.data;
     for (int64_t i = 0, count = node_elements(constant); i < count; i++)
-        if (constant->type.dtype == FRIT_FLOAT32 ? isnan(((const float *)data)[i])
-                                                 : isnan(((const double *)data)[i]))
+        if (isnan(scalar_to_double(dtype, scalar_load(dtype, data + i * dtype_size(dtype)))))
             return true;
     return false;
 }

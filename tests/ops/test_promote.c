@@ -14,12 +14,13 @@ static bool is_weak_float(const frit_value *value) {
 /* The first nine rows and columns are numpy.promote_types. */
 Test(promote, every_pair_of_types) {
     static const char *const table[DTYPE_COUNT] = {
-        "b1 i1 i2 i4 i8 u1 u2 u4 u8 f4 f8", "i1 i1 i2 i4 i8 i2 i4 i8 f8 f4 f8",
-        "i2 i2 i2 i4 i8 i2 i4 i8 f8 f4 f8", "i4 i4 i4 i4 i8 i4 i4 i8 f8 f4 f8",
-        "i8 i8 i8 i8 i8 i8 i8 i8 f8 f4 f8", "u1 i2 i2 i4 i8 u1 u2 u4 u8 f4 f8",
-        "u2 i4 i4 i4 i8 u2 u2 u4 u8 f4 f8", "u4 i8 i8 i8 i8 u4 u4 u4 u8 f4 f8",
-        "u8 f8 f8 f8 f8 u8 u8 u8 u8 f4 f8", "f4 f4 f4 f4 f4 f4 f4 f4 f4 f4 f8",
-        "f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8",
+        "b1 i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 f2 b2", "i1 i1 i2 i4 i8 i2 i4 i8 f8 f4 f8 f2 b2",
+        "i2 i2 i2 i4 i8 i2 i4 i8 f8 f4 f8 f2 b2", "i4 i4 i4 i4 i8 i4 i4 i8 f8 f4 f8 f2 b2",
+        "i8 i8 i8 i8 i8 i8 i8 i8 f8 f4 f8 f2 b2", "u1 i2 i2 i4 i8 u1 u2 u4 u8 f4 f8 f2 b2",
+        "u2 i4 i4 i4 i8 u2 u2 u4 u8 f4 f8 f2 b2", "u4 i8 i8 i8 i8 u4 u4 u4 u8 f4 f8 f2 b2",
+        "u8 f8 f8 f8 f8 u8 u8 u8 u8 f4 f8 f2 b2", "f4 f4 f4 f4 f4 f4 f4 f4 f4 f4 f8 f4 f4",
+        "f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8", "f2 f2 f2 f2 f2 f2 f2 f2 f2 f4 f8 f2 f4",
+        "b2 b2 b2 b2 b2 b2 b2 b2 b2 f4 f8 f4 b2",
     };
     for (int a = 0; a < DTYPE_COUNT; a++) {
         for (size_t b = 0; b < DTYPE_COUNT; b++) {

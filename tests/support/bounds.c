@@ -5,8 +5,6 @@
 #include "native/native.h"
 #include "support/reference.h"
 
-#include <float.h>
-
 typedef struct Precision {
     double epsilon;
     double tiny; /* the least normal number: a bound on underflow, and on the sign of a zero */
@@ -14,8 +12,7 @@ typedef struct Precision {
 } Precision;
 
 static Precision precision_of(frit_dtype dtype) {
-    return dtype == FRIT_FLOAT32 ? (Precision){FLT_EPSILON, FLT_MIN, FLT_MAX}
-                                 : (Precision){DBL_EPSILON, DBL_MIN, DBL_MAX};
+    return (Precision){float_epsilon(dtype), least_normal(dtype), greatest_finite(dtype)};
 }
 
 static bool is_float(const Expected *x) {

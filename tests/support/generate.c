@@ -48,8 +48,8 @@ static void choose_character(Generator *g) {
         g->extents[2] = ONE_OF(g->dice, large);
         g->max_elements = 150000;
     }
-    g->dtype =
-        chance(g->dice, 70) ? ONE_OF(g->dice, floats) : (frit_dtype)roll(g->dice, 0, FRIT_FLOAT64);
+    g->dtype = chance(g->dice, 70) ? ONE_OF(g->dice, floats)
+                                   : (frit_dtype)roll(g->dice, 0, DTYPE_COUNT - 1);
     g->whole_numbers = chance(g->dice, 55);
     g->extremes = chance(g->dice, 25);
     g->reference->flush_subnormals = !chance(g->dice, 75) && !test_device_is_gpu();

@@ -27,7 +27,7 @@ Shape random_shape(Generator *g, int rank, int64_t max_elements) {
 frit_dtype random_dtype(Generator *g, DtypeKind kinds) {
     frit_dtype dtype = g->dtype;
     for (bool usual = chance(g->dice, 60); !usual || !dtype_is(dtype, kinds); usual = true)
-        dtype = (frit_dtype)roll(g->dice, 0, FRIT_FLOAT64);
+        dtype = (frit_dtype)roll(g->dice, 0, DTYPE_COUNT - 1);
     return dtype;
 }
 

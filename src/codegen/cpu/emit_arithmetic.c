@@ -130,12 +130,22 @@ static LLVMValueRef saturate(Emitter *e, LLVMValueRef x, frit_dtype to, LLVMType
                   constant_int(type, (int64_t)scalar_highest(to)), result);
 }
 
+/* A float of 16 bits is held as an integer. */
+static LLVMValueRef convert_float16(Emitter *e, LLVMValueRef x, frit_dtype to, LLVMTypeRef type) {
+    LLVMTypeRef half = with_element(type, LLVMHalfTypeInContext(e->context));
+    if (to == FRIT_FLOAT16)
+        return convert(e, LLVMBitCast, convert(e, LLVMFPTrunc, x, half), type);
+    return convert(e, LLVMFPExt, convert(e, LLVMBitCast, x, half), type);
+}
+
 static LLVMValueRef emit_cast(Emitter *e, const Inst *inst) {
     const Inst *source = inst->operands[0];
     LLVMTypeRef type = register_type(e, inst->dtype, inst->lanes);
     LLVMValueRef x = index_operand(e, inst, 0, inst->lanes > 1 && fits_int32(source));
     bool is_signed = dtype_is(source->dtype, KIND_SIGNED);
     bool to_float = dtype_is(inst->dtype, KIND_FLOAT);
+    if (inst->dtype == FRIT_FLOAT16 || source->dtype == FRIT_FLOAT16)
+        return convert_float16(e, x, inst->dtype, type);
     if (inst->dtype == FRIT_BOOL)
         return compare(e, OP_NE, source->dtype, x, LLVMConstNull(LLVMTypeOf(x)));
     if (dtype_is(source->dtype, KIND_FLOAT))

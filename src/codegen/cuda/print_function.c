@@ -47,7 +47,7 @@ static CudaWord vector_type(const Inst *access) {
         [FRIT_INT8] = "char",      [FRIT_INT16] = "short",      [FRIT_INT32] = "int",
         [FRIT_INT64] = "longlong", [FRIT_UINT8] = "uchar",      [FRIT_UINT16] = "ushort",
         [FRIT_UINT32] = "uint",    [FRIT_UINT64] = "ulonglong", [FRIT_FLOAT32] = "float",
-        [FRIT_FLOAT64] = "double",
+        [FRIT_FLOAT64] = "double", [FRIT_FLOAT16] = "ushort",   [FRIT_BFLOAT16] = "ushort",
     };
     CudaWord word;
     snprintf(word.chars, sizeof word.chars, "%s%d", stems[stored_dtype(access)],
@@ -208,6 +208,18 @@ static void print_function(Text *text, const Function *function) {
     print_block(&(CudaPrinter){text, function, 0}, &function->body);
 }
 
+static const char float16_source[] =
+    "static __device__ __forceinline__ float from_float16(unsigned short bits) {\n"
+    "    float x;\n"
+    "    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(x) : \"h\"(bits));\n"
+    "    return x;\n"
+    "}\n"
+    "static __device__ __forceinline__ unsigned short to_float16(float x) {\n"
+    "    unsigned short bits;\n"
+    "    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(x));\n"
+    "    return bits;\n"
+    "}\n";
+
 /* A sense-reversing barrier among the blocks of a cooperative launch. A module's kernels run one at
  * a time, so they can share the counter. */
 static const char grid_barrier_source[] =
@@ -241,8 +253,8 @@ void cuda_print(Text *text, const Module *module) {
                 "static __device__ __forceinline__ char *in_global(char *pointer) {\n"
                 "    __builtin_assume(__isGlobal(pointer));\n"
                 "    return pointer;\n"
-                "}\n%s",
-                syncs_grid ? grid_barrier_source : "");
+                "}\n%s%s",
+                float16_source, syncs_grid ? grid_barrier_source : "");
     VEC_EACH (function, module->functions)
         print_function(text, *function);
 }

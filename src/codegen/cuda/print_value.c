@@ -22,6 +22,8 @@ const char *c_type(frit_dtype dtype) {
         [FRIT_UINT64] = "unsigned long long",
         [FRIT_FLOAT32] = "float",
         [FRIT_FLOAT64] = "double",
+        [FRIT_FLOAT16] = "unsigned short",
+        [FRIT_BFLOAT16] = "unsigned short",
     };
     return names[dtype];
 }
@@ -55,7 +57,7 @@ static CudaWord constant_word(frit_dtype dtype, Scalar bits) {
         snprintf(chars, size, "%s", bits ? "true" : "false");
     else if (dtype_is(dtype, KIND_SIGNED) && fabs(number) <= INT32_MAX)
         snprintf(chars, size, number < 0 ? "(%d)" : "%d", (int)number);
-    else if (dtype_is(dtype, KIND_INTEGER))
+    else if (dtype_is(dtype, KIND_INTEGER) || dtype_is_half(dtype))
         snprintf(chars, size, "(%s)0x%" PRIx64 "u", c_type(dtype), bits);
     else if (!bits || (number >= 1 && number <= 1e6 && number == floor(number)))
         snprintf(chars, size, "%d.0%s", (int)number, is_single ? "f" : "");
@@ -216,7 +218,7 @@ void print_combination(Text *text, const Inst *fold, CudaWord a, CudaWord b) {
 }
 
 static const char *bitcast_template(frit_dtype from, frit_dtype to) {
-    if (dtype_is(from, KIND_FLOAT) == dtype_is(to, KIND_FLOAT))
+    if (dtype_is(from, KIND_FLOAT) == dtype_is(to, KIND_FLOAT) || dtype_size(to) == 2)
         return "$0";
     if (dtype_is(from, KIND_FLOAT))
         return from == FRIT_FLOAT32 ? "__float_as_uint($0)" : "__double_as_longlong($0)";
@@ -225,6 +227,10 @@ static const char *bitcast_template(frit_dtype from, frit_dtype to) {
 
 /* A float saturates where it becomes an integer, and a NaN gives 0. */
 static void print_cast(Text *text, frit_dtype from, frit_dtype to, const char *x) {
+    if (from == FRIT_FLOAT16 || to == FRIT_FLOAT16) {
+        text_append(text, "%s_float16(%s)", to == FRIT_FLOAT16 ? "to" : "from", x);
+        return;
+    }
     if (dtype_is(from, KIND_FLOAT) && dtype_is(to, KIND_INTEGER)) {
         Scalar limits[] = {scalar_lowest(to), scalar_highest(to)};
         text_append(text, "%s != %s ? 0 : ", x, x);

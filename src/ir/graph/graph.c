@@ -2,6 +2,7 @@
 #include "ir/graph/graph.h"
 
 #include "ir/graph/field.h"
+#include "ir/graph/widen.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -129,6 +130,8 @@ Node *graph_add(Graph *graph, const Node *pattern) {
         return NULL;
     if (node_verify(pattern))
         return graph_adopt_failure(graph);
+    if (accumulates_halves(pattern))
+        return build_widened(graph, pattern);
 
     Node wanted = *pattern;
     wanted.scope = scope_for(graph, pattern);

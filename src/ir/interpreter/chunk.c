@@ -22,6 +22,19 @@ static const volatile double opaque_one = 1;
         memcpy(data + i * sizeof x, &x, sizeof x); \
     }
 
+/* The float32 that a half is widened to is flushed like any other. */
+static double load_half(frit_dtype dtype, uint16_t bits) {
+    float wide = 0;
+    Scalar scalar = scalar_from_double(FRIT_FLOAT32, scalar_to_double(dtype, bits));
+    memcpy(&wide, &scalar, sizeof wide);
+    return wide;
+}
+
+static Scalar store_half(frit_dtype dtype, double x) {
+    float narrow = (float)x;
+    return scalar_from_double(dtype, narrow == 0 ? narrow : x);
+}
+
 /* clang-format off */
 void chunk_load(Chunk *restrict chunk, frit_dtype dtype, const char *restrict data, int count) {
     double one = opaque_one;
@@ -35,6 +48,8 @@ void chunk_load(Chunk *restrict chunk, frit_dtype dtype, const char *restrict da
     case FRIT_UINT32:  LOAD(uint32_t, bits, x); break;
     case FRIT_FLOAT32: LOAD(float, reals, x); break;
     case FRIT_FLOAT64: LOAD(double, reals, x * one); break;
+    case FRIT_FLOAT16:
+    case FRIT_BFLOAT16: LOAD(uint16_t, reals, load_half(dtype, x)); break;
     default:           LOAD(uint64_t, bits, x); break;
     }
 }
@@ -51,6 +66,8 @@ void chunk_store(const Chunk *restrict chunk, frit_dtype dtype, char *restrict d
     case FRIT_UINT32:  STORE(uint32_t, chunk->bits[i]); break;
     case FRIT_FLOAT32: STORE(float, chunk->reals[i]); break;
     case FRIT_FLOAT64: STORE(double, chunk->reals[i] * one); break;
+    case FRIT_FLOAT16:
+    case FRIT_BFLOAT16: STORE(uint16_t, store_half(dtype, chunk->reals[i])); break;
     default:           STORE(uint64_t, chunk->bits[i]); break;
     }
 }

@@ -112,9 +112,9 @@ static void apply_to_signed(Op op, frit_dtype dtype, Chunk *x, const Chunk *y, i
 /* An integer goes straight to float32: by way of float64 it would be rounded twice. */
 static void integers_to_floats(frit_dtype from, frit_dtype to, Chunk *x, int count) {
     if (from == FRIT_UINT64)
-        MAP(reals, to == FRIT_FLOAT32 ? (float)x->bits[i] : (double)x->bits[i]);
+        MAP(reals, to == FRIT_FLOAT64 ? (double)x->bits[i] : (float)x->bits[i]);
     else
-        MAP(reals, to == FRIT_FLOAT32 ? (float)x->integers[i] : (double)x->integers[i]);
+        MAP(reals, to == FRIT_FLOAT64 ? (double)x->integers[i] : (float)x->integers[i]);
 }
 
 static void floats_to_integers(frit_dtype to, Chunk *x, int count) {
@@ -144,12 +144,16 @@ static void cast(frit_dtype from, frit_dtype to, Chunk *x, int count) {
 }
 
 /* These ops do no arithmetic on floats, so they keep subnormals in any mode. */
-static bool moves_bits(Op op) {
+static bool moves_bits(const Node *node) {
+    Op op = node->op;
+    if (op == OP_CAST)
+        return working_dtype(node->type.dtype) == FRIT_FLOAT32 &&
+               working_dtype(node->operands[0]->type.dtype) == FRIT_FLOAT32;
     return op == OP_NEG || op == OP_ABS || op == OP_COPYSIGN || op == OP_SELECT || op == OP_BITCAST;
 }
 
-static frit_dtype chunk_dtype(Op op, frit_dtype dtype) {
-    bool as_bits = moves_bits(op) && dtype_is(dtype, KIND_FLOAT);
+static frit_dtype chunk_dtype(const Node *node, frit_dtype dtype) {
+    bool as_bits = moves_bits(node) && dtype_is(dtype, KIND_FLOAT);
     return as_bits ? dtype_with(KIND_UNSIGNED, dtype_size(dtype)) : dtype;
 }
 
@@ -161,13 +165,15 @@ static void apply(const Node *node, Chunk *x, int count) {
         return;
     if (op == OP_SELECT)
         MAP(bits, (x[1].bits[i] & -x->bits[i]) | (x[2].bits[i] & ~-x->bits[i]));
+    else if (op == OP_CAST && moves_bits(node))
+        MAP(bits, scalar_from_double(node->type.dtype, scalar_to_double(dtype, x->bits[i])));
     else if (op == OP_CAST)
         cast(dtype, node->type.dtype, x, count);
     else if (dtype_is(dtype, KIND_SIGNED))
         apply_to_signed(op, dtype, x, &x[1], count);
     else if (!dtype_is(dtype, KIND_FLOAT))
         apply_to_unsigned(op, dtype, x, &x[1], count);
-    else if (moves_bits(op))
+    else if (moves_bits(node))
         apply_to_signs(op, (uint64_t)1 << (8 * dtype_size(dtype) - 1), x, &x[1], count);
     else
         apply_to_floats(op, x, &x[1], count);
@@ -176,7 +182,7 @@ static void apply(const Node *node, Chunk *x, int count) {
 void interpret_elementwise(const Node *node, const ArrayView *operands, char *result) {
     const Shape *shape = &node->type.shape;
     int64_t elements = node_elements(node);
-    frit_dtype result_dtype = chunk_dtype(node->op, node->type.dtype);
+    frit_dtype result_dtype = chunk_dtype(node, node->type.dtype);
     Cursor cursors[MOST_ELEMENTWISE_OPERANDS];
     Chunk chunks[MOST_ELEMENTWISE_OPERANDS];
     for (int i = 0; i < node->operand_count; i++)
@@ -187,7 +193,7 @@ void interpret_elementwise(const Node *node, const ArrayView *operands, char *re
             /* A broadcast scalar is still in its chunk, unless the result has replaced it. */
             if (start && i && cursors[i].shape.rank == 1 && !cursors[i].strides[0])
                 continue;
-            frit_dtype dtype = chunk_dtype(node->op, node->operands[i]->type.dtype);
+            frit_dtype dtype = chunk_dtype(node, node->operands[i]->type.dtype);
             chunk_read(&chunks[i], dtype, operands[i].data, &cursors[i], count);
         }
         apply(node, chunks, count);

@@ -5,6 +5,7 @@
 #include "base/cancel.h"
 #include "base/integer.h"
 #include "base/system/float_mode.h"
+#include "ir/graph/widen.h"
 #include "ir/interpreter/parts.h"
 
 #include <stdlib.h>
@@ -48,18 +49,25 @@ static const Node *under_views(const Node *x) {
     return x;
 }
 
-bool known_scalar(const Node *x, Scalar *value) {
+/* A host number that meets a float of 16 bits is cast to that, and then widened. */
+static bool known_after_casts(const Node *x, int casts, Scalar *value) {
     x = under_views(x);
-    const Node *source = x->op == OP_CAST && !node_rank(x) ? under_views(x->operands[0]) : x;
-    x->graph->wanted_input |= source->op == OP_INPUT && !node_rank(source);
-    if (source->op != OP_CONSTANT || node_elements(source) != 1)
+    x->graph->wanted_input |= x->op == OP_INPUT && !node_rank(x);
+    if (x->op == OP_CONSTANT && node_elements(x) == 1) {
+        *value = scalar_load(x->type.dtype, x->constant.data);
+        return true;
+    }
+    Scalar source = 0;
+    if (!casts || x->op != OP_CAST || node_rank(x) ||
+        !known_after_casts(x->operands[0], casts - !is_widening(x), &source))
         return false;
     *value = 0;
-    if (source == x)
-        *value = scalar_load(x->type.dtype, x->constant.data);
-    else
-        interpret_node(x, &source->constant.data, value);
+    interpret_node(x, (const void *[]){&source}, value);
     return true;
+}
+
+bool known_scalar(const Node *x, Scalar *value) {
+    return known_after_casts(x, 1, value);
 }
 
 /* A node's value. A view op copies nothing until a reader needs its elements dense. */

@@ -27,6 +27,9 @@ static bool apply_is_typed(const Inst *inst) {
         return false;
     if (inst->op == OP_BITCAST)
         return dtype_size(dtype) == dtype_size(inst->dtype);
+    if (!first && (dtype_is_half(dtype) || dtype_is_half(inst->dtype)))
+        return inst->op == OP_CAST && ((dtype == FRIT_FLOAT16 && inst->dtype == FRIT_FLOAT32) ||
+                                       (dtype == FRIT_FLOAT32 && inst->dtype == FRIT_FLOAT16));
     return inst->op == OP_CAST ||
            inst->dtype == (op_has(inst->op, OP_COMPARES) ? FRIT_BOOL : dtype);
 }

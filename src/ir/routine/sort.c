@@ -26,7 +26,7 @@ Node *build_sort(Node *x, int mode, int64_t count) {
         return NULL;
     frit_dtype dtype = x->type.dtype;
     int axis = node_rank(x) - 1;
-    x = dtype_size(dtype) < 4 ? build_cast(x, FRIT_INT32) : x;
+    x = dtype_size(dtype) < 4 ? build_cast(x, node_is_float(x) ? FRIT_FLOAT32 : FRIT_INT32) : x;
     if (!x)
         return NULL;
     Type type = x->type;

@@ -51,7 +51,9 @@ static Inst *read_stream(const ExpressionLowering *l, const ExpressionTerm *term
     if (term->op == OP_INPUT)
         return loop_load(f, term->dtype, row_pointer(l, stream), column, NULL);
     Inst *first = loop_binary(f, OP_ADD, entry_of(l, l->addresses, stream), row_offset(l, stream));
-    return loop_cast(f, loop_binary(f, OP_ADD, first, column), term->dtype);
+    Inst *position = loop_binary(f, OP_ADD, first, column);
+    return term->dtype == FRIT_INT64 ? position
+                                     : expand_op(f, l->target, OP_CAST, term->dtype, &position);
 }
 
 static bool is_stream(const ExpressionTerm *term) {
@@ -71,16 +73,9 @@ static void begin_rows(ExpressionLowering *l) {
 
 static Inst *apply_term(const ExpressionLowering *l, const ExpressionTerm *term, Inst **values) {
     Inst *x[] = {values[term->operands[0]], values[term->operands[1]], values[term->operands[2]]};
-    double exponent = 0;
     if (term->op == OP_CONSTANT)
         return loop_constant(l->f, term->dtype, term->number);
-    if (is_short_power(
-            &(Inst){.kind = INST_APPLY, .op = term->op, .dtype = term->dtype, .operands = x},
-            &exponent))
-        return expand_short_power(l->f, l->target->has_fma, x[0], exponent);
-    if (op_is_in_libm(term->op, term->dtype))
-        return expand_math(l->f, l->target, term->op, x);
-    return loop_apply(l->f, term->op, term->dtype, x);
+    return expand_op(l->f, l->target, term->op, term->dtype, x);
 }
 
 static Inst *value_at(const ExpressionLowering *l, Inst *column) {

@@ -2,6 +2,7 @@
  * terms of its expression, and a dot is a sum of products. Routines, and ops that only move
  * elements, are left to the interpreter. It runs inside an arena_run on the graph's arena. */
 #include "base/integer.h"
+#include "ir/graph/widen.h"
 #include "ir/interpreter/interpret.h"
 #include "ir/interpreter/parts.h"
 #include "jit/eager/recipe.h"
@@ -12,8 +13,8 @@ enum {
     /* But an elementwise formula, such as a special function, is one kernel however long it is.
      * This bounds the recursion below. */
     MOST_FORMULA_NODES = 1024,
-    /* A padded array is stored here, and is not when it is compiled. */
-    MOST_PADDED_ELEMENTS = 1 << 18,
+    /* A padded array or a dot's widened operand is stored here, and is not when it is compiled. */
+    MOST_COPIED_ELEMENTS = 1 << 18,
     /* A product with two sides longer than this gains from packing its operands, as a compiled one
      * does. It takes long enough, too, that its shape is unlikely to change at every call. */
     LONGEST_SHORT_SIDE = 256,
@@ -62,6 +63,10 @@ static bool can_plan_dot(const Node *dot) {
     int64_t depth = dot->operands[0]->type.shape.dims[node_rank(dot) - 1];
     int long_sides = (matrix[0] > LONGEST_SHORT_SIDE) + (matrix[1] > LONGEST_SHORT_SIDE) +
                      (depth > LONGEST_SHORT_SIDE);
+    for (int i = 0; i < 2; i++)
+        if (widening_under_views(dot->operands[i]) &&
+            node_elements(dot->operands[i]) > MOST_COPIED_ELEMENTS)
+            return false;
     return (is_thin(dot) || long_sides < 2) && depth <= MAX_ELEMENTS / node_elements(dot);
 }
 
@@ -71,7 +76,7 @@ static bool can_plan(const Node *node) {
     if (node->op == OP_DOT)
         return can_plan_dot(node);
     if (node->op == OP_PAD)
-        return node_elements(node) <= MOST_PADDED_ELEMENTS;
+        return node_elements(node) <= MOST_COPIED_ELEMENTS;
     if (node->op == OP_SCATTER && node->scatter.combine != OP_SELECT)
         return false;
     if (op_is(node->op, CLASS_INDEXING) || node->op == OP_SCATTER || node->op == OP_CHECK ||

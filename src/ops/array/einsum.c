@@ -335,7 +335,8 @@ frit_value *frit_einsum(const char *equation, frit_value *const *operands, int c
     frit_dtype dtype = common_dtype(operands, count);
     Term *terms = parsed.terms;
     for (int i = 0; i < count; i++)
-        terms[i] = normalize(&parsed, &terms[i], dtype == FRIT_BOOL ? FRIT_FLOAT64 : dtype);
+        terms[i] =
+            normalize(&parsed, &terms[i], dtype == FRIT_BOOL ? FRIT_FLOAT64 : working_dtype(dtype));
     for (int i = 0; i < count; i++)
         terms[i] = sum_all_but(&terms[i], needed_after(&parsed, i, i));
     while (parsed.count > 1 && !call.graph->status) {

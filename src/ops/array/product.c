@@ -6,7 +6,7 @@
 /* Bools are counted as integers, and the count cast back. */
 static Node *as_factor(const OpCall *call, Node *x) {
     frit_dtype dtype = common_dtype(call->operands, 2);
-    return convert(call, x, dtype == FRIT_BOOL ? FRIT_INT64 : dtype);
+    return widened(convert(call, x, dtype == FRIT_BOOL ? FRIT_INT64 : dtype));
 }
 
 static Node *as_product(const OpCall *call, Node *x, Shape shape) {
@@ -180,12 +180,12 @@ frit_value *frit_matrix_power(frit_value *x, int64_t power) {
         Node *identity = frit_eye(call.graph, x->type.dtype, end[-1], end[-1], 0);
         return as_result(&call, build_broadcast(identity, x->type.shape));
     }
-    for (; power % 2 == 0; power /= 2)
+    for (x = widened(x); power % 2 == 0; power /= 2)
         x = frit_matmul(x, x);
     Node *product = x;
     while (power /= 2) {
         x = frit_matmul(x, x);
         product = power % 2 ? frit_matmul(product, x) : product;
     }
-    return product;
+    return as_result(&call, product);
 }

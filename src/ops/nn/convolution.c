@@ -172,7 +172,7 @@ static bool check_convolution(const OpCall *call, Role given, const frit_window 
  * [batch, positions along the depth, height, width, group, taps along the depth, channel]. */
 static bool plan_convolution(const OpCall *call, Role role, const PlacedSlide *p, int64_t groups,
                              Convolution *c, Shape *layers) {
-    Node *filter = convert(call, call->operands[1], common_dtype(call->operands, 2));
+    Node *filter = widened(convert(call, call->operands[1], common_dtype(call->operands, 2)));
     if (!filter)
         return false;
     int64_t batch = call->operands[0]->type.shape.dims[AXIS_BATCH];
@@ -228,7 +228,7 @@ frit_value *frit_conv(frit_value *x, frit_value *filter, const frit_window *wind
         !place_all(&call, slides, p) ||
         !plan_convolution(&call, ROLE_RESPONSE, p, groups, &c, &layers))
         return NULL;
-    Node *image = convert(&call, x, common_dtype(call.operands, 2));
+    Node *image = widened(convert(&call, x, common_dtype(call.operands, 2)));
     c.arrays[ROLE_IMAGE] = build_reshape(
         missing_axes(x) ? image : to_layers(image, &p[DEPTH], &layers), c.shapes[ROLE_IMAGE]);
     return as_response(&call, build_convolve(&c), p, channels_of(filter));
@@ -267,8 +267,8 @@ frit_value *frit_conv_transpose(frit_value *x, frit_value *filter, const frit_wi
     Shape layers;
     if (!plan_convolution(&call, ROLE_IMAGE, p, groups, &c, &layers))
         return NULL;
-    c.arrays[ROLE_RESPONSE] =
-        build_reshape(convert(&call, x, common_dtype(call.operands, 2)), c.shapes[ROLE_RESPONSE]);
+    c.arrays[ROLE_RESPONSE] = build_reshape(
+        widened(convert(&call, x, common_dtype(call.operands, 2))), c.shapes[ROLE_RESPONSE]);
     Node *planes = build_convolve(&c);
     return as_image(&call, missing ? planes : from_layers(planes, &p[DEPTH], &layers),
                     (int64_t[]){p[DEPTH].extent, p[HEIGHT].extent, p[WIDTH].extent},

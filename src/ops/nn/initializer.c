@@ -40,6 +40,9 @@ frit_value *frit_variance_scaling(frit_value *key, frit_dtype dtype, frit_shape 
         !measure_fan(&call, shape, axes ? *axes : usual, fan, &size))
         return NULL;
     Graph *graph = call.graph;
+    if (dtype_is_half(dtype))
+        return build_cast(
+            frit_variance_scaling(key, FRIT_FLOAT32, shape, scale, fan, distribution, axes), dtype);
     double deviation = sqrt(scale / size);
     switch (distribution) {
     case FRIT_DISTRIBUTION_TRUNCATED_NORMAL:

@@ -122,9 +122,9 @@ frit_value *frit_batch_norm(frit_value *x, frit_value *scale, frit_value *bias, 
 }
 
 static Node *running_average(Node *average, Node *sample, double momentum) {
-    sample = build_cast(stop_gradient(sample), average->type.dtype);
-    Node *next = add(scale(average, momentum), scale(sample, 1 - momentum));
-    return as_weak_as(zero_if_decayed(next), average);
+    sample = build_cast(stop_gradient(sample), working_dtype(average->type.dtype));
+    Node *next = add(scale(widened(average), momentum), scale(sample, 1 - momentum));
+    return as_weak_as(build_cast(zero_if_decayed(next), average->type.dtype), average);
 }
 
 static bool check_running(const OpCall *call, const ReducedAxes *batch, double momentum) {

@@ -58,7 +58,7 @@ frit_value *frit_softmax(frit_value *x, frit_axes axes) {
 Node *softmax_or_zeros(Node *x, AxisSet axes) {
     if (!x)
         return NULL;
-    double lowest = x->type.dtype == FRIT_FLOAT32 ? -(double)FLT_MAX : -DBL_MAX;
+    double lowest = -greatest_finite(x->type.dtype);
     Node *peak = at_least(build_reduce(OP_MAX, x, axes), lowest);
     Node *shift = spread(stop_gradient(peak), x->type.shape, axes);
     Node *weights = build_unary(OP_EXP, subtract(x, shift));

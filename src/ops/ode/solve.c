@@ -56,10 +56,11 @@ static bool holds_float64(Node *const *values, int count) {
 /* Gives the state's weak arrays this type. Time is float32 only if the times and the state are. */
 static void settle_types(Problem *problem, Node *const *u0, Node *ts, frit_dtype for_weak) {
     const OpCall *call = &problem->call;
-    frit_dtype time = frit_value_dtype(ts) == FRIT_FLOAT32 ? FRIT_FLOAT32 : FRIT_FLOAT64;
+    frit_dtype time =
+        working_dtype(frit_value_dtype(ts)) == FRIT_FLOAT32 ? FRIT_FLOAT32 : FRIT_FLOAT64;
     problem->u0 = call_new_list(call, problem->count);
     for (int i = 0; problem->u0 && i < problem->count; i++) {
-        frit_dtype dtype = frit_value_is_weak(u0[i]) ? for_weak : u0[i]->type.dtype;
+        frit_dtype dtype = frit_value_is_weak(u0[i]) ? for_weak : working_dtype(u0[i]->type.dtype);
         problem->u0[i] = convert(call, u0[i], dtype);
         time = dtype == FRIT_FLOAT64 ? dtype : time;
     }
@@ -111,6 +112,9 @@ void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int
         check_state(&problem, u0) && check_times(&problem, ts) && check_options(&problem) &&
         take_field(&problem, u0, ts, field, user))
         graph_run(graph, &problem.arena, build_solve, &problem);
+    for (int i = 0; call->graph && !graph->status && i < count; i++)
+        if (dtype_is_half(u0[i]->type.dtype))
+            solution[i] = build_cast(solution[i], u0[i]->type.dtype);
     clear_on_failure(call, solution, count);
 }
 

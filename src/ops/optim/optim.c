@@ -123,10 +123,13 @@ static OpCall begin(const frit_optimizer *optimizer, Node *const *values, int co
     return (OpCall){0};
 }
 
-/* The type of an entry of the state. `models` are shaped like the parameters. */
+/* The type of an entry of the state. `models` are shaped like the parameters. Beside one of 16
+ * bits it is float32: a square of 1e-4 is 0 in float16, and bfloat16 cannot decay by 0.999. */
 static Type state_type(const frit_optimizer *optimizer, Node *const *models, int count, int entry) {
     int model = frit_optimizer_state_parameter(optimizer, count, entry);
-    return model < 0 ? (Type){.dtype = FRIT_INT64} : models[model]->type;
+    if (model < 0)
+        return (Type){.dtype = FRIT_INT64};
+    return (Type){working_dtype(models[model]->type.dtype), models[model]->type.shape};
 }
 
 static bool check_models(const OpCall *call, const frit_optimizer *optimizer, const char *what,
@@ -226,10 +229,10 @@ void frit_optimizer_update(const frit_optimizer *optimizer, frit_value *const *g
         call_require(&call, updates || !count, FRIT_ERROR_VALUE, "the list of updates is NULL")) {
         Node **changes = call_new_list(&call, count);
         for (int i = 0; changes && i < count; i++)
-            changes[i] = as_array(gradients[i]);
+            changes[i] = as_float_array(gradients[i]);
         take_step(&call, optimizer, (OptimizerStep){count, parameters, changes, state});
         for (int i = 0; changes && i < count; i++)
-            updates[i] = as_weak_as(changes[i], gradients[i]);
+            updates[i] = as_made_from(changes[i], &gradients[i], 1);
     }
     clear_on_failure(&call, updates, count);
     clear_on_failure(&call, state, state_count);

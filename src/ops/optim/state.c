@@ -28,9 +28,11 @@ frit_status frit_optimizer_state(const frit_optimizer *optimizer, frit_buffer *c
     bool is_complete = device != NULL;
     for (int i = 0; is_complete && i < state_count; i++) {
         int model = frit_optimizer_state_parameter(optimizer, count, i);
-        state[i] = model < 0 ? frit_buffer_new_on(device, FRIT_INT64, FRIT_SCALAR, NULL)
-                             : frit_buffer_new_on(device, frit_buffer_dtype(parameters[model]),
-                                                  frit_buffer_shape(parameters[model]), NULL);
+        state[i] =
+            model < 0
+                ? frit_buffer_new_on(device, FRIT_INT64, FRIT_SCALAR, NULL)
+                : frit_buffer_new_on(device, working_dtype(frit_buffer_dtype(parameters[model])),
+                                     frit_buffer_shape(parameters[model]), NULL);
         is_complete = state[i] != NULL;
     }
     for (int i = 0; !is_complete && i < state_count; i++) {

@@ -94,9 +94,9 @@ frit_value *frit_random_gamma(frit_value *key, frit_dtype dtype, frit_shape shap
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
-    GammaDraw draw = draw_gamma(key_words(key), convert_to(&call, a, type));
-    return differentiated_as(multiply(draw.base, exponential(draw.log_boost)),
-                             exponential(draw.logarithm));
+    GammaDraw draw = draw_gamma(key_words(key), convert_to(&call, a, working_type(type)));
+    Node *value = multiply(draw.base, exponential(draw.log_boost));
+    return build_cast(differentiated_as(value, exponential(draw.logarithm)), dtype);
 }
 
 /* x / (x + y) for two gamma draws, from their logarithms, since both may underflow. */
@@ -106,8 +106,10 @@ frit_value *frit_random_beta(frit_value *key, frit_dtype dtype, frit_shape shape
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
+    type = working_type(type);
     GammaDraw x = draw_gamma(subkey(key_words(key), 0), convert_to(&call, a, type));
     GammaDraw y = draw_gamma(subkey(key_words(key), 1), convert_to(&call, b, type));
     Node *log_odds = add(natural_log(divide(x.base, y.base)), subtract(x.log_boost, y.log_boost));
-    return sigmoid(differentiated_as(log_odds, subtract(x.logarithm, y.logarithm)));
+    log_odds = differentiated_as(log_odds, subtract(x.logarithm, y.logarithm));
+    return build_cast(sigmoid(log_odds), dtype);
 }

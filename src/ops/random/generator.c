@@ -83,13 +83,16 @@ Node *draw_bits(Node *key, Type type) {
 
 /* Random bits under the exponent of 1 make a float in [1, 2). */
 Node *as_unit(Node *bits, frit_dtype dtype) {
-    int sign_and_exponent = dtype == FRIT_FLOAT32 ? 9 : 12;
+    int spare = 8 * dtype_size(frit_value_dtype(bits)) - dtype_table[dtype].fraction_bits;
+    bits = build_cast(shift_right(bits, spare), dtype_with(KIND_UNSIGNED, dtype_size(dtype)));
     Node *one = bits ? build_filled(bits->graph, bits->type, scalar_from_int(dtype, 1)) : NULL;
-    return offset_by(build_bitcast(either(shift_right(bits, sign_and_exponent), one), dtype), -1);
+    return offset_by(build_bitcast(either(bits, one), dtype), -1);
 }
 
+/* As in JAX, one byte serves a bfloat16. */
 Node *unit_of(CipherBlock block, frit_dtype dtype) {
-    return as_unit(bits_of(block, dtype_with(KIND_UNSIGNED, dtype_size(dtype))), dtype);
+    int bytes = dtype == FRIT_BFLOAT16 ? 1 : dtype_size(dtype);
+    return as_unit(bits_of(block, dtype_with(KIND_UNSIGNED, bytes)), dtype);
 }
 
 Node *draw_unit(Node *key, Type type) {
@@ -99,6 +102,10 @@ Node *draw_unit(Node *key, Type type) {
 Node *draw_gumbel(Node *key, Type type) {
     Node *unit = at_least(draw_unit(key, type), least_normal(type.dtype));
     return negate(natural_log(negate(natural_log(unit))));
+}
+
+Type working_type(Type type) {
+    return (Type){working_dtype(type.dtype), type.shape};
 }
 
 frit_dtype choosing_dtype(const Node *parameter) {

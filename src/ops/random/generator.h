@@ -28,13 +28,18 @@ static inline void advance_keys(CipherBlock *key) {
     *key = subkey(*key, 0);
 }
 
-/* Floats in [0, 1), from unsigned integers of their size or from whole blocks. */
+/* Floats in [0, 1), from unsigned integers as long as their fractions or more, or from whole
+ * blocks. */
 Node *as_unit(Node *bits, frit_dtype dtype);
 Node *unit_of(CipherBlock block, frit_dtype dtype);
 
 Node *draw_bits(Node *key, Type type);
 Node *draw_unit(Node *key, Type type);
 Node *draw_gumbel(Node *key, Type type);
+
+/* A draw of 16 bits, unless it is uniform, is one of float32 that is rounded. Made from a uniform
+ * bfloat16, a normal draw would have 128 values, and none beyond 2.9. */
+Type working_type(Type type);
 
 /* Draws that only feed a choice are new floats: float32, unless the parameter has a wider type. */
 frit_dtype choosing_dtype(const Node *parameter);

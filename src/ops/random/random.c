@@ -77,7 +77,7 @@ frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_shape sha
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
-    return normal_of_unit(draw_unit(key, type));
+    return build_cast(normal_of_unit(draw_unit(key, working_type(type))), dtype);
 }
 
 frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit_shape shape,
@@ -86,11 +86,12 @@ frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype, frit
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
-    low = convert(&call, low, dtype);
-    high = convert(&call, high, dtype);
+    low = widened(convert(&call, low, dtype));
+    high = widened(convert(&call, high, dtype));
     if (!call_broadcast(&call, low, shape) || !call_broadcast(&call, high, shape))
         return NULL;
-    return frit_clip(truncated_normal_quantile(draw_unit(key, type), low, high), low, high);
+    Node *draw = truncated_normal_quantile(draw_unit(key, working_type(type)), low, high);
+    return build_cast(frit_clip(draw, low, high), dtype);
 }
 
 frit_value *frit_random_exponential(frit_value *key, frit_dtype dtype, frit_shape shape) {
@@ -98,13 +99,15 @@ frit_value *frit_random_exponential(frit_value *key, frit_dtype dtype, frit_shap
     Type type = {dtype, shape};
     if (!check_draw(&call, type, KIND_FLOAT))
         return NULL;
-    return negate(log_one_plus(negate(draw_unit(key, type))));
+    return build_cast(negate(log_one_plus(negate(draw_unit(key, working_type(type))))), dtype);
 }
 
 frit_value *frit_random_gumbel(frit_value *key, frit_dtype dtype, frit_shape shape) {
     OpCall call = CALL("random_gumbel", key);
     Type type = {dtype, shape};
-    return check_draw(&call, type, KIND_FLOAT) ? draw_gumbel(key, type) : NULL;
+    if (!check_draw(&call, type, KIND_FLOAT))
+        return NULL;
+    return build_cast(draw_gumbel(key, working_type(type)), dtype);
 }
 
 /* The greatest of the logits, once each has had a Gumbel draw added to it. */

@@ -37,3 +37,16 @@ Inst *expand_math(Function *f, const Target *target, Op op, Inst *const *operand
         return unary[op] ? unary[op](&m, x) : loop_apply(f, op, x->dtype, operands);
     }
 }
+
+Inst *expand_op(Function *f, const Target *target, Op op, frit_dtype dtype, Inst *const *operands) {
+    if (op != OP_SELECT && op != OP_BITCAST &&
+        (dtype_is_half(dtype) || dtype_is_half(operands[0]->dtype)))
+        return expand_on_halves(f, target, op, dtype, operands);
+    Inst pattern = {.kind = INST_APPLY, .op = op, .dtype = dtype, .operands = (Inst **)operands};
+    double exponent = 0;
+    if (is_short_power(&pattern, &exponent))
+        return expand_short_power(f, !target || target->has_fma, operands[0], exponent);
+    if (target && op_is_in_libm(op, dtype))
+        return expand_math(f, target, op, operands);
+    return loop_apply(f, op, dtype, operands);
+}

@@ -7,6 +7,7 @@
 #ifndef FRIT_PASSES_EXPAND_MATH_FUNCTIONS_H
 #define FRIT_PASSES_EXPAND_MATH_FUNCTIONS_H
 
+#include "ir/target.h"
 #include "passes/expand_math/builder.h"
 
 /* exponential.c */
@@ -38,5 +39,9 @@ Inst *expand_atan2(const Math *m, Inst *y, Inst *x);
 Inst *expand_pow(const Math *m, Inst *x, Inst *y);
 Inst *expand_hypot(const Math *m, Inst *x, Inst *y);
 Inst *expand_remainder(const Math *m, Inst *x, Inst *y);
+
+/* half.c: expand_op, where the operands or the result have 16 bits. */
+Inst *expand_on_halves(Function *f, const Target *target, Op op, frit_dtype dtype,
+                       Inst *const *operands);
 
 #endif

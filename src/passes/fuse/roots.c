@@ -3,6 +3,7 @@
  */
 #include "ir/graph/layout.h"
 #include "ir/graph/region.h"
+#include "ir/graph/widen.h"
 #include "passes/fuse/fusion.h"
 
 static bool is_leaf(const Fusion *fusion, const Node *node) {
@@ -22,9 +23,11 @@ static bool repeats_operand(const Node *node, int i) {
 }
 
 /* A gather at scalar indices counts: it is a slice whose start is known only at run time. Otherwise
- * each step of a scan would copy `xs[i]` before using it. */
+ * each step of a scan would copy `xs[i]` before using it. So does a widening, or a dot would copy
+ * its weights of 16 bits. */
 static bool is_view(const Node *node) {
-    return op_is(node->op, CLASS_VIEW) || (node->op == OP_GATHER && !node_rank(node->operands[1]));
+    return op_is(node->op, CLASS_VIEW) || is_widening(node) ||
+           (node->op == OP_GATHER && !node_rank(node->operands[1]));
 }
 
 static void measure(const Fusion *fusion, const Node *node) {
@@ -53,6 +56,11 @@ static void root_under_views(const Fusion *fusion, const Node *node) {
         facts_of(fusion, node)->is_root = true;
         return;
     }
+    /* A convolution reads each element for every tap, and could not pack them a vector at a time.
+     */
+    const Node *widening = node->op == OP_WINDOW ? widening_under_views(node) : NULL;
+    if (widening)
+        facts_of(fusion, widening)->is_root = true;
     root_under_views(fusion, node->operands[0]);
     measure(fusion, node);
 }

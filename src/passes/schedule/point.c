@@ -24,17 +24,6 @@ static Inst *rebuild_load(const Site *site, const Inst *load, Inst *const *opera
     return loop_load(site->f, load->dtype, operands[0], index, guard);
 }
 
-/* A GPU has math functions of its own, and always fuses a multiply-add. */
-static Inst *rebuild_arithmetic(const Site *site, const Inst *inst, Inst *const *operands) {
-    const Target *target = site->math_target;
-    double exponent = 0;
-    if (!site->into && is_short_power(inst, &exponent))
-        return expand_short_power(site->f, !target || target->has_fma, operands[0], exponent);
-    if (target && op_is_in_libm(inst->op, inst->dtype))
-        return expand_math(site->f, target, inst->op, operands);
-    return loop_apply(site->f, inst->op, inst->dtype, operands);
-}
-
 static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) {
     Function *f = site->f;
     switch (inst->kind) {
@@ -51,7 +40,8 @@ static Inst *rebuild(const Site *site, const Inst *inst, Inst *const *operands) 
     case INST_LOAD:
         return rebuild_load(site, inst, operands);
     default:
-        return rebuild_arithmetic(site, inst, operands);
+        return site->into ? loop_apply(f, inst->op, inst->dtype, operands)
+                          : expand_op(f, site->math_target, inst->op, inst->dtype, operands);
     }
 }
 

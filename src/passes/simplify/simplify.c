@@ -9,6 +9,7 @@
 
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
+#include "ir/graph/widen.h"
 #include "ir/routine/routine.h"
 #include "passes/liveness.h"
 #include "passes/simplify/rewrite.h"
@@ -54,6 +55,18 @@ static Scope *home_of(const Rebuild *r, const Node *node) {
     return scope;
 }
 
+/* A large array of 16 bits is widened in the loop that reads it, as the weights of a decoder are.
+ * Widened before, it would take three times the memory, and each step would read twice the bytes.
+ */
+static Node *widened_here(Simplifier *s, Node *x) {
+    enum { MOST_CACHED_ELEMENTS = 1 << 16 };
+    const Node *widening = x->scope != s->simple->scope ? widening_under_views(x) : NULL;
+    if (!widening || node_elements(widening) <= MOST_CACHED_ELEMENTS)
+        return x;
+    Node *operand = x == widening ? x->operands[0] : widened_here(s, x->operands[0]);
+    return built(s, graph_clone(s->simple, x, &operand));
+}
+
 /* A loop stays where it is: run on speculation, it might not end. */
 static Node *rebuild_node(Rebuild *r, const Node *node) {
     Simplifier *s = r->s;
@@ -77,6 +90,8 @@ static Node *rebuild_node(Rebuild *r, const Node *node) {
                         node->operands[0]->op == operands[0]->op;
     Scope *scope = s->simple->scope;
     s->simple->scope = home_of(r, &pattern);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = operands[i] ? widened_here(s, operands[i]) : NULL;
     bool narrows = node->op == OP_CAST && node->type.dtype == FRIT_FLOAT32 &&
                    node->operands[0]->type.dtype == FRIT_FLOAT64;
     Node *simplified = narrows && node_elements(node) ? narrow(s, operands[0])

@@ -158,8 +158,28 @@ static void compare(Thread *thread, const Instruction *in) {
     put(thread, in, 0, (in->variant & outcome) != 0);
 }
 
+static double from_half(uint64_t bits) {
+    int exponent = (int)(bits >> 10 & 31);
+    double fraction = (double)(bits & 1023);
+    double size = exponent == 31 ? (fraction > 0 ? NAN : INFINITY)
+                  : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                                 : ldexp(fraction, -24);
+    return bits & 0x8000 ? -size : size;
+}
+
+static uint64_t to_half(double number) {
+    if (isnan(number))
+        return INT16_MAX;
+    double size = fmin(fabs(number), 0x1p16);
+    int exponent = ilogb(fmax(size, 0x1p-14));
+    return (signbit(number) ? 0x8000 : 0) + ((uint64_t)(exponent + 14) << 10) +
+           (uint64_t)nearbyint(ldexp(size, 10 - exponent));
+}
+
 /* A long double holds every value of every type exactly. */
 static long double get_number(const Thread *thread, const Instruction *in) {
+    if (in->source_type.kind == HALF)
+        return from_half(get(thread, in, 1));
     if (in->source_type.kind == FLOAT) {
         double number = get_float(thread, in, 1);
         return in->modifiers & TO_INTEGER ? nearbyint(number) : number;
@@ -181,7 +201,9 @@ static uint64_t saturate(const Instruction *in, long double number) {
 
 static void convert(Thread *thread, const Instruction *in) {
     begin_rounding(in);
-    if (in->type.kind == FLOAT && in->type.bits == 32)
+    if (in->type.kind == HALF)
+        put(thread, in, 0, to_half((double)get_number(thread, in)));
+    else if (in->type.kind == FLOAT && in->type.bits == 32)
         put_float(thread, in, (float)get_number(thread, in));
     else if (in->type.kind == FLOAT)
         put_float(thread, in, (double)get_number(thread, in));
@@ -228,7 +250,7 @@ const Opcode float_opcodes[] = {
     {"setp.geu", FLOAT, 3, FLUSH,            compare, UNORDERED | GREATER | EQUAL},
     {"setp.num", FLOAT, 3, FLUSH,            compare, LESS | EQUAL | GREATER},
     {"setp.nan", FLOAT, 3, FLUSH,            compare, UNORDERED},
-    {"cvt",      FLOAT | INTEGER, 2, EXACT | TO_INTEGER, convert, 0},
+    {"cvt",      FLOAT | HALF | INTEGER, 2, EXACT | TO_INTEGER, convert, 0},
     {0},
 };
 /* clang-format on */

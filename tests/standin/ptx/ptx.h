@@ -19,6 +19,7 @@ typedef enum Kind {
     UNSIGNED = 4,
     SIGNED = 8,
     FLOAT = 16,
+    HALF = 32, /* float16, which only conversions take */
     INTEGER = UNSIGNED | SIGNED,
 } Kind;
 

@@ -90,6 +90,7 @@ DataType type_named(Word word) {
         {"u16", {UNSIGNED, 16}},  {"u32", {UNSIGNED, 32}}, {"u64", {UNSIGNED, 64}},
         {"s8", {SIGNED, 8}},      {"s16", {SIGNED, 16}},   {"s32", {SIGNED, 32}},
         {"s64", {SIGNED, 64}},    {"f32", {FLOAT, 32}},    {"f64", {FLOAT, 64}},
+        {"f16", {HALF, 16}},
     };
     for (int i = 0; i < LENGTH(types); i++)
         if (word_is(word, types[i].name))

@@ -14,9 +14,9 @@ typedef struct Operand {
     int axis;
     int panel;     /* the register tile's extent along its own axis */
     int64_t block; /* the cache block's */
-    /* A packed block is in the step's scratch, as [panel][depth][position in the panel]; or if
-     * vectors run along the depth, as [position][depth]. */
-    bool is_packed;
+    /* A packed block is in the step's scratch, as [panel][depth][position in the panel]; or if it
+     * lies along the depth, as [position][depth]. */
+    bool is_packed, lies_along_depth;
     bool is_kept;     /* for all blocks of columns, with its blocks of depth one after another */
     bool is_streamed; /* it lies in panels already (passes/pack_constants.h), and is prefetched */
     int64_t scratch_offset; /* in elements */
@@ -86,6 +86,17 @@ bool can_keep_right(const Lowering *l, const DotPlan *plan);
 
 /* The elements of the right operand that a cache block may have. */
 int64_t right_block_room(const Lowering *l, const DotPlan *plan);
+
+/* Whether it is stored in 16 bits, and widened as it is read or packed. */
+static inline bool is_widened(const Operand *operand) {
+    const Inst *value = operand->value;
+    return value->kind == INST_APPLY && value->op == OP_CAST &&
+           dtype_is_half(value->operands[0]->dtype);
+}
+
+static inline const Inst *stored_value(const Operand *operand) {
+    return is_widened(operand) ? operand->value->operands[0] : operand->value;
+}
 
 static inline int line_elements(frit_dtype dtype) {
     return CACHE_LINE / dtype_size(dtype);

@@ -18,8 +18,8 @@ static Span own_block(const Dot *dot, const Operand *operand) {
 Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *within, Inst *k) {
     const DotPlan *plan = &dot->plan;
     int64_t deep = plan->depth_block;
-    int64_t across = plan->is_inner ? deep : 1;
-    int64_t down = plan->is_inner ? 1 : operand->panel;
+    int64_t across = operand->lies_along_depth ? deep : 1;
+    int64_t down = operand->lies_along_depth ? 1 : operand->panel;
     int64_t kept = operand->is_kept ? plan->held_rows : 0;
     Inst *first = operand->is_kept ? dot->held.begin : own_block(dot, operand).begin;
     Inst *top = axis_span(dot->l, depth_axis(dot->l->kernel)).begin;
@@ -58,13 +58,12 @@ static void pack_by_rows(const Packing *p) {
                 put(p, &panel, within, k.at, fetch(p, index_add(f, panel.at, within), k.at));
                 move_to(p, index_plus(f, panel.at, first),
                         index_plus(f, k.at, PREFETCH_ROWS_AHEAD));
-                prefetch_here(p->l, p->operand->value);
+                prefetch_here(p->l, stored_value(p->operand));
             }
         }
     }
 }
 
-/* For vectors that run along the depth. */
 static void pack_by_columns(const Packing *p) {
     Function *f = p->l->f;
     for (Strips column = strips_of(f, p->own, 1); next_strip(&column);) {
@@ -121,7 +120,7 @@ static void pack_by_transposing(const Packing *p) {
 
 void pack_block(const Dot *dot, const Operand *operand) {
     Packing packing = {dot, dot->l, operand, own_block(dot, operand), dot->depth};
-    if (dot->plan.is_inner)
+    if (operand->lies_along_depth)
         pack_by_columns(&packing);
     else if (packs_by_transposing(dot->l, &dot->plan, operand))
         pack_by_transposing(&packing);

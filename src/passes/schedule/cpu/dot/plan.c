@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 Digit operand_run(const Lowering *l, const Operand *operand, int axis) {
-    const Inst *load = operand->value;
+    const Inst *load = stored_value(operand);
     bool is_plain = load->kind == INST_LOAD && !load_guard(load);
     return is_plain ? kernel_lowest_digit(l->kernel, load->operands[1], axis) : (Digit){0};
 }
@@ -31,7 +31,8 @@ bool lies_in_panels(const Lowering *l, const Operand *operand) {
     int line = line_elements(operand->value->dtype);
     Digit across = operand_run(l, operand, operand->axis);
     Digit down = operand_run(l, operand, depth_axis(l->kernel));
-    return l->kernel->extents[operand->axis] > line && across.size == line && across.stride == 1 &&
+    return !is_widened(operand) && l->kernel->extents[operand->axis] > line &&
+           across.size == line && across.stride == 1 &&
            down.size == l->kernel->extents[depth_axis(l->kernel)] && down.stride == line;
 }
 
@@ -92,6 +93,18 @@ static bool has_cold_rows(const Lowering *l, const DotPlan *plan) {
            pitch * dtype_size(plan->dtype) >= SHORTEST_STRETCH_BYTES && bytes > l->target->l2_bytes;
 }
 
+/* A register tile would take three instructions to widen each element of its left operand, so that
+ * is packed. If its rows run along the depth, they are widened as they lie, with no transposes. */
+static void choose_layouts(Lowering *l, DotPlan *plan) {
+    int axis = depth_axis(l->kernel);
+    Digit run = operand_run(l, &plan->left, axis);
+    bool has_rows = run.size == l->kernel->extents[axis] && run.stride == 1 &&
+                    axis_cut(l, axis, plan->lanes) == plan->lanes &&
+                    operand_run(l, &plan->right, axis).size == run.size;
+    plan->left.lies_along_depth = plan->is_inner || (is_widened(&plan->left) && has_rows);
+    plan->right.lies_along_depth = plan->is_inner;
+}
+
 static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     int size = dtype_size(plan->dtype);
     int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
@@ -112,7 +125,8 @@ static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     if (plan->is_shallow)
         deepest = max64(SHALLOW_DEPTH, ceil_div(depth, LONGEST_DEPTH_BLOCK));
     plan->depth_run = plan->is_inner ? plan->lanes : choose_depth_run(l, plan, deepest);
-    plan->depth_block = even_block(depth, deepest, plan->depth_run);
+    plan->depth_block =
+        even_block(depth, deepest, plan->left.lies_along_depth ? plan->lanes : plan->depth_run);
     plan->right.block =
         even_block(columns, ceil_div(room, min64(plan->depth_block, depth)), plan->right.panel);
     plan->carries_sums = plan->depth_block < depth;
@@ -133,8 +147,8 @@ static void choose_packing(Lowering *l, DotPlan *plan) {
     if (has_cold_rows(l, plan))
         plan->right.is_packed = !plan->is_shallow;
     else if (reads_in_place(l, plan, &plan->right))
-        plan->right.is_packed =
-            is_scattered(l, plan, &plan->right) && rows >= RIGHT_PACKING_PANELS * plan->left.panel;
+        plan->right.is_packed = (is_scattered(l, plan, &plan->right) || is_widened(&plan->right)) &&
+                                rows >= RIGHT_PACKING_PANELS * plan->left.panel;
     else
         plan->right.is_packed =
             rows > plan->left.panel || packs_by_transposing(l, plan, &plan->right);
@@ -143,6 +157,7 @@ static void choose_packing(Lowering *l, DotPlan *plan) {
     plan->left.is_packed =
         is_scattered(l, plan, &plan->left) &&
         (can_keep ? columns : plan->right.block) > LEFT_PACKING_PANELS * plan->right.panel;
+    plan->left.is_packed |= is_widened(&plan->left) && !plan->is_inner;
     plan->left.is_kept = plan->left.is_packed && can_keep;
     plan->packs_right_once = plan->right.is_packed && can_keep_right(l, plan) &&
                              !plan->carries_sums &&
@@ -177,6 +192,7 @@ static int64_t reserve_scratch(DotPlan *plan, bool needed, int64_t elements) {
 
 DotPlan plan_dot(Lowering *l) {
     DotPlan plan = choose_register_tile(l);
+    choose_layouts(l, &plan);
     choose_cache_blocks(l, &plan);
     choose_packing(l, &plan);
     choose_row_blocks(l, &plan);
