@@ -81,7 +81,28 @@ static bool parse_element(frit_dtype dtype, const char *text, Element *element) 
     return fits && end != text && !*end;
 }
 
+static frit_dtype part_type(frit_dtype dtype) {
+    return dtype == FRIT_COMPLEX64 ? FRIT_FLOAT32 : dtype == FRIT_COMPLEX128 ? FRIT_FLOAT64 : dtype;
+}
+
+/* As "1.5", "2j" or "1.5-2j". */
+static frit_buffer *parse_complex(frit_dtype dtype, const char *text) {
+    char *end = NULL;
+    double parts[2] = {0};
+    double first = strtod(text, &end);
+    bool has_both = end != text && (*end == '+' || *end == '-');
+    if (has_both)
+        parts[1] = strtod(end, &end);
+    parts[!has_both && *end == 'j'] = first;
+    if (end == text || (strcmp(end, "j") != 0 && (has_both || *end)))
+        return NULL;
+    float narrow[] = {(float)parts[0], (float)parts[1]};
+    return frit_buffer_new(dtype, FRIT_SCALAR, dtype == FRIT_COMPLEX64 ? (void *)narrow : parts);
+}
+
 frit_buffer *parse_number(frit_dtype dtype, const char *text) {
+    if (part_type(dtype) != dtype)
+        return parse_complex(dtype, text);
     Element element = {0};
     return parse_element(dtype, text, &element) ? frit_buffer_new(dtype, FRIT_SCALAR, &element)
                                                 : NULL;
@@ -102,6 +123,21 @@ static void print_element(frit_dtype dtype, Element element) {
         printf("%" PRIu64, element.bits);
 }
 
+static void print_number(frit_dtype dtype, const char *data) {
+    frit_dtype part = part_type(dtype);
+    size_t size = frit_dtype_size(part);
+    Element element = {0};
+    memcpy(&element, data, size);
+    print_element(part, element);
+    if (part == dtype)
+        return;
+    memcpy(&element, data + size, size);
+    if (!(element.bits >> (8 * size - 1)))
+        putchar('+');
+    print_element(part, element);
+    putchar('j');
+}
+
 void print_array(const char *name, const frit_buffer *buffer) {
     frit_dtype dtype = frit_buffer_dtype(buffer);
     frit_shape shape = frit_buffer_shape(buffer);
@@ -110,9 +146,7 @@ void print_array(const char *name, const frit_buffer *buffer) {
     size_t row = shape.rank ? (size_t)shape.dims[shape.rank - 1] : 1;
     printf("# %s: %s\n", name, type_label(dtype, shape).chars);
     for (size_t i = 0; i < frit_buffer_bytes(buffer) / size; i++) {
-        Element element = {0};
-        memcpy(&element, data + i * size, size);
-        print_element(dtype, element);
+        print_number(dtype, data + i * size);
         putchar((i + 1) % row ? ' ' : '\n');
     }
 }

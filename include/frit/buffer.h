@@ -22,7 +22,9 @@ FRIT_API frit_buffer *frit_buffer_borrow(frit_dtype dtype, frit_shape shape, con
                                          const int64_t *strides, void (*release)(void *owner),
                                          void *owner);
 
-/* Host numbers, as run-time arguments: weakly typed scalars held as float64, int64 and bool. */
+/* Host numbers, as run-time arguments: weakly typed scalars held as complex128, float64, int64 and
+ * bool. */
+FRIT_API frit_buffer *frit_buffer_from_complex(double re, double im);
 FRIT_API frit_buffer *frit_buffer_from_float(double number);
 FRIT_API frit_buffer *frit_buffer_from_int(int64_t number);
 FRIT_API frit_buffer *frit_buffer_from_bool(bool truth);

@@ -52,8 +52,10 @@ typedef enum frit_dtype {
     FRIT_UINT64,
     FRIT_FLOAT32,
     FRIT_FLOAT64,
-    FRIT_FLOAT16,  /* IEEE 754's binary16 */
-    FRIT_BFLOAT16, /* the high half of a float32 */
+    FRIT_FLOAT16,   /* IEEE 754's binary16 */
+    FRIT_BFLOAT16,  /* the high half of a float32 */
+    FRIT_COMPLEX64, /* a real and then an imaginary part, each a float32 */
+    FRIT_COMPLEX128,
 } frit_dtype;
 
 /* NumPy's name for the type, and its size in bytes; NULL and 0 for a number that is no type. */

@@ -29,9 +29,10 @@ enum { FRIT_MAX_OPERANDS = 4 };
 /* An array, or a host number, which is weakly typed. */
 typedef struct frit_operand {
     const frit_buffer *buffer; /* NULL for a number */
-    frit_dtype dtype;          /* of a number: float64, int64 or bool */
+    frit_dtype dtype;          /* of a number: complex128, float64, int64 or bool */
     union {
         double real;
+        double parts[2]; /* real and imaginary */
         int64_t integer;
         bool truth;
     } number;

@@ -37,7 +37,7 @@ FRIT_API void frit_text_free(char *text);
 FRIT_API frit_value *frit_input(frit_graph *graph, frit_dtype dtype, frit_shape shape);
 
 /* Adds an argument that is a host number: a weakly typed scalar, which takes the type of the array
- * that it meets. `dtype` is FRIT_FLOAT64, FRIT_INT64 or FRIT_BOOL. */
+ * that it meets. `dtype` is FRIT_COMPLEX128, FRIT_FLOAT64, FRIT_INT64 or FRIT_BOOL. */
 FRIT_API frit_value *frit_number_input(frit_graph *graph, frit_dtype dtype);
 
 /* Adds the graph's next result. A weak float gives a buffer of float64, which is weak too. */

@@ -14,19 +14,22 @@
 /* Host numbers: weakly typed scalars, which take the type of the array that they meet. An integer
  * that does not fit that type is FRIT_ERROR_OVERFLOW, except in a comparison, which is exact. An
  * elementwise function of host numbers alone is computed in 64 bits, and is a host number too. */
+FRIT_API frit_value *frit_complex_number(frit_graph *graph, double re, double im);
 FRIT_API frit_value *frit_float(frit_graph *graph, double number);
 FRIT_API frit_value *frit_int(frit_graph *graph, int64_t number);
 FRIT_API frit_value *frit_bool(frit_graph *graph, bool truth);
 
 /* ---- Element types ---- */
 
-/* The result is never weakly typed. Floats become integers toward zero, saturating. */
+/* The result is never weakly typed. Floats become integers toward zero, saturating. A complex
+ * value can become only a complex one or a bool. */
 FRIT_API frit_value *frit_astype(frit_value *x, frit_dtype dtype);
 
-/* A scalar as a host number: weakly typed, and widened to float64 or int64 unless it is a bool. */
+/* A scalar as a host number: weakly typed, and widened to complex128, float64 or int64 unless it is
+ * a bool. */
 FRIT_API frit_value *frit_as_number(frit_value *x);
 
-/* An array of any type and rank as a weak float. */
+/* An array of any type and rank as a weak float, or a weak complex array if it is complex. */
 FRIT_API frit_value *frit_as_weak(frit_value *x);
 
 /* The same bits as another type of number of the same size. */
@@ -114,6 +117,15 @@ FRIT_API frit_value *frit_hypot(frit_value *a, frit_value *b);
 FRIT_API frit_value *frit_logaddexp(frit_value *a, frit_value *b);
 FRIT_API frit_value *frit_copysign(frit_value *a, frit_value *b);
 FRIT_API frit_value *frit_nextafter(frit_value *a, frit_value *b);
+
+/* The first joins two real parts. The others take real arrays too, and frit_angle is atan2 of the
+ * parts. The functions above that the standard defines for complex numbers take those as well, with
+ * the branch cuts of C; frit_abs then gives a real array. */
+FRIT_API frit_value *frit_complex(frit_value *re, frit_value *im);
+FRIT_API frit_value *frit_real(frit_value *z);
+FRIT_API frit_value *frit_imag(frit_value *z);
+FRIT_API frit_value *frit_conj(frit_value *z);
+FRIT_API frit_value *frit_angle(frit_value *z);
 
 /* These give bools. */
 FRIT_API frit_value *frit_equal(frit_value *a, frit_value *b);

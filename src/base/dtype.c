@@ -25,6 +25,8 @@ const DtypeInfo dtype_table[DTYPE_COUNT] = {
     [FRIT_FLOAT64] = {"float64", KIND_FLOAT, .size = 8, .fraction_bits = 52, .bias = 1023},
     [FRIT_FLOAT16] = {"float16", KIND_FLOAT, .size = 2, .fraction_bits = 10, .bias = 15},
     [FRIT_BFLOAT16] = {"bfloat16", KIND_FLOAT, .size = 2, .fraction_bits = 7, .bias = 127},
+    [FRIT_COMPLEX64] = {"complex64", KIND_COMPLEX, .size = 8, .fraction_bits = 23, .bias = 127},
+    [FRIT_COMPLEX128] = {"complex128", KIND_COMPLEX, .size = 16, .fraction_bits = 52, .bias = 1023},
 };
 
 const char *frit_dtype_name(frit_dtype dtype) {
@@ -74,7 +76,7 @@ static Scalar all_bits(frit_dtype dtype) {
 
 Scalar scalar_load(frit_dtype dtype, const void *element) {
     Scalar scalar = 0;
-    memcpy(&scalar, element, (size_t)dtype_size(dtype));
+    memcpy(&scalar, element, (size_t)dtype_size(dtype_real(dtype)));
     return dtype == FRIT_BOOL ? scalar != 0 : scalar;
 }
 
@@ -122,12 +124,14 @@ static double widened(frit_dtype dtype, Scalar x) {
 }
 
 Scalar scalar_from_int(frit_dtype dtype, int64_t number) {
+    dtype = dtype_real(dtype);
     if (dtype_is(dtype, KIND_FLOAT))
         return scalar_from_double(dtype, dtype == FRIT_FLOAT64 ? (double)number : (float)number);
     return dtype == FRIT_BOOL ? number != 0 : (Scalar)number & all_bits(dtype);
 }
 
 Scalar scalar_from_double(frit_dtype dtype, double number) {
+    dtype = dtype_real(dtype);
     if (dtype_is(dtype, KIND_FLOAT))
         return dtype == FRIT_FLOAT64 ? (Double){number}.bits : narrowed(dtype, (Double){number});
     return dtype == FRIT_UINT64 ? (Scalar)number : scalar_from_int(dtype, (int64_t)number);
@@ -139,19 +143,20 @@ int64_t scalar_to_int(frit_dtype dtype, Scalar scalar) {
 }
 
 double scalar_to_double(frit_dtype dtype, Scalar scalar) {
+    dtype = dtype_real(dtype);
     if (dtype_is(dtype, KIND_FLOAT))
         return dtype == FRIT_FLOAT64 ? (Double){.bits = scalar}.number : widened(dtype, scalar);
     return dtype == FRIT_UINT64 ? (double)scalar : (double)scalar_to_int(dtype, scalar);
 }
 
 Scalar scalar_lowest(frit_dtype dtype) {
-    if (dtype_is(dtype, KIND_FLOAT))
+    if (dtype_is(dtype, KIND_INEXACT))
         return scalar_from_double(dtype, -INFINITY);
     return dtype_is(dtype, KIND_SIGNED) ? all_bits(dtype) / 2 + 1 : 0;
 }
 
 Scalar scalar_highest(frit_dtype dtype) {
-    if (dtype_is(dtype, KIND_FLOAT))
+    if (dtype_is(dtype, KIND_INEXACT))
         return scalar_from_double(dtype, INFINITY);
     if (dtype == FRIT_BOOL)
         return 1;

@@ -4,7 +4,7 @@
 
 #include <frit/core.h>
 
-enum { DTYPE_COUNT = FRIT_BFLOAT16 + 1 };
+enum { DTYPE_COUNT = FRIT_COMPLEX128 + 1 };
 
 /* Bits, so that a set of kinds is a mask. */
 typedef enum DtypeKind {
@@ -12,17 +12,21 @@ typedef enum DtypeKind {
     KIND_SIGNED = 2,
     KIND_UNSIGNED = 4,
     KIND_FLOAT = 8,
+    KIND_COMPLEX = 16,
     KIND_INTEGER = KIND_SIGNED | KIND_UNSIGNED,
     KIND_BITS = KIND_BOOL | KIND_INTEGER,
     KIND_NUMBER = KIND_INTEGER | KIND_FLOAT,
-    KIND_ANY = KIND_BOOL | KIND_NUMBER,
+    KIND_REAL = KIND_BOOL | KIND_NUMBER,
+    KIND_INEXACT = KIND_FLOAT | KIND_COMPLEX,
+    KIND_NUMERIC = KIND_NUMBER | KIND_COMPLEX,
+    KIND_ANY = KIND_REAL | KIND_COMPLEX,
 } DtypeKind;
 
 typedef struct DtypeInfo {
     const char *name;
     DtypeKind kind;
     int size;
-    /* The rest is of floats. */
+    /* The rest is of floats, and of the parts of complex numbers. */
     int fraction_bits;
     int bias; /* of the exponent, which is also the greatest that a finite number has */
 } DtypeInfo;
@@ -50,7 +54,26 @@ static inline frit_dtype working_dtype(frit_dtype dtype) {
     return dtype_is_half(dtype) ? FRIT_FLOAT32 : dtype;
 }
 
-/* The limits of a float type. */
+/* The type of a complex type's parts, and any other type itself. */
+static inline frit_dtype dtype_real(frit_dtype dtype) {
+    return dtype == FRIT_COMPLEX64 ? FRIT_FLOAT32 : dtype == FRIT_COMPLEX128 ? FRIT_FLOAT64 : dtype;
+}
+
+/* The narrowest complex type that holds an inexact one. */
+static inline frit_dtype dtype_complex(frit_dtype dtype) {
+    return dtype_real(dtype) == FRIT_FLOAT64 ? FRIT_COMPLEX128 : FRIT_COMPLEX64;
+}
+
+/* Whether weak arrays (ops/promote.h) are held in it. */
+static inline bool dtype_holds_weak(frit_dtype dtype) {
+    return dtype_real(dtype) == FRIT_FLOAT64;
+}
+
+static inline bool dtype_is_of_host_number(frit_dtype dtype) {
+    return dtype_holds_weak(dtype) || dtype == FRIT_INT64 || dtype == FRIT_BOOL;
+}
+
+/* The limits of a float type, or of a complex type's parts. */
 double float_epsilon(frit_dtype dtype);
 double least_normal(frit_dtype dtype);
 double greatest_finite(frit_dtype dtype);
@@ -58,7 +81,8 @@ double greatest_finite(frit_dtype dtype);
 /* The first type of this kind and size in bytes, which must exist. */
 frit_dtype dtype_with(DtypeKind kind, int size);
 
-/* One element, as the bytes that it has in memory followed by zeros. Hosts are little-endian. */
+/* One element, as the bytes that it has in memory followed by zeros. Hosts are little-endian.
+ * For a complex type it is the real part alone, and stands for a number on the real axis. */
 typedef uint64_t Scalar;
 
 /* The fields of a float type, as masks. */

@@ -85,9 +85,10 @@ static void print_info(Text *text, const Routine *routine) {
 static void print_arrays(Text *text, const Program *program) {
     text_append(text, "  .arrays = (const ExportedArray[]){");
     VEC_EACH (argument, program->arguments)
-        text_append(text, "{%d, -1}, ", dtype_size(argument->type.dtype));
+        text_append(text, "{%d, -1}, ", dtype_size(dtype_real(argument->type.dtype)));
     VEC_EACH (output, program->outputs)
-        text_append(text, "{%d, %d}, ", dtype_size(output->type.dtype), output->replaces);
+        text_append(text, "{%d, %d}, ", dtype_size(dtype_real(output->type.dtype)),
+                    output->replaces);
     text_append(text, "{0}},\n");
 }
 

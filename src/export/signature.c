@@ -160,6 +160,8 @@ frit_status check_name(const char *name, const Routine *others, int count) {
 static void print_element_type(Text *text, frit_dtype dtype) {
     if (dtype_is_half(dtype))
         text_append(text, "uint16_t");
+    else if (dtype_is(dtype, KIND_COMPLEX))
+        text_append(text, "%s _Complex", dtype == FRIT_COMPLEX64 ? "float" : "double");
     else if (dtype_is(dtype, KIND_FLOAT))
         text_append(text, dtype == FRIT_FLOAT32 ? "float" : "double");
     else

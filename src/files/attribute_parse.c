@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "base/literal.h"
 #include "files/files.h"
+#include "ir/graph/complex.h"
 #include "ir/graph/field.h"
 #include "ops/composite.h"
 
@@ -26,15 +27,17 @@ static void require_length(Scanner *s, const char *start, int64_t found, int64_t
 
 /* The list grows as it is read, since the type may claim any size. */
 const void *scan_elements(Scanner *s, const Type *type) {
-    if (!type->shape.rank)
-        return arena_copy(s->arena, &(Scalar){scan_literal(s, type->dtype)}, sizeof(Scalar));
+    frit_dtype dtype = dtype_real(type->dtype);
+    int parts = dtype == type->dtype ? 1 : 2;
+    if (!type->shape.rank && parts == 1)
+        return arena_copy(s->arena, &(Scalar){scan_literal(s, dtype)}, sizeof(Scalar));
     scan_mark(s, '[');
     const char *start = s->token;
     VEC(Scalar) elements = {0};
     while (scan_more(s, elements.count, ']'))
-        (void)VEC_PUSH(s->arena, elements, scan_literal(s, type->dtype));
-    require_length(s, start, elements.count, shape_elements(&type->shape));
-    size_t size = (size_t)dtype_size(type->dtype);
+        (void)VEC_PUSH(s->arena, elements, scan_literal(s, dtype));
+    require_length(s, start, elements.count, parts * shape_elements(&type->shape));
+    size_t size = (size_t)dtype_size(dtype);
     for (int i = 0; i < elements.count; i++)
         memmove((char *)elements.items + (size_t)i * size, &elements.items[i], size);
     return elements.items;
@@ -87,6 +90,9 @@ static const CompositeRule *scan_rule(Scanner *s) {
     for (int i = 0; i < COUNT_OF(rules); i++)
         if (scan_accept_word(s, rules[i]->name))
             return rules[i];
+    for (Op op = 0; op < OP_COUNT; op++)
+        if (complex_rules[op].name && scan_accept_word(s, complex_rules[op].name))
+            return &complex_rules[op];
     scan_expected(s, "the name of a rule");
 }
 

@@ -11,6 +11,7 @@ const Encoding encodings[DTYPE_COUNT] = {
     [FRIT_UINT64] = {"U64", "u8"},    [FRIT_FLOAT32] = {"F32", "f4"},
     [FRIT_FLOAT64] = {"F64", "f8"},   [FRIT_FLOAT16] = {"F16", "f2"},
     [FRIT_BFLOAT16] = {"BF16", "V2"}, /* as NumPy saves that of ml_dtypes */
+    [FRIT_COMPLEX64] = {"C64", "c8"}, [FRIT_COMPLEX128] = {"C128", "c16"},
 };
 
 static void reverse_each(char *data, size_t count, size_t size) {
@@ -34,8 +35,9 @@ frit_buffer *elements_read(Source *source, Type type, bool is_big_endian) {
         frit_buffer_free(buffer);
         return NULL;
     }
+    size_t size = (size_t)dtype_size(dtype_real(type.dtype));
     if (is_big_endian)
-        reverse_each(data, count, bytes / count);
+        reverse_each(data, bytes / size, size);
     return buffer;
 }
 

@@ -182,6 +182,8 @@ static Node *parse_node(Body *body) {
             scan_is_at_string(s) ? scan_weight(p, &pattern.type) : scan_elements(s, &pattern.type);
     }
     scan_fields(s, &pattern);
+    if (op_has(pattern.op, OP_ROUTINE) && pattern.routine.interleaved)
+        scan_fail(s, FRIT_ERROR_VALUE, "only the compiler may interleave a routine's arrays");
     Location location = accept_location(p);
     if (pattern.op == OP_LOOP)
         pattern.loop.body = parse_inner_body(body);

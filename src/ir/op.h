@@ -14,6 +14,7 @@ typedef enum Op {
 typedef enum OpClass {
     CLASS_SOURCE,
     CLASS_ELEMENTWISE,
+    CLASS_COMPLEX,  /* joins or takes the parts of each element; no kernel has one */
     CLASS_VIEW,     /* each result is one element of the operand, found by index arithmetic */
     CLASS_INDEXING, /* the same, but which element takes a comparison or a load to find */
     CLASS_ANCHOR,   /* needs a loop nest of its own */
@@ -29,6 +30,7 @@ enum {
     OP_UNIQUE = 8,      /* never merged with an equal node */
     OP_COLLECTIVE = 16, /* its result depends on other ranks */
     OP_ROUTINE = 32,    /* it is no loop over a box, and has RoutineRules */
+    OP_EXTENDS = 128,   /* to complex operands, for which its builder composes it from real ops */
 };
 
 typedef struct OpInfo {

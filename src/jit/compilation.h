@@ -40,7 +40,8 @@ typedef struct Compilation {
 
     const Graph *graph;
     Graph *simple;
-    VEC(Graph *) graphs; /* all that passes have built */
+    const Graph *signature; /* the last in which arguments and results have the caller's types */
+    VEC(Graph *) graphs;    /* all that passes have built */
     KernelList *kernels;
     KernelVec exchanges; /* by number, with those in loops */
     const Module *module;

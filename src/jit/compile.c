@@ -7,6 +7,7 @@
 #include "passes/recompute_pairs.h"
 #include "passes/simplify/simplify.h"
 #include "passes/small_axes/small_axes.h"
+#include "passes/split_complex.h"
 
 #include <frit/resources.h>
 #include <stdlib.h>
@@ -47,9 +48,18 @@ static void lower_for_target(Compilation *c) {
     simplify_from(c, lowered);
 }
 
+static void make_real(Compilation *c) {
+    Graph *split = new_graph(c);
+    split_complex(&c->arena, c->simple, split);
+    simplify_from(c, split);
+}
+
 static void prepare_for_fusion(Compilation *c) {
     if (has_routines(c->simple))
         lower_for_target(c);
+    c->signature = c->simple;
+    if (has_complex(c->simple))
+        make_real(c);
     Graph *unrolled = new_graph(c);
     if (unroll_small_axes(&c->arena, c->simple, UNROLL_WHERE_IT_PAYS, unrolled))
         simplify_from(c, unrolled);

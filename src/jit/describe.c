@@ -32,20 +32,24 @@ static bool has_dynamic_work(const KernelList *list) {
 static bool is_weak_result(const Compilation *c, const Buffer *output) {
     const NodeVec *results = &c->graph->outputs;
     return !c->options.is_ahead_of_time && output->index < results->count &&
-           output->type.dtype == FRIT_FLOAT64 && frit_value_is_weak(results->items[output->index]);
+           dtype_holds_weak(results->items[output->index]->type.dtype) &&
+           frit_value_is_weak(results->items[output->index]);
 }
 
 void describe_program(Compilation *c) {
     Program *program = c->program;
     Arena *arena = &program->arena;
     const BufferVec *buffers = c->kernels->of_kind;
-    VEC_EACH (input, c->simple->inputs)
+    VEC_EACH (input, c->signature->inputs)
         (void)VEC_PUSH(arena, program->arguments,
                        (ProgramArgument){input->node->type, use_of(input)});
     VEC_EACH (output, buffers[BUFFER_OUTPUT]) {
         int replaces = (*output)->replaces ? (*output)->replaces->index : -1;
+        const NodeVec *results = &c->signature->outputs;
+        Type type = (*output)->index < results->count ? results->items[(*output)->index]->type
+                                                      : program->arguments.items[replaces].type;
         (void)VEC_PUSH(arena, program->outputs,
-                       (ProgramOutput){(*output)->type, replaces, is_weak_result(c, *output)});
+                       (ProgramOutput){type, replaces, is_weak_result(c, *output)});
     }
     VEC_EACH (constant, buffers[BUFFER_CONSTANT]) {
         const Node *node = (*constant)->node;

@@ -7,12 +7,16 @@
 #include <frit/ops.h>
 #include <inttypes.h>
 
-/* Bool, integer, float. */
+/* Bool, integer, float, complex. */
 static int category(frit_dtype dtype) {
+    if (dtype_is(dtype, KIND_COMPLEX))
+        return 3;
     return dtype_is(dtype, KIND_FLOAT) ? 2 : dtype != FRIT_BOOL;
 }
 
 static frit_dtype promote_pair(frit_dtype a, frit_dtype b) {
+    if (dtype_is(a, KIND_COMPLEX) || dtype_is(b, KIND_COMPLEX))
+        return dtype_complex(promote_pair(dtype_real(a), dtype_real(b)));
     if (category(a) != category(b))
         return category(a) > category(b) ? a : b;
     if (a != b && dtype_is_half(a) && dtype_is_half(b))
@@ -53,17 +57,19 @@ frit_dtype common_dtype(Node *const *values, int count) {
         frit_dtype dtype = values[i]->type.dtype;
         if (frit_value_is_weak(values[i]))
             numbers = promote_pair(numbers, dtype);
-        else if (dtype_is(dtype, KIND_FLOAT))
+        else if (dtype_is(dtype, KIND_INEXACT))
             floats = promote_pair(floats, dtype);
         else
             integers = promote_pair(integers, dtype);
     }
     frit_dtype arrays = floats != FRIT_BOOL ? floats : integers;
+    if (floats != FRIT_BOOL && dtype_is(numbers, KIND_COMPLEX))
+        return dtype_complex(floats);
     return category(numbers) <= category(arrays) ? arrays : numbers;
 }
 
 static frit_dtype float_for(frit_dtype dtype) {
-    return dtype_is(dtype, KIND_FLOAT) ? dtype : FRIT_FLOAT64;
+    return dtype_is(dtype, KIND_INEXACT) ? dtype : FRIT_FLOAT64;
 }
 
 frit_dtype common_float_dtype(Node *const *values, int count) {
@@ -71,7 +77,7 @@ frit_dtype common_float_dtype(Node *const *values, int count) {
 }
 
 frit_dtype accumulator_dtype(frit_dtype dtype) {
-    if (dtype_is(dtype, KIND_FLOAT))
+    if (dtype_is(dtype, KIND_INEXACT))
         return dtype;
     return dtype_is(dtype, KIND_UNSIGNED) ? FRIT_UINT64 : FRIT_INT64;
 }
@@ -120,6 +126,10 @@ static Node *strong_cast(Node *x, frit_dtype dtype) {
 Node *convert(const OpCall *call, Node *x, frit_dtype dtype) {
     if (frit_value_is_weak(x) && x->type.dtype == FRIT_INT64 && dtype_is(dtype, KIND_INTEGER))
         require_fit(call, x, dtype);
+    if (x && node_is_complex(x) && dtype_is(dtype, KIND_NUMBER))
+        return call_fail(call, FRIT_ERROR_TYPE,
+                         "converting to %s would drop the imaginary part; take real() first",
+                         frit_dtype_name(dtype));
     return strong_cast(x, dtype);
 }
 
@@ -138,9 +148,9 @@ Node *as_weak_as(Node *value, const Node *model) {
 Node *as_made_from(Node *result, Node *const *sources, int count) {
     if (result && result->type.dtype == FRIT_FLOAT32 && dtype_is_half(common_dtype(sources, count)))
         return build_cast(result, common_dtype(sources, count));
-    bool is_weak = result && result->type.dtype == FRIT_FLOAT64;
+    bool is_weak = result && dtype_holds_weak(result->type.dtype);
     for (int i = 0; is_weak && i < count; i++)
-        is_weak = frit_value_is_weak(sources[i]) || !node_is_float(sources[i]);
+        is_weak = frit_value_is_weak(sources[i]) || !node_is_inexact(sources[i]);
     return is_weak ? as_weak(result) : as_array(result);
 }
 
@@ -158,7 +168,7 @@ Node *as_float_array(Node *x) {
 
 Node *as_destination(const OpCall *call) {
     Node *x = call->operands[0];
-    bool adapts = frit_value_is_weak(x) && x->type.dtype == FRIT_FLOAT64;
+    bool adapts = frit_value_is_weak(x) && node_is_inexact(x);
     return strong_cast(x, adapts ? common_dtype(call->operands, 2) : x->type.dtype);
 }
 
@@ -166,7 +176,7 @@ Node *as_destination(const OpCall *call) {
  * array, so that both are widened. */
 static void widen_for_comparison(Node **number, const Node *other) {
     if (frit_value_is_weak(*number) && !frit_value_is_weak(other) &&
-        dtype_is(other->type.dtype, KIND_BITS) && (*number)->type.dtype != FRIT_FLOAT64 &&
+        dtype_is(other->type.dtype, KIND_BITS) && !node_is_inexact(*number) &&
         other->type.dtype != FRIT_INT64 && !known_to_fit(*number, other->type.dtype))
         *number = as_array(*number);
 }

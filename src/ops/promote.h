@@ -1,7 +1,7 @@
 /* Type promotion, and weak values. Functions that take a value pass NULL along.
  *
- * A weak value has yet to take a type. It is a host number, or a float of any rank that was made
- * from integers and other weak values alone, and it is held in 64 bits. The builders of
+ * A weak value has yet to take a type. It is a host number, or a float or complex array that was
+ * made from integers and other weak values alone, and it is held in 64 bits a part. The builders of
  * ir/graph/build.h drop the mark, so an op works on converted operands and ends with as_result.
  *
  * An op that is a formula works on floats of 16 bits in float32, and as_result rounds them back. */

@@ -33,7 +33,7 @@ typedef struct Shadows {
 } Shadows;
 
 static bool can_hold_nan(const Node *node) {
-    return node_is_float(node) && node_elements(node);
+    return node_is_inexact(node) && node_elements(node);
 }
 
 static Node *filled_with_code(const NanTracker *tracker, Shape shape, int code) {
@@ -53,9 +53,10 @@ static Node *earlier(Node *a, Node *b) {
 /* ---- Origins ---- */
 
 static bool holds_nan(const Node *constant) {
-    frit_dtype dtype = constant->type.dtype;
+    frit_dtype dtype = dtype_real(constant->type.dtype);
     const char *data = constant->constant.data;
-    for (int64_t i = 0, count = node_elements(constant); i < count; i++)
+    for (int64_t i = 0, count = node_elements(constant) << node_is_complex(constant); i < count;
+         i++)
         if (isnan(scalar_to_double(dtype, scalar_load(dtype, data + i * dtype_size(dtype)))))
             return true;
     return false;
@@ -189,6 +190,9 @@ static Node *inherited_provenance(const NanTracker *tracker, const Node *node, S
         return scattered_greatest(tracker, node, map);
     case OP_COPYSIGN:
         return first;
+    case OP_REAL:
+    case OP_IMAG:
+        return masked(is_nan(map.values[node->id]), first);
     default:
         return earlier(first, last);
     }

@@ -188,6 +188,10 @@ frit_buffer *frit_buffer_from_float(double number) {
     return host_number(FRIT_FLOAT64, &number);
 }
 
+frit_buffer *frit_buffer_from_complex(double re, double im) {
+    return host_number(FRIT_COMPLEX128, (double[]){re, im});
+}
+
 frit_buffer *frit_buffer_from_int(int64_t number) {
     return host_number(FRIT_INT64, &number);
 }
@@ -222,7 +226,7 @@ frit_buffer *frit_buffer_to_device(const frit_buffer *buffer, const char *device
     frit_buffer *copy =
         buffer_verify("buffer_to_device", buffer) ? NULL : buffer_copy(buffer, found);
     if (copy)
-        copy->weak = buffer->weak && buffer->type.dtype == FRIT_FLOAT64;
+        copy->weak = buffer->weak && dtype_holds_weak(buffer->type.dtype);
     return copy;
 }
 
@@ -389,6 +393,9 @@ frit_status frit_buffer_item(const frit_buffer *buffer, double *item) {
         return fail(FRIT_ERROR_VALUE, "buffer_item: %s does not have exactly one element",
                     type_text(&buffer->type).chars);
     frit_dtype dtype = buffer->type.dtype;
+    if (dtype_is(dtype, KIND_COMPLEX))
+        return fail(FRIT_ERROR_TYPE, "buffer_item: a double cannot hold a %s; use buffer_read",
+                    frit_dtype_name(dtype));
     uint64_t element = 0;
     if (frit_buffer_read(buffer, &element, (size_t)dtype_size(dtype)))
         return frit_last_status();

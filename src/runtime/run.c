@@ -71,6 +71,9 @@ static frit_status protect_read(Call *call, int index) {
         call->table[index] = dense ? dense->data : NULL;
         return dense ? FRIT_OK : frit_last_status();
     }
+    /* A host number goes to a GPU in one word of the call, unless it is too wide for that. */
+    if (buffer->storage->device != call->device && buffer->type.dtype == FRIT_COMPLEX128)
+        return use_copy(call, index);
     if (buffer->storage->borrowed &&
         (buffer->layout != LAYOUT_DENSE || views_changed_memory(call, buffer)))
         return use_copy(call, index);
@@ -185,6 +188,8 @@ static frit_status perform(Call *call, frit_buffer **results) {
     for (int i = 0; i < call->result_count; i++) {
         if (!failed) {
             results[i] = call->results[i];
+            /* A moved handle may have been of a complex type, and now be of its parts'. */
+            results[i]->type = call->program->outputs.items[i].type;
             results[i]->weak = call->program->outputs.items[i].is_weak;
         } else if (!is_moved(call, i)) {
             frit_buffer_free(call->results[i]);

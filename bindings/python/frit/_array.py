@@ -134,7 +134,9 @@ class Array(_core.ArrayBase):
         return self.copy()
 
     def __complex__(self) -> complex:
-        return complex(float(self))
+        if self.dtype.kind != "c":
+            return complex(float(self))
+        return complex(float(self.real), float(self.imag))
 
     def __round__(self, digits: int | None = None, /) -> Any:
         return round(self.item(), digits)
@@ -176,7 +178,7 @@ class Array(_core.ArrayBase):
 
     @property
     def real(self) -> Array:
-        return self
+        return elementwise.real(self)
 
     @property
     def imag(self) -> Array:
@@ -230,7 +232,9 @@ class Array(_core.ArrayBase):
         return numerics.round(self, decimals)
 
     def conj(self) -> Array:
-        return self
+        return elementwise.conj(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
 
     def dot(self, other: ArrayLike, /) -> Array:
         return products.dot(self, other)

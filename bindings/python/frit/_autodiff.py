@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from frit import _core, tree
-from frit._base.types import kind_of
+from frit._base.types import is_inexact
 from frit._core import ops
 from frit._introspection.callables import name_of
 
@@ -67,7 +67,7 @@ class _Variables:
                 raise TypeError(f"{who}: cannot differentiate by a {type(leaf).__name__}")
         self.arrays = [ops.variable(leaf) for leaf in leaves]
         for array in self.arrays:
-            if kind_of(array.dtype) != "f":
+            if not is_inexact(array.dtype):
                 raise TypeError(
                     f"{who}: only floats have gradients, but an argument holds {array.dtype} of "
                     f"shape {array.shape}; convert it, or pass it in an argument of its own"
@@ -109,6 +109,20 @@ def _vary(who: str, args: list[Any], argnums: int | Sequence[int]) -> _Variables
     return variables
 
 
+def _require_kind(who: str, what: str, arrays: Sequence[Any], holomorphic: bool) -> None:
+    """A complex function has one complex derivative only if it is holomorphic, which the caller
+    must vouch for. Otherwise the side that a basis is taken of must be real."""
+    for array in arrays:
+        if holomorphic and array.dtype.kind != "c":
+            raise TypeError(f"{who}: holomorphic=True needs complex {what}s, not {array.dtype}")
+        if not holomorphic and array.dtype.kind == "c":
+            other = "jvp" if what == "argument" else "vjp"
+            raise TypeError(
+                f"{who}: a {array.dtype} {what} needs holomorphic=True; for a function that is "
+                f"not holomorphic, use real and imaginary parts, or frit.{other}"
+            )
+
+
 def _scalar(result: Any) -> Any:
     if not _core.is_operand(result):
         raise TypeError(
@@ -116,7 +130,7 @@ def _scalar(result: Any) -> Any:
             "pass has_aux=True to return more"
         )
     array = _core.to_array(result)
-    if array.shape or kind_of(array.dtype) != "f":
+    if array.shape or not is_inexact(array.dtype):
         raise TypeError(
             f"grad: the function must return a float scalar, not {array.dtype} of shape "
             f"{array.shape}; sum it, or use frit.vjp"
@@ -133,12 +147,18 @@ def _wraps(
 
 
 def value_and_grad(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
 ) -> Callable[..., Any]:
     """A function that gives `fun`'s result, a float scalar, and its gradient.
 
     The gradient is a tree like the argument `argnums`, or a tuple of them if that is a sequence.
     With `has_aux`, `fun` returns `(result, aux)`, and this gives `((result, aux), gradient)`.
+
+    As in JAX, the gradient by x + iy is df/dx - i df/dy, so descent follows its conjugate. With
+    `holomorphic`, the arguments and the result are complex, and it is the complex derivative.
     """
 
     def differentiate(args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -146,7 +166,10 @@ def value_and_grad(
         with derivatives.more(1):
             result, aux = _split_aux("grad", fun(*args, **kwargs), has_aux)
         value = _scalar(result)
-        gradients = variables.rebuild(ops.grad(value, variables.arrays))
+        _require_kind("grad", "result", [value], holomorphic)
+        _require_kind("grad", "argument", variables.arrays if holomorphic else [], holomorphic)
+        real = ops.real(value) if holomorphic else value
+        gradients = variables.rebuild(ops.grad(real, variables.arrays))
         return (
             (value, aux) if has_aux else value,
             gradients if isinstance(argnums, Sequence) else gradients[0],
@@ -160,10 +183,13 @@ def value_and_grad(
 
 
 def grad(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
 ) -> Callable[..., Any]:
     """As value_and_grad, but gives the gradient alone, or with `has_aux` `(gradient, aux)`."""
-    both = value_and_grad(fun, argnums, has_aux)
+    both = value_and_grad(fun, argnums, has_aux, holomorphic)
 
     @_wraps("grad", fun)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -174,14 +200,23 @@ def grad(
 
 
 def _jacobian(
-    who: str, fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+    who: str,
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    holomorphic: bool,
 ) -> Callable[..., Any]:
     def differentiate(args: list[Any], kwargs: dict[str, Any]) -> Any:
         variables = _vary(who, args, argnums)
         with derivatives.more(1):
             result, aux = _split_aux(who, fun(*args, **kwargs), has_aux)
         leaves, layout = _core.flatten(result)
-        blocks = iter(getattr(ops, who)(map(_core.to_array, leaves), variables.arrays))
+        results = [*map(_core.to_array, leaves)]
+        if holomorphic or who == "jacfwd":
+            _require_kind(who, "argument", variables.arrays, holomorphic)
+        if holomorphic or who == "jacrev":
+            _require_kind(who, "result", results, holomorphic)
+        blocks = iter(getattr(ops, who)(results, variables.arrays))
         rows = [variables.rebuild([next(blocks) for _ in variables.arrays]) for _ in leaves]
         jacobian = layout.rebuild(
             [row if isinstance(argnums, Sequence) else row[0] for row in rows]
@@ -196,29 +231,38 @@ def _jacobian(
 
 
 def jacfwd(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
 ) -> Callable[..., Any]:
     """A function that gives the Jacobian of `fun`, by forward mode for all its columns at once.
 
     That is a tree like the result, in which each leaf has become a tree like a gradient. An array
     in it has the axes of the result's leaf, and then those of the argument's. With `has_aux`, `fun`
-    returns `(result, aux)`, and this gives `(jacobian, aux)`.
+    returns `(result, aux)`, and this gives `(jacobian, aux)`. Complex arguments need `holomorphic`.
     """
-    return _jacobian("jacfwd", fun, argnums, has_aux)
+    return _jacobian("jacfwd", fun, argnums, has_aux, holomorphic)
 
 
 def jacrev(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
 ) -> Callable[..., Any]:
     """As jacfwd, by reverse mode for all the rows at once: for more inputs than results."""
-    return _jacobian("jacrev", fun, argnums, has_aux)
+    return _jacobian("jacrev", fun, argnums, has_aux, holomorphic)
 
 
 def hessian(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
 ) -> Callable[..., Any]:
     """A function that gives the second derivatives of `fun`: the jacfwd of its jacrev."""
-    return jacfwd(jacrev(fun, argnums, has_aux), argnums, has_aux)
+    return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
 
 
 class _Forward:

@@ -47,7 +47,9 @@ def _as_argument(part: Part) -> Any:
             "static_argnames"
         )
     # Only a traced integer can be weak, so outside a trace a host number stays as it is.
-    if part.role is Role.FLAG or (type(leaf) in (int, float) and _core.current_trace() is None):
+    if part.role is Role.FLAG or (
+        type(leaf) in (int, float, complex) and _core.current_trace() is None
+    ):
         return leaf
     return _core.as_argument(leaf)
 

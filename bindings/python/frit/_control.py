@@ -15,27 +15,23 @@ import numpy as np
 
 from frit import _core, tree
 from frit._autodiff import in_trace
-from frit._base.types import Array, is_array, kind_of
+from frit._base.types import NUMBERS, Array, is_array, is_inexact, kind_of
 from frit._core import fail, ops
 from frit._state.survey import without_host_draws
 
-_KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2}
-_NUMBER_DTYPES = (np.bool_, np.int64, np.float64)
+_KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_NUMBER_DTYPES = (np.bool_, np.int64, np.float64, np.complex128)
 _UNBOUNDED = -1
 
 
 def is_number(leaf: Any) -> bool:
     """Whether it is a host number, traced or not, or any other weak value."""
-    return leaf._is_weak if is_array(leaf) else type(leaf) in (bool, int, float)
+    return leaf._is_weak if is_array(leaf) else type(leaf) in NUMBERS
 
 
 def _own(leaf: Any) -> Any:
     """An object that a body can change in place. Only a trace has weak integers."""
-    return (
-        leaf
-        if type(leaf) in (bool, int, float) and _core.current_trace() is None
-        else _core.to_array(leaf)
-    )
+    return leaf if type(leaf) in NUMBERS and _core.current_trace() is None else _core.to_array(leaf)
 
 
 def flatten(who: str, what: str, values: Any) -> tuple[list[Any], tree.Structure]:
@@ -79,7 +75,7 @@ def _can_follow(old: Any, new: Any) -> bool:
 
 
 def _weakened(x: Array) -> Array:
-    return ops.as_weak(x) if kind_of(x.dtype) == "f" else ops.as_number(x)
+    return ops.as_weak(x) if is_inexact(x.dtype) else ops.as_number(x)
 
 
 def _as_type_of(leaf: Any, model: Any) -> Any:

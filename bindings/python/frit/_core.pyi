@@ -20,6 +20,7 @@ _Class = TypeVar("_Class", bound=type)
 version: str
 dtypes: tuple[np.dtype[Any], ...]
 """The element types, in the order of frit_dtype."""
+weak_complex_dtype: np.dtype[Any]
 weak_dtype: np.dtype[Any]
 """The float64 that weak arrays show. Ops that are given this very object make weak arrays."""
 

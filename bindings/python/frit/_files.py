@@ -16,7 +16,7 @@ import numpy as np
 
 from frit import _core
 from frit import tree as trees
-from frit._base.types import Array, dtype_name, is_array, kind_of
+from frit._base.types import NUMBERS, Array, dtype_name, is_array, is_inexact, kind_of
 from frit._functions.creation import asarray
 from frit._introspection.containers import CONTAINERS
 
@@ -26,7 +26,6 @@ Outline = list[Any]
 _OUTLINE_KEY = "frit.tree"
 _OUTLINE_VERSION = 1
 _ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")  # with members, and with none
-_NUMBERS = (bool, int, float)
 _SEQUENCES = {"tuple": tuple, "list": list}
 _MAPPINGS = {"dict": dict, "OrderedDict": OrderedDict, "defaultdict": defaultdict}
 
@@ -49,15 +48,15 @@ def _literal(value: Any) -> Outline:
     """A key or a static field. One that JSON cannot hold is left for `like` to supply."""
     if type(value) is tuple:
         return ["tuple", [_literal(item) for item in value]]
-    is_plain = value is None or type(value) in (str, *_NUMBERS)
+    is_plain = value is None or type(value) in (str, bool, int, float)
     return ["value", value] if is_plain else ["absent", type(value).__qualname__]
 
 
 def _leaf_kind(leaf: Any) -> str:
     """A weak float must come back weak, or it would widen the float32 arrays that it meets."""
-    if type(leaf) in _NUMBERS:
+    if type(leaf) in NUMBERS:
         return "number"
-    return "weak" if is_array(leaf) and leaf._is_weak and kind_of(leaf.dtype) == "f" else "array"
+    return "weak" if is_array(leaf) and leaf._is_weak and is_inexact(leaf.dtype) else "array"
 
 
 class _Outliner:
@@ -173,11 +172,11 @@ def _is_float32(x: Any) -> bool:
 
 
 def _fitted(path: str, name: str, array: Array, like: Any, device: str | None) -> Any:
-    if type(like) in _NUMBERS:
+    if type(like) in NUMBERS:
         if array.shape:
             raise ValueError(f"{path} has {name!r} as {_describe(array)}, not as a number")
         return array.item()
-    if _leaf_kind(like) == "weak" and kind_of(array.dtype) == "f":
+    if _leaf_kind(like) == "weak" and kind_of(array.dtype) == kind_of(like.dtype):
         array = _core.ops.as_weak(array)
     elif kind_of(array.dtype) == "f" and array.dtype.itemsize == 2 and _is_float32(like):
         array = _core.ops.astype(array, np.float32)

@@ -9,7 +9,7 @@
 
 /* One of an executable's arrays: a parameter, or after those, the output for an updated one. */
 typedef struct ExportedArray {
-    int alignment; /* the size of an element */
+    int alignment; /* the size of an element, or of a part of a complex one */
     int replaces;  /* the parameter whose memory it takes, or -1 */
 } ExportedArray;
 

@@ -69,9 +69,9 @@ frit_value *frit_input(frit_graph *graph, frit_dtype dtype, frit_shape shape) {
 }
 
 frit_value *frit_number_input(frit_graph *graph, frit_dtype dtype) {
-    if (graph && dtype != FRIT_FLOAT64 && dtype != FRIT_INT64 && dtype != FRIT_BOOL)
+    if (graph && !dtype_is_of_host_number(dtype))
         return graph_fail(graph, FRIT_ERROR_TYPE,
-                          "number_input: a host number is float64, int64 or bool");
+                          "number_input: a host number is complex128, float64, int64 or bool");
     return build_unary(OP_WEAK, frit_input(graph, dtype, FRIT_SCALAR));
 }
 
@@ -105,7 +105,7 @@ void frit_update(frit_value *input, frit_value *value) {
     GraphInput *entry = graph ? claim_input("update", input) : NULL;
     if (!entry)
         return;
-    if (frit_value_is_weak(value) && node_is_float(input))
+    if (frit_value_is_weak(value) && node_is_inexact(input))
         value = build_cast(value, input->type.dtype);
     if (value && !type_equal(&input->type, &value->type))
         graph_fail(graph,

@@ -2,6 +2,7 @@
 #include "ir/graph/build.h"
 
 #include "base/integer.h"
+#include "ir/graph/complex.h"
 #include "ir/graph/convolution.h"
 
 #include <string.h>
@@ -13,7 +14,9 @@ Node *build_node(const Node *attributes, Type type, Node *const *operands, int c
     pattern.type = type;
     pattern.operands = operands;
     pattern.operand_count = count;
-    return graph_add(graph_of(op_table[pattern.op].name, operands, count), &pattern);
+    Graph *graph = graph_of(op_table[pattern.op].name, operands, count);
+    return graph && is_composed_for_complex(&pattern) ? compose_complex(&pattern)
+                                                      : graph_add(graph, &pattern);
 }
 
 static Node *add_view(const Node *attributes, Node *x, Shape shape) {
@@ -37,7 +40,7 @@ Node *build_shared_constant(Graph *graph, Type type, const void *data, SharedBlo
 }
 
 Node *build_scalar(Graph *graph, frit_dtype dtype, Scalar value) {
-    return build_constant(graph, (Type){.dtype = dtype}, &value);
+    return build_constant(graph, (Type){.dtype = dtype}, (Scalar[]){value, 0});
 }
 
 Node *build_int64(Graph *graph, int64_t value) {
@@ -49,6 +52,9 @@ Node *build_bool(Graph *graph, bool value) {
 }
 
 Node *build_iota(Graph *graph, Type type, int axis) {
+    if (dtype_is_valid(type.dtype) && dtype_is(type.dtype, KIND_COMPLEX))
+        return build_cast(build_iota(graph, (Type){dtype_real(type.dtype), type.shape}, axis),
+                          type.dtype);
     return graph_add(graph, &(Node){.op = OP_IOTA, .type = type, .iota.axis = axis});
 }
 
@@ -91,6 +97,9 @@ static Node *convert(Op op, Node *x, frit_dtype dtype) {
 }
 
 Node *build_cast(Node *x, frit_dtype dtype) {
+    bool changes = x && x->type.dtype != dtype && dtype_is_valid(dtype);
+    if (changes && (node_is_complex(x) || dtype_is(dtype, KIND_COMPLEX)))
+        return complex_cast(x, dtype);
     return convert(OP_CAST, x, dtype);
 }
 

@@ -1,5 +1,6 @@
 /* One builder for each primitive. op.def gives their meaning. A view or cast that would change
- * nothing returns its operand. */
+ * nothing returns its operand. Arithmetic on complex nodes is composed, as ir/graph/complex.h says.
+ */
 #ifndef FRIT_IR_GRAPH_BUILD_H
 #define FRIT_IR_GRAPH_BUILD_H
 
@@ -19,7 +20,7 @@ Node *build_iota(Graph *graph, Type type, int axis);
 
 /* A broadcast scalar. */
 Node *build_filled(Graph *graph, Type type, Scalar value);
-/* The same with the type of `like`, which is a float type or holds `value` exactly. */
+/* The same with the type of `like`, which is inexact or holds `value` exactly. */
 Node *build_like(Node *like, double value);
 /* Whether the node is a scalar constant or a view of one, under any markers but a barrier. */
 bool node_is_filled(const Node *node, Scalar *value);
@@ -29,6 +30,12 @@ Node *build_binary(Op op, Node *a, Node *b);
 Node *build_select(Node *condition, Node *if_true, Node *if_false);
 Node *build_cast(Node *x, frit_dtype dtype);
 Node *build_bitcast(Node *x, frit_dtype dtype);
+
+Node *build_complex(Node *re, Node *im);
+/* These take real nodes too. */
+Node *real_part(Node *z);
+Node *imag_part(Node *z);
+Node *conjugate(Node *z);
 
 Node *build_broadcast(Node *x, Shape shape);
 Node *build_reshape(Node *x, Shape shape);

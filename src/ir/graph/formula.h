@@ -36,6 +36,12 @@ static inline Node *square(Node *x) {
     return multiply(x, x);
 }
 
+/* |x|^2, which is real. */
+static inline Node *absolute_square(Node *x) {
+    Node *re = square(real_part(x));
+    return x && node_is_complex(x) ? add(re, square(imag_part(x))) : re;
+}
+
 static inline Node *larger(Node *a, Node *b) {
     return build_binary(OP_MAX, a, b);
 }
@@ -92,6 +98,8 @@ static inline Node *ones_like(Node *x) {
 }
 
 static inline Node *scale(Node *x, double factor) {
+    if (x && node_is_complex(x))
+        return build_complex(scale(real_part(x), factor), scale(imag_part(x), factor));
     return multiply(x, build_like(x, factor));
 }
 
@@ -123,13 +131,16 @@ static inline Node *is_nan(Node *x) {
     return not_equal(x, x);
 }
 
-/* `x` is a float. */
+/* Here and in the next, `x` is inexact. */
 static inline Node *is_infinite(Node *x) {
+    if (x && node_is_complex(x))
+        return either(is_infinite(real_part(x)), is_infinite(imag_part(x)));
     return equal(absolute(x), build_like(x, INFINITY));
 }
 
-/* `x` is a float. */
 static inline Node *is_finite(Node *x) {
+    if (x && node_is_complex(x))
+        return both(is_finite(real_part(x)), is_finite(imag_part(x)));
     return less(absolute(x), build_like(x, INFINITY));
 }
 

@@ -81,7 +81,10 @@ static bool node_matches(const void *item, const void *key) {
 static const Node *filler_of(const Node *node) {
     if (op_is(node->op, CLASS_VIEW) || (op_is(node->op, CLASS_MARKER) && node->op != OP_BARRIER))
         return node->operands[0]->filler;
-    return node->op == OP_CONSTANT && node_elements(node) == 1 ? node : NULL;
+    if (node->op != OP_CONSTANT || node_elements(node) != 1)
+        return NULL;
+    const char *imaginary = (const char *)node->constant.data + dtype_size(node->type.dtype) / 2;
+    return node_is_complex(node) && scalar_load(node->type.dtype, imaginary) ? NULL : node;
 }
 
 /* A copy of the pattern that the graph owns, or NULL if memory ran out. */

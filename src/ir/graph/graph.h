@@ -105,7 +105,7 @@ struct frit_value {
         struct { Op combine; } scatter;                       /* OP_SELECT to replace */
         struct { Op combine; AxisSet axes; bool bounds_lanes; } reduce; /* see build_lane_bound */
         struct { Role role; Sliding sliding[2]; } convolve;   /* the role is its result's */
-        struct { int axis, mode, parts; } routine;            /* sort, scan; 0 parts are one */
+        struct { int axis, mode, parts, interleaved; } routine; /* see ir/routine/routine.h */
         struct { Graph *body; int64_t capacity; bool recomputes; } loop; /* as in a Region */
         struct { int position; } result;                      /* among the loop's operands */
         struct { int output; } history;                       /* of the loop's body */
@@ -115,7 +115,7 @@ struct frit_value {
         struct { frit_status status; const char *message; } check;
     };
     /* clang-format on */
-    const Node *filler; /* the constant of one element that it is a view of, if any */
+    const Node *filler; /* the constant of one real number that it is a view of, if any */
     const Scope *scope; /* NULL outside any region */
     Location location;  /* no part of its identity */
 };
@@ -259,6 +259,15 @@ static inline bool node_is_in_scope(const Node *node) {
 
 static inline bool node_is_float(const Node *node) {
     return dtype_is(node->type.dtype, KIND_FLOAT);
+}
+
+static inline bool node_is_complex(const Node *node) {
+    return dtype_is(node->type.dtype, KIND_COMPLEX);
+}
+
+/* Whether it is of a type that has derivatives. */
+static inline bool node_is_inexact(const Node *node) {
+    return dtype_is(node->type.dtype, KIND_INEXACT);
 }
 
 static inline int node_rank(const Node *node) {

@@ -86,13 +86,14 @@ static void print_constant(const GraphPrinter *p, const Node *node) {
         print_name(p->text, weight.name);
         return;
     }
-    frit_dtype dtype = node->type.dtype;
+    frit_dtype dtype = dtype_real(node->type.dtype);
     const char *data = node->constant.data;
-    text_append(p->text, " %s", node_rank(node) ? "[" : "");
-    for (int64_t i = 0; i < node_elements(node); i++)
+    bool is_list = node_rank(node) || node_is_complex(node);
+    text_append(p->text, " %s", is_list ? "[" : "");
+    for (int64_t i = 0; i < node_elements(node) << node_is_complex(node); i++)
         text_append(p->text, "%s%s", i ? ", " : "",
                     literal_text(dtype, scalar_load(dtype, data + i * dtype_size(dtype))).chars);
-    text_append(p->text, "%s", node_rank(node) ? "]" : "");
+    text_append(p->text, "%s", is_list ? "]" : "");
 }
 
 static void print_input(Text *text, const GraphInput *input) {

@@ -58,10 +58,18 @@ static frit_status verify_dtypes(const Node *node) {
     for (int i = first; i < end; i++)
         if (node->operands[i]->type.dtype != dtype)
             return reject(node, FRIT_ERROR_TYPE, "the element types differ");
-    if (!dtype_is(dtype, op_table[node_operation(node)].kinds))
+    Op op = node->op == OP_SCATTER && node->scatter.combine == OP_SELECT ? OP_SCATTER
+                                                                         : node_operation(node);
+    bool adds_into = node->op == OP_SCATTER && op == OP_ADD;
+    if (!dtype_is(dtype, op_table[op].kinds | (adds_into ? KIND_COMPLEX : 0)))
         return reject(node, FRIT_ERROR_TYPE, "not defined for this element type");
     if (node->op == OP_SELECT && node->operands[0]->type.dtype != FRIT_BOOL)
         return reject(node, FRIT_ERROR_TYPE, "the condition must be bool");
+    if (op_is(node->op, CLASS_COMPLEX))
+        return require_result(node, node_is_complex(node) == (node->op == OP_COMPLEX) &&
+                                        dtype_real(node->type.dtype) == dtype_real(dtype));
+    if ((node->op == OP_CAST || node->op == OP_BITCAST) && node_is_complex(node))
+        return reject(node, FRIT_ERROR_TYPE, "the new type must be real");
     if (node->op == OP_BITCAST &&
         (node->type.dtype == FRIT_BOOL || dtype_size(node->type.dtype) != dtype_size(dtype)))
         return reject(node, FRIT_ERROR_TYPE, "the new type must be a number of the same size");
@@ -209,6 +217,8 @@ static frit_status verify_convolve(const Node *node) {
 }
 
 static frit_status verify_routine(const Node *node) {
+    TracedRoutine room;
+    node = routine_as_traced(node, &room);
     if (node->routine.axis < 0 || node->routine.axis >= operand_shape(node, 0)->rank)
         return reject(node, FRIT_ERROR_VALUE, "the axis is out of range");
     if (node->routine.parts < 0 || node->routine.parts > MOST_ROUTINE_PARTS)
@@ -285,7 +295,7 @@ static bool rule_fits_body(const Node *rule) {
     RuleParts parts = rule_parts(rule);
     bool fits = parts.closure <= parts.results;
     for (int i = 0; fits && i < parts.captures; i++)
-        fits = node_is_float(rule->operands[i]);
+        fits = node_is_inexact(rule->operands[i]);
     for (int i = 0; fits && i < body->outputs.count; i++)
         fits = type_equal(&body->outputs.items[i]->type,
                           &rule->operands[rule_output_model(rule, i)]->type);

@@ -15,7 +15,8 @@ static void (*const functions[OP_COUNT])(const Node *, const void *const *, char
     [OP_PAD] = interpret_pad,           [OP_CONCAT] = interpret_concat,
     [OP_GATHER] = interpret_gather,     [OP_SCATTER] = interpret_scatter,
     [OP_REDUCE] = interpret_reduce,     [OP_DOT] = interpret_dot,
-    [OP_CONVOLVE] = interpret_convolve,
+    [OP_CONVOLVE] = interpret_convolve, [OP_COMPLEX] = interpret_complex,
+    [OP_REAL] = interpret_part,         [OP_IMAG] = interpret_part,
 };
 
 void interpret_node(const Node *node, const void *const *operands, void *result) {
@@ -52,8 +53,11 @@ static const Node *under_views(const Node *x) {
 /* A host number that meets a float of 16 bits is cast to that, and then widened. */
 static bool known_after_casts(const Node *x, int casts, Scalar *value) {
     x = under_views(x);
+    if (x->op == OP_COMPLEX)
+        return known_after_casts(x->operands[1], casts, value) && !*value &&
+               known_after_casts(x->operands[0], casts, value);
     x->graph->wanted_input |= x->op == OP_INPUT && !node_rank(x);
-    if (x->op == OP_CONSTANT && node_elements(x) == 1) {
+    if (x->op == OP_CONSTANT && x->filler) {
         *value = scalar_load(x->type.dtype, x->constant.data);
         return true;
     }

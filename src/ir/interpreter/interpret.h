@@ -16,7 +16,8 @@ void interpret_node(const Node *node, const void *const *operands, void *result)
 frit_status interpret_routine(const Node *node, const void *const *operands, void *result,
                               struct frit_cancel_token *token);
 
-/* Whether every element is one constant that is not differentiated by; if so, this stores it. */
+/* Whether every element is one real constant that is not differentiated by; if so, this stores it.
+ */
 bool known_scalar(const Node *x, Scalar *value);
 
 /* Runs a graph. `outputs` has memory for each output, and then for each input that has an update,

@@ -10,6 +10,7 @@
         SIZE_CASE(1, statement)              \
         SIZE_CASE(2, statement)              \
         SIZE_CASE(4, statement)              \
+        SIZE_CASE(16, statement)             \
     default:                                 \
         SIZE_CASE(8, statement)              \
     }
@@ -192,6 +193,24 @@ void chunk_pick(Chunk *chunk, frit_dtype dtype, const char *data, const int64_t 
     chunk_load(chunk, dtype, adjacent, count);
 }
 
+/* The real or the imaginary parts of a complex array, as `part` is 0 or 1. */
+static ArrayView view_of_part(const void *data, frit_dtype dtype, int part) {
+    return (ArrayView){(const char *)data + (ptrdiff_t)part * dtype_size(dtype), {2}};
+}
+
+void interpret_complex(const Node *node, const void *const *parts, char *result) {
+    Type flat = {dtype_real(node->type.dtype), FRIT_SHAPE(node_elements(node))};
+    for (int k = 0; k < 2; k++) {
+        ArrayView place = view_of_part(result, flat.dtype, k);
+        view_fill(&place, &flat, parts[k]);
+    }
+}
+
+void interpret_part(const Node *node, const void *const *operands, char *result) {
+    ArrayView part = view_of_part(operands[0], node->type.dtype, node->op == OP_IMAG);
+    view_copy(&part, &(Type){node->type.dtype, FRIT_SHAPE(node_elements(node))}, result);
+}
+
 void interpret_pad(const Node *node, const void *const *operands, char *result) {
     Type inner = {node->type.dtype, node->operands[0]->type.shape};
     view_copy(&(ArrayView){.data = operands[1]}, &node->type, result);
@@ -282,9 +301,9 @@ void interpret_scatter(const Node *node, const void *const *operands, char *resu
         const char *updates = (const char *)operands[1] + first * windows.bytes;
         if (node->scatter.combine != OP_SELECT) {
             for (int i = 0; i < count; i++)
-                interpret_accumulate(node->scatter.combine, dtype,
-                                     result + numbers[i] * windows.bytes,
-                                     updates + i * windows.bytes, windows.length);
+                interpret_accumulate(
+                    node->scatter.combine, dtype_real(dtype), result + numbers[i] * windows.bytes,
+                    updates + i * windows.bytes, windows.length << node_is_complex(node));
         } else if (windows.length == 1) {
             WITH_CONSTANT_SIZE(dtype, put(result, numbers, updates, count, size));
         } else {

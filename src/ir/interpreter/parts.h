@@ -101,6 +101,8 @@ void interpret_accumulate(Op combine, frit_dtype dtype, char *total, const char 
 /* The cases of interpret_node. The result is not empty. */
 void interpret_elementwise(const Node *node, const ArrayView *operands, char *result);
 void interpret_iota(const Node *node, char *result);
+void interpret_complex(const Node *node, const void *const *parts, char *result);
+void interpret_part(const Node *node, const void *const *operands, char *result);
 void interpret_pad(const Node *node, const void *const *operands, char *result);
 void interpret_concat(const Node *node, const void *const *pieces, char *result);
 void interpret_gather(const Node *node, const void *const *operands, char *result);

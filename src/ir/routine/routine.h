@@ -47,6 +47,18 @@ static inline const RoutineRules *routine_rules(Op op) {
     return rules[op];
 }
 
+/* Splitting complex values (passes/split_complex.h) makes a routine's complex arrays real, with a
+ * last axis of two. It sets bit 0 of `routine.interleaved` if the result was complex, and bit 1 + i
+ * if operand i was. This gives the node with its old types, which is all that its rules see. */
+enum { MOST_TRACED_OPERANDS = 7 };
+
+typedef struct TracedRoutine {
+    Node nodes[1 + MOST_TRACED_OPERANDS];
+    Node *operands[MOST_TRACED_OPERANDS];
+} TracedRoutine;
+
+const Node *routine_as_traced(const Node *node, TracedRoutine *room);
+
 /* The rows of its batch. */
 int64_t routine_rows(const Node *node);
 /* The routine's call, with the fields that all have alike. */

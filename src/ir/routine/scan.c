@@ -31,7 +31,7 @@ static Node *build(ScanMode mode, ScanTerms x, int axis) {
 
 /* Integers are scanned as int64. For that, a uint64 is compared with its first bit inverted. */
 Node *build_scan(ScanMode mode, Node *x, int axis) {
-    if (!x || node_is_float(x))
+    if (!x || node_is_inexact(x))
         return build(mode, (ScanTerms){.terms = x}, axis);
     frit_dtype dtype = x->type.dtype;
     Node *wide = build_cast(x, FRIT_INT64);

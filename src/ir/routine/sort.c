@@ -42,6 +42,8 @@ Node *build_sort(Node *x, int mode, int64_t count) {
 static const char *check(const Node *sort) {
     const Node *x = sort->operands[0];
     Type type = {gives_positions(sort) ? FRIT_INT64 : x->type.dtype, x->type.shape};
+    if (node_is_complex(x))
+        return "complex numbers have no order";
     if (dtype_size(x->type.dtype) < 4 || sort->routine.axis != node_rank(x) - 1)
         return "it sorts elements of 4 or 8 bytes, along the last axis";
     if (gives_positions(sort) && node_rank(sort) == node_rank(x) && !sort->routine.parts)

@@ -101,6 +101,8 @@ static void make_key(const Application *a, unsigned keyed, RecipeKey *key) {
             add_word(key, operand->dtype);
         if (!operand->buffer && keyed & BY_NUMBERS)
             add_word(key, scalar_load(operand->dtype, &operand->number));
+        if (!operand->buffer && keyed & BY_NUMBERS && operand->dtype == FRIT_COMPLEX128)
+            add_word(key, scalar_load(FRIT_FLOAT64, &operand->number.parts[1]));
     }
 }
 
@@ -166,7 +168,7 @@ static Recipe trace_operation(const Application *a, bool numbers_are_inputs) {
         graph_fail(recipe.graph, FRIT_ERROR_VALUE,
                    "apply: the operation gave no value of its graph");
     recipe.is_weak =
-        frit_value_is_weak(recipe.result) && frit_value_dtype(recipe.result) == FRIT_FLOAT64;
+        frit_value_is_weak(recipe.result) && dtype_holds_weak(frit_value_dtype(recipe.result));
     return recipe;
 }
 
@@ -243,9 +245,9 @@ static frit_status validate_operand(const frit_operand *operand, int position) {
     frit_dtype dtype = operand->dtype;
     if (operand->buffer && !buffer_is_live(operand->buffer))
         return fail(FRIT_ERROR_VALUE, "apply: operand %d was donated to a call", position);
-    if (!operand->buffer && dtype != FRIT_FLOAT64 && dtype != FRIT_INT64 && dtype != FRIT_BOOL)
-        return fail(FRIT_ERROR_TYPE, "apply: operand %d is no buffer, float64, int64 or bool",
-                    position);
+    if (!operand->buffer && !dtype_is_of_host_number(dtype))
+        return fail(FRIT_ERROR_TYPE,
+                    "apply: operand %d is no buffer, complex128, float64, int64 or bool", position);
     return FRIT_OK;
 }
 

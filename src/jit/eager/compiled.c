@@ -35,7 +35,7 @@ static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *cop
 /* In a loop's body these stay constants. They are mostly index arithmetic, such as the 1 in
  * `x[i + 1]`, which the compiler could not simplify if it were an input. */
 static bool is_integer_constant(const Node *node) {
-    return node->op == OP_CONSTANT && !node_rank(node) && !dtype_is(node->type.dtype, KIND_FLOAT);
+    return node->op == OP_CONSTANT && !node_rank(node) && !node_is_inexact(node);
 }
 
 /* The loop keeps its operands' positions, and gains one for each constant that its body loses. */

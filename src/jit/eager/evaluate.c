@@ -164,7 +164,7 @@ static void interpret(Evaluation *e) {
         const Type *type = &e->part.outputs.items[i]->type;
         require_made(e, e->results[i] = buffer_handle(type));
         require_made(e, e->results[i]->storage = storage_new(&cpu_device, type_bytes(type)));
-        e->results[i]->weak = frit_value_is_weak(e->values[i]) && type->dtype == FRIT_FLOAT64;
+        e->results[i]->weak = frit_value_is_weak(e->values[i]) && dtype_holds_weak(type->dtype);
         outputs[i] = e->results[i]->storage->data;
     }
     arena_require(&e->arena, interpret_graph(&e->part, false, inputs, outputs));

@@ -95,7 +95,7 @@ frit_buffer *frit_buffer_index(const frit_buffer *buffer, const frit_subscript *
         return NULL;
     frit_buffer *view = buffer_view(buffer, &part.type, part.offset, part.strides);
     if (view)
-        view->weak = buffer->weak && part.type.dtype == FRIT_FLOAT64;
+        view->weak = buffer->weak && dtype_holds_weak(part.type.dtype);
     return view;
 }
 

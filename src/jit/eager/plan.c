@@ -73,6 +73,8 @@ static bool can_plan_dot(const Node *dot) {
 static bool can_plan(const Node *node) {
     if (!node_elements(node) || op_has(node->op, OP_COLLECTIVE))
         return false;
+    if (node_is_complex(node) && node->op != OP_INPUT && !node_is_view(node))
+        return false;
     if (node->op == OP_DOT)
         return can_plan_dot(node);
     if (node->op == OP_PAD)
@@ -171,6 +173,7 @@ static uint16_t add_stream(RecipePlanner *p, const Place *place, frit_dtype dtyp
     int stream = next_slot(p, p->step->stream_count, MOST_STREAMS);
     p->step->stream_count = stream + 1;
     p->step->streams[stream] = place->first;
+    p->recipe->has_steps &= !dtype_is(dtype, KIND_COMPLEX); /* of which there are only views */
     p->sizes[stream] = place->is_positions ? 1 : dtype_size(dtype);
     for (int axis = 0; axis < rank; axis++)
         p->axes[axis].strides[stream] = place->strides[axis] * p->sizes[stream];

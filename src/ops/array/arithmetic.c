@@ -70,8 +70,9 @@ static Node *power_of_floats(Node *base, Node *exponent) {
     if (n == 0.5)
         return build_unary(OP_SQRT, base);
     /* Each of these is within three roundings of the true power, and later passes see its products.
-     * Other whole and half exponents are multiplied out by expand_short_power. */
-    if (n >= -2 && n <= 4 && n == floor(n))
+     * Other whole and half exponents are multiplied out by expand_short_power. A complex
+     * base is multiplied out further, as in NumPy, so that (1 + i)^8 is exactly 16. */
+    if (n == floor(n) && (node_is_complex(base) ? fabs(n) < 100 : n >= -2 && n <= 4))
         return power_by_squaring(n < 0 ? divide(ones_like(base), base) : base, (uint64_t)fabs(n));
     return build_binary(OP_POW, base, exponent);
 }
@@ -98,7 +99,7 @@ static Node *power_of_integers(Node *base, Node *exponent) {
 }
 
 Node *compose_pow(Node *a, Node *b) {
-    return node_is_float(a) ? power_of_floats(a, b) : power_of_integers(a, b);
+    return node_is_inexact(a) ? power_of_floats(a, b) : power_of_integers(a, b);
 }
 
 /* Integers in the order of the floats whose bits these are, with 0 for both zeros. Unlike floats,

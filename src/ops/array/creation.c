@@ -9,6 +9,11 @@ frit_value *frit_float(frit_graph *graph, double number) {
     return host_number(graph, FRIT_FLOAT64, scalar_from_double(FRIT_FLOAT64, number));
 }
 
+frit_value *frit_complex_number(frit_graph *graph, double re, double im) {
+    Type type = {.dtype = FRIT_COMPLEX128};
+    return build_unary(OP_WEAK, build_constant(graph, type, (double[]){re, im}));
+}
+
 frit_value *frit_int(frit_graph *graph, int64_t number) {
     return host_number(graph, FRIT_INT64, (Scalar)number);
 }
@@ -22,6 +27,10 @@ frit_value *frit_astype(frit_value *x, frit_dtype dtype) {
     return call_check_type(&call, (Type){.dtype = dtype}) ? convert(&call, x, dtype) : NULL;
 }
 
+static frit_dtype weak_dtype_for(const Node *x) {
+    return node_is_complex(x) ? FRIT_COMPLEX128 : FRIT_FLOAT64;
+}
+
 frit_value *frit_as_number(frit_value *x) {
     OpCall call = CALL("as_number", x);
     if (!call.graph || !call_require(&call, !node_rank(x), FRIT_ERROR_VALUE, "it is not a scalar"))
@@ -30,13 +39,13 @@ frit_value *frit_as_number(frit_value *x) {
         return x;
     frit_dtype dtype = x->type.dtype;
     if (dtype != FRIT_BOOL)
-        dtype = dtype_is(dtype, KIND_FLOAT) ? FRIT_FLOAT64 : FRIT_INT64;
+        dtype = node_is_inexact(x) ? weak_dtype_for(x) : FRIT_INT64;
     return build_unary(OP_WEAK, build_cast(x, dtype));
 }
 
 frit_value *frit_as_weak(frit_value *x) {
     OpCall call = CALL("as_weak", x);
-    return call.graph ? as_made_from(build_cast(x, FRIT_FLOAT64), NULL, 0) : NULL;
+    return call.graph ? as_made_from(build_cast(x, weak_dtype_for(x)), NULL, 0) : NULL;
 }
 
 frit_value *frit_bitcast(frit_value *x, frit_dtype dtype) {

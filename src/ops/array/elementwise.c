@@ -17,10 +17,34 @@ static Node *compose_positive(Node *x) {
     return x;
 }
 
+/* The parts are first brought to where their hypotenuse neither overflows nor loses digits. */
+static Node *complex_sign(Node *z) {
+    Node *re = real_part(z);
+    Node *im = imag_part(z);
+    Node *size = stop_gradient(larger(absolute(re), absolute(im)));
+    Node *is_null = is_zero(size);
+    size = build_select(is_null, ones_like(size), size);
+    re = divide(re, size);
+    im = divide(im, size);
+    Node *radius = build_select(is_null, size, build_binary(OP_HYPOT, re, im));
+    return masked(is_not(is_null), build_complex(divide(re, radius), divide(im, radius)));
+}
+
 static Node *compose_sign(Node *x) {
+    if (node_is_complex(x))
+        return complex_sign(x);
     frit_dtype dtype = x->type.dtype;
     Node *sign = subtract(build_cast(is_positive(x), dtype), build_cast(is_negative(x), dtype));
     return dtype_is(dtype, KIND_FLOAT) ? build_select(is_nan(x), x, sign) : sign;
+}
+
+static Node *compose_from_parts(Node *re, Node *im) {
+    frit_dtype dtype = dtype_real(dtype_complex(re->type.dtype));
+    return build_complex(build_cast(re, dtype), build_cast(im, dtype));
+}
+
+static Node *compose_angle(Node *z) {
+    return build_binary(OP_ATAN2, imag_part(z), real_part(z));
 }
 
 static Node *compose_reciprocal(Node *x) {
@@ -61,7 +85,8 @@ static Node *evaluate(const Elementwise *function, Node *const *x) {
                                 : build_binary(function->op, x[0], x[1]);
     if (function->unary)
         return function->unary(x[0]);
-    bool applies = dtype_is(x[0]->type.dtype, op_table[function->op].kinds);
+    bool applies =
+        node_is_complex(x[0]) || dtype_is(x[0]->type.dtype, op_table[function->op].kinds);
     return applies ? build_unary(function->op, x[0]) : x[0];
 }
 
@@ -105,7 +130,7 @@ static Node *bound_by(Op op, Node *x, Node *bound) {
     if (!frit_value_is_weak(x) && dtype_is(x->type.dtype, KIND_INTEGER) &&
         frit_value_is_weak(bound) && bound->type.dtype == FRIT_INT64)
         bound = build_cast(clamp_number(bound, x->type.dtype), x->type.dtype);
-    return elementwise_apply(&(Elementwise){"clip", 2, PROMOTE_COMMON, KIND_ANY, .op = op},
+    return elementwise_apply(&(Elementwise){"clip", 2, PROMOTE_COMMON, KIND_REAL, .op = op},
                              (Node *[]){x, bound});
 }
 

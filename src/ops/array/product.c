@@ -81,7 +81,8 @@ frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis) {
     Shape b_batch = shape_without(&b->type.shape, 1U << b_axis);
     if (!call_merge_shapes(&call, &batch, &b_batch))
         return NULL;
-    Node *terms = frit_multiply(frit_moveaxis(as_factor(&call, a), FRIT_AXES(axis), FRIT_AXES(-1)),
+    Node *left = conjugate(as_factor(&call, a));
+    Node *terms = frit_multiply(frit_moveaxis(left, FRIT_AXES(axis), FRIT_AXES(-1)),
                                 frit_moveaxis(as_factor(&call, b), FRIT_AXES(axis), FRIT_AXES(-1)));
     return as_product(&call, build_reduce(OP_ADD, terms, 1U << batch.rank), batch);
 }
@@ -130,7 +131,7 @@ frit_value *frit_correlate(frit_value *x, frit_value *taps, int64_t before, int6
     if (!x || !taps)
         return NULL;
     Node *sums = sum_over_windows(x, taps, sliding, positions);
-    if (node_is_float(x))
+    if (node_is_inexact(x))
         sums = differentiated_as(sums, as_convolution(x, taps, sliding, positions));
     return as_product(&call, sums, FRIT_SHAPE(positions));
 }

@@ -100,8 +100,11 @@ frit_value *frit_argmin(frit_value *x, frit_axes axes, bool keepdims) {
 
 static Node *average(const ReducedAxes *reduction, Node *x, double correction) {
     Node *sum = build_reduce(OP_ADD, x, reduction->axes);
-    double count = (double)reduction->count - correction;
-    return divide(sum, build_like(sum, count < 0 ? 0 : count));
+    double freedom = (double)reduction->count - correction;
+    Node *count = build_like(real_part(sum), freedom < 0 ? 0 : freedom);
+    if (sum && node_is_complex(sum))
+        return build_complex(divide(real_part(sum), count), divide(imag_part(sum), count));
+    return divide(sum, count);
 }
 
 frit_value *frit_mean(frit_value *x, frit_axes axes, bool keepdims) {
@@ -119,7 +122,7 @@ static Node *variance(const char *name, Node *x, frit_axes axes, bool keepdims, 
         return NULL;
     x = as_float_array(x);
     Node *deviation = subtract(x, reduction_spread(&reduction, average(&reduction, x, 0)));
-    return reduction_end(&reduction, average(&reduction, square(deviation), correction));
+    return reduction_end(&reduction, average(&reduction, absolute_square(deviation), correction));
 }
 
 frit_value *frit_var(frit_value *x, frit_axes axes, bool keepdims, double correction) {

@@ -2,13 +2,29 @@
 #include "ir/routine/routine.h"
 #include "ops/array/array.h"
 
+static void multiply_into(Node *const *earlier, Node **later, int count, void *user) {
+    (void)count;
+    (void)user;
+    *later = multiply(*earlier, *later);
+}
+
+static Node *scan_complex(ScanMode mode, Node *z, int axis) {
+    if (mode == SCAN_ADD) {
+        Node *re = build_scan(mode, real_part(z), axis);
+        return build_complex(re, build_scan(mode, imag_part(z), axis));
+    }
+    frit_associative_scan(multiply_into, NULL, &z, 1, axis, false);
+    return z;
+}
+
 static Node *running_total(const char *name, ScanMode mode, Node *x, int axis,
                            bool include_initial) {
     OpCall call = CALL(name, x);
     if (!call.graph || !call_resolve_axis(&call, &axis, node_rank(x)))
         return NULL;
     frit_dtype dtype = accumulator_dtype(x->type.dtype);
-    Node *totals = build_scan(mode, build_cast(x, dtype), axis);
+    Node *totals =
+        (node_is_complex(x) ? scan_complex : build_scan)(mode, build_cast(x, dtype), axis);
     if (include_initial)
         totals = pad_along(totals, scalar_from_int(dtype, mode == SCAN_MUL), axis, 1,
                            x->type.shape.dims[axis] + 1);

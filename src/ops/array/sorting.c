@@ -169,14 +169,22 @@ frit_value *frit_nonzero(frit_value *x, int64_t size, int64_t filler) {
     return frit_stack(indices, node_rank(x), 0);
 }
 
+/* By the real parts, and among equal ones by the imaginary parts. */
+static Node *lexical_order(Node *z, int64_t length) {
+    Node *minor = build_sort(imag_part(z), SORT_GIVES_POSITIONS, length);
+    Node *major = build_sort(build_gather(real_part(z), &minor, 1), SORT_GIVES_POSITIONS, length);
+    return build_gather(minor, &major, 1);
+}
+
 frit_unique_parts frit_unique(frit_value *x, int64_t size) {
     OpCall call = CALL("unique", x);
     if (!check_size(&call, size))
         return (frit_unique_parts){0};
     int64_t length = node_elements(x);
     Node *flat = build_reshape(x, FRIT_SHAPE(length));
-    Node *order = build_sort(flat, SORT_GIVES_POSITIONS, length);
-    Node *sorted = build_sort(flat, 0, length);
+    Node *order = node_is_complex(x) ? lexical_order(flat, length)
+                                     : build_sort(flat, SORT_GIVES_POSITIONS, length);
+    Node *sorted = node_is_complex(x) ? build_gather(flat, &order, 1) : build_sort(flat, 0, length);
     int64_t gaps = max64(length - 1, 0);
     Node *differs = not_equal(slice_along(sorted, 0, 0, gaps), slice_along(sorted, 0, 1, gaps));
     Node *is_first = pad_along(differs, true, 0, 1, length);

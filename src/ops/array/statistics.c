@@ -20,22 +20,23 @@ frit_value *frit_cov(frit_value *x, frit_value *frequencies, frit_value *importa
                                      "the data must be [variables, observations]"))
         return NULL;
     Shape shape = x->type.shape;
-    Type row = {common_float_dtype(call.operands, call.count), FRIT_SHAPE(shape.dims[1])};
+    frit_dtype dtype = common_float_dtype(call.operands, call.count);
+    Type row = {dtype_real(dtype), FRIT_SHAPE(shape.dims[1])};
     frequencies = observation_weights(&call, frequencies, row);
     importances = observation_weights(&call, importances, row);
     if (frequencies)
         call_assert(&call, equal(build_unary(OP_ROUND, frequencies), frequencies), FRIT_ERROR_TYPE,
                     "a frequency is not a whole number");
     Node *weights = combine_optional(OP_MUL, frequencies, importances);
-    Node *each = spread(weights, shape, 1U << 0);
+    Node *each = spread(build_cast(weights, dtype), shape, 1U << 0);
     Node *total = weights
                       ? reduce_all(OP_ADD, weights)
                       : build_like(build_scalar(call.graph, row.dtype, 0), (double)shape.dims[1]);
-    x = convert(&call, x, row.dtype);
+    x = convert(&call, x, dtype);
     Node *sums = build_reduce(OP_ADD, combine_optional(OP_MUL, x, each), 1U << 1);
     Node *deviations = subtract(x, spread(divide(sums, spread_like(total, sums)), shape, 1U << 1));
-    Node *products =
-        build_dot(deviations, build_matrix_transpose(combine_optional(OP_MUL, deviations, each)));
+    Node *products = build_dot(
+        deviations, build_matrix_transpose(conjugate(combine_optional(OP_MUL, deviations, each))));
     Node *lost = importances ? divide(reduce_all(OP_ADD, multiply(weights, importances)), total)
                              : ones_like(total);
     Node *freedom = at_least(subtract(total, scale(lost, correction)), 0);

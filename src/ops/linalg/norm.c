@@ -23,7 +23,8 @@ static Node *root(Node *total, double order) {
 }
 
 static Node *euclidean_norm(Node *x, AxisSet axes) {
-    SumOfSquares squares = sum_of_squares(&x, 1, axes, 0);
+    Node *parts[] = {real_part(x), imag_part(x)};
+    SumOfSquares squares = sum_of_squares(parts, x && node_is_complex(x) ? 2 : 1, axes, 0);
     return divide(root(squares.total, 2), squares.unit);
 }
 

@@ -130,7 +130,7 @@ static Node *compose_gelu_tanh(Node *x) {
 }
 
 static Node *activate(const char *name, Promotion promotion, Node *(*formula)(Node *x), Node *x) {
-    return elementwise_apply(&(Elementwise){name, 1, promotion, KIND_ANY, .unary = formula}, &x);
+    return elementwise_apply(&(Elementwise){name, 1, promotion, KIND_REAL, .unary = formula}, &x);
 }
 
 frit_value *frit_relu(frit_value *x) {
@@ -164,7 +164,7 @@ static Node *compose_leaky_relu(Node *x, Node *slope) {
 }
 
 frit_value *frit_leaky_relu(frit_value *x, frit_value *slope) {
-    static const Elementwise leaky_relu = {"leaky_relu", 2, PROMOTE_FLOAT, KIND_ANY,
+    static const Elementwise leaky_relu = {"leaky_relu", 2, PROMOTE_FLOAT, KIND_REAL,
                                            .binary = compose_leaky_relu};
     return elementwise_apply(&leaky_relu, (Node *[]){x, slope});
 }
@@ -177,6 +177,6 @@ static Node *compose_elu(Node *x, Node *alpha) {
 }
 
 frit_value *frit_elu(frit_value *x, frit_value *alpha) {
-    static const Elementwise elu = {"elu", 2, PROMOTE_FLOAT, KIND_ANY, .binary = compose_elu};
+    static const Elementwise elu = {"elu", 2, PROMOTE_FLOAT, KIND_REAL, .binary = compose_elu};
     return elementwise_apply(&elu, (Node *[]){x, alpha});
 }

@@ -93,8 +93,8 @@ static void build_solve(void *context) {
     (adapts(problem) ? solve_adaptive : solve_fixed)(problem);
 }
 
-void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int count,
-                    frit_value *ts, const frit_ode_options *options, frit_value **solution) {
+static void solve_real(frit_ode_field field, void *user, frit_value *const *u0, int count,
+                       frit_value *ts, const frit_ode_options *options, frit_value **solution) {
     Graph *graph = frit_value_graph(ts || !u0 || count < 1 ? ts : u0[0]);
     bool is_known = options && (unsigned)options->method < (unsigned)COUNT_OF(methods);
     const OdeMethod *method = is_known ? methods[options->method] : NULL;
@@ -116,6 +116,59 @@ void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int
         if (dtype_is_half(u0[i]->type.dtype))
             solution[i] = build_cast(solution[i], u0[i]->type.dtype);
     clear_on_failure(call, solution, count);
+}
+
+/* A state with complex arrays is solved as a real one, in which their imaginary parts come last. */
+typedef struct ComplexState {
+    OpCall call; /* whose operands are the first state */
+    frit_ode_field field;
+    void *user;
+} ComplexState;
+
+static void take_apart(const ComplexState *s, Node *const *arrays, Node **parts) {
+    for (int i = 0, next = s->call.count; i < s->call.count; i++) {
+        bool is_split = node_is_complex(s->call.operands[i]);
+        parts[i] = is_split ? frit_real(arrays[i]) : arrays[i];
+        if (is_split)
+            parts[next++] = frit_imag(arrays[i]);
+    }
+}
+
+static void put_together(const ComplexState *s, Node *const *parts, Node **arrays) {
+    for (int i = 0, next = s->call.count; i < s->call.count; i++)
+        arrays[i] =
+            node_is_complex(s->call.operands[i]) ? frit_complex(parts[i], parts[next++]) : parts[i];
+}
+
+static void field_of_parts(frit_value *const *u, frit_value *t, frit_value **rates, int count,
+                           void *user) {
+    const ComplexState *s = user;
+    (void)count;
+    Node **whole = call_new_list(&s->call, 2 * s->call.count);
+    if (!whole)
+        return;
+    put_together(s, u, whole);
+    s->field(whole, t, whole + s->call.count, s->call.count, s->user);
+    take_apart(s, whole + s->call.count, rates);
+}
+
+void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int count,
+                    frit_value *ts, const frit_ode_options *options, frit_value **solution) {
+    int parts = count;
+    for (int i = 0; u0 && i < count; i++)
+        parts += u0[i] && node_is_complex(u0[i]);
+    if (parts == count || !field || !solution) {
+        solve_real(field, user, u0, count, ts, options, solution);
+        return;
+    }
+    ComplexState s = {call_begin("ode_solve", u0, count), field, user};
+    Node **real = call_new_list(&s.call, 2 * parts);
+    if (real) {
+        take_apart(&s, u0, real);
+        solve_real(field_of_parts, &s, real, parts, ts, options, real + parts);
+        put_together(&s, real + parts, solution);
+    }
+    clear_on_failure(&s.call, solution, count);
 }
 
 void frit_ode_tsit5(frit_ode_field field, void *user, frit_value *const *u0, int count,

@@ -139,7 +139,8 @@ static bool check_models(const OpCall *call, const frit_optimizer *optimizer, co
     for (int i = 0; i < count; i++)
         if (!dtype_is(models[i]->type.dtype, KIND_FLOAT))
             return call_refuse(call, FRIT_ERROR_TYPE,
-                               "entry %d of the %s is not an array of floats", i, what);
+                               "entry %d of the %s is %s, not an array of real floats", i, what,
+                               type_text(&models[i]->type).chars);
     int wanted = frit_optimizer_state_count(optimizer, count);
     if (state_count != wanted)
         return call_refuse(call, FRIT_ERROR_VALUE, "%d %s take %d arrays of state, not %d", count,

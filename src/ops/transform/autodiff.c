@@ -27,7 +27,7 @@ bool frit_reaches_variable(const frit_value *x) {
     for (int id = x->id; !found && id >= 0; id--) {
         const Node *node = x->graph->nodes.items[id];
         bool carries =
-            node_is_float(node) || (op_is(node->op, CLASS_CONTROL) && node->op != OP_RESULT);
+            node_is_inexact(node) || (op_is(node->op, CLASS_CONTROL) && node->op != OP_RESULT);
         if ((node != x && !reached[id]) || !carries || node->op == OP_STOP_GRADIENT)
             continue;
         found = node->op == OP_VARIABLE;
@@ -73,7 +73,7 @@ static bool check_variables(const OpCall *call, Node *const *xs, int count) {
     if (!call_check_list(call, "variables", xs, count))
         return false;
     for (int i = 0; i < count; i++)
-        if (!node_is_float(xs[i]))
+        if (!node_is_inexact(xs[i]))
             return call_refuse(call, FRIT_ERROR_TYPE,
                                "variable %d is %s, but only floats have gradients", i,
                                type_text(&xs[i]->type).chars);
@@ -92,7 +92,7 @@ static Node **fit_changes(const OpCall *call, Wording wording, Node *const *chan
     Node **fitted = call_new_list(call, call->count);
     for (int i = 0; fitted && i < call->count; i++) {
         Node *y = call->operands[i];
-        if (!node_is_float(y))
+        if (!node_is_inexact(y))
             continue;
         bool adapts = frit_value_is_weak(y) || frit_value_is_weak(changes[i]);
         fitted[i] = adapts ? convert(call, changes[i], y->type.dtype) : changes[i];
@@ -136,7 +136,8 @@ void frit_grad(frit_value *y, frit_value *const *xs, int count, frit_value **gra
     OpCall call = CALL("grad", y);
     if (!y && xs && count > 0)
         frit_graph_fail(frit_value_graph(xs[0]), FRIT_ERROR_VALUE, "grad: the result is NULL");
-    if (y && call_require(&call, node_is_float(y), FRIT_ERROR_TYPE, "the result must be a float") &&
+    if (y &&
+        call_require(&call, node_is_float(y), FRIT_ERROR_TYPE, "the result must be a real float") &&
         call_require(&call, !node_rank(y), FRIT_ERROR_VALUE,
                      "the result must be a scalar; sum it, or use vjp"))
         differentiate(&call, (Node *[]){ones_like(y)}, xs, count, gradients);

@@ -60,9 +60,9 @@ OpCall control_resume(const frit_region *control, const char *name) {
 /* `value` in exactly the type of `model`. `change` says how the two are related. */
 static Node *fit(const OpCall *call, const char *what, int number, Node *value, const Node *model,
                  const char *change) {
-    bool is_float = node_is_float(value);
-    if (frit_value_is_weak(value) ? node_is_float(model) || !is_float
-                                  : frit_value_is_weak(model) && is_float)
+    bool is_inexact = node_is_inexact(value);
+    if (frit_value_is_weak(value) ? node_is_inexact(model) || !is_inexact
+                                  : frit_value_is_weak(model) && is_inexact)
         value = convert(call, value, model->type.dtype);
     value = as_array(value);
     if (!value || type_equal(&value->type, &model->type))

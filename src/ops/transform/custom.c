@@ -23,8 +23,8 @@ typedef struct CustomRule {
     Passed passed;
 } CustomRule;
 
-static bool is_float(const Node *value) {
-    return value && node_is_float(value);
+static bool is_inexact(const Node *value) {
+    return value && node_is_inexact(value);
 }
 
 static void add_operand(CustomRule *custom, Node *operand) {
@@ -43,7 +43,7 @@ static CustomRule *begin(const char *name, Graph *graph, Node **arguments, int c
         custom->argument_count = count;
         add_operand(custom, NULL);
         for (int i = 0; i < count; i++) {
-            if (!is_float(arguments[i]))
+            if (!is_inexact(arguments[i]))
                 continue;
             custom->arguments[i] = build_unary(OP_VARIABLE, arguments[i]);
             add_operand(custom, custom->arguments[i]);
@@ -74,7 +74,7 @@ static void add_closure(CustomRule *custom) {
         return;
     }
     for (int i = 0; i < custom->result_count; i++)
-        if (is_float(custom->results[i]))
+        if (is_inexact(custom->results[i]))
             reached[custom->results[i]->id] = true;
     for (int id = end - 1, argument = custom->operands.count - 1; id >= 0; id--) {
         Node *node = graph->nodes.items[id];
@@ -101,7 +101,7 @@ static bool take_results(const OpCall *call, CustomRule *custom, Node *const *re
     }
     add_closure(custom);
     for (int i = 0; i < count; i++) {
-        if (is_float(custom->results[i])) {
+        if (is_inexact(custom->results[i])) {
             custom->results[i] = stop_gradient(custom->results[i]);
             add_operand(custom, custom->results[i]);
         }
@@ -131,12 +131,12 @@ static void end_rule(CustomRule *custom, int tangent_count, Node **results) {
         return;
     int floats = 0;
     for (int i = 0; i < custom->result_count; i++)
-        floats += is_float(custom->results[i]);
+        floats += is_inexact(custom->results[i]);
     Node *rule = build_rule(custom->control.graph, body, floats, tangent_count,
                             custom->operands.items, custom->operands.count);
     for (int i = 0, number = 0; results && i < custom->result_count; i++)
         results[i] =
-            is_float(custom->results[i])
+            is_inexact(custom->results[i])
                 ? as_weak_as(build_custom(custom->results[i], rule, number++), custom->given[i])
                 : custom->results[i];
 }
@@ -154,11 +154,11 @@ static Node *parameter_like(Region *region, const Node *model) {
 static void begin_backward(CustomRule *custom, Node **results, int count, Node **cotangents) {
     Region *region = custom->control.region = region_open(custom->control.graph);
     for (int i = 0; i < count; i++)
-        cotangents[i] = is_float(custom->results[i]) ? parameter_like(region, custom->given[i])
-                                                     : zeros_like(custom->results[i]);
+        cotangents[i] = is_inexact(custom->results[i]) ? parameter_like(region, custom->given[i])
+                                                       : zeros_like(custom->results[i]);
     for (int i = 0; i < count; i++)
-        results[i] = is_float(custom->results[i]) ? parameter_like(region, custom->given[i])
-                                                  : custom->results[i];
+        results[i] = is_inexact(custom->results[i]) ? parameter_like(region, custom->given[i])
+                                                    : custom->results[i];
 }
 
 void frit_custom_vjp_backward(frit_region *custom, frit_value **results, int count,
@@ -327,7 +327,7 @@ static void end_forward(const OpCall *call, CustomRule *custom, Node **results,
     if (!u.changes || !has_tangents || !take_results(call, custom, results, count))
         return;
     for (int i = 0; i < count; i++)
-        if (is_float(results[i]))
+        if (is_inexact(results[i]))
             u.changes[i] = fit_output(call, "tangent", i, changes[i], "result", results[i]);
     graph_run(call->graph, &u.arena, unzip, &u);
 }

@@ -96,7 +96,7 @@ static Node *fit_argument(const Splice *s, int index) {
     if (frit_value_is_weak(value) && value->type.dtype == wanted->dtype)
         value = as_held(value);
     else if (frit_value_is_weak(value) && wanted->dtype != FRIT_BOOL &&
-             (dtype_is(wanted->dtype, KIND_FLOAT) || !node_is_float(value)))
+             (dtype_is(wanted->dtype, KIND_INEXACT) || !node_is_inexact(value)))
         value = convert(&s->call, value, wanted->dtype);
     if (!value || type_equal(&value->type, wanted))
         return value;

@@ -18,7 +18,7 @@ static bool measure(const OpCall *call, JacobianSide side, int64_t *elements) {
     *elements = 0;
     for (int i = 0; i < side.count; i++) {
         const Node *value = side.values[i];
-        if (!node_is_float(value))
+        if (!node_is_inexact(value))
             return call_refuse(call, FRIT_ERROR_TYPE,
                                "%s %d is %s, but only floats have derivatives", side.noun, i,
                                type_text(&value->type).chars);

@@ -128,9 +128,28 @@ static Node *add_sparse(Node *sum, Node *term) {
     return sum;
 }
 
+Node *cotangent_part(Op op, Node *cotangent) {
+    if (!cotangent || cotangent->op != OP_COMPLEX)
+        return op == OP_REAL ? real_part(cotangent) : imag_part(cotangent);
+    Node *part = cotangent->operands[op == OP_IMAG];
+    const Node *source = part->op == OP_BROADCAST ? part->operands[0] : part;
+    return source->op == OP_CONSTANT && is_zeros(source) ? NULL : part;
+}
+
+/* Each read of one part gives a cotangent whose other part is zero, and is not worth adding. */
+static Node *add_parts(Node *a, Node *b) {
+    Node *re = tangent_add(cotangent_part(OP_REAL, a), cotangent_part(OP_REAL, b));
+    Node *im = tangent_add(cotangent_part(OP_IMAG, a), cotangent_part(OP_IMAG, b));
+    if (!re && !im)
+        return a;
+    return build_complex(re ? re : zeros_like(im), im ? im : zeros_like(re));
+}
+
 Node *cotangent_add(Node *sum, Node *term) {
     Node *scattered = sum && term ? add_sparse(sum, term) : NULL;
     if (sum && term && !scattered)
         scattered = add_sparse(term, sum);
+    if (sum && term && !scattered && node_is_complex(sum))
+        return add_parts(sum, term);
     return scattered ? scattered : tangent_add(sum, term);
 }

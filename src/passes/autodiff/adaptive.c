@@ -27,6 +27,10 @@ typedef struct Probing {
 /* Hashes each element's position, by the finaliser of MurmurHash3, to a number of either sign whose
  * size is from 1/2 to 3/2. None is near zero, so that no element goes unprobed. */
 static Node *noise_like(Node *like, int salt) {
+    if (node_is_complex(like)) {
+        Node *re = noise_like(real_part(like), salt);
+        return re ? build_complex(re, noise_like(re, salt + MAX_NODES)) : NULL;
+    }
     Type type = {FRIT_UINT32, like->type.shape};
     Node *bits = flat_positions(like->graph, type, all_axes(node_rank(like)));
     bits = offset_by(bits, (uint32_t)salt * 0x9E3779B9U);
@@ -91,9 +95,10 @@ static void probe_by_noise(Probing *p, Node **first) {
         first[k] = noise_like(p->loop->operands[k], k);
         if (body_update(p->loop, k))
             continue;
-        Node *excess = divide(absolute(influence[k]), spread_like(damping, first[k]));
+        Node *excess = divide(absolute(influence[k]), spread_like(damping, real_part(first[k])));
         Node *is_excessive = both(less(ones_like(excess), excess), is_finite(excess));
-        first[k] = build_select(is_excessive, divide(first[k], excess), first[k]);
+        Node *damped = divide(first[k], build_cast(excess, frit_value_dtype(first[k])));
+        first[k] = build_select(is_excessive, damped, first[k]);
     }
 }
 
@@ -116,7 +121,8 @@ static void probe_by_tangents(const Probing *p, Node **first) {
 static Node *next_probe(Node *probe, Node *noise) {
     double epsilon = epsilon_of(probe);
     probe = masked(is_finite(probe), probe);
-    return add(probe, multiply(scale(offset_by(absolute(probe), epsilon), 16 * epsilon), noise));
+    Node *size = scale(offset_by(absolute(probe), epsilon), 16 * epsilon);
+    return add(probe, multiply(build_cast(size, frit_value_dtype(probe)), noise));
 }
 
 /* The larger of the two errors. The original loop has found whether there is a solution, so this

@@ -7,6 +7,9 @@
  *
  * It needs a graph as traced, markers included. It leaves the derivatives as more nodes of that
  * graph, so they can be differentiated again. Throughout, a tangent or cotangent of NULL is zero.
+ *
+ * A complex cotangent c stands for the function real(c * t) of a tangent t, as in JAX. So a
+ * gradient is the conjugate of the direction of steepest ascent.
  */
 #ifndef FRIT_PASSES_AUTODIFF_AUTODIFF_H
 #define FRIT_PASSES_AUTODIFF_AUTODIFF_H
@@ -81,6 +84,9 @@ bool derivative_flows(const Node *user, const Node *operand);
 Node *tangent_add(Node *a, Node *b);
 Node *tangent_subtract(Node *a, Node *b);
 Node *tangent_multiply(Node *tangent, Node *factor);
+/* The real or imaginary part of a complex cotangent, as `op` says; NULL if that is known to be 0.
+ */
+Node *cotangent_part(Op op, Node *cotangent);
 /* As tangent_add, but one that is zero outside a small part is scattered into the other. */
 Node *cotangent_add(Node *sum, Node *term);
 

@@ -35,7 +35,7 @@ static Node *derive_linear(Node *node, Node **tangents) {
     for (int i = 0; i < node->operand_count; i++) {
         Node *operand = node->operands[i];
         if (!tangents[i])
-            tangents[i] = node_is_float(operand) ? zeros_like(operand) : operand;
+            tangents[i] = node_is_inexact(operand) ? zeros_like(operand) : operand;
     }
     return graph_clone(node->graph, node, tangents);
 }
@@ -349,7 +349,7 @@ static const DerivativeRule rules[OP_COUNT] = {
 DerivativeRule derivative_rule(Op op) {
     if (op_has(op, OP_ROUTINE))
         return routine_rules(op)->derive;
-    if (op_is(op, CLASS_VIEW) || op_is(op, CLASS_INDEXING))
+    if (op_is(op, CLASS_VIEW) || op_is(op, CLASS_INDEXING) || op_is(op, CLASS_COMPLEX))
         return derive_linear;
     return !rules[op] && op_has(op, OP_MATH) ? derive_formula : rules[op];
 }

@@ -8,7 +8,7 @@
 
 /* Of a node that has a marked operand. */
 static bool is_linear(const Node *node, const bool *marks) {
-    if (!node_is_float(node))
+    if (!node_is_inexact(node))
         return false;
     switch (node->op) {
     case OP_MUL:

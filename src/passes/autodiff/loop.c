@@ -57,7 +57,7 @@ Node **first_tangents(Arena *arena, const Node *loop, Node *const *tangents) {
     spread_forward(loop->loop.body, derivative_flows, varies);
     Node **first = NEW_ARRAY(arena, Node *, loop->operand_count);
     for (int k = LOOP_FIRST_VALUE; k < loop->operand_count; k++)
-        if (varies[body_input(loop, k)->id] && node_is_float(loop->operands[k]))
+        if (varies[body_input(loop, k)->id] && node_is_inexact(loop->operands[k]))
             first[k] = tangents[k] ? tangents[k] : zeros_like(loop->operands[k]);
     return first;
 }
@@ -146,7 +146,7 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
 
     bool *reached = NEW_ARRAY(&d->arena, bool, d->loop->operand_count);
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)
-        reached[k] = marks[body_input(d->loop, k)->id] && node_is_float(step->node->operands[k]);
+        reached[k] = marks[body_input(d->loop, k)->id] && node_is_inexact(step->node->operands[k]);
     return reached;
 }
 

@@ -68,6 +68,10 @@ static Support work_out(Supports *supports, const Node *node, int depth) {
                          .leaks = scaled(of[0], x[1]).leaks || scaled(of[1], x[0]).leaks};
     case OP_DIV:
         return scaled(of[0], x[1]);
+    case OP_COMPLEX:
+        return is_zeros(x[0]) ? of[1] : is_zeros(x[1]) ? of[0] : unite(of[0], of[1]);
+    case OP_REAL:
+    case OP_IMAG:
     case OP_NEG:
     case OP_CAST:
         return of[0];
@@ -80,7 +84,7 @@ static Support work_out(Supports *supports, const Node *node, int depth) {
 
 static Support support_of(Supports *supports, const Node *node, int depth) {
     int index = node->id - supports->first;
-    if (index < 0 || depth > DEEPEST_SEARCH || !node_is_float(node))
+    if (index < 0 || depth > DEEPEST_SEARCH || !node_is_inexact(node))
         return (Support){0};
     while (supports->of_nodes.count <= index)
         (void)VEC_PUSH(supports->arena, supports->of_nodes, (Support){0});

@@ -110,6 +110,12 @@ static Node *share_of(const Node *node, int i, Node *c) {
         return i == 1 ? masked(x[0], c) : build_select(x[0], zeros_like(c), c);
     case OP_CAST:
         return build_cast(c, x[0]->type.dtype);
+    case OP_COMPLEX:
+        return i == 0 ? cotangent_part(OP_REAL, c) : negate(cotangent_part(OP_IMAG, c));
+    case OP_REAL:
+        return build_complex(c, zeros_like(c));
+    case OP_IMAG:
+        return build_complex(zeros_like(c), negate(c));
     case OP_BROADCAST:
         return transpose_broadcast(node, c);
     case OP_RESHAPE:

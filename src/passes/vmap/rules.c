@@ -38,7 +38,7 @@ static Batched widened(const Batch *batch, const Node *node, Node *const *operan
 
 /* Whether the op's derivative depends on the values of its operands. */
 static bool is_nonlinear(const Node *node) {
-    if (op_is(node->op, CLASS_MARKER))
+    if (!op_is(node->op, CLASS_ELEMENTWISE))
         return node->op == OP_COMPOSITE;
     return node_is_float(node) && node->op != OP_ADD && node->op != OP_SUB && node->op != OP_NEG &&
            node->op != OP_SELECT && node->op != OP_CAST;
@@ -213,8 +213,10 @@ static Batched batch_gather(const Batch *batch, const Node *node, const Batched 
 
 /* Updates that change nothing. Adding 0 would change the sign of -0. */
 static Node *idle_updates(Op combine, Node *x, Node *updates, const Indices *indices) {
-    return combine == OP_ADD ? build_like(updates, -0.0)
-                             : build_gather(x, indices->arrays, indices->count);
+    if (combine != OP_ADD)
+        return build_gather(x, indices->arrays, indices->count);
+    return updates && node_is_complex(updates) ? negate(zeros_like(updates))
+                                               : build_like(updates, -0.0);
 }
 
 /* A scatter into a carry leaves its idle lanes alone, so the loop need not select the whole. */
@@ -403,6 +405,7 @@ static const BatchRule rules[OP_COUNT] = {
 BatchRule batching_rule(Op op) {
     if (op_has(op, OP_ROUTINE))
         return batch_routine;
-    bool is_elementwise = op_is(op, CLASS_ELEMENTWISE) || op_is(op, CLASS_MARKER);
+    bool is_elementwise =
+        op_is(op, CLASS_ELEMENTWISE) || op_is(op, CLASS_COMPLEX) || op_is(op, CLASS_MARKER);
     return is_elementwise && !rules[op] ? batch_elementwise : rules[op];
 }

@@ -41,7 +41,7 @@ Node *select_lanes(Node *flags, int axis, Node *a, Node *b) {
 }
 
 Node *guarded(const Batch *batch, Node *x, int axis) {
-    if (!batch->active || !node_is_float(x))
+    if (!batch->active || !node_is_inexact(x))
         return x;
     return made(batch, select_lanes(batch->active, axis, x, stop_gradient(x)));
 }

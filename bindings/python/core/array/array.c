@@ -317,6 +317,8 @@ typedef union Element {
     uint64_t uint64;
     float float32;
     double float64;
+    float complex64[2];
+    double complex128[2];
 } Element;
 
 static PyObject *host_number(frit_dtype dtype, Element element) {
@@ -344,6 +346,10 @@ static PyObject *host_number(frit_dtype dtype, Element element) {
         return PyFloat_FromDouble(frit_half_to_double(dtype, element.uint16));
     case FRIT_FLOAT32:
         return PyFloat_FromDouble(element.float32);
+    case FRIT_COMPLEX64:
+        return PyComplex_FromDoubles(element.complex64[0], element.complex64[1]);
+    case FRIT_COMPLEX128:
+        return PyComplex_FromDoubles(element.complex128[0], element.complex128[1]);
     default:
         return PyFloat_FromDouble(element.float64);
     }
@@ -484,8 +490,7 @@ static Array *operand_array(PyObject *operand, bool copy) {
     if (current_trace)
         return array_of_value(current_trace, trace_value(current_trace, operand));
     frit_buffer *buffer = operand_buffer(operand, copy);
-    /* Outside a trace, only floats are weak. */
-    if (frit_buffer_is_weak(buffer) && frit_buffer_dtype(buffer) != FRIT_FLOAT64)
+    if (frit_buffer_is_weak(buffer) && !holds_weak_arrays(frit_buffer_dtype(buffer)))
         buffer = own_copy(buffer);
     Array *array = array_of_buffer(buffer);
     if (array && is_array(operand))

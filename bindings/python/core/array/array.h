@@ -49,6 +49,11 @@ bool numpy_computes_with(frit_dtype dtype);
  * so that `zeros(n, dtype=x.dtype)` does not widen a model. */
 PyObject *array_dtype_object(const Array *array);
 bool is_weak_dtype(const PyObject *object);
+/* Outside a trace, weak arrays have only these types. */
+static inline bool holds_weak_arrays(frit_dtype dtype) {
+    return dtype == FRIT_FLOAT64 || dtype == FRIT_COMPLEX128;
+}
+
 bool parse_dtype(PyObject *object, frit_dtype *dtype);
 
 bool is_host_number(PyObject *object);

@@ -1,12 +1,13 @@
 /* Element types, and buffers for what Python passes in place of a frit array. */
 #include "trace/trace.h"
 
-static PyObject *dtypes;       /* a tuple, indexed by frit_dtype */
-static PyObject *weak_dtype;   /* equal to float64, but another object */
-static PyObject *numpy_dtype;  /* the class */
-static PyObject *numpy_array;  /* the class */
-static PyObject *numpy_scalar; /* the class */
-static PyObject *numpy_int64;  /* the class */
+static PyObject *dtypes;             /* a tuple, indexed by frit_dtype */
+static PyObject *weak_dtype;         /* equal to float64, but another object */
+static PyObject *weak_complex_dtype; /* likewise for complex128 */
+static PyObject *numpy_dtype;        /* the class */
+static PyObject *numpy_array;        /* the class */
+static PyObject *numpy_scalar;       /* the class */
+static PyObject *numpy_int64;        /* the class */
 static bool has_ml_dtypes;
 
 PyObject *dtype_object(frit_dtype dtype) {
@@ -14,11 +15,13 @@ PyObject *dtype_object(frit_dtype dtype) {
 }
 
 PyObject *array_dtype_object(const Array *array) {
-    return array->is_weak && array->dtype == FRIT_FLOAT64 ? weak_dtype : dtype_object(array->dtype);
+    if (!array->is_weak || !holds_weak_arrays(array->dtype))
+        return dtype_object(array->dtype);
+    return array->dtype == FRIT_FLOAT64 ? weak_dtype : weak_complex_dtype;
 }
 
 bool is_weak_dtype(const PyObject *object) {
-    return object == weak_dtype;
+    return object == weak_dtype || object == weak_complex_dtype;
 }
 
 bool numpy_computes_with(frit_dtype dtype) {
@@ -28,7 +31,7 @@ bool numpy_computes_with(frit_dtype dtype) {
 static void raise_unsupported_dtype(PyObject *dtype) {
     raise_at_user_line(PyExc_TypeError,
                        "frit does not support the element type %S; it has bool, integers of 8 to "
-                       "64 bits, floats of 16 to 64 bits and bfloat16",
+                       "64 bits, floats of 16 to 64 bits, bfloat16, complex64 and complex128",
                        dtype);
 }
 
@@ -58,10 +61,10 @@ static bool is_numpy(PyObject *object) {
            PyObject_TypeCheck(object, (PyTypeObject *)numpy_scalar);
 }
 
-/* NumPy's float64 is a subclass of float, but is not weakly typed. */
+/* NumPy's float64 and complex128 are subclasses of Python's types, but are not weakly typed. */
 bool is_host_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_Check(object) ||
-           (PyFloat_Check(object) && !is_numpy(object));
+           ((PyFloat_Check(object) || PyComplex_Check(object)) && !is_numpy(object));
 }
 
 bool is_plain_integer(PyObject *object) {
@@ -105,6 +108,9 @@ static frit_buffer *integer_buffer(PyObject *number) {
 static frit_buffer *number_buffer(PyObject *number) {
     if (PyFloat_Check(number))
         return checked(frit_buffer_from_float(PyFloat_AS_DOUBLE(number)));
+    if (PyComplex_Check(number))
+        return checked(frit_buffer_from_complex(PyComplex_RealAsDouble(number),
+                                                PyComplex_ImagAsDouble(number)));
     if (PyBool_Check(number))
         return checked(frit_buffer_from_bool(number == Py_True));
     return integer_buffer(number);
@@ -114,6 +120,10 @@ static frit_buffer *number_buffer(PyObject *number) {
 static bool view_dtype(const Py_buffer *view, frit_dtype *dtype) {
     const char *format = view->format ? view->format : "B";
     format += *format == '@' || *format == '=' || *format == (PY_LITTLE_ENDIAN ? '<' : '>');
+    if (!strcmp(format, "Zf") || !strcmp(format, "Zd")) {
+        *dtype = format[1] == 'f' ? FRIT_COMPLEX64 : FRIT_COMPLEX128;
+        return frit_dtype_size(*dtype) == (size_t)view->itemsize;
+    }
     if (!format[0] || format[1])
         return false;
     frit_dtype first = FRIT_BOOL;
@@ -210,7 +220,7 @@ static frit_buffer *borrow_plain(PyObject *object) {
         return buffer;
     if (has_dlpack(object))
         return dlpack_borrow(object);
-    return raise_at_user_line(PyExc_TypeError, "expected an array or a real number, not %s",
+    return raise_at_user_line(PyExc_TypeError, "expected an array or a number, not %s",
                               Py_TYPE(object)->tp_name);
 }
 
@@ -251,6 +261,11 @@ bool parse_range(PyObject *slice, frit_range *range) {
 
 /* False for an integer beyond int64, which is an array. */
 static bool read_number(PyObject *number, frit_operand *operand) {
+    if (!PyFloat_CheckExact(number) && !PyLong_Check(number) && PyComplex_Check(number)) {
+        Py_complex z = PyComplex_AsCComplex(number);
+        *operand = (frit_operand){.dtype = FRIT_COMPLEX128, .number.parts = {z.real, z.imag}};
+        return true;
+    }
     int overflow = 0;
     operand->dtype = PyBool_Check(number)   ? FRIT_BOOL
                      : PyLong_Check(number) ? FRIT_INT64
@@ -322,7 +337,10 @@ static bool make_dtypes(void) {
     }
     weak_dtype =
         dtypes ? PyObject_CallFunction(numpy_dtype, "sOO", "float64", Py_False, Py_True) : NULL;
-    return weak_dtype != NULL;
+    weak_complex_dtype =
+        weak_dtype ? PyObject_CallFunction(numpy_dtype, "sOO", "complex128", Py_False, Py_True)
+                   : NULL;
+    return weak_complex_dtype != NULL;
 }
 
 bool convert_init(PyObject *module) {
@@ -331,5 +349,6 @@ bool convert_init(PyObject *module) {
     numpy_scalar = numpy_array ? import_attribute("numpy", "generic") : NULL;
     numpy_int64 = numpy_scalar ? import_attribute("numpy", "int64") : NULL;
     return numpy_int64 && make_dtypes() && PyModule_AddObjectRef(module, "dtypes", dtypes) == 0 &&
-           PyModule_AddObjectRef(module, "weak_dtype", weak_dtype) == 0;
+           PyModule_AddObjectRef(module, "weak_dtype", weak_dtype) == 0 &&
+           PyModule_AddObjectRef(module, "weak_complex_dtype", weak_complex_dtype) == 0;
 }

@@ -2,7 +2,14 @@
 #include "trace/trace.h"
 
 enum { DEVICE_CPU = 1, DEVICE_CUDA = 2, DEVICE_PINNED_HOST = 3, DEVICE_CUDA_MANAGED = 13 };
-enum { CODE_INT = 0, CODE_UINT = 1, CODE_FLOAT = 2, CODE_BFLOAT = 4, CODE_BOOL = 6 };
+enum {
+    CODE_INT = 0,
+    CODE_UINT = 1,
+    CODE_FLOAT = 2,
+    CODE_BFLOAT = 4,
+    CODE_COMPLEX = 5,
+    CODE_BOOL = 6
+};
 enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 
 typedef struct Tensor {
@@ -41,6 +48,8 @@ static uint8_t type_code(frit_dtype dtype) {
         return CODE_BOOL;
     if (dtype == FRIT_BFLOAT16)
         return CODE_BFLOAT;
+    if (dtype == FRIT_COMPLEX64 || dtype == FRIT_COMPLEX128)
+        return CODE_COMPLEX;
     if (dtype <= FRIT_INT64)
         return CODE_INT;
     return dtype <= FRIT_UINT64 ? CODE_UINT : CODE_FLOAT;
@@ -269,10 +278,11 @@ static bool tensor_dtype(const Tensor *tensor, frit_dtype *dtype) {
     for (*dtype = 0; tensor->lanes == 1 && frit_dtype_size(*dtype); ++*dtype)
         if (type_code(*dtype) == tensor->code && 8 * frit_dtype_size(*dtype) == tensor->bits)
             return true;
-    raise_at_user_line(PyExc_TypeError,
-                       "frit does not support DLPack's element type %d of %d bits; it has bool, "
-                       "integers of 8 to 64 bits, floats of 16 to 64 bits and bfloat16",
-                       tensor->code, tensor->bits * tensor->lanes);
+    raise_at_user_line(
+        PyExc_TypeError,
+        "frit does not support DLPack's element type %d of %d bits; it has bool, "
+        "integers of 8 to 64 bits, floats of 16 to 64 bits, bfloat16, complex64 and complex128",
+        tensor->code, tensor->bits * tensor->lanes);
     return false;
 }
 

@@ -10,9 +10,10 @@ typedef struct Loan {
 
 /* In the letters of the struct module. NumPy's own 64-bit integers are C's long. */
 static const char *const formats[] = {
-    [FRIT_BOOL] = "?",   [FRIT_INT8] = "b",    [FRIT_INT16] = "h",   [FRIT_INT32] = "i",
-    [FRIT_INT64] = "l",  [FRIT_UINT8] = "B",   [FRIT_UINT16] = "H",  [FRIT_UINT32] = "I",
-    [FRIT_UINT64] = "L", [FRIT_FLOAT32] = "f", [FRIT_FLOAT64] = "d", [FRIT_FLOAT16] = "e",
+    [FRIT_BOOL] = "?",       [FRIT_INT8] = "b",        [FRIT_INT16] = "h",   [FRIT_INT32] = "i",
+    [FRIT_INT64] = "l",      [FRIT_UINT8] = "B",       [FRIT_UINT16] = "H",  [FRIT_UINT32] = "I",
+    [FRIT_UINT64] = "L",     [FRIT_FLOAT32] = "f",     [FRIT_FLOAT64] = "d", [FRIT_FLOAT16] = "e",
+    [FRIT_COMPLEX64] = "Zf", [FRIT_COMPLEX128] = "Zd",
 };
 _Static_assert(sizeof(long) == sizeof(int64_t), "the formats assume a long of 64 bits");
 

@@ -176,7 +176,7 @@ static PyObject *rebuild_results(Run *run) {
     bool ok = true;
     for (int i = 0; i < run->result_count; i++) {
         Array *array = array_of_typed_buffer(run->results[i], &types[i], device);
-        if (array && array->dtype == FRIT_FLOAT64)
+        if (array && holds_weak_arrays(array->dtype))
             array->is_weak = frit_buffer_is_weak(array->buffer);
         run->leaves[i] = (PyObject *)array;
         ok &= array != NULL;

@@ -175,8 +175,11 @@ bool op_parse(OpCall *call, char letter, PyObject *object, Argument *argument) {
     case 'u':
         return parse_text(call, object, &argument->text);
     case 't':
-        return parse_dtype(is_weak_dtype(object) ? dtype_object(FRIT_FLOAT32) : object,
-                           &argument->dtype);
+        if (!parse_dtype(object, &argument->dtype))
+            return false;
+        if (is_weak_dtype(object))
+            argument->dtype = argument->dtype == FRIT_FLOAT64 ? FRIT_FLOAT32 : FRIT_COMPLEX64;
+        return true;
     case 'T':
         call->gives_weak = is_weak_dtype(object);
         return parse_dtype(object, &argument->dtype);

@@ -83,7 +83,7 @@ static bool make_room_for_input(Trace *trace) {
 }
 
 static frit_value *weakened(frit_value *x) {
-    return frit_value_dtype(x) == FRIT_FLOAT64 ? frit_as_weak(x) : frit_as_number(x);
+    return holds_weak_arrays(frit_value_dtype(x)) ? frit_as_weak(x) : frit_as_number(x);
 }
 
 /* An input whose contents are not known yet. */

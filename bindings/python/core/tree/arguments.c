@@ -79,7 +79,8 @@ static bool add_object(Flattening *flat, PyObject *object, PyObject *dict, PyObj
 bool flatten_object(Flattening *flat, PyObject *node, int depth) {
     if (PyBool_Check(node))
         return flattening_add_word(flat, node == Py_True ? WORD_TRUE : WORD_FALSE);
-    bool is_number = PyFloat_CheckExact(node) || PyLong_CheckExact(node);
+    bool is_number =
+        PyFloat_CheckExact(node) || PyLong_CheckExact(node) || PyComplex_CheckExact(node);
     if (is_number || PyObject_CheckBuffer(node)) {
         bool is_input = !flat->in_object ||
                         (!is_number && PyObject_HasAttr((PyObject *)Py_TYPE(node), dlpack_name));

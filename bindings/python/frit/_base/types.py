@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from frit._core import ArrayBase, promote_types
+from frit._core import ArrayBase, promote_types, weak_complex_dtype, weak_dtype
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike as DTypeLike
@@ -18,10 +18,11 @@ else:
     DTypeLike = Any
 
 DType: TypeAlias = np.dtype[Any]
-ArrayLike: TypeAlias = Array | np.ndarray[Any, Any] | np.generic | float | Sequence[Any]
+ArrayLike: TypeAlias = Array | np.ndarray[Any, Any] | np.generic | complex | Sequence[Any]
 Axes: TypeAlias = int | Sequence[int] | None
 Shape: TypeAlias = int | Sequence[int]
 
+NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 BFLOAT16: DType = promote_types("bfloat16", "bfloat16")
 
 
@@ -32,6 +33,15 @@ def kind_of(dtype: DType) -> str:
 
 def dtype_name(dtype: DType) -> str:
     return "bfloat16" if dtype == BFLOAT16 else dtype.name
+
+
+def is_inexact(dtype: DType) -> bool:
+    """Whether it is a float or a complex type: one that has derivatives, and weak arrays."""
+    return kind_of(dtype) in "fc"
+
+
+def is_weak_dtype(dtype: object) -> bool:
+    return dtype is weak_dtype or dtype is weak_complex_dtype
 
 
 def is_array(candidate: object) -> TypeGuard[Array]:

@@ -10,10 +10,20 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._base.types import Array, ArrayLike, DTypeLike, Shape, is_array, kind_of
+from frit._base.types import (
+    NUMBERS,
+    Array,
+    ArrayLike,
+    DType,
+    DTypeLike,
+    Shape,
+    is_array,
+    is_inexact,
+    is_weak_dtype,
+)
 from frit._core import ops
 from frit._devices import device_of, place
-from frit._functions.dtypes import float32, float64, int64
+from frit._functions.dtypes import complex64, complex128, float32, float64, int64
 from frit._semantics import views
 from frit._semantics.operands import SEQUENCES, as_array, holds_only_numbers, operand, with_dtype
 
@@ -34,11 +44,15 @@ def _or(dtype: DTypeLike | None, default: DTypeLike) -> Any:
 
 
 def _has_dtype(x: Array, dtype: DTypeLike) -> bool:
-    return bool(x.dtype == dtype) and x._is_weak == (dtype is _core.weak_dtype)
+    return bool(x.dtype == dtype) and x._is_weak == is_weak_dtype(dtype)
+
+
+def _default_dtype(weak: Array) -> DType:
+    return complex64 if weak.dtype.kind == "c" else float32
 
 
 def _without_copy(obj: Any, dtype: DTypeLike | None, device: str | None) -> Array:
-    if isinstance(obj, SEQUENCES) or type(obj) in (bool, int, float):
+    if isinstance(obj, SEQUENCES) or type(obj) in NUMBERS:
         raise ValueError(f"asarray: a {type(obj).__name__} cannot become an array without a copy")
     x = obj if is_array(obj) else views.borrowed(_core.to_array(obj, False))
     if not _has_dtype(x, _or(dtype, x.dtype)) or place(x, device) is not x:
@@ -56,14 +70,15 @@ def asarray(
 ) -> Array:
     """An array of numbers, nested sequences or another library's array.
 
-    Host memory is copied, unless `copy` is False. Python's floats become float32 by default.
+    Host memory is copied, unless `copy` is False. Python's floats become float32 by default, and
+    its complex numbers complex64.
     """
     if copy is not None and not copy:
         return _without_copy(obj, dtype, device)
     if dtype is None and not is_array(obj):
         x = as_array(obj)
         if x._is_weak and holds_only_numbers(obj if isinstance(obj, SEQUENCES) else [obj]):
-            x = ops.astype(x, float32)
+            x = ops.astype(x, _default_dtype(x))
         return _new(x, device, row_major=isinstance(obj, SEQUENCES))
     dtype = obj.dtype if dtype is None else dtype
     if is_array(obj) and _has_dtype(obj, dtype) and not (copy or views.is_scalar(obj)):
@@ -137,7 +152,9 @@ def full(
     """`fill_value`, broadcast to `shape`. A float with no type yet becomes float32 by default."""
     filler = as_array(fill_value) if dtype is None else with_dtype(fill_value, dtype)
     is_new_float = dtype is None and filler._is_weak
-    return _new(ops.full(filler, float32 if is_new_float else filler.dtype, shape), device)
+    return _new(
+        ops.full(filler, _default_dtype(filler) if is_new_float else filler.dtype, shape), device
+    )
 
 
 def full_like(
@@ -213,13 +230,16 @@ def linspace(
     """`num` evenly spaced numbers, along a new first axis if the ends are arrays."""
     if isinstance(start, (int, float)) and isinstance(stop, (int, float)):
         return _new(ops.linspace(_or(dtype, float32), start, stop, num, endpoint), device)
-    wanted = np.dtype(_or(dtype, as_array(ops.divide(operand(start), operand(stop))).dtype))
-    first, last = (ops.astype(as_array(end), float64) for end in (start, stop))
+    ratio = as_array(ops.divide(operand(start), operand(stop)))
+    are_numbers = type(start) in NUMBERS and type(stop) in NUMBERS
+    wanted = np.dtype(_or(dtype, _default_dtype(ratio) if are_numbers else ratio.dtype))
+    wide = complex128 if ratio.dtype.kind == "c" else float64
+    first, last = (ops.astype(as_array(end), wide) for end in (start, stop))
     span = last - first
     fractions = _core.unplace(ops.linspace(float64, 0, 1, num, endpoint))
     fractions = ops.reshape(fractions, (num,) + (1,) * span.ndim)
     points = ops.where(fractions == 1, last, first + fractions * span)
-    return _new(ops.astype(points if kind_of(wanted) == "f" else ops.floor(points), wanted), device)
+    return _new(ops.astype(points if is_inexact(wanted) else ops.floor(points), wanted), device)
 
 
 def _diagonal(k: int) -> int:

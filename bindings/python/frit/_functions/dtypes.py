@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frit import _core
-from frit._base.types import BFLOAT16, DType, DTypeLike, kind_of
+from frit._base.types import BFLOAT16, NUMBERS, DType, DTypeLike, is_weak_dtype, kind_of
 
 __all__ = [
-    "bfloat16", "bool", "can_cast", "finfo", "float16", "float32", "float64", "iinfo", "int8",
-    "int16", "int32", "int64", "isdtype", "result_type", "uint8", "uint16", "uint32", "uint64",
+    "bfloat16", "bool", "can_cast", "complex64", "complex128", "finfo", "float16", "float32",
+    "float64", "iinfo", "int8", "int16", "int32", "int64", "isdtype", "result_type", "uint8",
+    "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 bool: DType = np.dtype("bool")
@@ -28,6 +29,8 @@ float16: DType = np.dtype("float16")
 bfloat16: DType = BFLOAT16
 float32: DType = np.dtype("float32")
 float64: DType = np.dtype("float64")
+complex64: DType = np.dtype("complex64")
+complex128: DType = np.dtype("complex128")
 
 # NumPy's letter for each kind that the standard names.
 _KINDS = {
@@ -67,7 +70,7 @@ def _dtype_of(x: Any) -> DType:
 
 
 def finfo(type: Any, /) -> FloatInfo:
-    """The limits of a float type, or of an array's."""
+    """The limits of a float type or a complex type's parts, or of an array's."""
     if _dtype_of(type) == bfloat16:
         greatest = (2 - 2.0**-7) * 2.0**127
         return FloatInfo(16, 2.0**-7, greatest, -greatest, 2.0**-126, bfloat16)
@@ -96,10 +99,10 @@ def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
 
 def _sample(x: Any) -> Any:
     """A zero that is promoted as `x` is."""
-    if type(x) in (builtins.bool, int, float):
+    if type(x) in NUMBERS:
         return type(x)()
     zero = np.zeros((), _dtype_of(x))
-    return zero.item() if x is _core.weak_dtype or getattr(x, "_is_weak", False) else zero
+    return zero.item() if is_weak_dtype(x) or getattr(x, "_is_weak", False) else zero
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:

@@ -12,14 +12,15 @@ from frit._semantics import views
 from frit._semantics.operands import as_array, operand, operands
 
 __all__ = [
-    "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "ceil", "clip", "conj", "copysign", "cos", "cosh", "divide", "equal", "erf", "exp", "expm1",
-    "floor", "floor_divide", "greater", "greater_equal", "hypot", "imag", "isfinite", "isinf",
-    "isnan", "less", "less_equal", "log", "log10", "log1p", "log2", "logaddexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "multiply", "negative",
-    "nextafter", "not_equal", "positive", "pow", "real", "reciprocal", "remainder", "round", "sign",
-    "signbit", "sin", "sinh", "sqrt", "square", "subtract", "tan", "tanh", "trunc", "where",
+    "abs", "acos", "acosh", "add", "angle", "asin", "asinh", "atan", "atan2", "atanh",
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "ceil", "clip", "complex", "conj", "copysign", "cos", "cosh", "divide", "equal",
+    "erf", "exp", "expm1", "floor", "floor_divide", "greater", "greater_equal", "hypot", "imag",
+    "isfinite", "isinf", "isnan", "less", "less_equal", "log", "log10", "log1p", "log2",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum",
+    "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "real", "reciprocal",
+    "remainder", "round", "sign", "signbit", "sin", "sinh", "sqrt", "square", "subtract", "tan",
+    "tanh", "trunc", "where",
 ]  # fmt: skip
 
 
@@ -51,6 +52,7 @@ def binary(name: str, doc: str) -> Callable[[ArrayLike, ArrayLike], Array]:
 abs = unary("abs", "The absolute value.")
 acos = unary("acos", "The inverse cosine.")
 acosh = unary("acosh", "The inverse hyperbolic cosine.")
+angle = unary("angle", "The argument of a complex number, from -pi to pi.")
 asin = unary("asin", "The inverse sine.")
 asinh = unary("asinh", "The inverse hyperbolic sine.")
 atan = unary("atan", "The inverse tangent.")
@@ -75,7 +77,7 @@ negative = unary("negative", "-x.")
 positive = unary("positive", "+x.")
 reciprocal = unary("reciprocal", "1 / x, as a float.")
 round = unary("round", "The nearest whole number; ties go to the even one.")
-sign = unary("sign", "-1, 0 or 1, or NaN for NaN.")
+sign = unary("sign", "-1, 0 or 1, or NaN for NaN; for a complex number, x / abs(x) or 0.")
 signbit = unary("signbit", "Whether the sign bit is set.")
 sin = unary("sin", "The sine.")
 sinh = unary("sinh", "The hyperbolic sine.")
@@ -92,6 +94,7 @@ bitwise_left_shift = binary("bitwise_left_shift", "x1 << x2.")
 bitwise_or = binary("bitwise_or", "x1 | x2.")
 bitwise_right_shift = binary("bitwise_right_shift", "x1 >> x2.")
 bitwise_xor = binary("bitwise_xor", "x1 ^ x2.")
+complex = binary("complex", "x1 + i * x2, which keeps infinite parts and the signs of zeros.")
 copysign = binary("copysign", "x1 with the sign of x2.")
 divide = binary("divide", "x1 / x2, as a float.")
 equal = binary("equal", "x1 == x2.")
@@ -126,16 +129,18 @@ def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def real(x: ArrayLike, /) -> Array:
-    """`x` itself, as there are no complex types."""
-    return as_array(x)
+    """The real part. That of a complex array is a copy; any other array is its own."""
+    x = as_array(x)
+    return ops.real(x) if x.dtype.kind == "c" else x
 
 
 def imag(x: ArrayLike, /) -> Array:
-    """Zeros, as there are no complex types."""
+    """The imaginary part, as a copy."""
     x = as_array(x)
-    return beside(ops.zeros(x.dtype, x.shape), x)
+    return ops.imag(x) if x.dtype.kind == "c" else beside(ops.zeros(x.dtype, x.shape), x)
 
 
 def conj(x: ArrayLike, /) -> Array:
-    """A copy, as there are no complex types."""
-    return _core.to_array(operand(x))
+    """The complex conjugate."""
+    x = _core.to_array(operand(x))
+    return ops.conj(x) if x.dtype.kind == "c" else x

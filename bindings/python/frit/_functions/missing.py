@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import NoReturn
 
 _ABSENT = {
-    "complex64": "frit has no complex numbers",
-    "complex128": "frit has no complex numbers",
     "fft": "frit lacks the standard's fft extension",
 }
 

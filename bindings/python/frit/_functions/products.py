@@ -20,7 +20,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
-    """The dot product along `axis`, with the other axes broadcast."""
+    """The sum of conj(x1) * x2 along `axis`, with the other axes broadcast."""
     return ops.vecdot(*operands(x1, x2), axis)
 
 

@@ -35,7 +35,7 @@ def with_numpy_integers(result: Any) -> Any:
 
 
 def require_operands(argument: Any) -> None:
-    """Refuses NumPy data that frit cannot hold, such as complex numbers or a masked array."""
+    """Refuses NumPy data that frit cannot hold, such as long doubles or a masked array."""
     if isinstance(argument, (list, tuple)):
         for item in argument:
             if type(item) is not float:
@@ -43,7 +43,7 @@ def require_operands(argument: Any) -> None:
     elif type(argument) is int:
         if not -(2**63) <= argument < 2**64:
             raise Unsupported("an integer of more than 64 bits")
-    elif isinstance(argument, (np.ndarray, np.generic, complex)):
+    elif isinstance(argument, (np.ndarray, np.generic)):
         if np.result_type(argument).newbyteorder("=") not in _core.dtypes:
             raise Unsupported(f"an operand of {np.result_type(argument)}")
         if isinstance(argument, np.ndarray) and type(argument) not in (np.ndarray, np.memmap):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from frit._base.types import Array, ArrayLike, Axes, kind_of
+from frit._base.types import Array, ArrayLike, Axes, is_inexact, kind_of
 from frit._core import ops
 from frit._functions import reductions
 from frit._functions.dtypes import finfo, result_type
@@ -20,12 +20,12 @@ _SINC_DEGREE = 22  # the next term, and its first four derivatives, are below 1e
 
 def as_float(x: ArrayLike) -> Array:
     x = as_array(x)
-    return x if kind_of(x.dtype) == "f" else ops.as_weak(x)
+    return x if is_inexact(x.dtype) else ops.as_weak(x)
 
 
 def reciprocal(x: Array) -> Array:
     """Unlike frit's, it keeps integers."""
-    return ops.reciprocal(x) if kind_of(x.dtype) == "f" else ops.where(abs(x) == 1, x, 0)
+    return ops.reciprocal(x) if is_inexact(x.dtype) else ops.where(abs(x) == 1, x, 0)
 
 
 def cbrt(x: Array) -> Array:
@@ -55,6 +55,8 @@ def heaviside(x: Any, at_zero: Any) -> Array:
 
 def round(x: ArrayLike, decimals: int = 0) -> Array:
     x = as_array(x)
+    if x.dtype.kind == "c":
+        return ops.complex(round(x.real, decimals), round(x.imag, decimals))
     if decimals == 0 or (decimals > 0 and kind_of(x.dtype) != "f"):
         return ops.round(x)
     scale = 10.0 ** abs(decimals)
@@ -62,6 +64,11 @@ def round(x: ArrayLike, decimals: int = 0) -> Array:
         return ops.round(x * scale) / scale
     wide = x if kind_of(x.dtype) == "f" else ops.astype(x, np.float64)
     return ops.astype(ops.round(wide / scale) * scale, x.dtype)
+
+
+def angle(z: ArrayLike, deg: bool = False) -> Array:
+    radians = ops.angle(as_array(z))
+    return radians * (180 / math.pi) if deg else radians
 
 
 def sinc(x: ArrayLike) -> Array:
@@ -89,6 +96,8 @@ def nan_to_num(
     x: ArrayLike, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Array:
     x = as_array(x)
+    if x.dtype.kind == "c":
+        return ops.complex(*(nan_to_num(part, nan, posinf, neginf) for part in (x.real, x.imag)))
     if kind_of(x.dtype) != "f":
         return x.copy()
     limit = finfo(x).max
@@ -188,13 +197,13 @@ def interp(
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     a, v = map(flattened, operands(a, v))
     if a.size < v.size:
-        return ops.flip(correlate(v, a, mode), 0)
+        return ops.flip(correlate(v, a, mode), 0).conj()
     margins = {"valid": (0, 0), "same": (v.size // 2, (v.size - 1) // 2), "full": (v.size - 1,) * 2}
     if mode not in margins or not v.size:
         raise ValueError("correlate: needs elements, and a mode of 'valid', 'same' or 'full'")
-    return ops.correlate(a, v, *margins[mode])
+    return ops.correlate(a, v.conj(), *margins[mode])
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     shorter, longer = sorted(map(flattened, operands(v, a)), key=len)
-    return correlate(longer, ops.flip(shorter, 0), mode)
+    return correlate(longer, ops.flip(shorter, 0).conj(), mode)

@@ -24,9 +24,10 @@ def cov(
     aweights: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """As NumPy's, it works in float64 unless it is given a type."""
-    dtype = np.float64 if dtype is None else dtype
+    """As NumPy's, it works in double precision unless it is given a type."""
     parts = [as_array(x) for x in (m, y) if x is not None]
+    if dtype is None:
+        dtype = np.complex128 if any(x.dtype.kind == "c" for x in parts) else np.float64
     rows = [with_rank(2, x) for x in parts]
     if not rowvar:  # NumPy takes a `y` of one row as one variable
         is_turned = parts[0].ndim != 1, len(rows[-1]) != 1

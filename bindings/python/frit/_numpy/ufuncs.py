@@ -25,9 +25,10 @@ from frit._semantics import views
 from frit._semantics.in_place import fitted, store
 from frit._semantics.operands import as_array, operands, with_dtype
 
+_NO_UFUNCS = ("angle", "complex", "conj", "imag", "real", "where")
 # By name, which also finds SciPy's special functions.
 UFUNCS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(ops, name) for name in _core.elementwise if name != "where"},
+    **{name: getattr(ops, name) for name in _core.elementwise if name not in _NO_UFUNCS},
     **{f"arc{name}": getattr(ops, f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
     **{f"arc{name}": getattr(ops, f"a{name}") for name in ("sinh", "cosh", "tanh")},
     "absolute": ops.abs,
@@ -47,7 +48,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "fabs": lambda x: ops.abs(numerics.as_float(x)),
     "rint": lambda x: ops.round(numerics.as_float(x)),
     "exp2": lambda x: ops.pow(2, numerics.as_float(x)),
-    "float_power": lambda a, b: ops.pow(ops.astype(as_array(a), np.float64), b),
+    "float_power": lambda a, b: ops.pow(ops.multiply(a, np.float64(1)), b),
     "fmax": lambda a, b: ops.where(ops.logical_or(ops.isnan(b), ops.greater_equal(a, b)), a, b),
     "fmin": lambda a, b: ops.where(ops.logical_or(ops.isnan(b), ops.less_equal(a, b)), a, b),
     "divmod": lambda a, b: (ops.floor_divide(a, b), ops.remainder(a, b)),

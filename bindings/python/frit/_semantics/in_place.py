@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from frit import _core
-from frit._base.types import Array, DType, kind_of
+from frit._base.types import Array, DType, is_weak_dtype, kind_of
 from frit._core import ops
 from frit._semantics import views
 
@@ -14,7 +13,7 @@ def fitted(who: str, result: Array, dtype: DType, shape: tuple[int, ...]) -> Arr
     """The result with the type and shape of its destination, if NumPy would store it there."""
     if not np.can_cast(result.dtype, dtype, "same_kind"):
         raise TypeError(f"{who}: cannot store {result.dtype} in an array of {dtype}")
-    if dtype is _core.weak_dtype and kind_of(result.dtype) == "f":
+    if is_weak_dtype(dtype) and kind_of(result.dtype) == kind_of(dtype):
         dtype = result.dtype  # a weak array takes the type that it meets
     try:
         return ops.full(result, dtype, shape)

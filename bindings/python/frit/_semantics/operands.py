@@ -9,11 +9,20 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._base.types import Array, Axes, DTypeLike, Shape, is_array, kind_of
+from frit._base.types import (
+    NUMBERS,
+    Array,
+    Axes,
+    DTypeLike,
+    Shape,
+    is_array,
+    is_inexact,
+    is_weak_dtype,
+)
 from frit._core import ops
 
 SEQUENCES = (list, tuple, range)
-_NUMBERS = frozenset((bool, int, float))
+_NUMBERS = frozenset(NUMBERS)
 _MAX_RANK = 8
 
 
@@ -31,7 +40,7 @@ def from_sequence(items: Sequence[Any], dtype: DTypeLike | None = None) -> Array
     """The array that nested sequences of numbers and arrays spell out. Host floats stay weak."""
     if holds_only_numbers(items):
         host = np.array(items, dtype=dtype)
-        is_weak = host.dtype == np.float64 and (dtype is None or dtype is _core.weak_dtype)
+        is_weak = is_inexact(host.dtype) and (dtype is None or is_weak_dtype(dtype))
         return ops.as_weak(host) if is_weak else _core.to_array(host)
     rows = operands(*items) if dtype is None else [with_dtype(item, dtype) for item in items]
     return ops.stack(rows, 0)
@@ -56,11 +65,11 @@ def operands(*xs: Any) -> Sequence[Any]:
 def as_array(x: Any) -> Array:
     """`x` itself if it is an array, or else a copy that is, and that goes to any device.
 
-    As in NumPy, a host integer becomes int64. Only a float stays weak.
+    As in NumPy, a host integer becomes int64. Only a float or a complex number stays weak.
     """
     if not is_array(x):
         x = _core.unplace(from_sequence(x) if isinstance(x, SEQUENCES) else _core.to_array(x))
-    array: Array = ops.astype(x, x.dtype) if x._is_weak and kind_of(x.dtype) != "f" else x
+    array: Array = ops.astype(x, x.dtype) if x._is_weak and not is_inexact(x.dtype) else x
     return array
 
 
