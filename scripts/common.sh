@@ -12,6 +12,10 @@ has_header() {
     has cc && echo "#include <$1>" | cc -E -x c - >/dev/null 2>&1
 }
 
+has_library() {
+    [[ $(PATH=$PATH:/sbin ldconfig -p) == *"$1"* ]]
+}
+
 # has_llvm [MAJOR]: whether that LLVM, or else any that frit supports, is there with its headers.
 has_llvm() {
     local version config
@@ -34,6 +38,7 @@ need_compiler() {
     need cmake has cmake
     need ninja-build has ninja
     need llvm has_llvm
+    need libopenblas0-pthread has_library libopenblas.so.0
 }
 
 as_root() {

@@ -391,7 +391,7 @@ FRIT_API frit_value *frit_histogram_edges(frit_value *x, int64_t bins, frit_valu
 
 FRIT_API frit_value *frit_matmul(frit_value *a, frit_value *b);
 FRIT_API frit_value *frit_vecdot(frit_value *a, frit_value *b, int axis);
-/* Of square matrices. A negative power is FRIT_ERROR_UNSUPPORTED. */
+/* Of square matrices. A negative power is one of frit_inv. */
 FRIT_API frit_value *frit_matrix_power(frit_value *x, int64_t power);
 
 /* Of two vectors: result[p] is the sum of x[p + t - before] * taps[t], over the t that fall inside

@@ -31,6 +31,11 @@ FRIT_API frit_value *frit_random_normal(frit_value *key, frit_dtype dtype, frit_
 FRIT_API frit_value *frit_random_truncated_normal(frit_value *key, frit_dtype dtype,
                                                   frit_shape shape, frit_value *low,
                                                   frit_value *high);
+/* Normal vectors along a last axis, after `shape`, to which the batches of `mean` and `covariance`
+ * broadcast. They are NaN unless the covariance is positive definite. */
+FRIT_API frit_value *frit_random_multivariate_normal(frit_value *key, frit_dtype dtype,
+                                                     frit_shape shape, frit_value *mean,
+                                                     frit_value *covariance);
 /* Floats from the exponential distribution of mean 1, and from the standard Gumbel one. */
 FRIT_API frit_value *frit_random_exponential(frit_value *key, frit_dtype dtype, frit_shape shape);
 FRIT_API frit_value *frit_random_gumbel(frit_value *key, frit_dtype dtype, frit_shape shape);

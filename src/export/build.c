@@ -22,6 +22,7 @@ static const char *const cpu_sources[] = {
     "src/runtime/cpu/launch",  "src/base/error",         NULL};
 static const char *const cuda_sources[] = {"src/export/entries/call", "src/export/entries/cuda",
                                            "src/runtime/", "src/base/", NULL};
+static const char *const lapack_sources[] = {"src/native/lapack", "src/base/system/search", NULL};
 
 /* Given the path of a file in carried_files, that of the next. */
 static const char *next_carried_file(const char *path) {
@@ -39,6 +40,8 @@ const char *carried_text(const char *path) {
 const char *link_flags(const Export *export) {
     if (targets_gpu(export->options))
         return "-pthread -ldl -lm";
+    if (export->calls_lapack)
+        return export->is_threaded ? "-fopenmp -ldl -lm" : "-pthread -ldl -lm";
     return export->is_threaded ? "-fopenmp -lm" : "-lm";
 }
 
@@ -105,11 +108,17 @@ static bool serves_native(const Export *export, const char *path) {
     return false;
 }
 
+static bool is_among(const char *path, const char *const *starts) {
+    while (*starts && strncmp(path, *starts, strlen(*starts)) != 0)
+        starts++;
+    return *starts != NULL;
+}
+
 static bool is_compiled(const Export *export, const char *path) {
-    const char *const *start = targets_gpu(export->options) ? cuda_sources : cpu_sources;
-    while (*start && strncmp(path, *start, strlen(*start)) != 0)
-        start++;
-    return (*start || serves_native(export, path)) && path[strlen(path) - 1] == 'c';
+    return path[strlen(path) - 1] == 'c' &&
+           (is_among(path, targets_gpu(export->options) ? cuda_sources : cpu_sources) ||
+            serves_native(export, path) ||
+            (export->calls_lapack && is_among(path, lapack_sources)));
 }
 
 /* Compiles the source, and gives its object to the linker. */
@@ -180,8 +189,8 @@ static void link_shared(Export *export) {
     Command command =
         compiler(export, "-shared -o library.so -s -Wl,--as-needed,-z,defs library.o");
     command_add_all(&command, link_flags(export));
-    /* OpenMP's threads, and what the runtime holds on a GPU, outlive any call. */
-    if (export->is_threaded || targets_gpu(export->options))
+    /* OpenMP's threads, LAPACK, and what the runtime holds on a GPU outlive any call. */
+    if (export->is_threaded || export->calls_lapack || targets_gpu(export->options))
         command_add(&command, "-Wl,-z,nodelete");
     command_run(&command);
 }

@@ -209,12 +209,15 @@ static void print_routine(Glue *glue, const Routine *routine, int index) {
     print_arrays(text, program);
     if (!program->executable.cuda)
         text_append(text, "  .features = \"%s\",\n", glue->export->options->target.features);
+    if (program->calls_lapack)
+        text_append(text, "  .open_libraries = lapack_open,\n");
     text_append(text, "};\n");
     print_entries(text, routine, index);
 }
 
 static const char preamble[] =
     "#include \"export/entries/entries.h\"\n"
+    "#include \"native/native.h\"\n"
     "#include <stdlib.h>\n"
     "#define ATTACH(name) \\\n"
     "  __asm__(\".pushsection .rodata; .balign 64; \" #name \": .incbin \\\"\" #name \\\n"

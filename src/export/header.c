@@ -54,6 +54,9 @@ const char *write_header(Export *export, const char *file) {
                 FRIT_VERSION, export->options->target_name);
     if (targets_gpu(export->options))
         text_append(&text, "\n * Each array may be in the GPU's memory or the host's.");
+    if (export->calls_lapack)
+        text_append(&text, "\n * It opens LAPACK when it is first called: libopenblas.so.0, "
+                           "liblapack.so.3,\n * or the file that FRIT_LAPACK names.");
     if (export->form != FORM_SHARED)
         text_append(&text, "\n * Link with %s.", link_flags(export));
     text_append(&text, " */\n#ifndef FRIT_EXPORTED_%s_H\n#define FRIT_EXPORTED_%s_H\n\n%s\n", guard,

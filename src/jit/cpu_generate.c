@@ -62,15 +62,16 @@ static void list_natives(Program *program, const KernelList *list) {
     VEC_EACH (kernel, list->kernels) {
         if ((*kernel)->kind == KERNEL_LOOP)
             list_natives(program, (*kernel)->loop->body);
-        if ((*kernel)->kind == KERNEL_CALL)
-            (void)VEC_PUSH(&program->arena, program->natives,
-                           routine_call((*kernel)->routine).name);
+        if ((*kernel)->kind != KERNEL_CALL)
+            continue;
+        NativeCall call = routine_call((*kernel)->call.routine);
+        (void)VEC_PUSH(&program->arena, program->natives, call.name);
+        program->calls_lapack |= call.calls_lapack;
     }
 }
 
 static void keep_objects(Compilation *c, const char *symbol) {
     Program *program = c->program;
-    list_natives(program, c->kernels);
     program->entry_symbol = keep_string(c, symbol);
     VEC_EACH (object, c->objects)
         (void)VEC_PUSH(&program->arena, program->objects,
@@ -79,6 +80,8 @@ static void keep_objects(Compilation *c, const char *symbol) {
 
 static void load(Compilation *c, const char *symbol) {
     void (*entry)(void) = NULL;
+    if (c->program->calls_lapack)
+        arena_require(&c->arena, lapack_open());
     arena_require(&c->arena,
                   cpu_load(c->objects.items, c->objects.count, symbol, &c->program->code, &entry));
     c->program->free_code = cpu_unload;
@@ -104,6 +107,8 @@ void generate_cpu_code(Compilation *c, const Function *entry) {
         disk_write(&c->disk, &key, c->objects.items, c->objects.count);
     }
     const char *symbol = arena_format(&c->arena, "%s%s", generation.prefix, entry->name);
+    if (c->kernels) /* which an eager kernel lacks */
+        list_natives(c->program, c->kernels);
     if (c->options.is_ahead_of_time)
         keep_objects(c, symbol);
     else if (c->options.target.runs_here)

@@ -1,8 +1,10 @@
 /* Native functions: the loops that frit has in C, because they are no box of points. Compiled code,
- * the interpreter and exported libraries all call the same ones, so they may need only libc.
+ * the interpreter and exported libraries all call the same ones, so they may need only libc and
+ * what lapack.h opens.
  *
  * One call does one part of one row of a batch. Its arrays are dense, and the result overlaps no
- * operand. It allocates nothing, and the bits of a row do not depend on the number of parts. */
+ * operand. It allocates nothing, but may ask for scratch memory, which is aligned to a cache line.
+ * The bits of a row do not depend on the number of parts. */
 #ifndef FRIT_NATIVE_NATIVE_H
 #define FRIT_NATIVE_NATIVE_H
 
@@ -16,15 +18,21 @@ typedef struct NativeJob {
     int64_t width;  /* these two are the function's to define */
     int64_t mode;
     int64_t parts;
-    int64_t polls; /* whether it may stop for a cancel */
+    int64_t polls;   /* whether it may stop for a cancel */
+    int64_t threads; /* that LAPACK may use */
 } NativeJob;
 
 /* Returns 0, or the answer of a poll that has stopped it. */
 typedef int64_t NativeFunction(const NativeJob *job, int64_t part, CallContext *context,
-                               void *result, const void *first, const void *last);
+                               void *result, const void *first, const void *last, void *scratch);
 
 /* Each has the symbol native_NAME, and is in the files of this folder that begin with NAME. */
-#define NATIVE_FUNCTIONS(X) X(scan) X(sort)
+#define NATIVE_FUNCTIONS(X) \
+    X(cholesky)             \
+    X(lu)                   \
+    X(scan)                 \
+    X(sort)                 \
+    X(substitute)
 
 #define DECLARE_NATIVE(name) NativeFunction native_##name;
 NATIVE_FUNCTIONS(DECLARE_NATIVE)
@@ -39,6 +47,22 @@ enum { SORT_DESCENDS = 1, SORT_GIVES_POSITIONS = 2, MOST_SELECTED = 1024 };
  * columns. A linear one, of floats, is y[i] = first[i] * y[i - 1] + last[i], with y[0] = last[0].
  */
 typedef enum ScanMode { SCAN_ADD, SCAN_MUL, SCAN_MAX, SCAN_MIN, SCAN_LINEAR } ScanMode;
+
+/* The functions of matrices call LAPACK only if a side is longer than this. */
+enum { SMALL_SIDE = 8 };
+
+/* Finds LAPACK, or fails with a message that names it. This must succeed before such a call. */
+frit_status lapack_open(void);
+
+/* cholesky reads the lower triangle of a matrix of side `length`, and gives the lower factor. That
+ * triangle is NaN unless the matrix is finite and positive definite.
+ *
+ * lu takes the transpose of a matrix of side `length`. It gives the transpose of L and U in one
+ * matrix; then the row that each step swapped with its own; then the source of each row.
+ *
+ * substitute solves for `width` columns with a triangle of `first`, whose side is `length`. A zero
+ * on the diagonal makes all of the result NaN. Its modes are bits. */
+enum { TRIANGLE_UPPER = 1, TRIANGLE_UNIT = 2, TRIANGLE_TRANSPOSED = 4 };
 
 enum { POLLED_ELEMENTS = 1 << 16 }; /* about how many a function takes between polls */
 

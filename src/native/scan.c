@@ -85,7 +85,8 @@ DEFINE_SCAN(scan_float64, double, double, long double)
 DEFINE_SCAN(scan_int64, int64_t, uint64_t, uint64_t)
 
 int64_t native_scan(const NativeJob *job, int64_t part, CallContext *context, void *result,
-                    const void *first, const void *last) {
+                    const void *first, const void *last, void *scratch) {
+    (void)scratch;
     ScanStrip s = {job, context, result, first, last, .count = job->width};
     int64_t end = job->width;
     if (job->parts > 1) {

@@ -295,8 +295,9 @@ SPECIALISED void sort_row(int size, Sorter *s, int64_t part, void *result) {
 }
 
 int64_t native_sort(const NativeJob *job, int64_t part, CallContext *context, void *result,
-                    const void *first, const void *last) {
+                    const void *first, const void *last, void *scratch) {
     (void)last;
+    (void)scratch;
     frit_dtype dtype = (frit_dtype)job->dtype;
     int size = dtype_size(dtype);
     Sorter s = {job, context, key_loops(size), .elements = first};

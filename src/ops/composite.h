@@ -8,6 +8,7 @@
     X(betainc)             \
     X(betaln)              \
     X(decision)            \
+    X(determinant)         \
     X(digamma)             \
     X(erfc)                \
     X(erfcx)               \
@@ -19,10 +20,13 @@
     X(gammaln)             \
     X(gelu_erf)            \
     X(gelu_tanh)           \
+    X(inverse)             \
+    X(log_determinant)     \
     X(log_gamma_draw)      \
     X(log_ndtr)            \
     X(logaddexp)           \
     X(logit)               \
+    X(lu_factors)          \
     X(max_pool)            \
     X(ndtr)                \
     X(ndtri)               \
@@ -35,6 +39,7 @@
     X(silu)                \
     X(softmax)             \
     X(softplus)            \
+    X(solve)               \
     X(stand_in)            \
     X(step_error)          \
     X(xlog1py)             \

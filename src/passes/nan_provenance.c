@@ -155,11 +155,12 @@ static Node *scattered_greatest(const NanTracker *tracker, const Node *scatter, 
 
 /* Any NaN that a routine gives is put down to the earliest among those that it works on. */
 static Node *through_routine(const Node *routine, Node *provenance) {
+    if (!provenance)
+        return NULL;
     int axis = routine->routine.axis;
-    AxisSet axes = routine_rules(routine->op)->has_inner_batch
-                       ? 1U << axis
-                       : all_axes(node_rank(routine)) & ~all_axes(axis);
-    return spread(build_reduce(OP_MAX, provenance, axes), routine->type.shape, axes);
+    AxisSet own = routine_rules(routine->op)->has_inner_batch ? 1U << axis : ~all_axes(axis);
+    return spread(build_reduce(OP_MAX, provenance, own & all_axes(node_rank(provenance))),
+                  routine->type.shape, own & all_axes(node_rank(routine)));
 }
 
 static bool only_moves_elements(const Node *node) {
@@ -179,7 +180,7 @@ static Node *inherited_provenance(const NanTracker *tracker, const Node *node, S
     Node *first = map.provenances[node->operands[0]->id];
     Node *last = map.provenances[node->operands[node->operand_count - 1]->id];
     if (op_has(node->op, OP_ROUTINE))
-        return through_routine(node, earlier(first, last));
+        return earlier(through_routine(node, first), through_routine(node, last));
     switch (node->op) {
     case OP_REDUCE:
         return build_reduce(OP_MAX, first, node->reduce.axes);

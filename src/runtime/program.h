@@ -41,7 +41,8 @@ typedef struct frit_program {
     void (*free_code)(struct CpuCode *code);
     VEC(Blob) objects; /* in place of the entry and `code`, if it was compiled ahead of time */
     const char *entry_symbol;
-    VEC(const char *) natives; /* the names of the native functions that the objects call */
+    VEC(const char *) natives; /* the names of the native functions that the code calls */
+    bool calls_lapack;
 
     VEC(frit_kernel_info) kernels;
     size_t peak_bytes;

@@ -71,10 +71,10 @@ Test(cancel, native_functions_poll) {
     CallContext context = {.sync = cancel_at_once};
     for (int64_t polls = 0; polls < 2; polls++) {
         for (int64_t mode = 0; mode <= SORT_GIVES_POSITIONS; mode++) {
-            NativeJob sort = {FRIT_FLOAT32, LENGTH, LENGTH, mode, 1 + mode % 2, polls};
-            NativeJob scan = {FRIT_FLOAT32, LENGTH, 1, mode, 1, polls};
-            cr_expect_eq(native_sort(&sort, 0, &context, result, x, x), -polls);
-            cr_expect_eq(native_scan(&scan, 0, &context, result, x, x), -polls);
+            NativeJob sort = {FRIT_FLOAT32, LENGTH, LENGTH, mode, 1 + mode % 2, polls, 1};
+            NativeJob scan = {FRIT_FLOAT32, LENGTH, 1, mode, 1, polls, 1};
+            cr_expect_eq(native_sort(&sort, 0, &context, result, x, x, NULL), -polls);
+            cr_expect_eq(native_scan(&scan, 0, &context, result, x, x, NULL), -polls);
         }
     }
 }

@@ -232,6 +232,36 @@ static Node *bincount(Node *weights, Node *x) {
 static Node *histogram(Node *weights, Node *x) {
     return frit_histogram(x, frit_histogram_edges(x, 4, NULL, NULL), weights, false);
 }
+static Node *dominant(Node *x) {
+    int64_t side = x->type.shape.dims[node_rank(x) - 1];
+    return frit_add(x, frit_multiply(frit_eye(x->graph, x->type.dtype, side, side, 0),
+                                     frit_int(x->graph, side + 1)));
+}
+static Node *pivoted(Node *x) {
+    return frit_flip(dominant(x), FRIT_AXES(-2));
+}
+static Node *cholesky(Node *x) {
+    return frit_cholesky(dominant(x), node_rank(x) == 2);
+}
+static Node *solve(Node *a, Node *b) {
+    return frit_solve(pivoted(a), b);
+}
+static Node *solve_triangular(Node *a, Node *b) {
+    Node *half = frit_solve_triangular(a, b, FRIT_AS_GIVEN, false, true);
+    return frit_solve_triangular(dominant(a), half, FRIT_TRANSPOSED, true, false);
+}
+static Node *lu_solve(Node *a, Node *b) {
+    frit_lu_factors lu = frit_lu_factor(pivoted(a));
+    return frit_lu_solve(lu.lu, lu.pivots, b, FRIT_TRANSPOSED);
+}
+static Node *inv(Node *x) {
+    return frit_inv(pivoted(x));
+}
+static Node *determinants(Node *x) {
+    frit_signed_logarithm parts = frit_slogdet(pivoted(x));
+    Node *det = frit_multiply(frit_det(pivoted(x)), frit_float(x->graph, 1e-4));
+    return frit_add(frit_multiply(parts.sign, parts.logabsdet), det);
+}
 static Node *matrix_power(Node *x) {
     return frit_matrix_power(x, 6);
 }
@@ -598,6 +628,15 @@ static const Case cases[] = {
     {"cov", KIND_FLOAT, {MATRIX, {"[5]", 1, 2}}, .binary = cov},
     {"bincount", KIND_NUMBER, {MATRIX, {"int32[3, 5]", 0, 4}}, .binary = bincount},
     {"histogram", KIND_FLOAT, {MATRIX, {"int32[3, 5]", 0, 9}}, .binary = histogram},
+    {"cholesky", KIND_FLOAT, {{"[2, 3, 3]", -1, 1}}, .unary = cholesky},
+    {"large_cholesky", KIND_FLOAT, {{"[9, 9]", -1, 1}}, .unary = cholesky},
+    {"solve", KIND_FLOAT, {{"[3, 3]", -1, 1}, SHAPED("[2, 3, 2]")}, .binary = solve},
+    {"large_solve", KIND_FLOAT, {{"[9, 9]", -1, 1}, SHAPED("[9]")}, .binary = solve},
+    {"solve_triangular", KIND_FLOAT, {{"[2, 2]", -1, 1}, SHAPED("[2, 9]")}, .binary = solve_triangular},
+    {"lu_solve", KIND_FLOAT, {{"[3, 3]", -1, 1}, SHAPED("[3]")}, .binary = lu_solve},
+    {"inv", KIND_FLOAT, {{"[2, 2, 2]", -1, 1}}, .unary = inv},
+    {"determinants", KIND_FLOAT, {{"[5, 5]", -1, 1}}, .unary = determinants},
+    {"expm", KIND_FLOAT, {{"[2, 2]", -4, 4}}, .unary = frit_expm},
     {"matrix_power", KIND_NUMBER, {{"[2, 3, 3]", 0, 1}}, .unary = matrix_power},
     {"trace", KIND_NUMBER, {MATRIX}, .unary = trace},
     {"cross", KIND_NUMBER, {MATRIX, SHAPED("[3]")}, .binary = cross},

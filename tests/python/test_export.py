@@ -168,6 +168,17 @@ def test_a_library_carries_the_native_functions_that_it_calls(tmp_path):
     np.testing.assert_allclose(y, np.cumsum(np.sort(x), 1), atol=1e-3)
 
 
+def test_a_library_opens_lapack_and_says_so(tmp_path):
+    a, x = normal(20, 20, seed=1) + 9 * np.eye(20, dtype=np.float32), np.empty((20, 20), np.float32)
+    library = frit.Library()
+    library.add(frit.linalg.inv, a, name="inverse")
+    library.save(tmp_path / "inverse.so")
+    assert "It opens LAPACK" in (tmp_path / "inverse.h").read_text()
+    frit.linalg.inv(a)  # which loads the environment's own, where the system has none
+    assert find(tmp_path / "inverse.so", "inverse")(a, x) == 0
+    np.testing.assert_allclose(x, np.linalg.inv(a), atol=1e-5)
+
+
 def test_functions_share_their_weights(model):
     assert model.stat().st_size < W1.nbytes + W2.nbytes + 100_000
 

@@ -111,7 +111,6 @@ UNSUPPORTED = {
     "np.take(v, 9, mode='clip')": "numpy.take with the keyword 'mode'",
     "np.add(v, v, casting='unsafe')": "numpy.add with the keyword 'casting'",
     "np.pad(v, 1, 'mean')": "numpy.pad with mode='mean'",
-    "np.linalg.matrix_power(m[:, 1:], -1)": "numpy.linalg.matrix_power with a negative power",
     "np.histogram(v, 'auto')": "numpy.histogram with bins='auto'",
     "np.multiply(v, 1j)": "numpy.multiply with an operand of complex128",
     "np.sum(m, 0, out=np.zeros(4))": "numpy.sum with a NumPy array",

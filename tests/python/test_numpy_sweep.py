@@ -26,6 +26,9 @@ np.gradient(m, s); np.gradient(v, [0, 0.1, 0.3, 9]); np.cov(m); np.histogram(m, 
 np.bincount([1, 0, 1, 3], v); np.linalg.matrix_power(m[:, 1:], 3)
 np.linalg.diagonal(m); np.linalg.trace(m); np.linalg.matrix_norm(m); np.linalg.matrix_transpose(m)
 np.linalg.matmul(m, v); np.linalg.outer(v, v); np.linalg.tensordot(m, m); np.linalg.vecdot(m, v)
+np.linalg.cholesky(m @ m.T + np.eye(3)); np.linalg.solve(m @ m.T + np.eye(3), m)
+np.linalg.inv(m @ m.T + np.eye(3)); np.linalg.det(m[:, 1:])
+np.linalg.slogdet(m @ m.T + np.eye(3))[1]
 np.linalg.vector_norm(m, axis=0); np.linalg.norm(m, 1)
 np.append(v, s); np.append(v, [s, 0.1]); np.hstack([v, s]); np.vstack([e, s]); np.dstack([e, s])
 np.column_stack([e, s]); np.stack([e, s]); np.concatenate([v, [s]]); np.concatenate([v, s], None)

@@ -2,7 +2,8 @@
 #include "base/system/float_mode.h"
 #include "ir/graph/convolution.h"
 #include "ir/interpreter/interpret.h"
-#include "native/native.h"
+#include "ir/routine/routine.h"
+#include "support/dice.h"
 #include "support/reference.h"
 
 typedef struct Precision {
@@ -339,6 +340,54 @@ static void bound_scan(const Node *scan, const Expected *first, const Expected *
         bound_extreme(x, result);
 }
 
+/* Each operand's elements in float64, moved at random by more than they and rounding could be out.
+ * Seeds that differ in the last bit move them in opposite ways, so a tie between pivots shows. */
+static const double *shaken(const Expected *x, int64_t rows, uint64_t seed) {
+    Precision precision = precision_of(x->value.type.dtype);
+    int64_t count = length(x) / rows;
+    double *moved = new_doubles(length(x));
+    Dice dice = {seed / 2};
+    for (int64_t start = 0; start < length(x); start += count) {
+        double size = 0;
+        for (int64_t i = start; i < start + count; i++)
+            size = isnan(number(x, i)) ? INFINITY : fmax(size, fabs(number(x, i)));
+        bool is_tame = size < sqrt(precision.huge) && (size == 0 || size > sqrt(precision.tiny));
+        for (int64_t i = start; i < start + count; i++) {
+            double reach = x->errors[i] + 8 * precision.epsilon * size + precision.tiny;
+            reach *= roll_real(&dice, 1, 2) * (chance(&dice, 50) == seed % 2 ? 1 : -1);
+            moved[i] = is_tame ? number(x, i) + reach : NAN;
+        }
+    }
+    return moved;
+}
+
+/* A factorisation is backward stable, so its error is what a small change of its operands makes.
+ * An element that no change moves, such as a pivot or a zero outside a triangle, is exact. */
+static void bound_matrices(const Node *node, const Expected *const *operands, Expected *result) {
+    enum { TRIALS = 4 };
+    int64_t rows = routine_rows(node);
+    int64_t count = length(result) / rows;
+    int last = node->operand_count - 1;
+    Node wide[] = {*node->operands[0], *node->operands[last]};
+    wide[0].type.dtype = wide[1].type.dtype = FRIT_FLOAT64;
+    Node routine = *node;
+    routine.operands = (Node *[]){&wide[0], &wide[1]};
+    double *greatest = new_doubles(rows);
+    for (uint64_t trial = 0; trial < TRIALS; trial++) {
+        const double *other = run_on_doubles(
+            &routine, (const void *[]){shaken(operands[0], rows, trial),
+                                       shaken(operands[last], rows, TRIALS + trial)});
+        for (int64_t i = 0; i < length(result); i++) {
+            double gap = fabs(other[i] - number(result, i));
+            result->errors[i] += gap != 0;
+            greatest[i / count] = isfinite(gap) ? fmax(greatest[i / count], gap) : UNKNOWN;
+        }
+    }
+    for (int64_t i = 0; i < length(result); i++)
+        if (result->errors[i] > 0 || greatest[i / count] == UNKNOWN)
+            result->errors[i] = 4 * greatest[i / count];
+}
+
 /* No order statistic moves further than the element that moves furthest. */
 static void bound_sort(const Expected *x, Expected *result) {
     double most = 0;
@@ -383,6 +432,8 @@ void bound_errors(const Node *node, const Expected *const *operands, bool flush_
         bound_sort(operands[0], result);
     else if (node->op == OP_SCAN)
         bound_scan(node, operands[0], operands[count - 1], result);
+    else if (node->op == OP_CHOLESKY || node->op == OP_LU || node->op == OP_SUBSTITUTE)
+        bound_matrices(node, operands, result);
     else if (node->op == OP_SCATTER && node->scatter.combine != OP_ADD &&
              node->scatter.combine != OP_SELECT)
         bound_ordered_scatter(node, operands, result);

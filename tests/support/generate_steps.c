@@ -1,5 +1,5 @@
 /* The generator's steps, which between them use every primitive. */
-#include "ir/routine/routine.h"
+#include "ir/routine/matrix.h"
 #include "support/generator.h"
 
 static Op random_op(Generator *g, int operand_count, frit_dtype dtype) {
@@ -260,6 +260,31 @@ Node *step_scan(Generator *g, Node *x) {
         return build_linear_scan(value_of_type(g, x->type), x, axis);
     ScanMode mode = chance(g->dice, 40) ? SCAN_ADD : (ScanMode)roll(g->dice, SCAN_MUL, SCAN_MIN);
     return build_scan(mode, as_number(g, x), axis);
+}
+
+/* The matrices have a dominant diagonal, so that errors stay small. LU gets their rows reversed. */
+Node *step_solve(Generator *g, Node *x) {
+    static const int sides[] = {1, 2, 2, 3, 3, 4, 5, 9, 12, 35};
+    if (!node_elements(x))
+        return NULL;
+    int64_t side = ONE_OF(g->dice, sides);
+    int64_t batch = max64(1, min64(random_extent(g), g->max_elements / (side * side)));
+    Type type = {x->type.dtype == FRIT_FLOAT64 ? FRIT_FLOAT64 : FRIT_FLOAT32,
+                 chance(g->dice, 30) ? FRIT_SHAPE(side, side) : FRIT_SHAPE(batch, side, side)};
+    Node *a = at_most(at_least(fit_value(x, type), -1), 1);
+    a = add(a, scale(identity_like(a), 2 * (double)side));
+    a = chance(g->dice, 30) ? transposed(a) : a;
+    if (chance(g->dice, 30))
+        return build_cholesky(a);
+    type.shape = with_sides(a, side, chance(g->dice, 50) ? 1 : min64(random_extent(g), 2 * side));
+    Node *b = value_of_type(g, type);
+    if (chance(g->dice, 50)) {
+        LuFactors lu = build_lu(reverse_along(a, node_rank(a) - 2));
+        a = lu.factors;
+        b = take_rows(b, lu.sources);
+    }
+    int mode = roll(g->dice, 0, TRIANGLE_UPPER | TRIANGLE_UNIT | TRIANGLE_TRANSPOSED);
+    return build_substitute(mode & TRIANGLE_UNIT ? scale(a, 0.25 / (double)side) : a, b, mode);
 }
 
 static Node *matrix_operand(Generator *g, Type type) {

@@ -57,9 +57,6 @@ static bool same_attributes(const Node *a, const Node *b) {
         return a->concat.axis == b->concat.axis;
     case OP_SCATTER:
         return a->scatter.combine == b->scatter.combine;
-    case OP_SORT:
-    case OP_SCAN:
-        return !memcmp(&a->routine, &b->routine, sizeof a->routine);
     case OP_RESULT:
         return a->result.position == b->result.position;
     case OP_HISTORY:
@@ -67,6 +64,8 @@ static bool same_attributes(const Node *a, const Node *b) {
     case OP_CUSTOM:
         return a->custom.result == b->custom.result;
     default:
+        if (op_has(a->op, OP_ROUTINE))
+            return !memcmp(&a->routine, &b->routine, sizeof a->routine);
         return !op_has(a->op, OP_COLLECTIVE) || (a->collective.combine == b->collective.combine &&
                                                  a->collective.root == b->collective.root);
     }

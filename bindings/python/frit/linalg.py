@@ -12,18 +12,42 @@ from frit._core import ops
 from frit._functions import products, reductions
 from frit._functions.products import matmul, tensordot, vecdot
 from frit._functions.shapes import matrix_transpose
+from frit._functions.solving import (
+    cho_factor,
+    cho_solve,
+    cholesky,
+    det,
+    expm,
+    inv,
+    lu_factor,
+    lu_solve,
+    slogdet,
+    solve,
+    solve_triangular,
+)
 from frit._semantics import views
 from frit._semantics.operands import as_array, operand, operands, resolve_axes
 
 __all__ = [
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
     "cross",
+    "det",
     "diagonal",
+    "expm",
+    "inv",
+    "lu_factor",
+    "lu_solve",
     "matmul",
     "matrix_norm",
     "matrix_power",
     "matrix_transpose",
     "norm",
     "outer",
+    "slogdet",
+    "solve",
+    "solve_triangular",
     "tensordot",
     "trace",
     "vecdot",

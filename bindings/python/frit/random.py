@@ -28,6 +28,7 @@ __all__ = [
     "gamma",
     "gumbel",
     "key",
+    "multivariate_normal",
     "normal",
     "permutation",
     "poisson",
@@ -92,6 +93,20 @@ def truncated_normal(
     """Those of `normal` that lie between the bounds, by default in the shape of the bounds."""
     shape = _shape_for(shape, lower, upper)
     return ops.random_truncated_normal(key, dtype, shape, operand(lower), operand(upper))
+
+
+def multivariate_normal(
+    key: ArrayLike,
+    mean: ArrayLike,
+    cov: ArrayLike,
+    shape: Shape | None = None,
+    dtype: DTypeLike = float32,
+) -> Array:
+    """Normal vectors, along a last axis after `shape`. NaN unless `cov` is positive definite."""
+    mean, cov = as_array(mean), as_array(cov)
+    if shape is None:
+        shape = np.broadcast_shapes(mean.shape[:-1], cov.shape[:-2])
+    return ops.random_multivariate_normal(key, dtype, shape, mean, cov)
 
 
 def exponential(key: ArrayLike, shape: Shape = (), dtype: DTypeLike = float32) -> Array:

@@ -33,6 +33,8 @@ frit_status execute_exported(Exported *function, void **table, const frit_call *
             return FRIT_ERROR_UNSUPPORTED;
         can_run = true;
     }
+    if (function->open_libraries && function->open_libraries())
+        return frit_last_status();
     size_t bytes = function->info.workspace_bytes;
     if (call->workspace || !bytes)
         return run_in(function, table, call->workspace, call->threads);

@@ -17,8 +17,9 @@ typedef struct Exported {
     frit_exported info;
     Executable executable;
     const ExportedArray *arrays;
-    const char *features;  /* of the processor that the code is for, in LLVM's terms */
-    _Atomic(void *) spare; /* a workspace that no call is using, or NULL */
+    const char *features; /* of the processor that the code is for, in LLVM's terms */
+    frit_status (*open_libraries)(void); /* that the code calls; or NULL */
+    _Atomic(void *) spare;               /* a workspace that no call is using, or NULL */
 } Exported;
 
 static inline bool is_written(const frit_parameter *parameter) {

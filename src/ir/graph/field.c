@@ -16,6 +16,16 @@ static const FieldChoice sorts[] = {{"values", 0},
                                     {"descending_values", SORT_DESCENDS},
                                     {"descending_positions", SORT_DESCENDS | SORT_GIVES_POSITIONS},
                                     {0}};
+static const FieldChoice triangles[] = {
+    {"lower", 0},
+    {"upper", TRIANGLE_UPPER},
+    {"unit_lower", TRIANGLE_UNIT},
+    {"unit_upper", TRIANGLE_UNIT | TRIANGLE_UPPER},
+    {"transposed_lower", TRIANGLE_TRANSPOSED},
+    {"transposed_upper", TRIANGLE_TRANSPOSED | TRIANGLE_UPPER},
+    {"transposed_unit_lower", TRIANGLE_TRANSPOSED | TRIANGLE_UNIT},
+    {"transposed_unit_upper", TRIANGLE_TRANSPOSED | TRIANGLE_UNIT | TRIANGLE_UPPER},
+    {0}};
 static const FieldChoice roles[] = {
     {"image", ROLE_IMAGE}, {"filter", ROLE_FILTER}, {"response", ROLE_RESPONSE}, {0}};
 static const FieldChoice statuses[] = {
@@ -37,11 +47,13 @@ static const FieldChoice statuses[] = {
 
 #define AT(member) .offset = offsetof(Node, member), .size = sizeof((Node){0}.member)
 #define FIELDS(...) ((const Field[]){__VA_ARGS__, {0}})
-#define ROUTINE_FIELDS(mode_name, modes)                                    \
-    FIELDS({FIELD_CHOICE, mode_name, AT(routine.mode), .choices = modes},   \
-           {FIELD_NUMBER, "axis", AT(routine.axis)},                        \
-           {FIELD_NUMBER, "parts", AT(routine.parts), .is_optional = true}, \
-           {FIELD_NUMBER, "interleaved", AT(routine.interleaved), .is_optional = true})
+#define BATCH_FIELDS                                                              \
+    {FIELD_NUMBER, "axis", AT(routine.axis)},                                     \
+        {FIELD_NUMBER, "parts", AT(routine.parts), .is_optional = true}, {        \
+        FIELD_NUMBER, "interleaved", AT(routine.interleaved), .is_optional = true \
+    }
+#define ROUTINE_FIELDS(mode_name, modes) \
+    FIELDS({FIELD_CHOICE, mode_name, AT(routine.mode), .choices = modes}, BATCH_FIELDS)
 
 /* clang-format off */
 static const Field spacing[] = {{FIELD_PER_AXIS, "start", AT(spacing.start[0])},
@@ -67,6 +79,9 @@ static const Field *const fields[OP_COUNT] = {
                              {FIELD_PER_SPATIAL_AXIS, "before", AT(convolve.sliding[0].before)}),
     [OP_SORT]       = ROUTINE_FIELDS("gives", sorts),
     [OP_SCAN]       = ROUTINE_FIELDS("combine", scans),
+    [OP_CHOLESKY]   = FIELDS(BATCH_FIELDS),
+    [OP_LU]         = FIELDS(BATCH_FIELDS),
+    [OP_SUBSTITUTE] = ROUTINE_FIELDS("triangle", triangles),
     [OP_ALL_REDUCE] = FIELDS({FIELD_CHOICE, "combine", AT(collective.combine), .choices = reductions}),
     [OP_FROM_ROOT]  = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),
     [OP_TO_ROOT]    = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),

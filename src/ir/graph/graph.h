@@ -44,7 +44,8 @@ typedef struct CompositeRule {
     const char *name; /* graph files keep it for good */
     int argument_count;
     Node *(*derivative)(Node *composite, Node *const *tangents);
-    bool (*takes)(const Node *composite); /* if NULL, each argument has the type of the value */
+    /* If NULL, each argument has the type of the value. If not, vmap puts its lanes first. */
+    bool (*takes)(const Node *composite);
 } CompositeRule;
 
 /* The three arrays of a convolution (ir/graph/convolution.h). */

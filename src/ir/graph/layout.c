@@ -30,6 +30,14 @@ Shape broadcast_source_shape(const Node *broadcast) {
     return shape;
 }
 
+bool swaps_matrix_axes(const Node *node) {
+    int rank = node_rank(node);
+    for (int axis = 0; node->op == OP_TRANSPOSE && axis < rank - 2; axis++)
+        if (node->transpose.permutation[axis] != axis)
+            return false;
+    return node->op == OP_TRANSPOSE;
+}
+
 Node *move_axis(Node *x, int from, int to) {
     int permutation[FRIT_MAX_RANK] = {0};
     for (int axis = 0, source = 0; axis < FRIT_MAX_RANK; axis++) {

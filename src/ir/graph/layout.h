@@ -16,6 +16,9 @@ Shape shape_with_axis(Shape shape, int axis, int64_t extent);
 /* The shape of a broadcast's operand, with ones in front for the axes that it lacks. */
 Shape broadcast_source_shape(const Node *broadcast);
 
+/* Whether it is a transpose of the last two axes. */
+bool swaps_matrix_axes(const Node *node);
+
 /* `x` with one axis in a new place, and the others in their order. */
 Node *move_axis(Node *x, int from, int to);
 

@@ -5,6 +5,8 @@
 #include "base/integer.h"
 #include "ir/interpreter/interpret.h"
 
+#include <stdlib.h>
+
 typedef struct WatchedCall {
     CallContext context;
     Watch watch;
@@ -15,27 +17,41 @@ static int64_t poll_token(CallContext *context, int64_t kind) {
     return watch_poll(&((WatchedCall *)context)->watch);
 }
 
-frit_status interpret_routine(const Node *node, const void *const *operands, void *result,
-                              CancelToken *token) {
-    if (!node_elements(node))
-        return FRIT_OK;
+static frit_status call_rows(const Node *node, const NativeCall *call, const void *const *operands,
+                             void *result, void *scratch, CancelToken *token) {
     WatchedCall watched = {{.sync = poll_token}, {.token = token, .is_caller = true}};
-    NativeCall call = routine_call(node);
-    call.job.parts = 1;
-    call.job.polls = token != NULL;
     int last = node->operand_count - 1;
     size_t rows = (size_t)routine_rows(node);
     size_t bytes[] = {type_bytes(&node->type) / rows, type_bytes(&node->operands[0]->type) / rows,
                       type_bytes(&node->operands[last]->type) / rows};
-    size_t polled_rows = (size_t)ceil_div(POLLED_ELEMENTS, (int64_t)bytes[1]);
+    size_t polled_rows = (size_t)ceil_div(POLLED_ELEMENTS, max64((int64_t)bytes[1], 1));
     for (size_t row = 0, next_poll = polled_rows; row < rows; row++) {
         bool polls = row == next_poll;
         next_poll += polls ? polled_rows : 0;
         if ((polls && watch_poll(&watched.watch)) ||
-            call.function(&call.job, 0, &watched.context, (char *)result + row * bytes[0],
-                          (const char *)operands[0] + row * bytes[1],
-                          (const char *)operands[last] + row * bytes[2]))
+            call->function(&call->job, 0, &watched.context, (char *)result + row * bytes[0],
+                           (const char *)operands[0] + row * bytes[1],
+                           (const char *)operands[last] + row * bytes[2], scratch))
             return fail_cancelled();
     }
     return FRIT_OK;
+}
+
+frit_status interpret_routine(const Node *node, const void *const *operands, void *result,
+                              CancelToken *token) {
+    enum { ALIGNMENT = 64 };
+    if (!node_elements(node))
+        return FRIT_OK;
+    NativeCall call = routine_call(node);
+    call.job.parts = call.job.threads = 1;
+    call.job.polls = token != NULL;
+    if (call.calls_lapack && lapack_open())
+        return frit_last_status();
+    size_t bytes = (size_t)round_up(call.scratch_bytes, ALIGNMENT);
+    void *scratch = bytes ? aligned_alloc(ALIGNMENT, bytes) : NULL;
+    if (bytes && !scratch)
+        return fail(FRIT_ERROR_MEMORY, "out of memory: wanted %zu bytes for %s", bytes, call.name);
+    frit_status status = call_rows(node, &call, operands, result, scratch, token);
+    free(scratch);
+    return status;
 }

@@ -112,6 +112,11 @@ typedef struct KernelScatter {
     bool adds; /* so tasks can share its updates */
 } KernelScatter;
 
+typedef struct KernelCall {
+    const Node *routine;
+    int64_t starts[2]; /* by operand, the element of a row of its buffer at which it starts */
+} KernelCall;
+
 /* A loop over a list of kernels. The body's buffers are views of these: an input is the buffer at
  * its position, an update is the input that it replaces, and any other output is one entry of its
  * history. The body's first input, the number of the step, is for the target to supply. */
@@ -148,7 +153,7 @@ struct Kernel {
     union {
         int passes; /* of a multipass kernel */
         KernelScatter scatter;
-        const Node *routine; /* of a call */
+        KernelCall call;
         KernelLoop *loop;
         KernelExchange *exchange;
     };

@@ -1,8 +1,10 @@
 /* Routines: the ops that are not loops over a box, such as a sort. Each is one file of this folder.
  *
  * A routine works on the axes of its operands from `routine.axis` on, and those before are a batch.
- * Each of its results is a node, which `routine.mode` tells from the others. So every pass sees
- * plain values, and a result that nothing needs costs nothing.
+ * It has one value, so no pass knows of tuples. Results that can be had apart, as a sort's values
+ * and positions can, are nodes that `routine.mode` tells from each other. Those of one computation,
+ * such as a factorisation, are packed end to end in one node, and each is a view of that. Their
+ * derivatives are composites around the views, so a result that nothing needs has none.
  *
  * After autodiff, each is lowered for the target: to other primitives, which fuse, or on a CPU to
  * routines that remain. Those become calls of a native function, for each row of the batch. */
@@ -12,13 +14,16 @@
 #include "ir/graph/graph.h"
 #include "native/native.h"
 
-enum { MOST_ROUTINE_PARTS = 64 };
+enum { MOST_ROUTINE_PARTS = 64, MOST_PACKED_RESULTS = 4 };
 
 typedef struct NativeCall {
     NativeFunction *function;
     const char *name;
     NativeJob job;
-    double cycles; /* for a whole row */
+    double cycles;         /* for a whole row */
+    int64_t scratch_bytes; /* for one part of one row */
+    /* Then it is never cut, and the routine's parts are the threads that LAPACK may use. */
+    bool calls_lapack;
 } NativeCall;
 
 #define NATIVE(word) .function = native_##word, .name = #word
@@ -28,7 +33,7 @@ typedef struct RoutineRules {
     const char *(*check)(const Node *node);
     /* Its meaning. The node is not empty. */
     NativeCall (*call)(const Node *node);
-    /* As a DerivativeRule of passes/autodiff/autodiff.h. */
+    /* As a DerivativeRule of passes/autodiff/autodiff.h. If it packs results, derive_packed. */
     Node *(*derive)(Node *node, Node **tangents);
     /* The cotangent of its last operand. Needed if `derive` applies the op to a tangent. */
     Node *(*transpose)(const Node *node, Node *cotangent);
@@ -36,14 +41,22 @@ typedef struct RoutineRules {
     Node *(*lower)(Node *node, int threads);
     /* The axes after its own are a batch too, so vmap can leave lanes on any. */
     bool has_inner_batch;
+    /* A program is faster than the interpreter's calls, so long eager work is worth compiling. */
+    bool is_faster_compiled;
 } RoutineRules;
 
+extern const RoutineRules cholesky_rules, lu_rules, substitute_rules;
 extern const RoutineRules scan_rules, sort_rules;
 
 /* NULL unless the op is a routine. */
 static inline const RoutineRules *routine_rules(Op op) {
     static const RoutineRules *const rules[OP_COUNT] = {
-        [OP_SCAN] = &scan_rules, [OP_SORT] = &sort_rules};
+        [OP_CHOLESKY] = &cholesky_rules,
+        [OP_LU] = &lu_rules,
+        [OP_SUBSTITUTE] = &substitute_rules,
+        [OP_SCAN] = &scan_rules,
+        [OP_SORT] = &sort_rules,
+    };
     return rules[op];
 }
 
@@ -63,8 +76,24 @@ const Node *routine_as_traced(const Node *node, TracedRoutine *room);
 int64_t routine_rows(const Node *node);
 /* The routine's call, with the fields that all have alike. */
 NativeCall routine_call(const Node *node);
+/* For all the rows, on one thread. */
+double routine_cycles(const Node *node);
 /* The same routine, with each row cut into parts that threads can share. */
 Node *routine_in_parts(const Node *node, int64_t parts);
+
+/* ---- Several results in one node ---- */
+
+/* The routine on `x`, whose derivative does not reach it. It has the batch's axes, and then one of
+ * `length` elements. Results that are integers are held there as floats. */
+Node *build_packed(Op op, int mode, Node *x, int axis, frit_dtype dtype, int64_t length);
+/* The next result of the packed node from `*start`, which moves on. `shape` is that of one row. */
+Node *unpack(Node *packed, int64_t *start, Shape shape);
+/* For a lowering: the routine's value, given results that have its batch and its element type. */
+Node *pack(const Node *routine, Node *const *results, int count);
+/* Fails the graph. Only a graph file can differentiate a packed node itself. */
+Node *derive_packed(Node *node, Node **tangents);
+
+/* ---- Builders ---- */
 
 /* The first `count` elements along the last axis, or their positions, as `mode` of native_sort
  * says. It takes any type. */

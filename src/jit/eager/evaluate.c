@@ -6,6 +6,7 @@
 #include "ir/graph/convolution.h"
 #include "ir/graph/region.h"
 #include "ir/interpreter/interpret.h"
+#include "ir/routine/routine.h"
 #include "jit/eager/evaluation.h"
 #include "runtime/buffer.h"
 
@@ -108,8 +109,8 @@ static double node_work(const Node *node) {
     case OP_LOOP:
         return loop_work(node);
     default:
-        if (op_has(node->op, OP_ROUTINE)) /* a program would call the same function */
-            return 0;
+        if (op_has(node->op, OP_ROUTINE))
+            return routine_rules(node->op)->is_faster_compiled ? routine_cycles(node) : 0;
         return op_has(node->op, OP_MATH) ? MATH_ELEMENT_WORK * elements : elements;
     }
 }

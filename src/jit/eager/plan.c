@@ -5,6 +5,7 @@
 #include "ir/graph/widen.h"
 #include "ir/interpreter/interpret.h"
 #include "ir/interpreter/parts.h"
+#include "ir/routine/routine.h"
 #include "jit/eager/recipe.h"
 
 enum {
@@ -18,6 +19,8 @@ enum {
     /* A product with two sides longer than this gains from packing its operands, as a compiled one
      * does. It takes long enough, too, that its shape is unlikely to change at every call. */
     LONGEST_SHORT_SIDE = 256,
+    /* The same holds of a factorisation that gains from threads, or from vectors over its batch. */
+    MOST_ROUTINE_CYCLES = 1 << 19,
 };
 
 /* Where a node's elements are. Those of an iota are their own addresses, one byte apart. */
@@ -77,6 +80,9 @@ static bool can_plan(const Node *node) {
         return false;
     if (node->op == OP_DOT)
         return can_plan_dot(node);
+    if (op_has(node->op, OP_ROUTINE) && routine_rules(node->op)->is_faster_compiled &&
+        routine_cycles(node) > MOST_ROUTINE_CYCLES)
+        return false;
     if (node->op == OP_PAD)
         return node_elements(node) <= MOST_COPIED_ELEMENTS;
     if (node->op == OP_SCATTER && node->scatter.combine != OP_SELECT)

@@ -3,6 +3,8 @@
 #include "ir/graph/stand_in.h"
 #include "ops/array/array.h"
 
+#include <frit/linalg.h>
+
 /* Bools are counted as integers, and the count cast back. */
 static Node *as_factor(const OpCall *call, Node *x) {
     frit_dtype dtype = common_dtype(call->operands, 2);
@@ -174,14 +176,14 @@ frit_value *frit_matrix_power(frit_value *x, int64_t power) {
         return NULL;
     const int64_t *end = x->type.shape.dims + node_rank(x);
     if (!call_require(&call, node_rank(x) >= 2 && end[-1] == end[-2], FRIT_ERROR_VALUE,
-                      "the matrices must be square") ||
-        !call_require(&call, power >= 0, FRIT_ERROR_UNSUPPORTED, "the power is negative"))
+                      "the matrices must be square"))
         return NULL;
     if (!power) {
         Node *identity = frit_eye(call.graph, x->type.dtype, end[-1], end[-1], 0);
         return as_result(&call, build_broadcast(identity, x->type.shape));
     }
-    for (x = widened(x); power % 2 == 0; power /= 2)
+    x = power < 0 ? frit_inv(widened(x)) : widened(x);
+    for (; power % 2 == 0; power /= 2)
         x = frit_matmul(x, x);
     Node *product = x;
     while (power /= 2) {

@@ -4,6 +4,7 @@
 #include "ops/random/generator.h"
 #include "ops/special/special.h"
 
+#include <frit/linalg.h>
 #include <frit/random.h>
 
 static bool check_integer_scalar(const OpCall *call, const Node *x, const char *reason) {
@@ -193,4 +194,25 @@ frit_value *frit_dropout(frit_value *key, frit_value *x, frit_value *rate) {
     Node *gain = masked(is_positive(kept_share), divide(ones_like(kept_share), kept_share));
     Node *y = masked(kept, multiply(x, convert_to(&call, gain, x->type)));
     return as_made_from(y, &call.operands[1], 1);
+}
+
+frit_value *frit_random_multivariate_normal(frit_value *key, frit_dtype dtype, frit_shape shape,
+                                            frit_value *mean, frit_value *covariance) {
+    OpCall call = CALL("random_multivariate_normal", key, mean, covariance);
+    if (!check_draw(&call, (Type){dtype, shape}, KIND_FLOAT) ||
+        !call_check_rank(&call, shape.rank + 2))
+        return NULL;
+    const int64_t *sides = covariance->type.shape.dims + node_rank(covariance);
+    int64_t length = node_rank(mean) ? mean->type.shape.dims[node_rank(mean) - 1] : -1;
+    if (node_rank(covariance) < 2 || sides[-1] != length || sides[-2] != length)
+        return call_fail(
+            &call, FRIT_ERROR_VALUE,
+            "the mean must be vectors, and the covariance square matrices of that side");
+    Shape vectors = shape_with_axis(shape, shape.rank, length);
+    Type type = {working_dtype(dtype), shape_with_axis(vectors, shape.rank, 1)};
+    call_broadcast(&call, covariance, shape_with_axis(vectors, shape.rank, length));
+    Node *factor = frit_cholesky(convert(&call, covariance, type.dtype), false);
+    Node *rows = build_cast(frit_random_normal(key, dtype, type.shape), type.dtype);
+    Node *noise = build_reshape(frit_matmul(rows, frit_matrix_transpose(factor)), vectors);
+    return build_cast(add(convert_to(&call, mean, (Type){type.dtype, vectors}), noise), dtype);
 }

@@ -19,14 +19,6 @@ enum {
     LEAST_STEPS = 16,             /* that repay the copy */
 };
 
-bool swaps_matrix_axes(const Node *node) {
-    int rank = node_rank(node);
-    for (int axis = 0; node->op == OP_TRANSPOSE && axis < rank - 2; axis++)
-        if (node->transpose.permutation[axis] != axis)
-            return false;
-    return node->op == OP_TRANSPOSE;
-}
-
 static bool is_narrow(const Node *matrix) {
     const int64_t *dims = matrix->type.shape.dims + node_rank(matrix) - 2;
     return dims[0] >= LEAST_NARROW_ROWS && dims[1] >= SHORTEST_NARROW_ROW &&

@@ -8,6 +8,7 @@
 #include "ir/graph/build.h"
 #include "ir/graph/layout.h"
 #include "ir/interpreter/interpret.h"
+#include "ir/routine/routine.h"
 
 #include <string.h>
 
@@ -23,7 +24,9 @@ static bool is_foldable(const Node *node) {
     for (int i = 0; i < node->operand_count; i++)
         if (node->operands[i]->op != OP_CONSTANT || node_elements(node->operands[i]) > LARGEST_FOLD)
             return false;
-    return true;
+    /* Those could fail here, where nothing can. */
+    NativeCall call = op_has(node->op, OP_ROUTINE) ? routine_call(node) : (NativeCall){0};
+    return !call.calls_lapack && !call.scratch_bytes;
 }
 
 Node *as_constant(Simplifier *s, const Node *node) {
@@ -228,6 +231,24 @@ static Node *concat(Simplifier *s, const Node *pattern) {
     return fold(s, build_concat(pieces.items, pieces.count, pattern->concat.axis));
 }
 
+/* A result that a lowered routine has packed is taken as it was before, so that it can fuse. */
+static Node *slice(Simplifier *s, const Node *pattern) {
+    const Node *x = pattern->operands[0];
+    bool is_packed =
+        s->lowers_routines && x->op == OP_CONCAT && x->operand_count <= MOST_PACKED_RESULTS;
+    Spacing own = spacing_dense();
+    size_t bytes = (size_t)node_rank(x) * sizeof *own.start;
+    for (int i = 0; is_packed && i < x->operand_count; i++) {
+        Node *piece = x->operands[i];
+        if (type_equal(&piece->type, &pattern->type) &&
+            !memcmp(own.start, pattern->spacing.start, bytes) &&
+            !memcmp(own.step, pattern->spacing.step, bytes))
+            return piece;
+        own.start[x->concat.axis] += piece->type.shape.dims[x->concat.axis];
+    }
+    return fold(s, graph_add(s->simple, pattern));
+}
+
 /* Simplifies the few nodes that an expansion has built on the operands of `expanded`. */
 static Node *rewrite_expansion(Simplifier *s, Node *node, const Node *expanded) {
     if (node == expanded->operands[0] || node == expanded->operands[1])
@@ -359,6 +380,8 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
             return dot(s, transpose(s, x->operands[1], pattern->transpose.permutation),
                        transpose(s, x->operands[0], pattern->transpose.permutation), pattern->type);
         return transpose(s, x, pattern->transpose.permutation);
+    case OP_SLICE:
+        return slice(s, pattern);
     case OP_REDUCE:
         if (pattern->reduce.bounds_lanes && node_elements(x) > 1)
             return fold(s, build_lane_bound(x));

@@ -30,9 +30,6 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand);
 /* The simplest form of `x` cast to float32, where `x` is a simplified float64 that is not empty. */
 Node *narrow(Simplifier *s, Node *x);
 
-/* Whether it is a transpose of the last two axes. */
-bool swaps_matrix_axes(const Node *node);
-
 /* A matrix, and whether its product with a vector sums along its rows or down its columns. */
 typedef struct Oriented {
     Node *matrix;

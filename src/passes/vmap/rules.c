@@ -46,9 +46,8 @@ static bool is_nonlinear(const Node *node) {
 
 static Batched batch_elementwise(const Batch *batch, const Node *node, const Batched *operands) {
     int axis = common_axis(operands, node->operand_count);
-    for (int i = 0; i < node->operand_count; i++)
-        if (node_rank(node->operands[i]) != node_rank(node)) /* as a composite's may be */
-            axis = 0;
+    if (node->op == OP_COMPOSITE && node->composite.rule->takes)
+        axis = 0;
     Node **aligned = NEW_ARRAY(batch->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++) {
         aligned[i] = with_lanes(batch, operands[i], axis);

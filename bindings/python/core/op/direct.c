@@ -28,10 +28,10 @@ void choose_direct_use(OpRow *row) {
     row->is_elementwise =
         !row->build || IS_AMONG(row->name, "astype", "copy", "clip", "relu", "sigmoid", "softplus",
                                 "log_sigmoid", "silu", "gelu", "leaky_relu", "elu", "polygamma");
-    /* Other ops that take sequences also give them, as do the two that are named last. */
+    /* Other ops that take sequences also give them, as do those that are named last. */
     row->is_direct = IS_AMONG(row->name, "index", "index_change", "concat", "stack", "einsum") ||
                      (!letters[strspn(letters, "xotTsainfb")] &&
-                      !IS_AMONG(row->name, "batch_norm_train", "top_k"));
+                      !IS_AMONG(row->name, "batch_norm_train", "lu_factor", "slogdet", "top_k"));
 }
 
 static void add_word(DirectCall *direct, int64_t word) {

@@ -31,6 +31,16 @@ static frit_value *unique(OpCall *call, const Argument *a) {
     return NULL;
 }
 
+static frit_value *give_members(OpCall *call, const void *members, size_t bytes) {
+    frit_value **results = op_results(call, (int)(bytes / sizeof *results));
+    if (results)
+        memcpy((void *)results, members, bytes);
+    return NULL;
+}
+
+/* Gives the members of a struct of values. */
+#define MEMBERS(Struct, ...) give_members(call, (Struct[]){__VA_ARGS__}, sizeof(Struct))
+
 /* y, xs */
 static frit_value *grad(OpCall *call, const Argument *a) {
     frit_value **gradients = op_results(call, a[1].count);

@@ -1,5 +1,6 @@
-"""Tells the C library where pip and conda put NVRTC, cuBLASLt and MPI."""
+"""Tells the C library where pip and conda put NVRTC, cuBLASLt, LAPACK and MPI."""
 
+import importlib.util
 import os
 import sys
 
@@ -17,5 +18,8 @@ def add_environment_folders() -> None:
         if os.path.isdir(root)
         for name in _NVIDIA_FOLDERS
     ]
+    # It is not imported, since that would load it, and start its threads.
+    if openblas := importlib.util.find_spec("scipy_openblas32"):
+        prefixes += openblas.submodule_search_locations or []
     for prefix in dict.fromkeys([*prefixes, sys.prefix, sys.base_prefix]):
         _core.add_library_folder(os.fsencode(os.path.abspath(os.path.join(prefix, "lib"))))

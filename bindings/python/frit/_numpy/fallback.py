@@ -30,7 +30,7 @@ _NO_ROOM = (
 def with_numpy_integers(result: Any) -> Any:
     """NumPy's functions give int64 or bool for host numbers, where frit's give host numbers."""
     if isinstance(result, tuple):
-        return tuple(map(with_numpy_integers, result))
+        return tuple.__new__(type(result), map(with_numpy_integers, result))  # it may be named
     return as_array(result) if is_array(result) else result
 
 

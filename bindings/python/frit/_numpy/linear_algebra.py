@@ -9,7 +9,6 @@ from frit._core import ops
 from frit._devices import beside
 from frit._functions import products
 from frit._functions.joining import flattened
-from frit._numpy.fallback import Unsupported
 from frit._semantics import views
 from frit._semantics.operands import as_array
 
@@ -45,8 +44,6 @@ def vdot(a: ArrayLike, b: ArrayLike) -> Array:
 
 def matrix_power(a: ArrayLike, n: int) -> Array:
     a = as_array(a)
-    if n < 0:
-        raise Unsupported("a negative power")
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"matrix_power: shape {a.shape} is not that of square matrices")
     return ops.matrix_power(a, n)

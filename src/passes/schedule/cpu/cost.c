@@ -61,8 +61,7 @@ double step_cycles(const Target *target, const Step *step) {
                (double)min64(kernel->loop->most_steps,
                              loop_may_end_early(kernel->loop) ? USUAL_STEPS : INT64_MAX);
     if (kernel->kind == KERNEL_CALL)
-        return (double)routine_rows(kernel->routine) * routine_call(kernel->routine).cycles +
-               memory_cycles(target, step);
+        return routine_cycles(kernel->call.routine) + memory_cycles(target, step);
     /* Each later pass over a row, as in a softmax, reloads it and waits for a fold. */
     int rereads = kernel_passes(kernel) - 1;
     int lanes = step_lanes(target, step);

@@ -51,7 +51,9 @@ static void survey_band(Planner *planner, const Band *band, int number) {
         VEC_EACH (access, step->kernel->accesses)
             if (band->kind == BAND_TILED)
                 planner->live[access->buffer->id].leaves_band |= !keeps_to_own_rows(step, access);
-        if (step->keeps_scratch)
+        if (step->shares_scratch)
+            add_slot(planner, &step->scratch, false, band->stage, band->stage);
+        else if (step->keeps_scratch)
             add_slot(planner, &step->scratch, true, number, number + band->steps.count - 1);
         else
             add_slot(planner, &step->scratch, true, number + i, number + i);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { JOB_FIELDS = sizeof(NativeJob) / sizeof(int64_t), NATIVE_ARRAYS = 3 };
+enum { JOB_FIELDS = sizeof(NativeJob) / sizeof(int64_t), NATIVE_ARRAYS = 4 };
 
 static Function *declare_native(Arena *arena, const char *name) {
     Function *callee = function_new(arena);
@@ -27,24 +27,37 @@ static Inst *job_on_stack(Function *f, NativeJob job) {
     return memory;
 }
 
-static Inst *row_pointer(Lowering *l, const Access *access, Inst *row) {
-    int64_t bytes = (int64_t)type_bytes(&access->buffer->type) / routine_rows(l->kernel->routine);
-    return loop_offset(l->f, step_argument(l, ARG_BUFFER, access->buffer),
-                       index_times(l->f, row, bytes));
+/* The kernel's accesses are those of its result, which is operand -1, and then of each operand. */
+static Inst *row_pointer(Lowering *l, int operand, Inst *row) {
+    const KernelCall *call = &l->kernel->call;
+    const Buffer *buffer = l->kernel->accesses.items[1 + operand].buffer;
+    int64_t bytes = (int64_t)type_bytes(&buffer->type) / routine_rows(call->routine);
+    int64_t start = operand < 0 ? 0 : call->starts[operand] * dtype_size(buffer->type.dtype);
+    return loop_offset(l->f, step_argument(l, ARG_BUFFER, buffer),
+                       index_plus(l->f, index_times(l->f, row, bytes), start));
 }
 
-/* The kernel's accesses are those of its result, and then of each operand. */
+/* Each thread has its own, unless the points are fewer, as one large matrix is. */
+static Inst *scratch_pointer(Lowering *l, const NativeCall *call, Inst *point) {
+    int64_t bytes = round_up(call->scratch_bytes, CACHE_LINE);
+    int64_t points = routine_rows(l->kernel->call.routine) * call->job.parts;
+    l->step->shares_scratch = points <= l->step->band->tasks;
+    l->step->scratch.bytes = l->step->shares_scratch ? points * bytes : bytes;
+    return loop_offset(l->f, step_argument(l, ARG_SCRATCH, NULL),
+                       index_times(l->f, point, l->step->shares_scratch ? bytes : 0));
+}
+
 static void call_here(Lowering *l, const NativeCall *call, Inst *job) {
     Function *f = l->f;
-    const Access *accesses = l->kernel->accesses.items;
     Inst *point = result_offset(l);
     Inst *row = index_quotient(f, point, call->job.parts);
     Inst *arguments[] = {job,
                          index_remainder(f, point, call->job.parts),
                          step_argument(l, ARG_CONTEXT, NULL),
-                         row_pointer(l, &accesses[0], row),
-                         row_pointer(l, &accesses[1], row),
-                         row_pointer(l, &accesses[l->kernel->accesses.count - 1], row)};
+                         row_pointer(l, -1, row),
+                         row_pointer(l, 0, row),
+                         row_pointer(l, l->kernel->call.routine->operand_count - 1, row),
+                         scratch_pointer(l, call, point)};
     Inst *answer = loop_call(f, declare_native(f->arena, call->name), arguments);
     loop_if(f, loop_binary(f, OP_NE, answer, index_constant(f, 0)));
     loop_return(f, answer);
@@ -64,7 +77,7 @@ static void call_along(Lowering *l, int axis, const NativeCall *call, Inst *job)
 }
 
 void lower_call(Lowering *l) {
-    NativeCall call = routine_call(l->kernel->routine);
+    NativeCall call = routine_call(l->kernel->call.routine);
     call.job.polls = l->polls;
     call_along(l, 0, &call, job_on_stack(l->f, call.job));
 }

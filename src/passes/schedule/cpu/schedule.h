@@ -53,7 +53,8 @@ typedef struct Step {
     VEC(Arg) args;
     Slot body_workspace; /* with a copy for each worker */
     Slot scratch;
-    bool keeps_scratch; /* from one tile to the next */
+    bool keeps_scratch;  /* from one tile to the next */
+    bool shares_scratch; /* one copy serves all threads, which keep to their own parts of it */
 } Step;
 
 typedef enum BandKind {

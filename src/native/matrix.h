@@ -1,0 +1,61 @@
+/* Row-major matrices of any type that LAPACK has, for work that need not be fast: what surrounds a
+ * call of it, and the interpreter's small matrices. Real arithmetic rounds as compiled code does.
+ */
+#ifndef FRIT_NATIVE_MATRIX_H
+#define FRIT_NATIVE_MATRIX_H
+
+#include "native/native.h"
+
+#include <complex.h>
+#include <math.h>
+
+typedef double complex Number;
+
+typedef struct Matrix {
+    frit_dtype dtype;
+    void *data;
+    int64_t columns;
+} Matrix;
+
+static inline Matrix matrix_at(const NativeJob *job, const void *data, int64_t columns) {
+    return (Matrix){(frit_dtype)job->dtype, (void *)data, columns};
+}
+
+static inline size_t matrix_bytes(Matrix m, int64_t entries) {
+    return (size_t)entries * (size_t)dtype_size(m.dtype);
+}
+
+static inline void *matrix_row(Matrix m, int64_t row) {
+    return (char *)m.data + matrix_bytes(m, row * m.columns);
+}
+
+static inline Number matrix_get(Matrix m, int64_t row, int64_t column) {
+    int64_t at = row * m.columns + column;
+    return m.dtype == FRIT_FLOAT32 ? ((const float *)m.data)[at] : ((const double *)m.data)[at];
+}
+
+static inline void matrix_set(Matrix m, int64_t row, int64_t column, Number value) {
+    int64_t at = row * m.columns + column;
+    if (m.dtype == FRIT_FLOAT32)
+        ((float *)m.data)[at] = (float)creal(value);
+    else
+        ((double *)m.data)[at] = creal(value);
+}
+
+static inline void matrix_set_nan(Matrix m, int64_t row, int64_t columns) {
+    for (int64_t column = 0; column < columns; column++)
+        matrix_set(m, row, column, NAN);
+}
+
+/* m[row, column] -= a * b */
+static inline void matrix_subtract(Matrix m, int64_t row, int64_t column, Number a, Number b) {
+    double product = creal(a) * creal(b);
+    product = m.dtype == FRIT_FLOAT32 ? (float)product : product;
+    matrix_set(m, row, column, matrix_get(m, row, column) - product);
+}
+
+static inline void matrix_divide(Matrix m, int64_t row, int64_t column, Number divisor) {
+    matrix_set(m, row, column, creal(matrix_get(m, row, column)) / creal(divisor));
+}
+
+#endif
