@@ -37,7 +37,15 @@ class Positive:
     shape: Shape
 
 
-Operand = Shape | Indices | Positive
+@dataclass(frozen=True)
+class Definite:
+    """Well-conditioned square matrices. With their rows reversed, they need pivoting."""
+
+    shape: Shape
+    is_reversed: bool = False
+
+
+Operand = Shape | Indices | Positive | Definite
 
 
 def show(*shapes: Shape) -> str:
@@ -63,6 +71,10 @@ def call(
             return labels(stream, (operand.count,), operand.limit)
         if isinstance(operand, Positive):
             return uniform(stream, operand.shape) + 2
+        if isinstance(operand, Definite):
+            x, side = uniform(stream, operand.shape), operand.shape[-1]
+            x = (x + x.mT) / (4 * side**0.5) + np.eye(side, dtype=x.dtype)
+            return x[..., ::-1, :].copy() if operand.is_reversed else x
         return uniform(stream, operand)
 
     def arrays() -> list[Array]:
@@ -315,6 +327,70 @@ def order(full: bool) -> Iterator[Point]:
     yield from itertools.starmap(top, [((10**6,), 100), ((61, 50021), 50), ((8192, 61), 4)])
 
 
+def kalman_gradient(system: System, *model: Array) -> Array:
+    """Of a filter's negative log likelihood, by the transition of its states."""
+    _, sensor, noise, sensor_noise, observations = model
+
+    def loss(transition: Array) -> Array:
+        def step(state: tuple[Array, ...], observed: Array) -> tuple[Array, ...]:
+            mean, covariance, total = state
+            mean, covariance = transition @ mean, transition @ covariance @ transition.mT + noise
+            surprise, spread = (
+                observed - sensor @ mean,
+                sensor @ covariance @ sensor.mT + sensor_noise,
+            )
+            gain = system.linalg("solve", spread, sensor @ covariance).mT
+            total = total + surprise @ system.linalg("solve", spread, surprise)
+            total = total + system.linalg("slogdet", spread)[1]
+            return mean + gain @ surprise, covariance - gain @ spread @ gain.mT, total
+
+        return system.fold(step, (0 * noise[0], noise, 0 * noise[0, 0]), observations)[2]
+
+    return system.grad(loss)(model[0] / 2)
+
+
+def solving(full: bool) -> Iterator[Point]:
+    def point(name: str, shape: Shape, columns: int = 0, dtype: str = "float32") -> Point:
+        def chosen(result: Array) -> Array:
+            return result[name == "slogdet"] if name in ("lu_factor", "slogdet") else result
+
+        def numpy(*x: Array) -> Array:
+            """NumPy computes in float64, but has the shorter way in."""
+            if hasattr(np.linalg, name) and (shape[-1] < 32 or name == "slogdet"):
+                return chosen(getattr(np.linalg, name)(*x))
+            options = {"cholesky": {"lower": True}, "solve": {"assume_a": "general"}}.get(name, {})
+            unchecked = {} if name == "expm" else {"check_finite": False}
+            return chosen(getattr(scipy("linalg"), name)(*x, **options, **unchecked))
+
+        sides = [(*shape[:-1], columns)] if columns else []
+        return call(
+            f"{name} of {show(shape, *sides)}",
+            lambda system, *x: chosen(system.linalg(name, *x)),
+            Definite(shape, name not in ("cholesky", "solve_triangular")),
+            *sides,
+            dtype=dtype,
+            numpy=numpy,
+        )
+
+    for side in (
+        [4, 8, 9, 16, 31, 64, 127, 256, 509, 1024, 2048] if full else [4, 16, 127, 509, 2048]
+    ):
+        for dtype in ["float32", "float64"] if full or side == 509 else ["float32"]:
+            for name in ["cholesky", "lu_factor", "inv", "slogdet"] + ["expm"] * (side < 1024):
+                yield point(name, (side, side), dtype=dtype)
+            yield point("solve", (side, side), 1, dtype)
+            yield point("solve_triangular", (side, side), side, dtype)
+    for side in [4, 5, 6, 7, 8] if full else [4, 8]:
+        yield point("solve", (10000, side, side), 1)
+    for shape in [(10000, 8, 8), (1021, 13, 13), (61, 64, 64)]:
+        yield point("cholesky", shape)
+        yield point("inv", shape)
+    for sensors in [2, 4]:
+        model = Definite((4, 4)), (sensors, 4), Definite((4, 4)), Definite((sensors, sensors))
+        name = f"gradient of 1000 Kalman steps, 4 states and {sensors} sensors"
+        yield call(name, kalman_gradient, *model, (1000, sensors))
+
+
 def cnn(full: bool) -> Iterator[Point]:
     sizes = [(1, 32, (3, 16, 10)), (31, 17, (3, 7, 13, 5)), (32, 32, (3, 64, 128, 10))]
     sizes += [(256, 8, (32, 32, 10)), (2, 127, (1, 8, 8, 3)), (16, 14, (127, 251, 10))] * full
@@ -355,6 +431,7 @@ FAMILIES = {
         gather,
         rows,
         order,
+        solving,
         cnn,
         gpt,
     ]

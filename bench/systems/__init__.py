@@ -73,6 +73,17 @@ class System(abc.ABC):
         """A function of scipy.special."""
 
     @abc.abstractmethod
+    def linalg(self, name: str, *operands: Array) -> Array:
+        """A function of the array API's linalg, or `lu_factor`, `solve_triangular` or `expm`."""
+
+    @abc.abstractmethod
+    def grad(self, function: Function) -> Function: ...
+
+    @abc.abstractmethod
+    def fold(self, function: Function, first: Array, inputs: Array) -> Array:
+        """The state after `function(state, x)` for each of the inputs."""
+
+    @abc.abstractmethod
     def activate(self, name: str, x: Array) -> Array: ...
 
     @abc.abstractmethod

@@ -28,6 +28,9 @@ class Functional(System):
     def iterate(self, function: Function, first: Array, steps: int) -> Array:
         return self.loops.scan(lambda u, _: (function(u),) * 2, first, length=steps)[1]
 
+    def fold(self, function: Function, first: Array, inputs: Array) -> Array:
+        return self.loops.scan(lambda u, x: (function(u, x), None), first, inputs)[0]
+
     def advance(self, function: Function, first: Array, steps: int) -> Array:
         """The state after the last step."""
         return self.loops.scan(lambda u, _: (function(u), None), first, length=steps)[0]

@@ -89,6 +89,11 @@ class Jax(Functional):
     def special(self, name: str, *operands: Array) -> Array:
         return getattr(jax.scipy.special, name)(*operands)
 
+    def linalg(self, name: str, *operands: Array) -> Array:
+        return getattr(jnp.linalg if hasattr(jnp.linalg, name) else jax.scipy.linalg, name)(
+            *operands
+        )
+
     def activate(self, name: str, x: Array) -> Array:
         return getattr(jax.nn, name)(x)
 

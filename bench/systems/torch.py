@@ -102,6 +102,20 @@ class Torch(System):
     def special(self, name: str, *operands: Array) -> Array:
         return getattr(torch.special, name)(*operands)
 
+    def linalg(self, name: str, *operands: Array) -> Array:
+        if name == "solve_triangular":
+            return torch.linalg.solve_triangular(*operands, upper=True)
+        return getattr(torch.linalg, "matrix_exp" if name == "expm" else name)(*operands)
+
+    def grad(self, function: Function) -> Function:
+        slope: Function = torch.func.grad(function)
+        return slope
+
+    def fold(self, function: Function, first: Array, inputs: Array) -> Array:
+        for x in inputs:
+            first = function(first, x)
+        return first
+
     def activate(self, name: str, x: Array) -> Array:
         if name == "gelu":
             return functional.gelu(x, approximate="tanh")

@@ -52,7 +52,7 @@ typedef struct frit_signed_logarithm {
 /* The determinant as sign * exp(logabsdet). Those of a singular matrix are 0 and -inf. */
 FRIT_API frit_signed_logarithm frit_slogdet(frit_value *x);
 
-/* The matrix exponential. It is NaN if a column's magnitudes add up to more than about 10^19. */
+/* The matrix exponential. It is NaN if a column's magnitudes add up to more than about 10^13. */
 FRIT_API frit_value *frit_expm(frit_value *x);
 
 /* ---- Diagonals, cross products and norms ---- */

@@ -210,7 +210,7 @@ frit_status lapack_open(void) {
 /* ---- Calls ---- */
 
 static int type_number(frit_dtype dtype) {
-    return dtype == FRIT_FLOAT64;
+    return 2 * dtype_is(dtype, KIND_COMPLEX) + (dtype_real(dtype) == FRIT_FLOAT64);
 }
 
 /* An OpenBLAS that uses OpenMP gets one thread, since a team would hang a forked child. */

@@ -29,33 +29,52 @@ static inline void *matrix_row(Matrix m, int64_t row) {
     return (char *)m.data + matrix_bytes(m, row * m.columns);
 }
 
+static inline bool matrix_is_complex(Matrix m) {
+    return m.dtype != dtype_real(m.dtype);
+}
+
 static inline Number matrix_get(Matrix m, int64_t row, int64_t column) {
     int64_t at = row * m.columns + column;
-    return m.dtype == FRIT_FLOAT32 ? ((const float *)m.data)[at] : ((const double *)m.data)[at];
+    switch (m.dtype) {
+    case FRIT_FLOAT32:
+        return ((const float *)m.data)[at];
+    case FRIT_FLOAT64:
+        return ((const double *)m.data)[at];
+    case FRIT_COMPLEX64:
+        return ((const float complex *)m.data)[at];
+    default:
+        return ((const Number *)m.data)[at];
+    }
 }
 
 static inline void matrix_set(Matrix m, int64_t row, int64_t column, Number value) {
     int64_t at = row * m.columns + column;
     if (m.dtype == FRIT_FLOAT32)
         ((float *)m.data)[at] = (float)creal(value);
-    else
+    else if (m.dtype == FRIT_FLOAT64)
         ((double *)m.data)[at] = creal(value);
+    else if (m.dtype == FRIT_COMPLEX64)
+        ((float complex *)m.data)[at] = (float complex)value;
+    else
+        ((Number *)m.data)[at] = value;
 }
 
+/* So many entries from the start of a row, in both parts if they are complex. */
 static inline void matrix_set_nan(Matrix m, int64_t row, int64_t columns) {
     for (int64_t column = 0; column < columns; column++)
-        matrix_set(m, row, column, NAN);
+        matrix_set(m, row, column, NAN * (1 + I));
 }
 
 /* m[row, column] -= a * b */
 static inline void matrix_subtract(Matrix m, int64_t row, int64_t column, Number a, Number b) {
-    double product = creal(a) * creal(b);
-    product = m.dtype == FRIT_FLOAT32 ? (float)product : product;
-    matrix_set(m, row, column, matrix_get(m, row, column) - product);
+    double real = creal(a) * creal(b);
+    real = m.dtype == FRIT_FLOAT32 ? (float)real : real;
+    matrix_set(m, row, column, matrix_get(m, row, column) - (matrix_is_complex(m) ? a * b : real));
 }
 
 static inline void matrix_divide(Matrix m, int64_t row, int64_t column, Number divisor) {
-    matrix_set(m, row, column, creal(matrix_get(m, row, column)) / creal(divisor));
+    Number x = matrix_get(m, row, column);
+    matrix_set(m, row, column, matrix_is_complex(m) ? x / divisor : creal(x) / creal(divisor));
 }
 
 #endif

@@ -23,7 +23,8 @@ static void substitute_large(const NativeJob *job, Matrix t, Matrix x) {
     const char *half = job->mode & TRIANGLE_UPPER ? "L" : "U";
     const char *diagonal = job->mode & TRIANGLE_UNIT ? "U" : "N";
     bool is_transposed = job->mode & TRIANGLE_TRANSPOSED;
-    const void *one = t.dtype == FRIT_FLOAT32 ? (void *)(float[]){1, 0} : (void *)(double[]){1, 0};
+    const void *one =
+        dtype_real(t.dtype) == FRIT_FLOAT32 ? (void *)(float[]){1, 0} : (void *)(double[]){1, 0};
     if (x.columns == 1)
         LAPACK(job, trsv, half, is_transposed ? "N" : "T", diagonal, &t.columns, t.data, &t.columns,
                x.data, &x.columns);

@@ -265,7 +265,7 @@ static Node *determinants(Node *x) {
 static Node *matrix_power(Node *x) {
     return frit_matrix_power(x, 6);
 }
-static Node *trace(Node *x) {
+static Node *matrix_trace(Node *x) {
     return frit_add(frit_matrix_trace(x, 1), frit_diagonal(x, -1));
 }
 static Node *cross(Node *a, Node *b) {
@@ -638,7 +638,7 @@ static const Case cases[] = {
     {"determinants", KIND_FLOAT, {{"[5, 5]", -1, 1}}, .unary = determinants},
     {"expm", KIND_FLOAT, {{"[2, 2]", -4, 4}}, .unary = frit_expm},
     {"matrix_power", KIND_NUMBER, {{"[2, 3, 3]", 0, 1}}, .unary = matrix_power},
-    {"trace", KIND_NUMBER, {MATRIX}, .unary = trace},
+    {"trace", KIND_NUMBER, {MATRIX}, .unary = matrix_trace},
     {"cross", KIND_NUMBER, {MATRIX, SHAPED("[3]")}, .binary = cross},
     {"norms", KIND_FLOAT, {MATRIX}, .unary = norms},
     {"jacobians", KIND_FLOAT, {SHAPED("[2, 3]")}, .unary = jacobians},

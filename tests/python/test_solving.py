@@ -13,7 +13,7 @@ import frit
 from frit import linalg
 
 # Expanded; the longest that is; LAPACK's shortest; one that a GPU takes in halves.
-SIDES = [1, 3, 8, 9, 70]
+SIDES_AND_TYPES = [(1, "f"), (3, "d"), (8, "f"), (9, "d"), (70, "f"), (3, "F"), (9, "F"), (40, "D")]
 
 
 def general(*shape, dtype=np.float64, seed=0):
@@ -55,8 +55,7 @@ def everything(a, s, b, module=linalg):
     )
 
 
-@pytest.mark.parametrize("side", SIDES)
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("side", "dtype"), SIDES_AND_TYPES)
 def test_values(side, dtype):
     s = definite(2, side, side, dtype=dtype)
     a, b = s[:, np.random.default_rng(1).permutation(side)], general(2, side, 2, dtype=dtype)
@@ -76,18 +75,19 @@ def scipy_forms(a, s, b, module=linalg):
     )
 
 
-@pytest.mark.parametrize("side", [3, 12, 70])
-def test_scipy_forms(side):
-    x = general(side, side), definite(side, side), general(side, 9)
+@pytest.mark.parametrize(("side", "dtype"), [(3, "d"), (2, "D"), (12, "D"), (70, "d")])
+def test_scipy_forms(side, dtype):
+    a, b = general(side, side, dtype=dtype), general(side, 9, dtype=dtype)
+    x = a, definite(side, side, dtype=dtype), b
     for results in both_ways(scipy_forms, *x):
         assert_close(results, scipy_forms(*x, scipy.linalg))
 
 
-@pytest.mark.parametrize(("side", "dtype"), [(2, np.float32), (3, np.float64), (20, np.float64)])
+@pytest.mark.parametrize(("side", "dtype"), [(2, "f"), (3, "D"), (20, "d")])
 def test_expm(side, dtype):
     a = general(4, side, side, dtype=dtype) * np.array([0, 0.01, 1, 9], dtype)[:, None, None]
     for results in both_ways(linalg.expm, a):
-        assert_close(list(np.asarray(results)), list(scipy.linalg.expm(a.astype(np.float64))))
+        assert_close(list(np.asarray(results)), list(scipy.linalg.expm(a * np.ones(1))))
     assert np.isnan(linalg.expm(np.array([[1e30, 0], [0, 1]]))).all()
 
 
@@ -112,6 +112,9 @@ def test_types():
     assert_close(np.asarray(linalg.inv(whole), np.float64), np.linalg.inv(whole))
     assert_close(linalg.matrix_power(whole * 1.0, -3), np.linalg.matrix_power(whole, -3))
     assert linalg.solve(whole.astype(np.float32), whole).dtype == frit.float32
+    half = linalg.solve(whole.astype(np.float16), np.float16([1, 2]))
+    np.testing.assert_array_equal(half, np.float16([0.2, 0.6]), strict=True)
+    assert linalg.slogdet(whole.astype(np.complex64)).logabsdet.dtype == frit.float32
     assert linalg.lu_factor(whole)[1].dtype == frit.int64
 
 
@@ -148,6 +151,20 @@ def test_the_gradient_of_det_at_singular_matrices(side):
         cofactors[:, i, j] = (-1) ** (i + j) * np.linalg.det(minor)
     for gradient in both_ways(frit.grad(lambda a: linalg.det(a).sum()), a):
         assert_close(list(np.asarray(gradient)), list(cofactors))
+
+
+@pytest.mark.parametrize("side", [2, 9])
+def test_complex_derivatives(side):
+    def loss(a):
+        a = a / side + np.eye(side)
+        forms = scipy_forms(a[::-1], a, a[:, :2]), linalg.expm(9 * a) / 1e4
+        results = frit.tree.leaves((forms, everything(a[::-1], a, a[None, :, :2])))
+        return sum(np.real(np.sum(x * (1 + 2j))) for x in results)
+
+    a, direction = (frit.asarray(general(side, side, dtype="D", seed=i) / 3) for i in (0, 1))
+    slope = float(loss(a + 1e-6 * direction) - loss(a - 1e-6 * direction)) / 2e-6
+    assert float(frit.jvp(loss, (a,), (direction,))[1]) == pytest.approx(slope, 1e-6)
+    assert float(np.real(np.sum(frit.grad(loss)(a) * direction))) == pytest.approx(slope, 1e-6)
 
 
 def test_the_hessian_of_a_small_det_at_zero():

@@ -47,15 +47,15 @@ static const FieldChoice statuses[] = {
 
 #define AT(member) .offset = offsetof(Node, member), .size = sizeof((Node){0}.member)
 #define FIELDS(...) ((const Field[]){__VA_ARGS__, {0}})
-#define BATCH_FIELDS                                                              \
-    {FIELD_NUMBER, "axis", AT(routine.axis)},                                     \
-        {FIELD_NUMBER, "parts", AT(routine.parts), .is_optional = true}, {        \
-        FIELD_NUMBER, "interleaved", AT(routine.interleaved), .is_optional = true \
-    }
+
+/* clang-format off */
+#define BATCH_FIELDS                                                 \
+    {FIELD_NUMBER, "axis", AT(routine.axis)},                        \
+    {FIELD_NUMBER, "parts", AT(routine.parts), .is_optional = true}, \
+    {FIELD_NUMBER, "interleaved", AT(routine.interleaved), .is_optional = true}
 #define ROUTINE_FIELDS(mode_name, modes) \
     FIELDS({FIELD_CHOICE, mode_name, AT(routine.mode), .choices = modes}, BATCH_FIELDS)
 
-/* clang-format off */
 static const Field spacing[] = {{FIELD_PER_AXIS, "start", AT(spacing.start[0])},
                                 {FIELD_PER_AXIS, "step", AT(spacing.step[0])}, {0}};
 

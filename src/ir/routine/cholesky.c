@@ -31,11 +31,16 @@ static Node *derive(Node *l, Node **tangents) {
 /* ---- Lowering ---- */
 
 static Node *root_of(Node *pivot) {
-    return build_unary(OP_SQRT, pivot);
+    return build_cast(build_unary(OP_SQRT, real_part(pivot)), frit_value_dtype(pivot));
 }
 
 static Node *is_sound(Node *root) {
-    return both(is_positive(root), is_finite(root));
+    return both(is_positive(real_part(root)), is_finite(real_part(root)));
+}
+
+static Node *over_root(Node *x, Node *root) {
+    Node *re = divide(real_part(x), real_part(root));
+    return x && node_is_complex(x) ? build_complex(re, divide(imag_part(x), real_part(root))) : re;
 }
 
 static Node *expand(Node *a) {
@@ -45,15 +50,15 @@ static Node *expand(Node *a) {
     for (int j = 0; j < side; j++) {
         for (int i = j; i < side; i++) {
             for (int k = 0; k < j; k++)
-                l.at[i][j] = subtract(l.at[i][j], multiply(l.at[i][k], conjugated(l.at[j][k])));
-            l.at[i][j] = i == j ? root_of(l.at[j][j]) : divide(l.at[i][j], l.at[j][j]);
+                l.at[i][j] = subtract(l.at[i][j], multiply(l.at[i][k], conjugate(l.at[j][k])));
+            l.at[i][j] = i == j ? root_of(l.at[j][j]) : over_root(l.at[i][j], l.at[j][j]);
         }
         is_definite = combine_optional(OP_AND, is_definite, is_sound(l.at[j][j]));
     }
     for (int i = 0; i < side; i++)
         for (int j = 0; j < side; j++)
             l.at[i][j] = j > i ? zeros_like(l.at[i][j])
-                               : build_select(is_definite, l.at[i][j], build_like(l.at[i][j], NAN));
+                               : build_select(is_definite, l.at[i][j], nan_like(l.at[i][j]));
     return join_entries(&l, side, side);
 }
 
@@ -67,7 +72,7 @@ static Node *factor_in_loop(Node *a) {
     Node *column = column_at(rest, k);
     Node *root = stretched(root_of(row_at(column, k)), column);
     Node *rows = row_numbers(column);
-    column = build_select(equal(rows, spread_like(k, rows)), root, divide(column, root));
+    column = build_select(equal(rows, spread_like(k, rows)), root, over_root(column, root));
     Node *product = multiply(stretched(column, a), stretched(adjoint(column), a));
     Node *columns = column_numbers(a);
     Node *here = spread_like(k, columns);

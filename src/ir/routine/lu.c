@@ -21,7 +21,7 @@ static Node *derive_factors(Node *composite, Node *const *tangents) {
 const CompositeRule lu_factors_rule = {"lu_factors", 1, derive_factors, takes_matrices};
 
 static Node *as_positions(Node *held) {
-    return build_cast(held, FRIT_INT64);
+    return build_cast(real_part(held), FRIT_INT64);
 }
 
 LuFactors build_lu(Node *a) {
@@ -58,7 +58,8 @@ static NativeCall call(const Node *lu) {
 /* ---- Lowering ---- */
 
 static Node *pivot_size(Node *x) {
-    return absolute(x);
+    Node *size = absolute(real_part(x));
+    return x && node_is_complex(x) ? add(size, absolute(imag_part(x))) : size;
 }
 
 /* All below a pivot of 0 is 0 already. */

@@ -86,6 +86,9 @@ Node *triangle_of(Node *x, int mode) {
 }
 
 Node *hermitian_from_lower(Node *x) {
+    Node *diagonal = build_cast(real_part(x), frit_value_dtype(x));
+    if (diagonal != x)
+        x = build_select(equal(row_numbers(x), column_numbers(x)), diagonal, x);
     return build_select(less(row_numbers(x), column_numbers(x)), adjoint(x), x);
 }
 
@@ -110,10 +113,15 @@ Node *take_rows(Node *x, Node *sources) {
     return taken;
 }
 
+Node *nan_like(Node *x) {
+    Node *nan = build_like(real_part(x), NAN);
+    return x && node_is_complex(x) ? build_complex(nan, nan) : nan;
+}
+
 Node *nan_unless_all(Node *flags, Node *x) {
     AxisSet sides = 3U << axis_of_rows(x);
     return build_select(spread(build_reduce(OP_MIN, flags, sides), frit_value_shape(x), sides), x,
-                        build_like(x, NAN));
+                        nan_like(x));
 }
 
 /* Fills `order` with the axes of `b` as they are folded, and returns their shape. */
@@ -164,7 +172,7 @@ const char *check_matrices(const Node *routine) {
         const Node *x = routine->operands[i];
         if (!has_batch_of(x, first) || routine->routine.axis != axis_of_rows(x))
             return "it takes matrices of one batch";
-        if (x->type.dtype != first->type.dtype || !node_is_float(x) ||
+        if (x->type.dtype != first->type.dtype || !node_is_inexact(x) ||
             dtype_size(x->type.dtype) < 4)
             return "not defined for this element type";
         if (max64(rows_of(x), columns_of(x)) > INT32_MAX)
@@ -183,6 +191,7 @@ bool takes_matrices(const Node *composite) {
 NativeCall matrix_call(const Node *routine, NativeCall call, double operations) {
     const Node *x = routine->operands[0];
     double size = dtype_size(x->type.dtype);
+    operations *= node_is_complex(x) ? 2 : 1; /* four times the work, on twice the size */
     call.calls_lapack = max64(rows_of(x), columns_of(x)) > SMALL_SIDE;
     call.cycles = !call.calls_lapack
                       ? SMALL_OPERATION_CYCLES * operations

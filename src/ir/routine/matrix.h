@@ -47,12 +47,8 @@ static inline Node *transposed(Node *x) {
     return build_matrix_transpose(x);
 }
 
-static inline Node *conjugated(Node *x) {
-    return x;
-}
-
 static inline Node *adjoint(Node *x) {
-    return conjugated(transposed(x));
+    return conjugate(transposed(x));
 }
 
 Node *block_of(Node *x, int64_t row, int64_t rows, int64_t column, int64_t columns);
@@ -74,6 +70,8 @@ Node *triangle_of(Node *x, int mode);
 Node *hermitian_from_lower(Node *x);
 /* Row i is row `sources[i]` of `x`, where that is a column of integers. */
 Node *take_rows(Node *x, Node *sources);
+/* NaN, in both parts if it is complex. */
+Node *nan_like(Node *x);
 /* `x` in each matrix where all the flags are true, and NaN in the others. */
 Node *nan_unless_all(Node *flags, Node *x);
 

@@ -54,8 +54,7 @@ static void expand_column(const Entries *t, int64_t side, int mode, Entries *x, 
     }
     for (int i = 0; !(mode & TRIANGLE_UNIT) && i < side; i++) {
         Node *entry = x->at[i][column];
-        x->at[i][column] =
-            build_select(stretched(is_singular, entry), build_like(entry, NAN), entry);
+        x->at[i][column] = build_select(stretched(is_singular, entry), nan_like(entry), entry);
     }
 }
 

@@ -141,8 +141,14 @@ frit_signed_logarithm frit_slogdet(frit_value *x) {
     OpCall call = CALL("slogdet", x);
     Node *a = as_square(&call, x);
     Node *pivots = signed_pivots(a);
-    Node *logarithm = build_composite(&log_determinant_rule, logarithm_of(pivots), &a, 1);
-    frit_signed_logarithm made = {as_scalars(&call, offset_by(sign_of(pivots), 0)),
-                                  as_scalars(&call, logarithm)};
+    Node *sign = offset_by(sign_of(pivots), 0);
+    Node *size = build_cast(logarithm_of(pivots), frit_value_dtype(a));
+    Node *logarithm = build_composite(&log_determinant_rule, size, &a, 1);
+    if (logarithm && node_is_complex(logarithm)) { /* whose imaginary part is 0, but has a slope */
+        Node *angle = imag_part(logarithm);
+        Node *turn = build_complex(build_unary(OP_COS, angle), build_unary(OP_SIN, angle));
+        sign = differentiated_as(sign, multiply(sign, turn));
+    }
+    frit_signed_logarithm made = {as_scalars(&call, sign), as_scalars(&call, real_part(logarithm))};
     return made.sign && made.logabsdet ? made : (frit_signed_logarithm){0};
 }

@@ -2,13 +2,17 @@
  * are from Higham, "The scaling and squaring method for the matrix exponential revisited" (2005).
  */
 #include "ir/graph/region.h"
-#include "ir/graph/stand_in.h"
 #include "ops/linalg/operands.h"
 
 #include <frit/linalg.h>
-#include <frit/transforms.h>
 
-enum { MOST_DEGREE = 13, MOST_SQUARINGS = 62, EVEN_POWERS = 4 };
+enum {
+    MOST_DEGREE = 13,
+    EVEN_POWERS = 4,
+    ROUNDS = 6,
+    ROUND_STEPS = 7,
+    MOST_SQUARINGS = ROUNDS * ROUND_STEPS
+};
 
 typedef struct Approximant {
     int degree;
@@ -39,7 +43,28 @@ static Node *approximate(Node *a, int degree) {
     return build_solve(subtract(even, odd), add(even, odd));
 }
 
-/* Each matrix of a batch is squared as often as its own norm needs. */
+/* Each matrix as often as its count says. A gradient keeps a matrix for each step of a loop, so two
+ * short ones are nested. */
+static Node *square_repeatedly(Node *x, Node *counts) {
+    if (!x)
+        return NULL;
+    Graph *graph = x->graph;
+    Node *most = reduce_all(OP_MAX, counts);
+    Node *rounds = divide(offset_by(most, ROUND_STEPS - 1), build_like(most, ROUND_STEPS));
+    Region *outer = region_begin(rounds, build_bool(graph, true), ROUNDS);
+    Node *done = scale(region_current(outer, LOOP_COUNTER), ROUND_STEPS);
+    Node *start = region_carry(outer, x);
+    Region *inner = region_begin(at_most(subtract(most, done), ROUND_STEPS),
+                                 build_bool(graph, true), ROUND_STEPS);
+    Node *is_due =
+        less(spread_like(add(done, region_current(inner, LOOP_COUNTER)), counts), counts);
+    Node *power = region_carry(inner, start);
+    is_due = spread(is_due, x->type.shape, 3U << (node_rank(x) - 2));
+    region_set_next(inner, LOOP_FIRST_VALUE, build_select(is_due, build_dot(power, power), power));
+    region_set_next(outer, LOOP_FIRST_VALUE, build_result(region_end(inner), LOOP_FIRST_VALUE));
+    return build_result(region_end(outer), LOOP_FIRST_VALUE);
+}
+
 static Node *exponential(Node *a) {
     if (!a || !node_elements(a))
         return a;
@@ -56,32 +81,10 @@ static Node *exponential(Node *a) {
     Node *root =
         approximate(multiply(a, spread(build_cast(factor, a->type.dtype), a->type.shape, 3 * down)),
                     pade.degree);
-
-    Region *region =
-        region_begin(reduce_all(OP_MAX, counts), build_bool(a->graph, true), MOST_SQUARINGS);
-    Node *is_due = less(spread_like(region_current(region, LOOP_COUNTER), counts), counts);
-    Node *power = region_carry(region, root);
-    region_set_next(
-        region, LOOP_FIRST_VALUE,
-        build_select(spread(is_due, a->type.shape, 3 * down), build_dot(power, power), power));
-    return build_result(region_end(region), LOOP_FIRST_VALUE);
-}
-
-/* The gradient is the forward derivative at the transpose, which keeps no square. */
-static Node *with_gradient(Node *value, Node *a) {
-    frit_region *custom = frit_custom_vjp_begin(frit_value_graph(a), &a, 1);
-    Node *result = exponential(a);
-    Node *cotangent = NULL;
-    Node *gradient = NULL;
-    frit_custom_vjp_backward(custom, &result, 1, &cotangent);
-    Node *turned = frit_variable(transposed(a));
-    frit_jvp(&turned, &cotangent, 1, (Node *[]){exponential(turned)}, 1, &gradient);
-    frit_custom_vjp_end(custom, &gradient, &result);
-    return transposed_as(value, result);
+    return square_repeatedly(root, counts);
 }
 
 frit_value *frit_expm(frit_value *x) {
     OpCall call = CALL("expm", x);
-    Node *a = as_square(&call, x);
-    return as_computed(&call, a ? with_gradient(exponential(a), a) : NULL);
+    return as_computed(&call, exponential(as_square(&call, x)));
 }

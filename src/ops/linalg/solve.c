@@ -43,14 +43,14 @@ static Node *derive_solve(Node *x, Node *const *tangents) {
         Node *product = build_dot(tangents[1], x);
         change = change ? subtract(change, product) : negate(product);
     }
-    return solve_with_lu(x->operands[3], build_cast(x->operands[4], FRIT_INT64), change);
+    return solve_with_lu(x->operands[3], x->operands[4], change);
 }
 
 const CompositeRule solve_rule = {"solve", 4, derive_solve, takes_matrices};
 
 Node *build_solve(Node *a, Node *b) {
     LuFactors lu = build_lu(a);
-    Node *arguments[] = {a, b, lu.factors, build_cast(lu.sources, frit_value_dtype(a))};
+    Node *arguments[] = {a, b, lu.factors, lu.sources};
     return build_composite(&solve_rule, solve_with_lu(lu.factors, lu.sources, b), arguments, 4);
 }
 
@@ -138,7 +138,7 @@ frit_value *frit_solve(frit_value *a, frit_value *b) {
 static int apply_form(const OpCall *call, LinearSystem *system, frit_matrix_form form) {
     call_require(call, (unsigned)form <= FRIT_ADJOINT, FRIT_ERROR_VALUE,
                  "the form is not a frit_matrix_form");
-    system->a = form == FRIT_ADJOINT ? conjugated(system->a) : system->a;
+    system->a = form == FRIT_ADJOINT ? conjugate(system->a) : system->a;
     return form == FRIT_AS_GIVEN ? 0 : TRIANGLE_TRANSPOSED;
 }
 
@@ -156,7 +156,7 @@ frit_value *frit_cho_solve(frit_value *factor, bool lower, frit_value *b) {
     LinearSystem system = begin_system(&call);
     Node *l = lower ? system.a : adjoint(system.a);
     Node *half = build_substitute(l, system.b, 0);
-    return end_system(&call, &system, build_substitute(conjugated(l), half, TRIANGLE_TRANSPOSED));
+    return end_system(&call, &system, build_substitute(conjugate(l), half, TRIANGLE_TRANSPOSED));
 }
 
 static Node *after_swap(Node *places, Node *pivots, Node *step) {
