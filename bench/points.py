@@ -209,6 +209,34 @@ def elementwise(full: bool) -> Iterator[Point]:
     yield from itertools.starmap(point, itertools.product(names, ["float32", "float64"]))
 
 
+def complex_numbers(full: bool) -> Iterator[Point]:
+    def point(name: str, function: Function, *shapes: Shape, dtype: str) -> Point:
+        def arrays() -> list[Array]:
+            parts = [uniform(i, (2, *shape)) for i, shape in enumerate(shapes)]
+            return [(re + 1j * im).astype(dtype) for re, im in parts]
+
+        return Point(
+            f"{name} of {show(*shapes)}, {dtype}",
+            lambda system: system.repeat(functools.partial(function, system.elementwise), arrays()),
+            start_numpy=lambda: repeating(
+                functools.partial(function, lambda name, x: getattr(np, name)(x)),
+                arrays(),
+                np.asarray,
+            ),
+        )
+
+    for dtype in ["complex64", "complex128"]:
+        for shape in [(61, 64), (1021, 1024)]:
+            yield point("multiply", lambda _, a, b: a * b, shape, shape, dtype=dtype)
+        yield point("divide", lambda _, a, b: a / b, (1021, 1024), (1021, 1024), dtype=dtype)
+        for name in ["exp", "abs", "log", "sqrt", "tanh", "asin"][: None if full else 2]:
+            yield point(name, lambda apply, z, name=name: apply(name, z), (1021, 1024), dtype=dtype)
+        yield point("sum", lambda _, z: z.sum(), (1021, 1024), dtype=dtype)
+        for side in [64, 500]:
+            yield point("matmul", lambda _, a, b: a @ b, (side, side), (side, side), dtype=dtype)
+        yield point("matmul", lambda _, a, b: a @ b, (1000, 1000), (1000,), dtype=dtype)
+
+
 def special(full: bool) -> Iterator[Point]:
     def point(name: str, dtype: str) -> Point:
         def function(system: System, x: Array) -> Array:
@@ -426,6 +454,7 @@ FAMILIES = {
         broadcast,
         elementwise,
         special,
+        complex_numbers,
         transpose,
         concat,
         gather,

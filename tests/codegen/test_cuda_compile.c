@@ -103,7 +103,7 @@ static void return_every_op(frit_dtype dtype) {
         if (op_is(op, CLASS_ELEMENTWISE) && dtype_is(dtype, op_table[op].kinds))
             returns(op_table[op].operand_count == 1 ? build_unary(op, x) : build_binary(op, x, y));
     returns(build_select(build_binary(OP_LT, x, y), x, y));
-    for (frit_dtype other = 0; dtype_is_valid(other); other++) {
+    for (frit_dtype other = 0; other < FRIT_COMPLEX64; other++) {
         returns(build_cast(x, other));
         if (dtype_size(other) == dtype_size(dtype) && dtype != FRIT_BOOL && other != FRIT_BOOL)
             returns(build_bitcast(x, other));
@@ -112,7 +112,7 @@ static void return_every_op(frit_dtype dtype) {
 }
 
 Test(cuda_compile, every_primitive_on_every_type) {
-    for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
+    for (frit_dtype dtype = 0; dtype < FRIT_COMPLEX64; dtype++)
         return_every_op(dtype);
     for (int i = 0; i < 3; i++) {
         Options options = options_for(architecture_numbered(i));

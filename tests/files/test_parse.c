@@ -145,7 +145,7 @@ Test(parse, literals_keep_every_bit_even_while_subnormals_are_flushed) {
     FloatMode mode = float_mode_enter(true);
     int wrong = 0;
     for (int i = 0; i < 40000; i++) {
-        frit_dtype dtype = (frit_dtype)(i % 2 ? FRIT_FLOAT32 + i / 2 % 2 : i / 2 % DTYPE_COUNT);
+        frit_dtype dtype = (frit_dtype)(i % 2 ? FRIT_FLOAT32 + i / 2 % 2 : i / 2 % FRIT_COMPLEX64);
         uint64_t bits = dice.state = hash_mix(dice.state, (uint64_t)i);
         Scalar exponent = scalar_highest(dtype);
         bits = chance(&dice, 75) ? bits : bits & 1 ? bits | exponent : bits & ~exponent;

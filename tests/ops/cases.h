@@ -54,6 +54,14 @@ static Node *cube(Node *x) {
 static Node *short_powers(Node *x) {
     return frit_add(frit_pow(x, frit_float(x->graph, -1.5)), frit_pow(x, frit_int(x->graph, -7)));
 }
+/* Real at both ends, so that finite differences test the derivatives of what lies between. */
+static Node *through_complex(Node *a, Node *b) {
+    Node *z = frit_complex(a, b);
+    Node *ratios =
+        frit_divide(frit_exp(z), frit_add(frit_conj(z), frit_complex_number(a->graph, 3, 1)));
+    Node *products = frit_matmul(frit_flip(ratios, FRIT_AXES(0)), frit_matrix_transpose(z));
+    return frit_add(frit_imag(products), frit_abs(products));
+}
 static Node *to_float64(Node *x) {
     return frit_astype(x, FRIT_FLOAT64);
 }
@@ -472,44 +480,49 @@ static Node *mapped_product(Node *columns, Node *matrix) {
 #define KEY {"uint32[2]", 0, 1e9}
 
 static const Case cases[] = {
-    {"add", .kinds = KIND_NUMBER},
-    {"subtract", .kinds = KIND_NUMBER},
-    {"multiply", .kinds = KIND_NUMBER},
+    {"add", .kinds = KIND_NUMERIC},
+    {"subtract", .kinds = KIND_NUMERIC},
+    {"multiply", .kinds = KIND_NUMERIC},
     {"floor_divide", .kinds = KIND_NUMBER},
     {"remainder", .kinds = KIND_NUMBER},
     {"pow", .kinds = KIND_NUMBER, {WITHIN(0.5, 3), WITHIN(0, 3)}},
-    {"negative", .kinds = KIND_NUMBER},
+    {"negative", .kinds = KIND_NUMERIC},
     {"positive", .kinds = KIND_NUMBER},
-    {"abs", .kinds = KIND_NUMBER},
-    {"sign", .kinds = KIND_NUMBER},
-    {"square", .kinds = KIND_NUMBER},
-    {"maximum", .kinds = KIND_ANY},
-    {"minimum", .kinds = KIND_ANY},
+    {"abs", .kinds = KIND_NUMERIC},
+    {"sign", .kinds = KIND_NUMERIC},
+    {"square", .kinds = KIND_NUMERIC},
+    {"maximum", .kinds = KIND_REAL},
+    {"minimum", .kinds = KIND_REAL},
     {"floor", .kinds = KIND_NUMBER},
     {"ceil", .kinds = KIND_NUMBER},
     {"trunc", .kinds = KIND_NUMBER},
-    {"round", .kinds = KIND_NUMBER},
+    {"round", .kinds = KIND_NUMERIC},
     {"divide", .kinds = KIND_ANY, {WITHIN(-2, 2), WITHIN(0.5, 3)}},
-    {"reciprocal", .kinds = KIND_FLOAT, {WITHIN(-3, -0.5)}},
+    {"reciprocal", .kinds = KIND_INEXACT, {WITHIN(-3, -0.5)}},
     {"sqrt", .kinds = KIND_ANY, {WITHIN(0.25, 9)}},
-    {"exp", .kinds = KIND_FLOAT},
-    {"expm1", .kinds = KIND_FLOAT},
-    {"log", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
-    {"log1p", .kinds = KIND_FLOAT, {WITHIN(-0.75, 2)}},
-    {"log2", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
-    {"log10", .kinds = KIND_FLOAT, {WITHIN(0.25, 9)}},
-    {"sin", .kinds = KIND_FLOAT, {WITHIN(-9, 9)}},
-    {"cos", .kinds = KIND_FLOAT, {WITHIN(-9, 9)}},
-    {"tan", .kinds = KIND_FLOAT, {WITHIN(-1.2, 1.2)}},
-    {"asin", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
-    {"acos", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
-    {"atan", .kinds = KIND_FLOAT},
-    {"sinh", .kinds = KIND_FLOAT},
-    {"cosh", .kinds = KIND_FLOAT},
-    {"tanh", .kinds = KIND_FLOAT},
-    {"asinh", .kinds = KIND_FLOAT},
-    {"acosh", .kinds = KIND_FLOAT, {WITHIN(1.1, 5)}},
-    {"atanh", .kinds = KIND_FLOAT, {WITHIN(-0.9, 0.9)}},
+    {"exp", .kinds = KIND_INEXACT},
+    {"expm1", .kinds = KIND_INEXACT},
+    {"log", .kinds = KIND_INEXACT, {WITHIN(0.25, 9)}},
+    {"log1p", .kinds = KIND_INEXACT, {WITHIN(-0.75, 2)}},
+    {"log2", .kinds = KIND_INEXACT, {WITHIN(0.25, 9)}},
+    {"log10", .kinds = KIND_INEXACT, {WITHIN(0.25, 9)}},
+    {"sin", .kinds = KIND_INEXACT, {WITHIN(-9, 9)}},
+    {"cos", .kinds = KIND_INEXACT, {WITHIN(-9, 9)}},
+    {"tan", .kinds = KIND_INEXACT, {WITHIN(-1.2, 1.2)}},
+    {"asin", .kinds = KIND_INEXACT, {WITHIN(-0.9, 0.9)}},
+    {"acos", .kinds = KIND_INEXACT, {WITHIN(-0.9, 0.9)}},
+    {"atan", .kinds = KIND_INEXACT},
+    {"sinh", .kinds = KIND_INEXACT},
+    {"cosh", .kinds = KIND_INEXACT},
+    {"tanh", .kinds = KIND_INEXACT},
+    {"asinh", .kinds = KIND_INEXACT},
+    {"acosh", .kinds = KIND_INEXACT, {WITHIN(1.1, 5)}},
+    {"atanh", .kinds = KIND_INEXACT, {WITHIN(-0.9, 0.9)}},
+    {"complex", KIND_FLOAT, {MATRIX, SHAPED("[5]")}, .binary = through_complex},
+    {"real", .kinds = KIND_INEXACT},
+    {"imag", .kinds = KIND_INEXACT},
+    {"conj", .kinds = KIND_INEXACT},
+    {"angle", .kinds = KIND_INEXACT, {WITHIN(0.5, 2)}},
     {"erf", .kinds = KIND_FLOAT},
     {"atan2", .kinds = KIND_FLOAT},
     {"hypot", .kinds = KIND_FLOAT},
@@ -536,10 +549,10 @@ static const Case cases[] = {
     {"nextafter", .kinds = KIND_FLOAT, .no_gradient = true},
     {"equal", .kinds = KIND_ANY},
     {"not_equal", .kinds = KIND_ANY},
-    {"less", .kinds = KIND_ANY},
-    {"less_equal", .kinds = KIND_ANY},
-    {"greater", .kinds = KIND_ANY},
-    {"greater_equal", .kinds = KIND_ANY},
+    {"less", .kinds = KIND_REAL},
+    {"less_equal", .kinds = KIND_REAL},
+    {"greater", .kinds = KIND_REAL},
+    {"greater_equal", .kinds = KIND_REAL},
     {"isnan", .kinds = KIND_NUMBER},
     {"isinf", .kinds = KIND_NUMBER},
     {"isfinite", .kinds = KIND_NUMBER},
@@ -561,8 +574,8 @@ static const Case cases[] = {
     {"host number alone", KIND_BOOL, {MATRIX}, .unary = host_number},
     {"constant power", KIND_NUMBER, {MATRIX}, .unary = cube},
     {"short powers", KIND_FLOAT, {{"[3, 5]", 0.8, 2}}, .unary = short_powers},
-    {"astype float64", KIND_ANY, {MATRIX}, .unary = to_float64},
-    {"astype int16", KIND_ANY, {{"[3, 5]", -5e4, 5e4}}, .unary = to_int16},
+    {"astype float64", KIND_REAL, {MATRIX}, .unary = to_float64},
+    {"astype int16", KIND_REAL, {{"[3, 5]", -5e4, 5e4}}, .unary = to_int16},
     {"bitcast", KIND_NUMBER, {MATRIX}, .unary = to_bits, .no_gradient = true},
     {"full", KIND_ANY, {SHAPED("[3, 1]")}, .unary = full},
     {"tril, triu", KIND_NUMBER, {MATRIX, SHAPED("[2, 3, 5]")}, .binary = triangles},
@@ -590,7 +603,7 @@ static const Case cases[] = {
     {"take_along_axis", KIND_FLOAT, {MATRIX, {"uint8[3, 7]", 0, 4}}, .binary = take_along_axis},
     {"gather", KIND_FLOAT, {CUBE, {"int64[4, 1]", -3, 2}, {"int8[6]", -4, 3}}, .general = gather},
     {"scatter_set", KIND_ANY, {MATRIX, {"int32[4]", -3, 0}, SHAPED("[4, 5]")}, .general = scatter_set},
-    {"scatter_add", KIND_NUMBER, {MATRIX, {"int32[6]", -3, 2}, SHAPED("[6, 1]")}, .general = scatter_add},
+    {"scatter_add", KIND_NUMERIC, {MATRIX, {"int32[6]", -3, 2}, SHAPED("[6, 1]")}, .general = scatter_add},
     {"index", KIND_FLOAT, {CUBE, {"int32[2, 3]", -5, 4}}, .binary = index_columns},
     {"index_change", KIND_FLOAT, {MATRIX, {"int32[6]", -5, 4}, SHAPED("[2, 6]")}, .general = add_to_columns},
     {"index_change by a mask", KIND_FLOAT, {MATRIX, SHAPED("bool[5]"), SHAPED("[2, 1]")}, .general = scale_columns},
@@ -600,8 +613,8 @@ static const Case cases[] = {
     {"sum", KIND_ANY, {CUBE}, .reduction = frit_sum, .axes = {2, {0, 2}}},
     {"sum of nothing", KIND_FLOAT, {SHAPED("[3, 0]")}, .reduction = frit_sum, .axes = {1, {1}}},
     {"prod", KIND_ANY, {CUBE}, .reduction = frit_prod, .axes = {1, {1}}},
-    {"max", KIND_ANY, {CUBE}, .reduction = frit_max, .axes = {1, {-1}}},
-    {"min", KIND_ANY, {CUBE}, .reduction = frit_min, .axes = {2, {0, 1}}},
+    {"max", KIND_REAL, {CUBE}, .reduction = frit_max, .axes = {1, {-1}}},
+    {"min", KIND_REAL, {CUBE}, .reduction = frit_min, .axes = {2, {0, 1}}},
     {"mean", KIND_ANY, {CUBE}, .reduction = frit_mean, .axes = {.count = -1}},
     {"all", KIND_ANY, {CUBE}, .reduction = frit_all, .axes = {1, {0}}},
     {"any", KIND_ANY, {CUBE}, .reduction = frit_any, .axes = {1, {0}}},
@@ -610,11 +623,11 @@ static const Case cases[] = {
     {"argmin", KIND_NUMBER, {CUBE}, .reduction = frit_argmin, .axes = {.count = -1}},
     {"var", KIND_FLOAT, {CUBE}, .along = variance, .axes = {1, {1}}},
     {"std", KIND_FLOAT, {CUBE}, .along = deviation, .axes = {2, {0, 2}}},
-    {"cumulative_sum", KIND_NUMBER, {MATRIX}, .unary = cumulative_sum},
+    {"cumulative_sum", KIND_NUMERIC, {MATRIX}, .unary = cumulative_sum},
     {"long cumulative_prod", KIND_FLOAT, {{"[11, 2]", 0.5, 1.5}}, .unary = cumulative_prod},
     {"cummax", KIND_FLOAT | KIND_UNSIGNED, {SHAPED("[2, 19]")}, .unary = cummax},
     {"logcumsumexp", KIND_FLOAT, {SHAPED("[9, 2]")}, .unary = logcumsumexp},
-    {"sort", KIND_ANY, {SHAPED("[9, 3]")}, .unary = sort},
+    {"sort", KIND_REAL, {SHAPED("[9, 3]")}, .unary = sort},
     {"argsort", KIND_FLOAT, {SHAPED("[5, 3]")}, .unary = argsort},
     {"top_k", KIND_FLOAT, {SHAPED("[2, 19]")}, .unary = top_k},
     {"median", KIND_FLOAT, {CUBE}, .reduction = frit_median, .axes = {2, {0, 2}}},
@@ -622,7 +635,7 @@ static const Case cases[] = {
     {"scatter_multiply", KIND_FLOAT, {SHAPED("[3, 2]"), {"int32[5]", 0, 2}, SHAPED("[5, 2]")},
      .general = scatter_multiply},
     {"scatter_max", KIND_FLOAT, {SHAPED("[3, 2]"), {"int32[5]", 0, 2}, SHAPED("[5, 2]")}, .general = scatter_max},
-    {"cumulative_prod", KIND_NUMBER, {SHAPED("[5, 3]")}, .unary = cumulative_prod},
+    {"cumulative_prod", KIND_NUMERIC, {SHAPED("[5, 3]")}, .unary = cumulative_prod},
     {"diff", KIND_NUMBER, {MATRIX}, .unary = diff},
     {"finite_difference", KIND_FLOAT, {MATRIX, {"[5]", 1, 2}}, .binary = finite_difference},
     {"cov", KIND_FLOAT, {MATRIX, {"[5]", 1, 2}}, .binary = cov},
@@ -644,12 +657,12 @@ static const Case cases[] = {
     {"jacobians", KIND_FLOAT, {SHAPED("[2, 3]")}, .unary = jacobians},
     {"custom_jvp", KIND_FLOAT, {MATRIX, SHAPED("[5]")}, .binary = custom_jvp},
 
-    {"matmul", KIND_NUMBER, {MATRIX, SHAPED("[5, 7]")}, .binary = frit_matmul},
+    {"matmul", KIND_NUMERIC, {MATRIX, SHAPED("[5, 7]")}, .binary = frit_matmul},
     {"conv", KIND_NUMBER, {SHAPED("[2, 5, 3]"), SHAPED("[3, 3, 2]")}, .binary = conv},
     {"conv in groups", KIND_FLOAT, {SHAPED("[2, 4, 5, 4]"), SHAPED("[3, 2, 2, 4]")}, .binary = conv_in_groups},
     {"conv by channel", KIND_FLOAT, {SHAPED("[2, 4, 5, 2]"), SHAPED("[3, 2, 1, 2]")}, .binary = conv_in_groups},
     {"conv_transpose", KIND_FLOAT, {SHAPED("[2, 2, 3, 4]"), SHAPED("[3, 2, 2, 4]")}, .binary = conv_transpose},
-    {"max_pool", KIND_ANY, {SHAPED("[2, 4, 5, 2]")}, .unary = max_pool},
+    {"max_pool", KIND_REAL, {SHAPED("[2, 4, 5, 2]")}, .unary = max_pool},
     {"avg_pool", KIND_NUMBER, {SHAPED("[2, 5, 3]")}, .unary = avg_pool},
     {"conv of a volume", KIND_FLOAT, {SHAPED("[2, 4, 2, 3, 2]"), SHAPED("[3, 2, 2, 1, 4]")}, .binary = conv_of_volume},
     {"conv_transpose of a volume", KIND_FLOAT, {SHAPED("[1, 2, 2, 2, 2]"), SHAPED("[3, 2, 2, 2, 2]")},
@@ -659,7 +672,7 @@ static const Case cases[] = {
     {"matmul by a vector", KIND_FLOAT, {CUBE, SHAPED("[5]")}, .binary = frit_matmul},
     {"matmul of vectors", KIND_FLOAT, {SHAPED("[5]"), SHAPED("[5]")}, .binary = frit_matmul},
     {"correlate", KIND_NUMBER, {SHAPED("[7]"), SHAPED("[3]")}, .binary = correlate},
-    {"vecdot", KIND_NUMBER, {MATRIX, SHAPED("[2, 1, 5]")}, .binary = vecdot},
+    {"vecdot", KIND_NUMERIC, {MATRIX, SHAPED("[2, 1, 5]")}, .binary = vecdot},
     {"tensordot", KIND_FLOAT, {CUBE, SHAPED("[2, 5, 3]")}, .binary = tensordot},
     {"einsum", KIND_FLOAT, {CUBE, SHAPED("[5, 3]"), SHAPED("[2, 2]")}, .general = einsum},
 
@@ -701,18 +714,18 @@ static const Case cases[] = {
     {"random_randint", KIND_INTEGER, {KEY, {"[7]", 0, 5}, {"[]", 9, 99}}, .general = randint},
     {"dropout", KIND_FLOAT, {KEY, MATRIX}, .binary = dropout},
 
-    {"scan", KIND_NUMBER, {MATRIX, {"[5]", -1, 1}, SHAPED("[4, 3, 1]")}, .general = scan_forward},
+    {"scan", KIND_NUMERIC, {MATRIX, {"[5]", -1, 1}, SHAPED("[4, 3, 1]")}, .general = scan_forward},
     {"scan in reverse", KIND_FLOAT, {MATRIX, {"[5]", -1, 1}, SHAPED("[4]")}, .general = scan_backward},
-    {"for", KIND_NUMBER, {MATRIX, {"[5]", -1, 1}}, .binary = fill_by_for},
+    {"for", KIND_NUMERIC, {MATRIX, {"[5]", -1, 1}}, .binary = fill_by_for},
     {"while", KIND_FLOAT, {{"[3, 5]", 1, 2}, {"[5]", 0.5, 1}}, .binary = grow_by_while},
-    {"cond", KIND_NUMBER, {SHAPED("bool[]"), MATRIX, SHAPED("[5]")}, .general = both_branches},
+    {"cond", KIND_NUMERIC, {SHAPED("bool[]"), MATRIX, SHAPED("[5]")}, .general = both_branches},
     {"checkpoint", KIND_FLOAT, {MATRIX, {"[5, 4]", -1, 1}}, .binary = checkpoint},
     {"nested control flow", KIND_FLOAT, {{"[2, 3]", 1, 2}, {"[3]", 0.5, 1}}, .binary = nested},
 
     {"stop_gradient", KIND_FLOAT, {MATRIX}, .unary = frit_stop_gradient, .no_gradient = true},
     {"variable", KIND_FLOAT, {MATRIX}, .unary = frit_variable},
     {"custom_vjp", KIND_FLOAT, {MATRIX, SHAPED("[5]")}, .binary = scaled_exp, .no_tangent = true},
-    {"vmap", KIND_NUMBER, {MATRIX, SHAPED("[4, 3]")}, .binary = mapped_product},
+    {"vmap", KIND_NUMERIC, {MATRIX, SHAPED("[4, 3]")}, .binary = mapped_product},
     {"barrier", KIND_ANY, {MATRIX}, .unary = frit_barrier},
 };
 /* clang-format on */
@@ -720,7 +733,7 @@ static const Case cases[] = {
 static Dice dice;
 
 static Node *random_input(Reference *reference, Type type, double low, double high) {
-    bool is_float = dtype_is(type.dtype, KIND_FLOAT);
+    bool is_float = dtype_is(type.dtype, KIND_INEXACT);
     if (low == high || type.dtype == FRIT_BOOL) {
         high = type.dtype == FRIT_BOOL ? 1 : is_float ? 2 : 4;
         low = type.dtype == FRIT_BOOL ? 0 : -high;

@@ -11,23 +11,31 @@ static bool is_weak_float(const frit_value *value) {
     return frit_value_is_weak(value) && frit_value_dtype(value) == FRIT_FLOAT64;
 }
 
-/* The first nine rows and columns are numpy.promote_types. */
+/* The first nine rows and columns are numpy.promote_types. G is 16 bytes. */
 Test(promote, every_pair_of_types) {
     static const char *const table[DTYPE_COUNT] = {
-        "b1 i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 f2 b2", "i1 i1 i2 i4 i8 i2 i4 i8 f8 f4 f8 f2 b2",
-        "i2 i2 i2 i4 i8 i2 i4 i8 f8 f4 f8 f2 b2", "i4 i4 i4 i4 i8 i4 i4 i8 f8 f4 f8 f2 b2",
-        "i8 i8 i8 i8 i8 i8 i8 i8 f8 f4 f8 f2 b2", "u1 i2 i2 i4 i8 u1 u2 u4 u8 f4 f8 f2 b2",
-        "u2 i4 i4 i4 i8 u2 u2 u4 u8 f4 f8 f2 b2", "u4 i8 i8 i8 i8 u4 u4 u4 u8 f4 f8 f2 b2",
-        "u8 f8 f8 f8 f8 u8 u8 u8 u8 f4 f8 f2 b2", "f4 f4 f4 f4 f4 f4 f4 f4 f4 f4 f8 f4 f4",
-        "f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8", "f2 f2 f2 f2 f2 f2 f2 f2 f2 f4 f8 f2 f4",
-        "b2 b2 b2 b2 b2 b2 b2 b2 b2 f4 f8 f4 b2",
+        "b1 i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 f2 b2 c8 cG",
+        "i1 i1 i2 i4 i8 i2 i4 i8 f8 f4 f8 f2 b2 c8 cG",
+        "i2 i2 i2 i4 i8 i2 i4 i8 f8 f4 f8 f2 b2 c8 cG",
+        "i4 i4 i4 i4 i8 i4 i4 i8 f8 f4 f8 f2 b2 c8 cG",
+        "i8 i8 i8 i8 i8 i8 i8 i8 f8 f4 f8 f2 b2 c8 cG",
+        "u1 i2 i2 i4 i8 u1 u2 u4 u8 f4 f8 f2 b2 c8 cG",
+        "u2 i4 i4 i4 i8 u2 u2 u4 u8 f4 f8 f2 b2 c8 cG",
+        "u4 i8 i8 i8 i8 u4 u4 u4 u8 f4 f8 f2 b2 c8 cG",
+        "u8 f8 f8 f8 f8 u8 u8 u8 u8 f4 f8 f2 b2 c8 cG",
+        "f4 f4 f4 f4 f4 f4 f4 f4 f4 f4 f8 f4 f4 c8 cG",
+        "f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 f8 cG cG",
+        "f2 f2 f2 f2 f2 f2 f2 f2 f2 f4 f8 f2 f4 c8 cG",
+        "b2 b2 b2 b2 b2 b2 b2 b2 b2 f4 f8 f4 b2 c8 cG",
+        "c8 c8 c8 c8 c8 c8 c8 c8 c8 c8 cG c8 c8 c8 cG",
+        "cG cG cG cG cG cG cG cG cG cG cG cG cG cG cG",
     };
     for (int a = 0; a < DTYPE_COUNT; a++) {
         for (size_t b = 0; b < DTYPE_COUNT; b++) {
             frit_dtype dtype = FRIT_BOOL;
             cr_assert_eq(frit_promote_types((frit_dtype)a, (frit_dtype)b, &dtype), FRIT_OK);
             cr_expect(table[a][3 * b] == frit_dtype_name(dtype)[0] &&
-                          table[a][3 * b + 1] - '0' == dtype_size(dtype),
+                          table[a][3 * b + 1] == "012345678.......G"[dtype_size(dtype)],
                       "%d with %zu gave %s", a, b, frit_dtype_name(dtype));
             cr_expect_eq(frit_value_dtype(frit_add(pair_of((frit_dtype)a), pair_of((frit_dtype)b))),
                          dtype);

@@ -77,10 +77,6 @@ static Node **unroll_graph(Reference *reference, const Graph *graph, Node *const
     return copies;
 }
 
-static bool is_float(const Node *node) {
-    return dtype_is(node->type.dtype, KIND_FLOAT);
-}
-
 /* The gradients, by `xs`, of half the sum of the squares of `ys`. NULL if there are none. */
 static Node **gradients_of(NodeVec ys, NodeVec xs) {
     Node **gradients = NEW_ARRAY(test_arena(), Node *, xs.count);
@@ -105,7 +101,8 @@ static bool compare(uint64_t seed, const Array *actual, const Array *expected) {
             gap = fmax(gap, difference);
         }
     }
-    cr_expect_leq(gap, 1e-3 * (1 + scale), "seed %d: off by %g in %g", (int)seed, gap, scale);
+    double tolerance = fmax(1e-3, 4 * float_epsilon(actual->type.dtype));
+    cr_expect_leq(gap, tolerance * (1 + scale), "seed %d: off by %g in %g", (int)seed, gap, scale);
     return scale > 0;
 }
 
@@ -115,7 +112,7 @@ static bool compare_gradients(uint64_t seed, Reference *reference) {
     NodeVec xs = {0};
     VEC_EACH (input, graph->inputs) {
         (void)VEC_PUSH(test_arena(), inputs, input->node);
-        if (is_float(input->node))
+        if (node_is_inexact(input->node))
             (void)VEC_PUSH(test_arena(), xs, input->node);
     }
     graph->effects.count = 0;
@@ -123,7 +120,7 @@ static bool compare_gradients(uint64_t seed, Reference *reference) {
     NodeVec ys = {0};
     NodeVec unrolled_ys = {0};
     VEC_EACH (output, graph->outputs) {
-        if (is_float(*output)) {
+        if (node_is_inexact(*output)) {
             (void)VEC_PUSH(test_arena(), ys, *output);
             (void)VEC_PUSH(test_arena(), unrolled_ys, copies[(*output)->id]);
         }

@@ -4,6 +4,7 @@
 #include "passes/fuse/fuse.h"
 #include "passes/schedule/gpu/schedule.h"
 #include "passes/simplify/simplify.h"
+#include "passes/split_complex.h"
 #include "support/generate.h"
 #include "support/tracing.h"
 
@@ -237,17 +238,20 @@ static bool has_race(const GpuSchedule *schedule) {
 Test(gpu_schedule, steps_of_one_launch_never_race_in_random_graphs) {
     for (uint64_t seed = 0; seed < 600; seed++) {
         Reference reference = generate_graph((Family)(seed % FAMILY_COUNT), seed);
-        Graph *stages[] = {frit_graph_new(), frit_graph_new(), frit_graph_new()};
+        Graph *stages[] = {frit_graph_new(), frit_graph_new(), frit_graph_new(), frit_graph_new(),
+                           frit_graph_new()};
         simplify(test_arena(), reference.graph, false, stages[0]);
         lower_routines(test_arena(), stages[0], false, 0, stages[1]);
         simplify(test_arena(), stages[1], false, stages[2]);
-        KernelList *list = fuse(test_arena(), stages[2]);
+        split_complex(test_arena(), stages[2], stages[3]);
+        simplify(test_arena(), stages[3], false, stages[4]);
+        KernelList *list = fuse(test_arena(), stages[4]);
         order_kernels(list);
         GpuTarget *target = target_with(yes);
         if (seed / FAMILY_COUNT % 2)
             *target = (GpuTarget){.busy_blocks = 1, .library_side = 2, .has_library = yes};
         cr_expect_not(has_race(schedule_for(list, target)), "seed %d", (int)seed);
-        for (int i = 0; i < 3; i++)
+        for (int i = 0; i < COUNT_OF(stages); i++)
             frit_graph_free(stages[i]);
         frit_graph_free(reference.graph);
         arena_free(test_arena());

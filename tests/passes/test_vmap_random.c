@@ -46,8 +46,8 @@ static Node **inline_results(Graph *graph, const Graph *source, NodeVec results,
 static void expect_lane(uint64_t seed, Reference *reference, Node *all, int lane, Node *one) {
     const Expected *actual = reference_value(reference, all);
     const Expected *expected = reference_value(reference, one);
-    for (int64_t i = 0; i < node_elements(one); i++) {
-        int64_t at = lane * node_elements(one) + i;
+    for (int64_t i = 0, count = array_elements(&expected->value); i < count; i++) {
+        int64_t at = lane * count + i;
         if (!expected_allows(expected, i, array_get(&actual->value, at)) &&
             array_number(&actual->value, at) != array_number(&expected->value, i))
             cr_assert_fail("seed %" PRIu64 ", lane %d, element %d: %.9g, not %.9g", seed, lane,
@@ -60,9 +60,9 @@ static void expect_lane(uint64_t seed, Reference *reference, Node *all, int lane
 static void output_gradients(Graph *graph, Node *y) {
     NodeVec xs = {0};
     VEC_EACH (input, graph->inputs)
-        if (node_is_float(input->node))
+        if (node_is_inexact(input->node))
             (void)VEC_PUSH(test_arena(), xs, input->node);
-    if (!node_is_float(y) || !xs.count)
+    if (!node_is_inexact(y) || !xs.count)
         return;
     frit_vjp(&y, &y, 1, xs.items, xs.count, xs.items);
     if (graph->status &&

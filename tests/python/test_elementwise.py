@@ -132,8 +132,6 @@ def test_other_objects_are_not_operands() -> None:
     assert (x == None, x != "a") == (False, True)  # noqa: E711
     with pytest.raises(TypeError, match="unsupported operand"):
         x + None
-    with pytest.raises(TypeError, match="complex"):
-        x * 1j
     with pytest.raises(TypeError, match="unhashable"):
         hash(x)
 

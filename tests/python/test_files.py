@@ -268,8 +268,8 @@ def test_a_bad_npz_file_is_refused(tmp_path):
     np.savez(path, x=np.array([{}]))
     with pytest.raises(ValueError, match=r"x\.npz cannot be read .* Object arrays"):
         frit.load(path)
-    np.savez(path, x=np.complex64([1]))
-    with pytest.raises(TypeError, match="'x' has the element type complex64"):
+    np.savez(path, x=np.clongdouble([1]))
+    with pytest.raises(TypeError, match="'x' has the element type complex256"):
         frit.load(path)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match=r"x\.npz cannot be read"):

@@ -107,13 +107,12 @@ def test_a_capsule_that_nobody_takes_is_freed() -> None:
 @pytest.mark.parametrize(
     "bad",
     [
-        np.zeros(2, np.complex64),
+        np.zeros(2, np.clongdouble),
         np.zeros(2, np.float16),
         np.array(["a"]),
         np.array([None]),
         np.zeros(2, "M8[s]"),
         np.timedelta64(1, "s"),
-        Producer(np.zeros(2, np.complex64)),
     ],
 )
 def test_element_types_that_frit_lacks(bad: Any) -> None:

@@ -40,6 +40,7 @@ np.trapezoid(m), np.trapezoid(m, v), np.trapezoid(m, m * m, axis=0), np.trapezoi
 np.isclose(s, s[:, None]), np.isclose(s, s * 1.000001, equal_nan=True), np.nan_to_num(s), np.nan_to_num(s, nan=1, posinf=2)
 np.select([m > 1, m > 0], [m, -m], 5), np.where([True, False, True, True], m, 0), np.einsum("ij,kj", m, m, optimize=True)
 np.zeros(2, like=m), np.ones((2, 1), int, like=m), np.full(2, v[0], like=m), np.array([v[0], 1], like=m), np.asarray(v, like=m)
+np.angle(m + 1j * v, deg=True), np.iscomplex(1j * m), np.isreal(m), m * np.isrealobj(m)
 m * np.ndim(m) * np.size(m) * np.size(m, 1) * np.shape(m)[0] * (not np.iscomplexobj(m)), np.empty(0, like=m), i.astype(np.result_type(i, 1))
 np.cbrt(s), np.fabs(s), np.rint(s), np.exp2(s), np.deg2rad(s), np.degrees(s), np.heaviside(s, 0.5), np.float_power(i, 2)
 np.fmax(s, s[:, None]), np.fmin(s, s[:, None]), np.fmod(s, s[:, None]), np.fmod(i, i[:, None]), np.reciprocal(i[:2]), *np.divmod(i, 4)
@@ -112,7 +113,7 @@ UNSUPPORTED = {
     "np.add(v, v, casting='unsafe')": "numpy.add with the keyword 'casting'",
     "np.pad(v, 1, 'mean')": "numpy.pad with mode='mean'",
     "np.histogram(v, 'auto')": "numpy.histogram with bins='auto'",
-    "np.multiply(v, 1j)": "numpy.multiply with an operand of complex128",
+    "np.multiply(v, np.longdouble(2))": "numpy.multiply with an operand of float128",
     "np.sum(m, 0, out=np.zeros(4))": "numpy.sum with a NumPy array",
 }
 

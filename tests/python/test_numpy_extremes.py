@@ -84,7 +84,7 @@ def test_slopes_at_the_edges() -> None:
         "np.multiply(x, Fraction(1, 2))",
         "np.add(x, 10**30)",
         "np.astype(x, np.float16)",
-        "np.sum(x, dtype=complex)",
+        "np.sum(x, dtype=np.clongdouble)",
         "np.exp(x, dtype=np.float16)",
     ],
 )

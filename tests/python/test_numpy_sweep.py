@@ -43,6 +43,7 @@ np.expand_dims(v, 0); np.squeeze(m[:1]); np.reshape(m, (2, 6)); np.transpose(m);
 np.fliplr(m); np.flipud(m); np.matrix_transpose(m); np.moveaxis(m, 0, 1); np.swapaxes(m, 0, 1)
 np.roll(m, 1); np.repeat(v, 2); np.take(v, [3, 0]); np.take_along_axis(v, np.array([1]), 0)
 np.diag(v); np.diagonal(m); np.tril(m); np.triu(m, 1); np.tril(v); np.triu(v, -1); np.real(m)
+np.angle(m); np.iscomplex(m); np.isreal(m); v * np.isrealobj(m)
 np.imag(m); v * np.ndim(m); v * np.size(m); v * np.shape(m)[0]; v * np.iscomplexobj(m)
 np.dot(m, v); np.dot(v, s); np.dot(s, m); np.inner(v, s); np.inner(m, m); np.outer(v, s)
 np.kron(v, s); np.kron(m, v); np.vdot(e, s); np.vdot(m, m); np.tensordot(v, s, 0); np.matmul(m, v)

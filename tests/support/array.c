@@ -68,7 +68,7 @@ Array array_parse(const char *text) {
     int64_t count = *next ? array_elements(&array) : 0;
     for (int64_t i = 0; i < count; i++) {
         const char *start = next;
-        array_set(&array, i, parse_scalar(array.type.dtype, start, &next));
+        array_set(&array, i, parse_scalar(dtype_real(array.type.dtype), start, &next));
         cr_assert_neq(next, start, "too few elements in \"%s\"", text);
     }
     cr_assert_eq(*next, 0, "too many elements in \"%s\"", text);
@@ -76,7 +76,8 @@ Array array_parse(const char *text) {
 }
 
 Scalar array_get(const Array *array, int64_t i) {
-    return scalar_load(array->type.dtype, array->data + i * dtype_size(array->type.dtype));
+    return scalar_load(array->type.dtype,
+                       array->data + i * dtype_size(dtype_real(array->type.dtype)));
 }
 
 double array_number(const Array *array, int64_t i) {
@@ -84,7 +85,7 @@ double array_number(const Array *array, int64_t i) {
 }
 
 void array_set(Array *array, int64_t i, Scalar value) {
-    int size = dtype_size(array->type.dtype);
+    int size = dtype_size(dtype_real(array->type.dtype));
     memcpy(array->data + i * size, &value, (size_t)size);
 }
 
@@ -98,7 +99,7 @@ bool scalars_match(frit_dtype dtype, Scalar a, Scalar b) {
 
 void expect_array(const Array *actual, const char *text, double tolerance, const char *label) {
     Array expected = array_parse(text);
-    frit_dtype dtype = expected.type.dtype;
+    frit_dtype dtype = dtype_real(expected.type.dtype);
     cr_assert(type_equal(&actual->type, &expected.type), "%s: got %s, expected %s", label,
               type_text(&actual->type).chars, text);
     for (int64_t i = 0; i < array_elements(actual); i++) {

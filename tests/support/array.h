@@ -22,8 +22,9 @@ Array array_new(Type type);
 /* The text gives every element, or else only the type, for zeros. */
 Array array_parse(const char *text);
 
+/* Here and below, each part of a complex number counts as an element. */
 static inline int64_t array_elements(const Array *array) {
-    return shape_elements(&array->type.shape);
+    return shape_elements(&array->type.shape) << dtype_is(array->type.dtype, KIND_COMPLEX);
 }
 
 Scalar array_get(const Array *array, int64_t i);

@@ -17,7 +17,7 @@ static Precision precision_of(frit_dtype dtype) {
 }
 
 static bool is_float(const Expected *x) {
-    return dtype_is(x->value.type.dtype, KIND_FLOAT);
+    return dtype_is(x->value.type.dtype, KIND_INEXACT);
 }
 
 static double number(const Expected *x, int64_t i) {
@@ -41,11 +41,11 @@ static double *new_doubles(int64_t count) {
     return NEW_ARRAY(test_arena(), double, count);
 }
 
-/* Runs the node with float64 in place of its element type. */
+/* Runs the node with float64 in place of its element type, or of that of its parts. */
 static double *run_on_doubles(const Node *node, const void *const *operands) {
     Node wide = *node;
-    wide.type.dtype = FRIT_FLOAT64;
-    double *result = new_doubles(node_elements(node));
+    wide.type.dtype = node_is_complex(node) ? FRIT_COMPLEX128 : FRIT_FLOAT64;
+    double *result = new_doubles(node_elements(node) << node_is_complex(node));
     interpret_node(&wide, operands, result);
     return result;
 }

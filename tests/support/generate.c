@@ -133,7 +133,7 @@ Node *replacement_for(Generator *g, Node *x) {
         break;
     }
     if (value && node_elements(value) == node_elements(x))
-        return build_reshape(build_cast(value, x->type.dtype), x->type.shape);
+        return build_reshape(cast_value(value, x->type.dtype), x->type.shape);
     return value_of_type(g, x->type);
 }
 
@@ -163,7 +163,8 @@ static void replace_inputs(Generator *g, int percent) {
             replace_input(g, input.node, value);
             /* The old contents are read once the new ones are known. */
             if (chance(g->dice, 25))
-                add_output(g, build_binary(OP_MAX, displace(g, value), input.node));
+                add_output(
+                    g, build_binary(OP_MAX, real_part(displace(g, value)), real_part(input.node)));
         }
     }
 }

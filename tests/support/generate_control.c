@@ -37,7 +37,7 @@ static Node *scalar(Generator *g, frit_dtype dtype, int64_t value, int percent_k
 }
 
 static Node *random_condition(Generator *g, int percent_true) {
-    Node *x = pick_value(g);
+    Node *x = real_part(pick_value(g));
     if (!node_elements(x) || chance(g->dice, 50))
         return scalar(g, FRIT_BOOL, chance(g->dice, percent_true), 20);
     Type type = {.dtype = x->type.dtype};

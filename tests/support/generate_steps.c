@@ -2,11 +2,18 @@
 #include "ir/routine/matrix.h"
 #include "support/generator.h"
 
+/* A complex math function is a hundred real ops, which would crowd out the rest. */
+static bool takes(Op op, frit_dtype dtype) {
+    if (dtype_is(dtype, KIND_COMPLEX))
+        return op_has(op, OP_EXTENDS) && (!op_has(op, OP_MATH) || op == OP_EXP);
+    return dtype_is(dtype, op_table[op].kinds);
+}
+
 static Op random_op(Generator *g, int operand_count, frit_dtype dtype) {
     for (;;) {
         Op op = (Op)roll(g->dice, 0, OP_COUNT - 1);
         if (op_is(op, CLASS_ELEMENTWISE) && op_table[op].operand_count == operand_count &&
-            op != OP_CAST && op != OP_BITCAST && dtype_is(dtype, op_table[op].kinds) &&
+            op != OP_CAST && op != OP_BITCAST && takes(op, dtype) &&
             (!op_has(op, OP_MATH) || chance(g->dice, 40)))
             return op;
     }
@@ -36,6 +43,8 @@ Node *step_binary(Generator *g, Node *x) {
 
 Node *step_convert(Generator *g, Node *x) {
     frit_dtype dtype = random_dtype(g, KIND_ANY);
+    if (node_is_complex(x) || dtype_is(dtype, KIND_COMPLEX))
+        return cast_value(x, dtype);
     bool same_size = dtype != FRIT_BOOL && x->type.dtype != FRIT_BOOL &&
                      dtype_size(dtype) == dtype_size(x->type.dtype);
     return same_size && chance(g->dice, 60) ? build_bitcast(x, dtype) : build_cast(x, dtype);
@@ -192,16 +201,17 @@ Node *step_scatter(Generator *g, Node *x) {
     if (!gather)
         return NULL;
     Op combine = x->type.dtype != FRIT_BOOL && chance(g->dice, 55) ? OP_ADD : OP_SELECT;
-    if (x->type.dtype != FRIT_BOOL && chance(g->dice, 20))
+    if (dtype_is(x->type.dtype, KIND_NUMBER) && chance(g->dice, 20))
         combine = ONE_OF(g->dice, rarer);
     Node *updates = chance(g->dice, 20) ? step_unary(g, gather) : value_of_type(g, gather->type);
-    return build_scatter(combine, x, updates, gather->operands + 1, gather->operand_count - 1);
+    return build_scatter(combine, x, build_cast(updates, x->type.dtype), gather->operands + 1,
+                         gather->operand_count - 1);
 }
 
 static Node *reduce(Generator *g, Node *x, AxisSet axes) {
     static const Op combines[] = {OP_MAX, OP_MIN, OP_MUL, OP_ADD, OP_ADD, OP_ADD, OP_ADD};
     int last = x->type.dtype == FRIT_BOOL ? 1 : COUNT_OF(combines) - 1;
-    return build_reduce(combines[roll(g->dice, 0, last)], x, axes);
+    return build_reduce(combines[roll(g->dice, node_is_complex(x) ? 2 : 0, last)], x, axes);
 }
 
 Node *step_reduce(Generator *g, Node *x) {
@@ -228,7 +238,7 @@ Node *step_sweep(Generator *g, Node *x) {
         return NULL;
     AxisSet axes =
         all_axes(rank) & ~all_axes(chance(g->dice, 70) ? rank - 1 : roll(g->dice, 0, rank - 1));
-    x = as_number(g, x);
+    x = as_number(g, real_part(x));
     do {
         Node *terms = chance(g->dice, 40) ? step_binary(g, x) : x;
         Node *total = reduce(g, terms, axes);
@@ -249,7 +259,7 @@ Node *step_sort(Generator *g, Node *x) {
         return NULL;
     int64_t count = x->type.shape.dims[node_rank(x) - 1];
     count = chance(g->dice, 30) ? roll(g->dice, 0, min64(count, 3)) : count;
-    return build_sort(x, roll(g->dice, 0, SORT_DESCENDS | SORT_GIVES_POSITIONS), count);
+    return build_sort(real_part(x), roll(g->dice, 0, SORT_DESCENDS | SORT_GIVES_POSITIONS), count);
 }
 
 Node *step_scan(Generator *g, Node *x) {
@@ -259,7 +269,7 @@ Node *step_scan(Generator *g, Node *x) {
     if (node_is_float(x) && chance(g->dice, 25))
         return build_linear_scan(value_of_type(g, x->type), x, axis);
     ScanMode mode = chance(g->dice, 40) ? SCAN_ADD : (ScanMode)roll(g->dice, SCAN_MUL, SCAN_MIN);
-    return build_scan(mode, as_number(g, x), axis);
+    return build_scan(mode, as_number(g, real_part(x)), axis);
 }
 
 /* The matrices have a dominant diagonal, so that errors stay small. LU gets their rows reversed. */
@@ -325,6 +335,7 @@ Node *step_dot(Generator *g, Node *x) {
 /* Most checks hold, in a way that the compiler cannot foresee. */
 Node *step_check(Generator *g, Node *x) {
     static const frit_status statuses[] = {FRIT_ERROR_VALUE, FRIT_ERROR_INDEX};
+    x = real_part(x);
     const Array *known = &reference_value(g->reference, x)->value;
     Node *other =
         chance(g->dice, 85) ? reference_input(g->reference, *known) : value_of_type(g, x->type);

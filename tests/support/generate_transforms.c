@@ -6,16 +6,12 @@
 
 enum { MOST_VARIABLES = 3 };
 
-static bool is_float(const Node *x) {
-    return dtype_is(x->type.dtype, KIND_FLOAT);
-}
-
 /* A float that `y` is made from, most often one from far back; or else `y`. */
 static Node *random_ancestor(Generator *g, Node *y) {
     Node *node = y;
     for (int tries = 0; tries < 40 && node->operand_count; tries++) {
         Node *operand = node->operands[roll(g->dice, 0, node->operand_count - 1)];
-        if (operand->op == OP_RULE || (operand->op != OP_LOOP && !is_float(operand)))
+        if (operand->op == OP_RULE || (operand->op != OP_LOOP && !node_is_inexact(operand)))
             continue;
         node = operand;
         y = node->op == OP_LOOP ? y : node;
@@ -34,7 +30,7 @@ static bool was_refused(Generator *g) {
 }
 
 Node *step_gradient(Generator *g, Node *y) {
-    if (!is_float(y))
+    if (!node_is_inexact(y))
         return NULL;
     Node *xs[MOST_VARIABLES];
     int count = roll(g->dice, 1, MOST_VARIABLES);
@@ -53,7 +49,7 @@ Node *step_gradient(Generator *g, Node *y) {
 }
 
 static Node *step_tangent(Generator *g, Node *y) {
-    if (!is_float(y))
+    if (!node_is_inexact(y))
         return NULL;
     Node *x = random_ancestor(g, y);
     Node *tangent = without_weakness(value_of_type(g, x->type));
@@ -93,7 +89,7 @@ static Node *step_vmap(Generator *g, Node *x) {
 
 static Node *step_custom_vjp(Generator *g, Node *x) {
     Node *argument = without_weakness(x);
-    if (!is_float(argument))
+    if (!node_is_inexact(argument))
         return NULL;
     frit_region *custom = frit_custom_vjp_begin(g->graph, &argument, 1);
     Node *y = build_binary(OP_ADD, argument, argument);

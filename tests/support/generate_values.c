@@ -92,8 +92,8 @@ Array random_array(Generator *g, Type type) {
     int extremes = g->extremes && chance(g->dice, 60) ? roll(g->dice, 1, 25) : 0;
     for (int64_t i = 0; i < array_elements(&array); i++)
         array_set(&array, i,
-                  chance(g->dice, extremes) ? extreme_scalar(g, type.dtype)
-                                            : ordinary_scalar(g, type.dtype, style));
+                  chance(g->dice, extremes) ? extreme_scalar(g, dtype_real(type.dtype))
+                                            : ordinary_scalar(g, dtype_real(type.dtype), style));
     return array;
 }
 
@@ -157,9 +157,15 @@ Node *without_weakness(Node *x) {
     return x;
 }
 
+Node *cast_value(Node *x, frit_dtype dtype) {
+    if (node_is_complex(x) && !dtype_is(dtype, KIND_COMPLEX))
+        x = build_binary(OP_SUB, real_part(x), imag_part(x));
+    return build_cast(x, dtype);
+}
+
 Node *fit_value(Node *x, Type type) {
     Shape shape = type.shape;
-    x = build_cast(x, type.dtype);
+    x = cast_value(x, type.dtype);
     if (node_elements(x) == shape_elements(&shape))
         return build_reshape(x, shape);
     int64_t have = node_elements(x);
@@ -187,7 +193,7 @@ void offer_value(Generator *g, Node *value) {
     if (!value || node_elements(value) > 2 * g->max_elements)
         return;
     const Expected *expected = reference_value(g->reference, value);
-    int64_t count = node_elements(value);
+    int64_t count = array_elements(&expected->value);
     int64_t useful = expected_sharp_elements(expected);
     for (int64_t i = 0; i < count; i++)
         useful -= isnan(array_number(&expected->value, i));

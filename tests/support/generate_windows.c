@@ -26,7 +26,8 @@ Node *step_window(Generator *g, Node *x) {
     if (x->type.dtype == FRIT_BOOL || chance(g->dice, 40))
         return windows;
     if (chance(g->dice, 50))
-        return build_reduce(chance(g->dice, 50) ? OP_MAX : OP_ADD, windows, 2U << axis);
+        return build_reduce(chance(g->dice, 50) && !node_is_complex(x) ? OP_MAX : OP_ADD, windows,
+                            2U << axis);
     return overlap_add(windows, axis, random_sliding(g, 3), extent);
 }
 

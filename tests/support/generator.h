@@ -36,6 +36,8 @@ Array random_array(Generator *g, Type type);
 Node *pick_value(Generator *g);
 /* A value of this type: from the pool if one can be made to fit, or else new. */
 Node *value_of_type(Generator *g, Type type);
+/* As build_cast, but a complex value that is to be real becomes the difference of its parts. */
+Node *cast_value(Node *x, frit_dtype dtype);
 /* Casts the elements of `x`, which has some, and repeats or cuts them to fill the shape. */
 Node *fit_value(Node *x, Type type);
 /* A value to take the memory of `x`, chosen so that writing it too early would show. */

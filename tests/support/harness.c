@@ -112,7 +112,7 @@ static void *add_memory(Call *call, const Trial *trial, size_t bytes, int alignm
 }
 
 static void *add_array(Call *call, const Trial *trial, const Type *type) {
-    return add_memory(call, trial, type_bytes(type), dtype_size(type->dtype));
+    return add_memory(call, trial, type_bytes(type), dtype_size(dtype_real(type->dtype)));
 }
 
 static Call make_call(const Reference *reference, const Program *program, const Trial *trial) {
@@ -193,7 +193,7 @@ static const char *find_value_fault(Reference *reference, const Node *node, void
     Array actual = {node->type, contents};
     int64_t wrong = 0;
     int64_t first = 0;
-    for (int64_t i = node_elements(node) - 1; i >= 0; i--) {
+    for (int64_t i = array_elements(&actual) - 1; i >= 0; i--) {
         if (!expected_allows(expected, i, array_get(&actual, i))) {
             wrong++;
             first = i;
@@ -201,12 +201,12 @@ static const char *find_value_fault(Reference *reference, const Node *node, void
     }
     if (!wrong)
         return NULL;
-    frit_dtype dtype = node->type.dtype;
+    frit_dtype dtype = dtype_real(node->type.dtype);
     return test_format("%%%d%s is %s, expected %s within %g; %" PRId64 " of %" PRId64 " are wrong",
-                       node->id, position_text(&node->type.shape, first),
+                       node->id, position_text(&node->type.shape, first >> node_is_complex(node)),
                        scalar_text(dtype, array_get(&actual, first)).chars,
                        scalar_text(dtype, array_get(&expected->value, first)).chars,
-                       expected->errors[first], wrong, node_elements(node));
+                       expected->errors[first], wrong, array_elements(&actual));
 }
 
 const char *compare_with_reference(Reference *reference, const Program *program,

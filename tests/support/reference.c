@@ -12,9 +12,8 @@ Node *reference_input(Reference *reference, Array contents) {
 
 Expected *expected_zeros(Type type) {
     Expected *zeros = NEW(test_arena(), Expected);
-    *zeros = (Expected){.value = array_new(type),
-                        .errors = NEW_ARRAY(test_arena(), double, shape_elements(&type.shape)),
-                        .exact = true};
+    *zeros = (Expected){.value = array_new(type), .exact = true};
+    zeros->errors = NEW_ARRAY(test_arena(), double, array_elements(&zeros->value));
     return zeros;
 }
 

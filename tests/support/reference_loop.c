@@ -53,7 +53,7 @@ static void copy_entry(Expected *stack, int64_t position, const Expected *entry)
 
 void read_steps(const Steps *steps, const Node *use, Expected *result) {
     int index = use->op == OP_RESULT ? use->result.position : use->history.output;
-    for (int64_t i = 0; i < node_elements(use); i++)
+    for (int64_t i = 0; i < array_elements(&result->value); i++)
         result->errors[i] = UNKNOWN;
     if (use->op == OP_RESULT)
         copy_entry(result, 0, steps->state[index]);
@@ -61,6 +61,6 @@ void read_steps(const Steps *steps, const Node *use, Expected *result) {
         Reference *step = &steps->taken.items[number];
         copy_entry(result, number, reference_value(step, step->graph->outputs.items[index]));
     }
-    for (int64_t i = 0; !steps->is_certain && i < node_elements(use); i++)
+    for (int64_t i = 0; !steps->is_certain && i < array_elements(&result->value); i++)
         result->errors[i] = UNKNOWN;
 }

@@ -14,7 +14,7 @@ static bool same_elements(const Node *x, const Node *y) {
     Array a = {x->type, (char *)x->constant.data};
     Array b = {y->type, (char *)y->constant.data};
     bool same = true;
-    for (int64_t i = 0; x->op == OP_CONSTANT && i < node_elements(x); i++)
+    for (int64_t i = 0; x->op == OP_CONSTANT && i < array_elements(&a); i++)
         same &= array_get(&a, i) == array_get(&b, i);
     return same;
 }
