@@ -110,25 +110,45 @@ static void *keep_compiling(void *opaque) {
     return NULL;
 }
 
-Test(cpu_load, a_child_forked_amid_compiles_can_compile) {
-    enum { WORKERS = 2, FORKS = 10, PATIENCE_SECONDS = 60 };
+static void amid_compiles(bool (*work)(void)) {
+    enum { WORKERS = 2, ROUNDS = 10 };
     Worker workers[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
         workers[i].prefix = (char)('a' + i);
         cr_assert_eq(pthread_create(&workers[i].thread, NULL, keep_compiling, &workers[i]), 0);
     }
-    for (int i = 0; i < FORKS; i++) {
-        pid_t child = fork();
-        if (child == 0) {
-            alarm(PATIENCE_SECONDS);
-            _exit(compile_and_run('z') ? 0 : 1);
-        }
-        int status = -1;
-        cr_expect(child > 0 && waitpid(child, &status, 0) == child && status == 0);
-    }
+    for (int i = 0; i < ROUNDS; i++)
+        cr_expect(work());
     stop = true;
     for (int i = 0; i < WORKERS; i++) {
         pthread_join(workers[i].thread, NULL);
         cr_expect(workers[i].right);
     }
 }
+
+static bool compile_here(void) {
+    return compile_and_run('z');
+}
+
+Test(cpu_load, threads_compile_at_once) {
+    amid_compiles(compile_here);
+}
+
+/* A sanitizer's allocator keeps its locks across a fork, so a child would wait for ever on one that
+ * a worker held. */
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+static bool compile_in_a_child(void) {
+    enum { PATIENCE_SECONDS = 60 };
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(PATIENCE_SECONDS);
+        _exit(compile_here() ? 0 : 1);
+    }
+    int status = -1;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+Test(cpu_load, a_child_forked_amid_compiles_can_compile) {
+    amid_compiles(compile_in_a_child);
+}
+#endif
