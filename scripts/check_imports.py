@@ -21,6 +21,8 @@ LAYERS = {
         "_custom_vjp",
         "_custom_jvp",
         "_vmap",
+        "_callbacks",
+        "debug",
     ],
     "compiling": ["_files", "_tracing", "_diagnostics", "_export", "_compile", "_library"],
     "the process": ["cache", "memory", "distributed"],

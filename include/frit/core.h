@@ -33,6 +33,7 @@ typedef enum frit_status {
     FRIT_ERROR_NAN,         /* a result would hold a NaN, while they are being hunted */
     FRIT_ERROR_FILE,        /* a file could not be read or written */
     FRIT_ERROR_DISTRIBUTED, /* another rank failed or disagrees, or MPI failed */
+    FRIT_ERROR_CALLBACK,    /* a function of frit/callback.h failed */
 } frit_status;
 
 /* The latest failure on this thread. The text is valid until the thread's next failure. */

@@ -4,6 +4,7 @@
 
 #include <frit/buffer.h>
 #include <frit/cache.h>
+#include <frit/callback.h>
 #include <frit/cancel.h>
 #include <frit/control.h>
 #include <frit/convolution.h>

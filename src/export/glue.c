@@ -145,8 +145,9 @@ static void print_cpu_launch(Text *text, const Launch *code, const char *entry_s
 
 static void print_executable(Glue *glue, const Executable *executable, const char *entry_symbol) {
     ALL_FIELDS(Executable, executable->array_count, executable->constants, executable->checks,
-               executable->exchanges, executable->workspace_bytes, executable->launch,
-               executable->cuda, executable->cuda_loads);
+               executable->exchanges, executable->has_collectives, executable->has_callbacks,
+               executable->workspace_bytes, executable->launch, executable->cuda,
+               executable->cuda_loads);
     Text *text = &glue->text;
     text_append(text, "  .executable = {\n    .array_count = %d, .workspace_bytes = %zu,\n",
                 executable->array_count, executable->workspace_bytes);

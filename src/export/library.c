@@ -58,7 +58,11 @@ static void add_routine(void *context) {
     Addition *addition = context;
     Arena *arena = &addition->library->arena;
     Routine *routine = &addition->routine;
-    if (routine->program->executable.exchanges.count)
+    if (routine->program->executable.has_callbacks)
+        arena_fail(arena, FRIT_ERROR_UNSUPPORTED,
+                   "export: the function has a callback, such as a debug print, and an exported "
+                   "library cannot reach this process");
+    if (routine->program->executable.has_collectives)
         arena_fail(arena, FRIT_ERROR_UNSUPPORTED,
                    "export: the function has a collective, such as all_reduce, and an exported "
                    "library cannot reach other ranks");

@@ -122,6 +122,8 @@ static void scan_field(Scanner *s, const Field *field, Node *node) {
     case FIELD_MESSAGE:
         *(const char **)field_in(field, node) = scan_string(s, "a message in quotes");
         break;
+    case FIELD_CALLBACK:
+        scan_fail(s, FRIT_ERROR_UNSUPPORTED, "a graph's text cannot hold a callback");
     }
 }
 

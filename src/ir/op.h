@@ -27,10 +27,13 @@ enum {
     OP_COMMUTES = 1,
     OP_COMPARES = 2, /* the result is bool */
     OP_MATH = 4, /* approximated, not correctly rounded; named as in libm, which lacks only sech2 */
-    OP_UNIQUE = 8,      /* never merged with an equal node */
-    OP_COLLECTIVE = 16, /* its result depends on other ranks */
-    OP_ROUTINE = 32,    /* it is no loop over a box, and has RoutineRules */
-    OP_EXTENDS = 128,   /* to complex operands, for which its builder composes it from real ops */
+    OP_UNIQUE = 8,       /* never merged with an equal node */
+    OP_COLLECTIVE = 16,  /* its result depends on other ranks */
+    OP_ROUTINE = 32,     /* it is no loop over a box, and has RoutineRules */
+    OP_EXTENDS = 128,    /* to complex operands, for which its builder composes it from real ops */
+    OP_CALLS_BACK = 256, /* it runs a function of the host */
+    /* The host does it, between kernels. So it stays where it was traced, and in that order. */
+    OP_EXCHANGES = OP_COLLECTIVE | OP_CALLS_BACK,
 };
 
 typedef struct OpInfo {

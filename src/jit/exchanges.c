@@ -34,20 +34,43 @@ static const char *phrase_for(Compilation *c, const Exchange *exchange, const Ty
     return keep_string(c, phrase.chars);
 }
 
-static Exchange exchange_of(Compilation *c, const Kernel *kernel) {
-    const Node *first = kernel->nodes.items[0];
-    Exchange exchange = {.kind = kind_of(first),
-                         .root = first->collective.root,
-                         .dtype = first->type.dtype,
-                         .elements = shape_elements(&kernel->exchange->message->type.shape),
-                         .offset = kernel->exchange->offset,
-                         .array_count = kernel->nodes.count};
-    const char **phrases = exchange.arrays =
-        NEW_ARRAY(&c->program->arena, const char *, exchange.array_count);
-    for (int i = 0; i < exchange.array_count; i++) {
-        phrases[i] = phrase_for(c, &exchange, &kernel->nodes.items[i]->type);
-        exchange.hash = hash_bytes(exchange.hash, phrases[i], strlen(phrases[i]) + 1);
+static void describe_collectives(Compilation *c, NodeVec nodes, Exchange *exchange) {
+    c->program->executable.has_collectives = true;
+    exchange->kind = kind_of(nodes.items[0]);
+    exchange->root = nodes.items[0]->collective.root;
+    exchange->array_count = nodes.count;
+    const char **phrases = exchange->arrays =
+        NEW_ARRAY(&c->program->arena, const char *, nodes.count);
+    for (int i = 0; i < nodes.count; i++) {
+        phrases[i] = phrase_for(c, exchange, &nodes.items[i]->type);
+        exchange->hash = hash_bytes(exchange->hash, phrases[i], strlen(phrases[i]) + 1);
     }
+}
+
+static const CallbackSite *describe_callback(Compilation *c, const Node *call, BufferVec parts) {
+    Arena *arena = &c->program->arena;
+    c->program->executable.has_callbacks = true;
+    arena_share(arena, call->callback->block);
+    CallbackSite *site =
+        arena_alloc(arena, 1, sizeof *site + (size_t)parts.count * sizeof(MessagePart));
+    site->callback = call->callback;
+    site->location = keep_string(c, location_suffix(&call->location).chars);
+    for (int i = 0; i < parts.count; i++) {
+        site->parts[i] = (MessagePart){parts.items[i]->offset, parts.items[i]->type.shape};
+        site->parts[i].lanes.rank = node_rank(call->operands[0]);
+    }
+    return site;
+}
+
+static Exchange exchange_of(Compilation *c, const Kernel *kernel) {
+    const Type *message = &kernel->exchange->message->type;
+    Exchange exchange = {.dtype = message->dtype,
+                         .elements = shape_elements(&message->shape),
+                         .offset = kernel->exchange->offset};
+    if (kernel->nodes.items[0]->op == OP_CALLBACK)
+        exchange.site = describe_callback(c, kernel->nodes.items[0], kernel->exchange->parts);
+    else
+        describe_collectives(c, kernel->nodes, &exchange);
     return exchange;
 }
 

@@ -38,7 +38,7 @@ static void exchange_all(const OpCall *call, Op op, Collective collective, Node 
             values[i] = results[i];
     }
     if (results && !call->graph->status)
-        build_check(build_arrived(results, count), FRIT_ERROR_INTERNAL, "a collective is missing");
+        build_effect(results, count);
 }
 
 static void end_collective(const OpCall *call, Node **values, int count) {

@@ -71,6 +71,7 @@ static bool can_make_nan(const Node *node) {
     case OP_SCATTER:
         return node_operation(node) == OP_ADD || node_operation(node) == OP_MUL;
     case OP_INPUT:
+    case OP_REPLY:
     case OP_SQRT:
     case OP_ADD:
     case OP_SUB:
@@ -91,6 +92,8 @@ static const char *origin_message(Arena *arena, const Node *node) {
         text_append(&text, "a NaN came in through argument %d", node->input.position);
     else if (node->op == OP_CONSTANT)
         text_append(&text, "a NaN came from a constant, or from arithmetic on constants");
+    else if (node->op == OP_REPLY)
+        text_append(&text, "a NaN came from a callback");
     else if (op_has(node->op, OP_COLLECTIVE))
         text_append(&text, "a NaN came from another rank, through %s", node_name(node));
     else

@@ -2,7 +2,8 @@
  *
  * It needs a simplified graph, in which complex nodes are only moved (ir/graph/complex.h), so it
  * does each such op once for each part. It leaves the parts interleaved, on a last axis of two,
- * only where other code sees the memory: in arguments, in results and around routines. */
+ * only where other code sees the memory: in arguments, in results, and around routines and
+ * callbacks. */
 #include "passes/split_complex.h"
 
 #include "ir/graph/build.h"
@@ -80,22 +81,27 @@ static SplitValue split_constant(const ComplexSplit *s, const Node *node) {
     return value;
 }
 
+/* The op on values as they are stored, with the attributes of `pattern`. */
+static SplitValue apply_to_stored(const ComplexSplit *s, const Node *node, Node pattern) {
+    Node **operands = NEW_ARRAY(s->arena, Node *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = as_stored(s, node->operands[i]);
+    if (!node_is_complex(node))
+        return (SplitValue){.parts = {graph_clone(s->split, &pattern, operands)}};
+    pattern.type = interleaved_type(&node->type);
+    return deinterleave(graph_clone(s->split, &pattern, operands), node);
+}
+
 static SplitValue split_routine(const ComplexSplit *s, const Node *node) {
     Node pattern = *node;
-    Node **operands = NEW_ARRAY(s->arena, Node *, node->operand_count);
     for (int i = 0; i <= node->operand_count; i++) {
         const Node *x = i ? node->operands[i - 1] : node;
-        if (i)
-            operands[i - 1] = as_stored(s, x);
         if (node_is_complex(x) && node_rank(x) == FRIT_MAX_RANK)
             graph_fail(s->split, FRIT_ERROR_LIMIT, "%s: a complex array may have at most %d axes",
                        node_name(node), FRIT_MAX_RANK - 1);
         pattern.routine.interleaved |= node_is_complex(x) << i;
     }
-    if (!node_is_complex(node))
-        return (SplitValue){.parts = {graph_clone(s->split, &pattern, operands)}};
-    pattern.type = interleaved_type(&node->type);
-    return deinterleave(graph_clone(s->split, &pattern, operands), node);
+    return apply_to_stored(s, node, pattern);
 }
 
 /* Operands that are not complex, such as indices, serve both parts. */
@@ -175,6 +181,8 @@ static SplitValue split_node(const ComplexSplit *s, const Node *node) {
         return (SplitValue){.parts = {as_stored(s, x[0]), as_stored(s, x[1])}};
     if (node->op == OP_REAL || node->op == OP_IMAG)
         return (SplitValue){.parts = {s->values[x[0]->id].parts[node->op == OP_IMAG]}};
+    if (node->op == OP_CALLBACK || node->op == OP_REPLY)
+        return apply_to_stored(s, node, *node);
     if (op_is(node->op, CLASS_CONTROL))
         return node->op == OP_LOOP ? split_loop(s, node) : split_loop_value(s, node);
     return op_has(node->op, OP_ROUTINE) ? split_routine(s, node) : split_each_part(s, node);

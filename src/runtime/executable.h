@@ -24,6 +24,7 @@ typedef struct Executable {
     VEC(ProgramConstant) constants;
     VEC(ProgramCheck) checks;
     VEC(Exchange) exchanges;
+    bool has_collectives, has_callbacks; /* among those */
     size_t workspace_bytes;
     Launch launch;        /* its entry is NULL if the code is for another processor */
     const CudaPlan *cuda; /* in place of `launch`, if the target is a GPU */

@@ -268,7 +268,7 @@ static frit_status run(const Program *program, Device *device, frit_buffer *cons
 static inline frit_status run_and_vote(const Program *program, bool is_refused, Device *device,
                                        frit_buffer *const *arguments, frit_buffer **movable,
                                        frit_buffer **results, int result_count) {
-    bool votes = program && program->executable.exchanges.count;
+    bool votes = program && program->executable.has_collectives;
     if (!program || (votes && transaction_begin()))
         return call_failed(results, result_count);
     frit_status status = FRIT_OK;

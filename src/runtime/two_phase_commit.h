@@ -10,7 +10,7 @@
 #ifndef FRIT_RUNTIME_TWO_PHASE_COMMIT_H
 #define FRIT_RUNTIME_TWO_PHASE_COMMIT_H
 
-#include <frit/core.h>
+#include "runtime/callback.h"
 
 typedef enum ExchangeKind {
     EXCHANGE_SUM,
@@ -19,14 +19,15 @@ typedef enum ExchangeKind {
     EXCHANGE_TO_ROOT,
 } ExchangeKind;
 
-/* One message, which the ranks change in place. */
+/* One message, which the ranks or a callback change in place. */
 typedef struct Exchange {
-    ExchangeKind kind;
-    int root;
     frit_dtype dtype;
     int64_t elements;
-    int64_t offset; /* in the workspace */
+    int64_t offset;           /* in the workspace */
+    const CallbackSite *site; /* or NULL, and the rest is for collectives */
 
+    ExchangeKind kind;
+    int root;
     /* What the ranks must agree on: a phrase for each array in the message, and a hash of those. */
     const char **arrays;
     int array_count;

@@ -55,9 +55,11 @@ NodeVec results_of(const Graph *graph);
 void bound_errors(const Node *node, const Expected *const *operands, bool flush_subnormals,
                   Expected *result);
 
-/* A parameter is only ever in a region that is being traced, and collectives need other ranks. */
+/* A parameter is only ever in a region that is being traced, and the tangent of a reply is never
+ * run. The rest need other ranks, or the host. */
 static inline bool has_reference(Op op) {
-    return op != OP_PARAMETER && op != OP_ARRIVED && !op_has(op, OP_COLLECTIVE);
+    return op != OP_PARAMETER && op != OP_UNDERIVED && op != OP_REPLY && op != OP_ARRIVED &&
+           !op_has(op, OP_EXCHANGES);
 }
 
 /* Takes a loop's steps. It keeps the list of operands, and changes it. */

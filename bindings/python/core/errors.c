@@ -101,8 +101,10 @@ static bool is_axis_failure(void) {
 void *raise_failure(void) {
     if (frit_last_status() == FRIT_ERROR_FILE)
         return raise_file_failure(errno);
-    if (frit_last_status() == FRIT_ERROR_CANCELLED && PyErr_Occurred())
-        return NULL; /* a signal handler has raised */
+    bool is_pythons =
+        frit_last_status() == FRIT_ERROR_CANCELLED || frit_last_status() == FRIT_ERROR_CALLBACK;
+    if (is_pythons && PyErr_Occurred())
+        return NULL; /* a signal handler or a callback has raised */
     const char *message = frit_last_error();
     PyObject *type = is_axis_failure() ? AxisError : exception_type(frit_last_status());
     if (strstr(message, " (at "))

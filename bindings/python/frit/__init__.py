@@ -7,6 +7,7 @@ import sys as _sys
 import typing as _typing
 
 from frit import cache as cache
+from frit import debug as debug
 from frit import distributed as distributed
 from frit import linalg as linalg
 from frit import memory as memory
@@ -28,6 +29,8 @@ from frit._autodiff import stop_gradient as stop_gradient
 from frit._autodiff import value_and_grad as value_and_grad
 from frit._autodiff import vjp as vjp
 from frit._base.libraries import add_environment_folders as _add_environment_folders
+from frit._callbacks import ShapeDtypeStruct as ShapeDtypeStruct
+from frit._callbacks import pure_callback as pure_callback
 from frit._compile import compile as compile
 from frit._compile import disable_compile as disable_compile
 from frit._control import checkpoint as checkpoint

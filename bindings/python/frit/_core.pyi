@@ -147,6 +147,7 @@ class _Ops:
     scan: Callable[..., list[Array]]
     associative_scan: Callable[..., list[Array]]
     top_k: Callable[..., list[Array]]
+    pure_callback: Callable[..., list[Array]]
     unique: Callable[..., list[Array]]
     for_loop: Callable[..., list[Array]]
     while_loop: Callable[..., list[Array]]

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "ir/graph/complex.h"
 #include "ir/graph/convolution.h"
+#include "ir/graph/layout.h"
 
 #include <string.h>
 
@@ -277,8 +278,25 @@ Node *build_all_reduce(Op combine, Node *x) {
     return build_collective(OP_ALL_REDUCE, x, (Collective){.combine = combine});
 }
 
-Node *build_arrived(Node *const *collectives, int count) {
-    return build_node(&(Node){.op = OP_ARRIVED}, (Type){.dtype = FRIT_BOOL}, collectives, count);
+Type reply_type(const Node *call, int position) {
+    const Shape *lanes = &call->operands[0]->type.shape;
+    Type type = call->callback->types[call->callback->argument_count + position];
+    for (int axis = 0; axis < lanes->rank; axis++)
+        type.shape = shape_with_axis(type.shape, axis, lanes->dims[axis]);
+    return type;
+}
+
+Node *build_reply(Node *call, int position) {
+    Node pattern = {.op = OP_REPLY, .reply.position = position};
+    return call ? build_node(&pattern, reply_type(call, position), &call, 1) : NULL;
+}
+
+Node *build_arrived(Node *const *nodes, int count) {
+    return build_node(&(Node){.op = OP_ARRIVED}, (Type){.dtype = FRIT_BOOL}, nodes, count);
+}
+
+void build_effect(Node *const *nodes, int count) {
+    build_check(build_arrived(nodes, count), FRIT_ERROR_INTERNAL, "an effect is missing");
 }
 
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count) {

@@ -61,7 +61,11 @@ Node *build_dot(Node *a, Node *b);
 
 Node *build_collective(Op op, Node *x, Collective collective);
 Node *build_all_reduce(Op combine, Node *x);
-Node *build_arrived(Node *const *collectives, int count);
+Type reply_type(const Node *call, int position);
+Node *build_reply(Node *call, int position);
+Node *build_arrived(Node *const *nodes, int count);
+/* Makes every call do the work of these nodes, though no result needs it. */
+void build_effect(Node *const *nodes, int count);
 
 /* The markers but `composite` are built by build_unary. */
 Node *build_composite(const CompositeRule *rule, Node *value, Node *const *arguments, int count);

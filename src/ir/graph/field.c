@@ -42,6 +42,7 @@ static const FieldChoice statuses[] = {
     {"nan", FRIT_ERROR_NAN},
     {"file", FRIT_ERROR_FILE},
     {"distributed", FRIT_ERROR_DISTRIBUTED},
+    {"callback", FRIT_ERROR_CALLBACK},
     {0},
 };
 
@@ -85,6 +86,8 @@ static const Field *const fields[OP_COUNT] = {
     [OP_ALL_REDUCE] = FIELDS({FIELD_CHOICE, "combine", AT(collective.combine), .choices = reductions}),
     [OP_FROM_ROOT]  = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),
     [OP_TO_ROOT]    = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),
+    [OP_CALLBACK]   = FIELDS({FIELD_CALLBACK, "function", AT(callback)}),
+    [OP_REPLY]      = FIELDS({FIELD_NUMBER, "index", AT(reply.position)}),
     [OP_LOOP]       = FIELDS({FIELD_NUMBER, "capacity", AT(loop.capacity)},
                              {FIELD_FLAG, "recomputes", AT(loop.recomputes), .is_optional = true}),
     [OP_RESULT]     = FIELDS({FIELD_NUMBER, "index", AT(result.position)}),
@@ -161,6 +164,8 @@ static bool keep_elements(Arena *arena, Elements *elements, size_t bytes) {
 bool attributes_keep(Arena *arena, Node *node) {
     if (node->op == OP_CONSTANT)
         return keep_elements(arena, &node->constant, type_bytes(&node->type));
+    if (node->op == OP_CALLBACK)
+        return arena_share(arena, node->callback->block);
     for (const Field *field = fields_of(node->op); field->name; field++) {
         const char **message =
             field->kind == FIELD_MESSAGE ? (const char **)field_in(field, node) : NULL;

@@ -18,6 +18,7 @@ typedef enum FieldKind {
     FIELD_PER_SPATIAL_AXIS, /* the same member of each Sliding */
     FIELD_RULE,             /* a composite's, by name */
     FIELD_MESSAGE,
+    FIELD_CALLBACK, /* which no text can hold */
 } FieldKind;
 
 typedef struct FieldChoice {

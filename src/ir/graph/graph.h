@@ -8,6 +8,7 @@
 #ifndef FRIT_IR_GRAPH_GRAPH_H
 #define FRIT_IR_GRAPH_GRAPH_H
 
+#include "base/callback.h"
 #include "base/hash.h"
 #include "base/shape.h"
 #include "base/text.h"
@@ -98,6 +99,8 @@ struct frit_value {
     union {
         Spacing spacing;       /* slice, pad. The largest is first, so that {0} clears all. */
         Collective collective; /* all_reduce, from_root, to_root */
+        const Callback *callback;
+        struct { int position; } reply;                       /* among its callback's results */
         struct { int position; } input;
         Elements constant;
         struct { int axis; } iota, concat;
@@ -144,7 +147,8 @@ struct frit_graph {
     VEC(const char *) output_names; /* of the first few outputs; NULL for one with no name */
     NodeVec effects;                /* in order */
     Passed passed;
-    Scope *scope;        /* of the nodes that are added now */
+    int retired_nodes; /* an evaluation leaves out the debug callbacks among so many first nodes */
+    Scope *scope;      /* of the nodes that are added now */
     VEC(Graph *) bodies; /* of the loops that were made in it, which it frees */
     bool wanted_input;   /* some op would have used an input's value, if that were a constant */
     Location location;
@@ -238,7 +242,13 @@ static inline bool node_is_work(const Node *node) {
 }
 
 static inline bool node_has_value(const Node *node) {
-    return node->op != OP_LOOP && node->op != OP_RULE && !op_is(node->op, CLASS_EFFECT);
+    return node->op != OP_LOOP && node->op != OP_RULE && node->op != OP_CALLBACK &&
+           !op_is(node->op, CLASS_EFFECT);
+}
+
+/* Whether a check is that of a token, and so only keeps work alive. */
+static inline bool check_is_effect(const Node *check) {
+    return check->operands[0]->op == OP_ARRIVED;
 }
 
 /* What a reduction or a scatter combines elements by. For any other node, its op. */

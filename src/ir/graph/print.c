@@ -65,6 +65,9 @@ static void print_field(Text *text, const Field *field, const Node *node) {
     case FIELD_MESSAGE:
         text_append_quoted(text, *(const char **)field_in(field, node));
         break;
+    case FIELD_CALLBACK:
+        text_append(text, "host");
+        break;
     }
 }
 
@@ -117,7 +120,11 @@ static void print_body(const GraphPrinter *outer, const Graph *graph);
 static void print_node(const GraphPrinter *p, const Node *node) {
     Text *text = p->text;
     text_append(text, "%*s%%%d = ", p->indent, "", p->numbers[node->id]);
-    if (node->op != OP_LOOP)
+    if (node->op == OP_CALLBACK && p->weights->file)
+        arena_fail(text->arena, FRIT_ERROR_UNSUPPORTED,
+                   "a graph file cannot hold a callback, such as a debug print%s",
+                   location_suffix(&node->location).chars);
+    if (node->op != OP_LOOP && node->op != OP_CALLBACK)
         text_append(text, "%s ", type_text(&node->type).chars);
     text_append(text, "%s", op_table[node->op].name);
     for (int i = 0; i < node->operand_count; i++)

@@ -95,8 +95,9 @@ void graph_run(Graph *graph, Arena *arena, void (*work)(void *context), void *co
 Node *checks_passed(Graph *graph) {
     Passed *passed = &graph->passed;
     for (; passed->checks < graph->effects.count && !graph->status; passed->checks++) {
-        Node *condition = graph->effects.items[passed->checks]->operands[0];
-        passed->all = combine_optional(OP_AND, passed->all, condition);
+        const Node *check = graph->effects.items[passed->checks];
+        if (!check_is_effect(check))
+            passed->all = combine_optional(OP_AND, passed->all, check->operands[0]);
     }
     return passed->all ? passed->all : build_bool(graph, true);
 }
@@ -105,11 +106,11 @@ static Node *status_code(Graph *graph, int code) {
     return build_scalar(graph, FRIT_INT32, scalar_from_int(FRIT_INT32, code));
 }
 
-/* Whether the region's loop, or one that a later step of it runs, has no bound on its steps. */
-static bool might_not_end(const Region *region) {
+/* Whether the region's loop must take no step after one in which a check has failed. */
+static bool stops_at_failure(const Region *region) {
     const NodeVec *nodes = &region->graph->nodes;
     for (int id = region->first_node; region->capacity > 1 && id < nodes->count; id++)
-        if (nodes->items[id]->op == OP_LOOP && nodes->items[id]->loop.capacity == UNBOUNDED)
+        if (node_needs_checks(nodes->items[id]))
             return true;
     return region->capacity == UNBOUNDED;
 }
@@ -123,11 +124,20 @@ static int carry_status(Region *region, NodeVec checks) {
         status = build_select(is_zero(status), code, status);
     }
     region_set_next(region, region->carries.count - 1, status);
-    if (status && might_not_end(region)) {
+    if (status && stops_at_failure(region)) {
         Carry *running = &region->carries.items[LOOP_RUNNING];
         running->next = both(running->next ? running->next : running->current, is_zero(status));
     }
     return region->carries.count - 1;
+}
+
+static void carry_token(Region *region, Node *token) {
+    if (!region->token)
+        region->token = region_yield(region, token);
+    else
+        region_set_next(
+            region, region->token,
+            build_arrived((Node *[]){region->carries.items[region->token].next, token}, 2));
 }
 
 static void check_status(Node *status, NodeVec checks) {
@@ -365,7 +375,13 @@ Graph *region_close(Region *region, NodeVec *captures) {
 void region_suspend(Region *region) {
     if (!region)
         return;
-    region->checks = checks_of(region);
+    NodeVec checks = checks_of(region);
+    region->checks.count = 0;
+    VEC_EACH (check, checks)
+        if (check_is_effect(*check))
+            carry_token(region, (*check)->operands[0]);
+        else
+            (void)PUSH_OR_FAIL(region->graph, region->checks, *check);
     region->status = region->checks.count ? carry_status(region, region->checks) : 0;
     region_abandon(region);
 }
@@ -380,6 +396,8 @@ Node *region_finish(Region *region) {
     Node *loop = build_node(&pattern, (Type){0}, lifting.operands.items, lifting.operands.count);
     if (region->checks.count)
         check_status(build_result(loop, region->status), region->checks);
+    if (region->token)
+        build_effect((Node *[]){build_result(loop, region->token)}, 1);
     return graph->status ? NULL : loop;
 }
 

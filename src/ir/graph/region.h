@@ -13,7 +13,9 @@
  * entries past the steps taken are unspecified.
  *
  * A body is traced in the enclosing graph, inside a scope, and lifted out when the region ends. A
- * body has no effects: its checks become a carried status, which is checked after the loop. */
+ * body has no effects: its checks become a carried status, and its other effects a carried token.
+ * Both are checked after the loop. Nothing else reads the token, so a copy of the loop, as in a
+ * derivative, repeats no effect. */
 #ifndef FRIT_IR_GRAPH_REGION_H
 #define FRIT_IR_GRAPH_REGION_H
 
@@ -45,8 +47,8 @@ typedef struct Region {
     bool stands_alone;  /* for compiling: copy views and scalars in, and move array constants out */
     VEC(Carry) carries; /* by position */
     NodeVec outputs;
-    NodeVec checks; /* of a suspended region, with the position of their status */
-    int status;
+    NodeVec checks;    /* of a suspended region, that can fail */
+    int status, token; /* the positions of those carries, or 0 */
     VEC(Substitution) substitutions;
     Node *last_capture; /* if set, the loop's last operand, whether or not the body uses it */
 } Region;
@@ -108,7 +110,7 @@ static inline void region_set_next(Region *region, int position, Node *next) {
         region->carries.items[position].next = next;
 }
 
-/* True if every check so far has passed. A loop that might never end runs only then. */
+/* True if every check so far has passed. What node_needs_checks names runs only then. */
 Node *checks_passed(Graph *graph);
 
 /* The body's input at a position, and its value for the next step: NULL unless it is a carry. */
@@ -144,8 +146,12 @@ Node *build_entry(Node *stack, Node *position);
  * copies by id. Call it inside an arena_run. */
 Node **graph_inline(Arena *arena, Graph *graph, const Graph *body, Node *const *inputs);
 
-/* Whether the node is a collective, or a loop that holds one. */
-bool node_communicates(const Node *node);
+/* Whether the node's op has one of these flags, or it is a loop that holds such a node. */
+bool node_holds(const Node *node, unsigned flags);
+
+/* Whether the node may act on what a failed check leaves: it is a loop that might then never end,
+ * or it calls back. */
+bool node_needs_checks(const Node *node);
 
 /* Which edges a mark spreads along. */
 typedef bool (*EdgeFilter)(const Node *user, const Node *operand);
@@ -155,7 +161,7 @@ typedef bool (*EdgeFilter)(const Node *user, const Node *operand);
 void spread_forward(const Graph *body, EdgeFilter filter, bool *marks);
 void spread_backward(const Graph *body, EdgeFilter filter, bool *marks);
 
-/* Marks the counter and the carries, and all that depends on a marked node. */
+/* Marks the counter, the carries and the exchanges, and all that depends on a marked node. */
 void mark_varying(const Graph *body, bool *marks);
 
 #endif

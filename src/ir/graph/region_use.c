@@ -88,12 +88,21 @@ void region_connect_copy(Region *region, const Graph *body, Node *const *copies)
         region_output(region, copies[(*output)->id]);
 }
 
-bool node_communicates(const Node *node) {
+bool node_holds(const Node *node, unsigned flags) {
     if (node->op == OP_LOOP)
         VEC_EACH (inner, node->loop.body->nodes)
-            if (node_communicates(*inner))
+            if (node_holds(*inner, flags))
                 return true;
-    return op_has(node->op, OP_COLLECTIVE);
+    return op_has(node->op, flags);
+}
+
+bool node_needs_checks(const Node *node) {
+    if (node->op != OP_LOOP)
+        return node->op == OP_CALLBACK;
+    VEC_EACH (inner, node->loop.body->nodes)
+        if (node_needs_checks(*inner))
+            return true;
+    return node->loop.capacity == UNBOUNDED;
 }
 
 /* Whether that changed anything. */
@@ -134,5 +143,7 @@ void mark_varying(const Graph *body, bool *marks) {
     marks[body->inputs.items[LOOP_COUNTER].node->id] = true;
     VEC_EACH (input, body->inputs)
         marks[input->node->id] |= input->update != NULL;
+    VEC_EACH (node, body->nodes)
+        marks[(*node)->id] |= op_has((*node)->op, OP_EXCHANGES);
     spread_forward(body, NULL, marks);
 }

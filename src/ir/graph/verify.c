@@ -48,7 +48,8 @@ static int data_end(const Node *node) {
         return 1;
     if (node->op == OP_SCATTER)
         return 2;
-    return node->op == OP_ARRIVED ? 0 : node->operand_count;
+    bool has_none = node->op == OP_ARRIVED || node->op == OP_CALLBACK || node->op == OP_REPLY;
+    return has_none ? 0 : node->operand_count;
 }
 
 static frit_status verify_dtypes(const Node *node) {
@@ -237,6 +238,34 @@ static frit_status verify_collective(const Node *node) {
     return require_result(node, shape_equal(operand_shape(node, 0), &node->type.shape));
 }
 
+/* Whether the array has the bytes of this type for each lane, or for all along some axes. */
+static bool is_for_lanes(const Type *array, const Shape *lanes, const Type *each) {
+    for (int axis = 0; axis < lanes->rank && axis < array->shape.rank; axis++)
+        if (array->shape.dims[axis] != lanes->dims[axis] && array->shape.dims[axis] != 1)
+            return false;
+    Type rest = {array->dtype, shape_without(&array->shape, all_axes(lanes->rank))};
+    return array->shape.rank >= lanes->rank && type_bytes(&rest) == type_bytes(each);
+}
+
+static frit_status verify_callback(const Node *node) {
+    const Callback *callback = node->callback;
+    bool fits = callback && node->operand_count == 1 + callback->argument_count &&
+                node->operands[0]->type.dtype == FRIT_BOOL;
+    for (int i = 1; fits && i < node->operand_count; i++)
+        fits =
+            is_for_lanes(&node->operands[i]->type, operand_shape(node, 0), &callback->types[i - 1]);
+    return require(node, fits, "it takes a condition, and the arguments of its function");
+}
+
+static frit_status verify_reply(const Node *node) {
+    const Node *call = node->operands[0];
+    int position = node->reply.position;
+    if (call->op != OP_CALLBACK || position < 0 || position >= call->callback->result_count)
+        return reject(node, FRIT_ERROR_VALUE, "it is not a result of a callback");
+    const Type *each = &call->callback->types[call->callback->argument_count + position];
+    return require_result(node, is_for_lanes(&node->type, operand_shape(call, 0), each));
+}
+
 static frit_status verify_loop(const Node *node) {
     const Graph *body = node->loop.body;
     if (!body || body->effects.count || body->inputs.count != node->operand_count ||
@@ -376,6 +405,12 @@ static frit_status verify_shapes(const Node *node) {
     case OP_FROM_ROOT:
     case OP_TO_ROOT:
         return verify_collective(node);
+    case OP_CALLBACK:
+        return verify_callback(node);
+    case OP_REPLY:
+        return verify_reply(node);
+    case OP_UNDERIVED:
+        return require_result(node, shape_equal(operand_shape(node, 0), shape));
     case OP_ARRIVED:
         return require_result(node, !shape->rank);
     case OP_COMPOSITE:
@@ -397,8 +432,11 @@ static frit_status verify_shapes(const Node *node) {
     }
 }
 
-/* Whether operand `i` is the loop or rule that the node belongs to, which has no value. */
+/* Whether operand `i` is the loop, rule or callback that the node belongs to, which has no value.
+ */
 static bool is_owner(const Node *node, int i) {
+    if (node->operands[i]->op == OP_CALLBACK)
+        return node->op == OP_REPLY || node->op == OP_ARRIVED;
     return node->op == OP_RESULT || node->op == OP_HISTORY ||
            ((node->op == OP_CUSTOM || is_rule_tangent(node)) && i && i == node->operand_count - 1);
 }

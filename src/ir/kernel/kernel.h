@@ -140,10 +140,12 @@ static inline bool loop_may_end_early(const KernelLoop *loop) {
  */
 bool loop_is_parallel(const KernelLoop *loop);
 
-/* Collectives of one kind, whose arrays lie side by side and travel as one message, in place. They
- * are the kernel's nodes. */
+/* Arrays that lie side by side as one message, which the host changes in place. The kernel's nodes
+ * are collectives of one kind, with a part each; or one callback, whose parts are its operands and
+ * then its results. */
 typedef struct KernelExchange {
     Buffer *message;
+    BufferVec parts;
     int number;     /* among the program's, once that lists it */
     int64_t offset; /* of the message in the program's workspace, once a back end has planned it */
 } KernelExchange;

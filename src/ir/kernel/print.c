@@ -63,8 +63,9 @@ void kernel_print_summary(Text *text, const Kernel *kernel) {
         return;
     }
     if (kernel->kind == KERNEL_EXCHANGE) {
-        text_append(text, "exchange of %d array%s: %s", kernel->nodes.count,
-                    kernel->nodes.count == 1 ? "" : "s", node_name(kernel->nodes.items[0]));
+        text_append(text, "exchange of %d array%s: %s", kernel->exchange->parts.count,
+                    kernel->exchange->parts.count == 1 ? "" : "s",
+                    node_name(kernel->nodes.items[0]));
         return;
     }
     text_append(text, "%s ", kernel_kind_name(kernel->kind));

@@ -74,8 +74,9 @@ static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *cop
         operands[i] = copies[node->operands[i]->id];
     if (node->op == OP_LOOP)
         return copy_loop(e, node, operands);
-    /* Only the message of a check shows where a node came from. */
-    e->structure->location = op_is(node->op, CLASS_EFFECT) ? node->location : (Location){0};
+    /* Only the message of a failure shows where a node came from. */
+    bool can_fail = op_is(node->op, CLASS_EFFECT) || node->op == OP_CALLBACK;
+    e->structure->location = can_fail ? node->location : (Location){0};
     Node *copy = graph_clone(e->structure, node, operands);
     e->structure->location = (Location){0};
     return copy;
@@ -99,10 +100,19 @@ static Program *compile_structure(frit_lookup *lookup, void *context) {
     return frit_compile(e->structure, &options);
 }
 
-void evaluate_compiled(Evaluation *e) {
+/* No text stands for a callback, so its program is not kept. The code still is. */
+static void evaluate_once(Evaluation *e) {
+    Program *program = compile_structure(&(frit_lookup){0}, e);
+    require_made(e, program);
+    frit_status status =
+        frit_program_run(program, e->operands.items, e->operands.count, e->results, e->count);
+    frit_program_free(program);
+    arena_require(&e->arena, status);
+}
+
+static void evaluate_cached(Evaluation *e) {
     static ProgramCache cache;
     static const Options no_nan_checks = {.debug_nans = TOGGLE_OFF};
-    extract_structure(e);
     Text text = {.arena = &e->arena};
     text_append(&text, "%s\n", e->device->name);
     graph_print(&text, e->structure);
@@ -115,4 +125,9 @@ void evaluate_compiled(Evaluation *e) {
                                           e->results, e->count);
     frit_lookup_end(&lookup, true);
     arena_require(&e->arena, status);
+}
+
+void evaluate_compiled(Evaluation *e) {
+    extract_structure(e);
+    (evaluation_holds(e, OP_CALLS_BACK) ? evaluate_once : evaluate_cached)(e);
 }

@@ -44,7 +44,8 @@ static const bool *find_unknown(Evaluation *e) {
     bool *unknown = NEW_ARRAY(&e->arena, bool, e->graph->nodes.count);
     for (int id = 0; id < e->graph->nodes.count; id++) {
         const Node *node = e->graph->nodes.items[id];
-        unknown[id] = node->op == OP_PARAMETER || (is_for_later && node_communicates(node)) ||
+        unknown[id] = node->op == OP_PARAMETER ||
+                      (is_for_later && node_holds(node, OP_COLLECTIVE)) ||
                       (node->op == OP_INPUT && !e->arguments[node->input.position]);
         for (int i = 0; i < node->operand_count; i++)
             unknown[id] |= unknown[node->operands[i]->id];
@@ -65,9 +66,11 @@ static void select_part(Evaluation *e) {
                      "evaluate: value %d depends on an argument that is not known%s", i,
                      e->values[i]->scope ? ", or on a step of a loop that has not ended" : ""));
     /* A check in an open region may never be reached. */
-    VEC_EACH (effect, e->graph->effects)
-        if (!unknown[(*effect)->id] && !(*effect)->scope)
+    VEC_EACH (effect, e->graph->effects) {
+        bool is_retired = check_is_effect(*effect) && (*effect)->id < e->graph->retired_nodes;
+        if (!unknown[(*effect)->id] && !(*effect)->scope && !is_retired)
             (void)VEC_PUSH(&e->arena, e->part.effects, *effect);
+    }
     e->part.nodes = e->graph->nodes;
     e->uses = graph_count_uses(&e->arena, &e->part);
 }
@@ -181,10 +184,9 @@ static void find_device(Evaluation *e) {
         e->device = &cpu_device;
 }
 
-/* The interpreter knows of no other ranks. */
-static bool communicates(const Evaluation *e) {
+bool evaluation_holds(const Evaluation *e, unsigned flags) {
     VEC_EACH (node, e->part.nodes)
-        if (e->uses[(*node)->id] && node_communicates(*node))
+        if (e->uses[(*node)->id] && node_holds(*node, flags))
             return true;
     return false;
 }
@@ -193,7 +195,8 @@ static void evaluate(void *context) {
     Evaluation *e = context;
     select_part(e);
     find_device(e);
-    if (e->device != &cpu_device || communicates(e) ||
+    /* The interpreter knows of no other ranks, and of no host. */
+    if (e->device != &cpu_device || evaluation_holds(e, OP_EXCHANGES) ||
         (is_worth_compiling(e) && cpu_available() == FRIT_OK))
         evaluate_compiled(e);
     else

@@ -28,6 +28,9 @@ static inline void require_made(Evaluation *e, const void *handle) {
 }
 
 /* Computes the results of `part` on the device, by the program for its structure. */
+/* Whether node_holds is true of any node that is needed. */
+bool evaluation_holds(const Evaluation *e, unsigned flags);
+
 void evaluate_compiled(Evaluation *e);
 
 #endif

@@ -74,7 +74,7 @@ static bool can_plan_dot(const Node *dot) {
 }
 
 static bool can_plan(const Node *node) {
-    if (!node_elements(node) || op_has(node->op, OP_COLLECTIVE))
+    if (!node_elements(node) || op_has(node->op, OP_EXCHANGES))
         return false;
     if (node_is_complex(node) && node->op != OP_INPUT && !node_is_view(node))
         return false;

@@ -62,7 +62,7 @@ static void cross_interval(Problem *problem, State u, Node *from, Node *to) {
 /* Ranks might cut a step differently, and would then reach a collective unequally often. */
 static void refuse_collectives(Problem *problem) {
     VEC_EACH (node, problem->field.graph->nodes)
-        if (node_communicates(*node))
+        if (node_holds(*node, OP_COLLECTIVE))
             call_fail(&problem->call, FRIT_ERROR_UNSUPPORTED,
                       "a field that switches in time cannot hold a collective");
 }

@@ -34,15 +34,6 @@ static Location copy_location(Splice *s, Location location) {
     return s->renamed;
 }
 
-static bool might_not_end(const Node *node) {
-    if (node->op != OP_LOOP)
-        return false;
-    VEC_EACH (inner, node->loop.body->nodes)
-        if (might_not_end(*inner))
-            return true;
-    return node->loop.capacity == UNBOUNDED;
-}
-
 static Graph *copy_body(Splice *s, const Graph *source);
 
 static Node *copy_node(Splice *s, Graph *graph, const Node *node, Node *const *copies) {
@@ -53,10 +44,12 @@ static Node *copy_node(Splice *s, Graph *graph, const Node *node, Node *const *c
     else if (node_body(node))
         pattern.rule.body = copy_body(s, node->rule.body);
     graph->location = copy_location(s, node->location);
-    if (graph == s->call.graph && node_communicates(node))
+    if (graph == s->call.graph && node_holds(node, OP_COLLECTIVE))
         call_check_lockstep(&s->call);
-    if (graph == s->call.graph && s->passed && might_not_end(node))
-        operands[LOOP_RUNNING] = both(operands[LOOP_RUNNING], s->passed);
+    if (graph == s->call.graph && s->passed && node_needs_checks(node)) {
+        Node **condition = &operands[node->op == OP_LOOP ? LOOP_RUNNING : 0];
+        *condition = both(*condition, spread_like(s->passed, *condition));
+    }
     return graph_clone(graph, &pattern, operands);
 }
 

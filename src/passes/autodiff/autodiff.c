@@ -90,7 +90,7 @@ static void find_range(Autodiff *ad) {
 }
 
 static bool can_vary(const Node *node) {
-    return node_is_inexact(node) || node->op == OP_LOOP;
+    return node_is_inexact(node) || node->op == OP_LOOP || node->op == OP_CALLBACK;
 }
 
 bool derivative_flows(const Node *user, const Node *operand) {

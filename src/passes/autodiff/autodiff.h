@@ -74,8 +74,10 @@ Node **apply_forward_rule(Arena *arena, Node *rule, Node *const *tangents);
 /* A node that keeps the graph from being linear in its first `count` inputs, or else NULL. */
 const Node *find_nonlinear(Arena *arena, const Graph *graph, int count);
 
-/* Fails the graph if one of these tangents passes through a custom gradient, which has none. */
+/* Fails the graph if one of these tangents passes through a custom gradient or a pure callback,
+ * which have none. */
 void refuse_custom_tangents(Graph *graph, Node **tangents, int count);
+void refuse_underived(Graph *graph);
 
 /* Whether a change in the operand can change its user, as far as derivatives go. */
 bool derivative_flows(const Node *user, const Node *operand);

@@ -129,10 +129,16 @@ static const Node *find_rule_tangent(const Graph *graph, const Liveness *livenes
             continue;
         if (node->op == OP_LOOP)
             node = find_rule_tangent(node->loop.body, liveness->bodies[node->id]);
-        if (node && is_rule_tangent(node))
+        if (node && (is_rule_tangent(node) || node->op == OP_UNDERIVED))
             return node;
     }
     return NULL;
+}
+
+void refuse_underived(Graph *graph) {
+    graph_fail(graph, FRIT_ERROR_UNSUPPORTED,
+               "pure_callback has no derivative: give it one with custom_jvp or custom_vjp, or "
+               "use stop_gradient");
 }
 
 typedef struct TangentSearch {
@@ -147,6 +153,8 @@ static void search(void *context) {
     if (!found)
         return;
     s->graph->location = found->location;
+    if (found->op == OP_UNDERIVED)
+        refuse_underived(s->graph);
     graph_fail(
         s->graph, FRIT_ERROR_UNSUPPORTED,
         "jvp: a custom_vjp function has no forward-mode derivative; use grad or vjp. Nor can "

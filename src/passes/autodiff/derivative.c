@@ -304,6 +304,21 @@ static Node *derive_all_reduce(Node *node, Node **tangents) {
     return divide(build_all_reduce(OP_ADD, masked(chosen, tangents[0])), ties);
 }
 
+/* Any of the tangents serves to show that its replies vary. */
+static Node *derive_callback(Node *node, Node **tangents) {
+    int i = node->operand_count - 1;
+    while (!tangents[i])
+        i--;
+    return tangents[i];
+}
+
+/* Without the barrier, the tangent would be taken for a constant. */
+static Node *derive_reply(Node *node, Node **tangents) {
+    Node *operands[] = {build_unary(OP_BARRIER, build_like(node, NAN)),
+                        tangents[node->operand_count - 1]};
+    return build_node(&(Node){.op = OP_UNDERIVED}, node->type, operands, 2);
+}
+
 static const DerivativeRule rules[OP_COUNT] = {
     [OP_FLOOR] = derive_constant,
     [OP_CEIL] = derive_constant,
@@ -338,6 +353,9 @@ static const DerivativeRule rules[OP_COUNT] = {
     [OP_ALL_REDUCE] = derive_all_reduce,
     [OP_FROM_ROOT] = derive_linear,
     [OP_TO_ROOT] = derive_linear,
+    [OP_CALLBACK] = derive_callback,
+    [OP_REPLY] = derive_reply,
+    [OP_UNDERIVED] = derive_reply,
     [OP_COMPOSITE] = derive_composite,
     [OP_RULE] = derive_rule,
     [OP_CUSTOM] = derive_custom,

@@ -159,7 +159,7 @@ static bool is_worth_keeping(const Derivation *d, const Node *node, const bool *
     enum { COSTLY = 8 }; /* in op.def's units: a division, a square root or a math function */
     if (is_decision(node))
         return true;
-    if (d->loop->loop.recomputes || !fits_a_history(d, node))
+    if (d->loop->loop.recomputes || !node_has_value(node) || !fits_a_history(d, node))
         return false;
     /* Otherwise reading `x[0]` would keep the whole of a carry. */
     if (node->op == OP_GATHER ||
@@ -240,8 +240,7 @@ static NodeVec histories(Derivation *d) {
     keep_inner_histories(d);
     bool *varies = new_marks(d);
     VEC_EACH (node, d->body->nodes)
-        varies[(*node)->id] =
-            op_has((*node)->op, OP_COLLECTIVE) || (d->largest_carry && (*node)->op == OP_INPUT);
+        varies[(*node)->id] = d->largest_carry && (*node)->op == OP_INPUT;
     mark_varying(d->body, varies);
     const int *uses = graph_count_uses(&d->arena, d->body);
     int count = d->body->nodes.count;

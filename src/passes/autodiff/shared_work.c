@@ -27,7 +27,7 @@ SharedWork find_shared_work(Arena *arena, const Node *loop, const bool *reached,
     bool *is_worked = NEW_ARRAY(arena, bool, count);
     const int *uses = graph_count_uses(arena, body);
     VEC_EACH (node, body->nodes)
-        work.varies[(*node)->id] = (*node)->op == OP_LOOP || op_has((*node)->op, OP_COLLECTIVE);
+        work.varies[(*node)->id] = (*node)->op == OP_LOOP;
     mark_varying(body, work.varies);
     for (int id = 0; loop->loop.capacity > 1 && id < count; id++) {
         const Node *node = body->nodes.items[id];

@@ -171,6 +171,8 @@ void find_shares(const Transposition *step) {
         transpose_loop(step);
     else if (step->node->op == OP_RULE)
         transpose_rule(step);
+    else if (step->node->op == OP_UNDERIVED)
+        refuse_underived(step->node->graph);
     else if (step->node->op == OP_CONCAT)
         transpose_concat(step);
     else

@@ -48,11 +48,13 @@ typedef struct NodeFacts {
     const Kernel *noted_by;  /* the latest kernel to list it among its nodes */
     int round;               /* of exchanges, that it follows */
     int ready;               /* the round that its users follow */
+    Buffer *const *parts;    /* of a callback's message */
 } NodeFacts;
 
-/* What all ranks must reach in the same order: an exchange, or a loop that has one. */
+/* What must be reached in the order of the trace: an exchange, or a loop that has one. */
 typedef struct SyncPoint {
-    NodeVec collectives;
+    NodeVec nodes; /* as those of an exchange kernel, and likewise the parts */
+    BufferVec parts;
     const Node *loop;
 } SyncPoint;
 
@@ -93,6 +95,8 @@ void settle_updates(Fusion *fusion);
 void group_roots(Fusion *fusion);
 void push_indices(Fusion *fusion, const Group *group);
 void push_exchanges(Fusion *fusion);
+/* The kernels that copy a callback's operands into its message. */
+void push_callback(Fusion *fusion, const Group *group);
 
 /* For choose_roots: stores what the node needs of arrays that are overwritten by its time. */
 void store_early_reads(const Fusion *fusion, const Node *node);

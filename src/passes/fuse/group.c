@@ -221,7 +221,7 @@ static void place(RootGrouper *grouper, const Node *root) {
     Fusion *fusion = grouper->fusion;
     bool reduces = root->op == OP_REDUCE || root->op == OP_DOT;
     bool stands_alone = root->op == OP_DOT || facts_of(fusion, root)->is_written_in_pieces;
-    if (root->op == OP_RESULT || root->op == OP_HISTORY) {
+    if (root->op == OP_RESULT || root->op == OP_HISTORY || root->op == OP_REPLY) {
         add_member(grouper, root, (RootSite){group_of(grouper, root->operands[0]), PART_INNER});
         return;
     }

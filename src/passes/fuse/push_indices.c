@@ -348,6 +348,8 @@ void push_indices(Fusion *fusion, const Group *group) {
         push_loop(fusion, group);
     else if (op_has(group->anchor->op, OP_ROUTINE))
         push_routine(fusion, group->anchor);
+    else if (group->anchor->op == OP_CALLBACK)
+        push_callback(fusion, group);
     else if (group->anchor->op == OP_SCATTER)
         push_scatter(&pusher, group->anchor);
     else

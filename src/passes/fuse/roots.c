@@ -122,7 +122,7 @@ static bool is_copied(const Fusion *fusion, const Node *concat) {
 static void decide(const Fusion *fusion, const Node *node) {
     NodeFacts *facts = facts_of(fusion, node);
     facts->is_written_in_pieces = node->op == OP_SCATTER || node->op == OP_LOOP ||
-                                  op_has(node->op, OP_ROUTINE) ||
+                                  op_has(node->op, OP_ROUTINE | OP_CALLS_BACK) ||
                                   (node->op == OP_CONCAT && is_copied(fusion, node));
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];

@@ -206,7 +206,7 @@ static Graph *block_graph(BlockSearch *s, Graph *graph) {
 Graph *block_lanes(Arena *arena, Graph *graph, const Target *target, int threads) {
     /* Ranks must order their collectives alike, whatever each one's target. */
     VEC_EACH (node, graph->nodes)
-        if (node_communicates(*node))
+        if (node_holds(*node, OP_EXCHANGES))
             return NULL;
     return block_graph(&(BlockSearch){arena, target, threads, 0}, graph);
 }

@@ -353,7 +353,7 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return built(s, graph_add(s->simple, pattern));
     if (op_is(pattern->op, CLASS_MARKER) && pattern->op != OP_BARRIER)
         return x;
-    if (pattern->op != OP_ARRIVED && has_empty_operand(pattern))
+    if (pattern->op != OP_ARRIVED && pattern->op != OP_CALLBACK && has_empty_operand(pattern))
         return without_empty_operands(s, pattern);
     /* Otherwise `where(is_training, dropout(x), x)` would compute both, whatever the constant. */
     if (pattern->op == OP_SELECT && node_is_filled(x, &value))

@@ -45,10 +45,11 @@ static Rebuild begin_rebuild(Simplifier *s, const Scope *branch, const Graph *gr
 static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands);
 
 /* The outermost scope that has all of a node's operands. Work never leaves a branch, which may be
- * there to avoid it, and a collective stays put, since its operand may vary on another rank. */
+ * there to avoid it, and an exchange stays put: the host may act on it, or answer differently in
+ * each step. */
 static Scope *home_of(const Rebuild *r, const Node *node) {
     Scope *scope = r->s->simple->scope;
-    for (; scope != r->branch && !op_has(node->op, OP_COLLECTIVE); scope = scope->outer)
+    for (; scope != r->branch && !op_has(node->op, OP_EXCHANGES); scope = scope->outer)
         for (int i = 0; i < node->operand_count; i++)
             if (node->operands[i] && node->operands[i]->scope == scope)
                 return scope;

@@ -361,16 +361,44 @@ static Batched batch_collective(const Batch *batch, const Node *node, const Batc
     return widened(batch, node, (Node *[]){with_lanes(batch, operands[0], 0)}, 0);
 }
 
+/* If the lanes share its arguments, it is called once for all that reach it. */
+static Batched batch_callback(const Batch *batch, const Node *node, const Batched *operands) {
+    Node **arrays = NEW_ARRAY(batch->arena, Node *, node->operand_count);
+    bool differs = false;
+    for (int i = 1; i < node->operand_count; i++)
+        differs |= has_lanes(operands[i]);
+    arrays[0] = with_lanes(batch, operands[0], 0);
+    if (batch->active)
+        arrays[0] = select_lanes(batch->active, 0, arrays[0], zeros_like(arrays[0]));
+    for (int i = 0; differs && i < node->callback->result_count; i++) {
+        Type type = reply_type(node, i);
+        require_room_for_lanes(batch, &type.shape);
+    }
+    if (!differs)
+        arrays[0] = build_reduce(OP_MAX, arrays[0], 1);
+    for (int i = 1; i < node->operand_count; i++) {
+        Batch own = *batch;
+        own.lanes = has_lanes(operands[i]) ? batch->lanes : 1;
+        arrays[i] = differs ? with_lanes(&own, operands[i], 0) : operands[i].node;
+    }
+    return on_axis(graph_clone(batch->graph, node, arrays), differs ? 0 : NO_AXIS);
+}
+
+static Batched batch_reply(const Batch *batch, const Node *node, const Batched *operands) {
+    (void)batch;
+    return on_axis(build_reply(operands->node, node->reply.position), 0);
+}
+
 static Batched batch_arrived(const Batch *batch, const Node *node, const Batched *operands) {
-    Node **collectives = NEW_ARRAY(batch->arena, Node *, node->operand_count);
+    Node **nodes = NEW_ARRAY(batch->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
-        collectives[i] = operands[i].node;
-    return on_axis(build_arrived(collectives, node->operand_count), NO_AXIS);
+        nodes[i] = operands[i].node;
+    return on_axis(build_arrived(nodes, node->operand_count), NO_AXIS);
 }
 
 static Batched batch_check(const Batch *batch, const Node *node, const Batched *operands) {
     Node *holds = operands[0].node;
-    if (batch->active)
+    if (batch->active && !check_is_effect(node))
         holds = either(with_lanes(batch, operands[0], 0), is_not(batch->active));
     return on_axis(build_check(holds, node->check.status, node->check.message), NO_AXIS);
 }
@@ -391,6 +419,8 @@ static const BatchRule rules[OP_COUNT] = {
     [OP_ALL_REDUCE] = batch_collective,
     [OP_FROM_ROOT] = batch_collective,
     [OP_TO_ROOT] = batch_collective,
+    [OP_CALLBACK] = batch_callback,
+    [OP_REPLY] = batch_reply,
     [OP_ARRIVED] = batch_arrived,
     [OP_LOOP] = batch_loop,
     [OP_RESULT] = batch_result,

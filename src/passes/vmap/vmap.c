@@ -49,7 +49,8 @@ Node *guarded(const Batch *batch, Node *x, int axis) {
 Batched batch_node(const Batch *batch, const Node *node, const Batched *values) {
     Batched *operands = NEW_ARRAY(batch->arena, Batched, node->operand_count);
     Node **shared = NEW_ARRAY(batch->arena, Node *, node->operand_count);
-    bool needs_rule = op_is(node->op, CLASS_CONTROL) || node->op == OP_CHECK;
+    bool needs_rule = op_is(node->op, CLASS_CONTROL) || node->op == OP_CHECK ||
+                      (node->op == OP_CALLBACK && batch->active);
     for (int i = 0; i < node->operand_count; i++) {
         operands[i] = values[node->operands[i]->id];
         shared[i] = operands[i].node;

@@ -34,10 +34,12 @@ typedef struct ExchangeState {
 static bool take_part(void *call, int64_t kind) {
     ExchangeState *state = call;
     if (kind == SYNC_COMMIT) {
-        state->status = transaction_commit();
+        state->status = state->executable->has_collectives ? transaction_commit() : FRIT_OK;
     } else {
         const Exchange *exchange = &state->executable->exchanges.items[sync_exchange(0) - kind];
-        state->status = transaction_exchange(exchange, state->workspace + exchange->offset);
+        char *message = state->workspace + exchange->offset;
+        state->status = exchange->site ? call_back(exchange->site, message)
+                                       : transaction_exchange(exchange, message);
     }
     return !state->status;
 }

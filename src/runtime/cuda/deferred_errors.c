@@ -219,6 +219,14 @@ frit_status cuda_verify(const frit_buffer *buffer) {
     return gpu_leave(gpu, status ? status : report_known(&gpu->errors, buffer));
 }
 
+frit_status deferred_verify_arguments(Gpu *gpu, const Call *call) {
+    for (int i = 0; i < call->argument_count; i++)
+        if (settle_buffer(gpu, call->arguments[i]) ||
+            report_known(&gpu->errors, call->arguments[i]))
+            return frit_last_status();
+    return FRIT_OK;
+}
+
 static frit_status report_earliest(DeferredErrors *errors) {
     const CudaOutcome *earliest = errors->unreported;
     for (const CudaOutcome *other = earliest; other; other = other->next_unreported)

@@ -71,6 +71,9 @@ void deferred_remove_checks(struct Gpu *gpu, const Executable *executable, uint3
  * sets call->outcome and fills `setup`, which has room for two sources an argument. */
 frit_status deferred_prepare(struct Gpu *gpu, Call *call, uint32_t base, StatusSetup *setup);
 
+/* Waits until it is known whether any argument comes from a call that failed, and fails if so. */
+frit_status deferred_verify_arguments(struct Gpu *gpu, const Call *call);
+
 /* Adds a prepared outcome to the pending ones, once its call has been queued. */
 void deferred_track(DeferredErrors *errors, Outcome *outcome);
 

@@ -1,7 +1,10 @@
 /* Queues one call on a GPU: writes its frame, and launches the program's graphs.
  *
  * The frame is what base/cuda_plan.h describes, followed by the values of host numbers, and then by
- * either a StatusSetup or, for a call that cannot fail, a status that stays fine. */
+ * either a StatusSetup or a status of the call's own.
+ *
+ * A call that has callbacks gives up the device's lock during each, since they may use the device,
+ * or wait for a thread that does. So it has scratch memory of its own, and defers no error. */
 #include "base/integer.h"
 #include "runtime/cuda/load.h"
 
@@ -42,7 +45,9 @@ static void write_host_numbers(CallFrame *frame, const Call *call) {
 
 static frit_status write_status(CallFrame *frame, Call *call, const CudaLoad *load) {
     StatusSetup *setup = (StatusSetup *)&frame->words[frame->count];
-    if (deferred_prepare(load->gpu, call, load->check_base, setup))
+    if (call->executable->has_callbacks
+            ? deferred_verify_arguments(load->gpu, call)
+            : deferred_prepare(load->gpu, call, load->check_base, setup))
         return frit_last_status();
     if (call->outcome) {
         frame->words[0] = setup->status;
@@ -82,57 +87,120 @@ static frit_status launch_graph(const CudaLoad *load, int first) {
                       "launch a graph");
 }
 
-static frit_status run_steps(const CudaLoad *load, const Call *call, int at, int limit);
+/* A call whose first graph has been launched. */
+typedef struct Running {
+    CudaLoad *load;
+    const Call *call;
+    CUdeviceptr scratch, status;
+    bool has_called_back;
+} Running;
 
-static frit_status run_loop(const CudaLoad *load, const Call *call, int at) {
-    const CudaLoop *loop = &call->executable->cuda->steps.items[at].loop;
-    CUdeviceptr address = load->scratch + load->workspace_offset + (CUdeviceptr)loop->offset;
+static CUdeviceptr in_workspace(const Running *r, int64_t offset) {
+    return r->scratch + r->load->workspace_offset + (CUdeviceptr)offset;
+}
+
+/* Another call of the program may come in between, and suit the graphs to itself. */
+static frit_status call_back_unlocked(Running *r, const CallbackSite *site, void *message) {
+    CudaLoad *load = r->load;
+    r->has_called_back = true;
+    gpu_leave(load->gpu, FRIT_OK);
+    frit_status status = call_back(site, message);
+    gpu_return(load->gpu);
+    write_slots(&(CallFrame){.words = load->frame}, r->call, load);
+    return status ? status
+                  : load_graphs(load, r->call->executable->cuda, r->scratch, load->frame + 1);
+}
+
+static frit_status run_exchange(Running *r, const Exchange *exchange) {
+    Gpu *gpu = r->load->gpu;
+    CUdeviceptr message = in_workspace(r, exchange->offset);
+    if (!exchange->site)
+        return gpu_exchange(gpu, exchange, message);
+    size_t bytes = (size_t)exchange->elements;
+    Storage *stage = storage_new(&cpu_device, bytes);
+    bool failed =
+        !stage || gpu_download(gpu, stage->data, message, bytes) ||
+        call_back_unlocked(r, exchange->site, stage->data) ||
+        (exchange->site->callback->result_count && gpu_upload(gpu, message, stage->data, bytes));
+    storage_release(stage);
+    return failed ? frit_last_status() : FRIT_OK;
+}
+
+static frit_status commit(const Running *r) {
+    const Executable *executable = r->call->executable;
+    uint32_t word = CUDA_STATUS_FINE;
+    if (!executable->has_callbacks)
+        return gpu_commit(r->load->gpu, r->status, r->call->outcome);
+    if (gpu_download(r->load->gpu, &word, r->status, sizeof word))
+        return frit_last_status();
+    if (word != CUDA_STATUS_FINE)
+        return entry_status(executable, word);
+    return executable->has_collectives ? transaction_commit() : FRIT_OK;
+}
+
+static frit_status run_steps(Running *r, int at, int limit);
+
+static frit_status run_loop(Running *r, int at) {
+    const CudaLoop *loop = &r->call->executable->cuda->steps.items[at].loop;
     int64_t due = loop->most_trips;
     for (int64_t trip = 0; trip < loop->most_trips; trip++, due--) {
         bool reads =
             loop->trips == CUDA_TRIPS_TESTED || (loop->trips == CUDA_TRIPS_COUNTED && !trip);
-        if (reads && gpu_download(load->gpu, &due, address, sizeof due))
+        if (reads && gpu_download(r->load->gpu, &due, in_workspace(r, loop->offset), sizeof due))
             return frit_last_status();
         if (due <= 0)
             break;
-        if (run_steps(load, call, at + 1, at + 1 + loop->length))
+        if (run_steps(r, at + 1, at + 1 + loop->length))
             return frit_last_status();
     }
     return FRIT_OK;
 }
 
-static frit_status run_steps(const CudaLoad *load, const Call *call, int at, int limit) {
-    const CudaPlan *plan = call->executable->cuda;
+static frit_status run_steps(Running *r, int at, int limit) {
+    const Executable *executable = r->call->executable;
     frit_status status = FRIT_OK;
-    for (; !status && at < limit; at = step_after(load, plan, at)) {
-        const CudaStep *step = &plan->steps.items[at];
+    for (; !status && at < limit; at = step_after(r->load, executable->cuda, at)) {
+        const CudaStep *step = &executable->cuda->steps.items[at];
         if (step->kind == CUDA_STEP_LOOP)
-            status = run_loop(load, call, at);
+            status = run_loop(r, at);
         else if (step->kind == CUDA_STEP_EXCHANGE)
-            status = gpu_exchange(load->gpu, &call->executable->exchanges.items[step->exchange],
-                                  load->scratch + load->workspace_offset);
+            status = run_exchange(r, &executable->exchanges.items[step->exchange]);
         else if (step->kind == CUDA_STEP_COMMIT)
-            status = gpu_commit(load->gpu, load->frame[0], call->outcome);
+            status = commit(r);
         else
-            status = launch_graph(load, at);
+            status = launch_graph(r->load, at);
     }
     return status;
 }
 
-static frit_status queue_call(Gpu *gpu, Call *call) {
+static frit_status queue_in_scratch(Running *r, Call *call) {
     const CudaPlan *plan = call->executable->cuda;
-    CudaLoad *load = load_executable(gpu, call);
-    if (!load || gpu_reserve_scratch(gpu, load->scratch_bytes))
-        return frit_last_status();
-    CallFrame frame = {.words = load->frame, .address = gpu->scratch->address};
+    CudaLoad *load = r->load;
+    CallFrame frame = {.words = load->frame, .address = r->scratch};
     write_slots(&frame, call, load);
     write_host_numbers(&frame, call);
-    if (load_graphs(load, plan, frame.words + 1) || write_status(&frame, call, load) ||
+    if (load_graphs(load, plan, r->scratch, frame.words + 1) || write_status(&frame, call, load) ||
         send_frame(&frame, load) || launch_graph(load, 0))
         return frit_last_status();
     if (call->outcome)
-        deferred_track(&gpu->errors, call->outcome);
-    return run_steps(load, call, load->steps[0].end, plan->steps.count);
+        deferred_track(&load->gpu->errors, call->outcome);
+    r->status = frame.words[0];
+    return run_steps(r, load->steps[0].end, plan->steps.count);
+}
+
+static frit_status queue_call(Gpu *gpu, Running *r, Call *call) {
+    if (!(r->load = load_executable(gpu, call)))
+        return frit_last_status();
+    HeapRange *own = NULL;
+    if (call->executable->has_callbacks
+            ? !(own = gpu_allocate(gpu, r->load->scratch_bytes))
+            : gpu_reserve_scratch(gpu, r->load->scratch_bytes) != FRIT_OK)
+        return frit_last_status();
+    r->scratch = (own ? own : gpu->scratch)->address;
+    frit_status status = queue_in_scratch(r, call);
+    if (own)
+        gpu_free(gpu, own);
+    return status;
 }
 
 /* Modules, graphs and cuBLASLt take memory from the driver, and the pool's idle memory may be what
@@ -141,12 +209,14 @@ frit_status cuda_execute(Call *call) {
     Gpu *gpu = gpu_of(call->device);
     if (gpu_enter(gpu))
         return frit_last_status();
-    frit_status status = queue_call(gpu, call);
-    bool can_retry = !call->executable->exchanges.count || !transaction_has_voted();
+    Running r = {.call = call};
+    frit_status status = queue_call(gpu, &r, call);
+    bool can_retry =
+        !r.has_called_back && !(call->executable->has_collectives && transaction_has_voted());
     if (status == FRIT_ERROR_MEMORY && can_retry && heap_can_trim(&gpu->heap) && !gpu_trim(gpu)) {
         outcome_release(call->outcome);
         call->outcome = NULL;
-        status = queue_call(gpu, call);
+        status = queue_call(gpu, &r, call);
     }
     return gpu_leave_and_return_loans(gpu, status);
 }

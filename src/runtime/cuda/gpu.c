@@ -146,6 +146,12 @@ bool gpu_enter_quietly(Gpu *gpu) {
     return !driver_is_inherited() && !lock_and_push(gpu);
 }
 
+/* If the context cannot be made current, the next call of the driver says why. */
+void gpu_return(Gpu *gpu) {
+    pthread_mutex_lock(&gpu->lock);
+    (void)driver.context_push(gpu->context);
+}
+
 frit_status gpu_leave(Gpu *gpu, frit_status status) {
     driver.context_pop(&(CUcontext){NULL});
     pthread_mutex_unlock(&gpu->lock);

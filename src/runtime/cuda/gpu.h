@@ -70,6 +70,8 @@ bool gpu_is_open(Gpu *gpu);
 frit_status gpu_enter(Gpu *gpu);
 /* The same for finalisers, which leave the thread's last error alone. */
 bool gpu_enter_quietly(Gpu *gpu);
+/* Enters again, for a call that has left for a while and must end. */
+void gpu_return(Gpu *gpu);
 /* Returns `status`. */
 frit_status gpu_leave(Gpu *gpu, frit_status status);
 
@@ -161,7 +163,7 @@ frit_status blas_queue(const Gpu *gpu, const CudaMatmul *matmul, const BlasCall 
 
 /* two_phase_commit.c */
 
-frit_status gpu_exchange(Gpu *gpu, const Exchange *exchange, CUdeviceptr workspace);
+frit_status gpu_exchange(Gpu *gpu, const Exchange *exchange, CUdeviceptr message);
 /* Takes the final vote. `status` is the device address of the call's status word. */
 frit_status gpu_commit(Gpu *gpu, CUdeviceptr status, const Outcome *outcome);
 

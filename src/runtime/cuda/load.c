@@ -307,8 +307,9 @@ static CUdeviceptr locate(const CudaLoad *load, const CudaMatrix *matrix, const 
            (CUdeviceptr)matrix->offset;
 }
 
-frit_status load_graphs(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots) {
-    bool has_moved = move(&load->scratch, load->gpu->scratch->address);
+frit_status load_graphs(CudaLoad *load, const CudaPlan *plan, CUdeviceptr scratch,
+                        const uint64_t *slots) {
+    bool has_moved = move(&load->scratch, scratch);
     for (int i = 0; i < plan->steps.count; i++) {
         if (plan->steps.items[i].kind != CUDA_STEP_MATMUL)
             continue;

@@ -46,8 +46,9 @@ static inline int step_after(const CudaLoad *load, const CudaPlan *plan, int at)
 /* The call's executable on this GPU, where it is loaded on first need, or NULL with an error. */
 CudaLoad *load_executable(Gpu *gpu, const Call *call);
 
-/* Makes sure that the graphs are there, and suit the scratch memory and these slots. */
-frit_status load_graphs(CudaLoad *load, const CudaPlan *plan, const uint64_t *slots);
+/* Makes sure that the graphs are there, and suit this scratch memory and these slots. */
+frit_status load_graphs(CudaLoad *load, const CudaPlan *plan, CUdeviceptr scratch,
+                        const uint64_t *slots);
 
 /* Queues KERNEL_PROLOGUE, which load_executable has loaded. */
 CUresult queue_prologue(const Gpu *gpu, Prologue *prologue, CUstream stream);

@@ -2,8 +2,7 @@
  * device. */
 #include "runtime/cuda/gpu.h"
 
-frit_status gpu_exchange(Gpu *gpu, const Exchange *exchange, CUdeviceptr workspace) {
-    CUdeviceptr message = workspace + (CUdeviceptr)exchange->offset;
+frit_status gpu_exchange(Gpu *gpu, const Exchange *exchange, CUdeviceptr message) {
     if (job_has_one_rank())
         return transaction_exchange(exchange, NULL);
     if (exchange_takes_device_memory(exchange))

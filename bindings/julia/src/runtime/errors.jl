@@ -1,12 +1,12 @@
 # The library's failures, and the user's mistakes in traced code, as exceptions.
 
-export DIVIDE_ERROR, FritError, TraceError, check, checked, last_error, status_code,
+export CALLBACK_FAILURE, DIVIDE_ERROR, FritError, TraceError, check, checked, last_error, status_code,
     with_julia_sizes
 
 "The values of `frit_status` after `FRIT_OK`."
 const STATUSES =
     [:value, :type, :index, :overflow, :memory, :limit, :unsupported, :cancelled, :internal,
-     :device, :nan, :file, :distributed]
+     :device, :nan, :file, :distributed, :callback]
 
 status_code(status::Symbol) = Cint(findfirst(==(status), STATUSES)::Int)
 
@@ -46,10 +46,15 @@ end
 "The message of the check that stands for Julia's `DivideError`."
 const DIVIDE_ERROR = "DivideError: an integer is divided by zero, or the least one by -1"
 
+"The key under which a task holds what its latest callback threw."
+const CALLBACK_FAILURE = :frit_callback_failure
+
 @noinline function last_error()
     status = get(STATUSES, @c(frit_last_status()::Cint), :internal)
     message = unsafe_string(@c frit_last_error()::Cstring)
     status === :value && occursin(DIVIDE_ERROR, message) && return DivideError()
+    status === :callback && haskey(task_local_storage(), CALLBACK_FAILURE) &&
+        return pop!(task_local_storage(), CALLBACK_FAILURE)
     return FritError(status, with_julia_sizes(message))
 end
 

@@ -41,6 +41,7 @@ struct Plan
     results::Layout
     result_objects::Vector{Int} # for each leaf of `results`
     result_ties::Vector{Tie}    # among those, counted from the last
+    host_calls::Vector{Any}     # that its program points to
 end
 
 function assign!(container, key, value)

@@ -28,6 +28,7 @@ mutable struct Trace
     const bindings::IdDict{Any,Binding}    # of those
     const inputs::Vector{Value}
     const stores::Vector{Pair{Binding,Value}} # each change of an array, with the value before it
+    const host_calls::Vector{Any}             # that its graph points to
 end
 
 struct Traced

@@ -153,7 +153,7 @@ function record!(trace::Trace, f, flat::Flat)
                 Output[Output(leaf, value) for (leaf, value) in zip(fresh, outputs)],
                 sum(bytes_of, outputs; init = 0),
                 Assignment[entry.first for entry in assignments], results.layout,
-                Int[positions[leaf] for leaf in leaves], result_ties)
+                Int[positions[leaf] for leaf in leaves], result_ties, trace.host_calls)
     return Recording(trace, plan, flat.objects, outputs, updates)
 end
 

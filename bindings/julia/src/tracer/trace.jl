@@ -8,7 +8,7 @@ current_trace() = @something active_trace() throw(TraceError(STALE))
 function Trace(; cites_lines::Bool = false, freezes::Bool = false)
     graph = checked(@c frit_graph_new()::Ptr{Cvoid})
     return Trace(graph, cites_lines, freezes, C_NULL, Any[], IdDict{Any,Binding}(), Value[],
-                 Pair{Binding,Value}[])
+                 Pair{Binding,Value}[], Any[])
 end
 
 function Base.close(trace::Trace)

@@ -10,9 +10,10 @@ struct Program {
     PyObject ob_base;
     frit_program *program;
     Layout *results;
-    const char *gpu;  /* where it runs, or NULL for the CPU */
-    bool *is_donated; /* for each argument */
-    bool donates;     /* any of them */
+    PyObject *callbacks; /* as in a Trace */
+    const char *gpu;     /* where it runs, or NULL for the CPU */
+    bool *is_donated;    /* for each argument */
+    bool donates;        /* any of them */
     int argument_count, result_count;
     ArrayType *result_types;
     bool has_steady_time; /* so the time of one run foretells the next */
@@ -56,6 +57,7 @@ PyObject *program_compile(Trace *trace, Layout *results, const char *target, boo
     if (!program)
         return NULL;
     program->results = (Layout *)Py_NewRef(results);
+    program->callbacks = Py_XNewRef(trace->callbacks);
     program->gpu = is_gpu(trace->device) ? trace->device : NULL;
     PyThreadState *thread = PyEval_SaveThread();
     program->program = compile_graph(trace, target ? target : program->gpu, keep_source);
@@ -217,6 +219,7 @@ PyObject *program_call(Program *program, Array *const *arguments, int count) {
 
 static int program_traverse(Program *program, visitproc visit, void *arg) {
     Py_VISIT(program->results);
+    Py_VISIT(program->callbacks);
     return 0;
 }
 
@@ -226,6 +229,7 @@ static void program_dealloc(Program *program) {
     PyMem_Free(program->is_donated);
     PyMem_Free(program->result_types);
     Py_XDECREF(program->results);
+    Py_XDECREF(program->callbacks);
     Py_TYPE(program)->tp_free(program);
 }
 

@@ -1,4 +1,5 @@
 /* The rows of ops.def as functions, and the ops that need more than an expression. */
+#include "op/callback.h"
 #include "op/control.h"
 #include "op/op.h"
 

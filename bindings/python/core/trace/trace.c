@@ -31,6 +31,7 @@ static void trace_dealloc(Trace *trace) {
     frit_graph_free(trace->graph);
     Py_DECREF(trace->name);
     Py_XDECREF(trace->on_capture);
+    Py_XDECREF(trace->callbacks);
     Py_TYPE(trace)->tp_free(trace);
 }
 
@@ -173,11 +174,15 @@ frit_status trace_evaluate(Trace *trace, frit_value *const *values, int count,
                            frit_buffer **results) {
     if (is_gpu(trace->device) && upload_inputs(trace))
         return frit_last_status();
+    if (trace->kind == TRACE_COMPILED) /* they are for its calls */
+        frit_graph_retire_callbacks(trace->graph);
     LongCall call = is_brief(trace, values, count) ? (LongCall){0} : long_call_begin();
     frit_status status =
         frit_evaluate(trace->graph, trace->inputs, trace->input_count, values, count, results);
     long_call_end(call);
     trace->was_evaluated |= !status;
+    if (!status)
+        frit_graph_retire_callbacks(trace->graph);
     return status;
 }
 

@@ -33,10 +33,11 @@ struct Trace {
     size_t input_bytes;
     const Body *body; /* the innermost, or NULL */
     uint64_t body_count;
-    bool communicates; /* so evaluating it may wait for other ranks */
+    bool communicates; /* so evaluating it may wait for other ranks, or call back */
     bool is_entered;
     bool was_evaluated;    /* so the host may have seen the contents of its inputs */
     bool flush_subnormals; /* an option of whatever is compiled from it */
+    PyObject *callbacks;   /* a list of the functions that its graph calls; or NULL */
     PyObject *on_capture;  /* see captured_value; or NULL */
     Trace *outer;          /* what was current when it was entered */
 };
