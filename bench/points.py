@@ -419,6 +419,25 @@ def solving(full: bool) -> Iterator[Point]:
         yield call(name, kalman_gradient, *model, (1000, sensors))
 
 
+def total(_: System, x: Array, axis: int) -> Array:
+    return x.sum(axis=axis)
+
+
+def halves(_: bool) -> Iterator[Point]:
+    for dtype in ["float16", "bfloat16"]:
+        for name, function in [
+            ("product", lambda _, a, b: a * b),
+            ("gated tanh", lambda system, a, b: a * system.elementwise("tanh", b)),
+        ]:
+            yield call(f"{name} of 1021x1024", function, *[(1021, 1024)] * 2, dtype=dtype)
+        for axis in [0, 1]:
+            name = f"sum of 2039x2048 along {axis}"
+            yield call(name, functools.partial(total, axis=axis), (2039, 2048), dtype=dtype)
+        for form in ["NN", "NT"]:
+            for sides in [(1, 2039, 2048), (7, 2039, 2048), (127, 127, 127), (1024, 1024, 1024)]:
+                yield product(*sides, form, dtype=dtype)
+
+
 def cnn(full: bool) -> Iterator[Point]:
     sizes = [(1, 32, (3, 16, 10)), (31, 17, (3, 7, 13, 5)), (32, 32, (3, 64, 128, 10))]
     sizes += [(256, 8, (32, 32, 10)), (2, 127, (1, 8, 8, 3)), (16, 14, (127, 251, 10))] * full
@@ -461,6 +480,7 @@ FAMILIES = {
         rows,
         order,
         solving,
+        halves,
         cnn,
         gpt,
     ]

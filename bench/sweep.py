@@ -32,7 +32,7 @@ RETRIES = 3
 
 def fingerprint(result: Array) -> list[float]:
     """Sums with no cancellation, which change if elements are wrong or out of place."""
-    x = np.asarray(result).ravel()
+    x = np.asarray(result.float() if str(result.dtype) == "torch.bfloat16" else result).ravel()
     sample = x[:: 1 + x.size // 1009].astype(np.float64)
     weights = np.arange(sample.size) % 7 + 1
     return [x.size, float(np.abs(sample) @ weights), float(np.abs(sample + 1) @ weights)]

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import importlib
 import math
 from dataclasses import dataclass
 from itertools import pairwise
@@ -186,6 +187,8 @@ def starting_inputs(workload: Workload) -> list[Array]:
 
 
 def with_dtype(arrays: list[Array], dtype: str) -> list[Array]:
+    if dtype == "bfloat16":
+        importlib.import_module("ml_dtypes")  # which teaches NumPy the name
     return [x.astype(dtype, copy=False) if x.dtype.kind == "f" else x for x in arrays]
 
 

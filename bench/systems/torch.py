@@ -45,6 +45,8 @@ class Torch(System):
         return function
 
     def place(self, x: Array) -> Array:
+        if x.dtype.name == "bfloat16":
+            return self.place(x.astype(np.float32)).bfloat16()
         return torch.tensor(x.astype(np.int64) if x.dtype == np.int32 else x, device=self.device)
 
     def place_weights(self, x: Array) -> Array:

@@ -65,7 +65,7 @@ typedef struct CudaMatrix {
 /* product[rows, columns] = left[rows, depth] @ right[depth, columns], by cuBLASLt, without TF32.
  * No extent is 0 or over INT32_MAX. The product is in the workspace, and is not transposed. */
 typedef struct CudaMatmul {
-    frit_dtype dtype; /* float32 or float64 */
+    frit_dtype dtype; /* of the operands; the product has its working_dtype */
     int64_t batch, rows, columns, depth;
     CudaMatrix left, right, product;
 } CudaMatmul;

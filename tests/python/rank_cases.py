@@ -81,6 +81,17 @@ def values_of_every_type():
 
 
 @case
+def floats_of_16_bits():
+    """Their sum overflows, unless it is taken in float32."""
+    x = np.full((SIZE, 3), 2.0**15, np.float16)
+    x[:, 1] = np.arange(SIZE)
+    assert_array_equal(np.asarray(all_reduce(own(x), "mean")), x.mean(0), strict=True)
+    assert_array_equal(np.asarray(broadcast(own(x), LAST)), x[LAST], strict=True)
+    slope = frit.grad(lambda x: broadcast(x, 0).sum())(own(x).astype(frit.bfloat16))
+    assert slope.dtype == frit.bfloat16 and slope.tolist() == [SIZE * (RANK == 0)] * 3
+
+
+@case
 def maxima_of_nans_and_zeros():
     x = np.where(np.eye(SIZE), np.float32([[[np.nan]], [[0.0]]]), np.float32([[[9]], [[-0.0]]]))
     most = np.asarray(all_reduce(own(x.transpose(1, 0, 2)), "max"))

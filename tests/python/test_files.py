@@ -75,7 +75,7 @@ def test_frit_reads_what_the_safetensors_package_writes(path):
     assert_same(frit.load(path), assorted())
 
 
-def test_every_float_of_16_bits_is_widened_exactly(path):
+def test_every_float_of_16_bits_is_kept(path):
     bits = np.arange(1 << 16, dtype=np.uint16)
     size = bits.nbytes
     header = {
@@ -84,8 +84,13 @@ def test_every_float_of_16_bits_is_widened_exactly(path):
     }
     write(path, header, 2 * bits.tobytes())
     loaded = frit.load(path)
-    np.testing.assert_array_equal(loaded["h"], bits.view(np.float16).astype(np.float32))
-    assert np.asarray(loaded["b"]).tobytes() == (bits.astype(np.uint32) << 16).tobytes()
+    assert (loaded["h"].dtype, loaded["b"].dtype) == (frit.float16, frit.bfloat16)
+    frit.save(path, loaded)
+    assert all(np.asarray(x).tobytes() == bits.tobytes() for x in frit.load(path).values())
+
+    wide = frit.load(path, like=dict.fromkeys("hb", np.zeros(bits.shape, np.float32)))
+    np.testing.assert_array_equal(wide["h"], bits.view(np.float16).astype(np.float32))
+    assert np.asarray(wide["b"]).tobytes() == (bits.astype(np.uint32) << 16).tobytes()
 
 
 def test_any_layout_is_saved_row_major(path):

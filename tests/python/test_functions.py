@@ -391,7 +391,7 @@ def test_creation() -> None:
         (lambda x: frit.arange(0, 3, 0), ValueError, "arange"),
         (lambda x: frit.zeros(-1), ValueError, "zeros"),
         (lambda x: frit.zeros((1,) * 9), ValueError, "limit of 8"),
-        (lambda x: frit.zeros(1, dtype="float16"), TypeError, "float16"),
+        (lambda x: frit.zeros(1, dtype="longdouble"), TypeError, "float128"),
         (lambda x: frit.tanh("a"), TypeError, "tanh.*str"),
         (lambda x: frit.asarray([[1], [2, 3]]), ValueError, "shape"),
         (lambda x: frit.asarray([300], dtype=frit.int8), OverflowError, "300"),

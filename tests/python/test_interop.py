@@ -108,7 +108,7 @@ def test_a_capsule_that_nobody_takes_is_freed() -> None:
     "bad",
     [
         np.zeros(2, np.clongdouble),
-        np.zeros(2, np.float16),
+        np.zeros(2, np.longdouble),
         np.array(["a"]),
         np.array([None]),
         np.zeros(2, "M8[s]"),

@@ -83,9 +83,9 @@ def test_slopes_at_the_edges() -> None:
         "np.full_like(x, 'a', dtype=object)",
         "np.multiply(x, Fraction(1, 2))",
         "np.add(x, 10**30)",
-        "np.astype(x, np.float16)",
+        "np.astype(x, np.longdouble)",
         "np.sum(x, dtype=np.clongdouble)",
-        "np.exp(x, dtype=np.float16)",
+        "np.exp(x, dtype=np.longdouble)",
     ],
 )
 def test_what_frit_cannot_hold_is_left_to_numpy_or_else_refused(call: str) -> None:

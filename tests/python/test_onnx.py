@@ -129,7 +129,7 @@ def test_a_shape_may_come_from_shapes_but_not_from_arguments():
 
 
 def test_one_error_names_all_that_is_unsupported():
-    text = """g (float16[2] x, bool c) => (float y) {
+    text = """g (float8e5m2[2] x, bool c) => (float y) {
         a = NonZero(x)
         b = own.Mystery(a)
         d = own.Wrapper(b)
@@ -142,7 +142,7 @@ def test_one_error_names_all_that_is_unsupported():
         load(text)
     assert str(raised.value) == (
         "frit does not support Det; NonZero; Relu with the attribute novel; Unique; own.Mystery; "
-        "the element type float16"
+        "the element type float8e5m2"
     )
 
 

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <cuda.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -140,4 +141,13 @@ void *make_room(void *items, int count, size_t item_bytes) {
     if (count & (count - 1))
         return items;
     return or_abort(realloc(items, (count ? 2 * (size_t)count : 1) * item_bytes));
+}
+
+double from_float16(uint64_t bits) {
+    int exponent = (int)(bits >> 10 & 31);
+    double fraction = (double)(bits & 1023);
+    double size = exponent == 31 ? (fraction > 0 ? NAN : INFINITY)
+                  : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                                 : ldexp(fraction, -24);
+    return bits & 0x8000 ? -size : size;
 }

@@ -39,6 +39,8 @@ void *allocate(size_t bytes);
 void *duplicate(const void *data, size_t bytes);
 void *make_room(void *items, int count, size_t item_bytes);
 
+double from_float16(uint64_t bits);
+
 #define LIST(Item)   \
     struct {         \
         Item *items; \

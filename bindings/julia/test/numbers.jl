@@ -129,3 +129,22 @@ end
     @test Frit.gammaln(5) ≈ log(24) && Frit.i0e(0f0) == 1
     @test eltype(Frit.ndtr.(FritArray(Float32.(x)))) == Float32
 end
+
+@testset "floats of 16 bits" begin
+    x = Float16[-2.5, -0.0, 0, 0.1, 6e-8, 1000, 7]
+    rounded(x) = (x .* x .+ Float16(0.1), x ./ 3, Float32.(x), Float16.(Float64.(x) ./ 7), sort(x), x .< 0.1)
+    @test isequal(map(Array, @jit rounded(x)), rounded(x))
+    @test matches_julia(x -> (x * x', tanh.(x), x .+ 1f0, maximum(x), norm(x)), x[1:4]; rtol = 1e-2)
+    @test (@jit sum(ones(Float16, 8192))) === Float16(8192)
+
+    w = Frit.to_device(Float16[1, 1])
+    Frit.update!(Frit.setup(Frit.Adam(0.25), w), w, Float16[1e-4, 0])
+    @test Array(w) == Float16[0.75, 1] && eltype(w) === Float16
+
+    # Base has the type, but none of its methods.
+    B, path = Frit.Runtime.BFloat16, tempname()
+    Frit.save(path, (; w = collect(reinterpret(B, [0x3f80, 0xc020]))))
+    w = Frit.load(path)["w"]
+    @test eltype(w) === B && Array(Float32.(w .* w)) == [1, 6.25]
+    @test Frit.load(path, (; w = zeros(Float32, 2))).w == [1, -2.5]
+end

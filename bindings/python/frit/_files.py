@@ -19,6 +19,7 @@ from frit import tree as trees
 from frit._base.types import NUMBERS, Array, dtype_name, is_array, is_inexact, kind_of
 from frit._functions.creation import asarray
 from frit._introspection.containers import CONTAINERS
+from frit._semantics.halves import is_half
 
 FilePath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Outline = list[Any]
@@ -167,10 +168,6 @@ def _describe(x: Any) -> str:
     return f"{dtype_name(x.dtype)}{list(x.shape)}"
 
 
-def _is_float32(x: Any) -> bool:
-    return bool(getattr(x, "dtype", None) == np.float32)
-
-
 def _fitted(path: str, name: str, array: Array, like: Any, device: str | None) -> Any:
     if type(like) in NUMBERS:
         if array.shape:
@@ -178,7 +175,7 @@ def _fitted(path: str, name: str, array: Array, like: Any, device: str | None) -
         return array.item()
     if _leaf_kind(like) == "weak" and kind_of(array.dtype) == kind_of(like.dtype):
         array = _core.ops.as_weak(array)
-    elif kind_of(array.dtype) == "f" and array.dtype.itemsize == 2 and _is_float32(like):
+    elif is_half(array.dtype) and getattr(like, "dtype", None) == np.float32:
         array = _core.ops.astype(array, np.float32)
     if hasattr(like, "dtype") and _describe(array) != _describe(like):
         raise ValueError(f"{path} has {name!r} as {_describe(array)}, not {_describe(like)}")

@@ -6,7 +6,8 @@
     params = frit.optim.apply_updates(params, updates)
 
 Parameters are any tree of float arrays. A hyperparameter is a scalar, and may be traced. Any but
-`max_norm` may also be a schedule: a function of the number of steps taken.
+`max_norm` may also be a schedule: a function of the number of steps taken. The state of a parameter
+of 16 bits is float32.
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ from frit._schedules import (
     piecewise_constant_schedule,
     warmup_cosine_decay_schedule,
 )
+from frit._semantics.halves import widened
 from frit._semantics.operands import as_array
 
 __all__ = [
@@ -100,7 +102,8 @@ def _init(rule: _Rule, params: Any) -> Any:
     if initial and initial[0].dtype == int64:
         device = next((as_array(leaf).device for leaf in tree.leaves(params)), None)
         count = full((), initial.pop(0), device=device)
-    fields = [count, *[tree.map(partial(full_like, fill_value=x), params) for x in initial]]
+    models = tree.map(widened, params)
+    fields = [count, *[tree.map(partial(full_like, fill_value=x), models) for x in initial]]
     return rule.State(*fields, *[None] * (len(rule.State._fields) - len(fields)))
 
 

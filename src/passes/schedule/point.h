@@ -42,4 +42,11 @@ void point_learn(Point *point, Inst *const *totals);
 /* The outer part, given the total of each reduction. */
 void point_finish(Point *point, Inst *const *totals);
 
+/* What a dot's operand is stored as: itself, or the float of 16 bits that it widens. */
+static inline const Inst *before_widening(const Inst *operand) {
+    bool widens = operand->kind == INST_APPLY && operand->op == OP_CAST &&
+                  dtype_is_half(operand->operands[0]->dtype);
+    return widens ? operand->operands[0] : operand;
+}
+
 #endif

@@ -60,8 +60,18 @@ typedef struct Description {
     cublasLtMatrixLayout_t left, right, product;
 } Description;
 
-static cudaDataType_t data_type(const CudaMatmul *matmul) {
-    return matmul->dtype == FRIT_FLOAT64 ? CUDA_R_64F : CUDA_R_32F;
+static cudaDataType_t data_type(frit_dtype dtype) {
+    static const cudaDataType_t types[DTYPE_COUNT] = {
+        [FRIT_FLOAT16] = CUDA_R_16F,
+        [FRIT_BFLOAT16] = CUDA_R_16BF,
+        [FRIT_FLOAT32] = CUDA_R_32F,
+        [FRIT_FLOAT64] = CUDA_R_64F,
+    };
+    return types[dtype];
+}
+
+static frit_dtype dtype_of(const CudaMatmul *matmul, const CudaMatrix *matrix) {
+    return matrix == &matmul->product ? working_dtype(matmul->dtype) : matmul->dtype;
 }
 
 /* `rows` and `columns` are those of the operand, whichever way it is stored. */
@@ -70,8 +80,8 @@ static cublasStatus_t describe_matrix(const CudaMatmul *matmul, const CudaMatrix
                                       cublasLtMatrixLayout_t *layout) {
     uint64_t row_length = (uint64_t)(matrix->transposed ? rows : columns);
     uint64_t row_count = (uint64_t)(matrix->transposed ? columns : rows);
-    cublasStatus_t result =
-        blas.layout_create(layout, data_type(matmul), row_length, row_count, matrix->row_stride);
+    cublasStatus_t result = blas.layout_create(layout, data_type(dtype_of(matmul, matrix)),
+                                               row_length, row_count, matrix->row_stride);
     if (result || matmul->batch == 1)
         return result;
     int32_t batch = (int32_t)matmul->batch;
@@ -93,7 +103,8 @@ static cublasStatus_t describe(const CudaMatmul *m, Description *description) {
     cublasComputeType_t compute =
         m->dtype == FRIT_FLOAT64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
     *description = (Description){0};
-    cublasStatus_t result = blas.operation_create(&description->operation, compute, data_type(m));
+    cublasStatus_t result =
+        blas.operation_create(&description->operation, compute, data_type(working_dtype(m->dtype)));
     if (!result)
         result = set_transposition(description, CUBLASLT_MATMUL_DESC_TRANSA, &m->right);
     if (!result)
@@ -119,7 +130,8 @@ static void forget(const Description *description) {
 
 /* The alignment of every matrix in the batch. Its array comes from the pool, and so is aligned. */
 static uint32_t alignment_of(const CudaMatmul *matmul, const CudaMatrix *matrix) {
-    int64_t step = matmul->batch > 1 ? matrix->batch_stride * dtype_size(matmul->dtype) : 0;
+    int64_t step =
+        matmul->batch > 1 ? matrix->batch_stride * dtype_size(dtype_of(matmul, matrix)) : 0;
     uint32_t bits = (uint32_t)(matrix->offset | step) | CUDA_BLOCK_ALIGNMENT;
     return bits & -bits;
 }

@@ -67,7 +67,7 @@ static cublasStatus_t set_field(void *field, size_t field_bytes, const void *val
 }
 
 static size_t element_bytes(cudaDataType type) {
-    return type == CUDA_R_64F ? sizeof(double) : sizeof(float);
+    return type == CUDA_R_64F ? sizeof(double) : type == CUDA_R_32F ? sizeof(float) : 2;
 }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
@@ -185,7 +185,11 @@ static cublasStatus_t describe(cublasLtHandle_t handle, const Operation *operati
             return CUBLAS_STATUS_INVALID_VALUE;
         Layout layout = matmul->layouts[matrix] = *(const Layout *)layouts[matrix];
         matmul->transposed[matrix] = matrix < C && operation->transposes[matrix] != CUBLAS_OP_N;
-        if (layout.type != operation->type || layout.batch != matmul->layouts[A].batch)
+        cudaDataType first = matmul->layouts[A].type;
+        bool is_narrow = matrix < C && operation->type == CUDA_R_32F &&
+                         (first == CUDA_R_16F || first == CUDA_R_16BF);
+        if (layout.type != (is_narrow ? first : operation->type) ||
+            layout.batch != matmul->layouts[A].batch)
             return reject("the matrices differ in type or in the size of the batch");
         if (layout.rows < 1 || layout.columns < 1 || layout.leading < layout.rows)
             return reject("a matrix is empty, or its leading dimension is less than its rows");
@@ -229,6 +233,15 @@ static uint64_t column_address(const Matmul *matmul, int matrix, int64_t item, i
 }
 
 static double number_at(const void *numbers, cudaDataType type, int64_t i) {
+    if (type == CUDA_R_16F)
+        return from_float16(((const uint16_t *)numbers)[i]);
+    if (type == CUDA_R_16BF) {
+        union {
+            uint32_t bits;
+            float number;
+        } wide = {(uint32_t)((const uint16_t *)numbers)[i] << 16};
+        return wide.number;
+    }
     return type == CUDA_R_64F ? ((const double *)numbers)[i] : ((const float *)numbers)[i];
 }
 

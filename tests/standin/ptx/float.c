@@ -158,16 +158,7 @@ static void compare(Thread *thread, const Instruction *in) {
     put(thread, in, 0, (in->variant & outcome) != 0);
 }
 
-static double from_half(uint64_t bits) {
-    int exponent = (int)(bits >> 10 & 31);
-    double fraction = (double)(bits & 1023);
-    double size = exponent == 31 ? (fraction > 0 ? NAN : INFINITY)
-                  : exponent     ? ldexp(1024 + fraction, exponent - 25)
-                                 : ldexp(fraction, -24);
-    return bits & 0x8000 ? -size : size;
-}
-
-static uint64_t to_half(double number) {
+static uint64_t to_float16(double number) {
     if (isnan(number))
         return INT16_MAX;
     double size = fmin(fabs(number), 0x1p16);
@@ -179,7 +170,7 @@ static uint64_t to_half(double number) {
 /* A long double holds every value of every type exactly. */
 static long double get_number(const Thread *thread, const Instruction *in) {
     if (in->source_type.kind == HALF)
-        return from_half(get(thread, in, 1));
+        return from_float16(get(thread, in, 1));
     if (in->source_type.kind == FLOAT) {
         double number = get_float(thread, in, 1);
         return in->modifiers & TO_INTEGER ? nearbyint(number) : number;
@@ -202,7 +193,7 @@ static uint64_t saturate(const Instruction *in, long double number) {
 static void convert(Thread *thread, const Instruction *in) {
     begin_rounding(in);
     if (in->type.kind == HALF)
-        put(thread, in, 0, to_half((double)get_number(thread, in)));
+        put(thread, in, 0, to_float16((double)get_number(thread, in)));
     else if (in->type.kind == FLOAT && in->type.bits == 32)
         put_float(thread, in, (float)get_number(thread, in));
     else if (in->type.kind == FLOAT)

@@ -79,6 +79,8 @@ function load(path::AbstractString, like)
     for (i, (name, leaf)) in enumerate(zip(names, flat.leaves))
         haskey(arrays, name) || continue
         array = arrays[name]
+        is_half = eltype(array) <: AbstractFloat && sizeof(eltype(array)) == 2
+        is_half && eltype(leaf) === Float32 && (array = Float32.(array))
         size(array) == size(leaf) && eltype(array) == eltype(leaf) || throw(ArgumentError(
             "$path has \"$name\" as a $(summary(array)), not a $(summary(leaf))"))
         leaves[i] = leaf isa FritArray ? to_device(array, device(leaf)) :

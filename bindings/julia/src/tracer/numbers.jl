@@ -47,7 +47,7 @@ TracedNumber{T}(x::Real) where {T} = as_number(exactly(T, x))
 TracedNumber{T}(x::Rational) where {T} = as_number(exactly(T, x))
 TracedNumber{T}(x::TracedNumber{T}) where {T} = x
 for T in ELEMENT_TYPES
-    @eval Base.$(nameof(T))(x::TracedNumber) = as_number(exactly($T, x))
+    @eval (::Type{$T})(x::TracedNumber) = as_number(exactly($T, x))
 end
 Base.float(x::TracedNumber) = as_number(as_type(float_type(x), x))
 Base.float(::Type{TracedNumber{T}}) where {T} = TracedNumber{float(T)}
@@ -263,7 +263,7 @@ const BINARY_FUNCTIONS = [
 ]
 
 # Base has methods for a Real beside each of these, which one for Real alone would tie with.
-const PLAIN_NUMBERS = (Real, AbstractFloat, Float32, Float64, Integer, Signed, Bool, Rational,
+const PLAIN_NUMBERS = (Real, AbstractFloat, Float16, Float32, Float64, Integer, Signed, Bool, Rational,
                        AbstractIrrational, Irrational{:ℯ})
 
 for (f, body) in BINARY_FUNCTIONS

@@ -5,7 +5,7 @@ export associative_scan, logcumsumexp, nonzero, random_choice, random_permutatio
 
 "Julia puts -0.0 before 0.0, so floats are sorted by their bits, with one place for every NaN."
 function sort_keys(x::FritArray{T}) where {T<:AbstractFloat}
-    I = T === Float32 ? Int32 : Int64
+    I = sizeof(T) == 2 ? Int16 : sizeof(T) == 4 ? Int32 : Int64
     bits = as_array(@op frit_bitcast(x::Value, I::DType))
     return ifelse.(isnan.(x), typemax(I), ifelse.(bits .< 0, xor.(bits, typemax(I)), bits))
 end

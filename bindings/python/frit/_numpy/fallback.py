@@ -71,7 +71,7 @@ def fall_back(
 ) -> Any:
     """Lets NumPy do the work on read-only views of concrete arrays. Traced ones are an error.
 
-    A TypeError is frit's refusal of an operand or an element type, such as a string or float16.
+    A TypeError is frit's refusal of an operand or an element type, such as a string or longdouble.
     """
     if not _is_traced((*args, *kwargs.values())):
         return function(*_on_host(args), **{key: _on_host(value) for key, value in kwargs.items()})

@@ -13,6 +13,7 @@ from frit._core import ops
 from frit._functions import reductions
 from frit._functions.dtypes import finfo, result_type
 from frit._functions.joining import flattened
+from frit._semantics.halves import in_float32
 from frit._semantics.operands import as_array, operand, operands, resolve_axes, resolve_axis
 
 _SINC_DEGREE = 22  # the next term, and its first four derivatives, are below 1e-19 up to 1
@@ -28,6 +29,7 @@ def reciprocal(x: Array) -> Array:
     return ops.reciprocal(x) if is_inexact(x.dtype) else ops.where(abs(x) == 1, x, 0)
 
 
+@in_float32
 def cbrt(x: Array) -> Array:
     """The exponent is not quite a third, so a step of Newton's method follows the power."""
     x = as_float(x)
@@ -53,6 +55,7 @@ def heaviside(x: Any, at_zero: Any) -> Array:
     return ops.where(x == 0, at_zero, ops.maximum(ops.sign(x), 0))
 
 
+@in_float32
 def round(x: ArrayLike, decimals: int = 0) -> Array:
     x = as_array(x)
     if x.dtype.kind == "c":
@@ -71,6 +74,7 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
     return radians * (180 / math.pi) if deg else radians
 
 
+@in_float32
 def sinc(x: ArrayLike) -> Array:
     """The derivatives of sin(a) / a cancel near 0, so there it is a Taylor series."""
     angle = math.pi * as_float(x)
@@ -83,6 +87,7 @@ def sinc(x: ArrayLike) -> Array:
     return ops.where(is_near, series, ops.sin(far) / far)
 
 
+@in_float32
 def isclose(
     a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Array:
@@ -118,6 +123,7 @@ def nansum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     return ops.sum(ops.where(ops.isnan(x), False, x), axis, keepdims)
 
 
+@in_float32
 def nanmean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     return nansum(as_float(x), axis, keepdims) / ops.count_nonzero(~ops.isnan(x), axis, keepdims)
 
@@ -126,6 +132,7 @@ def ptp(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     return ops.max(x, axis, keepdims) - ops.min(x, axis, keepdims)
 
 
+@in_float32
 def average(
     x: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None, keepdims: bool = False
 ) -> Array:
@@ -142,6 +149,7 @@ def average(
     return ops.sum(x * weights, axis, keepdims) / total
 
 
+@in_float32
 def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: int = -1) -> Array:
     y, x = operands(y, x)
     y = as_array(y)
@@ -165,6 +173,7 @@ def gradient(
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
+@in_float32
 def polyval(p: Any, x: ArrayLike) -> Array:
     x = as_array(x)
     total = ops.where(False, x, False)
@@ -173,6 +182,7 @@ def polyval(p: Any, x: ArrayLike) -> Array:
     return total
 
 
+@in_float32
 def interp(
     x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: Any = None
 ) -> Array:

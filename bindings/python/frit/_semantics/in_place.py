@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from frit._base.types import Array, DType, is_weak_dtype, kind_of
+from frit._base.types import BFLOAT16, Array, DType, is_weak_dtype, kind_of
 from frit._core import ops
 from frit._semantics import views
 
 
 def fitted(who: str, result: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
     """The result with the type and shape of its destination, if NumPy would store it there."""
-    if not np.can_cast(result.dtype, dtype, "same_kind"):
+    source, target = (np.float32 if t == BFLOAT16 else t for t in (result.dtype, dtype))
+    if not np.can_cast(source, target, "same_kind"):
         raise TypeError(f"{who}: cannot store {result.dtype} in an array of {dtype}")
     if is_weak_dtype(dtype) and kind_of(result.dtype) == kind_of(dtype):
         dtype = result.dtype  # a weak array takes the type that it meets

@@ -10,6 +10,7 @@ import numpy as np
 
 from frit import _core
 from frit._base.types import (
+    BFLOAT16,
     NUMBERS,
     Array,
     Axes,
@@ -38,6 +39,8 @@ def holds_only_numbers(items: Iterable[Any], depth: int = 1) -> bool:
 
 def from_sequence(items: Sequence[Any], dtype: DTypeLike | None = None) -> Array:
     """The array that nested sequences of numbers and arrays spell out. Host floats stay weak."""
+    if dtype is not None and dtype in (BFLOAT16, "bfloat16") and holds_only_numbers(items):
+        return ops.astype(np.array(items, np.float64), dtype)
     if holds_only_numbers(items):
         host = np.array(items, dtype=dtype)
         is_weak = is_inexact(host.dtype) and (dtype is None or is_weak_dtype(dtype))
@@ -50,7 +53,7 @@ def with_dtype(x: Any, dtype: DTypeLike) -> Array:
     """A new array. Host floats are rounded only once."""
     if isinstance(x, SEQUENCES):
         return from_sequence(x, dtype)
-    return ops.astype(np.array(x, dtype) if type(x) is int else x, dtype)
+    return ops.reshape(from_sequence([x], dtype), ()) if type(x) is int else ops.astype(x, dtype)
 
 
 def operand(x: Any) -> Any:

@@ -76,7 +76,7 @@ def _contents_guard(host: Host, name: str) -> Guard:
 def _digest(host: Host) -> bytes:
     import hashlib  # not sooner, since it takes milliseconds to load
 
-    return hashlib.sha256(np.ascontiguousarray(host).data).digest()
+    return hashlib.sha256(np.ascontiguousarray(host).view(np.uint8).data).digest()
 
 
 def _traced_frames() -> list[FrameType]:

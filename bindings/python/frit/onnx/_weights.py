@@ -13,6 +13,7 @@ import numpy as np
 from frit import _core
 from frit._base.types import Array, DType
 from frit._core import ops
+from frit._semantics.halves import is_half
 
 _PANEL_BYTES = 64  # a cache line, as in src/passes/pack_constants.h
 
@@ -28,7 +29,8 @@ class Initializer:
     def of(array: Array, columns: int | None) -> Initializer:
         """`columns` is the axis of a matrix or a filter that its products' outputs run along."""
         shape, width = array.shape, _PANEL_BYTES // array.dtype.itemsize
-        is_matrix = 2 <= len(shape) <= (2 if columns else 4)
+        # Those of 16 bits are packed as they are widened.
+        is_matrix = 2 <= len(shape) <= (2 if columns else 4) and not is_half(array.dtype)
         if columns is None or not is_matrix or shape[columns] % width or not array.size:
             return Initializer(array.dtype, shape, array)
         order = (0, 1) if columns else (*range(2, len(shape)), 1, 0)

@@ -48,21 +48,30 @@ static bool is_large(const GpuTarget *target, const CudaMatmul *m) {
            max64(max64(m->batch, m->rows), max64(m->columns, m->depth)) <= INT32_MAX;
 }
 
+/* Operands of 16 bits have one type, and their sums are float32. bfloat16 came with Ampere. */
+static bool takes_types(const GpuTarget *target, frit_dtype left, frit_dtype right) {
+    enum { AMPERE = 80 };
+    return dtype_is(left, KIND_FLOAT) && left == right &&
+           (left != FRIT_BFLOAT16 || target->architecture >= AMPERE);
+}
+
 bool suits_library(const GpuTarget *target, GpuStep *step, Buffer *operands[2]) {
     const Kernel *kernel = step->kernel;
     const Reduction *dot = kernel->reductions.items;
     int row = row_axis(kernel);
     int column = column_axis(kernel);
     int depth = depth_axis(kernel);
+    const Inst *left = before_widening(dot->term);
+    const Inst *right = before_widening(dot->factor);
     CudaMatmul *m = &step->matmul;
-    *m = (CudaMatmul){.dtype = dot->result->dtype,
+    *m = (CudaMatmul){.dtype = left->dtype,
                       .batch = kernel_points(kernel, all_axes(row)),
                       .rows = kernel->extents[row],
                       .columns = kernel->extents[column],
                       .depth = kernel->extents[depth]};
     m->product = (CudaMatrix){.row_stride = m->columns, .batch_stride = m->rows * m->columns};
-    operands[0] = find_matrix(kernel, dot->term, row, depth, &m->left);
-    operands[1] = find_matrix(kernel, dot->factor, depth, column, &m->right);
-    return dtype_is(m->dtype, KIND_FLOAT) && is_large(target, m) && operands[0] && operands[1] &&
-           target->has_library();
+    operands[0] = find_matrix(kernel, left, row, depth, &m->left);
+    operands[1] = find_matrix(kernel, right, depth, column, &m->right);
+    return takes_types(target, left->dtype, right->dtype) && is_large(target, m) && operands[0] &&
+           operands[1] && target->has_library();
 }

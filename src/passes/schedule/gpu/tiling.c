@@ -88,6 +88,7 @@ static void choose_splits(Tiling *t, const GpuTarget *target) {
 
 /* How many of the operand's elements lie side by side in memory along the axis. */
 static int64_t run_along(const Kernel *kernel, const Inst *operand, int axis) {
+    operand = before_widening(operand);
     if (operand->kind != INST_LOAD)
         return 1;
     Digit run = kernel_lowest_digit(kernel, operand->operands[1], axis);

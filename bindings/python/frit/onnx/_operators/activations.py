@@ -9,6 +9,7 @@ from frit import nn
 from frit._autodiff import stop_gradient
 from frit._base.types import Array
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32
 from frit.onnx._operators.table import choose, operator, operators, positions, resolve
 
 operators({"Relu": nn.relu, "Sigmoid": nn.sigmoid, "Softplus": nn.softplus})
@@ -20,26 +21,31 @@ def parametric_relu(x: Array, slope: Array) -> Array:
 
 
 @operator("LeakyRelu")
+@in_float32
 def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
     return nn.leaky_relu(x, alpha)
 
 
 @operator("ThresholdedRelu")
+@in_float32
 def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
     return xp.where(x > alpha, x, 0)
 
 
 @operator("Elu")
+@in_float32
 def elu(x: Array, *, alpha: float = 1.0) -> Array:
     return nn.elu(x, alpha)
 
 
 @operator("Celu")
+@in_float32
 def celu(x: Array, *, alpha: float = 1.0) -> Array:
     return xp.where(x > 0, x, alpha * xp.expm1(xp.where(x > 0, 0, x) / alpha))
 
 
 @operator("Selu")
+@in_float32
 def selu(
     x: Array, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Array:
@@ -52,15 +58,18 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
 
 
 @operator("HardSigmoid")
+@in_float32
 def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
     return xp.clip(alpha * x + beta, 0, 1)
 
 
 @operator("Softsign")
+@in_float32
 def softsign(x: Array) -> Array:
     return x / (1 + abs(x))
 
 
+@in_float32
 def _log_softmax(x: Array, axis: int) -> Array:
     """The standard asks for relative accuracy near zero, so the peak's 1 stays out of the sum."""
     shifted = x - xp.max(stop_gradient(x), axis=axis, keepdims=True)

@@ -10,6 +10,7 @@ from frit import nn
 from frit._autodiff import vjp
 from frit._base.types import Array
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32
 from frit.onnx._operators.table import integers, operator
 from frit.onnx._operators.windows import (
     Ints,
@@ -47,6 +48,7 @@ def _filter(w: Array, kernel_shape: Ints) -> Array:
 
 
 @operator("Conv", columns=lambda attributes: 0 if attributes.get("group", 1) == 1 else None)
+@in_float32
 def conv(
     x: Array,
     w: Array,
@@ -65,6 +67,7 @@ def conv(
 
 
 @operator("ConvTranspose")
+@in_float32
 def conv_transpose(
     x: Array,
     w: Array,
@@ -104,6 +107,7 @@ def conv_transpose(
 
 
 @operator("Col2Im")
+@in_float32
 def columns_to_image(
     columns: Array,
     image_shape: Array,

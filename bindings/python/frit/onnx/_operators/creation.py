@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from frit._base.types import Array, DType, kind_of
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32
 from frit.onnx._graph import constant
 from frit.onnx._operators.table import along, integers, known_scalar, operator, scalar
 
@@ -53,6 +54,7 @@ def size_of(x: Array) -> Array:
 
 
 @operator("Range", settings=slice(None))
+@in_float32
 def arange(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Array:
     first, end, step = (known_scalar("the range", bound) for bound in (start, limit, delta))
     if kind_of(start.dtype) != "f":

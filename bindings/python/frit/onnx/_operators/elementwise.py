@@ -10,6 +10,7 @@ from frit._base.types import Array, DType, kind_of
 from frit._core import ops
 from frit._functions import namespace as xp
 from frit._numpy import numerics
+from frit._semantics.halves import in_float32, widened
 from frit.onnx._graph import Value
 from frit.onnx._operators.table import choose, known_scalar, operator, operators, scalar
 
@@ -27,7 +28,8 @@ operators({
     "Sinh": xp.sinh, "Sqrt": xp.sqrt, "Tan": xp.tan, "Tanh": xp.tanh,
 
     "Add": xp.add, "Sub": xp.subtract, "Mul": xp.multiply,
-    "Max": _variadic(xp.maximum), "Min": _variadic(xp.minimum), "Sum": _variadic(xp.add),
+    "Max": _variadic(xp.maximum), "Min": _variadic(xp.minimum),
+    "Sum": in_float32(_variadic(xp.add)),
 
     "Equal": xp.equal, "Greater": xp.greater, "GreaterOrEqual": xp.greater_equal,
     "Less": xp.less, "LessOrEqual": xp.less_equal, "Where": xp.where,
@@ -63,15 +65,16 @@ def remainder(a: Array, b: Array, *, fmod: int = 0) -> Array:
 def power(base: Array, exponent: Array) -> Array:
     """The result has the type of the base."""
     if kind_of(base.dtype) == "f" and kind_of(exponent.dtype) == "f":
-        return base ** xp.astype(exponent, base.dtype)
+        return xp.astype(widened(base) ** xp.astype(exponent, widened(base).dtype), base.dtype)
     if kind_of(exponent.dtype) == "f":
         return xp.astype(xp.astype(base, xp.float64) ** exponent, base.dtype)
     if kind_of(base.dtype) == "f":
-        return base**exponent
+        return xp.astype(widened(base) ** exponent, base.dtype)
     return xp.astype(base ** xp.astype(exponent, xp.int64), base.dtype)
 
 
 @operator("Mean")
+@in_float32
 def mean(first: Array, *rest: Array) -> Array:
     return sum(rest, first) / (1 + len(rest))
 

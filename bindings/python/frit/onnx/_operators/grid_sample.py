@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from frit._base.types import Array, kind_of
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32
 from frit.onnx._operators.table import along, choose, operator
 
 Tap = tuple[Array, Array]  # whole coordinates, and their weights
@@ -39,6 +40,7 @@ def _place(coordinate: Array, extent: int, padding: str, align_corners: int) -> 
 
 
 @operator("GridSample")
+@in_float32
 def grid_sample(
     x: Array,
     grid: Array,

@@ -7,6 +7,7 @@ import functools
 from frit import nn
 from frit._base.types import Array, DType
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32, widened
 from frit.onnx._operators.table import along, choose, operator, part, resolve
 
 
@@ -25,8 +26,8 @@ def layer_norm(
     stash_type: DType = xp.float32,
 ) -> tuple[Array, ...]:
     axes = _axes_from(axis, x)
-    mean = xp.mean(x, axis=axes, keepdims=True)
-    inverse_deviation = 1 / xp.sqrt(xp.var(x, axis=axes, keepdims=True) + epsilon)
+    mean = xp.mean(widened(x), axis=axes, keepdims=True)
+    inverse_deviation = 1 / xp.sqrt(xp.var(widened(x), axis=axes, keepdims=True) + epsilon)
     y = nn.layer_norm(x, scale, bias, axis=axes, epsilon=epsilon)
     return y, xp.astype(mean, stash_type), xp.astype(inverse_deviation, stash_type)
 
@@ -80,6 +81,7 @@ def batch_norm(
 
 
 @operator("LpNormalization")
+@in_float32
 def lp_norm(x: Array, *, axis: int = -1, p: int = 2) -> Array:
     """Where the norm is zero, so is the result."""
     total = xp.sum(choose("p", p, {1: xp.abs, 2: xp.square})(x), axis=axis, keepdims=True)
@@ -87,6 +89,7 @@ def lp_norm(x: Array, *, axis: int = -1, p: int = 2) -> Array:
 
 
 @operator("LRN")
+@in_float32
 def local_response_norm(
     x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Array:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from frit import nn
 from frit._base.types import Array
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32
 from frit.onnx._operators.reductions import extremes
 from frit.onnx._operators.table import integers, operator, positions
 from frit.onnx._operators.windows import (
@@ -91,6 +92,7 @@ def _average(x: Array, slides: Sequence[Slide], count_padding: bool) -> Array:
 
 
 @operator("AveragePool")
+@in_float32
 def average_pool(
     x: Array,
     *,
@@ -120,6 +122,7 @@ def average_pool(
 
 
 @operator("LpPool")
+@in_float32
 def lp_pool(
     x: Array,
     *,
@@ -173,5 +176,6 @@ def global_max_pool(x: Array) -> Array:
 
 
 @operator("GlobalLpPool")
+@in_float32
 def global_lp_pool(x: Array, *, p: int = 2) -> Array:
     return _globally(xp.sum, abs(x) ** p) ** (1 / p)

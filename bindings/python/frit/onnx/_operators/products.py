@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from frit._base.types import Array, kind_of
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32
 from frit.onnx._operators.table import operator
 
 operator("MatMul", columns=lambda _: 1)(xp.matmul)
@@ -16,6 +17,7 @@ def _scaled(x: Array, factor: float) -> Array:
 
 
 @operator("Gemm", columns=lambda attributes: 0 if attributes.get("transB") else 1)
+@in_float32
 def gemm(
     a: Array,
     b: Array,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from frit._base.types import Array, DType
 from frit._functions import namespace as xp
+from frit._semantics.halves import widened
 from frit.onnx._operators.table import along, operator, part, resolve, scalar
 
 
@@ -29,7 +30,7 @@ def quantize(
 ) -> Array:
     working = scale.dtype if precision is None else precision
     x, scale = xp.astype(x, working), xp.astype(scale, working)
-    steps = xp.round(x / _spread(scale, x, axis, block_size))
+    steps = widened(xp.round(x / _spread(scale, x, axis, block_size)))
     if zero_point is None:
         return xp.astype(steps, xp.uint8 if output_dtype is None else output_dtype)
     return xp.astype(steps + _spread(zero_point, x, axis, block_size), zero_point.dtype)
@@ -51,8 +52,8 @@ def dequantize(
     output_dtype: DType | None = None,
 ) -> Array:
     zero = None if zero_point is None else _spread(zero_point, x, axis, block_size)
-    y = _centered(x, zero) * _spread(scale, x, axis, block_size)
-    return y if output_dtype is None else xp.astype(y, output_dtype)
+    y = _centered(x, zero) * _spread(widened(scale), x, axis, block_size)
+    return xp.astype(y, scale.dtype if output_dtype is None else output_dtype)
 
 
 @operator("MatMulInteger")

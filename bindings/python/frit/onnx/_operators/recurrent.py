@@ -11,6 +11,7 @@ from frit import nn
 from frit._base.types import Array
 from frit._control import scan
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32
 from frit.onnx._operators import activations as standard
 from frit.onnx._operators.table import choose, operator
 
@@ -115,6 +116,7 @@ def _layer(
 
 
 @operator("RNN")
+@in_float32
 def rnn(
     x: Array,
     w: Array,
@@ -140,6 +142,7 @@ def rnn(
 
 
 @operator("GRU")
+@in_float32
 def gru(
     x: Array,
     w: Array,
@@ -179,6 +182,7 @@ def gru(
 
 
 @operator("LSTM")
+@in_float32
 def lstm(
     x: Array,
     w: Array,

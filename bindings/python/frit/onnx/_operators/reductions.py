@@ -9,6 +9,7 @@ from typing import Any
 from frit import nn
 from frit._base.types import Array, DType, kind_of
 from frit._functions import namespace as xp
+from frit._semantics.halves import in_float32
 from frit.onnx._operators.elementwise import divide
 from frit.onnx._operators.table import (
     Integers,
@@ -51,6 +52,7 @@ def _precise(x: Array) -> Array:
 
 def _register(name: str, reduction: Reduction) -> None:
     @operator(name)
+    @in_float32
     def reduce(
         x: Array, axes: Integers | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Array:

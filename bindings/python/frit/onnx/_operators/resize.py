@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from frit._base.types import Array, kind_of
 from frit._functions import namespace as xp
+from frit._semantics.halves import widened
 from frit.onnx._graph import constant
 from frit.onnx._operators.table import along, choose, known, operator, resolve
 
@@ -92,11 +93,12 @@ class Filter(NamedTuple):
             weights *= (indices >= 0) & (indices < stretch.old)
         totals = weights.sum(axis=0)
         weights /= np.where(totals == 0, 1, totals)
+        wide = widened(x)
         terms = (
-            _take(x, stretch, index) * along(constant(weight, x.dtype), stretch.axis, x.ndim)
+            _take(wide, stretch, index) * along(constant(weight, wide.dtype), stretch.axis, x.ndim)
             for index, weight in zip(indices, weights, strict=True)
         )
-        return functools.reduce(xp.add, terms)
+        return xp.astype(functools.reduce(xp.add, terms), x.dtype)
 
 
 def _targets(

@@ -89,13 +89,7 @@ int64_t right_block_room(const Lowering *l, const DotPlan *plan);
 
 /* Whether it is stored in 16 bits, and widened as it is read or packed. */
 static inline bool is_widened(const Operand *operand) {
-    const Inst *value = operand->value;
-    return value->kind == INST_APPLY && value->op == OP_CAST &&
-           dtype_is_half(value->operands[0]->dtype);
-}
-
-static inline const Inst *stored_value(const Operand *operand) {
-    return is_widened(operand) ? operand->value->operands[0] : operand->value;
+    return before_widening(operand->value) != operand->value;
 }
 
 static inline int line_elements(frit_dtype dtype) {

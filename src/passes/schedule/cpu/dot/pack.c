@@ -58,7 +58,7 @@ static void pack_by_rows(const Packing *p) {
                 put(p, &panel, within, k.at, fetch(p, index_add(f, panel.at, within), k.at));
                 move_to(p, index_plus(f, panel.at, first),
                         index_plus(f, k.at, PREFETCH_ROWS_AHEAD));
-                prefetch_here(p->l, stored_value(p->operand));
+                prefetch_here(p->l, before_widening(p->operand->value));
             }
         }
     }

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 Digit operand_run(const Lowering *l, const Operand *operand, int axis) {
-    const Inst *load = stored_value(operand);
+    const Inst *load = before_widening(operand->value);
     bool is_plain = load->kind == INST_LOAD && !load_guard(load);
     return is_plain ? kernel_lowest_digit(l->kernel, load->operands[1], axis) : (Digit){0};
 }

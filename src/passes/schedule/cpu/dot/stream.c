@@ -8,7 +8,7 @@ static void prefetch_next_rows(Dot *dot, Inst *k) {
     for (int column = 0; column < dot->column_panel.width; column += line_elements(plan->dtype)) {
         l->position[plan->right.axis] = index_plus(dot->f, dot->column_panel.at, column);
         l->position[depth_axis(l->kernel)] = index_plus(dot->f, k, plan->depth_block);
-        prefetch_here(l, stored_value(&plan->right));
+        prefetch_here(l, before_widening(plan->right.value));
     }
 }
 
@@ -66,6 +66,6 @@ void prefetch_next_columns(Dot *dot, Inst *k) {
     l->position[depth_axis(l->kernel)] = k;
     for (int column = 0; column < dot->column_panel.width; column++) {
         l->position[right->axis] = index_plus(dot->f, dot->column_panel.at, right->panel + column);
-        prefetch_here(l, stored_value(right));
+        prefetch_here(l, before_widening(right->value));
     }
 }
