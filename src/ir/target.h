@@ -37,6 +37,7 @@ typedef struct Target {
     int vector_registers;
     bool has_fma;
     bool converts_float16; /* to and from float32, in one instruction */
+    bool has_pair_fma;     /* on pairs of bfloat16, at twice the speed; it flushes subnormals */
     bool has_masked_loads; /* a part of a vector loads as fast as a whole one */
     bool has_masked_stores;
 

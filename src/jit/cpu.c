@@ -19,6 +19,7 @@ static const char *translation(Compilation *c, CpuFormat format) {
 void compile_for_cpu(Compilation *c) {
     Program *program = c->program;
     arena_require(&c->arena, cpu_available());
+    c->options.target.has_pair_fma &= c->options.flush_subnormals;
     coalesce_batches(c->kernels, &c->options.target);
     Schedule *schedule = schedule_kernels(c->kernels, &c->options.target, c->options.threads);
     split_steps(schedule);

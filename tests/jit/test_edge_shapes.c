@@ -7,6 +7,8 @@
 #include "base/integer.h"
 #include "ir/graph/formula.h"
 #include "ir/graph/layout.h"
+#include "ir/graph/widen.h"
+#include "support/device.h"
 #include "support/dice.h"
 #include "support/harness.h"
 
@@ -103,6 +105,18 @@ static void trace_dot(Case *c) {
     Node *right = operand(c, dtype, FRIT_SHAPE(chance(&c->dice, 50) ? batch : 1, depth, columns));
     Node *product = build_dot(left, build_broadcast(right, FRIT_SHAPE(batch, depth, columns)));
     deliver(c, chance(&c->dice, 30) ? build_matrix_transpose(product) : product);
+}
+
+/* Flushing lets a target with tiny caches take bfloat16 in pairs. */
+static void trace_dot_of_halves(Case *c) {
+    static const int64_t sides[] = {3, 20, 33, 66, 100, 132};
+    static const int64_t depths[] = {2, 10, 33, 64, 100, 260, 514};
+    frit_dtype dtype = chance(&c->dice, 70) ? FRIT_BFLOAT16 : FRIT_FLOAT16;
+    int64_t depth = ONE_OF(&c->dice, depths);
+    Node *left = operand(c, dtype, FRIT_SHAPE(ONE_OF(&c->dice, sides), depth));
+    Node *right = operand(c, dtype, FRIT_SHAPE(depth, ONE_OF(&c->dice, sides)));
+    c->reference.flush_subnormals = !test_device_is_gpu();
+    deliver(c, build_dot(widened(left), widened(right)));
 }
 
 /* Few rows, on weights that are packed constants, or arguments that outgrow tiny caches. */
@@ -264,6 +278,10 @@ static void sweep(void (*trace)(Case *c), uint64_t count) {
 
 Test(edge_shapes, dots) {
     sweep(trace_dot, 10);
+}
+
+Test(edge_shapes, dots_of_halves) {
+    sweep(trace_dot_of_halves, 7);
 }
 
 Test(edge_shapes, weights) {

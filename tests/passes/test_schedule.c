@@ -1,8 +1,11 @@
 /* The shape of CPU schedules: stages, tasks and memory. */
 #include "base/integer.h"
+#include "jit/options.h"
 #include "support/tracing.h"
 
 #include <criterion/criterion.h>
+#include <stdlib.h>
+#include <string.h>
 
 static int count_dots(const Band *band) {
     int dots = 0;
@@ -321,4 +324,20 @@ Test(schedule, attention_that_is_spelled_out_holds_a_tile_of_its_scores) {
     const Schedule *schedule = traced_schedule(2);
     cr_expect_eq(schedule->stages.count, 1);
     cr_expect_lt(schedule_workspace_bytes(schedule), 4 << 20);
+}
+
+Test(schedule, bfloat16_goes_in_pairs_only_where_subnormals_are_flushed) {
+    frit_value *x = frit_input(traced(), FRIT_BFLOAT16, FRIT_SHAPE(200, 200));
+    frit_output(traced(), frit_matmul(x, x));
+    Options options = {0};
+    cr_assert(!options_copy(NULL, &options) && !frit_options_set_target(&options, "cpu:x86-64-v4"));
+    options.target.features = "+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512bf16";
+    options.target.has_pair_fma = true;
+    for (int flushes = 0; flushes < 2; flushes++) {
+        options.flush_subnormals = flushes;
+        char *assembly = frit_explain(traced(), &options, "assembly");
+        cr_assert(assembly, "%s", frit_last_error());
+        cr_expect_eq(strstr(assembly, "vdpbf16ps") != NULL, flushes);
+        free(assembly);
+    }
 }

@@ -66,6 +66,8 @@ static Program *compile(const Reference *reference, const Configuration *configu
         options.target.l2_bytes = 8192;
         options.target.l3_bytes = 65536;
     }
+    /* The emitter does its work by other instructions. */
+    options.target.has_pair_fma |= options.target.has_fma && configuration->tiny_caches;
     if (configuration->free_barriers) {
         options.target.team = (TeamCosts){0};
         options.target.blocking = (BlockingCosts){.least_block = 1};

@@ -3,6 +3,7 @@
 #include "codegen/cpu/emitter.h"
 
 #include <math.h>
+#include <stdio.h>
 
 static LLVMValueRef compare(Emitter *e, Op op, frit_dtype dtype, LLVMValueRef a, LLVMValueRef b) {
     static const struct {
@@ -262,6 +263,35 @@ LLVMValueRef emit_fma(Emitter *e, const Inst *inst) {
     if (e->target->has_fma && dtype_is(inst->dtype, KIND_FLOAT))
         return call_intrinsic(e, "llvm.fma", x);
     return binary(e, OP_ADD, inst->dtype, binary(e, OP_MUL, inst->dtype, x[0], x[1]), x[2]);
+}
+
+static LLVMValueRef half_of_pair(Emitter *e, const Inst *inst, int position, bool is_high) {
+    LLVMTypeRef type = register_type(e, FRIT_UINT32, inst->lanes);
+    LLVMValueRef bits = convert(e, LLVMBitCast, operand(e, inst, position), type);
+    bits = is_high ? LLVMBuildAnd(e->builder, bits, constant_int(type, 0xffff0000), "")
+                   : LLVMBuildShl(e->builder, bits, constant_int(type, 16), "");
+    return convert(e, LLVMBitCast, bits, register_type(e, FRIT_FLOAT32, inst->lanes));
+}
+
+/* The instruction has no form for under four lanes, which take its steps one by one. */
+LLVMValueRef emit_pair_fma(Emitter *e, const Inst *inst) {
+    int width = width_of(inst->lanes);
+    LLVMValueRef sum = operand(e, inst, 2);
+    if (width >= 4 && target_has(e->target, "+avx512bf16")) {
+        char name[64];
+        snprintf(name, sizeof name, "llvm.x86.avx512bf16.dpbf16ps.%d", 32 * width);
+        LLVMValueRef function = intrinsic(e, name, NULL, 0);
+        LLVMTypeRef pairs = LLVMTypeOf(LLVMGetParam(function, 1));
+        LLVMValueRef a = convert(e, LLVMBitCast, operand(e, inst, 0), pairs);
+        LLVMValueRef b = convert(e, LLVMBitCast, operand(e, inst, 1), pairs);
+        return call(e, function, (LLVMValueRef[]){sum, a, b});
+    }
+    for (int is_high = 1; is_high >= 0; is_high--) {
+        LLVMValueRef a = half_of_pair(e, inst, 0, is_high);
+        LLVMValueRef b = half_of_pair(e, inst, 1, is_high);
+        sum = call_intrinsic(e, "llvm.fma", (LLVMValueRef[]){a, b, sum});
+    }
+    return sum;
 }
 
 /* A tree reduction: each step combines the low half of the lanes with the high half. A lane whose

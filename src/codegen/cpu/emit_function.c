@@ -216,6 +216,8 @@ static LLVMValueRef emit_inst(Emitter *e, const Inst *inst) {
         return emit_index_division(e, inst);
     case INST_APPLY:
         return emit_apply(e, inst);
+    case INST_PAIR_FMA:
+        return emit_pair_fma(e, inst);
     case INST_FMA:
         return emit_fma(e, inst);
     case INST_PATCH:

@@ -105,6 +105,7 @@ LLVMValueRef emit_index_division(Emitter *e, const Inst *inst);
 
 LLVMValueRef emit_apply(Emitter *e, const Inst *inst);
 LLVMValueRef emit_fma(Emitter *e, const Inst *inst);
+LLVMValueRef emit_pair_fma(Emitter *e, const Inst *inst);
 LLVMValueRef emit_fold(Emitter *e, const Inst *inst);
 LLVMValueRef emit_interleave(Emitter *e, const Inst *inst);
 

@@ -93,6 +93,8 @@ static void describe_core(Target *target) {
     target->vector_registers = avx512 ? 32 : 16;
     target->has_fma = target_has(target, "+fma");
     target->converts_float16 = target_has(target, "+f16c");
+    /* Intel's have the instruction too, but it is reported to be no faster than two of float32. */
+    target->has_pair_fma = avx512 && target_has(target, "+avx512bf16,+sse4a");
     target->has_masked_loads = avx2;
     target->has_masked_stores = avx512; /* AVX2 has them too, but AMD runs those in microcode */
 }

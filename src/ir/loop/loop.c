@@ -12,6 +12,7 @@ const InstInfo inst_table[INST_KIND_COUNT] = {
     [INST_QUOTIENT] = {.name = "quotient"},
     [INST_REMAINDER] = {.name = "remainder"},
     [INST_FMA] = {.name = "fma"},
+    [INST_PAIR_FMA] = {.name = "pair_fma"},
     [INST_PATCH] = {.name = "patch"},
     [INST_FOLD] = {.name = "fold"},
     [INST_INTERLEAVE] = {.name = "interleave"},
@@ -231,6 +232,10 @@ Inst *loop_bitcast(Function *f, Inst *x, frit_dtype dtype) {
 
 Inst *loop_fma(Function *f, Inst *a, Inst *b, Inst *c) {
     return loop_value(f, &(Inst){.kind = INST_FMA, .dtype = a->dtype, OPERANDS(a, b, c)});
+}
+
+Inst *loop_pair_fma(Function *f, Inst *a, Inst *b, Inst *c) {
+    return loop_value(f, &(Inst){.kind = INST_PAIR_FMA, .dtype = a->dtype, OPERANDS(a, b, c)});
 }
 
 Inst *loop_patch(Function *f, Op op, Inst *rare, Inst *usual, Inst *const *operands) {

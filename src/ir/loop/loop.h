@@ -32,6 +32,9 @@ typedef enum InstKind {
     /* Arithmetic. */
     INST_APPLY, /* the elementwise `op`; a call, if op_is_in_libm */
     INST_FMA,   /* a, b, c: a * b + c, in one rounding where the target can; integers too */
+    /* The same, where the bits of each float32 of a and b are two bfloat16: both products are
+     * added. It may flush subnormals. */
+    INST_PAIR_FMA,
     INST_PATCH, /* rare, usual, operands: libm's `op` in lanes where `rare`, else `usual` */
     INST_FOLD,  /* a vector: its lanes combined by `op`, as a fixed tree */
     /* a, b, of a power of two of lanes: a0, b0, a1, b1, ... from their first halves if `number` is
@@ -175,6 +178,7 @@ Inst *loop_select(Function *f, Inst *condition, Inst *if_true, Inst *if_false);
 Inst *loop_cast(Function *f, Inst *x, frit_dtype dtype);
 Inst *loop_bitcast(Function *f, Inst *x, frit_dtype dtype);
 Inst *loop_fma(Function *f, Inst *a, Inst *b, Inst *c);
+Inst *loop_pair_fma(Function *f, Inst *a, Inst *b, Inst *c);
 Inst *loop_patch(Function *f, Op op, Inst *rare, Inst *usual, Inst *const *operands);
 Inst *loop_fold(Function *f, Op combine, Inst *vector);
 Inst *loop_interleave(Function *f, Inst *a, Inst *b, int lanes, bool second_halves);

@@ -67,6 +67,7 @@ static const char *check_types(const Inst *inst) {
                           all_have_dtype(inst, 0, inst->dtype),
                       "the value does not suit the variable");
     case INST_FMA:
+    case INST_PAIR_FMA:
     case INST_FOLD:
     case INST_INTERLEAVE:
         return unless(all_have_dtype(inst, 0, inst->dtype), "the operands must have its type");

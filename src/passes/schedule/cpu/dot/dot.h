@@ -29,6 +29,8 @@ typedef struct DotPlan {
      * columns, and each element of the left is broadcast. */
     bool is_inner;
     Operand left, right;
+    /* Both operands are packed as pairs of bfloat16, each of which is one step of the depth. */
+    bool is_paired;
     int64_t depth_block;
     bool is_shallow;   /* so that a right operand in main memory is read along its rows */
     int64_t depth_run; /* a divisor of the block, over which the operands are linear; or 1 */
@@ -51,6 +53,9 @@ typedef struct Dot {
 /* The start of a plan: which way vectors run, and the register tile. */
 DotPlan choose_register_tile(Lowering *l);
 DotPlan plan_dot(Lowering *l);
+
+/* The steps of depth that one call of the function takes. */
+Span depth_span(Lowering *l, const DotPlan *plan);
 
 /* Multiplies the two panels in hand, and hands on the sums. */
 void emit_tile(Dot *dot);

@@ -54,8 +54,7 @@ static void multiply_matrices(Dot *dot) {
     while (next_block(&rows)) {
         Blocks columns = blocks_of(dot->f, axis_span(l, plan->right.axis), plan->right.block);
         while (next_block(&columns)) {
-            Blocks depth =
-                blocks_of(dot->f, axis_span(l, depth_axis(l->kernel)), plan->depth_block);
+            Blocks depth = blocks_of(dot->f, depth_span(l, plan), plan->depth_block);
             while (next_block(&depth)) {
                 dot->columns = columns.span;
                 dot->held = rows.span;

@@ -22,7 +22,7 @@ Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *withi
     int64_t down = operand->lies_along_depth ? 1 : operand->panel;
     int64_t kept = operand->is_kept ? plan->held_rows : 0;
     Inst *first = operand->is_kept ? dot->held.begin : own_block(dot, operand).begin;
-    Inst *top = axis_span(dot->l, depth_axis(dot->l->kernel)).begin;
+    Inst *top = depth_span(dot->l, plan).begin;
     return index_sum(dot->f, (Inst *[]){at, first, within, k, dot->depth.begin, top},
                      (int64_t[]){deep, -deep, across, down, kept - down, -kept}, 6,
                      operand->scratch_offset);
@@ -30,11 +30,29 @@ Inst *packed_index(const Dot *dot, const Operand *operand, Inst *at, Inst *withi
 
 static void move_to(const Packing *p, Inst *at, Inst *k) {
     p->l->position[p->operand->axis] = at;
-    p->l->position[depth_axis(p->l->kernel)] = k;
+    p->l->position[depth_axis(p->l->kernel)] =
+        p->dot->plan.is_paired ? index_times(p->l->f, k, 2) : k;
+}
+
+static Inst *bits_here(const Packing *p) {
+    Point point = point_here(p->l);
+    Inst *stored = point_value(&point, before_widening(p->operand->value));
+    return loop_cast(p->l->f, loop_bitcast(p->l->f, stored, FRIT_UINT16), FRIT_UINT32);
+}
+
+static Inst *pair_here(const Packing *p) {
+    Function *f = p->l->f;
+    Inst *low = bits_here(p);
+    Inst **k = &p->l->position[depth_axis(p->l->kernel)];
+    *k = index_plus(f, *k, 1);
+    Inst *high = loop_binary(f, OP_SHL, bits_here(p), loop_constant(f, FRIT_UINT32, 16));
+    return loop_bitcast(f, loop_binary(f, OP_OR, low, high), FRIT_FLOAT32);
 }
 
 static Inst *fetch(const Packing *p, Inst *at, Inst *k) {
     move_to(p, at, k);
+    if (p->dot->plan.is_paired)
+        return pair_here(p);
     Point point = point_here(p->l);
     return point_value(&point, p->operand->value);
 }

@@ -54,6 +54,24 @@ int64_t right_block_room(const Lowering *l, const DotPlan *plan) {
     return share_of(l->target->l2_bytes, RIGHT_BLOCK_L2_SHARE) / dtype_size(plan->dtype);
 }
 
+Span depth_span(Lowering *l, const DotPlan *plan) {
+    Span span = axis_span(l, depth_axis(l->kernel));
+    if (!plan->is_paired)
+        return span;
+    return (Span){index_quotient(l->f, span.begin, 2), index_quotient(l->f, span.end, 2),
+                  ceil_div(span.longest, 2), span.extent / 2};
+}
+
+/* Pairs must be packed, so the rows must be enough to repay that. */
+static bool takes_pairs(Lowering *l, const DotPlan *plan) {
+    int axis = depth_axis(l->kernel);
+    return l->target->has_pair_fma && !plan->is_inner &&
+           before_widening(plan->left.value)->dtype == FRIT_BFLOAT16 &&
+           before_widening(plan->right.value)->dtype == FRIT_BFLOAT16 &&
+           axis_span(l, axis).extent % 2 == 0 && axis_cut(l, axis, 2) == 2 &&
+           l->kernel->extents[plan->left.axis] >= RIGHT_PACKING_PANELS * plan->left.panel;
+}
+
 /* The size of the fewest equal blocks, in whole units, that are at most `limit` if they can be. */
 static int64_t even_block(int64_t extent, int64_t limit, int64_t unit) {
     int64_t units = ceil_div(extent, unit);
@@ -65,7 +83,7 @@ static int64_t choose_depth_run(Lowering *l, const DotPlan *plan, int64_t limit)
     int axis = depth_axis(l->kernel);
     int64_t run =
         gcd64(operand_run(l, &plan->left, axis).size, operand_run(l, &plan->right, axis).size);
-    if (!run || run == l->kernel->extents[axis])
+    if (!run || plan->is_paired || run == l->kernel->extents[axis])
         return 1;
     run = axis_cut(l, axis, run);
     int64_t divisor = min64(run, limit);
@@ -77,7 +95,7 @@ static int64_t choose_depth_run(Lowering *l, const DotPlan *plan, int64_t limit)
 /* The rows of the left operand that may be kept packed, at their whole depth, in the third-level
  * cache; or 0 if they would be too few to repay packing the right operand for them. */
 static int64_t keepable_rows(Lowering *l, const DotPlan *plan) {
-    int64_t row_bytes = axis_span(l, depth_axis(l->kernel)).longest * dtype_size(plan->dtype);
+    int64_t row_bytes = depth_span(l, plan).longest * dtype_size(plan->dtype);
     int64_t rows =
         min64(share_of(l->target->l3_bytes, KEPT_LEFT_L3_SHARE) / row_bytes, MOST_HELD_ROWS);
     return rows >= min64(FEWEST_HELD_ROWS, axis_span(l, plan->left.axis).longest) ? rows : 0;
@@ -98,8 +116,9 @@ static bool has_cold_rows(const Lowering *l, const DotPlan *plan) {
 static void choose_layouts(Lowering *l, DotPlan *plan) {
     int axis = depth_axis(l->kernel);
     Digit run = operand_run(l, &plan->left, axis);
+    int64_t vector = (int64_t)plan->lanes * (plan->is_paired ? 2 : 1);
     bool has_rows = run.size == l->kernel->extents[axis] && run.stride == 1 &&
-                    axis_cut(l, axis, plan->lanes) == plan->lanes &&
+                    axis_cut(l, axis, vector) == vector &&
                     operand_run(l, &plan->right, axis).size == run.size;
     plan->left.lies_along_depth = plan->is_inner || (is_widened(&plan->left) && has_rows);
     plan->right.lies_along_depth = plan->is_inner;
@@ -107,7 +126,7 @@ static void choose_layouts(Lowering *l, DotPlan *plan) {
 
 static void choose_cache_blocks(Lowering *l, DotPlan *plan) {
     int size = dtype_size(plan->dtype);
-    int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
+    int64_t depth = depth_span(l, plan).longest;
     int64_t columns = axis_span(l, plan->right.axis).longest;
     int64_t room = right_block_room(l, plan) / (plan->right.is_streamed ? 2 : 1); /* and the next */
     int64_t deepest = (int64_t)LONGEST_DEPTH_BLOCK * (plan->is_inner ? plan->lanes : 1);
@@ -192,12 +211,13 @@ static int64_t reserve_scratch(DotPlan *plan, bool needed, int64_t elements) {
 
 DotPlan plan_dot(Lowering *l) {
     DotPlan plan = choose_register_tile(l);
+    plan.is_paired = takes_pairs(l, &plan);
     choose_layouts(l, &plan);
     choose_cache_blocks(l, &plan);
     choose_packing(l, &plan);
     choose_row_blocks(l, &plan);
     narrow_right_block(l, &plan);
-    int64_t depth = axis_span(l, depth_axis(l->kernel)).longest;
+    int64_t depth = depth_span(l, &plan).longest;
     int64_t left_elements = plan.left.is_kept ? plan.held_rows * round_up(depth, plan.depth_block)
                                               : plan.left.block * plan.depth_block;
     plan.left.scratch_offset = reserve_scratch(&plan, plan.left.is_packed, left_elements);

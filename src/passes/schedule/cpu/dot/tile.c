@@ -47,7 +47,9 @@ static void add_products(Dot *dot, Inst *const *sums, Inst *k) {
         Inst *left = read_operand(dot, &dot->plan.left, index_constant(f, row), k);
         for (int vector = 0; vector < vectors; vector++) {
             Inst *sum = sums[row * vectors + vector];
-            loop_set(f, sum, loop_fma(f, left, right[vector], loop_get(f, sum)));
+            loop_set(f, sum,
+                     (dot->plan.is_paired ? loop_pair_fma : loop_fma)(f, left, right[vector],
+                                                                      loop_get(f, sum)));
         }
     }
 }
@@ -134,7 +136,7 @@ static void deliver(Dot *dot, Inst *sum) {
         finish_here(l, &sum);
         return;
     }
-    Span depth = axis_span(l, depth_axis(l->kernel));
+    Span depth = depth_span(l, plan);
     Inst *scratch = step_argument(l, ARG_SCRATCH, NULL);
     Inst *index =
         index_sum(f, (Inst *[]){row, dot->held.begin, columns, dot->columns.begin},
