@@ -22,7 +22,8 @@ static const char *const cpu_sources[] = {
     "src/runtime/cpu/launch",  "src/base/error",         NULL};
 static const char *const cuda_sources[] = {"src/export/entries/call", "src/export/entries/cuda",
                                            "src/runtime/", "src/base/", NULL};
-static const char *const lapack_sources[] = {"src/native/lapack", "src/base/system/search", NULL};
+static const char *const native_sources[] = {"src/native/lapack", "src/base/dtype",
+                                             "src/base/system/search", NULL};
 
 /* Given the path of a file in carried_files, that of the next. */
 static const char *next_carried_file(const char *path) {
@@ -40,7 +41,7 @@ const char *carried_text(const char *path) {
 const char *link_flags(const Export *export) {
     if (targets_gpu(export->options))
         return "-pthread -ldl -lm";
-    if (export->calls_lapack)
+    if (export->has_natives)
         return export->is_threaded ? "-fopenmp -ldl -lm" : "-pthread -ldl -lm";
     return export->is_threaded ? "-fopenmp -lm" : "-lm";
 }
@@ -96,14 +97,14 @@ static void run_tool(Export *export, const char *tool, const char *arguments) {
     command_run(&command);
 }
 
-/* Whether the file has a native function that the library calls, or the table of types for one. */
+/* Whether the file has a native function that the library calls. */
 static bool serves_native(const Export *export, const char *path) {
     static const char folder[] = "src/native/";
-    bool is_native = !strncmp(path, folder, strlen(folder));
+    if (strncmp(path, folder, strlen(folder)) != 0)
+        return false;
     VEC_EACH (routine, export->routines)
         VEC_EACH (name, routine->program->natives)
-            if (is_native ? !strncmp(path + strlen(folder), *name, strlen(*name))
-                          : !strcmp(path, "src/base/dtype.c"))
+            if (!strncmp(path + strlen(folder), *name, strlen(*name)))
                 return true;
     return false;
 }
@@ -117,8 +118,7 @@ static bool is_among(const char *path, const char *const *starts) {
 static bool is_compiled(const Export *export, const char *path) {
     return path[strlen(path) - 1] == 'c' &&
            (is_among(path, targets_gpu(export->options) ? cuda_sources : cpu_sources) ||
-            serves_native(export, path) ||
-            (export->calls_lapack && is_among(path, lapack_sources)));
+            serves_native(export, path) || (export->has_natives && is_among(path, native_sources)));
 }
 
 /* Compiles the source, and gives its object to the linker. */

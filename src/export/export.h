@@ -60,7 +60,7 @@ typedef struct Export {
     RoutineVec routines; /* all named */
     LibraryForm form;
     bool is_threaded;
-    bool calls_lapack;
+    bool has_natives, calls_lapack;
     const char *folder; /* empty at first, for the files of the build */
     const char *compiler;
 } Export;

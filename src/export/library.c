@@ -121,6 +121,7 @@ static void name_routines(LibraryWriter *writer, const char *stem) {
                       check_name(routine.name, export->routines.items, export->routines.count));
         (void)VEC_PUSH(&export->arena, export->routines, routine);
         export->is_threaded |= routine.program->executable.launch.threads > 1;
+        export->has_natives |= routine.program->natives.count > 0;
         export->calls_lapack |= routine.program->calls_lapack;
     }
 }

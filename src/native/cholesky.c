@@ -2,8 +2,14 @@
  */
 #include "native/lapack.h"
 #include "native/matrix.h"
+#include "native/team.h"
 
 #include <string.h>
+
+typedef struct CholeskyWork {
+    const NativeJob *job;
+    Matrix a, l;
+} CholeskyWork;
 
 static void factor_small(Matrix l) {
     for (int j = 0; j < l.columns; j++)
@@ -17,25 +23,65 @@ static void factor_small(Matrix l) {
         }
 }
 
+/* The block's columns from the diagonal down, and the zeros to the right of its diagonal. */
+static void load(const void *work, BlockRange block) {
+    const CholeskyWork *w = work;
+    int64_t end = block.start + block.width;
+    for (int64_t i = block.start; i < w->l.columns; i++) {
+        memcpy(matrix_entry(w->l, i, block.start), matrix_entry(w->a, i, block.start),
+               matrix_bytes(w->l, min64(i + 1, end) - block.start));
+        if (i < end)
+            memset(matrix_entry(w->l, i, i + 1), 0, matrix_bytes(w->l, w->l.columns - i - 1));
+    }
+}
+
+static void update(const void *work, BlockRange block, BlockRange factored) {
+    const CholeskyWork *w = work;
+    Matrix l = w->l;
+    int64_t end = block.start + block.width;
+    int64_t below = l.columns - end;
+    const void *beside = matrix_entry(l, block.start, factored.start);
+    LAPACK(w->job, syrk, "U", "C", &block.width, &factored.width, matrix_unit(l, true), beside,
+           &l.columns, matrix_unit(l, false), matrix_entry(l, block.start, block.start),
+           &l.columns);
+    if (below)
+        LAPACK(w->job, gemm, "C", "N", &block.width, &below, &factored.width, matrix_unit(l, true),
+               beside, &l.columns, matrix_entry(l, end, factored.start), &l.columns,
+               matrix_unit(l, false), matrix_entry(l, end, block.start), &l.columns);
+}
+
+/* A failure is left as a NaN on the diagonal. */
+static void factor(const void *work, BlockRange block) {
+    const CholeskyWork *w = work;
+    Matrix l = w->l;
+    int64_t end = block.start + block.width;
+    int64_t below = l.columns - end;
+    void *corner = matrix_entry(l, block.start, block.start);
+    if (LAPACK(w->job, potrf, "U", &block.width, corner, &l.columns))
+        matrix_set(l, block.start, block.start, NAN);
+    if (below)
+        LAPACK(w->job, trsm, "L", "U", "C", "N", &block.width, &below, matrix_unit(l, false),
+               corner, &l.columns, matrix_entry(l, end, block.start), &l.columns);
+}
+
 int64_t native_cholesky(const NativeJob *job, int64_t part, CallContext *context, void *result,
                         const void *first, const void *last, void *scratch) {
-    (void)part, (void)context, (void)last, (void)scratch;
+    (void)last;
+    static const BlockSteps steps = {load, update, factor};
     int64_t side = job->length;
-    Matrix l = matrix_at(job, result, side);
-    for (int64_t i = 0; i < side; i++) {
-        size_t bytes = matrix_bytes(l, i + 1);
-        memcpy(matrix_row(l, i), matrix_row(matrix_at(job, first, side), i), bytes);
-        memset((char *)matrix_row(l, i) + bytes, 0, matrix_bytes(l, side) - bytes);
+    CholeskyWork w = {job, matrix_at(job, first, side), matrix_at(job, result, side)};
+    int64_t answer = 0;
+    if (side <= SMALL_SIDE) {
+        load(&w, block_at(side, 0));
+        factor_small(w.l);
+    } else if ((answer = factor_by_blocks(job, part, context, scratch, &steps, &w)) || part) {
+        return answer;
     }
-    bool is_definite = true;
-    if (side <= SMALL_SIDE)
-        factor_small(l);
-    else
-        is_definite = !LAPACK(job, potrf, "U", &side, result, &side);
     /* An entry that is not finite always reaches the diagonal, where OpenBLAS lets it pass. */
+    bool is_definite = true;
     for (int64_t i = 0; i < side; i++)
-        is_definite &= creal(matrix_get(l, i, i)) > 0 && isfinite(creal(matrix_get(l, i, i)));
+        is_definite &= creal(matrix_get(w.l, i, i)) > 0 && isfinite(creal(matrix_get(w.l, i, i)));
     for (int64_t i = 0; !is_definite && i < side; i++)
-        matrix_set_nan(l, i, i + 1);
+        matrix_set_nan(w.l, i, i + 1);
     return 0;
 }

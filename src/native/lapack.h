@@ -12,8 +12,11 @@
 
 /* X(name for real types, name for complex ones, whether its last argument is `info`) */
 #define LAPACK_FUNCTIONS(X) \
+    X(gemm, gemm, false)    \
     X(getrf, getrf, true)   \
+    X(laswp, laswp, false)  \
     X(potrf, potrf, true)   \
+    X(syrk, herk, false)    \
     X(trsm, trsm, false)    \
     X(trsv, trsv, false)
 

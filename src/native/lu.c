@@ -1,9 +1,15 @@
-/* LU with partial pivoting, on a matrix that is held by columns. The scratch has LAPACK's pivots.
- */
+/* LU with partial pivoting, on a matrix that is held by columns. */
 #include "native/lapack.h"
 #include "native/matrix.h"
+#include "native/team.h"
 
 #include <string.h>
+
+typedef struct LuWork {
+    const NativeJob *job;
+    Matrix a, columns;
+    int64_t *pivots; /* LAPACK's, from the start of each block, and counted from its first row */
+} LuWork;
 
 static void swap_in_column(Matrix columns, int64_t column, int64_t row, int64_t other) {
     Number held = matrix_get(columns, column, row);
@@ -33,23 +39,73 @@ static int64_t eliminate(Matrix columns, int64_t k) {
     return best;
 }
 
+static void load(const void *work, BlockRange block) {
+    const LuWork *w = work;
+    memcpy(matrix_row(w->columns, block.start), matrix_row(w->a, block.start),
+           matrix_bytes(w->a, block.width * w->a.columns));
+}
+
+static void swap_rows(const LuWork *w, BlockRange block, BlockRange factored) {
+    const int64_t one = 1;
+    LAPACK(w->job, laswp, &block.width, matrix_entry(w->columns, block.start, factored.start),
+           &w->columns.columns, &one, &factored.width, w->pivots + factored.start, &one);
+}
+
+static void update(const void *work, BlockRange block, BlockRange factored) {
+    const LuWork *w = work;
+    Matrix m = w->columns;
+    int64_t end = factored.start + factored.width;
+    int64_t below = m.columns - end;
+    void *u = matrix_entry(m, block.start, factored.start);
+    swap_rows(w, block, factored);
+    LAPACK(w->job, trsm, "L", "L", "N", "U", &factored.width, &block.width, matrix_unit(m, false),
+           matrix_entry(m, factored.start, factored.start), &m.columns, u, &m.columns);
+    LAPACK(w->job, gemm, "N", "N", &below, &block.width, &factored.width, matrix_unit(m, true),
+           matrix_entry(m, factored.start, end), &m.columns, u, &m.columns, matrix_unit(m, false),
+           matrix_entry(m, block.start, end), &m.columns);
+}
+
+static void factor(const void *work, BlockRange block) {
+    const LuWork *w = work;
+    int64_t rows = w->columns.columns - block.start;
+    LAPACK(w->job, getrf, &rows, &block.width, matrix_entry(w->columns, block.start, block.start),
+           &w->columns.columns, w->pivots + block.start);
+}
+
+static int64_t found_pivot(const LuWork *w, int64_t k) {
+    int64_t side = w->a.columns;
+    int64_t start = k - k % block_width(side);
+    return clamp64(start + lapack_integer(w->pivots + start, k - start) - 1, k, side - 1);
+}
+
 int64_t native_lu(const NativeJob *job, int64_t part, CallContext *context, void *result,
                   const void *first, const void *last, void *scratch) {
-    (void)part, (void)context, (void)last;
+    (void)last;
+    static const BlockSteps steps = {load, update, factor};
     int64_t side = job->length;
+    LuWork w = {job, matrix_at(job, first, side), matrix_at(job, result, side), NULL};
+    if (side <= SMALL_SIDE) {
+        load(&w, block_at(side, 0));
+    } else {
+        w.pivots = (int64_t *)scratch + TEAM_SCRATCH_BYTES / sizeof(int64_t);
+        int64_t answer = factor_by_blocks(job, part, context, scratch, &steps, &w);
+        if (answer)
+            return answer;
+    }
+    for (int64_t j = part; j < block_count(side); j += job->parts)
+        for (int64_t later = j + 1; later < block_count(side); later++)
+            swap_rows(&w, block_at(side, j), block_at(side, later));
+    if (part)
+        return 0;
+
     int64_t pivots = side;
     int64_t sources = side + 1;
-    Matrix columns = matrix_at(job, result, side);
-    memcpy(result, first, matrix_bytes(columns, side * side));
-    if (side > SMALL_SIDE)
-        LAPACK(job, getrf, &side, &side, result, &side, scratch);
     for (int64_t i = 0; i < side; i++)
-        matrix_set(columns, sources, i, (double)i);
+        matrix_set(w.columns, sources, i, (double)i);
     for (int64_t k = 0; k < side; k++) {
-        int64_t row = side > SMALL_SIDE ? lapack_integer(scratch, k) - 1 : eliminate(columns, k);
-        row = row >= k && row < side ? row : k; /* among NaNs, some libraries find no greatest */
-        matrix_set(columns, pivots, k, (double)row);
-        swap_in_column(columns, sources, k, row);
+        int64_t row = w.pivots ? found_pivot(&w, k) : eliminate(w.columns, k);
+        matrix_set(w.columns, pivots, k, (double)row);
+        swap_in_column(w.columns, sources, k, row);
     }
     return 0;
 }

@@ -29,6 +29,18 @@ static inline void *matrix_row(Matrix m, int64_t row) {
     return (char *)m.data + matrix_bytes(m, row * m.columns);
 }
 
+static inline void *matrix_entry(Matrix m, int64_t row, int64_t column) {
+    return (char *)m.data + matrix_bytes(m, row * m.columns + column);
+}
+
+/* 1 or -1 for BLAS, which may take it as real or as complex. */
+static inline const void *matrix_unit(Matrix m, bool is_negative) {
+    static const float singles[2][2] = {{1, 0}, {-1, 0}};
+    static const double doubles[2][2] = {{1, 0}, {-1, 0}};
+    return dtype_real(m.dtype) == FRIT_FLOAT32 ? (const void *)singles[is_negative]
+                                               : doubles[is_negative];
+}
+
 static inline bool matrix_is_complex(Matrix m) {
     return m.dtype != dtype_real(m.dtype);
 }

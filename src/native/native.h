@@ -4,11 +4,14 @@
  *
  * One call does one part of one row of a batch. Its arrays are dense, and the result overlaps no
  * operand. It allocates nothing, but may ask for scratch memory, which is aligned to a cache line.
- * The bits of a row do not depend on the number of parts. */
+ * The bits of a row do not depend on the number of parts.
+ *
+ * A function may instead take the whole team, as team.h explains. */
 #ifndef FRIT_NATIVE_NATIVE_H
 #define FRIT_NATIVE_NATIVE_H
 
 #include "base/dtype.h"
+#include "base/integer.h"
 #include "base/sync_kind.h"
 
 /* The same for every row. Compiled code fills it in as an array of int64. */
@@ -51,6 +54,23 @@ typedef enum ScanMode { SCAN_ADD, SCAN_MUL, SCAN_MAX, SCAN_MIN, SCAN_LINEAR } Sc
 /* The functions of matrices call LAPACK only if a side is longer than this. */
 enum { SMALL_SIDE = 8 };
 
+/* A matrix is cut into blocks of columns for a team, of this width. A short side is one block,
+ * since a barrier and four calls for each would cost more than a second thread saves. */
+static inline int64_t block_width(int64_t side) {
+    enum { LEAST_CUT_SIDE = 192, BLOCKS = 12, UNIT = 16, NARROWEST = 48, WIDEST = 192 };
+    return side < LEAST_CUT_SIDE ? side : clamp64(side / BLOCKS / UNIT * UNIT, NARROWEST, WIDEST);
+}
+
+/* The same for the columns of a substitution, of which there are a power of two strips, so that
+ * most teams share them evenly. BLAS packs the triangle again for each. */
+static inline int64_t strip_width(int64_t columns) {
+    enum { LEAST_CUT_COLUMNS = 96, WIDEST = 256, UNIT = 16 };
+    int64_t strips = max64(2, ceil_power_of_two(ceil_div(columns, WIDEST)));
+    return columns < LEAST_CUT_COLUMNS ? columns : round_up(ceil_div(columns, strips), UNIT);
+}
+
+enum { TEAM_SCRATCH_BYTES = 64 };
+
 /* Finds LAPACK, or fails with a message that names it. This must succeed before such a call. */
 frit_status lapack_open(void);
 
@@ -59,6 +79,8 @@ frit_status lapack_open(void);
  *
  * lu takes the transpose of a matrix of side `length`. It gives the transpose of L and U in one
  * matrix; then the row that each step swapped with its own; then the source of each row.
+ *
+ * Beyond SMALL_SIDE these two have TEAM_SCRATCH_BYTES of scratch, and lu 8 more for each row.
  *
  * substitute solves for `width` columns with a triangle of `first`, whose side is `length`. A zero
  * on the diagonal makes all of the result NaN. Its modes are bits. */

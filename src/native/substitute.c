@@ -19,35 +19,44 @@ static void substitute_small(Matrix t, Matrix x, int64_t mode) {
         }
 }
 
-static void substitute_large(const NativeJob *job, Matrix t, Matrix x) {
+/* For `count` columns of `x`, from `start` on. */
+static void substitute_large(const NativeJob *job, Matrix t, Matrix x, int64_t start,
+                             int64_t count) {
     const char *half = job->mode & TRIANGLE_UPPER ? "L" : "U";
     const char *diagonal = job->mode & TRIANGLE_UNIT ? "U" : "N";
     bool is_transposed = job->mode & TRIANGLE_TRANSPOSED;
-    const void *one =
-        dtype_real(t.dtype) == FRIT_FLOAT32 ? (void *)(float[]){1, 0} : (void *)(double[]){1, 0};
     if (x.columns == 1)
         LAPACK(job, trsv, half, is_transposed ? "N" : "T", diagonal, &t.columns, t.data, &t.columns,
                x.data, &x.columns);
     else
-        LAPACK(job, trsm, "R", half, is_transposed ? "T" : "N", diagonal, &x.columns, &t.columns,
-               one, t.data, &t.columns, x.data, &x.columns);
+        LAPACK(job, trsm, "R", half, is_transposed ? "T" : "N", diagonal, &count, &t.columns,
+               matrix_unit(t, false), t.data, &t.columns, matrix_entry(x, 0, start), &x.columns);
 }
 
+/* A team shares the columns, and never waits. */
 int64_t native_substitute(const NativeJob *job, int64_t part, CallContext *context, void *result,
                           const void *first, const void *last, void *scratch) {
-    (void)part, (void)context, (void)scratch;
+    (void)context, (void)scratch;
     int64_t side = job->length;
     Matrix t = matrix_at(job, first, side);
+    Matrix b = matrix_at(job, last, job->width);
     Matrix x = matrix_at(job, result, job->width);
     for (int64_t i = 0; !(job->mode & TRIANGLE_UNIT) && i < side; i++)
         if (matrix_get(t, i, i) == 0) {
-            matrix_set_nan(x, 0, side * x.columns);
+            matrix_set_nan(x, 0, part ? 0 : side * x.columns);
             return 0;
         }
-    memcpy(result, last, matrix_bytes(x, side * x.columns));
-    if (side <= SMALL_SIDE)
-        substitute_small(t, x, job->mode);
-    else
-        substitute_large(job, t, x);
+    int64_t width = side <= SMALL_SIDE ? x.columns : strip_width(x.columns);
+    for (int64_t start = part * width; start < x.columns; start += job->parts * width) {
+        int64_t count = min64(width, x.columns - start);
+        int64_t runs = count == x.columns ? 1 : side;
+        for (int64_t i = 0; i < runs; i++)
+            memcpy(matrix_entry(x, i, start), matrix_entry(b, i, start),
+                   matrix_bytes(x, side / runs * count));
+        if (side <= SMALL_SIDE)
+            substitute_small(t, x, job->mode);
+        else
+            substitute_large(job, t, x, start, count);
+    }
     return 0;
 }

@@ -99,6 +99,24 @@ def test_batches_broadcast(side, batches):
         assert_close(x, np.linalg.solve(a, b))
 
 
+@pytest.mark.parametrize(("side", "dtype"), [(250, "d"), (200, "F")])
+def test_a_team_factors_by_blocks(side, dtype, request):
+    request.addfinalizer(lambda: frit.set_threads(0))
+    s = definite(1, side, side, dtype=dtype)
+    x = s[:, np.random.default_rng(1).permutation(side)], s, general(1, side, 100, dtype=dtype)
+    bits = []
+    for count in (1, 3):
+        frit.set_threads(count)
+        solve = frit.compile(lambda a, s, b: (linalg.cholesky(s), linalg.solve(a, b)))
+        assert ("all threads" in str(solve.explain(*x))) == (count > 1)
+        assert_close(solve(*x), (np.linalg.cholesky(s), np.linalg.solve(x[0], x[2])))
+        bits.append([np.asarray(result).tobytes() for result in solve(*x)])
+    assert bits[0] == bits[1]
+    s[0, 150] = s[0, :, 150] = 0
+    factor, solution = map(np.asarray, solve(s, s, x[2]))
+    assert np.isnan(factor[0, np.tri(side, dtype=bool)]).all() and np.isnan(solution).all()
+
+
 def test_empty_matrices():
     x = np.zeros((2, 0, 0)), np.zeros((2, 0, 0)), np.zeros((2, 0, 3))
     for results in both_ways(everything, *x):

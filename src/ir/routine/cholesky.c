@@ -16,7 +16,7 @@ static const char *check(const Node *l) {
 }
 
 static NativeCall call(const Node *l) {
-    return matrix_call(l, (NativeCall){NATIVE(cholesky)}, pow((double)rows_of(l), 3) / 3);
+    return blocked_call(l, (NativeCall){NATIVE(cholesky)}, pow((double)rows_of(l), 3) / 3);
 }
 
 /* L^-1 dA L^-* is L^-1 dL and its adjoint, which overlap only on the diagonal (Murray,
@@ -100,7 +100,7 @@ static Node *lower(Node *l, int threads) {
     if (rows_of(a) <= SMALL_SIDE)
         return expand(a);
     if (threads)
-        return with_lapack_threads(l, threads);
+        return l;
     Node *factor = factor_in_halves(a, longest_looped_side(rows_of(a)));
     return triangle_of(nan_unless_all(is_sound(diagonal_of(factor)), factor), 0);
 }

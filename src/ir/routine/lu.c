@@ -50,9 +50,9 @@ static const char *check(const Node *lu) {
 
 static NativeCall call(const Node *lu) {
     int64_t side = rows_of(lu->operands[0]);
-    int64_t bytes = side > SMALL_SIDE ? side * (int64_t)sizeof(int64_t) : 0;
-    return matrix_call(lu, (NativeCall){NATIVE(lu), .scratch_bytes = bytes},
-                       2 * pow((double)side, 3) / 3);
+    NativeCall made = blocked_call(lu, (NativeCall){NATIVE(lu)}, 2 * pow((double)side, 3) / 3);
+    made.scratch_bytes += made.calls_lapack ? side * (int64_t)sizeof(int64_t) : 0;
+    return made;
 }
 
 /* ---- Lowering ---- */
@@ -185,10 +185,18 @@ static LuFactors factor_in_halves(Node *a, int64_t longest_looped) {
                         take_rows(block_of(left.sources, half, below, 0, 1), last.sources))};
 }
 
+/* Its swaps make the code of one matrix of side 8 take 200 ms to compile, which would save a
+ * microsecond a call. A loop or a batch saves that many times over. */
+static bool repays_expanding(const Node *lu) {
+    enum { LONGEST_CHEAP_SIDE = 4, LEAST_BATCH = 4 };
+    return rows_of(lu->operands[0]) <= LONGEST_CHEAP_SIDE || lu->scope ||
+           routine_rows(lu) >= LEAST_BATCH;
+}
+
 static Node *lower(Node *lu, int threads) {
     Node *a = transposed(lu->operands[0]);
-    if (rows_of(a) > SMALL_SIDE && threads)
-        return with_lapack_threads(lu, threads);
+    if (threads && (rows_of(a) > SMALL_SIDE || !repays_expanding(lu)))
+        return lu;
     LuFactors made =
         rows_of(a) <= SMALL_SIDE ? expand(a) : factor_in_halves(a, longest_looped_side(rows_of(a)));
     Node *results[] = {transposed(made.factors), build_cast(made.pivots, lu->type.dtype),

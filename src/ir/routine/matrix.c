@@ -200,6 +200,15 @@ NativeCall matrix_call(const Node *routine, NativeCall call, double operations) 
     return call;
 }
 
+/* The blocks that are left fall to none, so half of them is the mean. */
+NativeCall blocked_call(const Node *routine, NativeCall call, double operations) {
+    int64_t side = rows_of(routine->operands[0]);
+    call = matrix_call(routine, call, operations);
+    call.scratch_bytes = call.calls_lapack ? TEAM_SCRATCH_BYTES : 0;
+    call.team = call.calls_lapack ? ceil_div(side, block_width(side)) / 2 : 1;
+    return call;
+}
+
 /* LAPACK's threads take one matrix at a time, so a batch that fills the team is left to that. */
 Node *with_lapack_threads(const Node *routine, int threads) {
     double paying = routine_call(routine).cycles / LEAST_THREAD_CYCLES;

@@ -24,6 +24,8 @@ typedef struct NativeCall {
     int64_t scratch_bytes; /* for one part of one row */
     /* Then it is never cut, and the routine's parts are the threads that LAPACK may use. */
     bool calls_lapack;
+    /* If over 1, it can take a whole team (native/team.h), and has work for so many threads. */
+    int64_t team;
 } NativeCall;
 
 #define NATIVE(word) .function = native_##word, .name = #word

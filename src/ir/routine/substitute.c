@@ -19,8 +19,10 @@ static const char *check(const Node *x) {
 
 static NativeCall call(const Node *x) {
     double side = (double)rows_of(x);
-    return matrix_call(x, (NativeCall){NATIVE(substitute), .job.width = columns_of(x)},
-                       side * side * (double)columns_of(x));
+    NativeCall made = matrix_call(x, (NativeCall){NATIVE(substitute), .job.width = columns_of(x)},
+                                  side * side * (double)columns_of(x));
+    made.team = made.calls_lapack ? ceil_div(columns_of(x), strip_width(columns_of(x))) : 1;
+    return made;
 }
 
 static Node *derive(Node *x, Node **tangents) {
@@ -118,16 +120,15 @@ static AxisSet repeated_axes(const Node *a) {
 }
 
 /* A call, which reads a transposed or repeated triangle where it lies. */
-static Node *as_call(Node *t, Node *b, int mode, int threads) {
+static Node *as_call(Node *t, Node *b, int mode) {
     if (t && swaps_matrix_axes(t))
-        return as_call(t->operands[0], b, mode ^ TRIANGLE_TRANSPOSED ^ TRIANGLE_UPPER, threads);
+        return as_call(t->operands[0], b, mode ^ TRIANGLE_TRANSPOSED ^ TRIANGLE_UPPER);
     AxisSet shared = t ? repeated_axes(t) : 0;
     if (shared) {
         t = build_reshape(t->operands[0], shape_without(&t->type.shape, shared));
-        return unfold_columns(as_call(t, fold_into_columns(b, shared), mode, threads), b, shared);
+        return unfold_columns(as_call(t, fold_into_columns(b, shared), mode), b, shared);
     }
-    Node *x = build_substitute(t, b, mode);
-    return x ? with_lapack_threads(x, threads) : NULL;
+    return build_substitute(t, b, mode);
 }
 
 static Node *lower(Node *x, int threads) {
@@ -135,7 +136,7 @@ static Node *lower(Node *x, int threads) {
     Node *b = x->operands[1];
     int mode = x->routine.mode;
     if (rows_of(t) > SMALL_SIDE && threads)
-        return as_call(t, b, mode, threads);
+        return as_call(t, b, mode);
     if (mode & TRIANGLE_TRANSPOSED) {
         t = transposed(t);
         mode ^= TRIANGLE_TRANSPOSED | TRIANGLE_UPPER;

@@ -46,6 +46,10 @@ static Inst *argument(const Frame *frame, const Step *step, const Arg *wanted, c
         return index_remainder(frame->f, tile->number, step_pieces(step));
     case ARG_CONTEXT:
         return frame->context;
+    case ARG_THREAD:
+        return frame->thread;
+    case ARG_THREADS:
+        return frame->threads;
     default:
         return tile->is_first;
     }
@@ -187,6 +191,11 @@ static Inst *first_row(Function *f, const Band *band, Inst *task) {
 
 /* The workers of a parallel loop learn of a cancel one by one, so a barrier tells them all. */
 static Function *team_function(const Schedule *schedule, const Step *step) {
+    if (step->takes_team) {
+        Frame frame = new_frame(schedule);
+        call_step(&frame, step, &(Tile){0});
+        return module_add(schedule->module, frame.f);
+    }
     Function *loop = loop_function(schedule, step);
     if (!step->workers)
         return loop;

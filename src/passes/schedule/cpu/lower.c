@@ -22,6 +22,9 @@ static Inst *new_parameter(Lowering *l, ArgKind kind, const Buffer *buffer) {
         return loop_index_parameter(l->f, (Range){1, rows});
     case ARG_PIECE:
         return loop_index_parameter(l->f, (Range){0, step_pieces(l->step) - 1});
+    case ARG_THREAD:
+    case ARG_THREADS:
+        return loop_parameter(l->f, FRIT_INT64);
     case ARG_IS_FIRST:
         return loop_parameter(l->f, FRIT_BOOL);
     default:

@@ -52,7 +52,8 @@ static void call_here(Lowering *l, const NativeCall *call, Inst *job) {
     Inst *point = result_offset(l);
     Inst *row = index_quotient(f, point, call->job.parts);
     Inst *arguments[] = {job,
-                         index_remainder(f, point, call->job.parts),
+                         l->step->takes_team ? step_argument(l, ARG_THREAD, NULL)
+                                             : index_remainder(f, point, call->job.parts),
                          step_argument(l, ARG_CONTEXT, NULL),
                          row_pointer(l, -1, row),
                          row_pointer(l, 0, row),
@@ -66,7 +67,8 @@ static void call_here(Lowering *l, const NativeCall *call, Inst *job) {
 
 static void call_along(Lowering *l, int axis, const NativeCall *call, Inst *job) {
     if (axis == l->kernel->rank) {
-        poll_here(l, (int64_t)call->cycles);
+        if (!l->step->takes_team) /* whose threads must stop together */
+            poll_here(l, (int64_t)call->cycles);
         call_here(l, call, job);
         return;
     }
@@ -79,5 +81,9 @@ static void call_along(Lowering *l, int axis, const NativeCall *call, Inst *job)
 void lower_call(Lowering *l) {
     NativeCall call = routine_call(l->kernel->call.routine);
     call.job.polls = l->polls;
-    call_along(l, 0, &call, job_on_stack(l->f, call.job));
+    Inst *job = job_on_stack(l->f, call.job);
+    if (l->step->takes_team)
+        loop_store(l->f, job, index_constant(l->f, offsetof(NativeJob, parts) / sizeof(int64_t)),
+                   step_argument(l, ARG_THREADS, NULL));
+    call_along(l, 0, &call, job);
 }

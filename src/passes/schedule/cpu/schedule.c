@@ -144,12 +144,12 @@ static Band *band_in_stage(Scheduler *s, int number, BandKind kind, const Step *
 }
 
 static Step *place(Scheduler *s, Step step) {
-    Step *follower = follow_tiles(s, step);
+    Step *follower = step.takes_team ? NULL : follow_tiles(s, step);
     if (follower)
         return follower;
     const Schedule *schedule = s->schedule;
     BandKind kind = BAND_SERIAL;
-    if (step.body && (step.body->threads > 1 || step.workers))
+    if (step.takes_team || (step.body && (step.body->threads > 1 || step.workers)))
         kind = BAND_TEAM;
     else if (!step.body)
         step = choose_tasks(schedule, step, &kind);

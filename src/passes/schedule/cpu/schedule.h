@@ -29,6 +29,8 @@ typedef enum ArgKind {
     ARG_PIECE,    /* the number of the task's piece */
     ARG_IS_FIRST, /* whether this is the task's first tile */
     ARG_CONTEXT,  /* to a step so long that it asks whether the call is cancelled */
+    ARG_THREAD,   /* these two are for a call that takes the team */
+    ARG_THREADS,
     ARG_KIND_COUNT
 } ArgKind;
 
@@ -47,6 +49,7 @@ typedef struct Step {
     struct Step *accumulation; /* what a finishing step finishes */
     struct Schedule *body;     /* of a loop */
     int workers;               /* the threads that share a parallel loop's steps; otherwise 0 */
+    bool takes_team;           /* it is a call that all the threads make together */
     double cycles;             /* an estimate for all its rows */
 
     Function *function;
@@ -61,7 +64,7 @@ typedef enum BandKind {
     BAND_SERIAL, /* steps too small to split, run whole by one task */
     BAND_TILED,
     BAND_ALONE, /* one large step that tiles would not help: a task's rows are one tile */
-    BAND_TEAM,  /* one loop that all threads run: each step together, or different steps */
+    BAND_TEAM,  /* one call or loop that all threads run: together, or different steps of it */
 } BandKind;
 
 typedef struct Band {

@@ -2,6 +2,7 @@
  * one thread, all that it may use, and then half as many for as long as they could win. A team is
  * tried twice: splitting only the steps that repay a barrier, and splitting short ones too, which
  * may repay it together as a band. Loops' bodies are searched first, from the inside out. */
+#include "ir/routine/routine.h"
 #include "passes/schedule/cpu/split.h"
 
 static Step whole_step(const Target *target, const Kernel *kernel, Schedule *body) {
@@ -23,6 +24,22 @@ static Step team_loop(const Target *target, Step alone, Schedule *body, int thre
     apart.cycles = alone.cycles / (double)steps * (double)ceil_div(steps, threads);
     bool saves = apart.cycles < CLEAR_GAIN * together.cycles - barrier_cycles(target, threads);
     return saves ? apart : together;
+}
+
+/* A call that can take the team does so unless its batch has as much work for the threads. */
+static Step team_call(const Target *target, Step step, int threads) {
+    const Node *routine = step.kernel->call.routine;
+    NativeCall call = routine_call(routine);
+    int64_t ways = min64(threads, call.team);
+    if (call.job.threads > 1)
+        step.cycles += CROWDED_CALL_CYCLES;
+    if (ways <= routine_rows(routine))
+        return step;
+    double barriers =
+        (double)(2 * call.team * routine_rows(routine)) * barrier_cycles(target, threads);
+    step.takes_team = true;
+    step.cycles = step.cycles / (double)ways + barriers;
+    return step;
 }
 
 static Schedule *attempt(Schedule blank) {
@@ -49,6 +66,8 @@ static Schedule *on_team(Schedule *alone, int threads) {
     Step *steps = NEW_ARRAY(alone->arena, Step, alone->list->kernels.count);
     for (int i = 0; i < alone->list->kernels.count; i++) {
         Step step = alone->whole_steps[i];
+        if (step.kernel->kind == KERNEL_CALL)
+            step = team_call(target, step, threads);
         steps[i] = step.body ? team_loop(target, step, on_team(step.body, threads), threads) : step;
     }
     Schedule blank = {alone->arena, alone->list, target, threads, .whole_steps = steps};

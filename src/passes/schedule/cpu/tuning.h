@@ -23,6 +23,10 @@ enum {
     VERY_LONG_CYCLES = 1 << 28,     /* no argument changes until a step this long has ended */
 };
 
+/* What a team loses at a call on LAPACK's own threads, as for the SVD of 509 x 509. Each pool's
+ * threads spin while the other works, and two that share a core take turns a time slice apart. */
+enum { CROWDED_CALL_CYCLES = 1 << 23 };
+
 /* Compile time. LLVM is superlinear in the size of a function, so a network of hundreds of layers
  * is called through many small ones. */
 enum { LARGEST_BAND = 128 /* steps */, LONGEST_SEQUENCE = 64 /* calls of bands and barriers */ };
