@@ -13,7 +13,29 @@ Test(dtype, names_and_sizes) {
     cr_expect_null(frit_dtype_name((frit_dtype)DTYPE_COUNT));
     cr_expect_eq(frit_dtype_size((frit_dtype)-1), 0);
     for (frit_dtype dtype = 0; dtype_is_valid(dtype); dtype++)
-        cr_expect_eq(dtype_with(dtype_table[dtype].kind, dtype_size(dtype)), dtype);
+        cr_expect_eq(dtype_with(dtype_table[dtype].kind, dtype_size(dtype)),
+                     dtype == FRIT_BFLOAT16 ? FRIT_FLOAT16 : dtype);
+}
+
+/* Each number comes back from a double, and the middle of two goes to the even one. */
+Test(scalar, every_float_of_16_bits) {
+    cr_expect_eq(frit_half_to_double(FRIT_FLOAT16, 0x7bff), 65504);
+    cr_expect_eq(frit_half_to_double(FRIT_FLOAT16, 0x8001), -0x1p-24);
+    cr_expect_eq(frit_half_to_double(FRIT_BFLOAT16, 0x0001), 0x1p-133);
+    cr_expect_eq(frit_half_from_double(FRIT_BFLOAT16, 1e300), 0x7f80);
+    cr_expect(isnan(frit_half_to_double(FRIT_FLOAT32, 0)) && !frit_half_from_double(99, 1));
+    int wrong = 0;
+    for (frit_dtype dtype = FRIT_FLOAT16; dtype <= FRIT_BFLOAT16; dtype++) {
+        for (Scalar bits = 0; bits + 1 < scalar_highest(dtype); bits++) {
+            double low = scalar_to_double(dtype, bits);
+            double middle = (low + scalar_to_double(dtype, bits + 1)) / 2;
+            wrong += scalar_from_double(dtype, -low) != (bits | 0x8000) ||
+                     scalar_from_double(dtype, nextafter(middle, 0)) != bits ||
+                     scalar_from_double(dtype, middle) != bits + bits % 2 ||
+                     scalar_from_double(dtype, nextafter(middle, INFINITY)) != bits + 1;
+        }
+    }
+    cr_expect_eq(wrong, 0);
 }
 
 Test(scalar, integers_wrap_and_keep_their_sign) {

@@ -262,7 +262,7 @@ def test_numpy_s_files(tmp_path):
         assert list(loaded) == list(arrays)
         for name, x in arrays.items():
             assert isinstance(loaded[name], frit.Array)
-            assert loaded[name].dtype.name == ("float32" if name == "half" else x.dtype.name)
+            assert loaded[name].dtype.name == x.dtype.name
             np.testing.assert_array_equal(loaded[name], x)
     with pytest.raises(ValueError, match=r"as float64\[2, 3\], not float32\[6\]"):
         frit.load(tmp_path / "x.npy", like=frit.zeros(6))

@@ -277,6 +277,16 @@ def test_an_equation_is_solved_in_float32(dtype):
     assert_rounded(u, np.exp(-wide(ts)), dtype, 0.501)
 
 
+@each_type
+def test_a_callback_gets_and_gives_the_types_that_it_names(dtype):
+    @frit.compile
+    def both(x):
+        return frit.pure_callback(lambda x: (x, np.float32(x) / 3), (x, x.astype(frit.float32)), x)
+
+    x = normal(dtype, 3)
+    assert_same(both(x), (x, np.float32(x) / 3))
+
+
 # ---- Files and other libraries ----
 
 

@@ -74,7 +74,7 @@ def check(outcomes, least):
 
 
 def test_every_case(attainable):
-    check({case.name: outcome(case) for case in attainable}, 1750)
+    check({case.name: outcome(case) for case in attainable}, 1885)
 
 
 def compiled(model):

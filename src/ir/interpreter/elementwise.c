@@ -143,6 +143,13 @@ static void cast(frit_dtype from, frit_dtype to, Chunk *x, int count) {
         integers_to_floats(from, to, x, count);
 }
 
+/* Among float32 and the floats of 16 bits. A bfloat16 that is widened keeps every bit. */
+static Scalar converted_bits(frit_dtype from, frit_dtype to, Scalar x) {
+    if (from == FRIT_BFLOAT16 && to == FRIT_FLOAT32)
+        return x << 16;
+    return scalar_from_double(to, scalar_to_double(from, x));
+}
+
 /* These ops do no arithmetic on floats, so they keep subnormals in any mode. */
 static bool moves_bits(const Node *node) {
     Op op = node->op;
@@ -166,7 +173,7 @@ static void apply(const Node *node, Chunk *x, int count) {
     if (op == OP_SELECT)
         MAP(bits, (x[1].bits[i] & -x->bits[i]) | (x[2].bits[i] & ~-x->bits[i]));
     else if (op == OP_CAST && moves_bits(node))
-        MAP(bits, scalar_from_double(node->type.dtype, scalar_to_double(dtype, x->bits[i])));
+        MAP(bits, converted_bits(dtype, node->type.dtype, x->bits[i]));
     else if (op == OP_CAST)
         cast(dtype, node->type.dtype, x, count);
     else if (dtype_is(dtype, KIND_SIGNED))

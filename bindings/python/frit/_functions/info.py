@@ -8,6 +8,7 @@ from typing import Any
 from frit import _core, _devices
 from frit._base.types import DType
 from frit._functions import dtypes
+from frit._semantics.halves import is_half
 
 __all__ = ["__array_api_version__", "__array_namespace_info__", "e", "inf", "nan", "newaxis", "pi"]
 
@@ -42,7 +43,8 @@ class NamespaceInfo:
 
     def dtypes(self, *, device: str | None = None, kind: Any = None) -> dict[str, DType]:
         _devices.check_device(device)
-        return {t.name: t for t in _core.dtypes if kind is None or dtypes.isdtype(t, kind)}
+        standard = (t for t in _core.dtypes if not is_half(t))
+        return {t.name: t for t in standard if kind is None or dtypes.isdtype(t, kind)}
 
 
 def __array_namespace_info__() -> NamespaceInfo:
