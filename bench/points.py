@@ -438,6 +438,46 @@ def halves(_: bool) -> Iterator[Point]:
                 yield product(*sides, form, dtype=dtype)
 
 
+def spectral(full: bool) -> Iterator[Point]:
+    def point(name: str, shape: Shape, dtype: str = "float32") -> Point:
+        def summary(result: Array) -> Array:
+            """It needs every factor, but not their signs."""
+            if name == "qr":
+                return (result[0] ** 2).sum(-2) + (result[1] ** 2).sum(-2)
+            if name == "eigh":
+                return result[0] + (result[1] ** 2).sum(-2)
+            if name == "svd":
+                return (result[0] ** 2).sum(-2) + result[1] + (result[2] ** 2).sum(-1)
+            return result[0] if name == "lstsq" else result
+
+        def numpy(*x: Array) -> Array:
+            """NumPy computes in float64, but has the shorter way in."""
+            if shape[-1] < 32:
+                return summary(getattr(np.linalg, name)(*x, **reduced))
+            options = {"qr": {"mode": "economic"}, "eigh": {"driver": "evd"}}.get(name, reduced)
+            return summary(getattr(scipy("linalg"), name)(*x, **options, check_finite=False))
+
+        reduced = {"full_matrices": False} if name == "svd" else {}
+        sides = [shape[:1]] if name == "lstsq" else []
+        return call(
+            f"{name} of {show(shape, *sides)}",
+            lambda system, *x: summary(system.linalg(name, *x, **reduced)),
+            Definite(shape) if shape[-1] == shape[-2] else shape,
+            *sides,
+            dtype=dtype,
+            numpy=numpy,
+        )
+
+    names = ["qr", "eigh", "eigvalsh", "svd", "svdvals", "pinv"]
+    for side in [4, 8, 9, 16, 31, 64, 127, 256, 509, 1024, 2048] if full else [4, 8, 16, 127, 509]:
+        for dtype in ["float32", "float64"] if full or side == 127 else ["float32"]:
+            yield from (point(name, (side, side), dtype) for name in [*names, "lstsq"])
+    for shape in [(10000, 3, 3), (10000, 4, 4), (1021, 8, 8), (61, 31, 31)]:
+        yield from (point(name, shape) for name in ["qr", "eigh", "svd"])
+    for sides in [(10007, 13), (2048, 127), (127, 2048)]:
+        yield from (point(name, sides) for name in ["qr", "svd", "lstsq"])
+
+
 def cnn(full: bool) -> Iterator[Point]:
     sizes = [(1, 32, (3, 16, 10)), (31, 17, (3, 7, 13, 5)), (32, 32, (3, 64, 128, 10))]
     sizes += [(256, 8, (32, 32, 10)), (2, 127, (1, 8, 8, 3)), (16, 14, (127, 251, 10))] * full
@@ -481,6 +521,7 @@ FAMILIES = {
         order,
         solving,
         halves,
+        spectral,
         cnn,
         gpt,
     ]

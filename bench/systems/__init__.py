@@ -73,7 +73,7 @@ class System(abc.ABC):
         """A function of scipy.special."""
 
     @abc.abstractmethod
-    def linalg(self, name: str, *operands: Array) -> Array:
+    def linalg(self, name: str, *operands: Array, **options: object) -> Array:
         """A function of the array API's linalg, or `lu_factor`, `solve_triangular` or `expm`."""
 
     @abc.abstractmethod

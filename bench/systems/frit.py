@@ -79,8 +79,8 @@ class Frit(Functional):
     def special(self, name: str, *operands: Array) -> Array:
         return getattr(frit.special, name)(*operands)
 
-    def linalg(self, name: str, *operands: Array) -> Array:
-        return getattr(frit.linalg, name)(*operands)
+    def linalg(self, name: str, *operands: Array, **options: object) -> Array:
+        return getattr(frit.linalg, name)(*operands, **options)
 
     def activate(self, name: str, x: Array) -> Array:
         return getattr(frit if name == "tanh" else frit.nn, name)(x)

@@ -89,9 +89,9 @@ class Jax(Functional):
     def special(self, name: str, *operands: Array) -> Array:
         return getattr(jax.scipy.special, name)(*operands)
 
-    def linalg(self, name: str, *operands: Array) -> Array:
+    def linalg(self, name: str, *operands: Array, **options: object) -> Array:
         return getattr(jnp.linalg if hasattr(jnp.linalg, name) else jax.scipy.linalg, name)(
-            *operands
+            *operands, **options
         )
 
     def activate(self, name: str, x: Array) -> Array:

@@ -104,10 +104,10 @@ class Torch(System):
     def special(self, name: str, *operands: Array) -> Array:
         return getattr(torch.special, name)(*operands)
 
-    def linalg(self, name: str, *operands: Array) -> Array:
+    def linalg(self, name: str, *operands: Array, **options: object) -> Array:
         if name == "solve_triangular":
             return torch.linalg.solve_triangular(*operands, upper=True)
-        return getattr(torch.linalg, "matrix_exp" if name == "expm" else name)(*operands)
+        return getattr(torch.linalg, "matrix_exp" if name == "expm" else name)(*operands, **options)
 
     def grad(self, function: Function) -> Function:
         slope: Function = torch.func.grad(function)

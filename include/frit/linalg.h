@@ -71,12 +71,85 @@ FRIT_API frit_value *frit_vector_norm(frit_value *x, frit_axes axes, bool keepdi
 
 typedef enum frit_norm {
     FRIT_NORM_FROBENIUS,
-    FRIT_NORM_MAX_COLUMN, /* of the sums of |x|: NumPy's order 1 */
-    FRIT_NORM_MIN_COLUMN, /* -1 */
-    FRIT_NORM_MAX_ROW,    /* inf */
-    FRIT_NORM_MIN_ROW,    /* -inf */
+    FRIT_NORM_MAX_COLUMN,   /* of the sums of |x|: NumPy's order 1 */
+    FRIT_NORM_MIN_COLUMN,   /* -1 */
+    FRIT_NORM_MAX_ROW,      /* inf */
+    FRIT_NORM_MIN_ROW,      /* -inf */
+    FRIT_NORM_MAX_SINGULAR, /* 2 */
+    FRIT_NORM_MIN_SINGULAR, /* -2 */
+    FRIT_NORM_NUCLEAR,      /* the sum of the singular values */
 } frit_norm;
 
 FRIT_API frit_value *frit_matrix_norm(frit_value *x, frit_norm norm);
+
+/* The norm times that of the inverse, and infinite for a singular matrix. Only the two norms that
+ * are a singular value take matrices that are not square. */
+FRIT_API frit_value *frit_cond_number(frit_value *x, frit_norm norm);
+
+/* ---- QR, eigenvalues and singular values ----
+ *
+ * Matrices are m by n, and k is the lesser of the two. One with an element that is not finite has
+ * results of NaN. After a failure, every member of a result is NULL.
+ *
+ * Eigenvectors and right singular vectors have one form on every back end: the first element that
+ * is within 7% of the greatest in magnitude is real and positive. Where values repeat, the vectors
+ * are any basis of their space, and have no derivative. The values still have one. */
+
+typedef enum frit_qr_mode {
+    FRIT_QR_REDUCED,  /* q is m by k, and r is k by n */
+    FRIT_QR_COMPLETE, /* q is m by m, and r is m by n */
+    FRIT_QR_R,        /* q is NULL, and r is k by n */
+} frit_qr_mode;
+
+typedef struct frit_qr_factors {
+    frit_value *q, *r;
+} frit_qr_factors;
+
+/* With LAPACK's signs. Its derivatives need the first k columns to be independent. */
+FRIT_API frit_qr_factors frit_qr(frit_value *x, frit_qr_mode mode);
+
+typedef struct frit_eigenpairs {
+    frit_value *values;
+    frit_value *vectors; /* columns of length 1 */
+} frit_eigenpairs;
+
+/* Of the Hermitian matrix that has the lower triangle of `x`. The values are real, and ascend. */
+FRIT_API frit_eigenpairs frit_eigh(frit_value *x);
+FRIT_API frit_value *frit_eigvalsh(frit_value *x);
+
+/* Of any square matrix. The results are complex, and in no order. These run only on a CPU. */
+FRIT_API frit_eigenpairs frit_eig(frit_value *x);
+FRIT_API frit_value *frit_eigvals(frit_value *x);
+
+typedef struct frit_svd_factors {
+    frit_value *u, *s, *vh;
+} frit_svd_factors;
+
+/* x = u * diag(s) * vh, where the k values of `s` descend. With `full_matrices`, `u` and `vh` are
+ * filled out to be square. */
+FRIT_API frit_svd_factors frit_svd(frit_value *x, bool full_matrices);
+FRIT_API frit_value *frit_svdvals(frit_value *x);
+
+/* ---- Rank and least squares ----
+ *
+ * Singular values up to `rtol` times the greatest count as zero. It broadcasts to the batch, and if
+ * it is NULL it is max(m, n) times the type's epsilon. Derivatives take the rank as constant. */
+
+/* An int64. Values up to `atol`, which may be NULL, count as zero too. A matrix that is not finite
+ * fails the call. */
+FRIT_API frit_value *frit_matrix_rank(frit_value *x, frit_value *rtol, frit_value *atol);
+
+/* The Moore-Penrose inverse. */
+FRIT_API frit_value *frit_pinv(frit_value *x, frit_value *rtol);
+
+typedef struct frit_least_squares {
+    frit_value *x;         /* the shortest of those that leave the least residual */
+    frit_value *residuals; /* for each column of `b`, the sum of the squares of b - a * x */
+    frit_value *rank;      /* of `a`, as an int64 */
+    frit_value *s;         /* its singular values */
+} frit_least_squares;
+
+/* `b` is a vector if it has rank 1, and otherwise matrices. The two batches are broadcast. */
+FRIT_API frit_least_squares frit_lstsq(frit_value *a, frit_value *b, frit_value *rtol);
 
 #endif

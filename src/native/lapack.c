@@ -179,17 +179,16 @@ static frit_status find(Lapack *lapack) {
         return try_file(chosen, lapack)
                    ? FRIT_OK
                    : fail(FRIT_ERROR_UNSUPPORTED,
-                          "a matrix with a side over %d needs LAPACK, and FRIT_LAPACK names %s, "
+                          "this factorisation needs LAPACK, and FRIT_LAPACK names %s, "
                           "which is not one that can be opened",
-                          SMALL_SIDE, chosen);
+                          chosen);
     for (size_t i = 0; i < sizeof files / sizeof *files; i++)
         if (try_file(files[i], lapack))
             return FRIT_OK;
     return fail(FRIT_ERROR_UNSUPPORTED,
-                "a matrix with a side over %d needs LAPACK, and neither libopenblas.so.0 nor "
+                "this factorisation needs LAPACK, and neither libopenblas.so.0 nor "
                 "liblapack.so.3 was found. Install scipy-openblas32 with pip, libopenblas with "
-                "conda, or libopenblas0-pthread with apt",
-                SMALL_SIDE);
+                "conda, or libopenblas0-pthread with apt");
 }
 
 /* It takes no lock that a fork could leave held. Of threads that race, the first is believed. */
@@ -243,4 +242,18 @@ int64_t lapack_integer(const void *array, int64_t i) {
     else
         memcpy(&narrow, (const int32_t *)array + i, sizeof narrow);
     return wide + narrow;
+}
+
+SpectralScratch spectral_scratch(frit_dtype dtype, int64_t rows, int64_t columns, int squares) {
+    enum { PANELS = 256, BLOCK_REFLECTOR = 8192, INTEGERS = 8, LINE = 64 };
+    int64_t side = rows < columns ? rows : columns;
+    SpectralScratch s = {.work_length =
+                             squares * side * side + PANELS * columns + rows + BLOCK_REFLECTOR};
+    int64_t lengths[] = {rows * columns, s.work_length, 2 * side,
+                         dtype_is(dtype, KIND_FLOAT) ? 0 : s.work_length};
+    int64_t *ends[] = {&s.work, &s.values, &s.real_work, &s.integers};
+    for (int i = 0; i < 4; i++)
+        *ends[i] = s.bytes += (lengths[i] * dtype_size(dtype) + LINE - 1) / LINE * LINE;
+    s.bytes += INTEGERS * (side + 1) * (int64_t)sizeof(int64_t);
+    return s;
 }

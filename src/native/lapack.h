@@ -12,10 +12,15 @@
 
 /* X(name for real types, name for complex ones, whether its last argument is `info`) */
 #define LAPACK_FUNCTIONS(X) \
+    X(geev, geev, true)     \
     X(gemm, gemm, false)    \
+    X(geqrf, geqrf, true)   \
+    X(gesdd, gesdd, true)   \
     X(getrf, getrf, true)   \
     X(laswp, laswp, false)  \
+    X(orgqr, ungqr, true)   \
     X(potrf, potrf, true)   \
+    X(syevd, heevd, true)   \
     X(syrk, herk, false)    \
     X(trsm, trsm, false)    \
     X(trsv, trsv, false)

@@ -32,10 +32,14 @@ typedef int64_t NativeFunction(const NativeJob *job, int64_t part, CallContext *
 /* Each has the symbol native_NAME, and is in the files of this folder that begin with NAME. */
 #define NATIVE_FUNCTIONS(X) \
     X(cholesky)             \
+    X(eig)                  \
+    X(eigh)                 \
     X(lu)                   \
+    X(qr)                   \
     X(scan)                 \
     X(sort)                 \
-    X(substitute)
+    X(substitute)           \
+    X(svd)
 
 #define DECLARE_NATIVE(name) NativeFunction native_##name;
 NATIVE_FUNCTIONS(DECLARE_NATIVE)
@@ -85,6 +89,30 @@ frit_status lapack_open(void);
  * substitute solves for `width` columns with a triangle of `first`, whose side is `length`. A zero
  * on the diagonal makes all of the result NaN. Its modes are bits. */
 enum { TRIANGLE_UPPER = 1, TRIANGLE_UNIT = 2, TRIANGLE_TRANSPOSED = 4 };
+
+/* These call LAPACK at any size. Each takes the transpose of a matrix of `width` rows and `length`
+ * columns, and gives what is listed here end to end, or NaN if the matrix is not finite:
+ *
+ *     qr      the transposes of R and Q
+ *     eigh    the values of the lower triangle's Hermitian matrix, and the transpose of the vectors
+ *     eig     the complex values, and the transpose of the vectors; it has no mode
+ *     svd     the values of a tall matrix, and the transposes of U and V^H
+ *
+ * Without vectors, each gives only the first. */
+typedef enum SpectralMode { NO_VECTORS, WITH_VECTORS } SpectralMode;
+
+/* The parts of their scratch memory, as offsets in bytes. A copy of the matrix comes first. */
+typedef struct SpectralScratch {
+    int64_t work_length; /* in elements */
+    int64_t work, values, real_work, integers, bytes;
+} SpectralScratch;
+
+/* LAPACK cannot be asked when a program is compiled. So this is what its manual asks for, which is
+ * `squares` matrices of columns by columns, with room besides for the panels of any block size. */
+SpectralScratch spectral_scratch(frit_dtype dtype, int64_t rows, int64_t columns, int squares);
+
+/* The `squares` of each function, when it gives vectors. */
+enum { EIG_SQUARES = 1, EIGH_SQUARES = 2, SVD_SQUARES = 4 };
 
 enum { POLLED_ELEMENTS = 1 << 16 }; /* about how many a function takes between polls */
 

@@ -10,6 +10,10 @@
     X(decision)            \
     X(determinant)         \
     X(digamma)             \
+    X(eig_values)          \
+    X(eig_vectors)         \
+    X(eigh_values)         \
+    X(eigh_vectors)        \
     X(erfc)                \
     X(erfcx)               \
     X(erfinv)              \
@@ -32,6 +36,9 @@
     X(ndtri)               \
     X(normalization)       \
     X(padded_max_pool)     \
+    X(pinv)                \
+    X(qr_q)                \
+    X(qr_r)                \
     X(relu)                \
     X(remainder)           \
     X(rms_norm)            \
@@ -42,6 +49,9 @@
     X(solve)               \
     X(stand_in)            \
     X(step_error)          \
+    X(svd_left)            \
+    X(svd_right)           \
+    X(svd_values)          \
     X(xlog1py)             \
     X(xlogy)
 

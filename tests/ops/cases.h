@@ -35,6 +35,7 @@ typedef struct Case {
     frit_axes axes;
     bool no_gradient; /* it is not the slope of the value */
     bool no_tangent;
+    bool no_gpu;
 } Case;
 
 static const frit_range ranges[] = {{1, INT64_MAX, 2}, {INT64_MAX, INT64_MIN, -2}};
@@ -269,6 +270,31 @@ static Node *determinants(Node *x) {
     frit_signed_logarithm parts = frit_slogdet(pivoted(x));
     Node *det = frit_multiply(frit_det(pivoted(x)), frit_float(x->graph, 1e-4));
     return frit_add(frit_multiply(parts.sign, parts.logabsdet), det);
+}
+static Node *with_distinct_values(Node *x) {
+    const int64_t *sides = x->type.shape.dims + node_rank(x) - 2;
+    Node *ramp = frit_arange(x->graph, x->type.dtype, 2, 2 * (double)sides[1] + 1, 2);
+    return frit_add(x,
+                    frit_multiply(frit_eye(x->graph, x->type.dtype, sides[0], sides[1], 0), ramp));
+}
+static Node *qr(Node *x) {
+    frit_qr_factors factors = frit_qr(with_distinct_values(x), FRIT_QR_COMPLETE);
+    return frit_concat((Node *[]){factors.q, factors.r}, 2, -1);
+}
+static Node *eigh(Node *x) {
+    frit_eigenpairs pairs = frit_eigh(with_distinct_values(x));
+    return frit_multiply(pairs.vectors, frit_expand_dims(pairs.values, FRIT_AXES(-1)));
+}
+static Node *eig(Node *x) {
+    frit_eigenpairs pairs = frit_eig(with_distinct_values(x));
+    return frit_real(frit_multiply(pairs.vectors, pairs.values));
+}
+static Node *svd(Node *x) {
+    frit_svd_factors factors = frit_svd(with_distinct_values(x), false);
+    return frit_multiply(frit_concat((Node *[]){factors.u, factors.vh}, 2, 0), factors.s);
+}
+static Node *lstsq(Node *a, Node *b) {
+    return frit_lstsq(with_distinct_values(a), b, NULL).x;
 }
 static Node *matrix_power(Node *x) {
     return frit_matrix_power(x, 6);
@@ -650,6 +676,14 @@ static const Case cases[] = {
     {"inv", KIND_FLOAT, {{"[2, 2, 2]", -1, 1}}, .unary = inv},
     {"determinants", KIND_FLOAT, {{"[5, 5]", -1, 1}}, .unary = determinants},
     {"expm", KIND_FLOAT, {{"[2, 2]", -4, 4}}, .unary = frit_expm},
+    {"qr", KIND_FLOAT, {{"[2, 3, 2]", -0.5, 0.5}}, .unary = qr},
+    {"large_qr", KIND_FLOAT, {{"[9, 9]", -0.5, 0.5}}, .unary = qr},
+    {"eigh", KIND_FLOAT, {{"[2, 3, 3]", -0.5, 0.5}}, .unary = eigh},
+    {"large_eigh", KIND_FLOAT, {{"[9, 9]", -0.5, 0.5}}, .unary = eigh},
+    {"eig", KIND_FLOAT, {{"[3, 3]", -0.5, 0.5}}, .unary = eig, .no_gpu = true},
+    {"svd", KIND_FLOAT, {{"[3, 2]", -0.5, 0.5}}, .unary = svd},
+    {"large_svd", KIND_FLOAT, {{"[9, 4]", -0.5, 0.5}}, .unary = svd},
+    {"lstsq", KIND_FLOAT, {{"[2, 3]", -0.5, 0.5}, SHAPED("[2]")}, .binary = lstsq},
     {"matrix_power", KIND_NUMBER, {{"[2, 3, 3]", 0, 1}}, .unary = matrix_power},
     {"trace", KIND_NUMBER, {MATRIX}, .unary = matrix_trace},
     {"cross", KIND_NUMBER, {MATRIX, SHAPED("[3]")}, .binary = cross},
@@ -796,6 +830,8 @@ static inline Reference trace_every_dtype(const Case *c) {
 }
 
 static inline void expect_no_fault(const Case *c, Reference *reference) {
+    if (c->no_gpu && test_device_is_gpu())
+        return;
     Configuration configuration = configuration_numbered((uint64_t)(c - cases));
     const char *fault = find_fault(reference, &configuration);
     cr_expect_null(fault, "%s (%s): %s", c->name, configuration_text(&configuration), fault);

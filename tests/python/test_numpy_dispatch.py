@@ -34,6 +34,8 @@ np.inner(m, t), np.inner(m, 2), np.vdot(m, m), np.kron(m, v), np.cross(m, v[:3, 
 np.linalg.norm(t), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.vector_norm(t, ord=3)
 np.linalg.diagonal(t, offset=1), np.linalg.trace(t), np.linalg.matrix_norm(t, ord=1), np.linalg.matrix_transpose(t)
 np.linalg.matmul(m, v), np.linalg.outer(v, v), np.linalg.tensordot(t, m), np.linalg.vecdot(t, v)
+np.linalg.svdvals(t), np.linalg.svd(m, compute_uv=False), np.linalg.cond(m), np.linalg.norm(m, "nuc"), np.linalg.matrix_rank(t), np.linalg.matrix_rank(m, 2.5), np.linalg.matrix_rank(v)
+np.linalg.qr(m[:2, :2]).R, np.linalg.eigh(np.diag(v), "U").eigenvalues, np.linalg.eigvalsh(np.diag(v)), np.linalg.pinv(v[None]), np.linalg.lstsq(v[:, None], m[0])[::3], np.linalg.eig(np.diag(v) + 0j).eigenvalues, np.linalg.eigvals(np.diag(v) + 0j)
 tuple(np.linalg.norm(v, p) for p in (0, 1, 2, np.inf, -np.inf)) + tuple(np.linalg.norm(m, p) for p in (1, -1, np.inf))
 np.interp(m, [-1, 0, 0.5, 2], v), np.interp(m, np.arange(4.0) / 3, v, -9, 9), np.polyval([2, 0, 1], m), np.polyval(v, m)
 np.trapezoid(m), np.trapezoid(m, v), np.trapezoid(m, m * m, axis=0), np.trapezoid(v, dx=0.1), np.sinc(m / 3), np.linspace(v[0], v, 5)
@@ -100,7 +102,7 @@ def test_a_numpy_model_compiles_and_differentiates_unchanged() -> None:
 UNSUPPORTED = {
     "np.unique(v)": "numpy.unique",
     "np.quantile(m, 0.3, method='hazen')": "numpy.quantile with method='hazen'",
-    "np.linalg.pinv(m)": "numpy.linalg.pinv",
+    "np.linalg.qr(m, 'raw')": "numpy.linalg.qr with mode='raw'",
     "np.fft.fft(v)": "numpy.fft.fft",
     "np.gcd(i, 4)": "numpy.gcd",
     "np.subtract.reduce(v)": "numpy.subtract.reduce",

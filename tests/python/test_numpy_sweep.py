@@ -29,6 +29,10 @@ np.linalg.matmul(m, v); np.linalg.outer(v, v); np.linalg.tensordot(m, m); np.lin
 np.linalg.cholesky(m @ m.T + np.eye(3)); np.linalg.solve(m @ m.T + np.eye(3), m)
 np.linalg.inv(m @ m.T + np.eye(3)); np.linalg.det(m[:, 1:])
 np.linalg.slogdet(m @ m.T + np.eye(3))[1]
+np.linalg.qr(m)[1][0]; np.linalg.svd(m).S; np.linalg.svdvals(m); np.linalg.cond(m)
+np.linalg.eigh(m[:, 1:])[0]; np.linalg.eigvalsh(m[:, 1:]); np.linalg.matrix_rank(m)
+abs(np.linalg.eig(m[:, 1:])[0]); abs(np.linalg.eigvals(m[:, 1:]))
+np.linalg.pinv(m); np.linalg.lstsq(v[:, None], m[1] * s)
 np.linalg.vector_norm(m, axis=0); np.linalg.norm(m, 1)
 np.append(v, s); np.append(v, [s, 0.1]); np.hstack([v, s]); np.vstack([e, s]); np.dstack([e, s])
 np.column_stack([e, s]); np.stack([e, s]); np.concatenate([v, [s]]); np.concatenate([v, s], None)

@@ -432,7 +432,7 @@ void bound_errors(const Node *node, const Expected *const *operands, bool flush_
         bound_sort(operands[0], result);
     else if (node->op == OP_SCAN)
         bound_scan(node, operands[0], operands[count - 1], result);
-    else if (node->op == OP_CHOLESKY || node->op == OP_LU || node->op == OP_SUBSTITUTE)
+    else if (op_has(node->op, OP_ROUTINE))
         bound_matrices(node, operands, result);
     else if (node->op == OP_SCATTER && node->scatter.combine != OP_ADD &&
              node->scatter.combine != OP_SELECT)

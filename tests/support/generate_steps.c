@@ -1,5 +1,5 @@
 /* The generator's steps, which between them use every primitive. */
-#include "ir/routine/matrix.h"
+#include "ir/routine/spectral.h"
 #include "support/generator.h"
 
 /* A complex math function is a hundred real ops, which would crowd out the rest. */
@@ -295,6 +295,30 @@ Node *step_solve(Generator *g, Node *x) {
     }
     int mode = roll(g->dice, 0, TRIANGLE_UPPER | TRIANGLE_UNIT | TRIANGLE_TRANSPOSED);
     return build_substitute(mode & TRIANGLE_UNIT ? scale(a, 0.25 / (double)side) : a, b, mode);
+}
+
+/* The diagonal keeps the values apart. The sign of a vector is the method's own, so it is dropped.
+ */
+Node *step_factor(Generator *g, Node *x) {
+    static const int sides[] = {1, 2, 2, 3, 3, 4, 9, 12};
+    if (!node_elements(x))
+        return NULL;
+    int method = roll(g->dice, 0, 2);
+    int64_t rows = ONE_OF(g->dice, sides);
+    int64_t columns = method ? ONE_OF(g->dice, sides) : rows;
+    int64_t batch = max64(1, min64(random_extent(g), g->max_elements / (rows * columns)));
+    Type type = {x->type.dtype == FRIT_FLOAT64 ? FRIT_FLOAT64 : FRIT_FLOAT32,
+                 chance(g->dice, 30) ? FRIT_SHAPE(rows, columns)
+                                     : FRIT_SHAPE(batch, rows, columns)};
+    Node *a = at_most(at_least(fit_value(x, type), -1), 1);
+    Node *ramp = offset_by(build_cast(row_numbers(a), type.dtype), 1);
+    a = add(a, multiply(identity_like(a), scale(ramp, 4 * (double)max64(rows, columns))));
+    SpectralMode mode = chance(g->dice, 60) ? WITH_VECTORS : NO_VECTORS;
+    bool gives_vectors = mode == WITH_VECTORS && chance(g->dice, 70);
+    if (method == 1)
+        return absolute(gives_vectors ? build_qr(a, mode).q : build_qr(a, mode).r);
+    Spectrum s = method ? build_svd(a, mode) : build_eigh(a, mode);
+    return gives_vectors ? absolute(chance(g->dice, 50) ? s.left : s.right) : s.values;
 }
 
 static Node *matrix_operand(Generator *g, Type type) {

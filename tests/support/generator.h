@@ -65,6 +65,7 @@ Node *step_sweep(Generator *g, Node *x);
 Node *step_sort(Generator *g, Node *x);
 Node *step_scan(Generator *g, Node *x);
 Node *step_solve(Generator *g, Node *x);
+Node *step_factor(Generator *g, Node *x);
 Node *step_dot(Generator *g, Node *x);
 Node *step_window(Generator *g, Node *x);
 Node *step_convolve(Generator *g, Node *x);

@@ -26,6 +26,7 @@ static const FieldChoice triangles[] = {
     {"transposed_unit_lower", TRIANGLE_TRANSPOSED | TRIANGLE_UNIT},
     {"transposed_unit_upper", TRIANGLE_TRANSPOSED | TRIANGLE_UNIT | TRIANGLE_UPPER},
     {0}};
+static const FieldChoice vectors[] = {{"no", NO_VECTORS}, {"yes", WITH_VECTORS}, {0}};
 static const FieldChoice roles[] = {
     {"image", ROLE_IMAGE}, {"filter", ROLE_FILTER}, {"response", ROLE_RESPONSE}, {0}};
 static const FieldChoice statuses[] = {
@@ -83,6 +84,10 @@ static const Field *const fields[OP_COUNT] = {
     [OP_CHOLESKY]   = FIELDS(BATCH_FIELDS),
     [OP_LU]         = FIELDS(BATCH_FIELDS),
     [OP_SUBSTITUTE] = ROUTINE_FIELDS("triangle", triangles),
+    [OP_QR]         = ROUTINE_FIELDS("vectors", vectors),
+    [OP_EIGH]       = ROUTINE_FIELDS("vectors", vectors),
+    [OP_EIG]        = FIELDS(BATCH_FIELDS),
+    [OP_SVD]        = ROUTINE_FIELDS("vectors", vectors),
     [OP_ALL_REDUCE] = FIELDS({FIELD_CHOICE, "combine", AT(collective.combine), .choices = reductions}),
     [OP_FROM_ROOT]  = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),
     [OP_TO_ROOT]    = FIELDS({FIELD_NUMBER, "root", AT(collective.root)}),

@@ -48,6 +48,7 @@ typedef struct RoutineRules {
 } RoutineRules;
 
 extern const RoutineRules cholesky_rules, lu_rules, substitute_rules;
+extern const RoutineRules eig_rules, eigh_rules, qr_rules, svd_rules;
 extern const RoutineRules scan_rules, sort_rules;
 
 /* NULL unless the op is a routine. */
@@ -56,6 +57,10 @@ static inline const RoutineRules *routine_rules(Op op) {
         [OP_CHOLESKY] = &cholesky_rules,
         [OP_LU] = &lu_rules,
         [OP_SUBSTITUTE] = &substitute_rules,
+        [OP_EIG] = &eig_rules,
+        [OP_EIGH] = &eigh_rules,
+        [OP_QR] = &qr_rules,
+        [OP_SVD] = &svd_rules,
         [OP_SCAN] = &scan_rules,
         [OP_SORT] = &sort_rules,
     };

@@ -1,6 +1,8 @@
 /* Norms of vectors and matrices. Zero is a kink of each, where the slope is taken as 0, as that of
  * abs is. */
+#include "ir/routine/spectral.h"
 #include "ops/array/array.h"
+#include "ops/linalg/operands.h"
 
 #include <frit/linalg.h>
 
@@ -53,8 +55,8 @@ frit_value *frit_vector_norm(frit_value *x, frit_axes axes, bool keepdims, doubl
     if (!reduction_begin(&call, axes, keepdims, &reduction) ||
         !call_require(&call, !isnan(order), FRIT_ERROR_VALUE, "the order is NaN"))
         return NULL;
-    Node *norm = vector_norm(&call, as_float_array(x), reduction.axes, order);
-    return as_result(&call, reduction_end(&reduction, norm));
+    Node *norm = vector_norm(&call, as_working(&call, x), reduction.axes, order);
+    return as_computed(&call, reduction_end(&reduction, norm));
 }
 
 static Node *matrix_norm(const OpCall *call, Node *x, frit_norm norm) {
@@ -68,13 +70,34 @@ static Node *matrix_norm(const OpCall *call, Node *x, frit_norm norm) {
     case FRIT_NORM_MAX_ROW:
     case FRIT_NORM_MIN_ROW:
         return extreme(call, norm == FRIT_NORM_MAX_ROW, vector_norm(call, x, rows << 1, 1), rows);
+    case FRIT_NORM_MAX_SINGULAR:
+    case FRIT_NORM_MIN_SINGULAR:
+        return extreme(call, norm == FRIT_NORM_MAX_SINGULAR, build_svd(x, NO_VECTORS).values,
+                       rows | rows << 1);
+    case FRIT_NORM_NUCLEAR:
+        return build_reduce(OP_ADD, build_svd(x, NO_VECTORS).values, rows | rows << 1);
     }
     return call_fail(call, FRIT_ERROR_VALUE, "there is no norm %d", (int)norm);
 }
 
 frit_value *frit_matrix_norm(frit_value *x, frit_norm norm) {
     OpCall call = CALL("matrix_norm", x);
-    if (!call_require(&call, frit_value_shape(x).rank >= 2, FRIT_ERROR_VALUE, "it takes matrices"))
+    x = as_matrices(&call, x);
+    return x ? as_computed(&call, matrix_norm(&call, x, norm)) : NULL;
+}
+
+frit_value *frit_cond_number(frit_value *x, frit_norm norm) {
+    OpCall call = CALL("cond", x);
+    bool is_singular_value = norm == FRIT_NORM_MAX_SINGULAR || norm == FRIT_NORM_MIN_SINGULAR;
+    x = is_singular_value ? as_matrices(&call, x) : as_square(&call, x);
+    if (!x || !call_require(&call, rows_of(x) && columns_of(x), FRIT_ERROR_VALUE,
+                            "the matrices are empty"))
         return NULL;
-    return as_result(&call, matrix_norm(&call, as_float_array(x), norm));
+    frit_norm other =
+        norm == FRIT_NORM_MAX_SINGULAR ? FRIT_NORM_MIN_SINGULAR : FRIT_NORM_MAX_SINGULAR;
+    Node *size = matrix_norm(&call, x, norm);
+    Node *number = is_singular_value ? divide(size, matrix_norm(&call, x, other))
+                                     : multiply(size, matrix_norm(&call, build_inverse(x), norm));
+    Node *is_singular = both(is_nan(number), is_finite(size));
+    return as_computed(&call, build_select(is_singular, build_like(number, INFINITY), number));
 }

@@ -31,7 +31,8 @@ void choose_direct_use(OpRow *row) {
     /* Other ops that take sequences also give them, as do those that are named last. */
     row->is_direct = IS_AMONG(row->name, "index", "index_change", "concat", "stack", "einsum") ||
                      (!letters[strspn(letters, "xotTsainfb")] &&
-                      !IS_AMONG(row->name, "batch_norm_train", "lu_factor", "slogdet", "top_k"));
+                      !IS_AMONG(row->name, "batch_norm_train", "eig", "eigh", "lstsq", "lu_factor",
+                                "qr", "slogdet", "svd", "top_k"));
 }
 
 static void add_word(DirectCall *direct, int64_t word) {
