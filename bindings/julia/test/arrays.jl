@@ -117,7 +117,7 @@ end
     Frit.free!(d)
     @test_throws "freed" Array(d)
     @test_throws "freed" sum(d)
-    @test_throws "not ComplexF64" Frit.to_device([1.0im])
+    @test_throws "not Complex{Int64}" Frit.to_device([1im])
     @test_throws "at most 8" Frit.to_device(ones(fill(1, 9)...))
 end
 

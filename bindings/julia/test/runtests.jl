@@ -5,8 +5,8 @@ using SparseArrays # whose methods for joining arrays must not tie with Frit's
 
 include("support.jl")
 
-const TOPICS = ["numbers", "arrays", "calls", "state", "autodiff", "control", "callbacks", "ode", "nn",
-                "training", "resources", "files", "names", "manual"]
+const TOPICS = ["numbers", "complex", "arrays", "calls", "state", "autodiff", "control", "callbacks", "ode",
+                "nn", "training", "resources", "files", "names", "manual"]
 
 @testset "Frit" verbose = true begin
     @testset "$topic" for topic in (isempty(ARGS) ? TOPICS : ARGS)

@@ -19,8 +19,8 @@ function agrees(actual, expected; rtol = 1e-4)
 end
 
 function is_close(a, e, rtol)
-    e isa AbstractFloat && isfinite(e) || return isequal(a, e)
-    tolerance = e isa Float64 ? rtol^2 : rtol
+    e isa Union{AbstractFloat,Complex} && isfinite(e) || return isequal(a, e)
+    tolerance = real(e) isa Float64 ? rtol^2 : rtol
     return abs(a - e) <= tolerance * (abs(e) + 0.01)
 end
 

@@ -50,9 +50,9 @@ function download!(host::Array, buffer::Buffer)
 end
 
 function download_number(T::DataType, buffer::Buffer)
-    bits = Ref(UInt64(0))
-    check(@c frit_buffer_read(buffer::Buffer, bits::Ptr{UInt64}, Core.sizeof(T)::Csize_t)::Cint)
-    return @ccall jl_new_bits(T::Any, bits::Ptr{UInt64})::Any
+    bits = Ref(UInt128(0))
+    check(@c frit_buffer_read(buffer::Buffer, bits::Ptr{Cvoid}, Core.sizeof(T)::Csize_t)::Cint)
+    return @ccall jl_new_bits(T::Any, bits::Ptr{Cvoid})::Any
 end
 
 is_cpu(device::Device) = @ccall(strcmp(device::Device, "cpu"::Cstring)::Cint) == 0

@@ -71,6 +71,7 @@ function items_match!(objects::Vector{Any}, layout::Layout, x::Dict)
 end
 
 number_buffer(x::AbstractFloat) = @c frit_buffer_from_float(x::Cdouble)::Buffer
+number_buffer(z::Complex) = @c frit_buffer_from_complex(z.re::Cdouble, z.im::Cdouble)::Buffer
 number_buffer(x::Integer) = @c frit_buffer_from_int((x % Int64)::Int64)::Buffer
 
 @noinline function borrow(x::Array{T,N}) where {T,N}

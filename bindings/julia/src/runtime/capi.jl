@@ -1,7 +1,7 @@
 # The types of the C API, and the macros that call it.
 
-export @c, @long, @op, Axes, Buffer, Device, DType, Element, ELEMENT_TYPES, NO_VALUE, Shape, Value,
-    integers, size_of, take_text
+export @c, @long, @op, Axes, Buffer, Device, DType, Element, ELEMENT_TYPES, Inexact, NO_VALUE, Shape,
+    Value, integers, size_of, take_text
 
 # Its arithmetic on the host comes from BFloat16s.jl.
 @static if isdefined(Core, :BFloat16)
@@ -13,8 +13,9 @@ end
 "The element types, in the order of `frit_dtype`."
 const ELEMENT_TYPES =
     DataType[Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float32, Float64,
-             Float16, BFloat16]
+             Float16, BFloat16, ComplexF32, ComplexF64]
 const Element = Union{ELEMENT_TYPES...}
+const Inexact = Union{AbstractFloat,ComplexF32,ComplexF64}
 const MAX_RANK = 8
 
 "A `frit_value`, which dies with its graph."
@@ -36,7 +37,8 @@ function Base.convert(::Type{DType}, T::Type)
     for (position, known) in enumerate(ELEMENT_TYPES)
         known === T && return DType(position - 1)
     end
-    throw(ArgumentError("Frit has Bool, integers of 8 to 64 bits, and floats of 16 to 64, not $T"))
+    throw(ArgumentError("Frit has Bool, integers of 8 to 64 bits, floats of 16 to 64, " *
+                        "ComplexF32 and ComplexF64, not $T"))
 end
 
 Base.eltype(dtype::DType) = ELEMENT_TYPES[dtype.code + 1]

@@ -34,10 +34,11 @@ Base.showerror(io::IO, error::TraceError) = print(io, "TraceError: ", error.mess
 
 "Rewrites `float32[2, 3]` as `Float32[3×2]`, which is what the user knows it as."
 function with_julia_sizes(message::String)
-    pattern = r"\b(bool|u?int\d+|b?float\d+)\[([\d, ]*)\]"
+    pattern = r"\b(bool|u?int\d+|b?float\d+|complex\d+)\[([\d, ]*)\]"
     function rewrite(text)
         name, extents = match(pattern, text).captures
-        name = replace(uppercasefirst(name), "Uint" => "UInt", "Bfloat" => "BFloat")
+        name = replace(uppercasefirst(name), "Uint" => "UInt", "Bfloat" => "BFloat",
+                       "Complex64" => "ComplexF32", "Complex128" => "ComplexF64")
         return "$name[$(join(reverse(split(extents, ", ")), '×'))]"
     end
     return replace(message, pattern => rewrite)

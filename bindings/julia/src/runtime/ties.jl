@@ -30,6 +30,7 @@ function ties_among(items::Vector{Any}, ranges::Vector{UnitRange{Int}} = [1:leng
         for transposes in (false, true), place in range
             x = items[place]
             x isa AbstractArray{<:Number} && !isbits(x) && is_transpose(x) == transposes || continue
+            x isa Adjoint{<:Complex} && continue # whose elements are not those of its parent
             source = get!(sources, untransposed(x), place)
             source == place ||
                 push!(ties, Tie(place, source, transposes != is_transpose(items[source])))
@@ -48,7 +49,8 @@ end
 "Fills the places of the ties from their sources."
 function tie!(items::Vector{Any}, ties::Vector{Tie})
     for (; place, source, is_transposed) in ties
-        items[place] = is_transposed ? adjoint(items[source]) : items[source]
+        x = items[source]
+        items[place] = !is_transposed ? x : eltype(x) <: Real ? adjoint(x) : transpose(x)
     end
     return items
 end

@@ -1,7 +1,7 @@
 # Arrays, traced numbers, and the trace that they belong to.
 
-export Binding, Contents, FritArray, Operand, Trace, Traced,
-    TracedNumber, TRACE_KEY, View, active_trace, array_type, contents, element_type, new_array,
+export Binding, Contents, FritArray, Operand, Trace, Traced, TracedComplex, TracedNumber,
+    TracedScalar, TRACE_KEY, View, active_trace, array_type, contents, element_type, new_array,
     new_struct, plain_type, root
 
 "How an array that aliases another is read from its parent's value, and written into it."
@@ -64,6 +64,9 @@ struct TracedNumber{T} <: Real
     trace::Trace
 end
 
+const TracedComplex = Complex{<:TracedNumber}
+const TracedScalar = Union{TracedNumber,TracedComplex}
+
 "Whatever can be an operand."
 const Operand = Union{Number,AbstractArray}
 
@@ -89,7 +92,11 @@ size_of(value::Value) = size_of(@c frit_value_shape(value::Value)::Shape)
 element_type(x::AbstractArray) = plain_type(eltype(x))
 element_type(x::Number) = plain_type(typeof(x))
 element_type(value::Value) = eltype(@c frit_value_dtype(value::Value)::DType)
-plain_type(T::Type) = T isa DataType && T <: TracedNumber ? T.parameters[1] : T
+
+function plain_type(T::Type)
+    T isa DataType && T <: TracedScalar || return T
+    return T <: Complex ? Complex{plain_type(T.parameters[1])} : T.parameters[1]
+end
 
 @specialize
 Base.size(x::FritArray{T,N}) where {T,N} = ntuple(d -> x.contents.size[d], Val(N))

@@ -21,6 +21,7 @@ include("record.jl")
 include("compile.jl")
 
 include("numbers.jl")
+include("complex.jl")
 include("special.jl")
 include("broadcast.jl")
 include("shapes.jl")

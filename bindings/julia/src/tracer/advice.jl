@@ -63,7 +63,7 @@ is_julias(f) = f isa Function && f !== Core.kwcall && is_builtin(parentmodule(f)
 
 "What to throw in place of an exception that Julia has just raised on meeting a traced value."
 function explained(error)
-    is_missing = error isa MethodError && any(x -> x isa Union{TracedNumber,FritArray}, error.args)
+    is_missing = error isa MethodError && any(x -> x isa Union{TracedScalar,FritArray}, error.args)
     is_missing || error isa TypeError && error.got isa TracedNumber || return error
     frames = frames_to_user(catch_backtrace())
     depth = something(findfirst(frame -> author(frame) !== :julia, frames), 1) - 1

@@ -47,15 +47,15 @@ struct Differentiation
 end
 
 is_variable(call::Differentiation) =
-    Bool[is_float(leaf) && gap === nothing for (leaf, gap) in zip(call.flat.leaves, call.gaps)]
+    Bool[is_inexact(leaf) && gap === nothing for (leaf, gap) in zip(call.flat.leaves, call.gaps)]
 
 """
 Floats in fields of concrete types are variables too, by way of mimics. Such a field is often a
 setting that the function branches on, so if that fails they are constants and have no gradient.
 """
 function differentiate(f, arguments::Tuple)
-    flat = flatten(arguments, AbstractFloat; in_any_field = true)
-    open, gaps = flatten(arguments, AbstractFloat), Any[nothing for _ in flat.leaves]
+    flat = flatten(arguments, Inexact; in_any_field = true)
+    open, gaps = flatten(arguments, Inexact), Any[nothing for _ in flat.leaves]
     length(open.leaves) == length(gaps) && return differentiate(f, flat, gaps)
     trace = current_trace()
     stores = length(trace.stores)
@@ -75,7 +75,7 @@ end
 function differentiate(f, flat::Flat, gaps::Vector{Any})
     variables, leaves = Value[], copy(flat.leaves)
     for (i, leaf) in enumerate(flat.leaves)
-        is_float(leaf) && gaps[i] === nothing || continue
+        is_inexact(leaf) && gaps[i] === nothing || continue
         push!(variables, @op frit_variable(leaf::Value))
         leaves[i] = like(leaf, variables[end])
     end
@@ -133,7 +133,7 @@ end
 
 The gradient of the number `f(args...)` by each argument. That of a struct is a named tuple; what
 is not made of floats has `nothing`. A tied array has a part of its gradient at each of its places.
-Gradients nest.
+Gradients nest. That by `x + y * im` is `∂f/∂x - ∂f/∂y * im`, the conjugate of Zygote's.
 """
 gradient(f, arguments...) = withgradient(f, arguments...).grad
 
@@ -155,7 +155,7 @@ end
 function vjp(f, cotangent, arguments...)
     active_trace() === nothing && return jit(vjp, f, cotangent, arguments...)
     call = differentiate(f, arguments)
-    result = flatten(call.result, AbstractFloat)
+    result = flatten(call.result, Inexact)
     grad = pull_back(call, Value[result.leaves...], values_like(result, cotangent, "a cotangent"))
     return (; val = call.result, grad)
 end
@@ -172,7 +172,7 @@ function jvp(f, tangents::Tuple, arguments...)
         gap === nothing || tangent === nothing || refuse(gap)
     end
     directions = values_like(call.flat, tangents, "a tangent")[is_variable(call)]
-    result = flatten(call.result, AbstractFloat)
+    result = flatten(call.result, Inexact)
     ys = Value[result.leaves...]
     changes = similar(ys)
     @op frit_jvp(call.variables::Ptr{Value}, directions::Values,
@@ -182,18 +182,23 @@ function jvp(f, tangents::Tuple, arguments...)
 end
 
 """
-    Frit.jacobian(f, args...; mode = :reverse) -> Tuple
+    Frit.jacobian(f, args...; mode = :reverse, holomorphic = false) -> Tuple
 
 For each argument, or each array `x` in it, the derivative of the array or number `y = f(args...)`
 as a matrix of size `(length(y), length(x))`. `mode = :forward` suits a `y` that is the longer.
+A complex `y` in reverse, or a complex `x` forward, needs the promise that `f` is `holomorphic`.
 """
-function jacobian(f, arguments...; mode::Symbol = :reverse)
+function jacobian(f, arguments...; mode::Symbol = :reverse, holomorphic::Bool = false)
     mode in (:forward, :reverse) || throw(ArgumentError("mode is :forward or :reverse, not :$mode"))
-    active_trace() === nothing && return jit(jacobian, f, arguments...; mode)
+    active_trace() === nothing && return jit(jacobian, f, arguments...; mode, holomorphic)
     call = differentiate(f, arguments)
     call.result isa Operand ||
         throw(ArgumentError("a Jacobian is of an array or a number, not a $(typeof(call.result))"))
     ys, xs, blocks = Value[as_floats(call.result)], call.variables, similar(call.variables)
+    if holomorphic ? !all(is_complex, [xs; ys]) : any(is_complex, mode === :forward ? xs : ys)
+        throw(ArgumentError("a Jacobian is forward from real arguments, in reverse from a real " *
+                            "result, or with `holomorphic = true` between complex ones"))
+    end
     if mode === :forward
         @op frit_jacfwd(ys::Values, xs::Values, blocks::Ptr{Value})::Cvoid
     else
@@ -218,7 +223,7 @@ modes. The tangents are shaped as gradients are, and the rule is linear in them.
 """
 function custom_jvp(rule, arguments...)
     active_trace() === nothing && return jit(custom_jvp, rule, arguments...)
-    flat = flatten(arguments, AbstractFloat)
+    flat = flatten(arguments, Inexact)
     xs = Value[flat.leaves...]
     directions = similar(xs)
     region = @op frit_custom_jvp_begin(graph()::Ptr{Cvoid}, xs::Values,
@@ -228,7 +233,7 @@ function custom_jvp(rule, arguments...)
         pair = rule(unflatten(flat.layout, Any[map(like, flat.leaves, xs)...]), tangents)
         pair isa Tuple{Any,Any} ||
             throw(ArgumentError("a rule returns (result, tangent), not a $(typeof(pair))"))
-        result = flatten(pair[1], AbstractFloat)
+        result = flatten(pair[1], Inexact)
         result, Value[result.leaves...], values_like(result, pair[2], "a tangent")
     end
     @op frit_custom_jvp_end(region::Ptr{Cvoid}, ys::Ptr{Value}, changes::Values)::Cvoid

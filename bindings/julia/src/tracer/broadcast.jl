@@ -7,7 +7,7 @@ struct FritStyle{N} <: AbstractArrayStyle{N} end
 FritStyle{M}(::Val{N}) where {M,N} = FritStyle{N}()
 
 Base.BroadcastStyle(::Type{<:FritArray{T,N}}) where {T,N} = FritStyle{N}()
-Base.BroadcastStyle(::Type{<:TracedNumber}) = FritStyle{0}()
+Base.BroadcastStyle(::Type{<:TracedScalar}) = FritStyle{0}()
 
 # Sizes are worked out below, by code that need not be compiled for each expression.
 Broadcast.instantiate(expression::Broadcasted{<:FritStyle}) = expression

@@ -102,7 +102,7 @@ passes through the loop.
 """
 function for_loop(f, first::Number, last::Number, init)
     active_trace() === nothing &&
-        return run_once(init -> for_loop(f, first, last, init), (init,), AbstractFloat)
+        return run_once(init -> for_loop(f, first, last, init), (init,), Inexact)
     state = Bundle(init)
     region = @op frit_for_begin(first::Value, (last + 1)::Value, state.values::Values)::Ptr{Cvoid}
     inside(region) do

@@ -82,4 +82,4 @@ function Base.show(io::IO, ::MIME"text/plain", x::FritArray)
     Base.print_array(IOContext(io, :typeinfo => eltype(x)), Array(x))
 end
 
-Base.show(io::IO, x::TracedNumber) = print(io, "traced ", element_type(x))
+Base.show(io::IO, x::TracedScalar) = print(io, "traced ", element_type(x))

@@ -20,7 +20,7 @@ end
     size(a, 2) == size(b, 1) && (ndims(a) == 2 || ndims(b) == 2) || throw(DimensionMismatch(
         "arrays of sizes $(size(a)) and $(size(b)) cannot be multiplied"))
     if is_row(a)
-        return (ndims(b) == 1 ? as_number : as_array)(matmul(transpose(a), b))
+        return (ndims(b) == 1 ? as_number : as_array)(matmul(vec(a), b))
     end
     return as_array(matmul(ndims(a) == 1 ? reshape(a, :, 1) : a, b))
 end
@@ -82,19 +82,20 @@ function multiply_into!(c, a, b, α, β)
     size(result) == size(c) ||
         throw(DimensionMismatch("a product of size $(size(result)) cannot go in size $(size(c))"))
     α === true || (result = α .* result)
-    return β isa TracedNumber || !iszero(β) ? c .= result .+ β .* c : c .= result
+    return β isa TracedScalar || !iszero(β) ? c .= result .+ β .* c : c .= result
 end
 
 for (A, B) in ((FritArray, AbstractArray), (AbstractArray, FritArray), (FritArray, FritArray))
     @eval function LinearAlgebra.dot(a::$A, b::$B)
         length(a) == length(b) ||
             throw(DimensionMismatch("dot has arrays of lengths $(length(a)) and $(length(b))"))
-        return sum(vec(a) .* vec(b))
+        return sum(conj(vec(a)) .* vec(b))
     end
 end
 
 "Powers are summed in 64 bits. Unless they are squares of Float32, they are scaled not to overflow."
 @eager function LinearAlgebra.norm(x::FritArray, p::Real = 2)
+    is_complex(x) && return LinearAlgebra.norm(abs.(x), p)
     T = float_type(x)
     isempty(x) && return zero(T)
     p == 0 && return T(count(!iszero, x))

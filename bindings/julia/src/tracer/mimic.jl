@@ -65,7 +65,7 @@ original_type_of(x) = plain_type(original_type(Core.Typeof(x)))
 "Makes a call, which lists the function and then its arguments."
 function dispatch(call::Vector{Any})
     f, arguments = call[1], call[2:end]
-    any(x -> x isa TracedNumber || holds_mimic(x), call) || return f(arguments...)
+    any(x -> x isa TracedScalar || holds_mimic(x), call) || return f(arguments...)
     f isa Core.Builtin && return call_builtin(f, arguments)
     match = Base._which(Tuple{map(original_type_of, call)...}; raise = false)
     if match === nothing || is_builtin(match.method.module)

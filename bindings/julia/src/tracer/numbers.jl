@@ -18,6 +18,7 @@ float_type(x) = float(element_type(x))
 as_floats(x) = as_type(float_type(x), x)
 arithmetic_type(T::Type) = T === Bool ? Int : T
 is_float(x) = element_type(x) <: AbstractFloat
+is_inexact(x) = element_type(x) <: Inexact
 
 # Conversion
 
@@ -27,9 +28,13 @@ Base.promote_rule(::Type{Bool}, ::Type{TracedNumber{T}}) where {T} = TracedNumbe
 Base.promote_rule(S::Type{<:AbstractIrrational}, ::Type{TracedNumber{T}}) where {T} =
     TracedNumber{promote_type(T, S)}
 
-"As `T(x)`, which for an integer type fails unless it is exact."
-function exactly(T::Type, x::Union{TracedNumber,AbstractArray})
+"As `T(x)`, which fails rather than drop an imaginary part, or round to an integer."
+function exactly(T::Type, x::Union{TracedScalar,AbstractArray})
     value, S = Value(x), element_type(x)
+    if S <: Complex && T <: Real
+        require(iszero.(imag(x)), :overflow, "InexactError: a $S is not exactly a $T")
+        return exactly(T, real(x))
+    end
     result = as_type(T, value)
     T <: Integer && !(S <: Integer && typemin(T) <= typemin(S) && typemax(S) <= typemax(T)) ||
         return result
@@ -46,8 +51,8 @@ exactly(T::Type, x::Number) = constant(T(x))
 TracedNumber{T}(x::Real) where {T} = as_number(exactly(T, x))
 TracedNumber{T}(x::Rational) where {T} = as_number(exactly(T, x))
 TracedNumber{T}(x::TracedNumber{T}) where {T} = x
-for T in ELEMENT_TYPES
-    @eval (::Type{$T})(x::TracedNumber) = as_number(exactly($T, x))
+for T in ELEMENT_TYPES, Scalar in (TracedNumber, TracedComplex)
+    @eval (::Type{$T})(x::$Scalar) = as_number(exactly($T, x))
 end
 Base.float(x::TracedNumber) = as_number(as_type(float_type(x), x))
 Base.float(::Type{TracedNumber{T}}) where {T} = TracedNumber{float(T)}
@@ -73,8 +78,10 @@ Base.to_index(::TracedNumber) = throw(TraceError(
 
 # Functions of one number
 
-for f in (:sqrt, :exp, :expm1, :log, :log1p, :log2, :log10, :sin, :cos, :tan, :asin, :acos, :atan,
-          :sinh, :cosh, :tanh, :asinh, :acosh, :atanh)
+const FLOAT_FUNCTIONS = (:sqrt, :exp, :expm1, :log, :log1p, :log2, :log10, :sin, :cos, :tan, :asin,
+                         :acos, :atan, :sinh, :cosh, :tanh, :asinh, :acosh, :atanh)
+
+for f in FLOAT_FUNCTIONS
     @eval Base.$f(x::TracedNumber) = scalar_op($(QuoteNode(f)), float_type(x), x)
 end
 for f in (:abs, :floor, :ceil, :trunc, :isnan, :isinf, :isfinite, :signbit)

@@ -40,7 +40,7 @@ owners(chain::Optimizer, count::Int) = Int[
 
 "The places of a model's float arrays, of which tied ones count once."
 function parameter_places(flat::Flat, ties::Vector{Tie})
-    places = Int[i for (i, x) in enumerate(flat.leaves) if x isa AbstractArray && is_float(x)]
+    places = Int[i for (i, x) in enumerate(flat.leaves) if x isa AbstractArray && is_inexact(x)]
     return setdiff(places, Int[tie.place for tie in ties])
 end
 

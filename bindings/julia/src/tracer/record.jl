@@ -23,8 +23,8 @@ function stand_in(leaf)
         refuse_foreign_argument(leaf)
         return like(leaf, input(eltype(leaf), size_of(leaf)))
     end
-    leaf isa TracedNumber && throw(TraceError(STALE))
-    wide = leaf isa Integer ? Int64 : Float64
+    leaf isa TracedScalar && throw(TraceError(STALE))
+    wide = leaf isa Integer ? Int64 : leaf isa Complex ? ComplexF64 : Float64
     number = as_type(wide, number_input(wide))
     return as_number(as_type(typeof(leaf), number))
 end
@@ -110,7 +110,7 @@ end
 function record!(trace::Trace, f, flat::Flat)
     scopes = argument_scopes(trace, f, flat.layout)
     ties = ties_among(flat.objects, scopes)
-    places = Int[i for (i, x) in enumerate(flat.objects) if kind_of(x, Real) == LEAF]
+    places = Int[i for (i, x) in enumerate(flat.objects) if kind_of(x, Element) == LEAF]
     sources = setdiff(places, Int[tie.place for tie in ties])
     stand_ins = copy(flat.objects)
     for i in sources
@@ -162,7 +162,7 @@ Records a call with its floats and integers as inputs. If the function needs to 
 a size or a bound, it is traced again with the integers as constants.
 """
 function record_call(f, arguments::Tuple; options...)
-    numbers = Union{AbstractFloat,Signed,Unsigned}
+    numbers = Union{Inexact,Signed,Unsigned}
     if any(leaf -> leaf isa Integer, flatten(arguments, numbers).leaves)
         try
             return record(f, arguments, numbers; options...)
@@ -170,7 +170,7 @@ function record_call(f, arguments::Tuple; options...)
             error isa InterruptException && rethrow()
         end
     end
-    return record(f, arguments, AbstractFloat; options...)
+    return record(f, arguments, Inexact; options...)
 end
 
 "The static parts of a tree, and the types of its containers, which may be callable."
@@ -183,7 +183,7 @@ function static_parts!(parts::Vector{Any}, layout::Layout)
 end
 
 holds_traced(tree) =
-    any(x -> x isa TracedNumber || x isa FritArray && !is_resident(x), leaves(tree))
+    any(x -> x isa TracedScalar || x isa FritArray && !is_resident(x), leaves(tree))
 
 "Records a call whose program will run again, and gives a `Watch` of what else it may have read."
 function record_to_keep(call::Tuple; options...)

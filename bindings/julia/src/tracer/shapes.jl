@@ -61,7 +61,14 @@ end
 
 Base.transpose(x::FritMatrix) =
     is_transpose(x) ? contents(x).source.parent : PermutedDimsArray(x, (2, 1))
-Base.adjoint(x::FritVecOrMat) = transpose(x)
+
+function conjugate_view(x::FritArray)
+    is_complex(x) || return x
+    return as_view(View(x, conjugated, (_, value) -> conjugated(value), false), size_of(x))
+end
+
+Base.adjoint(x::FritVecOrMat) =
+    is_row(x) ? conjugate_view(transpose(x)) : transpose(conjugate_view(x))
 
 "The dimensions that `dims` names, leaving out those past the last."
 function dims_of(x, dims)

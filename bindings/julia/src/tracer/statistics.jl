@@ -6,7 +6,8 @@ export bincount, finite_difference, histogram
 @eager function covariance_of(x::FritMatrix, corrected::Bool, dims::Int)
     dims in 1:2 || throw(ArgumentError("dims must be 1 or 2, not $dims"))
     data = as_floats(dims == 1 ? x : permutedims(x))
-    return as_array(@op frit_cov(data::Value, nothing::Value, nothing::Value, corrected::Cdouble))
+    transposed = @op frit_cov(data::Value, nothing::Value, nothing::Value, corrected::Cdouble)
+    return as_array(conjugated(transposed))
 end
 
 "How often each label in `1:classes` occurs, or the sum of its `weights`."

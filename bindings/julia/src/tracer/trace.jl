@@ -143,7 +143,7 @@ end
 
 "`x` as a value of type `T`. Integers wrap."
 as_type(T::Type, x::Value) = @op frit_astype(x::Value, T::DType)
-as_type(T::Type, x::Union{TracedNumber,AbstractArray}) = as_type(T, Value(x))
+as_type(T::Type, x::Union{TracedScalar,AbstractArray}) = as_type(T, Value(x))
 as_type(T::Type, x::Number) = constant(T <: Integer && x isa Integer ? x % T : T(x))
 
 "A setting such as a rate, which takes the type of the arrays that it meets."
@@ -168,6 +168,8 @@ function as_array(value::Value)
 end
 
 function as_number(value::Value)
+    is_complex(value) && return Complex(as_number(elementwise(:real, [value])),
+                                        as_number(elementwise(:imag, [value])))
     return new_struct(TracedNumber{element_type(value)}, Any[value, current_trace()])
 end
 

@@ -27,7 +27,7 @@ is_opaque(x) = Base.moduleroot(parentmodule(typeof(x))) in (Base, Core) || is_cl
 is_opaque(::AbstractRNG) = true
 
 function kind_of(x, numbers::Type)
-    x isa TracedNumber && return LEAF
+    x isa TracedScalar && return LEAF
     x isa Number && return x isa numbers && x isa Element ? LEAF : STATIC
     x isa AbstractRange && return STATIC
     x isa AbstractArray && eltype(x) <: Number && return LEAF
@@ -62,6 +62,7 @@ function is_open(type::DataType, field::Int, fieldvalue)
         declared = declared.ub
     end
     Base.has_free_typevars(declared) && return false
+    fieldvalue isa Complex && return TracedComplex <: declared
     fieldvalue isa Number && return TracedNumber <: declared
     body = Base.unwrap_unionall(declared)
     return body isa DataType && declared === body.name.wrapper && !isconcretetype(declared)
