@@ -1,7 +1,7 @@
 /* Solvers for du/dt = f(u, t), as loops inside the compiled program. Ownership, errors and threads
  * are as in frit/ops.h.
  *
- * The state is a list of float arrays of any shapes. The field may use any value of the graph, and
+ * The state is a list of float or complex arrays. The field may use any value of the graph, and
  * derivatives reach all that it uses, the first state, the times and the stops. Those of an
  * adaptive solve meet its tolerance. Steps end wherever the field switches with the time. */
 #ifndef FRIT_ODE_H

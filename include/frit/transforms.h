@@ -1,5 +1,9 @@
 /* Derivatives and vectorising. What they add to the graph are ordinary values, so they nest in any
- * order. Ownership, errors and threads are as in frit/ops.h, and regions as in frit/control.h. */
+ * order. Ownership, errors and threads are as in frit/ops.h, and regions as in frit/control.h.
+ *
+ * Complex values count as floats, but for the `y` of frit_grad. A cotangent c stands for the real
+ * part of c * y, so the gradient by x + iy is df/dx - i df/dy. frit_jacfwd moves along the real
+ * axis and frit_jacrev takes real parts, which both give a holomorphic function's derivative. */
 #ifndef FRIT_TRANSFORMS_H
 #define FRIT_TRANSFORMS_H
 

@@ -197,6 +197,11 @@ def test_promotion():
     assert not frit.can_cast(frit.complex64, frit.float64)
 
 
+def test_a_squared_error_is_real():
+    a, b = sample((5,)), sample((5,), seed=1)
+    assert_close(frit.nn.mean_squared_error(a, b), np.mean(abs(a - b) ** 2))
+
+
 def test_a_host_number_is_a_run_time_argument():
     traces = []
     times = frit.compile(lambda x, c: traces.append(0) or x * c)
@@ -252,6 +257,14 @@ def test_arrays_in_python(tmp_path):
     repeated = np.array([1j, 0, 1, 1j, -1j, 1], np.complex64)
     assert_close(frit.unique_values(repeated), np.unique(repeated))
     assert_close(frit.nonzero(repeated)[0], np.nonzero(repeated)[0])
+
+
+def test_a_graph_file_keeps_values_and_derivatives(tmp_path):
+    z, w = sample((3,)), sample((3,), seed=1)
+    frit.compile(lambda z, c: frit.exp(z * w) * c).export(tmp_path / "f.frit", z, 1j)
+    graph = frit.load_graph(tmp_path / "f.frit")
+    assert_close(graph(z, 2j)[0], 2j * np.exp(z * w))
+    assert_close(frit.grad(lambda z: graph(z, 2j)[0].real.sum())(z), 2j * w * np.exp(z * w))
 
 
 def test_donated_memory_may_change_its_type():

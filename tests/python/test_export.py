@@ -168,6 +168,20 @@ def test_a_library_carries_the_native_functions_that_it_calls(tmp_path):
     np.testing.assert_allclose(y, np.cumsum(np.sort(x), 1), atol=1e-3)
 
 
+def test_complex_arrays_and_numbers_are_those_of_c(tmp_path):
+    frit.compile(lambda z, c: z * c).export(tmp_path / "turn.a", np.complex64([0, 0]), 1j, name="f")
+    (tmp_path / "main.c").write_text("""
+        #include <complex.h>
+        #include "turn.h"
+        int main(void) {
+            float complex z[2] = {1, 2 + I}, w[2];
+            return f(z, 3 - I, w, NULL) || w[0] != 3 - I || w[1] != 7 + I;
+        }""")
+    run("cc", "-Wall", "-Wpedantic", "-Werror", "main.c", "turn.a", "-lm", cwd=tmp_path)
+    run("c++", "-x", "c++", "-Wall", "-Werror", "-fsyntax-only", "turn.h", cwd=tmp_path)
+    run(tmp_path / "a.out")
+
+
 def test_a_library_opens_lapack_and_says_so(tmp_path):
     a, x = normal(20, 20, seed=1) + 9 * np.eye(20, dtype=np.float32), np.empty((20, 20), np.float32)
     library = frit.Library()

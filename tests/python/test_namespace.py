@@ -102,7 +102,8 @@ def test_constants_and_inspection() -> None:
     assert (frit.e, frit.pi, frit.inf, frit.newaxis) == (np.e, np.pi, np.inf, None)
     assert np.isnan(frit.nan) and frit.__array_api_version__ == "2025.12"
     info = frit.__array_namespace_info__()
-    assert info.dtypes() == {name: getattr(frit, name) for name in oracle.DTYPES}
+    names = [*oracle.DTYPES, "complex64", "complex128"]
+    assert info.dtypes() == {name: getattr(frit, name) for name in names}
     assert list(info.dtypes(kind=("bool", "real floating"))) == ["bool", *oracle.FLOATS]
     assert info.default_dtypes()["real floating"] == x.dtype == frit.float32
     assert not info.capabilities()["data-dependent shapes"]

@@ -275,6 +275,12 @@ def test_sparse_initializers(indices):
 # ---- Functions and control flow ----
 
 
+def test_complex_tensors_are_moved():
+    z = floats(2) + 1j * floats(2)
+    model = load("g (complex64[2] x) => (complex64[4] y) { y = Concat<axis = 0>(x, w) }", w=z * 1j)
+    assert_close(model(z)[0], np.concatenate([z, z * 1j]))
+
+
 def test_functions_nest_and_take_attributes():
     model = load("""g (float[2] x) => (float a, float b) {
         a = own.Outer<slope = 0.5>(x)

@@ -129,7 +129,8 @@ frit_value *frit_mean_squared_error_with(frit_value *predictions, frit_value *ta
     Loss loss;
     if (!begin_elementwise(&call, options, &loss, pair))
         return NULL;
-    return end_loss(&loss, square(subtract(pair[0], pair[1])));
+    Node *error = subtract(pair[0], pair[1]);
+    return end_loss(&loss, real_part(multiply(error, conjugate(error))));
 }
 
 frit_value *frit_huber_loss_with(frit_value *predictions, frit_value *targets, double delta,
