@@ -66,7 +66,7 @@ static bool known_after_casts(const Node *x, int casts, Scalar *value) {
         !known_after_casts(x->operands[0], casts - !is_widening(x), &source))
         return false;
     *value = 0;
-    interpret_node(x, (const void *[]){&source}, value);
+    interpret_node(x, (const void *[MOST_ELEMENTWISE_OPERANDS]){&source}, value);
     return true;
 }
 

@@ -110,11 +110,12 @@ static void solve_real(frit_ode_field field, void *user, frit_value *const *u0, 
         call_require(call, field && solution, FRIT_ERROR_VALUE,
                      "the field or the list for the solution is NULL") &&
         check_state(&problem, u0) && check_times(&problem, ts) && check_options(&problem) &&
-        take_field(&problem, u0, ts, field, user))
+        take_field(&problem, u0, ts, field, user)) {
         graph_run(graph, &problem.arena, build_solve, &problem);
-    for (int i = 0; call->graph && !graph->status && i < count; i++)
-        if (dtype_is_half(u0[i]->type.dtype))
-            solution[i] = build_cast(solution[i], u0[i]->type.dtype);
+        for (int i = 0; !frit_graph_status(graph) && i < count; i++)
+            if (dtype_is_half(u0[i]->type.dtype))
+                solution[i] = build_cast(solution[i], u0[i]->type.dtype);
+    }
     clear_on_failure(call, solution, count);
 }
 
