@@ -263,3 +263,20 @@ def test_weak_floats_stay_weak_on_a_gpu() -> None:
     assert (state[0].dtype, state[2].item(), step.stats().compiles) == (np.float32, 0.1 / 3 / 3, 1)
     assert (state[1] * counts.mean() * on_gpu()).dtype == np.float32
     assert (counts - counts.mean()).tolist() == [1 - 7 / 3, 2 - 7 / 3, 4 - 7 / 3]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_large_matrices_are_factored_in_halves(dtype: type) -> None:
+    """The second matrix is singular. NVRTC 13.0 has crashed on the complex solve."""
+    x = np.random.default_rng(0).normal(size=(2, 35, 35)).astype(dtype)
+    x = x + 1j * x[::-1] if dtype is np.complex128 else x
+    a = x @ x.conj().mT + 35 * np.eye(35, dtype=dtype)
+    a[1, 20] = a[1, :, 20] = 0
+
+    def factor(a: Any) -> Any:
+        return np.linalg.cholesky(a), np.linalg.solve(a[..., ::-1, :], a[..., :2] + 1)
+
+    for actual, expected in zip(frit.compile(factor)(on_gpu(a)), factor(a[0]), strict=True):
+        on_host = np.asarray(actual.to_device("cpu"))
+        np.testing.assert_allclose(on_host[0], expected, atol=1e-4)
+        assert np.isnan(on_host[1, :, 0]).all()

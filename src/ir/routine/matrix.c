@@ -9,7 +9,7 @@ enum {
     SMALL_OPERATION_CYCLES = 8,    /* in the interpreter's own loops */
     LEAST_THREAD_CYCLES = 1 << 17, /* for each of LAPACK's threads, which must be woken */
     LEAST_LOOPED_SIDE = 32,        /* a dot of smaller halves is no faster than the loop's steps */
-    MOST_LOOPED_BLOCKS = 16,       /* which bounds the code for a side of 10,000 */
+    MOST_LOOPED_BLOCKS = 8,        /* which bounds the code for a side of 10,000 */
 };
 
 /* ---- Shapes and parts ---- */

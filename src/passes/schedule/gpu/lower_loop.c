@@ -68,13 +68,14 @@ static void call_step(const ResidentLoop *r, const GpuStep *step, Inst *block, I
     loop_call(r->f, callee_for(r->body, step), arguments);
 }
 
-/* A small step has work only for its first threads, so each step starts at another warp. */
+/* A small step has work only for its first threads, so each step starts at another warp. A sum
+ * modulo the block would do that too, but NVRTC 13.0 narrows it to a byte, and can then crash. */
 static void run_in_block(const ResidentLoop *r, const GpuLaunch *phase) {
     Function *f = r->f;
     for (int i = 0; i < phase->steps.count; i++) {
         const GpuStep *step = phase->steps.items[i];
-        Inst *thread =
-            index_remainder(f, index_plus(f, r->thread, (int64_t)i * WARP_THREADS), BLOCK_THREADS);
+        Inst *warp = index_constant(f, (int64_t)i * WARP_THREADS % BLOCK_THREADS);
+        Inst *thread = i ? loop_binary(f, OP_XOR, r->thread, warp) : r->thread;
         Inst *zero = index_constant(f, 0);
         if (step->blocks == 1) {
             call_step(r, step, zero, thread);
