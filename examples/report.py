@@ -17,6 +17,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def save(path: Path, figure: Figure) -> None:
+    figure.gca().grid(alpha=0.3)
+    figure.gca().legend()
+    figure.savefig(path, format=path.suffix[1:] or "svg")
+    print(f"saved {path}")
+
+
 def save_curves(
     path: Path, title: str, curves: Mapping[str, Iterable[tuple[Any, Any]]], **settings: str
 ) -> None:
@@ -26,10 +33,20 @@ def save_curves(
     for i, (name, points) in enumerate(curves.items()):
         xs, ys = zip(*((float(x), float(y)) for x, y in points), strict=True)
         axes.plot(xs, ys, label=name, linewidth=3 / 2**i)
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(path, format=path.suffix[1:] or "svg")
-    print(f"saved {path}")
+    save(path, figure)
+
+
+def save_band(
+    path: Path, title: str, data: tuple[Any, Any], x: Any, exact: Any, mean: Any, margin: Any
+) -> None:
+    """Plots the data, the curve that they came from, and a prediction with its margin."""
+    figure = Figure(layout="constrained")
+    axes = figure.add_subplot(title=title)
+    axes.plot(*data, ".", color="gray", markersize=3, label="data")
+    axes.plot(x, exact, label="exact", linewidth=3)
+    (line,) = axes.plot(x, mean, label="predicted")
+    axes.fill_between(x, mean - margin, mean + margin, color=line.get_color(), alpha=0.2)
+    save(path, figure)
 
 
 def save_plot(path: Path, title: str, curves: dict[str, list[float]]) -> None:

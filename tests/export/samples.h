@@ -2,6 +2,7 @@
 #ifndef FRIT_TESTS_EXPORT_SAMPLES_H
 #define FRIT_TESTS_EXPORT_SAMPLES_H
 
+#include "ir/routine/routine.h"
 #include "jit/temporary_cache.h"
 #include "support/generate.h"
 #include "support/harness_parts.h"
@@ -17,17 +18,33 @@ typedef struct Sample {
 typedef struct Samples {
     frit_library *library;
     bool flush_subnormals;
+    bool lacks_lapack; /* where the library will run, so graphs that need it are left out */
     VEC(Sample) list;
 } Samples;
 
 static inline Samples new_samples(const Options *options) {
-    Samples samples = {frit_library_new(options), options->flush_subnormals, {0}};
+    Samples samples = {frit_library_new(options), options->flush_subnormals, .list = {0}};
     cr_assert(samples.library, "%s", frit_last_error());
     return samples;
 }
 
+static inline bool needs_lapack(const Graph *graph) {
+    VEC_EACH (entry, graph->nodes) {
+        const Node *node = *entry;
+        if (node_body(node) ? needs_lapack(node_body(node))
+                            : op_has(node->op, OP_ROUTINE) && node_elements(node) &&
+                                  routine_call(node).calls_lapack)
+            return true;
+    }
+    return false;
+}
+
 /* Takes the reference's graph. */
 static inline void add_sample(Samples *samples, Reference reference, const char *label) {
+    if (samples->lacks_lapack && needs_lapack(reference.graph)) {
+        frit_graph_free(reference.graph);
+        return;
+    }
     Sample sample = {reference, label, test_format("sample_%d", samples->list.count)};
     cr_assert_eq(frit_library_add(samples->library, reference.graph, sample.name), FRIT_OK,
                  "%s: %s", label, frit_last_error());

@@ -12,6 +12,12 @@ static Options aarch64_options(int threads) {
     return options;
 }
 
+static Samples emulated_samples(const Options *options) {
+    Samples samples = new_samples(options);
+    samples.lacks_lapack = true;
+    return samples;
+}
+
 /* As runner.c has it. */
 static void write_calls(const Samples *samples, const char *path) {
     FILE *file = fopen(path, "wb");
@@ -56,7 +62,7 @@ static void run_and_free(Samples *samples) {
 
 Test(aarch64, op_cases) {
     Options options = aarch64_options(1);
-    Samples samples = new_samples(&options);
+    Samples samples = emulated_samples(&options);
     for (const Case *c = cases; c < cases + COUNT_OF(cases); c++)
         add_sample(&samples, trace_every_dtype(c), c->name);
     run_and_free(&samples);
@@ -66,7 +72,7 @@ Test(aarch64, random_graphs_on_threads) {
     Options options = aarch64_options(3);
     options.flush_subnormals = true;
     options.target.team = (TeamCosts){0};
-    Samples samples = new_samples(&options);
+    Samples samples = emulated_samples(&options);
     add_random_samples(&samples, 3);
     run_and_free(&samples);
 }
@@ -76,7 +82,7 @@ Test(aarch64, random_graphs_with_subnormals_and_tiny_caches) {
     options.target.l1_bytes = 1024;
     options.target.l2_bytes = 8192;
     options.target.l3_bytes = 65536;
-    Samples samples = new_samples(&options);
+    Samples samples = emulated_samples(&options);
     add_random_samples(&samples, 2);
     run_and_free(&samples);
 }

@@ -68,4 +68,5 @@ if jax := modules.get("jax"):
 if numba := modules.get("numba"):
     expect_cosine(numba.njit(parallel=True)(lambda x: np.cos(x))(x))
 expect_cosine(frit.compile(frit.cos)(x))
+assert np.allclose(frit.linalg.inv(2 * np.eye(20)), np.eye(20) / 2)  # which needs LAPACK
 print("Works:", ", ".join(modules))

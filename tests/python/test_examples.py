@@ -35,6 +35,7 @@ def test_regression(tmp_path: Path) -> None:
     ("name", "curve", "bound"),
     [
         ("neural_ode.py", "learned", 0.25),
+        ("gaussian_process.py", "predicted", 0.06),
         ("gru.py", "predicted", 0.2),
         ("pinn.py", "learned", 0.01),
     ],

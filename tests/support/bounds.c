@@ -369,7 +369,8 @@ static void bound_matrices(const Node *node, const Expected *const *operands, Ex
     int64_t count = length(result) / rows;
     int last = node->operand_count - 1;
     Node wide[] = {*node->operands[0], *node->operands[last]};
-    wide[0].type.dtype = wide[1].type.dtype = FRIT_FLOAT64;
+    wide[0].type.dtype = wide[1].type.dtype =
+        node_is_complex(wide) ? FRIT_COMPLEX128 : FRIT_FLOAT64;
     Node routine = *node;
     routine.operands = (Node *[]){&wide[0], &wide[1]};
     double *greatest = new_doubles(rows);

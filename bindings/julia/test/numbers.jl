@@ -107,8 +107,8 @@ end
     @test_throws "similar(x)" @jit (x -> zeros(2)[1] = x[1])(ones(2))
     @test_throws "similar(x)" @jit (x -> zeros(2) .= x)(ones(2))
     @test_throws "FritArray(a)[i]" @jit (i -> [1, 2][i[1]])([1])
-    @test_throws r"in Julia's `\\`: Frit has no traced form.*outside the compiled" @jit ones(2, 2) \ ones(2)
-    for f in (svd, exp, x -> kron(x, x), x -> sinpi.(x))
+    @test_throws r"in Julia's `schur`: Frit has no traced form.*outside the compiled" @jit schur(ones(2, 2))
+    for f in (sqrt, x -> kron(x, x), x -> sinpi.(x))
         @test_throws "Frit has no traced form" @jit f(ones(2, 2))
     end
     @test_throws "Frit.onecold" @jit argmax(ones(2, 2); dims = 1)

@@ -28,6 +28,8 @@ include("shapes.jl")
 include("indexing.jl")
 include("reductions.jl")
 include("linalg.jl")
+include("spectral.jl")
+include("solving.jl")
 include("statistics.jl")
 
 include("mimic.jl")

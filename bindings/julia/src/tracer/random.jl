@@ -2,8 +2,8 @@
 
 export dropout, glorot_normal, glorot_uniform, kaiming_normal, kaiming_uniform, random_bernoulli,
     random_beta, random_categorical, random_exponential, random_fold_in, random_gamma,
-    random_gumbel, random_integers, random_key, random_normal, random_poisson, random_split,
-    random_uniform
+    random_gumbel, random_integers, random_key, random_multivariate_normal, random_normal,
+    random_poisson, random_split, random_uniform
 
 "The key, a vector of two `UInt32`, for an integer."
 @eager random_key(seed::Number) = as_array(@op frit_random_key(seed::Value))
@@ -53,6 +53,18 @@ Floats from the standard Gumbel distribution.
 """
 @eager random_gumbel(key::AbstractVector, T::Type, size::Integer...) =
     as_array(@op frit_random_gumbel(key::Value, T::DType, size::Shape))
+
+"""
+    Frit.random_multivariate_normal(key, mean, covariance, size...)
+
+Normal vectors along the first dimension, with `size` after it.
+"""
+@eager function random_multivariate_normal(key::AbstractVector, mean::AbstractVector,
+                                           covariance::AbstractMatrix, size::Integer...)
+    T = float(common_type(mean, covariance))
+    return as_array(@op frit_random_multivariate_normal(
+        key::Value, T::DType, size::Shape, mean::Value, covariance::Value))
+end
 
 "The size that was asked for, or else that of the parameters."
 draw_size(given::Tuple, parameters...) =
