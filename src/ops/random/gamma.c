@@ -30,7 +30,9 @@ static Node *accepted_cube(CipherBlock key, Node *d) {
     Node **state[] = {&goes_on, &cube, &redraws, &key.high, &key.low, &spare.high, &spare.low};
 
     Region *region = iteration_begin(state, COUNT_OF(state), MOST_TRIES);
-    spare = select_block(redraws, spare, subkey(key, 1));
+    /* The spare's first subkey, or else the key's second. */
+    CipherBlock index = {zeros_like(key.low), build_cast(is_not(redraws), FRIT_UINT32)};
+    spare = threefry(select_block(redraws, spare, key), index);
     Node *x = normal_of_unit(unit_of(subkey(subkey(spare, 1), 0), dtype));
     Node *u = unit_of(subkey(subkey(key, 2), 0), dtype);
     Node *step = multiply(x, width);
@@ -41,10 +43,7 @@ static Node *accepted_cube(CipherBlock key, Node *d) {
     Node *limit = subtract(scale(square(x), 0.5), deviance(d, multiply(d, cube), excess));
     redraws = is_not(is_positive(v));
     goes_on = both(goes_on, either(redraws, less_equal(limit, natural_log(u))));
-    CipherBlock tried = key;
-    advance_keys(&spare);
-    advance_keys(&key);
-    key = select_block(redraws, tried, key);
+    key = select_block(redraws, key, subkey(key, 0));
     iteration_end(region, state, COUNT_OF(state));
     return cube;
 }

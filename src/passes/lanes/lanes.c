@@ -10,6 +10,11 @@ enum {
     /* Lanes in a block. More would gain nothing for an ensemble of 3 states, and a block would wait
      * longer for its slowest lane. */
     LARGEST_BLOCK = 256,
+    /* Where lanes end apart, a block need only be so large that a step has this much work, in the
+     * op table's units, and a few vectors. Of 256 gamma draws, some one nearly always needs a
+     * second try, which all then take. */
+    AMPLE_STEP_WORK = 1 << 15,
+    FEWEST_BLOCK_VECTORS = 4,
     /* Assumed of a loop that ends when it chooses. Its bound may be huge. */
     LIKELY_STEPS = 32,
     /* Each attempt walks the whole graph, so a bound keeps compile time linear. */
@@ -31,15 +36,19 @@ typedef struct BlockSearch {
 /* Of all the lanes. */
 typedef struct BlockCosts {
     double work, copies;
+    double ragged_work;   /* of a step, in the heaviest loop that ends when it chooses */
     double carried_bytes; /* by the loop that carries most */
     double weight_bytes;  /* of the operands and results of dots, that have no lanes */
     bool fits;            /* what goes in and out has room for an axis of blocks */
 } BlockCosts;
 
+static bool is_counted(const Node *loop) {
+    return loop->operands[LOOP_COUNTER]->filler && !body_update(loop, LOOP_RUNNING);
+}
+
 static double likely_steps(const Node *loop) {
     int64_t most = most_loop_steps(loop, loop->operands[LOOP_COUNTER]);
-    bool is_counted = loop->operands[LOOP_COUNTER]->filler && !body_update(loop, LOOP_RUNNING);
-    return (double)(is_counted ? most : min64(most, LIKELY_STEPS));
+    return (double)(is_counted(loop) ? most : min64(most, LIKELY_STEPS));
 }
 
 static double bytes_if(bool counts, const Node *node) {
@@ -50,6 +59,7 @@ static double bytes_if(bool counts, const Node *node) {
 static void count_loop(BlockCosts *costs, const LaneGraph *g, const Node *loop, double runs) {
     const LaneGraph *body = lane_facts(g, loop)->body;
     double carried = 0;
+    double work_before = costs->work;
     runs *= likely_steps(loop);
     VEC_EACH (input, body->graph->inputs)
         carried += bytes_if(input->update && lane_facts(body, input->node)->axis >= 0, input->node);
@@ -69,6 +79,8 @@ static void count_loop(BlockCosts *costs, const LaneGraph *g, const Node *loop, 
             costs->weight_bytes += bytes_if(lane_facts(body, matrix)->axis < 0, matrix);
         }
     }
+    if (!is_counted(loop) && runs > 0)
+        costs->ragged_work = fmax(costs->ragged_work, (costs->work - work_before) / runs);
 }
 
 static BlockCosts count_costs(const LaneGraph *g, int64_t most_blocks) {
@@ -112,12 +124,14 @@ static bool pays(const Target *target, const BlockCosts *costs, int64_t most_blo
 /* Whole vectors, in blocks of even size that the threads can share evenly. */
 static int64_t choose_block(const BlockSearch *s, const BlockCosts *costs, int64_t lanes) {
     int64_t least = s->target->blocking.least_block;
+    int64_t vector = min64(s->target->vector_bytes / (int64_t)sizeof(float), least);
     double room = CARRIES_L1_SHARE * (double)s->target->l1_bytes;
     int64_t wanted =
         max64((int64_t)ceil(costs->carried_bytes / room), ceil_div(lanes, LARGEST_BLOCK));
     int64_t blocks = min64(round_up(wanted, s->threads), lanes / least);
+    blocks = max64(blocks, (int64_t)fmin(costs->ragged_work / AMPLE_STEP_WORK,
+                                         (double)lanes / (double)(FEWEST_BLOCK_VECTORS * vector)));
     blocks = max64(blocks > s->threads ? blocks - blocks % s->threads : blocks, 2);
-    int64_t vector = min64(s->target->vector_bytes / (int64_t)sizeof(float), least);
     return round_up(ceil_div(lanes, blocks), vector);
 }
 
