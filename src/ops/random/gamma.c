@@ -43,7 +43,9 @@ static Node *accepted_cube(CipherBlock key, Node *d) {
     Node *limit = subtract(scale(square(x), 0.5), deviance(d, multiply(d, cube), excess));
     redraws = is_not(is_positive(v));
     goes_on = both(goes_on, either(redraws, less_equal(limit, natural_log(u))));
-    key = select_block(redraws, key, subkey(key, 0));
+    CipherBlock tried = key;
+    advance_keys(&key);
+    key = select_block(redraws, tried, key);
     iteration_end(region, state, COUNT_OF(state));
     return cube;
 }
