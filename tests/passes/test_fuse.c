@@ -1,4 +1,5 @@
 /* How many kernels and temporary arrays each kind of graph comes to. */
+#include "ir/graph/layout.h"
 #include "support/array.h"
 #include "support/tracing.h"
 
@@ -65,6 +66,13 @@ Test(fuse, sibling_reductions_share_a_loop) {
     frit_value *x = frit_exp(FLOATS(10, 100));
     returns(frit_divide(frit_sum(x, FRIT_AXES(1), true), frit_max(x, FRIT_AXES(1), true)));
     returns(x);
+    expect_counts(1, 0);
+}
+
+Test(fuse, readers_of_the_two_columns_of_pairs_share_a_loop) {
+    frit_value *pairs = FLOATS(100, 2);
+    for (int k = 0; k < 2; k++)
+        returns(frit_sum(slice_along(pairs, 1, k, 1), FRIT_ALL_AXES, false));
     expect_counts(1, 0);
 }
 

@@ -24,7 +24,7 @@ enum {
     MOST_PASSES = 8,       /* bounds the code, since passes may recompute what earlier ones did */
 };
 
-/* A root, input or constant that the root in hand reads. */
+/* A root, input or constant that the root in hand reads, or a column through which it reads one. */
 typedef struct Leaf {
     const Node *node;
     int64_t repeats; /* n, if the root's element i needs only element i / n of it; or else 0 */
@@ -38,7 +38,8 @@ typedef struct RootSite {
 
 typedef struct RootGrouper {
     Fusion *fusion;
-    RootSite *last_reader; /* by node id: the latest to read it element for element */
+    RootSite *last_reader;   /* by node id: the latest to read it element for element */
+    RootSite *column_reader; /* the same, for any of its columns */
     VEC(Leaf) leaves;
 } RootGrouper;
 
@@ -93,14 +94,31 @@ static int64_t multipass_row(const Node *anchor) {
     return pays && length * rows == node_elements(terms) ? length : 0;
 }
 
+/* One element of every pair, such as a part of a complex array. A vector of it takes the same loads
+ * as one of the other column, so the readers of both are siblings. */
+static bool is_column(const RootGrouper *grouper, const Node *node) {
+    if (node->op != OP_SLICE || facts_of(grouper->fusion, node)->is_root)
+        return false;
+    const Node *pairs = node->operands[0];
+    int last = node_rank(node) - 1;
+    return last >= 0 && node->type.shape.dims[last] == 1 && pairs->type.shape.dims[last] == 2 &&
+           2 * node_elements(node) == node_elements(pairs);
+}
+
+static RootSite *last_reader(const RootGrouper *grouper, const Node *leaf) {
+    return is_column(grouper, leaf) ? &grouper->column_reader[leaf->operands[0]->id]
+                                    : &grouper->last_reader[leaf->id];
+}
+
 static void find_leaves(RootGrouper *grouper, const Node *node, int64_t repeats) {
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
         if (i && operand == node->operands[i - 1])
             continue;
-        if (is_given(operand) || facts_of(grouper->fusion, operand)->is_root)
+        bool is_stored = is_given(operand) || facts_of(grouper->fusion, operand)->is_root;
+        if (is_stored || is_column(grouper, operand))
             (void)VEC_PUSH(grouper->fusion->arena, grouper->leaves, (Leaf){operand, repeats});
-        else
+        if (!is_stored)
             find_leaves(grouper, operand, repeats * repeats_of(operand));
     }
 }
@@ -162,7 +180,7 @@ static RootSite find_site(const RootGrouper *grouper, const Node *root) {
             return producer;
     }
     VEC_EACH (leaf, grouper->leaves) {
-        RootSite sibling = follow_merges(grouper->last_reader[leaf->node->id]);
+        RootSite sibling = follow_merges(*last_reader(grouper, leaf->node));
         if (leaf->repeats == 1 && can_take(grouper, root, sibling))
             return sibling;
     }
@@ -205,7 +223,7 @@ static void record_reads(RootGrouper *grouper, const Node *root, RootSite at) {
     VEC_EACH (leaf, grouper->leaves) {
         NodeFacts *facts = facts_of(grouper->fusion, leaf->node);
         if (leaf->repeats == 1)
-            grouper->last_reader[leaf->node->id] = at;
+            *last_reader(grouper, leaf->node) = at;
         if (facts->group == at.group) {
             passes = max64(passes, facts->passes);
         } else if (facts->group) {
@@ -292,8 +310,10 @@ static void move_parts_back(RootGrouper *grouper, const Node *node, const Group 
 }
 
 void group_roots(Fusion *fusion) {
-    RootGrouper grouper = {
-        fusion, NEW_ARRAY(fusion->arena, RootSite, fusion->graph->nodes.count), {0}};
+    int count = fusion->graph->nodes.count;
+    RootGrouper grouper = {.fusion = fusion,
+                           .last_reader = NEW_ARRAY(fusion->arena, RootSite, count),
+                           .column_reader = NEW_ARRAY(fusion->arena, RootSite, count)};
     VEC_EACH (node, fusion->graph->nodes)
         if (facts_of(fusion, *node)->is_root)
             place(&grouper, *node);
