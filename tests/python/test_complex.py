@@ -69,6 +69,18 @@ def test_expressions_give_what_numpy_does(dtype):
                 raise AssertionError(text) from error
 
 
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_eager_kernels_take_over_from_the_interpreter(dtype):
+    def evaluate(a, b):
+        return a * b, a[::-1, ::2] * 2j, abs(a.T), a[1].imag, a @ b.T, b.sum(0), a[[2, 0]] + a[0, 0]
+
+    arrays = sample((3, 5), dtype), sample((3, 5), dtype, 1)
+    for _ in range(100):
+        found = evaluate(*map(frit.asarray, arrays))
+    for value, expected in zip(found, evaluate(*arrays), strict=True):
+        assert_close(value, expected)
+
+
 def reference(name, z):
     """In long doubles. NumPy's log1p and expm1 lack C's accuracy and special values."""
     wide = z.astype(np.clongdouble)

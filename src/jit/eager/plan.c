@@ -21,6 +21,8 @@ enum {
     LONGEST_SHORT_SIDE = 256,
     /* The same holds of a factorisation that gains from threads, or from vectors over its batch. */
     MOST_ROUTINE_CYCLES = 1 << 19,
+    /* Steps read the parts of a complex array with strides, and store them before joining them. */
+    MOST_COMPLEX_ELEMENTS = 1 << 14,
 };
 
 /* Where a node's elements are. Those of an iota are their own addresses, one byte apart. */
@@ -76,7 +78,9 @@ static bool can_plan_dot(const Node *dot) {
 static bool can_plan(const Node *node) {
     if (!node_elements(node) || op_has(node->op, OP_EXCHANGES))
         return false;
-    if (node_is_complex(node) && node->op != OP_INPUT && !node_is_view(node))
+    bool is_free = op_is(node->op, CLASS_SOURCE) || node_is_view(node);
+    if ((op_is(node->op, CLASS_COMPLEX) || (node_is_complex(node) && !is_free)) &&
+        node_elements(node) > MOST_COMPLEX_ELEMENTS)
         return false;
     if (node->op == OP_DOT)
         return can_plan_dot(node);
@@ -91,7 +95,7 @@ static bool can_plan(const Node *node) {
         op_has(node->op, OP_ROUTINE))
         return node->operand_count < MOST_STREAMS;
     return op_is(node->op, CLASS_SOURCE) || op_is(node->op, CLASS_ELEMENTWISE) ||
-           node->op == OP_REDUCE || node_is_view(node);
+           op_is(node->op, CLASS_COMPLEX) || node->op == OP_REDUCE || node_is_view(node);
 }
 
 /* False if some node that is needed cannot be planned. */
@@ -179,7 +183,7 @@ static uint16_t add_stream(RecipePlanner *p, const Place *place, frit_dtype dtyp
     int stream = next_slot(p, p->step->stream_count, MOST_STREAMS);
     p->step->stream_count = stream + 1;
     p->step->streams[stream] = place->first;
-    p->recipe->has_steps &= !dtype_is(dtype, KIND_COMPLEX); /* of which there are only views */
+    p->recipe->has_steps &= !dtype_is(dtype, KIND_COMPLEX); /* no kernel copies those */
     p->sizes[stream] = place->is_positions ? 1 : dtype_size(dtype);
     for (int axis = 0; axis < rank; axis++)
         p->axes[axis].strides[stream] = place->strides[axis] * p->sizes[stream];
@@ -350,6 +354,15 @@ static Place plan_view(RecipePlanner *p, const Node *node) {
     return place;
 }
 
+/* A real or imaginary part is every other element of the same memory. */
+static Place plan_part(const RecipePlanner *p, const Node *node) {
+    Place place = p->places[node->operands[0]->id];
+    for (int axis = 0; axis < node_rank(node); axis++)
+        place.strides[axis] *= 2;
+    place.first.offset += node->op == OP_IMAG ? dtype_size(node->type.dtype) : 0;
+    return place;
+}
+
 static Place input_place(const Node *input, const frit_operand *operands, int position) {
     const frit_buffer *buffer = operands[position].buffer;
     Place place = dense_place((BasedAddress){BASE_FIRST_OPERAND + position, 0}, &input->type.shape);
@@ -372,6 +385,8 @@ static Place plan_node(RecipePlanner *p, const Node *node) {
     }
     if (node_is_view(node))
         return plan_view(p, node);
+    if (node->op == OP_REAL || node->op == OP_IMAG)
+        return plan_part(p, node);
     if (node->op == OP_REDUCE || op_is(node->op, CLASS_ELEMENTWISE))
         return plan_expression(p, node);
     return node->op == OP_DOT ? plan_dot(p, node) : plan_interpreted(p, node);
