@@ -478,6 +478,29 @@ def spectral(full: bool) -> Iterator[Point]:
         yield from (point(name, sides) for name in ["qr", "svd", "lstsq"])
 
 
+def fft(full: bool) -> Iterator[Point]:
+    def transform(name: str, shape: Shape, is_double: bool = False) -> Point:
+        dtypes = ["float32", "float64"] if name.startswith("r") else ["complex64", "complex128"]
+        return call(
+            f"{name} of {show(shape)}",
+            lambda system, x: system.fourier(name, x),
+            shape,
+            dtype=dtypes[is_double],
+            numpy=lambda x: getattr(scipy("fft"), name)(x),
+        )
+
+    for name, is_double in itertools.product(["fft", "rfft"], [False, True]):
+        for n in [64, 512, 1000, 4096] + [128, 256, 1024, 2048] * full:
+            yield transform(name, (2**18 // n, n), is_double)
+        yield transform(name, (2**20,), is_double)
+    for name in ["fft", "rfft"]:
+        shapes: list[Shape] = [(50021, 4), (251, 1009), (127, 3**7), (61, 3 * 7 * 11 * 13), (1024,)]
+        yield from (transform(name, shape) for shape in shapes)
+        yield transform(name + "2", (512, 512))
+    yield transform("ifft", (256, 1024))
+    yield transform("irfft", (256, 513))
+
+
 def cnn(full: bool) -> Iterator[Point]:
     sizes = [(1, 32, (3, 16, 10)), (31, 17, (3, 7, 13, 5)), (32, 32, (3, 64, 128, 10))]
     sizes += [(256, 8, (32, 32, 10)), (2, 127, (1, 8, 8, 3)), (16, 14, (127, 251, 10))] * full
@@ -522,6 +545,7 @@ FAMILIES = {
         solving,
         halves,
         spectral,
+        fft,
         cnn,
         gpt,
     ]

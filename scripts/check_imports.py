@@ -12,7 +12,16 @@ BINDING = Path(__file__).resolve().parent.parent / "bindings" / "python"
 # The modules and sub-packages of frit, from the bottom up. Each may import those before it.
 LAYERS = {
     "the extension": ["_introspection", "_core", "_base", "tree"],
-    "arrays": ["_semantics", "_devices", "_indexing", "_functions", "linalg", "_numpy", "_array"],
+    "arrays": [
+        "_semantics",
+        "_devices",
+        "_indexing",
+        "_functions",
+        "fft",
+        "linalg",
+        "_numpy",
+        "_array",
+    ],
     "transforms": [
         "_state",
         "_autodiff",

@@ -16,7 +16,7 @@ USES = {
     "native/": ["base/"],
     "ir/": ["base/", "ir"],
     "ir/graph/": GRAPH,
-    "ir/routine/": GRAPH,
+    "ir/routine/": [*GRAPH, "native/fft.h"],
     "ir/interpreter/": GRAPH,
     "ir/kernel/": [*GRAPH, "ir/loop"],
     "passes/": [*GRAPH, "ir/interpreter", "passes"],

@@ -84,6 +84,10 @@ class System(abc.ABC):
         """The state after `function(state, x)` for each of the inputs."""
 
     @abc.abstractmethod
+    def fourier(self, name: str, x: Array) -> Array:
+        """A transform of numpy.fft."""
+
+    @abc.abstractmethod
     def activate(self, name: str, x: Array) -> Array: ...
 
     @abc.abstractmethod

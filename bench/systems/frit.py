@@ -82,6 +82,9 @@ class Frit(Functional):
     def linalg(self, name: str, *operands: Array, **options: object) -> Array:
         return getattr(frit.linalg, name)(*operands, **options)
 
+    def fourier(self, name: str, x: Array) -> Array:
+        return getattr(frit.fft, name)(x)
+
     def activate(self, name: str, x: Array) -> Array:
         return getattr(frit if name == "tanh" else frit.nn, name)(x)
 

@@ -49,7 +49,7 @@ class Jax(Functional):
             jax.config.update("jax_default_matmul_precision", "highest")
 
     def place(self, tree: Array) -> Array:
-        wide = any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(tree))
+        wide = any(leaf.dtype in (np.float64, np.complex128) for leaf in jax.tree.leaves(tree))
         jax.config.update("jax_enable_x64", wide)
         return jax.block_until_ready(jax.device_put(jax.tree.map(np.array, tree)))
 
@@ -93,6 +93,9 @@ class Jax(Functional):
         return getattr(jnp.linalg if hasattr(jnp.linalg, name) else jax.scipy.linalg, name)(
             *operands, **options
         )
+
+    def fourier(self, name: str, x: Array) -> Array:
+        return getattr(jnp.fft, name)(x)
 
     def activate(self, name: str, x: Array) -> Array:
         return getattr(jax.nn, name)(x)

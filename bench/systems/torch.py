@@ -118,6 +118,9 @@ class Torch(System):
             first = function(first, x)
         return first
 
+    def fourier(self, name: str, x: Array) -> Array:
+        return getattr(torch.fft, name)(x)
+
     def activate(self, name: str, x: Array) -> Array:
         if name == "gelu":
             return functional.gelu(x, approximate="tanh")

@@ -14,6 +14,7 @@
 #include <frit/distributed.h>
 #include <frit/evaluate.h>
 #include <frit/export.h>
+#include <frit/fft.h>
 #include <frit/files.h>
 #include <frit/function.h>
 #include <frit/graph.h>

@@ -3,6 +3,7 @@
 #include "files/files.h"
 #include "ir/graph/build.h"
 #include "ir/graph/region.h"
+#include "ir/routine/routine.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -184,6 +185,8 @@ static Node *parse_node(Body *body) {
     scan_fields(s, &pattern);
     if (op_has(pattern.op, OP_ROUTINE) && pattern.routine.interleaved)
         scan_fail(s, FRIT_ERROR_VALUE, "only the compiler may interleave a routine's arrays");
+    if (op_has(pattern.op, OP_ROUTINE) && routine_has_table_at(&pattern, pattern.operand_count - 1))
+        scan_fail(s, FRIT_ERROR_VALUE, "only the compiler may give a routine its table");
     Location location = accept_location(p);
     if (pattern.op == OP_LOOP)
         pattern.loop.body = parse_inner_body(body);

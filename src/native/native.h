@@ -17,12 +17,13 @@
 /* The same for every row. Compiled code fills it in as an array of int64. */
 typedef struct NativeJob {
     int64_t dtype;  /* of the operands */
-    int64_t length; /* of the axis that it works along */
+    int64_t length; /* of the axis that it works along, unless the function says otherwise */
     int64_t width;  /* these two are the function's to define */
     int64_t mode;
     int64_t parts;
     int64_t polls;   /* whether it may stop for a cancel */
     int64_t threads; /* that LAPACK may use */
+    int64_t columns; /* of an fft */
 } NativeJob;
 
 /* Returns 0, or the answer of a poll that has stopped it. */
@@ -34,6 +35,7 @@ typedef int64_t NativeFunction(const NativeJob *job, int64_t part, CallContext *
     X(cholesky)             \
     X(eig)                  \
     X(eigh)                 \
+    X(fft)                  \
     X(lu)                   \
     X(qr)                   \
     X(scan)                 \
@@ -54,6 +56,21 @@ enum { SORT_DESCENDS = 1, SORT_GIVES_POSITIONS = 2, MOST_SELECTED = 1024 };
  * columns. A linear one, of floats, is y[i] = first[i] * y[i - 1] + last[i], with y[0] = last[0].
  */
 typedef enum ScanMode { SCAN_ADD, SCAN_MUL, SCAN_MAX, SCAN_MIN, SCAN_LINEAR } ScanMode;
+
+/* fft transforms a signal of `length` points, by passes over `width`, with the table of fft.h as
+ * its last operand. Its modes are bits. A real one takes reals and gives half their spectrum, or
+ * the reverse if it is backward. Neither direction divides by the length unless the mode says so. A
+ * complex one whose length is its width may have several `columns`; its parts are ranges of them.
+ */
+enum { FFT_BACKWARD = 1, FFT_REAL = 2, FFT_DIVIDES = 4 };
+
+static inline bool fft_takes_reals(int64_t mode) {
+    return mode & FFT_REAL && !(mode & FFT_BACKWARD);
+}
+
+static inline bool fft_gives_reals(int64_t mode) {
+    return mode & FFT_REAL && mode & FFT_BACKWARD;
+}
 
 /* The functions of matrices call LAPACK only if a side is longer than this. */
 enum { SMALL_SIDE = 8 };

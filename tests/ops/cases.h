@@ -296,6 +296,15 @@ static Node *svd(Node *x) {
 static Node *lstsq(Node *a, Node *b) {
     return frit_lstsq(with_distinct_values(a), b, NULL).x;
 }
+static Node *filtered(Node *x, Node *gains) {
+    Node *spectrum = frit_rfft(x, FRIT_SCALAR, FRIT_ALL_AXES, FRIT_FFT_ORTHO);
+    return frit_irfft(frit_multiply(spectrum, frit_complex(gains, frit_square(gains))),
+                      x->type.shape, FRIT_ALL_AXES, FRIT_FFT_ORTHO);
+}
+static Node *spectrum(Node *re, Node *im) {
+    Node *z = frit_ifft(frit_complex(re, im), FRIT_SHAPE(11), FRIT_AXES(0), FRIT_FFT_BACKWARD);
+    return frit_imag(frit_fftshift(z, FRIT_AXES(0)));
+}
 static Node *matrix_power(Node *x) {
     return frit_matrix_power(x, 6);
 }
@@ -684,6 +693,8 @@ static const Case cases[] = {
     {"svd", KIND_FLOAT, {{"[3, 2]", -0.5, 0.5}}, .unary = svd},
     {"large_svd", KIND_FLOAT, {{"[9, 4]", -0.5, 0.5}}, .unary = svd},
     {"lstsq", KIND_FLOAT, {{"[2, 3]", -0.5, 0.5}, SHAPED("[2]")}, .binary = lstsq},
+    {"rfft", KIND_FLOAT, {SHAPED("[3, 16]"), {"[9]", -1, 1}}, .binary = filtered},
+    {"ifft", KIND_FLOAT, {SHAPED("[9, 2]"), SHAPED("[9, 2]")}, .binary = spectrum},
     {"matrix_power", KIND_NUMBER, {{"[2, 3, 3]", 0, 1}}, .unary = matrix_power},
     {"trace", KIND_NUMBER, {MATRIX}, .unary = matrix_trace},
     {"cross", KIND_NUMBER, {MATRIX, SHAPED("[3]")}, .binary = cross},

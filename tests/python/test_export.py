@@ -193,6 +193,15 @@ def test_a_library_opens_lapack_and_says_so(tmp_path):
     np.testing.assert_allclose(x, np.linalg.inv(a), atol=1e-5)
 
 
+def test_a_library_carries_a_fourier_transform_and_its_table(tmp_path):
+    x, y = normal(3, 134, seed=1), np.empty((3, 68), np.float32)
+    library = frit.Library()
+    library.add(lambda x: frit.abs(frit.fft.rfft(x)), x, name="spectrum")
+    library.save(tmp_path / "spectrum.so")
+    assert find(tmp_path / "spectrum.so", "spectrum")(x, y) == 0
+    np.testing.assert_allclose(y, abs(np.fft.rfft(x)), atol=1e-4)
+
+
 def test_functions_share_their_weights(model):
     assert model.stat().st_size < W1.nbytes + W2.nbytes + 100_000
 

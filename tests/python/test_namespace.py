@@ -128,9 +128,6 @@ def test_questions_about_types() -> None:
 
 
 def test_what_is_missing_says_so() -> None:
-    for name, reason in {"fft": "extension"}.items():
-        with pytest.raises(AttributeError, match=f"{name}.*{reason}"):
-            getattr(frit, name)
     with pytest.raises(TypeError, match="complex"):
         frit.asarray(np.ones(2, np.clongdouble))
     with pytest.raises(frit.TracerError, match="repeat"):

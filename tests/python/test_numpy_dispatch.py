@@ -37,6 +37,9 @@ np.linalg.matmul(m, v), np.linalg.outer(v, v), np.linalg.tensordot(t, m), np.lin
 np.linalg.svdvals(t), np.linalg.svd(m, compute_uv=False), np.linalg.cond(m), np.linalg.norm(m, "nuc"), np.linalg.matrix_rank(t), np.linalg.matrix_rank(m, 2.5), np.linalg.matrix_rank(v)
 np.linalg.qr(m[:2, :2]).R, np.linalg.eigh(np.diag(v), "U").eigenvalues, np.linalg.eigvalsh(np.diag(v)), np.linalg.pinv(v[None]), np.linalg.lstsq(v[:, None], m[0])[::3], np.linalg.eig(np.diag(v) + 0j).eigenvalues, np.linalg.eigvals(np.diag(v) + 0j)
 tuple(np.linalg.norm(v, p) for p in (0, 1, 2, np.inf, -np.inf)) + tuple(np.linalg.norm(m, p) for p in (1, -1, np.inf))
+np.fft.fft(v), np.fft.ifft(m, 2, 0), np.fft.rfft(m, norm="ortho"), np.fft.irfft(m, 5), np.fft.hfft(v), np.fft.ihfft(v, norm=None)
+np.fft.fft2(t[:, :2]), np.fft.ifft2(m, (4, 2)), np.fft.rfft2(m, (2, 4)), np.fft.irfft2(m), np.fft.fftshift(m), np.fft.ifftshift(m, 0)
+np.fft.fftn(m[:2]), np.fft.ifftn(t, axes=(0, 2)), np.fft.rfftn(m, (2, -1), (0, 1)), np.fft.irfftn(m, norm="forward")
 np.interp(m, [-1, 0, 0.5, 2], v), np.interp(m, np.arange(4.0) / 3, v, -9, 9), np.polyval([2, 0, 1], m), np.polyval(v, m)
 np.trapezoid(m), np.trapezoid(m, v), np.trapezoid(m, m * m, axis=0), np.trapezoid(v, dx=0.1), np.sinc(m / 3), np.linspace(v[0], v, 5)
 np.isclose(s, s[:, None]), np.isclose(s, s * 1.000001, equal_nan=True), np.nan_to_num(s), np.nan_to_num(s, nan=1, posinf=2)
@@ -103,7 +106,6 @@ UNSUPPORTED = {
     "np.unique(v)": "numpy.unique",
     "np.quantile(m, 0.3, method='hazen')": "numpy.quantile with method='hazen'",
     "np.linalg.qr(m, 'raw')": "numpy.linalg.qr with mode='raw'",
-    "np.fft.fft(v)": "numpy.fft.fft",
     "np.gcd(i, 4)": "numpy.gcd",
     "np.subtract.reduce(v)": "numpy.subtract.reduce",
     "np.add.reduceat(v, [0, 2])": "numpy.add.reduceat",

@@ -1,6 +1,7 @@
 /* The rules by which error arises and spreads. See reference.h. */
 #include "base/system/float_mode.h"
 #include "ir/graph/convolution.h"
+#include "ir/graph/layout.h"
 #include "ir/interpreter/interpret.h"
 #include "ir/routine/routine.h"
 #include "support/dice.h"
@@ -389,6 +390,32 @@ static void bound_matrices(const Node *node, const Expected *const *operands, Ex
             result->errors[i] = 4 * greatest[i / count];
 }
 
+/* The line of a transform that part `i` of its operand or its result is in. */
+static int64_t line_of(const Node *fft, const Node *side, int64_t i) {
+    const Shape *shape = &side->type.shape;
+    int64_t columns = axes_elements(shape, ~all_axes(fft->routine.axis + 1));
+    i >>= node_is_complex(side);
+    return i / (columns * shape->dims[fft->routine.axis]) * columns + i % columns;
+}
+
+/* A result takes from all of its line, and twice over from half a spectrum. */
+static void bound_fft(const Node *fft, const Expected *x, Expected *result) {
+    Precision precision = precision_of(dtype_real(fft->type.dtype));
+    double n = (double)routine_call(fft).job.length;
+    double *sizes = new_doubles(length(x));
+    double *errors = new_doubles(length(x));
+    for (int64_t i = 0; i < length(x); i++) {
+        sizes[line_of(fft, fft->operands[0], i)] += 2 * fabs(number(x, i));
+        errors[line_of(fft, fft->operands[0], i)] += 2 * x->errors[i];
+    }
+    for (int64_t i = 0; i < length(result); i++) {
+        int64_t line = line_of(fft, fft, i);
+        double error = errors[line] + (4 + log2(n)) * precision.epsilon * sizes[line];
+        error = (fft->routine.mode & FFT_DIVIDES ? error / n : error) + 16 * n * precision.tiny;
+        result->errors[i] = 4 * n * sizes[line] < precision.huge ? error : UNKNOWN;
+    }
+}
+
 /* No order statistic moves further than the element that moves furthest. */
 static void bound_sort(const Expected *x, Expected *result) {
     double most = 0;
@@ -433,6 +460,8 @@ void bound_errors(const Node *node, const Expected *const *operands, bool flush_
         bound_sort(operands[0], result);
     else if (node->op == OP_SCAN)
         bound_scan(node, operands[0], operands[count - 1], result);
+    else if (node->op == OP_FFT)
+        bound_fft(node, operands[0], result);
     else if (op_has(node->op, OP_ROUTINE))
         bound_matrices(node, operands, result);
     else if (node->op == OP_SCATTER && node->scatter.combine != OP_ADD &&

@@ -18,7 +18,7 @@ static const struct {
     {step_window, {3, 10, 2, 6, 3, 2}},   {step_convolve, {2, 1, 1, 1, 22, 2}},
     {step_sweep, {4, 2, 2, 24, 3, 8}},    {step_sort, {2, 1, 5, 2, 1, 2}},
     {step_scan, {2, 1, 2, 6, 1, 2}},      {step_solve, {1, 0, 1, 1, 5, 1}},
-    {step_factor, {1, 0, 0, 1, 3, 1}},
+    {step_factor, {1, 0, 0, 1, 3, 1}},    {step_fft, {2, 2, 1, 3, 1, 1}},
 };
 
 static Step random_step(Generator *g) {

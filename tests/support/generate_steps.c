@@ -272,6 +272,19 @@ Node *step_scan(Generator *g, Node *x) {
     return build_scan(mode, as_number(g, real_part(x)), axis);
 }
 
+Node *step_fft(Generator *g, Node *x) {
+    if (!node_rank(x) || !node_elements(x))
+        return NULL;
+    int axis = chance(g->dice, 50) ? node_rank(x) - 1 : roll(g->dice, 0, node_rank(x) - 1);
+    int mode = roll(g->dice, 0, FFT_BACKWARD | FFT_REAL | FFT_DIVIDES);
+    int64_t n = x->type.shape.dims[axis];
+    frit_dtype real = dtype_real(x->type.dtype) == FRIT_FLOAT64 ? FRIT_FLOAT64 : FRIT_FLOAT32;
+    x = cast_value(x, fft_takes_reals(mode) ? real : dtype_complex(real));
+    if (fft_gives_reals(mode))
+        n = 2 * n - (n > 1 ? roll(g->dice, 1, 2) : 1);
+    return build_fft(x, axis, mode, n);
+}
+
 /* The matrices have a dominant diagonal, so that errors stay small. LU gets their rows reversed. */
 Node *step_solve(Generator *g, Node *x) {
     static const int sides[] = {1, 2, 2, 3, 3, 4, 5, 9, 12, 35};

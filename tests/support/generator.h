@@ -64,6 +64,7 @@ Node *step_reduce(Generator *g, Node *x);
 Node *step_sweep(Generator *g, Node *x);
 Node *step_sort(Generator *g, Node *x);
 Node *step_scan(Generator *g, Node *x);
+Node *step_fft(Generator *g, Node *x);
 Node *step_solve(Generator *g, Node *x);
 Node *step_factor(Generator *g, Node *x);
 Node *step_dot(Generator *g, Node *x);

@@ -4,11 +4,11 @@ The module is also an array API standard namespace.
 """
 
 import sys as _sys
-import typing as _typing
 
 from frit import cache as cache
 from frit import debug as debug
 from frit import distributed as distributed
+from frit import fft as fft
 from frit import linalg as linalg
 from frit import memory as memory
 from frit import nn as nn
@@ -64,6 +64,3 @@ __version__ = _version
 
 Array._namespace = _sys.modules[__name__]
 _add_environment_folders()
-
-if not _typing.TYPE_CHECKING:  # a checker would take every name to exist
-    from frit._functions.missing import missing_attribute as __getattr__  # noqa: F401

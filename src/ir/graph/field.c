@@ -16,6 +16,15 @@ static const FieldChoice sorts[] = {{"values", 0},
                                     {"descending_values", SORT_DESCENDS},
                                     {"descending_positions", SORT_DESCENDS | SORT_GIVES_POSITIONS},
                                     {0}};
+static const FieldChoice ffts[] = {{"forward", 0},
+                                   {"backward", FFT_BACKWARD},
+                                   {"from_reals", FFT_REAL},
+                                   {"to_reals", FFT_REAL | FFT_BACKWARD},
+                                   {"forward_over_n", FFT_DIVIDES},
+                                   {"backward_over_n", FFT_DIVIDES | FFT_BACKWARD},
+                                   {"from_reals_over_n", FFT_DIVIDES | FFT_REAL},
+                                   {"to_reals_over_n", FFT_DIVIDES | FFT_REAL | FFT_BACKWARD},
+                                   {0}};
 static const FieldChoice triangles[] = {
     {"lower", 0},
     {"upper", TRIANGLE_UPPER},
@@ -81,6 +90,7 @@ static const Field *const fields[OP_COUNT] = {
                              {FIELD_PER_SPATIAL_AXIS, "before", AT(convolve.sliding[0].before)}),
     [OP_SORT]       = ROUTINE_FIELDS("gives", sorts),
     [OP_SCAN]       = ROUTINE_FIELDS("combine", scans),
+    [OP_FFT]        = ROUTINE_FIELDS("kind", ffts),
     [OP_CHOLESKY]   = FIELDS(BATCH_FIELDS),
     [OP_LU]         = FIELDS(BATCH_FIELDS),
     [OP_SUBSTITUTE] = ROUTINE_FIELDS("triangle", triangles),

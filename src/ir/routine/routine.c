@@ -31,7 +31,8 @@ NativeCall routine_call(const Node *node) {
     const Type *type = &node->operands[0]->type;
     NativeCall call = routine_rules(node->op)->call(node);
     call.job.dtype = type->dtype;
-    call.job.length = type->shape.dims[node->routine.axis];
+    if (!call.job.length)
+        call.job.length = type->shape.dims[node->routine.axis];
     call.job.mode = node->routine.mode;
     call.job.parts = call.calls_lapack ? 1 : max64(node->routine.parts, 1);
     call.job.threads = call.calls_lapack ? max64(node->routine.parts, 1) : 1;

@@ -41,6 +41,9 @@ typedef struct RoutineRules {
     Node *(*transpose)(const Node *node, Node *cotangent);
     /* The same value, for so many threads of a CPU. If that is 0, no routine may remain. */
     Node *(*lower)(Node *node, int threads);
+    /* If not NULL, this makes a constant that the function reads whole for every row, in `graph`.
+     * Lowering makes it a second operand, so transforms and graph files never see it. */
+    Node *(*table)(Graph *graph, const Node *node);
     /* The axes after its own are a batch too, so vmap can leave lanes on any. */
     bool has_inner_batch;
     /* A program is faster than the interpreter's calls, so long eager work is worth compiling. */
@@ -49,7 +52,7 @@ typedef struct RoutineRules {
 
 extern const RoutineRules cholesky_rules, lu_rules, substitute_rules;
 extern const RoutineRules eig_rules, eigh_rules, qr_rules, svd_rules;
-extern const RoutineRules scan_rules, sort_rules;
+extern const RoutineRules fft_rules, scan_rules, sort_rules;
 
 /* NULL unless the op is a routine. */
 static inline const RoutineRules *routine_rules(Op op) {
@@ -61,6 +64,7 @@ static inline const RoutineRules *routine_rules(Op op) {
         [OP_EIGH] = &eigh_rules,
         [OP_QR] = &qr_rules,
         [OP_SVD] = &svd_rules,
+        [OP_FFT] = &fft_rules,
         [OP_SCAN] = &scan_rules,
         [OP_SORT] = &sort_rules,
     };
@@ -78,6 +82,10 @@ typedef struct TracedRoutine {
 } TracedRoutine;
 
 const Node *routine_as_traced(const Node *node, TracedRoutine *room);
+
+static inline bool routine_has_table_at(const Node *node, int position) {
+    return position == 1 && routine_rules(node->op)->table;
+}
 
 /* The rows of its batch. */
 int64_t routine_rows(const Node *node);
@@ -105,6 +113,8 @@ Node *derive_packed(Node *node, Node **tangents);
 /* The first `count` elements along the last axis, or their positions, as `mode` of native_sort
  * says. It takes any type. */
 Node *build_sort(Node *x, int mode, int64_t count);
+/* Of a signal of n points along the axis, as `mode` of native_fft says. */
+Node *build_fft(Node *x, int axis, int mode, int64_t n);
 /* It takes any type but bool for a sum or a product. */
 Node *build_scan(ScanMode mode, Node *x, int axis);
 /* y[i] = factors[i] * y[i - 1] + terms[i], with y[0] = terms[0]. */

@@ -26,6 +26,8 @@ static bool is_linear(const Node *node, const bool *marks) {
     case OP_SCAN:
         return node->routine.mode == SCAN_ADD ||
                (node->routine.mode == SCAN_LINEAR && !marks[node->operands[0]->id]);
+    case OP_FFT:
+        return true;
     case OP_SUBSTITUTE:
         return !marks[node->operands[0]->id];
     default:

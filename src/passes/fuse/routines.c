@@ -40,8 +40,11 @@ void push_routine(Fusion *fusion, const Node *routine) {
     kernel_touch_row(kernel, facts_of(fusion, routine)->buffer, MODE_WRITE, position[0], shape[0]);
     for (int i = 0; i < routine->operand_count; i++) {
         const Node *stored = find_operand(fusion, routine, i, &kernel->call.starts[i]);
-        kernel_touch_row(kernel, facts_of(fusion, stored)->buffer, MODE_READ, position[0],
-                         shape[0]);
+        Buffer *buffer = facts_of(fusion, stored)->buffer;
+        if (routine_has_table_at(routine, i))
+            kernel_touch(kernel, buffer, false);
+        else
+            kernel_touch_row(kernel, buffer, MODE_READ, position[0], shape[0]);
     }
     (void)VEC_PUSH(fusion->arena, kernel->nodes, (Node *)routine);
     kernel_finish(kernel);

@@ -28,6 +28,11 @@ static int through_reshape(const Shape *from, const Shape *to, int axis) {
     return AXIS_MIXED;
 }
 
+static bool is_batch_axis(const Node *routine, int axis) {
+    return axis < routine->routine.axis ||
+           (axis > routine->routine.axis && routine_rules(routine->op)->has_inner_batch);
+}
+
 static int through_reduce(const Node *reduce, int axis) {
     int source = 0;
     for (; axis_in(reduce->reduce.axes, source) || axis; source++)
@@ -98,10 +103,7 @@ int source_axis(const LaneGraph *g, const Node *node, int i, int axis) {
         return axis == rank - 1 - i ? AXIS_ABSENT : axis;
     default:
         if (op_has(node->op, OP_ROUTINE))
-            return axis < node->routine.axis ||
-                           (axis > node->routine.axis && routine_rules(node->op)->has_inner_batch)
-                       ? axis
-                       : AXIS_MIXED;
+            return is_batch_axis(node, axis) && !routine_has_table_at(node, i) ? axis : AXIS_MIXED;
         return op_is(node->op, CLASS_ELEMENTWISE) || node->op == OP_BARRIER ? axis : AXIS_MIXED;
     }
 }

@@ -30,6 +30,7 @@ include("reductions.jl")
 include("linalg.jl")
 include("spectral.jl")
 include("solving.jl")
+include("fft.jl")
 include("statistics.jl")
 
 include("mimic.jl")

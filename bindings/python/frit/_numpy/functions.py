@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from frit import linalg
+from frit import fft, linalg
 from frit._base.foreign import expects_numpy
 from frit._base.types import Array, is_array
 from frit._functions import (
@@ -37,6 +37,8 @@ from frit._semantics.in_place import store
 _LIKE = "/ dtype order subok shape"
 _TOTAL = "a / axis dtype out keepdims initial where"
 _EXTREME = "a / axis out keepdims initial where"
+_FFT = "a / n axis norm out"
+_FFTN = "a / s axes norm out"
 _QUANTILE = "a q / axis out overwrite_input method keepdims"
 _SPREAD = "a / axis dtype out ddof=correction keepdims"
 
@@ -88,6 +90,22 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "empty": (arranging.float64_by_default(creation.empty), "shape / dtype order"),
     "empty_like": (creation.empty_like, f"prototype {_LIKE}"),
     "expand_dims": (shapes.expand_dims, "a axis /"),
+    "fft.fft": (fft.fft, _FFT),
+    "fft.fft2": (fft.fft2, _FFTN),
+    "fft.fftn": (fft.fftn, _FFTN),
+    "fft.fftshift": (fft.fftshift, "x / axes"),
+    "fft.hfft": (fft.hfft, _FFT),
+    "fft.ifft": (fft.ifft, _FFT),
+    "fft.ifft2": (fft.ifft2, _FFTN),
+    "fft.ifftn": (fft.ifftn, _FFTN),
+    "fft.ifftshift": (fft.ifftshift, "x / axes"),
+    "fft.ihfft": (fft.ihfft, _FFT),
+    "fft.irfft": (fft.irfft, _FFT),
+    "fft.irfft2": (fft.irfft2, _FFTN),
+    "fft.irfftn": (fft.irfftn, _FFTN),
+    "fft.rfft": (fft.rfft, _FFT),
+    "fft.rfft2": (fft.rfft2, _FFTN),
+    "fft.rfftn": (fft.rfftn, _FFTN),
     "flip": (shapes.flip, "m / axis"),
     "fliplr": (lambda x: shapes.flip(x, axis=1), "m /"),
     "flipud": (lambda x: shapes.flip(x, axis=0), "m /"),

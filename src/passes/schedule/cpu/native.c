@@ -31,7 +31,9 @@ static Inst *job_on_stack(Function *f, NativeJob job) {
 static Inst *row_pointer(Lowering *l, int operand, Inst *row) {
     const KernelCall *call = &l->kernel->call;
     const Buffer *buffer = l->kernel->accesses.items[1 + operand].buffer;
-    int64_t bytes = (int64_t)type_bytes(&buffer->type) / routine_rows(call->routine);
+    int64_t bytes = routine_has_table_at(call->routine, operand)
+                        ? 0
+                        : (int64_t)type_bytes(&buffer->type) / routine_rows(call->routine);
     int64_t start = operand < 0 ? 0 : call->starts[operand] * dtype_size(buffer->type.dtype);
     return loop_offset(l->f, step_argument(l, ARG_BUFFER, buffer),
                        index_plus(l->f, index_times(l->f, row, bytes), start));
