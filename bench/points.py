@@ -443,7 +443,7 @@ def spectral(full: bool) -> Iterator[Point]:
         def summary(result: Array) -> Array:
             """It needs every factor, but not their signs."""
             if name == "qr":
-                return (result[0] ** 2).sum(-2) + (result[1] ** 2).sum(-2)
+                return (result[0] ** 2).sum(-2) + (result[1] ** 2).sum(-1)
             if name == "eigh":
                 return result[0] + (result[1] ** 2).sum(-2)
             if name == "svd":

@@ -202,6 +202,19 @@ def test_a_library_carries_a_fourier_transform_and_its_table(tmp_path):
     np.testing.assert_allclose(y, abs(np.fft.rfft(x)), atol=1e-4)
 
 
+def test_a_library_carries_each_spectral_function(tmp_path):
+    def sizes(x):
+        q, r = frit.linalg.qr(x)
+        values = abs(frit.linalg.eigvals(r)) + frit.linalg.eigvalsh(r.T @ r)
+        return frit.sum(values) + frit.linalg.svdvals(q)
+
+    a, x = normal(10, 10, seed=1), np.empty(10, np.float32)
+    frit.compile(sizes).export(tmp_path / "sizes.so", a, name="sizes")
+    expected = sizes(a)
+    assert find(tmp_path / "sizes.so", "sizes")(a, x) == 0
+    np.testing.assert_allclose(x, expected, 1e-5)
+
+
 def test_functions_share_their_weights(model):
     assert model.stat().st_size < W1.nbytes + W2.nbytes + 100_000
 

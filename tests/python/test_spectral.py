@@ -256,6 +256,29 @@ def test_a_gradient_takes_memory_of_the_order_of_the_matrix():
     assert report.peak_bytes < 40 * x.nbytes
 
 
+def test_integers_and_halves_are_computed_as_wider_floats():
+    x = np.array([[2, 1], [1, 3], [0, 1]])
+    for given, dtype in (x, np.float64), (x.astype(np.float16), np.float16):
+        values, inverse, norm = linalg.svd(given).S, linalg.pinv(given), linalg.norm(100 * given)
+        assert values.dtype == inverse.dtype == norm.dtype == dtype
+        assert_allclose(values, np.linalg.svdvals(x), 4 * np.finfo(dtype).eps)
+        assert norm == 400
+    assert linalg.eigvals(x[:2].astype(np.float16)).dtype == np.complex64
+
+
+@pytest.mark.parametrize("side", [2, 10])
+def test_in_a_loop_under_vmap_and_grad(side):
+    def total(x):
+        def step(x, _):
+            q, r = linalg.qr(x)
+            return r @ q, linalg.eigvalsh(x.T @ x).sum()
+
+        return frit.scan(step, x, length=3)[1].sum()
+
+    x = normal(5, side, side)
+    assert_allclose(frit.compile(frit.vmap(frit.grad(total)))(x), 6 * x, 1e-9)
+
+
 def test_small_matrices_call_nothing():
     def factors(x):
         return linalg.qr(x), linalg.eigh(x), linalg.svd(x)

@@ -18,6 +18,6 @@ function(add_julia_test name)
   set_tests_properties(julia_${name} PROPERTIES ENVIRONMENT "${environment}" FIXTURES_REQUIRED julia)
 endfunction()
 
-add_julia_test(package numbers arrays solving calls state autodiff control callbacks ode fft nn training
-               resources files names manual)
+add_julia_test(package numbers arrays solving spectral calls state autodiff control callbacks ode
+               fft nn training resources files names manual)
 add_julia_test(processes processes)

@@ -4,12 +4,11 @@
 
 enum {
     LAPACK_CALL_CYCLES = 600,
-    LAPACK_CYCLES_PER_BYTE = 1,    /* of the operands: copying, packing, and the work on panels */
-    LAPACK_BYTES_PER_CYCLE = 96,   /* of operations, each counted as the size of an element */
-    SMALL_OPERATION_CYCLES = 8,    /* in the interpreter's own loops */
-    LEAST_THREAD_CYCLES = 1 << 17, /* for each of LAPACK's threads, which must be woken */
-    LEAST_LOOPED_SIDE = 32,        /* a dot of smaller halves is no faster than the loop's steps */
-    MOST_LOOPED_BLOCKS = 8,        /* which bounds the code for a side of 10,000 */
+    LAPACK_CYCLES_PER_BYTE = 1,  /* of the operands: copying, packing, and the work on panels */
+    LAPACK_BYTES_PER_CYCLE = 96, /* of operations, each counted as the size of an element */
+    SMALL_OPERATION_CYCLES = 8,  /* in the interpreter's own loops */
+    LEAST_LOOPED_SIDE = 32,      /* a dot of smaller halves is no faster than the loop's steps */
+    MOST_LOOPED_BLOCKS = 8,      /* which bounds the code for a side of 10,000 */
 };
 
 /* ---- Shapes and parts ---- */
@@ -207,13 +206,6 @@ NativeCall blocked_call(const Node *routine, NativeCall call, double operations)
     call.scratch_bytes = call.calls_lapack ? TEAM_SCRATCH_BYTES : 0;
     call.team = call.calls_lapack ? ceil_div(side, block_width(side)) / 2 : 1;
     return call;
-}
-
-/* LAPACK's threads take one matrix at a time, so a batch that fills the team is left to that. */
-Node *with_lapack_threads(const Node *routine, int threads) {
-    double paying = routine_call(routine).cycles / LEAST_THREAD_CYCLES;
-    bool has_idle_threads = 2 * routine_rows(routine) <= threads;
-    return routine_in_parts(routine, has_idle_threads ? (int64_t)fmin(threads, paying) : 1);
 }
 
 /* ---- For expansions ---- */

@@ -91,8 +91,6 @@ bool takes_matrices(const Node *composite);
 NativeCall matrix_call(const Node *routine, NativeCall call, double operations);
 /* The same for a factorisation by blocks, with its team and the scratch for that. */
 NativeCall blocked_call(const Node *routine, NativeCall call, double operations);
-/* The routine as it stays on a CPU, with as many of the threads for LAPACK as will pay. */
-Node *with_lapack_threads(const Node *routine, int threads);
 
 /* ---- For expansions ---- */
 

@@ -2,6 +2,9 @@
 
 #include "base/integer.h"
 
+/* LAPACK's threads meet for every column. Two of them make a QR of side 256 twice as slow. */
+enum { LEAST_THREAD_ELEMENTS = 100000 };
+
 Node *build_spectral(Op op, SpectralMode mode, Node *a, frit_dtype dtype, int64_t length) {
     return a ? build_packed(op, (int)mode, transposed(a), node_rank(a) - 2, dtype, length) : NULL;
 }
@@ -60,6 +63,13 @@ NativeCall spectral_call(const Node *routine, NativeCall call, int squares, doub
         matrix_call(routine, call, cost * (double)(rows * columns) * (double)min64(rows, columns));
     call.calls_lapack = true;
     return call;
+}
+
+/* LAPACK's threads take one matrix at a time, so a batch that fills the team is left to that. */
+Node *with_lapack_threads(const Node *routine, int threads) {
+    int64_t rows = routine_rows(routine);
+    int64_t paying = node_elements(routine->operands[0]) / rows / LEAST_THREAD_ELEMENTS;
+    return routine_in_parts(routine, 2 * rows <= threads ? min64(threads, paying) : 1);
 }
 
 bool expands(const Node *routine, int threads) {

@@ -41,6 +41,9 @@ const char *check_spectral(const Node *routine, frit_dtype dtype, int64_t length
  * matrix, times its shorter side. */
 NativeCall spectral_call(const Node *routine, NativeCall call, int squares, double cost);
 
+/* The routine as it stays on a CPU, with as many of the threads for LAPACK as will pay. */
+Node *with_lapack_threads(const Node *routine, int threads);
+
 /* Whether the routine is to be expanded. */
 bool expands(const Node *routine, int threads);
 /* Its operand, and the routine from its results, as the methods of orthogonal.h have them. */

@@ -93,25 +93,10 @@ for (A, B) in ((FritArray, AbstractArray), (AbstractArray, FritArray), (FritArra
     end
 end
 
-"Powers are summed in 64 bits. Unless they are squares of Float32, they are scaled not to overflow."
 @eager function LinearAlgebra.norm(x::FritArray, p::Real = 2)
-    is_complex(x) && return LinearAlgebra.norm(abs.(x), p)
-    T = float_type(x)
-    isempty(x) && return zero(T)
-    p == 0 && return T(count(!iszero, x))
-    p == 1 && return sum(abs ∘ float, x)
-    isinf(p) && return p > 0 ? maximum(abs ∘ float, x) : minimum(abs ∘ float, x)
-    function unscaled(v)
-        total = p == 2 ? sum(abs2 ∘ Float64, v) : sum(y -> abs(Float64(y))^p, v)
-        # The root has no slope at zero, where that of the norm is taken as zero.
-        is_zero = (total == 0) & (p > 0)
-        safe = ifelse(is_zero, 1.0, total)
-        return ifelse(is_zero, 0.0, p == 2 ? sqrt(safe) : safe^inv(p))
-    end
-    p == 2 && T == Float32 && return T(unscaled(x))
-    extreme = Float64(stop_gradient(LinearAlgebra.norm(x, p * Inf)))
-    unit = ifelse((extreme > 0) & isfinite(extreme), extreme, 1.0)
-    return T(unit * unscaled(x ./ unit))
+    isempty(x) && return zero(real(float_type(x)))
+    return as_number(@op frit_vector_norm(as_floats(x)::Value, dims_of(x, :)::Axes, false::Bool,
+                                          p::Cdouble))
 end
 
 LinearAlgebra.normalize(x::FritArray, p::Real = 2) = x ./ LinearAlgebra.norm(x, p)

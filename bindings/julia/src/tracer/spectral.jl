@@ -42,7 +42,8 @@ end
 @eager eigenvalues(x::FritMatrix, uplo::Char) =
     as_array(@op frit_eigvalsh(lower_triangle(x, uplo)::Value))
 
-for Wrapper in (Symmetric{<:Real,<:FritMatrix}, Hermitian{<:Number,<:FritMatrix})
+for Wrapper in (Symmetric{<:Real,<:FritMatrix}, Hermitian{<:Real,<:FritMatrix},
+                Hermitian{Complex{T},<:FritMatrix} where {T<:Real})
     @eval LinearAlgebra.eigen(x::$Wrapper) = LinearAlgebra.Eigen(eigenpairs(parent(x), x.uplo)...)
     @eval LinearAlgebra.eigvals(x::$Wrapper) = eigenvalues(parent(x), x.uplo)
 end
