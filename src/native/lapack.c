@@ -50,13 +50,14 @@ static _Atomic(const Lapack *) opened;
 
 /* ---- The gate ---- */
 
+/* Its locks spin before they sleep, since a batch of side 13 takes them every microsecond. */
 static struct {
     pthread_mutex_t queue; /* held by the one that waits, so that others cannot overtake it */
     pthread_mutex_t lock;
     pthread_cond_t has_room;
     int callers, room;
     int host_threads;
-} gate = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+} gate = {PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
           .has_room = PTHREAD_COND_INITIALIZER};
 
 static void wait_for_room(int room) {
