@@ -87,7 +87,8 @@ static inline int64_t block_width(int64_t side) {
 static inline int64_t strip_width(int64_t columns) {
     enum { LEAST_CUT_COLUMNS = 96, WIDEST = 256, UNIT = 16 };
     int64_t strips = max64(2, ceil_power_of_two(ceil_div(columns, WIDEST)));
-    return columns < LEAST_CUT_COLUMNS ? columns : round_up(ceil_div(columns, strips), UNIT);
+    return columns < LEAST_CUT_COLUMNS ? max64(columns, 1)
+                                       : round_up(ceil_div(columns, strips), UNIT);
 }
 
 enum { TEAM_SCRATCH_BYTES = 64 };

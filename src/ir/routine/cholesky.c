@@ -3,8 +3,8 @@
 #include "ir/routine/matrix.h"
 
 Node *build_cholesky(Node *a) {
-    return a ? build_node(&(Node){.op = OP_CHOLESKY, .routine = {node_rank(a) - 2, 0, 0}}, a->type,
-                          &a, 1)
+    return a ? build_node(&(Node){.op = OP_CHOLESKY, .routine.axis = node_rank(a) - 2}, a->type, &a,
+                          1)
              : NULL;
 }
 

@@ -67,7 +67,7 @@ Node *diagonal_of(Node *x) {
     if (!side)
         return build_reshape(x, with_sides(x, 0, 1));
     if (side <= SMALL_SIDE) {
-        Entries diagonal;
+        Entries diagonal = {0};
         for (int i = 0; i < side; i++)
             diagonal.at[i][0] = block_of(x, i, 1, i, 1);
         return join_entries(&diagonal, side, 1);

@@ -5,7 +5,8 @@
 #include "ir/graph/layout.h"
 
 const Node *routine_as_traced(const Node *node, TracedRoutine *room) {
-    if (!node->routine.interleaved || node->operand_count > MOST_TRACED_OPERANDS)
+    if (!node->routine.interleaved || node->operand_count < 1 ||
+        node->operand_count > MOST_TRACED_OPERANDS)
         return node;
     for (int i = 0; i <= node->operand_count; i++) {
         Node *copy = &room->nodes[i];
@@ -58,7 +59,7 @@ static Shape packed_shape(const Node *x, int axis, int64_t length) {
 
 Node *build_packed(Op op, int mode, Node *x, int axis, frit_dtype dtype, int64_t length) {
     x = stop_gradient(x);
-    return x ? build_node(&(Node){.op = op, .routine = {axis, mode, 0}},
+    return x ? build_node(&(Node){.op = op, .routine = {.axis = axis, .mode = mode}},
                           (Type){dtype, packed_shape(x, axis, length)}, &x, 1)
              : NULL;
 }

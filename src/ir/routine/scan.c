@@ -25,8 +25,8 @@ static Node *build(ScanMode mode, ScanTerms x, int axis) {
     if (!x.terms)
         return NULL;
     int skipped = mode != SCAN_LINEAR;
-    return build_node(&(Node){.op = OP_SCAN, .routine = {axis, (int)mode, 0}}, x.terms->type,
-                      (Node *[]){x.factors, x.terms} + skipped, 2 - skipped);
+    return build_node(&(Node){.op = OP_SCAN, .routine = {.axis = axis, .mode = (int)mode}},
+                      x.terms->type, (Node *[]){x.factors, x.terms} + skipped, 2 - skipped);
 }
 
 /* Integers are scanned as int64. For that, a uint64 is compared with its first bit inverted. */

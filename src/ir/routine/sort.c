@@ -35,7 +35,8 @@ Node *build_sort(Node *x, int mode, int64_t count) {
         if (count <= MOST_SELECTED && count * SELECTED_SHARE <= last_extent(x))
             type.shape.dims[axis] = count;
     }
-    Node *sort = build_node(&(Node){.op = OP_SORT, .routine = {axis, mode, 0}}, type, &x, 1);
+    Node *sort =
+        build_node(&(Node){.op = OP_SORT, .routine = {.axis = axis, .mode = mode}}, type, &x, 1);
     return build_cast(slice_along(sort, axis, 0, count), dtype);
 }
 

@@ -3,7 +3,8 @@
 #include "ir/routine/matrix.h"
 
 Node *build_substitute(Node *a, Node *b, int mode) {
-    return b ? build_node(&(Node){.op = OP_SUBSTITUTE, .routine = {node_rank(b) - 2, mode, 0}},
+    return b ? build_node(&(Node){.op = OP_SUBSTITUTE,
+                                  .routine = {.axis = node_rank(b) - 2, .mode = mode}},
                           b->type, (Node *[]){a, b}, 2)
              : NULL;
 }
@@ -116,7 +117,7 @@ static AxisSet repeated_axes(const Node *a) {
     AxisSet axes = 0;
     for (int axis = 0; axis < source.rank; axis++)
         axes |= (AxisSet)(source.dims[axis] != a->type.shape.dims[axis]) << axis;
-    return axes >> (source.rank - 2) ? 0 : axes;
+    return axes & ~(all_axes(source.rank) >> 2) ? 0 : axes;
 }
 
 /* A call, which reads a transposed or repeated triangle where it lies. */
