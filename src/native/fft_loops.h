@@ -41,12 +41,14 @@ typedef Bits FftSigns __attribute__((vector_size(REALS * sizeof(Real))));
 #define REAL_PART(i) ((i) & ~1)
 #define IMAGINARY_PART(i) ((i) | 1)
 #define MIRROR_IMAGE(i) ((i) ^ (REALS - 2))
+#define EACH_TWICE(i) ((i) / 2)
+#define ALL_IF_REAL(i) ((i) % 2 - 1)
 #define NEGATIVE_IF_REAL(i) ((i) % 2 ? (Real)0.0 : (Real)(-0.0))
 
 #define REAL_SIGNS ((FftSigns)(FftVector){EACH(NEGATIVE_IF_REAL)})
 #define IMAGINARY_SIGNS SHUFFLED(REAL_SIGNS, OTHER_PART)
 
-VECTORISED FftVector load(const FftPoint *at) {
+VECTORISED FftVector load(const void *at) {
     FftVector x;
     memcpy(&x, at, sizeof x);
     return x;
@@ -67,6 +69,12 @@ VECTORISED FftVector flipped(FftVector x, FftSigns signs) {
 /* Times i with REAL_SIGNS, and times -i with the others. */
 VECTORISED FftVector turned(FftVector x, FftSigns signs) {
     return flipped(SHUFFLED(x, OTHER_PART), signs);
+}
+
+/* The conjugates of the points from `at` downward. */
+VECTORISED FftVector mirrored(const FftPoint *at) {
+    FftVector x = load(at - (LANES - 1));
+    return flipped(SHUFFLED(x, MIRROR_IMAGE), IMAGINARY_SIGNS);
 }
 
 /* A factor in the form that multiplies fastest. */
@@ -107,7 +115,7 @@ VECTORISED void butterfly_8(FftVector *x, FftSigns quarter) {
     FftVector even[] = {x[0], x[2], x[4], x[6]}, odd[] = {x[1], x[3], x[5], x[7]};
     butterfly_4(even, quarter);
     butterfly_4(odd, quarter);
-    Real root_of_half = (Real)0.70710678118654752440;
+    const Real root_of_half = (Real)0.70710678118654752440L;
     odd[1] = (turned(odd[1], quarter) + odd[1]) * root_of_half;
     odd[2] = turned(odd[2], quarter);
     odd[3] = (turned(odd[3], quarter) - odd[3]) * root_of_half;
@@ -309,14 +317,13 @@ static TARGET FftPoint *fold(FftRow *row, const FftPoint *table, Real scale, Fft
     const FftPoint *from = row->now;
     FftPoint *to = advance(row, wanted);
     for (int64_t k = 1; k <= n / 2; k += LANES) {
-        int64_t mirror = n - k - (LANES - 1);
-        FftVector a = load(from + k), b = load(from + mirror);
-        b = flipped(SHUFFLED(b, MIRROR_IMAGE), IMAGINARY_SIGNS);
+        FftVector a = load(from + k), b = mirrored(from + n - k);
         butterfly_2(&a, &b);
         b = times(b, factors_at(table + k));
         butterfly_2(&a, &b);
         store(to + k, a * scale);
-        store(to + mirror, flipped(SHUFFLED(b, MIRROR_IMAGE), IMAGINARY_SIGNS) * scale);
+        store(to + n - k - (LANES - 1),
+              flipped(SHUFFLED(b, MIRROR_IMAGE), IMAGINARY_SIGNS) * scale);
     }
     return to;
 }
@@ -332,7 +339,7 @@ static TARGET void transform_halved(FftRow *row, const FftPoint *table, FftPoint
     }
     transform(row, roots, NULL);
     FftPoint ends = row->now[0];
-    fold(row, table, (Real)0.5, result);
+    fold(row, table, 0.5F, result);
     result[0] = (FftPoint){ends.re + ends.im, 0};
     result[n] = (FftPoint){ends.re - ends.im, 0};
 }
@@ -348,11 +355,18 @@ static TARGET FftPoint *transform_widened(FftRow *row, const FftPoint *table, Ff
     transform(row, table, NULL);
     const FftPoint *ahead = row->now, *mirror = ahead + (n / radix - 1) * kept;
     FftPoint *half = advance(row, wanted);
-    for (int64_t k = 0; 2 * k <= n; ahead += kept, mirror -= kept) {
-        for (int q = 0; q < kept && 2 * k <= n; q++)
-            half[k++] = ahead[q];
-        for (int q = radix - kept; q > 0 && 2 * k <= n; q--)
-            half[k++] = (FftPoint){mirror[q].re, -mirror[q].im};
+    int64_t k = 0;
+    /* What one vector has too many, the next covers. */
+    for (; k + radix + LANES <= n / 2; k += radix, ahead += kept, mirror -= kept) {
+        for (int q = 0; q < kept; q += LANES)
+            store(half + k + q, load(ahead + q));
+        for (int q = kept; q < radix; q += LANES)
+            store(half + k + q, mirrored(mirror + radix - q));
+    }
+    for (int q = 0; 2 * k <= n; k++, q++) {
+        if (q == radix)
+            q = 0, ahead += kept, mirror -= kept;
+        half[k] = q < kept ? ahead[q] : (FftPoint){mirror[radix - q].re, -mirror[radix - q].im};
     }
     half[0].im = half[n % 2 ? 0 : n / 2].im = 0;
     return half;
@@ -361,7 +375,13 @@ static TARGET FftPoint *transform_widened(FftRow *row, const FftPoint *table, Ff
 static TARGET void from_reals(FftRow *row, const FftPoint *table, FftPoint *result) {
     const Real *x = (const Real *)row->now;
     FftPoint *whole = advance(row, NULL);
-    for (int64_t k = 0, n = row->job->length; k < n; k++)
+    int64_t k = 0, n = row->job->length;
+    for (; k + REALS <= n; k += LANES) {
+        FftVector reals = load(x + k);
+        store(whole + k,
+              (FftVector)((FftSigns)SHUFFLED(reals, EACH_TWICE) & (FftSigns){EACH(ALL_IF_REAL)}));
+    }
+    for (; k < n; k++)
         whole[k] = (FftPoint){x[k], 0};
     transform_widened(row, table, result);
 }

@@ -68,13 +68,20 @@ Test(cancel, native_functions_poll) {
     enum { LENGTH = 4 * POLLED_ELEMENTS };
     float *x = NEW_ARRAY(test_arena(), float, LENGTH);
     int64_t *result = NEW_ARRAY(test_arena(), int64_t, LENGTH);
+    int64_t *scratch = NEW_ARRAY(test_arena(), int64_t, LENGTH);
     CallContext context = {.sync = cancel_at_once};
     for (int64_t polls = 0; polls < 2; polls++) {
         for (int64_t mode = 0; mode <= SORT_GIVES_POSITIONS; mode++) {
-            NativeJob sort = {FRIT_FLOAT32, LENGTH, LENGTH, mode, 1 + mode % 2, polls, 1};
-            NativeJob scan = {FRIT_FLOAT32, LENGTH, 1, mode, 1, polls, 1};
+            NativeJob sort = {FRIT_FLOAT32, LENGTH, LENGTH, mode, 1 + mode % 2, polls, 1, 0};
+            NativeJob scan = {FRIT_FLOAT32, LENGTH, 1, mode, 1, polls, 1, 0};
             cr_expect_eq(native_sort(&sort, 0, &context, result, x, x, NULL), -polls);
             cr_expect_eq(native_scan(&scan, 0, &context, result, x, x, NULL), -polls);
+        }
+        /* Zeros serve as a table. One long row polls between passes, and short columns between
+         * strips. */
+        for (int64_t n = 16; n <= LENGTH / 4; n *= LENGTH / 64) {
+            NativeJob fft = {FRIT_COMPLEX64, n, n, 0, 1, polls, 1, LENGTH / 4 / n};
+            cr_expect_eq(native_fft(&fft, 0, &context, result, x, x, scratch), -polls);
         }
     }
 }

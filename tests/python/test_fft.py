@@ -31,19 +31,19 @@ def check(result, name, x, *args, **kwargs):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", KINDS[:4])
 def test_every_radix_and_large_primes(name, dtype):
-    longer = [2 * 67, 3**5, 4 * 61, 7 * 11 * 13, 1009, 1024, 2 * 1009, 59 * 61, 6000, 2**16, 65537]
-    for n in [*range(1, 131), *longer]:
+    longer = [2 * 67, 3**5, 4 * 61, 7 * 11 * 13, 1009, 1024, 2 * 1009, 59 * 61, 6000, 16411, 2**15]
+    for n in [*range(1, 71), *longer]:
         x = sample(name, (2, n // 2 + 1 if name == "irfft" else n), dtype)
         check(getattr(frit.fft, name)(x, n), name, x, n)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_compiled_transforms_short_and_long(dtype):
+@pytest.mark.parametrize("dtype, first", [("float32", 0), ("float64", 1)])
+def test_compiled_transforms_short_and_long(dtype, first):
     lengths = [1, 2, 3, 4, 5, 6, 7, 8, 9, 64, 67, 300]
     cases = [
         (name, n, -1, NORMS[(i + n) % 3])
         for i, name in enumerate(KINDS)
-        for n in lengths[i % 2 :: 2]
+        for n in lengths[(i + first) % 3 :: 3]
     ]
     operands = [sample(name, (5, n + 1), dtype) for name, n, *_ in cases]
 

@@ -11,6 +11,7 @@ dft(x; sign = -1) = (n = size(x, 1); [cispi(2sign * j * k / n) for j in 0:(n - 1
     @test eltype(half) == ComplexF32 && Array(half) ≈ whole[1:5, :]
     @test Array(Frit.rfft(x, (2, 1))) ≈ whole[:, 1:3]
     @test Array(Frit.irfft(half, 9)) ≈ x ≈ Array(Frit.brfft(half, 9)) / 36
+    @test Array(Frit.irfft(Frit.rfft(x, 2), 4, 2)) ≈ x
     @test_throws DimensionMismatch Frit.irfft(half, 10)
     @test_throws ArgumentError Frit.fft(z, 3)
     energy(x) = sum(abs2, Frit.fft(x))

@@ -116,7 +116,7 @@ Phasor *fft_table(Arena *arena, const NativeJob *job) {
     if (job->width > n)
         fill_bluestein(arena, next, n, job->width, job->mode);
     else
-        fill_passes(next, roots, job->length / n, n);
+        fill_passes(next, roots, fft_is_halved(job) ? 2 : 1, n);
     return table;
 }
 

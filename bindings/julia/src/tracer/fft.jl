@@ -12,7 +12,8 @@ end
 
 "The points along `dims` of the signal that has half a spectrum `x`, and `n` along the first."
 function signal_size(x::AbstractArray, n::Integer, dims)
-    sizes = Int[size(x, d) for d in dims]
+    sizes = Int[size(x, d) for d in integers(dims)]
+    isempty(sizes) && throw(ArgumentError("a transform of real numbers needs a dimension"))
     sizes[1] == n ÷ 2 + 1 ||
         throw(DimensionMismatch("$n real numbers have $(n ÷ 2 + 1) frequencies, not $(sizes[1])"))
     sizes[1] = n
