@@ -27,10 +27,10 @@ static inline void require_made(Evaluation *e, const void *handle) {
         arena_escape(&e->arena, frit_last_status());
 }
 
-/* Computes the results of `part` on the device, by the program for its structure. */
 /* Whether node_holds is true of any node that is needed. */
 bool evaluation_holds(const Evaluation *e, unsigned flags);
 
+/* Computes the results of `part` on the device, by the program for its structure. */
 void evaluate_compiled(Evaluation *e);
 
 #endif

@@ -12,9 +12,9 @@ enum { FAR_OUT = 40 };
 
 static const double PEAK_DENSITY = M_2_SQRTPI * M_SQRT1_2 / 2;
 
-/* Times x + 4, the ratio is smooth in
- * t = (x - 4) / (x + 4) out to infinity. These are its interpolants at Chebyshev points of t,
- * worked out with mpmath, highest power first, and good to 1e-7 and 2e-16. */
+/* Times x + 4, the ratio is smooth in t = (x - 4) / (x + 4) out to infinity. These are its
+ * interpolants at Chebyshev points of t, worked out with mpmath, highest power first, and good to
+ * 1e-7 and 2e-16. */
 Node *mills_ratio(Node *x) {
     static const double narrow[] = {-0.000407618655, 0.00032420761, 0.00394982472, -0.00871353234,
                                     -0.0188529918,   0.1513886,     -0.467546794,  0.970409953,

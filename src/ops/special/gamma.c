@@ -126,9 +126,8 @@ static Node *hurwitz_zeta(double size, int order, Node *x) {
     return sum;
 }
 
-/* The same over all whole k, for a size of 1. It is a polynomial in c = pi cot(pi x), whose slope
- * is
- * -(pi^2 + c^2). Only every other power of c is in it. */
+/* The same over all whole k, for a size of 1. It is a polynomial in c = pi cot(pi x), since the
+ * slope of c is -(pi^2 + c^2). Only every other power of c is in it. */
 static Node *two_sided_zeta(int order, Node *x) {
     double powers[HIGHEST_ORDER + 3] = {0, 1};
     for (int n = 1; n <= order; n++)
