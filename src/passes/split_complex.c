@@ -163,6 +163,7 @@ static SplitValue split_loop_value(const ComplexSplit *s, const Node *node) {
     const SplitValue *loop = &s->values[node->operands[0]->id];
     bool is_result = node->op == OP_RESULT;
     int first = is_result ? node->result.position : node->history.output;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the operand is a loop
     int second = loop->second[first + (is_result ? 0 : node->operands[0]->operand_count)];
     SplitValue value = {0};
     for (int k = 0; k <= node_is_complex(node); k++)

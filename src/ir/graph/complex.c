@@ -107,7 +107,7 @@ static Node *product_along(const Node *pattern) {
         int64_t half = count / 2;
         Node *first = slice_along(z, 1, 0, half);
         Node *pairs = multiply(first, slice_along(z, 1, half, half));
-        z = build_concat((Node *[]){pairs, slice_along(z, 1, count - 1, 1)}, 1 + count % 2, 1);
+        z = build_concat((Node *[]){pairs, slice_along(z, 1, count - 1, 1)}, count % 2 ? 2 : 1, 1);
     }
     return build_reshape(z, pattern->type.shape);
 }
