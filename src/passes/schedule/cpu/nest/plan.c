@@ -139,9 +139,11 @@ static double nest_cycles(Nest *nest, const Loop *loop, int lanes, int rows, dou
            results * outer / target->ops_per_cycle;
 }
 
-/* Of one access, for each vector along the transpose. A narrow block takes a whole one's shuffles.
- */
+/* Of one access, for each vector along the transpose. A narrow block takes a whole one's shuffles,
+ * but pairs, such as the parts of complex numbers, take one. */
 static double transposing_cost(const TransposeTile *transpose) {
+    if (transpose->across->span.extent == 2)
+        return TRANSPOSE_MOVE_COST + 1;
     return TRANSPOSE_MOVE_COST +
            LANE_COST * transpose->side * vectors_per_position(transpose->across, transpose->side);
 }
