@@ -122,7 +122,7 @@ Test(cuda_compile, every_primitive_on_every_type) {
 
 Test(cuda_compile, random_graphs) {
     for (int seed = 0; seed < 3 * FAMILY_COUNT; seed++) {
-        Reference reference = generate_graph((Family)(seed / 3), (uint64_t)seed);
+        Reference reference = generate_graph_for_gpu((Family)(seed / 3), (uint64_t)seed);
         Options options = options_for(architecture_numbered(seed));
         compile(reference.graph, &options);
         frit_graph_free(reference.graph);

@@ -237,7 +237,7 @@ static bool has_race(const GpuSchedule *schedule) {
 
 Test(gpu_schedule, steps_of_one_launch_never_race_in_random_graphs) {
     for (uint64_t seed = 0; seed < 600; seed++) {
-        Reference reference = generate_graph((Family)(seed % FAMILY_COUNT), seed);
+        Reference reference = generate_graph_for_gpu((Family)(seed % FAMILY_COUNT), seed);
         Graph *stages[] = {frit_graph_new(), frit_graph_new(), frit_graph_new(), frit_graph_new(),
                            frit_graph_new()};
         simplify(test_arena(), reference.graph, false, stages[0]);

@@ -18,7 +18,7 @@ static const struct {
     {step_window, {3, 10, 2, 6, 3, 2}},   {step_convolve, {2, 1, 1, 1, 22, 2}},
     {step_sweep, {4, 2, 2, 24, 3, 8}},    {step_sort, {2, 1, 5, 2, 1, 2}},
     {step_scan, {2, 1, 2, 6, 1, 2}},      {step_solve, {1, 0, 1, 1, 5, 1}},
-    {step_factor, {1, 0, 0, 1, 3, 1}},    {step_fft, {2, 2, 1, 3, 1, 1}},
+    {step_factor, {2, 1, 1, 1, 4, 2}},    {step_fft, {2, 2, 1, 3, 1, 1}},
 };
 
 static Step random_step(Generator *g) {
@@ -195,7 +195,7 @@ static void take_steps_with_loops(Generator *g) {
         offer_value(g, step_gradient(g, pick_value(g)));
 }
 
-static Reference generate(Family family, uint64_t seed, bool has_loops) {
+static Reference generate(Family family, uint64_t seed, bool has_loops, bool is_for_gpu) {
     Reference reference = {.graph = frit_graph_new()};
     Dice dice = {hash_mix(hash_mix(has_loops, family), seed)};
     Generator g = {.dice = &dice,
@@ -204,6 +204,7 @@ static Reference generate(Family family, uint64_t seed, bool has_loops) {
                    .family = family,
                    .seed = seed,
                    .has_loops = has_loops,
+                   .is_for_gpu = is_for_gpu,
                    .repeats = 1};
     choose_character(&g);
     if (has_loops) {
@@ -226,9 +227,13 @@ static Reference generate(Family family, uint64_t seed, bool has_loops) {
 }
 
 Reference generate_graph(Family family, uint64_t seed) {
-    return generate(family, seed, false);
+    return generate(family, seed, false, test_device_is_gpu());
+}
+
+Reference generate_graph_for_gpu(Family family, uint64_t seed) {
+    return generate(family, seed, false, true);
 }
 
 Reference generate_graph_with_loops(Family family, uint64_t seed) {
-    return generate(family, seed, true);
+    return generate(family, seed, true, test_device_is_gpu());
 }

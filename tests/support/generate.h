@@ -17,7 +17,11 @@ typedef enum Family {
 /* The caller frees the reference's graph. */
 Reference generate_graph(Family family, uint64_t seed);
 
-/* The same, with control flow and transforms among the family's steps, and on smaller arrays. */
+/* The same with only what a GPU has, whatever device is under test. */
+Reference generate_graph_for_gpu(Family family, uint64_t seed);
+
+/* As the first, with control flow and transforms among the family's steps, and on smaller arrays.
+ */
 Reference generate_graph_with_loops(Family family, uint64_t seed);
 
 /* A loop that reads and changes small parts of arrays, which have one axis of this length. Nothing

@@ -316,7 +316,8 @@ Node *step_factor(Generator *g, Node *x) {
     static const int sides[] = {1, 2, 2, 3, 3, 4, 9, 12};
     if (!node_elements(x))
         return NULL;
-    int method = roll(g->dice, 0, 2);
+    bool is_general = !g->is_for_gpu && chance(g->dice, 25);
+    int method = is_general ? 0 : roll(g->dice, 0, 2);
     int64_t rows = ONE_OF(g->dice, sides);
     int64_t columns = method ? ONE_OF(g->dice, sides) : rows;
     int64_t batch = max64(1, min64(random_extent(g), g->max_elements / (rows * columns)));
@@ -326,6 +327,8 @@ Node *step_factor(Generator *g, Node *x) {
     Node *a = at_most(at_least(fit_value(x, type), -1), 1);
     Node *ramp = offset_by(build_cast(row_numbers(a), type.dtype), 1);
     a = add(a, multiply(identity_like(a), scale(ramp, 4 * (double)max64(rows, columns))));
+    if (is_general)
+        return real_part(build_eig(a).values);
     SpectralMode mode = chance(g->dice, 60) ? WITH_VECTORS : NO_VECTORS;
     bool gives_vectors = mode == WITH_VECTORS && chance(g->dice, 70);
     if (method == 1)

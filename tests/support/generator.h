@@ -19,6 +19,7 @@ typedef struct Generator {
     bool whole_numbers;   /* floats are small integers, so that their sums are exact */
     bool extremes;        /* some elements are NaN, infinite, subnormal, or the ends of a range */
     bool has_loops;
+    bool is_for_gpu;
     bool bounds_loops; /* each has a bound on its steps, and so a gradient */
     int64_t repeats;   /* how often the loops that are open will run the step in hand */
 } Generator;
