@@ -175,6 +175,7 @@ def test_rows_pass_through_a_transform_a_tile_at_a_time():
         ("fft(x[:, :0])", ValueError, "cannot transform 0 points"),
         ("irfft(x[:, :1])", ValueError, "cannot transform 0 points"),
         ("fft(x, 2**45)", (ValueError, TypeError, MemoryError), "fft"),
+        ("fft(x, axis=None)", TypeError, "integer"),
         ("fft(x[0, 0])", np.exceptions.AxisError, "axis"),
         ("fftn(x, (-1,), (2,))", np.exceptions.AxisError, "axis"),
         ("fftn(x, axes=(0, 0))", ValueError, "axis"),

@@ -46,32 +46,32 @@ def _transform_axes(
 
 def fft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
     """The spectrum along an axis."""
-    return _transform(ops.fft, x, n, axis, norm)
+    return _transform(ops.fft, x, n, (axis,), norm)
 
 
 def ifft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
     """The inverse of `fft`."""
-    return _transform(ops.ifft, x, n, axis, norm)
+    return _transform(ops.ifft, x, n, (axis,), norm)
 
 
 def rfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
     """The first n // 2 + 1 frequencies of a real signal."""
-    return _transform(ops.rfft, x, n, axis, norm)
+    return _transform(ops.rfft, x, n, (axis,), norm)
 
 
 def irfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
     """The inverse of `rfft`. Without `n`, it takes the signal's length to be even."""
-    return _transform(ops.irfft, x, n, axis, norm)
+    return _transform(ops.irfft, x, n, (axis,), norm)
 
 
 def hfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
     """The real spectrum of a Hermitian signal, of which `x` is the first half."""
-    return _transform(ops.hfft, x, n, axis, norm)
+    return _transform(ops.hfft, x, n, (axis,), norm)
 
 
 def ihfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
     """The inverse of `hfft`."""
-    return _transform(ops.ihfft, x, n, axis, norm)
+    return _transform(ops.ihfft, x, n, (axis,), norm)
 
 
 def fftn(x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:

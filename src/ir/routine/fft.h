@@ -16,8 +16,7 @@ int64_t fft_length(const Node *fft);
 /* The same value from other primitives. */
 Node *expand_fft(Arena *arena, const Node *fft);
 
-/* ---- Roots of unity (fft_table.c), which are the nearest doubles to within a few hundredths ----
- */
+/* ---- Roots of unity (fft_table.c), each rounded once from long double ---- */
 
 typedef struct Phasor {
     double re, im;
