@@ -34,6 +34,7 @@ np.inner(m, t), np.inner(m, 2), np.vdot(m, m), np.kron(m, v), np.cross(m, v[:3, 
 np.linalg.norm(t), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.vector_norm(t, ord=3)
 np.linalg.diagonal(t, offset=1), np.linalg.trace(t), np.linalg.matrix_norm(t, ord=1), np.linalg.matrix_transpose(t)
 np.linalg.matmul(m, v), np.linalg.outer(v, v), np.linalg.tensordot(t, m), np.linalg.vecdot(t, v)
+np.linalg.cholesky(np.diag(v * v + 1)), np.linalg.solve(np.diag(v * v + 1), v), np.linalg.inv(np.diag(v * v + 1)), np.linalg.det(np.diag(v * v + 1)), np.linalg.slogdet(np.diag(v * v + 1))
 np.linalg.svdvals(t), np.linalg.svd(m, compute_uv=False), np.linalg.cond(m), np.linalg.norm(m, "nuc"), np.linalg.matrix_rank(t), np.linalg.matrix_rank(m, 2.5), np.linalg.matrix_rank(v)
 np.linalg.qr(m[:2, :2]).R, np.linalg.eigh(np.diag(v), "U").eigenvalues, np.linalg.eigvalsh(np.diag(v)), np.linalg.pinv(v[None]), np.linalg.lstsq(v[:, None], m[0])[::3], np.linalg.eig(np.diag(v) + 0j).eigenvalues, np.linalg.eigvals(np.diag(v) + 0j)
 tuple(np.linalg.norm(v, p) for p in (0, 1, 2, np.inf, -np.inf)) + tuple(np.linalg.norm(m, p) for p in (1, -1, np.inf))
