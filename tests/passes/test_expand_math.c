@@ -111,10 +111,6 @@ static long double reference(Op op, long double x, long double y) {
     return references[op] ? references[op](x) : binary_references[op](x, y);
 }
 
-static double least_normal(frit_dtype dtype) {
-    return dtype == FRIT_FLOAT32 ? FLT_MIN : DBL_MIN;
-}
-
 static bool is_subnormal(frit_dtype dtype, double x) {
     return x != 0 && fabs(x) < least_normal(dtype);
 }

@@ -19,5 +19,5 @@ function(add_julia_test name)
 endfunction()
 
 add_julia_test(package numbers arrays solving spectral calls state autodiff control callbacks ode
-               fft nn training resources files names manual)
+               complex fft nn training resources files names manual)
 add_julia_test(processes processes)
