@@ -16,7 +16,7 @@ Test(transforms, every_op_from_floats_to_a_float_has_a_derivative) {
     for (int op = 0; op < OP_COUNT; op++) {
         const OpInfo *info = &op_table[op];
         bool needs_rule =
-            info->operand_count && (info->kinds & KIND_FLOAT) && !(info->flags & OP_COMPARES);
+            info->operand_count && (info->kinds & KIND_INEXACT) && !(info->flags & OP_COMPARES);
         cr_expect_eq(derivative_rule(op) != NULL, needs_rule, "%s", info->name);
     }
 }
@@ -131,7 +131,7 @@ Test(transforms, bad_requests) {
     frit_value *result = x;
     EXPECT_REFUSED(frit_grad(x, &x, 1, &result), FRIT_ERROR_VALUE, "grad(float64[2])");
     cr_expect_null(result);
-    EXPECT_REFUSED(gradient(whole, x), FRIT_ERROR_TYPE, "must be a float");
+    EXPECT_REFUSED(gradient(whole, x), FRIT_ERROR_TYPE, "must be a real float");
     EXPECT_REFUSED(gradient(x, whole), FRIT_ERROR_TYPE, "variable 0 is int32[1]");
     EXPECT_REFUSED(gradient(x, NULL), FRIT_ERROR_VALUE, "NULL");
     EXPECT_REFUSED(gradient(NULL, x), FRIT_ERROR_VALUE, "NULL");

@@ -59,7 +59,8 @@ def test_run_takes_inputs_by_name_from_archives_and_in_order():
 
 
 def test_every_type_and_layout_passes_between_numpy_and_frit():
-    arrays = [X.astype(dtype) for dtype in frit._core.dtypes]
+    # The format of safetensors lacks complex128.
+    arrays = [X.astype(dtype) for dtype in frit._core.dtypes if dtype != np.complex128]
     frit.compile(lambda *xs: xs).export("same.frit", *arrays)
     for i, x in enumerate(arrays):
         np.save(f"{i}.npy", np.asfortranarray(x).astype(x.dtype.newbyteorder("<>"[i % 2])))
@@ -67,6 +68,14 @@ def test_every_type_and_layout_passes_between_numpy_and_frit():
     saved = safetensors.numpy.load_file("out.safetensors")
     for i, x in enumerate(arrays):
         np.testing.assert_array_equal(saved[f"result.{i}"], x, strict=True)
+
+
+def test_complex128_passes_through_npy_files():
+    x = X * (1 + 2j) / np.float64(3)
+    frit.compile(lambda x: x).export("same.frit", x)
+    np.save("x.npy", np.asfortranarray(x).astype(">c16"))
+    run("run same.frit -o out.npy x.npy")
+    np.testing.assert_array_equal(np.load("out.npy"), x, strict=True)
 
 
 def test_numbers_are_read_and_printed_exactly():
