@@ -36,7 +36,7 @@ LAYERS = {
     "compiling": ["_files", "_tracing", "_diagnostics", "_export", "_compile", "_library"],
     "the process": ["cache", "memory", "distributed"],
     "libraries": ["_graph_files", "random", "special", "nn", "_schedules", "optim", "ode", "onnx"],
-    "entry points": ["__init__", "__main__"],
+    "entry points": ["__init__", "__main__", "_jax"],
 }
 ORDER = [part for layer in LAYERS.values() for part in layer]
 

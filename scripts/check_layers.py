@@ -27,6 +27,7 @@ USES = {
     "ops/": [*GRAPH, "ir/interpreter", "ops/", "passes/autodiff/autodiff.h", "passes/vmap/vmap.h"],
     "codegen/": ["base/", "native/native.h", "ir", "ir/loop"],
     "runtime/": ["base/", "runtime", "runtime/cpu"],
+    "stablehlo/": [*GRAPH, "ops/"],
     "files/": [*GRAPH, "ops/", "runtime"],
     "export/": [*GRAPH, "jit/options.h", "runtime"],
     "export/entries/": ["base/", "runtime/"],

@@ -1,8 +1,9 @@
 # The Python package. In a wheel, the extension module holds the whole library. Otherwise it links
-# to libfrit, and <build>/python/frit is a package to put on PYTHONPATH.
+# to libfrit, and <build>/python/frit is a package to put on PYTHONPATH. The module is also the
+# PJRT plugin, so that JAX needs no second copy of the library.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c ../pjrt/*.c)
 Python_add_library(frit_python MODULE WITH_SOABI ${core_sources})
 target_include_directories(frit_python PRIVATE core)
 target_link_libraries(frit_python PRIVATE frit_command_objects)
@@ -25,4 +26,5 @@ else()
   foreach(module ${modules})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${module} ${package}/${module} SYMBOLIC)
   endforeach()
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/jax_plugins ${package}/../jax_plugins SYMBOLIC)
 endif()

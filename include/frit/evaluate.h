@@ -63,6 +63,10 @@ typedef struct frit_operation {
 FRIT_API frit_buffer *frit_apply(const frit_operation *operation, const frit_operand *operands,
                                  int count);
 
+/* Whether frit_apply can run the graph, by frit_graph_call, about as fast as its program would on a
+ * CPU. For a binding that is handed each op as a graph, that saves a compile for each new shape. */
+FRIT_API bool frit_graph_is_brief(const frit_graph *graph);
+
 /* ---- Parts of a buffer on the CPU ----
  *
  * Subscripts are those of frit_index, but for arrays. Those, and buffers on a GPU, are

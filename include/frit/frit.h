@@ -23,11 +23,13 @@
 #include <frit/ode.h>
 #include <frit/ops.h>
 #include <frit/optim.h>
+#include <frit/primitives.h>
 #include <frit/program.h>
 #include <frit/program_cache.h>
 #include <frit/random.h>
 #include <frit/resources.h>
 #include <frit/special.h>
+#include <frit/stablehlo.h>
 #include <frit/transforms.h>
 
 #endif

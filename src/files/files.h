@@ -51,6 +51,9 @@ frit_status elements_write(Draft *draft, const frit_buffer *buffer);
 #define FORMAT_NPY "a .npy file"
 #define FORMAT_GRAPH "a graph file"
 
+/* Whether it is bytecode, or what `jax.export` makes, which has bytecode inside. */
+bool is_stablehlo(const char *bytes, size_t size);
+
 /* After a failure to read `source` as one of those: if it has the signature of another format, the
  * error becomes one that names that. */
 void name_foreign_format(const Source *source, const char *expected);

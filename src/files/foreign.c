@@ -12,6 +12,7 @@ typedef struct Format {
     const char *name, *advice;
 } Format;
 
+#define BYTECODE_MARK "ML\xefR"
 #define FROM_PYTORCH "; load it with PyTorch, and save its tensors as safetensors"
 
 /* A safetensors file starts with a number, which may look like any signature; so it comes first. */
@@ -28,10 +29,17 @@ static const Format formats[] = {
     {0, "\x80\4\x95", "", "a Python pickle", ""},
     {0, "\x80\5\x95", "", "a Python pickle", ""},
     {0, "\x89HDF", "", "an HDF5 file", ""},
+    {0, "module @", "", "StableHLO as text", "; frit reads its portable bytecode"},
     {0, "GGUF", "", "a GGUF file", ""},
     {0, "\x1f\x8b\b", "", "compressed with gzip", ""},
     {0, "<", "html", "a web page", "; its download may have failed"},
 };
+
+/* An export has no signature. It starts with a small offset, whose high bytes no text has. */
+bool is_stablehlo(const char *bytes, size_t size) {
+    const char *mark = memmem(bytes, size, BYTECODE_MARK, strlen(BYTECODE_MARK));
+    return mark && (mark == bytes || (!bytes[2] && !bytes[3]));
+}
 
 void name_foreign_format(const Source *source, const char *expected) {
     char start[512] = "";

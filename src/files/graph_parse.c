@@ -5,6 +5,7 @@
 #include "ir/graph/region.h"
 #include "ir/routine/routine.h"
 
+#include <frit/stablehlo.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -298,6 +299,7 @@ static void parse(void *context) {
     if (scan_accept_word(s, "weights"))
         parse_weights(p);
 
+    p->whole->flushes_subnormals = scan_accept_word(s, "flushing");
     if (!scan_accept_word(s, "graph"))
         scan_expected(s, "'graph'");
     Body whole = {.parser = p, .graph = p->whole};
@@ -331,6 +333,11 @@ Graph *graph_parse(const char *name, const char *text, size_t length, const frit
     return check_text_length(name, length) ? NULL : parse_text(name, text, length, weights, false);
 }
 
+static Graph *parse_stablehlo(const char *path, const char *bytes, size_t size) {
+    Graph *graph = frit_stablehlo_parse(bytes, size, NULL);
+    return graph ? graph : fail_null(frit_last_status(), "%s: %s", path, frit_last_error());
+}
+
 frit_graph *frit_graph_load(const char *path) {
     Arena arena = {0};
     Source source = {0};
@@ -338,7 +345,8 @@ frit_graph *frit_graph_load(const char *path) {
     if (!source_open(&source, path) && !check_text_length(path, source.size)) {
         char *text = arena_alloc(&arena, source.size + 1, 1);
         if (text && !source_read(&source, text, source.size))
-            graph = parse_text(path, text, source.size, NULL, true);
+            graph = is_stablehlo(text, source.size) ? parse_stablehlo(path, text, source.size)
+                                                    : parse_text(path, text, source.size, NULL, true);
     }
     if (!graph)
         name_foreign_format(&source, FORMAT_GRAPH);

@@ -130,6 +130,7 @@ Program *compile(Compilation *c, const Options *options) {
     if (!c->options.debug_nans)
         return NULL;
     /* A GPU computes with subnormals at full speed, and folded constants must agree with it. */
+    c->options.flush_subnormals |= c->graph->flushes_subnormals;
     c->options.flush_subnormals &= !targets_gpu(&c->options);
     if (!c->options.threads)
         c->options.threads = frit_get_threads();

@@ -36,6 +36,11 @@ frit_status frit_graph_take_error(frit_graph *graph) {
     return status;
 }
 
+void frit_graph_set_keep_subnormals(frit_graph *graph, bool keep) {
+    if (graph)
+        graph->flushes_subnormals = !keep;
+}
+
 void frit_graph_set_location(frit_graph *graph, const char *file, int line) {
     if (!graph)
         return;

@@ -150,6 +150,7 @@ struct frit_graph {
     int retired_nodes; /* an evaluation leaves out the debug callbacks among so many first nodes */
     Scope *scope;      /* of the nodes that are added now */
     VEC(Graph *) bodies; /* of the loops that were made in it, which it frees */
+    bool flushes_subnormals;
     bool wanted_input;   /* some op would have used an input's value, if that were a constant */
     Location location;
     frit_status status;

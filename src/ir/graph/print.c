@@ -176,7 +176,7 @@ void graph_print_with_weights(Text *text, const Graph *graph, Weights *weights) 
         print_name(text, weights->file);
         text_append(text, "\n");
     }
-    text_append(text, "graph");
+    text_append(text, "%sgraph", graph->flushes_subnormals ? "flushing " : "");
     print_name(text, graph->name);
     text_append(text, "%s\n", body.chars);
 }

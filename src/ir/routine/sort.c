@@ -108,30 +108,44 @@ static Node *sort_unrolled(const Node *sort, Node *all_keys, Node *payload) {
 }
 
 /* Batcher's bitonic network as a loop, with ties decided by position. In each step, place i meets
- * place i ^ mask, and the earlier takes the lesser key. So places past the end can be left out. */
-static Node *positions_by_network(Node *first_keys, Node *places, int axis) {
-    Graph *graph = places->graph;
+ * place i ^ mask, and the earlier takes the lesser keys. So places past the end can be left out. */
+Node *order_by_network(Node **keys, int count, GoesBefore *goes_before, const void *context) {
+    if (!keys[0])
+        return NULL;
+    Graph *graph = keys[0]->graph;
+    int axis = node_rank(keys[0]) - 1;
+    int64_t length = last_extent(keys[0]);
+    Node *places = build_iota(graph, (Type){position_dtype(2 * length), keys[0]->type.shape}, axis);
     int64_t masks[MOST_NETWORK_STEPS];
     int64_t steps = 0;
-    for (int64_t half = 1; half < last_extent(places); half *= 2)
+    for (int64_t half = 1; half < length; half *= 2)
         for (int64_t bit = half; bit; bit /= 2)
             masks[steps++] = bit == half ? 2 * half - 1 : bit;
     Node *table = build_constant(graph, (Type){FRIT_INT64, FRIT_SHAPE(steps)}, masks);
     Region *region = region_begin(build_int64(graph, steps), build_bool(graph, true), steps);
-    Node *keys = region_carry(region, first_keys);
     Node *positions = region_carry(region, places);
     Node *mask = spread_like(build_entry(table, region_current(region, LOOP_COUNTER)), places);
     Node *other = build_binary(OP_XOR, places, mask);
-    other =
-        build_select(less(other, build_like(other, (double)last_extent(places))), other, places);
-    Node *its_key = gather_along(keys, other, axis);
+    other = build_select(less(other, build_like(other, (double)length)), other, places);
+    Node **its_keys = keys + count;
+    for (int i = 0; i < count; i++) {
+        keys[i] = region_carry(region, keys[i]);
+        its_keys[i] = gather_along(keys[i], other, axis);
+    }
     Node *its_position = gather_along(positions, other, axis);
     Node *is_lesser =
-        either(less(its_key, keys), both(equal(its_key, keys), less(its_position, positions)));
+        build_select(less(its_position, positions), is_not(goes_before(keys, its_keys, context)),
+                     goes_before(its_keys, keys, context));
     Node *takes = equal(is_lesser, less(places, other));
-    region_set_next(region, LOOP_FIRST_VALUE, build_select(takes, its_key, keys));
-    region_set_next(region, LOOP_FIRST_VALUE + 1, build_select(takes, its_position, positions));
-    return build_result(region_end(region), LOOP_FIRST_VALUE + 1);
+    region_set_next(region, LOOP_FIRST_VALUE, build_select(takes, its_position, positions));
+    for (int i = 0; i < count; i++)
+        region_set_next(region, LOOP_FIRST_VALUE + 1 + i, build_select(takes, its_keys[i], keys[i]));
+    return build_result(region_end(region), LOOP_FIRST_VALUE);
+}
+
+static Node *is_less(Node *const *first, Node *const *second, const void *context) {
+    (void)context;
+    return less(*first, *second);
 }
 
 static Node *lower(Node *sort, int threads) {
@@ -142,11 +156,11 @@ static Node *lower(Node *sort, int threads) {
         int64_t parts = min64(threads / routine_rows(sort), min64(length / LEAST_PART, MOST_PARTS));
         return routine_in_parts(sort, last_extent(sort) == length ? parts : 1);
     }
-    Node *places = build_iota(sort->graph, (Type){position_dtype(2 * length), x->type.shape}, axis);
+    Node *places = build_iota(sort->graph, (Type){position_dtype(length), x->type.shape}, axis);
     if (length <= LONGEST_UNROLLED)
         return build_cast(sort_unrolled(sort, sort_keys(sort), gives_positions(sort) ? places : x),
                           sort->type.dtype);
-    Node *positions = places ? positions_by_network(sort_keys(sort), places, axis) : NULL;
+    Node *positions = order_by_network((Node *[2]){sort_keys(sort)}, 1, is_less, NULL);
     positions = build_cast(slice_along(positions, axis, 0, last_extent(sort)), FRIT_INT64);
     return gives_positions(sort) ? positions : gather_along(x, positions, axis);
 }

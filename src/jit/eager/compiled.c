@@ -84,6 +84,7 @@ static Node *copy_to_structure(Evaluation *e, const Node *node, Node *const *cop
 
 static void extract_structure(Evaluation *e) {
     require_made(e, e->structure = frit_graph_new());
+    e->structure->flushes_subnormals = e->graph->flushes_subnormals;
     Node **copies = NEW_ARRAY(&e->arena, Node *, e->part.nodes.count);
     for (int id = 0; id < e->part.nodes.count; id++)
         if (e->uses[id])

@@ -147,6 +147,28 @@ static bool is_worth_compiling(const Evaluation *e) {
     return spare < 0;
 }
 
+/* A few steps of an op take less time than a host takes to ask for them, while the arrays fit in the
+ * first-level cache. Beyond that a program's fusion pays, unless there is nothing to fuse. */
+bool frit_graph_is_brief(const frit_graph *graph) {
+    enum { MOST_STEPS = 32, MOST_ELEMENTS = 1 << 12 };
+    if (!graph || graph->inputs.count > FRIT_MAX_OPERANDS || graph->outputs.count != 1 ||
+        graph->effects.count)
+        return false;
+    int steps = 0;
+    int64_t largest = 0;
+    VEC_EACH (entry, graph->nodes) {
+        const Node *node = *entry;
+        const GraphInput *input =
+            node->op == OP_INPUT ? &graph->inputs.items[node->input.position] : NULL;
+        if (!node_has_value(node) || (input && (input->donated || input->update)))
+            return false;
+        /* What is left of a body that was recognised is in a scope that has closed. */
+        steps += !input && node_is_work(node) && node_is_in_scope(node);
+        largest = max64(largest, node_elements(node));
+    }
+    return steps <= (largest <= MOST_ELEMENTS ? MOST_STEPS : 1);
+}
+
 static const void *dense_contents(Evaluation *e, const frit_buffer *buffer) {
     if (buffer->layout == LAYOUT_DENSE)
         return buffer->storage->data;
@@ -171,7 +193,7 @@ static void interpret(Evaluation *e) {
         e->results[i]->weak = frit_value_is_weak(e->values[i]) && dtype_holds_weak(type->dtype);
         outputs[i] = e->results[i]->storage->data;
     }
-    arena_require(&e->arena, interpret_graph(&e->part, false, inputs, outputs));
+    arena_require(&e->arena, interpret_graph(&e->part, e->graph->flushes_subnormals, inputs, outputs));
 }
 
 static void find_device(Evaluation *e) {

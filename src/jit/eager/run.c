@@ -113,7 +113,7 @@ static frit_buffer *run_steps(const RecipeRun *run) {
     size_t used = 0;
     bool failed =
         !result || (cancel_token_is_cancelled(current_cancel_token()) && fail_cancelled());
-    FloatMode mode = float_mode_enter(false);
+    FloatMode mode = float_mode_enter(recipe->graph->flushes_subnormals);
     for (int i = 0; !failed && i < recipe->step_count; i++) {
         size_t bytes = (size_t)round_up((int64_t)recipe->steps[i]->bytes, CACHE_LINE);
         void *memory = scratch + used;

@@ -148,12 +148,20 @@ static Position through_indices(Pusher *p, const Node *node, int first, const Po
     return source;
 }
 
+static bool is_index(const Inst *x) {
+    return x->dtype == FRIT_INT64 && x->range.low >= -MAX_ELEMENTS && x->range.high <= MAX_ELEMENTS;
+}
+
+/* A sum of indices, such as a clamped start and a count, is seen to be evenly spaced and in range.
+ */
 static Inst *compute_elementwise(Pusher *p, const Node *node, const Position *position) {
     Inst *operands[3] = {0};
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = i && node->operands[i] == node->operands[i - 1]
                           ? operands[i - 1]
                           : element(p, node->operands[i], position);
+    if (node->op == OP_ADD && is_index(operands[0]) && is_index(operands[1]))
+        return index_add(p->f, operands[0], operands[1]);
     return loop_apply(p->f, node->op, node->type.dtype, operands);
 }
 
