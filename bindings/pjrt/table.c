@@ -93,10 +93,11 @@ static Failure *event_on_ready(void *arguments) {
     return NULL;
 }
 
-/* The caller then writes each op as this version of StableHLO has it. */
+/* The caller then writes each op as this version of StableHLO has it, or as its own does if that
+ * is older. */
 static Failure *plugin_attributes(void *arguments) {
     static const char name[] = "stablehlo_current_version";
-    static const int64_t version[] = {1, 13, 0};
+    static const int64_t version[] = {1, 27, 0};
     static const NamedValue attribute = {
         {sizeof attribute, NULL}, {name, sizeof name - 1}, VALUE_INTEGERS, {version}, 3};
     ((PluginAttributes *)arguments)->attributes = (List){&attribute, 1};

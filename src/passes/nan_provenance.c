@@ -76,6 +76,7 @@ static bool can_make_nan(const Node *node) {
     case OP_ADD:
     case OP_SUB:
     case OP_MUL:
+    case OP_FMA:
     case OP_DIV:
     case OP_REM:
     case OP_BITCAST:
@@ -192,6 +193,8 @@ static Node *inherited_provenance(const NanTracker *tracker, const Node *node, S
                        across_product(node, last, node_rank(node) - 2));
     case OP_SCATTER:
         return scattered_greatest(tracker, node, map);
+    case OP_FMA:
+        return earlier(earlier(first, map.provenances[node->operands[1]->id]), last);
     case OP_COPYSIGN:
         return first;
     case OP_REAL:

@@ -1,8 +1,17 @@
 /* The custom calls that JAX emits, apart from factorisations. */
+#include "ir/routine/routine.h"
 #include "stablehlo/import.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+int64_t site_option(const Site *s, const char *name) {
+    const Portable *module = s->importer->module;
+    int options = attribute_entry(module, s->op->dictionary, "mhlo.backend_config");
+    return attribute_integer(
+        module,
+        attribute_entry(module, options < 0 ? site_attribute(s, "backend_config") : options, name));
+}
 
 static Node *log_gamma(Site *s) {
     return frit_xla_elementwise("lgamma", s->x, 1);
@@ -10,6 +19,28 @@ static Node *log_gamma(Site *s) {
 
 static Node *digamma(Site *s) {
     return frit_xla_elementwise("digamma", s->x, 1);
+}
+
+/* It is exact here. The operands are the values, their indices, and an initial value for each, of
+ * which the first is the worst that a value can be. */
+static Node *approximate_top(Site *s) {
+    int rank = node_rank(s->x[0]);
+    int64_t axis = site_option(s, "reduction_dim");
+    Scalar worst = 0;
+    site_require(s, axis >= 0 && axis < rank && s->type.shape.rank == rank &&
+                        shape_equal(&s->x[0]->type.shape, &s->x[1]->type.shape) &&
+                        known_scalar(s->x[2], &worst), "its operands do not fit");
+    int mode = scalar_to_double(s->x[2]->type.dtype, worst) <= 0 ? SORT_DESCENDS : 0;
+    Node *order = build_sort(move_axis(s->x[0], (int)axis, rank - 1), mode | SORT_GIVES_POSITIONS,
+                             s->type.shape.dims[axis]);
+    order = move_axis(order, rank - 1, (int)axis);
+    s->results[1] = gather_along(s->x[1], order, (int)axis);
+    return gather_along(s->x[0], order, (int)axis);
+}
+
+static Node *translate_nothing(Site *s) {
+    (void)s;
+    return NULL;
 }
 
 static Node *callback(Site *s) {
@@ -37,7 +68,9 @@ static const Translation custom_calls[] = {
     {"frit.callback", callback, AT_LEAST(0), 0, NULL},
     {"cpu_lgamma_ffi", log_gamma, 1, 0, NULL},
     {"cpu_digamma_ffi", digamma, 1, 0, NULL},
+    {"ApproxTopK", approximate_top, 4, 0, NULL},
     {"AllocateBuffer", translate_zeros, 0, 0, NULL},
+    {"dce_sink", translate_nothing, 1, 0, NULL},
     /* These say where an array is to lie, and how. */
     {"Sharding", translate_identity, 1, 0, NULL},
     {"LayoutConstraint", translate_identity, 1, 0, NULL},

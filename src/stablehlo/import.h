@@ -95,6 +95,8 @@ const Translation *find_translation(const char *name, const char *stem);
 const Translation *find_custom_call(const Importer *importer, const char *target);
 
 Node *translate_custom_call(Site *site);
+/* An integer among the options of a custom call. Those of LAPACK are letters. */
+int64_t site_option(const Site *site, const char *name);
 /* The operands, as the results. */
 Node *translate_identity(Site *site);
 Node *translate_zeros(Site *site);

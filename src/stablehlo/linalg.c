@@ -8,15 +8,6 @@
 #include <frit/linalg.h>
 #include <string.h>
 
-/* An option of a call of LAPACK, which is a letter. */
-static int64_t option(const Site *s, const char *name) {
-    const Portable *module = s->importer->module;
-    int options = attribute_entry(module, s->op->dictionary, "mhlo.backend_config");
-    return attribute_integer(
-        module,
-        attribute_entry(module, options < 0 ? site_attribute(s, "backend_config") : options, name));
-}
-
 static Node *matrices(const Site *s, int position) {
     Node *x = s->x[position];
     site_require(s, node_rank(x) >= 2 && node_is_inexact(x), "it takes matrices of floats");
@@ -39,7 +30,7 @@ Node *translate_cholesky(Site *s) {
 }
 
 static Node *potrf(Site *s) {
-    return with_zeros(s, frit_cholesky(s->x[0], option(s, "uplo") == 'U'));
+    return with_zeros(s, frit_cholesky(s->x[0], site_option(s, "uplo") == 'U'));
 }
 
 /* X A = B is A' X' = B'. */
@@ -65,12 +56,12 @@ Node *translate_triangular_solve(Site *s) {
 }
 
 static Node *trsm(Site *s) {
-    int64_t form = option(s, "trans_x");
-    return solve_triangle(s, option(s, "side") == 'L', option(s, "uplo") == 'L',
+    int64_t form = site_option(s, "trans_x");
+    return solve_triangle(s, site_option(s, "side") == 'L', site_option(s, "uplo") == 'L',
                           form == 'C'   ? FRIT_ADJOINT
                           : form == 'T' ? FRIT_TRANSPOSED
                                         : FRIT_AS_GIVEN,
-                          option(s, "diag") == 'U');
+                          site_option(s, "diag") == 'U');
 }
 
 /* ---- LU ---- */
@@ -187,13 +178,13 @@ static Node *orgqr(Site *s) {
 
 static Node *syevd(Site *s) {
     Node *a = matrices(s, 0);
-    frit_eigenpairs e = frit_eigh(option(s, "uplo") == 'U' ? adjoint(a) : a);
+    frit_eigenpairs e = frit_eigh(site_option(s, "uplo") == 'U' ? adjoint(a) : a);
     s->results[1] = e.values;
     return with_zeros(s, e.vectors);
 }
 
 static Node *geev(Site *s) {
-    site_require(s, option(s, "compute_left") == 'N', "frit lacks left eigenvectors");
+    site_require(s, site_option(s, "compute_left") == 'N', "frit lacks left eigenvectors");
     frit_eigenpairs e = frit_eig(s->x[0]);
     bool is_real = !node_is_complex(s->x[0]);
     s->results[1] = is_real ? imag_part(e.values) : NULL;
@@ -202,7 +193,7 @@ static Node *geev(Site *s) {
 }
 
 static Node *gesdd(Site *s) {
-    int64_t mode = option(s, "mode");
+    int64_t mode = site_option(s, "mode");
     frit_svd_factors f = mode == 'N' ? (frit_svd_factors){.s = frit_svdvals(s->x[0])}
                                      : frit_svd(s->x[0], mode == 'A');
     s->results[1] = f.s;

@@ -126,6 +126,11 @@ static Scalar expected(const Case *c, frit_dtype dtype, Scalar a, Scalar b) {
         return isnan(x) || x < y ? a : b;
     case OP_SELECT:
         return x != 0 ? b : a;
+    case OP_FMA: /* what the rounding of a product loses */
+        return scalar_from_double(dtype,
+                                  dtype == FRIT_FLOAT32
+                                      ? fmaf((float)x, (float)y, -((float)x * (float)y))
+                                      : fma((double)x, (double)y, -((double)x * (double)y)));
     case OP_CAST:
         return expected_cast(dtype, a, c->result);
     case OP_BITCAST:
@@ -183,7 +188,8 @@ static Inst *build_case(Function *f, const Case *c, Inst *a, Inst *b) {
         b = loop_constant(f, b->dtype, awkward(b->dtype, c->fixed_b));
     if (c->op == OP_SELECT)
         return loop_select(f, loop_cast(f, a, FRIT_BOOL), b, a);
-    return loop_apply(f, c->op, c->result, (Inst *[]){a, b});
+    Inst *third = c->op == OP_FMA ? loop_unary(f, OP_NEG, loop_binary(f, OP_MUL, a, b)) : NULL;
+    return loop_apply(f, c->op, c->result, (Inst *[]){a, b, third});
 }
 
 /* Case i writes row i of the output. */

@@ -43,6 +43,9 @@ static const frit_range ranges[] = {{1, INT64_MAX, 2}, {INT64_MAX, INT64_MIN, -2
 static Node *clip(Node *const *x) {
     return frit_clip(x[0], x[1], x[2]);
 }
+static Node *fused(Node *const *x) {
+    return frit_xla_elementwise("fma", x, 3);
+}
 static Node *with_numbers(Node *x) {
     return frit_add(frit_multiply(x, frit_int(x->graph, 3)), frit_float(x->graph, 0.5));
 }
@@ -604,6 +607,7 @@ static const Case cases[] = {
     {"bitwise_right_shift", .kinds = KIND_INTEGER, {WITHIN(-99, 99), WITHIN(-2, 18)}},
     {"where", .kinds = KIND_ANY, {SHAPED("bool[3, 1]")}},
 
+    {"fma", KIND_FLOAT, {MATRIX, MATRIX, MATRIX}, .general = fused},
     {"clip", KIND_NUMBER, {MATRIX, {"[5]", 0, 1}, {"[]", 1, 2}}, .general = clip},
     {"host numbers", KIND_NUMBER, {MATRIX}, .unary = with_numbers},
     {"host number alone", KIND_BOOL, {MATRIX}, .unary = host_number},

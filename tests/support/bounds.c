@@ -141,6 +141,20 @@ static void bound_elementwise(const Node *node, const Expected *a, const Expecte
     }
 }
 
+static void bound_fma(const Expected *a, const Expected *b, const Expected *c, Expected *result) {
+    Precision precision = precision_of(result->value.type.dtype);
+    for (int64_t i = 0; i < length(result); i++) {
+        if (a->errors[i] == 0 && b->errors[i] == 0 && c->errors[i] == 0)
+            continue;
+        double spread = (fabs(number(a, i)) + a->errors[i]) * b->errors[i] +
+                        fabs(number(b, i)) * a->errors[i] + c->errors[i];
+        double size = fabs(number(result, i)) + spread;
+        bool may_overflow = !(size < greatest_finite(result->value.type.dtype) / 2);
+        result->errors[i] =
+            may_overflow ? UNKNOWN : spread + 2 * precision.epsilon * size + precision.tiny;
+    }
+}
+
 /* A float chosen by an unknown condition is still one of two, which keeps a network's gradients
  * bounded when a few activations lie near zero. */
 static void bound_select(const Expected *const *operands, Expected *result) {
@@ -450,6 +464,8 @@ void bound_errors(const Node *node, const Expected *const *operands, bool flush_
         return;
     if (node->op == OP_SELECT)
         bound_select(operands, result);
+    else if (node->op == OP_FMA)
+        bound_fma(operands[0], operands[1], operands[2], result);
     else if (op_is(node->op, CLASS_ELEMENTWISE))
         bound_elementwise(node, operands[0], operands[count - 1], flush_subnormals, result);
     else if (node->op == OP_REDUCE)

@@ -36,6 +36,8 @@ Node *step_binary(Generator *g, Node *x) {
     Node *result = chance(g->dice, 50) ? build_binary(op, x, y) : build_binary(op, y, x);
     if (op_has(op, OP_COMPARES) && chance(g->dice, 70))
         return build_select(result, x, value_of_type(g, x->type));
+    if (op == OP_MUL && node_is_float(x) && chance(g->dice, 15))
+        return build_fma(x, y, value_of_type(g, x->type));
     if (!chance(g->dice, 8))
         return result;
     return build_select(value_of_type(g, (Type){FRIT_BOOL, x->type.shape}), y, x);

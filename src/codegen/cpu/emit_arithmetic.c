@@ -253,6 +253,9 @@ LLVMValueRef emit_apply(Emitter *e, const Inst *inst) {
         return unary(e, op, inst->dtype, a);
     if (op == OP_SELECT)
         return emit_select(e, inst, a);
+    if (op == OP_FMA)
+        return call_intrinsic(e, "llvm.fma",
+                              (LLVMValueRef[]){a, operand(e, inst, 1), operand(e, inst, 2)});
     return binary(e, op, inst->dtype, a, operand(e, inst, 1));
 }
 

@@ -40,9 +40,9 @@ static const ImportedSymbol imports[] = {
     IMPORT_MATH(sinh),  IMPORT_MATH(cosh),  IMPORT_MATH(tanh),  IMPORT_MATH(asinh),
     IMPORT_MATH(acosh), IMPORT_MATH(atanh), IMPORT_MATH(erf),   IMPORT_MATH(pow),
     IMPORT_MATH(atan2), IMPORT_MATH(hypot), IMPORT_MATH(fmod),
-    /* LLVM brings in these itself; the roundings, on processors older than SSE4.1. */
+    /* LLVM brings in these itself; the first five, on processors that lack them. */
     IMPORT_MATH(floor), IMPORT_MATH(ceil),  IMPORT_MATH(trunc), IMPORT_MATH(nearbyint),
-    IMPORT(memcpy),     IMPORT(memmove),    IMPORT(memset),
+    IMPORT_MATH(fma),   IMPORT(memcpy),     IMPORT(memmove),    IMPORT(memset),
     NATIVE_FUNCTIONS(IMPORT_NATIVE)
 };
 /* clang-format on */

@@ -158,6 +158,7 @@ static const Template templates[] = {
     {OP_SUB, KIND_ANY, "($U)$0 - ($U)$1"},
     {OP_MUL, KIND_FLOAT, "$0 * $1"},
     {OP_MUL, KIND_ANY, "($U)$0 * ($U)$1"},
+    {OP_FMA, KIND_FLOAT, "fma$F($0, $1, $2)"},
     {OP_DIV, KIND_FLOAT, "$0 / $1"},
     {OP_DIV, KIND_SIGNED, "$1 == 0 ? 0 : $1 == -1 ? 0 - ($U)$0 : ($U)($0 / $1)"},
     {OP_DIV, KIND_UNSIGNED, "$1 == 0 ? 0 : $0 / $1"},

@@ -91,6 +91,10 @@ Node *build_select(Node *condition, Node *if_true, Node *if_false) {
     return build_node(&(Node){.op = OP_SELECT}, type, (Node *[]){condition, if_true, if_false}, 3);
 }
 
+Node *build_fma(Node *a, Node *b, Node *c) {
+    return build_node(&(Node){.op = OP_FMA}, a ? a->type : (Type){0}, (Node *[]){a, b, c}, 3);
+}
+
 static Node *convert(Op op, Node *x, frit_dtype dtype) {
     if (!x || x->type.dtype == dtype)
         return x;

@@ -28,6 +28,7 @@ bool node_is_filled(const Node *node, Scalar *value);
 Node *build_unary(Op op, Node *x);
 Node *build_binary(Op op, Node *a, Node *b);
 Node *build_select(Node *condition, Node *if_true, Node *if_false);
+Node *build_fma(Node *a, Node *b, Node *c);
 Node *build_cast(Node *x, frit_dtype dtype);
 Node *build_bitcast(Node *x, frit_dtype dtype);
 

@@ -172,6 +172,10 @@ static void apply(const Node *node, Chunk *x, int count) {
         return;
     if (op == OP_SELECT)
         MAP(bits, (x[1].bits[i] & -x->bits[i]) | (x[2].bits[i] & ~-x->bits[i]));
+    else if (op == OP_FMA && dtype == FRIT_FLOAT64)
+        MAP(reals, fma(x->reals[i], x[1].reals[i], x[2].reals[i]));
+    else if (op == OP_FMA)
+        MAP(reals, fmaf((float)x->reals[i], (float)x[1].reals[i], (float)x[2].reals[i]));
     else if (op == OP_CAST && moves_bits(node))
         MAP(bits, converted_bits(dtype, node->type.dtype, x->bits[i]));
     else if (op == OP_CAST)

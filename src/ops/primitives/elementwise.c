@@ -77,6 +77,10 @@ static Node *minimum(Node *const *x) {
     return xla_combine(OP_MIN, x[0], x[1]);
 }
 
+static Node *fused(Node *const *x) {
+    return build_fma(x[0], x[1], x[2]);
+}
+
 static Node *like_operand(Node *scalar_or_array, const Node *like) {
     return node_rank(scalar_or_array) ? scalar_or_array
                                       : build_broadcast(scalar_or_array, like->type.shape);
@@ -167,6 +171,10 @@ static Node *cube_root(Node *x) {
     return build_binary(OP_COPYSIGN, build_select(is_nan(better), root, better), x);
 }
 
+static Node *power_of_two(Node *x) {
+    return build_binary(OP_POW, build_like(x, 2), x);
+}
+
 static Node *logistic(Node *x) {
     return is_of(x, KIND_FLOAT)
                ? sigmoid(x)
@@ -187,6 +195,7 @@ typedef struct XlaFunction {
 static const XlaFunction functions[] = {
     {"add",                    2, KIND_ANY,     .formula = sum},
     {"multiply",               2, KIND_ANY,     .formula = product},
+    {"fma",                    3, KIND_FLOAT,   .formula = fused},
     {"subtract",               2, KIND_NUMERIC, .op = OP_SUB},
     {"divide",                 2, KIND_NUMERIC, .formula = quotient},
     {"remainder",              2, KIND_NUMBER,  .formula = remainder_of},
@@ -223,6 +232,8 @@ static const XlaFunction functions[] = {
     {"cbrt",                   1, KIND_FLOAT,   .unary = cube_root},
     {"exponential",            1, KIND_INEXACT, .op = OP_EXP},
     {"exponential_minus_one",  1, KIND_INEXACT, .op = OP_EXPM1},
+    {"exp2",                   1, KIND_INEXACT, .unary = power_of_two},
+    {"log2",                   1, KIND_INEXACT, .op = OP_LOG2},
     {"log",                    1, KIND_INEXACT, .op = OP_LOG},
     {"log_plus_one",           1, KIND_INEXACT, .op = OP_LOG1P},
     {"logistic",               1, KIND_INEXACT, .unary = logistic},

@@ -73,6 +73,9 @@ static Node *derive_formula(Node *y, Node **tangents) {
         return tangent_subtract(t, tangents[1]);
     case OP_MUL:
         return tangent_add(tangent_multiply(t, y->operands[1]), tangent_multiply(tangents[1], x));
+    case OP_FMA:
+        return tangent_add(tangent_multiply(t, y->operands[1]),
+                           tangent_add(tangent_multiply(tangents[1], x), tangents[2]));
     case OP_DIV:
         return divide(tangent_subtract(t, tangent_multiply(tangents[1], y)), y->operands[1]);
     case OP_SQRT:
@@ -339,6 +342,7 @@ static const DerivativeRule rules[OP_COUNT] = {
     [OP_ADD] = derive_formula,
     [OP_SUB] = derive_formula,
     [OP_MUL] = derive_formula,
+    [OP_FMA] = derive_formula,
     [OP_DIV] = derive_formula,
     [OP_REM] = derive_rem,
     [OP_POW] = derive_pow,

@@ -111,8 +111,8 @@ Inst *expand_on_halves(Function *f, const Target *target, Op op, frit_dtype dtyp
     Math m = math_in(f, FRIT_FLOAT32, false);
     bool converts_float16 = !target || target->converts_float16;
     Inst *wide[3] = {widen(&m, converts_float16, operands[0])};
-    if (op_table[op].operand_count > 1)
-        wide[1] = widen(&m, converts_float16, operands[1]);
+    for (int i = 1; i < op_table[op].operand_count; i++)
+        wide[i] = widen(&m, converts_float16, operands[i]);
     Inst *result = op == OP_CAST ? wide[0] : expand_op(f, target, op, working_dtype(dtype), wide);
     return dtype_is_half(dtype) ? narrow(&m, converts_float16, result, dtype)
                                 : loop_cast(f, result, dtype);
