@@ -119,14 +119,16 @@ if(NOT FRIT_SANITIZE)
            ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
 endif()
 
-# One test for each python/test_*.py. Python_EXECUTABLE must have the packages of
-# python/requirements.txt.
+# One test for each python/test_*.py and jax/test_*.py. Python_EXECUTABLE must have the packages of
+# the requirements.txt of both folders.
 if(FRIT_PYTHON AND NOT FRIT_SANITIZE)
   find_package(Python REQUIRED COMPONENTS Interpreter)
-  file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py jax/test_*.py)
   foreach(source ${python_tests})
     cmake_path(GET source STEM name)
-    string(REPLACE "test_" "python_" name ${name})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    string(REPLACE "test_" "${folder}_" name ${name})
     if(name MATCHES cuda AND NOT cuda_major)
       add_skipped_test(${name})
       continue()

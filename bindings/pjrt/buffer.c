@@ -9,9 +9,9 @@
 enum { ELEMENT_TOKEN = 23 };
 
 static const int element_types[] = {
-    [FRIT_BOOL] = 1,     [FRIT_INT8] = 2,      [FRIT_INT16] = 3,      [FRIT_INT32] = 4,
-    [FRIT_INT64] = 5,    [FRIT_UINT8] = 6,     [FRIT_UINT16] = 7,     [FRIT_UINT32] = 8,
-    [FRIT_UINT64] = 9,   [FRIT_FLOAT16] = 10,  [FRIT_FLOAT32] = 11,   [FRIT_FLOAT64] = 12,
+    [FRIT_BOOL] = 1,      [FRIT_INT8] = 2,       [FRIT_INT16] = 3,       [FRIT_INT32] = 4,
+    [FRIT_INT64] = 5,     [FRIT_UINT8] = 6,      [FRIT_UINT16] = 7,      [FRIT_UINT32] = 8,
+    [FRIT_UINT64] = 9,    [FRIT_FLOAT16] = 10,   [FRIT_FLOAT32] = 11,    [FRIT_FLOAT64] = 12,
     [FRIT_BFLOAT16] = 13, [FRIT_COMPLEX64] = 14, [FRIT_COMPLEX128] = 15,
 };
 
@@ -92,7 +92,7 @@ static Failure *from_host(void *arguments) {
     }
     frit_buffer *view = frit_buffer_borrow(dtype, shape, a->data,
                                            a->strides.count ? a->strides.items : NULL, NULL, NULL);
-    frit_buffer *copy = !view                ? NULL
+    frit_buffer *copy = !view               ? NULL
                         : a->client->is_cpu ? frit_buffer_copy(view)
                                             : frit_buffer_to_device(view, a->client->device);
     frit_buffer_free(view);
@@ -179,7 +179,9 @@ static Failure *lend(void *arguments) {
     lock_buffers();
     if (buffer->contents && !buffer->lent)
         buffer->lent = frit_buffer_lend(buffer->contents, FRIT_STREAM_NONE, &buffer->address);
-    Failure *failure = !buffer->contents ? refuse_deleted() : buffer->lent ? NULL : latest_failure();
+    Failure *failure = !buffer->contents ? refuse_deleted()
+                       : buffer->lent    ? NULL
+                                         : latest_failure();
     buffer->loans += !failure;
     unlock_buffers();
     return failure;

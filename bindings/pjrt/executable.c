@@ -165,7 +165,8 @@ static Failure *take_arguments(const Execute *a, frit_buffer **handles) {
                 continue;
             if (!buffer->contents)
                 failure = refuse_deleted();
-            else if (!(handles[i] = donating ? buffer->contents : frit_buffer_share(buffer->contents)))
+            else if (!(handles[i] =
+                           donating ? buffer->contents : frit_buffer_share(buffer->contents)))
                 failure = latest_failure();
             else if (donating)
                 buffer->contents = NULL;
@@ -299,7 +300,8 @@ static Failure *memory_needed(void *arguments) {
     CompiledMemory *a = arguments;
     const Executable *e = a->executable;
     int64_t workspace = e->program ? (int64_t)frit_program_workspace_bytes(e->program) : 0;
-    *a = (CompiledMemory){a->header, a->executable,
+    *a = (CompiledMemory){a->header,
+                          a->executable,
                           {0, e->argument_bytes, e->result_bytes, e->donated_bytes, workspace},
                           .peak = e->program ? (int64_t)frit_program_peak_bytes(e->program)
                                              : e->argument_bytes + e->result_bytes};

@@ -1,8 +1,8 @@
 /* frit as a PJRT plugin, on the public API.
  *
  * A client has one device with one kind of memory, so one object stands for the client, the device,
- * its description and the memory. A call returns once its work is done, or on a GPU queued, so every
- * event is ready at once. Each file fills in its own part of the table. */
+ * its description and the memory. A call returns once its work is done, or on a GPU queued, so
+ * every event is ready at once. Each file fills in its own part of the table. */
 #ifndef FRIT_PJRT_PLUGIN_H
 #define FRIT_PJRT_PLUGIN_H
 

@@ -30,7 +30,8 @@ FRIT_API frit_status frit_graph_take_error(frit_graph *graph);
 FRIT_API void frit_graph_set_location(frit_graph *graph, const char *file, int line);
 
 /* A graph that does not keep subnormal floats is compiled and evaluated on a CPU as if
- * frit_options_set_keep_subnormals had said so. Graph files hold this; frit_graph_call ignores it. */
+ * frit_options_set_keep_subnormals had said so. Graph files hold this; frit_graph_call ignores it.
+ */
 FRIT_API void frit_graph_set_keep_subnormals(frit_graph *graph, bool keep);
 
 /* The graph as text, to be freed with frit_text_free. */

@@ -345,8 +345,9 @@ frit_graph *frit_graph_load(const char *path) {
     if (!source_open(&source, path) && !check_text_length(path, source.size)) {
         char *text = arena_alloc(&arena, source.size + 1, 1);
         if (text && !source_read(&source, text, source.size))
-            graph = is_stablehlo(text, source.size) ? parse_stablehlo(path, text, source.size)
-                                                    : parse_text(path, text, source.size, NULL, true);
+            graph = is_stablehlo(text, source.size)
+                        ? parse_stablehlo(path, text, source.size)
+                        : parse_text(path, text, source.size, NULL, true);
     }
     if (!graph)
         name_foreign_format(&source, FORMAT_GRAPH);

@@ -130,7 +130,8 @@ enum {
     BUILTIN_LINE_RANGE = 22,
 };
 
-static uint64_t open_attribute(const Portable *module, int attribute, Dialect dialect, Bytes *bytes) {
+static uint64_t open_attribute(const Portable *module, int attribute, Dialect dialect,
+                               Bytes *bytes) {
     if (attribute < 0)
         malformed_module(module->arena, "an attribute is missing");
     return open_encoded(&module->attributes.items[attribute], dialect, bytes);
@@ -183,8 +184,9 @@ static const void *unpacked(const Portable *module, Bytes bits, int64_t count) {
 static Tensor attribute_tensor(const Portable *module, int attribute) {
     Bytes bytes;
     Tensor t = {0};
-    require_kind(module, open_attribute(module, attribute, DIALECT_VHLO, &bytes) == VHLO_TENSOR &&
-                             !decode_type(module, take_index(&bytes, module->types.count), &t.type));
+    require_kind(module,
+                 open_attribute(module, attribute, DIALECT_VHLO, &bytes) == VHLO_TENSOR &&
+                     !decode_type(module, take_index(&bytes, module->types.count), &t.type));
     Bytes data = take_bytes(&bytes, take_varint(&bytes));
     int64_t count = shape_elements(&t.type.shape);
     int64_t size = (int64_t)bytes_left(&data);
@@ -212,8 +214,8 @@ Integers attribute_integers(const Portable *module, int attribute) {
     Tensor t = attribute_tensor(module, attribute);
     Integers list = {0};
     frit_dtype dtype = t.type.dtype;
-    require_kind(module,
-                 dtype_is(dtype, KIND_BITS) && shape_elements(&t.type.shape) <= COUNT_OF(list.items));
+    require_kind(module, dtype_is(dtype, KIND_BITS) &&
+                             shape_elements(&t.type.shape) <= COUNT_OF(list.items));
     for (const char *at = t.data; list.count < shape_elements(&t.type.shape);
          at += t.is_splat ? 0 : dtype_size(dtype))
         list.items[list.count++] = scalar_to_int(dtype, scalar_load(dtype, at));

@@ -27,9 +27,11 @@ static Node *approximate_top(Site *s) {
     int rank = node_rank(s->x[0]);
     int64_t axis = site_option(s, "reduction_dim");
     Scalar worst = 0;
-    site_require(s, axis >= 0 && axis < rank && s->type.shape.rank == rank &&
-                        shape_equal(&s->x[0]->type.shape, &s->x[1]->type.shape) &&
-                        known_scalar(s->x[2], &worst), "its operands do not fit");
+    site_require(s,
+                 axis >= 0 && axis < rank && s->type.shape.rank == rank &&
+                     shape_equal(&s->x[0]->type.shape, &s->x[1]->type.shape) &&
+                     known_scalar(s->x[2], &worst),
+                 "its operands do not fit");
     int mode = scalar_to_double(s->x[2]->type.dtype, worst) <= 0 ? SORT_DESCENDS : 0;
     Node *order = build_sort(move_axis(s->x[0], (int)axis, rank - 1), mode | SORT_GIVES_POSITIONS,
                              s->type.shape.dims[axis]);

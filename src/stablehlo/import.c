@@ -20,7 +20,8 @@ static Node **make_arguments(Importer *importer, const Definitions *parameters,
         while (export && i >= before && graph->inputs.count < export->kept.items[i - before])
             require_node(&importer->arena, graph,
                          build_input(graph, export->arguments.items[graph->inputs.count]));
-        Scalar platform = export && !i ? scalar_from_int(type.dtype, max64(export->platform, 0)) : 0;
+        Scalar platform =
+            export && !i ? scalar_from_int(type.dtype, max64(export->platform, 0)) : 0;
         arguments[i] = require_node(&importer->arena, graph,
                                     i < before ? build_filled(graph, type, platform)
                                                : build_input(graph, type));
@@ -83,7 +84,8 @@ static void import_module(void *context) {
     for (int i = 0; i < count; i++)
         frit_output(graph, results[i]);
     name_and_donate(importer, main, arguments);
-    const char *name = is_export ? export.name : location_name(importer->module, importer->module->location);
+    const char *name =
+        is_export ? export.name : location_name(importer->module, importer->module->location);
     if (name && *name)
         frit_graph_set_name(graph, name);
     frit_graph_set_keep_subnormals(graph, false);

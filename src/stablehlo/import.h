@@ -15,8 +15,8 @@ typedef struct Translation {
     const char *name;
     /* Returns the first result, and stores any others. */
     Node *(*translate)(Site *site);
-    int operand_count; /* or, if it is negative, one less than minus the least */
-    int region_count;  /* or -1 for any */
+    int operand_count;      /* or, if it is negative, one less than minus the least */
+    int region_count;       /* or -1 for any */
     const char *attributes; /* the op's own, in alphabetical order, with a space after each */
 } Translation;
 
@@ -42,8 +42,8 @@ struct Site {
     Importer *importer;
     Graph *graph;
     const Operation *op;
-    Node **values;                  /* of the function that it is in */
-    Node **x;                       /* its operands, in a list that may be changed */
+    Node **values; /* of the function that it is in */
+    Node **x;      /* its operands, in a list that may be changed */
     int count;
     Node **results; /* with room for MOST_FIXED_RESULTS, at least */
     int result_count;

@@ -69,13 +69,14 @@ static const char *string_at(Bytes file, Offset at) {
     return arena_format(file.arena, "%.*s", length, take_bytes(&bytes, (uint64_t)length).at);
 }
 
-/* Only an argument that `main` does not use has this type, and so any will do for what frit lacks. */
+/* Only an argument that `main` does not use has this type, and so any will do for what frit lacks.
+ */
 static Type type_at(Bytes file, Offset table) {
     enum { THREEFRY_KEY = 27, LAST_KEY = 29 };
-    static const frit_dtype dtypes[] = {
-        FRIT_BOOL,    FRIT_INT8,    FRIT_INT16,     FRIT_INT32,      FRIT_INT64,
-        FRIT_UINT8,   FRIT_UINT16,  FRIT_UINT32,    FRIT_UINT64,     FRIT_FLOAT16,
-        FRIT_FLOAT32, FRIT_FLOAT64, FRIT_COMPLEX64, FRIT_COMPLEX128, FRIT_BFLOAT16};
+    static const frit_dtype dtypes[] = {FRIT_BOOL,      FRIT_INT8,       FRIT_INT16,   FRIT_INT32,
+                                        FRIT_INT64,     FRIT_UINT8,      FRIT_UINT16,  FRIT_UINT32,
+                                        FRIT_UINT64,    FRIT_FLOAT16,    FRIT_FLOAT32, FRIT_FLOAT64,
+                                        FRIT_COMPLEX64, FRIT_COMPLEX128, FRIT_BFLOAT16};
     Offset field = field_of(file, table, VALUE_DTYPE);
     int64_t code = field ? number_at(file, field, 1) : 0;
     Type type = {.dtype = code < COUNT_OF(dtypes) ? dtypes[code] : FRIT_BOOL};

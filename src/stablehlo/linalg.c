@@ -112,7 +112,8 @@ static Node *column_sums(Node *x) {
 
 static Node *reflected(Node *x, Node *v, Node *tau) {
     Node *weights = column_sums(multiply(stretched(conjugate(v), x), x));
-    return subtract(x, multiply(stretched(v, x), stretched(multiply(stretched(tau, weights), weights), x)));
+    return subtract(
+        x, multiply(stretched(v, x), stretched(multiply(stretched(tau, weights), weights), x)));
 }
 
 /* How the row or column of each entry compares with a scalar. */
@@ -142,16 +143,19 @@ static Node *geqrf(Site *s) {
     Node *tail = masked(is_past(rows, j), column);
     Node *tail_length = frit_vector_norm(tail, FRIT_AXES(-2), true, 2);
     Node *stays = both(is_zero(tail_length), is_zero(imag_part(head)));
-    Node *beta = negate(build_binary(OP_COPYSIGN, build_binary(OP_HYPOT, absolute(head), tail_length),
-                                     real_part(head)));
+    Node *beta = negate(build_binary(
+        OP_COPYSIGN, build_binary(OP_HYPOT, absolute(head), tail_length), real_part(head)));
     beta = build_select(stays, head, build_cast(beta, a->type.dtype));
     Node *tau = masked(is_not(stays), divide(subtract(beta, head), beta));
-    Node *v = divide(tail, stretched(build_select(stays, ones_like(head), subtract(head, beta)), tail));
+    Node *v =
+        divide(tail, stretched(build_select(stays, ones_like(head), subtract(head, beta)), tail));
     Node *done = build_select(is_past(rows, j), v,
                               build_select(is_at(rows, j), stretched(beta, column), column));
     Node *columns = column_numbers(a);
-    Node *next = build_select(is_past(columns, j), reflected(a, reflector(v, j), conjugate(tau)), a);
-    region_set_next(region, LOOP_FIRST_VALUE, build_select(is_at(columns, j), stretched(done, a), next));
+    Node *next =
+        build_select(is_past(columns, j), reflected(a, reflector(v, j), conjugate(tau)), a);
+    region_set_next(region, LOOP_FIRST_VALUE,
+                    build_select(is_at(columns, j), stretched(done, a), next));
     int batch = node_rank(given) - 2;
     region_output(region, build_reshape(tau, shape_without(&given->type.shape, 3U << batch)));
     Node *loop = region_end(region);

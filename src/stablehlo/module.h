@@ -62,7 +62,7 @@ typedef struct Definitions {
 
 typedef struct Operation {
     int name, location;
-    int dictionary; /* of the attributes that are not the op's own, or -1 */
+    int dictionary;   /* of the attributes that are not the op's own, or -1 */
     Bytes properties; /* its own, in alphabetical order */
     int operand_count, region_count;
     int *operands;

@@ -29,7 +29,8 @@ static Node *elementwise(Site *s) {
 
 static Node *compare(Site *s) {
     enum { TOTAL_ORDER = 2 };
-    return frit_xla_compare(s->x[0], s->x[1], (frit_xla_relation)site_int(s, "comparison_direction"),
+    return frit_xla_compare(s->x[0], s->x[1],
+                            (frit_xla_relation)site_int(s, "comparison_direction"),
                             site_integer(s, "compare_type") == TOTAL_ORDER);
 }
 
@@ -209,14 +210,15 @@ static frit_axes listed_axes(const Site *s, const char *batch, const char *featu
 }
 
 static Node *convolution(Site *s) {
-    frit_xla_convolving c = {
-        listed_axes(s, "input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions"),
-        listed_axes(s, "kernel_output_feature_dimension", "kernel_input_feature_dimension",
-                    "kernel_spatial_dimensions"),
-        listed_axes(s, "output_batch_dimension", "output_feature_dimension",
-                    "output_spatial_dimensions"),
-        .feature_groups = site_integer(s, "feature_group_count"),
-        .batch_groups = site_integer(s, "batch_group_count")};
+    frit_xla_convolving c = {listed_axes(s, "input_batch_dimension", "input_feature_dimension",
+                                         "input_spatial_dimensions"),
+                             listed_axes(s, "kernel_output_feature_dimension",
+                                         "kernel_input_feature_dimension",
+                                         "kernel_spatial_dimensions"),
+                             listed_axes(s, "output_batch_dimension", "output_feature_dimension",
+                                         "output_spatial_dimensions"),
+                             .feature_groups = site_integer(s, "feature_group_count"),
+                             .batch_groups = site_integer(s, "batch_group_count")};
     int count = c.input_axes.count - 2;
     read_windows_of(s, (WindowNames){NULL, "rhs_dilation", "lhs_dilation"}, count, c.windows);
     Integers reversals = site_integers(s, "window_reversal", count, 0);
@@ -284,7 +286,8 @@ static Node *composite(Site *s) {
 static Node *loop(Site *s) {
     const OperationList *body = &s->op->regions[1];
     const Operation *last = body->count ? &body->operations[body->count - 1] : NULL;
-    site_require(s, last && last->operand_count == s->count, "its body does not return its carries");
+    site_require(s, last && last->operand_count == s->count,
+                 "its body does not return its carries");
     Node **results = as_results(s, s->count);
     Node **fixed = NEW_ARRAY(&s->importer->arena, Node *, s->count);
     int count = 0;
@@ -357,7 +360,7 @@ static Node *collective(Site *s) {
     return translate_identity(s);
 }
 
-#define CUSTOM_CALL                                                                                \
+#define CUSTOM_CALL \
     "api_version backend_config call_target_name called_computations has_side_effect "
 
 /* An op's attributes are listed up to the last that is read. */

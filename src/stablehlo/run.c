@@ -5,7 +5,8 @@
 
 enum {
     DEEPEST_CALL = 256, /* of functions and regions together */
-    /* With calls inlined. Many operations add no node, so the limit on those does not bound this. */
+    /* With calls inlined. Many operations add no node, so the limit on those does not bound this.
+     */
     MOST_WORK = 4 * MAX_NODES,
 };
 
@@ -34,7 +35,8 @@ int own_attribute(const Importer *importer, const Operation *op, const char *nam
     Bytes bytes = op->properties;
     const char *names = importer->translations[op->name]->attributes;
     size_t length = strlen(name);
-    for (; strncmp(names, name, length) != 0 || names[length] != ' '; names = strchr(names, ' ') + 1)
+    for (; strncmp(names, name, length) != 0 || names[length] != ' ';
+         names = strchr(names, ' ') + 1)
         take_varint(&bytes);
     return take_index(&bytes, importer->module->attributes.count);
 }
@@ -161,7 +163,8 @@ static void trace_region(frit_value *const *arguments, frit_value **results, voi
     const Definitions *parameters = &b->region->arguments;
     add_work(b->site->importer, parameters->count);
     for (int i = 0; i < parameters->count; i++)
-        b->site->values[parameters->first + i] = b->fixed && b->fixed[i] ? b->fixed[i] : *arguments++;
+        b->site->values[parameters->first + i] =
+            b->fixed && b->fixed[i] ? b->fixed[i] : *arguments++;
     Node **returned = run_region(b->site->importer, b->region, b->site->values, b->result_count);
     for (int i = 0; i < b->result_count; i++)
         if (!b->drops_results || !b->fixed[i])
@@ -209,12 +212,13 @@ void list_functions(Importer *importer) {
 const Operation *find_function(Importer *importer, const char *name) {
     const NamedFunction *f = hash_set_find(&importer->functions, hash_string(name), has_name, name);
     if (!f)
-        arena_fail(&importer->arena, FRIT_ERROR_VALUE, "the StableHLO has no function '%.64s'", name);
+        arena_fail(&importer->arena, FRIT_ERROR_VALUE, "the StableHLO has no function '%.64s'",
+                   name);
     return f->op;
 }
 
 Node **run_function(Importer *importer, const Operation *function, Node *const *arguments,
-                           int result_count) {
+                    int result_count) {
     const Definitions *parameters = &function->regions->arguments;
     add_work(importer, function->value_count);
     Node **values = NEW_ARRAY(&importer->arena, Node *, function->value_count);
@@ -225,8 +229,8 @@ Node **run_function(Importer *importer, const Operation *function, Node *const *
 
 void site_call(Site *site, const char *attribute) {
     Importer *importer = site->importer;
-    const Operation *function =
-        find_function(importer, attribute_string(importer->module, site_attribute(site, attribute)));
+    const Operation *function = find_function(
+        importer, attribute_string(importer->module, site_attribute(site, attribute)));
     site_require(site, function->regions->arguments.count == site->count,
                  "the function takes another number of arguments");
     Node **results = run_function(importer, function, site->x, site->result_count);

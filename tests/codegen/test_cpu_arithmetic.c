@@ -127,10 +127,9 @@ static Scalar expected(const Case *c, frit_dtype dtype, Scalar a, Scalar b) {
     case OP_SELECT:
         return x != 0 ? b : a;
     case OP_FMA: /* what the rounding of a product loses */
-        return scalar_from_double(dtype,
-                                  dtype == FRIT_FLOAT32
-                                      ? fmaf((float)x, (float)y, -((float)x * (float)y))
-                                      : fma((double)x, (double)y, -((double)x * (double)y)));
+        return scalar_from_double(dtype, dtype == FRIT_FLOAT32
+                                             ? fmaf((float)x, (float)y, -((float)x * (float)y))
+                                             : fma((double)x, (double)y, -((double)x * (double)y)));
     case OP_CAST:
         return expected_cast(dtype, a, c->result);
     case OP_BITCAST:

@@ -1,5 +1,5 @@
 # libFuzzer's targets, which need Clang. In other builds they are only compiled.
-foreach(name graph npy safetensors)
+foreach(name graph npy safetensors stablehlo)
   if(FRIT_FUZZ)
     add_executable(fuzz_${name} ${name}.c)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

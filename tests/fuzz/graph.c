@@ -1,41 +1,10 @@
 /* Whatever text the parser takes must print back, and survive the compiler and the transforms. */
-#include "fuzz.h"
+#include "running.h"
 
 #include <string.h>
 
-enum { MOST_VALUES = 16, MOST_BYTES = 1 << 20 };
-
 static bool is_float(const frit_value *value) {
     return frit_value_dtype(value) == FRIT_FLOAT32 || frit_value_dtype(value) == FRIT_FLOAT64;
-}
-
-static bool stop_at_once(void *user) {
-    (void)user;
-    return true;
-}
-
-static void run_on_zeros(const frit_program *program, const frit_graph *graph) {
-    frit_buffer *buffers[2 * MOST_VALUES] = {0};
-    int count = frit_graph_argument_count(graph);
-    for (int i = 0; i < count; i++) {
-        const frit_value *argument = frit_graph_argument(graph, i);
-        buffers[i] = frit_buffer_new(frit_value_dtype(argument), frit_value_shape(argument), NULL);
-    }
-    frit_cancel_token *token = frit_cancel_token_new(stop_at_once, NULL);
-    frit_cancel_token_use(token);
-    /* Any status may be that of a check. */
-    (void)frit_program_run(program, buffers, count, buffers + count,
-                           frit_graph_result_count(graph));
-    frit_cancel_token_free(token);
-    for (int i = 0; i < 2 * MOST_VALUES; i++)
-        frit_buffer_free(buffers[i]);
-}
-
-static void compile_and_run(const frit_graph *graph) {
-    frit_program *program = frit_compile(graph, NULL);
-    if (succeeded(program) && frit_program_peak_bytes(program) <= MOST_BYTES)
-        run_on_zeros(program, graph);
-    frit_program_free(program);
 }
 
 /* The gradient of the sum of its results, in each of two lanes. */
@@ -77,26 +46,13 @@ static void check_text(const char *text) {
     frit_graph_free(again);
 }
 
-/* Most changes to a text that parses leave the graph as it was, and compiling is slow. */
-static bool is_new(const char *text) {
-    static bool seen[1 << 22];
-    uint32_t hash = 0;
-    for (bool is_quoted = false; *text; text++) {
-        is_quoted ^= *text == '"';
-        hash = is_quoted ? hash : (hash ^ (uint8_t)*text) * 16777619U;
-    }
-    bool *slot = &seen[hash % sizeof seen];
-    return !*slot && (*slot = true);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     frit_graph *graph = frit_graph_parse((const char *)data, size, NULL);
     if (!succeeded(graph))
         return 0;
     char *text = frit_graph_text(graph);
     check_text(text);
-    if (frit_graph_argument_count(graph) <= MOST_VALUES &&
-        frit_graph_result_count(graph) <= MOST_VALUES && is_new(text)) {
+    if (is_worth_running(graph, text)) {
         compile_and_run(graph);
         frit_graph *other = transformed(graph);
         compile_and_run(other);

@@ -25,7 +25,9 @@ def assert_close(actual, expected, steps):
         largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
         np.testing.assert_allclose(ours, theirs, rtol=error, atol=error * largest)
         if not steps and ours.dtype == float:
-            np.testing.assert_array_equal(np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0]))
+            np.testing.assert_array_equal(
+                np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0])
+            )
 
 
 def check(function, *arguments, steps=0):

@@ -33,7 +33,7 @@ def check_files() -> None:
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
     extension = frit._core.__file__
     exported = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", extension).split()
-    assert exported == ["PyInit__core"], exported
+    assert exported == ["GetPjrtApi", "PyInit__core"], exported
     for line in output_of("ldd", extension).splitlines():
         name = Path(line.split()[0]).name
         assert name.startswith(SYSTEM_LIBRARIES) or (package / name).exists(), line
@@ -65,6 +65,7 @@ if torch := modules.get("torch"):
 if jax := modules.get("jax"):
     expect_cosine(gradient(jax.numpy.asarray(x)))
     expect_cosine(jax.jit(jax.numpy.cos)(jax.dlpack.from_dlpack(frit.asarray(x))))
+    assert jax.default_backend() == "cpu"
 if numba := modules.get("numba"):
     expect_cosine(numba.njit(parallel=True)(lambda x: np.cos(x))(x))
 expect_cosine(frit.compile(frit.cos)(x))

@@ -151,7 +151,7 @@ struct frit_graph {
     Scope *scope;      /* of the nodes that are added now */
     VEC(Graph *) bodies; /* of the loops that were made in it, which it frees */
     bool flushes_subnormals;
-    bool wanted_input;   /* some op would have used an input's value, if that were a constant */
+    bool wanted_input; /* some op would have used an input's value, if that were a constant */
     Location location;
     frit_status status;
     char error[ERROR_CAPACITY];

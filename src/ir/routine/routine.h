@@ -114,7 +114,8 @@ Node *derive_packed(Node *node, Node **tangents);
  * says. It takes any type. */
 Node *build_sort(Node *x, int mode, int64_t count);
 /* The positions of a stable sort along the last axis, in any order that `goes_before` has, without
- * a routine. It takes `count` arrays of keys, in a list with room for as many more, and spoils that.
+ * a routine. It takes `count` arrays of keys, in a list with room for as many more, and spoils
+ * that.
  */
 typedef Node *GoesBefore(Node *const *first, Node *const *second, const void *context);
 Node *order_by_network(Node **keys, int count, GoesBefore *goes_before, const void *context);

@@ -139,7 +139,8 @@ Node *order_by_network(Node **keys, int count, GoesBefore *goes_before, const vo
     Node *takes = equal(is_lesser, less(places, other));
     region_set_next(region, LOOP_FIRST_VALUE, build_select(takes, its_position, positions));
     for (int i = 0; i < count; i++)
-        region_set_next(region, LOOP_FIRST_VALUE + 1 + i, build_select(takes, its_keys[i], keys[i]));
+        region_set_next(region, LOOP_FIRST_VALUE + 1 + i,
+                        build_select(takes, its_keys[i], keys[i]));
     return build_result(region_end(region), LOOP_FIRST_VALUE);
 }
 

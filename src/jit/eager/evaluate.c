@@ -147,8 +147,8 @@ static bool is_worth_compiling(const Evaluation *e) {
     return spare < 0;
 }
 
-/* A few steps of an op take less time than a host takes to ask for them, while the arrays fit in the
- * first-level cache. Beyond that a program's fusion pays, unless there is nothing to fuse. */
+/* A few steps of an op take less time than a host takes to ask for them, while the arrays fit in
+ * the first-level cache. Beyond that a program's fusion pays, unless there is nothing to fuse. */
 bool frit_graph_is_brief(const frit_graph *graph) {
     enum { MOST_STEPS = 32, MOST_ELEMENTS = 1 << 12 };
     if (!graph || graph->inputs.count > FRIT_MAX_OPERANDS || graph->outputs.count != 1 ||
@@ -193,7 +193,8 @@ static void interpret(Evaluation *e) {
         e->results[i]->weak = frit_value_is_weak(e->values[i]) && dtype_holds_weak(type->dtype);
         outputs[i] = e->results[i]->storage->data;
     }
-    arena_require(&e->arena, interpret_graph(&e->part, e->graph->flushes_subnormals, inputs, outputs));
+    arena_require(&e->arena,
+                  interpret_graph(&e->part, e->graph->flushes_subnormals, inputs, outputs));
 }
 
 static void find_device(Evaluation *e) {

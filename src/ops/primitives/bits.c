@@ -23,8 +23,8 @@ Node *total_order_keys(Node *x) {
     if (!x || !node_is_float(x))
         return x;
     Node *bits = build_bitcast(x, dtype_with(KIND_SIGNED, width_of(x) / 8));
-    return build_select(is_negative(bits),
-                        with_bits(OP_XOR, bits, ~float_bits(x->type.dtype).sign), bits);
+    return build_select(is_negative(bits), with_bits(OP_XOR, bits, ~float_bits(x->type.dtype).sign),
+                        bits);
 }
 
 /* Neighbouring fields are added, each time twice as wide. */
@@ -69,7 +69,8 @@ frit_value *frit_xla_bitcast_convert(frit_value *x, frit_dtype dtype) {
                             part_shifts(call.graph, wide, 8 * to));
     } else if (from < to) {
         if (!rank || wide.shape.dims[rank - 1] != to / from)
-            return call_fail(&call, FRIT_ERROR_VALUE, "the last axis must have %d parts", to / from);
+            return call_fail(&call, FRIT_ERROR_VALUE, "the last axis must have %d parts",
+                             to / from);
         bits = build_binary(OP_SHL, bits, part_shifts(call.graph, wide, 8 * from));
         bits = build_reduce(OP_ADD, bits, 1U << (rank - 1));
     }

@@ -49,8 +49,9 @@ Node **body_trace(const ScalarBody *body, Node *const *arguments, Node *const *m
     for (int i = 0; i < count; i++) {
         Type wanted = {.dtype = models ? models[i]->type.dtype : FRIT_BOOL};
         if (!type_equal(&results[i]->type, &wanted))
-            return (Node **)call_fail(call, FRIT_ERROR_TYPE, "the body's result %d is %s, not %s", i,
-                                      type_text(&results[i]->type).chars, type_text(&wanted).chars);
+            return (Node **)call_fail(call, FRIT_ERROR_TYPE, "the body's result %d is %s, not %s",
+                                      i, type_text(&results[i]->type).chars,
+                                      type_text(&wanted).chars);
     }
     return results;
 }

@@ -45,8 +45,9 @@ static bool known_count(const Node *x, int64_t *value) {
 static void count_steps(WhileLoop *w, const Node *goes_on) {
     int64_t end = 0;
     int64_t first_end = 0;
-    if (goes_on->op != OP_LT || !known_count(goes_on->operands[1], &end) || w->starts->op != OP_LT ||
-        !known_count(w->starts->operands[1], &first_end) || first_end != end)
+    if (goes_on->op != OP_LT || !known_count(goes_on->operands[1], &end) ||
+        w->starts->op != OP_LT || !known_count(w->starts->operands[1], &first_end) ||
+        first_end != end)
         return;
     for (int i = 0; i < w->count && w->counter < 0; i++) {
         Carry *carry = carry_at(w, i);
@@ -222,7 +223,8 @@ static void choose_among(Node *index, const frit_xla_body *branches, int first, 
 void frit_xla_case(frit_value *index, const frit_xla_body *branches, int branch_count,
                    frit_value **results, int result_count) {
     OpCall call = CALL("case", index);
-    bool has_bodies = branches && branch_count > 0 && result_count >= 0 && (results || !result_count);
+    bool has_bodies =
+        branches && branch_count > 0 && result_count >= 0 && (results || !result_count);
     for (int i = 0; has_bodies && i < branch_count; i++)
         has_bodies = branches[i].trace;
     if (call_require(&call, has_bodies, FRIT_ERROR_VALUE, "a branch or a list is missing") &&

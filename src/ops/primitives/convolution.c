@@ -12,7 +12,8 @@
 enum { LISTED_BATCH, LISTED_FEATURE, LISTED_SPATIAL };
 
 /* The image and the result are [batch, spatial..., group, channel], and the filter is
- * [taps..., channel of the image, group, channel of the result]. There are two spatial axes or more.
+ * [taps..., channel of the image, group, channel of the result]. There are two spatial axes or
+ * more.
  */
 typedef struct Convolving {
     Node *image, *filter;
@@ -43,8 +44,8 @@ static Convolving without_first_axis(Convolving c) {
     Shape filter = frit_value_shape(c.filter);
     int channels = c.spatial_count; /* the filter's axis of them */
     int64_t positions = c.result.dims[AXIS_SPATIAL];
-    Node *layers = build_window(c.image, AXIS_SPATIAL, (Sliding){w.stride, w.dilation, 0},
-                                positions, w.size);
+    Node *layers =
+        build_window(c.image, AXIS_SPATIAL, (Sliding){w.stride, w.dilation, 0}, positions, w.size);
     image.dims[AXIS_BATCH] = c.result.dims[AXIS_BATCH] *= positions;
     image.dims[channels + 2] = filter.dims[channels] *= w.size;
     c.image = build_reshape(move_axis(layers, AXIS_SPATIAL + 1, channels + 2),
@@ -99,8 +100,8 @@ static Node *convolve(Convolving c, bool sums_over_batch) {
     if (c.spatial_count > SPATIAL_AXES)
         return build_reshape(convolve(without_first_axis(c), false), c.result);
     const frit_xla_window *w = c.windows;
-    if (w[0].stride == 1 && w[1].stride == 1 && (w[0].base_dilation > 1 || w[1].base_dilation > 1) &&
-        !sums_over_batch)
+    if (w[0].stride == 1 && w[1].stride == 1 &&
+        (w[0].base_dilation > 1 || w[1].base_dilation > 1) && !sums_over_batch)
         return as_image_gradient(&c);
     Convolution plain = {.role = ROLE_RESPONSE, .shapes[ROLE_RESPONSE] = c.result};
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
@@ -173,7 +174,8 @@ static bool check_convolving(const OpCall *call, frit_xla_convolving *g, Shape *
     if (min64(g->feature_groups, g->batch_groups) != 1 || outputs % groups ||
         batch % g->batch_groups || inputs % g->feature_groups ||
         inputs / g->feature_groups != listed_extent(kernel, &g->kernel_axes, LISTED_FEATURE))
-        return call_refuse(call, FRIT_ERROR_VALUE, "the features or the batch do not fit the groups");
+        return call_refuse(call, FRIT_ERROR_VALUE,
+                           "the features or the batch do not fit the groups");
     shape->rank = rank;
     shape->dims[g->output_axes.axes[LISTED_BATCH]] = batch / g->batch_groups;
     shape->dims[g->output_axes.axes[LISTED_FEATURE]] = outputs;

@@ -122,9 +122,10 @@ static Places find_places(Node *x, const Windows *w) {
         int along = w->along[axis];
         Node *start = is_whole(w, axis) ? NULL : w->starts[axis];
         if (start && w->sizes.dims[axis] > 1)
-            start = at_most(at_least(start, 0), (double)(w->array.dims[axis] - w->sizes.dims[axis]));
-        start = build_broadcast(build_reshape(start, shape_without(&each_start, unlisted)),
-                                type.shape);
+            start =
+                at_most(at_least(start, 0), (double)(w->array.dims[axis] - w->sizes.dims[axis]));
+        start =
+            build_broadcast(build_reshape(start, shape_without(&each_start, unlisted)), type.shape);
         Node *count =
             along < 0 || axis_in(units, along)
                 ? NULL
@@ -159,7 +160,8 @@ frit_value *frit_xla_gather(frit_value *x, frit_value *indices, const frit_xla_i
                             frit_shape sizes) {
     OpCall call = CALL("gather", x, indices);
     Windows w;
-    return describe_windows(&call, indices, indexing, &sizes, NULL, &w) ? read_windows(x, &w) : NULL;
+    return describe_windows(&call, indices, indexing, &sizes, NULL, &w) ? read_windows(x, &w)
+                                                                        : NULL;
 }
 
 /* ---- Dynamic slices: one window ---- */
@@ -183,7 +185,8 @@ static bool describe_slice(const OpCall *call, Node *const *starts, Shape sizes,
         w->along[axis] = axis;
         w->starts[axis] = as_start(starts[axis]);
         *is_fixed &= is_whole(w, axis) || known_scalar(w->starts[axis], &known);
-        fixed->spacing.start[axis] = clamp64((int64_t)known, 0, array.dims[axis] - sizes.dims[axis]);
+        fixed->spacing.start[axis] =
+            clamp64((int64_t)known, 0, array.dims[axis] - sizes.dims[axis]);
     }
     return !call->graph->status;
 }

@@ -86,7 +86,8 @@ void include_initial(const Combiner *combiner, Node *const *initial, Node **tota
 
 /* ---- product.c ---- */
 
-/* The type that a product is summed in: that of its result, unless an operand's floats are wider. */
+/* The type that a product is summed in: that of its result, unless an operand's floats are wider.
+ */
 frit_dtype product_dtype(const Node *a, const Node *b, frit_dtype result);
 
 /* ---- layout.c ---- */
@@ -101,11 +102,11 @@ Node *pad_axis(Node *x, Node *filler, int axis, int64_t dilation, int64_t low, i
 
 /* The windows that a gather or a scatter picks from an array. */
 typedef struct Windows {
-    Shape array, sizes;          /* of it, and of each window */
-    Shape picked;                /* all of them: the result of a gather, or the updates */
-    AxisSet within;              /* the axes of `picked` that run along a window */
-    AxisSet lanes;               /* those of `starts` that run along a batch axis of the array */
-    int along[FRIT_MAX_RANK];    /* by axis of the array, that of `picked` that runs along it; or -1 */
+    Shape array, sizes;       /* of it, and of each window */
+    Shape picked;             /* all of them: the result of a gather, or the updates */
+    AxisSet within;           /* the axes of `picked` that run along a window */
+    AxisSet lanes;            /* those of `starts` that run along a batch axis of the array */
+    int along[FRIT_MAX_RANK]; /* by axis of the array, that of `picked` that runs along it; or -1 */
     Node *starts[FRIT_MAX_RANK]; /* int64, with the other axes of `picked`; NULL for 0 */
 } Windows;
 

@@ -95,7 +95,8 @@ static Node *draw_by_threefry(Node **state, Type type) {
     CipherBlock text = halves(add(spread_like(state[1], numbers), numbers));
     state[1] = add(state[1], bits_like(state[1], (uint64_t)shape_elements(&blocks)));
     /* JAX's first word is the high one, and XLA's the low. */
-    CipherBlock bits = threefry((CipherBlock){key.low, key.high}, (CipherBlock){text.low, text.high});
+    CipherBlock bits =
+        threefry((CipherBlock){key.low, key.high}, (CipherBlock){text.low, text.high});
     if (is_wide)
         return joined(bits.high, bits.low);
     Node *both_words = build_concat((Node *[]){bits.high, bits.low}, 2, 2);
@@ -118,7 +119,7 @@ frit_value *frit_xla_rng_bit_generator(frit_value **state, frit_xla_generator ge
         return NULL;
     }
     Node *parts[] = {word_of(old, 0), word_of(old, 1), word_of(old, words - 1)};
-    Node *bits = call.graph->status                ? NULL
+    Node *bits = call.graph->status               ? NULL
                  : generator == FRIT_XLA_THREEFRY ? draw_by_threefry(parts, type)
                                                   : draw_by_philox(parts, words, type);
     for (int i = 0; i < words; i++)

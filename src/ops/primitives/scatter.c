@@ -1,5 +1,5 @@
-/* XLA's scatter. It drops a window that is out of range, where frit's clamps it. So such a window is
- * given updates that change nothing, and the whole still costs only what it writes. */
+/* XLA's scatter. It drops a window that is out of range, where frit's clamps it. So such a window
+ * is given updates that change nothing, and the whole still costs only what it writes. */
 #include "ops/primitives/primitives.h"
 
 typedef struct Scattering {
@@ -54,10 +54,11 @@ static Node *replace_inside(const Scattering *s, Node *x, Node *updates) {
     Windows w = s->windows;
     Node *is_inside = across(s->is_inside, updates, w.within);
     if (!is_inside || axes_elements(&s->batch, s->rivals) == 1)
-        return write_windows(OP_SELECT, x, &w, build_select(is_inside, updates, read_windows(x, &w)));
+        return write_windows(OP_SELECT, x, &w,
+                             build_select(is_inside, updates, read_windows(x, &w)));
     Node *numbers = flat_positions(updates->graph, (Type){FRIT_INT64, s->batch}, s->rivals);
-    Node *last = build_reduce(
-        OP_MAX, build_select(s->is_inside, numbers, build_like(numbers, -1)), s->rivals);
+    Node *last = build_reduce(OP_MAX, build_select(s->is_inside, numbers, build_like(numbers, -1)),
+                              s->rivals);
     last = keep_axes(last, s->batch, s->rivals);
     Windows of_last = w;
     for (int axis = 0; axis < w.array.rank; axis++) {
@@ -146,7 +147,8 @@ void scatter_combining(const Combiner *combiner, const Windows *windows, bool is
 void frit_xla_scatter(frit_value **arrays, frit_value *const *updates, int count,
                       frit_value *indices, const frit_xla_indexing *indexing, frit_xla_body body) {
     OpCall call = call_on_arrays("scatter", arrays, count);
-    Node **changes = check_partners(&call, "updates", updates, NULL) ? call_new_list(&call, count) : NULL;
+    Node **changes =
+        check_partners(&call, "updates", updates, NULL) ? call_new_list(&call, count) : NULL;
     Windows windows;
     Combiner combiner;
     if (changes &&

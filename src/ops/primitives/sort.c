@@ -1,5 +1,5 @@
-/* XLA's sort. A comparator that compares keys, as all of JAX's do, becomes a stable sort by each key
- * from the last to the first. Any other takes a sorting network. */
+/* XLA's sort. A comparator that compares keys, as all of JAX's do, becomes a stable sort by each
+ * key from the last to the first. Any other takes a sorting network. */
 #include "ir/routine/routine.h"
 #include "ops/primitives/primitives.h"
 
@@ -72,7 +72,8 @@ static Node **apply_to_pairs(const ScalarBody *body, Node *const *first, Node *c
     return body_apply(body, arguments);
 }
 
-static Node *order_by_keys(const ScalarBody *body, Node *const *arrays, const int *modes, int count) {
+static Node *order_by_keys(const ScalarBody *body, Node *const *arrays, const int *modes,
+                           int count) {
     Node **keys = apply_to_pairs(body, arrays, arrays);
     int last = frit_value_shape(arrays[0]).rank - 1;
     Node *order = NULL;

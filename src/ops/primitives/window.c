@@ -209,7 +209,8 @@ static Node *choose_taps(const Selector *s, Graph *graph) {
         c = consider(s, c, build_int64(graph, tap));
     if (count <= MOST_UNROLLED_TAPS)
         return c.tap;
-    Region *region = region_begin(build_int64(graph, count - 1), build_bool(graph, true), count - 1);
+    Region *region =
+        region_begin(build_int64(graph, count - 1), build_bool(graph, true), count - 1);
     c.value = region_carry(region, c.value);
     c.tap = region_carry(region, c.tap);
     c = consider(s, c, offset_by(region_current(region, LOOP_COUNTER), 1));
@@ -231,7 +232,8 @@ static Node *add_to_chosen(const Selector *s, Node *chosen, Node *source, const 
         taps = taps << 1 | 2U << axis;
     }
     Node *numbers = flat_positions(source->graph, (Type){frit_value_dtype(chosen), patches}, taps);
-    Node *sums = masked(equal(numbers, spread(chosen, patches, taps)), spread(source, patches, taps));
+    Node *sums =
+        masked(equal(numbers, spread(chosen, patches, taps)), spread(source, patches, taps));
     Node *zero = build_scalar(source->graph, source->type.dtype, 0);
     for (int axis = 0; axis < shape->rank; axis++) {
         const frit_xla_window *w = &s->windows[axis];
@@ -269,7 +271,8 @@ frit_value *frit_xla_select_and_scatter(frit_value *x, frit_value *source, frit_
         !call_require(&call,
                       !node_rank(initial) &&
                           type_equal(&source->type, &(Type){initial->type.dtype, s.positions}),
-                      FRIT_ERROR_TYPE, "it takes an element for each window, and an initial scalar") ||
+                      FRIT_ERROR_TYPE,
+                      "it takes an element for each window, and an initial scalar") ||
         !trace_selector(&s, &call, select) || !combiner_make(&combiner, &call, scatter, &source, 1))
         return NULL;
     Node *result = build_broadcast(initial, x->type.shape);

@@ -62,7 +62,10 @@ def _add_rules() -> None:
             )
         entry = Callback(lambda *args: [_canonical(np.asarray(x)) for x in callback(*args)])
         ctx.module_context.add_keepalive(entry)
-        settings = {"backend_config": str(entry.number), "has_side_effect": options["has_side_effect"]}
+        settings = {
+            "backend_config": str(entry.number),
+            "has_side_effect": options["has_side_effect"],
+        }
         return custom_call(ctx, "frit.callback", operands, result_avals, **settings), token, None
 
     callback.emit_python_callback = emit_callback
