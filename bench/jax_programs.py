@@ -40,7 +40,7 @@ def training(loss: Callable[..., Any], parameters: Any, *data: Any) -> Program:
     return step, (parameters, adam.init(parameters), data)
 
 
-def classifying(forward: Callable[[Any], Any], x: Any, labels: Any) -> Program:
+def classifying(forward: Callable[[Any, Any], Any], x: Any, labels: Any) -> Program:
     module = type("Model", (flax.linen.Module,), {"__call__": flax.linen.compact(forward)})()
 
     def loss(parameters: Any, x: Any, labels: Any) -> Any:

@@ -167,11 +167,11 @@ const char *attribute_string(const Portable *module, int attribute) {
     return module->strings.items[take_index(&bytes, module->strings.count)];
 }
 
-typedef struct Tensor {
+typedef struct DenseTensor {
     Type type;
     const void *data;
     bool is_splat; /* it has one element for all */
-} Tensor;
+} DenseTensor;
 
 /* Bools are packed in bits, and one byte of ones makes all of them true. */
 static const void *unpacked(const Portable *module, Bytes bits, int64_t count) {
@@ -181,9 +181,9 @@ static const void *unpacked(const Portable *module, Bytes bits, int64_t count) {
     return bools;
 }
 
-static Tensor attribute_tensor(const Portable *module, int attribute) {
+static DenseTensor attribute_tensor(const Portable *module, int attribute) {
     Bytes bytes;
-    Tensor t = {0};
+    DenseTensor t = {0};
     require_kind(module,
                  open_attribute(module, attribute, DIALECT_VHLO, &bytes) == VHLO_TENSOR &&
                      !decode_type(module, take_index(&bytes, module->types.count), &t.type));
@@ -201,7 +201,7 @@ static Tensor attribute_tensor(const Portable *module, int attribute) {
 }
 
 Node *attribute_constant(const Portable *module, int attribute, Graph *graph) {
-    Tensor t = attribute_tensor(module, attribute);
+    DenseTensor t = attribute_tensor(module, attribute);
     if (!t.is_splat)
         return build_constant(graph, t.type, t.data);
     if (t.type.dtype == FRIT_BOOL)
@@ -211,7 +211,7 @@ Node *attribute_constant(const Portable *module, int attribute, Graph *graph) {
 }
 
 Integers attribute_integers(const Portable *module, int attribute) {
-    Tensor t = attribute_tensor(module, attribute);
+    DenseTensor t = attribute_tensor(module, attribute);
     Integers list = {0};
     frit_dtype dtype = t.type.dtype;
     require_kind(module, dtype_is(dtype, KIND_BITS) &&

@@ -220,6 +220,8 @@ static void read_arguments(BytecodeReader *r, Bytes *bytes, Unnumbered *numbers,
 static void read_block(BytecodeReader *r, Bytes *bytes, Unnumbered numbers, OperationList *list) {
     bool has_arguments = false;
     int count = as_count(bytes, take_flagged(bytes, &has_arguments));
+    if (!count)
+        malformed_module(r->arena, "a region is empty");
     if (has_arguments)
         read_arguments(r, bytes, &numbers, list);
     VEC(Operation) operations = {0};
@@ -234,11 +236,8 @@ static void read_block(BytecodeReader *r, Bytes *bytes, Unnumbered numbers, Oper
 }
 
 static void read_region(BytecodeReader *r, Bytes *bytes, OperationList *list) {
-    uint64_t blocks = take_varint(bytes);
-    if (blocks > 1)
-        malformed_module(r->arena, "a region has several blocks");
-    if (!blocks)
-        return;
+    if (take_varint(bytes) != 1)
+        malformed_module(r->arena, "a region is not one block");
     int count = take_count(bytes);
     if (count > MAX_NODES - r->value_count)
         arena_fail(r->arena, FRIT_ERROR_LIMIT,

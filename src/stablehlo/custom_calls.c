@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-int64_t site_option(const Site *s, const char *name) {
+int64_t site_option(const OpSite *s, const char *name) {
     const Portable *module = s->importer->module;
     int options = attribute_entry(module, s->op->dictionary, "mhlo.backend_config");
     return attribute_integer(
@@ -13,17 +13,17 @@ int64_t site_option(const Site *s, const char *name) {
         attribute_entry(module, options < 0 ? site_attribute(s, "backend_config") : options, name));
 }
 
-static Node *log_gamma(Site *s) {
+static Node *log_gamma(OpSite *s) {
     return frit_xla_elementwise("lgamma", s->x, 1);
 }
 
-static Node *digamma(Site *s) {
+static Node *digamma(OpSite *s) {
     return frit_xla_elementwise("digamma", s->x, 1);
 }
 
 /* It is exact here. The operands are the values, their indices, and an initial value for each, of
  * which the first is the worst that a value can be. */
-static Node *approximate_top(Site *s) {
+static Node *approximate_top(OpSite *s) {
     int rank = node_rank(s->x[0]);
     int64_t axis = site_option(s, "reduction_dim");
     Scalar worst = 0;
@@ -40,12 +40,12 @@ static Node *approximate_top(Site *s) {
     return gather_along(s->x[0], order, (int)axis);
 }
 
-static Node *translate_nothing(Site *s) {
+static Node *translate_nothing(OpSite *s) {
     (void)s;
     return NULL;
 }
 
-static Node *callback(Site *s) {
+static Node *callback(OpSite *s) {
     const char *number = attribute_string(s->importer->module, site_attribute(s, "backend_config"));
     void *user = (void *)(uintptr_t)strtoull(number, NULL, 10); /* NOLINT: it is only a number */
     bool has_effect = site_integer(s, "has_side_effect");
@@ -86,7 +86,7 @@ const Translation *find_custom_call(const Importer *importer, const char *target
     return find_factorisation(target);
 }
 
-Node *translate_custom_call(Site *s) {
+Node *translate_custom_call(OpSite *s) {
     const Translation *t = find_custom_call(
         s->importer, attribute_string(s->importer->module, site_attribute(s, "call_target_name")));
     site_require(s, t->operand_count < 0 || t->operand_count == s->count,

@@ -78,7 +78,7 @@ static void import_module(void *context) {
     Graph *graph = importer->graph;
     const Operation *main = find_function(importer, "main");
     const OperationList *body = main->regions;
-    int count = body->count ? body->operations[body->count - 1].operand_count : 0;
+    int count = body->operations[body->count - 1].operand_count;
     Node **arguments = make_arguments(importer, &body->arguments, is_export ? &export : NULL);
     Node **results = run_function(importer, main, arguments, count);
     for (int i = 0; i < count; i++)

@@ -8,13 +8,13 @@
 #include "ops/primitives/primitives.h"
 #include "stablehlo/module.h"
 
-typedef struct Site Site;
+typedef struct OpSite OpSite;
 
 /* How an op, or the target of a custom call, is translated. */
 typedef struct Translation {
     const char *name;
     /* Returns the first result, and stores any others. */
-    Node *(*translate)(Site *site);
+    Node *(*translate)(OpSite *site);
     int operand_count;      /* or, if it is negative, one less than minus the least */
     int region_count;       /* or -1 for any */
     const char *attributes; /* the op's own, in alphabetical order, with a space after each */
@@ -38,7 +38,7 @@ typedef struct Importer {
 enum { MOST_FIXED_RESULTS = 5 };
 
 /* One operation, as it is translated. */
-struct Site {
+struct OpSite {
     Importer *importer;
     Graph *graph;
     const Operation *op;
@@ -69,24 +69,29 @@ Node **run_function(Importer *importer, const Operation *function, Node *const *
 int own_attribute(const Importer *importer, const Operation *op, const char *name);
 
 /* Fails the graph, and ends the import. */
-_Noreturn void site_fail(const Site *site, const char *reason);
-void site_require(const Site *site, bool holds, const char *reason);
-Type site_result_type(const Site *site, int position);
+_Noreturn void site_fail(const OpSite *site, const char *reason);
+
+static inline void site_require(const OpSite *site, bool holds, const char *reason) {
+    if (!holds)
+        site_fail(site, reason);
+}
+
+Type site_result_type(const OpSite *site, int position);
 
 /* One of the op's own attributes. */
-int site_attribute(const Site *site, const char *name);
-int64_t site_integer(const Site *site, const char *name);
+int site_attribute(const OpSite *site, const char *name);
+int64_t site_integer(const OpSite *site, const char *name);
 /* A list of `count` integers. One that is empty is filled with `otherwise`. */
-Integers site_integers(const Site *site, const char *name, int count, int64_t otherwise);
-frit_axes site_axes(const Site *site, const char *name);
+Integers site_integers(const OpSite *site, const char *name, int count, int64_t otherwise);
+frit_axes site_axes(const OpSite *site, const char *name);
 
 /* Stores the results of the function that an attribute names, on the op's operands. */
-void site_call(Site *site, const char *attribute);
+void site_call(OpSite *site, const char *attribute);
 /* A region of the op, with so many arguments and results. */
-frit_xla_body site_body(Site *site, int region, int argument_count, int result_count);
+frit_xla_body site_body(OpSite *site, int region, int argument_count, int result_count);
 /* The same, where the arguments that `fixed` has are those values, and the body has only the rest.
  * Results at those places are left out too, if `drops_results`. */
-frit_xla_body site_partial_body(Site *site, int region, Node *const *fixed, int result_count,
+frit_xla_body site_partial_body(OpSite *site, int region, Node *const *fixed, int result_count,
                                 bool drops_results);
 
 /* ---- ops.c and custom_calls.c: NULL for what frit lacks ---- */
@@ -94,17 +99,17 @@ frit_xla_body site_partial_body(Site *site, int region, Node *const *fixed, int 
 const Translation *find_translation(const char *name, const char *stem);
 const Translation *find_custom_call(const Importer *importer, const char *target);
 
-Node *translate_custom_call(Site *site);
+Node *translate_custom_call(OpSite *site);
 /* An integer among the options of a custom call. Those of LAPACK are letters. */
-int64_t site_option(const Site *site, const char *name);
+int64_t site_option(const OpSite *site, const char *name);
 /* The operands, as the results. */
-Node *translate_identity(Site *site);
-Node *translate_zeros(Site *site);
+Node *translate_identity(OpSite *site);
+Node *translate_zeros(OpSite *site);
 
 /* ---- linalg.c ---- */
 
-Node *translate_cholesky(Site *site);
-Node *translate_triangular_solve(Site *site);
+Node *translate_cholesky(OpSite *site);
+Node *translate_triangular_solve(OpSite *site);
 /* Among the custom calls, those of LAPACK, of XLA and of frit that factor a matrix. */
 const Translation *find_factorisation(const char *target);
 

@@ -8,14 +8,14 @@
 #include <frit/linalg.h>
 #include <string.h>
 
-static Node *matrices(const Site *s, int position) {
+static Node *matrices(const OpSite *s, int position) {
     Node *x = s->x[position];
     site_require(s, node_rank(x) >= 2 && node_is_inexact(x), "it takes matrices of floats");
     return x;
 }
 
 /* Zeros stand for the results that have not been stored. */
-static Node *with_zeros(Site *s, Node *first) {
+static Node *with_zeros(OpSite *s, Node *first) {
     s->results[0] = first;
     for (int i = 0; i < s->result_count; i++)
         if (!s->results[i])
@@ -25,16 +25,16 @@ static Node *with_zeros(Site *s, Node *first) {
 
 /* ---- Triangles ---- */
 
-Node *translate_cholesky(Site *s) {
+Node *translate_cholesky(OpSite *s) {
     return frit_cholesky(s->x[0], !site_integer(s, "lower"));
 }
 
-static Node *potrf(Site *s) {
+static Node *potrf(OpSite *s) {
     return with_zeros(s, frit_cholesky(s->x[0], site_option(s, "uplo") == 'U'));
 }
 
 /* X A = B is A' X' = B'. */
-static Node *solve_triangle(Site *s, bool is_left, bool is_lower, frit_matrix_form form,
+static Node *solve_triangle(OpSite *s, bool is_left, bool is_lower, frit_matrix_form form,
                             bool is_unit) {
     Node *a = matrices(s, 0);
     Node *b = matrices(s, 1);
@@ -45,7 +45,7 @@ static Node *solve_triangle(Site *s, bool is_left, bool is_lower, frit_matrix_fo
                                             is_lower, is_unit));
 }
 
-Node *translate_triangular_solve(Site *s) {
+Node *translate_triangular_solve(OpSite *s) {
     enum { TRANSPOSE = 2, ADJOINT };
     int64_t form = site_integer(s, "transpose_a");
     return solve_triangle(s, site_integer(s, "left_side"), site_integer(s, "lower"),
@@ -55,7 +55,7 @@ Node *translate_triangular_solve(Site *s) {
                           site_integer(s, "unit_diagonal"));
 }
 
-static Node *trsm(Site *s) {
+static Node *trsm(OpSite *s) {
     int64_t form = site_option(s, "trans_x");
     return solve_triangle(s, site_option(s, "side") == 'L', site_option(s, "uplo") == 'L',
                           form == 'C'   ? FRIT_ADJOINT
@@ -68,7 +68,7 @@ static Node *trsm(Site *s) {
 
 /* frit factors only squares. Columns of zeros after a tall matrix change nothing before them, and
  * the further columns of a wide one are a triangular solve. */
-static Node *lu(Site *s) {
+static Node *lu(OpSite *s) {
     Node *a = matrices(s, 0);
     int last = node_rank(a) - 1;
     int64_t rows = rows_of(a);
@@ -83,7 +83,7 @@ static Node *lu(Site *s) {
     return side_by_side(f.lu, frit_solve_triangular(f.lu, rest, FRIT_AS_GIVEN, true, true));
 }
 
-static Node *getrf(Site *s) {
+static Node *getrf(OpSite *s) {
     Node *factors = lu(s);
     s->results[1] = offset_by(s->results[1], 1);
     s->results[2] = NULL;
@@ -92,7 +92,7 @@ static Node *getrf(Site *s) {
 
 /* ---- QR ---- */
 
-static Node *qr(Site *s) {
+static Node *qr(OpSite *s) {
     bool is_complete = site_result_type(s, 0).shape.rank >= 2 &&
                        s->type.shape.dims[s->type.shape.rank - 1] == rows_of(matrices(s, 0));
     frit_qr_factors f = frit_qr(s->x[0], is_complete ? FRIT_QR_COMPLETE : FRIT_QR_REDUCED);
@@ -131,7 +131,7 @@ static Node *reflector(Node *column, Node *j) {
 }
 
 /* As LAPACK's larfg: the diagonal becomes real, with the sign opposite to its own. */
-static Node *geqrf(Site *s) {
+static Node *geqrf(OpSite *s) {
     Node *given = matrices(s, 0);
     int64_t steps = min64(rows_of(given), columns_of(given));
     Region *region = region_begin(build_int64(s->graph, steps), build_bool(s->graph, true), steps);
@@ -163,7 +163,7 @@ static Node *geqrf(Site *s) {
     return build_result(loop, LOOP_FIRST_VALUE);
 }
 
-static Node *orgqr(Site *s) {
+static Node *orgqr(OpSite *s) {
     Node *a = matrices(s, 0);
     site_require(s, node_rank(s->x[1]) == node_rank(a) - 1, "it takes a vector for each matrix");
     int64_t steps = s->x[1]->type.shape.dims[node_rank(a) - 2];
@@ -180,14 +180,14 @@ static Node *orgqr(Site *s) {
 
 /* ---- Eigenvalues and singular values ---- */
 
-static Node *syevd(Site *s) {
+static Node *syevd(OpSite *s) {
     Node *a = matrices(s, 0);
     frit_eigenpairs e = frit_eigh(site_option(s, "uplo") == 'U' ? adjoint(a) : a);
     s->results[1] = e.values;
     return with_zeros(s, e.vectors);
 }
 
-static Node *geev(Site *s) {
+static Node *geev(OpSite *s) {
     site_require(s, site_option(s, "compute_left") == 'N', "frit lacks left eigenvectors");
     frit_eigenpairs e = frit_eig(s->x[0]);
     bool is_real = !node_is_complex(s->x[0]);
@@ -196,7 +196,7 @@ static Node *geev(Site *s) {
     return with_zeros(s, is_real ? real_part(e.values) : e.values);
 }
 
-static Node *gesdd(Site *s) {
+static Node *gesdd(OpSite *s) {
     int64_t mode = site_option(s, "mode");
     frit_svd_factors f = mode == 'N' ? (frit_svd_factors){.s = frit_svdvals(s->x[0])}
                                      : frit_svd(s->x[0], mode == 'A');

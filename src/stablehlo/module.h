@@ -71,7 +71,7 @@ typedef struct Operation {
     int value_count; /* of a function */
 } Operation;
 
-/* A region, which in StableHLO is one block. */
+/* A region, which in StableHLO is one block. It is not empty. */
 typedef struct OperationList {
     Definitions arguments;
     int *argument_locations; /* -1 where there is none */

@@ -4,18 +4,18 @@
 #include <frit/fft.h>
 #include <string.h>
 
-static int site_int(const Site *site, const char *name) {
+static int site_int(const OpSite *site, const char *name) {
     return (int)clamp64(site_integer(site, name), INT32_MIN, INT32_MAX);
 }
 
-static Shape site_shape(const Site *site, const char *name) {
+static Shape site_shape(const OpSite *site, const char *name) {
     Shape shape = site->x[0]->type.shape;
     memcpy(shape.dims, site_integers(site, name, shape.rank, 0).items, sizeof shape.dims);
     return shape;
 }
 
 /* The first `count` operands, as the results, which an op then replaces. */
-static Node **as_results(Site *s, int count) {
+static Node **as_results(OpSite *s, int count) {
     site_require(s, s->result_count == count, "it has the wrong number of results");
     memcpy((void *)s->results, (const void *)s->x, (size_t)count * sizeof *s->x);
     return s->results;
@@ -23,92 +23,92 @@ static Node **as_results(Site *s, int count) {
 
 /* ---- Elementwise ---- */
 
-static Node *elementwise(Site *s) {
+static Node *elementwise(OpSite *s) {
     return frit_xla_elementwise(s->importer->stems[s->op->name], s->x, s->count);
 }
 
-static Node *compare(Site *s) {
+static Node *compare(OpSite *s) {
     enum { TOTAL_ORDER = 2 };
     return frit_xla_compare(s->x[0], s->x[1],
                             (frit_xla_relation)site_int(s, "comparison_direction"),
                             site_integer(s, "compare_type") == TOTAL_ORDER);
 }
 
-static Node *change_type(Site *s) {
+static Node *change_type(OpSite *s) {
     return frit_xla_convert(s->x[0], s->type.dtype);
 }
 
-static Node *bitcast_convert(Site *s) {
+static Node *bitcast_convert(OpSite *s) {
     return frit_xla_bitcast_convert(s->x[0], s->type.dtype);
 }
 
-static Node *reduce_precision(Site *s) {
+static Node *reduce_precision(OpSite *s) {
     return frit_xla_reduce_precision(s->x[0], site_int(s, "exponent_bits"),
                                      site_int(s, "mantissa_bits"));
 }
 
 /* ---- Sources and layout ---- */
 
-static Node *constant(Site *s) {
+static Node *constant(OpSite *s) {
     return attribute_constant(s->importer->module, site_attribute(s, "value"), s->graph);
 }
 
-static Node *iota(Site *s) {
+static Node *iota(OpSite *s) {
     return build_iota(s->graph, s->type, site_int(s, "iota_dimension"));
 }
 
-Node *translate_zeros(Site *s) {
+Node *translate_zeros(OpSite *s) {
     return build_filled(s->graph, s->type, 0);
 }
 
-Node *translate_identity(Site *s) {
+Node *translate_identity(OpSite *s) {
     return *as_results(s, s->count);
 }
 
-static Node *barrier(Site *s) {
+static Node *barrier(OpSite *s) {
     for (int i = 0; i < s->count; i++)
         s->x[i] = build_unary(OP_BARRIER, s->x[i]);
     return translate_identity(s);
 }
 
-static Node *dimension_size(Site *s) {
+static Node *dimension_size(OpSite *s) {
     int axis = site_int(s, "dimension");
     site_require(s, axis >= 0 && axis < node_rank(s->x[0]), "the axis is out of range");
     return build_cast(build_int64(s->graph, s->x[0]->type.shape.dims[axis]), FRIT_INT32);
 }
 
-static Node *broadcast_in_dim(Site *s) {
+static Node *broadcast_in_dim(OpSite *s) {
     return frit_xla_broadcast_in_dim(s->x[0], s->type.shape, site_axes(s, "broadcast_dimensions"));
 }
 
-static Node *broadcast(Site *s) {
+static Node *broadcast(OpSite *s) {
     return build_broadcast(s->x[0], s->type.shape);
 }
 
-static Node *reshape(Site *s) {
+static Node *reshape(OpSite *s) {
     return build_reshape(s->x[0], s->type.shape);
 }
 
-static Node *transpose(Site *s) {
+static Node *transpose(OpSite *s) {
     return frit_permute_dims(s->x[0], site_axes(s, "permutation"));
 }
 
-static Node *reverse(Site *s) {
+static Node *reverse(OpSite *s) {
     return frit_flip(s->x[0], site_axes(s, "dimensions"));
 }
 
-static Node *slice(Site *s) {
+static Node *slice(OpSite *s) {
     Spacing spacing;
     memcpy(spacing.start, site_shape(s, "start_indices").dims, sizeof spacing.start);
     memcpy(spacing.step, site_shape(s, "strides").dims, sizeof spacing.step);
     return build_slice(s->x[0], &spacing, s->type.shape);
 }
 
-static Node *concatenate(Site *s) {
+static Node *concatenate(OpSite *s) {
     return build_concat(s->x, s->count, site_int(s, "dimension"));
 }
 
-static Node *pad(Site *s) {
+static Node *pad(OpSite *s) {
     return frit_xla_pad(s->x[0], s->x[1], site_shape(s, "edge_padding_low").dims,
                         site_shape(s, "edge_padding_high").dims,
                         site_shape(s, "interior_padding").dims);
@@ -116,17 +116,17 @@ static Node *pad(Site *s) {
 
 /* ---- Indexing ---- */
 
-static Node *dynamic_slice(Site *s) {
+static Node *dynamic_slice(OpSite *s) {
     site_require(s, s->count == 1 + node_rank(s->x[0]), "it needs a start for each axis");
     return frit_xla_dynamic_slice(s->x[0], s->x + 1, s->type.shape);
 }
 
-static Node *dynamic_update_slice(Site *s) {
+static Node *dynamic_update_slice(OpSite *s) {
     site_require(s, s->count == 2 + node_rank(s->x[0]), "it needs a start for each axis");
     return frit_xla_dynamic_update_slice(s->x[0], s->x[1], s->x + 2);
 }
 
-static Node *gather(Site *s) {
+static Node *gather(OpSite *s) {
     frit_xla_indexing indexing = {
         site_axes(s, "offset_dims"),
         site_axes(s, "collapsed_slice_dims"),
@@ -139,7 +139,7 @@ static Node *gather(Site *s) {
 }
 
 /* A body may have wider types than the operands, and the results then have those. */
-static Node **widened_results(Site *s, int count, Node **partners) {
+static Node **widened_results(OpSite *s, int count, Node **partners) {
     Node **arrays = as_results(s, count);
     for (int i = 0; i < count; i++) {
         frit_dtype dtype = site_result_type(s, i).dtype;
@@ -149,7 +149,7 @@ static Node **widened_results(Site *s, int count, Node **partners) {
     return arrays;
 }
 
-static Node *scatter(Site *s) {
+static Node *scatter(OpSite *s) {
     int count = s->count / 2;
     site_require(s, s->count % 2, "it needs an update for each array");
     frit_xla_indexing indexing = {
@@ -169,14 +169,14 @@ static Node *scatter(Site *s) {
 
 /* ---- Products ---- */
 
-static Node *dot_general(Site *s) {
+static Node *dot_general(OpSite *s) {
     frit_xla_contraction contraction = {
         {site_axes(s, "lhs_batching_dimensions"), site_axes(s, "rhs_batching_dimensions")},
         {site_axes(s, "lhs_contracting_dimensions"), site_axes(s, "rhs_contracting_dimensions")}};
     return frit_xla_dot_general(s->x[0], s->x[1], &contraction, s->type.dtype);
 }
 
-static Node *dot(Site *s) {
+static Node *dot(OpSite *s) {
     frit_xla_contraction contraction = {.summed_axes = {FRIT_AXES(-1), FRIT_AXES(0)}};
     return frit_xla_dot_general(s->x[0], s->x[1], &contraction, s->type.dtype);
 }
@@ -186,7 +186,8 @@ typedef struct WindowNames {
     const char *size, *dilation, *base_dilation;
 } WindowNames;
 
-static void read_windows_of(const Site *s, WindowNames names, int count, frit_xla_window *windows) {
+static void read_windows_of(const OpSite *s, WindowNames names, int count,
+                            frit_xla_window *windows) {
     Integers ones = {count, {1, 1, 1, 1, 1, 1, 1, 1}};
     Integers sizes = names.size ? site_integers(s, names.size, count, 1) : ones;
     Integers dilations = names.dilation ? site_integers(s, names.dilation, count, 1) : ones;
@@ -198,7 +199,7 @@ static void read_windows_of(const Site *s, WindowNames names, int count, frit_xl
                                        bases.items[i], edges.items[i + i], edges.items[i + i + 1]};
 }
 
-static frit_axes listed_axes(const Site *s, const char *batch, const char *feature,
+static frit_axes listed_axes(const OpSite *s, const char *batch, const char *feature,
                              const char *spatial) {
     frit_axes axes = site_axes(s, spatial);
     site_require(s, axes.count == node_rank(s->x[0]) - 2, "a list has the wrong length");
@@ -209,7 +210,7 @@ static frit_axes listed_axes(const Site *s, const char *batch, const char *featu
     return axes;
 }
 
-static Node *convolution(Site *s) {
+static Node *convolution(OpSite *s) {
     frit_xla_convolving c = {listed_axes(s, "input_batch_dimension", "input_feature_dimension",
                                          "input_spatial_dimensions"),
                              listed_axes(s, "kernel_output_feature_dimension",
@@ -230,14 +231,14 @@ static Node *convolution(Site *s) {
 
 /* ---- Reductions and order ---- */
 
-static Node *reduce(Site *s) {
+static Node *reduce(OpSite *s) {
     int count = s->count / 2;
     frit_xla_reduce(widened_results(s, count, s->x + count), s->x + count, count,
                     site_axes(s, "dimensions"), site_body(s, 0, s->count, count));
     return s->results[0];
 }
 
-static Node *reduce_window(Site *s) {
+static Node *reduce_window(OpSite *s) {
     int count = s->count / 2;
     frit_xla_window windows[FRIT_MAX_RANK];
     read_windows_of(s, (WindowNames){"window_dimensions", "window_dilations", "base_dilations"},
@@ -247,7 +248,7 @@ static Node *reduce_window(Site *s) {
     return s->results[0];
 }
 
-static Node *select_and_scatter(Site *s) {
+static Node *select_and_scatter(OpSite *s) {
     frit_xla_window windows[FRIT_MAX_RANK];
     read_windows_of(s, (WindowNames){.size = "window_dimensions"}, node_rank(s->x[0]), windows);
     return frit_xla_select_and_scatter(s->x[0], frit_xla_convert(s->x[1], s->type.dtype),
@@ -255,7 +256,7 @@ static Node *select_and_scatter(Site *s) {
                                        site_body(s, 0, 2, 1), site_body(s, 1, 2, 1));
 }
 
-static Node *sort(Site *s) {
+static Node *sort(OpSite *s) {
     frit_xla_sort(as_results(s, s->count), s->count, site_int(s, "dimension"),
                   site_body(s, 0, 2 * s->count, 1));
     return s->results[0];
@@ -263,13 +264,13 @@ static Node *sort(Site *s) {
 
 /* ---- Calls and control flow ---- */
 
-static Node *call(Site *s) {
+static Node *call(OpSite *s) {
     site_call(s, "callee");
     return s->results[0];
 }
 
 /* An op of CHLO, or a user's, with a function to fall back on. */
-static Node *composite(Site *s) {
+static Node *composite(OpSite *s) {
     const char *name = attribute_string(s->importer->module, site_attribute(s, "name"));
     const char *stem = strncmp(name, "chlo.", strlen("chlo.")) ? "" : name + strlen("chlo.");
     int rank = s->type.shape.rank;
@@ -283,10 +284,10 @@ static Node *composite(Site *s) {
 
 /* What a loop's body only passes on, as it does all that JAX's closes over, is no carry. So a
  * constant is still one inside. */
-static Node *loop(Site *s) {
+static Node *loop(OpSite *s) {
     const OperationList *body = &s->op->regions[1];
-    const Operation *last = body->count ? &body->operations[body->count - 1] : NULL;
-    site_require(s, last && last->operand_count == s->count,
+    const Operation *last = &body->operations[body->count - 1];
+    site_require(s, last->operand_count == s->count,
                  "its body does not return its carries");
     Node **results = as_results(s, s->count);
     Node **fixed = NEW_ARRAY(&s->importer->arena, Node *, s->count);
@@ -304,7 +305,7 @@ static Node *loop(Site *s) {
     return results[0];
 }
 
-static Node *choose(Site *s) {
+static Node *choose(OpSite *s) {
     int count = s->op->region_count;
     frit_xla_body *branches = NEW_ARRAY(&s->importer->arena, frit_xla_body, count);
     for (int i = 0; i < count; i++)
@@ -313,13 +314,13 @@ static Node *choose(Site *s) {
     return s->results[0];
 }
 
-static Node *choose_by_truth(Site *s) {
+static Node *choose_by_truth(OpSite *s) {
     s->x[0] = is_not(s->x[0]);
     return choose(s);
 }
 
 /* A shard_map, on a mesh of one device. */
-static Node *run_inline(Site *s) {
+static Node *run_inline(OpSite *s) {
     frit_xla_body body = site_body(s, 0, s->count, s->result_count);
     body.trace(s->x, s->results, body.user);
     return s->results[0];
@@ -327,7 +328,7 @@ static Node *run_inline(Site *s) {
 
 /* ---- The rest ---- */
 
-static Node *fft(Site *s) {
+static Node *fft(OpSite *s) {
     static frit_value *(*const transforms[])(frit_value *, frit_shape, frit_axes, frit_fft_norm) = {
         frit_fft, frit_ifft, frit_rfft, frit_irfft};
     Integers lengths = attribute_integers(s->importer->module, site_attribute(s, "fft_length"));
@@ -342,7 +343,7 @@ static Node *fft(Site *s) {
 }
 
 /* On a CPU, XLA's default is Philox. */
-static Node *random_bits(Site *s) {
+static Node *random_bits(OpSite *s) {
     enum { THREEFRY = 1 };
     Type type = site_result_type(s, 1);
     frit_dtype dtype = dtype_with(KIND_UNSIGNED, (int)min64(dtype_size(type.dtype), 8));
@@ -354,7 +355,7 @@ static Node *random_bits(Site *s) {
 }
 
 /* On one device, a collective gives what it takes. */
-static Node *collective(Site *s) {
+static Node *collective(OpSite *s) {
     Integers devices = attribute_integers(s->importer->module, site_attribute(s, "replica_groups"));
     site_require(s, devices.count <= 1, "frit runs a program on one device");
     return translate_identity(s);

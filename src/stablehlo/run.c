@@ -12,18 +12,13 @@ enum {
 
 /* ---- What a translation has at hand ---- */
 
-void site_fail(const Site *site, const char *reason) {
+void site_fail(const OpSite *site, const char *reason) {
     graph_fail(site->graph, FRIT_ERROR_VALUE, "%s: %s", name_of(site->importer, site->op), reason);
     arena_escape(&site->importer->arena, frit_graph_status(site->graph));
 }
 
-void site_require(const Site *site, bool holds, const char *reason) {
-    if (!holds)
-        site_fail(site, reason);
-}
-
-Type site_result_type(const Site *site, int position) {
-    Type type;
+Type site_result_type(const OpSite *site, int position) {
+    Type type = {0};
     site_require(site,
                  position < site->result_count &&
                      !decode_type(site->importer->module, site->op->results.types[position], &type),
@@ -41,15 +36,15 @@ int own_attribute(const Importer *importer, const Operation *op, const char *nam
     return take_index(&bytes, importer->module->attributes.count);
 }
 
-int site_attribute(const Site *site, const char *name) {
+int site_attribute(const OpSite *site, const char *name) {
     return own_attribute(site->importer, site->op, name);
 }
 
-int64_t site_integer(const Site *site, const char *name) {
+int64_t site_integer(const OpSite *site, const char *name) {
     return attribute_integer(site->importer->module, site_attribute(site, name));
 }
 
-Integers site_integers(const Site *site, const char *name, int count, int64_t otherwise) {
+Integers site_integers(const OpSite *site, const char *name, int count, int64_t otherwise) {
     Integers list = attribute_integers(site->importer->module, site_attribute(site, name));
     site_require(site, count >= 0 && (!list.count || list.count == count),
                  "a list has the wrong length");
@@ -58,7 +53,7 @@ Integers site_integers(const Site *site, const char *name, int count, int64_t ot
     return list;
 }
 
-frit_axes site_axes(const Site *site, const char *name) {
+frit_axes site_axes(const OpSite *site, const char *name) {
     Integers list = attribute_integers(site->importer->module, site_attribute(site, name));
     site_require(site, list.count <= FRIT_MAX_RANK, "a list has too many axes");
     frit_axes axes = {.count = list.count};
@@ -101,14 +96,14 @@ static void move_to(Importer *importer, int location) {
 static void run_operation(Importer *importer, const Operation *op, Node **values) {
     const Translation *t = importer->translations[op->name];
     int result_count = op->results.count;
-    Site site = {importer,
-                 importer->graph,
-                 op,
-                 values,
-                 operands_of(importer, op, values),
-                 op->operand_count,
-                 NEW_ARRAY(&importer->arena, Node *, max64(result_count, MOST_FIXED_RESULTS)),
-                 .result_count = result_count};
+    OpSite site = {importer,
+                   importer->graph,
+                   op,
+                   values,
+                   operands_of(importer, op, values),
+                   op->operand_count,
+                   NEW_ARRAY(&importer->arena, Node *, max64(result_count, MOST_FIXED_RESULTS)),
+                   .result_count = result_count};
     /* Shardy's ops have MLIR's own types, and give what they take. */
     bool has_types = importer->module->names.items[op->name].dialect == DIALECT_VHLO &&
                      t->translate != translate_identity;
@@ -133,8 +128,8 @@ static void run_operation(Importer *importer, const Operation *op, Node **values
 /* Returns what the region does, once the values of its arguments are set. */
 static Node **run_region(Importer *importer, const OperationList *region, Node **values,
                          int result_count) {
-    const Operation *last = region->count ? &region->operations[region->count - 1] : NULL;
-    if (!last || strcmp(importer->stems[last->name], "return") != 0 ||
+    const Operation *last = &region->operations[region->count - 1];
+    if (strcmp(importer->stems[last->name], "return") != 0 ||
         last->operand_count != result_count)
         malformed_module(&importer->arena, "a region does not return what its op needs");
     if (++importer->depth > DEEPEST_CALL)
@@ -151,7 +146,7 @@ static Node **run_region(Importer *importer, const OperationList *region, Node *
 }
 
 typedef struct RegionBody {
-    Site *site;
+    OpSite *site;
     const OperationList *region;
     Node *const *fixed;
     int result_count;
@@ -171,7 +166,7 @@ static void trace_region(frit_value *const *arguments, frit_value **results, voi
             *results++ = returned[i];
 }
 
-frit_xla_body site_partial_body(Site *site, int region, Node *const *fixed, int result_count,
+frit_xla_body site_partial_body(OpSite *site, int region, Node *const *fixed, int result_count,
                                 bool drops_results) {
     RegionBody *b = NEW(&site->importer->arena, RegionBody);
     *b = (RegionBody){site, &site->op->regions[region], fixed, result_count, drops_results};
@@ -180,7 +175,7 @@ frit_xla_body site_partial_body(Site *site, int region, Node *const *fixed, int 
     return (frit_xla_body){trace_region, b};
 }
 
-frit_xla_body site_body(Site *site, int region, int argument_count, int result_count) {
+frit_xla_body site_body(OpSite *site, int region, int argument_count, int result_count) {
     site_require(site, site->op->regions[region].arguments.count == argument_count,
                  "a region has the wrong number of arguments");
     return site_partial_body(site, region, NULL, result_count, false);
@@ -227,7 +222,7 @@ Node **run_function(Importer *importer, const Operation *function, Node *const *
     return run_region(importer, function->regions, values, result_count);
 }
 
-void site_call(Site *site, const char *attribute) {
+void site_call(OpSite *site, const char *attribute) {
     Importer *importer = site->importer;
     const Operation *function = find_function(
         importer, attribute_string(importer->module, site_attribute(site, attribute)));

@@ -116,22 +116,22 @@ static Node *convolve(Convolving c, bool sums_over_batch) {
 
 /* How an array of XLA's is one of a Convolving: a reshape, and then a transpose. Being the last
  * step, that cancels with the transposes of a gradient. */
-typedef struct Arrangement {
+typedef struct AxisOrder {
     Shape split;
     int order[FRIT_MAX_RANK];
-} Arrangement;
+} AxisOrder;
 
 /* The listed axis `grouped` has the groups in front of it. Spatial axes that are lacking come
  * first, with an extent of 1. */
-static Arrangement arrange(Shape shape, const frit_axes *listed, int grouped, int64_t groups,
-                           bool is_filter) {
+static AxisOrder arrange(Shape shape, const frit_axes *listed, int grouped, int64_t groups,
+                         bool is_filter) {
     int lacking = (int)max64(LISTED_SPATIAL + SPATIAL_AXES - listed->count, 0);
     int group = listed->axes[grouped];
     int moved[FRIT_MAX_RANK] = {0};
     for (int i = 0; i < listed->count; i++)
         moved[i] = lacking + listed->axes[i] + (listed->axes[i] >= group);
     shape.dims[group] /= groups;
-    Arrangement a = {shape_with_axis(shape, group, groups), {0}};
+    AxisOrder a = {shape_with_axis(shape, group, groups), {0}};
     int next = 0;
     if (!is_filter)
         a.order[next++] = moved[LISTED_BATCH];
@@ -148,7 +148,7 @@ static Arrangement arrange(Shape shape, const frit_axes *listed, int grouped, in
     return a;
 }
 
-static Node *arranged(Node *x, Arrangement a) {
+static Node *arranged(Node *x, AxisOrder a) {
     return build_transpose(build_reshape(x, a.split), a.order);
 }
 
@@ -215,7 +215,7 @@ frit_value *frit_xla_convolution(frit_value *x, frit_value *kernel,
         int given = axis - (c.spatial_count - (shape.rank - LISTED_SPATIAL));
         c.windows[axis] = given < 0 ? (frit_xla_window){1, 1, 1, 1, 0, 0} : g.windows[given];
     }
-    Arrangement result = arrange(shape, &g.output_axes, LISTED_FEATURE, groups, false);
+    AxisOrder result = arrange(shape, &g.output_axes, LISTED_FEATURE, groups, false);
     int inverse[FRIT_MAX_RANK] = {0};
     c.result.rank = result.split.rank;
     for (int axis = 0; axis < c.result.rank; axis++) {

@@ -58,7 +58,7 @@ static bool resolve_indexing(const OpCall *call, const Node *indices, frit_xla_i
 }
 
 bool describe_windows(const OpCall *call, Node *indices, const frit_xla_indexing *indexing,
-                      const Shape *sizes, const Shape *picked, Windows *w) {
+                      const Shape *sizes, const Shape *picked, PickedWindows *w) {
     if (!call_require(call, indexing, FRIT_ERROR_VALUE, "the indexing is NULL") ||
         !call_check_list(call, "indices", &indices, 1))
         return false;
@@ -67,8 +67,8 @@ bool describe_windows(const OpCall *call, Node *indices, const frit_xla_indexing
         return false;
     Shape batch = shape_without(&indices->type.shape, 1U << g.index_vector_axis);
     Shape array = call->operands[0]->type.shape;
-    *w = (Windows){array, shape_with_units(array, all_axes(array.rank)), batch,
-                   .within = axis_set(&g.window_axes)};
+    *w = (PickedWindows){array, shape_with_units(array, all_axes(array.rank)), batch,
+                         .within = axis_set(&g.window_axes)};
     AxisSet dropped = axis_set(&g.collapsed_axes) | axis_set(&g.array_batch_axes);
     bool fits = true;
     for (int axis = 0, n = 0; axis < array.rank; axis++) {
@@ -101,11 +101,11 @@ typedef struct Places {
     Shape picked; /* without the axes of extent 1 that the indices would have */
 } Places;
 
-static bool is_whole(const Windows *w, int axis) {
+static bool is_whole(const PickedWindows *w, int axis) {
     return w->sizes.dims[axis] == w->array.dims[axis];
 }
 
-static Places find_places(Node *x, const Windows *w) {
+static Places find_places(Node *x, const PickedWindows *w) {
     Places p = {w->array.rank ? x : build_reshape(x, FRIT_SHAPE(1)), .count = w->array.rank};
     int listed = w->picked.rank;
     for (; p.count > 1 && listed && w->along[p.count - 1] == listed - 1 &&
@@ -140,14 +140,14 @@ static Places find_places(Node *x, const Windows *w) {
     return p;
 }
 
-Node *read_windows(Node *x, const Windows *w) {
+Node *read_windows(Node *x, const PickedWindows *w) {
     if (!x)
         return NULL;
     Places p = find_places(x, w);
     return build_reshape(build_gather(p.array, p.indices, p.count), w->picked);
 }
 
-Node *write_windows(Op combine, Node *x, const Windows *w, Node *updates) {
+Node *write_windows(Op combine, Node *x, const PickedWindows *w, Node *updates) {
     if (!x)
         return NULL;
     Places p = find_places(x, w);
@@ -159,7 +159,7 @@ Node *write_windows(Op combine, Node *x, const Windows *w, Node *updates) {
 frit_value *frit_xla_gather(frit_value *x, frit_value *indices, const frit_xla_indexing *indexing,
                             frit_shape sizes) {
     OpCall call = CALL("gather", x, indices);
-    Windows w;
+    PickedWindows w;
     return describe_windows(&call, indices, indexing, &sizes, NULL, &w) ? read_windows(x, &w)
                                                                         : NULL;
 }
@@ -167,13 +167,13 @@ frit_value *frit_xla_gather(frit_value *x, frit_value *indices, const frit_xla_i
 /* ---- Dynamic slices: one window ---- */
 
 /* `fixed` is the same window, if this returns true in `is_fixed`. */
-static bool describe_slice(const OpCall *call, Node *const *starts, Shape sizes, Windows *w,
+static bool describe_slice(const OpCall *call, Node *const *starts, Shape sizes, PickedWindows *w,
                            Selection *fixed, bool *is_fixed) {
     Shape array = frit_value_shape(call->operands[0]);
     if (!call_check_list(call, "starts", starts, array.rank) ||
         !call_require(call, sizes.rank == array.rank, FRIT_ERROR_VALUE, "the ranks differ"))
         return false;
-    *w = (Windows){array, sizes, sizes, .within = all_axes(array.rank)};
+    *w = (PickedWindows){array, sizes, sizes, .within = all_axes(array.rank)};
     *fixed = (Selection){spacing_dense(), sizes, {0}};
     *is_fixed = true;
     for (int axis = 0; axis < array.rank; axis++) {
@@ -193,7 +193,7 @@ static bool describe_slice(const OpCall *call, Node *const *starts, Shape sizes,
 
 frit_value *frit_xla_dynamic_slice(frit_value *x, frit_value *const *starts, frit_shape sizes) {
     OpCall call = CALL("dynamic_slice", x);
-    Windows w;
+    PickedWindows w;
     Selection fixed;
     bool is_fixed = false;
     if (!describe_slice(&call, starts, sizes, &w, &fixed, &is_fixed))
@@ -204,7 +204,7 @@ frit_value *frit_xla_dynamic_slice(frit_value *x, frit_value *const *starts, fri
 frit_value *frit_xla_dynamic_update_slice(frit_value *x, frit_value *update,
                                           frit_value *const *starts) {
     OpCall call = CALL("dynamic_update_slice", x, update);
-    Windows w;
+    PickedWindows w;
     Selection fixed;
     bool is_fixed = false;
     if (!describe_slice(&call, starts, frit_value_shape(update), &w, &fixed, &is_fixed) ||

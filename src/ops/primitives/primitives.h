@@ -101,26 +101,26 @@ Node *pad_axis(Node *x, Node *filler, int axis, int64_t dilation, int64_t low, i
 /* ---- indexing.c ---- */
 
 /* The windows that a gather or a scatter picks from an array. */
-typedef struct Windows {
+typedef struct PickedWindows {
     Shape array, sizes;       /* of it, and of each window */
     Shape picked;             /* all of them: the result of a gather, or the updates */
     AxisSet within;           /* the axes of `picked` that run along a window */
     AxisSet lanes;            /* those of `starts` that run along a batch axis of the array */
     int along[FRIT_MAX_RANK]; /* by axis of the array, that of `picked` that runs along it; or -1 */
     Node *starts[FRIT_MAX_RANK]; /* int64, with the other axes of `picked`; NULL for 0 */
-} Windows;
+} PickedWindows;
 
 /* Exactly one of `sizes` and `picked` is given. */
 bool describe_windows(const OpCall *call, Node *indices, const frit_xla_indexing *indexing,
-                      const Shape *sizes, const Shape *picked, Windows *windows);
+                      const Shape *sizes, const Shape *picked, PickedWindows *windows);
 /* These two clamp the starts. `combine` is as for scatter_into. */
-Node *read_windows(Node *x, const Windows *windows);
-Node *write_windows(Op combine, Node *x, const Windows *windows, Node *updates);
+Node *read_windows(Node *x, const PickedWindows *windows);
+Node *write_windows(Op combine, Node *x, const PickedWindows *windows, Node *updates);
 
 /* ---- scatter.c ---- */
 
 /* frit_xla_scatter, once all is checked. It replaces the updates too. */
-void scatter_combining(const Combiner *combiner, const Windows *windows, bool is_unique,
+void scatter_combining(const Combiner *combiner, const PickedWindows *windows, bool is_unique,
                        Node **arrays, Node **updates);
 
 #endif

@@ -3,13 +3,13 @@
 #include "ops/primitives/primitives.h"
 
 typedef struct Scattering {
-    Windows windows;
+    PickedWindows windows;
     Shape batch;    /* of the starts */
     AxisSet rivals; /* its axes along which two windows may meet: all but the lanes */
     Node *is_inside;
 } Scattering;
 
-static Scattering scattering_of(const Windows *w, Graph *graph) {
+static Scattering scattering_of(const PickedWindows *w, Graph *graph) {
     Scattering s = {*w, shape_without(&w->picked, w->within), 0, NULL};
     s.rivals = all_axes(s.batch.rank) & ~w->lanes;
     for (int axis = 0; axis < w->array.rank; axis++)
@@ -51,7 +51,7 @@ static Node *of_window(const Scattering *s, Node *x, AxisSet within, Node *numbe
 /* A window that is alone in its lane writes back what is there. Among others, it could undo one of
  * them that way, so it repeats the last that is inside. */
 static Node *replace_inside(const Scattering *s, Node *x, Node *updates) {
-    Windows w = s->windows;
+    PickedWindows w = s->windows;
     Node *is_inside = across(s->is_inside, updates, w.within);
     if (!is_inside || axes_elements(&s->batch, s->rivals) == 1)
         return write_windows(OP_SELECT, x, &w,
@@ -60,7 +60,7 @@ static Node *replace_inside(const Scattering *s, Node *x, Node *updates) {
     Node *last = build_reduce(OP_MAX, build_select(s->is_inside, numbers, build_like(numbers, -1)),
                               s->rivals);
     last = keep_axes(last, s->batch, s->rivals);
-    Windows of_last = w;
+    PickedWindows of_last = w;
     for (int axis = 0; axis < w.array.rank; axis++) {
         of_last.starts[axis] = of_window(s, w.starts[axis], 0, last);
         if (w.starts[axis])
@@ -107,7 +107,7 @@ static void combine_in_turn(const Scattering *s, const Combiner *combiner, Node 
     Region *region = region_begin(build_int64(graph, steps), build_bool(graph, true), steps);
     Node *number = build_broadcast(region_current(region, LOOP_COUNTER),
                                    shape_with_units(s->batch, s->rivals));
-    Windows w = s->windows;
+    PickedWindows w = s->windows;
     for (int axis = 0; axis < w.array.rank; axis++)
         w.starts[axis] = of_window(s, w.starts[axis], 0, number);
     for (int i = 0; i < combiner->count; i++) {
@@ -126,7 +126,7 @@ static void combine_in_turn(const Scattering *s, const Combiner *combiner, Node 
         arrays[i] = build_result(loop, LOOP_FIRST_VALUE + i);
 }
 
-void scatter_combining(const Combiner *combiner, const Windows *windows, bool is_unique,
+void scatter_combining(const Combiner *combiner, const PickedWindows *windows, bool is_unique,
                        Node **arrays, Node **updates) {
     if (!shape_elements(&windows->picked) || !shape_elements(&windows->array))
         return;
@@ -149,7 +149,7 @@ void frit_xla_scatter(frit_value **arrays, frit_value *const *updates, int count
     OpCall call = call_on_arrays("scatter", arrays, count);
     Node **changes =
         check_partners(&call, "updates", updates, NULL) ? call_new_list(&call, count) : NULL;
-    Windows windows;
+    PickedWindows windows;
     Combiner combiner;
     if (changes &&
         describe_windows(&call, indices, indexing, NULL, &updates[0]->type.shape, &windows) &&

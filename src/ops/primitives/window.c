@@ -248,7 +248,8 @@ static Node *add_to_chosen(const Selector *s, Node *chosen, Node *source, const 
 static Node *scatter_to_chosen(const Selector *s, const Combiner *combiner, Node *chosen,
                                Node *source, Node *result) {
     Shape shape = frit_value_shape(result);
-    Windows w = {shape, shape_with_units(shape, all_axes(shape.rank)), s->positions, .within = 0};
+    PickedWindows w = {shape, shape_with_units(shape, all_axes(shape.rank)), s->positions,
+                       .within = 0};
     for (int axis = 0; axis < shape.rank; axis++) {
         Node *position = build_iota(source->graph, (Type){FRIT_INT64, s->positions}, axis);
         Node *place = add(scale(position, (double)s->windows[axis].stride),
