@@ -28,8 +28,9 @@ def labels_below(count: int, *shape: int) -> Any:
 
 
 def training(loss: Callable[..., Any], parameters: Any, *data: Any) -> Program:
-    """The data are part of the state, so that they are not constants."""
-    adam = optax.adam(1e-3)
+    """The data are part of the state, so that they are not constants. The rate is so low that a
+    solver takes the same steps however long it is timed."""
+    adam = optax.adam(1e-8)
 
     def step(state: Any) -> Any:
         parameters, moments, data = state

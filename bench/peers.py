@@ -13,7 +13,7 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 FRIT_BENCH = os.environ.get("FRIT_BENCH", str(BUILD / "release" / "bench" / "frit_bench"))
 # conda-forge's JAX is releases behind, and up to three times as slow. Only its PyTorch is used,
 # which is small.
-FROM_PYPI = ["jax", "diffrax", "numba", "onnxruntime"]
+FROM_PYPI = ["jax", "diffrax", "flax", "numpyro", "optax", "numba", "onnxruntime", "scipy-openblas32"]
 
 
 def install_peers() -> Path:
@@ -100,3 +100,7 @@ def python_with_peers(options: argparse.Namespace) -> Path:
         return options.python or install_peers()
     except subprocess.CalledProcessError:
         sys.exit("Could not install the peers. Pass --python with a Python that has them.")
+
+
+if __name__ == "__main__":
+    print(install_peers())

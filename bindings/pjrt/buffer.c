@@ -168,9 +168,7 @@ static Failure *discard(void *arguments) {
 }
 
 static Failure *is_deleted(void *arguments) {
-    lock_buffers();
     ((Query *)arguments)->truth = !subject_of(arguments)->contents;
-    unlock_buffers();
     return NULL;
 }
 

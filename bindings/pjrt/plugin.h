@@ -21,8 +21,8 @@ struct Buffer {
     Client *client;
     frit_dtype dtype;
     frit_shape shape;
-    /* These are under the lock. While memory is lent, a second handle keeps it as it is. */
-    frit_buffer *contents; /* NULL once it is deleted or donated */
+    /* These change under the lock. While memory is lent, a second handle keeps it as it is. */
+    frit_buffer *_Atomic contents; /* NULL once it is deleted or donated */
     frit_buffer *lent;
     const void *address;
     int loans;

@@ -203,21 +203,61 @@ void frit_xla_while(frit_graph *graph, frit_value **carry, int count, frit_xla_b
     clear_on_failure(&call, carry, count);
 }
 
+typedef struct Branching {
+    const OpCall *call;
+    Node *index;
+    const frit_xla_body *branches;
+    int count; /* of the results */
+} Branching;
+
+/* Whether working out both sides and selecting their results is about as quick as a jump. They have
+ * been traced from node `start` on. NumPyro's sampler has dozens of branches that only exchange
+ * short vectors, and a real branch copies each. */
+static bool is_worth_selecting(const Branching *b, int start, Node *const *first,
+                               Node *const *second) {
+    enum { MOST_WORK = 1 << 10, MOST_NODES = 1 << 8, LONGEST_RESULT = 1 << 7 };
+    const NodeVec *nodes = &b->call->graph->nodes;
+    bool is_cheap = !b->call->graph->status && nodes->count - start <= MOST_NODES;
+    int64_t work = 0;
+    for (int id = start; is_cheap && id < nodes->count; id++) {
+        const Node *node = nodes->items[id];
+        work += op_table[node->op].cost * node_elements(node);
+        is_cheap = work <= MOST_WORK && (op_is(node->op, CLASS_ELEMENTWISE) || !node_is_work(node) ||
+                                         node->op == OP_PARAMETER);
+    }
+    for (int i = 0; is_cheap && i < b->count; i++)
+        is_cheap = first[i] && second[i] && type_equal(&first[i]->type, &second[i]->type) &&
+                   (first[i] == second[i] || node_elements(first[i]) <= LONGEST_RESULT);
+    return is_cheap;
+}
+
 /* By halves, so that many branches nest little. As a uint64, a negative index is past them all. */
-static void choose_among(Node *index, const frit_xla_body *branches, int first, int end,
-                         Node **results, int count) {
-    if (!index || index->graph->status)
+static void choose_among(const Branching *b, int first, int end, Node **results) {
+    Graph *graph = b->call->graph;
+    Node **firsts = graph->status ? NULL : call_new_list(b->call, b->count);
+    if (!firsts)
         return;
     if (end - first == 1) {
-        branches[first].trace(NULL, results, branches[first].user);
+        b->branches[first].trace(NULL, results, b->branches[first].user);
         return;
     }
     int middle = first + (end - first) / 2;
-    frit_region *cond = frit_cond_begin(is_in_range(index, middle));
-    choose_among(index, branches, first, middle, results, count);
-    frit_cond_else(cond, results, count);
-    choose_among(index, branches, middle, end, results, count);
-    frit_cond_end(cond, results, count);
+    Node *is_first = is_in_range(b->index, middle);
+    int start = graph->nodes.count;
+    frit_region *cond = frit_cond_begin(is_first);
+    choose_among(b, first, middle, firsts);
+    frit_cond_else(cond, firsts, b->count);
+    choose_among(b, middle, end, results);
+    if (!is_worth_selecting(b, start, firsts, results)) {
+        frit_cond_end(cond, results, b->count);
+        return;
+    }
+    frit_region_abandon(cond);
+    choose_among(b, first, middle, firsts);
+    choose_among(b, middle, end, results);
+    for (int i = 0; i < b->count && !graph->status; i++)
+        results[i] = build_select(build_broadcast(is_first, frit_value_shape(firsts[i])), firsts[i],
+                                  results[i]);
 }
 
 void frit_xla_case(frit_value *index, const frit_xla_body *branches, int branch_count,
@@ -230,6 +270,6 @@ void frit_xla_case(frit_value *index, const frit_xla_body *branches, int branch_
     if (call_require(&call, has_bodies, FRIT_ERROR_VALUE, "a branch or a list is missing") &&
         call_require(&call, !node_rank(index) && dtype_is(index->type.dtype, KIND_BITS),
                      FRIT_ERROR_TYPE, "the index must be an integer scalar"))
-        choose_among(index, branches, 0, branch_count, results, result_count);
+        choose_among(&(Branching){&call, index, branches, result_count}, 0, branch_count, results);
     clear_on_failure(&call, results, result_count);
 }

@@ -4,6 +4,10 @@
 #include "ops/primitives/primitives.h"
 
 static Node *as_start(Node *index) {
+    Scalar known = 0;
+    if (index && index->type.dtype != FRIT_UINT64 && node_is_filled(index, &known))
+        return build_filled(index->graph, (Type){FRIT_INT64, index->type.shape},
+                            (Scalar)scalar_to_int(index->type.dtype, known));
     if (frit_value_dtype(index) == FRIT_UINT64)
         index = smaller(index, bits_like(index, INT64_MAX));
     return build_cast(index, FRIT_INT64);
@@ -101,8 +105,40 @@ typedef struct Places {
     Shape picked; /* without the axes of extent 1 that the indices would have */
 } Places;
 
-static bool is_whole(const PickedWindows *w, int axis) {
-    return w->sizes.dims[axis] == w->array.dims[axis];
+/* Whether the window starts at a place that is known now, which is then clamped. */
+static bool known_start(const PickedWindows *w, int axis, int64_t *start) {
+    Scalar known = 0;
+    bool is_known = !w->starts[axis] || is_whole(w, axis) || known_scalar(w->starts[axis], &known);
+    *start = clamp64((int64_t)known, 0, max64(w->array.dims[axis] - w->sizes.dims[axis], 0));
+    return is_known;
+}
+
+/* Whether there is one window, at a known place. It is then an ordinary slice. */
+static bool is_fixed(const PickedWindows *w, Selection *part) {
+    *part = (Selection){spacing_dense(), w->sizes, {0}};
+    bool is_known = axes_elements(&w->picked, ~w->within) == 1 && shape_elements(&w->array);
+    for (int axis = 0; axis < w->array.rank; axis++)
+        is_known &= known_start(w, axis, &part->spacing.start[axis]);
+    return is_known;
+}
+
+/* The index on one axis of the array. `listed` is the axis of `type` that runs along it, or -1. A
+ * range that is known is a slice of an iota, as ir/graph/part.h explains. */
+static Node *index_along(Graph *graph, const PickedWindows *w, int axis, Type type, int listed,
+                         Shape each_start) {
+    int64_t first = 0;
+    if (known_start(w, axis, &first)) {
+        if (listed < 0)
+            return build_filled(graph, type, (Scalar)first);
+        int64_t count = type.shape.dims[listed];
+        type.shape.dims[listed] += first;
+        return slice_along(build_iota(graph, type, listed), listed, first, count);
+    }
+    Node *start = w->starts[axis];
+    if (listed >= 0)
+        start = at_most(at_least(start, 0), (double)(w->array.dims[axis] - w->sizes.dims[axis]));
+    start = build_broadcast(build_reshape(start, each_start), type.shape);
+    return listed < 0 ? start : add(start, build_iota(graph, type, listed));
 }
 
 static Places find_places(Node *x, const PickedWindows *w) {
@@ -120,22 +156,13 @@ static Places find_places(Node *x, const PickedWindows *w) {
     Type type = {FRIT_INT64, shape_without(&w->picked, unlisted)};
     for (int axis = 0; axis < p.count; axis++) {
         int along = w->along[axis];
-        Node *start = is_whole(w, axis) ? NULL : w->starts[axis];
-        if (start && w->sizes.dims[axis] > 1)
-            start =
-                at_most(at_least(start, 0), (double)(w->array.dims[axis] - w->sizes.dims[axis]));
-        start =
-            build_broadcast(build_reshape(start, shape_without(&each_start, unlisted)), type.shape);
-        Node *count =
-            along < 0 || axis_in(units, along)
-                ? NULL
-                : build_iota(x->graph, type, along - __builtin_popcount(units & all_axes(along)));
-        p.indices[axis] = combine_optional(OP_ADD, start, count);
+        bool runs = along >= 0 && !axis_in(units, along);
+        p.indices[axis] = index_along(x->graph, w, axis, type,
+                                      runs ? along - __builtin_popcount(units & all_axes(along)) : -1,
+                                      shape_without(&each_start, unlisted));
     }
-    p.count = (int)max64(p.count, 1);
-    for (int axis = 0; axis < p.count; axis++)
-        if (!p.indices[axis])
-            p.indices[axis] = build_filled(x->graph, type, 0);
+    if (!p.count)
+        p.indices[p.count++] = build_filled(x->graph, type, 0);
     p.picked = shape_without(&w->picked, units);
     return p;
 }
@@ -143,6 +170,9 @@ static Places find_places(Node *x, const PickedWindows *w) {
 Node *read_windows(Node *x, const PickedWindows *w) {
     if (!x)
         return NULL;
+    Selection part;
+    if (is_fixed(w, &part))
+        return build_reshape(build_slice(x, &part.spacing, part.shape), w->picked);
     Places p = find_places(x, w);
     return build_reshape(build_gather(p.array, p.indices, p.count), w->picked);
 }
@@ -150,6 +180,13 @@ Node *read_windows(Node *x, const PickedWindows *w) {
 Node *write_windows(Op combine, Node *x, const PickedWindows *w, Node *updates) {
     if (!x)
         return NULL;
+    Selection part;
+    if (is_fixed(w, &part) && (combine == OP_SELECT || !suits_scatter(&part, &w->array))) {
+        updates = build_reshape(updates, part.shape);
+        if (combine != OP_SELECT)
+            updates = xla_combine(combine, build_slice(x, &part.spacing, part.shape), updates);
+        return replace_part(x, &part, updates);
+    }
     Places p = find_places(x, w);
     return build_reshape(
         scatter_into(combine, p.array, build_reshape(updates, p.picked), p.indices, p.count),
@@ -166,27 +203,19 @@ frit_value *frit_xla_gather(frit_value *x, frit_value *indices, const frit_xla_i
 
 /* ---- Dynamic slices: one window ---- */
 
-/* `fixed` is the same window, if this returns true in `is_fixed`. */
-static bool describe_slice(const OpCall *call, Node *const *starts, Shape sizes, PickedWindows *w,
-                           Selection *fixed, bool *is_fixed) {
+static bool describe_slice(const OpCall *call, Node *const *starts, Shape sizes, PickedWindows *w) {
     Shape array = frit_value_shape(call->operands[0]);
     if (!call_check_list(call, "starts", starts, array.rank) ||
         !call_require(call, sizes.rank == array.rank, FRIT_ERROR_VALUE, "the ranks differ"))
         return false;
     *w = (PickedWindows){array, sizes, sizes, .within = all_axes(array.rank)};
-    *fixed = (Selection){spacing_dense(), sizes, {0}};
-    *is_fixed = true;
     for (int axis = 0; axis < array.rank; axis++) {
         if (sizes.dims[axis] < 0 || sizes.dims[axis] > array.dims[axis])
             return call_refuse(call, FRIT_ERROR_VALUE, "the slice does not fit the array");
         if (node_rank(starts[axis]) || !dtype_is(starts[axis]->type.dtype, KIND_INTEGER))
             return call_refuse(call, FRIT_ERROR_TYPE, "the starts must be integer scalars");
-        Scalar known = 0;
         w->along[axis] = axis;
         w->starts[axis] = as_start(starts[axis]);
-        *is_fixed &= is_whole(w, axis) || known_scalar(w->starts[axis], &known);
-        fixed->spacing.start[axis] =
-            clamp64((int64_t)known, 0, array.dims[axis] - sizes.dims[axis]);
     }
     return !call->graph->status;
 }
@@ -194,22 +223,16 @@ static bool describe_slice(const OpCall *call, Node *const *starts, Shape sizes,
 frit_value *frit_xla_dynamic_slice(frit_value *x, frit_value *const *starts, frit_shape sizes) {
     OpCall call = CALL("dynamic_slice", x);
     PickedWindows w;
-    Selection fixed;
-    bool is_fixed = false;
-    if (!describe_slice(&call, starts, sizes, &w, &fixed, &is_fixed))
-        return NULL;
-    return is_fixed ? build_slice(x, &fixed.spacing, sizes) : read_windows(x, &w);
+    return describe_slice(&call, starts, sizes, &w) ? read_windows(x, &w) : NULL;
 }
 
 frit_value *frit_xla_dynamic_update_slice(frit_value *x, frit_value *update,
                                           frit_value *const *starts) {
     OpCall call = CALL("dynamic_update_slice", x, update);
     PickedWindows w;
-    Selection fixed;
-    bool is_fixed = false;
-    if (!describe_slice(&call, starts, frit_value_shape(update), &w, &fixed, &is_fixed) ||
+    if (!describe_slice(&call, starts, frit_value_shape(update), &w) ||
         !call_require(&call, x->type.dtype == update->type.dtype, FRIT_ERROR_TYPE,
                       "the element types differ"))
         return NULL;
-    return is_fixed ? replace_part(x, &fixed, update) : write_windows(OP_SELECT, x, &w, update);
+    return write_windows(OP_SELECT, x, &w, update);
 }

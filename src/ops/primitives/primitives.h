@@ -110,6 +110,10 @@ typedef struct PickedWindows {
     Node *starts[FRIT_MAX_RANK]; /* int64, with the other axes of `picked`; NULL for 0 */
 } PickedWindows;
 
+static inline bool is_whole(const PickedWindows *w, int axis) {
+    return w->sizes.dims[axis] == w->array.dims[axis];
+}
+
 /* Exactly one of `sizes` and `picked` is given. */
 bool describe_windows(const OpCall *call, Node *indices, const frit_xla_indexing *indexing,
                       const Shape *sizes, const Shape *picked, PickedWindows *windows);

@@ -126,13 +126,72 @@ static void combine_in_turn(const Scattering *s, const Combiner *combiner, Node 
         arrays[i] = build_result(loop, LOOP_FIRST_VALUE + i);
 }
 
+/* Whether each lane has one window, at a place that is not known, which takes either the whole of
+ * an axis or one position; and it is no small part. Such is a solver's store of one of its stages. */
+static bool suits_selection(const Scattering *s) {
+    const PickedWindows *w = &s->windows;
+    bool moves = false;
+    for (int axis = 0; axis < w->array.rank; axis++) {
+        if (is_whole(w, axis))
+            continue;
+        if (w->sizes.dims[axis] > 1)
+            return false;
+        moves |= w->starts[axis] && !w->starts[axis]->filler;
+    }
+    return moves && axes_elements(&s->batch, s->rivals) == 1 &&
+           !is_small_part(shape_elements(&w->picked), &w->array);
+}
+
+/* What is shaped as the updates are, or as the starts, on the axes of the array. */
+static Node *over_array(const PickedWindows *w, Node *x, AxisSet lacked) {
+    x = keep_axes(x, w->picked, lacked);
+    frit_axes axes = {0};
+    AxisSet placed = 0;
+    for (int along = 0; along < w->picked.rank; along++) {
+        for (int axis = 0; axis < w->array.rank; axis++) {
+            if (w->along[axis] == along) {
+                axes.axes[axes.count++] = axis;
+                placed |= 1U << along;
+            }
+        }
+    }
+    Shape shape = frit_value_shape(x);
+    return frit_xla_broadcast_in_dim(build_reshape(x, shape_without(&shape, ~placed)), w->array, axes);
+}
+
+/* One pass over the array, which fuses with its neighbours. */
+static void combine_by_selection(const Scattering *s, const Combiner *combiner, Node **arrays,
+                                 Node **updates) {
+    const PickedWindows *w = &s->windows;
+    Node *is_hit = over_array(w, s->is_inside, w->within);
+    for (int axis = 0; axis < w->array.rank; axis++) {
+        bool is_lane = w->along[axis] >= 0 && !axis_in(w->within, w->along[axis]);
+        if (is_lane || is_whole(w, axis))
+            continue;
+        Type type = {position_dtype(w->array.dims[axis]), w->array};
+        Node *places = build_iota(combiner->body.call->graph, type, axis);
+        Node *start = w->starts[axis]
+                          ? over_array(w, build_cast(w->starts[axis], type.dtype), w->within)
+                          : zeros_like(places);
+        is_hit = both(is_hit, equal(places, start));
+    }
+    for (int i = 0; i < combiner->count; i++)
+        updates[i] = over_array(w, updates[i], 0);
+    if (combiner->count > 1 || combiner->op != OP_SELECT)
+        combine_into(combiner, arrays, updates);
+    for (int i = 0; i < combiner->count; i++)
+        arrays[i] = build_select(is_hit, updates[i], arrays[i]);
+}
+
 void scatter_combining(const Combiner *combiner, const PickedWindows *windows, bool is_unique,
                        Node **arrays, Node **updates) {
     if (!shape_elements(&windows->picked) || !shape_elements(&windows->array))
         return;
     Scattering s = scattering_of(windows, combiner->body.call->graph);
     Op op = combiner->count == 1 ? combiner->op : OP_COUNT;
-    if (op == OP_SELECT)
+    if (suits_selection(&s))
+        combine_by_selection(&s, combiner, arrays, updates);
+    else if (op == OP_SELECT)
         arrays[0] = replace_inside(&s, arrays[0], updates[0]);
     else if (op == OP_SUB)
         arrays[0] = accumulate_inside(&s, OP_ADD, arrays[0], negate(updates[0]));

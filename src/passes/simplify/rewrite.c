@@ -249,6 +249,14 @@ static Node *slice(Simplifier *s, const Node *pattern) {
     return fold(s, graph_add(s->simple, pattern));
 }
 
+/* Along the axes that a broadcast adds, every index picks the same. */
+static Node *gather(Simplifier *s, const Node *pattern) {
+    const Node *x = pattern->operands[0];
+    int added = x->op == OP_BROADCAST ? node_rank(x) - node_rank(x->operands[0]) : 0;
+    return added >= pattern->operand_count - 1 ? broadcast(s, x->operands[0], pattern->type.shape)
+                                               : fold(s, graph_add(s->simple, pattern));
+}
+
 /* Simplifies the few nodes that an expansion has built on the operands of `expanded`. */
 static Node *rewrite_expansion(Simplifier *s, Node *node, const Node *expanded) {
     if (node == expanded->operands[0] || node == expanded->operands[1])
@@ -382,6 +390,8 @@ Node *rewrite(Simplifier *s, const Node *pattern, bool owns_operand) {
         return transpose(s, x, pattern->transpose.permutation);
     case OP_SLICE:
         return slice(s, pattern);
+    case OP_GATHER:
+        return gather(s, pattern);
     case OP_REDUCE:
         if (pattern->reduce.bounds_lanes && node_elements(x) > 1)
             return fold(s, build_lane_bound(x));

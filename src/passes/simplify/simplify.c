@@ -124,6 +124,12 @@ static bool is_carried(const Rebuild *body, const GraphInput *input) {
     return input->update && body->liveness->live[input->node->id] && node_elements(input->node);
 }
 
+static Node *repeated_history(Simplifier *s, const Node *loop, int output, Node *entry) {
+    Type type = history_type(loop, output);
+    return rewrite(
+        s, &(Node){.op = OP_BROADCAST, .type = type, .operand_count = 1, .operands = &entry}, false);
+}
+
 /* A loop of no steps, or of one that it has room for exactly, needs no loop. */
 static void unroll(Rebuild *body, const Node *loop, int64_t steps, RebuiltLoop *values) {
     Simplifier *s = body->s;
@@ -136,13 +142,12 @@ static void unroll(Rebuild *body, const Node *loop, int64_t steps, RebuiltLoop *
         if (is_carried(body, &graph->inputs.items[position]))
             values->results[position] = body->simplified[graph->inputs.items[position].update->id];
     for (int i = 0; i < graph->outputs.count; i++) {
-        if (!body->liveness->live_outputs[i])
-            continue;
-        Type type = history_type(loop, i);
-        Node *entry = steps ? body->simplified[graph->outputs.items[i]->id]
-                            : built(s, build_scalar(s->simple, type.dtype, 0));
-        Node stack = {.op = OP_BROADCAST, .type = type, .operand_count = 1, .operands = &entry};
-        values->histories[i] = rewrite(s, &stack, false);
+        const Node *output = graph->outputs.items[i];
+        if (body->liveness->live_outputs[i])
+            values->histories[i] =
+                repeated_history(s, loop, i,
+                                 steps ? body->simplified[output->id]
+                                       : built(s, build_scalar(s->simple, output->type.dtype, 0)));
     }
 }
 
@@ -177,9 +182,15 @@ static void trace_again(Rebuild *body, const Node *loop, RebuiltLoop *values) {
         if (positions[k])
             region_set_next(region, positions[k],
                             body->simplified[graph->inputs.items[k].update->id]);
-    for (int i = 0; i < graph->outputs.count; i++)
+    /* The history of what is the same in every step is not stored. JAX's gradient of a recurrent
+     * cell has one of the cell's weights, if the cell joins them. */
+    Node **entries = NEW_ARRAY(s->arena, Node *, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++) {
         if (body->liveness->live_outputs[i] && node_elements(graph->outputs.items[i]))
-            outputs[i] = 1 + region_output(region, body->simplified[graph->outputs.items[i]->id]);
+            entries[i] = body->simplified[graph->outputs.items[i]->id];
+        if (entries[i] && entries[i]->scope == &region->scope)
+            outputs[i] = 1 + region_output(region, entries[i]);
+    }
     s->simple->location = loop->location;
     Node *simple = built(s, region_end(region));
 
@@ -187,8 +198,9 @@ static void trace_again(Rebuild *body, const Node *loop, RebuiltLoop *values) {
         if (k == LOOP_COUNTER || positions[k])
             values->results[k] = built(s, build_result(simple, positions[k]));
     for (int i = 0; i < graph->outputs.count; i++)
-        if (outputs[i])
-            values->histories[i] = built(s, build_history(simple, outputs[i] - 1));
+        if (entries[i])
+            values->histories[i] = outputs[i] ? built(s, build_history(simple, outputs[i] - 1))
+                                              : repeated_history(s, loop, i, entries[i]);
 }
 
 static void rebuild_loop(Rebuild *outer, const Node *loop, Node *const *operands) {
