@@ -45,7 +45,7 @@ def rebuilt(u, s, vh):
 
 # What is the same in any factorisation that is right.
 CANONICAL = {
-    "cholesky": lambda results: [np.tril(results[0])],
+    "cholesky": lambda results: [np.tril(results[0]) @ np.tril(results[0]).conj().mT],
     "eig": lambda results: [np.sort(np.abs(results[0]))],
     "eigh": lambda results: rebuilt(results[0], results[1], results[0].conj().mT),
     "svd": lambda results: rebuilt(results[1], results[0], results[2]) if results[1:] else results,
