@@ -13,7 +13,16 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 FRIT_BENCH = os.environ.get("FRIT_BENCH", str(BUILD / "release" / "bench" / "frit_bench"))
 # conda-forge's JAX is releases behind, and up to three times as slow. Only its PyTorch is used,
 # which is small.
-FROM_PYPI = ["jax", "diffrax", "flax", "numpyro", "optax", "numba", "onnxruntime", "scipy-openblas32"]
+FROM_PYPI = [
+    "jax",
+    "diffrax",
+    "flax",
+    "numpyro",
+    "optax",
+    "numba",
+    "onnxruntime",
+    "scipy-openblas32",
+]
 
 
 def install_peers() -> Path:

@@ -129,6 +129,6 @@ typedef struct JaxExport {
     IntVec kept;
 } JaxExport;
 
-JaxExport read_jax_export(Bytes bytes);
+JaxExport read_jax_export(Bytes file);
 
 #endif

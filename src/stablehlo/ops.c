@@ -287,8 +287,7 @@ static Node *composite(OpSite *s) {
 static Node *loop(OpSite *s) {
     const OperationList *body = &s->op->regions[1];
     const Operation *last = &body->operations[body->count - 1];
-    site_require(s, last->operand_count == s->count,
-                 "its body does not return its carries");
+    site_require(s, last->operand_count == s->count, "its body does not return its carries");
     Node **results = as_results(s, s->count);
     Node **fixed = NEW_ARRAY(&s->importer->arena, Node *, s->count);
     int count = 0;

@@ -129,8 +129,7 @@ static void run_operation(Importer *importer, const Operation *op, Node **values
 static Node **run_region(Importer *importer, const OperationList *region, Node **values,
                          int result_count) {
     const Operation *last = &region->operations[region->count - 1];
-    if (strcmp(importer->stems[last->name], "return") != 0 ||
-        last->operand_count != result_count)
+    if (strcmp(importer->stems[last->name], "return") != 0 || last->operand_count != result_count)
         malformed_module(&importer->arena, "a region does not return what its op needs");
     if (++importer->depth > DEEPEST_CALL)
         arena_fail(&importer->arena, FRIT_ERROR_LIMIT,

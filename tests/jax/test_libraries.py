@@ -10,7 +10,6 @@ import numpy as np
 import optax
 import pytest
 from against_xla import assert_close, on
-from flax import nnx
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 import jax_programs as programs  # noqa: E402
@@ -39,6 +38,9 @@ def test_a_step_agrees_with_xla(name):
 
 
 def test_an_nnx_model_with_batch_norm_and_dropout_trains_as_on_xla():
+    # Flax 0.12.12 cannot import it under JAX 0.12, on any platform.
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
+
     def losses(platform):
         with jax.default_device(jax.devices(platform)[0]):
             rngs = nnx.Rngs(0)

@@ -190,7 +190,7 @@ void frit_xla_while(frit_graph *graph, frit_value **carry, int count, frit_xla_b
         graph_adopt_failure(graph);
     }
     Node *loop = region_finish(w.region);
-    for (int i = 0, output = 0; loop && i < count; i++) {
+    for (int i = 0, output = 0; loop && directions && i < count; i++) {
         if (directions[i])
             carry[i] = build_history(loop, output++);
         else if (body_update(loop, LOOP_FIRST_VALUE + i))
@@ -222,8 +222,8 @@ static bool is_worth_selecting(const Branching *b, int start, Node *const *first
     for (int id = start; is_cheap && id < nodes->count; id++) {
         const Node *node = nodes->items[id];
         work += op_table[node->op].cost * node_elements(node);
-        is_cheap = work <= MOST_WORK && (op_is(node->op, CLASS_ELEMENTWISE) || !node_is_work(node) ||
-                                         node->op == OP_PARAMETER);
+        is_cheap = work <= MOST_WORK && (op_is(node->op, CLASS_ELEMENTWISE) ||
+                                         !node_is_work(node) || node->op == OP_PARAMETER);
     }
     for (int i = 0; is_cheap && i < b->count; i++)
         is_cheap = first[i] && second[i] && type_equal(&first[i]->type, &second[i]->type) &&

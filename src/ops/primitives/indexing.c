@@ -157,9 +157,10 @@ static Places find_places(Node *x, const PickedWindows *w) {
     for (int axis = 0; axis < p.count; axis++) {
         int along = w->along[axis];
         bool runs = along >= 0 && !axis_in(units, along);
-        p.indices[axis] = index_along(x->graph, w, axis, type,
-                                      runs ? along - __builtin_popcount(units & all_axes(along)) : -1,
-                                      shape_without(&each_start, unlisted));
+        p.indices[axis] =
+            index_along(x->graph, w, axis, type,
+                        runs ? along - __builtin_popcount(units & all_axes(along)) : -1,
+                        shape_without(&each_start, unlisted));
     }
     if (!p.count)
         p.indices[p.count++] = build_filled(x->graph, type, 0);

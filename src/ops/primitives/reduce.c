@@ -33,8 +33,9 @@ static void reduce_by_tree(const Combiner *combiner, Node **arrays, AxisSet axes
             pairs[i] = every_other(arrays[i % count], i / count, n / 2);
         combine_into(combiner, pairs, pairs + count);
         for (int i = 0; i < count; i++)
-            arrays[i] = build_concat(
-                (Node *[]){pairs[count + i], slice_along(arrays[i], 1, n - 1, 1)}, 1 + n % 2, 1);
+            arrays[i] =
+                build_concat((Node *[]){pairs[count + i], slice_along(arrays[i], 1, n - 1, 1)},
+                             n % 2 ? 2 : 1, 1);
     }
     for (int i = 0; i < count; i++)
         arrays[i] = build_reshape(arrays[i], shape_without(&shape, axes));

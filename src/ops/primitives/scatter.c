@@ -127,7 +127,8 @@ static void combine_in_turn(const Scattering *s, const Combiner *combiner, Node 
 }
 
 /* Whether each lane has one window, at a place that is not known, which takes either the whole of
- * an axis or one position; and it is no small part. Such is a solver's store of one of its stages. */
+ * an axis or one position; and it is no small part. Such is a solver's store of one of its stages.
+ */
 static bool suits_selection(const Scattering *s) {
     const PickedWindows *w = &s->windows;
     bool moves = false;
@@ -156,7 +157,8 @@ static Node *over_array(const PickedWindows *w, Node *x, AxisSet lacked) {
         }
     }
     Shape shape = frit_value_shape(x);
-    return frit_xla_broadcast_in_dim(build_reshape(x, shape_without(&shape, ~placed)), w->array, axes);
+    return frit_xla_broadcast_in_dim(build_reshape(x, shape_without(&shape, ~placed)), w->array,
+                                     axes);
 }
 
 /* One pass over the array, which fuses with its neighbours. */

@@ -98,7 +98,7 @@ static void reduce_windows(const Combiner *combiner, Node **arrays, Node *const 
             arrays[i] = framed(arrays[i], initial[i], axis, w, positions->dims[axis]);
     }
     AxisSet taps = 0;
-    for (int axis = positions->rank - 1; axis >= 0; axis--) {
+    for (int axis = positions->rank; axis-- > 0;) {
         const frit_xla_window *w = &windows[axis];
         if (axis_in(running, axis)) {
             run_along(combiner, arrays, axis, !w->low);
@@ -223,7 +223,7 @@ static Node *choose_taps(const Selector *s, Graph *graph) {
 static Node *add_to_chosen(const Selector *s, Node *chosen, Node *source, const Shape *shape) {
     Shape patches = s->positions;
     AxisSet taps = 0;
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    for (int axis = shape->rank; axis-- > 0;) {
         if (s->taps.dims[axis] == 1)
             continue;
         if (patches.rank == FRIT_MAX_RANK)

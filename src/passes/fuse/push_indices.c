@@ -160,7 +160,8 @@ static Inst *compute_elementwise(Pusher *p, const Node *node, const Position *po
         operands[i] = i && node->operands[i] == node->operands[i - 1]
                           ? operands[i - 1]
                           : element(p, node->operands[i], position);
-    if (node->op == OP_ADD && is_index(operands[0]) && is_index(operands[1]))
+    if (node->op == OP_ADD && node->operand_count == 2 && is_index(operands[0]) &&
+        is_index(operands[1]))
         return index_add(p->f, operands[0], operands[1]);
     return loop_apply(p->f, node->op, node->type.dtype, operands);
 }

@@ -127,7 +127,8 @@ static bool is_carried(const Rebuild *body, const GraphInput *input) {
 static Node *repeated_history(Simplifier *s, const Node *loop, int output, Node *entry) {
     Type type = history_type(loop, output);
     return rewrite(
-        s, &(Node){.op = OP_BROADCAST, .type = type, .operand_count = 1, .operands = &entry}, false);
+        s, &(Node){.op = OP_BROADCAST, .type = type, .operand_count = 1, .operands = &entry},
+        false);
 }
 
 /* A loop of no steps, or of one that it has room for exactly, needs no loop. */
