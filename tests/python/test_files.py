@@ -86,7 +86,8 @@ def test_every_float_of_16_bits_is_kept(path):
     loaded = frit.load(path)
     assert (loaded["h"].dtype, loaded["b"].dtype) == (frit.float16, frit.bfloat16)
     frit.save(path, loaded)
-    assert all(np.asarray(x).tobytes() == bits.tobytes() for x in frit.load(path).values())
+    assert path.read_bytes().endswith(2 * bits.tobytes())
+    assert (frit.load(path)["h"].dtype, frit.load(path)["b"].dtype) == (frit.float16, frit.bfloat16)
 
     wide = frit.load(path, like=dict.fromkeys("hb", np.zeros(bits.shape, np.float32)))
     np.testing.assert_array_equal(wide["h"], bits.view(np.float16).astype(np.float32))
