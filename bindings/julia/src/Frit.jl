@@ -11,7 +11,7 @@ dimensions are reversed at the boundary, and data never is.
 """
 module Frit
 
-export @compile, @jit, FritArray
+export @compile, @jit, AutoFrit, FritArray, frit_device
 
 include("runtime/Runtime.jl")
 include("tracer/Tracer.jl")

@@ -19,5 +19,12 @@ function(add_julia_test name)
 endfunction()
 
 add_julia_test(package numbers arrays solving spectral calls state autodiff control callbacks ode
-               complex fft nn training resources files names manual)
+               complex fft nn training frameworks resources files names manual)
 add_julia_test(processes processes)
+
+# This installs Lux and Flux, and is skipped where they cannot be had.
+add_test(NAME julia_lux_and_flux
+         COMMAND ${FRIT_JULIA} --startup-file=no --project=${CMAKE_CURRENT_SOURCE_DIR}/frameworks -O0
+                 ${CMAKE_CURRENT_SOURCE_DIR}/frameworks/runtests.jl)
+set_tests_properties(julia_lux_and_flux PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77
+                     TIMEOUT 3600)

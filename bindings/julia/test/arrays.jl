@@ -129,3 +129,21 @@ end
     @test Frit.histogram([0.5, 1, 3, 4], [0, 1, 3]; weights = [1.0, 2, 4, 8]) == [1, 6]
     @test Frit.finite_difference([0 1 9 16], [0, 1, 3, 4]; dims = 2, edge_order = 2) ≈ [0 2 6 8]
 end
+
+function one_by_one(x)
+    total = zero(eltype(x))
+    for i in eachindex(x)
+        total += x[i]
+    end
+    return total
+end
+
+@testset "walking a large array is an error that names the method" begin
+    @test @jit(one_by_one(ones(256))) == 256
+    @test_throws r"`one_by_one` at .*arrays.jl.* over 256 elements" @jit one_by_one(ones(257))
+    @test_throws "in Julia's `foldl`" @jit (x -> foldl(-, x))(ones(20, 20))
+    @test_throws "one by one" @jit (x -> foreach(i -> x[i] = i, eachindex(x)))(ones(300))
+    @test @jit((x -> Frit.unrolled(() -> one_by_one(x)))(ones(300))) == 300
+    @test @jit((x -> sum(_ -> x[1], 1:300))(ones(300))) == 300
+    @test one_by_one(FritArray(ones(300))) == 300
+end

@@ -99,3 +99,27 @@ end
     @test agrees(Frit.gradient(sum ∘ rounded, v)[1], v)
     @test agrees(Frit.jvp(rounded, (2v,), v).tangent, 2v .* v)
 end
+
+@testset "custom_vjp" begin
+    clipped(x, limit) = Frit.custom_vjp((x, limit) -> (x .^ 2, dy -> (clamp.(2x .* dy, -limit, limit), nothing)), x, limit)
+    value, (by_x, by_limit) = Frit.withgradient((x, limit) -> 3sum(clipped(x, limit)), [0.1, -5.0], 1.0)
+    @test value ≈ 3 * 25.01 && Array(by_x) ≈ [0.6, -1] && by_limit == 0
+    # The pullback may use the result, and trees go in and out.
+    pair(p) = Frit.custom_vjp(p -> (y = exp.(p.a); ((; y, n = sum(p.a)), d -> ((a = d.y .* y .+ d.n,),))), p)
+    @test gradient_is_right(p -> (r = pair(p); sum(sin, r.y) * r.n), (a = randn(3),);
+                            reference = p -> sum(sin, exp.(p.a)) * sum(p.a))
+    @test_throws "(result, pullback)" Frit.custom_vjp(identity, [1.0])
+    @test_throws DimensionMismatch Frit.custom_vjp(x -> (x, dy -> (vcat(dy, dy),)), [1.0])
+end
+
+@testset "a differentiated function changes an array that is at two places" begin
+    function accumulate!(p)
+        p.a .+= p.w
+        p.b .*= 2
+        return sum(p.c .* p.w')
+    end
+    shared, w = [1.0, 2.0], [10.0, 20.0]
+    value, (grad,) = Frit.withgradient(accumulate!, (a = shared, b = shared, c = shared', w))
+    @test shared == [22, 44] && value == 22 * 10 + 44 * 20 && Array(grad.w) == [42, 84]
+    @test Array(grad.a) .+ Array(grad.b) .+ vec(Array(grad.c)) == 2w
+end

@@ -162,3 +162,48 @@ end
     @test all(task -> fetch(task) == [2, 2], tasks[2:end])
     @test Frit.stats(g) == (compiles = 1, disk_hits = 0, calls = 3)
 end
+
+mutable struct Tally{T}
+    total::T
+    is_on::Union{Bool,Nothing}
+end
+
+@testset "a container at two places is one container" begin
+    function add!(pair)
+        pair[1].total += 1
+        pair[2].total += 10
+        return pair[1] === pair[2]
+    end
+    g, shared, other = Frit.compile(add!), Tally(0.0, true), Tally(0.0, true)
+    @test g((shared, shared)) && shared.total == 11
+    @test !g((shared, other)) && (shared.total, other.total) == (12, 10)
+    @test g((shared, shared)) && shared.total == 23
+end
+
+struct Leaky{S,T}
+    slope::S
+    epsilon::T
+end
+(layer::Leaky)(x) = (layer.slope > 0 ? max.(x, layer.slope .* x) : x) .+ convert(eltype(x), layer.epsilon)
+
+@testset "floats in fields: converted, or branched on" begin
+    shift(layer, x) = x .+ convert(eltype(x), layer.epsilon)
+    g, x = Frit.compile(shift), Float32[-1, 2]
+    @test agrees(g(Leaky(0, 0.5), x), x .+ 0.5f0) && agrees(g(Leaky(0, 0.25), x), x .+ 0.25f0)
+    @test Frit.stats(g).compiles == 1
+    h = Frit.compile((layer, x) -> layer(x))
+    @test all(layer -> agrees(h(layer, x), layer(x)), (Leaky(0.1f0, 0.5), Leaky(0f0, 0.5), Leaky(0.2f0, 0.5)))
+    by_layer, by_x = Frit.gradient((layer, x) -> sum(layer(x)), Leaky(0.5f0, 0.5), x)
+    @test Array(by_x) == [0.5, 1]
+    @test_throws "no gradient by this field" by_layer.slope + 1
+    @test_throws "cannot store a traced value" @jit (x -> zeros(Float32, 1)[1] = sum(x))(x)
+end
+
+@testset "structs inside one another are compared in place" begin
+    layers(rate, label) = ntuple(i -> (; w = arrays[i], setting = (rate, label, Int8(1), 1:i), tally), 3)
+    arrays, tally = Frit.to_device([ones(2), ones(2), ones(2)]), Tally(1.0, nothing)
+    g = Frit.compile(layers -> sum(l -> sum(l.w) * l.setting[1] * length(l.setting[2]) * (l.tally.is_on === true ? 2 : 1), layers))
+    @test (g(layers(1.0, "a")), g(layers(2.0, "a")), Frit.stats(g).compiles) == (6, 12, 1)
+    tally.is_on = true
+    @test (g(layers(2.0, "a")), g(layers(2.0, "ab")), Frit.stats(g).compiles) == (24, 48, 3)
+end

@@ -57,6 +57,13 @@ end
     @test 0 == @ccall $entry(x::Ptr{Float32}, 2::Cdouble, y::Ptr{Float32}, C_NULL::Ptr{Cvoid})::Cint
     @test agrees(y, 2model(x))
 
+    path, one = joinpath(folder, "several.so"), zeros(Float32, 2)
+    Frit.export_library(path, :many => (predict, x, 1f0), "one" => (x -> resident(x), x[:, 1]))
+    many, single = (Libc.Libdl.dlsym(Libc.Libdl.dlopen(path), name) for name in (:many, :one))
+    @test 0 == @ccall $many(x::Ptr{Float32}, 3::Cdouble, y::Ptr{Float32}, C_NULL::Ptr{Cvoid})::Cint
+    @test 0 == @ccall $single(x::Ptr{Float32}, one::Ptr{Float32}, C_NULL::Ptr{Cvoid})::Cint
+    @test agrees((y, one), (3model(x), model(x[:, 1])))
+
     path, tiny = joinpath(folder, "flushing.so"), [2f0^-100]
     Frit.export_library(path, x -> x .* 2f0^-40, tiny; name = "shrink", flush_subnormals = true)
     entry = Libc.Libdl.dlsym(Libc.Libdl.dlopen(path), :shrink)

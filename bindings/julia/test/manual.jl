@@ -4,7 +4,8 @@ root = pkgdir(Frit, "..", "..")
 pages = [joinpath(folder, name) for folder in ("", "docs", "docs/internals") if isdir(joinpath(root, folder))
          for name in readdir(joinpath(root, folder)) if endswith(name, ".md")]
 blocks(page) = [found[1] for found in eachmatch(r"^ *```julia\n(.*?)^ *```$"ms, read(joinpath(root, page), String))]
-filter!(page -> !isempty(blocks(page)), pages)
+# The tests in the folder `frameworks` run the page that needs Lux and Flux.
+filter!(page -> !isempty(blocks(page)) && page != "docs/lux-and-flux.md", pages)
 
 @testset "the code of $page runs" for page in pages
     program = Module()

@@ -1,5 +1,5 @@
 @testset "what the manual names is public, and what is public has a docstring" begin
-    @test filter(name -> Base.isexported(Frit, name), names(Frit)) == Symbol.(["@compile", "@jit", "Frit", "FritArray"])
+    @test filter(name -> Base.isexported(Frit, name), names(Frit)) == Symbol.(["@compile", "@jit", "AutoFrit", "Frit", "FritArray", "frit_device"])
     if VERSION >= v"1.11"
         manual = read(joinpath(pkgdir(Frit), "..", "..", "docs", "julia.md"), String)
         mentioned = [Symbol(found[1]) for found in eachmatch(r"(?:Frit\.|`)(\w+!?)", manual)]

@@ -22,3 +22,21 @@ end
     @test total(max_step = 0.05) ≈ 0.1 rtol = 1e-3
     @test_throws MethodError total(method = :rk4, max_step = 1)
 end
+
+@testset "SciML's forms" begin
+    function rotate!(du, u, p, t)
+        du[1], du[2] = p * u[2], -p * u[1]
+        return nothing
+    end
+    exact(times) = stack([sin(2t), cos(2t)] for t in times)
+    solved(span; options...) = Array(Frit.ode_solve(rotate!, [0.0, 1], span, 2.0; reltol = 1e-10, abstol = 1e-10, options...))
+    @test solved((0, 1)) ≈ exact([0, 1])
+    @test solved((0.0, 1.0); saveat = 0.1) ≈ exact(0:0.1:1)
+    @test solved((0.0, -1.0); saveat = 0.4) ≈ exact([0, -0.4, -0.8, -1])
+    @test solved((0.0, 1.0); saveat = [0.5, 0.75]) ≈ exact([0.5, 0.75])
+    @test solved((0.0, 1.0); saveat = 0:0.5:1) ≈ exact(0:0.5:1)
+    @test_throws "outside the span" solved((0.0, 1.0); saveat = [2.0])
+    @test_throws "goes with a span" solved([0.0, 1.0]; saveat = 0.5)
+    final(p) = Frit.ode_solve(rotate!, [0.0, 1], (0.0, 1.0), p; reltol = 1e-10, abstol = 1e-10)[1, end]
+    @test Frit.gradient(final, 2.0)[1] ≈ cos(2)
+end

@@ -6,7 +6,7 @@ using SparseArrays # whose methods for joining arrays must not tie with Frit's
 include("support.jl")
 
 const TOPICS = ["numbers", "complex", "arrays", "solving", "spectral", "calls", "state", "autodiff", "control", "callbacks", "ode",
-                "fft", "nn", "training", "resources", "files", "names", "manual"]
+                "fft", "nn", "training", "frameworks", "resources", "files", "names", "manual"]
 
 @testset "Frit" verbose = true begin
     @testset "$topic" for topic in (isempty(ARGS) ? TOPICS : ARGS)

@@ -23,8 +23,10 @@ include("ties.jl")
 include("watch.jl")
 include("plan.jl")
 include("interrupt.jl")
+include("matching.jl")
 include("call.jl")
 include("dispatch.jl")
+include("closures.jl")
 include("activations.jl")
 
 # Forgets what the workload of precompilation left.

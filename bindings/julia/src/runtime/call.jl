@@ -1,15 +1,15 @@
 # One call: from its objects to buffers, and from buffers to its results. It follows a plan
 # rather than the types, so Julia has nothing to compile.
 
-export Call, bind_inputs!, clear!, gather!, make_room!, perform!
+export Call, FreshSeed, bind_inputs!, clear!, gather!, make_room!, perform!
 
 "Lists, and a search for a program, that calls reuse."
 mutable struct Call
     const objects::Vector{Any}
     const buffers::Vector{Buffer}
-    const owners::Vector{UInt} # what identifies the memory of each input, or 0 for a number
+    const owners::Vector{UInt} # what identifies each input's memory, or 0 for a number; then each container
     const table::Vector{UInt}  # a hash set of those
-    is_sharing::Bool           # whether two inputs have one owner
+    is_sharing::Bool           # whether two are the same
     const borrowed::Vector{Any}
     const results::Vector{Buffer}
     const leaves::Vector{Any}
@@ -19,57 +19,13 @@ end
 Call(objects::Vector{Any} = Any[]) =
     Call(objects, Buffer[], UInt[], UInt[], false, Any[], Buffer[], Any[], CacheKey(), Lookup())
 
-"Whether `x` has this layout. If so, its objects are added to the list."
-function matches!(objects::Vector{Any}, layout::Layout, x)
-    kind, children = layout.kind, layout.children
-    kind == STATIC && return x === layout.data
-    typeof(x) === layout.type || return false
-    (kind == LEAF || layout.is_mutable) && push!(objects, x)
-    if kind == LEAF
-        x isa FritArray || return x isa Number || has_size(x, layout.size)::Bool
-        contents(x).device == layout.device || return false
-        layout.device == C_NULL && is_row(x) !== layout.data && return false
-        return same_size(contents(x).size, layout.size)
-    elseif kind == FIELDS
-        for i in eachindex(children)
-            layout.is_mutable && !isdefined(x, i) && return false
-            matches!(objects, children[i], getfield(x, i)) || return false
-        end
-        return true
-    end
-    return items_match!(objects, layout, x)::Bool
-end
-
-function same_size(a::Vector{Int}, b::Vector{Int})
-    length(a) == length(b) || return false
-    for i in eachindex(a)
-        a[i] == b[i] || return false
-    end
-    return true
-end
-
 # Inlined where the type is unknown, these would be slower than a dispatch.
 @specialize
 
-@noinline has_size(x::AbstractArray, wanted::Vector{Int}) =
-    all(d -> size(x, d) == wanted[d], 1:ndims(x))
+"An input that each call draws from the task's generator."
+struct FreshSeed <: Real end
 
-function items_match!(objects::Vector{Any}, layout::Layout, x::Array)
-    has_size(x, layout.size) || return false
-    for i in eachindex(layout.children)
-        matches!(objects, layout.children[i], x[i]) || return false
-    end
-    return true
-end
-
-function items_match!(objects::Vector{Any}, layout::Layout, x::Dict)
-    labels = layout.data::Vector{Any}
-    length(x) == length(labels) || return false
-    return all(eachindex(labels)) do i
-        haskey(x, labels[i]) && matches!(objects, layout.children[i], x[labels[i]])
-    end
-end
-
+number_buffer(::FreshSeed) = number_buffer(rand(Int64))
 number_buffer(x::AbstractFloat) = @c frit_buffer_from_float(x::Cdouble)::Buffer
 number_buffer(z::Complex) = @c frit_buffer_from_complex(z.re::Cdouble, z.im::Cdouble)::Buffer
 number_buffer(x::Integer) = @c frit_buffer_from_int((x % Int64)::Int64)::Buffer
@@ -89,6 +45,8 @@ owner(x::FritArray) = UInt(pointer_from_objref(contents(root(x))))
 
 "A buffer for this call alone."
 function temporary_buffer(call::Call, x, device::Device)
+    x isa Float32 && return checked(number_buffer(x)) # a dispatch would allocate its result
+    x isa Float64 && return checked(number_buffer(x))
     x isa Number && return checked(number_buffer(x)::Buffer)
     x isa FritArray || !is_cpu(device) || return borrow_dense(call, x)
     return upload(x, device)::Buffer
@@ -108,6 +66,9 @@ function gather!(call::Call, plan::Plan)
         x = objects[input.object]
         owners[i] = input.origin == RESIDENT ? UInt(pointer_from_objref(contents(x::FritArray))) :
                     input.origin == NUMBER ? 0 : owner(x)::UInt
+    end
+    for i in plan.containers
+        push!(owners, UInt(address_of(objects[i])))
     end
     call.is_sharing = length(owners) > 1 && has_repeats!(call.table, owners)
     return call
@@ -160,6 +121,9 @@ function refuse_aliases(call::Call, plan::Plan)
         uses = 0
         for x in call.objects
             uses += x === container
+        end
+        for tie in plan.ties
+            uses -= call.objects[tie.place] === container
         end
         uses > 1 && refuse_alias(container)
     end

@@ -1,6 +1,6 @@
 # The layout of a tree, and building trees from it.
 
-export ELEMENTS, ENTRIES, FIELDS, Kind, Layout, LEAF, STATIC, fits, unflatten
+export ELEMENTS, ENTRIES, FIELDS, Kind, Layout, LEAF, STATIC, fits, places_of, unflatten
 
 @enum Kind STATIC LEAF FIELDS ELEMENTS ENTRIES
 
@@ -13,7 +13,21 @@ mutable struct Layout
     const size::Vector{Int}
     const device::Device   # of a leaf that has a buffer
     const children::Vector{Layout}
+    const places::Vector{Tuple{Int,Bool}} # see `places_of`
     rebuilt_type::DataType # what it was last rebuilt as, which is the first guess next time
+    latest::Any            # the value that a call last had here, if it is static or a number
+end
+
+"The offset of each field, and whether its value is stored there; or none if any is of another kind."
+function places_of(type::DataType)
+    places = Tuple{Int,Bool}[]
+    for i in 1:fieldcount(type)
+        is_inline = Base.allocatedinline(fieldtype(type, i))
+        (is_inline && fieldtype(type, i) isa Union || Base.isfieldatomic(type, i)) &&
+            return empty!(places)
+        push!(places, (fieldoffset(type, i), is_inline))
+    end
+    return places
 end
 
 "Puts a tree together again, with other leaves. Mutable containers are always new ones."
@@ -69,10 +83,11 @@ function fits(type::DataType, parts::Vector{Any})
 end
 
 "Defined with the tracer, since a call seldom needs it."
-function type_to_hold end
+function struct_holding end
 
 function rebuild_struct(layout::Layout, parts::Vector{Any})
-    type = layout.rebuilt_type
-    fits(type, parts) || (type = layout.rebuilt_type = type_to_hold(layout.type, parts)::DataType)
-    return new_struct(type, parts)
+    fits(layout.rebuilt_type, parts) && return new_struct(layout.rebuilt_type, parts)
+    rebuilt = struct_holding(layout.type, parts)
+    layout.rebuilt_type = typeof(rebuilt)
+    return rebuilt
 end

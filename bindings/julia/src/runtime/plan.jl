@@ -32,6 +32,7 @@ struct Plan
     arguments::Layout
     scopes::Vector{UnitRange{Int}} # the objects of each argument, within which ties are kept
     ties::Vector{Tie}              # a tied object is no input of its own
+    containers::Vector{Int}        # the objects that are neither leaves nor tied
     captured::Vector{Any}
     device::Device
     inputs::Vector{Input}

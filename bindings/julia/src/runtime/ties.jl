@@ -1,4 +1,5 @@
-# Ties: one array at several places in a tree, as it is or transposed, like a shared weight.
+# Ties: one array at several places in a tree, as it is or transposed, like a shared weight; or one
+# mutable container.
 
 export Tie, holds, is_row, is_transpose, tie!, ties_among
 
@@ -29,7 +30,8 @@ function ties_among(items::Vector{Any}, ranges::Vector{UnitRange{Int}} = [1:leng
         empty!(sources)
         for transposes in (false, true), place in range
             x = items[place]
-            x isa AbstractArray{<:Number} && !isbits(x) && is_transpose(x) == transposes || continue
+            has_identity = x isa AbstractArray ? !isbits(x) : ismutable(x)
+            has_identity && is_transpose(x) == transposes || continue
             x isa Adjoint{<:Complex} && continue # whose elements are not those of its parent
             source = get!(sources, untransposed(x), place)
             source == place ||

@@ -17,6 +17,8 @@ mutable struct Binding
     value::Value
     const initial::Value
     const region::Ptr{Cvoid} # the loop or branch that it was made in
+    is_read::Bool
+    Binding(value::Value, region::Ptr{Cvoid}) = new(value, value, region, false)
 end
 
 mutable struct Trace
@@ -29,6 +31,9 @@ mutable struct Trace
     const inputs::Vector{Value}
     const stores::Vector{Pair{Binding,Value}} # each change of an array, with the value before it
     const host_calls::Vector{Any}             # that its graph points to
+    differentiations::Int                     # how many are in progress
+    generator::Any                            # what stands for the task's own, once it is drawn from
+    visits::Union{Nothing,IdDict{Any,Any}}    # by array, the elements that were taken one by one
 end
 
 struct Traced

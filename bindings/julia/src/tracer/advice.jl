@@ -36,7 +36,8 @@ const UNSUPPORTED_ADVICE = """
     `Array(x)`, and pass in the result; or write it with the operations that Frit's manual lists"""
 
 const RANDOM_ADVICE = """
-    pass them as an argument, or draw them from a key, as in `Frit.random_normal(key, size...)`"""
+    write `randn!(similar(x))`, or pass them as an argument; or draw them from a key, as in \
+    `Frit.random_normal(key, size...)`, or from a `Frit.Generator`, which a loop must carry"""
 
 """
 Calls `f`, which traces once what will run many times, and so must not draw from the task's random

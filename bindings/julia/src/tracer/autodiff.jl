@@ -1,7 +1,7 @@
 # Derivatives. Gradients are shaped as Zygote's are: a struct's is a named tuple, and what has none
 # is `nothing`.
 
-export custom_jvp, gradient, hessian, jacobian, jvp, stop_gradient, vjp, withgradient
+export gradient, hessian, jacobian, jvp, vjp, withgradient
 
 "The gradient of a tree, from those of its leaves in reverse order."
 function gradient_tree!(layout::Layout, reversed::Vector{Any})
@@ -18,8 +18,8 @@ function gradient_tree!(layout::Layout, reversed::Vector{Any})
 end
 
 """
-Takes the place of the gradient by a field of a concrete type, where the function could not be
-traced with a variable there. Any use of it throws the reason.
+Takes the place of the gradient by a float in a struct, where the function could not be traced with
+a variable there. Any use of it throws the reason.
 """
 struct NoGradient <: Real
     reason::String
@@ -28,8 +28,8 @@ end
 Base.show(io::IO, gradient::NoGradient) = print(io, "no gradient (", gradient.reason, ")")
 
 function refuse(gradient::NoGradient)
-    throw(TraceError("there is no gradient by this field of a concrete type, since with a traced " *
-                     "number in such fields the function fails: $(gradient.reason)"))
+    throw(TraceError("there is no gradient by this field, since with a traced number in such " *
+                     "fields the function fails: $(gradient.reason)"))
 end
 
 for Other in (Real, TracedNumber, AbstractIrrational, Bool)
@@ -43,66 +43,90 @@ struct Differentiation
     flat::Flat
     variables::Vector{Value}
     result::Any
-    gaps::Vector{Any} # for each leaf, what stands for its gradient if it is no variable
+    gaps::Vector{Any}  # for each leaf, what stands for its gradient if it is no variable
+    given::Vector{Any} # for each leaf, what the function was given
 end
 
 is_variable(call::Differentiation) =
     Bool[is_inexact(leaf) && gap === nothing for (leaf, gap) in zip(call.flat.leaves, call.gaps)]
 
 """
-Floats in fields of concrete types are variables too, by way of mimics. Such a field is often a
-setting that the function branches on, so if that fails they are constants and have no gradient.
+Floats in structs are variables too, and in fields of concrete types by way of mimics. Such a field
+is often a setting that the function branches on. So if that fails, those of concrete types are
+constants and have no gradient, and then so are all.
 """
 function differentiate(f, arguments::Tuple)
-    flat = flatten(arguments, Inexact; in_any_field = true)
-    open, gaps = flatten(arguments, Inexact), Any[nothing for _ in flat.leaves]
-    length(open.leaves) == length(gaps) && return differentiate(f, flat, gaps)
     trace = current_trace()
-    stores = length(trace.stores)
-    try
-        return differentiate(Interpreted(f), flat, gaps)
-    catch error
-        error isa InterruptException && rethrow()
-        undo_stores!(trace, stores)
-        gap = NoGradient(first(split(sprint(showerror, explained(error)), '\n')))
-        open_names = Set{String}(part_names(open.layout))
-        gaps = Any[name in open_names ? nothing : gap for name in part_names(flat.layout)]
+    flats = Flat[flatten(arguments, Inexact; reach) for reach in (CONCRETE, OPEN, ITEM)]
+    counts, stores = Int[length(flat.leaves) for flat in flats], length(trace.stores)
+    gaps = Any[nothing for _ in 1:counts[1]]
+    for i in 1:2
+        counts[i] > counts[i+1] || continue
+        try
+            return differentiate(i == 1 ? Interpreted(f) : f, flats[1], gaps)
+        catch error
+            cause = explained(error)
+            (i == 1 ? !(error isa InterruptException) : cause isa TraceError) || rethrow()
+            undo_stores!(trace, stores)
+            gap = NoGradient(first(split(sprint(showerror, cause), '\n')))
+            kept = Set{String}(part_names(flats[i+1].layout))
+            gaps = Any[name in kept ? nothing : gap for name in part_names(flats[1].layout)]
+        end
     end
-    return differentiate(f, flat, gaps)
+    return differentiate(f, flats[1], gaps)
+end
+
+"`variable` until the array `source`, to which it is tied, is changed; and then that."
+function tied_variable(variable::Value, source::FritArray)
+    read(value) = is_changed(binding(root(source))) ? value : variable
+    return as_view(View(source, read, (_, value) -> value, false), size_of(source))
 end
 
 "Each place has a variable of its own, and so its own gradient, even where arrays are tied."
 function differentiate(f, flat::Flat, gaps::Vector{Any})
     variables, leaves = Value[], copy(flat.leaves)
-    for (i, leaf) in enumerate(flat.leaves)
-        is_inexact(leaf) && gaps[i] === nothing || continue
-        push!(variables, @op frit_variable(leaf::Value))
-        leaves[i] = like(leaf, variables[end])
+    places = Int[i for (i, leaf) in enumerate(leaves) if is_inexact(leaf) && gaps[i] === nothing]
+    for i in places
+        push!(variables, @op frit_variable(leaves[i]::Value))
+        leaves[i] = like(leaves[i], variables[end])
+    end
+    sources = copy(places)
+    for (; place, source, is_transposed) in ties_among(flat.leaves)
+        place in places || continue
+        array = is_transposed ? transpose(leaves[source]) : leaves[source]
+        leaves[place] = is_row(array) ?
+            transpose(tied_variable(Value(vec(leaves[place])), transpose(array))) :
+            tied_variable(Value(leaves[place]), array)
+        setdiff!(sources, place)
     end
     inner = (f isa Interpreted ? mimic! : Runtime.unflatten!)(flat.layout, reverse(leaves))
     objects = objects_of(flat.layout, inner)
     snapshots = Vector{Pair{Any,Any}}[snapshot(x) for x in objects]
-    result = f(inner...)
+    trace = current_trace()
+    trace.differentiations += 1
+    result = try
+        f(inner...)
+    finally
+        trace.differentiations -= 1
+    end
     f isa Interpreted && holds_mimic(result) && throw(TraceError("it returns the struct"))
 
     # What the function changes, such as running statistics, changes for the caller too.
-    changed = Int[i for (i, x) in enumerate(leaves)
-                  if x isa FritArray && x !== flat.leaves[i] && is_changed(binding(root(x)))]
-    for tie in (isempty(changed) ? Tie[] : ties_among(flat.leaves))
-        (tie.place in changed || tie.source in changed) && throw(TraceError(
-            "a function that is differentiated cannot change an array that is at two places in " *
-            "its arguments; let it capture that array"))
-    end
     for (assignment, value) in assignments_since(snapshots, objects)
         assign!(flat.objects[assignment.object], assignment.key, value)
     end
-    for i in changed
-        store!(flat.leaves[i], Value(leaves[i]))
+    for i in sources
+        x = leaves[i]
+        x isa FritArray && is_changed(binding(root(x))) && store!(flat.leaves[i], Value(x))
     end
-    return Differentiation(flat, variables, result, gaps)
+    return Differentiation(flat, variables, result, gaps, leaves)
 end
 
-function pull_back(call::Differentiation, ys::Vector{Value}, cotangents::Vector{Value})
+"Whether a derivative is being taken, which is when a layer of Flux is in training mode."
+is_differentiating() = active_trace() !== nothing && current_trace().differentiations > 0
+
+"The gradient by each leaf."
+function leaf_gradients(call::Differentiation, ys::Vector{Value}, cotangents::Vector{Value})
     gradients = similar(call.variables)
     @op frit_vjp(ys::Ptr{Value}, cotangents::Values, call.variables::Values,
                  gradients::Ptr{Value})::Cvoid
@@ -110,7 +134,14 @@ function pull_back(call::Differentiation, ys::Vector{Value}, cotangents::Vector{
     for (i, gradient) in zip(findall(is_variable(call)), gradients)
         leaves[i] = like(call.flat.leaves[i], gradient)
     end
-    return gradient_tree!(call.flat.layout, reverse!(leaves))
+    return leaves
+end
+
+"The same, of the number that the call gave, alone or at the start of a tuple."
+function leaf_gradients(call::Differentiation)
+    y = call.result isa Union{Tuple,NamedTuple} ? first(call.result) : call.result
+    y isa Real || throw(ArgumentError("a gradient is of a real number, not of a $(typeof(y))"))
+    return leaf_gradients(call, Value[float(y)], Value[one(float_type(y))])
 end
 
 """
@@ -122,9 +153,7 @@ element is the number to differentiate.
 function withgradient(f, arguments...)
     active_trace() === nothing && return jit(withgradient, f, arguments...)
     call = differentiate(f, arguments)
-    y = call.result isa Union{Tuple,NamedTuple} ? first(call.result) : call.result
-    y isa Real || throw(ArgumentError("a gradient is of a real number, not of a $(typeof(y))"))
-    grad = pull_back(call, Value[float(y)], Value[one(float_type(y))])
+    grad = gradient_tree!(call.flat.layout, reverse!(leaf_gradients(call)))
     return (; val = call.result, grad)
 end
 
@@ -156,8 +185,9 @@ function vjp(f, cotangent, arguments...)
     active_trace() === nothing && return jit(vjp, f, cotangent, arguments...)
     call = differentiate(f, arguments)
     result = flatten(call.result, Inexact)
-    grad = pull_back(call, Value[result.leaves...], values_like(result, cotangent, "a cotangent"))
-    return (; val = call.result, grad)
+    cotangents = values_like(result, cotangent, "a cotangent")
+    leaves = leaf_gradients(call, Value[result.leaves...], cotangents)
+    return (; val = call.result, grad = gradient_tree!(call.flat.layout, reverse!(leaves)))
 end
 
 """
@@ -214,34 +244,3 @@ end
 
 "The matrix of second derivatives of the number `f(x)`, by the array or number `x`."
 hessian(f, x::Operand) = jacobian(x -> gradient(f, x)[1], x; mode = :forward)[1]
-
-"""
-    Frit.custom_jvp(rule, args...)
-
-The result of `result, tangent = rule(args, tangents)`, with that tangent as its derivative in both
-modes. The tangents are shaped as gradients are, and the rule is linear in them.
-"""
-function custom_jvp(rule, arguments...)
-    active_trace() === nothing && return jit(custom_jvp, rule, arguments...)
-    flat = flatten(arguments, Inexact)
-    xs = Value[flat.leaves...]
-    directions = similar(xs)
-    region = @op frit_custom_jvp_begin(graph()::Ptr{Cvoid}, xs::Values,
-                                       directions::Ptr{Value})::Ptr{Cvoid}
-    outputs, ys, changes = inside(region) do
-        tangents = gradient_tree!(flat.layout, reverse!(Any[map(like, flat.leaves, directions)...]))
-        pair = rule(unflatten(flat.layout, Any[map(like, flat.leaves, xs)...]), tangents)
-        pair isa Tuple{Any,Any} ||
-            throw(ArgumentError("a rule returns (result, tangent), not a $(typeof(pair))"))
-        result = flatten(pair[1], Inexact)
-        result, Value[result.leaves...], values_like(result, pair[2], "a tangent")
-    end
-    @op frit_custom_jvp_end(region::Ptr{Cvoid}, ys::Ptr{Value}, changes::Values)::Cvoid
-    return unflatten(outputs.layout, Any[map(like, outputs.leaves, ys)...])
-end
-
-"`x`, which derivatives take as a constant."
-function stop_gradient(x)
-    active_trace() === nothing && return x
-    return fmap(leaf -> like(leaf, @op frit_stop_gradient(leaf::Value)), x)
-end

@@ -25,8 +25,9 @@ function spatial(x, name::String, setting, least::Int)
 end
 
 function Window(x, stride, pad, dilation)
-    margin = spatial(x, "pad", pad === :same ? 0 : pad, 0)
-    lists = spatial(x, "stride", stride, 1), spatial(x, "dilation", dilation, 1), margin, margin
+    is_uneven = pad isa Union{Tuple,AbstractVector} && length(pad) == 2 * (ndims(x) - 2)
+    margin(side) = spatial(x, "pad", pad === :same ? 0 : is_uneven ? pad[side:2:end] : pad, 0)
+    lists = spatial(x, "stride", stride, 1), spatial(x, "dilation", dilation, 1), margin(1), margin(2)
     depth = map(list -> length(list) == 3 ? list[1] : 0, lists)
     strides, dilations, before, after = map(list -> (list[max(end - 1, 1)], list[end]), lists)
     return Window(strides, dilations, pad === :same, before, after, depth)
@@ -36,7 +37,8 @@ end
     Frit.conv(x, w; stride = 1, pad = 0, dilation = 1, groups = 1)
 
 Slides the filter `w`, of size `(out, in ÷ groups, taps...)`, over `x`, of size
-`(in, extents..., batch)`, without flipping it. `pad` is a width for both ends, or `:same`.
+`(in, extents..., batch)`, without flipping it. `pad` is a width for all ends, one for each dimension,
+one for each end in turn, or `:same`.
 """
 @eager function conv(x::AbstractArray, w::AbstractArray;
                      stride = 1, pad = 0, dilation = 1, groups::Integer = 1)
@@ -58,15 +60,16 @@ end
 end
 
 "The greatest element of each window of an image."
-@eager function maxpool(x::AbstractArray, window; stride = window, pad = 0)
+@eager function maxpool(x::AbstractArray, window; stride = window, pad = 0, dilation = 1)
     size = spatial(x, "the window", window, 1)
     return as_array(@op frit_max_pool(x::Value, size::Ptr{Int64},
-                                      Window(x, stride, pad, 1)::Ref{Window}))
+                                      Window(x, stride, pad, dilation)::Ref{Window}))
 end
 
-"The mean of each window of an image, in which padding counts as zeros."
-@eager function meanpool(x::AbstractArray, window; stride = window, pad = 0)
+"The mean of each window of an image. Padding counts as zeros, or without `count_include_pad` not at all."
+@eager function meanpool(x::AbstractArray, window; stride = window, pad = 0, dilation = 1,
+                         count_include_pad::Bool = true)
     size = spatial(x, "the window", window, 1)
     return as_array(@op frit_avg_pool(as_floats(x)::Value, size::Ptr{Int64},
-                                      Window(x, stride, pad, 1)::Ref{Window}, true::Bool))
+        Window(x, stride, pad, dilation)::Ref{Window}, count_include_pad::Bool))
 end

@@ -33,7 +33,7 @@ end
 Writes the arrays and numbers in `x` as a safetensors file, whole or not at all.
 """
 function save(path::AbstractString, tree)
-    flat = flatten(tree, Element; in_any_field = true)
+    flat = flatten(tree, Element; reach = SETTING)
     with_archive(@c frit_archive_new()::Ptr{Cvoid}) do archive
         for (name, leaf) in zip(part_names(flat.layout), flat.leaves)
             array = leaf isa FritArray ? leaf : FritArray(leaf isa Number ? fill(leaf) : leaf)
@@ -65,7 +65,7 @@ function load(path::AbstractString)
 end
 
 function load(path::AbstractString, like)
-    arrays, flat = load(path), flatten(like, Element; in_any_field = true)
+    arrays, flat = load(path), flatten(like, Element; reach = SETTING)
     names = part_names(flat.layout)
     upgrade_states!(arrays, flat)
     # A number in a field of a concrete type is often a setting, which other writers leave out.
@@ -154,17 +154,33 @@ end
 
 """
     Frit.export_library(path, f, args...; name, target = "cpu", flush_subnormals = false)
+    Frit.export_library(path, name => (f, args...), others...; target, flush_subnormals)
 
 Compiles `f` into a `.so`, `.a` or `.o` that needs neither frit nor Julia, and writes its C header.
-The arrays that `f` holds or captures become constants.
+The arrays that `f` holds or captures become constants, which several functions share.
 """
 function export_library(path::AbstractString, f, arguments...; name = nothing, target = "cpu",
                         flush_subnormals::Bool = flushes(f))
-    with_frozen(f, arguments) do recording
-        with_options(target, flush_subnormals) do options
-            check(@long frit_export(recording.trace.graph::Ptr{Cvoid}, options::Ptr{Cvoid},
-                                    path::Cstring, something(name, C_NULL)::Cstring)::Cint)
+    return export_library(path, name => (f, arguments...); target, flush_subnormals)
+end
+
+const NamedCall = Pair{<:Union{AbstractString,Symbol,Nothing},<:Tuple}
+
+function export_library(path::AbstractString, call::NamedCall, others::NamedCall...; target = "cpu",
+                        flush_subnormals::Bool = all(flushes ∘ first ∘ last, (call, others...)))
+    handle = with_options(target, flush_subnormals) do options
+        checked(@c frit_library_new(options::Ptr{Cvoid})::Ptr{Cvoid})
+    end
+    try
+        for (name, (f, arguments...)) in (call, others...)
+            with_frozen(f, arguments) do recording
+                check(@long frit_library_add(handle::Ptr{Cvoid}, recording.trace.graph::Ptr{Cvoid},
+                                             something(name, C_NULL)::Cstring)::Cint)
+            end
         end
+        check(@long frit_library_save(handle::Ptr{Cvoid}, path::Cstring)::Cint)
+    finally
+        @c frit_library_free(handle::Ptr{Cvoid})::Cvoid
     end
 end
 

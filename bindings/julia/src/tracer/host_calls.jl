@@ -32,7 +32,7 @@ function as_julia(array::HostArray)
 end
 
 function store_results!(results::Vector{HostArray}, tree)
-    parts = flatten(tree, Element; in_any_field = true).leaves
+    parts = flatten(tree, Element; reach = SETTING).leaves
     length(parts) == length(results) || throw(ArgumentError(
         "pure_callback: the function gave $(length(parts)) results, not $(length(results))"))
     for (part, result) in zip(parts, map(as_julia, results))
@@ -123,7 +123,7 @@ has the structure, types and sizes of `like`, and no derivative.
 function pure_callback(f, models, arguments...)
     active_trace() === nothing && return f(to_host(arguments)...)
     call, values = host_call(f, arguments)
-    flat = flatten(models, Element; in_any_field = true)
+    flat = flatten(models, Element; reach = SETTING)
     types = HostArray[HostArray(element_type(leaf), size_of(leaf), C_NULL) for leaf in flat.leaves]
     results = fill(NO_VALUE, length(types))
     @op frit_pure_callback(graph()::Ptr{Cvoid}, julia_caller()::Ptr{Cvoid}, call::Any,

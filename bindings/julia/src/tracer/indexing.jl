@@ -128,6 +128,7 @@ function Base.getindex(x::FritArray, indices...)
         data = checked(@c frit_buffer_data(source.buffer::Buffer)::Ptr{Cvoid})
         return GC.@preserve x unsafe_load(Ptr{eltype(x)}(data), LinearIndices(x)[indices...])
     end
+    is_element && note_visit(x, indices)
     return part_of(x, selection, is_element)
 end
 
@@ -144,6 +145,7 @@ function Base.setindex!(x::FritArray, part, indices...)
         (is_flat || filter(!=(1), size_of(part)) == filter(!=(1), selection.size)) ||
         throw(DimensionMismatch("an array of size $(size(part)) cannot be assigned to a part of " *
                                 "size $(Tuple(selection.size))"))
+    isempty(selection.size) && note_visit(x, indices)
     return set_part!(x, selection, part)
 end
 
@@ -199,4 +201,34 @@ A copy of `x` in which, for each `i` in turn, `x[.., indices[i]]` has been combi
     key = [ArraySubscript(2, 0, Span(0, 0, 1), places)]
     return as_array(@op frit_index_change(x::Value, key::Ptr{ArraySubscript}, 1::Cint, change::Cint,
                                           values::Value))
+end
+
+"""
+`x` with its last dimensions as one, and the places along that which `indices` name. They are arrays
+of integers, one for each of those dimensions; or one plain array of tuples or Cartesian indices.
+"""
+function along_last(x::AbstractArray, indices::AbstractArray...)
+    list = first(indices)
+    eltype(list) <: Number ||
+        return along_last(x, (getindex.(list, d) for d in 1:length(Tuple(first(list))))...)
+    rank = ndims(x) - length(indices)
+    extents = size_of(x)[rank+1:end]
+    places = sum(zip(indices, extents, cumprod([1; extents]))) do (index, extent, stride)
+        as_array(positions(as_array(Value(index)), extent)) .* stride
+    end
+    return reshape(FritArray(x), size(x)[1:rank]..., prod(extents)), places .+ 1
+end
+
+"The slices of `x` at the `indices` of [`along_last`](@ref), in the shape of those."
+@eager function gathered(x::AbstractArray, indices::AbstractArray...)
+    flat, places = along_last(x, indices...)
+    picked = selectdim(flat, ndims(flat), places)
+    return copy(reshape(picked, size(flat)[1:end-1]..., size(first(indices))...))
+end
+
+"`scatter` at such indices."
+@eager function scattered(op, x::AbstractArray, values::AbstractArray, indices::AbstractArray)
+    flat, places = along_last(x, indices)
+    parts = reshape(converted(eltype(x), FritArray(values)), size(flat)[1:end-1]..., length(places))
+    return reshape(scatter(op, flat, parts, places), size(x))
 end

@@ -107,6 +107,7 @@ for f in (:tril, :triu)
         # The library sees the transpose.
         return as_array(@op $(f === :tril ? :frit_triu : :frit_tril)(x::Value, (-k)::Int64))
     end
+    @eval LinearAlgebra.$(Symbol(f, :!))(x::FritMatrix, k::Integer = 0) = x .= LinearAlgebra.$f(x, k)
 end
 
 """

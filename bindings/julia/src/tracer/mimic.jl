@@ -14,7 +14,7 @@ function Mimic(T::DataType, parts::Vector{Any})
     return Mimic{T,typeof(fields)}(fields)
 end
 
-field(x, key) = getfield(x isa Mimic ? getfield(x, :fields) : x, key)
+field(x::Mimic, key) = getfield(getfield(x, :fields), key)
 
 Base.getproperty(x::Mimic, name::Symbol) = field(x, name)
 Base.propertynames(x::Mimic) = keys(getfield(x, :fields))

@@ -54,6 +54,8 @@ TracedNumber{T}(x::TracedNumber{T}) where {T} = x
 for T in ELEMENT_TYPES, Scalar in (TracedNumber, TracedComplex)
     @eval (::Type{$T})(x::$Scalar) = as_number(exactly($T, x))
 end
+# Layers convert their settings to the type of their arrays. Storing the result is still an error.
+Base.convert(::Type{T}, x::TracedNumber) where {T<:Union{Float16,Float32,Float64}} = T(x)
 Base.float(x::TracedNumber) = as_number(as_type(float_type(x), x))
 Base.float(::Type{TracedNumber{T}}) where {T} = TracedNumber{float(T)}
 Base.rem(x::TracedNumber{<:Integer}, T::Type{<:Integer}) = as_number(as_type(T, x))

@@ -48,6 +48,19 @@ function objects_of(layout::Layout, tree)
     return objects
 end
 
+"Puts a tree together from its `objects`, among which it replaces the containers. Ties hold."
+function rebuild_tied!(objects::Vector{Any}, layout::Layout, ties::Vector{Tie})
+    sources, count = Dict{Int,Int}(tie.place => tie.source for tie in ties), 0
+    function rebuilt(layout::Layout)
+        layout.kind == STATIC && return layout.data
+        place = layout.kind == LEAF || layout.is_mutable ? (count += 1) : 0
+        layout.kind == LEAF && return objects[place]
+        x = Runtime.rebuild(layout, Any[rebuilt(child) for child in layout.children])
+        return place == 0 ? x : objects[place] = haskey(sources, place) ? objects[sources[place]] : x
+    end
+    return rebuilt(layout)
+end
+
 "The children of a mutable container by key, or none for a leaf."
 function snapshot(x)
     kind = kind_of(x, Element)
@@ -94,13 +107,13 @@ function argument_scopes(trace::Trace, f, layout::Layout)
 end
 
 """
-Traces `f(arguments...)`. Plain numbers of the type `numbers` are inputs, and others are static. The
-caller closes the recording.
+Traces `f(arguments...)`. The plain numbers that `flatten` finds are inputs, and others are static.
+The caller closes the recording.
 """
-function record(f, arguments::Tuple, numbers::Type; options...)
+function record(f, arguments::Tuple, numbers::Type; reach::Role = OPEN, options...)
     trace = Trace(; options...)
     try
-        return tracing(() -> record!(trace, f, flatten(arguments, numbers)), trace)
+        return tracing(() -> record!(trace, f, flatten(arguments, numbers; reach)), trace)
     catch
         close(trace)
         rethrow()
@@ -112,18 +125,17 @@ function record!(trace::Trace, f, flat::Flat)
     ties = ties_among(flat.objects, scopes)
     places = Int[i for (i, x) in enumerate(flat.objects) if kind_of(x, Element) == LEAF]
     sources = setdiff(places, Int[tie.place for tie in ties])
-    stand_ins = copy(flat.objects)
+    objects = copy(flat.objects)
     for i in sources
-        stand_ins[i] = stand_in(flat.objects[i])
+        objects[i] = stand_in(flat.objects[i])
     end
-    arguments = unflatten(flat.layout, tie!(stand_ins, ties)[places])
-    objects = objects_of(flat.layout, arguments)
+    arguments = rebuild_tied!(tie!(objects, ties), flat.layout, ties)
     snapshots = Vector{Pair{Any,Any}}[snapshot(x) for x in objects]
     result = f(arguments...)
     assignments = assignments_since(snapshots, objects)
 
     # An argument or a captured array that is returned is that very object, as in Julia.
-    whole = Base.IdSet{Any}(x for x in objects if !(x isa Number))
+    whole = Base.IdSet{Any}(objects)
     results = flatten((result, (entry.second for entry in assignments)...), Union{}; whole)
     reversed = reverse(results.leaves)
     result_ties = Tie[tie for tie in ties_among(reversed) if tie.is_transposed]
@@ -149,7 +161,8 @@ function record!(trace::Trace, f, flat::Flat)
         is_updated && push!(updates, value => Value(x))
         push!(inputs, Input(i, origin_of(originals[i]), is_updated))
     end
-    plan = Plan(flat.layout, scopes, ties, trace.captured, common_device(originals), inputs,
+    containers = setdiff(eachindex(objects), places, Int[tie.place for tie in ties])
+    plan = Plan(flat.layout, scopes, ties, containers, trace.captured, common_device(originals), inputs,
                 Output[Output(leaf, value) for (leaf, value) in zip(fresh, outputs)],
                 sum(bytes_of, outputs; init = 0),
                 Assignment[entry.first for entry in assignments], results.layout,
@@ -159,18 +172,25 @@ end
 
 """
 Records a call with its floats and integers as inputs. If the function needs to know an integer, as
-a size or a bound, it is traced again with the integers as constants.
+a size or a bound, it is traced again with the integers as constants. If it then needs to know a
+float, so are the floats in structs, which are often the settings of a layer.
 """
 function record_call(f, arguments::Tuple; options...)
+    count(numbers; reach = OPEN) = length(flatten(arguments, numbers; reach).leaves)
     numbers = Union{Inexact,Signed,Unsigned}
-    if any(leaf -> leaf isa Integer, flatten(arguments, numbers).leaves)
+    if count(numbers) > count(Inexact)
         try
             return record(f, arguments, numbers; options...)
         catch error
             error isa InterruptException && rethrow()
         end
     end
-    return record(f, arguments, Inexact; options...)
+    try
+        return record(f, arguments, Inexact; options...)
+    catch error
+        error isa TraceError && count(Inexact; reach = ITEM) < count(Inexact) || rethrow()
+    end
+    return record(f, arguments, Inexact; reach = ITEM, options...)
 end
 
 "The static parts of a tree, and the types of its containers, which may be callable."

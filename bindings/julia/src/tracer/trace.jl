@@ -8,7 +8,7 @@ current_trace() = @something active_trace() throw(TraceError(STALE))
 function Trace(; cites_lines::Bool = false, freezes::Bool = false)
     graph = checked(@c frit_graph_new()::Ptr{Cvoid})
     return Trace(graph, cites_lines, freezes, C_NULL, Any[], IdDict{Any,Binding}(), Value[],
-                 Pair{Binding,Value}[], Any[])
+                 Pair{Binding,Value}[], Any[], 0, nothing, IdDict{Any,Any}())
 end
 
 function Base.close(trace::Trace)
@@ -91,7 +91,10 @@ Value(x::Number) = constant(x isa Element ? x : float(x))
 
 function Value(x::FritArray)
     source = contents(x).source
-    return source isa View ? source.read(Value(source.parent))::Value : binding(x).value
+    source isa View && return source.read(Value(source.parent))::Value
+    own = binding(x)
+    own.is_read = true
+    return own.value
 end
 
 function Value(x::AbstractArray)
@@ -114,14 +117,14 @@ function binding(x::FritArray)
     return get!(trace.bindings, x) do
         value = input(eltype(x), size_of(x))
         push!(trace.captured, x)
-        Binding(value, value, C_NULL)
+        Binding(value, C_NULL)
     end
 end
 
 "A device array as a constant, which belongs to no region and so cannot be changed."
 function frozen(x::FritArray)
     value = constant(download!(Array{eltype(x)}(undef, size(x)), contents(x).buffer))
-    return Binding(value, value, Ptr{Cvoid}(-1))
+    return Binding(value, Ptr{Cvoid}(-1))
 end
 
 input(T::Type, size::Vector{Int}) =
@@ -163,7 +166,7 @@ end
 
 function as_array(value::Value)
     trace, size = current_trace(), size_of(value)
-    source = Traced(trace, Binding(value, value, trace.region))
+    source = Traced(trace, Binding(value, trace.region))
     return new_array(array_type(element_type(value), size), Contents(size, C_NULL, C_NULL, source))
 end
 

@@ -5,7 +5,9 @@ export fmap, leaves
 function Layout(kind::Kind, x; data = nothing, size = Int[], children = Layout[])
     device = x isa FritArray ? contents(x).device : C_NULL
     is_mutable = kind != STATIC && kind != LEAF && ismutable(x)
-    return Layout(kind, typeof(x), is_mutable, data, size, device, children, typeof(x))
+    places = kind == FIELDS ? places_of(typeof(x)) : Tuple{Int,Bool}[]
+    return Layout(kind, typeof(x), is_mutable, data, size, device, children, places, typeof(x),
+                  kind == STATIC ? data : nothing)
 end
 
 "A tree taken apart. `objects` has the leaves and the mutable containers, parents first."
@@ -19,10 +21,10 @@ const MAX_DEPTH = 200
 
 "The structs of Julia's own that are containers. Others, such as ranges and files, are static."
 const BaseContainer = Union{
-    Tuple,NamedTuple,Pair,Some,Base.RefValue,Base.Fix1,Base.Fix2,ComposedFunction,Returns,
+    Tuple,NamedTuple,Pair,Some,Base.RefValue,Base.Fix1,Base.Fix2,ComposedFunction,Returns,Core.Box,
+    Slices{<:FritArray},
 }
 
-is_closure(x) = x isa Function && startswith(String(nameof(typeof(x))), '#')
 is_opaque(x) = Base.moduleroot(parentmodule(typeof(x))) in (Base, Core) || is_closure(x)
 is_opaque(::AbstractRNG) = true
 
@@ -43,8 +45,10 @@ end
 function children(kind::Kind, x)
     kind == ELEMENTS && return Any[x[i] for i in 1:length(x)::Int]
     kind == ENTRIES && return collect(Any, values(x))
-    return Any[getfield(x, i) for i in 1:nfields(x)]
+    return Any[field(x, i) for i in 1:nfields(x)]
 end
+
+field(x, key) = getfield(x, key)
 
 "The field types as they were declared, in terms of the struct's parameters."
 declared_types(type::DataType) = Base.unwrap_unionall(type.name.wrapper).types
@@ -69,11 +73,24 @@ function is_open(type::DataType, field::Int, fieldvalue)
 end
 
 """
-Takes a tree apart. Plain numbers of the type `numbers` are leaves where a traced number could
-stand in for them, or with `in_any_field` everywhere. Other numbers are static. An object that is in
-`whole` is a leaf.
+What a field is to the plain numbers in it, from the most to the least ready to be traced:
+
+- `COUNTER`: of numbers that change at each call, and so are never constants.
+- `ITEM`: of a tuple, or of another of Julia's containers.
+- `OPEN`: of a struct, and able to hold a traced number.
+- `CONCRETE`: unable to.
+- `SETTING`: a number that its layer branches on.
 """
-function flatten(tree, numbers::Type; whole = (), in_any_field::Bool = false)
+@enum Role COUNTER ITEM OPEN CONCRETE SETTING
+
+role_of(type::Type, field::Int, value) =
+    !is_open(type, field, value) ? CONCRETE : type <: BaseContainer ? ITEM : OPEN
+
+"""
+Takes a tree apart. Plain numbers of the type `numbers` are leaves in fields with a role up to
+`reach`. Other numbers are static. An object that is in `whole` is a leaf.
+"""
+function flatten(tree, numbers::Type; whole = (), reach::Role = OPEN)
     leaves, objects = Any[], Any[]
     function layout_of(x, numbers::Type, depth::Int)
         depth < MAX_DEPTH || throw(ArgumentError(
@@ -85,8 +102,10 @@ function flatten(tree, numbers::Type; whole = (), in_any_field::Bool = false)
         kind == LEAF && return (push!(leaves, x); Layout(kind, x; data = is_row(x), size))
         layouts = Layout[]
         for (i, child) in enumerate(children(kind, x))
-            is_wanted = in_any_field || kind != FIELDS || is_open(typeof(x), i, child)
-            push!(layouts, layout_of(child, is_wanted ? numbers : Union{}, depth + 1))
+            role = kind == FIELDS ? role_of(typeof(x), i, child) : ITEM
+            wanted = role > reach ? Union{} :
+                     role == COUNTER && numbers !== Union{} ? Union{numbers,Signed} : numbers
+            push!(layouts, layout_of(child, wanted, depth + 1))
         end
         data = kind == ENTRIES ? collect(Any, keys(x)) : nothing
         return Layout(kind, x; data, size, children = layouts)
@@ -107,7 +126,8 @@ a gradient's are, and `nothing` stands for a whole subtree of `nothing`.
 function aligned(layout::Layout, tree, parts::Vector{Any} = Any[])
     layout.kind == LEAF && push!(parts, tree)
     isempty(layout.children) && return parts
-    count = tree isa Union{AbstractArray,AbstractDict} ? length(tree) : nfields(tree)
+    count = kind_of(tree, Union{}) != FIELDS && tree isa Union{AbstractArray,AbstractDict} ?
+            length(tree) : nfields(tree)
     tree === nothing || count == length(layout.children) ||
         throw(ArgumentError("a $(typeof(tree)) does not have the structure of a $(layout.type)"))
     for (i, child) in enumerate(layout.children)
@@ -148,6 +168,9 @@ end
 
 "The array at each place in `x`, in order."
 leaves(x) = flatten(x, Union{}).leaves
+
+"A struct like a `type`, with fields that one of that very type could not hold."
+struct_holding(type::Type, parts::Vector{Any}) = new_struct(type_to_hold(type, parts), parts)
 
 "`type`, with its parameters changed so that it can have these fields."
 function type_to_hold(type::DataType, parts::Vector{Any})
