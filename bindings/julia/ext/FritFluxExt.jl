@@ -60,11 +60,15 @@ Base.@assume_effects :foldable mentions_frit(@nospecialize(T)) =
 
 is_frits(model) = mentions_frit(typeof(model)) || is_on_device(model) === true
 
+const ForEnzyme = Union{Flux.EnzymeCore.Const,Flux.EnzymeCore.Duplicated}
+
 for f in (:gradient, :withgradient)
     @eval function Flux.$f(loss::F, x, others...; options...) where {F}
         is_frits((x, others)) && return Base.inferencebarrier(Flux.$f)(loss, AutoFrit(), x, others...)
         return invoke(Flux.$f, Tuple{Any,Vararg{Any}}, loss, x, others...; options...)
     end
+    @eval Flux.$f(loss::F, x::ForEnzyme, others::ForEnzyme...; options...) where {F} =
+        invoke(Flux.$f, Tuple{Any,Vararg{ForEnzyme}}, loss, x, others...; options...)
 end
 
 function Flux.train!(loss, ad::AutoZygote, model, data, state; options...)

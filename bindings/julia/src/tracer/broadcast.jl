@@ -71,6 +71,10 @@ function broadcast_call(f, arguments::Vector{Any})
         end
     end
     any(x -> x isa Varying, operands) || return f(operands...)
+    # Stretched at once, a bias has one sum for its gradient, and not one along each dimension.
+    map!(operands, operands) do x
+        x isa Varying && prod(size_of(x.value)) > 1 ? Varying(stretched(x.value, size)) : x
+    end
     value = without_draws(() -> over_elements(f, operands, size), Any[f; operands])
     return isempty(size) ? as_number(value) : as_array(value)
 end
