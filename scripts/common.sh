@@ -117,6 +117,28 @@ find_julia() {
     fi
 }
 
+has_elixir() {
+    has mix && elixir -e 'System.halt(if Version.match?(System.version(), ">= 1.18.0"), do: 0, else: 1)'
+}
+
+# find_elixir: the same for `mix`, in build/elixir, and with FRIT_REQUIRE_ELIXIR.
+find_elixir() {
+    mix=$root/build/elixir/bin/mix
+    if has_elixir; then
+        mix=$(command -v mix)
+    elif [[ -x $mix ]]; then
+        return
+    elif has micromamba; then
+        echo "Installing Elixir in $root/build/elixir"
+        make_conda "$root/build/elixir" 'elixir=1.19'
+    else
+        echo "The Elixir project needs Elixir 1.18 or later. Put mix on PATH, or micromamba, with" \
+            "which this script installs it." >&2
+        [[ -z ${FRIT_REQUIRE_ELIXIR:-} ]] || exit 1
+        mix=
+    fi
+}
+
 has_python_headers() {
     has python3 &&
         test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"

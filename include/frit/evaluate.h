@@ -53,6 +53,9 @@ typedef struct frit_operation {
      * microseconds. From then on other threads may change or free the operands' handles. */
     void (*before_long_work)(void *user);
     void *user;
+    /* Whether such work, or a compile, fails with FRIT_ERROR_CANCELLED before it begins. A host can
+     * then try an op on a thread that must not wait, and repeat it on another. */
+    bool must_be_brief;
 } frit_operation;
 
 /* Gives what frit_evaluate would for the operation's graph, but for the last bits of sums and math

@@ -100,6 +100,21 @@ Test(apply, announces_long_work_and_can_be_cancelled) {
     frit_cancel_token_free(token);
 }
 
+Test(apply, an_op_that_must_be_brief_neither_compiles_nor_works_long) {
+    Counts counts = {0};
+    frit_operation atan = {build_atan2, .user = &counts};
+    frit_operation brief = {build_atan2, .user = &counts, .must_be_brief = true};
+    frit_buffer *small = test_adopt(frit_buffer_new(FRIT_FLOAT64, FRIT_SHAPE(8), NULL));
+    frit_buffer *large = test_adopt(frit_buffer_new(FRIT_FLOAT64, FRIT_SHAPE(1 << 16), NULL));
+    frit_operand few[] = {{.buffer = small}, real(2)};
+    frit_operand many[] = {{.buffer = large}, real(2)};
+    cr_expect_null(frit_apply(&brief, few, 2));
+    cr_expect_eq(frit_last_status(), FRIT_ERROR_CANCELLED);
+    cr_assert(test_adopt(frit_apply(&atan, few, 2)) && test_adopt(frit_apply(&atan, many, 2)));
+    cr_expect(test_adopt(frit_apply(&brief, few, 2)));
+    cr_expect_null(frit_apply(&brief, many, 2));
+}
+
 Test(apply, a_view_shares_memory_until_either_changes) {
     frit_buffer *x = ramp();
     frit_buffer *tail = part(x, range(100, INT64_MAX, 1));

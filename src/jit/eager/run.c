@@ -36,6 +36,10 @@ static int64_t step_work(const RecipeRun *run, const RecipeStep *step) {
     return (int64_t)(is_routine ? type_bytes(&step->node->operands[0]->type) : step->bytes);
 }
 
+static bool refuses_long_work(const RecipeRun *run) {
+    return run->operation->must_be_brief && fail(FRIT_ERROR_CANCELLED, "the op would not be brief");
+}
+
 static void announce_long_work(const frit_operation *operation) {
     if (operation->before_long_work)
         operation->before_long_work(operation->user);
@@ -58,9 +62,9 @@ static frit_status find_kernels(const RecipeRun *run) {
     }
     for (int i = 0; lacks_some && is_worthwhile && i < recipe->step_count; i++) {
         KernelWalk *walk = recipe->steps[i]->walk;
-        if (walk && !walk->kernel &&
-            !(walk->kernel = find_kernel(&walk->expression, 0, &(bool){0})) &&
-            !(walk->kernel = compile_kernel(&walk->expression)))
+        if (!walk || walk->kernel || (walk->kernel = find_kernel(&walk->expression, 0, &(bool){0})))
+            continue;
+        if (refuses_long_work(run) || !(walk->kernel = compile_kernel(&walk->expression)))
             return frit_last_status();
     }
     recipe->has_kernels = !lacks_some || is_worthwhile;
@@ -92,6 +96,8 @@ static frit_buffer *run_steps(const RecipeRun *run) {
     int64_t work = 0;
     for (int i = 0; i < recipe->step_count; i++)
         work += step_work(run, recipe->steps[i]);
+    if (work > BRIEF_WORK && refuses_long_work(run))
+        return NULL;
     int64_t bases[BASE_COUNT];
     Storage *held[BASE_COUNT];
     int held_count = 0;
@@ -150,7 +156,7 @@ static frit_buffer *evaluate_graph(const RecipeRun *run) {
     frit_buffer *arguments[FRIT_MAX_OPERANDS] = {0};
     frit_buffer *result = NULL;
     int count = recipe->graph->inputs.count;
-    bool is_ready = true;
+    bool is_ready = recipe->has_steps || !refuses_long_work(run);
     for (int i = 0; is_ready && i < count; i++)
         is_ready = (arguments[i] = operand_as_buffer(&run->operands[recipe->inputs[i]])) != NULL;
     if (is_ready && !recipe->has_steps)

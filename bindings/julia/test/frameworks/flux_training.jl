@@ -47,7 +47,8 @@ end
 @testset "plain arrays still go to Zygote" begin
     @test Flux.gradient(x -> sum(abs2, x), [1.0, 2.0]) == ([2.0, 4.0],)
     @test Flux.withgradient(x -> x > 0 ? 3x : x, 2.0) == (val = 6.0, grad = (3.0,))
-    @test !any(((method, _),) -> method.name in (:gradient, :withgradient, :train!), detect_ambiguities(Flux, Flux.Train))
+    extension = Base.get_extension(Frit, :FritFluxExt)
+    @test !any(pair -> any(method -> method.module === extension, pair), detect_ambiguities(Flux, Flux.Train, extension))
 end
 
 @testset "what Zygote ignores, and complex gradients" begin
