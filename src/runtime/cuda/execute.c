@@ -103,9 +103,11 @@ static CUdeviceptr in_workspace(const Running *r, int64_t offset) {
 static frit_status call_back_unlocked(Running *r, const CallbackSite *site, void *message) {
     CudaLoad *load = r->load;
     r->has_called_back = true;
+    load->paused_calls++;
     gpu_leave(load->gpu, FRIT_OK);
     frit_status status = call_back(site, message);
     gpu_return(load->gpu);
+    load->paused_calls--;
     write_slots(&(CallFrame){.words = load->frame}, r->call, load);
     return status ? status
                   : load_graphs(load, r->call->executable->cuda, r->scratch, load->frame + 1);

@@ -15,6 +15,7 @@
 #include "runtime/cuda/properties.h"
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 enum { STAGING_CHUNKS = 4 };
 
@@ -50,6 +51,7 @@ typedef struct Gpu {
 
     Heap heap;
     HeapRange *scratch; /* every call's frame and workspace; between calls it counts as idle */
+    LIST_HEAD(, CudaLoad) loads;
     Staging staging;
     DeferredErrors errors;
     CUfunction kernels[RUNTIME_KERNEL_COUNT];
@@ -95,6 +97,11 @@ void cuda_free(Storage *storage);
 frit_status cuda_memory_stats(Device *device, frit_memory_usage *usage);
 frit_status cuda_memory_set_limit(Device *device, size_t bytes);
 frit_status cuda_memory_release(Device *device);
+
+/* load.c */
+
+/* Frees the constants of the programs that are not running. Their next calls upload them again. */
+void gpu_drop_constants(Gpu *gpu);
 
 /* transfer.c */
 

@@ -100,13 +100,28 @@ static frit_status load_steps(CudaLoad *load, const CudaPlan *plan) {
     return FRIT_OK;
 }
 
+static void drop_constants(CudaLoad *load) {
+    for (HeapRange **constant = load->constants; constant && *constant; constant++) {
+        gpu_free(load->gpu, *constant);
+        *constant = NULL;
+    }
+}
+
+void gpu_drop_constants(Gpu *gpu) {
+    for (CudaLoad *load = LIST_FIRST(&gpu->loads); load; load = LIST_NEXT(load, on_gpu))
+        if (!load->paused_calls)
+            drop_constants(load);
+}
+
 static frit_status upload_constants(CudaLoad *load, const Executable *executable) {
     for (int i = 0; i < executable->constants.count; i++) {
         const ProgramConstant *constant = &executable->constants.items[i];
         load->constants[i] = gpu_allocate(load->gpu, constant->bytes);
         if (!load->constants[i] ||
-            gpu_upload(load->gpu, load->constants[i]->address, constant->data, constant->bytes))
+            gpu_upload(load->gpu, load->constants[i]->address, constant->data, constant->bytes)) {
+            drop_constants(load);
             return frit_last_status();
+        }
     }
     return FRIT_OK;
 }
@@ -131,8 +146,7 @@ static void release_resources(CudaLoad *load) {
         gpu->is_busy = driver.stream_synchronize(gpu->stream) != CUDA_SUCCESS;
     if (load->module)
         driver.module_unload(load->module);
-    for (HeapRange **constant = load->constants; constant && *constant; constant++)
-        gpu_free(gpu, *constant);
+    drop_constants(load);
 }
 
 static void load_free(CudaLoad *load) {
@@ -149,16 +163,17 @@ static CudaLoad *load_new(Gpu *gpu, const Call *call) {
         return NULL;
     load->gpu = gpu;
     if (allocate_tables(load, executable, (size_t)call->argument_count) ||
-        load_steps(load, executable->cuda) || upload_constants(load, executable) ||
+        load_steps(load, executable->cuda) ||
         deferred_add_checks(&gpu->errors, executable, &load->check_base)) {
         release_resources(load);
         load_free(load);
         return NULL;
     }
+    LIST_INSERT_HEAD(&gpu->loads, load, on_gpu);
     return load;
 }
 
-CudaLoad *load_executable(Gpu *gpu, const Call *call) {
+static CudaLoad *find_load(Gpu *gpu, const Call *call) {
     _Atomic(CudaLoad *) *loads = &((Executable *)call->executable)->cuda_loads;
     for (CudaLoad *load = *loads; load; load = load->next)
         if (load->gpu == gpu)
@@ -169,14 +184,20 @@ CudaLoad *load_executable(Gpu *gpu, const Call *call) {
     return load;
 }
 
+CudaLoad *load_executable(Gpu *gpu, const Call *call) {
+    CudaLoad *load = find_load(gpu, call);
+    return load && (load->constants[0] || !upload_constants(load, call->executable)) ? load : NULL;
+}
+
 void cuda_unload(Executable *executable) {
     for (CudaLoad *load = executable->cuda_loads, *next = NULL; load; load = next) {
         next = load->next;
-        if (gpu_enter_quietly(load->gpu)) {
-            deferred_remove_checks(load->gpu, executable, load->check_base);
-            release_resources(load);
-            gpu_leave(load->gpu, FRIT_OK);
-        }
+        if (!gpu_enter_quietly(load->gpu))
+            continue; /* it stays on the GPU's list */
+        deferred_remove_checks(load->gpu, executable, load->check_base);
+        LIST_REMOVE(load, on_gpu);
+        release_resources(load);
+        gpu_leave(load->gpu, FRIT_OK);
         load_free(load);
     }
 }

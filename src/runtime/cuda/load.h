@@ -18,11 +18,13 @@ typedef struct LoadedStep {
 typedef struct CudaLoad {
     Gpu *gpu;
     struct CudaLoad *next;
+    LIST_ENTRY(CudaLoad) on_gpu;
     Arena arena;
     CUmodule module;
     LoadedStep *steps;
     int step_count;
-    HeapRange **constants;
+    HeapRange **constants; /* all of them or none, and then NULL */
+    int paused_calls;      /* those that have left the GPU for a callback */
     uint32_t check_base;
 
     /* The scratch memory holds the frame, the workspace and cuBLASLt's workspace. */

@@ -131,5 +131,6 @@ frit_status cuda_memory_release(Device *device) {
     if (gpu_wait(gpu))
         return gpu_leave(gpu, frit_last_status());
     gpu_free_staging(gpu);
+    gpu_drop_constants(gpu);
     return gpu_leave(gpu, gpu_trim(gpu));
 }

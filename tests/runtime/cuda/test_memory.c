@@ -184,3 +184,35 @@ Test(cuda_memory, an_upload_may_be_larger_than_the_staging_ring) {
     frit_buffer_free(buffer);
     expect_no_faults();
 }
+
+static const char *release_memory(const frit_host_array *arguments, int argument_count,
+                                  const frit_host_array *results, int result_count, void *user) {
+    (void)arguments, (void)argument_count, (void)results, (void)result_count, (void)user;
+    MUST(frit_memory_release("cuda"));
+    frit_buffer_free(gpu_vector(-1, -1, -1, -1));
+    return NULL;
+}
+
+static void trace_add_constant(const frit_trace *trace) {
+    frit_value *x = trace->arguments[0];
+    frit_debug_callback(trace->graph, release_memory, NULL, &x, 1);
+    frit_output(trace->graph,
+                frit_add(x, frit_constant(trace->graph, FRIT_FLOAT32, FRIT_SHAPE(LENGTH),
+                                          (float[]){5, 9, 2, 7})));
+}
+
+Test(cuda_memory, release_takes_the_constants_of_programs_that_are_not_running) {
+    frit_function *function = frit_function_new(trace_add_constant, NULL, NULL);
+    for (int round = 0; round < 2; round++) {
+        frit_buffer *x = gpu_vector(1, 2, 3, 4);
+        frit_buffer *sum = call(function, ARGUMENTS(x));
+        cr_expect(holds(sum, 6, 11, 5, 11));
+        free_buffers(ARGUMENTS(x, sum));
+        cr_expect_gt(gpu_usage().in_use, 0);
+        MUST(frit_memory_release("cuda"));
+        cr_expect_eq(gpu_usage().reserved, 0);
+    }
+    cr_expect_eq(frit_function_compiles(function), 1);
+    frit_function_free(function);
+    expect_no_faults();
+}

@@ -64,7 +64,7 @@ defmodule Frit.CallTest do
   end
 
   test "a key is compiled once, even if its first compile fails or dies" do
-    {name, owner} = {{__MODULE__, :once}, self()}
+    {name, owner} = {{Model, :once}, self()}
     cached = &Program.cached(name, &1, "cpu", &2)
     assert_raise RuntimeError, fn -> cached.(:a, fn -> raise "no" end) end
 
@@ -85,7 +85,7 @@ defmodule Frit.CallTest do
         for key <- 1..8, do: cached.(key, fn -> {doubling(2), nil} end)
       end)
 
-    assert log =~ "Frit.CallTest.once has been compiled 7 times"
+    assert log =~ "Model.once has been compiled 7 times"
   end
 
   describe "callbacks" do
