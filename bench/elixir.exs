@@ -5,7 +5,7 @@
 defmodule Bench do
   import Nx.Defn
 
-  @rounds 7
+  @rounds 15
   @seconds 0.4
 
   defn step({parameters, first, second, count, total}, x, labels) do
@@ -35,6 +35,7 @@ defmodule Bench do
 
   @spec main([String.t()]) :: :ok
   def main([frit_bench]) do
+    Logger.configure(level: :info)
     Nx.default_backend(Frit.Backend)
 
     {x, labels} =
