@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from against_xla import check
+from against_xla import assert_close, check, on
 from jax import lax
 
 FIRST = int(os.environ.get("FRIT_TEST_SEED", "1"))
@@ -251,7 +251,7 @@ def test_loops(seed):
     first, end, step = dice.roll(-2, 3), dice.roll(-1, 6), dice.pick(1, 1, 2)
     row = dice.pick(lambda i: i, lambda i: length - 1 - i, lambda i: i + 1, lambda i: i // 2)
 
-    def loops(xs, n):
+    def scans(xs):
         def advance(total, x):
             branches = [lambda: total + x, lambda: total - 1, lambda: 2 * x]
             return lax.switch(x[0].astype(int) % 4, branches), (total * x, x[1])
@@ -259,6 +259,9 @@ def test_loops(seed):
         def scan(xs):
             return lax.scan(advance, jnp.ones(3), xs, reverse=reverse, unroll=unroll)
 
+        return scan(xs), jax.grad(lambda xs: scan(xs)[1][0].sum())(xs) + 0.5
+
+    def loops(xs, n):
         def write(state):
             i, rows, total = state
             place = dict(index=row(i), axis=0, allow_negative_indices=False)
@@ -266,14 +269,17 @@ def test_loops(seed):
 
         rows = jnp.concatenate([xs, xs, jnp.ones((1, 3))])[: max(length, 1)]
         return (
-            scan(xs),
-            jax.grad(lambda xs: scan(xs)[1][0].sum())(xs) + 0.5,
             lax.while_loop(lambda s: s[0] < end, write, (first, rows, rows[0])),
             lax.while_loop(lambda s: s[0] < length, write, (0, rows, rows[0])),
             lax.fori_loop(first, n, lambda i, rows: rows.at[i].set(rows[i - 1] + i), rows),
         )
 
-    check(loops, dice.array([length, 3], low=1), np.int32(end))
+    xs = dice.array([length, 3], low=1)
+    check(scans, xs)
+    # Op by op, since XLA 0.10 takes one step too few from -1 to 2 by 2.
+    with jax.disable_jit():
+        expected = on("cpu", loops, xs, np.int32(end))
+    assert_close(on("frit", loops, xs, np.int32(end)), expected, 0)
 
 
 @seeds

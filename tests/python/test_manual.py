@@ -141,4 +141,4 @@ def test_c_names_are_in_the_headers() -> None:
     headers = "".join(header.read_text() for header in ROOT.glob("include/frit/*.h"))
     manual = "".join(page.read_text() for page in MANUAL)
     name = re.compile(r"\bfrit_\w*[a-z0-9]\b")
-    assert set(name.findall(manual)) - set(name.findall(headers)) == {"frit_bench"}
+    assert set(name.findall(manual)) - set(name.findall(headers)) == {"frit_bench", "frit_device"}

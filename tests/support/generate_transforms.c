@@ -1,4 +1,5 @@
 /* The generator's transforms, which it applies to whatever it has made so far. */
+#include "ir/routine/routine.h"
 #include "support/generator.h"
 
 #include <frit/frit.h>
@@ -9,12 +10,17 @@ enum { MOST_VARIABLES = 3 };
 /* A float that `y` is made from, most often one from far back; or else `y`. */
 static Node *random_ancestor(Generator *g, Node *y) {
     Node *node = y;
+    bool is_sealed = false; /* between a packed routine and its stop_gradient, where no user is */
     for (int tries = 0; tries < 40 && node->operand_count; tries++) {
         Node *operand = node->operands[roll(g->dice, 0, node->operand_count - 1)];
         if (operand->op == OP_RULE || (operand->op != OP_LOOP && !node_is_inexact(operand)))
             continue;
+        if (op_has(node->op, OP_ROUTINE) && routine_rules(node->op)->derive == derive_packed)
+            is_sealed = true;
+        else if (node->op == OP_STOP_GRADIENT)
+            is_sealed = false;
         node = operand;
-        y = node->op == OP_LOOP ? y : node;
+        y = node->op == OP_LOOP || is_sealed ? y : node;
         if (node == y && chance(g->dice, 10))
             break;
     }
