@@ -61,7 +61,7 @@ def test_the_manual_has_blocks() -> None:
 @pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_no_block_escapes_by_its_label(page: Path) -> None:
     labels = re.findall(r"^ *```(.*)", page.read_text(), re.MULTILINE)[::2]
-    assert set(labels) <= {"python", "c", "julia", "sh", "text"}
+    assert set(labels) <= {"python", "c", "julia", "elixir", "sh", "text"}
 
 
 @pytest.mark.parametrize(

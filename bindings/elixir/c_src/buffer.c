@@ -78,7 +78,8 @@ static frit_buffer *get_array(ErlNifEnv *env, Term term, Term *error) {
         }
     } else if (enif_get_tuple(env, term, &count, &parts) && count == 3 &&
                get_dtype(parts[0], &dtype) && get_shape(env, parts[1], &shape) &&
-               enif_inspect_binary(env, parts[2], &data) && data.size == array_bytes(dtype, shape)) {
+               enif_inspect_binary(env, parts[2], &data) &&
+               data.size == array_bytes(dtype, shape)) {
         handle = data.size < LEAST_BORROWED_BYTES ? frit_buffer_new(dtype, shape, data.data)
                                                   : borrow(dtype, shape, parts[2]);
     } else {
@@ -151,7 +152,8 @@ Term nif_to_device(ErlNifEnv *env, int count, const Term *terms) {
     if (is_on_normal_scheduler() && !(is_cpu(device) && are_on_cpu(&arrays)))
         result = go_dirty(env, nif_to_device, count, terms);
     else
-        result = move_arguments(&arrays, device) ? make_latest_error(env) : make_results(env, &arrays);
+        result =
+            move_arguments(&arrays, device) ? make_latest_error(env) : make_results(env, &arrays);
     handles_free(&arrays);
     return result;
 }

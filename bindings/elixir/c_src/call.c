@@ -11,7 +11,8 @@ static bool has_died(void *env) {
 
 /* NULL on a normal scheduler, or without memory, where the call then runs to its end. */
 static frit_cancel_token *watch_caller(ErlNifEnv *env) {
-    frit_cancel_token *token = is_on_normal_scheduler() ? NULL : frit_cancel_token_new(has_died, env);
+    frit_cancel_token *token =
+        is_on_normal_scheduler() ? NULL : frit_cancel_token_new(has_died, env);
     frit_cancel_token_use(token);
     return token;
 }
@@ -85,8 +86,9 @@ static frit_status apply(Application *a) {
         operands[i].buffer = a->arguments.items[i];
     if (!enif_term_to_binary(a->env, a->plan, &statics))
         return FRIT_ERROR_CANCELLED;
-    frit_operation operation = {build_result, statics.data, statics.size, .may_view = a->may_view,
-                                .user = a, .must_be_brief = is_on_normal_scheduler()};
+    frit_operation operation = {build_result, statics.data,
+                                statics.size, .may_view = a->may_view,
+                                .user = a,    .must_be_brief = is_on_normal_scheduler()};
     a->results.items[0] = frit_apply(&operation, operands, a->arguments.count);
     enif_release_binary(&statics);
     return a->results.items[0] ? FRIT_OK : frit_last_status();

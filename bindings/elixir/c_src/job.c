@@ -1,5 +1,6 @@
-/* A program that calls back runs on a thread of its own, while its caller answers in a receive loop.
- * Waiting on a dirty scheduler instead could take the last one from a callback that needs it. */
+/* A program that calls back runs on a thread of its own, while its caller answers in a receive
+ * loop. Waiting on a dirty scheduler instead could take the last one from a callback that needs it.
+ */
 #include "nif.h"
 
 #include <pthread.h>
@@ -51,7 +52,8 @@ bool jobs_start(ErlNifEnv *env) {
 
 /* Sends {job, message}, and frees `env`. */
 static void tell_caller(Job *job, ErlNifEnv *env, Term message) {
-    enif_send(NULL, &job->caller, env, enif_make_tuple2(env, enif_make_resource(env, job), message));
+    enif_send(NULL, &job->caller, env,
+              enif_make_tuple2(env, enif_make_resource(env, job), message));
     enif_free_env(env);
 }
 
@@ -91,10 +93,10 @@ static void *work(void *object) {
     ErlNifEnv *env = enif_alloc_env();
     Handles results = {0};
     frit_cancel_token_use(job->token);
-    Term answer = !handles_new(&results, frit_program_result_count(job->program->code))
-                      ? make_no_memory(env)
-                  : run_program(job->program, &job->arguments, &results) ? make_latest_error(env)
-                                                                         : make_results(env, &results);
+    Term answer =
+        !handles_new(&results, frit_program_result_count(job->program->code)) ? make_no_memory(env)
+        : run_program(job->program, &job->arguments, &results) ? make_latest_error(env)
+                                                               : make_results(env, &results);
     frit_cancel_token_use(NULL);
     handles_free(&results);
     handles_free(&job->arguments);
@@ -134,7 +136,8 @@ static bool store_results(ErlNifEnv *env, const Job *job, Term list) {
     for (int i = 0; i < job->result_count; i++) {
         const frit_host_array *result = &job->results[i];
         ErlNifBinary data;
-        if (!enif_get_list_cell(env, list, &head, &list) || !enif_inspect_binary(env, head, &data) ||
+        if (!enif_get_list_cell(env, list, &head, &list) ||
+            !enif_inspect_binary(env, head, &data) ||
             data.size != array_bytes(result->dtype, result->shape))
             return false;
         memcpy(result->data, data.data, data.size);

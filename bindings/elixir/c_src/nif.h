@@ -1,7 +1,7 @@
 /* What the files of the NIF share. Frit.Native describes each function as Elixir sees it.
  *
- * Nothing from Elixir is trusted. A term of the wrong form is `badarg`, and a failure of the library
- * is {:error, status, message}. */
+ * Nothing from Elixir is trusted. A term of the wrong form is `badarg`, and a failure of the
+ * library is {:error, status, message}. */
 #ifndef FRIT_NIF_H
 #define FRIT_NIF_H
 

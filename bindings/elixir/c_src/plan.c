@@ -53,7 +53,8 @@ static Values new_values(Builder *b, int count) {
 static const Term *tuple(Builder *b, Term term, int wanted) {
     const Term *parts = NULL;
     int count = 0;
-    return require(b, enif_get_tuple(b->env, term, &count, &parts) && count == wanted) ? parts : NULL;
+    return require(b, enif_get_tuple(b->env, term, &count, &parts) && count == wanted) ? parts
+                                                                                       : NULL;
 }
 
 static int length_of(Builder *b, Term list) {
@@ -107,7 +108,8 @@ static const frit_xla_window *windows(Builder *b, Term list, frit_xla_window *ro
     Term head = 0;
     for (int axis = 0; axis < FRIT_MAX_RANK; axis++) {
         frit_shape w = next(b, &list, &head) ? shape(b, head) : FRIT_SCALAR;
-        room[axis] = (frit_xla_window){w.dims[0], w.dims[1], w.dims[2], w.dims[3], w.dims[4], w.dims[5]};
+        room[axis] =
+            (frit_xla_window){w.dims[0], w.dims[1], w.dims[2], w.dims[3], w.dims[4], w.dims[5]};
     }
     return room;
 }
@@ -186,7 +188,8 @@ static void trace_body(frit_value *const *arguments, frit_value **results, void 
 #define SHAPE(i) shape(b, t[i])
 #define AXES(i) axes(b, t[i])
 #define WINDOWS(i) windows(b, t[i], (frit_xla_window[FRIT_MAX_RANK]){0})
-#define BODY(i, arguments, results) ((frit_xla_body){trace_body, &(Body){b, t[i], arguments, results}})
+#define BODY(i, arguments, results) \
+    ((frit_xla_body){trace_body, &(Body){b, t[i], arguments, results}})
 
 static frit_value *constant(Builder *b, frit_dtype type, frit_shape extents, Term term) {
     ErlNifBinary data;
@@ -195,13 +198,14 @@ static frit_value *constant(Builder *b, frit_dtype type, frit_shape extents, Ter
 }
 
 static frit_value *elementwise(Builder *b, const char *name, Values operands, bool is_xla) {
-    frit_value *result =
-        is_xla ? frit_xla_elementwise(name, operands.items, operands.count)
-               : frit_elementwise_apply(frit_elementwise_find(name), operands.items, operands.count);
+    frit_value *result = is_xla ? frit_xla_elementwise(name, operands.items, operands.count)
+                                : frit_elementwise_apply(frit_elementwise_find(name),
+                                                         operands.items, operands.count);
     return require(b, result) ? result : NULL;
 }
 
-static frit_value *checked(frit_value *x, frit_value *condition, frit_status status, const char *why) {
+static frit_value *checked(frit_value *x, frit_value *condition, frit_status status,
+                           const char *why) {
     frit_check(condition, status, why);
     return x;
 }
@@ -259,58 +263,58 @@ static frit_value *reduce(Builder *b, const Term *t, bool has_windows) {
 }
 
 /* The name, the number of terms, and the value. */
-#define OPS(OP)                                                                                    \
-    OP(constant, 3, constant(b, TYPE(0), SHAPE(1), t[2]))                                          \
-    OP(iota, 3, frit_iota(b->graph, TYPE(0), SHAPE(1), INT(2)))                                    \
-    OP(xla, 2, elementwise(b, text(b, t[0]), values(b, t[1]), true))                               \
-    OP(frit, 2, elementwise(b, text(b, t[0]), values(b, t[1]), false))                             \
-    OP(convert, 2, frit_xla_convert(V(0), TYPE(1)))                                                \
-    OP(bitcast, 2, frit_xla_bitcast_convert(V(0), TYPE(1)))                                        \
-    OP(checked, 4,                                                                                 \
-       checked(V(0), V(1), BOOL(2) ? FRIT_ERROR_INDEX : FRIT_ERROR_VALUE, text(b, t[3])))          \
-    OP(reshape, 2, frit_reshape(V(0), SHAPE(1)))                                                   \
-    OP(broadcast, 3, frit_xla_broadcast_in_dim(V(0), SHAPE(1), AXES(2)))                           \
-    OP(transpose, 2, frit_permute_dims(V(0), AXES(1)))                                             \
-    OP(reverse, 2, frit_flip(V(0), AXES(1)))                                                       \
-    OP(pad, 5, pad(b, t))                                                                          \
-    OP(concat, 2, concat(values(b, t[0]), INT(1)))                                                 \
-    OP(slice, 4, slice(V(0), SHAPE(1), SHAPE(2), SHAPE(3)))                                        \
-    OP(dynamic_slice, 3, at_starts(b, V(0), values(b, t[1]), SHAPE(2), NULL))                      \
-    OP(put_slice, 3, at_starts(b, V(0), values(b, t[1]), FRIT_SCALAR, V(2)))                       \
-    OP(take, 3, frit_take(V(0), V(1), INT(2)))                                                     \
-    OP(take_along_axis, 3, frit_take_along_axis(V(0), V(1), INT(2)))                               \
-    OP(gather, 2, gather(V(0), values(b, t[1])))                                                   \
-    OP(scatter, 4, scatter(V(0), values(b, t[1]), V(2), BOOL(3)))                                  \
-    OP(dot, 7,                                                                                     \
-       frit_xla_dot_general(V(0), V(1),                                                            \
-                            &(frit_xla_contraction){{AXES(2), AXES(3)}, {AXES(4), AXES(5)}},       \
-                            TYPE(6)))                                                              \
-    OP(convolution, 9, convolution(b, t))                                                          \
-    OP(reduce, 4, reduce(b, t, false))                                                             \
-    OP(reduce_window, 4, reduce(b, t, true))                                                       \
-    OP(select_and_scatter, 6,                                                                      \
-       frit_xla_select_and_scatter(V(0), V(1), V(2), WINDOWS(3), BODY(4, 2, 1), BODY(5, 2, 1)))    \
-    OP(argmax, 2, frit_argmax(V(0), AXES(1), false))                                               \
-    OP(argmin, 2, frit_argmin(V(0), AXES(1), false))                                               \
-    OP(cumulative_sum, 2, frit_cumulative_sum(V(0), INT(1), false))                                \
-    OP(cumulative_product, 2, frit_cumulative_prod(V(0), INT(1), false))                           \
-    OP(cumulative_max, 2, frit_cummax(V(0), INT(1)))                                               \
-    OP(cumulative_min, 2, frit_cummin(V(0), INT(1)))                                               \
-    OP(sort, 3, frit_sort(V(0), INT(1), BOOL(2)))                                                  \
-    OP(argsort, 3, frit_argsort(V(0), INT(1), BOOL(2)))                                            \
-    OP(fft, 3, frit_fft(V(0), SHAPE(1), AXES(2), FRIT_FFT_BACKWARD))                               \
-    OP(ifft, 3, frit_ifft(V(0), SHAPE(1), AXES(2), FRIT_FFT_BACKWARD))                             \
-    OP(rfft, 3, frit_rfft(V(0), SHAPE(1), AXES(2), FRIT_FFT_BACKWARD))                             \
-    OP(irfft, 3, frit_irfft(V(0), SHAPE(1), AXES(2), FRIT_FFT_BACKWARD))                           \
-    OP(cholesky, 1, frit_cholesky(V(0), false))                                                    \
-    OP(determinant, 1, frit_det(V(0)))                                                             \
-    OP(solve, 2, frit_solve(V(0), V(1)))                                                           \
-    OP(triangular_solve, 4,                                                                        \
-       frit_solve_triangular(V(0), V(1), BOOL(2) ? FRIT_TRANSPOSED : FRIT_AS_GIVEN, BOOL(3), false))
+#define OPS(OP)                                                                                   \
+    OP(constant, 3, constant(b, TYPE(0), SHAPE(1), t[2]))                                         \
+    OP(iota, 3, frit_iota(b->graph, TYPE(0), SHAPE(1), INT(2)))                                   \
+    OP(xla, 2, elementwise(b, text(b, t[0]), values(b, t[1]), true))                              \
+    OP(frit, 2, elementwise(b, text(b, t[0]), values(b, t[1]), false))                            \
+    OP(convert, 2, frit_xla_convert(V(0), TYPE(1)))                                               \
+    OP(bitcast, 2, frit_xla_bitcast_convert(V(0), TYPE(1)))                                       \
+    OP(checked, 4,                                                                                \
+       checked(V(0), V(1), BOOL(2) ? FRIT_ERROR_INDEX : FRIT_ERROR_VALUE, text(b, t[3])))         \
+    OP(reshape, 2, frit_reshape(V(0), SHAPE(1)))                                                  \
+    OP(broadcast, 3, frit_xla_broadcast_in_dim(V(0), SHAPE(1), AXES(2)))                          \
+    OP(transpose, 2, frit_permute_dims(V(0), AXES(1)))                                            \
+    OP(reverse, 2, frit_flip(V(0), AXES(1)))                                                      \
+    OP(pad, 5, pad(b, t))                                                                         \
+    OP(concat, 2, concat(values(b, t[0]), INT(1)))                                                \
+    OP(slice, 4, slice(V(0), SHAPE(1), SHAPE(2), SHAPE(3)))                                       \
+    OP(dynamic_slice, 3, at_starts(b, V(0), values(b, t[1]), SHAPE(2), NULL))                     \
+    OP(put_slice, 3, at_starts(b, V(0), values(b, t[1]), FRIT_SCALAR, V(2)))                      \
+    OP(take, 3, frit_take(V(0), V(1), INT(2)))                                                    \
+    OP(take_along_axis, 3, frit_take_along_axis(V(0), V(1), INT(2)))                              \
+    OP(gather, 2, gather(V(0), values(b, t[1])))                                                  \
+    OP(scatter, 4, scatter(V(0), values(b, t[1]), V(2), BOOL(3)))                                 \
+    OP(dot, 7,                                                                                    \
+       frit_xla_dot_general(                                                                      \
+           V(0), V(1), &(frit_xla_contraction){{AXES(2), AXES(3)}, {AXES(4), AXES(5)}}, TYPE(6))) \
+    OP(convolution, 9, convolution(b, t))                                                         \
+    OP(reduce, 4, reduce(b, t, false))                                                            \
+    OP(reduce_window, 4, reduce(b, t, true))                                                      \
+    OP(select_and_scatter, 6,                                                                     \
+       frit_xla_select_and_scatter(V(0), V(1), V(2), WINDOWS(3), BODY(4, 2, 1), BODY(5, 2, 1)))   \
+    OP(argmax, 2, frit_argmax(V(0), AXES(1), false))                                              \
+    OP(argmin, 2, frit_argmin(V(0), AXES(1), false))                                              \
+    OP(cumulative_sum, 2, frit_cumulative_sum(V(0), INT(1), false))                               \
+    OP(cumulative_product, 2, frit_cumulative_prod(V(0), INT(1), false))                          \
+    OP(cumulative_max, 2, frit_cummax(V(0), INT(1)))                                              \
+    OP(cumulative_min, 2, frit_cummin(V(0), INT(1)))                                              \
+    OP(sort, 3, frit_sort(V(0), INT(1), BOOL(2)))                                                 \
+    OP(argsort, 3, frit_argsort(V(0), INT(1), BOOL(2)))                                           \
+    OP(fft, 3, frit_fft(V(0), SHAPE(1), AXES(2), FRIT_FFT_BACKWARD))                              \
+    OP(ifft, 3, frit_ifft(V(0), SHAPE(1), AXES(2), FRIT_FFT_BACKWARD))                            \
+    OP(rfft, 3, frit_rfft(V(0), SHAPE(1), AXES(2), FRIT_FFT_BACKWARD))                            \
+    OP(irfft, 3, frit_irfft(V(0), SHAPE(1), AXES(2), FRIT_FFT_BACKWARD))                          \
+    OP(cholesky, 1, frit_cholesky(V(0), false))                                                   \
+    OP(determinant, 1, frit_det(V(0)))                                                            \
+    OP(solve, 2, frit_solve(V(0), V(1)))                                                          \
+    OP(triangular_solve, 4,                                                                       \
+       frit_solve_triangular(V(0), V(1), BOOL(2) ? FRIT_TRANSPOSED : FRIT_AS_GIVEN, BOOL(3),      \
+                             false))
 
-#define DEFINE(name, arity, result)                                                                \
-    static void build_##name(Builder *b, const Term *t, Values results) {                          \
-        give(b, results, (frit_value *[]){result}, 1);                                             \
+#define DEFINE(name, arity, result)                                       \
+    static void build_##name(Builder *b, const Term *t, Values results) { \
+        give(b, results, (frit_value *[]){result}, 1);                    \
     }
 OPS(DEFINE)
 

@@ -98,8 +98,9 @@ static Term make_answer(ErlNifEnv *env, const char *kind, Term first, Term secon
 }
 
 static Term make_claim(ErlNifEnv *env, Lookup *lookup) {
-    static const char *const policies[] = {
-        [FRIT_RECOMPILE_ALLOW] = "allow", [FRIT_RECOMPILE_WARN] = "warn", [FRIT_RECOMPILE_ERROR] = "error"};
+    static const char *const policies[] = {[FRIT_RECOMPILE_ALLOW] = "allow",
+                                           [FRIT_RECOMPILE_WARN] = "warn",
+                                           [FRIT_RECOMPILE_ERROR] = "error"};
     frit_recompile policy = frit_lookup_review(&lookup->search);
     return policy == FRIT_RECOMPILE_DEFAULT
                ? make_latest_error(env)
@@ -158,7 +159,8 @@ Term nif_end_lookup(ErlNifEnv *env, int count, const Term *terms) {
 
 /* ---- What takes a plan and a target, and runs on a dirty scheduler ---- */
 
-typedef Term Action(ErlNifEnv *env, frit_graph *graph, const frit_options *options, const Term *terms);
+typedef Term Action(ErlNifEnv *env, frit_graph *graph, const frit_options *options,
+                    const Term *terms);
 
 static Term with_graph(ErlNifEnv *env, const Term *terms, Action *action) {
     const char *target = get_text(env, terms[1]);
@@ -173,7 +175,8 @@ static Term with_graph(ErlNifEnv *env, const Term *terms, Action *action) {
     return answer;
 }
 
-static Term compile(ErlNifEnv *env, frit_graph *graph, const frit_options *options, const Term *terms) {
+static Term compile(ErlNifEnv *env, frit_graph *graph, const frit_options *options,
+                    const Term *terms) {
     const char *device = frit_device_name(get_text(env, terms[1]));
     frit_program *code = device ? frit_compile(graph, options) : NULL;
     if (!code)
@@ -184,7 +187,8 @@ static Term compile(ErlNifEnv *env, frit_graph *graph, const frit_options *optio
     return make_ok(env, make_owner(env, program));
 }
 
-static Term explain(ErlNifEnv *env, frit_graph *graph, const frit_options *options, const Term *terms) {
+static Term explain(ErlNifEnv *env, frit_graph *graph, const frit_options *options,
+                    const Term *terms) {
     const char *view = get_text(env, terms[2]);
     if (!view)
         return enif_make_badarg(env);
@@ -194,7 +198,8 @@ static Term explain(ErlNifEnv *env, frit_graph *graph, const frit_options *optio
     return answer;
 }
 
-static Term profile(ErlNifEnv *env, frit_graph *graph, const frit_options *options, const Term *terms) {
+static Term profile(ErlNifEnv *env, frit_graph *graph, const frit_options *options,
+                    const Term *terms) {
     Handles arguments = {0};
     Term answer = 0;
     int calls = 0;
@@ -203,13 +208,15 @@ static Term profile(ErlNifEnv *env, frit_graph *graph, const frit_options *optio
     if (!get_arguments(env, terms[2], &arguments, &answer))
         return answer;
     frit_profile *times = frit_profile_new(graph, options, arguments.items, arguments.count, calls);
-    answer = times ? make_ok(env, make_text(env, frit_profile_report(times))) : make_latest_error(env);
+    answer =
+        times ? make_ok(env, make_text(env, frit_profile_report(times))) : make_latest_error(env);
     frit_profile_free(times);
     handles_free(&arguments);
     return answer;
 }
 
-static Term export(ErlNifEnv *env, frit_graph *graph, const frit_options *options, const Term *terms) {
+static Term export(ErlNifEnv *env, frit_graph *graph, const frit_options *options,
+                   const Term *terms) {
     const char *path = get_text(env, terms[2]);
     const char *name = get_text(env, terms[3]);
     if (!path || !name)
@@ -217,10 +224,10 @@ static Term export(ErlNifEnv *env, frit_graph *graph, const frit_options *option
     return make_status(env, frit_export(graph, options, path, *name ? name : NULL));
 }
 
-#define WITH_GRAPH(action)                                                                         \
-    Term nif_##action(ErlNifEnv *env, int count, const Term *terms) {                              \
-        (void)count;                                                                               \
-        return with_graph(env, terms, action);                                                     \
+#define WITH_GRAPH(action)                                            \
+    Term nif_##action(ErlNifEnv *env, int count, const Term *terms) { \
+        (void)count;                                                  \
+        return with_graph(env, terms, action);                        \
     }
 WITH_GRAPH(compile)
 WITH_GRAPH(explain)
