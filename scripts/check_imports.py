@@ -35,7 +35,19 @@ LAYERS = {
     ],
     "compiling": ["_files", "_tracing", "_diagnostics", "_export", "_compile", "_library"],
     "the process": ["cache", "memory", "distributed"],
-    "libraries": ["_graph_files", "random", "special", "nn", "_schedules", "optim", "ode", "onnx"],
+    "libraries": [
+        "_graph_files",
+        "random",
+        "special",
+        "nn",
+        "_schedules",
+        "_fitting",
+        "optim",
+        "_equations",
+        "ode",
+        "sde",
+        "onnx",
+    ],
     "entry points": ["__init__", "__main__", "_jax"],
 }
 ORDER = [part for layer in LAYERS.values() for part in layer]

@@ -16,6 +16,7 @@
 #include <frit/export.h>
 #include <frit/fft.h>
 #include <frit/files.h>
+#include <frit/fit.h>
 #include <frit/function.h>
 #include <frit/graph.h>
 #include <frit/linalg.h>
@@ -28,6 +29,7 @@
 #include <frit/program_cache.h>
 #include <frit/random.h>
 #include <frit/resources.h>
+#include <frit/sde.h>
 #include <frit/special.h>
 #include <frit/stablehlo.h>
 #include <frit/transforms.h>

@@ -15,9 +15,19 @@ typedef void (*frit_ode_field)(frit_value *const *u, frit_value *t, frit_value *
                                void *user);
 
 typedef enum frit_ode_method {
-    FRIT_ODE_TSIT5, /* Tsitouras' adaptive method of order 5, interpolated to order 4 */
-    FRIT_ODE_RK4,   /* the classical method of order 4, in equal steps */
+    FRIT_ODE_TSIT5,      /* Tsitouras' adaptive method of order 5, interpolated to order 4 */
+    FRIT_ODE_RK4,        /* the classical method of order 4, in equal steps */
+    FRIT_ODE_ROSENBROCK, /* for stiff problems: Rodas5P, which has the orders of the first */
 } frit_ode_method;
+
+/* What happens when a continuous function of the state and the time reaches zero. Both callbacks
+ * are called as the field is. A solution at the very time of an event is that from before it. */
+typedef struct frit_ode_event {
+    frit_value *(*condition)(frit_value *const *u, frit_value *t, int count, void *user);
+    frit_ode_field affect; /* stores the new state. If it is NULL, the event ends the solve. */
+    int direction;         /* 1 for zeros that the condition rises to, -1 falls to, and 0 either */
+    void *user;
+} frit_ode_event;
 
 /* Each value may be NULL. A method reads only its own options. */
 typedef struct frit_ode_options {
@@ -34,6 +44,16 @@ typedef struct frit_ode_options {
 
     /* For equal steps: how many there are from each time to the next. */
     int64_t substeps;
+
+    /* For an adaptive method. Events that come at once take effect in their order. */
+    const frit_ode_event *events;
+    int event_count;
+    int64_t max_events; /* the most times at which they may change the state; 0 for 1024 */
+
+    /* For Rosenbrock's method: M in M du/dt = f, with a row and a column for each element of a real
+     * state, array after array. If it is singular the equations must have index 1, and the solve
+     * first moves the state within M's null space until they hold. */
+    frit_value *mass_matrix;
 } frit_ode_options;
 
 /* Takes the state `u0` at the first of the times `ts`, a vector that never rises after falling or
@@ -43,14 +63,42 @@ typedef struct frit_ode_options {
  * otherwise float32. Time is float32 if `ts` and the whole state are, and otherwise float64. Beside
  * a state that is all float32, the field sees a float64 time as a host number.
  *
+ * Times after an event that ends the solve get the state at that event.
+ *
  * The call of the compiled program fails with FRIT_ERROR_LIMIT if the solve or a derivative needs
- * more than `max_steps`; and with FRIT_ERROR_VALUE if the state does not stay finite, or for an
- * adaptive method, if the times are out of order or no step is short enough for the tolerance. */
+ * more than `max_steps` or `max_events`; and with FRIT_ERROR_VALUE if the state does not stay
+ * finite, or for an adaptive method, if the times are out of order or no step is short enough for
+ * the tolerance. */
 FRIT_API void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int count,
                              frit_value *ts, const frit_ode_options *options,
                              frit_value **solution);
 
-/* The same for each method, with its usual options. */
+typedef enum frit_ode_status {
+    FRIT_ODE_FINISHED,   /* it reached the last time */
+    FRIT_ODE_EVENT,      /* an event ended it. The rest are failures. */
+    FRIT_ODE_MAX_STEPS,  /* it needs more */
+    FRIT_ODE_STIFF,      /* the same, and most steps were as long as Tsit5's stability allows */
+    FRIT_ODE_DIVERGED,   /* no step keeps the state finite and within tolerance */
+    FRIT_ODE_MAX_EVENTS, /* it needs more */
+    FRIT_ODE_INVALID,    /* a check failed: of the times, an option, or an op in a callback */
+} frit_ode_status;
+
+/* Scalars, which are NULL if the graph has failed. */
+typedef struct frit_ode_report {
+    frit_value *success; /* a bool */
+    frit_value *status;  /* a frit_ode_status, as an int32 */
+    frit_value *t_final; /* how far it came, with derivatives */
+    frit_value *steps;   /* the attempts, as an int64 */
+} frit_ode_report;
+
+/* As frit_ode_solve, but it never fails the call. A solve that fails gives NaN at the times that it
+ * did not reach, and its derivatives are zeros. Those of one that succeeds are NaN if they alone
+ * need more than `max_steps`. */
+FRIT_API frit_ode_report frit_ode_integrate(frit_ode_field field, void *user, frit_value *const *u0,
+                                            int count, frit_value *ts,
+                                            const frit_ode_options *options, frit_value **solution);
+
+/* frit_ode_solve for two of the methods, with their usual options. */
 FRIT_API void frit_ode_tsit5(frit_ode_field field, void *user, frit_value *const *u0, int count,
                              frit_value *ts, frit_value *rtol, frit_value *atol, int64_t max_steps,
                              frit_value **solution);

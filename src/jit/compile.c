@@ -8,6 +8,7 @@
 #include "passes/simplify/simplify.h"
 #include "passes/small_axes/small_axes.h"
 #include "passes/split_complex.h"
+#include "passes/thin_histories.h"
 
 #include <frit/resources.h>
 #include <stdlib.h>
@@ -69,6 +70,9 @@ static void prepare_for_fusion(Compilation *c) {
             : block_lanes(&c->arena, c->simple, &c->options.target, c->options.threads);
     if (blocked)
         simplify_from(c, blocked);
+    Graph *thinned = new_graph(c);
+    if (thin_histories(&c->arena, c->simple, thinned))
+        simplify_from(c, thinned);
     Graph *recomputed = new_graph(c);
     if (recompute_pairs(&c->arena, c->simple, recomputed))
         c->simple = recomputed;

@@ -4,7 +4,11 @@
  * Every float array gets an int32 shadow of its shape, its provenance: zero where the element is a
  * number, and otherwise the code of the NaN's origin. Provenance moves as the elements do, so a NaN
  * that a select, a slice or a branch discards is never reported. Earlier origins have higher codes,
- * so where NaNs meet, the maximum keeps the first. A NULL provenance is all zeros. */
+ * so where NaNs meet, the maximum keeps the first. A NULL provenance is all zeros.
+ *
+ * Bools and integers have the provenance of the NaNs that they were worked out from. It never
+ * passes back to a float. It serves a check that fails, as that of a solver does whose field gives
+ * NaN. */
 #include "passes/nan_provenance.h"
 
 #include "ir/graph/formula.h"
@@ -32,8 +36,8 @@ typedef struct Shadows {
     Node **values, **provenances;
 } Shadows;
 
-static bool can_hold_nan(const Node *node) {
-    return node_is_inexact(node) && node_elements(node);
+static bool has_shadow(const Node *node) {
+    return node_has_value(node) && node_elements(node) && node->op != OP_ARRIVED;
 }
 
 static Node *filled_with_code(const NanTracker *tracker, Shape shape, int code) {
@@ -64,6 +68,8 @@ static bool holds_nan(const Node *constant) {
 
 /* Whether the node can give a NaN though its operands hold none, or must be asked where it has. */
 static bool can_make_nan(const Node *node) {
+    if (!node_is_inexact(node))
+        return false;
     switch (node->op) {
     case OP_CONSTANT:
         return holds_nan(node);
@@ -128,13 +134,19 @@ static int code_of(NanTracker *tracker, const Node *node) {
 
 /* ---- How provenance moves ---- */
 
-/* The node's own op on the provenance of its float operands, for one that only moves elements. */
+/* Whether an operand only says which elements to move. */
+static bool steers(const Node *node, int i) {
+    return (node->op == OP_SELECT && !i) || (node->op == OP_GATHER && i) ||
+           (node->op == OP_SCATTER && i > 1);
+}
+
+/* The node's own op on the provenance of its operands, for one that only moves elements. */
 static Node *move_provenance(const NanTracker *tracker, const Node *node, Shadows map) {
     Node **operands = NEW_ARRAY(tracker->arena, Node *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
-        operands[i] = can_hold_nan(operand) ? provenance_or_zeros(tracker, map, operand)
-                                            : map.values[operand->id];
+        operands[i] =
+            steers(node, i) ? map.values[operand->id] : provenance_or_zeros(tracker, map, operand);
     }
     Node pattern = *node;
     pattern.type.dtype = FRIT_INT32;
@@ -176,12 +188,14 @@ static bool only_moves_elements(const Node *node) {
 static Node *inherited_provenance(const NanTracker *tracker, const Node *node, Shadows map) {
     bool has_any = false;
     for (int i = 0; i < node->operand_count; i++)
-        has_any |= map.provenances[node->operands[i]->id] != NULL;
-    if (!has_any)
+        has_any |= map.provenances[node->operands[i]->id] &&
+                   (node_is_inexact(node->operands[i]) || !node_is_inexact(node));
+    if (!has_any || node->op == OP_BITCAST)
         return NULL;
-    if (only_moves_elements(node))
-        return move_provenance(tracker, node, map);
     Node *first = map.provenances[node->operands[0]->id];
+    if (only_moves_elements(node))
+        return earlier(move_provenance(tracker, node, map),
+                       node->op == OP_SELECT && !node_is_inexact(node) ? first : NULL);
     Node *last = map.provenances[node->operands[node->operand_count - 1]->id];
     if (op_has(node->op, OP_ROUTINE))
         return earlier(through_routine(node, first), through_routine(node, last));
@@ -232,7 +246,7 @@ static Shadows new_shadows(Arena *arena, const Graph *graph) {
 static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadows map);
 
 /* The copy has the loop's positions and then one for the provenance of each, and likewise its
- * outputs. Those that cannot hold a NaN are never read, so simplification drops them. */
+ * outputs. Simplification drops those that are never read. */
 static Node *shadow_loop(NanTracker *tracker, const Node *loop, Shadows outer) {
     const Graph *body = loop->loop.body;
     int count = loop->operand_count;
@@ -244,7 +258,7 @@ static Node *shadow_loop(NanTracker *tracker, const Node *loop, Shadows outer) {
         loop, node_copied_operands(tracker->arena, loop, outer.values), inner.values);
     for (int k = 0; k < count; k++) {
         Node *carried = region_carry(region, first[k]);
-        bool varies = body_update(loop, k) && can_hold_nan(loop->operands[k]);
+        bool varies = body_update(loop, k) && has_shadow(loop->operands[k]);
         inner.provenances[body_input(loop, k)->id] =
             varies ? carried : outer.provenances[loop->operands[k]->id];
     }
@@ -262,12 +276,12 @@ static Node *shadow_loop(NanTracker *tracker, const Node *loop, Shadows outer) {
     return region_end(region);
 }
 
-/* Rebuilds the live nodes that `map` does not have yet. */
+/* Rebuilds the live nodes that `map` does not have yet, but for checks. */
 static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadows map) {
     const int *uses = graph_count_uses(tracker->arena, graph);
     for (int id = 0; id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
-        if (!uses[id] || map.values[id])
+        if (!uses[id] || map.values[id] || node->op == OP_CHECK)
             continue;
         tracker->checked->location = node->location;
         map.values[id] = node->op == OP_LOOP
@@ -275,9 +289,30 @@ static void shadow_nodes(NanTracker *tracker, const Graph *graph, Shadows map) {
                              : graph_clone(tracker->checked, node,
                                            node_copied_operands(tracker->arena, node, map.values));
         stop_if_failed(tracker->arena, tracker->checked);
-        if (can_hold_nan(node))
+        if (has_shadow(node))
             map.provenances[id] = find_provenance(tracker, node, map);
     }
+}
+
+static Node *first_nan_of(Shadows map, const Node *result) {
+    return result && node_is_inexact(result) ? reduce_all(OP_MAX, map.provenances[result->id])
+                                             : NULL;
+}
+
+/* The provenance of the first check that fails, or else of the results. */
+static Node *find_first_nan(const NanTracker *tracker, const Graph *graph, Shadows map) {
+    Node *first_nan = filled_with_code(tracker, FRIT_SCALAR, 0);
+    VEC_EACH (output, graph->outputs)
+        first_nan = earlier(first_nan, first_nan_of(map, *output));
+    VEC_EACH (input, graph->inputs)
+        first_nan = earlier(first_nan, first_nan_of(map, input->update));
+    for (int i = graph->effects.count - 1; i >= 0; i--) {
+        const Node *check = graph->effects.items[i];
+        if (!check_is_effect(check))
+            first_nan = build_select(map.values[check->operands[0]->id], first_nan,
+                                     provenance_or_zeros(tracker, map, check->operands[0]));
+    }
+    return first_nan;
 }
 
 void add_nan_provenance(Arena *arena, const Graph *graph, Graph *checked) {
@@ -286,18 +321,17 @@ void add_nan_provenance(Arena *arena, const Graph *graph, Graph *checked) {
     shadow_nodes(&tracker, graph, map);
     graph_copy_results(arena, checked, graph, map.values);
 
-    Node *first_nan = NULL;
     checked->location = (Location){0};
-    VEC_EACH (output, graph->outputs)
-        first_nan = earlier(first_nan, reduce_all(OP_MAX, map.provenances[(*output)->id]));
-    VEC_EACH (input, graph->inputs)
-        if (input->update)
-            first_nan = earlier(first_nan, reduce_all(OP_MAX, map.provenances[input->update->id]));
-    for (int i = 0; first_nan && i < tracker.origins.count; i++) {
+    Node *first_nan = find_first_nan(&tracker, graph, map);
+    for (int i = 0; i < tracker.origins.count; i++) {
         const NanOrigin *origin = tracker.origins.items[i];
         checked->location = origin->location;
         build_check(not_equal(first_nan, filled_with_code(&tracker, FRIT_SCALAR, origin->code)),
                     FRIT_ERROR_NAN, origin->message);
+    }
+    VEC_EACH (check, graph->effects) {
+        checked->location = (*check)->location;
+        graph_clone(checked, *check, node_copied_operands(arena, *check, map.values));
     }
     stop_if_failed(arena, tracker.checked);
 }

@@ -101,7 +101,7 @@ Test(ode, gradients_at_an_equilibrium_and_by_a_switch) {
                                 .max_step = frit_float(graph, 0.5),
                                 .max_steps = 99,
                                 .substeps = 2};
-    for (options.method = FRIT_ODE_TSIT5; options.method <= FRIT_ODE_RK4; options.method++) {
+    for (options.method = FRIT_ODE_TSIT5; options.method <= FRIT_ODE_ROSENBROCK; options.method++) {
         frit_ode_solve(two_rates, when, &u0, 1, FLOATS(0, 3), &options, &u);
         EXPECT_NEAR(u, 1e-5, 1, 4);
         EXPECT_NEAR(gradient(u, when), 1e-5, 1.5);
@@ -125,4 +125,58 @@ Test(ode, refuses_bad_input) {
                    "its rate is float32[2]");
     cr_expect_null(solution);
     EXPECT_NEAR(fixed(FLOATS(-1), ts, 20), 1e-4, -1, -0.5);
+}
+
+static frit_value *first_of(frit_value *const *u, frit_value *t, int count, void *user) {
+    (void)t;
+    (void)count;
+    (void)user;
+    return u[0];
+}
+
+Test(ode, an_event_ends_a_spring_after_a_quarter_period) {
+    frit_value *k = DOUBLES(4);
+    frit_value *u0[] = {DOUBLES(1), DOUBLES(0)};
+    frit_value *solution[2];
+    frit_ode_event event = {first_of, .direction = -1};
+    frit_ode_options options = {FRIT_ODE_ROSENBROCK, .max_steps = 99, .events = &event,
+                                .event_count = 1};
+    frit_value *ts = DOUBLES(0, 3);
+    frit_ode_report report = frit_ode_integrate(spring, k, u0, 2, ts, &options, solution);
+    EXPECT(report.status, FRIT_ODE_EVENT);
+    EXPECT_NEAR(report.t_final, 1e-5, M_PI / 4);
+    EXPECT_NEAR(gradient(report.t_final, k), 1e-4, -M_PI / 32);
+
+    event.direction = 2;
+    EXPECT_REFUSED(frit_ode_integrate(spring, k, u0, 2, ts, &options, solution), FRIT_ERROR_VALUE,
+                   "direction");
+    event = (frit_ode_event){0};
+    EXPECT_REFUSED(frit_ode_solve(spring, k, u0, 2, ts, &options, solution), FRIT_ERROR_VALUE,
+                   "needs a condition");
+    event = (frit_ode_event){first_of, .affect = idle};
+    EXPECT_REFUSED(frit_ode_solve(spring, k, u0, 2, ts, &options, solution), FRIT_ERROR_VALUE,
+                   "new values");
+    options.events = NULL;
+    EXPECT_REFUSED(report = frit_ode_integrate(spring, k, u0, 2, ts, &options, solution),
+                   FRIT_ERROR_VALUE, "NULL");
+    cr_expect(!report.success && !solution[0]);
+}
+
+Test(ode, noise_and_its_bad_input) {
+    frit_value *key = frit_random_key(frit_int(graph, 1));
+    frit_value *u0 = DOUBLES(0);
+    frit_value *ts = DOUBLES(0, 1);
+    frit_sde equation = {idle, idle, DOUBLES(1)};
+    frit_value *coarse = NULL;
+    frit_value *fine = NULL;
+    frit_sde_solve(&equation, &u0, 1, ts, key, FRIT_SDE_EULER, 1, &coarse);
+    frit_sde_solve(&equation, &u0, 1, ts, key, FRIT_SDE_HEUN, 8, &fine);
+    EXPECT_NEAR(frit_exp(frit_subtract(coarse, fine)), 1e-14, 1, 1);
+    EXPECT_REFUSED(frit_sde_solve(NULL, &u0, 1, ts, key, FRIT_SDE_HEUN, 1, &fine), FRIT_ERROR_VALUE,
+                   "NULL");
+    EXPECT_REFUSED(frit_sde_solve(&equation, &u0, 1, ts, NULL, FRIT_SDE_HEUN, 1, &fine),
+                   FRIT_ERROR_VALUE, "NULL");
+    EXPECT_REFUSED(frit_sde_solve(&equation, NULL, 1, ts, key, FRIT_SDE_HEUN, 1, &fine),
+                   FRIT_ERROR_VALUE, "NULL");
+    cr_expect_null(fine);
 }

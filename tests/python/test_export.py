@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from solver_cases import SOLVERS
 
 import frit
 
@@ -425,3 +426,12 @@ def test_a_method_is_exported_with_its_instance(tmp_path):
     Shift(normal(3)).apply.export(tmp_path / "shift.so", normal(3))
     names = [name for name, *_ in find(tmp_path / "shift.so", "shift_apply").signature()]
     assert names == ["self.by", "x", "result"]
+
+
+@pytest.mark.parametrize("function, value, slope", SOLVERS)
+def test_a_solver_and_its_derivative(function, value, slope, tmp_path):
+    p, found = np.array(2.0), np.zeros(2)
+    both = frit.compile(lambda p: np.stack(frit.value_and_grad(function)(p)))
+    both.export(tmp_path / "solver.so", p, name="both")
+    assert find(tmp_path / "solver.so", "both")(p, found) == 0
+    np.testing.assert_allclose(found, [value, slope], rtol=1e-5)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from solver_cases import SOLVERS
 
 import frit
 
@@ -142,3 +143,10 @@ def test_eager_programs_are_told_apart_by_every_attribute():
     for padding, rows in [((2, 0), [4, 12]), ((0, 2), [12, 4])]:
         y = np.asarray(frit.nn.conv2d(x, w, padding=(padding, (0, 0))))
         assert [y[0, 0, 0, 0], y[0, -1, 0, 0]] == rows
+
+
+@pytest.mark.parametrize("function, value, slope", SOLVERS)
+def test_a_solver_keeps_its_derivative(function, value, slope, path):
+    graph = reloaded(function, path, np.float64(2))
+    found = frit.value_and_grad(lambda p: graph(p)[0])(np.float64(2))
+    np.testing.assert_allclose(found, [value, slope], rtol=1e-5)

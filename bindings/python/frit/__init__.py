@@ -16,6 +16,7 @@ from frit import ode as ode
 from frit import onnx as onnx
 from frit import optim as optim
 from frit import random as random
+from frit import sde as sde
 from frit import special as special
 from frit import tree as tree
 from frit._array import Array as Array

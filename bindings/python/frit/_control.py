@@ -47,7 +47,7 @@ def _as_arrays(results: Any) -> Any:
     return tree.map(_core.to_array, results)
 
 
-def _require_functions(who: str, *functions: Any) -> None:
+def require_functions(who: str, *functions: Any) -> None:
     for function in functions:
         if not callable(function):
             fail(TypeError, f"{who}: expected a function, not {type(function).__name__}")
@@ -241,7 +241,7 @@ def scan(
     Gives the last carry, and each `y` stacked at the position of its `x`. All of them are trees.
     With `xs=None`, `length` is the number of steps. `reverse` starts from the last position.
     """
-    _require_functions("scan", f)
+    require_functions("scan", f)
     loop = functools.partial(_Scan, f, init, xs, length, bool(reverse))
     # With no step to run, only a trace can tell what ys holds.
     if _core.compile_disabled() and (plain := loop()).length > 0:
@@ -265,7 +265,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_
 
     `i` is weakly typed, as a Python int is. A gradient needs bounds that are not traced.
     """
-    _require_functions("fori_loop", body_fun)
+    require_functions("fori_loop", body_fun)
     bounds = _bound(lower), _bound(upper)
     known = [_read(bound) for bound in bounds]
     if None not in known:
@@ -297,7 +297,7 @@ def while_loop(
     Needing more than `max_steps` is a ValueError. A gradient needs that bound, and takes memory for
     so many steps, but time only for those that are taken.
     """
-    _require_functions("while_loop", cond_fun, body_fun)
+    require_functions("while_loop", cond_fun, body_fun)
     limit = _UNBOUNDED if max_steps is None else operator.index(max_steps)
     if max_steps is not None and limit < 0:
         fail(ValueError, f"while_loop: max_steps is negative: {limit}")
@@ -379,7 +379,7 @@ def cond(
 
     Both are traced, and must give trees of the same shapes and types. Only one runs.
     """
-    _require_functions("cond", true_fun, false_fun)
+    require_functions("cond", true_fun, false_fun)
     branches = _Branches(operands)
     taken = _read(_condition("cond", pred)) if _core.compile_disabled() else None
     if taken is None:
@@ -389,7 +389,7 @@ def cond(
 
 def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
     """The same function, but a gradient recomputes the values inside it rather than keep them."""
-    _require_functions("checkpoint", fun)
+    require_functions("checkpoint", fun)
 
     @functools.wraps(fun, updated=())
     def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -154,6 +154,8 @@ class _Ops:
     cond: Callable[..., list[Array]]
     checkpoint: Callable[..., list[Array]]
     ode_solve: Callable[..., list[Array]]
+    sde_solve: Callable[..., list[Array]]
+    fit: Callable[..., list[Array]]
     def __getattr__(self, name: str) -> Callable[..., Array]: ...
 
 ops: _Ops

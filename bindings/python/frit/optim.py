@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 from frit import tree
 from frit._base.types import Array, ArrayLike
 from frit._core import ops
+from frit._fitting import Result, minimize, root
 from frit._functions.creation import full, full_like, zeros_like
 from frit._functions.dtypes import int64
 from frit._schedules import (
@@ -35,11 +36,11 @@ from frit._semantics.halves import widened
 from frit._semantics.operands import as_array
 
 __all__ = [
-    "AdamState", "GradientTransformation", "RmsPropState", "Schedule", "SgdState",
+    "AdamState", "GradientTransformation", "Result", "RmsPropState", "Schedule", "SgdState",
     "WeightDecayState", "adam", "adamw", "add_decayed_weights", "apply_updates", "chain",
     "clip_by_global_norm", "constant_schedule", "cosine_decay_schedule", "exponential_decay",
-    "global_norm", "join_schedules", "linear_schedule", "piecewise_constant_schedule", "rmsprop",
-    "sgd", "warmup_cosine_decay_schedule",
+    "global_norm", "join_schedules", "linear_schedule", "minimize", "piecewise_constant_schedule",
+    "rmsprop", "root", "sgd", "warmup_cosine_decay_schedule",
 ]  # fmt: skip
 
 Tree = TypeVar("Tree")

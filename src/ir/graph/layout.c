@@ -177,3 +177,21 @@ Node *flat_positions(Graph *graph, Type type, AxisSet axes) {
     }
     return positions ? positions : build_filled(graph, type, 0);
 }
+
+Node *ravel(Arena *arena, Node *const *arrays, int count, frit_dtype dtype) {
+    Node **pieces = NEW_ARRAY(arena, Node *, count);
+    for (int i = 0; i < count; i++)
+        if (arrays[i])
+            pieces[i] =
+                build_reshape(build_cast(arrays[i], dtype), FRIT_SHAPE(node_elements(arrays[i])));
+    return count == 1 ? pieces[0] : build_concat(pieces, count, 0);
+}
+
+void unravel(Node *vector, Node *const *like, int count, Node **arrays) {
+    vector = vector ? build_reshape(vector, FRIT_SHAPE(node_elements(vector))) : NULL;
+    int64_t start = 0;
+    for (int i = 0; i < count; start += node_elements(like[i++])) {
+        Node *piece = slice_along(vector, 0, start, node_elements(like[i]));
+        arrays[i] = build_cast(build_reshape(piece, like[i]->type.shape), like[i]->type.dtype);
+    }
+}

@@ -51,6 +51,11 @@ Node *overlap_add(Node *windows, int axis, Sliding sliding, int64_t length);
 /* The matrix with a row for each position along the axes outside `columns`. */
 Node *as_matrix(Node *x, AxisSet columns);
 
+/* All the elements of at least one array, as a vector of this type. */
+Node *ravel(Arena *arena, Node *const *arrays, int count, frit_dtype dtype);
+/* The reverse, from any array of that many elements: stores arrays with the types of `like`. */
+void unravel(Node *vector, Node *const *like, int count, Node **arrays);
+
 /* int32 if it holds `count`, since as many fit in a vector as float32 elements; or else int64. */
 frit_dtype position_dtype(int64_t count);
 

@@ -102,6 +102,33 @@ Node *checks_passed(Graph *graph) {
     return passed->all ? passed->all : build_bool(graph, true);
 }
 
+Node *catch_checks(Arena *arena, Graph *graph, int first, const Node *cause) {
+    stop_if_failed(arena, graph);
+    int start = cause ? cause->id : graph->nodes.count;
+    bool *depends = NEW_ARRAY(arena, bool, graph->nodes.count - start);
+    for (int id = start; id < graph->nodes.count; id++) {
+        const Node *node = graph->nodes.items[id];
+        depends[id - start] = node == cause;
+        for (int i = 0; i < node->operand_count; i++)
+            if (node->operands[i]->id >= start)
+                depends[id - start] |= depends[node->operands[i]->id - start];
+    }
+    Node *passed = build_bool(graph, true);
+    int kept = first;
+    for (int i = first; i < graph->effects.count; i++) {
+        Node *check = graph->effects.items[i];
+        if (!check_is_effect(check) &&
+            (!cause || (check->id > start && depends[check->id - start])))
+            passed = both(passed, check->operands[0]);
+        else
+            graph->effects.items[kept++] = check;
+    }
+    graph->effects.count = kept;
+    if (graph->passed.checks > first)
+        graph->passed = (Passed){0};
+    return passed;
+}
+
 static Node *status_code(Graph *graph, int code) {
     return build_scalar(graph, FRIT_INT32, scalar_from_int(FRIT_INT32, code));
 }

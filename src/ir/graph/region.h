@@ -113,6 +113,10 @@ static inline void region_set_next(Region *region, int position, Node *next) {
 /* True if every check so far has passed. What node_needs_checks names runs only then. */
 Node *checks_passed(Graph *graph);
 
+/* Takes checks away from the effects from number `first` on, and returns whether they would all
+ * have passed. It takes those that depend on `cause`, or all if that is NULL. */
+Node *catch_checks(Arena *arena, Graph *graph, int first, const Node *cause);
+
 /* The body's input at a position, and its value for the next step: NULL unless it is a carry. */
 static inline Node *body_input(const Node *loop, int position) {
     return loop->loop.body->inputs.items[position].node;

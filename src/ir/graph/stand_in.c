@@ -18,3 +18,7 @@ Node *transposed_as(Node *value, Node *path) {
 Node *differentiated_as(Node *value, Node *path) {
     return transposed_as(stop_gradient(value), path);
 }
+
+bool is_stand_in(const Node *node) {
+    return node->op == OP_COMPOSITE && node->composite.rule == &stand_in_rule;
+}

@@ -11,4 +11,6 @@ Node *differentiated_as(Node *value, Node *path);
 /* The same in reverse mode alone. Forward mode follows `value`, whose derivatives are equal. */
 Node *transposed_as(Node *value, Node *path);
 
+bool is_stand_in(const Node *node);
+
 #endif

@@ -9,8 +9,6 @@
 
 #include "ops/ode/ode.h"
 
-#include <inttypes.h>
-
 /* None of it is differentiated. */
 typedef struct Controller {
     Problem *problem;
@@ -18,10 +16,43 @@ typedef struct Controller {
     Node *start, *end, *span, *direction;
 } Controller;
 
-/* The loop's carries, in the order of their positions, and then three lists of arrays. `size` is
- * that of the next attempt, and has no sign. */
-enum { TIME = LOOP_FIRST_VALUE, CLOCK, PASSED, SIZE, SAVED, SAMPLED, STUCK, FIRST_ARRAY };
-enum { STATE, RATES, SOLUTION, LISTS };
+/* The loop's carries. Those that a problem has no use for are NULL. */
+typedef struct Carried {
+    TimeCursor cursor;
+    Node *size; /* of the next attempt, without a sign */
+    Node *saved, *sampled;
+    Node *status;
+    Node *at_limit; /* how many attempts were as long as stability allows */
+    Node *is_fresh; /* the state has been set, or its algebraic equations may have switched */
+    Node *event_count, *event_time;
+    EventWatch watch;
+    State u, rates, solution;
+} Carried;
+
+typedef VEC(Node **) CarrySlots;
+
+/* Where the carries are, in the order of their positions. */
+static CarrySlots slots_of(Problem *problem, Carried *c) {
+    Node **scalars[] = {&c->cursor.t,    &c->cursor.clock, &c->cursor.passed,
+                        &c->size,        &c->saved,        &c->sampled,
+                        &c->status,      &c->at_limit,     &c->is_fresh,
+                        &c->event_count, &c->event_time,   &c->watch.side,
+                        &c->watch.last,  &c->watch.slack,  &c->watch.is_on_surface};
+    State *lists[] = {&c->u, &c->rates, &c->solution};
+    CarrySlots slots = {0};
+    stop_if_failed(&problem->arena, problem->graph);
+    for (int k = 0; k < COUNT_OF(scalars); k++)
+        if (*scalars[k])
+            (void)VEC_PUSH(&problem->arena, slots, scalars[k]);
+    for (int k = 0; k < COUNT_OF(lists); k++) {
+        if (!*lists[k])
+            continue;
+        *lists[k] = arena_copy(&problem->arena, *lists[k], (size_t)problem->count * sizeof(Node *));
+        for (int i = 0; i < problem->count; i++)
+            (void)VEC_PUSH(&problem->arena, slots, &(*lists[k])[i]);
+    }
+    return slots;
+}
 
 static Node *power(Node *x, double exponent) {
     return build_unary(OP_EXP, scale(build_unary(OP_LOG, x), exponent));
@@ -29,7 +60,7 @@ static Node *power(Node *x, double exponent) {
 
 /* Sets the operands that give the tolerance for an array of the state. */
 static void set_tolerance(const Controller *c, Node **operands, const Node *like) {
-    Node *rtol = at_least(c->rtol, 2 * epsilon_of(like));
+    Node *rtol = at_least(c->rtol, c->problem->method->least_rtol * epsilon_of(like));
     operands[ERROR_ATOL] = spread_like(c->atol, like);
     operands[ERROR_RTOL] = spread_like(rtol, like);
 }
@@ -58,14 +89,16 @@ static Node *error_of(const Controller *c, const Arc *arc, Node *may_shrink) {
     State squares = new_state(c->problem);
     for (int i = 0; i < c->problem->count; i++) {
         const Node *like = c->problem->u0[i];
-        Node *operands[ERROR_OPERANDS] = {[ERROR_ESTIMATE] = arc->attempt.error[i],
-                                          [ERROR_BEFORE] = arc->u[i],
+        Node *operands[ERROR_OPERANDS] = {[ERROR_BEFORE] = arc->u[i],
                                           [ERROR_AFTER] = arc->attempt.u[i],
                                           [ERROR_DRIFT] =
                                               multiply(spread_like(c->span, like), arc->rates[i]),
                                           [ERROR_MAY_SHRINK] = spread_like(may_shrink, like)};
         set_tolerance(c, operands, like);
-        squares[i] = step_error(operands);
+        for (int k = 0; k < COUNT_OF(arc->attempt.errors) && arc->attempt.errors[k]; k++) {
+            operands[ERROR_ESTIMATE] = arc->attempt.errors[k][i];
+            squares[i] = combine_optional(OP_MAX, squares[i], step_error(operands));
+        }
     }
     return decision(mean_of(c, squares));
 }
@@ -101,12 +134,6 @@ static Node *next_size(const Controller *c, Node *size, Node *error) {
     return multiply(size, build_select(less(least, factor), factor, least));
 }
 
-/* The least step that surely changes the time, despite rounding. */
-static Node *least_size(const Controller *c, Node *now) {
-    Node *near_zero = scale(c->span, epsilon_of(now));
-    return scale(larger(absolute(now), near_zero), epsilon_of(now));
-}
-
 /* A field that reads the time may have a pulse that falls between the stages of a long step. So a
  * step is made to end between each two output times. It ends at their golden section, which avoids
  * the round numbers at which a field is often singular. */
@@ -124,7 +151,7 @@ typedef struct Aim {
 } Aim;
 
 static Aim take_aim(const Controller *c, Node *now, Node *size, Node *sampled) {
-    size = larger(size, least_size(c, now));
+    size = larger(size, least_step(now, c->span));
     Node *left = absolute(subtract(c->end, now));
     Node *is_near = less_equal(left, scale(size, 1.01));
     if (c->max_step) {
@@ -139,24 +166,17 @@ static Aim take_aim(const Controller *c, Node *now, Node *size, Node *sampled) {
     return (Aim){build_select(is_sample, sample, time), is_sample};
 }
 
-static State carried(Problem *problem, const Region *region, int list) {
-    State state = new_state(problem);
-    for (int i = 0; i < problem->count; i++)
-        state[i] = region_current(region, FIRST_ARRAY + list * problem->count + i);
-    return state;
+/* NULL if `old` is. */
+static Node *if_accepted(Node *accepted, Node *tried, Node *old) {
+    return old ? build_select(build_broadcast(accepted, old->type.shape), tried, old) : NULL;
 }
 
-static Node *if_accepted(const SolverState *progress, Node *tried, Node *old) {
-    return old ? build_select(build_broadcast(progress->accepted, old->type.shape), tried, old)
-               : NULL;
-}
-
-/* Where nothing switches, a step starts with the rates that the last one ended with. */
+/* A step starts with the rates that the last one ended with, if there are any. */
 static Arc try_step(Problem *problem, const Stretch *stretch, State u, State last_rates) {
     Stretch start = *stretch;
-    start.is_checked = problem->in_time.list.count > 0;
+    start.is_checked = !last_rates;
     State rates = rates_at(problem, &start, u, start.t);
-    for (int i = 0; !start.is_checked && i < problem->count; i++)
+    for (int i = 0; last_rates && i < problem->count; i++)
         rates[i] = differentiated_as(last_rates[i], rates[i]);
     return (Arc){stretch->t, stretch->h, u, rates,
                  problem->method->attempt(problem, stretch, u, rates)};
@@ -170,69 +190,144 @@ static Arc retrace_step(Problem *problem, Stretch stretch, State u, Node *accept
                  problem->method->attempt(problem, &stretch, u, rates)};
 }
 
-static void carry_arrays(Problem *problem, Region *region, const SolverState *progress,
-                         State solution) {
-    State rates = carried(problem, region, RATES);
-    const Attempt *tried = &progress->tried.attempt;
+/* An attempt, and what is to be carried on from it. */
+typedef struct Advance {
+    SolverState progress;
+    Node *has_arrived; /* it was accepted, and no event came before its end */
+    Carried next;
+} Advance;
+
+static void count_if(Node **count, Node *flag) {
+    *count = add(*count, spread_like(flag, *count));
+}
+
+static void set_status_if(const Problem *problem, Carried *next, Node *flag,
+                          frit_ode_status status) {
+    next->status = build_select(flag, status_node(problem, status), next->status);
+}
+
+/* Ends the attempt at its first event, if it has one. */
+static void meet_events(const Controller *c, const Stretch *stretch, const Carried *now,
+                        Advance *a) {
+    Problem *problem = c->problem;
+    SolverState *progress = &a->progress;
+    Node *accepted = progress->accepted;
+    Node *end = stop_gradient(stretch->next.t);
+    Sighting sighting = find_event(problem, stretch, &progress->tried, c->span, now->watch,
+                                   now->is_fresh, accepted);
+    Stretch unchecked = *stretch;
+    unchecked.is_checked = false;
+    Landing tried = land(problem, stretch, &progress->tried, &sighting, accepted);
+    Landing path = land(problem, &unchecked, &progress->path, &sighting, accepted);
+    progress->tried.attempt.u = tried.u;
+    progress->path.attempt.u = path.u;
+
+    Carried *next = &a->next;
+    Node *has_fired = reduce_all(OP_MAX, sighting.fired);
+    a->has_arrived = both(accepted, equal(sighting.t, end));
+    next->cursor.t = differentiated_as(sighting.t, transposed_as(tried.t, path.t));
+    next->cursor.clock = build_select(a->has_arrived, next->cursor.clock, sighting.t);
+    next->watch = sighting.next;
+    next->is_fresh = either(next->is_fresh, has_fired);
+    next->event_time = build_select(has_fired, sighting.t, now->event_time);
+    progress->event_time = now->event_time;
+    /* As a ball comes to rest the steps shrink with its bounces, or rounding would swamp those. */
+    Node *taken = stop_gradient(absolute(subtract(sighting.t, stretch->t)));
+    Node *fitting = smaller(
+        next->size, larger(scale(taken, 10), scale(stop_gradient(absolute(stretch->h)), 0.2)));
+    next->size = build_select(has_fired, fitting, next->size);
+
+    count_if(&next->event_count, has_fired);
+    set_status_if(problem, next,
+                  less(build_int64(problem->graph, most_events(problem)), next->event_count),
+                  FRIT_ODE_MAX_EVENTS);
+    progress->is_halted = ends_solve(problem, sighting.fired);
+    if (progress->is_halted)
+        set_status_if(problem, next, progress->is_halted, FRIT_ODE_EVENT);
+}
+
+/* Puts back what a rejected attempt must not change. */
+static void keep_if_accepted(Problem *problem, const Carried *now, Advance *a) {
+    Carried *next = &a->next;
+    Node *accepted = a->progress.accepted;
+    const Arc *tried = &a->progress.tried;
+    next->cursor = (TimeCursor){if_accepted(accepted, next->cursor.t, now->cursor.t),
+                                if_accepted(accepted, next->cursor.clock, now->cursor.clock),
+                                if_accepted(accepted, next->cursor.passed, now->cursor.passed)};
+    next->is_fresh = if_accepted(accepted, next->is_fresh, now->is_fresh);
+    next->watch =
+        (EventWatch){if_accepted(accepted, next->watch.side, now->watch.side),
+                     if_accepted(accepted, next->watch.last, now->watch.last),
+                     if_accepted(accepted, next->watch.slack, now->watch.slack),
+                     if_accepted(accepted, next->watch.is_on_surface, now->watch.is_on_surface)};
+    next->u = new_state(problem);
+    next->rates = now->rates ? new_state(problem) : NULL;
     for (int i = 0; i < problem->count; i++) {
-        Node *u = if_accepted(progress, tried->u[i], progress->tried.u[i]);
-        Node *next[LISTS] = {[STATE] = transposed_as(u, progress->path.attempt.u[i]),
-                             [RATES] =
-                                 stop_gradient(if_accepted(progress, tried->rates[i], rates[i])),
-                             [SOLUTION] = solution[i]};
-        for (int list = 0; list < LISTS; list++)
-            region_set_next(region, FIRST_ARRAY + list * problem->count + i, next[list]);
+        next->u[i] = transposed_as(if_accepted(accepted, tried->attempt.u[i], tried->u[i]),
+                                   a->progress.path.attempt.u[i]);
+        if (now->rates)
+            next->rates[i] =
+                stop_gradient(if_accepted(accepted, tried->attempt.rates[i], now->rates[i]));
     }
 }
 
-static void trace_step(const Controller *c, Region *region) {
+static Advance attempt_step(const Controller *c, const Stretch *stretch, const Carried *now,
+                            Node *is_forced) {
     Problem *problem = c->problem;
-    TimeCursor cursor = {region_current(region, TIME), region_current(region, CLOCK),
-                         region_current(region, PASSED)};
-    Node *now = stop_gradient(cursor.t);
-    Node *size = region_current(region, SIZE);
-    Node *sampled = region_current(region, SAMPLED);
-    Aim aim = take_aim(c, now, size, sampled);
-    /* As the time moves with the first, or with a switch, the step keeps its length. */
-    Stretch stretch =
-        stretch_toward(problem, cursor, differentiated_as(aim.time, cursor.t), c->direction);
-    Node *length = stop_gradient(absolute(stretch.h));
-    Node *may_shrink = less(scale(least_size(c, now), 2), length);
-
-    State u = carried(problem, region, STATE);
-    Arc tried = try_step(problem, &stretch, u, carried(problem, region, RATES));
+    Node *length = stop_gradient(absolute(stretch->h));
+    Node *may_shrink = less(scale(least_step(stop_gradient(stretch->t), c->span), 2), length);
+    State u = made_consistent(problem, stretch, now->u, now->is_fresh);
+    Arc tried = try_step(problem, stretch, u, now->rates);
     Node *error = error_of(c, &tried, may_shrink);
     Node *accepted = less_equal(error, ones_like(error));
-    Node *has_arrived = both(accepted, is_not(stretch.is_cut));
-    Arc path = retrace_step(problem, stretch, u, accepted);
-    Node *jumped = has_jumped(problem, &stretch, &tried);
+    Arc path = retrace_step(problem, *stretch, u, accepted);
+    Node *jumped = has_jumped(problem, stretch, &tried);
     jumped = jumped ? both(accepted, jumped) : NULL;
-    tried.attempt.u = with_saltation(problem, &stretch, &tried, jumped);
-    path.attempt.u = with_saltation(problem, &stretch, &path, jumped);
-    SolverState progress = {.tried = tried,
-                            .path = path,
-                            .accepted = accepted,
-                            .is_last = both(has_arrived, equal(aim.time, c->end)),
-                            .later = build_select(accepted, stretch.next.t, cursor.t),
-                            .direction = c->direction};
-    State solution = carried(problem, region, SOLUTION);
-    region_set_next(region, SAVED,
-                    save_progress(problem, &progress, solution, region_current(region, SAVED)));
-    carry_arrays(problem, region, &progress, solution);
+    tried.attempt.u = with_saltation(problem, stretch, &tried, jumped);
+    path.attempt.u = with_saltation(problem, stretch, &path, jumped);
 
+    Advance a = {{tried, path, accepted, .direction = c->direction}, accepted, *now};
+    a.next.cursor = stretch->next;
+    /* A size of a few roundings of the time may round up to the length that has just failed. */
+    Node *basis = build_select(accepted, length, smaller(length, now->size));
     /* A step that was cut short says little about a longer one, so the size does not fall after it.
      */
-    Node *was_cut = both(accepted, either(stretch.is_cut, aim.is_sample));
-    size = larger(next_size(c, length, error), masked(was_cut, size));
-    Node *is_stuck = is_not(either(accepted, may_shrink));
-    region_set_next(region, LOOP_RUNNING, is_not(either(progress.is_last, is_stuck)));
-    region_set_next(region, TIME, progress.later);
-    region_set_next(region, CLOCK, if_accepted(&progress, stretch.next.clock, cursor.clock));
-    region_set_next(region, PASSED, if_accepted(&progress, stretch.next.passed, cursor.passed));
-    region_set_next(region, SIZE, size);
-    region_set_next(region, SAMPLED,
-                    add(sampled, spread_like(both(has_arrived, aim.is_sample), sampled)));
-    region_set_next(region, STUCK, is_stuck);
+    a.next.size = larger(next_size(c, basis, error), masked(both(accepted, is_forced), now->size));
+    a.next.status =
+        masked(is_not(either(accepted, may_shrink)), status_node(problem, FRIT_ODE_DIVERGED));
+    if (now->is_fresh)
+        a.next.is_fresh = both(stretch->is_cut, build_bool(problem->graph, problem->mass.matrix));
+    if (tried.attempt.is_at_limit)
+        count_if(&a.next.at_limit, tried.attempt.is_at_limit);
+    return a;
+}
+
+/* Replaces the carries with their next values, and returns whether the loop goes on. */
+static Node *trace_step(const Controller *c, Carried *now, Node *is_out_of_steps) {
+    Problem *problem = c->problem;
+    Aim aim = take_aim(c, stop_gradient(now->cursor.t), now->size, now->sampled);
+    /* As the time moves with the first, a switch or an event, the step keeps its length. */
+    Stretch stretch = stretch_toward(problem, now->cursor,
+                                     differentiated_as(aim.time, now->cursor.t), c->direction);
+    Advance a = attempt_step(c, &stretch, now, either(stretch.is_cut, aim.is_sample));
+    if (problem->options->event_count)
+        meet_events(c, &stretch, now, &a);
+    keep_if_accepted(problem, now, &a);
+
+    Node *is_on_aim = both(a.has_arrived, is_not(stretch.is_cut));
+    Node *has_finished = both(is_on_aim, equal(aim.time, c->end));
+    a.progress.is_last = combine_optional(OP_OR, has_finished, a.progress.is_halted);
+    a.progress.later = a.next.cursor.t;
+    a.next.saved = save_progress(problem, &a.progress, a.next.solution, now->saved);
+    count_if(&a.next.sampled, both(is_on_aim, aim.is_sample));
+    Node *goes_on = both(is_not(has_finished), is_zero(a.next.status));
+    /* A derivative fails the call if its loop is still running when it ends. */
+    if (problem->reports) {
+        set_status_if(problem, &a.next, both(goes_on, is_out_of_steps), FRIT_ODE_MAX_STEPS);
+        goes_on = both(goes_on, is_not(is_out_of_steps));
+    }
+    *now = a.next;
+    return goes_on;
 }
 
 static Node *scalar_option(const Controller *c, Node *given, const char *name) {
@@ -259,11 +354,7 @@ static Controller new_controller(Problem *problem) {
                     .end = build_entry(ts, build_int64(problem->graph, problem->time_count - 1))};
     c.span = absolute(subtract(c.end, c.start));
     c.direction = direction_of(c.start, c.end);
-    Node *gaps = frit_diff(ts, 0, 1);
-    call_assert(&problem->call, frit_isfinite(ts), FRIT_ERROR_VALUE, "a time is not finite");
-    call_assert(&problem->call,
-                less_equal(zeros_like(gaps), multiply(gaps, spread_like(c.direction, gaps))),
-                FRIT_ERROR_VALUE, "the times are out of order");
+    check_order(problem);
     c.rtol = tolerance(&c, options->rtol, 1e-5, "rtol");
     c.atol = tolerance(&c, options->atol, 1e-7, "atol");
     if (options->max_step) {
@@ -274,42 +365,71 @@ static Controller new_controller(Problem *problem) {
     return c;
 }
 
-/* max_steps, plus the steps that are forced to end at a sample time or a switch. */
+/* max_steps, plus the steps that are forced to end at a sample time, a switch or an event. */
 static int64_t most_attempts(const Problem *problem) {
-    int64_t forced =
-        problem->in_time.expected + (problem->field.reads_time ? problem->time_count - 1 : 0);
+    int64_t forced = problem->in_time.expected + most_events(problem) +
+                     (problem->field.reads_time ? problem->time_count - 1 : 0);
     return min64(problem->options->max_steps, INT64_MAX - forced) + forced;
 }
 
-void solve_adaptive(Problem *problem) {
-    Controller c = new_controller(problem);
-    Stretch whole = whole_stretch(c.start, c.end);
-    State rates = rates_at(problem, &whole, problem->u0, c.start);
+static Carried first_carried(const Controller *c) {
+    Problem *problem = c->problem;
+    Stretch whole = whole_stretch(c->start, c->end);
+    State rates = rates_at(problem, &whole, problem->u0, c->start);
     for (int i = 0; i < problem->count; i++)
         rates[i] = stop_gradient(rates[i]);
     Node *zero = build_int64(problem->graph, 0);
-    Node *scalars[FIRST_ARRAY] = {
-        [TIME] = build_entry(problem->ts, zero),    [CLOCK] = c.start, [PASSED] = zero,
-        [SIZE] = first_size(&c, &whole, rates),     [SAVED] = zero,    [SAMPLED] = zero,
-        [STUCK] = build_bool(problem->graph, false)};
-    State lists[LISTS] = {[STATE] = problem->u0, [RATES] = rates, first_solution(problem)};
+    bool has_events = problem->options->event_count;
+    bool is_smooth = !problem->in_time.list.count && !has_events;
+    Carried first = {.cursor = {build_entry(problem->ts, zero), c->start, zero},
+                     .size = first_size(c, &whole, rates),
+                     .saved = zero,
+                     .sampled = zero,
+                     .status = status_node(problem, FRIT_ODE_FINISHED),
+                     .at_limit = zero,
+                     .u = problem->u0,
+                     .rates = is_smooth && problem->method->ends_with_rates ? rates : NULL,
+                     .solution = first_solution(problem)};
+    if (has_events || problem->mass.matrix)
+        first.is_fresh = build_bool(problem->graph, true);
+    if (has_events) {
+        first.event_count = zero;
+        first.event_time = build_like(c->start, NAN);
+        first.watch = first_watch(problem);
+    }
+    return first;
+}
 
+static SolveOutcome read_outcome(const Problem *problem, Node *loop, Carried *last) {
+    Node *steps = build_result(loop, LOOP_COUNTER);
+    set_status_if(problem, last, build_result(loop, LOOP_RUNNING), FRIT_ODE_MAX_STEPS);
+    /* A quarter is enough, since a stiff problem may spend most steps on its fast phases. */
+    Node *is_stiff = both(equal(last->status, status_node(problem, FRIT_ODE_MAX_STEPS)),
+                          less(steps, scale(last->at_limit, 4)));
+    set_status_if(problem, last, is_stiff, FRIT_ODE_STIFF);
+    Node *end = build_entry(problem->ts, build_int64(problem->graph, problem->time_count - 1));
+    return (SolveOutcome){loop, last->solution, last->status,
+                          build_select(is_zero(last->status), end, last->cursor.t), steps};
+}
+
+SolveOutcome solve_adaptive(Problem *problem) {
+    Controller c = new_controller(problem);
+    Carried carried = first_carried(&c);
     int64_t capacity = most_attempts(problem);
     Region *region = region_begin(build_int64(problem->graph, capacity),
                                   build_bool(problem->graph, problem->time_count > 1), capacity);
-    stop_if_failed(&problem->arena, problem->graph);
+    CarrySlots slots = slots_of(problem, &carried);
     region->recomputes = true;
-    for (int position = TIME; position < FIRST_ARRAY; position++)
-        region_carry(region, scalars[position]);
-    for (int i = 0; i < LISTS * problem->count; i++)
-        region_carry(region, lists[i / problem->count][i % problem->count]);
-    trace_step(&c, region);
+    VEC_EACH (slot, slots)
+        **slot = region_carry(region, **slot);
+    Node *is_out_of_steps =
+        equal(region_current(region, LOOP_COUNTER), build_int64(problem->graph, capacity - 1));
+    region_set_next(region, LOOP_RUNNING, trace_step(&c, &carried, is_out_of_steps));
+    slots = slots_of(problem, &carried);
+    for (int k = 0; k < slots.count; k++)
+        region_set_next(region, LOOP_FIRST_VALUE + k, *slots.items[k]);
     Node *loop = region_end(region);
-
-    call_assert(&problem->call, is_not(build_result(loop, STUCK)), FRIT_ERROR_VALUE,
-                "no step is short enough to keep the state finite and within tolerance");
-    call_assert(&problem->call, is_not(build_result(loop, LOOP_RUNNING)), FRIT_ERROR_LIMIT,
-                "the solve needs more than max_steps, %" PRId64, problem->options->max_steps);
-    for (int i = 0; i < problem->count; i++)
-        problem->solution[i] = build_result(loop, FIRST_ARRAY + SOLUTION * problem->count + i);
+    for (int k = 0; k < slots.count; k++)
+        *slots.items[k] = build_result(loop, LOOP_FIRST_VALUE + k);
+    return read_outcome(problem, loop, &carried);
 }

@@ -34,7 +34,7 @@ static State rates_having_passed(Problem *problem, const Stretch *stretch,
                                  const Crossings *crossings, Node *passed, JumpSite place) {
     Stretch held = having_passed(problem, *stretch, crossings, passed);
     held.is_checked = false;
-    return rates_at(problem, &held, place.u, place.t);
+    return velocity_at(problem, &held, place.u, place.t);
 }
 
 static State difference(Problem *problem, State a, State b) {

@@ -1,4 +1,4 @@
-/* The methods. Both are explicit Runge-Kutta methods, and differ in their tableaus. */
+/* The explicit Runge-Kutta methods, which differ in their tableaus. */
 #include "ops/ode/ode.h"
 
 enum { MOST_STAGES = 7 };
@@ -87,16 +87,42 @@ static const double tsit5_dense[TSIT5_DEGREE][MOST_STAGES] = {
      -34.87065786149661, 2.5},
 };
 
+static Node *sum_of_squared(Problem *problem, const double *weights, const State *rates) {
+    State x = step_by(problem, NULL, NULL, weights, rates, tsit5.stages);
+    for (int i = 0; i < problem->count; i++)
+        x[i] = square(x[i]);
+    return total_of(problem, x);
+}
+
+/* The last two stages are at one time, so the difference of their rates over that of their states
+ * estimates the Jacobian's largest eigenvalue: Hairer and Wanner, "Solving Ordinary Differential
+ * Equations II", section IV.2. Tsit5 is stable until h times that is 3.5, and the controller keeps
+ * the steps swinging about that limit. */
+static Node *is_at_limit(Problem *problem, const State *rates) {
+    static const double NEAR_LIMIT = 2.5;
+    double apart[MOST_STAGES];
+    for (int j = 0; j < tsit5.stages; j++)
+        apart[j] = NEAR_LIMIT * (tsit5.rows[6][j] - tsit5.rows[5][j]);
+    return less(sum_of_squared(problem, apart, rates),
+                sum_of_squared(problem, (double[MOST_STAGES]){[5] = -1, [6] = 1}, rates));
+}
+
 static Attempt attempt_tsit5(Problem *problem, const Stretch *stretch, State u, State first) {
     State rates[MOST_STAGES] = {first};
     Attempt attempt = {.u = take_stages(problem, &tsit5, stretch, u, rates),
                        .dense = NEW_ARRAY(&problem->arena, State, TSIT5_DEGREE)};
     attempt.rates = rates[tsit5.stages - 1];
-    attempt.error = step_by(problem, NULL, stretch->h, tsit5_error, rates, tsit5.stages);
+    attempt.is_at_limit = is_at_limit(problem, rates);
+    attempt.errors[0] = step_by(problem, NULL, stretch->h, tsit5_error, rates, tsit5.stages);
     for (int degree = 0; degree < TSIT5_DEGREE; degree++)
         attempt.dense[degree] =
             step_by(problem, NULL, NULL, tsit5_dense[degree], rates, tsit5.stages);
     return attempt;
 }
 
-const OdeMethod tsit5_method = {"ode_tsit5", 5, TSIT5_DEGREE, attempt_tsit5};
+const OdeMethod tsit5_method = {.name = "ode_tsit5",
+                                .error_order = 5,
+                                .dense_count = TSIT5_DEGREE,
+                                .least_rtol = 2,
+                                .ends_with_rates = true,
+                                .attempt = attempt_tsit5};

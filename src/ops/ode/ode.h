@@ -1,16 +1,20 @@
 /* What the ODE solvers share. The field is the right-hand side, f(u, t). A switch is a place where
  * it is not smooth, such as a comparison, a floor or an abs.
  *
- *     solve.c      checks what was given
- *     field.c      traces the field once, as a graph, and copies it in wherever it is evaluated
- *     switches.c   finds where the field is not smooth
- *     stretch.c    ends a step where the field switches in time
- *     jumps.c      differentiates a step in which it jumps with the state
- *     methods.c    takes one step
- *     fixed.c      chooses equal steps; adaptive.c chooses them by their error
- *     output.c     gives the states at the times that were asked for
+ *     solve.c       the public side; problem.c checks the state and settles its types
+ *     field.c       traces a callback once, as a graph, and copies it in wherever it is evaluated
+ *     switches.c    finds where the field is not smooth
+ *     stretch.c     ends a step where the field switches in time
+ *     jumps.c       differentiates a step in which it jumps with the state
+ *     methods.c     takes one explicit step; rosenbrock.c a linearly implicit one
+ *     mass.c        what a mass matrix adds
+ *     fixed.c       chooses equal steps; adaptive.c chooses them by their error
+ *     events.c      ends a step where a condition reaches zero
+ *     output.c      gives the states at the times that were asked for
+ *     outcome.c     fails the call, or reports
+ *     stochastic.c  takes equal steps with noise, which brownian.c makes
  *
- * A new method is an OdeMethod, and touches no other part. All but the tracing of the field runs
+ * A new method is an OdeMethod, and touches no other part. All but the tracing of callbacks runs
  * inside an arena_run on the problem's arena. Once the graph has failed, any node may be NULL. */
 #ifndef FRIT_OPS_ODE_H
 #define FRIT_OPS_ODE_H
@@ -24,14 +28,15 @@
 /* A state, or a rate of change of one: a list of arrays. */
 typedef Node **State;
 
-typedef struct VectorField {
-    /* From the state, the time and the captures, to the rates and then the tests of any stops. */
-    Graph *graph;
+/* A traced callback. The field's outputs are the rates, and then the tests of any stops. */
+typedef struct StateFunction {
+    Graph *graph; /* from the state, the time and the captures */
     NodeVec captures;
-    /* By id, the nodes that the rates need, without and with the field's checks. */
-    bool *for_rates, *for_checks;
+    /* By id: the nodes that its values need, without and with its checks; and those that depend on
+     * the state or the time. */
+    bool *for_values, *for_checks, *varies;
     bool reads_time;
-} VectorField;
+} StateFunction;
 
 /* A place in the field's graph where it jumps or bends. */
 typedef struct FieldSwitch {
@@ -49,19 +54,36 @@ typedef struct Switches {
 
 typedef struct OdeMethod OdeMethod;
 
+typedef struct MassMatrix {
+    Node *matrix;     /* NULL for the identity */
+    Node *algebraic;  /* projects the rates on the equations that hold no derivative */
+    Node *null_space; /* projects a state on what has none in any */
+} MassMatrix;
+
+/* What a solver leaves: its one loop, and what follows from that. */
+typedef struct SolveOutcome {
+    Node *loop;
+    State solution;
+    Node *status, *t_final, *steps;
+} SolveOutcome;
+
 typedef struct Problem {
     Arena arena;
     OpCall call;
     Graph *graph;
     const frit_ode_options *options;
     const OdeMethod *method;
-    int count; /* of arrays in a state */
+    bool adapts;
+    bool reports; /* a failure is a value */
+    int count;    /* of arrays in a state */
     State u0;
     Node *ts; /* in the type of time */
     int64_t time_count;
-    VectorField field;
+    StateFunction field;
     Switches in_time, in_state; /* those that do not read the state, and those that do */
-    State solution;
+    MassMatrix mass;
+    StateFunction conditions; /* of the events, as one vector */
+    StateFunction *affects;   /* for each event; without a graph if it ends the solve */
 } Problem;
 
 static inline State new_state(Problem *problem) {
@@ -89,6 +111,25 @@ static inline Node *newton_shift(Node *gap, Node *slope) {
     return divide(masked(is_simple, gap), build_select(is_simple, slope, ones_like(slope)));
 }
 
+static inline Node *status_node(const Problem *problem, frit_ode_status status) {
+    return build_scalar(problem->graph, FRIT_INT32, scalar_from_int(FRIT_INT32, status));
+}
+
+/* The least step that surely changes the time, despite rounding. */
+static inline Node *least_step(Node *now, Node *span) {
+    return scale(larger(absolute(now), scale(span, epsilon_of(now))), epsilon_of(now));
+}
+
+/* ---- problem.c ---- */
+
+/* Checks the state and the times, and traces the field. False if the graph has failed. */
+bool begin_problem(Problem *problem, frit_ode_field field, void *user, Node *const *u0, Node *ts);
+/* Gives the solution the types of the first state, or clears it if the graph has failed. */
+void end_problem(const Problem *problem, Node *const *u0, Node **solution);
+
+/* Fails the call unless the times are finite and in order. */
+void check_order(const Problem *problem);
+
 /* ---- stretch.c ---- */
 
 /* How far a solve has come. */
@@ -109,6 +150,7 @@ typedef struct Stretch {
     Node *earliest, *latest; /* bounds on the times that the field is given */
     const Hold *holds;       /* by id in the field, or NULL */
     bool is_checked;         /* whether the field's checks are made */
+    bool is_literal;         /* see evaluate_field */
     Node *is_cut;            /* whether it ends at a switch */
     TimeCursor next;
 } Stretch;
@@ -119,10 +161,20 @@ Stretch whole_stretch(Node *t, Node *end);
 /* From the cursor to `target`, or to the first switch on the way. */
 Stretch stretch_toward(Problem *problem, TimeCursor cursor, Node *target, Node *direction);
 
+/* A smooth function of the time. */
+typedef Node *TimeFunction(Node *t, const void *context);
+
+/* Stores its value at `t`, and returns its slope there. */
+Node *slope_in_time(Problem *problem, TimeFunction *function, const void *context, Node *t,
+                    Node **value);
+/* `t`, with the derivatives of the time at which the scalar `gap` has the value that it has there.
+ */
+Node *as_root(Problem *problem, TimeFunction *gap, const void *context, Node *t);
+
 /* ---- switches.c ---- */
 
 /* Only for a solver that adapts are there switches in the state, and at the peaks of pulses. */
-void find_switches(Problem *problem, bool adapts);
+void find_switches(Problem *problem);
 
 /* The value that a node which jumps would have on this side. */
 Node *held_on_side(Node *node, Node *side);
@@ -154,18 +206,38 @@ Stretch having_passed(Problem *problem, Stretch stretch, const Crossings *crossi
 
 /* ---- field.c ---- */
 
-/* Calls the user's function, which stores `rates`. False if the graph has failed. */
-bool trace_field(Problem *problem, frit_ode_field function, void *user, bool adapts, State rates);
-/* Works out the rest of the VectorField. */
-void analyse_field(Problem *problem);
+/* A callback that is being traced, and what it is given. */
+typedef struct Tracing {
+    Region *region;
+    State u;
+    Node *t;
+} Tracing;
 
-/* By id, the nodes of the field that depend on any of these inputs. */
-bool *field_dependents(Problem *problem, int first_input, int count);
+/* The caller adds outputs to the region between these two. The second is false after a failure. */
+Tracing begin_function(const Problem *problem);
+bool end_function(Tracing tracing, StateFunction *function);
+
+/* Adds outputs that have the types of the state. `what` is a singular noun. */
+void give_state(const Problem *problem, Region *region, const char *what, Node *const *arrays);
+
+/* Calls the user's function, which stores `rates`. False if the graph has failed. */
+bool trace_field(Problem *problem, frit_ode_field function, void *user, State rates);
+
+/* Works out the rest of a function whose values are its first `count` outputs. */
+void analyse_function(Problem *problem, StateFunction *function, int count);
+
+/* By id, the nodes of a function that depend on any of these inputs. */
+bool *dependents_of(Problem *problem, const StateFunction *function, int first_input, int count);
 
 /* Copies the wanted nodes of the field, and returns the copies by id. `u` may be NULL if they do
- * not depend on it. Without a stretch, they are evaluated as written, less any custom gradients. */
+ * not depend on it. With a literal stretch, or none, derivatives by the state and the time are
+ * those of the formula, whatever stop_gradient and custom_vjp say. */
 Node **evaluate_field(Problem *problem, const bool *wanted, const Stretch *stretch, State u,
                       Node *t);
+
+/* The first `count` outputs of any function, as the stretch asks. Only the field has holds. */
+Node **values_of(Problem *problem, const StateFunction *function, int count, const Stretch *stretch,
+                 State u, Node *t);
 
 /* The nearest time that the field may be given, with the derivatives of `t`. */
 Node *time_within(const Stretch *stretch, Node *t);
@@ -177,8 +249,9 @@ State rates_at(Problem *problem, const Stretch *stretch, State u, Node *t);
 typedef struct Attempt {
     State u; /* at its end */
     /* The rest is for a method that adapts. */
-    State rates; /* at its end */
-    State error;
+    State rates;       /* at its end, if the method finds them anyway */
+    State errors[2];   /* at its end; and unless NULL, of the polynomial within it */
+    Node *is_at_limit; /* whether a longer step would be unstable; NULL if none is */
     /* After a fraction x of the step, the state has moved by x h (dense[0] + x dense[1] + ...). */
     State *dense;
 } Attempt;
@@ -187,11 +260,13 @@ struct OdeMethod {
     const char *name;
     int error_order; /* the power of the step that its estimate follows; 0 if it has none */
     int dense_count;
+    double least_rtol; /* in units of the type's epsilon */
+    bool ends_with_rates;
     /* `rates` are those at the start. */
     Attempt (*attempt)(Problem *problem, const Stretch *stretch, State u, State rates);
 };
 
-extern const OdeMethod tsit5_method, rk4_method;
+extern const OdeMethod tsit5_method, rk4_method, rosenbrock_method;
 
 /* u + h (weights[0] * rates[0] + ...), where `u` and `h` may each be NULL, and are then left out.
  */
@@ -208,6 +283,77 @@ typedef struct Arc {
     Attempt attempt;
 } Arc;
 
+/* ---- rosenbrock.c ---- */
+
+/* The field and its derivatives at one place, over all the elements of the state. */
+typedef struct Linearised {
+    Node *rates, *by_time; /* columns; the second is NULL if the field does not read the time */
+    Node *jacobian;
+} Linearised;
+
+/* In the widest of the state's types. */
+Node *as_column(Problem *problem, State x);
+State from_column(Problem *problem, Node *column);
+
+Linearised linearise_field(Problem *problem, const Stretch *stretch, State u, Node *t);
+
+/* ---- mass.c ---- */
+
+void take_mass_matrix(Problem *problem);
+
+/* The matrix, with only those derivatives that keep its rank. */
+Node *mass_of(const Problem *problem);
+
+/* du/dt, which without a mass matrix is the rates. */
+State velocity_at(Problem *problem, const Stretch *stretch, State u, Node *t);
+
+/* If `is_wanted`, the state at the start of the stretch is moved until the algebraic equations
+ * hold. It is NaN if they cannot be made to. */
+State made_consistent(Problem *problem, const Stretch *stretch, State u, Node *is_wanted);
+
+/* ---- events.c ---- */
+
+/* What is carried from step to step. Each is a vector over the events. */
+typedef struct EventWatch {
+    Node *side;          /* of zero that the condition is on: 1, -1, or 0 if it has not left zero */
+    Node *last;          /* its latest value; NaN if it has just fired */
+    Node *slack;         /* how near zero counts as zero, if it has just fired */
+    Node *is_on_surface; /* it started at zero, and has yet to be seen on its side */
+} EventWatch;
+
+/* How far along an arc the search for an event has come. */
+typedef struct Sighting {
+    Node *t;
+    Node *fired; /* for each event, whether it happens then */
+    EventWatch next;
+} Sighting;
+
+/* Where a step ends. */
+typedef struct Landing {
+    State u;
+    Node *t;
+} Landing;
+
+/* False if the graph has failed. */
+bool trace_events(Problem *problem);
+void analyse_events(Problem *problem);
+
+/* The most times at which events may change the state; 0 if none can. */
+int64_t most_events(const Problem *problem);
+/* Whether any that fired ends the solve; NULL if none can. */
+Node *ends_solve(const Problem *problem, Node *fired);
+
+EventWatch first_watch(const Problem *problem);
+
+/* Searches the stretch's arc, if it was accepted. `is_fresh` says that the state has just been set.
+ */
+Sighting find_event(Problem *problem, const Stretch *stretch, const Arc *arc, Node *span,
+                    EventWatch watch, Node *is_fresh, Node *accepted);
+
+/* Where the stretch's arc ends, with the derivatives of that time, after any events' affects. */
+Landing land(Problem *problem, const Stretch *stretch, const Arc *arc, const Sighting *sighting,
+             Node *accepted);
+
 /* ---- jumps.c ---- */
 
 /* Whether the field jumps with the state during the attempt; NULL if it never can. */
@@ -223,7 +369,13 @@ typedef struct SolverState {
     Arc tried, path; /* for the values, and for gradients */
     Node *accepted, *is_last;
     Node *later, *direction;
+    /* Each of these may be NULL. */
+    Node *is_halted;  /* an event has ended the solve */
+    Node *event_time; /* of the latest event before this step */
 } SolverState;
+
+/* The state at a scalar time since the start of the arc. */
+State state_on_arc(Problem *problem, const Arc *arc, Node *elapsed);
 
 /* The solution before the first step: the first state at every time. */
 State first_solution(Problem *problem);
@@ -232,9 +384,41 @@ State first_solution(Problem *problem);
  * with, and this returns the new count. */
 Node *save_progress(Problem *problem, const SolverState *progress, State solution, Node *saved);
 
-/* ---- fixed.c and adaptive.c, which set the problem's solution ---- */
+/* ---- fixed.c and adaptive.c ---- */
 
-void solve_fixed(Problem *problem);
-void solve_adaptive(Problem *problem);
+SolveOutcome solve_fixed(Problem *problem);
+SolveOutcome solve_adaptive(Problem *problem);
+
+/* The time after so many of the equal steps from the first time. */
+Node *time_after(const Problem *problem, Node *steps);
+
+/* Takes a step of the values, of which the state comes first. `number` counts from the first time.
+ */
+typedef void EqualStep(Problem *problem, const Stretch *stretch, Node *number, Node **values,
+                       const void *context);
+
+SolveOutcome take_equal_steps(Problem *problem, EqualStep *step, const void *context, Node **values,
+                              int count);
+
+/* ---- outcome.c ---- */
+
+/* Fails the call if the solve fails. */
+void raise_failure(Problem *problem, const SolveOutcome *outcome);
+/* Or reports that, and takes over the checks from effect number `first_effect` on. */
+frit_ode_report report_failure(Problem *problem, SolveOutcome *outcome, int first_effect);
+
+/* ---- brownian.c ---- */
+
+/* A motion of `type.shape.dims[0]` components, over all the equal steps. */
+typedef struct Brownian {
+    Problem *problem;
+    Node *key;
+    Type type;
+} Brownian;
+
+/* What is carried from each step to the next. */
+Node *first_pending(const Brownian *motion);
+/* The change over the step with this number. Steps come in order, and each updates `pending`. */
+Node *brownian_increment(const Brownian *motion, Node *number, Node **pending);
 
 #endif

@@ -12,12 +12,26 @@ State first_solution(Problem *problem) {
     return solution;
 }
 
-/* A step covers both its ends, so that one of no length still gives a slope by the time. */
+/* A step covers both its ends, so that one of no length still gives a slope by the time. But the
+ * time of an event belongs to the step before. */
 static Node *is_covered(const SolverState *progress, Node *times) {
     Node *is_early = precedes(progress->direction, times, spread_like(progress->tried.t, times));
+    if (progress->event_time)
+        is_early = either(is_early, equal(times, spread_like(progress->event_time, times)));
     Node *is_late = precedes(progress->direction, spread_like(progress->later, times), times);
     is_late = both(is_late, spread_like(is_not(progress->is_last), is_late));
     return both(spread_like(progress->accepted, is_late), is_not(either(is_early, is_late)));
+}
+
+/* Since the start of the step. Time stands still once an event has ended the solve. */
+static Node *elapsed_at(const SolverState *progress, Node *times) {
+    if (progress->is_halted) {
+        Node *later = spread_like(progress->later, times);
+        Node *is_late = precedes(progress->direction, later, times);
+        times =
+            build_select(both(spread_like(progress->is_halted, is_late), is_late), later, times);
+    }
+    return subtract(times, spread_like(progress->tried.t, times));
 }
 
 /* Repeats a value for each time along the axes of an array of the state, in that array's type. */
@@ -41,6 +55,13 @@ static Node *follow_arc(const Problem *problem, const Arc *arc, int i, Node *ela
     return add(spread_like(arc->u[i], like), multiply(along_state(elapsed, like, dtype), slope));
 }
 
+State state_on_arc(Problem *problem, const Arc *arc, Node *elapsed) {
+    State u = new_state(problem);
+    for (int i = 0; i < problem->count; i++)
+        u[i] = follow_arc(problem, arc, i, elapsed, problem->u0[i]);
+    return u;
+}
+
 static Node *interpolate(const Problem *problem, const SolverState *progress, int i, Node *elapsed,
                          const Node *like) {
     return transposed_as(follow_arc(problem, &progress->tried, i, elapsed, like),
@@ -52,7 +73,7 @@ static Node *interpolate(const Problem *problem, const SolverState *progress, in
 static void save_all_at_once(const Problem *problem, const SolverState *progress, State solution) {
     Node *ts = problem->ts;
     Node *covered = is_covered(progress, ts);
-    Node *elapsed = masked(covered, subtract(ts, spread_like(progress->tried.t, ts)));
+    Node *elapsed = masked(covered, elapsed_at(progress, ts));
     for (int i = 0; i < problem->count; i++)
         solution[i] =
             build_select(along_state(covered, solution[i], FRIT_BOOL),
@@ -65,7 +86,7 @@ static Node *save_one_by_one(const Problem *problem, const SolverState *progress
     Region *region = region_begin(left, is_covered(progress, build_entry(problem->ts, saved)),
                                   problem->time_count);
     Node *at = add(saved, region_current(region, LOOP_COUNTER));
-    Node *elapsed = subtract(build_entry(problem->ts, at), progress->tried.t);
+    Node *elapsed = elapsed_at(progress, build_entry(problem->ts, at));
     for (int i = 0; i < problem->count; i++) {
         Node *value = interpolate(problem, progress, i, elapsed, problem->u0[i]);
         region_set_next(region, LOOP_FIRST_VALUE + i,

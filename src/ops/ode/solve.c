@@ -1,36 +1,23 @@
-/* The public side of the ODE solvers: checking what they are given. */
+/* The public side of the ODE solvers. */
 #include "ops/ode/ode.h"
 
 #include <inttypes.h>
 
-static const OdeMethod *const methods[] = {
-    [FRIT_ODE_TSIT5] = &tsit5_method, [FRIT_ODE_RK4] = &rk4_method};
+static const OdeMethod *const methods[] = {[FRIT_ODE_TSIT5] = &tsit5_method,
+                                           [FRIT_ODE_RK4] = &rk4_method,
+                                           [FRIT_ODE_ROSENBROCK] = &rosenbrock_method};
 
-static bool adapts(const Problem *problem) {
-    return problem->method->error_order > 0;
-}
-
-static bool check_state(const Problem *problem, Node *const *u0) {
-    const OpCall *call = &problem->call;
-    if (!call_check_list(call, "state's arrays", u0, problem->count) ||
-        !call_require(call, u0 && problem->count > 0, FRIT_ERROR_VALUE, "the state has no arrays"))
-        return false;
-    for (int i = 0; i < problem->count; i++)
-        if (!node_is_float(u0[i]) && !frit_value_is_weak(u0[i]))
-            return call_refuse(call, FRIT_ERROR_TYPE, "array %d of the state is %s, not a float", i,
-                               type_text(&u0[i]->type).chars);
-    return true;
-}
-
-static bool check_times(const Problem *problem, Node *ts) {
-    if (!call_check_list(&problem->call, "times", &ts, 1) || !ts)
-        return false;
-    if (node_rank(ts) != 1 || !node_elements(ts))
-        call_fail(&problem->call, FRIT_ERROR_VALUE,
-                  "the times must be a vector that is not empty, not %s",
-                  type_text(&ts->type).chars);
-    return !problem->graph->status;
-}
+/* The arguments of a public function. */
+typedef struct OdeRequest {
+    frit_ode_field field;
+    void *user;
+    Node *const *u0;
+    int count;
+    Node *ts;
+    const frit_ode_options *options;
+    Node **solution;
+    frit_ode_report *report; /* NULL if a failure fails the call */
+} OdeRequest;
 
 static bool check_options(const Problem *problem) {
     const OpCall *call = &problem->call;
@@ -38,138 +25,162 @@ static bool check_options(const Problem *problem) {
     Node *stops = options->stops;
     if (stops && call_check_list(call, "stops", &stops, 1))
         call_assert(call, equal(stops, stops), FRIT_ERROR_VALUE, "a stop is NaN");
-    if (adapts(problem) && options->max_steps < 0)
+    if (problem->adapts && options->max_steps < 0)
         call_fail(call, FRIT_ERROR_VALUE, "max_steps is negative: %" PRId64, options->max_steps);
-    if (!adapts(problem) && options->substeps < 1)
+    if (!problem->adapts && options->substeps < 1)
         call_fail(call, FRIT_ERROR_VALUE, "substeps must be positive, not %" PRId64,
                   options->substeps);
-    return !problem->graph->status;
+    call_require(call, problem->adapts || !options->event_count, FRIT_ERROR_VALUE,
+                 "events need an adaptive method");
+    return call_require(call, !options->mass_matrix || problem->method == &rosenbrock_method,
+                        FRIT_ERROR_VALUE, "a mass matrix needs the method rosenbrock") &&
+           !problem->graph->status;
 }
 
-static bool holds_float64(Node *const *values, int count) {
-    for (int i = 0; i < count; i++)
-        if (frit_value_dtype(values[i]) == FRIT_FLOAT64 && !frit_value_is_weak(values[i]))
-            return true;
-    return false;
-}
-
-/* Gives the state's weak arrays this type. Time is float32 only if the times and the state are. */
-static void settle_types(Problem *problem, Node *const *u0, Node *ts, frit_dtype for_weak) {
-    const OpCall *call = &problem->call;
-    frit_dtype time =
-        working_dtype(frit_value_dtype(ts)) == FRIT_FLOAT32 ? FRIT_FLOAT32 : FRIT_FLOAT64;
-    problem->u0 = call_new_list(call, problem->count);
-    for (int i = 0; problem->u0 && i < problem->count; i++) {
-        frit_dtype dtype = frit_value_is_weak(u0[i]) ? for_weak : working_dtype(u0[i]->type.dtype);
-        problem->u0[i] = convert(call, u0[i], dtype);
-        time = dtype == FRIT_FLOAT64 ? dtype : time;
-    }
-    problem->ts = convert(call, ts, time);
-    problem->time_count = node_elements(ts);
-}
-
-/* A weak array of the state is float32, unless it meets a float64 one: in the state, in the times,
- * or in the field, which is then traced again. */
-static bool take_field(Problem *problem, Node *const *u0, Node *ts, frit_ode_field field,
-                       void *user) {
-    bool is_wide = holds_float64(u0, problem->count) || holds_float64(&ts, 1);
-    for (;; is_wide = true) {
-        settle_types(problem, u0, ts, is_wide ? FRIT_FLOAT64 : FRIT_FLOAT32);
-        State rates = call_new_list(&problem->call, problem->count);
-        if (!trace_field(problem, field, user, adapts(problem), rates))
-            return false;
-        bool widens = false;
-        for (int i = 0; i < problem->count; i++)
-            widens |= frit_value_is_weak(u0[i]) && holds_float64(&rates[i], 1);
-        if (is_wide || !widens)
-            return true;
-    }
-}
+typedef struct Solving {
+    Problem problem;
+    const OdeRequest *request;
+    int first_effect;
+} Solving;
 
 static void build_solve(void *context) {
-    Problem *problem = context;
-    find_switches(problem, adapts(problem));
-    analyse_field(problem);
-    (adapts(problem) ? solve_adaptive : solve_fixed)(problem);
+    Solving *s = context;
+    Problem *problem = &s->problem;
+    find_switches(problem);
+    analyse_function(problem, &problem->field, problem->count);
+    analyse_events(problem);
+    take_mass_matrix(problem);
+    SolveOutcome outcome = (problem->adapts ? solve_adaptive : solve_fixed)(problem);
+    stop_if_failed(&problem->arena, problem->graph);
+    if (problem->reports)
+        *s->request->report = report_failure(problem, &outcome, s->first_effect);
+    else
+        raise_failure(problem, &outcome);
+    for (int i = 0; i < problem->count; i++)
+        s->request->solution[i] = outcome.solution[i];
 }
 
-static void solve_real(frit_ode_field field, void *user, frit_value *const *u0, int count,
-                       frit_value *ts, const frit_ode_options *options, frit_value **solution) {
-    Graph *graph = frit_value_graph(ts || !u0 || count < 1 ? ts : u0[0]);
-    bool is_known = options && (unsigned)options->method < (unsigned)COUNT_OF(methods);
-    const OdeMethod *method = is_known ? methods[options->method] : NULL;
-    Problem problem = {.call = call_on_graph(method ? method->name : "ode_solve", graph),
-                       .graph = graph,
-                       .options = options,
-                       .method = method,
-                       .count = count,
-                       .solution = solution};
-    const OpCall *call = &problem.call;
-    call_require(call, method, FRIT_ERROR_VALUE, "the options are NULL, or name no method");
+static void solve_real(const OdeRequest *r) {
+    Graph *graph = frit_value_graph(r->ts || !r->u0 || r->count < 1 ? r->ts : r->u0[0]);
+    bool is_known = r->options && (unsigned)r->options->method < (unsigned)COUNT_OF(methods);
+    const OdeMethod *method = is_known ? methods[r->options->method] : NULL;
+    Solving s = {{.call = call_on_graph(method ? method->name : "ode_solve", graph),
+                  .graph = graph,
+                  .options = r->options,
+                  .method = method,
+                  .adapts = method && method->error_order,
+                  .reports = r->report != NULL,
+                  .count = r->count},
+                 r,
+                 graph ? graph->effects.count : 0};
+    Problem *problem = &s.problem;
+    call_require(&problem->call, method, FRIT_ERROR_VALUE,
+                 "the options are NULL, or name no method");
     if (method &&
-        call_require(call, field && solution, FRIT_ERROR_VALUE,
+        call_require(&problem->call, r->field && r->solution, FRIT_ERROR_VALUE,
                      "the field or the list for the solution is NULL") &&
-        check_state(&problem, u0) && check_times(&problem, ts) && check_options(&problem) &&
-        take_field(&problem, u0, ts, field, user)) {
-        graph_run(graph, &problem.arena, build_solve, &problem);
-        for (int i = 0; !frit_graph_status(graph) && i < count; i++)
-            if (dtype_is_half(u0[i]->type.dtype))
-                solution[i] = build_cast(solution[i], u0[i]->type.dtype);
-    }
-    clear_on_failure(call, solution, count);
+        check_options(problem) && begin_problem(problem, r->field, r->user, r->u0, r->ts) &&
+        trace_events(problem))
+        graph_run(graph, &problem->arena, build_solve, &s);
+    end_problem(problem, r->u0, r->solution);
 }
 
-/* A state with complex arrays is solved as a real one, in which their imaginary parts come last. */
-typedef struct ComplexState {
-    OpCall call; /* whose operands are the first state */
-    frit_ode_field field;
-    void *user;
-} ComplexState;
+/* ---- A complex state is solved as a real one, in which the imaginary parts come last ---- */
 
-static void take_apart(const ComplexState *s, Node *const *arrays, Node **parts) {
-    for (int i = 0, next = s->call.count; i < s->call.count; i++) {
-        bool is_split = node_is_complex(s->call.operands[i]);
+/* The user's callbacks: the field as an affect, or an event's. */
+typedef struct ComplexCallback {
+    const OpCall *call; /* whose operands are the first state */
+    frit_ode_event given;
+} ComplexCallback;
+
+static void take_apart(const OpCall *call, Node *const *arrays, Node **parts) {
+    for (int i = 0, next = call->count; i < call->count; i++) {
+        bool is_split = node_is_complex(call->operands[i]);
         parts[i] = is_split ? frit_real(arrays[i]) : arrays[i];
         if (is_split)
             parts[next++] = frit_imag(arrays[i]);
     }
 }
 
-static void put_together(const ComplexState *s, Node *const *parts, Node **arrays) {
-    for (int i = 0, next = s->call.count; i < s->call.count; i++)
+static void put_together(const OpCall *call, Node *const *parts, Node **arrays) {
+    for (int i = 0, next = call->count; i < call->count; i++)
         arrays[i] =
-            node_is_complex(s->call.operands[i]) ? frit_complex(parts[i], parts[next++]) : parts[i];
+            node_is_complex(call->operands[i]) ? frit_complex(parts[i], parts[next++]) : parts[i];
 }
 
 static void field_of_parts(frit_value *const *u, frit_value *t, frit_value **rates, int count,
                            void *user) {
-    const ComplexState *s = user;
+    const ComplexCallback *c = user;
     (void)count;
-    Node **whole = call_new_list(&s->call, 2 * s->call.count);
+    Node **whole = call_new_list(c->call, 2 * c->call->count);
     if (!whole)
         return;
-    put_together(s, u, whole);
-    s->field(whole, t, whole + s->call.count, s->call.count, s->user);
-    take_apart(s, whole + s->call.count, rates);
+    put_together(c->call, u, whole);
+    c->given.affect(whole, t, whole + c->call->count, c->call->count, c->given.user);
+    take_apart(c->call, whole + c->call->count, rates);
+}
+
+static frit_value *condition_of_parts(frit_value *const *u, frit_value *t, int count, void *user) {
+    const ComplexCallback *c = user;
+    (void)count;
+    Node **whole = call_new_list(c->call, c->call->count);
+    if (!whole)
+        return NULL;
+    put_together(c->call, u, whole);
+    return c->given.condition(whole, t, c->call->count, c->given.user);
+}
+
+static const frit_ode_event *events_of_parts(const OpCall *call, const frit_ode_options *options) {
+    if (!options->events || options->event_count < 1)
+        return NULL;
+    frit_ode_event *events = NEW_ARRAY(&call->graph->arena, frit_ode_event, options->event_count);
+    ComplexCallback *users = NEW_ARRAY(&call->graph->arena, ComplexCallback, options->event_count);
+    if (!events || !users)
+        return graph_adopt_failure(call->graph);
+    for (int k = 0; k < options->event_count; k++) {
+        frit_ode_event given = options->events[k];
+        users[k] = (ComplexCallback){call, given};
+        events[k] =
+            (frit_ode_event){given.condition ? condition_of_parts : NULL,
+                             given.affect ? field_of_parts : NULL, given.direction, &users[k]};
+    }
+    return events;
+}
+
+static void solve(const OdeRequest *r) {
+    int parts = r->count;
+    for (int i = 0; r->u0 && i < r->count; i++)
+        parts += r->u0[i] && node_is_complex(r->u0[i]);
+    if (parts == r->count || !r->field || !r->solution || !r->options) {
+        solve_real(r);
+        return;
+    }
+    OpCall call = call_begin("ode_solve", r->u0, r->count);
+    Node **real = call_new_list(&call, 2 * parts);
+    if (real && call_require(&call, !r->options->mass_matrix, FRIT_ERROR_TYPE,
+                             "a mass matrix needs a real state")) {
+        ComplexCallback field = {&call, {.affect = r->field, .user = r->user}};
+        frit_ode_options options = *r->options;
+        options.events = events_of_parts(&call, r->options);
+        take_apart(&call, r->u0, real);
+        solve_real(&(OdeRequest){field_of_parts, &field, real, parts, r->ts, &options, real + parts,
+                                 r->report});
+        put_together(&call, real + parts, r->solution);
+    }
+    clear_on_failure(&call, r->solution, r->count);
 }
 
 void frit_ode_solve(frit_ode_field field, void *user, frit_value *const *u0, int count,
                     frit_value *ts, const frit_ode_options *options, frit_value **solution) {
-    int parts = count;
-    for (int i = 0; u0 && i < count; i++)
-        parts += u0[i] && node_is_complex(u0[i]);
-    if (parts == count || !field || !solution) {
-        solve_real(field, user, u0, count, ts, options, solution);
-        return;
-    }
-    ComplexState s = {call_begin("ode_solve", u0, count), field, user};
-    Node **real = call_new_list(&s.call, 2 * parts);
-    if (real) {
-        take_apart(&s, u0, real);
-        solve_real(field_of_parts, &s, real, parts, ts, options, real + parts);
-        put_together(&s, real + parts, solution);
-    }
-    clear_on_failure(&s.call, solution, count);
+    solve(&(OdeRequest){field, user, u0, count, ts, options, solution, NULL});
+}
+
+frit_ode_report frit_ode_integrate(frit_ode_field field, void *user, frit_value *const *u0,
+                                   int count, frit_value *ts, const frit_ode_options *options,
+                                   frit_value **solution) {
+    frit_ode_report report = {0};
+    solve(&(OdeRequest){field, user, u0, count, ts, options, solution, &report});
+    return report.success && !report.success->graph->status ? report : (frit_ode_report){0};
 }
 
 void frit_ode_tsit5(frit_ode_field field, void *user, frit_value *const *u0, int count,

@@ -37,24 +37,47 @@ static Bracket bisect(Problem *problem, Node *from, Node *to) {
                      decision(build_result(loop, LOOP_FIRST_VALUE + 1))};
 }
 
-/* The bracket's end that is the crossing, with the derivatives of a root of the gap. Each of
- * Newton's steps from there doubles the orders that are right. */
+Node *slope_in_time(Problem *problem, TimeFunction *function, const void *context, Node *t,
+                    Node **value) {
+    t = build_unary(OP_VARIABLE, t);
+    *value = function(t, context);
+    Node *one = ones_like(t);
+    Node *slope = NULL;
+    stop_if_failed(&problem->arena, problem->graph);
+    push_forward(&(Pushforward){problem->graph, &t, &one, 1, value, 1, &slope});
+    return slope ? slope : zeros_like(*value);
+}
+
+/* Each of Newton's steps from the root doubles the orders that are right. */
+Node *as_root(Problem *problem, TimeFunction *gap, const void *context, Node *t) {
+    Node *root = t;
+    for (int round = 0; round < 2; round++) {
+        Node *value = NULL;
+        Node *slope = slope_in_time(problem, gap, context, root, &value);
+        Node *shift = newton_shift(subtract(value, stop_gradient(value)), slope);
+        root = differentiated_as(t, subtract(root, shift));
+    }
+    return root;
+}
+
+typedef struct Crossing {
+    Problem *problem;
+    const Crossings *all;
+    Node *number;
+} Crossing;
+
+static Node *gap_at(Node *t, const void *context) {
+    const Crossing *c = context;
+    return gap_of(c->problem, c->all, c->number, read_switches(c->problem, t));
+}
+
+/* The bracket's end that is the crossing, with the derivatives of a root of the gap. */
 static Node *crossing_time(Problem *problem, Bracket bracket, const Crossings *crossings,
                            Node *number) {
-    Node *t = bracket.before;
-    Node *level = stop_gradient(gap_of(problem, crossings, number, read_switches(problem, t)));
-    Node *value = build_select(is_zero(level), t, bracket.after);
-    for (int round = 0; round < 2; round++) {
-        Node *gap = subtract(gap_of(problem, crossings, number, read_switches(problem, t)), level);
-        Node *one = ones_like(t);
-        Node *slope = NULL;
-        stop_if_failed(&problem->arena, problem->graph);
-        push_forward(&(Pushforward){problem->graph, &t, &one, 1, &gap, 1, &slope});
-        if (!slope)
-            break;
-        t = differentiated_as(bracket.before, subtract(t, newton_shift(gap, slope)));
-    }
-    return differentiated_as(value, t);
+    Crossing crossing = {problem, crossings, number};
+    Node *is_on_it = is_zero(gap_at(bracket.before, &crossing));
+    return differentiated_as(build_select(is_on_it, bracket.before, bracket.after),
+                             as_root(problem, gap_at, &crossing, bracket.before));
 }
 
 Stretch whole_stretch(Node *t, Node *end) {

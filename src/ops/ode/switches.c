@@ -117,7 +117,7 @@ static void find_time_switches(Problem *problem, const bool *timed, int count) {
 
 /* Adds the turning points. Those of sin and cos recur without end, so they, and any that depend on
  * a wave, count only where they feed a switch. */
-static void find_turns(Problem *problem, const bool *timed, int count, bool adapts) {
+static void find_turns(Problem *problem, const bool *timed, int count) {
     const Graph *graph = problem->field.graph;
     const bool *feeds = find_needed(problem, &problem->in_time);
     bool *waves = new_marks(problem);
@@ -127,7 +127,7 @@ static void find_turns(Problem *problem, const bool *timed, int count, bool adap
     for (int id = 0; id < count; id++) {
         const Node *node = graph->nodes.items[id];
         if (timed[id] && is_float(node) && (is_wave(node) || is_centred(node, timed)) &&
-            (feeds[id] || (adapts && !waves[id])))
+            (feeds[id] || (problem->adapts && !waves[id])))
             add_turn(problem, node);
     }
 }
@@ -141,7 +141,7 @@ static bool is_differentiated(const Node *user, const Node *operand) {
  * count. */
 static void find_state_switches(Problem *problem) {
     int count = problem->field.graph->nodes.count;
-    const bool *reads_state = field_dependents(problem, 0, problem->count);
+    const bool *reads_state = dependents_of(problem, &problem->field, 0, problem->count);
     const bool *live = find_live(problem, is_differentiated);
     for (int id = 0; id < count; id++) {
         Node *node = problem->field.graph->nodes.items[id];
@@ -151,16 +151,16 @@ static void find_state_switches(Problem *problem) {
     }
 }
 
-void find_switches(Problem *problem, bool adapts) {
+void find_switches(Problem *problem) {
     int count = problem->field.graph->nodes.count;
-    bool *timed = field_dependents(problem, problem->count, 1);
-    const bool *reads_state = field_dependents(problem, 0, problem->count);
+    bool *timed = dependents_of(problem, &problem->field, problem->count, 1);
+    const bool *reads_state = dependents_of(problem, &problem->field, 0, problem->count);
     const bool *live = find_live(problem, NULL);
     for (int id = 0; id < count; id++)
         timed[id] &= live[id] && !reads_state[id];
     find_time_switches(problem, timed, count);
-    find_turns(problem, timed, count, adapts);
-    if (adapts)
+    find_turns(problem, timed, count);
+    if (problem->adapts)
         find_state_switches(problem);
     problem->in_time.needed = find_needed(problem, &problem->in_time);
     problem->in_state.needed = find_needed(problem, &problem->in_state);

@@ -13,6 +13,7 @@
 #include "ir/graph/formula.h"
 #include "ir/graph/part.h"
 #include "ir/graph/region.h"
+#include "ir/graph/stand_in.h"
 #include "passes/autodiff/shared_work.h"
 
 #include <inttypes.h>
@@ -131,6 +132,12 @@ Node *derive_history(Node *node, Node **tangents) {
     return is_constant ? NULL : build_history(tangents[0], output);
 }
 
+/* A stand-in's value gets none. Zeros in its place would have the value's formula transposed too.
+ */
+static bool cotangent_flows(const Node *user, const Node *operand) {
+    return derivative_flows(user, operand) && (!is_stand_in(user) || operand == user->operands[1]);
+}
+
 /* The positions that cotangents reach, of those that have tangents. */
 static bool *positions_reached(Derivation *d, Node *const *seeds) {
     const Transposition *step = d->step;
@@ -142,7 +149,7 @@ static bool *positions_reached(Derivation *d, Node *const *seeds) {
     }
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)
         marks[body_input(d->loop, k)->id] |= seeds[k] != NULL;
-    spread_backward(d->body, derivative_flows, marks);
+    spread_backward(d->body, cotangent_flows, marks);
 
     bool *reached = NEW_ARRAY(&d->arena, bool, d->loop->operand_count);
     for (int k = LOOP_FIRST_VALUE; k < d->loop->operand_count; k++)

@@ -41,7 +41,7 @@ end
 
 @nospecialize
 
-owner(x::FritArray) = UInt(pointer_from_objref(contents(root(x))))
+owner(x::FritArray) = UInt(pointer_from_objref(contents(underlying(x))))
 
 "A buffer for this call alone."
 function temporary_buffer(call::Call, x, device::Device)

@@ -2,7 +2,7 @@
 
 export Binding, Contents, FritArray, Operand, Trace, Traced, TracedComplex, TracedNumber,
     TracedScalar, TRACE_KEY, View, active_trace, array_type, contents, element_type, new_array,
-    new_struct, plain_type, root
+    new_struct, plain_type, underlying
 
 "How an array that aliases another is read from its parent's value, and written into it."
 struct View
@@ -113,7 +113,7 @@ const TRACE_KEY = :frit_trace
 active_trace() = get(task_local_storage(), TRACE_KEY, nothing)::Union{Nothing,Trace}
 
 "The array that `x` is a view of, or else `x`."
-function root(x::FritArray)
+function underlying(x::FritArray)
     source = contents(x).source
-    return source isa View ? root(source.parent) : x
+    return source isa View ? underlying(source.parent) : x
 end

@@ -78,7 +78,7 @@ end
 
 "`variable` until the array `source`, to which it is tied, is changed; and then that."
 function tied_variable(variable::Value, source::FritArray)
-    read(value) = is_changed(binding(root(source))) ? value : variable
+    read(value) = is_changed(binding(underlying(source))) ? value : variable
     return as_view(View(source, read, (_, value) -> value, false), size_of(source))
 end
 
@@ -117,7 +117,7 @@ function differentiate(f, flat::Flat, gaps::Vector{Any})
     end
     for i in sources
         x = leaves[i]
-        x isa FritArray && is_changed(binding(root(x))) && store!(flat.leaves[i], Value(x))
+        x isa FritArray && is_changed(binding(underlying(x))) && store!(flat.leaves[i], Value(x))
     end
     return Differentiation(flat, variables, result, gaps, leaves)
 end

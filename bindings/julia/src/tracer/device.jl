@@ -42,7 +42,7 @@ to_host(x) = fmap(Array, x)
 "The name of the device that an array is on."
 function device(x::FritArray)
     is_resident(x) || throw(TraceError("a traced array is on no device"))
-    return unsafe_string(contents(root(x)).device)
+    return unsafe_string(contents(underlying(x)).device)
 end
 
 """

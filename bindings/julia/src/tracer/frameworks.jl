@@ -25,7 +25,7 @@ frit_device(::Any...) = throw(ArgumentError(
 """
 function withgradient_as_zygote(f, arguments...)
     call = differentiate(f, arguments)
-    is_used = Bool[!(x isa FritArray) || binding(root(x)).is_read for x in call.given]
+    is_used = Bool[!(x isa FritArray) || binding(underlying(x)).is_read for x in call.given]
     leaves = Any[!used ? nothing : gradient isa Operand && is_complex(gradient) ? conj(gradient) :
                  gradient for (gradient, used) in zip(leaf_gradients(call), is_used)]
     return (; val = call.result, grad = gradient_tree!(call.flat.layout, reverse!(leaves)))

@@ -32,7 +32,7 @@ end
 "The device of the first array that is on one. The library refuses a mixture."
 function common_device(objects::Vector{Any})
     for x in objects
-        is_resident(x) && return contents(root(x)).device
+        is_resident(x) && return contents(underlying(x)).device
     end
     return device_named("cpu")
 end
@@ -157,7 +157,7 @@ function record!(trace::Trace, f, flat::Flat)
     inputs, updates = Input[], Pair{Value,Value}[]
     for (i, value) in zip(sources, trace.inputs)
         x = everything[i]
-        is_updated = x isa FritArray && is_changed(binding(root(x)))
+        is_updated = x isa FritArray && is_changed(binding(underlying(x)))
         is_updated && push!(updates, value => Value(x))
         push!(inputs, Input(i, origin_of(originals[i]), is_updated))
     end

@@ -212,7 +212,7 @@ end
 
 store!(::AbstractArray, ::Value) = throw(TraceError(STORE_ADVICE))
 
-is_resident(x) = x isa FritArray && contents(root(x)).source === nothing
+is_resident(x) = x isa FritArray && contents(underlying(x)).source === nothing
 
 "Whether `x` has contents only when a program runs, as all that a trace meets do."
 is_traced(x::FritArray) = active_trace() !== nothing || !is_resident(x)

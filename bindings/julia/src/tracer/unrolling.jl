@@ -10,7 +10,7 @@ const MAX_VISITS = 256
 function note_visit(x::FritArray, indices::Tuple)
     trace = active_trace()
     (trace === nothing || trace.visits === nothing) && return
-    visited = push!(get!(Base.IdSet{Any}, trace.visits, root(x)), (size(x), indices))
+    visited = push!(get!(Base.IdSet{Any}, trace.visits, underlying(x)), (size(x), indices))
     length(visited) > MAX_VISITS || return
     frames = filter(frame -> author(frame) !== :frit, frames_to_user(backtrace()))
     walker = isempty(frames) ? "a function" :

@@ -1,8 +1,7 @@
-/* Control flow and ODE solvers: calls a Python function between the two ends of a region. */
+/* Control flow: calls a Python function between the two ends of a region. */
 #include "op/control.h"
 
-/* A copy of a list, with room for `spare` more values. */
-static frit_value **extended(OpCall *call, frit_value *const *values, int count, int spare) {
+frit_value **extended(OpCall *call, frit_value *const *values, int count, int spare) {
     frit_value **copy =
         (frit_value **)op_scratch(call, (size_t)count + (size_t)spare, sizeof(frit_value *));
     for (int i = 0; copy && i < count; i++)
@@ -31,9 +30,8 @@ static bool trace_function(OpCall *call, PyObject *function, frit_value *const *
     return ok;
 }
 
-/* The same, but the arrays that it sees and makes cannot be used afterwards. */
-static bool trace_body(OpCall *call, PyObject *function, frit_value *const *values, int count,
-                       int wanted, Argument *results) {
+bool trace_body(OpCall *call, PyObject *function, frit_value *const *values, int count, int wanted,
+                Argument *results) {
     Trace *trace = call->trace;
     Body body = {++trace->body_count, trace->body};
     trace->body = &body;
@@ -179,55 +177,4 @@ frit_value *trace_custom_jvp(OpCall *call, const Argument *a) {
         return abandon(custom);
     frit_custom_jvp_end(custom, given.values, given.values + given.count / 2, given.count / 2);
     return give(call, given.values, given.count / 2);
-}
-
-typedef struct Callback {
-    OpCall *call;
-    PyObject *function;
-} Callback;
-
-static void trace_field(frit_value *const *u, frit_value *t, frit_value **rates, int count,
-                        void *user) {
-    const Callback *field = user;
-    frit_value **seen = extended(field->call, u, count, 1);
-    Argument results = {0};
-    if (seen)
-        seen[count] = t;
-    if (seen && trace_body(field->call, field->function, seen, count + 1, count, &results))
-        memcpy((void *)rates, (void *)results.values, (size_t)count * sizeof(frit_value *));
-    else
-        frit_graph_fail(field->call->trace->graph, FRIT_ERROR_VALUE, "the field has failed");
-}
-
-static void trace_operator(frit_value *const *earlier, frit_value **later, int count, void *user) {
-    const Callback *combine = user;
-    frit_value **seen = extended(combine->call, earlier, count, count);
-    Argument results = {0};
-    for (int i = 0; seen && i < count; i++)
-        seen[count + i] = later[i];
-    if (seen && trace_body(combine->call, combine->function, seen, 2 * count, count, &results))
-        memcpy((void *)later, (void *)results.values, (size_t)count * sizeof(frit_value *));
-    else
-        frit_graph_fail(combine->call->trace->graph, FRIT_ERROR_VALUE, "the operator has failed");
-}
-
-frit_value *trace_associative_scan(OpCall *call, const Argument *a) {
-    frit_associative_scan(trace_operator, &(Callback){call, a[0].object}, a[1].values, a[1].count,
-                          a[2].small, a[3].truth);
-    return give(call, a[1].values, a[1].count);
-}
-
-frit_value *trace_ode(OpCall *call, const Argument *a) {
-    frit_ode_options options = {.method = (frit_ode_method)a[3].small,
-                                .stops = a[4].value,
-                                .rtol = a[5].value,
-                                .atol = a[6].value,
-                                .max_step = a[7].value,
-                                .max_steps = a[8].integer,
-                                .substeps = a[9].integer};
-    frit_value **solution = op_results(call, a[1].count);
-    if (solution)
-        frit_ode_solve(trace_field, &(Callback){call, a[0].object}, a[1].values, a[1].count,
-                       a[2].value, &options, solution);
-    return NULL;
 }

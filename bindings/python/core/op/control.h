@@ -9,8 +9,6 @@
 
 /* body, carry, xs, length, reverse. The body maps carry + elements to carry + ys. */
 frit_value *trace_scan(OpCall *call, const Argument *a);
-/* operator, arrays, axis, reverse. The operator maps earlier + later entries to combined ones. */
-frit_value *trace_associative_scan(OpCall *call, const Argument *a);
 /* body, carry, lower, upper. The body maps carry + [position] to the carry. */
 frit_value *trace_for(OpCall *call, const Argument *a);
 /* body, carry, condition, max_steps. The body maps the carry to carry + [next condition]. */
@@ -29,8 +27,12 @@ frit_value *trace_custom_vjp(OpCall *call, const Argument *a);
  * their changes. */
 frit_value *trace_custom_jvp(OpCall *call, const Argument *a);
 
-/* field, u0, ts, and the members of frit_ode_options. The field maps state + [time] to the rates.
- */
-frit_value *trace_ode(OpCall *call, const Argument *a);
+/* A copy of a list, with room for `spare` more values; NULL with an exception. */
+frit_value **extended(OpCall *call, frit_value *const *values, int count, int spare);
+
+/* Traces a function, unless the op has failed already. It must give at least `wanted` results. The
+ * arrays that it sees and makes cannot be used afterwards. */
+bool trace_body(OpCall *call, PyObject *function, frit_value *const *values, int count, int wanted,
+                Argument *results);
 
 #endif

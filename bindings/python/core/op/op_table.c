@@ -2,6 +2,7 @@
 #include "op/callback.h"
 #include "op/control.h"
 #include "op/op.h"
+#include "op/solvers.h"
 
 static frit_value *refuse(frit_graph *graph, const char *message) {
     frit_graph_fail(graph, FRIT_ERROR_VALUE, message);
