@@ -10,7 +10,7 @@ import report
 
 import frit
 
-DOSE, INTERVAL, NOISE, STARTS = 100.0, 12.0, 0.1, 256
+DOSE, INTERVAL, NOISE, STARTS = 100.0, 12.0, 0.1, 128
 TRUTH = {"absorption": 0.9, "capacity": 14.0, "saturation": 3.0, "volume": 20.0}
 
 
@@ -47,7 +47,7 @@ def main() -> None:
         losses = frit.vmap(lambda logs, is_found: frit.cond(is_found, loss, lambda _: np.inf, logs))
         return found.x, losses(found.x, found.success)
 
-    starts = {name: generator.uniform(-1, 4, STARTS) for name in TRUTH}
+    starts = {name: generator.uniform(-1, 2.5, STARTS) for name in TRUTH}
     began = time.perf_counter()
     ends, losses = search(starts)
     print(

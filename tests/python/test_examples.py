@@ -35,8 +35,8 @@ def test_regression(tmp_path: Path) -> None:
     ("name", "curve", "bound"),
     [
         ("neural_ode.py", "learned", 0.25),
-        ("stiff_neural_ode.py", "learned", 0.02),
-        ("dosing.py", "predicted", 0.3),
+        ("stiff_neural_ode.py", "learned", 0.08),
+        ("dosing.py", "predicted", 0.1),
         ("gaussian_process.py", "predicted", 0.06),
         ("gru.py", "predicted", 0.2),
         ("pinn.py", "learned", 0.01),

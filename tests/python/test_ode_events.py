@@ -113,6 +113,13 @@ def test_an_event_ends_the_solve(method):
         np.testing.assert_allclose(frit.grad(slope)(start), -landing / 400)
 
 
+@pytest.mark.parametrize("dtype, end", [("f", 1e12), ("d", 1e30)])
+def test_a_far_end_blurs_no_event(dtype, end):
+    half = Event(lambda u, t, _: u - 0.5)
+    found = frit.ode.integrate(lambda u, t, _: -u, 1.0, np.array([0, end], dtype), events=half)
+    np.testing.assert_allclose(found.t_final, np.log(2), rtol=1e-5)
+
+
 @pytest.mark.parametrize("direction, sign", [(1, -1), (0, -1), (-1, 1)])
 def test_two_zeros_within_one_step(direction, sign):
     """A throw that only just passes a height."""

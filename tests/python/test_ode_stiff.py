@@ -59,7 +59,7 @@ def test_the_classic_problems(field, u0, ts, args):
 
 
 def test_float32_with_the_usual_tolerances():
-    ts = DECADES[:-3]
+    ts = np.r_[DECADES, 1e11]
     found = stiff(robertson, START.astype("f"), ts.astype("f"), ROBERTSON.astype("f"))
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, radau(robertson, START, ts, ROBERTSON), rtol=1e-4, atol=1e-6)

@@ -213,8 +213,8 @@ static void meet_events(const Controller *c, const Stretch *stretch, const Carri
     SolverState *progress = &a->progress;
     Node *accepted = progress->accepted;
     Node *end = stop_gradient(stretch->next.t);
-    Sighting sighting = find_event(problem, stretch, &progress->tried, c->span, now->watch,
-                                   now->is_fresh, accepted);
+    Sighting sighting =
+        find_event(problem, stretch, &progress->tried, now->watch, now->is_fresh, accepted);
     Stretch unchecked = *stretch;
     unchecked.is_checked = false;
     Landing tried = land(problem, stretch, &progress->tried, &sighting, accepted);

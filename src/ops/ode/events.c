@@ -221,8 +221,8 @@ static IntervalVerdict judge(const Problem *problem, EventReading from, EventRea
     return verdict;
 }
 
-Sighting find_event(Problem *problem, const Stretch *stretch, const Arc *arc, Node *span,
-                    EventWatch watch, Node *is_fresh, Node *accepted) {
+Sighting find_event(Problem *problem, const Stretch *stretch, const Arc *arc, EventWatch watch,
+                    Node *is_fresh, Node *accepted) {
     enum { TIME = LOOP_FIRST_VALUE, WIDTH, VALUES, SLOPES, SIDE, IS_ON_SURFACE, FIRED, SLACK };
     /* If they run out, the step ends where the search has come to. Halving takes about 100. */
     enum { MOST_INTERVALS = 512 };
@@ -239,7 +239,7 @@ Sighting find_event(Problem *problem, const Stretch *stretch, const Arc *arc, No
                                   both(accepted, is_positive(length)), MOST_INTERVALS);
     Node *t = region_carry(region, start);
     /* This share of the least step rounds to the next float. */
-    Node *least = scale(least_step(t, span), 0.6);
+    Node *least = scale(least_step(t, length), 0.6);
     Node *width = larger(region_carry(region, length), least);
     from.values = region_carry(region, from.values);
     from.slopes = region_carry(region, from.slopes);

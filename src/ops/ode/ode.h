@@ -115,9 +115,10 @@ static inline Node *status_node(const Problem *problem, frit_ode_status status) 
     return build_scalar(problem->graph, FRIT_INT32, scalar_from_int(FRIT_INT32, status));
 }
 
-/* The least step that surely changes the time, despite rounding. */
+/* The least step that surely changes the time, despite rounding. Near zero, where any would, it is
+ * bounded by the span, but leaves room for the first 1e-5 s of a reaction that takes 1e11. */
 static inline Node *least_step(Node *now, Node *span) {
-    return scale(larger(absolute(now), scale(span, epsilon_of(now))), epsilon_of(now));
+    return scale(larger(absolute(now), scale(span, pow(epsilon_of(now), 2))), epsilon_of(now));
 }
 
 /* ---- problem.c ---- */
@@ -347,8 +348,8 @@ EventWatch first_watch(const Problem *problem);
 
 /* Searches the stretch's arc, if it was accepted. `is_fresh` says that the state has just been set.
  */
-Sighting find_event(Problem *problem, const Stretch *stretch, const Arc *arc, Node *span,
-                    EventWatch watch, Node *is_fresh, Node *accepted);
+Sighting find_event(Problem *problem, const Stretch *stretch, const Arc *arc, EventWatch watch,
+                    Node *is_fresh, Node *accepted);
 
 /* Where the stretch's arc ends, with the derivatives of that time, after any events' affects. */
 Landing land(Problem *problem, const Stretch *stretch, const Arc *arc, const Sighting *sighting,

@@ -21,7 +21,9 @@ void raise_failure(Problem *problem, const SolveOutcome *outcome) {
         return;
     }
     call_assert(call, is_finite, FRIT_ERROR_VALUE,
-                "no step is short enough to keep the state finite and within tolerance%s",
+                "no step is short enough to keep the state finite and within tolerance%s%s",
+                problem->ts->type.dtype == FRIT_FLOAT32 ? " (times in float64 allow shorter ones)"
+                                                        : "",
                 problem->mass.matrix ? "; or the algebraic equations have no solution near the "
                                        "state, or an index over 1"
                                      : "");
