@@ -168,7 +168,7 @@ def start(name: str) -> tuple[Runner, Record]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run equations", description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
-    parser.add_argument("--seconds", type=float, default=2, help="for each figure (2)")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each figure (0.3)")
     parser.add_argument("--turns", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.turns:

@@ -36,7 +36,7 @@ def bouncing(ts, start, kept):
 
 @methods
 @pytest.mark.parametrize("direction", [0, -1])
-@pytest.mark.parametrize("dtype, atol, times", [("d", 1e-10, 9), ("f", 5e-3, 700)])
+@pytest.mark.parametrize("dtype, atol, times", [("d", 1e-10, 7), ("f", 5e-3, 700)])
 def test_a_bouncing_ball(method, direction, dtype, atol, times):
     ts = np.linspace(0, 12, times)
     found = frit.ode.solve(

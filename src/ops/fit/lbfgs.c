@@ -10,6 +10,9 @@
 
 enum { MEMORY = 10, QUIET_SEARCHES = 3 };
 static const double DECREASE = 1e-4, CURVATURE = 0.9; /* Wolfe's two constants */
+/* A rise of this share of the value may be noise: some roundings of a float32, or a change in the
+ * steps of a solve. Taken for real, it costs a fit of four rates a third more evaluations. */
+static const double NOISE = 1e-6;
 
 enum {
     X,
@@ -83,7 +86,7 @@ static LineVerdict judge(const Fit *fit, const Trial *trial, Node *is_first, Nod
     Node *slope = inner(trial->gradient, now[DIRECTION]);
     Node *foreseen = multiply(length, first_slope);
     Node *rise = subtract(trial->value, now[VALUE]);
-    Node *is_level = less_equal(rise, scale(absolute(now[VALUE]), 8 * fit->epsilon));
+    Node *is_level = less_equal(rise, scale(absolute(now[VALUE]), NOISE));
     Node *decreases = either(less_equal(rise, scale(foreseen, DECREASE)),
                              both(is_level, less_equal(slope, scale(first_slope, -CURVATURE))));
     decreases = both(trial->is_valid, either(is_first, decreases));

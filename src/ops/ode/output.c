@@ -68,8 +68,9 @@ static Node *interpolate(const Problem *problem, const SolverState *progress, in
                          follow_arc(problem, &progress->path, i, elapsed, like));
 }
 
-/* A small solution, such as 100 times of a state of 3 elements, is rewritten whole at each step
- * under a mask, which costs less than an inner loop. */
+/* A small solution of a few times is rewritten whole at each step under a mask, which fuses with
+ * the step. With 40 times an inner loop is already faster, and for an ensemble three times as fast.
+ */
 static void save_all_at_once(const Problem *problem, const SolverState *progress, State solution) {
     Node *ts = problem->ts;
     Node *covered = is_covered(progress, ts);
@@ -101,12 +102,12 @@ static Node *save_one_by_one(const Problem *problem, const SolverState *progress
 }
 
 static bool has_small_solution(const Problem *problem) {
-    enum { SMALL = 1024 };
+    enum { SMALL = 1024, FEW_TIMES = 8 };
     int64_t elements = 0;
     for (int i = 0; i < problem->count; i++)
         elements += min64(node_elements(problem->u0[i]), SMALL + 1);
     return problem->time_count <= problem->method->dense_count ||
-           elements <= SMALL / problem->time_count;
+           (problem->time_count <= FEW_TIMES && elements <= SMALL / problem->time_count);
 }
 
 Node *save_progress(Problem *problem, const SolverState *progress, State solution, Node *saved) {
