@@ -141,7 +141,7 @@ static EventReading read_start(EventSearch s, Stretch stretch) {
     Arc arc = *s.arc;
     arc.attempt.dense = arena_copy(&s.problem->arena, arc.attempt.dense,
                                    (size_t)s.problem->method->dense_count * sizeof(State));
-    stretch.is_checked = false;
+    stretch.is_checked = s.is_checked = false;
     arc.attempt.dense[0] = velocity_at(s.problem, &stretch, arc.u, arc.t);
     s.arc = &arc;
     return read_at(&s, stop_gradient(arc.t));

@@ -8,7 +8,7 @@
  *     jumps.c       differentiates a step in which it jumps with the state
  *     methods.c     takes one explicit step; rosenbrock.c a linearly implicit one
  *     mass.c        what a mass matrix adds
- *     fixed.c       chooses equal steps; adaptive.c chooses them by their error
+ *     fixed.c       takes equal steps; adaptive.c takes those that controller.c chooses
  *     events.c      ends a step where a condition reaches zero
  *     output.c      gives the states at the times that were asked for
  *     outcome.c     fails the call, or reports
@@ -283,6 +283,33 @@ typedef struct Arc {
     State u, rates;
     Attempt attempt;
 } Arc;
+
+/* ---- controller.c ---- */
+
+/* None of it is differentiated. */
+typedef struct Controller {
+    Problem *problem;
+    Node *rtol, *atol, *max_step;
+    Node *start, *end, *span, *direction;
+} Controller;
+
+/* Where the next attempt aims. */
+typedef struct Aim {
+    Node *time;
+    Node *is_sample;
+} Aim;
+
+Controller new_controller(Problem *problem);
+
+/* The mean square of an attempt's error, in units of the tolerance. */
+Node *error_of(const Controller *c, const Arc *arc, Node *may_shrink);
+
+/* Sizes have no sign. `rates` are those of the first state. */
+Node *first_size(const Controller *c, const Stretch *whole, State rates);
+Node *next_size(const Controller *c, Node *size, Node *error);
+
+/* `sampled` counts the aims that were samples, and were reached. */
+Aim take_aim(const Controller *c, Node *now, Node *size, Node *sampled);
 
 /* ---- rosenbrock.c ---- */
 
