@@ -55,7 +55,9 @@ defmodule Frit.CallTest do
         fn i ->
           if i == 1000, do: Native.free(shared)
           with {:ok, {[result], _}} <- Native.run(program, [shared]), do: read(result)
-        end, max_concurrency: 50)
+        end,
+        max_concurrency: 50
+      )
 
     assert Enum.sort(Enum.uniq(for {:ok, answer} <- answers, do: answer)) == [
              {:error, 1, "the tensor has been deallocated"},
