@@ -10,7 +10,10 @@ defmodule Frit.AxonTest do
       model
       |> Axon.Loop.trainer(
         :categorical_cross_entropy,
-        Polaris.Optimizers.adam(learning_rate: 0.01), seed: 1, log: 0)
+        Polaris.Optimizers.adam(learning_rate: 0.01),
+        seed: 1,
+        log: 0
+      )
       |> Axon.Loop.metric(:accuracy)
       |> Axon.Loop.handle_event(:iteration_completed, fn state ->
         send(owner, {:loss, state.step_state.loss})
