@@ -161,7 +161,7 @@ static void trace_region(frit_value *const *arguments, frit_value **results, voi
             b->fixed && b->fixed[i] ? b->fixed[i] : *arguments++;
     Node **returned = run_region(b->site->importer, b->region, b->site->values, b->result_count);
     for (int i = 0; i < b->result_count; i++)
-        if (!b->drops_results || !b->fixed[i])
+        if (!b->drops_results || !b->fixed || !b->fixed[i])
             *results++ = returned[i];
 }
 

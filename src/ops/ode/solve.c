@@ -32,9 +32,9 @@ static bool check_options(const Problem *problem) {
                   options->substeps);
     call_require(call, problem->adapts || !options->event_count, FRIT_ERROR_VALUE,
                  "events need an adaptive method");
-    return call_require(call, !options->mass_matrix || problem->method == &rosenbrock_method,
-                        FRIT_ERROR_VALUE, "a mass matrix needs the method rosenbrock") &&
-           !problem->graph->status;
+    call_require(call, !options->mass_matrix || problem->method == &rosenbrock_method,
+                 FRIT_ERROR_VALUE, "a mass matrix needs the method rosenbrock");
+    return problem->graph && !problem->graph->status;
 }
 
 typedef struct Solving {
