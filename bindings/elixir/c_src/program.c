@@ -125,10 +125,9 @@ Term nif_find(ErlNifEnv *env, int count, const Term *terms) {
     frit_lookup_step step = frit_lookup_begin(&lookup->search, cache->programs, &lookup->key);
     while (step == FRIT_LOOKUP_CONTINUE)
         step = frit_lookup_next(&lookup->search);
-    Program *program = lookup->search.data;
-    Term answer = step == FRIT_LOOKUP_FOUND
-                      ? make_answer(env, "found", enif_make_resource(env, program),
-                                    enif_make_copy(env, program->description))
+    Program *program = step == FRIT_LOOKUP_FOUND ? lookup->search.data : NULL;
+    Term answer = program ? make_answer(env, "found", enif_make_resource(env, program),
+                                        enif_make_copy(env, program->description))
                   : step == FRIT_LOOKUP_WAIT    ? make_ok(env, enif_make_atom(env, "wait"))
                   : step == FRIT_LOOKUP_COMPILE ? make_claim(env, lookup)
                                                 : make_latest_error(env);
