@@ -137,7 +137,7 @@ void frit_sde_solve(const frit_sde *equation, frit_value *const *u0, int count, 
                                 .options = &(frit_ode_options){.substeps = substeps},
                                 .count = count},
                     .method = method,
-                    .motion = {&s.problem, key},
+                    .motion = {.problem = &s.problem, .key = key},
                     .solution = solution};
     const OpCall *call = &s.problem.call;
     bool is_whole = equation && equation->drift && equation->diffusion && solution && key;
