@@ -431,7 +431,7 @@ SolveOutcome take_equal_steps(Problem *problem, EqualStep *step, const void *con
 /* ---- outcome.c ---- */
 
 /* Fails the call if the solve fails. */
-void raise_failure(Problem *problem, const SolveOutcome *outcome);
+void require_success(Problem *problem, const SolveOutcome *outcome);
 /* Or reports that, and takes over the checks from effect number `first_effect` on. */
 frit_ode_report report_failure(Problem *problem, SolveOutcome *outcome, int first_effect);
 

@@ -13,7 +13,7 @@ static Node *lacks_status(const Problem *problem, const SolveOutcome *outcome,
     return not_equal(outcome->status, status_node(problem, status));
 }
 
-void raise_failure(Problem *problem, const SolveOutcome *outcome) {
+void require_success(Problem *problem, const SolveOutcome *outcome) {
     const OpCall *call = &problem->call;
     Node *is_finite = lacks_status(problem, outcome, FRIT_ODE_DIVERGED);
     if (!problem->adapts) {

@@ -55,7 +55,7 @@ static void build_solve(void *context) {
     if (problem->reports)
         *s->request->report = report_failure(problem, &outcome, s->first_effect);
     else
-        raise_failure(problem, &outcome);
+        require_success(problem, &outcome);
     for (int i = 0; i < problem->count; i++)
         s->request->solution[i] = outcome.solution[i];
 }

@@ -111,7 +111,7 @@ static void build_solve(void *context) {
         values[i] = problem->u0[i];
     values[problem->count] = first_pending(&s->motion);
     SolveOutcome outcome = take_equal_steps(problem, take_step, s, values, problem->count + 1);
-    raise_failure(problem, &outcome);
+    require_success(problem, &outcome);
     for (int i = 0; i < problem->count; i++)
         s->solution[i] = outcome.solution[i];
 }
